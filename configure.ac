@@ -1,0 +1,48 @@
+AC_PREREQ([2.69])
+AC_INIT([lwpstack], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.13 foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_CANONICAL_HOST
+AS_CASE([$host], [x86_64-*linux*], [],
+        [AC_MSG_ERROR([lwpstack runs on x86-64 Linux only, not on $host])])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+AS_IF([test "x$enable_werror" = xyes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
+
+AC_ARG_ENABLE([sanitizers],
+              [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "x$enable_sanitizers" = xyes],
+      [AC_SUBST([SANITIZER_FLAGS],
+                ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+
+m4_ifndef([PKG_CHECK_MODULES], [m4_fatal([pkg-config is needed: install it and run autoreconf again])])
+PKG_CHECK_MODULES([DEPS], [libunwind-ptrace libunwind-generic libelf libdw >= 0.171 jansson zlib])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: uthash-dev)])])
+AC_SEARCH_LIBS([timer_create], [rt])
+# libiberty has no pkg-config file.
+AC_SEARCH_LIBS([cplus_demangle], [iberty], [],
+               [AC_MSG_ERROR([libiberty is missing (Debian: libiberty-dev)])])
+
+# libunwind exports this function, but promises it in no header.
+saved_LIBS=$LIBS
+LIBS="$DEPS_LIBS $LIBS"
+AC_CHECK_FUNC([_Ux86_64_dwarf_search_unwind_table], [],
+              [AC_MSG_ERROR([this libunwind does not export dwarf_search_unwind_table])])
+LIBS=$saved_LIBS
+
+AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests and benchmarks; it needs pytest])
+: "${PYTHON:=python3}"
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

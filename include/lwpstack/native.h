@@ -1,0 +1,86 @@
+/* The target's machine code: its ELF modules, unwinding, names and source lines. Nothing here
+ * stops a thread or knows of Python. */
+#ifndef LWPSTACK_NATIVE_H
+#define LWPSTACK_NATIVE_H
+
+#include "lwpstack/model.h"
+#include "lwpstack/target.h"
+
+/* Modules. A module's file is opened when it is first needed. */
+
+struct modules;
+struct module;
+
+typedef LIST(struct module *) module_list;
+
+/* Takes the modules from the target's mappings. */
+struct modules *modules_new(struct target *target);
+void modules_free(struct modules *modules);
+/* Follows a refresh of the mappings. Modules that have gone stay valid until modules_free. */
+void modules_refresh(struct modules *modules);
+/* Those that are mapped, by address. */
+const module_list *modules_list(const struct modules *modules);
+struct module *modules_find(const struct modules *modules, remote_addr address);
+
+const char *module_path(const struct module *module);
+/* Whether it was opened, and only its image in memory was to be had. It then has no names. */
+bool module_lacks_file(const struct module *module);
+/* Whether `address` is in the module's writable data. */
+bool module_has_data_at(struct module *module, remote_addr address);
+/* Looks up `count` names in one pass, and leaves 0 for those it does not define. With
+ * `exported_only`, the larger table of static symbols is not read. */
+void module_find_symbols(struct module *module, const char *const *names, size_t count,
+                         bool exported_only, remote_addr *addresses);
+
+/* Every address that an instruction among the first `size` bytes of `function` may refer to.
+ * Most are noise: the caller must check what it finds there. */
+typedef LIST(remote_addr) address_list;
+address_list code_references(struct target *target, remote_addr function, size_t size,
+                             struct arena *arena);
+/* For a function that only returns a global pointer: that variable's address. Otherwise 0. */
+remote_addr code_returned_variable(struct target *target, remote_addr function);
+
+/* Unwinding. */
+
+/* One activation on the machine's stack. With inlining it stands for several frames. */
+struct call {
+    remote_addr pc, sp;
+    struct module *module; /* NULL outside all modules */
+    bool interrupted;      /* `pc` is the next instruction to run, not a return address */
+    bool guessed;          /* this call, or one inside it, was found without unwind tables */
+    bool signal_return;    /* the trampoline between a handler and the code it interrupted */
+};
+
+struct call_stack {
+    LIST(struct call) calls; /* innermost first */
+    const char *cut;         /* why it ends before its root */
+    bool left_copy;          /* it needed stack memory that was not copied */
+    bool met_unknown_code;   /* it came to an address in no executable mapping */
+};
+
+struct unwind_input {
+    const struct lwp *lwp;
+    struct region stack;
+    /* For a thread that is still held or asleep: the time until which memory outside the copy may
+     * be read. Otherwise 0. */
+    int64_t in_place_until;
+};
+
+struct unwinder;
+
+struct unwinder *unwinder_new(struct target *target, struct modules *modules);
+void unwinder_free(struct unwinder *unwinder);
+struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
+                         struct arena *arena);
+/* Whether the last refresh found a module gone, or a new one, at one of the stack's calls. */
+bool call_stack_is_stale(const struct call_stack *stack, const struct modules *modules);
+
+/* Names. They are asked for first and then found together, in one pass over each module. */
+
+void names_request(const struct call_stack *stack);
+void names_resolve(struct modules *modules, bool with_lines);
+/* The frames of a call, innermost first: those inlined into it, then its own. Their `guessed` and
+ * `plumbing` are not set, and their texts last as long as `modules`. */
+size_t names_of_call(const struct call *call, const struct frame **frames);
+
+#endif

@@ -1,0 +1,59 @@
+/* CPython, read from outside: finding the interpreter, and decoding its threads and frames.
+ * Nothing here stops a thread, and nothing is run in the target. */
+#ifndef LWPSTACK_PYTHON_H
+#define LWPSTACK_PYTHON_H
+
+#include "lwpstack/native.h"
+
+struct interpreter;
+
+/* NULL if the process has no interpreter, or has not started it. */
+struct interpreter *python_find(struct target *target, struct modules *modules);
+void python_free(struct interpreter *interpreter);
+const char *python_version(const struct interpreter *interpreter);
+/* Why its frames cannot be read, or NULL if they can. All that follows needs that to be NULL. */
+const char *python_problem(const struct interpreter *interpreter);
+
+/* Looks. Frames are heap objects that are reused at once, so a thread must stand still from the
+ * start of a look until its stack has been read. Threads are known by their thread pointer. */
+
+/* Forgets what earlier looks read, and lists the thread states. Results go into `arena`. */
+void python_look(struct interpreter *interpreter, struct arena *arena);
+/* The thread that held the GIL at this look, or 0. */
+remote_addr python_gil_holder(const struct interpreter *interpreter);
+/* Differs between two looks if the thread has another innermost frame. */
+uint64_t python_fingerprint(const struct interpreter *interpreter, remote_addr thread_pointer);
+
+struct pycode;
+
+struct pyframe {
+    const struct pycode *code;
+    int64_t position;   /* of the current instruction, in bytes; negative before the first */
+    remote_addr anchor; /* an address inside its evaluator's native frame, or 0 */
+};
+
+struct pystack {
+    LIST(struct pyframe) frames; /* innermost first */
+    const char *cut;             /* why it ends early */
+    uint64_t fingerprint;
+};
+
+struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer);
+/* Whether two looks found the same calls. The innermost frame may have advanced. */
+bool python_stacks_agree(const struct pystack *a, const struct pystack *b);
+
+/* The rest needs no access to the target. */
+
+/* Its texts last as long as the arena of its look. */
+struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame);
+/* Whether frames have anchors. If not, each has an evaluator call of its own. */
+bool python_has_anchors(const struct interpreter *interpreter);
+/* Whether this call, whose own frame is `frame`, runs Python code. */
+bool python_is_evaluator(const struct interpreter *interpreter, const struct call *call,
+                         const struct frame *frame);
+/* Whether a native frame only passes a call along. `innermost` says that no Python frame lies
+ * inside it: a function with no name may then be a builtin at work. */
+bool python_is_plumbing(const struct interpreter *interpreter, const struct call *call,
+                        const struct frame *frame, bool innermost);
+
+#endif

@@ -1,0 +1,180 @@
+/* A live process as memory, mappings and threads. This is the only module that calls ptrace.
+ * It knows nothing of ELF files or Python. */
+#ifndef LWPSTACK_TARGET_H
+#define LWPSTACK_TARGET_H
+
+#include <sys/types.h>
+
+#include "lwpstack/base.h"
+
+/* The tracer: a short-lived process that shares our memory and descriptors.
+ *
+ * Whatever holds a thread, or could block on the target, runs in it. Its exit releases every
+ * thread, even one that never reached its stop. It finishes its work if lwpstack is killed or
+ * suspended meanwhile. */
+
+struct tracer;
+
+typedef struct error *tracer_work(struct tracer *tracer, void *context);
+
+/* Runs `work` in a new tracer and waits for it. The tracer is killed after `limit`, which gives
+ * ERROR_TIMEOUT; what `work` was changing may then only be freed. */
+struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *context);
+
+/* The process. */
+
+struct target;
+
+struct target_facts {
+    pid_t pid, ppid;
+    LIST(const char *) cmdline;
+    remote_addr entry; /* of the executable */
+};
+
+/* Checks that the process can be read, and reads its facts and mappings. A TID means its
+ * process. `*target` must be closed even after an error. */
+struct error *target_open(pid_t pid, struct target **target);
+void target_close(struct target *target);
+const struct target_facts *target_facts(const struct target *target);
+/* Fails with ERROR_CHANGED after an exec, and ERROR_NO_PROCESS after an exit. */
+struct error *target_check_unchanged(struct target *target);
+/* The process that `pid`, which may be a TID, belongs to; `pid` itself if there is none. */
+pid_t target_process_of(pid_t pid);
+
+/* Memory. Nothing here stops or changes the target. */
+
+/* Copies up to `size` bytes, as far as they are readable, and returns their number. */
+size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size);
+bool target_read(struct target *target, remote_addr from, void *to, size_t size);
+
+/* Our copy of some of the target's memory. */
+struct region {
+    remote_addr start;
+    size_t size;
+    const uint8_t *bytes;
+};
+
+static inline bool region_holds(const struct region *region, remote_addr from, size_t size)
+{
+    return from - region->start < region->size && size <= region->size - (from - region->start);
+}
+
+/* Reads whole pages and keeps them, so that neighbouring objects cost one system call. */
+struct page_cache;
+
+struct page_cache *page_cache_new(struct target *target);
+void page_cache_free(struct page_cache *cache);
+/* Forgets all contents. */
+void page_cache_flush(struct page_cache *cache);
+bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_t size);
+
+/* Mappings, and the files behind them. */
+
+struct mapping {
+    remote_addr start, end;
+    uint64_t offset, device, inode;
+    bool executable;
+    const char *path; /* "" for anonymous memory */
+};
+
+typedef LIST(struct mapping) mapping_list;
+
+/* By address. They last until the next refresh. */
+const mapping_list *target_mappings(const struct target *target);
+const struct mapping *target_mapping_at(const struct target *target, remote_addr address);
+struct error *target_refresh_mappings(struct target *target);
+/* Opens the very file that is mapped, never another of the same name. Returns -1 otherwise. */
+int target_open_mapped_file(struct target *target, const struct mapping *mapping);
+/* Opens a regular file as the target would find it, or else as we would. Returns -1 otherwise. */
+int target_open_file(struct target *target, const char *path);
+
+/* Registers, by their DWARF numbers. */
+
+#define MAX_REGISTERS 32
+
+struct registers {
+    uint64_t value[MAX_REGISTERS];
+    uint32_t known; /* a bit for each */
+};
+
+extern const struct machine {
+    int pc, sp, fp;
+    uint32_t preserved; /* across calls */
+    size_t red_zone;    /* bytes in use below the stack pointer */
+    uint16_t elf_machine;
+} machine;
+
+static inline bool registers_has(const struct registers *registers, int number)
+{
+    return registers->known >> number & 1;
+}
+
+static inline void registers_set(struct registers *registers, int number, uint64_t value)
+{
+    registers->value[number] = value;
+    registers->known |= UINT32_C(1) << number;
+}
+
+/* Threads. */
+
+enum lwp_hold {
+    LWP_FREE,
+    LWP_STOPPING,
+    LWP_STOPPED,
+};
+
+struct lwp {
+    pid_t tid;
+    char name[64];
+    char state;
+    bool gone;
+    bool asleep;
+    long syscall; /* the call it sleeps in, or -1 */
+    uint64_t arguments[6];
+    uint64_t runs;              /* how often it has been given a processor */
+    struct registers registers; /* all when stopped, a few when asleep */
+    remote_addr thread_pointer; /* its pthread_t, or 0 */
+    enum lwp_hold hold;
+    int signal; /* one that was on its way in at the stop */
+};
+
+typedef LIST(pid_t) tid_list;
+
+struct error *target_list_threads(struct target *target, struct arena *arena, tid_list *tids);
+/* Includes a main thread that has exited. */
+size_t target_count_threads(struct target *target);
+
+/* These three read procfs, which the thread cannot notice. Each may set `gone`. */
+
+/* Fills in `name` and `state`. */
+void lwp_read_state(struct target *target, struct lwp *lwp);
+/* Fills in `asleep` and, for a sleeper, `syscall`, `arguments` and `registers`. */
+void lwp_read_sleep(struct target *target, struct lwp *lwp);
+/* The same, with `thread_pointer` and the count that lwp_has_run compares. */
+void lwp_watch_sleep(struct target *target, struct lwp *lwp);
+/* Whether it has run, or may have, since lwp_watch_sleep. */
+bool lwp_has_run(struct target *target, const struct lwp *lwp);
+/* Whether a sleeper would carry on after a stop as if there had been none. */
+bool lwp_sleep_survives_stop(struct target *target, const struct lwp *lwp);
+
+/* Copies the part of a stack that is in use. */
+struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,
+                                struct arena *arena);
+
+/* Holding threads. Only for work that runs in a tracer. */
+
+/* Asks the thread to stop, or sets `gone`. */
+struct error *hold_request(struct tracer *tracer, struct target *target, struct lwp *lwp);
+/* Waits until the thread has stopped or gone, or until `deadline`. One that is found in state D
+ * is waited for only until `deadline_if_stuck`. */
+void hold_await(struct target *target, struct lwp *lwp, int64_t deadline,
+                int64_t deadline_if_stuck);
+/* Lets the thread go, with any signal that was due. If it stays LWP_STOPPING, only the tracer's
+ * exit frees it, and that must follow at once. */
+void hold_release(struct lwp *lwp);
+
+/* libunwind-ptrace's handle on a stopped thread, for its _UPT_ accessors. */
+void *hold_open_unwind_handle(const struct lwp *lwp);
+void hold_close_unwind_handle(void *handle);
+
+#endif

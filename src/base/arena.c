@@ -1,0 +1,101 @@
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lwpstack/base.h"
+
+/* AddressSanitizer sees an overrun only at the edge of a block, so there each item gets its own. */
+#ifdef __SANITIZE_ADDRESS__
+#define BLOCK_SIZE 0
+#else
+#define BLOCK_SIZE 65536
+#endif
+#define ALIGNMENT ((size_t)16)
+
+struct arena_block {
+    struct arena_block *next;
+    _Alignas(ALIGNMENT) char bytes[];
+};
+
+void *must_have(void *allocated)
+{
+    if (!allocated) {
+        fputs("lwpstack: out of memory\n", stderr);
+        abort();
+    }
+    return allocated;
+}
+
+void *must_calloc(size_t size)
+{
+    return must_have(calloc(1, size));
+}
+
+static char *add_block(struct arena *arena, size_t size)
+{
+    struct arena_block *block = must_have(malloc(sizeof(*block) + size));
+    block->next = arena->blocks;
+    arena->blocks = block;
+    return block->bytes;
+}
+
+void *arena_reserve(struct arena *arena, size_t size)
+{
+    if (size + 1 > BLOCK_SIZE / 4)
+        return add_block(arena, size);
+    size = (size + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
+    if (!arena->next || (size_t)(arena->end - arena->next) < size) {
+        arena->next = add_block(arena, BLOCK_SIZE);
+        arena->end = arena->next + BLOCK_SIZE;
+    }
+    arena->next += size;
+    return arena->next - size;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    return memset(arena_reserve(arena, size), 0, size);
+}
+
+void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item_size)
+{
+    size_t used = *capacity * item_size;
+    *capacity = *capacity ? *capacity * 2 : 8;
+    void *grown = arena_reserve(arena, *capacity * item_size);
+    return used ? memcpy(grown, items, used) : grown;
+}
+
+char *arena_strndup(struct arena *arena, const char *text, size_t length)
+{
+    char *copy = memcpy(arena_reserve(arena, length + 1), text, length);
+    copy[length] = '\0';
+    return copy;
+}
+
+char *arena_strdup(struct arena *arena, const char *text)
+{
+    return text ? arena_strndup(arena, text, strlen(text)) : NULL;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = arena_reserve(arena, size);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void arena_clear(struct arena *arena)
+{
+    while (arena->blocks) {
+        struct arena_block *block = arena->blocks;
+        arena->blocks = block->next;
+        free(block);
+    }
+    *arena = (struct arena){0};
+}

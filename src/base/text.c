@@ -1,0 +1,118 @@
+#include <string.h>
+#include <wchar.h>
+
+#include "lwpstack/base.h"
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && strcmp(text + length - tail, suffix) == 0;
+}
+
+bool text_equal(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+const char *text_basename(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+uint64_t text_hash(uint64_t hash, const char *text)
+{
+    const uint64_t fnv_prime = UINT64_C(0x100000001b3);
+    for (; text && *text; text++)
+        hash = (hash ^ (uint8_t)*text) * fnv_prime;
+    return (hash + 1) * fnv_prime;
+}
+
+size_t text_decode(const char *bytes, size_t size, uint32_t *code_point)
+{
+    static const uint32_t lowest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    uint8_t first = (uint8_t)bytes[0];
+    *code_point = first;
+    if (first < 0x80)
+        return 1;
+    size_t length = first < 0xc0 ? 0 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : first < 0xf8 ? 4 : 0;
+    if (!length || length > size)
+        return 0;
+    uint32_t value = first & (0x7f >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (bytes[i] & 0x3f);
+    }
+    if (value < lowest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *code_point = value;
+    return length;
+}
+
+size_t text_encode(uint32_t code_point, char *to)
+{
+    if (code_point < 0x80) {
+        *to = (char)code_point;
+        return 1;
+    }
+    size_t length = code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    for (size_t i = length - 1; i > 0; i--, code_point >>= 6)
+        to[i] = (char)(0x80 | (code_point & 0x3f));
+    to[0] = (char)((0xff00 >> length) | (code_point & 0x1f));
+    return length;
+}
+
+bool text_is_control(uint32_t code_point)
+{
+    /* C0, DEL and C1; then the line separators and the marks that reorder what follows them. */
+    return code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f) ||
+           (code_point >= 0x2028 && code_point <= 0x202e) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
+size_t text_print(FILE *out, const char *text)
+{
+    size_t columns = 0;
+    for (const char *end = text + strlen(text); text < end;) {
+        uint32_t code_point;
+        size_t length = text_decode(text, (size_t)(end - text), &code_point);
+        if (!length || text_is_control(code_point)) {
+            columns += (size_t)fprintf(out, length > 1 ? "\\u%04x" : "\\x%02x", code_point);
+        } else if (length == 1) {
+            putc_unlocked(*text, out);
+            columns++;
+        } else {
+            int width = wcwidth((wchar_t)code_point);
+            fwrite(text, 1, length, out);
+            columns += width < 0 ? 1 : (size_t)width;
+        }
+        text += length ? length : 1;
+    }
+    return columns;
+}
+
+const char *text_to_utf8(struct arena *arena, const char *text)
+{
+    size_t size = strlen(text);
+    char *copy = NULL, *to = NULL;
+    for (size_t at = 0; at < size;) {
+        uint32_t code_point;
+        size_t length = text_decode(text + at, size - at, &code_point);
+        if (!length && !copy) {
+            copy = arena_alloc(arena, 4 * size + 1);
+            to = mempcpy(copy, text, at);
+        }
+        if (!length)
+            to += snprintf(to, 5, "\\x%02x", (uint8_t)text[at]);
+        else if (copy)
+            to = mempcpy(to, text + at, length);
+        at += length ? length : 1;
+    }
+    return copy ? copy : text;
+}

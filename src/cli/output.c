@@ -1,0 +1,91 @@
+/* Results and messages. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+void report_message(const char *text)
+{
+    fputs("lwpstack: ", stderr);
+    text_print(stderr, text);
+    putc('\n', stderr);
+}
+
+int report_error(struct error *error)
+{
+    bool usage = error->kind == ERROR_USAGE;
+    const char *remedy = error->remedy ?: usage ? "Try 'lwpstack --help'." : NULL;
+    report_message(error->text);
+    if (remedy) {
+        text_print(stderr, remedy);
+        putc('\n', stderr);
+    }
+    error_free(error);
+    return usage ? EXIT_USAGE : EXIT_UNREAD;
+}
+
+/* A plain file, or none yet, is replaced whole. Links, pipes and devices are written through. */
+static FILE *open_beside(struct output *output, const char *path)
+{
+    struct stat old;
+    bool exists = lstat(path, &old) == 0;
+    if (exists && (!S_ISREG(old.st_mode) || old.st_nlink > 1 || access(path, W_OK) != 0))
+        return NULL;
+    char *temporary = arena_printf(&output->arena, "%s.XXXXXX", path);
+    int fd = mkstemp(temporary);
+    if (fd < 0)
+        return NULL;
+    mode_t mask = umask(0);
+    umask(mask);
+    /* Only root can give a file away; for anyone else it becomes theirs. */
+    if (exists && fchown(fd, old.st_uid, old.st_gid) != 0)
+        old.st_mode &= ~mask;
+    fchmod(fd, exists ? old.st_mode & 0777 : 0666 & ~mask);
+    output->path = path;
+    output->temporary = temporary;
+    return must_have(fdopen(fd, "w"));
+}
+
+struct error *output_open(struct output *output, const char *path)
+{
+    *output = (struct output){.stream = stdout, .name = "standard output"};
+    if (!path || strcmp(path, "-") == 0)
+        return NULL;
+    output->name = path;
+    output->stream = open_beside(output, path) ?: fopen(path, "w");
+    if (output->stream)
+        return NULL;
+    struct error *error = error_from_errno("cannot write %s", path);
+    arena_clear(&output->arena);
+    return error;
+}
+
+struct error *output_close(struct output *output, bool keep)
+{
+    bool written = fflush(output->stream) == 0 && !ferror(output->stream);
+    if (output->stream != stdout) {
+        int cause = errno;
+        bool closed = fclose(output->stream) == 0;
+        errno = written ? errno : cause;
+        written &= closed;
+    }
+    if (written && keep && output->temporary)
+        written = rename(output->temporary, output->path) == 0;
+    struct error *error = written ? NULL : error_from_errno("cannot write %s", output->name);
+    if (output->temporary && (error || !keep))
+        unlink(output->temporary);
+    arena_clear(&output->arena);
+    return error;
+}
+
+bool output_wants_color(const struct output *output, enum color_mode mode)
+{
+    if (mode != COLOR_AUTO)
+        return mode == COLOR_ALWAYS;
+    const char *no_color = getenv("NO_COLOR");
+    return isatty(fileno(output->stream)) && !(no_color && *no_color) &&
+           !text_equal(getenv("TERM"), "dumb");
+}

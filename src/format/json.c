@@ -1,0 +1,103 @@
+/* The dump for programs. Its fields are a contract: add to them, but rename and remove nothing. */
+#include "json_value.h"
+#include "lwpstack/format.h"
+
+#define SCHEMA 1
+
+static json_t *frame_value(const struct frame *frame, const struct view *view)
+{
+    json_t *value = json_object();
+    bool native = frame->kind == FRAME_NATIVE;
+    jsonv_set_text(value, "kind", native ? "native" : "python");
+    jsonv_set_text(value, "function", view_function(view, frame));
+    jsonv_set_text(value, "qualname", frame->qualname);
+    jsonv_set_text(value, "module", frame->module);
+    if (native)
+        jsonv_set_hex(value, "address", frame->address);
+    if (frame->module)
+        jsonv_set_hex(value, "offset", frame->offset);
+    jsonv_set_text(value, "build_id", frame->build_id);
+    jsonv_set_text(value, "file", frame->file);
+    if (frame->line)
+        jsonv_set(value, "line", json_integer(frame->line));
+    jsonv_set_flag(value, "inlined", frame->inlined);
+    jsonv_set_flag(value, "guessed", frame->guessed);
+    jsonv_set_flag(value, "plumbing", frame->plumbing);
+    return value;
+}
+
+static json_t *thread_value(const struct thread *thread, const struct view *view)
+{
+    static const char *const readings[] = {
+        [READ_STOPPED] = "stopped", [READ_ASLEEP] = "asleep", [READ_RUNNING] = "running"};
+    json_t *value = json_object(), *frames = json_array();
+    jsonv_set(value, "tid", json_integer(thread->tid));
+    jsonv_set_text(value, "name", thread->name);
+    jsonv_set_text(value, "state", (char[]){thread->state, '\0'});
+    jsonv_set_text(value, "read", readings[thread->reading]);
+    jsonv_set_text(value, "gil", thread->holds_gil ? "holds" : NULL);
+    jsonv_set_flag(value, "approximate", thread->approximate);
+    if (thread->native_cut || thread->python_cut) {
+        json_t *truncated = json_object();
+        jsonv_set_text(truncated, "native", thread->native_cut);
+        jsonv_set_text(truncated, "python", thread->python_cut);
+        jsonv_set(value, "truncated", truncated);
+    }
+    FOR_EACH (frame, &thread->frames)
+        json_array_append_new(frames, frame_value(frame, view));
+    jsonv_set(value, "frames", frames);
+    return value;
+}
+
+static json_t *texts_value(const char *const *texts, size_t count)
+{
+    json_t *value = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(value, jsonv_text(texts[i]));
+    return value;
+}
+
+static json_t *process_value(const struct process *process, const struct view *view)
+{
+    SCOPED_ARENA(scratch);
+    json_t *value = json_object(), *threads = json_array();
+    jsonv_set_text(value, "host", process->host);
+    jsonv_set(value, "pid", json_integer(process->pid));
+    jsonv_set(value, "ppid", json_integer(process->ppid));
+    jsonv_set_text(value, "time", clock_format(&scratch, process->time));
+    jsonv_set(value, "cmdline", texts_value(process->cmdline.items, process->cmdline.count));
+    if (process->python_version)
+        jsonv_set(value, "python",
+                  json_pack("{s:o}", "version", jsonv_text(process->python_version)));
+    jsonv_set(value, "pause_us", json_integer(process->pause / MICROSECOND));
+    if (process->warnings.count)
+        jsonv_set(value, "warnings", texts_value(process->warnings.items, process->warnings.count));
+    FOR_EACH (thread, &process->threads)
+        json_array_append_new(threads, thread_value(thread, view));
+    jsonv_set(value, "threads", threads);
+    return value;
+}
+
+static json_t *failure_value(const struct failure *failure)
+{
+    json_t *value = json_object();
+    jsonv_set_text(value, "host", failure->host);
+    jsonv_set(value, "pid", json_integer(failure->pid));
+    jsonv_set_text(value, "kind", error_kind_name(failure->kind));
+    jsonv_set_text(value, "text", failure->text);
+    return value;
+}
+
+void format_json(FILE *out, const struct snapshot *snapshot, const struct format_options *options)
+{
+    json_t *root = json_object(), *processes = json_array(), *errors = json_array();
+    FOR_EACH (process, &snapshot->processes)
+        json_array_append_new(processes, process_value(process, &options->view));
+    FOR_EACH (failure, &snapshot->failures)
+        json_array_append_new(errors, failure_value(failure));
+    jsonv_set(root, "schema", json_integer(SCHEMA));
+    jsonv_set(root, "processes", processes);
+    jsonv_set(root, "findings", json_array());
+    jsonv_set(root, "errors", errors);
+    jsonv_write(out, root);
+}

@@ -1,0 +1,269 @@
+/* The dump for people. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "lwpstack/format.h"
+
+#define NAME_COLUMNS 38
+#define MAX_TID_RANGES 8
+#define MAX_NAMES 3
+#define MAX_COMMAND_BYTES 200
+
+enum style {
+    PLAIN,
+    BOLD,
+    DIM,
+    PYTHON,
+    ALERT
+};
+
+struct printer {
+    FILE *out;
+    const struct format_options *options;
+    struct arena *arena;
+};
+
+/* All text goes through here, so none reaches the terminal unescaped. Returns the columns used. */
+static size_t put(struct printer *printer, enum style style, const char *text)
+{
+    static const char *const codes[] = {
+        [BOLD] = "1", [DIM] = "2", [PYTHON] = "1;32", [ALERT] = "1;33"};
+    bool styled = printer->options->color && style != PLAIN && *text;
+    if (styled)
+        fprintf(printer->out, "\033[%sm", codes[style]);
+    size_t columns = text_print(printer->out, text);
+    if (styled)
+        fputs("\033[0m", printer->out);
+    return columns;
+}
+
+#define PUTF(printer, style, ...) put(printer, style, arena_printf((printer)->arena, __VA_ARGS__))
+
+/* A library's file reads best as it is imported. */
+static const char *short_python_path(const char *path)
+{
+    static const char *const roots[] = {"/site-packages/", "/dist-packages/", "/lib/python",
+                                        "/lib64/python"};
+    for (size_t i = 0; i < COUNT_OF(roots); i++) {
+        const char *root = strstr(path, roots[i]);
+        if (!root)
+            continue;
+        const char *rest = root + strlen(roots[i]);
+        if (rest[-1] == '/')
+            return rest;
+        size_t version = strspn(rest, "0123456789.");
+        if (version && rest[version] == '/')
+            return rest + version + 1;
+    }
+    return path;
+}
+
+static void put_place(struct printer *printer, const struct frame *frame)
+{
+    bool full = printer->options->view.full_names, python = frame->kind == FRAME_PYTHON;
+    if (!python)
+        put(printer, DIM, frame->module ? text_basename(frame->module) : "(in no file)");
+    if (frame->file) {
+        const char *file = full     ? frame->file
+                           : python ? short_python_path(frame->file)
+                                    : text_basename(frame->file);
+        put(printer, PLAIN, python ? "" : "  ");
+        if (frame->line)
+            file = arena_printf(printer->arena, "%s:%d", file, frame->line);
+        put(printer, python ? PLAIN : DIM, file);
+    }
+    if (frame->inlined)
+        put(printer, DIM, "  (inlined)");
+}
+
+static void put_frame(struct printer *printer, const struct frame *frame)
+{
+    enum style style = frame->kind == FRAME_PYTHON ? PYTHON : frame->plumbing ? DIM : PLAIN;
+    const char *name = view_function(&printer->options->view, frame);
+    put(printer, PLAIN, "  ");
+    if (frame->kind == FRAME_PYTHON)
+        put(printer, PYTHON, "py ");
+    else
+        put(printer, frame->guessed ? ALERT : PLAIN, frame->guessed ? " ? " : "   ");
+    size_t columns =
+        name ? put(printer, style, name) : PUTF(printer, style, "0x%" PRIx64, frame->offset);
+    fprintf(printer->out, "%*s", (int)(columns + 2 > NAME_COLUMNS ? 2 : NAME_COLUMNS - columns),
+            "");
+    put_place(printer, frame);
+    putc('\n', printer->out);
+}
+
+static void put_note(struct printer *printer, enum style style, const char *text)
+{
+    put(printer, PLAIN, "     ");
+    PUTF(printer, style, "[%s]", text);
+    putc('\n', printer->out);
+}
+
+static void put_frames(struct printer *printer, const frame_refs *frames)
+{
+    for (size_t at = 0; at < frames->count;) {
+        struct repeat repeat = repeat_find(&printer->options->view, frames, at);
+        for (size_t i = 0; i < (repeat.period ?: 1); i++)
+            put_frame(printer, frames->items[at + i]);
+        at += repeat.period * repeat.times ?: 1;
+        if (repeat.period == 1)
+            put_note(printer, BOLD,
+                     arena_printf(printer->arena, "the frame above repeats %zu more times",
+                                  repeat.times - 1));
+        else if (repeat.period)
+            put_note(printer, BOLD,
+                     arena_printf(printer->arena, "the %zu frames above repeat %zu more times",
+                                  repeat.period, repeat.times - 1));
+    }
+}
+
+static void put_caveats(struct printer *printer, const struct group *group)
+{
+    const struct view *view = &printer->options->view;
+    const struct thread *thread = group->threads.items[0];
+    const char *native = view_native_cut(view, thread), *python = view_python_cut(view, thread);
+    bool guessed = false;
+    FOR_EACH (frame, &group->frames)
+        guessed |= (*frame)->guessed;
+    if (guessed)
+        put_note(printer, ALERT, "?: guessed, as the unwind tables did not lead there");
+    if (native)
+        put_note(printer, ALERT,
+                 arena_printf(printer->arena, "native frames are missing: %s", native));
+    if (python)
+        put_note(printer, ALERT,
+                 arena_printf(printer->arena, "Python frames are incomplete: %s", python));
+    if (view_is_approximate(view, thread))
+        put_note(printer, ALERT, "the order of Python frames among native ones is approximate");
+    if (!group->frames.count && !native && !python)
+        put_note(printer, DIM, "no Python frames");
+}
+
+static void put_tids(struct printer *printer, const struct group *group)
+{
+    const struct thread **threads = group->threads.items;
+    size_t count = group->threads.count;
+    for (size_t first = 0, ranges = 0; first < count; ranges++) {
+        if (ranges == MAX_TID_RANGES) {
+            PUTF(printer, PLAIN, " and %zu more", count - first);
+            break;
+        }
+        size_t last = first;
+        while (last + 1 < count && threads[last + 1]->tid == threads[last]->tid + 1)
+            last++;
+        PUTF(printer, BOLD, "%s%d", first ? "," : "", threads[first]->tid);
+        if (last > first)
+            PUTF(printer, BOLD, "-%d", threads[last]->tid);
+        first = last + 1;
+    }
+}
+
+static void put_names(struct printer *printer, const struct group *group)
+{
+    const char *names[MAX_NAMES];
+    size_t count = 0;
+    FOR_EACH (thread, &group->threads) {
+        size_t i = 0;
+        while (i < count && strcmp(names[i], (*thread)->name) != 0)
+            i++;
+        if (i < count)
+            continue;
+        if (count == MAX_NAMES) {
+            put(printer, PLAIN, ", …");
+            return;
+        }
+        PUTF(printer, PLAIN, "%s \"%s\"", count ? "," : "", (*thread)->name);
+        names[count++] = (*thread)->name;
+    }
+}
+
+static const char *state_words(struct printer *printer, char state)
+{
+    switch (state) {
+    case 'R':
+        return "running";
+    case 'S':
+        return "sleeping";
+    case 'D':
+        return "in uninterruptible sleep (D)";
+    case 'T':
+        return "stopped";
+    case 't':
+        return "stopped by a tracer";
+    default:
+        return arena_printf(printer->arena, "in state %c", state);
+    }
+}
+
+static void put_group(struct printer *printer, const struct group *group)
+{
+    const struct thread *first = group->threads.items[0];
+    putc('\n', printer->out);
+    if (group->threads.count == 1)
+        put(printer, BOLD, "Thread ");
+    else
+        PUTF(printer, BOLD, "%zu threads ", group->threads.count);
+    put_tids(printer, group);
+    put_names(printer, group);
+    put(printer, PLAIN, "  ");
+    if (first->holds_gil) {
+        put(printer, ALERT, "holds the GIL");
+        put(printer, PLAIN, ", ");
+    }
+    put(printer, first->state == 'D' ? ALERT : PLAIN, state_words(printer, first->state));
+    putc('\n', printer->out);
+    put_frames(printer, &group->frames);
+    put_caveats(printer, group);
+}
+
+static void put_command(struct printer *printer, const struct process *process)
+{
+    size_t room = printer->options->view.full_names ? SIZE_MAX : MAX_COMMAND_BYTES;
+    FOR_EACH (word, &process->cmdline) {
+        size_t length = strnlen(*word, room);
+        /* Not in the middle of a character. */
+        while (length && ((*word)[length] & 0xc0) == 0x80)
+            length--;
+        put(printer, PLAIN, " ");
+        put(printer, PLAIN, arena_strndup(printer->arena, *word, length));
+        if ((*word)[length]) {
+            put(printer, PLAIN, "…");
+            return;
+        }
+        room -= min_u64(room, length + 1);
+    }
+}
+
+static void put_process(struct printer *printer, const struct process *process)
+{
+    PUTF(printer, BOLD, "Process %d ", process->pid);
+    put_command(printer, process);
+    put(printer, PLAIN, "  (");
+    if (process->python_version)
+        PUTF(printer, PLAIN, "CPython %s, ", process->python_version);
+    PUTF(printer, PLAIN, "%zu thread%s, ", process->threads.count,
+         process->threads.count == 1 ? "" : "s");
+    if (process->pause)
+        PUTF(printer, PLAIN, "paused %.*f ms)", process->pause < MILLISECOND ? 2 : 1,
+             (double)process->pause / MILLISECOND);
+    else
+        put(printer, PLAIN, "not paused)");
+    putc('\n', printer->out);
+
+    group_list groups =
+        group_threads(process, &printer->options->view, printer->options->group, printer->arena);
+    FOR_EACH (group, &groups)
+        put_group(printer, group);
+}
+
+void format_text(FILE *out, const struct snapshot *snapshot, const struct format_options *options)
+{
+    SCOPED_ARENA(arena);
+    struct printer printer = {out, options, &arena};
+    FOR_EACH (process, &snapshot->processes) {
+        if (process != snapshot->processes.items)
+            putc('\n', out);
+        put_process(&printer, process);
+    }
+}

@@ -1,0 +1,85 @@
+#include <stdlib.h>
+#include <uthash.h>
+
+#include "lwpstack/model.h"
+
+/* The groups that share one hash. */
+struct bucket {
+    uint64_t hash;
+    LIST(size_t) groups;
+    UT_hash_handle hh;
+};
+
+static uint64_t hash_frames(const frame_refs *frames)
+{
+    uint64_t hash = 0;
+    FOR_EACH (item, frames) {
+        const struct frame *frame = *item;
+        hash += frame->function ? (uint64_t)frame->line : frame->offset;
+        hash = text_hash(hash, frame->function);
+    }
+    return hash;
+}
+
+static bool belongs(const struct group *group, const struct view *view, const struct thread *thread,
+                    const frame_refs *frames)
+{
+    const struct thread *first = group->threads.items[0];
+    if (first->state != thread->state || first->holds_gil != thread->holds_gil ||
+        (first->reading == READ_RUNNING) != (thread->reading == READ_RUNNING) ||
+        view_is_approximate(view, first) != view_is_approximate(view, thread) ||
+        !text_equal(view_native_cut(view, first), view_native_cut(view, thread)) ||
+        !text_equal(view_python_cut(view, first), view_python_cut(view, thread)) ||
+        group->frames.count != frames->count)
+        return false;
+    for (size_t i = 0; i < frames->count; i++) {
+        if (!view_frames_equal(view, group->frames.items[i], frames->items[i]))
+            return false;
+    }
+    return true;
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct group *a = left, *b = right;
+    const struct thread *first_a = a->threads.items[0], *first_b = b->threads.items[0];
+    if (first_a->holds_gil != first_b->holds_gil)
+        return first_a->holds_gil ? -1 : 1;
+    if (a->threads.count != b->threads.count)
+        return compare_u64(a->threads.count, b->threads.count);
+    return compare_u64((uintptr_t)first_a, (uintptr_t)first_b);
+}
+
+group_list group_threads(const struct process *process, const struct view *view, bool merge,
+                         struct arena *arena)
+{
+    group_list groups = {0};
+    struct bucket *buckets = NULL;
+    FOR_EACH (thread, &process->threads) {
+        frame_refs frames = view_frames(view, thread, arena);
+        uint64_t hash = hash_frames(&frames);
+        struct bucket *bucket;
+        HASH_FIND(hh, buckets, &hash, sizeof(hash), bucket);
+        if (!bucket) {
+            bucket = arena_alloc(arena, sizeof(*bucket));
+            bucket->hash = hash;
+            HASH_ADD(hh, buckets, hash, sizeof(hash), bucket);
+        }
+        struct group *group = NULL;
+        for (size_t i = 0; merge && !group && i < bucket->groups.count; i++) {
+            struct group *candidate = &groups.items[bucket->groups.items[i]];
+            if (belongs(candidate, view, thread, &frames))
+                group = candidate;
+        }
+        if (!group) {
+            *LIST_PUSH(arena, &bucket->groups) = groups.count;
+            group = LIST_PUSH(arena, &groups);
+            group->frames = frames;
+        }
+        *LIST_PUSH(arena, &group->threads) = thread;
+    }
+    HASH_CLEAR(hh, buckets);
+    if (merge)
+        LIST_SORT(&groups, compare_groups);
+    return groups;
+}

@@ -1,0 +1,57 @@
+#include "lwpstack/model.h"
+
+bool view_shows(const struct view *view, const struct frame *frame)
+{
+    switch (view->frames) {
+    case FRAMES_MIXED:
+        return !frame->plumbing;
+    case FRAMES_PYTHON:
+        return frame->kind == FRAME_PYTHON;
+    case FRAMES_NATIVE:
+        return frame->kind != FRAME_PYTHON;
+    case FRAMES_ALL:
+        break;
+    }
+    return true;
+}
+
+frame_refs view_frames(const struct view *view, const struct thread *thread, struct arena *arena)
+{
+    frame_refs shown = {0};
+    FOR_EACH (frame, &thread->frames) {
+        if (view_shows(view, frame))
+            *LIST_PUSH(arena, &shown) = frame;
+    }
+    return shown;
+}
+
+const char *view_function(const struct view *view, const struct frame *frame)
+{
+    return view->full_names ? frame->full_function : frame->function;
+}
+
+bool view_frames_equal(const struct view *view, const struct frame *a, const struct frame *b)
+{
+    if (a->kind != b->kind || a->line != b->line || a->inlined != b->inlined ||
+        a->guessed != b->guessed)
+        return false;
+    if (!text_equal(view_function(view, a), view_function(view, b)) ||
+        !text_equal(a->file, b->file) || !text_equal(a->module, b->module))
+        return false;
+    return a->function || a->offset == b->offset;
+}
+
+const char *view_native_cut(const struct view *view, const struct thread *thread)
+{
+    return view->frames == FRAMES_PYTHON ? NULL : thread->native_cut;
+}
+
+const char *view_python_cut(const struct view *view, const struct thread *thread)
+{
+    return view->frames == FRAMES_NATIVE ? NULL : thread->python_cut;
+}
+
+bool view_is_approximate(const struct view *view, const struct thread *thread)
+{
+    return thread->approximate && (view->frames == FRAMES_MIXED || view->frames == FRAMES_ALL);
+}

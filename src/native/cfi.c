@@ -1,0 +1,196 @@
+/* One step of an unwind, taken by libunwind from a module's .eh_frame.
+ *
+ * Each step starts a new cursor from explicit registers. That keeps track of which are known, and
+ * lets a step by the tables follow a guessed one. */
+#include <dwarf.h>
+#include <libunwind-ptrace.h>
+
+#include "unwinder.h"
+
+/* libunwind exports this for its own ptrace and core back ends, but no header declares it. */
+#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
+                        unw_proc_info_t *info, int need_unwind_info, void *argument);
+
+/* An entry point's code is a few instructions and one call. */
+#define ENTRY_POINT_REACH 64
+
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+                         void *argument)
+{
+    (void)space;
+    struct unwinder *unwinder = argument;
+    if (write)
+        return -UNW_EINVAL;
+    if (!region_holds(&unwinder->stack, address, 1) &&
+        unwinder_read_tables(unwinder, address, value))
+        return 0;
+    if (unwinder->searching)
+        return -UNW_EINVAL;
+    unwinder->read_stack = true;
+    return unwinder_read_stack(unwinder, address, value) ? 0 : -UNW_EINVAL;
+}
+
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
+                           int write, void *argument)
+{
+    (void)space;
+    struct unwinder *unwinder = argument;
+    if (write || number < 0 || number >= MAX_REGISTERS ||
+        !registers_has(&unwinder->registers, number)) {
+        unwinder->failure = STEP_NEEDS_REGISTER;
+        return -UNW_EBADREG;
+    }
+    *value = unwinder->registers.value[number];
+    return 0;
+}
+
+/* Describes the sorted table that follows the header of .eh_frame_hdr. */
+static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
+{
+    struct module *module = unwinder->module;
+    const Elf64_Phdr *segment =
+        module && module_open(module) ? elf_file_segment(&module->file, PT_GNU_EH_FRAME) : NULL;
+    if (!segment)
+        return false;
+    enum {
+        HEADER_SIZE = 12,
+        ENTRY_SIZE = 8
+    };
+    remote_addr header = module->bias + segment->p_vaddr;
+    uint64_t words[2];
+    if (!unwinder_read_tables(unwinder, header, &words[0]) ||
+        !unwinder_read_tables(unwinder, header + 8, &words[1]))
+        return false;
+    struct reader reader = reader_of(words, HEADER_SIZE);
+    uint64_t version = reader_uint(&reader, 1), pointer_form = reader_uint(&reader, 1) & 0x0f;
+    uint64_t count_form = reader_uint(&reader, 1), table_form = reader_uint(&reader, 1);
+    uint64_t count = reader_uint_at(&reader, 8, 4);
+    if (version != 1 || (pointer_form != DW_EH_PE_sdata4 && pointer_form != DW_EH_PE_udata4) ||
+        count_form != DW_EH_PE_udata4 || table_form != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
+        HEADER_SIZE + count * ENTRY_SIZE > segment->p_memsz)
+        return false;
+    *table = (unw_dyn_info_t){
+        .start_ip = module->mapping.start,
+        .end_ip = module->mapping.end,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = header,
+                  .table_data = header + HEADER_SIZE,
+                  .table_len = count * ENTRY_SIZE / sizeof(unw_word_t)},
+    };
+    return true;
+}
+
+/* libunwind-ptrace's own version rereads the maps file and opens modules by name. */
+static int find_procedure(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
+                          int need_unwind_info, void *argument)
+{
+    struct unwinder *unwinder = argument;
+    unw_dyn_info_t table;
+    unwinder->searching = true;
+    bool found = describe_table(unwinder, &table) && ip >= table.start_ip && ip < table.end_ip &&
+                 search_unwind_table(space, ip, &table, info, need_unwind_info, argument) >= 0;
+    unwinder->searching = false;
+    if (found)
+        return 0;
+    /* Not -UNW_ENOINFO: libunwind would then guess, and not say so. */
+    unwinder->failure = STEP_NO_TABLE;
+    return -UNW_EINVAL;
+}
+
+static int find_dynamic_list(unw_addr_space_t space, unw_word_t *list, void *argument)
+{
+    (void)space;
+    (void)argument;
+    *list = 0;
+    return -UNW_ENOINFO;
+}
+
+void cfi_open(struct unwinder *unwinder)
+{
+    unw_accessors_t accessors = _UPT_accessors;
+    accessors.find_proc_info = find_procedure;
+    accessors.get_dyn_info_list_addr = find_dynamic_list;
+    accessors.access_mem = access_memory;
+    accessors.access_reg = access_register;
+    /* Unwinding calls none of these, and they would take our argument for their handle. */
+    accessors.access_fpreg = NULL;
+    accessors.get_proc_name = NULL;
+    accessors.resume = NULL;
+    unwinder->space = must_have(unw_create_addr_space(&accessors, 0));
+    unw_set_caching_policy(unwinder->space, UNW_CACHE_GLOBAL);
+}
+
+void cfi_close(struct unwinder *unwinder)
+{
+    unw_destroy_addr_space(unwinder->space);
+}
+
+void cfi_flush(struct unwinder *unwinder)
+{
+    unw_flush_cache(unwinder->space, 0, 0);
+}
+
+/* Returns the address whose table entry applies. A call can be a function's last instruction, so a
+ * return address may already belong to the next one. */
+static remote_addr begin_step(struct unwinder *unwinder, const struct position *position)
+{
+    remote_addr pc = position_pc(position) - !position->interrupted;
+    struct module *module = modules_find(unwinder->modules, pc);
+    if (module != unwinder->module)
+        unwinder->tables = (struct region){0};
+    unwinder->module = module;
+    unwinder->registers = position->registers;
+    unwinder->registers.value[machine.pc] = pc;
+    unwinder->failure = STEP_FAILED;
+    unwinder->read_stack = false;
+    return pc;
+}
+
+static bool is_entry_point(struct unwinder *unwinder, remote_addr pc)
+{
+    struct module *module = unwinder->module;
+    const Elf64_Ehdr *header =
+        module && module_open(module) ? elf64_getehdr(module->file.elf) : NULL;
+    if (!header || pc - module->bias - header->e_entry >= ENTRY_POINT_REACH)
+        return false;
+    /* In a plain library the entry address is left over and means nothing. */
+    return module->bias + header->e_entry == target_facts(unwinder->target)->entry ||
+           text_starts_with(text_basename(module_path(module)), "ld-");
+}
+
+enum step cfi_step(struct unwinder *unwinder, const struct position *from, struct position *to)
+{
+    remote_addr pc = begin_step(unwinder, from);
+    if (!unwinder->module)
+        return STEP_NO_TABLE;
+    unw_cursor_t cursor;
+    int result = unw_init_remote(&cursor, unwinder->space, unwinder);
+    if (result >= 0)
+        result = unw_step(&cursor);
+    if (result < 0)
+        return unwinder->failure == STEP_NO_TABLE && is_entry_point(unwinder, pc)
+                   ? STEP_ROOT
+                   : unwinder->failure;
+    /* libunwind also reports the end when it reads a return address of 0. A true root has none to
+     * read. */
+    if (result == 0 && !unwinder->read_stack)
+        return STEP_ROOT;
+
+    *to = (struct position){0};
+    uint32_t wanted = machine.preserved | 1U << machine.pc | 1U << machine.sp;
+    for (; wanted; wanted &= wanted - 1) {
+        int number = __builtin_ctz(wanted);
+        unw_word_t value;
+        if (unw_get_reg(&cursor, number, &value) == 0)
+            registers_set(&to->registers, number, value);
+    }
+    return STEP_DONE;
+}
+
+remote_addr cfi_function_start(struct unwinder *unwinder, const struct position *position)
+{
+    unw_proc_info_t info;
+    remote_addr pc = begin_step(unwinder, position);
+    return find_procedure(unwinder->space, pc, &info, 0, unwinder) == 0 ? info.start_ip : 0;
+}

@@ -1,0 +1,30 @@
+/* Recognising a few instruction sequences. This is no disassembler. */
+#ifndef LWPSTACK_NATIVE_CODE_H
+#define LWPSTACK_NATIVE_CODE_H
+
+#include "lwpstack/target.h"
+
+/* The bytes on each side of an address. Those that cannot be read are 0. */
+struct code_window {
+    remote_addr address;
+    uint8_t before[8];
+    uint8_t after[64];
+};
+
+bool code_follows_call(const struct code_window *code);
+/* Where the call before the address goes, if the instruction itself says so. Otherwise 0. */
+remote_addr code_call_target(const struct code_window *code);
+/* Whether the address begins a stub that only jumps on through a table. */
+bool code_is_jump_stub(const struct code_window *code);
+bool code_is_signal_return(const struct code_window *code);
+/* Whether this is where makecontext has a coroutine's function return to. */
+bool code_is_coroutine_root(const struct code_window *code);
+/* For the start of a function with a frame pointer: how far above the stack pointer its prologue
+ * leaves that. It is further if the function goes on to allocate or align. */
+size_t code_frame_size(const struct code_window *code);
+
+/* The kernel saves the interrupted registers at the stack pointer of a signal return. */
+#define CODE_SIGNAL_CONTEXT_WORDS 22
+struct registers code_signal_registers(const uint64_t context[CODE_SIGNAL_CONTEXT_WORDS]);
+
+#endif

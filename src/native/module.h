@@ -1,0 +1,91 @@
+/* A module's insides, shared by the files of `native`. */
+#ifndef LWPSTACK_NATIVE_MODULE_H
+#define LWPSTACK_NATIVE_MODULE_H
+
+#include <elfutils/libdw.h>
+#include <uthash.h>
+
+#include "elf_file.h"
+#include "lwpstack/native.h"
+
+/* One address that a stack has shown, with what is known about it. */
+struct site {
+    remote_addr pc;
+    enum {
+        SITE_UNEXAMINED,
+        SITE_PLAIN,
+        SITE_AFTER_CALL,
+        SITE_SIGNAL_RETURN,
+        SITE_COROUTINE_ROOT,
+    } kind;
+    /* A return address is named by the instruction before it, so each site has two namings,
+     * indexed by a call's `interrupted`. */
+    struct naming {
+        bool requested;
+        uint64_t lookup; /* in the file's own addresses */
+        const Elf64_Sym *symbol;
+        const char *symbol_name;
+        LIST(struct frame) frames;
+    } namings[2];
+    UT_hash_handle hh;
+};
+
+struct module {
+    struct modules *owner;
+    struct mapping mapping; /* the executable one */
+    struct mapping header;  /* the one that holds the file's first byte, if `start` is not 0 */
+    bool mapped;
+    bool opened, lacks_file;
+    struct elf_file file;
+    remote_addr bias;
+    const char *build_id;
+
+    bool debug_searched;
+    struct elf_file debug;
+    struct source_index *source;
+
+    struct site *sites;
+    LIST(struct site *) unnamed;
+};
+
+struct modules {
+    struct target *target;
+    struct arena arena;
+    module_list mapped, all;
+    uint64_t generation; /* grows whenever a module comes or goes */
+};
+
+/* False if no ELF header was found, in which case there are no segments either. */
+bool module_open(struct module *module);
+/* The file's bytes for the segment that holds `address`. Writable ones are as they were linked. */
+struct region module_segment_at(struct module *module, remote_addr address, bool writable_too);
+struct site *module_site(struct module *module, remote_addr pc);
+
+/* debug_file.c */
+
+/* The separate debug file, or NULL. Only a file with the right build ID or checksum is taken. */
+struct elf_file *module_debug_file(struct module *module);
+/* Opens the file that several debug files share their common parts through. */
+bool module_open_shared_debug_file(struct module *module, const struct elf_file *referrer,
+                                   Dwarf *dwarf, struct elf_file *shared);
+
+/* source.c */
+
+struct source_location {
+    const char *function; /* mangled, where DWARF has that; may be NULL */
+    const char *file;
+    int line;
+};
+
+typedef LIST(struct source_location) source_locations;
+
+/* Innermost first: the inlined functions at `address`, then the one they are in. */
+source_locations source_find(struct module *module, uint64_t address, struct arena *arena);
+void source_free(struct source_index *source);
+
+/* demangle.c */
+
+/* Sets the frame's two names from a symbol, which may be NULL. */
+void demangle_into(struct frame *frame, const char *symbol, struct arena *arena);
+
+#endif

@@ -1,0 +1,205 @@
+/* Which ELF file is loaded where. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "module.h"
+
+/* Enough for the headers of any file, and for the whole vDSO. */
+#define MAX_HEADER_COPY ((size_t)64 << 10)
+#define PAGE_MASK (~UINT64_C(4095))
+
+static bool same_file(const struct mapping *a, const struct mapping *b)
+{
+    return a->inode == b->inode && a->device == b->device;
+}
+
+static bool same_mapping(const struct mapping *a, const struct mapping *b)
+{
+    return same_file(a, b) && a->start == b->start && a->end == b->end && a->offset == b->offset;
+}
+
+static bool is_vdso(const struct mapping *mapping)
+{
+    return strcmp(mapping->path, "[vdso]") == 0;
+}
+
+static struct module *add_module(struct modules *modules, const struct mapping *mapping)
+{
+    struct module *module = arena_alloc(&modules->arena, sizeof(*module));
+    module->owner = modules;
+    module->mapping = *mapping;
+    module->mapping.path = arena_strdup(&modules->arena, mapping->path);
+    module->bias = mapping->start - mapping->offset;
+    const struct mapping *first = target_mappings(modules->target)->items;
+    for (size_t i = (size_t)(mapping - first) + 1; i-- > 0 && !module->header.start;) {
+        if (same_file(&first[i], mapping) && first[i].offset == 0)
+            module->header = (struct mapping){.start = first[i].start, .end = first[i].end};
+    }
+    *LIST_PUSH(&modules->arena, &modules->all) = module;
+    return module;
+}
+
+void modules_refresh(struct modules *modules)
+{
+    SCOPED_ARENA(scratch);
+    module_list now = {0};
+    size_t known = modules->all.count;
+    FOR_EACH (mapping, target_mappings(modules->target)) {
+        if (!mapping->executable || (!mapping->inode && !is_vdso(mapping)))
+            continue;
+        struct module *module = modules_find(modules, mapping->start);
+        if (!module || !same_mapping(&module->mapping, mapping))
+            module = add_module(modules, mapping);
+        *LIST_PUSH(&scratch, &now) = module;
+    }
+    modules->generation += modules->all.count != known || now.count != modules->mapped.count;
+    FOR_EACH (module, &modules->mapped)
+        (*module)->mapped = false;
+    modules->mapped.count = 0;
+    FOR_EACH (module, &now) {
+        (*module)->mapped = true;
+        *LIST_PUSH(&modules->arena, &modules->mapped) = *module;
+    }
+}
+
+struct modules *modules_new(struct target *target)
+{
+    struct modules *modules = must_calloc(sizeof(*modules));
+    modules->target = target;
+    modules_refresh(modules);
+    return modules;
+}
+
+void modules_free(struct modules *modules)
+{
+    if (!modules)
+        return;
+    FOR_EACH (item, &modules->all) {
+        struct module *module = *item;
+        HASH_CLEAR(hh, module->sites);
+        source_free(module->source);
+        elf_file_close(&module->debug);
+        elf_file_close(&module->file);
+    }
+    arena_clear(&modules->arena);
+    free(modules);
+}
+
+const module_list *modules_list(const struct modules *modules)
+{
+    return &modules->mapped;
+}
+
+struct module *modules_find(const struct modules *modules, remote_addr address)
+{
+    size_t low = 0, high = modules->mapped.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        struct module *module = modules->mapped.items[middle];
+        if (address < module->mapping.start)
+            high = middle;
+        else if (address >= module->mapping.end)
+            low = middle + 1;
+        else
+            return module;
+    }
+    return NULL;
+}
+
+bool call_stack_is_stale(const struct call_stack *stack, const struct modules *modules)
+{
+    FOR_EACH (call, &stack->calls) {
+        if (call->module ? !call->module->mapped : modules_find(modules, call->pc) != NULL)
+            return true;
+    }
+    return false;
+}
+
+const char *module_path(const struct module *module)
+{
+    return module->mapping.path;
+}
+
+bool module_lacks_file(const struct module *module)
+{
+    return module->lacks_file;
+}
+
+static bool open_from_memory(struct module *module)
+{
+    size_t size = min_u64(module->header.end - module->header.start, MAX_HEADER_COPY);
+    char *bytes = arena_reserve(&module->owner->arena, size);
+    size = target_read_some(module->owner->target, module->header.start, bytes, size);
+    return elf_file_from_memory(&module->file, bytes, size, module->mapping.path);
+}
+
+static bool find_bias(struct module *module)
+{
+    const struct mapping *mapping = &module->mapping;
+    FOR_EACH (segment, &module->file.segments) {
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            (segment->p_offset & PAGE_MASK) < mapping->offset + (mapping->end - mapping->start) &&
+            mapping->offset < segment->p_offset + segment->p_filesz) {
+            module->bias = mapping->start - mapping->offset + segment->p_offset - segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool module_open(struct module *module)
+{
+    if (module->opened)
+        return module->file.elf;
+    module->opened = true;
+    int fd = target_open_mapped_file(module->owner->target, &module->mapping);
+    if (!elf_file_open(&module->file, fd, module->mapping.path) && open_from_memory(module))
+        module->lacks_file = !is_vdso(&module->mapping);
+    if (!find_bias(module))
+        elf_file_close(&module->file);
+    if (module->file.elf)
+        module->build_id = elf_file_build_id(&module->file, &module->owner->arena);
+    return module->file.elf;
+}
+
+static const Elf64_Phdr *loaded_segment_at(struct module *module, remote_addr address)
+{
+    module_open(module);
+    FOR_EACH (segment, &module->file.segments) {
+        if (segment->p_type == PT_LOAD &&
+            address - module->bias - segment->p_vaddr < segment->p_memsz)
+            return segment;
+    }
+    return NULL;
+}
+
+bool module_has_data_at(struct module *module, remote_addr address)
+{
+    const Elf64_Phdr *segment = loaded_segment_at(module, address);
+    return segment && segment->p_flags & PF_W;
+}
+
+struct region module_segment_at(struct module *module, remote_addr address, bool writable_too)
+{
+    const Elf64_Phdr *segment = loaded_segment_at(module, address);
+    if (!segment || (segment->p_flags & PF_W && !writable_too))
+        return (struct region){0};
+    /* Without the file there is a range but no bytes: they must come from the target. */
+    struct region range = {.start = module->bias + segment->p_vaddr, .size = segment->p_filesz};
+    if (segment->p_offset <= module->file.size &&
+        segment->p_filesz <= module->file.size - segment->p_offset)
+        range.bytes = module->file.bytes + segment->p_offset;
+    return range;
+}
+
+struct site *module_site(struct module *module, remote_addr pc)
+{
+    struct site *site;
+    HASH_FIND(hh, module->sites, &pc, sizeof(pc), site);
+    if (!site) {
+        site = arena_alloc(&module->owner->arena, sizeof(*site));
+        site->pc = pc;
+        HASH_ADD(hh, module->sites, pc, sizeof(pc), site);
+    }
+    return site;
+}

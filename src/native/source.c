@@ -1,0 +1,201 @@
+/* Source lines and inlined functions, from DWARF. */
+#include <dwarf.h>
+#include <stdlib.h>
+
+#include "module.h"
+
+/* Scopes in real programs nest a few dozen deep. */
+#define MAX_NESTING 512
+
+struct unit_range {
+    uint64_t start, end;
+    Dwarf_Die unit;
+};
+
+struct source_index {
+    Dwarf *dwarf;
+    struct elf_file shared_file;
+    Dwarf *shared;
+    bool listed;
+    LIST(struct unit_range) ranges;
+};
+
+typedef LIST(Dwarf_Die) die_list;
+
+/* libdw decompresses each section that it knows as soon as it opens a file. These are among the
+ * largest, and say nothing about lines. */
+static void hide_unused_sections(const struct elf_file *file)
+{
+    static const char *const unused[] = {
+        ".debug_loc",   ".debug_loclists", ".debug_macro",    ".debug_macinfo",
+        ".debug_frame", ".debug_pubnames", ".debug_pubtypes", ".debug_types",
+    };
+    for (size_t i = 0; i < COUNT_OF(unused); i++) {
+        Elf64_Shdr *header = elf64_getshdr(elf_file_section(file, unused[i]));
+        if (header)
+            header->sh_type = SHT_NOBITS;
+    }
+}
+
+static Dwarf *open_dwarf(const struct elf_file *file)
+{
+    hide_unused_sections(file);
+    return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+}
+
+static bool has_dwarf(const struct elf_file *file)
+{
+    return file &&
+           (elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info"));
+}
+
+static struct source_index *open_index(struct module *module)
+{
+    struct source_index *source = arena_alloc(&module->owner->arena, sizeof(*source));
+    const struct elf_file *file = module_debug_file(module);
+    if (!has_dwarf(file))
+        file = &module->file;
+    if (has_dwarf(file))
+        source->dwarf = open_dwarf(file);
+    if (source->dwarf &&
+        module_open_shared_debug_file(module, file, source->dwarf, &source->shared_file))
+        source->shared = open_dwarf(&source->shared_file);
+    if (source->shared)
+        dwarf_setalt(source->dwarf, source->shared);
+    return source;
+}
+
+void source_free(struct source_index *source)
+{
+    if (!source)
+        return;
+    dwarf_end(source->dwarf);
+    dwarf_end(source->shared);
+    elf_file_close(&source->shared_file);
+}
+
+static void list_ranges(struct source_index *source, struct arena *arena)
+{
+    Dwarf_CU *unit = NULL;
+    Dwarf_Die die;
+    source->listed = true;
+    while (dwarf_get_units(source->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
+        Dwarf_Addr base, start, end;
+        /* The linker leaves the code that it discards at address 0. */
+        for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
+            if (start)
+                *LIST_PUSH(arena, &source->ranges) = (struct unit_range){start, end, die};
+        }
+    }
+}
+
+static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
+{
+    struct source_index *source = module->source;
+    if (dwarf_addrdie(source->dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
+        return true;
+    /* That lookup needs .debug_aranges, which clang leaves out. */
+    if (!source->listed)
+        list_ranges(source, &module->owner->arena);
+    FOR_EACH (range, &source->ranges) {
+        if (address >= range->start && address < range->end) {
+            *unit = range->unit;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool holds_code_at(Dwarf_Die *die, uint64_t address)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        if (start && address >= start && address < end)
+            return true;
+    }
+    return false;
+}
+
+/* Adds the functions below `scope` that hold `address`, innermost first. A function's definition
+ * can sit inside a scope that does not hold its code, such as a namespace or, for a lambda, a class
+ * within another function. `thorough` searches those too. */
+static bool find_functions(Dwarf_Die *scope, uint64_t address, bool thorough, int depth,
+                           die_list *found, struct arena *arena)
+{
+    Dwarf_Die die;
+    if (depth > MAX_NESTING || dwarf_child(scope, &die) != 0)
+        return false;
+    do {
+        int tag = dwarf_tag(&die);
+        bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
+        bool is_block = tag == DW_TAG_lexical_block;
+        if ((is_function || is_block) && holds_code_at(&die, address)) {
+            find_functions(&die, address, false, depth + 1, found, arena);
+            if (is_function)
+                *LIST_PUSH(arena, found) = die;
+            return true;
+        }
+        bool is_class = tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
+        if ((tag == DW_TAG_namespace || tag == DW_TAG_module ||
+             (thorough && (is_function || is_block || is_class))) &&
+            find_functions(&die, address, thorough, depth + 1, found, arena))
+            return true;
+    } while (dwarf_siblingof(&die, &die) == 0);
+    return false;
+}
+
+static const char *function_name(Dwarf_Die *die)
+{
+    Dwarf_Attribute attribute;
+    const char *linked =
+        dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute))
+            ?: dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+    /* In C, a linkage name is only an internal alias. */
+    return linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R"))
+               ? linked
+               : dwarf_diename(die);
+}
+
+/* Where an inlined function was called from. */
+static struct source_location call_location(Dwarf_Die *unit, Dwarf_Die *inlined)
+{
+    struct source_location location = {0};
+    Dwarf_Attribute attribute;
+    Dwarf_Files *files;
+    Dwarf_Word file, line;
+    if (dwarf_getsrcfiles(unit, &files, NULL) == 0 &&
+        dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) == 0 &&
+        dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) == 0) {
+        location.file = dwarf_filesrc(files, file, NULL, NULL);
+        location.line = (int)line;
+    }
+    return location;
+}
+
+source_locations source_find(struct module *module, uint64_t address, struct arena *arena)
+{
+    source_locations locations = {0};
+    if (!module->source)
+        module->source = open_index(module);
+    Dwarf_Die unit;
+    if (!module->source->dwarf || !find_unit(module, address, &unit))
+        return locations;
+
+    struct source_location location = {0};
+    Dwarf_Line *line = dwarf_getsrc_die(&unit, address);
+    if (line && dwarf_lineno(line, &location.line) == 0)
+        location.file = dwarf_linesrc(line, NULL, NULL);
+
+    die_list functions = {0};
+    if (!find_functions(&unit, address, false, 0, &functions, arena))
+        find_functions(&unit, address, true, 0, &functions, arena);
+    FOR_EACH (function, &functions) {
+        location.function = function_name(function);
+        *LIST_PUSH(arena, &locations) = location;
+        if (dwarf_tag(function) == DW_TAG_subprogram)
+            return locations;
+        location = call_location(&unit, function);
+    }
+    *LIST_PUSH(arena, &locations) = location;
+    return locations;
+}

@@ -1,0 +1,197 @@
+/* From names to addresses, and from addresses to frames. No index is built: for the few hundred
+ * addresses of a dump, one pass over a symbol table is much cheaper. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "module.h"
+
+typedef LIST(struct naming *) naming_list;
+
+/* The richest table that the module has. */
+static struct symbol_table static_symbols(struct module *module)
+{
+    struct symbol_table table = elf_file_symbols(&module->file, SHT_SYMTAB);
+    if (!table.count && module_debug_file(module))
+        table = elf_file_symbols(&module->debug, SHT_SYMTAB);
+    return table;
+}
+
+static void find_by_name(const struct module *module, const struct symbol_table *table,
+                         const char *const *names, size_t count, remote_addr *addresses)
+{
+    FOR_EACH (symbol, table) {
+        const char *name = symbol_table_name(table, symbol);
+        for (size_t i = 0; symbol->st_shndx != SHN_UNDEF && i < count; i++) {
+            if (!addresses[i] && name[0] == names[i][0] && strcmp(name, names[i]) == 0)
+                addresses[i] = module->bias + symbol->st_value;
+        }
+    }
+}
+
+void module_find_symbols(struct module *module, const char *const *names, size_t count,
+                         bool exported_only, remote_addr *addresses)
+{
+    memset(addresses, 0, count * sizeof(*addresses));
+    if (!module_open(module))
+        return;
+    struct symbol_table table = elf_file_symbols(&module->file, SHT_DYNSYM);
+    find_by_name(module, &table, names, count, addresses);
+    if (!exported_only) {
+        table = static_symbols(module);
+        find_by_name(module, &table, names, count, addresses);
+    }
+}
+
+/* Among aliases, the name that a programmer would have typed: read, not __libc_read. */
+static bool is_better(const Elf64_Sym *symbol, const char *name, const struct naming *naming)
+{
+    const Elf64_Sym *rival = naming->symbol;
+    if (!rival)
+        return true;
+    if (symbol->st_value != rival->st_value)
+        return symbol->st_value > rival->st_value;
+    size_t marks = strspn(name, "_"), rival_marks = strspn(naming->symbol_name, "_");
+    if (marks != rival_marks)
+        return marks < rival_marks;
+    bool local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
+    if (local != (ELF64_ST_BIND(rival->st_info) == STB_LOCAL))
+        return !local;
+    return strcspn(name, "@") < strcspn(naming->symbol_name, "@");
+}
+
+static size_t first_at_or_above(const naming_list *namings, uint64_t address)
+{
+    size_t low = 0, high = namings->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (namings->items[middle]->lookup < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* A symbol names only the bytes that its size covers. */
+static void match_symbols(struct symbol_table table, const naming_list *namings)
+{
+    FOR_EACH (symbol, &table) {
+        int type = ELF64_ST_TYPE(symbol->st_info);
+        if (!symbol->st_size || symbol->st_shndx == SHN_UNDEF ||
+            (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
+            continue;
+        for (size_t i = first_at_or_above(namings, symbol->st_value);
+             i < namings->count && namings->items[i]->lookup - symbol->st_value < symbol->st_size;
+             i++) {
+            const char *name = symbol_table_name(&table, symbol);
+            if (*name && is_better(symbol, name, namings->items[i])) {
+                namings->items[i]->symbol = symbol;
+                namings->items[i]->symbol_name = name;
+            }
+        }
+    }
+}
+
+static void make_frames(struct module *module, const struct site *site, struct naming *naming,
+                        bool with_lines)
+{
+    SCOPED_ARENA(scratch);
+    struct arena *arena = &module->owner->arena;
+    source_locations locations = {0};
+    if (with_lines && module->file.elf && site->kind != SITE_SIGNAL_RETURN)
+        locations = source_find(module, naming->lookup, &scratch);
+    if (!locations.count)
+        LIST_PUSH(&scratch, &locations);
+
+    naming->frames.items = arena_alloc(arena, locations.count * sizeof(struct frame));
+    FOR_EACH (location, &locations) {
+        struct frame *frame = &naming->frames.items[naming->frames.count++];
+        *frame = (struct frame){
+            .kind = FRAME_NATIVE,
+            .module = module->mapping.path,
+            .build_id = module->build_id,
+            .address = site->pc,
+            .offset = site->pc - module->bias,
+            .inlined = naming->frames.count < locations.count,
+        };
+        if (location->file && location->line > 0) {
+            frame->file = location->file;
+            frame->line = location->line;
+        }
+        const char *name = frame->inlined ? NULL : naming->symbol_name;
+        if (site->kind == SITE_SIGNAL_RETURN)
+            frame->function = frame->full_function = "<signal handler called>";
+        else
+            demangle_into(frame, name ?: location->function, arena);
+    }
+}
+
+void names_request(const struct call_stack *stack)
+{
+    FOR_EACH (call, &stack->calls) {
+        struct module *module = call->module;
+        if (!module)
+            continue;
+        struct site *site = module_site(module, call->pc);
+        struct naming *naming = &site->namings[call->interrupted];
+        if (!naming->requested) {
+            module_open(module);
+            /* A coroutine's root is made to look like a return address, but follows no call. */
+            bool exact = call->interrupted || site->kind == SITE_COROUTINE_ROOT;
+            naming->requested = true;
+            naming->lookup = call->pc - module->bias - !exact;
+            *LIST_PUSH(&module->owner->arena, &module->unnamed) = site;
+        }
+    }
+}
+
+static int compare_namings(const void *a, const void *b)
+{
+    return compare_u64((*(struct naming *const *)a)->lookup, (*(struct naming *const *)b)->lookup);
+}
+
+static bool is_pending(const struct naming *naming)
+{
+    return naming->requested && !naming->frames.count;
+}
+
+static void resolve_module(struct module *module, bool with_lines)
+{
+    SCOPED_ARENA(scratch);
+    naming_list namings = {0};
+    FOR_EACH (site, &module->unnamed) {
+        for (size_t i = 0; i < COUNT_OF((*site)->namings); i++) {
+            if (is_pending(&(*site)->namings[i]))
+                *LIST_PUSH(&scratch, &namings) = &(*site)->namings[i];
+        }
+    }
+    LIST_SORT(&namings, compare_namings);
+    if (module->file.elf) {
+        match_symbols(elf_file_symbols(&module->file, SHT_DYNSYM), &namings);
+        match_symbols(static_symbols(module), &namings);
+    }
+    FOR_EACH (site, &module->unnamed) {
+        for (size_t i = 0; i < COUNT_OF((*site)->namings); i++) {
+            if (is_pending(&(*site)->namings[i]))
+                make_frames(module, *site, &(*site)->namings[i], with_lines);
+        }
+    }
+    module->unnamed.count = 0;
+}
+
+void names_resolve(struct modules *modules, bool with_lines)
+{
+    FOR_EACH (module, &modules->all) {
+        if ((*module)->unnamed.count)
+            resolve_module(*module, with_lines);
+    }
+}
+
+size_t names_of_call(const struct call *call, const struct frame **frames)
+{
+    if (!call->module)
+        return 0;
+    const struct naming *naming = &module_site(call->module, call->pc)->namings[call->interrupted];
+    *frames = naming->frames.items;
+    return naming->frames.count;
+}

@@ -1,0 +1,91 @@
+/* Where an unwind gets its bytes. The stack comes from the copy, and code and tables from the
+ * module's file, so the thread need not be held and may even have exited. */
+#include <libunwind-ptrace.h>
+#include <string.h>
+
+#include "unwinder.h"
+
+static bool read_region(const struct region *region, remote_addr from, void *to, size_t size)
+{
+    if (!region->bytes || !region_holds(region, from, size))
+        return false;
+    memcpy(to, region->bytes + (from - region->start), size);
+    return true;
+}
+
+bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *word)
+{
+    if (read_region(&unwinder->stack, from, word, sizeof(*word)))
+        return true;
+    if (unwinder->probing)
+        return false;
+    unwinder->left_copy = true;
+    if (unwinder->ptrace_handle)
+        return _UPT_access_mem(unwinder->space, from, word, 0, unwinder->ptrace_handle) == 0;
+    return unwinder->input->in_place_until &&
+           target_read(unwinder->target, from, word, sizeof(*word));
+}
+
+bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t *word)
+{
+    if (read_region(&unwinder->tables, from, word, sizeof(*word)))
+        return true;
+    if (!unwinder->module)
+        return false;
+    /* An entry names its exception handler through a pointer in writable data. libunwind fetches
+     * it, and nothing uses it. */
+    struct region segment = module_segment_at(unwinder->module, from, unwinder->searching);
+    if (!region_holds(&segment, from, 1))
+        return false;
+    if (!segment.bytes)
+        return page_cache_read(unwinder->pages, from, word, sizeof(*word));
+    if (!module_has_data_at(unwinder->module, from))
+        unwinder->tables = segment;
+    /* Bytes are fetched as whole words, and the last word can overhang the segment. */
+    *word = 0;
+    return read_region(&segment, from, word,
+                       min_u64(sizeof(*word), segment.start + segment.size - from));
+}
+
+struct code_window unwinder_read_code(struct unwinder *unwinder, remote_addr address)
+{
+    struct code_window code = {.address = address};
+    struct module *module =
+        modules_find(unwinder->modules, address - 1) ?: modules_find(unwinder->modules, address);
+    struct region text = {0};
+    if (module)
+        text = module_segment_at(module, max_u64(address - 1, module->mapping.start), false);
+    if (text.bytes && address - text.start <= text.size) {
+        size_t before = min_u64(sizeof(code.before), address - text.start);
+        read_region(&text, address - before, code.before + sizeof(code.before) - before, before);
+        read_region(&text, address, code.after,
+                    min_u64(sizeof(code.after), text.start + text.size - address));
+    } else {
+        target_read_some(unwinder->target, address - sizeof(code.before), code.before,
+                         sizeof(code.before));
+        target_read_some(unwinder->target, address, code.after, sizeof(code.after));
+    }
+    return code;
+}
+
+bool unwinder_is_code(const struct unwinder *unwinder, remote_addr address)
+{
+    if (modules_find(unwinder->modules, address))
+        return true;
+    const struct mapping *mapping = target_mapping_at(unwinder->target, address);
+    return mapping && mapping->executable;
+}
+
+int unwinder_examine(struct unwinder *unwinder, remote_addr pc)
+{
+    struct module *module = modules_find(unwinder->modules, pc);
+    struct site elsewhere = {0}, *site = module ? module_site(module, pc) : &elsewhere;
+    if (site->kind == SITE_UNEXAMINED) {
+        struct code_window code = unwinder_read_code(unwinder, pc);
+        site->kind = code_is_signal_return(&code)    ? SITE_SIGNAL_RETURN
+                     : code_follows_call(&code)      ? SITE_AFTER_CALL
+                     : code_is_coroutine_root(&code) ? SITE_COROUTINE_ROOT
+                                                     : SITE_PLAIN;
+    }
+    return site->kind;
+}

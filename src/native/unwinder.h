@@ -1,0 +1,82 @@
+/* The state of an unwind, and its three parts: reading memory (unwind_memory.c), one step by the
+ * unwind tables (cfi.c), and steps without them (guess.c). */
+#ifndef LWPSTACK_NATIVE_UNWINDER_H
+#define LWPSTACK_NATIVE_UNWINDER_H
+
+#include "code.h"
+#include "module.h"
+
+/* One call, with its registers. */
+struct position {
+    struct registers registers;
+    bool interrupted;
+};
+
+enum step {
+    STEP_DONE,
+    STEP_ROOT,
+    STEP_NO_TABLE,
+    STEP_NEEDS_REGISTER,
+    STEP_FAILED,
+};
+
+struct unwinder {
+    struct target *target;
+    struct modules *modules;
+    struct unw_addr_space *space;
+    struct page_cache *pages; /* for code and tables that have no file */
+    uint64_t generation;      /* of `modules`, when the cached rules and pages were read */
+
+    /* Of the thread being unwound. */
+    const struct unwind_input *input;
+    struct region stack;
+    void *ptrace_handle;
+    bool left_copy;
+    bool probing; /* a guess is being tried: what it reads outside the copy does not count */
+
+    /* Of the step being taken. */
+    struct registers registers;
+    struct module *module;
+    struct region tables; /* the segment of `module` that was read last */
+    bool searching;       /* libunwind is looking for an entry and not yet applying it */
+    enum step failure;
+    bool read_stack;
+};
+
+static inline remote_addr position_pc(const struct position *position)
+{
+    return position->registers.value[machine.pc];
+}
+
+static inline remote_addr position_sp(const struct position *position)
+{
+    return position->registers.value[machine.sp];
+}
+
+/* unwind_memory.c */
+
+bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *word);
+/* Reads from the code and tables of `unwinder->module`. False if `from` is not in them. */
+bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t *word);
+struct code_window unwinder_read_code(struct unwinder *unwinder, remote_addr address);
+bool unwinder_is_code(const struct unwinder *unwinder, remote_addr address);
+/* What kind of site `pc` is. */
+int unwinder_examine(struct unwinder *unwinder, remote_addr pc);
+
+/* cfi.c */
+
+void cfi_open(struct unwinder *unwinder);
+void cfi_close(struct unwinder *unwinder);
+/* Forgets the rules that libunwind has cached by address. */
+void cfi_flush(struct unwinder *unwinder);
+enum step cfi_step(struct unwinder *unwinder, const struct position *from, struct position *to);
+/* The first address of the function, as its table entry gives it, or 0. */
+remote_addr cfi_function_start(struct unwinder *unwinder, const struct position *position);
+
+/* guess.c */
+
+/* Finds the caller where cfi_step gave `failure`. */
+bool guess_step(struct unwinder *unwinder, const struct position *from, enum step failure,
+                struct position *to);
+
+#endif

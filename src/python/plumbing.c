@@ -1,0 +1,102 @@
+/* Which of the interpreter's own functions only pass a call along. All others are shown. */
+#include <string.h>
+
+#include "interpreter.h"
+
+static const char *const prefixes[] = {
+    /* Calls. */
+    "PyEval_Eval",
+    "_PyEval_Eval",
+    "_PyEval_Vector",
+    "PyEval_Call",
+    "PyObject_Call",
+    "_PyObject_Call",
+    "_PyObject_FastCall",
+    "_PyObject_MakeTpCall",
+    "PyObject_Vectorcall",
+    "_PyObject_Vectorcall",
+    "PyVectorcall_",
+    "_PyVectorcall_",
+    "_PyFunction_Vectorcall",
+    "PyCFunction_Call",
+    "cfunction_",
+    "method_vectorcall",
+    "vectorcall_",
+    "object_va",
+    "slot_",
+    "wrap_",
+    /* Generators. */
+    "gen_send",
+    "gen_iternext",
+    "_PyGen_Send",
+    /* Starting the program. */
+    "PyRun_",
+    "_PyRun_",
+    "pyrun_",
+    "pymain_",
+};
+
+static const char *const names[] = {
+    "call_function",
+    "call_function_tail",
+    "call_method",
+    "call_maybe",
+    "callmethod",
+    "do_call",
+    "do_call_core",
+    "ext_do_call",
+    "fast_function",
+    "function_call",
+    "instancemethod_call",
+    "instance_call",
+    "method_call",
+    "methoddescr_call",
+    "wrapper_call",
+    "wrapperdescr_call",
+    "wrapperdescr_raw_call",
+    "type_call",
+    "PyInstance_New",
+    "partial_call",
+    "partial_vectorcall",
+    "trace_call_function",
+    "PyIter_Next",
+    "PyIter_Send",
+    "exec_statement",
+    "builtin_exec",
+    "builtin_exec_impl",
+    "run_mod",
+    "run_eval_code_obj",
+    "run_file",
+    "RunModule",
+    "Py_Main",
+    "Py_RunMain",
+    "Py_BytesMain",
+    "t_bootstrap",
+    "thread_run",
+    "pythread_wrapper",
+};
+
+bool python_is_evaluator(const struct interpreter *interpreter, const struct call *call,
+                         const struct frame *frame)
+{
+    return call->module == interpreter->module &&
+           text_equal(frame->function, interpreter->layout->evaluator);
+}
+
+bool python_is_plumbing(const struct interpreter *interpreter, const struct call *call,
+                        const struct frame *frame, bool innermost)
+{
+    if (call->module != interpreter->module)
+        return false;
+    if (!frame->function)
+        return !innermost;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (frame->function[0] == prefixes[i][0] && text_starts_with(frame->function, prefixes[i]))
+            return true;
+    }
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (frame->function[0] == names[i][0] && text_equal(frame->function, names[i]))
+            return true;
+    }
+    return false;
+}

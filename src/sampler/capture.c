@@ -1,0 +1,258 @@
+/* A capture goes in rounds. The first takes the sleepers, while the busy threads still run. The
+ * second stops those too, and so the work of the target halts only for its own few copies. Further
+ * rounds take threads that were born meanwhile, and those that woke while they were read asleep. */
+#include "capture.h"
+
+#include <stdlib.h>
+
+/* How often a thread is read asleep, and found to have run, before it counts as running. */
+#define MAX_ATTEMPTS 8
+#define MAX_ROUNDS 64
+/* State D is often a page fault that is over at once. */
+#define STUCK_GRACE (5 * MILLISECOND)
+
+struct run {
+    struct tracer *tracer;
+    struct capture *capture;
+    struct target *target;
+    struct interpreter *python;
+    int round;
+    int64_t first_stop;
+    int64_t patience; /* what is left of the timeout */
+};
+
+static int compare_takes(const void *a, const void *b)
+{
+    return compare_u64((uint64_t)(*(struct take *const *)a)->lwp.tid,
+                       (uint64_t)(*(struct take *const *)b)->lwp.tid);
+}
+
+static struct error *add_new_threads(struct run *run)
+{
+    struct capture *capture = run->capture;
+    SCOPED_ARENA(scratch);
+    tid_list tids;
+    TRY(target_list_threads(run->target, &scratch, &tids));
+    size_t known = capture->takes.count;
+    FOR_EACH (tid, &tids) {
+        struct take probe = {.lwp.tid = *tid}, *take = &probe;
+        if (known &&
+            bsearch(&take, capture->takes.items, known, sizeof(struct take *), compare_takes))
+            continue;
+        /* Our own stop would show as the thread's state, so that is read first. */
+        lwp_read_state(run->target, &probe.lwp);
+        take = *LIST_PUSH(capture->arena, &capture->takes) =
+            arena_reserve(capture->arena, sizeof(*take));
+        *take = probe;
+    }
+    if (capture->takes.count > known)
+        LIST_SORT(&capture->takes, compare_takes);
+    return NULL;
+}
+
+static bool is_at(const struct take *take, unsigned stage)
+{
+    return take->stage == stage && !take->lwp.gone;
+}
+
+static void ready_without_stop(struct run *run, struct take *take)
+{
+    lwp_watch_sleep(run->target, &take->lwp);
+    take->reading = take->lwp.asleep && take->attempts < MAX_ATTEMPTS ? READ_ASLEEP : READ_RUNNING;
+    take->stage = TAKE_READY;
+}
+
+static bool may_stop(struct run *run, const struct lwp *lwp)
+{
+    if (run->capture->options.stop != STOP_SAFE)
+        return run->capture->options.stop == STOP_ALL;
+    /* Job control has already interrupted the call of a stopped thread. */
+    if (!lwp->asleep || (lwp->state == 'T' && run->round == 0))
+        return true;
+    return lwp->state != 'D' && lwp_sleep_survives_stop(run->target, lwp);
+}
+
+/* Decides how the thread is read, and asks it to stop if that is how. The look comes right before
+ * the request, so that the thread has little time to enter a call that a stop disturbs. */
+static struct error *prepare(struct run *run, struct take *take)
+{
+    struct lwp *lwp = &take->lwp;
+    if (lwp->hold == LWP_FREE) {
+        lwp_read_sleep(run->target, lwp);
+        if (lwp->gone)
+            return NULL;
+        take->was_running |= !lwp->asleep;
+        if (!lwp->asleep && run->round == 0 && run->capture->everyone)
+            return NULL;
+        if (!may_stop(run, lwp)) {
+            ready_without_stop(run, take);
+            /* If it woke just now, the next round can stop it. */
+            if (!lwp->asleep && run->capture->options.stop != STOP_NONE)
+                take->stage = TAKE_WANTED;
+            return NULL;
+        }
+        run->first_stop = run->first_stop ?: clock_now();
+        TRY(hold_request(run->tracer, run->target, lwp));
+    }
+    take->reading = READ_STOPPED;
+    take->stage = TAKE_READY;
+    return NULL;
+}
+
+static void await_stops(struct run *run)
+{
+    int64_t start = clock_now(), deadline = start + run->patience;
+    int64_t if_stuck = run->capture->options.stop == STOP_ALL ? deadline : start + STUCK_GRACE;
+    FOR_EACH (item, &run->capture->takes) {
+        struct take *take = *item;
+        if (!is_at(take, TAKE_READY) || take->reading != READ_STOPPED)
+            continue;
+        hold_await(run->target, &take->lwp, deadline, if_stuck);
+        if (take->lwp.hold == LWP_STOPPING && !take->lwp.gone)
+            ready_without_stop(run, take);
+    }
+    run->patience = (int64_t)max_u64((uint64_t)deadline, (uint64_t)clock_now()) - clock_now();
+}
+
+/* Nothing makes a running thread's chain hold still, so it is read until it is the same twice. */
+static void copy_running(struct run *run, struct take *take)
+{
+    struct pystack previous = python_read_stack(run->python, take->lwp.thread_pointer);
+    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        python_look(run->python, run->capture->arena);
+        take->python = python_read_stack(run->python, take->lwp.thread_pointer);
+        if (python_stacks_agree(&previous, &take->python))
+            return;
+        previous = take->python;
+    }
+    take->python.cut = "they changed during each read, so those above may mix two moments";
+}
+
+static void unwind_in_place(struct run *run, struct take *take)
+{
+    struct capture *capture = run->capture;
+    struct unwind_input input = {&take->lwp, take->stack, clock_now() + capture->options.timeout};
+    if (capture->remap)
+        error_free(subject_refresh(capture->subject));
+    take->native = unwind(capture->subject->unwinder, &input, capture->arena);
+}
+
+static void copy(struct run *run, struct take *take)
+{
+    struct lwp *lwp = &take->lwp;
+    take->stage = TAKE_COPIED;
+    take->native = (struct call_stack){0};
+    if (take->reading == READ_RUNNING) {
+        if (run->python)
+            copy_running(run, take);
+        return;
+    }
+    take->stack = target_copy_stack(run->target, lwp->registers.value[machine.sp],
+                                    lwp->thread_pointer, run->capture->arena);
+    if (run->python)
+        take->python = python_read_stack(run->python, lwp->thread_pointer);
+    if (run->capture->in_place)
+        unwind_in_place(run, take);
+}
+
+static void check_sleep(struct run *run, struct take *take)
+{
+    if (take->reading == READ_ASLEEP && lwp_has_run(run->target, &take->lwp)) {
+        take->attempts++;
+        take->stage = TAKE_WANTED;
+    }
+}
+
+/* An earlier round read the interpreter's lists while other threads could change them. */
+static void check_against_look(struct run *run, struct take *take)
+{
+    remote_addr pointer = take->lwp.thread_pointer;
+    take->holds_gil = pointer && pointer == python_gil_holder(run->python);
+    if (take->stage != TAKE_COPIED || take->reading == READ_RUNNING)
+        return;
+    bool differs = take->python.fingerprint != python_fingerprint(run->python, pointer) ||
+                   (take->python.cut && !take->python.frames.count && run->round == 1);
+    if (differs)
+        take->stage = TAKE_READY;
+    if (differs || take->holds_gil)
+        check_sleep(run, take);
+}
+
+static struct error *run_round(struct run *run)
+{
+    take_list *takes = &run->capture->takes;
+    FOR_EACH (take, takes) {
+        if (is_at(*take, TAKE_WANTED))
+            TRY(prepare(run, *take));
+    }
+    await_stops(run);
+    if (run->python) {
+        python_look(run->python, run->capture->arena);
+        FOR_EACH (take, takes)
+            check_against_look(run, *take);
+    }
+    FOR_EACH (take, takes) {
+        if (is_at(*take, TAKE_READY)) {
+            copy(run, *take);
+            check_sleep(run, *take);
+        }
+    }
+    return NULL;
+}
+
+static bool any_wanted(const struct capture *capture)
+{
+    FOR_EACH (take, &capture->takes) {
+        if (is_at(*take, TAKE_WANTED))
+            return true;
+    }
+    return false;
+}
+
+/* Listing the threads takes a while, and counting them does not. */
+static bool knows_every_thread(struct run *run)
+{
+    size_t known = 0;
+    FOR_EACH (take, &run->capture->takes) {
+        const struct lwp *lwp = &(*take)->lwp;
+        known += !lwp->gone || lwp->tid == target_facts(run->target)->pid;
+    }
+    return known == target_count_threads(run->target);
+}
+
+static struct error *run_rounds(struct run *run)
+{
+    struct capture *capture = run->capture;
+    if (capture->everyone)
+        TRY(add_new_threads(run));
+    for (; any_wanted(capture) && run->round < MAX_ROUNDS; run->round++) {
+        TRY(run_round(run));
+        /* Threads that are not stopped can start new ones for ever. */
+        bool closing = capture->options.stop != STOP_NONE && run->round < MAX_ROUNDS / 2;
+        if (capture->everyone && closing && !knows_every_thread(run))
+            TRY(add_new_threads(run));
+    }
+    return NULL;
+}
+
+struct error *capture_run(struct tracer *tracer, struct capture *capture)
+{
+    struct run run = {
+        .tracer = tracer,
+        .capture = capture,
+        .target = capture->subject->target,
+        .python = capture->subject->python,
+        .patience = capture->options.timeout,
+    };
+    struct error *error = run_rounds(&run);
+    FOR_EACH (take, &capture->takes) {
+        if ((*take)->was_running)
+            hold_release(&(*take)->lwp);
+    }
+    FOR_EACH (take, &capture->takes) {
+        hold_release(&(*take)->lwp);
+        capture->tracer_spent |= (*take)->lwp.hold != LWP_FREE;
+    }
+    capture->pause = run.first_stop ? clock_now() - run.first_stop : 0;
+    return error;
+}

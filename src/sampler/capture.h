@@ -1,0 +1,46 @@
+/* Holding threads and copying what will have changed once they run again. Runs in a tracer. */
+#ifndef LWPSTACK_SAMPLER_CAPTURE_H
+#define LWPSTACK_SAMPLER_CAPTURE_H
+
+#include "lwpstack/sampler.h"
+#include "subject.h"
+
+/* One thread, on its way from the target to the model. */
+struct take {
+    struct lwp lwp;
+    enum {
+        TAKE_WANTED,
+        TAKE_READY, /* it stands still, or is to be read running */
+        TAKE_COPIED,
+    } stage;
+    enum thread_reading reading;
+    int attempts;
+    bool was_running;
+    bool holds_gil;
+    struct region stack;
+    struct pystack python;
+    struct call_stack native;
+};
+
+typedef LIST(struct take *) take_list;
+
+struct capture {
+    struct subject *subject;
+    struct sampler_options options;
+    struct arena *arena;
+    take_list takes;
+    /* `takes` is the whole process: it is filled from the thread list, by TID. */
+    bool everyone;
+    /* Unwind before letting go, for a stack that the copy does not serve. */
+    bool in_place;
+    /* Before that, reread the mappings. */
+    bool remap;
+
+    int64_t pause;
+    /* A thread could not be released. The tracer must exit at once. */
+    bool tracer_spent;
+};
+
+struct error *capture_run(struct tracer *tracer, struct capture *capture);
+
+#endif

@@ -1,0 +1,157 @@
+#include "weave.h"
+
+#include <stdlib.h>
+
+struct loom {
+    const struct interpreter *python;
+    const struct call *calls;
+    size_t call_count;
+    const struct pyframe *frames;
+    size_t frame_count;
+    /* For each Python frame, the index of the call that runs it; `call_count` if none was found. */
+    size_t *hosts;
+    bool approximate;
+};
+
+static bool is_evaluator(const struct loom *loom, size_t index)
+{
+    const struct frame *frames;
+    size_t count = names_of_call(&loom->calls[index], &frames);
+    return count && python_is_evaluator(loom->python, &loom->calls[index], &frames[count - 1]);
+}
+
+/* A call's own stack reaches from its stack pointer to its caller's. That of a signal return may
+ * span two stacks, and that of the last call has no known end. */
+static bool call_contains(const struct loom *loom, size_t index, remote_addr anchor)
+{
+    const struct call *call = &loom->calls[index];
+    if (anchor < call->sp || call->signal_return)
+        return false;
+    return index + 1 < loom->call_count ? anchor < call[1].sp : is_evaluator(loom, index);
+}
+
+static void place_by_anchor(struct loom *loom, bool native_complete)
+{
+    size_t host = 0;
+    for (size_t i = 0; i < loom->frame_count; i++) {
+        size_t next = host;
+        if (i && loom->frames[i].anchor == loom->frames[i - 1].anchor) {
+            loom->hosts[i] = loom->hosts[i - 1];
+            continue;
+        }
+        while (next < loom->call_count && !call_contains(loom, next, loom->frames[i].anchor))
+            next++;
+        /* Past the end of a cut stack is where such frames belong. Otherwise one is missing. */
+        loom->approximate |= next == loom->call_count && native_complete;
+        loom->hosts[i] = next;
+        host = next + (next < loom->call_count);
+    }
+}
+
+static void place_by_count(struct loom *loom, bool native_complete, bool python_complete)
+{
+    size_t evaluators = 0, innermost = 0;
+    for (size_t i = loom->call_count; i-- > 0;) {
+        if (is_evaluator(loom, i)) {
+            evaluators++;
+            innermost = i;
+        }
+    }
+    /* An evaluator that is being entered or left has no frame, and calls nothing meanwhile. */
+    bool in_transit = evaluators && loom->calls[innermost].interrupted;
+    bool skip = in_transit && native_complete && evaluators == loom->frame_count + 1;
+    if (native_complete && python_complete)
+        loom->approximate = evaluators - skip != loom->frame_count;
+    else
+        loom->approximate = evaluators && loom->frame_count;
+
+    size_t host = innermost + skip;
+    for (size_t i = 0; i < loom->frame_count; i++) {
+        while (host < loom->call_count && !is_evaluator(loom, host))
+            host++;
+        loom->hosts[i] = host;
+        host += host < loom->call_count;
+    }
+}
+
+static void add_native(struct thread *thread, const struct loom *loom, const struct call *call,
+                       struct frame frame, bool innermost)
+{
+    frame.guessed = call->guessed;
+    /* With no Python frames to stand for them, the interpreter's own are all there is. */
+    frame.plumbing = loom->frame_count && python_is_plumbing(loom->python, call, &frame, innermost);
+    thread->frames.items[thread->frames.count++] = frame;
+}
+
+static void add_python(struct thread *thread, const struct loom *loom, size_t index)
+{
+    struct frame *frame = &thread->frames.items[thread->frames.count++];
+    *frame = python_describe(loom->python, &loom->frames[index]);
+    if (loom->hosts[index] < loom->call_count)
+        frame->address = loom->calls[loom->hosts[index]].pc;
+}
+
+static void merge(struct thread *thread, const struct loom *loom, struct arena *arena)
+{
+    const struct frame *names;
+    size_t total = loom->frame_count, placed = 0;
+    for (size_t i = 0; i < loom->call_count; i++)
+        total += names_of_call(&loom->calls[i], &names) ?: 1;
+    thread->frames.items = arena_reserve(arena, total * sizeof(struct frame));
+    thread->frames.capacity = total;
+
+    for (size_t i = 0; i < loom->call_count; i++) {
+        const struct call *call = &loom->calls[i];
+        struct frame nameless = {.kind = FRAME_NATIVE, .address = call->pc, .offset = call->pc};
+        size_t count = names_of_call(call, &names);
+        /* What was inlined into an evaluator was called by the Python code that it runs. */
+        for (size_t k = 0; k + 1 < count; k++)
+            add_native(thread, loom, call, names[k], !placed);
+        while (placed < loom->frame_count && loom->hosts[placed] == i)
+            add_python(thread, loom, placed++);
+        add_native(thread, loom, call, count ? names[count - 1] : nameless, !placed);
+    }
+    while (placed < loom->frame_count)
+        add_python(thread, loom, placed++);
+}
+
+static bool runs_python(const struct loom *loom)
+{
+    for (size_t i = 0; i < loom->call_count; i++) {
+        if (!loom->calls[i].interrupted && is_evaluator(loom, i))
+            return true;
+    }
+    return false;
+}
+
+struct thread weave(const struct take *take, const struct interpreter *python, struct arena *arena)
+{
+    struct thread thread = {
+        .tid = take->lwp.tid,
+        .name = take->lwp.name,
+        .state = take->lwp.state,
+        .reading = take->reading,
+        .holds_gil = take->holds_gil,
+        .native_cut = take->reading == READ_RUNNING ? "the thread was running, and was not stopped"
+                                                    : take->native.cut,
+        .python_cut = take->python.cut,
+    };
+    SCOPED_ARENA(scratch);
+    struct loom loom = {
+        .python = python,
+        .calls = take->native.calls.items,
+        .call_count = take->native.calls.count,
+        .frames = take->python.frames.items,
+        .frame_count = take->python.frames.count,
+        .hosts = arena_reserve(&scratch, take->python.frames.count * sizeof(size_t)),
+    };
+    if (loom.frame_count && python_has_anchors(python))
+        place_by_anchor(&loom, !thread.native_cut);
+    else if (loom.frame_count)
+        place_by_count(&loom, !thread.native_cut, !thread.python_cut);
+    else if (python && !thread.python_cut && runs_python(&loom))
+        thread.python_cut = "it runs Python code, but the interpreter lists no frames for it";
+    thread.approximate = loom.approximate;
+    merge(&thread, &loom, arena);
+    return thread;
+}

@@ -1,0 +1,122 @@
+/* Looking at a thread without stopping it. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "machine.h"
+#include "process.h"
+#include "procfs.h"
+
+/* How far into a thread's descriptor the head of its robust list can lie. */
+#define ROBUST_LIST_REACH 1024
+
+static bool read_file(struct target *target, pid_t tid, const char *name, char *text, size_t size)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "%d/%s", tid, name);
+    int fd CLEANUP(fd_close) = openat(target->task_directory, path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : read(fd, text, size - 1);
+    text[count < 0 ? 0 : count] = '\0';
+    return count > 0;
+}
+
+void lwp_read_state(struct target *target, struct lwp *lwp)
+{
+    char text[256];
+    struct procfs_stat stat;
+    if (!read_file(target, lwp->tid, "stat", text, sizeof(text)) ||
+        !procfs_parse_stat(text, &stat)) {
+        lwp->state = 'X';
+    } else {
+        memcpy(lwp->name, stat.name, sizeof(lwp->name));
+        lwp->state = stat.state;
+    }
+    lwp->gone = lwp->state == 'Z' || lwp->state == 'X';
+}
+
+void lwp_read_sleep(struct target *target, struct lwp *lwp)
+{
+    /* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENT... SP PC". */
+    char text[256], *at;
+    lwp->asleep = false;
+    if (!read_file(target, lwp->tid, "syscall", text, sizeof(text))) {
+        lwp_read_state(target, lwp);
+        return;
+    }
+    lwp->syscall = strtol(text, &at, 10);
+    if (at == text)
+        return;
+    for (size_t i = 0; lwp->syscall >= 0 && i < COUNT_OF(lwp->arguments); i++)
+        lwp->arguments[i] = strtoull(at, &at, 16);
+    remote_addr sp = strtoull(at, &at, 16), pc = strtoull(at, &at, 16);
+    if (!sp && !pc) {
+        lwp_read_state(target, lwp);
+        return;
+    }
+    lwp->asleep = true;
+    machine_set_sleep_registers(lwp, sp, pc);
+}
+
+static uint64_t count_runs(struct target *target, pid_t tid)
+{
+    char text[8192], *at = text;
+    uint64_t runs = 0;
+    if (read_file(target, tid, "schedstat", text, sizeof(text))) {
+        for (int field = 0; field < 3; field++)
+            runs = strtoull(at, &at, 10);
+    }
+    /* Some kernels have no schedstat, or only zeros in it. A switch is counted when a run ends,
+     * which serves as long as the thread is seen to sleep before the count is compared. */
+    if (!runs && read_file(target, tid, "status", text, sizeof(text)))
+        runs = procfs_number(text, "voluntary_ctxt_switches", 0, 10) +
+               procfs_number(text, "nonvoluntary_ctxt_switches", 0, 10);
+    return runs;
+}
+
+remote_addr lwp_find_thread_pointer(struct target *target, pid_t tid)
+{
+    /* The kernel knows the robust list, which is a field of the descriptor. The descriptor begins
+     * with its own address. */
+    remote_addr head = 0;
+    size_t length;
+    if (syscall(SYS_get_robust_list, tid, &head, &length) != 0 || head < ROBUST_LIST_REACH)
+        return 0;
+    remote_addr words[ROBUST_LIST_REACH / sizeof(remote_addr)], start = head - sizeof(words);
+    if (!target_read(target, start, words, sizeof(words)))
+        return 0;
+    for (size_t i = COUNT_OF(words); i-- > 2;) {
+        /* An empty list also points to itself. Only the descriptor does so again two words on. */
+        remote_addr candidate = start + (i - 2) * sizeof(remote_addr);
+        if (words[i] == candidate && words[i - 2] == candidate)
+            return candidate;
+    }
+    return 0;
+}
+
+void lwp_watch_sleep(struct target *target, struct lwp *lwp)
+{
+    if (!lwp->thread_pointer)
+        lwp->thread_pointer = lwp_find_thread_pointer(target, lwp->tid);
+    lwp->runs = count_runs(target, lwp->tid);
+    lwp_read_sleep(target, lwp);
+}
+
+bool lwp_has_run(struct target *target, const struct lwp *lwp)
+{
+    struct lwp now = {.tid = lwp->tid};
+    lwp_read_sleep(target, &now);
+    return !now.asleep || count_runs(target, lwp->tid) != lwp->runs;
+}
+
+bool lwp_sleep_survives_stop(struct target *target, const struct lwp *lwp)
+{
+    enum stop_effect effect = machine_stop_effect(lwp->syscall);
+    if (effect != STOP_UNSEEN_ON_PIPE)
+        return effect == STOP_UNSEEN;
+    char path[64], link[8] = "";
+    snprintf(path, sizeof(path), "%d/fd/%d", lwp->tid, (int)lwp->arguments[0]);
+    return readlinkat(target->task_directory, path, link, sizeof(link) - 1) > 0 &&
+           text_starts_with(link, "pipe:");
+}

@@ -1,0 +1,23 @@
+/* What `target` needs to know about the processor and its system calls. */
+#ifndef LWPSTACK_TARGET_MACHINE_H
+#define LWPSTACK_TARGET_MACHINE_H
+
+#include "lwpstack/target.h"
+
+/* Fills in the registers and the thread pointer of a stopped thread. */
+bool machine_read_registers(struct lwp *lwp);
+/* Fills in the registers that a sleeper's call gives away. */
+void machine_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc);
+/* If the stop made a call fail with EINTR and it is safe to repeat, has the kernel repeat it. */
+void machine_undo_interruption(pid_t tid);
+
+enum stop_effect {
+    STOP_UNSEEN,
+    STOP_UNSEEN_ON_PIPE, /* on a socket with a timeout, or a device, it can be seen */
+    STOP_MAY_BE_SEEN,
+};
+
+/* What a stop does to a thread that sleeps in this call. */
+enum stop_effect machine_stop_effect(long syscall);
+
+#endif

@@ -1,0 +1,87 @@
+/* The target's address space: its bytes and its mappings. */
+#include <errno.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include "process.h"
+
+/* A stack whose top is known is copied whole, up to this. */
+#define MAX_STACK ((size_t)1 << 30)
+/* Any other may lie at the bottom of a huge heap. */
+#define MAX_FOREIGN_STACK ((size_t)256 << 10)
+
+size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size)
+{
+    struct iovec local = {to, size}, remote = {(void *)(uintptr_t)from, size};
+    for (int attempt = 0; attempt < 8; attempt++) {
+        ssize_t count = process_vm_readv(target->live_tid, &local, 1, &remote, 1, 0);
+        if (count >= 0) {
+            errno = EFAULT;
+            return (size_t)count;
+        }
+        if (errno != ESRCH)
+            return 0;
+        if (!target_find_live_thread(target))
+            break;
+    }
+    errno = ESRCH;
+    return 0;
+}
+
+bool target_read(struct target *target, remote_addr from, void *to, size_t size)
+{
+    return target_read_some(target, from, to, size) == size;
+}
+
+const mapping_list *target_mappings(const struct target *target)
+{
+    return &target->mappings;
+}
+
+/* The first mapping that ends above `address`. */
+static const struct mapping *mapping_from(const struct target *target, remote_addr address)
+{
+    size_t low = 0, high = target->mappings.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (target->mappings.items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < target->mappings.count ? &target->mappings.items[low] : NULL;
+}
+
+const struct mapping *target_mapping_at(const struct target *target, remote_addr address)
+{
+    const struct mapping *mapping = mapping_from(target, address);
+    return mapping && mapping->start <= address ? mapping : NULL;
+}
+
+static size_t stack_size(const struct target *target, remote_addr sp, remote_addr thread_pointer)
+{
+    /* The main stack may have grown below its mapping since that was read. */
+    const struct mapping *mapping = mapping_from(target, sp);
+    if (mapping && strcmp(mapping->path, "[stack]") == 0 && mapping->end - sp <= MAX_STACK)
+        return mapping->end - sp;
+    /* A C library keeps a thread's descriptor at the top of its stack. */
+    bool mapped = mapping && mapping->start <= sp;
+    size_t room = mapped ? mapping->end - sp : MAX_FOREIGN_STACK;
+    if (thread_pointer > sp && thread_pointer - sp <= min_u64(room, MAX_STACK))
+        return thread_pointer - sp;
+    return min_u64(room, MAX_FOREIGN_STACK);
+}
+
+struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,
+                                struct arena *arena)
+{
+    size_t size = stack_size(target, sp, thread_pointer);
+    uint8_t *bytes = arena_reserve(arena, machine.red_zone + size);
+    struct region copy = {.start = sp - machine.red_zone, .bytes = bytes};
+    copy.size = target_read_some(target, copy.start, bytes, machine.red_zone + size);
+    if (!copy.size) {
+        copy.start = sp;
+        copy.size = target_read_some(target, sp, bytes, size);
+    }
+    return copy;
+}

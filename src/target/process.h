@@ -1,0 +1,32 @@
+/* What the files of `target` share. */
+#ifndef LWPSTACK_TARGET_PROCESS_H
+#define LWPSTACK_TARGET_PROCESS_H
+
+#include "lwpstack/target.h"
+
+struct target {
+    struct arena arena;
+    struct target_facts facts;
+    int task_directory;
+    /* A thread that is alive. Once the main thread has exited, its PID reaches no memory. */
+    pid_t live_tid;
+    /* The kernel puts 16 random bytes into each new image, so they tell one from the next. */
+    remote_addr random_address;
+    uint8_t random[16];
+    struct arena mapping_arena;
+    mapping_list mappings;
+};
+
+/* Points `live_tid` at another thread. False if none is left. */
+bool target_find_live_thread(struct target *target);
+/* Reads one of the files in /proc/PID through a live thread. NULL sets errno. */
+char *target_read_proc_file(struct target *target, struct arena *arena, const char *name,
+                            size_t *size);
+struct error *target_error_exited(pid_t pid);
+/* The thread's pthread_t, found without stopping it, or 0. */
+remote_addr lwp_find_thread_pointer(struct target *target, pid_t tid);
+
+/* From now on, the tracer reaps the threads that die while it holds them. */
+void tracer_start_reaping(struct tracer *tracer);
+
+#endif

@@ -1,0 +1,114 @@
+#include "procfs.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+char *procfs_read_path(struct arena *arena, const char *path, size_t *size)
+{
+    int fd CLEANUP(fd_close) = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    size_t used = 0, capacity = 4096;
+    char *text = arena_reserve(arena, capacity);
+    for (;;) {
+        if (used + 1 == capacity)
+            text = arena_grow(arena, text, &capacity, 1);
+        ssize_t count = read(fd, text + used, capacity - used - 1);
+        if (count < 0)
+            return NULL;
+        if (count == 0)
+            break;
+        used += (size_t)count;
+    }
+    text[used] = '\0';
+    if (size)
+        *size = used;
+    return text;
+}
+
+char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size)
+{
+    return procfs_read_path(arena, arena_printf(arena, "/proc/%d/%s", pid, name), size);
+}
+
+const char *procfs_field(const char *status, const char *key)
+{
+    size_t length = strlen(key);
+    for (const char *line = status; *line; line += *line == '\n') {
+        if (strncmp(line, key, length) == 0 && line[length] == ':')
+            return line + length + 1 + strspn(line + length + 1, " \t");
+        line = strchrnul(line, '\n');
+    }
+    return "";
+}
+
+uint64_t procfs_number(const char *status, const char *key, int index, int base)
+{
+    const char *at = procfs_field(status, key);
+    uint64_t value = 0;
+    for (char *end; index-- >= 0; at = end)
+        value = strtoull(at, &end, base);
+    return value;
+}
+
+bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
+{
+    /* The name may hold anything, brackets and newlines too. */
+    const char *open = strchr(text, '('), *close = strrchr(text, ')');
+    if (!open || !close || close < open || close[1] != ' ' || !close[2])
+        return false;
+    size_t length = min_u64((size_t)(close - open - 1), sizeof(stat->name) - 1);
+    memcpy(stat->name, open + 1, length);
+    stat->name[length] = '\0';
+    stat->state = close[2];
+    char *at;
+    stat->ppid = (pid_t)strtol(close + 3, &at, 10);
+    for (int field = 5; field <= 9; field++)
+        stat->flags = (unsigned)strtoll(at, &at, 10);
+    return true;
+}
+
+/* Reads a number and the one character that must follow it. */
+static bool take_number(char **at, int base, char separator, uint64_t *value)
+{
+    char *end;
+    *value = strtoull(*at, &end, base);
+    if (end == *at || *end != separator)
+        return false;
+    *at = end + 1;
+    return true;
+}
+
+static bool parse_mapping(char *at, struct mapping *mapping)
+{
+    uint64_t major, minor;
+    if (!take_number(&at, 16, '-', &mapping->start) || !take_number(&at, 16, ' ', &mapping->end) ||
+        mapping->start >= mapping->end || strnlen(at, 5) < 5)
+        return false;
+    mapping->executable = at[2] == 'x';
+    at += 5;
+    if (!take_number(&at, 16, ' ', &mapping->offset) || !take_number(&at, 16, ':', &major) ||
+        !take_number(&at, 16, ' ', &minor))
+        return false;
+    mapping->device = major << 32 | minor;
+    mapping->inode = strtoull(at, &at, 10);
+    mapping->path = at + strspn(at, " ");
+    return true;
+}
+
+mapping_list procfs_parse_maps(char *text, struct arena *arena)
+{
+    mapping_list mappings = {0};
+    for (char *line; (line = strsep(&text, "\n"));) {
+        struct mapping mapping;
+        if (!parse_mapping(line, &mapping))
+            continue;
+        /* The file is made a page at a time, so a range that changes meanwhile can come twice. */
+        while (mappings.count && mappings.items[mappings.count - 1].end > mapping.start)
+            mappings.count--;
+        *LIST_PUSH(arena, &mappings) = mapping;
+    }
+    return mappings;
+}

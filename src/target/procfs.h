@@ -1,0 +1,28 @@
+/* Reading and parsing the text files of /proc. */
+#ifndef LWPSTACK_TARGET_PROCFS_H
+#define LWPSTACK_TARGET_PROCFS_H
+
+#include "lwpstack/target.h"
+
+/* The whole file, with a NUL after it. NULL sets errno. `size` may be NULL. */
+char *procfs_read_path(struct arena *arena, const char *path, size_t *size);
+/* The same for /proc/PID/NAME. */
+char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size);
+
+/* The text after "KEY:" in a status file, or "" if there is no such line. */
+const char *procfs_field(const char *status, const char *key);
+/* The number at `index` in such a field, or 0. */
+uint64_t procfs_number(const char *status, const char *key, int index, int base);
+
+struct procfs_stat {
+    char name[64];
+    char state;
+    pid_t ppid;
+    unsigned flags;
+};
+
+bool procfs_parse_stat(const char *text, struct procfs_stat *stat);
+/* Parses a maps file in place: the paths point into `text`. */
+mapping_list procfs_parse_maps(char *text, struct arena *arena);
+
+#endif
