@@ -45,6 +45,7 @@ liblwpstack_a_SOURCES = \
 	src/native/guess.c \
 	src/native/module.h \
 	src/native/modules.c \
+	src/native/proofs.c \
 	src/native/source.c \
 	src/native/symbols.c \
 	src/native/unwind.c \
@@ -82,3 +83,39 @@ liblwpstack_a_SOURCES = \
 	src/target/procfs.c \
 	src/target/procfs.h \
 	src/target/tracer.c
+
+dist_man_MANS = man/lwpstack.1
+
+EXTRA_DIST = README.md docs scripts .ci .clang-format .clang-tidy .flake8 \
+	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini
+
+dist-hook:
+	cp $(srcdir)/tests/*.py $(distdir)/tests
+	find $(distdir) -name __pycache__ -prune -exec chmod -R u+w {} \; -exec rm -r {} \;
+
+if HAVE_CMOCKA
+check_PROGRAMS = unit-tests
+endif
+unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(CMOCKA_CFLAGS)
+unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
+unit_tests_SOURCES = \
+	tests/unit/base.c \
+	tests/unit/main.c \
+	tests/unit/model.c \
+	tests/unit/native.c \
+	tests/unit/python.c \
+	tests/unit/target.c \
+	tests/unit/unit.h
+
+check-local: lwpstack $(check_PROGRAMS)
+if HAVE_CMOCKA
+	./unit-tests
+else
+	@echo "cmocka is missing, so the unit tests are skipped"; test -z "$$CI"
+endif
+	LWPSTACK=lwpstack $(PYTHON) -B -m pytest $(srcdir)/tests $(PYTEST_ARGUMENTS)
+
+bench: lwpstack
+	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/bench $(BENCH)
+
+.PHONY: bench

@@ -11,6 +11,8 @@ AS_CASE([$host], [x86_64-*linux*], [],
         [AC_MSG_ERROR([lwpstack runs on x86-64 Linux only, not on $host])])
 
 AC_PROG_CC
+# Automake would add u, which ar warns about.
+AC_SUBST([ARFLAGS], [cr])
 AM_PROG_AR
 AC_PROG_RANLIB
 

@@ -53,8 +53,8 @@ struct process {
     int64_t time; /* since the epoch */
     LIST(const char *) cmdline;
     const char *python_version;
-    int64_t pause; /* from the first stop to the last release */
-    LIST(struct thread) threads;
+    int64_t pause;               /* from the first stop to the last release */
+    LIST(struct thread) threads; /* the main thread first */
     LIST(const char *) warnings;
 };
 
@@ -103,7 +103,7 @@ bool view_is_approximate(const struct view *view, const struct thread *thread);
 /* Groups: threads that look the same. */
 
 struct group {
-    LIST(const struct thread *) threads; /* by TID */
+    LIST(const struct thread *) threads;
     frame_refs frames;
 };
 

@@ -72,8 +72,24 @@ struct unwinder *unwinder_new(struct target *target, struct modules *modules);
 void unwinder_free(struct unwinder *unwinder);
 struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
                          struct arena *arena);
-/* Whether the last refresh found a module gone, or a new one, at one of the stack's calls. */
-bool call_stack_is_stale(const struct call_stack *stack, const struct modules *modules);
+
+/* Proofs that the modules on a stack are the ones that the mappings named. Zeroed, it is empty. */
+struct module_proofs {
+    module_list modules;
+    LIST(struct transfer) copies;
+    size_t copied;
+};
+
+/* These two are called while the threads stand still: the first for each, then the second. */
+void proofs_request(struct module_proofs *proofs, struct modules *modules, remote_addr pc,
+                    const struct region *stack, struct arena *arena);
+void proofs_copy(struct module_proofs *proofs, struct modules *modules);
+/* After unwinding: the modules in whose place something else was found. */
+module_list proofs_refute(const struct module_proofs *proofs, struct arena *arena);
+/* Whether one of the stack's calls is in a refuted module, or where the last refresh found a module
+ * gone or a new one. */
+bool call_stack_is_stale(const struct call_stack *stack, const struct modules *modules,
+                         const module_list *refuted);
 
 /* Names. They are asked for first and then found together, in one pass over each module. */
 

@@ -47,6 +47,16 @@ pid_t target_process_of(pid_t pid);
 size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size);
 bool target_read(struct target *target, remote_addr from, void *to, size_t size);
 
+struct transfer {
+    remote_addr from;
+    void *to;
+    size_t size;
+    bool done;
+};
+
+/* Makes many reads with few system calls, and sets `done` on those that were whole. */
+void target_read_many(struct target *target, struct transfer *transfers, size_t count);
+
 /* Our copy of some of the target's memory. */
 struct region {
     remote_addr start;

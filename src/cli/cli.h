@@ -44,12 +44,13 @@ struct output {
     FILE *stream;
     const char *name;
     const char *path, *temporary; /* NULL when writing in place */
+    bool replaces;                /* there are earlier contents */
     struct arena arena;
 };
 
 /* NULL and "-" mean standard output. */
 struct error *output_open(struct output *output, const char *path);
-/* Without `keep`, what was written is thrown away where that is possible. */
+/* Without `keep`, nothing must have been written, and the file is left as it was. */
 struct error *output_close(struct output *output, bool keep);
 bool output_wants_color(const struct output *output, enum color_mode mode);
 

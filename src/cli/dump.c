@@ -65,9 +65,11 @@ int dump_main(struct options *options)
     struct snapshot snapshot = {0};
     int status = take_snapshot(options, &snapshot);
     options->layout.color = output_wants_color(&output, options->color);
-    writer(output.stream, &snapshot, &options->layout);
-    /* An earlier dump of a job that has since died is worth more than an empty one. */
-    error = output_close(&output, snapshot.processes.count > 0);
+    /* An earlier dump of a job that has since died is worth more than a list of errors. */
+    bool keep = snapshot.processes.count || (writer == format_json && !output.replaces);
+    if (keep)
+        writer(output.stream, &snapshot, &options->layout);
+    error = output_close(&output, keep);
     arena_clear(&snapshot.arena);
     return error ? report_error(error) : status;
 }

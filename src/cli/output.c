@@ -1,5 +1,6 @@
 /* Results and messages. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -49,13 +50,21 @@ static FILE *open_beside(struct output *output, const char *path)
     return must_have(fdopen(fd, "w"));
 }
 
+static FILE *open_in_place(const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    return fd < 0 ? NULL : must_have(fdopen(fd, "w"));
+}
+
 struct error *output_open(struct output *output, const char *path)
 {
     *output = (struct output){.stream = stdout, .name = "standard output"};
     if (!path || strcmp(path, "-") == 0)
         return NULL;
     output->name = path;
-    output->stream = open_beside(output, path) ?: fopen(path, "w");
+    struct stat old;
+    output->replaces = stat(path, &old) == 0 && S_ISREG(old.st_mode) && old.st_size > 0;
+    output->stream = open_beside(output, path) ?: open_in_place(path);
     if (output->stream)
         return NULL;
     struct error *error = error_from_errno("cannot write %s", path);
@@ -66,6 +75,8 @@ struct error *output_open(struct output *output, const char *path)
 struct error *output_close(struct output *output, bool keep)
 {
     bool written = fflush(output->stream) == 0 && !ferror(output->stream);
+    if (written && keep && output->replaces && !output->temporary)
+        written = ftruncate(fileno(output->stream), ftello(output->stream)) == 0;
     if (output->stream != stdout) {
         int cause = errno;
         bool closed = fclose(output->stream) == 0;

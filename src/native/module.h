@@ -44,6 +44,7 @@ struct module {
     struct elf_file debug;
     struct source_index *source;
 
+    uint64_t proof_round; /* in which its proof was last asked for */
     struct site *sites;
     LIST(struct site *) unnamed;
 };
@@ -53,6 +54,7 @@ struct modules {
     struct arena arena;
     module_list mapped, all;
     uint64_t generation; /* grows whenever a module comes or goes */
+    uint64_t proof_round;
 };
 
 /* False if no ELF header was found, in which case there are no segments either. */

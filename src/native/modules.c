@@ -106,15 +106,6 @@ struct module *modules_find(const struct modules *modules, remote_addr address)
     return NULL;
 }
 
-bool call_stack_is_stale(const struct call_stack *stack, const struct modules *modules)
-{
-    FOR_EACH (call, &stack->calls) {
-        if (call->module ? !call->module->mapped : modules_find(modules, call->pc) != NULL)
-            return true;
-    }
-    return false;
-}
-
 const char *module_path(const struct module *module)
 {
     return module->mapping.path;

@@ -7,7 +7,8 @@
 
 /* How often a thread is read asleep, and found to have run, before it counts as running. */
 #define MAX_ATTEMPTS 8
-#define MAX_ROUNDS 64
+/* How long held threads wait while newborn ones are chased. */
+#define MAX_CHASE (250 * MILLISECOND)
 /* State D is often a page fault that is over at once. */
 #define STUCK_GRACE (5 * MILLISECOND)
 
@@ -23,22 +24,27 @@ struct run {
 
 static int compare_takes(const void *a, const void *b)
 {
-    return compare_u64((uint64_t)(*(struct take *const *)a)->lwp.tid,
-                       (uint64_t)(*(struct take *const *)b)->lwp.tid);
+    return compare_u64((*(struct take *const *)a)->order, (*(struct take *const *)b)->order);
 }
 
-static struct error *add_new_threads(struct run *run)
+/* Sets `*complete` if the list was whole and held no new thread. */
+static struct error *add_new_threads(struct run *run, bool *complete)
 {
     struct capture *capture = run->capture;
     SCOPED_ARENA(scratch);
     tid_list tids;
     TRY(target_list_threads(run->target, &scratch, &tids));
+    /* The kernel's list skips threads when others exit meanwhile. */
+    *complete = tids.count == target_count_threads(run->target);
     size_t known = capture->takes.count;
     FOR_EACH (tid, &tids) {
-        struct take probe = {.lwp.tid = *tid}, *take = &probe;
+        struct take probe = {.lwp.tid = *tid,
+                             .order = (uint32_t)(*tid - target_facts(run->target)->pid)};
+        struct take *take = &probe;
         if (known &&
             bsearch(&take, capture->takes.items, known, sizeof(struct take *), compare_takes))
             continue;
+        *complete = false;
         /* Our own stop would show as the thread's state, so that is read first. */
         lwp_read_state(run->target, &probe.lwp);
         take = *LIST_PUSH(capture->arena, &capture->takes) =
@@ -87,7 +93,8 @@ static struct error *prepare(struct run *run, struct take *take)
         if (!may_stop(run, lwp)) {
             ready_without_stop(run, take);
             /* If it woke just now, the next round can stop it. */
-            if (!lwp->asleep && run->capture->options.stop != STOP_NONE)
+            if (!lwp->asleep && run->capture->options.stop != STOP_NONE &&
+                ++take->attempts < MAX_ATTEMPTS)
                 take->stage = TAKE_WANTED;
             return NULL;
         }
@@ -153,6 +160,9 @@ static void copy(struct run *run, struct take *take)
         take->python = python_read_stack(run->python, lwp->thread_pointer);
     if (run->capture->in_place)
         unwind_in_place(run, take);
+    else
+        proofs_request(&run->capture->proofs, run->capture->subject->modules,
+                       lwp->registers.value[machine.pc], &take->stack, run->capture->arena);
 }
 
 static void check_sleep(struct run *run, struct take *take)
@@ -197,6 +207,7 @@ static struct error *run_round(struct run *run)
             check_sleep(run, *take);
         }
     }
+    proofs_copy(&run->capture->proofs, run->capture->subject->modules);
     return NULL;
 }
 
@@ -223,14 +234,23 @@ static bool knows_every_thread(struct run *run)
 static struct error *run_rounds(struct run *run)
 {
     struct capture *capture = run->capture;
+    bool complete = true;
     if (capture->everyone)
-        TRY(add_new_threads(run));
-    for (; any_wanted(capture) && run->round < MAX_ROUNDS; run->round++) {
+        TRY(add_new_threads(run, &complete));
+    /* Threads that are not stopped can start new ones for ever. */
+    bool closing = capture->everyone && capture->options.stop != STOP_NONE;
+    int64_t give_up = INT64_MAX;
+    for (; any_wanted(capture) || (closing && !complete); run->round++) {
         TRY(run_round(run));
-        /* Threads that are not stopped can start new ones for ever. */
-        bool closing = capture->options.stop != STOP_NONE && run->round < MAX_ROUNDS / 2;
-        if (capture->everyone && closing && !knows_every_thread(run))
-            TRY(add_new_threads(run));
+        if (run->round == 1)
+            give_up = clock_now() + (int64_t)min_u64(MAX_CHASE, (uint64_t)capture->options.timeout);
+        complete = !closing || knows_every_thread(run);
+        if (!complete && clock_now() < give_up) {
+            TRY(add_new_threads(run, &complete));
+        } else if (!complete) {
+            capture->outrun = true;
+            closing = false;
+        }
     }
     return NULL;
 }

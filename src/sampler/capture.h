@@ -14,6 +14,7 @@ struct take {
         TAKE_COPIED,
     } stage;
     enum thread_reading reading;
+    uint32_t order; /* TIDs wrap around, so this counts from the PID */
     int attempts;
     bool was_running;
     bool holds_gil;
@@ -29,13 +30,16 @@ struct capture {
     struct sampler_options options;
     struct arena *arena;
     take_list takes;
-    /* `takes` is the whole process: it is filled from the thread list, by TID. */
+    /* `takes` is the whole process: it is filled from the thread list, main thread first. */
     bool everyone;
     /* Unwind before letting go, for a stack that the copy does not serve. */
     bool in_place;
     /* Before that, reread the mappings. */
     bool remap;
 
+    struct module_proofs proofs;
+    /* Threads were born faster than they could be stopped, so one may be missing. */
+    bool outrun;
     int64_t pause;
     /* A thread could not be released. The tracer must exit at once. */
     bool tracer_spent;

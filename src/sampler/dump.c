@@ -27,6 +27,7 @@ struct dump {
     struct arena arena;
     struct subject subject;
     struct capture capture;
+    module_list refuted;
     struct process process;
     struct kept_text *texts;
 };
@@ -63,6 +64,7 @@ static struct error *capture_everyone(struct dump *dump)
 {
     for (int attempt = 1;; attempt++) {
         dump->capture.takes = (take_list){0};
+        dump->capture.proofs = (struct module_proofs){0};
         dump->process.time = clock_wall();
         struct error *error = in_tracer(dump, capture_work, &dump->capture);
         if (!error || error->kind != ERROR_TRACED)
@@ -86,7 +88,7 @@ static bool is_taken(const struct take *take)
 static bool needs_new_mappings(const struct dump *dump, const struct take *take)
 {
     return take->native.met_unknown_code ||
-           call_stack_is_stale(&take->native, dump->subject.modules);
+           call_stack_is_stale(&take->native, dump->subject.modules, &dump->refuted);
 }
 
 /* Takes one thread again, alone, and unwinds it before letting go. If that fails, what there is
@@ -98,7 +100,7 @@ static struct error *retake(struct dump *dump, struct take *take)
     capture.takes = (take_list){&only, 1, 1};
     capture.everyone = false;
     capture.in_place = true;
-    capture.remap = needs_new_mappings(dump, take);
+    capture.remap = take->was_running || needs_new_mappings(dump, take);
     lwp_read_state(dump->subject.target, &again.lwp);
     struct error *error = in_tracer(dump, capture_work, &capture);
     if (error && error->kind != ERROR_TRACED)
@@ -107,7 +109,7 @@ static struct error *retake(struct dump *dump, struct take *take)
         /* The GIL has one holder, from one moment. */
         again.holds_gil &= take->holds_gil;
         *take = again;
-    } else if (call_stack_is_stale(&take->native, dump->subject.modules)) {
+    } else if (call_stack_is_stale(&take->native, dump->subject.modules, &dump->refuted)) {
         take->native = (struct call_stack){.cut = "its code was unloaded while it was read"};
     }
     dump->capture.pause = (int64_t)max_u64((uint64_t)dump->capture.pause, (uint64_t)capture.pause);
@@ -132,8 +134,7 @@ static struct error *unwind_everyone(struct dump *dump)
         if (is_taken(take) && take->reading != READ_RUNNING)
             take->native = unwind(subject->unwinder, &input, &dump->arena);
     }
-    /* The mappings were read before the capture. If they are the same now, they were so during it.
-     */
+    dump->refuted = proofs_refute(&dump->capture.proofs, &dump->arena);
     struct error *error = in_tracer(dump, refresh_work, subject);
     bool exited = error && error->kind == ERROR_NO_PROCESS;
     if (error && !exited)
@@ -194,6 +195,11 @@ static void describe_process(struct dump *dump)
     process->pause = dump->capture.pause;
     FOR_EACH (word, &facts->cmdline)
         *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
+    if (dump->capture.outrun)
+        warn(dump, arena_printf(arena,
+                                "process %d starts threads faster than they can be stopped, so "
+                                "the newest are missing",
+                                facts->pid));
     const struct interpreter *found = dump->subject.found;
     if (found)
         process->python_version = arena_strdup(arena, python_version(found));

@@ -88,6 +88,8 @@ void hold_await(struct target *target, struct lwp *lwp, int64_t deadline, int64_
         struct lwp now = {.tid = lwp->tid};
         lwp_read_state(target, &now);
         if (now.gone) {
+            /* Until its tracer reaps it, a dead thread is still listed. */
+            waitpid(lwp->tid, NULL, WNOHANG | __WALL);
             lwp->gone = true;
             return;
         }

@@ -10,6 +10,8 @@
 /* Any other may lie at the bottom of a huge heap. */
 #define MAX_FOREIGN_STACK ((size_t)256 << 10)
 
+#define MAX_BATCH 256
+
 size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size)
 {
     struct iovec local = {to, size}, remote = {(void *)(uintptr_t)from, size};
@@ -31,6 +33,28 @@ size_t target_read_some(struct target *target, remote_addr from, void *to, size_
 bool target_read(struct target *target, remote_addr from, void *to, size_t size)
 {
     return target_read_some(target, from, to, size) == size;
+}
+
+void target_read_many(struct target *target, struct transfer *transfers, size_t count)
+{
+    struct iovec local[MAX_BATCH], remote[MAX_BATCH];
+    for (struct transfer *next = transfers, *end = transfers + count; next < end;) {
+        size_t batch = min_u64((size_t)(end - next), MAX_BATCH);
+        for (size_t i = 0; i < batch; i++) {
+            local[i] = (struct iovec){next[i].to, next[i].size};
+            remote[i] = (struct iovec){(void *)(uintptr_t)next[i].from, next[i].size};
+        }
+        ssize_t result = process_vm_readv(target->live_tid, local, batch, remote, batch, 0);
+        for (size_t left = result < 0 ? 0 : (size_t)result; batch && left >= next->size; batch--) {
+            left -= next->size;
+            next++->done = true;
+        }
+        /* The kernel gives up at the first read that fails. */
+        if (batch) {
+            next->done = target_read(target, next->from, next->to, next->size);
+            next++;
+        }
+    }
 }
 
 const mapping_list *target_mappings(const struct target *target)

@@ -57,23 +57,29 @@ void tracer_start_reaping(struct tracer *tracer)
     setitimer(ITIMER_REAL, &period, NULL);
 }
 
-static int tracer_main(void *argument)
+/* A read of the target's memory can block in a way that only SIGKILL ends. */
+static struct error *start_watchdog(struct tracer *tracer)
 {
-    struct tracer *tracer = argument;
-    /* Out of reach of what is sent to lwpstack's process group. */
-    setpgid(0, 0);
-    /* A stop is announced only if SIGCHLD is not ignored. */
-    signal(SIGCHLD, SIG_DFL);
-
-    /* A read of the target's memory can block in a way that only SIGKILL ends. */
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     struct itimerspec limit = {.it_value = clock_timespec(tracer->limit)};
     timer_t watchdog;
     if (timer_create(CLOCK_MONOTONIC, &event, &watchdog) != 0 ||
         timer_settime(watchdog, 0, &limit, NULL) != 0)
-        tracer->error = error_from_errno("cannot set a time limit for the tracer");
-    else
+        return error_from_errno("cannot set a time limit for the tracer");
+    return NULL;
+}
+
+static int tracer_main(void *argument)
+{
+    struct tracer *tracer = argument;
+    tracer->error = start_watchdog(tracer);
+    if (!tracer->error) {
+        /* Out of reach of what is sent to lwpstack's process group. */
+        setpgid(0, 0);
+        /* A stop is announced only if SIGCHLD is not ignored. */
+        signal(SIGCHLD, SIG_DFL);
         tracer->error = tracer->work(tracer, tracer->context);
+    }
     tracer->finished = true;
     return 0;
 }

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What the scripts share. All progress goes to standard error.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${LWPSTACK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lwpstack}
+
+# Debian's own Python, which sees Debian's modules whatever else is on PATH.
+system_python=/usr/bin/python3
+[[ -x $system_python ]] || ! command -v python3 >/dev/null || system_python=$(command -v python3)
+
+build_packages=(gcc make autoconf automake pkg-config libc6-dev libunwind-dev libelf-dev libdw-dev
+    libiberty-dev libjansson-dev zlib1g-dev liblzma-dev uthash-dev)
+
+note() {
+    echo "$*" >&2
+}
+
+# need_packages PACKAGE...: installs those that are missing, on top of what the build needs.
+need_packages() {
+    local wanted=("${build_packages[@]}" "$@") missing=() package as_root=()
+    if ! command -v apt-get >/dev/null; then
+        note "This is not Debian. Make sure that your system's versions of these are installed:"
+        note "  ${wanted[*]}"
+        return
+    fi
+    for package in "${wanted[@]}"; do
+        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    note "Installing: ${missing[*]}"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || {
+            note "There is no sudo. As root, run: apt-get install ${missing[*]}"
+            return 1
+        }
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get -qq update >&2 </dev/null
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null </dev/null
+}
+
+# need_environment NAME SPEC...: makes $cache/envs/NAME from conda-forge, if there is a client.
+need_environment() {
+    local prefix=$cache/envs/$1 client
+    shift
+    [[ ! -e $prefix/.complete ]] || return 0
+    client=$(command -v micromamba || command -v mamba || command -v conda) || {
+        note "No micromamba, mamba or conda: going without $*"
+        return 0
+    }
+    note "Installing into $prefix: $*"
+    rm -rf "$prefix"
+    if "$client" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2; then
+        touch "$prefix/.complete"
+    else
+        rm -rf "$prefix"
+        note "That failed: going without $*"
+    fi
+}
+
+# build_in FOLDER CONFIGURE_OPTION...: configures when the options are new, and builds.
+build_in() {
+    local folder=$1
+    shift
+    [[ -x $root/configure ]] || (cd "$root" && autoreconf --install 2>&1 | sed '/installing/d') >&2
+    mkdir -p "$folder"
+    if [[ ! -f $folder/Makefile || $(cat "$folder/options" 2>/dev/null) != "[$*]" ]]; then
+        note "Building in $folder"
+        (cd "$folder" && "$root/configure" --quiet PYTHON="$system_python" "$@" && make -s clean) >&2
+        echo "[$*]" >"$folder/options"
+    fi
+    make -s -C "$folder" -j "$(nproc)" >/dev/null
+}

@@ -1,0 +1,83 @@
+"""A dump, side by side with the peers."""
+import contextlib
+import tempfile
+from functools import partial
+
+from support.jobs import SCENES, TESTS, Job
+from support.product import command
+from support.tools import find_python, from_conda, output_of, tool
+
+from .measure import execute, interleave, medians, meter, peak_memory, wall_time
+
+PEERS = "py-spy", "PyStack", "eu-stack"
+
+
+def contenders(pid):
+    return {
+        "lwpstack": command(pid),
+        "lwpstack --no-lines": command("--no-lines", pid),
+        "py-spy": [from_conda("peers", "py-spy"), "dump", "--native", "--pid", pid],
+        "PyStack": [from_conda("peers", "pystack"), "remote", "--native-all", pid],
+        "eu-stack": [tool("eu-stack"), "-p", pid],
+    }
+
+
+def each(measure, commands):
+    return {name: partial(measure, words) for name, words in commands.items()}
+
+
+def tensorflow(verdicts):
+    """wall time and peak memory of a dump of tf_hang.py"""
+    with Job(from_conda("tensorflow", "python"), SCENES / "tf_hang.py") as job:
+        commands = contenders(job.settle().pid)
+        times = medians(interleave(each(wall_time, commands), 15), "ms", 1e3)
+        fastest = min(times[peer] for peer in PEERS)
+        verdicts.check("time against the fastest peer", times["lwpstack"] / fastest, at_most=1 / 3)
+        verdicts.check("the same with --no-lines", times["lwpstack --no-lines"] / fastest,
+                       at_most=1 / 10)
+        peaks = medians(interleave(each(peak_memory, commands), 3), "MiB")
+        verdicts.check("memory against PyStack", peaks["lwpstack"] / peaks["PyStack"], at_most=1)
+        verdicts.check("lines of text", execute(commands["lwpstack"])[1].stdout.count(b"\n"),
+                       at_most=100)
+
+
+def stall(verdicts):
+    """the longest stall that metered.py feels during a dump"""
+    with Job(find_python("2.7"), SCENES / "metered.py") as job:
+        def longest(words):
+            meter(job)
+            execute(words)
+            return meter(job)["longest_s"]
+
+        commands = {**contenders(job.pid), "nothing (echo)": ["echo"]}
+        stalls = medians(interleave(each(longest, commands), 21), "ms", 1e3)
+        verdicts.check("stall against py-spy", stalls["lwpstack"] / stalls["py-spy"], at_most=1 / 10)
+
+
+def scaling(verdicts):
+    """ten times the threads, and ten times the depth; without lines, whose cost is fixed"""
+    sizes = {"200 threads": (200, 1), "2,000 threads": (2000, 1),
+             "2,000 deep": (0, 2000), "20,000 deep": (0, 20000)}
+    with contextlib.ExitStack() as jobs:
+        commands = {
+            name: command("--no-lines", jobs.enter_context(
+                Job(find_python("2.7"), SCENES / "sized.py", *size)).settle().pid)
+            for name, size in sizes.items()}
+        times = medians(interleave(each(wall_time, commands), 11), "ms", 1e3)
+    verdicts.check("threads", times["2,000 threads"] / times["200 threads"], at_most=12)
+    verdicts.check("depth", times["20,000 deep"] / times["2,000 deep"], at_most=12)
+
+
+def stuck(verdicts):
+    """a dump of a process with a thread in state D"""
+    with tempfile.TemporaryDirectory() as folder:
+        output_of("gcc", "-O2", "-D_GNU_SOURCE", TESTS / "programs" / "lives.c", "-pthread", "-ldl",
+                  "-o", f"{folder}/lives")
+        with Job(f"{folder}/lives", "vfork") as job:
+            commands = {f"--stop {mode}": command("--stop", mode, job.pid)
+                        for mode in ("safe", "all")}
+            times = medians(interleave(each(wall_time, commands), 5), "ms", 1e3)
+    verdicts.check("seconds", max(times.values()), at_most=1)
+
+
+BENCHMARKS = {"dump": tensorflow, "dump-stall": stall, "dump-scaling": scaling, "dump-stuck": stuck}

@@ -1,0 +1,69 @@
+/* What the test programs share. Each runs the scene named by its first argument. */
+#ifndef SCENE_H
+#define SCENE_H
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A function that keeps its own frame and name. */
+#define FRAME __attribute__((noinline, noclone, used))
+/* After a call, keeps it from becoming a jump. */
+#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+
+struct scene {
+    const char *name;
+    void (*run)(void);
+};
+
+static inline void say(const char *line)
+{
+    dprintf(STDOUT_FILENO, "%s\n", line);
+}
+
+static inline void require(int condition, const char *what)
+{
+    if (!condition) {
+        perror(what);
+        _exit(1);
+    }
+}
+
+static inline pthread_t start_thread_on(void *(*function)(void *), void *argument)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, (size_t)256 << 10);
+    require(pthread_create(&thread, &attributes, function, argument) == 0, "pthread_create");
+    pthread_attr_destroy(&attributes);
+    return thread;
+}
+
+/* False at the end of the input. */
+static inline int await_line(void)
+{
+    char letter = 0;
+    while (letter != '\n') {
+        if (read(STDIN_FILENO, &letter, 1) != 1)
+            return 0;
+    }
+    return 1;
+}
+
+#define SCENES(...)                                                                                \
+    int main(int argc, char **argv)                                                                \
+    {                                                                                              \
+        static const struct scene scenes[] = {__VA_ARGS__};                                        \
+        for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(scenes[0]); i++) {              \
+            if (strcmp(argv[1], scenes[i].name) == 0) {                                            \
+                scenes[i].run();                                                                   \
+                return 0;                                                                          \
+            }                                                                                      \
+        }                                                                                          \
+        return 2;                                                                                  \
+    }
+
+#endif

@@ -1,0 +1,49 @@
+"""Lets a scene report its own stacks, as the answer that a dump must give. Python 2.7 to 3.x."""
+import json
+import os
+import sys
+import threading
+
+tids = {}
+
+
+def say(line):
+    os.write(1, (line + "\n").encode("ascii"))
+
+
+def enrol():
+    tids[threading.current_thread().ident] = int(os.readlink("/proc/thread-self").split("/")[-1])
+
+
+def start(function, *arguments):
+    def enrolled():
+        enrol()
+        function(*arguments)
+
+    thread = threading.Thread(target=enrolled)
+    thread.daemon = True
+    thread.start()
+
+
+def park():
+    gate = threading.Lock()
+    gate.acquire()
+    gate.acquire()
+
+
+def chain(frame):
+    while frame:
+        yield [frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno]
+        frame = frame.f_back
+
+
+def serve():
+    """Answers each input line with the stacks of all enrolled threads but this one."""
+    me = tids.pop(threading.current_thread().ident, None)
+    say("ready")
+    while os.read(0, 1):
+        frames = sys._current_frames()
+        stacks = dict((tid, list(chain(frames[ident]))) for ident, tid in tids.items())
+        sys.stdout.write(json.dumps({"witness": me, "stacks": stacks}) + "\n")
+        sys.stdout.flush()
+    os._exit(0)

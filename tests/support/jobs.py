@@ -1,0 +1,114 @@
+"""Starting real processes, and looking at them through /proc."""
+import contextlib
+import ctypes
+import os
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent.parent
+SCENES = TESTS / "scenes"
+# Only a hang takes this long.
+PATIENCE = 60
+PR_SET_PTRACER, PR_SET_PTRACER_ANY = 0x59616D61, ctypes.c_ulong(-1)
+LIBC = ctypes.CDLL(None)
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.002)
+    return result
+
+
+def status_of(pid, tid=None):
+    """The fields of a status file; none if the thread has gone."""
+    try:
+        text = Path(f"/proc/{pid}/task/{tid or pid}/status").read_text(errors="replace")
+    except (FileNotFoundError, ProcessLookupError):
+        return {}
+    return dict(line.split(":\t", 1) for line in text.split("\n") if ":\t" in line)
+
+
+class Job:
+    """A child process that prints "ready". It has a process group of its own, to be ended by."""
+
+    def __init__(self, *command, env=None, ready=True, **options):
+        settings = {"LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
+        self.process = subprocess.Popen(
+            [str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            bufsize=0, env={**os.environ, **{key: str(value) for key, value in settings.items()}},
+            start_new_session=True,
+            preexec_fn=lambda: LIBC.prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY), **options)
+        self.pid = self.process.pid
+        self.unread = b""
+        if ready:
+            try:
+                assert self.read_line() == "ready"
+            except BaseException:
+                self.close()
+                raise
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        if self.process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+        with self.process:
+            pass
+
+    def read_line(self):
+        output = self.process.stdout
+        while b"\n" not in self.unread:
+            assert select.select([output], [], [], PATIENCE)[0], "the job does not answer"
+            more = output.read(1 << 16)
+            assert more, f"the job ended with status {self.process.wait()}"
+            self.unread += more
+        line, self.unread = self.unread.split(b"\n", 1)
+        return line.decode()
+
+    def ask(self):
+        self.process.stdin.write(b"\n")
+        return self.read_line()
+
+    def tids(self):
+        """In the order of their birth."""
+        return [int(name) for name in os.listdir(f"/proc/{self.pid}/task")]
+
+    def statuses(self):
+        return [status for tid in self.tids() if (status := status_of(self.pid, tid))]
+
+    def states(self):
+        return {status["State"][0] for status in self.statuses()}
+
+    def settle(self):
+        """Waits until every thread sleeps, and none has woken between two looks."""
+        def look():
+            return [(status["State"][0], status["voluntary_ctxt_switches"])
+                    for status in self.statuses()]
+
+        def is_still():
+            first = look()
+            time.sleep(0.02)  # a thread that waits for the GIL wakes every 5 ms
+            return all(state in "SDZ" for state, _ in first) and look() == first
+
+        wait_for(is_still, "the job is asleep")
+        return self
+
+    def is_free(self):
+        return all(status["TracerPid"] == "0" and status["State"][0] not in "tT"
+                   for status in self.statuses())
+
+    def assert_advances(self):
+        """For jobs that answer with a count."""
+        wait_for(self.is_free, "no thread is held")
+        first = int(self.ask())
+        wait_for(lambda: int(self.ask()) > first, "the job advances")

@@ -1,0 +1,65 @@
+"""Running lwpstack, and picking its JSON apart."""
+import json
+import os
+import subprocess
+
+from .jobs import PATIENCE, TESTS, wait_for
+
+PROGRAM = os.path.abspath(os.environ.get("LWPSTACK", TESTS.parent / "build" / "lwpstack"))
+
+
+def command(*arguments):
+    return [PROGRAM, *map(str, arguments)]
+
+
+def run(*arguments, status=0, **options):
+    result = subprocess.run(command(*arguments), capture_output=True, encoding="utf-8",
+                            timeout=PATIENCE, **options)
+    assert status is None or result.returncode == status, result.stderr
+    assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr, result.stderr
+    return result
+
+
+def dump(job, *arguments, lines=False):
+    """The process's entry in a JSON dump that gave no message."""
+    result = run("-f", "json", *([] if lines else ["--no-lines"]), *arguments, job.pid)
+    assert result.stderr == ""
+    [process] = json.loads(result.stdout)["processes"]
+    return process
+
+
+def dump_until(job, condition, *arguments):
+    """The threads of the first dump whose main thread meets the condition."""
+    def attempt():
+        threads = dump(job, *arguments)["threads"]
+        return condition(threads[0]) and threads
+    return wait_for(attempt, "a dump shows the main thread there")
+
+
+def only_thread(job, *arguments, **options):
+    [thread] = dump(job, *arguments, **options)["threads"]
+    return thread
+
+
+def functions(thread):
+    return [frame.get("function") for frame in thread["frames"]]
+
+
+def python_frames(thread):
+    return [[frame["function"], frame["file"], frame.get("line")]
+            for frame in thread["frames"] if frame["kind"] == "python"]
+
+
+def addresses(thread):
+    return [int(frame["address"], 16) for frame in thread["frames"]
+            if frame["kind"] == "native" and not frame.get("inlined")]
+
+
+def among(thread, names):
+    """Those of `names` that are on the stack, in its order."""
+    return [name for name in functions(thread) if name in names]
+
+
+def is_certain(thread):
+    return not ("truncated" in thread or "approximate" in thread
+                or any("guessed" in frame for frame in thread["frames"]))

@@ -1,0 +1,70 @@
+"""The interpreters and outside programs that tests use. One that is missing skips the test."""
+import functools
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from .jobs import PATIENCE, TESTS
+
+CACHE = Path(os.environ.get("LWPSTACK_CACHE")
+             or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lwpstack")
+SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def tool(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def output_of(*command, check=True, **options):
+    return subprocess.run([tool(str(command[0])), *map(str, command[1:])], check=check, text=True,
+                          stdout=subprocess.PIPE, timeout=PATIENCE, **options).stdout
+
+
+def from_conda(environment, program):
+    path = CACHE / "envs" / environment / "bin" / program
+    return path if path.exists() else pytest.skip(f"no {environment} environment in {CACHE}")
+
+
+@functools.cache
+def version_of(python):
+    return output_of(python, "-c", "import platform; print(platform.python_version())").strip()
+
+
+def find_python(version):
+    for path in (CACHE / "envs" / f"python-{version}" / "bin" / "python",
+                 f"/usr/bin/python{version}", f"/usr/local/bin/python{version}"):
+        if os.path.exists(path):
+            return Path(path)
+    pytest.skip(f"no Python {version}")
+
+
+def system_python():
+    """Debian's, which is stripped and optimised."""
+    if not version_of(SYSTEM_PYTHON).startswith("3.11."):
+        pytest.skip("the system's Python is not 3.11")
+    return Path(SYSTEM_PYTHON)
+
+
+def eu_stack(pid):
+    """The addresses of each thread's frames, by TID."""
+    stacks = {}
+    # It lists all frames, and then fails, where _start has no unwind table.
+    listing = output_of("eu-stack", "-q", "-n", "0", "-p", pid, env={"DEBUGINFOD_URLS": ""},
+                        check=False)
+    for line in listing.splitlines():
+        if match := re.match(r"TID (\d+):", line):
+            frames = stacks[int(match[1])] = []
+        elif match := re.match(r"#\d+\s+(0x[0-9a-f]+)", line):
+            frames.append(int(match[1], 16))
+    return stacks
+
+
+def marked_line(source, mark):
+    """The number of the line in a test program that says /* line: MARK */."""
+    lines = (TESTS / "programs" / source).read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if f"/* line: {mark} */" in line]
+    return number

@@ -1,0 +1,127 @@
+"""Targets whose threads are stuck, come and go, or belong to another tracer."""
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.jobs import PATIENCE, status_of, wait_for
+from support.product import dump, functions, is_certain, only_thread, run
+from support.tools import tool
+
+
+def stuck_job(lives):
+    job = lives("vfork", IDLE=2)
+    wait_for(lambda: job.states() == {"S", "D"}, "a thread is in state D")
+    return job
+
+
+def assert_stuck_thread_is_shown_and_resumes(job, process):
+    [thread] = [thread for thread in process["threads"] if thread["state"] == "D"]
+    assert functions(thread)[:2] == ["vfork", "stuck"]
+    assert thread["read"] == "asleep" and is_certain(thread)
+    assert job.ask() == "resumed"
+
+
+@pytest.mark.parametrize("stop", ["safe", "none"])
+def test_a_thread_in_state_d_is_not_waited_for(lives, stop):
+    job = stuck_job(lives)
+    assert_stuck_thread_is_shown_and_resumes(job, dump(job, "--stop", stop, "--timeout", "1h"))
+
+
+@pytest.mark.parametrize("timeout, microseconds", [("50ms", 50_000), ("0.8", 800_000)])
+def test_stop_all_waits_for_it_until_the_timeout(lives, timeout, microseconds):
+    job = stuck_job(lives)
+    process = dump(job, "--stop", "all", "--timeout", timeout)
+    assert process["pause_us"] >= microseconds
+    assert_stuck_thread_is_shown_and_resumes(job, process)
+
+
+@pytest.mark.parametrize("stop", ["safe", "all"])
+def test_all_threads_are_seen_at_one_moment(lives, stop):
+    job = lives("turns", IDLE=30)
+    inside = [sum("inside" in functions(thread) for thread in dump(job, "--stop", stop)["threads"])
+              for _ in range(60)]
+    assert max(inside) <= 1
+
+
+@pytest.mark.parametrize("stop", ["safe", "all", "none"])
+def test_threads_that_start_and_exit(lives, stop):
+    job = lives("churn")
+    for _ in range(60):
+        threads = dump(job, "--stop", stop)["threads"]
+        assert threads[0]["tid"] == job.pid and len(threads) >= 4
+        assert all(thread["frames"] or "truncated" in thread for thread in threads)
+    job.assert_advances()
+
+
+def test_threads_born_during_the_stop_are_included(lives):
+    """By the time the idle threads are held, the runner that was first listed is long gone."""
+    job = lives("relay", IDLE=100)
+    for _ in range(30):
+        assert len(dump(job, "--stop", "all")["threads"]) >= 102
+    job.assert_advances()
+
+
+def test_a_main_thread_that_has_exited(lives):
+    job = lives("main-exits").settle()
+    wait_for(lambda: status_of(job.pid)["State"][0] == "Z", "the main thread has exited")
+    thread = only_thread(job)
+    assert thread["tid"] == job.tids()[1] and "survivor" in functions(thread)
+    assert is_certain(thread)
+
+
+def test_an_exit_during_the_dump(lives):
+    for _ in range(10):
+        job = lives("ambush", IDLE=300)
+        # The ambush needs to be given a processor in time.
+        result = wait_for(lambda: (result := run("--no-lines", job.pid, status=None)).returncode
+                          and result, "the job has exited")
+        assert result.returncode == 1 and "has exited" in result.stderr
+        assert job.process.wait(PATIENCE) == 7
+
+
+def test_an_exec_during_the_dump(lives):
+    for _ in range(10):
+        job = lives("ambush", IDLE=300, EXEC=1)
+        wait_for(lambda: dump(job)["cmdline"] == ["lives", "crowd"], "the new program is shown")
+        assert job.read_line() == "ready"
+        assert job.ask() == "0"
+
+
+def test_a_target_that_execs_all_the_time(lives):
+    job = lives("exec", IDLE=4, LIFE_US=10000)
+    for _ in range(60):
+        result = run("--no-lines", "-f", "json", job.pid, status=None)
+        assert result.returncode == 0 or "keeps calling exec" in result.stderr
+        for process in json.loads(result.stdout)["processes"]:
+            assert not any("corrupt" in thread.get("truncated", {}).get("native", "")
+                           for thread in process["threads"])
+    os.read(job.process.stdout.fileno(), 1 << 20)
+    job.unread = b""
+    assert job.read_line() == "ready"
+
+
+def test_a_process_under_strace_is_read_without_a_stop(python):
+    job = python.start("sized.py", 2, 3).settle()
+    expected = [functions(thread) for thread in dump(job)["threads"]]
+    with subprocess.Popen([tool("strace"), "-f", "-qq", "-o", os.devnull, "-p", str(job.pid)]) as strace:
+        try:
+            wait_for(lambda: {status["TracerPid"] for status in job.statuses()} == {str(strace.pid)},
+                     "strace has attached")
+            result = run("--no-lines", "-f", "json", job.settle().pid)
+        finally:
+            strace.kill()
+    assert result.stderr.splitlines() == [f"lwpstack: process {job.pid} is traced by strace "
+                                          f"({strace.pid}), so it was read as with --stop none"]
+    [process] = json.loads(result.stdout)["processes"]
+    assert [functions(thread) for thread in process["threads"]] == expected
+
+
+def test_several_dumps_at_once(lives):
+    job = lives("signals", IDLE=20)
+    with ThreadPoolExecutor(3) as pool:
+        for result in pool.map(lambda _: run("--no-lines", "-f", "json", job.pid), range(45)):
+            assert len(json.loads(result.stdout)["processes"][0]["threads"]) == 23
+    job.assert_advances()

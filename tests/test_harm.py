@@ -1,0 +1,171 @@
+"""A dump must leave the target as it was, whatever happens to lwpstack."""
+import contextlib
+import fcntl
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support.jobs import PATIENCE, status_of, wait_for
+from support.product import command, dump, functions, only_thread, python_frames, run
+
+UNSEEN = ["futex", "nanosleep", "poll", "select", "pause", "pipe-read"]
+INTERRUPTED = ["epoll", "sigtimedwait", "timed-socket"]
+CUT_SHORT = ["pipe-write", "send", "recv-all"]
+
+
+@contextlib.contextmanager
+def running_dump(job, *arguments, stdout=subprocess.DEVNULL):
+    """In a process group of its own, as a shell would start it."""
+    with subprocess.Popen(command("--no-lines", *arguments, job.pid), stdout=stdout,
+                          stderr=subprocess.DEVNULL, preexec_fn=os.setpgrp) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def catch_holding(job, process):
+    """The tracer's PID as soon as it holds the main thread, or 0 if the dump ends unseen."""
+    while process.poll() is None:
+        if tracer := int(status_of(job.pid)["TracerPid"]):
+            return tracer
+    return 0
+
+
+@pytest.mark.parametrize("scene", ["epoll", "event_loop"])
+@pytest.mark.parametrize("stop", ["safe", "all"])
+def test_epoll_survives_a_hundred_dumps(old_python, scene, stop):
+    job = old_python.start("fragile.py", scene)
+    for _ in range(100):
+        assert scene in [frame[0] for frame in python_frames(only_thread(job, "--stop", stop))]
+    assert job.ask() == "woke"
+
+
+def test_a_blocked_pipe_write_is_not_cut_short(old_python):
+    job = old_python.start("fragile.py", "pipe_write", stderr=subprocess.PIPE).settle()
+    for _ in range(20):
+        assert python_frames(only_thread(job))[0][0] == "pipe_write"
+    assert job.process.communicate(timeout=PATIENCE)[1] == b"wrote 1048576\n"
+
+
+def test_timeouts_expire_under_constant_dumping(old_python):
+    job = old_python.start("fragile.py", "timeouts")
+    wait_for(lambda: run("--no-lines", job.pid, status=None).returncode, "the job has ended")
+    assert job.process.wait() == 0
+
+
+@pytest.mark.parametrize("stop, stopped, asleep", [
+    ("safe", UNSEEN, INTERRUPTED + CUT_SHORT),
+    ("all", UNSEEN + INTERRUPTED, []),
+    ("none", [], UNSEEN + INTERRUPTED + CUT_SHORT),
+])
+def test_no_sleeping_call_returns(spawn, build, stop, stopped, asleep):
+    job = spawn(build("sleepers.c"), *stopped, *asleep)
+    for _ in range(3):
+        threads = dump(job.settle(), "--stop", stop)["threads"][1:]
+        assert {thread["name"]: thread["read"] for thread in threads} \
+            == {**dict.fromkeys(stopped, "stopped"), **dict.fromkeys(asleep, "asleep")}
+        assert all("sleeper" in functions(thread) for thread in threads)
+    assert job.settle().ask() == "fine"
+
+
+def test_stop_none_wakes_no_thread(spawn, build):
+    job = spawn(build("sleepers.c"), *UNSEEN).settle()
+    before = job.statuses()
+    assert dump(job, "--stop", "none")["pause_us"] == 0
+    assert [status["voluntary_ctxt_switches"] for status in job.statuses()] \
+        == [status["voluntary_ctxt_switches"] for status in before]
+
+
+@pytest.mark.parametrize("stop", ["safe", "all"])
+def test_no_signal_is_lost_or_doubled(lives, stop):
+    job = lives("signals", IDLE=20)
+    for _ in range(100):
+        dump(job, "--stop", stop)
+    job.assert_advances()
+
+
+@pytest.mark.parametrize("stop", ["safe", "all", "none"])
+def test_a_stopped_target_is_dumped_and_stays_stopped(lives, stop):
+    job = lives("crowd", IDLE=3, BUSY=1)
+    job.assert_advances()
+    os.kill(job.pid, signal.SIGSTOP)
+    wait_for(lambda: job.states() == {"T"}, "the job has stopped")
+    looks = []
+    for _ in range(2):
+        threads = dump(job, "--stop", stop)["threads"]
+        assert [thread["state"] for thread in threads] == ["T"] * 5
+        assert "spin" in functions(threads[-1])
+        wait_for(lambda: job.states() == {"T"}, "the job is stopped again")
+        looks.append(threads)
+    assert looks[0] == looks[1]
+    os.kill(job.pid, signal.SIGCONT)
+    job.assert_advances()
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT, signal.SIGTSTP, signal.SIGSTOP],
+                         ids=lambda blow: blow.name)
+def test_the_target_runs_on_whenever_lwpstack_is_signalled(lives, blow):
+    job = lives("signals", IDLE=300)
+    chance = random.Random(blow)
+    hits = 0
+    while hits < 15:
+        with running_dump(job) as process:
+            if chance.random() < 0.5:
+                time.sleep(chance.uniform(0, 0.03))
+            else:
+                hits += bool(catch_holding(job, process))
+            if process.returncode is None:
+                os.killpg(process.pid, blow)
+            job.assert_advances()
+
+
+def test_the_target_runs_on_when_the_tracer_itself_is_killed(lives):
+    job = lives("signals", IDLE=300)
+    hits = 0
+    while hits < 15:
+        with running_dump(job) as process:
+            # The tracer is lwpstack's child, so its PID stays taken while lwpstack is stopped.
+            if tracer := catch_holding(job, process):
+                process.send_signal(signal.SIGSTOP)
+                if status_of(tracer).get("PPid") == str(process.pid):
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(tracer, signal.SIGKILL)
+                        hits += 1
+        job.assert_advances()
+
+
+def test_an_event_loop_survives_lwpstack_being_killed(old_python):
+    job = old_python.start("fragile.py", "event_loop")
+    chance = random.Random(1)
+    for _ in range(150):
+        with running_dump(job, "--stop", "all"):
+            time.sleep(chance.uniform(0, 0.008))
+    assert job.ask() == "woke"
+
+
+def test_the_target_runs_on_while_the_output_pipe_is_full(lives):
+    job = lives("crowd", IDLE=200, BUSY=1)
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    with open(reader, "rb"), open(writer, "wb"), \
+            running_dump(job, "--no-group", stdout=writer) as process:
+        wait_for(lambda: Path(f"/proc/{process.pid}/syscall").read_text().startswith("1 0x1 "),
+                 "lwpstack is blocked in its write")
+        job.assert_advances()
+        assert process.poll() is None
+
+
+def test_memory_that_never_answers_does_not_keep_the_target_held(spawn, build):
+    job = spawn(build("lives.c", "-g", "-ldl"), "blocked-memory", ready=False)
+    if job.read_line() == "unsupported":
+        pytest.skip("userfaultfd is not permitted")
+    result = run("--timeout", "10ms", job.settle().pid, status=1)
+    assert "its memory did not answer" in result.stderr
+    wait_for(job.is_free, "no thread is held")
+    assert job.ask() == "0"

@@ -1,0 +1,173 @@
+"""Python frames, and their place among the native ones."""
+import json
+import sys
+
+import pytest
+
+from support.jobs import TESTS
+from support.product import (addresses, among, dump, dump_until, functions, is_certain,
+                             only_thread, python_frames, run)
+from support.tools import eu_stack, find_python, from_conda, output_of, system_python, version_of
+
+
+@pytest.mark.parametrize("stop", ["safe", "all", "none"])
+def test_frames_equal_the_interpreters_own(any_python, stop):
+    job = any_python.start("zoo.py").settle()
+    expected = json.loads(job.ask())
+    threads = {thread["tid"]: thread for thread in dump(job.settle(), "--stop", stop)["threads"]}
+    assert list(threads) == job.tids()
+    assert python_frames(threads.pop(expected["witness"]))[0][0] == "serve"
+    assert {str(tid): python_frames(thread) for tid, thread in threads.items()} \
+        == expected["stacks"]
+    assert not any("truncated" in thread or "approximate" in thread for thread in threads.values())
+
+
+def test_native_addresses_equal_eu_stacks(any_python):
+    job = any_python.start("zoo.py").settle()
+    threads = dump(job, lines=True)["threads"]
+    # eu-stack goes second: it kills the thread that is in epoll.
+    assert {thread["tid"]: addresses(thread) for thread in threads} == eu_stack(job.pid)
+
+
+def test_version_is_the_interpreters_own(python):
+    job = python.start("sized.py", 0, 1)
+    assert dump(job)["python"] == {"version": version_of(python.program)}
+
+
+def test_non_ascii_names_reach_the_text(python):
+    text = run("--no-lines", python.start("zoo.py").settle().pid).stdout
+    names = [] if version_of(python.program).startswith("2") else ["py größe", "py 读取", "py 𠀀"]
+    for name in ["/données/café.py:2", "/数据/加载.py:2", "/😀.py:2", *names]:
+        assert name in text
+
+
+@pytest.mark.parametrize("lines", [False, True])
+def test_python_and_c_alternate_in_call_order(any_python, crossing, lines):
+    job = any_python.start("crossings.py", crossing, "woven").settle()
+    order = ["block_in_c", "innermost", "cross_over", "cross_twice", "produce", "consume", "helper",
+             "cross_over", "woven", "<module>"]
+    thread = only_thread(job, lines=lines)
+    assert among(thread, order) == order
+    assert is_certain(thread)
+
+
+def test_each_python_frame_is_right_above_an_evaluator(any_python, crossing):
+    names = functions(only_thread(any_python.start("crossings.py", crossing, "woven")))
+    modern = "_PyEval_EvalFrameDefault" in names
+    for name in "innermost", "produce", "helper", "<module>":
+        assert names[names.index(name) + 1] in ("PyEval_EvalFrameEx", "_PyEval_EvalFrameDefault")
+    assert names[names.index("consume") + 1] == ("helper" if modern else "PyEval_EvalFrameEx")
+
+
+def test_many_crossings(python, crossing):
+    thread = only_thread(python.start("crossings.py", crossing, "many").settle())
+    turn = ["<lambda>", "cross_over", "many"]
+    assert among(thread, turn) == turn * 41
+
+
+def test_python_on_an_alternate_signal_stack(python, crossing):
+    thread = only_thread(python.start("crossings.py", crossing, "by_signal").settle())
+    order = ["innermost", "cross_handler", "<signal handler called>", "cross_by_signal", "by_signal"]
+    assert among(thread, order) == order
+    assert is_certain(thread)
+
+
+def test_python_frames_survive_a_failed_unwind(python, crossing):
+    thread = only_thread(python.start("crossings.py", crossing, "smashed").settle())
+    assert functions(thread)[-3:] == ["smash_and_block", "smashed", "<module>"]
+    assert list(thread["truncated"]) == ["native"]
+
+
+@pytest.mark.parametrize("damage, reason", [("loop", "loop"), ("wild", "0x1000"),
+                                            ("alien", "no sound frame")])
+def test_a_corrupt_chain_is_cut_and_marked(python, damage, reason):
+    job = python.start("corrupt.py", damage).settle()
+    thread = only_thread(job)
+    assert [frame[0] for frame in python_frames(thread)] == ["park", "inner", "middle"]
+    assert reason in thread["truncated"]["python"]
+    assert addresses(thread) == eu_stack(job.pid)[job.pid]
+    assert "Python frames are incomplete: corrupt chain" in run("--no-lines", job.pid).stdout
+
+
+@pytest.mark.parametrize("stop", ["safe", "none"])
+def test_the_gils_holder_is_marked(any_python, crossing, stop):
+    job = any_python.start("crossings.py", crossing, "with_gil")
+    threads = dump(job, "--stop", stop)["threads"]
+    assert [thread.get("gil") for thread in threads] == ["holds", None]
+    assert "holds the GIL" in run("--no-lines", job.pid).stdout.splitlines()[2]
+
+
+def test_nobody_holds_the_gil_when_all_sleep(python):
+    threads = dump(python.start("sized.py", 2, 1).settle())["threads"]
+    assert [thread.get("gil") for thread in threads] == [None] * 4
+
+
+def test_a_busy_thread_never_shows_a_mixture(python):
+    job = python.start("two_chains.py")
+    chains = [["<module>", "left_1", "<lambda>", "left_2", "left_3"],
+              ["<module>", "right_1", "right_2", "right_3"], ["<module>", "say"]]
+    seen = set()
+    for _ in range(150):
+        thread = only_thread(job)
+        names = [frame[0] for frame in reversed(python_frames(thread))]
+        assert any(names == chain[:len(names)] for chain in chains), names
+        assert "approximate" not in thread and "truncated" not in thread, thread
+        seen.update(names)
+    assert {"left_1", "right_1"} <= seen
+
+
+def test_a_running_thread_has_python_frames_without_a_stop(python):
+    job = python.start("metered.py", 0)
+    main = dump_until(job, lambda main: functions(main)[:1] == ["spin"], "--stop", "none")[0]
+    assert main["read"] == "running"
+    assert functions(main) == ["spin"] + ["descend"] * 28 + ["<module>"]
+    assert "not stopped" in main["truncated"]["native"]
+
+
+def test_deep_recursion_is_whole_in_json_and_folded_in_text(python):
+    job = python.start("sized.py", 0, 20000).settle()
+    thread = dump(job)["threads"][1]
+    assert functions(thread).count("descend") == 20001
+    assert is_certain(thread)
+    text = run(job.pid).stdout
+    assert "the frame above repeats 19999 more times" in text
+    assert len(text.splitlines()) < 60
+    assert len(run("--frames", "all", job.pid).stdout.splitlines()) < 200
+
+
+def test_two_thousand_threads(python):
+    job = python.start("sized.py", 2000, 1).settle()
+    threads = dump(job)["threads"]
+    assert [thread["tid"] for thread in threads] == job.tids()
+    assert all(python_frames(thread)[0][0] == "park" and is_certain(thread) for thread in threads)
+    assert "\n2000 threads " in run("--no-lines", job.pid).stdout
+
+
+def test_an_unknown_version_gets_native_frames_and_a_message(spawn, build):
+    program = build("future_python.c", "-Wl,-E")
+    result = run("-f", "json", spawn(program).settle().pid)
+    [process] = json.loads(result.stdout)["processes"]
+    assert "CPython 3.99.1 is not supported" in result.stderr
+    assert process["python"] == {"version": "3.99.1"}
+    assert "main" in functions(process["threads"][0])
+
+
+def test_layouts_equal_the_headers():
+    pythons = find_python("2.7"), find_python("3.4"), system_python()
+    made = output_of(sys.executable, TESTS.parent / "scripts" / "python_layout.py", *pythons)
+    assert made == (TESTS.parent / "src" / "python" / "layouts_x86_64.inc").read_text()
+
+
+def test_a_hung_tensorflow_job_fits_on_two_screens(spawn):
+    job = spawn(from_conda("tensorflow", "python"), TESTS / "scenes" / "tf_hang.py")
+    order = ["tensorflow::DirectSession::Run", "train"]
+    dump_until(job, lambda main: "nsync::nsync_cv_wait_with_deadline" in functions(main))
+    threads = dump(job.settle(), lines=True)["threads"]
+    assert {thread["tid"]: addresses(thread) for thread in threads} == eu_stack(job.pid)
+    assert len(threads) >= 86 and all(map(is_certain, threads))
+
+    lines = run(job.pid).stdout.splitlines()
+    heads = [line.split()[0] for line in lines[1:] if line and not line.startswith(" ")]
+    assert sum(1 if head == "Thread" else int(head) for head in heads) == len(threads)
+    assert len(lines) <= 100
+    assert [name for line in lines for name in order if f" {name} " in line] == order

@@ -1,0 +1,6 @@
+#include "unit.h"
+
+int main(void)
+{
+    return test_base() + test_model() + test_native() + test_python() + test_target() != 0;
+}

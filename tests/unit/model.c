@@ -1,0 +1,66 @@
+#include "lwpstack/model.h"
+#include "unit.h"
+
+static const struct view everything = {.frames = FRAMES_ALL};
+
+/* One frame for each letter. */
+static struct thread thread_of(const char *letters, struct arena *arena)
+{
+    struct thread thread = {.state = 'S'};
+    for (; *letters; letters++)
+        LIST_PUSH(arena, &thread.frames)->function = arena_strndup(arena, letters, 1);
+    return thread;
+}
+
+static void assert_repeat(const char *letters, size_t period, size_t times)
+{
+    SCOPED_ARENA(arena);
+    struct thread thread = thread_of(letters, &arena);
+    frame_refs frames = view_frames(&everything, &thread, &arena);
+    struct repeat repeat = repeat_find(&everything, &frames, 0);
+    assert_int_equal(repeat.period, period);
+    assert_int_equal(repeat.times, times);
+}
+
+TEST(recursion_is_found_with_its_shortest_period)
+{
+    assert_repeat("aaaaaaaaaaaaz", 1, 12);
+    assert_repeat("abcabcabcabcabz", 3, 4);
+    assert_repeat("aaaaaaaaabaaaaaaaaabaaaaaaaaabaaaaaaaaab", 10, 4);
+    assert_repeat("aaaz", 0, 0);
+    assert_repeat("zaaaaaaaaaaaa", 0, 0);
+}
+
+TEST(threads_that_differ_in_any_shown_way_are_not_grouped)
+{
+    SCOPED_ARENA(arena);
+    struct process process = {0};
+    for (int i = 0; i < 8; i++)
+        *LIST_PUSH(&arena, &process.threads) = thread_of("ab", &arena);
+    struct thread *threads = process.threads.items;
+    threads[2].frames.items[1].line = 7;
+    threads[3].frames.items[1].guessed = true;
+    threads[4].native_cut = "cut";
+    threads[5].state = 'D';
+    threads[6].approximate = true;
+    threads[7].holds_gil = true;
+
+    group_list groups = group_threads(&process, &everything, true, &arena);
+    static const int firsts[] = {7, 2, 3, 4, 5, 6, 0};
+    assert_int_equal(groups.count, COUNT_OF(firsts));
+    for (size_t i = 0; i < COUNT_OF(firsts); i++)
+        assert_ptr_equal(groups.items[i].threads.items[0], &threads[firsts[i]]);
+    assert_int_equal(groups.items[6].threads.count, 2);
+}
+
+TEST(frames_with_no_name_differ_by_offset)
+{
+    struct frame a = {.module = "m", .offset = 1}, b = {.module = "m", .offset = 2};
+    assert_false(view_frames_equal(&everything, &a, &b));
+    a.function = b.function = "f";
+    assert_true(view_frames_equal(&everything, &a, &b));
+}
+
+GROUP(model, cmocka_unit_test(recursion_is_found_with_its_shortest_period),
+      cmocka_unit_test(threads_that_differ_in_any_shown_way_are_not_grouped),
+      cmocka_unit_test(frames_with_no_name_differ_by_offset))

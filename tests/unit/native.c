@@ -1,0 +1,72 @@
+#include <string.h>
+
+#include "native/code.h"
+#include "native/module.h"
+#include "unit.h"
+
+TEST(names_are_folded)
+{
+    static const char *const cases[][2] = {
+        {"main", "main"},
+        {"main.main", "main.main"},
+        {"take_gil.lto_priv.0", "take_gil"},
+        {"evaluate.cold", "evaluate"},
+        {"runtime.partition", "runtime.partition"},
+        {"memcpy@@GLIBC_2.14", "memcpy"},
+        {"_Znot_mangled", "_Znot_mangled"},
+        {"_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector<…>::push_back"},
+        {"_Z3maxIiET_S0_S0_", "max<…>"},
+        {"_ZN1AlsIiEEvT_", "A::operator<< <…>"},
+        {"_ZN1AIiEptEv", "A<…>::operator->"},
+        {"_ZN1AIiE1fEv.cold", "A<…>::f"},
+        {"_ZN3std2rt10lang_start17h0123456789abcdefE", "std::rt::lang_start"},
+        {"_ZN42_$LT$T$u20$as$u20$core..marker..Marker$GT$4mark17h0123456789abcdefE",
+         "<T as core::marker::Marker>::mark"},
+    };
+    SCOPED_ARENA(arena);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct frame frame = {0};
+        demangle_into(&frame, cases[i][0], &arena);
+        assert_string_equal(frame.function, cases[i][1]);
+    }
+}
+
+TEST(a_very_long_name_is_still_demangled)
+{
+    SCOPED_ARENA(arena);
+    const char *arguments = "";
+    for (int i = 0; i < 300; i++)
+        arguments = arena_printf(&arena, "%s6Tensor", arguments);
+    struct frame frame = {0};
+    demangle_into(&frame, arena_printf(&arena, "_ZN5Eigen3runI%sEEvv", arguments), &arena);
+    assert_string_equal(frame.function, "Eigen::run<…>");
+}
+
+static bool ends_in_call(const char *bytes, size_t size)
+{
+    struct code_window code = {.address = 0x1000};
+    memcpy(code.before + sizeof(code.before) - size, bytes, size);
+    return code_follows_call(&code);
+}
+
+#define ENDS_IN_CALL(text) ends_in_call(text, sizeof(text) - 1)
+
+TEST(every_form_of_call_is_known)
+{
+    assert_true(ENDS_IN_CALL("\xe8\x10\0\0\0"));             /* call .+0x15 */
+    assert_true(ENDS_IN_CALL("\x41\xff\xd4"));               /* call *%r12 */
+    assert_true(ENDS_IN_CALL("\xff\x10"));                   /* call *(%rax) */
+    assert_true(ENDS_IN_CALL("\xff\x14\x24"));               /* call *(%rsp) */
+    assert_true(ENDS_IN_CALL("\xff\x50\x08"));               /* call *8(%rax) */
+    assert_true(ENDS_IN_CALL("\xff\x54\x24\x08"));           /* call *8(%rsp) */
+    assert_true(ENDS_IN_CALL("\xff\x15\0\x01\0\0"));         /* call *0x100(%rip) */
+    assert_true(ENDS_IN_CALL("\xff\x14\xc5\0\x01\0\0"));     /* call *0x100(,%rax,8) */
+    assert_true(ENDS_IN_CALL("\x41\xff\x94\x24\0\x01\0\0")); /* call *0x100(%r12) */
+    assert_false(ENDS_IN_CALL("\xff\xe0"));                  /* jmp *%rax */
+    assert_false(ENDS_IN_CALL("\xff\xd0\x90"));              /* call *%rax; nop */
+    assert_false(ENDS_IN_CALL("\x5d\xc3"));                  /* pop %rbp; ret */
+}
+
+GROUP(native, cmocka_unit_test(names_are_folded),
+      cmocka_unit_test(a_very_long_name_is_still_demangled),
+      cmocka_unit_test(every_form_of_call_is_known))
