@@ -106,9 +106,10 @@ def test_a_target_that_execs_all_the_time(lives):
 def test_a_process_under_strace_is_read_without_a_stop(python):
     job = python.start("sized.py", 2, 3).settle()
     expected = [functions(thread) for thread in dump(job)["threads"]]
-    with subprocess.Popen([tool("strace"), "-f", "-qq", "-o", os.devnull, "-p", str(job.pid)]) as strace:
+    tracing = [tool("strace"), "-f", "-qq", "-o", os.devnull, "-p", str(job.pid)]
+    with subprocess.Popen(tracing) as strace:
         try:
-            wait_for(lambda: {status["TracerPid"] for status in job.statuses()} == {str(strace.pid)},
+            wait_for(lambda: all(status["TracerPid"] != "0" for status in job.statuses()),
                      "strace has attached")
             result = run("--no-lines", "-f", "json", job.settle().pid)
         finally:

@@ -126,7 +126,8 @@ def test_gdb_format_has_gdbs_threads_and_addresses(lives):
 def test_gdb_format_collapses_by_its_fourth_field(python):
     job = python.start("sized.py", 0, 2).settle()
     text = run("-f", "gdb", "--frames", "python", job.pid).stdout
-    collapsed = output_of("awk", '/^Thread/ {s = ""} /^#/ {s = $4 ";" s} /^$/ {print s}', input=text)
+    collapsed = output_of("awk", '/^Thread/ {s = ""} /^#/ {s = $4 ";" s} /^$/ {print s}',
+                          input=text)
     assert collapsed.splitlines() == [
         "".join(name + ";" for name, _, _ in reversed(python_frames(thread)))
         for thread in reversed(dump(job)["threads"])]

@@ -67,7 +67,8 @@ def test_many_crossings(python, crossing):
 
 def test_python_on_an_alternate_signal_stack(python, crossing):
     thread = only_thread(python.start("crossings.py", crossing, "by_signal").settle())
-    order = ["innermost", "cross_handler", "<signal handler called>", "cross_by_signal", "by_signal"]
+    order = ["innermost", "cross_handler", "<signal handler called>", "cross_by_signal",
+             "by_signal"]
     assert among(thread, order) == order
     assert is_certain(thread)
 

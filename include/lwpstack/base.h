@@ -115,9 +115,11 @@ void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item
             qsort((list)->items, (list)->count, sizeof(typeof(*(list)->items)), compare);          \
     } while (0)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared. */
 #define FOR_EACH(item, list)                                                                       \
     for (__auto_type item = (list)->items; (item) && (item) < (list)->items + (list)->count;       \
          (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Closes `*fd` unless it is negative, and makes it -1. */
 void fd_close(int *fd);

@@ -52,7 +52,7 @@ static int take_snapshot(const struct options *options, struct snapshot *snapsho
 
 int dump_main(struct options *options)
 {
-    snapshot_writer *writer = NULL;
+    snapshot_writer *writer = format_text;
     struct output output;
     struct error *error = choose_writer(options, &writer);
     if (!error && !options->pids.count)

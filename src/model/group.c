@@ -6,7 +6,7 @@
 /* The groups that share one hash. */
 struct bucket {
     uint64_t hash;
-    LIST(size_t) groups;
+    group_list groups;
     UT_hash_handle hh;
 };
 
@@ -50,33 +50,49 @@ static int compare_groups(const void *left, const void *right)
     return compare_u64((uintptr_t)first_a, (uintptr_t)first_b);
 }
 
+static void start_group(group_list *groups, const struct thread *thread, const frame_refs *frames,
+                        struct arena *arena)
+{
+    struct group *group = LIST_PUSH(arena, groups);
+    group->frames = *frames;
+    *LIST_PUSH(arena, &group->threads) = thread;
+}
+
+static void add_thread(struct bucket *bucket, const struct view *view, const struct thread *thread,
+                       const frame_refs *frames, struct arena *arena)
+{
+    FOR_EACH (group, &bucket->groups) {
+        if (belongs(group, view, thread, frames)) {
+            *LIST_PUSH(arena, &group->threads) = thread;
+            return;
+        }
+    }
+    start_group(&bucket->groups, thread, frames, arena);
+}
+
 group_list group_threads(const struct process *process, const struct view *view, bool merge,
                          struct arena *arena)
 {
     group_list groups = {0};
-    struct bucket *buckets = NULL;
+    struct bucket *buckets = NULL, *bucket;
     FOR_EACH (thread, &process->threads) {
         frame_refs frames = view_frames(view, thread, arena);
+        if (!merge) {
+            start_group(&groups, thread, &frames, arena);
+            continue;
+        }
         uint64_t hash = hash_frames(&frames);
-        struct bucket *bucket;
         HASH_FIND(hh, buckets, &hash, sizeof(hash), bucket);
         if (!bucket) {
             bucket = arena_alloc(arena, sizeof(*bucket));
             bucket->hash = hash;
             HASH_ADD(hh, buckets, hash, sizeof(hash), bucket);
         }
-        struct group *group = NULL;
-        for (size_t i = 0; merge && !group && i < bucket->groups.count; i++) {
-            struct group *candidate = &groups.items[bucket->groups.items[i]];
-            if (belongs(candidate, view, thread, &frames))
-                group = candidate;
-        }
-        if (!group) {
-            *LIST_PUSH(arena, &bucket->groups) = groups.count;
-            group = LIST_PUSH(arena, &groups);
-            group->frames = frames;
-        }
-        *LIST_PUSH(arena, &group->threads) = thread;
+        add_thread(bucket, view, thread, &frames, arena);
+    }
+    for (bucket = buckets; bucket; bucket = bucket->hh.next) {
+        FOR_EACH (group, &bucket->groups)
+            *LIST_PUSH(arena, &groups) = *group;
     }
     HASH_CLEAR(hh, buckets);
     if (merge)

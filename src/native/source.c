@@ -119,6 +119,7 @@ static bool holds_code_at(Dwarf_Die *die, uint64_t address)
 /* Adds the functions below `scope` that hold `address`, innermost first. A function's definition
  * can sit inside a scope that does not hold its code, such as a namespace or, for a lambda, a class
  * within another function. `thorough` searches those too. */
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it. */
 static bool find_functions(Dwarf_Die *scope, uint64_t address, bool thorough, int depth,
                            die_list *found, struct arena *arena)
 {

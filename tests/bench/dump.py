@@ -51,7 +51,7 @@ def stall(verdicts):
 
         commands = {**contenders(job.pid), "nothing (echo)": ["echo"]}
         stalls = medians(interleave(each(longest, commands), 21), "ms", 1e3)
-        verdicts.check("stall against py-spy", stalls["lwpstack"] / stalls["py-spy"], at_most=1 / 10)
+        verdicts.check("stall against py-spy", stalls["lwpstack"] / stalls["py-spy"], at_most=0.1)
 
 
 def scaling(verdicts):

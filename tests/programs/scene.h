@@ -9,7 +9,11 @@
 #include <unistd.h>
 
 /* A function that keeps its own frame and name. */
-#define FRAME __attribute__((noinline, noclone, used))
+#ifdef __clang__
+#define FRAME __attribute__((noinline))
+#else
+#define FRAME __attribute__((noinline, noclone))
+#endif
 /* After a call, keeps it from becoming a jump. */
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
 

@@ -19,8 +19,7 @@ namespace pool
 template <typename Task> struct Queue {
     FRAME bool operator<(int limit) const
     {
-        auto task = [&](long extra) __attribute__((noinline, noclone))
-        {
+        auto task = [&](long extra) FRAME {
             park("ready");
             return limit + extra;
         };
