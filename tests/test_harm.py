@@ -53,6 +53,16 @@ def test_a_blocked_pipe_write_is_not_cut_short(old_python):
     assert job.process.communicate(timeout=PATIENCE)[1] == b"wrote 1048576\n"
 
 
+def test_epoll_survives_while_children_exit(old_python):
+    """SIGCHLD is ignored, except while the thread that it is meant for is traced."""
+    job = old_python.start("fragile.py", "epoll_beside_children")
+    wait_for(lambda: any(Path(f"/proc/{job.pid}/task/{tid}/syscall").read_text().startswith("232 ")
+                         for tid in job.tids()), "the thread is in epoll_wait")
+    for _ in range(100):
+        dump(job)
+    assert job.ask() == "woke"
+
+
 def test_timeouts_expire_under_constant_dumping(old_python):
     job = old_python.start("fragile.py", "timeouts")
     wait_for(lambda: run("--no-lines", job.pid, status=None).returncode, "the job has ended")
@@ -60,7 +70,8 @@ def test_timeouts_expire_under_constant_dumping(old_python):
 
 
 @pytest.mark.parametrize("stop, stopped, asleep", [
-    ("safe", UNSEEN, INTERRUPTED + CUT_SHORT),
+    ("safe", UNSEEN, []),
+    ("safe", [], UNSEEN + INTERRUPTED + CUT_SHORT),
     ("all", UNSEEN + INTERRUPTED, []),
     ("none", [], UNSEEN + INTERRUPTED + CUT_SHORT),
 ])

@@ -89,6 +89,13 @@ def test_a_thread_read_asleep_has_the_stack_that_a_stop_shows(stacks, scene, fla
         assert thread["frames"][-1].get("guessed")
 
 
+def test_a_sleeper_is_stopped_after_all_if_that_saves_a_guess(spawn, build):
+    job = spawn(build("sleepers.c", "-O0"), "pause", "epoll").settle()
+    _, pausing, polling = dump(job)["threads"]
+    assert pausing["read"] == "stopped" and is_certain(pausing)
+    assert polling["read"] == "asleep" and not is_certain(polling)
+
+
 @pytest.mark.parametrize("address", [0, 0x4141414141414141])
 def test_a_smashed_return_address_cuts_the_stack(stacks, address):
     thread = only_thread(stacks("smashed", KEEP, ADDRESS=address))

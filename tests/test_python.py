@@ -1,6 +1,7 @@
 """Python frames, and their place among the native ones."""
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -101,6 +102,13 @@ def test_the_gils_holder_is_marked(any_python, crossing, stop):
 def test_nobody_holds_the_gil_when_all_sleep(python):
     threads = dump(python.start("sized.py", 2, 1).settle())["threads"]
     assert [thread.get("gil") for thread in threads] == [None] * 4
+
+
+def test_a_forked_child_shows_no_frames_of_its_parents_threads(python):
+    child = SimpleNamespace(pid=int(python.start("forked.py").read_line()))
+    main, native = dump(child)["threads"]
+    assert python_frames(main)[-1][0] == "<module>"
+    assert python_frames(native) == []
 
 
 def test_a_busy_thread_never_shows_a_mixture(python):

@@ -54,6 +54,8 @@ struct call {
 struct call_stack {
     LIST(struct call) calls; /* innermost first */
     const char *cut;         /* why it ends before its root */
+    bool on_coroutine;       /* its root is that of a coroutine, not of the thread */
+    bool lacked_register;    /* it needed one that a sleeper does not show */
     bool left_copy;          /* it needed stack memory that was not copied */
     bool met_unknown_code;   /* it came to an address in no executable mapping */
 };

@@ -164,8 +164,15 @@ void lwp_read_sleep(struct target *target, struct lwp *lwp);
 void lwp_watch_sleep(struct target *target, struct lwp *lwp);
 /* Whether it has run, or may have, since lwp_watch_sleep. */
 bool lwp_has_run(struct target *target, const struct lwp *lwp);
-/* Whether a sleeper would carry on after a stop as if there had been none. */
-bool lwp_sleep_survives_stop(struct target *target, const struct lwp *lwp);
+
+enum stop_effect {
+    STOP_UNSEEN,
+    STOP_MAY_INTERRUPT, /* with EINTR, which a stop of ours undoes where that is safe */
+    STOP_CUTS_SHORT,    /* a transfer; nothing can undo that */
+};
+
+/* What a stop, or a signal, does to the call that the thread sleeps in. */
+enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp);
 
 /* Copies the part of a stack that is in use. */
 struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,

@@ -188,9 +188,11 @@ enum step cfi_step(struct unwinder *unwinder, const struct position *from, struc
     return STEP_DONE;
 }
 
-remote_addr cfi_function_start(struct unwinder *unwinder, const struct position *position)
+struct region cfi_function(struct unwinder *unwinder, const struct position *position)
 {
     unw_proc_info_t info;
     remote_addr pc = begin_step(unwinder, position);
-    return find_procedure(unwinder->space, pc, &info, 0, unwinder) == 0 ? info.start_ip : 0;
+    if (find_procedure(unwinder->space, pc, &info, 0, unwinder) != 0)
+        return (struct region){0};
+    return (struct region){.start = info.start_ip, .size = info.end_ip - info.start_ip};
 }

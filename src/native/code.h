@@ -14,14 +14,17 @@ struct code_window {
 bool code_follows_call(const struct code_window *code);
 /* Where the call before the address goes, if the instruction itself says so. Otherwise 0. */
 remote_addr code_call_target(const struct code_window *code);
-/* Whether the address begins a stub that only jumps on through a table. */
-bool code_is_jump_stub(const struct code_window *code);
+/* If the address begins a stub that only jumps on through a table: the address of its entry. */
+remote_addr code_jump_slot(const struct code_window *code);
 bool code_is_signal_return(const struct code_window *code);
 /* Whether this is where makecontext has a coroutine's function return to. */
 bool code_is_coroutine_root(const struct code_window *code);
 /* For the start of a function with a frame pointer: how far above the stack pointer its prologue
  * leaves that. It is further if the function goes on to allocate or align. */
 size_t code_frame_size(const struct code_window *code);
+
+/* Whether a function may do that. */
+bool code_frame_may_grow(const uint8_t *body, size_t size);
 
 /* The kernel saves the interrupted registers at the stack pointer of a signal return. */
 #define CODE_SIGNAL_CONTEXT_WORDS 22

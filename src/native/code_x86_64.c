@@ -57,10 +57,13 @@ bool code_follows_call(const struct code_window *code)
     return code_call_target(code) || follows_indirect_call(code);
 }
 
-bool code_is_jump_stub(const struct code_window *code)
+remote_addr code_jump_slot(const struct code_window *code)
 {
     const uint8_t *at = skip_endbr(code->after);
-    return BEGINS(at, "\xff\x25") || BEGINS(at, "\xf2\xff\x25"); /* [bnd] jmp *disp(%rip) */
+    at += *at == 0xf2;           /* bnd */
+    if (!BEGINS(at, "\xff\x25")) /* jmp *disp(%rip) */
+        return 0;
+    return code->address + (uint64_t)(at + 6 - code->after + displacement(at + 2));
 }
 
 bool code_is_signal_return(const struct code_window *code)
@@ -104,6 +107,16 @@ size_t code_frame_size(const struct code_window *code)
         }
     }
     return size;
+}
+
+bool code_frame_may_grow(const uint8_t *body, size_t size)
+{
+    for (const uint8_t *at = body; at + 3 <= body + size; at++) {
+        bool subtracts = (at[0] & 0xfb) == 0x48 && at[1] == 0x29 && (at[2] & 0xc7) == 0xc4;
+        if (subtracts || BEGINS(at, "\x48\x83\xe4")) /* sub reg, %rsp; and $n, %rsp */
+            return true;
+    }
+    return false;
 }
 
 struct registers code_signal_registers(const uint64_t context[CODE_SIGNAL_CONTEXT_WORDS])

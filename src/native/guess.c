@@ -62,40 +62,58 @@ static bool guess_by_frame_pointer(struct unwinder *unwinder, const struct posit
     return leads_on(unwinder, *to);
 }
 
-/* Whether the call before `pc` plainly goes to some function other than `function`. */
-static bool calls_another(struct unwinder *unwinder, remote_addr pc, remote_addr function)
+/* The function that the call before `pc` goes to, or 0 if only a register knew. */
+static remote_addr callee_of(struct unwinder *unwinder, remote_addr pc)
 {
     struct code_window call = unwinder_read_code(unwinder, pc);
     remote_addr callee = code_call_target(&call);
-    if (!callee || callee == function || !unwinder_is_code(unwinder, callee))
-        return false;
+    if (!callee || !unwinder_is_code(unwinder, callee))
+        return 0;
     struct code_window code = unwinder_read_code(unwinder, callee);
-    return !code_is_jump_stub(&code);
+    remote_addr slot = code_jump_slot(&code);
+    return slot && !target_read(unwinder->target, slot, &callee, sizeof(callee)) ? 0 : callee;
+}
+
+static bool frame_may_grow(struct unwinder *unwinder, const struct region *function)
+{
+    struct module *module = modules_find(unwinder->modules, function->start);
+    struct region text = module ? module_segment_at(module, function->start, false) : *function;
+    return !text.bytes || !region_holds(&text, function->start, function->size) ||
+           code_frame_may_grow(text.bytes + (function->start - text.start), function->size);
+}
+
+static bool try_frame_pointer(struct unwinder *unwinder, struct position from, remote_addr fp,
+                              struct position *to)
+{
+    registers_set(&from.registers, machine.fp, fp);
+    return cfi_step(unwinder, &from, to) == STEP_DONE && position_sp(to) > fp &&
+           leads_on(unwinder, *to);
 }
 
 /* A thread that is read asleep shows no frame pointer, and the tables of some functions need it.
- * The prologue says where it should be. If the frame has grown since, the stack above is searched;
- * stale return addresses lie there too, so the call must fit the function. */
+ * The prologue says where it is, unless the frame has grown since. Then the stack above is
+ * searched. Stale return addresses lie there too, so a call that plainly goes to this function
+ * counts for more than an indirect one. */
 static bool guess_lost_frame_pointer(struct unwinder *unwinder, const struct position *from,
                                      struct position *to)
 {
     if (registers_has(&from->registers, machine.fp))
         return false;
-    remote_addr function = cfi_function_start(unwinder, from);
-    struct code_window prologue = unwinder_read_code(unwinder, function);
-    remote_addr expected = position_sp(from) + code_frame_size(&prologue);
-    struct position trial = *from;
-    uint64_t pc;
-    for (remote_addr fp = expected;
-         fp - expected < MAX_FRAME_SIZE && unwinder_read_stack(unwinder, fp + WORD, &pc);
-         fp += WORD) {
-        if (!is_return_address(unwinder, pc) ||
-            (fp != expected && calls_another(unwinder, pc, function)))
-            continue;
-        registers_set(&trial.registers, machine.fp, fp);
-        if (cfi_step(unwinder, &trial, to) == STEP_DONE && position_sp(to) > fp &&
-            leads_on(unwinder, *to))
-            return true;
+    struct region function = cfi_function(unwinder, from);
+    struct code_window prologue = unwinder_read_code(unwinder, function.start);
+    remote_addr lowest = position_sp(from) + code_frame_size(&prologue);
+    if (!frame_may_grow(unwinder, &function) && try_frame_pointer(unwinder, *from, lowest, to))
+        return true;
+    const remote_addr callees[] = {function.start, 0};
+    for (size_t i = 0; i < COUNT_OF(callees); i++) {
+        uint64_t pc;
+        for (remote_addr fp = lowest;
+             fp - lowest < MAX_FRAME_SIZE && unwinder_read_stack(unwinder, fp + WORD, &pc);
+             fp += WORD) {
+            if (is_return_address(unwinder, pc) && callee_of(unwinder, pc) == callees[i] &&
+                try_frame_pointer(unwinder, *from, fp, to))
+                return true;
+        }
     }
     return false;
 }

@@ -59,6 +59,7 @@ static bool step_to_caller(struct walk *walk, struct position *to)
     enum step step = cfi_step(walk->unwinder, &walk->at, to);
     if (step == STEP_DONE || step == STEP_ROOT)
         return step == STEP_DONE;
+    walk->stack.lacked_register |= step == STEP_NEEDS_REGISTER;
     if (guess_step(walk->unwinder, &walk->at, step, to)) {
         walk->guessed = true;
         return true;
@@ -122,7 +123,8 @@ static bool advance(struct walk *walk)
         .guessed = walk->guessed,
         .signal_return = kind == SITE_SIGNAL_RETURN,
     };
-    if (kind == SITE_COROUTINE_ROOT)
+    walk->stack.on_coroutine = kind == SITE_COROUTINE_ROOT;
+    if (walk->stack.on_coroutine)
         return false;
     if (walk->stack.calls.count == MAX_CALLS)
         return cut_at(walk, "more than 1,000,000 frames; the last is at", pc);
@@ -143,6 +145,8 @@ struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *i
                          struct arena *arena)
 {
     const struct lwp *lwp = input->lwp;
+    if (!lwp->registers.value[machine.sp] && !lwp->registers.value[machine.pc])
+        return (struct call_stack){.cut = "the thread runs in the kernel only"};
     if (unwinder->generation != unwinder->modules->generation) {
         unwinder->generation = unwinder->modules->generation;
         cfi_flush(unwinder);

@@ -70,8 +70,8 @@ void cfi_close(struct unwinder *unwinder);
 /* Forgets the rules that libunwind has cached by address. */
 void cfi_flush(struct unwinder *unwinder);
 enum step cfi_step(struct unwinder *unwinder, const struct position *from, struct position *to);
-/* The first address of the function, as its table entry gives it, or 0. */
-remote_addr cfi_function_start(struct unwinder *unwinder, const struct position *position);
+/* The function's extent, as its table entry gives it, with no bytes. Empty if there is none. */
+struct region cfi_function(struct unwinder *unwinder, const struct position *position);
 
 /* guess.c */
 

@@ -4,11 +4,14 @@
 #include "capture.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* How often a thread is read asleep, and found to have run, before it counts as running. */
 #define MAX_ATTEMPTS 8
 /* How long held threads wait while newborn ones are chased. */
 #define MAX_CHASE (250 * MILLISECOND)
+#define SURVEY_LOOKS 6
+#define SURVEY_PAUSE (200 * MICROSECOND)
 /* State D is often a page fault that is over at once. */
 #define STUCK_GRACE (5 * MILLISECOND)
 
@@ -68,14 +71,52 @@ static void ready_without_stop(struct run *run, struct take *take)
     take->stage = TAKE_READY;
 }
 
-static bool may_stop(struct run *run, const struct lwp *lwp)
+static enum stop_effect note_sleep(struct run *run, struct take *take)
 {
+    enum stop_effect effect =
+        take->lwp.asleep ? lwp_stop_effect(run->target, &take->lwp) : STOP_UNSEEN;
+    take->transfers |= effect == STOP_CUTS_SHORT;
+    return effect;
+}
+
+/* Looks at each thread before any is held. A writer with a slow reader runs in short bursts within
+ * its call, so a thread that runs is given some time to show that it is one. */
+static void survey(struct run *run)
+{
+    struct capture *capture = run->capture;
+    bool any_running = true;
+    for (int look = 0; look < SURVEY_LOOKS && any_running; look++) {
+        if (look)
+            clock_sleep(SURVEY_PAUSE);
+        any_running = false;
+        FOR_EACH (item, &capture->takes) {
+            struct take *take = *item;
+            if (take->lwp.gone || take->lwp.asleep)
+                continue;
+            lwp_read_sleep(run->target, &take->lwp);
+            any_running |= !take->lwp.asleep && !take->lwp.gone;
+            /* The kernel queues even an ignored signal for a traced thread, and wakes another one
+             * for it. The fewer are held, and the shorter, the less often a SIGCHLD does that. */
+            if (note_sleep(run, take) != STOP_UNSEEN && strchr("RS", take->lwp.state))
+                capture->spare_sleepers = true;
+        }
+    }
+}
+
+static bool may_stop(struct run *run, struct take *take)
+{
+    const struct lwp *lwp = &take->lwp;
     if (run->capture->options.stop != STOP_SAFE)
         return run->capture->options.stop == STOP_ALL;
     /* Job control has already interrupted the call of a stopped thread. */
-    if (!lwp->asleep || (lwp->state == 'T' && run->round == 0))
+    if (lwp->asleep && lwp->state == 'T' && run->round == 0)
         return true;
-    return lwp->state != 'D' && lwp_sleep_survives_stop(run->target, lwp);
+    enum stop_effect effect = note_sleep(run, take);
+    if (!lwp->asleep)
+        return !take->transfers;
+    /* One that wakes during every read is better stopped after all. */
+    bool spared = run->capture->spare_sleepers && take->attempts < MAX_ATTEMPTS / 2;
+    return !spared && lwp->state != 'D' && effect == STOP_UNSEEN && !take->transfers;
 }
 
 /* Decides how the thread is read, and asks it to stop if that is how. The look comes right before
@@ -90,9 +131,9 @@ static struct error *prepare(struct run *run, struct take *take)
         take->was_running |= !lwp->asleep;
         if (!lwp->asleep && run->round == 0 && run->capture->everyone)
             return NULL;
-        if (!may_stop(run, lwp)) {
+        if (!may_stop(run, take)) {
             ready_without_stop(run, take);
-            /* If it woke just now, the next round can stop it. */
+            /* If it is running just now, the next round can stop it, or find it asleep. */
             if (!lwp->asleep && run->capture->options.stop != STOP_NONE &&
                 ++take->attempts < MAX_ATTEMPTS)
                 take->stage = TAKE_WANTED;
@@ -237,6 +278,8 @@ static struct error *run_rounds(struct run *run)
     bool complete = true;
     if (capture->everyone)
         TRY(add_new_threads(run, &complete));
+    if (capture->everyone && capture->options.stop == STOP_SAFE)
+        survey(run);
     /* Threads that are not stopped can start new ones for ever. */
     bool closing = capture->everyone && capture->options.stop != STOP_NONE;
     int64_t give_up = INT64_MAX;
@@ -253,6 +296,13 @@ static struct error *run_rounds(struct run *run)
         }
     }
     return NULL;
+}
+
+bool take_wants_stop(const struct take *take, const struct capture *capture)
+{
+    return take->reading == READ_ASLEEP && take->native.lacked_register &&
+           capture->options.stop == STOP_SAFE && take->lwp.state != 'D' && !take->transfers &&
+           lwp_stop_effect(capture->subject->target, &take->lwp) == STOP_UNSEEN;
 }
 
 struct error *capture_run(struct tracer *tracer, struct capture *capture)

@@ -17,6 +17,7 @@ struct take {
     uint32_t order; /* TIDs wrap around, so this counts from the PID */
     int attempts;
     bool was_running;
+    bool transfers; /* it was seen in a call that a stop cuts short, and may be in it still */
     bool holds_gil;
     struct region stack;
     struct pystack python;
@@ -32,6 +33,8 @@ struct capture {
     take_list takes;
     /* `takes` is the whole process: it is filled from the thread list, main thread first. */
     bool everyone;
+    /* Read even those sleepers asleep that would not notice a stop. */
+    bool spare_sleepers;
     /* Unwind before letting go, for a stack that the copy does not serve. */
     bool in_place;
     /* Before that, reread the mappings. */
@@ -44,6 +47,10 @@ struct capture {
     /* A thread could not be released. The tracer must exit at once. */
     bool tracer_spent;
 };
+
+/* Whether the thread was read asleep, its stack needed a register that only a stop shows, and a
+ * stop would do it no harm. */
+bool take_wants_stop(const struct take *take, const struct capture *capture);
 
 struct error *capture_run(struct tracer *tracer, struct capture *capture);
 

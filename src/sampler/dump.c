@@ -91,21 +91,33 @@ static bool needs_new_mappings(const struct dump *dump, const struct take *take)
            call_stack_is_stale(&take->native, dump->subject.modules, &dump->refuted);
 }
 
-/* Takes one thread again, alone, and unwinds it before letting go. If that fails, what there is
- * stays: it says itself where it is cut. */
+static void unwind_copy(struct dump *dump, struct take *take)
+{
+    struct unwind_input input = {.lwp = &take->lwp, .stack = take->stack};
+    if (is_taken(take) && take->reading != READ_RUNNING)
+        take->native = unwind(dump->subject.unwinder, &input, &dump->arena);
+}
+
+/* Takes one thread again, alone, and if need be unwinds it before letting go. If that fails, what
+ * there is stays: it says itself where it is cut. */
 static struct error *retake(struct dump *dump, struct take *take)
 {
-    struct take again = {.lwp = {.tid = take->lwp.tid}}, *only = &again;
+    struct take again = {.lwp = {.tid = take->lwp.tid}, .transfers = take->transfers},
+                *only = &again;
     struct capture capture = dump->capture;
     capture.takes = (take_list){&only, 1, 1};
     capture.everyone = false;
-    capture.in_place = true;
+    capture.spare_sleepers &= !take_wants_stop(take, &dump->capture);
+    capture.in_place =
+        take->native.left_copy || needs_new_mappings(dump, take) || take->was_running;
     capture.remap = take->was_running || needs_new_mappings(dump, take);
     lwp_read_state(dump->subject.target, &again.lwp);
     struct error *error = in_tracer(dump, capture_work, &capture);
     if (error && error->kind != ERROR_TRACED)
         return error;
     if (!error && is_taken(&again) && again.reading != READ_RUNNING) {
+        if (!capture.in_place)
+            unwind_copy(dump, &again);
         /* The GIL has one holder, from one moment. */
         again.holds_gil &= take->holds_gil;
         *take = again;
@@ -128,12 +140,8 @@ static bool was_caught_badly(const struct take *take)
 static struct error *unwind_everyone(struct dump *dump)
 {
     struct subject *subject = &dump->subject;
-    FOR_EACH (item, &dump->capture.takes) {
-        struct take *take = *item;
-        struct unwind_input input = {.lwp = &take->lwp, .stack = take->stack};
-        if (is_taken(take) && take->reading != READ_RUNNING)
-            take->native = unwind(subject->unwinder, &input, &dump->arena);
-    }
+    FOR_EACH (take, &dump->capture.takes)
+        unwind_copy(dump, *take);
     dump->refuted = proofs_refute(&dump->capture.proofs, &dump->arena);
     struct error *error = in_tracer(dump, refresh_work, subject);
     bool exited = error && error->kind == ERROR_NO_PROCESS;
@@ -144,7 +152,8 @@ static struct error *unwind_everyone(struct dump *dump)
         struct take *take = *item;
         if (exited || !is_taken(take))
             continue;
-        bool wanted = take->native.left_copy || needs_new_mappings(dump, take);
+        bool wanted = take->native.left_copy || needs_new_mappings(dump, take) ||
+                      take_wants_stop(take, &dump->capture);
         for (int i = 0; i < MAX_RETAKES && (wanted || was_caught_badly(take)); i++) {
             TRY(retake(dump, take));
             wanted = false;
@@ -208,11 +217,11 @@ static void describe_process(struct dump *dump)
                                 python_problem(found)));
     FOR_EACH (module, modules_list(dump->subject.modules)) {
         if (module_lacks_file(*module))
-            warn(dump,
-                 arena_printf(arena,
-                              "process %d: cannot open %s, so its functions have no names and "
-                              "an interpreter in it is not found; root can open it",
-                              facts->pid, module_path(*module)));
+            warn(dump, arena_printf(
+                           arena,
+                           "process %d: cannot open %s, so its functions have no names and "
+                           "an interpreter in it is not found; that needs root with CAP_SYS_ADMIN",
+                           facts->pid, module_path(*module)));
     }
 }
 

@@ -124,6 +124,20 @@ static bool runs_python(const struct loom *loom)
     return false;
 }
 
+/* After a fork, 2.7 keeps the states of the threads that are gone, and a native thread that gets
+ * the stack of one has its ID too. */
+static bool enters_interpreter(const struct loom *loom)
+{
+    for (size_t i = 0; i < loom->call_count; i++) {
+        const struct frame *frames;
+        size_t count = names_of_call(&loom->calls[i], &frames);
+        if (loom->calls[i].guessed ||
+            (count && python_is_plumbing(loom->python, &loom->calls[i], &frames[count - 1], true)))
+            return true;
+    }
+    return false;
+}
+
 struct thread weave(const struct take *take, const struct interpreter *python, struct arena *arena)
 {
     struct thread thread = {
@@ -145,10 +159,13 @@ struct thread weave(const struct take *take, const struct interpreter *python, s
         .frame_count = take->python.frames.count,
         .hosts = arena_reserve(&scratch, take->python.frames.count * sizeof(size_t)),
     };
+    bool whole = !thread.native_cut && !take->native.on_coroutine;
+    if (loom.frame_count && whole && !python_has_anchors(python) && !enters_interpreter(&loom))
+        loom.frame_count = 0;
     if (loom.frame_count && python_has_anchors(python))
-        place_by_anchor(&loom, !thread.native_cut);
+        place_by_anchor(&loom, whole);
     else if (loom.frame_count)
-        place_by_count(&loom, !thread.native_cut, !thread.python_cut);
+        place_by_count(&loom, whole, !thread.python_cut);
     else if (python && !thread.python_cut && runs_python(&loom))
         thread.python_cut = "it runs Python code, but the interpreter lists no frames for it";
     thread.approximate = loom.approximate;

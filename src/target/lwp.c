@@ -51,11 +51,10 @@ void lwp_read_sleep(struct target *target, struct lwp *lwp)
     for (size_t i = 0; lwp->syscall >= 0 && i < COUNT_OF(lwp->arguments); i++)
         lwp->arguments[i] = strtoull(at, &at, 16);
     remote_addr sp = strtoull(at, &at, 16), pc = strtoull(at, &at, 16);
-    if (!sp && !pc) {
+    /* So it is for a zombie, and for the kernel's workers within a process, such as io_uring's. */
+    if (!sp && !pc)
         lwp_read_state(target, lwp);
-        return;
-    }
-    lwp->asleep = true;
+    lwp->asleep = !lwp->gone;
     machine_set_sleep_registers(lwp, sp, pc);
 }
 
@@ -110,13 +109,14 @@ bool lwp_has_run(struct target *target, const struct lwp *lwp)
     return !now.asleep || count_runs(target, lwp->tid) != lwp->runs;
 }
 
-bool lwp_sleep_survives_stop(struct target *target, const struct lwp *lwp)
+enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp)
 {
-    enum stop_effect effect = machine_stop_effect(lwp->syscall);
-    if (effect != STOP_UNSEEN_ON_PIPE)
-        return effect == STOP_UNSEEN;
+    if (!machine_call_is_read(lwp->syscall))
+        return machine_stop_effect(lwp);
+    /* A socket with a timeout gives EINTR, and so may a device. */
     char path[64], link[8] = "";
     snprintf(path, sizeof(path), "%d/fd/%d", lwp->tid, (int)lwp->arguments[0]);
-    return readlinkat(target->task_directory, path, link, sizeof(link) - 1) > 0 &&
-           text_starts_with(link, "pipe:");
+    bool is_pipe = readlinkat(target->task_directory, path, link, sizeof(link) - 1) > 0 &&
+                   text_starts_with(link, "pipe:");
+    return is_pipe ? machine_stop_effect(lwp) : STOP_MAY_INTERRUPT;
 }

@@ -11,13 +11,8 @@ void machine_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc
 /* If the stop made a call fail with EINTR and it is safe to repeat, has the kernel repeat it. */
 void machine_undo_interruption(pid_t tid);
 
-enum stop_effect {
-    STOP_UNSEEN,
-    STOP_UNSEEN_ON_PIPE, /* on a socket with a timeout, or a device, it can be seen */
-    STOP_MAY_BE_SEEN,
-};
-
-/* What a stop does to a thread that sleeps in this call. */
-enum stop_effect machine_stop_effect(long syscall);
+/* What a stop does to the call of a sleeper. A read counts as if it were from a pipe. */
+enum stop_effect machine_stop_effect(const struct lwp *lwp);
+bool machine_call_is_read(long syscall);
 
 #endif

@@ -1,6 +1,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 
@@ -111,9 +112,15 @@ void machine_undo_interruption(pid_t tid)
         ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
 }
 
-enum stop_effect machine_stop_effect(long syscall)
+bool machine_call_is_read(long syscall)
 {
-    switch (syscall) {
+    return syscall == SYS_read || syscall == SYS_readv;
+}
+
+enum stop_effect machine_stop_effect(const struct lwp *lwp)
+{
+    switch (lwp->syscall) {
+    case -1: /* a page fault, or a stop */
     case SYS_futex:
     case CALL_FUTEX_WAITV:
     case SYS_nanosleep:
@@ -128,11 +135,20 @@ enum stop_effect machine_stop_effect(long syscall)
     case SYS_pause:
     case SYS_rt_sigsuspend:
     case SYS_msgrcv:
-        return STOP_UNSEEN;
     case SYS_read:
     case SYS_readv:
-        return STOP_UNSEEN_ON_PIPE;
+        return STOP_UNSEEN;
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendfile:
+        return STOP_CUTS_SHORT;
+    case SYS_recvfrom:
+        return lwp->arguments[3] & MSG_WAITALL ? STOP_CUTS_SHORT : STOP_MAY_INTERRUPT;
+    case SYS_recvmsg:
+        return lwp->arguments[2] & MSG_WAITALL ? STOP_CUTS_SHORT : STOP_MAY_INTERRUPT;
     default:
-        return STOP_MAY_BE_SEEN;
+        return STOP_MAY_INTERRUPT;
     }
 }

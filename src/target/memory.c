@@ -7,9 +7,10 @@
 
 /* A stack whose top is known is copied whole, up to this. */
 #define MAX_STACK ((size_t)1 << 30)
-/* Any other may lie at the bottom of a huge heap. */
-#define MAX_FOREIGN_STACK ((size_t)256 << 10)
-
+/* How far up its top is looked for, if its mapping is newer than our list. */
+#define MAX_NEW_STACK ((size_t)256 << 10)
+/* Any other may lie at the bottom of a huge heap. What is not copied is fetched by a retake. */
+#define MAX_FOREIGN_STACK ((size_t)16 << 10)
 #define MAX_BATCH 256
 
 size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size)
@@ -90,7 +91,7 @@ static size_t stack_size(const struct target *target, remote_addr sp, remote_add
         return mapping->end - sp;
     /* A C library keeps a thread's descriptor at the top of its stack. */
     bool mapped = mapping && mapping->start <= sp;
-    size_t room = mapped ? mapping->end - sp : MAX_FOREIGN_STACK;
+    size_t room = mapped ? mapping->end - sp : MAX_NEW_STACK;
     if (thread_pointer > sp && thread_pointer - sp <= min_u64(room, MAX_STACK))
         return thread_pointer - sp;
     return min_u64(room, MAX_FOREIGN_STACK);

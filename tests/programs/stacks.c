@@ -112,20 +112,27 @@ FRAME static void await_events(void)
     _exit(1);
 }
 
-FRAME static void leave_stale_frames(int depth) /* NOLINT(misc-no-recursion) */
+FRAME static void leave_stale_frames(int depth)
 {
+    void (*volatile again)(int) = leave_stale_frames;
     if (depth)
-        leave_stale_frames(depth - 1);
+        again(depth - 1);
     KEEP_FRAME();
 }
 
 /* Its frame is larger than its prologue says, and full of old return addresses. */
 FRAME static void await_in_grown_frame(void)
 {
-    leave_stale_frames(100);
     void *volatile room = alloca((size_t)forever * 4096);
     (void)room;
     await_events();
+    KEEP_FRAME();
+}
+
+FRAME static void call_directly(void)
+{
+    leave_stale_frames(100);
+    await_in_grown_frame();
     KEEP_FRAME();
 }
 
@@ -178,7 +185,7 @@ THROUGH(after_trap, trap)
 THROUGH(after_wild_jump, jump_wild)
 THROUGH(in_vdso, tell_time)
 THROUGH(in_epoll, await_events)
-THROUGH(in_grown_frame, await_in_grown_frame)
+THROUGH(in_grown_frame, call_directly)
 THROUGH(in_epoll_on_alternate_stack, signalled_to_wait)
 THROUGH(smashed, smash_return)
 THROUGH(looping, loop_frames)

@@ -4,7 +4,7 @@ import select
 import sys
 import time
 
-from witness import say
+from witness import park, say, start
 
 
 def epoll():
@@ -13,6 +13,18 @@ def epoll():
     say("ready")
     waiter.poll()
     say("woke")
+
+
+def epoll_beside_children():
+    """The main thread sleeps all along, so it need never be held."""
+    for index in range(200):
+        if os.fork() == 0:
+            time.sleep(0.2 + index * 0.005)
+            os._exit(0)
+    for _ in range(20):
+        start(park)
+    start(epoll)
+    park()
 
 
 def event_loop():
