@@ -65,10 +65,12 @@ liblwpstack_a_SOURCES = \
 	src/sampler/capture.c \
 	src/sampler/capture.h \
 	src/sampler/dump.c \
+	src/sampler/retake.c \
 	src/sampler/subject.c \
 	src/sampler/subject.h \
 	src/sampler/weave.c \
 	src/sampler/weave.h \
+	src/target/census.c \
 	src/target/denial.c \
 	src/target/denial.h \
 	src/target/files.c \

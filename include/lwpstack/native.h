@@ -13,15 +13,27 @@ struct module;
 
 typedef LIST(struct module *) module_list;
 
-/* Takes the modules from the target's mappings. */
-struct modules *modules_new(struct target *target);
+/* Debug information that has been opened, by build ID. It is large, so processes share it. */
+struct source_pool;
+
+struct source_pool *source_pool_new(void);
+void source_pool_free(struct source_pool *pool);
+
+/* Takes the modules from the target's mappings. `pool` must outlive them. */
+struct modules *modules_new(struct target *target, struct source_pool *pool);
 void modules_free(struct modules *modules);
-/* Follows a refresh of the mappings. Modules that have gone stay valid until modules_free. */
+/* Follows a refresh of the mappings. Modules that have gone stay valid until the next sweep. */
 void modules_refresh(struct modules *modules);
+void modules_sweep(struct modules *modules);
+/* Grows whenever a module comes or goes. */
+uint64_t modules_generation(const struct modules *modules);
 /* Those that are mapped, by address. */
 const module_list *modules_list(const struct modules *modules);
 struct module *modules_find(const struct modules *modules, remote_addr address);
 
+bool module_is_mapped(const struct module *module);
+/* Has the next refresh open it anew: a file can be rewritten and keep its inode. */
+void module_forget(struct module *module);
 const char *module_path(const struct module *module);
 /* Whether it was opened, and only its image in memory was to be had. It then has no names. */
 bool module_lacks_file(const struct module *module);
@@ -98,7 +110,7 @@ bool call_stack_is_stale(const struct call_stack *stack, const struct modules *m
 void names_request(const struct call_stack *stack);
 void names_resolve(struct modules *modules, bool with_lines);
 /* The frames of a call, innermost first: those inlined into it, then its own. Their `guessed` and
- * `plumbing` are not set, and their texts last as long as `modules`. */
+ * `plumbing` are not set, and their texts last as long as their module. */
 size_t names_of_call(const struct call *call, const struct frame **frames);
 
 #endif

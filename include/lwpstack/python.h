@@ -7,9 +7,12 @@
 
 struct interpreter;
 
-/* NULL if the process has no interpreter, or has not started it. */
+/* NULL if the process has no interpreter. */
 struct interpreter *python_find(struct target *target, struct modules *modules);
 void python_free(struct interpreter *interpreter);
+/* Looks again if it had not. Only once it has started does it have a version. */
+bool python_has_started(struct interpreter *interpreter);
+struct module *python_module(const struct interpreter *interpreter);
 const char *python_version(const struct interpreter *interpreter);
 /* Why its frames cannot be read, or NULL if they can. All that follows needs that to be NULL. */
 const char *python_problem(const struct interpreter *interpreter);

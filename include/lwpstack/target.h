@@ -21,6 +21,10 @@ typedef struct error *tracer_work(struct tracer *tracer, void *context);
  * ERROR_TIMEOUT; what `work` was changing may then only be freed. */
 struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *context);
 
+/* Starts the time limit afresh. For long work that has released all threads, or is about to hold.
+ */
+void tracer_set_limit(struct tracer *tracer, int64_t limit);
+
 /* The process. */
 
 struct target;
@@ -40,6 +44,24 @@ const struct target_facts *target_facts(const struct target *target);
 struct error *target_check_unchanged(struct target *target);
 /* The process that `pid`, which may be a TID, belongs to; `pid` itself if there is none. */
 pid_t target_process_of(pid_t pid);
+
+/* The machine's processes. */
+
+typedef LIST(pid_t) tid_list;
+
+struct census_entry {
+    pid_t pid, ppid;
+    uint64_t start_time; /* tells a process from a later one with its PID */
+    bool exited;         /* and not yet waited for */
+};
+
+const char *census_host(struct arena *arena);
+/* In ascending order. */
+tid_list census_list(struct arena *arena);
+/* False if there is no such process. */
+bool census_look_up(pid_t pid, struct census_entry *entry);
+/* The ID that the kernel gave out last, or 0. While it stays the same, nothing was born. */
+pid_t census_newest(void);
 
 /* Memory. Nothing here stops or changes the target. */
 
@@ -145,10 +167,9 @@ struct lwp {
     struct registers registers; /* all when stopped, a few when asleep */
     remote_addr thread_pointer; /* its pthread_t, or 0 */
     enum lwp_hold hold;
-    int signal; /* one that was on its way in at the stop */
+    bool stopped_asleep; /* the stop found it in a call that it will go back into */
+    int signal;          /* one that was on its way in at the stop */
 };
-
-typedef LIST(pid_t) tid_list;
 
 struct error *target_list_threads(struct target *target, struct arena *arena, tid_list *tids);
 /* Includes a main thread that has exited. */
@@ -164,6 +185,10 @@ void lwp_read_sleep(struct target *target, struct lwp *lwp);
 void lwp_watch_sleep(struct target *target, struct lwp *lwp);
 /* Whether it has run, or may have, since lwp_watch_sleep. */
 bool lwp_has_run(struct target *target, const struct lwp *lwp);
+
+/* The same question, asked again and again, at a third of the cost. `*counter` starts as -1 and is
+ * the caller's to close. It stays with this thread, so `gone` is set even if the TID is reused. */
+bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter);
 
 enum stop_effect {
     STOP_UNSEEN,

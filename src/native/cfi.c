@@ -4,6 +4,7 @@
  * lets a step by the tables follow a guessed one. */
 #include <dwarf.h>
 #include <libunwind-ptrace.h>
+#include <string.h>
 
 #include "unwinder.h"
 
@@ -14,6 +15,14 @@ int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *t
 
 /* An entry point's code is a few instructions and one call. */
 #define ENTRY_POINT_REACH 64
+
+/* A step that libunwind took once, in a form that is much faster to repeat. */
+struct step_rule {
+    int base; /* the register that gives the frame's top */
+    uint64_t size;
+    uint32_t saved;
+    uint32_t depths[MAX_REGISTERS]; /* below the top */
+};
 
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
                          void *argument)
@@ -27,7 +36,8 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
         return 0;
     if (unwinder->searching)
         return -UNW_EINVAL;
-    unwinder->read_stack = true;
+    unwinder->stack_reads++;
+    unwinder->last_stack_read = address;
     return unwinder_read_stack(unwinder, address, value) ? 0 : -UNW_EINVAL;
 }
 
@@ -41,6 +51,7 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
         unwinder->failure = STEP_NEEDS_REGISTER;
         return -UNW_EBADREG;
     }
+    unwinder->registers_read |= UINT32_C(1) << number;
     *value = unwinder->registers.value[number];
     return 0;
 }
@@ -143,7 +154,8 @@ static remote_addr begin_step(struct unwinder *unwinder, const struct position *
     unwinder->registers = position->registers;
     unwinder->registers.value[machine.pc] = pc;
     unwinder->failure = STEP_FAILED;
-    unwinder->read_stack = false;
+    unwinder->stack_reads = 0;
+    unwinder->registers_read = 0;
     return pc;
 }
 
@@ -159,11 +171,60 @@ static bool is_entry_point(struct unwinder *unwinder, remote_addr pc)
            text_starts_with(text_basename(module_path(module)), "ld-");
 }
 
+/* Notes what libunwind has just done, if it was a step of the usual kind: the frame's top is the
+ * stack or frame pointer plus a constant, and all that was saved lies at a constant below that. */
+static struct step_rule *learn_rule(struct unwinder *unwinder, unw_cursor_t *cursor)
+{
+    uint32_t others = unwinder->registers_read & ~(1U << machine.pc | 1U << machine.sp);
+    unw_word_t top;
+    if (unwinder->stack_reads != 1 || (others && others != 1U << machine.fp) ||
+        unw_get_reg(cursor, machine.sp, &top) != 0)
+        return NULL;
+    struct step_rule rule = {.base = others ? machine.fp : machine.sp, .saved = 1U << machine.pc};
+    rule.size = top - unwinder->registers.value[rule.base];
+    rule.depths[machine.pc] = (uint32_t)(top - unwinder->last_stack_read);
+    for (uint32_t left = machine.preserved; left; left &= left - 1) {
+        int number = __builtin_ctz(left);
+        unw_save_loc_t place;
+        if (unw_get_save_loc(cursor, number, &place) != 0)
+            return NULL;
+        if (place.type == UNW_SLT_REG && place.u.regnum == number)
+            continue;
+        if (place.type != UNW_SLT_MEMORY || top - place.u.addr > UINT32_MAX)
+            return NULL;
+        rule.saved |= 1U << number;
+        rule.depths[number] = (uint32_t)(top - place.u.addr);
+    }
+    return memcpy(arena_reserve(&unwinder->module->arena, sizeof(rule)), &rule, sizeof(rule));
+}
+
+static enum step apply_rule(struct unwinder *unwinder, const struct step_rule *rule,
+                            const struct position *from, struct position *to)
+{
+    if (!registers_has(&from->registers, rule->base))
+        return STEP_NEEDS_REGISTER;
+    remote_addr top = from->registers.value[rule->base] + rule->size;
+    *to = (struct position){.registers = from->registers};
+    to->registers.known &= machine.preserved & ~rule->saved;
+    registers_set(&to->registers, machine.sp, top);
+    for (uint32_t left = rule->saved; left; left &= left - 1) {
+        int number = __builtin_ctz(left);
+        uint64_t value;
+        if (unwinder_read_stack(unwinder, top - rule->depths[number], &value))
+            registers_set(&to->registers, number, value);
+    }
+    return registers_has(&to->registers, machine.pc) ? STEP_DONE : STEP_FAILED;
+}
+
 enum step cfi_step(struct unwinder *unwinder, const struct position *from, struct position *to)
 {
     remote_addr pc = begin_step(unwinder, from);
     if (!unwinder->module)
         return STEP_NO_TABLE;
+    struct step_rule **rule =
+        &module_site(unwinder->module, position_pc(from))->rules[from->interrupted];
+    if (*rule)
+        return apply_rule(unwinder, *rule, from, to);
     unw_cursor_t cursor;
     int result = unw_init_remote(&cursor, unwinder->space, unwinder);
     if (result >= 0)
@@ -174,9 +235,10 @@ enum step cfi_step(struct unwinder *unwinder, const struct position *from, struc
                    : unwinder->failure;
     /* libunwind also reports the end when it reads a return address of 0. A true root has none to
      * read. */
-    if (result == 0 && !unwinder->read_stack)
+    if (result == 0 && !unwinder->stack_reads)
         return STEP_ROOT;
 
+    *rule = learn_rule(unwinder, &cursor);
     *to = (struct position){0};
     uint32_t wanted = machine.preserved | 1U << machine.pc | 1U << machine.sp;
     for (; wanted; wanted &= wanted - 1) {

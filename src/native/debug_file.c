@@ -31,7 +31,7 @@ static bool open_by_build_id(struct module *module, const char *id, struct elf_f
     if (!id)
         return false;
     const char *path =
-        arena_printf(&module->owner->arena, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+        arena_printf(&module->arena, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
     return open_if_wanted(module, path, (struct wanted){.build_id = id}, file);
 }
 
@@ -43,7 +43,7 @@ static const char *directory_of(struct arena *arena, const char *path)
 
 static void open_by_link(struct module *module)
 {
-    struct arena *arena = &module->owner->arena;
+    struct arena *arena = &module->arena;
     struct wanted wanted = {.build_id = module->build_id};
     const char *name = dwelf_elf_gnu_debuglink(module->file.elf, &wanted.checksum);
     if (!name)
@@ -73,7 +73,7 @@ struct elf_file *module_debug_file(struct module *module)
 bool module_open_shared_debug_file(struct module *module, const struct elf_file *referrer,
                                    Dwarf *dwarf, struct elf_file *shared)
 {
-    struct arena *arena = &module->owner->arena;
+    struct arena *arena = &module->arena;
     const char *path;
     const void *id_bytes;
     ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &id_bytes);

@@ -27,11 +27,13 @@ struct site {
         const char *symbol_name;
         LIST(struct frame) frames;
     } namings[2];
+    struct step_rule *rules[2]; /* likewise */
     UT_hash_handle hh;
 };
 
 struct module {
     struct modules *owner;
+    struct arena arena;
     struct mapping mapping; /* the executable one */
     struct mapping header;  /* the one that holds the file's first byte, if `start` is not 0 */
     bool mapped;
@@ -42,7 +44,7 @@ struct module {
 
     bool debug_searched;
     struct elf_file debug;
-    struct source_index *source;
+    struct source_index *source; /* in the pool, if it has a build ID */
 
     uint64_t proof_round; /* in which its proof was last asked for */
     struct site *sites;
@@ -51,6 +53,7 @@ struct module {
 
 struct modules {
     struct target *target;
+    struct source_pool *pool;
     struct arena arena;
     module_list mapped, all;
     uint64_t generation; /* grows whenever a module comes or goes */
@@ -83,7 +86,7 @@ typedef LIST(struct source_location) source_locations;
 
 /* Innermost first: the inlined functions at `address`, then the one they are in. */
 source_locations source_find(struct module *module, uint64_t address, struct arena *arena);
-void source_free(struct source_index *source);
+void source_release(struct module *module);
 
 /* demangle.c */
 

@@ -25,10 +25,10 @@ static bool is_vdso(const struct mapping *mapping)
 
 static struct module *add_module(struct modules *modules, const struct mapping *mapping)
 {
-    struct module *module = arena_alloc(&modules->arena, sizeof(*module));
+    struct module *module = must_calloc(sizeof(*module));
     module->owner = modules;
     module->mapping = *mapping;
-    module->mapping.path = arena_strdup(&modules->arena, mapping->path);
+    module->mapping.path = arena_strdup(&module->arena, mapping->path);
     module->bias = mapping->start - mapping->offset;
     const struct mapping *first = target_mappings(modules->target)->items;
     for (size_t i = (size_t)(mapping - first) + 1; i-- > 0 && !module->header.start;) {
@@ -62,27 +62,61 @@ void modules_refresh(struct modules *modules)
     }
 }
 
-struct modules *modules_new(struct target *target)
+struct modules *modules_new(struct target *target, struct source_pool *pool)
 {
     struct modules *modules = must_calloc(sizeof(*modules));
     modules->target = target;
+    modules->pool = pool;
     modules_refresh(modules);
     return modules;
+}
+
+static void free_module(struct module *module)
+{
+    HASH_CLEAR(hh, module->sites);
+    source_release(module);
+    elf_file_close(&module->debug);
+    elf_file_close(&module->file);
+    arena_clear(&module->arena);
+    free(module);
+}
+
+void modules_sweep(struct modules *modules)
+{
+    size_t kept = 0;
+    FOR_EACH (module, &modules->all) {
+        if ((*module)->mapped)
+            modules->all.items[kept++] = *module;
+        else
+            free_module(*module);
+    }
+    modules->all.count = kept;
 }
 
 void modules_free(struct modules *modules)
 {
     if (!modules)
         return;
-    FOR_EACH (item, &modules->all) {
-        struct module *module = *item;
-        HASH_CLEAR(hh, module->sites);
-        source_free(module->source);
-        elf_file_close(&module->debug);
-        elf_file_close(&module->file);
-    }
+    FOR_EACH (module, &modules->all)
+        free_module(*module);
     arena_clear(&modules->arena);
     free(modules);
+}
+
+uint64_t modules_generation(const struct modules *modules)
+{
+    return modules->generation;
+}
+
+void module_forget(struct module *module)
+{
+    module->mapping.inode = 0;
+    module->mapping.device = UINT64_MAX;
+}
+
+bool module_is_mapped(const struct module *module)
+{
+    return module->mapped;
 }
 
 const module_list *modules_list(const struct modules *modules)
@@ -119,7 +153,7 @@ bool module_lacks_file(const struct module *module)
 static bool open_from_memory(struct module *module)
 {
     size_t size = min_u64(module->header.end - module->header.start, MAX_HEADER_COPY);
-    char *bytes = arena_reserve(&module->owner->arena, size);
+    char *bytes = arena_reserve(&module->arena, size);
     size = target_read_some(module->owner->target, module->header.start, bytes, size);
     return elf_file_from_memory(&module->file, bytes, size, module->mapping.path);
 }
@@ -149,7 +183,7 @@ bool module_open(struct module *module)
     if (!find_bias(module))
         elf_file_close(&module->file);
     if (module->file.elf)
-        module->build_id = elf_file_build_id(&module->file, &module->owner->arena);
+        module->build_id = elf_file_build_id(&module->file, &module->arena);
     return module->file.elf;
 }
 
@@ -188,7 +222,7 @@ struct site *module_site(struct module *module, remote_addr pc)
     struct site *site;
     HASH_FIND(hh, module->sites, &pc, sizeof(pc), site);
     if (!site) {
-        site = arena_alloc(&module->owner->arena, sizeof(*site));
+        site = arena_alloc(&module->arena, sizeof(*site));
         site->pc = pc;
         HASH_ADD(hh, module->sites, pc, sizeof(pc), site);
     }

@@ -13,11 +13,19 @@ struct unit_range {
 };
 
 struct source_index {
+    struct arena arena;
+    const char *build_id;
+    Elf *elf; /* our own reference, as the index may outlive its module */
     Dwarf *dwarf;
     struct elf_file shared_file;
     Dwarf *shared;
     bool listed;
     LIST(struct unit_range) ranges;
+    struct source_index *next;
+};
+
+struct source_pool {
+    struct source_index *first;
 };
 
 typedef LIST(Dwarf_Die) die_list;
@@ -51,12 +59,14 @@ static bool has_dwarf(const struct elf_file *file)
 
 static struct source_index *open_index(struct module *module)
 {
-    struct source_index *source = arena_alloc(&module->owner->arena, sizeof(*source));
+    struct source_index *source = must_calloc(sizeof(*source));
     const struct elf_file *file = module_debug_file(module);
     if (!has_dwarf(file))
         file = &module->file;
-    if (has_dwarf(file))
-        source->dwarf = open_dwarf(file);
+    if (!has_dwarf(file))
+        return source;
+    source->elf = elf_begin(-1, ELF_C_READ_MMAP_PRIVATE, file->elf);
+    source->dwarf = source->elf ? open_dwarf(file) : NULL;
     if (source->dwarf &&
         module_open_shared_debug_file(module, file, source->dwarf, &source->shared_file))
         source->shared = open_dwarf(&source->shared_file);
@@ -65,13 +75,50 @@ static struct source_index *open_index(struct module *module)
     return source;
 }
 
-void source_free(struct source_index *source)
+static struct source_index *find_index(struct module *module)
 {
-    if (!source)
-        return;
+    struct source_pool *pool = module->owner->pool;
+    for (struct source_index *source = pool->first; source; source = source->next) {
+        if (text_equal(source->build_id, module->build_id))
+            return source;
+    }
+    struct source_index *source = open_index(module);
+    if (source->dwarf && module->build_id) {
+        source->build_id = arena_strdup(&source->arena, module->build_id);
+        source->next = pool->first;
+        pool->first = source;
+    }
+    return source;
+}
+
+static void free_index(struct source_index *source)
+{
     dwarf_end(source->dwarf);
     dwarf_end(source->shared);
+    elf_end(source->elf);
     elf_file_close(&source->shared_file);
+    arena_clear(&source->arena);
+    free(source);
+}
+
+void source_release(struct module *module)
+{
+    if (module->source && !module->source->build_id)
+        free_index(module->source);
+}
+
+struct source_pool *source_pool_new(void)
+{
+    return must_calloc(sizeof(struct source_pool));
+}
+
+void source_pool_free(struct source_pool *pool)
+{
+    for (struct source_index *source = pool->first, *next; source; source = next) {
+        next = source->next;
+        free_index(source);
+    }
+    free(pool);
 }
 
 static void list_ranges(struct source_index *source, struct arena *arena)
@@ -96,7 +143,7 @@ static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
         return true;
     /* That lookup needs .debug_aranges, which clang leaves out. */
     if (!source->listed)
-        list_ranges(source, &module->owner->arena);
+        list_ranges(source, &source->arena);
     FOR_EACH (range, &source->ranges) {
         if (address >= range->start && address < range->end) {
             *unit = range->unit;
@@ -177,7 +224,7 @@ source_locations source_find(struct module *module, uint64_t address, struct are
 {
     source_locations locations = {0};
     if (!module->source)
-        module->source = open_index(module);
+        module->source = find_index(module);
     Dwarf_Die unit;
     if (!module->source->dwarf || !find_unit(module, address, &unit))
         return locations;

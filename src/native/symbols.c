@@ -96,7 +96,7 @@ static void make_frames(struct module *module, const struct site *site, struct n
                         bool with_lines)
 {
     SCOPED_ARENA(scratch);
-    struct arena *arena = &module->owner->arena;
+    struct arena *arena = &module->arena;
     source_locations locations = {0};
     if (with_lines && module->file.elf && site->kind != SITE_SIGNAL_RETURN)
         locations = source_find(module, naming->lookup, &scratch);
@@ -140,7 +140,7 @@ void names_request(const struct call_stack *stack)
             bool exact = call->interrupted || site->kind == SITE_COROUTINE_ROOT;
             naming->requested = true;
             naming->lookup = call->pc - module->bias - !exact;
-            *LIST_PUSH(&module->owner->arena, &module->unnamed) = site;
+            *LIST_PUSH(&module->arena, &module->unnamed) = site;
         }
     }
 }

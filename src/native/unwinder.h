@@ -40,7 +40,9 @@ struct unwinder {
     struct region tables; /* the segment of `module` that was read last */
     bool searching;       /* libunwind is looking for an entry and not yet applying it */
     enum step failure;
-    bool read_stack;
+    int stack_reads;
+    remote_addr last_stack_read;
+    uint32_t registers_read;
 };
 
 static inline remote_addr position_pc(const struct position *position)

@@ -21,10 +21,23 @@ struct thread_state {
     size_t order; /* in the interpreter's lists, which have the newest first */
 };
 
+enum symbol {
+    GET_VERSION,
+    INTERPRETER_HEAD,
+    /* The rest are variables. */
+    VERSION_NUMBER,
+    RUNTIME,
+    CURRENT_THREAD,
+    CODE_TYPE,
+    FRAME_TYPE,
+    SYMBOL_COUNT,
+};
+
 struct interpreter {
     struct target *target;
     struct module *module;
     struct arena arena;
+    remote_addr symbols[SYMBOL_COUNT];
     const char *version, *problem;
     const struct layout *layout;
     remote_addr list_head, gil_holder_variable, code_type, frame_type;

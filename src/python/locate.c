@@ -8,18 +8,6 @@
 /* How much of Py_GetVersion is searched for the address of its buffer. */
 #define VERSION_FUNCTION_REACH 160
 
-enum symbol {
-    GET_VERSION,
-    INTERPRETER_HEAD,
-    /* The rest are variables. */
-    VERSION_NUMBER,
-    RUNTIME,
-    CURRENT_THREAD,
-    CODE_TYPE,
-    FRAME_TYPE,
-    SYMBOL_COUNT,
-};
-
 static const char *const symbol_names[SYMBOL_COUNT] = {
     [GET_VERSION] = "Py_GetVersion",
     [INTERPRETER_HEAD] = "PyInterpreterState_Head",
@@ -111,14 +99,24 @@ static struct interpreter *find_in(struct target *target, struct module *module,
     struct interpreter *interpreter = must_calloc(sizeof(*interpreter));
     interpreter->target = target;
     interpreter->module = module;
-    interpreter->version = read_version(interpreter, symbols);
-    if (!interpreter->version) {
-        python_free(interpreter);
-        return NULL;
-    }
     interpreter->pages = page_cache_new(target);
-    choose_layout(interpreter, symbols);
+    memcpy(interpreter->symbols, symbols, sizeof(symbols));
     return interpreter;
+}
+
+bool python_has_started(struct interpreter *interpreter)
+{
+    if (!interpreter->version) {
+        interpreter->version = read_version(interpreter, interpreter->symbols);
+        if (interpreter->version)
+            choose_layout(interpreter, interpreter->symbols);
+    }
+    return interpreter->version;
+}
+
+struct module *python_module(const struct interpreter *interpreter)
+{
+    return interpreter->module;
 }
 
 /* Opening every library takes time, so the likely places come first. */
@@ -132,16 +130,21 @@ static int search_rank(const struct module *module, const struct module *executa
 struct interpreter *python_find(struct target *target, struct modules *modules)
 {
     struct module *executable = modules_find(modules, target_facts(target)->entry);
+    struct interpreter *unstarted = NULL;
     for (int rank = 0; rank <= 2; rank++) {
         FOR_EACH (module, modules_list(modules)) {
             struct interpreter *interpreter = search_rank(*module, executable) == rank
                                                   ? find_in(target, *module, executable)
                                                   : NULL;
-            if (interpreter)
+            if (!interpreter)
+                continue;
+            python_free(unstarted);
+            if (python_has_started(interpreter))
                 return interpreter;
+            unstarted = interpreter;
         }
     }
-    return NULL;
+    return unstarted;
 }
 
 void python_free(struct interpreter *interpreter)

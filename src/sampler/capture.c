@@ -129,7 +129,7 @@ static struct error *prepare(struct run *run, struct take *take)
         if (lwp->gone)
             return NULL;
         take->was_running |= !lwp->asleep;
-        if (!lwp->asleep && run->round == 0 && run->capture->everyone)
+        if (!lwp->asleep && run->round == 0 && run->capture->takes.count > 1)
             return NULL;
         if (!may_stop(run, take)) {
             ready_without_stop(run, take);
@@ -298,13 +298,6 @@ static struct error *run_rounds(struct run *run)
     return NULL;
 }
 
-bool take_wants_stop(const struct take *take, const struct capture *capture)
-{
-    return take->reading == READ_ASLEEP && take->native.lacked_register &&
-           capture->options.stop == STOP_SAFE && take->lwp.state != 'D' && !take->transfers &&
-           lwp_stop_effect(capture->subject->target, &take->lwp) == STOP_UNSEEN;
-}
-
 struct error *capture_run(struct tracer *tracer, struct capture *capture)
 {
     struct run run = {
@@ -325,4 +318,15 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
     }
     capture->pause = run.first_stop ? clock_now() - run.first_stop : 0;
     return error;
+}
+
+static struct error *capture_work(struct tracer *tracer, void *context)
+{
+    return capture_run(tracer, context);
+}
+
+struct error *capture_run_apart(struct capture *capture)
+{
+    return tracer_run(capture->subject->pid, capture->options.timeout + HOLD_ALLOWANCE,
+                      capture_work, capture);
 }

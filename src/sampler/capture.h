@@ -1,4 +1,4 @@
-/* Holding threads and copying what will have changed once they run again. Runs in a tracer. */
+/* Holding threads and copying what will have changed once they run again. */
 #ifndef LWPSTACK_SAMPLER_CAPTURE_H
 #define LWPSTACK_SAMPLER_CAPTURE_H
 
@@ -41,6 +41,7 @@ struct capture {
     bool remap;
 
     struct module_proofs proofs;
+    module_list refuted;
     /* Threads were born faster than they could be stopped, so one may be missing. */
     bool outrun;
     int64_t pause;
@@ -48,10 +49,21 @@ struct capture {
     bool tracer_spent;
 };
 
-/* Whether the thread was read asleep, its stack needed a register that only a stop shows, and a
- * stop would do it no harm. */
-bool take_wants_stop(const struct take *take, const struct capture *capture);
+static inline bool take_is_whole(const struct take *take)
+{
+    return take->stage == TAKE_COPIED && !take->lwp.gone;
+}
 
+/* For work that runs in a tracer. */
 struct error *capture_run(struct tracer *tracer, struct capture *capture);
+/* The same in a tracer of its own. */
+struct error *capture_run_apart(struct capture *capture);
+
+/* retake.c: what follows the release. */
+
+void capture_unwind(struct capture *capture);
+/* Takes again each thread whose copy did not serve. A `thorough` look also rereads the mappings
+ * without cause, and tries several times for a whole stack. */
+struct error *capture_retake(struct capture *capture, bool thorough);
 
 #endif

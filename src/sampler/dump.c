@@ -1,20 +1,13 @@
 /* One look at every thread of a process. */
-#include <limits.h>
-#include <string.h>
-#include <unistd.h>
 #include <uthash.h>
 
 #include "weave.h"
 
-/* What a tracer may take on top of --timeout before it is killed. */
-#define HOLD_ALLOWANCE (2 * SECOND)
-#define OPEN_ALLOWANCE (5 * SECOND)
 #define EXEC_ATTEMPTS 20
 #define EXEC_PAUSE (2 * MILLISECOND)
 /* Another sampler lets go within milliseconds. A debugger does not. */
 #define TRACED_ATTEMPTS 10
 #define TRACED_PAUSE (10 * MILLISECOND)
-#define MAX_RETAKES 3
 
 struct kept_text {
     const char *original, *copy;
@@ -25,35 +18,12 @@ struct dump {
     pid_t pid;
     struct snapshot *snapshot;
     struct arena arena;
+    struct source_pool *pool;
     struct subject subject;
     struct capture capture;
-    module_list refuted;
     struct process process;
     struct kept_text *texts;
 };
-
-static struct error *open_work(struct tracer *tracer, void *context)
-{
-    (void)tracer;
-    struct dump *dump = context;
-    return subject_open(&dump->subject, dump->pid);
-}
-
-static struct error *capture_work(struct tracer *tracer, void *context)
-{
-    return capture_run(tracer, context);
-}
-
-static struct error *refresh_work(struct tracer *tracer, void *context)
-{
-    (void)tracer;
-    return subject_refresh(context);
-}
-
-static struct error *in_tracer(struct dump *dump, tracer_work *work, void *context)
-{
-    return tracer_run(dump->pid, dump->capture.options.timeout + HOLD_ALLOWANCE, work, context);
-}
 
 static void warn(struct dump *dump, const char *text)
 {
@@ -66,7 +36,7 @@ static struct error *capture_everyone(struct dump *dump)
         dump->capture.takes = (take_list){0};
         dump->capture.proofs = (struct module_proofs){0};
         dump->process.time = clock_wall();
-        struct error *error = in_tracer(dump, capture_work, &dump->capture);
+        struct error *error = capture_run_apart(&dump->capture);
         if (!error || error->kind != ERROR_TRACED)
             return error;
         if (attempt == TRACED_ATTEMPTS) {
@@ -78,88 +48,6 @@ static struct error *capture_everyone(struct dump *dump)
         /* Two samplers that collide must not come back at the same moment. */
         clock_sleep(TRACED_PAUSE / 2 + clock_now() % TRACED_PAUSE);
     }
-}
-
-static bool is_taken(const struct take *take)
-{
-    return take->stage == TAKE_COPIED && !take->lwp.gone;
-}
-
-static bool needs_new_mappings(const struct dump *dump, const struct take *take)
-{
-    return take->native.met_unknown_code ||
-           call_stack_is_stale(&take->native, dump->subject.modules, &dump->refuted);
-}
-
-static void unwind_copy(struct dump *dump, struct take *take)
-{
-    struct unwind_input input = {.lwp = &take->lwp, .stack = take->stack};
-    if (is_taken(take) && take->reading != READ_RUNNING)
-        take->native = unwind(dump->subject.unwinder, &input, &dump->arena);
-}
-
-/* Takes one thread again, alone, and if need be unwinds it before letting go. If that fails, what
- * there is stays: it says itself where it is cut. */
-static struct error *retake(struct dump *dump, struct take *take)
-{
-    struct take again = {.lwp = {.tid = take->lwp.tid}, .transfers = take->transfers},
-                *only = &again;
-    struct capture capture = dump->capture;
-    capture.takes = (take_list){&only, 1, 1};
-    capture.everyone = false;
-    capture.spare_sleepers &= !take_wants_stop(take, &dump->capture);
-    capture.in_place =
-        take->native.left_copy || needs_new_mappings(dump, take) || take->was_running;
-    capture.remap = take->was_running || needs_new_mappings(dump, take);
-    lwp_read_state(dump->subject.target, &again.lwp);
-    struct error *error = in_tracer(dump, capture_work, &capture);
-    if (error && error->kind != ERROR_TRACED)
-        return error;
-    if (!error && is_taken(&again) && again.reading != READ_RUNNING) {
-        if (!capture.in_place)
-            unwind_copy(dump, &again);
-        /* The GIL has one holder, from one moment. */
-        again.holds_gil &= take->holds_gil;
-        *take = again;
-    } else if (call_stack_is_stale(&take->native, dump->subject.modules, &dump->refuted)) {
-        take->native = (struct call_stack){.cut = "its code was unloaded while it was read"};
-    }
-    dump->capture.pause = (int64_t)max_u64((uint64_t)dump->capture.pause, (uint64_t)capture.pause);
-    error_free(error);
-    return NULL;
-}
-
-/* A running thread can be caught in the few instructions where its Python frames are half linked,
- * or where its code has no unwind table. */
-static bool was_caught_badly(const struct take *take)
-{
-    return take->reading == READ_STOPPED && take->was_running &&
-           (take->python.cut || take->native.cut);
-}
-
-static struct error *unwind_everyone(struct dump *dump)
-{
-    struct subject *subject = &dump->subject;
-    FOR_EACH (take, &dump->capture.takes)
-        unwind_copy(dump, *take);
-    dump->refuted = proofs_refute(&dump->capture.proofs, &dump->arena);
-    struct error *error = in_tracer(dump, refresh_work, subject);
-    bool exited = error && error->kind == ERROR_NO_PROCESS;
-    if (error && !exited)
-        return error;
-    error_free(error);
-    FOR_EACH (item, &dump->capture.takes) {
-        struct take *take = *item;
-        if (exited || !is_taken(take))
-            continue;
-        bool wanted = take->native.left_copy || needs_new_mappings(dump, take) ||
-                      take_wants_stop(take, &dump->capture);
-        for (int i = 0; i < MAX_RETAKES && (wanted || was_caught_badly(take)); i++) {
-            TRY(retake(dump, take));
-            wanted = false;
-        }
-    }
-    return NULL;
 }
 
 /* Copies a text into the snapshot. Frames share their texts, so each is copied once. */
@@ -194,61 +82,38 @@ static void add_thread(struct dump *dump, const struct take *take)
     }
 }
 
-static void describe_process(struct dump *dump)
-{
-    struct arena *arena = &dump->snapshot->arena;
-    struct process *process = &dump->process;
-    const struct target_facts *facts = target_facts(dump->subject.target);
-    process->pid = facts->pid;
-    process->ppid = facts->ppid;
-    process->pause = dump->capture.pause;
-    FOR_EACH (word, &facts->cmdline)
-        *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
-    if (dump->capture.outrun)
-        warn(dump, arena_printf(arena,
-                                "process %d starts threads faster than they can be stopped, so "
-                                "the newest are missing",
-                                facts->pid));
-    const struct interpreter *found = dump->subject.found;
-    if (found)
-        process->python_version = arena_strdup(arena, python_version(found));
-    if (found && python_problem(found))
-        warn(dump, arena_printf(arena, "process %d has native frames only: %s", facts->pid,
-                                python_problem(found)));
-    FOR_EACH (module, modules_list(dump->subject.modules)) {
-        if (module_lacks_file(*module))
-            warn(dump, arena_printf(
-                           arena,
-                           "process %d: cannot open %s, so its functions have no names and "
-                           "an interpreter in it is not found; that needs root with CAP_SYS_ADMIN",
-                           facts->pid, module_path(*module)));
-    }
-}
-
 static struct error *take_dump(struct dump *dump)
 {
-    TRY(tracer_run(dump->pid, dump->capture.options.timeout + OPEN_ALLOWANCE, open_work, dump));
+    TRY(subject_open(&dump->subject, dump->pid, dump->pool, dump->capture.options.timeout));
     TRY(capture_everyone(dump));
-    TRY(unwind_everyone(dump));
+    capture_unwind(&dump->capture);
+    TRY(capture_retake(&dump->capture, true));
     FOR_EACH (take, &dump->capture.takes)
         names_request(&(*take)->native);
     names_resolve(dump->subject.modules, dump->capture.options.lines);
     FOR_EACH (take, &dump->capture.takes) {
-        if (is_taken(*take))
+        if (take_is_whole(*take))
             add_thread(dump, *take);
     }
     /* The next attempt finds out what became of it. */
     if (!dump->process.threads.count)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting",
                          dump->pid);
-    describe_process(dump);
+    subject_describe(&dump->subject, &dump->process, &dump->snapshot->arena);
+    dump->process.pause = dump->capture.pause;
+    if (dump->capture.outrun)
+        warn(dump, arena_printf(&dump->snapshot->arena,
+                                "process %d starts threads faster than they can be "
+                                "stopped, so the newest are missing",
+                                dump->pid));
     return NULL;
 }
 
 static struct error *attempt_dump(pid_t pid, const struct sampler_options *options,
                                   struct snapshot *snapshot, const char *host)
 {
-    struct dump dump = {.pid = pid, .snapshot = snapshot, .process.host = host};
+    struct dump dump = {
+        .pid = pid, .snapshot = snapshot, .pool = source_pool_new(), .process.host = host};
     dump.capture = (struct capture){
         .subject = &dump.subject, .options = *options, .arena = &dump.arena, .everyone = true};
     struct error *error = take_dump(&dump);
@@ -256,6 +121,7 @@ static struct error *attempt_dump(pid_t pid, const struct sampler_options *optio
         *LIST_PUSH(&snapshot->arena, &snapshot->processes) = dump.process;
     HASH_CLEAR(hh, dump.texts);
     subject_close(&dump.subject);
+    source_pool_free(dump.pool);
     arena_clear(&dump.arena);
     return error;
 }
@@ -263,8 +129,7 @@ static struct error *attempt_dump(pid_t pid, const struct sampler_options *optio
 struct error *sampler_dump(pid_t pid, const struct sampler_options *options,
                            struct snapshot *snapshot)
 {
-    char *host = arena_alloc(&snapshot->arena, HOST_NAME_MAX + 1);
-    gethostname(host, HOST_NAME_MAX);
+    const char *host = census_host(&snapshot->arena);
     struct error *error = attempt_dump(pid, options, snapshot, host);
     for (int attempt = 1; error && error->kind == ERROR_CHANGED && attempt < EXEC_ATTEMPTS;
          attempt++) {

@@ -1,14 +1,38 @@
 #include "subject.h"
 
-struct error *subject_open(struct subject *subject, pid_t pid)
+#define OPEN_ALLOWANCE (5 * SECOND)
+
+bool subject_follow_interpreter(struct subject *subject)
 {
-    TRY(target_open(pid, &subject->target));
-    subject->modules = modules_new(subject->target);
+    bool was_readable = subject->python;
+    bool unloaded = subject->found && !module_is_mapped(python_module(subject->found));
+    if (unloaded || (subject->searched != modules_generation(subject->modules) &&
+                     !(subject->found && python_has_started(subject->found)))) {
+        python_free(subject->found);
+        subject->found = python_find(subject->target, subject->modules);
+        subject->searched = modules_generation(subject->modules);
+    }
+    struct interpreter *found = subject->found;
+    subject->python = found && python_has_started(found) && !python_problem(found) ? found : NULL;
+    return unloaded || was_readable != (subject->python != NULL);
+}
+
+static struct error *open_work(struct tracer *tracer, void *context)
+{
+    (void)tracer;
+    struct subject *subject = context;
+    TRY(target_open(subject->pid, &subject->target));
+    subject->modules = modules_new(subject->target, subject->pool);
     subject->unwinder = unwinder_new(subject->target, subject->modules);
-    subject->found = python_find(subject->target, subject->modules);
-    if (subject->found && !python_problem(subject->found))
-        subject->python = subject->found;
+    subject_follow_interpreter(subject);
     return NULL;
+}
+
+struct error *subject_open(struct subject *subject, pid_t pid, struct source_pool *pool,
+                           int64_t timeout)
+{
+    *subject = (struct subject){.pid = pid, .pool = pool};
+    return tracer_run(pid, timeout + OPEN_ALLOWANCE, open_work, subject);
 }
 
 void subject_close(struct subject *subject)
@@ -25,4 +49,39 @@ struct error *subject_refresh(struct subject *subject)
     TRY(target_refresh_mappings(subject->target));
     modules_refresh(subject->modules);
     return NULL;
+}
+
+static struct error *refresh_work(struct tracer *tracer, void *context)
+{
+    (void)tracer;
+    return subject_refresh(context);
+}
+
+struct error *subject_reread_mappings(struct subject *subject, int64_t timeout)
+{
+    return tracer_run(subject->pid, timeout + HOLD_ALLOWANCE, refresh_work, subject);
+}
+
+void subject_describe(const struct subject *subject, struct process *process, struct arena *arena)
+{
+    const struct target_facts *facts = target_facts(subject->target);
+    process->pid = facts->pid;
+    process->ppid = facts->ppid;
+    FOR_EACH (word, &facts->cmdline)
+        *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
+    if (subject->found)
+        process->python_version = arena_strdup(arena, python_version(subject->found));
+    if (subject->found && python_problem(subject->found))
+        *LIST_PUSH(arena, &process->warnings) =
+            arena_printf(arena, "process %d has native frames only: %s", facts->pid,
+                         python_problem(subject->found));
+    FOR_EACH (module, modules_list(subject->modules)) {
+        if (module_lacks_file(*module))
+            *LIST_PUSH(arena, &process->warnings) =
+                arena_printf(arena,
+                             "process %d: cannot open %s, so its functions have no names and an "
+                             "interpreter in it "
+                             "is not found; that needs root with CAP_SYS_ADMIN",
+                             facts->pid, module_path(*module));
+    }
 }

@@ -138,12 +138,23 @@ static bool enters_interpreter(const struct loom *loom)
     return false;
 }
 
+/* The state was read a moment before the stack, and must not contradict it. */
+static char state_at_capture(const struct take *take)
+{
+    const struct lwp *lwp = &take->lwp;
+    bool asleep = take->reading == READ_STOPPED ? lwp->asleep || lwp->stopped_asleep
+                                                : take->reading == READ_ASLEEP;
+    if (!asleep && !lwp->asleep)
+        return 'R';
+    return (char)(lwp->state == 'R' ? 'S' : lwp->state);
+}
+
 struct thread weave(const struct take *take, const struct interpreter *python, struct arena *arena)
 {
     struct thread thread = {
         .tid = take->lwp.tid,
         .name = take->lwp.name,
-        .state = take->lwp.state,
+        .state = state_at_capture(take),
         .reading = take->reading,
         .holds_gil = take->holds_gil,
         .native_cut = take->reading == READ_RUNNING ? "the thread was running, and was not stopped"

@@ -36,7 +36,7 @@ static struct error *explain_refusal(struct target *target, struct lwp *lwp)
 
 struct error *hold_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
 {
-    tracer_start_reaping(tracer);
+    tracer_before_seizing(tracer);
     /* Another tracer may let go between a refusal and our look at its cause. */
     for (int attempt = 1; ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL) != 0; attempt++) {
         if (errno == ESRCH) {

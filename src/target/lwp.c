@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,20 +12,33 @@
 
 /* How far into a thread's descriptor the head of its robust list can lie. */
 #define ROBUST_LIST_REACH 1024
+/* Descriptors that are left for other uses, however many threads there are. */
+#define SPARE_DESCRIPTORS 64
+#define NO_COUNTER (-2)
 
-static bool read_file(struct target *target, pid_t tid, const char *name, char *text, size_t size)
+static int open_file(struct target *target, pid_t tid, const char *name)
 {
     char path[64];
     snprintf(path, sizeof(path), "%d/%s", tid, name);
-    int fd CLEANUP(fd_close) = openat(target->task_directory, path, O_RDONLY | O_CLOEXEC);
-    ssize_t count = fd < 0 ? -1 : read(fd, text, size - 1);
+    return openat(target->task_directory, path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool read_text(int fd, char *text, size_t size)
+{
+    ssize_t count = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
     text[count < 0 ? 0 : count] = '\0';
     return count > 0;
 }
 
+static bool read_file(struct target *target, pid_t tid, const char *name, char *text, size_t size)
+{
+    int fd CLEANUP(fd_close) = open_file(target, tid, name);
+    return read_text(fd, text, size);
+}
+
 void lwp_read_state(struct target *target, struct lwp *lwp)
 {
-    char text[256];
+    char text[512];
     struct procfs_stat stat;
     if (!read_file(target, lwp->tid, "stat", text, sizeof(text)) ||
         !procfs_parse_stat(text, &stat)) {
@@ -58,14 +72,17 @@ void lwp_read_sleep(struct target *target, struct lwp *lwp)
     machine_set_sleep_registers(lwp, sp, pc);
 }
 
+static uint64_t parse_schedstat(const char *text)
+{
+    const char *last = strrchr(text, ' ');
+    return last ? strtoull(last, NULL, 10) : 0;
+}
+
 static uint64_t count_runs(struct target *target, pid_t tid)
 {
-    char text[8192], *at = text;
-    uint64_t runs = 0;
-    if (read_file(target, tid, "schedstat", text, sizeof(text))) {
-        for (int field = 0; field < 3; field++)
-            runs = strtoull(at, &at, 10);
-    }
+    char text[8192];
+    read_file(target, tid, "schedstat", text, sizeof(text));
+    uint64_t runs = parse_schedstat(text);
     /* Some kernels have no schedstat, or only zeros in it. A switch is counted when a run ends,
      * which serves as long as the thread is seen to sleep before the count is compared. */
     if (!runs && read_file(target, tid, "status", text, sizeof(text)))
@@ -74,7 +91,7 @@ static uint64_t count_runs(struct target *target, pid_t tid)
     return runs;
 }
 
-remote_addr lwp_find_thread_pointer(struct target *target, pid_t tid)
+static remote_addr find_thread_pointer(struct target *target, pid_t tid)
 {
     /* The kernel knows the robust list, which is a field of the descriptor. The descriptor begins
      * with its own address. */
@@ -97,7 +114,7 @@ remote_addr lwp_find_thread_pointer(struct target *target, pid_t tid)
 void lwp_watch_sleep(struct target *target, struct lwp *lwp)
 {
     if (!lwp->thread_pointer)
-        lwp->thread_pointer = lwp_find_thread_pointer(target, lwp->tid);
+        lwp->thread_pointer = find_thread_pointer(target, lwp->tid);
     lwp->runs = count_runs(target, lwp->tid);
     lwp_read_sleep(target, lwp);
 }
@@ -107,6 +124,29 @@ bool lwp_has_run(struct target *target, const struct lwp *lwp)
     struct lwp now = {.tid = lwp->tid};
     lwp_read_sleep(target, &now);
     return !now.asleep || count_runs(target, lwp->tid) != lwp->runs;
+}
+
+static int open_counter(struct target *target, pid_t tid)
+{
+    struct rlimit limit;
+    int fd = open_file(target, tid, "schedstat");
+    if (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+        (rlim_t)fd + SPARE_DESCRIPTORS > limit.rlim_cur)
+        fd_close(&fd);
+    return fd < 0 ? NO_COUNTER : fd;
+}
+
+bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter)
+{
+    char text[128];
+    if (*counter == -1)
+        *counter = open_counter(target, lwp->tid);
+    if (!read_text(*counter, text, sizeof(text)) && *counter >= 0)
+        lwp->gone = true;
+    if (lwp->gone || !lwp->asleep)
+        return false;
+    uint64_t runs = parse_schedstat(text);
+    return runs ? runs == lwp->runs : !lwp_has_run(target, lwp);
 }
 
 enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp)

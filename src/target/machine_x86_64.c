@@ -13,8 +13,10 @@
 #define CALL_EPOLL_PWAIT2 441
 #define CALL_FUTEX_WAITV 449
 
-/* The kernel's own code for "repeat the call, unless a signal handler runs first". */
+/* The kernel's own codes for "repeat the call". The second adds "unless a handler runs first". */
+#define ERESTARTSYS 512
 #define ERESTARTNOHAND 514
+#define ERESTART_RESTARTBLOCK 516
 
 enum {
     RAX,
@@ -56,6 +58,8 @@ bool machine_read_registers(struct lwp *lwp)
         .known = (1 << (RIP + 1)) - 1,
     };
     lwp->thread_pointer = r.fs_base;
+    lwp->stopped_asleep = (long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
+                          (long)r.rax >= -ERESTART_RESTARTBLOCK;
     return true;
 }
 

@@ -1,7 +1,6 @@
 /* Opening a process: whether it can be read, what it is, and which threads it has. */
 #include "process.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -54,22 +53,12 @@ pid_t target_process_of(pid_t pid)
 
 struct error *target_list_threads(struct target *target, struct arena *arena, tid_list *tids)
 {
-    *tids = (tid_list){0};
     int fd = openat(target->task_directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    if (!directory) {
-        fd_close(&fd);
-        if (errno == ENOENT || errno == ESRCH)
-            return target_error_exited(target->facts.pid);
-        return error_from_errno("cannot list the threads of process %d", target->facts.pid);
-    }
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (tid > 0)
-            *LIST_PUSH(arena, tids) = tid;
-    }
-    closedir(directory);
-    return NULL;
+    if (procfs_list_ids(fd, arena, tids))
+        return NULL;
+    if (errno == ENOENT || errno == ESRCH)
+        return target_error_exited(target->facts.pid);
+    return error_from_errno("cannot list the threads of process %d", target->facts.pid);
 }
 
 size_t target_count_threads(struct target *target)

@@ -23,10 +23,8 @@ bool target_find_live_thread(struct target *target);
 char *target_read_proc_file(struct target *target, struct arena *arena, const char *name,
                             size_t *size);
 struct error *target_error_exited(pid_t pid);
-/* The thread's pthread_t, found without stopping it, or 0. */
-remote_addr lwp_find_thread_pointer(struct target *target, pid_t tid);
 
-/* From now on, the tracer reaps the threads that die while it holds them. */
-void tracer_start_reaping(struct tracer *tracer);
+/* Makes sure that the tracer reaps the threads that die while it holds them. */
+void tracer_before_seizing(struct tracer *tracer);
 
 #endif

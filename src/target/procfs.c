@@ -1,5 +1,6 @@
 #include "procfs.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,6 +68,25 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     stat->ppid = (pid_t)strtol(close + 3, &at, 10);
     for (int field = 5; field <= 9; field++)
         stat->flags = (unsigned)strtoll(at, &at, 10);
+    for (int field = 10; field <= 22; field++)
+        stat->start_time = strtoull(at, &at, 10);
+    return true;
+}
+
+bool procfs_list_ids(int fd, struct arena *arena, tid_list *ids)
+{
+    *ids = (tid_list){0};
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory) {
+        fd_close(&fd);
+        return false;
+    }
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            *LIST_PUSH(arena, ids) = id;
+    }
+    closedir(directory);
     return true;
 }
 

@@ -19,9 +19,12 @@ struct procfs_stat {
     char state;
     pid_t ppid;
     unsigned flags;
+    uint64_t start_time;
 };
 
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat);
+/* The numbers among the names in a directory. False sets errno. Closes `fd`. */
+bool procfs_list_ids(int fd, struct arena *arena, tid_list *ids);
 /* Parses a maps file in place: the paths point into `text`. */
 mapping_list procfs_parse_maps(char *text, struct arena *arena);
 

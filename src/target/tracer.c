@@ -1,9 +1,11 @@
-/* The tracer process. It is started like a vfork child: it borrows the memory and the thread-local
- * storage of its caller, who sleeps until it exits. */
+/* The tracer process. It borrows the memory and the thread-local storage of its caller, who does
+ * nothing but wait for it. That wait is not vfork's, which would count towards the load average. */
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -21,8 +23,9 @@
 struct tracer {
     tracer_work *work;
     void *context;
-    int64_t limit;
-    bool reaping;
+    timer_t watchdog;
+    int64_t limit, deadline;
+    int seizures;
     bool finished;
     struct error *error;
 };
@@ -42,11 +45,11 @@ static void reap_dead_threads(int signal)
     errno = saved;
 }
 
-void tracer_start_reaping(struct tracer *tracer)
+void tracer_before_seizing(struct tracer *tracer)
 {
-    if (tracer->reaping)
+    /* The first thread is seized with none held. */
+    if (++tracer->seizures != 2)
         return;
-    tracer->reaping = true;
     struct sigaction action = {.sa_handler = reap_dead_threads, .sa_flags = SA_RESTART};
     sigaction(SIGALRM, &action, NULL);
     sigset_t alarm;
@@ -57,15 +60,24 @@ void tracer_start_reaping(struct tracer *tracer)
     setitimer(ITIMER_REAL, &period, NULL);
 }
 
+void tracer_set_limit(struct tracer *tracer, int64_t limit)
+{
+    if (tracer->seizures > 1)
+        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    tracer->seizures = 0;
+    tracer->limit = limit;
+    tracer->deadline = clock_now() + limit;
+    struct itimerspec setting = {.it_value = clock_timespec(limit)};
+    timer_settime(tracer->watchdog, 0, &setting, NULL);
+}
+
 /* A read of the target's memory can block in a way that only SIGKILL ends. */
 static struct error *start_watchdog(struct tracer *tracer)
 {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    struct itimerspec limit = {.it_value = clock_timespec(tracer->limit)};
-    timer_t watchdog;
-    if (timer_create(CLOCK_MONOTONIC, &event, &watchdog) != 0 ||
-        timer_settime(watchdog, 0, &limit, NULL) != 0)
+    if (timer_create(CLOCK_MONOTONIC, &event, &tracer->watchdog) != 0)
         return error_from_errno("cannot set a time limit for the tracer");
+    tracer_set_limit(tracer, tracer->limit);
     return NULL;
 }
 
@@ -84,14 +96,14 @@ static int tracer_main(void *argument)
     return 0;
 }
 
-static struct error *explain_death(pid_t pid, int status, int64_t limit, int64_t lived)
+static struct error *explain_death(pid_t pid, int status, const struct tracer *tracer)
 {
-    if (lived < limit)
+    if (!tracer->deadline || clock_now() < tracer->deadline)
         return error_new(ERROR_SYSTEM, "cannot read process %d: the tracer died of signal %d", pid,
                          WTERMSIG(status));
     return error_advise(error_new(ERROR_TIMEOUT,
                                   "cannot read process %d: its memory did not answer within %.1f s",
-                                  pid, (double)limit / SECOND),
+                                  pid, (double)tracer->limit / SECOND),
                         "It was let go unharmed. It may be swapped out or stuck in a driver: see "
                         "/proc/%d/task/*/stack, or allow more time with --timeout.",
                         pid);
@@ -109,16 +121,16 @@ struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *cont
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
-    int64_t start = clock_now();
-    pid_t child =
-        clone(tracer_main, stack + STACK_SIZE, CLONE_VM | CLONE_FILES | CLONE_VFORK, &tracer);
     int status = 0;
+    pid_t child = clone(tracer_main, stack + STACK_SIZE, CLONE_VM | CLONE_FILES, &tracer);
+    /* A bare system call: the C library's wrapper may touch the storage that the tracer now uses.
+     */
     if (child < 0)
         tracer.error = error_from_errno("cannot start the tracer");
-    else
-        waitpid(child, &status, __WALL);
+    else if (syscall(SYS_wait4, child, &status, __WALL, NULL) < 0)
+        abort();
     if (child >= 0 && !tracer.finished)
-        tracer.error = explain_death(pid, status, limit, clock_now() - start);
+        tracer.error = explain_death(pid, status, &tracer);
     sigprocmask(SIG_SETMASK, &before, NULL);
 
 #ifdef __SANITIZE_ADDRESS__
