@@ -7,11 +7,16 @@ bin_PROGRAMS = lwpstack
 noinst_LIBRARIES = liblwpstack.a
 
 lwpstack_SOURCES = \
+	src/cli/child.c \
 	src/cli/cli.h \
 	src/cli/dump.c \
+	src/cli/formats.c \
 	src/cli/main.c \
 	src/cli/options.c \
-	src/cli/output.c
+	src/cli/output.c \
+	src/cli/progress.c \
+	src/cli/record.c \
+	src/cli/report.c
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
@@ -27,13 +32,31 @@ liblwpstack_a_SOURCES = \
 	src/base/fd.c \
 	src/base/reader.c \
 	src/base/text.c \
+	src/format/flamegraph.c \
+	src/format/flamegraph.js \
+	src/format/folded.c \
 	src/format/gdb.c \
 	src/format/json.c \
 	src/format/json_value.c \
 	src/format/json_value.h \
+	src/format/label.c \
+	src/format/label.h \
+	src/format/line_source.c \
+	src/format/line_source.h \
+	src/format/pprof.c \
+	src/format/recording.h \
+	src/format/recording_reader.c \
+	src/format/recording_writer.c \
+	src/format/speedscope.c \
+	src/format/summary.c \
 	src/format/text.c \
+	src/format/trace.c \
 	src/model/group.c \
+	src/model/outline.c \
+	src/model/profile.c \
 	src/model/repeat.c \
+	src/model/stack_table.c \
+	src/model/timeline.c \
 	src/model/view.c \
 	src/native/cfi.c \
 	src/native/code.h \
@@ -65,9 +88,21 @@ liblwpstack_a_SOURCES = \
 	src/sampler/capture.c \
 	src/sampler/capture.h \
 	src/sampler/dump.c \
+	src/sampler/family.c \
+	src/sampler/family.h \
+	src/sampler/follower.c \
+	src/sampler/follower.h \
+	src/sampler/launch.c \
+	src/sampler/metronome.c \
+	src/sampler/metronome.h \
 	src/sampler/retake.c \
+	src/sampler/roll_call.c \
+	src/sampler/roll_call.h \
+	src/sampler/sampler.c \
 	src/sampler/subject.c \
 	src/sampler/subject.h \
+	src/sampler/tracked.c \
+	src/sampler/tracked.h \
 	src/sampler/weave.c \
 	src/sampler/weave.h \
 	src/target/census.c \
@@ -84,9 +119,16 @@ liblwpstack_a_SOURCES = \
 	src/target/process.h \
 	src/target/procfs.c \
 	src/target/procfs.h \
+	src/target/taskstats.c \
 	src/target/tracer.c
 
-dist_man_MANS = man/lwpstack.1
+# The flame graph's script, as a C string.
+BUILT_SOURCES = flamegraph_script.inc
+CLEANFILES = flamegraph_script.inc
+flamegraph_script.inc: $(srcdir)/src/format/flamegraph.js
+	$(AM_V_GEN)sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(srcdir)/src/format/flamegraph.js >$@
+
+dist_man_MANS = man/lwpstack.1 man/lwpstack.5
 
 EXTRA_DIST = README.md docs scripts .ci .clang-format .clang-tidy .flake8 \
 	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini
@@ -106,6 +148,7 @@ unit_tests_SOURCES = \
 	tests/unit/model.c \
 	tests/unit/native.c \
 	tests/unit/python.c \
+	tests/unit/sampler.c \
 	tests/unit/target.c \
 	tests/unit/unit.h
 

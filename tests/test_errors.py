@@ -109,7 +109,7 @@ def test_the_other_processes_are_still_shown(lives):
     ("--stop maybe PID", "safe, all, none"), ("--frames mix PID", "mixed, python, native, all"),
     ("--color red PID", "auto, always, never"), ("-f xml PID", "text, json, gdb"),
     ("--timeout soon PID", "'soon'"), ("--timeout -1 PID", "'-1'"), ("--timeout 0 PID", "'0'"),
-    ("-o dump.svg PID", "dump.svg"),
+    ("-o dump.svg PID", "dump.svg"), ("-f text -o job.lwps PID", "recording"),
 ])
 def test_wrong_usage(arguments, culprit):
     result = run(*arguments.replace("PID", str(NO_SUCH_PID)).split(), status=2)

@@ -86,6 +86,8 @@ char *arena_strndup(struct arena *arena, const char *text, size_t length);
 char *arena_strdup(struct arena *arena, const char *text);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 void arena_clear(struct arena *arena);
+/* The same, but it keeps some memory for the next round of use. */
+void arena_reuse(struct arena *arena);
 void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item_size);
 
 #define SCOPED_ARENA(name) struct arena name CLEANUP(arena_clear) = {0}
@@ -156,6 +158,8 @@ size_t text_encode(uint32_t code_point, char *to);
 bool text_is_control(uint32_t code_point);
 /* Writes `text` with control characters and stray bytes escaped. Returns the columns used. */
 size_t text_print(FILE *out, const char *text);
+/* What text_print would write. */
+const char *text_printable(struct arena *arena, const char *text);
 /* `text` itself if it is UTF-8, else a copy in which each stray byte reads \xNN. */
 const char *text_to_utf8(struct arena *arena, const char *text);
 
@@ -164,6 +168,9 @@ const char *text_to_utf8(struct arena *arena, const char *text);
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
 
 struct timespec;
 
@@ -175,6 +182,22 @@ struct timespec clock_timespec(int64_t time);
 void clock_sleep(int64_t duration);
 /* As in 2026-01-31T12:00:00.000Z. */
 const char *clock_format(struct arena *arena, int64_t wall_time);
+/* As in 2026-01-31 13:00:00.000 +01:00, for a zone `utc_offset` east of Greenwich. */
+const char *clock_format_local(struct arena *arena, int64_t wall_time, int64_t utc_offset);
+/* That of this machine's zone, now. */
+int64_t clock_utc_offset(void);
+/* As in 250 ms, 12.5 s or 3 h 12 min. */
+const char *clock_format_duration(struct arena *arena, int64_t duration);
+
+/* A time of day, with or without a date and a zone. */
+struct clock_reading {
+    int64_t time; /* since the epoch or since midnight, as if the zone were UTC */
+    bool has_date, has_zone;
+    int64_t utc_offset;
+};
+
+/* Reads [YYYY-MM-DD ]HH:MM[:SS[.fff]][Z|+HH:MM], which includes what the two formats write. */
+bool clock_parse_reading(const char *text, struct clock_reading *reading);
 /* Reads 250ms, 5s, 2m, 1h or bare seconds. */
 bool clock_parse_duration(const char *text, int64_t *duration);
 

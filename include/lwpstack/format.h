@@ -1,4 +1,4 @@
-/* Writing a snapshot for people and for programs. Whatever bytes the target holds, the output is
+/* The files that lwpstack writes and reads. Whatever bytes the target holds, the output is
  * UTF-8 with no control characters of the target's. The caller checks the stream for errors. */
 #ifndef LWPSTACK_FORMAT_H
 #define LWPSTACK_FORMAT_H
@@ -18,5 +18,50 @@ snapshot_writer format_text;
 /* Every thread and every frame, whatever the options say of groups and frame modes. */
 snapshot_writer format_json;
 snapshot_writer format_gdb;
+
+/* Profiles. Without `group`, stacks are kept apart by thread. */
+
+typedef void profile_writer(FILE *out, const struct profile *profile,
+                            const struct format_options *options);
+
+profile_writer format_summary;
+profile_writer format_folded;
+profile_writer format_flamegraph;
+profile_writer format_pprof;
+/* These two need the profile's spans. */
+profile_writer format_speedscope;
+profile_writer format_trace;
+
+/* Recordings, as lwpstack(5) specifies them. */
+
+struct recording_writer;
+
+/* Takes `fd` over. `name` and `stacks` must outlive the writer. */
+struct recording_writer *recording_create(int fd, const char *name, bool compress,
+                                          const struct timeline *timeline,
+                                          const struct stack_table *stacks);
+/* Only adds to a buffer. */
+void recording_add(struct recording_writer *writer, const struct tick *tick);
+/* Writes the buffer out. With `count_ticks`, a line first accounts for ticks that changed nothing.
+ */
+struct error *recording_flush(struct recording_writer *writer, bool count_ticks);
+uint64_t recording_size(const struct recording_writer *writer);
+struct error *recording_close(struct recording_writer *writer);
+
+struct recording_reader;
+
+/* Told of each fault in a file, after which reading goes on. */
+typedef void damage_handler(void *context, const char *message);
+
+/* Reads the header. "-" is standard input. `*reader` must be freed even after an error. */
+struct error *recording_open(const char *path, struct stack_table *stacks, damage_handler *handler,
+                             void *context, struct recording_reader **reader);
+void recording_free(struct recording_reader *reader);
+const struct timeline *recording_timeline(const struct recording_reader *reader);
+/* The next tick, which lasts until the next call. There is always a `last` one. NULL after that, or
+ * if the next is later than `until` and not the first. */
+const struct tick *recording_next(struct recording_reader *reader, int64_t until);
+/* The threads that are alive after the ticks read so far. */
+track_list recording_tracks(const struct recording_reader *reader, struct arena *arena);
 
 #endif

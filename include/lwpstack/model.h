@@ -9,6 +9,7 @@
 enum frame_kind {
     FRAME_NATIVE,
     FRAME_PYTHON,
+    FRAME_NOTE, /* no code: it stands for a thread, or for frames that are missing */
 };
 
 /* A text that is unknown is NULL, and an unknown line is 0. */
@@ -33,6 +34,7 @@ enum thread_reading {
     READ_STOPPED,
     READ_ASLEEP,  /* where it slept, with proof that it did not run meanwhile */
     READ_RUNNING, /* while it ran: Python frames only, and they may be torn */
+    READ_STILL,   /* one of the first two: a recording does not say which */
 };
 
 struct thread {
@@ -53,7 +55,7 @@ struct process {
     int64_t time; /* since the epoch */
     LIST(const char *) cmdline;
     const char *python_version;
-    int64_t pause;               /* from the first stop to the last release */
+    int64_t pause;               /* from the first stop to the last release; negative if unknown */
     LIST(struct thread) threads; /* the main thread first */
     LIST(const char *) warnings;
 };
@@ -121,5 +123,204 @@ struct repeat {
 
 /* The repeat that starts at `from` and is worth folding; `times` is 0 if there is none. */
 struct repeat repeat_find(const struct view *view, const frame_refs *frames, size_t from);
+
+/* Stack tables: each distinct text, frame and stack is kept once, and compared by address. */
+
+/* A frame on top of its caller's stack. The empty stack is NULL. */
+struct stack {
+    const struct stack *caller;
+    const struct frame *frame;
+    size_t id;    /* from 1; a caller's is lower */
+    size_t depth; /* from 1 */
+};
+
+/* A zeroed one is empty. Item i of each list has the ID i + 1. */
+struct stack_table {
+    struct arena arena;
+    LIST(const struct frame *) frames;
+    LIST(const struct stack *) stacks;
+    struct kept_text *text_index;
+    struct kept_frame *frame_index;
+    struct kept_stack *stack_index;
+};
+
+/* NULL gives NULL. */
+const char *stack_table_text(struct stack_table *table, const char *text);
+const struct frame *stack_table_frame(struct stack_table *table, const struct frame *frame);
+/* `frame` must be one of the table's. */
+const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
+                                     const struct frame *frame);
+size_t stack_table_frame_id(const struct frame *frame);
+void stack_table_clear(struct stack_table *table);
+/* Whether they are the same in every field. */
+bool frame_equal(const struct frame *a, const struct frame *b);
+
+typedef LIST(const struct stack *) stack_list;
+
+/* Fills `path` with the stack's callers and itself, outermost first. */
+void stack_path(const struct stack *stack, stack_list *path, struct arena *arena);
+
+/* Timelines: a job over time, as a row of ticks that each say what changed. */
+
+/* Where a thread is. The stack and the texts are in a stack table. */
+struct sample {
+    const struct stack *stack;
+    const char *native_cut, *python_cut;
+    char state;
+    bool holds_gil;
+    bool approximate;
+    bool read_running;
+};
+
+/* One program in one process. An exec starts another. */
+struct program {
+    size_t id;
+    struct process process; /* with no threads */
+};
+
+/* One thread of a program. */
+struct track {
+    size_t id;
+    const struct program *program;
+    pid_t tid;
+    const char *name;
+    struct sample sample;
+    struct profile_thread *account; /* for a profile to use */
+};
+
+typedef LIST(struct track *) track_list;
+
+struct timeline {
+    const char *host;
+    int64_t start; /* since the epoch */
+    int64_t utc_offset;
+    int64_t interval;
+};
+
+/* A sample counts for the slots up to its thread's next one, less those that were lost. */
+struct tick {
+    uint64_t slot; /* time is cut into slots of one interval, and each has at most one tick */
+    int64_t time;  /* since the start */
+    uint64_t late; /* slots so far that had no tick */
+    uint64_t lost; /* those of them that count for no stack */
+    bool last;     /* it only marks the end */
+    LIST(const struct program *) programs; /* new, or described anew */
+    track_list named;                      /* new, or renamed */
+    track_list changed;
+    track_list ended; /* not to be used after this tick */
+};
+
+/* Empties the lists. */
+void tick_clear(struct tick *tick);
+bool sample_equal(const struct sample *a, const struct sample *b);
+/* Adds the tracks, as they stand, to a snapshot. It borrows their texts. */
+void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time);
+
+/* Profiles: timelines added up. */
+
+enum profile_mode {
+    MODE_WALL,
+    MODE_CPU, /* threads that are running, or ready to */
+    MODE_GIL,
+};
+
+/* Each list that is not empty must have a match. */
+struct selection {
+    LIST(pid_t) pids;
+    LIST(const char *) threads; /* TIDs, or shell patterns for names */
+};
+
+bool selection_has(const struct selection *selection, pid_t pid, pid_t tid, const char *name);
+
+struct profile_options {
+    enum profile_mode mode;
+    struct selection selection;
+    bool keep_spans; /* memory then follows the length of the timeline */
+};
+
+/* The time that one thread spent in one stack. */
+struct profile_row {
+    struct profile_thread *thread;
+    const struct stack *stack;
+    bool native_cut, python_cut;
+    size_t index;
+    int64_t time;
+};
+
+struct profile_span {
+    const struct profile_row *row;
+    int64_t start, end; /* since the epoch */
+    int64_t weight;
+};
+
+struct profile_thread {
+    const char *host, *command, *name;
+    size_t timeline; /* from 0: PIDs can repeat between them */
+    pid_t pid, tid;
+    int64_t times[MODE_GIL + 1];
+    LIST(struct profile_span) spans;
+
+    /* The sample that is still counting. */
+    bool live;
+    struct sample sample;
+    int64_t since, weight_before;
+};
+
+/* Zeroed and given its options, it is empty. */
+struct profile {
+    struct profile_options options;
+    struct arena arena;
+    struct stack_table stacks; /* for the timelines to use */
+    LIST(struct profile_thread *) threads;
+    LIST(struct profile_row *) rows;
+    struct kept_row *row_index;
+    size_t timelines;
+    bool many_processes;
+    int64_t start, end, utc_offset; /* of all that was counted */
+    int64_t interval;               /* the shortest */
+    int64_t total;                  /* of the rows */
+    uint64_t slots, late, lost;
+
+    /* The timeline being added. */
+    struct timeline timeline;
+    int64_t from, to; /* since its start */
+    struct tick previous;
+    int64_t weight;
+};
+
+/* Only the time from `from` to `to` since the timeline's start counts. */
+void profile_begin(struct profile *profile, const struct timeline *timeline, int64_t from,
+                   int64_t to);
+void profile_add(struct profile *profile, const struct tick *tick);
+/* After the last timeline: applies the selection, which goes by a thread's last name. */
+void profile_finish(struct profile *profile);
+void profile_clear(struct profile *profile);
+/* A time as a number of samples. */
+uint64_t profile_samples(const struct profile *profile, int64_t time);
+
+/* Outlines: a profile's stacks as a view shows them, without the detail that would split a
+ * function. Such frames have `function` set and no address. A cut stack stands on a frame that says
+ * so. */
+
+struct outline {
+    struct stack_table table;
+    const struct stack **rows; /* by the row's index; never NULL */
+    /* By the stack's ID. At 0 is the total of all. */
+    int64_t *own, *total;
+};
+
+struct outline_options {
+    struct view view;
+    bool lines;
+    bool by_thread; /* each stack stands on a frame that names its thread */
+};
+
+struct outline outline_of(const struct profile *profile, const struct outline_options *options);
+void outline_clear(struct outline *outline);
+/* As in: python train.py. */
+const char *process_command(const struct process *process, struct arena *arena);
+/* As in: 7731 "loader", with its process if there are several. */
+const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
+                                 struct arena *arena);
 
 #endif

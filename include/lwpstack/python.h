@@ -22,6 +22,8 @@ const char *python_problem(const struct interpreter *interpreter);
 
 /* Forgets what earlier looks read, and lists the thread states. Results go into `arena`. */
 void python_look(struct interpreter *interpreter, struct arena *arena);
+/* Ends the last look. This must come before its arena is cleared. */
+void python_end_look(struct interpreter *interpreter);
 /* The thread that held the GIL at this look, or 0. */
 remote_addr python_gil_holder(const struct interpreter *interpreter);
 /* Differs between two looks if the thread has another innermost frame. */

@@ -3,6 +3,8 @@
 #ifndef LWPSTACK_SAMPLER_H
 #define LWPSTACK_SAMPLER_H
 
+#include <signal.h>
+
 #include "lwpstack/model.h"
 
 enum stop_mode {
@@ -20,5 +22,43 @@ struct sampler_options {
 /* Adds the process to `snapshot`: to its processes or, with an error, to its failures. */
 struct error *sampler_dump(pid_t pid, const struct sampler_options *options,
                            struct snapshot *snapshot);
+
+/* Starts a command with the signal mask `mask`, and returns once its program is in place. If there
+ * is no such program, the error is ERROR_NO_PROCESS. */
+struct error *sampler_launch(char *const *command, const sigset_t *mask, pid_t *pid);
+
+/* Repeated sampling. Only the threads that have run since the last tick are read again. */
+
+struct sampler;
+
+struct sampler_plan {
+    struct sampler_options options;
+    int64_t interval;
+    bool jitter; /* a tick comes at a random point of its slot, so that no period can match it */
+    bool subprocesses;
+};
+
+/* It may be called in the tracer, and must not block. */
+typedef void tick_handler(void *context, const struct tick *tick);
+
+/* Stacks go into `stacks`, which must outlive the sampler. */
+struct sampler *sampler_new(const struct sampler_plan *plan, struct stack_table *stacks);
+void sampler_free(struct sampler *sampler);
+struct error *sampler_add(struct sampler *sampler, pid_t pid);
+/* Starts the clock. */
+struct timeline sampler_start(struct sampler *sampler);
+/* Times are since the start. */
+int64_t sampler_now(const struct sampler *sampler);
+int64_t sampler_next_tick(const struct sampler *sampler);
+/* Takes the ticks that are due before `until`. Signals wait meanwhile, so keep that near. */
+struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *handler,
+                          void *context);
+/* The tick that marks the end. */
+struct tick sampler_stop(const struct sampler *sampler);
+/* Whether any of its processes is left. */
+bool sampler_has_work(struct sampler *sampler);
+track_list sampler_tracks(const struct sampler *sampler, struct arena *arena);
+/* Each thing that the user should know, once; then NULL. */
+const char *sampler_next_warning(struct sampler *sampler);
 
 #endif

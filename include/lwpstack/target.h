@@ -98,6 +98,8 @@ struct page_cache *page_cache_new(struct target *target);
 void page_cache_free(struct page_cache *cache);
 /* Forgets all contents. */
 void page_cache_flush(struct page_cache *cache);
+/* After a flush: reads at once the pages that were used before it, as they will be again. */
+void page_cache_prefetch(struct page_cache *cache);
 bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_t size);
 
 /* Mappings, and the files behind them. */
@@ -158,7 +160,7 @@ enum lwp_hold {
 struct lwp {
     pid_t tid;
     char name[64];
-    char state;
+    char state; /* 0 until it is read */
     bool gone;
     bool asleep;
     long syscall; /* the call it sleeps in, or -1 */
@@ -189,6 +191,11 @@ bool lwp_has_run(struct target *target, const struct lwp *lwp);
 /* The same question, asked again and again, at a third of the cost. `*counter` starts as -1 and is
  * the caller's to close. It stays with this thread, so `gone` is set even if the TID is reused. */
 bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter);
+/* The count of runs that such a counter has now, or 0. */
+uint64_t lwp_read_counter(int counter);
+/* The sum of those counts over all threads, those that have exited too. It needs CAP_NET_ADMIN, and
+ * is 0 without. */
+uint64_t target_total_runs(struct target *target);
 
 enum stop_effect {
     STOP_UNSEEN,

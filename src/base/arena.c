@@ -8,7 +8,7 @@
 #ifdef __SANITIZE_ADDRESS__
 #define BLOCK_SIZE 0
 #else
-#define BLOCK_SIZE 65536
+#define BLOCK_SIZE 122880
 #endif
 #define ALIGNMENT ((size_t)16)
 
@@ -88,6 +88,22 @@ char *arena_printf(struct arena *arena, const char *format, ...)
     vsnprintf(text, size, format, arguments);
     va_end(arguments);
     return text;
+}
+
+void arena_reuse(struct arena *arena)
+{
+    struct arena_block *current = NULL;
+    for (struct arena_block **link = &arena->blocks; *link; link = &(*link)->next) {
+        if (arena->end && (*link)->bytes + BLOCK_SIZE == arena->end) {
+            current = *link;
+            *link = current->next;
+            current->next = NULL;
+            break;
+        }
+    }
+    arena_clear(arena);
+    if (current)
+        *arena = (struct arena){current, current->bytes, current->bytes + BLOCK_SIZE};
 }
 
 void arena_clear(struct arena *arena)

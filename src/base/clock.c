@@ -5,7 +5,7 @@
 #include "lwpstack/base.h"
 
 /* Ten years: sums of a few such durations and a timestamp still fit in 63 bits. */
-#define MAX_DURATION (SECOND * 3600 * 24 * 3650)
+#define MAX_DURATION (3650 * DAY)
 
 static int64_t read_clock(clockid_t clock)
 {
@@ -35,13 +35,80 @@ void clock_sleep(int64_t duration)
     nanosleep(&span, NULL);
 }
 
+static const char *format_time(struct arena *arena, int64_t time, char separator, const char *zone)
+{
+    time_t seconds = time / SECOND;
+    struct tm parts;
+    gmtime_r(&seconds, &parts);
+    return arena_printf(arena, "%04d-%02d-%02d%c%02d:%02d:%02d.%03d%s", parts.tm_year + 1900,
+                        parts.tm_mon + 1, parts.tm_mday, separator, parts.tm_hour, parts.tm_min,
+                        parts.tm_sec, (int)(time % SECOND / MILLISECOND), zone);
+}
+
 const char *clock_format(struct arena *arena, int64_t wall_time)
 {
-    time_t seconds = wall_time / SECOND;
+    return format_time(arena, wall_time, 'T', "Z");
+}
+
+const char *clock_format_local(struct arena *arena, int64_t wall_time, int64_t utc_offset)
+{
+    int minutes = abs((int)(utc_offset / MINUTE));
+    const char *zone =
+        arena_printf(arena, " %c%02d:%02d", utc_offset < 0 ? '-' : '+', minutes / 60, minutes % 60);
+    return format_time(arena, wall_time + utc_offset, ' ', zone);
+}
+
+int64_t clock_utc_offset(void)
+{
+    time_t now = time(NULL);
     struct tm parts;
-    char text[32];
-    strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
-    return arena_printf(arena, "%s.%03dZ", text, (int)(wall_time % SECOND / MILLISECOND));
+    return localtime_r(&now, &parts) ? parts.tm_gmtoff * SECOND : 0;
+}
+
+const char *clock_format_duration(struct arena *arena, int64_t duration)
+{
+    if (duration < SECOND)
+        return arena_printf(arena, "%.3g ms", (double)duration / MILLISECOND);
+    if (duration < 2 * MINUTE)
+        return arena_printf(arena, "%.*f s", duration < 10 * SECOND ? 2 : 1,
+                            (double)duration / SECOND);
+    if (duration < 2 * HOUR)
+        return arena_printf(arena, "%d min %d s", (int)(duration / MINUTE),
+                            (int)(duration % MINUTE / SECOND));
+    return arena_printf(arena, "%d h %d min", (int)(duration / HOUR),
+                        (int)(duration % HOUR / MINUTE));
+}
+
+bool clock_parse_reading(const char *text, struct clock_reading *reading)
+{
+    struct tm date = {0}, time = {0}, zone = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &date);
+    *reading = (struct clock_reading){.has_date = rest && (*rest == ' ' || *rest == 'T')};
+    if (reading->has_date) {
+        int day = date.tm_mday;
+        /* Nanoseconds since 1970 fit until 2262. */
+        if (date.tm_year < 70 || date.tm_year > 300)
+            return false;
+        reading->time = timegm(&date) * SECOND;
+        if (date.tm_mday != day)
+            return false;
+    }
+    rest = strptime(reading->has_date ? rest + 1 : text, "%H:%M", &time);
+    if (rest && *rest == ':')
+        rest = strptime(rest, ":%S", &time);
+    if (!rest)
+        return false;
+    reading->time += time.tm_hour * HOUR + time.tm_min * MINUTE + time.tm_sec * SECOND;
+    if (*rest == '.') {
+        int64_t unit = SECOND;
+        while (*++rest >= '0' && *rest <= '9')
+            reading->time += (*rest - '0') * (unit /= 10);
+    }
+    reading->has_zone = *rest;
+    if (reading->has_zone)
+        rest = strptime(rest, "%z", &zone);
+    reading->utc_offset = zone.tm_gmtoff * SECOND;
+    return rest && !*rest;
 }
 
 bool clock_parse_duration(const char *text, int64_t *duration)
@@ -50,7 +117,7 @@ bool clock_parse_duration(const char *text, int64_t *duration)
         const char *name;
         int64_t length;
     } units[] = {
-        {"", SECOND}, {"ms", MILLISECOND}, {"s", SECOND}, {"m", 60 * SECOND}, {"h", 3600 * SECOND},
+        {"", SECOND}, {"ms", MILLISECOND}, {"s", SECOND}, {"m", MINUTE}, {"h", HOUR},
     };
     char *unit;
     double amount = strtod(text, &unit);

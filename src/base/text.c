@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -70,8 +71,10 @@ size_t text_encode(uint32_t code_point, char *to)
 
 bool text_is_control(uint32_t code_point)
 {
-    /* C0, DEL and C1; then the line separators and the marks that reorder what follows them. */
-    return code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f) ||
+    /* C0, DEL and C1; the line separators and the marks that reorder what follows them; and the two
+     * that XML forbids. */
+    return code_point == 0xfffe || code_point == 0xffff || code_point < 0x20 ||
+           (code_point >= 0x7f && code_point <= 0x9f) ||
            (code_point >= 0x2028 && code_point <= 0x202e) ||
            (code_point >= 0x2066 && code_point <= 0x2069);
 }
@@ -95,6 +98,18 @@ size_t text_print(FILE *out, const char *text)
         text += length ? length : 1;
     }
     return columns;
+}
+
+const char *text_printable(struct arena *arena, const char *text)
+{
+    char *bytes;
+    size_t size;
+    FILE *out = must_have(open_memstream(&bytes, &size));
+    text_print(out, text);
+    fclose(out);
+    const char *printable = arena_strndup(arena, bytes, size);
+    free(bytes);
+    return printable;
 }
 
 const char *text_to_utf8(struct arena *arena, const char *text)

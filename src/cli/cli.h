@@ -16,21 +16,64 @@ enum color_mode {
     COLOR_NEVER,
 };
 
+/* As bits, so that an option can belong to several. */
+enum command {
+    COMMAND_DUMP = 1,
+    COMMAND_RECORD = 2,
+    COMMAND_REPORT = 4,
+};
+
 /* options.c */
+
+/* A point in a recording: a time since its start, or one by the clock. */
+struct moment {
+    const char *text; /* NULL if none was given */
+    bool by_clock;
+    int64_t offset;
+    struct clock_reading reading;
+};
 
 struct options {
     struct arena arena;
-    bool help, version;
+    enum command command;
+    bool help, version, force;
     LIST(pid_t) pids;
+    LIST(const char *) files;
+    char **launch; /* the words after --, or NULL */
     const char *format, *output;
     enum color_mode color;
-    struct sampler_options sampler;
+    struct sampler_plan plan; /* an interval of 0 is the default */
+    int64_t duration;
     struct format_options layout;
+    struct profile_options profile;
+    const char *profile_option; /* one that was given and only a profile can honour */
+    struct moment from, to, at;
 };
 
-/* `argv[0]` is the subcommand. The arena must be cleared even after an error. */
+/* The arena must be cleared even after an error. */
 struct error *options_parse(int argc, char **argv, struct options *options);
-void options_print_help(FILE *out);
+void options_print_help(FILE *out, enum command command);
+
+/* formats.c */
+
+/* With no writer, it is a recording. */
+struct format {
+    const char *name;
+    const char *ending;
+    snapshot_writer *write_snapshot;
+    profile_writer *write_profile;
+    bool needs_spans, binary;
+};
+
+enum format_kinds {
+    FORMATS_SNAPSHOT = 1,
+    FORMATS_PROFILE = 2,
+    FORMATS_RECORDING = 4,
+};
+
+/* By -f, else by the ending of -o, else `fallback`. */
+struct error *format_choose(const struct options *options, unsigned kinds, const char *fallback,
+                            const struct format **format);
 
 /* output.c */
 
@@ -54,8 +97,52 @@ struct error *output_open(struct output *output, const char *path);
 struct error *output_close(struct output *output, bool keep);
 bool output_wants_color(const struct output *output, enum color_mode mode);
 
+/* child.c */
+
+/* The signals that end a recording, and the command that was launched for it, if any. */
+struct child {
+    pid_t pid; /* 0 if there is none */
+    bool exited;
+    int status;
+    sigset_t awaited, original_mask;
+};
+
+/* Blocks the signals, so that only child_await sees them. */
+void child_prepare(struct child *child, bool will_launch);
+/* Waits for at most `longest`. True if a signal asks us to finish, or the command has exited. A
+ * signal that was sent to us alone is passed on to the command. */
+bool child_await(struct child *child, int64_t longest);
+/* Waits for the command and returns its exit status, or dies of the signal that it died of. */
+int child_finish(struct child *child);
+
+/* progress.c: what a terminal is told during and after a recording. */
+
+struct progress {
+    bool shown, live; /* without `live`, another program is using the terminal */
+    bool drawn;
+};
+
+void progress_draw(struct progress *progress, const struct tick *tick, size_t threads,
+                   uint64_t bytes);
+void progress_erase(struct progress *progress);
+void progress_conclude(struct progress *progress, const struct tick *last, const char *path,
+                       bool is_recording);
+
 /* The subcommands. Each returns the exit status. */
 
 int dump_main(struct options *options);
+int record_main(struct options *options);
+int report_main(struct options *options);
+
+/* What `record` borrows from `report`. */
+
+struct error *report_open_output(const struct options *options, const struct format *format,
+                                 struct output *output);
+/* Writes the profile of `options->files` to `output`, and closes that. */
+int report_profile(struct options *options, const struct format *format, struct output *output);
+/* Writes a dump of the tracks, under a line with its time if the format is text. False if the
+ * selection left none. */
+bool report_moment(const struct options *options, const struct format *format, FILE *out,
+                   const struct timeline *timeline, int64_t time, const track_list *tracks);
 
 #endif

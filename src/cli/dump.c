@@ -1,31 +1,6 @@
 /* lwpstack dump */
-#include <string.h>
-
 #include "cli.h"
 #include "lwpstack/target.h"
-
-static struct error *choose_writer(const struct options *options, snapshot_writer **writer)
-{
-    static const struct {
-        const char *name;
-        snapshot_writer *writer;
-    } formats[] = {{"text", format_text}, {"json", format_json}, {"gdb", format_gdb}};
-    static const char *const profile_endings[] = {".lwps", ".gz", ".svg", ".folded"};
-
-    const char *name = options->format, *path = options->output ?: "";
-    for (size_t i = 0; !name && i < COUNT_OF(profile_endings); i++) {
-        if (text_ends_with(path, profile_endings[i]))
-            return error_advise(error_new(ERROR_USAGE, "a dump cannot be written as %s", path),
-                                "Name the file .txt or .json, or choose a format with -f.");
-    }
-    name = name ?: text_ends_with(path, ".json") ? "json" : "text";
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        *writer = formats[i].writer;
-        if (strcmp(name, formats[i].name) == 0)
-            return NULL;
-    }
-    return error_new(ERROR_USAGE, "bad --format '%s': it must be one of text, json, gdb", name);
-}
 
 static int take_snapshot(const struct options *options, struct snapshot *snapshot)
 {
@@ -39,7 +14,7 @@ static int take_snapshot(const struct options *options, struct snapshot *snapsho
         if (repeated)
             continue;
         *LIST_PUSH(&snapshot->arena, &seen) = pid;
-        struct error *error = sampler_dump(pid, &options->sampler, snapshot);
+        struct error *error = sampler_dump(pid, &options->plan.options, snapshot);
         if (error)
             status = report_error(error);
     }
@@ -52,9 +27,9 @@ static int take_snapshot(const struct options *options, struct snapshot *snapsho
 
 int dump_main(struct options *options)
 {
-    snapshot_writer *writer = format_text;
+    const struct format *format;
     struct output output;
-    struct error *error = choose_writer(options, &writer);
+    struct error *error = format_choose(options, FORMATS_SNAPSHOT, "text", &format);
     if (!error && !options->pids.count)
         error = error_new(ERROR_USAGE, "no process was named: give its PID");
     if (!error)
@@ -66,9 +41,10 @@ int dump_main(struct options *options)
     int status = take_snapshot(options, &snapshot);
     options->layout.color = output_wants_color(&output, options->color);
     /* An earlier dump of a job that has since died is worth more than a list of errors. */
-    bool keep = snapshot.processes.count || (writer == format_json && !output.replaces);
+    bool keep =
+        snapshot.processes.count || (format->write_snapshot == format_json && !output.replaces);
     if (keep)
-        writer(output.stream, &snapshot, &options->layout);
+        format->write_snapshot(output.stream, &snapshot, &options->layout);
     error = output_close(&output, keep);
     arena_clear(&snapshot.arena);
     return error ? report_error(error) : status;

@@ -1,6 +1,4 @@
-#include <ctype.h>
 #include <locale.h>
-#include <string.h>
 
 #include "cli.h"
 #include "config.h"
@@ -10,7 +8,7 @@ static int print_about(const struct options *options)
     struct output output;
     error_free(output_open(&output, NULL));
     if (options->help)
-        options_print_help(output.stream);
+        options_print_help(output.stream, options->command);
     else
         fputs(PACKAGE_STRING "\n", output.stream);
     struct error *error = output_close(&output, true);
@@ -24,18 +22,17 @@ int main(int argc, char **argv)
     /* Messages are put together in pieces, and many ranks may share one log. */
     setvbuf(stderr, NULL, _IOLBF, 0);
 
-    bool named = argc > 1 && isalpha((unsigned char)argv[1][0]);
-    if (named && strcmp(argv[1], "dump") != 0)
-        return report_error(
-            error_new(ERROR_USAGE, "'%s' is neither a command nor a process ID", argv[1]));
-
     struct options options = {0};
-    struct error *error = options_parse(argc - named, argv + named, &options);
+    struct error *error = options_parse(argc, argv, &options);
     int status;
     if (error)
         status = report_error(error);
     else if (options.help || options.version)
         status = print_about(&options);
+    else if (options.command == COMMAND_RECORD)
+        status = record_main(&options);
+    else if (options.command == COMMAND_REPORT)
+        status = report_main(&options);
     else
         status = dump_main(&options);
     arena_clear(&options.arena);

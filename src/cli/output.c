@@ -36,7 +36,7 @@ static FILE *open_beside(struct output *output, const char *path)
     if (exists && (!S_ISREG(old.st_mode) || old.st_nlink > 1 || access(path, W_OK) != 0))
         return NULL;
     char *temporary = arena_printf(&output->arena, "%s.XXXXXX", path);
-    int fd = mkstemp(temporary);
+    int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return NULL;
     mode_t mask = umask(0);

@@ -4,32 +4,12 @@
 
 #define SCHEMA 1
 
-static json_t *frame_value(const struct frame *frame, const struct view *view)
-{
-    json_t *value = json_object();
-    bool native = frame->kind == FRAME_NATIVE;
-    jsonv_set_text(value, "kind", native ? "native" : "python");
-    jsonv_set_text(value, "function", view_function(view, frame));
-    jsonv_set_text(value, "qualname", frame->qualname);
-    jsonv_set_text(value, "module", frame->module);
-    if (native)
-        jsonv_set_hex(value, "address", frame->address);
-    if (frame->module)
-        jsonv_set_hex(value, "offset", frame->offset);
-    jsonv_set_text(value, "build_id", frame->build_id);
-    jsonv_set_text(value, "file", frame->file);
-    if (frame->line)
-        jsonv_set(value, "line", json_integer(frame->line));
-    jsonv_set_flag(value, "inlined", frame->inlined);
-    jsonv_set_flag(value, "guessed", frame->guessed);
-    jsonv_set_flag(value, "plumbing", frame->plumbing);
-    return value;
-}
-
 static json_t *thread_value(const struct thread *thread, const struct view *view)
 {
-    static const char *const readings[] = {
-        [READ_STOPPED] = "stopped", [READ_ASLEEP] = "asleep", [READ_RUNNING] = "running"};
+    static const char *const readings[] = {[READ_STOPPED] = "stopped",
+                                           [READ_ASLEEP] = "asleep",
+                                           [READ_RUNNING] = "running",
+                                           [READ_STILL] = NULL};
     json_t *value = json_object(), *frames = json_array();
     jsonv_set(value, "tid", json_integer(thread->tid));
     jsonv_set_text(value, "name", thread->name);
@@ -44,16 +24,8 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
         jsonv_set(value, "truncated", truncated);
     }
     FOR_EACH (frame, &thread->frames)
-        json_array_append_new(frames, frame_value(frame, view));
+        json_array_append_new(frames, jsonv_frame(frame, view));
     jsonv_set(value, "frames", frames);
-    return value;
-}
-
-static json_t *texts_value(const char *const *texts, size_t count)
-{
-    json_t *value = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(value, jsonv_text(texts[i]));
     return value;
 }
 
@@ -65,13 +37,14 @@ static json_t *process_value(const struct process *process, const struct view *v
     jsonv_set(value, "pid", json_integer(process->pid));
     jsonv_set(value, "ppid", json_integer(process->ppid));
     jsonv_set_text(value, "time", clock_format(&scratch, process->time));
-    jsonv_set(value, "cmdline", texts_value(process->cmdline.items, process->cmdline.count));
+    jsonv_set(value, "cmdline", jsonv_texts(process->cmdline.items, process->cmdline.count));
     if (process->python_version)
         jsonv_set(value, "python",
                   json_pack("{s:o}", "version", jsonv_text(process->python_version)));
-    jsonv_set(value, "pause_us", json_integer(process->pause / MICROSECOND));
+    if (process->pause >= 0)
+        jsonv_set(value, "pause_us", json_integer(process->pause / MICROSECOND));
     if (process->warnings.count)
-        jsonv_set(value, "warnings", texts_value(process->warnings.items, process->warnings.count));
+        jsonv_set(value, "warnings", jsonv_texts(process->warnings.items, process->warnings.count));
     FOR_EACH (thread, &process->threads)
         json_array_append_new(threads, thread_value(thread, view));
     jsonv_set(value, "threads", threads);

@@ -50,9 +50,44 @@ static int write_escaped(const char *bytes, size_t size, void *out)
     return 0;
 }
 
+void jsonv_put(FILE *out, json_t *value)
+{
+    json_dump_callback(must_have(value), write_escaped, out, JSON_PRESERVE_ORDER | JSON_ENCODE_ANY);
+    json_decref(value);
+}
+
 void jsonv_write(FILE *out, json_t *value)
 {
-    json_dump_callback(value, write_escaped, out, JSON_PRESERVE_ORDER);
+    jsonv_put(out, value);
     putc('\n', out);
-    json_decref(value);
+}
+
+json_t *jsonv_texts(const char *const *texts, size_t count)
+{
+    json_t *value = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(value, jsonv_text(texts[i]));
+    return value;
+}
+
+json_t *jsonv_frame(const struct frame *frame, const struct view *view)
+{
+    json_t *value = json_object();
+    bool native = frame->kind == FRAME_NATIVE;
+    jsonv_set_text(value, "kind", native ? "native" : "python");
+    jsonv_set_text(value, "function", view_function(view, frame));
+    jsonv_set_text(value, "qualname", frame->qualname);
+    jsonv_set_text(value, "module", frame->module);
+    if (native)
+        jsonv_set_hex(value, "address", frame->address);
+    if (frame->module)
+        jsonv_set_hex(value, "offset", frame->offset);
+    jsonv_set_text(value, "build_id", frame->build_id);
+    jsonv_set_text(value, "file", frame->file);
+    if (frame->line)
+        jsonv_set(value, "line", json_integer(frame->line));
+    jsonv_set_flag(value, "inlined", frame->inlined);
+    jsonv_set_flag(value, "guessed", frame->guessed);
+    jsonv_set_flag(value, "plumbing", frame->plumbing);
+    return value;
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "label.h"
 #include "lwpstack/format.h"
 
 #define NAME_COLUMNS 38
@@ -39,34 +40,13 @@ static size_t put(struct printer *printer, enum style style, const char *text)
 
 #define PUTF(printer, style, ...) put(printer, style, arena_printf((printer)->arena, __VA_ARGS__))
 
-/* A library's file reads best as it is imported. */
-static const char *short_python_path(const char *path)
-{
-    static const char *const roots[] = {"/site-packages/", "/dist-packages/", "/lib/python",
-                                        "/lib64/python"};
-    for (size_t i = 0; i < COUNT_OF(roots); i++) {
-        const char *root = strstr(path, roots[i]);
-        if (!root)
-            continue;
-        const char *rest = root + strlen(roots[i]);
-        if (rest[-1] == '/')
-            return rest;
-        size_t version = strspn(rest, "0123456789.");
-        if (version && rest[version] == '/')
-            return rest + version + 1;
-    }
-    return path;
-}
-
 static void put_place(struct printer *printer, const struct frame *frame)
 {
-    bool full = printer->options->view.full_names, python = frame->kind == FRAME_PYTHON;
+    bool python = frame->kind == FRAME_PYTHON;
     if (!python)
         put(printer, DIM, frame->module ? text_basename(frame->module) : "(in no file)");
     if (frame->file) {
-        const char *file = full     ? frame->file
-                           : python ? short_python_path(frame->file)
-                                    : text_basename(frame->file);
+        const char *file = label_file(frame, &printer->options->view);
         put(printer, PLAIN, python ? "" : "  ");
         if (frame->line)
             file = arena_printf(printer->arena, "%s:%d", file, frame->line);
@@ -242,13 +222,13 @@ static void put_process(struct printer *printer, const struct process *process)
     put(printer, PLAIN, "  (");
     if (process->python_version)
         PUTF(printer, PLAIN, "CPython %s, ", process->python_version);
-    PUTF(printer, PLAIN, "%zu thread%s, ", process->threads.count,
+    PUTF(printer, PLAIN, "%zu thread%s", process->threads.count,
          process->threads.count == 1 ? "" : "s");
-    if (process->pause)
-        PUTF(printer, PLAIN, "paused %.*f ms)", process->pause < MILLISECOND ? 2 : 1,
+    if (process->pause > 0)
+        PUTF(printer, PLAIN, ", paused %.*f ms)", process->pause < MILLISECOND ? 2 : 1,
              (double)process->pause / MILLISECOND);
     else
-        put(printer, PLAIN, "not paused)");
+        put(printer, PLAIN, process->pause ? ")" : ", not paused)");
     putc('\n', printer->out);
 
     group_list groups =

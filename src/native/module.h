@@ -51,6 +51,9 @@ struct module {
     LIST(struct site *) unnamed;
 };
 
+#define ADDRESS_CLASSES 8192
+#define ADDRESS_CLASS_SIZE 65536
+
 struct modules {
     struct target *target;
     struct source_pool *pool;
@@ -58,7 +61,16 @@ struct modules {
     module_list mapped, all;
     uint64_t generation; /* grows whenever a module comes or goes */
     uint64_t proof_round;
+    /* A bit for each class of addresses that has a module in it. */
+    uint64_t occupied[ADDRESS_CLASSES / 64];
 };
+
+/* A quick test that is false for most addresses outside all modules. */
+static inline bool modules_may_hold(const struct modules *modules, remote_addr address)
+{
+    uint64_t bit = address / ADDRESS_CLASS_SIZE % ADDRESS_CLASSES;
+    return modules->occupied[bit / 64] >> bit % 64 & 1;
+}
 
 /* False if no ELF header was found, in which case there are no segments either. */
 bool module_open(struct module *module);

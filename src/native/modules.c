@@ -39,6 +39,14 @@ static struct module *add_module(struct modules *modules, const struct mapping *
     return module;
 }
 
+static void mark_occupied(struct modules *modules, const struct mapping *mapping)
+{
+    uint64_t first = mapping->start / ADDRESS_CLASS_SIZE,
+             last = (mapping->end - 1) / ADDRESS_CLASS_SIZE;
+    for (uint64_t bit = first; bit <= last && bit < first + ADDRESS_CLASSES; bit++)
+        modules->occupied[bit % ADDRESS_CLASSES / 64] |= UINT64_C(1) << bit % 64;
+}
+
 void modules_refresh(struct modules *modules)
 {
     SCOPED_ARENA(scratch);
@@ -56,8 +64,10 @@ void modules_refresh(struct modules *modules)
     FOR_EACH (module, &modules->mapped)
         (*module)->mapped = false;
     modules->mapped.count = 0;
+    memset(modules->occupied, 0, sizeof(modules->occupied));
     FOR_EACH (module, &now) {
         (*module)->mapped = true;
+        mark_occupied(modules, &(*module)->mapping);
         *LIST_PUSH(&modules->arena, &modules->mapped) = *module;
     }
 }

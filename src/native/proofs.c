@@ -25,11 +25,16 @@ void proofs_request(struct module_proofs *proofs, struct modules *modules, remot
     if (proofs->copied == proofs->copies.count)
         modules->proof_round++;
     request(proofs, modules_find(modules, pc), arena);
+    const struct module *last = NULL;
     for (size_t at = 0; at + sizeof(remote_addr) <= stack->size; at += sizeof(remote_addr)) {
         remote_addr word;
         memcpy(&word, stack->bytes + at, sizeof(word));
-        if (word - stack->start > stack->size)
-            request(proofs, modules_find(modules, word), arena);
+        if (!modules_may_hold(modules, word) ||
+            (last && word >= last->mapping.start && word < last->mapping.end))
+            continue;
+        struct module *module = modules_find(modules, word);
+        request(proofs, module, arena);
+        last = module ?: last;
     }
 }
 

@@ -151,7 +151,7 @@ void python_free(struct interpreter *interpreter)
 {
     if (!interpreter)
         return;
-    HASH_CLEAR(hh, interpreter->codes);
+    python_end_look(interpreter);
     page_cache_free(interpreter->pages);
     arena_clear(&interpreter->arena);
     free(interpreter);

@@ -41,14 +41,20 @@ static remote_addr read_variable(struct interpreter *interpreter, remote_addr ad
     return object_pointer(&variable, 0);
 }
 
+void python_end_look(struct interpreter *interpreter)
+{
+    page_cache_flush(interpreter->pages);
+    HASH_CLEAR(hh, interpreter->codes);
+    interpreter->states = (typeof(interpreter->states)){0};
+    interpreter->states_cut = false;
+}
+
 void python_look(struct interpreter *interpreter, struct arena *arena)
 {
     const struct layout *layout = interpreter->layout;
-    page_cache_flush(interpreter->pages);
-    HASH_CLEAR(hh, interpreter->codes);
+    python_end_look(interpreter);
+    page_cache_prefetch(interpreter->pages);
     interpreter->look_arena = arena;
-    interpreter->states = (typeof(interpreter->states)){0};
-    interpreter->states_cut = false;
 
     struct object holder =
         object_at(interpreter, read_variable(interpreter, interpreter->gil_holder_variable));

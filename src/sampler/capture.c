@@ -126,6 +126,8 @@ static struct error *prepare(struct run *run, struct take *take)
     struct lwp *lwp = &take->lwp;
     if (lwp->hold == LWP_FREE) {
         lwp_read_sleep(run->target, lwp);
+        if (lwp->asleep && !lwp->state)
+            lwp_read_state(run->target, lwp);
         if (lwp->gone)
             return NULL;
         take->was_running |= !lwp->asleep;
@@ -218,7 +220,7 @@ static void check_sleep(struct run *run, struct take *take)
 static void check_against_look(struct run *run, struct take *take)
 {
     remote_addr pointer = take->lwp.thread_pointer;
-    take->holds_gil = pointer && pointer == python_gil_holder(run->python);
+    take->holds_gil = pointer && pointer == run->capture->gil_holder;
     if (take->stage != TAKE_COPIED || take->reading == READ_RUNNING)
         return;
     bool differs = take->python.fingerprint != python_fingerprint(run->python, pointer) ||
@@ -239,6 +241,7 @@ static struct error *run_round(struct run *run)
     await_stops(run);
     if (run->python) {
         python_look(run->python, run->capture->arena);
+        run->capture->gil_holder = python_gil_holder(run->python);
         FOR_EACH (take, takes)
             check_against_look(run, *take);
     }
@@ -317,6 +320,8 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
         capture->tracer_spent |= (*take)->lwp.hold != LWP_FREE;
     }
     capture->pause = run.first_stop ? clock_now() - run.first_stop : 0;
+    if (run.python)
+        python_end_look(run.python);
     return error;
 }
 

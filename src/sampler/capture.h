@@ -42,6 +42,7 @@ struct capture {
 
     struct module_proofs proofs;
     module_list refuted;
+    remote_addr gil_holder; /* its thread pointer, or 0 */
     /* Threads were born faster than they could be stopped, so one may be missing. */
     bool outrun;
     int64_t pause;

@@ -146,7 +146,7 @@ static char state_at_capture(const struct take *take)
                                                 : take->reading == READ_ASLEEP;
     if (!asleep && !lwp->asleep)
         return 'R';
-    return (char)(lwp->state == 'R' ? 'S' : lwp->state);
+    return (char)(lwp->state == 'R' || !lwp->state ? 'S' : lwp->state);
 }
 
 struct thread weave(const struct take *take, const struct interpreter *python, struct arena *arena)

@@ -17,6 +17,8 @@
 
 /* How long a thread may take to stop before procfs is asked what became of it. */
 #define PATIENCE MILLISECOND
+/* A thread on another processor stops sooner than we would wake from a sleep. */
+#define SPIN (40 * MICROSECOND)
 
 static struct error *explain_refusal(struct target *target, struct lwp *lwp)
 {
@@ -63,9 +65,7 @@ static bool notice_stop(struct lwp *lwp)
     lwp->signal = is_event ? 0 : info.si_signo;
     lwp->hold = LWP_STOPPED;
     /* A stop by job control would have interrupted the call without us. */
-    if (!by_job_control)
-        machine_undo_interruption(lwp->tid);
-    lwp->gone = !machine_read_registers(lwp);
+    lwp->gone = !machine_read_registers(lwp, !by_job_control);
     return true;
 }
 
@@ -81,7 +81,10 @@ static bool await_news(int64_t longest)
 
 void hold_await(struct target *target, struct lwp *lwp, int64_t deadline, int64_t deadline_if_stuck)
 {
+    int64_t spin_until = lwp->asleep ? 0 : clock_now() + SPIN;
     while (lwp->hold == LWP_STOPPING && !notice_stop(lwp)) {
+        if (clock_now() < spin_until)
+            continue;
         int64_t left = deadline - clock_now();
         if (left > 0 && await_news(left < PATIENCE ? left : PATIENCE))
             continue;

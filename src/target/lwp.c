@@ -136,6 +136,13 @@ static int open_counter(struct target *target, pid_t tid)
     return fd < 0 ? NO_COUNTER : fd;
 }
 
+uint64_t lwp_read_counter(int counter)
+{
+    char text[128];
+    read_text(counter, text, sizeof(text));
+    return parse_schedstat(text);
+}
+
 bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter)
 {
     char text[128];

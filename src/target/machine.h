@@ -4,12 +4,11 @@
 
 #include "lwpstack/target.h"
 
-/* Fills in the registers and the thread pointer of a stopped thread. */
-bool machine_read_registers(struct lwp *lwp);
+/* Fills in the registers and the thread pointer of a stopped thread. With `repair`, if the stop
+ * made a call fail with EINTR and it is safe to repeat, has the kernel repeat it. */
+bool machine_read_registers(struct lwp *lwp, bool repair);
 /* Fills in the registers that a sleeper's call gives away. */
 void machine_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc);
-/* If the stop made a call fail with EINTR and it is safe to repeat, has the kernel repeat it. */
-void machine_undo_interruption(pid_t tid);
 
 /* What a stop does to the call of a sleeper. A read counts as if it were from a pipe. */
 enum stop_effect machine_stop_effect(const struct lwp *lwp);

@@ -47,22 +47,6 @@ const struct machine machine = {
     .elf_machine = EM_X86_64,
 };
 
-bool machine_read_registers(struct lwp *lwp)
-{
-    struct user_regs_struct r;
-    if (ptrace(PTRACE_GETREGS, lwp->tid, NULL, &r) != 0)
-        return false;
-    lwp->registers = (struct registers){
-        .value = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
-                  r.r12, r.r13, r.r14, r.r15, r.rip},
-        .known = (1 << (RIP + 1)) - 1,
-    };
-    lwp->thread_pointer = r.fs_base;
-    lwp->stopped_asleep = (long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
-                          (long)r.rax >= -ERESTART_RESTARTBLOCK;
-    return true;
-}
-
 void machine_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
 {
     /* vfork keeps its return address in one of these. */
@@ -108,12 +92,24 @@ static bool is_repeatable(long syscall)
     }
 }
 
-void machine_undo_interruption(pid_t tid)
+bool machine_read_registers(struct lwp *lwp, bool repair)
 {
     struct user_regs_struct r;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0 && (long)r.rax == -EINTR &&
-        is_repeatable((long)r.orig_rax))
-        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
+    if (ptrace(PTRACE_GETREGS, lwp->tid, NULL, &r) != 0)
+        return false;
+    if (repair && (long)r.rax == -EINTR && is_repeatable((long)r.orig_rax)) {
+        r.rax = (unsigned long long)-ERESTARTNOHAND;
+        ptrace(PTRACE_POKEUSER, lwp->tid, offsetof(struct user, regs.rax), r.rax);
+    }
+    lwp->registers = (struct registers){
+        .value = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
+                  r.r12, r.r13, r.r14, r.r15, r.rip},
+        .known = (1 << (RIP + 1)) - 1,
+    };
+    lwp->thread_pointer = r.fs_base;
+    lwp->stopped_asleep = (long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
+                          (long)r.rax >= -ERESTART_RESTARTBLOCK;
+    return true;
 }
 
 bool machine_call_is_read(long syscall)

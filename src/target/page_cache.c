@@ -3,21 +3,35 @@
 
 #include "lwpstack/target.h"
 
-#define PAGE_BYTES ((size_t)4096)
+/* Objects are small and scattered, so pieces smaller than the machine's pages copy less. */
+#define PAGE_BYTES ((size_t)2048)
 /* Each page has one slot that it can go into, so memory is bounded and a flush is free. */
 #define SLOTS 509
+
+#define MAX_REMEMBERED 128
 
 struct slot {
     remote_addr page;
     uint64_t generation;
+    bool asked_for;
 };
 
 struct page_cache {
     struct target *target;
     uint64_t generation;
+    /* The pages that were asked for since the last flush, and before it. */
+    struct wanted {
+        remote_addr pages[MAX_REMEMBERED];
+        size_t count;
+    } wanted, wanted_before;
     struct slot slots[SLOTS];
     uint8_t bytes[SLOTS][PAGE_BYTES];
 };
+
+static size_t slot_of(remote_addr page)
+{
+    return page / PAGE_BYTES % SLOTS;
+}
 
 struct page_cache *page_cache_new(struct target *target)
 {
@@ -35,16 +49,35 @@ void page_cache_free(struct page_cache *cache)
 void page_cache_flush(struct page_cache *cache)
 {
     cache->generation++;
+    if (cache->wanted.count)
+        cache->wanted_before = cache->wanted;
+    cache->wanted.count = 0;
+}
+
+void page_cache_prefetch(struct page_cache *cache)
+{
+    const struct wanted *wanted = &cache->wanted_before;
+    struct transfer transfers[MAX_REMEMBERED];
+    for (size_t i = 0; i < wanted->count; i++)
+        transfers[i] = (struct transfer){wanted->pages[i], cache->bytes[slot_of(wanted->pages[i])],
+                                         PAGE_BYTES, false};
+    target_read_many(cache->target, transfers, wanted->count);
+    for (size_t i = 0; i < wanted->count; i++)
+        cache->slots[slot_of(wanted->pages[i])] = (struct slot){
+            .page = wanted->pages[i], .generation = transfers[i].done ? cache->generation : 0};
 }
 
 static const uint8_t *fetch(struct page_cache *cache, remote_addr page)
 {
-    size_t index = page / PAGE_BYTES % SLOTS;
+    size_t index = slot_of(page);
     struct slot *slot = &cache->slots[index];
     if (slot->generation != cache->generation || slot->page != page) {
         bool read = target_read(cache->target, page, cache->bytes[index], PAGE_BYTES);
         *slot = (struct slot){.page = page, .generation = read ? cache->generation : 0};
     }
+    if (slot->generation && !slot->asked_for && cache->wanted.count < MAX_REMEMBERED)
+        cache->wanted.pages[cache->wanted.count++] = page;
+    slot->asked_for = true;
     return slot->generation ? cache->bytes[index] : NULL;
 }
 

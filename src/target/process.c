@@ -168,7 +168,7 @@ struct error *target_open(pid_t pid, struct target **opened)
 {
     struct target *target = *opened = must_calloc(sizeof(*target));
     struct arena *arena = &target->arena;
-    target->task_directory = -1;
+    target->task_directory = target->taskstats = -1;
     pid = target->facts.pid = target->live_tid = target_process_of(pid);
 
     struct procfs_stat stat;
@@ -195,6 +195,7 @@ void target_close(struct target *target)
     if (!target)
         return;
     fd_close(&target->task_directory);
+    fd_close(&target->taskstats);
     arena_clear(&target->mapping_arena);
     arena_clear(&target->arena);
     free(target);

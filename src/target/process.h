@@ -13,6 +13,9 @@ struct target {
     /* The kernel puts 16 random bytes into each new image, so they tell one from the next. */
     remote_addr random_address;
     uint8_t random[16];
+    bool taskstats_tried;
+    int taskstats; /* a netlink socket */
+    uint16_t taskstats_family;
     struct arena mapping_arena;
     mapping_list mappings;
 };

@@ -2,10 +2,10 @@ import sys
 
 import pytest
 
-from . import dump
+from . import dump, record
 from .measure import Verdicts
 
-BENCHMARKS = {**dump.BENCHMARKS}
+BENCHMARKS = {**dump.BENCHMARKS, **record.BENCHMARKS}
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):

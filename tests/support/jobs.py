@@ -44,6 +44,7 @@ class Job:
             start_new_session=True,
             preexec_fn=lambda: LIBC.prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY), **options)
         self.pid = self.process.pid
+        self.patience = PATIENCE
         self.unread = b""
         if ready:
             try:
@@ -68,7 +69,7 @@ class Job:
     def read_line(self):
         output = self.process.stdout
         while b"\n" not in self.unread:
-            assert select.select([output], [], [], PATIENCE)[0], "the job does not answer"
+            assert select.select([output], [], [], self.patience)[0], "the job does not answer"
             more = output.read(1 << 16)
             assert more, f"the job ended with status {self.process.wait()}"
             self.unread += more

@@ -12,8 +12,8 @@ def command(*arguments):
     return [PROGRAM, *map(str, arguments)]
 
 
-def run(*arguments, status=0, **options):
-    result = subprocess.run(command(*arguments), capture_output=True, encoding="utf-8",
+def run(*arguments, status=0, prefix=(), **options):
+    result = subprocess.run([*prefix, *command(*arguments)], capture_output=True, encoding="utf-8",
                             timeout=PATIENCE, **options)
     assert status is None or result.returncode == status, result.stderr
     assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr, result.stderr

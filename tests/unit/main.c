@@ -2,5 +2,7 @@
 
 int main(void)
 {
-    return test_base() + test_model() + test_native() + test_python() + test_target() != 0;
+    return test_base() + test_model() + test_native() + test_python() + test_sampler() +
+               test_target() !=
+           0;
 }

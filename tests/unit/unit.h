@@ -22,6 +22,7 @@ int test_base(void);
 int test_model(void);
 int test_native(void);
 int test_python(void);
+int test_sampler(void);
 int test_target(void);
 
 #endif

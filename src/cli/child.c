@@ -1,0 +1,71 @@
+/* Signals during a recording, and the command that it launched. */
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+void child_prepare(struct child *child, bool will_launch)
+{
+    *child = (struct child){0};
+    sigemptyset(&child->awaited);
+    sigaddset(&child->awaited, SIGINT);
+    sigaddset(&child->awaited, SIGTERM);
+    /* A blocked signal is queued even if it is ignored, which would undo nohup. */
+    struct sigaction hangup;
+    sigaction(SIGHUP, NULL, &hangup);
+    if (hangup.sa_handler != SIG_IGN)
+        sigaddset(&child->awaited, SIGHUP);
+    static const int for_the_command[] = {SIGCHLD, SIGQUIT, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; will_launch && i < COUNT_OF(for_the_command); i++)
+        sigaddset(&child->awaited, for_the_command[i]);
+
+    /* With these two blocked, a write that fails returns an error. */
+    sigset_t blocked = child->awaited;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &blocked, &child->original_mask);
+}
+
+bool child_await(struct child *child, int64_t longest)
+{
+    struct timespec span = clock_timespec(longest > 0 ? longest : 0);
+    siginfo_t info;
+    int signal = sigtimedwait(&child->awaited, &info, &span);
+    if (signal <= 0)
+        return false;
+    if (signal == SIGCHLD) {
+        if (!child->exited)
+            child->exited = waitpid(child->pid, &child->status, WNOHANG) == child->pid;
+        return child->exited;
+    }
+    /* What a terminal sends goes to the whole group, except a hangup to the session's leader. What
+     * the command sends to its parent is not meant for itself. */
+    bool to_us_alone = info.si_code == SI_KERNEL ? signal == SIGHUP && getsid(0) == getpid()
+                                                 : info.si_pid != child->pid;
+    if (child->pid && !child->exited && to_us_alone)
+        kill(child->pid, signal);
+    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+}
+
+int child_finish(struct child *child)
+{
+    while (!child->exited)
+        child_await(child, HOUR);
+    if (WIFEXITED(child->status))
+        return WEXITSTATUS(child->status);
+
+    /* Our core must not take the place of the command's. */
+    int fatal = WTERMSIG(child->status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    prctl(PR_SET_DUMPABLE, 0);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, fatal);
+    signal(fatal, SIG_DFL);
+    raise(fatal);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    return 128 + fatal;
+}

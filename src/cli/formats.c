@@ -1,0 +1,78 @@
+/* The formats by name, and by the ending of a file's name. */
+#include <string.h>
+
+#include "cli.h"
+
+/* The first that fits is taken, so a longer ending comes before the shorter one that it ends in. */
+static const struct format formats[] = {
+    {"lwps", ".lwps", .binary = false},
+    {"lwps", ".lwps.gz", .binary = true},
+    {"text", ".txt", .write_snapshot = format_text},
+    {"text", ".txt", .write_profile = format_summary},
+    {"summary", NULL, .write_profile = format_summary},
+    {"folded", ".folded", .write_profile = format_folded},
+    {"flamegraph", ".svg", .write_profile = format_flamegraph},
+    {"speedscope", ".speedscope.json", .write_profile = format_speedscope, .needs_spans = true},
+    {"pprof", ".pb.gz", .write_profile = format_pprof, .binary = true},
+    {"trace", ".trace.json", .write_profile = format_trace, .needs_spans = true},
+    {"json", ".json", .write_snapshot = format_json},
+    {"gdb", NULL, .write_snapshot = format_gdb},
+};
+
+static bool is_among(const struct format *format, unsigned kinds)
+{
+    return kinds & (format->write_snapshot  ? FORMATS_SNAPSHOT
+                    : format->write_profile ? FORMATS_PROFILE
+                                            : FORMATS_RECORDING);
+}
+
+static const struct format *find_by_name(const char *name, unsigned kinds)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (is_among(&formats[i], kinds) && strcmp(name, formats[i].name) == 0)
+            return &formats[i];
+    }
+    return NULL;
+}
+
+static const struct format *find_by_ending(const char *path, unsigned kinds)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (is_among(&formats[i], kinds) && formats[i].ending &&
+            text_ends_with(path, formats[i].ending))
+            return &formats[i];
+    }
+    return NULL;
+}
+
+static const char *list_names(unsigned kinds, struct arena *arena)
+{
+    const char *list = NULL;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (find_by_name(formats[i].name, kinds) == &formats[i])
+            list = list ? arena_printf(arena, "%s, %s", list, formats[i].name) : formats[i].name;
+    }
+    return list;
+}
+
+struct error *format_choose(const struct options *options, unsigned kinds, const char *fallback,
+                            const struct format **format)
+{
+    SCOPED_ARENA(arena);
+    const char *path = options->output ?: "";
+    *format = options->format ? find_by_name(options->format, kinds) : find_by_ending(path, kinds);
+    if (!*format && options->format)
+        return error_new(ERROR_USAGE, "bad --format '%s': it must be one of %s", options->format,
+                         list_names(kinds, &arena));
+    if (!(kinds & FORMATS_RECORDING) && find_by_ending(path, FORMATS_RECORDING))
+        return error_advise(
+            error_new(ERROR_USAGE, "cannot write %s: that is a recording's name", path),
+            "Choose another name, so that no recording is lost.");
+    if (!*format && find_by_ending(path, ~0U))
+        return error_advise(error_new(ERROR_USAGE,
+                                      "cannot write %s: its ending is for another kind of output",
+                                      path),
+                            "Choose a format with -f: %s.", list_names(kinds, &arena));
+    *format = *format ?: find_by_name(fallback, kinds);
+    return NULL;
+}

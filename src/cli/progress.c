@@ -1,0 +1,67 @@
+#include <inttypes.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+/* A log hears of late ticks only from this share on. */
+#define NOTABLE_LATE_SHARE 10
+
+static const char *format_size(struct arena *arena, uint64_t bytes)
+{
+    if (bytes < 1000000)
+        return arena_printf(arena, "%.0f kB", (double)bytes / 1e3);
+    return arena_printf(arena, "%.1f MB", (double)bytes / 1e6);
+}
+
+void progress_draw(struct progress *progress, const struct tick *tick, size_t threads,
+                   uint64_t bytes)
+{
+    if (!progress->live || tcgetpgrp(STDERR_FILENO) != getpgrp())
+        return;
+    SCOPED_ARENA(arena);
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    const char *line = arena_printf(
+        &arena,
+        "Recording: %s, %zu thread%s, %" PRIu64 " ticks, %" PRIu64 " late, %s. Ctrl-C finishes.",
+        clock_format_duration(&arena, tick->time), threads, threads == 1 ? "" : "s",
+        tick->slot + 1 - tick->late, tick->late, format_size(&arena, bytes));
+    fprintf(stderr, "\r\033[K%.*s", (window.ws_col ?: 80) - 1, line);
+    fflush(stderr);
+    progress->drawn = true;
+}
+
+void progress_erase(struct progress *progress)
+{
+    if (progress->drawn) {
+        fputs("\r\033[K", stderr);
+        fflush(stderr);
+    }
+    progress->drawn = false;
+}
+
+void progress_conclude(struct progress *progress, const struct tick *last, const char *path,
+                       bool is_recording)
+{
+    SCOPED_ARENA(arena);
+    progress_erase(progress);
+    uint64_t taken = last->slot - last->late;
+    struct stat file;
+    if (progress->shown) {
+        const char *text =
+            arena_printf(&arena, "recorded %s: %" PRIu64 " ticks, %" PRIu64 " late",
+                         clock_format_duration(&arena, last->time), taken, last->late);
+        if (path && stat(path, &file) == 0)
+            text = arena_printf(&arena, "%s; %s in %s", text,
+                                format_size(&arena, (uint64_t)file.st_size), path);
+        report_message(text);
+        if (path && is_recording)
+            fprintf(stderr, "See it with: lwpstack report %s\n", text_printable(&arena, path));
+    }
+    if (last->late > last->slot / NOTABLE_LATE_SHARE && last->time > 5 * SECOND)
+        report_message(arena_printf(
+            &arena, "%" PRIu64 " of %" PRIu64 " ticks were late; the rate held was %.1f Hz",
+            last->late, last->slot, (double)taken * SECOND / (double)last->time));
+}

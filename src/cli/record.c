@@ -1,0 +1,293 @@
+/* lwpstack record */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+#define DEFAULT_INTERVAL (10 * MILLISECOND)
+#define DEFAULT_DUMP_INTERVAL SECOND
+/* How long the sampler runs before signals are looked at and the file is written. */
+#define SLICE (200 * MILLISECOND)
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+struct recorder {
+    struct options *options;
+    const struct format *format;
+    struct stack_table stacks;
+    struct sampler *sampler;
+    struct timeline timeline;
+    struct child child;
+    struct progress progress;
+    int status;
+
+    /* Ticks go to this file: the output itself, or a recording that a profile is made of later. */
+    int fd;
+    const char *path; /* NULL for standard output */
+    bool created;
+    struct recording_writer *recording;
+    FILE *dumps;
+    struct output profile;
+
+    struct tick latest; /* only its numbers are used */
+    bool ticked;
+};
+
+static void fail(struct recorder *recorder, struct error *error)
+{
+    progress_erase(&recorder->progress);
+    recorder->status = report_error(error);
+}
+
+static struct error *check_usage(struct recorder *recorder)
+{
+    struct options *options = recorder->options;
+    TRY(format_choose(options, FORMATS_SNAPSHOT | FORMATS_PROFILE | FORMATS_RECORDING, "lwps",
+                      &recorder->format));
+    const struct format *format = recorder->format;
+    if (!options->pids.count == !options->launch)
+        return error_new(ERROR_USAGE, options->launch
+                                          ? "give PIDs or a command, not both"
+                                          : "nothing to record: give a PID, or -- and a command");
+    if (!options->output && !options->format)
+        return error_new(ERROR_USAGE, "no file was named: add -o NAME.lwps");
+    if (options->profile_option && !format->write_profile)
+        return error_advise(error_new(ERROR_USAGE, "%s does not apply to -f %s",
+                                      options->profile_option, format->name),
+                            "A recording keeps everything. Give that option to `lwpstack report`.");
+    if (options->profile.selection.threads.count && !format->write_profile &&
+        !format->write_snapshot)
+        return error_advise(error_new(ERROR_USAGE, "--thread does not apply to a recording"),
+                            "A recording keeps everything. Give that option to `lwpstack report`.");
+    if (text_equal(options->output, "-"))
+        options->output = NULL;
+    options->plan.jitter = !format->write_snapshot;
+    if (!options->plan.interval)
+        options->plan.interval = format->write_snapshot ? DEFAULT_DUMP_INTERVAL : DEFAULT_INTERVAL;
+    return NULL;
+}
+
+static struct error *refuse_to_overwrite(const char *path)
+{
+    return error_advise(error_new(ERROR_SYSTEM, "cannot write %s: it exists", path),
+                        "Choose another name, or add --force to overwrite it.");
+}
+
+/* If lwpstack is killed, or the profile cannot be written, this recording is still there. */
+static struct error *open_interim_recording(struct recorder *recorder)
+{
+    struct options *options = recorder->options;
+    TRY(report_open_output(options, recorder->format, &recorder->profile));
+    const char *stem = recorder->profile.temporary ? options->output
+                                                   : arena_printf(&options->arena, "%s/lwpstack",
+                                                                  getenv("TMPDIR") ?: "/tmp");
+    char *path = arena_printf(&options->arena, "%s.XXXXXX.lwps.gz", stem);
+    recorder->fd = mkostemps(path, strlen(".lwps.gz"), O_CLOEXEC);
+    recorder->path = path;
+    recorder->created = recorder->fd >= 0;
+    return recorder->created ? NULL : error_from_errno("cannot write %s", path);
+}
+
+/* Nothing is overwritten until there is something to record. */
+static struct error *open_files(struct recorder *recorder)
+{
+    const char *path = recorder->path = recorder->options->output;
+    struct stat old;
+    bool exists = path && stat(path, &old) == 0;
+    if (exists && S_ISREG(old.st_mode) && old.st_size && !recorder->options->force)
+        return refuse_to_overwrite(path);
+    if (recorder->format->write_profile)
+        return open_interim_recording(recorder);
+    recorder->fd = path ? open(path, O_WRONLY | O_CLOEXEC | (exists ? 0 : O_CREAT | O_EXCL), 0666)
+                        : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    recorder->created = path && !exists && recorder->fd >= 0;
+    return recorder->fd >= 0 ? NULL
+                             : error_from_errno("cannot write %s", path ?: "standard output");
+}
+
+/* False if there is nothing to record. */
+static bool find_targets(struct recorder *recorder)
+{
+    struct options *options = recorder->options;
+    struct error *error = NULL;
+    if (options->launch)
+        error =
+            sampler_launch(options->launch, &recorder->child.original_mask, &recorder->child.pid);
+    if (error) {
+        int status = error->kind == ERROR_NO_PROCESS ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+        report_error(error);
+        recorder->child.pid = 0;
+        recorder->status = status;
+        return false;
+    }
+    /* Each thread takes a descriptor. The command keeps the limit that it was given. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
+    if (options->launch)
+        *LIST_PUSH(&options->arena, &options->pids) = recorder->child.pid;
+    bool found = false;
+    FOR_EACH (pid, &options->pids) {
+        error = sampler_add(recorder->sampler, *pid);
+        /* A command that is over at once gives an empty recording. */
+        bool brief = error && options->launch && error->kind == ERROR_NO_PROCESS;
+        found |= !error || brief;
+        if (error && !brief)
+            fail(recorder, error);
+        else
+            error_free(error);
+    }
+    return found;
+}
+
+static void start_writing(struct recorder *recorder)
+{
+    struct options *options = recorder->options;
+    struct stat file;
+    if (recorder->path && fstat(recorder->fd, &file) == 0 && S_ISREG(file.st_mode) &&
+        ftruncate(recorder->fd, 0) != 0)
+        fail(recorder, error_from_errno("cannot empty %s", recorder->path));
+    recorder->progress.shown = isatty(STDERR_FILENO);
+    recorder->progress.live = recorder->progress.shown && !isatty(recorder->fd) &&
+                              !(options->launch && isatty(STDOUT_FILENO));
+    recorder->timeline = sampler_start(recorder->sampler);
+    if (recorder->format->write_snapshot) {
+        recorder->dumps = must_have(fdopen(recorder->fd, "w"));
+        options->layout.color =
+            output_wants_color(&(struct output){.stream = recorder->dumps}, options->color);
+    } else {
+        const char *name = recorder->path ?: "standard output";
+        recorder->recording = recording_create(recorder->fd, name, text_ends_with(name, ".gz"),
+                                               &recorder->timeline, &recorder->stacks);
+    }
+    recorder->fd = -1;
+}
+
+static void handle_tick(void *context, const struct tick *tick)
+{
+    struct recorder *recorder = context;
+    recorder->latest = *tick;
+    recorder->ticked = true;
+    if (recorder->recording)
+        recording_add(recorder->recording, tick);
+}
+
+static struct error *write_out(struct recorder *recorder, bool new_second)
+{
+    SCOPED_ARENA(scratch);
+    for (const char *warning; (warning = sampler_next_warning(recorder->sampler));) {
+        progress_erase(&recorder->progress);
+        report_message(warning);
+    }
+    track_list tracks = {0};
+    if (recorder->dumps || recorder->progress.live)
+        tracks = sampler_tracks(recorder->sampler, &scratch);
+    if (recorder->recording)
+        TRY(recording_flush(recorder->recording, new_second));
+    if (recorder->dumps && recorder->ticked && tracks.count) {
+        report_moment(recorder->options, recorder->format, recorder->dumps, &recorder->timeline,
+                      recorder->latest.time, &tracks);
+        if (fflush(recorder->dumps) != 0)
+            return error_from_errno("cannot write %s", recorder->path ?: "standard output");
+    }
+    recorder->ticked = false;
+    struct tick now = recorder->latest;
+    now.time = sampler_now(recorder->sampler);
+    progress_draw(&recorder->progress, &now, tracks.count,
+                  recorder->recording ? recording_size(recorder->recording)
+                                      : (uint64_t)ftello(recorder->dumps));
+    return NULL;
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static struct error *run(struct recorder *recorder)
+{
+    struct sampler *sampler = recorder->sampler;
+    int64_t end = recorder->options->duration ?: INT64_MAX, second = 0;
+    for (;;) {
+        int64_t now = sampler_now(sampler), until = earlier((now / SLICE + 1) * SLICE, end);
+        /* Each dump is written before the next is taken. */
+        if (recorder->dumps)
+            until = earlier(until, sampler_next_tick(sampler) + 1);
+        TRY(sampler_run(sampler, until, handle_tick, recorder));
+        if (recorder->dumps && recorder->ticked)
+            TRY(write_out(recorder, false));
+
+        int64_t wake = earlier(earlier(sampler_next_tick(sampler), (second + 1) * SECOND), end);
+        if (!sampler_has_work(sampler) ||
+            child_await(&recorder->child, wake - sampler_now(sampler)))
+            return NULL;
+        now = sampler_now(sampler);
+        if (now >= end)
+            return NULL;
+        TRY(write_out(recorder, now / SECOND > second));
+        second = now / SECOND;
+    }
+}
+
+static void make_profile(struct recorder *recorder)
+{
+    struct options *options = recorder->options;
+    *LIST_PUSH(&options->arena, &options->files) = recorder->path;
+    options->pids.count = 0;
+    int status = report_profile(options, recorder->format, &recorder->profile);
+    recorder->profile.stream = NULL;
+    recorder->status = status ?: recorder->status;
+    if (status)
+        report_message(arena_printf(&options->arena, "the samples are kept in %s", recorder->path));
+    else
+        unlink(recorder->path);
+}
+
+static void record(struct recorder *recorder)
+{
+    start_writing(recorder);
+    struct error *error = run(recorder) ?: write_out(recorder, false);
+    if (error)
+        fail(recorder, error);
+    struct tick last = sampler_stop(recorder->sampler);
+    if (recorder->recording) {
+        recording_add(recorder->recording, &last);
+        error = recording_close(recorder->recording);
+        if (error)
+            fail(recorder, error);
+    } else {
+        fclose(recorder->dumps);
+    }
+    progress_erase(&recorder->progress);
+    if (recorder->format->write_profile)
+        make_profile(recorder);
+    progress_conclude(&recorder->progress, &last, recorder->options->output,
+                      recorder->recording && !recorder->format->write_profile);
+}
+
+int record_main(struct options *options)
+{
+    struct recorder recorder = {.options = options, .fd = -1};
+    child_prepare(&recorder.child, options->launch);
+    struct error *error = check_usage(&recorder) ?: open_files(&recorder);
+    if (error) {
+        fail(&recorder, error);
+    } else {
+        recorder.sampler = sampler_new(&options->plan, &recorder.stacks);
+        if (find_targets(&recorder))
+            record(&recorder);
+        else if (recorder.created)
+            unlink(recorder.path);
+        sampler_free(recorder.sampler);
+    }
+    if (recorder.profile.stream)
+        error_free(output_close(&recorder.profile, false));
+    fd_close(&recorder.fd);
+    stack_table_clear(&recorder.stacks);
+    return recorder.child.pid ? child_finish(&recorder.child) : recorder.status;
+}

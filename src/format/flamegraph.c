@@ -1,0 +1,147 @@
+/* A flame graph as one SVG file, with its root at the top. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "label.h"
+#include "lwpstack/format.h"
+
+#define ROW_HEIGHT 18
+#define HEADER_HEIGHT 86
+/* A box with less than this share of the time is left out, to keep the file usable. */
+#define SMALLEST_SHARE 20000
+
+static const char script[] =
+#include "flamegraph_script.inc"
+    ;
+
+static const char style[] =
+    "text, input { font: 12px 'DejaVu Sans Mono', Menlo, Consolas, monospace; }\n"
+    "#title { font-size: 15px; font-weight: bold; }\n"
+    "#frames > svg, #reset { cursor: pointer; }\n"
+    "#frames rect { stroke: white; }\n"
+    "#frames > svg:hover rect { stroke: black; }\n"
+    "#frames .outer { opacity: 0.55; }\n"
+    "#frames .hit rect { fill: #ee82ee; }\n"
+    "#reset { display: none; fill: #1a56b0; text-decoration: underline; }\n"
+    "input { width: 100%; box-sizing: border-box; }\n";
+
+struct box {
+    const struct stack *stack;
+    const char *label;
+};
+
+static void put_xml(FILE *out, const char *text)
+{
+    for (; *text; text++) {
+        if (strchr("<>&\"'", *text))
+            fprintf(out, "&#%d;", *text);
+        else
+            putc_unlocked(*text, out);
+    }
+}
+
+/* Python is blue and native code orange, in a shade that follows the name. */
+static void put_fill(FILE *out, enum frame_kind kind, const char *label)
+{
+    int shade = (int)(text_hash(0, label) >> 8 & 31);
+    if (kind == FRAME_PYTHON)
+        fprintf(out, "fill=\"rgb(%d,%d,240)\"", 110 + shade, 175 + shade);
+    else if (kind == FRAME_NATIVE)
+        fprintf(out, "fill=\"rgb(250,%d,%d)\"", 160 + shade * 3 / 2, 85 + shade);
+    else
+        fputs("fill=\"rgb(210,210,210)\"", out);
+}
+
+struct place {
+    size_t depth;
+    int64_t start, width;
+};
+
+static void put_box(FILE *out, const struct profile *profile, struct place place,
+                    enum frame_kind kind, const char *label)
+{
+    static const char *const classes[] = {
+        [FRAME_NATIVE] = "native", [FRAME_PYTHON] = "python", [FRAME_NOTE] = "note"};
+    double whole = (double)(profile->total ?: 1), share = 100 * (double)place.width / whole;
+    fprintf(out,
+            "<svg class=\"%s\" x=\"%.4f%%\" y=\"%zu\" width=\"%.4f%%\" height=\"%d\" "
+            "data-start=\"%" PRId64 "\" data-width=\"%" PRId64 "\" data-depth=\"%zu\"><title>",
+            classes[kind], 100 * (double)place.start / whole, place.depth * ROW_HEIGHT, share,
+            ROW_HEIGHT, place.start / MICROSECOND,
+            (place.start + place.width) / MICROSECOND - place.start / MICROSECOND, place.depth);
+    put_xml(out, label);
+    fprintf(out, ": %" PRIu64 " samples, %.1f%%</title><rect width=\"100%%\" height=\"100%%\" ",
+            profile_samples(profile, place.width), share);
+    put_fill(out, kind, label);
+    fputs("/><text x=\"3\" y=\"13\">", out);
+    put_xml(out, label);
+    fputs("</text></svg>\n", out);
+}
+
+static void put_header(FILE *out, const struct profile *profile, size_t depth, struct arena *arena)
+{
+    fprintf(out,
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" "
+            "height=\"%zu\">\n<style>\n%s</style>\n"
+            "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n<text id=\"title\" x=\"1%%\" "
+            "y=\"22\">",
+            HEADER_HEIGHT + (depth + 2) * ROW_HEIGHT, style);
+    put_xml(out, label_profile(profile, arena));
+    fprintf(out,
+            "</text>\n<text x=\"1%%\" y=\"46\"><tspan fill=\"rgb(110,175,240)\">█</tspan> Python "
+            "<tspan fill=\"rgb(250,170,90)\">█</tspan> native · %s mode · %s from %s</text>\n",
+            label_mode(profile->options.mode),
+            clock_format_duration(arena, profile->end - profile->start),
+            clock_format_local(arena, profile->start, profile->utc_offset));
+    fputs("<text id=\"details\" x=\"1%\" y=\"76\">Click a frame to zoom. Esc resets.</text>\n"
+          "<foreignObject x=\"79%\" y=\"30\" width=\"20%\" height=\"26\">"
+          "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" placeholder=\"Search (/)\"/>"
+          "</foreignObject>\n<text id=\"matched\" x=\"99%\" y=\"76\" text-anchor=\"end\"/>\n"
+          "<text id=\"reset\" x=\"78%\" y=\"46\" text-anchor=\"end\">Reset zoom</text>\n",
+          out);
+}
+
+static int compare_boxes(const void *left, const void *right)
+{
+    const struct box *a = left, *b = right;
+    return compare_u64(a->stack->depth, b->stack->depth)
+               ?: strcmp(a->label, b->label) ?: compare_u64(a->stack->id, b->stack->id);
+}
+
+void format_flamegraph(FILE *out, const struct profile *profile,
+                       const struct format_options *options)
+{
+    SCOPED_ARENA(arena);
+    struct outline outline CLEANUP(outline_clear) =
+        outline_of(profile, &(struct outline_options){options->view, .by_thread = !options->group});
+    const char **labels = label_frames(&outline, &options->view, &arena);
+    LIST(struct box) boxes = {0};
+    size_t depth = 0;
+    FOR_EACH (item, &outline.table.stacks) {
+        const struct stack *stack = *item;
+        if (outline.total[stack->id] < profile->total / SMALLEST_SHARE)
+            continue;
+        *LIST_PUSH(&arena, &boxes) =
+            (struct box){stack, labels[stack_table_frame_id(stack->frame)]};
+        depth = max_u64(depth, stack->depth);
+    }
+    /* Callers come before their callees, and those in the order of their names. */
+    LIST_SORT(&boxes, compare_boxes);
+
+    put_header(out, profile, depth, &arena);
+    fprintf(out, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
+    put_box(out, profile, (struct place){.width = profile->total}, FRAME_NOTE, "all");
+    /* By the ID of a stack: where its next callee starts. */
+    int64_t *free_at = arena_alloc(&arena, (outline.table.stacks.count + 1) * sizeof(int64_t));
+    FOR_EACH (box, &boxes) {
+        const struct stack *stack = box->stack;
+        int64_t *start = &free_at[stack->caller ? stack->caller->id : 0];
+        free_at[stack->id] = *start;
+        put_box(out, profile, (struct place){stack->depth, *start, outline.total[stack->id]},
+                stack->frame->kind, box->label);
+        *start += outline.total[stack->id];
+    }
+    fprintf(out, "</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+}

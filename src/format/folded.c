@@ -1,0 +1,31 @@
+/* One line for each stack, outermost frame first, then its number of samples. */
+#include <inttypes.h>
+
+#include "label.h"
+#include "lwpstack/format.h"
+
+void format_folded(FILE *out, const struct profile *profile, const struct format_options *options)
+{
+    SCOPED_ARENA(arena);
+    struct outline outline CLEANUP(outline_clear) =
+        outline_of(profile, &(struct outline_options){options->view, .by_thread = !options->group});
+    const char **labels = label_frames(&outline, &options->view, &arena);
+    stack_list path = {0};
+    FOR_EACH (stack, &outline.table.stacks) {
+        if (!outline.own[(*stack)->id])
+            continue;
+        stack_path(*stack, &path, &arena);
+        FOR_EACH (step, &path) {
+            if (step != path.items)
+                putc(';', out);
+            /* The format has no quoting. */
+            for (const char *at = labels[stack_table_frame_id((*step)->frame)]; *at; at++) {
+                if (*at == ';')
+                    fputs("\\x3b", out);
+                else
+                    putc_unlocked(*at, out);
+            }
+        }
+        fprintf(out, " %" PRIu64 "\n", profile_samples(profile, outline.own[(*stack)->id]));
+    }
+}

@@ -1,0 +1,67 @@
+#include "label.h"
+
+#include <string.h>
+
+/* A library's file reads best as it is imported. */
+static const char *short_python_path(const char *path)
+{
+    static const char *const roots[] = {"/site-packages/", "/dist-packages/", "/lib/python",
+                                        "/lib64/python"};
+    for (size_t i = 0; i < COUNT_OF(roots); i++) {
+        const char *root = strstr(path, roots[i]);
+        if (!root)
+            continue;
+        const char *rest = root + strlen(roots[i]);
+        if (rest[-1] == '/')
+            return rest;
+        size_t version = strspn(rest, "0123456789.");
+        if (version && rest[version] == '/')
+            return rest + version + 1;
+    }
+    return path;
+}
+
+const char *label_file(const struct frame *frame, const struct view *view)
+{
+    if (view->full_names)
+        return frame->file;
+    return frame->kind == FRAME_PYTHON ? short_python_path(frame->file)
+                                       : text_basename(frame->file);
+}
+
+const char *label_place(const struct frame *frame, const struct view *view, struct arena *arena)
+{
+    if (!frame->file)
+        return frame->module ? text_basename(frame->module) : NULL;
+    const char *file = label_file(frame, view);
+    return frame->line ? arena_printf(arena, "%s:%d", file, frame->line) : file;
+}
+
+const char **label_frames(const struct outline *outline, const struct view *view,
+                          struct arena *arena)
+{
+    const char **labels = arena_alloc(arena, (outline->table.frames.count + 1) * sizeof(*labels));
+    FOR_EACH (item, &outline->table.frames) {
+        const struct frame *frame = *item;
+        const char *place = label_place(frame, view, arena);
+        const char *label =
+            place ? arena_printf(arena, "%s (%s)", frame->function, place) : frame->function;
+        labels[stack_table_frame_id(frame)] = text_printable(arena, label);
+    }
+    return labels;
+}
+
+const char *label_mode(enum profile_mode mode)
+{
+    static const char *const names[] = {
+        [MODE_WALL] = "wall", [MODE_CPU] = "cpu", [MODE_GIL] = "gil"};
+    return names[mode];
+}
+
+const char *label_profile(const struct profile *profile, struct arena *arena)
+{
+    const char *command = profile->threads.count ? profile->threads.items[0]->command : "nothing";
+    return text_printable(arena,
+                          arena_printf(arena, "%s%s", command,
+                                       profile->many_processes ? ", and other processes" : ""));
+}

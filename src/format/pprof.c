@@ -1,0 +1,190 @@
+/* pprof's profile.proto, gzipped. It needs only two of protobuf's encodings, so they are here. */
+#include <string.h>
+#include <zlib.h>
+
+#include "label.h"
+#include "lwpstack/format.h"
+
+/* Field numbers, by message. */
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE = 2,
+    PROFILE_MAPPING = 3,
+    PROFILE_LOCATION = 4,
+    PROFILE_FUNCTION = 5,
+    PROFILE_STRING = 6,
+    PROFILE_TIME = 9,
+    PROFILE_DURATION = 10,
+    PROFILE_PERIOD_TYPE = 11,
+    PROFILE_PERIOD = 12,
+};
+enum {
+    TYPE_NAME = 1,
+    TYPE_UNIT = 2
+};
+enum {
+    SAMPLE_LOCATION = 1,
+    SAMPLE_VALUE = 2,
+    SAMPLE_LABEL = 3
+};
+enum {
+    LABEL_KEY = 1,
+    LABEL_TEXT = 2
+};
+enum {
+    MAPPING_ID = 1,
+    MAPPING_HAS_FUNCTIONS = 7
+};
+enum {
+    LOCATION_ID = 1,
+    LOCATION_MAPPING = 2,
+    LOCATION_LINE = 4
+};
+enum {
+    LINE_FUNCTION = 1,
+    LINE_NUMBER = 2
+};
+enum {
+    FUNCTION_ID = 1,
+    FUNCTION_NAME = 2,
+    FUNCTION_FILE = 4
+};
+
+#define WIRE_VARINT 0
+#define WIRE_BYTES 2
+#define GZIP_WINDOW (MAX_WBITS + 16)
+
+typedef LIST(uint8_t) message;
+
+struct encoder {
+    struct arena *arena;
+    message profile;
+    /* Two messages can be under way within the profile, one inside the other. */
+    message outer, inner;
+    uint64_t strings;
+};
+
+static void put_varint(struct encoder *encoder, message *to, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *LIST_PUSH(encoder->arena, to) = (uint8_t)(value | 0x80);
+    *LIST_PUSH(encoder->arena, to) = (uint8_t)value;
+}
+
+static void put_number(struct encoder *encoder, message *to, unsigned field, uint64_t value)
+{
+    put_varint(encoder, to, field << 3 | WIRE_VARINT);
+    put_varint(encoder, to, value);
+}
+
+static void put_bytes(struct encoder *encoder, message *to, unsigned field, const uint8_t *bytes,
+                      size_t size)
+{
+    put_varint(encoder, to, field << 3 | WIRE_BYTES);
+    put_varint(encoder, to, size);
+    for (size_t i = 0; i < size; i++)
+        *LIST_PUSH(encoder->arena, to) = bytes[i];
+}
+
+/* Moves `from` into `to`. */
+static void put_message(struct encoder *encoder, message *to, unsigned field, message *from)
+{
+    put_bytes(encoder, to, field, from->items, from->count);
+    from->count = 0;
+}
+
+/* Returns the string's index. */
+static uint64_t add_string(struct encoder *encoder, const char *text)
+{
+    text = text_printable(encoder->arena, text);
+    put_bytes(encoder, &encoder->profile, PROFILE_STRING, (const uint8_t *)text, strlen(text));
+    return encoder->strings++;
+}
+
+static void add_type(struct encoder *encoder, unsigned field, const char *name, const char *unit)
+{
+    put_number(encoder, &encoder->outer, TYPE_NAME, add_string(encoder, name));
+    put_number(encoder, &encoder->outer, TYPE_UNIT, add_string(encoder, unit));
+    put_message(encoder, &encoder->profile, field, &encoder->outer);
+}
+
+static void add_frame(struct encoder *encoder, const struct frame *frame)
+{
+    message *outer = &encoder->outer, *inner = &encoder->inner;
+    size_t id = stack_table_frame_id(frame);
+    put_number(encoder, outer, FUNCTION_ID, id);
+    put_number(encoder, outer, FUNCTION_NAME, add_string(encoder, frame->function));
+    put_number(encoder, outer, FUNCTION_FILE, add_string(encoder, frame->file ?: frame->module ?: ""));
+    put_message(encoder, &encoder->profile, PROFILE_FUNCTION, outer);
+
+    put_number(encoder, outer, LOCATION_ID, id);
+    put_number(encoder, outer, LOCATION_MAPPING, 1);
+    put_number(encoder, inner, LINE_FUNCTION, id);
+    put_number(encoder, inner, LINE_NUMBER, (uint64_t)frame->line);
+    put_message(encoder, outer, LOCATION_LINE, inner);
+    put_message(encoder, &encoder->profile, PROFILE_LOCATION, outer);
+}
+
+static void add_samples(struct encoder *encoder, const struct profile *profile,
+                        const struct outline *outline)
+{
+    message *outer = &encoder->outer, *inner = &encoder->inner;
+    uint64_t key = add_string(encoder, "thread");
+    FOR_EACH (item, &profile->rows) {
+        const struct profile_row *row = *item;
+        for (const struct stack *stack = outline->rows[row->index]; stack; stack = stack->caller)
+            put_varint(encoder, inner, stack_table_frame_id(stack->frame));
+        put_message(encoder, outer, SAMPLE_LOCATION, inner);
+        put_varint(encoder, inner, profile_samples(profile, row->time));
+        put_varint(encoder, inner, (uint64_t)row->time);
+        put_message(encoder, outer, SAMPLE_VALUE, inner);
+        put_number(encoder, inner, LABEL_KEY, key);
+        put_number(encoder, inner, LABEL_TEXT,
+                   add_string(encoder, profile_thread_label(profile, row->thread, encoder->arena)));
+        put_message(encoder, outer, SAMPLE_LABEL, inner);
+        put_message(encoder, &encoder->profile, PROFILE_SAMPLE, outer);
+    }
+}
+
+static void write_gzipped(FILE *out, const message *bytes)
+{
+    z_stream stream = {.next_in = bytes->items, .avail_in = (uInt)bytes->count};
+    int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
+                              MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+    must_have(status == Z_OK ? &stream : NULL);
+    while (status == Z_OK) {
+        uint8_t piece[16384];
+        stream.next_out = piece;
+        stream.avail_out = sizeof(piece);
+        status = deflate(&stream, Z_FINISH);
+        fwrite(piece, 1, sizeof(piece) - stream.avail_out, out);
+    }
+    deflateEnd(&stream);
+}
+
+void format_pprof(FILE *out, const struct profile *profile, const struct format_options *options)
+{
+    SCOPED_ARENA(arena);
+    struct outline outline CLEANUP(outline_clear) =
+        outline_of(profile, &(struct outline_options){options->view, .lines = true,
+                                                      .by_thread = !options->group});
+    struct encoder encoder = {.arena = &arena};
+    const char *mode = label_mode(profile->options.mode);
+    add_string(&encoder, "");
+    add_type(&encoder, PROFILE_SAMPLE_TYPE, "samples", "count");
+    add_type(&encoder, PROFILE_SAMPLE_TYPE, mode, "nanoseconds");
+    add_type(&encoder, PROFILE_PERIOD_TYPE, mode, "nanoseconds");
+    put_number(&encoder, &encoder.profile, PROFILE_PERIOD, (uint64_t)profile->interval);
+    put_number(&encoder, &encoder.profile, PROFILE_TIME, (uint64_t)profile->start);
+    put_number(&encoder, &encoder.profile, PROFILE_DURATION,
+               (uint64_t)(profile->end - profile->start));
+
+    /* One mapping that has its names already keeps pprof from looking for binaries. */
+    put_number(&encoder, &encoder.outer, MAPPING_ID, 1);
+    put_number(&encoder, &encoder.outer, MAPPING_HAS_FUNCTIONS, true);
+    put_message(&encoder, &encoder.profile, PROFILE_MAPPING, &encoder.outer);
+    FOR_EACH (frame, &outline.table.frames)
+        add_frame(&encoder, *frame);
+    add_samples(&encoder, profile, &outline);
+    write_gzipped(out, &encoder.profile);
+}

@@ -1,0 +1,435 @@
+/* Reading a recording, tick by tick. A bad line is reported and passed over. */
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uthash.h>
+
+#include "json_value.h"
+#include "line_source.h"
+#include "lwpstack/format.h"
+#include "recording.h"
+
+#define MAX_DAMAGE_MESSAGES 10
+/* A year of ticks, for each of a few hundred threads, still adds up within 63 bits. */
+#define MAX_TIME (366 * DAY)
+
+/* What a number in the file stands for. */
+struct entry {
+    json_int_t id;
+    void *value;
+    UT_hash_handle hh;
+};
+
+struct recording_reader {
+    const char *path;
+    struct line_source lines;
+    struct stack_table *stacks;
+    damage_handler *handler;
+    void *context;
+    size_t faults;
+
+    struct arena arena;
+    struct timeline timeline;
+    struct entry *frames, *known_stacks, *programs, *threads;
+    struct tick tick;
+    bool ticked;
+    bool put_back; /* the current line is to be read again */
+};
+
+static void complain(struct recording_reader *reader, const char *fault)
+{
+    SCOPED_ARENA(scratch);
+    if (++reader->faults <= MAX_DAMAGE_MESSAGES)
+        reader->handler(reader->context, arena_printf(&scratch, "%s, line %zu: %s%s", reader->path,
+                                                      reader->lines.number, fault,
+                                                      reader->faults == MAX_DAMAGE_MESSAGES
+                                                          ? "; further faults are not listed"
+                                                          : ""));
+}
+
+/* -1 unless `value` is a whole number from 0 to `most`. */
+static json_int_t number_of(const json_t *value, json_int_t most)
+{
+    json_int_t number = json_is_integer(value) ? json_integer_value(value) : -1;
+    return number >= 0 && number <= most ? number : -1;
+}
+
+static json_int_t get_number(const json_t *line, const char *key, json_int_t most)
+{
+    return number_of(json_object_get(line, key), most);
+}
+
+static const char *get_text(const json_t *line, const char *key)
+{
+    return json_string_value(json_object_get(line, key));
+}
+
+static uint64_t get_hex(const json_t *line, const char *key)
+{
+    return strtoull(get_text(line, key) ?: "0", NULL, 16);
+}
+
+static void *find(struct entry *index, json_int_t id)
+{
+    struct entry *entry;
+    HASH_FIND(hh, index, &id, sizeof(id), entry);
+    return entry ? entry->value : NULL;
+}
+
+static void define(struct recording_reader *reader, struct entry **index, json_int_t id,
+                   const void *value)
+{
+    struct entry *entry;
+    HASH_FIND(hh, *index, &id, sizeof(id), entry);
+    if (!entry) {
+        entry = arena_alloc(&reader->arena, sizeof(*entry));
+        entry->id = id;
+        HASH_ADD(hh, *index, id, sizeof(id), entry);
+    }
+    entry->value = (void *)value;
+}
+
+static const struct frame *lost_frame(struct recording_reader *reader)
+{
+    const char *name = "[lost from the recording]";
+    return stack_table_frame(reader->stacks,
+                             &(struct frame){.function = name, .full_function = name});
+}
+
+static const struct stack *find_stack(struct recording_reader *reader, json_int_t id)
+{
+    const struct stack *stack = find(reader->known_stacks, id);
+    if (stack || !id)
+        return stack;
+    complain(reader, "it refers to a stack that is missing");
+    stack = stack_table_push(reader->stacks, NULL, lost_frame(reader));
+    define(reader, &reader->known_stacks, id, stack);
+    return stack;
+}
+
+static struct program *add_program(struct recording_reader *reader, json_int_t id)
+{
+    struct program *program = arena_alloc(&reader->arena, sizeof(*program));
+    *program = (struct program){.id = (size_t)id, .process.host = reader->timeline.host};
+    define(reader, &reader->programs, id, program);
+    return program;
+}
+
+static struct track *add_track(struct recording_reader *reader, json_int_t id, json_int_t program)
+{
+    struct track *track = arena_alloc(&reader->arena, sizeof(*track));
+    *track =
+        (struct track){.id = (size_t)id,
+                       .name = "?",
+                       .program = find(reader->programs, program) ?: add_program(reader, program)};
+    define(reader, &reader->threads, id, track);
+    return track;
+}
+
+static bool read_frame(struct recording_reader *reader, const json_t *line, json_int_t id)
+{
+    const char *kind = get_text(line, "kind");
+    json_int_t number = get_number(line, "line", INT_MAX);
+    struct frame frame = {
+        .kind = text_equal(kind, "python") ? FRAME_PYTHON : FRAME_NATIVE,
+        .line = number < 0 ? 0 : (int)number,
+        .function = get_text(line, "function"),
+        .full_function = get_text(line, "full_function") ?: get_text(line, "function"),
+        .qualname = get_text(line, "qualname"),
+        .file = get_text(line, "file"),
+        .module = get_text(line, "module"),
+        .build_id = get_text(line, "build_id"),
+        .address = get_hex(line, "address"),
+        .offset = get_hex(line, get_text(line, "offset") ? "offset" : "address"),
+        .inlined = json_is_true(json_object_get(line, "inlined")),
+        .guessed = json_is_true(json_object_get(line, "guessed")),
+        .plumbing = json_is_true(json_object_get(line, "plumbing")),
+    };
+    if (kind)
+        define(reader, &reader->frames, id, stack_table_frame(reader->stacks, &frame));
+    return kind;
+}
+
+static bool read_stack(struct recording_reader *reader, const json_t *line, json_int_t id)
+{
+    json_int_t top = get_number(line, "top", LLONG_MAX),
+               caller = get_number(line, "caller", id - 1);
+    if (top < 0 || caller < 0)
+        return false;
+    if (!find(reader->frames, top)) {
+        complain(reader, "it refers to a frame that is missing");
+        define(reader, &reader->frames, top, lost_frame(reader));
+    }
+    define(reader, &reader->known_stacks, id,
+           stack_table_push(reader->stacks, find_stack(reader, caller), find(reader->frames, top)));
+    return true;
+}
+
+static bool read_program(struct recording_reader *reader, const json_t *line, json_int_t id)
+{
+    json_int_t pid = get_number(line, "pid", INT_MAX), ppid = get_number(line, "ppid", INT_MAX);
+    if (pid < 0 || ppid < 0)
+        return false;
+    struct program *program = find(reader->programs, id) ?: add_program(reader, id);
+    program->process = (struct process){
+        .host = reader->timeline.host,
+        .pid = (pid_t)pid,
+        .ppid = (pid_t)ppid,
+        .python_version = stack_table_text(reader->stacks, get_text(line, "python")),
+    };
+    const json_t *words = json_object_get(line, "cmdline");
+    for (size_t i = 0; i < json_array_size(words); i++)
+        *LIST_PUSH(&reader->arena, &program->process.cmdline) =
+            stack_table_text(reader->stacks, json_string_value(json_array_get(words, i)) ?: "");
+    *LIST_PUSH(&reader->arena, &reader->tick.programs) = program;
+    return true;
+}
+
+static bool read_thread(struct recording_reader *reader, const json_t *line, json_int_t id)
+{
+    json_int_t program = get_number(line, "of", LLONG_MAX), tid = get_number(line, "tid", INT_MAX);
+    if (program < 0 || tid < 0 || !get_text(line, "name"))
+        return false;
+    if (!find(reader->programs, program))
+        complain(reader, "it refers to a program that is missing");
+    struct track *track = find(reader->threads, id) ?: add_track(reader, id, program);
+    track->tid = (pid_t)tid;
+    track->name = stack_table_text(reader->stacks, get_text(line, "name"));
+    *LIST_PUSH(&reader->arena, &reader->tick.named) = track;
+    return true;
+}
+
+static void read_sample(struct recording_reader *reader, const json_t *item)
+{
+    json_int_t id = number_of(json_array_get(item, 0), LLONG_MAX);
+    json_int_t stack = number_of(json_array_get(item, 1), LLONG_MAX);
+    const char *marks = json_string_value(json_array_get(item, 2));
+    if (id < 0 || stack < 0 || !marks || !isalpha((unsigned char)marks[0])) {
+        complain(reader, "a sample is not understood, so its thread keeps its earlier stack");
+        return;
+    }
+    struct track *track = find(reader->threads, id);
+    if (!track) {
+        complain(reader, "it refers to a thread that is missing");
+        track = add_track(reader, id, 0);
+    }
+    const json_t *truncated = json_array_get(item, 3);
+    track->sample = (struct sample){
+        .stack = find_stack(reader, stack),
+        .native_cut = stack_table_text(reader->stacks, get_text(truncated, "native")),
+        .python_cut = stack_table_text(reader->stacks, get_text(truncated, "python")),
+        .state = marks[0],
+        .holds_gil = strchr(marks + 1, MARK_GIL),
+        .approximate = strchr(marks + 1, MARK_APPROXIMATE),
+        .read_running = strchr(marks + 1, MARK_RUNNING),
+    };
+    *LIST_PUSH(&reader->arena, &reader->tick.changed) = track;
+}
+
+/* The numbers of a tick's line, if they follow from those before. */
+static bool read_numbers(const struct recording_reader *reader, const json_t *line,
+                         struct tick *tick)
+{
+    const struct tick *before = &reader->tick;
+    int64_t interval = reader->timeline.interval;
+    json_int_t slot = get_number(line, "tick", MAX_TIME / interval + 1);
+    json_int_t micros = get_number(line, "us", MAX_TIME / MICROSECOND);
+    bool has_late = json_object_get(line, "late");
+    json_int_t late = has_late ? get_number(line, "late", slot) : (json_int_t)before->late;
+    json_int_t lost = has_late ? get_number(line, "lost", late) : (json_int_t)before->lost;
+    *tick = *before;
+    tick->slot = (uint64_t)slot;
+    tick->time = micros * MICROSECOND;
+    tick->late = (uint64_t)late;
+    tick->lost = (uint64_t)lost;
+    tick->last = json_is_true(json_object_get(line, "end"));
+    /* A digit that was changed in either number makes the two disagree. */
+    return slot >= (json_int_t)before->slot && tick->time >= before->time &&
+           late >= (json_int_t)before->late && lost >= (json_int_t)before->lost &&
+           tick->lost - before->lost <= tick->slot - before->slot &&
+           llabs(tick->time / interval - slot) <= 2;
+}
+
+static void read_changes(struct recording_reader *reader, const json_t *line)
+{
+    const json_t *samples = json_object_get(line, "set"), *ended = json_object_get(line, "ended");
+    for (size_t i = 0; i < json_array_size(samples); i++)
+        read_sample(reader, json_array_get(samples, i));
+    for (size_t i = 0; i < json_array_size(ended); i++) {
+        struct track *track = find(reader->threads, number_of(json_array_get(ended, i), LLONG_MAX));
+        if (track) {
+            track->sample.state = 0;
+            *LIST_PUSH(&reader->arena, &reader->tick.ended) = track;
+        }
+    }
+}
+
+static bool read_definition(struct recording_reader *reader, const json_t *line)
+{
+    static const struct {
+        const char *key;
+        bool (*read)(struct recording_reader *reader, const json_t *line, json_int_t id);
+    } kinds[] = {{"stack", read_stack},
+                 {"frame", read_frame},
+                 {"thread", read_thread},
+                 {"program", read_program}};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        json_int_t id = get_number(line, kinds[i].key, LLONG_MAX);
+        if (id > 0)
+            return kinds[i].read(reader, line, id);
+    }
+    return false;
+}
+
+static bool is_blank(const struct line_source *lines)
+{
+    for (size_t i = 0; i < lines->length; i++) {
+        if (!isspace((unsigned char)lines->text[i]))
+            return false;
+    }
+    return true;
+}
+
+/* False at the end of the file. `*line` is NULL for one that is not JSON. */
+static bool next_line(struct recording_reader *reader, json_t **line)
+{
+    struct line_source *lines = &reader->lines;
+    do {
+        if (!reader->put_back && !line_source_next(lines))
+            return false;
+        reader->put_back = false;
+    } while (is_blank(lines));
+    *line = lines->too_long ? NULL : json_loadb(lines->text, lines->length, 0, NULL);
+    return true;
+}
+
+static const struct tick *end_early(struct recording_reader *reader)
+{
+    SCOPED_ARENA(scratch);
+    struct tick *tick = &reader->tick;
+    reader->faults = 0;
+    complain(reader, arena_printf(
+                         &scratch, "%s; the %s before that are reported",
+                         line_source_fault(&reader->lines)
+                             ?: "the recording has no end, so it was cut or is still being written",
+                         clock_format_duration(&scratch, tick->time)));
+    tick->slot += reader->ticked;
+    tick->time += reader->ticked ? reader->timeline.interval : 0;
+    tick->last = true;
+    return tick;
+}
+
+const struct tick *recording_next(struct recording_reader *reader, int64_t until)
+{
+    if (reader->tick.last)
+        return NULL;
+    tick_clear(&reader->tick);
+    for (json_t *line; next_line(reader, &line); json_decref(line)) {
+        struct tick tick;
+        if (!json_object_get(line, "tick") && read_definition(reader, line))
+            continue;
+        if (!read_numbers(reader, line, &tick)) {
+            complain(
+                reader,
+                "damaged and passed over; a thread that changed there keeps its earlier stack");
+            continue;
+        }
+        reader->put_back = tick.time > until && reader->ticked;
+        if (!reader->put_back) {
+            reader->tick = tick;
+            reader->ticked = true;
+            read_changes(reader, line);
+        }
+        json_decref(line);
+        if (reader->tick.last && next_line(reader, &line)) {
+            json_decref(line);
+            complain(reader, "more follows the end of the recording, and is not read; give each "
+                             "recording as a file of its own");
+        }
+        return reader->put_back ? NULL : &reader->tick;
+    }
+    return end_early(reader);
+}
+
+static struct error *refuse(const struct recording_reader *reader, const char *reason,
+                            const char *remedy)
+{
+    return error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s, line %zu: %s", reader->path,
+                                  reader->lines.number ?: 1, reason),
+                        "%s", remedy);
+}
+
+static struct error *read_header(struct recording_reader *reader, const json_t *line)
+{
+    const char *make_one = "Recordings are made by `lwpstack record -o NAME.lwps`.";
+    const char *start = reader->lines.text;
+    if (reader->lines.length >= 2 &&
+        (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2)))
+        return refuse(reader, "it is in UTF-16", "Convert it with `iconv -f UTF-16 -t UTF-8`.");
+    if (json_object_get(line, "schema"))
+        return refuse(reader, "it is a dump, not a recording", make_one);
+    if (!text_equal(get_text(line, "lwpstack"), "recording"))
+        return refuse(reader, "it is not a recording", make_one);
+    json_int_t version = get_number(line, "version", INT_MAX);
+    if (version > RECORDING_VERSION)
+        return refuse(reader, "a later version of lwpstack made it",
+                      "Upgrade lwpstack to read it.");
+
+    struct clock_reading time;
+    json_int_t offset = json_integer_value(json_object_get(line, "utc_offset_s"));
+    json_int_t interval = get_number(line, "interval_ns", MAX_TIME);
+    if (version < 1 || interval < 1 || offset < -DAY / SECOND || offset > DAY / SECOND ||
+        !clock_parse_reading(get_text(line, "time") ?: "", &time) || !time.has_date)
+        return refuse(reader, "its header is damaged", "lwpstack(5) says what a header holds.");
+    reader->timeline = (struct timeline){
+        .host = stack_table_text(reader->stacks, get_text(line, "host") ?: ""),
+        .start = time.time - time.utc_offset,
+        .utc_offset = offset * SECOND,
+        .interval = interval,
+    };
+    return NULL;
+}
+
+struct error *recording_open(const char *path, struct stack_table *stacks, damage_handler *handler,
+                             void *context, struct recording_reader **opened)
+{
+    struct recording_reader *reader = *opened = must_calloc(sizeof(*reader));
+    *reader = (struct recording_reader){
+        .path = path, .stacks = stacks, .handler = handler, .context = context};
+    TRY(line_source_open(&reader->lines, path));
+    json_t *line;
+    if (!next_line(reader, &line))
+        return error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", path,
+                         line_source_fault(&reader->lines) ?: "it is empty");
+    struct error *error = read_header(reader, line);
+    json_decref(line);
+    return error;
+}
+
+void recording_free(struct recording_reader *reader)
+{
+    HASH_CLEAR(hh, reader->frames);
+    HASH_CLEAR(hh, reader->known_stacks);
+    HASH_CLEAR(hh, reader->programs);
+    HASH_CLEAR(hh, reader->threads);
+    line_source_close(&reader->lines);
+    arena_clear(&reader->arena);
+    free(reader);
+}
+
+const struct timeline *recording_timeline(const struct recording_reader *reader)
+{
+    return &reader->timeline;
+}
+
+track_list recording_tracks(const struct recording_reader *reader, struct arena *arena)
+{
+    track_list tracks = {0};
+    for (const struct entry *entry = reader->threads; entry; entry = entry->hh.next) {
+        struct track *track = entry->value;
+        if (track->sample.state)
+            *LIST_PUSH(arena, &tracks) = track;
+    }
+    return tracks;
+}

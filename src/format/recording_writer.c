@@ -1,0 +1,168 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+#include "json_value.h"
+#include "lwpstack/format.h"
+#include "recording.h"
+
+struct recording_writer {
+    gzFile file;
+    const char *name;
+    const struct stack_table *stacks;
+    FILE *buffer;
+    char *bytes;
+    size_t size;
+    size_t frames_written, stacks_written;
+    struct tick latest, written; /* only their numbers are used */
+    bool failed;
+};
+
+struct recording_writer *recording_create(int fd, const char *name, bool compress,
+                                          const struct timeline *timeline,
+                                          const struct stack_table *stacks)
+{
+    SCOPED_ARENA(scratch);
+    struct recording_writer *writer = must_calloc(sizeof(*writer));
+    writer->file = must_have(gzdopen(fd, compress ? "wb" : "wT"));
+    writer->name = name;
+    writer->stacks = stacks;
+    writer->buffer = must_have(open_memstream(&writer->bytes, &writer->size));
+    jsonv_write(writer->buffer,
+                json_pack("{s:s, s:i, s:o, s:s, s:I, s:I}", "lwpstack", "recording", "version",
+                          RECORDING_VERSION, "host", jsonv_text(timeline->host), "time",
+                          clock_format(&scratch, timeline->start), "utc_offset_s",
+                          (json_int_t)(timeline->utc_offset / SECOND), "interval_ns",
+                          (json_int_t)timeline->interval));
+    return writer;
+}
+
+static void add_tables(struct recording_writer *writer)
+{
+    const struct stack_table *table = writer->stacks;
+    while (writer->frames_written < table->frames.count) {
+        const struct frame *frame = table->frames.items[writer->frames_written++];
+        json_t *line = json_pack("{s:I}", "frame", (json_int_t)writer->frames_written);
+        json_t *fields = jsonv_frame(frame, &(struct view){0});
+        json_object_update(line, fields);
+        json_decref(fields);
+        if (frame->full_function != frame->function)
+            jsonv_set_text(line, "full_function", frame->full_function);
+        jsonv_write(writer->buffer, line);
+    }
+    while (writer->stacks_written < table->stacks.count) {
+        const struct stack *stack = table->stacks.items[writer->stacks_written++];
+        fprintf(writer->buffer, "{\"stack\":%zu,\"top\":%zu,\"caller\":%zu}\n", stack->id,
+                stack_table_frame_id(stack->frame), stack->caller ? stack->caller->id : 0);
+    }
+}
+
+static void add_program(FILE *out, const struct program *program)
+{
+    const struct process *process = &program->process;
+    json_t *line = json_pack("{s:I, s:i, s:i, s:o}", "program", (json_int_t)program->id, "pid",
+                             process->pid, "ppid", process->ppid, "cmdline",
+                             jsonv_texts(process->cmdline.items, process->cmdline.count));
+    jsonv_set_text(line, "python", process->python_version);
+    jsonv_write(out, line);
+}
+
+static void add_sample(FILE *out, const struct track *track)
+{
+    const struct sample *sample = &track->sample;
+    fprintf(out, "[%zu,%zu,\"%c", track->id, sample->stack ? sample->stack->id : 0, sample->state);
+    if (sample->holds_gil)
+        putc(MARK_GIL, out);
+    if (sample->approximate)
+        putc(MARK_APPROXIMATE, out);
+    if (sample->read_running)
+        putc(MARK_RUNNING, out);
+    putc('"', out);
+    if (sample->native_cut || sample->python_cut) {
+        json_t *truncated = json_object();
+        jsonv_set_text(truncated, "native", sample->native_cut);
+        jsonv_set_text(truncated, "python", sample->python_cut);
+        putc(',', out);
+        jsonv_put(out, truncated);
+    }
+    putc(']', out);
+}
+
+/* Leaves the line open. */
+static void begin_tick(struct recording_writer *writer, const struct tick *tick)
+{
+    fprintf(writer->buffer, "{\"tick\":%" PRIu64 ",\"us\":%" PRId64, tick->slot,
+            tick->time / MICROSECOND);
+    if (tick->late != writer->written.late)
+        fprintf(writer->buffer, ",\"late\":%" PRIu64 ",\"lost\":%" PRIu64, tick->late, tick->lost);
+    writer->written = *tick;
+}
+
+void recording_add(struct recording_writer *writer, const struct tick *tick)
+{
+    FILE *out = writer->buffer;
+    writer->latest = *tick;
+    FOR_EACH (program, &tick->programs)
+        add_program(out, *program);
+    FOR_EACH (track, &tick->named)
+        jsonv_write(out, json_pack("{s:I, s:I, s:i, s:o}", "thread", (json_int_t)(*track)->id, "of",
+                                   (json_int_t)(*track)->program->id, "tid", (*track)->tid, "name",
+                                   jsonv_text((*track)->name)));
+    /* Lost slots are those right before their line, so that line cannot wait. */
+    if (!tick->changed.count && !tick->ended.count && !tick->last &&
+        tick->lost == writer->written.lost)
+        return;
+    add_tables(writer);
+    begin_tick(writer, tick);
+    FOR_EACH (track, &tick->changed) {
+        fputs(track == tick->changed.items ? ",\"set\":[" : ",", out);
+        add_sample(out, *track);
+    }
+    fputs(tick->changed.count ? "]" : "", out);
+    FOR_EACH (track, &tick->ended)
+        fprintf(out, "%s%zu", track == tick->ended.items ? ",\"ended\":[" : ",", (*track)->id);
+    fputs(tick->ended.count ? "]" : "", out);
+    fputs(tick->last ? ",\"end\":true}\n" : "}\n", out);
+}
+
+static struct error *fail(struct recording_writer *writer)
+{
+    writer->failed = true;
+    return error_advise(error_from_errno("cannot write %s", writer->name),
+                        "The recording ends here. What was written can be read.");
+}
+
+struct error *recording_flush(struct recording_writer *writer, bool count_ticks)
+{
+    if (count_ticks && writer->latest.slot != writer->written.slot) {
+        begin_tick(writer, &writer->latest);
+        fputs("}\n", writer->buffer);
+    }
+    fflush(writer->buffer);
+    size_t size = writer->size;
+    rewind(writer->buffer);
+    if (!size || writer->failed)
+        return NULL;
+    if (gzfwrite(writer->bytes, 1, size, writer->file) != size ||
+        gzflush(writer->file, Z_SYNC_FLUSH) != Z_OK)
+        return fail(writer);
+    return NULL;
+}
+
+uint64_t recording_size(const struct recording_writer *writer)
+{
+    z_off_t size = gzoffset(writer->file);
+    return (uint64_t)(size < 0 ? gztell(writer->file) : size);
+}
+
+struct error *recording_close(struct recording_writer *writer)
+{
+    struct error *error = recording_flush(writer, false);
+    if (gzclose(writer->file) != Z_OK && !writer->failed)
+        error = fail(writer);
+    fclose(writer->buffer);
+    free(writer->bytes);
+    free(writer);
+    return error;
+}

@@ -1,0 +1,78 @@
+/* speedscope's file format: a sampled profile for each thread, in the order of time. */
+#include "json_value.h"
+#include "label.h"
+#include "lwpstack/format.h"
+
+static void put_frames(FILE *out, const struct outline *outline, const struct view *view,
+                       struct arena *arena)
+{
+    const char **labels = label_frames(outline, view, arena);
+    FOR_EACH (frame, &outline->table.frames) {
+        json_t *value = json_pack("{s:s}", "name", labels[stack_table_frame_id(*frame)]);
+        jsonv_set_text(value, "file", (*frame)->file ?: (*frame)->module);
+        fputs(frame == outline->table.frames.items ? "" : ",", out);
+        jsonv_put(out, value);
+    }
+}
+
+static void put_thread(FILE *out, const struct profile *profile, const struct outline *outline,
+                       const struct profile_thread *thread)
+{
+    SCOPED_ARENA(arena);
+    /* Samples that differ only in what the outline leaves out become one. */
+    LIST(struct {
+        const struct stack *stack;
+        int64_t weight;
+    }) runs = {0};
+    typeof(runs.items) run = NULL;
+    FOR_EACH (span, &thread->spans) {
+        const struct stack *stack = outline->rows[span->row->index];
+        if (!run || run->stack != stack) {
+            run = LIST_PUSH(&arena, &runs);
+            run->stack = stack;
+        }
+        run->weight += span->weight;
+    }
+    fputs("{\"type\":\"sampled\",\"unit\":\"seconds\",\"name\":", out);
+    jsonv_put(out,
+              jsonv_text(text_printable(&arena, profile_thread_label(profile, thread, &arena))));
+    fprintf(out, ",\"startValue\":0,\"endValue\":%.9f,\"samples\":[",
+            (double)thread->times[profile->options.mode] / SECOND);
+    stack_list path = {0};
+    FOR_EACH (item, &runs) {
+        stack_path(item->stack, &path, &arena);
+        fputs(item == runs.items ? "[" : ",[", out);
+        FOR_EACH (step, &path)
+            fprintf(out, "%s%zu", step == path.items ? "" : ",",
+                    stack_table_frame_id((*step)->frame) - 1);
+        putc(']', out);
+    }
+    fputs("],\"weights\":[", out);
+    FOR_EACH (item, &runs)
+        fprintf(out, "%s%.9g", item == runs.items ? "" : ",", (double)item->weight / SECOND);
+    fputs("]}", out);
+}
+
+void format_speedscope(FILE *out, const struct profile *profile,
+                       const struct format_options *options)
+{
+    SCOPED_ARENA(arena);
+    struct outline outline CLEANUP(outline_clear) =
+        outline_of(profile, &(struct outline_options){.view = options->view});
+    fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
+          "\"exporter\":\"lwpstack\",\"name\":",
+          out);
+    jsonv_put(out, jsonv_text(label_profile(profile, &arena)));
+    fputs(",\"shared\":{\"frames\":[", out);
+    put_frames(out, &outline, &options->view, &arena);
+    fputs("]},\"profiles\":[", out);
+    const char *separator = "\n";
+    FOR_EACH (thread, &profile->threads) {
+        if (!(*thread)->spans.count)
+            continue;
+        fputs(separator, out);
+        separator = ",\n";
+        put_thread(out, profile, &outline, *thread);
+    }
+    fputs("]}\n", out);
+}

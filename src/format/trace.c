@@ -1,0 +1,88 @@
+/* Chrome's trace events: each stay of a function on a thread's stack is a slice. */
+#include <inttypes.h>
+
+#include "json_value.h"
+#include "label.h"
+#include "lwpstack/format.h"
+
+/* No ID is wider. Those of a later recording are moved up, as they can repeat earlier ones. */
+#define PID_BITS 22
+
+struct timeline_writer {
+    FILE *out;
+    const struct profile *profile;
+    const char **labels;
+    size_t events;
+    int64_t pid, tid;
+    const struct stack *open;
+    stack_list path;
+    struct arena *arena;
+};
+
+static void begin_event(struct timeline_writer *writer, char phase)
+{
+    fprintf(writer->out, "%s\n{\"ph\":\"%c\",\"pid\":%" PRId64 ",\"tid\":%" PRId64,
+            writer->events++ ? "," : "", phase, writer->pid, writer->tid);
+}
+
+static void put_name(struct timeline_writer *writer, const char *what, const char *name)
+{
+    begin_event(writer, 'M');
+    fprintf(writer->out, ",\"name\":\"%s\",\"args\":{\"name\":", what);
+    jsonv_put(writer->out, jsonv_text(text_printable(writer->arena, name)));
+    fputs("}}", writer->out);
+}
+
+/* Ends the slices that `stack` does not share, and begins its new ones. */
+static void move_to(struct timeline_writer *writer, const struct stack *stack, int64_t time)
+{
+    static const char *const categories[] = {
+        [FRAME_NATIVE] = "native", [FRAME_PYTHON] = "python", [FRAME_NOTE] = "note"};
+    int64_t micros = (time - writer->profile->start) / MICROSECOND;
+    stack_list *path = &writer->path;
+    stack_path(stack, path, writer->arena);
+    const struct stack *shared = writer->open;
+    for (; shared && (shared->depth > path->count || path->items[shared->depth - 1] != shared);
+         shared = shared->caller) {
+        begin_event(writer, 'E');
+        fprintf(writer->out, ",\"ts\":%" PRId64 "}", micros);
+    }
+    for (size_t depth = shared ? shared->depth : 0; depth < path->count; depth++) {
+        const struct frame *frame = path->items[depth]->frame;
+        begin_event(writer, 'B');
+        fprintf(writer->out, ",\"ts\":%" PRId64 ",\"cat\":\"%s\",\"name\":", micros,
+                categories[frame->kind]);
+        jsonv_put(writer->out, jsonv_text(writer->labels[stack_table_frame_id(frame)]));
+        putc('}', writer->out);
+    }
+    writer->open = stack;
+}
+
+void format_trace(FILE *out, const struct profile *profile, const struct format_options *options)
+{
+    SCOPED_ARENA(arena);
+    struct outline outline CLEANUP(outline_clear) =
+        outline_of(profile, &(struct outline_options){.view = options->view});
+    struct timeline_writer writer = {.out = out,
+                                     .profile = profile,
+                                     .labels = label_frames(&outline, &options->view, &arena),
+                                     .arena = &arena};
+    fprintf(out, "{\"displayTimeUnit\":\"ms\",\"otherData\":{\"start\":\"%s\"},\"traceEvents\":[",
+            clock_format(&arena, profile->start));
+    FOR_EACH (item, &profile->threads) {
+        const struct profile_thread *thread = *item;
+        writer.pid = thread->pid + ((int64_t)thread->timeline << PID_BITS);
+        writer.tid = thread->tid + ((int64_t)thread->timeline << PID_BITS);
+        put_name(&writer, "process_name", thread->command);
+        put_name(&writer, "thread_name", thread->name);
+        int64_t end = 0;
+        FOR_EACH (span, &thread->spans) {
+            if (span->start != end)
+                move_to(&writer, NULL, end);
+            move_to(&writer, outline.rows[span->row->index], span->start);
+            end = span->end;
+        }
+        move_to(&writer, NULL, end);
+    }
+    fputs("\n]}\n", out);
+}

@@ -1,0 +1,213 @@
+/* Adding up timelines. A sample is counted when it ends, so a tick costs what it changes. */
+#include <string.h>
+#include <uthash.h>
+
+#include "lwpstack/model.h"
+
+struct row_key {
+    const struct profile_thread *thread;
+    const struct stack *stack;
+    uint64_t cuts;
+};
+
+struct kept_row {
+    struct row_key key;
+    struct profile_row row;
+    UT_hash_handle hh;
+};
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+void profile_begin(struct profile *profile, const struct timeline *timeline, int64_t from,
+                   int64_t to)
+{
+    profile->timeline = *timeline;
+    profile->timeline.host = stack_table_text(&profile->stacks, timeline->host);
+    profile->from = from;
+    profile->to = to;
+    profile->previous = (struct tick){0};
+    if (!profile->timelines++)
+        profile->utc_offset = timeline->utc_offset;
+    if (!profile->interval || timeline->interval < profile->interval)
+        profile->interval = timeline->interval;
+}
+
+static struct profile_row *find_row(struct profile *profile, struct profile_thread *thread)
+{
+    const struct sample *sample = &thread->sample;
+    struct row_key key = {thread, sample->stack, !!sample->native_cut + 2U * !!sample->python_cut};
+    struct kept_row *kept;
+    HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
+    if (!kept) {
+        kept = arena_alloc(&profile->arena, sizeof(*kept));
+        kept->key = key;
+        kept->row = (struct profile_row){.thread = thread,
+                                         .stack = sample->stack,
+                                         .native_cut = sample->native_cut,
+                                         .python_cut = sample->python_cut};
+        *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
+        HASH_ADD(hh, profile->row_index, key, sizeof(key), kept);
+    }
+    return &kept->row;
+}
+
+/* Counts the thread's sample up to `now`. */
+static void settle(struct profile *profile, struct profile_thread *thread, int64_t now)
+{
+    int64_t weight = profile->weight - thread->weight_before, since = thread->since;
+    thread->weight_before = profile->weight;
+    thread->since = now;
+    const bool counts[] = {[MODE_WALL] = true,
+                           [MODE_CPU] = thread->sample.state == 'R',
+                           [MODE_GIL] = thread->sample.holds_gil};
+    if (!thread->live || !weight)
+        return;
+    for (size_t mode = 0; mode < COUNT_OF(counts); mode++)
+        thread->times[mode] += counts[mode] ? weight : 0;
+    if (!counts[profile->options.mode])
+        return;
+    struct profile_row *row = find_row(profile, thread);
+    row->time += weight;
+    if (profile->options.keep_spans)
+        *LIST_PUSH(&profile->arena, &thread->spans) =
+            (struct profile_span){row, since, now, weight};
+}
+
+static void settle_all(struct profile *profile, int64_t now)
+{
+    FOR_EACH (thread, &profile->threads)
+        settle(profile, *thread, now);
+}
+
+static int64_t wall_time(const struct profile *profile, int64_t time)
+{
+    return profile->timeline.start + clamp(time, profile->from, profile->to);
+}
+
+static void advance(struct profile *profile, const struct tick *tick)
+{
+    const struct tick *previous = &profile->previous;
+    int64_t interval = profile->timeline.interval;
+    /* A slot is in the range if it starts there. */
+    int64_t first = (profile->from + interval - 1) / interval,
+            last = (profile->to - 1) / interval + 1;
+    int64_t lost = (int64_t)(tick->lost - previous->lost);
+    int64_t start = clamp((int64_t)previous->slot, first, last);
+    int64_t seen = clamp((int64_t)tick->slot - lost, first, last) - start;
+    int64_t slots = clamp((int64_t)tick->slot, first, last) - start;
+    if (slots > 0) {
+        int64_t began = wall_time(profile, previous->time), ended = wall_time(profile, tick->time);
+        profile->start = profile->slots && profile->start < began ? profile->start : began;
+        profile->end = profile->end > ended ? profile->end : ended;
+        profile->slots += (uint64_t)slots;
+        profile->late += min_u64(tick->late - previous->late, (uint64_t)slots);
+        profile->lost += (uint64_t)(slots - seen);
+        profile->weight += seen * interval;
+    }
+    /* Nothing is known of the lost time, so a picture of the timeline has a gap there. */
+    if (lost && profile->options.keep_spans) {
+        settle_all(profile, wall_time(profile, clamp(((int64_t)tick->slot - lost) * interval,
+                                                     previous->time, tick->time)));
+        settle_all(profile, wall_time(profile, tick->time));
+    }
+    profile->previous = (struct tick){
+        .slot = tick->slot, .time = tick->time, .late = tick->late, .lost = tick->lost};
+}
+
+static struct profile_thread *account_of(struct profile *profile, struct track *track)
+{
+    if (!track->account) {
+        SCOPED_ARENA(scratch);
+        const struct process *process = &track->program->process;
+        track->account = *LIST_PUSH(&profile->arena, &profile->threads) =
+            arena_reserve(&profile->arena, sizeof(struct profile_thread));
+        *track->account = (struct profile_thread){
+            .host = profile->timeline.host,
+            .command = stack_table_text(&profile->stacks, process_command(process, &scratch)),
+            .name = stack_table_text(&profile->stacks, track->name),
+            .timeline = profile->timelines - 1,
+            .pid = process->pid,
+            .tid = track->tid,
+        };
+    }
+    return track->account;
+}
+
+void profile_add(struct profile *profile, const struct tick *tick)
+{
+    advance(profile, tick);
+    int64_t now = wall_time(profile, tick->time);
+    FOR_EACH (track, &tick->named)
+        account_of(profile, *track)->name = stack_table_text(&profile->stacks, (*track)->name);
+    FOR_EACH (track, &tick->changed) {
+        struct profile_thread *thread = account_of(profile, *track);
+        settle(profile, thread, now);
+        thread->sample = (*track)->sample;
+        thread->live = true;
+    }
+    FOR_EACH (track, &tick->ended) {
+        settle(profile, account_of(profile, *track), now);
+        (*track)->account->live = false;
+    }
+    if (tick->last) {
+        settle_all(profile, now);
+        FOR_EACH (thread, &profile->threads)
+            (*thread)->live = false;
+    }
+}
+
+static bool is_selected(const struct profile *profile, const struct profile_thread *thread)
+{
+    return thread->times[MODE_WALL] &&
+           selection_has(&profile->options.selection, thread->pid, thread->tid, thread->name);
+}
+
+void profile_finish(struct profile *profile)
+{
+    size_t kept = 0;
+    FOR_EACH (item, &profile->threads) {
+        struct profile_thread *thread = *item;
+        if (!is_selected(profile, thread))
+            continue;
+        profile->threads.items[kept++] = thread;
+        const struct profile_thread *first = profile->threads.items[0];
+        profile->many_processes |= thread->pid != first->pid || thread->host != first->host;
+    }
+    profile->threads.count = kept;
+    kept = 0;
+    FOR_EACH (item, &profile->rows) {
+        struct profile_row *row = *item;
+        if (!is_selected(profile, row->thread))
+            continue;
+        row->index = kept;
+        profile->rows.items[kept++] = row;
+        profile->total += row->time;
+    }
+    profile->rows.count = kept;
+}
+
+void profile_clear(struct profile *profile)
+{
+    HASH_CLEAR(hh, profile->row_index);
+    stack_table_clear(&profile->stacks);
+    arena_clear(&profile->arena);
+}
+
+uint64_t profile_samples(const struct profile *profile, int64_t time)
+{
+    return (uint64_t)((time + profile->interval / 2) / profile->interval);
+}
+
+const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
+                                 struct arena *arena)
+{
+    const char *label = arena_printf(arena, "%d \"%s\"", thread->tid, thread->name);
+    if (profile->many_processes)
+        label = arena_printf(arena, "%s of process %d", label, thread->pid);
+    if (thread->host != profile->threads.items[0]->host)
+        label = arena_printf(arena, "%s on %s", label, thread->host);
+    return label;
+}

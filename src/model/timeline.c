@@ -1,0 +1,89 @@
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lwpstack/model.h"
+
+#define MAX_COMMAND 100
+
+void tick_clear(struct tick *tick)
+{
+    tick->programs.count = tick->named.count = tick->changed.count = tick->ended.count = 0;
+}
+
+bool sample_equal(const struct sample *a, const struct sample *b)
+{
+    return a->stack == b->stack && a->native_cut == b->native_cut &&
+           a->python_cut == b->python_cut && a->state == b->state && a->holds_gil == b->holds_gil &&
+           a->approximate == b->approximate && a->read_running == b->read_running;
+}
+
+static int compare_tracks(const void *left, const void *right)
+{
+    const struct track *a = *(struct track *const *)left, *b = *(struct track *const *)right;
+    return compare_u64(a->program->id, b->program->id) ?: compare_u64(a->id, b->id);
+}
+
+static struct thread thread_of(const struct track *track, struct arena *arena)
+{
+    const struct sample *sample = &track->sample;
+    struct thread thread = {
+        .tid = track->tid,
+        .name = track->name,
+        .state = sample->state,
+        .reading = sample->read_running ? READ_RUNNING : READ_STILL,
+        .holds_gil = sample->holds_gil,
+        .approximate = sample->approximate,
+        .native_cut = sample->native_cut,
+        .python_cut = sample->python_cut,
+    };
+    for (const struct stack *stack = sample->stack; stack; stack = stack->caller)
+        *LIST_PUSH(arena, &thread.frames) = *stack->frame;
+    return thread;
+}
+
+void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time)
+{
+    struct arena *arena = &snapshot->arena;
+    track_list sorted = {0};
+    FOR_EACH (track, tracks) {
+        if ((*track)->sample.state)
+            *LIST_PUSH(arena, &sorted) = *track;
+    }
+    LIST_SORT(&sorted, compare_tracks);
+    struct process *process = NULL;
+    FOR_EACH (track, &sorted) {
+        if (!process || track[0]->program != track[-1]->program) {
+            process = LIST_PUSH(arena, &snapshot->processes);
+            *process = (*track)->program->process;
+            process->time = time;
+            process->pause = -1;
+        }
+        *LIST_PUSH(arena, &process->threads) = thread_of(*track, arena);
+    }
+}
+
+bool selection_has(const struct selection *selection, pid_t pid, pid_t tid, const char *name)
+{
+    bool has_process = !selection->pids.count, has_thread = !selection->threads.count;
+    char number[16];
+    snprintf(number, sizeof(number), "%d", tid);
+    FOR_EACH (wanted, &selection->pids)
+        has_process |= *wanted == pid;
+    FOR_EACH (pattern, &selection->threads)
+        has_thread |= strcmp(*pattern, number) == 0 || strcmp(*pattern, name) == 0 ||
+                      fnmatch(*pattern, name, 0) == 0;
+    return has_process && has_thread;
+}
+
+const char *process_command(const struct process *process, struct arena *arena)
+{
+    const char *command = "";
+    FOR_EACH (word, &process->cmdline) {
+        if (*command && strlen(command) + strlen(*word) > MAX_COMMAND)
+            return arena_printf(arena, "%s …", command);
+        command = *command ? arena_printf(arena, "%s %s", command, *word)
+                           : arena_strdup(arena, text_basename(*word));
+    }
+    return command;
+}

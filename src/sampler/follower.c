@@ -1,0 +1,375 @@
+#include "follower.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "roll_call.h"
+
+/* A stack in unknown code has the mappings reread at once. This catches what shows on no stack. */
+#define REREAD_EVERY SECOND
+/* After a failure that may pass, such as memory that did not answer. */
+#define RETRY_AFTER (5 * SECOND)
+#define NAMES_IN_A_TICK 4
+#define LONGEST_NAME_WAIT (10 * SECOND)
+
+/* A program, and what is known of it. It outlives its end by the rest of the tick. */
+struct stint {
+    struct arena arena;
+    struct subject subject;
+    struct program program;
+    tracked_list threads; /* by TID */
+    tracked_list ended;
+    struct roll_call roll_call;
+    size_t listed; /* the kernel's count of threads when they were last listed */
+    int64_t reread_at;
+    bool announced;
+};
+
+struct follower {
+    struct journal *journal;
+    struct census_entry process;
+    struct stint *stint, *former;
+    int64_t retry_at;
+    bool done;
+
+    /* Of the current tick. */
+    struct arena scratch;
+    struct capture capture;
+    struct error *error;
+};
+
+void journal_warn(struct journal *journal, const char *text)
+{
+    FOR_EACH (given, &journal->warnings) {
+        if (strcmp(*given, text) == 0)
+            return;
+    }
+    *LIST_PUSH(&journal->arena, &journal->warnings) = arena_strdup(&journal->arena, text);
+}
+
+struct follower *follower_new(struct journal *journal, const struct census_entry *process)
+{
+    struct follower *follower = must_calloc(sizeof(*follower));
+    follower->journal = journal;
+    follower->process = *process;
+    return follower;
+}
+
+static void free_threads(tracked_list *threads)
+{
+    FOR_EACH (thread, threads)
+        tracked_free(*thread);
+    threads->count = 0;
+}
+
+static void free_stint(struct stint **item)
+{
+    struct stint *stint = *item;
+    if (!stint)
+        return;
+    free_threads(&stint->threads);
+    free_threads(&stint->ended);
+    subject_close(&stint->subject);
+    arena_clear(&stint->arena);
+    free(stint);
+    *item = NULL;
+}
+
+void follower_free(struct follower *follower)
+{
+    free_stint(&follower->stint);
+    follower_tidy(follower);
+    arena_clear(&follower->scratch);
+    free(follower);
+}
+
+pid_t follower_pid(const struct follower *follower)
+{
+    return follower->process.pid;
+}
+
+bool follower_is_done(const struct follower *follower)
+{
+    return follower->done;
+}
+
+bool follower_is_alive(const struct follower *follower)
+{
+    struct census_entry now;
+    return !follower->done && census_look_up(follower->process.pid, &now) && !now.exited &&
+           now.start_time == follower->process.start_time;
+}
+
+struct error *follower_open(struct follower *follower)
+{
+    struct journal *journal = follower->journal;
+    int64_t start = clock_now();
+    struct stint *stint = must_calloc(sizeof(*stint));
+    struct error *error = subject_open(&stint->subject, follower->process.pid, journal->pool,
+                                       journal->options.timeout);
+    if (!error && !follower_is_alive(follower))
+        error = error_new(ERROR_NO_PROCESS, "cannot read process %d: it has exited",
+                          follower->process.pid);
+    if (error)
+        free_stint(&stint);
+    follower->stint = stint;
+    journal->setup_time += clock_now() - start;
+    return error;
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+    return compare_u64((uint64_t)(*(struct tracked *const *)a)->track.tid,
+                       (uint64_t)(*(struct tracked *const *)b)->track.tid);
+}
+
+static void drop_gone_threads(struct stint *stint)
+{
+    size_t kept = 0;
+    FOR_EACH (thread, &stint->threads) {
+        if ((*thread)->take.lwp.gone)
+            *LIST_PUSH(&stint->arena, &stint->ended) = *thread;
+        else
+            stint->threads.items[kept++] = *thread;
+    }
+    /* A birth can hide behind a death, with the count the same. */
+    if (kept < stint->threads.count)
+        stint->listed = 0;
+    stint->threads.count = kept;
+}
+
+static struct error *add_new_threads(struct stint *stint, struct arena *scratch)
+{
+    struct target *target = stint->subject.target;
+    if (stint->listed && stint->listed == target_count_threads(target))
+        return NULL;
+    tid_list tids;
+    TRY(target_list_threads(target, scratch, &tids));
+    stint->listed = tids.count;
+    size_t known = stint->threads.count;
+    FOR_EACH (tid, &tids) {
+        struct tracked key = {.track.tid = *tid}, *thread = &key;
+        if (known &&
+            bsearch(&thread, stint->threads.items, known, sizeof(struct tracked *), compare_tids))
+            continue;
+        thread = tracked_new(&stint->program, *tid);
+        tracked_check(thread, target, true);
+        if (!thread->take.lwp.gone) {
+            *LIST_PUSH(&stint->arena, &stint->threads) = thread;
+            continue;
+        }
+        /* A main thread that has exited stays listed. Any other will soon change the count. */
+        if (*tid != stint->subject.pid)
+            stint->listed = 0;
+        tracked_free(thread);
+    }
+    if (stint->threads.count > known)
+        LIST_SORT(&stint->threads, compare_tids);
+    return NULL;
+}
+
+static struct error *choose_threads(struct follower *follower)
+{
+    struct stint *stint = follower->stint;
+    struct subject *subject = &stint->subject;
+    bool python_changed = subject_follow_interpreter(subject);
+    if (python_changed || (subject->found && python_version(subject->found) &&
+                           !stint->program.process.python_version))
+        stint->announced = false;
+    modules_sweep(subject->modules);
+    roll_call_take(&stint->roll_call, subject->target, &stint->threads,
+                   python_changed || follower->journal->options.stop == STOP_ALL);
+    drop_gone_threads(stint);
+    TRY(add_new_threads(stint, &follower->scratch));
+    FOR_EACH (thread, &stint->threads) {
+        if ((*thread)->due)
+            *LIST_PUSH(&follower->scratch, &follower->capture.takes) = &(*thread)->take;
+    }
+    return NULL;
+}
+
+static struct error *capture_threads(struct follower *follower, struct tracer *tracer)
+{
+    struct stint *stint = follower->stint;
+    struct capture *capture = &follower->capture;
+    TRY(choose_threads(follower));
+    if (capture->takes.count && clock_now() >= stint->reread_at) {
+        stint->reread_at = clock_now() + REREAD_EVERY;
+        TRY(subject_refresh(&stint->subject));
+    }
+    struct error *error = capture->takes.count ? capture_run(tracer, capture) : NULL;
+    if (error && error->kind == ERROR_TRACED && !capture->tracer_spent) {
+        journal_warn(follower->journal,
+                     arena_printf(&follower->scratch,
+                                  "%s; meanwhile it is read as with --stop none", error->text));
+        error_free(error);
+        FOR_EACH (take, &capture->takes)
+            (*take)->stage = TAKE_WANTED;
+        capture->options.stop = STOP_NONE;
+        error = capture_run(tracer, capture);
+    }
+    if (!error && (capture->takes.count || stint->ended.count || !stint->threads.count))
+        error = target_check_unchanged(stint->subject.target);
+    return error;
+}
+
+bool follower_capture(struct follower *follower, struct tracer *tracer)
+{
+    follower->capture = (struct capture){
+        .options = follower->journal->options, .arena = &follower->scratch, .spare_sleepers = true};
+    if (!follower->stint && !follower->done && clock_now() >= follower->retry_at)
+        follower->error = follower_open(follower);
+    if (!follower->stint)
+        return true;
+    follower->capture.subject = &follower->stint->subject;
+    tracer_set_limit(tracer, follower->capture.options.timeout + HOLD_ALLOWANCE);
+    follower->error = capture_threads(follower, tracer);
+    return !follower->capture.tracer_spent;
+}
+
+static void announce_program(struct follower *follower)
+{
+    struct journal *journal = follower->journal;
+    struct stint *stint = follower->stint;
+    stint->announced = true;
+    stint->program.id = stint->program.id ?: ++journal->programs;
+    stint->program.process = (struct process){.host = journal->host};
+    subject_describe(&stint->subject, &stint->program.process, &stint->arena);
+    FOR_EACH (warning, &stint->program.process.warnings)
+        journal_warn(journal, *warning);
+    *LIST_PUSH(&journal->arena, &journal->tick.programs) = &stint->program;
+}
+
+static void update_name(struct journal *journal, struct tracked *thread, const char *name)
+{
+    if (thread->track.id && strcmp(thread->name, name) == 0)
+        return;
+    thread->track.id = thread->track.id ?: ++journal->tracks;
+    snprintf(thread->name, sizeof(thread->name), "%s", name);
+    *LIST_PUSH(&journal->arena, &journal->tick.named) = &thread->track;
+}
+
+/* One thread can rename another, which need not run for it. That is most often done just after its
+ * birth, so a name is checked soon, and then ever more rarely. */
+static void check_names(struct journal *journal, struct stint *stint)
+{
+    int64_t now = clock_now();
+    int budget = NAMES_IN_A_TICK;
+    FOR_EACH (item, &stint->threads) {
+        struct tracked *thread = *item;
+        if (now < thread->name_due || !thread->track.id)
+            continue;
+        struct lwp lwp = {.tid = thread->track.tid};
+        thread->name_due =
+            now + (int64_t)min_u64((uint64_t)(now - thread->birth) * 3, LONGEST_NAME_WAIT);
+        lwp_read_state(stint->subject.target, &lwp);
+        if (!lwp.gone)
+            update_name(journal, thread, lwp.name);
+        if (!--budget)
+            break;
+    }
+}
+
+static void update_thread(struct follower *follower, struct tracked *thread)
+{
+    struct journal *journal = follower->journal;
+    struct sample sample = thread->track.sample;
+    if (thread->due && take_is_whole(&thread->take)) {
+        update_name(journal, thread, thread->take.lwp.name);
+        sample =
+            tracked_sample(thread, &follower->stint->subject, journal->stacks, &follower->scratch);
+    }
+    remote_addr holder = follower->capture.gil_holder;
+    sample.holds_gil = holder && holder == thread->take.lwp.thread_pointer;
+    if (thread->track.id && !thread->take.lwp.gone &&
+        !sample_equal(&sample, &thread->track.sample)) {
+        thread->track.sample = sample;
+        *LIST_PUSH(&journal->arena, &journal->tick.changed) = &thread->track;
+    }
+}
+
+static struct error *digest_takes(struct follower *follower)
+{
+    struct journal *journal = follower->journal;
+    struct stint *stint = follower->stint;
+    struct capture *capture = &follower->capture;
+    capture_unwind(capture);
+    FOR_EACH (thread, &stint->threads) {
+        if ((*thread)->due)
+            tracked_recall(*thread, stint->subject.modules);
+    }
+    TRY(capture_retake(capture, false));
+    FOR_EACH (take, &capture->takes)
+        names_request(&(*take)->native);
+    int64_t start = clock_now();
+    names_resolve(stint->subject.modules, journal->options.lines);
+    journal->setup_time += clock_now() - start;
+
+    if (!stint->announced)
+        announce_program(follower);
+    /* The main thread first, so that its track has the lowest ID. */
+    for (int main = 1; main >= 0; main--) {
+        FOR_EACH (thread, &stint->threads) {
+            if (((*thread)->track.tid == stint->subject.pid) == main)
+                update_thread(follower, *thread);
+        }
+    }
+    drop_gone_threads(stint);
+    return NULL;
+}
+
+static void end_tracks(struct journal *journal, const tracked_list *threads)
+{
+    FOR_EACH (thread, threads) {
+        if ((*thread)->track.id)
+            *LIST_PUSH(&journal->arena, &journal->tick.ended) = &(*thread)->track;
+    }
+}
+
+/* Ends the program. The next tick opens the process again, if it is still there. */
+static void give_up(struct follower *follower, const struct error *error)
+{
+    if (follower->stint)
+        end_tracks(follower->journal, &follower->stint->threads);
+    follower->former = follower->stint;
+    follower->stint = NULL;
+    follower->done = !follower_is_alive(follower);
+    if (follower->done || error->kind == ERROR_CHANGED || error->kind == ERROR_NO_PROCESS)
+        return;
+    follower->retry_at = clock_now() + RETRY_AFTER;
+    journal_warn(follower->journal, error->remedy ? arena_printf(&follower->scratch, "%s. %s",
+                                                                 error->text, error->remedy)
+                                                  : error->text);
+}
+
+void follower_digest(struct follower *follower, struct error *error)
+{
+    struct stint *stint = follower->stint;
+    error = error ?: follower->error;
+    follower->error = NULL;
+    if (!error && follower->capture.takes.count)
+        error = digest_takes(follower);
+    if (!error && stint)
+        check_names(follower->journal, stint);
+    if (stint)
+        end_tracks(follower->journal, &stint->ended);
+    if (error)
+        give_up(follower, error);
+    error_free(error);
+}
+
+void follower_tidy(struct follower *follower)
+{
+    if (follower->stint)
+        free_threads(&follower->stint->ended);
+    free_stint(&follower->former);
+    arena_reuse(&follower->scratch);
+}
+
+void follower_list_tracks(const struct follower *follower, track_list *tracks, struct arena *arena)
+{
+    if (!follower->stint)
+        return;
+    FOR_EACH (thread, &follower->stint->threads)
+        *LIST_PUSH(arena, tracks) = &(*thread)->track;
+}

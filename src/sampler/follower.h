@@ -1,0 +1,45 @@
+/* One process over time: its threads come and go, and an exec replaces its program. */
+#ifndef LWPSTACK_SAMPLER_FOLLOWER_H
+#define LWPSTACK_SAMPLER_FOLLOWER_H
+
+#include "capture.h"
+
+/* What the followers of one sampler share. */
+struct journal {
+    struct sampler_options options;
+    struct stack_table *stacks;
+    struct source_pool *pool;
+    const char *host;
+    size_t programs, tracks; /* the last IDs given out */
+    struct arena arena;
+    struct tick tick;
+    LIST(const char *) warnings;
+    /* Time spent in this tick on what happens only once, like opening debug information. */
+    int64_t setup_time;
+};
+
+struct follower;
+
+struct follower *follower_new(struct journal *journal, const struct census_entry *process);
+/* Its tracks must not be in the journal's tick. */
+void follower_free(struct follower *follower);
+pid_t follower_pid(const struct follower *follower);
+/* Whether the process has exited, as far as the last tick or check showed. */
+bool follower_is_done(const struct follower *follower);
+/* Looks whether it still exists, between ticks. */
+bool follower_is_alive(const struct follower *follower);
+struct error *follower_open(struct follower *follower);
+
+/* A tick has three steps. The first runs in a tracer, and returns false if that must then exit. */
+bool follower_capture(struct follower *follower, struct tracer *tracer);
+/* Adds what changed to the journal's tick. Takes `error` over: that of a tracer that was killed
+ * during the first step, or NULL. */
+void follower_digest(struct follower *follower, struct error *error);
+/* Once the tick has been handled, frees what ended in it. */
+void follower_tidy(struct follower *follower);
+
+void follower_list_tracks(const struct follower *follower, track_list *tracks, struct arena *arena);
+/* Adds a warning, unless it has been given. */
+void journal_warn(struct journal *journal, const char *text);
+
+#endif

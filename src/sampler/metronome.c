@@ -1,0 +1,30 @@
+#include "metronome.h"
+
+#include <stdlib.h>
+
+/* What a busy machine may keep us waiting. */
+#define SCHEDULING_DELAY (20 * MILLISECOND)
+
+void metronome_begin(struct metronome *metronome, int64_t now)
+{
+    /* A tick that is due at the very end of its slot still gets it. */
+    uint64_t current = (uint64_t)(now / metronome->interval);
+    if (current <= metronome->slot + 1)
+        return;
+    uint64_t missed = current - metronome->slot;
+    metronome->slot = current;
+    metronome->late += missed;
+    /* A stack that is slow to read, or a phase that keeps the processors busy, causes its own gaps.
+     * They count for the sample before them, or it would weigh too little. A longer gap has another
+     * cause, like lwpstack being suspended, and one sample must not stand for it. */
+    if ((int64_t)(missed - 1) * metronome->interval > metronome->last_cost + SCHEDULING_DELAY)
+        metronome->lost += missed;
+}
+
+void metronome_end(struct metronome *metronome, int64_t cost)
+{
+    double within = metronome->jitter ? erand48(metronome->seed) : 0;
+    metronome->last_cost = cost;
+    metronome->due = (int64_t)++metronome->slot * metronome->interval +
+                     (int64_t)(within * (double)metronome->interval);
+}

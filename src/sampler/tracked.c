@@ -1,0 +1,136 @@
+#include "tracked.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "weave.h"
+
+/* How long a thread that was blocked in a transfer is taken to be inside one when it runs. */
+#define TRANSFER_MEMORY SECOND
+#define FIRST_NAME_WAIT (100 * MILLISECOND)
+
+struct tracked *tracked_new(const struct program *program, pid_t tid)
+{
+    struct tracked *thread = must_calloc(sizeof(*thread));
+    thread->track = (struct track){.program = program, .tid = tid, .name = thread->name};
+    thread->take.lwp.tid = tid;
+    thread->counter = -1;
+    thread->birth = clock_now();
+    thread->name_due = thread->birth + FIRST_NAME_WAIT;
+    return thread;
+}
+
+void tracked_free(struct tracked *thread)
+{
+    fd_close(&thread->counter);
+    free(thread->exact_calls);
+    free(thread);
+}
+
+void tracked_check(struct tracked *thread, struct target *target, bool always)
+{
+    struct take *take = &thread->take;
+    take->lwp.asleep &= thread->resting;
+    thread->due = !lwp_keeps_sleeping(target, &take->lwp, &thread->counter) || always;
+    if (!thread->due || take->lwp.gone)
+        return;
+    bool was_busy = thread->track.sample.state == 'R';
+    thread->resting = false;
+    *take = (struct take){
+        .lwp = {.tid = take->lwp.tid, .thread_pointer = take->lwp.thread_pointer},
+        .transfers = clock_now() < thread->transfers_until,
+    };
+    /* A busy thread is most likely busy still. The capture reads its state if it is not. */
+    if (was_busy)
+        memcpy(take->lwp.name, thread->name, sizeof(thread->name));
+    else
+        lwp_read_state(target, &take->lwp);
+}
+
+static uint64_t hash_stack(const struct take *take)
+{
+    uint64_t hash = take->stack.start ^ take->lwp.registers.value[machine.pc] << 16, word;
+    for (size_t at = 0; at + sizeof(word) <= take->stack.size; at += sizeof(word)) {
+        memcpy(&word, take->stack.bytes + at, sizeof(word));
+        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
+
+static bool has_exact_calls(const struct tracked *thread, const struct call_stack *stack)
+{
+    if (stack->calls.count != thread->exact_count)
+        return false;
+    for (size_t i = 0; i < thread->exact_count; i++) {
+        if (stack->calls.items[i].pc != thread->exact_calls[i].pc ||
+            stack->calls.items[i].sp != thread->exact_calls[i].sp)
+            return false;
+    }
+    return true;
+}
+
+void tracked_recall(struct tracked *thread, const struct modules *modules)
+{
+    struct take *take = &thread->take;
+    if (take->native.lacked_register && thread->exact_calls &&
+        thread->exact_generation == modules_generation(modules) &&
+        (has_exact_calls(thread, &take->native) || hash_stack(take) == thread->exact_stack))
+        take->native = (struct call_stack){.calls = {thread->exact_calls, thread->exact_count},
+                                           .cut = thread->exact_cut};
+}
+
+static void remember_calls(struct tracked *thread, const struct modules *modules, const char *cut)
+{
+    const struct take *take = &thread->take;
+    size_t size = take->native.calls.count * sizeof(struct call);
+    if (take->reading != READ_STOPPED || !take->lwp.asleep || !size)
+        return;
+    thread->exact_calls =
+        memcpy(must_have(realloc(thread->exact_calls, size)), take->native.calls.items, size);
+    thread->exact_count = take->native.calls.count;
+    thread->exact_cut = cut;
+    thread->exact_stack = hash_stack(take);
+    thread->exact_generation = modules_generation(modules);
+}
+
+/* The outer frames rarely change, and comparing them is cheaper than looking them up. */
+static const struct stack *keep_stack(struct thread *woven, const struct stack *before,
+                                      struct stack_table *stacks, struct arena *scratch)
+{
+    stack_list path = {0};
+    stack_path(before, &path, scratch);
+    const struct stack *stack = NULL;
+    bool shared = true;
+    for (size_t depth = 0; depth < woven->frames.count; depth++) {
+        struct frame *frame = &woven->frames.items[woven->frames.count - 1 - depth];
+        /* Where the evaluator stood would only multiply the frames. */
+        if (frame->kind == FRAME_PYTHON)
+            frame->address = 0;
+        shared = shared && depth < path.count && frame_equal(path.items[depth]->frame, frame);
+        stack = shared ? path.items[depth]
+                       : stack_table_push(stacks, stack, stack_table_frame(stacks, frame));
+    }
+    return stack;
+}
+
+struct sample tracked_sample(struct tracked *thread, const struct subject *subject,
+                             struct stack_table *stacks, struct arena *scratch)
+{
+    struct take *take = &thread->take;
+    struct thread woven = weave(take, subject->python, scratch);
+    thread->resting = take->reading == READ_ASLEEP;
+    if (take->lwp.asleep && take->transfers &&
+        lwp_stop_effect(subject->target, &take->lwp) == STOP_CUTS_SHORT)
+        thread->transfers_until = clock_now() + TRANSFER_MEMORY;
+    struct sample sample = {
+        .stack = keep_stack(&woven, thread->track.sample.stack, stacks, scratch),
+        .native_cut = stack_table_text(stacks, woven.native_cut),
+        .python_cut = stack_table_text(stacks, woven.python_cut),
+        .state = woven.state,
+        .approximate = woven.approximate,
+        .read_running = woven.reading == READ_RUNNING,
+    };
+    remember_calls(thread, subject->modules, sample.native_cut);
+    return sample;
+}

@@ -1,0 +1,35 @@
+/* One thread over time: whether it needs reading, and what a reading changes. */
+#ifndef LWPSTACK_SAMPLER_TRACKED_H
+#define LWPSTACK_SAMPLER_TRACKED_H
+
+#include "follower.h"
+
+struct tracked {
+    struct track track;
+    struct take take; /* its pointers last for one tick */
+    int counter;
+    bool due;     /* it is read in this tick */
+    bool resting; /* its sample holds for as long as it does not run */
+    int64_t birth, name_due, transfers_until;
+    char name[sizeof((struct lwp){0}.name)];
+
+    /* Its calls at the last stop, which spare another while it sleeps in the same place. */
+    struct call *exact_calls;
+    size_t exact_count;
+    const char *exact_cut;
+    uint64_t exact_stack, exact_generation;
+};
+
+typedef LIST(struct tracked *) tracked_list;
+
+struct tracked *tracked_new(const struct program *program, pid_t tid);
+void tracked_free(struct tracked *thread);
+/* Sets `due`, and readies the take if so. */
+void tracked_check(struct tracked *thread, struct target *target, bool always);
+/* Between unwinding and retakes: replaces a guess by what a stop has shown. */
+void tracked_recall(struct tracked *thread, const struct modules *modules);
+/* After names are resolved: makes the take the thread's sample. */
+struct sample tracked_sample(struct tracked *thread, const struct subject *subject,
+                             struct stack_table *stacks, struct arena *scratch);
+
+#endif

@@ -1,0 +1,87 @@
+/* The kernel's taskstats interface, for one number that procfs does not have. */
+#include <linux/genetlink.h>
+#include <linux/taskstats.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "process.h"
+
+struct reply {
+    _Alignas(struct nlmsghdr) uint8_t bytes[2048];
+    struct reader attributes;
+};
+
+/* Sends a command with one attribute. The kernel has answered by the time that send returns. */
+static bool ask(int socket, uint16_t family, uint8_t command, uint16_t type, const void *value,
+                size_t size, struct reply *reply)
+{
+    struct {
+        struct nlmsghdr header;
+        struct genlmsghdr generic;
+        struct nlattr attribute;
+        uint8_t value[16];
+    } request = {
+        .header = {.nlmsg_len = sizeof(request) - sizeof(request.value) + NLA_ALIGN(size),
+                   .nlmsg_type = family,
+                   .nlmsg_flags = NLM_F_REQUEST},
+        .generic = {.cmd = command, .version = 1},
+        .attribute = {.nla_len = (uint16_t)(sizeof(struct nlattr) + size), .nla_type = type},
+    };
+    memcpy(request.value, value, size);
+    if (send(socket, &request, request.header.nlmsg_len, 0) < 0)
+        return false;
+    const size_t headers = sizeof(request.header) + sizeof(request.generic);
+    ssize_t length = recv(socket, reply->bytes, sizeof(reply->bytes), MSG_DONTWAIT);
+    if (length < (ssize_t)headers || ((struct nlmsghdr *)reply->bytes)->nlmsg_type != family)
+        return false;
+    reply->attributes = reader_of(reply->bytes + headers, (size_t)length - headers);
+    return true;
+}
+
+/* Empty if there is none. */
+static struct reader find_attribute(struct reader list, uint16_t wanted)
+{
+    for (size_t at = 0, length; at < list.size; at += NLA_ALIGN(length)) {
+        length = reader_uint_at(&list, at, 2);
+        uint64_t type = reader_uint(&list, 2) & (uint16_t)NLA_TYPE_MASK;
+        if (list.failed || length < sizeof(struct nlattr) || length > list.size - at)
+            break;
+        if (type == wanted)
+            return reader_of(list.bytes + list.at, length - sizeof(struct nlattr));
+    }
+    return reader_of(NULL, 0);
+}
+
+static void connect_to_kernel(struct target *target)
+{
+    struct reply reply;
+    target->taskstats_tried = true;
+    target->taskstats = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_GENERIC);
+    if (target->taskstats >= 0 &&
+        ask(target->taskstats, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME,
+            TASKSTATS_GENL_NAME, sizeof(TASKSTATS_GENL_NAME), &reply)) {
+        struct reader id = find_attribute(reply.attributes, CTRL_ATTR_FAMILY_ID);
+        target->taskstats_family = (uint16_t)reader_uint(&id, 2);
+    }
+}
+
+uint64_t target_total_runs(struct target *target)
+{
+    if (!target->taskstats_tried)
+        connect_to_kernel(target);
+    struct reply reply;
+    uint32_t pid = (uint32_t)target->facts.pid;
+    uint64_t total = 0;
+    if (target->taskstats_family &&
+        ask(target->taskstats, target->taskstats_family, TASKSTATS_CMD_GET, TASKSTATS_CMD_ATTR_TGID,
+            &pid, sizeof(pid), &reply)) {
+        struct reader stats = find_attribute(
+            find_attribute(reply.attributes, TASKSTATS_TYPE_AGGR_TGID), TASKSTATS_TYPE_STATS);
+        total = reader_uint_at(&stats, offsetof(struct taskstats, cpu_count), sizeof(total));
+    }
+    if (!total) {
+        target->taskstats_family = 0;
+        fd_close(&target->taskstats);
+    }
+    return total;
+}

@@ -1,0 +1,19 @@
+"""Beside a crowd of sleepers, each input line takes the main thread one frame deeper. A thread
+comes and goes at every third."""
+import os
+
+from witness import park, say, start
+
+
+def step(depth):
+    os.read(0, 1)
+    if depth % 3 == 0:
+        start(len, "")
+    say("moved")
+    step(depth + 1)
+
+
+for _ in range(40):
+    start(park)
+say("ready")
+step(1)

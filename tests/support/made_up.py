@@ -1,0 +1,62 @@
+"""Recordings with known answers, written as lwpstack(5) specifies."""
+import json
+
+# 02:11:00 UTC is 03:11:00 where this was recorded.
+HEADER = {"lwpstack": "recording", "version": 1, "host": "gpu1", "time": "2026-01-31T02:11:00.000Z",
+          "utc_offset_s": 3600, "interval_ns": 1_000_000_000}
+
+
+class MadeUp:
+    """A tick is a second. A stack is a list of names, outermost first; native ones begin with @,
+    and plumbing with @@."""
+
+    def __init__(self, pid=100, **header):
+        self.lines = [{**HEADER, **header},
+                      {"program": 1, "pid": pid, "ppid": 1, "cmdline": ["python", "train.py"],
+                       "python": "2.7.15"}]
+        self.frames, self.stacks, self.threads = {}, {(): 0}, {}
+
+    def frame(self, name):
+        if name not in self.frames:
+            fields = {"kind": "python", "function": name, "file": "/srv/train.py", "line": 7}
+            if name.startswith("@"):
+                fields = {"kind": "native", "function": name.lstrip("@"), "module": "/lib/libm.so",
+                          "address": "0x1010", "offset": "0x10", "plumbing": name[1] == "@"}
+            self.frames[name] = len(self.frames) + 1
+            self.lines.append({"frame": self.frames[name], **fields})
+        return self.frames[name]
+
+    def stack(self, names):
+        if names not in self.stacks:
+            caller, top = self.stack(names[:-1]), self.frame(names[-1])
+            self.stacks[names] = len(self.stacks)
+            self.lines.append({"stack": self.stacks[names], "top": top, "caller": caller})
+        return self.stacks[names]
+
+    def thread(self, tid, name):
+        self.threads[tid] = len(self.threads) + 1
+        self.lines.append({"thread": self.threads[tid], "of": 1, "tid": tid, "name": name})
+
+    def tick(self, slot, samples=(), **more):
+        changes = [[self.threads[tid], self.stack(tuple(names)), *rest]
+                   for tid, names, *rest in samples]
+        micros = slot * self.lines[0]["interval_ns"] // 1000
+        self.lines.append({"tick": slot, "us": micros, "set": changes, **more})
+
+    def save(self, path):
+        path.write_text("".join(json.dumps(line) + "\n" for line in self.lines))
+        return path
+
+
+def training_job(**options):
+    """100 seconds. The main thread splits them 70/20/10, and a loader sleeps through the first 50."""
+    job = MadeUp(**options)
+    job.thread(100, "main")
+    job.thread(101, "loader-1")
+    job.tick(0, [(100, ["@start", "train", "@@eval", "forward"], "Rg"),
+                 (101, ["@start", "load", "@read"], "S")])
+    job.tick(50, ended=[2])
+    job.tick(70, [(100, ["@start", "train", "@@eval", "backward", "@gemm"], "R")])
+    job.tick(90, [(100, ["@start", "train", "@@eval", "save", "@fsync"], "D")])
+    job.tick(100, end=True)
+    return job

@@ -1,0 +1,83 @@
+"""Making and reading recordings."""
+import collections
+import contextlib
+import json
+import signal
+import subprocess
+import zlib
+from pathlib import Path
+
+from .jobs import PATIENCE, wait_for
+from .product import command, run
+
+
+def read_lines(path):
+    """Those that are whole."""
+    data = Path(path).read_bytes() if Path(path).exists() else b""
+    if data.startswith(b"\x1f\x8b"):
+        data = zlib.decompressobj(wbits=31).decompress(data)
+    return [json.loads(line) for line in data.split(b"\n")[:-1]]
+
+
+def last_tick(path):
+    return max((line["tick"] for line in read_lines(path) if "tick" in line), default=-1)
+
+
+def ticks_taken(path):
+    return last_tick(path) - max((line.get("late", 0) for line in read_lines(path)), default=0)
+
+
+@contextlib.contextmanager
+def recording(path, *arguments, status=0, end_with=signal.SIGINT, **options):
+    """Records from the first tick until the block ends."""
+    with subprocess.Popen(command("record", "--no-lines", "-o", path, *arguments),
+                          stderr=subprocess.PIPE, text=True, **options) as recorder:
+        try:
+            wait_for(lambda: recorder.poll() is not None or last_tick(path) >= 0, "it records")
+            yield recorder
+            recorder.send_signal(end_with)
+            recorder.messages = recorder.communicate(timeout=PATIENCE)[1]
+        finally:
+            recorder.kill()
+    assert recorder.returncode == status, recorder.messages
+    assert "Sanitizer" not in recorder.messages, recorder.messages
+
+
+def record_ticks(path, count, *arguments):
+    """However long that takes on this machine."""
+    with recording(path, *arguments):
+        wait_for(lambda: ticks_taken(path) >= count, f"{count} ticks are taken")
+    return path
+
+
+def stacks_of(path, thread=None):
+    """Each stack that a sample names, as its frames, innermost first."""
+    frames, stacks, used = {}, {0: []}, set()
+    for line in read_lines(path):
+        if "frame" in line:
+            frames[line["frame"]] = line
+        elif "stack" in line:
+            stacks[line["stack"]] = [frames[line["top"]], *stacks[line["caller"]]]
+        used.update(sample[1] for sample in line.get("set", []) if thread in (None, sample[0]))
+    return [stacks[number] for number in used]
+
+
+def parse_folded(text):
+    """Counts by stack: a tuple of function names, outermost first."""
+    counts = collections.Counter()
+    for line in text.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        counts[tuple(label.rsplit(" (", 1)[0] for label in stack.split(";"))] += int(count)
+    return counts
+
+
+def folded(*arguments, status=0):
+    return parse_folded(run("report", "-f", "folded", *arguments, status=status).stdout)
+
+
+def samples_in(counts, function):
+    return sum(count for stack, count in counts.items() if function in stack)
+
+
+def names_in(counts):
+    return {name for stack in counts for name in stack}

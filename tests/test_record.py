@@ -1,0 +1,280 @@
+"""What a recording says about real processes."""
+import json
+import os
+import re
+import resource
+import signal
+import subprocess
+import time
+from datetime import datetime
+
+import pytest
+
+from support.jobs import SCENES, status_of, wait_for
+from support.product import command, dump, functions, run
+from support.recordings import (folded, last_tick, names_in, read_lines, record_ticks, recording,
+                                samples_in, stacks_of, ticks_taken)
+from support.tools import marked_line, system_python, tool
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "job.lwps"
+
+
+def recorded(path, text):
+    wait_for(lambda: text in path.read_text(), f"{text} is recorded")
+
+
+def test_a_known_split_comes_out_within_two_points(python, path):
+    spent = json.loads(run("record", "--no-lines", "-r", 500, "-o", path, "--", python.program,
+                           SCENES / "split.py", 0.1, 50).stdout)
+    wall, cpu = folded(path), folded("--mode", "cpu", path)
+    for counts, kind in (wall, "spin_"), (wall, "sleep_"), (cpu, "spin_"):
+        names = [kind + share for share in ("70", "20", "10")]
+        total = sum(samples_in(counts, name) for name in names)
+        for name in names:
+            truth = spent[name] / sum(spent[other] for other in names)
+            assert samples_in(counts, name) / total == pytest.approx(truth, abs=0.02)
+    assert samples_in(cpu, "sleep_until") < 0.1 * samples_in(wall, "sleep_until")
+    gil = folded("--mode", "gil", path)
+    assert samples_in(gil, "spin_until") > 0.9 * sum(gil.values())
+
+
+def test_the_clock_does_not_fall_into_step_with_the_target(path):
+    """In step, all samples would be in one part of the period."""
+    run("record", "--no-lines", "-r", 100, "-o", path, "--", system_python(), SCENES / "split.py",
+        0.01, 400)
+    phases = [line["us"] % 10000 // 2500 for line in read_lines(path) if "set" in line]
+    assert min(map(phases.count, range(4))) > len(phases) / 10
+    counts = folded(path)
+    assert 0.5 < samples_in(counts, "spin_70") / samples_in(counts, "spin_until") < 0.9
+
+
+@pytest.mark.parametrize("stop", ["safe", "all"])
+def test_two_chains_are_never_mixed(python, path, stop):
+    job = python.start("two_chains.py")
+    record_ticks(path, 3000, "-r", 3000, "--stop", stop, job.pid)
+    chains = [("<module>", "left_1", "<lambda>", "left_2", "left_3"),
+              ("<module>", "right_1", "right_2", "right_3"), ("<module>", "say")]
+    counts = folded("--frames", "python", path)
+    for stack in counts:
+        stack = tuple(name.rsplit(".", 1)[-1] for name in stack)
+        assert any(stack == chain[:len(stack)] for chain in chains), stack
+    assert {"left_3", "right_3"} <= names_in(counts)
+
+
+def test_an_event_loop_gets_no_eintr(old_python, path):
+    job = old_python.start("fragile.py", "event_loop")
+    record_ticks(path, 5000, "-r", 2000, job.pid)
+    assert job.ask() == "woke"
+    assert 0 < samples_in(folded("--mode", "cpu", path), "event_loop") \
+        < samples_in(folded(path), "event_loop")
+
+
+def test_timeouts_expire(old_python, path):
+    result = run("record", "-r", 1000, "-o", path, "--", old_python.program, "-B",
+                 SCENES / "fragile.py", "timeouts")
+    assert (result.stdout, result.stderr) == ("ready\n", "")
+
+
+def test_no_signal_is_lost_or_doubled(lives, path):
+    job = lives("signals", IDLE=5)
+    record_ticks(path, 1000, "-r", 1000, job.pid)
+    job.assert_advances()
+
+
+@pytest.mark.parametrize("flags", [["-O2"], ["-O0"]], ids=" ".join)
+def test_sleepers_are_left_alone(spawn, build, path, flags):
+    """With frame pointers, one stop is needed to spare a guess. It is not repeated."""
+    job = spawn(build("sleepers.c", *flags), "futex", "poll", "epoll", "pipe-write").settle()
+
+    def switches():
+        return [int(status["voluntary_ctxt_switches"]) for status in job.statuses()]
+
+    before = switches()
+    record_ticks(path, 300, "-r", 500, job.pid)
+    assert max(now - then for now, then in zip(switches(), before)) <= 2 * (flags == ["-O0"])
+    assert sum("set" in line for line in read_lines(path)) <= 2
+    assert job.ask() == "fine"
+
+
+@pytest.mark.parametrize("limits", [[], ["setpriv", "--bounding-set=-net_admin"]],
+                         ids=["by the sum of runs", "one by one"])
+def test_a_sleeper_among_many_is_seen_at_the_next_tick_after_it_moves(spawn, limits):
+    if limits and os.geteuid() != 0:
+        pytest.skip("dropping a capability needs root")
+    job = spawn(system_python(), SCENES / "stepper.py")
+    watcher = spawn(*limits, *command("record", "--no-lines", "-f", "json", "-i", "20ms", job.pid),
+                    ready=False)
+    for step in range(12):
+        job.ask()
+        job.settle()
+        moved = time.time()
+        while True:
+            [process] = json.loads(watcher.read_line())["processes"]
+            if datetime.strptime(process["time"], "%Y-%m-%dT%H:%M:%S.%f%z").timestamp() > moved:
+                break
+        assert functions(process["threads"][0]).count("step") == step + 2
+
+
+def test_a_moment_equals_the_dump(python, path):
+    job = python.start("zoo.py").settle()
+    record_ticks(path, 5, job.pid)
+    [shown] = json.loads(run("report", "--at", "0", "-f", "json", path).stdout)["processes"]
+    dumped = dump(job.settle())
+    for process in shown, dumped:
+        del process["time"]
+        process.pop("pause_us", None)
+        for thread in process["threads"]:
+            thread.pop("read", None)
+    assert shown == dumped
+
+
+def test_a_hung_job_costs_a_line_a_second(python, path):
+    job = python.start("sized.py", 20, 5).settle()
+    run("record", "--no-lines", "-d", "3.5", "-o", path, job.pid)
+    ticks = [line for line in read_lines(path) if "tick" in line]
+    assert len(ticks[0]["set"]) == 22 and ticks[-1]["end"] and ticks[-1]["tick"] >= 350
+    quiet = [line for line in ticks[1:-1] if "lost" not in line]
+    assert len(quiet) <= 3 and not any("set" in line for line in ticks[1:])
+
+
+def test_a_suspended_recorder_gives_the_gap_to_no_stack(lives, path):
+    job = lives("crowd")
+    with recording(path, job.pid) as recorder:
+        recorder.send_signal(signal.SIGSTOP)
+        wait_for(lambda: status_of(recorder.pid)["State"][0] == "T", "it is suspended")
+        before = last_tick(path)
+        time.sleep(1.5)
+        recorder.send_signal(signal.SIGCONT)
+        wait_for(lambda: last_tick(path) > before + 150, "it records again")
+    lost = max(line.get("lost", 0) for line in read_lines(path))
+    assert lost >= 100
+    assert sum(folded(path).values()) == last_tick(path) - lost
+    assert f"of which {lost} count for no stack" in run("report", path).stdout
+
+
+def test_a_library_swapped_at_the_same_address_never_lends_its_names(lives, build, path):
+    plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work")
+               for key in ("FIRST", "SECOND")}
+    job = lives("reload", **plugins)
+    run("record", "-r", 1000, "-d", 2, "-o", path, job.pid)
+    seen = {(stack[0]["function"], stack[2]["line"]) for stack in stacks_of(path)
+            if stack and stack[0].get("function", "").endswith("_work") and len(stack) > 2}
+    assert seen == {(f"{name}_work", marked_line("lives.c", name)) for name in ("first", "second")}
+
+
+def test_a_reused_code_address_never_keeps_its_name(python, path):
+    record_ticks(path, 1000, "-r", 1000, python.start("regenerate.py").pid)
+    pairs = {stack[-2:] for stack in folded("--frames", "python", path)
+             if stack[-1] in ("even", "odd")}
+    assert len(pairs) > 100
+    assert all(["even", "odd"][int(made[-1]) % 2] == parity for made, parity in pairs)
+
+
+def test_a_launcher_that_execs_python(python, path):
+    script = f'read line; exec "{python.program}" -B "{SCENES}/sized.py" 0 3'
+    with recording(path, "--", "sh", "-c", script, stdin=subprocess.PIPE,
+                   stdout=subprocess.DEVNULL, status=-signal.SIGTERM,
+                   end_with=signal.SIGTERM) as recorder:
+        recorder.stdin.write("\n")
+        recorder.stdin.flush()
+        recorded(path, '"descend"')
+    programs = {line["program"]: line for line in read_lines(path) if "program" in line}
+    first, *_, last = programs.values()
+    assert first["cmdline"][0] == "sh" and "python" not in first
+    assert last["pid"] == first["pid"] and "python" in last
+
+
+def test_a_target_that_execs_all_the_time(lives, path):
+    job = lives("exec", IDLE=2, LIFE_US=50000)
+    with recording(path, "-r", 500, job.pid):
+        wait_for(lambda: sum("program" in line for line in read_lines(path)) > 10, "ten execs")
+    assert "corrupt" not in path.read_text()
+    assert "idle" in names_in(folded(path))
+
+
+def test_threads_that_come_and_go(lives, path):
+    job = lives("churn")
+    with recording(path, "-r", 2000, job.pid):
+        wait_for(lambda: sum("ended" in line for line in read_lines(path)) > 20, "threads end")
+    job.assert_advances()
+    assert "churn_on" in names_in(folded(path))
+
+
+def test_a_thread_in_state_d_is_recorded_and_never_kept(lives, path):
+    job = lives("vfork", IDLE=1)
+    wait_for(lambda: "D" in job.states(), "a thread is in state D")
+    with recording(path, "--stop", "all", "--timeout", "5ms", job.pid):
+        wait_for(lambda: ticks_taken(path) > 5, "some ticks are taken")
+        assert job.ask() == "resumed"
+    assert {"vfork", "stuck"} <= names_in(folded(path))
+
+
+def test_a_thread_that_another_renames(spawn, path):
+    code = ("import threading, time, os\n"
+            "t = threading.Thread(target=time.sleep, args=[999], daemon=True); t.start()\n"
+            "print('ready', flush=True); input()\n"
+            "open(f'/proc/self/task/{t.native_id}/comm', 'w').write('renamed'); print(); input()")
+    job = spawn(system_python(), "-uc", code).settle()
+    with recording(path, job.pid):
+        job.ask()
+        recorded(path, '"renamed"')
+    assert {stack[-1] for stack in folded("--thread", "ren*", "--frames", "python", path)} \
+        == {"Thread.run"}
+
+
+def test_subprocesses_are_followed_as_they_come_and_go(spawn, path):
+    script = (f'echo ready; read a; sh -c "read b; true"; '
+              f'"{system_python()}" -B "{SCENES}/zoo.py"; read d')
+    job = spawn("sh", "-c", script)
+    with recording(path, "-s", job.pid):
+        job.process.stdin.write(b"\n")
+        recorded(path, '"read b; true"]')
+        job.process.stdin.write(b"\n")
+        recorded(path, '"in_long_call"')
+    lines = read_lines(path)
+    children = [line for line in lines if line.get("ppid") == job.pid]
+    assert len({child["pid"] for child in children}) == 2 and "python" in children[-1]
+    assert any("ended" in line for line in lines)
+    only = folded("-p", children[-1]["pid"], "--frames", "python", path)
+    assert "in_long_call" in names_in(only)
+
+
+def test_children_are_left_out_unless_asked_for(path):
+    run("record", "-o", path, "--", "sh", "-c", "sleep 0.3; true")
+    assert len({line["pid"] for line in read_lines(path) if "program" in line}) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="choosing PIDs needs root")
+def test_reused_pids_and_tids(path):
+    run("record", "--no-lines", "-s", "-o", path, "--", system_python(), SCENES / "reborn.py", path,
+        prefix=[tool("unshare"), "--pid", "--fork", "--mount-proc"])
+    lines = read_lines(path)
+    for tid in 5000, 6000:
+        threads = {line["thread"] for line in lines if line.get("tid") == tid}
+        lives = [{frame.get("function", "") for stack in stacks_of(path, thread) for frame in stack}
+                 for thread in sorted(threads)]
+        marks = [[name for name in life if re.fullmatch(r"(child|thread)_\d", name)]
+                 for life in lives]
+        kind = "child" if tid == 5000 else "thread"
+        assert [mark for mark in marks if mark] == [[f"{kind}_{life}"] for life in range(3)]
+
+
+def test_more_threads_than_descriptors(lives, path):
+    job = lives("crowd", IDLE=300, BUSY=1)
+    with recording(path, job.pid, preexec_fn=lambda: resource.setrlimit(
+            resource.RLIMIT_NOFILE, (128, 128))):
+        wait_for(lambda: ticks_taken(path) > 10, "some ticks are taken")
+    counts = folded(path)
+    assert samples_in(counts, "idle") == 300 * samples_in(counts, "spin") > 0
+
+
+def test_a_process_that_another_tracer_holds(spawn, python, path):
+    job = python.start("metered.py", 0)
+    spawn(tool("strace"), "-f", "-qq", "-o", os.devnull, "-p", job.pid, ready=False)
+    wait_for(lambda: status_of(job.pid)["TracerPid"] != "0", "strace has attached")
+    with recording(path, job.pid) as recorder:
+        recorded(path, '"spin"')
+    assert recorder.messages.count("is traced by strace") == 1
