@@ -179,7 +179,8 @@ def test_trace(report):
         == {100: [["train", 0, 0, 30], ["forward", 1, 0, 10], ["backward", 1, 10, 30]]}
 
 
-@pytest.mark.parametrize("name, title", [("p.speedscope.json", '100 "main"'), ("p.trace.json", "main")])
+@pytest.mark.parametrize("name, title", [("p.speedscope.json", '100 "main"'),
+                                         ("p.trace.json", "main")])
 def test_speedscope_itself_opens_both_timelines(browser, report, name, title):
     from selenium.webdriver.support.wait import WebDriverWait
     browser.get((SPEEDSCOPE / "index.html").as_uri())
@@ -194,7 +195,8 @@ def test_names_stay_text_in_the_other_formats(report, awkward):
         == [[(AS_TEXT, 5)]]
     assert [name for name, *_ in slices(report("p.trace.json", job=awkward))[100]] == AS_TEXT
     [line] = report("p.folded", job=awkward).read_text().splitlines()
-    assert line == ";".join(name.replace(";", r"\x3b") + " (/srv/train.py)" for name in AS_TEXT) + " 5"
+    labels = [name.replace(";", r"\x3b") + " (/srv/train.py)" for name in AS_TEXT]
+    assert line == ";".join(labels) + " 5"
     summary = report("p.txt", job=awkward).read_text()
     assert all(name in summary for name in AS_TEXT)
 

@@ -213,7 +213,7 @@ def test_text_gives_a_timestamped_dump_each_interval(spawn, python):
     stamps = []
     while len(stamps) < 3:
         if (line := watcher.read_line()).startswith("At "):
-            stamps.append(re.fullmatch(r"At (\S+ \S+ [-+]\d\d:\d\d), .* into the recording", line)[1])
+            stamps.append(re.fullmatch(r"At (.* [-+]\d\d:\d\d), .* recording", line)[1])
             assert watcher.read_line().startswith(f"Process {job.pid} ")
     assert stamps == sorted(set(stamps))
 

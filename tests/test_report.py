@@ -37,8 +37,10 @@ def path(tmp_path):
     (["--from", "2026-01-31 03:12:25"], {BACKWARD: 5, SAVE: 10}),
     (["--from", "2026-01-31T02:12:35Z"], {SAVE: 5}),
     (["--from", "2026-01-30 12:00"], WHOLE),
-    (["--frames", "python", "--mode", "cpu"], {("train", "forward"): 70, ("train", "backward"): 20}),
-    (["--frames", "native", "--mode", "cpu"], {("start", "eval"): 70, ("start", "eval", "gemm"): 20}),
+    (["--frames", "python", "--mode", "cpu"],
+     {("train", "forward"): 70, ("train", "backward"): 20}),
+    (["--frames", "native", "--mode", "cpu"],
+     {("start", "eval"): 70, ("start", "eval", "gemm"): 20}),
     (["--frames", "all", "--mode", "gil"], {("start", "train", "eval", "forward"): 70}),
     (["--no-group", "--mode", "gil"], {('thread 100 "main"', *FORWARD): 70}),
 ], ids=lambda value: " ".join(value) if isinstance(value, list) else "")
@@ -200,8 +202,8 @@ def test_random_damage_never_crashes_it(path):
         data = bytearray(whole)
         for _ in range(chance.randint(1, 6)):
             at = chance.randrange(len(data))
-            data[at:at + chance.randint(0, 2)] = chance.choice(
-                [b"", b"0", b"9", b"-", b"99999999999", b"\n", b"null", bytes([chance.randrange(256)])])
+            junk = [b"", b"0", b"9", b"-", b"99999999999", b"\n", b"null", chance.randbytes(1)]
+            data[at:at + chance.randint(0, 2)] = chance.choice(junk)
         path.write_bytes(data)
         options = ["--at", "60"] if attempt % 7 == 6 else ["-f", forms[attempt % 7]]
         assert run("report", *options, "-o", "/dev/null", path, status=None).returncode in (0, 1)

@@ -22,6 +22,9 @@ const char *python_problem(const struct interpreter *interpreter);
 
 /* Forgets what earlier looks read, and lists the thread states. Results go into `arena`. */
 void python_look(struct interpreter *interpreter, struct arena *arena);
+/* Makes the reads of the last look again, for nothing but the processor's caches. Done just before
+ * a stop, it halves the time that the next look holds the thread. */
+void python_rehearse(struct interpreter *interpreter);
 /* Ends the last look. This must come before its arena is cleared. */
 void python_end_look(struct interpreter *interpreter);
 /* The thread that held the GIL at this look, or 0. */

@@ -33,8 +33,10 @@ bool line_source_next(struct line_source *source)
     /* Byte by byte, as a crash can leave zeros in a file, and gzgets would stop at those. */
     int byte;
     while ((byte = gzgetc(source->file)) >= 0 && byte != '\n') {
-        if (source->length == source->capacity && source->capacity < MAX_LINE_BYTES)
-            source->text = must_have(realloc(source->text, source->capacity *= 2));
+        if (source->length == source->capacity && source->capacity < MAX_LINE_BYTES) {
+            source->capacity = min_u64(2 * source->length + 1, MAX_LINE_BYTES);
+            source->text = must_have(realloc(source->text, source->capacity));
+        }
         if (source->length < source->capacity)
             source->text[source->length++] = (char)byte;
         else

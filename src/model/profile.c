@@ -7,7 +7,7 @@
 struct row_key {
     const struct profile_thread *thread;
     const struct stack *stack;
-    uint64_t cuts;
+    bool native_cut, python_cut;
 };
 
 struct kept_row {
@@ -38,12 +38,17 @@ void profile_begin(struct profile *profile, const struct timeline *timeline, int
 static struct profile_row *find_row(struct profile *profile, struct profile_thread *thread)
 {
     const struct sample *sample = &thread->sample;
-    struct row_key key = {thread, sample->stack, !!sample->native_cut + 2U * !!sample->python_cut};
+    struct row_key key;
+    memset(&key, 0, sizeof(key));
+    key.thread = thread;
+    key.stack = sample->stack;
+    key.native_cut = sample->native_cut;
+    key.python_cut = sample->python_cut;
     struct kept_row *kept;
     HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
     if (!kept) {
         kept = arena_alloc(&profile->arena, sizeof(*kept));
-        kept->key = key;
+        memcpy(&kept->key, &key, sizeof(key));
         kept->row = (struct profile_row){.thread = thread,
                                          .stack = sample->stack,
                                          .native_cut = sample->native_cut,

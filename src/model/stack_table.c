@@ -85,12 +85,16 @@ size_t stack_table_frame_id(const struct frame *frame)
 const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
                                      const struct frame *frame)
 {
-    struct stack key = {caller, frame, table->stacks.count + 1, caller ? caller->depth + 1 : 1};
+    struct stack key;
+    memset(&key, 0, sizeof(key));
+    key.caller = caller;
+    key.frame = frame;
     struct kept_stack *kept;
     HASH_FIND(hh, table->stack_index, &key, STACK_KEY_SIZE, kept);
     if (!kept) {
         kept = arena_alloc(&table->arena, sizeof(*kept));
-        kept->stack = key;
+        kept->stack =
+            (struct stack){caller, frame, table->stacks.count + 1, caller ? caller->depth + 1 : 1};
         *LIST_PUSH(&table->arena, &table->stacks) = &kept->stack;
         HASH_ADD(hh, table->stack_index, stack, STACK_KEY_SIZE, kept);
     }

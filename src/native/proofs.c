@@ -14,6 +14,10 @@ static void request(struct module_proofs *proofs, struct module *module, struct 
     if (!module || !module->header.start || module->proof_round == module->owner->proof_round)
         return;
     module->proof_round = module->owner->proof_round;
+    /* The executable is never unloaded. */
+    remote_addr entry = target_facts(module->owner->target)->entry;
+    if (entry >= module->mapping.start && entry < module->mapping.end)
+        return;
     *LIST_PUSH(arena, &proofs->modules) = module;
     *LIST_PUSH(arena, &proofs->copies) = (struct transfer){
         .from = module->header.start, .size = PROOF_SIZE, .to = arena_reserve(arena, PROOF_SIZE)};

@@ -49,6 +49,12 @@ void python_end_look(struct interpreter *interpreter)
     interpreter->states_cut = false;
 }
 
+void python_rehearse(struct interpreter *interpreter)
+{
+    page_cache_flush(interpreter->pages);
+    page_cache_prefetch(interpreter->pages);
+}
+
 void python_look(struct interpreter *interpreter, struct arena *arena)
 {
     const struct layout *layout = interpreter->layout;

@@ -281,6 +281,8 @@ static struct error *run_rounds(struct run *run)
     bool complete = true;
     if (capture->everyone)
         TRY(add_new_threads(run, &complete));
+    if (run->python)
+        python_rehearse(run->python);
     if (capture->everyone && capture->options.stop == STOP_SAFE)
         survey(run);
     /* Threads that are not stopped can start new ones for ever. */

@@ -46,9 +46,15 @@ void page_cache_free(struct page_cache *cache)
     free(cache);
 }
 
+static int compare_pages(const void *a, const void *b)
+{
+    return compare_u64(*(const remote_addr *)a, *(const remote_addr *)b);
+}
+
 void page_cache_flush(struct page_cache *cache)
 {
     cache->generation++;
+    qsort(cache->wanted.pages, cache->wanted.count, sizeof(remote_addr), compare_pages);
     if (cache->wanted.count)
         cache->wanted_before = cache->wanted;
     cache->wanted.count = 0;
@@ -56,15 +62,23 @@ void page_cache_flush(struct page_cache *cache)
 
 void page_cache_prefetch(struct page_cache *cache)
 {
-    const struct wanted *wanted = &cache->wanted_before;
+    /* The kernel's cost is mostly for each range, so neighbours are read as one. */
     struct transfer transfers[MAX_REMEMBERED];
-    for (size_t i = 0; i < wanted->count; i++)
-        transfers[i] = (struct transfer){wanted->pages[i], cache->bytes[slot_of(wanted->pages[i])],
-                                         PAGE_BYTES, false};
-    target_read_many(cache->target, transfers, wanted->count);
-    for (size_t i = 0; i < wanted->count; i++)
-        cache->slots[slot_of(wanted->pages[i])] = (struct slot){
-            .page = wanted->pages[i], .generation = transfers[i].done ? cache->generation : 0};
+    size_t count = 0;
+    for (size_t i = 0; i < cache->wanted_before.count; i++) {
+        remote_addr page = cache->wanted_before.pages[i];
+        if (count && transfers[count - 1].from + transfers[count - 1].size == page && slot_of(page))
+            transfers[count - 1].size += PAGE_BYTES;
+        else
+            transfers[count++] =
+                (struct transfer){page, cache->bytes[slot_of(page)], PAGE_BYTES, false};
+    }
+    target_read_many(cache->target, transfers, count);
+    for (const struct transfer *read = transfers; read < transfers + count; read++) {
+        for (remote_addr page = read->from; page - read->from < read->size; page += PAGE_BYTES)
+            cache->slots[slot_of(page)] =
+                (struct slot){.page = page, .generation = read->done ? cache->generation : 0};
+    }
 }
 
 static const uint8_t *fetch(struct page_cache *cache, remote_addr page)

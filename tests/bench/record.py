@@ -82,8 +82,8 @@ def cost(version, verdicts):
         print("  austinp quit, or the job stopped answering, in each of 3 runs")
     print("  stalled:")
     stalls = medians(column(results, "stall"), "%", 100)
-    verdicts.check(f"{version}: added stall against py-spy's",
-                   (stalls["lwpstack"] - stalls["nothing"]) / (stalls["py-spy"] - stalls["nothing"]),
+    added = {name: stall - stalls["nothing"] for name, stall in stalls.items()}
+    verdicts.check(f"{version}: added stall against py-spy's", added["lwpstack"] / added["py-spy"],
                    at_most=1 / 25)
     print("  the sampler's CPU:")
     cpu = medians(column(results, "cpu"), "%", 100)
@@ -129,9 +129,9 @@ def crowd(version, verdicts):
             words = command("record", "-o", os.devnull, job.pid) if attached else ["sleep", "1h"]
             return observe(job, words)["stall"]
 
-    stalls = medians(interleave({
-        f"{parked} parked, {'lwpstack' if attached else 'nothing'}": partial(stall, parked, attached)
-        for parked in (80, 800) for attached in (False, True)}, 7), "%", 100)
+    measures = {f"{parked} parked, {name}": partial(stall, parked, name == "lwpstack")
+                for parked in (80, 800) for name in ("nothing", "lwpstack")}
+    stalls = medians(interleave(measures, 7), "%", 100)
     added = {parked: stalls[f"{parked} parked, lwpstack"] - stalls[f"{parked} parked, nothing"]
              for parked in (80, 800)}
     verdicts.check(f"{version}: added stall, 800 against 80", added[800] / added[80], at_most=1.5)

@@ -49,7 +49,7 @@ class MadeUp:
 
 
 def training_job(**options):
-    """100 seconds. The main thread splits them 70/20/10, and a loader sleeps through the first 50."""
+    """100 seconds. The main thread splits them 70/20/10, and a loader sleeps for the first 50."""
     job = MadeUp(**options)
     job.thread(100, "main")
     job.thread(101, "loader-1")
