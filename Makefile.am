@@ -16,7 +16,9 @@ lwpstack_SOURCES = \
 	src/cli/output.c \
 	src/cli/progress.c \
 	src/cli/record.c \
-	src/cli/report.c
+	src/cli/report.c \
+	src/cli/stall_guard.c \
+	src/cli/witness.c
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \

@@ -11,10 +11,10 @@ from datetime import datetime
 import pytest
 
 from support.jobs import SCENES, status_of, wait_for
-from support.product import command, dump, functions, run
+from support.product import addresses, command, dump, functions, run
 from support.recordings import (folded, last_tick, names_in, read_lines, record_ticks, recording,
                                 samples_in, stacks_of, ticks_taken)
-from support.tools import marked_line, system_python, tool
+from support.tools import eu_stack, marked_line, system_python, tool
 
 
 @pytest.fixture
@@ -240,6 +240,31 @@ def test_subprocesses_are_followed_as_they_come_and_go(spawn, path):
     assert any("ended" in line for line in lines)
     only = folded("-p", children[-1]["pid"], "--frames", "python", path)
     assert "in_long_call" in names_in(only)
+
+
+def test_processes_share_their_frames_and_keep_their_addresses(lives, path):
+    jobs = [lives("crowd").settle() for _ in range(3)]
+    record_ticks(path, 2, *(job.pid for job in jobs))
+    assert len(stacks_of(path)) == 1
+    shown = json.loads(run("report", "--at", "0", "-f", "json", path).stdout)["processes"]
+    assert [addresses(process["threads"][0]) for process in shown] \
+        == [eu_stack(job.pid)[job.pid] for job in jobs]
+
+
+def test_an_exec_does_not_cost_a_long_interval(path):
+    for _ in range(5):
+        run("record", "--force", "-i", "1h", "-o", path, "--", "env", "env", "sleep", "0.3")
+        assert sum(folded(path).values()) == 1
+
+
+def test_a_writer_that_also_computes_keeps_its_native_frames(path):
+    code = ("import os, zlib\nnoise = os.urandom(1 << 22)\n"
+            "for _ in range(12): zlib.compress(noise); os.write(1, noise[:1 << 18])")
+    reader = "import os, time\nwhile os.read(0, 1 << 16): time.sleep(0.01)"
+    run("record", "--no-lines", "-r", 300, "-o", path, "--", system_python(), "-c", code,
+        prefix=["sh", "-c", f'"$@" | {system_python()} -c "{reader}"', "sh"])
+    counts = folded("--mode", "cpu", path)
+    assert samples_in(counts, "deflate") > 2 * samples_in(counts, "[incomplete stack]")
 
 
 def test_children_are_left_out_unless_asked_for(path):

@@ -8,6 +8,7 @@ import resource
 import signal
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -163,6 +164,35 @@ def test_sigterm_reaches_the_command_and_the_file_is_whole(path):
     with recording(path, "--", "sleep", "1000", end_with=signal.SIGTERM, status=-signal.SIGTERM):
         pass
     assert read_lines(path)[-1]["end"]
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to lwpstack", "to the group"])
+def test_the_command_gets_a_signal_once(spawn, path, send):
+    script = ('trap "echo caught" TERM; trap "echo done; exit" USR1; echo ready; '
+              'while :; do read line; done')
+    job = spawn(*command("record", "-o", path, "--", "sh", "-c", script))
+    send(job.pid, signal.SIGTERM)
+    assert job.read_line() == "caught"
+    wait_for(lambda: any("end" in line for line in read_lines(path)), "the recording has ended")
+    os.kill(job.pid, signal.SIGUSR1)
+    assert job.read_line() == "done"
+
+
+def test_a_signal_ends_it_while_its_output_is_blocked(spawn, lives):
+    target = lives("crowd", IDLE=300, BUSY=1)
+    job = spawn(*command("record", "-f", "json", "-i", "10ms", target.pid), ready=False,
+                stderr=subprocess.DEVNULL)
+    wait_for(lambda: Path(f"/proc/{job.pid}/syscall").read_text().startswith("1 "), "it writes")
+    target.assert_advances()
+    os.kill(job.pid, signal.SIGTERM)
+    assert job.process.wait(PATIENCE) == 1
+
+
+def test_a_terminal_is_told_of_children_that_are_left_out(path):
+    with Terminal("record", "-o", path, "--", "sh", "-c", "cat; true") as terminal:
+        terminal.expect("child processes, which only -s records")
+        terminal.type(b"\x04")
+        assert terminal.process.wait(PATIENCE) == 0
 
 
 def test_the_command_keeps_its_terminal_and_gets_ctrl_c_once(path):

@@ -37,6 +37,7 @@ def path(tmp_path):
     (["--from", "2026-01-31 03:12:25"], {BACKWARD: 5, SAVE: 10}),
     (["--from", "2026-01-31T02:12:35Z"], {SAVE: 5}),
     (["--from", "2026-01-30 12:00"], WHOLE),
+    (["--from", "03:00", "--to", "03:11:30"], {FORWARD: 30, LOAD: 30}),
     (["--frames", "python", "--mode", "cpu"],
      {("train", "forward"): 70, ("train", "backward"): 20}),
     (["--frames", "native", "--mode", "cpu"],
@@ -65,6 +66,19 @@ def test_late_slots_count_for_the_last_sample_and_lost_ones_for_none(tmp_path):
     assert folded(path) == {("slow",): 10, ("quick",): 15}
     assert folded("--from", "15", "--to", "62", path) == {("quick",): 7}
     assert "16 ticks, one every 1.00 s; 49 late, of which 40 count" in run("report", path).stdout
+    assert " quick " in run("report", "--at", "19", path).stdout
+    assert "nothing was recorded at 20" in run("report", "--at", "20", path, status=1).stderr
+
+
+def test_a_last_slot_counts_only_as_long_as_it_was_recorded(tmp_path):
+    job = MadeUp(interval_ns=60 * 10**9)
+    job.thread(100, "main")
+    job.tick(0, [(100, ["f"], "Rr", {"native": "not stopped"})])
+    job.tick(1, end=True, us=2_000_000)
+    path = job.save(tmp_path / "job.lwps")
+    text = run("report", path).stdout
+    assert re.search(r'2.00 +2.00 +0.00  100 "main"', text) and "100.0%  not known" in text
+    assert folded("--frames", "python", path) == {("f",): 1}
 
 
 def test_a_cut_stack_is_not_shown_as_a_whole_one(tmp_path):
@@ -115,6 +129,7 @@ def test_the_dump_of_a_moment(path, when, innermost):
 @pytest.mark.parametrize("options, message", [
     (["--at", "04:00"], "to 2026-01-31 03:12:40.000 +01:00"), (["--at", "101"], "It runs for"),
     (["--at", "2026-01-30 03:12"], "to 2026-01-31 03:12:40"), (["--from", "5m"], "It runs for"),
+    (["--to", "03:00"], "03:00 is before the recording"),
     (["--thread", "nobody"], "no recorded thread matches"),
     (["--at", "5", "--thread", "nobody"], "no recorded thread matches")])
 def test_asking_for_what_was_not_recorded(path, options, message):

@@ -172,10 +172,19 @@ struct sample {
     bool read_running;
 };
 
+/* Where a program first had a module. In a timeline, a frame at that place has an `address` of 0,
+ * so that all processes can share it. */
+struct load {
+    const struct program *program;
+    const char *module; /* in the stack table */
+    remote_addr bias;
+};
+
 /* One program in one process. An exec starts another. */
 struct program {
     size_t id;
     struct process process; /* with no threads */
+    LIST(struct load) loads;
 };
 
 /* One thread of a program. */
@@ -199,17 +208,19 @@ struct timeline {
 
 /* A sample counts for the slots up to its thread's next one, less those that were lost. */
 struct tick {
-    uint64_t slot; /* time is cut into slots of one interval, and each has at most one tick */
+    uint64_t slot; /* time is cut into slots of one interval, with a tick in each */
     int64_t time;  /* since the start */
     uint64_t late; /* slots so far that had no tick */
     uint64_t lost; /* those of them that count for no stack */
     bool last;     /* it only marks the end */
     LIST(const struct program *) programs; /* new, or described anew */
-    track_list named;                      /* new, or renamed */
+    LIST(struct load) loads;
+    track_list named; /* new, or renamed */
     track_list changed;
     track_list ended; /* not to be used after this tick */
 };
 
+const struct load *program_find_load(const struct program *program, const char *module);
 /* Empties the lists. */
 void tick_clear(struct tick *tick);
 bool sample_equal(const struct sample *a, const struct sample *b);
@@ -242,7 +253,7 @@ struct profile_options {
 struct profile_row {
     struct profile_thread *thread;
     const struct stack *stack;
-    bool native_cut, python_cut;
+    bool native_cut, python_cut, read_running;
     size_t index;
     int64_t time;
 };
@@ -295,7 +306,7 @@ void profile_add(struct profile *profile, const struct tick *tick);
 /* After the last timeline: applies the selection, which goes by a thread's last name. */
 void profile_finish(struct profile *profile);
 void profile_clear(struct profile *profile);
-/* A time as a number of samples. */
+/* A time as a number of samples, rounded up. */
 uint64_t profile_samples(const struct profile *profile, int64_t time);
 
 /* Outlines: a profile's stacks as a view shows them, without the detail that would split a

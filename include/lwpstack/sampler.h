@@ -57,6 +57,8 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
 struct tick sampler_stop(const struct sampler *sampler);
 /* Whether any of its processes is left. */
 bool sampler_has_work(struct sampler *sampler);
+/* Whether its processes have children that it does not follow. It reads all of /proc. */
+bool sampler_misses_children(struct sampler *sampler);
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena);
 /* Each thing that the user should know, once; then NULL. */
 const char *sampler_next_warning(struct sampler *sampler);

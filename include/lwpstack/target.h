@@ -21,7 +21,8 @@ typedef struct error *tracer_work(struct tracer *tracer, void *context);
  * ERROR_TIMEOUT; what `work` was changing may then only be freed. */
 struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *context);
 
-/* Starts the time limit afresh. For long work that has released all threads, or is about to hold.
+/* Starts the time limit afresh; 0 is none. For long work that has released all threads, or is about
+ * to hold.
  */
 void tracer_set_limit(struct tracer *tracer, int64_t limit);
 
@@ -160,7 +161,8 @@ enum lwp_hold {
 struct lwp {
     pid_t tid;
     char name[64];
-    char state; /* 0 until it is read */
+    char state;         /* 0 until it is read */
+    uint64_t user_time; /* spent outside the kernel, in coarse ticks */
     bool gone;
     bool asleep;
     long syscall; /* the call it sleeps in, or -1 */
@@ -179,7 +181,7 @@ size_t target_count_threads(struct target *target);
 
 /* These three read procfs, which the thread cannot notice. Each may set `gone`. */
 
-/* Fills in `name` and `state`. */
+/* Fills in `name`, `state` and `user_time`. */
 void lwp_read_state(struct target *target, struct lwp *lwp);
 /* Fills in `asleep` and, for a sleeper, `syscall`, `arguments` and `registers`. */
 void lwp_read_sleep(struct target *target, struct lwp *lwp);

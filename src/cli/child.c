@@ -3,7 +3,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "cli.h"
 
@@ -27,6 +26,8 @@ void child_prepare(struct child *child, bool will_launch)
     sigaddset(&blocked, SIGPIPE);
     sigaddset(&blocked, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &blocked, &child->original_mask);
+    if (will_launch)
+        witness_start(&child->witness, &child->awaited);
 }
 
 bool child_await(struct child *child, int64_t longest)
@@ -41,11 +42,9 @@ bool child_await(struct child *child, int64_t longest)
             child->exited = waitpid(child->pid, &child->status, WNOHANG) == child->pid;
         return child->exited;
     }
-    /* What a terminal sends goes to the whole group, except a hangup to the session's leader. What
-     * the command sends to its parent is not meant for itself. */
-    bool to_us_alone = info.si_code == SI_KERNEL ? signal == SIGHUP && getsid(0) == getpid()
-                                                 : info.si_pid != child->pid;
-    if (child->pid && !child->exited && to_us_alone)
+    /* What the command sends to its parent is not meant for itself. */
+    if (child->pid && !child->exited && info.si_pid != child->pid &&
+        !witness_saw(&child->witness, signal))
         kill(child->pid, signal);
     return signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
 }
@@ -54,6 +53,7 @@ int child_finish(struct child *child)
 {
     while (!child->exited)
         child_await(child, HOUR);
+    witness_stop(&child->witness);
     if (WIFEXITED(child->status))
         return WEXITSTATUS(child->status);
 

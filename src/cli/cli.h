@@ -2,6 +2,8 @@
 #ifndef LWPSTACK_CLI_H
 #define LWPSTACK_CLI_H
 
+#include <time.h>
+
 #include "lwpstack/format.h"
 #include "lwpstack/sampler.h"
 
@@ -97,6 +99,31 @@ struct error *output_open(struct output *output, const char *path);
 struct error *output_close(struct output *output, bool keep);
 bool output_wants_color(const struct output *output, enum color_mode mode);
 
+/* witness.c */
+
+/* A zeroed one sees nothing. */
+struct witness {
+    pid_t pid;
+    int reports;
+    int64_t seen_at[NSIG];
+};
+
+/* `signals` must be blocked. */
+void witness_start(struct witness *witness, const sigset_t *signals);
+/* Whether a signal that we have just got went to the rest of the job too. */
+bool witness_saw(struct witness *witness, int signal);
+void witness_stop(struct witness *witness);
+
+/* stall_guard.c */
+
+struct stall_guard {
+    timer_t timer;
+    bool ready;
+};
+
+void stall_guard_init(struct stall_guard *guard, int fd);
+void stall_guard_set(struct stall_guard *guard, bool writing);
+
 /* child.c */
 
 /* The signals that end a recording, and the command that was launched for it, if any. */
@@ -105,6 +132,7 @@ struct child {
     bool exited;
     int status;
     sigset_t awaited, original_mask;
+    struct witness witness;
 };
 
 /* Blocks the signals, so that only child_await sees them. */

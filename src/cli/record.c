@@ -23,6 +23,8 @@ struct recorder {
     struct timeline timeline;
     struct child child;
     struct progress progress;
+    struct stall_guard guard;
+    bool hinted;
     int status;
 
     /* Ticks go to this file: the output itself, or a recording that a profile is made of later. */
@@ -155,6 +157,8 @@ static void start_writing(struct recorder *recorder)
     recorder->progress.shown = isatty(STDERR_FILENO);
     recorder->progress.live = recorder->progress.shown && !isatty(recorder->fd) &&
                               !(options->launch && isatty(STDOUT_FILENO));
+    if (lseek(recorder->fd, 0, SEEK_CUR) < 0)
+        stall_guard_init(&recorder->guard, recorder->fd);
     recorder->timeline = sampler_start(recorder->sampler);
     if (recorder->format->write_snapshot) {
         recorder->dumps = must_have(fdopen(recorder->fd, "w"));
@@ -177,7 +181,7 @@ static void handle_tick(void *context, const struct tick *tick)
         recording_add(recorder->recording, tick);
 }
 
-static struct error *write_out(struct recorder *recorder, bool new_second)
+static struct error *write_news(struct recorder *recorder, bool new_second)
 {
     SCOPED_ARENA(scratch);
     for (const char *warning; (warning = sampler_next_warning(recorder->sampler));) {
@@ -202,6 +206,21 @@ static struct error *write_out(struct recorder *recorder, bool new_second)
                   recorder->recording ? recording_size(recorder->recording)
                                       : (uint64_t)ftello(recorder->dumps));
     return NULL;
+}
+
+static struct error *write_out(struct recorder *recorder, bool new_second)
+{
+    if (new_second && recorder->progress.shown && !recorder->hinted) {
+        recorder->hinted = true;
+        if (sampler_misses_children(recorder->sampler)) {
+            progress_erase(&recorder->progress);
+            report_message("the target has child processes, which only -s records");
+        }
+    }
+    stall_guard_set(&recorder->guard, true);
+    struct error *error = write_news(recorder, new_second);
+    stall_guard_set(&recorder->guard, false);
+    return error;
 }
 
 static int64_t earlier(int64_t a, int64_t b)
@@ -255,6 +274,7 @@ static void record(struct recorder *recorder)
     if (error)
         fail(recorder, error);
     struct tick last = sampler_stop(recorder->sampler);
+    stall_guard_set(&recorder->guard, true);
     if (recorder->recording) {
         recording_add(recorder->recording, &last);
         error = recording_close(recorder->recording);
@@ -263,6 +283,7 @@ static void record(struct recorder *recorder)
     } else {
         fclose(recorder->dumps);
     }
+    stall_guard_set(&recorder->guard, false);
     progress_erase(&recorder->progress);
     if (recorder->format->write_profile)
         make_profile(recorder);
@@ -273,11 +294,11 @@ static void record(struct recorder *recorder)
 int record_main(struct options *options)
 {
     struct recorder recorder = {.options = options, .fd = -1};
-    child_prepare(&recorder.child, options->launch);
     struct error *error = check_usage(&recorder) ?: open_files(&recorder);
     if (error) {
         fail(&recorder, error);
     } else {
+        child_prepare(&recorder.child, options->launch);
         recorder.sampler = sampler_new(&options->plan, &recorder.stacks);
         if (find_targets(&recorder))
             record(&recorder);
@@ -289,5 +310,8 @@ int record_main(struct options *options)
         error_free(output_close(&recorder.profile, false));
     fd_close(&recorder.fd);
     stack_table_clear(&recorder.stacks);
-    return recorder.child.pid ? child_finish(&recorder.child) : recorder.status;
+    if (recorder.child.pid)
+        return child_finish(&recorder.child);
+    witness_stop(&recorder.child.witness);
+    return recorder.status;
 }

@@ -38,6 +38,11 @@ static void visit_files(struct reading *reading, recording_visitor *visit, void 
     }
 }
 
+static bool is_time_of_day(const struct moment *moment)
+{
+    return moment->by_clock && !moment->reading.has_date;
+}
+
 /* A time of day with no date is its first occurrence that is not wholly before `earliest`. A minute
  * that the recording began in is not tomorrow's. */
 static int64_t resolve(const struct moment *moment, const struct timeline *timeline,
@@ -54,19 +59,6 @@ static int64_t resolve(const struct moment *moment, const struct timeline *timel
     return earliest + ((time - earliest) % DAY + DAY) % DAY;
 }
 
-/* With no date, a time can mean two moments of a long recording. */
-static struct error *check_moment(const struct moment *moment, const struct timeline *timeline,
-                                  int64_t time, int64_t length)
-{
-    SCOPED_ARENA(arena);
-    if (!moment->by_clock || moment->reading.has_date || time + DAY > length)
-        return NULL;
-    return error_advise(
-        error_new(ERROR_USAGE, "'%s' comes more than once in this recording", moment->text),
-        "Add the date, as in '%.19s'.",
-        clock_format_local(&arena, timeline->start + time, timeline->utc_offset));
-}
-
 static const char *describe_span(struct arena *arena, const struct timeline *timeline,
                                  int64_t length)
 {
@@ -76,9 +68,28 @@ static const char *describe_span(struct arena *arena, const struct timeline *tim
                         clock_format_local(arena, timeline->start + length, timeline->utc_offset));
 }
 
+/* With no date, a time can mean two moments of a long recording, or one before its start. */
+static struct error *check_moment(const struct moment *moment, const struct timeline *timeline,
+                                  int64_t time, int64_t length)
+{
+    SCOPED_ARENA(arena);
+    if (!is_time_of_day(moment))
+        return NULL;
+    if (time - length > DAY - time && time < DAY)
+        return error_advise(error_new(ERROR_SYSTEM, "%s is before the recording", moment->text),
+                            "%s", describe_span(&arena, timeline, length));
+    if (time + DAY > length)
+        return NULL;
+    return error_advise(
+        error_new(ERROR_USAGE, "'%s' comes more than once in this recording", moment->text),
+        "Add the date, as in '%.19s'.",
+        clock_format_local(&arena, timeline->start + time, timeline->utc_offset));
+}
+
 struct summing {
     struct profile profile;
     const char *span; /* of the last recording */
+    bool misplaced;   /* a recording was added with a range that was not the one meant */
 };
 
 static struct error *add_to_profile(struct reading *reading, struct recording_reader *reader,
@@ -89,6 +100,11 @@ static struct error *add_to_profile(struct reading *reading, struct recording_re
     const struct timeline *timeline = recording_timeline(reader);
     int64_t from = options->from.text ? resolve(&options->from, timeline, -MINUTE) : 0;
     int64_t to = options->to.text ? resolve(&options->to, timeline, from) : 1000 * DAY, length = 0;
+    /* A range by the clock can begin before the recording does. */
+    if (is_time_of_day(&options->from) && is_time_of_day(&options->to) && to > DAY) {
+        from -= DAY;
+        to -= DAY;
+    }
     if (to <= from)
         return error_new(ERROR_USAGE, "--to %s does not come after %s", options->to.text,
                          options->from.text ?: "the start");
@@ -96,8 +112,10 @@ static struct error *add_to_profile(struct reading *reading, struct recording_re
     for (const struct tick *tick; (tick = recording_next(reader, INT64_MAX)); length = tick->time)
         profile_add(&summing->profile, tick);
     summing->span = describe_span(&options->arena, timeline, length);
-    return check_moment(&options->from, timeline, from, length)
-               ?: check_moment(&options->to, timeline, to, length);
+    struct error *error = check_moment(&options->from, timeline, from, length)
+                              ?: check_moment(&options->to, timeline, to, length);
+    summing->misplaced |= error != NULL;
+    return error;
 }
 
 static struct error *error_no_match(void)
@@ -127,7 +145,7 @@ int report_profile(struct options *options, const struct format *format, struct 
     profile->options.selection = options->profile.selection;
     profile_finish(profile);
     struct error *error = reading.opened ? explain_emptiness(options, &summing) : NULL;
-    bool keep = reading.opened && reading.status != EXIT_USAGE && !error;
+    bool keep = reading.opened && reading.status != EXIT_USAGE && !summing.misplaced && !error;
     if (error)
         reading.status = report_error(error);
     if (keep && !profile->total)
@@ -176,24 +194,27 @@ static struct error *show_moment(struct reading *reading, struct recording_reade
     struct showing *showing = context;
     const struct moment *at = &reading->options->at;
     const struct timeline *timeline = recording_timeline(reader);
-    int64_t wanted = resolve(at, timeline, -MINUTE), time = 0;
-    bool ended = false;
-    for (const struct tick *tick; (tick = recording_next(reader, wanted)); ended = tick->last)
-        time = tick->time;
+    int64_t wanted = resolve(at, timeline, -MINUTE);
+    struct tick before = {0};
+    for (const struct tick *tick; (tick = recording_next(reader, wanted));)
+        before = *tick;
+    /* A tick that changed nothing has no line, unless ticks are a second or more apart. */
+    int64_t time = timeline->interval < SECOND && wanted > before.time ? wanted : before.time;
     /* The tracks change as the rest is read, so the dump is made first and held back. */
     track_list tracks = recording_tracks(reader, &arena);
     char *text;
     size_t size;
     FILE *held = must_have(open_memstream(&text, &size));
-    bool matched = report_moment(reading->options, showing->format, held, timeline,
-                                 wanted > time ? wanted : time, &tracks);
+    bool matched = report_moment(reading->options, showing->format, held, timeline, time, &tracks);
     fclose(held);
 
-    bool outside = wanted < -MINUTE || (ended && wanted > time) || !tracks.count;
-    int64_t length = time;
-    for (const struct tick *tick; (outside || (at->by_clock && !at->reading.has_date)) &&
-                                  (tick = recording_next(reader, INT64_MAX));)
-        length = tick->time;
+    bool outside = wanted < -MINUTE || (before.last && wanted > before.time) || !tracks.count;
+    const struct tick *after = recording_next(reader, INT64_MAX);
+    outside |= after && after->lost > before.lost &&
+               wanted / timeline->interval >= (int64_t)(after->slot - (after->lost - before.lost));
+    int64_t length = before.time;
+    for (; after; after = outside || is_time_of_day(at) ? recording_next(reader, INT64_MAX) : NULL)
+        length = after->time;
     struct error *error =
         outside ? error_advise(error_new(ERROR_SYSTEM, "nothing was recorded at %s", at->text),
                                "%s", describe_span(&arena, timeline, length))

@@ -78,7 +78,7 @@ json_t *jsonv_frame(const struct frame *frame, const struct view *view)
     jsonv_set_text(value, "function", view_function(view, frame));
     jsonv_set_text(value, "qualname", frame->qualname);
     jsonv_set_text(value, "module", frame->module);
-    if (native)
+    if (native && (frame->address || !frame->module))
         jsonv_set_hex(value, "address", frame->address);
     if (frame->module)
         jsonv_set_hex(value, "offset", frame->offset);

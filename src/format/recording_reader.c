@@ -186,6 +186,16 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
     return true;
 }
 
+static bool read_load(struct recording_reader *reader, const json_t *line)
+{
+    struct program *program = find(reader->programs, get_number(line, "of", LLONG_MAX));
+    if (!program || !get_text(line, "load") || !get_text(line, "bias"))
+        return false;
+    *LIST_PUSH(&reader->arena, &program->loads) = (struct load){
+        program, stack_table_text(reader->stacks, get_text(line, "load")), get_hex(line, "bias")};
+    return true;
+}
+
 static bool read_thread(struct recording_reader *reader, const json_t *line, json_int_t id)
 {
     json_int_t program = get_number(line, "of", LLONG_MAX), tid = get_number(line, "tid", INT_MAX);
@@ -279,7 +289,7 @@ static bool read_definition(struct recording_reader *reader, const json_t *line)
         if (id > 0)
             return kinds[i].read(reader, line, id);
     }
-    return false;
+    return read_load(reader, line);
 }
 
 static bool is_blank(const struct line_source *lines)

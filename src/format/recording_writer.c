@@ -105,6 +105,12 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
     writer->latest = *tick;
     FOR_EACH (program, &tick->programs)
         add_program(out, *program);
+    FOR_EACH (load, &tick->loads) {
+        json_t *line = json_pack("{s:o, s:I}", "load", jsonv_text(load->module), "of",
+                                 (json_int_t)load->program->id);
+        jsonv_set_hex(line, "bias", load->bias);
+        jsonv_write(out, line);
+    }
     FOR_EACH (track, &tick->named)
         jsonv_write(out, json_pack("{s:I, s:I, s:i, s:o}", "thread", (json_int_t)(*track)->id, "of",
                                    (json_int_t)(*track)->program->id, "tid", (*track)->tid, "name",

@@ -32,7 +32,7 @@ static double percent(int64_t part, int64_t whole)
 
 static void put_heading(const struct page *page, const char *title, const char *columns)
 {
-    fprintf(page->out, page->options->color ? "\n\033[1m%s\033[0m\n%s\n" : "\n%s\n%s\n", title,
+    fprintf(page->out, page->options->color ? "\n\033[1m%s\033[0m\n%s" : "\n%s\n%s", title,
             columns);
 }
 
@@ -85,7 +85,7 @@ static void put_tallies(const struct page *page, const char *title, tally_list *
         if (shown == rows || !(own ? tally->own : tally->total))
             break;
         if (!shown++)
-            put_heading(page, title, "     own   total");
+            put_heading(page, title, "     own   total\n");
         fprintf(page->out, "  %5.1f%%  %5.1f%%  %s ", percent(tally->own, page->profile->total),
                 percent(tally->total, page->profile->total),
                 frame->kind == FRAME_PYTHON ? "py" : "  ");
@@ -104,22 +104,34 @@ static void put_kinds(const struct page *page)
 {
     struct outline mixed CLEANUP(outline_clear) =
         outline_of(page->profile, &(struct outline_options){0});
-    int64_t python = 0, called = 0;
-    FOR_EACH (leaf, &mixed.table.stacks) {
-        const struct stack *stack = *leaf;
-        int64_t time = mixed.own[stack->id];
-        while (time && stack && stack->frame->kind != FRAME_PYTHON)
+    enum {
+        PYTHON,
+        CALLED,
+        NATIVE,
+        UNKNOWN
+    };
+    static const char *const meanings[] = {
+        [PYTHON] = "Python code",
+        [CALLED] = "native code called from Python",
+        [NATIVE] = "native code with no Python caller",
+        [UNKNOWN] = "not known: the thread was running, and was not stopped",
+    };
+    int64_t times[COUNT_OF(meanings)] = {0};
+    FOR_EACH (row, &page->profile->rows) {
+        const struct stack *leaf = mixed.rows[(*row)->index], *stack = leaf;
+        while (stack && stack->frame->kind != FRAME_PYTHON)
             stack = stack->caller;
-        python += stack == *leaf ? time : 0;
-        called += stack && stack != *leaf ? time : 0;
+        times[(*row)->read_running ? UNKNOWN
+              : stack == leaf      ? PYTHON
+              : stack              ? CALLED
+                                   : NATIVE] += (*row)->time;
     }
-    int64_t total = page->profile->total;
-    put_heading(page, "Python against native",
-                arena_printf(page->arena,
-                             "  %5.1f%%  Python code\n  %5.1f%%  native code called from Python\n"
-                             "  %5.1f%%  native code with no Python caller",
-                             percent(python, total), percent(called, total),
-                             percent(total - python - called, total)));
+    put_heading(page, "Python against native", "");
+    for (size_t kind = 0; kind < COUNT_OF(meanings); kind++) {
+        if (kind != UNKNOWN || times[kind])
+            fprintf(page->out, "  %5.1f%%  %s\n", percent(times[kind], page->profile->total),
+                    meanings[kind]);
+    }
 }
 
 static int by_activity(const void *left, const void *right)
@@ -145,7 +157,7 @@ static void put_threads(const struct page *page)
     FOR_EACH (thread, &page->profile->threads)
         *LIST_PUSH(page->arena, &threads) = *thread;
     LIST_SORT(&threads, by_activity);
-    put_heading(page, "Time by thread, in seconds", "       wall        cpu        gil");
+    put_heading(page, "Time by thread, in seconds", "       wall        cpu        gil\n");
     int64_t rest[MODE_GIL + 1] = {0};
     size_t shown =
         page->options->group && threads.count > THREAD_ROWS + 1 ? THREAD_ROWS : threads.count;

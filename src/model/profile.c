@@ -7,7 +7,7 @@
 struct row_key {
     const struct profile_thread *thread;
     const struct stack *stack;
-    bool native_cut, python_cut;
+    bool native_cut, python_cut, read_running;
 };
 
 struct kept_row {
@@ -44,6 +44,7 @@ static struct profile_row *find_row(struct profile *profile, struct profile_thre
     key.stack = sample->stack;
     key.native_cut = sample->native_cut;
     key.python_cut = sample->python_cut;
+    key.read_running = sample->read_running;
     struct kept_row *kept;
     HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
     if (!kept) {
@@ -52,7 +53,8 @@ static struct profile_row *find_row(struct profile *profile, struct profile_thre
         kept->row = (struct profile_row){.thread = thread,
                                          .stack = sample->stack,
                                          .native_cut = sample->native_cut,
-                                         .python_cut = sample->python_cut};
+                                         .python_cut = sample->python_cut,
+                                         .read_running = sample->read_running};
         *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
         HASH_ADD(hh, profile->row_index, key, sizeof(key), kept);
     }
@@ -111,6 +113,11 @@ static void advance(struct profile *profile, const struct tick *tick)
         profile->late += min_u64(tick->late - previous->late, (uint64_t)slots);
         profile->lost += (uint64_t)(slots - seen);
         profile->weight += seen * interval;
+        /* A recording can end long before its last slot does. */
+        int64_t unused = (int64_t)tick->slot * interval - tick->time;
+        if (tick->last && seen && (int64_t)tick->slot <= last && unused > SECOND &&
+            unused < interval)
+            profile->weight -= unused;
     }
     /* Nothing is known of the lost time, so a picture of the timeline has a gap there. */
     if (lost && profile->options.keep_spans) {
@@ -203,7 +210,7 @@ void profile_clear(struct profile *profile)
 
 uint64_t profile_samples(const struct profile *profile, int64_t time)
 {
-    return (uint64_t)((time + profile->interval / 2) / profile->interval);
+    return (uint64_t)((time + profile->interval - 1) / profile->interval);
 }
 
 const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,

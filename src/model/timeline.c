@@ -6,9 +6,19 @@
 
 #define MAX_COMMAND 100
 
+const struct load *program_find_load(const struct program *program, const char *module)
+{
+    FOR_EACH (load, &program->loads) {
+        if (text_equal(load->module, module))
+            return load;
+    }
+    return NULL;
+}
+
 void tick_clear(struct tick *tick)
 {
-    tick->programs.count = tick->named.count = tick->changed.count = tick->ended.count = 0;
+    tick->programs.count = tick->loads.count = tick->named.count = tick->changed.count =
+        tick->ended.count = 0;
 }
 
 bool sample_equal(const struct sample *a, const struct sample *b)
@@ -37,8 +47,14 @@ static struct thread thread_of(const struct track *track, struct arena *arena)
         .native_cut = sample->native_cut,
         .python_cut = sample->python_cut,
     };
-    for (const struct stack *stack = sample->stack; stack; stack = stack->caller)
-        *LIST_PUSH(arena, &thread.frames) = *stack->frame;
+    for (const struct stack *stack = sample->stack; stack; stack = stack->caller) {
+        struct frame *frame = LIST_PUSH(arena, &thread.frames);
+        *frame = *stack->frame;
+        const struct load *load =
+            frame->address ? NULL : program_find_load(track->program, frame->module);
+        if (load)
+            frame->address = frame->offset + load->bias;
+    }
     return thread;
 }
 

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "roll_call.h"
+#include "weave.h"
 
 /* A stack in unknown code has the mappings reread at once. This catches what shows on no stack. */
 #define REREAD_EVERY SECOND
 /* After a failure that may pass, such as memory that did not answer. */
 #define RETRY_AFTER (5 * SECOND)
+#define MAX_WARNINGS 20
 #define NAMES_IN_A_TICK 4
 #define LONGEST_NAME_WAIT (10 * SECOND)
 
@@ -44,6 +46,10 @@ void journal_warn(struct journal *journal, const char *text)
         if (strcmp(*given, text) == 0)
             return;
     }
+    if (journal->warnings.count > MAX_WARNINGS)
+        return;
+    if (journal->warnings.count == MAX_WARNINGS)
+        text = "further warnings are not shown";
     *LIST_PUSH(&journal->arena, &journal->warnings) = arena_strdup(&journal->arena, text);
 }
 
@@ -270,14 +276,40 @@ static void check_names(struct journal *journal, struct stint *stint)
     }
 }
 
+/* Takes out of the frames what differs between processes, and would only multiply them. */
+static void drop_addresses(struct journal *journal, struct stint *stint, struct thread *woven)
+{
+    const char *module = NULL;
+    remote_addr bias = 0;
+    FOR_EACH (frame, &woven->frames) {
+        if (frame->module && frame->module != module) {
+            module = frame->module;
+            const struct load *load = program_find_load(&stint->program, module);
+            if (!load) {
+                struct load first = {&stint->program, stack_table_text(journal->stacks, module),
+                                     frame->address - frame->offset};
+                *LIST_PUSH(&stint->arena, &stint->program.loads) = first;
+                *LIST_PUSH(&journal->arena, &journal->tick.loads) = first;
+            }
+            bias = load ? load->bias : frame->address - frame->offset;
+        }
+        if (frame->kind == FRAME_PYTHON ||
+            (frame->module && frame->address - frame->offset == bias))
+            frame->address = 0;
+    }
+}
+
 static void update_thread(struct follower *follower, struct tracked *thread)
 {
     struct journal *journal = follower->journal;
     struct sample sample = thread->track.sample;
     if (thread->due && take_is_whole(&thread->take)) {
         update_name(journal, thread, thread->take.lwp.name);
-        sample =
-            tracked_sample(thread, &follower->stint->subject, journal->stacks, &follower->scratch);
+        struct thread woven =
+            weave(&thread->take, follower->stint->subject.python, &follower->scratch);
+        drop_addresses(journal, follower->stint, &woven);
+        sample = tracked_sample(thread, &woven, &follower->stint->subject, journal->stacks,
+                                &follower->scratch);
     }
     remote_addr holder = follower->capture.gil_holder;
     sample.holds_gil = holder && holder == thread->take.lwp.thread_pointer;
@@ -334,6 +366,7 @@ static void give_up(struct follower *follower, const struct error *error)
     follower->former = follower->stint;
     follower->stint = NULL;
     follower->done = !follower_is_alive(follower);
+    follower->journal->met_exec |= !follower->done && error->kind == ERROR_CHANGED;
     if (follower->done || error->kind == ERROR_CHANGED || error->kind == ERROR_NO_PROCESS)
         return;
     follower->retry_at = clock_now() + RETRY_AFTER;

@@ -16,6 +16,7 @@ struct journal {
     LIST(const char *) warnings;
     /* Time spent in this tick on what happens only once, like opening debug information. */
     int64_t setup_time;
+    bool met_exec; /* in this tick, which so has no sample of that process */
 };
 
 struct follower;

@@ -4,6 +4,8 @@
 
 /* What a busy machine may keep us waiting. */
 #define SCHEDULING_DELAY (20 * MILLISECOND)
+#define REPEAT_AFTER (5 * MILLISECOND)
+#define MAX_REPEATS 10
 
 void metronome_begin(struct metronome *metronome, int64_t now)
 {
@@ -21,10 +23,19 @@ void metronome_begin(struct metronome *metronome, int64_t now)
         metronome->lost += missed;
 }
 
+bool metronome_repeat(struct metronome *metronome, int64_t now)
+{
+    if (metronome->interval < REPEAT_AFTER * MAX_REPEATS || ++metronome->repeats > MAX_REPEATS)
+        return false;
+    metronome->due = now + REPEAT_AFTER;
+    return true;
+}
+
 void metronome_end(struct metronome *metronome, int64_t cost)
 {
     double within = metronome->jitter ? erand48(metronome->seed) : 0;
     metronome->last_cost = cost;
+    metronome->repeats = 0;
     metronome->due = (int64_t)++metronome->slot * metronome->interval +
                      (int64_t)(within * (double)metronome->interval);
 }

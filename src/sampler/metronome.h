@@ -14,10 +14,13 @@ struct metronome {
     int64_t due;
     uint64_t late, lost;
     int64_t last_cost;
+    int repeats; /* of the current slot */
 };
 
 /* A tick starts: moves `slot` past those that were missed. */
 void metronome_begin(struct metronome *metronome, int64_t now);
+/* Instead of ending a tick that failed: has the slot tried again soon, if it is a long one. */
+bool metronome_repeat(struct metronome *metronome, int64_t now);
 /* `cost` is the time that the tick took because of what the target was doing. */
 void metronome_end(struct metronome *metronome, int64_t cost);
 

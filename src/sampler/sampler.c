@@ -8,8 +8,8 @@
 #include "follower.h"
 #include "metronome.h"
 
-/* For all that a tick does with no thread held. Huge debug files can take this long. */
-#define DIGEST_LIMIT (2 * MINUTE)
+#define NO_LIMIT 0
+#define PAUSE_AFTER_FAILURE (100 * MILLISECOND)
 
 struct sampler {
     struct journal journal;
@@ -23,7 +23,7 @@ struct sampler {
     int64_t until;
     tick_handler *handler;
     void *context;
-    bool in_tick;
+    bool tracer_started, in_tick;
     size_t next;    /* the follower whose turn it is */
     bool capturing; /* it has begun its first step, and not its second */
 };
@@ -95,13 +95,24 @@ int64_t sampler_next_tick(const struct sampler *sampler)
     return sampler->metronome.due;
 }
 
+static census_entries find_newcomers(struct sampler *sampler, struct arena *arena)
+{
+    tid_list members = {0};
+    FOR_EACH (follower, &sampler->followers)
+        *LIST_PUSH(arena, &members) = follower_pid(*follower);
+    return family_find_newcomers(&sampler->family, &members, arena);
+}
+
+bool sampler_misses_children(struct sampler *sampler)
+{
+    SCOPED_ARENA(scratch);
+    return !sampler->subprocesses && find_newcomers(sampler, &scratch).count;
+}
+
 static void adopt_newcomers(struct sampler *sampler)
 {
     SCOPED_ARENA(scratch);
-    tid_list members = {0};
-    FOR_EACH (follower, &sampler->followers)
-        *LIST_PUSH(&scratch, &members) = follower_pid(*follower);
-    census_entries newcomers = family_find_newcomers(&sampler->family, &members, &scratch);
+    census_entries newcomers = find_newcomers(sampler, &scratch);
     FOR_EACH (process, &newcomers)
         *LIST_PUSH(&sampler->journal.arena, &sampler->followers) =
             follower_new(&sampler->journal, process);
@@ -122,6 +133,7 @@ static void begin_tick(struct sampler *sampler)
     metronome_begin(&sampler->metronome, now);
     sampler->journal.tick = tick_now(&sampler->metronome, now, sampler->journal.tick);
     sampler->journal.setup_time = 0;
+    sampler->journal.met_exec = false;
     sampler->in_tick = true;
     sampler->next = 0;
     if (sampler->subprocesses)
@@ -145,6 +157,8 @@ static void end_tick(struct sampler *sampler)
     }
     sampler->followers.count = kept;
     sampler->in_tick = false;
+    if (journal->met_exec && metronome_repeat(&sampler->metronome, sampler_now(sampler)))
+        return;
     /* If the tick itself was suspended, that is not the target's doing either. */
     int64_t cost = sampler_now(sampler) - journal->tick.time - journal->setup_time;
     metronome_end(&sampler->metronome,
@@ -167,6 +181,7 @@ static struct error *take_ticks(struct tracer *tracer, void *context)
     struct sampler *sampler = context;
     /* The default lets the kernel wake us together with the target's own timers. */
     prctl(PR_SET_TIMERSLACK, 1);
+    sampler->tracer_started = true;
     do {
         if (!sampler->in_tick) {
             int64_t wait = sampler->metronome.due - sampler_now(sampler);
@@ -178,7 +193,8 @@ static struct error *take_ticks(struct tracer *tracer, void *context)
             sampler->capturing = true;
             if (!follower_capture(sampler->followers.items[sampler->next], tracer))
                 return NULL;
-            tracer_set_limit(tracer, DIGEST_LIMIT);
+            /* Nothing is held now, and a job can be frozen, with us in it, for any time. */
+            tracer_set_limit(tracer, NO_LIMIT);
             digest(sampler, NULL);
         }
         end_tick(sampler);
@@ -192,9 +208,17 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
     sampler->until = until;
     sampler->handler = handler;
     sampler->context = context;
-    for (bool due = is_tick_due(sampler); due; due = sampler->in_tick) {
+    for (bool due = sampler->in_tick || is_tick_due(sampler); due; due = sampler->in_tick) {
         pid_t pid = follower_pid(sampler->followers.items[0]);
-        struct error *error = tracer_run(pid, DIGEST_LIMIT, take_ticks, sampler);
+        sampler->tracer_started = false;
+        struct error *error = tracer_run(pid, NO_LIMIT, take_ticks, sampler);
+        /* The machine may be out of memory or of PIDs just for now. */
+        if (error && !sampler->tracer_started) {
+            journal_warn(&sampler->journal, error->text);
+            error_free(error);
+            clock_sleep(PAUSE_AFTER_FAILURE);
+            return NULL;
+        }
         if (error && !sampler->capturing)
             return error;
         if (error && error->kind == ERROR_TIMEOUT) {

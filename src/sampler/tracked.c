@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "weave.h"
-
 /* How long a thread that was blocked in a transfer is taken to be inside one when it runs. */
 #define TRANSFER_MEMORY SECOND
 #define FIRST_NAME_WAIT (100 * MILLISECOND)
@@ -41,10 +39,15 @@ void tracked_check(struct tracked *thread, struct target *target, bool always)
         .transfers = clock_now() < thread->transfers_until,
     };
     /* A busy thread is most likely busy still. The capture reads its state if it is not. */
-    if (was_busy)
+    if (was_busy && !take->transfers)
         memcpy(take->lwp.name, thread->name, sizeof(thread->name));
     else
         lwp_read_state(target, &take->lwp);
+    /* One that has run code of its own has left that call. */
+    if (take->transfers && take->lwp.user_time != thread->user_time) {
+        take->transfers = false;
+        thread->transfers_until = 0;
+    }
 }
 
 static uint64_t hash_stack(const struct take *take)
@@ -95,7 +98,7 @@ static void remember_calls(struct tracked *thread, const struct modules *modules
 }
 
 /* The outer frames rarely change, and comparing them is cheaper than looking them up. */
-static const struct stack *keep_stack(struct thread *woven, const struct stack *before,
+static const struct stack *keep_stack(const struct thread *woven, const struct stack *before,
                                       struct stack_table *stacks, struct arena *scratch)
 {
     stack_list path = {0};
@@ -103,10 +106,7 @@ static const struct stack *keep_stack(struct thread *woven, const struct stack *
     const struct stack *stack = NULL;
     bool shared = true;
     for (size_t depth = 0; depth < woven->frames.count; depth++) {
-        struct frame *frame = &woven->frames.items[woven->frames.count - 1 - depth];
-        /* Where the evaluator stood would only multiply the frames. */
-        if (frame->kind == FRAME_PYTHON)
-            frame->address = 0;
+        const struct frame *frame = &woven->frames.items[woven->frames.count - 1 - depth];
         shared = shared && depth < path.count && frame_equal(path.items[depth]->frame, frame);
         stack = shared ? path.items[depth]
                        : stack_table_push(stacks, stack, stack_table_frame(stacks, frame));
@@ -114,22 +114,24 @@ static const struct stack *keep_stack(struct thread *woven, const struct stack *
     return stack;
 }
 
-struct sample tracked_sample(struct tracked *thread, const struct subject *subject,
-                             struct stack_table *stacks, struct arena *scratch)
+struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
+                             const struct subject *subject, struct stack_table *stacks,
+                             struct arena *scratch)
 {
     struct take *take = &thread->take;
-    struct thread woven = weave(take, subject->python, scratch);
     thread->resting = take->reading == READ_ASLEEP;
     if (take->lwp.asleep && take->transfers &&
-        lwp_stop_effect(subject->target, &take->lwp) == STOP_CUTS_SHORT)
+        lwp_stop_effect(subject->target, &take->lwp) == STOP_CUTS_SHORT) {
         thread->transfers_until = clock_now() + TRANSFER_MEMORY;
+        thread->user_time = take->lwp.user_time;
+    }
     struct sample sample = {
-        .stack = keep_stack(&woven, thread->track.sample.stack, stacks, scratch),
-        .native_cut = stack_table_text(stacks, woven.native_cut),
-        .python_cut = stack_table_text(stacks, woven.python_cut),
-        .state = woven.state,
-        .approximate = woven.approximate,
-        .read_running = woven.reading == READ_RUNNING,
+        .stack = keep_stack(woven, thread->track.sample.stack, stacks, scratch),
+        .native_cut = stack_table_text(stacks, woven->native_cut),
+        .python_cut = stack_table_text(stacks, woven->python_cut),
+        .state = woven->state,
+        .approximate = woven->approximate,
+        .read_running = woven->reading == READ_RUNNING,
     };
     remember_calls(thread, subject->modules, sample.native_cut);
     return sample;

@@ -8,8 +8,9 @@ struct tracked {
     struct track track;
     struct take take; /* its pointers last for one tick */
     int counter;
-    bool due;     /* it is read in this tick */
-    bool resting; /* its sample holds for as long as it does not run */
+    bool due;           /* it is read in this tick */
+    bool resting;       /* its sample holds for as long as it does not run */
+    uint64_t user_time; /* when it was last seen in a transfer */
     int64_t birth, name_due, transfers_until;
     char name[sizeof((struct lwp){0}.name)];
 
@@ -28,8 +29,9 @@ void tracked_free(struct tracked *thread);
 void tracked_check(struct tracked *thread, struct target *target, bool always);
 /* Between unwinding and retakes: replaces a guess by what a stop has shown. */
 void tracked_recall(struct tracked *thread, const struct modules *modules);
-/* After names are resolved: makes the take the thread's sample. */
-struct sample tracked_sample(struct tracked *thread, const struct subject *subject,
-                             struct stack_table *stacks, struct arena *scratch);
+/* Makes the woven take the thread's sample. */
+struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
+                             const struct subject *subject, struct stack_table *stacks,
+                             struct arena *scratch);
 
 #endif

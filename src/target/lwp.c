@@ -46,6 +46,7 @@ void lwp_read_state(struct target *target, struct lwp *lwp)
     } else {
         memcpy(lwp->name, stat.name, sizeof(lwp->name));
         lwp->state = stat.state;
+        lwp->user_time = stat.user_time;
     }
     lwp->gone = lwp->state == 'Z' || lwp->state == 'X';
 }

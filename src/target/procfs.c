@@ -68,7 +68,9 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     stat->ppid = (pid_t)strtol(close + 3, &at, 10);
     for (int field = 5; field <= 9; field++)
         stat->flags = (unsigned)strtoll(at, &at, 10);
-    for (int field = 10; field <= 22; field++)
+    for (int field = 10; field <= 14; field++)
+        stat->user_time = strtoull(at, &at, 10);
+    for (int field = 15; field <= 22; field++)
         stat->start_time = strtoull(at, &at, 10);
     return true;
 }

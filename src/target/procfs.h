@@ -19,7 +19,7 @@ struct procfs_stat {
     char state;
     pid_t ppid;
     unsigned flags;
-    uint64_t start_time;
+    uint64_t user_time, start_time; /* in clock ticks */
 };
 
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat);

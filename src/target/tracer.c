@@ -66,7 +66,7 @@ void tracer_set_limit(struct tracer *tracer, int64_t limit)
         setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     tracer->seizures = 0;
     tracer->limit = limit;
-    tracer->deadline = clock_now() + limit;
+    tracer->deadline = limit ? clock_now() + limit : 0;
     struct itimerspec setting = {.it_value = clock_timespec(limit)};
     timer_settime(tracer->watchdog, 0, &setting, NULL);
 }
