@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import time
 
+from support.jobs import LIBC
 from support.tools import tool
 
 # No peer may go to the network for symbols.
@@ -67,6 +68,7 @@ def peak_memory(command):
 
 
 def meter(job):
-    """What metered.py has felt since it was last asked."""
-    os.kill(job.pid, signal.SIGUSR1)
+    """What metered.py has felt since it was last asked. The signal is for its main thread: while
+    that is held, another would take it, and a busy 3.11 would not notice."""
+    LIBC.tgkill(job.pid, job.pid, signal.SIGUSR1)
     return json.loads(job.read_line())
