@@ -49,6 +49,7 @@ struct module {
     uint64_t proof_round; /* in which its proof was last asked for */
     struct site *sites;
     LIST(struct site *) unnamed;
+    LIST(const struct naming *) named; /* one for each symbol that was matched */
 };
 
 #define ADDRESS_CLASSES 8192

@@ -6,6 +6,7 @@
 
 /* Scopes in real programs nest a few dozen deep. */
 #define MAX_NESTING 512
+#define RECENT_FUNCTIONS 32
 
 struct unit_range {
     uint64_t start, end;
@@ -21,6 +22,9 @@ struct source_index {
     Dwarf *shared;
     bool listed;
     LIST(struct unit_range) ranges;
+    /* Finding a function in its unit is slow, and a sampler asks about the same few again. */
+    Dwarf_Die recent[RECENT_FUNCTIONS];
+    size_t found;
     struct source_index *next;
 };
 
@@ -192,6 +196,25 @@ static bool find_functions(Dwarf_Die *scope, uint64_t address, bool thorough, in
     return false;
 }
 
+static die_list functions_at(struct source_index *source, Dwarf_Die *unit, uint64_t address,
+                             struct arena *arena)
+{
+    die_list functions = {0};
+    for (size_t i = 0; i < min_u64(source->found, RECENT_FUNCTIONS); i++) {
+        Dwarf_Die *function = &source->recent[i];
+        if (function->cu == unit->cu && holds_code_at(function, address)) {
+            find_functions(function, address, false, 0, &functions, arena);
+            *LIST_PUSH(arena, &functions) = *function;
+            return functions;
+        }
+    }
+    if (!find_functions(unit, address, false, 0, &functions, arena))
+        find_functions(unit, address, true, 0, &functions, arena);
+    if (functions.count)
+        source->recent[source->found++ % RECENT_FUNCTIONS] = functions.items[functions.count - 1];
+    return functions;
+}
+
 static const char *function_name(Dwarf_Die *die)
 {
     Dwarf_Attribute attribute;
@@ -234,9 +257,7 @@ source_locations source_find(struct module *module, uint64_t address, struct are
     if (line && dwarf_lineno(line, &location.line) == 0)
         location.file = dwarf_linesrc(line, NULL, NULL);
 
-    die_list functions = {0};
-    if (!find_functions(&unit, address, false, 0, &functions, arena))
-        find_functions(&unit, address, true, 0, &functions, arena);
+    die_list functions = functions_at(module->source, &unit, address, arena);
     FOR_EACH (function, &functions) {
         location.function = function_name(function);
         *LIST_PUSH(arena, &locations) = location;

@@ -155,20 +155,40 @@ static bool is_pending(const struct naming *naming)
     return naming->requested && !naming->frames.count;
 }
 
+/* A sampler keeps meeting new addresses in functions that it knows. Those need no pass. */
+static bool match_known_symbol(const struct module *module, struct naming *naming)
+{
+    FOR_EACH (item, &module->named) {
+        const struct naming *known = *item;
+        if (naming->lookup - known->symbol->st_value < known->symbol->st_size &&
+            is_better(known->symbol, known->symbol_name, naming)) {
+            naming->symbol = known->symbol;
+            naming->symbol_name = known->symbol_name;
+        }
+    }
+    return naming->symbol;
+}
+
 static void resolve_module(struct module *module, bool with_lines)
 {
     SCOPED_ARENA(scratch);
     naming_list namings = {0};
     FOR_EACH (site, &module->unnamed) {
         for (size_t i = 0; i < COUNT_OF((*site)->namings); i++) {
-            if (is_pending(&(*site)->namings[i]))
+            if (is_pending(&(*site)->namings[i]) &&
+                !match_known_symbol(module, &(*site)->namings[i]))
                 *LIST_PUSH(&scratch, &namings) = &(*site)->namings[i];
         }
     }
     LIST_SORT(&namings, compare_namings);
-    if (module->file.elf) {
+    if (module->file.elf && namings.count) {
         match_symbols(elf_file_symbols(&module->file, SHT_DYNSYM), &namings);
         match_symbols(static_symbols(module), &namings);
+    }
+    FOR_EACH (naming, &namings) {
+        if ((*naming)->symbol &&
+            (naming == namings.items || naming[0]->symbol != naming[-1]->symbol))
+            *LIST_PUSH(&module->arena, &module->named) = *naming;
     }
     FOR_EACH (site, &module->unnamed) {
         for (size_t i = 0; i < COUNT_OF((*site)->namings); i++) {

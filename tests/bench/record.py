@@ -35,15 +35,15 @@ def cpu_of(pid):
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
-def observe(job, words):
+def observe(job, words, warm_up=WARM_UP, window=WINDOW):
     """The shares of the time that the job stalls and that the tool computes; None if it quits."""
     with subprocess.Popen([str(word) for word in words], env=ENVIRONMENT,
                           stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as sampler:
         try:
-            time.sleep(WARM_UP)
+            time.sleep(warm_up)
             meter(job)
             cpu = cpu_of(sampler.pid)
-            time.sleep(WINDOW)
+            time.sleep(window)
             cpu = cpu_of(sampler.pid) - cpu
             felt = meter(job)
             worked = sampler.poll() is None
@@ -124,17 +124,23 @@ def highest_rate(version, verdicts):
 
 
 def crowd(version, verdicts):
-    def stall(parked, attached):
-        with Job(find_python(version), SCENES / "metered.py", parked) as job:
-            words = command("record", "-o", os.devnull, job.pid) if attached else ["sleep", "1h"]
-            return observe(job, words)["stall"]
+    def added_stall(parked):
+        """The machine's own noise drifts, so the baseline is taken right before and after."""
+        def baseline():
+            meter(job)
+            time.sleep(0.3)
+            felt = meter(job)
+            return felt["stalled_s"] / felt["seconds"]
 
-    measures = {f"{parked} parked, {name}": partial(stall, parked, name == "lwpstack")
-                for parked in (80, 800) for name in ("nothing", "lwpstack")}
-    stalls = medians(interleave(measures, 7), "%", 100)
-    added = {parked: stalls[f"{parked} parked, lwpstack"] - stalls[f"{parked} parked, nothing"]
-             for parked in (80, 800)}
-    verdicts.check(f"{version}: added stall, 800 against 80", added[800] / added[80], at_most=1.5)
+        with Job(find_python(version), SCENES / "metered.py", parked) as job:
+            before = baseline()
+            during = observe(job, command("record", "-o", os.devnull, job.pid), 0.5, 0.6)["stall"]
+            return during - (before + baseline()) / 2
+
+    added = medians(interleave({f"{parked} parked": partial(added_stall, parked)
+                                for parked in (80, 800)}, 19), "%", 100)
+    verdicts.check(f"{version}: added stall, 800 against 80",
+                   added["800 parked"] / added["80 parked"], at_most=1.5)
 
 
 def on_both(measure):
