@@ -58,7 +58,9 @@ def test_two_chains_are_never_mixed(python, path, stop):
     chains = [("<module>", "left_1", "<lambda>", "left_2", "left_3"),
               ("<module>", "right_1", "right_2", "right_3"), ("<module>", "say")]
     counts = folded("--frames", "python", path)
-    for stack in counts:
+    # A thread can be caught twice running with its frames half linked. That is marked.
+    assert samples_in(counts, "[incomplete stack]") < sum(counts.values()) / 100
+    for stack in (stack for stack in counts if stack[0] != "[incomplete stack]"):
         stack = tuple(name.rsplit(".", 1)[-1] for name in stack)
         assert any(stack == chain[:len(stack)] for chain in chains), stack
     assert {"left_3", "right_3"} <= names_in(counts)
