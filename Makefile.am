@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(DEPS_CFLAGS)
-AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
 	$(WERROR_CFLAGS) $(SANITIZER_FLAGS)
 LDADD = liblwpstack.a $(DEPS_LIBS)
 
@@ -42,9 +42,9 @@ liblwpstack_a_SOURCES = \
 	src/format/json_value.c \
 	src/format/json_value.h \
 	src/format/label.c \
-	src/format/label.h \
 	src/format/line_source.c \
 	src/format/line_source.h \
+	src/format/listing.c \
 	src/format/pprof.c \
 	src/format/recording.h \
 	src/format/recording_reader.c \
@@ -54,10 +54,16 @@ liblwpstack_a_SOURCES = \
 	src/format/text.c \
 	src/format/trace.c \
 	src/model/group.c \
+	src/model/ledger.c \
+	src/model/ledger.h \
 	src/model/outline.c \
 	src/model/profile.c \
+	src/model/profile_copy.c \
 	src/model/repeat.c \
+	src/model/roster.c \
+	src/model/stack_mover.c \
 	src/model/stack_table.c \
+	src/model/tally.c \
 	src/model/timeline.c \
 	src/model/view.c \
 	src/native/cfi.c \
@@ -125,10 +131,16 @@ liblwpstack_a_SOURCES = \
 	src/target/tracer.c
 
 # The flame graph's script, as a C string.
-BUILT_SOURCES = flamegraph_script.inc
-CLEANFILES = flamegraph_script.inc
 flamegraph_script.inc: $(srcdir)/src/format/flamegraph.js
 	$(AM_V_GEN)sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(srcdir)/src/format/flamegraph.js >$@
+
+# The names of the system calls, by number.
+call_names.inc:
+	$(AM_V_GEN)echo '#include <sys/syscall.h>' | $(CC) $(CPPFLAGS) -E -dM - | \
+		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort >$@
+
+BUILT_SOURCES = flamegraph_script.inc call_names.inc
+CLEANFILES = $(BUILT_SOURCES)
 
 dist_man_MANS = man/lwpstack.1 man/lwpstack.5
 

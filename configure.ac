@@ -26,12 +26,13 @@ AS_IF([test "x$enable_sanitizers" = xyes],
                 ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
 
 m4_ifndef([PKG_CHECK_MODULES], [m4_fatal([pkg-config is needed: install it and run autoreconf again])])
-PKG_CHECK_MODULES([DEPS], [libunwind-ptrace libunwind-generic libelf libdw >= 0.171 jansson zlib])
+PKG_CHECK_MODULES([DEPS], [libunwind-ptrace libunwind-generic libelf libdw >= 0.171 jansson zlib ncursesw])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: uthash-dev)])])
 AC_SEARCH_LIBS([timer_create], [rt])
+AC_SEARCH_LIBS([openpty], [util])
 # libiberty has no pkg-config file.
 AC_SEARCH_LIBS([cplus_demangle], [iberty], [],
                [AC_MSG_ERROR([libiberty is missing (Debian: libiberty-dev)])])

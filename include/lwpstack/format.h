@@ -32,6 +32,42 @@ profile_writer format_pprof;
 profile_writer format_speedscope;
 profile_writer format_trace;
 
+/* Labels: the words that the formats and the live view share. */
+
+/* The frame's file, which it must have, as short as the view wants it. */
+const char *label_file(const struct frame *frame, const struct view *view);
+/* Its file and line, or else its module, or NULL. */
+const char *label_place(const struct frame *frame, const struct view *view, struct arena *arena);
+/* "function (place)" for each frame, by its ID, with nothing left to escape for a terminal. */
+const char **label_frames(const struct outline *outline, const struct view *view,
+                          struct arena *arena);
+const char *label_mode(enum profile_mode mode);
+/* What was recorded. */
+const char *label_profile(const struct profile *profile, struct arena *arena);
+/* The function's name, or else its offset. */
+const char *label_function(const struct frame *frame, const struct view *view, struct arena *arena);
+const char *label_kind(enum frame_kind kind);
+/* As in: sleeping. */
+const char *label_state(char state, struct arena *arena);
+/* The blanks that line up what follows a function's name of `columns`. */
+int label_padding(size_t columns);
+
+/* One line of a stack as people read it: a frame, or else a note. */
+struct listing_line {
+    const struct frame *frame;
+    const char *note;
+    enum {
+        NOTE_REPEAT,
+        NOTE_CAVEAT,
+        NOTE_ASIDE,
+    } kind;
+};
+
+typedef LIST(struct listing_line) listing;
+
+/* Innermost first, with recursion folded. The notes at the end say what is uncertain. */
+listing listing_of(const struct thread *thread, const struct view *view, struct arena *arena);
+
 /* Recordings, as lwpstack(5) specifies them. */
 
 struct recording_writer;

@@ -151,6 +151,9 @@ const struct frame *stack_table_frame(struct stack_table *table, const struct fr
 const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
                                      const struct frame *frame);
 size_t stack_table_frame_id(const struct frame *frame);
+/* A frame of the kind FRAME_NOTE on top of `caller`. */
+const struct stack *stack_table_note(struct stack_table *table, const struct stack *caller,
+                                     const char *text);
 void stack_table_clear(struct stack_table *table);
 /* Whether they are the same in every field. */
 bool frame_equal(const struct frame *a, const struct frame *b);
@@ -159,6 +162,21 @@ typedef LIST(const struct stack *) stack_list;
 
 /* Fills `path` with the stack's callers and itself, outermost first. */
 void stack_path(const struct stack *stack, stack_list *path, struct arena *arena);
+
+/* Copies stacks from one table to another. Zeroed and given its first fields, it is ready. */
+struct stack_mover {
+    struct stack_table *to;
+    bool coarse; /* native frames lose their address and line, which merges many stacks */
+    struct arena arena;
+    /* What has been copied, by its ID in the first table. */
+    LIST(const struct frame *) frames;
+    stack_list stacks;
+    stack_list pending;
+};
+
+const struct stack *stack_move(struct stack_mover *mover, const struct stack *stack);
+/* Forgets the first table, so that the mover can serve another. */
+void stack_mover_clear(struct stack_mover *mover);
 
 /* Timelines: a job over time, as a row of ticks that each say what changed. */
 
@@ -195,6 +213,12 @@ struct track {
     const char *name;
     struct sample sample;
     struct profile_thread *account; /* for a profile to use */
+    struct presence *presence;      /* for a ledger to use */
+
+    /* A recording does not keep these. */
+    const char *call; /* the system call that it sleeps in, or NULL; a constant */
+    int64_t read_at;  /* the last tick by which it had run, or may have */
+    int64_t cpu_time; /* as of the last measuring */
 };
 
 typedef LIST(struct track *) track_list;
@@ -224,6 +248,11 @@ const struct load *program_find_load(const struct program *program, const char *
 /* Empties the lists. */
 void tick_clear(struct tick *tick);
 bool sample_equal(const struct sample *a, const struct sample *b);
+struct sample sample_move(struct stack_mover *mover, const struct sample *sample);
+/* By program, then by birth. */
+int track_compare(const struct track *a, const struct track *b);
+/* The track as it stands. It borrows its texts. */
+struct thread track_thread(const struct track *track, struct arena *arena);
 /* Adds the tracks, as they stand, to a snapshot. It borrows their texts. */
 void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time);
 
@@ -255,7 +284,8 @@ struct profile_row {
     const struct stack *stack;
     bool native_cut, python_cut, read_running;
     size_t index;
-    int64_t time;
+    int64_t time; /* in the profile's mode */
+    int64_t times[MODE_GIL + 1];
 };
 
 struct profile_span {
@@ -267,9 +297,10 @@ struct profile_span {
 struct profile_thread {
     const char *host, *command, *name;
     size_t timeline; /* from 0: PIDs can repeat between them */
-    pid_t pid, tid;
+    pid_t pid, tid;  /* a TID of 0 stands for several threads */
     int64_t times[MODE_GIL + 1];
     LIST(struct profile_span) spans;
+    struct profile_thread *copy;
 
     /* The sample that is still counting. */
     bool live;
@@ -306,6 +337,25 @@ void profile_add(struct profile *profile, const struct tick *tick);
 /* After the last timeline: applies the selection, which goes by a thread's last name. */
 void profile_finish(struct profile *profile);
 void profile_clear(struct profile *profile);
+
+/* A profile in MODE_WALL can also be filled without a timeline, and then be seen in any mode. */
+
+/* A new thread with the names and IDs of `model`. */
+struct profile_thread *profile_add_thread(struct profile *profile,
+                                          const struct profile_thread *model);
+struct profile_thread *profile_add_track(struct profile *profile, const struct track *track);
+/* The row with the thread, stack and flags of `model`, which is made if it is new. */
+struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model);
+/* The sample's stack must be one of the profile's. NULL if it does not count in the mode. */
+struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
+                                  const struct sample *sample, int64_t time);
+/* Takes the place of profile_finish, and may be repeated. */
+void profile_choose_mode(struct profile *profile, enum profile_mode mode);
+/* Copies `from` to the empty `to`, and sets `copy` in its threads. No time is lost, but beyond
+ * `limit` the rarest stacks end in a frame that says so, and the rarest rows and ended threads go
+ * to a thread that stands for them all. */
+void profile_copy(struct profile *to, struct profile *from, size_t limit);
+
 /* A time as a number of samples, rounded up. */
 uint64_t profile_samples(const struct profile *profile, int64_t time);
 
@@ -328,10 +378,87 @@ struct outline_options {
 
 struct outline outline_of(const struct profile *profile, const struct outline_options *options);
 void outline_clear(struct outline *outline);
+
+/* The time of one of an outline's frames. Recursion counts once. */
+struct tally {
+    const struct frame *frame;
+    int64_t own, total;
+};
+
+typedef LIST(struct tally) tally_list;
+
+/* One for each frame, in the order of their IDs. With `python_only`, a stack's own time goes to its
+ * innermost Python frame. */
+tally_list outline_tally(const struct outline *outline, bool python_only, struct arena *arena);
+/* The same, but `total` is only the time in which a frame called `function`, or was called by it.
+ */
+tally_list outline_tally_calls(const struct outline *outline, const struct frame *function,
+                               bool callers, struct arena *arena);
+
 /* As in: python train.py. */
 const char *process_command(const struct process *process, struct arena *arena);
 /* As in: 7731 "loader", with its process if there are several. */
 const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
                                  struct arena *arena);
+
+/* Ledgers: a timeline added up while it goes on, in memory that does not follow its length. */
+
+/* Frames from `depth` inwards have been seen unchanged `since`, unless a deeper stay says later. */
+struct stay {
+    size_t depth;
+    int64_t since;
+};
+
+/* What a thread has been doing lately. */
+struct activity {
+    struct track track;
+    double cpu, gil;         /* shares of the time; `cpu` is negative if it is not known yet */
+    LIST(struct stay) stays; /* outermost first; never empty */
+};
+
+/* What the processes have used so far, and what sampling has cost them. */
+struct usage {
+    int64_t cpu_time;
+    uint64_t resident; /* now, in bytes */
+    int64_t paused;    /* of each tick, the longest pause of a process */
+};
+
+/* The threads at one moment. It owns all that it refers to. Times are since the start. */
+struct roster {
+    struct stack_table stacks;
+    struct timeline timeline;
+    int64_t first, time; /* of the first tick and the last */
+    LIST(const struct program *) programs;
+    LIST(struct activity) threads; /* by program, then by birth */
+    uint64_t resident;
+    /* Shares of the last few seconds, and ticks a second. Negative if not known yet. */
+    double cpu, gil, paused, rate;
+};
+
+struct ledger;
+
+/* Each of its two sets of stacks is thinned when it has more than about `limit` items. */
+struct ledger *ledger_new(size_t limit);
+void ledger_free(struct ledger *ledger);
+/* For the timeline to use. */
+struct stack_table *ledger_stacks(struct ledger *ledger);
+/* Before the first tick, and again when the interval has changed. */
+void ledger_set_timeline(struct ledger *ledger, const struct timeline *timeline);
+void ledger_add(struct ledger *ledger, const struct tick *tick);
+/* Empties the profile. */
+void ledger_reset(struct ledger *ledger);
+
+/* Must move every stack and text of ledger_stacks that the timeline still refers to. */
+typedef void stack_rescuer(void *context, struct stack_mover *mover);
+/* Drops what is over the limit. It is for between ticks. */
+void ledger_thin(struct ledger *ledger, stack_rescuer *rescue, void *context);
+
+/* These two fill an empty object. "Lately" spans the last few calls of the first. */
+void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *usage,
+                        struct roster *roster);
+void ledger_take_profile(struct ledger *ledger, struct profile *profile);
+
+/* Since when the thread's frames have been the same, from the outermost to the one at `depth`. */
+int64_t activity_since(const struct activity *activity, size_t depth);
 
 #endif

@@ -23,9 +23,10 @@ struct sampler_options {
 struct error *sampler_dump(pid_t pid, const struct sampler_options *options,
                            struct snapshot *snapshot);
 
-/* Starts a command with the signal mask `mask`, and returns once its program is in place. If there
- * is no such program, the error is ERROR_NO_PROCESS. */
-struct error *sampler_launch(char *const *command, const sigset_t *mask, pid_t *pid);
+/* Starts a command with the signal mask `mask`, and returns once its program is in place. Unless
+ * `terminal` is -1, it takes the place of each standard stream that is a terminal. If there is no
+ * such program, the error is ERROR_NO_PROCESS. */
+struct error *sampler_launch(char *const *command, const sigset_t *mask, int terminal, pid_t *pid);
 
 /* Repeated sampling. Only the threads that have run since the last tick are read again. */
 
@@ -47,6 +48,8 @@ void sampler_free(struct sampler *sampler);
 struct error *sampler_add(struct sampler *sampler, pid_t pid);
 /* Starts the clock. */
 struct timeline sampler_start(struct sampler *sampler);
+/* The next tick is due at once, and slots are numbered by the new interval. */
+void sampler_set_interval(struct sampler *sampler, int64_t interval);
 /* Times are since the start. */
 int64_t sampler_now(const struct sampler *sampler);
 int64_t sampler_next_tick(const struct sampler *sampler);
@@ -60,6 +63,10 @@ bool sampler_has_work(struct sampler *sampler);
 /* Whether its processes have children that it does not follow. It reads all of /proc. */
 bool sampler_misses_children(struct sampler *sampler);
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena);
+/* Asks the kernel what the processes have used, and updates each track's `cpu_time`. */
+struct usage sampler_measure(struct sampler *sampler);
+/* A stack_rescuer, whose context is the sampler. */
+void sampler_move_stacks(void *context, struct stack_mover *mover);
 /* Each thing that the user should know, once; then NULL. */
 const char *sampler_next_warning(struct sampler *sampler);
 

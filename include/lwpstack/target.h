@@ -43,6 +43,7 @@ void target_close(struct target *target);
 const struct target_facts *target_facts(const struct target *target);
 /* Fails with ERROR_CHANGED after an exec, and ERROR_NO_PROCESS after an exit. */
 struct error *target_check_unchanged(struct target *target);
+struct error *target_error_exited(pid_t pid);
 /* The process that `pid`, which may be a TID, belongs to; `pid` itself if there is none. */
 pid_t target_process_of(pid_t pid);
 
@@ -54,6 +55,8 @@ struct census_entry {
     pid_t pid, ppid;
     uint64_t start_time; /* tells a process from a later one with its PID */
     bool exited;         /* and not yet waited for */
+    int64_t cpu_time;    /* of all its threads, past and present */
+    uint64_t resident;   /* in bytes */
 };
 
 const char *census_host(struct arena *arena);
@@ -63,6 +66,12 @@ tid_list census_list(struct arena *arena);
 bool census_look_up(pid_t pid, struct census_entry *entry);
 /* The ID that the kernel gave out last, or 0. While it stays the same, nothing was born. */
 pid_t census_newest(void);
+
+/* A handle that outlives the process, or -1 where the kernel has none. */
+int census_open_handle(pid_t pid);
+/* The wait status of a process that has exited, or -1. Before Linux 6.15 it is known only until the
+ * parent has waited. */
+int census_wait_status(const struct census_entry *process, int handle);
 
 /* Memory. Nothing here stops or changes the target. */
 
@@ -198,6 +207,10 @@ uint64_t lwp_read_counter(int counter);
 /* The sum of those counts over all threads, those that have exited too. It needs CAP_NET_ADMIN, and
  * is 0 without. */
 uint64_t target_total_runs(struct target *target);
+/* How long the thread has had a processor for, or 0 if it has gone. `counter` may be closed. */
+int64_t lwp_cpu_time(struct target *target, pid_t tid, int counter);
+/* The name of a system call, or NULL. */
+const char *machine_call_name(long syscall);
 
 enum stop_effect {
     STOP_UNSEEN,

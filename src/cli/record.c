@@ -117,8 +117,8 @@ static bool find_targets(struct recorder *recorder)
     struct options *options = recorder->options;
     struct error *error = NULL;
     if (options->launch)
-        error =
-            sampler_launch(options->launch, &recorder->child.original_mask, &recorder->child.pid);
+        error = sampler_launch(options->launch, &recorder->child.original_mask, -1,
+                               &recorder->child.pid);
     if (error) {
         int status = error->kind == ERROR_NO_PROCESS ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
         report_error(error);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "label.h"
 #include "lwpstack/format.h"
 
 #define ROW_HEIGHT 18
@@ -61,13 +60,11 @@ struct place {
 static void put_box(FILE *out, const struct profile *profile, struct place place,
                     enum frame_kind kind, const char *label)
 {
-    static const char *const classes[] = {
-        [FRAME_NATIVE] = "native", [FRAME_PYTHON] = "python", [FRAME_NOTE] = "note"};
     double whole = (double)(profile->total ?: 1), share = 100 * (double)place.width / whole;
     fprintf(out,
             "<svg class=\"%s\" x=\"%.4f%%\" y=\"%zu\" width=\"%.4f%%\" height=\"%d\" "
             "data-start=\"%" PRId64 "\" data-width=\"%" PRId64 "\" data-depth=\"%zu\"><title>",
-            classes[kind], 100 * (double)place.start / whole, place.depth * ROW_HEIGHT, share,
+            label_kind(kind), 100 * (double)place.start / whole, place.depth * ROW_HEIGHT, share,
             ROW_HEIGHT, place.start / MICROSECOND,
             (place.start + place.width) / MICROSECOND - place.start / MICROSECOND, place.depth);
     put_xml(out, label);

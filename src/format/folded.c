@@ -1,7 +1,6 @@
 /* One line for each stack, outermost frame first, then its number of samples. */
 #include <inttypes.h>
 
-#include "label.h"
 #include "lwpstack/format.h"
 
 void format_folded(FILE *out, const struct profile *profile, const struct format_options *options)

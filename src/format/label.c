@@ -1,6 +1,10 @@
-#include "label.h"
-
+/* The words that several views use for the same thing. */
+#include <inttypes.h>
 #include <string.h>
+
+#include "lwpstack/format.h"
+
+#define NAME_COLUMNS 38
 
 /* A library's file reads best as it is imported. */
 static const char *short_python_path(const char *path)
@@ -64,4 +68,39 @@ const char *label_profile(const struct profile *profile, struct arena *arena)
     return text_printable(arena,
                           arena_printf(arena, "%s%s", command,
                                        profile->many_processes ? ", and other processes" : ""));
+}
+
+const char *label_function(const struct frame *frame, const struct view *view, struct arena *arena)
+{
+    return view_function(view, frame) ?: arena_printf(arena, "0x%" PRIx64, frame->offset);
+}
+
+const char *label_kind(enum frame_kind kind)
+{
+    static const char *const names[] = {
+        [FRAME_NATIVE] = "native", [FRAME_PYTHON] = "python", [FRAME_NOTE] = "note"};
+    return names[kind];
+}
+
+const char *label_state(char state, struct arena *arena)
+{
+    switch (state) {
+    case 'R':
+        return "running";
+    case 'S':
+        return "sleeping";
+    case 'D':
+        return "in uninterruptible sleep (D)";
+    case 'T':
+        return "stopped";
+    case 't':
+        return "stopped by a tracer";
+    default:
+        return arena_printf(arena, "in state %c", state);
+    }
+}
+
+int label_padding(size_t columns)
+{
+    return (int)(columns + 2 > NAME_COLUMNS ? 2 : NAME_COLUMNS - columns);
 }

@@ -2,7 +2,6 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "label.h"
 #include "lwpstack/format.h"
 
 /* Field numbers, by message. */

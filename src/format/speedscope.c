@@ -1,6 +1,5 @@
 /* speedscope's file format: a sampled profile for each thread, in the order of time. */
 #include "json_value.h"
-#include "label.h"
 #include "lwpstack/format.h"
 
 static void put_frames(FILE *out, const struct outline *outline, const struct view *view,

@@ -2,21 +2,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "label.h"
 #include "lwpstack/format.h"
 
 #define FUNCTION_ROWS 15
 #define LINE_ROWS 10
 #define THREAD_ROWS 15
-#define NAME_COLUMNS 38
-
-struct tally {
-    const struct frame *frame;
-    int64_t own, total;
-    size_t counted_for; /* the last stack that added to `total`, which recursion must not repeat */
-};
-
-typedef LIST(struct tally) tally_list;
 
 struct page {
     FILE *out;
@@ -34,28 +24,6 @@ static void put_heading(const struct page *page, const char *title, const char *
 {
     fprintf(page->out, page->options->color ? "\n\033[1m%s\033[0m\n%s" : "\n%s\n%s", title,
             columns);
-}
-
-/* With `python_only`, a stack's own time goes to its innermost Python frame. */
-static tally_list tally_frames(const struct outline *outline, bool python_only, struct arena *arena)
-{
-    tally_list tallies = {0};
-    FOR_EACH (frame, &outline->table.frames)
-        LIST_PUSH(arena, &tallies)->frame = *frame;
-    FOR_EACH (leaf, &outline->table.stacks) {
-        int64_t time = outline->own[(*leaf)->id], own = time;
-        for (const struct stack *stack = *leaf; time && stack && tallies.items;
-             stack = stack->caller) {
-            struct tally *tally = &tallies.items[stack_table_frame_id(stack->frame) - 1];
-            if (python_only && stack->frame->kind != FRAME_PYTHON)
-                continue;
-            tally->own += own;
-            own = 0;
-            tally->total += tally->counted_for == (*leaf)->id ? 0 : time;
-            tally->counted_for = (*leaf)->id;
-        }
-    }
-    return tallies;
 }
 
 static int by_order(const struct tally *a, const struct tally *b)
@@ -92,8 +60,7 @@ static void put_tallies(const struct page *page, const char *title, tally_list *
         size_t columns = text_print(page->out, frame->function);
         const char *place = label_place(frame, &page->options->view, page->arena);
         if (place) {
-            fprintf(page->out, "%*s",
-                    (int)(columns + 2 > NAME_COLUMNS ? 2 : NAME_COLUMNS - columns), "");
+            fprintf(page->out, "%*s", label_padding(columns), "");
             text_print(page->out, place);
         }
         putc('\n', page->out);
@@ -205,13 +172,13 @@ void format_summary(FILE *out, const struct profile *profile, const struct forma
     put_overview(&page);
     struct outline functions CLEANUP(outline_clear) =
         outline_of(profile, &(struct outline_options){.view = options->view});
-    tally_list tallies = tally_frames(&functions, false, &arena);
+    tally_list tallies = outline_tally(&functions, false, &arena);
     put_tallies(&page, "Hottest functions, by own time", &tallies, true, FUNCTION_ROWS);
     put_tallies(&page, "Hottest functions, by total time", &tallies, false, FUNCTION_ROWS);
 
     struct outline lines CLEANUP(outline_clear) =
         outline_of(profile, &(struct outline_options){.view = options->view, .lines = true});
-    tallies = tally_frames(&lines, true, &arena);
+    tallies = outline_tally(&lines, true, &arena);
     put_tallies(&page, "Hottest Python lines, with the native code that they call", &tallies, true,
                 LINE_ROWS);
     if (profile->total)

@@ -1,11 +1,8 @@
 /* The dump for people. */
-#include <inttypes.h>
 #include <string.h>
 
-#include "label.h"
 #include "lwpstack/format.h"
 
-#define NAME_COLUMNS 38
 #define MAX_TID_RANGES 8
 #define MAX_NAMES 3
 #define MAX_COMMAND_BYTES 200
@@ -59,65 +56,31 @@ static void put_place(struct printer *printer, const struct frame *frame)
 static void put_frame(struct printer *printer, const struct frame *frame)
 {
     enum style style = frame->kind == FRAME_PYTHON ? PYTHON : frame->plumbing ? DIM : PLAIN;
-    const char *name = view_function(&printer->options->view, frame);
+    const char *name = label_function(frame, &printer->options->view, printer->arena);
     put(printer, PLAIN, "  ");
     if (frame->kind == FRAME_PYTHON)
         put(printer, PYTHON, "py ");
     else
         put(printer, frame->guessed ? ALERT : PLAIN, frame->guessed ? " ? " : "   ");
-    size_t columns =
-        name ? put(printer, style, name) : PUTF(printer, style, "0x%" PRIx64, frame->offset);
-    fprintf(printer->out, "%*s", (int)(columns + 2 > NAME_COLUMNS ? 2 : NAME_COLUMNS - columns),
-            "");
+    fprintf(printer->out, "%*s", label_padding(put(printer, style, name)), "");
     put_place(printer, frame);
     putc('\n', printer->out);
 }
 
-static void put_note(struct printer *printer, enum style style, const char *text)
+static void put_stack(struct printer *printer, const struct thread *thread)
 {
-    put(printer, PLAIN, "     ");
-    PUTF(printer, style, "[%s]", text);
-    putc('\n', printer->out);
-}
-
-static void put_frames(struct printer *printer, const frame_refs *frames)
-{
-    for (size_t at = 0; at < frames->count;) {
-        struct repeat repeat = repeat_find(&printer->options->view, frames, at);
-        for (size_t i = 0; i < (repeat.period ?: 1); i++)
-            put_frame(printer, frames->items[at + i]);
-        at += repeat.period * repeat.times ?: 1;
-        if (repeat.period == 1)
-            put_note(printer, BOLD,
-                     arena_printf(printer->arena, "the frame above repeats %zu more times",
-                                  repeat.times - 1));
-        else if (repeat.period)
-            put_note(printer, BOLD,
-                     arena_printf(printer->arena, "the %zu frames above repeat %zu more times",
-                                  repeat.period, repeat.times - 1));
+    static const enum style styles[] = {
+        [NOTE_REPEAT] = BOLD, [NOTE_CAVEAT] = ALERT, [NOTE_ASIDE] = DIM};
+    listing lines = listing_of(thread, &printer->options->view, printer->arena);
+    FOR_EACH (line, &lines) {
+        if (line->frame) {
+            put_frame(printer, line->frame);
+            continue;
+        }
+        put(printer, PLAIN, "     ");
+        PUTF(printer, styles[line->kind], "[%s]", line->note);
+        putc('\n', printer->out);
     }
-}
-
-static void put_caveats(struct printer *printer, const struct group *group)
-{
-    const struct view *view = &printer->options->view;
-    const struct thread *thread = group->threads.items[0];
-    const char *native = view_native_cut(view, thread), *python = view_python_cut(view, thread);
-    bool guessed = false;
-    FOR_EACH (frame, &group->frames)
-        guessed |= (*frame)->guessed;
-    if (guessed)
-        put_note(printer, ALERT, "?: guessed, as the unwind tables did not lead there");
-    if (native)
-        put_note(printer, ALERT,
-                 arena_printf(printer->arena, "native frames are missing: %s", native));
-    if (python)
-        put_note(printer, ALERT,
-                 arena_printf(printer->arena, "Python frames are incomplete: %s", python));
-    if (view_is_approximate(view, thread))
-        put_note(printer, ALERT, "the order of Python frames among native ones is approximate");
-    if (!group->frames.count && !native && !python)
-        put_note(printer, DIM, "no Python frames");
 }
 
 static void put_tids(struct printer *printer, const struct group *group)
@@ -158,24 +121,6 @@ static void put_names(struct printer *printer, const struct group *group)
     }
 }
 
-static const char *state_words(struct printer *printer, char state)
-{
-    switch (state) {
-    case 'R':
-        return "running";
-    case 'S':
-        return "sleeping";
-    case 'D':
-        return "in uninterruptible sleep (D)";
-    case 'T':
-        return "stopped";
-    case 't':
-        return "stopped by a tracer";
-    default:
-        return arena_printf(printer->arena, "in state %c", state);
-    }
-}
-
 static void put_group(struct printer *printer, const struct group *group)
 {
     const struct thread *first = group->threads.items[0];
@@ -191,10 +136,9 @@ static void put_group(struct printer *printer, const struct group *group)
         put(printer, ALERT, "holds the GIL");
         put(printer, PLAIN, ", ");
     }
-    put(printer, first->state == 'D' ? ALERT : PLAIN, state_words(printer, first->state));
+    put(printer, first->state == 'D' ? ALERT : PLAIN, label_state(first->state, printer->arena));
     putc('\n', printer->out);
-    put_frames(printer, &group->frames);
-    put_caveats(printer, group);
+    put_stack(printer, first);
 }
 
 static void put_command(struct printer *printer, const struct process *process)

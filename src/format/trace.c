@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "json_value.h"
-#include "label.h"
 #include "lwpstack/format.h"
 
 /* No ID is wider. Those of a later recording are moved up, as they can repeat earlier ones. */
@@ -36,8 +35,6 @@ static void put_name(struct timeline_writer *writer, const char *what, const cha
 /* Ends the slices that `stack` does not share, and begins its new ones. */
 static void move_to(struct timeline_writer *writer, const struct stack *stack, int64_t time)
 {
-    static const char *const categories[] = {
-        [FRAME_NATIVE] = "native", [FRAME_PYTHON] = "python", [FRAME_NOTE] = "note"};
     int64_t micros = (time - writer->profile->start) / MICROSECOND;
     stack_list *path = &writer->path;
     stack_path(stack, path, writer->arena);
@@ -51,7 +48,7 @@ static void move_to(struct timeline_writer *writer, const struct stack *stack, i
         const struct frame *frame = path->items[depth]->frame;
         begin_event(writer, 'B');
         fprintf(writer->out, ",\"ts\":%" PRId64 ",\"cat\":\"%s\",\"name\":", micros,
-                categories[frame->kind]);
+                label_kind(frame->kind));
         jsonv_put(writer->out, jsonv_text(writer->labels[stack_table_frame_id(frame)]));
         putc('}', writer->out);
     }

@@ -3,7 +3,7 @@
 static const struct frame *outline_frame(struct stack_table *table, const struct frame *frame,
                                          const struct outline_options *options)
 {
-    if (!view_shows(&options->view, frame))
+    if (frame->kind != FRAME_NOTE && !view_shows(&options->view, frame))
         return NULL;
     SCOPED_ARENA(scratch);
     const char *name = frame->qualname ?: view_function(&options->view, frame) ?: "[no symbol]";
@@ -19,13 +19,6 @@ static const struct frame *outline_frame(struct stack_table *table, const struct
     return stack_table_frame(table, &plain);
 }
 
-static const struct stack *push_note(struct stack_table *table, const struct stack *caller,
-                                     const char *text)
-{
-    struct frame note = {.kind = FRAME_NOTE, .function = text};
-    return stack_table_push(table, caller, stack_table_frame(table, &note));
-}
-
 static const struct stack *root_of(struct stack_table *table, const struct profile *profile,
                                    const struct profile_row *row,
                                    const struct outline_options *options)
@@ -34,11 +27,11 @@ static const struct stack *root_of(struct stack_table *table, const struct profi
     const struct stack *root = NULL;
     enum frame_mode mode = options->view.frames;
     if (options->by_thread)
-        root = push_note(table, root,
-                         arena_printf(&scratch, "thread %s",
-                                      profile_thread_label(profile, row->thread, &scratch)));
+        root = stack_table_note(table, root,
+                                arena_printf(&scratch, "thread %s",
+                                             profile_thread_label(profile, row->thread, &scratch)));
     if ((row->native_cut && mode != FRAMES_PYTHON) || (row->python_cut && mode != FRAMES_NATIVE))
-        root = push_note(table, root, "[incomplete stack]");
+        root = stack_table_note(table, root, "[incomplete stack]");
     return root;
 }
 
@@ -51,22 +44,32 @@ struct outline outline_of(const struct profile *profile, const struct outline_op
         bool done;
         const struct frame *frame;
     } *frames = arena_alloc(&scratch, (profile->stacks.frames.count + 1) * sizeof(*frames));
-    stack_list path = {0};
+    /* By the ID of a stack: what it became when it last stood on `root`. */
+    struct result {
+        bool done;
+        const struct stack *root, *stack;
+    } *results = arena_alloc(&scratch, (profile->stacks.stacks.count + 1) * sizeof(*results));
+    stack_list pending = {0};
     outline.rows = arena_alloc(&table->arena, profile->rows.count * sizeof(struct stack *));
     FOR_EACH (row, &profile->rows) {
-        const struct stack *root = root_of(table, profile, *row, options), *stack = root;
-        stack_path((*row)->stack, &path, &scratch);
-        FOR_EACH (step, &path) {
-            struct conversion *known = &frames[stack_table_frame_id((*step)->frame)];
+        const struct stack *root = root_of(table, profile, *row, options), *step = (*row)->stack;
+        for (; step && !(results[step->id].done && results[step->id].root == root);
+             step = step->caller)
+            *LIST_PUSH(&scratch, &pending) = step;
+        const struct stack *stack = step ? results[step->id].stack : root;
+        while (pending.count) {
+            step = pending.items[--pending.count];
+            struct conversion *known = &frames[stack_table_frame_id(step->frame)];
             if (!known->done)
-                *known = (struct conversion){true, outline_frame(table, (*step)->frame, options)};
+                *known = (struct conversion){true, outline_frame(table, step->frame, options)};
             if (known->frame)
                 stack = stack_table_push(table, stack, known->frame);
+            results[step->id] = (struct result){true, root, stack};
         }
         if (stack == root)
-            stack = push_note(table, root,
-                              options->view.frames == FRAMES_PYTHON ? "[no Python frames]"
-                                                                    : "[no frames]");
+            stack = stack_table_note(table, root,
+                                     options->view.frames == FRAMES_PYTHON ? "[no Python frames]"
+                                                                           : "[no frames]");
         outline.rows[(*row)->index] = stack;
     }
 

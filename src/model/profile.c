@@ -35,30 +35,51 @@ void profile_begin(struct profile *profile, const struct timeline *timeline, int
         profile->interval = timeline->interval;
 }
 
-static struct profile_row *find_row(struct profile *profile, struct profile_thread *thread)
+struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model)
 {
-    const struct sample *sample = &thread->sample;
     struct row_key key;
     memset(&key, 0, sizeof(key));
-    key.thread = thread;
-    key.stack = sample->stack;
-    key.native_cut = sample->native_cut;
-    key.python_cut = sample->python_cut;
-    key.read_running = sample->read_running;
+    key.thread = model->thread;
+    key.stack = model->stack;
+    key.native_cut = model->native_cut;
+    key.python_cut = model->python_cut;
+    key.read_running = model->read_running;
     struct kept_row *kept;
     HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
     if (!kept) {
         kept = arena_alloc(&profile->arena, sizeof(*kept));
         memcpy(&kept->key, &key, sizeof(key));
-        kept->row = (struct profile_row){.thread = thread,
-                                         .stack = sample->stack,
-                                         .native_cut = sample->native_cut,
-                                         .python_cut = sample->python_cut,
-                                         .read_running = sample->read_running};
+        kept->row = (struct profile_row){.thread = model->thread,
+                                         .stack = key.stack,
+                                         .native_cut = key.native_cut,
+                                         .python_cut = key.python_cut,
+                                         .read_running = key.read_running};
         *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
         HASH_ADD(hh, profile->row_index, key, sizeof(key), kept);
     }
     return &kept->row;
+}
+
+struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
+                                  const struct sample *sample, int64_t time)
+{
+    const int64_t times[] = {[MODE_WALL] = time,
+                             [MODE_CPU] = sample->state == 'R' ? time : 0,
+                             [MODE_GIL] = sample->holds_gil ? time : 0};
+    for (size_t mode = 0; mode < COUNT_OF(times); mode++)
+        thread->times[mode] += times[mode];
+    if (!times[profile->options.mode])
+        return NULL;
+    struct profile_row *row =
+        profile_find_row(profile, &(struct profile_row){.thread = thread,
+                                                        .stack = sample->stack,
+                                                        .native_cut = sample->native_cut,
+                                                        .python_cut = sample->python_cut,
+                                                        .read_running = sample->read_running});
+    row->time += time;
+    for (size_t mode = 0; mode < COUNT_OF(times); mode++)
+        row->times[mode] += times[mode];
+    return row;
 }
 
 /* Counts the thread's sample up to `now`. */
@@ -67,18 +88,9 @@ static void settle(struct profile *profile, struct profile_thread *thread, int64
     int64_t weight = profile->weight - thread->weight_before, since = thread->since;
     thread->weight_before = profile->weight;
     thread->since = now;
-    const bool counts[] = {[MODE_WALL] = true,
-                           [MODE_CPU] = thread->sample.state == 'R',
-                           [MODE_GIL] = thread->sample.holds_gil};
-    if (!thread->live || !weight)
-        return;
-    for (size_t mode = 0; mode < COUNT_OF(counts); mode++)
-        thread->times[mode] += counts[mode] ? weight : 0;
-    if (!counts[profile->options.mode])
-        return;
-    struct profile_row *row = find_row(profile, thread);
-    row->time += weight;
-    if (profile->options.keep_spans)
+    struct profile_row *row =
+        thread->live ? profile_count(profile, thread, &thread->sample, weight) : NULL;
+    if (row && profile->options.keep_spans)
         *LIST_PUSH(&profile->arena, &thread->spans) =
             (struct profile_span){row, since, now, weight};
 }
@@ -129,23 +141,39 @@ static void advance(struct profile *profile, const struct tick *tick)
         .slot = tick->slot, .time = tick->time, .late = tick->late, .lost = tick->lost};
 }
 
+struct profile_thread *profile_add_thread(struct profile *profile,
+                                          const struct profile_thread *model)
+{
+    struct profile_thread *thread = arena_reserve(&profile->arena, sizeof(*thread));
+    *thread = (struct profile_thread){
+        .host = stack_table_text(&profile->stacks, model->host),
+        .command = stack_table_text(&profile->stacks, model->command),
+        .name = stack_table_text(&profile->stacks, model->name),
+        .timeline = model->timeline,
+        .pid = model->pid,
+        .tid = model->tid,
+    };
+    return *LIST_PUSH(&profile->arena, &profile->threads) = thread;
+}
+
+struct profile_thread *profile_add_track(struct profile *profile, const struct track *track)
+{
+    SCOPED_ARENA(scratch);
+    const struct process *process = &track->program->process;
+    struct profile_thread model = {
+        .host = profile->timeline.host,
+        .command = process_command(process, &scratch),
+        .name = track->name,
+        .timeline = profile->timelines - 1,
+        .pid = process->pid,
+        .tid = track->tid,
+    };
+    return profile_add_thread(profile, &model);
+}
+
 static struct profile_thread *account_of(struct profile *profile, struct track *track)
 {
-    if (!track->account) {
-        SCOPED_ARENA(scratch);
-        const struct process *process = &track->program->process;
-        track->account = *LIST_PUSH(&profile->arena, &profile->threads) =
-            arena_reserve(&profile->arena, sizeof(struct profile_thread));
-        *track->account = (struct profile_thread){
-            .host = profile->timeline.host,
-            .command = stack_table_text(&profile->stacks, process_command(process, &scratch)),
-            .name = stack_table_text(&profile->stacks, track->name),
-            .timeline = profile->timelines - 1,
-            .pid = process->pid,
-            .tid = track->tid,
-        };
-    }
-    return track->account;
+    return track->account = track->account ?: profile_add_track(profile, track);
 }
 
 void profile_add(struct profile *profile, const struct tick *tick)
@@ -192,7 +220,7 @@ void profile_finish(struct profile *profile)
     kept = 0;
     FOR_EACH (item, &profile->rows) {
         struct profile_row *row = *item;
-        if (!is_selected(profile, row->thread))
+        if (!row->time || !is_selected(profile, row->thread))
             continue;
         row->index = kept;
         profile->rows.items[kept++] = row;
@@ -201,11 +229,24 @@ void profile_finish(struct profile *profile)
     profile->rows.count = kept;
 }
 
+void profile_choose_mode(struct profile *profile, enum profile_mode mode)
+{
+    profile->options.mode = mode;
+    profile->rows.count = 0;
+    profile->total = 0;
+    for (struct kept_row *kept = profile->row_index; kept; kept = kept->hh.next) {
+        kept->row.time = kept->row.times[mode];
+        *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
+    }
+    profile_finish(profile);
+}
+
 void profile_clear(struct profile *profile)
 {
     HASH_CLEAR(hh, profile->row_index);
     stack_table_clear(&profile->stacks);
     arena_clear(&profile->arena);
+    *profile = (struct profile){0};
 }
 
 uint64_t profile_samples(const struct profile *profile, int64_t time)
@@ -216,6 +257,8 @@ uint64_t profile_samples(const struct profile *profile, int64_t time)
 const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
                                  struct arena *arena)
 {
+    if (!thread->tid)
+        return thread->name;
     const char *label = arena_printf(arena, "%d \"%s\"", thread->tid, thread->name);
     if (profile->many_processes)
         label = arena_printf(arena, "%s of process %d", label, thread->pid);

@@ -101,6 +101,13 @@ const struct stack *stack_table_push(struct stack_table *table, const struct sta
     return &kept->stack;
 }
 
+const struct stack *stack_table_note(struct stack_table *table, const struct stack *caller,
+                                     const char *text)
+{
+    struct frame note = {.kind = FRAME_NOTE, .function = text};
+    return stack_table_push(table, caller, stack_table_frame(table, &note));
+}
+
 void stack_table_clear(struct stack_table *table)
 {
     HASH_CLEAR(hh, table->text_index);

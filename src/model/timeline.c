@@ -28,13 +28,17 @@ bool sample_equal(const struct sample *a, const struct sample *b)
            a->approximate == b->approximate && a->read_running == b->read_running;
 }
 
-static int compare_tracks(const void *left, const void *right)
+int track_compare(const struct track *a, const struct track *b)
 {
-    const struct track *a = *(struct track *const *)left, *b = *(struct track *const *)right;
     return compare_u64(a->program->id, b->program->id) ?: compare_u64(a->id, b->id);
 }
 
-static struct thread thread_of(const struct track *track, struct arena *arena)
+static int compare_tracks(const void *left, const void *right)
+{
+    return track_compare(*(struct track *const *)left, *(struct track *const *)right);
+}
+
+struct thread track_thread(const struct track *track, struct arena *arena)
 {
     const struct sample *sample = &track->sample;
     struct thread thread = {
@@ -75,7 +79,7 @@ void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, in
             process->time = time;
             process->pause = -1;
         }
-        *LIST_PUSH(arena, &process->threads) = thread_of(*track, arena);
+        *LIST_PUSH(arena, &process->threads) = track_thread(*track, arena);
     }
 }
 

@@ -46,6 +46,7 @@ struct capture {
     /* Threads were born faster than they could be stopped, so one may be missing. */
     bool outrun;
     int64_t pause;
+    int64_t retaken; /* the sum of the pauses of its retakes */
     /* A thread could not be released. The tracer must exit at once. */
     bool tracer_spent;
 };

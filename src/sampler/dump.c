@@ -100,7 +100,7 @@ static struct error *take_dump(struct dump *dump)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting",
                          dump->pid);
     subject_describe(&dump->subject, &dump->process, &dump->snapshot->arena);
-    dump->process.pause = dump->capture.pause;
+    dump->process.pause = dump->capture.pause + dump->capture.retaken;
     if (dump->capture.outrun)
         warn(dump, arena_printf(&dump->snapshot->arena,
                                 "process %d starts threads faster than they can be "

@@ -114,8 +114,7 @@ struct error *follower_open(struct follower *follower)
     struct error *error = subject_open(&stint->subject, follower->process.pid, journal->pool,
                                        journal->options.timeout);
     if (!error && !follower_is_alive(follower))
-        error = error_new(ERROR_NO_PROCESS, "cannot read process %d: it has exited",
-                          follower->process.pid);
+        error = target_error_exited(follower->process.pid);
     if (error)
         free_stint(&stint);
     follower->stint = stint;
@@ -305,6 +304,7 @@ static void update_thread(struct follower *follower, struct tracked *thread)
     struct sample sample = thread->track.sample;
     if (thread->due && take_is_whole(&thread->take)) {
         update_name(journal, thread, thread->take.lwp.name);
+        thread->track.read_at = journal->tick.time;
         struct thread woven =
             weave(&thread->take, follower->stint->subject.python, &follower->scratch);
         drop_addresses(journal, follower->stint, &woven);
@@ -331,6 +331,8 @@ static struct error *digest_takes(struct follower *follower)
             tracked_recall(*thread, stint->subject.modules);
     }
     TRY(capture_retake(capture, false));
+    journal->pause =
+        (int64_t)max_u64((uint64_t)journal->pause, (uint64_t)(capture->pause + capture->retaken));
     FOR_EACH (take, &capture->takes)
         names_request(&(*take)->native);
     int64_t start = clock_now();
@@ -405,4 +407,27 @@ void follower_list_tracks(const struct follower *follower, track_list *tracks, s
         return;
     FOR_EACH (thread, &follower->stint->threads)
         *LIST_PUSH(arena, tracks) = &(*thread)->track;
+}
+
+void follower_measure(struct follower *follower, struct usage *usage)
+{
+    struct census_entry now;
+    if (!follower->stint || !census_look_up(follower->process.pid, &now) ||
+        now.start_time != follower->process.start_time)
+        return;
+    usage->cpu_time += now.cpu_time - follower->process.cpu_time;
+    usage->resident += now.resident;
+    follower->process.cpu_time = now.cpu_time;
+    FOR_EACH (thread, &follower->stint->threads)
+        tracked_measure(*thread, follower->stint->subject.target);
+}
+
+void follower_move_stacks(struct follower *follower, struct stack_mover *mover)
+{
+    if (!follower->stint)
+        return;
+    FOR_EACH (load, &follower->stint->program.loads)
+        load->module = stack_table_text(mover->to, load->module);
+    FOR_EACH (thread, &follower->stint->threads)
+        tracked_move_stacks(*thread, mover);
 }

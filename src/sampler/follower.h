@@ -16,6 +16,7 @@ struct journal {
     LIST(const char *) warnings;
     /* Time spent in this tick on what happens only once, like opening debug information. */
     int64_t setup_time;
+    int64_t pause; /* the longest of a process in this tick */
     bool met_exec; /* in this tick, which so has no sample of that process */
 };
 
@@ -40,6 +41,9 @@ void follower_digest(struct follower *follower, struct error *error);
 void follower_tidy(struct follower *follower);
 
 void follower_list_tracks(const struct follower *follower, track_list *tracks, struct arena *arena);
+/* Adds its memory, and its CPU time since the last call. */
+void follower_measure(struct follower *follower, struct usage *usage);
+void follower_move_stacks(struct follower *follower, struct stack_mover *mover);
 /* Adds a warning, unless it has been given. */
 void journal_warn(struct journal *journal, const char *text);
 

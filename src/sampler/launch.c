@@ -1,4 +1,4 @@
-/* Starting a command to be sampled. It keeps our terminal, process group and signal settings. */
+/* Starting a command to be sampled. It keeps our session, process group and signal settings. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -8,7 +8,7 @@
 
 #include "lwpstack/sampler.h"
 
-struct error *sampler_launch(char *const *command, const sigset_t *mask, pid_t *pid)
+struct error *sampler_launch(char *const *command, const sigset_t *mask, int terminal, pid_t *pid)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -22,6 +22,10 @@ struct error *sampler_launch(char *const *command, const sigset_t *mask, pid_t *
     if (*pid == 0) {
         signal(SIGCHLD, inherited);
         sigprocmask(SIG_SETMASK, mask, NULL);
+        for (int fd = STDIN_FILENO; terminal >= 0 && fd <= STDERR_FILENO; fd++) {
+            if (isatty(fd))
+                dup2(terminal, fd);
+        }
         /* Yama would allow us, as its parent, but not our tracer. */
         prctl(PR_SET_PTRACER, getppid());
         execvp(command[0], command);

@@ -7,6 +7,13 @@
 #define REPEAT_AFTER (5 * MILLISECOND)
 #define MAX_REPEATS 10
 
+void metronome_set_interval(struct metronome *metronome, int64_t interval, int64_t now)
+{
+    metronome->interval = interval;
+    metronome->slot = (uint64_t)(now / interval);
+    metronome->due = now;
+}
+
 void metronome_begin(struct metronome *metronome, int64_t now)
 {
     /* A tick that is due at the very end of its slot still gets it. */

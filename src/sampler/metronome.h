@@ -17,6 +17,7 @@ struct metronome {
     int repeats; /* of the current slot */
 };
 
+void metronome_set_interval(struct metronome *metronome, int64_t interval, int64_t now);
 /* A tick starts: moves `slot` past those that were missed. */
 void metronome_begin(struct metronome *metronome, int64_t now);
 /* Instead of ending a tick that failed: has the slot tried again soon, if it is a long one. */

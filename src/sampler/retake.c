@@ -60,7 +60,7 @@ static struct error *retake(struct capture *first, struct take *take)
         return error;
     bool taken = !error && take_is_whole(&again) && again.reading != READ_RUNNING;
     error_free(error);
-    first->pause = (int64_t)max_u64((uint64_t)first->pause, (uint64_t)capture.pause);
+    first->retaken += capture.pause;
     if (taken) {
         if (!capture.in_place)
             unwind_copy(&capture, &again);

@@ -19,6 +19,7 @@ struct sampler {
     struct metronome metronome;
     int64_t start;
     size_t warnings_given;
+    struct usage usage;
 
     int64_t until;
     tick_handler *handler;
@@ -85,6 +86,11 @@ struct timeline sampler_start(struct sampler *sampler)
                              sampler->metronome.interval};
 }
 
+void sampler_set_interval(struct sampler *sampler, int64_t interval)
+{
+    metronome_set_interval(&sampler->metronome, interval, sampler_now(sampler));
+}
+
 int64_t sampler_now(const struct sampler *sampler)
 {
     return clock_now() - sampler->start;
@@ -133,6 +139,7 @@ static void begin_tick(struct sampler *sampler)
     metronome_begin(&sampler->metronome, now);
     sampler->journal.tick = tick_now(&sampler->metronome, now, sampler->journal.tick);
     sampler->journal.setup_time = 0;
+    sampler->journal.pause = 0;
     sampler->journal.met_exec = false;
     sampler->in_tick = true;
     sampler->next = 0;
@@ -145,6 +152,7 @@ static void end_tick(struct sampler *sampler)
     struct journal *journal = &sampler->journal;
     sampler->handler(sampler->context, &journal->tick);
     tick_clear(&journal->tick);
+    sampler->usage.paused += journal->pause;
     size_t kept = 0;
     FOR_EACH (follower, &sampler->followers) {
         follower_tidy(*follower);
@@ -257,6 +265,21 @@ track_list sampler_tracks(const struct sampler *sampler, struct arena *arena)
     FOR_EACH (follower, &sampler->followers)
         follower_list_tracks(*follower, &tracks, arena);
     return tracks;
+}
+
+struct usage sampler_measure(struct sampler *sampler)
+{
+    sampler->usage.resident = 0;
+    FOR_EACH (follower, &sampler->followers)
+        follower_measure(*follower, &sampler->usage);
+    return sampler->usage;
+}
+
+void sampler_move_stacks(void *context, struct stack_mover *mover)
+{
+    struct sampler *sampler = context;
+    FOR_EACH (follower, &sampler->followers)
+        follower_move_stacks(*follower, mover);
 }
 
 const char *sampler_next_warning(struct sampler *sampler)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 /* How long a thread that was blocked in a transfer is taken to be inside one when it runs. */
 #define TRANSFER_MEMORY SECOND
@@ -33,7 +34,7 @@ void tracked_check(struct tracked *thread, struct target *target, bool always)
     if (!thread->due || take->lwp.gone)
         return;
     bool was_busy = thread->track.sample.state == 'R';
-    thread->resting = false;
+    thread->resting = thread->measured = false;
     *take = (struct take){
         .lwp = {.tid = take->lwp.tid, .thread_pointer = take->lwp.thread_pointer},
         .transfers = clock_now() < thread->transfers_until,
@@ -114,6 +115,18 @@ static const struct stack *keep_stack(const struct thread *woven, const struct s
     return stack;
 }
 
+/* After a stop, a timed sleep goes on under another name. */
+static const char *name_call(const struct tracked *thread, const struct stack *stack)
+{
+    const struct lwp *lwp = &thread->take.lwp;
+    if (!lwp->asleep || lwp->syscall < 0)
+        return NULL;
+    if (lwp->syscall == SYS_restart_syscall && stack == thread->track.sample.stack &&
+        thread->track.call)
+        return thread->track.call;
+    return machine_call_name(lwp->syscall) ?: "system call";
+}
+
 struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
                              const struct subject *subject, struct stack_table *stacks,
                              struct arena *scratch)
@@ -134,5 +147,20 @@ struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
         .read_running = woven->reading == READ_RUNNING,
     };
     remember_calls(thread, subject->modules, sample.native_cut);
+    thread->track.call = name_call(thread, sample.stack);
     return sample;
+}
+
+void tracked_measure(struct tracked *thread, struct target *target)
+{
+    if (!thread->measured)
+        thread->track.cpu_time =
+            lwp_cpu_time(target, thread->track.tid, thread->counter) ?: thread->track.cpu_time;
+    thread->measured = thread->resting;
+}
+
+void tracked_move_stacks(struct tracked *thread, struct stack_mover *mover)
+{
+    thread->track.sample = sample_move(mover, &thread->track.sample);
+    thread->exact_cut = stack_table_text(mover->to, thread->exact_cut);
 }

@@ -10,6 +10,7 @@ struct tracked {
     int counter;
     bool due;           /* it is read in this tick */
     bool resting;       /* its sample holds for as long as it does not run */
+    bool measured;      /* it has not run since its CPU time was read */
     uint64_t user_time; /* when it was last seen in a transfer */
     int64_t birth, name_due, transfers_until;
     char name[sizeof((struct lwp){0}.name)];
@@ -33,5 +34,8 @@ void tracked_recall(struct tracked *thread, const struct modules *modules);
 struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
                              const struct subject *subject, struct stack_table *stacks,
                              struct arena *scratch);
+/* Updates the track's `cpu_time`. */
+void tracked_measure(struct tracked *thread, struct target *target);
+void tracked_move_stacks(struct tracked *thread, struct stack_mover *mover);
 
 #endif

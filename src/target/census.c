@@ -2,9 +2,21 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "procfs.h"
+
+/* What old headers lack: pidfd_open, and the first version of struct pidfd_info. */
+#define CALL_PIDFD_OPEN 434
+#define INFO_HAS_EXIT 8
+#define GET_INFO _IOWR(0xff, 11, struct handle_info)
+
+struct handle_info {
+    uint64_t mask, cgroup;
+    uint32_t ids[11];
+    int32_t wait_status;
+};
 
 const char *census_host(struct arena *arena)
 {
@@ -29,8 +41,12 @@ bool census_look_up(pid_t pid, struct census_entry *entry)
         return false;
     /* The main thread alone can be a zombie too. */
     const char *status = stat.state == 'Z' ? procfs_read(&arena, pid, "status", NULL) : NULL;
-    *entry = (struct census_entry){pid, stat.ppid, stat.start_time,
-                                   status && procfs_number(status, "Threads", 0, 10) <= 1};
+    *entry = (struct census_entry){pid,
+                                   stat.ppid,
+                                   stat.start_time,
+                                   status && procfs_number(status, "Threads", 0, 10) <= 1,
+                                   stat.cpu_time,
+                                   stat.resident};
     return true;
 }
 
@@ -40,4 +56,23 @@ pid_t census_newest(void)
     const char *text = procfs_read_path(&arena, "/proc/loadavg", NULL);
     const char *last = text ? strrchr(text, ' ') : NULL;
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+int census_open_handle(pid_t pid)
+{
+    return (int)syscall(CALL_PIDFD_OPEN, pid, 0);
+}
+
+int census_wait_status(const struct census_entry *process, int handle)
+{
+    SCOPED_ARENA(arena);
+    struct procfs_stat stat;
+    const char *text = procfs_read(&arena, process->pid, "stat", NULL);
+    /* The field reads 0 for those who may not trace the process, and they cannot read `io`. */
+    if (text && procfs_parse_stat(text, &stat) && stat.state == 'Z' &&
+        stat.start_time == process->start_time &&
+        (stat.wait_status || procfs_read(&arena, process->pid, "io", NULL)))
+        return stat.wait_status;
+    struct handle_info info = {.mask = INFO_HAS_EXIT};
+    return ioctl(handle, GET_INFO, &info) == 0 && info.mask & INFO_HAS_EXIT ? info.wait_status : -1;
 }

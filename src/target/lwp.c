@@ -144,6 +144,18 @@ uint64_t lwp_read_counter(int counter)
     return parse_schedstat(text);
 }
 
+int64_t lwp_cpu_time(struct target *target, pid_t tid, int counter)
+{
+    char text[512];
+    struct procfs_stat stat;
+    read_text(counter, text, sizeof(text));
+    int64_t time = strtoll(text, NULL, 10);
+    if (!time && read_file(target, tid, "stat", text, sizeof(text)) &&
+        procfs_parse_stat(text, &stat))
+        time = stat.cpu_time;
+    return time;
+}
+
 bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter)
 {
     char text[128];

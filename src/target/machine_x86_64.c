@@ -112,6 +112,14 @@ bool machine_read_registers(struct lwp *lwp, bool repair)
     return true;
 }
 
+const char *machine_call_name(long syscall)
+{
+    static const char *const names[] = {
+#include "call_names.inc"
+    };
+    return (unsigned long)syscall < COUNT_OF(names) ? names[syscall] : NULL;
+}
+
 bool machine_call_is_read(long syscall)
 {
     return syscall == SYS_read || syscall == SYS_readv;

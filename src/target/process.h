@@ -25,7 +25,6 @@ bool target_find_live_thread(struct target *target);
 /* Reads one of the files in /proc/PID through a live thread. NULL sets errno. */
 char *target_read_proc_file(struct target *target, struct arena *arena, const char *name,
                             size_t *size);
-struct error *target_error_exited(pid_t pid);
 
 /* Makes sure that the tracer reaps the threads that die while it holds them. */
 void tracer_before_seizing(struct tracer *tracer);

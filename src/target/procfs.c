@@ -64,14 +64,18 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     memcpy(stat->name, open + 1, length);
     stat->name[length] = '\0';
     stat->state = close[2];
-    char *at;
-    stat->ppid = (pid_t)strtol(close + 3, &at, 10);
-    for (int field = 5; field <= 9; field++)
-        stat->flags = (unsigned)strtoll(at, &at, 10);
-    for (int field = 10; field <= 14; field++)
-        stat->user_time = strtoull(at, &at, 10);
-    for (int field = 15; field <= 22; field++)
-        stat->start_time = strtoull(at, &at, 10);
+    /* By their numbers in proc(5). */
+    uint64_t fields[53];
+    char *at = (char *)close + 3;
+    for (size_t field = 4; field < COUNT_OF(fields); field++)
+        fields[field] = strtoull(at, &at, 10);
+    stat->ppid = (pid_t)fields[4];
+    stat->flags = (unsigned)fields[9];
+    stat->user_time = fields[14];
+    stat->cpu_time = (int64_t)((fields[14] + fields[15]) * (SECOND / sysconf(_SC_CLK_TCK)));
+    stat->start_time = fields[22];
+    stat->resident = fields[24] * (uint64_t)getpagesize();
+    stat->wait_status = (int)fields[52];
     return true;
 }
 

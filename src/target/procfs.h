@@ -20,6 +20,9 @@ struct procfs_stat {
     pid_t ppid;
     unsigned flags;
     uint64_t user_time, start_time; /* in clock ticks */
+    int64_t cpu_time;
+    uint64_t resident; /* in bytes */
+    int wait_status;
 };
 
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat);

@@ -1,0 +1,48 @@
+/* Which lines show a stack to a person, in a dump or on a screen. */
+#include "lwpstack/format.h"
+
+static void add_frames(listing *lines, const frame_refs *frames, const struct view *view,
+                       struct arena *arena)
+{
+    for (size_t at = 0; at < frames->count;) {
+        struct repeat repeat = repeat_find(view, frames, at);
+        for (size_t i = 0; i < (repeat.period ?: 1); i++)
+            LIST_PUSH(arena, lines)->frame = frames->items[at + i];
+        at += repeat.period * repeat.times ?: 1;
+        if (repeat.period == 1)
+            LIST_PUSH(arena, lines)->note =
+                arena_printf(arena, "the frame above repeats %zu more times", repeat.times - 1);
+        else if (repeat.period)
+            LIST_PUSH(arena, lines)->note =
+                arena_printf(arena, "the %zu frames above repeat %zu more times", repeat.period,
+                             repeat.times - 1);
+    }
+}
+
+static void add_caveat(listing *lines, const char *note, struct arena *arena)
+{
+    *LIST_PUSH(arena, lines) = (struct listing_line){.note = note, .kind = NOTE_CAVEAT};
+}
+
+listing listing_of(const struct thread *thread, const struct view *view, struct arena *arena)
+{
+    listing lines = {0};
+    frame_refs frames = view_frames(view, thread, arena);
+    add_frames(&lines, &frames, view, arena);
+    const char *native = view_native_cut(view, thread), *python = view_python_cut(view, thread);
+    bool guessed = false;
+    FOR_EACH (frame, &frames)
+        guessed |= (*frame)->guessed;
+    if (guessed)
+        add_caveat(&lines, "?: guessed, as the unwind tables did not lead there", arena);
+    if (native)
+        add_caveat(&lines, arena_printf(arena, "native frames are missing: %s", native), arena);
+    if (python)
+        add_caveat(&lines, arena_printf(arena, "Python frames are incomplete: %s", python), arena);
+    if (view_is_approximate(view, thread))
+        add_caveat(&lines, "the order of Python frames among native ones is approximate", arena);
+    if (!frames.count && !native && !python)
+        *LIST_PUSH(arena, &lines) =
+            (struct listing_line){.note = "no Python frames", .kind = NOTE_ASIDE};
+    return lines;
+}
