@@ -11,6 +11,7 @@ lwpstack_SOURCES = \
 	src/cli/cli.h \
 	src/cli/dump.c \
 	src/cli/formats.c \
+	src/cli/keeper.c \
 	src/cli/main.c \
 	src/cli/options.c \
 	src/cli/output.c \
@@ -18,6 +19,8 @@ lwpstack_SOURCES = \
 	src/cli/record.c \
 	src/cli/report.c \
 	src/cli/stall_guard.c \
+	src/cli/targets.c \
+	src/cli/top.c \
 	src/cli/witness.c
 
 liblwpstack_a_SOURCES = \
@@ -28,6 +31,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/python.h \
 	include/lwpstack/sampler.h \
 	include/lwpstack/target.h \
+	include/lwpstack/tui.h \
 	src/base/arena.c \
 	src/base/clock.c \
 	src/base/error.c \
@@ -128,7 +132,35 @@ liblwpstack_a_SOURCES = \
 	src/target/procfs.c \
 	src/target/procfs.h \
 	src/target/taskstats.c \
-	src/target/tracer.c
+	src/target/tracer.c \
+	src/tui/board.c \
+	src/tui/board.h \
+	src/tui/feed.c \
+	src/tui/feed.h \
+	src/tui/flame.c \
+	src/tui/flame.h \
+	src/tui/function_list.c \
+	src/tui/function_list.h \
+	src/tui/keys.c \
+	src/tui/keys.h \
+	src/tui/paint.c \
+	src/tui/paint.h \
+	src/tui/paint_header.c \
+	src/tui/paint_keys.c \
+	src/tui/paint_profile.c \
+	src/tui/paint_threads.c \
+	src/tui/pen.c \
+	src/tui/pen.h \
+	src/tui/prompt.c \
+	src/tui/telling.c \
+	src/tui/telling.h \
+	src/tui/terminal.c \
+	src/tui/terminal.h \
+	src/tui/thread_list.c \
+	src/tui/thread_list.h \
+	src/tui/transcript.c \
+	src/tui/transcript.h \
+	src/tui/tui.c
 
 # The flame graph's script, as a C string.
 flamegraph_script.inc: $(srcdir)/src/format/flamegraph.js

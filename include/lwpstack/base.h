@@ -24,6 +24,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+static inline int64_t earlier_of(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* -1, 0 or 1, as qsort wants it. */
 static inline int compare_u64(uint64_t a, uint64_t b)
 {
@@ -142,6 +147,8 @@ uint64_t reader_uint(struct reader *reader, size_t width);
 uint64_t reader_uint_at(struct reader *reader, size_t offset, size_t width);
 
 /* Text. What comes from a target is any bytes at all. */
+
+typedef LIST(const char *) text_list;
 
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);

@@ -55,6 +55,7 @@ struct process {
     int64_t time; /* since the epoch */
     LIST(const char *) cmdline;
     const char *python_version;
+    bool python_unread;          /* its frames and its GIL cannot be read; files do not keep this */
     int64_t pause;               /* from the first stop to the last release; negative if unknown */
     LIST(struct thread) threads; /* the main thread first */
     LIST(const char *) warnings;

@@ -64,6 +64,8 @@ const char *census_host(struct arena *arena);
 tid_list census_list(struct arena *arena);
 /* False if there is no such process. */
 bool census_look_up(pid_t pid, struct census_entry *entry);
+/* Whether that very process is still there, and has not exited. */
+bool census_is_alive(const struct census_entry *process);
 /* The ID that the kernel gave out last, or 0. While it stays the same, nothing was born. */
 pid_t census_newest(void);
 

@@ -1,4 +1,4 @@
-/* Signals during a recording, and the command that it launched. */
+/* Signals during sampling, and the command that was launched for it. */
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -30,23 +30,24 @@ void child_prepare(struct child *child, bool will_launch)
         witness_start(&child->witness, &child->awaited);
 }
 
-bool child_await(struct child *child, int64_t longest)
+enum child_news child_await(struct child *child, int64_t longest)
 {
     struct timespec span = clock_timespec(longest > 0 ? longest : 0);
     siginfo_t info;
     int signal = sigtimedwait(&child->awaited, &info, &span);
     if (signal <= 0)
-        return false;
+        return CHILD_NO_NEWS;
     if (signal == SIGCHLD) {
-        if (!child->exited)
+        if (child->pid && !child->exited)
             child->exited = waitpid(child->pid, &child->status, WNOHANG) == child->pid;
-        return child->exited;
+        return child->exited ? CHILD_EXITED : CHILD_NO_NEWS;
     }
     /* What the command sends to its parent is not meant for itself. */
     if (child->pid && !child->exited && info.si_pid != child->pid &&
         !witness_saw(&child->witness, signal))
         kill(child->pid, signal);
-    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP ? CHILD_ASKED_TO_END
+                                                                     : CHILD_NO_NEWS;
 }
 
 int child_finish(struct child *child)

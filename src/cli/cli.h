@@ -23,9 +23,12 @@ enum command {
     COMMAND_DUMP = 1,
     COMMAND_RECORD = 2,
     COMMAND_REPORT = 4,
+    COMMAND_TOP = 8,
 };
 
 /* options.c */
+
+#define DEFAULT_INTERVAL (10 * MILLISECOND)
 
 /* A point in a recording: a time since its start, or one by the clock. */
 struct moment {
@@ -126,7 +129,7 @@ void stall_guard_set(struct stall_guard *guard, bool writing);
 
 /* child.c */
 
-/* The signals that end a recording, and the command that was launched for it, if any. */
+/* The signals that end sampling, and the command that was launched for it, if any. */
 struct child {
     pid_t pid; /* 0 if there is none */
     bool exited;
@@ -137,11 +140,42 @@ struct child {
 
 /* Blocks the signals, so that only child_await sees them. */
 void child_prepare(struct child *child, bool will_launch);
-/* Waits for at most `longest`. True if a signal asks us to finish, or the command has exited. A
- * signal that was sent to us alone is passed on to the command. */
-bool child_await(struct child *child, int64_t longest);
+
+enum child_news {
+    CHILD_NO_NEWS,
+    CHILD_EXITED,
+    CHILD_ASKED_TO_END, /* we were, by a signal */
+};
+
+/* Waits for at most `longest`. A signal that was sent to us alone is passed on to the command. */
+enum child_news child_await(struct child *child, int64_t longest);
 /* Waits for the command and returns its exit status, or dies of the signal that it died of. */
 int child_finish(struct child *child);
+
+/* targets.c */
+
+/* `verb` is for the message. */
+struct error *targets_check_usage(const struct options *options, const char *verb);
+/* Launches the command, if any, and adds the processes to the sampler. One that cannot be read is
+ * reported, sets `*status` and leaves `options->pids`. False if none is left. */
+bool targets_add(struct options *options, struct child *child, int terminal,
+                 struct sampler *sampler, int *status);
+
+/* keeper.c */
+
+struct keeper {
+    pid_t pid;
+    int master, slave; /* the command's terminal */
+    int file;
+    const char *path;
+    size_t *lost; /* bytes that the file did not take */
+    off_t printed, end;
+    bool broken; /* our terminal takes no more */
+};
+
+struct error *keeper_start(struct keeper *keeper, struct arena *arena);
+/* Prints what was kept, and passes output and input along until the command has exited. */
+void keeper_finish(struct keeper *keeper, struct child *child);
 
 /* progress.c: what a terminal is told during and after a recording. */
 
@@ -161,6 +195,7 @@ void progress_conclude(struct progress *progress, const struct tick *last, const
 int dump_main(struct options *options);
 int record_main(struct options *options);
 int report_main(struct options *options);
+int top_main(struct options *options);
 
 /* What `record` borrows from `report`. */
 

@@ -33,6 +33,8 @@ int main(int argc, char **argv)
         status = record_main(&options);
     else if (options.command == COMMAND_REPORT)
         status = report_main(&options);
+    else if (options.command == COMMAND_TOP)
+        status = top_main(&options);
     else
         status = dump_main(&options);
     arena_clear(&options.arena);

@@ -33,7 +33,9 @@ enum {
 #define DUMP COMMAND_DUMP
 #define RECORD COMMAND_RECORD
 #define REPORT COMMAND_REPORT
-#define ALL (DUMP | RECORD | REPORT)
+#define TOP COMMAND_TOP
+#define SAMPLING (RECORD | TOP)
+#define ALL (DUMP | SAMPLING | REPORT)
 
 static const struct specification {
     const char *name;
@@ -41,9 +43,9 @@ static const struct specification {
     unsigned commands;
     const char *argument, *help;
 } specifications[] = {
-    {"pid", 'p', DUMP | RECORD, "PID", "another way to name a process; a TID means its process"},
+    {"pid", 'p', DUMP | SAMPLING, "PID", "another way to name a process; a TID means its process"},
     {"pid", 'p', REPORT, "PID", "only this process; may be repeated"},
-    {"subprocesses", 's', RECORD, NULL, "with all descendants, as they come and go"},
+    {"subprocesses", 's', SAMPLING, NULL, "with all descendants, as they come and go"},
     {"output", 'o', DUMP, "FILE", "write to FILE; without -f, .json means json"},
     {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.svg"},
     {"output", 'o', REPORT, "FILE", "without -f, .svg, .folded or .pb.gz chooses the format"},
@@ -51,21 +53,22 @@ static const struct specification {
     {"format", 'f', RECORD, "NAME", "lwps, a format of report, or text for a dump each interval"},
     {"format", 'f', REPORT, "NAME", "text, folded, flamegraph, speedscope, pprof or trace"},
     {"force", OPTION_FORCE, RECORD, NULL, "overwrite FILE if it exists"},
-    {"rate", 'r', RECORD, "HZ", "samples a second (default 100)"},
-    {"interval", 'i', RECORD, "TIME", "or the time between samples"},
+    {"rate", 'r', SAMPLING, "HZ", "samples a second (default 100)"},
+    {"interval", 'i', SAMPLING, "TIME", "or the time between samples"},
     {"duration", 'd', RECORD, "TIME", "finish after this long"},
-    {"mode", OPTION_MODE, RECORD | REPORT, "MODE", "whose time counts: wall (default), cpu or gil"},
+    {"mode", OPTION_MODE, SAMPLING | REPORT, "MODE",
+     "whose time counts: wall (default), cpu or gil"},
     {"thread", OPTION_THREAD, RECORD | REPORT, "WHICH",
      "only this TID, or names like 'pool-*'; may be repeated"},
     {"from", OPTION_FROM, REPORT, "WHEN", "leave out what came before"},
     {"to", OPTION_TO, REPORT, "WHEN", "leave out what came after"},
     {"at", OPTION_AT, REPORT, "WHEN", "show the dump of that moment, as text, json or gdb"},
     {"frames", OPTION_FRAMES, ALL, "MODE", "mixed (default), python, native or all"},
-    {"stop", OPTION_STOP, DUMP | RECORD, "MODE",
+    {"stop", OPTION_STOP, DUMP | SAMPLING, "MODE",
      "which threads to stop: safe (default), all or none"},
-    {"timeout", OPTION_TIMEOUT, DUMP | RECORD, "TIME",
+    {"timeout", OPTION_TIMEOUT, DUMP | SAMPLING, "TIME",
      "longest wait for threads to stop (default 500ms)"},
-    {"no-lines", OPTION_NO_LINES, DUMP | RECORD, NULL,
+    {"no-lines", OPTION_NO_LINES, DUMP | SAMPLING, NULL,
      "skip native source lines and inlined frames"},
     {"no-group", OPTION_NO_GROUP, ALL, NULL, "keep threads apart, even with identical stacks"},
     {"full-names", OPTION_FULL_NAMES, ALL, NULL,
@@ -84,6 +87,7 @@ static const struct subcommand {
      "Usage: lwpstack [dump] [OPTION]... PID...\n"
      "Show the Python and native stacks of every thread of a running process.\n",
      "Other commands, each with its own --help:\n"
+     "  lwpstack top      watch a job live: its threads, functions and flame graph\n"
      "  lwpstack record   sample a job to a file, for as long as it runs\n"
      "  lwpstack report   turn recordings into a summary, a flame graph or a timeline\n\n"},
     {"record", RECORD,
@@ -96,6 +100,11 @@ static const struct subcommand {
      "Add up recordings, or show one moment of them.\n",
      "WHEN is a TIME since the start, or a time by the job's clock: 03:12, 03:12:30 or\n"
      "'2026-01-31 03:12'.\n"},
+    {"top", TOP,
+     "Usage: lwpstack top [OPTION]... PID...\n"
+     "       lwpstack top [OPTION]... -- COMMAND...\n"
+     "Watch a job live: whether it is working or stuck, and where. ? shows the keys.\n",
+     "With a COMMAND, the exit status is the command's.\n"},
 };
 
 void options_print_help(FILE *out, enum command command)
@@ -190,7 +199,7 @@ static struct error *add_operand(struct options *options, const char *text)
         return NULL;
     }
     struct error *error = add_pid(options, text);
-    if (error && options->command == RECORD)
+    if (error && options->command & SAMPLING)
         error_advise(error, "To start a command, put -- before it.");
     return error;
 }
@@ -311,7 +320,7 @@ static struct error *parse_words(int argc, char **argv, struct options *options)
             TRY(check_spelling(word, longs[index].name));
         TRY(apply(options, key, optarg));
     }
-    if (options->command == RECORD && optind < argc) {
+    if (options->command & SAMPLING && optind < argc) {
         options->launch = argv + optind;
         return NULL;
     }

@@ -2,18 +2,14 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli.h"
 
-#define DEFAULT_INTERVAL (10 * MILLISECOND)
 #define DEFAULT_DUMP_INTERVAL SECOND
 /* How long the sampler runs before signals are looked at and the file is written. */
 #define SLICE (200 * MILLISECOND)
-#define EXIT_CANNOT_RUN 126
-#define EXIT_NOT_FOUND 127
 
 struct recorder {
     struct options *options;
@@ -51,10 +47,7 @@ static struct error *check_usage(struct recorder *recorder)
     TRY(format_choose(options, FORMATS_SNAPSHOT | FORMATS_PROFILE | FORMATS_RECORDING, "lwps",
                       &recorder->format));
     const struct format *format = recorder->format;
-    if (!options->pids.count == !options->launch)
-        return error_new(ERROR_USAGE, options->launch
-                                          ? "give PIDs or a command, not both"
-                                          : "nothing to record: give a PID, or -- and a command");
+    TRY(targets_check_usage(options, "record"));
     if (!options->output && !options->format)
         return error_new(ERROR_USAGE, "no file was named: add -o NAME.lwps");
     if (options->profile_option && !format->write_profile)
@@ -109,42 +102,6 @@ static struct error *open_files(struct recorder *recorder)
     recorder->created = path && !exists && recorder->fd >= 0;
     return recorder->fd >= 0 ? NULL
                              : error_from_errno("cannot write %s", path ?: "standard output");
-}
-
-/* False if there is nothing to record. */
-static bool find_targets(struct recorder *recorder)
-{
-    struct options *options = recorder->options;
-    struct error *error = NULL;
-    if (options->launch)
-        error = sampler_launch(options->launch, &recorder->child.original_mask, -1,
-                               &recorder->child.pid);
-    if (error) {
-        int status = error->kind == ERROR_NO_PROCESS ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-        report_error(error);
-        recorder->child.pid = 0;
-        recorder->status = status;
-        return false;
-    }
-    /* Each thread takes a descriptor. The command keeps the limit that it was given. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-
-    if (options->launch)
-        *LIST_PUSH(&options->arena, &options->pids) = recorder->child.pid;
-    bool found = false;
-    FOR_EACH (pid, &options->pids) {
-        error = sampler_add(recorder->sampler, *pid);
-        /* A command that is over at once gives an empty recording. */
-        bool brief = error && options->launch && error->kind == ERROR_NO_PROCESS;
-        found |= !error || brief;
-        if (error && !brief)
-            fail(recorder, error);
-        else
-            error_free(error);
-    }
-    return found;
 }
 
 static void start_writing(struct recorder *recorder)
@@ -223,25 +180,21 @@ static struct error *write_out(struct recorder *recorder, bool new_second)
     return error;
 }
 
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static struct error *run(struct recorder *recorder)
 {
     struct sampler *sampler = recorder->sampler;
     int64_t end = recorder->options->duration ?: INT64_MAX, second = 0;
     for (;;) {
-        int64_t now = sampler_now(sampler), until = earlier((now / SLICE + 1) * SLICE, end);
+        int64_t now = sampler_now(sampler), until = earlier_of((now / SLICE + 1) * SLICE, end);
         /* Each dump is written before the next is taken. */
         if (recorder->dumps)
-            until = earlier(until, sampler_next_tick(sampler) + 1);
+            until = earlier_of(until, sampler_next_tick(sampler) + 1);
         TRY(sampler_run(sampler, until, handle_tick, recorder));
         if (recorder->dumps && recorder->ticked)
             TRY(write_out(recorder, false));
 
-        int64_t wake = earlier(earlier(sampler_next_tick(sampler), (second + 1) * SECOND), end);
+        int64_t wake =
+            earlier_of(earlier_of(sampler_next_tick(sampler), (second + 1) * SECOND), end);
         if (!sampler_has_work(sampler) ||
             child_await(&recorder->child, wake - sampler_now(sampler)))
             return NULL;
@@ -300,7 +253,7 @@ int record_main(struct options *options)
     } else {
         child_prepare(&recorder.child, options->launch);
         recorder.sampler = sampler_new(&options->plan, &recorder.stacks);
-        if (find_targets(&recorder))
+        if (targets_add(options, &recorder.child, -1, recorder.sampler, &recorder.status))
             record(&recorder);
         else if (recorder.created)
             unlink(recorder.path);

@@ -54,6 +54,7 @@ static const struct program *copy_program(const struct program *program, struct 
         .pid = process->pid,
         .ppid = process->ppid,
         .python_version = stack_table_text(table, process->python_version),
+        .python_unread = process->python_unread,
     };
     FOR_EACH (word, &process->cmdline)
         *LIST_PUSH(&table->arena, &copy->process.cmdline) = stack_table_text(table, *word);

@@ -27,7 +27,7 @@ frame_refs view_frames(const struct view *view, const struct thread *thread, str
 
 const char *view_function(const struct view *view, const struct frame *frame)
 {
-    return view->full_names ? frame->full_function : frame->function;
+    return view->full_names && frame->full_function ? frame->full_function : frame->function;
 }
 
 bool view_frames_equal(const struct view *view, const struct frame *a, const struct frame *b)

@@ -101,9 +101,7 @@ bool follower_is_done(const struct follower *follower)
 
 bool follower_is_alive(const struct follower *follower)
 {
-    struct census_entry now;
-    return !follower->done && census_look_up(follower->process.pid, &now) && !now.exited &&
-           now.start_time == follower->process.start_time;
+    return !follower->done && census_is_alive(&follower->process);
 }
 
 struct error *follower_open(struct follower *follower)

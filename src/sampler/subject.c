@@ -71,7 +71,8 @@ void subject_describe(const struct subject *subject, struct process *process, st
         *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
     if (subject->found)
         process->python_version = arena_strdup(arena, python_version(subject->found));
-    if (subject->found && python_problem(subject->found))
+    process->python_unread = subject->found && python_problem(subject->found);
+    if (process->python_unread)
         *LIST_PUSH(arena, &process->warnings) =
             arena_printf(arena, "process %d has native frames only: %s", facts->pid,
                          python_problem(subject->found));

@@ -50,6 +50,13 @@ bool census_look_up(pid_t pid, struct census_entry *entry)
     return true;
 }
 
+bool census_is_alive(const struct census_entry *process)
+{
+    struct census_entry now;
+    return census_look_up(process->pid, &now) && !now.exited &&
+           now.start_time == process->start_time;
+}
+
 pid_t census_newest(void)
 {
     SCOPED_ARENA(arena);

@@ -1,0 +1,51 @@
+/* The state of the Functions page: all functions in order, or the callers and callees of one. */
+#ifndef LWPSTACK_TUI_FUNCTION_LIST_H
+#define LWPSTACK_TUI_FUNCTION_LIST_H
+
+#include "keys.h"
+#include "lwpstack/model.h"
+
+enum function_order {
+    FUNCTIONS_BY_OWN,
+    FUNCTIONS_BY_TOTAL,
+    FUNCTIONS_BY_NAME,
+    FUNCTION_ORDERS,
+};
+
+struct function_row {
+    struct tally tally;
+    enum function_role {
+        ROLE_LISTED,
+        ROLE_CALLER,
+        ROLE_OPENED,
+        ROLE_CALLEE,
+    } role;
+};
+
+/* A zeroed one is empty. */
+struct function_list {
+    struct sorting sorting;
+    struct rect area;
+
+    /* These outlast an outline, so they are copies, in `marks`. NULL is none. */
+    struct stack_table marks;
+    const struct frame *selected;
+    enum function_role selected_role;
+    const struct stack *opened; /* the function whose calls are shown, on those opened before it */
+
+    struct arena arena;
+    LIST(struct function_row) rows;
+    size_t at, top;
+};
+
+/* The rows borrow from `outline`. */
+void function_list_fill(struct function_list *list, const struct outline *outline,
+                        const struct view *view, const char *filter);
+void function_list_place(struct function_list *list, struct rect page);
+/* True if the list must be filled again. */
+bool function_list_press(struct function_list *list, const struct press *press);
+/* Goes back from an opened function. False if there is none. */
+bool function_list_back(struct function_list *list);
+void function_list_clear(struct function_list *list);
+
+#endif

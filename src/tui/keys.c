@@ -1,0 +1,81 @@
+#include "keys.h"
+
+#include <limits.h>
+#include <string.h>
+
+#define WHEEL_LINES 3
+
+struct rect rect_under_heading(struct rect rect)
+{
+    int heading = rect.height > 1;
+    return (struct rect){rect.x, rect.y + heading, rect.width, rect.height - heading};
+}
+
+bool sorting_press(struct sorting *sorting, int code, int orders)
+{
+    int wanted = code == 's'   ? (sorting->order + 1) % orders
+                 : code == 'S' ? sorting->order
+                               : code - PRESS_SORT_BY;
+    if (wanted < 0 || wanted >= orders)
+        return false;
+    *sorting = (struct sorting){wanted, wanted == sorting->order && !sorting->reversed};
+    return true;
+}
+
+long press_distance(int code, int page)
+{
+    page = page > 1 ? page : 1;
+    switch (code) {
+    case PRESS_UP:
+        return -1;
+    case PRESS_DOWN:
+        return 1;
+    case PRESS_WHEEL_UP:
+        return -WHEEL_LINES;
+    case PRESS_WHEEL_DOWN:
+        return WHEEL_LINES;
+    case PRESS_PAGE_UP:
+        return -page;
+    case PRESS_PAGE_DOWN:
+        return page;
+    case PRESS_HOME:
+        return -INT_MAX;
+    case PRESS_END:
+        return INT_MAX;
+    default:
+        return 0;
+    }
+}
+
+size_t step_within(size_t at, long distance, size_t count)
+{
+    long wanted = (long)at + distance;
+    return wanted < 0 || !count ? 0 : min_u64((size_t)wanted, count - 1);
+}
+
+size_t scroll_within(size_t top, long distance, size_t count, int height)
+{
+    return step_within(top, distance, count - min_u64(count, (size_t)height) + 1);
+}
+
+size_t scroll_to(size_t top, size_t at, size_t count, int height)
+{
+    if (at < top || height < 1)
+        top = at;
+    else if (at >= top + (size_t)height)
+        top = at + 1 - (size_t)height;
+    return scroll_within(top, 0, count, height);
+}
+
+bool filter_matches(const char *filter, const char *text)
+{
+    return text && strcasestr(text, filter);
+}
+
+bool filter_matches_frame(const char *filter, const struct frame *frame, const struct view *view)
+{
+    return filter_matches(filter, frame->function) || filter_matches(filter, frame->qualname) ||
+           filter_matches(filter, view_function(view, frame)) ||
+           (frame->file && filter_matches(filter, label_file(frame, view))) ||
+           (frame->module && filter_matches(filter, text_basename(frame->module)));
+}

@@ -1,0 +1,154 @@
+/* The lines about the whole job. */
+#include "paint.h"
+
+#define KIB 1024.0
+
+static const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void paint_identity(struct pen *pen, const struct roster *roster)
+{
+    const struct process *first = &roster->programs.items[0]->process;
+    const char *version = NULL;
+    FOR_EACH (program, &roster->programs)
+        version = version ?: (*program)->process.python_version;
+    size_t others = roster->programs.count - 1;
+    const char *facts = PEN_TEXT(pen, "  PID %d%s%s%s", first->pid,
+                                 others ? PEN_TEXT(pen, " and %zu more", others) : "",
+                                 version ? "  CPython " : "", version ?: "");
+    const char *command = process_command(first, &pen->canvas->arena);
+    int room = pen_room(pen) - pen_measure(facts);
+    struct pen part = pen_split(pen, (int)earlier_of(pen_measure(command), room > 20 ? room : 20));
+    pen_put(&part, INK_BOLD, command);
+    pen_put(pen, INK_DIM, facts);
+}
+
+static void paint_figure(struct pen *pen, const char *name, const char *value)
+{
+    PEN_PUTF(pen, INK_DIM, "%s ", name);
+    PEN_PUTF(pen, INK_BOLD, "%s  ", value);
+}
+
+static const char *percentage(struct pen *pen, double share)
+{
+    return share < 0 ? "-" : PEN_TEXT(pen, "%.0f%%", share * 100);
+}
+
+static void paint_states(struct pen *pen, const struct roster *roster)
+{
+    enum {
+        RUNNING,
+        BLOCKED,
+        STOPPED,
+        SLEEPING,
+    };
+    static const struct {
+        const char *word;
+        enum ink ink;
+    } kinds[] = {[RUNNING] = {"running", INK_GOOD},
+                 [BLOCKED] = {"in D", INK_PROBLEM},
+                 [STOPPED] = {"stopped", INK_ALERT},
+                 [SLEEPING] = {"asleep", INK_PLAIN}};
+    size_t counts[COUNT_OF(kinds)] = {0};
+    FOR_EACH (thread, &roster->threads) {
+        char state = thread->track.sample.state;
+        counts[state == 'R'                   ? RUNNING
+               : state == 'D'                 ? BLOCKED
+               : state == 'T' || state == 't' ? STOPPED
+                                              : SLEEPING]++;
+    }
+    pen_put(pen, INK_DIM, "Threads ");
+    PEN_PUTF(pen, INK_BOLD, "%zu", roster->threads.count);
+    const char *separator = ": ";
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+        if (!counts[kind])
+            continue;
+        pen_put(pen, INK_PLAIN, separator);
+        PEN_PUTF(pen, kinds[kind].ink, "%zu %s", counts[kind], kinds[kind].word);
+        separator = ", ";
+    }
+}
+
+static void paint_usage(struct pen *pen, const struct roster *roster)
+{
+    double mib = (double)roster->resident / KIB / KIB;
+    bool python = false;
+    FOR_EACH (program, &roster->programs)
+        python |= (*program)->process.python_version && !(*program)->process.python_unread;
+    paint_figure(pen, "CPU", percentage(pen, roster->cpu));
+    paint_figure(pen, "Memory",
+                 mib < KIB ? PEN_TEXT(pen, "%.0f MiB", mib) : PEN_TEXT(pen, "%.1f GiB", mib / KIB));
+    if (python)
+        paint_figure(pen, "GIL", percentage(pen, roster->gil));
+    paint_states(pen, roster);
+}
+
+static void paint_cost(struct pen *pen, const struct board *board)
+{
+    const struct roster *roster = &board->picture->roster;
+    double asked = (double)SECOND / (double)roster->timeline.interval;
+    const char *rate =
+        asked < 1
+            ? PEN_TEXT(pen, "every %s", paint_age(pen->canvas, roster->timeline.interval, false))
+        : roster->rate < 0 ? "- Hz"
+                           : PEN_TEXT(pen, "%.0f Hz", roster->rate);
+    if (roster->paused >= 0)
+        rate = PEN_TEXT(pen, "%s, pauses it %.1f%%", rate, roster->paused * 100);
+    const char *text = PEN_TEXT(pen, " Sampling %s", rate);
+    text = pen_measure(text) <= pen_room(pen) ? text : PEN_TEXT(pen, " %s", rate);
+    if (pen_measure(text) <= pen_room(pen))
+        pen_put_right(pen, INK_DIM, text);
+}
+
+static void paint_pulse(struct pen *pen, const struct board *board)
+{
+    const struct roster *roster = &board->picture->roster;
+    const struct pulse *pulse = &board->pulse;
+    const char *age =
+        paint_age(pen->canvas, roster->time - pulse->since, pulse->since == roster->first);
+    if (pulse->kind == PULSE_WORKING) {
+        pen_put(pen, INK_GOOD, "Working");
+        PEN_PUTF(pen, INK_PLAIN, ": %zu thread%s on the move", pulse->moved, plural(pulse->moved));
+    } else if (pulse->kind == PULSE_BUSY) {
+        PEN_PUTF(pen, INK_ALERT, "Busy in one place for %s", age);
+        PEN_PUTF(pen, INK_PLAIN, ": %zu thread%s", pulse->running, plural(pulse->running));
+    } else if (pulse->kind == PULSE_STILL) {
+        PEN_PUTF(pen, INK_PROBLEM, "Still for %s", age);
+        if (pulse->woke)
+            PEN_PUTF(pen, INK_PLAIN, ": %zu thread%s woke, none moved", pulse->woke,
+                     plural(pulse->woke));
+        else
+            pen_put(pen, INK_PLAIN, ": no thread runs");
+    } else {
+        pen_put(pen, INK_PLAIN, "Watching…");
+    }
+    paint_cost(pen, board);
+}
+
+void paint_header(struct canvas *canvas, const struct board *board)
+{
+    int last = board->header.height - 1;
+    const struct roster *roster =
+        board->picture && board->picture->roster.threads.count ? &board->picture->roster : NULL;
+    struct pen first = pen_at(canvas, &board->header, 0),
+               second = pen_at(canvas, &board->header, 1),
+               verdict = pen_at(canvas, &board->header, last);
+    bool frozen = board->over || board->stale;
+    if (board->ending && !frozen && last > 0)
+        pen_put_right(&first, INK_BANNER, PEN_TEXT(&first, " %s ", board->ending));
+    if (roster && last > 0) {
+        paint_identity(&first, roster);
+        paint_usage(&second, roster);
+    }
+    if (frozen) {
+        PEN_PUTF(&verdict, INK_BANNER, " %s. This is the last picture.",
+                 board->over ? board->ending ?: "The job has ended" : "No thread can be read");
+        pen_fill(&verdict, INK_BANNER, " ");
+    } else if (roster) {
+        paint_pulse(&verdict, board);
+    } else {
+        pen_put(&verdict, INK_PLAIN, "Reading the job…");
+    }
+}

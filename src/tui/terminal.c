@@ -1,0 +1,247 @@
+#include "terminal.h"
+
+#include <curses.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "lwpstack/tui.h"
+
+/* Last, as it makes macros of common words. */
+#include <term.h>
+
+#define ESCAPE_DELAY_MS 25
+#define PATIENCE_MS 1000
+
+static struct error *error_no_terminal(const char *why)
+{
+    return error_advise(error_new(ERROR_USAGE, "top needs a terminal: %s", why),
+                        "Use `lwpstack dump` for one look, or `lwpstack record` to sample to a "
+                        "file.");
+}
+
+/* Standard input may be meant for the command. */
+static int open_keyboard(void)
+{
+    return isatty(STDIN_FILENO) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                : open("/dev/tty", O_RDONLY | O_CLOEXEC);
+}
+
+/* NULL if the terminal lacks it. */
+static const char *capability(const char *name)
+{
+    const char *value = tigetstr(name);
+    return (intptr_t)value == -1 ? NULL : value;
+}
+
+struct error *tui_check_terminal(void)
+{
+    SCOPED_ARENA(arena);
+    if (!isatty(STDOUT_FILENO))
+        return error_no_terminal("standard output is not one");
+    int keyboard CLEANUP(fd_close) = open_keyboard(), found;
+    if (keyboard < 0)
+        return error_no_terminal("there is none to read keys from");
+    const char *name = getenv("TERM");
+    if (!name || !*name)
+        return error_no_terminal("TERM is not set; TERM=xterm suits most");
+    if (setupterm(name, STDOUT_FILENO, &found) == ERR)
+        return error_no_terminal(arena_printf(
+            &arena, "this machine does not know TERM=%s; TERM=xterm suits most", name));
+    bool can_move = capability("cup");
+    del_curterm(cur_term);
+    return can_move
+               ? NULL
+               : error_no_terminal(arena_printf(&arena, "TERM=%s cannot move its cursor", name));
+}
+
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+/* Those that would end or stop us with the terminal as it is, and the two that ask for drawing. */
+static void claim_signals(struct terminal *terminal)
+{
+    static const int left_alone[] = {SIGTTIN, SIGTTOU, SIGCHLD, SIGURG, SIGALRM};
+    sigset_t claimed;
+    sigfillset(&claimed);
+    for (size_t i = 0; i < COUNT_OF(left_alone); i++)
+        sigdelset(&claimed, left_alone[i]);
+    pthread_sigmask(SIG_BLOCK, NULL, &terminal->mask);
+    for (int signal = 1; signal < NSIG; signal++) {
+        struct sigaction action;
+        if (sigaction(signal, NULL, &action) != 0 || action.sa_handler == SIG_IGN ||
+            sigismember(&terminal->mask, signal))
+            sigdelset(&claimed, signal);
+    }
+    sigaddset(&claimed, SIGWINCH);
+    pthread_sigmask(SIG_BLOCK, &claimed, NULL);
+    terminal->signals = signalfd(-1, &claimed, SFD_CLOEXEC | SFD_NONBLOCK);
+    /* Unless it finds a handler, ncurses ignores SIGTSTP while it draws, which loses a Ctrl-Z. */
+    if (sigismember(&claimed, SIGTSTP))
+        signal(SIGTSTP, do_nothing);
+}
+
+static void release(struct terminal *terminal)
+{
+    if (terminal->in)
+        fclose(terminal->in);
+    if (terminal->out)
+        fclose(terminal->out);
+    fd_close(&terminal->signals);
+    static const int handled[] = {SIGTSTP, SIGINT, SIGTERM, SIGWINCH};
+    for (size_t i = 0; i < COUNT_OF(handled); i++) {
+        struct sigaction action;
+        if (sigaction(handled[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            signal(handled[i], SIG_DFL);
+    }
+    pthread_sigmask(SIG_SETMASK, &terminal->mask, NULL);
+}
+
+static void follow_size(void)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col)
+        resize_term(size.ws_row, size.ws_col);
+    clearok(curscr, true);
+}
+
+struct error *terminal_open(struct terminal *terminal)
+{
+    *terminal = (struct terminal){0};
+    claim_signals(terminal);
+    terminal->in = fdopen(open_keyboard(), "r");
+    terminal->out = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
+    if (terminal->signals >= 0 && terminal->in && terminal->out &&
+        tcgetattr(STDOUT_FILENO, &terminal->modes) == 0)
+        terminal->screen = newterm(NULL, terminal->out, terminal->in);
+    if (!terminal->screen) {
+        struct error *error = error_from_errno("cannot use the terminal");
+        release(terminal);
+        return error;
+    }
+    cbreak();
+    noecho();
+    nonl();
+    keypad(stdscr, true);
+    nodelay(stdscr, true);
+    leaveok(stdscr, true);
+    typeahead(-1);
+    curs_set(0);
+    set_escdelay(ESCAPE_DELAY_MS);
+    mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
+    mouseinterval(0);
+    follow_size();
+    return NULL;
+}
+
+/* For a terminal that does not read: a child stays behind, and restores the screen when it does. */
+static void restore_later(struct terminal *terminal)
+{
+    SCOPED_ARENA(arena);
+    const char *text = arena_printf(
+        &arena, "%s%s%s%s%s", capability("sgr0") ?: "", has_mouse() ? "\033[?1000l\033[?1006l" : "",
+        capability("rmkx") ?: "", capability("cnorm") ?: "", capability("rmcup") ?: "");
+    tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->modes);
+    if (fork() == 0) {
+        setsid();
+        _exit(dprintf(STDOUT_FILENO, "%s", text) < 0);
+    }
+    int nowhere CLEANUP(fd_close) = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    dup2(nowhere, fileno(terminal->out));
+}
+
+void terminal_close(struct terminal *terminal)
+{
+    struct pollfd out = {fileno(terminal->out), POLLOUT, 0};
+    if (!isatty(out.fd) || poll(&out, 1, PATIENCE_MS) == 0)
+        restore_later(terminal);
+    endwin();
+    delscreen(terminal->screen);
+    release(terminal);
+}
+
+static void suspend(void)
+{
+    endwin();
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGTSTP);
+    signal(SIGTSTP, SIG_DFL);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    pthread_sigmask(SIG_BLOCK, &only, NULL);
+    signal(SIGTSTP, do_nothing);
+}
+
+bool terminal_take_signals(struct terminal *terminal)
+{
+    bool any = false;
+    for (struct signalfd_siginfo info; read(terminal->signals, &info, sizeof(info)) > 0;) {
+        any = true;
+        if (info.ssi_signo == SIGTSTP) {
+            suspend();
+        } else if (info.ssi_signo == SIGCONT) {
+            /* After SIGSTOP, the shell has had the terminal without our knowing. */
+            if (!isendwin() && tcgetpgrp(STDOUT_FILENO) == getpgrp())
+                endwin();
+        } else if (info.ssi_signo != SIGWINCH) {
+            terminal->fatal_signal = (int)info.ssi_signo;
+        }
+        follow_size();
+    }
+    return any;
+}
+
+static int translate_mouse(struct press *press)
+{
+    MEVENT event;
+    if (getmouse(&event) != OK)
+        return 0;
+    press->x = event.x;
+    press->y = event.y;
+    return event.bstate & BUTTON1_PRESSED   ? PRESS_CLICK
+           : event.bstate & BUTTON4_PRESSED ? PRESS_WHEEL_UP
+           : event.bstate & BUTTON5_PRESSED ? PRESS_WHEEL_DOWN
+                                            : 0;
+}
+
+static int translate(wint_t key, bool special)
+{
+    static const struct {
+        wint_t key;
+        bool special;
+        int code;
+    } keys[] = {
+        {KEY_UP, true, PRESS_UP},         {KEY_DOWN, true, PRESS_DOWN},
+        {KEY_LEFT, true, PRESS_LEFT},     {KEY_RIGHT, true, PRESS_RIGHT},
+        {KEY_PPAGE, true, PRESS_PAGE_UP}, {KEY_NPAGE, true, PRESS_PAGE_DOWN},
+        {KEY_HOME, true, PRESS_HOME},     {KEY_END, true, PRESS_END},
+        {KEY_ENTER, true, PRESS_ENTER},   {KEY_BACKSPACE, true, PRESS_BACKSPACE},
+        {KEY_BTAB, true, PRESS_BACK_TAB}, {'\r', false, PRESS_ENTER},
+        {'\n', false, PRESS_ENTER},       {'\t', false, PRESS_TAB},
+        {'\033', false, PRESS_ESCAPE},    {'\b', false, PRESS_BACKSPACE},
+        {'\177', false, PRESS_BACKSPACE},
+    };
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i].key == key && keys[i].special == special)
+            return keys[i].code;
+    }
+    return special || key >= PRESS_UP ? 0 : (int)key;
+}
+
+bool terminal_read_key(struct press *press)
+{
+    *press = (struct press){0};
+    wint_t key;
+    for (int kind; !press->code && (kind = get_wch(&key)) != ERR;) {
+        bool special = kind == KEY_CODE_YES;
+        press->code =
+            special && key == KEY_MOUSE ? translate_mouse(press) : translate(key, special);
+    }
+    return press->code;
+}

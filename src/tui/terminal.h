@@ -1,0 +1,28 @@
+/* Taking the terminal over and giving it back, its keys, and the signals that concern it. */
+#ifndef LWPSTACK_TUI_TERMINAL_H
+#define LWPSTACK_TUI_TERMINAL_H
+
+#include <signal.h>
+#include <termios.h>
+
+#include "keys.h"
+
+struct terminal {
+    FILE *in, *out;
+    struct screen *screen;
+    struct termios modes; /* as they were */
+    sigset_t mask;        /* as it was */
+    int signals;          /* readable when one has come */
+    int fatal_signal;
+};
+
+/* Signals that are already blocked are left to the caller. */
+struct error *terminal_open(struct terminal *terminal);
+/* It does not wait long for a terminal that has stopped reading. */
+void terminal_close(struct terminal *terminal);
+/* Follows a resize, suspends for Ctrl-Z, or sets `fatal_signal`. True if any signal had come. */
+bool terminal_take_signals(struct terminal *terminal);
+/* False if no key is waiting. */
+bool terminal_read_key(struct press *press);
+
+#endif

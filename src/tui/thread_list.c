@@ -1,0 +1,275 @@
+#include "thread_list.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "telling.h"
+
+/* From this width on, the stack is beside the list and not below it. */
+#define SIDE_BY_SIDE 160
+#define LEAST_HEIGHT_FOR_BOTH 8
+
+typedef LIST(const struct activity *) activity_refs;
+
+static int compare_pointers(const void *a, const void *b)
+{
+    return compare_u64((uintptr_t)a, (uintptr_t)b);
+}
+
+static int by_birth(const void *left, const void *right)
+{
+    return compare_pointers(*(void *const *)left, *(void *const *)right);
+}
+
+static int by_stack(const void *left, const void *right)
+{
+    const struct track *a = &(*(const struct activity *const *)left)->track;
+    const struct track *b = &(*(const struct activity *const *)right)->track;
+    return compare_u64(a->program->id, b->program->id)
+               ?: compare_pointers(a->sample.stack, b->sample.stack) ?: by_birth(left, right);
+}
+
+static bool stack_matches(const struct stack *stack, const struct view *view, const char *filter)
+{
+    for (; stack; stack = stack->caller) {
+        const struct frame *frame = stack->frame;
+        if (view_shows(view, frame) && filter_matches_frame(filter, frame, view))
+            return true;
+    }
+    return false;
+}
+
+static bool track_matches(const struct track *track, const char *filter)
+{
+    char *end;
+    long id = strtol(filter, &end, 10);
+    return (!*end && (id == track->tid || id == track->program->process.pid)) ||
+           filter_matches(filter, track->name) || filter_matches(filter, track->call);
+}
+
+/* Those with the same stack come together, so that what follows from a stack is done once. */
+static activity_refs choose_threads(const struct roster *roster, const struct view *view,
+                                    const char *filter, struct arena *arena)
+{
+    activity_refs all = {0}, chosen = {0};
+    FOR_EACH (thread, &roster->threads)
+        *LIST_PUSH(arena, &all) = thread;
+    LIST_SORT(&all, by_stack);
+    const struct stack *known = NULL;
+    bool matches = false;
+    FOR_EACH (thread, &all) {
+        const struct track *track = &(*thread)->track;
+        if (*filter && track->sample.stack != known)
+            matches = stack_matches(known = track->sample.stack, view, filter);
+        if (!*filter || matches || track_matches(track, filter))
+            *LIST_PUSH(arena, &chosen) = *thread;
+    }
+    return chosen;
+}
+
+/* Only one of the threads with the very same sample is put through the dump's grouping. */
+static void add_groups(struct thread_list *list, const struct activity **threads, size_t count,
+                       const struct view *view)
+{
+    SCOPED_ARENA(scratch);
+    struct process process = {0};
+    size_t *starts = arena_reserve(&scratch, (count + 1) * sizeof(*starts));
+    for (size_t i = 0; i < count; i++) {
+        if (i && sample_equal(&threads[i]->track.sample, &threads[i - 1]->track.sample))
+            continue;
+        starts[process.threads.count] = i;
+        *LIST_PUSH(&scratch, &process.threads) = track_thread(&threads[i]->track, &scratch);
+    }
+    starts[process.threads.count] = count;
+    group_list groups = group_threads(&process, view, true, &scratch);
+    FOR_EACH (group, &groups) {
+        struct thread_row *row = LIST_PUSH(&list->arena, &list->rows);
+        FOR_EACH (thread, &group->threads) {
+            const size_t *start = &starts[*thread - process.threads.items];
+            for (size_t i = start[0]; i < start[1]; i++)
+                *LIST_PUSH(&list->arena, &row->members) = threads[i];
+        }
+        LIST_SORT(&row->members, by_birth);
+    }
+}
+
+static void add_rows(struct thread_list *list, const activity_refs *threads,
+                     const struct format_options *options)
+{
+    for (size_t first = 0, end; first < threads->count; first = end) {
+        const struct activity **thread = &threads->items[first];
+        for (end = first + 1; options->group && end < threads->count &&
+                              threads->items[end]->track.program == (*thread)->track.program;)
+            end++;
+        if (options->group)
+            add_groups(list, thread, end - first, &options->view);
+        else
+            *LIST_PUSH(&list->arena, &list->rows) = (struct thread_row){.members = {thread, 1, 1}};
+    }
+}
+
+static void sum_up(struct thread_list *list, struct thread_row *row, const struct view *view)
+{
+    const struct track *first = &row->members.items[0]->track;
+    size_t shared = strlen(first->name);
+    bool names_differ = false;
+    *row = (struct thread_row){row->members, row->members.items[0], first->name, first->call,
+                               .cpu = -1};
+    FOR_EACH (member, &row->members) {
+        const struct activity *thread = *member;
+        names_differ |= thread->track.name != first->name;
+        /* Not in the middle of a character. */
+        while (shared && (strncmp(first->name, thread->track.name, shared) != 0 ||
+                          (first->name[shared] & 0xc0) == 0x80))
+            shared--;
+        if (!text_equal(thread->track.call, first->call))
+            row->call = "various";
+        if (thread->cpu >= 0)
+            row->cpu = thread->cpu + (row->cpu < 0 ? 0 : row->cpu);
+        row->gil += thread->gil;
+        int64_t since = telling_since(thread, view);
+        row->since = since > row->since ? since : row->since;
+    }
+    if (names_differ)
+        row->name = arena_printf(&list->arena, "%.*s*", (int)shared, first->name);
+}
+
+static uint64_t percent(double share)
+{
+    return share < 0 ? 0 : (uint64_t)(share * 100 + 0.5);
+}
+
+static int compare_by(enum thread_order order, const struct thread_row *a,
+                      const struct thread_row *b)
+{
+    switch (order) {
+    case THREADS_BY_CPU:
+        return compare_u64(percent(b->cpu), percent(a->cpu))
+                   ?: compare_u64(percent(b->gil), percent(a->gil))
+                   ?: compare_u64(a->members.count, b->members.count);
+    case THREADS_BY_GIL:
+        return compare_u64(percent(b->gil), percent(a->gil));
+    case THREADS_BY_STAY:
+        return compare_u64((uint64_t)a->since, (uint64_t)b->since);
+    case THREADS_BY_NAME:
+        return strverscmp(a->name, b->name);
+    default:
+        return compare_u64((uint64_t)a->face->track.tid, (uint64_t)b->face->track.tid);
+    }
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const struct sorting *sorting = context;
+    const struct thread_row *a = left, *b = right;
+    return (compare_by(sorting->order, a, b) ?: compare_pointers(a->face, b->face)) *
+           (sorting->reversed ? -1 : 1);
+}
+
+static void fit(struct thread_list *list)
+{
+    list->top = scroll_to(list->top, list->at, list->rows.count, list->area.height);
+    list->stack_top = scroll_within(list->stack_top, 0, list->stack.count, list->pane.height);
+}
+
+static void select_row(struct thread_list *list, size_t at, const struct view *view)
+{
+    arena_reuse(&list->stack_arena);
+    list->at = step_within(at, 0, list->rows.count);
+    list->stack = (listing){0};
+    if (list->rows.count) {
+        const struct track *track = &list->rows.items[list->at].face->track;
+        list->stack_top = track->id == list->selected ? list->stack_top : 0;
+        list->selected = track->id;
+        list->thread = track_thread(track, &list->stack_arena);
+        list->stack = listing_of(&list->thread, view, &list->stack_arena);
+    }
+    fit(list);
+}
+
+void thread_list_fill(struct thread_list *list, const struct roster *roster,
+                      const struct format_options *options, const char *filter)
+{
+    arena_reuse(&list->arena);
+    list->rows = (typeof(list->rows)){0};
+    activity_refs threads = choose_threads(roster, &options->view, filter, &list->arena);
+    add_rows(list, &threads, options);
+    FOR_EACH (row, &list->rows)
+        sum_up(list, row, &options->view);
+    if (list->rows.count)
+        qsort_r(list->rows.items, list->rows.count, sizeof(struct thread_row), compare_rows,
+                &list->sorting);
+
+    size_t at = list->chosen ? list->at : 0;
+    FOR_EACH (row, &list->rows) {
+        FOR_EACH (member, &row->members) {
+            if (list->chosen && (*member)->track.id == list->selected) {
+                row->face = *member;
+                at = (size_t)(row - list->rows.items);
+            }
+        }
+    }
+    select_row(list, at, &options->view);
+}
+
+void thread_list_place(struct thread_list *list, struct rect page)
+{
+    struct rect area = page, pane = page;
+    if (list->expanded) {
+        area.height = 0;
+    } else if (page.width >= SIDE_BY_SIDE) {
+        area.width = page.width * 11 / 20;
+        pane.x += area.width + 1;
+        pane.width -= area.width + 1;
+    } else if (page.height >= LEAST_HEIGHT_FOR_BOTH) {
+        area.height = page.height * 2 / 5;
+        pane.y += area.height;
+        pane.height -= area.height;
+    } else {
+        pane.height = 0;
+    }
+    list->area = rect_under_heading(area);
+    list->pane = rect_under_heading(pane);
+    fit(list);
+}
+
+static void scroll_stack(struct thread_list *list, long distance)
+{
+    list->chosen = true;
+    list->stack_top =
+        scroll_within(list->stack_top, distance, list->stack.count, list->pane.height);
+}
+
+bool thread_list_press(struct thread_list *list, const struct press *press, const struct view *view)
+{
+    int code = press->code;
+    bool on_stack = list->expanded || ((code == PRESS_WHEEL_UP || code == PRESS_WHEEL_DOWN) &&
+                                       rect_holds(&list->pane, press->x, press->y));
+    long distance = press_distance(code, on_stack ? list->pane.height : list->area.height);
+    size_t clicked = list->top + (size_t)(press->y - list->area.y);
+    if (code == 'J' || code == 'K') {
+        scroll_stack(list, code == 'J' ? 1 : -1);
+    } else if (distance && on_stack) {
+        scroll_stack(list, distance);
+    } else if (distance) {
+        list->chosen = true;
+        select_row(list, step_within(list->at, distance, list->rows.count), view);
+    } else if (code == PRESS_CLICK && rect_holds(&list->area, press->x, press->y) &&
+               clicked < list->rows.count) {
+        list->chosen = true;
+        select_row(list, clicked, view);
+    } else if (code == PRESS_ENTER || code == PRESS_RIGHT || code == PRESS_LEFT) {
+        list->expanded =
+            list->rows.count && code != PRESS_LEFT && (code == PRESS_RIGHT || !list->expanded);
+        list->chosen |= list->expanded;
+    } else {
+        return sorting_press(&list->sorting, code, THREAD_ORDERS);
+    }
+    return false;
+}
+
+void thread_list_clear(struct thread_list *list)
+{
+    arena_clear(&list->arena);
+    arena_clear(&list->stack_arena);
+}

@@ -1,0 +1,54 @@
+/* The state of the Threads page: rows in order, the selected thread, and its stack. */
+#ifndef LWPSTACK_TUI_THREAD_LIST_H
+#define LWPSTACK_TUI_THREAD_LIST_H
+
+#include "keys.h"
+#include "lwpstack/format.h"
+
+enum thread_order {
+    THREADS_BY_CPU,
+    THREADS_BY_GIL,
+    THREADS_BY_STAY,
+    THREADS_BY_TID,
+    THREADS_BY_NAME,
+    THREAD_ORDERS,
+};
+
+/* One thread, or several that look the same. */
+struct thread_row {
+    LIST(const struct activity *) members;
+    const struct activity *face; /* the selected one if it is among them, else the first */
+    const char *name, *call;     /* what they have in common */
+    double cpu, gil;             /* summed */
+    int64_t since;               /* the latest */
+};
+
+/* A zeroed one is empty. */
+struct thread_list {
+    struct sorting sorting;
+    size_t selected; /* a track's ID */
+    bool chosen;     /* by the user; until then the selection is the first row */
+    bool expanded;   /* the stack has the whole page */
+    struct rect area, pane;
+
+    struct arena arena;
+    LIST(struct thread_row) rows;
+    size_t at, top;
+
+    struct arena stack_arena;
+    struct thread thread; /* the selected one */
+    listing stack;
+    size_t stack_top;
+};
+
+/* The rows borrow from `roster`. */
+void thread_list_fill(struct thread_list *list, const struct roster *roster,
+                      const struct format_options *options, const char *filter);
+/* Divides the page's area. Each part has a line above it, for its heading. */
+void thread_list_place(struct thread_list *list, struct rect page);
+/* True if the list must be filled again. */
+bool thread_list_press(struct thread_list *list, const struct press *press,
+                       const struct view *view);
+void thread_list_clear(struct thread_list *list);
+
+#endif
