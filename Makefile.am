@@ -67,6 +67,7 @@ liblwpstack_a_SOURCES = \
 	src/model/roster.c \
 	src/model/stack_mover.c \
 	src/model/stack_table.c \
+	src/model/stay.c \
 	src/model/tally.c \
 	src/model/timeline.c \
 	src/model/view.c \
@@ -190,6 +191,10 @@ unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 unit_tests_SOURCES = \
 	tests/unit/base.c \
+	tests/unit/board.c \
+	tests/unit/job.c \
+	tests/unit/job.h \
+	tests/unit/ledger.c \
 	tests/unit/main.c \
 	tests/unit/model.c \
 	tests/unit/native.c \

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.jobs import SCENES, TESTS, Job
+from support.terminals import Screen
 from support.tools import find_python, from_conda, output_of, system_python
 
 OLD_VERSIONS = ["2.7", "3.4"]
@@ -60,6 +61,17 @@ def spawn():
 def lives(spawn, build):
     """Starts a scene of lives.c. Keywords are its settings."""
     return lambda scene, **settings: spawn(build("lives.c", "-g", "-ldl"), scene, env=settings)
+
+
+@pytest.fixture
+def screen(tmp_path):
+    with Screen(tmp_path) as opened:
+        yield opened
+
+
+@pytest.fixture
+def mill(spawn):
+    return spawn(system_python(), SCENES / "mill.py").settle()
 
 
 @pytest.fixture

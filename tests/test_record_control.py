@@ -1,13 +1,10 @@
 """How a recording starts and ends, and what a launched command keeps."""
-import fcntl
 import json
 import os
-import pty
 import re
 import resource
 import signal
 import subprocess
-import termios
 from pathlib import Path
 
 import pytest
@@ -16,6 +13,7 @@ from support.jobs import PATIENCE, wait_for
 from support.product import command, run
 from support.recordings import (folded, last_tick, names_in, parse_folded, read_lines, recording,
                                 samples_in)
+from support.terminals import Terminal
 from support.tools import output_of
 
 NO_SUCH_PID = 2**31 - 1
@@ -26,41 +24,6 @@ def path(tmp_path):
     return tmp_path / "job.lwps"
 
 
-class Terminal:
-    """lwpstack, in the foreground of a terminal of its own."""
-
-    def __init__(self, *arguments):
-        self.screen, theirs = pty.openpty()
-        self.process = subprocess.Popen(
-            command(*arguments), stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
-        os.close(theirs)
-        os.set_blocking(self.screen, False)
-        self.text = ""
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-        os.close(self.screen)
-
-    def expect(self, pattern):
-        def shows():
-            try:
-                self.text += os.read(self.screen, 1 << 16).decode()
-            except OSError:
-                pass
-            return re.search(pattern, self.text)
-        return wait_for(shows, f"the terminal shows {pattern}")
-
-    def type(self, keys):
-        os.write(self.screen, keys)
-
-
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP],
-                         ids=lambda blow: blow.name)
 def test_a_signal_finishes_it_cleanly(lives, path, blow):
     job = lives("crowd", BUSY=1)
     with recording(path, job.pid, end_with=blow) as recorder:

@@ -404,7 +404,8 @@ const char *profile_thread_label(const struct profile *profile, const struct pro
 
 /* Ledgers: a timeline added up while it goes on, in memory that does not follow its length. */
 
-/* Frames from `depth` inwards have been seen unchanged `since`, unless a deeper stay says later. */
+/* Frames from `depth` inwards have been seen unchanged `since`, unless a deeper stay says later.
+ * Plumbing is not counted. */
 struct stay {
     size_t depth;
     int64_t since;

@@ -46,8 +46,9 @@ enum child_news child_await(struct child *child, int64_t longest)
     if (child->pid && !child->exited && info.si_pid != child->pid &&
         !witness_saw(&child->witness, signal))
         kill(child->pid, signal);
-    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP ? CHILD_ASKED_TO_END
-                                                                     : CHILD_NO_NEWS;
+    bool asked = signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+    child->asked_to_end |= asked;
+    return asked ? CHILD_ASKED_TO_END : CHILD_NO_NEWS;
 }
 
 int child_finish(struct child *child)

@@ -84,6 +84,8 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
 
 /* Prints "lwpstack: TEXT" on standard error. */
 void report_message(const char *text);
+/* The same, but not to a terminal that has stopped reading. */
+void report_without_waiting(const char *text);
 /* Prints the error and its remedy, frees it, and returns the exit status for it. */
 int report_error(struct error *error);
 
@@ -133,6 +135,7 @@ void stall_guard_set(struct stall_guard *guard, bool writing);
 struct child {
     pid_t pid; /* 0 if there is none */
     bool exited;
+    bool asked_to_end; /* we were, by a signal */
     int status;
     sigset_t awaited, original_mask;
     struct witness witness;
@@ -144,7 +147,7 @@ void child_prepare(struct child *child, bool will_launch);
 enum child_news {
     CHILD_NO_NEWS,
     CHILD_EXITED,
-    CHILD_ASKED_TO_END, /* we were, by a signal */
+    CHILD_ASKED_TO_END,
 };
 
 /* Waits for at most `longest`. A signal that was sent to us alone is passed on to the command. */
@@ -169,8 +172,9 @@ struct keeper {
     int file;
     const char *path;
     size_t *lost; /* bytes that the file did not take */
-    off_t printed, end;
-    bool broken; /* our terminal takes no more */
+    off_t printed;
+    bool in_line; /* what was printed does not end one */
+    bool broken;  /* our terminal takes no more */
 };
 
 struct error *keeper_start(struct keeper *keeper, struct arena *arena);

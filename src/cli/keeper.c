@@ -4,11 +4,13 @@
  * process copies what arrives there to a file. It never waits for our terminal, and it outlives
  * lwpstack, so the command is neither held nor cut off. */
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <pty.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -78,20 +80,35 @@ struct error *keeper_start(struct keeper *keeper, struct arena *arena)
     return NULL;
 }
 
-/* False if there was nothing to print. */
-static bool print_more(struct keeper *keeper)
+/* Prints some of what lies before `end`. False if that is all done, or cannot be. */
+static bool print_more(struct keeper *keeper, off_t end)
 {
-    char bytes[CHUNK];
+    char bytes[PIPE_BUF];
     struct pollfd out = {STDOUT_FILENO, POLLOUT, 0};
-    ssize_t count = pread(keeper->file, bytes, sizeof(bytes), keeper->printed);
-    if (count <= 0 || keeper->broken)
+    if (keeper->broken || keeper->printed >= end)
         return false;
     if (poll(&out, 1, LOOK_EVERY_MS) <= 0)
         return true;
-    size_t written = write_all(STDOUT_FILENO, bytes, (size_t)count);
+    ssize_t count = pread(keeper->file, bytes, sizeof(bytes), keeper->printed);
+    size_t written = count > 0 ? write_all(STDOUT_FILENO, bytes, (size_t)count) : 0;
     keeper->printed += (off_t)written;
-    keeper->broken = written < (size_t)count;
+    keeper->broken = !written;
+    keeper->in_line = written && bytes[written - 1] != '\n';
     return true;
+}
+
+static off_t size_kept(const struct keeper *keeper)
+{
+    struct stat file;
+    return fstat(keeper->file, &file) == 0 ? file.st_size : 0;
+}
+
+static void say(struct keeper *keeper, const char *text)
+{
+    struct pollfd out = {STDOUT_FILENO, POLLOUT, 0};
+    if (keeper->in_line && poll(&out, 1, 0) > 0)
+        keeper->in_line = !write_all(STDOUT_FILENO, "\n", 1);
+    report_without_waiting(text);
 }
 
 /* Waits a moment for a typed line, and passes it on. */
@@ -112,40 +129,54 @@ static void pass_input(struct keeper *keeper, bool *open)
         write_all(keeper->master, line, (size_t)count);
 }
 
+static void follow(struct keeper *keeper, struct child *child)
+{
+    bool input_open = true, told = false;
+    for (off_t backlog = size_kept(keeper); child->pid && !child->exited; child_await(child, 0)) {
+        if (!told && keeper->printed >= backlog && !child->asked_to_end) {
+            say(keeper, "the command runs on; Ctrl-C interrupts it");
+            told = true;
+        }
+        if (!print_more(keeper, told || child->asked_to_end ? size_kept(keeper) : backlog))
+            pass_input(keeper, &input_open);
+    }
+}
+
+/* False if others still have the command's terminal. */
+static bool await_last_output(const struct keeper *keeper)
+{
+    for (int64_t deadline = clock_now() + DRAIN_PATIENCE; !waitpid(keeper->pid, NULL, WNOHANG);) {
+        if (clock_now() > deadline)
+            return false;
+        clock_sleep(MILLISECOND);
+    }
+    return true;
+}
+
 void keeper_finish(struct keeper *keeper, struct child *child)
 {
     SCOPED_ARENA(arena);
-    bool input_open = true, drained = false, asked = false;
-    int64_t exit_time = 0;
-    for (;;) {
-        asked |= child_await(child, 0) == CHILD_ASKED_TO_END;
-        bool over = !child->pid || child->exited;
-        exit_time = over && !exit_time ? clock_now() : exit_time;
-        drained = drained || waitpid(keeper->pid, NULL, WNOHANG) != 0;
-        bool late = over && clock_now() - exit_time > DRAIN_PATIENCE;
-        keeper->broken |= late && asked;
-        /* What its children go on writing must not keep us here. */
-        if (late && !drained && !keeper->end)
-            keeper->end = lseek(keeper->file, 0, SEEK_CUR) ?: -1;
-        if (!(keeper->end && keeper->printed >= keeper->end) && print_more(keeper))
-            continue;
-        if (over && (drained || late))
-            break;
-        if (over)
-            clock_sleep(MILLISECOND);
-        else
-            pass_input(keeper, &input_open);
+    follow(keeper, child);
+    bool complete = await_last_output(keeper);
+    off_t end = size_kept(keeper);
+    /* Whoever has asked us to end does not wait for a terminal that has stopped reading. */
+    for (int64_t moved = clock_now(); !keeper->broken && keeper->printed < end;) {
+        off_t before = keeper->printed;
+        print_more(keeper, end);
+        moved = keeper->printed > before ? clock_now() : moved;
+        keeper->broken |= child_await(child, 0) == CHILD_ASKED_TO_END ||
+                          (child->asked_to_end && clock_now() - moved > DRAIN_PATIENCE);
     }
     if (*keeper->lost)
-        report_message(arena_printf(&arena, "%zu bytes of the command's output did not fit into %s",
-                                    *keeper->lost, keeper->path));
-    if (drained && !keeper->broken)
+        say(keeper, arena_printf(&arena, "%zu bytes of the command's output did not fit into %s",
+                                 *keeper->lost, keeper->path));
+    if (complete && keeper->printed >= end)
         unlink(keeper->path);
-    else if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, LOOK_EVERY_MS) > 0)
-        report_message(arena_printf(&arena,
-                                    drained ? "all of the command's output is in %s"
-                                            : "the command's children go on writing to %s",
-                                    keeper->path));
+    else
+        say(keeper, arena_printf(&arena,
+                                 complete ? "all of the command's output is in %s"
+                                          : "the command's children go on writing to %s",
+                                 keeper->path));
     fd_close(&keeper->master);
     fd_close(&keeper->file);
 }

@@ -1,6 +1,7 @@
 /* Results and messages. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,11 +9,19 @@
 
 #include "cli.h"
 
+#define PATIENCE_MS 200
+
 void report_message(const char *text)
 {
     fputs("lwpstack: ", stderr);
     text_print(stderr, text);
     putc('\n', stderr);
+}
+
+void report_without_waiting(const char *text)
+{
+    if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, PATIENCE_MS) > 0)
+        report_message(text);
 }
 
 int report_error(struct error *error)

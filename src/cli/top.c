@@ -1,5 +1,4 @@
 /* lwpstack top */
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -134,15 +133,14 @@ static void answer_save(struct session *session, bool dump)
     error_free(error);
 }
 
-/* True if the user asked to quit, and false if something else did. */
-static bool run(struct session *session, int signals)
+static void run(struct session *session, int signals)
 {
     struct child *child = &session->child;
     for (;;) {
         enum tui_request request = tui_step(session->tui, signals);
         bool had_exited = child->exited;
         if (child_await(child, 0) == CHILD_ASKED_TO_END)
-            return false;
+            return;
         if (child->exited && !had_exited)
             announce_end(session, child->pid, child->status);
         look_for_exits(session);
@@ -151,7 +149,7 @@ static bool run(struct session *session, int signals)
         if (request == TUI_FAILED)
             session->status = EXIT_UNREAD;
         if (request == TUI_QUIT || request == TUI_FAILED)
-            return true;
+            return;
     }
 }
 
@@ -169,20 +167,15 @@ static struct error *show(struct session *session, struct sampler *sampler, stru
     struct stall_guard guard;
     stall_guard_init(&guard, tui_output(session->tui));
     stall_guard_set(&guard, true);
-    bool asked = run(session, signals);
+    run(session, signals);
     stall_guard_set(&guard, false);
 
     text_list warnings = {0};
     session->fatal_signal = tui_close(session->tui, &warnings, &options->arena);
     FOR_EACH (named, &session->named)
         fd_close(&named->handle);
-    if (asked && session->child.pid && !session->child.exited && !session->fatal_signal)
-        *LIST_PUSH(&options->arena, &warnings) = "the command runs on; Ctrl-C interrupts it";
-    /* A terminal that does not read must not keep us from ending. */
-    FOR_EACH (warning, &warnings) {
-        if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) > 0)
-            report_message(*warning);
-    }
+    FOR_EACH (warning, &warnings)
+        report_without_waiting(*warning);
     return NULL;
 }
 

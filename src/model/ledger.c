@@ -98,33 +98,6 @@ void ledger_settle(struct ledger *ledger)
         settle(ledger, presence);
 }
 
-/* The innermost call, without the frames that are inlined into it. */
-static const struct stack *skip_inlined(const struct stack *stack)
-{
-    while (stack && stack->frame->inlined)
-        stack = stack->caller;
-    return stack;
-}
-
-/* How many of the outer frames two stacks share. Within the innermost native function, a thread
- * has not moved; in any other frame, another line or call is another place. */
-static size_t shared_depth(const struct stack *a, const struct stack *b)
-{
-    const struct stack *call = skip_inlined(a), *other = skip_inlined(b);
-    if (a != b && call && other && call->caller == other->caller &&
-        call->frame->kind == FRAME_NATIVE && other->frame->kind == FRAME_NATIVE &&
-        call->frame->function == other->frame->function &&
-        call->frame->module == other->frame->module)
-        return call->depth;
-    while (a && b && a != b) {
-        if (a->depth >= b->depth)
-            a = a->caller;
-        else
-            b = b->caller;
-    }
-    return a && b ? a->depth : 0;
-}
-
 static void note_move(struct presence *presence, size_t shared, int64_t now)
 {
     while (presence->stay_count && presence->stays[presence->stay_count - 1].depth > shared)
@@ -170,7 +143,7 @@ void ledger_add(struct ledger *ledger, const struct tick *tick)
         const struct stack *before = presence->sample.stack, *after = (*track)->sample.stack;
         settle(ledger, presence);
         if (before != after || !presence->stay_count)
-            note_move(presence, shared_depth(before, after), tick->time);
+            note_move(presence, stay_shared_depth(before, after), tick->time);
         presence->sample = (*track)->sample;
     }
     FOR_EACH (track, &tick->ended) {

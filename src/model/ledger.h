@@ -49,6 +49,9 @@ struct ledger {
     size_t rosters;
 };
 
+/* stay.c: how many of their outer frames two stacks share, counted as a stay counts them. */
+size_t stay_shared_depth(const struct stack *a, const struct stack *b);
+
 /* Counts every thread's sample up to the last tick. */
 void ledger_settle(struct ledger *ledger);
 

@@ -117,11 +117,3 @@ void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *
                          mark.last_tick - oldest->last_tick, -1);
     *oldest = mark;
 }
-
-int64_t activity_since(const struct activity *activity, size_t depth)
-{
-    size_t last = activity->stays.count - 1;
-    while (last && activity->stays.items[last].depth > depth)
-        last--;
-    return activity->stays.items[last].since;
-}

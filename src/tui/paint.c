@@ -61,6 +61,8 @@ void paint_frame(struct pen *pen, const struct frame *frame, const struct view *
         PEN_PUTF(pen, INK_DIM, "%s  ", text_basename(frame->module));
     if (place && pen_room(pen) > 6)
         (frame->file ? pen_put_tail : pen_put)(pen, python ? INK_PLAIN : INK_DIM, place);
+    if (frame->inlined && pen_room(pen) >= pen_measure("  (inlined)"))
+        pen_put(pen, INK_DIM, "  (inlined)");
 }
 
 const char *paint_age(struct canvas *canvas, int64_t age, bool at_least)

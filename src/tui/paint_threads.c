@@ -118,7 +118,7 @@ static void paint_where(struct pen *pen, const struct sample *sample, const stru
     if (pen_room(pen) >= LEAST_NAME)
         stack_path(sample->stack, &path, &pen->canvas->arena);
     for (size_t i = telling->depth; i < path.count && pen_room(pen) >= LEAST_NAME; i++) {
-        if (!view_shows(view, path.items[i]->frame))
+        if (!view_shows(view, path.items[i]->frame) || !path.items[i]->frame->function)
             continue;
         pen_put(pen, INK_DIM, " › ");
         pen_put(pen, INK_PLAIN, name_of(pen, path.items[i]->frame, view));

@@ -127,8 +127,10 @@ struct error *terminal_open(struct terminal *terminal)
     cbreak();
     noecho();
     nonl();
-    keypad(stdscr, true);
-    nodelay(stdscr, true);
+    /* Reading from a window first draws it, which could block. A pad is never drawn. */
+    terminal->keyboard = newpad(1, 1);
+    keypad(terminal->keyboard, true);
+    nodelay(terminal->keyboard, true);
     leaveok(stdscr, true);
     typeahead(-1);
     curs_set(0);
@@ -151,23 +153,39 @@ static void restore_later(struct terminal *terminal)
         setsid();
         _exit(dprintf(STDOUT_FILENO, "%s", text) < 0);
     }
-    int nowhere CLEANUP(fd_close) = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    dup2(nowhere, fileno(terminal->out));
+}
+
+bool terminal_is_ours(void)
+{
+    pid_t group = tcgetpgrp(STDOUT_FILENO);
+    return group <= 0 || group == getpgrp();
+}
+
+/* False if the terminal does not read. */
+static bool give_back(struct terminal *terminal)
+{
+    struct pollfd out = {fileno(terminal->out), POLLOUT, 0};
+    if (isendwin() || !terminal_is_ours())
+        return true;
+    if (!isatty(out.fd) || poll(&out, 1, PATIENCE_MS) == 0)
+        return false;
+    endwin();
+    return true;
 }
 
 void terminal_close(struct terminal *terminal)
 {
-    struct pollfd out = {fileno(terminal->out), POLLOUT, 0};
-    if (!isatty(out.fd) || poll(&out, 1, PATIENCE_MS) == 0)
+    if (!give_back(terminal))
         restore_later(terminal);
-    endwin();
     delscreen(terminal->screen);
     release(terminal);
 }
 
-static void suspend(void)
+static void suspend(struct terminal *terminal)
 {
-    endwin();
+    if (!give_back(terminal))
+        tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->modes);
+    terminal->was_away = true;
     sigset_t only;
     sigemptyset(&only);
     sigaddset(&only, SIGTSTP);
@@ -184,17 +202,26 @@ bool terminal_take_signals(struct terminal *terminal)
     for (struct signalfd_siginfo info; read(terminal->signals, &info, sizeof(info)) > 0;) {
         any = true;
         if (info.ssi_signo == SIGTSTP) {
-            suspend();
+            suspend(terminal);
         } else if (info.ssi_signo == SIGCONT) {
-            /* After SIGSTOP, the shell has had the terminal without our knowing. */
-            if (!isendwin() && tcgetpgrp(STDOUT_FILENO) == getpgrp())
-                endwin();
+            terminal->was_away = true;
         } else if (info.ssi_signo != SIGWINCH) {
             terminal->fatal_signal = (int)info.ssi_signo;
         }
         follow_size();
     }
     return any;
+}
+
+void terminal_refresh(struct terminal *terminal)
+{
+    /* After endwin, a refresh sets all but the keypad up again. */
+    if (terminal->was_away && !isendwin())
+        endwin();
+    refresh();
+    if (terminal->was_away)
+        keypad(terminal->keyboard, true);
+    terminal->was_away = false;
 }
 
 static int translate_mouse(struct press *press)
@@ -234,11 +261,11 @@ static int translate(wint_t key, bool special)
     return special || key >= PRESS_UP ? 0 : (int)key;
 }
 
-bool terminal_read_key(struct press *press)
+bool terminal_read_key(struct terminal *terminal, struct press *press)
 {
     *press = (struct press){0};
     wint_t key;
-    for (int kind; !press->code && (kind = get_wch(&key)) != ERR;) {
+    for (int kind; !press->code && (kind = wget_wch(terminal->keyboard, &key)) != ERR;) {
         bool special = kind == KEY_CODE_YES;
         press->code =
             special && key == KEY_MOUSE ? translate_mouse(press) : translate(key, special);

@@ -2,6 +2,7 @@
 #ifndef LWPSTACK_TUI_TERMINAL_H
 #define LWPSTACK_TUI_TERMINAL_H
 
+#include <curses.h>
 #include <signal.h>
 #include <termios.h>
 
@@ -9,11 +10,13 @@
 
 struct terminal {
     FILE *in, *out;
-    struct screen *screen;
+    SCREEN *screen;
+    WINDOW *keyboard;
     struct termios modes; /* as they were */
     sigset_t mask;        /* as it was */
     int signals;          /* readable when one has come */
     int fatal_signal;
+    bool was_away; /* the shell may have had the terminal, and changed its modes */
 };
 
 /* Signals that are already blocked are left to the caller. */
@@ -22,7 +25,11 @@ struct error *terminal_open(struct terminal *terminal);
 void terminal_close(struct terminal *terminal);
 /* Follows a resize, suspends for Ctrl-Z, or sets `fatal_signal`. True if any signal had come. */
 bool terminal_take_signals(struct terminal *terminal);
+/* False in the background, where to draw or to read would stop the whole job. */
+bool terminal_is_ours(void);
+/* Puts what was drawn on the screen. */
+void terminal_refresh(struct terminal *terminal);
 /* False if no key is waiting. */
-bool terminal_read_key(struct press *press);
+bool terminal_read_key(struct terminal *terminal, struct press *press);
 
 #endif

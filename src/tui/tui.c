@@ -57,7 +57,7 @@ static void draw(struct tui *tui)
     board_prepare(&tui->board);
     paint(&tui->canvas, &tui->board);
     tui->board.help_lines = tui->canvas.help_lines;
-    refresh();
+    terminal_refresh(&tui->terminal);
     tui->drawn = true;
 }
 
@@ -89,7 +89,7 @@ static void aim(const struct tui *tui, struct press *press)
 static enum tui_request take_keys(struct tui *tui)
 {
     struct board *board = &tui->board;
-    for (struct press press; (tui->keys_waiting = terminal_read_key(&press));) {
+    for (struct press press; (tui->keys_waiting = terminal_read_key(&tui->terminal, &press));) {
         bool was_paused = board->paused;
         tui->drawn = false;
         if (!board->prompt)
@@ -131,10 +131,12 @@ enum tui_request tui_step(struct tui *tui, int wake)
     struct board *board = &tui->board;
     if (transcript_update(&board->transcript, false))
         tui->drawn = false;
+    bool ours = terminal_is_ours();
+    tui->keys_waiting &= ours;
     /* Drawing waits until the terminal reads, so that all else goes on while it does not. */
     struct pollfd sources[] = {
-        [KEYS] = {fileno(tui->terminal.in), POLLIN, 0},
-        [SCREEN] = {tui_output(tui), tui->drawn ? 0 : POLLOUT, 0},
+        [KEYS] = {fileno(tui->terminal.in), ours && !tui->terminal.was_away ? POLLIN : 0, 0},
+        [SCREEN] = {tui_output(tui), ours && !tui->drawn ? POLLOUT : 0, 0},
         [SIGNALS] = {tui->terminal.signals, POLLIN, 0},
         [NEWS] = {feed_bell(tui->feed), POLLIN, 0},
         [WAKE] = {wake, POLLIN, 0},

@@ -19,6 +19,8 @@
     }
 
 int test_base(void);
+int test_board(void);
+int test_ledger(void);
 int test_model(void);
 int test_native(void);
 int test_python(void);

@@ -1,0 +1,74 @@
+# -*- coding: utf-8 -*-
+"""Threads with names, which each input line sets to work or to rest. Python 2.7 to 3.x.
+
+While "grinder" works, it calls crush from two callers. "poller" sleeps in epoll, and six in a pool.
+"""
+import os
+import select
+import threading
+
+from witness import park, say, start
+
+working = []
+gate = threading.Lock()
+gate.acquire()
+
+
+def named(name, function):
+    with open("/proc/thread-self/comm", "wb") as comm:
+        comm.write(name.encode("utf-8"))
+    function()
+
+
+def crush(count):
+    total = 0
+    for number in range(count):
+        total += number
+
+
+def coarse():
+    crush(30000)
+
+
+def fine():
+    crush(10000)
+
+
+def rest():
+    gate.acquire()
+
+
+def grind():
+    while True:
+        rest()
+        while working:
+            coarse()
+            fine()
+
+
+def poll():
+    select.epoll().poll()
+
+
+def idle():
+    park()
+
+
+def abroad():
+    park()
+
+
+start(named, u"poller", poll)
+start(named, u"日本語", abroad)
+for index in range(6):
+    start(named, u"pool-%d" % index, idle)
+start(named, u"grinder", grind)
+say("ready")
+while os.read(0, 1):
+    if working:
+        working.pop()
+    else:
+        working.append(True)
+        gate.release()
+    say("done")
+os._exit(7)

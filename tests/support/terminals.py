@@ -1,0 +1,165 @@
+"""Terminals to run lwpstack in: a bare one for its bytes, and tmux for what they come to."""
+import contextlib
+import fcntl
+import os
+import pty
+import re
+import select
+import shlex
+import signal
+import struct
+import subprocess
+import tempfile
+import termios
+from pathlib import Path
+
+from .jobs import wait_for
+from .product import command
+from .tools import output_of
+
+SETTINGS = {"LC_ALL": "C.UTF-8", "NO_COLOR": "", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+class Terminal:
+    """lwpstack, in the foreground of a terminal of its own."""
+
+    def __init__(self, *arguments, env=None, **options):
+        self.screen, theirs = pty.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+        self.process = subprocess.Popen(
+            command(*arguments), stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True,
+            env={**os.environ, **SETTINGS, "TERM": "xterm", **(env or {})},
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0), **options)
+        os.close(theirs)
+        os.set_blocking(self.screen, False)
+        self.bytes = b""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        os.close(self.screen)
+
+    @property
+    def text(self):
+        return self.bytes.decode(errors="replace")
+
+    def read(self, patience=0):
+        """True if there was anything."""
+        with contextlib.suppress(OSError):
+            if select.select([self.screen], [], [], patience)[0]:
+                self.bytes += os.read(self.screen, 1 << 16)
+                return True
+        return False
+
+    def expect(self, pattern):
+        def shows():
+            self.read()
+            return re.search(pattern, self.text)
+        return wait_for(shows, f"the terminal shows {pattern}")
+
+    def type(self, keys):
+        os.write(self.screen, keys)
+
+
+def children_of(pid):
+    return [int(word) for word in output_of("pgrep", "-P", pid, check=False).split()]
+
+
+class Screen:
+    """A shell in a tmux server of its own, in the folder `home`."""
+
+    def __init__(self, home, width=80, height=24):
+        self.folder = tempfile.TemporaryDirectory(prefix="lwpstack-tmux-")
+        self.tmux("-f", os.devnull, "new-session", "-d", "-c", home, "env", "PS1=$ ",
+                  "HISTFILE=", f"TMPDIR={home}", *(f"{k}={v}" for k, v in SETTINGS.items()),
+                  "bash", "--norc", "--noediting", ";", "set", "status", "off")
+        self.resize(width, height)
+        self.shell = int(self.ask("pane_pid"))
+        self.expect(r"^\$$")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for job in children_of(self.shell):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(job, signal.SIGKILL)
+        self.tmux("kill-server")
+        self.folder.cleanup()
+
+    def tmux(self, *words):
+        return output_of("tmux", "-u", "-S", Path(self.folder.name, "socket"), *words,
+                         encoding="utf-8")
+
+    def ask(self, variable):
+        return self.tmux("display-message", "-p", f"#{{{variable}}}").strip()
+
+    def resize(self, width, height):
+        self.tmux("resize-window", "-x", width, "-y", height)
+
+    def press(self, *keys):
+        """Each is a key's name in tmux, or else text."""
+        self.tmux("send-keys", "--", *keys)
+        return self
+
+    def run(self, line):
+        return self.press(line, "Enter")
+
+    def launch(self, *arguments, prefix="", suffix=""):
+        return self.run(f"{prefix} {shlex.join(command('top', *arguments))} {suffix}")
+
+    def start(self, *arguments, **options):
+        """Starts `lwpstack top`, and waits for its first threads."""
+        self.launch(*arguments, **options).expect(r"Threads \d+:")
+        [self.pid] = children_of(self.shell)
+        return self
+
+    def mouse(self, button, x, y):
+        """Buttons are xterm's: 0 is the left one, 64 and 65 the wheel."""
+        clicks = button == 0
+        if self.ask("mouse_sgr_flag") == "1":
+            report = b"".join(b"\033[<%d;%d;%d%c" % (button, x + 1, y + 1, end)
+                              for end in b"Mm"[:1 + clicks])
+        else:
+            report = b"".join(b"\033[M%c%c%c" % (32 + code, 33 + x, 33 + y)
+                              for code in [button, 3][:1 + clicks])
+        self.tmux("send-keys", "-H", *(f"{byte:x}" for byte in report))
+
+    def click(self, text):
+        y, line = next(item for item in enumerate(self.lines()) if text in item[1])
+        self.mouse(0, line.index(text), y)
+
+    def text(self, *options):
+        return self.tmux("capture-pane", "-p", *options)
+
+    def lines(self):
+        return self.text().splitlines()
+
+    def until(self, condition, what):
+        try:
+            return wait_for(lambda: condition(self.text()), what)
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{self.text()}") from None
+
+    def expect(self, pattern):
+        return self.until(lambda text: re.search(pattern, text, re.MULTILINE),
+                          f"the screen shows {pattern}")
+
+    def expect_no(self, pattern):
+        self.until(lambda text: not re.search(pattern, text, re.MULTILINE),
+                   f"the screen does not show {pattern}")
+
+    def modes(self):
+        """All that a full-screen program changes."""
+        flags = "alternate_on", "cursor_flag", "keypad_cursor_flag", "mouse_any_flag"
+        return [output_of("stty", "-g", "-F", self.ask("pane_tty")), *map(self.ask, flags)]
+
+    def status(self):
+        """Of the command, once it has ended."""
+        wait_for(lambda: not children_of(self.shell), "the command has ended")
+        self.run("echo status=$?")
+        return int(self.expect(r"status=(\d+)")[1])

@@ -1,0 +1,229 @@
+"""What `top` shows, and what its keys do."""
+import json
+import re
+import signal
+import time
+from xml.etree import ElementTree
+
+import pytest
+
+from support.jobs import SCENES, status_of, wait_for
+from support.product import dump, python_frames
+from support.recordings import parse_folded
+from support.tools import from_conda, system_python, version_of
+
+
+def tid_of(job, name):
+    return next(int(status["Pid"]) for status in job.statuses() if status["Name"] == name)
+
+
+def line_of(text, scene="mill.py"):
+    return (SCENES / scene).read_text().splitlines().index(text) + 1
+
+
+def test_a_job_at_rest_is_described_as_the_kernel_describes_it(python, screen):
+    job = python.start("mill.py").settle()
+    screen.start(job.pid)
+    screen.expect(rf"^python3? .*  PID {job.pid}  CPython {version_of(python.program)}$")
+    screen.expect(r"^Still for \d+s\+: no thread runs +Sampling \d+ Hz, pauses it 0\.0%$")
+    memory = screen.expect(r"^CPU 0%  Memory (\d+) MiB  GIL 0%  Threads 10: 10 asleep$")
+    assert abs(int(memory[1]) - int(status_of(job.pid)["VmRSS"].split()[0]) / 1024) < 2
+    line = line_of("    select.epoll().poll()")
+    screen.expect(rf"^ +{tid_of(job, 'poller')} +poller +S +0 +0 epoll_wait +\d+s\+ "
+                  rf"poll mill.py:{line}\b")
+    screen.expect(rf"^ +{tid_of(job, 'pool-0')} +6× pool-\* +S +0 +0 futex ")
+    screen.press("g").expect(rf"^ +{tid_of(job, 'pool-1')} pool-1 ")
+    assert screen.press("q").status() == 0
+    assert len(job.tids()) == 10 and job.is_free()
+
+
+def test_the_hung_tensorflow_job_reads_at_a_glance(spawn, screen):
+    job = spawn(from_conda("tensorflow", "python"), SCENES / "tf_hang.py").settle()
+    screen.start(job.pid).expect(r"^Still for")
+    screen.expect(rf"Threads {len(job.tids())}:")
+    screen.expect(rf"^> *{job.pid} .* futex .* train tf_hang.py:\d+")
+    screen.expect(r" 4× .* feeder tf_hang.py:\d+")
+    screen.expect(r" \d\d× .*::WaitForWork$")
+    screen.expect(r"^ +tensorflow::DirectSession::Run\b")
+
+
+def test_work_and_rest_show_in_the_header_and_the_row(python, screen):
+    job = python.start("mill.py").settle()
+    screen.start(job.pid).expect(r"^Still for")
+    job.ask()
+    screen.expect(r"^Working: 1 thread on the move .* pauses it (?!0\.0%)")
+    screen.expect(r"^CPU [1-9]\d+% .* GIL 100%  Threads 10: 1 running, 9 asleep$")
+    screen.expect(r"^> *\d+ +grinder +R +[1-9]\d+ +100 +crush mill.py")
+    job.ask()
+    screen.expect(r"^Still for \d+s: no thread runs")
+    screen.expect(r" grinder +S +0 +0 futex +\d+s rest mill.py")
+
+
+def test_a_spin_is_not_taken_for_work(python, spawn, screen):
+    job = spawn(python.program, "-uc", "print('ready')\nwhile 1: pass")
+    screen.start(job.pid).expect(r"^Busy in one place for \d+s\+?: 1 thread")
+
+
+def test_stopped_and_blocked_threads_are_counted(lives, mill, screen):
+    mill.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: mill.states() == {"T"}, "it has stopped")
+    blocked = lives("vfork").settle()
+    screen.start(mill.pid, blocked.pid).expect(r"1 in D, 10 stopped")
+    screen.expect(rf"PID {mill.pid} and 1 more")
+    screen.expect(rf"^.{blocked.pid:>{len(str(max(mill.tids())))}} .* D .* vfork ")
+
+
+def test_the_selection_stays_with_its_thread_and_its_stack_is_live(mill, screen):
+    grinder = tid_of(mill, "grinder")
+    screen.start(mill.pid).press("j", "Down", "j").expect(rf"^> *{grinder} ")
+    screen.expect(rf'^ Thread {grinder} "grinder"  sleeping(.*\n)+ py rest ')
+    mill.ask()
+    screen.expect(rf"TID.*\n> *{grinder} ")
+    screen.expect(r"holds the GIL, running(.*\n)+ py crush .*\n py (coarse|fine) ")
+    screen.press("j", "k", "End").expect(r"^>.* pool-\*")
+    screen.press("PPage").expect(rf"^> *{grinder} ")
+    screen.press("s", "s", "s").expect(rf"TID▾(.*\n){{5}}> *{grinder} ")
+
+
+def test_frame_modes_and_the_whole_stack(mill, screen):
+    screen.start(mill.pid).press("/", "poller", "Enter").expect_no("grinder")
+    screen.press("Enter").expect(r"^\[Threads\].*\n Thread.*\n +epoll_wait .*\n(.*\n)* py named ")
+    screen.press("f").expect(r"python frames.*\n Thread.*\n py poll ")
+    screen.press("f").expect(r"native frames(.*\n)+ +_PyEval_EvalFrameDefault")
+    screen.expect_no(" py ")
+    screen.press("f").expect(r"all frames(.*\n)+ py named .*\n +_PyEval_EvalFrameDefault")
+    screen.press("Escape").expect("TID")
+    screen.press("Escape").expect("grinder")
+
+
+def test_functions_have_their_time_and_their_calls(mill, screen):
+    mill.ask()
+    screen.start("--frames", "python", mill.pid).press("Tab")
+    screen.expect(r"wall time\n.*\n> +[67]\d\.\d .* py park ")
+    screen.press("m").expect(r"cpu time\n.*\n> +(9\d|100)\.\d .* py crush ")
+    screen.press("Enter").expect(r"^ +\S+ +[678]\d\.\d .* caller py coarse .*\n"
+                                 r" +\S+ +[123]\d\.\d .* caller py fine .*\n>.* this +py crush ")
+    screen.press("k", "Enter").expect(r"caller py grind .*\n>.* py fine .*\n.* callee py crush ")
+    screen.press("BSpace", "BSpace", "s", "s").expect(r"FUNCTION▾ *\n>.* py Thread\._bootstrap ")
+    screen.press("/", "oars").expect(r"FUNCTION▾ *\n>.* py coarse .*\n\n")
+
+
+def test_the_flame_graph_zooms_and_marks(mill, screen):
+    screen.start("--frames", "python", mill.pid).press("3")
+    screen.expect(r"^>all\n")
+    screen.expect(r"│idle {43}│")  # six threads of ten, on 80 columns
+    screen.press(*["Down"] * 6).expect(r"^ 60\.0% .* py idle ")
+    screen.press("Enter").expect(r"zoomed *\n>idle\n│park\n")
+    screen.press("Escape").expect(r"^│all")
+    screen.press("/", "park", "Enter").expect(r" 70\.0% match")
+
+
+def test_pause_holds_the_picture_and_reset_empties_the_profile(mill, screen):
+    screen.start(mill.pid).press("2", "m", "Space").expect("PAUSED")
+    frozen = screen.expect(r"No thread has been seen running(.*\n)+Tab ").string
+    mill.ask()
+    time.sleep(1.2)  # two pictures
+    mill.ask()
+    assert screen.text() == frozen
+    screen.press("Space").expect("py crush")
+    screen.expect("^Still")
+    screen.press("r").expect("No thread has been seen running")
+
+
+def test_the_rate_goes_down_and_up(mill, screen):
+    screen.start("-r", 20, mill.pid).press("-", "-").expect("Sampling at 5 Hz")
+    screen.expect(r"Sampling [456] Hz")
+    screen.press("+").expect(r"Sampling (9|10|11) Hz")
+
+
+def test_a_saved_dump_is_what_dump_gives(mill, screen, tmp_path):
+    screen.start(mill.pid).press("d", "job.json", "Enter").expect("Saved job.json")
+    [saved] = json.loads((tmp_path / "job.json").read_text())["processes"]
+    assert {thread["tid"]: python_frames(thread) for thread in saved["threads"]} \
+        == {thread["tid"]: python_frames(thread) for thread in dump(mill)["threads"]}
+    name = screen.press("d", "Enter").expect(rf"Saved (lwpstack-{mill.pid}-\d+-\d+\.txt)")[1]
+    text = (tmp_path / name).read_text()
+    assert "6 threads" in text and "\033" not in text
+
+
+def test_the_profile_is_saved_in_the_mode_that_is_shown(mill, screen, tmp_path):
+    mill.ask()
+    screen.start("--mode", "gil", mill.pid).press("2").expect("py crush")
+    name = screen.press("w", "Enter").expect(r"Saved (\S+\.svg)")[1]
+    assert "crush" in "".join(ElementTree.parse(tmp_path / name).getroot().itertext())
+    screen.press("w", "gil.folded", "Enter").expect("Saved gil.folded")
+    screen.press("m", "w", "wall.folded", "Enter").expect("Saved wall.folded")
+    for name, has_sleepers in ("gil.folded", False), ("wall.folded", True):
+        stacks = str(parse_folded((tmp_path / name).read_text()))
+        assert "crush" in stacks and ("park" in stacks) == has_sleepers
+
+
+@pytest.mark.parametrize("key, name, reason", [
+    ("d", "precious", "it exists"), ("w", "a.json", "must end in .svg"),
+    ("w", "a.trace.json", "must end in .svg"), ("d", "a.lwps", "must end in .txt"),
+    ("d", "no/a.txt", "No such file")])
+def test_a_file_that_cannot_be_saved_says_why(mill, screen, tmp_path, key, name, reason):
+    (tmp_path / "precious").write_text("kept")
+    screen.start(mill.pid).expect("^Still")
+    screen.press(key, name, "Enter").expect(reason)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
+
+
+def test_a_long_run_gives_up_its_rarest_stacks_and_says_so(spawn, screen):
+    job = spawn(system_python(), SCENES / "thicket.py")
+    screen.start("-r", 1000, "--no-lines", job.pid).press("2", "/", "rare", "Enter")
+    screen.expect(r"^>.*\[rare calls\]")
+    assert screen.press("q").status() == 0
+
+
+@pytest.mark.parametrize("terminal", ["screen", "xterm"])
+def test_the_mouse_selects_sorts_and_scrolls(mill, screen, terminal):
+    screen.start(mill.pid, prefix=f"TERM={terminal}").click("poller")
+    screen.expect(r"^>.* poller ")
+    screen.mouse(65, 5, 6)
+    screen.expect(r"^>.* pool-\* ")
+    top = screen.expect(r"^ Thread .* like it.*\n(.{40})")[1]
+    screen.mouse(65, 5, 18)
+    screen.expect_no(re.escape(top))
+    screen.click("NAME")
+    screen.expect(r"NAME▾.*\n.* grinder ")
+    screen.click("Flame")
+    screen.expect(r"\[Flame\](.*\n)+.*│idle")
+    screen.click("idle")
+    screen.expect(r"^ 60\.0% .* py idle ")
+    screen.click("Quit")
+    assert screen.status() == 0
+
+
+def test_every_key_of_the_bar_is_on_the_help_screen_which_fits(mill, screen):
+    screen.start(mill.pid).resize(200, 24)
+    keys = set()
+    for page, word in ("1", "Group"), ("2", "Calls"), ("3", "Zoom"):
+        bar = screen.press(page).expect(rf"^Tab View .*{word}.* Rate .*")[0]
+        keys |= set(re.findall(r"(\S+) [A-Z]\w+ ?", bar.replace("+ -", "+")))
+    screen.resize(80, 24)
+    text = screen.press("?").expect(r"last 2 s\.\n The arrows scroll").string
+    assert keys - set(re.findall(r"^ (\S+)", text, re.MULTILINE)) == {"?"}
+    screen.press("x").expect(r"\? Help q Quit")
+
+
+def test_subprocesses_come_and_go(spawn, screen):
+    job = spawn("sh", "-c", "echo ready; read a; sleep 600 & echo $!; read a; kill $!; read a")
+    screen.start("-s", job.pid).expect("Threads 1:")
+    child = job.ask()
+    screen.expect(rf"^. *{child} +{child} +sleep +S .*nanosleep")
+    job.process.stdin.write(b"\n")
+    screen.expect("Threads 1:")
+
+
+def test_keys_work_on_two_thousand_threads(spawn, screen):
+    job = spawn(system_python(), SCENES / "sized.py", 2000, 3000).settle()
+    screen.start(job.pid).expect(" 2000× ")
+    screen.press("g", "End").expect(rf"2002/2002(.*\n)+> *{job.tids()[-1]} ")
+    screen.expect("the frame above repeats 2999 more times")
+
+
+def test_keys_answer_while_a_tick_is_stuck(lives, screen):
+    job = lives("vfork").settle()
+    screen.launch("--stop", "all", "--timeout", "1h", job.pid).expect("Reading the job")
+    screen.press("?").expect("any other key goes back")

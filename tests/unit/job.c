@@ -1,0 +1,88 @@
+#include "job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void job_start(struct job *job, size_t limit)
+{
+    *job = (struct job){.ledger = ledger_new(limit), .program = {.id = 1, .process.pid = 100}};
+    ledger_set_timeline(job->ledger, &(struct timeline){.host = "here", .interval = JOB_INTERVAL});
+}
+
+void job_clear(struct job *job)
+{
+    ledger_free(job->ledger);
+    arena_clear(&job->arena);
+}
+
+static const struct stack *parse_stack(struct stack_table *table, const char *text)
+{
+    SCOPED_ARENA(scratch);
+    const struct stack *stack = NULL;
+    char *rest = arena_strdup(&scratch, text);
+    for (char *word; (word = strsep(&rest, ";"));) {
+        char *line = strchr(word, ':'), *offset = strchr(word, '+');
+        word[strcspn(word, ":+")] = '\0';
+        struct frame frame = {
+            .kind = line ? FRAME_PYTHON : FRAME_NATIVE,
+            .function = word,
+            .file = line ? "job.py" : NULL,
+            .line = line ? (int)strtol(line + 1, NULL, 10) : 0,
+            .module = line ? NULL : "libjob.so",
+            .plumbing = strcmp(word, "eval") == 0,
+            .offset = offset ? strtoull(offset + 1, NULL, 10) : 0,
+        };
+        stack = stack_table_push(table, stack, stack_table_frame(table, &frame));
+    }
+    return stack;
+}
+
+void job_put(struct job *job, int index, char state, const char *stack)
+{
+    struct track *track = &job->tracks[index];
+    if (!track->presence) {
+        *track = (struct track){.id = ++job->births,
+                                .program = &job->program,
+                                .tid = 100 + index,
+                                .name = arena_printf(&job->arena, "worker-%d", index)};
+        *LIST_PUSH(&job->arena, &job->tick.named) = track;
+    }
+    track->read_at = job->tick.time;
+    track->sample = (struct sample){.stack = parse_stack(ledger_stacks(job->ledger), stack),
+                                    .state = state,
+                                    .holds_gil = state == 'R' && strchr(stack, ':')};
+    *LIST_PUSH(&job->arena, &job->tick.changed) = track;
+}
+
+void job_end(struct job *job, int index)
+{
+    *LIST_PUSH(&job->arena, &job->tick.ended) = &job->tracks[index];
+}
+
+static void rescue(void *context, struct stack_mover *mover)
+{
+    struct job *job = context;
+    for (int i = 0; i < JOB_THREADS; i++) {
+        if (job->tracks[i].presence)
+            job->tracks[i].sample = sample_move(mover, &job->tracks[i].sample);
+    }
+}
+
+void job_run(struct job *job, int64_t duration)
+{
+    ledger_add(job->ledger, &job->tick);
+    ledger_thin(job->ledger, rescue, job);
+    tick_clear(&job->tick);
+    job->tick.time += duration;
+    for (int i = 0; i < JOB_THREADS; i++)
+        job->tracks[i].cpu_time += job->tracks[i].sample.state == 'R' ? duration : 0;
+}
+
+struct picture *job_picture(struct job *job)
+{
+    struct picture *picture = must_calloc(sizeof(*picture));
+    job_run(job, 0);
+    ledger_take_roster(job->ledger, job->tick.time, &(struct usage){0}, &picture->roster);
+    ledger_take_profile(job->ledger, &picture->profile);
+    return picture;
+}
