@@ -179,13 +179,14 @@ static size_t size_of_profile(const struct profile *profile)
 
 static void thin_stacks(struct ledger *ledger, stack_rescuer *rescue, void *context)
 {
-    struct stack_table old CLEANUP(stack_table_clear) = ledger->stacks;
+    struct stack_table old = ledger->stacks;
     struct stack_mover mover CLEANUP(stack_mover_clear) = {.to = &ledger->stacks};
     ledger->stacks = (struct stack_table){0};
     rescue(context, &mover);
     for (struct presence *presence = ledger->presences; presence; presence = presence->next)
         presence->sample = sample_move(&mover, &presence->sample);
     stack_mover_clear(&ledger->coarsener);
+    stack_table_clear(&old);
     ledger->stack_limit = max_u64(ledger->limit, 2 * size_of_table(&ledger->stacks));
 }
 

@@ -86,9 +86,9 @@ void board_prepare(struct board *board)
     board->filled = true;
     switch (board->page) {
     case PAGE_THREADS:
-        thread_list_place(&board->threads, board->body);
         if (fill)
             thread_list_fill(&board->threads, &board->picture->roster, &board->layout, filter);
+        thread_list_place(&board->threads, board->body);
         break;
     case PAGE_FUNCTIONS:
         function_list_place(&board->functions, board->body);

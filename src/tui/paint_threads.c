@@ -8,7 +8,7 @@
 #define SHARE_WIDTH 4
 /* The least of a name that is worth showing. */
 #define LEAST_NAME 12
-#define LONGEST_ALIGNED_NAME 60
+#define LINES_ALIGNED 100
 
 /* The widths of the columns. One of 0 is left out. */
 struct columns {
@@ -183,7 +183,13 @@ static void paint_stack(struct canvas *canvas, const struct board *board)
     const struct activity *thread = list->rows.items[list->at].face;
     struct pen pen = paint_heading(canvas, board, &list->pane);
     paint_stack_title(&pen, list);
-    int name_width = (int)earlier_of(list->pane.width * 2 / 5, LONGEST_ALIGNED_NAME);
+    int name_width = list->pane.width / 3;
+    for (size_t i = list->stack_top; i < list->stack.count && i < list->stack_top + LINES_ALIGNED;
+         i++) {
+        const struct frame *frame = list->stack.items[i].frame;
+        int width = frame ? pen_measure(name_of(&pen, frame, &board->layout.view)) : 0;
+        widen(&name_width, width, list->pane.width / 2);
+    }
     const char *age_above = "";
     for (int line = 0; line < list->pane.height; line++) {
         if (list->stack_top + (size_t)line >= list->stack.count)

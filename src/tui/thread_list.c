@@ -200,6 +200,7 @@ void thread_list_fill(struct thread_list *list, const struct roster *roster,
         qsort_r(list->rows.items, list->rows.count, sizeof(struct thread_row), compare_rows,
                 &list->sorting);
 
+    list->most_rows = max_u64(list->most_rows, list->rows.count);
     size_t at = list->chosen ? list->at : 0;
     FOR_EACH (row, &list->rows) {
         FOR_EACH (member, &row->members) {
@@ -222,7 +223,8 @@ void thread_list_place(struct thread_list *list, struct rect page)
         pane.x += area.width + 1;
         pane.width -= area.width + 1;
     } else if (page.height >= LEAST_HEIGHT_FOR_BOTH) {
-        area.height = page.height * 2 / 5;
+        /* The heading and a blank line. */
+        area.height = (int)earlier_of(page.height * 2 / 5, (int64_t)list->most_rows + 2);
         pane.y += area.height;
         pane.height -= area.height;
     } else {

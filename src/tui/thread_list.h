@@ -34,6 +34,8 @@ struct thread_list {
     struct arena arena;
     LIST(struct thread_row) rows;
     size_t at, top;
+    size_t
+        most_rows; /* so far: the list has room for those, so that the stack does not jump about */
 
     struct arena stack_arena;
     struct thread thread; /* the selected one */
