@@ -44,7 +44,8 @@ def test_the_hung_tensorflow_job_reads_at_a_glance(spawn, screen):
     screen.expect(rf"^> *{job.pid} .* futex .* train tf_hang.py:\d+")
     screen.expect(r" 4× .* feeder tf_hang.py:\d+")
     screen.expect(r" \d\d× .*::WaitForWork$")
-    screen.expect(r"^ +tensorflow::DirectSession::Run\b")
+    screen.expect(r"^ +nsync::.*\n(.*\n)* +\[\d+ more lines\]\n(.*\n)* py train ")
+    screen.press("Enter").expect(r"^ +tensorflow::DirectSession::Run\b")
 
 
 def test_work_and_rest_show_in_the_header_and_the_row(python, screen):
@@ -62,6 +63,24 @@ def test_work_and_rest_show_in_the_header_and_the_row(python, screen):
 def test_a_spin_is_not_taken_for_work(python, spawn, screen):
     job = spawn(python.program, "-uc", "print('ready')\nwhile 1: pass")
     screen.start(job.pid).expect(r"^Busy in one place for \d+s\+?: 1 thread")
+
+
+def test_a_heartbeat_does_not_hide_a_stuck_main_thread(spawn, screen):
+    job = spawn(system_python(), "-uc", """if True:
+        import threading, time
+        def beat():
+            while True:
+                time.sleep(0.3)
+                time.sleep(0.3)
+        threading.Thread(target=beat).start()
+        print("ready")
+        threading.Event().wait()""")
+    screen.start(job.pid).expect(r"^Nearly idle: 1 thread on the move, the main one not for \d")
+
+
+def test_the_cpu_time_of_brief_children_counts(spawn, screen):
+    job = spawn("bash", "-c", "echo ready; while :; do (for _ in {1..9999}; do :; done); done")
+    screen.start("-s", "-r", 5, job.pid).expect(r"^CPU ([2-9]\d|10\d)% ")
 
 
 def test_stopped_and_blocked_threads_are_counted(lives, mill, screen):
@@ -225,5 +244,7 @@ def test_keys_work_on_two_thousand_threads(spawn, screen):
 
 def test_keys_answer_while_a_tick_is_stuck(lives, screen):
     job = lives("vfork").settle()
-    screen.launch("--stop", "all", "--timeout", "1h", job.pid).expect("Reading the job")
+    screen.launch("--stop", "all", "--timeout", "5m", job.pid, prefix="ASAN_OPTIONS=detect_leaks=0")
+    screen.expect("Reading the job")
     screen.press("?").expect("any other key goes back")
+    screen.press("x", "q").expect("the last sample is not done")

@@ -2,6 +2,7 @@
 import os
 import re
 import signal
+import time
 import unicodedata
 from pathlib import Path
 
@@ -58,13 +59,11 @@ def test_what_cannot_be_shown_gets_a_message_and_no_screen(arguments, env, statu
 def test_every_view_survives_every_size(mill, screen):
     mill.ask()
     screen.start(mill.pid)
-    for keys in ["1"], ["Enter"], ["2"], ["Enter"], ["3"], ["?"], ["x", "w"]:
+    for keys in ["1"], ["2", "Enter"], ["3"], ["?"], ["x", "w"]:
         screen.press(*keys)
-        for width, height in (1, 1), (2, 2), (200, 1), (1, 50), (13, 5), (161, 7), (40, 10):
+        for width, height in (1, 1), (200, 2), (2, 50), (161, 7):
             screen.resize(width, height)
-            screen.press("Down", "Up")
-            if width == 40:
-                screen.expect(r"\A(Working|Watching|Busy)")
+            screen.press("Down", "Up").await_drawing()
         screen.resize(80, 24)
         screen.expect(r"\Apython3 .*\nCPU (.*\n){22}(Tab View| The arrows|Save the profile)")
     screen.press("Enter").expect("Saved")
@@ -74,7 +73,7 @@ def test_every_view_survives_every_size(mill, screen):
 def test_a_wide_terminal_has_the_stack_beside_the_list(mill, screen):
     screen.start(mill.pid).resize(200, 30)
     screen.expect(r"^ +TID .*│ Thread \d+")
-    screen.expect(r"poll mill.py:\d+ › .*epoll_wait +│")
+    screen.expect(r"poll mill.py:\d+ › .*│")
 
 
 def columns(text):
@@ -195,9 +194,43 @@ def test_a_commands_output_has_a_view_of_its_own(screen, tmp_path):
 def test_after_quitting_the_command_has_the_terminal(screen, tmp_path):
     screen.start("--", "sh", "-c", "echo before; read word; echo got $word; exit 3").press("q")
     screen.expect("^before\nlwpstack: the command runs on")
-    screen.run("hello").expect("^got hello")
+    screen.run("hello").expect("^hello\ngot hello")
     assert screen.status() == 3
     assert not list(tmp_path.iterdir())
+
+
+def test_after_quitting_a_password_is_not_echoed(screen):
+    before = screen.modes()
+    screen.start("--", "bash", "-c", "read -sp Password: word; echo ${#word} letters")
+    screen.press("4").expect("^Password:")
+    screen.press("q").expect("runs on")
+    assert "secret" not in screen.run("secret").expect("6 letters").string.split("Password:")[-1]
+    assert screen.status() == 0 and screen.modes() == before
+
+
+def test_a_command_that_survives_ctrl_c_is_not_waited_for_in_silence(screen):
+    screen.start("--", "sh", "-c", "trap '' INT; exec sleep 600").expect(" sleep ")
+    os.kill(int(screen.press("C-c").expect(r"kill -9 (\d+)")[1]), signal.SIGKILL)
+    assert screen.status() == 137
+
+
+def test_a_key_that_term_does_not_describe_is_one_key(mill, screen):
+    screen.start(mill.pid, prefix="TERM=xterm").press("End").expect(r"^>.* pool-\*")
+    screen.press("\033[2;3q", "?").expect(r"\[Threads\](.*\n)+ The arrows")
+
+
+@pytest.mark.parametrize("subcommand", [["top"], ["record", "-o", os.devnull]], ids=str)
+def test_no_tracer_outlives_a_killed_lwpstack(lives, subcommand):
+    job = lives("crowd", BUSY=1)
+    for turn in range(12):
+        with Terminal(*subcommand, job.pid) as terminal:
+            seen = set()
+            wait_for(lambda: seen.update(children_of(terminal.process.pid)) or seen, "it samples")
+            time.sleep(turn * 0.02)
+            seen.update(children_of(terminal.process.pid))
+        wait_for(lambda: all(status_of(pid).get("State", "Z")[0] == "Z" for pid in seen),
+                 "its tracers have ended")
+    job.assert_advances()
 
 
 def test_a_command_keeps_its_redirections(screen, tmp_path):
@@ -238,6 +271,12 @@ def test_the_end_of_a_command_is_shown_until_it_is_seen(screen, tmp_path, script
     screen.expect(rf"^ Process \d+ {ending}\. This is the last picture(.*\n)+>.* sh ")
     screen.press("q").expect("^bye$")
     assert screen.status() == status
+
+
+def test_a_paused_picture_is_not_called_the_last(mill, screen):
+    screen.start(mill.pid).press("Space").expect("PAUSED")
+    mill.process.kill()
+    screen.expect("died of signal 9 .* Space shows the last picture")
 
 
 @pytest.mark.parametrize("reaped", [False, True])

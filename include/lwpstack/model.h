@@ -429,7 +429,8 @@ struct usage {
 struct roster {
     struct stack_table stacks;
     struct timeline timeline;
-    int64_t first, time; /* of the first tick and the last */
+    int64_t first;     /* the first tick, or the first after a long gap */
+    int64_t time, now; /* of the last tick, and of this roster */
     LIST(const struct program *) programs;
     LIST(struct activity) threads; /* by program, then by birth */
     uint64_t resident;

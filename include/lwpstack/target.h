@@ -21,9 +21,8 @@ typedef struct error *tracer_work(struct tracer *tracer, void *context);
  * ERROR_TIMEOUT; what `work` was changing may then only be freed. */
 struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *context);
 
-/* Starts the time limit afresh; 0 is none. For long work that has released all threads, or is about
- * to hold.
- */
+/* Starts the time limit afresh, for long work that is about to hold. 0 is none, for work that has
+ * released all threads: the tracer then ends if lwpstack does. */
 void tracer_set_limit(struct tracer *tracer, int64_t limit);
 
 /* The process. */
@@ -53,10 +52,11 @@ typedef LIST(pid_t) tid_list;
 
 struct census_entry {
     pid_t pid, ppid;
-    uint64_t start_time; /* tells a process from a later one with its PID */
-    bool exited;         /* and not yet waited for */
-    int64_t cpu_time;    /* of all its threads, past and present */
-    uint64_t resident;   /* in bytes */
+    uint64_t start_time;   /* tells a process from a later one with its PID */
+    bool exited;           /* and not yet waited for */
+    int64_t cpu_time;      /* of all its threads, past and present */
+    int64_t children_time; /* that of the children that it has waited for */
+    uint64_t resident;     /* in bytes */
 };
 
 const char *census_host(struct arena *arena);

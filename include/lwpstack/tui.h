@@ -24,9 +24,15 @@ struct error *tui_open(const struct tui_options *options, struct sampler *sample
                        struct ledger *ledger, struct tui **tui);
 /* The descriptor that the screen is written to. */
 int tui_output(const struct tui *tui);
-/* Restores the terminal. Returns a fatal signal that the caller should now die of, or 0. The
- * warnings that were shown are added to `warnings`. */
-int tui_close(struct tui *tui, text_list *warnings, struct arena *arena);
+
+struct tui_outcome {
+    int fatal_signal;   /* one that the caller should now die of, or 0 */
+    text_list warnings; /* that were shown */
+    bool sampling;      /* a tick is stuck, so the sampler and the ledger must be left alone */
+};
+
+/* Restores the terminal. */
+struct tui_outcome tui_close(struct tui *tui, struct arena *arena);
 
 enum tui_request {
     TUI_NOTHING,
@@ -53,5 +59,7 @@ struct tui_subject tui_subject(struct tui *tui);
 void tui_tell(struct tui *tui, bool is_problem, const char *text);
 /* Adds to the banner that says how processes ended. */
 void tui_announce_end(struct tui *tui, const char *text);
+/* Turns to the command's output. */
+void tui_show_output(struct tui *tui);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef LWPSTACK_CLI_H
 #define LWPSTACK_CLI_H
 
+#include <termios.h>
 #include <time.h>
 
 #include "lwpstack/format.h"
@@ -171,8 +172,9 @@ struct keeper {
     int master, slave; /* the command's terminal */
     int file;
     const char *path;
-    size_t *lost; /* bytes that the file did not take */
-    off_t printed;
+    size_t *lost;         /* bytes that the file did not take */
+    struct termios modes; /* of our terminal, at the start */
+    off_t printed, freed;
     bool in_line; /* what was printed does not end one */
     bool broken;  /* our terminal takes no more */
 };

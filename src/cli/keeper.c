@@ -17,7 +17,8 @@
 #include "cli.h"
 
 #define CHUNK 65536
-#define LOOK_EVERY_MS 50
+#define LOOK_EVERY_MS 20
+#define PRINTED_TO_KEEP (16 << 20)
 /* For the last output to arrive after the command's exit. */
 #define DRAIN_PATIENCE SECOND
 
@@ -61,9 +62,9 @@ struct error *keeper_start(struct keeper *keeper, struct arena *arena)
     struct winsize size;
     tcgetattr(STDOUT_FILENO, &modes);
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    /* Our own terminal does these, when it gets the bytes. */
+    keeper->modes = modes;
+    /* Our own terminal does that, when it gets the bytes. */
     modes.c_oflag &= ~(tcflag_t)OPOST;
-    modes.c_lflag &= ~(tcflag_t)ECHO;
     keeper->lost = mmap(NULL, sizeof(*keeper->lost), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (keeper->lost == MAP_FAILED ||
@@ -93,6 +94,10 @@ static bool print_more(struct keeper *keeper, off_t end)
     size_t written = count > 0 ? write_all(STDOUT_FILENO, bytes, (size_t)count) : 0;
     keeper->printed += (off_t)written;
     keeper->broken = !written;
+    if (keeper->printed - keeper->freed > PRINTED_TO_KEEP) {
+        fallocate(keeper->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, keeper->printed);
+        keeper->freed = keeper->printed;
+    }
     keeper->in_line = written && bytes[written - 1] != '\n';
     return true;
 }
@@ -111,35 +116,63 @@ static void say(struct keeper *keeper, const char *text)
     report_without_waiting(text);
 }
 
-/* Waits a moment for a typed line, and passes it on. */
-static void pass_input(struct keeper *keeper, bool *open)
+/* The command's terminal edits and echoes as the command wishes, so ours must not. The shell sets
+ * its own modes during a suspension, so this is looked at again and again. */
+static void hand_keys_over(const struct keeper *keeper)
 {
-    char line[4096];
-    /* In the background, a read would stop the whole job. */
-    bool ours = *open && tcgetpgrp(STDIN_FILENO) == getpgrp();
-    struct pollfd in = {ours ? STDIN_FILENO : -1, POLLIN, 0}, room = {keeper->master, POLLOUT, 0};
-    if (poll(&in, 1, LOOK_EVERY_MS) <= 0 || poll(&room, 1, LOOK_EVERY_MS) <= 0)
-        return;
     struct termios modes;
-    ssize_t count = read(STDIN_FILENO, line, sizeof(line));
-    *open = count >= 0 && !(in.revents & POLLHUP);
-    if (count == 0 && *open && tcgetattr(keeper->master, &modes) == 0)
-        line[count++] = (char)modes.c_cc[VEOF];
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+        ioctl(keeper->master, TIOCSWINSZ, &size);
+    if (tcgetattr(STDIN_FILENO, &modes) != 0 || !(modes.c_lflag & (ICANON | ECHO)))
+        return;
+    modes.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+    modes.c_cc[VMIN] = 1;
+    tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+}
+
+/* In the background, to read or to change the terminal would stop the whole job. */
+static bool has_keyboard(void)
+{
+    return tcgetpgrp(STDIN_FILENO) == getpgrp();
+}
+
+/* Waits a moment for keys, and passes them on. */
+static void pass_input(const struct keeper *keeper, int patience_ms)
+{
+    char keys[256];
+    struct pollfd room = {keeper->master, POLLOUT, 0};
+    bool wanted = has_keyboard() && poll(&room, 1, 0) > 0 && room.revents == POLLOUT;
+    if (wanted)
+        hand_keys_over(keeper);
+    if (poll(&(struct pollfd){wanted ? STDIN_FILENO : -1, POLLIN, 0}, 1, patience_ms) <= 0)
+        return;
+    ssize_t count = has_keyboard() ? read(STDIN_FILENO, keys, sizeof(keys)) : 0;
     if (count > 0)
-        write_all(keeper->master, line, (size_t)count);
+        write_all(keeper->master, keys, (size_t)count);
 }
 
 static void follow(struct keeper *keeper, struct child *child)
 {
-    bool input_open = true, told = false;
+    SCOPED_ARENA(arena);
+    bool told = false, told_of_signal = false;
+    int64_t calm_at = clock_now();
     for (off_t backlog = size_kept(keeper); child->pid && !child->exited; child_await(child, 0)) {
-        if (!told && keeper->printed >= backlog && !child->asked_to_end) {
+        bool printing = print_more(keeper, told ? size_kept(keeper) : backlog);
+        pass_input(keeper, printing ? 0 : LOOK_EVERY_MS);
+        if (!printing && !told && !child->asked_to_end)
             say(keeper, "the command runs on; Ctrl-C interrupts it");
-            told = true;
+        told |= !printing;
+        calm_at = child->asked_to_end ? calm_at : clock_now();
+        if (told && !told_of_signal && clock_now() - calm_at > DRAIN_PATIENCE) {
+            say(keeper,
+                arena_printf(&arena, "the command has not ended; `kill -9 %d` or Ctrl-\\ ends it",
+                             child->pid));
+            told_of_signal = true;
         }
-        if (!print_more(keeper, told || child->asked_to_end ? size_kept(keeper) : backlog))
-            pass_input(keeper, &input_open);
     }
+    if (has_keyboard())
+        tcsetattr(STDIN_FILENO, TCSANOW, &keeper->modes);
 }
 
 /* False if others still have the command's terminal. */
@@ -174,7 +207,7 @@ void keeper_finish(struct keeper *keeper, struct child *child)
         unlink(keeper->path);
     else
         say(keeper, arena_printf(&arena,
-                                 complete ? "all of the command's output is in %s"
+                                 complete ? "the rest of the command's output is in %s"
                                           : "the command's children go on writing to %s",
                                  keeper->path));
     fd_close(&keeper->master);

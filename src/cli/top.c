@@ -12,6 +12,7 @@
 
 /* The stacks, frames and rows that are kept before the rarest are given up. */
 #define LEDGER_LIMIT 30000
+#define EARLY SECOND
 #define LOOK_FOR_EXITS_EVERY (100 * MILLISECOND)
 
 /* A process that was named, and has not been seen to end. */
@@ -27,7 +28,8 @@ struct session {
     struct tui *tui;
     LIST(struct named) named;
     int64_t looked_at;
-    int status, fatal_signal;
+    int status;
+    struct tui_outcome outcome;
 };
 
 static void announce_end(struct session *session, pid_t pid, int status)
@@ -136,13 +138,16 @@ static void answer_save(struct session *session, bool dump)
 static void run(struct session *session, int signals)
 {
     struct child *child = &session->child;
-    for (;;) {
+    for (int64_t start = clock_now();;) {
         enum tui_request request = tui_step(session->tui, signals);
         bool had_exited = child->exited;
         if (child_await(child, 0) == CHILD_ASKED_TO_END)
             return;
         if (child->exited && !had_exited)
             announce_end(session, child->pid, child->status);
+        /* A command that fails at its start has said why. */
+        if (child->exited && !had_exited && child->status && clock_now() - start < EARLY)
+            tui_show_output(session->tui);
         look_for_exits(session);
         if (request == TUI_SAVE_DUMP || request == TUI_SAVE_PROFILE)
             answer_save(session, request == TUI_SAVE_DUMP);
@@ -170,12 +175,14 @@ static struct error *show(struct session *session, struct sampler *sampler, stru
     run(session, signals);
     stall_guard_set(&guard, false);
 
-    text_list warnings = {0};
-    session->fatal_signal = tui_close(session->tui, &warnings, &options->arena);
+    session->outcome = tui_close(session->tui, &options->arena);
     FOR_EACH (named, &session->named)
         fd_close(&named->handle);
-    FOR_EACH (warning, &warnings)
+    FOR_EACH (warning, &session->outcome.warnings)
         report_without_waiting(*warning);
+    if (session->outcome.sampling)
+        report_without_waiting(
+            "the last sample is not done; it lets go of the job within --timeout");
     return NULL;
 }
 
@@ -197,10 +204,12 @@ int top_main(struct options *options)
     fd_close(&session.keeper.slave);
     if (found && (error = show(&session, sampler, ledger)))
         session.status = report_error(error);
-    sampler_free(sampler);
-    ledger_free(ledger);
-    if (session.fatal_signal)
-        raise(session.fatal_signal);
+    if (!session.outcome.sampling) {
+        sampler_free(sampler);
+        ledger_free(ledger);
+    }
+    if (session.outcome.fatal_signal)
+        raise(session.outcome.fatal_signal);
     if (options->launch)
         keeper_finish(&session.keeper, &session.child);
     if (session.child.pid)

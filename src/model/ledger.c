@@ -126,6 +126,7 @@ static void advance(struct ledger *ledger, const struct tick *tick)
     profile->lost += lost;
     if (gap <= LONGEST_TRUSTED_GAP)
         return;
+    ledger->first = tick->time;
     for (struct presence *presence = ledger->presences; presence; presence = presence->next) {
         if (presence->track->read_at == tick->time)
             note_move(presence, 0, tick->time);

@@ -109,6 +109,7 @@ void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *
     roster->timeline.host = stack_table_text(&roster->stacks, ledger->timeline.host);
     roster->first = ledger->first;
     roster->time = ledger->previous.time;
+    roster->now = now;
     roster->resident = usage->resident;
     roster->cpu = cpu_share(&oldest->mark, &mark.mark);
     roster->gil = gil_share(&oldest->mark, &mark.mark, holders);

@@ -407,7 +407,7 @@ void follower_list_tracks(const struct follower *follower, track_list *tracks, s
         *LIST_PUSH(arena, tracks) = &(*thread)->track;
 }
 
-void follower_measure(struct follower *follower, struct usage *usage)
+void follower_measure(struct follower *follower, bool with_children, struct usage *usage)
 {
     struct census_entry now;
     if (!follower->stint || !census_look_up(follower->process.pid, &now) ||
@@ -416,8 +416,18 @@ void follower_measure(struct follower *follower, struct usage *usage)
     usage->cpu_time += now.cpu_time - follower->process.cpu_time;
     usage->resident += now.resident;
     follower->process.cpu_time = now.cpu_time;
+    if (with_children && now.children_time > follower->process.children_time) {
+        usage->cpu_time += now.children_time - follower->process.children_time;
+        follower->process.children_time = now.children_time;
+    }
     FOR_EACH (thread, &follower->stint->threads)
         tracked_measure(*thread, follower->stint->subject.target);
+}
+
+void follower_bequeath(const struct follower *child, struct follower *other)
+{
+    if (child->process.ppid == other->process.pid)
+        other->process.children_time += child->process.cpu_time + child->process.children_time;
 }
 
 void follower_move_stacks(struct follower *follower, struct stack_mover *mover)

@@ -41,8 +41,11 @@ void follower_digest(struct follower *follower, struct error *error);
 void follower_tidy(struct follower *follower);
 
 void follower_list_tracks(const struct follower *follower, track_list *tracks, struct arena *arena);
-/* Adds its memory, and its CPU time since the last call. */
-void follower_measure(struct follower *follower, struct usage *usage);
+/* Adds its memory, and its CPU time since the last call. Children that came and went in between
+ * show in their parent's count. */
+void follower_measure(struct follower *follower, bool with_children, struct usage *usage);
+/* If `other` is the parent of this child that has ended, it will not count the same time again. */
+void follower_bequeath(const struct follower *child, struct follower *other);
 void follower_move_stacks(struct follower *follower, struct stack_mover *mover);
 /* Adds a warning, unless it has been given. */
 void journal_warn(struct journal *journal, const char *text);

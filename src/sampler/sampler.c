@@ -119,9 +119,13 @@ static void adopt_newcomers(struct sampler *sampler)
 {
     SCOPED_ARENA(scratch);
     census_entries newcomers = find_newcomers(sampler, &scratch);
-    FOR_EACH (process, &newcomers)
+    FOR_EACH (process, &newcomers) {
+        /* All the CPU time of one that was born since the start counts. */
+        if (sampler->journal.tracks)
+            process->cpu_time = process->children_time = 0;
         *LIST_PUSH(&sampler->journal.arena, &sampler->followers) =
             follower_new(&sampler->journal, process);
+    }
 }
 
 static struct tick tick_now(const struct metronome *metronome, int64_t now, struct tick tick)
@@ -153,6 +157,10 @@ static void end_tick(struct sampler *sampler)
     sampler->handler(sampler->context, &journal->tick);
     tick_clear(&journal->tick);
     sampler->usage.paused += journal->pause;
+    FOR_EACH (follower, &sampler->followers) {
+        for (size_t i = 0; follower_is_done(*follower) && i < sampler->followers.count; i++)
+            follower_bequeath(*follower, sampler->followers.items[i]);
+    }
     size_t kept = 0;
     FOR_EACH (follower, &sampler->followers) {
         follower_tidy(*follower);
@@ -271,7 +279,7 @@ struct usage sampler_measure(struct sampler *sampler)
 {
     sampler->usage.resident = 0;
     FOR_EACH (follower, &sampler->followers)
-        follower_measure(*follower, &sampler->usage);
+        follower_measure(*follower, sampler->subprocesses, &sampler->usage);
     return sampler->usage;
 }
 

@@ -46,6 +46,7 @@ bool census_look_up(pid_t pid, struct census_entry *entry)
                                    stat.start_time,
                                    status && procfs_number(status, "Threads", 0, 10) <= 1,
                                    stat.cpu_time,
+                                   stat.children_time,
                                    stat.resident};
     return true;
 }

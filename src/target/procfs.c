@@ -72,7 +72,9 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     stat->ppid = (pid_t)fields[4];
     stat->flags = (unsigned)fields[9];
     stat->user_time = fields[14];
-    stat->cpu_time = (int64_t)((fields[14] + fields[15]) * (SECOND / sysconf(_SC_CLK_TCK)));
+    uint64_t tick = (uint64_t)(SECOND / sysconf(_SC_CLK_TCK));
+    stat->cpu_time = (int64_t)((fields[14] + fields[15]) * tick);
+    stat->children_time = (int64_t)((fields[16] + fields[17]) * tick);
     stat->start_time = fields[22];
     stat->resident = fields[24] * (uint64_t)getpagesize();
     stat->wait_status = (int)fields[52];

@@ -20,7 +20,7 @@ struct procfs_stat {
     pid_t ppid;
     unsigned flags;
     uint64_t user_time, start_time; /* in clock ticks */
-    int64_t cpu_time;
+    int64_t cpu_time, children_time;
     uint64_t resident; /* in bytes */
     int wait_status;
 };

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -23,6 +24,7 @@
 struct tracer {
     tracer_work *work;
     void *context;
+    pid_t caller;
     timer_t watchdog;
     int64_t limit, deadline;
     int seizures;
@@ -64,6 +66,11 @@ void tracer_set_limit(struct tracer *tracer, int64_t limit)
 {
     if (tracer->seizures > 1)
         setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    /* When a thread dies, the kernel clears its ID in the storage that we borrow, and the C
+     * library's locks stop working. So work with no limit ends with its caller. */
+    prctl(PR_SET_PDEATHSIG, limit ? 0 : SIGKILL);
+    if (!limit && getppid() != tracer->caller)
+        _exit(0);
     tracer->seizures = 0;
     tracer->limit = limit;
     tracer->deadline = limit ? clock_now() + limit : 0;
@@ -117,7 +124,7 @@ struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *cont
         return error_from_errno("cannot start the tracer");
     mprotect(stack, (size_t)getpagesize(), PROT_NONE);
 
-    struct tracer tracer = {.work = work, .context = context, .limit = limit};
+    struct tracer tracer = {.work = work, .context = context, .caller = getpid(), .limit = limit};
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);

@@ -10,6 +10,8 @@
 #define REFRESH (500 * MILLISECOND)
 /* How long the sampler runs before orders are looked at. */
 #define SLICE (REFRESH / 2)
+#define FIRST_REFRESH (50 * MILLISECOND)
+#define STOP_PATIENCE (3 * SECOND)
 
 struct orders {
     int64_t interval; /* 0 leaves it as it is */
@@ -128,7 +130,9 @@ static struct error *sample(struct feed *feed)
         ledger_thin(feed->ledger, sampler_move_stacks, sampler);
         if (sampler_now(sampler) >= due) {
             publish(feed, true);
-            due = sampler_now(sampler) + REFRESH;
+            /* Sooner at first, for a command that is soon over. */
+            int64_t now = sampler_now(sampler);
+            due = now + earlier_of(FIRST_REFRESH + now / 2, REFRESH);
         }
         struct orders orders =
             await_orders(feed, earlier_of(sampler_next_tick(sampler), due) - sampler_now(sampler));
@@ -199,13 +203,18 @@ static void give_orders(struct feed *feed, struct orders orders)
     eventfd_write(feed->knock, 1);
 }
 
-void feed_stop(struct feed *feed, text_list *warnings, struct arena *arena)
+bool feed_stop(struct feed *feed, text_list *warnings, struct arena *arena)
 {
     give_orders(feed, (struct orders){.stop = true});
-    pthread_join(feed->thread, NULL);
+    struct timespec deadline = clock_timespec(clock_wall() + STOP_PATIENCE);
+    bool stopped = pthread_timedjoin_np(feed->thread, NULL, &deadline) == 0;
+    pthread_mutex_lock(&feed->lock);
     FOR_EACH (warning, &feed->warnings)
         *LIST_PUSH(arena, warnings) = arena_strdup(arena, *warning);
-    free_feed(feed);
+    pthread_mutex_unlock(&feed->lock);
+    if (stopped)
+        free_feed(feed);
+    return stopped;
 }
 
 void feed_set_interval(struct feed *feed, int64_t interval)

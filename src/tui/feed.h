@@ -17,8 +17,9 @@ struct feed;
 
 /* The new thread blocks every signal. */
 struct error *feed_start(struct sampler *sampler, struct ledger *ledger, struct feed **feed);
-/* Waits for the thread. Its warnings are added to `warnings`. */
-void feed_stop(struct feed *feed, text_list *warnings, struct arena *arena);
+/* Waits a little for the thread, and is false if that is still in a tick. Its warnings are added to
+ * `warnings`. */
+bool feed_stop(struct feed *feed, text_list *warnings, struct arena *arena);
 
 /* Readable after something new was left, until feed_poll. */
 int feed_bell(const struct feed *feed);

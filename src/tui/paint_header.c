@@ -2,6 +2,10 @@
 #include "paint.h"
 
 #define KIB 1024.0
+/* Shares of the time. */
+#define NEARLY_IDLE 0.02
+#define COSTLY 0.1
+#define LONG_STAY (5 * SECOND)
 
 static const char *plural(size_t count)
 {
@@ -78,7 +82,8 @@ static void paint_usage(struct pen *pen, const struct roster *roster)
     FOR_EACH (program, &roster->programs)
         python |= (*program)->process.python_version && !(*program)->process.python_unread;
     paint_figure(pen, "CPU", percentage(pen, roster->cpu));
-    paint_figure(pen, "Memory",
+    /* Pages that processes share count once for each. */
+    paint_figure(pen, roster->programs.count > 1 ? "RSS sum" : "Memory",
                  mib < KIB ? PEN_TEXT(pen, "%.0f MiB", mib) : PEN_TEXT(pen, "%.1f GiB", mib / KIB));
     if (python)
         paint_figure(pen, "GIL", percentage(pen, roster->gil));
@@ -89,17 +94,18 @@ static void paint_cost(struct pen *pen, const struct board *board)
 {
     const struct roster *roster = &board->picture->roster;
     double asked = (double)SECOND / (double)roster->timeline.interval;
-    const char *rate =
-        asked < 1
-            ? PEN_TEXT(pen, "every %s", paint_age(pen->canvas, roster->timeline.interval, false))
-        : roster->rate < 0 ? "- Hz"
-                           : PEN_TEXT(pen, "%.0f Hz", roster->rate);
-    if (roster->paused >= 0)
+    const char *rate = asked < 1
+                           ? PEN_TEXT(pen, "every %s, last %s ago",
+                                      paint_age(pen->canvas, roster->timeline.interval, false),
+                                      paint_age(pen->canvas, roster->now - roster->time, false))
+                       : roster->rate < 0 ? "- Hz"
+                                          : PEN_TEXT(pen, "%.0f Hz", roster->rate);
+    if (roster->paused >= 0 && asked >= 1)
         rate = PEN_TEXT(pen, "%s, pauses it %.1f%%", rate, roster->paused * 100);
     const char *text = PEN_TEXT(pen, " Sampling %s", rate);
     text = pen_measure(text) <= pen_room(pen) ? text : PEN_TEXT(pen, " %s", rate);
     if (pen_measure(text) <= pen_room(pen))
-        pen_put_right(pen, INK_DIM, text);
+        pen_put_right(pen, roster->paused < COSTLY ? INK_DIM : INK_PROBLEM, text);
 }
 
 static void paint_pulse(struct pen *pen, const struct board *board)
@@ -107,10 +113,16 @@ static void paint_pulse(struct pen *pen, const struct board *board)
     const struct roster *roster = &board->picture->roster;
     const struct pulse *pulse = &board->pulse;
     const char *age =
-        paint_age(pen->canvas, roster->time - pulse->since, pulse->since == roster->first);
+        paint_age(pen->canvas, roster->time - pulse->since, pulse->since <= roster->first);
     if (pulse->kind == PULSE_WORKING) {
-        pen_put(pen, INK_GOOD, "Working");
+        bool idle = roster->cpu >= 0 && roster->cpu < NEARLY_IDLE;
+        int64_t since = telling_since(roster->threads.items, &(struct view){0});
+        pen_put(pen, idle ? INK_ALERT : INK_GOOD, idle ? "Nearly idle" : "Working");
         PEN_PUTF(pen, INK_PLAIN, ": %zu thread%s on the move", pulse->moved, plural(pulse->moved));
+        /* A heartbeat must not hide that all else is stuck. */
+        if (idle && roster->time - since >= LONG_STAY)
+            PEN_PUTF(pen, INK_PLAIN, ", the main one not for %s",
+                     paint_age(pen->canvas, roster->time - since, since <= roster->first));
     } else if (pulse->kind == PULSE_BUSY) {
         PEN_PUTF(pen, INK_ALERT, "Busy in one place for %s", age);
         PEN_PUTF(pen, INK_PLAIN, ": %zu thread%s", pulse->running, plural(pulse->running));
@@ -143,8 +155,9 @@ void paint_header(struct canvas *canvas, const struct board *board)
         paint_usage(&second, roster);
     }
     if (frozen) {
-        PEN_PUTF(&verdict, INK_BANNER, " %s. This is the last picture.",
-                 board->over ? board->ending ?: "The job has ended" : "No thread can be read");
+        PEN_PUTF(&verdict, INK_BANNER, " %s. %s the last picture.",
+                 board->over ? board->ending ?: "The job has ended" : "No thread can be read",
+                 board->paused ? "Space shows" : "This is");
         pen_fill(&verdict, INK_BANNER, " ");
     } else if (roster) {
         paint_pulse(&verdict, board);

@@ -129,7 +129,7 @@ static const char *age_of(struct pen *pen, const struct roster *roster, int64_t 
 {
     return roster->time - since < SECOND
                ? ""
-               : paint_age(pen->canvas, roster->time - since, since == roster->first);
+               : paint_age(pen->canvas, roster->time - since, since <= roster->first);
 }
 
 static void paint_thread(struct pen *pen, const struct board *board, const struct columns *columns,
@@ -163,7 +163,7 @@ static void paint_stack_title(struct pen *pen, const struct thread_list *list)
 {
     const struct thread_row *row = &list->rows.items[list->at];
     const struct thread *thread = &list->thread;
-    size_t hidden = list->stack.count - list->stack_top;
+    size_t hidden = list->stack.count - list->stack_top - list->folded;
     hidden -= min_u64(hidden, (uint64_t)list->pane.height);
     pen->cover = INK_HEADING;
     if (hidden && pen_room(pen) > 60)
@@ -192,17 +192,22 @@ static void paint_stack(struct canvas *canvas, const struct board *board)
     }
     const char *age_above = "";
     for (int line = 0; line < list->pane.height; line++) {
-        if (list->stack_top + (size_t)line >= list->stack.count)
+        size_t index =
+            list->stack_top + (size_t)line + ((size_t)line > list->fold_at ? list->folded : 0);
+        if (index >= list->stack.count)
             break;
-        const struct listing_line *item = &list->stack.items[list->stack_top + (size_t)line];
+        const struct listing_line *item = &list->stack.items[index];
         pen = pen_at(canvas, &list->pane, line);
         pen_split(&pen, 1);
+        if (list->folded && (size_t)line == list->fold_at) {
+            PEN_PUTF(&pen, INK_BOLD, "   [%zu more lines]", list->folded + 1);
+            continue;
+        }
         if (!item->frame) {
             PEN_PUTF(&pen, item->kind == NOTE_CAVEAT ? INK_ALERT : INK_BOLD, "   [%s]", item->note);
             continue;
         }
-        size_t depth =
-            list->thread.frames.count - (size_t)(item->frame - list->thread.frames.items);
+        size_t depth = thread_list_depth(list, item->frame);
         const char *age = age_of(&pen, &board->picture->roster, activity_since(thread, depth));
         if (strcmp(age, age_above) != 0 && pen_room(&pen) > 40)
             pen_put_right(&pen, INK_ALERT, PEN_TEXT(&pen, " %s ", age));

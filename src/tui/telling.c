@@ -5,6 +5,10 @@
 #define LATELY (2 * SECOND)
 /* The first ticks read every thread, and may stop a sleeper to spare a guess. */
 #define SETTLING SECOND
+/* Shares of a core. Many threads can keep a job busy with a small turn each. */
+#define BUSY_THREAD 0.05
+#define BUSY_JOB 0.3
+#define A_TURN 0.001
 
 /* In the order of preference. */
 enum origin {
@@ -74,14 +78,19 @@ int64_t telling_since(const struct activity *thread, const struct view *view)
 
 struct pulse pulse_of(const struct roster *roster)
 {
-    struct pulse pulse = {.since = roster->first};
+    struct pulse pulse = {0};
+    double cpu = 0;
+    FOR_EACH (thread, &roster->threads)
+        cpu += thread->cpu > 0 ? thread->cpu : 0;
+    bool crowded = cpu >= BUSY_JOB;
     FOR_EACH (thread, &roster->threads) {
         int64_t since = telling_since(thread, &(struct view){0}), woke = thread->track.read_at;
         pulse.since = since > pulse.since ? since : pulse.since;
         pulse.moved += since > roster->first && roster->time - since < LATELY;
         pulse.woke += woke > roster->first + SETTLING && roster->time - woke < LATELY;
         /* One that waits for the GIL is now and then caught running. */
-        pulse.running += thread->cpu < 0 ? thread->track.sample.state == 'R' : thread->cpu >= 0.05;
+        pulse.running += thread->cpu < 0 ? thread->track.sample.state == 'R'
+                                         : thread->cpu >= (crowded ? A_TURN : BUSY_THREAD);
     }
     pulse.kind = pulse.moved                               ? PULSE_WORKING
                  : roster->time - roster->first < SETTLING ? PULSE_UNKNOWN

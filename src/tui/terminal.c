@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -261,6 +262,30 @@ static int translate(wint_t key, bool special)
     return special || key >= PRESS_UP ? 0 : (int)key;
 }
 
+/* After an Esc. A terminal can send what TERM does not describe, and that must not count as
+ * several keys. */
+static int read_sequence(WINDOW *keyboard)
+{
+    wint_t key, first = 0;
+    int kind = wget_wch(keyboard, &key);
+    if (kind == ERR)
+        return PRESS_ESCAPE;
+    if (kind == KEY_CODE_YES || (key != '[' && key != 'O')) {
+        if (kind == KEY_CODE_YES)
+            ungetch((int)key);
+        else
+            unget_wch((wchar_t)key);
+        return PRESS_ESCAPE;
+    }
+    while (wget_wch(keyboard, &key) == OK && key < '@')
+        first = first ?: key;
+    static const char finals[] = "ABDCHF14";
+    static const int codes[] = {PRESS_UP,   PRESS_DOWN, PRESS_LEFT, PRESS_RIGHT,
+                                PRESS_HOME, PRESS_END,  PRESS_HOME, PRESS_END};
+    const char *found = memchr(finals, (int)(key == '~' ? first : key), strlen(finals));
+    return found ? codes[found - finals] : 0;
+}
+
 bool terminal_read_key(struct terminal *terminal, struct press *press)
 {
     *press = (struct press){0};
@@ -269,6 +294,8 @@ bool terminal_read_key(struct terminal *terminal, struct press *press)
         bool special = kind == KEY_CODE_YES;
         press->code =
             special && key == KEY_MOUSE ? translate_mouse(press) : translate(key, special);
+        if (press->code == PRESS_ESCAPE)
+            press->code = read_sequence(terminal->keyboard);
     }
     return press->code;
 }

@@ -8,6 +8,7 @@
 /* From this width on, the stack is beside the list and not below it. */
 #define SIDE_BY_SIDE 160
 #define LEAST_HEIGHT_FOR_BOTH 8
+#define LEAST_HEIGHT_TO_FOLD 5
 
 typedef LIST(const struct activity *) activity_refs;
 
@@ -168,8 +169,20 @@ static int compare_rows(const void *left, const void *right, void *context)
 
 static void fit(struct thread_list *list)
 {
+    /* The innermost frames and the most telling one both show, until the user scrolls. */
+    size_t height = (size_t)list->pane.height;
+    bool below = list->telling_line >= height && list->telling_line < list->stack.count;
+    list->fold_at = height / 2;
+    list->folded = below && height >= LEAST_HEIGHT_TO_FOLD && !list->expanded && !list->scrolled
+                       ? list->telling_line + 1 - height
+                       : 0;
     list->top = scroll_to(list->top, list->at, list->rows.count, list->area.height);
     list->stack_top = scroll_within(list->stack_top, 0, list->stack.count, list->pane.height);
+}
+
+size_t thread_list_depth(const struct thread_list *list, const struct frame *frame)
+{
+    return list->thread.frames.count - (size_t)(frame - list->thread.frames.items);
 }
 
 static void select_row(struct thread_list *list, size_t at, const struct view *view)
@@ -179,10 +192,17 @@ static void select_row(struct thread_list *list, size_t at, const struct view *v
     list->stack = (listing){0};
     if (list->rows.count) {
         const struct track *track = &list->rows.items[list->at].face->track;
-        list->stack_top = track->id == list->selected ? list->stack_top : 0;
+        list->scrolled &= track->id == list->selected;
+        list->stack_top = list->scrolled ? list->stack_top : 0;
         list->selected = track->id;
         list->thread = track_thread(track, &list->stack_arena);
         list->stack = listing_of(&list->thread, view, &list->stack_arena);
+        const struct stack *telling = telling_frame(track->sample.stack, view);
+        list->telling_line = 0;
+        FOR_EACH (line, &list->stack) {
+            if (telling && line->frame && thread_list_depth(list, line->frame) == telling->depth)
+                list->telling_line = (size_t)(line - list->stack.items);
+        }
     }
     fit(list);
 }
@@ -237,7 +257,7 @@ void thread_list_place(struct thread_list *list, struct rect page)
 
 static void scroll_stack(struct thread_list *list, long distance)
 {
-    list->chosen = true;
+    list->chosen = list->scrolled = true;
     list->stack_top =
         scroll_within(list->stack_top, distance, list->stack.count, list->pane.height);
 }

@@ -40,7 +40,11 @@ struct thread_list {
     struct arena stack_arena;
     struct thread thread; /* the selected one */
     listing stack;
-    size_t stack_top;
+    size_t stack_top, telling_line;
+    bool scrolled;
+    /* If `folded` is not 0, a note stands at the pane's line `fold_at`, and those below it show
+     * lines that are so much further on. */
+    size_t fold_at, folded;
 };
 
 /* The rows borrow from `roster`. */
@@ -51,6 +55,8 @@ void thread_list_place(struct thread_list *list, struct rect page);
 /* True if the list must be filled again. */
 bool thread_list_press(struct thread_list *list, const struct press *press,
                        const struct view *view);
+/* Of one of the frames of `stack`. */
+size_t thread_list_depth(const struct thread_list *list, const struct frame *frame);
 void thread_list_clear(struct thread_list *list);
 
 #endif

@@ -41,15 +41,15 @@ int tui_output(const struct tui *tui)
     return fileno(tui->terminal.out);
 }
 
-int tui_close(struct tui *tui, text_list *warnings, struct arena *arena)
+struct tui_outcome tui_close(struct tui *tui, struct arena *arena)
 {
-    int fatal_signal = tui->terminal.fatal_signal;
+    struct tui_outcome outcome = {.fatal_signal = tui->terminal.fatal_signal};
     terminal_close(&tui->terminal);
     board_clear(&tui->board);
-    feed_stop(tui->feed, warnings, arena);
+    outcome.sampling = !feed_stop(tui->feed, &outcome.warnings, arena);
     arena_clear(&tui->canvas.arena);
     free(tui);
-    return fatal_signal;
+    return outcome;
 }
 
 static void draw(struct tui *tui)
@@ -179,5 +179,13 @@ void tui_announce_end(struct tui *tui, const char *text)
     struct board *board = &tui->board;
     board->ending = board->ending ? arena_printf(&board->arena, "%s. %s", board->ending, text)
                                   : arena_strdup(&board->arena, text);
+    tui->drawn = false;
+}
+
+void tui_show_output(struct tui *tui)
+{
+    struct board *board = &tui->board;
+    if (!board->prompt)
+        board->page = PAGE_OUTPUT;
     tui->drawn = false;
 }

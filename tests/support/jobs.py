@@ -11,7 +11,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parent.parent
 SCENES = TESTS / "scenes"
 # Only a hang takes this long.
-PATIENCE = 60
+PATIENCE = int(os.environ.get("LWPSTACK_PATIENCE", 60))
 PR_SET_PTRACER, PR_SET_PTRACER_ANY = 0x59616D61, ctypes.c_ulong(-1)
 LIBC = ctypes.CDLL(None)
 

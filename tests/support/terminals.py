@@ -13,7 +13,7 @@ import tempfile
 import termios
 from pathlib import Path
 
-from .jobs import wait_for
+from .jobs import status_of, wait_for
 from .product import command
 from .tools import output_of
 
@@ -152,6 +152,20 @@ class Screen:
     def expect_no(self, pattern):
         self.until(lambda text: not re.search(pattern, text, re.MULTILINE),
                    f"the screen does not show {pattern}")
+
+    def await_drawing(self):
+        """Until lwpstack has taken its signals, and has written to the screen since."""
+        def written():
+            return Path(f"/proc/{self.pid}/task/{self.pid}/io").read_text().split()[3]
+        wait_for(lambda: self.size_seen() and not int(status_of(self.pid)["ShdPnd"], 16),
+                 "the signal is taken")
+        before = written()
+        self.press("C-l")
+        wait_for(lambda: written() != before, "it has drawn")
+
+    def size_seen(self):
+        return output_of("stty", "size", "-F", self.ask("pane_tty")).split() \
+            == [self.ask("pane_height"), self.ask("pane_width")]
 
     def modes(self):
         """All that a full-screen program changes."""

@@ -1,9 +1,11 @@
 """The interpreters and outside programs that tests use. One that is missing skips the test."""
+import atexit
 import functools
 import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -42,11 +44,21 @@ def find_python(version):
     pytest.skip(f"no Python {version}")
 
 
+@functools.cache
 def system_python():
-    """Debian's, which is stripped and optimised."""
+    """Debian's, which is stripped and optimised. It is a copy that python3-dbg's files do not fit."""
     if not version_of(SYSTEM_PYTHON).startswith("3.11."):
         pytest.skip("the system's Python is not 3.11")
-    return Path(SYSTEM_PYTHON)
+    return stripped_copy(SYSTEM_PYTHON, "python3")
+
+
+def stripped_copy(program, name):
+    folder = Path(tempfile.mkdtemp(prefix="lwpstack-tests-"))
+    folder.chmod(0o755)
+    atexit.register(shutil.rmtree, folder)
+    output_of("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", program,
+              folder / name, stderr=subprocess.DEVNULL)
+    return folder / name
 
 
 def eu_stack(pid):

@@ -52,6 +52,7 @@ TEST(lost_time_counts_for_no_stack_and_restarts_the_stay_of_a_thread_that_ran)
     assert_int_equal(tally_of(&picture->profile, MODE_WALL, "wait").own, SECOND);
     assert_int_equal(activity_since(&picture->roster.threads.items[0], 1), 6 * SECOND);
     assert_int_equal(activity_since(&picture->roster.threads.items[1], 1), 0);
+    assert_int_equal(pulse_of(&picture->roster).kind, PULSE_UNKNOWN);
     picture_free(picture);
 }
 
@@ -126,6 +127,17 @@ TEST(the_pulse_tells_work_from_a_spin_and_from_sleep)
     assert_int_equal(pulse.kind, PULSE_STILL);
     assert_int_equal(pulse.since, 3 * SECOND);
     assert_int_equal(pulse.woke, 0);
+}
+
+TEST(many_threads_with_a_small_turn_each_are_busy)
+{
+    struct stay stay = {1, 0};
+    struct activity threads[40];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        threads[i] = (struct activity){.cpu = 0.02, .stays = {&stay, 1, 1}};
+    struct pulse pulse = pulse_of(&(struct roster){.time = MINUTE, .threads = {threads, 40, 40}});
+    assert_int_equal(pulse.kind, PULSE_BUSY);
+    assert_int_equal(pulse.running, 40);
 }
 
 TEST(the_shares_are_of_the_recent_past)
@@ -205,6 +217,7 @@ GROUP(ledger, cmocka_unit_test(one_profile_serves_every_mode),
       cmocka_unit_test(each_frame_has_the_time_since_it_last_changed),
       cmocka_unit_test(an_evaluator_that_runs_under_one_line_is_no_move),
       cmocka_unit_test(the_pulse_tells_work_from_a_spin_and_from_sleep),
+      cmocka_unit_test(many_threads_with_a_small_turn_each_are_busy),
       cmocka_unit_test(the_shares_are_of_the_recent_past),
       cmocka_unit_test(endless_new_stacks_and_threads_stay_within_the_limit_and_lose_no_time),
       cmocka_unit_test(the_most_telling_frame_is_the_nearest_to_the_jobs_own_code))
