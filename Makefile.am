@@ -78,25 +78,39 @@ liblwpstack_a_SOURCES = \
 	src/native/demangle.c \
 	src/native/elf_file.c \
 	src/native/elf_file.h \
+	src/native/frame_table.c \
+	src/native/generated.c \
+	src/native/generated.h \
 	src/native/guess.c \
+	src/native/image.c \
+	src/native/jit_list.c \
 	src/native/module.h \
 	src/native/modules.c \
+	src/native/perf_map.c \
 	src/native/proofs.c \
 	src/native/source.c \
 	src/native/symbols.c \
 	src/native/unwind.c \
 	src/native/unwind_memory.c \
 	src/native/unwinder.h \
+	src/native/users.c \
+	src/python/code.c \
+	src/python/containers.c \
 	src/python/frames.c \
+	src/python/gil.c \
 	src/python/interpreter.h \
 	src/python/layout.c \
 	src/python/layout.h \
 	src/python/layouts_x86_64.inc \
 	src/python/lines.c \
 	src/python/lines.h \
+	src/python/locals.c \
 	src/python/locate.c \
+	src/python/names.c \
 	src/python/objects.c \
 	src/python/plumbing.c \
+	src/python/repr.c \
+	src/python/tasks.c \
 	src/python/threads.c \
 	src/sampler/capture.c \
 	src/sampler/capture.h \
@@ -108,6 +122,8 @@ liblwpstack_a_SOURCES = \
 	src/sampler/launch.c \
 	src/sampler/metronome.c \
 	src/sampler/metronome.h \
+	src/sampler/naming.c \
+	src/sampler/naming.h \
 	src/sampler/retake.c \
 	src/sampler/roll_call.c \
 	src/sampler/roll_call.h \
@@ -116,6 +132,7 @@ liblwpstack_a_SOURCES = \
 	src/sampler/subject.h \
 	src/sampler/tracked.c \
 	src/sampler/tracked.h \
+	src/sampler/tracked_names.c \
 	src/sampler/weave.c \
 	src/sampler/weave.h \
 	src/target/census.c \
@@ -140,8 +157,8 @@ liblwpstack_a_SOURCES = \
 	src/tui/feed.h \
 	src/tui/flame.c \
 	src/tui/flame.h \
-	src/tui/function_list.c \
-	src/tui/function_list.h \
+	src/tui/function_page.c \
+	src/tui/function_page.h \
 	src/tui/keys.c \
 	src/tui/keys.h \
 	src/tui/paint.c \
@@ -157,8 +174,8 @@ liblwpstack_a_SOURCES = \
 	src/tui/telling.h \
 	src/tui/terminal.c \
 	src/tui/terminal.h \
-	src/tui/thread_list.c \
-	src/tui/thread_list.h \
+	src/tui/thread_page.c \
+	src/tui/thread_page.h \
 	src/tui/transcript.c \
 	src/tui/transcript.h \
 	src/tui/tui.c

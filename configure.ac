@@ -26,7 +26,7 @@ AS_IF([test "x$enable_sanitizers" = xyes],
                 ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
 
 m4_ifndef([PKG_CHECK_MODULES], [m4_fatal([pkg-config is needed: install it and run autoreconf again])])
-PKG_CHECK_MODULES([DEPS], [libunwind-ptrace libunwind-generic libelf libdw >= 0.171 jansson zlib ncursesw])
+PKG_CHECK_MODULES([DEPS], [libunwind-ptrace libunwind-generic libelf libdw >= 0.171 jansson zlib liblzma ncursesw])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 

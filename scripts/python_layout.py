@@ -3,7 +3,8 @@
 
     scripts/python_layout.py PYTHON... > src/python/layouts_x86_64.inc
 
-Each offset comes from compiling an expression against that interpreter's own headers.
+Each offset comes from compiling an expression against that interpreter's own headers. The fields
+are described in src/python/layout.h.
 """
 import json
 import os
@@ -12,97 +13,255 @@ import sys
 import tempfile
 import textwrap
 from pathlib import Path
+from typing import TypeVar
 
 Version = tuple[int, int]
+Fields = dict[str, str]
+T = TypeVar("T")
 
 BANNER = "/* Made by scripts/python_layout.py from CPython's headers. */"
 ASK = """
 import json, sys, sysconfig
-print(json.dumps([sys.version_info[:2], sysconfig.get_paths()["include"]]))
+print(json.dumps([sys.version_info[:2], sysconfig.get_paths()["include"],
+                  bool(sysconfig.get_config_var("Py_GIL_DISABLED"))]))
+"""
+# Bit fields have no offsetof.
+HELPERS = """
+#define LOWEST_BIT(type, member) ({ union { type object; unsigned char bytes[sizeof(type)]; } u; \\
+    int bit = 0; memset(&u, 0, sizeof(u)); u.object.member = 1; \\
+    while (!(u.bytes[bit / 8] >> bit % 8 & 1)) bit++; bit; })
 """
 
 
-def offsets(struct: str, **members: str) -> dict[str, str]:
+def since(version: Version, choices: dict[Version, T]) -> T:
+    """The choice of the latest version that is not after this one."""
+    return choices[max(first for first in choices if first <= version)]
+
+
+def offsets(struct: str, **members: str) -> Fields:
     return {field: f"offsetof({struct}, {member})" for field, member in members.items()}
 
 
 def headers(version: Version) -> list[str]:
-    if version >= (3, 11):
-        internal = ["runtime", "interp", "frame"]
-        return ["Python.h"] + [f"internal/pycore_{name}.h" for name in internal]
-    return ["Python.h", "frameobject.h"]
+    internal = since(version, {
+        (2, 7): [],
+        (3, 7): ["pystate"],
+        (3, 8): ["pycore_pystate"],
+        (3, 9): ["pycore_runtime", "pycore_interp"],
+        (3, 11): ["pycore_runtime", "pycore_interp", "pycore_frame", "pycore_code", "pycore_dict"],
+        (3, 13): ["pycore_runtime", "pycore_interp", "pycore_frame", "pycore_code", "pycore_dict",
+                  "pycore_object"],
+        (3, 14): ["pycore_runtime", "pycore_interp", "pycore_frame", "pycore_code", "pycore_dict",
+                  "pycore_object", "pycore_interpframe"]})
+    public = ["Python.h", "frameobject.h", "opcode.h"] + ["longintrepr.h"] * (version < (3, 0))
+    return public + [f"internal/{name}.h" for name in internal]
 
 
-def traits(version: Version) -> dict[str, str]:
+def traits(version: Version, free_threaded: bool) -> Fields:
     """What headers do not say."""
-    modern = version >= (3, 11)
-    return {
-        "major": str(version[0]),
-        "minor": str(version[1]),
-        "evaluator": '"_PyEval_EvalFrameDefault"' if modern else '"PyEval_EvalFrameEx"',
-        "line_format": "LINES_LOCATIONS" if modern else "LINES_UNSIGNED_PAIRS",
-        "has_runtime": json.dumps(modern),
-        "has_cframe": json.dumps(modern),
-        "has_unicode": json.dumps(version >= (3, 0)),
+    flags = {
+        "free_threaded": free_threaded,
+        "has_unicode": version >= (3, 0),
+        "has_cframe": (3, 10) <= version <= (3, 12),
+        "has_tagged_pointers": version >= (3, 14),
+        "has_tagged_size": version >= (3, 12),
+        "tasks_have_names": version >= (3, 8),
     }
+    choices = {
+        "evaluator": {(2, 7): '"PyEval_EvalFrameEx"', (3, 6): '"_PyEval_EvalFrameDefault"'},
+        "collector": {(2, 7): '"collect"', (3, 10): '"gc_collect_main"'},
+        "line_format": {(2, 7): "LINES_UNSIGNED_PAIRS", (3, 6): "LINES_SIGNED_PAIRS",
+                        (3, 10): "LINES_RANGES", (3, 11): "LINES_LOCATIONS"},
+        "frames": {(2, 7): "FRAMES_ARE_OBJECTS", (3, 11): "FRAMES_HAVE_ENTRY_FLAG",
+                   (3, 12): "FRAMES_HAVE_ENTRY_FRAME"},
+        "gil": {(2, 7): "GIL_IS_A_LOCK", (3, 4): "GIL_IN_VARIABLES", (3, 7): "GIL_IN_RUNTIME",
+                (3, 12): "GIL_IN_INTERPRETER"},
+        "dicts": {(2, 7): "DICTS_HAVE_TABLE", (3, 4): "DICTS_HAVE_KEYS", (3, 6): "DICTS_HAVE_INDEX",
+                  (3, 11): "DICTS_HAVE_KINDS"},
+        "attributes": {(2, 7): "ATTRIBUTES_IN_DICT", (3, 11): "ATTRIBUTES_BESIDE_DICT",
+                       (3, 12): "ATTRIBUTES_OR_DICT", (3, 13): "ATTRIBUTES_INLINE"},
+        "tasks": {(2, 7): "TASKS_UNKNOWN", (3, 7): "TASKS_IN_SETS", (3, 14): "TASKS_IN_LISTS"},
+    }
+    return {"major": str(version[0]), "minor": str(version[1]),
+            **{field: since(version, values) for field, values in choices.items()},
+            **{field: "true" for field, value in flags.items() if value}}
 
 
-def expressions(version: Version) -> dict[str, str]:
-    fields = offsets("PyInterpreterState", interp_next="next")
+def thread_fields(version: Version, free_threaded: bool) -> Fields:
+    fields = offsets("PyInterpreterState", interp_next="next",
+                     interp_threads=since(version, {(2, 7): "tstate_head", (3, 11): "threads.head"}),
+                     interp_modules=since(version, {(2, 7): "modules", (3, 12): "imports.modules"}))
     fields |= offsets("PyThreadState", thread_next="next", thread_interp="interp",
-                      thread_id="thread_id")
-    fields |= offsets("PyObject", object_type="ob_type")
-    fields |= offsets("PyVarObject", object_size="ob_size")
-    fields |= offsets("PyCodeObject", code_name="co_name", code_file="co_filename",
-                      code_first_line="co_firstlineno")
-    fields |= offsets("PyBytesObject", bytes_data="ob_sval")
-    if version >= (3, 0):
-        fields |= offsets("PyASCIIObject", text_length="length", text_state="state")
-        fields |= offsets("PyUnicodeObject", text_data_pointer="data")
-        fields["text_ascii_data"] = "sizeof(PyASCIIObject)"
-        fields["text_compact_data"] = "sizeof(PyCompactUnicodeObject)"
-    if version >= (3, 11):
-        fields |= offsets("_PyRuntimeState", runtime_interpreters="interpreters.head",
-                          runtime_gil_holder="gilstate.tstate_current")
-        fields |= offsets("PyInterpreterState", interp_threads="threads.head")
-        fields |= offsets("PyThreadState", thread_top="cframe", thread_root_cframe="root_cframe")
-        fields |= offsets("_PyCFrame", cframe_frame="current_frame", cframe_previous="previous")
-        fields |= offsets("_PyInterpreterFrame", frame_back="previous", frame_code="f_code",
-                          frame_position="prev_instr", frame_is_entry="is_entry",
-                          frame_owner="owner")
-        fields["owned_by_generator"] = "FRAME_OWNED_BY_GENERATOR"
-        fields |= offsets("PyCodeObject", code_qualname="co_qualname", code_lines="co_linetable",
-                          code_bytecode="co_code_adaptive",
-                          code_first_traceable="_co_firsttraceable")
-    else:
-        fields |= offsets("PyInterpreterState", interp_threads="tstate_head")
-        fields |= offsets("PyThreadState", thread_top="frame")
-        fields |= offsets("PyFrameObject", frame_back="f_back", frame_code="f_code",
-                          frame_position="f_lasti")
-        fields |= offsets("PyCodeObject", code_lines="co_lnotab")
+                      thread_id="thread_id",
+                      thread_top=since(version, {(2, 7): "frame", (3, 11): "cframe",
+                                                 (3, 13): "current_frame"}))
+    if (3, 10) <= version <= (3, 12):
+        fields |= offsets("PyThreadState", thread_cframe="cframe", thread_root_cframe="root_cframe")
+        fields |= offsets("__typeof__(((PyThreadState *)0)->root_cframe)",
+                          cframe_previous="previous")
+    if (3, 11) <= version <= (3, 12):
+        fields |= offsets("_PyCFrame", cframe_frame="current_frame")
+    if version >= (3, 7):
+        fields |= offsets("_PyRuntimeState", runtime_interpreters="interpreters.head")
+        fields |= offsets("struct _gil_runtime_state", gil_condition="cond")
+    if version == (3, 7):
+        fields |= offsets("_PyRuntimeState", runtime_main="interpreters.main",
+                          runtime_landmark="gilstate.autoInterpreterState")
+    if version >= (3, 12):
+        fields |= offsets("PyInterpreterState", interp_gil="ceval.gil")
+        fields |= offsets("struct _gil_runtime_state", gil_holder="last_holder",
+                          gil_locked="locked")
+    elif version >= (3, 7):
+        fields |= offsets("_PyRuntimeState", runtime_gil_holder="gilstate.tstate_current",
+                          runtime_gil="ceval.gil")
+    if free_threaded:
+        fields |= offsets("struct _gil_runtime_state", gil_enabled="enabled")
     return fields
 
 
-def evaluate(version: Version, include: str, fields: dict[str, str]) -> dict[str, str]:
+def frame_fields(version: Version, free_threaded: bool) -> Fields:
+    fields = offsets("PyCodeObject", code_name="co_name", code_file="co_filename",
+                     code_first_line="co_firstlineno", code_flags="co_flags",
+                     code_lines=since(version, {(2, 7): "co_lnotab", (3, 10): "co_linetable"}))
+    if version < (3, 11):
+        fields |= offsets("PyFrameObject", frame_back="f_back", frame_code="f_code",
+                          frame_position="f_lasti", frame_locals="f_localsplus")
+        fields |= offsets("PyCodeObject", code_variables="co_varnames", code_cells="co_cellvars",
+                          code_free="co_freevars", code_bytecode="co_code")
+        return fields | {"position_unit": "2" if version == (3, 10) else "1"}
+    fields |= offsets("_PyInterpreterFrame", frame_back="previous", frame_owner="owner",
+                      frame_locals="localsplus",
+                      frame_code=since(version, {(3, 11): "f_code", (3, 13): "f_executable"}),
+                      frame_position=since(version, {(3, 11): "prev_instr", (3, 13): "instr_ptr"}))
+    fields |= offsets("PyCodeObject", code_qualname="co_qualname", code_bytecode="co_code_adaptive",
+                      code_first_traceable="_co_firsttraceable",
+                      code_variables="co_localsplusnames", code_kinds="co_localspluskinds")
+    fields["owned_by_generator"] = "FRAME_OWNED_BY_GENERATOR"
+    if version == (3, 11):
+        fields |= offsets("_PyInterpreterFrame", frame_is_entry="is_entry")
+    else:
+        fields["owned_by_evaluator"] = since(version, {(3, 12): "FRAME_OWNED_BY_CSTACK",
+                                                       (3, 14): "FRAME_OWNED_BY_INTERPRETER"})
+    if free_threaded and version >= (3, 14):
+        fields |= offsets("_PyInterpreterFrame", frame_copy="tlbc_index")
+        fields |= offsets("PyCodeObject", code_copies="co_tlbc")
+        fields |= offsets("_PyCodeArray", copies_entries="entries")
+    return fields
+
+
+def coroutine_fields(version: Version) -> Fields:
+    if version < (3, 7):
+        return {}
+    if version < (3, 11):
+        fields = offsets("PyGenObject", gen_frame="gi_frame") | {"yield_from": "YIELD_FROM"}
+        if version < (3, 10):
+            return fields | offsets("PyFrameObject", frame_stack_top="f_stacktop")
+        return fields | {"gen_running": "FRAME_EXECUTING"} | offsets(
+            "PyFrameObject", frame_stack="f_valuestack", frame_stack_depth="f_stackdepth",
+            gen_state="f_state")
+    fields = offsets("PyGenObject", gen_frame="gi_iframe", gen_state="gi_frame_state")
+    fields["gen_running"] = "FRAME_EXECUTING"
+    if version >= (3, 13):
+        fields |= {"gen_awaiting": "FRAME_SUSPENDED_YIELD_FROM", "has_awaiting_state": "1"}
+    if version >= (3, 15):
+        fields["awaited_below"] = "1"
+    if version >= (3, 14):
+        return fields | offsets("_PyInterpreterFrame", frame_stack_top="stackpointer")
+    return fields | offsets("_PyInterpreterFrame", frame_stack_depth="stacktop")
+
+
+def object_fields(version: Version) -> Fields:
+    fields = offsets("PyObject", object_type="ob_type") | {"object_body": "sizeof(PyObject)"}
+    fields |= offsets("PyVarObject", object_size="ob_size")
+    fields |= offsets("PyTypeObject", type_name="tp_name", type_flags="tp_flags",
+                      type_size="tp_basicsize", type_dict_offset="tp_dictoffset")
+    fields |= offsets("PyBytesObject", bytes_data="ob_sval")
+    fields |= offsets("PyTupleObject", tuple_items="ob_item")
+    fields |= offsets("PyListObject", list_items="ob_item")
+    fields |= offsets("PySetObject", set_used="used", set_mask="mask", set_table="table")
+    fields |= offsets("setentry", set_key="key")
+    fields |= offsets("PyDictObject", dict_used="ma_used")
+    fields |= offsets("PyLongObject", long_digits=since(
+        version, {(2, 7): "ob_digit", (3, 12): "long_value.ob_digit"}))
+    if version < (3, 0):
+        return fields | offsets("PyDictObject", dict_mask="ma_mask", dict_keys="ma_table") \
+            | offsets("PyUnicodeObject", text_length="length", text_data_pointer="str")
+    fields |= offsets("PyDictObject", dict_keys="ma_keys", dict_values="ma_values")
+    fields |= offsets("PyASCIIObject", text_length="length")
+    fields |= offsets("PyUnicodeObject", text_data_pointer="data")
+    fields |= {"text_ascii_data": "sizeof(PyASCIIObject)",
+               "text_compact_data": "sizeof(PyCompactUnicodeObject)",
+               "text_width_bit": "LOWEST_BIT(PyASCIIObject, state.kind)"}
+    if version < (3, 11):
+        # These are in Objects/dict-common.h, which is not installed.
+        return fields | {"keys_size": "8", "keys_count": "32",
+                         "keys_data": "32" if version < (3, 6) else "40"}
+    fields |= offsets("PyDictKeysObject", keys_size="dk_log2_index_bytes", keys_kind="dk_kind",
+                      keys_count="dk_nentries", keys_data="dk_indices")
+    fields |= offsets("PyDictValues", values_items="values")
+    fields |= offsets("PyHeapTypeObject", type_keys="ht_cached_keys")
+    fields["object_dict"] = "MANAGED_DICT_OFFSET" if version >= (3, 13) else "-24"
+    if version >= (3, 13):
+        fields |= offsets("PyDictValues", values_valid="valid")
+    return fields
+
+
+def published_fields(version: Version, free_threaded: bool) -> Fields:
+    """Where the process says itself what an offset is."""
+    if version < (3, 13):
+        return {}
+    groups = {
+        "pyobject": {"object_type": "ob_type"},
+        "runtime_state": {"runtime_interpreters": "interpreters_head"},
+        "interpreter_state": {"interp_next": "next", "interp_threads": "threads_head",
+                              "interp_modules": "imports_modules", "interp_gil": "ceval_gil"},
+        "thread_state": {"thread_next": "next", "thread_interp": "interp",
+                         "thread_top": "current_frame", "thread_id": "thread_id"},
+        "interpreter_frame": {"frame_back": "previous", "frame_code": "executable",
+                              "frame_position": "instr_ptr", "frame_locals": "localsplus",
+                              "frame_owner": "owner"},
+        "code_object": {"code_name": "name", "code_qualname": "qualname", "code_file": "filename",
+                        "code_lines": "linetable", "code_first_line": "firstlineno",
+                        "code_variables": "localsplusnames", "code_kinds": "localspluskinds",
+                        "code_bytecode": "co_code_adaptive"},
+    }
+    if version >= (3, 14):
+        groups["interpreter_frame"]["frame_stack_top"] = "stackpointer"
+        groups["gen_object"] = {"gen_frame": "gi_iframe", "gen_state": "gi_frame_state"}
+    if version >= (3, 14) and free_threaded:
+        groups["interpreter_frame"]["frame_copy"] = "tlbc_index"
+        groups["code_object"]["code_copies"] = "co_tlbc"
+    return {f"@{field}": f"offsetof(_Py_DebugOffsets, {group}.{member})"
+            for group, members in groups.items() for field, member in members.items()}
+
+
+def evaluate(version: Version, include: str, fields: Fields) -> Fields:
     source = ["#define Py_BUILD_CORE"]
     source += [f"#include <{name}>" for name in headers(version) + ["stddef.h"]]
-    source += ["int main(void) {"]
+    source += [HELPERS, "int main(void) {"]
     source += [f'printf("%d\\n", (int)({value}));' for value in fields.values()]
     source += ["return 0; }"]
     with tempfile.TemporaryDirectory() as folder:
         program = str(Path(folder, "probe"))
         compiler = os.environ.get("CC", "cc").split()
-        subprocess.run([*compiler, "-w", "-I", include, "-x", "c", "-", "-o", program],
+        subprocess.run([*compiler, "-w", "-I", include, "-I", f"{include}/internal/mimalloc",
+                        "-x", "c", "-", "-o", program],
                        input="\n".join(source), text=True, check=True)
         return dict(zip(fields, subprocess.check_output([program], text=True).split()))
 
 
 def row(python: str) -> str:
-    (major, minor), include = json.loads(subprocess.check_output([python, "-c", ASK]))
+    (major, minor), include, free_threaded = json.loads(subprocess.check_output([python, "-c", ASK]))
     version = (major, minor)
-    values = traits(version) | evaluate(version, include, expressions(version))
-    text = " ".join(f".{field}={value}," for field, value in values.items())
-    lines = textwrap.wrap(text, 84, initial_indent="    ", subsequent_indent="    ")
+    wanted = (thread_fields(version, free_threaded) | frame_fields(version, free_threaded)
+              | coroutine_fields(version) | object_fields(version)
+              | published_fields(version, free_threaded))
+    values = traits(version, free_threaded) | evaluate(version, include, wanted)
+    words = [f".{field}={value}," for field, value in values.items() if field[0] != "@"]
+    published = [f"AT({field[1:]},{value})," for field, value in values.items() if field[0] == "@"]
+    if published:
+        words += [".published={", *published, "},"]
+    lines = textwrap.wrap(" ".join(words), 88, initial_indent="    ", subsequent_indent="    ")
     return "\n".join(["{", *lines, "},"]).replace("=", " = ")
 
 

@@ -7,17 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from support import pythons
 from support.jobs import SCENES, TESTS, Job
 from support.terminals import Screen
-from support.tools import find_python, from_conda, output_of, system_python
-
-OLD_VERSIONS = ["2.7", "3.4"]
-# How the interpreter is linked. "static" is what Ubuntu ships.
-SHAPES = {
-    "static": ["-no-pie", "-Wl,-E", "-s"],
-    "static-pie": ["-pie", "-Wl,-E"],
-    "embedded": ["-no-pie", "-fno-pie", "-s"],
-}
+from support.tools import output_of, system_python
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -79,44 +72,15 @@ def crossing(build):
     return build("crossing.c", "-g", "-shared", "-fPIC", "-fno-omit-frame-pointer")
 
 
-class Python:
-    def __init__(self, spawn, program, env=None):
-        self.spawn, self.program, self.env = spawn, program, env
-
-    def start(self, scene, *arguments, **options):
-        return self.spawn(self.program, SCENES / scene, *arguments, env=self.env, **options)
-
-
-def link_python(build, version, shape):
-    home = from_conda(f"python-{version}", "python").parent.parent
-    pattern = f"libpython{version}*.so" if shape == "embedded" else "python*/config*/libpython*.a"
-    [library] = (home / "lib").glob(pattern)
-    wide = ["-DWIDE_ARGUMENTS"] if version != "2.7" else []
-    program = build("python_stub.c", *wide, *SHAPES[shape], "-fno-lto", library, "-lm", "-ldl",
-                    "-lutil", f"-Wl,-rpath,{home}/lib", name="trainer")
-    return program, {"PYTHONHOME": home}
+def python_fixture(names):
+    @pytest.fixture(params=pythons.chosen(names))
+    def fixture(request, spawn, build):
+        return pythons.make_python(request.param, spawn, build)
+    return fixture
 
 
-def make_python(name, spawn, build):
-    version, _, shape = name.partition("-")
-    if shape:
-        return Python(spawn, *link_python(build, version, shape))
-    return Python(spawn, system_python() if version == "system" else find_python(version))
-
-
-@pytest.fixture(params=OLD_VERSIONS)
-def old_python(request, spawn, build):
-    """The versions that do not retry a call after EINTR."""
-    return make_python(request.param, spawn, build)
-
-
-@pytest.fixture(params=[*OLD_VERSIONS, "system"])
-def python(request, spawn, build):
-    return make_python(request.param, spawn, build)
-
-
-@pytest.fixture(params=[*OLD_VERSIONS, "system",
-                        *(f"{version}-{shape}" for version in OLD_VERSIONS for shape in SHAPES)])
-def any_python(request, spawn, build):
-    """Every version in every shape."""
-    return make_python(request.param, spawn, build)
+old_python = python_fixture(pythons.OLD)
+# For the tests of sampling, which reads frames as a dump does.
+some_python = python_fixture(pythons.FEW)
+python = python_fixture(pythons.ALL)
+any_python = python_fixture(pythons.BUILDS)

@@ -202,8 +202,8 @@ def test_names_stay_text_in_the_other_formats(report, awkward):
 
 
 @pytest.mark.parametrize("form", ["text", "folded", "flamegraph", "speedscope", "trace"])
-def test_a_real_targets_stray_bytes_stay_text(python, tmp_path, form):
-    path = record_ticks(tmp_path / "job.lwps", 2, python.start("hostile.py").settle().pid)
+def test_a_real_targets_stray_bytes_stay_text(some_python, tmp_path, form):
+    path = record_ticks(tmp_path / "job.lwps", 2, some_python.start("hostile.py").settle().pid)
     for text in path.read_text(), run("report", "-f", form, "--no-group", path).stdout:
         assert [c for c in text if unicodedata.category(c) in ("Cc", "Cf") and c != "\n"] == []
         assert "xfe.py" in text

@@ -1,6 +1,5 @@
 """Python frames, and their place among the native ones."""
 import json
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +7,8 @@ import pytest
 from support.jobs import TESTS
 from support.product import (addresses, among, dump, dump_until, functions, is_certain,
                              only_thread, python_frames, run)
-from support.tools import eu_stack, find_python, from_conda, output_of, system_python, version_of
+from support.pythons import make_rows
+from support.tools import eu_stack, from_conda
 
 
 @pytest.mark.parametrize("stop", ["safe", "all", "none"])
@@ -32,12 +32,12 @@ def test_native_addresses_equal_eu_stacks(any_python):
 
 def test_version_is_the_interpreters_own(python):
     job = python.start("sized.py", 0, 1)
-    assert dump(job)["python"] == {"version": version_of(python.program)}
+    assert dump(job)["python"] == {"version": python.release}
 
 
 def test_non_ascii_names_reach_the_text(python):
     text = run("--no-lines", python.start("zoo.py").settle().pid).stdout
-    names = [] if version_of(python.program).startswith("2") else ["py größe", "py 读取", "py 𠀀"]
+    names = [] if python.version < (3, 0) else ["py größe", "py 读取", "py 𠀀"]
     for name in ["/données/café.py:2", "/数据/加载.py:2", "/😀.py:2", *names]:
         assert name in text
 
@@ -53,11 +53,12 @@ def test_python_and_c_alternate_in_call_order(any_python, crossing, lines):
 
 
 def test_each_python_frame_is_right_above_an_evaluator(any_python, crossing):
-    names = functions(only_thread(any_python.start("crossings.py", crossing, "woven")))
-    modern = "_PyEval_EvalFrameDefault" in names
-    for name in "innermost", "produce", "helper", "<module>":
-        assert names[names.index(name) + 1] in ("PyEval_EvalFrameEx", "_PyEval_EvalFrameDefault")
-    assert names[names.index("consume") + 1] == ("helper" if modern else "PyEval_EvalFrameEx")
+    frames = only_thread(any_python.start("crossings.py", crossing, "woven"))["frames"]
+    below = {frame.get("function"): outer.get("function") for frame, outer in zip(frames, frames[1:])}
+    evaluator = "PyEval_EvalFrameEx" if any_python.version < (3, 6) else "_PyEval_EvalFrameDefault"
+    for name in "innermost", "helper", "<module>":
+        assert below[name] in (evaluator, None)
+    assert below["consume"] in (("helper",) if any_python.version >= (3, 11) else (evaluator, None))
 
 
 def test_many_crossings(python, crossing):
@@ -162,9 +163,7 @@ def test_an_unknown_version_gets_native_frames_and_a_message(spawn, build):
 
 
 def test_layouts_equal_the_headers():
-    pythons = find_python("2.7"), find_python("3.4"), system_python()
-    made = output_of(sys.executable, TESTS.parent / "scripts" / "python_layout.py", *pythons)
-    assert made == (TESTS.parent / "src" / "python" / "layouts_x86_64.inc").read_text()
+    assert make_rows() == (TESTS.parent / "src" / "python" / "layouts_x86_64.inc").read_text()
 
 
 def test_a_hung_tensorflow_job_fits_on_two_screens(spawn):

@@ -26,8 +26,8 @@ def recorded(path, text):
     wait_for(lambda: text in path.read_text(), f"{text} is recorded")
 
 
-def test_a_known_split_comes_out_within_two_points(python, path):
-    spent = json.loads(run("record", "--no-lines", "-r", 500, "-o", path, "--", python.program,
+def test_a_known_split_comes_out_within_two_points(some_python, path):
+    spent = json.loads(run("record", "--no-lines", "-r", 500, "-o", path, "--", some_python.program,
                            SCENES / "split.py", 0.1, 50).stdout)
     wall, cpu = folded(path), folded("--mode", "cpu", path)
     for counts, kind in (wall, "spin_"), (wall, "sleep_"), (cpu, "spin_"):
@@ -52,8 +52,8 @@ def test_the_clock_does_not_fall_into_step_with_the_target(path):
 
 
 @pytest.mark.parametrize("stop", ["safe", "all"])
-def test_two_chains_are_never_mixed(python, path, stop):
-    job = python.start("two_chains.py")
+def test_two_chains_are_never_mixed(some_python, path, stop):
+    job = some_python.start("two_chains.py")
     record_ticks(path, 3000, "-r", 3000, "--stop", stop, job.pid)
     chains = [("<module>", "left_1", "<lambda>", "left_2", "left_3"),
               ("<module>", "right_1", "right_2", "right_3"), ("<module>", "say")]
@@ -120,8 +120,8 @@ def test_a_sleeper_among_many_is_seen_at_the_next_tick_after_it_moves(spawn, lim
         assert functions(process["threads"][0]).count("step") == step + 2
 
 
-def test_a_moment_equals_the_dump(python, path):
-    job = python.start("zoo.py").settle()
+def test_a_moment_equals_the_dump(some_python, path):
+    job = some_python.start("zoo.py").settle()
     record_ticks(path, 5, job.pid)
     [shown] = json.loads(run("report", "--at", "0", "-f", "json", path).stdout)["processes"]
     dumped = dump(job.settle())
@@ -133,8 +133,8 @@ def test_a_moment_equals_the_dump(python, path):
     assert shown == dumped
 
 
-def test_a_hung_job_costs_a_line_a_second(python, path):
-    job = python.start("sized.py", 20, 5).settle()
+def test_a_hung_job_costs_a_line_a_second(some_python, path):
+    job = some_python.start("sized.py", 20, 5).settle()
     run("record", "--no-lines", "-d", "3.5", "-o", path, job.pid)
     ticks = [line for line in read_lines(path) if "tick" in line]
     assert len(ticks[0]["set"]) == 22 and ticks[-1]["end"] and ticks[-1]["tick"] >= 350
@@ -167,16 +167,16 @@ def test_a_library_swapped_at_the_same_address_never_lends_its_names(lives, buil
     assert seen == {(f"{name}_work", marked_line("lives.c", name)) for name in ("first", "second")}
 
 
-def test_a_reused_code_address_never_keeps_its_name(python, path):
-    record_ticks(path, 1000, "-r", 1000, python.start("regenerate.py").pid)
+def test_a_reused_code_address_never_keeps_its_name(some_python, path):
+    record_ticks(path, 1000, "-r", 1000, some_python.start("regenerate.py").pid)
     pairs = {stack[-2:] for stack in folded("--frames", "python", path)
              if stack[-1] in ("even", "odd")}
     assert len(pairs) > 100
     assert all(["even", "odd"][int(made[-1]) % 2] == parity for made, parity in pairs)
 
 
-def test_a_launcher_that_execs_python(python, path):
-    script = f'read line; exec "{python.program}" -B "{SCENES}/sized.py" 0 3'
+def test_a_launcher_that_execs_python(some_python, path):
+    script = f'read line; exec "{some_python.program}" -B "{SCENES}/sized.py" 0 3'
     with recording(path, "--", "sh", "-c", script, stdin=subprocess.PIPE,
                    stdout=subprocess.DEVNULL, status=-signal.SIGTERM,
                    end_with=signal.SIGTERM) as recorder:
@@ -298,8 +298,8 @@ def test_more_threads_than_descriptors(lives, path):
     assert samples_in(counts, "idle") == 300 * samples_in(counts, "spin") > 0
 
 
-def test_a_process_that_another_tracer_holds(spawn, python, path):
-    job = python.start("metered.py", 0)
+def test_a_process_that_another_tracer_holds(spawn, some_python, path):
+    job = some_python.start("metered.py", 0)
     spawn(tool("strace"), "-f", "-qq", "-o", os.devnull, "-p", job.pid, ready=False)
     wait_for(lambda: status_of(job.pid)["TracerPid"] != "0", "strace has attached")
     with recording(path, job.pid) as recorder:

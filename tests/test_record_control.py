@@ -64,8 +64,8 @@ def test_after_sigkill_what_was_flushed_can_be_read(lives, tmp_path, name):
     job.assert_advances()
 
 
-def test_after_a_full_disk_what_was_written_can_be_read(python, path):
-    job = python.start("two_chains.py")
+def test_after_a_full_disk_what_was_written_can_be_read(some_python, path):
+    job = some_python.start("two_chains.py")
     limit = 400_000
     result = run("record", "--no-lines", "-r", 1000, "-o", path, job.pid, status=1,
                  preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
@@ -200,8 +200,8 @@ def test_a_direct_report_takes_the_filters(lives):
     assert "spin" in names_in(counts) and samples_in(counts, "idle") < samples_in(counts, "spin")
 
 
-def test_text_gives_a_timestamped_dump_each_interval(spawn, python):
-    job = python.start("sized.py", 3, 1).settle()
+def test_text_gives_a_timestamped_dump_each_interval(spawn, some_python):
+    job = some_python.start("sized.py", 3, 1).settle()
     watcher = spawn(*command("record", "-f", "text", "-i", "50ms", job.pid), ready=False)
     stamps = []
     while len(stamps) < 3:

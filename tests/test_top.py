@@ -21,10 +21,10 @@ def line_of(text, scene="mill.py"):
     return (SCENES / scene).read_text().splitlines().index(text) + 1
 
 
-def test_a_job_at_rest_is_described_as_the_kernel_describes_it(python, screen):
-    job = python.start("mill.py").settle()
+def test_a_job_at_rest_is_described_as_the_kernel_describes_it(some_python, screen):
+    job = some_python.start("mill.py").settle()
     screen.start(job.pid)
-    screen.expect(rf"^python3? .*  PID {job.pid}  CPython {version_of(python.program)}$")
+    screen.expect(rf"^python3? .*  PID {job.pid}  CPython {version_of(some_python.program)}$")
     screen.expect(r"^Still for \d+s\+: no thread runs +Sampling \d+ Hz, pauses it 0\.0%$")
     memory = screen.expect(r"^CPU 0%  Memory (\d+) MiB  GIL 0%  Threads 10: 10 asleep$")
     assert abs(int(memory[1]) - int(status_of(job.pid)["VmRSS"].split()[0]) / 1024) < 2
@@ -48,8 +48,8 @@ def test_the_hung_tensorflow_job_reads_at_a_glance(spawn, screen):
     screen.press("Enter").expect(r"^ +tensorflow::DirectSession::Run\b")
 
 
-def test_work_and_rest_show_in_the_header_and_the_row(python, screen):
-    job = python.start("mill.py").settle()
+def test_work_and_rest_show_in_the_header_and_the_row(some_python, screen):
+    job = some_python.start("mill.py").settle()
     screen.start(job.pid).expect(r"^Still for")
     job.ask()
     screen.expect(r"^Working: 1 thread on the move .* pauses it (?!0\.0%)")
@@ -60,8 +60,8 @@ def test_work_and_rest_show_in_the_header_and_the_row(python, screen):
     screen.expect(r" grinder +S +0 +0 futex +\d+s rest mill.py")
 
 
-def test_a_spin_is_not_taken_for_work(python, spawn, screen):
-    job = spawn(python.program, "-uc", "print('ready')\nwhile 1: pass")
+def test_a_spin_is_not_taken_for_work(some_python, spawn, screen):
+    job = spawn(some_python.program, "-uc", "print('ready')\nwhile 1: pass")
     screen.start(job.pid).expect(r"^Busy in one place for \d+s\+?: 1 thread")
 
 

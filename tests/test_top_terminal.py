@@ -105,8 +105,8 @@ def test_the_c_locale_gets_ascii(mill):
         assert terminal.bytes.isascii()
 
 
-def test_no_control_character_of_the_target_reaches_the_terminal(python):
-    job = python.start("hostile.py").settle()
+def test_no_control_character_of_the_target_reaches_the_terminal(some_python):
+    job = some_python.start("hostile.py").settle()
     with Terminal("top", "--frames", "python", job.pid) as terminal:
         terminal.expect(r'"a\\x1b\[2J\)\\x0a\\x07\\xff \("')
         for page in b"2", b"3jj":

@@ -36,6 +36,8 @@ profile_writer format_trace;
 
 /* The frame's file, which it must have, as short as the view wants it. */
 const char *label_file(const struct frame *frame, const struct view *view);
+/* NULL for Python frames, and for an address with no code at it. */
+const char *label_module(const struct frame *frame);
 /* Its file and line, or else its module, or NULL. */
 const char *label_place(const struct frame *frame, const struct view *view, struct arena *arena);
 /* "function (place)" for each frame, by its ID, with nothing left to escape for a terminal. */
@@ -44,9 +46,13 @@ const char **label_frames(const struct outline *outline, const struct view *view
 const char *label_mode(enum profile_mode mode);
 /* What was recorded. */
 const char *label_profile(const struct profile *profile, struct arena *arena);
-/* The function's name, or else its offset. */
+/* The function's name, qualified if it can be, or else its offset. */
 const char *label_function(const struct frame *frame, const struct view *view, struct arena *arena);
 const char *label_kind(enum frame_kind kind);
+/* Three columns that tell its kind, or that it is guessed. */
+const char *label_mark(const struct frame *frame);
+/* What it has to do with the GIL and the collector. Each part ends in a comma and a blank. */
+const char *label_duties(const struct thread *thread, struct arena *arena);
 /* As in: sleeping. */
 const char *label_state(char state, struct arena *arena);
 /* The blanks that line up what follows a function's name of `columns`. */

@@ -9,7 +9,18 @@
 enum frame_kind {
     FRAME_NATIVE,
     FRAME_PYTHON,
+    FRAME_JIT, /* generated code */
+    FRAME_KERNEL,
     FRAME_NOTE, /* no code: it stands for a thread, or for frames that are missing */
+};
+
+struct variable {
+    const char *name, *value;
+};
+
+struct variable_list {
+    struct variable *items;
+    size_t count, capacity;
 };
 
 /* A text that is unknown is NULL, and an unknown line is 0. */
@@ -24,6 +35,7 @@ struct frame {
     const char *build_id;
     remote_addr address; /* the unadjusted pc; for a Python frame, its evaluator's or 0 */
     uint64_t offset;     /* `address` minus the module's load bias */
+    const struct variable_list *locals; /* in a dump that asked for them */
     bool inlined;
     bool guessed;
     bool plumbing;
@@ -39,25 +51,33 @@ enum thread_reading {
 
 struct thread {
     pid_t tid;
+    pid_t inner_tid; /* in its own PID namespace, if that is another */
     const char *name;
-    char state; /* the kernel's letter, from before any stop of ours */
+    const char *kernel_name; /* if `name` is Python's */
+    char state;              /* the kernel's letter, from before any stop of ours */
     enum thread_reading reading;
-    bool holds_gil;
+    bool holds_gil, awaits_gil, in_gc;
     bool approximate;          /* both kinds of frame are right, but not surely their order */
     const char *native_cut;    /* why the native stack ends early */
     const char *python_cut;    /* why the Python stack ends early */
     LIST(struct frame) frames; /* innermost first */
 };
 
+typedef LIST(struct thread) thread_list;
+
 struct process {
     const char *host;
     pid_t pid, ppid;
-    int64_t time; /* since the epoch */
+    pid_t inner_pid; /* in its own PID namespace, if that is another */
+    int64_t time;    /* since the epoch */
     LIST(const char *) cmdline;
     const char *python_version;
-    bool python_unread;          /* its frames and its GIL cannot be read; files do not keep this */
-    int64_t pause;               /* from the first stop to the last release; negative if unknown */
-    LIST(struct thread) threads; /* the main thread first */
+    bool python_unread;  /* its frames and its GIL cannot be read; files do not keep this */
+    int64_t pause;       /* from the first stop to the last release; negative if unknown */
+    thread_list threads; /* the main thread first */
+    /* Of asyncio, if they were asked for. They have frames, perhaps a name, and a TID of 0. */
+    thread_list tasks;
+    bool tasks_read;
     LIST(const char *) warnings;
 };
 
@@ -113,8 +133,8 @@ struct group {
 typedef LIST(struct group) group_list;
 
 /* The GIL's holder comes first, then the groups by size. Without `merge`, each thread is a group
- * and the order is the process's. */
-group_list group_threads(const struct process *process, const struct view *view, bool merge,
+ * and the order is the list's. */
+group_list group_threads(const thread_list *threads, const struct view *view, bool merge,
                          struct arena *arena);
 
 /* Recursion: `period` frames that occur `times` times in a row. */
@@ -186,7 +206,7 @@ struct sample {
     const struct stack *stack;
     const char *native_cut, *python_cut;
     char state;
-    bool holds_gil;
+    bool holds_gil, awaits_gil, in_gc;
     bool approximate;
     bool read_running;
 };

@@ -35,10 +35,13 @@ bool module_is_mapped(const struct module *module);
 /* Has the next refresh open it anew: a file can be rewritten and keep its inode. */
 void module_forget(struct module *module);
 const char *module_path(const struct module *module);
-/* Whether it was opened, and only its image in memory was to be had. It then has no names. */
+/* Whether it was opened, and only its image in memory was to be had, with its exported names. */
 bool module_lacks_file(const struct module *module);
 /* Whether `address` is in the module's writable data. */
 bool module_has_data_at(struct module *module, remote_addr address);
+bool module_has_static_symbols(struct module *module);
+/* The address of a section, or 0. */
+remote_addr module_section(struct module *module, const char *name);
 /* Looks up `count` names in one pass, and leaves 0 for those it does not define. With
  * `exported_only`, the larger table of static symbols is not read. */
 void module_find_symbols(struct module *module, const char *const *names, size_t count,
@@ -46,7 +49,6 @@ void module_find_symbols(struct module *module, const char *const *names, size_t
 
 /* Every address that an instruction among the first `size` bytes of `function` may refer to.
  * Most are noise: the caller must check what it finds there. */
-typedef LIST(remote_addr) address_list;
 address_list code_references(struct target *target, remote_addr function, size_t size,
                              struct arena *arena);
 /* For a function that only returns a global pointer: that variable's address. Otherwise 0. */
@@ -60,7 +62,9 @@ struct call {
     struct module *module; /* NULL outside all modules */
     bool interrupted;      /* `pc` is the next instruction to run, not a return address */
     bool guessed;          /* this call, or one inside it, was found without unwind tables */
-    bool signal_return;    /* the trampoline between a handler and the code it interrupted */
+    bool generated;        /* its code is from no ELF file */
+    const struct frame *generated_frame; /* once it has been named */
+    bool signal_return; /* the trampoline between a handler and the code it interrupted */
 };
 
 struct call_stack {
@@ -87,6 +91,12 @@ void unwinder_free(struct unwinder *unwinder);
 struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
                          struct arena *arena);
 
+typedef LIST(struct region) region_list;
+
+/* The functions that refer to a constant with `text` in it, and their other parts. No bytes. */
+region_list code_find_users(struct unwinder *unwinder, struct module *module, const char *text,
+                            struct arena *arena);
+
 /* Proofs that the modules on a stack are the ones that the mappings named. Zeroed, it is empty. */
 struct module_proofs {
     module_list modules;
@@ -107,10 +117,11 @@ bool call_stack_is_stale(const struct call_stack *stack, const struct modules *m
 
 /* Names. They are asked for first and then found together, in one pass over each module. */
 
-void names_request(const struct call_stack *stack);
+void names_request(struct modules *modules, struct call_stack *stack);
 void names_resolve(struct modules *modules, bool with_lines);
 /* The frames of a call, innermost first: those inlined into it, then its own. Their `guessed` and
- * `plumbing` are not set, and their texts last as long as their module. */
+ * `plumbing` are not set, and their texts last as long as their module or, for generated code,
+ * until the next request. */
 size_t names_of_call(const struct call *call, const struct frame **frames);
 
 #endif

@@ -8,7 +8,8 @@
 struct interpreter;
 
 /* NULL if the process has no interpreter. */
-struct interpreter *python_find(struct target *target, struct modules *modules);
+struct interpreter *python_find(struct target *target, struct modules *modules,
+                                struct unwinder *unwinder);
 void python_free(struct interpreter *interpreter);
 /* Looks again if it had not. Only once it has started does it have a version. */
 bool python_has_started(struct interpreter *interpreter);
@@ -27,8 +28,12 @@ void python_look(struct interpreter *interpreter, struct arena *arena);
 void python_rehearse(struct interpreter *interpreter);
 /* Ends the last look. This must come before its arena is cleared. */
 void python_end_look(struct interpreter *interpreter);
-/* The thread that held the GIL at this look, or 0. */
-remote_addr python_gil_holder(const struct interpreter *interpreter);
+/* These two lists are in the look's arena. Interpreters can each have a GIL. */
+address_list python_gil_holders(const struct interpreter *interpreter);
+/* Of all threads with frames. */
+address_list python_thread_pointers(struct interpreter *interpreter);
+/* For a thread that was seen asleep. */
+bool python_awaits_gil(const struct interpreter *interpreter, const struct lwp *lwp);
 /* Differs between two looks if the thread has another innermost frame. */
 uint64_t python_fingerprint(const struct interpreter *interpreter, remote_addr thread_pointer);
 
@@ -38,26 +43,46 @@ struct pyframe {
     const struct pycode *code;
     int64_t position;   /* of the current instruction, in bytes; negative before the first */
     remote_addr anchor; /* an address inside its evaluator's native frame, or 0 */
+    const struct variable_list *locals;
 };
 
 struct pystack {
     LIST(struct pyframe) frames; /* innermost first */
     const char *cut;             /* why it ends early */
+    bool anchored;               /* if not, each frame has an evaluator call of its own */
+    size_t borrowed; /* how many of the first are of subinterpreters, which may run elsewhere */
     uint64_t fingerprint;
 };
 
-struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer);
-/* Whether two looks found the same calls. The innermost frame may have advanced. */
-bool python_stacks_agree(const struct pystack *a, const struct pystack *b);
+struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
+                                 bool with_locals);
+/* Whether two looks found the same calls. */
+bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance);
+
+/* What is read between looks, with no thread held. Results go into `arena`. */
+
+struct thread_name {
+    remote_addr thread_pointer;
+    const char *name; /* stays NULL if it has none */
+    void *owner;      /* the caller's */
+};
+
+/* It reorders `names`. A pointer is soon reused, so check afterwards that the thread still lives.
+ */
+void python_name_threads(struct interpreter *interpreter, struct thread_name *names, size_t count,
+                         struct arena *arena);
+/* Adds the suspended asyncio tasks, by name. Returns why some are missing, or NULL. */
+const char *python_read_tasks(struct interpreter *interpreter, struct modules *modules,
+                              bool with_locals, thread_list *tasks, struct arena *arena);
 
 /* The rest needs no access to the target. */
 
 /* Its texts last as long as the arena of its look. */
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame);
-/* Whether frames have anchors. If not, each has an evaluator call of its own. */
-bool python_has_anchors(const struct interpreter *interpreter);
 /* Whether this call, whose own frame is `frame`, runs Python code. */
 bool python_is_evaluator(const struct interpreter *interpreter, const struct call *call,
+                         const struct frame *frame);
+bool python_is_collector(const struct interpreter *interpreter, const struct call *call,
                          const struct frame *frame);
 /* Whether a native frame only passes a call along. `innermost` says that no Python frame lies
  * inside it: a function with no name may then be a builtin at work. */

@@ -17,6 +17,8 @@ struct sampler_options {
     enum stop_mode stop;
     int64_t timeout; /* the longest wait for threads to stop */
     bool lines;      /* native source lines and inlined frames */
+    /* For a dump only. */
+    bool locals, tasks, kernel;
 };
 
 /* Adds the process to `snapshot`: to its processes or, with an error, to its failures. */

@@ -31,6 +31,7 @@ struct target;
 
 struct target_facts {
     pid_t pid, ppid;
+    pid_t inner_pid; /* in its own PID namespace, if that is not ours; else 0 */
     LIST(const char *) cmdline;
     remote_addr entry; /* of the executable */
 };
@@ -91,6 +92,8 @@ struct transfer {
 /* Makes many reads with few system calls, and sets `done` on those that were whole. */
 void target_read_many(struct target *target, struct transfer *transfers, size_t count);
 
+typedef LIST(remote_addr) address_list;
+
 /* Our copy of some of the target's memory. */
 struct region {
     remote_addr start;
@@ -129,8 +132,12 @@ typedef LIST(struct mapping) mapping_list;
 const mapping_list *target_mappings(const struct target *target);
 const struct mapping *target_mapping_at(const struct target *target, remote_addr address);
 struct error *target_refresh_mappings(struct target *target);
-/* Opens the very file that is mapped, never another of the same name. Returns -1 otherwise. */
-int target_open_mapped_file(struct target *target, const struct mapping *mapping);
+/* Opens the very file that is mapped, never another of the same name. Returns -1 otherwise.
+ * `header` is where its first byte is mapped, or 0. */
+int target_open_mapped_file(struct target *target, const struct mapping *mapping,
+                            remote_addr header);
+/* The target's /tmp/perf-PID.map, if it can be its own. Returns -1 otherwise. */
+int target_open_perf_map(struct target *target);
 /* Opens a regular file as the target would find it, or else as we would. Returns -1 otherwise. */
 int target_open_file(struct target *target, const char *path);
 
@@ -198,6 +205,13 @@ void lwp_read_state(struct target *target, struct lwp *lwp);
 void lwp_read_sleep(struct target *target, struct lwp *lwp);
 /* The same, with `thread_pointer` and the count that lwp_has_run compares. */
 void lwp_watch_sleep(struct target *target, struct lwp *lwp);
+/* For a thread that has no `thread_pointer` by then: sets it if it is one of these, which are in
+ * ascending order. */
+void lwp_claim_pointer(struct target *target, struct lwp *lwp, const address_list *pointers);
+/* Like `inner_pid`. */
+pid_t lwp_inner_tid(struct target *target, pid_t tid);
+/* Its functions in the kernel, innermost first. False if the kernel does not show them to us. */
+bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena);
 /* Whether it has run, or may have, since lwp_watch_sleep. */
 bool lwp_has_run(struct target *target, const struct lwp *lwp);
 

@@ -1,4 +1,6 @@
 /* lwpstack dump */
+#include <sys/stat.h>
+
 #include "cli.h"
 #include "lwpstack/target.h"
 
@@ -32,6 +34,9 @@ int dump_main(struct options *options)
     struct error *error = format_choose(options, FORMATS_SNAPSHOT, "text", &format);
     if (!error && !options->pids.count)
         error = error_new(ERROR_USAGE, "no process was named: give its PID");
+    /* Values can be secrets. */
+    if (options->plan.options.locals)
+        umask(S_IRWXG | S_IRWXO);
     if (!error)
         error = output_open(&output, options->output);
     if (error)

@@ -20,6 +20,9 @@ enum {
     OPTION_NO_LINES,
     OPTION_NO_GROUP,
     OPTION_FULL_NAMES,
+    OPTION_LOCALS,
+    OPTION_TASKS,
+    OPTION_KERNEL,
     OPTION_COLOR,
     OPTION_FORCE,
     OPTION_MODE,
@@ -73,6 +76,9 @@ static const struct specification {
     {"no-group", OPTION_NO_GROUP, ALL, NULL, "keep threads apart, even with identical stacks"},
     {"full-names", OPTION_FULL_NAMES, ALL, NULL,
      "keep template and argument lists, and whole paths"},
+    {"locals", OPTION_LOCALS, DUMP, NULL, "arguments and local variables, which can be secrets"},
+    {"tasks", OPTION_TASKS, DUMP, NULL, "suspended asyncio tasks, and what they await"},
+    {"kernel", OPTION_KERNEL, DUMP, NULL, "the kernel's frames of sleeping threads; needs root"},
     {"color", OPTION_COLOR, ALL, "WHEN", "auto (default), always or never"},
     {"help", 'h', ALL, NULL, "show this help"},
     {"version", OPTION_VERSION, ALL, NULL, "show the version"},
@@ -261,6 +267,15 @@ static struct error *apply(struct options *options, int key, const char *value)
         return parse_duration("timeout", value, &options->plan.options.timeout);
     case OPTION_NO_LINES:
         options->plan.options.lines = false;
+        break;
+    case OPTION_LOCALS:
+        options->plan.options.locals = true;
+        break;
+    case OPTION_TASKS:
+        options->plan.options.tasks = true;
+        break;
+    case OPTION_KERNEL:
+        options->plan.options.kernel = true;
         break;
     case OPTION_NO_GROUP:
         options->layout.group = false;

@@ -46,7 +46,7 @@ static void put_fill(FILE *out, enum frame_kind kind, const char *label)
     int shade = (int)(text_hash(0, label) >> 8 & 31);
     if (kind == FRAME_PYTHON)
         fprintf(out, "fill=\"rgb(%d,%d,240)\"", 110 + shade, 175 + shade);
-    else if (kind == FRAME_NATIVE)
+    else if (kind != FRAME_NOTE)
         fprintf(out, "fill=\"rgb(250,%d,%d)\"", 160 + shade * 3 / 2, 85 + shade);
     else
         fputs("fill=\"rgb(210,210,210)\"", out);

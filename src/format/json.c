@@ -4,19 +4,10 @@
 
 #define SCHEMA 1
 
-static json_t *thread_value(const struct thread *thread, const struct view *view)
+/* Completes a thread or a task. */
+static json_t *with_frames(json_t *value, const struct thread *thread, const struct view *view)
 {
-    static const char *const readings[] = {[READ_STOPPED] = "stopped",
-                                           [READ_ASLEEP] = "asleep",
-                                           [READ_RUNNING] = "running",
-                                           [READ_STILL] = NULL};
-    json_t *value = json_object(), *frames = json_array();
-    jsonv_set(value, "tid", json_integer(thread->tid));
-    jsonv_set_text(value, "name", thread->name);
-    jsonv_set_text(value, "state", (char[]){thread->state, '\0'});
-    jsonv_set_text(value, "read", readings[thread->reading]);
-    jsonv_set_text(value, "gil", thread->holds_gil ? "holds" : NULL);
-    jsonv_set_flag(value, "approximate", thread->approximate);
+    json_t *frames = json_array();
     if (thread->native_cut || thread->python_cut) {
         json_t *truncated = json_object();
         jsonv_set_text(truncated, "native", thread->native_cut);
@@ -29,6 +20,37 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     return value;
 }
 
+static json_t *thread_value(const struct thread *thread, const struct view *view)
+{
+    static const char *const readings[] = {[READ_STOPPED] = "stopped",
+                                           [READ_ASLEEP] = "asleep",
+                                           [READ_RUNNING] = "running",
+                                           [READ_STILL] = NULL};
+    json_t *value = json_object();
+    jsonv_set(value, "tid", json_integer(thread->tid));
+    if (thread->inner_tid)
+        jsonv_set(value, "inner_tid", json_integer(thread->inner_tid));
+    jsonv_set_text(value, "name", thread->name);
+    jsonv_set_text(value, "kernel_name", thread->kernel_name);
+    jsonv_set_text(value, "state", (char[]){thread->state, '\0'});
+    jsonv_set_text(value, "read", readings[thread->reading]);
+    jsonv_set_text(value, "gil", thread->holds_gil ? "holds" : thread->awaits_gil ? "waits" : NULL);
+    jsonv_set_flag(value, "gc", thread->in_gc);
+    jsonv_set_flag(value, "approximate", thread->approximate);
+    return with_frames(value, thread, view);
+}
+
+static json_t *tasks_value(const thread_list *tasks, const struct view *view)
+{
+    json_t *values = json_array();
+    FOR_EACH (task, tasks) {
+        json_t *value = json_object();
+        jsonv_set_text(value, "name", task->name);
+        json_array_append_new(values, with_frames(value, task, view));
+    }
+    return values;
+}
+
 static json_t *process_value(const struct process *process, const struct view *view)
 {
     SCOPED_ARENA(scratch);
@@ -36,6 +58,8 @@ static json_t *process_value(const struct process *process, const struct view *v
     jsonv_set_text(value, "host", process->host);
     jsonv_set(value, "pid", json_integer(process->pid));
     jsonv_set(value, "ppid", json_integer(process->ppid));
+    if (process->inner_pid)
+        jsonv_set(value, "inner_pid", json_integer(process->inner_pid));
     jsonv_set_text(value, "time", clock_format(&scratch, process->time));
     jsonv_set(value, "cmdline", jsonv_texts(process->cmdline.items, process->cmdline.count));
     if (process->python_version)
@@ -48,6 +72,8 @@ static json_t *process_value(const struct process *process, const struct view *v
     FOR_EACH (thread, &process->threads)
         json_array_append_new(threads, thread_value(thread, view));
     jsonv_set(value, "threads", threads);
+    if (process->tasks_read)
+        jsonv_set(value, "tasks", tasks_value(&process->tasks, view));
     return value;
 }
 

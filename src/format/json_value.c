@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "lwpstack/format.h"
+
 json_t *jsonv_text(const char *text)
 {
     SCOPED_ARENA(scratch);
@@ -73,8 +75,8 @@ json_t *jsonv_texts(const char *const *texts, size_t count)
 json_t *jsonv_frame(const struct frame *frame, const struct view *view)
 {
     json_t *value = json_object();
-    bool native = frame->kind == FRAME_NATIVE;
-    jsonv_set_text(value, "kind", native ? "native" : "python");
+    bool native = frame->kind == FRAME_NATIVE || frame->kind == FRAME_JIT;
+    jsonv_set_text(value, "kind", frame->kind == FRAME_NOTE ? "native" : label_kind(frame->kind));
     jsonv_set_text(value, "function", view_function(view, frame));
     jsonv_set_text(value, "qualname", frame->qualname);
     jsonv_set_text(value, "module", frame->module);
@@ -89,5 +91,12 @@ json_t *jsonv_frame(const struct frame *frame, const struct view *view)
     jsonv_set_flag(value, "inlined", frame->inlined);
     jsonv_set_flag(value, "guessed", frame->guessed);
     jsonv_set_flag(value, "plumbing", frame->plumbing);
+    if (frame->locals) {
+        SCOPED_ARENA(scratch);
+        json_t *locals = json_object();
+        FOR_EACH (variable, frame->locals)
+            jsonv_set_text(locals, text_to_utf8(&scratch, variable->name), variable->value);
+        jsonv_set(value, "locals", locals);
+    }
     return value;
 }

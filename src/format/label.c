@@ -33,10 +33,18 @@ const char *label_file(const struct frame *frame, const struct view *view)
                                        : text_basename(frame->file);
 }
 
+const char *label_module(const struct frame *frame)
+{
+    return frame->module                 ? text_basename(frame->module)
+           : frame->kind == FRAME_JIT    ? "generated code"
+           : frame->kind == FRAME_KERNEL ? "kernel"
+                                         : NULL;
+}
+
 const char *label_place(const struct frame *frame, const struct view *view, struct arena *arena)
 {
     if (!frame->file)
-        return frame->module ? text_basename(frame->module) : NULL;
+        return label_module(frame);
     const char *file = label_file(frame, view);
     return frame->line ? arena_printf(arena, "%s:%d", file, frame->line) : file;
 }
@@ -72,14 +80,34 @@ const char *label_profile(const struct profile *profile, struct arena *arena)
 
 const char *label_function(const struct frame *frame, const struct view *view, struct arena *arena)
 {
-    return view_function(view, frame) ?: arena_printf(arena, "0x%" PRIx64, frame->offset);
+    return frame->qualname ?: view_function(view, frame) ?: arena_printf(arena, "0x%" PRIx64, frame->offset);
 }
 
 const char *label_kind(enum frame_kind kind)
 {
-    static const char *const names[] = {
-        [FRAME_NATIVE] = "native", [FRAME_PYTHON] = "python", [FRAME_NOTE] = "note"};
+    static const char *const names[] = {[FRAME_NATIVE] = "native",
+                                        [FRAME_PYTHON] = "python",
+                                        [FRAME_JIT] = "jit",
+                                        [FRAME_KERNEL] = "kernel",
+                                        [FRAME_NOTE] = "note"};
     return names[kind];
+}
+
+const char *label_mark(const struct frame *frame)
+{
+    return frame->kind == FRAME_PYTHON   ? "py "
+           : frame->kind == FRAME_KERNEL ? " k "
+           : frame->guessed              ? " ? "
+                                         : "   ";
+}
+
+const char *label_duties(const struct thread *thread, struct arena *arena)
+{
+    return arena_printf(arena, "%s%s",
+                        thread->holds_gil    ? "holds the GIL, "
+                        : thread->awaits_gil ? "waits for the GIL, "
+                                             : "",
+                        thread->in_gc ? "collects garbage, " : "");
 }
 
 const char *label_state(char state, struct arena *arena)

@@ -6,6 +6,8 @@
 
 /* The letters that can follow a sample's state. */
 #define MARK_GIL 'g'
+#define MARK_AWAITS_GIL 'w'
+#define MARK_GC 'c'
 #define MARK_APPROXIMATE 'a'
 #define MARK_RUNNING 'r'
 

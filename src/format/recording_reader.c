@@ -132,7 +132,9 @@ static bool read_frame(struct recording_reader *reader, const json_t *line, json
     const char *kind = get_text(line, "kind");
     json_int_t number = get_number(line, "line", INT_MAX);
     struct frame frame = {
-        .kind = text_equal(kind, "python") ? FRAME_PYTHON : FRAME_NATIVE,
+        .kind = text_equal(kind, "python") ? FRAME_PYTHON
+                : text_equal(kind, "jit")  ? FRAME_JIT
+                                           : FRAME_NATIVE,
         .line = number < 0 ? 0 : (int)number,
         .function = get_text(line, "function"),
         .full_function = get_text(line, "full_function") ?: get_text(line, "function"),
@@ -231,6 +233,8 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
         .python_cut = stack_table_text(reader->stacks, get_text(truncated, "python")),
         .state = marks[0],
         .holds_gil = strchr(marks + 1, MARK_GIL),
+        .awaits_gil = strchr(marks + 1, MARK_AWAITS_GIL),
+        .in_gc = strchr(marks + 1, MARK_GC),
         .approximate = strchr(marks + 1, MARK_APPROXIMATE),
         .read_running = strchr(marks + 1, MARK_RUNNING),
     };

@@ -74,6 +74,10 @@ static void add_sample(FILE *out, const struct track *track)
     fprintf(out, "[%zu,%zu,\"%c", track->id, sample->stack ? sample->stack->id : 0, sample->state);
     if (sample->holds_gil)
         putc(MARK_GIL, out);
+    if (sample->awaits_gil)
+        putc(MARK_AWAITS_GIL, out);
+    if (sample->in_gc)
+        putc(MARK_GC, out);
     if (sample->approximate)
         putc(MARK_APPROXIMATE, out);
     if (sample->read_running)

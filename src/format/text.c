@@ -41,7 +41,7 @@ static void put_place(struct printer *printer, const struct frame *frame)
 {
     bool python = frame->kind == FRAME_PYTHON;
     if (!python)
-        put(printer, DIM, frame->module ? text_basename(frame->module) : "(in no file)");
+        put(printer, DIM, label_module(frame) ?: "(in no file)");
     if (frame->file) {
         const char *file = label_file(frame, &printer->options->view);
         put(printer, PLAIN, python ? "" : "  ");
@@ -58,13 +58,19 @@ static void put_frame(struct printer *printer, const struct frame *frame)
     enum style style = frame->kind == FRAME_PYTHON ? PYTHON : frame->plumbing ? DIM : PLAIN;
     const char *name = label_function(frame, &printer->options->view, printer->arena);
     put(printer, PLAIN, "  ");
-    if (frame->kind == FRAME_PYTHON)
-        put(printer, PYTHON, "py ");
-    else
-        put(printer, frame->guessed ? ALERT : PLAIN, frame->guessed ? " ? " : "   ");
+    put(printer,
+        frame->kind == FRAME_PYTHON ? PYTHON
+        : frame->guessed            ? ALERT
+                                    : PLAIN,
+        label_mark(frame));
     fprintf(printer->out, "%*s", label_padding(put(printer, style, name)), "");
     put_place(printer, frame);
     putc('\n', printer->out);
+    for (size_t i = 0; frame->locals && i < frame->locals->count; i++) {
+        PUTF(printer, PLAIN, "         %s = ", frame->locals->items[i].name);
+        put(printer, DIM, frame->locals->items[i].value);
+        putc('\n', printer->out);
+    }
 }
 
 static void put_stack(struct printer *printer, const struct thread *thread)
@@ -108,6 +114,8 @@ static void put_names(struct printer *printer, const struct group *group)
     size_t count = 0;
     FOR_EACH (thread, &group->threads) {
         size_t i = 0;
+        if (!(*thread)->name)
+            continue;
         while (i < count && strcmp(names[i], (*thread)->name) != 0)
             i++;
         if (i < count)
@@ -130,15 +138,35 @@ static void put_group(struct printer *printer, const struct group *group)
     else
         PUTF(printer, BOLD, "%zu threads ", group->threads.count);
     put_tids(printer, group);
+    if (group->threads.count == 1 && first->inner_tid)
+        PUTF(printer, PLAIN, " (%d inside)", first->inner_tid);
     put_names(printer, group);
     put(printer, PLAIN, "  ");
-    if (first->holds_gil) {
-        put(printer, ALERT, "holds the GIL");
-        put(printer, PLAIN, ", ");
-    }
+    put(printer, ALERT, label_duties(first, printer->arena));
     put(printer, first->state == 'D' ? ALERT : PLAIN, label_state(first->state, printer->arena));
     putc('\n', printer->out);
     put_stack(printer, first);
+}
+
+static void put_tasks(struct printer *printer, const struct process *process)
+{
+    /* A task has nothing but Python frames. */
+    struct format_options options = *printer->options;
+    struct printer own = {printer->out, &options, printer->arena};
+    options.view.frames = FRAMES_PYTHON;
+    group_list groups = group_threads(&process->tasks, &options.view, options.group, own.arena);
+    if (!groups.count)
+        fputs("\nNo asyncio task is suspended.\n", own.out);
+    FOR_EACH (group, &groups) {
+        putc('\n', own.out);
+        if (group->threads.count == 1)
+            put(&own, BOLD, "Task");
+        else
+            PUTF(&own, BOLD, "%zu tasks", group->threads.count);
+        put_names(&own, group);
+        putc('\n', own.out);
+        put_stack(&own, group->threads.items[0]);
+    }
 }
 
 static void put_command(struct printer *printer, const struct process *process)
@@ -175,10 +203,12 @@ static void put_process(struct printer *printer, const struct process *process)
         put(printer, PLAIN, process->pause ? ")" : ", not paused)");
     putc('\n', printer->out);
 
-    group_list groups =
-        group_threads(process, &printer->options->view, printer->options->group, printer->arena);
+    group_list groups = group_threads(&process->threads, &printer->options->view,
+                                      printer->options->group, printer->arena);
     FOR_EACH (group, &groups)
         put_group(printer, group);
+    if (process->tasks_read)
+        put_tasks(printer, process);
 }
 
 void format_text(FILE *out, const struct snapshot *snapshot, const struct format_options *options)

@@ -17,6 +17,8 @@ static uint64_t hash_frames(const frame_refs *frames)
         const struct frame *frame = *item;
         hash += frame->function ? (uint64_t)frame->line : frame->offset;
         hash = text_hash(hash, frame->function);
+        for (size_t i = 0; frame->locals && i < frame->locals->count; i++)
+            hash = text_hash(hash, frame->locals->items[i].value);
     }
     return hash;
 }
@@ -26,6 +28,7 @@ static bool belongs(const struct group *group, const struct view *view, const st
 {
     const struct thread *first = group->threads.items[0];
     if (first->state != thread->state || first->holds_gil != thread->holds_gil ||
+        first->awaits_gil != thread->awaits_gil || first->in_gc != thread->in_gc ||
         (first->reading == READ_RUNNING) != (thread->reading == READ_RUNNING) ||
         view_is_approximate(view, first) != view_is_approximate(view, thread) ||
         !text_equal(view_native_cut(view, first), view_native_cut(view, thread)) ||
@@ -70,12 +73,12 @@ static void add_thread(struct bucket *bucket, const struct view *view, const str
     start_group(&bucket->groups, thread, frames, arena);
 }
 
-group_list group_threads(const struct process *process, const struct view *view, bool merge,
+group_list group_threads(const thread_list *threads, const struct view *view, bool merge,
                          struct arena *arena)
 {
     group_list groups = {0};
     struct bucket *buckets = NULL, *bucket;
-    FOR_EACH (thread, &process->threads) {
+    FOR_EACH (thread, threads) {
         frame_refs frames = view_frames(view, thread, arena);
         if (!merge) {
             start_group(&groups, thread, &frames, arena);

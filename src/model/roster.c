@@ -53,6 +53,7 @@ static const struct program *copy_program(const struct program *program, struct 
         .host = stack_table_text(table, process->host),
         .pid = process->pid,
         .ppid = process->ppid,
+        .inner_pid = process->inner_pid,
         .python_version = stack_table_text(table, process->python_version),
         .python_unread = process->python_unread,
     };

@@ -8,7 +8,7 @@ static const struct frame *move_frame(struct stack_mover *mover, const struct fr
     if (mover->frames.items[id])
         return mover->frames.items[id];
     struct frame copy = *frame;
-    if (mover->coarse && frame->kind == FRAME_NATIVE) {
+    if (mover->coarse && frame->kind != FRAME_PYTHON) {
         copy.address = copy.offset = 0;
         copy.file = NULL;
         copy.line = 0;

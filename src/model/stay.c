@@ -38,8 +38,8 @@ size_t stay_shared_depth(const struct stack *a, const struct stack *b)
         const struct frame *one = left.items[--left.count], *other = right.items[--right.count];
         /* Within the innermost native function a thread has not moved. In any other frame, another
          * line or call is another place. */
-        bool innermost = !left.count && !right.count && one->kind == FRAME_NATIVE;
-        if (one != other && !(innermost && other->kind == FRAME_NATIVE &&
+        bool innermost = !left.count && !right.count && one->kind != FRAME_PYTHON;
+        if (one != other && !(innermost && other->kind == one->kind &&
                               one->function == other->function && one->module == other->module))
             break;
     }

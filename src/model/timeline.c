@@ -25,6 +25,7 @@ bool sample_equal(const struct sample *a, const struct sample *b)
 {
     return a->stack == b->stack && a->native_cut == b->native_cut &&
            a->python_cut == b->python_cut && a->state == b->state && a->holds_gil == b->holds_gil &&
+           a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
            a->approximate == b->approximate && a->read_running == b->read_running;
 }
 
@@ -47,6 +48,8 @@ struct thread track_thread(const struct track *track, struct arena *arena)
         .state = sample->state,
         .reading = sample->read_running ? READ_RUNNING : READ_STILL,
         .holds_gil = sample->holds_gil,
+        .awaits_gil = sample->awaits_gil,
+        .in_gc = sample->in_gc,
         .approximate = sample->approximate,
         .native_cut = sample->native_cut,
         .python_cut = sample->python_cut,

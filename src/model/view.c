@@ -30,13 +30,26 @@ const char *view_function(const struct view *view, const struct frame *frame)
     return view->full_names && frame->full_function ? frame->full_function : frame->function;
 }
 
+static bool variables_equal(const struct variable_list *a, const struct variable_list *b)
+{
+    if (!a || !b || a->count != b->count)
+        return a == b;
+    for (size_t i = 0; i < a->count; i++) {
+        if (!text_equal(a->items[i].name, b->items[i].name) ||
+            !text_equal(a->items[i].value, b->items[i].value))
+            return false;
+    }
+    return true;
+}
+
 bool view_frames_equal(const struct view *view, const struct frame *a, const struct frame *b)
 {
     if (a->kind != b->kind || a->line != b->line || a->inlined != b->inlined ||
-        a->guessed != b->guessed)
+        a->guessed != b->guessed || !variables_equal(a->locals, b->locals))
         return false;
     if (!text_equal(view_function(view, a), view_function(view, b)) ||
-        !text_equal(a->file, b->file) || !text_equal(a->module, b->module))
+        !text_equal(a->qualname, b->qualname) || !text_equal(a->file, b->file) ||
+        !text_equal(a->module, b->module))
         return false;
     return a->function || a->offset == b->offset;
 }

@@ -15,6 +15,10 @@ int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *t
 
 /* An entry point's code is a few instructions and one call. */
 #define ENTRY_POINT_REACH 64
+#define TABLE_HEADER_SIZE 12
+#define ENTRY_SIZE sizeof(struct frame_entry)
+/* libunwind reads a table as the target's memory, so one of ours is put where there can be none. */
+#define BUILT_TABLE_AT UINT64_C(0x8000000000000000)
 
 /* A step that libunwind took once, in a form that is much faster to repeat. */
 struct step_rule {
@@ -31,6 +35,11 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     struct unwinder *unwinder = argument;
     if (write)
         return -UNW_EINVAL;
+    uint64_t index = (address - BUILT_TABLE_AT) / ENTRY_SIZE;
+    if (unwinder->searching && index < unwinder->module->frame_table.entries.count) {
+        memcpy(value, &unwinder->module->frame_table.entries.items[index], sizeof(*value));
+        return 0;
+    }
     if (!region_holds(&unwinder->stack, address, 1) &&
         unwinder_read_tables(unwinder, address, value))
         return 0;
@@ -56,6 +65,28 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     return 0;
 }
 
+static unw_dyn_info_t table_at(const struct module *module, remote_addr base, remote_addr entries,
+                               size_t count)
+{
+    return (unw_dyn_info_t){
+        .start_ip = module->mapping.start,
+        .end_ip = module->mapping.end,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = base,
+                  .table_data = entries,
+                  .table_len = count * ENTRY_SIZE / sizeof(unw_word_t)},
+    };
+}
+
+static bool describe_built_table(struct module *module, unw_dyn_info_t *table)
+{
+    if (!module->frame_table.built)
+        frame_table_build(module);
+    *table = table_at(module, module->frame_table.base, BUILT_TABLE_AT,
+                      module->frame_table.entries.count);
+    return module->frame_table.entries.count;
+}
+
 /* Describes the sorted table that follows the header of .eh_frame_hdr. */
 static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
 {
@@ -63,32 +94,21 @@ static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
     const Elf64_Phdr *segment =
         module && module_open(module) ? elf_file_segment(&module->file, PT_GNU_EH_FRAME) : NULL;
     if (!segment)
-        return false;
-    enum {
-        HEADER_SIZE = 12,
-        ENTRY_SIZE = 8
-    };
+        return module && module->file.elf && describe_built_table(module, table);
     remote_addr header = module->bias + segment->p_vaddr;
     uint64_t words[2];
     if (!unwinder_read_tables(unwinder, header, &words[0]) ||
         !unwinder_read_tables(unwinder, header + 8, &words[1]))
         return false;
-    struct reader reader = reader_of(words, HEADER_SIZE);
+    struct reader reader = reader_of(words, TABLE_HEADER_SIZE);
     uint64_t version = reader_uint(&reader, 1), pointer_form = reader_uint(&reader, 1) & 0x0f;
     uint64_t count_form = reader_uint(&reader, 1), table_form = reader_uint(&reader, 1);
     uint64_t count = reader_uint_at(&reader, 8, 4);
     if (version != 1 || (pointer_form != DW_EH_PE_sdata4 && pointer_form != DW_EH_PE_udata4) ||
         count_form != DW_EH_PE_udata4 || table_form != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
-        HEADER_SIZE + count * ENTRY_SIZE > segment->p_memsz)
+        TABLE_HEADER_SIZE + count * ENTRY_SIZE > segment->p_memsz)
         return false;
-    *table = (unw_dyn_info_t){
-        .start_ip = module->mapping.start,
-        .end_ip = module->mapping.end,
-        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-        .u.rti = {.segbase = header,
-                  .table_data = header + HEADER_SIZE,
-                  .table_len = count * ENTRY_SIZE / sizeof(unw_word_t)},
-    };
+    *table = table_at(module, header, header + TABLE_HEADER_SIZE, count);
     return true;
 }
 

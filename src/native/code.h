@@ -26,6 +26,12 @@ size_t code_frame_size(const struct code_window *code);
 /* Whether a function may do that. */
 bool code_frame_may_grow(const uint8_t *body, size_t size);
 
+/* Where the long jumps of a function may go, outside it. */
+address_list code_jumps_out(const struct region *function, struct arena *arena);
+/* The instructions that may load an address in `range`. */
+address_list code_referring_to(const struct region *code, const struct region *range,
+                               struct arena *arena);
+
 /* The kernel saves the interrupted registers at the stack pointer of a signal return. */
 #define CODE_SIGNAL_CONTEXT_WORDS 22
 struct registers code_signal_registers(const uint64_t context[CODE_SIGNAL_CONTEXT_WORDS]);

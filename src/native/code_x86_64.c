@@ -7,12 +7,14 @@
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define CALL_RELATIVE 0xe8
 #define CALL_INDIRECT 0xff
+#define JUMP_RELATIVE 0xe9
 #define RET 0xc3
 
 static int64_t displacement(const uint8_t *bytes)
 {
-    struct reader reader = reader_of(bytes, 4);
-    return (int32_t)reader_uint(&reader, 4);
+    int32_t value;
+    memcpy(&value, bytes, sizeof(value));
+    return value;
 }
 
 static const uint8_t *skip_endbr(const uint8_t *bytes)
@@ -117,6 +119,35 @@ bool code_frame_may_grow(const uint8_t *body, size_t size)
             return true;
     }
     return false;
+}
+
+address_list code_jumps_out(const struct region *function, struct arena *arena)
+{
+    address_list targets = {0};
+    const uint8_t *bytes = function->bytes;
+    for (size_t at = 1; at + 4 <= function->size; at++) {
+        bool conditional = at > 1 && bytes[at - 2] == 0x0f && (bytes[at - 1] & 0xf0) == 0x80;
+        remote_addr target = function->start + at + 4 + (uint64_t)displacement(bytes + at);
+        if ((conditional || bytes[at - 1] == JUMP_RELATIVE) && !region_holds(function, target, 1))
+            *LIST_PUSH(arena, &targets) = target;
+    }
+    return targets;
+}
+
+address_list code_referring_to(const struct region *code, const struct region *range,
+                               struct arena *arena)
+{
+    address_list users = {0};
+    const uint8_t *bytes = code->bytes;
+    const uint64_t start = range->start, size = range->size, ahead = code->start + 4 - start;
+    for (size_t at = 2, end = code->size; at + 4 <= end; at++) {
+        uint64_t value = (uint64_t)displacement(bytes + at);
+        /* lea disp(%rip), reg; or mov $address, reg */
+        if ((ahead + at + value < size && bytes[at - 2] == 0x8d) ||
+            (value - start < size && (bytes[at - 1] & 0xf8) == 0xb8))
+            *LIST_PUSH(arena, &users) = code->start + at;
+    }
+    return users;
 }
 
 struct registers code_signal_registers(const uint64_t context[CODE_SIGNAL_CONTEXT_WORDS])

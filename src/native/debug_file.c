@@ -1,5 +1,6 @@
 /* Finding separate debug files, in the places that gdb documents. Nothing is fetched. */
 #include <elfutils/libdwelf.h>
+#include <lzma.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -68,6 +69,35 @@ struct elf_file *module_debug_file(struct module *module)
         open_by_link(module);
     module->debug_searched = true;
     return module->debug.elf ? &module->debug : NULL;
+}
+
+static void open_mini_debug_file(struct module *module)
+{
+    SCOPED_ARENA(scratch);
+    const Elf_Data *packed = elf_rawdata(elf_file_section(&module->file, ".gnu_debugdata"), NULL);
+    if (!packed || !packed->d_buf)
+        return;
+    lzma_ret result = LZMA_BUF_ERROR;
+    for (size_t room = packed->d_size * 16 + 1; result == LZMA_BUF_ERROR && room <= MAX_IMAGE_PART;
+         room *= 4) {
+        uint8_t *bytes = arena_reserve(&scratch, room);
+        uint64_t memory = MAX_IMAGE_PART;
+        size_t used = 0, size = 0;
+        result = lzma_stream_buffer_decode(&memory, 0, NULL, packed->d_buf, &used, packed->d_size,
+                                           bytes, &size, room);
+        if (result == LZMA_OK)
+            elf_file_from_memory(&module->mini_debug,
+                                 arena_strndup(&module->arena, (char *)bytes, size), size,
+                                 module->mapping.path);
+    }
+}
+
+struct elf_file *module_mini_debug_file(struct module *module)
+{
+    if (!module->mini_debug_searched && module_open(module))
+        open_mini_debug_file(module);
+    module->mini_debug_searched = true;
+    return module->mini_debug.elf ? &module->mini_debug : NULL;
 }
 
 bool module_open_shared_debug_file(struct module *module, const struct elf_file *referrer,

@@ -5,6 +5,10 @@
 /* How far a frame pointer is searched for, and how far a guess is followed to check it. */
 #define MAX_FRAME_SIZE ((size_t)1 << 20)
 #define CHECKED_STEPS 32
+#define PROVING_STEPS 3
+/* For code with no table. */
+#define MAX_SCAN ((size_t)64 << 10)
+#define LONGEST_FUNCTION ((size_t)64 << 10)
 
 static bool is_return_address(struct unwinder *unwinder, remote_addr pc)
 {
@@ -47,8 +51,8 @@ static bool guess_untouched_stack(struct unwinder *unwinder, const struct positi
     return leads_on(unwinder, *to);
 }
 
-static bool guess_by_frame_pointer(struct unwinder *unwinder, const struct position *from,
-                                   struct position *to)
+static bool follow_frame_pointer(struct unwinder *unwinder, const struct position *from,
+                                 struct position *to)
 {
     uint64_t fp = from->registers.value[machine.fp], saved, pc;
     if (!registers_has(&from->registers, machine.fp) || fp < position_sp(from) ||
@@ -59,7 +63,7 @@ static bool guess_by_frame_pointer(struct unwinder *unwinder, const struct posit
     registers_set(&to->registers, machine.fp, saved);
     registers_set(&to->registers, machine.pc, pc);
     registers_set(&to->registers, machine.sp, fp + 2 * WORD);
-    return leads_on(unwinder, *to);
+    return true;
 }
 
 /* The function that the call before `pc` goes to, or 0 if only a register knew. */
@@ -118,6 +122,99 @@ static bool guess_lost_frame_pointer(struct unwinder *unwinder, const struct pos
     return false;
 }
 
+/* Whether a stack whose frames are found by tables or by frame pointers goes on from here, to its
+ * root or for a good while. A stale return address seldom does. */
+static bool leads_far(struct unwinder *unwinder, struct position at, bool *proven)
+{
+    for (int steps = 0; steps < CHECKED_STEPS; steps++) {
+        if (!is_return_address(unwinder, position_pc(&at)))
+            return false;
+        struct position next;
+        enum step step = unwinder_examine(unwinder, position_pc(&at)) == SITE_AFTER_CALL
+                             ? cfi_step(unwinder, &at, &next)
+                             : STEP_ROOT;
+        if (step == STEP_NO_TABLE && follow_frame_pointer(unwinder, &at, &next) &&
+            is_return_address(unwinder, position_pc(&next)))
+            step = STEP_DONE;
+        if (step != STEP_DONE) {
+            *proven = step == STEP_ROOT || steps >= PROVING_STEPS;
+            return step != STEP_FAILED;
+        }
+        if (position_sp(&next) <= position_sp(&at))
+            return false;
+        at = next;
+    }
+    return *proven = true;
+}
+
+enum fit {
+    FIT_NOT,
+    FIT_UNKNOWN,
+    FIT_WELL,
+};
+
+/* Whether the call that returns to `return_address` can have led to `pc`, which has no table. */
+static enum fit fit_of(struct unwinder *unwinder, remote_addr return_address, remote_addr pc)
+{
+    struct position callee = {.interrupted = true};
+    registers_set(&callee.registers, machine.pc, callee_of(unwinder, return_address));
+    remote_addr start = position_pc(&callee);
+    if (!start)
+        return FIT_UNKNOWN;
+    if (cfi_function(unwinder, &callee).size ||
+        modules_find(unwinder->modules, start) != modules_find(unwinder->modules, pc))
+        return FIT_NOT;
+    return pc - start < LONGEST_FUNCTION ? FIT_WELL : FIT_UNKNOWN;
+}
+
+/* The nearest word above that is a return address, from a call that fits and a stack that goes on.
+ * The frame pointer is the one saved below it, or untouched, or else lost. */
+static bool guess_by_scan(struct unwinder *unwinder, const struct position *from, remote_addr limit,
+                          struct position *to)
+{
+    uint64_t pc, below = 0;
+    for (remote_addr at = position_sp(from);
+         at < limit && at - position_sp(from) < MAX_SCAN && unwinder_read_stack(unwinder, at, &pc);
+         at += WORD, below = pc) {
+        enum fit fit =
+            unwinder_is_code(unwinder, pc - 1) && unwinder_examine(unwinder, pc) == SITE_AFTER_CALL
+                ? fit_of(unwinder, pc, position_pc(from))
+                : FIT_NOT;
+        const remote_addr pointers[] = {
+            registers_has(&from->registers, machine.fp) ? from->registers.value[machine.fp] : 0,
+            below, 0};
+        for (size_t i = 0; fit != FIT_NOT && i < COUNT_OF(pointers); i++) {
+            bool proven = false, last = i + 1 == COUNT_OF(pointers);
+            if (!last && (pointers[i] <= at || !region_holds(&unwinder->stack, pointers[i], WORD)))
+                continue;
+            *to = (struct position){0};
+            registers_set(&to->registers, machine.pc, pc);
+            registers_set(&to->registers, machine.sp, at + WORD);
+            if (!last)
+                registers_set(&to->registers, machine.fp, pointers[i]);
+            if (leads_far(unwinder, *to, &proven) && (proven || (last && fit == FIT_WELL)))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Code that keeps no frame pointer leaves an outer function's in the register, and following that
+ * would pass frames over. The call that it leads to then goes to a function with a table. */
+static bool guess_without_table(struct unwinder *unwinder, const struct position *from,
+                                struct position *to)
+{
+    if (guess_untouched_stack(unwinder, from, to))
+        return true;
+    struct position linked;
+    if (!follow_frame_pointer(unwinder, from, &linked) || !leads_on(unwinder, linked))
+        return guess_by_scan(unwinder, from, UINT64_MAX, to);
+    if (fit_of(unwinder, position_pc(&linked), position_pc(from)) != FIT_NOT ||
+        !guess_by_scan(unwinder, from, position_sp(&linked) - WORD, to))
+        *to = linked;
+    return true;
+}
+
 bool guess_step(struct unwinder *unwinder, const struct position *from, enum step failure,
                 struct position *to)
 {
@@ -126,8 +223,7 @@ bool guess_step(struct unwinder *unwinder, const struct position *from, enum ste
     if (failure == STEP_NEEDS_REGISTER)
         found = guess_lost_frame_pointer(unwinder, from, to);
     else if (failure == STEP_NO_TABLE)
-        found =
-            guess_untouched_stack(unwinder, from, to) || guess_by_frame_pointer(unwinder, from, to);
+        found = guess_without_table(unwinder, from, to);
     unwinder->probing = false;
     return found;
 }

@@ -6,7 +6,12 @@
 #include <uthash.h>
 
 #include "elf_file.h"
-#include "lwpstack/native.h"
+#include "generated.h"
+
+/* The start of a file, which has its headers and its build ID. */
+#define HEADER_SIZE ((size_t)1024)
+/* The most that is copied out of the target in one piece. */
+#define MAX_IMAGE_PART ((size_t)256 << 20)
 
 /* One address that a stack has shown, with what is known about it. */
 struct site {
@@ -31,6 +36,17 @@ struct site {
     UT_hash_handle hh;
 };
 
+struct frame_entry {
+    int32_t function, entry;
+};
+
+/* As in .eh_frame_hdr: offsets from `base`, sorted by function. */
+struct frame_table {
+    bool built;
+    remote_addr base;
+    LIST(struct frame_entry) entries;
+};
+
 struct module {
     struct modules *owner;
     struct arena arena;
@@ -41,9 +57,11 @@ struct module {
     struct elf_file file;
     remote_addr bias;
     const char *build_id;
+    struct symbol_table exported;
+    struct frame_table frame_table; /* for a file that has none */
 
-    bool debug_searched;
-    struct elf_file debug;
+    bool debug_searched, mini_debug_searched;
+    struct elf_file debug, mini_debug;
     struct source_index *source; /* in the pool, if it has a build ID */
 
     uint64_t proof_round; /* in which its proof was last asked for */
@@ -62,6 +80,7 @@ struct modules {
     module_list mapped, all;
     uint64_t generation; /* grows whenever a module comes or goes */
     uint64_t proof_round;
+    struct generated generated;
     /* A bit for each class of addresses that has a module in it. */
     uint64_t occupied[ADDRESS_CLASSES / 64];
 };
@@ -83,9 +102,19 @@ struct site *module_site(struct module *module, remote_addr pc);
 
 /* The separate debug file, or NULL. Only a file with the right build ID or checksum is taken. */
 struct elf_file *module_debug_file(struct module *module);
+/* The compressed file of symbols in .gnu_debugdata, or NULL. */
+struct elf_file *module_mini_debug_file(struct module *module);
 /* Opens the file that several debug files share their common parts through. */
 bool module_open_shared_debug_file(struct module *module, const struct elf_file *referrer,
                                    Dwarf *dwarf, struct elf_file *shared);
+
+/* image.c */
+
+struct symbol_table image_read_symbols(struct module *module);
+
+/* frame_table.c */
+
+void frame_table_build(struct module *module);
 
 /* source.c */
 

@@ -6,6 +6,7 @@
 
 /* Enough for the headers of any file, and for the whole vDSO. */
 #define MAX_HEADER_COPY ((size_t)64 << 10)
+#define DELETED " (deleted)"
 #define PAGE_MASK (~UINT64_C(4095))
 
 static bool same_file(const struct mapping *a, const struct mapping *b)
@@ -86,6 +87,7 @@ static void free_module(struct module *module)
     HASH_CLEAR(hh, module->sites);
     source_release(module);
     elf_file_close(&module->debug);
+    elf_file_close(&module->mini_debug);
     elf_file_close(&module->file);
     arena_clear(&module->arena);
     free(module);
@@ -109,6 +111,7 @@ void modules_free(struct modules *modules)
         return;
     FOR_EACH (module, &modules->all)
         free_module(*module);
+    generated_clear(&modules->generated);
     arena_clear(&modules->arena);
     free(modules);
 }
@@ -182,19 +185,52 @@ static bool find_bias(struct module *module)
     return false;
 }
 
+/* A package that is installed again puts the same bytes under a new inode. */
+static bool open_twin(struct module *module)
+{
+    SCOPED_ARENA(scratch);
+    const char *path = module->mapping.path, *id = elf_file_build_id(&module->file, &scratch);
+    size_t length = strlen(path) - (text_ends_with(path, DELETED) ? strlen(DELETED) : 0);
+    struct elf_file twin = {0};
+    if (!id ||
+        !elf_file_open(
+            &twin, target_open_file(module->owner->target, arena_strndup(&scratch, path, length)),
+            path))
+        return false;
+    size_t compared = min_u64(min_u64(twin.size, module->file.size), HEADER_SIZE);
+    bool same = text_equal(elf_file_build_id(&twin, &scratch), id) &&
+                memcmp(twin.bytes, module->file.bytes, compared) == 0;
+    elf_file_close(same ? &module->file : &twin);
+    if (same)
+        module->file = twin;
+    return same;
+}
+
 bool module_open(struct module *module)
 {
     if (module->opened)
         return module->file.elf;
     module->opened = true;
-    int fd = target_open_mapped_file(module->owner->target, &module->mapping);
+    int fd = target_open_mapped_file(module->owner->target, &module->mapping, module->header.start);
     if (!elf_file_open(&module->file, fd, module->mapping.path) && open_from_memory(module))
-        module->lacks_file = !is_vdso(&module->mapping);
-    if (!find_bias(module))
+        module->lacks_file = !is_vdso(&module->mapping) && !open_twin(module);
+    if (!find_bias(module)) {
         elf_file_close(&module->file);
-    if (module->file.elf)
-        module->build_id = elf_file_build_id(&module->file, &module->arena);
-    return module->file.elf;
+        module->lacks_file = false;
+        return false;
+    }
+    module->build_id = elf_file_build_id(&module->file, &module->arena);
+    module->exported = elf_file_symbols(&module->file, SHT_DYNSYM);
+    if (!module->exported.count)
+        module->exported = image_read_symbols(module);
+    return true;
+}
+
+remote_addr module_section(struct module *module, const char *name)
+{
+    const Elf64_Shdr *header =
+        module_open(module) ? elf64_getshdr(elf_file_section(&module->file, name)) : NULL;
+    return header ? module->bias + header->sh_addr : 0;
 }
 
 static const Elf64_Phdr *loaded_segment_at(struct module *module, remote_addr address)

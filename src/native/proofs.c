@@ -7,8 +7,6 @@
 
 #include "module.h"
 
-#define PROOF_SIZE ((size_t)1024)
-
 static void request(struct module_proofs *proofs, struct module *module, struct arena *arena)
 {
     if (!module || !module->header.start || module->proof_round == module->owner->proof_round)
@@ -20,7 +18,7 @@ static void request(struct module_proofs *proofs, struct module *module, struct 
         return;
     *LIST_PUSH(arena, &proofs->modules) = module;
     *LIST_PUSH(arena, &proofs->copies) = (struct transfer){
-        .from = module->header.start, .size = PROOF_SIZE, .to = arena_reserve(arena, PROOF_SIZE)};
+        .from = module->header.start, .size = HEADER_SIZE, .to = arena_reserve(arena, HEADER_SIZE)};
 }
 
 void proofs_request(struct module_proofs *proofs, struct modules *modules, remote_addr pc,
@@ -59,7 +57,7 @@ module_list proofs_refute(const struct module_proofs *proofs, struct arena *aren
         /* A module that no unwind has opened is on no stack. */
         if (module->file.elf &&
             (!copy->done ||
-             memcmp(copy->to, module->file.bytes, min_u64(PROOF_SIZE, module->file.size)) != 0))
+             memcmp(copy->to, module->file.bytes, min_u64(HEADER_SIZE, module->file.size)) != 0))
             *LIST_PUSH(arena, &refuted) = module;
     }
     return refuted;

@@ -5,6 +5,9 @@
 
 #include "module.h"
 
+/* The start-up files have some. */
+#define FEW_STATICS 20
+
 typedef LIST(struct naming *) naming_list;
 
 /* The richest table that the module has. */
@@ -13,7 +16,21 @@ static struct symbol_table static_symbols(struct module *module)
     struct symbol_table table = elf_file_symbols(&module->file, SHT_SYMTAB);
     if (!table.count && module_debug_file(module))
         table = elf_file_symbols(&module->debug, SHT_SYMTAB);
+    if (!table.count && module_mini_debug_file(module))
+        table = elf_file_symbols(&module->mini_debug, SHT_SYMTAB);
     return table;
+}
+
+bool module_has_static_symbols(struct module *module)
+{
+    /* `strip -x` leaves a table, but nothing static in it. */
+    struct symbol_table table = module_open(module) ? static_symbols(module) : module->exported;
+    size_t statics = 0;
+    FOR_EACH (symbol, &table) {
+        if (symbol->st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC) && ++statics > FEW_STATICS)
+            return true;
+    }
+    return false;
 }
 
 static void find_by_name(const struct module *module, const struct symbol_table *table,
@@ -34,7 +51,7 @@ void module_find_symbols(struct module *module, const char *const *names, size_t
     memset(addresses, 0, count * sizeof(*addresses));
     if (!module_open(module))
         return;
-    struct symbol_table table = elf_file_symbols(&module->file, SHT_DYNSYM);
+    struct symbol_table table = module->exported;
     find_by_name(module, &table, names, count, addresses);
     if (!exported_only) {
         table = static_symbols(module);
@@ -126,11 +143,13 @@ static void make_frames(struct module *module, const struct site *site, struct n
     }
 }
 
-void names_request(const struct call_stack *stack)
+void names_request(struct modules *modules, struct call_stack *stack)
 {
     FOR_EACH (call, &stack->calls) {
         struct module *module = call->module;
-        if (!module)
+        if (call->generated)
+            call->generated_frame = generated_frame(&modules->generated, modules, call);
+        if (!module || call->generated)
             continue;
         struct site *site = module_site(module, call->pc);
         struct naming *naming = &site->namings[call->interrupted];
@@ -182,7 +201,7 @@ static void resolve_module(struct module *module, bool with_lines)
     }
     LIST_SORT(&namings, compare_namings);
     if (module->file.elf && namings.count) {
-        match_symbols(elf_file_symbols(&module->file, SHT_DYNSYM), &namings);
+        match_symbols(module->exported, &namings);
         match_symbols(static_symbols(module), &namings);
     }
     FOR_EACH (naming, &namings) {
@@ -201,6 +220,7 @@ static void resolve_module(struct module *module, bool with_lines)
 
 void names_resolve(struct modules *modules, bool with_lines)
 {
+    modules->generated.fresh = false;
     FOR_EACH (module, &modules->all) {
         if ((*module)->unnamed.count)
             resolve_module(*module, with_lines);
@@ -209,8 +229,9 @@ void names_resolve(struct modules *modules, bool with_lines)
 
 size_t names_of_call(const struct call *call, const struct frame **frames)
 {
-    if (!call->module)
-        return 0;
+    *frames = call->generated_frame;
+    if (!call->module || call->generated)
+        return call->generated;
     const struct naming *naming = &module_site(call->module, call->pc)->namings[call->interrupted];
     *frames = naming->frames.items;
     return naming->frames.count;

@@ -115,10 +115,12 @@ static bool advance(struct walk *walk)
     bool is_code = !walk->at.interrupted || unwinder_is_code(unwinder, pc);
     int kind = is_code ? unwinder_examine(unwinder, pc) : SITE_PLAIN;
     walk->stack.met_unknown_code |= !is_code;
+    struct module *module = modules_find(unwinder->modules, pc - !walk->at.interrupted);
     *LIST_PUSH(walk->arena, &walk->stack.calls) = (struct call){
         .pc = pc,
         .sp = position_sp(&walk->at),
-        .module = modules_find(unwinder->modules, pc - !walk->at.interrupted),
+        .module = module,
+        .generated = is_code && !(module && module_open(module)),
         .interrupted = walk->at.interrupted,
         .guessed = walk->guessed,
         .signal_return = kind == SITE_SIGNAL_RETURN,

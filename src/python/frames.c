@@ -1,14 +1,16 @@
 /* Walking a thread's chain of Python frames. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "interpreter.h"
 
 #define MAX_FRAMES 1000000
-/* A frame that has not begun stands one instruction before its code. */
-#define BEFORE_START (-2)
+/* An evaluator's entry frame and its cframe are neighbours on its stack. */
+#define LARGEST_EVALUATOR 4096
 
 struct chain {
     struct interpreter *interpreter;
+    bool with_locals;
     struct pystack stack;
     size_t steps;
     /* A loop is found by meeting again the frame seen at the last power of two. */
@@ -49,43 +51,45 @@ static bool may_visit(struct chain *chain, remote_addr at)
 
 static bool add_frame(struct chain *chain, struct object *object, remote_addr anchor)
 {
-    struct interpreter *interpreter = chain->interpreter;
-    const struct layout *layout = interpreter->layout;
+    struct pyframe frame;
+    bool begun;
     if (!may_visit(chain, object->address))
         return false;
-    if (!layout->has_cframe)
-        object_expect(object, interpreter->frame_type);
-    struct pyframe frame = {
-        .code = pycode_read(interpreter, object_pointer(object, layout->frame_code)),
-        .anchor = anchor,
-    };
-    bool complete = true;
-    if (frame.code && layout->has_cframe) {
-        frame.position = (int64_t)(object_pointer(object, layout->frame_position) -
-                                   frame.code->address - layout->code_bytecode);
-        object->failed |= frame.position < BEFORE_START || frame.position >= frame.code->size;
-        /* The interpreter itself shows no frame that is still being set up. */
-        complete = frame.position >= frame.code->first_traceable ||
-                   (int)object_field(object, layout->frame_owner, 1) == layout->owned_by_generator;
-    } else {
-        frame.position = object_int(object, layout->frame_position);
-    }
-    if (!frame.code || object->failed)
+    if (!pyframe_read(object, &frame, &begun))
         return cut_at(chain, "corrupt chain: no sound frame at", object->address);
-    if (complete)
-        *LIST_PUSH(interpreter->look_arena, &chain->stack.frames) = frame;
+    frame.anchor = anchor;
+    frame.locals = begun && chain->with_locals ? locals_read(*object, frame.code) : NULL;
+    if (begun)
+        *LIST_PUSH(chain->interpreter->look_arena, &chain->stack.frames) = frame;
     return true;
 }
 
-static bool walk_frames(struct chain *chain, remote_addr top)
+/* 3.10 has a cframe for each frame, but for a moment as an evaluator is entered or left. */
+static bool pair_with_cframes(struct chain *chain, const struct thread_state *state, size_t first)
 {
-    for (remote_addr at = top; at;) {
-        struct object frame = object_at(chain->interpreter, at);
-        if (!add_frame(chain, &frame, 0))
+    const struct layout *layout = &chain->interpreter->layout;
+    remote_addr root = state->address + (uint64_t)layout->thread_root_cframe;
+    struct object cframe = object_at(chain->interpreter, state->cframe);
+    for (size_t i = first; i < chain->stack.frames.count; i++) {
+        if (cframe.failed || cframe.address == root)
             return false;
-        at = object_pointer(&frame, chain->interpreter->layout->frame_back);
+        chain->stack.frames.items[i].anchor = cframe.address;
+        cframe = object_follow(&cframe, layout->cframe_previous);
     }
-    return true;
+    return cframe.address == root;
+}
+
+static bool walk_objects(struct chain *chain, const struct thread_state *state)
+{
+    size_t first = chain->stack.frames.count;
+    bool whole = true;
+    for (remote_addr at = state->top; at && whole;) {
+        struct object frame = object_at(chain->interpreter, at);
+        whole = add_frame(chain, &frame, 0);
+        at = object_pointer(&frame, chain->interpreter->layout.frame_back);
+    }
+    chain->stack.anchored &= whole && state->cframe && pair_with_cframes(chain, state, first);
+    return whole;
 }
 
 /* Each cframe runs the frames from its current one through the next entry frame, which must lead
@@ -93,7 +97,7 @@ static bool walk_frames(struct chain *chain, remote_addr top)
  * check, as it links its cframe before it fills it in. */
 static bool walk_cframes(struct chain *chain, const struct thread_state *state)
 {
-    const struct layout *layout = chain->interpreter->layout;
+    const struct layout *layout = &chain->interpreter->layout;
     struct object cframe = object_at(chain->interpreter, state->top);
     remote_addr at = object_pointer(&cframe, layout->cframe_frame);
     while (at) {
@@ -111,16 +115,83 @@ static bool walk_cframes(struct chain *chain, const struct thread_state *state)
             return cut_at(chain, "corrupt chain: the wrong caller for the frame at", frame.address);
     }
     if (cframe.failed || (!chain->steps && object_pointer(&cframe, layout->cframe_previous) &&
-                          cframe.address != state->address + layout->thread_root_cframe))
+                          cframe.address != state->address + (uint64_t)layout->thread_root_cframe))
         return cut_at(chain, "corrupt chain: no frame for the evaluator at", cframe.address);
     return true;
 }
 
-struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer)
+/* 3.12 also links its cframe before it fills it in, when it may still name an earlier call's frame.
+ */
+static bool fits_cframe(struct chain *chain, const struct thread_state *state, struct object *entry)
 {
+    const struct layout *layout = &chain->interpreter->layout;
+    struct object cframe = object_at(chain->interpreter, state->cframe);
+    struct object outer = object_follow(&cframe, layout->cframe_previous);
+    return llabs((long long)(entry->address - cframe.address)) < LARGEST_EVALUATOR &&
+           object_pointer(&outer, layout->cframe_frame) ==
+               object_pointer(entry, layout->frame_back);
+}
+
+/* Each run of frames ends in an entry frame, which is its anchor. The one that 3.15 ends the chain
+ * with has no run. */
+static bool walk_entries(struct chain *chain, const struct thread_state *state)
+{
+    const struct layout *layout = &chain->interpreter->layout;
+    struct object frame = object_at(chain->interpreter, state->top);
+    size_t run = chain->stack.frames.count;
+    bool unchecked = layout->has_cframe;
+    if (layout->has_cframe)
+        frame = object_follow(&frame, layout->cframe_frame);
+    for (remote_addr last = 0; frame.address || last;
+         frame = object_follow(&frame, layout->frame_back)) {
+        if (!frame.address)
+            return cut_at(chain, "corrupt chain: no caller for the frame at", last);
+        int owner = (int)object_field(&frame, layout->frame_owner, 1);
+        bool is_entry =
+            owner == layout->owned_by_evaluator || owner == layout->owned_by_evaluator + 1;
+        last = is_entry ? 0 : frame.address;
+        if (!(is_entry ? may_visit(chain, frame.address) : add_frame(chain, &frame, 0)))
+            return false;
+        if (is_entry && unchecked && !fits_cframe(chain, state, &frame))
+            return cut_at(chain, "corrupt chain: the wrong caller for the frame at", frame.address);
+        unchecked &= !is_entry;
+        for (; is_entry && run < chain->stack.frames.count; run++)
+            chain->stack.frames.items[run].anchor = frame.address;
+    }
+    return true;
+}
+
+static int compare_anchors(const void *left, const void *right)
+{
+    const struct pyframe *a = *(const struct pyframe *const *)left;
+    const struct pyframe *b = *(const struct pyframe *const *)right;
+    return compare_u64(a->anchor, b->anchor) ?: compare_u64((uintptr_t)a, (uintptr_t)b);
+}
+
+/* Interpreters can call each other in any order. The stack has the true one. */
+static void interleave(struct pystack *stack, struct arena *arena)
+{
+    LIST(const struct pyframe *) order = {0};
+    FOR_EACH (frame, &stack->frames)
+        *LIST_PUSH(arena, &order) = frame;
+    LIST_SORT(&order, compare_anchors);
+    stack->frames = (typeof(stack->frames)){0};
+    FOR_EACH (frame, &order)
+        *LIST_PUSH(arena, &stack->frames) = **frame;
+}
+
+struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
+                                 bool with_locals)
+{
+    static bool (*const walks[])(struct chain *, const struct thread_state *) = {
+        [FRAMES_ARE_OBJECTS] = walk_objects,
+        [FRAMES_HAVE_ENTRY_FLAG] = walk_cframes,
+        [FRAMES_HAVE_ENTRY_FRAME] = walk_entries,
+    };
     struct chain chain = {
         .interpreter = interpreter,
-        .stack.fingerprint = python_fingerprint(interpreter, thread_pointer),
+        .with_locals = with_locals,
+        .stack = {.anchored = true, .fingerprint = python_fingerprint(interpreter, thread_pointer)},
     };
     size_t count;
     const struct thread_state *states = thread_states_of(interpreter, thread_pointer, &count);
@@ -129,42 +200,27 @@ struct pystack python_read_stack(struct interpreter *interpreter, remote_addr th
     for (size_t i = 0; i < count; i++) {
         /* After a fork, 2.7 keeps the states of the threads that are gone, and a new thread can get
          * the ID of one. The newest state is the live one. */
-        if (i && states[i].interp == states[i - 1].interp)
+        if (i && states[i].interp == states[i - 1].interp &&
+            interpreter->layout.frames == FRAMES_ARE_OBJECTS)
             continue;
-        if (interpreter->layout->has_cframe ? !walk_cframes(&chain, &states[i])
-                                            : !walk_frames(&chain, states[i].top))
+        chain.stack.borrowed = chain.stack.frames.count;
+        if (!walks[interpreter->layout.frames](&chain, &states[i]))
             break;
     }
+    if (chain.stack.borrowed && chain.stack.anchored && !chain.stack.cut)
+        interleave(&chain.stack, interpreter->look_arena);
     return chain.stack;
 }
 
-bool python_stacks_agree(const struct pystack *a, const struct pystack *b)
+bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance)
 {
     if (a->cut || b->cut || a->frames.count != b->frames.count)
         return false;
     for (size_t i = 0; i < a->frames.count; i++) {
         const struct pyframe *left = &a->frames.items[i], *right = &b->frames.items[i];
-        if (left->code->address != right->code->address || (i && left->position != right->position))
+        if (left->code->address != right->code->address ||
+            ((i || !first_may_advance) && left->position != right->position))
             return false;
     }
     return true;
-}
-
-struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame)
-{
-    const struct pycode *code = frame->code;
-    return (struct frame){
-        .kind = FRAME_PYTHON,
-        .function = code->name,
-        .full_function = code->name,
-        .qualname = code->qualname,
-        .file = code->file,
-        .line = lines_find(interpreter->layout->line_format, code->lines, code->first_line,
-                           frame->position),
-    };
-}
-
-bool python_has_anchors(const struct interpreter *interpreter)
-{
-    return interpreter->layout->has_cframe;
 }

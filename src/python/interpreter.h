@@ -7,27 +7,35 @@
 #include "layout.h"
 #include "lwpstack/python.h"
 
+/* An instruction is two bytes, from 3.6. */
+#define CODE_UNIT 2
+
 struct pycode {
     remote_addr address;
     const char *name, *qualname, *file;
     int first_line;
-    int64_t first_traceable, size; /* in bytes; with cframes only */
+    int64_t first_traceable, size; /* in bytes; only where frames are no objects */
     struct reader lines;
     UT_hash_handle hh;
 };
 
 struct thread_state {
     remote_addr address, interp, thread_pointer, top;
-    size_t order; /* in the interpreter's lists, which have the newest first */
+    remote_addr cframe; /* or 0 */
+    size_t order;       /* in the interpreter's lists, which have the newest first */
 };
 
 enum symbol {
     GET_VERSION,
     INTERPRETER_HEAD,
+    RELEASE_LOCK,
+    END_THREADS,
+    NARROW_UNICODE,
     /* The rest are variables. */
     VERSION_NUMBER,
     RUNTIME,
     CURRENT_THREAD,
+    TYPE_TYPE,
     CODE_TYPE,
     FRAME_TYPE,
     SYMBOL_COUNT,
@@ -35,21 +43,32 @@ enum symbol {
 
 struct interpreter {
     struct target *target;
+    struct unwinder *unwinder;
     struct module *module;
     struct arena arena;
     remote_addr symbols[SYMBOL_COUNT];
     const char *version, *problem;
-    const struct layout *layout;
-    remote_addr list_head, gil_holder_variable, code_type, frame_type;
+    struct layout layout;
+    remote_addr list_head;
+    /* Before the GIL was in _PyRuntime: the variables that may be it, or point to it. */
+    address_list gil_variables;
+    /* In a stripped interpreter: these functions, with their cold parts and clones. */
+    region_list evaluators, collectors;
+    remote_addr named_threads; /* the dict of the threading module, once it has been found */
 
     /* The current look. */
-    struct page_cache *pages;
+    struct page_cache *pages, *spare_pages;
     struct arena *look_arena;
+    address_list interps;             /* the main one last */
     LIST(struct thread_state) states; /* those with frames, by thread pointer */
+    address_list pointers;            /* theirs, once they are asked for */
     bool states_cut;
-    remote_addr gil_holder;
+    address_list gil_holders; /* thread pointers */
+    address_list gil_gates;   /* what those who wait for a GIL sleep on */
     struct pycode *codes;
 };
+
+/* objects.c */
 
 /* Reads the fields of one object. After a failed read all give 0, and `failed` stays set. */
 struct object {
@@ -63,20 +82,113 @@ static inline struct object object_at(struct interpreter *interpreter, remote_ad
     return (struct object){interpreter, address, .failed = !address};
 }
 
-/* objects.c */
-
-uint64_t object_field(struct object *object, size_t offset, size_t width);
-remote_addr object_pointer(struct object *object, size_t offset);
-int32_t object_int(struct object *object, size_t offset);
+uint64_t object_field(struct object *object, int64_t offset, size_t width);
+remote_addr object_pointer(struct object *object, int64_t offset);
+int32_t object_int(struct object *object, int64_t offset);
+/* The object that a field points to. */
+struct object object_follow(struct object *object, int64_t offset);
+/* The same for a field of a frame, where the pointer may have a tag. */
+struct object object_follow_slot(struct object *frame, int64_t offset);
+/* Empty after a failure. */
+struct reader object_copy(struct object *object, remote_addr from, size_t size);
 /* Sets `failed` unless the object's type is `type`. */
 void object_expect(struct object *object, remote_addr type);
+
+/* Bits of a type's flags. */
+enum {
+    TYPE_HAS_INLINE_VALUES = 1 << 2,
+    TYPE_MANAGES_DICT = 1 << 4,
+    TYPE_ON_HEAP = 1 << 9,
+    TYPE_IS_SHORT_INT = 1 << 23, /* on 2.7 only */
+    TYPE_IS_INT = 1 << 24,
+    TYPE_IS_BYTES = 1 << 27,
+    TYPE_IS_TEXT = 1 << 28,
+    TYPE_IS_DICT = 1 << 29,
+};
+
+/* 0 and NULL if it is no object. */
+uint64_t object_flags(struct object object);
+const char *object_type_name(struct object object);
+/* Whether its type has this name and is one of the interpreter's own. */
+bool object_is(struct object object, const char *type_name);
+
+/* The start of a str, a bytes or 2.7's unicode. */
+struct characters {
+    struct reader kept;
+    size_t width;    /* in bytes */
+    uint64_t length; /* of the whole */
+    bool in_pairs;   /* of surrogates, as in a narrow 2.7 */
+};
+
+struct characters characters_read(struct object *object, bool are_bytes, size_t most);
+uint32_t characters_next(struct characters *characters);
+/* As UTF-8 where it is text. NULL, and `failed` set, if it cannot be read. */
+const char *object_text(struct object *object, bool are_bytes);
+
+/* An int, with its digits of 30 bits, the lowest first. */
+struct integer {
+    bool negative;
+    uint64_t length;
+    struct reader digits; /* empty if there are more than `most` */
+};
+
+struct integer integer_read(struct object *object, size_t most);
+
+/* code.c */
+
 /* NULL if there is no sound code object at `address`. */
 const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address);
+/* False if it is not sound. `*begun` is false for a frame that the interpreter does not show. */
+bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun);
+
+/* containers.c */
+
+/* A dict's items, or a set's members. */
+struct items {
+    struct object entries, values;
+    bool split; /* the values are not in the entries */
+    bool of_set;
+    size_t entry_size, key_offset;
+    uint64_t at, count;
+    struct object key, value;
+};
+
+struct items items_of_dict(struct object dict);
+struct items items_of_set(struct object set);
+struct items items_of_attributes(struct object instance);
+bool items_next(struct items *items);
+/* These give a failed object if there is none. */
+struct object items_find(struct items items, const char *key);
+struct object module_global(struct object interp, const char *module, const char *name);
+
+/* repr.c */
+
+const char *object_repr(struct object object);
+
+/* locals.c */
+
+/* NULL if the frame has none. */
+const struct variable_list *locals_read(struct object frame, const struct pycode *code);
 
 /* threads.c */
 
+/* For reading that is no look: it lists the interpreters, and leaves the next look's pages alone.
+ */
+void aside_begin(struct interpreter *interpreter, struct arena *arena);
+void aside_end(struct interpreter *interpreter);
 /* The thread's states are `*count` neighbours in `states`. */
 const struct thread_state *thread_states_of(const struct interpreter *interpreter,
                                             remote_addr thread_pointer, size_t *count);
+
+/* gil.c */
+
+void gil_locate(struct interpreter *interpreter);
+/* Fills in the look's holders and gates, once it has its states. */
+void gil_look(struct interpreter *interpreter);
+
+/* plumbing.c */
+
+/* Finds the functions that matter, if they have no names. */
+void plumbing_locate(struct interpreter *interpreter);
 
 #endif

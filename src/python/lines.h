@@ -6,6 +6,8 @@
 
 enum line_format {
     LINES_UNSIGNED_PAIRS, /* co_lnotab */
+    LINES_SIGNED_PAIRS,   /* co_lnotab from 3.6 */
+    LINES_RANGES,         /* co_linetable of 3.10 */
     LINES_LOCATIONS,      /* co_linetable from 3.11 */
 };
 

@@ -7,13 +7,21 @@
 
 /* How much of Py_GetVersion is searched for the address of its buffer. */
 #define VERSION_FUNCTION_REACH 160
+/* _PyRuntime begins with this from 3.13, then with the version, and whether it is free-threaded. */
+#define COOKIE "xdebugpy"
+#define FREE_THREADED_AT 16
+#define PUBLISHED_SIZE 2048
 
 static const char *const symbol_names[SYMBOL_COUNT] = {
     [GET_VERSION] = "Py_GetVersion",
     [INTERPRETER_HEAD] = "PyInterpreterState_Head",
+    [RELEASE_LOCK] = "PyEval_ReleaseLock",
+    [END_THREADS] = "_PyEval_FiniThreads",
+    [NARROW_UNICODE] = "PyUnicodeUCS2_FromString",
     [VERSION_NUMBER] = "Py_Version",
     [RUNTIME] = "_PyRuntime",
     [CURRENT_THREAD] = "_PyThreadState_Current",
+    [TYPE_TYPE] = "PyType_Type",
     [CODE_TYPE] = "PyCode_Type",
     [FRAME_TYPE] = "PyFrame_Type",
 };
@@ -42,38 +50,54 @@ static const char *read_version(struct interpreter *interpreter, const remote_ad
             return arena_strndup(&interpreter->arena, text, version_length(text));
     }
     uint32_t number;
-    if (symbols[VERSION_NUMBER] &&
-        target_read(interpreter->target, symbols[VERSION_NUMBER], &number, sizeof(number)))
-        return arena_printf(&interpreter->arena, "%u.%u.%u", number >> 24, number >> 16 & 0xff,
-                            number >> 8 & 0xff);
-    return NULL;
+    if (!symbols[VERSION_NUMBER] ||
+        !target_read(interpreter->target, symbols[VERSION_NUMBER], &number, sizeof(number)))
+        return NULL;
+    static const char *const levels[16] = {[0xa] = "a", [0xb] = "b", [0xc] = "rc"};
+    const char *level = levels[number >> 4 & 15];
+    return arena_printf(&interpreter->arena, "%u.%u.%u%s", number >> 24, number >> 16 & 0xff,
+                        number >> 8 & 0xff,
+                        level ? arena_printf(&scratch, "%s%u", level, number & 15) : "");
 }
 
-static void choose_layout(struct interpreter *interpreter, const remote_addr *symbols)
+static const char *choose_layout(struct interpreter *interpreter, const remote_addr *symbols)
 {
     struct arena *arena = &interpreter->arena;
+    uint8_t start[PUBLISHED_SIZE] = {0};
+    struct reader runtime = reader_of(start, sizeof(start));
+    target_read_some(interpreter->target, symbols[RUNTIME], start, sizeof(start));
+    bool publishes = memcmp(start, COOKIE, strlen(COOKIE)) == 0;
+    bool free_threaded = publishes && reader_uint_at(&runtime, FREE_THREADED_AT, 8);
     char *rest;
     int major = (int)strtol(interpreter->version, &rest, 10);
-    const struct layout *layout = layout_find(major, (int)strtol(rest + 1, NULL, 10));
-    if (!layout) {
-        interpreter->problem = arena_printf(arena, "CPython %s is not supported (only %s are)",
-                                            interpreter->version, layout_list(arena));
-        return;
-    }
-    interpreter->layout = layout;
-    interpreter->code_type = symbols[CODE_TYPE];
-    interpreter->frame_type = symbols[FRAME_TYPE];
-    if (!layout->has_runtime) {
+    const struct layout *row = layout_find(major, (int)strtol(rest + 1, NULL, 10), free_threaded);
+    /* Nothing is settled before the first release candidate. */
+    if (!row || strpbrk(interpreter->version, "ab"))
+        return arena_printf(arena, "%sCPython %s is not supported (only releases of %s are)",
+                            free_threaded ? "free-threaded " : "", interpreter->version,
+                            layout_list(arena));
+    struct layout *layout = &interpreter->layout;
+    *layout = *row;
+    remote_addr type = 0;
+    target_read(interpreter->target, symbols[TYPE_TYPE] + (uint64_t)layout->object_type, &type,
+                sizeof(type));
+    if (!type || type != symbols[TYPE_TYPE] ||
+        (publishes && !layout_adopt_published(layout, runtime)))
+        return arena_printf(arena,
+                            "this build of CPython %s lays its objects out in an unknown way, as "
+                            "one with Py_TRACE_REFS does",
+                            interpreter->version);
+    if (layout->gil < GIL_IN_RUNTIME)
         interpreter->list_head =
             code_returned_variable(interpreter->target, symbols[INTERPRETER_HEAD]);
-        interpreter->gil_holder_variable = symbols[CURRENT_THREAD];
-    } else if (symbols[RUNTIME]) {
-        interpreter->list_head = symbols[RUNTIME] + layout->runtime_interpreters;
-        interpreter->gil_holder_variable = symbols[RUNTIME] + layout->runtime_gil_holder;
-    }
-    if (!interpreter->list_head || !interpreter->code_type || !interpreter->frame_type)
-        interpreter->problem = arena_printf(arena, "the list of interpreters was not found in %s",
-                                            module_path(interpreter->module));
+    else if (symbols[RUNTIME])
+        interpreter->list_head = symbols[RUNTIME] + (uint64_t)layout->runtime_interpreters;
+    if (!interpreter->list_head || !symbols[CODE_TYPE] || !symbols[FRAME_TYPE])
+        return arena_printf(arena, "the list of interpreters was not found in %s",
+                            module_path(interpreter->module));
+    gil_locate(interpreter);
+    plumbing_locate(interpreter);
+    return NULL;
 }
 
 /* The linker moves a library's variable into an executable that refers to it. */
@@ -85,8 +109,8 @@ static void follow_copies(struct module *executable, remote_addr *symbols)
         symbols[i] = copies[i] ?: symbols[i];
 }
 
-static struct interpreter *find_in(struct target *target, struct module *module,
-                                   struct module *executable)
+static struct interpreter *find_in(struct target *target, struct unwinder *unwinder,
+                                   struct module *module, struct module *executable)
 {
     remote_addr symbols[SYMBOL_COUNT];
     /* A program that links the interpreter in need not export it. */
@@ -98,7 +122,9 @@ static struct interpreter *find_in(struct target *target, struct module *module,
 
     struct interpreter *interpreter = must_calloc(sizeof(*interpreter));
     interpreter->target = target;
+    interpreter->unwinder = unwinder;
     interpreter->module = module;
+    interpreter->spare_pages = page_cache_new(target);
     interpreter->pages = page_cache_new(target);
     memcpy(interpreter->symbols, symbols, sizeof(symbols));
     return interpreter;
@@ -109,7 +135,7 @@ bool python_has_started(struct interpreter *interpreter)
     if (!interpreter->version) {
         interpreter->version = read_version(interpreter, interpreter->symbols);
         if (interpreter->version)
-            choose_layout(interpreter, interpreter->symbols);
+            interpreter->problem = choose_layout(interpreter, interpreter->symbols);
     }
     return interpreter->version;
 }
@@ -127,14 +153,15 @@ static int search_rank(const struct module *module, const struct module *executa
     return text_starts_with(text_basename(module_path(module)), "libpython") ? 1 : 2;
 }
 
-struct interpreter *python_find(struct target *target, struct modules *modules)
+struct interpreter *python_find(struct target *target, struct modules *modules,
+                                struct unwinder *unwinder)
 {
     struct module *executable = modules_find(modules, target_facts(target)->entry);
     struct interpreter *unstarted = NULL;
     for (int rank = 0; rank <= 2; rank++) {
         FOR_EACH (module, modules_list(modules)) {
             struct interpreter *interpreter = search_rank(*module, executable) == rank
-                                                  ? find_in(target, *module, executable)
+                                                  ? find_in(target, unwinder, *module, executable)
                                                   : NULL;
             if (!interpreter)
                 continue;
@@ -153,6 +180,7 @@ void python_free(struct interpreter *interpreter)
         return;
     python_end_look(interpreter);
     page_cache_free(interpreter->pages);
+    page_cache_free(interpreter->spare_pages);
     arena_clear(&interpreter->arena);
     free(interpreter);
 }

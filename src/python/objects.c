@@ -1,16 +1,12 @@
-/* Copying strings and code objects out of the target. */
+/* Copying fields, strings and numbers out of the target. */
 #include <string.h>
 
 #include "interpreter.h"
 
 #define MAX_NAME_LENGTH 4096
-#define MAX_LINE_TABLE ((size_t)64 << 20)
-#define CODE_UNIT 2
-
-/* The bit fields in the `state` of a str. */
-#define TEXT_WIDTH(state) ((state) >> 2 & 7)
-#define TEXT_COMPACT 0x20
-#define TEXT_ASCII 0x40
+#define MAX_TYPE_NAME 100
+#define TYPE_IS_TYPE (UINT64_C(1) << 31)
+#define POINTER_TAGS UINT64_C(3)
 
 static void read_into(struct object *object, remote_addr from, void *to, size_t size)
 {
@@ -18,31 +14,45 @@ static void read_into(struct object *object, remote_addr from, void *to, size_t 
         object->failed = true;
 }
 
-uint64_t object_field(struct object *object, size_t offset, size_t width)
+uint64_t object_field(struct object *object, int64_t offset, size_t width)
 {
     uint8_t bytes[sizeof(uint64_t)];
-    read_into(object, object->address + offset, bytes, width);
+    read_into(object, object->address + (uint64_t)offset, bytes, width);
     struct reader reader = reader_of(bytes, object->failed ? 0 : width);
     return reader_uint(&reader, width);
 }
 
-remote_addr object_pointer(struct object *object, size_t offset)
+remote_addr object_pointer(struct object *object, int64_t offset)
 {
     return object_field(object, offset, sizeof(remote_addr));
 }
 
-int32_t object_int(struct object *object, size_t offset)
+int32_t object_int(struct object *object, int64_t offset)
 {
     return (int32_t)object_field(object, offset, sizeof(int32_t));
 }
 
+struct object object_follow(struct object *object, int64_t offset)
+{
+    return object_at(object->interpreter, object_pointer(object, offset));
+}
+
+struct object object_follow_slot(struct object *frame, int64_t offset)
+{
+    remote_addr word = object_pointer(frame, offset);
+    /* With both bits set it is a small integer of the evaluator's. */
+    if (frame->interpreter->layout.has_tagged_pointers)
+        word = (word & POINTER_TAGS) == POINTER_TAGS ? 0 : word & ~POINTER_TAGS;
+    return object_at(frame->interpreter, word);
+}
+
 void object_expect(struct object *object, remote_addr type)
 {
-    if (object_pointer(object, object->interpreter->layout->object_type) != type)
+    if (object_pointer(object, object->interpreter->layout.object_type) != type)
         object->failed = true;
 }
 
-static struct reader copy_out(struct object *object, remote_addr from, size_t size)
+struct reader object_copy(struct object *object, remote_addr from, size_t size)
 {
     if (object->failed)
         return reader_of(NULL, 0);
@@ -51,84 +61,110 @@ static struct reader copy_out(struct object *object, remote_addr from, size_t si
     return reader_of(bytes, object->failed ? 0 : size);
 }
 
-static char *append_character(char *to, uint64_t value, bool is_byte)
+/* Failed unless it is a type. */
+static struct object type_of(struct object object)
+{
+    const struct layout *layout = &object.interpreter->layout;
+    struct object type = object_follow(&object, layout->object_type);
+    struct object kind = object_follow(&type, layout->object_type);
+    type.failed |= !(object_pointer(&kind, layout->type_flags) & TYPE_IS_TYPE);
+    return type;
+}
+
+uint64_t object_flags(struct object object)
+{
+    struct object type = type_of(object);
+    return object_pointer(&type, object.interpreter->layout.type_flags);
+}
+
+const char *object_type_name(struct object object)
+{
+    struct object type = type_of(object);
+    struct object text = object_follow(&type, object.interpreter->layout.type_name);
+    char name[MAX_TYPE_NAME];
+    size_t length = 0;
+    while (length < sizeof(name) && (name[length] = (char)object_field(&text, (int64_t)length, 1)))
+        length++;
+    return text.failed ? NULL : arena_strndup(object.interpreter->look_arena, name, length);
+}
+
+bool object_is(struct object object, const char *type_name)
+{
+    return !(object_flags(object) & TYPE_ON_HEAP) &&
+           text_equal(object_type_name(object), type_name);
+}
+
+struct characters characters_read(struct object *object, bool are_bytes, size_t most)
+{
+    const struct layout *layout = &object->interpreter->layout;
+    struct characters text = {.width = 1};
+    remote_addr data = object->address + (uint64_t)layout->bytes_data;
+    text.length = object_pointer(object, are_bytes ? layout->object_size : layout->text_length);
+    if (!are_bytes && layout->has_unicode) {
+        uint64_t state =
+            object_field(object, layout->text_width_bit / 8, 2) >> layout->text_width_bit % 8;
+        bool compact = state >> 3 & 1, ascii = state >> 4 & 1;
+        text.width = state & 7;
+        data = !compact ? object_pointer(object, layout->text_data_pointer)
+               : ascii  ? object->address + (uint64_t)layout->text_ascii_data
+                        : object->address + (uint64_t)layout->text_compact_data;
+    } else if (!are_bytes) {
+        text.width = object->interpreter->symbols[NARROW_UNICODE] ? 2 : 4;
+        data = object_pointer(object, layout->text_data_pointer);
+    }
+    object->failed |= (text.width != 1 && text.width != 2 && text.width != 4) || text.length >> 48;
+    text.kept = object_copy(object, data, min_u64(text.length, most) * text.width);
+    text.in_pairs = text.width == 2 && !layout->has_unicode;
+    return text;
+}
+
+uint32_t characters_next(struct characters *characters)
+{
+    uint32_t first = (uint32_t)reader_uint(&characters->kept, characters->width);
+    if (!characters->in_pairs || (first & 0xfc00) != 0xd800)
+        return first;
+    struct reader ahead = characters->kept;
+    uint32_t second = (uint32_t)reader_uint(&ahead, characters->width);
+    if ((second & 0xfc00) != 0xdc00)
+        return first;
+    characters->kept = ahead;
+    return 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
+}
+
+static char *append_character(char *to, uint32_t value, bool is_byte)
 {
     /* Bytes of a file name that were not text are kept as U+DC80 to U+DCFF. */
-    if (value && (is_byte || (value >= 0xdc80 && value <= 0xdcff))) {
+    if (value && (value < 0x80 || is_byte || (value >= 0xdc80 && value <= 0xdcff))) {
         *to = (char)value;
         return to + 1;
     }
     bool valid = value && value <= 0x10ffff && (value < 0xd800 || value > 0xdfff);
-    return to + text_encode(valid ? (uint32_t)value : 0xfffd, to);
+    return to + text_encode(valid ? value : 0xfffd, to);
 }
 
-/* The name that the field at `offset` points to, as UTF-8 where it is text. */
-static const char *read_name(struct object *owner, size_t offset)
+const char *object_text(struct object *object, bool are_bytes)
 {
-    const struct layout *layout = owner->interpreter->layout;
-    struct object text = object_at(owner->interpreter, object_pointer(owner, offset));
-    uint64_t length = object_pointer(&text, layout->object_size), width = 1;
-    remote_addr data = text.address + layout->bytes_data;
-    if (layout->has_unicode) {
-        uint64_t state = object_field(&text, layout->text_state, 1);
-        length = object_pointer(&text, layout->text_length);
-        width = TEXT_WIDTH(state);
-        if (!(state & TEXT_COMPACT))
-            data = object_pointer(&text, layout->text_data_pointer);
-        else
-            data = text.address +
-                   (state & TEXT_ASCII ? layout->text_ascii_data : layout->text_compact_data);
-    }
-    text.failed |= (width != 1 && width != 2 && width != 4) || length > INT32_MAX;
-    size_t kept = min_u64(length, MAX_NAME_LENGTH);
-    struct reader characters = copy_out(&text, data, kept * width);
-    if (text.failed) {
-        owner->failed = true;
+    struct characters text = characters_read(object, are_bytes, MAX_NAME_LENGTH);
+    if (object->failed)
         return NULL;
-    }
-    char *name = arena_reserve(owner->interpreter->look_arena, 4 * kept + sizeof("…")), *to = name;
-    while (reader_has_more(&characters))
-        to = append_character(to, reader_uint(&characters, width), !layout->has_unicode);
-    stpcpy(to, kept < length ? "…" : "");
+    char *name = arena_reserve(object->interpreter->look_arena, 2 * text.kept.size + sizeof("…"));
+    char *to = name;
+    while (reader_has_more(&text.kept))
+        to = append_character(to, characters_next(&text), are_bytes);
+    stpcpy(to, text.length > MAX_NAME_LENGTH ? "…" : "");
     return name;
 }
 
-static struct reader read_line_table(struct object *code)
+struct integer integer_read(struct object *object, size_t most)
 {
-    const struct layout *layout = code->interpreter->layout;
-    struct object table = object_at(code->interpreter, object_pointer(code, layout->code_lines));
-    uint64_t size = object_pointer(&table, layout->object_size);
-    table.failed |= size > MAX_LINE_TABLE;
-    struct reader bytes = copy_out(&table, table.address + layout->bytes_data, size);
-    code->failed |= table.failed;
-    return bytes;
-}
-
-const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
-{
-    const struct layout *layout = interpreter->layout;
-    struct pycode *code;
-    HASH_FIND(hh, interpreter->codes, &address, sizeof(address), code);
-    if (code)
-        return code;
-
-    struct object object = object_at(interpreter, address);
-    object_expect(&object, interpreter->code_type);
-    code = arena_alloc(interpreter->look_arena, sizeof(*code));
-    code->address = address;
-    code->name = read_name(&object, layout->code_name);
-    code->file = read_name(&object, layout->code_file);
-    code->first_line = object_int(&object, layout->code_first_line);
-    code->lines = read_line_table(&object);
-    if (layout->code_qualname)
-        code->qualname = read_name(&object, layout->code_qualname);
-    if (layout->has_cframe) {
-        code->first_traceable =
-            (int64_t)object_int(&object, layout->code_first_traceable) * CODE_UNIT;
-        code->size = (int64_t)object_int(&object, layout->object_size) * CODE_UNIT;
-    }
-    if (object.failed)
-        return NULL;
-    HASH_ADD(hh, interpreter->codes, address, sizeof(address), code);
-    return code;
+    const struct layout *layout = &object->interpreter->layout;
+    uint64_t size = object_pointer(object, layout->object_body);
+    struct integer integer = {(int64_t)size < 0, (int64_t)size < 0 ? -size : size, {0}};
+    if (layout->has_tagged_size)
+        integer = (struct integer){(size & 3) == 2, size >> 3, {0}};
+    object->failed |= integer.length >> 40;
+    if (integer.length <= most)
+        integer.digits = object_copy(object, object->address + (uint64_t)layout->long_digits,
+                                     integer.length * sizeof(uint32_t));
+    return integer;
 }

@@ -1,4 +1,4 @@
-/* Which of the interpreter's own functions only pass a call along. All others are shown. */
+/* What the interpreter's own functions do: evaluate, collect, or only pass a call along. */
 #include <string.h>
 
 #include "interpreter.h"
@@ -9,6 +9,16 @@ static const char *const prefixes[] = {
     "_PyEval_Eval",
     "_PyEval_Vector",
     "PyEval_Call",
+    "_TAIL_CALL_",
+    "_PyJIT_Entry",
+    "_Py_Vector",
+    "_Py_BuiltinCall",
+    "_PyCall",
+    "_PyCFunction_",
+    "_PyFunction_Fast",
+    "_PyMethodDef_Raw",
+    "_PyMethodDescr_Fast",
+    "PyMethodDescr_Call",
     "PyObject_Call",
     "_PyObject_Call",
     "_PyObject_FastCall",
@@ -47,6 +57,7 @@ static const char *const names[] = {
     "ext_do_call",
     "fast_function",
     "function_call",
+    "function_code_fastcall",
     "instancemethod_call",
     "instance_call",
     "method_call",
@@ -76,11 +87,42 @@ static const char *const names[] = {
     "pythread_wrapper",
 };
 
+void plumbing_locate(struct interpreter *interpreter)
+{
+    if (module_has_static_symbols(interpreter->module))
+        return;
+    /* Each is the only user of its message. */
+    interpreter->evaluators = code_find_users(interpreter->unwinder, interpreter->module,
+                                              "unknown opcode", &interpreter->arena);
+    interpreter->collectors = code_find_users(interpreter->unwinder, interpreter->module,
+                                              "gc: done", &interpreter->arena);
+}
+
+static bool is_within(const region_list *functions, const struct call *call)
+{
+    FOR_EACH (function, functions) {
+        if (region_holds(function, call->pc - !call->interrupted, 1))
+            return true;
+    }
+    return false;
+}
+
 bool python_is_evaluator(const struct interpreter *interpreter, const struct call *call,
                          const struct frame *frame)
 {
     return call->module == interpreter->module &&
-           text_equal(frame->function, interpreter->layout->evaluator);
+           (frame->function ? text_equal(frame->function, interpreter->layout.evaluator)
+                            : is_within(&interpreter->evaluators, call));
+}
+
+bool python_is_collector(const struct interpreter *interpreter, const struct call *call,
+                         const struct frame *frame)
+{
+    /* The first releases of 3.14 collect in steps, in a function of another name. */
+    return call->module == interpreter->module &&
+           (text_equal(frame->function, interpreter->layout.collector) ||
+            text_equal(frame->function, "_PyGC_Collect") ||
+            is_within(&interpreter->collectors, call));
 }
 
 bool python_is_plumbing(const struct interpreter *interpreter, const struct call *call,
@@ -89,7 +131,8 @@ bool python_is_plumbing(const struct interpreter *interpreter, const struct call
     if (call->module != interpreter->module)
         return false;
     if (!frame->function)
-        return !innermost;
+        return is_within(&interpreter->evaluators, call) ||
+               (!innermost && !is_within(&interpreter->collectors, call));
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         if (frame->function[0] == prefixes[i][0] && text_starts_with(frame->function, prefixes[i]))
             return true;

@@ -5,27 +5,59 @@
 
 /* A corrupt list can loop, so all of them together get this many steps. */
 #define MAX_STEPS 200000
+#define MAX_INTERPRETERS 10000
 
-static void list_interp(struct interpreter *interpreter, struct object *interp, size_t *steps)
+static void list_interps(struct interpreter *interpreter)
 {
-    const struct layout *layout = interpreter->layout;
-    for (remote_addr at = object_pointer(interp, layout->interp_threads); at;) {
+    struct object head = object_at(interpreter, interpreter->list_head);
+    struct object interp = object_follow(&head, 0);
+    while (interp.address && !interpreter->states_cut) {
+        *LIST_PUSH(interpreter->look_arena, &interpreter->interps) = interp.address;
+        struct object next = object_follow(&interp, interpreter->layout.interp_next);
+        interpreter->states_cut = interp.failed || interpreter->interps.count > MAX_INTERPRETERS;
+        interp = next;
+    }
+}
+
+static void list_states(struct interpreter *interpreter, struct object interp, size_t *steps)
+{
+    const struct layout *layout = &interpreter->layout;
+    for (remote_addr at = object_pointer(&interp, layout->interp_threads); at;) {
         struct object object = object_at(interpreter, at);
         struct thread_state state = {
             .address = at,
             .interp = object_pointer(&object, layout->thread_interp),
             .thread_pointer = object_pointer(&object, layout->thread_id),
             .top = object_pointer(&object, layout->thread_top),
+            .cframe = layout->has_cframe ? object_pointer(&object, layout->thread_cframe) : 0,
             .order = ++*steps,
         };
-        if (state.interp != interp->address || *steps > MAX_STEPS) {
+        if (state.interp != interp.address || *steps > MAX_STEPS) {
             interpreter->states_cut = true;
             return;
         }
         /* A state made for a thread that is yet to start bears its maker's ID, but has no frame. */
-        if (state.top && !(layout->has_cframe && state.top == at + layout->thread_root_cframe))
+        if (state.top && state.top != at + (uint64_t)layout->thread_root_cframe)
             *LIST_PUSH(interpreter->look_arena, &interpreter->states) = state;
         at = object_pointer(&object, layout->thread_next);
+    }
+}
+
+/* Before 3.13, a subinterpreter runs on the state that it was made with, whichever thread runs it.
+ * That thread is the one with the next evaluator up the same stack. */
+static void find_borrowers(struct interpreter *interpreter)
+{
+    remote_addr main = interpreter->interps.items[interpreter->interps.count - 1];
+    FOR_EACH (state, &interpreter->states) {
+        const struct mapping *stack = target_mapping_at(interpreter->target, state->cframe);
+        remote_addr nearest = stack && state->interp != main ? stack->end : 0;
+        for (size_t i = 0; nearest && i < interpreter->states.count; i++) {
+            const struct thread_state *other = &interpreter->states.items[i];
+            if (other->interp == main && other->cframe > state->cframe && other->cframe < nearest) {
+                nearest = other->cframe;
+                state->thread_pointer = other->thread_pointer;
+            }
+        }
     }
 }
 
@@ -35,18 +67,14 @@ static int compare_states(const void *left, const void *right)
     return compare_u64(a->thread_pointer, b->thread_pointer) ?: compare_u64(a->order, b->order);
 }
 
-static remote_addr read_variable(struct interpreter *interpreter, remote_addr address)
-{
-    struct object variable = object_at(interpreter, address);
-    return object_pointer(&variable, 0);
-}
-
 void python_end_look(struct interpreter *interpreter)
 {
     page_cache_flush(interpreter->pages);
     HASH_CLEAR(hh, interpreter->codes);
     interpreter->states = (typeof(interpreter->states)){0};
     interpreter->states_cut = false;
+    interpreter->interps = interpreter->pointers = interpreter->gil_holders =
+        interpreter->gil_gates = (address_list){0};
 }
 
 void python_rehearse(struct interpreter *interpreter)
@@ -57,28 +85,45 @@ void python_rehearse(struct interpreter *interpreter)
 
 void python_look(struct interpreter *interpreter, struct arena *arena)
 {
-    const struct layout *layout = interpreter->layout;
     python_end_look(interpreter);
     page_cache_prefetch(interpreter->pages);
     interpreter->look_arena = arena;
-
-    struct object holder =
-        object_at(interpreter, read_variable(interpreter, interpreter->gil_holder_variable));
-    interpreter->gil_holder = object_pointer(&holder, layout->thread_id);
-
+    list_interps(interpreter);
     size_t steps = 0;
-    for (remote_addr at = read_variable(interpreter, interpreter->list_head); at;) {
-        struct object interp = object_at(interpreter, at);
-        list_interp(interpreter, &interp, &steps);
-        at = ++steps > MAX_STEPS ? 0 : object_pointer(&interp, layout->interp_next);
-        interpreter->states_cut |= interp.failed;
-    }
+    FOR_EACH (interp, &interpreter->interps)
+        list_states(interpreter, object_at(interpreter, *interp), &steps);
+    if (interpreter->layout.has_cframe && interpreter->interps.count > 1)
+        find_borrowers(interpreter);
     LIST_SORT(&interpreter->states, compare_states);
+    gil_look(interpreter);
 }
 
-remote_addr python_gil_holder(const struct interpreter *interpreter)
+static void swap_pages(struct interpreter *interpreter)
 {
-    return interpreter->gil_holder;
+    struct page_cache *pages = interpreter->pages;
+    python_end_look(interpreter);
+    interpreter->pages = interpreter->spare_pages;
+    interpreter->spare_pages = pages;
+}
+
+void aside_begin(struct interpreter *interpreter, struct arena *arena)
+{
+    swap_pages(interpreter);
+    interpreter->look_arena = arena;
+    list_interps(interpreter);
+}
+
+void aside_end(struct interpreter *interpreter)
+{
+    swap_pages(interpreter);
+}
+
+address_list python_thread_pointers(struct interpreter *interpreter)
+{
+    for (size_t i = interpreter->pointers.count; i < interpreter->states.count; i++)
+        *LIST_PUSH(interpreter->look_arena, &interpreter->pointers) =
+            interpreter->states.items[i].thread_pointer;
+    return interpreter->pointers;
 }
 
 const struct thread_state *thread_states_of(const struct interpreter *interpreter,

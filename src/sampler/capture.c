@@ -64,9 +64,20 @@ static bool is_at(const struct take *take, unsigned stage)
     return take->stage == stage && !take->lwp.gone;
 }
 
+/* Before any stop, which would be all that it showed. */
+static void read_kernel_stack(struct run *run, struct take *take)
+{
+    struct capture *capture = run->capture;
+    take->kernel_stack.count = 0;
+    if (capture->options.kernel && take->lwp.asleep && !capture->kernel_hidden)
+        capture->kernel_hidden =
+            !lwp_read_kernel_stack(run->target, take->lwp.tid, &take->kernel_stack, capture->arena);
+}
+
 static void ready_without_stop(struct run *run, struct take *take)
 {
     lwp_watch_sleep(run->target, &take->lwp);
+    read_kernel_stack(run, take);
     take->reading = take->lwp.asleep && take->attempts < MAX_ATTEMPTS ? READ_ASLEEP : READ_RUNNING;
     take->stage = TAKE_READY;
 }
@@ -141,6 +152,7 @@ static struct error *prepare(struct run *run, struct take *take)
                 take->stage = TAKE_WANTED;
             return NULL;
         }
+        read_kernel_stack(run, take);
         run->first_stop = run->first_stop ?: clock_now();
         TRY(hold_request(run->tracer, run->target, lwp));
     }
@@ -167,11 +179,12 @@ static void await_stops(struct run *run)
 /* Nothing makes a running thread's chain hold still, so it is read until it is the same twice. */
 static void copy_running(struct run *run, struct take *take)
 {
-    struct pystack previous = python_read_stack(run->python, take->lwp.thread_pointer);
+    struct pystack previous = python_read_stack(run->python, take->lwp.thread_pointer, false);
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         python_look(run->python, run->capture->arena);
-        take->python = python_read_stack(run->python, take->lwp.thread_pointer);
-        if (python_stacks_agree(&previous, &take->python))
+        take->python =
+            python_read_stack(run->python, take->lwp.thread_pointer, run->capture->options.locals);
+        if (python_stacks_agree(&previous, &take->python, true))
             return;
         previous = take->python;
     }
@@ -200,7 +213,8 @@ static void copy(struct run *run, struct take *take)
     take->stack = target_copy_stack(run->target, lwp->registers.value[machine.sp],
                                     lwp->thread_pointer, run->capture->arena);
     if (run->python)
-        take->python = python_read_stack(run->python, lwp->thread_pointer);
+        take->python =
+            python_read_stack(run->python, lwp->thread_pointer, run->capture->options.locals);
     if (run->capture->in_place)
         unwind_in_place(run, take);
     else
@@ -216,11 +230,26 @@ static void check_sleep(struct run *run, struct take *take)
     }
 }
 
+bool capture_holds_gil(const struct capture *capture, const struct take *take)
+{
+    FOR_EACH (holder, &capture->gil_holders) {
+        if (*holder == take->lwp.thread_pointer)
+            return true;
+    }
+    return false;
+}
+
 /* An earlier round read the interpreter's lists while other threads could change them. */
 static void check_against_look(struct run *run, struct take *take)
 {
+    if (is_at(take, TAKE_READY) && !take->lwp.thread_pointer) {
+        address_list pointers = python_thread_pointers(run->python);
+        lwp_claim_pointer(run->target, &take->lwp, &pointers);
+    }
     remote_addr pointer = take->lwp.thread_pointer;
-    take->holds_gil = pointer && pointer == run->capture->gil_holder;
+    take->holds_gil = capture_holds_gil(run->capture, take);
+    take->awaits_gil = (take->lwp.asleep || take->lwp.stopped_asleep) &&
+                       python_awaits_gil(run->python, &take->lwp);
     if (take->stage != TAKE_COPIED || take->reading == READ_RUNNING)
         return;
     bool differs = take->python.fingerprint != python_fingerprint(run->python, pointer) ||
@@ -241,7 +270,7 @@ static struct error *run_round(struct run *run)
     await_stops(run);
     if (run->python) {
         python_look(run->python, run->capture->arena);
-        run->capture->gil_holder = python_gil_holder(run->python);
+        run->capture->gil_holders = python_gil_holders(run->python);
         FOR_EACH (take, takes)
             check_against_look(run, *take);
     }

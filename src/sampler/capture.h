@@ -18,7 +18,9 @@ struct take {
     int attempts;
     bool was_running;
     bool transfers; /* it was seen in a call that a stop cuts short, and may be in it still */
-    bool holds_gil;
+    bool holds_gil, awaits_gil;
+    text_list kernel_stack;
+    const char *python_name;
     struct region stack;
     struct pystack python;
     struct call_stack native;
@@ -42,7 +44,8 @@ struct capture {
 
     struct module_proofs proofs;
     module_list refuted;
-    remote_addr gil_holder; /* its thread pointer, or 0 */
+    address_list gil_holders; /* their thread pointers */
+    bool kernel_hidden;
     /* Threads were born faster than they could be stopped, so one may be missing. */
     bool outrun;
     int64_t pause;
@@ -55,6 +58,8 @@ static inline bool take_is_whole(const struct take *take)
 {
     return take->stage == TAKE_COPIED && !take->lwp.gone;
 }
+
+bool capture_holds_gil(const struct capture *capture, const struct take *take);
 
 /* For work that runs in a tracer. */
 struct error *capture_run(struct tracer *tracer, struct capture *capture);

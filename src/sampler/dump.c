@@ -1,6 +1,7 @@
 /* One look at every thread of a process. */
 #include <uthash.h>
 
+#include "naming.h"
 #include "weave.h"
 
 #define EXEC_ATTEMPTS 20
@@ -8,6 +9,7 @@
 /* Another sampler lets go within milliseconds. A debugger does not. */
 #define TRACED_ATTEMPTS 10
 #define TRACED_PAUSE (10 * MILLISECOND)
+#define TASKS_ALLOWANCE (30 * SECOND)
 
 struct kept_text {
     const char *original, *copy;
@@ -66,12 +68,21 @@ static void keep(struct dump *dump, const char **text)
     *text = kept->copy;
 }
 
-static void add_thread(struct dump *dump, const struct take *take)
+static const struct variable_list *keep_variables(struct dump *dump,
+                                                  const struct variable_list *variables)
 {
     struct arena *arena = &dump->snapshot->arena;
-    struct thread *thread = LIST_PUSH(arena, &dump->process.threads);
-    *thread = weave(take, dump->subject.python, arena);
+    struct variable_list *copy = arena_alloc(arena, sizeof(*copy));
+    FOR_EACH (variable, variables)
+        *LIST_PUSH(arena, copy) = (struct variable){arena_strdup(arena, variable->name),
+                                                    arena_strdup(arena, variable->value)};
+    return copy;
+}
+
+static void keep_texts(struct dump *dump, struct thread *thread)
+{
     keep(dump, &thread->name);
+    keep(dump, &thread->kernel_name);
     keep(dump, &thread->native_cut);
     keep(dump, &thread->python_cut);
     FOR_EACH (frame, &thread->frames) {
@@ -79,7 +90,39 @@ static void add_thread(struct dump *dump, const struct take *take)
                                 &frame->file,     &frame->module,        &frame->build_id};
         for (size_t i = 0; i < COUNT_OF(texts); i++)
             keep(dump, texts[i]);
+        frame->locals = frame->locals ? keep_variables(dump, frame->locals) : NULL;
     }
+}
+
+static void add_thread(struct dump *dump, const struct take *take)
+{
+    struct arena *arena = &dump->snapshot->arena;
+    struct thread *thread = LIST_PUSH(arena, &dump->process.threads);
+    *thread = weave(take, dump->subject.python, arena);
+    thread->inner_tid = lwp_inner_tid(dump->subject.target, thread->tid);
+    if (take->python_name) {
+        thread->kernel_name = thread->name;
+        thread->name = take->python_name;
+    }
+    keep_texts(dump, thread);
+}
+
+/* In a tracer, as these reads can block. */
+static struct error *read_names_and_tasks(struct tracer *tracer, void *context)
+{
+    struct dump *dump = context;
+    struct subject *subject = &dump->subject;
+    name_takes(subject, &dump->capture.takes, &dump->arena);
+    if (!dump->capture.options.tasks)
+        return NULL;
+    tracer_set_limit(tracer, dump->capture.options.timeout + TASKS_ALLOWANCE);
+    const char *problem =
+        python_read_tasks(subject->python, subject->modules, dump->capture.options.locals,
+                          &dump->process.tasks, &dump->snapshot->arena);
+    dump->process.tasks_read = !problem || dump->process.tasks.count;
+    if (problem)
+        warn(dump, arena_printf(&dump->snapshot->arena, "process %d: %s", dump->pid, problem));
+    return NULL;
 }
 
 static struct error *take_dump(struct dump *dump)
@@ -88,8 +131,11 @@ static struct error *take_dump(struct dump *dump)
     TRY(capture_everyone(dump));
     capture_unwind(&dump->capture);
     TRY(capture_retake(&dump->capture, true));
+    if (dump->subject.python)
+        TRY(tracer_run(dump->pid, dump->capture.options.timeout + HOLD_ALLOWANCE,
+                       read_names_and_tasks, dump));
     FOR_EACH (take, &dump->capture.takes)
-        names_request(&(*take)->native);
+        names_request(dump->subject.modules, &(*take)->native);
     names_resolve(dump->subject.modules, dump->capture.options.lines);
     FOR_EACH (take, &dump->capture.takes) {
         if (take_is_whole(*take))
@@ -101,6 +147,8 @@ static struct error *take_dump(struct dump *dump)
                          dump->pid);
     subject_describe(&dump->subject, &dump->process, &dump->snapshot->arena);
     dump->process.pause = dump->capture.pause + dump->capture.retaken;
+    if (dump->capture.kernel_hidden)
+        warn(dump, "the kernel shows its frames only to root with CAP_SYS_ADMIN, if at all");
     if (dump->capture.outrun)
         warn(dump, arena_printf(&dump->snapshot->arena,
                                 "process %d starts threads faster than they can be "

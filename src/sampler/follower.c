@@ -11,8 +11,6 @@
 /* After a failure that may pass, such as memory that did not answer. */
 #define RETRY_AFTER (5 * SECOND)
 #define MAX_WARNINGS 20
-#define NAMES_IN_A_TICK 4
-#define LONGEST_NAME_WAIT (10 * SECOND)
 
 /* A program, and what is known of it. It outlives its end by the rest of the tick. */
 struct stint {
@@ -243,36 +241,6 @@ static void announce_program(struct follower *follower)
     *LIST_PUSH(&journal->arena, &journal->tick.programs) = &stint->program;
 }
 
-static void update_name(struct journal *journal, struct tracked *thread, const char *name)
-{
-    if (thread->track.id && strcmp(thread->name, name) == 0)
-        return;
-    thread->track.id = thread->track.id ?: ++journal->tracks;
-    snprintf(thread->name, sizeof(thread->name), "%s", name);
-    *LIST_PUSH(&journal->arena, &journal->tick.named) = &thread->track;
-}
-
-/* One thread can rename another, which need not run for it. That is most often done just after its
- * birth, so a name is checked soon, and then ever more rarely. */
-static void check_names(struct journal *journal, struct stint *stint)
-{
-    int64_t now = clock_now();
-    int budget = NAMES_IN_A_TICK;
-    FOR_EACH (item, &stint->threads) {
-        struct tracked *thread = *item;
-        if (now < thread->name_due || !thread->track.id)
-            continue;
-        struct lwp lwp = {.tid = thread->track.tid};
-        thread->name_due =
-            now + (int64_t)min_u64((uint64_t)(now - thread->birth) * 3, LONGEST_NAME_WAIT);
-        lwp_read_state(stint->subject.target, &lwp);
-        if (!lwp.gone)
-            update_name(journal, thread, lwp.name);
-        if (!--budget)
-            break;
-    }
-}
-
 /* Takes out of the frames what differs between processes, and would only multiply them. */
 static void drop_addresses(struct journal *journal, struct stint *stint, struct thread *woven)
 {
@@ -301,7 +269,7 @@ static void update_thread(struct follower *follower, struct tracked *thread)
     struct journal *journal = follower->journal;
     struct sample sample = thread->track.sample;
     if (thread->due && take_is_whole(&thread->take)) {
-        update_name(journal, thread, thread->take.lwp.name);
+        tracked_rename(thread, journal, thread->take.lwp.name);
         thread->track.read_at = journal->tick.time;
         struct thread woven =
             weave(&thread->take, follower->stint->subject.python, &follower->scratch);
@@ -309,8 +277,8 @@ static void update_thread(struct follower *follower, struct tracked *thread)
         sample = tracked_sample(thread, &woven, &follower->stint->subject, journal->stacks,
                                 &follower->scratch);
     }
-    remote_addr holder = follower->capture.gil_holder;
-    sample.holds_gil = holder && holder == thread->take.lwp.thread_pointer;
+    sample.holds_gil = capture_holds_gil(&follower->capture, &thread->take);
+    sample.awaits_gil &= !sample.holds_gil;
     if (thread->track.id && !thread->take.lwp.gone &&
         !sample_equal(&sample, &thread->track.sample)) {
         thread->track.sample = sample;
@@ -332,11 +300,12 @@ static struct error *digest_takes(struct follower *follower)
     journal->pause =
         (int64_t)max_u64((uint64_t)journal->pause, (uint64_t)(capture->pause + capture->retaken));
     FOR_EACH (take, &capture->takes)
-        names_request(&(*take)->native);
+        names_request(stint->subject.modules, &(*take)->native);
     int64_t start = clock_now();
     names_resolve(stint->subject.modules, journal->options.lines);
     journal->setup_time += clock_now() - start;
 
+    tracked_name_newcomers(&stint->threads, &stint->subject, &follower->scratch);
     if (!stint->announced)
         announce_program(follower);
     /* The main thread first, so that its track has the lowest ID. */
@@ -383,7 +352,8 @@ void follower_digest(struct follower *follower, struct error *error)
     if (!error && follower->capture.takes.count)
         error = digest_takes(follower);
     if (!error && stint)
-        check_names(follower->journal, stint);
+        tracked_check_names(&stint->threads, &stint->subject, follower->journal,
+                            &follower->scratch);
     if (stint)
         end_tracks(follower->journal, &stint->ended);
     if (error)

@@ -9,7 +9,7 @@ bool subject_follow_interpreter(struct subject *subject)
     if (unloaded || (subject->searched != modules_generation(subject->modules) &&
                      !(subject->found && python_has_started(subject->found)))) {
         python_free(subject->found);
-        subject->found = python_find(subject->target, subject->modules);
+        subject->found = python_find(subject->target, subject->modules, subject->unwinder);
         subject->searched = modules_generation(subject->modules);
     }
     struct interpreter *found = subject->found;
@@ -67,6 +67,7 @@ void subject_describe(const struct subject *subject, struct process *process, st
     const struct target_facts *facts = target_facts(subject->target);
     process->pid = facts->pid;
     process->ppid = facts->ppid;
+    process->inner_pid = facts->inner_pid;
     FOR_EACH (word, &facts->cmdline)
         *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
     if (subject->found)
@@ -78,11 +79,10 @@ void subject_describe(const struct subject *subject, struct process *process, st
                          python_problem(subject->found));
     FOR_EACH (module, modules_list(subject->modules)) {
         if (module_lacks_file(*module))
-            *LIST_PUSH(arena, &process->warnings) =
-                arena_printf(arena,
-                             "process %d: cannot open %s, so its functions have no names and an "
-                             "interpreter in it "
-                             "is not found; that needs root with CAP_SYS_ADMIN",
-                             facts->pid, module_path(*module));
+            *LIST_PUSH(arena, &process->warnings) = arena_printf(
+                arena,
+                "process %d: cannot open %s, so only its exported functions have names; "
+                "root with CAP_SYS_ADMIN would see the others",
+                facts->pid, module_path(*module));
     }
 }

@@ -41,7 +41,7 @@ void tracked_check(struct tracked *thread, struct target *target, bool always)
     };
     /* A busy thread is most likely busy still. The capture reads its state if it is not. */
     if (was_busy && !take->transfers)
-        memcpy(take->lwp.name, thread->name, sizeof(thread->name));
+        memcpy(take->lwp.name, thread->kernel_name, sizeof(thread->kernel_name));
     else
         lwp_read_state(target, &take->lwp);
     /* One that has run code of its own has left that call. */
@@ -143,6 +143,8 @@ struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
         .native_cut = stack_table_text(stacks, woven->native_cut),
         .python_cut = stack_table_text(stacks, woven->python_cut),
         .state = woven->state,
+        .awaits_gil = woven->awaits_gil,
+        .in_gc = woven->in_gc,
         .approximate = woven->approximate,
         .read_running = woven->reading == READ_RUNNING,
     };

@@ -4,6 +4,8 @@
 
 #include "follower.h"
 
+#define MAX_THREAD_NAME 128
+
 struct tracked {
     struct track track;
     struct take take; /* its pointers last for one tick */
@@ -13,7 +15,8 @@ struct tracked {
     bool measured;      /* it has not run since its CPU time was read */
     uint64_t user_time; /* when it was last seen in a transfer */
     int64_t birth, name_due, transfers_until;
-    char name[sizeof((struct lwp){0}.name)];
+    char kernel_name[sizeof((struct lwp){0}.name)];
+    char python_name[MAX_THREAD_NAME], name[MAX_THREAD_NAME];
 
     /* Its calls at the last stop, which spare another while it sleeps in the same place. */
     struct call *exact_calls;
@@ -37,5 +40,16 @@ struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
 /* Updates the track's `cpu_time`. */
 void tracked_measure(struct tracked *thread, struct target *target);
 void tracked_move_stacks(struct tracked *thread, struct stack_mover *mover);
+
+/* tracked_names.c */
+
+/* Tells the journal if the thread is new, or has another name. Python's name comes first. */
+void tracked_rename(struct tracked *thread, struct journal *journal, const char *kernel_name);
+/* Asks Python about the threads that have been read for the first time. */
+void tracked_name_newcomers(const tracked_list *threads, const struct subject *subject,
+                            struct arena *scratch);
+/* Looks again at the few names that are due. */
+void tracked_check_names(const tracked_list *threads, const struct subject *subject,
+                         struct journal *journal, struct arena *scratch);
 
 #endif

@@ -1,6 +1,7 @@
 #include "weave.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct loom {
     const struct interpreter *python;
@@ -13,11 +14,31 @@ struct loom {
     bool approximate;
 };
 
-static bool is_evaluator(const struct loom *loom, size_t index)
+/* The frame of the call itself, without those inlined into it, or NULL. */
+static const struct frame *own_frame(const struct call *call)
 {
     const struct frame *frames;
-    size_t count = names_of_call(&loom->calls[index], &frames);
-    return count && python_is_evaluator(loom->python, &loom->calls[index], &frames[count - 1]);
+    size_t count = names_of_call(call, &frames);
+    return count ? &frames[count - 1] : NULL;
+}
+
+static bool is_in_evaluator(const struct loom *loom, size_t index)
+{
+    const struct frame *frame = own_frame(&loom->calls[index]);
+    return frame && python_is_evaluator(loom->python, &loom->calls[index], frame);
+}
+
+static bool is_part(const struct call *call)
+{
+    return strstr(own_frame(call)->full_function ?: "", ".part");
+}
+
+/* The compiler can split a function into a head, and a part that the head calls. */
+static bool is_evaluator(const struct loom *loom, size_t index)
+{
+    return is_in_evaluator(loom, index) &&
+           !(index && is_in_evaluator(loom, index - 1) && is_part(&loom->calls[index - 1]) &&
+             !is_part(&loom->calls[index]));
 }
 
 /* A call's own stack reaches from its stack pointer to its caller's. That of a signal return may
@@ -39,7 +60,10 @@ static void place_by_anchor(struct loom *loom, bool native_complete)
             loom->hosts[i] = loom->hosts[i - 1];
             continue;
         }
-        while (next < loom->call_count && !call_contains(loom, next, loom->frames[i].anchor))
+        /* The last frames of a chain that was cut have no anchor. */
+        remote_addr anchor = loom->frames[i].anchor;
+        while (next < loom->call_count &&
+               !(anchor ? call_contains(loom, next, anchor) : is_evaluator(loom, next)))
             next++;
         /* Past the end of a cut stack is where such frames belong. Otherwise one is missing. */
         loom->approximate |= next == loom->call_count && native_complete;
@@ -48,7 +72,8 @@ static void place_by_anchor(struct loom *loom, bool native_complete)
     }
 }
 
-static void place_by_count(struct loom *loom, bool native_complete, bool python_complete)
+static void place_by_count(struct loom *loom, bool native_complete, bool python_complete,
+                           size_t borrowed)
 {
     size_t evaluators = 0, innermost = 0;
     for (size_t i = loom->call_count; i-- > 0;) {
@@ -56,6 +81,11 @@ static void place_by_count(struct loom *loom, bool native_complete, bool python_
             evaluators++;
             innermost = i;
         }
+    }
+    /* Another thread is running the subinterpreter that this one made. */
+    if (native_complete && borrowed && evaluators == loom->frame_count - borrowed) {
+        loom->frames += borrowed;
+        loom->frame_count -= borrowed;
     }
     /* An evaluator that is being entered or left has no frame, and calls nothing meanwhile. */
     bool in_transit = evaluators && loom->calls[innermost].interrupted;
@@ -91,15 +121,19 @@ static void add_python(struct thread *thread, const struct loom *loom, size_t in
         frame->address = loom->calls[loom->hosts[index]].pc;
 }
 
-static void merge(struct thread *thread, const struct loom *loom, struct arena *arena)
+static void merge(struct thread *thread, const struct loom *loom, const text_list *kernel,
+                  struct arena *arena)
 {
     const struct frame *names;
-    size_t total = loom->frame_count, placed = 0;
+    size_t total = loom->frame_count + kernel->count, placed = 0;
     for (size_t i = 0; i < loom->call_count; i++)
         total += names_of_call(&loom->calls[i], &names) ?: 1;
     thread->frames.items = arena_reserve(arena, total * sizeof(struct frame));
     thread->frames.capacity = total;
 
+    FOR_EACH (name, kernel)
+        thread->frames.items[thread->frames.count++] =
+            (struct frame){.kind = FRAME_KERNEL, .function = *name, .full_function = *name};
     for (size_t i = 0; i < loom->call_count; i++) {
         const struct call *call = &loom->calls[i];
         struct frame nameless = {.kind = FRAME_NATIVE, .address = call->pc, .offset = call->pc};
@@ -129,10 +163,19 @@ static bool runs_python(const struct loom *loom)
 static bool enters_interpreter(const struct loom *loom)
 {
     for (size_t i = 0; i < loom->call_count; i++) {
-        const struct frame *frames;
-        size_t count = names_of_call(&loom->calls[i], &frames);
+        const struct frame *frame = own_frame(&loom->calls[i]);
         if (loom->calls[i].guessed ||
-            (count && python_is_plumbing(loom->python, &loom->calls[i], &frames[count - 1], true)))
+            (frame && python_is_plumbing(loom->python, &loom->calls[i], frame, true)))
+            return true;
+    }
+    return false;
+}
+
+static bool collects(const struct loom *loom)
+{
+    for (size_t i = 0; i < loom->call_count; i++) {
+        const struct frame *frame = own_frame(&loom->calls[i]);
+        if (frame && python_is_collector(loom->python, &loom->calls[i], frame))
             return true;
     }
     return false;
@@ -157,6 +200,7 @@ struct thread weave(const struct take *take, const struct interpreter *python, s
         .state = state_at_capture(take),
         .reading = take->reading,
         .holds_gil = take->holds_gil,
+        .awaits_gil = take->awaits_gil && !take->holds_gil,
         .native_cut = take->reading == READ_RUNNING ? "the thread was running, and was not stopped"
                                                     : take->native.cut,
         .python_cut = take->python.cut,
@@ -171,15 +215,18 @@ struct thread weave(const struct take *take, const struct interpreter *python, s
         .hosts = arena_reserve(&scratch, take->python.frames.count * sizeof(size_t)),
     };
     bool whole = !thread.native_cut && !take->native.on_coroutine;
-    if (loom.frame_count && whole && !python_has_anchors(python) && !enters_interpreter(&loom))
+    if (loom.frame_count && whole && !take->python.anchored && !enters_interpreter(&loom))
         loom.frame_count = 0;
-    if (loom.frame_count && python_has_anchors(python))
+    if (loom.frame_count && take->python.anchored)
         place_by_anchor(&loom, whole);
     else if (loom.frame_count)
-        place_by_count(&loom, whole, !thread.python_cut);
+        place_by_count(&loom, whole, !thread.python_cut, take->python.borrowed);
     else if (python && !thread.python_cut && runs_python(&loom))
         thread.python_cut = "it runs Python code, but the interpreter lists no frames for it";
     thread.approximate = loom.approximate;
-    merge(&thread, &loom, arena);
+    thread.in_gc = python && collects(&loom);
+    /* One that woke before its stop has left those frames. */
+    bool slept_on = take->reading == READ_ASLEEP || take->lwp.stopped_asleep || thread.state == 'T';
+    merge(&thread, &loom, slept_on ? &take->kernel_stack : &(text_list){0}, arena);
     return thread;
 }

@@ -1,4 +1,5 @@
 /* Looking at a thread without stopping it. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,6 +111,53 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
             return candidate;
     }
     return 0;
+}
+
+pid_t lwp_inner_tid(struct target *target, pid_t tid)
+{
+    char text[8192];
+    return target->facts.inner_pid && read_file(target, tid, "status", text, sizeof(text))
+               ? procfs_inner_id(text)
+               : 0;
+}
+
+void lwp_claim_pointer(struct target *target, struct lwp *lwp, const address_list *pointers)
+{
+    /* Where a descriptor has its TID: in musl 1.2, in musl 1.1 and in glibc. */
+    static const size_t places[] = {0x30, 0x38, 0x2d0};
+    pid_t tid = lwp_inner_tid(target, lwp->tid) ?: lwp->tid;
+    /* That of any thread but the main one is right above its stack. */
+    bool nearest_only = lwp->asleep && lwp->tid != target->facts.pid;
+    FOR_EACH (pointer, pointers) {
+        uint8_t bytes[0x2d0 + sizeof(tid)];
+        if (nearest_only && *pointer < lwp->registers.value[machine.sp])
+            continue;
+        struct reader descriptor =
+            reader_of(bytes, target_read_some(target, *pointer, bytes, sizeof(bytes)));
+        for (size_t i = 0; i < COUNT_OF(places); i++) {
+            if (reader_uint_at(&descriptor, 0, sizeof(*pointer)) == *pointer &&
+                (pid_t)reader_uint_at(&descriptor, places[i], sizeof(tid)) == tid)
+                lwp->thread_pointer = *pointer;
+        }
+        if (nearest_only || lwp->thread_pointer)
+            break;
+    }
+}
+
+bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena)
+{
+    /* Each line is like "[<0>] do_sys_poll+0x3f/0x590". */
+    char text[8192], *rest = text;
+    *names = (text_list){0};
+    errno = 0;
+    if (!read_file(target, tid, "stack", text, sizeof(text)))
+        return errno != EACCES && errno != EPERM && access("/proc/self/stack", F_OK) == 0;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        const char *name = strchr(line, ' ');
+        if (name && strchr(name, '+'))
+            *LIST_PUSH(arena, names) = arena_strndup(arena, name + 1, strcspn(name + 1, "+"));
+    }
+    return true;
 }
 
 void lwp_watch_sleep(struct target *target, struct lwp *lwp)

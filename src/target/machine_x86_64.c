@@ -1,5 +1,6 @@
 #include <elf.h>
 #include <errno.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -109,6 +110,12 @@ bool machine_read_registers(struct lwp *lwp, bool repair)
     lwp->thread_pointer = r.fs_base;
     lwp->stopped_asleep = (long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
                           (long)r.rax >= -ERESTART_RESTARTBLOCK;
+    /* It may have moved on to another call since it was last looked at. */
+    if (lwp->stopped_asleep) {
+        const uint64_t arguments[] = {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9};
+        lwp->syscall = (long)r.orig_rax;
+        memcpy(lwp->arguments, arguments, sizeof(arguments));
+    }
     return true;
 }
 

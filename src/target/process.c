@@ -179,7 +179,11 @@ struct error *target_open(pid_t pid, struct target **opened)
         return error_advise(
             error_new(ERROR_UNSUPPORTED, "cannot read process %d: it is a kernel thread", pid),
             "Its only stack is in /proc/%d/stack.", pid);
+    const char *status = procfs_read(arena, pid, "status", NULL) ?: "";
     target->facts.ppid = stat.ppid;
+    target->facts.inner_pid = procfs_inner_id(status);
+    target->owner = (uid_t)procfs_number(status, "Uid", 1, 10);
+    target->start_time = stat.start_time;
     target->task_directory =
         open(arena_printf(arena, "/proc/%d/task", pid), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (target->task_directory < 0)

@@ -8,6 +8,8 @@ struct target {
     struct arena arena;
     struct target_facts facts;
     int task_directory;
+    uid_t owner;
+    uint64_t start_time; /* in clock ticks since boot */
     /* A thread that is alive. Once the main thread has exited, its PID reaches no memory. */
     pid_t live_tid;
     /* The kernel puts 16 random bytes into each new image, so they tell one from the next. */

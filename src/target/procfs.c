@@ -54,6 +54,14 @@ uint64_t procfs_number(const char *status, const char *key, int index, int base)
     return value;
 }
 
+pid_t procfs_inner_id(const char *status)
+{
+    pid_t id = 0;
+    for (int level = 1; procfs_number(status, "NSpid", level, 10); level++)
+        id = (pid_t)procfs_number(status, "NSpid", level, 10);
+    return id;
+}
+
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
 {
     /* The name may hold anything, brackets and newlines too. */

@@ -14,6 +14,9 @@ const char *procfs_field(const char *status, const char *key);
 /* The number at `index` in such a field, or 0. */
 uint64_t procfs_number(const char *status, const char *key, int index, int base);
 
+/* The ID in the innermost PID namespace, or 0 if that is the reader's. */
+pid_t procfs_inner_id(const char *status);
+
 struct procfs_stat {
     char name[64];
     char state;

@@ -19,8 +19,8 @@ void board_init(struct board *board, const struct tui_options *options)
 
 void board_clear(struct board *board)
 {
-    thread_list_clear(&board->threads);
-    function_list_clear(&board->functions);
+    thread_page_clear(&board->threads);
+    function_page_clear(&board->functions);
     flame_clear(&board->flame);
     arena_clear(&board->transcript.arena);
     outline_clear(&board->outline);
@@ -87,13 +87,13 @@ void board_prepare(struct board *board)
     switch (board->page) {
     case PAGE_THREADS:
         if (fill)
-            thread_list_fill(&board->threads, &board->picture->roster, &board->layout, filter);
-        thread_list_place(&board->threads, board->body);
+            thread_page_fill(&board->threads, &board->picture->roster, &board->layout, filter);
+        thread_page_place(&board->threads, board->body);
         break;
     case PAGE_FUNCTIONS:
-        function_list_place(&board->functions, board->body);
+        function_page_place(&board->functions, board->body);
         if (fill)
-            function_list_fill(&board->functions, outline_now(board), &board->layout.view, filter);
+            function_page_fill(&board->functions, outline_now(board), &board->layout.view, filter);
         break;
     case PAGE_FLAME:
         flame_place(&board->flame, board->body);
@@ -140,7 +140,7 @@ static void go_back(struct board *board)
 {
     if (board->page == PAGE_THREADS && board->threads.expanded)
         board->threads.expanded = false;
-    else if (!(board->page == PAGE_FUNCTIONS && function_list_back(&board->functions)) &&
+    else if (!(board->page == PAGE_FUNCTIONS && function_page_back(&board->functions)) &&
              !(board->page == PAGE_FLAME && flame_back(&board->flame)))
         *board->filters[board->page] = '\0';
 }
@@ -175,9 +175,9 @@ static void press_on_page(struct board *board, const struct press *press)
 {
     bool changed = false;
     if (board->page == PAGE_THREADS)
-        changed = thread_list_press(&board->threads, press, &board->layout.view);
+        changed = thread_page_press(&board->threads, press, &board->layout.view);
     else if (board->page == PAGE_FUNCTIONS)
-        changed = function_list_press(&board->functions, press);
+        changed = function_page_press(&board->functions, press);
     else if (board->page == PAGE_FLAME)
         changed = flame_press(&board->flame, press);
     else

@@ -5,10 +5,10 @@
 
 #include "feed.h"
 #include "flame.h"
-#include "function_list.h"
+#include "function_page.h"
 #include "lwpstack/tui.h"
 #include "telling.h"
-#include "thread_list.h"
+#include "thread_page.h"
 #include "transcript.h"
 
 enum page {
@@ -63,8 +63,8 @@ struct board {
     struct rect header, tabs, body, bar;
     struct outline outline;
     bool outlined, filled; /* the outline, and the page that is shown, are up to date */
-    struct thread_list threads;
-    struct function_list functions;
+    struct thread_page threads;
+    struct function_page functions;
     struct flame flame;
     struct transcript transcript;
 };

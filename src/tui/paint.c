@@ -50,7 +50,7 @@ void paint_frame(struct pen *pen, const struct frame *frame, const struct view *
     const char *name = label_function(frame, view, &pen->canvas->arena);
     const char *place = label_place(frame, view, &pen->canvas->arena);
     bool python = frame->kind == FRAME_PYTHON;
-    pen_put(pen, python ? INK_PYTHON : INK_ALERT, python ? "py " : frame->guessed ? " ? " : "   ");
+    pen_put(pen, python ? INK_PYTHON : INK_ALERT, label_mark(frame));
     /* A long name takes the room of the place, which says less. */
     struct pen part =
         pen_split(pen, (int)max_u64((uint64_t)name_width, (uint64_t)pen_measure(name)));

@@ -38,7 +38,7 @@ static void paint_function(struct pen *pen, const struct board *board,
 
 void paint_functions(struct canvas *canvas, const struct board *board)
 {
-    const struct function_list *list = &board->functions;
+    const struct function_page *list = &board->functions;
     const struct sorting *sorting = &list->sorting;
     struct pen pen = paint_heading(canvas, board, &list->area);
     pen_put(&pen, INK_HEADING, " ");
@@ -92,6 +92,8 @@ static void paint_box(struct canvas *canvas, const struct flame *flame, const st
 {
     static const enum ink inks[] = {[FRAME_NATIVE] = INK_FLAME_NATIVE,
                                     [FRAME_PYTHON] = INK_FLAME_PYTHON,
+                                    [FRAME_JIT] = INK_FLAME_NATIVE,
+                                    [FRAME_KERNEL] = INK_FLAME_NATIVE,
                                     [FRAME_NOTE] = INK_FLAME_NOTE};
     const struct frame *frame = box->stack ? box->stack->frame : NULL;
     bool selected = box == &flame->boxes.items[flame->at];

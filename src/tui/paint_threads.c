@@ -79,7 +79,7 @@ static void paint_share(struct pen *pen, double share)
 static const char *call_words(const struct thread_row *row, int width)
 {
     static const char *const resumable[] = {"nanosleep", "poll", "futex"};
-    const char *call = row->call ?: "";
+    const char *call = row->face->track.sample.awaits_gil ? "the GIL" : row->call ?: "";
     const struct stack *stack = row->face->track.sample.stack;
     const char *function = stack ? stack->frame->function : NULL;
     for (size_t i = 0; function && i < COUNT_OF(resumable); i++) {
@@ -159,7 +159,7 @@ static void paint_thread(struct pen *pen, const struct board *board, const struc
     paint_where(pen, &track->sample, &board->layout.view);
 }
 
-static void paint_stack_title(struct pen *pen, const struct thread_list *list)
+static void paint_stack_title(struct pen *pen, const struct thread_page *list)
 {
     const struct thread_row *row = &list->rows.items[list->at];
     const struct thread *thread = &list->thread;
@@ -172,14 +172,14 @@ static void paint_stack_title(struct pen *pen, const struct thread_list *list)
     PEN_PUTF(pen, INK_PLAIN, " Thread %d \"%s\"", thread->tid, thread->name);
     if (row->members.count > 1)
         PEN_PUTF(pen, INK_PLAIN, " and %zu like it", row->members.count - 1);
-    PEN_PUTF(pen, INK_PLAIN, "  %s%s", thread->holds_gil ? "holds the GIL, " : "",
+    PEN_PUTF(pen, INK_PLAIN, "  %s%s", label_duties(thread, &pen->canvas->arena),
              label_state(thread->state, &pen->canvas->arena));
     pen_fill(pen, INK_PLAIN, " ");
 }
 
 static void paint_stack(struct canvas *canvas, const struct board *board)
 {
-    const struct thread_list *list = &board->threads;
+    const struct thread_page *list = &board->threads;
     const struct activity *thread = list->rows.items[list->at].face;
     struct pen pen = paint_heading(canvas, board, &list->pane);
     paint_stack_title(&pen, list);
@@ -207,7 +207,7 @@ static void paint_stack(struct canvas *canvas, const struct board *board)
             PEN_PUTF(&pen, item->kind == NOTE_CAVEAT ? INK_ALERT : INK_BOLD, "   [%s]", item->note);
             continue;
         }
-        size_t depth = thread_list_depth(list, item->frame);
+        size_t depth = thread_page_depth(list, item->frame);
         const char *age = age_of(&pen, &board->picture->roster, activity_since(thread, depth));
         if (strcmp(age, age_above) != 0 && pen_room(&pen) > 40)
             pen_put_right(&pen, INK_ALERT, PEN_TEXT(&pen, " %s ", age));
@@ -218,7 +218,7 @@ static void paint_stack(struct canvas *canvas, const struct board *board)
 
 void paint_threads(struct canvas *canvas, const struct board *board)
 {
-    const struct thread_list *list = &board->threads;
+    const struct thread_page *list = &board->threads;
     if (!list->rows.count) {
         paint_emptiness(canvas, board, &board->body);
         return;

@@ -24,7 +24,7 @@ void prompt_open(struct board *board, enum prompt prompt)
             return;
         }
         /* A filter is for the list. */
-        while (board->page == PAGE_FUNCTIONS && function_list_back(&board->functions))
+        while (board->page == PAGE_FUNCTIONS && function_page_back(&board->functions))
             board->filled = false;
         board->threads.expanded &= board->page != PAGE_THREADS;
     } else if (!board->picture || !board->picture->roster.threads.count) {

@@ -17,6 +17,7 @@ gate.acquire()
 def named(name, function):
     with open("/proc/thread-self/comm", "wb") as comm:
         comm.write(name.encode("utf-8"))
+    threading.current_thread().name = name.encode("utf-8") if str is bytes else name
     function()
 
 

@@ -32,8 +32,9 @@ def from_conda(environment, program):
 
 
 @functools.cache
-def version_of(python):
-    return output_of(python, "-c", "import platform; print(platform.python_version())").strip()
+def version_of(python, home=None):
+    return output_of(python, "-c", "import sys; print(sys.version.split()[0])",
+                     env={"PYTHONHOME": home} if home else None).strip()
 
 
 def find_python(version):

@@ -238,7 +238,7 @@ TEST(any_keys_at_any_size_keep_the_selection_on_the_screen)
             board_press(board, (struct press){PRESS_UP + (int)(other % 21), (int)(chance % 90),
                                               (int)(chance / 90 % 30)});
         board_prepare(board);
-        const struct thread_list *list = &board->threads;
+        const struct thread_page *list = &board->threads;
         if (board->page == PAGE_THREADS && list->rows.count && list->area.height)
             assert_in_range(list->at, list->top, list->top + (size_t)list->area.height - 1);
     }

@@ -45,7 +45,7 @@ TEST(threads_that_differ_in_any_shown_way_are_not_grouped)
     threads[6].approximate = true;
     threads[7].holds_gil = true;
 
-    group_list groups = group_threads(&process, &everything, true, &arena);
+    group_list groups = group_threads(&process.threads, &everything, true, &arena);
     static const int firsts[] = {7, 2, 3, 4, 5, 6, 0};
     assert_int_equal(groups.count, COUNT_OF(firsts));
     for (size_t i = 0; i < COUNT_OF(firsts); i++)

@@ -1,6 +1,6 @@
 /* The state of the Threads page: rows in order, the selected thread, and its stack. */
-#ifndef LWPSTACK_TUI_THREAD_LIST_H
-#define LWPSTACK_TUI_THREAD_LIST_H
+#ifndef LWPSTACK_TUI_THREAD_PAGE_H
+#define LWPSTACK_TUI_THREAD_PAGE_H
 
 #include "keys.h"
 #include "lwpstack/format.h"
@@ -24,7 +24,7 @@ struct thread_row {
 };
 
 /* A zeroed one is empty. */
-struct thread_list {
+struct thread_page {
     struct sorting sorting;
     size_t selected; /* a track's ID */
     bool chosen;     /* by the user; until then the selection is the first row */
@@ -48,15 +48,15 @@ struct thread_list {
 };
 
 /* The rows borrow from `roster`. */
-void thread_list_fill(struct thread_list *list, const struct roster *roster,
+void thread_page_fill(struct thread_page *list, const struct roster *roster,
                       const struct format_options *options, const char *filter);
 /* Divides the page's area. Each part has a line above it, for its heading. */
-void thread_list_place(struct thread_list *list, struct rect page);
+void thread_page_place(struct thread_page *list, struct rect page);
 /* True if the list must be filled again. */
-bool thread_list_press(struct thread_list *list, const struct press *press,
+bool thread_page_press(struct thread_page *list, const struct press *press,
                        const struct view *view);
 /* Of one of the frames of `stack`. */
-size_t thread_list_depth(const struct thread_list *list, const struct frame *frame);
-void thread_list_clear(struct thread_list *list);
+size_t thread_page_depth(const struct thread_page *list, const struct frame *frame);
+void thread_page_clear(struct thread_page *list);
 
 #endif

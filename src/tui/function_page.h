@@ -1,6 +1,6 @@
 /* The state of the Functions page: all functions in order, or the callers and callees of one. */
-#ifndef LWPSTACK_TUI_FUNCTION_LIST_H
-#define LWPSTACK_TUI_FUNCTION_LIST_H
+#ifndef LWPSTACK_TUI_FUNCTION_PAGE_H
+#define LWPSTACK_TUI_FUNCTION_PAGE_H
 
 #include "keys.h"
 #include "lwpstack/model.h"
@@ -23,7 +23,7 @@ struct function_row {
 };
 
 /* A zeroed one is empty. */
-struct function_list {
+struct function_page {
     struct sorting sorting;
     struct rect area;
 
@@ -39,13 +39,13 @@ struct function_list {
 };
 
 /* The rows borrow from `outline`. */
-void function_list_fill(struct function_list *list, const struct outline *outline,
+void function_page_fill(struct function_page *list, const struct outline *outline,
                         const struct view *view, const char *filter);
-void function_list_place(struct function_list *list, struct rect page);
+void function_page_place(struct function_page *list, struct rect page);
 /* True if the list must be filled again. */
-bool function_list_press(struct function_list *list, const struct press *press);
+bool function_page_press(struct function_page *list, const struct press *press);
 /* Goes back from an opened function. False if there is none. */
-bool function_list_back(struct function_list *list);
-void function_list_clear(struct function_list *list);
+bool function_page_back(struct function_page *list);
+void function_page_clear(struct function_page *list);
 
 #endif

@@ -1,4 +1,4 @@
-#include "function_list.h"
+#include "function_page.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +18,7 @@ static int compare_by(enum function_order order, const struct tally *a, const st
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
-    const struct function_list *list = context;
+    const struct function_page *list = context;
     const struct function_row *a = left, *b = right;
     if (list->opened)
         return compare_u64(a->role, b->role)
@@ -27,7 +27,7 @@ static int compare_rows(const void *left, const void *right, void *context)
            (list->sorting.reversed ? -1 : 1);
 }
 
-static void add_rows(struct function_list *list, const tally_list *tallies, enum function_role role,
+static void add_rows(struct function_page *list, const tally_list *tallies, enum function_role role,
                      const struct view *view, const char *filter)
 {
     FOR_EACH (tally, tallies) {
@@ -36,7 +36,7 @@ static void add_rows(struct function_list *list, const tally_list *tallies, enum
     }
 }
 
-static void add_calls(struct function_list *list, const struct outline *outline,
+static void add_calls(struct function_page *list, const struct outline *outline,
                       const tally_list *all)
 {
     struct function_row opened = {{.frame = list->opened->frame}, ROLE_OPENED};
@@ -51,13 +51,13 @@ static void add_calls(struct function_list *list, const struct outline *outline,
     add_rows(list, &callees, ROLE_CALLEE, NULL, "");
 }
 
-static void move_to(struct function_list *list, size_t at)
+static void move_to(struct function_page *list, size_t at)
 {
     list->at = step_within(at, 0, list->rows.count);
     list->top = scroll_to(list->top, list->at, list->rows.count, list->area.height);
 }
 
-void function_list_fill(struct function_list *list, const struct outline *outline,
+void function_page_fill(struct function_page *list, const struct outline *outline,
                         const struct view *view, const char *filter)
 {
     arena_reuse(&list->arena);
@@ -79,13 +79,13 @@ void function_list_fill(struct function_list *list, const struct outline *outlin
     move_to(list, at);
 }
 
-void function_list_place(struct function_list *list, struct rect page)
+void function_page_place(struct function_page *list, struct rect page)
 {
     list->area = rect_under_heading(page);
     move_to(list, list->at);
 }
 
-static void select_row(struct function_list *list, size_t at)
+static void select_row(struct function_page *list, size_t at)
 {
     move_to(list, at);
     if (!list->rows.count)
@@ -95,7 +95,7 @@ static void select_row(struct function_list *list, size_t at)
     list->selected_role = row->role;
 }
 
-bool function_list_back(struct function_list *list)
+bool function_page_back(struct function_page *list)
 {
     if (!list->opened)
         return false;
@@ -106,7 +106,7 @@ bool function_list_back(struct function_list *list)
     return true;
 }
 
-static bool open_selected(struct function_list *list)
+static bool open_selected(struct function_page *list)
 {
     select_row(list, list->at);
     if (!list->rows.count || list->selected_role == ROLE_OPENED)
@@ -117,7 +117,7 @@ static bool open_selected(struct function_list *list)
     return true;
 }
 
-bool function_list_press(struct function_list *list, const struct press *press)
+bool function_page_press(struct function_page *list, const struct press *press)
 {
     long distance = press_distance(press->code, list->area.height);
     size_t clicked = list->top + (size_t)(press->y - list->area.y);
@@ -129,7 +129,7 @@ bool function_list_press(struct function_list *list, const struct press *press)
     else if (press->code == PRESS_ENTER || press->code == PRESS_RIGHT)
         return open_selected(list);
     else if (press->code == PRESS_LEFT)
-        return function_list_back(list);
+        return function_page_back(list);
     else if (!list->opened && sorting_press(&list->sorting, press->code, FUNCTION_ORDERS)) {
         /* Whoever sorts wants to see what comes first. */
         list->selected = NULL;
@@ -138,7 +138,7 @@ bool function_list_press(struct function_list *list, const struct press *press)
     return false;
 }
 
-void function_list_clear(struct function_list *list)
+void function_page_clear(struct function_page *list)
 {
     stack_table_clear(&list->marks);
     arena_clear(&list->arena);

@@ -1,4 +1,4 @@
-#include "thread_list.h"
+#include "thread_page.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,24 +69,24 @@ static activity_refs choose_threads(const struct roster *roster, const struct vi
 }
 
 /* Only one of the threads with the very same sample is put through the dump's grouping. */
-static void add_groups(struct thread_list *list, const struct activity **threads, size_t count,
+static void add_groups(struct thread_page *list, const struct activity **threads, size_t count,
                        const struct view *view)
 {
     SCOPED_ARENA(scratch);
-    struct process process = {0};
+    thread_list samples = {0};
     size_t *starts = arena_reserve(&scratch, (count + 1) * sizeof(*starts));
     for (size_t i = 0; i < count; i++) {
         if (i && sample_equal(&threads[i]->track.sample, &threads[i - 1]->track.sample))
             continue;
-        starts[process.threads.count] = i;
-        *LIST_PUSH(&scratch, &process.threads) = track_thread(&threads[i]->track, &scratch);
+        starts[samples.count] = i;
+        *LIST_PUSH(&scratch, &samples) = track_thread(&threads[i]->track, &scratch);
     }
-    starts[process.threads.count] = count;
-    group_list groups = group_threads(&process, view, true, &scratch);
+    starts[samples.count] = count;
+    group_list groups = group_threads(&samples, view, true, &scratch);
     FOR_EACH (group, &groups) {
         struct thread_row *row = LIST_PUSH(&list->arena, &list->rows);
         FOR_EACH (thread, &group->threads) {
-            const size_t *start = &starts[*thread - process.threads.items];
+            const size_t *start = &starts[*thread - samples.items];
             for (size_t i = start[0]; i < start[1]; i++)
                 *LIST_PUSH(&list->arena, &row->members) = threads[i];
         }
@@ -94,7 +94,7 @@ static void add_groups(struct thread_list *list, const struct activity **threads
     }
 }
 
-static void add_rows(struct thread_list *list, const activity_refs *threads,
+static void add_rows(struct thread_page *list, const activity_refs *threads,
                      const struct format_options *options)
 {
     for (size_t first = 0, end; first < threads->count; first = end) {
@@ -109,7 +109,7 @@ static void add_rows(struct thread_list *list, const activity_refs *threads,
     }
 }
 
-static void sum_up(struct thread_list *list, struct thread_row *row, const struct view *view)
+static void sum_up(struct thread_page *list, struct thread_row *row, const struct view *view)
 {
     const struct track *first = &row->members.items[0]->track;
     size_t shared = strlen(first->name);
@@ -167,7 +167,7 @@ static int compare_rows(const void *left, const void *right, void *context)
            (sorting->reversed ? -1 : 1);
 }
 
-static void fit(struct thread_list *list)
+static void fit(struct thread_page *list)
 {
     /* The innermost frames and the most telling one both show, until the user scrolls. */
     size_t height = (size_t)list->pane.height;
@@ -180,12 +180,12 @@ static void fit(struct thread_list *list)
     list->stack_top = scroll_within(list->stack_top, 0, list->stack.count, list->pane.height);
 }
 
-size_t thread_list_depth(const struct thread_list *list, const struct frame *frame)
+size_t thread_page_depth(const struct thread_page *list, const struct frame *frame)
 {
     return list->thread.frames.count - (size_t)(frame - list->thread.frames.items);
 }
 
-static void select_row(struct thread_list *list, size_t at, const struct view *view)
+static void select_row(struct thread_page *list, size_t at, const struct view *view)
 {
     arena_reuse(&list->stack_arena);
     list->at = step_within(at, 0, list->rows.count);
@@ -200,14 +200,14 @@ static void select_row(struct thread_list *list, size_t at, const struct view *v
         const struct stack *telling = telling_frame(track->sample.stack, view);
         list->telling_line = 0;
         FOR_EACH (line, &list->stack) {
-            if (telling && line->frame && thread_list_depth(list, line->frame) == telling->depth)
+            if (telling && line->frame && thread_page_depth(list, line->frame) == telling->depth)
                 list->telling_line = (size_t)(line - list->stack.items);
         }
     }
     fit(list);
 }
 
-void thread_list_fill(struct thread_list *list, const struct roster *roster,
+void thread_page_fill(struct thread_page *list, const struct roster *roster,
                       const struct format_options *options, const char *filter)
 {
     arena_reuse(&list->arena);
@@ -233,7 +233,7 @@ void thread_list_fill(struct thread_list *list, const struct roster *roster,
     select_row(list, at, &options->view);
 }
 
-void thread_list_place(struct thread_list *list, struct rect page)
+void thread_page_place(struct thread_page *list, struct rect page)
 {
     struct rect area = page, pane = page;
     if (list->expanded) {
@@ -255,14 +255,14 @@ void thread_list_place(struct thread_list *list, struct rect page)
     fit(list);
 }
 
-static void scroll_stack(struct thread_list *list, long distance)
+static void scroll_stack(struct thread_page *list, long distance)
 {
     list->chosen = list->scrolled = true;
     list->stack_top =
         scroll_within(list->stack_top, distance, list->stack.count, list->pane.height);
 }
 
-bool thread_list_press(struct thread_list *list, const struct press *press, const struct view *view)
+bool thread_page_press(struct thread_page *list, const struct press *press, const struct view *view)
 {
     int code = press->code;
     bool on_stack = list->expanded || ((code == PRESS_WHEEL_UP || code == PRESS_WHEEL_DOWN) &&
@@ -290,7 +290,7 @@ bool thread_list_press(struct thread_list *list, const struct press *press, cons
     return false;
 }
 
-void thread_list_clear(struct thread_list *list)
+void thread_page_clear(struct thread_page *list)
 {
     arena_clear(&list->arena);
     arena_clear(&list->stack_arena);

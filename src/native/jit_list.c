@@ -1,0 +1,161 @@
+/* gdb's JIT interface: a descriptor heads a list of entries, each with an ELF object in memory. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "module.h"
+
+#define MAX_ENTRIES 1000000
+
+struct descriptor {
+    uint32_t version, action;
+    remote_addr relevant, first;
+};
+
+struct entry {
+    remote_addr next, previous, object;
+    uint64_t size;
+};
+
+struct jit_object {
+    struct object_key {
+        remote_addr entry, object;
+        uint64_t size;
+    } key;
+    bool listed;
+    size_t count;
+    struct named_code *functions; /* one allocation, with their names */
+    UT_hash_handle hh;
+};
+
+static void find_descriptors(struct jit_list *list, struct modules *modules)
+{
+    static const char *const name = "__jit_debug_descriptor";
+    list->descriptors.count = 0;
+    FOR_EACH (module, modules_list(modules)) {
+        remote_addr address;
+        bool is_executable = *module == modules_find(modules, target_facts(modules->target)->entry);
+        module_find_symbols(*module, &name, 1, !is_executable, &address);
+        if (address)
+            *LIST_PUSH(&list->arena, &list->descriptors) = address;
+    }
+}
+
+/* In a relocatable object, a symbol counts from its section, which has been given its address. */
+static named_code_list list_functions(const struct elf_file *file, struct arena *arena)
+{
+    named_code_list functions = {0};
+    struct symbol_table table = elf_file_symbols(file, SHT_SYMTAB);
+    FOR_EACH (symbol, &table) {
+        const Elf64_Shdr *section = elf64_getshdr(elf_getscn(file->elf, symbol->st_shndx));
+        if (!section || !symbol->st_shndx || !symbol->st_size ||
+            ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
+            continue;
+        bool relative = elf64_getehdr(file->elf)->e_type == ET_REL;
+        *LIST_PUSH(arena, &functions) = (struct named_code){
+            {symbol->st_value + (relative ? section->sh_addr : 0), symbol->st_size, NULL},
+            symbol_table_name(&table, symbol)};
+    }
+    return functions;
+}
+
+static void read_object(struct jit_object *object, struct target *target)
+{
+    SCOPED_ARENA(scratch);
+    struct elf_file file CLEANUP(elf_file_close) = {0};
+    size_t size = min_u64(object->key.size, MAX_IMAGE_PART);
+    char *bytes = arena_reserve(&scratch, size);
+    if (!target_read(target, object->key.object, bytes, size) ||
+        !elf_file_from_memory(&file, bytes, size, ""))
+        return;
+    named_code_list functions = list_functions(&file, &scratch);
+    size_t total = functions.count * sizeof(struct named_code);
+    FOR_EACH (function, &functions)
+        total += strnlen(function->name, MAX_GENERATED_NAME) + 1;
+    object->functions = must_calloc(total + 1);
+    char *names = (char *)(object->functions + functions.count);
+    FOR_EACH (function, &functions) {
+        object->functions[object->count++] = (struct named_code){function->range, names};
+        names =
+            (char *)mempcpy(names, function->name, strnlen(function->name, MAX_GENERATED_NAME)) + 1;
+    }
+}
+
+static void walk(struct jit_list *list, struct target *target, remote_addr first)
+{
+    struct entry entry;
+    for (remote_addr at = first; at && HASH_COUNT(list->objects) < MAX_ENTRIES &&
+                                 target_read(target, at, &entry, sizeof(entry));
+         at = entry.next) {
+        struct object_key key = {at, entry.object, entry.size};
+        struct jit_object *object;
+        HASH_FIND(hh, list->objects, &key, sizeof(key), object);
+        if (object && object->listed)
+            return;
+        if (!object) {
+            object = must_calloc(sizeof(*object));
+            object->key = key;
+            read_object(object, target);
+            HASH_ADD(hh, list->objects, key, sizeof(key), object);
+        }
+        object->listed = true;
+    }
+}
+
+static void sweep(struct jit_list *list)
+{
+    struct jit_object *object = list->objects;
+    HASH_CLEAR(hh, list->objects);
+    for (struct jit_object *next; object; object = next) {
+        next = object->hh.next;
+        if (object->listed) {
+            object->listed = false;
+            HASH_ADD(hh, list->objects, key, sizeof(object->key), object);
+        } else {
+            free(object->functions);
+            free(object);
+        }
+    }
+}
+
+bool jit_list_update(struct jit_list *list, struct modules *modules)
+{
+    SCOPED_ARENA(scratch);
+    if (!list->searched || list->generation != modules->generation)
+        find_descriptors(list, modules);
+    list->searched = true;
+    list->generation = modules->generation;
+    /* A descriptor names the entry that came or went last. */
+    address_list firsts = {0};
+    uint64_t fingerprint = 0;
+    FOR_EACH (address, &list->descriptors) {
+        struct descriptor descriptor;
+        if (!target_read(modules->target, *address, &descriptor, sizeof(descriptor)) ||
+            descriptor.version != 1)
+            continue;
+        fingerprint = ((fingerprint * 31 + descriptor.action) * 31 + descriptor.relevant) * 31 +
+                      descriptor.first;
+        *LIST_PUSH(&scratch, &firsts) = descriptor.first;
+    }
+    if (fingerprint == list->fingerprint)
+        return false;
+    list->fingerprint = fingerprint;
+    FOR_EACH (first, &firsts)
+        walk(list, modules->target, *first);
+    sweep(list);
+    return true;
+}
+
+const char *jit_list_find(const struct jit_list *list, remote_addr address)
+{
+    const char *name = NULL;
+    for (const struct jit_object *object = list->objects; object; object = object->hh.next)
+        name = named_code_find(&(named_code_list){object->functions, object->count, 0}, address)
+                   ?: name;
+    return name;
+}
+
+void jit_list_clear(struct jit_list *list)
+{
+    sweep(list);
+    arena_clear(&list->arena);
+}

@@ -1,0 +1,61 @@
+/* A perf map has a line for each piece of code: its start and size in hex, and its name. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "module.h"
+
+#define CHUNK ((size_t)1 << 20)
+/* Of a larger file only the end is read. Later lines replace earlier ones, so no name is wrong. */
+#define MAX_SIZE ((uint64_t)256 << 20)
+
+size_t perf_map_parse(struct perf_map *map, char *text, size_t size)
+{
+    size_t used = 0;
+    for (char *end; (end = memchr(text + used, '\n', size - used));
+         used = (size_t)(end + 1 - text)) {
+        *end = '\0';
+        char *line = text + used, *after_start, *name;
+        remote_addr start = strtoull(line, &after_start, 16);
+        size_t length = strtoull(after_start, &name, 16);
+        if (after_start == line || *after_start != ' ' || name == after_start || *name++ != ' ')
+            continue;
+        size_t kept = strnlen(name, MAX_GENERATED_NAME);
+        kept -= kept && name[kept - 1] == '\r';
+        if (kept)
+            *LIST_PUSH(&map->arena, &map->entries) =
+                (struct named_code){{start, length, NULL}, arena_strndup(&map->arena, name, kept)};
+    }
+    return used;
+}
+
+bool perf_map_update(struct perf_map *map, struct target *target)
+{
+    SCOPED_ARENA(scratch);
+    int fd CLEANUP(fd_close) = target_open_perf_map(target);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) != 0)
+        return false;
+    uint64_t size = (uint64_t)file.st_size;
+    bool changed =
+        file.st_ino != map->inode || size < map->size_read || size - map->start > 2 * MAX_SIZE;
+    if (changed) {
+        arena_clear(&map->arena);
+        uint64_t start = size - min_u64(size, MAX_SIZE);
+        *map = (struct perf_map){.inode = file.st_ino, .start = start, .size_read = start};
+    }
+    char *text = size > map->size_read ? arena_reserve(&scratch, CHUNK) : NULL;
+    for (ssize_t count;
+         size > map->size_read && (count = pread(fd, text, CHUNK, (off_t)map->size_read)) > 0;) {
+        /* What is read from the middle of the file begins in the middle of a line. */
+        if (map->start && map->size_read == map->start)
+            *text = '?';
+        size_t used = perf_map_parse(map, text, (size_t)count);
+        if (!used && (size_t)count < CHUNK)
+            break;
+        map->size_read += used ?: CHUNK;
+        changed = true;
+    }
+    return changed;
+}

@@ -1,0 +1,103 @@
+/* Reading one code object, and one frame. */
+#include "interpreter.h"
+
+#define MAX_LINE_TABLE ((size_t)64 << 20)
+/* A frame that has not begun can stand one instruction before its code. */
+#define BEFORE_START (-CODE_UNIT)
+
+static const char *read_name(struct object *code, int offset)
+{
+    struct object text = object_follow(code, offset);
+    const char *name = object_text(&text, !code->interpreter->layout.has_unicode);
+    code->failed |= text.failed;
+    return name;
+}
+
+static struct reader read_line_table(struct object *code)
+{
+    struct object table = object_follow(code, code->interpreter->layout.code_lines);
+    table.failed |= object_pointer(&table, code->interpreter->layout.object_size) > MAX_LINE_TABLE;
+    struct reader bytes = characters_read(&table, true, MAX_LINE_TABLE).kept;
+    code->failed |= table.failed;
+    return bytes;
+}
+
+const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
+{
+    const struct layout *layout = &interpreter->layout;
+    struct pycode *code;
+    HASH_FIND(hh, interpreter->codes, &address, sizeof(address), code);
+    if (code)
+        return code;
+
+    struct object object = object_at(interpreter, address);
+    object_expect(&object, interpreter->symbols[CODE_TYPE]);
+    code = arena_alloc(interpreter->look_arena, sizeof(*code));
+    code->address = address;
+    code->name = read_name(&object, layout->code_name);
+    code->file = read_name(&object, layout->code_file);
+    code->first_line = object_int(&object, layout->code_first_line);
+    code->lines = read_line_table(&object);
+    if (layout->code_qualname)
+        code->qualname = read_name(&object, layout->code_qualname);
+    if (layout->frames != FRAMES_ARE_OBJECTS) {
+        code->first_traceable =
+            (int64_t)object_int(&object, layout->code_first_traceable) * CODE_UNIT;
+        code->size = (int64_t)object_int(&object, layout->object_size) * CODE_UNIT;
+    }
+    if (object.failed)
+        return NULL;
+    HASH_ADD(hh, interpreter->codes, address, sizeof(address), code);
+    return code;
+}
+
+static remote_addr bytecode_of(struct object *frame, const struct pycode *code)
+{
+    const struct layout *layout = &frame->interpreter->layout;
+    int64_t copy = layout->frame_copy ? object_int(frame, layout->frame_copy) : 0;
+    if (!copy)
+        return code->address + (uint64_t)layout->code_bytecode;
+    struct object object = object_at(frame->interpreter, code->address);
+    struct object copies = object_follow(&object, layout->code_copies);
+    return object_pointer(&copies, layout->copies_entries + copy * (int64_t)sizeof(remote_addr));
+}
+
+bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun)
+{
+    struct interpreter *interpreter = object->interpreter;
+    const struct layout *layout = &interpreter->layout;
+    if (layout->frames == FRAMES_ARE_OBJECTS)
+        object_expect(object, interpreter->symbols[FRAME_TYPE]);
+    *frame = (struct pyframe){
+        .code = pycode_read(interpreter, object_follow_slot(object, layout->frame_code).address)};
+    *begun = true;
+    if (!frame->code)
+        return false;
+    if (layout->frames == FRAMES_ARE_OBJECTS) {
+        frame->position =
+            (int64_t)object_int(object, layout->frame_position) * layout->position_unit;
+        return !object->failed;
+    }
+    frame->position = (int64_t)(object_pointer(object, layout->frame_position) -
+                                bytecode_of(object, frame->code));
+    /* This also hides the frame that 3.13 puts below a constructor. */
+    *begun = frame->position >= frame->code->first_traceable ||
+             (int)object_field(object, layout->frame_owner, 1) == layout->owned_by_generator;
+    return !object->failed && frame->position >= BEFORE_START &&
+           frame->position < frame->code->size;
+}
+
+struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame)
+{
+    const struct pycode *code = frame->code;
+    return (struct frame){
+        .kind = FRAME_PYTHON,
+        .function = code->name,
+        .full_function = code->name,
+        .qualname = code->qualname,
+        .file = code->file,
+        .line = lines_find(interpreter->layout.line_format, code->lines, code->first_line,
+                           frame->position),
+        .locals = frame->locals,
+    };
+}

@@ -1,0 +1,255 @@
+/* Values as Python would print them, cut short. No code of the target's is run, so only the exact
+ * built-in types are known. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "interpreter.h"
+
+/* In characters. What is open at that point is closed after an ellipsis. */
+#define BUDGET 120
+#define MAX_DEPTH 4
+#define DIGIT_BITS 30
+/* Conversion takes quadratic time. This is about 9,000 decimal digits. */
+#define MAX_DIGITS 1000
+#define BILLION 1000000000
+
+struct writer {
+    FILE *out;
+    int left;
+    bool cut, failed;
+    bool is_two; /* the target is Python 2 */
+    remote_addr open[MAX_DEPTH];
+    size_t depth;
+};
+
+static void put(struct writer *writer, const char *format, ...) PRINTF_LIKE(2, 3);
+
+static void put(struct writer *writer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    writer->left -= vfprintf(writer->out, format, arguments);
+    va_end(arguments);
+}
+
+static void put_cut(struct writer *writer)
+{
+    fputs(writer->cut ? "" : "…", writer->out);
+    writer->cut = true;
+}
+
+static void put_integer(struct writer *writer, struct object *object, const char *suffix)
+{
+    struct arena *arena = object->interpreter->look_arena;
+    struct integer integer = integer_read(object, MAX_DIGITS);
+    if (integer.length > MAX_DIGITS) {
+        uint64_t top = object_field(
+            object, object->interpreter->layout.long_digits + (int64_t)(integer.length - 1) * 4, 4);
+        put(writer, "<%sint of %" PRIu64 " bits>", integer.negative ? "negative " : "",
+            (integer.length - 1) * DIGIT_BITS + 64 - (uint64_t)__builtin_clzll(top | 1));
+        return;
+    }
+    /* In groups of nine decimal digits, the lowest first. */
+    LIST(uint32_t) groups = {0};
+    for (size_t at = integer.digits.size; at;) {
+        uint64_t carry = reader_uint_at(&integer.digits, at -= 4, 4);
+        FOR_EACH (group, &groups) {
+            carry += (uint64_t)*group << DIGIT_BITS;
+            *group = (uint32_t)(carry % BILLION);
+            carry /= BILLION;
+        }
+        for (; carry; carry /= BILLION)
+            *LIST_PUSH(arena, &groups) = (uint32_t)(carry % BILLION);
+    }
+    char *text = arena_alloc(arena, 9 * groups.count + 2), *end = text;
+    *text = '0';
+    for (size_t i = groups.count; i-- > 0;)
+        end += snprintf(end, 10, "%0*" PRIu32, end == text ? 1 : 9, groups.items[i]);
+    const char *sign = integer.negative ? "-" : "";
+    if (end - text <= BUDGET)
+        put(writer, "%s%s%s", sign, text, suffix);
+    else
+        put(writer, "%s%.20s…%s%s (%td digits)", sign, text, end - 20, suffix, end - text);
+}
+
+static void put_float(struct writer *writer, uint64_t bits)
+{
+    double value;
+    char text[32];
+    memcpy(&value, &bits, sizeof(value));
+    if (!isfinite(value)) {
+        put(writer, "%s", isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+        return;
+    }
+    int decimals = -1;
+    do
+        snprintf(text, sizeof(text), "%.*e", ++decimals, value);
+    while (strtod(text, NULL) != value);
+    int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
+    if (exponent < -4 || exponent >= 16)
+        put(writer, "%s", text);
+    else
+        put(writer, "%.*f", decimals > exponent ? decimals - exponent : 1, value);
+}
+
+static bool is_plain(uint32_t character)
+{
+    return !text_is_control(character) && character != 0xa0 && character != 0xad &&
+           (character < 0x2000 || character > 0x200f) &&
+           (character < 0xd800 || character > 0xf8ff) && character != 0xfeff &&
+           character <= 0x10ffff;
+}
+
+static void put_character(struct writer *writer, uint32_t character, char quote, bool only_ascii)
+{
+    static const char specials[] = "\t\n\r\\", letters[] = "tnr\\";
+    const char *special = character < 0x80 ? memchr(specials, (int)character, 4) : NULL;
+    char bytes[4];
+    if (special || character == (uint32_t)quote) {
+        put(writer, "\\%c", special ? letters[special - specials] : quote);
+    } else if (is_plain(character) && (character < 0x80 || !only_ascii)) {
+        fwrite(bytes, 1, text_encode(character, bytes), writer->out);
+        writer->left--;
+    } else {
+        put(writer,
+            character <= 0xff     ? "\\x%02x"
+            : character <= 0xffff ? "\\u%04x"
+                                  : "\\U%08x",
+            character);
+    }
+}
+
+static void put_text(struct writer *writer, struct object *object, bool are_bytes)
+{
+    struct characters text = characters_read(object, are_bytes, BUDGET);
+    bool has_single = false, has_double = false;
+    for (struct characters ahead = text; reader_has_more(&ahead.kept);) {
+        uint32_t character = characters_next(&ahead);
+        has_single |= character == '\'';
+        has_double |= character == '"';
+    }
+    char quote = has_single && !has_double ? '"' : '\'';
+    put(writer, "%s%c", are_bytes != writer->is_two ? are_bytes ? "b" : "u" : "", quote);
+    while (reader_has_more(&text.kept) && writer->left > 0)
+        put_character(writer, characters_next(&text), quote, are_bytes || writer->is_two);
+    if (text.kept.at < text.length * text.width)
+        put_cut(writer);
+    put(writer, "%c", quote);
+}
+
+static void put_value(struct writer *writer, struct object object);
+
+/* False if there is no room for another item. */
+static bool begin_item(struct writer *writer, uint64_t index)
+{
+    if (index && !writer->cut)
+        put(writer, ", ");
+    if (writer->left <= 0)
+        put_cut(writer);
+    return !writer->cut;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it. */
+static void put_sequence(struct writer *writer, struct object *object, bool is_tuple)
+{
+    const struct layout *layout = &object->interpreter->layout;
+    uint64_t count = object_pointer(object, layout->object_size);
+    struct object items =
+        is_tuple ? object_at(object->interpreter, object->address + (uint64_t)layout->tuple_items)
+                 : object_follow(object, layout->list_items);
+    for (uint64_t i = 0; i < count && begin_item(writer, i); i++)
+        put_value(writer, object_follow(&items, (int64_t)(i * sizeof(remote_addr))));
+    fputs(is_tuple && count == 1 ? "," : "", writer->out);
+}
+
+static void put_items(struct writer *writer, struct items items, uint64_t count)
+{
+    uint64_t index = 0;
+    for (; items_next(&items) && begin_item(writer, index); index++) {
+        put_value(writer, items.key);
+        if (!items.of_set && !writer->cut) {
+            put(writer, ": ");
+            put_value(writer, items.value);
+        }
+    }
+    if (index < count)
+        put_cut(writer);
+}
+
+static void put_container(struct writer *writer, struct object *object, const char *type)
+{
+    const struct layout *layout = &object->interpreter->layout;
+    bool is_set = text_ends_with(type, "set"), is_dict = strcmp(type, "dict") == 0;
+    bool named = is_set && (writer->is_two || *type == 'f'), inside = false;
+    const char *brackets = *type == 't'                             ? "()"
+                           : is_dict || (is_set && !writer->is_two) ? "{}"
+                                                                    : "[]";
+    uint64_t count = object_pointer(object, is_set ? layout->set_used : layout->dict_used);
+    if (is_set && !count && !writer->is_two) {
+        put(writer, "%s()", type);
+        return;
+    }
+    for (size_t i = 0; i < writer->depth; i++)
+        inside |= writer->open[i] == object->address;
+    put(writer, "%s%s%c", named ? type : "", named ? "(" : "", brackets[0]);
+    if (inside || writer->depth == MAX_DEPTH) {
+        put(writer, "%s", inside ? "..." : "…");
+    } else {
+        writer->open[writer->depth++] = object->address;
+        if (is_set || is_dict)
+            put_items(writer, is_set ? items_of_set(*object) : items_of_dict(*object), count);
+        else
+            put_sequence(writer, object, *type == 't');
+        writer->depth--;
+    }
+    put(writer, "%c%s", brackets[1], named ? ")" : "");
+}
+
+static void put_value(struct writer *writer, struct object object)
+{
+    const char *name = object_type_name(object);
+    const char *type = name && !(object_flags(object) & TYPE_ON_HEAP) ? name : "?";
+    int body = object.interpreter->layout.object_body;
+    if (strcmp(type, "NoneType") == 0)
+        put(writer, "None");
+    else if (strcmp(type, "bool") == 0)
+        put(writer, "%s",
+            (writer->is_two ? object_pointer(&object, body) : integer_read(&object, 0).length)
+                ? "True"
+                : "False");
+    else if (strcmp(type, "int") == 0 && writer->is_two)
+        put(writer, "%" PRId64, (int64_t)object_pointer(&object, body));
+    else if (strcmp(type, "int") == 0 || strcmp(type, "long") == 0)
+        put_integer(writer, &object, writer->is_two ? "L" : "");
+    else if (strcmp(type, "float") == 0)
+        put_float(writer, object_pointer(&object, body));
+    else if (strcmp(type, "str") == 0 || strcmp(type, "bytes") == 0 || strcmp(type, "unicode") == 0)
+        put_text(writer, &object, object_flags(object) & TYPE_IS_BYTES);
+    else if (strcmp(type, "tuple") == 0 || strcmp(type, "list") == 0 || strcmp(type, "dict") == 0 ||
+             strcmp(type, "set") == 0 || strcmp(type, "frozenset") == 0)
+        put_container(writer, &object, type);
+    else
+        put(writer, "<%s at 0x%" PRIx64 ">", name ?: "unreadable", object.address);
+    writer->failed |= name && object.failed;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+const char *object_repr(struct object object)
+{
+    char *bytes;
+    size_t size;
+    struct writer writer = {.out = must_have(open_memstream(&bytes, &size)),
+                            .left = BUDGET,
+                            .is_two = !object.interpreter->layout.has_unicode};
+    put_value(&writer, object);
+    fclose(writer.out);
+    struct arena *arena = object.interpreter->look_arena;
+    const char *text = writer.failed
+                           ? arena_printf(arena, "<unreadable at 0x%" PRIx64 ">", object.address)
+                           : arena_strndup(arena, bytes, size);
+    free(bytes);
+    return text;
+}

@@ -1,0 +1,90 @@
+"""The matrix of interpreters."""
+import functools
+import os
+from pathlib import Path
+
+from .jobs import SCENES, TESTS
+from .tools import (find_python, from_conda, output_of, stripped_copy, system_python, tool,
+                    version_of)
+
+# Those that do not retry a call after EINTR.
+OLD = ["2.7", "3.4"]
+ROWS = ["2.7", *(f"3.{minor}" for minor in range(4, 16)), "3.13t", "3.14t"]
+# One for each way of keeping frames.
+FEW = [*OLD, "system", "3.14t"]
+ALL = [*ROWS, "system", "system-dbg"]
+# Their offsets differ from those of the latest patch release.
+FIRST_RELEASES = ["3.7.1", "3.13.0", "3.14.0"]
+STRIPPED = [f"{version}-stripped" for version in ("3.6", "3.9", "3.14")]
+# How the interpreter is linked. "static" is what Ubuntu ships.
+SHAPES = {
+    "static": ["-no-pie", "-Wl,-E", "-s"],
+    "static-pie": ["-pie", "-Wl,-E"],
+    "embedded": ["-no-pie", "-fno-pie", "-s"],
+}
+BUILDS = [*ALL, *FIRST_RELEASES, *STRIPPED,
+          *(f"{version}-{shape}" for version in OLD for shape in SHAPES)]
+
+
+def chosen(names):
+    """LWPSTACK_PYTHONS narrows the matrix, to names with blanks between."""
+    wanted = os.environ.get("LWPSTACK_PYTHONS", "").split()
+    return [name for name in names if name in wanted] or names[:1] if wanted else names
+
+
+class Python:
+    def __init__(self, spawn, program, env=None):
+        self.spawn, self.program, self.env = spawn, program, env or {}
+
+    def start(self, scene, *arguments, env=None, **options):
+        return self.spawn(self.program, SCENES / scene, *arguments,
+                          env={**self.env, **(env or {})}, **options)
+
+    @property
+    def version(self):
+        return tuple(map(int, self.release.split(".")[:2]))
+
+    @property
+    def release(self):
+        return version_of(self.program, self.env.get("PYTHONHOME"))
+
+    @property
+    def free_threaded(self):
+        return self.program.parent.parent.name.endswith("t")
+
+
+def home_of(version):
+    return from_conda(f"python-{version}", "python").parent.parent
+
+
+def link_python(build, version, shape):
+    home = home_of(version)
+    pattern = f"libpython{version}*.so" if shape == "embedded" else "python*/config*/libpython*.a"
+    [library] = (home / "lib").glob(pattern)
+    wide = ["-DWIDE_ARGUMENTS"] if version != "2.7" else []
+    program = build("python_stub.c", *wide, *SHAPES[shape], "-fno-lto", library, "-lm", "-ldl",
+                    "-lutil", f"-Wl,-rpath,{home}/lib", name="trainer")
+    return program, {"PYTHONHOME": home}
+
+
+@functools.cache
+def strip_python(version):
+    home = home_of(version)
+    return stripped_copy(home / "bin" / "python", "python"), \
+        {"PYTHONHOME": home, "LD_LIBRARY_PATH": home / "lib"}
+
+
+def make_python(name, spawn, build):
+    version, _, shape = name.partition("-")
+    if version == "system":
+        return Python(spawn, Path(tool("python3.11-dbg")) if shape else system_python())
+    if shape == "stripped":
+        return Python(spawn, *strip_python(version))
+    if shape:
+        return Python(spawn, *link_python(build, version, shape))
+    return Python(spawn, find_python(version))
+
+
+def make_rows():
+    return output_of(system_python(), TESTS.parent / "scripts" / "python_layout.py",
+                     *map(find_python, ROWS))
