@@ -2,15 +2,17 @@ import contextlib
 import functools
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from support import pythons
-from support.jobs import SCENES, TESTS, Job
+from support.jobs import PATIENCE, SCENES, TESTS, Job
+from support.product import PROGRAM
 from support.terminals import Screen
-from support.tools import output_of, system_python
+from support.tools import output_of, system_python, tool
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -42,6 +44,17 @@ def build(workshop):
                   "-D_GNU_SOURCE", TESTS / "programs" / source, *flags, "-pthread", "-o", program)
         return program
     return compiled
+
+
+@pytest.fixture
+def run_limited(workshop):
+    """Runs a copy that any user can reach, under setpriv's limits."""
+    program = workshop / "lwpstack"
+    if not program.exists():
+        shutil.copy(PROGRAM, program)
+    return lambda limits, *arguments: subprocess.run(
+        [tool("setpriv"), *limits, program, *map(str, arguments)], capture_output=True, text=True,
+        timeout=PATIENCE)
 
 
 @pytest.fixture

@@ -1,19 +1,16 @@
 """What lwpstack says when it cannot do what was asked."""
 import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from support.jobs import PATIENCE, status_of, wait_for
-from support.product import PROGRAM, run
+from support.jobs import status_of, wait_for
+from support.privileges import AS_NOBODY, NOBODY, needs_root
+from support.product import run
 from support.tools import tool
 
-NOBODY = 65534
 NO_SUCH_PID = int(Path("/proc/sys/kernel/pid_max").read_text()) + 1
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changing user needs root")
 
 
 def assert_one_message(result, cause, remedy):
@@ -21,20 +18,6 @@ def assert_one_message(result, cause, remedy):
     message, advice = result.stderr.splitlines()
     assert message.startswith("lwpstack: cannot read process ") and cause in message
     assert remedy in advice
-
-
-@pytest.fixture
-def run_limited(workshop):
-    """Runs a copy that any user can reach, under setpriv's limits."""
-    program = workshop / "lwpstack"
-    if not program.exists():
-        shutil.copy(PROGRAM, program)
-    return lambda limits, *arguments: subprocess.run(
-        [tool("setpriv"), *limits, program, *map(str, arguments)], capture_output=True, text=True,
-        timeout=PATIENCE)
-
-
-AS_NOBODY = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
 @pytest.fixture

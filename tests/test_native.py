@@ -121,8 +121,14 @@ def test_looping_frames_cut_the_stack(stacks):
     assert "[native frames are missing: corrupt stack" in run("--no-lines", job.pid).stdout
 
 
-def test_code_that_cannot_be_unwound_cuts_the_stack(stacks):
+def test_generated_code_with_no_frame_pointer_is_scanned_through(stacks):
     thread = only_thread(stacks("opaque"))
+    assert functions(thread)[1:6] == ["park", None, "run_opaque_code", "middle", "outer"]
+    assert thread["frames"][3]["guessed"] and "truncated" not in thread
+
+
+def test_code_that_cannot_be_unwound_cuts_the_stack(stacks):
+    thread = only_thread(stacks("dead-end"))
     assert functions(thread)[1:] == ["park", None]
     assert thread["truncated"]["native"] \
         == "no unwind information at " + thread["frames"][-1]["address"]

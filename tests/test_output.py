@@ -11,6 +11,7 @@ import pytest
 
 from support.jobs import TESTS
 from support.product import command, dump, python_frames, run
+from support.pythons import start_contest
 from support.tools import output_of
 
 COLOR = re.compile(r"\x1b\[[0-9;]*m")
@@ -101,7 +102,7 @@ def field_types(value, path=""):
 @pytest.mark.parametrize("python", ["system"], indirect=True)
 def test_json_keeps_every_field_of_schema_1(python, crossing):
     saved = json.loads((TESTS / "data" / "dump-schema-1.json").read_text())
-    job = python.start("crossings.py", crossing, "with_gil")
+    job = start_contest(python, crossing)
     now = json.loads(run("-f", "json", job.pid, 2**31 - 1, status=1).stdout)
     assert field_types(saved) <= field_types(now)
 
@@ -152,7 +153,8 @@ def test_control_characters_never_reach_the_terminal(python, form):
     assert [c for c in text if unicodedata.category(c) in ("Cc", "Cf") and c != "\n"] == []
     if form == "json":
         [thread] = json.loads(text)["processes"][0]["threads"]
-        assert thread["name"] == "a\x1b[2J)\n\x07\\xff ("
+        assert thread["kernel_name"] == "a\x1b[2J)\n\x07\\xff ("
+        assert thread["name"] == "b\x1b[2J\x07"
         assert "/\x1b]0;title\x07\r\n\x7f\x9b\u202e\\xfe.py" \
             in [frame.get("file") for frame in thread["frames"]]
     else:

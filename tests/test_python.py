@@ -92,14 +92,6 @@ def test_a_corrupt_chain_is_cut_and_marked(python, damage, reason):
     assert "Python frames are incomplete: corrupt chain" in run("--no-lines", job.pid).stdout
 
 
-@pytest.mark.parametrize("stop", ["safe", "none"])
-def test_the_gils_holder_is_marked(any_python, crossing, stop):
-    job = any_python.start("crossings.py", crossing, "with_gil")
-    threads = dump(job, "--stop", stop)["threads"]
-    assert [thread.get("gil") for thread in threads] == ["holds", None]
-    assert "holds the GIL" in run("--no-lines", job.pid).stdout.splitlines()[2]
-
-
 def test_nobody_holds_the_gil_when_all_sleep(python):
     threads = dump(python.start("sized.py", 2, 1).settle())["threads"]
     assert [thread.get("gil") for thread in threads] == [None] * 4

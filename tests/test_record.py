@@ -130,6 +130,7 @@ def test_a_moment_equals_the_dump(some_python, path):
         process.pop("pause_us", None)
         for thread in process["threads"]:
             thread.pop("read", None)
+            thread.pop("kernel_name", None)
     assert shown == dumped
 
 
@@ -215,16 +216,17 @@ def test_a_thread_in_state_d_is_recorded_and_never_kept(lives, path):
 
 
 def test_a_thread_that_another_renames(spawn, path):
-    code = ("import threading, time, os\n"
-            "t = threading.Thread(target=time.sleep, args=[999], daemon=True); t.start()\n"
-            "print('ready', flush=True); input()\n"
-            "open(f'/proc/self/task/{t.native_id}/comm', 'w').write('renamed'); print(); input()")
+    code = ("import _thread, time, os\n"
+            "def sleep(): time.sleep(999)\n"
+            "_thread.start_new_thread(sleep, ())\n"
+            "print('ready', flush=True); input(); tid = os.listdir('/proc/self/task')[1]\n"
+            "open(f'/proc/self/task/{tid}/comm', 'w').write('renamed'); print(); input()")
     job = spawn(system_python(), "-uc", code).settle()
     with recording(path, job.pid):
         job.ask()
         recorded(path, '"renamed"')
     assert {stack[-1] for stack in folded("--thread", "ren*", "--frames", "python", path)} \
-        == {"Thread.run"}
+        == {"sleep"}
 
 
 def test_subprocesses_are_followed_as_they_come_and_go(spawn, path):

@@ -24,6 +24,8 @@ def path(tmp_path):
     return tmp_path / "job.lwps"
 
 
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP],
+                         ids=lambda blow: blow.name)
 def test_a_signal_finishes_it_cleanly(lives, path, blow):
     job = lives("crowd", BUSY=1)
     with recording(path, job.pid, end_with=blow) as recorder:

@@ -205,7 +205,7 @@ def test_the_mouse_selects_sorts_and_scrolls(mill, screen, terminal):
     screen.mouse(65, 5, 18)
     screen.expect_no(re.escape(top))
     screen.click("NAME")
-    screen.expect(r"NAME▾.*\n.* grinder ")
+    screen.expect(r"NAME▾.*\n.* MainThread .*\n.* grinder ")
     screen.click("Flame")
     screen.expect(r"\[Flame\](.*\n)+.*│idle")
     screen.click("idle")

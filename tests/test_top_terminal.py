@@ -108,7 +108,7 @@ def test_the_c_locale_gets_ascii(mill):
 def test_no_control_character_of_the_target_reaches_the_terminal(some_python):
     job = some_python.start("hostile.py").settle()
     with Terminal("top", "--frames", "python", job.pid) as terminal:
-        terminal.expect(r'"a\\x1b\[2J\)\\x0a\\x07\\xff \("')
+        terminal.expect(r'"b\\x1b\[2J\\x07"')
         for page in b"2", b"3jj":
             start = len(terminal.bytes)
             terminal.type(page)

@@ -50,6 +50,7 @@ struct pystack {
     LIST(struct pyframe) frames; /* innermost first */
     const char *cut;             /* why it ends early */
     bool anchored;               /* if not, each frame has an evaluator call of its own */
+    bool among_several;          /* the process has more than one interpreter */
     size_t borrowed; /* how many of the first are of subinterpreters, which may run elsewhere */
     uint64_t fingerprint;
 };

@@ -191,6 +191,13 @@ static bool is_entry_point(struct unwinder *unwinder, remote_addr pc)
            text_starts_with(text_basename(module_path(module)), "ld-");
 }
 
+static bool is_root_without_table(struct unwinder *unwinder, const struct position *position,
+                                  remote_addr pc)
+{
+    struct code_window code = unwinder_read_code(unwinder, position_pc(position));
+    return is_entry_point(unwinder, pc) || code_ends_thread(&code);
+}
+
 /* Notes what libunwind has just done, if it was a step of the usual kind: the frame's top is the
  * stack or frame pointer plus a constant, and all that was saved lies at a constant below that. */
 static struct step_rule *learn_rule(struct unwinder *unwinder, unw_cursor_t *cursor)
@@ -250,7 +257,7 @@ enum step cfi_step(struct unwinder *unwinder, const struct position *from, struc
     if (result >= 0)
         result = unw_step(&cursor);
     if (result < 0)
-        return unwinder->failure == STEP_NO_TABLE && is_entry_point(unwinder, pc)
+        return unwinder->failure == STEP_NO_TABLE && is_root_without_table(unwinder, from, pc)
                    ? STEP_ROOT
                    : unwinder->failure;
     /* libunwind also reports the end when it reads a return address of 0. A true root has none to
@@ -270,10 +277,12 @@ enum step cfi_step(struct unwinder *unwinder, const struct position *from, struc
     return STEP_DONE;
 }
 
-struct region cfi_function(struct unwinder *unwinder, const struct position *position)
+struct region cfi_function_at(struct unwinder *unwinder, remote_addr address)
 {
     unw_proc_info_t info;
-    remote_addr pc = begin_step(unwinder, position);
+    struct position position = {.interrupted = true};
+    registers_set(&position.registers, machine.pc, address);
+    remote_addr pc = begin_step(unwinder, &position);
     if (find_procedure(unwinder->space, pc, &info, 0, unwinder) != 0)
         return (struct region){0};
     return (struct region){.start = info.start_ip, .size = info.end_ip - info.start_ip};

@@ -17,6 +17,8 @@ remote_addr code_call_target(const struct code_window *code);
 /* If the address begins a stub that only jumps on through a table: the address of its entry. */
 remote_addr code_jump_slot(const struct code_window *code);
 bool code_is_signal_return(const struct code_window *code);
+/* Whether this is where a thread's function returns to. */
+bool code_ends_thread(const struct code_window *code);
 /* Whether this is where makecontext has a coroutine's function return to. */
 bool code_is_coroutine_root(const struct code_window *code);
 /* For the start of a function with a frame pointer: how far above the stack pointer its prologue

@@ -75,6 +75,12 @@ bool code_is_signal_return(const struct code_window *code)
            BEGINS(code->after, "\xb8\x0f\0\0\0\x0f\x05");
 }
 
+bool code_ends_thread(const struct code_window *code)
+{
+    /* musl's clone: mov %eax, %edi; xor %eax, %eax; mov $SYS_exit, %al; syscall */
+    return BEGINS(code->after, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05");
+}
+
 bool code_is_coroutine_root(const struct code_window *code)
 {
     /* glibc's __start_context: mov %rbx, %rsp; then it loads the next context into %rdi. */
@@ -121,14 +127,20 @@ bool code_frame_may_grow(const uint8_t *body, size_t size)
     return false;
 }
 
+/* Whether the displacement of a jump may be at `at`. */
+static bool ends_long_jump(const uint8_t *bytes, size_t at)
+{
+    return bytes[at - 1] == JUMP_RELATIVE ||
+           (at > 1 && bytes[at - 2] == 0x0f && (bytes[at - 1] & 0xf0) == 0x80);
+}
+
 address_list code_jumps_out(const struct region *function, struct arena *arena)
 {
     address_list targets = {0};
     const uint8_t *bytes = function->bytes;
     for (size_t at = 1; at + 4 <= function->size; at++) {
-        bool conditional = at > 1 && bytes[at - 2] == 0x0f && (bytes[at - 1] & 0xf0) == 0x80;
         remote_addr target = function->start + at + 4 + (uint64_t)displacement(bytes + at);
-        if ((conditional || bytes[at - 1] == JUMP_RELATIVE) && !region_holds(function, target, 1))
+        if (ends_long_jump(bytes, at) && !region_holds(function, target, 1))
             *LIST_PUSH(arena, &targets) = target;
     }
     return targets;
@@ -168,7 +180,7 @@ address_list code_references(struct target *target, remote_addr function, size_t
     size = target_read_some(target, function, bytes, size);
     for (size_t at = 1; at + 4 <= size; at++) {
         uint64_t value = (uint64_t)displacement(bytes + at);
-        bool relative = (bytes[at - 1] & 0xc7) == 0x05;
+        bool relative = (bytes[at - 1] & 0xc7) == 0x05 || ends_long_jump(bytes, at);
         *LIST_PUSH(arena, &references) = relative ? function + at + 4 + value : value;
     }
     return references;

@@ -8,6 +8,7 @@
 #define PROVING_STEPS 3
 /* For code with no table. */
 #define MAX_SCAN ((size_t)64 << 10)
+#define NEAR_ROOT 256
 #define LONGEST_FUNCTION ((size_t)64 << 10)
 
 static bool is_return_address(struct unwinder *unwinder, remote_addr pc)
@@ -66,16 +67,21 @@ static bool follow_frame_pointer(struct unwinder *unwinder, const struct positio
     return true;
 }
 
+/* Where a call of `address` ends up, or 0. */
+static remote_addr through_stub(struct unwinder *unwinder, remote_addr address)
+{
+    if (!address || !unwinder_is_code(unwinder, address))
+        return 0;
+    struct code_window code = unwinder_read_code(unwinder, address);
+    remote_addr slot = code_jump_slot(&code);
+    return slot && !target_read(unwinder->target, slot, &address, sizeof(address)) ? 0 : address;
+}
+
 /* The function that the call before `pc` goes to, or 0 if only a register knew. */
 static remote_addr callee_of(struct unwinder *unwinder, remote_addr pc)
 {
     struct code_window call = unwinder_read_code(unwinder, pc);
-    remote_addr callee = code_call_target(&call);
-    if (!callee || !unwinder_is_code(unwinder, callee))
-        return 0;
-    struct code_window code = unwinder_read_code(unwinder, callee);
-    remote_addr slot = code_jump_slot(&code);
-    return slot && !target_read(unwinder->target, slot, &callee, sizeof(callee)) ? 0 : callee;
+    return through_stub(unwinder, code_call_target(&call));
 }
 
 static bool frame_may_grow(struct unwinder *unwinder, const struct region *function)
@@ -103,7 +109,7 @@ static bool guess_lost_frame_pointer(struct unwinder *unwinder, const struct pos
 {
     if (registers_has(&from->registers, machine.fp))
         return false;
-    struct region function = cfi_function(unwinder, from);
+    struct region function = cfi_function_at(unwinder, position_pc(from) - !from->interrupted);
     struct code_window prologue = unwinder_read_code(unwinder, function.start);
     remote_addr lowest = position_sp(from) + code_frame_size(&prologue);
     if (!frame_may_grow(unwinder, &function) && try_frame_pointer(unwinder, *from, lowest, to))
@@ -153,18 +159,43 @@ enum fit {
     FIT_WELL,
 };
 
-/* Whether the call that returns to `return_address` can have led to `pc`, which has no table. */
-static enum fit fit_of(struct unwinder *unwinder, remote_addr return_address, remote_addr pc)
+static enum fit fit_of_callee(struct unwinder *unwinder, remote_addr start, remote_addr pc)
 {
-    struct position callee = {.interrupted = true};
-    registers_set(&callee.registers, machine.pc, callee_of(unwinder, return_address));
-    remote_addr start = position_pc(&callee);
-    if (!start)
-        return FIT_UNKNOWN;
-    if (cfi_function(unwinder, &callee).size ||
+    if (cfi_function_at(unwinder, start).size ||
         modules_find(unwinder->modules, start) != modules_find(unwinder->modules, pc))
         return FIT_NOT;
     return pc - start < LONGEST_FUNCTION ? FIT_WELL : FIT_UNKNOWN;
+}
+
+/* Whether the call that returns to `return_address` can have led to `pc`, which has no table. */
+static enum fit fit_of(struct unwinder *unwinder, remote_addr return_address, remote_addr pc)
+{
+    SCOPED_ARENA(scratch);
+    remote_addr start = callee_of(unwinder, return_address);
+    enum fit fit = start ? fit_of_callee(unwinder, start, pc) : FIT_UNKNOWN;
+    if (fit != FIT_NOT)
+        return fit;
+    /* A small function may have ended in a jump. */
+    struct code_window code = unwinder_read_code(unwinder, start);
+    struct region wrapper = {
+        start, min_u64(cfi_function_at(unwinder, start).size, sizeof(code.after)), code.after};
+    address_list jumps = code_jumps_out(&wrapper, &scratch);
+    FOR_EACH (jump, &jumps) {
+        remote_addr next = through_stub(unwinder, *jump);
+        if (next && fit_of_callee(unwinder, next, pc) != FIT_NOT)
+            return FIT_UNKNOWN;
+    }
+    return FIT_NOT;
+}
+
+/* The first calls of a program are followed by jumps, but their return addresses are never stale.
+ */
+static bool is_root(struct unwinder *unwinder, remote_addr pc, remote_addr sp)
+{
+    struct position at = {0}, unused;
+    registers_set(&at.registers, machine.pc, pc);
+    registers_set(&at.registers, machine.sp, sp);
+    return cfi_step(unwinder, &at, &unused) == STEP_ROOT;
 }
 
 /* The nearest word above that is a return address, from a call that fits and a stack that goes on.
@@ -176,10 +207,12 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct position *from
     for (remote_addr at = position_sp(from);
          at < limit && at - position_sp(from) < MAX_SCAN && unwinder_read_stack(unwinder, at, &pc);
          at += WORD, below = pc) {
-        enum fit fit =
-            unwinder_is_code(unwinder, pc - 1) && unwinder_examine(unwinder, pc) == SITE_AFTER_CALL
-                ? fit_of(unwinder, pc, position_pc(from))
-                : FIT_NOT;
+        if (!unwinder_is_code(unwinder, pc - 1) ||
+            unwinder_examine(unwinder, pc) != SITE_AFTER_CALL)
+            continue;
+        enum fit fit = at - position_sp(from) < NEAR_ROOT && is_root(unwinder, pc, at + WORD)
+                           ? FIT_WELL
+                           : fit_of(unwinder, pc, position_pc(from));
         const remote_addr pointers[] = {
             registers_has(&from->registers, machine.fp) ? from->registers.value[machine.fp] : 0,
             below, 0};
@@ -200,7 +233,8 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct position *from
 }
 
 /* Code that keeps no frame pointer leaves an outer function's in the register, and following that
- * would pass frames over. The call that it leads to then goes to a function with a table. */
+ * would pass frames over. So the call that it leads to must fit, or else what lies nearer is tried
+ * first. Generated code mostly keeps one, and is mostly called through a register. */
 static bool guess_without_table(struct unwinder *unwinder, const struct position *from,
                                 struct position *to)
 {
@@ -209,7 +243,8 @@ static bool guess_without_table(struct unwinder *unwinder, const struct position
     struct position linked;
     if (!follow_frame_pointer(unwinder, from, &linked) || !leads_on(unwinder, linked))
         return guess_by_scan(unwinder, from, UINT64_MAX, to);
-    if (fit_of(unwinder, position_pc(&linked), position_pc(from)) != FIT_NOT ||
+    enum fit enough = modules_find(unwinder->modules, position_pc(from)) ? FIT_WELL : FIT_UNKNOWN;
+    if (fit_of(unwinder, position_pc(&linked), position_pc(from)) >= enough ||
         !guess_by_scan(unwinder, from, position_sp(&linked) - WORD, to))
         *to = linked;
     return true;

@@ -61,8 +61,10 @@ struct code_window unwinder_read_code(struct unwinder *unwinder, remote_addr add
         read_region(&text, address, code.after,
                     min_u64(sizeof(code.after), text.start + text.size - address));
     } else {
-        target_read_some(unwinder->target, address - sizeof(code.before), code.before,
-                         sizeof(code.before));
+        const struct mapping *mapping = target_mapping_at(unwinder->target, address - 1);
+        size_t before = mapping ? min_u64(sizeof(code.before), address - mapping->start) : 0;
+        target_read_some(unwinder->target, address - before,
+                         code.before + sizeof(code.before) - before, before);
         target_read_some(unwinder->target, address, code.after, sizeof(code.after));
     }
     return code;

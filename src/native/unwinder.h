@@ -73,7 +73,7 @@ void cfi_close(struct unwinder *unwinder);
 void cfi_flush(struct unwinder *unwinder);
 enum step cfi_step(struct unwinder *unwinder, const struct position *from, struct position *to);
 /* The function's extent, as its table entry gives it, with no bytes. Empty if there is none. */
-struct region cfi_function(struct unwinder *unwinder, const struct position *position);
+struct region cfi_function_at(struct unwinder *unwinder, remote_addr address);
 
 /* guess.c */
 

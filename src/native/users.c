@@ -6,13 +6,6 @@
 /* Bytes that look like a jump can occur by chance, but not twice each way. */
 #define LEAST_JUMPS 2
 
-static struct region function_at(struct unwinder *unwinder, remote_addr address)
-{
-    struct position position = {.interrupted = true};
-    registers_set(&position.registers, machine.pc, address);
-    return cfi_function(unwinder, &position);
-}
-
 /* From the file, or else from the target. */
 static struct region bytes_of(struct module *module, const Elf64_Phdr *segment, struct arena *arena)
 {
@@ -66,7 +59,7 @@ static void add_with_parts(struct unwinder *unwinder, const struct region *text,
         bool known = !region_holds(text, *jump, 1);
         FOR_EACH (part, &tried)
             known |= region_holds(part, *jump, 1);
-        struct region part = known ? (struct region){0} : function_at(unwinder, *jump);
+        struct region part = known ? (struct region){0} : cfi_function_at(unwinder, *jump);
         if (!add_new(&tried, part, &scratch) || count_within(&jumps, &part) < LEAST_JUMPS)
             continue;
         address_list back = jumps_from(text, part, &scratch);
@@ -111,7 +104,7 @@ region_list code_find_users(struct unwinder *unwinder, struct module *module, co
     FOR_EACH (place, &texts) {
         address_list users = code_referring_to(&code, place, &scratch);
         FOR_EACH (user, &users)
-            add_with_parts(unwinder, &code, function_at(unwinder, *user), &functions, arena);
+            add_with_parts(unwinder, &code, cfi_function_at(unwinder, *user), &functions, arena);
     }
     return functions;
 }

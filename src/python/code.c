@@ -87,6 +87,14 @@ bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun)
            frame->position < frame->code->size;
 }
 
+bool pyframe_is_entry(struct object *frame)
+{
+    const struct layout *layout = &frame->interpreter->layout;
+    int owner = (int)object_field(frame, layout->frame_owner, 1);
+    /* 3.14 has two such values. */
+    return owner == layout->owned_by_evaluator || owner == layout->owned_by_evaluator + 1;
+}
+
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame)
 {
     const struct pycode *code = frame->code;

@@ -146,9 +146,7 @@ static bool walk_entries(struct chain *chain, const struct thread_state *state)
          frame = object_follow(&frame, layout->frame_back)) {
         if (!frame.address)
             return cut_at(chain, "corrupt chain: no caller for the frame at", last);
-        int owner = (int)object_field(&frame, layout->frame_owner, 1);
-        bool is_entry =
-            owner == layout->owned_by_evaluator || owner == layout->owned_by_evaluator + 1;
+        bool is_entry = pyframe_is_entry(&frame);
         last = is_entry ? 0 : frame.address;
         if (!(is_entry ? may_visit(chain, frame.address) : add_frame(chain, &frame, 0)))
             return false;
@@ -191,7 +189,9 @@ struct pystack python_read_stack(struct interpreter *interpreter, remote_addr th
     struct chain chain = {
         .interpreter = interpreter,
         .with_locals = with_locals,
-        .stack = {.anchored = true, .fingerprint = python_fingerprint(interpreter, thread_pointer)},
+        .stack = {.anchored = true,
+                  .among_several = interpreter->interps.count > 1,
+                  .fingerprint = python_fingerprint(interpreter, thread_pointer)},
     };
     size_t count;
     const struct thread_state *states = thread_states_of(interpreter, thread_pointer, &count);

@@ -6,26 +6,41 @@
 #include "interpreter.h"
 
 /* How much of a small function is searched for the variables that it uses. */
-#define RELEASE_LOCK_REACH 32
-#define END_THREADS_REACH 128
+#define SHORT_REACH 32
+#define LONG_REACH 128
 /* How far 3.7's GIL can be from where its row has it. */
 #define LONGEST_SHIFT 256
 
+static void add_variables(struct interpreter *interpreter, const address_list *references)
+{
+    FOR_EACH (reference, references) {
+        if (*reference % sizeof(remote_addr) == 0 &&
+            module_has_data_at(interpreter->module, *reference))
+            *LIST_PUSH(&interpreter->arena, &interpreter->gil_variables) = *reference;
+    }
+}
+
+/* The variables are static, but two exported functions use little else. */
 void gil_locate(struct interpreter *interpreter)
 {
     SCOPED_ARENA(scratch);
-    bool is_lock = interpreter->layout.gil == GIL_IS_A_LOCK;
-    if (interpreter->layout.gil >= GIL_IN_RUNTIME)
-        return;
-    /* The variables are static, but these two functions use little else. */
-    address_list references = code_references(
-        interpreter->target, interpreter->symbols[is_lock ? RELEASE_LOCK : END_THREADS],
-        is_lock ? RELEASE_LOCK_REACH : END_THREADS_REACH, &scratch);
-    FOR_EACH (reference, &references) {
-        if (*reference % sizeof(remote_addr) == 0 &&
-            module_has_data_at(interpreter->module, *reference) &&
-            !(is_lock && interpreter->gil_variables.count))
-            *LIST_PUSH(&interpreter->arena, &interpreter->gil_variables) = *reference;
+    struct target *target = interpreter->target;
+    if (interpreter->layout.gil == GIL_IS_A_LOCK) {
+        address_list references =
+            code_references(target, interpreter->symbols[RELEASE_LOCK], SHORT_REACH, &scratch);
+        add_variables(interpreter, &references);
+        interpreter->gil_variables.count = min_u64(interpreter->gil_variables.count, 1);
+    } else if (interpreter->layout.gil == GIL_IN_VARIABLES) {
+        /* Most of it can be in a cold part, which it soon jumps to. */
+        remote_addr start = interpreter->symbols[END_THREADS];
+        address_list parts = code_references(target, start, SHORT_REACH, &scratch);
+        *LIST_PUSH(&scratch, &parts) = start;
+        FOR_EACH (part, &parts) {
+            const struct mapping *mapping = target_mapping_at(target, *part);
+            address_list references = code_references(
+                target, *part, mapping && mapping->executable ? LONG_REACH : 0, &scratch);
+            add_variables(interpreter, &references);
+        }
     }
 }
 

@@ -140,6 +140,7 @@ struct integer integer_read(struct object *object, size_t most);
 const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address);
 /* False if it is not sound. `*begun` is false for a frame that the interpreter does not show. */
 bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun);
+bool pyframe_is_entry(struct object *frame);
 
 /* containers.c */
 

@@ -49,8 +49,12 @@ static const char *read_version(struct interpreter *interpreter, const remote_ad
             version_length(text))
             return arena_strndup(&interpreter->arena, text, version_length(text));
     }
+    /* This constant is there before the loader has even filled in the pointers. */
     uint32_t number;
-    if (!symbols[VERSION_NUMBER] ||
+    remote_addr type[4] = {0};
+    target_read(interpreter->target, symbols[TYPE_TYPE], type, sizeof(type));
+    bool loaded = type[1] == symbols[TYPE_TYPE] || type[3] == symbols[TYPE_TYPE];
+    if (!symbols[VERSION_NUMBER] || !loaded ||
         !target_read(interpreter->target, symbols[VERSION_NUMBER], &number, sizeof(number)))
         return NULL;
     static const char *const levels[16] = {[0xa] = "a", [0xb] = "b", [0xc] = "rc"};

@@ -43,19 +43,37 @@ static void list_states(struct interpreter *interpreter, struct object interp, s
     }
 }
 
-/* Before 3.13, a subinterpreter runs on the state that it was made with, whichever thread runs it.
- * That thread is the one with the next evaluator up the same stack. */
+/* An address on the stack of the thread that runs the state, or 0. */
+static remote_addr place_on_stack(struct interpreter *interpreter, const struct thread_state *state)
+{
+    const struct layout *layout = &interpreter->layout;
+    if (layout->frames != FRAMES_HAVE_ENTRY_FRAME || layout->has_cframe)
+        return state->cframe;
+    struct object frame = object_at(interpreter, state->top);
+    for (int steps = 0; !frame.failed && !pyframe_is_entry(&frame) && steps < MAX_STEPS; steps++)
+        frame = object_follow(&frame, layout->frame_back);
+    return frame.address;
+}
+
+/* A subinterpreter can be run on the state that another thread made it with. The thread that runs
+ * it is the one with the next evaluator up the same stack, unless its own stack ends sooner. */
 static void find_borrowers(struct interpreter *interpreter)
 {
     remote_addr main = interpreter->interps.items[interpreter->interps.count - 1];
-    FOR_EACH (state, &interpreter->states) {
-        const struct mapping *stack = target_mapping_at(interpreter->target, state->cframe);
-        remote_addr nearest = stack && state->interp != main ? stack->end : 0;
-        for (size_t i = 0; nearest && i < interpreter->states.count; i++) {
-            const struct thread_state *other = &interpreter->states.items[i];
-            if (other->interp == main && other->cframe > state->cframe && other->cframe < nearest) {
-                nearest = other->cframe;
-                state->thread_pointer = other->thread_pointer;
+    address_list places = {0};
+    FOR_EACH (state, &interpreter->states)
+        *LIST_PUSH(interpreter->look_arena, &places) = place_on_stack(interpreter, state);
+    for (size_t i = 0; i < places.count; i++) {
+        struct thread_state *states = interpreter->states.items;
+        remote_addr place = places.items[i], own = states[i].thread_pointer;
+        const struct mapping *stack = target_mapping_at(interpreter->target, place);
+        if (!stack || states[i].interp == main)
+            continue;
+        remote_addr nearest = own > place ? min_u64(own, stack->end) : stack->end;
+        for (size_t k = 0; k < places.count; k++) {
+            if (states[k].interp == main && places.items[k] > place && places.items[k] < nearest) {
+                nearest = places.items[k];
+                states[i].thread_pointer = states[k].thread_pointer;
             }
         }
     }
@@ -92,7 +110,7 @@ void python_look(struct interpreter *interpreter, struct arena *arena)
     size_t steps = 0;
     FOR_EACH (interp, &interpreter->interps)
         list_states(interpreter, object_at(interpreter, *interp), &steps);
-    if (interpreter->layout.has_cframe && interpreter->interps.count > 1)
+    if (interpreter->interps.count > 1)
         find_borrowers(interpreter);
     LIST_SORT(&interpreter->states, compare_states);
     gil_look(interpreter);

@@ -11,7 +11,7 @@ struct loom {
     size_t frame_count;
     /* For each Python frame, the index of the call that runs it; `call_count` if none was found. */
     size_t *hosts;
-    bool approximate;
+    bool running, approximate;
 };
 
 /* The frame of the call itself, without those inlined into it, or NULL. */
@@ -72,8 +72,7 @@ static void place_by_anchor(struct loom *loom, bool native_complete)
     }
 }
 
-static void place_by_count(struct loom *loom, bool native_complete, bool python_complete,
-                           size_t borrowed)
+static void place_by_count(struct loom *loom, bool native_complete, const struct pystack *python)
 {
     size_t evaluators = 0, innermost = 0;
     for (size_t i = loom->call_count; i-- > 0;) {
@@ -82,15 +81,21 @@ static void place_by_count(struct loom *loom, bool native_complete, bool python_
             innermost = i;
         }
     }
+    size_t borrowed = python->borrowed;
     /* Another thread is running the subinterpreter that this one made. */
     if (native_complete && borrowed && evaluators == loom->frame_count - borrowed) {
         loom->frames += borrowed;
         loom->frame_count -= borrowed;
     }
-    /* An evaluator that is being entered or left has no frame, and calls nothing meanwhile. */
-    bool in_transit = evaluators && loom->calls[innermost].interrupted;
+    /* An evaluator that is being entered or left has no frame. 3.5 checks its result meanwhile. The
+     * frame that is missing can also be that of a subinterpreter which was made elsewhere. */
+    const struct frame *callee = innermost ? own_frame(&loom->calls[innermost - 1]) : NULL;
+    bool in_transit = evaluators && !python->among_several &&
+                      (loom->calls[innermost].interrupted ||
+                       (callee && text_equal(callee->function, "_Py_CheckFunctionResult")) ||
+                       (innermost == 1 && loom->running && callee && !callee->function));
     bool skip = in_transit && native_complete && evaluators == loom->frame_count + 1;
-    if (native_complete && python_complete)
+    if (native_complete && !python->cut)
         loom->approximate = evaluators - skip != loom->frame_count;
     else
         loom->approximate = evaluators && loom->frame_count;
@@ -208,6 +213,7 @@ struct thread weave(const struct take *take, const struct interpreter *python, s
     SCOPED_ARENA(scratch);
     struct loom loom = {
         .python = python,
+        .running = thread.state == 'R',
         .calls = take->native.calls.items,
         .call_count = take->native.calls.count,
         .frames = take->python.frames.items,
@@ -220,7 +226,7 @@ struct thread weave(const struct take *take, const struct interpreter *python, s
     if (loom.frame_count && take->python.anchored)
         place_by_anchor(&loom, whole);
     else if (loom.frame_count)
-        place_by_count(&loom, whole, !thread.python_cut, take->python.borrowed);
+        place_by_count(&loom, whole, &take->python);
     else if (python && !thread.python_cut && runs_python(&loom))
         thread.python_cut = "it runs Python code, but the interpreter lists no frames for it";
     thread.approximate = loom.approximate;

@@ -81,7 +81,8 @@ int target_open_mapped_file(struct target *target, const struct mapping *mapping
     };
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         int fd = open_regular(&arena, paths[i], mapping->inode);
-        if (fd >= 0 && (!i || !header || starts_as_mapped(target, fd, header)))
+        if (fd >= 0 &&
+            (paths[i] != mapping->path || !header || starts_as_mapped(target, fd, header)))
             return fd;
         fd_close(&fd);
     }

@@ -5,6 +5,7 @@ from functools import partial
 
 from support.jobs import SCENES, TESTS, Job
 from support.product import command
+from support.pythons import chosen
 from support.tools import find_python, from_conda, output_of, tool
 
 from .measure import execute, interleave, medians, meter, peak_memory, wall_time
@@ -26,32 +27,45 @@ def each(measure, commands):
     return {name: partial(measure, words) for name, words in commands.items()}
 
 
+def compare(job, verdicts):
+    commands = contenders(job.settle().pid)
+    times = medians(interleave(each(wall_time, commands), 15), "ms", 1e3)
+    fastest = min(times[peer] for peer in PEERS)
+    verdicts.check("time against the fastest peer", times["lwpstack"] / fastest, at_most=1 / 3)
+    verdicts.check("the same with --no-lines", times["lwpstack --no-lines"] / fastest,
+                   at_most=1 / 10)
+    peaks = medians(interleave(each(peak_memory, commands), 3), "MiB")
+    verdicts.check("memory against PyStack", peaks["lwpstack"] / peaks["PyStack"], at_most=1)
+    verdicts.check("lines of text", execute(commands["lwpstack"])[1].stdout.count(b"\n"),
+                   at_most=100)
+
+
 def tensorflow(verdicts):
     """wall time and peak memory of a dump of tf_hang.py"""
     with Job(from_conda("tensorflow", "python"), SCENES / "tf_hang.py") as job:
-        commands = contenders(job.settle().pid)
-        times = medians(interleave(each(wall_time, commands), 15), "ms", 1e3)
-        fastest = min(times[peer] for peer in PEERS)
-        verdicts.check("time against the fastest peer", times["lwpstack"] / fastest, at_most=1 / 3)
-        verdicts.check("the same with --no-lines", times["lwpstack --no-lines"] / fastest,
-                       at_most=1 / 10)
-        peaks = medians(interleave(each(peak_memory, commands), 3), "MiB")
-        verdicts.check("memory against PyStack", peaks["lwpstack"] / peaks["PyStack"], at_most=1)
-        verdicts.check("lines of text", execute(commands["lwpstack"])[1].stdout.count(b"\n"),
-                       at_most=100)
+        compare(job, verdicts)
+
+
+def modern(verdicts):
+    """the same for 86 parked threads of CPython 3.13, which that TensorFlow does not run on"""
+    with Job(find_python("3.13"), SCENES / "sized.py", 84, 10) as job:
+        compare(job, verdicts)
 
 
 def stall(verdicts):
     """the longest stall that metered.py feels during a dump"""
-    with Job(find_python("2.7"), SCENES / "metered.py") as job:
-        def longest(words):
-            meter(job)
-            execute(words)
-            return meter(job)["longest_s"]
+    for version in chosen(["2.7", "3.13"]):
+        print(f"  -- CPython {version}", flush=True)
+        with Job(find_python(version), SCENES / "metered.py") as job:
+            def longest(words):
+                meter(job)
+                execute(words)
+                return meter(job)["longest_s"]
 
-        commands = {**contenders(job.pid), "nothing (echo)": ["echo"]}
-        stalls = medians(interleave(each(longest, commands), 21), "ms", 1e3)
-        verdicts.check("stall against py-spy", stalls["lwpstack"] / stalls["py-spy"], at_most=0.1)
+            commands = {**contenders(job.pid), "nothing (echo)": ["echo"]}
+            stalls = medians(interleave(each(longest, commands), 21), "ms", 1e3)
+        verdicts.check(f"{version}: stall against py-spy", stalls["lwpstack"] / stalls["py-spy"],
+                       at_most=0.1)
 
 
 def scaling(verdicts):
@@ -80,4 +94,5 @@ def stuck(verdicts):
     verdicts.check("seconds", max(times.values()), at_most=1)
 
 
-BENCHMARKS = {"dump": tensorflow, "dump-stall": stall, "dump-scaling": scaling, "dump-stuck": stuck}
+BENCHMARKS = {"dump": tensorflow, "dump-3.13": modern, "dump-stall": stall,
+              "dump-scaling": scaling, "dump-stuck": stuck}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from support.jobs import SCENES, Job, status_of
 from support.product import command
+from support.pythons import chosen
 from support.recordings import read_lines
 from support.tools import find_python, from_conda
 
@@ -145,7 +146,7 @@ def crowd(version, verdicts):
 
 def on_both(measure):
     def run(verdicts):
-        for version in "2.7", "3.11":
+        for version in chosen(["2.7", "3.11", "3.13"]):
             print(f"  -- CPython {version}", flush=True)
             measure(version, verdicts)
     return run

@@ -167,14 +167,27 @@ FRAME static void loop_frames(void)
     KEEP_FRAME();
 }
 
+static void *generate(const char *code, size_t size)
+{
+    return memcpy(
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+        code, size);
+}
+
 /* Generated code that keeps no frame pointer. */
 FRAME static void run_opaque_code(void)
 {
     /* sub $24, %rsp; xor %ebp, %ebp; call *%rdi */
     static const char code[] = "\x48\x83\xec\x18\x31\xed\xff\xd7\xcc";
-    void *page =
-        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ((void (*)(void (*)(void)))memcpy(page, code, sizeof(code)))(park);
+    ((void (*)(void (*)(void)))generate(code, sizeof(code)))(park);
+    KEEP_FRAME();
+}
+
+/* The same with a frame of a megabyte, which no scan gets across. */
+FRAME static void run_vast_code(void)
+{
+    static const char code[] = "\x48\x81\xec\x08\x00\x10\x00\x31\xed\xff\xd7\xcc";
+    ((void (*)(void (*)(void)))generate(code, sizeof(code)))(park);
     KEEP_FRAME();
 }
 
@@ -190,6 +203,7 @@ THROUGH(in_epoll_on_alternate_stack, signalled_to_wait)
 THROUGH(smashed, smash_return)
 THROUGH(looping, loop_frames)
 THROUGH(opaque, run_opaque_code)
+THROUGH(dead_end, run_vast_code)
 
 FRAME static void in_coroutine(void)
 {
@@ -204,4 +218,5 @@ FRAME static void in_coroutine(void)
 SCENES({"plain", plain}, {"handler", in_handler}, {"alternate-stack", on_alternate_stack},
        {"trap", after_trap}, {"wild-jump", after_wild_jump}, {"vdso", in_vdso}, {"epoll", in_epoll},
        {"grown-frame", in_grown_frame}, {"epoll-alternate-stack", in_epoll_on_alternate_stack},
-       {"smashed", smashed}, {"looping", looping}, {"opaque", opaque}, {"coroutine", in_coroutine})
+       {"smashed", smashed}, {"looping", looping}, {"opaque", opaque}, {"dead-end", dead_end},
+       {"coroutine", in_coroutine})

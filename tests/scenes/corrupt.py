@@ -14,7 +14,7 @@ def word_at(address):
 def address_of(frame):
     if sys.version_info < (3, 11):
         return id(frame)
-    return word_at(id(frame) + 3 * WORD).value  # the object's f_frame
+    return word_at(id(frame) + object.__basicsize__ + WORD).value  # the object's f_frame
 
 
 def inner():

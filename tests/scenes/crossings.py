@@ -2,8 +2,6 @@
 import ctypes
 import sys
 
-from witness import park, start
-
 library = ctypes.CDLL(sys.argv[1])
 Callback = ctypes.CFUNCTYPE(None)
 
@@ -39,11 +37,6 @@ def by_signal():
 
 def smashed():
     library.smash_and_block()
-
-
-def with_gil():
-    start(park)
-    ctypes.PyDLL(sys.argv[1]).block_in_c()
 
 
 globals()[sys.argv[2]]()

@@ -11,8 +11,12 @@ def say(line):
     os.write(1, (line + "\n").encode("ascii"))
 
 
+def own_tid():
+    return int(os.readlink("/proc/thread-self").split("/")[-1])
+
+
 def enrol():
-    tids[threading.current_thread().ident] = int(os.readlink("/proc/thread-self").split("/")[-1])
+    tids[threading.current_thread().ident] = own_tid()
 
 
 def start(function, *arguments):

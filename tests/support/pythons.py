@@ -11,7 +11,7 @@ from .tools import (find_python, from_conda, output_of, stripped_copy, system_py
 OLD = ["2.7", "3.4"]
 ROWS = ["2.7", *(f"3.{minor}" for minor in range(4, 16)), "3.13t", "3.14t"]
 # One for each way of keeping frames.
-FEW = [*OLD, "system", "3.14t"]
+FEW = [*OLD, "system", "3.15"]
 ALL = [*ROWS, "system", "system-dbg"]
 # Their offsets differ from those of the latest patch release.
 FIRST_RELEASES = ["3.7.1", "3.13.0", "3.14.0"]
@@ -83,6 +83,19 @@ def make_python(name, spawn, build):
     if shape:
         return Python(spawn, *link_python(build, version, shape))
     return Python(spawn, find_python(version))
+
+
+def start_contest(python, crossing, **env):
+    """Its main thread holds the GIL, the next is parked, and the last wants the GIL."""
+    inner, outer = os.pipe()
+    job = python.start("roles.py", "gil", crossing, env={"GATE": inner, **env}, pass_fds=[inner])
+    job.settle()
+    os.write(outer, b"\n")
+    assert job.read_line() == "ready"
+    job.process.stdin.write(b"\n")
+    os.close(inner)
+    os.close(outer)
+    return job
 
 
 def make_rows():

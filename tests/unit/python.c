@@ -1,4 +1,8 @@
-#include "python/lines.h"
+#include <string.h>
+#include <unistd.h>
+
+#include "native/module.h"
+#include "python/interpreter.h"
 #include "unit.h"
 
 #define TABLE(text) reader_of(text, sizeof(text) - 1)
@@ -29,6 +33,68 @@ TEST(a_damaged_table_gives_no_line)
     assert_int_equal(lines_find(LINES_LOCATIONS, TABLE(""), 1, 0), 0);
 }
 
-GROUP(python, cmocka_unit_test(pairs_can_take_several_steps),
+TEST(signed_pairs_and_ranges_can_go_back)
+{
+    assert_int_equal(lines_find(LINES_SIGNED_PAIRS, TABLE("\x02\x05\x02\xfd"), 1, 4), 3);
+    assert_int_equal(lines_find(LINES_UNSIGNED_PAIRS, TABLE("\x02\x05\x02\xfd"), 1, 4), 259);
+    static const int cases[][2] = {{0, 6}, {2, 0}, {4, 3}, {6, 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(
+            lines_find(LINES_RANGES, TABLE("\x02\x05\x02\x80\x02\xfd"), 1, cases[i][0]),
+            cases[i][1]);
+}
+
+TEST(published_offsets_replace_the_rows_unless_they_are_nonsense)
+{
+    struct layout layout = *layout_find(3, 14, false);
+    uint64_t words[256] = {0};
+    for (const struct published *item = layout.published; item->at; item++) {
+        int value;
+        memcpy(&value, (char *)&layout + item->field, sizeof(value));
+        words[item->at / 8] =
+            item->field == offsetof(struct layout, thread_id) ? 800 : (uint64_t)value;
+    }
+    assert_false(layout_adopt_published(&layout, reader_of(words + 1, sizeof(words) - 8)));
+    assert_int_not_equal(layout.thread_id, 800);
+    assert_true(layout_adopt_published(&layout, reader_of(words, sizeof(words))));
+    assert_int_equal(layout.thread_id, 800);
+}
+
+TEST(a_tail_called_handler_is_plumbing_and_no_second_evaluator)
+{
+    SCOPED_ARENA(arena);
+    struct interpreter interpreter = {.layout = *layout_find(3, 14, false)};
+    struct frame handler = {0};
+    demangle_into(&handler, "_TAIL_CALL_CALL_PY_GENERAL.llvm.1234567", &arena);
+    assert_true(python_is_plumbing(&interpreter, &(struct call){0}, &handler, true));
+    assert_false(python_is_evaluator(&interpreter, &(struct call){0}, &handler));
+}
+
+/* The objects are made by hand in our own memory, as a narrow build of 2.7 has them. */
+TEST(a_narrow_unicode_joins_its_surrogates)
+{
+    SCOPED_ARENA(arena);
+    struct target *target;
+    assert_null(target_open(getpid(), &target));
+    struct interpreter interpreter = {.layout = *layout_find(2, 7, false),
+                                      .symbols[NARROW_UNICODE] = 1,
+                                      .pages = page_cache_new(target),
+                                      .look_arena = &arena};
+    static const uint16_t units[] = {'a', 0x8bfb, 0xd83d, 0xde00, 0xd800};
+    uintptr_t kind[22] = {[21] = UINT64_C(1) << 31};
+    uintptr_t type[22] = {[1] = (uintptr_t)kind, [3] = (uintptr_t) "unicode", [21] = TYPE_IS_TEXT};
+    uintptr_t text[] = {1, (uintptr_t)type, COUNT_OF(units), (uintptr_t)units};
+    struct object object = object_at(&interpreter, (uintptr_t)text);
+    assert_string_equal(object_repr(object), "u'a\\u8bfb\\U0001f600\\ud800'");
+    assert_string_equal(object_text(&object, false), "a读😀\ufffd");
+    page_cache_free(interpreter.pages);
+    target_close(target);
+}
+
+GROUP(python, cmocka_unit_test(signed_pairs_and_ranges_can_go_back),
+      cmocka_unit_test(published_offsets_replace_the_rows_unless_they_are_nonsense),
+      cmocka_unit_test(a_tail_called_handler_is_plumbing_and_no_second_evaluator),
+      cmocka_unit_test(a_narrow_unicode_joins_its_surrogates),
+      cmocka_unit_test(pairs_can_take_several_steps),
       cmocka_unit_test(locations_can_go_back_or_have_no_line),
       cmocka_unit_test(a_damaged_table_gives_no_line))

@@ -1,0 +1,46 @@
+/* Sleeps inside a library: loader file|memfd|closed-memfd PATH, or loader generated. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
+#include "scene.h"
+
+FRAME static void call_back(void)
+{
+    say("ready");
+    pause();
+    KEEP_FRAME();
+}
+
+FRAME static void run_generated(void)
+{
+    /* push %rbp; mov %rsp, %rbp; call *%rdi */
+    static const char code[] = "\x55\x48\x89\xe5\xff\xd7\xcc";
+    void *page =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ((void (*)(void (*)(void)))memcpy(page, code, sizeof(code)))(call_back);
+    KEEP_FRAME();
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3) {
+        run_generated();
+        return 0;
+    }
+    char path[4096];
+    int copy = -1;
+    snprintf(path, sizeof(path), "%s", argv[2]);
+    if (strcmp(argv[1], "file") != 0) {
+        copy = memfd_create("plugin", 0);
+        sendfile(copy, open(path, O_RDONLY), NULL, 1 << 30);
+        snprintf(path, sizeof(path), "/proc/self/fd/%d", copy);
+    }
+    void *library = dlopen(path, RTLD_NOW);
+    require(library != NULL, path);
+    if (strcmp(argv[1], "closed-memfd") == 0)
+        close(copy);
+    ((void (*)(void (*)(void)))dlsym(library, "vendor_entry"))(call_back);
+    return 0;
+}

@@ -1,0 +1,24 @@
+"""Calls out of a loop that is hot enough for the JIT."""
+import os
+import sys
+
+from witness import say
+
+
+def rest(last):
+    if last:
+        say("ready")
+        os.read(0, 1)
+
+
+def loop():
+    for number in range(100000):
+        list(map(rest, [number == 99999]))
+
+
+def outer():
+    list(map(lambda _: loop(), [0]))
+
+
+assert sys._jit.is_enabled()
+outer()

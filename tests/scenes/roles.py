@@ -1,0 +1,91 @@
+# -*- coding: utf-8 -*-
+"""Threads with names, and with a part in the GIL or the collector: roles.py SCENE [LIBRARY]."""
+import ctypes
+import gc
+import json
+import os
+import sys
+import threading
+
+from witness import own_tid, park, say, start
+
+
+class Worker(threading.Thread):
+    def __init__(self, name, prepare=None):
+        threading.Thread.__init__(self, name=name)
+        self.daemon = True
+        self.enrolled = threading.Event()
+        if prepare:
+            prepare(self)
+
+    def run(self):
+        self.tid = own_tid()
+        self.enrolled.set()
+        park()
+
+
+def outgrow(thread):
+    for index in range(100):
+        setattr(thread, "extra_%d" % index, index)
+
+
+def names():
+    """Each way of keeping an instance's attributes. Each input line renames the first thread."""
+    workers = [Worker("plain"), Worker("with a dict", vars), Worker("outgrown", outgrow),
+               Worker("größe 读取"), Worker(None)]
+    for worker in workers:
+        worker.start()
+        worker.enrolled.wait()
+    say("ready")
+    while os.read(0, 1):
+        known = dict((worker.tid, worker.name) for worker in workers)
+        known[os.getpid()] = threading.current_thread().name
+        say(json.dumps(known))
+        os.read(0, 1)
+        workers[0].name = "renamed"
+        say("done")
+
+
+def gil():
+    """The main thread keeps the GIL in C. The last thread wakes at an input line, and wants it."""
+    start(park)
+    start(os.read, 0, 1)
+    say("ready")
+    os.read(int(os.environ["GATE"]), 1)
+    ctypes.PyDLL(sys.argv[2]).block_in_c()
+
+
+class Cycle(object):
+    def __init__(self):
+        self.me = self
+
+
+def collection():
+    """One thread has collected before. The last is in a collection, in a weak reference's callback."""
+    import weakref
+
+    def collected_before():
+        gc.collect()
+        done.set()
+        park()
+
+    def finalize(_):
+        say("ready")
+        park()
+
+    def collecting():
+        done.wait()
+        reference = weakref.ref(Cycle(), finalize)
+        if sys.argv[2] == "asked":
+            gc.collect()
+        litter = [reference]
+        while True:
+            litter.append([])
+
+    done = threading.Event()
+    start(collected_before)
+    start(collecting)
+    park()
+
+
+globals()[sys.argv[1]]()

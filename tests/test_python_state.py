@@ -1,0 +1,147 @@
+"""What a dump says of Python beside its frames: names, the GIL, the collector, locals and tasks."""
+import json
+import re
+import stat
+
+import pytest
+
+from support.jobs import wait_for
+from support.product import dump, dump_until, python_frames, run
+from support.pythons import ROWS, Python, chosen, start_contest
+from support.recordings import read_lines, recording
+from support.tools import find_python
+
+
+def test_threads_have_pythons_names(any_python):
+    job = any_python.start("roles.py", "names")
+    expected = json.loads(job.ask())
+    threads = dump(job)["threads"]
+    assert {str(thread["tid"]): thread["name"] for thread in threads} == expected
+    assert [thread["kernel_name"] for thread in threads][0] == job.statuses()[0]["Name"]
+
+
+def test_a_recording_has_the_names_and_follows_a_change(some_python, tmp_path):
+    job = some_python.start("roles.py", "names")
+    names = set(json.loads(job.ask()).values())
+    with recording(tmp_path / "job.lwps", job.pid):
+        job.ask()
+        wait_for(lambda: b"renamed" in (tmp_path / "job.lwps").read_bytes(), "the name is noticed")
+    recorded = {line["name"] for line in read_lines(tmp_path / "job.lwps") if "thread" in line}
+    assert recorded == names | {"renamed"}
+
+
+@pytest.mark.parametrize("stop", ["safe", "none"])
+def test_the_gils_holder_and_its_waiter_are_marked(any_python, crossing, stop):
+    job = start_contest(any_python, crossing, PYTHON_GIL=1)
+
+    def roles():
+        return [thread.get("gil") for thread in dump(job, "--stop", stop)["threads"]]
+
+    assert roles()[:2] == ["holds", None]
+    wait_for(lambda: roles() == ["holds", None, "waits"], "the waiter is seen asleep")
+
+
+def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp_path):
+    job = start_contest(some_python, crossing, PYTHON_GIL=1)
+
+    def has_both(*arguments):
+        return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, sleeping.*waits for the GIL',
+                         run(*arguments).stdout)
+
+    wait_for(lambda: has_both("--no-lines", job.pid), "a dump has both")
+    wait_for(lambda: run("record", "--force", "-d", "50ms", "-o", tmp_path / "a.lwps", job.pid)
+             and has_both("report", "--at", 0, tmp_path / "a.lwps"), "a recording has both")
+
+
+@pytest.mark.parametrize("version", ["3.13t", "3.14t"])
+def test_nobody_has_a_gil_that_is_switched_off(spawn, crossing, version):
+    job = start_contest(Python(spawn, find_python(version)), crossing, PYTHON_GIL=0)
+    assert not any("gil" in thread for thread in dump(job)["threads"])
+
+
+@pytest.mark.parametrize("how", ["asked", "automatic"])
+def test_the_thread_that_collects_garbage_is_marked(any_python, how):
+    job = any_python.start("roles.py", "collection", how).settle()
+    threads = dump(job)["threads"]
+    assert python_frames(threads[2])[1][0] == "finalize"
+    assert [thread.get("gc") for thread in threads] == [None, None, True]
+
+
+def test_names_are_qualified_where_the_interpreter_has_that(python):
+    job = python.start("zoo.py").settle()
+    found = {frame["function"]: frame.get("qualname")
+             for thread in dump(job)["threads"] for frame in thread["frames"]
+             if frame.get("file", "").endswith("zoo.py")}
+    name = "Shape.measured" if python.version >= (3, 11) else None
+    assert found["measured"] == name
+    assert f"py {name or 'measured'} " in run("--no-lines", job.pid).stdout
+
+
+def locals_by_function(threads):
+    return {frame["function"]: frame.get("locals", {})
+            for thread in threads for frame in thread["frames"] if frame["kind"] == "python"}
+
+
+def test_locals_equal_the_interpreters_reprs(any_python):
+    job = any_python.start("values.py").settle()
+    expected = json.loads(job.ask())
+    found = locals_by_function(dump(job.settle(), "--locals")["threads"])
+    assert re.fullmatch("<function at 0x[0-9a-f]+>", found["small"].pop("inner"))
+    assert found["small"] == expected["small"]
+    assert found["inner"] == expected["inner"]
+    assert found["<module>"] == {}
+
+    large = found["large"]
+    assert [large["model"], large["count"]] \
+        == [f"<{name} at {address:#x}>" for name, address in zip(["Model", "Count"], expected["ids"])]
+    assert large["text"] == "'" + "x" * 119 + "…'"
+    assert large["numbers"] == repr(list(range(33)))[:-1] + ", …]"
+    assert re.fullmatch(r"\{0: None, 1: None, .{90,120}…\}", large["table"])
+    digits = str(3**5000)
+    assert large["long_number"].replace("L", "") \
+        == f"{digits[:20]}…{digits[-20:]} ({len(digits)} digits)"
+    assert large["huge_number"] == "<negative int of 1000001 bits>"
+    assert large["deep"] == "[[[[[…]]]]]"
+
+
+def test_locals_are_shown_only_when_asked_for_and_kept_private(some_python, tmp_path):
+    job = some_python.start("values.py").settle()
+    assert "in a cell" not in run("--no-lines", job.pid).stdout + json.dumps(dump(job))
+    run("--no-lines", "--locals", "-o", tmp_path / "dump.txt", job.pid)
+    assert "\n         captured = 'in a cell'\n" in (tmp_path / "dump.txt").read_text()
+    assert stat.S_IMODE((tmp_path / "dump.txt").stat().st_mode) == 0o600
+
+
+def test_frames_with_different_locals_are_not_folded(some_python):
+    text = run("--no-lines", "--locals", some_python.start("sized.py", 0, 30).settle().pid).stdout
+    assert re.findall(r"depth = (\d+)", text) == [str(depth) for depth in range(31)]
+
+
+@pytest.mark.parametrize("version", chosen([*ROWS[ROWS.index("3.7"):], "3.7.1", "3.13.0", "3.14.0"]))
+def test_tasks_equal_asyncios_own(spawn, version):
+    job = Python(spawn, find_python(version)).start("tasks.py").settle()
+    expected = json.loads(job.ask())
+    assert len(expected) == 8
+    assert "tasks" not in dump(job)
+    tasks = dump(job, "--tasks", "--locals")["tasks"]
+    assert sorted(([task.get("name"), python_frames(task)] for task in tasks), key=str) \
+        == sorted(expected, key=str)
+    assert not any("truncated" in task for task in tasks)
+    assert sorted(frame["locals"]["number"] for task in tasks for frame in task["frames"]
+                  if frame["function"] == "shard") == list("12345")
+    assert re.search(r"\n5 tasks.*\n  py (Queue\.)?get .*\n  py fetch .*\n  py shard ",
+                     run("--no-lines", "--tasks", job.pid).stdout)
+
+
+def test_asking_for_tasks_says_if_there_are_none(some_python):
+    result = run("--no-lines", "--tasks", some_python.start("sized.py", 0, 1).pid)
+    if some_python.version < (3, 7):
+        assert "from CPython 3.7 on" in result.stderr and "task" not in result.stdout
+    else:
+        assert result.stdout.endswith("No asyncio task is suspended.\n") and not result.stderr
+
+
+def test_a_running_thread_has_its_locals_too(some_python):
+    job = some_python.start("metered.py", 0)
+    main = dump_until(job, lambda main: python_frames(main)[0][0] == "spin", "--locals")[:1]
+    assert int(locals_by_function(main)["spin"]["passes"]) >= 0
