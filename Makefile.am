@@ -83,7 +83,10 @@ liblwpstack_a_SOURCES = \
 	src/native/generated.h \
 	src/native/guess.c \
 	src/native/image.c \
+	src/native/inflate.c \
 	src/native/jit_list.c \
+	src/native/line_table.c \
+	src/native/line_table.h \
 	src/native/module.h \
 	src/native/modules.c \
 	src/native/perf_map.c \

@@ -9,7 +9,8 @@ system_python=/usr/bin/python3
 [[ -x $system_python ]] || ! command -v python3 >/dev/null || system_python=$(command -v python3)
 
 build_packages=(gcc make autoconf automake pkg-config libc6-dev libunwind-dev libelf-dev libdw-dev
-    libiberty-dev libjansson-dev zlib1g-dev liblzma-dev uthash-dev libncurses-dev)
+    libiberty-dev libjansson-dev zlib1g-dev liblzma-dev uthash-dev libncurses-dev
+    libdeflate-dev)
 
 note() {
     echo "$*" >&2

@@ -89,7 +89,8 @@ def traits(version: Version, free_threaded: bool) -> Fields:
 
 def thread_fields(version: Version, free_threaded: bool) -> Fields:
     fields = offsets("PyInterpreterState", interp_next="next",
-                     interp_threads=since(version, {(2, 7): "tstate_head", (3, 11): "threads.head"}),
+                     interp_threads=since(version, {(2, 7): "tstate_head",
+                                                    (3, 11): "threads.head"}),
                      interp_modules=since(version, {(2, 7): "modules", (3, 12): "imports.modules"}))
     fields |= offsets("PyThreadState", thread_next="next", thread_interp="interp",
                       thread_id="thread_id",
@@ -251,7 +252,8 @@ def evaluate(version: Version, include: str, fields: Fields) -> Fields:
 
 
 def row(python: str) -> str:
-    (major, minor), include, free_threaded = json.loads(subprocess.check_output([python, "-c", ASK]))
+    answer = subprocess.check_output([python, "-c", ASK])
+    (major, minor), include, free_threaded = json.loads(answer)
     version = (major, minor)
     wanted = (thread_fields(version, free_threaded) | frame_fields(version, free_threaded)
               | coroutine_fields(version) | object_fields(version)

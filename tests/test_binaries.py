@@ -56,8 +56,9 @@ def test_every_way_of_linking(spawn, build, flags, scene):
     thread = only_thread(job)
     order = ["park", "middle", "outer", "main", "_start"]
     assert among(thread, order) == order and is_certain(thread)
-    listing = output_of("gdb", "-nx", "-batch", "-iex", "set debug-file-directory /none", "-p", job.pid,
-                        "-ex", "set backtrace past-main", "-ex", "frame apply all -q p/x $pc",
+    listing = output_of("gdb", "-nx", "-batch", "-iex", "set debug-file-directory /none",
+                        "-p", job.pid, "-ex", "set backtrace past-main",
+                        "-ex", "frame apply all -q p/x $pc",
                         stderr=subprocess.DEVNULL, env={"DEBUGINFOD_URLS": ""})
     assert set(addresses(thread)) == {int(pc, 16) for pc in re.findall(r"= (0x\w+)", listing)}
 
@@ -107,7 +108,7 @@ def test_an_executable_that_was_replaced_is_whole_for_an_ordinary_user(spawn, bu
 
 @needs_root
 @pytest.mark.parametrize("version", ["2.7", "3.4", "system"])
-def test_a_deleted_interpreter_has_its_frames_for_an_ordinary_user(spawn, folder, as_nobody, version):
+def test_an_ordinary_user_reads_a_deleted_interpreter(spawn, folder, as_nobody, version):
     if version == "system":
         shutil.copy(system_python(), folder / "python")
         env = {}
@@ -156,8 +157,8 @@ def in_container(spawn, setup, *command, **options):
 @pytest.mark.parametrize("user", ["root", "nobody"])
 def test_a_containers_own_files_are_used(spawn, build, loader, folder, as_nobody, user):
     shutil.copy(build(*LIBRARY, "-DHIDDEN=impostor"), folder / "lib.so")
-    job = in_container(spawn, f"mount -t tmpfs none {folder} && cp {build(*LIBRARY)} {folder}/lib.so",
-                       "setpriv", *AS_NOBODY, loader, "file", folder / "lib.so")
+    setup = f"mount -t tmpfs none {folder} && cp {build(*LIBRARY)} {folder}/lib.so"
+    job = in_container(spawn, setup, "setpriv", *AS_NOBODY, loader, "file", folder / "lib.so")
     [thread] = dump(job)["threads"] if user == "root" else as_nobody(job)[0]
     assert among(thread, THROUGH_LIBRARY) == THROUGH_LIBRARY and is_certain(thread)
 
@@ -168,7 +169,8 @@ def test_a_containers_threads_match_their_ids_inside(some_python, spawn, stop):
     job = in_container(spawn, "true", some_python.program, SCENES / "zoo.py")
     expected = json.loads(job.ask())
     process = dump(job.settle(), "--stop", stop)
-    assert process["inner_pid"] == 1 and [thread["tid"] for thread in process["threads"]] == job.tids()
+    assert process["inner_pid"] == 1
+    assert [thread["tid"] for thread in process["threads"]] == job.tids()
     assert {str(thread["inner_tid"]): python_frames(thread) for thread in process["threads"]
             if thread["inner_tid"] != expected["witness"]} == expected["stacks"]
     assert f'Thread {job.pid} (1 inside) "MainThread"' in run("--no-lines", job.pid).stdout
@@ -181,7 +183,8 @@ def test_a_containers_debug_file_is_found_by_build_id(spawn, build, folder):
     output_of("strip", program, "-o", folder / "stacks")
     place = f"/usr/lib/debug/.build-id/{identity[1]}"
     job = in_container(spawn, f"mount -t tmpfs none /usr/lib/debug && mkdir -p {place} && "
-                              f"cp {program} {place}/{identity[2]}.debug", folder / "stacks", "plain")
+                              f"cp {program} {place}/{identity[2]}.debug",
+                       folder / "stacks", "plain")
     frame = only_thread(job, lines=True)["frames"][1]
     assert (frame["function"], Path(frame["file"]).name) == ("park", "stacks.c")
 
@@ -199,8 +202,10 @@ def test_symbols_from_gnu_debugdata(spawn, build, tmp_path):
 def test_nothing_is_fetched_from_the_network(spawn, build, tmp_path):
     output_of("strip", build("stacks.c"), "-o", tmp_path / "stacks")
     job = spawn(tmp_path / "stacks", "plain").settle()
-    env = {**os.environ, "DEBUGINFOD_URLS": f"file://{tmp_path}/server", "ASAN_OPTIONS": "detect_leaks=0"}
-    run(job.pid, prefix=[tool("strace"), "-o", tmp_path / "calls", "-e", "trace=network,openat"], env=env)
+    env = {**os.environ, "DEBUGINFOD_URLS": f"file://{tmp_path}/server",
+           "ASAN_OPTIONS": "detect_leaks=0"}
+    run(job.pid, env=env,
+        prefix=[tool("strace"), "-o", tmp_path / "calls", "-e", "trace=network,openat"])
     calls = (tmp_path / "calls").read_text()
     assert "openat" in calls and not re.search("socket|connect|debuginfod|curl|/server", calls)
 
@@ -208,8 +213,7 @@ def test_nothing_is_fetched_from_the_network(spawn, build, tmp_path):
 @pytest.mark.parametrize("flags", [NO_TABLES, [*NO_TABLES, "-O0"]], ids=" ".join)
 @pytest.mark.parametrize("outer", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
 @pytest.mark.parametrize("stop", ["safe", "none"])
-def test_a_library_with_no_tables_and_no_frame_pointers_is_scanned_through(spawn, build, flags, outer,
-                                                                           stop):
+def test_code_with_no_tables_or_frame_pointers_is_scanned_through(spawn, build, flags, outer, stop):
     job = spawn(build("loader.c", "-ldl", outer), "file", build(*LIBRARY, *flags)).settle()
     thread = only_thread(job, "--stop", stop)
     assert functions(thread)[1:6] == THROUGH_LIBRARY and functions(thread)[-1] == "_start"
@@ -243,7 +247,8 @@ def test_the_last_whole_line_of_a_perf_map_names_it(perf_map, tmp_path):
                              f"{start + 6:x} 9 next\n{start:x} 7 unfini")
     assert generated_frame(perf_map.job)["function"] == "new name"
     run("record", "-d", "20ms", "-o", tmp_path / "a.lwps", perf_map.job.pid)
-    assert re.search("new name +generated code", run("report", "--at", 0, tmp_path / "a.lwps").stdout)
+    assert re.search("new name +generated code",
+                     run("report", "--at", 0, tmp_path / "a.lwps").stdout)
 
 
 @needs_root
@@ -277,8 +282,8 @@ def test_julia(spawn, listener, tmp_path):
 @pytest.mark.parametrize("named", [False, True])
 def test_node(spawn, tmp_path, named):
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"] * named
-    job = in_container(spawn, "mount -t tmpfs none /tmp && cd /tmp", tool("node"), "--no-opt", *flags,
-                       "-e", (SCENES / "node_job.js").read_text())
+    job = in_container(spawn, "mount -t tmpfs none /tmp && cd /tmp", tool("node"), "--no-opt",
+                       *flags, "-e", (SCENES / "node_job.js").read_text())
     main = dump(job)["threads"][0]
     found = re.findall("awaitReply|handleRequest", str(functions(main)))
     assert found == ["awaitReply", "handleRequest"] * named
@@ -295,7 +300,8 @@ def test_the_kernels_frames_come_first(lives, stop):
         assert names and thread["frames"][:len(names)] \
             == [{"kind": "kernel", "function": name} for name in names]
         assert thread["frames"][len(names)]["kind"] == "native"
-    assert re.search(r"\n   k \w+ +kernel\n", run("--kernel", "--no-lines", job.settle().pid).stdout)
+    assert re.search(r"\n   k \w+ +kernel\n",
+                     run("--kernel", "--no-lines", job.settle().pid).stdout)
     assert all(frame["kind"] == "native" for frame in dump(job)["threads"][0]["frames"])
 
 
@@ -303,4 +309,5 @@ def test_the_kernels_frames_come_first(lives, stop):
 def test_without_the_right_to_the_kernels_frames_the_rest_is_shown(spawn, loader, run_limited):
     job = spawn(loader, user=NOBODY, group=NOBODY).settle()
     result = run_limited(AS_NOBODY, "--kernel", job.pid)
-    assert result.returncode == 0 and "call_back" in result.stdout and "CAP_SYS_ADMIN" in result.stderr
+    assert result.returncode == 0 and "call_back" in result.stdout
+    assert "CAP_SYS_ADMIN" in result.stderr

@@ -1,5 +1,7 @@
 """Unwinding and naming native frames."""
+import collections
 import os
+import re
 import shutil
 import signal
 
@@ -8,7 +10,8 @@ import pytest
 from support.jobs import wait_for
 from support.product import (addresses, among, dump, dump_until, functions, is_certain, only_thread,
                              run)
-from support.tools import eu_stack, marked_line, output_of
+from support.recordings import read_lines
+from support.tools import eu_stack, find_python, marked_line, output_of
 
 OMIT, KEEP = "-fomit-frame-pointer", "-fno-omit-frame-pointer"
 SIGNAL = "<signal handler called>"
@@ -140,12 +143,36 @@ def test_frames_found_by_frame_pointer_are_marked(stacks):
         == [("park", False), ("middle", True), ("outer", True)]
 
 
-@pytest.mark.parametrize("compiler, flag", [("gcc", "-g"), ("gcc", "-gdwarf-4"), ("gcc", "-gz"),
-                                            ("gcc", "-flto"), ("clang", "-g")])
+@pytest.mark.parametrize("compiler, flag", [
+    ("gcc", "-g"), ("gcc", "-gdwarf-2"), ("gcc", "-gdwarf-4"), ("gcc", "-gdwarf64"), ("gcc", "-gz"),
+    ("gcc", "-gz=zlib-gnu"), ("gcc", "-flto"), ("clang", "-g")])
 def test_source_lines_and_inlined_frames(spawn, build, compiler, flag):
     job = spawn(build("stacks.c", "-g", flag, compiler=compiler), "plain").settle()
     assert source_lines(only_thread(job, lines=True)) == expected_lines()
     assert not any("line" in frame or "inlined" in frame for frame in only_thread(job)["frames"])
+
+
+@pytest.mark.parametrize("version", ["3.4", "3.7", "3.13"])
+def test_the_lines_of_a_large_optimised_program_equal_elfutils(tmp_path, version):
+    python = find_python(version)
+    run("record", "-r", 5000, "-o", tmp_path / "a.lwps", "--", python, "-c",
+        "import argparse, decimal, email.parser, json, pydoc; pydoc.render_doc(decimal)")
+    lines = read_lines(tmp_path / "a.lwps")
+    frames = {line["frame"]: line for line in lines if "frame" in line}
+    tops = {line["stack"]: frames[line["top"]] for line in lines if "stack" in line}
+    running = [tops[sample[1]] for line in lines for sample in line.get("set", [])
+               if sample[1] and sample[2][0] == "R"]
+    by_module = collections.defaultdict(dict)
+    for frame in running:
+        if "line" in frame and "module" in frame:
+            by_module[frame["module"]][frame["offset"]] = f"{frame['file']}:{frame['line']}"
+    assert sum(map(len, by_module.values())) > 20
+    for module, places in by_module.items():
+        known = output_of("eu-addr2line", "-e", module, *places, env={"DEBUGINFOD_URLS": ""})
+        theirs = re.findall(r"^(.*?:\d+)", known, re.MULTILINE)
+        # It puts the unit's folder before a relative path.
+        assert [place[-len(ours):] for place, ours in zip(theirs, places.values(), strict=True)] \
+            == list(places.values())
 
 
 def split_off_debug_file(program, folder, place="."):

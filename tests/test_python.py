@@ -54,7 +54,8 @@ def test_python_and_c_alternate_in_call_order(any_python, crossing, lines):
 
 def test_each_python_frame_is_right_above_an_evaluator(any_python, crossing):
     frames = only_thread(any_python.start("crossings.py", crossing, "woven"))["frames"]
-    below = {frame.get("function"): outer.get("function") for frame, outer in zip(frames, frames[1:])}
+    below = {frame.get("function"): outer.get("function")
+             for frame, outer in zip(frames, frames[1:])}
     evaluator = "PyEval_EvalFrameEx" if any_python.version < (3, 6) else "_PyEval_EvalFrameDefault"
     for name in "innermost", "helper", "<module>":
         assert below[name] in (evaluator, None)

@@ -89,8 +89,8 @@ def test_the_evaluators_cold_part_is_known_without_its_name(spawn, version):
     def look(python):
         threads = dump(python.start("rare.py").settle(), "--full-names")["threads"]
         assert all(map(is_certain, threads))
-        return [[(frame["kind"], frame.get("offset") or frame["function"]) for frame in thread["frames"]]
-                for thread in threads], threads
+        return [[(frame["kind"], frame.get("offset") or frame["function"])
+                 for frame in thread["frames"]] for thread in threads], threads
 
     named, threads = look(Python(spawn, find_python(version)))
     assert any("EvalFrameDefault" in (name or "") and "cold" in name

@@ -7,7 +7,7 @@ import pytest
 
 from support.jobs import wait_for
 from support.product import dump, dump_until, python_frames, run
-from support.pythons import ROWS, Python, chosen, start_contest
+from support.pythons import FIRST_RELEASES, ROWS, Python, chosen, start_contest
 from support.recordings import read_lines, recording
 from support.tools import find_python
 
@@ -93,7 +93,8 @@ def test_locals_equal_the_interpreters_reprs(any_python):
 
     large = found["large"]
     assert [large["model"], large["count"]] \
-        == [f"<{name} at {address:#x}>" for name, address in zip(["Model", "Count"], expected["ids"])]
+        == [f"<{name} at {address:#x}>"
+            for name, address in zip(["Model", "Count"], expected["ids"])]
     assert large["text"] == "'" + "x" * 119 + "…'"
     assert large["numbers"] == repr(list(range(33)))[:-1] + ", …]"
     assert re.fullmatch(r"\{0: None, 1: None, .{90,120}…\}", large["table"])
@@ -117,7 +118,7 @@ def test_frames_with_different_locals_are_not_folded(some_python):
     assert re.findall(r"depth = (\d+)", text) == [str(depth) for depth in range(31)]
 
 
-@pytest.mark.parametrize("version", chosen([*ROWS[ROWS.index("3.7"):], "3.7.1", "3.13.0", "3.14.0"]))
+@pytest.mark.parametrize("version", chosen([*ROWS[ROWS.index("3.7"):], *FIRST_RELEASES]))
 def test_tasks_equal_asyncios_own(spawn, version):
     job = Python(spawn, find_python(version)).start("tasks.py").settle()
     expected = json.loads(job.ask())

@@ -2,6 +2,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
+#include "line_table.h"
 #include "module.h"
 
 /* Scopes in real programs nest a few dozen deep. */
@@ -13,6 +14,12 @@ struct unit_range {
     Dwarf_Die unit;
 };
 
+struct unit_lines {
+    uint64_t offset;
+    struct line_table *table; /* NULL if it cannot be read */
+    UT_hash_handle hh;
+};
+
 struct source_index {
     struct arena arena;
     const char *build_id;
@@ -20,6 +27,8 @@ struct source_index {
     Dwarf *dwarf;
     struct elf_file shared_file;
     Dwarf *shared;
+    struct line_sections sections;
+    struct unit_lines *lines;
     bool listed;
     LIST(struct unit_range) ranges;
     /* Finding a function in its unit is slow, and a sampler asks about the same few again. */
@@ -49,9 +58,10 @@ static void hide_unused_sections(const struct elf_file *file)
     }
 }
 
-static Dwarf *open_dwarf(const struct elf_file *file)
+static Dwarf *open_dwarf(const struct elf_file *file, struct arena *arena)
 {
     hide_unused_sections(file);
+    elf_file_inflate(file, arena);
     return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 }
 
@@ -59,6 +69,17 @@ static bool has_dwarf(const struct elf_file *file)
 {
     return file &&
            (elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info"));
+}
+
+/* By now libdw has decompressed it, under either name. */
+static struct reader section_bytes(const struct elf_file *file, const char *name)
+{
+    SCOPED_ARENA(scratch);
+    const Elf_Data *data =
+        elf_getdata(elf_file_section(file, arena_printf(&scratch, ".%s", name))
+                        ?: elf_file_section(file, arena_printf(&scratch, ".z%s", name)),
+                    NULL);
+    return data && data->d_buf ? reader_of(data->d_buf, data->d_size) : reader_of("", 0);
 }
 
 static struct source_index *open_index(struct module *module)
@@ -70,12 +91,15 @@ static struct source_index *open_index(struct module *module)
     if (!has_dwarf(file))
         return source;
     source->elf = elf_begin(-1, ELF_C_READ_MMAP_PRIVATE, file->elf);
-    source->dwarf = source->elf ? open_dwarf(file) : NULL;
+    source->dwarf = source->elf ? open_dwarf(file, &source->arena) : NULL;
     if (source->dwarf &&
         module_open_shared_debug_file(module, file, source->dwarf, &source->shared_file))
-        source->shared = open_dwarf(&source->shared_file);
+        source->shared = open_dwarf(&source->shared_file, &source->arena);
     if (source->shared)
         dwarf_setalt(source->dwarf, source->shared);
+    source->sections = (struct line_sections){section_bytes(file, "debug_line"),
+                                              section_bytes(file, "debug_line_str"),
+                                              section_bytes(file, "debug_str")};
     return source;
 }
 
@@ -97,6 +121,7 @@ static struct source_index *find_index(struct module *module)
 
 static void free_index(struct source_index *source)
 {
+    HASH_CLEAR(hh, source->lines);
     dwarf_end(source->dwarf);
     dwarf_end(source->shared);
     elf_end(source->elf);
@@ -227,20 +252,34 @@ static const char *function_name(Dwarf_Die *die)
                : dwarf_diename(die);
 }
 
-/* Where an inlined function was called from. */
-static struct source_location call_location(Dwarf_Die *unit, Dwarf_Die *inlined)
+static struct line_table *lines_of(struct source_index *source, Dwarf_Die *unit)
 {
-    struct source_location location = {0};
     Dwarf_Attribute attribute;
-    Dwarf_Files *files;
-    Dwarf_Word file, line;
-    if (dwarf_getsrcfiles(unit, &files, NULL) == 0 &&
-        dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) == 0 &&
-        dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) == 0) {
-        location.file = dwarf_filesrc(files, file, NULL, NULL);
-        location.line = (int)line;
+    Dwarf_Word offset;
+    if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0)
+        return NULL;
+    struct unit_lines *lines;
+    HASH_FIND(hh, source->lines, &offset, sizeof(offset), lines);
+    if (!lines) {
+        const char *directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+        lines = arena_alloc(&source->arena, sizeof(*lines));
+        lines->offset = offset;
+        lines->table = line_table_read(&source->sections, offset, directory, &source->arena);
+        HASH_ADD(hh, source->lines, offset, sizeof(offset), lines);
     }
-    return location;
+    return lines->table;
+}
+
+/* Where an inlined function was called from. */
+static struct source_location call_location(struct source_index *source, struct line_table *lines,
+                                            Dwarf_Die *inlined)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word file, line;
+    if (!lines || dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) != 0 ||
+        dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) != 0)
+        return (struct source_location){0};
+    return (struct source_location){NULL, line_table_file(lines, file, &source->arena), (int)line};
 }
 
 source_locations source_find(struct module *module, uint64_t address, struct arena *arena)
@@ -253,9 +292,10 @@ source_locations source_find(struct module *module, uint64_t address, struct are
         return locations;
 
     struct source_location location = {0};
-    Dwarf_Line *line = dwarf_getsrc_die(&unit, address);
-    if (line && dwarf_lineno(line, &location.line) == 0)
-        location.file = dwarf_linesrc(line, NULL, NULL);
+    struct line_table *lines = lines_of(module->source, &unit);
+    uint64_t file;
+    if (lines && (location.line = line_table_find(lines, address, &file, &module->source->arena)))
+        location.file = line_table_file(lines, file, &module->source->arena);
 
     die_list functions = functions_at(module->source, &unit, address, arena);
     FOR_EACH (function, &functions) {
@@ -263,7 +303,7 @@ source_locations source_find(struct module *module, uint64_t address, struct are
         *LIST_PUSH(arena, &locations) = location;
         if (dwarf_tag(function) == DW_TAG_subprogram)
             return locations;
-        location = call_location(&unit, function);
+        location = call_location(module->source, lines, function);
     }
     *LIST_PUSH(arena, &locations) = location;
     return locations;

@@ -1,4 +1,4 @@
-"""A thread in each of many operations that profile-guided builds keep in the evaluator's cold part."""
+"""A thread in each of many operations that optimised builds keep in the evaluator's cold part."""
 from witness import park, say, start
 
 STATEMENTS = ["it @ 1", "it @= 1", "it **= 1", "it >>= 1", "it ^= 1", "it //= 1", "it %= 1", "+it",

@@ -61,7 +61,7 @@ class Cycle(object):
 
 
 def collection():
-    """One thread has collected before. The last is in a collection, in a weak reference's callback."""
+    """One thread has collected before. The last is in a collection, in a callback."""
     import weakref
 
     def collected_before():

@@ -47,7 +47,7 @@ def find_python(version):
 
 @functools.cache
 def system_python():
-    """Debian's, which is stripped and optimised. It is a copy that python3-dbg's files do not fit."""
+    """Debian's, which is stripped and optimised. This copy does not get python3-dbg's symbols."""
     if not version_of(SYSTEM_PYTHON).startswith("3.11."):
         pytest.skip("the system's Python is not 3.11")
     return stripped_copy(SYSTEM_PYTHON, "python3")
