@@ -113,6 +113,7 @@ liblwpstack_a_SOURCES = \
 	src/python/objects.c \
 	src/python/plumbing.c \
 	src/python/repr.c \
+	src/python/task.c \
 	src/python/tasks.c \
 	src/python/threads.c \
 	src/sampler/capture.c \

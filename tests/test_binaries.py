@@ -9,11 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.jobs import SCENES
+from support.jobs import SCENES, wait_for
 from support.privileges import AS_NOBODY, NOBODY, needs_root
 from support.product import (addresses, among, dump, dump_until, functions, is_certain, only_thread,
                              python_frames, run)
 from support.pythons import home_of
+from support.recordings import recording
 from support.terminals import children_of
 from support.tools import from_conda, output_of, system_python, tool
 
@@ -249,6 +250,13 @@ def test_the_last_whole_line_of_a_perf_map_names_it(perf_map, tmp_path):
     run("record", "-d", "20ms", "-o", tmp_path / "a.lwps", perf_map.job.pid)
     assert re.search("new name +generated code",
                      run("report", "--at", 0, tmp_path / "a.lwps").stdout)
+
+
+def test_a_perf_map_that_is_written_anew_is_read_anew(perf_map, tmp_path):
+    perf_map.path.write_text(f"{perf_map.start:x} 7 first\n")
+    with recording(tmp_path / "a.lwps", "--stop", "all", perf_map.job.pid):
+        perf_map.path.write_text(f"{perf_map.start:x} 7 second_and_longer\n")
+        wait_for(lambda: "second_and" in (tmp_path / "a.lwps").read_text(), "it is noticed")
 
 
 @needs_root

@@ -10,7 +10,7 @@ import pytest
 from support.jobs import wait_for
 from support.product import (addresses, among, dump, dump_until, functions, is_certain, only_thread,
                              run)
-from support.recordings import read_lines
+from support.recordings import read_lines, recording, ticks_taken
 from support.tools import eu_stack, find_python, marked_line, output_of
 
 OMIT, KEEP = "-fomit-frame-pointer", "-fno-omit-frame-pointer"
@@ -152,11 +152,12 @@ def test_source_lines_and_inlined_frames(spawn, build, compiler, flag):
     assert not any("line" in frame or "inlined" in frame for frame in only_thread(job)["frames"])
 
 
-@pytest.mark.parametrize("version", ["3.4", "3.7", "3.13"])
-def test_the_lines_of_a_large_optimised_program_equal_elfutils(tmp_path, version):
-    python = find_python(version)
-    run("record", "-r", 5000, "-o", tmp_path / "a.lwps", "--", python, "-c",
-        "import argparse, decimal, email.parser, json, pydoc; pydoc.render_doc(decimal)")
+@pytest.mark.parametrize("version", ["3.9", "3.13"])
+def test_the_lines_of_a_large_optimised_program_equal_elfutils(spawn, tmp_path, version):
+    job = spawn(find_python(version), "-uc", "import decimal, pydoc\nprint('ready')\n"
+                                             "while True: pydoc.render_doc(decimal)")
+    with recording(tmp_path / "a.lwps", "-r", 5000, job.pid, lines=True):
+        wait_for(lambda: ticks_taken(tmp_path / "a.lwps") >= 1000, "it has enough samples")
     lines = read_lines(tmp_path / "a.lwps")
     frames = {line["frame"]: line for line in lines if "frame" in line}
     tops = {line["stack"]: frames[line["top"]] for line in lines if "stack" in line}

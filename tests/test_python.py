@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.jobs import TESTS
+from support.jobs import TESTS, wait_for
 from support.product import (addresses, among, dump, dump_until, functions, is_certain,
                              only_thread, python_frames, run)
 from support.pythons import make_rows
+from support.recordings import folded, recording, samples_in
 from support.tools import eu_stack, from_conda
 
 
@@ -105,18 +106,34 @@ def test_a_forked_child_shows_no_frames_of_its_parents_threads(python):
     assert python_frames(native) == []
 
 
-def test_a_busy_thread_never_shows_a_mixture(python):
-    job = python.start("two_chains.py")
+def is_one_chain(names):
+    """Of two_chains.py, outermost first."""
     chains = [["<module>", "left_1", "<lambda>", "left_2", "left_3"],
               ["<module>", "right_1", "right_2", "right_3"], ["<module>", "say"]]
-    seen = set()
-    for _ in range(150):
+    return any(names == chain[:len(names)] for chain in chains)
+
+
+def test_a_busy_thread_never_shows_a_mixture(python):
+    job = python.start("two_chains.py")
+    seen = []
+
+    def look():
         thread = only_thread(job)
-        names = [frame[0] for frame in reversed(python_frames(thread))]
-        assert any(names == chain[:len(names)] for chain in chains), names
-        assert "approximate" not in thread and "truncated" not in thread, thread
-        seen.update(names)
-    assert {"left_1", "right_1"} <= seen
+        seen.append([frame[0] for frame in reversed(python_frames(thread))])
+        assert is_one_chain(seen[-1]) and not {"approximate", "truncated"} & set(thread), thread
+        return len(seen) >= 20 and {"left_1", "right_1"} <= set().union(*seen)
+
+    wait_for(look, "both chains have been seen")
+
+
+def test_two_thousand_samples_of_a_busy_thread_show_no_mixture(python, tmp_path):
+    job = python.start("two_chains.py")
+    with recording(tmp_path / "a.lwps", "-r", 10000, job.pid):
+        wait_for(lambda: (tmp_path / "a.lwps").read_text().count('"set"') >= 2000, "it has them")
+    stacks = folded("--frames", "python", tmp_path / "a.lwps")
+    assert all(is_one_chain([name.split(".")[-1] for name in stack]) for stack in stacks
+               if stack[0] != "[incomplete stack]"), stacks
+    assert samples_in(stacks, "[incomplete stack]") < sum(stacks.values()) / 50
 
 
 def test_a_running_thread_has_python_frames_without_a_stop(python):

@@ -1,11 +1,13 @@
 """Interpreters in unusual states and builds, and their line tables."""
 import itertools
 import json
+import os
 
 import pytest
 
 from support.jobs import SCENES, TESTS, wait_for
-from support.product import among, dump, functions, is_certain, only_thread, python_frames, run
+from support.product import (among, dump, dump_until, functions, is_certain, only_thread,
+                             python_frames, run)
 from support.pythons import ROWS, Python, chosen, home_of, strip_python
 from support.tools import find_python, output_of
 
@@ -125,6 +127,31 @@ def test_frames_keep_their_order_around_the_jits_code(spawn, version):
         == ["rest", "jit", "loop", "<lambda>", "outer", "<module>"]
     assert functions(thread)[functions(thread).index("<lambda>") + 1] == "_PyEval_EvalFrameDefault"
     assert "Py_RunMain" in functions(thread) and not {"approximate", "truncated"} & set(thread)
+
+
+def test_a_frame_that_runs_in_the_jits_code_has_no_line(spawn):
+    job = spawn(find_python("3.15"), "-uc", """if True:
+        def spin():
+            total = 0.0
+            for number in range(10**15):
+                total += 1.5
+        print("ready")
+        spin()""", env={"PYTHON_JIT": 1})
+    main = dump_until(job, lambda main: main["frames"][0]["kind"] == "jit")[0]
+    assert python_frames(main) == [["spin", "<string>", None], ["<module>", "<string>", 7]]
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.13"])
+def test_the_trampolines_for_perf_are_unwound_through(spawn, crossing, version):
+    python = Python(spawn, find_python(version), {"PYTHONPERFSUPPORT": 1})
+    job = python.start("crossings.py", crossing, "woven").settle()
+    try:
+        thread = only_thread(job)
+    finally:
+        os.unlink(f"/tmp/perf-{job.pid}.map")
+    order = ["innermost", "cross_twice", "produce", "helper", "woven", "<module>", "Py_RunMain"]
+    assert among(thread, order) == order and not {"approximate", "truncated"} & set(thread)
+    assert any(name.startswith("py::helper:") for name in functions(thread) if name)
 
 
 @pytest.mark.parametrize("stop", ["safe", "none"])

@@ -20,6 +20,11 @@ def test_threads_have_pythons_names(any_python):
     assert [thread["kernel_name"] for thread in threads][0] == job.statuses()[0]["Name"]
 
 
+def test_a_long_name_of_nuls_is_cut(some_python):
+    name = dump(some_python.start("roles.py", "names", "nuls"))["threads"][1]["name"]
+    assert name == "\ufffd" * 4096 + "…"
+
+
 def test_a_recording_has_the_names_and_follows_a_change(some_python, tmp_path):
     job = some_python.start("roles.py", "names")
     names = set(json.loads(job.ask()).values())
@@ -113,6 +118,13 @@ def test_locals_are_shown_only_when_asked_for_and_kept_private(some_python, tmp_
     assert stat.S_IMODE((tmp_path / "dump.txt").stat().st_mode) == 0o600
 
 
+def test_costly_locals_are_given_up_and_the_stack_is_kept(some_python):
+    [thread] = dump(some_python.start("costly.py").settle(), "--locals")["threads"]
+    found = [frame["locals"] for frame in thread["frames"] if frame.get("function") == "descend"]
+    assert len(found) == 3001 and found[0]["table"] in ("{…}", "set([…])")
+    assert found[-1] == {"…": "<not read, to keep the pause short>"}
+
+
 def test_frames_with_different_locals_are_not_folded(some_python):
     text = run("--no-lines", "--locals", some_python.start("sized.py", 0, 30).settle().pid).stdout
     assert re.findall(r"depth = (\d+)", text) == [str(depth) for depth in range(31)]
@@ -132,6 +144,17 @@ def test_tasks_equal_asyncios_own(spawn, version):
                   if frame["function"] == "shard") == list("12345")
     assert re.search(r"\n5 tasks.*\n  py (Queue\.)?get .*\n  py fetch .*\n  py shard ",
                      run("--no-lines", "--tasks", job.pid).stdout)
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.14"])
+def test_the_tasks_of_a_busy_loop_come_with_a_warning(spawn, version):
+    job = Python(spawn, find_python(version)).start("busy_loop.py")
+    result = run("--no-lines", "--tasks", "-f", "json", job.pid)
+    assert re.search("(it ran|changed) while i", result.stderr)
+    tasks = json.loads(result.stdout)["processes"][0]["tasks"]
+    [stuck] = [task for task in tasks if task.get("name") == "Task-2"]
+    assert python_frames(stuck)[0][0] == "stuck"
+    assert stuck["truncated"] == {"python": "what it awaits, of the type Odd, cannot be followed"}
 
 
 def test_asking_for_tasks_says_if_there_are_none(some_python):

@@ -72,14 +72,17 @@ struct thread_name {
  */
 void python_name_threads(struct interpreter *interpreter, struct thread_name *names, size_t count,
                          struct arena *arena);
-/* Adds the suspended asyncio tasks, by name. Returns why some are missing, or NULL. */
+/* The suspended asyncio tasks, by name. `wary` is slower, for a loop that may be running. Returns
+ * why some are missing, or NULL. */
 const char *python_read_tasks(struct interpreter *interpreter, struct modules *modules,
-                              bool with_locals, thread_list *tasks, struct arena *arena);
+                              bool with_locals, bool wary, thread_list *tasks, struct arena *arena);
 
 /* The rest needs no access to the target. */
 
 /* Its texts last as long as the arena of its look. */
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame);
+/* Whether its version can run Python code as generated code. */
+bool python_has_jit(const struct interpreter *interpreter);
 /* Whether this call, whose own frame is `frame`, runs Python code. */
 bool python_is_evaluator(const struct interpreter *interpreter, const struct call *call,
                          const struct frame *frame);

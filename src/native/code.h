@@ -28,6 +28,8 @@ size_t code_frame_size(const struct code_window *code);
 /* Whether a function may do that. */
 bool code_frame_may_grow(const uint8_t *body, size_t size);
 
+/* If the code only takes its frame off the stack and returns: the size of that. Otherwise 0. */
+size_t code_epilogue_size(const struct code_window *code);
 /* Where the long jumps of a function may go, outside it. */
 address_list code_jumps_out(const struct region *function, struct arena *arena);
 /* The instructions that may load an address in `range`. */

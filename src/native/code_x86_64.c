@@ -162,6 +162,12 @@ address_list code_referring_to(const struct region *code, const struct region *r
     return users;
 }
 
+size_t code_epilogue_size(const struct code_window *code)
+{
+    /* add $n, %rsp; ret */
+    return BEGINS(code->after, "\x48\x83\xc4") && code->after[4] == RET ? code->after[3] : 0;
+}
+
 struct registers code_signal_registers(const uint64_t context[CODE_SIGNAL_CONTEXT_WORDS])
 {
     /* A ucontext has five words, then r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp and rip. */

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "module.h"
 
 /* A sampler meets ever new addresses. */
@@ -36,7 +38,10 @@ const struct frame *generated_frame(struct generated *generated, struct modules 
         if (changed || HASH_COUNT(generated->sites) > MAX_SITES)
             forget_sites(generated);
     }
-    struct site_key key = {call->pc, call->pc - !call->interrupted};
+    struct site_key key;
+    memset(&key, 0, sizeof(key));
+    key.pc = call->pc;
+    key.lookup = call->pc - !call->interrupted;
     struct generated_site *site;
     HASH_FIND(hh, generated->sites, &key, sizeof(key), site);
     if (site)

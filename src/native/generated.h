@@ -36,6 +36,7 @@ void jit_list_clear(struct jit_list *list);
 struct perf_map {
     struct arena arena;
     uint64_t inode, start, size_read;
+    uint64_t last_bytes; /* a hash of those before `size_read` */
     named_code_list entries;
 };
 

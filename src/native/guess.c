@@ -38,17 +38,21 @@ static bool leads_on(struct unwinder *unwinder, struct position at)
 }
 
 /* Code that has not touched the stack yet has its return address on top. That is so after a call to
- * a bad address, and in the stretch of clone that has no table entry. */
-static bool guess_untouched_stack(struct unwinder *unwinder, const struct position *from,
-                                  struct position *to)
+ * a bad address, and in the stretch of clone that has no table entry. Code that is about to return
+ * says how far up it is, as CPython's trampolines for perf do. */
+static bool guess_by_code(struct unwinder *unwinder, const struct position *from,
+                          struct position *to)
 {
+    struct code_window code = unwinder_read_code(unwinder, position_pc(from));
+    remote_addr slot = position_sp(from) + code_epilogue_size(&code);
     uint64_t pc;
-    if (!from->interrupted || !unwinder_read_stack(unwinder, position_sp(from), &pc))
+    if ((!from->interrupted && slot == position_sp(from)) ||
+        !unwinder_read_stack(unwinder, slot, &pc))
         return false;
     *to = (struct position){.registers = from->registers};
     to->registers.known &= machine.preserved;
     registers_set(&to->registers, machine.pc, pc);
-    registers_set(&to->registers, machine.sp, position_sp(from) + WORD);
+    registers_set(&to->registers, machine.sp, slot + WORD);
     return leads_on(unwinder, *to);
 }
 
@@ -238,7 +242,7 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct position *from
 static bool guess_without_table(struct unwinder *unwinder, const struct position *from,
                                 struct position *to)
 {
-    if (guess_untouched_stack(unwinder, from, to))
+    if (guess_by_code(unwinder, from, to))
         return true;
     struct position linked;
     if (!follow_frame_pointer(unwinder, from, &linked) || !leads_on(unwinder, linked))

@@ -86,7 +86,11 @@ static void walk(struct jit_list *list, struct target *target, remote_addr first
     for (remote_addr at = first; at && HASH_COUNT(list->objects) < MAX_ENTRIES &&
                                  target_read(target, at, &entry, sizeof(entry));
          at = entry.next) {
-        struct object_key key = {at, entry.object, entry.size};
+        struct object_key key;
+        memset(&key, 0, sizeof(key));
+        key.entry = at;
+        key.object = entry.object;
+        key.size = entry.size;
         struct jit_object *object;
         HASH_FIND(hh, list->objects, &key, sizeof(key), object);
         if (object && object->listed)

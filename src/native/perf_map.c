@@ -6,6 +6,7 @@
 
 #include "module.h"
 
+#define CHECKED_BYTES 256
 #define CHUNK ((size_t)1 << 20)
 /* Of a larger file only the end is read. Later lines replace earlier ones, so no name is wrong. */
 #define MAX_SIZE ((uint64_t)256 << 20)
@@ -30,6 +31,14 @@ size_t perf_map_parse(struct perf_map *map, char *text, size_t size)
     return used;
 }
 
+/* An agent can write the whole file again, and not only add to it. */
+static uint64_t hash_before(int fd, uint64_t end)
+{
+    char text[CHECKED_BYTES + 1] = "";
+    size_t size = min_u64(end, CHECKED_BYTES);
+    return pread(fd, text, size, (off_t)(end - size)) > 0 ? text_hash(0, text) : 0;
+}
+
 bool perf_map_update(struct perf_map *map, struct target *target)
 {
     SCOPED_ARENA(scratch);
@@ -38,8 +47,9 @@ bool perf_map_update(struct perf_map *map, struct target *target)
     if (fd < 0 || fstat(fd, &file) != 0)
         return false;
     uint64_t size = (uint64_t)file.st_size;
-    bool changed =
-        file.st_ino != map->inode || size < map->size_read || size - map->start > 2 * MAX_SIZE;
+    bool changed = file.st_ino != map->inode ||
+                   hash_before(fd, map->size_read) != map->last_bytes ||
+                   size - map->start > 2 * MAX_SIZE;
     if (changed) {
         arena_clear(&map->arena);
         uint64_t start = size - min_u64(size, MAX_SIZE);
@@ -57,5 +67,6 @@ bool perf_map_update(struct perf_map *map, struct target *target)
         map->size_read += used ?: CHUNK;
         changed = true;
     }
+    map->last_bytes = hash_before(fd, map->size_read);
     return changed;
 }

@@ -4,7 +4,7 @@
 #include "interpreter.h"
 
 #define WORD ((int64_t)sizeof(remote_addr))
-/* A table that claims more slots is corrupt, or too large to look through. */
+/* No more of a table is looked through. */
 #define MAX_SLOTS ((uint64_t)1 << 22)
 #define KEYS_OF_ANY_TYPE 0
 
@@ -106,8 +106,7 @@ static bool is_dummy(struct object *entries, int64_t at, const struct items *ite
 
 bool items_next(struct items *items)
 {
-    items->entries.failed |= items->count > MAX_SLOTS;
-    while (items->at < items->count && !items->entries.failed) {
+    while (items->at < min_u64(items->count, MAX_SLOTS) && !items->entries.failed) {
         uint64_t index = items->at++;
         int64_t at = (int64_t)(index * items->entry_size);
         items->key = object_follow(&items->entries, at + (int64_t)items->key_offset);

@@ -66,6 +66,8 @@ struct interpreter {
     address_list gil_holders; /* thread pointers */
     address_list gil_gates;   /* what those who wait for a GIL sleep on */
     struct pycode *codes;
+    struct known_value *values;
+    int64_t locals_time;
 };
 
 /* objects.c */
@@ -168,8 +170,23 @@ const char *object_repr(struct object object);
 
 /* locals.c */
 
+/* At the end of a look. */
+void locals_forget(struct interpreter *interpreter);
 /* NULL if the frame has none. */
 const struct variable_list *locals_read(struct object frame, const struct pycode *code);
+
+/* task.c */
+
+#define TASK_MOVED "it ran while it was read, so those above may mix two moments"
+
+struct pytask {
+    const char *name;
+    remote_addr coroutine;
+    /* Outermost first. With no frames and no cut, it is running or has finished. */
+    struct pystack chain;
+};
+
+struct pytask pytask_read(struct object object, bool with_locals);
 
 /* threads.c */
 

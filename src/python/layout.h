@@ -8,9 +8,8 @@
 #define MAX_PUBLISHED 32
 
 struct layout {
-    int major, minor;
-    bool free_threaded;
     const char *evaluator, *collector;
+    int major, minor;
     enum line_format line_format;
 
     enum {
@@ -43,12 +42,13 @@ struct layout {
         TASKS_IN_LISTS,
     } tasks;
 
+    bool free_threaded;
     bool has_unicode;         /* names are str objects of 1, 2 or 4 bytes a character, not bytes */
     bool has_cframe;          /* each evaluator call links a record on its stack */
     bool has_tagged_pointers; /* in frames */
     bool has_tagged_size;     /* an int's size has its sign in the low bits */
     bool has_awaiting_state;  /* a coroutine's state tells an await from a yield */
-    bool tasks_have_names;
+    bool tasks_have_names, may_have_jit;
 
     int runtime_interpreters, runtime_gil, runtime_gil_holder;
     /* Both hold the main interpreter. The second, and the GIL, move between patch releases. */

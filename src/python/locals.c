@@ -7,6 +7,36 @@
 #define KIND_IN_CELL 0xc0
 #define WORD ((int64_t)sizeof(remote_addr))
 
+/* Threads are held meanwhile. After this long, further frames go without. */
+#define LONGEST_READING (200 * MILLISECOND)
+
+struct known_value {
+    remote_addr address;
+    const char *repr;
+    UT_hash_handle hh;
+};
+
+/* One object is often passed down through many frames. */
+static const char *value_of(struct object object)
+{
+    struct interpreter *interpreter = object.interpreter;
+    struct known_value *known;
+    HASH_FIND(hh, interpreter->values, &object.address, sizeof(object.address), known);
+    if (!known) {
+        known = arena_alloc(interpreter->look_arena, sizeof(*known));
+        known->address = object.address;
+        known->repr = object_repr(object);
+        HASH_ADD(hh, interpreter->values, address, sizeof(known->address), known);
+    }
+    return known->repr;
+}
+
+void locals_forget(struct interpreter *interpreter)
+{
+    HASH_CLEAR(hh, interpreter->values);
+    interpreter->locals_time = 0;
+}
+
 struct gathering {
     struct object frame;
     struct variable_list *variables;
@@ -35,7 +65,7 @@ static void gather(struct gathering *gathering, struct object names, struct read
         FOR_EACH (earlier, gathering->variables)
             variable = text_equal(earlier->name, name) ? earlier : variable;
         *(variable ?: LIST_PUSH(interpreter->look_arena, gathering->variables)) =
-            (struct variable){name, object_repr(value)};
+            (struct variable){name, value_of(value)};
     }
 }
 
@@ -48,7 +78,11 @@ const struct variable_list *locals_read(struct object frame, const struct pycode
         return NULL;
     struct gathering gathering = {
         frame, arena_alloc(frame.interpreter->look_arena, sizeof(struct variable_list)), 0};
-    if (layout->code_kinds) {
+    int64_t start = clock_now();
+    if (frame.interpreter->locals_time > LONGEST_READING) {
+        *LIST_PUSH(frame.interpreter->look_arena, gathering.variables) =
+            (struct variable){"…", "<not read, to keep the pause short>"};
+    } else if (layout->code_kinds) {
         struct object kinds = object_follow(&code, layout->code_kinds);
         gather(&gathering, names, characters_read(&kinds, true, MAX_VARIABLES).kept, false);
     } else {
@@ -56,5 +90,6 @@ const struct variable_list *locals_read(struct object frame, const struct pycode
         gather(&gathering, object_follow(&code, layout->code_cells), reader_of(NULL, 0), true);
         gather(&gathering, object_follow(&code, layout->code_free), reader_of(NULL, 0), true);
     }
+    frame.interpreter->locals_time += clock_now() - start;
     return gathering.variables->count ? gathering.variables : NULL;
 }

@@ -4,6 +4,7 @@
 #include "interpreter.h"
 
 #define MAX_NAME_LENGTH 4096
+#define LONGEST_ENCODING 4
 #define MAX_TYPE_NAME 100
 #define TYPE_IS_TYPE (UINT64_C(1) << 31)
 #define POINTER_TAGS UINT64_C(3)
@@ -147,7 +148,9 @@ const char *object_text(struct object *object, bool are_bytes)
     struct characters text = characters_read(object, are_bytes, MAX_NAME_LENGTH);
     if (object->failed)
         return NULL;
-    char *name = arena_reserve(object->interpreter->look_arena, 2 * text.kept.size + sizeof("…"));
+    char *name =
+        arena_reserve(object->interpreter->look_arena,
+                      LONGEST_ENCODING * (text.kept.size / (text.width ?: 1)) + sizeof("…"));
     char *to = name;
     while (reader_has_more(&text.kept))
         to = append_character(to, characters_next(&text), are_bytes);

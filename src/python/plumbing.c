@@ -107,6 +107,11 @@ static bool is_within(const region_list *functions, const struct call *call)
     return false;
 }
 
+bool python_has_jit(const struct interpreter *interpreter)
+{
+    return interpreter->layout.may_have_jit;
+}
+
 bool python_is_evaluator(const struct interpreter *interpreter, const struct call *call,
                          const struct frame *frame)
 {

@@ -11,6 +11,8 @@
 /* In characters. What is open at that point is closed after an ellipsis. */
 #define BUDGET 120
 #define MAX_DEPTH 4
+/* A table can be vast and nearly empty. */
+#define MAX_SLOTS 4096
 #define DIGIT_BITS 30
 /* Conversion takes quadratic time. This is about 9,000 decimal digits. */
 #define MAX_DIGITS 1000
@@ -19,6 +21,7 @@
 struct writer {
     FILE *out;
     int left;
+    uint64_t slots_left;
     bool cut, failed;
     bool is_two; /* the target is Python 2 */
     remote_addr open[MAX_DEPTH];
@@ -98,7 +101,8 @@ static void put_float(struct writer *writer, uint64_t bits)
 static bool is_plain(uint32_t character)
 {
     return !text_is_control(character) && character != 0xa0 && character != 0xad &&
-           (character < 0x2000 || character > 0x200f) &&
+           character != 0x1680 && character != 0x202f && character != 0x205f &&
+           character != 0x3000 && (character < 0x2000 || character > 0x200f) &&
            (character < 0xd800 || character > 0xf8ff) && character != 0xfeff &&
            character <= 0x10ffff;
 }
@@ -106,7 +110,7 @@ static bool is_plain(uint32_t character)
 static void put_character(struct writer *writer, uint32_t character, char quote, bool only_ascii)
 {
     static const char specials[] = "\t\n\r\\", letters[] = "tnr\\";
-    const char *special = character < 0x80 ? memchr(specials, (int)character, 4) : NULL;
+    const char *special = character && character < 0x80 ? strchr(specials, (int)character) : NULL;
     char bytes[4];
     if (special || character == (uint32_t)quote) {
         put(writer, "\\%c", special ? letters[special - specials] : quote);
@@ -168,6 +172,7 @@ static void put_sequence(struct writer *writer, struct object *object, bool is_t
 static void put_items(struct writer *writer, struct items items, uint64_t count)
 {
     uint64_t index = 0;
+    items.count = min_u64(items.count, writer->slots_left);
     for (; items_next(&items) && begin_item(writer, index); index++) {
         put_value(writer, items.key);
         if (!items.of_set && !writer->cut) {
@@ -175,6 +180,9 @@ static void put_items(struct writer *writer, struct items items, uint64_t count)
             put_value(writer, items.value);
         }
     }
+    writer->slots_left -= min_u64(items.at, writer->slots_left);
+    if (index < count && index && !writer->cut)
+        put(writer, ", ");
     if (index < count)
         put_cut(writer);
 }
@@ -243,6 +251,7 @@ const char *object_repr(struct object object)
     size_t size;
     struct writer writer = {.out = must_have(open_memstream(&bytes, &size)),
                             .left = BUDGET,
+                            .slots_left = MAX_SLOTS,
                             .is_two = !object.interpreter->layout.has_unicode};
     put_value(&writer, object);
     fclose(writer.out);

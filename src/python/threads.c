@@ -89,6 +89,7 @@ void python_end_look(struct interpreter *interpreter)
 {
     page_cache_flush(interpreter->pages);
     HASH_CLEAR(hh, interpreter->codes);
+    locals_forget(interpreter);
     interpreter->states = (typeof(interpreter->states)){0};
     interpreter->states_cut = false;
     interpreter->interps = interpreter->pointers = interpreter->gil_holders =

@@ -9,6 +9,7 @@
 /* Another sampler lets go within milliseconds. A debugger does not. */
 #define TRACED_ATTEMPTS 10
 #define TRACED_PAUSE (10 * MILLISECOND)
+#define TASK_ATTEMPTS 4
 #define TASKS_ALLOWANCE (30 * SECOND)
 
 struct kept_text {
@@ -107,18 +108,47 @@ static void add_thread(struct dump *dump, const struct take *take)
     keep_texts(dump, thread);
 }
 
+/* False if a thread with Python frames ran meanwhile. */
+static bool read_tasks(struct dump *dump, bool wary, const char **problem)
+{
+    struct subject *subject = &dump->subject;
+    LIST(struct lwp) watched = {0};
+    bool still = true;
+    FOR_EACH (take, &dump->capture.takes) {
+        if (!(*take)->python.frames.count)
+            continue;
+        struct lwp *lwp = LIST_PUSH(&dump->arena, &watched);
+        *lwp = (*take)->lwp;
+        lwp_watch_sleep(subject->target, lwp);
+        still &= lwp->asleep;
+    }
+    if (still || wary)
+        *problem =
+            python_read_tasks(subject->python, subject->modules, dump->capture.options.locals, wary,
+                              &dump->process.tasks, &dump->snapshot->arena);
+    FOR_EACH (lwp, &watched)
+        still = still && !lwp_has_run(subject->target, lwp);
+    return still;
+}
+
 /* In a tracer, as these reads can block. */
 static struct error *read_names_and_tasks(struct tracer *tracer, void *context)
 {
     struct dump *dump = context;
-    struct subject *subject = &dump->subject;
-    name_takes(subject, &dump->capture.takes, &dump->arena);
+    name_takes(&dump->subject, &dump->capture.takes, &dump->arena);
     if (!dump->capture.options.tasks)
         return NULL;
     tracer_set_limit(tracer, dump->capture.options.timeout + TASKS_ALLOWANCE);
-    const char *problem =
-        python_read_tasks(subject->python, subject->modules, dump->capture.options.locals,
-                          &dump->process.tasks, &dump->snapshot->arena);
+    const char *problem = NULL;
+    bool still = false;
+    /* A thread that was just let go needs a moment to fall asleep again. */
+    for (int attempt = 1; !still && attempt <= TASK_ATTEMPTS; attempt++) {
+        clock_sleep((attempt - 1) * TRACED_PAUSE);
+        still = read_tasks(dump, attempt == TASK_ATTEMPTS, &problem);
+    }
+    if (!still && !problem && dump->process.tasks.count)
+        problem = "it ran while its asyncio tasks were read, so they are from different moments, "
+                  "and a busy one can be missing or mixed";
     dump->process.tasks_read = !problem || dump->process.tasks.count;
     if (problem)
         warn(dump, arena_printf(&dump->snapshot->arena, "process %d: %s", dump->pid, problem));

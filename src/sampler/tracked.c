@@ -6,7 +6,6 @@
 
 /* How long a thread that was blocked in a transfer is taken to be inside one when it runs. */
 #define TRANSFER_MEMORY SECOND
-#define FIRST_NAME_WAIT (100 * MILLISECOND)
 
 struct tracked *tracked_new(const struct program *program, pid_t tid)
 {

@@ -5,6 +5,7 @@
 #include "follower.h"
 
 #define MAX_THREAD_NAME 128
+#define FIRST_NAME_WAIT (100 * MILLISECOND)
 
 struct tracked {
     struct track track;
@@ -45,7 +46,7 @@ void tracked_move_stacks(struct tracked *thread, struct stack_mover *mover);
 
 /* Tells the journal if the thread is new, or has another name. Python's name comes first. */
 void tracked_rename(struct tracked *thread, struct journal *journal, const char *kernel_name);
-/* Asks Python about the threads that have been read for the first time. */
+/* Asks Python about the threads that are new. */
 void tracked_name_newcomers(const tracked_list *threads, const struct subject *subject,
                             struct arena *scratch);
 /* Looks again at the few names that are due. */

@@ -37,8 +37,11 @@ void tracked_name_newcomers(const tracked_list *threads, const struct subject *s
                             struct arena *scratch)
 {
     tracked_list chosen = {0};
+    int64_t now = clock_now();
     FOR_EACH (thread, threads) {
-        if (!(*thread)->track.id)
+        /* Python knows a thread only some time after its birth. */
+        if (!(*thread)->track.id || ((*thread)->due && !*(*thread)->python_name &&
+                                     now - (*thread)->birth < FIRST_NAME_WAIT))
             *LIST_PUSH(scratch, &chosen) = *thread;
     }
     ask_python(&chosen, subject, scratch);

@@ -124,6 +124,10 @@ static void add_python(struct thread *thread, const struct loom *loom, size_t in
     *frame = python_describe(loom->python, &loom->frames[index]);
     if (loom->hosts[index] < loom->call_count)
         frame->address = loom->calls[loom->hosts[index]].pc;
+    /* The JIT's code notes its position only before a call that could look at it. */
+    for (size_t i = 0; !index && loom->running && i < min_u64(loom->hosts[0], loom->call_count);
+         i++)
+        frame->line = loom->calls[i].generated && python_has_jit(loom->python) ? 0 : frame->line;
 }
 
 static void merge(struct thread *thread, const struct loom *loom, const text_list *kernel,

@@ -282,7 +282,8 @@ static int read_sequence(WINDOW *keyboard)
     static const char finals[] = "ABDCHF14";
     static const int codes[] = {PRESS_UP,   PRESS_DOWN, PRESS_LEFT, PRESS_RIGHT,
                                 PRESS_HOME, PRESS_END,  PRESS_HOME, PRESS_END};
-    const char *found = memchr(finals, (int)(key == '~' ? first : key), strlen(finals));
+    wint_t final = key == '~' ? first : key;
+    const char *found = final && final < '~' ? strchr(finals, (int) final) : NULL;
     return found ? codes[found - finals] : 0;
 }
 

@@ -33,6 +33,8 @@ def names():
     """Each way of keeping an instance's attributes. Each input line renames the first thread."""
     workers = [Worker("plain"), Worker("with a dict", vars), Worker("outgrown", outgrow),
                Worker("größe 读取"), Worker(None)]
+    if sys.argv[2:]:
+        workers = [Worker("\0" * 5000)]
     for worker in workers:
         worker.start()
         worker.enrolled.wait()

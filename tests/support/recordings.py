@@ -28,9 +28,9 @@ def ticks_taken(path):
 
 
 @contextlib.contextmanager
-def recording(path, *arguments, status=0, end_with=signal.SIGINT, **options):
+def recording(path, *arguments, status=0, end_with=signal.SIGINT, lines=False, **options):
     """Records from the first tick until the block ends."""
-    with subprocess.Popen(command("record", "--no-lines", "-o", path, *arguments),
+    with subprocess.Popen(command("record", *["--no-lines"] * (not lines), "-o", path, *arguments),
                           stderr=subprocess.PIPE, text=True, **options) as recorder:
         try:
             wait_for(lambda: recorder.poll() is not None or last_tick(path) >= 0, "it records")

@@ -1,0 +1,149 @@
+/* One asyncio task: its name, and its chain of coroutines. */
+#include "interpreter.h"
+
+#define WORD ((int64_t)sizeof(remote_addr))
+#define MAX_CHAIN 10000
+#define LARGEST_TASK 512
+
+struct task {
+    struct object coroutine, name;
+};
+
+/* The fields of a task in C are private, and move between patch releases. Its last object is always
+ * its context, after its coroutine and its name. */
+static struct task read_fields(struct object object)
+{
+    struct interpreter *interpreter = object.interpreter;
+    const struct layout *layout = &interpreter->layout;
+    struct task task = {items_find(items_of_attributes(object), "_coro"),
+                        items_find(items_of_attributes(object), "_name")};
+    struct object type = object_follow(&object, layout->object_type);
+    int64_t at = (int64_t)min_u64(object_pointer(&type, layout->type_size), LARGEST_TASK);
+    while (task.coroutine.failed && (at -= WORD) > layout->object_body + WORD) {
+        const char *name = object_type_name(object_follow(&object, at));
+        if (!text_equal(name, "Context") && !text_equal(name, "_contextvars.Context"))
+            continue;
+        if (layout->tasks_have_names)
+            task.name = object_follow(&object, at -= WORD);
+        task.coroutine = object_follow(&object, at - WORD);
+        break;
+    }
+    return task;
+}
+
+static const char *name_of(struct object name)
+{
+    uint64_t flags = object_flags(name);
+    /* A name that nobody has asked for is still a number. */
+    if (flags & TYPE_IS_INT)
+        return arena_printf(name.interpreter->look_arena, "Task-%s", object_repr(name));
+    return flags & TYPE_IS_TEXT ? object_text(&name, false) : NULL;
+}
+
+/* Through the objects that only stand for one: a coroutine or a generator, or a failed object. */
+static struct object unwrap(struct object object)
+{
+    static const char *const wrappers[] = {"coroutine_wrapper", "async_generator_asend",
+                                           "async_generator_athrow", "anext_awaitable"};
+    for (int turn = 0; turn < 2; turn++) {
+        for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
+            if (object_is(object, wrappers[i]))
+                object = object_follow(&object, object.interpreter->layout.object_body);
+        }
+    }
+    object.failed |= !object_is(object, "coroutine") && !object_is(object, "generator") &&
+                     !object_is(object, "async_generator");
+    return object;
+}
+
+/* Failed if it is running, or has finished. */
+static struct object suspended_frame(struct object *coroutine, int *state)
+{
+    const struct layout *layout = &coroutine->interpreter->layout;
+    bool is_object = layout->frames == FRAMES_ARE_OBJECTS;
+    struct object frame = is_object ? object_follow(coroutine, layout->gen_frame)
+                                    : object_at(coroutine->interpreter,
+                                                coroutine->address + (uint64_t)layout->gen_frame);
+    if (!layout->gen_state) {
+        frame.failed |= !object_pointer(&frame, layout->frame_stack_top);
+        return frame;
+    }
+    *state =
+        (int)(object_field(is_object ? &frame : coroutine, layout->gen_state, 1) ^ 0x80) - 0x80;
+    frame.failed |= coroutine->failed || *state >= layout->gen_running;
+    return frame;
+}
+
+/* Whether it stopped in an await or a yield from, and not in a yield or before its start. */
+static bool is_awaiting(struct object *object, const struct pyframe *frame, int state)
+{
+    const struct layout *layout = &object->interpreter->layout;
+    struct object code = object_at(object->interpreter, frame->code->address);
+    if (layout->has_awaiting_state)
+        return state >= layout->gen_awaiting;
+    /* The next instruction resumes it, and its argument says from what. */
+    if (layout->frames != FRAMES_ARE_OBJECTS)
+        return frame->position > frame->code->first_traceable &&
+               object_field(&code, layout->code_bytecode + frame->position + CODE_UNIT + 1, 1) >= 2;
+    struct object bytecode = object_follow(&code, layout->code_bytecode);
+    return frame->position >= 0 &&
+           (int)object_field(&bytecode, layout->bytes_data + frame->position + CODE_UNIT, 1) ==
+               layout->yield_from;
+}
+
+static struct object awaited_by(struct object *frame)
+{
+    const struct layout *layout = &frame->interpreter->layout;
+    remote_addr base = layout->frame_stack ? object_pointer(frame, layout->frame_stack)
+                                           : frame->address + (uint64_t)layout->frame_locals;
+    remote_addr top = layout->frame_stack_top
+                          ? object_pointer(frame, layout->frame_stack_top)
+                          : base + (uint64_t)(object_int(frame, layout->frame_stack_depth) * WORD);
+    struct object stack = object_at(frame->interpreter, top);
+    return object_follow_slot(&stack, -WORD * (1 + layout->awaited_below));
+}
+
+/* Why a chain ends at what is no coroutine, or NULL if that is where chains end. */
+static const char *explain_end(struct object awaited)
+{
+    const char *type = object_type_name(awaited);
+    if (!type)
+        return TASK_MOVED;
+    return text_ends_with(type, "FutureIter")
+               ? NULL
+               : arena_printf(awaited.interpreter->look_arena,
+                              "what it awaits, of the type %s, cannot be followed", type);
+}
+
+static struct pystack read_chain(struct object awaited, bool with_locals)
+{
+    struct pystack chain = {0};
+    for (;;) {
+        int state = 0;
+        bool begun;
+        struct pyframe frame;
+        struct object coroutine = unwrap(awaited), object = suspended_frame(&coroutine, &state);
+        if (coroutine.failed)
+            chain.cut = awaited.failed && !chain.frames.count ? NULL : explain_end(awaited);
+        else if (object.failed)
+            chain.cut = chain.frames.count ? TASK_MOVED : NULL;
+        if (coroutine.failed || object.failed)
+            return chain;
+        if (!pyframe_read(&object, &frame, &begun) || chain.frames.count == MAX_CHAIN) {
+            chain.cut = "its chain of coroutines is corrupt, or longer than 10,000";
+            return chain;
+        }
+        frame.locals = with_locals ? locals_read(object, frame.code) : NULL;
+        *LIST_PUSH(awaited.interpreter->look_arena, &chain.frames) = frame;
+        if (!is_awaiting(&object, &frame, state))
+            return chain;
+        awaited = awaited_by(&object);
+    }
+}
+
+struct pytask pytask_read(struct object object, bool with_locals)
+{
+    struct task task = read_fields(object);
+    return (struct pytask){name_of(task.name), task.coroutine.address,
+                           read_chain(task.coroutine, with_locals)};
+}
