@@ -4,9 +4,9 @@ import threading
 
 from witness import park, say
 
+threading.current_thread().name = "b\x1b[2J\x07"
 with open("/proc/self/comm", "wb") as comm:
     comm.write(b"a\x1b[2J)\n\x07\xff (")
-threading.current_thread().name = "b\x1b[2J\x07"
 path = b"/\x1b]0;title\x07\r\n\x7f\xc2\x9b\xe2\x80\xae\xfe.py"
 if sys.version_info[0] > 2:
     path = path.decode("utf-8", "surrogateescape")
