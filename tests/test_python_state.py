@@ -1,13 +1,16 @@
 """What a dump says of Python beside its frames: names, the GIL, the collector, locals and tasks."""
 import json
+import os
 import re
+import shutil
 import stat
 
 import pytest
 
 from support.jobs import wait_for
+from support.privileges import needs_root
 from support.product import dump, dump_until, python_frames, run
-from support.pythons import FIRST_RELEASES, ROWS, Python, chosen, start_contest
+from support.pythons import FIRST_RELEASES, ROWS, Python, chosen, home_of, start_contest
 from support.recordings import read_lines, recording
 from support.tools import find_python
 
@@ -155,6 +158,17 @@ def test_the_tasks_of_a_busy_loop_come_with_a_warning(spawn, version):
     [stuck] = [task for task in tasks if task.get("name") == "Task-2"]
     assert python_frames(stuck)[0][0] == "stuck"
     assert stuck["truncated"] == {"python": "what it awaits, of the type Odd, cannot be followed"}
+
+
+@needs_root
+def test_tasks_that_cannot_be_listed_are_not_said_to_be_none(spawn, run_limited, tmp_path):
+    [module] = home_of("3.14").glob("lib/python3.14/lib-dynload/_asyncio.*")
+    copy = shutil.copy(module, tmp_path)
+    job = Python(spawn, find_python("3.14"), {"PYTHONPATH": tmp_path}).start("tasks.py").settle()
+    os.unlink(copy)
+    result = run_limited(["--bounding-set=-sys_admin,-checkpoint_restore"], "--no-lines", "--tasks",
+                         job.pid)
+    assert "tasks cannot be listed" in result.stderr and "No asyncio task" not in result.stdout
 
 
 def test_asking_for_tasks_says_if_there_are_none(some_python):

@@ -9,6 +9,7 @@ import pytest
 
 from support.jobs import SCENES, status_of, wait_for
 from support.product import dump, python_frames
+from support.pythons import start_contest
 from support.recordings import parse_folded
 from support.tools import from_conda, system_python, version_of
 
@@ -81,6 +82,12 @@ def test_a_heartbeat_does_not_hide_a_stuck_main_thread(spawn, screen):
 def test_the_cpu_time_of_brief_children_counts(spawn, screen):
     job = spawn("bash", "-c", "echo ready; while :; do (for _ in {1..9999}; do :; done); done")
     screen.start("-s", "-r", 5, job.pid).expect(r"^CPU ([2-9]\d|10\d)% ")
+
+
+def test_the_gils_holder_and_its_waiter_have_their_rows(some_python, crossing, screen):
+    screen.start(start_contest(some_python, crossing).pid)
+    screen.expect(r" MainThread +S +0 +100 pause ")
+    screen.expect(r" Thread-2.* S +\d+ +0 the GIL ")
 
 
 def test_stopped_and_blocked_threads_are_counted(lives, mill, screen):

@@ -12,7 +12,7 @@
 #define TASK_ATTEMPTS 4
 #define TASKS_ALLOWANCE (30 * SECOND)
 
-struct kept_text {
+struct copied_text {
     const char *original, *copy;
     UT_hash_handle hh;
 };
@@ -25,7 +25,7 @@ struct dump {
     struct subject subject;
     struct capture capture;
     struct process process;
-    struct kept_text *texts;
+    struct copied_text *texts;
 };
 
 static void warn(struct dump *dump, const char *text)
@@ -56,7 +56,7 @@ static struct error *capture_everyone(struct dump *dump)
 /* Copies a text into the snapshot. Frames share their texts, so each is copied once. */
 static void keep(struct dump *dump, const char **text)
 {
-    struct kept_text *kept;
+    struct copied_text *kept;
     if (!*text)
         return;
     HASH_FIND_PTR(dump->texts, text, kept);
