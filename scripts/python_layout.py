@@ -43,7 +43,7 @@ def offsets(struct: str, **members: str) -> Fields:
 
 
 def headers(version: Version) -> list[str]:
-    internal = since(version, {
+    choices: dict[Version, list[str]] = {
         (2, 7): [],
         (3, 7): ["pystate"],
         (3, 8): ["pycore_pystate"],
@@ -52,9 +52,9 @@ def headers(version: Version) -> list[str]:
         (3, 13): ["pycore_runtime", "pycore_interp", "pycore_frame", "pycore_code", "pycore_dict",
                   "pycore_object"],
         (3, 14): ["pycore_runtime", "pycore_interp", "pycore_frame", "pycore_code", "pycore_dict",
-                  "pycore_object", "pycore_interpframe"]})
+                  "pycore_object", "pycore_interpframe"]}
     public = ["Python.h", "frameobject.h", "opcode.h"] + ["longintrepr.h"] * (version < (3, 0))
-    return public + [f"internal/{name}.h" for name in internal]
+    return public + [f"internal/{name}.h" for name in since(version, choices)]
 
 
 def traits(version: Version, free_threaded: bool) -> Fields:
