@@ -11,10 +11,11 @@ from datetime import datetime
 import pytest
 
 from support.jobs import SCENES, status_of, wait_for
+from support.privileges import needs_root
 from support.product import addresses, command, dump, functions, run
 from support.recordings import (folded, last_tick, names_in, read_lines, record_ticks, recording,
                                 samples_in, stacks_of, ticks_taken)
-from support.tools import eu_stack, marked_line, system_python, tool
+from support.tools import eu_stack, marked_line, output_of, system_python, tool
 
 
 @pytest.fixture
@@ -132,6 +133,23 @@ def test_a_moment_equals_the_dump(some_python, path):
             thread.pop("read", None)
             thread.pop("kernel_name", None)
     assert shown == dumped
+
+
+@needs_root
+def test_threads_keep_the_order_of_their_birth_when_tids_wrap(path):
+    """The next ID is chosen in a PID namespace of the test's own, where lwpstack runs too."""
+    script = """if True:
+        import os, subprocess, sys, threading, time
+        def start(after):
+            open("/proc/sys/kernel/ns_last_pid", "w").write(str(after))
+            threading.Thread(target=time.sleep, args=[999], daemon=True).start()
+        start(2000), start(400)
+        subprocess.run([*sys.argv[1:], str(os.getpid())], check=True)"""
+    output_of("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c",
+              'echo 999 >/proc/sys/kernel/ns_last_pid; "$@"; exit $?', "sh", system_python(), "-c",
+              script, *command("record", "--no-lines", "-d", "50ms", "-o", path))
+    [shown] = json.loads(run("report", "--at", "0", "-f", "json", path).stdout)["processes"]
+    assert [thread["tid"] for thread in shown["threads"]] == [1000, 2001, 401]
 
 
 def test_a_hung_job_costs_a_line_a_second(some_python, path):

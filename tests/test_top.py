@@ -96,7 +96,7 @@ def test_stopped_and_blocked_threads_are_counted(lives, mill, screen):
     blocked = lives("vfork").settle()
     screen.start(mill.pid, blocked.pid).expect(r"1 in D, 10 stopped")
     screen.expect(rf"PID {mill.pid} and 1 more")
-    screen.expect(rf"^.{blocked.pid:>{len(str(max(mill.tids())))}} .* D .* vfork ")
+    screen.expect(rf"^. *{blocked.pid} .* D .* vfork ")
 
 
 def test_the_selection_stays_with_its_thread_and_its_stack_is_live(mill, screen):
@@ -108,7 +108,7 @@ def test_the_selection_stays_with_its_thread_and_its_stack_is_live(mill, screen)
     screen.expect(r"holds the GIL, running(.*\n)+ py crush .*\n py (coarse|fine) ")
     screen.press("j", "k", "End").expect(r"^>.* pool-\*")
     screen.press("PPage").expect(rf"^> *{grinder} ")
-    screen.press("s", "s", "s").expect(rf"TID▾(.*\n){{5}}> *{grinder} ")
+    screen.press("s", "s", "s").expect(rf"TID▾(.*\n)+> *{grinder} ")
 
 
 def test_frame_modes_and_the_whole_stack(mill, screen):

@@ -17,7 +17,7 @@ struct stint {
     struct arena arena;
     struct subject subject;
     struct program program;
-    tracked_list threads; /* by TID */
+    tracked_list threads; /* by `order`, so the main thread is first */
     tracked_list ended;
     struct roll_call roll_call;
     size_t listed; /* the kernel's count of threads when they were last listed */
@@ -118,10 +118,9 @@ struct error *follower_open(struct follower *follower)
     return error;
 }
 
-static int compare_tids(const void *a, const void *b)
+static int compare_births(const void *a, const void *b)
 {
-    return compare_u64((uint64_t)(*(struct tracked *const *)a)->track.tid,
-                       (uint64_t)(*(struct tracked *const *)b)->track.tid);
+    return compare_u64((*(struct tracked *const *)a)->order, (*(struct tracked *const *)b)->order);
 }
 
 static void drop_gone_threads(struct stint *stint)
@@ -149,11 +148,12 @@ static struct error *add_new_threads(struct stint *stint, struct arena *scratch)
     stint->listed = tids.count;
     size_t known = stint->threads.count;
     FOR_EACH (tid, &tids) {
-        struct tracked key = {.track.tid = *tid}, *thread = &key;
+        struct tracked key = {.order = (uint32_t)(*tid - stint->subject.pid)}, *thread = &key;
         if (known &&
-            bsearch(&thread, stint->threads.items, known, sizeof(struct tracked *), compare_tids))
+            bsearch(&thread, stint->threads.items, known, sizeof(struct tracked *), compare_births))
             continue;
         thread = tracked_new(&stint->program, *tid);
+        thread->order = key.order;
         tracked_check(thread, target, true);
         if (!thread->take.lwp.gone) {
             *LIST_PUSH(&stint->arena, &stint->threads) = thread;
@@ -165,7 +165,7 @@ static struct error *add_new_threads(struct stint *stint, struct arena *scratch)
         tracked_free(thread);
     }
     if (stint->threads.count > known)
-        LIST_SORT(&stint->threads, compare_tids);
+        LIST_SORT(&stint->threads, compare_births);
     return NULL;
 }
 
@@ -308,13 +308,8 @@ static struct error *digest_takes(struct follower *follower)
     tracked_name_newcomers(&stint->threads, &stint->subject, &follower->scratch);
     if (!stint->announced)
         announce_program(follower);
-    /* The main thread first, so that its track has the lowest ID. */
-    for (int main = 1; main >= 0; main--) {
-        FOR_EACH (thread, &stint->threads) {
-            if (((*thread)->track.tid == stint->subject.pid) == main)
-                update_thread(follower, *thread);
-        }
-    }
+    FOR_EACH (thread, &stint->threads)
+        update_thread(follower, *thread);
     drop_gone_threads(stint);
     return NULL;
 }

@@ -11,6 +11,7 @@ struct tracked {
     struct track track;
     struct take take; /* its pointers last for one tick */
     int counter;
+    uint32_t order;     /* TIDs wrap around, so this counts from the PID */
     bool due;           /* it is read in this tick */
     bool resting;       /* its sample holds for as long as it does not run */
     bool measured;      /* it has not run since its CPU time was read */
