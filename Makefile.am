@@ -37,6 +37,7 @@ liblwpstack_a_SOURCES = \
 	src/base/error.c \
 	src/base/fd.c \
 	src/base/reader.c \
+	src/base/signal.c \
 	src/base/text.c \
 	src/format/flamegraph.c \
 	src/format/flamegraph.js \

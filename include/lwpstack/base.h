@@ -131,6 +131,9 @@ void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item
 /* Closes `*fd` unless it is negative, and makes it -1. */
 void fd_close(int *fd);
 
+/* Has the signal end or stop us, even if it is blocked. Its action stays the default one. */
+void signal_take_default(int number);
+
 /* Parsing bytes. Reading past the end gives zeros and sets `failed`. */
 
 struct reader {
@@ -159,6 +162,8 @@ const char *text_basename(const char *path);
 uint64_t text_hash(uint64_t hash, const char *text);
 /* Returns the length of the character that `bytes` starts with, or 0 if it is not UTF-8. */
 size_t text_decode(const char *bytes, size_t size, uint32_t *code_point);
+/* The most of `length` bytes that does not end in the middle of a character. */
+size_t text_whole_length(const char *text, size_t length);
 /* Writes up to four bytes of UTF-8 and returns their number. */
 size_t text_encode(uint32_t code_point, char *to);
 /* Whether a terminal would act on this character instead of showing it. */

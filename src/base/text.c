@@ -56,6 +56,13 @@ size_t text_decode(const char *bytes, size_t size, uint32_t *code_point)
     return length;
 }
 
+size_t text_whole_length(const char *text, size_t length)
+{
+    while (length && (text[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
 size_t text_encode(uint32_t code_point, char *to)
 {
     if (code_point < 0x80) {

@@ -63,11 +63,6 @@ int child_finish(struct child *child)
     int fatal = WTERMSIG(child->status);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     prctl(PR_SET_DUMPABLE, 0);
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, fatal);
-    signal(fatal, SIG_DFL);
-    raise(fatal);
-    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    signal_take_default(fatal);
     return 128 + fatal;
 }

@@ -173,10 +173,7 @@ static void put_command(struct printer *printer, const struct process *process)
 {
     size_t room = printer->options->view.full_names ? SIZE_MAX : MAX_COMMAND_BYTES;
     FOR_EACH (word, &process->cmdline) {
-        size_t length = strnlen(*word, room);
-        /* Not in the middle of a character. */
-        while (length && ((*word)[length] & 0xc0) == 0x80)
-            length--;
+        size_t length = text_whole_length(*word, strnlen(*word, room));
         put(printer, PLAIN, " ");
         put(printer, PLAIN, arena_strndup(printer->arena, *word, length));
         if ((*word)[length]) {

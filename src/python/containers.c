@@ -3,7 +3,6 @@
 
 #include "interpreter.h"
 
-#define WORD ((int64_t)sizeof(remote_addr))
 /* No more of a table is looked through. */
 #define MAX_SLOTS ((uint64_t)1 << 22)
 #define KEYS_OF_ANY_TYPE 0

@@ -7,6 +7,7 @@
 #include "layout.h"
 #include "lwpstack/python.h"
 
+#define WORD ((int64_t)sizeof(remote_addr))
 /* An instruction is two bytes, from 3.6. */
 #define CODE_UNIT 2
 

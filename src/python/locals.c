@@ -5,7 +5,6 @@
 /* A code flag. Without it the names are those of a module or a class, and live in a dict. */
 #define HAS_FAST_LOCALS 1
 #define KIND_IN_CELL 0xc0
-#define WORD ((int64_t)sizeof(remote_addr))
 
 /* Threads are held meanwhile. After this long, further frames go without. */
 #define LONGEST_READING (200 * MILLISECOND)

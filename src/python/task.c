@@ -1,7 +1,6 @@
 /* One asyncio task: its name, and its chain of coroutines. */
 #include "interpreter.h"
 
-#define WORD ((int64_t)sizeof(remote_addr))
 #define MAX_CHAIN 10000
 #define LARGEST_TASK 512
 

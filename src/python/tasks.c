@@ -4,7 +4,6 @@
 
 #include "interpreter.h"
 
-#define WORD ((int64_t)sizeof(remote_addr))
 #define MAX_TASKS 100000
 
 /* Words of the section .AsyncioDebug. */

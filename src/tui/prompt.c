@@ -42,8 +42,7 @@ static void edit(char *text, int code)
     if (code == PRESS_CONTROL('U')) {
         length = 0;
     } else if (code == PRESS_BACKSPACE) {
-        while (length && (text[--length] & 0xc0) == 0x80)
-            continue;
+        length = length ? text_whole_length(text, length - 1) : 0;
     } else if (length + 4 < TYPED_BYTES) {
         length += text_encode((uint32_t)code, text + length);
     }

@@ -187,13 +187,7 @@ static void suspend(struct terminal *terminal)
     if (!give_back(terminal))
         tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->modes);
     terminal->was_away = true;
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, SIGTSTP);
-    signal(SIGTSTP, SIG_DFL);
-    raise(SIGTSTP);
-    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
-    pthread_sigmask(SIG_BLOCK, &only, NULL);
+    signal_take_default(SIGTSTP);
     signal(SIGTSTP, do_nothing);
 }
 

@@ -119,10 +119,8 @@ static void sum_up(struct thread_page *list, struct thread_row *row, const struc
     FOR_EACH (member, &row->members) {
         const struct activity *thread = *member;
         names_differ |= thread->track.name != first->name;
-        /* Not in the middle of a character. */
-        while (shared && (strncmp(first->name, thread->track.name, shared) != 0 ||
-                          (first->name[shared] & 0xc0) == 0x80))
-            shared--;
+        while (shared && strncmp(first->name, thread->track.name, shared) != 0)
+            shared = text_whole_length(first->name, shared - 1);
         if (!text_equal(thread->track.call, first->call))
             row->call = "various";
         if (thread->cpu >= 0)
