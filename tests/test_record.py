@@ -309,6 +309,15 @@ def test_reused_pids_and_tids(path):
         assert [mark for mark in marks if mark] == [[f"{kind}_{life}"] for life in range(3)]
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="choosing PIDs needs root")
+def test_a_child_with_the_pid_that_a_stranger_had_at_the_last_tick(path):
+    run("record", "--no-lines", "-s", "-i", "200ms", "-o", path, "--", system_python(),
+        SCENES / "heir.py", path,
+        prefix=[tool("unshare"), "--pid", "--fork", "--mount-proc", "sh", "-c",
+                'echo 6999 >/proc/sys/kernel/ns_last_pid; sleep 600 & "$@"; exit', "sh"])
+    assert samples_in(folded("-p", 7000, path), "heir") > 0
+
+
 def test_more_threads_than_descriptors(lives, path):
     job = lives("crowd", IDLE=300, BUSY=1)
     with recording(path, job.pid, preexec_fn=lambda: resource.setrlimit(

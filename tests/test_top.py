@@ -54,8 +54,9 @@ def test_work_and_rest_show_in_the_header_and_the_row(some_python, screen):
     screen.start(job.pid).expect(r"^Still for")
     job.ask()
     screen.expect(r"^Working: 1 thread on the move .* pauses it (?!0\.0%)")
-    screen.expect(r"^CPU [1-9]\d+% .* GIL 100%  Threads 10: 1 running, 9 asleep$")
-    screen.expect(r"^> *\d+ +grinder +R +[1-9]\d+ +100 +crush mill.py")
+    # 2.7 lets go of the GIL every hundred instructions, even with no thread waiting.
+    screen.expect(r"^CPU [1-9]\d+% .* GIL ([7-9]\d|100)%  Threads 10: 1 running, 9 asleep$")
+    screen.expect(r"^> *\d+ +grinder +R +[1-9]\d+ +([7-9]\d|100) +crush mill.py")
     job.ask()
     screen.expect(r"^Still for \d+s: no thread runs")
     screen.expect(r" grinder +S +0 +0 futex +\d+s rest mill.py")

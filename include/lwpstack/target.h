@@ -61,8 +61,16 @@ struct census_entry {
 };
 
 const char *census_host(struct arena *arena);
-/* In ascending order. */
-tid_list census_list(struct arena *arena);
+
+struct census_name {
+    pid_t pid;
+    uint64_t inode; /* differs for a later process with that PID, and now and then for the same */
+};
+
+typedef LIST(struct census_name) census_names;
+
+/* In ascending order. It reads nothing of the processes. */
+census_names census_list(struct arena *arena);
 /* False if there is no such process. */
 bool census_look_up(pid_t pid, struct census_entry *entry);
 /* Whether that very process is still there, and has not exited. */

@@ -1,50 +1,49 @@
 #include "family.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Looks take at most this share of the time. */
 #define LOOK_SHARE 50
 /* Some containers have a made-up /proc/loadavg, so a look is also due after this long. */
 #define FORCED_LOOK_EVERY SECOND
 
-static int compare_pids(const void *a, const void *b)
+static int compare_names(const void *a, const void *b)
 {
-    return compare_u64((uint64_t) * (const pid_t *)a, (uint64_t) * (const pid_t *)b);
+    return compare_u64((uint64_t)((const struct census_name *)a)->pid,
+                       (uint64_t)((const struct census_name *)b)->pid);
 }
 
-static pid_t *find_seen(const struct family *family, pid_t pid)
+static struct census_name *find_seen(const struct family *family, pid_t pid)
 {
-    const tid_list *seen = &family->seen;
-    return seen->count ? bsearch(&pid, seen->items, seen->count, sizeof(pid), compare_pids) : NULL;
+    struct census_name key = {.pid = pid};
+    const census_names *seen = &family->seen;
+    return seen->count ? bsearch(&key, seen->items, seen->count, sizeof(key), compare_names) : NULL;
 }
 
 void family_forget(struct family *family, pid_t pid)
 {
-    pid_t *seen = find_seen(family, pid);
+    struct census_name *seen = find_seen(family, pid);
     if (seen)
-        memmove(seen, seen + 1,
-                (size_t)(family->seen.items + --family->seen.count - seen) * sizeof(pid));
+        seen->inode = 0;
     family->forced_look = 0;
 }
 
 static census_entries list_births(struct family *family, struct arena *arena)
 {
     struct arena kept = {0};
-    tid_list now = census_list(&kept);
+    census_names now = census_list(&kept);
     census_entries births = {0};
-    size_t alive = 0;
-    FOR_EACH (pid, &now) {
+    FOR_EACH (name, &now) {
+        const struct census_name *seen = find_seen(family, name->pid);
         struct census_entry entry;
         /* lwpstack can be a descendant of its target. */
-        if (!find_seen(family, *pid) && *pid != family->self) {
-            if (!census_look_up(*pid, &entry) || entry.exited)
-                continue;
+        if ((seen && seen->inode == name->inode) || name->pid == family->self)
+            continue;
+        if (census_look_up(name->pid, &entry) && !entry.exited)
             *LIST_PUSH(arena, &births) = entry;
-        }
-        now.items[alive++] = *pid;
+        else
+            name->inode = 0;
     }
-    now.count = alive;
     arena_clear(&family->arena);
     family->arena = kept;
     family->seen = now;

@@ -7,7 +7,7 @@
 /* Zeroed and given `self`, it is empty. */
 struct family {
     struct arena arena;
-    tid_list seen; /* every process of the machine, at the last look */
+    census_names seen; /* every process of the machine, at the last look */
     pid_t self;    /* lwpstack's PID */
     pid_t newest;
     int64_t next_look, forced_look;

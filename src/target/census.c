@@ -1,4 +1,4 @@
-#include <fcntl.h>
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,11 +25,18 @@ const char *census_host(struct arena *arena)
     return host;
 }
 
-tid_list census_list(struct arena *arena)
+census_names census_list(struct arena *arena)
 {
-    tid_list pids;
-    procfs_list_ids(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC), arena, &pids);
-    return pids;
+    census_names names = {0};
+    DIR *directory = opendir("/proc");
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0)
+            *LIST_PUSH(arena, &names) = (struct census_name){pid, entry->d_ino};
+    }
+    if (directory)
+        closedir(directory);
+    return names;
 }
 
 bool census_look_up(pid_t pid, struct census_entry *entry)
