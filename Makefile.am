@@ -16,8 +16,13 @@ lwpstack_SOURCES = \
 	src/cli/options.c \
 	src/cli/output.c \
 	src/cli/progress.c \
+	src/cli/reading.c \
+	src/cli/reading.h \
 	src/cli/record.c \
 	src/cli/report.c \
+	src/cli/report_at.c \
+	src/cli/report_dumps.c \
+	src/cli/report_profile.c \
 	src/cli/stall_guard.c \
 	src/cli/targets.c \
 	src/cli/top.c \
@@ -25,32 +30,50 @@ lwpstack_SOURCES = \
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
+	include/lwpstack/diagnose.h \
 	include/lwpstack/format.h \
 	include/lwpstack/model.h \
+	include/lwpstack/model_snapshot.h \
 	include/lwpstack/native.h \
 	include/lwpstack/python.h \
 	include/lwpstack/sampler.h \
 	include/lwpstack/target.h \
 	include/lwpstack/tui.h \
+	include/lwpstack/wait.h \
 	src/base/arena.c \
 	src/base/clock.c \
 	src/base/error.c \
 	src/base/fd.c \
+	src/base/pool.c \
 	src/base/reader.c \
 	src/base/signal.c \
 	src/base/text.c \
+	src/diagnose/diagnose.c \
+	src/diagnose/directory.c \
+	src/diagnose/finding.c \
+	src/diagnose/graph.c \
+	src/diagnose/inquiry.h \
+	src/diagnose/odd.c \
 	src/format/flamegraph.c \
 	src/format/flamegraph.js \
 	src/format/folded.c \
 	src/format/gdb.c \
 	src/format/json.c \
+	src/format/json_details.c \
+	src/format/json_fields.c \
+	src/format/json_parts.h \
+	src/format/json_reader.c \
 	src/format/json_value.c \
 	src/format/json_value.h \
+	src/format/json_wait.c \
 	src/format/label.c \
 	src/format/line_source.c \
 	src/format/line_source.h \
 	src/format/listing.c \
+	src/format/overview.c \
 	src/format/pprof.c \
+	src/format/printer.c \
+	src/format/printer.h \
 	src/format/recording.h \
 	src/format/recording_reader.c \
 	src/format/recording_writer.c \
@@ -58,20 +81,27 @@ liblwpstack_a_SOURCES = \
 	src/format/summary.c \
 	src/format/text.c \
 	src/format/trace.c \
+	src/format/tree.c \
+	src/model/frame.c \
+	src/model/frame.h \
 	src/model/group.c \
 	src/model/ledger.c \
 	src/model/ledger.h \
 	src/model/outline.c \
+	src/model/place.c \
+	src/model/process_words.c \
 	src/model/profile.c \
 	src/model/profile_copy.c \
 	src/model/repeat.c \
 	src/model/roster.c \
+	src/model/snapshot.c \
 	src/model/stack_mover.c \
 	src/model/stack_table.c \
 	src/model/stay.c \
 	src/model/tally.c \
 	src/model/timeline.c \
 	src/model/view.c \
+	src/model/wait_words.c \
 	src/native/cfi.c \
 	src/native/code.h \
 	src/native/code_x86_64.c \
@@ -110,25 +140,33 @@ liblwpstack_a_SOURCES = \
 	src/python/lines.h \
 	src/python/locals.c \
 	src/python/locate.c \
+	src/python/locks.c \
 	src/python/names.c \
 	src/python/objects.c \
 	src/python/plumbing.c \
 	src/python/repr.c \
+	src/python/scope.c \
 	src/python/task.c \
 	src/python/tasks.c \
 	src/python/threads.c \
+	src/python/variables.c \
 	src/sampler/capture.c \
 	src/sampler/capture.h \
 	src/sampler/dump.c \
+	src/sampler/dump.h \
+	src/sampler/dump_tasks.c \
 	src/sampler/family.c \
 	src/sampler/family.h \
 	src/sampler/follower.c \
 	src/sampler/follower.h \
+	src/sampler/job.c \
 	src/sampler/launch.c \
+	src/sampler/match.c \
 	src/sampler/metronome.c \
 	src/sampler/metronome.h \
 	src/sampler/naming.c \
 	src/sampler/naming.h \
+	src/sampler/progress.c \
 	src/sampler/retake.c \
 	src/sampler/roll_call.c \
 	src/sampler/roll_call.h \
@@ -143,6 +181,9 @@ liblwpstack_a_SOURCES = \
 	src/target/census.c \
 	src/target/denial.c \
 	src/target/denial.h \
+	src/target/descriptors.c \
+	src/target/details.c \
+	src/target/file_locks.c \
 	src/target/files.c \
 	src/target/hold.c \
 	src/target/lwp.c \
@@ -154,6 +195,7 @@ liblwpstack_a_SOURCES = \
 	src/target/process.h \
 	src/target/procfs.c \
 	src/target/procfs.h \
+	src/target/sockets.c \
 	src/target/taskstats.c \
 	src/target/tracer.c \
 	src/tui/board.c \
@@ -183,7 +225,14 @@ liblwpstack_a_SOURCES = \
 	src/tui/thread_page.h \
 	src/tui/transcript.c \
 	src/tui/transcript.h \
-	src/tui/tui.c
+	src/tui/tui.c \
+	src/wait/calls_x86_64.c \
+	src/wait/futex.c \
+	src/wait/interpreter.c \
+	src/wait/look.c \
+	src/wait/look.h \
+	src/wait/owners.c \
+	src/wait/peers.c
 
 # The flame graph's script, as a C string.
 flamegraph_script.inc: $(srcdir)/src/format/flamegraph.js

@@ -151,6 +151,18 @@ def frame_fields(version: Version, free_threaded: bool) -> Fields:
     return fields
 
 
+def scope_fields(version: Version) -> Fields:
+    fields = offsets("PyCodeObject", code_names="co_names", code_stack_size="co_stacksize")
+    fields |= offsets("PyFunctionObject", function_name="func_name")
+    if version >= (3, 11):
+        return fields | offsets("_PyInterpreterFrame", frame_globals="f_globals") | offsets(
+            "PyCodeObject", code_handlers="co_exceptiontable", code_slots="co_nlocalsplus")
+    fields |= offsets("PyFrameObject", frame_globals="f_globals", frame_stack="f_valuestack",
+                      frame_blocks="f_blockstack", frame_block_count="f_iblock")
+    fields |= offsets("PyTryBlock", block_level="b_level")
+    return fields | {"block_size": "sizeof(PyTryBlock)"}
+
+
 def coroutine_fields(version: Version) -> Fields:
     if version < (3, 7):
         return {}
@@ -159,8 +171,7 @@ def coroutine_fields(version: Version) -> Fields:
         if version < (3, 10):
             return fields | offsets("PyFrameObject", frame_stack_top="f_stacktop")
         return fields | {"gen_running": "FRAME_EXECUTING"} | offsets(
-            "PyFrameObject", frame_stack="f_valuestack", frame_stack_depth="f_stackdepth",
-            gen_state="f_state")
+            "PyFrameObject", frame_stack_depth="f_stackdepth", gen_state="f_state")
     fields = offsets("PyGenObject", gen_frame="gi_iframe", gen_state="gi_frame_state")
     fields["gen_running"] = "FRAME_EXECUTING"
     if version >= (3, 13):
@@ -257,7 +268,7 @@ def row(python: str) -> str:
     (major, minor), include, free_threaded = json.loads(answer)
     version = (major, minor)
     wanted = (thread_fields(version, free_threaded) | frame_fields(version, free_threaded)
-              | coroutine_fields(version) | object_fields(version)
+              | scope_fields(version) | coroutine_fields(version) | object_fields(version)
               | published_fields(version, free_threaded))
     values = traits(version, free_threaded) | evaluate(version, include, wanted)
     words = [f".{field}={value}," for field, value in values.items() if field[0] != "@"]

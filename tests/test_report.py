@@ -193,8 +193,8 @@ def test_a_damaged_line_is_named_and_passed_over(path, victim, junk, expected):
 
 
 @pytest.mark.parametrize("content, message", [
-    (b"", "it is empty"), (b"main;f 3\n", "line 1: it is not a recording"),
-    (b"\x7fELF\0\0", "line 1: it is not a recording"), (b'{"schema": 1}\n', "it is a dump"),
+    (b"", "it is empty"), (b"main;f 3\n", "line 1: it is neither a recording"),
+    (b"\x7fELF\0\0", "line 1: it is neither a recording"),
     (b'{"lwpstack": "recording", "version": 2}\n', "a later version"),
     (b'{"lwpstack": "recording", "version": 1}\n', "header is damaged"),
     ('{"lwpstack": 1}\n'.encode("utf-16"), "UTF-16")])

@@ -128,6 +128,18 @@ void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item
          (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Keeps each distinct run of bytes once, in an arena that stays the same. Zeroed, it is empty. */
+struct pool {
+    struct pooled *index;
+};
+
+const void *pool_keep(struct pool *pool, struct arena *arena, const void *bytes, size_t size);
+/* NULL gives NULL. */
+const char *pool_text(struct pool *pool, struct arena *arena, const char *text);
+size_t pool_count(const struct pool *pool);
+/* This must come before its arena is cleared. */
+void pool_clear(struct pool *pool);
+
 /* Closes `*fd` unless it is negative, and makes it -1. */
 void fd_close(int *fd);
 

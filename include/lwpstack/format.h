@@ -18,6 +18,32 @@ snapshot_writer format_text;
 /* Every thread and every frame, whatever the options say of groups and frame modes. */
 snapshot_writer format_json;
 snapshot_writer format_gdb;
+snapshot_writer format_tree;
+
+/* Files that are read. They may be gzipped, may begin with a BOM, and may be cut or damaged. */
+
+struct line_source;
+
+enum file_kind {
+    FILE_EMPTY,
+    FILE_RECORDING,
+    FILE_DUMP,
+    FILE_FOREIGN,
+};
+
+/* "-" is standard input. `path` must outlive the source. */
+struct error *line_source_open(const char *path, struct line_source **source);
+void line_source_close(struct line_source *source);
+/* By how it begins. */
+enum file_kind line_source_kind(const struct line_source *source);
+/* Why reading ended before the end of the file, or NULL. */
+const char *line_source_fault(struct line_source *source);
+
+/* Adds the file's JSON dumps to the snapshot, but for their findings. What is sound is added even
+ * if there is an error. Without `addresses` frames lose theirs, and processes share their stacks.
+ */
+struct error *format_read_dumps(struct line_source *source, bool addresses,
+                                struct snapshot *snapshot);
 
 /* Profiles. Without `group`, stacks are kept apart by thread. */
 
@@ -53,8 +79,8 @@ const char *label_kind(enum frame_kind kind);
 const char *label_mark(const struct frame *frame);
 /* What it has to do with the GIL and the collector. Each part ends in a comma and a blank. */
 const char *label_duties(const struct thread *thread, struct arena *arena);
-/* As in: sleeping. */
-const char *label_state(char state, struct arena *arena);
+/* Its wait, or else its state. */
+const char *label_doing(const struct thread *thread, bool plural, struct arena *arena);
 /* The blanks that line up what follows a function's name of `columns`. */
 int label_padding(size_t columns);
 
@@ -71,6 +97,8 @@ struct listing_line {
 
 typedef LIST(struct listing_line) listing;
 
+/* In their order, with recursion folded. */
+listing listing_of_frames(const frame_refs *frames, const struct view *view, struct arena *arena);
 /* Innermost first, with recursion folded. The notes at the end say what is uncertain. */
 listing listing_of(const struct thread *thread, const struct view *view, struct arena *arena);
 
@@ -95,9 +123,10 @@ struct recording_reader;
 /* Told of each fault in a file, after which reading goes on. */
 typedef void damage_handler(void *context, const char *message);
 
-/* Reads the header. "-" is standard input. `*reader` must be freed even after an error. */
-struct error *recording_open(const char *path, struct stack_table *stacks, damage_handler *handler,
-                             void *context, struct recording_reader **reader);
+/* Takes `source` over, and reads the header. `*reader` must be freed even after an error. */
+struct error *recording_open(struct line_source *source, struct stack_table *stacks,
+                             damage_handler *handler, void *context,
+                             struct recording_reader **reader);
 void recording_free(struct recording_reader *reader);
 const struct timeline *recording_timeline(const struct recording_reader *reader);
 /* The next tick, which lasts until the next call. There is always a `last` one. NULL after that, or

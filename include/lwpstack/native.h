@@ -35,6 +35,7 @@ bool module_is_mapped(const struct module *module);
 /* Has the next refresh open it anew: a file can be rewritten and keep its inode. */
 void module_forget(struct module *module);
 const char *module_path(const struct module *module);
+struct loaded_module module_describe(struct module *module);
 /* Whether it was opened, and only its image in memory was to be had, with its exported names. */
 bool module_lacks_file(const struct module *module);
 /* Whether `address` is in the module's writable data. */
@@ -46,6 +47,11 @@ remote_addr module_section(struct module *module, const char *name);
  * `exported_only`, the larger table of static symbols is not read. */
 void module_find_symbols(struct module *module, const char *const *names, size_t count,
                          bool exported_only, remote_addr *addresses);
+
+/* The variable that holds `address`, with the offset into it if it is larger than `size`. NULL if
+ * there is none. */
+const char *modules_name_variable(struct modules *modules, remote_addr address, size_t size,
+                                  struct arena *arena);
 
 /* Every address that an instruction among the first `size` bytes of `function` may refer to.
  * Most are noise: the caller must check what it finds there. */

@@ -30,6 +30,7 @@ void python_rehearse(struct interpreter *interpreter);
 void python_end_look(struct interpreter *interpreter);
 /* These two lists are in the look's arena. Interpreters can each have a GIL. */
 address_list python_gil_holders(const struct interpreter *interpreter);
+bool python_has_several_gils(const struct interpreter *interpreter);
 /* Of all threads with frames. */
 address_list python_thread_pointers(struct interpreter *interpreter);
 /* For a thread that was seen asleep. */
@@ -41,6 +42,7 @@ struct pycode;
 
 struct pyframe {
     const struct pycode *code;
+    remote_addr address;
     int64_t position;   /* of the current instruction, in bytes; negative before the first */
     remote_addr anchor; /* an address inside its evaluator's native frame, or 0 */
     const struct variable_list *locals;
@@ -59,6 +61,35 @@ struct pystack python_read_stack(struct interpreter *interpreter, remote_addr th
                                  bool with_locals);
 /* Whether two looks found the same calls. */
 bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance);
+
+/* Locks. These are for a stack of the current look, and their texts are in its arena. */
+
+struct pylock {
+    remote_addr address; /* 0 if there is none */
+    bool reentrant;
+    remote_addr owner; /* the thread pointer of a reentrant one's, or 0 */
+};
+
+/* The Lock or RLock that the innermost frame waits for on `futex`. */
+struct pylock python_awaited_lock(struct interpreter *interpreter, const struct pystack *stack,
+                                  remote_addr futex);
+/* The locks that its `with` blocks have taken, less those that Condition.wait has let go. */
+address_list python_entered_locks(struct interpreter *interpreter, const struct pystack *stack);
+/* Whether its code has the lock at hand and calls some `release`, so that it may free that one. The
+ * code of a module has all its locks at hand, so it counts only `with_modules`. */
+bool python_may_release(struct interpreter *interpreter, const struct pystack *stack,
+                        remote_addr lock, bool with_modules);
+/* The variable that holds the object, as in self.lock or locks[1], or NULL. */
+const char *python_name_object(struct interpreter *interpreter, const struct pystack *stack,
+                               remote_addr object);
+/* The `self` of a frame, or 0. */
+remote_addr python_self(struct interpreter *interpreter, const struct pyframe *frame);
+/* The thread pointer of a threading.Thread, or 0. */
+remote_addr python_thread_ident(struct interpreter *interpreter, remote_addr thread);
+/* The argument of the time.sleep that the innermost frame is calling, or 0. */
+int64_t python_sleep_length(struct interpreter *interpreter, const struct pystack *stack);
+/* Differs between two looks if a variable of the job's own frames has changed. */
+uint64_t python_mark_variables(struct interpreter *interpreter, const struct pystack *stack);
 
 /* What is read between looks, with no thread held. Results go into `arena`. */
 

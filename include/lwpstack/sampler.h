@@ -18,12 +18,33 @@ struct sampler_options {
     int64_t timeout; /* the longest wait for threads to stop */
     bool lines;      /* native source lines and inlined frames */
     /* For a dump only. */
-    bool locals, tasks, kernel;
+    bool locals, tasks, kernel, details;
 };
 
-/* Adds the process to `snapshot`: to its processes or, with an error, to its failures. */
-struct error *sampler_dump(pid_t pid, const struct sampler_options *options,
-                           struct snapshot *snapshot);
+struct sampler_plan {
+    struct sampler_options options;
+    int64_t interval;
+    bool jitter; /* a tick comes at a random point of its slot, so that no period can match it */
+    bool subprocesses;
+    /* For a dump only. */
+    int samples;
+    bool for_merging; /* with the dumps of other hosts, so a rank's progress is always wanted */
+};
+
+struct wanted_process {
+    pid_t pid;
+    bool found; /* by a search, so that it is no failure if it has exited since */
+};
+
+typedef LIST(struct wanted_process) wanted_list;
+
+/* Adds the processes whose command line matches the extended regular expression, but never an
+ * lwpstack, nor one that started this one. */
+struct error *sampler_match(const char *pattern, wanted_list *wanted, struct arena *arena);
+
+/* Fills the empty `snapshot`: each process goes to its processes or to its failures. */
+void sampler_dump(const wanted_list *wanted, const struct sampler_plan *plan,
+                  struct snapshot *snapshot);
 
 /* Starts a command with the signal mask `mask`, and returns once its program is in place. Unless
  * `terminal` is -1, it takes the place of each standard stream that is a terminal. If there is no
@@ -33,13 +54,6 @@ struct error *sampler_launch(char *const *command, const sigset_t *mask, int ter
 /* Repeated sampling. Only the threads that have run since the last tick are read again. */
 
 struct sampler;
-
-struct sampler_plan {
-    struct sampler_options options;
-    int64_t interval;
-    bool jitter; /* a tick comes at a random point of its slot, so that no period can match it */
-    bool subprocesses;
-};
 
 /* It may be called in the tracer, and must not block. */
 typedef void tick_handler(void *context, const struct tick *tick);

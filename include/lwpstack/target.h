@@ -3,9 +3,7 @@
 #ifndef LWPSTACK_TARGET_H
 #define LWPSTACK_TARGET_H
 
-#include <sys/types.h>
-
-#include "lwpstack/base.h"
+#include "lwpstack/model_snapshot.h"
 
 /* The tracer: a short-lived process that shares our memory and descriptors.
  *
@@ -32,7 +30,9 @@ struct target;
 struct target_facts {
     pid_t pid, ppid;
     pid_t inner_pid; /* in its own PID namespace, if that is not ours; else 0 */
-    LIST(const char *) cmdline;
+    text_list cmdline;
+    int rank;          /* in a parallel job, by its environment; else -1 */
+    bool forked;       /* and has not called exec since */
     remote_addr entry; /* of the executable */
 };
 
@@ -47,9 +47,21 @@ struct error *target_error_exited(pid_t pid);
 /* The process that `pid`, which may be a TID, belongs to; `pid` itself if there is none. */
 pid_t target_process_of(pid_t pid);
 
+/* Fills in all but the modules. */
+void target_read_details(struct target *target, struct details *details, struct arena *arena);
+
 /* The machine's processes. */
 
 typedef LIST(pid_t) tid_list;
+
+static inline bool ids_have(const tid_list *ids, pid_t wanted)
+{
+    FOR_EACH (id, ids) {
+        if (*id == wanted)
+            return true;
+    }
+    return false;
+}
 
 struct census_entry {
     pid_t pid, ppid;
@@ -59,6 +71,8 @@ struct census_entry {
     int64_t children_time; /* that of the children that it has waited for */
     uint64_t resident;     /* in bytes */
 };
+
+typedef LIST(struct census_entry) census_entries;
 
 const char *census_host(struct arena *arena);
 
@@ -75,6 +89,13 @@ census_names census_list(struct arena *arena);
 bool census_look_up(pid_t pid, struct census_entry *entry);
 /* Whether that very process is still there, and has not exited. */
 bool census_is_alive(const struct census_entry *process);
+/* Its command line, or else its name. Empty for a kernel thread, and if it has gone. The read can
+ * block. */
+text_list census_cmdline(pid_t pid, struct arena *arena);
+/* Like `inner_pid`. */
+pid_t census_inner_pid(pid_t pid);
+/* Those that have not exited. */
+census_entries census_read_all(struct arena *arena);
 /* The ID that the kernel gave out last, or 0. While it stays the same, nothing was born. */
 pid_t census_newest(void);
 
@@ -83,6 +104,36 @@ int census_open_handle(pid_t pid);
 /* The wait status of a process that has exited, or -1. Before Linux 6.15 it is known only until the
  * parent has waited. */
 int census_wait_status(const struct census_entry *process, int handle);
+
+/* Descriptors. A name is a path, or is like pipe:[4711]. */
+
+/* NULL if it is not open. */
+const char *target_descriptor_name(struct target *target, int fd, struct arena *arena);
+
+struct holding {
+    const char *name;
+    pid_t pid;
+    int fd;
+    bool reads, writes;
+};
+
+typedef LIST(struct holding) holding_list;
+
+/* Who has these open, among all processes that show us their descriptors. Paths match by their last
+ * part, as processes can have different roots. Empty if the search takes too long. */
+holding_list census_find_holders(const text_list *names, struct arena *arena);
+/* The processes that hold the lock that a thread waits for, in flock or else in fcntl. */
+tid_list target_find_lock_holders(struct target *target, int fd, bool in_flock,
+                                  struct arena *arena);
+
+struct socket_facts {
+    const char *name;                      /* as in: TCP socket to 10.0.0.7:5000 */
+    int64_t receive_timeout, send_timeout; /* 0 is none, and -1 is unknown */
+};
+
+/* `name` is the descriptor's. */
+struct socket_facts target_describe_socket(struct target *target, int fd, const char *name,
+                                           struct arena *arena);
 
 /* Memory. Nothing here stops or changes the target. */
 
@@ -101,6 +152,15 @@ struct transfer {
 void target_read_many(struct target *target, struct transfer *transfers, size_t count);
 
 typedef LIST(remote_addr) address_list;
+
+static inline bool addresses_have(const address_list *addresses, remote_addr wanted)
+{
+    FOR_EACH (address, addresses) {
+        if (*address == wanted)
+            return true;
+    }
+    return false;
+}
 
 /* Our copy of some of the target's memory. */
 struct region {
@@ -130,7 +190,7 @@ bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_
 struct mapping {
     remote_addr start, end;
     uint64_t offset, device, inode;
-    bool executable;
+    bool executable, shared;
     const char *path; /* "" for anonymous memory */
 };
 
@@ -220,6 +280,8 @@ void lwp_claim_pointer(struct target *target, struct lwp *lwp, const address_lis
 pid_t lwp_inner_tid(struct target *target, pid_t tid);
 /* Its functions in the kernel, innermost first. False if the kernel does not show them to us. */
 bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena);
+/* The kernel's function that it sleeps in, or NULL. */
+const char *lwp_read_channel(struct target *target, pid_t tid, struct arena *arena);
 /* Whether it has run, or may have, since lwp_watch_sleep. */
 bool lwp_has_run(struct target *target, const struct lwp *lwp);
 

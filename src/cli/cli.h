@@ -44,8 +44,9 @@ struct options {
     enum command command;
     bool help, version, force;
     LIST(pid_t) pids;
-    LIST(const char *) files;
-    char **launch; /* the words after --, or NULL */
+    text_list patterns, files;
+    struct line_source **inputs; /* by the file's index: those that were opened to see their kind */
+    char **launch;               /* the words after --, or NULL */
     const char *format, *output;
     enum color_mode color;
     struct sampler_plan plan; /* an interval of 0 is the default */
@@ -87,6 +88,8 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
 void report_message(const char *text);
 /* The same, but not to a terminal that has stopped reading. */
 void report_without_waiting(const char *text);
+/* Those of its processes, each once. */
+void report_warnings(const struct snapshot *snapshot);
 /* Prints the error and its remedy, frees it, and returns the exit status for it. */
 int report_error(struct error *error);
 
@@ -99,6 +102,8 @@ struct output {
     struct arena arena;
 };
 
+/* Replaces %h, %p, %t and %% in a name that may be NULL. */
+const char *output_expand(const char *path, pid_t pid, struct arena *arena);
 /* NULL and "-" mean standard output. */
 struct error *output_open(struct output *output, const char *path);
 /* Without `keep`, nothing must have been written, and the file is left as it was. */
@@ -158,6 +163,8 @@ int child_finish(struct child *child);
 
 /* targets.c */
 
+/* Those named and those matched. A pattern with no match is reported, and sets `*status`. */
+struct error *targets_list(struct options *options, wanted_list *wanted, int *status);
 /* `verb` is for the message. */
 struct error *targets_check_usage(const struct options *options, const char *verb);
 /* Launches the command, if any, and adds the processes to the sampler. One that cannot be read is
@@ -203,8 +210,13 @@ int record_main(struct options *options);
 int report_main(struct options *options);
 int top_main(struct options *options);
 
-/* What `record` borrows from `report`. */
+/* The parts of `report`, some of which `record` borrows. */
 
+/* The file at `index`. The caller closes it. */
+struct error *report_open_input(struct options *options, size_t index, struct line_source **source);
+/* These two write their result to `output`, and close that. */
+int report_dumps(struct options *options, const struct format *format, struct output *output);
+int report_at(struct options *options, const struct format *format, struct output *output);
 struct error *report_open_output(const struct options *options, const struct format *format,
                                  struct output *output);
 /* Writes the profile of `options->files` to `output`, and closes that. */

@@ -11,6 +11,7 @@
 #define DEFAULT_TIMEOUT (500 * MILLISECOND)
 #define MIN_INTERVAL (10 * MICROSECOND)
 #define MAX_INTERVAL DAY
+#define MAX_SAMPLES 1000000
 
 /* Options with no letter. */
 enum {
@@ -23,6 +24,9 @@ enum {
     OPTION_LOCALS,
     OPTION_TASKS,
     OPTION_KERNEL,
+    OPTION_DETAILS,
+    OPTION_SAMPLES,
+    OPTION_MATCH,
     OPTION_COLOR,
     OPTION_FORCE,
     OPTION_MODE,
@@ -48,16 +52,21 @@ static const struct specification {
 } specifications[] = {
     {"pid", 'p', DUMP | SAMPLING, "PID", "another way to name a process; a TID means its process"},
     {"pid", 'p', REPORT, "PID", "only this process; may be repeated"},
+    {"match", OPTION_MATCH, DUMP | SAMPLING, "PATTERN",
+     "the processes whose command line matches, as in pgrep -f"},
+    {"subprocesses", 's', DUMP, NULL, "with all descendants"},
     {"subprocesses", 's', SAMPLING, NULL, "with all descendants, as they come and go"},
-    {"output", 'o', DUMP, "FILE", "write to FILE; without -f, .json means json"},
+    {"output", 'o', DUMP, "FILE", "%h is the host; without -f, .json means json"},
     {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.svg"},
     {"output", 'o', REPORT, "FILE", "without -f, .svg, .folded or .pb.gz chooses the format"},
-    {"format", 'f', DUMP, "NAME", "text (default), json or gdb"},
+    {"format", 'f', DUMP, "NAME", "text (default), tree, json or gdb"},
     {"format", 'f', RECORD, "NAME", "lwps, a format of report, or text for a dump each interval"},
     {"format", 'f', REPORT, "NAME", "text, folded, flamegraph, speedscope, pprof or trace"},
     {"force", OPTION_FORCE, RECORD, NULL, "overwrite FILE if it exists"},
     {"rate", 'r', SAMPLING, "HZ", "samples a second (default 100)"},
     {"interval", 'i', SAMPLING, "TIME", "or the time between samples"},
+    {"samples", OPTION_SAMPLES, DUMP, "N", "look N times, and say which threads get anywhere"},
+    {"interval", 'i', DUMP, "TIME", "the time between those looks (default 100ms)"},
     {"duration", 'd', RECORD, "TIME", "finish after this long"},
     {"mode", OPTION_MODE, SAMPLING | REPORT, "MODE",
      "whose time counts: wall (default), cpu or gil"},
@@ -65,7 +74,7 @@ static const struct specification {
      "only this TID, or names like 'pool-*'; may be repeated"},
     {"from", OPTION_FROM, REPORT, "WHEN", "leave out what came before"},
     {"to", OPTION_TO, REPORT, "WHEN", "leave out what came after"},
-    {"at", OPTION_AT, REPORT, "WHEN", "show the dump of that moment, as text, json or gdb"},
+    {"at", OPTION_AT, REPORT, "WHEN", "show the dump of that moment, in a format of dump"},
     {"frames", OPTION_FRAMES, ALL, "MODE", "mixed (default), python, native or all"},
     {"stop", OPTION_STOP, DUMP | SAMPLING, "MODE",
      "which threads to stop: safe (default), all or none"},
@@ -79,6 +88,7 @@ static const struct specification {
     {"locals", OPTION_LOCALS, DUMP, NULL, "arguments and local variables, which can be secrets"},
     {"tasks", OPTION_TASKS, DUMP, NULL, "suspended asyncio tasks, and what they await"},
     {"kernel", OPTION_KERNEL, DUMP, NULL, "the kernel's frames of sleeping threads; needs root"},
+    {"details", OPTION_DETAILS, DUMP, NULL, "directory, memory, limits, open files and modules"},
     {"color", OPTION_COLOR, ALL, "WHEN", "auto (default), always or never"},
     {"help", 'h', ALL, NULL, "show this help"},
     {"version", OPTION_VERSION, ALL, NULL, "show the version"},
@@ -91,11 +101,11 @@ static const struct subcommand {
 } subcommands[] = {
     {"dump", DUMP,
      "Usage: lwpstack [dump] [OPTION]... PID...\n"
-     "Show the Python and native stacks of every thread of a running process.\n",
+     "Show the Python and native stacks of a running job, and say why it hangs.\n",
      "Other commands, each with its own --help:\n"
      "  lwpstack top      watch a job live: its threads, functions and flame graph\n"
      "  lwpstack record   sample a job to a file, for as long as it runs\n"
-     "  lwpstack report   turn recordings into a summary, a flame graph or a timeline\n\n"},
+     "  lwpstack report   make a summary or a flame graph of recordings, or merge dumps\n\n"},
     {"record", RECORD,
      "Usage: lwpstack record [OPTION]... -o FILE PID...\n"
      "       lwpstack record [OPTION]... -o FILE -- COMMAND...\n"
@@ -103,7 +113,8 @@ static const struct subcommand {
      "With a COMMAND, the exit status is the command's.\n"},
     {"report", REPORT,
      "Usage: lwpstack report [OPTION]... FILE...\n"
-     "Add up recordings, or show one moment of them.\n",
+     "Add up recordings, or show one moment of them. Or merge JSON dumps into one.\n",
+     "Dumps are merged as text, tree, json or gdb.\n"
      "WHEN is a TIME since the start, or a time by the job's clock: 03:12, 03:12:30 or\n"
      "'2026-01-31 03:12'.\n"},
     {"top", TOP,
@@ -157,6 +168,17 @@ static struct error *add_pid(struct options *options, const char *text)
     if (errno || end == text || *end || pid <= 0 || pid > INT_MAX)
         return error_new(ERROR_USAGE, "bad process ID '%s': it must be a positive number", text);
     *LIST_PUSH(&options->arena, &options->pids) = (pid_t)pid;
+    return NULL;
+}
+
+static struct error *parse_samples(const char *text, int *samples)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    if (*end || number < 1 || number > MAX_SAMPLES)
+        return error_new(ERROR_USAGE, "bad --samples '%s': it must be a number from 1 to %d", text,
+                         MAX_SAMPLES);
+    *samples = (int)number;
     return NULL;
 }
 
@@ -276,6 +298,16 @@ static struct error *apply(struct options *options, int key, const char *value)
         break;
     case OPTION_KERNEL:
         options->plan.options.kernel = true;
+        break;
+    case OPTION_DETAILS:
+        options->plan.options.details = true;
+        break;
+    case OPTION_SAMPLES:
+        return parse_samples(value, &options->plan.samples);
+    case OPTION_MATCH:
+        if (!*value)
+            return error_new(ERROR_USAGE, "bad --match '': it would match every process");
+        *LIST_PUSH(&options->arena, &options->patterns) = value;
         break;
     case OPTION_NO_GROUP:
         options->layout.group = false;

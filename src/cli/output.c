@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "lwpstack/target.h"
 
 #define PATIENCE_MS 200
+#define MAX_WARNINGS 20
 
 void report_message(const char *text)
 {
@@ -22,6 +24,23 @@ void report_without_waiting(const char *text)
 {
     if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, PATIENCE_MS) > 0)
         report_message(text);
+}
+
+void report_warnings(const struct snapshot *snapshot)
+{
+    SCOPED_ARENA(arena);
+    struct pool given = {0};
+    FOR_EACH (process, &snapshot->processes) {
+        FOR_EACH (warning, &process->warnings) {
+            size_t before = pool_count(&given);
+            pool_text(&given, &arena, *warning);
+            if (pool_count(&given) > before && before < MAX_WARNINGS)
+                report_message(*warning);
+        }
+    }
+    if (pool_count(&given) > MAX_WARNINGS)
+        report_message("further warnings are listed by -f json");
+    pool_clear(&given);
 }
 
 int report_error(struct error *error)
@@ -63,6 +82,33 @@ static FILE *open_in_place(const char *path)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     return fd < 0 ? NULL : must_have(fdopen(fd, "w"));
+}
+
+static const char *expansion(char letter, pid_t pid, struct arena *arena)
+{
+    switch (letter) {
+    case 'h':
+        return census_host(arena);
+    case 'p':
+        return arena_printf(arena, "%d", pid);
+    case 't':
+        return arena_printf(arena, "%lld", (long long)(clock_wall() / SECOND));
+    case '%':
+        return "%";
+    default:
+        return NULL;
+    }
+}
+
+const char *output_expand(const char *path, pid_t pid, struct arena *arena)
+{
+    const char *done = "";
+    for (const char *mark; path && (mark = strchr(path, '%'));) {
+        const char *value = expansion(mark[1], pid, arena);
+        done = arena_printf(arena, "%s%.*s%s", done, (int)(mark - path), path, value ?: "%");
+        path = mark + (value ? 2 : 1);
+    }
+    return path ? arena_printf(arena, "%s%s", done, path) : NULL;
 }
 
 struct error *output_open(struct output *output, const char *path)

@@ -210,7 +210,6 @@ static void make_profile(struct recorder *recorder)
 {
     struct options *options = recorder->options;
     *LIST_PUSH(&options->arena, &options->files) = recorder->path;
-    options->pids.count = 0;
     int status = report_profile(options, recorder->format, &recorder->profile);
     recorder->profile.stream = NULL;
     recorder->status = status ?: recorder->status;

@@ -1,4 +1,4 @@
-/* The processes that `record` and `top` sample. */
+/* The processes that a subcommand reads. */
 #include <sys/resource.h>
 
 #include "cli.h"
@@ -6,11 +6,29 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
+struct error *targets_list(struct options *options, wanted_list *wanted, int *status)
+{
+    /* Each process takes a descriptor, and in sampling each thread. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    FOR_EACH (pid, &options->pids)
+        *LIST_PUSH(&options->arena, wanted) = (struct wanted_process){*pid, options->launch};
+    FOR_EACH (pattern, &options->patterns) {
+        struct error *error = sampler_match(*pattern, wanted, &options->arena);
+        if (error && error->kind == ERROR_USAGE)
+            return error;
+        *status = error ? report_error(error) : *status;
+    }
+    return NULL;
+}
+
 struct error *targets_check_usage(const struct options *options, const char *verb)
 {
-    if (options->pids.count && options->launch)
+    bool named = options->pids.count || options->patterns.count;
+    if (named && options->launch)
         return error_new(ERROR_USAGE, "give PIDs or a command, not both");
-    if (!options->pids.count && !options->launch)
+    if (!named && !options->launch)
         return error_new(ERROR_USAGE, "nothing to %s: give a PID, or -- and a command", verb);
     return NULL;
 }
@@ -27,24 +45,24 @@ bool targets_add(struct options *options, struct child *child, int terminal,
         child->pid = 0;
         return false;
     }
-    /* Each thread takes a descriptor. The command keeps the limit that it was given. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-
+    /* The list comes after the launch, as the command keeps the limits that it was given. */
     if (options->launch)
         *LIST_PUSH(&options->arena, &options->pids) = child->pid;
-    size_t kept = 0;
-    FOR_EACH (pid, &options->pids) {
-        error = sampler_add(sampler, *pid);
+    wanted_list wanted = {0};
+    if ((error = targets_list(options, &wanted, status))) {
+        *status = report_error(error);
+        return false;
+    }
+    options->pids.count = 0;
+    FOR_EACH (process, &wanted) {
+        error = sampler_add(sampler, process->pid);
         /* A command that is over at once has no samples, which is no failure. */
-        if (error && !(options->launch && error->kind == ERROR_NO_PROCESS)) {
+        if (error && !(process->found && error->kind == ERROR_NO_PROCESS)) {
             *status = report_error(error);
             continue;
         }
         error_free(error);
-        options->pids.items[kept++] = *pid;
+        *LIST_PUSH(&options->arena, &options->pids) = process->pid;
     }
-    options->pids.count = kept;
-    return kept;
+    return options->pids.count;
 }

@@ -86,7 +86,7 @@ static void write_dump(FILE *out, const struct format *format, const struct tui_
         *LIST_PUSH(&snapshot.arena, &tracks) = &thread->track;
     snapshot_add_tracks(&snapshot, &tracks, roster->timeline.start + roster->time);
     format->write_snapshot(out, &snapshot, &subject->layout);
-    arena_clear(&snapshot.arena);
+    snapshot_clear(&snapshot);
 }
 
 static struct error *choose_format(const char *path, bool dump, const struct format **format)

@@ -52,12 +52,12 @@ static void put_fill(FILE *out, enum frame_kind kind, const char *label)
         fputs("fill=\"rgb(210,210,210)\"", out);
 }
 
-struct place {
+struct span {
     size_t depth;
     int64_t start, width;
 };
 
-static void put_box(FILE *out, const struct profile *profile, struct place place,
+static void put_box(FILE *out, const struct profile *profile, struct span place,
                     enum frame_kind kind, const char *label)
 {
     double whole = (double)(profile->total ?: 1), share = 100 * (double)place.width / whole;
@@ -129,14 +129,14 @@ void format_flamegraph(FILE *out, const struct profile *profile,
 
     put_header(out, profile, depth, &arena);
     fprintf(out, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
-    put_box(out, profile, (struct place){.width = profile->total}, FRAME_NOTE, "all");
+    put_box(out, profile, (struct span){.width = profile->total}, FRAME_NOTE, "all");
     /* By the ID of a stack: where its next callee starts. */
     int64_t *free_at = arena_alloc(&arena, (outline.table.stacks.count + 1) * sizeof(int64_t));
     FOR_EACH (box, &boxes) {
         const struct stack *stack = box->stack;
         int64_t *start = &free_at[stack->caller ? stack->caller->id : 0];
         free_at[stack->id] = *start;
-        put_box(out, profile, (struct place){stack->depth, *start, outline.total[stack->id]},
+        put_box(out, profile, (struct span){stack->depth, *start, outline.total[stack->id]},
                 stack->frame->kind, box->label);
         *start += outline.total[stack->id];
     }

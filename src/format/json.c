@@ -1,8 +1,11 @@
 /* The dump for programs. Its fields are a contract: add to them, but rename and remove nothing. */
-#include "json_value.h"
+#include "json_parts.h"
 #include "lwpstack/format.h"
 
-#define SCHEMA 1
+const char *const jsonv_readings[] = {[READ_STOPPED] = "stopped",
+                                      [READ_ASLEEP] = "asleep",
+                                      [READ_RUNNING] = "running",
+                                      [READ_STILL] = NULL};
 
 /* Completes a thread or a task. */
 static json_t *with_frames(json_t *value, const struct thread *thread, const struct view *view)
@@ -22,21 +25,19 @@ static json_t *with_frames(json_t *value, const struct thread *thread, const str
 
 static json_t *thread_value(const struct thread *thread, const struct view *view)
 {
-    static const char *const readings[] = {[READ_STOPPED] = "stopped",
-                                           [READ_ASLEEP] = "asleep",
-                                           [READ_RUNNING] = "running",
-                                           [READ_STILL] = NULL};
     json_t *value = json_object();
     jsonv_set(value, "tid", json_integer(thread->tid));
-    if (thread->inner_tid)
-        jsonv_set(value, "inner_tid", json_integer(thread->inner_tid));
+    jsonv_set_number(value, "inner_tid", thread->inner_tid);
     jsonv_set_text(value, "name", thread->name);
     jsonv_set_text(value, "kernel_name", thread->kernel_name);
     jsonv_set_text(value, "state", (char[]){thread->state, '\0'});
-    jsonv_set_text(value, "read", readings[thread->reading]);
+    jsonv_set_text(value, "read", jsonv_readings[thread->reading]);
     jsonv_set_text(value, "gil", thread->holds_gil ? "holds" : thread->awaits_gil ? "waits" : NULL);
     jsonv_set_flag(value, "gc", thread->in_gc);
     jsonv_set_flag(value, "approximate", thread->approximate);
+    if (thread->wait)
+        jsonv_set(value, "wait", jsonv_wait(thread->wait));
+    jsonv_set_text(value, "progress", progress_name(thread->progress));
     return with_frames(value, thread, view);
 }
 
@@ -58,9 +59,10 @@ static json_t *process_value(const struct process *process, const struct view *v
     jsonv_set_text(value, "host", process->host);
     jsonv_set(value, "pid", json_integer(process->pid));
     jsonv_set(value, "ppid", json_integer(process->ppid));
-    if (process->inner_pid)
-        jsonv_set(value, "inner_pid", json_integer(process->inner_pid));
-    jsonv_set_text(value, "time", clock_format(&scratch, process->time));
+    jsonv_set_number(value, "inner_pid", process->inner_pid);
+    if (process->has_rank)
+        jsonv_set(value, "rank", json_integer(process->rank));
+    jsonv_set_text(value, "time", process->time ? clock_format(&scratch, process->time) : NULL);
     jsonv_set(value, "cmdline", jsonv_texts(process->cmdline.items, process->cmdline.count));
     if (process->python_version)
         jsonv_set(value, "python",
@@ -74,6 +76,8 @@ static json_t *process_value(const struct process *process, const struct view *v
     jsonv_set(value, "threads", threads);
     if (process->tasks_read)
         jsonv_set(value, "tasks", tasks_value(&process->tasks, view));
+    if (process->details)
+        jsonv_set(value, "details", jsonv_details(process->details));
     return value;
 }
 
@@ -87,16 +91,44 @@ static json_t *failure_value(const struct failure *failure)
     return value;
 }
 
+static json_t *finding_value(const struct finding *finding)
+{
+    json_t *value = json_object(), *threads = json_array();
+    jsonv_set_text(value, "kind", finding_kind_name(finding->kind));
+    jsonv_set(value, "inferred", json_boolean(finding->inferred));
+    jsonv_set_text(value, "text", finding->text);
+    FOR_EACH (thread, &finding->threads)
+        json_array_append_new(threads, jsonv_party(thread));
+    jsonv_set(value, "threads", threads);
+    return value;
+}
+
+/* One at a time, as the value of a large job's dump would not fit in memory. */
+static void put_processes(FILE *out, const char *key, const process_list *processes,
+                          const struct view *view)
+{
+    fprintf(out, ", \"%s\": [", key);
+    FOR_EACH (process, processes) {
+        fputs(process == processes->items ? "" : ", ", out);
+        jsonv_put(out, process_value(process, view));
+    }
+    putc(']', out);
+}
+
 void format_json(FILE *out, const struct snapshot *snapshot, const struct format_options *options)
 {
-    json_t *root = json_object(), *processes = json_array(), *errors = json_array();
-    FOR_EACH (process, &snapshot->processes)
-        json_array_append_new(processes, process_value(process, &options->view));
+    json_t *findings = json_array(), *errors = json_array();
+    FOR_EACH (finding, &snapshot->findings)
+        json_array_append_new(findings, finding_value(finding));
     FOR_EACH (failure, &snapshot->failures)
         json_array_append_new(errors, failure_value(failure));
-    jsonv_set(root, "schema", json_integer(SCHEMA));
-    jsonv_set(root, "processes", processes);
-    jsonv_set(root, "findings", json_array());
-    jsonv_set(root, "errors", errors);
-    jsonv_write(out, root);
+    fprintf(out, "{\"schema\": %d", DUMP_SCHEMA);
+    put_processes(out, "processes", &snapshot->processes, &options->view);
+    if (snapshot->neighbours.count)
+        put_processes(out, "neighbours", &snapshot->neighbours, &options->view);
+    fputs(", \"findings\": ", out);
+    jsonv_put(out, findings);
+    fputs(", \"errors\": ", out);
+    jsonv_put(out, errors);
+    fputs("}\n", out);
 }

@@ -27,6 +27,12 @@ void jsonv_set_flag(json_t *object, const char *key, bool flag)
         jsonv_set(object, key, json_true());
 }
 
+void jsonv_set_number(json_t *object, const char *key, json_int_t number)
+{
+    if (number)
+        jsonv_set(object, key, json_integer(number));
+}
+
 void jsonv_set_hex(json_t *object, const char *key, uint64_t value)
 {
     char text[24];
@@ -86,8 +92,7 @@ json_t *jsonv_frame(const struct frame *frame, const struct view *view)
         jsonv_set_hex(value, "offset", frame->offset);
     jsonv_set_text(value, "build_id", frame->build_id);
     jsonv_set_text(value, "file", frame->file);
-    if (frame->line)
-        jsonv_set(value, "line", json_integer(frame->line));
+    jsonv_set_number(value, "line", frame->line);
     jsonv_set_flag(value, "inlined", frame->inlined);
     jsonv_set_flag(value, "guessed", frame->guessed);
     jsonv_set_flag(value, "plumbing", frame->plumbing);

@@ -104,28 +104,19 @@ const char *label_mark(const struct frame *frame)
 const char *label_duties(const struct thread *thread, struct arena *arena)
 {
     return arena_printf(arena, "%s%s",
-                        thread->holds_gil    ? "holds the GIL, "
-                        : thread->awaits_gil ? "waits for the GIL, "
-                                             : "",
+                        thread->holds_gil                     ? "holds the GIL, "
+                        : thread->awaits_gil && !thread->wait ? "waits for the GIL, "
+                                                              : "",
                         thread->in_gc ? "collects garbage, " : "");
 }
 
-const char *label_state(char state, struct arena *arena)
+const char *label_doing(const struct thread *thread, bool plural, struct arena *arena)
 {
-    switch (state) {
-    case 'R':
-        return "running";
-    case 'S':
-        return "sleeping";
-    case 'D':
-        return "in uninterruptible sleep (D)";
-    case 'T':
-        return "stopped";
-    case 't':
-        return "stopped by a tracer";
-    default:
-        return arena_printf(arena, "in state %c", state);
-    }
+    const char *state = state_words(thread->state, arena);
+    if (!thread->wait)
+        return state;
+    const char *wait = wait_words(thread->wait, plural, arena);
+    return thread->state == 'D' ? arena_printf(arena, "%s, %s", state, wait) : wait;
 }
 
 int label_padding(size_t columns)

@@ -1,22 +1,23 @@
 /* Which lines show a stack to a person, in a dump or on a screen. */
 #include "lwpstack/format.h"
 
-static void add_frames(listing *lines, const frame_refs *frames, const struct view *view,
-                       struct arena *arena)
+listing listing_of_frames(const frame_refs *frames, const struct view *view, struct arena *arena)
 {
+    listing lines = {0};
     for (size_t at = 0; at < frames->count;) {
         struct repeat repeat = repeat_find(view, frames, at);
         for (size_t i = 0; i < (repeat.period ?: 1); i++)
-            LIST_PUSH(arena, lines)->frame = frames->items[at + i];
+            LIST_PUSH(arena, &lines)->frame = frames->items[at + i];
         at += repeat.period * repeat.times ?: 1;
         if (repeat.period == 1)
-            LIST_PUSH(arena, lines)->note =
+            LIST_PUSH(arena, &lines)->note =
                 arena_printf(arena, "the frame above repeats %zu more times", repeat.times - 1);
         else if (repeat.period)
-            LIST_PUSH(arena, lines)->note =
+            LIST_PUSH(arena, &lines)->note =
                 arena_printf(arena, "the %zu frames above repeat %zu more times", repeat.period,
                              repeat.times - 1);
     }
+    return lines;
 }
 
 static void add_caveat(listing *lines, const char *note, struct arena *arena)
@@ -26,9 +27,8 @@ static void add_caveat(listing *lines, const char *note, struct arena *arena)
 
 listing listing_of(const struct thread *thread, const struct view *view, struct arena *arena)
 {
-    listing lines = {0};
     frame_refs frames = view_frames(view, thread, arena);
-    add_frames(&lines, &frames, view, arena);
+    listing lines = listing_of_frames(&frames, view, arena);
     const char *native = view_native_cut(view, thread), *python = view_python_cut(view, thread);
     bool guessed = false;
     FOR_EACH (frame, &frames)

@@ -22,8 +22,7 @@ struct entry {
 };
 
 struct recording_reader {
-    const char *path;
-    struct line_source lines;
+    struct line_source *lines;
     struct stack_table *stacks;
     damage_handler *handler;
     void *context;
@@ -41,33 +40,11 @@ static void complain(struct recording_reader *reader, const char *fault)
 {
     SCOPED_ARENA(scratch);
     if (++reader->faults <= MAX_DAMAGE_MESSAGES)
-        reader->handler(reader->context, arena_printf(&scratch, "%s, line %zu: %s%s", reader->path,
-                                                      reader->lines.number, fault,
-                                                      reader->faults == MAX_DAMAGE_MESSAGES
-                                                          ? "; further faults are not listed"
-                                                          : ""));
-}
-
-/* -1 unless `value` is a whole number from 0 to `most`. */
-static json_int_t number_of(const json_t *value, json_int_t most)
-{
-    json_int_t number = json_is_integer(value) ? json_integer_value(value) : -1;
-    return number >= 0 && number <= most ? number : -1;
-}
-
-static json_int_t get_number(const json_t *line, const char *key, json_int_t most)
-{
-    return number_of(json_object_get(line, key), most);
-}
-
-static const char *get_text(const json_t *line, const char *key)
-{
-    return json_string_value(json_object_get(line, key));
-}
-
-static uint64_t get_hex(const json_t *line, const char *key)
-{
-    return strtoull(get_text(line, key) ?: "0", NULL, 16);
+        reader->handler(
+            reader->context,
+            arena_printf(
+                &scratch, "%s, line %zu: %s%s", reader->lines->path, reader->lines->number, fault,
+                reader->faults == MAX_DAMAGE_MESSAGES ? "; further faults are not listed" : ""));
 }
 
 static void *find(struct entry *index, json_int_t id)
@@ -129,34 +106,17 @@ static struct track *add_track(struct recording_reader *reader, json_int_t id, j
 
 static bool read_frame(struct recording_reader *reader, const json_t *line, json_int_t id)
 {
-    const char *kind = get_text(line, "kind");
-    json_int_t number = get_number(line, "line", INT_MAX);
-    struct frame frame = {
-        .kind = text_equal(kind, "python") ? FRAME_PYTHON
-                : text_equal(kind, "jit")  ? FRAME_JIT
-                                           : FRAME_NATIVE,
-        .line = number < 0 ? 0 : (int)number,
-        .function = get_text(line, "function"),
-        .full_function = get_text(line, "full_function") ?: get_text(line, "function"),
-        .qualname = get_text(line, "qualname"),
-        .file = get_text(line, "file"),
-        .module = get_text(line, "module"),
-        .build_id = get_text(line, "build_id"),
-        .address = get_hex(line, "address"),
-        .offset = get_hex(line, get_text(line, "offset") ? "offset" : "address"),
-        .inlined = json_is_true(json_object_get(line, "inlined")),
-        .guessed = json_is_true(json_object_get(line, "guessed")),
-        .plumbing = json_is_true(json_object_get(line, "plumbing")),
-    };
-    if (kind)
+    struct frame frame;
+    bool sound = jsonv_read_frame(line, &frame);
+    if (sound)
         define(reader, &reader->frames, id, stack_table_frame(reader->stacks, &frame));
-    return kind;
+    return sound;
 }
 
 static bool read_stack(struct recording_reader *reader, const json_t *line, json_int_t id)
 {
-    json_int_t top = get_number(line, "top", LLONG_MAX),
-               caller = get_number(line, "caller", id - 1);
+    json_int_t top = jsonv_get_number(line, "top", LLONG_MAX),
+               caller = jsonv_get_number(line, "caller", id - 1);
     if (top < 0 || caller < 0)
         return false;
     if (!find(reader->frames, top)) {
@@ -170,7 +130,8 @@ static bool read_stack(struct recording_reader *reader, const json_t *line, json
 
 static bool read_program(struct recording_reader *reader, const json_t *line, json_int_t id)
 {
-    json_int_t pid = get_number(line, "pid", INT_MAX), ppid = get_number(line, "ppid", INT_MAX);
+    json_int_t pid = jsonv_get_number(line, "pid", INT_MAX),
+               ppid = jsonv_get_number(line, "ppid", INT_MAX);
     if (pid < 0 || ppid < 0)
         return false;
     struct program *program = find(reader->programs, id) ?: add_program(reader, id);
@@ -178,7 +139,7 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
         .host = reader->timeline.host,
         .pid = (pid_t)pid,
         .ppid = (pid_t)ppid,
-        .python_version = stack_table_text(reader->stacks, get_text(line, "python")),
+        .python_version = stack_table_text(reader->stacks, jsonv_get_text(line, "python")),
     };
     const json_t *words = json_object_get(line, "cmdline");
     for (size_t i = 0; i < json_array_size(words); i++)
@@ -190,32 +151,34 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
 
 static bool read_load(struct recording_reader *reader, const json_t *line)
 {
-    struct program *program = find(reader->programs, get_number(line, "of", LLONG_MAX));
-    if (!program || !get_text(line, "load") || !get_text(line, "bias"))
+    struct program *program = find(reader->programs, jsonv_get_number(line, "of", LLONG_MAX));
+    if (!program || !jsonv_get_text(line, "load") || !jsonv_get_text(line, "bias"))
         return false;
-    *LIST_PUSH(&reader->arena, &program->loads) = (struct load){
-        program, stack_table_text(reader->stacks, get_text(line, "load")), get_hex(line, "bias")};
+    *LIST_PUSH(&reader->arena, &program->loads) =
+        (struct load){program, stack_table_text(reader->stacks, jsonv_get_text(line, "load")),
+                      jsonv_get_hex(line, "bias")};
     return true;
 }
 
 static bool read_thread(struct recording_reader *reader, const json_t *line, json_int_t id)
 {
-    json_int_t program = get_number(line, "of", LLONG_MAX), tid = get_number(line, "tid", INT_MAX);
-    if (program < 0 || tid < 0 || !get_text(line, "name"))
+    json_int_t program = jsonv_get_number(line, "of", LLONG_MAX),
+               tid = jsonv_get_number(line, "tid", INT_MAX);
+    if (program < 0 || tid < 0 || !jsonv_get_text(line, "name"))
         return false;
     if (!find(reader->programs, program))
         complain(reader, "it refers to a program that is missing");
     struct track *track = find(reader->threads, id) ?: add_track(reader, id, program);
     track->tid = (pid_t)tid;
-    track->name = stack_table_text(reader->stacks, get_text(line, "name"));
+    track->name = stack_table_text(reader->stacks, jsonv_get_text(line, "name"));
     *LIST_PUSH(&reader->arena, &reader->tick.named) = track;
     return true;
 }
 
 static void read_sample(struct recording_reader *reader, const json_t *item)
 {
-    json_int_t id = number_of(json_array_get(item, 0), LLONG_MAX);
-    json_int_t stack = number_of(json_array_get(item, 1), LLONG_MAX);
+    json_int_t id = jsonv_number(json_array_get(item, 0), LLONG_MAX);
+    json_int_t stack = jsonv_number(json_array_get(item, 1), LLONG_MAX);
     const char *marks = json_string_value(json_array_get(item, 2));
     if (id < 0 || stack < 0 || !marks || !isalpha((unsigned char)marks[0])) {
         complain(reader, "a sample is not understood, so its thread keeps its earlier stack");
@@ -229,8 +192,8 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
     const json_t *truncated = json_array_get(item, 3);
     track->sample = (struct sample){
         .stack = find_stack(reader, stack),
-        .native_cut = stack_table_text(reader->stacks, get_text(truncated, "native")),
-        .python_cut = stack_table_text(reader->stacks, get_text(truncated, "python")),
+        .native_cut = stack_table_text(reader->stacks, jsonv_get_text(truncated, "native")),
+        .python_cut = stack_table_text(reader->stacks, jsonv_get_text(truncated, "python")),
         .state = marks[0],
         .holds_gil = strchr(marks + 1, MARK_GIL),
         .awaits_gil = strchr(marks + 1, MARK_AWAITS_GIL),
@@ -247,11 +210,11 @@ static bool read_numbers(const struct recording_reader *reader, const json_t *li
 {
     const struct tick *before = &reader->tick;
     int64_t interval = reader->timeline.interval;
-    json_int_t slot = get_number(line, "tick", MAX_TIME / interval + 1);
-    json_int_t micros = get_number(line, "us", MAX_TIME / MICROSECOND);
+    json_int_t slot = jsonv_get_number(line, "tick", MAX_TIME / interval + 1);
+    json_int_t micros = jsonv_get_number(line, "us", MAX_TIME / MICROSECOND);
     bool has_late = json_object_get(line, "late");
-    json_int_t late = has_late ? get_number(line, "late", slot) : (json_int_t)before->late;
-    json_int_t lost = has_late ? get_number(line, "lost", late) : (json_int_t)before->lost;
+    json_int_t late = has_late ? jsonv_get_number(line, "late", slot) : (json_int_t)before->late;
+    json_int_t lost = has_late ? jsonv_get_number(line, "lost", late) : (json_int_t)before->lost;
     *tick = *before;
     tick->slot = (uint64_t)slot;
     tick->time = micros * MICROSECOND;
@@ -271,7 +234,8 @@ static void read_changes(struct recording_reader *reader, const json_t *line)
     for (size_t i = 0; i < json_array_size(samples); i++)
         read_sample(reader, json_array_get(samples, i));
     for (size_t i = 0; i < json_array_size(ended); i++) {
-        struct track *track = find(reader->threads, number_of(json_array_get(ended, i), LLONG_MAX));
+        struct track *track =
+            find(reader->threads, jsonv_number(json_array_get(ended, i), LLONG_MAX));
         if (track) {
             track->sample.state = 0;
             *LIST_PUSH(&reader->arena, &reader->tick.ended) = track;
@@ -289,7 +253,7 @@ static bool read_definition(struct recording_reader *reader, const json_t *line)
                  {"thread", read_thread},
                  {"program", read_program}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        json_int_t id = get_number(line, kinds[i].key, LLONG_MAX);
+        json_int_t id = jsonv_get_number(line, kinds[i].key, LLONG_MAX);
         if (id > 0)
             return kinds[i].read(reader, line, id);
     }
@@ -308,7 +272,7 @@ static bool is_blank(const struct line_source *lines)
 /* False at the end of the file. `*line` is NULL for one that is not JSON. */
 static bool next_line(struct recording_reader *reader, json_t **line)
 {
-    struct line_source *lines = &reader->lines;
+    struct line_source *lines = reader->lines;
     do {
         if (!reader->put_back && !line_source_next(lines))
             return false;
@@ -325,7 +289,7 @@ static const struct tick *end_early(struct recording_reader *reader)
     reader->faults = 0;
     complain(reader, arena_printf(
                          &scratch, "%s; the %s before that are reported",
-                         line_source_fault(&reader->lines)
+                         line_source_fault(reader->lines)
                              ?: "the recording has no end, so it was cut or is still being written",
                          clock_format_duration(&scratch, tick->time)));
     tick->slot += reader->ticked;
@@ -369,35 +333,36 @@ const struct tick *recording_next(struct recording_reader *reader, int64_t until
 static struct error *refuse(const struct recording_reader *reader, const char *reason,
                             const char *remedy)
 {
-    return error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s, line %zu: %s", reader->path,
-                                  reader->lines.number ?: 1, reason),
+    return error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s, line %zu: %s",
+                                  reader->lines->path, reader->lines->number ?: 1, reason),
                         "%s", remedy);
 }
 
 static struct error *read_header(struct recording_reader *reader, const json_t *line)
 {
-    const char *make_one = "Recordings are made by `lwpstack record -o NAME.lwps`.";
-    const char *start = reader->lines.text;
-    if (reader->lines.length >= 2 &&
+    const char *make_one =
+        "They are made by `lwpstack record -o NAME.lwps` and `lwpstack dump -o NAME.json`.";
+    const char *start = reader->lines->text;
+    if (reader->lines->length >= 2 &&
         (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2)))
         return refuse(reader, "it is in UTF-16", "Convert it with `iconv -f UTF-16 -t UTF-8`.");
     if (json_object_get(line, "schema"))
-        return refuse(reader, "it is a dump, not a recording", make_one);
-    if (!text_equal(get_text(line, "lwpstack"), "recording"))
-        return refuse(reader, "it is not a recording", make_one);
-    json_int_t version = get_number(line, "version", INT_MAX);
+        return refuse(reader, "it is a dump, not a recording", "Give dumps and recordings apart.");
+    if (!text_equal(jsonv_get_text(line, "lwpstack"), "recording"))
+        return refuse(reader, "it is neither a recording nor a JSON dump", make_one);
+    json_int_t version = jsonv_get_number(line, "version", INT_MAX);
     if (version > RECORDING_VERSION)
         return refuse(reader, "a later version of lwpstack made it",
                       "Upgrade lwpstack to read it.");
 
     struct clock_reading time;
     json_int_t offset = json_integer_value(json_object_get(line, "utc_offset_s"));
-    json_int_t interval = get_number(line, "interval_ns", MAX_TIME);
+    json_int_t interval = jsonv_get_number(line, "interval_ns", MAX_TIME);
     if (version < 1 || interval < 1 || offset < -DAY / SECOND || offset > DAY / SECOND ||
-        !clock_parse_reading(get_text(line, "time") ?: "", &time) || !time.has_date)
+        !clock_parse_reading(jsonv_get_text(line, "time") ?: "", &time) || !time.has_date)
         return refuse(reader, "its header is damaged", "lwpstack(5) says what a header holds.");
     reader->timeline = (struct timeline){
-        .host = stack_table_text(reader->stacks, get_text(line, "host") ?: ""),
+        .host = stack_table_text(reader->stacks, jsonv_get_text(line, "host") ?: ""),
         .start = time.time - time.utc_offset,
         .utc_offset = offset * SECOND,
         .interval = interval,
@@ -405,17 +370,17 @@ static struct error *read_header(struct recording_reader *reader, const json_t *
     return NULL;
 }
 
-struct error *recording_open(const char *path, struct stack_table *stacks, damage_handler *handler,
-                             void *context, struct recording_reader **opened)
+struct error *recording_open(struct line_source *source, struct stack_table *stacks,
+                             damage_handler *handler, void *context,
+                             struct recording_reader **opened)
 {
     struct recording_reader *reader = *opened = must_calloc(sizeof(*reader));
     *reader = (struct recording_reader){
-        .path = path, .stacks = stacks, .handler = handler, .context = context};
-    TRY(line_source_open(&reader->lines, path));
+        .lines = source, .stacks = stacks, .handler = handler, .context = context};
     json_t *line;
     if (!next_line(reader, &line))
-        return error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", path,
-                         line_source_fault(&reader->lines) ?: "it is empty");
+        return error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", source->path,
+                         line_source_fault(reader->lines) ?: "it is empty");
     struct error *error = read_header(reader, line);
     json_decref(line);
     return error;
@@ -427,7 +392,7 @@ void recording_free(struct recording_reader *reader)
     HASH_CLEAR(hh, reader->known_stacks);
     HASH_CLEAR(hh, reader->programs);
     HASH_CLEAR(hh, reader->threads);
-    line_source_close(&reader->lines);
+    line_source_close(reader->lines);
     arena_clear(&reader->arena);
     free(reader);
 }

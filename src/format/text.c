@@ -1,71 +1,14 @@
 /* The dump for people. */
 #include <string.h>
 
-#include "lwpstack/format.h"
+#include "printer.h"
 
 #define MAX_TID_RANGES 8
 #define MAX_NAMES 3
-#define MAX_COMMAND_BYTES 200
+#define MAX_WAIT_LINES 4
 
-enum style {
-    PLAIN,
-    BOLD,
-    DIM,
-    PYTHON,
-    ALERT
-};
-
-struct printer {
-    FILE *out;
-    const struct format_options *options;
-    struct arena *arena;
-};
-
-/* All text goes through here, so none reaches the terminal unescaped. Returns the columns used. */
-static size_t put(struct printer *printer, enum style style, const char *text)
+static void put_locals(struct printer *printer, const struct frame *frame)
 {
-    static const char *const codes[] = {
-        [BOLD] = "1", [DIM] = "2", [PYTHON] = "1;32", [ALERT] = "1;33"};
-    bool styled = printer->options->color && style != PLAIN && *text;
-    if (styled)
-        fprintf(printer->out, "\033[%sm", codes[style]);
-    size_t columns = text_print(printer->out, text);
-    if (styled)
-        fputs("\033[0m", printer->out);
-    return columns;
-}
-
-#define PUTF(printer, style, ...) put(printer, style, arena_printf((printer)->arena, __VA_ARGS__))
-
-static void put_place(struct printer *printer, const struct frame *frame)
-{
-    bool python = frame->kind == FRAME_PYTHON;
-    if (!python)
-        put(printer, DIM, label_module(frame) ?: "(in no file)");
-    if (frame->file) {
-        const char *file = label_file(frame, &printer->options->view);
-        put(printer, PLAIN, python ? "" : "  ");
-        if (frame->line)
-            file = arena_printf(printer->arena, "%s:%d", file, frame->line);
-        put(printer, python ? PLAIN : DIM, file);
-    }
-    if (frame->inlined)
-        put(printer, DIM, "  (inlined)");
-}
-
-static void put_frame(struct printer *printer, const struct frame *frame)
-{
-    enum style style = frame->kind == FRAME_PYTHON ? PYTHON : frame->plumbing ? DIM : PLAIN;
-    const char *name = label_function(frame, &printer->options->view, printer->arena);
-    put(printer, PLAIN, "  ");
-    put(printer,
-        frame->kind == FRAME_PYTHON ? PYTHON
-        : frame->guessed            ? ALERT
-                                    : PLAIN,
-        label_mark(frame));
-    fprintf(printer->out, "%*s", label_padding(put(printer, style, name)), "");
-    put_place(printer, frame);
-    putc('\n', printer->out);
     for (size_t i = 0; frame->locals && i < frame->locals->count; i++) {
         PUTF(printer, PLAIN, "         %s = ", frame->locals->items[i].name);
         put(printer, DIM, frame->locals->items[i].value);
@@ -80,7 +23,10 @@ static void put_stack(struct printer *printer, const struct thread *thread)
     listing lines = listing_of(thread, &printer->options->view, printer->arena);
     FOR_EACH (line, &lines) {
         if (line->frame) {
-            put_frame(printer, line->frame);
+            put(printer, PLAIN, "  ");
+            put_frame(printer, line->frame, true);
+            putc('\n', printer->out);
+            put_locals(printer, line->frame);
             continue;
         }
         put(printer, PLAIN, "     ");
@@ -89,34 +35,27 @@ static void put_stack(struct printer *printer, const struct thread *thread)
     }
 }
 
-static void put_tids(struct printer *printer, const struct group *group)
+static void put_shared_stack(struct printer *printer, const struct group *group)
 {
-    const struct thread **threads = group->threads.items;
-    size_t count = group->threads.count;
-    for (size_t first = 0, ranges = 0; first < count; ranges++) {
-        if (ranges == MAX_TID_RANGES) {
-            PUTF(printer, PLAIN, " and %zu more", count - first);
-            break;
-        }
-        size_t last = first;
-        while (last + 1 < count && threads[last + 1]->tid == threads[last]->tid + 1)
-            last++;
-        PUTF(printer, BOLD, "%s%d", first ? "," : "", threads[first]->tid);
-        if (last > first)
-            PUTF(printer, BOLD, "-%d", threads[last]->tid);
-        first = last + 1;
-    }
+    struct thread shared = *group->members.items[0].thread;
+    shared.frames.count -= (size_t)(group->shared_call - shared.frames.items);
+    size_t size = shared.frames.count * sizeof(struct frame);
+    shared.frames.items = memcpy(arena_reserve(printer->arena, size), group->shared_call, size);
+    shared.frames.items[0].file = NULL;
+    put(printer, DIM, "     [each is at another point inside this call]");
+    putc('\n', printer->out);
+    put_stack(printer, &shared);
 }
 
 static void put_names(struct printer *printer, const struct group *group)
 {
     const char *names[MAX_NAMES];
     size_t count = 0;
-    FOR_EACH (thread, &group->threads) {
+    FOR_EACH (member, &group->members) {
         size_t i = 0;
-        if (!(*thread)->name)
+        if (!member->thread->name)
             continue;
-        while (i < count && strcmp(names[i], (*thread)->name) != 0)
+        while (i < count && strcmp(names[i], member->thread->name) != 0)
             i++;
         if (i < count)
             continue;
@@ -124,97 +63,170 @@ static void put_names(struct printer *printer, const struct group *group)
             put(printer, PLAIN, ", …");
             return;
         }
-        PUTF(printer, PLAIN, "%s \"%s\"", count ? "," : "", (*thread)->name);
-        names[count++] = (*thread)->name;
+        PUTF(printer, PLAIN, "%s \"%s\"", count ? "," : "", member->thread->name);
+        names[count++] = member->thread->name;
     }
 }
 
-static void put_group(struct printer *printer, const struct group *group)
+static bool spans_processes(const struct group *group)
 {
-    const struct thread *first = group->threads.items[0];
-    putc('\n', printer->out);
-    if (group->threads.count == 1)
-        put(printer, BOLD, "Thread ");
+    return group->members.items[0].process !=
+           group->members.items[group->members.count - 1].process;
+}
+
+static void put_identity(struct printer *printer, const struct group *group, bool with_process)
+{
+    const struct thread *first = group->members.items[0].thread;
+    size_t count = group->members.count;
+    if (count == 1)
+        put(printer, BOLD, "Thread");
     else
-        PUTF(printer, BOLD, "%zu threads ", group->threads.count);
-    put_tids(printer, group);
-    if (group->threads.count == 1 && first->inner_tid)
+        PUTF(printer, BOLD, "%zu threads", count);
+    if (!spans_processes(group)) {
+        number_list tids = {0};
+        FOR_EACH (member, &group->members)
+            *LIST_PUSH(printer->arena, &tids) = member->thread->tid;
+        PUTF(printer, BOLD, " %s", range_words(&tids, MAX_TID_RANGES, printer->arena));
+    }
+    if (count == 1 && first->inner_tid)
         PUTF(printer, PLAIN, " (%d inside)", first->inner_tid);
+    if (with_process)
+        PUTF(printer, BOLD, " of %s", printer_processes(printer, &group->members));
     put_names(printer, group);
-    put(printer, PLAIN, "  ");
-    put(printer, ALERT, label_duties(first, printer->arena));
-    put(printer, first->state == 'D' ? ALERT : PLAIN, label_state(first->state, printer->arena));
+}
+
+static bool have_same_owners(const struct wait *a, const struct wait *b)
+{
+    bool same = a->owners.count == b->owners.count && a->orphaned == b->orphaned;
+    for (size_t i = 0; same && i < a->owners.count; i++)
+        same = a->owners.items[i].pid == b->owners.items[i].pid &&
+               a->owners.items[i].tid == b->owners.items[i].tid &&
+               text_equal(a->owners.items[i].host, b->owners.items[i].host);
+    return same;
+}
+
+/* What is true of them all. `*partial` says that a name or an owner was left out. */
+static struct wait common_wait(const struct group *group, bool *partial)
+{
+    const struct wait *first = group->members.items[0].thread->wait;
+    struct wait common = *first;
+    FOR_EACH (member, &group->members) {
+        const struct wait *wait = member->thread->wait;
+        bool same_object = text_equal(wait->object, first->object);
+        bool same_owners = have_same_owners(wait, first);
+        *partial |= !same_object || !same_owners;
+        common.object = same_object ? common.object : NULL;
+        common.address = wait->address == first->address ? common.address : 0;
+        common.owners.count = same_owners ? common.owners.count : 0;
+        common.orphaned = same_owners ? common.orphaned : NOT_ORPHANED;
+        common.length = wait->length == first->length ? common.length : 0;
+        common.left = common.left && wait->left
+                          ? (int64_t)max_u64((uint64_t)common.left, (uint64_t)wait->left)
+                          : 0;
+        common.channel = text_equal(wait->channel, first->channel) ? common.channel : NULL;
+        common.syscall = text_equal(wait->syscall, first->syscall) ? common.syscall : NULL;
+    }
+    return common;
+}
+
+static void put_own_waits(struct printer *printer, const struct group *group)
+{
+    for (size_t i = 0; i < min_u64(group->members.count, MAX_WAIT_LINES); i++) {
+        struct member *member = &group->members.items[i];
+        PUTF(printer, PLAIN, "  %d%s%s %s", member->thread->tid,
+             spans_processes(group) ? " of " : "",
+             spans_processes(group) ? printer_processes(printer, &(member_list){member, 1, 1}) : "",
+             wait_words(member->thread->wait, false, printer->arena));
+        putc('\n', printer->out);
+    }
+    if (group->members.count > MAX_WAIT_LINES)
+        fputs("  and so on; --no-group lists them all\n", printer->out);
+}
+
+static void put_group(struct printer *printer, const struct group *group, bool with_process)
+{
+    struct thread face = *group->members.items[0].thread;
+    struct wait wait;
+    bool partial = false;
+    if (face.wait && !group->shared_call)
+        wait = common_wait(group, &partial);
+    face.wait = face.wait && !group->shared_call ? &wait : NULL;
     putc('\n', printer->out);
-    put_stack(printer, first);
+    put_identity(printer, group, with_process);
+    put(printer, PLAIN, "  ");
+    put(printer, ALERT, label_duties(&face, printer->arena));
+    put(printer, face.state == 'D' ? ALERT : PLAIN,
+        group->shared_call ? "running"
+                           : label_doing(&face, group->members.count > 1, printer->arena));
+    if (face.progress)
+        PUTF(printer, PLAIN, "; %s", progress_words(face.progress));
+    putc('\n', printer->out);
+    if (partial)
+        put_own_waits(printer, group);
+    if (group->shared_call)
+        put_shared_stack(printer, group);
+    else
+        put_stack(printer, &face);
+}
+
+static void put_threads(struct printer *printer, const process_list *processes)
+{
+    member_list members = {0};
+    FOR_EACH (process, processes)
+        members_add(&members, process, &process->threads, printer->arena);
+    group_list groups =
+        group_threads(&members, &printer->options->view, printer->options->group, printer->arena);
+    FOR_EACH (group, &groups) {
+        SCOPED_ARENA(scratch);
+        struct printer own = *printer;
+        own.arena = &scratch;
+        put_group(&own, group, processes->count > 1);
+    }
 }
 
 static void put_tasks(struct printer *printer, const struct process *process)
 {
     /* A task has nothing but Python frames. */
     struct format_options options = *printer->options;
-    struct printer own = {printer->out, &options, printer->arena};
+    struct printer own = *printer;
+    own.options = &options;
     options.view.frames = FRAMES_PYTHON;
-    group_list groups = group_threads(&process->tasks, &options.view, options.group, own.arena);
-    if (!groups.count)
-        fputs("\nNo asyncio task is suspended.\n", own.out);
+    member_list tasks = {0};
+    members_add(&tasks, process, &process->tasks, own.arena);
+    const char *whose =
+        printer->snapshot->processes.count == 1
+            ? ""
+            : arena_printf(own.arena, " of %s",
+                           printer_processes(
+                               printer, &(member_list){&(struct member){process, NULL}, 1, 1}));
+    group_list groups = group_threads(&tasks, &options.view, options.group, own.arena);
+    if (!groups.count) {
+        putc('\n', own.out);
+        PUTF(&own, PLAIN, "No asyncio task%s is suspended.", whose);
+        putc('\n', own.out);
+    }
     FOR_EACH (group, &groups) {
         putc('\n', own.out);
-        if (group->threads.count == 1)
-            put(&own, BOLD, "Task");
+        if (group->members.count == 1)
+            PUTF(&own, BOLD, "Task%s", whose);
         else
-            PUTF(&own, BOLD, "%zu tasks", group->threads.count);
+            PUTF(&own, BOLD, "%zu tasks%s", group->members.count, whose);
         put_names(&own, group);
         putc('\n', own.out);
-        put_stack(&own, group->threads.items[0]);
+        put_stack(&own, group->members.items[0].thread);
     }
-}
-
-static void put_command(struct printer *printer, const struct process *process)
-{
-    size_t room = printer->options->view.full_names ? SIZE_MAX : MAX_COMMAND_BYTES;
-    FOR_EACH (word, &process->cmdline) {
-        size_t length = text_whole_length(*word, strnlen(*word, room));
-        put(printer, PLAIN, " ");
-        put(printer, PLAIN, arena_strndup(printer->arena, *word, length));
-        if ((*word)[length]) {
-            put(printer, PLAIN, "…");
-            return;
-        }
-        room -= min_u64(room, length + 1);
-    }
-}
-
-static void put_process(struct printer *printer, const struct process *process)
-{
-    PUTF(printer, BOLD, "Process %d ", process->pid);
-    put_command(printer, process);
-    put(printer, PLAIN, "  (");
-    if (process->python_version)
-        PUTF(printer, PLAIN, "CPython %s, ", process->python_version);
-    PUTF(printer, PLAIN, "%zu thread%s", process->threads.count,
-         process->threads.count == 1 ? "" : "s");
-    if (process->pause > 0)
-        PUTF(printer, PLAIN, ", paused %.*f ms)", process->pause < MILLISECOND ? 2 : 1,
-             (double)process->pause / MILLISECOND);
-    else
-        put(printer, PLAIN, process->pause ? ")" : ", not paused)");
-    putc('\n', printer->out);
-
-    group_list groups = group_threads(&process->threads, &printer->options->view,
-                                      printer->options->group, printer->arena);
-    FOR_EACH (group, &groups)
-        put_group(printer, group);
-    if (process->tasks_read)
-        put_tasks(printer, process);
 }
 
 void format_text(FILE *out, const struct snapshot *snapshot, const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct printer printer = {out, options, &arena};
+    struct printer printer = printer_new(out, snapshot, options, &arena);
+    put_overview(&printer);
+    put_threads(&printer, &snapshot->processes);
     FOR_EACH (process, &snapshot->processes) {
-        if (process != snapshot->processes.items)
-            putc('\n', out);
-        put_process(&printer, process);
+        if (process->tasks_read)
+            put_tasks(&printer, process);
     }
+    FOR_EACH (process, &snapshot->processes)
+        put_details(&printer, process);
 }

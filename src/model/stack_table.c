@@ -1,12 +1,7 @@
 #include <string.h>
 #include <uthash.h>
 
-#include "lwpstack/model.h"
-
-struct kept_text {
-    UT_hash_handle hh;
-    char text[];
-};
+#include "frame.h"
 
 /* With its texts kept and its padding zero, a frame's bytes are its key. */
 struct kept_frame {
@@ -24,37 +19,13 @@ struct kept_stack {
 
 const char *stack_table_text(struct stack_table *table, const char *text)
 {
-    if (!text)
-        return NULL;
-    size_t length = strlen(text);
-    struct kept_text *kept;
-    HASH_FIND(hh, table->text_index, text, length, kept);
-    if (!kept) {
-        kept = arena_alloc(&table->arena, sizeof(*kept) + length + 1);
-        memcpy(kept->text, text, length + 1);
-        HASH_ADD_KEYPTR(hh, table->text_index, kept->text, length, kept);
-    }
-    return kept->text;
+    return pool_text(&table->texts, &table->arena, text);
 }
 
 const struct frame *stack_table_frame(struct stack_table *table, const struct frame *frame)
 {
     struct frame key;
-    memset(&key, 0, sizeof(key));
-    key.kind = frame->kind;
-    key.line = frame->line;
-    key.function = stack_table_text(table, frame->function);
-    key.full_function = stack_table_text(table, frame->full_function);
-    key.qualname = stack_table_text(table, frame->qualname);
-    key.file = stack_table_text(table, frame->file);
-    key.module = stack_table_text(table, frame->module);
-    key.build_id = stack_table_text(table, frame->build_id);
-    key.address = frame->address;
-    key.offset = frame->offset;
-    key.inlined = frame->inlined;
-    key.guessed = frame->guessed;
-    key.plumbing = frame->plumbing;
-
+    frame_keep(&key, frame, &table->texts, &table->arena);
     struct kept_frame *kept;
     HASH_FIND(hh, table->frame_index, &key, sizeof(key), kept);
     if (!kept) {
@@ -65,16 +36,6 @@ const struct frame *stack_table_frame(struct stack_table *table, const struct fr
         HASH_ADD(hh, table->frame_index, frame, sizeof(key), kept);
     }
     return &kept->frame;
-}
-
-bool frame_equal(const struct frame *a, const struct frame *b)
-{
-    return a->kind == b->kind && a->line == b->line && a->address == b->address &&
-           a->offset == b->offset && a->inlined == b->inlined && a->guessed == b->guessed &&
-           a->plumbing == b->plumbing && text_equal(a->function, b->function) &&
-           text_equal(a->full_function, b->full_function) && text_equal(a->qualname, b->qualname) &&
-           text_equal(a->file, b->file) && text_equal(a->module, b->module) &&
-           text_equal(a->build_id, b->build_id);
 }
 
 size_t stack_table_frame_id(const struct frame *frame)
@@ -110,7 +71,7 @@ const struct stack *stack_table_note(struct stack_table *table, const struct sta
 
 void stack_table_clear(struct stack_table *table)
 {
-    HASH_CLEAR(hh, table->text_index);
+    pool_clear(&table->texts);
     HASH_CLEAR(hh, table->frame_index);
     HASH_CLEAR(hh, table->stack_index);
     arena_clear(&table->arena);

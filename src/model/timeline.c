@@ -4,8 +4,6 @@
 
 #include "lwpstack/model.h"
 
-#define MAX_COMMAND 100
-
 const struct load *program_find_load(const struct program *program, const char *module)
 {
     FOR_EACH (load, &program->loads) {
@@ -97,16 +95,4 @@ bool selection_has(const struct selection *selection, pid_t pid, pid_t tid, cons
         has_thread |= strcmp(*pattern, number) == 0 || strcmp(*pattern, name) == 0 ||
                       fnmatch(*pattern, name, 0) == 0;
     return has_process && has_thread;
-}
-
-const char *process_command(const struct process *process, struct arena *arena)
-{
-    const char *command = "";
-    FOR_EACH (word, &process->cmdline) {
-        if (*command && strlen(command) + strlen(*word) > MAX_COMMAND)
-            return arena_printf(arena, "%s …", command);
-        command = *command ? arena_printf(arena, "%s %s", command, *word)
-                           : arena_strdup(arena, text_basename(*word));
-    }
-    return command;
 }

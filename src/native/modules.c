@@ -226,6 +226,12 @@ bool module_open(struct module *module)
     return true;
 }
 
+struct loaded_module module_describe(struct module *module)
+{
+    module_open(module);
+    return (struct loaded_module){module->mapping.path, module->build_id, module->bias};
+}
+
 remote_addr module_section(struct module *module, const char *name)
 {
     const Elf64_Shdr *header =

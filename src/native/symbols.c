@@ -1,5 +1,6 @@
 /* From names to addresses, and from addresses to frames. No index is built: for the few hundred
  * addresses of a dump, one pass over a symbol table is much cheaper. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,6 +58,42 @@ void module_find_symbols(struct module *module, const char *const *names, size_t
         table = static_symbols(module);
         find_by_name(module, &table, names, count, addresses);
     }
+}
+
+static const char *name_variable(struct symbol_table table, uint64_t address, size_t size,
+                                 struct arena *arena)
+{
+    FOR_EACH (symbol, &table) {
+        uint64_t offset = address - symbol->st_value;
+        if (offset >= symbol->st_size || ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT ||
+            symbol->st_shndx == SHN_UNDEF)
+            continue;
+        struct frame named = {0};
+        demangle_into(&named, symbol_table_name(&table, symbol), arena);
+        return named.function && symbol->st_size > size
+                   ? arena_printf(arena, "%s+0x%" PRIx64, named.function, offset)
+                   : named.function;
+    }
+    return NULL;
+}
+
+const char *modules_name_variable(struct modules *modules, remote_addr address, size_t size,
+                                  struct arena *arena)
+{
+    /* A module's data follows its code. Its zeroed part is a mapping of no file. */
+    const struct mapping *mapping = target_mapping_at(modules->target, address);
+    if (mapping && !mapping->inode && mapping != target_mappings(modules->target)->items &&
+        mapping[-1].end == mapping->start)
+        mapping--;
+    FOR_EACH (item, &modules->mapped) {
+        struct module *module = *item;
+        if (mapping && module->mapping.inode == mapping->inode && mapping->inode &&
+            module_has_data_at(module, address))
+            return name_variable(module->exported, address - module->bias, size, arena)
+                       ?: name_variable(static_symbols(module), address - module->bias, size,
+                                        arena);
+    }
+    return NULL;
 }
 
 /* Among aliases, the name that a programmer would have typed: read, not __libc_read. */

@@ -69,7 +69,8 @@ bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun)
     if (layout->frames == FRAMES_ARE_OBJECTS)
         object_expect(object, interpreter->symbols[FRAME_TYPE]);
     *frame = (struct pyframe){
-        .code = pycode_read(interpreter, object_follow_slot(object, layout->frame_code).address)};
+        .code = pycode_read(interpreter, object_follow_slot(object, layout->frame_code).address),
+        .address = object->address};
     *begun = true;
     if (!frame->code)
         return false;

@@ -1,6 +1,4 @@
 /* Going through dicts, sets and the attributes of instances. */
-#include <string.h>
-
 #include "interpreter.h"
 
 /* No more of a table is looked through. */
@@ -124,18 +122,10 @@ bool items_next(struct items *items)
     return false;
 }
 
-static bool is_named(struct object key, const char *name)
-{
-    const struct layout *layout = &key.interpreter->layout;
-    return object_pointer(&key, layout->object_size) == strlen(name) &&
-           object_flags(key) & (layout->has_unicode ? TYPE_IS_TEXT : TYPE_IS_BYTES) &&
-           text_equal(object_text(&key, !layout->has_unicode), name);
-}
-
 struct object items_find(struct items items, const char *key)
 {
     while (items_next(&items)) {
-        if (is_named(items.key, key))
+        if (text_object_is(items.key, key))
             return items.value;
     }
     return object_at(items.entries.interpreter, 0);

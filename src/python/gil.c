@@ -117,6 +117,15 @@ address_list python_gil_holders(const struct interpreter *interpreter)
     return interpreter->gil_holders;
 }
 
+bool python_has_several_gils(const struct interpreter *interpreter)
+{
+    FOR_EACH (gate, &interpreter->gil_gates) {
+        if (interpreter->layout.gil == GIL_IN_INTERPRETER && *gate != *interpreter->gil_gates.items)
+            return true;
+    }
+    return false;
+}
+
 bool python_awaits_gil(const struct interpreter *interpreter, const struct lwp *lwp)
 {
     bool is_lock = interpreter->layout.gil == GIL_IS_A_LOCK;

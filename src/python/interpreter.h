@@ -109,6 +109,8 @@ enum {
     TYPE_IS_DICT = 1 << 29,
 };
 
+/* A name in C, which ends in a NUL. */
+const char *object_c_text(struct object text);
 /* 0 and NULL if it is no object. */
 uint64_t object_flags(struct object object);
 const char *object_type_name(struct object object);
@@ -136,6 +138,11 @@ struct integer {
 };
 
 struct integer integer_read(struct object *object, size_t most);
+
+/* One that is a thread's ID, or 0. */
+remote_addr integer_as_pointer(struct object object);
+/* Whether it is a str with this text. */
+bool text_object_is(struct object object, const char *text);
 
 /* code.c */
 
@@ -168,6 +175,34 @@ struct object module_global(struct object interp, const char *module, const char
 /* repr.c */
 
 const char *object_repr(struct object object);
+
+/* scope.c */
+
+struct binding {
+    struct object name, value;
+};
+
+typedef LIST(struct binding) binding_list;
+
+/* Arguments and local variables that have a value. None for a module or a class. */
+binding_list scope_variables(struct object frame, const struct pycode *code);
+struct object scope_variable(struct interpreter *interpreter, const struct pyframe *frame,
+                             const char *name);
+/* The frame's value stack, as if it were an object, and how many slots it has room for. */
+struct object scope_values(struct interpreter *interpreter, const struct pyframe *frame,
+                           int64_t *room);
+/* How many of those slots belong to the blocks that the frame is in. */
+int64_t scope_block_slots(struct interpreter *interpreter, const struct pyframe *frame);
+/* The names of the globals and attributes that its code uses. They are interned. */
+address_list scope_names(struct interpreter *interpreter, const struct pyframe *frame);
+
+struct method {
+    const char *name;
+    struct object self; /* failed if it is not bound */
+};
+
+/* `name` is NULL unless it is a function or a method. */
+struct method method_read(struct object callable);
 
 /* locals.c */
 

@@ -66,6 +66,9 @@ struct layout {
     int frame_copy, code_copies, copies_entries;
     /* The value stack ends at a pointer, or at a depth from `frame_stack` or the locals. */
     int frame_stack_top, frame_stack, frame_stack_depth;
+    /* Where the blocks that a frame is in are listed: in the frame, or in a table of its code. */
+    int frame_blocks, frame_block_count, block_size, block_level, code_handlers;
+    int frame_globals, code_names, code_slots, code_stack_size, function_name;
     int code_name, code_qualname, code_file, code_first_line, code_lines, code_flags;
     int code_bytecode, code_first_traceable, code_variables, code_cells, code_free, code_kinds;
     /* Where frames are objects, `gen_frame` is a pointer and the state is in the frame. */

@@ -3,22 +3,6 @@
 
 #include "interpreter.h"
 
-/* As many digits as a pointer has. */
-#define POINTER_DIGITS 3
-
-static remote_addr read_pointer(struct object key)
-{
-    const struct layout *layout = &key.interpreter->layout;
-    uint64_t flags = object_flags(key), value = 0;
-    if (!layout->has_unicode && flags & TYPE_IS_SHORT_INT)
-        return object_pointer(&key, layout->object_body);
-    key.failed |= !(flags & TYPE_IS_INT);
-    struct integer integer = integer_read(&key, POINTER_DIGITS);
-    for (int shift = 0; reader_has_more(&integer.digits); shift += 30)
-        value |= reader_uint(&integer.digits, 4) << shift;
-    return value;
-}
-
 static const char *read_name(struct object thread)
 {
     bool is_three = thread.interpreter->layout.has_unicode;
@@ -66,9 +50,16 @@ void python_name_threads(struct interpreter *interpreter, struct thread_name *na
             struct thread_name key = {
                 object_pointer(&items.entries, (int64_t)((items.at - 1) * items.entry_size)), 0, 0};
             struct thread_name *name = bsearch(&key, names, count, sizeof(key), compare_names);
-            if (name && !name->name && read_pointer(items.key) == key.thread_pointer)
+            if (name && !name->name && integer_as_pointer(items.key) == key.thread_pointer)
                 name->name = read_name(items.value);
         }
     }
     aside_end(interpreter);
+}
+
+remote_addr python_thread_ident(struct interpreter *interpreter, remote_addr thread)
+{
+    return integer_as_pointer(
+        items_find(items_of_attributes(object_at(interpreter, thread)),
+                   interpreter->layout.has_unicode ? "_ident" : "_Thread__ident"));
 }

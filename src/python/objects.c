@@ -7,6 +7,8 @@
 #define LONGEST_ENCODING 4
 #define MAX_TYPE_NAME 100
 #define TYPE_IS_TYPE (UINT64_C(1) << 31)
+/* As many digits as a pointer has. */
+#define POINTER_DIGITS 3
 #define POINTER_TAGS UINT64_C(3)
 
 static void read_into(struct object *object, remote_addr from, void *to, size_t size)
@@ -78,15 +80,19 @@ uint64_t object_flags(struct object object)
     return object_pointer(&type, object.interpreter->layout.type_flags);
 }
 
-const char *object_type_name(struct object object)
+const char *object_c_text(struct object text)
 {
-    struct object type = type_of(object);
-    struct object text = object_follow(&type, object.interpreter->layout.type_name);
     char name[MAX_TYPE_NAME];
     size_t length = 0;
     while (length < sizeof(name) && (name[length] = (char)object_field(&text, (int64_t)length, 1)))
         length++;
-    return text.failed ? NULL : arena_strndup(object.interpreter->look_arena, name, length);
+    return text.failed ? NULL : arena_strndup(text.interpreter->look_arena, name, length);
+}
+
+const char *object_type_name(struct object object)
+{
+    struct object type = type_of(object);
+    return object_c_text(object_follow(&type, object.interpreter->layout.type_name));
 }
 
 bool object_is(struct object object, const char *type_name)
@@ -170,4 +176,25 @@ struct integer integer_read(struct object *object, size_t most)
         integer.digits = object_copy(object, object->address + (uint64_t)layout->long_digits,
                                      integer.length * sizeof(uint32_t));
     return integer;
+}
+
+remote_addr integer_as_pointer(struct object object)
+{
+    const struct layout *layout = &object.interpreter->layout;
+    uint64_t flags = object_flags(object), value = 0;
+    if (!layout->has_unicode && flags & TYPE_IS_SHORT_INT)
+        return object_pointer(&object, layout->object_body);
+    object.failed |= !(flags & TYPE_IS_INT);
+    struct integer integer = integer_read(&object, POINTER_DIGITS);
+    for (int shift = 0; reader_has_more(&integer.digits); shift += 30)
+        value |= reader_uint(&integer.digits, 4) << shift;
+    return value;
+}
+
+bool text_object_is(struct object object, const char *text)
+{
+    const struct layout *layout = &object.interpreter->layout;
+    return object_pointer(&object, layout->object_size) == strlen(text) &&
+           object_flags(object) & (layout->has_unicode ? TYPE_IS_TEXT : TYPE_IS_BYTES) &&
+           text_equal(object_text(&object, !layout->has_unicode), text);
 }

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lwpstack/wait.h"
+
 /* How often a thread is read asleep, and found to have run, before it counts as running. */
 #define MAX_ATTEMPTS 8
 /* How long held threads wait while newborn ones are chased. */
@@ -153,6 +155,8 @@ static struct error *prepare(struct run *run, struct take *take)
             return NULL;
         }
         read_kernel_stack(run, take);
+        if (run->capture->everyone)
+            take->sleep_length = wait_read_sleep_length(run->target, lwp);
         run->first_stop = run->first_stop ?: clock_now();
         TRY(hold_request(run->tracer, run->target, lwp));
     }
@@ -232,11 +236,7 @@ static void check_sleep(struct run *run, struct take *take)
 
 bool capture_holds_gil(const struct capture *capture, const struct take *take)
 {
-    FOR_EACH (holder, &capture->gil_holders) {
-        if (*holder == take->lwp.thread_pointer)
-            return true;
-    }
-    return false;
+    return addresses_have(&capture->gil_holders, take->lwp.thread_pointer);
 }
 
 /* An earlier round read the interpreter's lists while other threads could change them. */

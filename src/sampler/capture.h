@@ -20,6 +20,7 @@ struct take {
     bool transfers; /* it was seen in a call that a stop cuts short, and may be in it still */
     bool holds_gil, awaits_gil;
     text_list kernel_stack;
+    int64_t sleep_length;
     const char *python_name;
     struct region stack;
     struct pystack python;
@@ -57,6 +58,13 @@ struct capture {
 static inline bool take_is_whole(const struct take *take)
 {
     return take->stage == TAKE_COPIED && !take->lwp.gone;
+}
+
+/* Whether its stack is that of the call that it was seen asleep in. */
+static inline bool take_is_in_call(const struct take *take)
+{
+    return take->reading == READ_ASLEEP ||
+           (take->reading == READ_STOPPED && take->lwp.stopped_asleep);
 }
 
 bool capture_holds_gil(const struct capture *capture, const struct take *take);

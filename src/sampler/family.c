@@ -50,15 +50,6 @@ static census_entries list_births(struct family *family, struct arena *arena)
     return births;
 }
 
-static bool contains(const tid_list *pids, pid_t pid)
-{
-    FOR_EACH (member, pids) {
-        if (*member == pid)
-            return true;
-    }
-    return false;
-}
-
 census_entries family_find_newcomers(struct family *family, const tid_list *members,
                                      struct arena *arena)
 {
@@ -80,7 +71,7 @@ census_entries family_find_newcomers(struct family *family, const tid_list *memb
     for (size_t before = 0; before < known.count;) {
         before = known.count;
         FOR_EACH (birth, &births) {
-            if (contains(&known, birth->ppid) && !contains(&known, birth->pid)) {
+            if (ids_have(&known, birth->ppid) && !ids_have(&known, birth->pid)) {
                 *LIST_PUSH(arena, &known) = birth->pid;
                 *LIST_PUSH(arena, &newcomers) = *birth;
             }

@@ -8,12 +8,10 @@
 struct family {
     struct arena arena;
     census_names seen; /* every process of the machine, at the last look */
-    pid_t self;    /* lwpstack's PID */
+    pid_t self;        /* lwpstack's PID */
     pid_t newest;
     int64_t next_look, forced_look;
 };
-
-typedef LIST(struct census_entry) census_entries;
 
 /* The processes that have appeared since the last call and descend from one of `members`. Where
  * looking is costly, it is put off to a later call. */

@@ -68,6 +68,8 @@ void subject_describe(const struct subject *subject, struct process *process, st
     process->pid = facts->pid;
     process->ppid = facts->ppid;
     process->inner_pid = facts->inner_pid;
+    process->has_rank = facts->rank >= 0;
+    process->rank = facts->rank;
     FOR_EACH (word, &facts->cmdline)
         *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
     if (subject->found)

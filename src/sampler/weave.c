@@ -236,7 +236,7 @@ struct thread weave(const struct take *take, const struct interpreter *python, s
     thread.approximate = loom.approximate;
     thread.in_gc = python && collects(&loom);
     /* One that woke before its stop has left those frames. */
-    bool slept_on = take->reading == READ_ASLEEP || take->lwp.stopped_asleep || thread.state == 'T';
+    bool slept_on = take_is_in_call(take) || thread.state == 'T';
     merge(&thread, &loom, slept_on ? &take->kernel_stack : &(text_list){0}, arena);
     return thread;
 }

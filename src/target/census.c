@@ -65,6 +65,36 @@ bool census_is_alive(const struct census_entry *process)
            now.start_time == process->start_time;
 }
 
+text_list census_cmdline(pid_t pid, struct arena *arena)
+{
+    size_t size = 0;
+    const char *text = procfs_read(arena, pid, "cmdline", &size);
+    text_list words = procfs_split(text, size, arena);
+    struct procfs_stat stat;
+    text = words.count ? NULL : procfs_read(arena, pid, "stat", NULL);
+    if (text && procfs_parse_stat(text, &stat) && !(stat.flags & PROCFS_KERNEL_THREAD))
+        *LIST_PUSH(arena, &words) = arena_strdup(arena, stat.name);
+    return words;
+}
+
+pid_t census_inner_pid(pid_t pid)
+{
+    SCOPED_ARENA(arena);
+    return procfs_inner_id(procfs_read(&arena, pid, "status", NULL) ?: "");
+}
+
+census_entries census_read_all(struct arena *arena)
+{
+    census_names names = census_list(arena);
+    census_entries entries = {0};
+    FOR_EACH (name, &names) {
+        struct census_entry entry;
+        if (census_look_up(name->pid, &entry) && !entry.exited)
+            *LIST_PUSH(arena, &entries) = entry;
+    }
+    return entries;
+}
+
 pid_t census_newest(void)
 {
     SCOPED_ARENA(arena);

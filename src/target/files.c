@@ -50,13 +50,10 @@ static bool starts_as_mapped(struct target *target, int fd, remote_addr header)
 static int open_by_descriptor(struct target *target, struct arena *arena,
                               const struct mapping *mapping)
 {
-    tid_list numbers;
-    const char *folder = arena_printf(arena, "/proc/%d/fd", target->live_tid);
-    procfs_list_ids(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), arena, &numbers);
+    tid_list numbers = procfs_list_descriptors(arena, target->live_tid);
     FOR_EACH (number, &numbers) {
-        char name[PATH_MAX] = "";
-        const char *link = arena_printf(arena, "%s/%d", folder, *number);
-        int fd = readlink(link, name, sizeof(name) - 1) > 0 && strcmp(name, mapping->path) == 0
+        const char *link = arena_printf(arena, "/proc/%d/fd/%d", target->live_tid, *number);
+        int fd = text_equal(target_descriptor_name(target, *number, arena), mapping->path)
                      ? open_regular(arena, link, mapping->inode)
                      : -1;
         if (fd >= 0)

@@ -160,6 +160,13 @@ bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, s
     return true;
 }
 
+const char *lwp_read_channel(struct target *target, pid_t tid, struct arena *arena)
+{
+    char text[256];
+    bool known = read_file(target, tid, "wchan", text, sizeof(text)) && strcmp(text, "0") != 0;
+    return known ? arena_strdup(arena, text) : NULL;
+}
+
 void lwp_watch_sleep(struct target *target, struct lwp *lwp)
 {
     if (!lwp->thread_pointer)

@@ -12,7 +12,7 @@
 #include "denial.h"
 #include "procfs.h"
 
-#define KERNEL_THREAD_FLAG 0x00200000
+#define MAX_RANK_DIGITS 9
 
 struct error *target_error_exited(pid_t pid)
 {
@@ -158,10 +158,30 @@ static void read_cmdline(struct target *target, const char *name)
 {
     size_t size = 0;
     const char *text = target_read_proc_file(target, &target->arena, "cmdline", &size);
-    for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
-        *LIST_PUSH(&target->arena, &target->facts.cmdline) = text + at;
+    target->facts.cmdline = procfs_split(text, size, &target->arena);
     if (!target->facts.cmdline.count)
         *LIST_PUSH(&target->arena, &target->facts.cmdline) = arena_strdup(&target->arena, name);
+}
+
+static int read_rank(struct target *target)
+{
+    /* A launcher that another one started sets its own beside the other's. */
+    static const char *const keys[] = {
+        "RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="};
+    SCOPED_ARENA(arena);
+    size_t size = 0;
+    const char *text = target_read_proc_file(target, &arena, "environ", &size);
+    text_list settings = procfs_split(text, size, &arena);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        FOR_EACH (setting, &settings) {
+            const char *value =
+                text_starts_with(*setting, keys[i]) ? *setting + strlen(keys[i]) : "";
+            size_t digits = strspn(value, "0123456789");
+            if (digits && digits <= MAX_RANK_DIGITS && !value[digits])
+                return (int)strtol(value, NULL, 10);
+        }
+    }
+    return -1;
 }
 
 struct error *target_open(pid_t pid, struct target **opened)
@@ -175,12 +195,13 @@ struct error *target_open(pid_t pid, struct target **opened)
     const char *text = procfs_read(arena, pid, "stat", NULL);
     if (!text || !procfs_parse_stat(text, &stat))
         return error_missing(pid);
-    if (stat.flags & KERNEL_THREAD_FLAG)
+    if (stat.flags & PROCFS_KERNEL_THREAD)
         return error_advise(
             error_new(ERROR_UNSUPPORTED, "cannot read process %d: it is a kernel thread", pid),
             "Its only stack is in /proc/%d/stack.", pid);
     const char *status = procfs_read(arena, pid, "status", NULL) ?: "";
     target->facts.ppid = stat.ppid;
+    target->facts.forked = stat.flags & PROCFS_FORKED;
     target->facts.inner_pid = procfs_inner_id(status);
     target->owner = (uid_t)procfs_number(status, "Uid", 1, 10);
     target->start_time = stat.start_time;
@@ -191,6 +212,7 @@ struct error *target_open(pid_t pid, struct target **opened)
 
     TRY(read_identity(target));
     read_cmdline(target, stat.name);
+    target->facts.rank = read_rank(target);
     return target_refresh_mappings(target);
 }
 

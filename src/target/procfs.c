@@ -1,7 +1,9 @@
 #include "procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,6 +36,21 @@ char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size
     return procfs_read_path(arena, arena_printf(arena, "/proc/%d/%s", pid, name), size);
 }
 
+const char *procfs_read_link(struct arena *arena, pid_t pid, const char *name)
+{
+    char link[PATH_MAX];
+    ssize_t length = readlink(arena_printf(arena, "/proc/%d/%s", pid, name), link, sizeof(link));
+    return length > 0 ? arena_strndup(arena, link, (size_t)length) : NULL;
+}
+
+tid_list procfs_list_descriptors(struct arena *arena, pid_t pid)
+{
+    tid_list numbers;
+    const char *folder = arena_printf(arena, "/proc/%d/fd", pid);
+    procfs_list_ids(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), arena, &numbers);
+    return numbers;
+}
+
 const char *procfs_field(const char *status, const char *key)
 {
     size_t length = strlen(key);
@@ -60,6 +77,14 @@ pid_t procfs_inner_id(const char *status)
     for (int level = 1; procfs_number(status, "NSpid", level, 10); level++)
         id = (pid_t)procfs_number(status, "NSpid", level, 10);
     return id;
+}
+
+text_list procfs_split(const char *text, size_t size, struct arena *arena)
+{
+    text_list words = {0};
+    for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
+        *LIST_PUSH(arena, &words) = text + at;
+    return words;
 }
 
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
@@ -98,9 +123,8 @@ bool procfs_list_ids(int fd, struct arena *arena, tid_list *ids)
         return false;
     }
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (id > 0)
-            *LIST_PUSH(arena, ids) = id;
+        if (isdigit((unsigned char)*entry->d_name))
+            *LIST_PUSH(arena, ids) = (pid_t)strtol(entry->d_name, NULL, 10);
     }
     closedir(directory);
     return true;
@@ -124,6 +148,7 @@ static bool parse_mapping(char *at, struct mapping *mapping)
         mapping->start >= mapping->end || strnlen(at, 5) < 5)
         return false;
     mapping->executable = at[2] == 'x';
+    mapping->shared = at[3] == 's';
     at += 5;
     if (!take_number(&at, 16, ' ', &mapping->offset) || !take_number(&at, 16, ':', &major) ||
         !take_number(&at, 16, ' ', &minor))

@@ -9,6 +9,10 @@ char *procfs_read_path(struct arena *arena, const char *path, size_t *size);
 /* The same for /proc/PID/NAME. */
 char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size);
 
+/* Where /proc/PID/NAME leads, or NULL. */
+const char *procfs_read_link(struct arena *arena, pid_t pid, const char *name);
+tid_list procfs_list_descriptors(struct arena *arena, pid_t pid);
+
 /* The text after "KEY:" in a status file, or "" if there is no such line. */
 const char *procfs_field(const char *status, const char *key);
 /* The number at `index` in such a field, or 0. */
@@ -16,6 +20,14 @@ uint64_t procfs_number(const char *status, const char *key, int index, int base)
 
 /* The ID in the innermost PID namespace, or 0 if that is the reader's. */
 pid_t procfs_inner_id(const char *status);
+
+/* The words of a cmdline or environ file. */
+text_list procfs_split(const char *text, size_t size, struct arena *arena);
+
+enum {
+    PROCFS_FORKED = 0x40,
+    PROCFS_KERNEL_THREAD = 0x200000,
+};
 
 struct procfs_stat {
     char name[64];

@@ -173,7 +173,7 @@ static void paint_stack_title(struct pen *pen, const struct thread_page *list)
     if (row->members.count > 1)
         PEN_PUTF(pen, INK_PLAIN, " and %zu like it", row->members.count - 1);
     PEN_PUTF(pen, INK_PLAIN, "  %s%s", label_duties(thread, &pen->canvas->arena),
-             label_state(thread->state, &pen->canvas->arena));
+             label_doing(thread, false, &pen->canvas->arena));
     pen_fill(pen, INK_PLAIN, " ");
 }
 

@@ -1,7 +1,5 @@
 #include "telling.h"
 
-#include <string.h>
-
 #define LATELY (2 * SECOND)
 /* The first ticks read every thread, and may stop a sleeper to spare a guess. */
 #define SETTLING SECOND
@@ -10,55 +8,12 @@
 #define BUSY_JOB 0.3
 #define A_TURN 0.001
 
-/* In the order of preference. */
-enum origin {
-    OWN_PYTHON,
-    PACKAGE_PYTHON,
-    ENTRY_SCRIPT,
-    STANDARD_PYTHON,
-    OWN_NATIVE,
-    SYSTEM_NATIVE,
-    NAMELESS,
-    HIDDEN,
-};
-
-static enum origin python_origin(const struct frame *frame)
-{
-    const char *file = frame->file ?: "";
-    if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/"))
-        return PACKAGE_PYTHON;
-    if (strstr(file, "/lib/python") || strstr(file, "/lib64/python") ||
-        text_starts_with(file, "<frozen "))
-        return STANDARD_PYTHON;
-    /* An installed program is a few lines in a bin folder that call its package. */
-    return text_equal(frame->function, "<module>") && strstr(file, "/bin/") ? ENTRY_SCRIPT
-                                                                            : OWN_PYTHON;
-}
-
-static enum origin native_origin(const struct frame *frame)
-{
-    static const char *const libraries[] = {"libc.so",   "libc-",  "libpthread", "libm.so",
-                                            "libstdc++", "libc++", "libgcc_s",   "librt",
-                                            "ld-",       "[vdso]"};
-    static const char *const prefixes[] = {"std::", "__gnu_cxx::", "__gthread_"};
-    bool system = false;
-    for (size_t i = 0; frame->module && i < COUNT_OF(libraries); i++)
-        system |= text_starts_with(text_basename(frame->module), libraries[i]);
-    for (size_t i = 0; frame->function && i < COUNT_OF(prefixes); i++)
-        system |= text_starts_with(frame->function, prefixes[i]);
-    /* A stripped program still says more by its module than libc does by a name. */
-    return !system ? OWN_NATIVE : frame->function ? SYSTEM_NATIVE : NAMELESS;
-}
-
 const struct stack *telling_frame(const struct stack *stack, const struct view *view)
 {
     const struct stack *best = NULL;
-    for (enum origin best_origin = HIDDEN; stack && best_origin != OWN_PYTHON;
+    for (enum origin best_origin = ORIGINS; stack && best_origin != OWN_PYTHON;
          stack = stack->caller) {
-        const struct frame *frame = stack->frame;
-        enum origin origin = !view_shows(view, frame)      ? HIDDEN
-                             : frame->kind == FRAME_PYTHON ? python_origin(frame)
-                                                           : native_origin(frame);
+        enum origin origin = view_shows(view, stack->frame) ? frame_origin(stack->frame) : ORIGINS;
         if (origin < best_origin) {
             best_origin = origin;
             best = stack;

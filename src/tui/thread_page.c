@@ -82,11 +82,13 @@ static void add_groups(struct thread_page *list, const struct activity **threads
         *LIST_PUSH(&scratch, &samples) = track_thread(&threads[i]->track, &scratch);
     }
     starts[samples.count] = count;
-    group_list groups = group_threads(&samples, view, true, &scratch);
+    member_list members = {0};
+    members_add(&members, NULL, &samples, &scratch);
+    group_list groups = group_threads(&members, view, true, &scratch);
     FOR_EACH (group, &groups) {
         struct thread_row *row = LIST_PUSH(&list->arena, &list->rows);
-        FOR_EACH (thread, &group->threads) {
-            const size_t *start = &starts[*thread - samples.items];
+        FOR_EACH (member, &group->members) {
+            const size_t *start = &starts[member->thread - samples.items];
             for (size_t i = start[0]; i < start[1]; i++)
                 *LIST_PUSH(&list->arena, &row->members) = threads[i];
         }

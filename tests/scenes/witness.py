@@ -29,6 +29,19 @@ def start(function, *arguments):
     thread.start()
 
 
+def start_named(name, function, *arguments):
+    """The kernel knows it by that name too."""
+    def named():
+        with open("/proc/thread-self/comm", "w") as comm:
+            comm.write(name)
+        function(*arguments)
+
+    thread = threading.Thread(target=named, name=name)
+    thread.daemon = True
+    thread.start()
+    return thread
+
+
 def park():
     gate = threading.Lock()
     gate.acquire()

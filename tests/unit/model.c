@@ -45,12 +45,14 @@ TEST(threads_that_differ_in_any_shown_way_are_not_grouped)
     threads[6].approximate = true;
     threads[7].holds_gil = true;
 
-    group_list groups = group_threads(&process.threads, &everything, true, &arena);
+    member_list members = {0};
+    members_add(&members, &process, &process.threads, &arena);
+    group_list groups = group_threads(&members, &everything, true, &arena);
     static const int firsts[] = {7, 2, 3, 4, 5, 6, 0};
     assert_int_equal(groups.count, COUNT_OF(firsts));
     for (size_t i = 0; i < COUNT_OF(firsts); i++)
-        assert_ptr_equal(groups.items[i].threads.items[0], &threads[firsts[i]]);
-    assert_int_equal(groups.items[6].threads.count, 2);
+        assert_ptr_equal(groups.items[i].members.items[0].thread, &threads[firsts[i]]);
+    assert_int_equal(groups.items[6].members.count, 2);
 }
 
 TEST(frames_with_no_name_differ_by_offset)

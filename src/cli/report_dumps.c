@@ -1,0 +1,92 @@
+/* lwpstack report, for saved dumps: one dump of them all, with its findings made anew. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+#include "lwpstack/diagnose.h"
+
+static struct error *read_file(struct options *options, size_t index, bool addresses,
+                               struct snapshot *snapshot)
+{
+    struct line_source *source;
+    TRY(report_open_input(options, index, &source));
+    enum file_kind kind = line_source_kind(source);
+    struct error *error =
+        kind == FILE_DUMP
+            ? format_read_dumps(source, addresses, snapshot)
+            : error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", options->files.items[index],
+                        kind == FILE_RECORDING ? "it is a recording, and the others are dumps"
+                        : kind == FILE_EMPTY   ? line_source_fault(source) ?: "it is empty"
+                                               : "it is not a JSON dump");
+    line_source_close(source);
+    return error;
+}
+
+/* So the result does not depend on the order of the files. */
+static int compare_processes(const void *left, const void *right)
+{
+    const struct process *a = left, *b = right;
+    return compare_u64(a->has_rank, b->has_rank)
+               ?: compare_u64((uint64_t)(a->has_rank ? a->rank : 0), (uint64_t)(b->has_rank ? b->rank : 0))
+               ?: strverscmp(a->host ?: "", b->host ?: "")
+               ?: compare_u64((uint64_t)a->pid, (uint64_t)b->pid);
+}
+
+static void warn_of_repeats(const struct snapshot *snapshot)
+{
+    SCOPED_ARENA(arena);
+    for (size_t i = 1; i < snapshot->processes.count; i++) {
+        const struct process *process = &snapshot->processes.items[i];
+        if (compare_processes(process - 1, process) != 0)
+            continue;
+        report_message(arena_printf(
+            &arena, "process %d on %s is in more than one dump, and counts once for each",
+            process->pid, process->host ?: "?"));
+        return;
+    }
+}
+
+static void select_threads(struct snapshot *snapshot, const struct selection *selection)
+{
+    size_t processes = 0;
+    FOR_EACH (process, &snapshot->processes) {
+        size_t threads = 0;
+        FOR_EACH (thread, &process->threads) {
+            if (selection_has(selection, process->pid, thread->tid, thread->name ?: ""))
+                process->threads.items[threads++] = *thread;
+        }
+        process->threads.count = threads;
+        if (threads)
+            snapshot->processes.items[processes++] = *process;
+    }
+    snapshot->processes.count = processes;
+}
+
+int report_dumps(struct options *options, const struct format *format, struct output *output)
+{
+    struct snapshot snapshot = {0};
+    int status = 0;
+    bool addresses = format->write_snapshot == format_json || format->write_snapshot == format_gdb;
+    for (size_t i = 0; i < options->files.count; i++) {
+        struct error *error = read_file(options, i, addresses, &snapshot);
+        status = error ? report_error(error) : status;
+    }
+    if (snapshot.sources > 1)
+        LIST_SORT(&snapshot.processes, compare_processes);
+    warn_of_repeats(&snapshot);
+    diagnose(&snapshot);
+    size_t read = snapshot.processes.count;
+    select_threads(&snapshot, &options->profile.selection);
+    if (read && !snapshot.processes.count)
+        status = report_error(error_new(ERROR_SYSTEM, "no saved thread matches"));
+    else if (!read && !status)
+        status = report_error(error_new(ERROR_SYSTEM, "the dumps hold no process"));
+    report_warnings(&snapshot);
+    bool keep = snapshot.processes.count || (!read && snapshot.failures.count);
+    options->layout.color = output_wants_color(output, options->color);
+    if (keep)
+        format->write_snapshot(output->stream, &snapshot, &options->layout);
+    snapshot_clear(&snapshot);
+    struct error *error = output_close(output, keep);
+    return error ? report_error(error) : status;
+}

@@ -1,0 +1,84 @@
+/* Reading fields from JSON that anyone may have written. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "json_value.h"
+#include "lwpstack/format.h"
+
+json_int_t jsonv_number(const json_t *value, json_int_t most)
+{
+    json_int_t number = json_is_integer(value) ? json_integer_value(value) : -1;
+    return number >= 0 && number <= most ? number : -1;
+}
+
+json_int_t jsonv_get_number(const json_t *object, const char *key, json_int_t most)
+{
+    return jsonv_number(json_object_get(object, key), most);
+}
+
+json_int_t jsonv_get_count(const json_t *object, const char *key, json_int_t most)
+{
+    json_int_t number = jsonv_get_number(object, key, most);
+    return number < 0 ? 0 : number;
+}
+
+int jsonv_get_id(const json_t *object, const char *key)
+{
+    return (int)jsonv_get_count(object, key, INT_MAX);
+}
+
+bool jsonv_get_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+const char *jsonv_get_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+uint64_t jsonv_get_hex(const json_t *object, const char *key)
+{
+    return strtoull(jsonv_get_text(object, key) ?: "0", NULL, 16);
+}
+
+text_list jsonv_get_texts(const json_t *object, const char *key, struct arena *arena)
+{
+    const json_t *values = json_object_get(object, key);
+    text_list texts = {0};
+    for (size_t i = 0; i < json_array_size(values); i++)
+        *LIST_PUSH(arena, &texts) = json_string_value(json_array_get(values, i)) ?: "";
+    return texts;
+}
+
+unsigned jsonv_get_choice(const json_t *object, const char *key, const char *const *choices,
+                          size_t count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        if (text_equal(jsonv_get_text(object, key), choices[i]))
+            return i;
+    }
+    return 0;
+}
+
+bool jsonv_read_frame(const json_t *value, struct frame *frame)
+{
+    const char *kind = jsonv_get_text(value, "kind"), *function = jsonv_get_text(value, "function");
+    *frame = (struct frame){
+        .line = jsonv_get_id(value, "line"),
+        .function = function,
+        .full_function = jsonv_get_text(value, "full_function") ?: function,
+        .qualname = jsonv_get_text(value, "qualname"),
+        .file = jsonv_get_text(value, "file"),
+        .module = jsonv_get_text(value, "module"),
+        .build_id = jsonv_get_text(value, "build_id"),
+        .address = jsonv_get_hex(value, "address"),
+        .offset = jsonv_get_hex(value, jsonv_get_text(value, "offset") ? "offset" : "address"),
+        .inlined = jsonv_get_flag(value, "inlined"),
+        .guessed = jsonv_get_flag(value, "guessed"),
+        .plumbing = jsonv_get_flag(value, "plumbing"),
+    };
+    for (enum frame_kind known = 0; known < FRAME_NOTE; known++)
+        frame->kind = text_equal(kind, label_kind(known)) ? known : frame->kind;
+    return kind;
+}

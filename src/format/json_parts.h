@@ -1,0 +1,20 @@
+/* Parts of a JSON dump. What is read borrows its texts from the value, and is NULL if that is no
+ * object. */
+#ifndef LWPSTACK_FORMAT_JSON_PARTS_H
+#define LWPSTACK_FORMAT_JSON_PARTS_H
+
+#include "json_value.h"
+
+#define DUMP_SCHEMA 1
+
+extern const char *const jsonv_readings[READ_STILL + 1];
+
+json_t *jsonv_party(const struct party *party);
+json_t *jsonv_wait(const struct wait *wait);
+const struct wait *jsonv_read_wait(const json_t *value, const struct process *process,
+                                   struct arena *arena);
+
+json_t *jsonv_details(const struct details *details);
+const struct details *jsonv_read_details(const json_t *value, struct arena *arena);
+
+#endif

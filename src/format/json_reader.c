@@ -1,0 +1,213 @@
+/* Reading saved dumps. A file may hold several, one after the other, as a launcher that collects
+ * standard output leaves them. Fields that are unknown are passed over. */
+#include <ctype.h>
+#include <limits.h>
+
+#include "json_parts.h"
+#include "line_source.h"
+
+struct dump_reader {
+    struct line_source *lines;
+    struct snapshot *snapshot;
+    bool addresses;
+    struct arena scratch;
+    int ahead; /* a byte that was read and not yet used, or -1 */
+    size_t line;
+    const char *fault;
+};
+
+static const struct variable_list *read_locals(const json_t *value, struct arena *arena)
+{
+    struct variable_list *locals =
+        json_is_object(value) ? arena_alloc(arena, sizeof(*locals)) : NULL;
+    const char *name;
+    json_t *text;
+    json_object_foreach ((json_t *)value, name, text)
+        *LIST_PUSH(arena, locals) = (struct variable){name, json_string_value(text) ?: "?"};
+    return locals;
+}
+
+static struct thread read_thread(struct dump_reader *reader, const json_t *value,
+                                 const struct process *process)
+{
+    const json_t *truncated = json_object_get(value, "truncated");
+    const json_t *frames = json_object_get(value, "frames"), *item;
+    const char *gil = jsonv_get_text(value, "gil"), *progress = jsonv_get_text(value, "progress");
+    struct thread thread = {
+        .tid = jsonv_get_id(value, "tid"),
+        .inner_tid = jsonv_get_id(value, "inner_tid"),
+        .name = jsonv_get_text(value, "name"),
+        .kernel_name = jsonv_get_text(value, "kernel_name"),
+        .state = *(jsonv_get_text(value, "state") ?: "?"),
+        .reading = json_object_get(value, "read")
+                       ? jsonv_get_choice(value, "read", jsonv_readings, COUNT_OF(jsonv_readings))
+                       : READ_STILL,
+        .wait = jsonv_read_wait(json_object_get(value, "wait"), process, &reader->scratch),
+        .holds_gil = text_equal(gil, "holds"),
+        .awaits_gil = text_equal(gil, "waits"),
+        .in_gc = jsonv_get_flag(value, "gc"),
+        .approximate = jsonv_get_flag(value, "approximate"),
+        .native_cut = jsonv_get_text(truncated, "native"),
+        .python_cut = jsonv_get_text(truncated, "python"),
+    };
+    for (enum thread_progress kind = 0; kind < PROGRESS_KINDS; kind++)
+        thread.progress = text_equal(progress, progress_name(kind)) ? kind : thread.progress;
+    if (!json_is_array(frames))
+        reader->fault = "a thread has no list of frames";
+    size_t index;
+    json_array_foreach (frames, index, item) {
+        struct frame *frame = LIST_PUSH(&reader->scratch, &thread.frames);
+        if (!jsonv_read_frame(item, frame))
+            reader->fault = "a frame has no kind";
+        frame->address = reader->addresses ? frame->address : 0;
+        frame->locals = read_locals(json_object_get(item, "locals"), &reader->scratch);
+    }
+    return thread;
+}
+
+static thread_list read_threads(struct dump_reader *reader, const json_t *values,
+                                const struct process *process)
+{
+    thread_list threads = {0};
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        struct thread thread = read_thread(reader, json_array_get(values, i), process);
+        *LIST_PUSH(&reader->scratch, &threads) = thread;
+    }
+    return threads;
+}
+
+static void add_process(struct dump_reader *reader, const json_t *value, process_list *list)
+{
+    struct arena *scratch = &reader->scratch;
+    struct clock_reading time = {0};
+    json_int_t rank = jsonv_get_number(value, "rank", INT_MAX);
+    json_int_t pause = jsonv_get_number(value, "pause_us", INT64_MAX / MICROSECOND);
+    bool dated = clock_parse_reading(jsonv_get_text(value, "time") ?: "", &time) && time.has_date;
+    struct process process = {
+        .host = jsonv_get_text(value, "host"),
+        .pid = jsonv_get_id(value, "pid"),
+        .ppid = jsonv_get_id(value, "ppid"),
+        .inner_pid = jsonv_get_id(value, "inner_pid"),
+        .rank = (int)rank,
+        .has_rank = rank >= 0,
+        .source = reader->snapshot->sources,
+        .time = dated ? time.time - time.utc_offset : 0,
+        .cmdline = jsonv_get_texts(value, "cmdline", scratch),
+        .python_version = jsonv_get_text(json_object_get(value, "python"), "version"),
+        .pause = pause < 0 ? -1 : pause * MICROSECOND,
+        .tasks_read = json_is_array(json_object_get(value, "tasks")),
+        .details = jsonv_read_details(json_object_get(value, "details"), scratch),
+        .warnings = jsonv_get_texts(value, "warnings", scratch),
+    };
+    process.threads = read_threads(reader, json_object_get(value, "threads"), &process);
+    process.tasks = read_threads(reader, json_object_get(value, "tasks"), &process);
+    FOR_EACH (thread, &process.threads)
+        reader->fault = thread->tid ? reader->fault : "a thread has no TID";
+    if (!process.pid || !process.threads.count)
+        reader->fault = "a process has no PID, or no threads";
+    if (!reader->fault)
+        *LIST_PUSH(&reader->snapshot->arena, list) =
+            snapshot_keep_process(reader->snapshot, &process);
+    arena_reuse(scratch);
+}
+
+static void add_failure(struct snapshot *snapshot, const json_t *value)
+{
+    struct failure failure = {
+        .host = snapshot_keep_text(snapshot, jsonv_get_text(value, "host")),
+        .pid = jsonv_get_id(value, "pid"),
+        .text =
+            snapshot_keep_text(snapshot, jsonv_get_text(value, "text") ?: "no reason was given"),
+    };
+    for (enum error_kind kind = 0; kind <= ERROR_CHANGED; kind++)
+        failure.kind =
+            text_equal(jsonv_get_text(value, "kind"), error_kind_name(kind)) ? kind : failure.kind;
+    *LIST_PUSH(&snapshot->arena, &snapshot->failures) = failure;
+}
+
+/* A damaged process is left out, and the others are kept. */
+static void add_processes(struct dump_reader *reader, const json_t *values, process_list *list)
+{
+    const char *fault = reader->fault;
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        reader->fault = NULL;
+        add_process(reader, json_array_get(values, i), list);
+        fault = fault ?: reader->fault;
+    }
+    reader->fault = fault;
+}
+
+static struct error *add_dump(struct dump_reader *reader, const json_t *root, size_t line)
+{
+    struct snapshot *snapshot = reader->snapshot;
+    const char *path = reader->lines->path;
+    const json_t *processes = json_object_get(root, "processes"), *item;
+    json_int_t schema = jsonv_get_number(root, "schema", INT_MAX);
+    if (schema > DUMP_SCHEMA)
+        return error_advise(error_new(ERROR_UNSUPPORTED,
+                                      "cannot read %s: a later version of lwpstack made it", path),
+                            "Upgrade lwpstack to read it.");
+    if (schema < 1 || !json_is_array(processes))
+        return error_new(ERROR_UNSUPPORTED,
+                         "cannot read %s, line %zu: a dump needs a schema and a list of processes",
+                         path, line);
+    snapshot->sources++;
+    add_processes(reader, processes, &snapshot->processes);
+    add_processes(reader, json_object_get(root, "neighbours"), &snapshot->neighbours);
+    size_t index;
+    json_array_foreach (json_object_get(root, "errors"), index, item)
+        add_failure(snapshot, item);
+    return NULL;
+}
+
+/* It ends after each closing brace, so that the parser takes nothing of the next dump. */
+static size_t give_bytes(void *buffer, size_t room, void *context)
+{
+    struct dump_reader *reader = context;
+    size_t size = 0;
+    for (int byte = 0; size < room && byte != '}';) {
+        byte = reader->ahead >= 0 ? reader->ahead : line_source_byte(reader->lines);
+        reader->ahead = -1;
+        if (byte < 0)
+            break;
+        reader->line += byte == '\n';
+        ((char *)buffer)[size++] = (char)byte;
+    }
+    return size;
+}
+
+static bool skip_blanks(struct dump_reader *reader)
+{
+    while ((reader->ahead = line_source_byte(reader->lines)) >= 0 && isspace(reader->ahead))
+        reader->line += reader->ahead == '\n';
+    return reader->ahead >= 0;
+}
+
+static struct error *read_dumps(struct dump_reader *reader)
+{
+    const char *path = reader->lines->path;
+    while (skip_blanks(reader)) {
+        size_t line = reader->line;
+        json_error_t fault;
+        json_t *root = json_load_callback(give_bytes, reader, JSON_DISABLE_EOF_CHECK, &fault);
+        if (!root)
+            return error_new(ERROR_UNSUPPORTED,
+                             "cannot read %s, line %zu: it is cut or damaged: %s", path,
+                             line + (size_t)(fault.line > 0 ? fault.line - 1 : 0),
+                             line_source_fault(reader->lines) ?: fault.text);
+        struct error *error = add_dump(reader, root, line);
+        json_decref(root);
+        TRY(error);
+    }
+    const char *fault = line_source_fault(reader->lines) ?: reader->fault;
+    return fault ? error_new(ERROR_UNSUPPORTED, "cannot read all of %s: %s", path, fault) : NULL;
+}
+
+struct error *format_read_dumps(struct line_source *source, bool addresses,
+                                struct snapshot *snapshot)
+{
+    struct dump_reader reader = {source, snapshot, addresses, .line = 1};
+    struct error *error = read_dumps(&reader);
+    arena_clear(&reader.scratch);
+    return error;
+}

@@ -1,0 +1,87 @@
+/* Waits and parties, to JSON and back. */
+#include "json_parts.h"
+
+static const char *const orphanings[] = {[ORPHANED_BY_EXIT] = "exit", [ORPHANED_BY_FORK] = "fork"};
+
+json_t *jsonv_party(const struct party *party)
+{
+    json_t *value = json_object();
+    jsonv_set_text(value, "host", party->host);
+    jsonv_set(value, "pid", json_integer(party->pid));
+    jsonv_set_number(value, "tid", party->tid);
+    jsonv_set_text(value, "name", party->name);
+    return value;
+}
+
+json_t *jsonv_wait(const struct wait *wait)
+{
+    json_t *value = json_object();
+    jsonv_set_text(value, "kind", wait_kind_name(wait->kind));
+    jsonv_set_text(value, "syscall", wait->syscall);
+    jsonv_set_text(value, "object", wait->object);
+    if (wait->address)
+        jsonv_set_hex(value, "address", wait->address);
+    jsonv_set_text(value, "channel", wait->channel);
+    if (wait->timeout != TIMEOUT_UNKNOWN)
+        jsonv_set(value, "timed", json_boolean(wait->timeout == TIMEOUT_SET));
+    jsonv_set_number(value, "timeout_us", wait->length / MICROSECOND);
+    jsonv_set_number(value, "left_us", wait->left / MICROSECOND);
+    jsonv_set_flag(value, "shared", wait->shared);
+    jsonv_set(value, "confirmed", json_boolean(wait->confirmed));
+    FOR_EACH (owner, &wait->owners) {
+        json_t *party = jsonv_party(owner);
+        jsonv_set(party, "inferred", json_boolean(wait->inferred));
+        if (owner == wait->owners.items + 1)
+            jsonv_set(value, "other_owners", json_array());
+        if (owner == wait->owners.items)
+            jsonv_set(value, "owner", party);
+        else
+            json_array_append_new(json_object_get(value, "other_owners"), party);
+    }
+    jsonv_set_text(value, "orphaned", orphanings[wait->orphaned]);
+    jsonv_set_flag(value, "inferred", wait->inferred);
+    return value;
+}
+
+static void add_owner(struct wait *wait, const json_t *value, const struct process *process,
+                      struct arena *arena)
+{
+    if (!json_is_object(value))
+        return;
+    *LIST_PUSH(arena, &wait->owners) = (struct party){
+        jsonv_get_text(value, "host") ?: process->host, jsonv_get_id(value, "pid") ?: process->pid,
+        jsonv_get_id(value, "tid"), jsonv_get_text(value, "name")};
+    wait->inferred |= jsonv_get_flag(value, "inferred");
+}
+
+const struct wait *jsonv_read_wait(const json_t *value, const struct process *process,
+                                   struct arena *arena)
+{
+    if (!json_is_object(value))
+        return NULL;
+    const json_t *timed = json_object_get(value, "timed");
+    const json_t *others = json_object_get(value, "other_owners");
+    struct wait *wait = arena_reserve(arena, sizeof(*wait));
+    *wait = (struct wait){
+        .timeout = json_is_true(timed)    ? TIMEOUT_SET
+                   : json_is_false(timed) ? TIMEOUT_NONE
+                                          : TIMEOUT_UNKNOWN,
+        .length = jsonv_get_count(value, "timeout_us", INT64_MAX / MICROSECOND) * MICROSECOND,
+        .left = jsonv_get_count(value, "left_us", INT64_MAX / MICROSECOND) * MICROSECOND,
+        .syscall = jsonv_get_text(value, "syscall"),
+        .object = jsonv_get_text(value, "object"),
+        .address = jsonv_get_hex(value, "address"),
+        .channel = jsonv_get_text(value, "channel"),
+        .inferred = jsonv_get_flag(value, "inferred"),
+        .shared = jsonv_get_flag(value, "shared"),
+        .confirmed = jsonv_get_flag(value, "confirmed"),
+    };
+    for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++)
+        wait->kind =
+            text_equal(jsonv_get_text(value, "kind"), wait_kind_name(kind)) ? kind : wait->kind;
+    wait->orphaned = jsonv_get_choice(value, "orphaned", orphanings, COUNT_OF(orphanings));
+    add_owner(wait, json_object_get(value, "owner"), process, arena);
+    for (size_t i = 0; i < json_array_size(others); i++)
+        add_owner(wait, json_array_get(others, i), process, arena);
+    return wait;
+}

@@ -1,0 +1,173 @@
+/* What a dump for people says of processes, and its findings. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "printer.h"
+
+#define MAX_COMMAND_BYTES 200
+/* With more, those that run the same command share a line. */
+#define MAX_PROCESS_LINES 16
+#define MAX_FINDINGS 20
+#define MIB (1024.0 * 1024)
+
+static void put_command(struct printer *printer, const struct process *process)
+{
+    size_t room = printer->options->view.full_names ? SIZE_MAX : MAX_COMMAND_BYTES;
+    FOR_EACH (word, &process->cmdline) {
+        size_t length = text_whole_length(*word, strnlen(*word, room));
+        put(printer, PLAIN, " ");
+        put(printer, PLAIN, arena_strndup(printer->arena, *word, length));
+        if ((*word)[length]) {
+            put(printer, PLAIN, "…");
+            return;
+        }
+        room -= min_u64(room, length + 1);
+    }
+}
+
+static void put_process(struct printer *printer, const struct process *process)
+{
+    PUTF(printer, BOLD, "Process %d ", process->pid);
+    if (printer->many_hosts && process->host)
+        PUTF(printer, BOLD, "on %s ", process->host);
+    put_command(printer, process);
+    put(printer, PLAIN, "  (");
+    if (process->has_rank)
+        PUTF(printer, PLAIN, "rank %d, ", process->rank);
+    if (process->python_version)
+        PUTF(printer, PLAIN, "CPython %s, ", process->python_version);
+    PUTF(printer, PLAIN, "%zu thread%s", process->threads.count,
+         process->threads.count == 1 ? "" : "s");
+    if (process->pause > 0)
+        PUTF(printer, PLAIN, ", paused %.*f ms)", process->pause < MILLISECOND ? 2 : 1,
+             (double)process->pause / MILLISECOND);
+    else
+        put(printer, PLAIN, process->pause ? ")" : ", not paused)");
+    putc('\n', printer->out);
+}
+
+/* Ranks often differ in their arguments, but not in the first two words. */
+static int compare_commands(const struct process *a, const struct process *b)
+{
+    int order = compare_u64(b->has_rank, a->has_rank);
+    for (size_t i = 0; !order && i < 2; i++)
+        order = strcmp(i < a->cmdline.count ? a->cmdline.items[i] : "",
+                       i < b->cmdline.count ? b->cmdline.items[i] : "");
+    return order;
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+    const struct process *a = *(const struct process *const *)left;
+    const struct process *b = *(const struct process *const *)right;
+    return compare_commands(a, b) ?: compare_u64((uintptr_t)a, (uintptr_t)b);
+}
+
+static void put_crowd(struct printer *printer, const process_refs *crowd)
+{
+    size_t threads = 0;
+    FOR_EACH (process, crowd)
+        threads += (*process)->threads.count;
+    PUTF(printer, BOLD, "%zu processes ", crowd->count);
+    put_command(printer, crowd->items[0]);
+    PUTF(printer, PLAIN, "  (%s; %zu threads)",
+         processes_words(crowd, true, printer->many_hosts, printer->arena), threads);
+    putc('\n', printer->out);
+}
+
+static void put_crowds(struct printer *printer)
+{
+    process_refs all = {0};
+    FOR_EACH (process, &printer->snapshot->processes)
+        *LIST_PUSH(printer->arena, &all) = process;
+    LIST_SORT(&all, compare_processes);
+    for (size_t first = 0, end; first < all.count; first = end) {
+        for (end = first + 1;
+             end < all.count && !compare_commands(all.items[first], all.items[end]);)
+            end++;
+        if (end - first == 1)
+            put_process(printer, all.items[first]);
+        else
+            put_crowd(printer, &(process_refs){&all.items[first], end - first, 0});
+    }
+}
+
+static void put_findings(struct printer *printer)
+{
+    const finding_list *findings = &printer->snapshot->findings;
+    for (size_t i = 0; i < min_u64(findings->count, MAX_FINDINGS); i++) {
+        const struct finding *finding = &findings->items[i];
+        putc('\n', printer->out);
+        PUTF(printer, PROBLEM, "%s%s: ", finding_title(finding->kind),
+             finding->inferred ? " (inferred)" : "");
+        for (const char *line = finding->text; line; line = *line ? line + 1 : NULL) {
+            size_t length = strcspn(line, "\n");
+            bool first = line == finding->text;
+            PUTF(printer, first ? BOLD : PLAIN, "%s%.*s", first ? "" : "  ", (int)length, line);
+            putc('\n', printer->out);
+            line += length;
+        }
+    }
+    if (findings->count > MAX_FINDINGS)
+        fprintf(printer->out, "\n%zu more findings are listed by -f json.\n",
+                findings->count - MAX_FINDINGS);
+}
+
+void put_overview(struct printer *printer)
+{
+    const struct snapshot *snapshot = printer->snapshot;
+    if (snapshot->processes.count > MAX_PROCESS_LINES) {
+        put_crowds(printer);
+    } else {
+        FOR_EACH (process, &snapshot->processes)
+            put_process(printer, process);
+    }
+    FOR_EACH (failure, &snapshot->failures) {
+        PUTF(printer, ALERT, "Process %d%s%s is missing", failure->pid,
+             printer->many_hosts ? " on " : "", printer->many_hosts ? failure->host ?: "?" : "");
+        PUTF(printer, PLAIN, ": %s", failure->text);
+        putc('\n', printer->out);
+    }
+    put_findings(printer);
+}
+
+static const char *limit_words(struct printer *printer, int64_t value)
+{
+    return value < 0 ? "unlimited" : arena_printf(printer->arena, "%" PRId64, value);
+}
+
+static void put_line(struct printer *printer, const char *line)
+{
+    put(printer, PLAIN, line);
+    putc('\n', printer->out);
+}
+
+#define PUT_LINE(printer, ...) put_line(printer, arena_printf((printer)->arena, __VA_ARGS__))
+
+void put_details(struct printer *printer, const struct process *process)
+{
+    const struct details *details = process->details;
+    if (!details)
+        return;
+    putc('\n', printer->out);
+    PUTF(printer, BOLD, "Details of %s",
+         processes_words(&(process_refs){&process, 1, 1}, false, printer->many_hosts,
+                         printer->arena));
+    putc('\n', printer->out);
+    PUT_LINE(printer, "  Working directory  %s", details->directory ?: "unknown");
+    PUT_LINE(printer, "  Memory  %.1f MiB resident, %.1f at most so far, %.1f mapped, %.1f swapped",
+             (double)details->resident / MIB, (double)details->peak / MIB,
+             (double)details->mapped / MIB, (double)details->swapped / MIB);
+    put_line(printer, "  Limits, soft and hard");
+    FOR_EACH (limit, &details->limits)
+        PUT_LINE(printer, "    %-18s %12s %12s%s%s", limit->name, limit_words(printer, limit->soft),
+                 limit_words(printer, limit->hard), limit->unit ? "  " : "", limit->unit ?: "");
+    put_line(printer, "  Open files");
+    FOR_EACH (file, &details->files)
+        PUT_LINE(printer, "    %4d  %s", file->fd, file->name);
+    put_line(printer, "  Modules, with their load bias and build ID");
+    FOR_EACH (module, &details->modules)
+        PUT_LINE(printer, "    0x%012" PRIx64 "  %-40s  %s", module->bias,
+                 module->build_id ?: "none", module->path);
+}

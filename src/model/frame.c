@@ -1,0 +1,73 @@
+#include "frame.h"
+
+#include <string.h>
+
+void frame_keep(struct frame *copy, const struct frame *frame, struct pool *pool,
+                struct arena *arena)
+{
+    memset(copy, 0, sizeof(*copy));
+    copy->kind = frame->kind;
+    copy->line = frame->line;
+    copy->function = pool_text(pool, arena, frame->function);
+    copy->full_function = frame->full_function == frame->function
+                              ? copy->function
+                              : pool_text(pool, arena, frame->full_function);
+    copy->qualname = pool_text(pool, arena, frame->qualname);
+    copy->file = pool_text(pool, arena, frame->file);
+    copy->module = pool_text(pool, arena, frame->module);
+    copy->build_id = pool_text(pool, arena, frame->build_id);
+    copy->address = frame->address;
+    copy->offset = frame->offset;
+    copy->inlined = frame->inlined;
+    copy->guessed = frame->guessed;
+    copy->plumbing = frame->plumbing;
+}
+
+bool frame_equal(const struct frame *a, const struct frame *b)
+{
+    return a->kind == b->kind && a->line == b->line && a->address == b->address &&
+           a->offset == b->offset && a->inlined == b->inlined && a->guessed == b->guessed &&
+           a->plumbing == b->plumbing && text_equal(a->function, b->function) &&
+           text_equal(a->full_function, b->full_function) && text_equal(a->qualname, b->qualname) &&
+           text_equal(a->file, b->file) && text_equal(a->module, b->module) &&
+           text_equal(a->build_id, b->build_id);
+}
+
+enum origin python_file_origin(const char *file)
+{
+    if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/"))
+        return PACKAGE_PYTHON;
+    bool standard = strstr(file, "/lib/python") || strstr(file, "/lib64/python") ||
+                    text_starts_with(file, "<frozen ");
+    return standard ? STANDARD_PYTHON : OWN_PYTHON;
+}
+
+static enum origin python_origin(const struct frame *frame)
+{
+    const char *file = frame->file ?: "";
+    enum origin origin = python_file_origin(file);
+    /* An installed program is a few lines in a bin folder that call its package. */
+    return origin == OWN_PYTHON && text_equal(frame->function, "<module>") && strstr(file, "/bin/")
+               ? ENTRY_SCRIPT
+               : origin;
+}
+
+static enum origin native_origin(const struct frame *frame)
+{
+    static const char *const libraries[] = {"libc.so",   "libc-",  "libpthread", "libm.so",
+                                            "libstdc++", "libc++", "libgcc_s",   "librt",
+                                            "ld-",       "[vdso]"};
+    static const char *const prefixes[] = {"std::", "__gnu_cxx::", "__gthread_"};
+    bool system = frame->kind == FRAME_KERNEL;
+    for (size_t i = 0; frame->module && i < COUNT_OF(libraries); i++)
+        system |= text_starts_with(text_basename(frame->module), libraries[i]);
+    for (size_t i = 0; frame->function && i < COUNT_OF(prefixes); i++)
+        system |= text_starts_with(frame->function, prefixes[i]);
+    /* A stripped program still says more by its module than libc does by a name. */
+    return !system ? OWN_NATIVE : frame->function ? SYSTEM_NATIVE : NAMELESS;
+}
+
+enum origin frame_origin(const struct frame *frame)
+{
+    return frame->kind == FRAME_PYTHON ? python_origin(frame) : native_origin(frame);
+}

@@ -1,0 +1,12 @@
+/* What the files of `model` share about frames. */
+#ifndef LWPSTACK_MODEL_FRAME_H
+#define LWPSTACK_MODEL_FRAME_H
+
+#include "lwpstack/model.h"
+
+/* A copy without locals. Its texts are the pool's and its padding is zero, so that equal frames
+ * have equal bytes. */
+void frame_keep(struct frame *copy, const struct frame *frame, struct pool *pool,
+                struct arena *arena);
+
+#endif

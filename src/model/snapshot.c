@@ -1,0 +1,143 @@
+/* Copying into a snapshot. Threads with the same stack share it, so that the ranks of a large job
+ * cost little more than their IDs. */
+#include <string.h>
+
+#include "frame.h"
+
+/* Of just the size needed, as it will not grow. */
+#define COPY_LIST(arena, list)                                                                     \
+    ({                                                                                             \
+        typeof(list) copy_ = (list);                                                               \
+        size_t size_ = copy_.count * sizeof(typeof(*copy_.items));                                 \
+        copy_.items = size_ ? memcpy(arena_reserve(arena, size_), copy_.items, size_) : NULL;      \
+        copy_.capacity = copy_.count;                                                              \
+        copy_;                                                                                     \
+    })
+
+void snapshot_clear(struct snapshot *snapshot)
+{
+    pool_clear(&snapshot->pool);
+    arena_clear(&snapshot->arena);
+    *snapshot = (struct snapshot){0};
+}
+
+const char *snapshot_keep_text(struct snapshot *snapshot, const char *text)
+{
+    return pool_text(&snapshot->pool, &snapshot->arena, text);
+}
+
+static void keep(struct snapshot *snapshot, const char **text)
+{
+    *text = snapshot_keep_text(snapshot, *text);
+}
+
+static void keep_texts(struct snapshot *snapshot, text_list *texts)
+{
+    *texts = COPY_LIST(&snapshot->arena, *texts);
+    FOR_EACH (text, texts)
+        keep(snapshot, text);
+}
+
+const struct wait *wait_copy(const struct wait *wait, struct pool *pool, struct arena *arena)
+{
+    if (!wait)
+        return NULL;
+    struct wait *copy = arena_reserve(arena, sizeof(*copy));
+    *copy = *wait;
+    copy->syscall = pool_text(pool, arena, wait->syscall);
+    copy->object = pool_text(pool, arena, wait->object);
+    copy->channel = pool_text(pool, arena, wait->channel);
+    copy->owners = COPY_LIST(arena, copy->owners);
+    FOR_EACH (owner, &copy->owners) {
+        owner->host = pool_text(pool, arena, owner->host);
+        owner->name = pool_text(pool, arena, owner->name);
+    }
+    return copy;
+}
+
+static const struct variable_list *keep_variables(struct snapshot *snapshot,
+                                                  const struct variable_list *variables)
+{
+    SCOPED_ARENA(scratch);
+    struct variable_list copy = *variables;
+    copy = COPY_LIST(&scratch, copy);
+    FOR_EACH (variable, &copy) {
+        keep(snapshot, &variable->name);
+        keep(snapshot, &variable->value);
+    }
+    if (copy.count)
+        copy.items = (void *)pool_keep(&snapshot->pool, &snapshot->arena, copy.items,
+                                       copy.count * sizeof(*copy.items));
+    return pool_keep(&snapshot->pool, &snapshot->arena, &copy, sizeof(copy));
+}
+
+static void keep_frames(struct snapshot *snapshot, struct thread *thread)
+{
+    SCOPED_ARENA(scratch);
+    size_t size = thread->frames.count * sizeof(struct frame);
+    struct frame *copies = arena_reserve(&scratch, size), *copy = copies;
+    FOR_EACH (frame, &thread->frames) {
+        frame_keep(copy, frame, &snapshot->pool, &snapshot->arena);
+        copy++->locals = frame->locals ? keep_variables(snapshot, frame->locals) : NULL;
+    }
+    thread->frames.capacity = thread->frames.count;
+    thread->frames.items =
+        size ? (void *)pool_keep(&snapshot->pool, &snapshot->arena, copies, size) : NULL;
+}
+
+static void keep_threads(struct snapshot *snapshot, thread_list *threads)
+{
+    *threads = COPY_LIST(&snapshot->arena, *threads);
+    FOR_EACH (thread, threads) {
+        keep(snapshot, &thread->name);
+        keep(snapshot, &thread->kernel_name);
+        keep(snapshot, &thread->native_cut);
+        keep(snapshot, &thread->python_cut);
+        thread->wait = wait_copy(thread->wait, &snapshot->pool, &snapshot->arena);
+        keep_frames(snapshot, thread);
+    }
+}
+
+static const struct details *keep_details(struct snapshot *snapshot, const struct details *details)
+{
+    struct arena *arena = &snapshot->arena;
+    struct details *copy = arena_reserve(arena, sizeof(*copy));
+    *copy = *details;
+    copy->limits = COPY_LIST(arena, copy->limits);
+    copy->files = COPY_LIST(arena, copy->files);
+    copy->modules = COPY_LIST(arena, copy->modules);
+    keep(snapshot, &copy->directory);
+    FOR_EACH (limit, &copy->limits) {
+        keep(snapshot, &limit->name);
+        keep(snapshot, &limit->unit);
+    }
+    FOR_EACH (file, &copy->files)
+        keep(snapshot, &file->name);
+    FOR_EACH (module, &copy->modules) {
+        keep(snapshot, &module->path);
+        keep(snapshot, &module->build_id);
+    }
+    return copy;
+}
+
+struct process snapshot_keep_process(struct snapshot *snapshot, const struct process *process)
+{
+    struct process copy = *process;
+    keep(snapshot, &copy.host);
+    keep(snapshot, &copy.python_version);
+    keep_texts(snapshot, &copy.cmdline);
+    keep_texts(snapshot, &copy.warnings);
+    keep_threads(snapshot, &copy.threads);
+    keep_threads(snapshot, &copy.tasks);
+    copy.details = process->details ? keep_details(snapshot, process->details) : NULL;
+    return copy;
+}
+
+bool snapshot_spans_hosts(const struct snapshot *snapshot)
+{
+    FOR_EACH (process, &snapshot->processes) {
+        if (!text_equal(process->host, snapshot->processes.items[0].host))
+            return true;
+    }
+    return false;
+}

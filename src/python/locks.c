@@ -1,0 +1,137 @@
+/* Python's own locks: which one a thread waits for, and which ones it holds. A lock is a pointer to
+ * a semaphore or, from some release of 3.13, a PyMutex in the object itself. */
+#include <string.h>
+
+#include "interpreter.h"
+
+/* The byte of a PyMutex that is locked and has waiters. */
+#define MUTEX_CONTENDED 3
+#define LONGEST_SLEEP 1e9
+
+static bool is_lock(struct object object, bool *reentrant)
+{
+    const char *type = object_type_name(object);
+    *reentrant = text_equal(type, "_thread.RLock");
+    return *reentrant || text_equal(type, "_thread.lock") || text_equal(type, "thread.lock");
+}
+
+/* `parked` is what the waiter has noted before its futex, if that is a PyMutex's. */
+static bool is_awaited(struct object object, remote_addr futex, remote_addr parked)
+{
+    const struct layout *layout = &object.interpreter->layout;
+    if (object.address + (uint64_t)layout->object_body == parked)
+        return object_field(&object, layout->object_body, 1) == MUTEX_CONTENDED;
+    /* A freed object has a link where its count of references was, and its semaphore may have
+     * been given to another. */
+    uint64_t references = layout->free_threaded ? 1 : object_pointer(&object, 0);
+    return object_pointer(&object, layout->object_body) == futex && references &&
+           references <= UINT32_MAX;
+}
+
+/* Before 3.2, an RLock is a class around a Lock. */
+static struct pylock find_wrapper(struct interpreter *interpreter, const struct pyframe *frame,
+                                  struct pylock lock)
+{
+    bool is_three = interpreter->layout.has_unicode;
+    struct object self = scope_variable(interpreter, frame, "self");
+    if (!text_equal(object_type_name(self), "_RLock") ||
+        items_find(items_of_attributes(self), is_three ? "_block" : "_RLock__block").address !=
+            lock.address)
+        return lock;
+    return (struct pylock){self.address, true,
+                           integer_as_pointer(items_find(items_of_attributes(self),
+                                                         is_three ? "_owner" : "_RLock__owner"))};
+}
+
+struct pylock python_awaited_lock(struct interpreter *interpreter, const struct pystack *stack,
+                                  remote_addr futex)
+{
+    const struct layout *layout = &interpreter->layout;
+    const struct pyframe *frame = stack->frames.items;
+    struct object waiter = object_at(interpreter, futex);
+    remote_addr parked = object_pointer(&waiter, -WORD);
+    int64_t room;
+    struct object values = scope_values(interpreter, frame, &room);
+    for (int64_t slot = -1; slot < room; slot++) {
+        struct object object = slot < 0
+                                   ? object_at(interpreter, parked - (uint64_t)layout->object_body)
+                                   : object_follow_slot(&values, slot * WORD);
+        struct pylock lock = {0};
+        if (!is_lock(object, &lock.reentrant))
+            object = method_read(object).self;
+        if (!is_awaited(object, futex, parked) || !is_lock(object, &lock.reentrant))
+            continue;
+        lock.address = object.address;
+        lock.owner = lock.reentrant ? object_pointer(&object, layout->object_body + WORD) : 0;
+        return find_wrapper(interpreter, frame, lock);
+    }
+    return (struct pylock){0};
+}
+
+/* Through a Condition, to its lock. */
+static remote_addr lock_inside(struct object object)
+{
+    bool is_three = object.interpreter->layout.has_unicode, reentrant;
+    const char *inner = is_three ? "_lock" : "_Condition__lock";
+    if (!is_lock(object, &reentrant) &&
+        !items_find(items_of_attributes(object), is_three ? "_waiters" : "_Condition__waiters")
+             .failed)
+        object = items_find(items_of_attributes(object), inner);
+    return is_lock(object, &reentrant) ? object.address : 0;
+}
+
+static bool is_condition_wait(const struct pyframe *frame)
+{
+    return strcmp(frame->code->name, "wait") == 0 &&
+           text_ends_with(frame->code->file, "/threading.py");
+}
+
+address_list python_entered_locks(struct interpreter *interpreter, const struct pystack *stack)
+{
+    address_list locks = {0};
+    remote_addr released = 0;
+    FOR_EACH (frame, &stack->frames) {
+        if (!released && is_condition_wait(frame))
+            released = lock_inside(scope_variable(interpreter, frame, "self"));
+        int64_t room, count = scope_block_slots(interpreter, frame);
+        struct object values = scope_values(interpreter, frame, &room);
+        for (int64_t slot = 0; slot < count; slot++) {
+            struct method method = method_read(object_follow_slot(&values, slot * WORD));
+            if (!text_equal(method.name, "__exit__"))
+                continue;
+            /* From 3.14 a method and its `self` take a slot each. */
+            remote_addr lock = lock_inside(
+                method.self.failed ? object_follow_slot(&values, (slot + 1) * WORD) : method.self);
+            if (lock && lock != released)
+                *LIST_PUSH(interpreter->look_arena, &locks) = lock;
+        }
+    }
+    return locks;
+}
+
+static double number_of(struct object object)
+{
+    double value = (double)integer_as_pointer(object);
+    uint64_t bits = object_pointer(&object, object.interpreter->layout.object_body);
+    if (object_is(object, "float"))
+        memcpy(&value, &bits, sizeof(value));
+    return value;
+}
+
+int64_t python_sleep_length(struct interpreter *interpreter, const struct pystack *stack)
+{
+    int64_t room;
+    struct object values = scope_values(interpreter, stack->frames.items, &room);
+    /* Only the slots above the call's own can be stale, so the lowest is the one. */
+    for (int64_t slot = 0; slot + 1 < room; slot++) {
+        struct method method = method_read(object_follow_slot(&values, slot * WORD));
+        if (!text_equal(method.name, "sleep"))
+            continue;
+        /* From 3.13 an empty slot for a `self` comes between. */
+        struct object argument = object_follow_slot(&values, (slot + 1) * WORD);
+        double seconds =
+            number_of(argument.failed ? object_follow_slot(&values, (slot + 2) * WORD) : argument);
+        return seconds > 0 && seconds < LONGEST_SLEEP ? (int64_t)(seconds * SECOND + 0.5) : 0;
+    }
+    return 0;
+}

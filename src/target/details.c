@@ -1,0 +1,61 @@
+/* What a bug report needs. The environment is left out, as it holds secrets. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "process.h"
+#include "procfs.h"
+
+#define KIB 1024
+/* Where the columns of /proc/PID/limits begin. */
+#define NAME_COLUMN 4
+#define SOFT_COLUMN 26
+#define HARD_COLUMN 47
+#define UNIT_COLUMN 68
+/* Without a copy of the descriptor, each socket costs a pass over the kernel's tables. */
+#define TIME_FOR_SOCKETS (500 * MILLISECOND)
+
+static const char *trimmed(const char *text, size_t length, struct arena *arena)
+{
+    while (length && text[length - 1] == ' ')
+        length--;
+    return length ? arena_strndup(arena, text, length) : NULL;
+}
+
+static int64_t limit_value(const char *text)
+{
+    return isdigit((unsigned char)*text) ? strtoll(text, NULL, 10) : -1;
+}
+
+static void read_limits(struct target *target, struct details *details, struct arena *arena)
+{
+    char *text = procfs_read(arena, target->live_tid, "limits", NULL);
+    for (char *line; (line = strsep(&text, "\n"));) {
+        size_t length = strlen(line);
+        if (text_starts_with(line, "Max ") && length >= UNIT_COLUMN)
+            *LIST_PUSH(arena, &details->limits) =
+                (struct limit){trimmed(line + NAME_COLUMN, SOFT_COLUMN - NAME_COLUMN, arena),
+                               trimmed(line + UNIT_COLUMN, length - UNIT_COLUMN, arena),
+                               limit_value(line + SOFT_COLUMN), limit_value(line + HARD_COLUMN)};
+    }
+}
+
+void target_read_details(struct target *target, struct details *details, struct arena *arena)
+{
+    const char *status = procfs_read(arena, target->live_tid, "status", NULL) ?: "";
+    details->directory = procfs_read_link(arena, target->live_tid, "cwd");
+    details->resident = procfs_number(status, "VmRSS", 0, 10) * KIB;
+    details->peak = procfs_number(status, "VmHWM", 0, 10) * KIB;
+    details->mapped = procfs_number(status, "VmSize", 0, 10) * KIB;
+    details->swapped = procfs_number(status, "VmSwap", 0, 10) * KIB;
+    read_limits(target, details, arena);
+    tid_list numbers = procfs_list_descriptors(arena, target->live_tid);
+    int64_t deadline = clock_now() + TIME_FOR_SOCKETS;
+    FOR_EACH (number, &numbers) {
+        const char *name = target_descriptor_name(target, *number, arena);
+        if (name && text_starts_with(name, "socket:[") && clock_now() < deadline)
+            name = target_describe_socket(target, *number, name, arena).name;
+        if (name)
+            *LIST_PUSH(arena, &details->files) = (struct open_file){*number, name};
+    }
+}

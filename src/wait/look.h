@@ -1,0 +1,77 @@
+/* What the files of `wait` share. */
+#ifndef LWPSTACK_WAIT_LOOK_H
+#define LWPSTACK_WAIT_LOOK_H
+
+#include "lwpstack/wait.h"
+
+/* A Python lock, and a thread that is inside a `with` block on it. */
+struct entry {
+    remote_addr lock;
+    const struct waiter *waiter;
+    enum {
+        ENTRY_UNCHECKED,
+        ENTRY_HOLDS,
+        ENTRY_DOUBTFUL,
+    } verdict;
+};
+
+/* One look at a scene. */
+struct look {
+    struct wait_scene *scene;
+    struct arena scratch;
+    int64_t naming_until; /* names are a comfort, and must not hold up a dump */
+    struct known_name *names;
+    /* By the waiter's index; each is read when it is first needed. */
+    pid_t *inner_tids;
+    const struct pystack **stacks;
+    LIST(struct entry) entries;
+    bool entries_listed;
+};
+
+/* calls_x86_64.c */
+
+/* The call that a sleeper is in, even if a stop has made it go on under another number. */
+long call_of(const struct waiter *waiter);
+/* Fills in what the call alone says. False if it does not wait at all. */
+bool call_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
+bool call_can_deadlock(long syscall);
+/* Of a wait for a child: its PID as the parent knows it, or 0 for any. */
+pid_t call_awaited_child(const struct waiter *waiter);
+bool call_is_flock(const struct waiter *waiter);
+
+/* futex.c */
+
+/* Tells the C library's primitives apart, for a wait that is a WAIT_FUTEX. */
+void futex_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
+
+/* interpreter.c */
+
+/* Replaces the wait by what it is to Python, if it is something else there. */
+void interpreter_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
+void interpreter_describe_gil(struct look *look, struct wait *wait);
+
+/* owners.c */
+
+/* Whether one of the innermost native frames has `part` in its name. */
+bool waiter_is_in(const struct waiter *waiter, const char *part);
+/* These two give NULL if there is none. The TID is as the process itself knows it. */
+const struct waiter *owner_by_tid(struct look *look, pid_t tid);
+const struct waiter *owner_by_pointer(const struct look *look, remote_addr pointer);
+void owner_add_thread(const struct look *look, struct wait *wait, const struct waiter *owner);
+void owner_add_process(const struct look *look, struct wait *wait, pid_t pid);
+/* Whether no thread was born since the stacks were read, which could be an owner. */
+bool owners_are_all_known(const struct look *look);
+/* The place for the name of what is at `address`, or NULL if there is no time to look for one. */
+struct name {
+    bool searched;
+    const char *text;
+};
+struct name *name_slot(struct look *look, remote_addr address);
+void names_forget(struct look *look);
+
+/* peers.c */
+
+/* Finds the processes behind pipes, children and file locks. */
+void peers_find(struct look *look);
+
+#endif
