@@ -159,6 +159,8 @@ liblwpstack_a_SOURCES = \
 	src/sampler/family.h \
 	src/sampler/follower.c \
 	src/sampler/follower.h \
+	src/sampler/inspection.c \
+	src/sampler/inspection.h \
 	src/sampler/job.c \
 	src/sampler/launch.c \
 	src/sampler/match.c \

@@ -85,6 +85,23 @@ def crossing(build):
     return build("crossing.c", "-g", "-shared", "-fPIC", "-fno-omit-frame-pointer")
 
 
+@pytest.fixture
+def locks(spawn, build):
+    """Starts a scene of locks.c."""
+    return lambda *scene: spawn(build("locks.c", "-g"), *scene)
+
+
+@pytest.fixture
+def hang(build):
+    """Starts a scene of hangs.py."""
+    def started(python, scene, **env):
+        job = python.start("hangs.py", scene, build("locks.c", "-g", "-shared", "-fPIC"),
+                           env={"PYTHON_GIL": 1, "PYTHONWARNINGS": "ignore", **env})
+        job.process.stdin.write(b"\n")
+        return job
+    return started
+
+
 def python_fixture(names):
     @pytest.fixture(params=pythons.chosen(names))
     def fixture(request, spawn, build):

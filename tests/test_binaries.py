@@ -9,13 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.jobs import SCENES, wait_for
+from support.jobs import SCENES, children_of, wait_for
 from support.privileges import AS_NOBODY, NOBODY, needs_root
 from support.product import (addresses, among, dump, dump_until, functions, is_certain, only_thread,
                              python_frames, run)
 from support.pythons import home_of
 from support.recordings import recording
-from support.terminals import children_of
 from support.tools import from_conda, output_of, system_python, tool
 
 LIBRARY = "vendor.c", "-shared", "-fPIC"

@@ -38,8 +38,8 @@ def test_identical_stacks_are_grouped_and_crowds_come_last(lives):
     assert re.fullmatch(rf"Process {job.pid}  \S+/lives crowd  \(6 threads, paused [0-9.]+ ms\)",
                         lines[0])
     single, crowd = [line for line in lines[1:] if line[:1].strip()]
-    assert single == f'Thread {job.pid} "lives"  sleeping'
-    ranges = re.fullmatch(r'5 threads ([0-9,-]+) "lives"  sleeping', crowd)[1].split(",")
+    assert single.startswith(f'Thread {job.pid} "lives"  waits to read pipe:[')
+    ranges = re.fullmatch(r'5 threads ([0-9,-]+) "lives"  wait .*', crowd)[1].split(",")
     bounds = [[int(tid) for tid in span.split("-")] for span in ranges]
     assert [tid for span in bounds for tid in range(span[0], span[-1] + 1)] \
         == [tid for tid in job.tids() if tid != job.pid]

@@ -53,7 +53,7 @@ def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp
     job = start_contest(some_python, crossing, PYTHON_GIL=1)
 
     def has_both(*arguments):
-        return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, sleeping.*waits for the GIL',
+        return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, .*\n.*waits for the GIL',
                          run(*arguments).stdout)
 
     wait_for(lambda: has_both("--no-lines", job.pid), "a dump has both")

@@ -132,6 +132,7 @@ def test_a_moment_equals_the_dump(some_python, path):
         for thread in process["threads"]:
             thread.pop("read", None)
             thread.pop("kernel_name", None)
+            thread.pop("wait", None)
     assert shown == dumped
 
 

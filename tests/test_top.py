@@ -1,5 +1,7 @@
 """What `top` shows, and what its keys do."""
+import fcntl
 import json
+import os
 import re
 import signal
 import time
@@ -11,11 +13,7 @@ from support.jobs import SCENES, status_of, wait_for
 from support.product import dump, python_frames
 from support.pythons import start_contest
 from support.recordings import parse_folded
-from support.tools import from_conda, system_python, version_of
-
-
-def tid_of(job, name):
-    return next(int(status["Pid"]) for status in job.statuses() if status["Name"] == name)
+from support.tools import from_conda, system_python, tool, version_of
 
 
 def line_of(text, scene="mill.py"):
@@ -30,10 +28,10 @@ def test_a_job_at_rest_is_described_as_the_kernel_describes_it(some_python, scre
     memory = screen.expect(r"^CPU 0%  Memory (\d+) MiB  GIL 0%  Threads 10: 10 asleep$")
     assert abs(int(memory[1]) - int(status_of(job.pid)["VmRSS"].split()[0]) / 1024) < 2
     line = line_of("    select.epoll().poll()")
-    screen.expect(rf"^ +{tid_of(job, 'poller')} +poller +S +0 +0 epoll_wait +\d+s\+ "
+    screen.expect(rf"^ +{job.tid_of('poller')} +poller +S +0 +0 epoll +\d+s\+ "
                   rf"poll mill.py:{line}\b")
-    screen.expect(rf"^ +{tid_of(job, 'pool-0')} +6× pool-\* +S +0 +0 futex ")
-    screen.press("g").expect(rf"^ +{tid_of(job, 'pool-1')} pool-1 ")
+    screen.expect(rf"^ +{job.tid_of('pool-0')} +6× pool-\* +S +0 +0 Lock gate ")
+    screen.press("g").expect(rf"^ +{job.tid_of('pool-1')} pool-1 ")
     assert screen.press("q").status() == 0
     assert len(job.tids()) == 10 and job.is_free()
 
@@ -59,7 +57,7 @@ def test_work_and_rest_show_in_the_header_and_the_row(some_python, screen):
     screen.expect(r"^> *\d+ +grinder +R +[1-9]\d+ +([7-9]\d|100) +crush mill.py")
     job.ask()
     screen.expect(r"^Still for \d+s: no thread runs")
-    screen.expect(r" grinder +S +0 +0 futex +\d+s rest mill.py")
+    screen.expect(r" grinder +S +0 +0 Lock gate +\d+s rest mill.py")
 
 
 def test_a_spin_is_not_taken_for_work(some_python, spawn, screen):
@@ -87,7 +85,7 @@ def test_the_cpu_time_of_brief_children_counts(spawn, screen):
 
 def test_the_gils_holder_and_its_waiter_have_their_rows(some_python, crossing, screen):
     screen.start(start_contest(some_python, crossing).pid)
-    screen.expect(r" MainThread +S +0 +100 pause ")
+    screen.expect(r" MainThread +S +0 +100 signal ")
     screen.expect(r" Thread-2.* S +\d+ +0 the GIL ")
 
 
@@ -101,9 +99,9 @@ def test_stopped_and_blocked_threads_are_counted(lives, mill, screen):
 
 
 def test_the_selection_stays_with_its_thread_and_its_stack_is_live(mill, screen):
-    grinder = tid_of(mill, "grinder")
+    grinder = mill.tid_of("grinder")
     screen.start(mill.pid).press("j", "Down", "j").expect(rf"^> *{grinder} ")
-    screen.expect(rf'^ Thread {grinder} "grinder"  sleeping(.*\n)+ py rest ')
+    screen.expect(rf'^ Thread {grinder} "grinder"  waits for Lock gate, no timeout(.*\n)+ py rest ')
     mill.ask()
     screen.expect(rf"TID.*\n> *{grinder} ")
     screen.expect(r"holds the GIL, running(.*\n)+ py crush .*\n py (coarse|fine) ")
@@ -256,3 +254,34 @@ def test_keys_answer_while_a_tick_is_stuck(lives, screen):
     screen.expect("Reading the job")
     screen.press("?").expect("any other key goes back")
     screen.press("x", "q").expect("the last sample is not done")
+
+
+def test_waits_are_in_words_and_a_finding_is_a_banner(some_python, hang, screen, tmp_path):
+    job = hang(some_python, "rlocks")
+    loader, saver = job.tid_of("loader"), job.tid_of("saver")
+    screen.resize(120, 30)
+    screen.start("--no-group", job.pid)
+    screen.expect(rf"^ Deadlock: loader \({loader}\) and saver \({saver}\) wait for each other *\n"
+                  rf" loader .* waits for RLock index_lock, held by saver")
+    screen.expect(rf"^. *{saver} saver .* RLock cache_lock \(futex\) ")
+    screen.expect(rf'"MainThread"  waits for RLock cache_lock, held by loader \({loader}\)')
+    screen.press("d", str(tmp_path / "saved.json"), "Enter").expect("Saved")
+    [finding] = json.loads((tmp_path / "saved.json").read_text())["findings"]
+    assert [thread["tid"] for thread in finding["threads"]] == [loader, saver]
+
+
+def test_the_banner_goes_when_the_lock_is_released(spawn, screen, tmp_path):
+    with open(tmp_path / "lock", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        job = spawn(tool("flock"), file.name, "-c", "exec sleep 600", ready=False)
+        screen.resize(200, 30)
+        screen.start(job.pid)
+        screen.expect(rf"^ Blocked by a process: .* held by process {os.getpid()} ")
+    screen.until(lambda text: "Blocked" not in text and " child sleep" in text, "it has gone")
+
+
+def test_the_odd_worker_out_is_a_banner(spawn, screen):
+    job = spawn(system_python(), SCENES / "workers.py", "at_barrier")
+    screen.resize(160, 30)
+    screen.start("-s", job.pid)
+    screen.expect(rf"^ Odd one out: processes .* process {job.read_line()} is in load_batch ")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import PATIENCE, status_of, wait_for
+from support.jobs import PATIENCE, children_of, status_of, wait_for
 from support.product import run
-from support.terminals import Terminal, children_of
+from support.terminals import Terminal
 from support.tools import system_python
 
 COUNTER = """

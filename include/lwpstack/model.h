@@ -97,9 +97,10 @@ struct track {
     struct presence *presence;      /* for a ledger to use */
 
     /* A recording does not keep these. */
-    const char *call; /* the system call that it sleeps in, or NULL; a constant */
-    int64_t read_at;  /* the last tick by which it had run, or may have */
-    int64_t cpu_time; /* as of the last measuring */
+    const char *call;        /* the system call that it sleeps in, or NULL; a constant */
+    const struct wait *wait; /* as of the last inspection, if its stack is still the same */
+    int64_t read_at;         /* the last tick by which it had run, or may have */
+    int64_t cpu_time;        /* as of the last measuring */
 };
 
 typedef LIST(struct track *) track_list;
@@ -311,6 +312,7 @@ struct roster {
     int64_t time, now; /* of the last tick, and of this roster */
     LIST(const struct program *) programs;
     LIST(struct activity) threads; /* by program, then by birth */
+    finding_list findings;
     uint64_t resident;
     /* Shares of the last few seconds, and ticks a second. Negative if not known yet. */
     double cpu, gil, paused, rate;
@@ -338,6 +340,7 @@ void ledger_thin(struct ledger *ledger, stack_rescuer *rescue, void *context);
 void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *usage,
                         struct roster *roster);
 void ledger_take_profile(struct ledger *ledger, struct profile *profile);
+void roster_add_findings(struct roster *roster, const finding_list *findings);
 
 /* Since when the thread's frames have been the same, from the outermost to the one at `depth`. */
 int64_t activity_since(const struct activity *activity, size_t depth);

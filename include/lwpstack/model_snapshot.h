@@ -310,17 +310,19 @@ struct place {
     /* The innermost Python frame outside the standard library, else any Python frame, else the
      * innermost of the module that the thread began in. NULL with no frames. */
     const struct frame *frame;
-    size_t depth; /* of the frames from that one outwards */
     /* Its call into another native library, or NULL. One of MPI's is preferred. */
     const struct frame *call;
     const char *collective; /* that of MPI, as in Allreduce, or NULL */
     bool evaluating;        /* it runs the frame's own code, so its line is a matter of chance */
+    uint64_t with_line, without_line; /* hashes of that frame and its callers */
 };
 
 struct place place_of(const struct thread *thread);
 /* The same in any process, and on any host, that is at that place. */
 uint64_t place_hash(const struct place *place);
-/* For two looks at one thread. */
+/* The same for only its innermost native function outside the system's libraries. */
+uint64_t place_hash_innermost(const struct thread *thread);
+/* For two looks at one thread. It reads no frame, so those may be gone. */
 bool place_stayed(const struct place *before, const struct place *after);
 
 /* Words: what both findings and formats say. The results may hold any bytes of the target's. */

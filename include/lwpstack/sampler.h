@@ -81,6 +81,9 @@ bool sampler_misses_children(struct sampler *sampler);
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena);
 /* Asks the kernel what the processes have used, and updates each track's `cpu_time`. */
 struct usage sampler_measure(struct sampler *sampler);
+/* Gives the tracks their waits, and returns the findings, which last until the next call. Where
+ * that is costly, it returns those of an earlier call. */
+const finding_list *sampler_inspect(struct sampler *sampler);
 /* A stack_rescuer, whose context is the sampler. */
 void sampler_move_stacks(void *context, struct stack_mover *mover);
 /* Each thing that the user should know, once; then NULL. */

@@ -28,6 +28,7 @@ struct wait_scene {
     struct modules *modules;
     struct interpreter *python; /* or NULL */
     const char *host;
+    int64_t patience;    /* the longest wait for threads that were let go to fall asleep again */
     waiter_list waiters; /* all of its threads */
     struct arena *arena;
 };

@@ -16,8 +16,8 @@ static const struct format formats[] = {
     {"pprof", ".pb.gz", .write_profile = format_pprof, .binary = true},
     {"trace", ".trace.json", .write_profile = format_trace, .needs_spans = true},
     {"json", ".json", .write_snapshot = format_json},
-    {"tree", NULL, .write_snapshot = format_tree},
     {"gdb", NULL, .write_snapshot = format_gdb},
+    {"tree", NULL, .write_snapshot = format_tree},
 };
 
 static bool is_among(const struct format *format, unsigned kinds)

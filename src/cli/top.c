@@ -85,6 +85,7 @@ static void write_dump(FILE *out, const struct format *format, const struct tui_
     FOR_EACH (thread, &roster->threads)
         *LIST_PUSH(&snapshot.arena, &tracks) = &thread->track;
     snapshot_add_tracks(&snapshot, &tracks, roster->timeline.start + roster->time);
+    snapshot.findings = roster->findings;
     format->write_snapshot(out, &snapshot, &subject->layout);
     snapshot_clear(&snapshot);
 }

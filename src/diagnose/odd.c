@@ -77,6 +77,9 @@ static struct peer peer_of(const struct inquiry *inquiry, const struct process *
     /* Idle workers of a pool take turns at its queue, all within the standard library. */
     bool in_library = peer.place.frame && frame_origin(peer.place.frame) == STANDARD_PYTHON;
     peer.spot = in_library ? 0 : place_hash(&peer.place);
+    /* Julia's enter their event loop from whichever task blocked last. */
+    if (!process->has_rank && !process->python_version && peer.member.thread->wait)
+        peer.spot = place_hash_innermost(peer.member.thread);
     return peer;
 }
 

@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <string.h>
 
 #include "lwpstack/model.h"
@@ -35,12 +36,44 @@ static const char *collective_of(const struct frame *frame)
                                                                          : NULL;
 }
 
+/* Generated code is at another address in each process. */
+static uint64_t line_of(const struct frame *frame)
+{
+    return frame->line || frame->kind != FRAME_NATIVE ? (uint64_t)frame->line : frame->offset;
+}
+
+static uint64_t hash_name(uint64_t hash, const struct frame *frame)
+{
+    /* Julia ends a name with a count of what it has compiled so far. */
+    const char *name = frame->function ?: "";
+    size_t length = strlen(name);
+    while (frame->kind == FRAME_JIT && length && isdigit((unsigned char)name[length - 1]))
+        length--;
+    for (size_t i = 0; i < length; i++)
+        hash = text_hash(hash + (uint8_t)name[i], NULL);
+    return text_hash(hash, frame->file ? text_basename(frame->file) : NULL);
+}
+
+static void hash_frames(const struct thread *thread, struct place *place)
+{
+    uint64_t hash = 0;
+    for (const struct frame *frame = thread->frames.items + thread->frames.count;
+         frame-- > place->frame;) {
+        /* The interpreter takes other ways once it has specialised a call. */
+        if (frame->kind != FRAME_PYTHON && place->frame->kind == FRAME_PYTHON)
+            continue;
+        hash = hash_name(hash, frame);
+        place->without_line = hash;
+        place->with_line = hash += line_of(frame);
+    }
+}
+
 struct place place_of(const struct thread *thread)
 {
     struct place place = {.frame = find_anchor(thread)};
     if (!place.frame)
         return place;
-    place.depth = (size_t)(thread->frames.items + thread->frames.count - place.frame);
+    hash_frames(thread, &place);
     const char *interpreter = NULL;
     FOR_EACH (frame, &thread->frames)
         interpreter = frame->plumbing ? frame->module : interpreter;
@@ -57,31 +90,22 @@ struct place place_of(const struct thread *thread)
     return place;
 }
 
-static uint64_t hash_frames(const struct place *place, bool with_first_line)
-{
-    uint64_t hash = 0;
-    for (size_t i = 0; i < place->depth; i++) {
-        const struct frame *frame = &place->frame[i];
-        /* The interpreter takes other ways once it has specialised a call. */
-        if (frame->kind != FRAME_PYTHON && place->frame->kind == FRAME_PYTHON)
-            continue;
-        /* Generated code is elsewhere in each process. */
-        if (i || with_first_line)
-            hash +=
-                frame->line || frame->kind != FRAME_NATIVE ? (uint64_t)frame->line : frame->offset;
-        hash = text_hash(hash, frame->function);
-        hash = text_hash(hash, frame->file ? text_basename(frame->file) : NULL);
-    }
-    return hash;
-}
-
 uint64_t place_hash(const struct place *place)
 {
-    return hash_frames(place, !place->evaluating);
+    return place->evaluating ? place->without_line : place->with_line;
+}
+
+uint64_t place_hash_innermost(const struct thread *thread)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (frame_origin(frame) == OWN_NATIVE)
+            return hash_name(frame->function ? 0 : line_of(frame), frame);
+    }
+    return 0;
 }
 
 bool place_stayed(const struct place *before, const struct place *after)
 {
-    bool with_line = !before->evaluating && !after->evaluating;
-    return hash_frames(before, with_line) == hash_frames(after, with_line);
+    return before->evaluating || after->evaluating ? before->without_line == after->without_line
+                                                   : before->with_line == after->with_line;
 }

@@ -37,6 +37,7 @@ static struct activity activity_of(struct ledger *ledger, struct presence *prese
             presence->marks[i] = now;
     }
     activity.track.presence = NULL;
+    activity.track.wait = wait_copy(track->wait, &mover->to->texts, &mover->to->arena);
     activity.track.name = stack_table_text(mover->to, track->name);
     activity.track.sample = sample_move(mover, &presence->sample);
     for (size_t i = 0; i < presence->stay_count; i++)
@@ -54,6 +55,8 @@ static const struct program *copy_program(const struct program *program, struct 
         .pid = process->pid,
         .ppid = process->ppid,
         .inner_pid = process->inner_pid,
+        .rank = process->rank,
+        .has_rank = process->has_rank,
         .python_version = stack_table_text(table, process->python_version),
         .python_unread = process->python_unread,
     };
@@ -118,4 +121,17 @@ void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *
     roster->rate = share((int64_t)(mark.ticks - oldest->ticks) * SECOND,
                          mark.last_tick - oldest->last_tick, -1);
     *oldest = mark;
+}
+
+void roster_add_findings(struct roster *roster, const finding_list *findings)
+{
+    struct stack_table *table = &roster->stacks;
+    FOR_EACH (finding, findings) {
+        struct finding *copy = LIST_PUSH(&table->arena, &roster->findings);
+        *copy = (struct finding){
+            finding->kind, finding->inferred, stack_table_text(table, finding->text), {0}};
+        FOR_EACH (thread, &finding->threads)
+            *LIST_PUSH(&table->arena, &copy->threads) = (struct party){
+                stack_table_text(table, thread->host), thread->pid, thread->tid, NULL};
+    }
 }

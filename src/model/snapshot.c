@@ -139,5 +139,10 @@ bool snapshot_spans_hosts(const struct snapshot *snapshot)
         if (!text_equal(process->host, snapshot->processes.items[0].host))
             return true;
     }
+    FOR_EACH (failure, &snapshot->failures) {
+        if (!snapshot->processes.count ||
+            !text_equal(failure->host, snapshot->processes.items[0].host))
+            return true;
+    }
     return false;
 }

@@ -45,6 +45,7 @@ struct thread track_thread(const struct track *track, struct arena *arena)
         .name = track->name,
         .state = sample->state,
         .reading = sample->read_running ? READ_RUNNING : READ_STILL,
+        .wait = track->wait,
         .holds_gil = sample->holds_gil,
         .awaits_gil = sample->awaits_gil,
         .in_gc = sample->in_gc,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "inspection.h"
 #include "roll_call.h"
 #include "weave.h"
 
@@ -274,6 +275,8 @@ static void update_thread(struct follower *follower, struct tracked *thread)
         struct thread woven =
             weave(&thread->take, follower->stint->subject.python, &follower->scratch);
         drop_addresses(journal, follower->stint, &woven);
+        if (journal->inspecting && thread == follower->stint->threads.items[0])
+            inspection_note_place(thread, &woven, journal->tick.time);
         sample = tracked_sample(thread, &woven, &follower->stint->subject, journal->stacks,
                                 &follower->scratch);
     }
@@ -393,6 +396,18 @@ void follower_bequeath(const struct follower *child, struct follower *other)
 {
     if (child->process.ppid == other->process.pid)
         other->process.children_time += child->process.cpu_time + child->process.children_time;
+}
+
+struct error *follower_inspect(struct follower *follower, struct snapshot *snapshot)
+{
+    struct stint *stint = follower->stint;
+    if (!stint || !stint->announced || !stint->threads.count)
+        return NULL;
+    FOR_EACH (thread, &stint->threads)
+        (*thread)->track.wait = NULL;
+    return snapshot ? inspect_process(&stint->subject, &stint->program, &stint->threads,
+                                      follower->journal, snapshot)
+                    : NULL;
 }
 
 void follower_move_stacks(struct follower *follower, struct stack_mover *mover)

@@ -17,6 +17,7 @@ struct journal {
     /* Time spent in this tick on what happens only once, like opening debug information. */
     int64_t setup_time;
     int64_t pause; /* the longest of a process in this tick */
+    bool inspecting;
     bool met_exec; /* in this tick, which so has no sample of that process */
 };
 
@@ -46,6 +47,9 @@ void follower_list_tracks(const struct follower *follower, track_list *tracks, s
 void follower_measure(struct follower *follower, bool with_children, struct usage *usage);
 /* If `other` is the parent of this child that has ended, it will not count the same time again. */
 void follower_bequeath(const struct follower *child, struct follower *other);
+/* Between ticks. Its tracks forget their waits, and get new ones from `snapshot` unless that is
+ * NULL. */
+struct error *follower_inspect(struct follower *follower, struct snapshot *snapshot);
 void follower_move_stacks(struct follower *follower, struct stack_mover *mover);
 /* Adds a warning, unless it has been given. */
 void journal_warn(struct journal *journal, const char *text);

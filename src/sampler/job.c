@@ -8,6 +8,7 @@
 
 /* Between two looks. A healthy job seldom keeps a thread waiting for a lock this long. */
 #define PAUSE (100 * MILLISECOND)
+#define PATIENCE (250 * MILLISECOND)
 #define LOOKS_FOR_ODD_ONE 5
 #define MAX_NEIGHBOURS 64
 
@@ -77,8 +78,9 @@ static void admit(struct job *job, struct dump *dump, process_list *list)
     struct process kept = snapshot_keep_process(job->snapshot, &dump->process);
     *LIST_PUSH(&job->snapshot->arena, list) = dump->process = kept;
     *LIST_PUSH(&job->arena, &job->dumps) = dump;
-    dump->scene = (struct wait_scene){dump->subject.target, dump->subject.modules,
-                                      dump->subject.python, kept.host, .arena = &dump->arena};
+    dump->scene = (struct wait_scene){
+        dump->subject.target, dump->subject.modules, dump->subject.python, kept.host, PATIENCE,
+        .arena = &dump->arena};
     for (size_t i = 0; i < kept.threads.count; i++) {
         const struct take *take = dump->capture.takes.items[i];
         *LIST_PUSH(&dump->arena, &dump->scene.waiters) =

@@ -8,8 +8,8 @@ struct watch {
     bool woke;
     /* A loop that is nearly always in one call is found there each time. Its variables change. */
     uint64_t variables;
+    bool marked, changed, seen_in_call;
     struct take *again; /* in the current look */
-    bool marked;
 };
 
 struct round {
@@ -33,10 +33,11 @@ static struct error *compare_variables(struct tracer *tracer, void *context)
     for (size_t i = 0; i < round->count; i++) {
         struct watch *watch = &dump->watches[i];
         const struct take *take = watch->marked ? watch->again : dump->capture.takes.items[i];
-        if (!take || watch->place.evaluating || is_settled(round, i))
+        if (!take || is_settled(round, i))
             continue;
         uint64_t variables = python_mark_variables(dump->subject.python, &take->python);
-        if (watch->marked && variables != watch->variables)
+        watch->changed |= watch->marked && variables != watch->variables;
+        if (watch->changed && (watch->seen_in_call || !watch->place.evaluating))
             dump->process.threads.items[i].progress = PROGRESS_ADVANCING;
         watch->variables = variables;
         watch->marked = true;
@@ -86,7 +87,7 @@ static void compare_places(struct round *round)
         else
             *progress =
                 place_stayed(&watch->place, &place) ? PROGRESS_SPINNING : PROGRESS_ADVANCING;
-        watch->again = place.evaluating ? NULL : watch->again;
+        watch->seen_in_call |= !place.evaluating;
     }
 }
 

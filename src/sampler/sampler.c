@@ -6,9 +6,12 @@
 
 #include "family.h"
 #include "follower.h"
+#include "lwpstack/diagnose.h"
 #include "metronome.h"
 
 #define NO_LIMIT 0
+/* Inspections take at most this share of the time. */
+#define INSPECTION_SHARE 30
 #define PAUSE_AFTER_FAILURE (100 * MILLISECOND)
 
 struct sampler {
@@ -20,6 +23,8 @@ struct sampler {
     int64_t start;
     size_t warnings_given;
     struct usage usage;
+    struct snapshot inspected;
+    int64_t inspection_due;
 
     int64_t until;
     tick_handler *handler;
@@ -51,6 +56,7 @@ void sampler_free(struct sampler *sampler)
 {
     FOR_EACH (follower, &sampler->followers)
         follower_free(*follower);
+    snapshot_clear(&sampler->inspected);
     family_clear(&sampler->family);
     source_pool_free(sampler->journal.pool);
     arena_clear(&sampler->journal.arena);
@@ -281,6 +287,26 @@ struct usage sampler_measure(struct sampler *sampler)
     FOR_EACH (follower, &sampler->followers)
         follower_measure(*follower, sampler->subprocesses, &sampler->usage);
     return sampler->usage;
+}
+
+const finding_list *sampler_inspect(struct sampler *sampler)
+{
+    struct journal *journal = &sampler->journal;
+    int64_t start = sampler_now(sampler);
+    if (start < sampler->inspection_due)
+        return &sampler->inspected.findings;
+    snapshot_clear(&sampler->inspected);
+    struct error *error = NULL;
+    FOR_EACH (follower, &sampler->followers)
+        error = follower_inspect(*follower, error ? NULL : &sampler->inspected) ?: error;
+    diagnose(&sampler->inspected);
+    journal->inspecting = true;
+    sampler->inspection_due = start + (sampler_now(sampler) - start) * INSPECTION_SHARE;
+    if (error)
+        journal_warn(journal, arena_printf(&sampler->inspected.arena, "some waits are missing: %s",
+                                           error->text));
+    error_free(error);
+    return &sampler->inspected.findings;
 }
 
 void sampler_move_stacks(void *context, struct stack_mover *mover)

@@ -149,6 +149,8 @@ struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
     };
     remember_calls(thread, subject->modules, sample.native_cut);
     thread->track.call = name_call(thread, sample.stack);
+    if (sample.stack != thread->track.sample.stack || !thread->track.call)
+        thread->track.wait = NULL;
     return sample;
 }
 

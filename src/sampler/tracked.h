@@ -20,6 +20,11 @@ struct tracked {
     char kernel_name[sizeof((struct lwp){0}.name)];
     char python_name[MAX_THREAD_NAME], name[MAX_THREAD_NAME];
 
+    /* For a main thread that is inspected: where it is, and since when. */
+    struct place place;
+    uint64_t variables;
+    int64_t placed_at;
+
     /* Its calls at the last stop, which spare another while it sleeps in the same place. */
     struct call *exact_calls;
     size_t exact_count;

@@ -1,11 +1,15 @@
 #include "board.h"
 
+#include <string.h>
+
 /* The screen's heights from which it has room for these. */
 #define HEIGHT_FOR_BAR 2
 #define HEIGHT_FOR_VERDICT 4
 #define HEIGHT_FOR_TABS 6
 #define HEIGHT_FOR_HEADER 14
+#define HEIGHT_FOR_LONG_BANNER 24
 #define HEADER_LINES 3
+#define BANNER_LINES 3
 
 void board_init(struct board *board, const struct tui_options *options)
 {
@@ -36,7 +40,18 @@ void board_show(struct board *board, struct picture *picture)
     picture_free(board->picture);
     board->picture = picture;
     board->pulse = pulse_of(&picture->roster);
-    board->outlined = board->filled = false;
+    board->outlined = false;
+    board_resize(board, board->bar.width, board->bar.y + board->bar.height);
+}
+
+/* Those of the first finding. */
+static size_t count_lines(const finding_list *findings)
+{
+    size_t count = 0;
+    for (const char *line = findings->count ? findings->items->text : NULL; line;
+         line = strchr(line + 1, '\n'))
+        count++;
+    return count;
 }
 
 void board_resize(struct board *board, int width, int height)
@@ -44,8 +59,12 @@ void board_resize(struct board *board, int width, int height)
     int header = height >= HEIGHT_FOR_HEADER ? HEADER_LINES : height >= HEIGHT_FOR_VERDICT;
     int tabs = height >= HEIGHT_FOR_TABS, bar = height >= HEIGHT_FOR_BAR;
     board->header = (struct rect){0, 0, width, header};
-    board->tabs = (struct rect){0, header, width, tabs};
-    board->body = (struct rect){0, header + tabs, width, height - header - tabs - bar};
+    size_t wanted = board->picture ? count_lines(&board->picture->roster.findings) : 0;
+    int room = height >= HEIGHT_FOR_LONG_BANNER ? BANNER_LINES : height >= HEIGHT_FOR_TABS;
+    int banner = (int)earlier_of((int64_t)wanted, room), top = header + banner;
+    board->banner = (struct rect){0, header, width, banner};
+    board->tabs = (struct rect){0, top, width, tabs};
+    board->body = (struct rect){0, top + tabs, width, height - top - tabs - bar};
     board->bar = (struct rect){0, height - bar, width, bar};
     board->filled = false;
 }

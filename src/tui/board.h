@@ -60,7 +60,7 @@ struct board {
     char notice[2 * TYPED_BYTES];
     bool notice_is_problem;
 
-    struct rect header, tabs, body, bar;
+    struct rect header, banner, tabs, body, bar;
     struct outline outline;
     bool outlined, filled; /* the outline, and the page that is shown, are up to date */
     struct thread_page threads;

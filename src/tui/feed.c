@@ -72,7 +72,9 @@ static void publish(struct feed *feed, bool with_threads)
     struct picture *picture = must_calloc(sizeof(*picture));
     if (with_threads) {
         struct usage usage = sampler_measure(feed->sampler);
+        const finding_list *findings = sampler_inspect(feed->sampler);
         ledger_take_roster(feed->ledger, sampler_now(feed->sampler), &usage, &picture->roster);
+        roster_add_findings(&picture->roster, findings);
     }
     ledger_take_profile(feed->ledger, &picture->profile);
 

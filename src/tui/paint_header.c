@@ -1,4 +1,6 @@
 /* The lines about the whole job. */
+#include <string.h>
+
 #include "paint.h"
 
 #define KIB 1024.0
@@ -139,6 +141,27 @@ static void paint_pulse(struct pen *pen, const struct board *board)
     paint_cost(pen, board);
 }
 
+static void paint_findings(struct canvas *canvas, const struct board *board)
+{
+    const finding_list *findings = &board->picture->roster.findings;
+    const char *line = findings->items->text;
+    for (int i = 0; i < board->banner.height; i++) {
+        struct pen pen = pen_at(canvas, &board->banner, i);
+        int length = (int)strcspn(line, "\n");
+        if (!i && findings->count > 1)
+            pen_put_right(&pen, INK_BANNER,
+                          PEN_TEXT(&pen, " and %zu more: d ", findings->count - 1));
+        if (i) {
+            PEN_PUTF(&pen, INK_PLAIN, " %.*s", length, line);
+        } else {
+            PEN_PUTF(&pen, INK_BANNER, " %s%s: %.*s", finding_title(findings->items->kind),
+                     findings->items->inferred ? " (inferred)" : "", length, line);
+            pen_fill(&pen, INK_BANNER, " ");
+        }
+        line += length + (line[length] != '\0');
+    }
+}
+
 void paint_header(struct canvas *canvas, const struct board *board)
 {
     int last = board->header.height - 1;
@@ -154,6 +177,8 @@ void paint_header(struct canvas *canvas, const struct board *board)
         paint_identity(&first, roster);
         paint_usage(&second, roster);
     }
+    if (board->banner.height)
+        paint_findings(canvas, board);
     if (frozen) {
         PEN_PUTF(&verdict, INK_BANNER, " %s. %s the last picture.",
                  board->over ? board->ending ?: "The job has ended" : "No thread can be read",

@@ -33,8 +33,8 @@ static struct columns choose_columns(const struct board *board)
     struct columns columns = {.tid = 3,
                               .name = 5,
                               .call = width < 70      ? 0
-                                      : width < ROOMY ? 10
-                                                      : 16};
+                                      : width < ROOMY ? 14
+                                                      : 28};
     FOR_EACH (thread, &roster->threads) {
         const struct process *process = &thread->track.program->process;
         widen(&columns.tid, digits_of((size_t)thread->track.tid), width);
@@ -63,7 +63,7 @@ static void paint_titles(struct pen *pen, const struct columns *columns,
     if (columns->gil)
         paint_title(pen, columns->gil, true, "GIL%", THREADS_BY_GIL, sorting);
     if (columns->call)
-        paint_title(pen, columns->call, false, "SLEEPS IN", -1, sorting);
+        paint_title(pen, columns->call, false, "WAITS FOR", -1, sorting);
     paint_title(pen, AGE_WIDTH, true, "FOR", THREADS_BY_STAY, sorting);
     pen_put(pen, INK_HEADING, "WHERE");
     pen_fill(pen, INK_HEADING, " ");
@@ -88,6 +88,19 @@ static const char *call_words(const struct thread_row *row, int width)
     }
     bool has_prefix = text_starts_with(call, "clock_") || text_starts_with(call, "rt_");
     return has_prefix && (int)strlen(call) > width ? strchr(call, '_') + 1 : call;
+}
+
+/* A thread that has moved since the last inspection has only its call. */
+static const char *wait_column(struct pen *pen, const struct thread_row *row, int width)
+{
+    if (!row->wait || row->face->track.sample.awaits_gil)
+        return call_words(row, width);
+    const char *call = row->face->track.wait->syscall;
+    const char *both = PEN_TEXT(pen, "%s (%s)", row->wait, call ?: "");
+    return call && !text_starts_with(row->wait, call) && pen_measure(both) <= width &&
+                   width > LEAST_NAME * 2
+               ? both
+               : row->wait;
 }
 
 static const char *name_of(struct pen *pen, const struct frame *frame, const struct view *view)
@@ -154,7 +167,7 @@ static void paint_thread(struct pen *pen, const struct board *board, const struc
     if (columns->gil)
         paint_share(pen, row->gil);
     if (columns->call)
-        paint_cell(pen, columns->call, false, INK_PLAIN, call_words(row, columns->call));
+        paint_cell(pen, columns->call, false, INK_PLAIN, wait_column(pen, row, columns->call));
     paint_cell(pen, AGE_WIDTH, true, INK_PLAIN, age_of(pen, &board->picture->roster, row->since));
     paint_where(pen, &track->sample, &board->layout.view);
 }

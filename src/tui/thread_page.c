@@ -45,7 +45,9 @@ static bool track_matches(const struct track *track, const char *filter)
     char *end;
     long id = strtol(filter, &end, 10);
     return (!*end && (id == track->tid || id == track->program->process.pid)) ||
-           filter_matches(filter, track->name) || filter_matches(filter, track->call);
+           filter_matches(filter, track->name) || filter_matches(filter, track->call) ||
+           (track->wait && (filter_matches(filter, wait_kind_name(track->wait->kind)) ||
+                            filter_matches(filter, track->wait->object)));
 }
 
 /* Those with the same stack come together, so that what follows from a stack is done once. */
@@ -115,7 +117,9 @@ static void sum_up(struct thread_page *list, struct thread_row *row, const struc
 {
     const struct track *first = &row->members.items[0]->track;
     size_t shared = strlen(first->name);
-    bool names_differ = false;
+    const struct wait *wait = first->wait;
+    const char *words = wait ? wait_brief(wait, &list->arena) : NULL;
+    bool names_differ = false, same_kind = true, same_words = true;
     *row = (struct thread_row){row->members, row->members.items[0], first->name, first->call,
                                .cpu = -1};
     FOR_EACH (member, &row->members) {
@@ -125,12 +129,20 @@ static void sum_up(struct thread_page *list, struct thread_row *row, const struc
             shared = text_whole_length(first->name, shared - 1);
         if (!text_equal(thread->track.call, first->call))
             row->call = "various";
+        same_kind &= wait && thread->track.wait && thread->track.wait->kind == wait->kind;
+        same_words = same_words && same_kind &&
+                     text_equal(wait_brief(thread->track.wait, &list->arena), words);
         if (thread->cpu >= 0)
             row->cpu = thread->cpu + (row->cpu < 0 ? 0 : row->cpu);
         row->gil += thread->gil;
         int64_t since = telling_since(thread, view);
         row->since = since > row->since ? since : row->since;
     }
+    if (same_kind)
+        row->wait = same_words
+                        ? words
+                        : wait_brief(&(struct wait){.kind = wait->kind, .syscall = row->call},
+                                     &list->arena);
     if (names_differ)
         row->name = arena_printf(&list->arena, "%.*s*", (int)shared, first->name);
 }

@@ -17,10 +17,10 @@ enum thread_order {
 /* One thread, or several that look the same. */
 struct thread_row {
     LIST(const struct activity *) members;
-    const struct activity *face; /* the selected one if it is among them, else the first */
-    const char *name, *call;     /* what they have in common */
-    double cpu, gil;             /* summed */
-    int64_t since;               /* the latest */
+    const struct activity *face;    /* the selected one if it is among them, else the first */
+    const char *name, *call, *wait; /* what they have in common */
+    double cpu, gil;                /* summed */
+    int64_t since;                  /* the latest */
 };
 
 /* A zeroed one is empty. */

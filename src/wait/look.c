@@ -6,7 +6,6 @@
 
 /* A thread that was let go needs a processor to fall asleep again. One that uses it for more than a
  * moment has woken. */
-#define LONGEST_SETTLING (250 * MILLISECOND)
 #define SETTLING_PAUSE (200 * MICROSECOND)
 #define SETTLING_WORK (500 * MICROSECOND)
 #define TIME_FOR_NAMES (200 * MILLISECOND)
@@ -80,7 +79,7 @@ static void watch_sleepers(struct look *look)
         if (waiter->thread->state != 'R' || (gil_is_stuck && may_want_gil(scene, waiter)))
             *LIST_PUSH(&look->scratch, &left) = (struct straggler){waiter, -1};
     }
-    for (int64_t deadline = clock_now() + LONGEST_SETTLING; left.count && clock_now() < deadline;) {
+    for (int64_t deadline = clock_now() + scene->patience; left.count && clock_now() < deadline;) {
         size_t kept = 0;
         FOR_EACH (straggler, &left) {
             struct lwp *watch = &straggler->waiter->watch;

@@ -1,4 +1,5 @@
-/* Runs a command for which process_vm_readv fails with EPERM, as it does under Yama. */
+/* Runs a command for which a call fails with EPERM: process_vm_readv, as it does under Yama, or the
+ * one that CALL is defined as. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -8,11 +9,15 @@
 
 #include "scene.h"
 
+#ifndef CALL
+#define CALL SYS_process_vm_readv
+#endif
+
 int main(int argc, char **argv)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };

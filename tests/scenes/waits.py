@@ -96,7 +96,7 @@ def poll():
     poller = select.poll()
     for fd in os.pipe()[0], os.pipe()[0]:
         poller.register(fd, select.POLLIN)
-    poller.poll(90000)
+    poller.poll(1800000)
 
 
 def selector():

@@ -33,6 +33,23 @@ def status_of(pid, tid=None):
     return dict(line.split(":\t", 1) for line in text.split("\n") if ":\t" in line)
 
 
+def children_of(pid):
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return [child for child in pids if status_of(child).get("PPid") == str(pid)]
+
+
+def descendants_of(pid):
+    return [found for child in children_of(pid) for found in (child, *descendants_of(child))]
+
+
+def end_with_descendants(job):
+    """For launchers, whose children leave their process group."""
+    for pid in descendants_of(job.pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    job.close()
+
+
 class Job:
     """A child process that prints "ready". It has a process group of its own, to be ended by."""
 
@@ -83,6 +100,14 @@ class Job:
     def tids(self):
         """In the order of their birth."""
         return [int(name) for name in os.listdir(f"/proc/{self.pid}/task")]
+
+    def tid_of(self, name):
+        def found():
+            return [int(status["Pid"]) for status in self.statuses() if status["Name"] == name]
+        return wait_for(found, f"there is a thread {name}")[0]
+
+    def children(self):
+        return children_of(self.pid)
 
     def statuses(self):
         return [status for tid in self.tids() if (status := status_of(self.pid, tid))]

@@ -28,6 +28,20 @@ def dump(job, *arguments, lines=False):
     return process
 
 
+def whole_dump(*arguments, **options):
+    return json.loads(run("-f", "json", "--no-lines", *arguments, **options).stdout)
+
+
+def await_finding(*arguments, **options):
+    """The only finding of the first dump that has any, and that dump."""
+    def attempt():
+        whole = whole_dump(*arguments, **options)
+        return whole["findings"] and whole
+    whole = wait_for(attempt, "a dump has a finding")
+    [finding] = whole["findings"]
+    return finding, whole
+
+
 def dump_until(job, condition, *arguments):
     """The threads of the first dump whose main thread meets the condition."""
     def attempt():

@@ -13,7 +13,7 @@ import tempfile
 import termios
 from pathlib import Path
 
-from .jobs import status_of, wait_for
+from .jobs import children_of, status_of, wait_for
 from .product import command
 from .tools import output_of
 
@@ -63,10 +63,6 @@ class Terminal:
 
     def type(self, keys):
         os.write(self.screen, keys)
-
-
-def children_of(pid):
-    return [int(word) for word in output_of("pgrep", "-P", pid, check=False).split()]
 
 
 class Screen:

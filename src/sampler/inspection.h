@@ -1,0 +1,15 @@
+/* Waits and findings while sampling goes on. It takes the threads as the last tick left them, and
+ * stops none. */
+#ifndef LWPSTACK_SAMPLER_INSPECTION_H
+#define LWPSTACK_SAMPLER_INSPECTION_H
+
+#include "tracked.h"
+
+/* Adds the process to `snapshot`, and points its tracks at their waits there. */
+struct error *inspect_process(const struct subject *subject, const struct program *program,
+                              const tracked_list *threads, const struct journal *journal,
+                              struct snapshot *snapshot);
+/* For each new reading of a main thread. */
+void inspection_note_place(struct tracked *thread, const struct thread *woven, int64_t time);
+
+#endif

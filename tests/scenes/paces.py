@@ -1,0 +1,38 @@
+"""Threads that get somewhere, and threads that do not: paces.py FUNCTION... Python 2.7 to 3.x."""
+import itertools
+import os
+import sys
+import time
+
+from witness import park, say, start_named
+
+done = []
+
+
+def spinner():
+    while not done:
+        len(done)
+
+
+def poller():
+    while not done:
+        time.sleep(0.005)
+
+
+def counter():
+    for step in itertools.count():
+        time.sleep(0.005)
+
+
+def walker():
+    """It is never in the same place twice, and has no variable."""
+    time.sleep(0.1)
+    walker()
+
+
+start_named("parked", park)
+start_named("dozing", time.sleep, 3600)
+for name in sys.argv[1:]:
+    start_named(name, globals()[name])
+say("ready")
+os.read(0, 1)

@@ -1,0 +1,199 @@
+"""What each thread waits for."""
+import contextlib
+import os
+import re
+import socket
+import subprocess
+
+import pytest
+
+from support.jobs import SCENES, wait_for
+from support.privileges import AS_NOBODY, needs_root
+from support.product import dump, run, whole_dump
+from support.tools import output_of, system_python, tool
+
+
+def waits_by_name(process):
+    return {thread["name"]: thread.get("wait") for thread in process["threads"]}
+
+
+def gist(wait):
+    return wait["kind"], wait.get("object"), wait.get("owner", {}).get("tid"), wait.get("timed")
+
+
+@pytest.fixture
+def listeners(tmp_path):
+    """The port of one. The other is a Unix socket."""
+    with socket.create_server(("127.0.0.1", 0)) as remote, socket.socket(socket.AF_UNIX) as local:
+        local.bind(str(tmp_path / "socket"))
+        local.listen()
+        yield remote.getsockname()[1]
+
+
+def await_waits(job, *arguments, **options):
+    """2.7 waits out a timeout in short sleeps, so such a job never quite settles."""
+    def look():
+        [process] = whole_dump(*arguments, job.pid, **options)["processes"]
+        waits = waits_by_name(process)
+        return all(wait and (wait["confirmed"] or wait["kind"] == "python-event")
+                   and (wait.get("object") or wait["kind"] != "python-event")
+                   for wait in waits.values()) and waits
+    return wait_for(look, "every thread waits")
+
+
+def test_what_python_code_waits_for(python, tmp_path, listeners):
+    job = python.start("waits.py", tmp_path, listeners)
+    waits, peer = await_waits(job), f"TCP socket to 127.0.0.1:{listeners}"
+    pipe = waits["pipe"]["object"]
+    assert {name: gist(wait) for name, wait in waits.items()} == {
+        "MainThread": ("signal", None, None, False),
+        "lock": ("python-lock", "plain", job.pid, False),
+        "rlock": ("python-rlock", "reentrant", job.pid, False),
+        "shard": ("python-lock", "shards[1]", None, False),
+        "condition": ("python-condition", "changed", None, False),
+        "event": ("python-event", "stopping", None, False),
+        "timed_event": ("python-event", "stopping", None, True),
+        "get": ("python-queue", "jobs", None, False),
+        "semaphore": ("python-semaphore", "slots", None, False),
+        "join": ("python-join", None, job.tid_of("sleep"), False),
+        "sleep": ("sleep", None, None, True),
+        "pipe": ("read", pipe, None, False),
+        "fifo": ("read", f"{tmp_path}/fifo", None, False),
+        "receive": ("read", peer, None, False),
+        "timed_receive": ("poll", peer, None, True),
+        "send": ("write", f"Unix socket to {tmp_path}/socket", None, False),
+        "accept": ("accept", f"Unix socket at {tmp_path}/own", None, False),
+        "poll": ("poll", None, None, True),
+        "selector": ("select", None, None, False),
+        "epoll": ("epoll", None, None, False),
+        "child": ("child", None, None, False)}
+    assert pipe in output_of("ls", "-l", f"/proc/{job.pid}/fd")
+    assert [waits["child"]["owner"]["pid"]] == job.children()
+    assert waits["lock"]["owner"]["inferred"] and not waits["rlock"]["owner"]["inferred"]
+    # After a stop, the kernel goes on with these under another name.
+    waits = await_waits(job, "--stop", "all")
+    assert waits["sleep"]["timeout_us"] == 600e6
+    assert waits["poll"].get("timeout_us") == 1800e6 or 1700e6 < waits["poll"]["left_us"] < 1800e6
+    assert [await_waits(job)[name]["kind"] for name in ("sleep", "poll")] == ["sleep", "poll"]
+
+
+def test_waits_in_words(spawn, tmp_path, listeners):
+    job = spawn(system_python(), SCENES / "waits.py", tmp_path, listeners).settle()
+    text = run("--no-lines", "--no-group", job.pid).stdout
+    for line in (f'"lock"  waits for Lock plain, held by MainThread ({job.pid}) (inferred), '
+                 "no timeout\n", '"sleep"  sleeps for 10 min\n',
+                 '"poll"  waits in poll, timeout 30 min\n',
+                 '"timed_event"  waits for Event stopping, timeout within 59 min ',
+                 f'"join"  waits to join sleep ({job.tid_of("sleep")}), no timeout\n',
+                 f'"child"  waits for a child: process {job.children()[0]} (sleep 3600), '):
+        assert line in text
+
+
+def test_a_sockets_own_timeout_and_its_peer_without_pidfd_getfd(spawn, build):
+    with socket.create_server(("::1", 0), family=socket.AF_INET6) if has_ipv6() \
+            else socket.create_server(("127.0.0.1", 0)) as server:
+        host, port = server.getsockname()[:2]
+        job = spawn(system_python(), "-uc", f"""if True:
+            import socket, struct
+            connection = socket.create_connection(("{host}", {port}))
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("qq", 900, 0))
+            print("ready")
+            connection.recv(1)""").settle()
+        peer = f"TCP socket to [{host}]:{port}" if ":" in host else f"TCP socket to {host}:{port}"
+        [wait] = await_waits(job).values()
+        assert wait["object"] == peer
+        if not re.search("net_cls|net_prio", open("/proc/self/cgroup").read()):
+            assert wait["timeout_us"] == 900e6
+        [wait] = await_waits(job, prefix=[build("forbid_reads.c", "-DCALL=438")]).values()
+        assert gist(wait) == ("read", peer, None, None)
+
+
+def has_ipv6():
+    with contextlib.suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
+        return True
+
+
+def expected_of_kinds(main, named=True):
+    expected = {
+        "locks": ("signal", None, None, False),
+        "deserter": ("mutex", "cache_mu", main, False),
+        "nested": ("mutex", "registry+0x100", main, False),
+        "reader": ("rwlock", "table_lock", main, False),
+        "writer": ("rwlock", "table_lock", main, False),
+        "idler": ("condvar", "work_ready", None, False),
+        "dozer": ("condvar", "work_ready", None, True),
+        "taker": ("semaphore", "tickets", None, False),
+        "gatherer": ("barrier", "never_full", None, False),
+        "sleeper": ("sleep", None, None, True),
+        "joiner": ("join", None, main, False),
+        "printer": ("mutex", "_IO_stdfile_2_lock", main, False)}
+    return expected if named else {name: (kind, None, *rest)
+                                   for name, (kind, _, *rest) in expected.items()}
+
+
+def test_what_c_code_waits_for(locks):
+    job = locks("kinds").settle()
+    waits = waits_by_name(dump(job))
+    assert {name: gist(wait) for name, wait in waits.items()} == expected_of_kinds(job.pid)
+    # The stop has overwritten the length with what is left.
+    again = waits_by_name(dump(job.settle()))["sleeper"]
+    assert waits["sleeper"]["timeout_us"] == 600e6
+    assert "timeout_us" not in again and 500e6 < again["left_us"] < 600e6
+
+
+@needs_root
+def test_locks_are_told_apart_with_no_symbols_at_all(spawn, build):
+    """The C library's debug file is hidden, and the job is in a PID namespace."""
+    outer = spawn(tool("unshare"), "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c",
+                  'mount -t tmpfs none /usr/lib/debug && exec "$0" kinds', build("locks.c", "-s"))
+    [outer.pid], launcher = outer.children(), outer.pid
+    try:
+        hide = [tool("unshare"), "--mount", "sh", "-c",
+                'mount -t tmpfs none /usr/lib/debug && exec "$@"', "sh"]
+        waits = await_waits(outer, prefix=hide)
+        assert {name: gist(wait) for name, wait in waits.items()} \
+            == expected_of_kinds(outer.pid, named=False)
+        assert all(wait["address"] for name, wait in waits.items() if name in ("deserter", "taker"))
+    finally:
+        outer.pid = launcher
+
+
+def test_no_owner_is_made_up_on_musl(spawn, build):
+    job = spawn(build("locks.c", "-g", compiler=tool("musl-gcc")), "opposite").settle()
+    whole = whole_dump(job.pid)
+    waits = waits_by_name(whole["processes"][0])
+    assert whole["findings"] == [] and "owner" not in waits["loader"]
+    assert waits["loader"]["object"] == "index_mu"
+
+
+def test_state_d_has_its_wait_channel(lives):
+    job = lives("vfork").settle()
+    [thread] = [thread for thread in dump(job)["threads"] if thread["state"] == "D"]
+    channel = open(f"/proc/{job.pid}/task/{thread['tid']}/wchan").read()
+    assert thread["wait"]["syscall"] == "vfork" and thread["wait"].get("channel", "0") == channel
+    assert "in uninterruptible sleep (D), waits in vfork" in run(job.pid).stdout
+
+
+def test_an_open_that_blocks_has_its_path(spawn, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    job = spawn("cat", tmp_path / "fifo", ready=False)
+    wait_for(lambda: f"waits in openat on {tmp_path}/fifo\n" in run(job.pid).stdout, "it blocks")
+
+
+def test_a_group_keeps_what_differs_between_its_waits(spawn):
+    job = spawn(system_python(), SCENES / "hangs.py", "rlocks").settle()
+    text = run("--no-lines", "--frames", "python", job.pid).stdout
+    assert re.search(r'"loader", "saver"  wait for an RLock, no timeout\n'
+                     rf"  {job.tid_of('loader')} waits for RLock index_lock, held by saver .*\n"
+                     rf"  {job.tid_of('saver')} waits for RLock cache_lock, held by loader ", text)
+
+
+@needs_root
+def test_an_ordinary_user_sees_who_holds_a_file_lock(spawn, run_limited, workshop):
+    with open(workshop / "lock", "w") as file:
+        os.fchmod(file.fileno(), 0o666)
+        subprocess.run([tool("flock"), str(file.fileno())], pass_fds=[file.fileno()], check=True)
+        holder = spawn(tool("setpriv"), *AS_NOBODY, "sleep", 600, stderr=file, ready=False)
+    job = spawn(tool("setpriv"), *AS_NOBODY, tool("flock"), file.name, "true", ready=False)
+    wait_for(lambda: f"held by process {holder.pid} (sleep 600)"
+             in run_limited(AS_NOBODY, job.pid).stdout, "the holder is named")
