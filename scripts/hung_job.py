@@ -39,6 +39,6 @@ def worker() -> None:
 if __name__ == "__main__":
     # Where Yama is on, this lets the same user read the job without sudo.
     ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_ulong(-1))
-    for target in [load_batch] + [worker] * 16 + [announce]:
-        threading.Thread(target=target, daemon=True).start()
+    for target, name in [(load_batch, "loader"), *[(worker, "pool")] * 16, (announce, None)]:
+        threading.Thread(target=target, name=name, daemon=True).start()
     train()

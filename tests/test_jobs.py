@@ -40,7 +40,8 @@ def await_verdict(*arguments):
     """Rank 2 may still be on its way."""
     def attempt():
         whole = whole_dump(*arguments)
-        return [finding["text"].split("\n")[0] for finding in whole["findings"]] == [VERDICT] and whole
+        headlines = [finding["text"].split("\n")[0] for finding in whole["findings"]]
+        return headlines == [VERDICT] and whole
     return wait_for(attempt, "the odd rank is found")
 
 
@@ -120,9 +121,9 @@ def test_the_odd_julia_worker_out(launch):
 
 
 @pytest.mark.parametrize("settings, rank", [
-    ({"OMPI_COMM_WORLD_RANK": 3, "SLURM_PROCID": 0}, 3), ({"PMIX_RANK": 4}, 4), ({"PMI_RANK": 5}, 5),
-    ({"SLURM_PROCID": 0}, 0), ({"RANK": 17, "SLURM_PROCID": 2}, 17), ({"RANK": "major"}, None),
-    ({"RANK": "9" * 30}, None), ({"LOCAL_RANK": 1}, None)])
+    ({"OMPI_COMM_WORLD_RANK": 3, "SLURM_PROCID": 0}, 3), ({"PMIX_RANK": 4}, 4),
+    ({"PMI_RANK": 5}, 5), ({"SLURM_PROCID": 0}, 0), ({"RANK": 17, "SLURM_PROCID": 2}, 17),
+    ({"RANK": "major"}, None), ({"RANK": "9" * 30}, None), ({"LOCAL_RANK": 1}, None)])
 def test_ranks_come_from_the_environment(lives, settings, rank):
     assert dump(lives("crowd", **settings), "--samples", 2, "-i", "1ms").get("rank") == rank
 

@@ -41,7 +41,8 @@ def test_ranks_of_many_hosts_with_one_pid(tmp_path):
         "Odd one out (inferred): ranks 0-1,3-69,71-99 are in Allreduce; "
         "ranks 2,70 are in load_batch (train.py:41)\n")
     assert re.findall(r"^\d+ threads of [^\"]*", text, re.MULTILINE) == [
-        "2 threads of ranks 2,70 ", "98 threads of ranks 0-1,3-69,71-99 ", "300 threads of ranks 0-99 "]
+        "2 threads of ranks 2,70 ", "98 threads of ranks 0-1,3-69,71-99 ",
+        "300 threads of ranks 0-99 "]
     assert "inside this call]\n     PMPI_Allreduce " in text and "progress_" not in text
     assert "progress_1" in run("report", "--no-group", *paths).stdout
     assert merged(*paths)["findings"][0]["threads"] == [
@@ -49,7 +50,7 @@ def test_ranks_of_many_hosts_with_one_pid(tmp_path):
 
 
 def test_the_tree_counts_threads_and_ranks_on_its_branches(tmp_path):
-    paths = save(tmp_path, (rank_dump(rank, odd=rank == 1, threads=3, depth=1) for rank in range(3)))
+    paths = save(tmp_path, (rank_dump(rank, rank == 1, threads=3, depth=1) for rank in range(3)))
     assert run("report", "-f", "tree", *paths).stdout.split("\n\n")[-1] == """\
 9 threads of ranks 0-2
 ├─ 3 threads of ranks 0-2

@@ -54,6 +54,9 @@ def test_what_python_code_waits_for(python, tmp_path, listeners):
         "event": ("python-event", "stopping", None, False),
         "timed_event": ("python-event", "stopping", None, True),
         "get": ("python-queue", "jobs", None, False),
+        "simple_get": ("python-queue", "results", None, False),
+        "barrier": ("python-barrier", "everyone", None, False) if python.version > (3,)
+        else ("python-event", "everyone", None, False),
         "semaphore": ("python-semaphore", "slots", None, False),
         "join": ("python-join", None, job.tid_of("sleep"), False),
         "sleep": ("sleep", None, None, True),

@@ -65,12 +65,17 @@ bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool 
 /* Locks. These are for a stack of the current look, and their texts are in its arena. */
 
 struct pylock {
-    remote_addr address; /* 0 if there is none */
-    bool reentrant;
+    remote_addr address;
+    enum pylock_kind {
+        PYLOCK_NONE,
+        PYLOCK_PLAIN,
+        PYLOCK_REENTRANT,
+        PYLOCK_QUEUE, /* a SimpleQueue, which is written in C */
+    } kind;
     remote_addr owner; /* the thread pointer of a reentrant one's, or 0 */
 };
 
-/* The Lock or RLock that the innermost frame waits for on `futex`. */
+/* What the innermost frame waits for on `futex`. */
 struct pylock python_awaited_lock(struct interpreter *interpreter, const struct pystack *stack,
                                   remote_addr futex);
 /* The locks that its `with` blocks have taken, less those that Condition.wait has let go. */

@@ -6,19 +6,24 @@
 
 /* The byte of a PyMutex that is locked and has waiters. */
 #define MUTEX_CONTENDED 3
+#define LARGEST_QUEUE 96
 #define LONGEST_SLEEP 1e9
 
-static bool is_lock(struct object object, bool *reentrant)
+static enum pylock_kind kind_of(struct object object)
 {
     const char *type = object_type_name(object);
-    *reentrant = text_equal(type, "_thread.RLock");
-    return *reentrant || text_equal(type, "_thread.lock") || text_equal(type, "thread.lock");
+    return text_equal(type, "_thread.lock") || text_equal(type, "thread.lock") ? PYLOCK_PLAIN
+           : text_equal(type, "_thread.RLock")                                 ? PYLOCK_REENTRANT
+           : text_equal(type, "_queue.SimpleQueue")                            ? PYLOCK_QUEUE
+                                                                               : PYLOCK_NONE;
 }
 
 /* `parked` is what the waiter has noted before its futex, if that is a PyMutex's. */
 static bool is_awaited(struct object object, remote_addr futex, remote_addr parked)
 {
     const struct layout *layout = &object.interpreter->layout;
+    if (parked - object.address < LARGEST_QUEUE && kind_of(object) == PYLOCK_QUEUE)
+        return true;
     if (object.address + (uint64_t)layout->object_body == parked)
         return object_field(&object, layout->object_body, 1) == MUTEX_CONTENDED;
     /* A freed object has a link where its count of references was, and its semaphore may have
@@ -38,7 +43,7 @@ static struct pylock find_wrapper(struct interpreter *interpreter, const struct 
         items_find(items_of_attributes(self), is_three ? "_block" : "_RLock__block").address !=
             lock.address)
         return lock;
-    return (struct pylock){self.address, true,
+    return (struct pylock){self.address, PYLOCK_REENTRANT,
                            integer_as_pointer(items_find(items_of_attributes(self),
                                                          is_three ? "_owner" : "_RLock__owner"))};
 }
@@ -56,13 +61,12 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
         struct object object = slot < 0
                                    ? object_at(interpreter, parked - (uint64_t)layout->object_body)
                                    : object_follow_slot(&values, slot * WORD);
-        struct pylock lock = {0};
-        if (!is_lock(object, &lock.reentrant))
-            object = method_read(object).self;
-        if (!is_awaited(object, futex, parked) || !is_lock(object, &lock.reentrant))
+        object = kind_of(object) ? object : method_read(object).self;
+        struct pylock lock = {object.address, kind_of(object), 0};
+        if (!lock.kind || !is_awaited(object, futex, parked))
             continue;
-        lock.address = object.address;
-        lock.owner = lock.reentrant ? object_pointer(&object, layout->object_body + WORD) : 0;
+        if (lock.kind == PYLOCK_REENTRANT)
+            lock.owner = object_pointer(&object, layout->object_body + WORD);
         return find_wrapper(interpreter, frame, lock);
     }
     return (struct pylock){0};
@@ -71,13 +75,11 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
 /* Through a Condition, to its lock. */
 static remote_addr lock_inside(struct object object)
 {
-    bool is_three = object.interpreter->layout.has_unicode, reentrant;
-    const char *inner = is_three ? "_lock" : "_Condition__lock";
-    if (!is_lock(object, &reentrant) &&
-        !items_find(items_of_attributes(object), is_three ? "_waiters" : "_Condition__waiters")
-             .failed)
-        object = items_find(items_of_attributes(object), inner);
-    return is_lock(object, &reentrant) ? object.address : 0;
+    bool is_three = object.interpreter->layout.has_unicode;
+    struct items attributes = items_of_attributes(object);
+    if (!items_find(attributes, is_three ? "_waiters" : "_Condition__waiters").failed)
+        object = items_find(attributes, is_three ? "_lock" : "_Condition__lock");
+    return kind_of(object) ? object.address : 0;
 }
 
 static bool is_condition_wait(const struct pyframe *frame)

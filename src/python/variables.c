@@ -94,21 +94,31 @@ enum reach {
     REACHES,
 };
 
+/* Of several names for it, the one that the frame uses. */
+static const char *find_in_globals(const struct search *search, const struct pyframe *frame,
+                                   bool as_member)
+{
+    address_list used = scope_names(search->interpreter, frame);
+    const char *found = NULL;
+    for (struct items items = globals_of(search->interpreter, frame); items_next(&items);) {
+        bool is_used = addresses_have(&used, items.key.address);
+        const char *name = as_member ? is_used ? find_under(search, items.key, items.value) : NULL
+                           : matches(search, items.value) ? name_text(items.key)
+                                                          : NULL;
+        if (name && is_used)
+            return name;
+        found = found ?: name;
+    }
+    return found;
+}
+
 static const char *find_in_frame(const struct search *search, const struct pyframe *frame,
                                  enum reach reach)
 {
     struct interpreter *interpreter = search->interpreter;
     const char *found = NULL;
-    if (reach == AS_GLOBAL || reach == IN_GLOBAL) {
-        address_list used = scope_names(interpreter, frame);
-        for (struct items items = globals_of(interpreter, frame); !found && items_next(&items);) {
-            if (reach == AS_GLOBAL)
-                found = matches(search, items.value) ? name_text(items.key) : NULL;
-            else if (addresses_have(&used, items.key.address))
-                found = find_under(search, items.key, items.value);
-        }
-        return found;
-    }
+    if (reach == AS_GLOBAL || reach == IN_GLOBAL)
+        return find_in_globals(search, frame, reach == IN_GLOBAL);
     binding_list bindings = scope_variables(object_at(interpreter, frame->address), frame->code);
     FOR_EACH (binding, &bindings) {
         if (!found && reach == IN_LOCAL)

@@ -207,18 +207,21 @@ void interpreter_describe(struct look *look, const struct waiter *waiter, struct
         stack && !sleeps ? python_awaited_lock(python, stack, wait->address) : (struct pylock){0};
     size_t index = 0;
     enum wait_kind idiom = find_idiom(waiter->thread, &index);
-    if (idiom != WAIT_CALL && !lock.reentrant && !wait->owners.count) {
+    if (idiom != WAIT_CALL && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
         /* 2.7 waits out a timeout in short sleeps. */
         if (sleeps)
             wait->length = wait->left = 0;
         wait->kind = idiom;
         describe_idiom(look, stack, index, wait);
-    } else if (lock.address) {
-        wait->kind = lock.reentrant ? WAIT_PYTHON_RLOCK : WAIT_PYTHON_LOCK;
+    } else if (lock.kind) {
+        static const enum wait_kind kinds[] = {[PYLOCK_PLAIN] = WAIT_PYTHON_LOCK,
+                                               [PYLOCK_REENTRANT] = WAIT_PYTHON_RLOCK,
+                                               [PYLOCK_QUEUE] = WAIT_PYTHON_QUEUE};
+        wait->kind = kinds[lock.kind];
         name_object(look, stack, lock.address, wait);
-        if (lock.reentrant)
+        if (lock.kind == PYLOCK_REENTRANT)
             add_recorded_owner(look, lock.owner, wait);
-        else
+        if (lock.kind == PYLOCK_PLAIN)
             infer_owner(look, waiter, wait);
     } else if (stack && sleeps && !wait->length) {
         int64_t length = python_sleep_length(python, stack);

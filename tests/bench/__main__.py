@@ -2,10 +2,10 @@ import sys
 
 import pytest
 
-from . import dump, record, top
+from . import dump, merge, record, top
 from .measure import Verdicts
 
-BENCHMARKS = {**dump.BENCHMARKS, **record.BENCHMARKS, **top.BENCHMARKS}
+BENCHMARKS = {**dump.BENCHMARKS, **merge.BENCHMARKS, **record.BENCHMARKS, **top.BENCHMARKS}
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):

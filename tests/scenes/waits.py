@@ -18,6 +18,8 @@ except ImportError:
 folder, port = sys.argv[1], int(sys.argv[2])
 plain, reentrant = threading.Lock(), threading.RLock()
 changed, stopping, jobs = threading.Condition(), threading.Event(), queue.Queue()
+results = getattr(queue, "SimpleQueue", queue.Queue)()
+everyone = threading.Barrier(2) if sys.version_info > (3,) else threading.Event()
 slots, shards = threading.Semaphore(0), [threading.Lock(), threading.Lock()]
 
 
@@ -49,6 +51,14 @@ def timed_event():
 
 def get():
     jobs.get()
+
+
+def simple_get():
+    results.get()
+
+
+def barrier():
+    everyone.wait()
 
 
 def semaphore():
@@ -117,7 +127,8 @@ sleeper = start_named("sleep", sleep)
 shards[1].acquire()
 with plain, reentrant:
     for function in (lock, rlock, shard, condition, event, timed_event, get, semaphore, join, pipe,
-                     fifo, receive, timed_receive, send, accept, poll, selector, epoll, child):
+                     fifo, receive, timed_receive, send, accept, poll, selector, epoll, child,
+                     simple_get, barrier):
         start_named(function.__name__, function)
     say("ready")
     signal.pause()
