@@ -180,6 +180,8 @@ liblwpstack_a_SOURCES = \
 	src/sampler/tracked_names.c \
 	src/sampler/weave.c \
 	src/sampler/weave.h \
+	src/target/atlas.c \
+	src/target/atlas.h \
 	src/target/census.c \
 	src/target/denial.c \
 	src/target/denial.h \
@@ -192,6 +194,8 @@ liblwpstack_a_SOURCES = \
 	src/target/machine.h \
 	src/target/machine_x86_64.c \
 	src/target/memory.c \
+	src/target/netlink.c \
+	src/target/netlink.h \
 	src/target/page_cache.c \
 	src/target/process.c \
 	src/target/process.h \
@@ -230,6 +234,7 @@ liblwpstack_a_SOURCES = \
 	src/tui/tui.c \
 	src/wait/calls_x86_64.c \
 	src/wait/futex.c \
+	src/wait/inference.c \
 	src/wait/interpreter.c \
 	src/wait/look.c \
 	src/wait/look.h \

@@ -131,6 +131,7 @@ struct thread {
     char state;              /* the kernel's letter, from before any stop of ours */
     enum thread_reading reading;
     enum thread_progress progress;
+    bool varies;             /* the looks saw a variable of its frames change */
     const struct wait *wait; /* NULL if it runs, or nobody asked */
     bool holds_gil, awaits_gil, in_gc;
     bool approximate;          /* both kinds of frame are right, but not surely their order */

@@ -80,10 +80,18 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
                                   remote_addr futex);
 /* The locks that its `with` blocks have taken, less those that Condition.wait has let go. */
 address_list python_entered_locks(struct interpreter *interpreter, const struct pystack *stack);
-/* Whether its code has the lock at hand and calls some `release`, so that it may free that one. The
- * code of a module has all its locks at hand, so it counts only `with_modules`. */
-bool python_may_release(struct interpreter *interpreter, const struct pystack *stack,
-                        remote_addr lock, bool with_modules);
+
+/* A lock that a frame may free, as its code has that at hand and calls some `release`. */
+struct pyrelease {
+    remote_addr lock;
+    bool in_module;
+};
+
+typedef LIST(struct pyrelease) pyrelease_list;
+
+pyrelease_list python_releases(struct interpreter *interpreter, const struct pystack *stack);
+/* Whether the innermost frame's code calls some `acquire`, and may not be entering a `with`. */
+bool python_acquires_by_hand(struct interpreter *interpreter, const struct pystack *stack);
 /* The variable that holds the object, as in self.lock or locks[1], or NULL. */
 const char *python_name_object(struct interpreter *interpreter, const struct pystack *stack,
                                remote_addr object);

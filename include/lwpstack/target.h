@@ -47,6 +47,9 @@ struct error *target_error_exited(pid_t pid);
 /* The process that `pid`, which may be a TID, belongs to; `pid` itself if there is none. */
 pid_t target_process_of(pid_t pid);
 
+/* Whether it has a handler for a signal that is neither a fault, nor SIGINT, nor the C library's.
+ */
+bool target_handles_signals(struct target *target);
 /* Fills in all but the modules. */
 void target_read_details(struct target *target, struct details *details, struct arena *arena);
 
@@ -110,6 +113,16 @@ int census_wait_status(const struct census_entry *process, int handle);
 /* NULL if it is not open. */
 const char *target_descriptor_name(struct target *target, int fd, struct arena *arena);
 
+/* The atlas: tables of the whole machine, which are too costly to read for each thread. Each is
+ * read when it is first needed, and then kept. */
+
+struct atlas;
+
+struct atlas *atlas_new(void);
+void atlas_free(struct atlas *atlas);
+/* Those that have not exited. */
+const census_entries *atlas_processes(struct atlas *atlas);
+
 struct holding {
     const char *name;
     pid_t pid;
@@ -119,21 +132,22 @@ struct holding {
 
 typedef LIST(struct holding) holding_list;
 
-/* Who has these open, among all processes that show us their descriptors. Paths match by their last
- * part, as processes can have different roots. Empty if the search takes too long. */
-holding_list census_find_holders(const text_list *names, struct arena *arena);
+/* Who has it open, by PID. Paths match by their last part, as processes can have different roots.
+ */
+holding_list atlas_find_holders(struct atlas *atlas, const char *name, struct arena *arena);
+/* Whether those searches missed a process that does not show us its descriptors. */
+bool atlas_is_partial(const struct atlas *atlas);
+/* Whether they found nothing, as they took too long. */
+bool atlas_gave_up(const struct atlas *atlas);
+bool holding_is_nonblocking(const struct holding *holding);
+
 /* The processes that hold the lock that a thread waits for, in flock or else in fcntl. */
-tid_list target_find_lock_holders(struct target *target, int fd, bool in_flock,
+tid_list target_find_lock_holders(struct target *target, struct atlas *atlas, int fd, bool in_flock,
                                   struct arena *arena);
-
-struct socket_facts {
-    const char *name;                      /* as in: TCP socket to 10.0.0.7:5000 */
-    int64_t receive_timeout, send_timeout; /* 0 is none, and -1 is unknown */
-};
-
-/* `name` is the descriptor's. */
-struct socket_facts target_describe_socket(struct target *target, int fd, const char *name,
-                                           struct arena *arena);
+/* As in: TCP socket to 10.0.0.7:5000. `name` is the descriptor's, and the result if no more is
+ * known. */
+const char *target_name_socket(struct target *target, struct atlas *atlas, const char *name,
+                               struct arena *arena);
 
 /* Memory. Nothing here stops or changes the target. */
 

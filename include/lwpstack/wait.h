@@ -30,6 +30,7 @@ struct wait_scene {
     const char *host;
     int64_t patience;    /* the longest wait for threads that were let go to fall asleep again */
     waiter_list waiters; /* all of its threads */
+    struct atlas *atlas; /* a new one for the second look; processes can share it */
     struct arena *arena;
 };
 

@@ -1,10 +1,9 @@
-/* PIDs repeat across hosts, and can across dumps. */
+/* PIDs repeat across hosts. Two dumps are from two moments, so no wait leads from one into another.
+ */
 #include <string.h>
 #include <uthash.h>
 
 #include "inquiry.h"
-
-#define ANY_SOURCE SIZE_MAX
 
 struct directory_key {
     uint64_t scope; /* a host's hash, or a process's address */
@@ -45,7 +44,6 @@ static void add_process(struct inquiry *inquiry, const struct process *process)
 {
     uint64_t host = text_hash(0, process->host);
     add(inquiry, (struct directory_key){host, process->source, process->pid, 0}, process);
-    add(inquiry, (struct directory_key){host, ANY_SOURCE, process->pid, 0}, process);
     /* Only a thread that waits for an owner can be a link in a cycle. */
     FOR_EACH (thread, &process->threads) {
         if (thread->wait && thread->wait->owners.count)
@@ -71,8 +69,7 @@ const struct process *directory_process(const struct inquiry *inquiry, size_t so
 {
     uint64_t hash = text_hash(0, host);
     const struct directory_entry *entry =
-        find(inquiry, (struct directory_key){hash, source, pid, 0})
-            ?: find(inquiry, (struct directory_key){hash, ANY_SOURCE, pid, 0});
+        find(inquiry, (struct directory_key){hash, source, pid, 0});
     return entry ? entry->value : NULL;
 }
 

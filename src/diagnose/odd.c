@@ -8,6 +8,7 @@
 #define MAX_PLACES_NAMED 4
 /* Outside MPI, it takes this many for two to be a majority. */
 #define FEWEST_PEERS 3
+#define SHORT_WAIT (10 * SECOND)
 
 struct peer {
     struct member member;
@@ -217,6 +218,19 @@ static void report(struct inquiry *inquiry, const crowd_list *crowds, bool by_ra
     }
 }
 
+/* Whether it may well be busy with a step of healthy work. */
+static bool is_excused(const struct peer *odd, const struct crowd *most)
+{
+    const struct thread *thread = odd->member.thread;
+    const struct wait *wait = thread->wait;
+    int64_t timeout = wait && wait->timeout == TIMEOUT_SET ? wait->length ?: wait->left : 0;
+    bool ends_soon = timeout && timeout <= SHORT_WAIT && thread->progress == PROGRESS_NEVER_WOKE;
+    bool pool_is_idle = !most->items->spot;
+    /* One that waits in MPI while the others do not is their master, or their victim. */
+    return ends_soon || thread->varies || (pool_is_idle && thread->state == 'R') ||
+           (odd->place.collective && !most->in_mpi);
+}
+
 static void examine(struct inquiry *inquiry, struct peer *peers, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -225,9 +239,26 @@ static void examine(struct inquiry *inquiry, struct peer *peers, size_t count)
     }
     crowd_list crowds = gather(inquiry, peers, count);
     const struct crowd *most = crowds.items;
-    if (crowds.count > 1 && is_waiting(most) &&
+    bool accused = false;
+    for (size_t i = 1; i < crowds.count; i++) {
+        FOR_EACH (peer, &crowds.items[i])
+            accused |= !is_excused(peer, most);
+    }
+    if (accused && is_waiting(most) &&
         (most->in_mpi || (count >= FEWEST_PEERS && most->count * 2 > count)))
         report(inquiry, &crowds, have_distinct_ranks(inquiry, peers, count));
+}
+
+/* Its subshells have its command line, and each does something else. */
+static bool is_shell(const struct process *process)
+{
+    static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh"};
+    const char *program = text_basename(process->cmdline.count ? process->cmdline.items[0] : "");
+    for (size_t i = 0; i < COUNT_OF(shells); i++) {
+        if (text_equal(program + (*program == '-'), shells[i]))
+            return true;
+    }
+    return false;
 }
 
 void odd_find(struct inquiry *inquiry)
@@ -236,7 +267,8 @@ void odd_find(struct inquiry *inquiry)
     FOR_EACH (process, &inquiry->snapshot->processes) {
         /* A stack that was read in flight, or has lost its root, would only seem to differ. */
         const struct thread *first = process->threads.items;
-        if (first && !first->python_cut && (!first->native_cut || process->python_version))
+        if (first && !is_shell(process) && !first->python_cut &&
+            (!first->native_cut || process->python_version))
             *LIST_PUSH(&inquiry->scratch, &peers) = peer_of(inquiry, process);
     }
     LIST_SORT(&peers, compare_peers);

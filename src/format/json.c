@@ -38,6 +38,7 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     if (thread->wait)
         jsonv_set(value, "wait", jsonv_wait(thread->wait));
     jsonv_set_text(value, "progress", progress_name(thread->progress));
+    jsonv_set_flag(value, "varies", thread->varies);
     return with_frames(value, thread, view);
 }
 

@@ -45,6 +45,7 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .wait = jsonv_read_wait(json_object_get(value, "wait"), process, &reader->scratch),
         .holds_gil = text_equal(gil, "holds"),
         .awaits_gil = text_equal(gil, "waits"),
+        .varies = jsonv_get_flag(value, "varies"),
         .in_gc = jsonv_get_flag(value, "gc"),
         .approximate = jsonv_get_flag(value, "approximate"),
         .native_cut = jsonv_get_text(truncated, "native"),

@@ -29,7 +29,9 @@ static struct branch *branch_of(struct tree *tree, const struct stack *stack)
             arena_alloc(arena, sizeof(*branch));
         branch->frame = stack ? stack->frame : NULL;
         if (stack)
-            *LIST_PUSH(arena, &branch_of(tree, stack->caller)->shoots) = branch;
+            *LIST_PUSH(arena,
+                       &tree->branches.items[stack->caller ? stack->caller->id : 0]->shoots) =
+                branch;
     }
     return tree->branches.items[id];
 }
@@ -158,7 +160,8 @@ static void put_tree(struct tree *tree)
     LIST(struct fork) forks = {0};
     *LIST_PUSH(printer->arena, &forks) = (struct fork){branch_of(tree, NULL), "", 0, 0};
     putc('\n', printer->out);
-    put_count(tree, branch_of(tree, NULL));
+    if (branch_of(tree, NULL)->count > 1)
+        put_count(tree, branch_of(tree, NULL));
     while (forks.count) {
         struct fork *fork = &forks.items[forks.count - 1];
         if (!fork->next)

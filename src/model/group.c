@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 #include <uthash.h>
 
 #include "lwpstack/model.h"
@@ -88,6 +89,13 @@ static bool act_alike(const struct thread *a, const struct thread *b)
            (!a->wait || (a->wait->kind == b->wait->kind && a->wait->timeout == b->wait->timeout));
 }
 
+/* A reason can end in an address, which is another in each process. */
+static bool cuts_match(const char *a, const char *b)
+{
+    const char *address = a && b ? strstr(a, " 0x") : NULL;
+    return address ? strncmp(a, b, (size_t)(address - a) + strlen(" 0x")) == 0 : text_equal(a, b);
+}
+
 static bool are_marked_alike(const struct view *view, const struct thread *a,
                              const struct thread *b)
 {
@@ -95,8 +103,8 @@ static bool are_marked_alike(const struct view *view, const struct thread *a,
            a->progress == b->progress &&
            (a->reading == READ_RUNNING) == (b->reading == READ_RUNNING) &&
            view_is_approximate(view, a) == view_is_approximate(view, b) &&
-           text_equal(view_native_cut(view, a), view_native_cut(view, b)) &&
-           text_equal(view_python_cut(view, a), view_python_cut(view, b));
+           cuts_match(view_native_cut(view, a), view_native_cut(view, b)) &&
+           cuts_match(view_python_cut(view, a), view_python_cut(view, b));
 }
 
 static bool admit(const struct grouping *grouping, struct group *group,

@@ -91,11 +91,13 @@ static const char *owner_words(const struct wait *wait, struct arena *arena)
     if (count > MAX_OWNERS_NAMED)
         words = arena_printf(arena, "%s or %zu more", words, count - MAX_OWNERS_NAMED);
     if (wait->orphaned == ORPHANED_BY_EXIT)
-        words = count ? arena_printf(arena, "%s, which has exited", words)
-                      : ", held by a thread that has exited";
+        words = count            ? arena_printf(arena, "%s, which has exited", words)
+                : wait->inferred ? ", held by itself or by a thread that has exited"
+                                 : ", held by a thread that has exited";
     if (wait->orphaned == ORPHANED_BY_FORK)
-        words = count ? arena_printf(arena, "%s since before the fork", words)
-                      : ", held since before the fork";
+        words = count            ? arena_printf(arena, "%s since before the fork", words)
+                : wait->inferred ? ", held by itself or since before the fork"
+                                 : ", held since before the fork";
     return wait->inferred && *words ? arena_printf(arena, "%s (inferred)", words) : words;
 }
 

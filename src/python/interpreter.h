@@ -204,6 +204,10 @@ struct method {
 /* `name` is NULL unless it is a function or a method. */
 struct method method_read(struct object callable);
 
+/* locks.c */
+
+enum pylock_kind pylock_kind_of(struct object object);
+
 /* locals.c */
 
 /* At the end of a look. */

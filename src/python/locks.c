@@ -9,7 +9,7 @@
 #define LARGEST_QUEUE 96
 #define LONGEST_SLEEP 1e9
 
-static enum pylock_kind kind_of(struct object object)
+enum pylock_kind pylock_kind_of(struct object object)
 {
     const char *type = object_type_name(object);
     return text_equal(type, "_thread.lock") || text_equal(type, "thread.lock") ? PYLOCK_PLAIN
@@ -22,7 +22,7 @@ static enum pylock_kind kind_of(struct object object)
 static bool is_awaited(struct object object, remote_addr futex, remote_addr parked)
 {
     const struct layout *layout = &object.interpreter->layout;
-    if (parked - object.address < LARGEST_QUEUE && kind_of(object) == PYLOCK_QUEUE)
+    if (parked - object.address < LARGEST_QUEUE && pylock_kind_of(object) == PYLOCK_QUEUE)
         return true;
     if (object.address + (uint64_t)layout->object_body == parked)
         return object_field(&object, layout->object_body, 1) == MUTEX_CONTENDED;
@@ -61,8 +61,8 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
         struct object object = slot < 0
                                    ? object_at(interpreter, parked - (uint64_t)layout->object_body)
                                    : object_follow_slot(&values, slot * WORD);
-        object = kind_of(object) ? object : method_read(object).self;
-        struct pylock lock = {object.address, kind_of(object), 0};
+        object = pylock_kind_of(object) ? object : method_read(object).self;
+        struct pylock lock = {object.address, pylock_kind_of(object), 0};
         if (!lock.kind || !is_awaited(object, futex, parked))
             continue;
         if (lock.kind == PYLOCK_REENTRANT)
@@ -79,7 +79,7 @@ static remote_addr lock_inside(struct object object)
     struct items attributes = items_of_attributes(object);
     if (!items_find(attributes, is_three ? "_waiters" : "_Condition__waiters").failed)
         object = items_find(attributes, is_three ? "_lock" : "_Condition__lock");
-    return kind_of(object) ? object.address : 0;
+    return pylock_kind_of(object) ? object.address : 0;
 }
 
 static bool is_condition_wait(const struct pyframe *frame)

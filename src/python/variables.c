@@ -11,7 +11,9 @@
 struct search {
     struct interpreter *interpreter;
     remote_addr wanted;
-    const char *method; /* if set, a method of this name that is bound to it is wanted instead */
+    /* If set, nothing matches, and the locks that are met go here. */
+    address_list *locks;
+    bool bound; /* they must be the `self` of a method called release */
 };
 
 static const char *name_text(struct object name)
@@ -23,10 +25,12 @@ static const char *name_text(struct object name)
 
 static bool matches(const struct search *search, struct object value)
 {
-    if (!search->method)
+    if (!search->locks)
         return value.address == search->wanted;
-    struct method method = method_read(value);
-    return method.self.address == search->wanted && text_equal(method.name, search->method);
+    struct method method = search->bound ? method_read(value) : (struct method){"release", value};
+    if (text_equal(method.name, "release") && pylock_kind_of(method.self) == PYLOCK_PLAIN)
+        *LIST_PUSH(search->interpreter->look_arena, search->locks) = method.self.address;
+    return false;
 }
 
 static const char *find_in_sequence(const struct search *search, struct object sequence)
@@ -102,7 +106,9 @@ static const char *find_in_globals(const struct search *search, const struct pyf
     const char *found = NULL;
     for (struct items items = globals_of(search->interpreter, frame); items_next(&items);) {
         bool is_used = addresses_have(&used, items.key.address);
-        const char *name = as_member ? is_used ? find_under(search, items.key, items.value) : NULL
+        if (!is_used && (as_member || search->locks))
+            continue;
+        const char *name = as_member ? find_under(search, items.key, items.value)
                            : matches(search, items.value) ? name_text(items.key)
                                                           : NULL;
         if (name && is_used)
@@ -157,28 +163,37 @@ static const char *find_in_stack(const struct search *search, const struct pysta
 const char *python_name_object(struct interpreter *interpreter, const struct pystack *stack,
                                remote_addr object)
 {
-    struct search search = {interpreter, object, NULL};
+    struct search search = {interpreter, .wanted = object};
     const char *name = find_in_stack(&search, stack, true) ?: find_in_stack(&search, stack, false);
     /* That is what its own methods call it. */
     return text_equal(name, "self") ? NULL : name;
 }
 
-bool python_may_release(struct interpreter *interpreter, const struct pystack *stack,
-                        remote_addr lock, bool with_modules)
+pyrelease_list python_releases(struct interpreter *interpreter, const struct pystack *stack)
 {
-    struct search plain = {interpreter, lock, NULL}, bound = {interpreter, lock, "release"};
+    pyrelease_list releases = {0};
     for (size_t i = 0; i < min_u64(stack->frames.count, MAX_FRAMES); i++) {
         const struct pyframe *frame = &stack->frames.items[i];
-        bool releases = is_own(frame) && (with_modules || !is_module(frame)) &&
-                        mentions(interpreter, frame, "release");
+        address_list locks = {0};
+        struct search plain = {interpreter, .locks = &locks};
+        struct search bound = {interpreter, .locks = &locks, .bound = true};
+        bool calls_release = is_own(frame) && mentions(interpreter, frame, "release");
         for (enum reach reach = 0; reach < REACHES; reach++) {
-            const char *name = releases ? find_in_frame(&plain, frame, reach) : NULL;
-            if ((name && (reach != AS_GLOBAL || mentions(interpreter, frame, name))) ||
-                ((reach == IN_LOCAL || reach == AS_LOCAL) && find_in_frame(&bound, frame, reach)))
-                return true;
+            if (calls_release)
+                find_in_frame(&plain, frame, reach);
+            if (reach == IN_LOCAL || reach == AS_LOCAL)
+                find_in_frame(&bound, frame, reach);
         }
+        FOR_EACH (lock, &locks)
+            *LIST_PUSH(interpreter->look_arena, &releases) =
+                (struct pyrelease){*lock, is_module(frame)};
     }
-    return false;
+    return releases;
+}
+
+bool python_acquires_by_hand(struct interpreter *interpreter, const struct pystack *stack)
+{
+    return mentions(interpreter, stack->frames.items, "acquire");
 }
 
 /* A number that is replaced often gets the address of the one before last. */

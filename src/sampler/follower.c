@@ -398,16 +398,16 @@ void follower_bequeath(const struct follower *child, struct follower *other)
         other->process.children_time += child->process.cpu_time + child->process.children_time;
 }
 
-struct error *follower_inspect(struct follower *follower, struct snapshot *snapshot)
+struct error *follower_inspect(struct follower *follower, const struct inspector *inspector)
 {
     struct stint *stint = follower->stint;
     if (!stint || !stint->announced || !stint->threads.count)
         return NULL;
     FOR_EACH (thread, &stint->threads)
         (*thread)->track.wait = NULL;
-    return snapshot ? inspect_process(&stint->subject, &stint->program, &stint->threads,
-                                      follower->journal, snapshot)
-                    : NULL;
+    return inspector ? inspect_process(&stint->subject, &stint->program, &stint->threads,
+                                       follower->journal, inspector)
+                     : NULL;
 }
 
 void follower_move_stacks(struct follower *follower, struct stack_mover *mover)

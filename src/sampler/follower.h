@@ -22,6 +22,7 @@ struct journal {
 };
 
 struct follower;
+struct inspector;
 
 struct follower *follower_new(struct journal *journal, const struct census_entry *process);
 /* Its tracks must not be in the journal's tick. */
@@ -47,9 +48,8 @@ void follower_list_tracks(const struct follower *follower, track_list *tracks, s
 void follower_measure(struct follower *follower, bool with_children, struct usage *usage);
 /* If `other` is the parent of this child that has ended, it will not count the same time again. */
 void follower_bequeath(const struct follower *child, struct follower *other);
-/* Between ticks. Its tracks forget their waits, and get new ones from `snapshot` unless that is
- * NULL. */
-struct error *follower_inspect(struct follower *follower, struct snapshot *snapshot);
+/* Between ticks. Its tracks forget their waits, and get new ones unless `inspector` is NULL. */
+struct error *follower_inspect(struct follower *follower, const struct inspector *inspector);
 void follower_move_stacks(struct follower *follower, struct stack_mover *mover);
 /* Adds a warning, unless it has been given. */
 void journal_warn(struct journal *journal, const char *text);

@@ -10,6 +10,7 @@
 
 struct inspection {
     struct wait_scene scene;
+    struct atlas *second_atlas;
     struct tracked *main;
     int64_t now;
 };
@@ -40,8 +41,9 @@ static struct error *look_twice(struct tracer *tracer, void *context)
     (void)tracer;
     struct inspection *inspection = context;
     waits_look(&inspection->scene);
+    inspection->scene.atlas = inspection->second_atlas;
     waits_confirm(&inspection->scene);
-    if (inspection->scene.python && !inspection->main->place.evaluating)
+    if (inspection->scene.python)
         note_variables(inspection);
     return NULL;
 }
@@ -55,12 +57,15 @@ static enum thread_progress progress_of(const struct tracked *thread, int64_t no
 
 struct error *inspect_process(const struct subject *subject, const struct program *program,
                               const tracked_list *threads, const struct journal *journal,
-                              struct snapshot *snapshot)
+                              const struct inspector *inspector)
 {
+    struct snapshot *snapshot = inspector->snapshot;
     SCOPED_ARENA(scratch);
     struct process process = program->process;
     struct inspection inspection = {{subject->target, subject->modules, subject->python,
-                                     process.host, PATIENCE, .arena = &scratch},
+                                     process.host, PATIENCE, .atlas = inspector->atlases[0],
+                                     .arena = &scratch},
+                                    inspector->atlases[1],
                                     threads->items[0],
                                     journal->tick.time};
     FOR_EACH (thread, threads)

@@ -5,10 +5,16 @@
 
 #include "tracked.h"
 
-/* Adds the process to `snapshot`, and points its tracks at their waits there. */
+/* One round of inspections. */
+struct inspector {
+    struct snapshot *snapshot;
+    struct atlas *atlases[2]; /* for the first looks and the second */
+};
+
+/* Adds the process to the snapshot, and points its tracks at their waits there. */
 struct error *inspect_process(const struct subject *subject, const struct program *program,
                               const tracked_list *threads, const struct journal *journal,
-                              struct snapshot *snapshot);
+                              const struct inspector *inspector);
 /* For each new reading of a main thread. */
 void inspection_note_place(struct tracked *thread, const struct thread *woven, int64_t time);
 

@@ -20,6 +20,7 @@ struct job {
     /* In the order of the snapshot's processes, then of its neighbours. */
     LIST(struct dump *) dumps;
     tid_list tried;
+    struct atlas *atlas;
 };
 
 static struct process *kept_process(const struct job *job, size_t index)
@@ -28,6 +29,12 @@ static struct process *kept_process(const struct job *job, size_t index)
     return index < snapshot->processes.count
                ? &snapshot->processes.items[index]
                : &snapshot->neighbours.items[index - snapshot->processes.count];
+}
+
+static void renew_atlas(struct job *job)
+{
+    atlas_free(job->atlas);
+    job->atlas = atlas_new();
 }
 
 /* Its stacks stand, and so does all that earlier looks found. */
@@ -40,6 +47,7 @@ static void give_up_looks(struct job *job, size_t index, struct error *error)
     *LIST_PUSH(&job->snapshot->arena, &process->warnings) = arena_printf(
         &job->snapshot->arena, "a later look failed, so a finding may be missing: %s", error->text);
     error_free(error);
+    renew_atlas(job);
 }
 
 static struct error *look_first(struct tracer *tracer, void *scene)
@@ -60,6 +68,7 @@ static void look_at_waits(struct job *job, size_t index, tracer_work *look)
 {
     struct dump *dump = job->dumps.items[index];
     struct snapshot *snapshot = job->snapshot;
+    dump->scene.atlas = job->atlas;
     if (!dump->spoiled)
         give_up_looks(job, index,
                       tracer_run(dump->subject.pid, job->plan->options.timeout + HOLD_ALLOWANCE,
@@ -193,7 +202,7 @@ static bool has_ranks(const struct snapshot *snapshot)
 
 static void look_at_progress(struct job *job)
 {
-    for (size_t i = 0; i < job->snapshot->processes.count; i++) {
+    for (size_t i = 0; i < min_u64(job->dumps.count, job->snapshot->processes.count); i++) {
         struct dump *dump = job->dumps.items[i];
         if (!dump->spoiled)
             give_up_looks(job, i, progress_look(dump, job->plan->samples > 1));
@@ -218,8 +227,13 @@ static void take_further_looks(struct job *job)
     }
     if (suspicion.of_waits && clock_now() - start < PAUSE)
         clock_sleep(start + PAUSE - earlier_of(clock_now(), start + PAUSE));
+    bool gave_up = atlas_gave_up(job->atlas);
+    renew_atlas(job);
     for (size_t i = 0; i < job->dumps.count; i++)
         look_at_waits(job, i, look_second);
+    if ((gave_up || atlas_gave_up(job->atlas)) && job->dumps.count)
+        *LIST_PUSH(&job->snapshot->arena, &kept_process(job, 0)->warnings) =
+            "this machine has too many open files to search, so a finding may be missing";
 }
 
 static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
@@ -236,7 +250,8 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
 void sampler_dump(const wanted_list *wanted, const struct sampler_plan *plan,
                   struct snapshot *snapshot)
 {
-    struct job job = {.plan = plan, .snapshot = snapshot, .pool = source_pool_new()};
+    struct job job = {
+        .plan = plan, .snapshot = snapshot, .pool = source_pool_new(), .atlas = atlas_new()};
     FOR_EACH (process, wanted)
         add_process(&job, target_process_of(process->pid), process->found);
     if (plan->subprocesses)
@@ -250,6 +265,7 @@ void sampler_dump(const wanted_list *wanted, const struct sampler_plan *plan,
     snapshot->neighbours.count = needed ? snapshot->neighbours.count : 0;
     FOR_EACH (dump, &job.dumps)
         dump_close(*dump);
+    atlas_free(job.atlas);
     source_pool_free(job.pool);
     arena_clear(&job.arena);
 }

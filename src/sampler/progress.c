@@ -8,7 +8,7 @@ struct watch {
     bool woke;
     /* A loop that is nearly always in one call is found there each time. Its variables change. */
     uint64_t variables;
-    bool marked, changed, seen_in_call;
+    bool marked, seen_in_call;
     struct take *again; /* in the current look */
 };
 
@@ -36,9 +36,10 @@ static struct error *compare_variables(struct tracer *tracer, void *context)
         if (!take || is_settled(round, i))
             continue;
         uint64_t variables = python_mark_variables(dump->subject.python, &take->python);
-        watch->changed |= watch->marked && variables != watch->variables;
-        if (watch->changed && (watch->seen_in_call || !watch->place.evaluating))
-            dump->process.threads.items[i].progress = PROGRESS_ADVANCING;
+        struct thread *thread = &dump->process.threads.items[i];
+        thread->varies |= watch->marked && variables != watch->variables;
+        if (thread->varies && (watch->seen_in_call || !watch->place.evaluating))
+            thread->progress = PROGRESS_ADVANCING;
         watch->variables = variables;
         watch->marked = true;
     }

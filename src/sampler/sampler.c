@@ -6,6 +6,7 @@
 
 #include "family.h"
 #include "follower.h"
+#include "inspection.h"
 #include "lwpstack/diagnose.h"
 #include "metronome.h"
 
@@ -297,8 +298,11 @@ const finding_list *sampler_inspect(struct sampler *sampler)
         return &sampler->inspected.findings;
     snapshot_clear(&sampler->inspected);
     struct error *error = NULL;
+    struct inspector inspector = {&sampler->inspected, {atlas_new(), atlas_new()}};
     FOR_EACH (follower, &sampler->followers)
-        error = follower_inspect(*follower, error ? NULL : &sampler->inspected) ?: error;
+        error = follower_inspect(*follower, error ? NULL : &inspector) ?: error;
+    atlas_free(inspector.atlases[0]);
+    atlas_free(inspector.atlases[1]);
     diagnose(&sampler->inspected);
     journal->inspecting = true;
     sampler->inspection_due = start + (sampler_now(sampler) - start) * INSPECTION_SHARE;

@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -230,6 +231,17 @@ void target_close(struct target *target)
 const struct target_facts *target_facts(const struct target *target)
 {
     return &target->facts;
+}
+
+bool target_handles_signals(struct target *target)
+{
+    static const int usual[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
+    SCOPED_ARENA(arena);
+    const char *status = procfs_read(&arena, target->live_tid, "status", NULL) ?: "";
+    uint64_t caught = procfs_number(status, "SigCgt", 0, 16);
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        caught &= ~procfs_signal_bit(usual[i]);
+    return caught;
 }
 
 struct error *target_check_unchanged(struct target *target)

@@ -43,6 +43,11 @@ const char *procfs_read_link(struct arena *arena, pid_t pid, const char *name)
     return length > 0 ? arena_strndup(arena, link, (size_t)length) : NULL;
 }
 
+char *procfs_read_descriptor(struct arena *arena, pid_t pid, int fd)
+{
+    return procfs_read(arena, pid, arena_printf(arena, "fdinfo/%d", fd), NULL);
+}
+
 tid_list procfs_list_descriptors(struct arena *arena, pid_t pid)
 {
     tid_list numbers;

@@ -11,12 +11,20 @@ char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size
 
 /* Where /proc/PID/NAME leads, or NULL. */
 const char *procfs_read_link(struct arena *arena, pid_t pid, const char *name);
+/* Its file in fdinfo, or NULL. */
+char *procfs_read_descriptor(struct arena *arena, pid_t pid, int fd);
 tid_list procfs_list_descriptors(struct arena *arena, pid_t pid);
 
 /* The text after "KEY:" in a status file, or "" if there is no such line. */
 const char *procfs_field(const char *status, const char *key);
 /* The number at `index` in such a field, or 0. */
 uint64_t procfs_number(const char *status, const char *key, int index, int base);
+
+/* In the masks of a status file. */
+static inline uint64_t procfs_signal_bit(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}
 
 /* The ID in the innermost PID namespace, or 0 if that is the reader's. */
 pid_t procfs_inner_id(const char *status);

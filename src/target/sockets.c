@@ -1,154 +1,162 @@
-/* What a socket is connected to. From Linux 5.6 the socket itself is asked, through a copy of its
- * descriptor. Before that there are only the tables of /proc/net, which have no timeouts. */
+/* What a socket is connected to, from the kernel's tables. The socket itself would also tell its
+ * timeouts, but while we had a copy of it, the target could not close it. */
 #include <arpa/inet.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
 
+#include "atlas.h"
+#include "netlink.h"
 #include "process.h"
 #include "procfs.h"
 
-#define CALL_PIDFD_GETFD 438
+/* Of a line in /proc/net. */
 #define INODE_COLUMN 9
+#define LOCAL_INODE_COLUMN 6
 
-union address {
-    struct sockaddr any;
-    struct sockaddr_in four;
-    struct sockaddr_in6 six;
-    struct sockaddr_un local;
-    struct sockaddr_storage room;
-};
-
-/* NULL if it is bound, or connected, to nothing. */
-static const char *address_words(const union address *address, struct arena *arena)
+static void add(struct atlas *atlas, uint64_t inode, const char *protocol, const char *address,
+                bool of_peer)
 {
-    char host[INET6_ADDRSTRLEN];
-    const char *path = address->local.sun_path;
-    switch (address->any.sa_family) {
-    case AF_INET:
-        inet_ntop(AF_INET, &address->four.sin_addr, host, sizeof(host));
-        return address->four.sin_port
-                   ? arena_printf(arena, "%s:%d", host, ntohs(address->four.sin_port))
-                   : NULL;
-    case AF_INET6:
-        inet_ntop(AF_INET6, &address->six.sin6_addr, host, sizeof(host));
-        return address->six.sin6_port
-                   ? arena_printf(arena, "[%s]:%d", host, ntohs(address->six.sin6_port))
-                   : NULL;
-    case AF_UNIX:
-        return *path     ? arena_strdup(arena, path)
-               : path[1] ? arena_printf(arena, "@%s", path + 1)
-                         : NULL;
-    default:
-        return NULL;
-    }
+    if (inode && address)
+        *LIST_PUSH(&atlas->arena, &atlas->sockets) =
+            (struct named_socket){inode, protocol, address, of_peer};
 }
 
-static const char *name_socket(const char *protocol, const union address *own, const char *peer,
-                               struct arena *arena)
+/* It is words of four bytes, in hex and in the machine's order, then a colon and the port. NULL if
+ * there is no port. */
+static const char *parse_address(const char *text, struct arena *arena)
 {
-    const char *place = peer ?: address_words(own, arena);
-    return place ? arena_printf(arena, "%s socket %s %s", protocol, peer ? "to" : "at", place)
-                 : NULL;
-}
-
-/* With these controllers of cgroup v1, a socket takes on the class of whoever copies it. */
-static bool may_copy(struct arena *arena)
-{
-    const char *groups = procfs_read_path(arena, "/proc/self/cgroup", NULL) ?: "";
-    return !strstr(groups, "net_cls") && !strstr(groups, "net_prio");
-}
-
-static int64_t timeout_of(int socket, int option)
-{
-    struct timeval time;
-    if (getsockopt(socket, SOL_SOCKET, option, &time, &(socklen_t){sizeof(time)}) != 0)
-        return -1;
-    return earlier_of(time.tv_sec, INT32_MAX) * SECOND + time.tv_usec * MICROSECOND;
-}
-
-static bool ask_socket(struct target *target, int fd, struct socket_facts *facts,
-                       struct arena *arena)
-{
-    int process CLEANUP(fd_close) = may_copy(arena) ? census_open_handle(target->facts.pid) : -1;
-    int socket CLEANUP(fd_close) = (int)syscall(CALL_PIDFD_GETFD, process, fd, 0);
-    union address own = {.room = {0}}, other = {.room = {0}};
-    if (socket < 0 || getsockname(socket, &own.any, &(socklen_t){sizeof(own) - 1}) != 0)
-        return false;
-    facts->receive_timeout = timeout_of(socket, SO_RCVTIMEO);
-    facts->send_timeout = timeout_of(socket, SO_SNDTIMEO);
-    /* Unlike getpeername, this also answers while it is connecting. */
-    bool local = own.any.sa_family == AF_UNIX;
-    if (local)
-        getpeername(socket, &other.any, &(socklen_t){sizeof(other) - 1});
-    else
-        getsockopt(
-            socket, SOL_SOCKET, SO_PEERNAME, &other,
-            &(socklen_t){own.any.sa_family == AF_INET ? sizeof(other.four) : sizeof(other.six)});
-    const char *peer = address_words(&other, arena);
-    struct ucred maker = {0};
-    int protocol = 0;
-    getsockopt(socket, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)});
-    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &maker, &(socklen_t){sizeof(maker)});
-    /* Both ends of a socketpair bear the PID of its maker. */
-    if (!peer && other.any.sa_family == AF_UNIX && maker.pid && address_words(&own, arena))
-        peer = arena_printf(arena, "process %d", maker.pid);
-    facts->name = name_socket(local                     ? "Unix"
-                              : protocol == IPPROTO_TCP ? "TCP"
-                              : protocol == IPPROTO_UDP ? "UDP"
-                                                        : "raw",
-                              &own, peer, arena)
-                      ?: facts->name;
-    return true;
-}
-
-/* It is words of four bytes, in hex and in the machine's order, then a colon and the port. */
-static union address parse_address(const char *text)
-{
-    union address address = {.room = {0}};
     uint32_t words[4] = {0};
     size_t count = strcspn(text, ":") / 8;
     for (size_t i = 0; i < min_u64(count, COUNT_OF(words)); i++) {
         char word[9] = "";
         words[i] = (uint32_t)strtoul(memcpy(word, text + 8 * i, 8), NULL, 16);
     }
-    address.any.sa_family = count == 1 ? AF_INET : AF_INET6;
-    address.four.sin_port = htons((uint16_t)strtoul((strchr(text, ':') ?: ":") + 1, NULL, 16));
-    if (count == 1)
-        address.four.sin_addr.s_addr = words[0];
-    else
-        memcpy(&address.six.sin6_addr, words, sizeof(words));
-    return address;
+    char host[INET6_ADDRSTRLEN];
+    unsigned long port = strtoul((strchr(text, ':') ?: ":") + 1, NULL, 16);
+    inet_ntop(count == 1 ? AF_INET : AF_INET6, words, host, sizeof(host));
+    return port ? arena_printf(arena, count == 1 ? "%s:%lu" : "[%s]:%lu", host, port) : NULL;
 }
 
-static const char *look_up_socket(struct target *target, uint64_t inode, struct arena *arena)
+/* Leaves the rest of the line in `*line`. */
+static void split(char **line, const char **columns, size_t count)
 {
-    static const char *const tables[] = {"net/tcp", "net/tcp6", "net/udp", "net/udp6"};
-    for (size_t table = 0; table < COUNT_OF(tables); table++) {
-        SCOPED_ARENA(scratch);
-        char *text = procfs_read(&scratch, target->live_tid, tables[table], NULL);
-        for (char *line; (line = strsep(&text, "\n"));) {
-            char *columns[INODE_COLUMN + 1];
-            for (size_t i = 0; i < COUNT_OF(columns); i++)
-                columns[i] = strtok_r(line, " ", &line) ?: "";
-            if (strtoull(columns[INODE_COLUMN], NULL, 10) != inode)
-                continue;
-            union address own = parse_address(columns[1]), other = parse_address(columns[2]);
-            return name_socket(strstr(tables[table], "tcp") ? "TCP" : "UDP", &own,
-                               address_words(&other, arena), arena);
+    for (size_t i = 0; i < count; i++)
+        columns[i] = strtok_r(*line, " ", line) ?: "";
+}
+
+static void read_internet(struct atlas *atlas, pid_t tid, const char *table, const char *protocol)
+{
+    SCOPED_ARENA(scratch);
+    char *text = procfs_read(&scratch, tid, table, NULL);
+    for (char *line; (line = strsep(&text, "\n"));) {
+        const char *columns[INODE_COLUMN + 1];
+        split(&line, columns, COUNT_OF(columns));
+        const char *peer = parse_address(columns[2], &atlas->arena);
+        add(atlas, strtoull(columns[INODE_COLUMN], NULL, 10), protocol,
+            peer ?: parse_address(columns[1], &atlas->arena), peer);
+    }
+}
+
+static void read_local(struct atlas *atlas, pid_t tid)
+{
+    SCOPED_ARENA(scratch);
+    char *text = procfs_read(&scratch, tid, "net/unix", NULL);
+    for (char *line; (line = strsep(&text, "\n"));) {
+        const char *columns[LOCAL_INODE_COLUMN + 1];
+        split(&line, columns, COUNT_OF(columns));
+        add(atlas, strtoull(columns[LOCAL_INODE_COLUMN], NULL, 10), "Unix",
+            *line ? arena_strdup(&atlas->arena, line) : NULL, false);
+    }
+}
+
+/* A socket with a name gives it to its peer, and to those that it has yet to accept. */
+static void add_local_peers(struct atlas *atlas, struct reader attributes)
+{
+    struct reader name = netlink_attribute(attributes, UNIX_DIAG_NAME);
+    if (!name.size)
+        return;
+    bool abstract = !name.bytes[0];
+    const char *path = arena_printf(&atlas->arena, "%s%.*s", abstract ? "@" : "",
+                                    (int)(name.size - abstract), name.bytes + abstract);
+    struct reader lists[] = {netlink_attribute(attributes, UNIX_DIAG_PEER),
+                             netlink_attribute(attributes, UNIX_DIAG_ICONS)};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        while (reader_has_more(&lists[i]))
+            add(atlas, reader_uint(&lists[i], sizeof(uint32_t)), "Unix", path, true);
+    }
+}
+
+/* /proc has no peers for these. The kernel answers for our own network namespace only. */
+static void read_local_peers(struct atlas *atlas)
+{
+    struct {
+        struct nlmsghdr header;
+        struct unix_diag_req body;
+    } request = {{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
+                 {.sdiag_family = AF_UNIX,
+                  .udiag_states = UINT32_MAX,
+                  .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER | UDIAG_SHOW_ICONS}};
+    const size_t headers = sizeof(struct nlmsghdr) + sizeof(struct unix_diag_msg);
+    int kernel CLEANUP(fd_close) = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (kernel < 0 || send(kernel, &request, sizeof(request), 0) < 0)
+        return;
+    uint8_t bytes[32768];
+    for (ssize_t size; (size = recv(kernel, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0;) {
+        struct reader reply = reader_of(bytes, (size_t)size);
+        for (size_t at = 0, length; at < reply.size; at += NLMSG_ALIGN(length)) {
+            length = reader_uint_at(&reply, at, sizeof(uint32_t));
+            if (reader_uint(&reply, sizeof(uint16_t)) != SOCK_DIAG_BY_FAMILY || length < headers ||
+                length > reply.size - at)
+                return;
+            add_local_peers(atlas, reader_of(bytes + at + headers, length - headers));
         }
     }
-    return NULL;
 }
 
-struct socket_facts target_describe_socket(struct target *target, int fd, const char *name,
-                                           struct arena *arena)
+static int compare_sockets(const void *left, const void *right)
 {
-    struct socket_facts facts = {name, -1, -1};
-    if (!ask_socket(target, fd, &facts, arena))
-        facts.name =
-            look_up_socket(target, strtoull(name + strlen("socket:["), NULL, 10), arena) ?: name;
-    return facts;
+    const struct named_socket *a = left, *b = right;
+    return compare_u64(a->inode, b->inode) ?: compare_u64(a->of_peer, b->of_peer);
+}
+
+static void read_network(struct atlas *atlas, pid_t tid)
+{
+    SCOPED_ARENA(scratch);
+    const char *network = procfs_read_link(&scratch, tid, "ns/net") ?: "";
+    FOR_EACH (known, &atlas->networks) {
+        if (text_equal(*known, network))
+            return;
+    }
+    if (!atlas->networks.count)
+        read_local_peers(atlas);
+    *LIST_PUSH(&atlas->arena, &atlas->networks) = arena_strdup(&atlas->arena, network);
+    read_internet(atlas, tid, "net/tcp", "TCP");
+    read_internet(atlas, tid, "net/tcp6", "TCP");
+    read_internet(atlas, tid, "net/udp", "UDP");
+    read_internet(atlas, tid, "net/udp6", "UDP");
+    read_local(atlas, tid);
+    LIST_SORT(&atlas->sockets, compare_sockets);
+}
+
+static const struct named_socket *find(const struct atlas *atlas, uint64_t inode, bool of_peer)
+{
+    struct named_socket key = {.inode = inode, .of_peer = of_peer};
+    return atlas->sockets.count ? bsearch(&key, atlas->sockets.items, atlas->sockets.count,
+                                          sizeof(key), compare_sockets)
+                                : NULL;
+}
+
+const char *target_name_socket(struct target *target, struct atlas *atlas, const char *name,
+                               struct arena *arena)
+{
+    read_network(atlas, target->live_tid);
+    uint64_t inode = strtoull(name + strlen("socket:["), NULL, 10);
+    const struct named_socket *socket = find(atlas, inode, true) ?: find(atlas, inode, false);
+    return socket ? arena_printf(arena, "%s socket %s %s", socket->protocol,
+                                 socket->of_peer ? "to" : "at", socket->address)
+                  : name;
 }

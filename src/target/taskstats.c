@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "netlink.h"
 #include "process.h"
 
 struct reply {
@@ -38,20 +39,6 @@ static bool ask(int socket, uint16_t family, uint8_t command, uint16_t type, con
     return true;
 }
 
-/* Empty if there is none. */
-static struct reader find_attribute(struct reader list, uint16_t wanted)
-{
-    for (size_t at = 0, length; at < list.size; at += NLA_ALIGN(length)) {
-        length = reader_uint_at(&list, at, 2);
-        uint64_t type = reader_uint(&list, 2) & (uint16_t)NLA_TYPE_MASK;
-        if (list.failed || length < sizeof(struct nlattr) || length > list.size - at)
-            break;
-        if (type == wanted)
-            return reader_of(list.bytes + list.at, length - sizeof(struct nlattr));
-    }
-    return reader_of(NULL, 0);
-}
-
 static void connect_to_kernel(struct target *target)
 {
     struct reply reply;
@@ -60,7 +47,7 @@ static void connect_to_kernel(struct target *target)
     if (target->taskstats >= 0 &&
         ask(target->taskstats, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME,
             TASKSTATS_GENL_NAME, sizeof(TASKSTATS_GENL_NAME), &reply)) {
-        struct reader id = find_attribute(reply.attributes, CTRL_ATTR_FAMILY_ID);
+        struct reader id = netlink_attribute(reply.attributes, CTRL_ATTR_FAMILY_ID);
         target->taskstats_family = (uint16_t)reader_uint(&id, 2);
     }
 }
@@ -75,8 +62,8 @@ uint64_t target_total_runs(struct target *target)
     if (target->taskstats_family &&
         ask(target->taskstats, target->taskstats_family, TASKSTATS_CMD_GET, TASKSTATS_CMD_ATTR_TGID,
             &pid, sizeof(pid), &reply)) {
-        struct reader stats = find_attribute(
-            find_attribute(reply.attributes, TASKSTATS_TYPE_AGGR_TGID), TASKSTATS_TYPE_STATS);
+        struct reader stats = netlink_attribute(
+            netlink_attribute(reply.attributes, TASKSTATS_TYPE_AGGR_TGID), TASKSTATS_TYPE_STATS);
         total = reader_uint_at(&stats, offsetof(struct taskstats, cpu_count), sizeof(total));
     }
     if (!total) {

@@ -144,8 +144,8 @@ static void paint_pulse(struct pen *pen, const struct board *board)
 static void paint_findings(struct canvas *canvas, const struct board *board)
 {
     const finding_list *findings = &board->picture->roster.findings;
-    const char *line = findings->items->text;
-    for (int i = 0; i < board->banner.height; i++) {
+    const char *line = findings->count ? findings->items->text : "";
+    for (int i = 0; findings->count && i < board->banner.height; i++) {
         struct pen pen = pen_at(canvas, &board->banner, i);
         int length = (int)strcspn(line, "\n");
         if (!i && findings->count > 1)

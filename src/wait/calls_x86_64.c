@@ -203,18 +203,13 @@ static void read_timeout(struct target *target, const struct waiter *waiter,
 static void name_descriptor(struct wait_scene *scene, int fd, struct wait *wait)
 {
     const char *name = wait->object = target_descriptor_name(scene->target, fd, scene->arena);
-    /* A terminal or a driver can have a timeout of its own. */
-    int64_t timeout = !name || text_starts_with(name, "/dev/") ? -1 : 0;
-    if (name && text_starts_with(name, "socket:[")) {
-        struct socket_facts socket = target_describe_socket(scene->target, fd, name, scene->arena);
-        bool sends = wait->kind == WAIT_WRITE || wait->kind == WAIT_CONNECT;
-        wait->object = socket.name;
-        timeout = sends ? socket.send_timeout : socket.receive_timeout;
-    }
-    if (wait->timeout == TIMEOUT_UNKNOWN && wait->kind != WAIT_CALL && timeout >= 0) {
-        wait->timeout = timeout ? TIMEOUT_SET : TIMEOUT_NONE;
-        wait->length = timeout;
-    }
+    bool is_socket = name && text_starts_with(name, "socket:[");
+    if (is_socket)
+        wait->object = target_name_socket(scene->target, scene->atlas, name, scene->arena);
+    /* A socket, a terminal or a driver can have a timeout of its own. */
+    if (wait->timeout == TIMEOUT_UNKNOWN && wait->kind != WAIT_CALL && name && !is_socket &&
+        !text_starts_with(name, "/dev/"))
+        wait->timeout = TIMEOUT_NONE;
 }
 
 static void name_subject(struct wait_scene *scene, const uint64_t *arguments,
@@ -279,4 +274,9 @@ pid_t call_awaited_child(const struct waiter *waiter)
 bool call_is_flock(const struct waiter *waiter)
 {
     return waiter->lwp.syscall == SYS_flock;
+}
+
+bool call_is_untimed_futex(const struct waiter *waiter)
+{
+    return waiter->lwp.syscall == SYS_futex && !waiter->lwp.arguments[3];
 }

@@ -72,6 +72,11 @@ static void add_absent_owner(struct look *look, const struct waiter *waiter, pid
 static void add_owner(struct look *look, const struct waiter *waiter, pid_t tid, struct wait *wait)
 {
     const struct waiter *owner = owner_by_tid(look, tid);
+    const struct mapping *mapping = target_mapping_at(look->scene->target, wait->address);
+    /* Containers that share memory each count their TIDs from 1. */
+    if (owner && wait->shared && mapping && mapping->shared &&
+        (owner == waiter || target_facts(look->scene->target)->inner_pid))
+        return;
     if (owner)
         owner_add_thread(look, wait, owner);
     else

@@ -71,8 +71,7 @@ static bool agree(const struct look *look, const struct thread *thread, const st
     return index == stack->frames.count;
 }
 
-/* As it is now. NULL if it has none that is whole. */
-static const struct pystack *stack_of(struct look *look, const struct waiter *waiter)
+const struct pystack *interpreter_stack_of(struct look *look, const struct waiter *waiter)
 {
     const struct pystack **kept = &look->stacks[waiter - look->scene->waiters.items];
     if (!*kept) {
@@ -95,77 +94,6 @@ static void name_object(struct look *look, const struct pystack *stack, remote_a
     wait->object = name ? name->text : NULL;
 }
 
-static void list_entries(struct look *look)
-{
-    FOR_EACH (waiter, &look->scene->waiters) {
-        const struct pystack *stack = stack_of(look, waiter);
-        address_list locks =
-            stack ? python_entered_locks(look->scene->python, stack) : (address_list){0};
-        FOR_EACH (lock, &locks)
-            *LIST_PUSH(&look->scratch, &look->entries) = (struct entry){*lock, waiter, 0};
-    }
-    look->entries_listed = true;
-}
-
-/* Any thread may release a Lock, and some programs signal that way. */
-static bool may_be_released(struct look *look, const struct entry *entry,
-                            const struct waiter *waiter)
-{
-    FOR_EACH (other, &look->scene->waiters) {
-        const struct pystack *stack = other == entry->waiter ? NULL : stack_of(look, other);
-        bool waits_too =
-            stack && other->steady && call_of(other) == call_of(waiter) &&
-            python_awaited_lock(look->scene->python, stack, other->lwp.arguments[0]).address ==
-                entry->lock;
-        if (stack && !waits_too &&
-            python_may_release(look->scene->python, stack, entry->lock, waiter == entry->waiter))
-            return true;
-    }
-    return false;
-}
-
-static bool was_ever_threaded(const struct look *look)
-{
-    static const char *const flag = "__libc_single_threaded";
-    FOR_EACH (module, modules_list(look->scene->modules)) {
-        remote_addr address = 0;
-        char single = 0;
-        if (text_starts_with(text_basename(module_path(*module)), "libc.so"))
-            module_find_symbols(*module, &flag, 1, true, &address);
-        if (address && target_read(look->scene->target, address, &single, sizeof(single)))
-            return !single;
-    }
-    return true;
-}
-
-static enum orphaning loss_of_owner(const struct look *look)
-{
-    return target_facts(look->scene->target)->forked ? ORPHANED_BY_FORK : ORPHANED_BY_EXIT;
-}
-
-static void infer_owner(struct look *look, const struct waiter *waiter, struct wait *wait)
-{
-    if (!look->entries_listed)
-        list_entries(look);
-    struct entry *only = NULL;
-    FOR_EACH (entry, &look->entries) {
-        if (entry->lock == wait->address && only && only->waiter != entry->waiter)
-            return;
-        only = entry->lock == wait->address ? only ?: entry : only;
-    }
-    if (only && only->verdict == ENTRY_UNCHECKED)
-        only->verdict = may_be_released(look, only, waiter) ? ENTRY_DOUBTFUL : ENTRY_HOLDS;
-    bool alone = look->scene->waiters.count == 1 && wait->timeout == TIMEOUT_NONE &&
-                 owners_are_all_known(look);
-    if (only && only->verdict == ENTRY_HOLDS)
-        owner_add_thread(look, wait, only->waiter);
-    else if (alone && (target_facts(look->scene->target)->forked || was_ever_threaded(look)))
-        wait->orphaned = loss_of_owner(look);
-    else if (alone)
-        owner_add_thread(look, wait, waiter);
-    wait->inferred = wait->owners.count || wait->orphaned;
-}
-
 static void add_recorded_owner(struct look *look, remote_addr pointer, struct wait *wait)
 {
     const struct waiter *owner = owner_by_pointer(look, pointer);
@@ -175,7 +103,7 @@ static void add_recorded_owner(struct look *look, remote_addr pointer, struct wa
     if (owner)
         owner_add_thread(look, wait, owner);
     else if (pointer && all_have_pointers && owners_are_all_known(look))
-        wait->orphaned = loss_of_owner(look);
+        wait->orphaned = owner_loss(look);
 }
 
 static void describe_idiom(struct look *look, const struct pystack *stack, size_t index,
@@ -201,7 +129,7 @@ void interpreter_describe(struct look *look, const struct waiter *waiter, struct
     if (!sleeps && wait->kind != WAIT_SEMAPHORE && wait->kind != WAIT_FUTEX &&
         wait->kind != WAIT_JOIN)
         return;
-    const struct pystack *stack = waiter->steady ? stack_of(look, waiter) : NULL;
+    const struct pystack *stack = waiter->steady ? interpreter_stack_of(look, waiter) : NULL;
     stack = stack && agree(look, waiter->thread, stack) ? stack : NULL;
     struct pylock lock =
         stack && !sleeps ? python_awaited_lock(python, stack, wait->address) : (struct pylock){0};

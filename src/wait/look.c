@@ -109,6 +109,7 @@ static bool describe(struct look *look, const struct waiter *waiter, struct wait
         futex_describe(look, waiter, wait);
     if (scene->python)
         interpreter_describe(look, waiter, wait);
+    peers_describe(look, waiter, wait);
     if (waiter->thread->state == 'D' && waiter->steady)
         wait->channel = lwp_read_channel(scene->target, waiter->lwp.tid, scene->arena);
     return true;
@@ -132,7 +133,6 @@ void waits_look(struct wait_scene *scene)
         struct wait *wait = arena_reserve(scene->arena, sizeof(*wait));
         waiter->wait = describe(&look, waiter, wait) ? wait : NULL;
     }
-    peers_find(&look);
     end(&look);
 }
 
@@ -140,11 +140,14 @@ static bool has_same_owner(struct look *look, const struct waiter *waiter)
 {
     const struct wait *then = waiter->wait;
     struct wait now;
-    if (then->kind < WAIT_FUTEX || (!then->owners.count && !then->orphaned))
+    if (!then->owners.count && !then->orphaned)
         return true;
-    return describe(look, waiter, &now) && now.kind == then->kind &&
-           now.orphaned == then->orphaned && now.owners.count == then->owners.count &&
-           (!now.owners.count || now.owners.items[0].tid == then->owners.items[0].tid);
+    bool same = describe(look, waiter, &now) && now.kind == then->kind &&
+                now.orphaned == then->orphaned && now.owners.count == then->owners.count;
+    for (size_t i = 0; same && i < now.owners.count; i++)
+        same = now.owners.items[i].pid == then->owners.items[i].pid &&
+               now.owners.items[i].tid == then->owners.items[i].tid;
+    return same;
 }
 
 void waits_confirm(struct wait_scene *scene)
@@ -167,7 +170,7 @@ void waits_confirm(struct wait_scene *scene)
     }
     /* Its waiters keep waking, but get nowhere while its holder sleeps on. */
     FOR_EACH (waiter, &scene->waiters) {
-        if (waiter->wants_gil)
+        if (waiter->wait && waiter->wants_gil)
             waiter->wait->confirmed &= gil_stayed && waiter->wait->owners.count;
     }
     end(&look);

@@ -4,15 +4,13 @@
 
 #include "lwpstack/wait.h"
 
-/* A Python lock, and a thread that is inside a `with` block on it. */
-struct entry {
-    remote_addr lock;
-    const struct waiter *waiter;
-    enum {
-        ENTRY_UNCHECKED,
-        ENTRY_HOLDS,
-        ENTRY_DOUBTFUL,
-    } verdict;
+/* The processes behind one pipe, file or child. */
+struct peers {
+    enum wait_kind kind;
+    int detail;
+    const char *object;
+    bool searched;
+    party_list owners;
 };
 
 /* One look at a scene. */
@@ -24,8 +22,10 @@ struct look {
     /* By the waiter's index; each is read when it is first needed. */
     pid_t *inner_tids;
     const struct pystack **stacks;
-    LIST(struct entry) entries;
-    bool entries_listed;
+    /* So are these, which are about all threads. */
+    struct lock_notes *locks;
+    LIST(struct peers) peers;
+    bool counted, all_known;
 };
 
 /* calls_x86_64.c */
@@ -37,6 +37,7 @@ bool call_describe(struct look *look, const struct waiter *waiter, struct wait *
 bool call_can_deadlock(long syscall);
 /* Of a wait for a child: its PID as the parent knows it, or 0 for any. */
 pid_t call_awaited_child(const struct waiter *waiter);
+bool call_is_untimed_futex(const struct waiter *waiter);
 bool call_is_flock(const struct waiter *waiter);
 
 /* futex.c */
@@ -50,6 +51,14 @@ void futex_describe(struct look *look, const struct waiter *waiter, struct wait 
 void interpreter_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
 void interpreter_describe_gil(struct look *look, struct wait *wait);
 
+/* Its Python stack as it is now. NULL if it has none that is whole. */
+const struct pystack *interpreter_stack_of(struct look *look, const struct waiter *waiter);
+
+/* inference.c */
+
+/* For a wait on a plain Python Lock, which records no owner. */
+void infer_owner(struct look *look, const struct waiter *waiter, struct wait *wait);
+
 /* owners.c */
 
 /* Whether one of the innermost native frames has `part` in its name. */
@@ -60,7 +69,8 @@ const struct waiter *owner_by_pointer(const struct look *look, remote_addr point
 void owner_add_thread(const struct look *look, struct wait *wait, const struct waiter *owner);
 void owner_add_process(const struct look *look, struct wait *wait, pid_t pid);
 /* Whether no thread was born since the stacks were read, which could be an owner. */
-bool owners_are_all_known(const struct look *look);
+bool owners_are_all_known(struct look *look);
+enum orphaning owner_loss(const struct look *look);
 /* The place for the name of what is at `address`, or NULL if there is no time to look for one. */
 struct name {
     bool searched;
@@ -72,6 +82,6 @@ void names_forget(struct look *look);
 /* peers.c */
 
 /* Finds the processes behind pipes, children and file locks. */
-void peers_find(struct look *look);
+void peers_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
 
 #endif

@@ -66,7 +66,7 @@ void owner_add_process(const struct look *look, struct wait *wait, pid_t pid)
         look->scene->host, pid, 0, process.cmdline.count ? process_command(&process, arena) : NULL};
 }
 
-bool owners_are_all_known(const struct look *look)
+static bool knows_all_threads(const struct look *look)
 {
     SCOPED_ARENA(scratch);
     struct target *target = look->scene->target;
@@ -85,6 +85,18 @@ bool owners_are_all_known(const struct look *look)
         }
     }
     return all;
+}
+
+bool owners_are_all_known(struct look *look)
+{
+    look->all_known = look->counted ? look->all_known : knows_all_threads(look);
+    look->counted = true;
+    return look->all_known;
+}
+
+enum orphaning owner_loss(const struct look *look)
+{
+    return target_facts(look->scene->target)->forked ? ORPHANED_BY_FORK : ORPHANED_BY_EXIT;
 }
 
 struct name *name_slot(struct look *look, remote_addr address)

@@ -192,7 +192,7 @@ static pthread_mutex_t *make_mutex(const char *kind)
     pthread_mutexattr_t settings;
     pthread_mutexattr_init(&settings);
     bool shared = strcmp(kind, "shared") == 0;
-    pthread_mutex_t *mutex = mmap(NULL, sizeof(*mutex), PROT_READ | PROT_WRITE,
+    pthread_mutex_t *mutex = mmap(NULL, sizeof(pthread_mutex_t), PROT_READ | PROT_WRITE,
                                   MAP_ANONYMOUS | (shared ? MAP_SHARED : MAP_PRIVATE), -1, 0);
     pthread_mutexattr_setpshared(&settings, shared);
     if (strcmp(kind, "recursive") == 0)
