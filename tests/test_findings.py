@@ -147,6 +147,12 @@ def test_a_healthy_job_has_no_finding(some_python, scene):
     check_health(some_python.start("healthy.py", scene, env={"PYTHONWARNINGS": "ignore"}), DUMPS)
 
 
+@pytest.mark.parametrize("scene", ["own_pipe", "released_by_a_handler"])
+def test_a_wait_that_a_signal_handler_ends_is_no_finding(some_python, scene):
+    whole = whole_dump("-s", some_python.start("healthy.py", scene).settle().pid)
+    assert whole["findings"] == [] and whole["processes"][0]["threads"][0]["wait"]["confirmed"]
+
+
 @pytest.mark.parametrize("scene", ["contention", "timed", "kinds", "held-across-fork"])
 def test_a_healthy_job_in_c_has_no_finding(locks, scene):
     job = locks(scene)

@@ -62,10 +62,10 @@ def test_what_python_code_waits_for(python, tmp_path, listeners):
         "sleep": ("sleep", None, None, True),
         "pipe": ("read", pipe, None, False),
         "fifo": ("read", f"{tmp_path}/fifo", None, False),
-        "receive": ("read", peer, None, False),
+        "receive": ("read", peer, None, None),
         "timed_receive": ("poll", peer, None, True),
-        "send": ("write", f"Unix socket to {tmp_path}/socket", None, False),
-        "accept": ("accept", f"Unix socket at {tmp_path}/own", None, False),
+        "send": ("write", f"Unix socket to {tmp_path}/socket", None, None),
+        "accept": ("accept", f"Unix socket at {tmp_path}/own", None, None),
         "poll": ("poll", None, None, True),
         "selector": ("select", None, None, False),
         "epoll": ("epoll", None, None, False),
@@ -92,23 +92,22 @@ def test_waits_in_words(spawn, tmp_path, listeners):
         assert line in text
 
 
-def test_a_sockets_own_timeout_and_its_peer_without_pidfd_getfd(spawn, build):
+def test_a_socket_is_named_and_never_borrowed(spawn, build):
+    """With a copy of it in another process, the job could not close it."""
     with socket.create_server(("::1", 0), family=socket.AF_INET6) if has_ipv6() \
             else socket.create_server(("127.0.0.1", 0)) as server:
         host, port = server.getsockname()[:2]
         job = spawn(system_python(), "-uc", f"""if True:
-            import socket, struct
+            import socket
             connection = socket.create_connection(("{host}", {port}))
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("qq", 900, 0))
             print("ready")
             connection.recv(1)""").settle()
         peer = f"TCP socket to [{host}]:{port}" if ":" in host else f"TCP socket to {host}:{port}"
         [wait] = await_waits(job).values()
-        assert wait["object"] == peer
-        if not re.search("net_cls|net_prio", open("/proc/self/cgroup").read()):
-            assert wait["timeout_us"] == 900e6
-        [wait] = await_waits(job, prefix=[build("forbid_reads.c", "-DCALL=438")]).values()
         assert gist(wait) == ("read", peer, None, None)
+        calls = run(job.pid, prefix=[tool("strace"), "-e", "trace=pidfd_getfd,openat"],
+                    env={"ASAN_OPTIONS": "detect_leaks=0"}).stderr
+        assert "/net/tcp" in calls and "pidfd_getfd" not in calls
 
 
 def has_ipv6():

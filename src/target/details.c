@@ -12,8 +12,6 @@
 #define SOFT_COLUMN 26
 #define HARD_COLUMN 47
 #define UNIT_COLUMN 68
-/* Without a copy of the descriptor, each socket costs a pass over the kernel's tables. */
-#define TIME_FOR_SOCKETS (500 * MILLISECOND)
 
 static const char *trimmed(const char *text, size_t length, struct arena *arena)
 {
@@ -50,12 +48,13 @@ void target_read_details(struct target *target, struct details *details, struct 
     details->swapped = procfs_number(status, "VmSwap", 0, 10) * KIB;
     read_limits(target, details, arena);
     tid_list numbers = procfs_list_descriptors(arena, target->live_tid);
-    int64_t deadline = clock_now() + TIME_FOR_SOCKETS;
+    struct atlas *atlas = atlas_new();
     FOR_EACH (number, &numbers) {
         const char *name = target_descriptor_name(target, *number, arena);
-        if (name && text_starts_with(name, "socket:[") && clock_now() < deadline)
-            name = target_describe_socket(target, *number, name, arena).name;
+        if (name && text_starts_with(name, "socket:["))
+            name = target_name_socket(target, atlas, name, arena);
         if (name)
             *LIST_PUSH(arena, &details->files) = (struct open_file){*number, name};
     }
+    atlas_free(atlas);
 }

@@ -1,6 +1,8 @@
 """Threads and processes that wait a lot, and never hang: healthy.py SCENE. Python 2.7 to 3.x."""
 import multiprocessing
+import fcntl
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -134,6 +136,27 @@ def slow_reader():
     forever(lambda: (time.sleep(3600), os.read(child.stdout.fileno(), 1)))
     say("ready")
     child.wait()
+
+
+def own_pipe():
+    """The child has the writing end too, but it is the handler that writes."""
+    reading, writing = os.pipe()
+    other, unused = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETFL, os.O_NONBLOCK)
+    signal.set_wakeup_fd(writing)
+    if not os.fork():
+        os.close(unused)
+        os.read(other, 1)
+        os._exit(0)
+    say("ready")
+    os.read(reading, 1)
+
+
+def released_by_a_handler():
+    signal.signal(signal.SIGUSR1, lambda *_: signal_lock.release())
+    signal_lock.acquire()
+    say("ready")
+    signal_lock.acquire()
 
 
 globals()[sys.argv[1]]()
