@@ -197,8 +197,8 @@ def test_a_cycle_that_is_broken_between_the_looks_is_no_finding(spawn):
         print("ready")
         while True:
             try:
-                with lock:
-                    lock.acquire()
+                with lock, lock:
+                    pass
             except RuntimeError:
                 pass""")
 

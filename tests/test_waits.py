@@ -92,7 +92,7 @@ def test_waits_in_words(spawn, tmp_path, listeners):
         assert line in text
 
 
-def test_a_socket_is_named_and_never_borrowed(spawn, build):
+def test_a_socket_is_named_and_never_borrowed(spawn):
     """With a copy of it in another process, the job could not close it."""
     with socket.create_server(("::1", 0), family=socket.AF_INET6) if has_ipv6() \
             else socket.create_server(("127.0.0.1", 0)) as server:
@@ -105,8 +105,8 @@ def test_a_socket_is_named_and_never_borrowed(spawn, build):
         peer = f"TCP socket to [{host}]:{port}" if ":" in host else f"TCP socket to {host}:{port}"
         [wait] = await_waits(job).values()
         assert gist(wait) == ("read", peer, None, None)
-        calls = run(job.pid, prefix=[tool("strace"), "-e", "trace=pidfd_getfd,openat"],
-                    env={"ASAN_OPTIONS": "detect_leaks=0"}).stderr
+        strace = [tool("strace"), "-f", "-e", "trace=pidfd_getfd,openat"]
+        calls = run(job.pid, prefix=strace, env={"ASAN_OPTIONS": "detect_leaks=0"}).stderr
         assert "/net/tcp" in calls and "pidfd_getfd" not in calls
 
 

@@ -127,6 +127,9 @@ static const char *find_in_frame(const struct search *search, const struct pyfra
         return find_in_globals(search, frame, reach == IN_GLOBAL);
     binding_list bindings = scope_variables(object_at(interpreter, frame->address), frame->code);
     FOR_EACH (binding, &bindings) {
+        /* Each of these keeps its lock's `release`, whether or not that is ever called. */
+        if (search->bound && text_ends_with(object_type_name(binding->value) ?: "", "Condition"))
+            continue;
         if (!found && reach == IN_LOCAL)
             found = find_under(search, binding->name, binding->value);
         else if (!found && matches(search, binding->value))
