@@ -26,6 +26,9 @@ lwpstack_SOURCES = \
 	src/cli/stall_guard.c \
 	src/cli/targets.c \
 	src/cli/top.c \
+	src/cli/vocabulary.c \
+	src/cli/vocabulary.h \
+	src/cli/watch.c \
 	src/cli/witness.c
 
 liblwpstack_a_SOURCES = \
@@ -48,12 +51,14 @@ liblwpstack_a_SOURCES = \
 	src/base/reader.c \
 	src/base/signal.c \
 	src/base/text.c \
+	src/diagnose/alarms.c \
 	src/diagnose/diagnose.c \
 	src/diagnose/directory.c \
 	src/diagnose/finding.c \
 	src/diagnose/graph.c \
 	src/diagnose/inquiry.h \
 	src/diagnose/odd.c \
+	src/format/abrt.c \
 	src/format/flamegraph.c \
 	src/format/flamegraph.js \
 	src/format/folded.c \
@@ -152,6 +157,7 @@ liblwpstack_a_SOURCES = \
 	src/python/variables.c \
 	src/sampler/capture.c \
 	src/sampler/capture.h \
+	src/sampler/crash.c \
 	src/sampler/dump.c \
 	src/sampler/dump.h \
 	src/sampler/dump_tasks.c \
@@ -162,6 +168,7 @@ liblwpstack_a_SOURCES = \
 	src/sampler/inspection.c \
 	src/sampler/inspection.h \
 	src/sampler/job.c \
+	src/sampler/job.h \
 	src/sampler/launch.c \
 	src/sampler/match.c \
 	src/sampler/metronome.c \
@@ -173,6 +180,7 @@ liblwpstack_a_SOURCES = \
 	src/sampler/roll_call.c \
 	src/sampler/roll_call.h \
 	src/sampler/sampler.c \
+	src/sampler/stall.c \
 	src/sampler/subject.c \
 	src/sampler/subject.h \
 	src/sampler/tracked.c \
@@ -183,6 +191,11 @@ liblwpstack_a_SOURCES = \
 	src/target/atlas.c \
 	src/target/atlas.h \
 	src/target/census.c \
+	src/target/core.c \
+	src/target/core.h \
+	src/target/core_files.c \
+	src/target/core_memory.c \
+	src/target/core_notes.c \
 	src/target/denial.c \
 	src/target/denial.h \
 	src/target/descriptors.c \
@@ -190,6 +203,8 @@ liblwpstack_a_SOURCES = \
 	src/target/file_locks.c \
 	src/target/files.c \
 	src/target/hold.c \
+	src/target/link.c \
+	src/target/link.h \
 	src/target/lwp.c \
 	src/target/machine.h \
 	src/target/machine_x86_64.c \
@@ -201,9 +216,16 @@ liblwpstack_a_SOURCES = \
 	src/target/process.h \
 	src/target/procfs.c \
 	src/target/procfs.h \
+	src/target/root.c \
+	src/target/root.h \
 	src/target/sockets.c \
+	src/target/still.c \
 	src/target/taskstats.c \
 	src/target/tracer.c \
+	src/target/tripwire.c \
+	src/target/ward.c \
+	src/target/ward.h \
+	src/target/watcher.c \
 	src/tui/board.c \
 	src/tui/board.h \
 	src/tui/feed.c \

@@ -193,7 +193,7 @@ def test_a_cycle_that_is_broken_between_the_looks_is_no_finding(spawn):
             while True:
                 time.sleep(0.002)
                 undo[0][0]() if lock.locked() else None
-        threading.Thread(target=churn, args=([[lock.release]],)).start()
+        threading.Thread(target=churn, args=([[getattr(lock, "release")]],)).start()
         print("ready")
         while True:
             try:

@@ -146,6 +146,9 @@ void fd_close(int *fd);
 /* Has the signal end or stop us, even if it is blocked. Its action stays the default one. */
 void signal_take_default(int number);
 
+/* As in: SIGSEGV. */
+const char *signal_name(int number, struct arena *arena);
+
 /* Parsing bytes. Reading past the end gives zeros and sets `failed`. */
 
 struct reader {
@@ -170,6 +173,7 @@ bool text_ends_with(const char *text, const char *suffix);
 /* NULL equals only NULL. */
 bool text_equal(const char *a, const char *b);
 const char *text_basename(const char *path);
+const char *text_hex(struct arena *arena, const void *bytes, size_t size);
 /* Folds `text`, which may be NULL, into a running hash. */
 uint64_t text_hash(uint64_t hash, const char *text);
 /* Returns the length of the character that `bytes` starts with, or 0 if it is not UTF-8. */

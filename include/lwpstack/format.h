@@ -19,6 +19,8 @@ snapshot_writer format_text;
 snapshot_writer format_json;
 snapshot_writer format_gdb;
 snapshot_writer format_tree;
+/* ABRT's core_backtrace, a line for each process. */
+snapshot_writer format_abrt;
 
 /* Files that are read. They may be gzipped, may begin with a BOM, and may be cut or damaged. */
 

@@ -131,7 +131,9 @@ struct thread {
     char state;              /* the kernel's letter, from before any stop of ours */
     enum thread_reading reading;
     enum thread_progress progress;
-    bool varies;             /* the looks saw a variable of its frames change */
+    bool varies; /* the looks saw a variable of its frames change */
+    bool crashed;
+    int64_t stalled;         /* for how long `watch` saw no progress, if it is part of a stall */
     const struct wait *wait; /* NULL if it runs, or nobody asked */
     bool holds_gil, awaits_gil, in_gc;
     bool approximate;          /* both kinds of frame are right, but not surely their order */
@@ -166,6 +168,17 @@ struct details {
     LIST(struct loaded_module) modules;
 };
 
+/* The signal that ends a process. */
+struct crash {
+    int number; /* 0 is none */
+    pid_t tid;
+    bool has_address;
+    remote_addr address;
+    const char *cause;
+    const char *message; /* that the C library aborted with */
+    int final;           /* the signal that its handler then raised, or 0 */
+};
+
 struct process {
     const char *host;
     pid_t pid, ppid;
@@ -175,10 +188,14 @@ struct process {
     size_t source; /* which saved dump it is from */
     int64_t time;  /* since the epoch */
     text_list cmdline;
+    const char *executable;
+    remote_addr executable_base; /* where it is linked to begin; 0 if it can be loaded anywhere */
+    const char *core;            /* the file that it was read from */
+    struct crash crash;
     const char *python_version;
     bool python_unread;  /* its frames and its GIL cannot be read; files do not keep this */
     int64_t pause;       /* from the first stop to the last release; negative if unknown */
-    thread_list threads; /* the main thread first */
+    thread_list threads; /* the one that crashed first, or else the main thread */
     /* Of asyncio, if they were asked for. They have frames, perhaps a name, and a TID of 0. */
     thread_list tasks;
     bool tasks_read;
@@ -187,6 +204,12 @@ struct process {
 };
 
 typedef LIST(struct process) process_list;
+
+/* Whether it will never run again, so that one look is all there is. */
+static inline bool process_is_over(const struct process *process)
+{
+    return process->core || process->crash.number;
+}
 
 /* A process that could not be read. */
 struct failure {
@@ -201,6 +224,8 @@ enum finding_kind {
     FINDING_ORPHANED_LOCK,
     FINDING_BLOCKED_BY_PROCESS,
     FINDING_ODD_ONE_OUT,
+    FINDING_CRASH,
+    FINDING_STALL,
 };
 
 struct finding {
@@ -227,6 +252,9 @@ void snapshot_clear(struct snapshot *snapshot);
 /* These copy into the snapshot, which keeps each distinct text and stack once. NULL gives NULL. */
 const char *snapshot_keep_text(struct snapshot *snapshot, const char *text);
 struct process snapshot_keep_process(struct snapshot *snapshot, const struct process *process);
+/* It frees the error. */
+void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid,
+                          struct error *error);
 const struct wait *wait_copy(const struct wait *wait, struct pool *pool, struct arena *arena);
 
 /* Views: what of a stack is shown. */
@@ -277,8 +305,8 @@ typedef LIST(struct group) group_list;
 /* `process` may be NULL. */
 void members_add(member_list *members, const struct process *process, const thread_list *threads,
                  struct arena *arena);
-/* The GIL's holders come first, then the groups by size. Without `merge`, each thread is a group
- * and the order is the list's. */
+/* A thread that crashed comes first, then the GIL's holders, then the groups by size. Without
+ * `merge`, each thread is a group and the order is the list's. */
 group_list group_threads(const member_list *members, const struct view *view, bool merge,
                          struct arena *arena);
 

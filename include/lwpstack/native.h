@@ -36,6 +36,8 @@ bool module_is_mapped(const struct module *module);
 void module_forget(struct module *module);
 const char *module_path(const struct module *module);
 struct loaded_module module_describe(struct module *module);
+/* Where it is linked to begin. That is 0 but for a program with a fixed address. */
+remote_addr module_link_address(struct module *module);
 /* Whether it was opened, and only its image in memory was to be had, with its exported names. */
 bool module_lacks_file(const struct module *module);
 /* Whether `address` is in the module's writable data. */

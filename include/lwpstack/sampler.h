@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "lwpstack/model.h"
+#include "lwpstack/target.h"
 
 enum stop_mode {
     STOP_SAFE, /* every thread but those that would notice, or cannot stop */
@@ -19,6 +20,7 @@ struct sampler_options {
     bool lines;      /* native source lines and inlined frames */
     /* For a dump only. */
     bool locals, tasks, kernel, details;
+    bool spare_sleepers; /* read them where they sleep, where that serves */
 };
 
 struct sampler_plan {
@@ -46,10 +48,41 @@ struct error *sampler_match(const char *pattern, wanted_list *wanted, struct are
 void sampler_dump(const wanted_list *wanted, const struct sampler_plan *plan,
                   struct snapshot *snapshot);
 
-/* Starts a command with the signal mask `mask`, and returns once its program is in place. Unless
- * `terminal` is -1, it takes the place of each standard stream that is a terminal. If there is no
- * such program, the error is ERROR_NO_PROCESS. */
-struct error *sampler_launch(char *const *command, const sigset_t *mask, int terminal, pid_t *pid);
+/* The same for a core file, or a crash. */
+void sampler_dump_remains(const struct remains *remains, const struct sampler_options *options,
+                          struct snapshot *snapshot);
+
+/* It is called with the new process, before that becomes the command. */
+typedef void launch_hook(void *context, pid_t pid);
+
+struct launch {
+    char *const *command;
+    const sigset_t *mask;
+    int terminal; /* unless -1, it takes the place of each standard stream that is a terminal */
+    launch_hook *hook; /* or NULL */
+    void *context;
+};
+
+/* Returns once the command's program is in place. If there is no such program, the error is
+ * ERROR_NO_PROCESS. */
+struct error *sampler_launch(const struct launch *launch, pid_t *pid);
+
+/* Has the watcher watch the descendants that `pids` have now. Those that it cannot are added to the
+ * snapshot's failures. */
+void sampler_watch_descendants(struct watcher *watcher, const tid_list *pids,
+                               struct snapshot *snapshot);
+
+/* Stalls. lwpstack(1) has the rule. */
+
+struct stall;
+
+/* `plan` and `wanted` must outlive it. */
+struct stall *stall_new(const struct sampler_plan *plan, const wanted_list *wanted, int64_t limit);
+void stall_free(struct stall *stall);
+/* When the next look is due, by clock_now. */
+int64_t stall_next_look(const struct stall *stall);
+/* True once for each stall, and the empty `snapshot` then has its dump. */
+bool stall_look(struct stall *stall, struct snapshot *snapshot);
 
 /* Repeated sampling. Only the threads that have run since the last tick are read again. */
 

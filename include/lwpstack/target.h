@@ -1,5 +1,5 @@
-/* A live process as memory, mappings and threads. This is the only module that calls ptrace.
- * It knows nothing of ELF files or Python. */
+/* A process, live or in a core file, as memory, mappings and threads. This is the only module that
+ * calls ptrace. It knows nothing of symbols or Python. */
 #ifndef LWPSTACK_TARGET_H
 #define LWPSTACK_TARGET_H
 
@@ -27,6 +27,20 @@ void tracer_set_limit(struct tracer *tracer, int64_t limit);
 
 struct target;
 
+/* A signal, and where its thread stood. */
+struct signal_facts {
+    int number, code; /* a number of 0 is none */
+    remote_addr address;
+    pid_t sender; /* as the process knows it */
+    remote_addr pc, sp;
+};
+
+struct fatality {
+    pid_t pid, tid;
+    struct signal_facts signal;
+    struct signal_facts handled; /* the thread's last fault that went to a handler */
+};
+
 struct target_facts {
     pid_t pid, ppid;
     pid_t inner_pid; /* in its own PID namespace, if that is not ours; else 0 */
@@ -34,11 +48,27 @@ struct target_facts {
     int rank;          /* in a parallel job, by its environment; else -1 */
     bool forked;       /* and has not called exec since */
     remote_addr entry; /* of the executable */
+    /* It will never run again. Its threads can be read any number of times, and always alike. */
+    bool still;
+    struct fatality fatality; /* of a still one */
+    const char *core;         /* the file that it is in */
+    int64_t core_time;
+    text_list warnings; /* they grow as files are opened */
 };
 
 /* Checks that the process can be read, and reads its facts and mappings. A TID means its
  * process. `*target` must be closed even after an error. */
 struct error *target_open(pid_t pid, struct target **target);
+
+/* What is left of a process: a core file, or else one that a watcher holds at its crash. */
+struct remains {
+    const char *core, *executable, *sysroot; /* the last two may be NULL */
+    struct fatality fatality;
+};
+
+/* Opens a still target, in a tracer. */
+struct error *target_open_remains(struct tracer *tracer, const struct remains *remains,
+                                  struct target **target);
 void target_close(struct target *target);
 const struct target_facts *target_facts(const struct target *target);
 /* Fails with ERROR_CHANGED after an exec, and ERROR_NO_PROCESS after an exit. */
@@ -220,7 +250,9 @@ int target_open_mapped_file(struct target *target, const struct mapping *mapping
                             remote_addr header);
 /* The target's /tmp/perf-PID.map, if it can be its own. Returns -1 otherwise. */
 int target_open_perf_map(struct target *target);
-/* Opens a regular file as the target would find it, or else as we would. Returns -1 otherwise. */
+/* Opens a regular file that the target could read, as it would find that. Only what is under
+ * DEBUG_ROOT is also looked for in our own root. Returns -1 otherwise. */
+#define DEBUG_ROOT "/usr/lib/debug"
 int target_open_file(struct target *target, const char *path);
 
 /* Registers, by their DWARF numbers. */
@@ -271,6 +303,7 @@ struct lwp {
     struct registers registers; /* all when stopped, a few when asleep */
     remote_addr thread_pointer; /* its pthread_t, or 0 */
     enum lwp_hold hold;
+    bool seized;         /* by us, and not by a watcher on our behalf */
     bool stopped_asleep; /* the stop found it in a call that it will go back into */
     int signal;          /* one that was on its way in at the stop */
 };
@@ -321,6 +354,15 @@ enum stop_effect {
 /* What a stop, or a signal, does to the call that the thread sleeps in. */
 enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp);
 
+/* The fault that a handler for `number` was called for, by the context that the kernel saved at
+ * `context`. Its number is 0 if the context shows none. */
+struct signal_facts target_read_saved_fault(struct target *target, remote_addr context, int number);
+
+/* A tripwire notes that a thread has come to an address. It is a counter of the processor's, which
+ * changes nothing in the target and ends with its descriptor. -1 where the kernel allows none. */
+int tripwire_open(pid_t tid, remote_addr address);
+bool tripwire_is_tripped(int tripwire);
+
 /* Copies the part of a stack that is in use. */
 struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,
                                 struct arena *arena);
@@ -335,10 +377,38 @@ void hold_await(struct target *target, struct lwp *lwp, int64_t deadline,
                 int64_t deadline_if_stuck);
 /* Lets the thread go, with any signal that was due. If it stays LWP_STOPPING, only the tracer's
  * exit frees it, and that must follow at once. */
-void hold_release(struct lwp *lwp);
+void hold_release(struct target *target, struct lwp *lwp);
+/* After the last release. */
+void hold_finish(struct target *target);
 
-/* libunwind-ptrace's handle on a stopped thread, for its _UPT_ accessors. */
+/* libunwind-ptrace's handle on a stopped thread, for its _UPT_ accessors. NULL if we are not its
+ * tracer. */
 void *hold_open_unwind_handle(const struct lwp *lwp);
 void hold_close_unwind_handle(void *handle);
+
+/* The watcher: a process of ours that stays attached to others, and passes their signals on. It
+ * holds a process that is about to crash, and lends threads to any lwpstack that wants them. It
+ * sends us SIGCHLD when it has news, and lets go of everything when we end. */
+
+struct watcher;
+
+/* With `descendants`, it also watches the processes that are born to those it watches. */
+struct error *watcher_start(bool descendants, struct watcher **watcher);
+void watcher_stop(struct watcher *watcher);
+struct error *watcher_add(struct watcher *watcher, pid_t pid);
+/* No more are added, so it ends with the last of them. */
+void watcher_seal(struct watcher *watcher);
+
+enum watcher_news {
+    WATCHER_QUIET,
+    WATCHER_CRASH,
+    WATCHER_FINISHED,
+    WATCHER_LOST,
+};
+
+/* It does not wait. */
+enum watcher_news watcher_read_news(struct watcher *watcher, struct fatality *crash);
+/* Lets a crash take its course. */
+void watcher_let_die(struct watcher *watcher, pid_t pid);
 
 #endif

@@ -12,3 +12,15 @@ void signal_take_default(int number)
     pthread_sigmask(SIG_UNBLOCK, &only, &before);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
+
+const char *signal_name(int number, struct arena *arena)
+{
+    /* Those that make a core. */
+    static const char *const names[] = {
+        [SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL", [SIGTRAP] = "SIGTRAP", [SIGABRT] = "SIGABRT",
+        [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE", [SIGSEGV] = "SIGSEGV", [SIGXCPU] = "SIGXCPU",
+        [SIGXFSZ] = "SIGXFSZ", [SIGSYS] = "SIGSYS"};
+    return (unsigned)number < COUNT_OF(names) && names[number]
+               ? names[number]
+               : arena_printf(arena, "signal %d", number);
+}

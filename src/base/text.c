@@ -138,3 +138,11 @@ const char *text_to_utf8(struct arena *arena, const char *text)
     }
     return copy ? copy : text;
 }
+
+const char *text_hex(struct arena *arena, const void *bytes, size_t size)
+{
+    char *text = arena_alloc(arena, 2 * size + 1);
+    for (size_t i = 0; i < size; i++)
+        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+    return text;
+}

@@ -12,12 +12,13 @@ void child_prepare(struct child *child, bool will_launch)
     sigemptyset(&child->awaited);
     sigaddset(&child->awaited, SIGINT);
     sigaddset(&child->awaited, SIGTERM);
+    sigaddset(&child->awaited, SIGCHLD);
     /* A blocked signal is queued even if it is ignored, which would undo nohup. */
     struct sigaction hangup;
     sigaction(SIGHUP, NULL, &hangup);
     if (hangup.sa_handler != SIG_IGN)
         sigaddset(&child->awaited, SIGHUP);
-    static const int for_the_command[] = {SIGCHLD, SIGQUIT, SIGUSR1, SIGUSR2};
+    static const int for_the_command[] = {SIGQUIT, SIGUSR1, SIGUSR2};
     for (size_t i = 0; will_launch && i < COUNT_OF(for_the_command); i++)
         sigaddset(&child->awaited, for_the_command[i]);
 

@@ -25,6 +25,7 @@ enum command {
     COMMAND_RECORD = 2,
     COMMAND_REPORT = 4,
     COMMAND_TOP = 8,
+    COMMAND_WATCH = 16,
 };
 
 /* options.c */
@@ -50,9 +51,11 @@ struct options {
     const char *format, *output;
     enum color_mode color;
     struct sampler_plan plan; /* an interval of 0 is the default */
-    int64_t duration;
+    int64_t duration, stall;
+    struct remains remains;
     struct format_options layout;
     struct profile_options profile;
+    const char *live_option;    /* one that was given and a core cannot honour */
     const char *profile_option; /* one that was given and only a profile can honour */
     struct moment from, to, at;
 };
@@ -90,6 +93,8 @@ void report_message(const char *text);
 void report_without_waiting(const char *text);
 /* Those of its processes, each once. */
 void report_warnings(const struct snapshot *snapshot);
+/* Prints those, and returns the exit status for them. */
+int report_failures(const struct snapshot *snapshot);
 /* Prints the error and its remedy, frees it, and returns the exit status for it. */
 int report_error(struct error *error);
 
@@ -106,6 +111,10 @@ struct output {
 const char *output_expand(const char *path, pid_t pid, struct arena *arena);
 /* NULL and "-" mean standard output. */
 struct error *output_open(struct output *output, const char *path);
+/* The same, but a file that has contents stays, and the new one gets a number in its name. */
+struct error *output_open_new(struct output *output, const char *path);
+/* For values that can be secrets: only its owner may read the file. */
+void output_hide(const struct output *output);
 /* Without `keep`, nothing must have been written, and the file is left as it was. */
 struct error *output_close(struct output *output, bool keep);
 bool output_wants_color(const struct output *output, enum color_mode mode);
@@ -167,6 +176,10 @@ int child_finish(struct child *child);
 struct error *targets_list(struct options *options, wanted_list *wanted, int *status);
 /* `verb` is for the message. */
 struct error *targets_check_usage(const struct options *options, const char *verb);
+/* Launches the command, if there is one, and makes it the only process named. If that fails, it
+ * says so, sets `*status` and gives false. */
+bool targets_launch(struct options *options, struct child *child, struct launch launch,
+                    int *status);
 /* Launches the command, if any, and adds the processes to the sampler. One that cannot be read is
  * reported, sets `*status` and leaves `options->pids`. False if none is left. */
 bool targets_add(struct options *options, struct child *child, int terminal,
@@ -209,6 +222,7 @@ int dump_main(struct options *options);
 int record_main(struct options *options);
 int report_main(struct options *options);
 int top_main(struct options *options);
+int watch_main(struct options *options);
 
 /* The parts of `report`, some of which `record` borrows. */
 

@@ -3,57 +3,77 @@
 
 #include "cli.h"
 
-static int report_failures(const struct snapshot *snapshot)
+static struct error *check_core_usage(const struct options *options)
 {
-    FOR_EACH (failure, &snapshot->failures) {
-        struct error *error = error_new(failure->kind, "%s", failure->text);
-        report_error(failure->remedy ? error_advise(error, "%s", failure->remedy) : error);
-    }
-    return snapshot->failures.count ? EXIT_UNREAD : 0;
+    const struct remains *remains = &options->remains;
+    if (!remains->core)
+        return remains->executable || remains->sysroot
+                   ? error_new(ERROR_USAGE, "--exe and --sysroot are for --core")
+                   : NULL;
+    if (options->pids.count || options->patterns.count)
+        return error_new(ERROR_USAGE, "give PIDs or a core, not both");
+    if (options->live_option)
+        return error_new(ERROR_USAGE, "%s does not apply to a core", options->live_option);
+    struct stat core, output;
+    if (options->output && stat(remains->core, &core) == 0 && stat(options->output, &output) == 0 &&
+        core.st_dev == output.st_dev && core.st_ino == output.st_ino)
+        return error_new(ERROR_USAGE, "cannot write %s: it is the core", options->output);
+    return NULL;
 }
 
 static struct error *check_usage(const struct options *options, const struct format **format)
 {
     TRY(format_choose(options, FORMATS_SNAPSHOT, "text", format));
-    if (!options->pids.count && !options->patterns.count)
-        return error_new(ERROR_USAGE, "no process was named: give its PID, or --match");
+    TRY(check_core_usage(options));
+    if (!options->pids.count && !options->patterns.count && !options->remains.core)
+        return error_new(ERROR_USAGE, "no process was named: give its PID, --match or --core");
     if (options->plan.interval && options->plan.samples < 2)
         return error_new(ERROR_USAGE, "--interval is the time between looks: add --samples");
     return NULL;
+}
+
+static int write_result(struct options *options, const struct format *format,
+                        struct snapshot *snapshot, struct output *output)
+{
+    int status = report_failures(snapshot);
+    report_warnings(snapshot);
+    options->layout.color = output_wants_color(output, options->color);
+    /* An earlier dump of a job that has since died is worth more than a list of errors. */
+    bool keep =
+        snapshot->processes.count || (format->write_snapshot == format_json && !output->replaces);
+    if (keep && options->plan.options.locals)
+        output_hide(output);
+    if (keep)
+        format->write_snapshot(output->stream, snapshot, &options->layout);
+    struct error *error = output_close(output, keep);
+    return error ? report_error(error) : status;
 }
 
 int dump_main(struct options *options)
 {
     const struct format *format;
     struct output output;
+    struct snapshot snapshot CLEANUP(snapshot_clear) = {0};
     wanted_list wanted = {0};
     int status = 0;
     struct error *error = check_usage(options, &format) ?: targets_list(options, &wanted, &status);
-    if (!error && !wanted.count)
-        return status;
-    /* Values can be secrets. */
+    if (error || (!wanted.count && !options->remains.core))
+        return error ? report_error(error) : status;
     if (options->plan.options.locals)
         umask(S_IRWXG | S_IRWXO);
-    if (!error)
-        error = output_open(&output,
-                            output_expand(options->output, wanted.items->pid, &options->arena));
-    if (error)
+    /* Only the core knows its PID. A live process is not stopped for an output that would fail. */
+    if (options->remains.core)
+        sampler_dump_remains(&options->remains, &options->plan.options, &snapshot);
+    pid_t first = wanted.count               ? wanted.items->pid
+                  : snapshot.processes.count ? snapshot.processes.items->pid
+                                             : 0;
+    if ((error = output_open(&output, output_expand(options->output, first, &options->arena))))
         return report_error(error);
 
-    struct snapshot snapshot = {0};
     options->plan.for_merging = format->write_snapshot == format_json;
-    sampler_dump(&wanted, &options->plan, &snapshot);
-    status = report_failures(&snapshot) ?: status;
-    if (!snapshot.processes.count && !status)
+    if (wanted.count)
+        sampler_dump(&wanted, &options->plan, &snapshot);
+    if (!snapshot.processes.count && !snapshot.failures.count && !status)
         status = report_error(error_new(ERROR_NO_PROCESS, "every process that matched has exited"));
-    report_warnings(&snapshot);
-    options->layout.color = output_wants_color(&output, options->color);
-    /* An earlier dump of a job that has since died is worth more than a list of errors. */
-    bool keep =
-        snapshot.processes.count || (format->write_snapshot == format_json && !output.replaces);
-    if (keep)
-        format->write_snapshot(output.stream, &snapshot, &options->layout);
-    error = output_close(&output, keep);
-    snapshot_clear(&snapshot);
-    return error ? report_error(error) : status;
+    return write_result(options, format, &snapshot, &output) ?: status;
 }

@@ -18,6 +18,7 @@ static const struct format formats[] = {
     {"json", ".json", .write_snapshot = format_json},
     {"gdb", NULL, .write_snapshot = format_gdb},
     {"tree", NULL, .write_snapshot = format_tree},
+    {"abrt", NULL, .write_snapshot = format_abrt},
 };
 
 static bool is_among(const struct format *format, unsigned kinds)

@@ -35,6 +35,8 @@ int main(int argc, char **argv)
         status = report_main(&options);
     else if (options.command == COMMAND_TOP)
         status = top_main(&options);
+    else if (options.command == COMMAND_WATCH)
+        status = watch_main(&options);
     else
         status = dump_main(&options);
     arena_clear(&options.arena);

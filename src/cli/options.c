@@ -1,149 +1,18 @@
-/* The command line. One table gives both the parser and --help. */
+/* Parsing the command line. */
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "cli.h"
+#include "vocabulary.h"
 
 #define DEFAULT_TIMEOUT (500 * MILLISECOND)
 #define MIN_INTERVAL (10 * MICROSECOND)
 #define MAX_INTERVAL DAY
 #define MAX_SAMPLES 1000000
-
-/* Options with no letter. */
-enum {
-    OPTION_FRAMES = UCHAR_MAX + 1,
-    OPTION_STOP,
-    OPTION_TIMEOUT,
-    OPTION_NO_LINES,
-    OPTION_NO_GROUP,
-    OPTION_FULL_NAMES,
-    OPTION_LOCALS,
-    OPTION_TASKS,
-    OPTION_KERNEL,
-    OPTION_DETAILS,
-    OPTION_SAMPLES,
-    OPTION_MATCH,
-    OPTION_COLOR,
-    OPTION_FORCE,
-    OPTION_MODE,
-    OPTION_THREAD,
-    OPTION_FROM,
-    OPTION_TO,
-    OPTION_AT,
-    OPTION_VERSION,
-};
-
-#define DUMP COMMAND_DUMP
-#define RECORD COMMAND_RECORD
-#define REPORT COMMAND_REPORT
-#define TOP COMMAND_TOP
-#define SAMPLING (RECORD | TOP)
-#define ALL (DUMP | SAMPLING | REPORT)
-
-static const struct specification {
-    const char *name;
-    int key;
-    unsigned commands;
-    const char *argument, *help;
-} specifications[] = {
-    {"pid", 'p', DUMP | SAMPLING, "PID", "another way to name a process; a TID means its process"},
-    {"pid", 'p', REPORT, "PID", "only this process; may be repeated"},
-    {"match", OPTION_MATCH, DUMP | SAMPLING, "PATTERN",
-     "the processes whose command line matches, as in pgrep -f"},
-    {"subprocesses", 's', DUMP, NULL, "with all descendants"},
-    {"subprocesses", 's', SAMPLING, NULL, "with all descendants, as they come and go"},
-    {"output", 'o', DUMP, "FILE", "%h is the host; without -f, .json means json"},
-    {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.svg"},
-    {"output", 'o', REPORT, "FILE", "without -f, .svg, .folded or .pb.gz chooses the format"},
-    {"format", 'f', DUMP, "NAME", "text (default), tree, json or gdb"},
-    {"format", 'f', RECORD, "NAME", "lwps, a format of report, or text for a dump each interval"},
-    {"format", 'f', REPORT, "NAME", "text, folded, flamegraph, speedscope, pprof or trace"},
-    {"force", OPTION_FORCE, RECORD, NULL, "overwrite FILE if it exists"},
-    {"rate", 'r', SAMPLING, "HZ", "samples a second (default 100)"},
-    {"interval", 'i', SAMPLING, "TIME", "or the time between samples"},
-    {"samples", OPTION_SAMPLES, DUMP, "N", "look N times, and say which threads get anywhere"},
-    {"interval", 'i', DUMP, "TIME", "the time between those looks (default 100ms)"},
-    {"duration", 'd', RECORD, "TIME", "finish after this long"},
-    {"mode", OPTION_MODE, SAMPLING | REPORT, "MODE",
-     "whose time counts: wall (default), cpu or gil"},
-    {"thread", OPTION_THREAD, RECORD | REPORT, "WHICH",
-     "only this TID, or names like 'pool-*'; may be repeated"},
-    {"from", OPTION_FROM, REPORT, "WHEN", "leave out what came before"},
-    {"to", OPTION_TO, REPORT, "WHEN", "leave out what came after"},
-    {"at", OPTION_AT, REPORT, "WHEN", "show the dump of that moment, in a format of dump"},
-    {"frames", OPTION_FRAMES, ALL, "MODE", "mixed (default), python, native or all"},
-    {"stop", OPTION_STOP, DUMP | SAMPLING, "MODE",
-     "which threads to stop: safe (default), all or none"},
-    {"timeout", OPTION_TIMEOUT, DUMP | SAMPLING, "TIME",
-     "longest wait for threads to stop (default 500ms)"},
-    {"no-lines", OPTION_NO_LINES, DUMP | SAMPLING, NULL,
-     "skip native source lines and inlined frames"},
-    {"no-group", OPTION_NO_GROUP, ALL, NULL, "keep threads apart, even with identical stacks"},
-    {"full-names", OPTION_FULL_NAMES, ALL, NULL,
-     "keep template and argument lists, and whole paths"},
-    {"locals", OPTION_LOCALS, DUMP, NULL, "arguments and local variables, which can be secrets"},
-    {"tasks", OPTION_TASKS, DUMP, NULL, "suspended asyncio tasks, and what they await"},
-    {"kernel", OPTION_KERNEL, DUMP, NULL, "the kernel's frames of sleeping threads; needs root"},
-    {"details", OPTION_DETAILS, DUMP, NULL, "directory, memory, limits, open files and modules"},
-    {"color", OPTION_COLOR, ALL, "WHEN", "auto (default), always or never"},
-    {"help", 'h', ALL, NULL, "show this help"},
-    {"version", OPTION_VERSION, ALL, NULL, "show the version"},
-};
-
-static const struct subcommand {
-    const char *name;
-    enum command command;
-    const char *usage, *notes;
-} subcommands[] = {
-    {"dump", DUMP,
-     "Usage: lwpstack [dump] [OPTION]... PID...\n"
-     "Show the Python and native stacks of a running job, and say why it hangs.\n",
-     "Other commands, each with its own --help:\n"
-     "  lwpstack top      watch a job live: its threads, functions and flame graph\n"
-     "  lwpstack record   sample a job to a file, for as long as it runs\n"
-     "  lwpstack report   make a summary or a flame graph of recordings, or merge dumps\n\n"},
-    {"record", RECORD,
-     "Usage: lwpstack record [OPTION]... -o FILE PID...\n"
-     "       lwpstack record [OPTION]... -o FILE -- COMMAND...\n"
-     "Sample every thread until the target exits, or Ctrl-C.\n",
-     "With a COMMAND, the exit status is the command's.\n"},
-    {"report", REPORT,
-     "Usage: lwpstack report [OPTION]... FILE...\n"
-     "Add up recordings, or show one moment of them. Or merge JSON dumps into one.\n",
-     "Dumps are merged as text, tree, json or gdb.\n"
-     "WHEN is a TIME since the start, or a time by the job's clock: 03:12, 03:12:30 or\n"
-     "'2026-01-31 03:12'.\n"},
-    {"top", TOP,
-     "Usage: lwpstack top [OPTION]... PID...\n"
-     "       lwpstack top [OPTION]... -- COMMAND...\n"
-     "Watch a job live: whether it is working or stuck, and where. ? shows the keys.\n",
-     "With a COMMAND, the exit status is the command's.\n"},
-};
-
-void options_print_help(FILE *out, enum command command)
-{
-    SCOPED_ARENA(arena);
-    const struct subcommand *subcommand = &subcommands[__builtin_ctz(command)];
-    fprintf(out, "%s\n", subcommand->usage);
-    for (size_t i = 0; i < COUNT_OF(specifications); i++) {
-        const struct specification *option = &specifications[i];
-        const char *letter =
-            option->key <= UCHAR_MAX ? arena_printf(&arena, "-%c,", option->key) : "";
-        if (option->commands & command)
-            fprintf(out, "  %-3s --%-14s %s\n", letter,
-                    arena_printf(&arena, "%s %s", option->name, option->argument ?: ""),
-                    option->help);
-    }
-    fprintf(out,
-            "\n%sTIME is 250ms, 5s, 2m, 1h, or bare seconds.\n"
-            "Exit status: 0 if all was read, 1 if something was not, 2 for wrong usage.\n"
-            "The manual is lwpstack(1).\n",
-            subcommand->notes);
-}
 
 /* Finds `text` among `choices`, which are separated by ", ". */
 static struct error *parse_choice(const char *option, const char *text, const char *choices,
@@ -222,13 +91,15 @@ static struct error *parse_moment(const char *option, const char *text, struct m
 
 static struct error *add_operand(struct options *options, const char *text)
 {
-    if (options->command == REPORT) {
+    if (options->command == COMMAND_REPORT) {
         *LIST_PUSH(&options->arena, &options->files) = text;
         return NULL;
     }
     struct error *error = add_pid(options, text);
-    if (error && options->command & SAMPLING)
+    if (error && options->command & LAUNCHING)
         error_advise(error, "To start a command, put -- before it.");
+    else if (error && access(text, F_OK) == 0)
+        error_advise(error, "To read a core file, put --core before it.");
     return error;
 }
 
@@ -242,12 +113,27 @@ static struct error *apply(struct options *options, int key, const char *value)
         return add_pid(options, value);
     case 's':
         options->plan.subprocesses = true;
+        options->live_option = "--subprocesses";
         break;
     case 'r':
     case 'i':
         return parse_pace(options, key == 'r', value);
     case 'd':
         return parse_duration("duration", value, &options->duration);
+    case OPTION_STALL:
+        return parse_duration("stall", value, &options->stall);
+    case OPTION_CORE:
+        if (options->remains.core)
+            return error_new(ERROR_USAGE,
+                             "give one --core; `lwpstack report` merges JSON dumps of several");
+        options->remains.core = value;
+        break;
+    case OPTION_EXE:
+        options->remains.executable = value;
+        break;
+    case OPTION_SYSROOT:
+        options->remains.sysroot = value;
+        break;
     case OPTION_FORCE:
         options->force = true;
         break;
@@ -298,11 +184,13 @@ static struct error *apply(struct options *options, int key, const char *value)
         break;
     case OPTION_KERNEL:
         options->plan.options.kernel = true;
+        options->live_option = "--kernel";
         break;
     case OPTION_DETAILS:
         options->plan.options.details = true;
         break;
     case OPTION_SAMPLES:
+        options->live_option = "--samples";
         return parse_samples(value, &options->plan.samples);
     case OPTION_MATCH:
         if (!*value)
@@ -343,8 +231,8 @@ static struct error *parse_words(int argc, char **argv, struct options *options)
     struct option longs[COUNT_OF(specifications) + 1] = {0};
     /* Operands come back in their place as key 1, and a missing value as ':'. */
     char shorts[2 * COUNT_OF(specifications) + 3] = "-:", *end = shorts + 2;
-    for (size_t i = 0, count = 0; i < COUNT_OF(specifications); i++) {
-        const struct specification *option = &specifications[i];
+    size_t count = 0;
+    for (const struct specification *option = specifications; option->name; option++) {
         if (!(option->commands & options->command))
             continue;
         longs[count++] = (struct option){option->name, option->argument != NULL, NULL, option->key};
@@ -360,14 +248,14 @@ static struct error *parse_words(int argc, char **argv, struct options *options)
             break;
         if (key == '?')
             return error_new(ERROR_USAGE, "unknown option '%s' for %s", word,
-                             subcommands[__builtin_ctz(options->command)].name);
+                             command_name(options->command));
         if (key == ':')
             return error_new(ERROR_USAGE, "option '%s' needs a value", word);
         if (index >= 0)
             TRY(check_spelling(word, longs[index].name));
         TRY(apply(options, key, optarg));
     }
-    if (options->command & SAMPLING && optind < argc) {
+    if (options->command & LAUNCHING && optind < argc) {
         options->launch = argv + optind;
         return NULL;
     }
@@ -378,17 +266,13 @@ static struct error *parse_words(int argc, char **argv, struct options *options)
 
 struct error *options_parse(int argc, char **argv, struct options *options)
 {
-    options->command = DUMP;
+    options->command = COMMAND_DUMP;
     if (argc < 2 || !isalpha((unsigned char)argv[1][0]))
         return parse_words(argc, argv, options);
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
-        options->command = subcommands[i].command;
-        if (strcmp(argv[1], subcommands[i].name) != 0)
-            continue;
-        struct error *error = parse_words(argc - 1, argv + 1, options);
-        if (error && !error->remedy)
-            error_advise(error, "Try 'lwpstack %s --help'.", argv[1]);
-        return error;
-    }
-    return error_new(ERROR_USAGE, "'%s' is neither a command nor a process ID", argv[1]);
+    if (!(options->command = command_named(argv[1])))
+        return error_new(ERROR_USAGE, "'%s' is neither a command nor a process ID", argv[1]);
+    struct error *error = parse_words(argc - 1, argv + 1, options);
+    if (error && !error->remedy)
+        error_advise(error, "Try 'lwpstack %s --help'.", argv[1]);
+    return error;
 }

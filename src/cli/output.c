@@ -43,6 +43,15 @@ void report_warnings(const struct snapshot *snapshot)
     pool_clear(&given);
 }
 
+int report_failures(const struct snapshot *snapshot)
+{
+    FOR_EACH (failure, &snapshot->failures) {
+        struct error *error = error_new(failure->kind, "%s", failure->text);
+        report_error(failure->remedy ? error_advise(error, "%s", failure->remedy) : error);
+    }
+    return snapshot->failures.count ? EXIT_UNREAD : 0;
+}
+
 int report_error(struct error *error)
 {
     bool usage = error->kind == ERROR_USAGE;
@@ -111,20 +120,48 @@ const char *output_expand(const char *path, pid_t pid, struct arena *arena)
     return path ? arena_printf(arena, "%s%s", done, path) : NULL;
 }
 
+static bool has_contents(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0;
+}
+
 struct error *output_open(struct output *output, const char *path)
 {
     *output = (struct output){.stream = stdout, .name = "standard output"};
     if (!path || strcmp(path, "-") == 0)
         return NULL;
-    output->name = path;
-    struct stat old;
-    output->replaces = stat(path, &old) == 0 && S_ISREG(old.st_mode) && old.st_size > 0;
+    output->name = path = arena_strdup(&output->arena, path);
+    output->replaces = has_contents(path);
     output->stream = open_beside(output, path) ?: open_in_place(path);
     if (output->stream)
         return NULL;
     struct error *error = error_from_errno("cannot write %s", path);
     arena_clear(&output->arena);
     return error;
+}
+
+struct error *output_open_new(struct output *output, const char *path)
+{
+    struct arena names = {0};
+    const char *name = path;
+    for (int number = 2; name && strcmp(name, "-") != 0 && has_contents(name); number++) {
+        const char *base = text_basename(path), *dot = strrchr(base, '.');
+        const char *ending = dot && dot != base ? dot : "";
+        name = arena_printf(&names, "%.*s.%d%s", (int)(strlen(path) - strlen(ending)), path, number,
+                            ending);
+    }
+    struct error *error = output_open(output, name);
+    arena_clear(&names);
+    return error;
+}
+
+void output_hide(const struct output *output)
+{
+    struct stat file;
+    if (output->stream != stdout && fstat(fileno(output->stream), &file) == 0 &&
+        S_ISREG(file.st_mode))
+        fchmod(fileno(output->stream), S_IRUSR | S_IWUSR);
 }
 
 struct error *output_close(struct output *output, bool keep)

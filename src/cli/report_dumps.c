@@ -66,7 +66,7 @@ int report_dumps(struct options *options, const struct format *format, struct ou
 {
     struct snapshot snapshot = {0};
     int status = 0;
-    bool addresses = format->write_snapshot == format_json || format->write_snapshot == format_gdb;
+    bool addresses = format->write_snapshot != format_text && format->write_snapshot != format_tree;
     for (size_t i = 0; i < options->files.count; i++) {
         struct error *error = read_file(options, i, addresses, &snapshot);
         status = error ? report_error(error) : status;

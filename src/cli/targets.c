@@ -33,21 +33,30 @@ struct error *targets_check_usage(const struct options *options, const char *ver
     return NULL;
 }
 
+bool targets_launch(struct options *options, struct child *child, struct launch launch, int *status)
+{
+    if (!options->launch)
+        return true;
+    launch.command = options->launch;
+    launch.mask = &child->original_mask;
+    struct error *error = sampler_launch(&launch, &child->pid);
+    if (!error) {
+        *LIST_PUSH(&options->arena, &options->pids) = child->pid;
+        return true;
+    }
+    *status = error->kind == ERROR_NO_PROCESS ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    report_error(error);
+    child->pid = 0;
+    return false;
+}
+
 bool targets_add(struct options *options, struct child *child, int terminal,
                  struct sampler *sampler, int *status)
 {
-    struct error *error = NULL;
-    if (options->launch)
-        error = sampler_launch(options->launch, &child->original_mask, terminal, &child->pid);
-    if (error) {
-        *status = error->kind == ERROR_NO_PROCESS ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-        report_error(error);
-        child->pid = 0;
-        return false;
-    }
     /* The list comes after the launch, as the command keeps the limits that it was given. */
-    if (options->launch)
-        *LIST_PUSH(&options->arena, &options->pids) = child->pid;
+    if (!targets_launch(options, child, (struct launch){.terminal = terminal}, status))
+        return false;
+    struct error *error;
     wanted_list wanted = {0};
     if ((error = targets_list(options, &wanted, status))) {
         *status = report_error(error);

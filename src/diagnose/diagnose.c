@@ -4,40 +4,6 @@
 
 #include "inquiry.h"
 
-#define MAX_NAMED 4
-
-static bool spans_processes(const member_list *members)
-{
-    FOR_EACH (member, members) {
-        if (member->process != members->items->process)
-            return true;
-    }
-    return false;
-}
-
-static const char *members_words(struct inquiry *inquiry, const member_list *members)
-{
-    struct arena *scratch = &inquiry->scratch;
-    if (spans_processes(members)) {
-        process_refs processes = {0};
-        FOR_EACH (member, members)
-            *LIST_PUSH(scratch, &processes) = member->process;
-        return processes_words(&processes, false, inquiry->many_hosts, scratch);
-    }
-    const char *words = "";
-    size_t count = members->count;
-    for (size_t i = 0; i < count && count <= MAX_NAMED; i++) {
-        const struct member *member = &members->items[i];
-        bool with_process = i + 1 == count && inquiry->snapshot->processes.count > 1;
-        words = arena_printf(scratch, "%s%s%s", words,
-                             !i               ? ""
-                             : i + 1 == count ? " and "
-                                              : ", ",
-                             member_words(inquiry, member, with_process));
-    }
-    return count <= MAX_NAMED ? words : arena_printf(scratch, "%zu threads", count);
-}
-
 static bool is_asked_for(const struct inquiry *inquiry, const struct process *process)
 {
     const process_list *neighbours = &inquiry->snapshot->neighbours;
@@ -102,13 +68,13 @@ static void report_lock(struct inquiry *inquiry, member_list *waiters)
                                  wait_words(&wait, waiters->count > 1, &inquiry->scratch)));
     FOR_EACH (member, waiters)
         finding_add_thread(inquiry, finding, member);
-    finding->inferred = wait.inferred;
+    finding->inferred = wait.inferred || !wait.confirmed;
     const struct frame *frame = place_of(waiters->items->thread).frame;
     if (frame)
         finding_add_line(
             inquiry, finding,
             arena_printf(&inquiry->scratch, "%s is in %s",
-                         member_words(inquiry, waiters->items, spans_processes(waiters)),
+                         member_words(inquiry, waiters->items, members_span_processes(waiters)),
                          frame_words(inquiry, frame)));
 }
 
@@ -124,7 +90,7 @@ static void find_lost_locks(struct inquiry *inquiry, const member_list *deadlock
     FOR_EACH (process, &inquiry->snapshot->processes) {
         FOR_EACH (thread, &process->threads) {
             struct member member = {process, thread};
-            if (wait_is_firm(inquiry, thread->wait) &&
+            if (wait_is_firm(inquiry, process, thread->wait) &&
                 (thread->wait->orphaned || is_blocked_by_process(process, thread->wait)) &&
                 !(deadlocked->count && bsearch(&member, deadlocked->items, deadlocked->count,
                                                sizeof(member), compare_threads)))
@@ -177,6 +143,8 @@ static finding_list inquire(const struct snapshot *snapshot, bool suspecting, st
                               .many_hosts = snapshot_spans_hosts(snapshot),
                               .arena = arena};
     directory_fill(&inquiry);
+    if (!suspecting)
+        alarms_find(&inquiry);
     find_by_waits(&inquiry);
     odd_find(&inquiry);
     directory_clear(&inquiry);

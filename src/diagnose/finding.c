@@ -2,6 +2,7 @@
 #include "inquiry.h"
 
 #define MAX_LINES 8
+#define MAX_NAMED 4
 
 struct finding *finding_add(struct inquiry *inquiry, enum finding_kind kind, const char *headline)
 {
@@ -37,6 +38,38 @@ const char *member_words(struct inquiry *inquiry, const struct member *member, b
     return arena_printf(&inquiry->scratch, "%s of %s", words, owner);
 }
 
+bool members_span_processes(const member_list *members)
+{
+    FOR_EACH (member, members) {
+        if (member->process != members->items->process)
+            return true;
+    }
+    return false;
+}
+
+const char *members_words(struct inquiry *inquiry, const member_list *members)
+{
+    struct arena *scratch = &inquiry->scratch;
+    if (members_span_processes(members)) {
+        process_refs processes = {0};
+        FOR_EACH (member, members)
+            *LIST_PUSH(scratch, &processes) = member->process;
+        return processes_words(&processes, false, inquiry->many_hosts, scratch);
+    }
+    const char *words = "";
+    size_t count = members->count;
+    for (size_t i = 0; i < count && count <= MAX_NAMED; i++) {
+        const struct member *member = &members->items[i];
+        bool with_process = i + 1 == count && inquiry->snapshot->processes.count > 1;
+        words = arena_printf(scratch, "%s%s%s", words,
+                             !i               ? ""
+                             : i + 1 == count ? " and "
+                                              : ", ",
+                             member_words(inquiry, member, with_process));
+    }
+    return count <= MAX_NAMED ? words : arena_printf(scratch, "%zu threads", count);
+}
+
 const char *frame_words(struct inquiry *inquiry, const struct frame *frame)
 {
     const char *module = frame->module ? text_basename(frame->module) : NULL;
@@ -60,7 +93,7 @@ void finding_add_waits(struct inquiry *inquiry, struct finding *finding, const m
     FOR_EACH (member, members) {
         const struct thread *thread = member->thread;
         finding_add_thread(inquiry, finding, member);
-        finding->inferred |= thread->wait->inferred;
+        finding->inferred |= thread->wait->inferred || !thread->wait->confirmed;
         if (member >= members->items + MAX_LINES)
             continue;
         /* That none has a timeout goes without saying. */

@@ -27,9 +27,11 @@ struct graph {
     node_list all, queue;
 };
 
-bool wait_is_firm(const struct inquiry *inquiry, const struct wait *wait)
+bool wait_is_firm(const struct inquiry *inquiry, const struct process *process,
+                  const struct wait *wait)
 {
-    return wait && wait->timeout == TIMEOUT_NONE && (wait->confirmed || inquiry->suspecting);
+    return wait && wait->timeout == TIMEOUT_NONE &&
+           (wait->confirmed || inquiry->suspecting || process_is_over(process));
 }
 
 static size_t index_of(const struct snapshot *snapshot, const struct process *process)
@@ -73,7 +75,7 @@ static void link_owners(struct graph *graph, struct node *node)
     const struct inquiry *inquiry = graph->inquiry;
     const struct process *own = node->member.process;
     const struct wait *wait = node->member.thread->wait;
-    if (!wait_is_firm(inquiry, wait) || wait->orphaned)
+    if (!wait_is_firm(inquiry, own, wait) || wait->orphaned)
         set_fate(graph, node, FREE);
     FOR_EACH (owner, &wait->owners) {
         const struct process *process =
@@ -99,8 +101,8 @@ static void add_process(struct graph *graph, const struct process *process)
             link_owners(graph, node_of(graph, process, thread));
         } else {
             /* An idle pool moves only if another thread of the process does. */
-            can_move |=
-                !wait_is_firm(graph->inquiry, wait) || wait->kind < WAIT_FUTEX || wait->shared;
+            can_move |= !wait_is_firm(graph->inquiry, process, wait) || wait->kind < WAIT_FUTEX ||
+                        wait->shared;
         }
     }
     if (can_move)

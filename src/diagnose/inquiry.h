@@ -32,6 +32,9 @@ void finding_add_thread(struct inquiry *inquiry, struct finding *finding,
                         const struct member *member);
 /* As in: loader (7731), with its rank or its process where there are several. */
 const char *member_words(struct inquiry *inquiry, const struct member *member, bool with_process);
+bool members_span_processes(const member_list *members);
+/* As in: loader (7731) and saver (7732), or 5 threads, or processes 7720-7722. */
+const char *members_words(struct inquiry *inquiry, const member_list *members);
 /* As in: load_batch (train.py:41). */
 const char *frame_words(struct inquiry *inquiry, const struct frame *frame);
 /* A line for each of the first few: who it is, what it waits for, and where. */
@@ -50,7 +53,12 @@ typedef LIST(struct knot) knot_list;
 
 knot_list graph_find_knots(struct inquiry *inquiry);
 /* Whether the wait has lasted, and will not end by itself. */
-bool wait_is_firm(const struct inquiry *inquiry, const struct wait *wait);
+bool wait_is_firm(const struct inquiry *inquiry, const struct process *process,
+                  const struct wait *wait);
+
+/* alarms.c */
+
+void alarms_find(struct inquiry *inquiry);
 
 /* odd.c */
 

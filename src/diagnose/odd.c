@@ -267,7 +267,7 @@ void odd_find(struct inquiry *inquiry)
     FOR_EACH (process, &inquiry->snapshot->processes) {
         /* A stack that was read in flight, or has lost its root, would only seem to differ. */
         const struct thread *first = process->threads.items;
-        if (first && !is_shell(process) && !first->python_cut &&
+        if (first && !first->crashed && !is_shell(process) && !first->python_cut &&
             (!first->native_cut || process->python_version))
             *LIST_PUSH(&inquiry->scratch, &peers) = peer_of(inquiry, process);
     }

@@ -39,6 +39,7 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
         jsonv_set(value, "wait", jsonv_wait(thread->wait));
     jsonv_set_text(value, "progress", progress_name(thread->progress));
     jsonv_set_flag(value, "varies", thread->varies);
+    jsonv_set_number(value, "stalled_us", thread->stalled / MICROSECOND);
     return with_frames(value, thread, view);
 }
 
@@ -53,6 +54,20 @@ static json_t *tasks_value(const thread_list *tasks, const struct view *view)
     return values;
 }
 
+static json_t *signal_value(const struct crash *crash, struct arena *scratch)
+{
+    json_t *value = json_object();
+    jsonv_set_text(value, "name", signal_name(crash->number, scratch));
+    jsonv_set_number(value, "number", crash->number);
+    jsonv_set_number(value, "tid", crash->tid);
+    if (crash->has_address)
+        jsonv_set_hex(value, "address", crash->address);
+    jsonv_set_text(value, "cause", crash->cause);
+    jsonv_set_text(value, "message", crash->message);
+    jsonv_set_number(value, "final", crash->final);
+    return value;
+}
+
 static json_t *process_value(const struct process *process, const struct view *view)
 {
     SCOPED_ARENA(scratch);
@@ -65,6 +80,12 @@ static json_t *process_value(const struct process *process, const struct view *v
         jsonv_set(value, "rank", json_integer(process->rank));
     jsonv_set_text(value, "time", process->time ? clock_format(&scratch, process->time) : NULL);
     jsonv_set(value, "cmdline", jsonv_texts(process->cmdline.items, process->cmdline.count));
+    jsonv_set_text(value, "executable", process->executable);
+    if (process->executable_base)
+        jsonv_set_hex(value, "executable_base", process->executable_base);
+    jsonv_set_text(value, "core", process->core);
+    if (process->crash.number)
+        jsonv_set(value, "signal", signal_value(&process->crash, &scratch));
     if (process->python_version)
         jsonv_set(value, "python",
                   json_pack("{s:o}", "version", jsonv_text(process->python_version)));
@@ -86,7 +107,7 @@ static json_t *failure_value(const struct failure *failure)
 {
     json_t *value = json_object();
     jsonv_set_text(value, "host", failure->host);
-    jsonv_set(value, "pid", json_integer(failure->pid));
+    jsonv_set_number(value, "pid", failure->pid);
     jsonv_set_text(value, "kind", error_kind_name(failure->kind));
     jsonv_set_text(value, "text", failure->text);
     return value;

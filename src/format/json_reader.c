@@ -46,11 +46,13 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .holds_gil = text_equal(gil, "holds"),
         .awaits_gil = text_equal(gil, "waits"),
         .varies = jsonv_get_flag(value, "varies"),
+        .stalled = jsonv_get_count(value, "stalled_us", INT64_MAX / MICROSECOND) * MICROSECOND,
         .in_gc = jsonv_get_flag(value, "gc"),
         .approximate = jsonv_get_flag(value, "approximate"),
         .native_cut = jsonv_get_text(truncated, "native"),
         .python_cut = jsonv_get_text(truncated, "python"),
     };
+    thread.crashed = process->crash.number && thread.tid && thread.tid == process->crash.tid;
     for (enum thread_progress kind = 0; kind < PROGRESS_KINDS; kind++)
         thread.progress = text_equal(progress, progress_name(kind)) ? kind : thread.progress;
     if (!json_is_array(frames))
@@ -77,6 +79,19 @@ static thread_list read_threads(struct dump_reader *reader, const json_t *values
     return threads;
 }
 
+static struct crash read_crash(const json_t *value)
+{
+    return (struct crash){
+        .number = jsonv_get_id(value, "number"),
+        .tid = jsonv_get_id(value, "tid"),
+        .has_address = jsonv_get_text(value, "address"),
+        .address = jsonv_get_hex(value, "address"),
+        .cause = jsonv_get_text(value, "cause"),
+        .message = jsonv_get_text(value, "message"),
+        .final = jsonv_get_id(value, "final"),
+    };
+}
+
 static void add_process(struct dump_reader *reader, const json_t *value, process_list *list)
 {
     struct arena *scratch = &reader->scratch;
@@ -94,6 +109,10 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
         .source = reader->snapshot->sources,
         .time = dated ? time.time - time.utc_offset : 0,
         .cmdline = jsonv_get_texts(value, "cmdline", scratch),
+        .executable = jsonv_get_text(value, "executable"),
+        .executable_base = jsonv_get_hex(value, "executable_base"),
+        .core = jsonv_get_text(value, "core"),
+        .crash = read_crash(json_object_get(value, "signal")),
         .python_version = jsonv_get_text(json_object_get(value, "python"), "version"),
         .pause = pause < 0 ? -1 : pause * MICROSECOND,
         .tasks_read = json_is_array(json_object_get(value, "tasks")),

@@ -113,6 +113,8 @@ const char *label_duties(const struct thread *thread, struct arena *arena)
 const char *label_doing(const struct thread *thread, bool plural, struct arena *arena)
 {
     const char *state = state_words(thread->state, arena);
+    if (thread->crashed)
+        return plural ? "crashed" : "crashed here";
     if (!thread->wait)
         return state;
     const char *wait = wait_words(thread->wait, plural, arena);

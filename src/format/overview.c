@@ -39,7 +39,9 @@ static void put_process(struct printer *printer, const struct process *process)
         PUTF(printer, PLAIN, "CPython %s, ", process->python_version);
     PUTF(printer, PLAIN, "%zu thread%s", process->threads.count,
          process->threads.count == 1 ? "" : "s");
-    if (process->pause > 0)
+    if (process->core)
+        PUTF(printer, PLAIN, ", from %s)", process->core);
+    else if (process->pause > 0)
         PUTF(printer, PLAIN, ", paused %.*f ms)", process->pause < MILLISECOND ? 2 : 1,
              (double)process->pause / MILLISECOND);
     else

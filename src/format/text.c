@@ -155,7 +155,7 @@ static void put_group(struct printer *printer, const struct group *group, bool w
     put_identity(printer, group, with_process);
     put(printer, PLAIN, "  ");
     put(printer, ALERT, label_duties(&face, printer->arena));
-    put(printer, face.state == 'D' ? ALERT : PLAIN,
+    put(printer, face.state == 'D' || face.crashed ? ALERT : PLAIN,
         group->shared_call ? "running"
                            : label_doing(&face, group->members.count > 1, printer->arena));
     if (face.progress)

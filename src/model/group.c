@@ -38,7 +38,7 @@ static const struct frame *spinning_call(const struct grouping *grouping,
                                          const struct member *member)
 {
     const struct thread *thread = member->thread;
-    if (!grouping->many_processes || thread->native_cut)
+    if (!grouping->many_processes || thread->native_cut || thread->crashed)
         return NULL;
     struct place place = place_of(thread);
     bool spins = (thread->state == 'R' || thread->progress == PROGRESS_SPINNING) &&
@@ -100,7 +100,7 @@ static bool are_marked_alike(const struct view *view, const struct thread *a,
                              const struct thread *b)
 {
     return a->holds_gil == b->holds_gil && a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
-           a->progress == b->progress &&
+           a->progress == b->progress && a->crashed == b->crashed &&
            (a->reading == READ_RUNNING) == (b->reading == READ_RUNNING) &&
            view_is_approximate(view, a) == view_is_approximate(view, b) &&
            cuts_match(view_native_cut(view, a), view_native_cut(view, b)) &&
@@ -161,7 +161,7 @@ static int compare_groups(const void *left, const void *right)
 {
     const member_list *a = &((const struct group *)left)->members;
     const member_list *b = &((const struct group *)right)->members;
-    return compare_u64(b->items->thread->holds_gil, a->items->thread->holds_gil)
+    return compare_u64(b->items->thread->crashed, a->items->thread->crashed) ?: compare_u64(b->items->thread->holds_gil, a->items->thread->holds_gil)
                ?: compare_u64(a->count, b->count)
                ?: compare_u64((uintptr_t)a->items->process, (uintptr_t)b->items->process)
                ?: compare_u64((uintptr_t)a->items->thread, (uintptr_t)b->items->thread);

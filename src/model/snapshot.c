@@ -125,12 +125,25 @@ struct process snapshot_keep_process(struct snapshot *snapshot, const struct pro
     struct process copy = *process;
     keep(snapshot, &copy.host);
     keep(snapshot, &copy.python_version);
+    keep(snapshot, &copy.executable);
+    keep(snapshot, &copy.core);
+    keep(snapshot, &copy.crash.cause);
+    keep(snapshot, &copy.crash.message);
     keep_texts(snapshot, &copy.cmdline);
     keep_texts(snapshot, &copy.warnings);
     keep_threads(snapshot, &copy.threads);
     keep_threads(snapshot, &copy.tasks);
     copy.details = process->details ? keep_details(snapshot, process->details) : NULL;
     return copy;
+}
+
+void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid,
+                          struct error *error)
+{
+    *LIST_PUSH(&snapshot->arena, &snapshot->failures) = (struct failure){
+        snapshot_keep_text(snapshot, host), pid, error->kind,
+        snapshot_keep_text(snapshot, error->text), snapshot_keep_text(snapshot, error->remedy)};
+    error_free(error);
 }
 
 bool snapshot_spans_hosts(const struct snapshot *snapshot)

@@ -154,6 +154,8 @@ static const char *const findings[][2] = {
     [FINDING_ORPHANED_LOCK] = {"orphaned-lock", "Orphaned lock"},
     [FINDING_BLOCKED_BY_PROCESS] = {"blocked-by-process", "Blocked by a process"},
     [FINDING_ODD_ONE_OUT] = {"odd-one-out", "Odd one out"},
+    [FINDING_CRASH] = {"crash", "Crash"},
+    [FINDING_STALL] = {"stall", "Stall"},
 };
 
 const char *finding_kind_name(enum finding_kind kind)

@@ -6,8 +6,6 @@
 
 #include "module.h"
 
-#define DEBUG_ROOT "/usr/lib/debug"
-
 /* What a candidate must match: the build ID if there is one, else the checksum. */
 struct wanted {
     const char *build_id;

@@ -71,12 +71,7 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name)
 
 const char *elf_format_build_id(const void *bytes, size_t size, struct arena *arena)
 {
-    if (size < 2 || size > MAX_BUILD_ID)
-        return NULL;
-    char *text = arena_alloc(arena, 2 * size + 1);
-    for (size_t i = 0; i < size; i++)
-        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
-    return text;
+    return size < 2 || size > MAX_BUILD_ID ? NULL : text_hex(arena, bytes, size);
 }
 
 const char *elf_file_build_id(const struct elf_file *file, struct arena *arena)

@@ -232,6 +232,12 @@ struct loaded_module module_describe(struct module *module)
     return (struct loaded_module){module->mapping.path, module->build_id, module->bias};
 }
 
+remote_addr module_link_address(struct module *module)
+{
+    const Elf64_Phdr *first = module_open(module) ? elf_file_segment(&module->file, PT_LOAD) : NULL;
+    return first ? first->p_vaddr & PAGE_MASK : 0;
+}
+
 remote_addr module_section(struct module *module, const char *name)
 {
     const Elf64_Shdr *header =

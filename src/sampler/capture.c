@@ -344,12 +344,13 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
     struct error *error = run_rounds(&run);
     FOR_EACH (take, &capture->takes) {
         if ((*take)->was_running)
-            hold_release(&(*take)->lwp);
+            hold_release(run.target, &(*take)->lwp);
     }
     FOR_EACH (take, &capture->takes) {
-        hold_release(&(*take)->lwp);
+        hold_release(run.target, &(*take)->lwp);
         capture->tracer_spent |= (*take)->lwp.hold != LWP_FREE;
     }
+    hold_finish(run.target);
     capture->pause = run.first_stop ? clock_now() - run.first_stop : 0;
     if (run.python)
         python_end_look(run.python);

@@ -19,8 +19,15 @@ struct dump {
 /* Takes the stacks. `*dump` must be closed even after an error. */
 struct error *dump_take(pid_t pid, const struct sampler_options *options, struct source_pool *pool,
                         struct dump **dump);
+struct error *dump_take_remains(const struct remains *remains,
+                                const struct sampler_options *options, struct source_pool *pool,
+                                struct dump **dump);
 void dump_close(struct dump *dump);
 void dump_warn(struct dump *dump, const char *text);
+
+/* crash.c: for work that runs in a tracer, once the stacks are unwound. */
+
+void dump_read_crash(struct dump *dump);
 
 /* dump_tasks.c: for work that runs in a tracer. */
 

@@ -1,11 +1,15 @@
 #include "family.h"
 
 #include <stdlib.h>
+#include <unistd.h>
+
+#include "lwpstack/sampler.h"
 
 /* Looks take at most this share of the time. */
 #define LOOK_SHARE 50
 /* Some containers have a made-up /proc/loadavg, so a look is also due after this long. */
 #define FORCED_LOOK_EVERY SECOND
+#define LOOKS_BEFORE_WATCHING 3
 
 static int compare_names(const void *a, const void *b)
 {
@@ -89,4 +93,28 @@ census_entries family_find_newcomers(struct family *family, const tid_list *memb
 void family_clear(struct family *family)
 {
     arena_clear(&family->arena);
+}
+
+void sampler_watch_descendants(struct watcher *watcher, const tid_list *pids,
+                               struct snapshot *snapshot)
+{
+    SCOPED_ARENA(arena);
+    tid_list known = {0};
+    FOR_EACH (pid, pids)
+        *LIST_PUSH(&arena, &known) = *pid;
+    /* One that is not watched yet can fork meanwhile. The children of the others are watched
+     * anyway. */
+    for (int look = 0; look < LOOKS_BEFORE_WATCHING; look++) {
+        struct family family = {.self = getpid()};
+        census_entries newcomers = family_find_newcomers(&family, &known, &arena);
+        family_clear(&family);
+        FOR_EACH (process, &newcomers) {
+            struct error *error = watcher_add(watcher, process->pid);
+            if (error && error->kind != ERROR_NO_PROCESS)
+                snapshot_add_failure(snapshot, NULL, process->pid, error);
+            else
+                error_free(error);
+            *LIST_PUSH(&arena, &known) = process->pid;
+        }
+    }
 }

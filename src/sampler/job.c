@@ -1,8 +1,9 @@
 /* A dump of a whole job. Each process is stopped once, and alone. The looks that a finding needs
  * come when all have been read. */
+#include "job.h"
+
 #include <unistd.h>
 
-#include "dump.h"
 #include "family.h"
 #include "lwpstack/diagnose.h"
 
@@ -11,17 +12,6 @@
 #define PATIENCE (250 * MILLISECOND)
 #define LOOKS_FOR_ODD_ONE 5
 #define MAX_NEIGHBOURS 64
-
-struct job {
-    const struct sampler_plan *plan;
-    struct snapshot *snapshot;
-    struct source_pool *pool;
-    struct arena arena;
-    /* In the order of the snapshot's processes, then of its neighbours. */
-    LIST(struct dump *) dumps;
-    tid_list tried;
-    struct atlas *atlas;
-};
 
 static struct process *kept_process(const struct job *job, size_t index)
 {
@@ -113,11 +103,10 @@ static void add_process(struct job *job, pid_t pid, bool may_vanish)
         admit(job, dump, &snapshot->processes);
         return;
     }
-    if (!may_vanish || error->kind != ERROR_NO_PROCESS)
-        *LIST_PUSH(&snapshot->arena, &snapshot->failures) = (struct failure){
-            snapshot_keep_text(snapshot, dump->process.host), pid, error->kind,
-            snapshot_keep_text(snapshot, error->text), snapshot_keep_text(snapshot, error->remedy)};
-    error_free(error);
+    if (may_vanish && error->kind == ERROR_NO_PROCESS)
+        error_free(error);
+    else
+        snapshot_add_failure(snapshot, dump->process.host, pid, error);
     dump_close(dump);
 }
 
@@ -247,25 +236,63 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
     return false;
 }
 
-void sampler_dump(const wanted_list *wanted, const struct sampler_plan *plan,
-                  struct snapshot *snapshot)
+static void open_job(struct job *job, const struct sampler_plan *plan, struct snapshot *snapshot)
 {
-    struct job job = {
+    *job = (struct job){
         .plan = plan, .snapshot = snapshot, .pool = source_pool_new(), .atlas = atlas_new()};
+}
+
+void job_take(struct job *job, const wanted_list *wanted, const struct sampler_plan *plan,
+              struct snapshot *snapshot)
+{
+    open_job(job, plan, snapshot);
     FOR_EACH (process, wanted)
-        add_process(&job, target_process_of(process->pid), process->found);
+        add_process(job, target_process_of(process->pid), process->found);
     if (plan->subprocesses)
-        add_descendants(&job);
-    add_neighbours(&job);
-    take_further_looks(&job);
+        add_descendants(job);
+    add_neighbours(job);
+    take_further_looks(job);
     diagnose(snapshot);
     bool needed = false;
     FOR_EACH (neighbour, &snapshot->neighbours)
         needed |= is_in_a_finding(snapshot, neighbour->pid);
     snapshot->neighbours.count = needed ? snapshot->neighbours.count : 0;
-    FOR_EACH (dump, &job.dumps)
+}
+
+void job_close(struct job *job)
+{
+    FOR_EACH (dump, &job->dumps)
         dump_close(*dump);
-    atlas_free(job.atlas);
-    source_pool_free(job.pool);
-    arena_clear(&job.arena);
+    atlas_free(job->atlas);
+    if (job->pool)
+        source_pool_free(job->pool);
+    arena_clear(&job->arena);
+    *job = (struct job){0};
+}
+
+void sampler_dump(const wanted_list *wanted, const struct sampler_plan *plan,
+                  struct snapshot *snapshot)
+{
+    struct job job;
+    job_take(&job, wanted, plan, snapshot);
+    job_close(&job);
+}
+
+void sampler_dump_remains(const struct remains *remains, const struct sampler_options *options,
+                          struct snapshot *snapshot)
+{
+    struct job job;
+    struct dump *dump;
+    struct sampler_plan plan = {.options = *options};
+    open_job(&job, &plan, snapshot);
+    struct error *error = dump_take_remains(remains, options, job.pool, &dump);
+    plan.options = dump->capture.options;
+    if (error) {
+        snapshot_add_failure(snapshot, dump->process.host, dump->subject.pid, error);
+        dump_close(dump);
+    } else {
+        admit(&job, dump, &snapshot->processes);
+    }
+    diagnose(snapshot);
+    job_close(&job);
 }

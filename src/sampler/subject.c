@@ -19,9 +19,10 @@ bool subject_follow_interpreter(struct subject *subject)
 
 static struct error *open_work(struct tracer *tracer, void *context)
 {
-    (void)tracer;
     struct subject *subject = context;
-    TRY(target_open(subject->pid, &subject->target));
+    TRY(subject->remains ? target_open_remains(tracer, subject->remains, &subject->target)
+                         : target_open(subject->pid, &subject->target));
+    subject->pid = target_facts(subject->target)->pid;
     subject->modules = modules_new(subject->target, subject->pool);
     subject->unwinder = unwinder_new(subject->target, subject->modules);
     subject_follow_interpreter(subject);
@@ -33,6 +34,13 @@ struct error *subject_open(struct subject *subject, pid_t pid, struct source_poo
 {
     *subject = (struct subject){.pid = pid, .pool = pool};
     return tracer_run(pid, timeout + OPEN_ALLOWANCE, open_work, subject);
+}
+
+struct error *subject_open_remains(struct subject *subject, const struct remains *remains,
+                                   struct source_pool *pool, int64_t timeout)
+{
+    *subject = (struct subject){.pid = remains->fatality.pid, .remains = remains, .pool = pool};
+    return tracer_run(subject->pid, timeout + OPEN_ALLOWANCE, open_work, subject);
 }
 
 void subject_close(struct subject *subject)
@@ -79,8 +87,10 @@ void subject_describe(const struct subject *subject, struct process *process, st
         *LIST_PUSH(arena, &process->warnings) =
             arena_printf(arena, "process %d has native frames only: %s", facts->pid,
                          python_problem(subject->found));
+    FOR_EACH (warning, &facts->warnings)
+        *LIST_PUSH(arena, &process->warnings) = arena_strdup(arena, *warning);
     FOR_EACH (module, modules_list(subject->modules)) {
-        if (module_lacks_file(*module))
+        if (module_lacks_file(*module) && !facts->core)
             *LIST_PUSH(arena, &process->warnings) = arena_printf(
                 arena,
                 "process %d: cannot open %s, so only its exported functions have names; "

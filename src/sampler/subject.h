@@ -9,6 +9,7 @@
 
 struct subject {
     pid_t pid;
+    const struct remains *remains; /* or NULL */
     struct source_pool *pool;
     struct target *target;
     struct modules *modules;
@@ -18,9 +19,11 @@ struct subject {
     uint64_t searched;          /* the generation of `modules` that `found` is from */
 };
 
-/* These two start a tracer of their own. `subject` must be closed even after an error. */
+/* These three start a tracer of their own. `subject` must be closed even after an error. */
 struct error *subject_open(struct subject *subject, pid_t pid, struct source_pool *pool,
                            int64_t timeout);
+struct error *subject_open_remains(struct subject *subject, const struct remains *remains,
+                                   struct source_pool *pool, int64_t timeout);
 struct error *subject_reread_mappings(struct subject *subject, int64_t timeout);
 void subject_close(struct subject *subject);
 

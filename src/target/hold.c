@@ -11,6 +11,7 @@
 #include <time.h>
 
 #include "denial.h"
+#include "link.h"
 #include "machine.h"
 #include "process.h"
 #include "procfs.h"
@@ -20,39 +21,93 @@
 /* A thread on another processor stops sooner than we would wake from a sleep. */
 #define SPIN (40 * MICROSECOND)
 
-static struct error *explain_refusal(struct target *target, struct lwp *lwp)
+struct error *hold_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer)
 {
     SCOPED_ARENA(arena);
     pid_t pid = target->facts.pid;
     const char *status = procfs_read(&arena, lwp->tid, "status", NULL) ?: "";
-    pid_t tracer = (pid_t)procfs_number(status, "TracerPid", 0, 10);
+    *tracer = (pid_t)procfs_number(status, "TracerPid", 0, 10);
     lwp_read_state(target, lwp);
     if (lwp->gone)
         return NULL;
-    if (!tracer)
+    if (!*tracer)
         return denial_investigate(pid, lwp->tid);
-    char *name = procfs_read(&arena, tracer, "comm", NULL);
+    char *name = procfs_read(&arena, *tracer, "comm", NULL);
     return error_new(ERROR_TRACED, "process %d is traced by %s (%d)", pid,
-                     name ? strsep(&name, "\n") : "another process", tracer);
+                     name ? strsep(&name, "\n") : "another process", *tracer);
+}
+
+static int ask_watcher(struct target *target, struct request request, struct reply *reply)
+{
+    request.serial = ++target->link_serial;
+    int outcome = link_ask(target->link, &request, reply, LINK_PATIENCE);
+    /* That also ends every loan. */
+    if (outcome == EPIPE)
+        fd_close(&target->link);
+    return outcome;
+}
+
+static bool borrow(struct tracer *tracer, struct target *target, struct lwp *lwp)
+{
+    struct request request = {.verb = VERB_HOLD, .id = lwp->tid, .until = tracer_deadline(tracer)};
+    if (target->link >= 0 && ask_watcher(target, request, &(struct reply){0}) == 0)
+        lwp->hold = LWP_STOPPING;
+    return lwp->hold == LWP_STOPPING;
 }
 
 struct error *hold_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
 {
+    const struct lwp *still = still_thread(target, lwp->tid);
+    if (still)
+        *lwp = *still;
+    lwp->seized = false;
+    if (still || borrow(tracer, target, lwp))
+        return NULL;
     tracer_before_seizing(tracer);
     /* Another tracer may let go between a refusal and our look at its cause. */
     for (int attempt = 1; ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL) != 0; attempt++) {
+        pid_t other;
         if (errno == ESRCH) {
             lwp->gone = true;
             return NULL;
         }
-        struct error *error = explain_refusal(target, lwp);
-        if (!error || error->kind == ERROR_TRACED || attempt == 4)
+        struct error *error = hold_explain_refusal(target, lwp, &other);
+        if (error && other && target->link < 0)
+            target->link = link_connect(other);
+        if (error && other && borrow(tracer, target, lwp)) {
+            error_free(error);
+            return NULL;
+        }
+        if (!error || other || attempt == 4)
             return error;
         error_free(error);
     }
     ptrace(PTRACE_INTERRUPT, lwp->tid, NULL, NULL);
     lwp->hold = LWP_STOPPING;
+    lwp->seized = true;
     return NULL;
+}
+
+static void await_borrowed(struct target *target, struct lwp *lwp, int64_t deadline,
+                           int64_t deadline_if_stuck)
+{
+    for (int64_t start = clock_now(); target->link >= 0; clock_sleep(SPIN)) {
+        struct reply reply;
+        int outcome =
+            ask_watcher(target, (struct request){.verb = VERB_PEEK, .id = lwp->tid}, &reply);
+        struct lwp now = {.tid = lwp->tid};
+        if (!outcome) {
+            lwp->hold = LWP_STOPPED;
+            machine_decode_registers(lwp, reply.registers);
+            return;
+        }
+        if (outcome != EAGAIN || clock_now() > start + PATIENCE)
+            lwp_read_state(target, &now);
+        lwp->gone = now.gone;
+        if (outcome != EAGAIN || now.gone ||
+            clock_now() >= (now.state == 'D' ? deadline_if_stuck : deadline))
+            return;
+    }
 }
 
 static bool notice_stop(struct lwp *lwp)
@@ -65,7 +120,10 @@ static bool notice_stop(struct lwp *lwp)
     lwp->signal = is_event ? 0 : info.si_signo;
     lwp->hold = LWP_STOPPED;
     /* A stop by job control would have interrupted the call without us. */
-    lwp->gone = !machine_read_registers(lwp, !by_job_control);
+    elf_gregset_t registers;
+    lwp->gone = !machine_fetch_registers(lwp->tid, !by_job_control, registers);
+    if (!lwp->gone)
+        machine_decode_registers(lwp, registers);
     return true;
 }
 
@@ -81,6 +139,10 @@ static bool await_news(int64_t longest)
 
 void hold_await(struct target *target, struct lwp *lwp, int64_t deadline, int64_t deadline_if_stuck)
 {
+    if (!lwp->seized) {
+        await_borrowed(target, lwp, deadline, deadline_if_stuck);
+        return;
+    }
     int64_t spin_until = lwp->asleep ? 0 : clock_now() + SPIN;
     while (lwp->hold == LWP_STOPPING && !notice_stop(lwp)) {
         if (clock_now() < spin_until)
@@ -101,8 +163,13 @@ void hold_await(struct target *target, struct lwp *lwp, int64_t deadline, int64_
     }
 }
 
-void hold_release(struct lwp *lwp)
+void hold_release(struct target *target, struct lwp *lwp)
 {
+    if (!lwp->seized && lwp->hold != LWP_FREE && target->link >= 0)
+        ask_watcher(target, (struct request){.verb = VERB_RELEASE, .id = lwp->tid},
+                    &(struct reply){0});
+    if (!lwp->seized)
+        lwp->hold = LWP_FREE;
     if (lwp->hold == LWP_FREE || (lwp->hold == LWP_STOPPING && !notice_stop(lwp)))
         return;
     /* This fails only for a thread that was killed meanwhile. */
@@ -110,9 +177,14 @@ void hold_release(struct lwp *lwp)
     lwp->hold = freed ? LWP_FREE : LWP_STOPPING;
 }
 
+void hold_finish(struct target *target)
+{
+    fd_close(&target->link);
+}
+
 void *hold_open_unwind_handle(const struct lwp *lwp)
 {
-    return must_have(_UPT_create(lwp->tid));
+    return lwp->seized ? must_have(_UPT_create(lwp->tid)) : NULL;
 }
 
 void hold_close_unwind_handle(void *handle)

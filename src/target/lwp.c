@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core.h"
 #include "machine.h"
 #include "process.h"
 #include "procfs.h"
@@ -41,8 +42,12 @@ void lwp_read_state(struct target *target, struct lwp *lwp)
 {
     char text[512];
     struct procfs_stat stat;
-    if (!read_file(target, lwp->tid, "stat", text, sizeof(text)) ||
-        !procfs_parse_stat(text, &stat)) {
+    const struct lwp *still = still_thread(target, lwp->tid);
+    if (still) {
+        memcpy(lwp->name, still->name, sizeof(lwp->name));
+        lwp->state = still->state;
+    } else if (!read_file(target, lwp->tid, "stat", text, sizeof(text)) ||
+               !procfs_parse_stat(text, &stat)) {
         lwp->state = 'X';
     } else {
         memcpy(lwp->name, stat.name, sizeof(lwp->name));
@@ -56,6 +61,12 @@ void lwp_read_sleep(struct target *target, struct lwp *lwp)
 {
     /* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENT... SP PC". */
     char text[256], *at;
+    const struct lwp *still = still_thread(target, lwp->tid);
+    if (still) {
+        *lwp = *still;
+        lwp->hold = LWP_FREE;
+        return;
+    }
     lwp->asleep = false;
     if (!read_file(target, lwp->tid, "syscall", text, sizeof(text))) {
         lwp_read_state(target, lwp);
@@ -116,6 +127,8 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
 pid_t lwp_inner_tid(struct target *target, pid_t tid)
 {
     char text[8192];
+    if (target->core)
+        return target->facts.inner_pid ? core_recorded_tid(target, tid) : 0;
     return target->facts.inner_pid && read_file(target, tid, "status", text, sizeof(text))
                ? procfs_inner_id(text)
                : 0;
@@ -124,12 +137,12 @@ pid_t lwp_inner_tid(struct target *target, pid_t tid)
 void lwp_claim_pointer(struct target *target, struct lwp *lwp, const address_list *pointers)
 {
     /* Where a descriptor has its TID: in musl 1.2, in musl 1.1 and in glibc. */
-    static const size_t places[] = {0x30, 0x38, 0x2d0};
+    static const size_t places[] = {0x30, 0x38, GLIBC_TID_PLACE};
     pid_t tid = lwp_inner_tid(target, lwp->tid) ?: lwp->tid;
     /* That of any thread but the main one is right above its stack. */
     bool nearest_only = lwp->asleep && lwp->tid != target->facts.pid;
     FOR_EACH (pointer, pointers) {
-        uint8_t bytes[0x2d0 + sizeof(tid)];
+        uint8_t bytes[GLIBC_TID_PLACE + sizeof(tid)];
         if (nearest_only && *pointer < lwp->registers.value[machine.sp])
             continue;
         struct reader descriptor =
@@ -169,7 +182,7 @@ const char *lwp_read_channel(struct target *target, pid_t tid, struct arena *are
 
 void lwp_watch_sleep(struct target *target, struct lwp *lwp)
 {
-    if (!lwp->thread_pointer)
+    if (!lwp->thread_pointer && !target->facts.still)
         lwp->thread_pointer = find_thread_pointer(target, lwp->tid);
     lwp->runs = count_runs(target, lwp->tid);
     lwp_read_sleep(target, lwp);
@@ -178,6 +191,8 @@ void lwp_watch_sleep(struct target *target, struct lwp *lwp)
 bool lwp_has_run(struct target *target, const struct lwp *lwp)
 {
     struct lwp now = {.tid = lwp->tid};
+    if (target->facts.still)
+        return false;
     lwp_read_sleep(target, &now);
     return !now.asleep || count_runs(target, lwp->tid) != lwp->runs;
 }

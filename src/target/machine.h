@@ -2,11 +2,20 @@
 #ifndef LWPSTACK_TARGET_MACHINE_H
 #define LWPSTACK_TARGET_MACHINE_H
 
+#include <signal.h>
+#include <sys/procfs.h>
+
 #include "lwpstack/target.h"
 
-/* Fills in the registers and the thread pointer of a stopped thread. With `repair`, if the stop
- * made a call fail with EINTR and it is safe to repeat, has the kernel repeat it. */
-bool machine_read_registers(struct lwp *lwp, bool repair);
+/* Where glibc keeps a thread's TID in its descriptor. */
+#define GLIBC_TID_PLACE 0x2d0
+
+/* Of a stopped thread. With `repair`, if a call failed with EINTR and is safe to repeat, has the
+ * kernel repeat it unless a handler runs first. */
+bool machine_fetch_registers(pid_t tid, bool repair, elf_gregset_t registers);
+/* Fills in the registers, the thread pointer and the call. */
+void machine_decode_registers(struct lwp *lwp, const elf_gregset_t registers);
+struct signal_facts machine_signal_facts(const siginfo_t *info, const elf_gregset_t registers);
 /* Fills in the registers that a sleeper's call gives away. */
 void machine_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc);
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
+#include <ucontext.h>
 
 #include "machine.h"
 
@@ -93,30 +94,95 @@ static bool is_repeatable(long syscall)
     }
 }
 
-bool machine_read_registers(struct lwp *lwp, bool repair)
+static bool was_interrupted(const struct user_regs_struct *r)
+{
+    return (long)r->rax == -EINTR && is_repeatable((long)r->orig_rax);
+}
+
+bool machine_fetch_registers(pid_t tid, bool repair, elf_gregset_t registers)
 {
     struct user_regs_struct r;
-    if (ptrace(PTRACE_GETREGS, lwp->tid, NULL, &r) != 0)
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0)
         return false;
-    if (repair && (long)r.rax == -EINTR && is_repeatable((long)r.orig_rax)) {
+    if (repair && was_interrupted(&r)) {
         r.rax = (unsigned long long)-ERESTARTNOHAND;
-        ptrace(PTRACE_POKEUSER, lwp->tid, offsetof(struct user, regs.rax), r.rax);
+        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), r.rax);
     }
+    memcpy(registers, &r, sizeof(r));
+    return true;
+}
+
+void machine_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
+{
+    struct user_regs_struct r;
+    memcpy(&r, registers, sizeof(r));
     lwp->registers = (struct registers){
         .value = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
                   r.r12, r.r13, r.r14, r.r15, r.rip},
         .known = (1 << (RIP + 1)) - 1,
     };
     lwp->thread_pointer = r.fs_base;
-    lwp->stopped_asleep = (long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
-                          (long)r.rax >= -ERESTART_RESTARTBLOCK;
+    lwp->stopped_asleep =
+        was_interrupted(&r) || ((long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
+                                (long)r.rax >= -ERESTART_RESTARTBLOCK);
     /* It may have moved on to another call since it was last looked at. */
     if (lwp->stopped_asleep) {
         const uint64_t arguments[] = {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9};
         lwp->syscall = (long)r.orig_rax;
         memcpy(lwp->arguments, arguments, sizeof(arguments));
     }
-    return true;
+}
+
+static bool divides_at(struct target *target, remote_addr pc)
+{
+    uint8_t code[3] = {0}, *at = code;
+    target_read_some(target, pc, code, sizeof(code));
+    at += *at == 0x66;
+    at += (*at & 0xf0) == 0x40;
+    return (*at & 0xfe) == 0xf6;
+}
+
+struct signal_facts target_read_saved_fault(struct target *target, remote_addr context, int number)
+{
+    enum {
+        DIVISION = 0,
+        BAD_OPCODE = 6,
+        PROTECTION = 13,
+        PAGE_FAULT = 14
+    };
+    gregset_t saved;
+    if (!target_read(target, context + offsetof(ucontext_t, uc_mcontext), saved, sizeof(saved)))
+        return (struct signal_facts){0};
+    struct signal_facts fault = {number, .pc = (remote_addr)saved[REG_RIP],
+                                 .sp = (remote_addr)saved[REG_RSP]};
+    greg_t trap = saved[REG_TRAPNO];
+    fault.address = trap == PAGE_FAULT ? (remote_addr)saved[REG_CR2] : fault.pc;
+    if (number == SIGSEGV && trap == PAGE_FAULT)
+        fault.code = target_mapping_at(target, fault.address) ? SEGV_ACCERR : SEGV_MAPERR;
+    else if (number == SIGSEGV && trap == PROTECTION)
+        fault.code = SI_KERNEL;
+    else if (number == SIGBUS && trap == PAGE_FAULT)
+        fault.code = BUS_ADRERR;
+    else if (number == SIGILL && trap == BAD_OPCODE)
+        fault.code = ILL_ILLOPN;
+    else if (number == SIGFPE && trap == DIVISION && divides_at(target, fault.pc))
+        fault.code = FPE_INTDIV;
+    else
+        fault.number = 0;
+    return fault;
+}
+
+struct signal_facts machine_signal_facts(const siginfo_t *info, const elf_gregset_t registers)
+{
+    struct lwp lwp;
+    machine_decode_registers(&lwp, registers);
+    bool sent = info->si_code <= 0;
+    return (struct signal_facts){info->si_signo,
+                                 info->si_code,
+                                 sent ? 0 : (uintptr_t)info->si_addr,
+                                 sent ? info->si_pid : 0,
+                                 lwp.registers.value[RIP],
+                                 lwp.registers.value[RSP]};
 }
 
 const char *machine_call_name(long syscall)

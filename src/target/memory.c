@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "core.h"
 #include "process.h"
 
 /* A stack whose top is known is copied whole, up to this. */
@@ -15,6 +16,8 @@
 
 size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size)
 {
+    if (target->core)
+        return core_read(target, from, to, size);
     struct iovec local = {to, size}, remote = {(void *)(uintptr_t)from, size};
     for (int attempt = 0; attempt < 8; attempt++) {
         ssize_t count = process_vm_readv(target->live_tid, &local, 1, &remote, 1, 0);
@@ -45,7 +48,8 @@ void target_read_many(struct target *target, struct transfer *transfers, size_t 
             local[i] = (struct iovec){next[i].to, next[i].size};
             remote[i] = (struct iovec){(void *)(uintptr_t)next[i].from, next[i].size};
         }
-        ssize_t result = process_vm_readv(target->live_tid, local, batch, remote, batch, 0);
+        ssize_t result =
+            target->core ? -1 : process_vm_readv(target->live_tid, local, batch, remote, batch, 0);
         for (size_t left = result < 0 ? 0 : (size_t)result; batch && left >= next->size; batch--) {
             left -= next->size;
             next++->done = true;

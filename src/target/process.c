@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core.h"
 #include "denial.h"
 #include "procfs.h"
 
@@ -54,6 +55,12 @@ pid_t target_process_of(pid_t pid)
 
 struct error *target_list_threads(struct target *target, struct arena *arena, tid_list *tids)
 {
+    if (target->facts.still) {
+        *tids = (tid_list){0};
+        FOR_EACH (lwp, &target->still_threads)
+            *LIST_PUSH(arena, tids) = lwp->tid;
+        return NULL;
+    }
     int fd = openat(target->task_directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (procfs_list_ids(fd, arena, tids))
         return NULL;
@@ -65,6 +72,8 @@ struct error *target_list_threads(struct target *target, struct arena *arena, ti
 size_t target_count_threads(struct target *target)
 {
     struct stat directory;
+    if (target->facts.still)
+        return target->still_threads.count;
     if (fstat(target->task_directory, &directory) != 0 || directory.st_nlink < 2)
         return 0;
     return directory.st_nlink - 2;
@@ -164,17 +173,13 @@ static void read_cmdline(struct target *target, const char *name)
         *LIST_PUSH(&target->arena, &target->facts.cmdline) = arena_strdup(&target->arena, name);
 }
 
-static int read_rank(struct target *target)
+int target_rank_in(const text_list *environment)
 {
     /* A launcher that another one started sets its own beside the other's. */
     static const char *const keys[] = {
         "RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="};
-    SCOPED_ARENA(arena);
-    size_t size = 0;
-    const char *text = target_read_proc_file(target, &arena, "environ", &size);
-    text_list settings = procfs_split(text, size, &arena);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        FOR_EACH (setting, &settings) {
+        FOR_EACH (setting, environment) {
             const char *value =
                 text_starts_with(*setting, keys[i]) ? *setting + strlen(keys[i]) : "";
             size_t digits = strspn(value, "0123456789");
@@ -185,11 +190,26 @@ static int read_rank(struct target *target)
     return -1;
 }
 
+static int read_rank(struct target *target)
+{
+    SCOPED_ARENA(arena);
+    size_t size = 0;
+    const char *text = target_read_proc_file(target, &arena, "environ", &size);
+    text_list settings = procfs_split(text, size, &arena);
+    return target_rank_in(&settings);
+}
+
+struct target *target_new(void)
+{
+    struct target *target = must_calloc(sizeof(*target));
+    target->task_directory = target->taskstats = target->link = -1;
+    return target;
+}
+
 struct error *target_open(pid_t pid, struct target **opened)
 {
-    struct target *target = *opened = must_calloc(sizeof(*target));
+    struct target *target = *opened = target_new();
     struct arena *arena = &target->arena;
-    target->task_directory = target->taskstats = -1;
     pid = target->facts.pid = target->live_tid = target_process_of(pid);
 
     struct procfs_stat stat;
@@ -205,6 +225,7 @@ struct error *target_open(pid_t pid, struct target **opened)
     target->facts.forked = stat.flags & PROCFS_FORKED;
     target->facts.inner_pid = procfs_inner_id(status);
     target->owner = (uid_t)procfs_number(status, "Uid", 1, 10);
+    target->group = (gid_t)procfs_number(status, "Gid", 1, 10);
     target->start_time = stat.start_time;
     target->task_directory =
         open(arena_printf(arena, "/proc/%d/task", pid), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -223,6 +244,8 @@ void target_close(struct target *target)
         return;
     fd_close(&target->task_directory);
     fd_close(&target->taskstats);
+    fd_close(&target->link);
+    core_close(target->core);
     arena_clear(&target->mapping_arena);
     arena_clear(&target->arena);
     free(target);
@@ -237,7 +260,8 @@ bool target_handles_signals(struct target *target)
 {
     static const int usual[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
     SCOPED_ARENA(arena);
-    const char *status = procfs_read(&arena, target->live_tid, "status", NULL) ?: "";
+    /* A core does not say. */
+    const char *status = procfs_read(&arena, target->live_tid, "status", NULL) ?: "SigCgt:\t1";
     uint64_t caught = procfs_number(status, "SigCgt", 0, 16);
     for (size_t i = 0; i < COUNT_OF(usual); i++)
         caught &= ~procfs_signal_bit(usual[i]);
@@ -258,6 +282,8 @@ struct error *target_refresh_mappings(struct target *target)
 {
     struct arena arena = {0};
     size_t size;
+    if (target->facts.still)
+        return NULL;
     char *text = target_read_proc_file(target, &arena, "maps", &size);
     /* An exec or exit during the read leaves a list that is cut short, or the next program's. */
     struct error *error = text ? target_check_unchanged(target) : error_unreadable(target);

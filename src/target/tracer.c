@@ -47,25 +47,34 @@ static void reap_dead_threads(int signal)
     errno = saved;
 }
 
-void tracer_before_seizing(struct tracer *tracer)
+void tracer_reap_while_seizing(bool wanted)
 {
-    /* The first thread is seized with none held. */
-    if (++tracer->seizures != 2)
-        return;
     struct sigaction action = {.sa_handler = reap_dead_threads, .sa_flags = SA_RESTART};
     sigaction(SIGALRM, &action, NULL);
     sigset_t alarm;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
-    sigprocmask(SIG_UNBLOCK, &alarm, NULL);
-    struct itimerval period = {{.tv_usec = REAP_EVERY_US}, {.tv_usec = REAP_EVERY_US}};
-    setitimer(ITIMER_REAL, &period, NULL);
+    sigprocmask(wanted ? SIG_UNBLOCK : SIG_BLOCK, &alarm, NULL);
+    struct timeval period = {.tv_usec = wanted ? REAP_EVERY_US : 0};
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+}
+
+void tracer_before_seizing(struct tracer *tracer)
+{
+    /* The first thread is seized with none held. */
+    if (++tracer->seizures == 2)
+        tracer_reap_while_seizing(true);
+}
+
+int64_t tracer_deadline(const struct tracer *tracer)
+{
+    return tracer->deadline;
 }
 
 void tracer_set_limit(struct tracer *tracer, int64_t limit)
 {
     if (tracer->seizures > 1)
-        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+        tracer_reap_while_seizing(false);
     /* When a thread dies, the kernel clears its ID in the storage that we borrow, and the C
      * library's locks stop working. So work with no limit ends with its caller. */
     prctl(PR_SET_PDEATHSIG, limit ? 0 : SIGKILL);

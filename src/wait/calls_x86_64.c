@@ -135,11 +135,12 @@ static int64_t read_span(struct target *target, remote_addr address, int64_t uni
     return fields[0] * SECOND + fields[1] * unit;
 }
 
-static int64_t time_until(int64_t deadline, uint64_t clock)
+static int64_t time_until(const struct waiter *waiter, int64_t deadline, uint64_t clock)
 {
     struct timespec now;
-    if (!deadline || clock > CLOCK_TAI || clock == CLOCK_PROCESS_CPUTIME_ID ||
-        clock_gettime((clockid_t)clock, &now) != 0)
+    /* Such a watch is of a still target, whose clocks are not ours. */
+    if (!deadline || waiter->watch.stopped_asleep || clock > CLOCK_TAI ||
+        clock == CLOCK_PROCESS_CPUTIME_ID || clock_gettime((clockid_t)clock, &now) != 0)
         return 0;
     int64_t left = deadline - now.tv_sec * SECOND - now.tv_nsec;
     return left > 0 ? left : 0;
@@ -149,7 +150,7 @@ int64_t wait_read_sleep_length(struct target *target, const struct lwp *lwp)
 {
     const struct call_rule *rule = rule_of(lwp->syscall);
     bool absolute = lwp->syscall == SYS_clock_nanosleep && lwp->arguments[1] & TIMER_ABSTIME;
-    return lwp->asleep && rule->kind == WAIT_SLEEP && !absolute
+    return lwp->asleep && !lwp->stopped_asleep && rule->kind == WAIT_SLEEP && !absolute
                ? read_span(target, lwp->arguments[rule->timeout_at], 1)
                : 0;
 }
@@ -158,24 +159,26 @@ static void time_sleep(const struct waiter *waiter, const struct call_rule *rule
                        struct wait *wait)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
-    bool overwritten = arguments[rule->timeout_at] == arguments[rule->timeout_at + 1] &&
-                       waiter->watch.syscall == SYS_restart_syscall;
+    bool overwritten =
+        arguments[rule->timeout_at] == arguments[rule->timeout_at + 1] &&
+        (waiter->watch.syscall == SYS_restart_syscall || waiter->watch.stopped_asleep);
     if (rule->number == SYS_clock_nanosleep && arguments[1] & TIMER_ABSTIME)
-        wait->left = time_until(span, (uint32_t)arguments[0]);
+        wait->left = time_until(waiter, span, (uint32_t)arguments[0]);
     else if (overwritten && !waiter->sleep_length)
         wait->left = span;
     else
         wait->length = waiter->sleep_length ?: span;
 }
 
-static void time_futex(uint64_t operation, int64_t span, struct wait *wait)
+static void time_futex(const struct waiter *waiter, int64_t span, struct wait *wait)
 {
+    uint64_t operation = waiter->lwp.arguments[1];
     bool by_wall =
         operation & FUTEX_CLOCK_REALTIME || (operation & FUTEX_CMD_MASK) == FUTEX_LOCK_PI;
     if ((operation & FUTEX_CMD_MASK) == FUTEX_WAIT)
         wait->length = span;
     else
-        wait->left = time_until(span, by_wall ? CLOCK_REALTIME : CLOCK_MONOTONIC);
+        wait->left = time_until(waiter, span, by_wall ? CLOCK_REALTIME : CLOCK_MONOTONIC);
 }
 
 static void read_timeout(struct target *target, const struct waiter *waiter,
@@ -195,7 +198,7 @@ static void read_timeout(struct target *target, const struct waiter *waiter,
     if (rule->kind == WAIT_SLEEP)
         time_sleep(waiter, rule, span, wait);
     else if (rule->kind == WAIT_FUTEX)
-        time_futex(waiter->lwp.arguments[1], span, wait);
+        time_futex(waiter, span, wait);
     else
         *(rule->form == SPAN ? &wait->length : &wait->left) = span;
 }

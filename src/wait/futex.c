@@ -50,7 +50,8 @@ static void add_absent_owner(struct look *look, const struct waiter *waiter, pid
 {
     const struct target_facts *facts = target_facts(look->scene->target);
     const struct mapping *mapping = target_mapping_at(look->scene->target, wait->address);
-    pid_t own = facts->inner_pid ?: facts->pid, pid = facts->inner_pid ? 0 : target_process_of(tid);
+    pid_t own = facts->inner_pid ?: facts->pid,
+          pid = facts->inner_pid || facts->core ? 0 : target_process_of(tid);
     struct census_entry other;
     struct party owner = {look->scene->host, facts->pid, tid, NULL};
     if (wait->shared && mapping && mapping->shared) {

@@ -84,7 +84,7 @@ static void watch_sleepers(struct look *look)
         FOR_EACH (straggler, &left) {
             struct lwp *watch = &straggler->waiter->watch;
             lwp_watch_sleep(scene->target, watch);
-            if (watch->asleep || watch->gone)
+            if (watch->asleep || watch->gone || target_facts(scene->target)->still)
                 continue;
             int64_t used = lwp_cpu_time(scene->target, watch->tid, -1);
             straggler->cpu_time = straggler->cpu_time < 0 ? used : straggler->cpu_time;

@@ -59,7 +59,7 @@ static struct peers *search_of(struct look *look, const struct wait *wait, int d
 void peers_describe(struct look *look, const struct waiter *waiter, struct wait *wait)
 {
     struct wait_scene *scene = look->scene;
-    if (!waiter->steady ||
+    if (!waiter->steady || target_facts(scene->target)->core ||
         (wait->kind != WAIT_CHILD && wait->kind != WAIT_FILE_LOCK && !is_on_pipe(wait)))
         return;
     struct peers *peers = search_of(

@@ -1,0 +1,202 @@
+/* Opening a core, and saying why if it is none that we can read. */
+#include "core.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "process.h"
+
+#define MIB (1024.0 * 1024)
+
+#define REFUSAL(path, why, ...)                                                                    \
+    error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", path, why), __VA_ARGS__)
+
+static struct error *explain_foreign(const char *path, const uint8_t *bytes, size_t size)
+{
+    static const struct {
+        const char *magic, *program;
+    } packers[] = {{"\x28\xb5\x2f\xfd", "zstd"},
+                   {"\x04\x22\x4d\x18", "lz4"},
+                   {"\xfd\x37zXZ", "xz"},
+                   {"\x1f\x8b", "gzip"},
+                   {"BZh", "bzip2"}};
+    char start[16] = "";
+    SCOPED_ARENA(arena);
+    memcpy(start, bytes, min_u64(size, sizeof(start) - 1));
+    for (size_t i = 0; i < COUNT_OF(packers); i++) {
+        if (text_starts_with(start, packers[i].magic))
+            return REFUSAL(
+                path, arena_printf(&arena, "it is compressed with %s", packers[i].program),
+                "Unpack it with `%s -dc < %s > core`, or have `coredumpctl dump -o core` do that.",
+                packers[i].program, path);
+    }
+    if (text_starts_with(start, "ProblemType:"))
+        return REFUSAL(path, "it is a report of Apport's",
+                       "`apport-unpack %s FOLDER` gives FOLDER/CoreDump.", path);
+    if (text_starts_with(start, ELFMAG))
+        return REFUSAL(path, "it is cut or damaged within its header",
+                       "Check `ulimit -c` and the free space where it was written.");
+    return REFUSAL(path, "it is not a core file",
+                   "The kernel puts cores where /proc/sys/kernel/core_pattern says, and `gcore "
+                   "PID` makes one. "
+                   "A recording or a JSON dump is read by `lwpstack report`.");
+}
+
+static struct error *check_header(const struct core *core, const char *path, GElf_Ehdr *header)
+{
+    if (!gelf_getehdr(core->elf, header))
+        return explain_foreign(path, core->bytes, core->size);
+    if (header->e_type != ET_CORE)
+        return REFUSAL(path, "it is a program or a library, not a core file",
+                       "Give the core to --core, and the program to --exe.");
+    if (header->e_machine != machine.elf_machine || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+        header->e_ident[EI_DATA] != ELFDATA2LSB)
+        return REFUSAL(
+            path, "it is the core of a 32-bit program, or of another architecture",
+            "lwpstack reads cores of 64-bit x86 programs only. Use gdb-multiarch for this one.");
+    return NULL;
+}
+
+static struct error *map_file(struct target *target, const char *path)
+{
+    struct core *core = target->core;
+    struct stat file;
+    int fd CLEANUP(fd_close) = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || fstat(fd, &file) != 0)
+        return error_from_errno("cannot read %s", path);
+    if (!S_ISREG(file.st_mode))
+        return REFUSAL(path, "it is not a regular file",
+                       "A core is mapped, so it must be in a file of its own.");
+    if (!file.st_size)
+        return REFUSAL(path, "it is empty",
+                       "Check `ulimit -c` and the free space where it was written.");
+    void *bytes = mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return error_from_errno("cannot map %s", path);
+    core->bytes = bytes;
+    core->size = (size_t)file.st_size;
+    target->facts.core_time =
+        (int64_t)min_u64((uint64_t)file.st_mtime, UINT32_MAX) * SECOND + file.st_mtim.tv_nsec;
+    elf_version(EV_CURRENT);
+    core->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    elf_cntl(core->elf, ELF_C_FDDONE);
+    return NULL;
+}
+
+static int compare_segments(const void *a, const void *b)
+{
+    return compare_u64(((const struct core_segment *)a)->start,
+                       ((const struct core_segment *)b)->start);
+}
+
+/* Returns the size that the file should have. */
+static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
+{
+    struct core *core = target->core;
+    uint64_t whole = 0;
+    /* libelf gives no entry of a table that is cut, nor the count if that is in a lost section. */
+    size_t count = header->e_phnum;
+    if (count == PN_XNUM && elf_getphdrnum(core->elf, &count) != 0)
+        count = PN_XNUM;
+    for (uint64_t at = header->e_phoff;
+         count-- && at < core->size && core->size - at >= sizeof(GElf_Phdr);
+         at += sizeof(GElf_Phdr)) {
+        GElf_Phdr entry;
+        memcpy(&entry, core->bytes + at, sizeof(entry));
+        if ((entry.p_type != PT_LOAD && entry.p_type != PT_NOTE) ||
+            entry.p_offset + entry.p_filesz < entry.p_offset)
+            continue;
+        whole = max_u64(whole, entry.p_filesz ? entry.p_offset + entry.p_filesz : 0);
+        if (entry.p_type == PT_NOTE && !target->still_threads.count)
+            core_read_notes(target, &entry);
+        if (entry.p_type == PT_LOAD && entry.p_vaddr + entry.p_memsz > entry.p_vaddr)
+            *LIST_PUSH(&target->arena, &core->segments) =
+                (struct core_segment){entry.p_vaddr,        entry.p_vaddr + entry.p_memsz,
+                                      entry.p_offset,       min_u64(entry.p_filesz, entry.p_memsz),
+                                      entry.p_flags & PF_X, entry.p_flags & PF_W};
+    }
+    LIST_SORT(&core->segments, compare_segments);
+    return whole;
+}
+
+/* A debugger's core names the signal that it stopped the process with. */
+static bool is_fatal(int signal, bool by_debugger)
+{
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+           signal == SIGABRT || (!by_debugger && signal > 0 && signal < NSIG);
+}
+
+static struct error *check_paths(const struct remains *remains)
+{
+    struct stat file;
+    if (remains->executable && access(remains->executable, R_OK) != 0)
+        return error_from_errno("cannot read --exe %s", remains->executable);
+    if (remains->sysroot &&
+        (stat(remains->sysroot, &file) != 0 || (errno = ENOTDIR, !S_ISDIR(file.st_mode))))
+        return error_from_errno("cannot use --sysroot %s", remains->sysroot);
+    return NULL;
+}
+
+struct error *core_open(const struct remains *remains, struct target *target)
+{
+    struct core *core = target->core = must_calloc(sizeof(*core));
+    struct target_facts *facts = &target->facts;
+    const char *path = facts->core = remains->core;
+    GElf_Ehdr header;
+    core->executable = remains->executable;
+    core->sysroot = remains->sysroot;
+    TRY(map_file(target, path));
+    TRY(check_header(core, path, &header));
+    TRY(check_paths(remains));
+    uint64_t whole = read_segments(target, &header);
+    still_finish(target);
+    if (!facts->still)
+        return REFUSAL(path,
+                       whole > core->size || !whole
+                           ? "it is truncated, and its threads were in the part that is lost"
+                           : "it lists no threads",
+                       "Check `ulimit -c` and the free space where it was written. gcore writes "
+                       "the threads last.");
+    if (whole > core->size)
+        *LIST_PUSH(&target->arena, &facts->warnings) =
+            arena_printf(&target->arena,
+                         "%s is truncated: it has %.1f of %.1f MiB, so stacks can be cut or "
+                         "missing; check `ulimit -c` and the free space",
+                         path, (double)core->size / MIB, (double)whole / MIB);
+    facts->pid = facts->pid > 0 ? facts->pid : target->still_threads.items->tid;
+    facts->fatality.pid = facts->pid;
+    if (!is_fatal(facts->fatality.signal.number, header.e_shnum > 1))
+        facts->fatality = (struct fatality){0};
+    facts->entry = core_auxiliary(core, AT_ENTRY);
+    core_make_mappings(target);
+    core_read_command(target);
+    return NULL;
+}
+
+void core_close(struct core *core)
+{
+    if (!core)
+        return;
+    FOR_EACH (file, &core->files)
+        fd_close(&file->fd);
+    elf_end(core->elf);
+    if (core->bytes)
+        munmap((void *)core->bytes, core->size);
+    free(core);
+}
+
+uint64_t core_auxiliary(const struct core *core, uint64_t wanted)
+{
+    for (struct reader reader = core->auxiliary; reader_has_more(&reader);) {
+        uint64_t key = reader_uint(&reader, 8), value = reader_uint(&reader, 8);
+        if (key == wanted)
+            return value;
+    }
+    return 0;
+}

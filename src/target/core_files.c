@@ -1,0 +1,156 @@
+/* The files that a core's process had loaded. Each is checked against its first page in the core.
+ */
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core.h"
+#include "process.h"
+#include "root.h"
+
+#define PAGE 4096
+#define COMPARED_BYTES 1024
+#define DELETED " (deleted)"
+
+struct first_page {
+    _Alignas(Elf64_Ehdr) char bytes[PAGE];
+    size_t size;
+};
+
+const char *core_root(const struct core *core)
+{
+    return core->sysroot ?: "/";
+}
+
+static bool is_elf(const struct first_page *page)
+{
+    return page->size >= sizeof(Elf64_Ehdr) && memcmp(page->bytes, ELFMAG, SELFMAG) == 0;
+}
+
+static void read_from_core(const struct core *core, const struct core_file *file,
+                           struct first_page *page)
+{
+    page->size = file->header ? core_read_own(core, file->header, page->bytes, PAGE) : 0;
+}
+
+static void read_from_disk(int fd, struct first_page *page)
+{
+    ssize_t size = pread(fd, page->bytes, PAGE, 0);
+    page->size = size > 0 ? (size_t)size : 0;
+}
+
+static const char *build_id_of(const struct first_page *page, struct arena *arena)
+{
+    struct first_page copy = *page;
+    const void *bytes;
+    /* The sections are beyond the page, so the note must be found by its segment. */
+    Elf64_Ehdr *header = (Elf64_Ehdr *)copy.bytes;
+    header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
+    Elf *elf = is_elf(page) ? elf_memory(copy.bytes, copy.size) : NULL;
+    ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
+    const char *id = size > 0 ? text_hex(arena, bytes, (size_t)size) : NULL;
+    elf_end(elf);
+    return id;
+}
+
+static void warn(struct target *target, const char *text)
+{
+    text_list *warnings = &target->facts.warnings;
+    if (!warnings->count || strcmp(warnings->items[warnings->count - 1], text) != 0)
+        *LIST_PUSH(&target->arena, warnings) = text;
+}
+
+#define WARN(target, ...) warn(target, arena_printf(&(target)->arena, __VA_ARGS__))
+
+static int open_if_same(struct target *target, int handle, const char *name,
+                        const struct first_page *loaded)
+{
+    SCOPED_ARENA(scratch);
+    struct stat status;
+    struct first_page found;
+    int fd = root_open_regular(handle, &status);
+    if (fd < 0) {
+        WARN(target,
+             "cannot open %s, so its code is unknown; --exe and --sysroot name other places", name);
+        return -1;
+    }
+    read_from_disk(fd, &found);
+    const char *wanted = build_id_of(loaded, &scratch), *id = build_id_of(&found, &scratch);
+    if (!loaded->size && is_elf(&found))
+        WARN(target, "the core lacks the first page of some files, so they are used unchecked");
+    else if (wanted && !text_equal(wanted, id))
+        WARN(target, "%s is not used: its build ID is %s, and the core's is %s", name,
+             id ?: "missing", wanted);
+    else if (!wanted &&
+             (found.size < min_u64(loaded->size, COMPARED_BYTES) || !is_elf(&found) ||
+              memcmp(found.bytes, loaded->bytes, min_u64(loaded->size, COMPARED_BYTES)) != 0))
+        WARN(target, "%s is not used: it is not the file that the process had loaded", name);
+    else
+        return fd;
+    if (loaded->size || !is_elf(&found))
+        fd_close(&fd);
+    return fd;
+}
+
+static void search(struct target *target, struct core_file *file)
+{
+    SCOPED_ARENA(scratch);
+    struct core *core = target->core;
+    struct first_page loaded;
+    read_from_core(core, file, &loaded);
+    file->searched = true;
+    if (loaded.size && !is_elf(&loaded))
+        return;
+    if (file->is_executable && core->executable) {
+        file->fd = open_if_same(target, open(core->executable, O_PATH | O_CLOEXEC),
+                                core->executable, &loaded);
+        if (file->fd >= 0)
+            return;
+    }
+    size_t length =
+        strlen(file->path) - (text_ends_with(file->path, DELETED) ? strlen(DELETED) : 0);
+    const char *path = arena_strndup(&scratch, file->path, length);
+    file->fd = open_if_same(target, root_find(core_root(core), path, true),
+                            arena_printf(&scratch, "%s%s", core->sysroot ?: "", path), &loaded);
+}
+
+int core_file_descriptor(struct target *target, const struct mapping *mapping)
+{
+    struct core_file *file = &target->core->files.items[mapping->inode - 1];
+    if (!file->searched && file->has_code)
+        search(target, file);
+    return file->fd;
+}
+
+int core_open_file(struct target *target, const struct mapping *mapping)
+{
+    int fd = core_file_descriptor(target, mapping);
+    return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+bool core_range_is_code(struct target *target, const struct mapping *range)
+{
+    struct core_file *file = &target->core->files.items[range->inode - 1];
+    struct first_page page;
+    read_from_core(target->core, file, &page);
+    if (!is_elf(&page))
+        return false;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)page.bytes;
+    remote_addr bias = 0;
+    bool first = true;
+    for (uint64_t i = 0, at = header->e_phoff;
+         i < header->e_phnum && at <= page.size - sizeof(Elf64_Phdr);
+         i++, at += sizeof(Elf64_Phdr)) {
+        Elf64_Phdr segment;
+        memcpy(&segment, page.bytes + at, sizeof(segment));
+        if (segment.p_type != PT_LOAD)
+            continue;
+        bias = first ? file->header - segment.p_vaddr + segment.p_offset : bias;
+        first = false;
+        if (segment.p_flags & PF_X && range->start < bias + segment.p_vaddr + segment.p_filesz &&
+            bias + segment.p_vaddr < range->end)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,107 @@
+/* A core's address space. What was mapped from a file and never changed is left out of a core, but
+ * for the first page of each ELF file. gcore does not even list such ranges as segments. */
+#include <string.h>
+#include <unistd.h>
+
+#include "core.h"
+#include "process.h"
+
+static const struct core_segment *segment_at(const struct core *core, remote_addr address)
+{
+    size_t low = 0, high = core->segments.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (core->segments.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low && address < core->segments.items[low - 1].end ? &core->segments.items[low - 1]
+                                                              : NULL;
+}
+
+size_t core_read_own(const struct core *core, remote_addr from, void *to, size_t size)
+{
+    const struct core_segment *segment = segment_at(core, from);
+    uint64_t into = segment ? from - segment->start : 0;
+    if (!segment || into >= segment->size || segment->offset + into >= core->size)
+        return 0;
+    size = min_u64(size, min_u64(segment->size - into, core->size - segment->offset - into));
+    memcpy(to, core->bytes + segment->offset + into, size);
+    return size;
+}
+
+static size_t read_from_file(struct target *target, remote_addr from, void *to, size_t size)
+{
+    const struct core_segment *segment = segment_at(target->core, from);
+    const struct mapping *mapping = target_mapping_at(target, from);
+    if (!mapping || !mapping->inode)
+        return 0;
+    /* What was cut off the core had been changed, unless it is code or a file's first part. */
+    if (segment && from - segment->start < segment->size &&
+        (segment->writable || (mapping->offset && !segment->executable)))
+        return 0;
+    int fd = core_file_descriptor(target, mapping);
+    ssize_t count = fd < 0 ? 0
+                           : pread(fd, to, min_u64(size, mapping->end - from),
+                                   (off_t)(mapping->offset + from - mapping->start));
+    return count > 0 ? (size_t)count : 0;
+}
+
+size_t core_read(struct target *target, remote_addr from, void *to, size_t size)
+{
+    size_t done = 0;
+    for (size_t count = 1; count && done < size; done += count)
+        count = core_read_own(target->core, from + done, (char *)to + done, size - done)
+                    ?: read_from_file(target, from + done, (char *)to + done, size - done);
+    return done;
+}
+
+static void add_mapping(struct target *target, struct mapping mapping)
+{
+    mapping_list *mappings = &target->mappings;
+    if (!mappings->count || mappings->items[mappings->count - 1].end <= mapping.start)
+        *LIST_PUSH(&target->mapping_arena, mappings) = mapping;
+}
+
+static void add_anonymous(struct target *target, const struct core_segment *segment)
+{
+    uint64_t size = segment->end - segment->start;
+    const char *name = segment->start == core_auxiliary(target->core, AT_SYSINFO_EHDR)   ? "[vdso]"
+                       : core_auxiliary(target->core, AT_RANDOM) - segment->start < size ? "[stack]"
+                                                                                         : "";
+    add_mapping(target, (struct mapping){segment->start, segment->end,
+                                         .executable = segment->executable, .path = name});
+}
+
+static void classify_ranges(struct target *target)
+{
+    struct core *core = target->core;
+    FOR_EACH (range, &core->file_ranges)
+        core->files.items[range->inode - 1].is_executable |=
+            target->facts.entry - range->start < range->end - range->start;
+    FOR_EACH (range, &core->file_ranges) {
+        struct core_file *file = &core->files.items[range->inode - 1];
+        const struct core_segment *segment = segment_at(core, range->start);
+        file->header = range->offset ? file->header : range->start;
+        range->executable = segment ? segment->executable : core_range_is_code(target, range);
+        file->has_code |= range->executable;
+    }
+}
+
+void core_make_mappings(struct target *target)
+{
+    struct core *core = target->core;
+    size_t next = 0;
+    classify_ranges(target);
+    FOR_EACH (range, &core->file_ranges) {
+        for (; next < core->segments.count && core->segments.items[next].start < range->start;
+             next++)
+            add_anonymous(target, &core->segments.items[next]);
+        /* A core does not say which are shared. */
+        range->shared = !core->files.items[range->inode - 1].has_code;
+        add_mapping(target, *range);
+    }
+    for (; next < core->segments.count; next++)
+        add_anonymous(target, &core->segments.items[next]);
+}

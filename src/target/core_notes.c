@@ -1,0 +1,205 @@
+/* What a core says of its process: threads, files and the command. */
+#include <stdlib.h>
+#include <string.h>
+#include <uthash.h>
+
+#include "core.h"
+#include "machine.h"
+#include "process.h"
+#include "procfs.h"
+
+#define WORD sizeof(uint64_t)
+/* The kernel allows a quarter of the stack's limit for arguments and settings, and at most this. */
+#define MAX_COMMAND ((uint64_t)6 << 20)
+
+struct known_path {
+    uint64_t inode;
+    UT_hash_handle hh;
+};
+
+static void add_thread(struct target *target, struct reader note)
+{
+    struct elf_prstatus status;
+    if (note.size < sizeof(status))
+        return;
+    memcpy(&status, note.bytes, sizeof(status));
+    if (status.pr_pid <= 0)
+        return;
+    struct lwp *lwp = LIST_PUSH(&target->arena, &target->still_threads);
+    *lwp = (struct lwp){.tid = status.pr_pid, .hold = LWP_STOPPED};
+    machine_decode_registers(lwp, status.pr_reg);
+    /* The one that got the signal comes first. */
+    siginfo_t vague = {.si_signo = status.pr_cursig, .si_code = SI_USER};
+    if (target->still_threads.count == 1)
+        target->facts.fatality = (struct fatality){
+            .tid = lwp->tid, .signal = machine_signal_facts(&vague, status.pr_reg)};
+}
+
+static void read_signal(struct target *target, struct reader note)
+{
+    struct signal_facts *signal = &target->facts.fatality.signal, before = *signal;
+    siginfo_t info;
+    if (note.size < sizeof(info) || target->still_threads.count != 1)
+        return;
+    *signal = machine_signal_facts(memcpy(&info, note.bytes, sizeof(info)), (elf_gregset_t){0});
+    signal->pc = before.pc;
+    signal->sp = before.sp;
+}
+
+static void read_process(struct target *target, struct reader note)
+{
+    struct elf_prpsinfo info;
+    struct target_facts *facts = &target->facts;
+    if (note.size < sizeof(info))
+        return;
+    memcpy(&info, note.bytes, sizeof(info));
+    facts->pid = info.pr_pid;
+    facts->ppid = info.pr_ppid;
+    facts->forked = info.pr_flag & PROCFS_FORKED;
+    facts->cmdline.count = 0;
+    char *words = arena_strndup(&target->arena, info.pr_psargs,
+                                strnlen(info.pr_psargs, sizeof(info.pr_psargs)));
+    for (char *word; (word = strtok_r(words, " ", &words));)
+        *LIST_PUSH(&target->arena, &facts->cmdline) = word;
+    memcpy(target->core->name, info.pr_fname, sizeof(info.pr_fname));
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+    return compare_u64(((const struct mapping *)a)->start, ((const struct mapping *)b)->start);
+}
+
+/* A count and a unit, then three numbers for each range, then their paths. */
+static void read_files(struct target *target, struct reader note)
+{
+    SCOPED_ARENA(scratch);
+    struct core *core = target->core;
+    struct known_path *paths = NULL, *known;
+    uint64_t count = reader_uint(&note, WORD), unit = reader_uint(&note, WORD);
+    if (note.failed || count > (note.size - note.at) / (3 * WORD) || core->files.count)
+        return;
+    const char *name = (const char *)note.bytes + note.at + count * 3 * WORD, *end;
+    for (;
+         count-- && (end = memchr(name, 0, (size_t)((const char *)note.bytes + note.size - name)));
+         name = end + 1) {
+        struct mapping range = {.start = reader_uint(&note, WORD), .path = name};
+        range.end = reader_uint(&note, WORD);
+        range.offset = reader_uint(&note, WORD) * unit;
+        HASH_FIND(hh, paths, name, (size_t)(end - name), known);
+        if (!known) {
+            *LIST_PUSH(&target->arena, &core->files) = (struct core_file){name, .fd = -1};
+            known = arena_alloc(&scratch, sizeof(*known));
+            known->inode = core->files.count;
+            HASH_ADD_KEYPTR(hh, paths, name, (size_t)(end - name), known);
+        }
+        range.inode = known->inode;
+        if (range.start < range.end)
+            *LIST_PUSH(&target->arena, &core->file_ranges) = range;
+    }
+    HASH_CLEAR(hh, paths);
+    LIST_SORT(&core->file_ranges, compare_ranges);
+}
+
+void core_read_notes(struct target *target, const GElf_Phdr *segment)
+{
+    struct core *core = target->core;
+    if (segment->p_offset >= core->size)
+        return;
+    Elf_Data *data = elf_getdata_rawchunk(
+        core->elf, (int64_t)segment->p_offset,
+        min_u64(segment->p_filesz, core->size - segment->p_offset), ELF_T_NHDR);
+    GElf_Nhdr header;
+    for (size_t at = 0, name, body; data && (at = gelf_getnote(data, at, &header, &name, &body));) {
+        const uint8_t *bytes = data->d_buf;
+        struct reader note = reader_of(bytes + body, header.n_descsz);
+        if (header.n_namesz != sizeof("CORE") || memcmp(bytes + name, "CORE", sizeof("CORE")) != 0)
+            continue;
+        if (header.n_type == NT_PRSTATUS)
+            add_thread(target, note);
+        else if (header.n_type == NT_SIGINFO)
+            read_signal(target, note);
+        else if (header.n_type == NT_PRPSINFO)
+            read_process(target, note);
+        else if (header.n_type == NT_FILE)
+            read_files(target, note);
+        else if (header.n_type == NT_AUXV)
+            core->auxiliary = note;
+    }
+}
+
+pid_t core_recorded_tid(struct target *target, pid_t tid)
+{
+    const struct lwp *lwp = still_thread(target, tid);
+    pid_t recorded = 0;
+    if (lwp)
+        target_read(target, lwp->thread_pointer + GLIBC_TID_PLACE, &recorded, sizeof(recorded));
+    return recorded > 0 ? recorded : 0;
+}
+
+/* gcore gives the IDs that it sees, which in a container are not those that locks record. */
+static void identify_main_thread(struct target *target)
+{
+    pid_t pid = target->facts.pid, inner = 0;
+    FOR_EACH (file, &target->core->files) {
+        const char *name = text_basename(file->path);
+        if (text_starts_with(name, "libc.so.6") || text_starts_with(name, "libc-2."))
+            inner = core_recorded_tid(target, pid);
+    }
+    target->facts.inner_pid = inner == pid ? 0 : inner;
+    FOR_EACH (lwp, &target->still_threads) {
+        if (lwp->tid == pid)
+            memcpy(lwp->name, target->core->name, sizeof(target->core->name));
+    }
+}
+
+static text_list read_strings(struct reader *top, remote_addr base, size_t first, size_t end,
+                              struct arena *arena)
+{
+    text_list strings = {0};
+    for (uint64_t budget = MAX_COMMAND; first < end; first += WORD) {
+        uint64_t at = reader_uint_at(top, first, WORD) - base;
+        if (at >= top->size)
+            continue;
+        size_t length = strnlen((const char *)top->bytes + at, min_u64(top->size - at, budget));
+        *LIST_PUSH(arena, &strings) = arena_strndup(arena, (const char *)top->bytes + at, length);
+        budget -= length;
+    }
+    return strings;
+}
+
+/* Upwards, the stack began with the count of arguments, their pointers, those of the settings, the
+ * auxiliary vector, and the strings. The note has only the first 80 bytes of the command. */
+void core_read_command(struct target *target)
+{
+    SCOPED_ARENA(scratch);
+    struct core *core = target->core;
+    identify_main_thread(target);
+    target->facts.rank = -1;
+    remote_addr random = core_auxiliary(core, AT_RANDOM);
+    const struct mapping *stack = target_mapping_at(target, random);
+    if (!stack || core->auxiliary.size < 8 * WORD)
+        return;
+    remote_addr base = (random - min_u64(random - stack->start, MAX_COMMAND / 16)) & ~(WORD - 1);
+    size_t size = min_u64(stack->end - base, MAX_COMMAND);
+    uint8_t *bytes = arena_reserve(&scratch, size);
+    struct reader top = reader_of(bytes, core_read_own(core, base, bytes, size));
+    const uint8_t *vector = NULL;
+    for (size_t at = min_u64(random - base, top.size) & ~(WORD - 1); !vector && at >= 8 * WORD;
+         at -= WORD)
+        vector = memcmp(bytes + at - 8 * WORD, core->auxiliary.bytes, 8 * WORD) == 0
+                     ? bytes + at - 8 * WORD
+                     : NULL;
+    size_t end = vector ? (size_t)(vector - bytes) : 0;
+    for (size_t at = end; at >= WORD;) {
+        uint64_t count = reader_uint_at(&top, at -= WORD, WORD);
+        if (!count || count >= (end - at) / WORD ||
+            reader_uint_at(&top, at + (count + 1) * WORD, WORD))
+            continue;
+        text_list settings = read_strings(&top, base, at + (count + 2) * WORD, end, &scratch);
+        text_list words =
+            read_strings(&top, base, at + WORD, at + (count + 1) * WORD, &target->arena);
+        target->facts.rank = target_rank_in(&settings);
+        target->facts.cmdline = words.count == count ? words : target->facts.cmdline;
+        return;
+    }
+}
