@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import pythons
-from support.jobs import PATIENCE, SCENES, TESTS, Job
+from support.jobs import PATIENCE, SCENES, TESTS, Job, wait_for
 from support.product import PROGRAM
 from support.terminals import Screen
 from support.tools import output_of, system_python, tool
@@ -83,6 +83,22 @@ def mill(spawn):
 @pytest.fixture
 def crossing(build):
     return build("crossing.c", "-g", "-shared", "-fPIC", "-fno-omit-frame-pointer")
+
+
+@pytest.fixture
+def faults(build):
+    return build("crashes.c", "-g", "-shared", "-fPIC")
+
+
+@pytest.fixture
+def watch(spawn, tmp_path):
+    """Starts to watch a job, with JSON dumps in the test's folder."""
+    def started(job, *arguments, output="dump.json", **options):
+        watcher = spawn(PROGRAM, "watch", "--no-lines", "-o", tmp_path / output, *arguments,
+                        job.pid, ready=False, stderr=subprocess.PIPE, **options)
+        wait_for(job.is_traced, "it is watched")
+        return watcher
+    return started
 
 
 @pytest.fixture

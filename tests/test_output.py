@@ -182,7 +182,7 @@ def test_every_way_to_name_a_process(lives):
 
 def test_help_and_manual_have_the_same_options():
     manual = (TESTS.parent / "man" / "lwpstack.1").read_text().replace("\\-", "-")
-    listed = {option for name in ("dump", "top", "record", "report")
+    listed = {option for name in ("dump", "top", "record", "report", "watch")
               for option in re.findall(r"--[a-z][a-z-]+", run(name, "--help").stdout)}
     assert listed == set(re.findall(r"^\.TP\n\.B[IR]? .*?(--[a-z-]+)", manual, re.MULTILINE))
     assert output_of("mandoc", "-Tlint", *(TESTS.parent / "man").glob("lwpstack.?")) == ""

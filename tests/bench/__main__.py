@@ -2,10 +2,11 @@ import sys
 
 import pytest
 
-from . import dump, merge, record, top
+from . import aftermath, dump, merge, record, top
 from .measure import Verdicts
 
-BENCHMARKS = {**dump.BENCHMARKS, **merge.BENCHMARKS, **record.BENCHMARKS, **top.BENCHMARKS}
+BENCHMARKS = {**dump.BENCHMARKS, **merge.BENCHMARKS, **record.BENCHMARKS, **top.BENCHMARKS,
+              **aftermath.BENCHMARKS}
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):

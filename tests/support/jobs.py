@@ -133,6 +133,9 @@ class Job:
         return all(status["TracerPid"] == "0" and status["State"][0] not in "tT"
                    for status in self.statuses())
 
+    def is_traced(self):
+        return all(status["TracerPid"] != "0" for status in self.statuses())
+
     def assert_advances(self):
         """For jobs that answer with a count."""
         wait_for(self.is_free, "no thread is held")

@@ -1,0 +1,70 @@
+"""What watching costs, and reading a core."""
+import signal
+import tempfile
+from pathlib import Path
+
+from support.crashes import kernel_core
+from support.jobs import SCENES, TESTS, Job
+from support.product import command
+from support.tools import find_python, from_conda, output_of
+
+from .dump import each
+from .measure import execute, interleave, medians, peak_memory, wall_time
+
+
+def watch(verdicts):
+    """the time of a job's own work, alone and watched"""
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "chores")
+        output_of("gcc", "-O2", TESTS / "programs" / "chores.c", "-pthread", "-o", program)
+        for scene in "computing", "signals", "threads":
+            commands = {f"{scene}, alone": [program, scene],
+                        f"{scene}, watched": command("watch", "--", program, scene)}
+            if scene == "computing":
+                commands["the same with --stall 1s"] = command("watch", "--stall", 1, "--",
+                                                               program, scene)
+            alone, *watched = medians(interleave(
+                each(lambda words: int(execute(words)[1].stdout), commands), 15), "us", 1e-3
+            ).values()
+            if scene == "computing":
+                verdicts.check("watched against alone", watched[0] / alone, at_most=1.01)
+            else:
+                print(f"       each of the {scene} costs {(watched[0] - alone) / 1e3:.0f} us more")
+
+
+def core_of(folder, *job):
+    with Job(*job, cwd=folder) as started:
+        return kernel_core(started.settle(), Path(folder), signal.SIGABRT)
+
+
+def core(verdicts):
+    """wall time and peak memory of reading a core of tf_hang.py"""
+    python = from_conda("tensorflow", "python").resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        path = core_of(folder, python, SCENES / "tf_hang.py")
+        print(f"  the core has {path.stat().st_size / 2**20:.0f} MiB")
+        commands = {"lwpstack": command("--core", path),
+                    "lwpstack --no-lines": command("--no-lines", "--core", path),
+                    "PyStack": [from_conda("peers", "pystack"), "core", "--native-all", path, python]}
+        times = medians(interleave(each(wall_time, commands), 9), "ms", 1e3)
+        medians(interleave(each(peak_memory, commands), 3), "MiB")
+    verdicts.check("time against PyStack", times["lwpstack"] / times["PyStack"], at_most=1 / 3)
+
+
+def core_size(verdicts):
+    """the same for one job with no data, and with 2 GiB of it"""
+    script = "import os, sys; data = b'x' * int(sys.argv[1]); os.write(1, b'ready\\n'); os.read(0, 1)"
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        commands = {}
+        for folder, size in (small, 1), (large, 2 << 30):
+            path = core_of(folder, find_python("3.11"), "-c", script, size)
+            commands[f"{path.stat().st_size / 2**20:.0f} MiB"] = command("--core", path)
+        for name, measure, unit, scale in ("time", wall_time, "ms", 1e3), \
+                                          ("memory", peak_memory, "MiB", 1):
+            few, many = medians(interleave(
+                each(measure, commands), 9), unit, scale
+            ).values()
+            verdicts.check(f"{name}, large against small", many / few, at_most=1.2)
+
+
+BENCHMARKS = {"watch": watch, "core": core, "core-size": core_size}

@@ -1,0 +1,108 @@
+/* Ways to die, and ways to seem stuck, for Python to call. */
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "scene.h"
+
+/* NOLINTBEGIN(clang-analyzer-*,misc-no-recursion): these faults are the point. */
+static int *volatile nowhere;
+static volatile int zero;
+
+FRAME void null(void)
+{
+    nowhere[2] = 1; /* line: null */
+}
+
+FRAME static void *give_up(void *unused)
+{
+    abort();
+    return unused;
+}
+
+FRAME void abort_in_thread(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, give_up, NULL);
+    pthread_join(thread, NULL);
+    KEEP_FRAME();
+}
+
+FRAME void double_free(void)
+{
+    void *volatile block = malloc(40);
+    free(block);
+    free(block);
+    KEEP_FRAME();
+}
+
+FRAME void bad_jump(void)
+{
+    void (*volatile function)(void) = (void (*)(void))0xdead0000;
+    function();
+    KEEP_FRAME();
+}
+
+FRAME void overflow(void)
+{
+    volatile char room[2000];
+    room[0] = 0;
+    if (!zero)
+        overflow();
+    room[1] = room[0];
+}
+
+FRAME void divide(void)
+{
+    zero = 7 / zero;
+}
+
+FRAME void illegal(void)
+{
+    __builtin_trap();
+}
+
+FRAME void past_the_file(void)
+{
+    *(volatile char *)mmap(NULL, 1, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0) = 1;
+}
+/* NOLINTEND(clang-analyzer-*,misc-no-recursion) */
+
+static sigjmp_buf way_out;
+
+static void recover(int signal)
+{
+    siglongjmp(way_out, signal);
+}
+
+/* As a virtual machine does. Returns how many faults it survived. */
+FRAME int survive(int times)
+{
+    volatile int survived = 0;
+    sighandler_t before = signal(SIGSEGV, recover);
+    for (volatile int i = 0; i < times; i++) {
+        if (sigsetjmp(way_out, 1))
+            survived++;
+        else
+            null();
+    }
+    signal(SIGSEGV, before);
+    return survived;
+}
+
+FRAME void compute(int milliseconds)
+{
+    struct timespec start, now;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    do
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 <
+           milliseconds);
+}
+
+FRAME void spin(void)
+{
+    while (!zero)
+        sched_yield();
+}

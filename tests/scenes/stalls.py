@@ -1,0 +1,57 @@
+"""Jobs that stall, and jobs that only seem to: stalls.py SCENE LIBRARY. Python 2.7 to 3.x."""
+import ctypes
+import os
+import sys
+import threading
+import time
+
+from witness import say, start_named
+
+library = ctypes.CDLL(sys.argv[2])
+
+
+def long_calls():
+    while True:
+        library.compute(60)
+
+
+def long_sleeps():
+    while True:
+        time.sleep(0.06)
+
+
+def busy_worker():
+    start_named("worker", long_calls).join()
+
+
+def spin():
+    library.spin()
+
+
+def patient():
+    threading.Event().wait(3600)
+
+
+def now_and_then():
+    while os.read(0, 1):
+        say("woke")
+
+
+def cross(outer, inner, arrived):
+    with outer:
+        arrived.append(None)
+        while len(arrived) < 2:
+            time.sleep(0.001)
+        with inner:
+            pass
+
+
+def deadlock_beside_work():
+    first, second, arrived = threading.RLock(), threading.RLock(), []
+    start_named("loader", cross, first, second, arrived)
+    start_named("saver", cross, second, first, arrived)
+    long_sleeps()
+
+
+say("ready")
+globals()[sys.argv[1]]()

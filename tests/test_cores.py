@@ -1,0 +1,208 @@
+"""dump --core, on cores of the kernel's and of gdb's."""
+import json
+import os
+import shutil
+import signal
+import struct
+import subprocess
+
+import pytest
+
+from support.crashes import KINDS, MAIN_KINDS, check_crash, gcore, kernel_core
+from support.jobs import SCENES, wait_for
+from support.privileges import needs_root
+from support.product import await_finding, dump, functions, python_frames, run, whole_dump
+from support.tools import output_of, system_python, tool
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Cores are large, and pytest would keep them."""
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+def read_core(core, *arguments):
+    result = run("-f", "json", "--no-lines", "--core", core, *arguments)
+    assert result.stderr == ""
+    return json.loads(result.stdout)
+
+
+def stacks(process):
+    return {thread["tid"]: (thread["frames"], thread.get("truncated"), thread.get("gil"))
+            for thread in process["threads"]}
+
+
+def test_a_core_has_the_frames_of_the_live_dump(any_python, folder):
+    job = any_python.start("sized.py", 3, 20, cwd=folder, env={"RANK": 5}).settle()
+    live = dump(job, "--locals")
+    [copy] = read_core(gcore(job.pid, folder), "--locals")["processes"]
+    [dead] = read_core(kernel_core(job.settle(), folder, signal.SIGQUIT), "--locals")["processes"]
+    for process in copy, dead:
+        assert stacks(process) == stacks(live)
+        for key in "pid", "ppid", "rank", "cmdline", "python", "executable":
+            assert process[key] == live[key]
+        assert [thread["name"] for thread in process["threads"]] \
+            == [thread["name"] for thread in live["threads"]]
+    assert "signal" not in copy and dead["signal"]["name"] == "SIGQUIT"
+
+
+def test_a_core_has_the_interpreters_own_frames_and_source_lines(some_python, folder):
+    job = some_python.start("zoo.py", cwd=folder).settle()
+    expected = json.loads(job.ask())["stacks"]
+    live = dump(job.settle(), "--stop", "all", lines=True)
+    core = kernel_core(job.settle(), folder, signal.SIGQUIT)
+    [dead] = json.loads(run("-f", "json", "--core", core).stdout)["processes"]
+    found = {str(thread["tid"]): python_frames(thread) for thread in dead["threads"]}
+    assert expected.items() <= found.items() and stacks(dead) == stacks(live)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_crash_shows_its_python_line(some_python, faults, folder, kind):
+    job = some_python.start("crashes.py", faults, kind, cwd=folder)
+    check_crash(read_core(kernel_core(job, folder)), kind)
+
+
+@pytest.mark.parametrize("kind", [*MAIN_KINDS, "divide", "illegal", "past_the_file"])
+def test_the_fault_behind_faulthandlers_signal(spawn, faults, folder, kind):
+    job = spawn(system_python(), SCENES / "crashes.py", faults, kind, "faulthandler", cwd=folder)
+    check_crash(read_core(kernel_core(job, folder)), kind)
+
+
+@pytest.mark.parametrize("scene", ["mutexes", "gil", "rlocks", "locks", "mutex_after_exit"])
+def test_findings_from_memory_alone(some_python, hang, folder, scene):
+    job = hang(some_python, scene)
+    live, _ = await_finding(job.pid)
+    # A waiter for the GIL wakes now and then, and may be caught at that.
+    [finding] = wait_for(lambda: read_core(gcore(job.pid, folder))["findings"], "it is found")
+    assert finding == {**live, "inferred": True, "threads": [
+        {"pid": thread["pid"], "tid": thread["tid"]} for thread in live["threads"]]}
+
+
+@needs_root
+def test_gcore_of_a_container_has_other_tids_than_its_locks(spawn, build, folder):
+    outer = spawn(tool("unshare"), "--pid", "--fork", build("locks.c", "-g"), "opposite")
+    [pid] = outer.children()
+    live, _ = await_finding(pid)
+    [finding] = read_core(gcore(pid, folder))["findings"]
+    assert finding["kind"] == "deadlock" and [thread["tid"] for thread in finding["threads"]] \
+        == [thread["tid"] for thread in live["threads"]]
+
+
+@pytest.mark.parametrize("flags", [["-static"], ["-fuse-ld=lld"], ["-Wl,--build-id=none"]])
+def test_programs_of_other_shapes(spawn, build, folder, flags):
+    job = spawn(build("locks.c", "-g", *flags), "kinds", cwd=folder).settle()
+    live = dump(job)
+    for core in gcore(job.pid, folder), kernel_core(job.settle(), folder, signal.SIGQUIT):
+        assert stacks(read_core(core)["processes"][0]) == stacks(live)
+
+
+@pytest.fixture
+def crashed(spawn, faults, folder):
+    """A core whose program and library are in its folder."""
+    for path in system_python(), faults:
+        shutil.copy(path, folder)
+    job = spawn(folder / "python3", SCENES / "crashes.py", folder / "crashes", "null", cwd=folder)
+    return kernel_core(job.settle(), folder)
+
+
+def test_every_format_and_option(crashed, folder):
+    assert f"2 threads, from {crashed})\n\nCrash: " in run("--core", crashed).stdout
+    assert " in step () at " in run("--core", crashed, "-f", "gdb").stdout
+    assert "py step" in run("--core", crashed, "-f", "tree").stdout
+    assert "batch = 17" in run("--core", crashed, "--locals").stdout
+    assert f"  {folder}/crashes\n" in run("--core", crashed, "--details").stdout
+    run("--core", crashed, "-o", folder / "%p.json")
+    [saved] = folder.glob("[1-9]*.json")
+    for name in "text", "abrt":
+        assert run("report", "-f", name, saved).stdout == run("--core", crashed, "-f", name).stdout
+
+
+def test_a_program_that_has_moved(crashed, folder):
+    (folder / "python3").rename(folder / "moved")
+    result = run("--core", crashed)
+    assert f"cannot open {folder}/python3" in result.stderr and "py step" not in result.stdout
+    check_crash(read_core(crashed, "--exe", folder / "moved"), "null")
+
+
+def test_a_sysroot_is_the_only_root(crashed, folder):
+    root = folder / "root"
+    modules = read_core(crashed, "--details")["processes"][0]["details"]["modules"]
+    for path in {module["path"] for module in modules} - {"[vdso]"}:
+        (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, root / path[1:])
+    library = root / str(folder)[1:] / "crashes"
+    library.rename(root / "elsewhere")
+    assert f"cannot open {library}" in run("--core", crashed, "--sysroot", root).stderr
+    library.symlink_to("/elsewhere")
+    check_crash(read_core(crashed, "--sysroot", root), "null")
+
+
+def test_a_file_with_another_build_id_is_named_and_not_used(crashed, build, faults, folder):
+    other = build("crashes.c", "-g", "-shared", "-fPIC", "-Dnull=impostor")
+    shutil.copy(other, folder / "crashes")
+    result = run("--core", crashed)
+    ids = [output_of("readelf", "-n", path).split("Build ID: ")[1].split()[0]
+           for path in (other, faults)]
+    assert result.stderr == f"lwpstack: {folder}/crashes is not used: its build ID is {ids[0]}, " \
+        f"and the core's is {ids[1]}\n"
+    assert "impostor" not in result.stdout and "py step" in result.stdout
+    assert "/bin/sh is not used" in run("--core", crashed, "--exe", "/bin/sh").stderr
+
+
+def test_the_same_build_stripped_is_used(crashed, folder):
+    output_of("strip", folder / "crashes")
+    check_crash(read_core(crashed), "null")
+
+
+def test_a_truncated_core_gives_what_it_holds(crashed):
+    whole = stacks(read_core(crashed)["processes"][0])
+    size, most = crashed.stat().st_size, 0
+    for part in range(15, 0, -1):
+        os.truncate(crashed, size * part // 16)
+        result = run("-f", "json", "--no-lines", "--core", crashed)
+        assert f"{crashed} is truncated" in result.stderr
+        [process] = json.loads(result.stdout)["processes"]
+        assert functions(process["threads"][0])[0] == "null" and len(process["threads"]) == 2
+        for thread in process["threads"]:
+            native = [frame["address"] for frame in thread["frames"]
+                      if frame["kind"] == "native" and "guessed" not in frame]
+            true = [frame["address"] for frame in whole[thread["tid"]][0]
+                    if frame["kind"] == "native"]
+            assert native == true[:len(native)] and (native == true or "truncated" in thread)
+            most = max(most, len(native))
+    assert most > 5
+    os.truncate(crashed, 400)
+    assert "its threads were in the part that is lost" in run("--core", crashed, status=1).stderr
+
+
+def test_files_that_are_no_core_of_ours(crashed, folder):
+    def complaint(path, *arguments):
+        result = run("--core", path, *arguments, status=1)
+        assert result.stdout == ""
+        return result.stderr
+
+    start = crashed.read_bytes()[:1 << 16]
+    for packer in "gzip", "xz", "zstd", "lz4":
+        (folder / "packed").write_bytes(subprocess.run([tool(packer), "-c"], input=start,
+                                                       capture_output=True, check=True).stdout)
+        assert f"compressed with {packer}\nUnpack it with `{packer} -dc" \
+            in complaint(folder / "packed")
+    (folder / "arm").write_bytes(start[:18] + struct.pack("H", 183) + start[20:])
+    (folder / "empty").touch()
+    os.mkfifo(folder / "fifo")
+    for name, words in {"arm": "another architecture", "empty": "it is empty", "fifo": "regular",
+                        ".": "regular", "absent": "No such file", "python3": "it is a program",
+                        SCENES / "zoo.py": "not a core file"}.items():
+        assert words in complaint(folder / name)
+    assert "--exe" in complaint(crashed, "--exe", folder / "absent")
+    assert "Not a directory" in complaint(crashed, "--sysroot", crashed)
+    assert whole_dump("--core", folder / "arm", status=1)["errors"][0]["kind"] == "unsupported"
+
+
+@pytest.mark.parametrize("arguments, words", [
+    (["--core", "x", "1"], "not both"), (["--exe", "x", "1"], "are for --core"),
+    (["--core", "x", "--samples", "3"], "does not apply"), (["--core", "x", "-s"], "does not apply"),
+    (["--core", __file__, "-o", __file__], "it is the core"), ([__file__], "put --core before")])
+def test_wrong_use(arguments, words):
+    assert words in run("dump", *arguments, status=2).stderr

@@ -1,0 +1,130 @@
+"""A watched job behaves as one that is not."""
+import errno
+import os
+import signal
+
+import pytest
+
+from support.jobs import PATIENCE, status_of, wait_for
+from support.privileges import AS_NOBODY, needs_root
+from support.product import PROGRAM, dump, functions, run
+from support.recordings import folded
+
+
+@pytest.mark.parametrize("threads, at_once", [(0, 1), (0, 40), (3, 1)])
+def test_children_that_exit_do_not_interrupt_epoll(old_python, watch, threads, at_once):
+    inner, outer = os.pipe()
+    job = old_python.start("signalled.py", "children", threads, env={"GATE": inner},
+                           pass_fds=[inner]).settle()
+    watch(job)
+    for dead in range(at_once, 41, at_once):
+        os.write(outer, b"x" * at_once)
+        wait_for(lambda: [status_of(child)["State"][0] for child in job.children()].count("Z")
+                 == dead, "they have exited")
+        wait_for(lambda: job.states() == {"S"}, "it sleeps again")
+    assert len(job.settle().tids()) == threads + 1 and job.ask() == "woke"
+    os.close(inner)
+    os.close(outer)
+
+
+def test_a_signal_with_a_handler_still_interrupts(old_python, watch):
+    job = old_python.start("signalled.py", "handled").settle()
+    watch(job)
+    for ignored in signal.SIGWINCH, signal.SIGPIPE, signal.SIGCONT:
+        job.process.send_signal(ignored)
+        job.settle()
+    job.process.send_signal(signal.SIGUSR1)
+    assert [job.read_line(), job.read_line()] == ["handled", f"error {errno.EINTR}"]
+
+
+def await_change(job, option):
+    return wait_for(lambda: os.waitid(os.P_PID, job.pid, option | os.WNOHANG), "its parent is told")
+
+
+def assert_advances(job):
+    first = int(job.ask())
+    wait_for(lambda: int(job.ask()) > first, "it advances")
+
+
+@pytest.mark.parametrize("scene", ["signals", "churn", "relay", "reload"])
+def test_a_restless_job_loses_no_signal(lives, build, watch, scene):
+    plugin = build("plugin.c", "-shared", "-fPIC")
+    job = lives(scene, FIRST=plugin, SECOND=plugin)
+    for blow in signal.SIGTERM, signal.SIGKILL, signal.SIGTERM:
+        watcher = watch(job)
+        for _ in range(5):
+            dump(job)
+            assert_advances(job)
+        watcher.process.send_signal(blow)
+        job.assert_advances()
+
+
+def test_a_job_whose_main_thread_has_exited(lives, spawn):
+    job = lives("main-exits").settle()
+    watcher = spawn(PROGRAM, "watch", job.pid, ready=False)
+    wait_for(lambda: job.statuses()[1]["TracerPid"] != "0", "it is watched")
+    job.process.send_signal(signal.SIGSEGV)
+    assert watcher.read_line().startswith(f"Process {job.pid} ")
+    assert job.process.wait(PATIENCE) == -signal.SIGSEGV
+
+
+def test_job_control(lives, watch):
+    job = lives("crowd", BUSY=1)
+    watcher = watch(job)
+    for _ in range(3):
+        job.process.send_signal(signal.SIGSTOP)
+        assert await_change(job, os.WSTOPPED).si_status == signal.SIGSTOP
+        assert dump(job)["threads"] and wait_for(lambda: job.states() == {"t"}, "it stays stopped")
+        job.process.send_signal(signal.SIGCONT)
+        await_change(job, os.WCONTINUED)
+        assert_advances(job)
+    job.process.send_signal(signal.SIGSTOP)
+    await_change(job, os.WSTOPPED)
+    watcher.process.terminate()
+    assert watcher.process.wait(PATIENCE) == 0
+    wait_for(lambda: job.states() == {"T"}, "it is still stopped")
+    watch(job)
+    job.process.send_signal(signal.SIGCONT)
+    assert job.ask()
+
+
+def test_a_command_is_suspended_and_resumed_with_its_group(spawn, build):
+    watcher = spawn(PROGRAM, "watch", "--", build("lives.c", "-g", "-ldl"), "crowd")
+    [pid] = [child for child in watcher.children() if status_of(child)["Name"] == "lives"]
+    os.killpg(watcher.pid, signal.SIGSTOP)
+    wait_for(lambda: status_of(pid)["State"][0] == "t", "it stops")
+    os.kill(pid, signal.SIGCONT)
+    wait_for(lambda: watcher.states() == {"T"}, "lwpstack stops")
+    assert watcher.ask()
+    os.killpg(watcher.pid, signal.SIGCONT)
+    watcher.process.terminate()
+    assert watcher.process.wait(PATIENCE) == -signal.SIGTERM and not status_of(pid)
+
+
+@pytest.mark.parametrize("victim", ["lwpstack", "its watcher"])
+def test_the_job_runs_on_if_lwpstack_is_killed(lives, watch, victim):
+    job = lives("signals")
+    watcher = watch(job, "--stall", "100ms")
+    os.kill(watcher.pid if victim == "lwpstack" else int(status_of(job.pid)["TracerPid"]),
+            signal.SIGKILL)
+    assert watcher.process.wait(PATIENCE) == (-signal.SIGKILL if victim == "lwpstack" else 1)
+    job.assert_advances()
+
+
+def test_a_watched_job_is_dumped_and_recorded_in_full(some_python, faults, watch, tmp_path):
+    job = some_python.start("stalls.py", "spin", faults)
+    watch(job)
+    tracer = status_of(job.pid)["TracerPid"]
+    wait_for(lambda: functions(dump(job)["threads"][0]).count("spin") == 2, "it shows both frames")
+    assert run("record", "-d", "200ms", "-o", tmp_path / "job.lwps", job.pid).stderr == ""
+    assert any("ffi_call" in stack for stack in folded(tmp_path / "job.lwps"))
+    assert status_of(job.pid)["TracerPid"] == tracer
+    wait_for(lambda: job.states() == {"R"}, "it runs on")
+
+
+@needs_root
+def test_a_watcher_lends_nothing_to_another_user(spawn, watch, run_limited):
+    job = spawn("setpriv", *AS_NOBODY, "sh", "-c", "echo ready; read line").settle()
+    watch(job)
+    result = run_limited(AS_NOBODY, job.pid)
+    assert result.returncode == 0 and "so it was read as with --stop none" in result.stderr

@@ -1,0 +1,108 @@
+"""watch --stall."""
+import json
+import re
+import signal
+
+import pytest
+
+from support.jobs import PATIENCE, SCENES, end_with_descendants, status_of, wait_for
+from support.mpi import VERDICT, mpirun
+from support.product import PROGRAM
+from support.tools import SYSTEM_PYTHON, system_python
+
+# Long enough that a busy machine lets a healthy job run in it.
+STALL = ["--stall", "1s"]
+PERF_EVENT_OPEN = 298
+
+
+def await_dump(path):
+    wait_for(path.exists, f"{path.name} is written")
+    return json.loads(path.read_text())
+
+
+def kinds(whole):
+    return [finding["kind"] for finding in whole["findings"]]
+
+
+def await_looks(watcher, count):
+    """It sleeps once between two looks, and eight looks span the stall's time."""
+    def sleeps():
+        with open(f"/proc/{watcher.pid}/syscall") as call:
+            return call.read().startswith("128 ")
+    for _ in range(count):
+        wait_for(lambda: not sleeps(), "it looks")
+        wait_for(sleeps, "it sleeps")
+
+
+def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
+    job = hang(some_python, "rlocks")
+    watcher = watch(job, "--stall", "200ms")
+    whole = await_dump(tmp_path / "dump.json")
+    assert kinds(whole) == ["stall", "deadlock"]
+    assert re.fullmatch(r"the job made no progress for [\d.]+ m?s", whole["findings"][0]["text"])
+    assert whole["processes"][0]["threads"][0]["stalled_us"] >= 200e3
+    await_looks(watcher, 20)
+    assert [path.name for path in tmp_path.iterdir()] == ["dump.json"]
+
+
+def test_each_stall_is_dumped(spawn, faults, watch, tmp_path):
+    job = spawn(system_python(), SCENES / "stalls.py", "now_and_then", faults)
+    watch(job, "--stall", "200ms")
+    for name in "dump.json", "dump.2.json", "dump.3.json":
+        assert kinds(await_dump(tmp_path / name)) == ["stall"] and job.ask() == "woke"
+
+
+def test_a_deadlock_beside_a_thread_that_works(spawn, faults, watch, tmp_path):
+    job = spawn(system_python(), SCENES / "stalls.py", "deadlock_beside_work", faults)
+    watcher = watch(job, *STALL)
+    stall, deadlock = await_dump(tmp_path / "dump.json")["findings"]
+    assert stall["threads"] == deadlock["threads"] and "and saver" in stall["text"]
+    await_looks(watcher, 12)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("scene", ["spin", "patient"])
+def test_a_wait_that_keeps_waking_is_a_stall(old_python, faults, watch, tmp_path, scene):
+    """A rank's spin is known even where there are no tripwires."""
+    watch(old_python.start("stalls.py", scene, faults, env={"RANK": 0}), "--stall", "300ms")
+    assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
+
+
+@pytest.mark.parametrize("scene", ["long_calls", "long_sleeps", "busy_worker"])
+def test_a_loop_around_one_call_is_no_stall(some_python, faults, watch, tmp_path, scene):
+    await_looks(watch(some_python.start("stalls.py", scene, faults), *STALL), 14)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("scene, rank", [("long_calls", ""), ("spin", "0")])
+def test_where_the_kernel_allows_no_tripwire(spawn, build, faults, tmp_path, scene, rank):
+    job = spawn(system_python(), SCENES / "stalls.py", scene, faults, env={"RANK": rank})
+    watcher = spawn(build("forbid_reads.c", f"-DCALL={PERF_EVENT_OPEN}"), PROGRAM, "watch", *STALL,
+                    "-o", tmp_path / "dump.json", job.pid, ready=False)
+    await_looks(watcher, 14)
+    assert (tmp_path / "dump.json").exists() == (scene == "spin")
+
+
+def test_a_stopped_job_has_not_stalled(spawn, watch, tmp_path):
+    job = spawn("sh", "-c", "echo ready; read line")
+    job.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: status_of(job.pid)["State"][0] == "T", "it stops")
+    await_looks(watch(job, "--stall", "200ms"), 20)
+    assert not list(tmp_path.iterdir())
+    job.process.send_signal(signal.SIGCONT)
+    assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
+
+
+@pytest.mark.parametrize("scene", ["stuck", "uneven"])
+def test_ranks_in_a_collective(spawn, request, watch, tmp_path, scene):
+    job = spawn(*mpirun(tmp_path, 4), SYSTEM_PYTHON, SCENES / "ranks.py", scene)
+    request.addfinalizer(lambda: end_with_descendants(job))
+    watcher = watch(job, "-s", *STALL)
+    if scene == "uneven":
+        await_looks(watcher, 14)
+        assert not (tmp_path / "dump.json").exists()
+        return
+    stall, odd = await_dump(tmp_path / "dump.json")["findings"]
+    assert stall["kind"] == "stall" and odd["text"].startswith(VERDICT)
+    watcher.process.terminate()
+    assert watcher.process.wait(PATIENCE) == 0
