@@ -88,7 +88,7 @@ def test_json_describes_the_process(lives):
     assert [(thread["tid"], thread["name"], thread["state"]) for thread in process.pop("threads")] \
         == [(tid, "lives", "S") for tid in job.tids()]
     assert process == {"host": os.uname().nodename, "pid": job.pid, "ppid": os.getpid(),
-                       "cmdline": job.process.args}
+                       "cmdline": job.process.args, "executable": job.process.args[0]}
 
 
 def field_types(value, path=""):

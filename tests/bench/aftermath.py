@@ -12,24 +12,31 @@ from .dump import each
 from .measure import execute, interleave, medians, peak_memory, wall_time
 
 
+def timed(words):
+    return [int(number) / 1e3 for number in execute(words)[1].stdout.split()]
+
+
 def watch(verdicts):
     """the time of a job's own work, alone and watched"""
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "chores")
         output_of("gcc", "-O2", TESTS / "programs" / "chores.c", "-pthread", "-o", program)
-        for scene in "computing", "signals", "threads":
-            commands = {f"{scene}, alone": [program, scene],
-                        f"{scene}, watched": command("watch", "--", program, scene)}
-            if scene == "computing":
-                commands["the same with --stall 1s"] = command("watch", "--stall", 1, "--",
-                                                               program, scene)
-            alone, *watched = medians(interleave(
-                each(lambda words: int(execute(words)[1].stdout), commands), 15), "us", 1e-3
-            ).values()
-            if scene == "computing":
-                verdicts.check("watched against alone", watched[0] / alone, at_most=1.01)
-            else:
-                print(f"       each of the {scene} costs {(watched[0] - alone) / 1e3:.0f} us more")
+        for scene in "signals", "threads":
+            alone, watched = medians(interleave(each(lambda words: timed(words)[0], {
+                f"{scene}, alone": [program, scene],
+                f"{scene}, watched": command("watch", "--", program, scene)}), 15), "us").values()
+            print(f"       each of the {scene} costs {watched - alone:.0f} us more")
+        results = interleave(each(timed, {
+            "computing, alone": [program, "computing"],
+            "computing, watched": command("watch", "--", program, "computing"),
+            "the same with --stall 1s": command("watch", "--stall", 1, "--", program, "computing")}),
+            15)
+    medians({name: [wall for wall, _ in runs] for name, runs in results.items()}, "us")
+    # A shared machine's speed varies far more than the cost. What the job spends waiting does not.
+    alone, watched, _ = medians({name: [1 - own / wall for wall, own in runs]
+                                 for name, runs in results.items()}, "% not running", 100).values()
+    verdicts.check("time not running, above the job alone, in %", (watched - alone) * 100,
+                   at_most=0.2)
 
 
 def core_of(folder, *job):

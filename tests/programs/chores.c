@@ -1,18 +1,23 @@
-/* Times one kind of work from inside: chores SCENE. Each prints nanoseconds for one round. */
+/* Times one kind of work from inside: chores SCENE. Each prints the nanoseconds of one round, by
+ * the wall and on the processor. */
 #include <signal.h>
 #include <time.h>
 
 #include "scene.h"
 
+static long now(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 static void report(void (*chore)(void), int rounds)
 {
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    long wall = now(CLOCK_MONOTONIC), own = now(CLOCK_THREAD_CPUTIME_ID);
     for (int i = 0; i < rounds; i++)
         chore();
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    printf("%ld\n",
-           ((end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec) / rounds);
+    printf("%ld %ld\n", (now(CLOCK_MONOTONIC) - wall) / rounds, (now(CLOCK_THREAD_CPUTIME_ID) - own) / rounds);
 }
 
 static void count(void)
