@@ -3,7 +3,11 @@ AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prot
 	$(WERROR_CFLAGS) $(SANITIZER_FLAGS)
 LDADD = liblwpstack.a $(DEPS_LIBS)
 
+if FUZZING
+noinst_PROGRAMS = fuzzer
+else
 bin_PROGRAMS = lwpstack
+endif
 noinst_LIBRARIES = liblwpstack.a
 
 lwpstack_SOURCES = \
@@ -278,7 +282,8 @@ CLEANFILES = $(BUILT_SOURCES)
 dist_man_MANS = man/lwpstack.1 man/lwpstack.5
 
 EXTRA_DIST = README.md docs scripts .ci .clang-format .clang-tidy .flake8 \
-	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini
+	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini \
+	tests/fuzz/__main__.py
 
 dist-hook:
 	cp $(srcdir)/tests/*.py $(distdir)/tests
@@ -302,6 +307,18 @@ unit_tests_SOURCES = \
 	tests/unit/sampler.c \
 	tests/unit/target.c \
 	tests/unit/unit.h
+
+fuzzer_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
+fuzzer_LDFLAGS = -fsanitize=fuzzer -Wl,--wrap=tracer_run,--wrap=target_read,--wrap=openat \
+	-Wl,--wrap=page_cache_read,--wrap=procfs_read,--wrap=procfs_read_path \
+	-Wl,--wrap=tracer_set_limit
+fuzzer_SOURCES = \
+	tests/fuzz/files.c \
+	tests/fuzz/fuzz.h \
+	tests/fuzz/interpreter.c \
+	tests/fuzz/main.c \
+	tests/fuzz/procfs.c \
+	tests/fuzz/tables.c
 
 check-local: lwpstack $(check_PROGRAMS)
 if HAVE_CMOCKA

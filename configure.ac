@@ -25,6 +25,13 @@ AS_IF([test "x$enable_sanitizers" = xyes],
       [AC_SUBST([SANITIZER_FLAGS],
                 ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
 
+AC_ARG_ENABLE([fuzzing],
+              [AS_HELP_STRING([--enable-fuzzing], [build only the fuzzer; it needs CC=clang])])
+AS_IF([test "x$enable_fuzzing" = xyes],
+      [SANITIZER_FLAGS="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+       SANITIZER_FLAGS="$SANITIZER_FLAGS -D__SANITIZE_ADDRESS__"])
+AM_CONDITIONAL([FUZZING], [test "x$enable_fuzzing" = xyes])
+
 m4_ifndef([PKG_CHECK_MODULES], [m4_fatal([pkg-config is needed: install it and run autoreconf again])])
 PKG_CHECK_MODULES([DEPS], [libunwind-ptrace libunwind-generic libelf libdw >= 0.171 jansson zlib liblzma ncursesw])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

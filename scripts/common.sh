@@ -61,6 +61,16 @@ need_environment() {
     fi
 }
 
+need_pythons() {
+    local version
+    for version in 2.7 3.{4..15} 3.7.1 3.13.0 3.14.0; do
+        need_environment "python-$version" "python=$version"
+    done
+    for version in 3.13 3.14; do
+        need_environment "python-${version}t" "python-freethreading=$version"
+    done
+}
+
 # build_in FOLDER CONFIGURE_OPTION...: configures when the options are new, and builds.
 build_in() {
     local folder=$1

@@ -72,7 +72,7 @@ const char *error_kind_name(enum error_kind kind);
             return failure_;                                                                       \
     } while (0)
 
-/* Memory. Running out of it aborts, which also releases any held thread. */
+/* Memory. Running out of it ends lwpstack, which also releases any held thread. */
 
 void *must_have(void *allocated) __attribute__((returns_nonnull));
 void *must_calloc(size_t size) __attribute__((returns_nonnull));

@@ -1,6 +1,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lwpstack/base.h"
 
@@ -21,7 +22,7 @@ void *must_have(void *allocated)
 {
     if (!allocated) {
         fputs("lwpstack: out of memory\n", stderr);
-        abort();
+        _exit(EXIT_FAILURE);
     }
     return allocated;
 }

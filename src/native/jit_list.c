@@ -5,6 +5,8 @@
 #include "module.h"
 
 #define MAX_ENTRIES 1000000
+/* Of objects and their names, in one update. Entries can all point at one large object. */
+#define MAX_BYTES ((size_t)512 << 20)
 
 struct descriptor {
     uint32_t version, action;
@@ -58,19 +60,26 @@ static named_code_list list_functions(const struct elf_file *file, struct arena 
     return functions;
 }
 
-static void read_object(struct jit_object *object, struct target *target)
+static void read_object(struct jit_object *object, struct target *target, size_t *budget)
 {
     SCOPED_ARENA(scratch);
     struct elf_file file CLEANUP(elf_file_close) = {0};
-    size_t size = min_u64(object->key.size, MAX_IMAGE_PART);
+    size_t size = object->key.size;
+    if (size > min_u64(*budget, MAX_IMAGE_PART))
+        return;
+    *budget -= size;
     char *bytes = arena_reserve(&scratch, size);
     if (!target_read(target, object->key.object, bytes, size) ||
         !elf_file_from_memory(&file, bytes, size, ""))
         return;
     named_code_list functions = list_functions(&file, &scratch);
     size_t total = functions.count * sizeof(struct named_code);
-    FOR_EACH (function, &functions)
-        total += strnlen(function->name, MAX_GENERATED_NAME) + 1;
+    for (size_t i = 0; i < functions.count && total <= *budget; i++)
+        total += strnlen(functions.items[i].name, MAX_GENERATED_NAME) + 1;
+    bool fits = total <= *budget;
+    *budget = fits ? *budget - total : 0;
+    if (!fits)
+        return;
     object->functions = must_calloc(total + 1);
     char *names = (char *)(object->functions + functions.count);
     FOR_EACH (function, &functions) {
@@ -80,7 +89,7 @@ static void read_object(struct jit_object *object, struct target *target)
     }
 }
 
-static void walk(struct jit_list *list, struct target *target, remote_addr first)
+static void walk(struct jit_list *list, struct target *target, remote_addr first, size_t *budget)
 {
     struct entry entry;
     for (remote_addr at = first; at && HASH_COUNT(list->objects) < MAX_ENTRIES &&
@@ -98,7 +107,7 @@ static void walk(struct jit_list *list, struct target *target, remote_addr first
         if (!object) {
             object = must_calloc(sizeof(*object));
             object->key = key;
-            read_object(object, target);
+            read_object(object, target, budget);
             HASH_ADD(hh, list->objects, key, sizeof(key), object);
         }
         object->listed = true;
@@ -143,8 +152,9 @@ bool jit_list_update(struct jit_list *list, struct modules *modules)
     if (fingerprint == list->fingerprint)
         return false;
     list->fingerprint = fingerprint;
+    size_t budget = MAX_BYTES;
     FOR_EACH (first, &firsts)
-        walk(list, modules->target, *first);
+        walk(list, modules->target, *first, &budget);
     sweep(list);
     return true;
 }

@@ -79,7 +79,7 @@ void tracked_recall(struct tracked *thread, const struct modules *modules)
     if (take->native.lacked_register && thread->exact_calls &&
         thread->exact_generation == modules_generation(modules) &&
         (has_exact_calls(thread, &take->native) || hash_stack(take) == thread->exact_stack))
-        take->native = (struct call_stack){.calls = {thread->exact_calls, thread->exact_count},
+        take->native = (struct call_stack){.calls = {thread->exact_calls, thread->exact_count, 0},
                                            .cut = thread->exact_cut};
 }
 

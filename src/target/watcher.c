@@ -113,7 +113,7 @@ static void __attribute__((noreturn)) watcher_main(bool descendants, int link, i
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     struct post post = {
-        .ward = {descendants, news},
+        .ward = {.descendants = descendants, .news = news},
         .sockets = {{signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0},
                     {link_listen(), POLLIN, 0},
                     {link, POLLIN, 0}},

@@ -1,0 +1,75 @@
+/* The input is every file of /proc at once. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "fuzz.h"
+#include "target/atlas.h"
+#include "target/process.h"
+#include "target/procfs.h"
+
+#define FOLDER (-4711)
+
+static const struct reader *contents;
+
+WRAP(char *, procfs_read_path, struct arena *arena, const char *path, size_t *size)
+{
+    if (contents && size)
+        *size = contents->size;
+    return contents ? fuzz_text(*contents, arena) : REAL(procfs_read_path)(arena, path, size);
+}
+
+WRAP(char *, procfs_read, struct arena *arena, pid_t pid, const char *name, size_t *size)
+{
+    return contents ? __wrap_procfs_read_path(arena, name, size)
+                    : REAL(procfs_read)(arena, pid, name, size);
+}
+
+WRAP(int, openat, int folder, const char *path, int flags, mode_t mode)
+{
+    return folder == FOLDER ? open(fuzz_file(*contents), O_RDONLY)
+                            : REAL(openat)(folder, path, flags, mode);
+}
+
+static void read_thread(struct target *target, struct arena *arena)
+{
+    struct lwp lwp = {.tid = 1, .thread_pointer = 1};
+    text_list names;
+    lwp_read_state(target, &lwp);
+    fuzz_touch(lwp.name);
+    lwp_watch_sleep(target, &lwp);
+    fuzz_touch(machine_call_name(lwp.syscall));
+    lwp_cpu_time(target, 1, -1);
+    lwp_inner_tid(target, 1);
+    lwp_read_kernel_stack(target, 1, &names, arena);
+    fuzz_touch(lwp_read_channel(target, 1, arena));
+}
+
+void fuzz_procfs(struct reader input)
+{
+    SCOPED_ARENA(arena);
+    struct target target = {.task_directory = FOLDER, .facts = {.pid = 812, .inner_pid = 1}};
+    struct atlas *atlas = atlas_new();
+    struct details details = {0};
+    contents = &input;
+    mapping_list mappings = procfs_parse_maps(fuzz_text(input, &arena), &arena);
+    FOR_EACH (mapping, &mappings) {
+        if (mapping->start >= mapping->end ||
+            (mapping != mappings.items && mapping[-1].end > mapping->start))
+            abort();
+        fuzz_touch(mapping->path);
+    }
+    text_list words = census_cmdline(1, &arena);
+    target_rank_in(&words);
+    census_look_up(1, &(struct census_entry){0});
+    census_newest();
+    read_thread(&target, &arena);
+    target_handles_signals(&target);
+    target_read_details(&target, &details, &arena);
+    /* So the kernel is not asked for this machine's own sockets. */
+    *LIST_PUSH(&atlas->arena, &atlas->networks) = "another";
+    fuzz_touch(target_name_socket(&target, atlas, "socket:[4711]", &arena));
+    target_find_lock_holders(&target, atlas, 0, input.size & 1, &arena);
+    atlas_free(atlas);
+    contents = NULL;
+}
