@@ -17,6 +17,7 @@ lwpstack_SOURCES = \
 	src/cli/formats.c \
 	src/cli/keeper.c \
 	src/cli/main.c \
+	src/cli/messages.c \
 	src/cli/options.c \
 	src/cli/output.c \
 	src/cli/progress.c \
@@ -122,6 +123,8 @@ liblwpstack_a_SOURCES = \
 	src/native/generated.c \
 	src/native/generated.h \
 	src/native/guess.c \
+	src/native/guess.h \
+	src/native/guess_scan.c \
 	src/native/image.c \
 	src/native/inflate.c \
 	src/native/jit_list.c \
@@ -232,6 +235,8 @@ liblwpstack_a_SOURCES = \
 	src/target/watcher.c \
 	src/tui/board.c \
 	src/tui/board.h \
+	src/tui/description.c \
+	src/tui/description.h \
 	src/tui/feed.c \
 	src/tui/feed.h \
 	src/tui/flame.c \
@@ -276,14 +281,32 @@ call_names.inc:
 	$(AM_V_GEN)echo '#include <sys/syscall.h>' | $(CC) $(CPPFLAGS) -E -dM - | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort >$@
 
-BUILT_SOURCES = flamegraph_script.inc call_names.inc
-CLEANFILES = $(BUILT_SOURCES)
+# Those that this machine knows, compiled. infocmp comes with ncurses.
+TERMINALS = xterm xterm-256color screen screen-256color tmux tmux-256color linux vt100
+terminals.inc:
+	$(AM_V_GEN)for name in $(TERMINALS); do \
+		infocmp -x -0 -q -Q2 $$name 2>/dev/null | sed -n "s/^b64:.*/{\"$$name\", \"&\"},/p"; \
+	done >$@
 
-dist_man_MANS = man/lwpstack.1 man/lwpstack.5
+BUILT_SOURCES = flamegraph_script.inc call_names.inc terminals.inc
+CLEANFILES = $(BUILT_SOURCES) $(EXTRA_PROGRAMS)
+
+# Made on request. It needs no file of the machine that it is copied to.
+EXTRA_PROGRAMS = lwpstack-static
+lwpstack_static_SOURCES = $(lwpstack_SOURCES)
+lwpstack_static_LDFLAGS = -static -s
+lwpstack_static_LDADD = liblwpstack.a $(STATIC_LIBS)
+
+dist_man_MANS = man/lwpstack.1 man/lwpstack-top.1 man/lwpstack.5 man/lwpstack-json.5
+
+bashdir = $(datadir)/bash-completion/completions
+dist_bash_DATA = packaging/bash/lwpstack
+zshdir = $(datadir)/zsh/site-functions
+dist_zsh_DATA = packaging/zsh/_lwpstack
 
 EXTRA_DIST = README.md docs scripts .ci .clang-format .clang-tidy .flake8 \
 	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini \
-	tests/fuzz/__main__.py
+	tests/fuzz/__main__.py tests/soak packaging/debian
 
 dist-hook:
 	cp $(srcdir)/tests/*.py $(distdir)/tests
@@ -331,4 +354,7 @@ endif
 bench: lwpstack
 	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/bench $(BENCH)
 
-.PHONY: bench
+soak: lwpstack
+	cd $(srcdir)/tests && LWPSTACK=$(abs_builddir)/lwpstack $(PYTHON) -B -m soak
+
+.PHONY: bench soak

@@ -2,7 +2,9 @@
 # What the scripts share. All progress goes to standard error.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-cache=${LWPSTACK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/lwpstack}
+# Root's is where other users can reach it, as the tests also run as one of them.
+((EUID)) && cache=${XDG_CACHE_HOME:-$HOME/.cache} || cache=/var/cache
+cache=${LWPSTACK_CACHE:-$cache/lwpstack}
 
 # Debian's own Python, which sees Debian's modules whatever else is on PATH.
 system_python=/usr/bin/python3
@@ -10,7 +12,7 @@ system_python=/usr/bin/python3
 
 build_packages=(gcc make autoconf automake pkg-config libc6-dev libunwind-dev libelf-dev libdw-dev
     libiberty-dev libjansson-dev zlib1g-dev liblzma-dev uthash-dev libncurses-dev
-    libdeflate-dev)
+    libdeflate-dev libbz2-dev ncurses-bin)
 
 note() {
     echo "$*" >&2
@@ -71,8 +73,8 @@ need_pythons() {
     done
 }
 
-# build_in FOLDER CONFIGURE_OPTION...: configures when the options are new, and builds.
-build_in() {
+# configure_in FOLDER OPTION...: does nothing if it was last given the same options.
+configure_in() {
     local folder=$1
     shift
     [[ -x $root/configure ]] || (cd "$root" && autoreconf --install 2>&1 | sed '/installing/d') >&2
@@ -82,5 +84,9 @@ build_in() {
         (cd "$folder" && "$root/configure" --quiet PYTHON="$system_python" "$@" && make -s clean) >&2
         echo "[$*]" >"$folder/options"
     fi
-    make -s -C "$folder" -j "$(nproc)" >/dev/null
+}
+
+build_in() {
+    configure_in "$@"
+    make -s -C "$1" -j "$(nproc)" >/dev/null
 }

@@ -15,6 +15,13 @@ from support.terminals import Screen
 from support.tools import output_of, system_python, tool
 
 
+def pytest_collection_modifyitems(config, items):
+    """Changing user or namespace needs root."""
+    barred = [item for item in items if item.get_closest_marker("needs_root") and os.geteuid()]
+    config.hook.pytest_deselected(items=barred)
+    items[:] = [item for item in items if item not in barred]
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()

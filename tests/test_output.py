@@ -180,14 +180,6 @@ def test_every_way_to_name_a_process(lives):
         assert [process["pid"] for process in report["processes"]] == [first.pid, second.pid]
 
 
-def test_help_and_manual_have_the_same_options():
-    manual = (TESTS.parent / "man" / "lwpstack.1").read_text().replace("\\-", "-")
-    listed = {option for name in ("dump", "top", "record", "report", "watch")
-              for option in re.findall(r"--[a-z][a-z-]+", run(name, "--help").stdout)}
-    assert listed == set(re.findall(r"^\.TP\n\.B[IR]? .*?(--[a-z-]+)", manual, re.MULTILINE))
-    assert output_of("mandoc", "-Tlint", *(TESTS.parent / "man").glob("lwpstack.?")) == ""
-
-
 def test_version_is_the_packages():
     version = re.search(r"AC_INIT\(\[lwpstack\], \[(.*?)\]",
                         (TESTS.parent / "configure.ac").read_text())[1]

@@ -5,6 +5,9 @@
 
 #include "lwpstack/model.h"
 
+/* Before any other call. */
+void format_init(void);
+
 struct format_options {
     struct view view;
     bool group;

@@ -85,7 +85,7 @@ enum format_kinds {
 struct error *format_choose(const struct options *options, unsigned kinds, const char *fallback,
                             const struct format **format);
 
-/* output.c */
+/* messages.c */
 
 /* Prints "lwpstack: TEXT" on standard error. */
 void report_message(const char *text);
@@ -98,23 +98,31 @@ int report_failures(const struct snapshot *snapshot);
 /* Prints the error and its remedy, frees it, and returns the exit status for it. */
 int report_error(struct error *error);
 
+/* output.c */
+
 /* Where a result goes. A file that exists keeps its contents until the new ones are whole. */
 struct output {
     FILE *stream;
     const char *name;
     const char *path, *temporary; /* NULL when writing in place */
     bool replaces;                /* there are earlier contents */
+    mode_t mode;                  /* that the temporary gets once it is whole */
     struct arena arena;
 };
 
 /* Replaces %h, %p, %t and %% in a name that may be NULL. */
 const char *output_expand(const char *path, pid_t pid, struct arena *arena);
+/* Does that to `options->output`, before any process is known but those named. */
+struct error *output_expand_early(struct options *options);
+/* For writing in place. It follows no link of another user's. -1 sets errno. */
+int output_open_existing(const char *path);
 /* NULL and "-" mean standard output. */
 struct error *output_open(struct output *output, const char *path);
 /* The same, but a file that has contents stays, and the new one gets a number in its name. */
 struct error *output_open_new(struct output *output, const char *path);
-/* For values that can be secrets: only its owner may read the file. */
-void output_hide(const struct output *output);
+/* Locals can be secrets, so only its owner may then read the file. */
+void output_write_dump(struct output *output, const struct options *options,
+                       const struct format *format, const struct snapshot *snapshot);
 /* Without `keep`, nothing must have been written, and the file is left as it was. */
 struct error *output_close(struct output *output, bool keep);
 bool output_wants_color(const struct output *output, enum color_mode mode);

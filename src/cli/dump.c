@@ -37,14 +37,11 @@ static int write_result(struct options *options, const struct format *format,
 {
     int status = report_failures(snapshot);
     report_warnings(snapshot);
-    options->layout.color = output_wants_color(output, options->color);
     /* An earlier dump of a job that has since died is worth more than a list of errors. */
     bool keep =
         snapshot->processes.count || (format->write_snapshot == format_json && !output->replaces);
-    if (keep && options->plan.options.locals)
-        output_hide(output);
     if (keep)
-        format->write_snapshot(output->stream, snapshot, &options->layout);
+        output_write_dump(output, options, format, snapshot);
     struct error *error = output_close(output, keep);
     return error ? report_error(error) : status;
 }
@@ -59,8 +56,6 @@ int dump_main(struct options *options)
     struct error *error = check_usage(options, &format) ?: targets_list(options, &wanted, &status);
     if (error || (!wanted.count && !options->remains.core))
         return error ? report_error(error) : status;
-    if (options->plan.options.locals)
-        umask(S_IRWXG | S_IRWXO);
     /* Only the core knows its PID. A live process is not stopped for an output that would fail. */
     if (options->remains.core)
         sampler_dump_remains(&options->remains, &options->plan.options, &snapshot);

@@ -22,6 +22,8 @@ int main(int argc, char **argv)
     /* Messages are put together in pieces, and many ranks may share one log. */
     setvbuf(stderr, NULL, _IOLBF, 0);
 
+    format_init();
+
     struct options options = {0};
     struct error *error = options_parse(argc, argv, &options);
     int status;

@@ -1,7 +1,6 @@
-/* Results and messages. */
+/* Where results go. */
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,60 +9,7 @@
 #include "cli.h"
 #include "lwpstack/target.h"
 
-#define PATIENCE_MS 200
-#define MAX_WARNINGS 20
-
-void report_message(const char *text)
-{
-    fputs("lwpstack: ", stderr);
-    text_print(stderr, text);
-    putc('\n', stderr);
-}
-
-void report_without_waiting(const char *text)
-{
-    if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, PATIENCE_MS) > 0)
-        report_message(text);
-}
-
-void report_warnings(const struct snapshot *snapshot)
-{
-    SCOPED_ARENA(arena);
-    struct pool given = {0};
-    FOR_EACH (process, &snapshot->processes) {
-        FOR_EACH (warning, &process->warnings) {
-            size_t before = pool_count(&given);
-            pool_text(&given, &arena, *warning);
-            if (pool_count(&given) > before && before < MAX_WARNINGS)
-                report_message(*warning);
-        }
-    }
-    if (pool_count(&given) > MAX_WARNINGS)
-        report_message("further warnings are listed by -f json");
-    pool_clear(&given);
-}
-
-int report_failures(const struct snapshot *snapshot)
-{
-    FOR_EACH (failure, &snapshot->failures) {
-        struct error *error = error_new(failure->kind, "%s", failure->text);
-        report_error(failure->remedy ? error_advise(error, "%s", failure->remedy) : error);
-    }
-    return snapshot->failures.count ? EXIT_UNREAD : 0;
-}
-
-int report_error(struct error *error)
-{
-    bool usage = error->kind == ERROR_USAGE;
-    const char *remedy = error->remedy ?: usage ? "Try 'lwpstack --help'." : NULL;
-    report_message(error->text);
-    if (remedy) {
-        text_print(stderr, remedy);
-        putc('\n', stderr);
-    }
-    error_free(error);
-    return usage ? EXIT_USAGE : EXIT_UNREAD;
-}
+#define PRIVATE (S_IRUSR | S_IWUSR)
 
 /* A plain file, or none yet, is replaced whole. Links, pipes and devices are written through. */
 static FILE *open_beside(struct output *output, const char *path)
@@ -81,15 +27,26 @@ static FILE *open_beside(struct output *output, const char *path)
     /* Only root can give a file away; for anyone else it becomes theirs. */
     if (exists && fchown(fd, old.st_uid, old.st_gid) != 0)
         old.st_mode &= ~mask;
-    fchmod(fd, exists ? old.st_mode & 0777 : 0666 & ~mask);
+    output->mode = exists ? old.st_mode & 0777 : 0666 & ~mask;
     output->path = path;
     output->temporary = temporary;
     return must_have(fdopen(fd, "w"));
 }
 
+int output_open_existing(const char *path)
+{
+    /* Whoever can write to the folder could otherwise have root write to any file. */
+    struct stat link;
+    bool trusted = lstat(path, &link) == 0 && S_ISLNK(link.st_mode) &&
+                   (link.st_uid == geteuid() || link.st_uid == 0);
+    int fd = open(path, O_WRONLY | O_CLOEXEC | O_CREAT | (trusted ? 0 : O_NOFOLLOW), PRIVATE);
+    errno = fd < 0 && errno == ELOOP && !trusted ? EACCES : errno;
+    return fd;
+}
+
 static FILE *open_in_place(const char *path)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    int fd = output_open_existing(path);
     return fd < 0 ? NULL : must_have(fdopen(fd, "w"));
 }
 
@@ -107,6 +64,17 @@ static const char *expansion(char letter, pid_t pid, struct arena *arena)
     default:
         return NULL;
     }
+}
+
+struct error *output_expand_early(struct options *options)
+{
+    pid_t pid = options->pids.count ? options->pids.items[0] : 0;
+    const char *path = output_expand(options->output, pid, &options->arena);
+    if (!pid && !text_equal(path, output_expand(options->output, 1, &options->arena)))
+        return error_new(ERROR_USAGE, "cannot write %s: here %%p needs a PID on the command line",
+                         options->output);
+    options->output = path;
+    return NULL;
 }
 
 const char *output_expand(const char *path, pid_t pid, struct arena *arena)
@@ -156,12 +124,37 @@ struct error *output_open_new(struct output *output, const char *path)
     return error;
 }
 
-void output_hide(const struct output *output)
+static bool has_locals(const thread_list *threads)
+{
+    FOR_EACH (thread, threads) {
+        FOR_EACH (frame, &thread->frames) {
+            if (frame->locals)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void keep_private(struct output *output)
 {
     struct stat file;
+    output->mode = PRIVATE;
     if (output->stream != stdout && fstat(fileno(output->stream), &file) == 0 &&
         S_ISREG(file.st_mode))
-        fchmod(fileno(output->stream), S_IRUSR | S_IWUSR);
+        fchmod(fileno(output->stream), PRIVATE);
+}
+
+void output_write_dump(struct output *output, const struct options *options,
+                       const struct format *format, const struct snapshot *snapshot)
+{
+    struct format_options layout = options->layout;
+    bool secret = options->plan.options.locals;
+    FOR_EACH (process, &snapshot->processes)
+        secret = secret || has_locals(&process->threads) || has_locals(&process->tasks);
+    if (secret)
+        keep_private(output);
+    layout.color = output_wants_color(output, options->color);
+    format->write_snapshot(output->stream, snapshot, &layout);
 }
 
 struct error *output_close(struct output *output, bool keep)
@@ -169,6 +162,8 @@ struct error *output_close(struct output *output, bool keep)
     bool written = fflush(output->stream) == 0 && !ferror(output->stream);
     if (written && keep && output->replaces && !output->temporary)
         written = ftruncate(fileno(output->stream), ftello(output->stream)) == 0;
+    if (output->temporary)
+        fchmod(fileno(output->stream), output->mode);
     if (output->stream != stdout) {
         int cause = errno;
         bool closed = fclose(output->stream) == 0;

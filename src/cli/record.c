@@ -48,6 +48,7 @@ static struct error *check_usage(struct recorder *recorder)
                       &recorder->format));
     const struct format *format = recorder->format;
     TRY(targets_check_usage(options, "record"));
+    TRY(output_expand_early(options));
     if (!options->output && !options->format)
         return error_new(ERROR_USAGE, "no file was named: add -o NAME.lwps");
     if (options->profile_option && !format->write_profile)
@@ -97,8 +98,9 @@ static struct error *open_files(struct recorder *recorder)
         return refuse_to_overwrite(path);
     if (recorder->format->write_profile)
         return open_interim_recording(recorder);
-    recorder->fd = path ? open(path, O_WRONLY | O_CLOEXEC | (exists ? 0 : O_CREAT | O_EXCL), 0666)
-                        : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    recorder->fd = !path    ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                   : exists ? output_open_existing(path)
+                            : open(path, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
     recorder->created = path && !exists && recorder->fd >= 0;
     return recorder->fd >= 0 ? NULL
                              : error_from_errno("cannot write %s", path ?: "standard output");

@@ -71,7 +71,7 @@ int report_main(struct options *options)
     FOR_EACH (pid, &options->pids)
         *LIST_PUSH(&options->arena, &options->profile.selection.pids) = *pid;
     struct error *error =
-        check_usage(options, dumps, &format) ?: report_open_output(options, format, &output);
+        check_usage(options, dumps, &format) ?: output_expand_early(options) ?: report_open_output(options, format, &output);
     int status = error              ? report_error(error)
                  : dumps            ? report_dumps(options, format, &output)
                  : options->at.text ? report_at(options, format, &output)

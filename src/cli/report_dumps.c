@@ -83,9 +83,8 @@ int report_dumps(struct options *options, const struct format *format, struct ou
         status = report_error(error_new(ERROR_SYSTEM, "the dumps hold no process"));
     report_warnings(&snapshot);
     bool keep = snapshot.processes.count || (!read && snapshot.failures.count);
-    options->layout.color = output_wants_color(output, options->color);
     if (keep)
-        format->write_snapshot(output->stream, &snapshot, &options->layout);
+        output_write_dump(output, options, format, &snapshot);
     snapshot_clear(&snapshot);
     struct error *error = output_close(output, keep);
     return error ? report_error(error) : status;

@@ -1,4 +1,5 @@
-/* The subcommands and their options. One table gives the parser, --help and the completions. */
+/* The subcommands and their options. One table gives the parser and --help, which the
+ * completions read. */
 #ifndef LWPSTACK_CLI_VOCABULARY_H
 #define LWPSTACK_CLI_VOCABULARY_H
 

@@ -50,10 +50,7 @@ static struct error *save(struct vigil *vigil, const struct snapshot *snapshot, 
             ? NULL
             : arena_printf(&arena, "the %s of process %d is in %s", finding_kind_name(first->kind),
                            snapshot->processes.items->pid, output.name);
-    if (options->plan.options.locals)
-        output_hide(&output);
-    options->layout.color = output_wants_color(&output, options->color);
-    vigil->format->write_snapshot(output.stream, snapshot, &options->layout);
+    output_write_dump(&output, options, vigil->format, snapshot);
     TRY(output_close(&output, true));
     if (news)
         report_without_waiting(news);
@@ -72,7 +69,6 @@ static void publish(struct vigil *vigil, struct snapshot *snapshot)
     report_warnings(snapshot);
     if (error) {
         vigil->status = report_error(error_advise(error, "The dump follows here instead."));
-        options->layout.color = false;
         vigil->format->write_snapshot(stderr, snapshot, &options->layout);
     }
     snapshot_clear(snapshot);
@@ -178,8 +174,6 @@ int watch_main(struct options *options)
     child_prepare(&vigil.child, options->launch);
     options->plan.for_merging = vigil.format->write_snapshot == format_json;
     error = watcher_start(options->plan.subprocesses, &vigil.watcher) ?: add_targets(&vigil);
-    if (options->plan.options.locals)
-        umask(S_IRWXG | S_IRWXO);
     if (error)
         vigil.status = report_error(error);
     else if (vigil.watched.count)

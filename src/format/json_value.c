@@ -4,6 +4,17 @@
 
 #include "lwpstack/format.h"
 
+static void *allocate(size_t size)
+{
+    return must_have(malloc(size));
+}
+
+/* Out of memory, jansson would leave values out, or call a sound file damaged. */
+void format_init(void)
+{
+    json_set_alloc_funcs(allocate, free);
+}
+
 json_t *jsonv_text(const char *text)
 {
     SCOPED_ARENA(scratch);

@@ -6,6 +6,9 @@
 
 #include "module.h"
 
+/* A sparse file can be of any size at no cost to its maker. */
+#define MAX_CHECKSUMMED ((size_t)4 << 30)
+
 /* What a candidate must match: the build ID if there is one, else the checksum. */
 struct wanted {
     const char *build_id;
@@ -19,7 +22,8 @@ static bool open_if_wanted(struct module *module, const char *path, struct wante
     if (!elf_file_open(file, target_open_file(module->owner->target, path), path))
         return false;
     if (wanted.build_id ? text_equal(elf_file_build_id(file, &scratch), wanted.build_id)
-                        : crc32_z(0, file->bytes, file->size) == wanted.checksum)
+                        : file->size <= MAX_CHECKSUMMED &&
+                              crc32_z(0, file->bytes, file->size) == wanted.checksum)
         return true;
     elf_file_close(file);
     return false;

@@ -59,6 +59,18 @@ static bool has_ptrace_capability(const char *status, const char *set)
     return procfs_number(status, set, 0, 16) >> CAP_SYS_PTRACE & 1;
 }
 
+/* getpwuid would load libraries, which a static program cannot, and may ask a server. */
+static const char *user_name(uid_t id, struct arena *arena)
+{
+    const char *name = NULL;
+    FILE *users = fopen("/etc/passwd", "re");
+    for (const struct passwd *user; users && !name && (user = fgetpwent(users));)
+        name = user->pw_uid == id ? arena_strdup(arena, user->pw_name) : NULL;
+    if (users)
+        fclose(users);
+    return name ?: arena_printf(arena, "%u", id);
+}
+
 struct error *denial_investigate(pid_t pid, pid_t tid)
 {
     SCOPED_ARENA(arena);
@@ -66,10 +78,9 @@ struct error *denial_investigate(pid_t pid, pid_t tid)
     const char *ours = procfs_read_path(&arena, "/proc/self/status", NULL) ?: "";
     const char *yama = procfs_read_path(&arena, "/proc/sys/kernel/yama/ptrace_scope", NULL) ?: "0";
     uid_t owner = (uid_t)procfs_number(theirs, "Uid", 1, 10);
-    const struct passwd *user = getpwuid(owner);
     struct denial denial = {
         .pid = pid,
-        .owner = user ? user->pw_name : arena_printf(&arena, "%u", owner),
+        .owner = user_name(owner, &arena),
         .same_user = true,
         .privileged = has_ptrace_capability(ours, "CapEff"),
         .can_be_granted = has_ptrace_capability(ours, "CapBnd"),

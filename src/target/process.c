@@ -15,6 +15,7 @@
 #include "procfs.h"
 
 #define MAX_RANK_DIGITS 9
+#define MAX_THREADS 50000
 
 struct error *target_error_exited(pid_t pid)
 {
@@ -55,8 +56,14 @@ pid_t target_process_of(pid_t pid)
 
 struct error *target_list_threads(struct target *target, struct arena *arena, tid_list *tids)
 {
+    *tids = (tid_list){0};
+    if (target_count_threads(target) > MAX_THREADS)
+        return error_advise(
+            error_new(ERROR_UNSUPPORTED,
+                      "cannot read process %d: it has %zu threads, and the limit is %d",
+                      target->facts.pid, target_count_threads(target), MAX_THREADS),
+            "Holding so many would stall it for long. Something may be leaking threads.");
     if (target->facts.still) {
-        *tids = (tid_list){0};
         FOR_EACH (lwp, &target->still_threads)
             *LIST_PUSH(arena, tids) = lwp->tid;
         return NULL;

@@ -12,8 +12,9 @@ import pytest
 
 from .jobs import PATIENCE, TESTS
 
-CACHE = Path(os.environ.get("LWPSTACK_CACHE")
-             or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lwpstack")
+CACHES = (os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") if os.geteuid() \
+    else "/var/cache"
+CACHE = Path(os.environ.get("LWPSTACK_CACHE") or Path(CACHES, "lwpstack"))
 SYSTEM_PYTHON = "/usr/bin/python3"
 
 

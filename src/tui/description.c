@@ -1,0 +1,44 @@
+#include "description.h"
+
+#include <curses.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lwpstack/base.h"
+
+/* Last, as it makes macros of common words. */
+#include <term.h>
+
+static const struct {
+    const char *name, *compiled;
+} descriptions[] = {
+#include "terminals.inc"
+    {NULL, NULL},
+};
+
+char *description_offer(void)
+{
+    int found;
+    if (setupterm(NULL, STDOUT_FILENO, &found) != ERR) {
+        del_curterm(cur_term);
+        return NULL;
+    }
+    for (size_t i = 0; descriptions[i].name; i++) {
+        if (!text_equal(descriptions[i].name, getenv("TERM")))
+            continue;
+        char *before = must_have(strdup(getenv("TERMINFO") ?: ""));
+        setenv("TERMINFO", descriptions[i].compiled, true);
+        return before;
+    }
+    return NULL;
+}
+
+void description_withdraw(char **before)
+{
+    if (*before && **before)
+        setenv("TERMINFO", *before, true);
+    else if (*before)
+        unsetenv("TERMINFO");
+    free(*before);
+}
