@@ -198,6 +198,7 @@ liblwpstack_a_SOURCES = \
 	src/target/atlas.c \
 	src/target/atlas.h \
 	src/target/census.c \
+	src/target/context_x86_64.c \
 	src/target/core.c \
 	src/target/core.h \
 	src/target/core_files.c \
@@ -304,7 +305,7 @@ dist_bash_DATA = packaging/bash/lwpstack
 zshdir = $(datadir)/zsh/site-functions
 dist_zsh_DATA = packaging/zsh/_lwpstack
 
-EXTRA_DIST = README.md docs scripts .ci .clang-format .clang-tidy .flake8 \
+EXTRA_DIST = README.md .gitignore docs scripts .ci .clang-format .clang-tidy .flake8 \
 	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini \
 	tests/fuzz/__main__.py tests/soak packaging/debian
 
@@ -326,6 +327,7 @@ unit_tests_SOURCES = \
 	tests/unit/main.c \
 	tests/unit/model.c \
 	tests/unit/native.c \
+	tests/unit/properties.c \
 	tests/unit/python.c \
 	tests/unit/sampler.c \
 	tests/unit/target.c \

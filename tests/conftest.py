@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from support import pythons
-from support.jobs import PATIENCE, SCENES, TESTS, Job, wait_for
+from support.jobs import PATIENCE, SCENES, Job, wait_for
 from support.product import PROGRAM
 from support.terminals import Screen
-from support.tools import output_of, system_python, tool
+from support.tools import compile_into, system_python, tool
 
 
 def pytest_collection_modifyitems(config, items):
@@ -46,10 +46,7 @@ def build(workshop):
     def compiled(source, *flags, name=None, compiler=None):
         folder = Path(tempfile.mkdtemp(dir=workshop))
         folder.chmod(0o755)
-        program = folder / (name or Path(source).stem)
-        output_of(compiler or ("g++" if source.endswith(".cc") else "gcc"), "-O2", "-w",
-                  "-D_GNU_SOURCE", TESTS / "programs" / source, *flags, "-pthread", "-o", program)
-        return program
+        return compile_into(folder / (name or Path(source).stem), source, *flags, compiler=compiler)
     return compiled
 
 

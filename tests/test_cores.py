@@ -69,6 +69,21 @@ def test_the_fault_behind_faulthandlers_signal(spawn, faults, folder, kind):
     check_crash(read_core(kernel_core(job, folder)), kind)
 
 
+def test_the_fault_behind_a_handler_that_has_returned(spawn, faults, folder):
+    job = spawn(system_python(), SCENES / "crashes.py", faults, "null", "handle_and_return",
+                cwd=folder)
+    check_crash(read_core(kernel_core(job, folder)), "null")
+
+
+@pytest.mark.parametrize("sent", [signal.SIGSEGV, signal.SIGABRT])
+def test_an_old_fault_is_not_blamed_for_a_signal_from_outside(spawn, faults, folder, sent):
+    job = spawn(system_python(), SCENES / "crashes.py", faults, "null", "faulthandler", "survive",
+                "wait", cwd=folder)
+    assert job.ask() == "survived 50"
+    told = read_core(kernel_core(job.settle(), folder, sent))["processes"][0]["signal"]
+    assert "address" not in told and told["cause"].endswith("what sent that one is not known")
+
+
 @pytest.mark.parametrize("scene", ["mutexes", "gil", "rlocks", "locks", "mutex_after_exit"])
 def test_findings_from_memory_alone(some_python, hang, folder, scene):
     job = hang(some_python, scene)

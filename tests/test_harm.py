@@ -12,6 +12,7 @@ import pytest
 
 from support.jobs import PATIENCE, status_of, wait_for
 from support.product import command, dump, functions, only_thread, python_frames, run
+from support.soaking import kill_at_random, record_long, start_job
 
 UNSEEN = ["futex", "nanosleep", "poll", "select", "pause", "pipe-read"]
 INTERRUPTED = ["epoll", "sigtimedwait", "timed-socket"]
@@ -180,3 +181,10 @@ def test_memory_that_never_answers_does_not_keep_the_target_held(spawn, build):
     assert "its memory did not answer" in result.stderr
     wait_for(job.is_free, "no thread is held")
     assert job.ask() == "0"
+
+
+def test_a_short_soak(tmp_path):
+    with start_job(tmp_path) as job:
+        kill_at_random(job, tmp_path, kills=12, samples=1)
+        descriptors = [count for _, count, _ in record_long(job, tmp_path, samples=1000)]
+    assert min(descriptors[-3:]) < 40

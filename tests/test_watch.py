@@ -54,6 +54,13 @@ def test_faulthandler_gives_one_dump_of_the_first_signal(spawn, faults, watch, t
     assert kind != "null" or functions(process["threads"][0])[0] == "null"
 
 
+@pytest.mark.parametrize("how, final", [("return", signal.SIGSEGV), ("abort", signal.SIGABRT)])
+def test_other_handlers_that_end_the_process(spawn, faults, watch, tmp_path, how, final):
+    job = spawn(system_python(), SCENES / "crashes.py", faults, "null", f"handle_and_{how}")
+    process = check_crash(crash(job, watch(job), tmp_path), "null")
+    assert process["signal"]["final"] == final == -job.process.returncode
+
+
 def test_an_overflow_that_leaves_no_room_for_its_handler(spawn, faults, watch, tmp_path):
     """faulthandler's own stack is for the main thread only."""
     job = spawn(system_python(), SCENES / "crashes.py", faults, "overflow", "faulthandler", "thread")

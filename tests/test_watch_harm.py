@@ -101,6 +101,31 @@ def test_a_command_is_suspended_and_resumed_with_its_group(spawn, build):
     assert watcher.process.wait(PATIENCE) == -signal.SIGTERM and not status_of(pid)
 
 
+def test_the_shell_sees_a_command_stop_only_if_it_does(screen):
+    def launch(script):
+        screen.run(f"clear; {PROGRAM} watch -- sh -c '{script}; read line; echo got $line'")
+
+    launch("kill -TSTP $$")
+    screen.expect("Stopped")
+    screen.run("fg").run("first").expect("^got first")
+    launch('trap "" TSTP; echo deaf')
+    screen.expect("^deaf")
+    screen.press("C-z").run("second").expect("got second")
+    launch("echo plain")
+    screen.expect("^plain")
+    screen.press("C-z").expect("Stopped")
+    screen.run("fg").run("third").expect("^got third")
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("sent", [signal.SIGXCPU, signal.SIGALRM, signal.SIGRTMIN + 1])
+def test_a_signal_that_the_command_handles_does_not_end_lwpstack(spawn, send, sent):
+    watcher = spawn(PROGRAM, "watch", "--", "sh", "-c",
+                    f"trap 'exit 9' {int(sent)}; echo ready; read line")
+    send(watcher.pid, sent)
+    assert watcher.process.wait(PATIENCE) == 9
+
+
 @pytest.mark.parametrize("victim", ["lwpstack", "its watcher"])
 def test_the_job_runs_on_if_lwpstack_is_killed(lives, watch, victim):
     job = lives("signals")

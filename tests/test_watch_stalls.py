@@ -61,14 +61,14 @@ def test_a_deadlock_beside_a_thread_that_works(spawn, faults, watch, tmp_path):
     assert len(list(tmp_path.iterdir())) == 1
 
 
-@pytest.mark.parametrize("scene", ["spin", "patient"])
+@pytest.mark.parametrize("scene", ["spin", "patient", "joins_briefly"])
 def test_a_wait_that_keeps_waking_is_a_stall(old_python, faults, watch, tmp_path, scene):
     """A rank's spin is known even where there are no tripwires."""
     watch(old_python.start("stalls.py", scene, faults, env={"RANK": 0}), "--stall", "300ms")
     assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
 
 
-@pytest.mark.parametrize("scene", ["long_calls", "long_sleeps", "busy_worker"])
+@pytest.mark.parametrize("scene", ["long_calls", "long_sleeps", "busy_worker", "trickle"])
 def test_a_loop_around_one_call_is_no_stall(some_python, faults, watch, tmp_path, scene):
     await_looks(watch(some_python.start("stalls.py", scene, faults), *STALL), 14)
     assert not list(tmp_path.iterdir())
@@ -81,6 +81,11 @@ def test_where_the_kernel_allows_no_tripwire(spawn, build, faults, tmp_path, sce
                     "-o", tmp_path / "dump.json", job.pid, ready=False)
     await_looks(watcher, 14)
     assert (tmp_path / "dump.json").exists() == (scene == "spin")
+
+
+def test_a_parent_that_waits_for_children_gets_a_hint(spawn, watch, tmp_path):
+    watch(spawn("sh", "-c", "echo ready; sleep 600; :"), "--stall", "100ms")
+    assert "counts with -s" in await_dump(tmp_path / "dump.json")["processes"][0]["warnings"][0]
 
 
 def test_a_stopped_job_has_not_stalled(spawn, watch, tmp_path):

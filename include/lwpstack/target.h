@@ -35,10 +35,13 @@ struct signal_facts {
     remote_addr pc, sp;
 };
 
+/* A handler can survive further faults before it gives up, as the JVM's does. */
+#define REMEMBERED_FAULTS 12
+
 struct fatality {
     pid_t pid, tid;
     struct signal_facts signal;
-    struct signal_facts handled; /* the thread's last fault that went to a handler */
+    struct signal_facts handled[REMEMBERED_FAULTS]; /* the thread's last that went to a handler */
 };
 
 struct target_facts {
@@ -357,6 +360,8 @@ enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp);
 /* The fault that a handler for `number` was called for, by the context that the kernel saved at
  * `context`. Its number is 0 if the context shows none. */
 struct signal_facts target_read_saved_fault(struct target *target, remote_addr context, int number);
+/* The context of a handler that has just returned to where `signal` came, or 0. */
+remote_addr target_find_left_context(struct target *target, const struct signal_facts *signal);
 
 /* A tripwire notes that a thread has come to an address. It is a counter of the processor's, which
  * changes nothing in the target and ends with its descriptor. -1 where the kernel allows none. */

@@ -6,9 +6,19 @@
 
 #include "cli.h"
 
-void child_prepare(struct child *child, bool will_launch)
+static void await_all(sigset_t *awaited)
 {
-    *child = (struct child){0};
+    /* Our own writes raise the first two. */
+    static const int left_out[] = {SIGPIPE, SIGXFSZ, SIGWINCH, SIGURG};
+    sigfillset(awaited);
+    for (size_t i = 0; i < COUNT_OF(left_out); i++)
+        sigdelset(awaited, left_out[i]);
+}
+
+void child_prepare(struct child *child, enum child_bond bond)
+{
+    bool will_launch = bond != CHILD_NONE;
+    *child = (struct child){.mirrored = bond == CHILD_STAND_IN};
     sigemptyset(&child->awaited);
     sigaddset(&child->awaited, SIGINT);
     sigaddset(&child->awaited, SIGTERM);
@@ -21,6 +31,8 @@ void child_prepare(struct child *child, bool will_launch)
     static const int for_the_command[] = {SIGQUIT, SIGUSR1, SIGUSR2};
     for (size_t i = 0; will_launch && i < COUNT_OF(for_the_command); i++)
         sigaddset(&child->awaited, for_the_command[i]);
+    if (bond == CHILD_STAND_IN)
+        await_all(&child->awaited);
 
     /* With these two blocked, a write that fails returns an error. */
     sigset_t blocked = child->awaited;
@@ -29,6 +41,17 @@ void child_prepare(struct child *child, bool will_launch)
     sigprocmask(SIG_BLOCK, &blocked, &child->original_mask);
     if (will_launch)
         witness_start(&child->witness, &child->awaited);
+}
+
+static void collect(struct child *child)
+{
+    if (waitpid(child->pid, &child->status, WNOHANG | (child->mirrored ? WUNTRACED : 0)) !=
+        child->pid)
+        return;
+    child->exited = !WIFSTOPPED(child->status);
+    /* Whoever sends SIGSTOP to the command alone will not send SIGCONT to us. */
+    if (!child->exited && WSTOPSIG(child->status) != SIGSTOP)
+        signal_take_default(WSTOPSIG(child->status));
 }
 
 enum child_news child_await(struct child *child, int64_t longest)
@@ -40,7 +63,7 @@ enum child_news child_await(struct child *child, int64_t longest)
         return CHILD_NO_NEWS;
     if (signal == SIGCHLD) {
         if (child->pid && !child->exited)
-            child->exited = waitpid(child->pid, &child->status, WNOHANG) == child->pid;
+            collect(child);
         return child->exited ? CHILD_EXITED : CHILD_NO_NEWS;
     }
     /* What the command sends to its parent is not meant for itself. */

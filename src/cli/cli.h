@@ -159,13 +159,20 @@ struct child {
     pid_t pid; /* 0 if there is none */
     bool exited;
     bool asked_to_end; /* we were, by a signal */
+    bool mirrored;     /* we stop when the terminal stops it */
     int status;
     sigset_t awaited, original_mask;
     struct witness witness;
 };
 
+enum child_bond {
+    CHILD_NONE,
+    CHILD_BESIDE,   /* we pass on the usual signals, and are suspended with the job */
+    CHILD_STAND_IN, /* we pass on all, and are suspended only if the command is */
+};
+
 /* Blocks the signals, so that only child_await sees them. */
-void child_prepare(struct child *child, bool will_launch);
+void child_prepare(struct child *child, enum child_bond bond);
 
 enum child_news {
     CHILD_NO_NEWS,

@@ -252,7 +252,7 @@ int record_main(struct options *options)
     if (error) {
         fail(&recorder, error);
     } else {
-        child_prepare(&recorder.child, options->launch);
+        child_prepare(&recorder.child, options->launch ? CHILD_BESIDE : CHILD_NONE);
         recorder.sampler = sampler_new(&options->plan, &recorder.stacks);
         if (targets_add(options, &recorder.child, -1, recorder.sampler, &recorder.status))
             record(&recorder);

@@ -197,7 +197,7 @@ int top_main(struct options *options)
         return report_error(error);
     options->plan.jitter = true;
     options->plan.interval = options->plan.interval ?: DEFAULT_INTERVAL;
-    child_prepare(&session.child, options->launch);
+    child_prepare(&session.child, options->launch ? CHILD_BESIDE : CHILD_NONE);
     struct ledger *ledger = ledger_new(LEDGER_LIMIT);
     struct sampler *sampler = sampler_new(&options->plan, ledger_stacks(ledger));
     bool found =

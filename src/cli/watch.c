@@ -171,7 +171,7 @@ int watch_main(struct options *options)
     struct error *error = check_usage(&vigil);
     if (error)
         return report_error(error);
-    child_prepare(&vigil.child, options->launch);
+    child_prepare(&vigil.child, options->launch ? CHILD_STAND_IN : CHILD_NONE);
     options->plan.for_merging = vigil.format->write_snapshot == format_json;
     error = watcher_start(options->plan.subprocesses, &vigil.watcher) ?: add_targets(&vigil);
     if (error)

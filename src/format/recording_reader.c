@@ -21,6 +21,11 @@ struct entry {
     UT_hash_handle hh;
 };
 
+struct renaming {
+    struct track *track;
+    const char *name;
+};
+
 struct recording_reader {
     struct line_source *lines;
     struct stack_table *stacks;
@@ -32,6 +37,7 @@ struct recording_reader {
     struct timeline timeline;
     struct entry *frames, *known_stacks, *programs, *threads;
     struct tick tick;
+    LIST(struct renaming) renamings; /* they wait for their tick, which may be put back */
     bool ticked;
     bool put_back; /* the current line is to be read again */
 };
@@ -170,9 +176,18 @@ static bool read_thread(struct recording_reader *reader, const json_t *line, jso
         complain(reader, "it refers to a program that is missing");
     struct track *track = find(reader->threads, id) ?: add_track(reader, id, program);
     track->tid = (pid_t)tid;
-    track->name = stack_table_text(reader->stacks, jsonv_get_text(line, "name"));
-    *LIST_PUSH(&reader->arena, &reader->tick.named) = track;
+    *LIST_PUSH(&reader->arena, &reader->renamings) =
+        (struct renaming){track, stack_table_text(reader->stacks, jsonv_get_text(line, "name"))};
     return true;
+}
+
+static void rename_threads(struct recording_reader *reader)
+{
+    FOR_EACH (renaming, &reader->renamings) {
+        renaming->track->name = renaming->name;
+        *LIST_PUSH(&reader->arena, &reader->tick.named) = renaming->track;
+    }
+    reader->renamings.count = 0;
 }
 
 static void read_sample(struct recording_reader *reader, const json_t *item)
@@ -286,6 +301,7 @@ static const struct tick *end_early(struct recording_reader *reader)
 {
     SCOPED_ARENA(scratch);
     struct tick *tick = &reader->tick;
+    rename_threads(reader);
     reader->faults = 0;
     complain(reader, arena_printf(
                          &scratch, "%s; the %s before that are reported",
@@ -308,15 +324,16 @@ const struct tick *recording_next(struct recording_reader *reader, int64_t until
         if (!json_object_get(line, "tick") && read_definition(reader, line))
             continue;
         if (!read_numbers(reader, line, &tick)) {
-            complain(
-                reader,
-                "damaged and passed over; a thread that changed there keeps its earlier stack");
+            complain(reader, reader->lines->too_long ? "too long, at over 16 MiB, and passed over"
+                                                     : "damaged and passed over; a thread that "
+                                                       "changed there keeps its earlier stack");
             continue;
         }
         reader->put_back = tick.time > until && reader->ticked;
         if (!reader->put_back) {
             reader->tick = tick;
             reader->ticked = true;
+            rename_threads(reader);
             read_changes(reader, line);
         }
         json_decref(line);

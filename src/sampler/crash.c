@@ -94,25 +94,53 @@ static const char *read_abort_message(struct dump *dump)
     return NULL;
 }
 
+/* The signal that interrupted the call at `index` for a handler, or one whose number is 0. */
+static struct signal_facts find_handled(const struct dump *dump, const struct call *calls,
+                                        size_t index)
+{
+    struct target *target = dump->subject.target;
+    const struct fatality *fatality = &target_facts(target)->fatality;
+    const struct signal_facts *last = &fatality->signal;
+    for (size_t i = 0; i < REMEMBERED_FAULTS; i++) {
+        const struct signal_facts *handled = &fatality->handled[i];
+        /* A signal that a handler raises against itself can wait until that has returned. */
+        if (handled->pc == calls[index].pc && handled->sp == calls[index].sp &&
+            (index || handled->number == last->number))
+            return *handled;
+    }
+    remote_addr context = !target_facts(target)->core || !is_own_doing(dump, last) ? 0
+                          : !index                         ? target_find_left_context(target, last)
+                          : calls[index - 1].signal_return ? calls[index - 1].sp
+                                                           : 0;
+    return context ? target_read_saved_fault(target, context, last->number)
+                   : (struct signal_facts){0};
+}
+
 /* If the last signal only follows from one that went to a handler, makes the stack that one's. */
 static bool rewind_to_first(struct dump *dump, struct call_stack *stack,
                             struct signal_facts *signal)
 {
-    const struct target_facts *facts = target_facts(dump->subject.target);
     bool raised = is_own_doing(dump, signal);
-    for (size_t i = 0; i < stack->calls.count && (raised || signal->code == SI_KERNEL); i++) {
-        struct call *call = &stack->calls.items[i];
-        struct signal_facts first = facts->fatality.handled;
-        if (facts->core && raised && i && call[-1].signal_return)
-            first = target_read_saved_fault(dump->subject.target, call[-1].sp, signal->number);
-        if (!first.number || !call->interrupted || call->pc != first.pc || call->sp != first.sp ||
-            (raised && !i))
+    for (size_t i = stack->calls.count; i-- > 0 && (raised || signal->code == SI_KERNEL);) {
+        struct signal_facts first = stack->calls.items[i].interrupted
+                                        ? find_handled(dump, stack->calls.items, i)
+                                        : (struct signal_facts){0};
+        if (!first.number)
             continue;
-        dump->process.crash.final = i ? signal->number : 0;
-        stack->calls.items = call;
+        dump->process.crash.final = i || raised ? signal->number : 0;
+        stack->calls.items += i;
         stack->calls.capacity = stack->calls.count -= i;
         *signal = first;
         return true;
+    }
+    return false;
+}
+
+static bool is_in_handler(const struct call_stack *stack)
+{
+    FOR_EACH (call, &stack->calls) {
+        if (call->signal_return)
+            return true;
     }
     return false;
 }
@@ -121,6 +149,7 @@ void dump_read_crash(struct dump *dump)
 {
     const struct fatality *fatality = &target_facts(dump->subject.target)->fatality;
     struct signal_facts signal = fatality->signal;
+    bool second_hand = false;
     struct take **takes = dump->capture.takes.items;
     for (size_t i = 0; signal.number && i < dump->capture.takes.count; i++) {
         struct take *take = takes[i];
@@ -130,13 +159,18 @@ void dump_read_crash(struct dump *dump)
         takes[0] = take;
         if (rewind_to_first(dump, &take->native, &signal))
             take->lwp.stopped_asleep = take->lwp.asleep = false;
+        else
+            second_hand = is_own_doing(dump, &signal) && is_in_handler(&take->native);
     }
     struct crash *crash = &dump->process.crash;
     crash->number = signal.number;
     crash->tid = fatality->tid;
     crash->has_address = has_address(&signal);
     crash->address = crash->has_address ? signal.address : 0;
-    crash->cause = signal.number ? explain(dump, &signal) : NULL;
+    crash->cause =
+        second_hand ? "the handler of an earlier signal raised it; what sent that one is not known"
+        : signal.number ? explain(dump, &signal)
+                        : NULL;
     crash->message =
         signal.number == SIGABRT && is_own_doing(dump, &signal) ? read_abort_message(dump) : NULL;
 }

@@ -1,7 +1,6 @@
 /* Whether a job still gets anywhere. Each look is a dump, whose threads are compared with those of
  * the last. Time counts only while it was watched, and not stopped. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "job.h"
 #include "lwpstack/diagnose.h"
@@ -19,7 +18,7 @@ struct sighting {
     uint64_t variables;
     bool leads;           /* it runs the job's own code */
     bool helps;           /* it does not, but its work would be the job's */
-    bool idles;           /* it wakes only to ask for the GIL, or in a library's loop of sleeps */
+    bool idles;           /* it wakes only to ask for the GIL, or from a library's timed waits */
     bool spins;           /* its call is likely to wait by spinning */
     remote_addr way_back; /* where its call returns to the job's code, or 0 */
     int tripwire;
@@ -97,11 +96,10 @@ static struct sighting *find(const struct look *look, pid_t tid)
                                  : NULL;
 }
 
-static bool sleeps_in_a_loop(const struct wait *wait)
+static bool is_timed_rest(const struct wait *wait)
 {
-    /* 2.7 waits out each timeout so. */
     return wait && (wait->kind == WAIT_SLEEP ||
-                    (wait->kind >= WAIT_PYTHON_LOCK && strstr(wait->syscall ?: "", "select")));
+                    (wait->kind >= WAIT_PYTHON_LOCK && wait->timeout == TIMEOUT_SET));
 }
 
 static struct sighting sight(const struct process *process, const struct thread *thread)
@@ -115,7 +113,7 @@ static struct sighting sight(const struct process *process, const struct thread 
                      (own && (innermost ? frame_origin(own) != STANDARD_PYTHON
                                         : !process->python_version && !process->has_rank));
     sighting.helps = !sighting.leads && !process->has_rank;
-    sighting.idles = thread->awaits_gil || (in_library && sleeps_in_a_loop(thread->wait));
+    sighting.idles = thread->awaits_gil || (in_library && is_timed_rest(thread->wait));
     sighting.spins = sighting.place.collective || (process->has_rank && sighting.place.call);
     if (sighting.leads && own && own != thread->frames.items && !in_library && !thread->approximate)
         sighting.way_back = own->address;
@@ -231,6 +229,22 @@ static void mark_stalled(const struct stall *stall, const struct finding *findin
     diagnose(snapshot);
 }
 
+static void warn_of_children(struct snapshot *snapshot)
+{
+    SCOPED_ARENA(arena);
+    census_entries all = census_read_all(&arena);
+    FOR_EACH (process, &snapshot->processes) {
+        bool has_any = false;
+        FOR_EACH (other, &all)
+            has_any |= other->ppid == process->pid;
+        if (has_any)
+            *LIST_PUSH(&snapshot->arena, &process->warnings) = arena_printf(
+                &snapshot->arena,
+                "process %d may only be waiting for its children, whose progress counts with -s",
+                process->pid);
+    }
+}
+
 static void look_again(struct stall *stall)
 {
     struct look look = {0};
@@ -272,6 +286,8 @@ bool stall_look(struct stall *stall, struct snapshot *snapshot)
                              : stall->culprit;
     sampler_dump(stall->wanted, stall->plan, snapshot);
     mark_stalled(stall, everyone ? NULL : finding, snapshot);
+    if (!stall->plan->subprocesses)
+        warn_of_children(snapshot);
     /* The dump has woken the sleepers. */
     FOR_EACH (sighting, &stall->last.sightings)
         sighting->cpu_time = lwp_cpu_time(sighting->target, sighting->tid, -1);

@@ -218,7 +218,8 @@ int64_t lwp_cpu_time(struct target *target, pid_t tid, int counter)
 {
     char text[512];
     struct procfs_stat stat;
-    read_text(counter, text, sizeof(text));
+    if (!read_text(counter, text, sizeof(text)))
+        read_file(target, tid, "schedstat", text, sizeof(text));
     int64_t time = strtoll(text, NULL, 10);
     if (!time && read_file(target, tid, "stat", text, sizeof(text)) &&
         procfs_parse_stat(text, &stat))

@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
-#include <ucontext.h>
 
 #include "machine.h"
 
@@ -131,45 +130,6 @@ void machine_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
         lwp->syscall = (long)r.orig_rax;
         memcpy(lwp->arguments, arguments, sizeof(arguments));
     }
-}
-
-static bool divides_at(struct target *target, remote_addr pc)
-{
-    uint8_t code[3] = {0}, *at = code;
-    target_read_some(target, pc, code, sizeof(code));
-    at += *at == 0x66;
-    at += (*at & 0xf0) == 0x40;
-    return (*at & 0xfe) == 0xf6;
-}
-
-struct signal_facts target_read_saved_fault(struct target *target, remote_addr context, int number)
-{
-    enum {
-        DIVISION = 0,
-        BAD_OPCODE = 6,
-        PROTECTION = 13,
-        PAGE_FAULT = 14
-    };
-    gregset_t saved;
-    if (!target_read(target, context + offsetof(ucontext_t, uc_mcontext), saved, sizeof(saved)))
-        return (struct signal_facts){0};
-    struct signal_facts fault = {number, .pc = (remote_addr)saved[REG_RIP],
-                                 .sp = (remote_addr)saved[REG_RSP]};
-    greg_t trap = saved[REG_TRAPNO];
-    fault.address = trap == PAGE_FAULT ? (remote_addr)saved[REG_CR2] : fault.pc;
-    if (number == SIGSEGV && trap == PAGE_FAULT)
-        fault.code = target_mapping_at(target, fault.address) ? SEGV_ACCERR : SEGV_MAPERR;
-    else if (number == SIGSEGV && trap == PROTECTION)
-        fault.code = SI_KERNEL;
-    else if (number == SIGBUS && trap == PAGE_FAULT)
-        fault.code = BUS_ADRERR;
-    else if (number == SIGILL && trap == BAD_OPCODE)
-        fault.code = ILL_ILLOPN;
-    else if (number == SIGFPE && trap == DIVISION && divides_at(target, fault.pc))
-        fault.code = FPE_INTDIV;
-    else
-        fault.number = 0;
-    return fault;
 }
 
 struct signal_facts machine_signal_facts(const siginfo_t *info, const elf_gregset_t registers)

@@ -28,7 +28,7 @@ struct tracee {
     bool stopped, by_job_control;
     int signal; /* that it is stopped for */
     elf_gregset_t registers;
-    struct signal_facts handled;
+    struct signal_facts handled[REMEMBERED_FAULTS]; /* the newest first */
     int borrower;
     int64_t lent_until;
     UT_hash_handle hh;
@@ -118,6 +118,19 @@ static void begin_crash(struct ward *ward, const struct fatality *fatality)
     kill(getppid(), SIGCHLD);
 }
 
+static void remember(struct tracee *tracee, struct signal_facts signal)
+{
+    struct signal_facts *old = tracee->handled;
+    while (old < tracee->handled + REMEMBERED_FAULTS - 1 &&
+           (old->pc != signal.pc || old->sp != signal.sp))
+        old++;
+    /* One handler can pass a fault on to the next by raising it. */
+    if (signal.code <= 0 && old->code > 0 && old->pc == signal.pc && old->number == signal.number)
+        signal = *old;
+    memmove(tracee->handled + 1, tracee->handled, (size_t)(old - tracee->handled) * sizeof(*old));
+    tracee->handled[0] = signal;
+}
+
 static void examine_signal(struct ward *ward, struct tracee *tracee)
 {
     SCOPED_ARENA(arena);
@@ -131,15 +144,15 @@ static void examine_signal(struct ward *ward, struct tracee *tracee)
     const char *status = procfs_read(&arena, tracee->tid, "status", NULL) ?: "";
     bool sent = signal.code <= 0;
     if (procfs_number(status, "SigCgt", 0, 16) & procfs_signal_bit(number)) {
-        /* One handler can pass a fault on to the next by raising it. */
-        if (!sent || tracee->handled.number != number || tracee->handled.code <= 0)
-            tracee->handled = signal;
+        remember(tracee, signal);
         return;
     }
     /* The first process of a PID namespace dies only of its own faults. */
     bool immune = sent && (census_inner_pid(tracee->pid) ?: tracee->pid) == 1;
+    struct fatality fatality = {.pid = tracee->pid, .tid = tracee->tid, .signal = signal};
+    memcpy(fatality.handled, tracee->handled, sizeof(fatality.handled));
     if (!immune && !(procfs_number(status, "SigIgn", 0, 16) & procfs_signal_bit(number)))
-        begin_crash(ward, &(struct fatality){tracee->pid, tracee->tid, signal, tracee->handled});
+        begin_crash(ward, &fatality);
 }
 
 static void note_event(struct ward *ward, struct tracee *tracee, int event)
@@ -154,7 +167,7 @@ static void note_event(struct ward *ward, struct tracee *tracee, int event)
     /* The thread that called exec has taken the main thread's ID. A sweep drops its old one. */
     known->pid = 0;
     tracee->pid = tracee->tid;
-    tracee->handled.number = 0;
+    memset(tracee->handled, 0, sizeof(tracee->handled));
 }
 
 /* False if that stop is known already. */

@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 from support.crashes import kernel_core
-from support.jobs import SCENES, TESTS, Job
+from support.jobs import SCENES, Job
 from support.product import command
-from support.tools import find_python, from_conda, output_of
+from support.tools import compile_into, find_python, from_conda
 
 from .dump import each
 from .measure import execute, interleave, medians, peak_memory, wall_time
@@ -19,8 +19,7 @@ def timed(words):
 def watch(verdicts):
     """the time of a job's own work, alone and watched"""
     with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder, "chores")
-        output_of("gcc", "-O2", TESTS / "programs" / "chores.c", "-pthread", "-o", program)
+        program = compile_into(Path(folder, "chores"), "chores.c")
         for scene in "signals", "threads":
             alone, watched = medians(interleave(each(lambda words: timed(words)[0], {
                 f"{scene}, alone": [program, scene],

@@ -80,15 +80,42 @@ static void recover(int signal)
 FRAME int survive(int times)
 {
     volatile int survived = 0;
-    sighandler_t before = signal(SIGSEGV, recover);
+    struct sigaction before;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = recover}, &before);
     for (volatile int i = 0; i < times; i++) {
         if (sigsetjmp(way_out, 1))
             survived++;
         else
             null();
     }
-    signal(SIGSEGV, before);
+    sigaction(SIGSEGV, &before, NULL);
     return survived;
+}
+
+static void raise_again(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* As Open MPI's. The signal waits until the handler has returned. */
+void handle_and_return(void)
+{
+    signal(SIGSEGV, raise_again);
+}
+
+static void report_and_abort(int number)
+{
+    (void)number;
+    survive(3);
+    abort();
+}
+
+/* As the JVM's. */
+void handle_and_abort(void)
+{
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = report_and_abort, .sa_flags = SA_NODEFER},
+              NULL);
 }
 
 FRAME void compute(int milliseconds)

@@ -284,7 +284,22 @@ static void signals(void)
     answer();
 }
 
-SCENES({"crowd", crowd}, {"vfork", vfork_parent}, {"churn", churn}, {"relay", relay},
-       {"turns", turns}, {"exec", exec_loop}, {"ambush", ambush}, {"main-exits", main_exits},
-       {"reload", reload}, {"blocked-memory", blocked_memory}, {"not-dumpable", not_dumpable},
-       {"signals", signals})
+/* NOLINTNEXTLINE(misc-no-recursion) */
+FRAME static void descend(int depth)
+{
+    if (depth)
+        descend(depth - 1);
+    else
+        answer();
+    KEEP_FRAME();
+}
+
+static void abyss(void)
+{
+    descend(1100000);
+}
+
+SCENES({"abyss", abyss}, {"crowd", crowd}, {"vfork", vfork_parent}, {"churn", churn},
+       {"relay", relay}, {"turns", turns}, {"exec", exec_loop}, {"ambush", ambush},
+       {"main-exits", main_exits}, {"reload", reload}, {"blocked-memory", blocked_memory},
+       {"not-dumpable", not_dumpable}, {"signals", signals})

@@ -20,11 +20,16 @@ def work():
 if "faulthandler" in how:
     import faulthandler
     faulthandler.enable()
+for word in how:
+    if word.startswith("handle_"):
+        getattr(library, word)()
 start_named("parked", park)
 say("ready")
 os.read(0, 1)
 if "survive" in how:
     say("survived %d" % library.survive(50))
+if "wait" in how:
+    os.read(0, 1)
 if "workers" in how:
     for index in range(6):
         if not os.fork():

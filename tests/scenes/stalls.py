@@ -1,6 +1,8 @@
 """Jobs that stall, and jobs that only seem to: stalls.py SCENE LIBRARY. Python 2.7 to 3.x."""
 import ctypes
 import os
+import shutil
+import subprocess
 import sys
 import threading
 import time
@@ -30,6 +32,17 @@ def spin():
 
 def patient():
     threading.Event().wait(3600)
+
+
+def joins_briefly():
+    thread = start_named("stuck", threading.Event().wait)
+    while True:
+        thread.join(0.02)
+
+
+def trickle():
+    source = subprocess.Popen(["sh", "-c", "while echo; do sleep 0.1; done"], stdout=subprocess.PIPE)
+    shutil.copyfileobj(source.stdout, open(os.devnull, "wb"), 1)
 
 
 def now_and_then():

@@ -11,18 +11,12 @@ from .crashes import gcore
 from .jobs import SCENES, TESTS, Job
 from .pythons import chosen
 from .saved_dumps import rank_dump
-from .tools import find_python, output_of
+from .tools import compile_into, find_python, output_of
 
 FUZZER = os.path.abspath(os.environ.get("LWPSTACK_FUZZER", TESTS.parent / "build-fuzz" / "fuzzer"))
 SPECIMENS = ["2.7", "3.4", "3.7", "3.10", "3.11", "3.12", "3.13", "3.14t", "3.15"]
 SEGMENT = struct.Struct("IIQQQQQQ")
 PT_LOAD, PT_NOTE, PF_W = 1, 4, 2
-
-
-def compile_into(folder, source, *flags):
-    output_of("gcc", "-O2", "-w", "-D_GNU_SOURCE", TESTS / "programs" / source, *flags, "-pthread",
-              "-o", folder / "program")
-    return folder / "program"
 
 
 def shrink_core(core):
@@ -54,7 +48,7 @@ def shrink_core(core):
 
 
 def cores(folder, _):
-    program = compile_into(folder, "locks.c")
+    program = compile_into(folder / "program", "locks.c")
     with Job("env", "-i", program, "opposite") as job:
         return [shrink_core(gcore(job.settle().pid, folder).read_bytes())]
 
@@ -70,7 +64,7 @@ def recordings(*_):
 
 
 def generated(folder, _):
-    code = compile_into(folder, "plugin.c", "-c").read_bytes()
+    code = compile_into(folder / "program", "plugin.c", "-c").read_bytes()
     return [struct.pack("IIQQQQQQ", 1, 1, 0x1018, 0x1018, 0, 0, 0x1038, len(code)) + code,
             b"10 20 py::train:/srv/train.py\n0 8 LazyCompile:*step job.js:3\r\n"]
 
@@ -79,7 +73,7 @@ def lines(folder, _):
     seeds = [struct.pack("II", 1, 40) + code.co_linetable for code in
              (shrink_core.__code__, cores.__code__)]
     for version in 2, 4, 5:
-        program = compile_into(folder, "plugin.c", "-shared", f"-gdwarf-{version}")
+        program = compile_into(folder / "program", "plugin.c", "-shared", f"-gdwarf-{version}")
         output_of("objcopy", f"--dump-section=.debug_line={folder}/lines", program)
         seeds.append(struct.pack("II", 1, 0x1105) + (folder / "lines").read_bytes())
     return seeds

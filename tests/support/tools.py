@@ -27,6 +27,13 @@ def output_of(*command, check=True, **options):
                           stdout=subprocess.PIPE, timeout=PATIENCE, **options).stdout
 
 
+def compile_into(program, source, *flags, compiler=None):
+    """Of tests/programs."""
+    output_of(compiler or ("g++" if source.endswith(".cc") else "gcc"), "-O2", "-w", "-D_GNU_SOURCE",
+              TESTS / "programs" / source, *flags, "-pthread", "-o", program)
+    return program
+
+
 def from_conda(environment, program):
     path = CACHE / "envs" / environment / "bin" / program
     return path if path.exists() else pytest.skip(f"no {environment} environment in {CACHE}")

@@ -3,6 +3,6 @@
 int main(void)
 {
     return test_base() + test_board() + test_ledger() + test_model() + test_native() +
-               test_python() + test_sampler() + test_target() !=
+               test_properties() + test_python() + test_sampler() + test_target() !=
            0;
 }

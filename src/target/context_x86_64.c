@@ -1,0 +1,77 @@
+/* The context that the kernel saves on the stack for a signal handler. In a core, it is all that
+ * tells of the fault behind a signal that a handler raised. */
+#include <signal.h>
+#include <string.h>
+#include <ucontext.h>
+
+#include "lwpstack/target.h"
+
+/* The kernel's frame, with the largest state of the processor's. */
+#define LARGEST_FRAME ((size_t)16 << 10)
+
+static bool divides_at(struct target *target, remote_addr pc)
+{
+    uint8_t code[3] = {0}, *at = code;
+    target_read_some(target, pc, code, sizeof(code));
+    at += *at == 0x66;
+    at += (*at & 0xf0) == 0x40;
+    return (*at & 0xfe) == 0xf6;
+}
+
+/* A thread that a signal takes out of a call stands after that instruction, or on it to repeat it.
+ */
+static bool is_at_call(struct target *target, remote_addr pc)
+{
+    uint8_t code[4] = {0};
+    target_read_some(target, pc - 2, code, sizeof(code));
+    return memmem(code, sizeof(code), "\x0f\x05", 2);
+}
+
+struct signal_facts target_read_saved_fault(struct target *target, remote_addr context, int number)
+{
+    enum {
+        DIVISION = 0,
+        BAD_OPCODE = 6,
+        PROTECTION = 13,
+        PAGE_FAULT = 14
+    };
+    gregset_t saved;
+    if (!target_read(target, context + offsetof(ucontext_t, uc_mcontext), saved, sizeof(saved)))
+        return (struct signal_facts){0};
+    struct signal_facts fault = {number, .pc = (remote_addr)saved[REG_RIP],
+                                 .sp = (remote_addr)saved[REG_RSP]};
+    greg_t trap = saved[REG_TRAPNO];
+    fault.address = trap == PAGE_FAULT ? (remote_addr)saved[REG_CR2] : fault.pc;
+    pid_t own = target_facts(target)->inner_pid ?: target_facts(target)->pid;
+    /* The number of the trap stays from the last one, whatever signal comes. */
+    if (is_at_call(target, fault.pc)) {
+        bool raised = saved[REG_RDI] == own && saved[REG_RDX] == number;
+        return raised ? (struct signal_facts){number, SI_TKILL, 0, own, fault.pc, fault.sp}
+                      : (struct signal_facts){0};
+    }
+    if (number == SIGSEGV && trap == PAGE_FAULT)
+        fault.code = target_mapping_at(target, fault.address) ? SEGV_ACCERR : SEGV_MAPERR;
+    else if (number == SIGSEGV && trap == PROTECTION)
+        fault.code = SI_KERNEL;
+    else if (number == SIGBUS && trap == PAGE_FAULT)
+        fault.code = BUS_ADRERR;
+    else if (number == SIGILL && trap == BAD_OPCODE)
+        fault.code = ILL_ILLOPN;
+    else if (number == SIGFPE && trap == DIVISION && divides_at(target, fault.pc))
+        fault.code = FPE_INTDIV;
+    else
+        fault.number = 0;
+    return fault;
+}
+
+remote_addr target_find_left_context(struct target *target, const struct signal_facts *signal)
+{
+    const remote_addr wanted[] = {signal->sp, signal->pc};
+    remote_addr found[2], top = signal->sp & ~(sizeof(remote_addr) - 1);
+    for (size_t depth = machine.red_zone; depth < LARGEST_FRAME; depth += sizeof(remote_addr)) {
+        if (target_read(target, top - depth, found, sizeof(found)) &&
+            memcmp(found, wanted, sizeof(found)) == 0)
+            return top - depth - offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]);
+    }
+    return 0;
+}

@@ -1,0 +1,100 @@
+/* Churns threads, signals, forks, execs and libraries at once: soak LIBRARY. Each input line is
+ * answered with a count of each. It exits if anything goes otherwise than it would alone. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+#include "scene.h"
+
+#define EXECS 3
+
+static atomic_long threads, signals, children, loads;
+static volatile int forever = 1;
+static char **arguments;
+
+static void *brief(void *unused)
+{
+    threads++;
+    return unused;
+}
+
+static void churn_threads(void)
+{
+    pthread_join(start_thread_on(brief, NULL), NULL);
+}
+
+/* They are numbered, and each waits for the last, so one that is lost or doubled shows. */
+static void count_signal(int signal, siginfo_t *info, void *context)
+{
+    (void)signal;
+    (void)context;
+    if (info->si_value.sival_int != (int)signals++)
+        _exit(3);
+}
+
+static void churn_signals(void)
+{
+    long sent = signals;
+    require(sigqueue(getpid(), SIGRTMIN, (union sigval){(int)sent}) == 0, "sigqueue");
+    while (signals == sent)
+        usleep(100);
+}
+
+static void *exec_on(void *left)
+{
+    execl(arguments[0], "soak", "exec", left, NULL);
+    _exit(4);
+}
+
+static void churn_children(void)
+{
+    int status;
+    pid_t child = fork();
+    if (!child)
+        exec_on(&"123456789"[9 - EXECS]);
+    require(TEMP_FAILURE_RETRY(waitpid(child, &status, WUNTRACED)) == child, "waitpid");
+    require(WIFEXITED(status) && WEXITSTATUS(status) == 7, "a child was stopped or killed");
+    children++;
+}
+
+static void churn_libraries(void)
+{
+    void *library = dlopen(arguments[1], RTLD_NOW);
+    require(library != NULL, "dlopen");
+    ((void (*)(void))dlsym(library, "run"))();
+    dlclose(library);
+    loads++;
+}
+
+static void *repeat(void *chore)
+{
+    for (; forever; usleep(2000))
+        ((void (*)(void))chore)();
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    arguments = argv;
+    /* A child's other thread calls exec, once for each letter. */
+    if (argc == 3 && *argv[2]) {
+        arguments[0] = "/proc/thread-self/exe";
+        usleep(2000);
+        pthread_join(start_thread_on(exec_on, argv[2] + 1), NULL);
+    }
+    if (argc != 2)
+        return 7;
+    sigaction(
+        SIGRTMIN,
+        &(struct sigaction){.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART},
+        NULL);
+    void (*const chores[])(void) = {churn_threads, churn_signals, churn_children, churn_libraries};
+    for (size_t i = 0; i < sizeof(chores) / sizeof(chores[0]); i++)
+        start_thread_on(repeat, (void *)chores[i]);
+    for (say("ready"); await_line();)
+        dprintf(STDOUT_FILENO, "%ld %ld %ld %ld\n", (long)threads, (long)signals, (long)children,
+                (long)loads);
+    return 0;
+}

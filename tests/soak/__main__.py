@@ -1,0 +1,25 @@
+"""make soak. It takes about ten minutes."""
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from bench.measure import Verdicts
+from support.soaking import counts, kill_at_random, record_long, start_job
+
+KILLS, SAMPLES = 1000, 100_000
+
+verdicts = Verdicts()
+with tempfile.TemporaryDirectory() as name, start_job(Path(name)) as job:
+    print("killed %d times in %d samples, %d times while it traced the job; no harm came of it"
+          % kill_at_random(job, Path(name), KILLS, SAMPLES), flush=True)
+    course = record_long(job, Path(name), SAMPLES)
+    print("the job had %d threads, %d signals, %d children and %d loads" % tuple(counts(job)))
+# Descriptors follow the threads of the moment, so each figure is the median of a tenth of the run.
+early, late = ([statistics.median(column) for column in zip(*(
+    row for row in course if tenth <= row[0] / SAMPLES * 10 < tenth + 1))] for tenth in (1, 9))
+for row in early, late:
+    print("one recording, around sample %d: %d descriptors, %.1f MiB" % tuple(row))
+verdicts.check("more descriptors", late[1] - early[1], at_most=2)
+verdicts.check("memory, late against early", late[2] / early[2], at_most=1.1)
+sys.exit(bool(verdicts.missed))

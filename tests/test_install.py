@@ -1,0 +1,107 @@
+"""Getting lwpstack onto a machine. Each build is unoptimised, to be quick."""
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.jobs import SCENES, TESTS
+from support.privileges import needs_root
+from support.product import PROGRAM
+from support.tools import output_of, system_python, tool
+
+ROOT = TESTS.parent
+STATIC = Path(PROGRAM).with_name("lwpstack-static")
+
+
+def shell(line, folder, **env):
+    settings = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
+    result = subprocess.run(["bash", "-ec", line], cwd=folder, env={**settings, **env}, text=True,
+                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert result.returncode == 0, result.stdout[-4000:]
+    return result.stdout
+
+
+@pytest.fixture
+def hung(spawn):
+    return spawn(system_python(), SCENES / "hangs.py", "rlocks").settle()
+
+
+def check_dump(hung, *program):
+    text = output_of(*program, hung.pid)
+    assert "\nDeadlock: loader" in text and re.search(r"py cross .*hangs.py:\d+\n", text)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """Of the tree as it is, committed or not."""
+    tool("git")
+    shutil.copytree(ROOT, tmp_path / "origin", symlinks=True,
+                    ignore=shutil.ignore_patterns(".git", "build*"))
+    shell(f"""git -C origin init -q; git -C origin add -A
+              git -C origin -c user.name=test -c user.email=test@localhost commit -qm Copy
+              git clone -q file://{tmp_path}/origin clone; rm -rf origin""", tmp_path)
+    assert not (tmp_path / "clone" / "configure").exists()
+    return tmp_path / "clone"
+
+
+@pytest.mark.parametrize("source", ["clone", "tarball"])
+def test_it_installs_into_a_prefix(clone, hung, tmp_path, source):
+    start = "autoreconf -i" if source == "clone" else \
+        "tar -xf $(scripts/package tarball); cd lwpstack-*/"
+    shell(f"""{start}; mkdir build; cd build
+              ../configure --prefix={tmp_path}/prefix CFLAGS=-O0; make -j2 install""", clone)
+    shutil.rmtree(clone)
+    check_dump(hung, tmp_path / "prefix" / "bin" / "lwpstack")
+    for path in "man/man1/lwpstack.1", "bash-completion/completions/lwpstack", \
+            "zsh/site-functions/_lwpstack":
+        assert (tmp_path / "prefix" / "share" / path).exists()
+
+
+@needs_root
+def test_the_debian_package_installs_runs_and_removes(clone, hung, tmp_path):
+    """Into a root of its own, but against this machine's list of packages."""
+    tool("dh")
+    dpkg = f"dpkg --admindir={tmp_path}/admin --instdir={tmp_path}/root --log=/dev/null"
+    shell(f"""mkdir -p ../root ../admin/{{info,updates}}; cp /var/lib/dpkg/status ../admin
+              cp /var/lib/dpkg/info/format ../admin/info
+              {dpkg} -i $(scripts/package deb)""", clone, DEB_BUILD_OPTIONS="noopt noautodbgsym")
+    check_dump(hung, tmp_path / "root" / "usr" / "bin" / "lwpstack")
+    status = shell(f"{dpkg} -s lwpstack", clone)
+    assert "install ok installed" in status and "libunwind8" in status
+    assert (tmp_path / "root/usr/share/zsh/vendor-completions/_lwpstack").exists()
+    shell(f"{dpkg} --purge lwpstack", clone)
+    assert not [path for path in tmp_path.glob("root/**/*") if not path.is_dir()]
+
+
+@pytest.fixture
+def empty_root(tmp_path):
+    """The words that run the static program where there is only it, /proc and /dev."""
+    if not STATIC.exists():
+        pytest.skip("lwpstack-static is not built")
+    root = tmp_path / "root"
+    for name in "proc", "dev":
+        (root / name).mkdir(parents=True)
+    shutil.copy(STATIC, root / "lwpstack")
+    (tmp_path / "enter").write_text(f"""mount -t proc proc {root}/proc; mount --rbind /dev {root}/dev
+                                        exec chroot {root} /lwpstack "$@"\n""")
+    return [tool("unshare"), "--mount", "sh", "-e", str(tmp_path / "enter")]
+
+
+@needs_root
+def test_the_static_program_dumps_in_an_empty_root(empty_root, hung):
+    assert "no dynamic section" in output_of("readelf", "-d", STATIC)
+    check_dump(hung, *empty_root)
+
+
+@needs_root
+@pytest.mark.parametrize("terminal", ["xterm-256color", "screen", "tmux-256color"])
+def test_the_static_program_runs_top_in_an_empty_root(empty_root, hung, screen, terminal):
+    screen.run(f"TERM={terminal} LC_ALL=en_US.UTF-8 {' '.join(empty_root)} top {hung.pid}")
+    screen.expect("Deadlock: loader")
+    screen.press("End").expect(r"^>.*(loader|saver|MainThread)")
+    assert screen.text().isascii()
+    screen.press("Tab").expect(r"\[Functions\]")
+    assert screen.press("q").status() == 0

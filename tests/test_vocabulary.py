@@ -1,0 +1,109 @@
+"""The real options, --help, the manual and the completions agree; so do the folders and their table."""
+import functools
+import re
+
+import pytest
+
+from support.jobs import TESTS
+from support.product import PROGRAM, run
+from support.tools import output_of, tool
+
+ROOT = TESTS.parent
+COMMANDS = ["dump", "watch", "top", "record", "report"]
+MANUAL = (ROOT / "man" / "lwpstack.1").read_text().replace("\\-", "-")
+IN_MANUAL = set(re.findall(r"^\.TP\n\.B[IR]? .*?(--[a-z-]+)", MANUAL, re.MULTILINE))
+CHOICES = {"--frames": {"mixed", "python", "native", "all"}, "--stop": {"safe", "all", "none"},
+           "--color": {"auto", "always", "never"}, "-f": {"text", "tree", "json", "gdb", "abrt"}}
+
+
+@functools.cache
+def real_options(command):
+    """Those that the parser takes, of all that the manual or any --help has."""
+    known = IN_MANUAL.union(*map(in_help, COMMANDS))
+    return {option for option in known
+            if "unknown option" not in run(command, "--help", option, status=None).stderr}
+
+
+@functools.cache
+def in_help(command):
+    return set(re.findall(r"^ +(?:-., )?(--[a-z-]+)", run(command, "--help").stdout, re.MULTILINE))
+
+
+def test_help_and_manual_have_the_real_options():
+    assert all(in_help(command) == real_options(command) for command in COMMANDS)
+    assert set().union(*map(real_options, COMMANDS)) == IN_MANUAL
+    assert output_of("mandoc", "-Tlint", *(ROOT / "man").iterdir()) == ""
+
+
+def test_an_option_has_one_letter_and_one_kind_of_value():
+    lines = {found for command in COMMANDS for found in re.findall(
+        r"^ +(-., )?(--[a-z-]+)( [A-Z]+\b)?", run(command, "--help").stdout, re.MULTILINE)}
+    assert len(lines) == len(IN_MANUAL)
+
+
+def test_every_command_expands_the_outputs_name(lives, tmp_path):
+    pid = lives("crowd").pid
+    run("record", "-d", "10ms", "-o", tmp_path / "%p.lwps", pid)
+    run("report", "-o", tmp_path / "100%%.txt", tmp_path / f"{pid}.lwps")
+    assert (tmp_path / "100%.txt").exists()
+    assert "needs a PID" in run("record", "-o", tmp_path / "%p.lwps", "--", "true", status=2).stderr
+
+
+@pytest.fixture(params=["bash", "zsh"])
+def complete(request, screen, tmp_path):
+    """What a real shell lists for Tab at the end of a line."""
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "lwpstack").symlink_to(PROGRAM)
+    screen.resize(200, 150)
+    folder = ROOT / "packaging" / request.param
+    if request.param == "bash":
+        screen.run("bash --norc")
+        setup = (f". {folder}/lwpstack; bind 'TAB:possible-completions';"
+                 "bind 'set completion-query-items 0'; bind 'set page-completions off'")
+    else:
+        screen.run(f"{tool('zsh')} -f")
+        setup = (f"fpath=({folder} $fpath); autoload compinit; compinit -u -D; LISTMAX=999;"
+                 "bindkey -e; bindkey '^I' list-choices; zstyle ':completion:*' verbose no")
+    screen.run(f"PS1='> '; PATH={tmp_path}/bin:$PATH; {setup}; clear; echo set$?").expect("^set0")
+
+    def offered(line, expected):
+        screen.press("C-u").run("clear").until(lambda text: text.split() == [">"], "it is clear")
+        screen.press(f"lwpstack {line}", "Tab")
+
+        def words(text):
+            return {word for row in text.splitlines() if not row.startswith(">")
+                    for word in row.split()}
+        screen.until(lambda text: expected(words(text)), f"'{line}' is completed")
+    return offered
+
+
+def test_completions(complete, lives, tmp_path):
+    complete("", lambda words: words == set(COMMANDS))
+    for command in COMMANDS:
+        complete(f"{command} --", lambda words: words == real_options(command))
+    for option, choices in CHOICES.items():
+        complete(f"watch {option} ", lambda words: words == choices)
+    complete("report --format ", lambda words: {"flamegraph", "tree"} < words)
+    pid = str(lives("crowd").pid)
+    for line in "", "top ", "dump -s -p ":
+        complete(line + pid[:-1], lambda words: pid in words)
+    (tmp_path / "core.17").touch()
+    for line in "--core co", "report co":
+        complete(line, lambda words: "core.17" in words)
+    complete("watch -- setpri", lambda words: "setpriv" in words)
+
+
+def test_includes_follow_the_table_of_folders():
+    table = re.findall(r"^\| `(\w+)` \|[^|]*\|([^|]*)\|$", (ROOT / "docs" / "architecture.md")
+                       .read_text().split("## Folders")[1].split("\n## ")[0], re.MULTILINE)
+    names = [name for name, _ in table]
+    assert sorted(names) == sorted(path.name for path in (ROOT / "src").iterdir())
+    for index, (name, others) in enumerate(table):
+        allowed = {"all": names, "all above": names[:index]}.get(others.strip(),
+                                                                 re.findall(r"\w+", others))
+        allowed = {name, "base", *allowed, *["model"] * (name != "base")}
+        for path in [*(ROOT / "src" / name).glob("*.[ch]"),
+                     *(ROOT / "include" / "lwpstack").glob(f"{name}*.h")]:
+            for header in re.findall(r'#include "(.*/.*)"', path.read_text()):
+                assert re.fullmatch(r"lwpstack/([a-z]+)(_\w+)?\.h", header)[1] in allowed, path
+            assert name == "target" or "<sys/ptrace.h>" not in path.read_text(), path
