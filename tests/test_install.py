@@ -101,7 +101,7 @@ def test_the_static_program_dumps_in_an_empty_root(empty_root, hung):
 def test_the_static_program_runs_top_in_an_empty_root(empty_root, hung, screen, terminal):
     screen.run(f"TERM={terminal} LC_ALL=en_US.UTF-8 {' '.join(empty_root)} top {hung.pid}")
     screen.expect("Deadlock: loader")
-    screen.press("End").expect(r"^>.*(loader|saver|MainThread)")
+    screen.press("End").expect(r"^> *\d+ +2x ")
     assert screen.text().isascii()
     screen.press("Tab").expect(r"\[Functions\]")
     assert screen.press("q").status() == 0

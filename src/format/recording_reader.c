@@ -324,9 +324,10 @@ const struct tick *recording_next(struct recording_reader *reader, int64_t until
         if (!json_object_get(line, "tick") && read_definition(reader, line))
             continue;
         if (!read_numbers(reader, line, &tick)) {
-            complain(reader, reader->lines->too_long ? "too long, at over 16 MiB, and passed over"
-                                                     : "damaged and passed over; a thread that "
-                                                       "changed there keeps its earlier stack");
+            complain(reader, reader->lines->too_long
+                                 ? "damaged: it is too long, at over 16 MiB, and passed over"
+                                 : "damaged and passed over; a thread that "
+                                   "changed there keeps its earlier stack");
             continue;
         }
         reader->put_back = tick.time > until && reader->ticked;

@@ -22,7 +22,8 @@ static struct reader read_line_table(struct object *code)
     return bytes;
 }
 
-const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
+/* NULL if there is no sound code object at `address`. */
+static const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
 {
     const struct layout *layout = &interpreter->layout;
     struct pycode *code;

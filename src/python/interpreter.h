@@ -92,8 +92,6 @@ int32_t object_int(struct object *object, int64_t offset);
 struct object object_follow(struct object *object, int64_t offset);
 /* The same for a field of a frame, where the pointer may have a tag. */
 struct object object_follow_slot(struct object *frame, int64_t offset);
-/* Empty after a failure. */
-struct reader object_copy(struct object *object, remote_addr from, size_t size);
 /* Sets `failed` unless the object's type is `type`. */
 void object_expect(struct object *object, remote_addr type);
 
@@ -146,8 +144,6 @@ bool text_object_is(struct object object, const char *text);
 
 /* code.c */
 
-/* NULL if there is no sound code object at `address`. */
-const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address);
 /* False if it is not sound. `*begun` is false for a frame that the interpreter does not show. */
 bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun);
 bool pyframe_is_entry(struct object *frame);

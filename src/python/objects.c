@@ -55,7 +55,8 @@ void object_expect(struct object *object, remote_addr type)
         object->failed = true;
 }
 
-struct reader object_copy(struct object *object, remote_addr from, size_t size)
+/* Empty after a failure. */
+static struct reader object_copy(struct object *object, remote_addr from, size_t size)
 {
     if (object->failed)
         return reader_of(NULL, 0);

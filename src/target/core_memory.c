@@ -1,23 +1,24 @@
 /* A core's address space. What was mapped from a file and never changed is left out of a core, but
  * for the first page of each ELF file. gcore does not even list such ranges as segments. */
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "core.h"
 #include "process.h"
 
+static int compare_to_segment(const void *key, const void *item)
+{
+    remote_addr address = *(const remote_addr *)key;
+    const struct core_segment *segment = item;
+    return address < segment->start ? -1 : address >= segment->end;
+}
+
 static const struct core_segment *segment_at(const struct core *core, remote_addr address)
 {
-    size_t low = 0, high = core->segments.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (core->segments.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && address < core->segments.items[low - 1].end ? &core->segments.items[low - 1]
-                                                              : NULL;
+    return core->segments.count ? bsearch(&address, core->segments.items, core->segments.count,
+                                          sizeof(struct core_segment), compare_to_segment)
+                                : NULL;
 }
 
 size_t core_read_own(const struct core *core, remote_addr from, void *to, size_t size)

@@ -102,7 +102,8 @@ bool target_find_live_thread(struct target *target)
     return false;
 }
 
-char *target_read_proc_file(struct target *target, struct arena *arena, const char *name,
+/* Reads one of the files in /proc/PID through a live thread. NULL sets errno. */
+static char *read_proc_file(struct target *target, struct arena *arena, const char *name,
                             size_t *size)
 {
     char *text = NULL;
@@ -154,7 +155,7 @@ static struct error *read_identity(struct target *target)
 {
     SCOPED_ARENA(arena);
     size_t size;
-    const char *vector = target_read_proc_file(target, &arena, "auxv", &size);
+    const char *vector = read_proc_file(target, &arena, "auxv", &size);
     if (!vector)
         return error_unreadable(target);
     TRY(check_architecture(target));
@@ -174,7 +175,7 @@ static struct error *read_identity(struct target *target)
 static void read_cmdline(struct target *target, const char *name)
 {
     size_t size = 0;
-    const char *text = target_read_proc_file(target, &target->arena, "cmdline", &size);
+    const char *text = read_proc_file(target, &target->arena, "cmdline", &size);
     target->facts.cmdline = procfs_split(text, size, &target->arena);
     if (!target->facts.cmdline.count)
         *LIST_PUSH(&target->arena, &target->facts.cmdline) = arena_strdup(&target->arena, name);
@@ -201,7 +202,7 @@ static int read_rank(struct target *target)
 {
     SCOPED_ARENA(arena);
     size_t size = 0;
-    const char *text = target_read_proc_file(target, &arena, "environ", &size);
+    const char *text = read_proc_file(target, &arena, "environ", &size);
     text_list settings = procfs_split(text, size, &arena);
     return target_rank_in(&settings);
 }
@@ -291,7 +292,7 @@ struct error *target_refresh_mappings(struct target *target)
     size_t size;
     if (target->facts.still)
         return NULL;
-    char *text = target_read_proc_file(target, &arena, "maps", &size);
+    char *text = read_proc_file(target, &arena, "maps", &size);
     /* An exec or exit during the read leaves a list that is cut short, or the next program's. */
     struct error *error = text ? target_check_unchanged(target) : error_unreadable(target);
     if (error) {

@@ -41,9 +41,6 @@ struct error *hold_explain_refusal(struct target *target, struct lwp *lwp, pid_t
 
 /* Points `live_tid` at another thread. False if none is left. */
 bool target_find_live_thread(struct target *target);
-/* Reads one of the files in /proc/PID through a live thread. NULL sets errno. */
-char *target_read_proc_file(struct target *target, struct arena *arena, const char *name,
-                            size_t *size);
 
 /* Makes sure that the tracer reaps the threads that die while it holds them. */
 void tracer_before_seizing(struct tracer *tracer);

@@ -109,7 +109,8 @@ static bool is_futex_wait(uint64_t operation)
            operation == FUTEX_WAIT_REQUEUE_PI;
 }
 
-long call_of(const struct waiter *waiter)
+/* The call that a sleeper is in, even if a stop has made it go on under another number. */
+static long call_of(const struct waiter *waiter)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
     if (waiter->lwp.syscall != SYS_restart_syscall)

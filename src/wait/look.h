@@ -30,8 +30,6 @@ struct look {
 
 /* calls_x86_64.c */
 
-/* The call that a sleeper is in, even if a stop has made it go on under another number. */
-long call_of(const struct waiter *waiter);
 /* Fills in what the call alone says. False if it does not wait at all. */
 bool call_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
 bool call_can_deadlock(long syscall);
