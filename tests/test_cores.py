@@ -217,7 +217,7 @@ def test_files_that_are_no_core_of_ours(crashed, folder):
 
 @pytest.mark.parametrize("arguments, words", [
     (["--core", "x", "1"], "not both"), (["--exe", "x", "1"], "are for --core"),
-    (["--core", "x", "--samples", "3"], "does not apply"), (["--core", "x", "-s"], "does not apply"),
+    (["--core", "x", "--samples", "3"], "not apply"), (["--core", "x", "-s"], "not apply"),
     (["--core", __file__, "-o", __file__], "it is the core"), ([__file__], "put --core before")])
 def test_wrong_use(arguments, words):
     assert words in run("dump", *arguments, status=2).stderr

@@ -85,7 +85,8 @@ def empty_root(tmp_path):
     for name in "proc", "dev":
         (root / name).mkdir(parents=True)
     shutil.copy(STATIC, root / "lwpstack")
-    (tmp_path / "enter").write_text(f"""mount -t proc proc {root}/proc; mount --rbind /dev {root}/dev
+    (tmp_path / "enter").write_text(f"""mount -t proc proc {root}/proc
+                                        mount --rbind /dev {root}/dev
                                         exec chroot {root} /lwpstack "$@"\n""")
     return [tool("unshare"), "--mount", "sh", "-e", str(tmp_path / "enter")]
 

@@ -9,7 +9,7 @@ import pytest
 from support.jobs import SCENES
 from support.privileges import NOBODY, needs_root
 from support.product import functions, only_thread, run
-from support.tools import output_of, system_python, tool
+from support.tools import compile_into, output_of, system_python, tool
 
 LIBRARY = "vendor.c", "-g", "-shared", "-fPIC"
 TRAPS = ["fifo", "device", "kernel", "loop", "folder"]
@@ -81,8 +81,7 @@ def test_a_trap_in_place_of_a_file_that_dwarf_refers_to(spawn, build, loader, tm
         output_of("dwz", "-m", tmp_path / "part", "-M", tmp_path / "part", *copies)
         part = tmp_path / "part"
     else:
-        output_of("gcc", "-w", *LIBRARY[1:], "-gsplit-dwarf", SCENES.parent / "programs" / "vendor.c",
-                  "-o", tmp_path / "libvendor.so")
+        compile_into(tmp_path / "libvendor.so", *LIBRARY, "-gsplit-dwarf")
         [part] = tmp_path.glob("*.dwo")
     lay(trap, part)
     job = spawn(loader, "file", tmp_path / "libvendor.so").settle()

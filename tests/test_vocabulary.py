@@ -1,4 +1,4 @@
-"""The real options, --help, the manual and the completions agree; so do the folders and their table."""
+"""What is said of the product is true: its help, manual, completions and table of folders."""
 import functools
 import re
 

@@ -63,7 +63,8 @@ def test_other_handlers_that_end_the_process(spawn, faults, watch, tmp_path, how
 
 def test_an_overflow_that_leaves_no_room_for_its_handler(spawn, faults, watch, tmp_path):
     """faulthandler's own stack is for the main thread only."""
-    job = spawn(system_python(), SCENES / "crashes.py", faults, "overflow", "faulthandler", "thread")
+    job = spawn(system_python(), SCENES / "crashes.py", faults, "overflow", "faulthandler",
+                "thread")
     check_crash(crash(job, watch(job), tmp_path), "overflow")
 
 
@@ -219,7 +220,8 @@ def test_abrt_has_the_addresses_that_binutils_has(faults):
     ([], 2, "nothing to watch"), (["--stall", "0", "1"], 2, "bad --stall"),
     (["-f", "folded", "1"], 2, "bad --format"), (["4194305"], 1, "no such process"),
     (["-o", "/absent/%p.txt", "--", "true"], 1, "cannot write /absent/%p.txt: No such file"),
-    (["-o", "/tmp", "--", "true"], 1, "it is a folder"), (["--", "absent-program"], 127, "cannot run")])
+    (["-o", "/tmp", "--", "true"], 1, "it is a folder"),
+    (["--", "absent-program"], 127, "cannot run")])
 def test_wrong_use(arguments, status, words):
     assert words in run("watch", *arguments, status=status).stderr
 

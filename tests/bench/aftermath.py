@@ -28,8 +28,8 @@ def watch(verdicts):
         results = interleave(each(timed, {
             "computing, alone": [program, "computing"],
             "computing, watched": command("watch", "--", program, "computing"),
-            "the same with --stall 1s": command("watch", "--stall", 1, "--", program, "computing")}),
-            15)
+            "the same with --stall 1s": command("watch", "--stall", 1, "--", program,
+                                                "computing")}), 15)
     medians({name: [wall for wall, _ in runs] for name, runs in results.items()}, "us")
     # A shared machine's speed varies far more than the cost. What the job spends waiting does not.
     alone, watched, _ = medians({name: [1 - own / wall for wall, own in runs]
@@ -51,7 +51,8 @@ def core(verdicts):
         print(f"  the core has {path.stat().st_size / 2**20:.0f} MiB")
         commands = {"lwpstack": command("--core", path),
                     "lwpstack --no-lines": command("--no-lines", "--core", path),
-                    "PyStack": [from_conda("peers", "pystack"), "core", "--native-all", path, python]}
+                    "PyStack": [from_conda("peers", "pystack"), "core", "--native-all", path,
+                                python]}
         times = medians(interleave(each(wall_time, commands), 9), "ms", 1e3)
         medians(interleave(each(peak_memory, commands), 3), "MiB")
     verdicts.check("time against PyStack", times["lwpstack"] / times["PyStack"], at_most=1 / 3)
@@ -59,7 +60,7 @@ def core(verdicts):
 
 def core_size(verdicts):
     """the same for one job with no data, and with 2 GiB of it"""
-    script = "import os, sys; data = b'x' * int(sys.argv[1]); os.write(1, b'ready\\n'); os.read(0, 1)"
+    script = "import sys; data = b'x' * int(sys.argv[1]); print('ready', flush=True); input()"
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         commands = {}
         for folder, size in (small, 1), (large, 2 << 30):

@@ -41,7 +41,8 @@ def joins_briefly():
 
 
 def trickle():
-    source = subprocess.Popen(["sh", "-c", "while echo; do sleep 0.1; done"], stdout=subprocess.PIPE)
+    source = subprocess.Popen(["sh", "-c", "while echo; do sleep 0.1; done"],
+                              stdout=subprocess.PIPE)
     shutil.copyfileobj(source.stdout, open(os.devnull, "wb"), 1)
 
 

@@ -83,8 +83,8 @@ def procfs(*_):
     names = "stat", "status", "maps", "limits", "syscall", "schedstat", "cmdline", "net/unix"
     return [*(Path("/proc/self", name).read_bytes()[:2000] for name in names), b"RANK=12\0",
             b"[<0>] do_sys_poll+0x3f/0x590\n",
-            b"1: POSIX  ADVISORY  WRITE 9 08:01:7 0 EOF\n1: -> POSIX  ADVISORY  WRITE 812 08:01:7 0 "
-            b"EOF\nino:\t7\n",
+            b"1: POSIX  ADVISORY  WRITE 9 08:01:7 0 EOF\n"
+            b"1: -> POSIX  ADVISORY  WRITE 812 08:01:7 0 EOF\nino:\t7\n",
             b"0: 0100007F:1388 0100007F:A1B2 01 00000000:00000000 00:00000000 0 0 0 4711 1\n"]
 
 

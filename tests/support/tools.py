@@ -29,8 +29,8 @@ def output_of(*command, check=True, **options):
 
 def compile_into(program, source, *flags, compiler=None):
     """Of tests/programs."""
-    output_of(compiler or ("g++" if source.endswith(".cc") else "gcc"), "-O2", "-w", "-D_GNU_SOURCE",
-              TESTS / "programs" / source, *flags, "-pthread", "-o", program)
+    output_of(compiler or ("g++" if source.endswith(".cc") else "gcc"), "-O2", "-w",
+              "-D_GNU_SOURCE", TESTS / "programs" / source, *flags, "-pthread", "-o", program)
     return program
 
 
