@@ -117,6 +117,7 @@ liblwpstack_a_SOURCES = \
 	src/native/code_x86_64.c \
 	src/native/debug_file.c \
 	src/native/demangle.c \
+	src/native/dwarf_sections.c \
 	src/native/elf_file.c \
 	src/native/elf_file.h \
 	src/native/frame_table.c \
@@ -126,7 +127,6 @@ liblwpstack_a_SOURCES = \
 	src/native/guess.h \
 	src/native/guess_scan.c \
 	src/native/image.c \
-	src/native/inflate.c \
 	src/native/jit_list.c \
 	src/native/line_table.c \
 	src/native/line_table.h \

@@ -97,6 +97,32 @@ def test_a_chain_of_coroutines_that_is_too_long_is_cut(spawn):
     assert "longer than 10,000" in capped("--no-lines", "--tasks", job.pid).stdout
 
 
+@pytest.mark.parametrize("packing", ["zlib-gabi", "zlib-gnu"])
+def test_debug_information_that_unpacks_too_far_gives_no_lines(spawn, build, tmp_path, packing):
+    def frame_with(size):
+        with open(tmp_path / "zeros", "wb") as zeros:
+            zeros.truncate(size)
+        output_of("objcopy", f"--add-section=.debug_addr={tmp_path}/zeros", build("stacks.c", "-g"),
+                  tmp_path / "plain")
+        output_of("objcopy", f"--compress-debug-sections={packing}", tmp_path / "plain",
+                  tmp_path / str(size))
+        job = spawn(tmp_path / str(size), "plain").settle()
+        whole = json.loads(capped("-f", "json", job.pid, mib=100).stdout)
+        return whole["processes"][0]["threads"][0]["frames"][1]
+
+    assert "line" in frame_with(1000)
+    assert {"function", "line"} & set(frame_with(100 << 20)) == {"function"}
+
+
+def test_a_perf_map_of_millions_of_lines_keeps_its_newest(spawn, build, tmp_path, request):
+    job = spawn(build("loader.c", "-ldl")).settle()
+    address = int(threads_of(job)[0]["frames"][2]["address"], 16)
+    path = tmp_path.joinpath(f"/tmp/perf-{job.pid}.map")
+    request.addfinalizer(path.unlink)
+    path.write_text("1 1 a\n" * 5000000 + f"{address - 6:x} 7 newest\n")
+    assert "newest" in capped("--no-lines", job.pid, mib=300).stdout
+
+
 def test_a_recordings_line_that_is_too_long_is_passed_over(tmp_path):
     first, *rest = training_job().save(tmp_path / "whole.lwps").read_bytes().splitlines(True)
     (tmp_path / "long.lwps.gz").write_bytes(

@@ -132,6 +132,22 @@ def test_another_users_link_is_not_written_through(spawn, loader, tmp_path, word
     assert (tmp_path / "victim").read_text() == "precious"
 
 
+@needs_root
+def test_another_user_is_not_handed_the_output(spawn, loader, tmp_path):
+    pid = spawn(loader).pid
+    os.mkfifo(tmp_path / "fifo")
+    for name in "plain", "linked":
+        (tmp_path / name).touch()
+    os.link(tmp_path / "linked", tmp_path / "theirs")
+    for name in "fifo", "plain", "linked":
+        os.chown(tmp_path / name, NOBODY, NOBODY)
+    run("--locals", "-o", tmp_path / "plain", pid)
+    assert (tmp_path / "plain").stat().st_uid == 0
+    for name in "fifo", "linked":
+        assert "Permission denied" in run("--locals", "-o", tmp_path / name, pid, status=1).stderr
+    assert (tmp_path / "theirs").read_text() == ""
+
+
 def test_nothing_of_the_targets_is_executed(spawn, faults, tmp_path):
     job = spawn(system_python(), SCENES / "crashes.py", faults, "null").settle()
     text, calls = traced(job, tmp_path, "execve,mmap,mprotect,ptrace,process_vm_writev")

@@ -88,7 +88,7 @@ def test_completions(complete, lives, tmp_path):
     for line in "", "top ", "dump -s -p ":
         complete(line + pid[:-1], lambda words: pid in words)
     (tmp_path / "core.17").touch()
-    for line in "--core co", "report co":
+    for line in "--core co", "report co", "report -- co", "dump -so co":
         complete(line, lambda words: "core.17" in words)
     complete("watch -- setpri", lambda words: "setpriv" in words)
 

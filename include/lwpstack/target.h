@@ -243,6 +243,8 @@ struct mapping {
 
 typedef LIST(struct mapping) mapping_list;
 
+/* Without the mark that the kernel adds once the file is deleted. */
+const char *mapping_plain_path(const char *path, struct arena *arena);
 /* By address. They last until the next refresh. */
 const mapping_list *target_mappings(const struct target *target);
 const struct mapping *target_mapping_at(const struct target *target, remote_addr address);

@@ -106,7 +106,11 @@ struct output {
     const char *name;
     const char *path, *temporary; /* NULL when writing in place */
     bool replaces;                /* there are earlier contents */
-    mode_t mode;                  /* that the temporary gets once it is whole */
+    bool refused;                 /* it is another user's, and was to hold secrets */
+    /* The temporary gets these once it is whole. */
+    mode_t mode;
+    uid_t owner;
+    gid_t group;
     struct arena arena;
 };
 
@@ -114,7 +118,7 @@ struct output {
 const char *output_expand(const char *path, pid_t pid, struct arena *arena);
 /* Does that to `options->output`, before any process is known but those named. */
 struct error *output_expand_early(struct options *options);
-/* For writing in place. It follows no link of another user's. -1 sets errno. */
+/* For writing in place. It takes no link or FIFO of another user's. -1 sets errno. */
 int output_open_existing(const char *path);
 /* NULL and "-" mean standard output. */
 struct error *output_open(struct output *output, const char *path);
@@ -125,6 +129,8 @@ void output_write_dump(struct output *output, const struct options *options,
                        const struct format *format, const struct snapshot *snapshot);
 /* Without `keep`, nothing must have been written, and the file is left as it was. */
 struct error *output_close(struct output *output, bool keep);
+/* Whether `path`, which may be NULL, is that very file. */
+bool output_is(const char *path, const char *input);
 bool output_wants_color(const struct output *output, enum color_mode mode);
 
 /* witness.c */

@@ -1,6 +1,4 @@
 /* lwpstack dump */
-#include <sys/stat.h>
-
 #include "cli.h"
 
 static struct error *check_core_usage(const struct options *options)
@@ -14,9 +12,7 @@ static struct error *check_core_usage(const struct options *options)
         return error_new(ERROR_USAGE, "give PIDs or a core, not both");
     if (options->live_option)
         return error_new(ERROR_USAGE, "%s does not apply to a core", options->live_option);
-    struct stat core, output;
-    if (options->output && stat(remains->core, &core) == 0 && stat(options->output, &output) == 0 &&
-        core.st_dev == output.st_dev && core.st_ino == output.st_ino)
+    if (output_is(options->output, remains->core))
         return error_new(ERROR_USAGE, "cannot write %s: it is the core", options->output);
     return NULL;
 }

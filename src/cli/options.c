@@ -253,7 +253,7 @@ static struct error *parse_words(int argc, char **argv, struct options *options)
             return error_new(ERROR_USAGE, "option '%s' needs a value", word);
         if (index >= 0)
             TRY(check_spelling(word, longs[index].name));
-        TRY(apply(options, key, optarg));
+        TRY(apply(options, key, optarg ?: ""));
     }
     if (options->command & LAUNCHING && optind < argc) {
         options->launch = argv + optind;

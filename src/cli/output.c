@@ -24,24 +24,33 @@ static FILE *open_beside(struct output *output, const char *path)
         return NULL;
     mode_t mask = umask(0);
     umask(mask);
-    /* Only root can give a file away; for anyone else it becomes theirs. */
-    if (exists && fchown(fd, old.st_uid, old.st_gid) != 0)
-        old.st_mode &= ~mask;
     output->mode = exists ? old.st_mode & 0777 : 0666 & ~mask;
+    output->owner = exists ? old.st_uid : (uid_t)-1;
+    output->group = exists ? old.st_gid : (gid_t)-1;
     output->path = path;
     output->temporary = temporary;
     return must_have(fdopen(fd, "w"));
 }
 
+static bool is_ours(const struct stat *file)
+{
+    return file->st_uid == geteuid() || file->st_uid == 0;
+}
+
+/* Whoever can write to the folder could otherwise have root write to any file, or wait for ever. */
 int output_open_existing(const char *path)
 {
-    /* Whoever can write to the folder could otherwise have root write to any file. */
-    struct stat link;
-    bool trusted = lstat(path, &link) == 0 && S_ISLNK(link.st_mode) &&
-                   (link.st_uid == geteuid() || link.st_uid == 0);
-    int fd = open(path, O_WRONLY | O_CLOEXEC | O_CREAT | (trusted ? 0 : O_NOFOLLOW), PRIVATE);
-    errno = fd < 0 && errno == ELOOP && !trusted ? EACCES : errno;
-    return fd;
+    struct stat file;
+    bool trusted = lstat(path, &file) == 0 && is_ours(&file);
+    int fd = open(path, O_WRONLY | O_CLOEXEC | O_CREAT | (trusted ? 0 : O_NOFOLLOW | O_NONBLOCK),
+                  PRIVATE);
+    if (trusted || (fd < 0 && errno != ELOOP && errno != ENXIO))
+        return fd;
+    if (fd >= 0 && fstat(fd, &file) == 0 && !S_ISFIFO(file.st_mode) && fcntl(fd, F_SETFL, 0) == 0)
+        return fd;
+    fd_close(&fd);
+    errno = EACCES;
+    return -1;
 }
 
 static FILE *open_in_place(const char *path)
@@ -135,13 +144,14 @@ static bool has_locals(const thread_list *threads)
     return false;
 }
 
-static void keep_private(struct output *output)
+static bool keep_private(struct output *output)
 {
     struct stat file;
+    int fd = fileno(output->stream);
     output->mode = PRIVATE;
-    if (output->stream != stdout && fstat(fileno(output->stream), &file) == 0 &&
-        S_ISREG(file.st_mode))
-        fchmod(fileno(output->stream), PRIVATE);
+    output->owner = (uid_t)-1;
+    return output->stream == stdout || fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) ||
+           output->temporary || (is_ours(&file) && fchmod(fd, PRIVATE) == 0);
 }
 
 void output_write_dump(struct output *output, const struct options *options,
@@ -151,19 +161,30 @@ void output_write_dump(struct output *output, const struct options *options,
     bool secret = options->plan.options.locals;
     FOR_EACH (process, &snapshot->processes)
         secret = secret || has_locals(&process->threads) || has_locals(&process->tasks);
-    if (secret)
-        keep_private(output);
+    output->refused = secret && !keep_private(output);
+    if (output->refused)
+        return;
     layout.color = output_wants_color(output, options->color);
     format->write_snapshot(output->stream, snapshot, &layout);
 }
 
+static void hand_over(const struct output *output)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    /* Only root can give a file away; for anyone else it becomes theirs. */
+    bool given = fchown(fileno(output->stream), output->owner, output->group) == 0;
+    fchmod(fileno(output->stream), output->mode & (given ? 0777 : ~mask));
+}
+
 struct error *output_close(struct output *output, bool keep)
 {
-    bool written = fflush(output->stream) == 0 && !ferror(output->stream);
+    errno = output->refused ? EACCES : errno;
+    bool written = !output->refused && fflush(output->stream) == 0 && !ferror(output->stream);
     if (written && keep && output->replaces && !output->temporary)
         written = ftruncate(fileno(output->stream), ftello(output->stream)) == 0;
-    if (output->temporary)
-        fchmod(fileno(output->stream), output->mode);
+    if (written && output->temporary)
+        hand_over(output);
     if (output->stream != stdout) {
         int cause = errno;
         bool closed = fclose(output->stream) == 0;
@@ -177,6 +198,13 @@ struct error *output_close(struct output *output, bool keep)
         unlink(output->temporary);
     arena_clear(&output->arena);
     return error;
+}
+
+bool output_is(const char *path, const char *input)
+{
+    struct stat written, read;
+    return path && stat(path, &written) == 0 && stat(input, &read) == 0 &&
+           written.st_dev == read.st_dev && written.st_ino == read.st_ino;
 }
 
 bool output_wants_color(const struct output *output, enum color_mode mode)

@@ -1,5 +1,4 @@
 /* lwpstack report: its files, and which kind of report they call for. */
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli.h"
@@ -32,11 +31,8 @@ static bool are_dumps(struct options *options)
 struct error *report_open_output(const struct options *options, const struct format *format,
                                  struct output *output)
 {
-    struct stat target, source;
-    bool exists = options->output && stat(options->output, &target) == 0;
     FOR_EACH (path, &options->files) {
-        if (exists && stat(*path, &source) == 0 && source.st_dev == target.st_dev &&
-            source.st_ino == target.st_ino)
+        if (output_is(options->output, *path))
             return error_new(ERROR_USAGE, "cannot write %s: it is one of the files to be read",
                              options->output);
     }

@@ -27,7 +27,8 @@ static struct error *check_usage(struct vigil *vigil)
     if (!options->output || text_equal(options->output, "-"))
         return NULL;
     struct stat file;
-    const char *path = output_expand(options->output, 0, &arena);
+    const char *path =
+        output_expand(options->output, options->pids.count ? options->pids.items[0] : 0, &arena);
     const char *folder = arena_printf(&arena, "%.*s.", (int)(text_basename(path) - path), path);
     bool exists = stat(path, &file) == 0;
     if (exists && S_ISDIR(file.st_mode))

@@ -7,11 +7,24 @@
 
 #define MAX_BUILD_ID 64
 
+/* libelf would unpack one to any size, at the first question for a name. */
+static bool has_packed_names(Elf *elf)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        if (header && header->sh_type == SHT_STRTAB && header->sh_flags & SHF_COMPRESSED)
+            return true;
+    }
+    return false;
+}
+
+/* libelf hands out pointers into the file, however they are aligned. */
 static bool adopt(struct elf_file *file, Elf *elf, const char *path)
 {
     *file = (struct elf_file){.elf = elf, .path = path};
     const Elf64_Ehdr *header = elf64_getehdr(elf);
-    if (!header || header->e_machine != machine.elf_machine) {
+    if (!header || header->e_machine != machine.elf_machine ||
+        (header->e_phoff | header->e_shoff) % sizeof(Elf64_Off) || has_packed_names(elf)) {
         elf_file_close(file);
         return false;
     }
@@ -89,7 +102,8 @@ struct symbol_table elf_file_symbols(const struct elf_file *file, uint32_t type)
             continue;
         const Elf_Data *symbols = elf_getdata(section, NULL);
         const Elf_Data *names = elf_getdata(elf_getscn(file->elf, header->sh_link), NULL);
-        if (!symbols || !symbols->d_buf || !names || !names->d_buf || !names->d_size ||
+        if (!symbols || !symbols->d_buf || (uintptr_t)symbols->d_buf % _Alignof(Elf64_Sym) ||
+            !names || !names->d_buf || !names->d_size ||
             ((const char *)names->d_buf)[names->d_size - 1] != '\0')
             break;
         return (struct symbol_table){symbols->d_buf, symbols->d_size / sizeof(Elf64_Sym),

@@ -30,9 +30,11 @@ void elf_file_close(struct elf_file *file);
 
 const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type);
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name);
-/* Where libdeflate is at hand, decompresses the debug sections into `arena`, in a third of the time
- * that libdw would take. */
-void elf_file_inflate(const struct elf_file *file, struct arena *arena);
+/* Hides the debug sections that are not needed, and with libdeflate unpacks the others, which is
+ * faster than libdw's way. False if they would unpack to more than is plausible. */
+bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena);
+/* After that. Left to itself, libdw would open whatever path the link has, in our root. */
+bool elf_file_hide_shared_link(const struct elf_file *file);
 /* In hex, or NULL. */
 const char *elf_file_build_id(const struct elf_file *file, struct arena *arena);
 const char *elf_format_build_id(const void *bytes, size_t size, struct arena *arena);

@@ -6,7 +6,6 @@
 
 /* Enough for the headers of any file, and for the whole vDSO. */
 #define MAX_HEADER_COPY ((size_t)64 << 10)
-#define DELETED " (deleted)"
 #define PAGE_MASK (~UINT64_C(4095))
 
 static bool same_file(const struct mapping *a, const struct mapping *b)
@@ -190,12 +189,11 @@ static bool open_twin(struct module *module)
 {
     SCOPED_ARENA(scratch);
     const char *path = module->mapping.path, *id = elf_file_build_id(&module->file, &scratch);
-    size_t length = strlen(path) - (text_ends_with(path, DELETED) ? strlen(DELETED) : 0);
     struct elf_file twin = {0};
     if (!id ||
-        !elf_file_open(
-            &twin, target_open_file(module->owner->target, arena_strndup(&scratch, path, length)),
-            path))
+        !elf_file_open(&twin,
+                       target_open_file(module->owner->target, mapping_plain_path(path, &scratch)),
+                       path))
         return false;
     size_t compared = min_u64(min_u64(twin.size, module->file.size), HEADER_SIZE);
     bool same = text_equal(elf_file_build_id(&twin, &scratch), id) &&

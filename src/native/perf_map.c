@@ -11,6 +11,21 @@
 /* Of a larger file only the end is read. Later lines replace earlier ones, so no name is wrong. */
 #define MAX_SIZE ((uint64_t)256 << 20)
 
+/* With more, the older half is forgotten. */
+#define MAX_ENTRIES 1000000
+
+static void forget_older_half(struct perf_map *map)
+{
+    struct arena arena = {0};
+    named_code_list kept = {0};
+    for (size_t i = map->entries.count / 2; i < map->entries.count; i++)
+        *LIST_PUSH(&arena, &kept) = (struct named_code){
+            map->entries.items[i].range, arena_strdup(&arena, map->entries.items[i].name)};
+    arena_clear(&map->arena);
+    map->arena = arena;
+    map->entries = kept;
+}
+
 size_t perf_map_parse(struct perf_map *map, char *text, size_t size)
 {
     size_t used = 0;
@@ -65,6 +80,8 @@ bool perf_map_update(struct perf_map *map, struct target *target)
         if (!used && (size_t)count < CHUNK)
             break;
         map->size_read += used ?: CHUNK;
+        if (map->entries.count > MAX_ENTRIES)
+            forget_older_half(map);
         changed = true;
     }
     map->last_bytes = hash_before(fd, map->size_read);

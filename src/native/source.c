@@ -43,42 +43,13 @@ struct source_pool {
 
 typedef LIST(Dwarf_Die) die_list;
 
-static bool hide_section(const struct elf_file *file, const char *name)
+static Dwarf *open_dwarf(const struct elf_file *file, bool with_link, struct arena *arena)
 {
-    Elf64_Shdr *header = elf64_getshdr(elf_file_section(file, name));
-    if (header)
-        header->sh_type = SHT_NOBITS;
-    return header;
-}
-
-/* libdw decompresses each section that it knows as soon as it opens a file. These are among the
- * largest, and say nothing about lines. */
-static void hide_unused_sections(const struct elf_file *file)
-{
-    static const char *const unused[] = {
-        ".debug_loc",   ".debug_loclists", ".debug_macro",    ".debug_macinfo",
-        ".debug_frame", ".debug_pubnames", ".debug_pubtypes", ".debug_types",
-    };
-    for (size_t i = 0; i < COUNT_OF(unused); i++)
-        hide_section(file, unused[i]);
-}
-
-static Dwarf *open_dwarf(const struct elf_file *file, struct arena *arena)
-{
-    hide_unused_sections(file);
-    elf_file_inflate(file, arena);
+    if (!elf_file_prepare_dwarf(file, arena))
+        return NULL;
+    if (!with_link)
+        elf_file_hide_shared_link(file);
     return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-}
-
-/* Left to itself, libdw would open whatever path that link has, in our root. */
-static bool hide_links(const struct elf_file *file)
-{
-    bool any = false;
-    while (hide_section(file, ".gnu_debugaltlink") || hide_section(file, ".zgnu_debugaltlink") ||
-           hide_section(file, ".gnu.debuglto_.gnu_debugaltlink") ||
-           hide_section(file, ".gnu_debugaltlink.dwo"))
-        any = true;
-    return any;
 }
 
 static bool has_dwarf(const struct elf_file *file)
@@ -107,15 +78,13 @@ static struct source_index *open_index(struct module *module)
     if (!has_dwarf(file))
         return source;
     source->elf = elf_begin(-1, ELF_C_READ_MMAP_PRIVATE, file->elf);
-    source->dwarf = source->elf ? open_dwarf(file, &source->arena) : NULL;
+    source->dwarf = source->elf ? open_dwarf(file, true, &source->arena) : NULL;
     if (source->dwarf &&
-        module_open_shared_debug_file(module, file, source->dwarf, &source->shared_file)) {
-        hide_links(&source->shared_file);
-        source->shared = open_dwarf(&source->shared_file, &source->arena);
-    }
+        module_open_shared_debug_file(module, file, source->dwarf, &source->shared_file))
+        source->shared = open_dwarf(&source->shared_file, false, &source->arena);
     if (source->shared) {
         dwarf_setalt(source->dwarf, source->shared);
-    } else if (source->dwarf && hide_links(file)) {
+    } else if (source->dwarf && elf_file_hide_shared_link(file)) {
         dwarf_end(source->dwarf);
         source->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     }

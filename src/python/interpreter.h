@@ -69,9 +69,14 @@ struct interpreter {
     struct pycode *codes;
     struct known_value *values;
     int64_t locals_time;
+    uint64_t effort;
 };
 
 /* objects.c */
+
+/* Each list has a limit, but in corrupt memory those multiply. So all reads of one look fail after
+ * about this many words. A million frames take a quarter of it. */
+#define MAX_EFFORT 64000000
 
 /* Reads the fields of one object. After a failed read all give 0, and `failed` stays set. */
 struct object {

@@ -9,12 +9,17 @@
 #define TYPE_IS_TYPE (UINT64_C(1) << 31)
 /* As many digits as a pointer has. */
 #define POINTER_DIGITS 3
+#define EFFORT_OF_FAILURE 200
 #define POINTER_TAGS UINT64_C(3)
 
 static void read_into(struct object *object, remote_addr from, void *to, size_t size)
 {
-    if (!object->failed && !page_cache_read(object->interpreter->pages, from, to, size))
-        object->failed = true;
+    struct interpreter *interpreter = object->interpreter;
+    if (object->failed)
+        return;
+    object->failed =
+        interpreter->effort > MAX_EFFORT || !page_cache_read(interpreter->pages, from, to, size);
+    interpreter->effort += object->failed ? EFFORT_OF_FAILURE : 1 + size / (4 * WORD);
 }
 
 uint64_t object_field(struct object *object, int64_t offset, size_t width)

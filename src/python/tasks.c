@@ -140,6 +140,8 @@ const char *python_read_tasks(struct interpreter *interpreter, struct modules *m
             (wary ? read_warily : pytask_read)(object_at(interpreter, *address), with_locals);
         add_task(interpreter, &task, tasks);
     }
+    if (interpreter->effort > MAX_EFFORT)
+        problem = "its asyncio tasks are too many or corrupt, so some are missing";
     aside_end(interpreter);
     LIST_SORT(tasks, compare_tasks);
     return addresses.count > MAX_TASKS ? "only its first 100,000 asyncio tasks were read" : problem;

@@ -14,7 +14,8 @@ static void list_interps(struct interpreter *interpreter)
     while (interp.address && !interpreter->states_cut) {
         *LIST_PUSH(interpreter->look_arena, &interpreter->interps) = interp.address;
         struct object next = object_follow(&interp, interpreter->layout.interp_next);
-        interpreter->states_cut = interp.failed || interpreter->interps.count > MAX_INTERPRETERS;
+        interpreter->states_cut = interp.failed || interpreter->interps.count > MAX_INTERPRETERS ||
+                                  addresses_have(&interpreter->interps, next.address);
         interp = next;
     }
 }
@@ -92,6 +93,7 @@ void python_end_look(struct interpreter *interpreter)
     locals_forget(interpreter);
     interpreter->states = (typeof(interpreter->states)){0};
     interpreter->states_cut = false;
+    interpreter->effort = 0;
     interpreter->interps = interpreter->pointers = interpreter->gil_holders =
         interpreter->gil_gates = (address_list){0};
 }

@@ -11,7 +11,6 @@
 
 #define PAGE 4096
 #define COMPARED_BYTES 1024
-#define DELETED " (deleted)"
 
 struct first_page {
     _Alignas(Elf64_Ehdr) char bytes[PAGE];
@@ -108,9 +107,7 @@ static void search(struct target *target, struct core_file *file)
         if (file->fd >= 0)
             return;
     }
-    size_t length =
-        strlen(file->path) - (text_ends_with(file->path, DELETED) ? strlen(DELETED) : 0);
-    const char *path = arena_strndup(&scratch, file->path, length);
+    const char *path = mapping_plain_path(file->path, &scratch);
     file->fd = open_if_same(target, root_find(core_root(core), path, true),
                             arena_printf(&scratch, "%s%s", core->sysroot ?: "", path), &loaded);
 }

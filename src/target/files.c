@@ -103,6 +103,13 @@ int target_open_mapped_file(struct target *target, const struct mapping *mapping
     return fd >= 0 ? fd : open_by_descriptor(target, &arena, mapping);
 }
 
+const char *mapping_plain_path(const char *path, struct arena *arena)
+{
+    static const char mark[] = " (deleted)";
+    return arena_strndup(arena, path,
+                         strlen(path) - (text_ends_with(path, mark) ? strlen(mark) : 0));
+}
+
 int target_open_perf_map(struct target *target)
 {
     SCOPED_ARENA(arena);

@@ -45,15 +45,15 @@ static bool step(struct walk *walk, const char *name, bool follow)
     if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return true;
     struct stat file;
-    int handle CLEANUP(fd_close) =
-        openat(walk->handles[walk->depth - 1], name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (handle < 0 || fstat(handle, &file) != 0 || walk->depth == MAX_DEPTH)
-        return false;
-    if (S_ISLNK(file.st_mode) && (follow || walk->rest))
-        return follow_link(walk, handle);
-    walk->handles[walk->depth++] = handle;
-    handle = -1;
-    return true;
+    int handle = openat(walk->handles[walk->depth - 1], name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    bool found = handle >= 0 && fstat(handle, &file) == 0 && walk->depth < MAX_DEPTH;
+    if (found && !(S_ISLNK(file.st_mode) && (follow || walk->rest))) {
+        walk->handles[walk->depth++] = handle;
+        return true;
+    }
+    found = found && follow_link(walk, handle);
+    fd_close(&handle);
+    return found;
 }
 
 int root_find(const char *root, const char *path, bool follow)
@@ -86,6 +86,9 @@ int root_open_regular(int handle, struct stat *file)
         handle >= 0 && fstat(handle, file) == 0 && S_ISREG(file->st_mode) && !is_kernels(handle);
     /* Without O_NONBLOCK, the holder of a lease could keep us waiting. */
     int fd = regular ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    /* Before Linux 3.12, a handle does not tell its file system. */
+    if (fd >= 0 && is_kernels(fd))
+        fd_close(&fd);
     fd_close(&handle);
     return fd;
 }

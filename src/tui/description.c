@@ -17,21 +17,20 @@ static const struct {
     {NULL, NULL},
 };
 
-char *description_offer(void)
+void description_offer(char **before)
 {
     int found;
+    *before = NULL;
     if (setupterm(NULL, STDOUT_FILENO, &found) != ERR) {
         del_curterm(cur_term);
-        return NULL;
+        return;
     }
-    for (size_t i = 0; descriptions[i].name; i++) {
+    for (size_t i = 0; descriptions[i].name && !*before; i++) {
         if (!text_equal(descriptions[i].name, getenv("TERM")))
             continue;
-        char *before = must_have(strdup(getenv("TERMINFO") ?: ""));
+        *before = must_have(strdup(getenv("TERMINFO") ?: ""));
         setenv("TERMINFO", descriptions[i].compiled, true);
-        return before;
     }
-    return NULL;
 }
 
 void description_withdraw(char **before)

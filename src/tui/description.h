@@ -3,8 +3,8 @@
 #define LWPSTACK_TUI_DESCRIPTION_H
 
 /* From the first to the second, ncurses takes the built-in one if the machine has none for TERM.
- * The second is given the result of the first. They change the environment meanwhile. */
-char *description_offer(void);
+ * They change the environment meanwhile. */
+void description_offer(char **before);
 void description_withdraw(char **before);
 
 #endif

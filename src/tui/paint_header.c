@@ -177,7 +177,7 @@ void paint_header(struct canvas *canvas, const struct board *board)
         paint_identity(&first, roster);
         paint_usage(&second, roster);
     }
-    if (board->banner.height)
+    if (board->picture && board->banner.height)
         paint_findings(canvas, board);
     if (frozen) {
         PEN_PUTF(&verdict, INK_BANNER, " %s. %s the last picture.",

@@ -50,7 +50,8 @@ struct error *tui_check_terminal(void)
     const char *name = getenv("TERM");
     if (!name || !*name)
         return error_no_terminal("TERM is not set; TERM=xterm suits most");
-    char *before CLEANUP(description_withdraw) = description_offer();
+    char *before CLEANUP(description_withdraw);
+    description_offer(&before);
     if (setupterm(name, STDOUT_FILENO, &found) == ERR)
         return error_no_terminal(arena_printf(
             &arena, "this machine does not know TERM=%s; TERM=xterm suits most", name));
@@ -116,7 +117,8 @@ static void follow_size(void)
 struct error *terminal_open(struct terminal *terminal)
 {
     *terminal = (struct terminal){0};
-    char *before CLEANUP(description_withdraw) = description_offer();
+    char *before CLEANUP(description_withdraw);
+    description_offer(&before);
     claim_signals(terminal);
     terminal->in = fdopen(open_keyboard(), "r");
     terminal->out = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");

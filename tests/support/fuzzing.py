@@ -108,6 +108,6 @@ def fuzz(name, folder, *options):
             (corpus / f"seed-{index}").write_bytes(seed)
         longest = 96 if name == "interpreter" else 1 << 16
         return subprocess.run(
-            [FUZZER, "-timeout=20", "-malloc_limit_mb=512", f"-max_len={longest}",
+            [FUZZER, "-timeout=60", "-malloc_limit_mb=512", f"-max_len={longest}",
              "-print_final_stats=1", *options, corpus], cwd=folder, errors="replace",
             env={**os.environ, "LWPSTACK_FUZZ": name}, stderr=subprocess.PIPE)

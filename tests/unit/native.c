@@ -67,6 +67,25 @@ TEST(every_form_of_call_is_known)
     assert_false(ENDS_IN_CALL("\x5d\xc3"));                  /* pop %rbp; ret */
 }
 
-GROUP(native, cmocka_unit_test(names_are_folded),
-      cmocka_unit_test(a_very_long_name_is_still_demangled),
+TEST(a_file_whose_tables_are_misaligned_is_refused)
+{
+    struct {
+        Elf64_Ehdr header;
+        char rest[200];
+    } image = {.header = {{ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                          ET_REL,
+                          EM_X86_64,
+                          EV_CURRENT,
+                          .e_shoff = 64,
+                          .e_shentsize = sizeof(Elf64_Shdr),
+                          .e_shnum = 2}};
+    struct elf_file file;
+    assert_true(elf_file_from_memory(&file, (char *)&image, sizeof(image), ""));
+    elf_file_close(&file);
+    image.header.e_shoff++;
+    assert_false(elf_file_from_memory(&file, (char *)&image, sizeof(image), ""));
+}
+
+GROUP(native, cmocka_unit_test(a_file_whose_tables_are_misaligned_is_refused),
+      cmocka_unit_test(names_are_folded), cmocka_unit_test(a_very_long_name_is_still_demangled),
       cmocka_unit_test(every_form_of_call_is_known))

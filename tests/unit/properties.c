@@ -18,7 +18,7 @@
 static unsigned below(unsigned limit)
 {
     static unsigned short seed[3] = {1, 2, 3};
-    return (unsigned)nrand48(seed) % limit;
+    return (unsigned)nrand48(seed) % (limit ?: 1);
 }
 
 /* A made-up thread, and the true order of its frames. Each frame's line or offset is its place. */

@@ -91,7 +91,23 @@ TEST(a_narrow_unicode_joins_its_surrogates)
     target_close(target);
 }
 
-GROUP(python, cmocka_unit_test(signed_pairs_and_ranges_can_go_back),
+TEST(a_look_ends_however_its_lists_multiply)
+{
+    struct target *target;
+    assert_null(target_open(getpid(), &target));
+    struct interpreter interpreter = {.pages = page_cache_new(target)};
+    struct object sound = object_at(&interpreter, (uintptr_t)&target), again = sound;
+    for (int i = 0; i < 1000000; i++)
+        object_pointer(&(struct object){&interpreter, 8, false}, 0);
+    assert_int_equal(object_pointer(&sound, 0), 0);
+    python_end_look(&interpreter);
+    assert_int_equal(object_pointer(&again, 0), (uintptr_t)target);
+    page_cache_free(interpreter.pages);
+    target_close(target);
+}
+
+GROUP(python, cmocka_unit_test(a_look_ends_however_its_lists_multiply),
+      cmocka_unit_test(signed_pairs_and_ranges_can_go_back),
       cmocka_unit_test(published_offsets_replace_the_rows_unless_they_are_nonsense),
       cmocka_unit_test(a_tail_called_handler_is_plumbing_and_no_second_evaluator),
       cmocka_unit_test(a_narrow_unicode_joins_its_surrogates),

@@ -1,0 +1,111 @@
+/* Preparing a file for libdw, which unpacks every section that it knows as soon as it opens one. */
+#include <string.h>
+
+#include "config.h"
+#include "elf_file.h"
+
+/* Real DWARF packs to a fifth or so. */
+#define LARGEST_RATIO 32
+#define FREE_BYTES ((uint64_t)16 << 20)
+#define SHARED_LINK ".gnu_debugaltlink"
+
+static bool read_packing(const struct elf_file *file, const Elf64_Shdr *header, Elf64_Chdr *packing)
+{
+    return header->sh_offset < file->size && file->size - header->sh_offset >= sizeof(*packing) &&
+           memcpy(packing, file->bytes + header->sh_offset, sizeof(*packing));
+}
+
+/* 0 if it is not packed. GNU's older way is "ZLIB" and a big-endian size. */
+static uint64_t unpacked_size(const struct elf_file *file, const Elf64_Shdr *header)
+{
+    Elf64_Chdr packing;
+    uint64_t size;
+    if (!read_packing(file, header, &packing))
+        return 0;
+    memcpy(&size, (char *)&packing + 4, sizeof(size));
+    return header->sh_flags & SHF_COMPRESSED  ? packing.ch_size
+           : memcmp(&packing, "ZLIB", 4) == 0 ? __builtin_bswap64(size)
+                                              : 0;
+}
+
+#ifdef HAVE_LIBDEFLATE
+#include <libdeflate.h>
+
+static void inflate_section(const struct elf_file *file, Elf_Scn *section, struct arena *arena)
+{
+    Elf64_Shdr *header = elf64_getshdr(section);
+    Elf64_Chdr packing;
+    Elf_Data *data = header->sh_flags & SHF_COMPRESSED ? elf_getdata(section, NULL) : NULL;
+    if (!data || data->d_size < sizeof(packing) || !read_packing(file, header, &packing) ||
+        packing.ch_type != ELFCOMPRESS_ZLIB)
+        return;
+    struct libdeflate_decompressor *inflater = must_have(libdeflate_alloc_decompressor());
+    void *bytes = arena_reserve(arena, packing.ch_size);
+    if (libdeflate_zlib_decompress(inflater, (const char *)data->d_buf + sizeof(packing),
+                                   data->d_size - sizeof(packing), bytes, packing.ch_size,
+                                   NULL) == LIBDEFLATE_SUCCESS) {
+        data->d_buf = bytes;
+        data->d_size = packing.ch_size;
+        data->d_type = ELF_T_BYTE;
+        header->sh_flags &= ~(Elf64_Xword)SHF_COMPRESSED;
+    }
+    libdeflate_free_decompressor(inflater);
+}
+#else
+static void inflate_section(const struct elf_file *file, Elf_Scn *section, struct arena *arena)
+{
+    (void)file;
+    (void)section;
+    (void)arena;
+}
+#endif
+
+/* A bit for each section that lines and inlined functions need, or 0. */
+static unsigned need_of(const char *name)
+{
+    static const char *const needed[] = {"info", "abbrev",      "aranges", "line",   "line_str",
+                                         "str",  "str_offsets", "addr",    "ranges", "rnglists"};
+    const char *kind = text_starts_with(name, ".debug_") || text_starts_with(name, ".zdebug_")
+                           ? strchr(name, '_') + 1
+                           : "";
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        if (strcmp(kind, needed[i]) == 0)
+            return 1U << i;
+    }
+    return strcmp(name, SHARED_LINK) == 0 ? 1U << COUNT_OF(needed) : 0;
+}
+
+bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena)
+{
+    size_t names;
+    unsigned seen = 0;
+    uint64_t budget = FREE_BYTES + file->size * LARGEST_RATIO;
+    if (elf_getshdrstrndx(file->elf, &names) != 0)
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        Elf64_Shdr *header = elf64_getshdr(section);
+        const char *name = header ? elf_strptr(file->elf, names, header->sh_name) : NULL;
+        if (!name || header->sh_type == SHT_NOBITS ||
+            !memmem(name, strnlen(name, 32), "debug", 5) || strcmp(name, ".gnu_debuglink") == 0 ||
+            strcmp(name, ".gnu_debugdata") == 0)
+            continue;
+        if (!(need_of(name) & ~seen)) {
+            header->sh_type = SHT_NOBITS;
+            continue;
+        }
+        seen |= need_of(name);
+        if (unpacked_size(file, header) > budget)
+            return false;
+        budget -= unpacked_size(file, header);
+        inflate_section(file, section, arena);
+    }
+    return true;
+}
+
+bool elf_file_hide_shared_link(const struct elf_file *file)
+{
+    Elf64_Shdr *header = elf64_getshdr(elf_file_section(file, SHARED_LINK));
+    if (header)
+        header->sh_type = SHT_NOBITS;
+    return header;
+}
