@@ -1,4 +1,4 @@
-"""make soak. It takes about ten minutes."""
+"""make soak. It takes about a quarter of an hour."""
 import statistics
 import sys
 import tempfile
@@ -13,13 +13,15 @@ verdicts = Verdicts()
 with tempfile.TemporaryDirectory() as name, start_job(Path(name)) as job:
     print("killed %d times in %d samples, %d times while it traced the job; no harm came of it"
           % kill_at_random(job, Path(name), KILLS, SAMPLES), flush=True)
-    course = record_long(job, Path(name), SAMPLES)
+    course = record_long(job, Path(name), 2 * SAMPLES)
     print("the job had %d threads, %d signals, %d children and %d loads" % tuple(counts(job)))
 # Descriptors follow the threads of the moment, so each figure is the median of a tenth of the run.
-early, late = ([statistics.median(column) for column in zip(*(
-    row for row in course if tenth <= row[0] / SAMPLES * 10 < tenth + 1))] for tenth in (1, 9))
-for row in early, late:
-    print("one recording, around sample %d: %d descriptors, %.1f MiB" % tuple(row))
+tenths = [[statistics.median(column) for column in zip(*(
+    row for row in course if tenth <= row[0] / SAMPLES * 5 < tenth + 1))] for tenth in range(10)]
+for row in tenths:
+    print("one recording, around sample %6d: %d descriptors, %.1f MiB" % tuple(row))
+# Memory takes a step when a sample first falls into a library, whose debug file is then opened.
+early, late = tenths[4], tenths[9]
 verdicts.check("more descriptors", late[1] - early[1], at_most=2)
-verdicts.check("memory, late against early", late[2] / early[2], at_most=1.1)
+verdicts.check("memory, over the last 100,000 samples", late[2] / early[2], at_most=1.05)
 sys.exit(bool(verdicts.missed))
