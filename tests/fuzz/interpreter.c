@@ -9,6 +9,8 @@
 
 #define WORD sizeof(uint64_t)
 #define MAX_CHANGES 16
+/* The memory then goes away. The product's own limit takes half a minute to reach here. */
+#define MAX_READS 50000
 
 struct specimen {
     struct subject subject;
@@ -22,11 +24,11 @@ static struct change {
     remote_addr at;
     uint64_t value;
 } changes[MAX_CHANGES];
-static size_t change_count;
+static size_t change_count, reads;
 
 WRAP(bool, page_cache_read, struct page_cache *cache, remote_addr from, void *to, size_t size)
 {
-    if (!REAL(page_cache_read)(cache, from, to, size))
+    if (++reads > MAX_READS || !REAL(page_cache_read)(cache, from, to, size))
         return false;
     for (remote_addr at = from & ~(WORD - 1); noted && at < from + min_u64(size, 4 * WORD);
          at += WORD)
@@ -58,6 +60,7 @@ static void read_everything(const struct subject *subject)
     struct interpreter *python = subject->python;
     LIST(struct thread_name) names = {0};
     thread_list tasks = {0};
+    reads = 0;
     python_look(python, &arena);
     address_list pointers = python_thread_pointers(python);
     for (size_t i = 0; i < min_u64(pointers.count, 8); i++) {
@@ -96,6 +99,8 @@ static void open_specimens(void)
             if (!kept || noted->items[kept - 1] != *word)
                 noted->items[kept++] = *word;
         }
+        if (reads > MAX_READS / 2)
+            abort();
         noted->count = kept;
         noted = NULL;
     }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .crashes import gcore
 from .jobs import SCENES, TESTS, Job
+from .made_up import training_job
 from .pythons import chosen
 from .saved_dumps import rank_dump
 from .tools import compile_into, find_python, output_of
@@ -58,9 +59,11 @@ def dumps(*_):
     return [ranks, gzip.compress(ranks), *map(Path.read_bytes, (TESTS / "data").glob("dump-*"))]
 
 
-def recordings(*_):
-    whole = [path.read_bytes() for path in (TESTS / "data").glob("recording-*")]
-    return [*whole, gzip.compress(whole[0])]
+def recordings(folder, _):
+    """Short ones, as each input is written in every format."""
+    made_up = training_job().save(folder / "made-up").read_bytes()
+    return [made_up, gzip.compress(made_up), *(b"".join(lines[:8] + lines[-12:]) for lines in (
+        path.read_bytes().splitlines(True) for path in (TESTS / "data").glob("recording-*")))]
 
 
 def generated(folder, _):
@@ -106,8 +109,8 @@ def fuzz(name, folder, *options):
     with contextlib.ExitStack() as jobs:
         for index, seed in enumerate(SEEDS[name](folder, jobs)):
             (corpus / f"seed-{index}").write_bytes(seed)
-        longest = 96 if name == "interpreter" else 1 << 16
+        longest = {"interpreter": 96, "recording": 1 << 12}.get(name, 1 << 16)
         return subprocess.run(
-            [FUZZER, "-timeout=60", "-malloc_limit_mb=512", f"-max_len={longest}",
+            [FUZZER, "-timeout=20", "-malloc_limit_mb=512", f"-max_len={longest}",
              "-print_final_stats=1", *options, corpus], cwd=folder, errors="replace",
             env={**os.environ, "LWPSTACK_FUZZ": name}, stderr=subprocess.PIPE)
