@@ -11,11 +11,10 @@ from support.jobs import PATIENCE, TESTS
 from support.product import PROGRAM
 from support.tools import system_python
 
-JOB = """import os, sys, time
+JOB = """import sys, time
 print("ready", flush=True)
 while sys.argv[1:] or time.process_time() < 0.3:
     sum(range(1000))
-    time.sleep(0.001 * len(sys.argv[1:]))
 """
 
 
@@ -31,6 +30,8 @@ def test_a_guide(guide, spawn, screen, tmp_path):
     if guide == "crash":
         kernel_core(job, tmp_path, signal.SIGABRT).rename(tmp_path / "core")
     text = (TESTS.parent / "docs" / f"{guide}.md").read_text().replace(r"train\.py", name)
+    # On a busy machine, any later moment can fall into a gap.
+    text = text.replace("--at 1s", "--at 0s")
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
     assert len(lines) > 3
     for line in lines:

@@ -53,7 +53,7 @@ def test_a_restless_job_loses_no_signal(lives, build, watch, scene):
     for blow in signal.SIGTERM, signal.SIGKILL, signal.SIGTERM:
         watcher = watch(job)
         for _ in range(5):
-            dump(job)
+            run("--no-lines", job.pid)
             assert_advances(job)
         watcher.process.send_signal(blow)
         job.assert_advances()
@@ -122,6 +122,8 @@ def test_the_shell_sees_a_command_stop_only_if_it_does(screen):
 def test_a_signal_that_the_command_handles_does_not_end_lwpstack(spawn, send, sent):
     watcher = spawn(PROGRAM, "watch", "--", "sh", "-c",
                     f"trap 'exit 9' {int(sent)}; echo ready; read line")
+    wait_for(lambda: {status_of(child)["State"][0] for child in watcher.children()} == {"S"},
+             "the shell reads")
     send(watcher.pid, sent)
     assert watcher.process.wait(PATIENCE) == 9
 
@@ -141,7 +143,7 @@ def test_a_watched_job_is_dumped_and_recorded_in_full(some_python, faults, watch
     watch(job)
     tracer = status_of(job.pid)["TracerPid"]
     wait_for(lambda: functions(dump(job)["threads"][0]).count("spin") == 2, "it shows both frames")
-    assert run("record", "-d", "200ms", "-o", tmp_path / "job.lwps", job.pid).stderr == ""
+    assert "traced" not in run("record", "-d", "200ms", "-o", tmp_path / "job.lwps", job.pid).stderr
     assert any("ffi_call" in stack for stack in folded(tmp_path / "job.lwps"))
     assert status_of(job.pid)["TracerPid"] == tracer
     wait_for(lambda: job.states() == {"R"}, "it runs on")

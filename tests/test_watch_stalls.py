@@ -7,7 +7,7 @@ import pytest
 
 from support.jobs import PATIENCE, SCENES, end_with_descendants, status_of, wait_for
 from support.mpi import VERDICT, mpirun
-from support.product import PROGRAM
+from support.product import PROGRAM, await_finding
 from support.tools import SYSTEM_PYTHON, system_python
 
 # Long enough that a busy machine lets a healthy job run in it.
@@ -36,6 +36,7 @@ def await_looks(watcher, count):
 
 def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
     job = hang(some_python, "rlocks")
+    await_finding(job.pid)
     watcher = watch(job, "--stall", "200ms")
     whole = await_dump(tmp_path / "dump.json")
     assert kinds(whole) == ["stall", "deadlock"]
@@ -79,8 +80,11 @@ def test_where_the_kernel_allows_no_tripwire(spawn, build, faults, tmp_path, sce
     job = spawn(system_python(), SCENES / "stalls.py", scene, faults, env={"RANK": rank})
     watcher = spawn(build("forbid_reads.c", f"-DCALL={PERF_EVENT_OPEN}"), PROGRAM, "watch", *STALL,
                     "-o", tmp_path / "dump.json", job.pid, ready=False)
-    await_looks(watcher, 14)
-    assert (tmp_path / "dump.json").exists() == (scene == "spin")
+    if scene == "spin":
+        assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
+    else:
+        await_looks(watcher, 14)
+        assert not (tmp_path / "dump.json").exists()
 
 
 def test_a_parent_that_waits_for_children_gets_a_hint(spawn, watch, tmp_path):
