@@ -2,6 +2,7 @@ import contextlib
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,6 +14,12 @@ from support.jobs import PATIENCE, SCENES, Job, wait_for
 from support.product import PROGRAM
 from support.terminals import Screen
 from support.tools import compile_into, system_python, tool
+
+
+def pytest_configure():
+    """A shell ignores these two for what it runs in the background, and jobs would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(config, items):
