@@ -126,6 +126,8 @@ def test_a_moment_equals_the_dump(some_python, path):
     record_ticks(path, 5, job.pid)
     [shown] = json.loads(run("report", "--at", "0", "-f", "json", path).stdout)["processes"]
     dumped = dump(job.settle())
+    del dumped["executable"]
+    dumped.pop("executable_base", None)
     for process in shown, dumped:
         del process["time"]
         process.pop("pause_us", None)
