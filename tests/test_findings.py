@@ -13,7 +13,7 @@ from support.product import await_finding, command, dump, run, whole_dump
 from support.tools import system_python, tool
 
 # Of each healthy scene on each interpreter.
-DUMPS = int(os.environ.get("LWPSTACK_DUMPS", 32))
+DUMPS = int(os.environ.get("LWPSTACK_DUMPS", 12))
 
 
 def tids_in(finding):

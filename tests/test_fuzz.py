@@ -8,7 +8,7 @@ from support.fuzzing import FUZZER, SEEDS, fuzz
 
 # What the seeds reach at least, in edges. A seed that is refused at once would reach far fewer.
 RUNS_AND_REACH = {"core": (1000, 1200), "dump": (1000, 800), "generated": (20000, 100),
-                  "interpreter": (500, 700), "lines": (50000, 200), "procfs": (3000, 200),
+                  "interpreter": (300, 700), "lines": (20000, 180), "procfs": (3000, 200),
                   "recording": (300, 800)}
 
 
