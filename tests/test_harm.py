@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.jobs import PATIENCE, status_of, wait_for
+from support.privileges import needs_root
 from support.product import command, dump, functions, only_thread, python_frames, run
 from support.soaking import kill_at_random, record_long, start_job
 
@@ -173,6 +174,7 @@ def test_the_target_runs_on_while_the_output_pipe_is_full(lives):
         assert process.poll() is None
 
 
+@needs_root
 def test_memory_that_never_answers_does_not_keep_the_target_held(spawn, build):
     job = spawn(build("lives.c", "-g", "-ldl"), "blocked-memory", ready=False)
     if job.read_line() == "unsupported":
