@@ -102,11 +102,10 @@ def test_sleepers_are_left_alone(spawn, build, path, flags):
     assert job.ask() == "fine"
 
 
-@pytest.mark.parametrize("limits", [[], ["setpriv", "--bounding-set=-net_admin"]],
-                         ids=["by the sum of runs", "one by one"])
+@pytest.mark.parametrize("limits", [
+    [], pytest.param(["setpriv", "--bounding-set=-net_admin"], marks=needs_root)],
+    ids=["as it can", "one by one"])
 def test_a_sleeper_among_many_is_seen_at_the_next_tick_after_it_moves(spawn, limits):
-    if limits and os.geteuid() != 0:
-        pytest.skip("dropping a capability needs root")
     job = spawn(system_python(), SCENES / "stepper.py")
     watcher = spawn(*limits, *command("record", "--no-lines", "-f", "json", "-i", "20ms", job.pid),
                     ready=False)
@@ -297,7 +296,7 @@ def test_children_are_left_out_unless_asked_for(path):
     assert len({line["pid"] for line in read_lines(path) if "program" in line}) == 1
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="choosing PIDs needs root")
+@needs_root
 def test_reused_pids_and_tids(path):
     run("record", "--no-lines", "-s", "-o", path, "--", system_python(), SCENES / "reborn.py", path,
         prefix=[tool("unshare"), "--pid", "--fork", "--mount-proc"])
@@ -312,7 +311,7 @@ def test_reused_pids_and_tids(path):
         assert [mark for mark in marks if mark] == [[f"{kind}_{life}"] for life in range(3)]
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="choosing PIDs needs root")
+@needs_root
 def test_a_child_with_the_pid_that_a_stranger_had_at_the_last_tick(path):
     run("record", "--no-lines", "-s", "-i", "200ms", "-o", path, "--", system_python(),
         SCENES / "heir.py", path,
