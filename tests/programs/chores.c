@@ -17,7 +17,8 @@ static void report(void (*chore)(void), int rounds)
     long wall = now(CLOCK_MONOTONIC), own = now(CLOCK_THREAD_CPUTIME_ID);
     for (int i = 0; i < rounds; i++)
         chore();
-    printf("%ld %ld\n", (now(CLOCK_MONOTONIC) - wall) / rounds, (now(CLOCK_THREAD_CPUTIME_ID) - own) / rounds);
+    printf("%ld %ld\n", (now(CLOCK_MONOTONIC) - wall) / rounds,
+           (now(CLOCK_THREAD_CPUTIME_ID) - own) / rounds);
 }
 
 static void count(void)
