@@ -251,7 +251,7 @@ static struct error *parse_words(int argc, char **argv, struct options *options)
                              command_name(options->command));
         if (key == ':')
             return error_new(ERROR_USAGE, "option '%s' needs a value", word);
-        if (index >= 0)
+        if (index >= 0 && longs[index].name)
             TRY(check_spelling(word, longs[index].name));
         TRY(apply(options, key, optarg ?: ""));
     }

@@ -79,10 +79,11 @@ TEST(a_damaged_stack_loses_no_frame_and_is_in_order_or_marked)
         size_t lost = below((unsigned)take.native.calls.count--);
         /* A cut loses the outer calls, and a guess can pass over any one. */
         take.native.cut = below(2) ? "cut" : NULL;
-        memmove(calls + lost, calls + lost + 1, (take.native.calls.count - lost) * sizeof(*calls));
         take.native.calls.count = take.native.cut ? lost : take.native.calls.count;
-        for (size_t i = lost; i < take.native.calls.count; i++)
+        for (size_t i = lost; calls && i < take.native.calls.count; i++) {
+            calls[i] = calls[i + 1];
             calls[i].guessed = true;
+        }
         struct thread thread = weave(&take, &python, &arena);
         int last[FRAME_PYTHON + 1] = {0}, latest = 0;
         bool in_order = true, guessed = false;
