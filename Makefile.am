@@ -15,59 +15,84 @@ lwpstack_SOURCES = \
 	src/cli/cli.h \
 	src/cli/dump.c \
 	src/cli/formats.c \
-	src/cli/keeper.c \
+	src/cli/launch.c \
 	src/cli/main.c \
+	src/cli/match.c \
 	src/cli/messages.c \
+	src/cli/option_table.c \
+	src/cli/option_table.h \
 	src/cli/options.c \
 	src/cli/output.c \
-	src/cli/progress.c \
-	src/cli/reading.c \
-	src/cli/reading.h \
+	src/cli/pty_logger.c \
 	src/cli/record.c \
+	src/cli/record_status.c \
+	src/cli/recording_input.c \
+	src/cli/recording_input.h \
 	src/cli/report.c \
 	src/cli/report_at.c \
 	src/cli/report_dumps.c \
 	src/cli/report_profile.c \
-	src/cli/stall_guard.c \
+	src/cli/signal_probe.c \
 	src/cli/targets.c \
 	src/cli/top.c \
-	src/cli/vocabulary.c \
-	src/cli/vocabulary.h \
 	src/cli/watch.c \
-	src/cli/witness.c
+	src/cli/write_timeout.c
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
+	include/lwpstack/capture.h \
 	include/lwpstack/diagnose.h \
+	include/lwpstack/dump.h \
 	include/lwpstack/format.h \
 	include/lwpstack/model.h \
-	include/lwpstack/model_snapshot.h \
+	include/lwpstack/model_ticks.h \
 	include/lwpstack/native.h \
+	include/lwpstack/present.h \
+	include/lwpstack/procfs.h \
+	include/lwpstack/profile.h \
 	include/lwpstack/python.h \
 	include/lwpstack/sampler.h \
 	include/lwpstack/target.h \
+	include/lwpstack/target_arch.h \
+	include/lwpstack/trace.h \
 	include/lwpstack/tui.h \
 	include/lwpstack/wait.h \
 	src/base/arena.c \
 	src/base/clock.c \
 	src/base/error.c \
 	src/base/fd.c \
-	src/base/pool.c \
+	src/base/intern.c \
 	src/base/reader.c \
 	src/base/signal.c \
 	src/base/text.c \
-	src/diagnose/alarms.c \
+	src/capture/capture.c \
+	src/capture/inferior.c \
+	src/capture/merge_stacks.c \
+	src/capture/recapture.c \
+	src/capture/thread_names.c \
+	src/diagnose/crash_stall.c \
+	src/diagnose/deadlock.c \
 	src/diagnose/diagnose.c \
-	src/diagnose/directory.c \
-	src/diagnose/finding.c \
-	src/diagnose/graph.c \
-	src/diagnose/inquiry.h \
-	src/diagnose/odd.c \
+	src/diagnose/diagnosis.h \
+	src/diagnose/finding_text.c \
+	src/diagnose/odd_one_out.c \
+	src/diagnose/process_index.c \
+	src/dump/asyncio_tasks.c \
+	src/dump/crash.c \
+	src/dump/job_dump.c \
+	src/dump/job_dump.h \
+	src/dump/process_dump.c \
+	src/dump/process_dump.h \
+	src/dump/progress_check.c \
+	src/dump/stall_detector.c \
 	src/format/abrt.c \
+	src/format/chrome_trace.c \
 	src/format/flamegraph.c \
 	src/format/flamegraph.js \
 	src/format/folded.c \
 	src/format/gdb.c \
+	src/format/input_file.c \
+	src/format/input_file.h \
 	src/format/json.c \
 	src/format/json_details.c \
 	src/format/json_fields.c \
@@ -77,201 +102,180 @@ liblwpstack_a_SOURCES = \
 	src/format/json_value.h \
 	src/format/json_wait.c \
 	src/format/label.c \
-	src/format/line_source.c \
-	src/format/line_source.h \
-	src/format/listing.c \
-	src/format/overview.c \
 	src/format/pprof.c \
 	src/format/printer.c \
 	src/format/printer.h \
+	src/format/profile_summary.c \
 	src/format/recording.h \
 	src/format/recording_reader.c \
 	src/format/recording_writer.c \
 	src/format/speedscope.c \
-	src/format/summary.c \
+	src/format/stack_lines.c \
 	src/format/text.c \
-	src/format/trace.c \
+	src/format/text_header.c \
 	src/format/tree.c \
 	src/model/frame.c \
 	src/model/frame.h \
-	src/model/group.c \
-	src/model/ledger.c \
-	src/model/ledger.h \
-	src/model/outline.c \
-	src/model/place.c \
-	src/model/process_words.c \
-	src/model/profile.c \
-	src/model/profile_copy.c \
-	src/model/repeat.c \
-	src/model/roster.c \
+	src/model/location.c \
+	src/model/process.c \
 	src/model/snapshot.c \
-	src/model/stack_mover.c \
+	src/model/stack_copy.c \
 	src/model/stack_table.c \
-	src/model/stay.c \
-	src/model/tally.c \
-	src/model/timeline.c \
+	src/model/ticks.c \
 	src/model/view.c \
-	src/model/wait_words.c \
-	src/native/cfi.c \
-	src/native/code.h \
-	src/native/code_x86_64.c \
 	src/native/debug_file.c \
 	src/native/demangle.c \
+	src/native/dwarf_line.c \
+	src/native/dwarf_line.h \
 	src/native/dwarf_sections.c \
+	src/native/dwarf_source.c \
+	src/native/dynsym_from_memory.c \
+	src/native/eh_frame_index.c \
 	src/native/elf_file.c \
 	src/native/elf_file.h \
-	src/native/frame_table.c \
-	src/native/generated.c \
-	src/native/generated.h \
-	src/native/guess.c \
-	src/native/guess.h \
-	src/native/guess_scan.c \
-	src/native/image.c \
-	src/native/jit_list.c \
-	src/native/line_table.c \
-	src/native/line_table.h \
+	src/native/insn.h \
+	src/native/insn_x86_64.c \
+	src/native/jit.c \
+	src/native/jit.h \
+	src/native/jit_gdb.c \
+	src/native/jit_perf_map.c \
 	src/native/module.h \
+	src/native/module_check.c \
 	src/native/modules.c \
-	src/native/perf_map.c \
-	src/native/proofs.c \
-	src/native/source.c \
+	src/native/string_xrefs.c \
 	src/native/symbols.c \
 	src/native/unwind.c \
+	src/native/unwind_cfi.c \
+	src/native/unwind_guess.c \
+	src/native/unwind_guess.h \
 	src/native/unwind_memory.c \
+	src/native/unwind_scan.c \
 	src/native/unwinder.h \
-	src/native/users.c \
-	src/python/code.c \
+	src/present/process_text.c \
+	src/present/recursion.c \
+	src/present/thread_groups.c \
+	src/present/wait_text.c \
+	src/procfs/descendants.c \
+	src/procfs/file_locks.c \
+	src/procfs/host_cache.c \
+	src/procfs/host_cache.h \
+	src/procfs/netlink.c \
+	src/procfs/netlink.h \
+	src/procfs/open_fds.c \
+	src/procfs/open_in_root.c \
+	src/procfs/permission_error.c \
+	src/procfs/process_list.c \
+	src/procfs/procfs.c \
+	src/procfs/sockets.c \
+	src/procfs/taskstats.c \
+	src/profile/call_tree.c \
+	src/profile/frame_age.c \
+	src/profile/function_totals.c \
+	src/profile/live_profile.c \
+	src/profile/live_profile.h \
+	src/profile/profile.c \
+	src/profile/profile_prune.c \
+	src/profile/thread_filter.c \
+	src/profile/thread_table.c \
+	src/python/asyncio_task.c \
+	src/python/asyncio_task_list.c \
+	src/python/code_objects.c \
 	src/python/containers.c \
+	src/python/eval_functions.c \
+	src/python/find_interpreter.c \
+	src/python/frame_slots.c \
 	src/python/frames.c \
 	src/python/gil.c \
 	src/python/interpreter.h \
 	src/python/layout.c \
 	src/python/layout.h \
 	src/python/layouts_x86_64.inc \
-	src/python/lines.c \
-	src/python/lines.h \
+	src/python/line_table.c \
+	src/python/line_table.h \
 	src/python/locals.c \
-	src/python/locate.c \
 	src/python/locks.c \
-	src/python/names.c \
+	src/python/object_search.c \
 	src/python/objects.c \
-	src/python/plumbing.c \
 	src/python/repr.c \
-	src/python/scope.c \
-	src/python/task.c \
-	src/python/tasks.c \
-	src/python/threads.c \
-	src/python/variables.c \
-	src/sampler/capture.c \
-	src/sampler/capture.h \
-	src/sampler/crash.c \
-	src/sampler/dump.c \
-	src/sampler/dump.h \
-	src/sampler/dump_tasks.c \
-	src/sampler/family.c \
-	src/sampler/family.h \
-	src/sampler/follower.c \
-	src/sampler/follower.h \
-	src/sampler/inspection.c \
-	src/sampler/inspection.h \
-	src/sampler/job.c \
-	src/sampler/job.h \
-	src/sampler/launch.c \
-	src/sampler/match.c \
-	src/sampler/metronome.c \
-	src/sampler/metronome.h \
-	src/sampler/naming.c \
-	src/sampler/naming.h \
-	src/sampler/progress.c \
-	src/sampler/retake.c \
-	src/sampler/roll_call.c \
-	src/sampler/roll_call.h \
+	src/python/thread_names.c \
+	src/python/thread_states.c \
+	src/sampler/live_waits.c \
+	src/sampler/live_waits.h \
+	src/sampler/run_detector.c \
+	src/sampler/run_detector.h \
+	src/sampler/sampled_names.c \
+	src/sampler/sampled_process.c \
+	src/sampler/sampled_process.h \
+	src/sampler/sampled_thread.c \
+	src/sampler/sampled_thread.h \
 	src/sampler/sampler.c \
-	src/sampler/stall.c \
-	src/sampler/subject.c \
-	src/sampler/subject.h \
-	src/sampler/tracked.c \
-	src/sampler/tracked.h \
-	src/sampler/tracked_names.c \
-	src/sampler/weave.c \
-	src/sampler/weave.h \
-	src/target/atlas.c \
-	src/target/atlas.h \
-	src/target/census.c \
-	src/target/context_x86_64.c \
+	src/sampler/tick_clock.c \
+	src/sampler/tick_clock.h \
+	src/target/arch_x86_64.c \
 	src/target/core.c \
 	src/target/core.h \
 	src/target/core_files.c \
 	src/target/core_memory.c \
 	src/target/core_notes.c \
-	src/target/denial.c \
-	src/target/denial.h \
-	src/target/descriptors.c \
 	src/target/details.c \
-	src/target/file_locks.c \
-	src/target/files.c \
-	src/target/hold.c \
-	src/target/link.c \
-	src/target/link.h \
 	src/target/lwp.c \
-	src/target/machine.h \
-	src/target/machine_x86_64.c \
+	src/target/mapped_files.c \
 	src/target/memory.c \
-	src/target/netlink.c \
-	src/target/netlink.h \
 	src/target/page_cache.c \
-	src/target/process.c \
-	src/target/process.h \
-	src/target/procfs.c \
-	src/target/procfs.h \
-	src/target/root.c \
-	src/target/root.h \
-	src/target/sockets.c \
-	src/target/still.c \
-	src/target/taskstats.c \
-	src/target/tracer.c \
-	src/target/tripwire.c \
-	src/target/ward.c \
-	src/target/ward.h \
-	src/target/watcher.c \
-	src/tui/board.c \
-	src/tui/board.h \
-	src/tui/description.c \
-	src/tui/description.h \
-	src/tui/feed.c \
-	src/tui/feed.h \
-	src/tui/flame.c \
-	src/tui/flame.h \
+	src/target/postmortem.c \
+	src/target/sigframe_x86_64.c \
+	src/target/target.c \
+	src/target/target.h \
+	src/trace/held_crash.c \
+	src/trace/hw_breakpoint.c \
+	src/trace/registers.h \
+	src/trace/registers_x86_64.c \
+	src/trace/stop.c \
+	src/trace/tracer.c \
+	src/trace/tracer.h \
+	src/trace/watcher.c \
+	src/trace/watcher_protocol.c \
+	src/trace/watcher_protocol.h \
+	src/trace/watcher_tracees.c \
+	src/trace/watcher_tracees.h \
+	src/tui/flame_page.c \
+	src/tui/flame_page.h \
 	src/tui/function_page.c \
 	src/tui/function_page.h \
+	src/tui/job_status.c \
+	src/tui/job_status.h \
 	src/tui/keys.c \
 	src/tui/keys.h \
+	src/tui/line_writer.c \
+	src/tui/line_writer.h \
+	src/tui/output_page.c \
+	src/tui/output_page.h \
 	src/tui/paint.c \
 	src/tui/paint.h \
 	src/tui/paint_header.c \
 	src/tui/paint_keys.c \
 	src/tui/paint_profile.c \
 	src/tui/paint_threads.c \
-	src/tui/pen.c \
-	src/tui/pen.h \
 	src/tui/prompt.c \
-	src/tui/telling.c \
-	src/tui/telling.h \
+	src/tui/sampling_thread.c \
+	src/tui/sampling_thread.h \
 	src/tui/terminal.c \
 	src/tui/terminal.h \
+	src/tui/terminfo_fallback.c \
+	src/tui/terminfo_fallback.h \
 	src/tui/thread_page.c \
 	src/tui/thread_page.h \
-	src/tui/transcript.c \
-	src/tui/transcript.h \
 	src/tui/tui.c \
-	src/wait/calls_x86_64.c \
-	src/wait/futex.c \
-	src/wait/inference.c \
-	src/wait/interpreter.c \
-	src/wait/look.c \
-	src/wait/look.h \
+	src/tui/ui_state.c \
+	src/tui/ui_state.h \
+	src/wait/libc_locks.c \
 	src/wait/owners.c \
-	src/wait/peers.c
+	src/wait/process_waits.c \
+	src/wait/python_lock_owner.c \
+	src/wait/python_waits.c \
+	src/wait/syscalls_x86_64.c \
+	src/wait/wait_scan.c \
+	src/wait/wait_scan.h
 
 # The flame graph's script, as a C string.
 flamegraph_script.inc: $(srcdir)/src/format/flamegraph.js

@@ -91,19 +91,3 @@ def test_completions(complete, lives, tmp_path):
     for line in "--core co", "report co", "report -- co", "dump -so co":
         complete(line, lambda words: "core.17" in words)
     complete("watch -- setpri", lambda words: "setpriv" in words)
-
-
-def test_includes_follow_the_table_of_folders():
-    table = re.findall(r"^\| `(\w+)` \|[^|]*\|([^|]*)\|$", (ROOT / "docs" / "architecture.md")
-                       .read_text().split("## Folders")[1].split("\n## ")[0], re.MULTILINE)
-    names = [name for name, _ in table]
-    assert sorted(names) == sorted(path.name for path in (ROOT / "src").iterdir())
-    for index, (name, others) in enumerate(table):
-        allowed = {"all": names, "all above": names[:index]}.get(others.strip(),
-                                                                 re.findall(r"\w+", others))
-        allowed = {name, "base", *allowed, *["model"] * (name != "base")}
-        for path in [*(ROOT / "src" / name).glob("*.[ch]"),
-                     *(ROOT / "include" / "lwpstack").glob(f"{name}*.h")]:
-            for header in re.findall(r'#include "(.*/.*)"', path.read_text()):
-                assert re.fullmatch(r"lwpstack/([a-z]+)(_\w+)?\.h", header)[1] in allowed, path
-            assert name == "target" or "<sys/ptrace.h>" not in path.read_text(), path

@@ -3,7 +3,8 @@
 #ifndef LWPSTACK_FORMAT_H
 #define LWPSTACK_FORMAT_H
 
-#include "lwpstack/model.h"
+#include "lwpstack/present.h"
+#include "lwpstack/profile.h"
 
 /* Before any other call. */
 void format_init(void);

@@ -1,348 +1,326 @@
-/* What was seen, as plain data, and the ways of condensing it. Nothing here touches a process.
- * This half is about time. */
+/* The half of the model that is about one moment. */
 #ifndef LWPSTACK_MODEL_H
 #define LWPSTACK_MODEL_H
 
-#include "lwpstack/model_snapshot.h"
+#include <sys/types.h>
 
-/* Stack tables: each distinct text, frame and stack is kept once, and compared by address. */
+#include "lwpstack/base.h"
 
-/* A frame on top of its caller's stack. The empty stack is NULL. */
-struct stack {
-    const struct stack *caller;
-    const struct frame *frame;
-    size_t id;    /* from 1; a caller's is lower */
-    size_t depth; /* from 1 */
+enum frame_kind {
+    FRAME_NATIVE,
+    FRAME_PYTHON,
+    FRAME_JIT, /* generated code */
+    FRAME_KERNEL,
+    FRAME_NOTE, /* no code: it stands for a thread, or for frames that are missing */
 };
 
-/* A zeroed one is empty. Item i of each list has the ID i + 1. */
-struct stack_table {
-    struct arena arena;
-    LIST(const struct frame *) frames;
-    LIST(const struct stack *) stacks;
-    struct pool texts;
-    struct kept_frame *frame_index;
-    struct kept_stack *stack_index;
+struct variable {
+    const char *name, *value;
 };
 
-/* NULL gives NULL. */
-const char *stack_table_text(struct stack_table *table, const char *text);
-const struct frame *stack_table_frame(struct stack_table *table, const struct frame *frame);
-/* `frame` must be one of the table's. */
-const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
-                                     const struct frame *frame);
-size_t stack_table_frame_id(const struct frame *frame);
-/* A frame of the kind FRAME_NOTE on top of `caller`. */
-const struct stack *stack_table_note(struct stack_table *table, const struct stack *caller,
-                                     const char *text);
-void stack_table_clear(struct stack_table *table);
-/* Whether they are the same in every field. */
-bool frame_equal(const struct frame *a, const struct frame *b);
-
-typedef LIST(const struct stack *) stack_list;
-
-/* Fills `path` with the stack's callers and itself, outermost first. */
-void stack_path(const struct stack *stack, stack_list *path, struct arena *arena);
-
-/* Copies stacks from one table to another. Zeroed and given its first fields, it is ready. */
-struct stack_mover {
-    struct stack_table *to;
-    bool coarse; /* native frames lose their address and line, which merges many stacks */
-    struct arena arena;
-    /* What has been copied, by its ID in the first table. */
-    LIST(const struct frame *) frames;
-    stack_list stacks;
-    stack_list pending;
+struct variable_list {
+    struct variable *items;
+    size_t count, capacity;
 };
 
-const struct stack *stack_move(struct stack_mover *mover, const struct stack *stack);
-/* Forgets the first table, so that the mover can serve another. */
-void stack_mover_clear(struct stack_mover *mover);
+/* A text that is unknown is NULL, and an unknown line is 0. */
+struct frame {
+    enum frame_kind kind;
+    int line;
+    const char *function;      /* with its lists folded, and no suffix like .cold */
+    const char *full_function; /* as it is */
+    const char *qualname;      /* where the interpreter has one */
+    const char *file;
+    const char *module;
+    const char *build_id;
+    remote_addr address; /* the unadjusted pc; for a Python frame, its evaluator's or 0 */
+    uint64_t offset;     /* `address` minus the module's load bias */
+    const struct variable_list *locals; /* in a dump that asked for them */
+    bool inlined;
+    bool guessed;
+    bool plumbing;
+};
 
-/* Timelines: a job over time, as a row of ticks that each say what changed. */
+enum wait_kind {
+    WAIT_CALL, /* any other system call, or none */
+    WAIT_SLEEP,
+    WAIT_SIGNAL,
+    WAIT_READ,
+    WAIT_WRITE,
+    WAIT_ACCEPT,
+    WAIT_CONNECT,
+    WAIT_POLL,
+    WAIT_SELECT,
+    WAIT_EPOLL,
+    WAIT_CHILD,
+    WAIT_FILE_LOCK,
+    /* The rest are ended by another thread. */
+    WAIT_FUTEX,
+    WAIT_MUTEX,
+    WAIT_RWLOCK,
+    WAIT_CONDVAR,
+    WAIT_SEMAPHORE,
+    WAIT_BARRIER,
+    WAIT_JOIN,
+    WAIT_GIL,
+    WAIT_PYTHON_LOCK,
+    WAIT_PYTHON_RLOCK,
+    WAIT_PYTHON_CONDITION,
+    WAIT_PYTHON_EVENT,
+    WAIT_PYTHON_QUEUE,
+    WAIT_PYTHON_SEMAPHORE,
+    WAIT_PYTHON_BARRIER,
+    WAIT_PYTHON_JOIN,
+    WAIT_KINDS,
+};
 
-/* Where a thread is. The stack and the texts are in a stack table. */
-struct sample {
-    const struct stack *stack;
-    const char *native_cut, *python_cut;
-    char state;
+/* A thread or, with a TID of 0, a whole process. */
+struct party {
+    const char *host;
+    pid_t pid, tid;
+    const char *name; /* the thread's, or the process's command */
+};
+
+typedef LIST(struct party) party_list;
+
+struct wait {
+    enum wait_kind kind;
+    enum {
+        TIMEOUT_UNKNOWN,
+        TIMEOUT_NONE,
+        TIMEOUT_SET,
+    } timeout;
+    int64_t length, left; /* of the timeout; 0 if unknown */
+    const char *syscall;
+    const char *object; /* a symbol, a variable, a path, a pipe or a socket */
+    remote_addr address;
+    const char *channel; /* the kernel's, in state D */
+    party_list owners;   /* any one of them can end the wait */
+    enum orphaning {
+        NOT_ORPHANED,
+        ORPHANED_BY_EXIT,
+        ORPHANED_BY_FORK,
+    } orphaned;
+    bool inferred;  /* nothing records the owner, or that there is none */
+    bool shared;    /* another process can wake the futex */
+    bool confirmed; /* it lasted, with the same owners, until a second look */
+};
+
+/* What further looks showed. */
+enum thread_progress {
+    PROGRESS_UNKNOWN,
+    PROGRESS_NEVER_WOKE,
+    PROGRESS_SPINNING,
+    PROGRESS_ADVANCING,
+    PROGRESS_KINDS,
+};
+
+/* How a thread was read. */
+enum thread_reading {
+    READ_STOPPED,
+    READ_ASLEEP,  /* where it slept, with proof that it did not run meanwhile */
+    READ_RUNNING, /* while it ran: Python frames only, and they may be torn */
+    READ_STILL,   /* one of the first two: a recording does not say which */
+};
+
+struct thread {
+    pid_t tid;
+    pid_t inner_tid; /* in its own PID namespace, if that is another */
+    const char *name;
+    const char *kernel_name; /* if `name` is Python's */
+    char state;              /* the kernel's letter, from before any stop of ours */
+    enum thread_reading reading;
+    enum thread_progress progress;
+    bool varies; /* the looks saw a variable of its frames change */
+    bool crashed;
+    int64_t stalled;         /* for how long `watch` saw no progress, if it is part of a stall */
+    const struct wait *wait; /* NULL if it runs, or nobody asked */
     bool holds_gil, awaits_gil, in_gc;
-    bool approximate;
-    bool read_running;
+    bool approximate;          /* both kinds of frame are right, but not surely their order */
+    const char *native_cut;    /* why the native stack ends early */
+    const char *python_cut;    /* why the Python stack ends early */
+    LIST(struct frame) frames; /* innermost first */
 };
 
-/* Where a program first had a module. In a timeline, a frame at that place has an `address` of 0,
- * so that all processes can share it. */
-struct load {
-    const struct program *program;
-    const char *module; /* in the stack table */
+typedef LIST(struct thread) thread_list;
+
+struct limit {
+    const char *name, *unit;
+    int64_t soft, hard; /* -1 is none */
+};
+
+struct open_file {
+    int fd;
+    const char *name;
+};
+
+struct loaded_module {
+    const char *path, *build_id;
     remote_addr bias;
 };
 
-/* One program in one process. An exec starts another. */
-struct program {
-    size_t id;
-    struct process process; /* with no threads */
-    LIST(struct load) loads;
+/* What a bug report needs. */
+struct details {
+    const char *directory;
+    uint64_t resident, peak, mapped, swapped; /* in bytes */
+    LIST(struct limit) limits;
+    LIST(struct open_file) files;
+    LIST(struct loaded_module) modules;
 };
 
-/* One thread of a program. */
-struct track {
-    size_t id;
-    const struct program *program;
+/* The signal that ends a process. */
+struct crash {
+    int number; /* 0 is none */
     pid_t tid;
-    const char *name;
-    struct sample sample;
-    struct profile_thread *account; /* for a profile to use */
-    struct presence *presence;      /* for a ledger to use */
-
-    /* A recording does not keep these. */
-    const char *call;        /* the system call that it sleeps in, or NULL; a constant */
-    const struct wait *wait; /* as of the last inspection, if its stack is still the same */
-    int64_t read_at;         /* the last tick by which it had run, or may have */
-    int64_t cpu_time;        /* as of the last measuring */
+    bool has_address;
+    remote_addr address;
+    const char *cause;
+    const char *message; /* that the C library aborted with */
+    int final;           /* the signal that its handler then raised, or 0 */
 };
 
-typedef LIST(struct track *) track_list;
-
-struct timeline {
+struct process {
     const char *host;
-    int64_t start; /* since the epoch */
-    int64_t utc_offset;
-    int64_t interval;
+    pid_t pid, ppid;
+    pid_t inner_pid; /* in its own PID namespace, if that is another */
+    int rank;
+    bool has_rank;
+    size_t source; /* which saved dump it is from */
+    int64_t time;  /* since the epoch */
+    text_list cmdline;
+    const char *executable;
+    remote_addr executable_base; /* where it is linked to begin; 0 if it can be loaded anywhere */
+    const char *core;            /* the file that it was read from */
+    struct crash crash;
+    const char *python_version;
+    bool python_unread;  /* its frames and its GIL cannot be read; files do not keep this */
+    int64_t pause;       /* from the first stop to the last release; negative if unknown */
+    thread_list threads; /* the one that crashed first, or else the main thread */
+    /* Of asyncio, if they were asked for. They have frames, perhaps a name, and a TID of 0. */
+    thread_list tasks;
+    bool tasks_read;
+    const struct details *details;
+    text_list warnings;
 };
 
-/* A sample counts for the slots up to its thread's next one, less those that were lost. */
-struct tick {
-    uint64_t slot; /* time is cut into slots of one interval, with a tick in each */
-    int64_t time;  /* since the start */
-    uint64_t late; /* slots so far that had no tick */
-    uint64_t lost; /* those of them that count for no stack */
-    bool last;     /* it only marks the end */
-    LIST(const struct program *) programs; /* new, or described anew */
-    LIST(struct load) loads;
-    track_list named; /* new, or renamed */
-    track_list changed;
-    track_list ended; /* not to be used after this tick */
+typedef LIST(struct process) process_list;
+
+/* Whether it will never run again, so that one look is all there is. */
+static inline bool process_is_over(const struct process *process)
+{
+    return process->core || process->crash.number;
+}
+
+/* As in: python train.py. */
+const char *process_command(const struct process *process, struct arena *arena);
+
+/* A process that could not be read. */
+struct failure {
+    const char *host;
+    pid_t pid;
+    enum error_kind kind;
+    const char *text, *remedy;
 };
 
-const struct load *program_find_load(const struct program *program, const char *module);
-/* Empties the lists. */
-void tick_clear(struct tick *tick);
-bool sample_equal(const struct sample *a, const struct sample *b);
-struct sample sample_move(struct stack_mover *mover, const struct sample *sample);
-/* By program, then by birth. */
-int track_compare(const struct track *a, const struct track *b);
-/* The track as it stands. It borrows its texts. */
-struct thread track_thread(const struct track *track, struct arena *arena);
-/* Adds the tracks, as they stand, to a snapshot. It borrows their texts. */
-void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time);
-
-/* Profiles: timelines added up. */
-
-enum profile_mode {
-    MODE_WALL,
-    MODE_CPU, /* threads that are running, or ready to */
-    MODE_GIL,
+enum finding_kind {
+    FINDING_DEADLOCK,
+    FINDING_ORPHANED_LOCK,
+    FINDING_BLOCKED_BY_PROCESS,
+    FINDING_ODD_ONE_OUT,
+    FINDING_CRASH,
+    FINDING_STALL,
 };
 
-/* Each list that is not empty must have a match. */
-struct selection {
-    LIST(pid_t) pids;
-    LIST(const char *) threads; /* TIDs, or shell patterns for names */
+struct finding {
+    enum finding_kind kind;
+    bool inferred;
+    const char *text; /* a headline and further lines, with nothing left to escape */
+    party_list threads;
 };
 
-bool selection_has(const struct selection *selection, pid_t pid, pid_t tid, const char *name);
+typedef LIST(struct finding) finding_list;
 
-struct profile_options {
-    enum profile_mode mode;
-    struct selection selection;
-    bool keep_spans; /* memory then follows the length of the timeline */
-};
-
-/* The time that one thread spent in one stack. */
-struct profile_row {
-    struct profile_thread *thread;
-    const struct stack *stack;
-    bool native_cut, python_cut, read_running;
-    size_t index;
-    int64_t time; /* in the profile's mode */
-    int64_t times[MODE_GIL + 1];
-};
-
-struct profile_span {
-    const struct profile_row *row;
-    int64_t start, end; /* since the epoch */
-    int64_t weight;
-};
-
-struct profile_thread {
-    const char *host, *command, *name;
-    size_t timeline; /* from 0: PIDs can repeat between them */
-    pid_t pid, tid;  /* a TID of 0 stands for several threads */
-    int64_t times[MODE_GIL + 1];
-    LIST(struct profile_span) spans;
-    struct profile_thread *copy;
-
-    /* The sample that is still counting. */
-    bool live;
-    struct sample sample;
-    int64_t since, weight_before;
-};
-
-/* Zeroed and given its options, it is empty. */
-struct profile {
-    struct profile_options options;
+/* A zeroed snapshot is empty. All that it refers to is in its arena. */
+struct snapshot {
     struct arena arena;
-    struct stack_table stacks; /* for the timelines to use */
-    LIST(struct profile_thread *) threads;
-    LIST(struct profile_row *) rows;
-    struct kept_row *row_index;
-    size_t timelines;
-    bool many_processes;
-    int64_t start, end, utc_offset; /* of all that was counted */
-    int64_t interval;               /* the shortest */
-    int64_t total;                  /* of the rows */
-    uint64_t slots, late, lost;
-
-    /* The timeline being added. */
-    struct timeline timeline;
-    int64_t from, to; /* since its start */
-    struct tick previous;
-    int64_t weight;
-};
-
-/* Only the time from `from` to `to` since the timeline's start counts. */
-void profile_begin(struct profile *profile, const struct timeline *timeline, int64_t from,
-                   int64_t to);
-void profile_add(struct profile *profile, const struct tick *tick);
-/* After the last timeline: applies the selection, which goes by a thread's last name. */
-void profile_finish(struct profile *profile);
-void profile_clear(struct profile *profile);
-
-/* A profile in MODE_WALL can also be filled without a timeline, and then be seen in any mode. */
-
-/* A new thread with the names and IDs of `model`. */
-struct profile_thread *profile_add_thread(struct profile *profile,
-                                          const struct profile_thread *model);
-struct profile_thread *profile_add_track(struct profile *profile, const struct track *track);
-/* The row with the thread, stack and flags of `model`, which is made if it is new. */
-struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model);
-/* The sample's stack must be one of the profile's. NULL if it does not count in the mode. */
-struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
-                                  const struct sample *sample, int64_t time);
-/* Takes the place of profile_finish, and may be repeated. */
-void profile_choose_mode(struct profile *profile, enum profile_mode mode);
-/* Copies `from` to the empty `to`, and sets `copy` in its threads. No time is lost, but beyond
- * `limit` the rarest stacks end in a frame that says so, and the rarest rows and ended threads go
- * to a thread that stands for them all. */
-void profile_copy(struct profile *to, struct profile *from, size_t limit);
-
-/* A time as a number of samples, rounded up. */
-uint64_t profile_samples(const struct profile *profile, int64_t time);
-
-/* Outlines: a profile's stacks as a view shows them, without the detail that would split a
- * function. Such frames have `function` set and no address. A cut stack stands on a frame that says
- * so. */
-
-struct outline {
-    struct stack_table table;
-    const struct stack **rows; /* by the row's index; never NULL */
-    /* By the stack's ID. At 0 is the total of all. */
-    int64_t *own, *total;
-};
-
-struct outline_options {
-    struct view view;
-    bool lines;
-    bool by_thread; /* each stack stands on a frame that names its thread */
-};
-
-struct outline outline_of(const struct profile *profile, const struct outline_options *options);
-void outline_clear(struct outline *outline);
-
-/* The time of one of an outline's frames. Recursion counts once. */
-struct tally {
-    const struct frame *frame;
-    int64_t own, total;
-};
-
-typedef LIST(struct tally) tally_list;
-
-/* One for each frame, in the order of their IDs. With `python_only`, a stack's own time goes to its
- * innermost Python frame. */
-tally_list outline_tally(const struct outline *outline, bool python_only, struct arena *arena);
-/* The same, but `total` is only the time in which a frame called `function`, or was called by it.
- */
-tally_list outline_tally_calls(const struct outline *outline, const struct frame *function,
-                               bool callers, struct arena *arena);
-
-/* As in: 7731 "loader", with its process if there are several. */
-const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
-                                 struct arena *arena);
-
-/* Ledgers: a timeline added up while it goes on, in memory that does not follow its length. */
-
-/* Frames from `depth` inwards have been seen unchanged `since`, unless a deeper stay says later.
- * Plumbing is not counted. */
-struct stay {
-    size_t depth;
-    int64_t since;
-};
-
-/* What a thread has been doing lately. */
-struct activity {
-    struct track track;
-    double cpu, gil;         /* shares of the time; `cpu` is negative if it is not known yet */
-    LIST(struct stay) stays; /* outermost first; never empty */
-};
-
-/* What the processes have used so far, and what sampling has cost them. */
-struct usage {
-    int64_t cpu_time;
-    uint64_t resident; /* now, in bytes */
-    int64_t paused;    /* of each tick, the longest pause of a process */
-};
-
-/* The threads at one moment. It owns all that it refers to. Times are since the start. */
-struct roster {
-    struct stack_table stacks;
-    struct timeline timeline;
-    int64_t first;     /* the first tick, or the first after a long gap */
-    int64_t time, now; /* of the last tick, and of this roster */
-    LIST(const struct program *) programs;
-    LIST(struct activity) threads; /* by program, then by birth */
+    struct pool pool;
+    process_list processes;
+    process_list neighbours; /* not asked for, but the others wait for them */
+    LIST(struct failure) failures;
     finding_list findings;
-    uint64_t resident;
-    /* Shares of the last few seconds, and ticks a second. Negative if not known yet. */
-    double cpu, gil, paused, rate;
+    size_t sources; /* the saved dumps that were added */
 };
 
-struct ledger;
+void snapshot_clear(struct snapshot *snapshot);
+/* These copy into the snapshot, which keeps each distinct text and stack once. NULL gives NULL. */
+const char *snapshot_keep_text(struct snapshot *snapshot, const char *text);
+struct process snapshot_keep_process(struct snapshot *snapshot, const struct process *process);
+/* It frees the error. */
+void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid,
+                          struct error *error);
+const struct wait *wait_copy(const struct wait *wait, struct pool *pool, struct arena *arena);
 
-/* Each of its two sets of stacks is thinned when it has more than about `limit` items. */
-struct ledger *ledger_new(size_t limit);
-void ledger_free(struct ledger *ledger);
-/* For the timeline to use. */
-struct stack_table *ledger_stacks(struct ledger *ledger);
-/* Before the first tick, and again when the interval has changed. */
-void ledger_set_timeline(struct ledger *ledger, const struct timeline *timeline);
-void ledger_add(struct ledger *ledger, const struct tick *tick);
-/* Empties the profile. */
-void ledger_reset(struct ledger *ledger);
+/* Views: what of a stack is shown. */
 
-/* Must move every stack and text of ledger_stacks that the timeline still refers to. */
-typedef void stack_rescuer(void *context, struct stack_mover *mover);
-/* Drops what is over the limit. It is for between ticks. */
-void ledger_thin(struct ledger *ledger, stack_rescuer *rescue, void *context);
+enum frame_mode {
+    FRAMES_MIXED,
+    FRAMES_PYTHON,
+    FRAMES_NATIVE,
+    FRAMES_ALL,
+};
 
-/* These two fill an empty object. "Lately" spans the last few calls of the first. */
-void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *usage,
-                        struct roster *roster);
-void ledger_take_profile(struct ledger *ledger, struct profile *profile);
-void roster_add_findings(struct roster *roster, const finding_list *findings);
+struct view {
+    enum frame_mode frames;
+    bool full_names;
+};
 
-/* Since when the thread's frames have been the same, from the outermost to the one at `depth`. */
-int64_t activity_since(const struct activity *activity, size_t depth);
+typedef LIST(const struct frame *) frame_refs;
+
+bool view_shows(const struct view *view, const struct frame *frame);
+frame_refs view_frames(const struct view *view, const struct thread *thread, struct arena *arena);
+/* The frame's name, or NULL if it has none. */
+const char *view_function(const struct view *view, const struct frame *frame);
+bool view_frames_equal(const struct view *view, const struct frame *a, const struct frame *b);
+/* The thread's reasons for ending early, or NULL where the view leaves that kind out. */
+const char *view_native_cut(const struct view *view, const struct thread *thread);
+const char *view_python_cut(const struct view *view, const struct thread *thread);
+/* Whether the view shows an order of frames that is not certain. */
+bool view_is_approximate(const struct view *view, const struct thread *thread);
+
+/* Places: where in the job's own code a thread is, whatever goes on inside the call made there. */
+
+/* Whose code a frame is, the most telling first. */
+enum origin {
+    OWN_PYTHON,
+    PACKAGE_PYTHON,
+    ENTRY_SCRIPT,
+    STANDARD_PYTHON,
+    OWN_NATIVE,
+    SYSTEM_NATIVE,
+    NAMELESS,
+    ORIGINS,
+};
+
+enum origin frame_origin(const struct frame *frame);
+enum origin python_file_origin(const char *file);
+
+struct place {
+    /* The innermost Python frame outside the standard library, else any Python frame, else the
+     * innermost of the module that the thread began in. NULL with no frames. */
+    const struct frame *frame;
+    /* Its call into another native library, or NULL. One of MPI's is preferred. */
+    const struct frame *call;
+    const char *collective; /* that of MPI, as in Allreduce, or NULL */
+    bool evaluating;        /* it runs the frame's own code, so its line is a matter of chance */
+    uint64_t with_line, without_line; /* hashes of that frame and its callers */
+};
+
+struct place place_of(const struct thread *thread);
+/* The same in any process, and on any host, that is at that place. */
+uint64_t place_hash(const struct place *place);
+/* The same for only its innermost native function outside the system's libraries. */
+uint64_t place_hash_innermost(const struct thread *thread);
+/* For two looks at one thread. It reads no frame, so those may be gone. */
+bool place_stayed(const struct place *before, const struct place *after);
 
 #endif

@@ -90,6 +90,8 @@ struct unwind_input {
     /* For a thread that is still held or asleep: the time until which memory outside the copy may
      * be read. Otherwise 0. */
     int64_t in_place_until;
+    /* Reads a word outside the copy through the stopped thread. If NULL, target_read does that. */
+    bool (*peek_word)(pid_t tid, remote_addr from, uint64_t *word);
 };
 
 struct unwinder;

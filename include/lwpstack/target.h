@@ -3,25 +3,8 @@
 #ifndef LWPSTACK_TARGET_H
 #define LWPSTACK_TARGET_H
 
-#include "lwpstack/model_snapshot.h"
-
-/* The tracer: a short-lived process that shares our memory and descriptors.
- *
- * Whatever holds a thread, or could block on the target, runs in it. Its exit releases every
- * thread, even one that never reached its stop. It finishes its work if lwpstack is killed or
- * suspended meanwhile. */
-
-struct tracer;
-
-typedef struct error *tracer_work(struct tracer *tracer, void *context);
-
-/* Runs `work` in a new tracer and waits for it. The tracer is killed after `limit`, which gives
- * ERROR_TIMEOUT; what `work` was changing may then only be freed. */
-struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *context);
-
-/* Starts the time limit afresh, for long work that is about to hold. 0 is none, for work that has
- * released all threads: the tracer then ends if lwpstack does. */
-void tracer_set_limit(struct tracer *tracer, int64_t limit);
+#include "lwpstack/model.h"
+#include "lwpstack/procfs.h"
 
 /* The process. */
 
@@ -69,118 +52,25 @@ struct remains {
     struct fatality fatality;
 };
 
-/* Opens a still target, in a tracer. */
-struct error *target_open_remains(struct tracer *tracer, const struct remains *remains,
-                                  struct target **target);
+/* Opens the core file. `*target` must be closed even after an error. */
+struct error *target_open_core(const struct remains *remains, struct target **target);
 void target_close(struct target *target);
 const struct target_facts *target_facts(const struct target *target);
 /* Fails with ERROR_CHANGED after an exec, and ERROR_NO_PROCESS after an exit. */
 struct error *target_check_unchanged(struct target *target);
 struct error *target_error_exited(pid_t pid);
-/* The process that `pid`, which may be a TID, belongs to; `pid` itself if there is none. */
-pid_t target_process_of(pid_t pid);
-
+/* A thread through which /proc shows the process. */
+pid_t target_live_tid(const struct target *target);
 /* Whether it has a handler for a signal that is neither a fault, nor SIGINT, nor the C library's.
  */
 bool target_handles_signals(struct target *target);
 /* Fills in all but the modules. */
 void target_read_details(struct target *target, struct details *details, struct arena *arena);
 
-/* The machine's processes. */
-
-typedef LIST(pid_t) tid_list;
-
-static inline bool ids_have(const tid_list *ids, pid_t wanted)
-{
-    FOR_EACH (id, ids) {
-        if (*id == wanted)
-            return true;
-    }
-    return false;
-}
-
-struct census_entry {
-    pid_t pid, ppid;
-    uint64_t start_time;   /* tells a process from a later one with its PID */
-    bool exited;           /* and not yet waited for */
-    int64_t cpu_time;      /* of all its threads, past and present */
-    int64_t children_time; /* that of the children that it has waited for */
-    uint64_t resident;     /* in bytes */
-};
-
-typedef LIST(struct census_entry) census_entries;
-
-const char *census_host(struct arena *arena);
-
-struct census_name {
-    pid_t pid;
-    uint64_t inode; /* differs for a later process with that PID, and now and then for the same */
-};
-
-typedef LIST(struct census_name) census_names;
-
-/* In ascending order. It reads nothing of the processes. */
-census_names census_list(struct arena *arena);
-/* False if there is no such process. */
-bool census_look_up(pid_t pid, struct census_entry *entry);
-/* Whether that very process is still there, and has not exited. */
-bool census_is_alive(const struct census_entry *process);
-/* Its command line, or else its name. Empty for a kernel thread, and if it has gone. The read can
- * block. */
-text_list census_cmdline(pid_t pid, struct arena *arena);
-/* Like `inner_pid`. */
-pid_t census_inner_pid(pid_t pid);
-/* Those that have not exited. */
-census_entries census_read_all(struct arena *arena);
-/* The ID that the kernel gave out last, or 0. While it stays the same, nothing was born. */
-pid_t census_newest(void);
-
-/* A handle that outlives the process, or -1 where the kernel has none. */
-int census_open_handle(pid_t pid);
-/* The wait status of a process that has exited, or -1. Before Linux 6.15 it is known only until the
- * parent has waited. */
-int census_wait_status(const struct census_entry *process, int handle);
-
 /* Descriptors. A name is a path, or is like pipe:[4711]. */
 
 /* NULL if it is not open. */
 const char *target_descriptor_name(struct target *target, int fd, struct arena *arena);
-
-/* The atlas: tables of the whole machine, which are too costly to read for each thread. Each is
- * read when it is first needed, and then kept. */
-
-struct atlas;
-
-struct atlas *atlas_new(void);
-void atlas_free(struct atlas *atlas);
-/* Those that have not exited. */
-const census_entries *atlas_processes(struct atlas *atlas);
-
-struct holding {
-    const char *name;
-    pid_t pid;
-    int fd;
-    bool reads, writes;
-};
-
-typedef LIST(struct holding) holding_list;
-
-/* Who has it open, by PID. Paths match by their last part, as processes can have different roots.
- */
-holding_list atlas_find_holders(struct atlas *atlas, const char *name, struct arena *arena);
-/* Whether those searches missed a process that does not show us its descriptors. */
-bool atlas_is_partial(const struct atlas *atlas);
-/* Whether they found nothing, as they took too long. */
-bool atlas_gave_up(const struct atlas *atlas);
-bool holding_is_nonblocking(const struct holding *holding);
-
-/* The processes that hold the lock that a thread waits for, in flock or else in fcntl. */
-tid_list target_find_lock_holders(struct target *target, struct atlas *atlas, int fd, bool in_flock,
-                                  struct arena *arena);
-/* As in: TCP socket to 10.0.0.7:5000. `name` is the descriptor's, and the result if no more is
- * known. */
-const char *target_name_socket(struct target *target, struct atlas *atlas, const char *name,
-                               struct arena *arena);
 
 /* Memory. Nothing here stops or changes the target. */
 
@@ -234,17 +124,6 @@ bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_
 
 /* Mappings, and the files behind them. */
 
-struct mapping {
-    remote_addr start, end;
-    uint64_t offset, device, inode;
-    bool executable, shared;
-    const char *path; /* "" for anonymous memory */
-};
-
-typedef LIST(struct mapping) mapping_list;
-
-/* Without the mark that the kernel adds once the file is deleted. */
-const char *mapping_plain_path(const char *path, struct arena *arena);
 /* By address. They last until the next refresh. */
 const mapping_list *target_mappings(const struct target *target);
 const struct mapping *target_mapping_at(const struct target *target, remote_addr address);
@@ -313,6 +192,14 @@ struct lwp {
     int signal;          /* one that was on its way in at the stop */
 };
 
+typedef LIST(struct lwp) lwp_list;
+
+/* Makes a live target a still one, whose threads are these. */
+struct error *target_freeze(struct target *target, const lwp_list *threads,
+                            const struct fatality *fatality);
+/* The thread of a still target, or NULL. */
+const struct lwp *still_thread(const struct target *target, pid_t tid);
+
 struct error *target_list_threads(struct target *target, struct arena *arena, tid_list *tids);
 /* Includes a main thread that has exited. */
 size_t target_count_threads(struct target *target);
@@ -342,9 +229,6 @@ bool lwp_has_run(struct target *target, const struct lwp *lwp);
 bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter);
 /* The count of runs that such a counter has now, or 0. */
 uint64_t lwp_read_counter(int counter);
-/* The sum of those counts over all threads, those that have exited too. It needs CAP_NET_ADMIN, and
- * is 0 without. */
-uint64_t target_total_runs(struct target *target);
 /* How long the thread has had a processor for, or 0 if it has gone. `counter` may be closed. */
 int64_t lwp_cpu_time(struct target *target, pid_t tid, int counter);
 /* The name of a system call, or NULL. */
@@ -365,57 +249,8 @@ struct signal_facts target_read_saved_fault(struct target *target, remote_addr c
 /* The context of a handler that has just returned to where `signal` came, or 0. */
 remote_addr target_find_left_context(struct target *target, const struct signal_facts *signal);
 
-/* A tripwire notes that a thread has come to an address. It is a counter of the processor's, which
- * changes nothing in the target and ends with its descriptor. -1 where the kernel allows none. */
-int tripwire_open(pid_t tid, remote_addr address);
-bool tripwire_is_tripped(int tripwire);
-
 /* Copies the part of a stack that is in use. */
 struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,
                                 struct arena *arena);
-
-/* Holding threads. Only for work that runs in a tracer. */
-
-/* Asks the thread to stop, or sets `gone`. */
-struct error *hold_request(struct tracer *tracer, struct target *target, struct lwp *lwp);
-/* Waits until the thread has stopped or gone, or until `deadline`. One that is found in state D
- * is waited for only until `deadline_if_stuck`. */
-void hold_await(struct target *target, struct lwp *lwp, int64_t deadline,
-                int64_t deadline_if_stuck);
-/* Lets the thread go, with any signal that was due. If it stays LWP_STOPPING, only the tracer's
- * exit frees it, and that must follow at once. */
-void hold_release(struct target *target, struct lwp *lwp);
-/* After the last release. */
-void hold_finish(struct target *target);
-
-/* libunwind-ptrace's handle on a stopped thread, for its _UPT_ accessors. NULL if we are not its
- * tracer. */
-void *hold_open_unwind_handle(const struct lwp *lwp);
-void hold_close_unwind_handle(void *handle);
-
-/* The watcher: a process of ours that stays attached to others, and passes their signals on. It
- * holds a process that is about to crash, and lends threads to any lwpstack that wants them. It
- * sends us SIGCHLD when it has news, and lets go of everything when we end. */
-
-struct watcher;
-
-/* With `descendants`, it also watches the processes that are born to those it watches. */
-struct error *watcher_start(bool descendants, struct watcher **watcher);
-void watcher_stop(struct watcher *watcher);
-struct error *watcher_add(struct watcher *watcher, pid_t pid);
-/* No more are added, so it ends with the last of them. */
-void watcher_seal(struct watcher *watcher);
-
-enum watcher_news {
-    WATCHER_QUIET,
-    WATCHER_CRASH,
-    WATCHER_FINISHED,
-    WATCHER_LOST,
-};
-
-/* It does not wait. */
-enum watcher_news watcher_read_news(struct watcher *watcher, struct fatality *crash);
-/* Lets a crash take its course. */
-void watcher_let_die(struct watcher *watcher, pid_t pid);
 
 #endif

@@ -2,9 +2,11 @@
 #ifndef LWPSTACK_CLI_H
 #define LWPSTACK_CLI_H
 
+#include <signal.h>
 #include <termios.h>
 #include <time.h>
 
+#include "lwpstack/dump.h"
 #include "lwpstack/format.h"
 #include "lwpstack/sampler.h"
 
@@ -133,7 +135,7 @@ struct error *output_close(struct output *output, bool keep);
 bool output_is(const char *path, const char *input);
 bool output_wants_color(const struct output *output, enum color_mode mode);
 
-/* witness.c */
+/* signal_probe.c */
 
 /* A zeroed one sees nothing. */
 struct witness {
@@ -148,7 +150,7 @@ void witness_start(struct witness *witness, const sigset_t *signals);
 bool witness_saw(struct witness *witness, int signal);
 void witness_stop(struct witness *witness);
 
-/* stall_guard.c */
+/* write_timeout.c */
 
 struct stall_guard {
     timer_t timer;
@@ -191,6 +193,29 @@ enum child_news child_await(struct child *child, int64_t longest);
 /* Waits for the command and returns its exit status, or dies of the signal that it died of. */
 int child_finish(struct child *child);
 
+/* launch.c */
+
+/* It is called with the new process, before that becomes the command. */
+typedef void launch_hook(void *context, pid_t pid);
+
+struct launch {
+    char *const *command;
+    const sigset_t *mask;
+    int terminal; /* unless -1, it takes the place of each standard stream that is a terminal */
+    launch_hook *hook; /* or NULL */
+    void *context;
+};
+
+/* Returns once the command's program is in place. If there is no such program, the error is
+ * ERROR_NO_PROCESS. */
+struct error *sampler_launch(const struct launch *launch, pid_t *pid);
+
+/* match.c */
+
+/* Adds the processes whose command line matches the extended regular expression, but never an
+ * lwpstack, nor one that started this one. */
+struct error *sampler_match(const char *pattern, wanted_list *wanted, struct arena *arena);
+
 /* targets.c */
 
 /* Those named and those matched. A pattern with no match is reported, and sets `*status`. */
@@ -206,7 +231,7 @@ bool targets_launch(struct options *options, struct child *child, struct launch 
 bool targets_add(struct options *options, struct child *child, int terminal,
                  struct sampler *sampler, int *status);
 
-/* keeper.c */
+/* pty_logger.c */
 
 struct keeper {
     pid_t pid;
@@ -224,7 +249,7 @@ struct error *keeper_start(struct keeper *keeper, struct arena *arena);
 /* Prints what was kept, and passes output and input along until the command has exited. */
 void keeper_finish(struct keeper *keeper, struct child *child);
 
-/* progress.c: what a terminal is told during and after a recording. */
+/* record_status.c: what a terminal is told during and after a recording. */
 
 struct progress {
     bool shown, live; /* without `live`, another program is using the terminal */

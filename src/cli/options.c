@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "vocabulary.h"
+#include "option_table.h"
 
 #define DEFAULT_TIMEOUT (500 * MILLISECOND)
 #define MIN_INTERVAL (10 * MICROSECOND)

@@ -1,7 +1,7 @@
 /* lwpstack report --at */
 #include <stdlib.h>
 
-#include "reading.h"
+#include "recording_input.h"
 
 bool report_moment(const struct options *options, const struct format *format, FILE *out,
                    const struct timeline *timeline, int64_t time, const track_list *tracks)

@@ -1,5 +1,5 @@
 /* lwpstack report, for recordings added up. */
-#include "reading.h"
+#include "recording_input.h"
 
 struct summing {
     struct profile profile;

@@ -6,6 +6,7 @@
 
 /* A watcher that is killed with SIGCHLD ignored announces nothing. */
 #define LONGEST_WAIT (5 * SECOND)
+#define LOOKS_BEFORE_WATCHING 3
 
 struct vigil {
     struct options *options;
@@ -139,6 +140,32 @@ static void add(struct vigil *vigil, struct wanted_process process)
 static void add_command(void *vigil, pid_t pid)
 {
     add(vigil, (struct wanted_process){pid, true});
+}
+
+/* Has the watcher watch the descendants that `pids` have now. Those that it cannot are added to the
+ * snapshot's failures. */
+static void sampler_watch_descendants(struct watcher *watcher, const tid_list *pids,
+                                      struct snapshot *snapshot)
+{
+    SCOPED_ARENA(arena);
+    tid_list known = {0};
+    FOR_EACH (pid, pids)
+        *LIST_PUSH(&arena, &known) = *pid;
+    /* One that is not watched yet can fork meanwhile. The children of the others are watched
+     * anyway. */
+    for (int look = 0; look < LOOKS_BEFORE_WATCHING; look++) {
+        struct family family = {.self = getpid()};
+        census_entries newcomers = family_find_newcomers(&family, &known, &arena);
+        family_clear(&family);
+        FOR_EACH (process, &newcomers) {
+            struct error *error = watcher_add(watcher, process->pid);
+            if (error && error->kind != ERROR_NO_PROCESS)
+                snapshot_add_failure(snapshot, NULL, process->pid, error);
+            else
+                error_free(error);
+            *LIST_PUSH(&arena, &known) = process->pid;
+        }
+    }
 }
 
 static struct error *add_targets(struct vigil *vigil)

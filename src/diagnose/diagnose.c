@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "inquiry.h"
+#include "diagnosis.h"
 
 static bool is_asked_for(const struct inquiry *inquiry, const struct process *process)
 {

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <limits.h>
 
+#include "input_file.h"
 #include "json_parts.h"
-#include "line_source.h"
 
 struct dump_reader {
     struct line_source *lines;

@@ -1,5 +1,6 @@
 /* Waits and parties, to JSON and back. */
 #include "json_parts.h"
+#include "lwpstack/present.h"
 
 static const char *const orphanings[] = {[ORPHANED_BY_EXIT] = "exit", [ORPHANED_BY_FORK] = "fork"};
 

@@ -33,7 +33,7 @@ void put_frame(struct printer *printer, const struct frame *frame, bool aligned)
 /* As in: ranks 0-1,3. */
 const char *printer_processes(struct printer *printer, const member_list *members);
 
-/* overview.c */
+/* text_header.c */
 
 /* The processes, those that could not be read, and the findings. */
 void put_overview(struct printer *printer);

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <uthash.h>
 
+#include "input_file.h"
 #include "json_value.h"
-#include "line_source.h"
 #include "lwpstack/format.h"
 #include "recording.h"
 

@@ -2,7 +2,7 @@
 #ifndef LWPSTACK_MODEL_FRAME_H
 #define LWPSTACK_MODEL_FRAME_H
 
-#include "lwpstack/model.h"
+#include "lwpstack/model_ticks.h"
 
 /* A copy without locals. Its texts are the pool's and its padding is zero, so that equal frames
  * have equal bytes. */

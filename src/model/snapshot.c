@@ -145,17 +145,3 @@ void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid
         snapshot_keep_text(snapshot, error->text), snapshot_keep_text(snapshot, error->remedy)};
     error_free(error);
 }
-
-bool snapshot_spans_hosts(const struct snapshot *snapshot)
-{
-    FOR_EACH (process, &snapshot->processes) {
-        if (!text_equal(process->host, snapshot->processes.items[0].host))
-            return true;
-    }
-    FOR_EACH (failure, &snapshot->failures) {
-        if (!snapshot->processes.count ||
-            !text_equal(failure->host, snapshot->processes.items[0].host))
-            return true;
-    }
-    return false;
-}

@@ -6,7 +6,7 @@
 #include <uthash.h>
 
 #include "elf_file.h"
-#include "generated.h"
+#include "jit.h"
 
 /* The start of a file, which has its headers and its build ID. */
 #define HEADER_SIZE ((size_t)1024)
@@ -108,15 +108,15 @@ struct elf_file *module_mini_debug_file(struct module *module);
 bool module_open_shared_debug_file(struct module *module, const struct elf_file *referrer,
                                    Dwarf *dwarf, struct elf_file *shared);
 
-/* image.c */
+/* dynsym_from_memory.c */
 
 struct symbol_table image_read_symbols(struct module *module);
 
-/* frame_table.c */
+/* eh_frame_index.c */
 
 void frame_table_build(struct module *module);
 
-/* source.c */
+/* dwarf_source.c */
 
 struct source_location {
     const char *function; /* mangled, where DWARF has that; may be NULL */

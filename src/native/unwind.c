@@ -157,8 +157,6 @@ struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *i
     unwinder->input = input;
     unwinder->stack = input->stack;
     unwinder->left_copy = false;
-    if (input->in_place_until && lwp->hold == LWP_STOPPED)
-        unwinder->ptrace_handle = hold_open_unwind_handle(lwp);
 
     struct walk walk = {
         .unwinder = unwinder,
@@ -168,8 +166,6 @@ struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *i
     while (advance(&walk))
         continue;
 
-    hold_close_unwind_handle(unwinder->ptrace_handle);
-    unwinder->ptrace_handle = NULL;
     walk.stack.left_copy = unwinder->left_copy;
     return walk.stack;
 }

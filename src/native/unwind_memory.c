@@ -1,6 +1,5 @@
 /* Where an unwind gets its bytes. The stack comes from the copy, and code and tables from the
  * module's file, so the thread need not be held and may even have exited. */
-#include <libunwind-ptrace.h>
 #include <string.h>
 
 #include "unwinder.h"
@@ -20,8 +19,8 @@ bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *
     if (unwinder->probing)
         return false;
     unwinder->left_copy = true;
-    if (unwinder->ptrace_handle)
-        return _UPT_access_mem(unwinder->space, from, word, 0, unwinder->ptrace_handle) == 0;
+    if (unwinder->input->peek_word)
+        return unwinder->input->peek_word(unwinder->input->lwp->tid, from, word);
     return unwinder->input->in_place_until &&
            target_read(unwinder->target, from, word, sizeof(*word));
 }

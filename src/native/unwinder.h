@@ -1,9 +1,9 @@
 /* The state of an unwind, and its three parts: reading memory (unwind_memory.c), one step by the
- * unwind tables (cfi.c), and steps without them (guess.c). */
+ * unwind tables (unwind_cfi.c), and steps without them (unwind_guess.c). */
 #ifndef LWPSTACK_NATIVE_UNWINDER_H
 #define LWPSTACK_NATIVE_UNWINDER_H
 
-#include "code.h"
+#include "insn.h"
 #include "module.h"
 
 /* One call, with its registers. */
@@ -30,7 +30,6 @@ struct unwinder {
     /* Of the thread being unwound. */
     const struct unwind_input *input;
     struct region stack;
-    void *ptrace_handle;
     bool left_copy;
     bool probing; /* a guess is being tried: what it reads outside the copy does not count */
 
@@ -65,7 +64,7 @@ bool unwinder_is_code(const struct unwinder *unwinder, remote_addr address);
 /* What kind of site `pc` is. */
 int unwinder_examine(struct unwinder *unwinder, remote_addr pc);
 
-/* cfi.c */
+/* unwind_cfi.c */
 
 void cfi_open(struct unwinder *unwinder);
 void cfi_close(struct unwinder *unwinder);
@@ -75,7 +74,7 @@ enum step cfi_step(struct unwinder *unwinder, const struct position *from, struc
 /* The function's extent, as its table entry gives it, with no bytes. Empty if there is none. */
 struct region cfi_function_at(struct unwinder *unwinder, remote_addr address);
 
-/* guess.c */
+/* unwind_guess.c */
 
 /* Finds the caller where cfi_step gave `failure`. */
 bool guess_step(struct unwinder *unwinder, const struct position *from, enum step failure,

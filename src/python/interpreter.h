@@ -147,7 +147,7 @@ remote_addr integer_as_pointer(struct object object);
 /* Whether it is a str with this text. */
 bool text_object_is(struct object object, const char *text);
 
-/* code.c */
+/* code_objects.c */
 
 /* False if it is not sound. `*begun` is false for a frame that the interpreter does not show. */
 bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun);
@@ -177,7 +177,7 @@ struct object module_global(struct object interp, const char *module, const char
 
 const char *object_repr(struct object object);
 
-/* scope.c */
+/* frame_slots.c */
 
 struct binding {
     struct object name, value;
@@ -216,7 +216,7 @@ void locals_forget(struct interpreter *interpreter);
 /* NULL if the frame has none. */
 const struct variable_list *locals_read(struct object frame, const struct pycode *code);
 
-/* task.c */
+/* asyncio_task.c */
 
 #define TASK_MOVED "it ran while it was read, so those above may mix two moments"
 
@@ -229,7 +229,7 @@ struct pytask {
 
 struct pytask pytask_read(struct object object, bool with_locals);
 
-/* threads.c */
+/* thread_states.c */
 
 /* For reading that is no look: it lists the interpreters, and leaves the next look's pages alone.
  */
@@ -245,7 +245,7 @@ void gil_locate(struct interpreter *interpreter);
 /* Fills in the look's holders and gates, once it has its states. */
 void gil_look(struct interpreter *interpreter);
 
-/* plumbing.c */
+/* eval_functions.c */
 
 /* Finds the functions that matter, if they have no names. */
 void plumbing_locate(struct interpreter *interpreter);

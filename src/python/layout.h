@@ -3,7 +3,7 @@
 #ifndef LWPSTACK_PYTHON_LAYOUT_H
 #define LWPSTACK_PYTHON_LAYOUT_H
 
-#include "lines.h"
+#include "line_table.h"
 
 #define MAX_PUBLISHED 32
 

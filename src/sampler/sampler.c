@@ -4,11 +4,11 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "family.h"
-#include "follower.h"
-#include "inspection.h"
+#include "live_waits.h"
 #include "lwpstack/diagnose.h"
-#include "metronome.h"
+#include "lwpstack/procfs.h"
+#include "sampled_process.h"
+#include "tick_clock.h"
 
 #define NO_LIMIT 0
 /* Inspections take at most this share of the time. */

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "process.h"
+#include "target.h"
 
 #define MIB (1024.0 * 1024)
 

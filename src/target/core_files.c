@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "core.h"
-#include "process.h"
-#include "root.h"
+#include "lwpstack/procfs.h"
+#include "target.h"
 
 #define PAGE 4096
 #define COMPARED_BYTES 1024

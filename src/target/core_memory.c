@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "core.h"
-#include "process.h"
+#include "target.h"
 
 static int compare_to_segment(const void *key, const void *item)
 {

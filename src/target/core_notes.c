@@ -4,9 +4,9 @@
 #include <uthash.h>
 
 #include "core.h"
-#include "machine.h"
-#include "process.h"
-#include "procfs.h"
+#include "lwpstack/procfs.h"
+#include "lwpstack/target_arch.h"
+#include "target.h"
 
 #define WORD sizeof(uint64_t)
 /* The kernel allows a quarter of the stack's limit for arguments and settings, and at most this. */

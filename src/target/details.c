@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "process.h"
-#include "procfs.h"
+#include "lwpstack/procfs.h"
+#include "target.h"
 
 #define KIB 1024
 /* Where the columns of /proc/PID/limits begin. */
@@ -52,7 +52,7 @@ void target_read_details(struct target *target, struct details *details, struct 
     FOR_EACH (number, &numbers) {
         const char *name = target_descriptor_name(target, *number, arena);
         if (name && text_starts_with(name, "socket:["))
-            name = target_name_socket(target, atlas, name, arena);
+            name = atlas_name_socket(atlas, target->live_tid, name, arena);
         if (name)
             *LIST_PUSH(arena, &details->files) = (struct open_file){*number, name};
     }

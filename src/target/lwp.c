@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "core.h"
-#include "machine.h"
-#include "process.h"
-#include "procfs.h"
+#include "lwpstack/procfs.h"
+#include "lwpstack/target_arch.h"
+#include "target.h"
 
 /* How far into a thread's descriptor the head of its robust list can lie. */
 #define ROBUST_LIST_REACH 1024

@@ -4,7 +4,7 @@
 #include <sys/uio.h>
 
 #include "core.h"
-#include "process.h"
+#include "target.h"
 
 /* A stack whose top is known is copied whole, up to this. */
 #define MAX_STACK ((size_t)1 << 30)

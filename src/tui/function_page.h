@@ -3,7 +3,8 @@
 #define LWPSTACK_TUI_FUNCTION_PAGE_H
 
 #include "keys.h"
-#include "lwpstack/model.h"
+#include "lwpstack/present.h"
+#include "lwpstack/profile.h"
 
 enum function_order {
     FUNCTIONS_BY_OWN,

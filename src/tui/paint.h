@@ -2,8 +2,8 @@
 #ifndef LWPSTACK_TUI_PAINT_H
 #define LWPSTACK_TUI_PAINT_H
 
-#include "board.h"
-#include "pen.h"
+#include "line_writer.h"
+#include "ui_state.h"
 
 /* The whole screen, of a board that has been prepared. */
 void paint(struct canvas *canvas, const struct board *board);

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "board.h"
+#include "ui_state.h"
 
 static void offer_path(struct board *board, const char *ending)
 {

@@ -9,8 +9,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "description.h"
 #include "lwpstack/tui.h"
+#include "terminfo_fallback.h"
 
 /* Last, as it makes macros of common words. */
 #include <term.h>

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "telling.h"
+#include "job_status.h"
 
 /* From this width on, the stack is beside the list and not below it. */
 #define SIDE_BY_SIDE 160

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <uthash.h>
 
-#include "look.h"
+#include "wait_scan.h"
 
 /* As deep as a C library goes to wait. */
 #define LIBRARY_DEPTH 5

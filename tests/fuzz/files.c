@@ -1,7 +1,7 @@
 /* The files that a user names: cores, JSON dumps and recordings, each all the way to the output. */
 #include "fuzz.h"
 #include "lwpstack/diagnose.h"
-#include "lwpstack/sampler.h"
+#include "lwpstack/dump.h"
 
 /* A fault in a tracer would not end the fuzzer. */
 WRAP(struct error *, tracer_run, pid_t pid, int64_t limit, tracer_work *work, void *context)

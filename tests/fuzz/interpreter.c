@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "sampler/subject.h"
+#include "lwpstack/capture.h"
 
 #define WORD sizeof(uint64_t)
 #define MAX_CHANGES 16

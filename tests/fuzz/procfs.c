@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 
 #include "fuzz.h"
-#include "target/atlas.h"
-#include "target/process.h"
-#include "target/procfs.h"
+#include "lwpstack/procfs.h"
+#include "procfs/host_cache.h"
+#include "target/target.h"
 
 #define FOLDER (-4711)
 
@@ -68,8 +68,8 @@ void fuzz_procfs(struct reader input)
     target_read_details(&target, &details, &arena);
     /* So the kernel is not asked for this machine's own sockets. */
     *LIST_PUSH(&atlas->arena, &atlas->networks) = "another";
-    fuzz_touch(target_name_socket(&target, atlas, "socket:[4711]", &arena));
-    target_find_lock_holders(&target, atlas, 0, input.size & 1, &arena);
+    fuzz_touch(atlas_name_socket(atlas, 1, "socket:[4711]", &arena));
+    atlas_find_lock_holders(atlas, target.facts.pid, 1, 0, input.size & 1, &arena);
     atlas_free(atlas);
     contents = NULL;
 }

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "native/line_table.h"
+#include "native/dwarf_line.h"
 #include "native/module.h"
-#include "python/lines.h"
+#include "python/line_table.h"
 
 #define BASE 0x1000
 

@@ -1,4 +1,4 @@
-#include "tui/board.h"
+#include "tui/ui_state.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -40,7 +40,7 @@ static const struct stack *parse_stack(struct stack_table *table, const char *te
 void job_put(struct job *job, int index, char state, const char *stack)
 {
     struct track *track = &job->tracks[index];
-    if (!track->presence) {
+    if (!track->user) {
         *track = (struct track){.id = ++job->births,
                                 .program = &job->program,
                                 .tid = 100 + index,
@@ -63,7 +63,7 @@ static void rescue(void *context, struct stack_mover *mover)
 {
     struct job *job = context;
     for (int i = 0; i < JOB_THREADS; i++) {
-        if (job->tracks[i].presence)
+        if (job->tracks[i].user)
             job->tracks[i].sample = sample_move(mover, &job->tracks[i].sample);
     }
 }

@@ -2,7 +2,7 @@
 #ifndef UNIT_JOB_H
 #define UNIT_JOB_H
 
-#include "tui/feed.h"
+#include "tui/sampling_thread.h"
 
 #define JOB_THREADS 8
 #define JOB_INTERVAL (10 * MILLISECOND)

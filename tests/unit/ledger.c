@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "job.h"
-#include "tui/telling.h"
+#include "tui/job_status.h"
 #include "unit.h"
 
 #define ROOMY 100000

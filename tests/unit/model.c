@@ -1,4 +1,5 @@
-#include "lwpstack/model.h"
+#include "lwpstack/present.h"
+#include "lwpstack/profile.h"
 #include "unit.h"
 
 static const struct view everything = {.frames = FRAMES_ALL};

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "native/code.h"
+#include "native/insn.h"
 #include "native/module.h"
 #include "unit.h"
 

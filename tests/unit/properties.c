@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "lwpstack/capture.h"
 #include "lwpstack/format.h"
 #include "python/interpreter.h"
-#include "sampler/weave.h"
 #include "unit.h"
 
 #define ROUNDS 2000

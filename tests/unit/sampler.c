@@ -1,4 +1,4 @@
-#include "sampler/metronome.h"
+#include "sampler/tick_clock.h"
 #include "unit.h"
 
 static struct metronome after_first_tick(int64_t cost)

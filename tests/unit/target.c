@@ -1,7 +1,6 @@
 #include <string.h>
 
-#include "target/denial.h"
-#include "target/procfs.h"
+#include "lwpstack/procfs.h"
 #include "unit.h"
 
 TEST(a_name_can_look_like_the_rest_of_stat)

@@ -1,0 +1,214 @@
+/* Adds ticks up into profiles. */
+#ifndef LWPSTACK_PROFILE_H
+#define LWPSTACK_PROFILE_H
+
+#include "lwpstack/model_ticks.h"
+
+/* Profiles: timelines added up. */
+
+enum profile_mode {
+    MODE_WALL,
+    MODE_CPU, /* threads that are running, or ready to */
+    MODE_GIL,
+};
+
+/* Each list that is not empty must have a match. */
+struct selection {
+    LIST(pid_t) pids;
+    LIST(const char *) threads; /* TIDs, or shell patterns for names */
+};
+
+bool selection_has(const struct selection *selection, pid_t pid, pid_t tid, const char *name);
+
+struct profile_options {
+    enum profile_mode mode;
+    struct selection selection;
+    bool keep_spans; /* memory then follows the length of the timeline */
+};
+
+/* The time that one thread spent in one stack. */
+struct profile_row {
+    struct profile_thread *thread;
+    const struct stack *stack;
+    bool native_cut, python_cut, read_running;
+    size_t index;
+    int64_t time; /* in the profile's mode */
+    int64_t times[MODE_GIL + 1];
+};
+
+struct profile_span {
+    const struct profile_row *row;
+    int64_t start, end; /* since the epoch */
+    int64_t weight;
+};
+
+struct profile_thread {
+    const char *host, *command, *name;
+    size_t timeline; /* from 0: PIDs can repeat between them */
+    pid_t pid, tid;  /* a TID of 0 stands for several threads */
+    int64_t times[MODE_GIL + 1];
+    LIST(struct profile_span) spans;
+    struct profile_thread *copy;
+
+    /* The sample that is still counting. */
+    bool live;
+    struct sample sample;
+    int64_t since, weight_before;
+};
+
+/* Zeroed and given its options, it is empty. */
+struct profile {
+    struct profile_options options;
+    struct arena arena;
+    struct stack_table stacks; /* for the timelines to use */
+    LIST(struct profile_thread *) threads;
+    LIST(struct profile_row *) rows;
+    struct kept_row *row_index;
+    size_t timelines;
+    bool many_processes;
+    int64_t start, end, utc_offset; /* of all that was counted */
+    int64_t interval;               /* the shortest */
+    int64_t total;                  /* of the rows */
+    uint64_t slots, late, lost;
+
+    /* The timeline being added. */
+    struct timeline timeline;
+    int64_t from, to; /* since its start */
+    struct tick previous;
+    int64_t weight;
+};
+
+/* Only the time from `from` to `to` since the timeline's start counts. */
+void profile_begin(struct profile *profile, const struct timeline *timeline, int64_t from,
+                   int64_t to);
+void profile_add(struct profile *profile, const struct tick *tick);
+/* After the last timeline: applies the selection, which goes by a thread's last name. */
+void profile_finish(struct profile *profile);
+void profile_clear(struct profile *profile);
+
+/* A profile in MODE_WALL can also be filled without a timeline, and then be seen in any mode. */
+
+/* A new thread with the names and IDs of `model`. */
+struct profile_thread *profile_add_thread(struct profile *profile,
+                                          const struct profile_thread *model);
+struct profile_thread *profile_add_track(struct profile *profile, const struct track *track);
+/* The row with the thread, stack and flags of `model`, which is made if it is new. */
+struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model);
+/* The sample's stack must be one of the profile's. NULL if it does not count in the mode. */
+struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
+                                  const struct sample *sample, int64_t time);
+/* Takes the place of profile_finish, and may be repeated. */
+void profile_choose_mode(struct profile *profile, enum profile_mode mode);
+/* Copies `from` to the empty `to`, and sets `copy` in its threads. No time is lost, but beyond
+ * `limit` the rarest stacks end in a frame that says so, and the rarest rows and ended threads go
+ * to a thread that stands for them all. */
+void profile_copy(struct profile *to, struct profile *from, size_t limit);
+
+/* A time as a number of samples, rounded up. */
+uint64_t profile_samples(const struct profile *profile, int64_t time);
+
+/* Outlines: a profile's stacks as a view shows them, without the detail that would split a
+ * function. Such frames have `function` set and no address. A cut stack stands on a frame that says
+ * so. */
+
+struct outline {
+    struct stack_table table;
+    const struct stack **rows; /* by the row's index; never NULL */
+    /* By the stack's ID. At 0 is the total of all. */
+    int64_t *own, *total;
+};
+
+struct outline_options {
+    struct view view;
+    bool lines;
+    bool by_thread; /* each stack stands on a frame that names its thread */
+};
+
+struct outline outline_of(const struct profile *profile, const struct outline_options *options);
+void outline_clear(struct outline *outline);
+
+/* The time of one of an outline's frames. Recursion counts once. */
+struct tally {
+    const struct frame *frame;
+    int64_t own, total;
+};
+
+typedef LIST(struct tally) tally_list;
+
+/* One for each frame, in the order of their IDs. With `python_only`, a stack's own time goes to its
+ * innermost Python frame. */
+tally_list outline_tally(const struct outline *outline, bool python_only, struct arena *arena);
+/* The same, but `total` is only the time in which a frame called `function`, or was called by it.
+ */
+tally_list outline_tally_calls(const struct outline *outline, const struct frame *function,
+                               bool callers, struct arena *arena);
+
+/* As in: 7731 "loader", with its process if there are several. */
+const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
+                                 struct arena *arena);
+
+/* Ledgers: a timeline added up while it goes on, in memory that does not follow its length. */
+
+/* Frames from `depth` inwards have been seen unchanged `since`, unless a deeper stay says later.
+ * Plumbing is not counted. */
+struct stay {
+    size_t depth;
+    int64_t since;
+};
+
+/* What a thread has been doing lately. */
+struct activity {
+    struct track track;
+    double cpu, gil;         /* shares of the time; `cpu` is negative if it is not known yet */
+    LIST(struct stay) stays; /* outermost first; never empty */
+};
+
+/* What the processes have used so far, and what sampling has cost them. */
+struct usage {
+    int64_t cpu_time;
+    uint64_t resident; /* now, in bytes */
+    int64_t paused;    /* of each tick, the longest pause of a process */
+};
+
+/* The threads at one moment. It owns all that it refers to. Times are since the start. */
+struct roster {
+    struct stack_table stacks;
+    struct timeline timeline;
+    int64_t first;     /* the first tick, or the first after a long gap */
+    int64_t time, now; /* of the last tick, and of this roster */
+    LIST(const struct program *) programs;
+    LIST(struct activity) threads; /* by program, then by birth */
+    finding_list findings;
+    uint64_t resident;
+    /* Shares of the last few seconds, and ticks a second. Negative if not known yet. */
+    double cpu, gil, paused, rate;
+};
+
+struct ledger;
+
+/* Each of its two sets of stacks is thinned when it has more than about `limit` items. */
+struct ledger *ledger_new(size_t limit);
+void ledger_free(struct ledger *ledger);
+/* For the timeline to use. */
+struct stack_table *ledger_stacks(struct ledger *ledger);
+/* Before the first tick, and again when the interval has changed. */
+void ledger_set_timeline(struct ledger *ledger, const struct timeline *timeline);
+void ledger_add(struct ledger *ledger, const struct tick *tick);
+/* Empties the profile. */
+void ledger_reset(struct ledger *ledger);
+
+/* Must move every stack and text of ledger_stacks that the timeline still refers to. */
+typedef void stack_rescuer(void *context, struct stack_mover *mover);
+/* Drops what is over the limit. It is for between ticks. */
+void ledger_thin(struct ledger *ledger, stack_rescuer *rescue, void *context);
+
+/* These two fill an empty object. "Lately" spans the last few calls of the first. */
+void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *usage,
+                        struct roster *roster);
+void ledger_take_profile(struct ledger *ledger, struct profile *profile);
+void roster_add_findings(struct roster *roster, const finding_list *findings);
+
+/* Since when the thread's frames have been the same, from the outermost to the one at `depth`. */
+int64_t activity_since(const struct activity *activity, size_t depth);
+
+#endif

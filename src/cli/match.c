@@ -1,0 +1,88 @@
+/* Choosing processes by their command line. */
+#include <regex.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+struct search {
+    regex_t pattern;
+    struct arena arena;
+    census_entries all;
+    tid_list ancestors;
+    size_t next;
+    wanted_list *wanted;
+    struct arena *results;
+};
+
+static void list_ancestors(struct search *search)
+{
+    struct census_entry process = {.ppid = getpid()};
+    while (process.ppid && !ids_have(&search->ancestors, process.ppid)) {
+        *LIST_PUSH(&search->arena, &search->ancestors) = process.ppid;
+        if (!census_look_up(process.ppid, &process))
+            break;
+    }
+}
+
+static bool matches(const struct search *search, pid_t pid)
+{
+    SCOPED_ARENA(scratch);
+    text_list words = census_cmdline(pid, &scratch);
+    size_t size = 1;
+    FOR_EACH (word, &words)
+        size += strlen(*word) + 1;
+    char *line = arena_alloc(&scratch, size), *end = line;
+    FOR_EACH (word, &words)
+        end = stpcpy(stpcpy(end, word == words.items ? "" : " "), *word);
+    /* A launcher may run several of us here, each in a shell that has the pattern among its words.
+     */
+    const char *ours = strstr(line, "lwpstack");
+    if (!words.count || strcmp(text_basename(words.items[0]), "lwpstack") == 0 ||
+        (ours && strstr(ours, " --match")))
+        return false;
+    return regexec(&search->pattern, line, 0, NULL, 0) == 0;
+}
+
+static struct error *go_through(struct tracer *tracer, void *context)
+{
+    struct search *search = context;
+    for (; search->next < search->all.count; search->next++) {
+        pid_t pid = search->all.items[search->next].pid;
+        tracer_set_limit(tracer, HOLD_ALLOWANCE);
+        if (!ids_have(&search->ancestors, pid) && matches(search, pid))
+            *LIST_PUSH(search->results, search->wanted) = (struct wanted_process){pid, true};
+    }
+    return NULL;
+}
+
+struct error *sampler_match(const char *pattern, wanted_list *wanted, struct arena *arena)
+{
+    struct search search = {.wanted = wanted, .results = arena};
+    int fault = regcomp(&search.pattern, pattern, REG_EXTENDED | REG_NOSUB);
+    if (fault) {
+        char reason[128];
+        regerror(fault, &search.pattern, reason, sizeof(reason));
+        return error_new(ERROR_USAGE, "bad --match '%s': %s", pattern, reason);
+    }
+    size_t before = wanted->count;
+    struct error *error = NULL;
+    search.all = census_read_all(&search.arena);
+    list_ancestors(&search);
+    /* The command line of a process whose memory does not answer cannot be read. */
+    for (; search.next < search.all.count && !error; search.next++) {
+        error = tracer_run(search.all.items[search.next].pid, HOLD_ALLOWANCE, go_through, &search);
+        if (error && error->kind == ERROR_TIMEOUT) {
+            error_free(error);
+            error = NULL;
+        }
+    }
+    if (!error && wanted->count == before)
+        error = error_advise(
+            error_new(ERROR_NO_PROCESS, "no process on %s matches '%s'", census_host(&search.arena),
+                      pattern),
+            "It is a regular expression for the whole command line, as with `pgrep -f`.");
+    regfree(&search.pattern);
+    arena_clear(&search.arena);
+    return error;
+}

@@ -1,0 +1,130 @@
+#include "option_table.h"
+
+#define DUMP COMMAND_DUMP
+#define RECORD COMMAND_RECORD
+#define REPORT COMMAND_REPORT
+#define TOP COMMAND_TOP
+#define WATCH COMMAND_WATCH
+#define SAMPLING (RECORD | TOP)
+#define DUMPING (DUMP | WATCH)
+#define LIVE (DUMPING | SAMPLING)
+#define ALL (LIVE | REPORT)
+
+const struct specification specifications[MAX_SPECIFICATIONS] = {
+    {"pid", 'p', LIVE, "PID", "another way to name a process; a TID means its process"},
+    {"pid", 'p', REPORT, "PID", "only this process; may be repeated"},
+    {"match", OPTION_MATCH, LIVE, "PATTERN",
+     "the processes whose command line matches, as in pgrep -f"},
+    {"subprocesses", 's', DUMP, NULL, "with all descendants"},
+    {"subprocesses", 's', LAUNCHING, NULL, "with all descendants, as they come and go"},
+    {"core", OPTION_CORE, DUMP, "FILE", "read a core file instead"},
+    {"exe", OPTION_EXE, DUMP, "FILE", "its program, if that has moved"},
+    {"sysroot", OPTION_SYSROOT, DUMP, "DIR", "the root under which its files are"},
+    {"stall", OPTION_STALL, WATCH, "TIME",
+     "also dump when the job makes no progress for this long"},
+    {"output", 'o', WATCH, "FILE", "%h is the host, %p the PID, %t the time; none is replaced"},
+    {"output", 'o', DUMP, "FILE", "%h is the host; without -f, .json means json"},
+    {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.svg"},
+    {"output", 'o', REPORT, "FILE", "without -f, .svg, .folded or .pb.gz chooses the format"},
+    {"format", 'f', DUMPING, "NAME", "text (default), tree, json, gdb or abrt"},
+    {"format", 'f', RECORD, "NAME", "lwps, a format of report, or text for a dump each interval"},
+    {"format", 'f', REPORT, "NAME", "text, folded, flamegraph, speedscope, pprof or trace"},
+    {"force", OPTION_FORCE, RECORD, NULL, "overwrite FILE if it exists"},
+    {"rate", 'r', SAMPLING, "HZ", "samples a second (default 100)"},
+    {"interval", 'i', SAMPLING, "TIME", "or the time between samples"},
+    {"samples", OPTION_SAMPLES, DUMP, "N", "look N times, and say which threads get anywhere"},
+    {"interval", 'i', DUMP, "TIME", "the time between those looks (default 100ms)"},
+    {"duration", 'd', RECORD, "TIME", "finish after this long"},
+    {"mode", OPTION_MODE, SAMPLING | REPORT, "MODE",
+     "whose time counts: wall (default), cpu or gil"},
+    {"thread", OPTION_THREAD, RECORD | REPORT, "WHICH",
+     "only this TID, or names like 'pool-*'; may be repeated"},
+    {"from", OPTION_FROM, REPORT, "WHEN", "leave out what came before"},
+    {"to", OPTION_TO, REPORT, "WHEN", "leave out what came after"},
+    {"at", OPTION_AT, REPORT, "WHEN", "show the dump of that moment, in a format of dump"},
+    {"frames", OPTION_FRAMES, ALL, "MODE", "mixed (default), python, native or all"},
+    {"stop", OPTION_STOP, LIVE, "MODE", "which threads to stop: safe (default), all or none"},
+    {"timeout", OPTION_TIMEOUT, LIVE, "TIME", "longest wait for threads to stop (default 500ms)"},
+    {"no-lines", OPTION_NO_LINES, LIVE, NULL, "skip native source lines and inlined frames"},
+    {"no-group", OPTION_NO_GROUP, ALL, NULL, "keep threads apart, even with identical stacks"},
+    {"full-names", OPTION_FULL_NAMES, ALL, NULL,
+     "keep template and argument lists, and whole paths"},
+    {"locals", OPTION_LOCALS, DUMPING, NULL, "arguments and local variables, which can be secrets"},
+    {"tasks", OPTION_TASKS, DUMPING, NULL, "suspended asyncio tasks, and what they await"},
+    {"kernel", OPTION_KERNEL, DUMP, NULL, "the kernel's frames of sleeping threads; needs root"},
+    {"details", OPTION_DETAILS, DUMPING, NULL, "directory, memory, limits, open files and modules"},
+    {"color", OPTION_COLOR, ALL, "WHEN", "auto (default), always or never"},
+    {"help", 'h', ALL, NULL, "show this help"},
+    {"version", OPTION_VERSION, ALL, NULL, "show the version"},
+};
+
+static const struct subcommand {
+    const char *name;
+    enum command command;
+    const char *usage, *notes;
+} subcommands[] = {
+    {"dump", DUMP,
+     "Usage: lwpstack [dump] [OPTION]... PID...\n"
+     "       lwpstack dump [OPTION]... --core FILE\n"
+     "Show the Python and native stacks of a running job, and say why it hangs.\n",
+     "Other commands, each with its own --help:\n"
+     "  lwpstack top      see a job live: its threads, functions and flame graph\n"
+     "  lwpstack watch    wait for a job to crash or stall, and dump it then\n"
+     "  lwpstack record   sample a job to a file, for as long as it runs\n"
+     "  lwpstack report   make a summary or a flame graph of recordings, or merge dumps\n\n"},
+    {"record", RECORD,
+     "Usage: lwpstack record [OPTION]... -o FILE PID...\n"
+     "       lwpstack record [OPTION]... -o FILE -- COMMAND...\n"
+     "Sample every thread until the target exits, or Ctrl-C.\n",
+     "With a COMMAND, the exit status is the command's.\n"},
+    {"report", REPORT,
+     "Usage: lwpstack report [OPTION]... FILE...\n"
+     "Add up recordings, or show one moment of them. Or merge JSON dumps into one.\n",
+     "Dumps are merged as text, tree, json, gdb or abrt.\n"
+     "WHEN is a TIME since the start, or a time by the job's clock: 03:12, 03:12:30 or\n"
+     "'2026-01-31 03:12'.\n"},
+    {"top", TOP,
+     "Usage: lwpstack top [OPTION]... PID...\n"
+     "       lwpstack top [OPTION]... -- COMMAND...\n"
+     "See a job live: whether it is working or stuck, and where. ? shows the keys.\n",
+     "With a COMMAND, the exit status is the command's.\n"},
+    {"watch", WATCH,
+     "Usage: lwpstack watch [OPTION]... PID...\n"
+     "       lwpstack watch [OPTION]... -- COMMAND...\n"
+     "Stay attached to a job, and dump it when it is about to crash, or has stalled.\n",
+     "With a COMMAND, the exit status is the command's.\n"},
+};
+
+const char *command_name(enum command command)
+{
+    return subcommands[__builtin_ctz(command)].name;
+}
+
+enum command command_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+        if (text_equal(name, subcommands[i].name))
+            return subcommands[i].command;
+    }
+    return 0;
+}
+
+void options_print_help(FILE *out, enum command command)
+{
+    SCOPED_ARENA(arena);
+    const struct subcommand *subcommand = &subcommands[__builtin_ctz(command)];
+    fprintf(out, "%s\n", subcommand->usage);
+    for (const struct specification *option = specifications; option->name; option++) {
+        const char *letter =
+            option->key <= UCHAR_MAX ? arena_printf(&arena, "-%c,", option->key) : "";
+        if (option->commands & command)
+            fprintf(out, "  %-3s --%-14s %s\n", letter,
+                    arena_printf(&arena, "%s %s", option->name, option->argument ?: ""),
+                    option->help);
+    }
+    fprintf(out,
+            "\n%sTIME is 250ms, 5s, 2m, 1h, or bare seconds.\n"
+            "Exit status: 0 if all was read, 1 if something was not, 2 for wrong usage.\n"
+            "The manual is lwpstack(1).\n",
+            subcommand->notes);
+}

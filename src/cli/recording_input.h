@@ -1,0 +1,33 @@
+/* Going through recordings, and the moments in them that the user names. */
+#ifndef LWPSTACK_CLI_RECORDING_INPUT_H
+#define LWPSTACK_CLI_RECORDING_INPUT_H
+
+#include "cli.h"
+
+/* One run over the files. */
+struct reading {
+    struct options *options;
+    struct stack_table *stacks;
+    int status;
+    size_t opened;
+};
+
+typedef struct error *recording_visitor(struct reading *reading, struct recording_reader *reader,
+                                        void *context);
+
+/* Reports what cannot be read, and goes on. */
+void reading_visit(struct reading *reading, recording_visitor *visit, void *context);
+struct error *reading_error_no_match(void);
+const char *reading_describe_span(struct arena *arena, const struct timeline *timeline,
+                                  int64_t length);
+
+bool moment_is_time_of_day(const struct moment *moment);
+/* Since the start. A time of day is its first occurrence that is not before `earliest`: with
+ * -MINUTE, the minute that the recording began in is not tomorrow's. */
+int64_t moment_resolve(const struct moment *moment, const struct timeline *timeline,
+                       int64_t earliest);
+/* With no date, a time can mean two moments of a long recording, or one before its start. */
+struct error *moment_check(const struct moment *moment, const struct timeline *timeline,
+                           int64_t time, int64_t length);
+
+#endif

@@ -1,0 +1,176 @@
+/* What killed a process: which thread, which signal, and why. */
+#include <signal.h>
+#include <string.h>
+
+#include "process_dump.h"
+
+/* Linux maps nothing below this. */
+#define NULL_REACH (UINT64_C(64) << 10)
+#define STACK_REACH (UINT64_C(64) << 10)
+#define MAX_MESSAGE 1000
+
+static const struct cause {
+    int number, code;
+    const char *words;
+} causes[] = {
+    {SIGSEGV, SEGV_MAPERR, "nothing is mapped there"},
+    {SIGSEGV, SEGV_ACCERR, "that memory does not allow this access"},
+    {SIGSEGV, SI_KERNEL, "a protection fault, as from a wild pointer, which gives no address"},
+    {SIGBUS, BUS_ADRALN, "a misaligned access"},
+    {SIGBUS, BUS_ADRERR,
+     "the mapped file has no such page, as when it was cut or its disk is full"},
+    {SIGBUS, BUS_MCEERR_AR, "a hardware error in memory"},
+    {SIGBUS, BUS_MCEERR_AO, "a hardware error in memory"},
+    {SIGBUS, SI_KERNEL, "a wild stack or frame pointer"},
+    {SIGFPE, FPE_INTDIV, "an integer division by zero, or one that overflows"},
+    {SIGFPE, FPE_FLTDIV, "a floating-point division by zero"},
+    {SIGFPE, FPE_FLTOVF, "a floating-point overflow"},
+    {SIGFPE, FPE_FLTUND, "a floating-point underflow"},
+    {SIGFPE, FPE_FLTRES, "an inexact floating-point result"},
+    {SIGFPE, FPE_FLTINV, "an invalid floating-point operation"},
+    {SIGILL, ILL_ILLOPN,
+     "an instruction that this processor lacks, or a trap that the compiler put in"},
+};
+
+static bool has_address(const struct signal_facts *signal)
+{
+    int number = signal->number;
+    return signal->code > 0 && signal->code != SI_KERNEL &&
+           (number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE);
+}
+
+static bool is_own_doing(const struct dump *dump, const struct signal_facts *signal)
+{
+    const struct target_facts *facts = target_facts(dump->subject.target);
+    return signal->code <= 0 && signal->sender == (facts->inner_pid ?: facts->pid);
+}
+
+/* A stack's guard is just below it. Above its top, a fault is an overrun of some buffer. */
+static bool is_below_stack(const struct dump *dump, const struct signal_facts *signal)
+{
+    const struct mapping *stack = target_mapping_at(dump->subject.target, signal->sp);
+    return !stack || signal->address < stack->end;
+}
+
+static const char *explain(struct dump *dump, const struct signal_facts *signal)
+{
+    if (is_own_doing(dump, signal))
+        return signal->number == SIGABRT ? "the process aborted itself"
+                                         : "the process raised it itself";
+    if (signal->code <= 0)
+        return signal->sender > 0 ? arena_printf(&dump->arena, "process %d sent it", signal->sender)
+                                  : NULL;
+    if (signal->number == SIGSEGV && has_address(signal)) {
+        if (signal->address == signal->pc)
+            return "a jump to where there is no code";
+        if (signal->address < NULL_REACH)
+            return "a null pointer was followed";
+        if (signal->address - signal->sp + STACK_REACH < 2 * STACK_REACH &&
+            is_below_stack(dump, signal))
+            return "the stack overflowed";
+    }
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        if (causes[i].number == signal->number && causes[i].code == signal->code)
+            return causes[i].words;
+    }
+    return NULL;
+}
+
+/* glibc keeps what it last said before an abort, behind a word of length. */
+static const char *read_abort_message(struct dump *dump)
+{
+    static const char *const name = "__abort_msg";
+    struct target *target = dump->subject.target;
+    FOR_EACH (module, modules_list(dump->subject.modules)) {
+        remote_addr variable = 0, message;
+        char text[MAX_MESSAGE + 1] = "";
+        if (text_starts_with(text_basename(module_path(*module)), "libc"))
+            module_find_symbols(*module, &name, 1, true, &variable);
+        if (variable && target_read(target, variable, &message, sizeof(message)) && message)
+            target_read_some(target, message + sizeof(uint32_t), text, MAX_MESSAGE);
+        if (*text && *text != '\n')
+            return arena_strndup(&dump->arena, text, strcspn(text, "\n"));
+    }
+    return NULL;
+}
+
+/* The signal that interrupted the call at `index` for a handler, or one whose number is 0. */
+static struct signal_facts find_handled(const struct dump *dump, const struct call *calls,
+                                        size_t index)
+{
+    struct target *target = dump->subject.target;
+    const struct fatality *fatality = &target_facts(target)->fatality;
+    const struct signal_facts *last = &fatality->signal;
+    for (size_t i = 0; i < REMEMBERED_FAULTS; i++) {
+        const struct signal_facts *handled = &fatality->handled[i];
+        /* A signal that a handler raises against itself can wait until that has returned. */
+        if (handled->pc == calls[index].pc && handled->sp == calls[index].sp &&
+            (index || handled->number == last->number))
+            return *handled;
+    }
+    remote_addr context = !target_facts(target)->core || !is_own_doing(dump, last) ? 0
+                          : !index                         ? target_find_left_context(target, last)
+                          : calls[index - 1].signal_return ? calls[index - 1].sp
+                                                           : 0;
+    return context ? target_read_saved_fault(target, context, last->number)
+                   : (struct signal_facts){0};
+}
+
+/* If the last signal only follows from one that went to a handler, makes the stack that one's. */
+static bool rewind_to_first(struct dump *dump, struct call_stack *stack,
+                            struct signal_facts *signal)
+{
+    bool raised = is_own_doing(dump, signal);
+    for (size_t i = stack->calls.count; i-- > 0 && (raised || signal->code == SI_KERNEL);) {
+        struct signal_facts first = stack->calls.items[i].interrupted
+                                        ? find_handled(dump, stack->calls.items, i)
+                                        : (struct signal_facts){0};
+        if (!first.number)
+            continue;
+        dump->process.crash.final = i || raised ? signal->number : 0;
+        stack->calls.items += i;
+        stack->calls.capacity = stack->calls.count -= i;
+        *signal = first;
+        return true;
+    }
+    return false;
+}
+
+static bool is_in_handler(const struct call_stack *stack)
+{
+    FOR_EACH (call, &stack->calls) {
+        if (call->signal_return)
+            return true;
+    }
+    return false;
+}
+
+void dump_read_crash(struct dump *dump)
+{
+    const struct fatality *fatality = &target_facts(dump->subject.target)->fatality;
+    struct signal_facts signal = fatality->signal;
+    bool second_hand = false;
+    struct take **takes = dump->capture.takes.items;
+    for (size_t i = 0; signal.number && i < dump->capture.takes.count; i++) {
+        struct take *take = takes[i];
+        if (take->lwp.tid != fatality->tid)
+            continue;
+        memmove(takes + 1, takes, i * sizeof(struct take *));
+        takes[0] = take;
+        if (rewind_to_first(dump, &take->native, &signal))
+            take->lwp.stopped_asleep = take->lwp.asleep = false;
+        else
+            second_hand = is_own_doing(dump, &signal) && is_in_handler(&take->native);
+    }
+    struct crash *crash = &dump->process.crash;
+    crash->number = signal.number;
+    crash->tid = fatality->tid;
+    crash->has_address = has_address(&signal);
+    crash->address = crash->has_address ? signal.address : 0;
+    crash->cause =
+        second_hand ? "the handler of an earlier signal raised it; what sent that one is not known"
+        : signal.number ? explain(dump, &signal)
+                        : NULL;
+    crash->message =
+        signal.number == SIGABRT && is_own_doing(dump, &signal) ? read_abort_message(dump) : NULL;
+}

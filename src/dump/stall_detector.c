@@ -1,0 +1,296 @@
+/* Whether a job still gets anywhere. Each look is a dump, whose threads are compared with those of
+ * the last. Time counts only while it was watched, and not stopped. */
+#include <stdlib.h>
+
+#include "job_dump.h"
+#include "lwpstack/diagnose.h"
+
+#define LOOKS_IN_LIMIT 8
+#define SHORTEST_INTERVAL (20 * MILLISECOND)
+#define LONGEST_INTERVAL MINUTE
+/* A helper thread is at work if it uses this share of a core. */
+#define WORKING_SHARE 20
+
+struct sighting {
+    pid_t tid;
+    struct target *target; /* until the next look begins */
+    struct place place;    /* only its hashes and flags last */
+    uint64_t variables;
+    bool leads;           /* it runs the job's own code */
+    bool helps;           /* it does not, but its work would be the job's */
+    bool idles;           /* it wakes only to ask for the GIL, or from a library's timed waits */
+    bool spins;           /* its call is likely to wait by spinning */
+    remote_addr way_back; /* where its call returns to the job's code, or 0 */
+    int tripwire;
+    int64_t cpu_time;  /* at the end of the look; from the start of the next, what was used since */
+    int64_t placed_at; /* since when its place and its variables are the same */
+};
+
+struct look {
+    struct job job;
+    struct snapshot snapshot;
+    LIST(struct sighting) sightings; /* by TID */
+};
+
+struct stall {
+    const struct sampler_plan *plan;
+    struct sampler_plan quick;
+    const wanted_list *wanted;
+    int64_t limit, interval;
+    struct look last;
+    int64_t looked_at; /* by clock_now; the other times are of watching */
+    int64_t now, moved_at;
+    bool reported;
+    pid_t culprit; /* a thread of the finding that was reported */
+    int64_t reported_at;
+};
+
+struct stall *stall_new(const struct sampler_plan *plan, const wanted_list *wanted, int64_t limit)
+{
+    struct stall *stall = must_calloc(sizeof(*stall));
+    *stall = (struct stall){
+        .plan = plan,
+        .quick = {{plan->options.stop, plan->options.timeout, .spare_sleepers = true},
+                  .subprocesses = plan->subprocesses},
+        .wanted = wanted,
+        .limit = limit,
+        .interval =
+            earlier_of((int64_t)max_u64((uint64_t)limit / LOOKS_IN_LIMIT, SHORTEST_INTERVAL),
+                       LONGEST_INTERVAL),
+        .looked_at = clock_now(),
+    };
+    return stall;
+}
+
+static void forget(struct look *look)
+{
+    FOR_EACH (sighting, &look->sightings)
+        fd_close(&sighting->tripwire);
+    job_close(&look->job);
+    snapshot_clear(&look->snapshot);
+}
+
+void stall_free(struct stall *stall)
+{
+    if (stall)
+        forget(&stall->last);
+    free(stall);
+}
+
+int64_t stall_next_look(const struct stall *stall)
+{
+    return stall->looked_at + stall->interval;
+}
+
+static int compare_sightings(const void *a, const void *b)
+{
+    return compare_u64((uint64_t)((const struct sighting *)a)->tid,
+                       (uint64_t)((const struct sighting *)b)->tid);
+}
+
+static struct sighting *find(const struct look *look, pid_t tid)
+{
+    struct sighting key = {.tid = tid};
+    return look->sightings.count ? bsearch(&key, look->sightings.items, look->sightings.count,
+                                           sizeof(key), compare_sightings)
+                                 : NULL;
+}
+
+static bool is_timed_rest(const struct wait *wait)
+{
+    return wait && (wait->kind == WAIT_SLEEP ||
+                    (wait->kind >= WAIT_PYTHON_LOCK && wait->timeout == TIMEOUT_SET));
+}
+
+static struct sighting sight(const struct process *process, const struct thread *thread)
+{
+    struct sighting sighting = {.tid = thread->tid, .place = place_of(thread), .tripwire = -1};
+    const struct frame *own = sighting.place.frame, *innermost = NULL;
+    FOR_EACH (frame, &thread->frames)
+        innermost = innermost ?: frame->kind == FRAME_PYTHON ? frame : NULL;
+    bool in_library = innermost && frame_origin(innermost) == STANDARD_PYTHON;
+    sighting.leads = thread->tid == process->pid ||
+                     (own && (innermost ? frame_origin(own) != STANDARD_PYTHON
+                                        : !process->python_version && !process->has_rank));
+    sighting.helps = !sighting.leads && !process->has_rank;
+    sighting.idles = thread->awaits_gil || (in_library && is_timed_rest(thread->wait));
+    sighting.spins = sighting.place.collective || (process->has_rank && sighting.place.call);
+    if (sighting.leads && own && own != thread->frames.items && !in_library && !thread->approximate)
+        sighting.way_back = own->address;
+    return sighting;
+}
+
+struct marking {
+    const struct dump *dump;
+    struct sighting *sightings;
+};
+
+static struct error *mark_variables(struct tracer *tracer, void *context)
+{
+    (void)tracer;
+    SCOPED_ARENA(scratch);
+    const struct marking *marking = context;
+    const struct dump *dump = marking->dump;
+    python_look(dump->subject.python, &scratch);
+    for (size_t i = 0; i < dump->capture.takes.count; i++)
+        marking->sightings[i].variables =
+            python_mark_variables(dump->subject.python, &dump->capture.takes.items[i]->python);
+    python_end_look(dump->subject.python);
+    return NULL;
+}
+
+static void take_look(const struct stall *stall, struct look *look)
+{
+    job_take(&look->job, stall->wanted, &stall->quick, &look->snapshot);
+    for (size_t i = 0; i < look->snapshot.processes.count; i++) {
+        const struct dump *dump = look->job.dumps.items[i];
+        size_t first = look->sightings.count;
+        FOR_EACH (thread, &dump->process.threads) {
+            struct sighting *sighting = LIST_PUSH(&look->snapshot.arena, &look->sightings);
+            *sighting = sight(&dump->process, thread);
+            sighting->target = dump->subject.target;
+            sighting->cpu_time = lwp_cpu_time(sighting->target, thread->tid, -1);
+        }
+        if (dump->subject.python && !dump->spoiled)
+            error_free(tracer_run(dump->subject.pid, HOLD_ALLOWANCE, mark_variables,
+                                  &(struct marking){dump, &look->sightings.items[first]}));
+    }
+    LIST_SORT(&look->sightings, compare_sightings);
+}
+
+/* A loop around one long call is found in it at each look, and need not have a variable. */
+static bool has_returned(struct sighting *before, struct sighting *now)
+{
+    if (before->tripwire < 0)
+        return before->cpu_time > 0 && !before->idles && !now->idles && !before->spins &&
+               !now->spins;
+    if (tripwire_is_tripped(before->tripwire))
+        return true;
+    if (now->way_back == before->way_back) {
+        now->tripwire = before->tripwire;
+        before->tripwire = -1;
+    }
+    return false;
+}
+
+/* Whether the thread has made progress. */
+static bool compare(struct stall *stall, struct sighting *now, int64_t elapsed)
+{
+    struct sighting *before = find(&stall->last, now->tid);
+    bool stayed =
+        before && place_stayed(&before->place, &now->place) && before->variables == now->variables;
+    now->placed_at = stayed ? before->placed_at : stall->now;
+    bool moved = now->leads ? !stayed || has_returned(before, now)
+                            : now->helps && before && before->cpu_time > elapsed / WORKING_SHARE;
+    if (now->way_back && now->tripwire < 0)
+        now->tripwire = tripwire_open(now->tid, now->way_back);
+    return moved;
+}
+
+static bool is_stopped(const struct snapshot *snapshot)
+{
+    FOR_EACH (process, &snapshot->processes) {
+        const struct thread *first = process->threads.items;
+        if (first->state == 'T' || first->state == 't')
+            return true;
+    }
+    return false;
+}
+
+/* A finding whose threads have all stood for the limit, or NULL. */
+static const struct finding *find_lasting(const struct stall *stall)
+{
+    FOR_EACH (finding, &stall->last.snapshot.findings) {
+        size_t standing = 0, known = 0;
+        FOR_EACH (thread, &finding->threads) {
+            const struct sighting *sighting = find(&stall->last, thread->tid);
+            known += sighting != NULL;
+            standing += sighting && stall->now - sighting->placed_at >= stall->limit;
+        }
+        if (finding->kind != FINDING_BLOCKED_BY_PROCESS && known && standing == known)
+            return finding;
+    }
+    return NULL;
+}
+
+static void mark_stalled(const struct stall *stall, const struct finding *finding,
+                         struct snapshot *snapshot)
+{
+    FOR_EACH (process, &snapshot->processes) {
+        FOR_EACH (thread, &process->threads) {
+            const struct sighting *sighting = find(&stall->last, thread->tid);
+            thread->stalled = finding ? 0 : stall->now - stall->moved_at;
+            for (size_t i = 0; finding && sighting && i < finding->threads.count; i++) {
+                if (finding->threads.items[i].tid == thread->tid)
+                    thread->stalled = stall->now - sighting->placed_at;
+            }
+        }
+    }
+    diagnose(snapshot);
+}
+
+static void warn_of_children(struct snapshot *snapshot)
+{
+    SCOPED_ARENA(arena);
+    census_entries all = census_read_all(&arena);
+    FOR_EACH (process, &snapshot->processes) {
+        bool has_any = false;
+        FOR_EACH (other, &all)
+            has_any |= other->ppid == process->pid;
+        if (has_any)
+            *LIST_PUSH(&snapshot->arena, &process->warnings) = arena_printf(
+                &snapshot->arena,
+                "process %d may only be waiting for its children, whose progress counts with -s",
+                process->pid);
+    }
+}
+
+static void look_again(struct stall *stall)
+{
+    struct look look = {0};
+    int64_t start = clock_now();
+    /* lwpstack may have been suspended, and the job with it. */
+    int64_t elapsed = earlier_of(start - stall->looked_at, 2 * stall->interval);
+    FOR_EACH (sighting, &stall->last.sightings)
+        sighting->cpu_time = lwp_cpu_time(sighting->target, sighting->tid, -1) - sighting->cpu_time;
+    job_close(&stall->last.job);
+    take_look(stall, &look);
+    stall->looked_at = clock_now();
+    if (!is_stopped(&look.snapshot) && look.sightings.count)
+        stall->now += elapsed + earlier_of(stall->looked_at - start, stall->interval);
+    FOR_EACH (sighting, &look.sightings) {
+        if (compare(stall, sighting, elapsed))
+            stall->moved_at = stall->now;
+    }
+    forget(&stall->last);
+    stall->last = look;
+}
+
+bool stall_look(struct stall *stall, struct snapshot *snapshot)
+{
+    look_again(stall);
+    const struct sighting *culprit = find(&stall->last, stall->culprit);
+    if (stall->moved_at > stall->reported_at &&
+        (!culprit || culprit->placed_at > stall->reported_at))
+        stall->reported = false;
+    const struct finding *finding = find_lasting(stall);
+    bool everyone = stall->now - stall->moved_at >= stall->limit;
+    if (stall->reported || (!finding && !everyone))
+        return false;
+    stall->reported = true;
+    stall->reported_at = stall->now;
+    stall->culprit = 0;
+    for (size_t i = 0; finding && i < finding->threads.count; i++)
+        stall->culprit = find(&stall->last, finding->threads.items[i].tid)
+                             ? finding->threads.items[i].tid
+                             : stall->culprit;
+    sampler_dump(stall->wanted, stall->plan, snapshot);
+    mark_stalled(stall, everyone ? NULL : finding, snapshot);
+    if (!stall->plan->subprocesses)
+        warn_of_children(snapshot);
+    /* The dump has woken the sleepers. */
+    FOR_EACH (sighting, &stall->last.sightings)
+        sighting->cpu_time = lwp_cpu_time(sighting->target, sighting->tid, -1);
+    stall->looked_at = clock_now();
+    return true;
+}

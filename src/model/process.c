@@ -1,0 +1,18 @@
+/* What is derived from the fields of a process. */
+#include <string.h>
+
+#include "lwpstack/model.h"
+
+#define MAX_COMMAND 100
+
+const char *process_command(const struct process *process, struct arena *arena)
+{
+    const char *command = "";
+    FOR_EACH (word, &process->cmdline) {
+        if (*command && strlen(command) + strlen(*word) > MAX_COMMAND)
+            return arena_printf(arena, "%s …", command);
+        command = *command ? arena_printf(arena, "%s %s", command, *word)
+                           : arena_strdup(arena, text_basename(*word));
+    }
+    return command;
+}

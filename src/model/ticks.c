@@ -1,0 +1,85 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "lwpstack/model_ticks.h"
+
+const struct load *program_find_load(const struct program *program, const char *module)
+{
+    FOR_EACH (load, &program->loads) {
+        if (text_equal(load->module, module))
+            return load;
+    }
+    return NULL;
+}
+
+void tick_clear(struct tick *tick)
+{
+    tick->programs.count = tick->loads.count = tick->named.count = tick->changed.count =
+        tick->ended.count = 0;
+}
+
+bool sample_equal(const struct sample *a, const struct sample *b)
+{
+    return a->stack == b->stack && a->native_cut == b->native_cut &&
+           a->python_cut == b->python_cut && a->state == b->state && a->holds_gil == b->holds_gil &&
+           a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
+           a->approximate == b->approximate && a->read_running == b->read_running;
+}
+
+int track_compare(const struct track *a, const struct track *b)
+{
+    return compare_u64(a->program->id, b->program->id) ?: compare_u64(a->id, b->id);
+}
+
+static int compare_tracks(const void *left, const void *right)
+{
+    return track_compare(*(struct track *const *)left, *(struct track *const *)right);
+}
+
+struct thread track_thread(const struct track *track, struct arena *arena)
+{
+    const struct sample *sample = &track->sample;
+    struct thread thread = {
+        .tid = track->tid,
+        .name = track->name,
+        .state = sample->state,
+        .reading = sample->read_running ? READ_RUNNING : READ_STILL,
+        .wait = track->wait,
+        .holds_gil = sample->holds_gil,
+        .awaits_gil = sample->awaits_gil,
+        .in_gc = sample->in_gc,
+        .approximate = sample->approximate,
+        .native_cut = sample->native_cut,
+        .python_cut = sample->python_cut,
+    };
+    for (const struct stack *stack = sample->stack; stack; stack = stack->caller) {
+        struct frame *frame = LIST_PUSH(arena, &thread.frames);
+        *frame = *stack->frame;
+        const struct load *load =
+            frame->address ? NULL : program_find_load(track->program, frame->module);
+        if (load)
+            frame->address = frame->offset + load->bias;
+    }
+    return thread;
+}
+
+void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time)
+{
+    struct arena *arena = &snapshot->arena;
+    track_list sorted = {0};
+    FOR_EACH (track, tracks) {
+        if ((*track)->sample.state)
+            *LIST_PUSH(arena, &sorted) = *track;
+    }
+    LIST_SORT(&sorted, compare_tracks);
+    struct process *process = NULL;
+    FOR_EACH (track, &sorted) {
+        if (!process || track[0]->program != track[-1]->program) {
+            process = LIST_PUSH(arena, &snapshot->processes);
+            *process = (*track)->program->process;
+            process->time = time;
+            process->pause = -1;
+        }
+        *LIST_PUSH(arena, &process->threads) = track_thread(*track, arena);
+    }
+}

@@ -1,0 +1,301 @@
+/* Source lines and inlined functions, from DWARF. */
+#include <dwarf.h>
+#include <stdlib.h>
+
+#include "dwarf_line.h"
+#include "module.h"
+
+/* Scopes in real programs nest a few dozen deep. */
+#define MAX_NESTING 512
+#define RECENT_FUNCTIONS 32
+
+struct unit_range {
+    uint64_t start, end;
+    Dwarf_Die unit;
+};
+
+struct unit_lines {
+    uint64_t offset;
+    struct line_table *table; /* NULL if it cannot be read */
+    UT_hash_handle hh;
+};
+
+struct source_index {
+    struct arena arena;
+    const char *build_id;
+    Elf *elf; /* our own reference, as the index may outlive its module */
+    Dwarf *dwarf;
+    struct elf_file shared_file;
+    Dwarf *shared;
+    struct line_sections sections;
+    struct unit_lines *lines;
+    bool listed;
+    LIST(struct unit_range) ranges;
+    /* Finding a function in its unit is slow, and a sampler asks about the same few again. */
+    Dwarf_Die recent[RECENT_FUNCTIONS];
+    size_t found;
+    struct source_index *next;
+};
+
+struct source_pool {
+    struct source_index *first;
+};
+
+typedef LIST(Dwarf_Die) die_list;
+
+static Dwarf *open_dwarf(const struct elf_file *file, bool with_link, struct arena *arena)
+{
+    if (!elf_file_prepare_dwarf(file, arena))
+        return NULL;
+    if (!with_link)
+        elf_file_hide_shared_link(file);
+    return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+}
+
+static bool has_dwarf(const struct elf_file *file)
+{
+    return file &&
+           (elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info"));
+}
+
+/* By now libdw has decompressed it, under either name. */
+static struct reader section_bytes(const struct elf_file *file, const char *name)
+{
+    SCOPED_ARENA(scratch);
+    const Elf_Data *data =
+        elf_getdata(elf_file_section(file, arena_printf(&scratch, ".%s", name))
+                        ?: elf_file_section(file, arena_printf(&scratch, ".z%s", name)),
+                    NULL);
+    return data && data->d_buf ? reader_of(data->d_buf, data->d_size) : reader_of("", 0);
+}
+
+static struct source_index *open_index(struct module *module)
+{
+    struct source_index *source = must_calloc(sizeof(*source));
+    const struct elf_file *file = module_debug_file(module);
+    if (!has_dwarf(file))
+        file = &module->file;
+    if (!has_dwarf(file))
+        return source;
+    source->elf = elf_begin(-1, ELF_C_READ_MMAP_PRIVATE, file->elf);
+    source->dwarf = source->elf ? open_dwarf(file, true, &source->arena) : NULL;
+    if (source->dwarf &&
+        module_open_shared_debug_file(module, file, source->dwarf, &source->shared_file))
+        source->shared = open_dwarf(&source->shared_file, false, &source->arena);
+    if (source->shared) {
+        dwarf_setalt(source->dwarf, source->shared);
+    } else if (source->dwarf && elf_file_hide_shared_link(file)) {
+        dwarf_end(source->dwarf);
+        source->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    }
+    source->sections = (struct line_sections){section_bytes(file, "debug_line"),
+                                              section_bytes(file, "debug_line_str"),
+                                              section_bytes(file, "debug_str")};
+    return source;
+}
+
+static struct source_index *find_index(struct module *module)
+{
+    struct source_pool *pool = module->owner->pool;
+    for (struct source_index *source = pool->first; source; source = source->next) {
+        if (text_equal(source->build_id, module->build_id))
+            return source;
+    }
+    struct source_index *source = open_index(module);
+    if (source->dwarf && module->build_id) {
+        source->build_id = arena_strdup(&source->arena, module->build_id);
+        source->next = pool->first;
+        pool->first = source;
+    }
+    return source;
+}
+
+static void free_index(struct source_index *source)
+{
+    HASH_CLEAR(hh, source->lines);
+    dwarf_end(source->dwarf);
+    dwarf_end(source->shared);
+    elf_end(source->elf);
+    elf_file_close(&source->shared_file);
+    arena_clear(&source->arena);
+    free(source);
+}
+
+void source_release(struct module *module)
+{
+    if (module->source && !module->source->build_id)
+        free_index(module->source);
+}
+
+struct source_pool *source_pool_new(void)
+{
+    return must_calloc(sizeof(struct source_pool));
+}
+
+void source_pool_free(struct source_pool *pool)
+{
+    for (struct source_index *source = pool->first, *next; source; source = next) {
+        next = source->next;
+        free_index(source);
+    }
+    free(pool);
+}
+
+static void list_ranges(struct source_index *source, struct arena *arena)
+{
+    Dwarf_CU *unit = NULL;
+    Dwarf_Die die;
+    source->listed = true;
+    while (dwarf_get_units(source->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
+        Dwarf_Addr base, start, end;
+        /* The linker leaves the code that it discards at address 0. */
+        for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
+            if (start)
+                *LIST_PUSH(arena, &source->ranges) = (struct unit_range){start, end, die};
+        }
+    }
+}
+
+static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
+{
+    struct source_index *source = module->source;
+    if (dwarf_addrdie(source->dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
+        return true;
+    /* That lookup needs .debug_aranges, which clang leaves out. */
+    if (!source->listed)
+        list_ranges(source, &source->arena);
+    FOR_EACH (range, &source->ranges) {
+        if (address >= range->start && address < range->end) {
+            *unit = range->unit;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool holds_code_at(Dwarf_Die *die, uint64_t address)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        if (start && address >= start && address < end)
+            return true;
+    }
+    return false;
+}
+
+/* Adds the functions below `scope` that hold `address`, innermost first. A function's definition
+ * can sit inside a scope that does not hold its code, such as a namespace or, for a lambda, a class
+ * within another function. `thorough` searches those too. */
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it. */
+static bool find_functions(Dwarf_Die *scope, uint64_t address, bool thorough, int depth,
+                           die_list *found, struct arena *arena)
+{
+    Dwarf_Die die;
+    if (depth > MAX_NESTING || dwarf_child(scope, &die) != 0)
+        return false;
+    do {
+        int tag = dwarf_tag(&die);
+        bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
+        bool is_block = tag == DW_TAG_lexical_block;
+        if ((is_function || is_block) && holds_code_at(&die, address)) {
+            find_functions(&die, address, false, depth + 1, found, arena);
+            if (is_function)
+                *LIST_PUSH(arena, found) = die;
+            return true;
+        }
+        bool is_class = tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
+        if ((tag == DW_TAG_namespace || tag == DW_TAG_module ||
+             (thorough && (is_function || is_block || is_class))) &&
+            find_functions(&die, address, thorough, depth + 1, found, arena))
+            return true;
+    } while (dwarf_siblingof(&die, &die) == 0);
+    return false;
+}
+
+static die_list functions_at(struct source_index *source, Dwarf_Die *unit, uint64_t address,
+                             struct arena *arena)
+{
+    die_list functions = {0};
+    for (size_t i = 0; i < min_u64(source->found, RECENT_FUNCTIONS); i++) {
+        Dwarf_Die *function = &source->recent[i];
+        if (function->cu == unit->cu && holds_code_at(function, address)) {
+            find_functions(function, address, false, 0, &functions, arena);
+            *LIST_PUSH(arena, &functions) = *function;
+            return functions;
+        }
+    }
+    if (!find_functions(unit, address, false, 0, &functions, arena))
+        find_functions(unit, address, true, 0, &functions, arena);
+    if (functions.count)
+        source->recent[source->found++ % RECENT_FUNCTIONS] = functions.items[functions.count - 1];
+    return functions;
+}
+
+static const char *function_name(Dwarf_Die *die)
+{
+    Dwarf_Attribute attribute;
+    const char *linked =
+        dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute))
+            ?: dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+    /* In C, a linkage name is only an internal alias. */
+    return linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R"))
+               ? linked
+               : dwarf_diename(die);
+}
+
+static struct line_table *lines_of(struct source_index *source, Dwarf_Die *unit)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset;
+    if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0)
+        return NULL;
+    struct unit_lines *lines;
+    HASH_FIND(hh, source->lines, &offset, sizeof(offset), lines);
+    if (!lines) {
+        const char *directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+        lines = arena_alloc(&source->arena, sizeof(*lines));
+        lines->offset = offset;
+        lines->table = line_table_read(&source->sections, offset, directory, &source->arena);
+        HASH_ADD(hh, source->lines, offset, sizeof(offset), lines);
+    }
+    return lines->table;
+}
+
+/* Where an inlined function was called from. */
+static struct source_location call_location(struct source_index *source, struct line_table *lines,
+                                            Dwarf_Die *inlined)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word file, line;
+    if (!lines || dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) != 0 ||
+        dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) != 0)
+        return (struct source_location){0};
+    return (struct source_location){NULL, line_table_file(lines, file, &source->arena), (int)line};
+}
+
+source_locations source_find(struct module *module, uint64_t address, struct arena *arena)
+{
+    source_locations locations = {0};
+    if (!module->source)
+        module->source = find_index(module);
+    Dwarf_Die unit;
+    if (!module->source->dwarf || !find_unit(module, address, &unit))
+        return locations;
+
+    struct source_location location = {0};
+    struct line_table *lines = lines_of(module->source, &unit);
+    uint64_t file;
+    if (lines && (location.line = line_table_find(lines, address, &file, &module->source->arena)))
+        location.file = line_table_file(lines, file, &module->source->arena);
+
+    die_list functions = functions_at(module->source, &unit, address, arena);
+    FOR_EACH (function, &functions) {
+        location.function = function_name(function);
+        *LIST_PUSH(arena, &locations) = location;
+        if (dwarf_tag(function) == DW_TAG_subprogram)
+            return locations;
+        location = call_location(module->source, lines, function);
+    }
+    *LIST_PUSH(arena, &locations) = location;
+    return locations;
+}

@@ -1,0 +1,108 @@
+/* Naming one process, or many. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lwpstack/present.h"
+
+#define MAX_RANGES 32
+#define MAX_HOSTS 4
+
+static int compare_numbers(const void *left, const void *right)
+{
+    int a = *(const int *)left, b = *(const int *)right;
+    return (a > b) - (a < b);
+}
+
+void numbers_sort(number_list *numbers)
+{
+    LIST_SORT(numbers, compare_numbers);
+    size_t count = 0;
+    FOR_EACH (number, numbers) {
+        if (!count || *number != numbers->items[count - 1])
+            numbers->items[count++] = *number;
+    }
+    numbers->count = count;
+}
+
+const char *range_words(number_list *numbers, size_t most, struct arena *arena)
+{
+    numbers_sort(numbers);
+    size_t count = numbers->count;
+    const char *words = "";
+    for (size_t first = 0, last, ranges = 0; first < count; first = last + 1, ranges++) {
+        if (ranges == most)
+            return arena_printf(arena, "%s and %zu more", words, count - first);
+        for (last = first;
+             last + 1 < count && numbers->items[last + 1] - 1 == numbers->items[last];)
+            last++;
+        words = arena_printf(arena, "%s%s%d", words, first ? "," : "", numbers->items[first]);
+        if (last > first)
+            words = arena_printf(arena, "%s-%d", words, numbers->items[last]);
+    }
+    return words;
+}
+
+static int compare_hosts(const void *a, const void *b)
+{
+    return strverscmp((*(const struct process *const *)a)->host ?: "",
+                      (*(const struct process *const *)b)->host ?: "");
+}
+
+static const char *pid_words(process_refs *processes, bool with_hosts, struct arena *arena)
+{
+    LIST_SORT(processes, compare_hosts);
+    const char *words = "";
+    size_t hosts = 0, total = 0;
+    number_list pids = {0};
+    FOR_EACH (process, processes) {
+        *LIST_PUSH(arena, &pids) = (*process)->pid;
+        if (process + 1 < processes->items + processes->count &&
+            compare_hosts(process, process + 1) == 0)
+            continue;
+        const char *ranges = range_words(&pids, MAX_RANGES / MAX_HOSTS, arena);
+        if (hosts++ < MAX_HOSTS)
+            words =
+                arena_printf(arena, "%s%s%s%s%s", words, total ? ", " : "", ranges,
+                             with_hosts ? " on " : "", with_hosts ? (*process)->host ?: "?" : "");
+        total += pids.count;
+        pids.count = 0;
+    }
+    if (hosts > MAX_HOSTS)
+        words = arena_printf(arena, "%s, and those on %zu more hosts", words, hosts - MAX_HOSTS);
+    return arena_printf(arena, "process%s %s", total == 1 ? "" : "es", words);
+}
+
+const char *processes_words(const process_refs *processes, bool with_ranks, bool with_hosts,
+                            struct arena *arena)
+{
+    SCOPED_ARENA(scratch);
+    number_list ranks = {0};
+    process_refs others = {0};
+    FOR_EACH (process, processes) {
+        if (with_ranks && (*process)->has_rank)
+            *LIST_PUSH(&scratch, &ranks) = (*process)->rank;
+        else
+            *LIST_PUSH(&scratch, &others) = *process;
+    }
+    const char *ranges = range_words(&ranks, MAX_RANGES, &scratch);
+    return arena_printf(arena, "%s%s%s%s",
+                        ranks.count > 1 ? "ranks "
+                        : ranks.count   ? "rank "
+                                        : "",
+                        ranges, ranks.count && others.count ? " and " : "",
+                        others.count ? pid_words(&others, with_hosts, &scratch) : "");
+}
+
+bool snapshot_spans_hosts(const struct snapshot *snapshot)
+{
+    FOR_EACH (process, &snapshot->processes) {
+        if (!text_equal(process->host, snapshot->processes.items[0].host))
+            return true;
+    }
+    FOR_EACH (failure, &snapshot->failures) {
+        if (!snapshot->processes.count ||
+            !text_equal(failure->host, snapshot->processes.items[0].host))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,109 @@
+/* Who holds a file lock. A lock of flock's, or an OFD lock, belongs to an open file, which can
+ * outlive the process that /proc/locks names. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "host_cache.h"
+#include "lwpstack/procfs.h"
+
+/* A line is like "3: -> POSIX  ADVISORY  WRITE 812 08:01:4711 0 EOF", where the arrow marks one
+ * that waits for the lock above. */
+static bool parse_lock(char *line, struct file_lock *lock)
+{
+    char *rest = strchr(line, ' '), *words[5];
+    *lock = (struct file_lock){.waiting = strstr(line, "->")};
+    rest = rest ? rest + strspn(rest, " ->") : "";
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (!*rest || !(words[i] = strtok_r(rest, " ", &rest)))
+            return false;
+    }
+    snprintf(lock->kind, sizeof(lock->kind), "%s", words[0]);
+    lock->pid = (pid_t)strtol(words[3], NULL, 10);
+    lock->inode = strtoull((strrchr(words[4], ':') ?: ":") + 1, NULL, 10);
+    lock->range = rest;
+    return true;
+}
+
+static uint64_t inode_of(pid_t pid, int fd, struct arena *arena)
+{
+    uint64_t inode = procfs_number(procfs_read_descriptor(arena, pid, fd) ?: "", "ino", 0, 10);
+    struct stat file;
+    /* Before Linux 5.14, only the file system knows. */
+    if (!inode && stat(arena_printf(arena, "/proc/%d/fd/%d", pid, fd), &file) == 0)
+        inode = file.st_ino;
+    return inode;
+}
+
+static void read_locks(struct atlas *atlas)
+{
+    struct file_lock lock;
+    char *text = procfs_read_path(&atlas->arena, "/proc/locks", NULL);
+    for (char *line; (line = strsep(&text, "\n"));) {
+        if (parse_lock(line, &lock))
+            *LIST_PUSH(&atlas->arena, &atlas->locks) = lock;
+    }
+    atlas->has_locks = true;
+}
+
+/* False if no lock is listed as the one that the process waits for, or several are. */
+static bool find_blocker(const struct atlas *atlas, pid_t pid, bool in_flock,
+                         struct file_lock *blocker)
+{
+    const struct file_lock *held = NULL;
+    size_t count = 0;
+    FOR_EACH (lock, &atlas->locks) {
+        if (lock->inode != blocker->inode)
+            continue;
+        if (!lock->waiting) {
+            held = lock;
+        } else if (held && (lock->pid == pid || lock->pid == -1) &&
+                   in_flock == (strcmp(lock->kind, "FLOCK") == 0)) {
+            *blocker = *held;
+            held = NULL;
+            count++;
+        }
+    }
+    return count == 1;
+}
+
+static bool has_lock(const struct holding *holding, const struct file_lock *wanted)
+{
+    SCOPED_ARENA(arena);
+    char *text = procfs_read_descriptor(&arena, holding->pid, holding->fd);
+    struct file_lock lock;
+    for (char *line; (line = strsep(&text, "\n"));) {
+        if (text_starts_with(line, "lock:") && parse_lock(line, &lock) &&
+            lock.inode == wanted->inode && strcmp(lock.kind, wanted->kind) == 0 &&
+            strcmp(lock.range, wanted->range) == 0)
+            return true;
+    }
+    return false;
+}
+
+tid_list atlas_find_lock_holders(struct atlas *atlas, pid_t pid, pid_t tid, int fd, bool in_flock,
+                                 struct arena *arena)
+{
+    if (!atlas->has_locks)
+        read_locks(atlas);
+    const char *name = procfs_read_link(arena, tid, arena_printf(arena, "fd/%d", fd));
+    /* In a container, /proc/locks leaves out the locks of processes that have exited. */
+    struct file_lock blocker = {
+        .kind = "FLOCK", .inode = inode_of(tid, fd, arena), .range = "0 EOF"};
+    tid_list holders = {0};
+    if (!find_blocker(atlas, pid, in_flock, &blocker) && !in_flock)
+        return holders;
+    holding_list holdings = {0};
+    if (name && strcmp(blocker.kind, "POSIX") != 0)
+        holdings = atlas_find_holders(atlas, name, arena);
+    FOR_EACH (holding, &holdings) {
+        if ((!holders.count || holders.items[holders.count - 1] != holding->pid) &&
+            has_lock(holding, &blocker))
+            *LIST_PUSH(arena, &holders) = holding->pid;
+    }
+    struct census_entry named;
+    if (!holders.count && blocker.pid > 0 && census_look_up(blocker.pid, &named) && !named.exited)
+        *LIST_PUSH(arena, &holders) = blocker.pid;
+    return holders;
+}

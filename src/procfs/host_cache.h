@@ -1,0 +1,32 @@
+#ifndef LWPSTACK_PROCFS_HOST_CACHE_H
+#define LWPSTACK_PROCFS_HOST_CACHE_H
+
+#include "lwpstack/procfs.h"
+
+/* A line of /proc/locks. */
+struct file_lock {
+    bool waiting;
+    char kind[16];
+    pid_t pid; /* -1 for an OFD lock */
+    uint64_t inode;
+    const char *range;
+};
+
+struct named_socket {
+    uint64_t inode;
+    const char *protocol, *address;
+    bool of_peer;
+};
+
+struct atlas {
+    struct arena arena;
+    bool has_processes, has_holdings, has_locks;
+    bool partial, gave_up;
+    census_entries processes;
+    holding_list holdings; /* by the last part of the name, which is all that is kept of it */
+    LIST(struct file_lock) locks;
+    text_list networks; /* the namespaces whose sockets were read */
+    LIST(struct named_socket) sockets;
+};
+
+#endif

@@ -1,0 +1,130 @@
+#include <dirent.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "lwpstack/procfs.h"
+
+/* What old headers lack: pidfd_open, and the first version of struct pidfd_info. */
+#define CALL_PIDFD_OPEN 434
+#define INFO_HAS_EXIT 8
+#define GET_INFO _IOWR(0xff, 11, struct handle_info)
+
+struct handle_info {
+    uint64_t mask, cgroup;
+    uint32_t ids[11];
+    int32_t wait_status;
+};
+
+const char *census_host(struct arena *arena)
+{
+    char *host = arena_alloc(arena, HOST_NAME_MAX + 1);
+    gethostname(host, HOST_NAME_MAX);
+    return host;
+}
+
+census_names census_list(struct arena *arena)
+{
+    census_names names = {0};
+    DIR *directory = opendir("/proc");
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0)
+            *LIST_PUSH(arena, &names) = (struct census_name){pid, entry->d_ino};
+    }
+    if (directory)
+        closedir(directory);
+    return names;
+}
+
+bool census_look_up(pid_t pid, struct census_entry *entry)
+{
+    SCOPED_ARENA(arena);
+    struct procfs_stat stat;
+    const char *text = procfs_read(&arena, pid, "stat", NULL);
+    if (!text || !procfs_parse_stat(text, &stat))
+        return false;
+    /* The main thread alone can be a zombie too. */
+    const char *status = stat.state == 'Z' ? procfs_read(&arena, pid, "status", NULL) : NULL;
+    *entry = (struct census_entry){pid,
+                                   stat.ppid,
+                                   stat.start_time,
+                                   status && procfs_number(status, "Threads", 0, 10) <= 1,
+                                   stat.cpu_time,
+                                   stat.children_time,
+                                   stat.resident};
+    return true;
+}
+
+bool census_is_alive(const struct census_entry *process)
+{
+    struct census_entry now;
+    return census_look_up(process->pid, &now) && !now.exited &&
+           now.start_time == process->start_time;
+}
+
+text_list census_cmdline(pid_t pid, struct arena *arena)
+{
+    size_t size = 0;
+    const char *text = procfs_read(arena, pid, "cmdline", &size);
+    text_list words = procfs_split(text, size, arena);
+    struct procfs_stat stat;
+    text = words.count ? NULL : procfs_read(arena, pid, "stat", NULL);
+    if (text && procfs_parse_stat(text, &stat) && !(stat.flags & PROCFS_KERNEL_THREAD))
+        *LIST_PUSH(arena, &words) = arena_strdup(arena, stat.name);
+    return words;
+}
+
+pid_t census_inner_pid(pid_t pid)
+{
+    SCOPED_ARENA(arena);
+    return procfs_inner_id(procfs_read(&arena, pid, "status", NULL) ?: "");
+}
+
+census_entries census_read_all(struct arena *arena)
+{
+    census_names names = census_list(arena);
+    census_entries entries = {0};
+    FOR_EACH (name, &names) {
+        struct census_entry entry;
+        if (census_look_up(name->pid, &entry) && !entry.exited)
+            *LIST_PUSH(arena, &entries) = entry;
+    }
+    return entries;
+}
+
+pid_t census_newest(void)
+{
+    SCOPED_ARENA(arena);
+    const char *text = procfs_read_path(&arena, "/proc/loadavg", NULL);
+    const char *last = text ? strrchr(text, ' ') : NULL;
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+int census_open_handle(pid_t pid)
+{
+    return (int)syscall(CALL_PIDFD_OPEN, pid, 0);
+}
+
+int census_wait_status(const struct census_entry *process, int handle)
+{
+    SCOPED_ARENA(arena);
+    struct procfs_stat stat;
+    const char *text = procfs_read(&arena, process->pid, "stat", NULL);
+    /* The field reads 0 for those who may not trace the process, and they cannot read `io`. */
+    if (text && procfs_parse_stat(text, &stat) && stat.state == 'Z' &&
+        stat.start_time == process->start_time &&
+        (stat.wait_status || procfs_read(&arena, process->pid, "io", NULL)))
+        return stat.wait_status;
+    struct handle_info info = {.mask = INFO_HAS_EXIT};
+    return ioctl(handle, GET_INFO, &info) == 0 && info.mask & INFO_HAS_EXIT ? info.wait_status : -1;
+}
+
+pid_t target_process_of(pid_t pid)
+{
+    SCOPED_ARENA(arena);
+    const char *status = procfs_read(&arena, pid, "status", NULL) ?: "";
+    return (pid_t)procfs_number(status, "Tgid", 0, 10) ?: pid;
+}

@@ -1,0 +1,160 @@
+/* What a socket is connected to, from the kernel's tables. The socket itself would also tell its
+ * timeouts, but while we had a copy of it, the target could not close it. */
+#include <arpa/inet.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "host_cache.h"
+#include "lwpstack/procfs.h"
+#include "netlink.h"
+
+/* Of a line in /proc/net. */
+#define INODE_COLUMN 9
+#define LOCAL_INODE_COLUMN 6
+
+static void add(struct atlas *atlas, uint64_t inode, const char *protocol, const char *address,
+                bool of_peer)
+{
+    if (inode && address)
+        *LIST_PUSH(&atlas->arena, &atlas->sockets) =
+            (struct named_socket){inode, protocol, address, of_peer};
+}
+
+/* It is words of four bytes, in hex and in the machine's order, then a colon and the port. NULL if
+ * there is no port. */
+static const char *parse_address(const char *text, struct arena *arena)
+{
+    uint32_t words[4] = {0};
+    size_t count = strcspn(text, ":") / 8;
+    for (size_t i = 0; i < min_u64(count, COUNT_OF(words)); i++) {
+        char word[9] = "";
+        words[i] = (uint32_t)strtoul(memcpy(word, text + 8 * i, 8), NULL, 16);
+    }
+    char host[INET6_ADDRSTRLEN];
+    unsigned long port = strtoul((strchr(text, ':') ?: ":") + 1, NULL, 16);
+    inet_ntop(count == 1 ? AF_INET : AF_INET6, words, host, sizeof(host));
+    return port ? arena_printf(arena, count == 1 ? "%s:%lu" : "[%s]:%lu", host, port) : NULL;
+}
+
+/* Leaves the rest of the line in `*line`. */
+static void split(char **line, const char **columns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        columns[i] = strtok_r(*line, " ", line) ?: "";
+}
+
+static void read_internet(struct atlas *atlas, pid_t tid, const char *table, const char *protocol)
+{
+    SCOPED_ARENA(scratch);
+    char *text = procfs_read(&scratch, tid, table, NULL);
+    for (char *line; (line = strsep(&text, "\n"));) {
+        const char *columns[INODE_COLUMN + 1];
+        split(&line, columns, COUNT_OF(columns));
+        const char *peer = parse_address(columns[2], &atlas->arena);
+        add(atlas, strtoull(columns[INODE_COLUMN], NULL, 10), protocol,
+            peer ?: parse_address(columns[1], &atlas->arena), peer);
+    }
+}
+
+static void read_local(struct atlas *atlas, pid_t tid)
+{
+    SCOPED_ARENA(scratch);
+    char *text = procfs_read(&scratch, tid, "net/unix", NULL);
+    for (char *line; (line = strsep(&text, "\n"));) {
+        const char *columns[LOCAL_INODE_COLUMN + 1];
+        split(&line, columns, COUNT_OF(columns));
+        add(atlas, strtoull(columns[LOCAL_INODE_COLUMN], NULL, 10), "Unix",
+            *line ? arena_strdup(&atlas->arena, line) : NULL, false);
+    }
+}
+
+/* A socket with a name gives it to its peer, and to those that it has yet to accept. */
+static void add_local_peers(struct atlas *atlas, struct reader attributes)
+{
+    struct reader name = netlink_attribute(attributes, UNIX_DIAG_NAME);
+    if (!name.size)
+        return;
+    bool abstract = !name.bytes[0];
+    const char *path = arena_printf(&atlas->arena, "%s%.*s", abstract ? "@" : "",
+                                    (int)(name.size - abstract), name.bytes + abstract);
+    struct reader lists[] = {netlink_attribute(attributes, UNIX_DIAG_PEER),
+                             netlink_attribute(attributes, UNIX_DIAG_ICONS)};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        while (reader_has_more(&lists[i]))
+            add(atlas, reader_uint(&lists[i], sizeof(uint32_t)), "Unix", path, true);
+    }
+}
+
+/* /proc has no peers for these. The kernel answers for our own network namespace only. */
+static void read_local_peers(struct atlas *atlas)
+{
+    struct {
+        struct nlmsghdr header;
+        struct unix_diag_req body;
+    } request = {{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
+                 {.sdiag_family = AF_UNIX,
+                  .udiag_states = UINT32_MAX,
+                  .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER | UDIAG_SHOW_ICONS}};
+    const size_t headers = sizeof(struct nlmsghdr) + sizeof(struct unix_diag_msg);
+    int kernel CLEANUP(fd_close) = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (kernel < 0 || send(kernel, &request, sizeof(request), 0) < 0)
+        return;
+    uint8_t bytes[32768];
+    for (ssize_t size; (size = recv(kernel, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0;) {
+        struct reader reply = reader_of(bytes, (size_t)size);
+        for (size_t at = 0, length; at < reply.size; at += NLMSG_ALIGN(length)) {
+            length = reader_uint_at(&reply, at, sizeof(uint32_t));
+            if (reader_uint(&reply, sizeof(uint16_t)) != SOCK_DIAG_BY_FAMILY || length < headers ||
+                length > reply.size - at)
+                return;
+            add_local_peers(atlas, reader_of(bytes + at + headers, length - headers));
+        }
+    }
+}
+
+static int compare_sockets(const void *left, const void *right)
+{
+    const struct named_socket *a = left, *b = right;
+    return compare_u64(a->inode, b->inode) ?: compare_u64(a->of_peer, b->of_peer);
+}
+
+static void read_network(struct atlas *atlas, pid_t tid)
+{
+    SCOPED_ARENA(scratch);
+    const char *network = procfs_read_link(&scratch, tid, "ns/net") ?: "";
+    FOR_EACH (known, &atlas->networks) {
+        if (text_equal(*known, network))
+            return;
+    }
+    if (!atlas->networks.count)
+        read_local_peers(atlas);
+    *LIST_PUSH(&atlas->arena, &atlas->networks) = arena_strdup(&atlas->arena, network);
+    read_internet(atlas, tid, "net/tcp", "TCP");
+    read_internet(atlas, tid, "net/tcp6", "TCP");
+    read_internet(atlas, tid, "net/udp", "UDP");
+    read_internet(atlas, tid, "net/udp6", "UDP");
+    read_local(atlas, tid);
+    LIST_SORT(&atlas->sockets, compare_sockets);
+}
+
+static const struct named_socket *find(const struct atlas *atlas, uint64_t inode, bool of_peer)
+{
+    struct named_socket key = {.inode = inode, .of_peer = of_peer};
+    return atlas->sockets.count ? bsearch(&key, atlas->sockets.items, atlas->sockets.count,
+                                          sizeof(key), compare_sockets)
+                                : NULL;
+}
+
+const char *atlas_name_socket(struct atlas *atlas, pid_t tid, const char *name, struct arena *arena)
+{
+    read_network(atlas, tid);
+    uint64_t inode = strtoull(name + strlen("socket:["), NULL, 10);
+    const struct named_socket *socket = find(atlas, inode, true) ?: find(atlas, inode, false);
+    return socket ? arena_printf(arena, "%s socket %s %s", socket->protocol,
+                                 socket->of_peer ? "to" : "at", socket->address)
+                  : name;
+}

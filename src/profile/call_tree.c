@@ -1,0 +1,92 @@
+#include "lwpstack/profile.h"
+
+static const struct frame *outline_frame(struct stack_table *table, const struct frame *frame,
+                                         const struct outline_options *options)
+{
+    if (frame->kind != FRAME_NOTE && !view_shows(&options->view, frame))
+        return NULL;
+    SCOPED_ARENA(scratch);
+    const char *name = frame->qualname ?: view_function(&options->view, frame) ?: "[no symbol]";
+    /* Without lines, a native function is known by its module, whichever file was inlined there. */
+    bool has_file = options->lines || frame->kind == FRAME_PYTHON;
+    struct frame plain = {
+        .kind = frame->kind,
+        .function = frame->guessed ? arena_printf(&scratch, "%s [guessed]", name) : name,
+        .file = has_file ? frame->file : NULL,
+        .line = options->lines ? frame->line : 0,
+        .module = frame->module,
+    };
+    return stack_table_frame(table, &plain);
+}
+
+static const struct stack *root_of(struct stack_table *table, const struct profile *profile,
+                                   const struct profile_row *row,
+                                   const struct outline_options *options)
+{
+    SCOPED_ARENA(scratch);
+    const struct stack *root = NULL;
+    enum frame_mode mode = options->view.frames;
+    if (options->by_thread)
+        root = stack_table_note(table, root,
+                                arena_printf(&scratch, "thread %s",
+                                             profile_thread_label(profile, row->thread, &scratch)));
+    if ((row->native_cut && mode != FRAMES_PYTHON) || (row->python_cut && mode != FRAMES_NATIVE))
+        root = stack_table_note(table, root, "[incomplete stack]");
+    return root;
+}
+
+struct outline outline_of(const struct profile *profile, const struct outline_options *options)
+{
+    struct outline outline = {0};
+    struct stack_table *table = &outline.table;
+    SCOPED_ARENA(scratch);
+    struct conversion {
+        bool done;
+        const struct frame *frame;
+    } *frames = arena_alloc(&scratch, (profile->stacks.frames.count + 1) * sizeof(*frames));
+    /* By the ID of a stack: what it became when it last stood on `root`. */
+    struct result {
+        bool done;
+        const struct stack *root, *stack;
+    } *results = arena_alloc(&scratch, (profile->stacks.stacks.count + 1) * sizeof(*results));
+    stack_list pending = {0};
+    outline.rows = arena_alloc(&table->arena, profile->rows.count * sizeof(struct stack *));
+    FOR_EACH (row, &profile->rows) {
+        const struct stack *root = root_of(table, profile, *row, options), *step = (*row)->stack;
+        for (; step && !(results[step->id].done && results[step->id].root == root);
+             step = step->caller)
+            *LIST_PUSH(&scratch, &pending) = step;
+        const struct stack *stack = step ? results[step->id].stack : root;
+        while (pending.count) {
+            step = pending.items[--pending.count];
+            struct conversion *known = &frames[stack_table_frame_id(step->frame)];
+            if (!known->done)
+                *known = (struct conversion){true, outline_frame(table, step->frame, options)};
+            if (known->frame)
+                stack = stack_table_push(table, stack, known->frame);
+            results[step->id] = (struct result){true, root, stack};
+        }
+        if (stack == root)
+            stack = stack_table_note(table, root,
+                                     options->view.frames == FRAMES_PYTHON ? "[no Python frames]"
+                                                                           : "[no frames]");
+        outline.rows[(*row)->index] = stack;
+    }
+
+    size_t count = table->stacks.count;
+    outline.own = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
+    outline.total = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
+    FOR_EACH (row, &profile->rows)
+        outline.own[outline.rows[(*row)->index]->id] += (*row)->time;
+    for (size_t id = count; id > 0; id--) {
+        const struct stack *caller = table->stacks.items[id - 1]->caller;
+        outline.total[id] += outline.own[id];
+        outline.total[caller ? caller->id : 0] += outline.total[id];
+    }
+    return outline;
+}
+
+void outline_clear(struct outline *outline)
+{
+    stack_table_clear(&outline->table);
+}

@@ -1,0 +1,268 @@
+/* Adding up timelines. A sample is counted when it ends, so a tick costs what it changes. */
+#include <string.h>
+#include <uthash.h>
+
+#include "lwpstack/profile.h"
+
+struct row_key {
+    const struct profile_thread *thread;
+    const struct stack *stack;
+    bool native_cut, python_cut, read_running;
+};
+
+struct kept_row {
+    struct row_key key;
+    struct profile_row row;
+    UT_hash_handle hh;
+};
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+void profile_begin(struct profile *profile, const struct timeline *timeline, int64_t from,
+                   int64_t to)
+{
+    profile->timeline = *timeline;
+    profile->timeline.host = stack_table_text(&profile->stacks, timeline->host);
+    profile->from = from;
+    profile->to = to;
+    profile->previous = (struct tick){0};
+    if (!profile->timelines++)
+        profile->utc_offset = timeline->utc_offset;
+    if (!profile->interval || timeline->interval < profile->interval)
+        profile->interval = timeline->interval;
+}
+
+struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model)
+{
+    struct row_key key;
+    memset(&key, 0, sizeof(key));
+    key.thread = model->thread;
+    key.stack = model->stack;
+    key.native_cut = model->native_cut;
+    key.python_cut = model->python_cut;
+    key.read_running = model->read_running;
+    struct kept_row *kept;
+    HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
+    if (!kept) {
+        kept = arena_alloc(&profile->arena, sizeof(*kept));
+        memcpy(&kept->key, &key, sizeof(key));
+        kept->row = (struct profile_row){.thread = model->thread,
+                                         .stack = key.stack,
+                                         .native_cut = key.native_cut,
+                                         .python_cut = key.python_cut,
+                                         .read_running = key.read_running};
+        *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
+        HASH_ADD(hh, profile->row_index, key, sizeof(key), kept);
+    }
+    return &kept->row;
+}
+
+struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
+                                  const struct sample *sample, int64_t time)
+{
+    const int64_t times[] = {[MODE_WALL] = time,
+                             [MODE_CPU] = sample->state == 'R' ? time : 0,
+                             [MODE_GIL] = sample->holds_gil ? time : 0};
+    for (size_t mode = 0; mode < COUNT_OF(times); mode++)
+        thread->times[mode] += times[mode];
+    if (!times[profile->options.mode])
+        return NULL;
+    struct profile_row *row =
+        profile_find_row(profile, &(struct profile_row){.thread = thread,
+                                                        .stack = sample->stack,
+                                                        .native_cut = sample->native_cut,
+                                                        .python_cut = sample->python_cut,
+                                                        .read_running = sample->read_running});
+    row->time += time;
+    for (size_t mode = 0; mode < COUNT_OF(times); mode++)
+        row->times[mode] += times[mode];
+    return row;
+}
+
+/* Counts the thread's sample up to `now`. */
+static void settle(struct profile *profile, struct profile_thread *thread, int64_t now)
+{
+    int64_t weight = profile->weight - thread->weight_before, since = thread->since;
+    thread->weight_before = profile->weight;
+    thread->since = now;
+    struct profile_row *row =
+        thread->live ? profile_count(profile, thread, &thread->sample, weight) : NULL;
+    if (row && profile->options.keep_spans)
+        *LIST_PUSH(&profile->arena, &thread->spans) =
+            (struct profile_span){row, since, now, weight};
+}
+
+static void settle_all(struct profile *profile, int64_t now)
+{
+    FOR_EACH (thread, &profile->threads)
+        settle(profile, *thread, now);
+}
+
+static int64_t wall_time(const struct profile *profile, int64_t time)
+{
+    return profile->timeline.start + clamp(time, profile->from, profile->to);
+}
+
+static void advance(struct profile *profile, const struct tick *tick)
+{
+    const struct tick *previous = &profile->previous;
+    int64_t interval = profile->timeline.interval;
+    /* A slot is in the range if it starts there. */
+    int64_t first = (profile->from + interval - 1) / interval,
+            last = (profile->to - 1) / interval + 1;
+    int64_t lost = (int64_t)(tick->lost - previous->lost);
+    int64_t start = clamp((int64_t)previous->slot, first, last);
+    int64_t seen = clamp((int64_t)tick->slot - lost, first, last) - start;
+    int64_t slots = clamp((int64_t)tick->slot, first, last) - start;
+    if (slots > 0) {
+        int64_t began = wall_time(profile, previous->time), ended = wall_time(profile, tick->time);
+        profile->start = profile->slots && profile->start < began ? profile->start : began;
+        profile->end = profile->end > ended ? profile->end : ended;
+        profile->slots += (uint64_t)slots;
+        profile->late += min_u64(tick->late - previous->late, (uint64_t)slots);
+        profile->lost += (uint64_t)(slots - seen);
+        profile->weight += seen * interval;
+        /* A recording can end long before its last slot does. */
+        int64_t unused = (int64_t)tick->slot * interval - tick->time;
+        if (tick->last && seen && (int64_t)tick->slot <= last && unused > SECOND &&
+            unused < interval)
+            profile->weight -= unused;
+    }
+    /* Nothing is known of the lost time, so a picture of the timeline has a gap there. */
+    if (lost && profile->options.keep_spans) {
+        settle_all(profile, wall_time(profile, clamp(((int64_t)tick->slot - lost) * interval,
+                                                     previous->time, tick->time)));
+        settle_all(profile, wall_time(profile, tick->time));
+    }
+    profile->previous = (struct tick){
+        .slot = tick->slot, .time = tick->time, .late = tick->late, .lost = tick->lost};
+}
+
+struct profile_thread *profile_add_thread(struct profile *profile,
+                                          const struct profile_thread *model)
+{
+    struct profile_thread *thread = arena_reserve(&profile->arena, sizeof(*thread));
+    *thread = (struct profile_thread){
+        .host = stack_table_text(&profile->stacks, model->host),
+        .command = stack_table_text(&profile->stacks, model->command),
+        .name = stack_table_text(&profile->stacks, model->name),
+        .timeline = model->timeline,
+        .pid = model->pid,
+        .tid = model->tid,
+    };
+    return *LIST_PUSH(&profile->arena, &profile->threads) = thread;
+}
+
+struct profile_thread *profile_add_track(struct profile *profile, const struct track *track)
+{
+    SCOPED_ARENA(scratch);
+    const struct process *process = &track->program->process;
+    struct profile_thread model = {
+        .host = profile->timeline.host,
+        .command = process_command(process, &scratch),
+        .name = track->name,
+        .timeline = profile->timelines - 1,
+        .pid = process->pid,
+        .tid = track->tid,
+    };
+    return profile_add_thread(profile, &model);
+}
+
+static struct profile_thread *account_of(struct profile *profile, struct track *track)
+{
+    return track->user = track->user ?: profile_add_track(profile, track);
+}
+
+void profile_add(struct profile *profile, const struct tick *tick)
+{
+    advance(profile, tick);
+    int64_t now = wall_time(profile, tick->time);
+    FOR_EACH (track, &tick->named)
+        account_of(profile, *track)->name = stack_table_text(&profile->stacks, (*track)->name);
+    FOR_EACH (track, &tick->changed) {
+        struct profile_thread *thread = account_of(profile, *track);
+        settle(profile, thread, now);
+        thread->sample = (*track)->sample;
+        thread->live = true;
+    }
+    FOR_EACH (track, &tick->ended) {
+        settle(profile, account_of(profile, *track), now);
+        account_of(profile, *track)->live = false;
+    }
+    if (tick->last) {
+        settle_all(profile, now);
+        FOR_EACH (thread, &profile->threads)
+            (*thread)->live = false;
+    }
+}
+
+static bool is_selected(const struct profile *profile, const struct profile_thread *thread)
+{
+    return thread->times[MODE_WALL] &&
+           selection_has(&profile->options.selection, thread->pid, thread->tid, thread->name);
+}
+
+void profile_finish(struct profile *profile)
+{
+    size_t kept = 0;
+    FOR_EACH (item, &profile->threads) {
+        struct profile_thread *thread = *item;
+        if (!is_selected(profile, thread))
+            continue;
+        profile->threads.items[kept++] = thread;
+        const struct profile_thread *first = profile->threads.items[0];
+        profile->many_processes |= thread->pid != first->pid || thread->host != first->host;
+    }
+    profile->threads.count = kept;
+    kept = 0;
+    FOR_EACH (item, &profile->rows) {
+        struct profile_row *row = *item;
+        if (!row->time || !is_selected(profile, row->thread))
+            continue;
+        row->index = kept;
+        profile->rows.items[kept++] = row;
+        profile->total += row->time;
+    }
+    profile->rows.count = kept;
+}
+
+void profile_choose_mode(struct profile *profile, enum profile_mode mode)
+{
+    profile->options.mode = mode;
+    profile->rows.count = 0;
+    profile->total = 0;
+    for (struct kept_row *kept = profile->row_index; kept; kept = kept->hh.next) {
+        kept->row.time = kept->row.times[mode];
+        *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
+    }
+    profile_finish(profile);
+}
+
+void profile_clear(struct profile *profile)
+{
+    HASH_CLEAR(hh, profile->row_index);
+    stack_table_clear(&profile->stacks);
+    arena_clear(&profile->arena);
+    *profile = (struct profile){0};
+}
+
+uint64_t profile_samples(const struct profile *profile, int64_t time)
+{
+    return (uint64_t)((time + profile->interval - 1) / profile->interval);
+}
+
+const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
+                                 struct arena *arena)
+{
+    if (!thread->tid)
+        return thread->name;
+    const char *label = arena_printf(arena, "%d \"%s\"", thread->tid, thread->name);
+    if (profile->many_processes)
+        label = arena_printf(arena, "%s of process %d", label, thread->pid);
+    if (thread->host != profile->threads.items[0]->host)
+        label = arena_printf(arena, "%s on %s", label, thread->host);
+    return label;
+}

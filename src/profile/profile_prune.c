@@ -1,0 +1,125 @@
+/* Copying a profile, and giving up its rarest detail on the way. */
+#include <stdlib.h>
+
+#include "lwpstack/profile.h"
+
+/* A thread costs as much as several stacks do. */
+#define STACKS_FOR_A_THREAD 8
+
+struct rank {
+    int64_t time;
+    size_t index;
+};
+
+static int compare_ranks(const void *left, const void *right)
+{
+    const struct rank *a = left, *b = right;
+    return compare_u64((uint64_t)b->time, (uint64_t)a->time) ?: compare_u64(a->index, b->index);
+}
+
+/* Marks the `limit` largest of `times`. Among equals, the first win. */
+static const bool *mark_largest(const int64_t *times, size_t count, size_t limit,
+                                struct arena *arena)
+{
+    struct rank *ranks = arena_reserve(arena, count * sizeof(*ranks));
+    for (size_t i = 0; i < count; i++)
+        ranks[i] = (struct rank){times[i], i};
+    if (count > limit)
+        qsort(ranks, count, sizeof(*ranks), compare_ranks);
+    bool *marks = arena_alloc(arena, count);
+    for (size_t i = 0; i < min_u64(count, limit); i++)
+        marks[ranks[i].index] = true;
+    return marks;
+}
+
+/* By ID. A caller has at least its callee's time, and a lower ID, so it is kept if that is. */
+static const bool *choose_stacks(const struct profile *profile, size_t limit, struct arena *arena)
+{
+    size_t count = profile->stacks.stacks.count + 1;
+    int64_t *times = arena_alloc(arena, count * sizeof(*times));
+    FOR_EACH (row, &profile->rows)
+        times[(*row)->stack ? (*row)->stack->id : 0] += (*row)->times[MODE_WALL];
+    for (size_t id = count - 1; id > 0; id--) {
+        const struct stack *caller = profile->stacks.stacks.items[id - 1]->caller;
+        times[caller ? caller->id : 0] += times[id];
+    }
+    return mark_largest(times, count, limit, arena);
+}
+
+static const bool *choose_rows(const struct profile *profile, size_t limit, struct arena *arena)
+{
+    int64_t *times = arena_reserve(arena, profile->rows.count * sizeof(*times));
+    for (size_t i = 0; i < profile->rows.count; i++)
+        times[i] = profile->rows.items[i]->times[MODE_WALL];
+    return mark_largest(times, profile->rows.count, limit, arena);
+}
+
+static void add_times(int64_t *to, const int64_t *from)
+{
+    for (size_t mode = 0; mode <= MODE_GIL; mode++)
+        to[mode] += from[mode];
+}
+
+static struct profile_thread *others_of(struct profile *to, const struct profile *from,
+                                        struct profile_thread **others)
+{
+    struct profile_thread model = *from->threads.items[0];
+    model.tid = 0;
+    model.name = "[other threads]";
+    return *others = *others ?: profile_add_thread(to, &model);
+}
+
+static void copy_threads(struct profile *to, struct profile *from, size_t limit,
+                         struct profile_thread **others, struct arena *arena)
+{
+    size_t count = from->threads.count;
+    int64_t *times = arena_reserve(arena, count * sizeof(*times));
+    for (size_t i = 0; i < count; i++)
+        times[i] = from->threads.items[i]->live ? 0 : from->threads.items[i]->times[MODE_WALL];
+    const bool *kept = mark_largest(times, count, limit, arena);
+    for (size_t i = 0; i < count; i++) {
+        struct profile_thread *thread = from->threads.items[i];
+        thread->copy = thread->tid && (thread->live || kept[i]) ? profile_add_thread(to, thread)
+                                                                : others_of(to, from, others);
+        thread->copy->live = thread->live;
+        add_times(thread->copy->times, thread->times);
+    }
+}
+
+void profile_copy(struct profile *to, struct profile *from, size_t limit)
+{
+    SCOPED_ARENA(scratch);
+    struct stack_mover mover CLEANUP(stack_mover_clear) = {.to = &to->stacks};
+    profile_begin(to, &from->timeline, from->from, from->to);
+    to->start = from->start;
+    to->end = from->end;
+    to->interval = from->interval;
+    to->slots = from->slots;
+    to->late = from->late;
+    to->lost = from->lost;
+
+    struct profile_thread *others = NULL;
+    copy_threads(to, from, limit / STACKS_FOR_A_THREAD, &others, &scratch);
+    const bool *kept_stacks = choose_stacks(from, limit, &scratch);
+    const bool *kept_rows = choose_rows(from, limit, &scratch);
+    for (size_t i = 0; i < from->rows.count; i++) {
+        const struct profile_row *row = from->rows.items[i];
+        const struct stack *kept = row->stack;
+        while (kept && !kept_stacks[kept->id])
+            kept = kept->caller;
+        struct profile_row model = *row;
+        model.thread = kept_rows[i] ? row->thread->copy : others_of(to, from, &others);
+        model.stack = stack_move(&mover, kept);
+        if (kept != row->stack)
+            model.stack = stack_table_note(&to->stacks, model.stack, "[rare calls]");
+        struct profile_row *copy = profile_find_row(to, &model);
+        copy->time += row->time;
+        add_times(copy->times, row->times);
+        if (model.thread == row->thread->copy)
+            continue;
+        /* A thread's time is that of its rows. */
+        for (size_t mode = 0; mode <= MODE_GIL; mode++)
+            row->thread->copy->times[mode] -= row->times[mode];
+        add_times(model.thread->times, row->times);
+    }
+}

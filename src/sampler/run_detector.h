@@ -1,0 +1,24 @@
+/* Finding the threads that have run since they were read.
+ *
+ * Asking each sleeper is most of what a tick costs. Where the kernel gives the sum of the threads'
+ * run counts, that can show at once that no sleeper has woken. */
+#ifndef LWPSTACK_SAMPLER_RUN_DETECTOR_H
+#define LWPSTACK_SAMPLER_RUN_DETECTOR_H
+
+#include "sampled_thread.h"
+
+/* Zeroed, it knows nothing. */
+struct roll_call {
+    /* The part of the sum that is from threads that have exited. It can only grow. */
+    uint64_t departed;
+    int64_t trusted_until;
+    struct taskstats_socket taskstats;
+};
+
+/* Sets `due` on each thread; with `all`, on every one. */
+void roll_call_take(struct roll_call *call, struct target *target, const tracked_list *threads,
+                    bool all);
+
+void roll_call_close(struct roll_call *call);
+
+#endif

@@ -1,0 +1,182 @@
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#include "lwpstack/target_arch.h"
+
+/* Numbers that old headers lack. */
+#define CALL_IO_PGETEVENTS 333
+#define CALL_IO_URING_ENTER 426
+#define CALL_EPOLL_PWAIT2 441
+#define CALL_FUTEX_WAITV 449
+
+/* The first and the last of the kernel's own codes for "repeat the call". */
+#define ERESTARTSYS 512
+#define ERESTART_RESTARTBLOCK 516
+
+enum {
+    RAX,
+    RDX,
+    RCX,
+    RBX,
+    RSI,
+    RDI,
+    RBP,
+    RSP,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    RIP,
+};
+
+const struct machine machine = {
+    .pc = RIP,
+    .sp = RSP,
+    .fp = RBP,
+    .preserved = 1 << RBX | 1 << RBP | 1 << R12 | 1 << R13 | 1 << R14 | 1 << R15,
+    .red_zone = 128,
+    .elf_machine = EM_X86_64,
+};
+
+void machine_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
+{
+    /* vfork keeps its return address in one of these. */
+    static const int arguments[] = {RDI, RSI, RDX, R10, R8, R9};
+    lwp->registers.known = 0;
+    registers_set(&lwp->registers, RSP, sp);
+    registers_set(&lwp->registers, RIP, pc);
+    for (size_t i = 0; lwp->syscall >= 0 && i < COUNT_OF(arguments); i++)
+        registers_set(&lwp->registers, arguments[i], lwp->arguments[i]);
+}
+
+/* The calls for which EINTR means that nothing was done. close is not one of them. */
+static bool is_repeatable(long syscall)
+{
+    switch (syscall) {
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+    case CALL_EPOLL_PWAIT2:
+    case SYS_rt_sigtimedwait:
+    case SYS_semop:
+    case SYS_semtimedop:
+    case SYS_io_getevents:
+    case CALL_IO_PGETEVENTS:
+    case CALL_IO_URING_ENTER:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_connect:
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_recvmmsg:
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
+    case SYS_sendfile:
+    case SYS_splice:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool machine_was_interrupted(const elf_gregset_t registers)
+{
+    struct user_regs_struct r;
+    memcpy(&r, registers, sizeof(r));
+    return (long)r.rax == -EINTR && is_repeatable((long)r.orig_rax);
+}
+
+void machine_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
+{
+    struct user_regs_struct r;
+    memcpy(&r, registers, sizeof(r));
+    lwp->registers = (struct registers){
+        .value = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
+                  r.r12, r.r13, r.r14, r.r15, r.rip},
+        .known = (1 << (RIP + 1)) - 1,
+    };
+    lwp->thread_pointer = r.fs_base;
+    lwp->stopped_asleep = machine_was_interrupted(registers) ||
+                          ((long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
+                           (long)r.rax >= -ERESTART_RESTARTBLOCK);
+    /* It may have moved on to another call since it was last looked at. */
+    if (lwp->stopped_asleep) {
+        const uint64_t arguments[] = {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9};
+        lwp->syscall = (long)r.orig_rax;
+        memcpy(lwp->arguments, arguments, sizeof(arguments));
+    }
+}
+
+struct signal_facts machine_signal_facts(const siginfo_t *info, const elf_gregset_t registers)
+{
+    struct lwp lwp;
+    machine_decode_registers(&lwp, registers);
+    bool sent = info->si_code <= 0;
+    return (struct signal_facts){info->si_signo,
+                                 info->si_code,
+                                 sent ? 0 : (uintptr_t)info->si_addr,
+                                 sent ? info->si_pid : 0,
+                                 lwp.registers.value[RIP],
+                                 lwp.registers.value[RSP]};
+}
+
+const char *machine_call_name(long syscall)
+{
+    static const char *const names[] = {
+#include "call_names.inc"
+    };
+    return (unsigned long)syscall < COUNT_OF(names) ? names[syscall] : NULL;
+}
+
+bool machine_call_is_read(long syscall)
+{
+    return syscall == SYS_read || syscall == SYS_readv;
+}
+
+enum stop_effect machine_stop_effect(const struct lwp *lwp)
+{
+    switch (lwp->syscall) {
+    case -1: /* a page fault, or a stop */
+    case SYS_futex:
+    case CALL_FUTEX_WAITV:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_select:
+    case SYS_pselect6:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_restart_syscall:
+    case SYS_wait4:
+    case SYS_waitid:
+    case SYS_pause:
+    case SYS_rt_sigsuspend:
+    case SYS_msgrcv:
+    case SYS_read:
+    case SYS_readv:
+        return STOP_UNSEEN;
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendfile:
+        return STOP_CUTS_SHORT;
+    case SYS_recvfrom:
+        return lwp->arguments[3] & MSG_WAITALL ? STOP_CUTS_SHORT : STOP_MAY_INTERRUPT;
+    case SYS_recvmsg:
+        return lwp->arguments[2] & MSG_WAITALL ? STOP_CUTS_SHORT : STOP_MAY_INTERRUPT;
+    default:
+        return STOP_MAY_INTERRUPT;
+    }
+}

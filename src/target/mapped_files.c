@@ -1,0 +1,120 @@
+/* Opening the files that the target names. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "core.h"
+#include "lwpstack/procfs.h"
+#include "target.h"
+
+#define COMPARED_BYTES 1024
+/* In seconds: the times of a file and of a process are both rounded. */
+#define CLOCK_SLACK 2
+
+/* Devices are not compared: on btrfs and overlayfs, stat and the maps file disagree about them. */
+static int open_inode(int handle, uint64_t inode)
+{
+    struct stat file;
+    if (handle >= 0 && (fstat(handle, &file) != 0 || file.st_ino != inode))
+        fd_close(&handle);
+    return root_open_regular(handle, &file);
+}
+
+static int find_in_root(struct target *target, const char *path, bool follow)
+{
+    char root[64];
+    snprintf(root, sizeof(root), "/proc/%d/root", target->live_tid);
+    return root_find(target->core ? core_root(target->core) : root, path, follow);
+}
+
+/* Root would otherwise read for the target what that may not. */
+static bool may_read(const struct target *target, const struct stat *file)
+{
+    return target->core || !target->owner || target->owner == geteuid() ||
+           file->st_mode & S_IROTH || file->st_uid == target->owner ||
+           (file->st_gid == target->group && file->st_mode & S_IRGRP);
+}
+
+int target_open_file(struct target *target, const char *path)
+{
+    struct stat file;
+    if (path[0] != '/')
+        return -1;
+    int fd = root_open_regular(find_in_root(target, path, true), &file);
+    if (fd < 0 && text_starts_with(path, DEBUG_ROOT "/") && !strstr(path, "/../"))
+        fd = root_open_regular(root_find("/", path, true), &file);
+    if (fd >= 0 && !may_read(target, &file))
+        fd_close(&fd);
+    return fd;
+}
+
+/* Another file system can have another file with the same name and the same inode. */
+static bool starts_as_mapped(struct target *target, int fd, remote_addr header)
+{
+    char in_file[COMPARED_BYTES], in_memory[COMPARED_BYTES];
+    ssize_t size = pread(fd, in_file, sizeof(in_file), 0);
+    return size > 0 && target_read(target, header, in_memory, (size_t)size) &&
+           memcmp(in_file, in_memory, (size_t)size) == 0;
+}
+
+/* A file with no name, like a memfd, is often still open. */
+static int open_by_descriptor(struct target *target, struct arena *arena,
+                              const struct mapping *mapping)
+{
+    tid_list numbers = procfs_list_descriptors(arena, target->live_tid);
+    FOR_EACH (number, &numbers) {
+        const char *link = arena_printf(arena, "/proc/%d/fd/%d", target->live_tid, *number);
+        int fd = text_equal(target_descriptor_name(target, *number, arena), mapping->path)
+                     ? open_inode(open(link, O_PATH | O_CLOEXEC), mapping->inode)
+                     : -1;
+        if (fd >= 0)
+            return fd;
+    }
+    return -1;
+}
+
+int target_open_mapped_file(struct target *target, const struct mapping *mapping,
+                            remote_addr header)
+{
+    SCOPED_ARENA(arena);
+    if (!mapping->inode)
+        return -1;
+    if (target->core)
+        return core_open_file(target, mapping);
+    /* The range may hold another file by now, and only root may follow this link. */
+    const char *range = arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
+                                     target->live_tid, mapping->start, mapping->end);
+    const char *program = arena_printf(&arena, "/proc/%d/exe", target->live_tid);
+    int fd = open_inode(open(range, O_PATH | O_CLOEXEC), mapping->inode);
+    if (fd < 0)
+        fd = open_inode(find_in_root(target, mapping->path, false), mapping->inode);
+    if (fd < 0)
+        fd = open_inode(open(program, O_PATH | O_CLOEXEC), mapping->inode);
+    /* The paths of a process in a chroot are given from our root. */
+    if (fd < 0 && header &&
+        (fd = open_inode(root_find("/", mapping->path, false), mapping->inode)) >= 0 &&
+        !starts_as_mapped(target, fd, header))
+        fd_close(&fd);
+    return fd >= 0 ? fd : open_by_descriptor(target, &arena, mapping);
+}
+
+int target_open_perf_map(struct target *target)
+{
+    SCOPED_ARENA(arena);
+    const char *path =
+        arena_printf(&arena, "/tmp/perf-%d.map", target->facts.inner_pid ?: target->facts.pid);
+    struct stat file;
+    struct timespec uptime;
+    clock_gettime(CLOCK_BOOTTIME, &uptime);
+    time_t birth = time(NULL) - uptime.tv_sec + (time_t)target->start_time / sysconf(_SC_CLK_TCK);
+    /* Anyone can write to /tmp, and an earlier process with this PID may have left its file. */
+    int fd = target->core ? -1 : root_open_regular(find_in_root(target, path, false), &file);
+    if (fd >= 0 && ((file.st_uid != target->owner && file.st_uid != 0) ||
+                    !may_read(target, &file) || file.st_mtime < birth - CLOCK_SLACK))
+        fd_close(&fd);
+    return fd;
+}

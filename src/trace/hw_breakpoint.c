@@ -1,0 +1,35 @@
+/* A breakpoint set through ptrace would outlive a killed tracer, and then kill the target. One that
+ * perf_event_open sets only counts. */
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "lwpstack/trace.h"
+
+int tripwire_open(pid_t tid, remote_addr address)
+{
+    struct perf_event_attr event = {
+        .type = PERF_TYPE_BREAKPOINT,
+        .size = sizeof(event),
+        .bp_type = HW_BREAKPOINT_X,
+        .bp_addr = address,
+        .bp_len = sizeof(long),
+        .sample_period = 1,
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+    int fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    /* It turns itself off at the first hit, as each costs the thread a trap. */
+    if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_REFRESH, 1) != 0)
+        fd_close(&fd);
+    return fd;
+}
+
+bool tripwire_is_tripped(int tripwire)
+{
+    uint64_t hits;
+    return read(tripwire, &hits, sizeof(hits)) != sizeof(hits) || hits;
+}

@@ -1,0 +1,11 @@
+/* Reads the registers of a stopped thread, and undoes an EINTR that the stop caused. */
+#ifndef LWPSTACK_TRACE_REGISTERS_H
+#define LWPSTACK_TRACE_REGISTERS_H
+
+#include "lwpstack/target_arch.h"
+
+/* Of a stopped thread. With `repair`, if a call failed with EINTR and is safe to repeat, has the
+ * kernel repeat it unless a handler runs first. */
+bool machine_fetch_registers(pid_t tid, bool repair, elf_gregset_t registers);
+
+#endif

@@ -1,0 +1,19 @@
+#include "registers.h"
+
+#include <sys/ptrace.h>
+#include <sys/user.h>
+
+/* The kernel's own code for "repeat the call, unless a signal handler runs first". */
+#define ERESTARTNOHAND 514
+
+bool machine_fetch_registers(pid_t tid, bool repair, elf_gregset_t registers)
+{
+    if (ptrace(PTRACE_GETREGS, tid, NULL, registers) != 0)
+        return false;
+    if (repair && machine_was_interrupted(registers)) {
+        elf_greg_t *result = &registers[offsetof(struct user_regs_struct, rax) / sizeof(*result)];
+        *result = (elf_greg_t)-ERESTARTNOHAND;
+        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), *result);
+    }
+    return true;
+}

@@ -1,0 +1,192 @@
+/* Stopping threads and letting them go.
+ *
+ * PTRACE_SEIZE sends no signal, so nothing is left behind if the tracer dies. A stop is never
+ * collected with wait: the kernel then still delivers a signal that was caught on its way in. */
+#include <errno.h>
+#include <libunwind-ptrace.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "lwpstack/procfs.h"
+#include "registers.h"
+#include "tracer.h"
+#include "watcher_protocol.h"
+
+/* How long a thread may take to stop before procfs is asked what became of it. */
+#define PATIENCE MILLISECOND
+/* A thread on another processor stops sooner than we would wake from a sleep. */
+#define SPIN (40 * MICROSECOND)
+
+struct error *hold_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer)
+{
+    SCOPED_ARENA(arena);
+    pid_t pid = target_facts(target)->pid;
+    const char *status = procfs_read(&arena, lwp->tid, "status", NULL) ?: "";
+    *tracer = (pid_t)procfs_number(status, "TracerPid", 0, 10);
+    lwp_read_state(target, lwp);
+    if (lwp->gone)
+        return NULL;
+    if (!*tracer)
+        return denial_investigate(pid, lwp->tid);
+    char *name = procfs_read(&arena, *tracer, "comm", NULL);
+    return error_new(ERROR_TRACED, "process %d is traced by %s (%d)", pid,
+                     name ? strsep(&name, "\n") : "another process", *tracer);
+}
+
+static int ask_watcher(struct tracer *tracer, struct request request, struct reply *reply)
+{
+    request.serial = ++tracer->link_serial;
+    int outcome = link_ask(tracer->link, &request, reply, LINK_PATIENCE);
+    /* That also ends every loan. */
+    if (outcome == EPIPE)
+        fd_close(&tracer->link);
+    return outcome;
+}
+
+static bool borrow(struct tracer *tracer, struct lwp *lwp)
+{
+    struct request request = {.verb = VERB_HOLD, .id = lwp->tid, .until = tracer->deadline};
+    if (tracer->link >= 0 && ask_watcher(tracer, request, &(struct reply){0}) == 0)
+        lwp->hold = LWP_STOPPING;
+    return lwp->hold == LWP_STOPPING;
+}
+
+struct error *hold_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
+{
+    const struct lwp *still = still_thread(target, lwp->tid);
+    if (still)
+        *lwp = *still;
+    lwp->seized = false;
+    if (still || borrow(tracer, lwp))
+        return NULL;
+    tracer_before_seizing(tracer);
+    /* Another tracer may let go between a refusal and our look at its cause. */
+    for (int attempt = 1; ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL) != 0; attempt++) {
+        pid_t other;
+        if (errno == ESRCH) {
+            lwp->gone = true;
+            return NULL;
+        }
+        struct error *error = hold_explain_refusal(target, lwp, &other);
+        if (error && other && tracer->link < 0)
+            tracer->link = link_connect(other);
+        if (error && other && borrow(tracer, lwp)) {
+            error_free(error);
+            return NULL;
+        }
+        if (!error || other || attempt == 4)
+            return error;
+        error_free(error);
+    }
+    ptrace(PTRACE_INTERRUPT, lwp->tid, NULL, NULL);
+    lwp->hold = LWP_STOPPING;
+    lwp->seized = true;
+    return NULL;
+}
+
+static void await_borrowed(struct tracer *tracer, struct target *target, struct lwp *lwp,
+                           int64_t deadline, int64_t deadline_if_stuck)
+{
+    for (int64_t start = clock_now(); tracer->link >= 0; clock_sleep(SPIN)) {
+        struct reply reply;
+        int outcome =
+            ask_watcher(tracer, (struct request){.verb = VERB_PEEK, .id = lwp->tid}, &reply);
+        struct lwp now = {.tid = lwp->tid};
+        if (!outcome) {
+            lwp->hold = LWP_STOPPED;
+            machine_decode_registers(lwp, reply.registers);
+            return;
+        }
+        if (outcome != EAGAIN || clock_now() > start + PATIENCE)
+            lwp_read_state(target, &now);
+        lwp->gone = now.gone;
+        if (outcome != EAGAIN || now.gone ||
+            clock_now() >= (now.state == 'D' ? deadline_if_stuck : deadline))
+            return;
+    }
+}
+
+static bool notice_stop(struct lwp *lwp)
+{
+    siginfo_t info;
+    if (ptrace(PTRACE_GETSIGINFO, lwp->tid, NULL, &info) != 0)
+        return false;
+    bool is_event = info.si_code == (PTRACE_EVENT_STOP << 8 | info.si_signo);
+    bool by_job_control = is_event && info.si_signo != SIGTRAP;
+    lwp->signal = is_event ? 0 : info.si_signo;
+    lwp->hold = LWP_STOPPED;
+    /* A stop by job control would have interrupted the call without us. */
+    elf_gregset_t registers;
+    lwp->gone = !machine_fetch_registers(lwp->tid, !by_job_control, registers);
+    if (!lwp->gone)
+        machine_decode_registers(lwp, registers);
+    return true;
+}
+
+/* Sleeps until any thread of ours changes state. False if none did. */
+static bool await_news(int64_t longest)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    struct timespec span = clock_timespec(longest);
+    return sigtimedwait(&child, NULL, &span) == SIGCHLD;
+}
+
+void hold_await(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t deadline,
+                int64_t deadline_if_stuck)
+{
+    if (!lwp->seized) {
+        await_borrowed(tracer, target, lwp, deadline, deadline_if_stuck);
+        return;
+    }
+    int64_t spin_until = lwp->asleep ? 0 : clock_now() + SPIN;
+    while (lwp->hold == LWP_STOPPING && !notice_stop(lwp)) {
+        if (clock_now() < spin_until)
+            continue;
+        int64_t left = deadline - clock_now();
+        if (left > 0 && await_news(left < PATIENCE ? left : PATIENCE))
+            continue;
+        struct lwp now = {.tid = lwp->tid};
+        lwp_read_state(target, &now);
+        if (now.gone) {
+            /* Until its tracer reaps it, a dead thread is still listed. */
+            waitpid(lwp->tid, NULL, WNOHANG | __WALL);
+            lwp->gone = true;
+            return;
+        }
+        if (left <= 0 || (now.state == 'D' && clock_now() >= deadline_if_stuck))
+            return;
+    }
+}
+
+void hold_release(struct tracer *tracer, struct lwp *lwp)
+{
+    if (!lwp->seized && lwp->hold != LWP_FREE && tracer->link >= 0)
+        ask_watcher(tracer, (struct request){.verb = VERB_RELEASE, .id = lwp->tid},
+                    &(struct reply){0});
+    if (!lwp->seized)
+        lwp->hold = LWP_FREE;
+    if (lwp->hold == LWP_FREE || (lwp->hold == LWP_STOPPING && !notice_stop(lwp)))
+        return;
+    /* This fails only for a thread that was killed meanwhile. */
+    bool freed = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;
+    lwp->hold = freed ? LWP_FREE : LWP_STOPPING;
+}
+
+void hold_finish(struct tracer *tracer)
+{
+    fd_close(&tracer->link);
+}
+
+bool hold_peek_word(pid_t tid, remote_addr from, uint64_t *word)
+{
+    void *handle = must_have(_UPT_create(tid));
+    /* This accessor does not use the address space. */
+    bool read = _UPT_access_mem(NULL, from, word, 0, handle) == 0;
+    _UPT_destroy(handle);
+    return read;
+}

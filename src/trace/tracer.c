@@ -1,0 +1,144 @@
+/* The tracer process. It borrows the memory and the thread-local storage of its caller, who does
+ * nothing but wait for it. That wait is not vfork's, which would count towards the load average. */
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+#include "tracer.h"
+
+#define STACK_SIZE ((size_t)8 << 20)
+#define REAP_EVERY_US 5000
+
+/* An exec waits for its dead siblings to be reaped, by us if we hold them, and PTRACE_SEIZE waits
+ * for the exec. The call restarts after any signal, so only a handler can break the deadlock. */
+static void reap_dead_threads(int signal)
+{
+    (void)signal;
+    int saved = errno;
+    for (;;) {
+        siginfo_t info = {0};
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 || !info.si_pid ||
+            info.si_code == CLD_TRAPPED || waitpid(info.si_pid, NULL, WNOHANG | __WALL) <= 0)
+            break;
+    }
+    errno = saved;
+}
+
+void tracer_reap_while_seizing(bool wanted)
+{
+    struct sigaction action = {.sa_handler = reap_dead_threads, .sa_flags = SA_RESTART};
+    sigaction(SIGALRM, &action, NULL);
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    sigprocmask(wanted ? SIG_UNBLOCK : SIG_BLOCK, &alarm, NULL);
+    struct timeval period = {.tv_usec = wanted ? REAP_EVERY_US : 0};
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+}
+
+void tracer_before_seizing(struct tracer *tracer)
+{
+    /* The first thread is seized with none held. */
+    if (++tracer->seizures == 2)
+        tracer_reap_while_seizing(true);
+}
+
+void tracer_set_limit(struct tracer *tracer, int64_t limit)
+{
+    if (tracer->seizures > 1)
+        tracer_reap_while_seizing(false);
+    /* When a thread dies, the kernel clears its ID in the storage that we borrow, and the C
+     * library's locks stop working. So work with no limit ends with its caller. */
+    prctl(PR_SET_PDEATHSIG, limit ? 0 : SIGKILL);
+    if (!limit && getppid() != tracer->caller)
+        _exit(0);
+    tracer->seizures = 0;
+    tracer->limit = limit;
+    tracer->deadline = limit ? clock_now() + limit : 0;
+    struct itimerspec setting = {.it_value = clock_timespec(limit)};
+    timer_settime(tracer->watchdog, 0, &setting, NULL);
+}
+
+/* A read of the target's memory can block in a way that only SIGKILL ends. */
+static struct error *start_watchdog(struct tracer *tracer)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    if (timer_create(CLOCK_MONOTONIC, &event, &tracer->watchdog) != 0)
+        return error_from_errno("cannot set a time limit for the tracer");
+    tracer_set_limit(tracer, tracer->limit);
+    return NULL;
+}
+
+static int tracer_main(void *argument)
+{
+    struct tracer *tracer = argument;
+    tracer->error = start_watchdog(tracer);
+    if (!tracer->error) {
+        /* Out of reach of what is sent to lwpstack's process group. */
+        setpgid(0, 0);
+        /* A stop is announced only if SIGCHLD is not ignored. */
+        signal(SIGCHLD, SIG_DFL);
+        tracer->error = tracer->work(tracer, tracer->context);
+    }
+    tracer->finished = true;
+    return 0;
+}
+
+static struct error *explain_death(pid_t pid, int status, const struct tracer *tracer)
+{
+    if (!tracer->deadline || clock_now() < tracer->deadline)
+        return error_new(ERROR_SYSTEM, "cannot read process %d: the tracer died of signal %d", pid,
+                         WTERMSIG(status));
+    return error_advise(error_new(ERROR_TIMEOUT,
+                                  "cannot read process %d: its memory did not answer within %.1f s",
+                                  pid, (double)tracer->limit / SECOND),
+                        "It was let go unharmed. It may be swapped out or stuck in a driver: see "
+                        "/proc/%d/task/*/stack, or allow more time with --timeout.",
+                        pid);
+}
+
+struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *context)
+{
+    char *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    if (stack == MAP_FAILED)
+        return error_from_errno("cannot start the tracer");
+    mprotect(stack, (size_t)getpagesize(), PROT_NONE);
+
+    struct tracer tracer = {
+        .work = work, .context = context, .caller = getpid(), .limit = limit, .link = -1};
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    int status = 0;
+    pid_t child = clone(tracer_main, stack + STACK_SIZE, CLONE_VM | CLONE_FILES, &tracer);
+    /* A bare system call: the C library's wrapper may touch the storage that the tracer now uses.
+     */
+    if (child < 0)
+        tracer.error = error_from_errno("cannot start the tracer");
+    else if (syscall(SYS_wait4, child, &status, __WALL, NULL) < 0)
+        abort();
+    if (child >= 0 && !tracer.finished)
+        tracer.error = explain_death(pid, status, &tracer);
+    /* Descriptors are shared, so the tracer's exit has not closed this one. */
+    fd_close(&tracer.link);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+
+#ifdef __SANITIZE_ADDRESS__
+    ASAN_UNPOISON_MEMORY_REGION(stack, STACK_SIZE);
+#endif
+    munmap(stack, STACK_SIZE);
+    return tracer.error;
+}

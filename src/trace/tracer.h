@@ -1,0 +1,31 @@
+/* What the files of `trace` share about the tracer. */
+#ifndef LWPSTACK_TRACE_TRACER_H
+#define LWPSTACK_TRACE_TRACER_H
+
+#include <time.h>
+
+#include "lwpstack/trace.h"
+
+struct tracer {
+    tracer_work *work;
+    void *context;
+    pid_t caller;
+    timer_t watchdog;
+    int64_t limit, deadline;
+    int seizures;
+    /* The connection to the watcher that traces the process being stopped, or -1. */
+    int link;
+    uint32_t link_serial;
+    bool finished;
+    struct error *error;
+};
+
+/* Why PTRACE_SEIZE refused the thread, or NULL if it has gone. `*tracer` is who traces it, or 0. */
+struct error *hold_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer);
+
+/* Makes sure that the tracer reaps the threads that die while it holds them. */
+void tracer_before_seizing(struct tracer *tracer);
+/* The same for any other process that seizes threads. */
+void tracer_reap_while_seizing(bool wanted);
+
+#endif

@@ -1,0 +1,74 @@
+#include "watcher_protocol.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* It is part of the name, so a change to the messages needs a new one. */
+#define VERSION 1
+
+/* An abstract name, which leaves no file behind. Both ends must mean the same by a TID. */
+static int open_for(pid_t watcher, struct sockaddr_un *address)
+{
+    struct stat space = {0};
+    stat("/proc/self/ns/pid", &space);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "lwpstack-watch/%d/%llu/%d",
+             VERSION, (unsigned long long)space.st_ino, watcher);
+    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+static struct ucred peer_of(int link)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    return peer;
+}
+
+int link_listen(void)
+{
+    struct sockaddr_un address;
+    int listener = open_for(getpid(), &address);
+    if (bind(listener, (struct sockaddr *)&address, sizeof(address)) != 0 ||
+        listen(listener, SOMAXCONN) != 0)
+        fd_close(&listener);
+    return listener;
+}
+
+int link_accept(int listener)
+{
+    int link = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    uid_t user = peer_of(link).uid;
+    if (user != 0 && user != geteuid())
+        fd_close(&link);
+    return link;
+}
+
+int link_connect(pid_t watcher)
+{
+    struct sockaddr_un address;
+    int link = open_for(watcher, &address);
+    if (connect(link, (struct sockaddr *)&address, sizeof(address)) != 0 ||
+        peer_of(link).pid != watcher)
+        fd_close(&link);
+    return link;
+}
+
+int link_ask(int link, const struct request *request, struct reply *reply, int64_t patience)
+{
+    if (send(link, request, sizeof(*request), MSG_NOSIGNAL | MSG_DONTWAIT) != sizeof(*request))
+        return EPIPE;
+    /* A tracer that was killed can have left a reply unread. */
+    for (int64_t deadline = clock_now() + patience, left; (left = deadline - clock_now()) > 0;) {
+        if (poll(&(struct pollfd){link, POLLIN, 0}, 1, (int)(left / MILLISECOND) + 1) <= 0)
+            continue;
+        if (recv(link, reply, sizeof(*reply), MSG_DONTWAIT) != sizeof(*reply))
+            break;
+        if (reply->serial == request->serial)
+            return reply->outcome;
+    }
+    return EPIPE;
+}

@@ -1,0 +1,349 @@
+/* A stop for a signal is never collected with wait, so the kernel delivers that signal even if the
+ * watcher is killed. */
+#include "watcher_tracees.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <uthash.h>
+
+#include "lwpstack/procfs.h"
+#include "registers.h"
+#include "tracer.h"
+
+#define LONGEST_HOLD (30 * SECOND)
+/* For the signal to take the other threads with it. */
+#define DYING_TIME SECOND
+/* The kernel reports the first thread of its list, so one that keeps stopping could starve others.
+ */
+#define STOPS_BETWEEN_SWEEPS 256
+#define YIELD_STEP (20 * MICROSECOND)
+#define LONGEST_YIELD (5 * MILLISECOND)
+
+struct tracee {
+    pid_t tid, pid; /* the second is 0 until a newborn's first stop */
+    bool stopped, by_job_control;
+    int signal; /* that it is stopped for */
+    elf_gregset_t registers;
+    struct signal_facts handled[REMEMBERED_FAULTS]; /* the newest first */
+    int borrower;
+    int64_t lent_until;
+    UT_hash_handle hh;
+};
+
+struct crash_hold {
+    pid_t pid, tid; /* the second is 0 once that thread was let go */
+    int64_t until;
+};
+
+static struct tracee *find(const struct ward *ward, pid_t tid)
+{
+    struct tracee *tracee;
+    HASH_FIND_INT(ward->tracees, &tid, tracee);
+    return tracee;
+}
+
+static struct tracee *adopt(struct ward *ward, pid_t tid)
+{
+    struct tracee *tracee = find(ward, tid);
+    if (!tracee) {
+        tracee = must_calloc(sizeof(*tracee));
+        tracee->tid = tid;
+        HASH_ADD_INT(ward->tracees, tid, tracee);
+    }
+    return tracee;
+}
+
+static void drop(struct ward *ward, struct tracee *tracee)
+{
+    if (!tracee)
+        return;
+    ward->loans -= tracee->borrower != 0;
+    HASH_DEL(ward->tracees, tracee); /* NOLINT(clang-analyzer-*): it misjudges uthash's links. */
+    free(tracee);
+}
+
+static struct crash_hold *crash_of(const struct ward *ward, pid_t pid)
+{
+    FOR_EACH (crash, &ward->crashes) {
+        if (crash->pid == pid)
+            return crash;
+    }
+    return NULL;
+}
+
+static bool has_ignored_signal_queued(pid_t tid)
+{
+    SCOPED_ARENA(arena);
+    struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
+    if (ptrace(PTRACE_PEEKSIGINFO, tid, &first, &(siginfo_t){0}) <= 0)
+        return false;
+    const char *status = procfs_read(&arena, tid, "status", NULL) ?: "";
+    uint64_t by_default = procfs_signal_bit(SIGCHLD) | procfs_signal_bit(SIGWINCH) |
+                          procfs_signal_bit(SIGURG) | procfs_signal_bit(SIGCONT);
+    uint64_t ignored = procfs_number(status, "SigIgn", 0, 16) |
+                       (by_default & ~procfs_number(status, "SigCgt", 0, 16));
+    return procfs_number(status, "Threads", 0, 10) > 1 &&
+           procfs_number(status, "ShdPnd", 0, 16) & ignored &
+               ~procfs_number(status, "SigBlk", 0, 16);
+}
+
+static void resume(const struct ward *ward, struct tracee *tracee)
+{
+    if (!tracee->stopped || tracee->borrower || crash_of(ward, tracee->pid))
+        return;
+    /* A signal that came during this stop has woken another thread. If this one took it first, that
+     * one would return EINTR with no stop at which to undo it. */
+    int64_t deadline = clock_now() + LONGEST_YIELD;
+    while (has_ignored_signal_queued(tracee->tid) && clock_now() < deadline)
+        clock_sleep(YIELD_STEP);
+    ptrace(tracee->by_job_control ? PTRACE_LISTEN : PTRACE_CONT, tracee->tid, NULL,
+           (long)tracee->signal);
+    tracee->stopped = false;
+}
+
+static void begin_crash(struct ward *ward, const struct fatality *fatality)
+{
+    *LIST_PUSH(&ward->arena, &ward->crashes) =
+        (struct crash_hold){fatality->pid, fatality->tid, clock_now() + LONGEST_HOLD};
+    for (struct tracee *other = ward->tracees; other; other = other->hh.next) {
+        if (other->pid == fatality->pid && !other->stopped)
+            ptrace(PTRACE_INTERRUPT, other->tid, NULL, NULL);
+    }
+    if (write(ward->news, fatality, sizeof(*fatality)) != sizeof(*fatality))
+        crash_of(ward, fatality->pid)->until = clock_now();
+    kill(getppid(), SIGCHLD);
+}
+
+static void remember(struct tracee *tracee, struct signal_facts signal)
+{
+    struct signal_facts *old = tracee->handled;
+    while (old < tracee->handled + REMEMBERED_FAULTS - 1 &&
+           (old->pc != signal.pc || old->sp != signal.sp))
+        old++;
+    /* One handler can pass a fault on to the next by raising it. */
+    if (signal.code <= 0 && old->code > 0 && old->pc == signal.pc && old->number == signal.number)
+        signal = *old;
+    memmove(tracee->handled + 1, tracee->handled, (size_t)(old - tracee->handled) * sizeof(*old));
+    tracee->handled[0] = signal;
+}
+
+static void examine_signal(struct ward *ward, struct tracee *tracee)
+{
+    SCOPED_ARENA(arena);
+    int number = tracee->signal;
+    siginfo_t info;
+    if ((number != SIGSEGV && number != SIGBUS && number != SIGILL && number != SIGFPE &&
+         number != SIGABRT) ||
+        crash_of(ward, tracee->pid) || ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
+        return;
+    struct signal_facts signal = machine_signal_facts(&info, tracee->registers);
+    const char *status = procfs_read(&arena, tracee->tid, "status", NULL) ?: "";
+    bool sent = signal.code <= 0;
+    if (procfs_number(status, "SigCgt", 0, 16) & procfs_signal_bit(number)) {
+        remember(tracee, signal);
+        return;
+    }
+    /* The first process of a PID namespace dies only of its own faults. */
+    bool immune = sent && (census_inner_pid(tracee->pid) ?: tracee->pid) == 1;
+    struct fatality fatality = {.pid = tracee->pid, .tid = tracee->tid, .signal = signal};
+    memcpy(fatality.handled, tracee->handled, sizeof(fatality.handled));
+    if (!immune && !(procfs_number(status, "SigIgn", 0, 16) & procfs_signal_bit(number)))
+        begin_crash(ward, &fatality);
+}
+
+static void note_event(struct ward *ward, struct tracee *tracee, int event)
+{
+    unsigned long other = 0;
+    waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
+    if (event == PTRACE_EVENT_STOP || ptrace(PTRACE_GETEVENTMSG, tracee->tid, NULL, &other) != 0)
+        return;
+    struct tracee *known = adopt(ward, (pid_t)other);
+    if (event != PTRACE_EVENT_EXEC)
+        return;
+    /* The thread that called exec has taken the main thread's ID. A sweep drops its old one. */
+    known->pid = 0;
+    tracee->pid = tracee->tid;
+    memset(tracee->handled, 0, sizeof(tracee->handled));
+}
+
+/* False if that stop is known already. */
+static bool take_news(struct ward *ward, const siginfo_t *info)
+{
+    pid_t tid = info->si_pid;
+    if (info->si_code != CLD_TRAPPED) {
+        waitpid(tid, NULL, WNOHANG | __WALL);
+        drop(ward, find(ward, tid));
+        return true;
+    }
+    struct tracee *tracee = adopt(ward, tid);
+    int event = info->si_status >> 8, number = info->si_status & 0xff;
+    if (!event && tracee->stopped)
+        return false;
+    if (event)
+        note_event(ward, tracee, event);
+    tracee->signal = event ? 0 : number;
+    tracee->by_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
+    if (!tracee->pid && (tracee->pid = target_process_of(tid)) == tid && !ward->descendants) {
+        ptrace(PTRACE_DETACH, tid, NULL, (long)tracee->signal);
+        drop(ward, tracee);
+        return true;
+    }
+    tracee->stopped = machine_fetch_registers(tid, true, tracee->registers);
+    if (tracee->stopped)
+        examine_signal(ward, tracee);
+    resume(ward, tracee);
+    return true;
+}
+
+static int peek(idtype_t kind, pid_t tid, siginfo_t *info)
+{
+    info->si_pid = 0;
+    return waitid(kind, (id_t)tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+}
+
+static bool sweep(struct ward *ward)
+{
+    bool any = false;
+    struct tracee *tracee, *next;
+    HASH_ITER (hh, ward->tracees, tracee, next) {
+        siginfo_t info;
+        if (peek(P_PID, tracee->tid, &info) != 0)
+            drop(ward, tracee);
+        else if (info.si_pid)
+            any |= take_news(ward, &info);
+    }
+    return any;
+}
+
+enum ward_state ward_tend(struct ward *ward)
+{
+    for (siginfo_t info;;) {
+        if (peek(P_ALL, 0, &info) != 0)
+            return WARD_EMPTY;
+        if (!info.si_pid)
+            return WARD_QUIET;
+        /* A thread that is held with its signal hides those behind it. */
+        if (!take_news(ward, &info))
+            return sweep(ward) ? WARD_BUSY : WARD_QUIET;
+        if (++ward->stops % STOPS_BETWEEN_SWEEPS == 0) {
+            sweep(ward);
+            return WARD_BUSY;
+        }
+    }
+}
+
+static int seize(struct ward *ward, pid_t pid, pid_t tid)
+{
+    SCOPED_ARENA(arena);
+    long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
+                   (ward->descendants ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
+    if (ptrace(PTRACE_SEIZE, tid, NULL, options) != 0) {
+        int cause = errno;
+        const char *status = procfs_read(&arena, tid, "status", NULL) ?: "State:\tX";
+        if ((pid_t)procfs_number(status, "TracerPid", 0, 10) != getpid())
+            return strchr("ZX", *procfs_field(status, "State")) ? ESRCH : cause;
+    }
+    adopt(ward, tid)->pid = pid;
+    return 0;
+}
+
+int ward_attach(struct ward *ward, pid_t pid, pid_t *refused)
+{
+    int outcome = 0;
+    bool any = false;
+    tracer_reap_while_seizing(true);
+    /* A thread that is not seized yet can start another. */
+    for (bool more = true; more && !outcome;) {
+        SCOPED_ARENA(arena);
+        tid_list tids = {0};
+        procfs_list_ids(open(arena_printf(&arena, "/proc/%d/task", pid), O_RDONLY | O_DIRECTORY),
+                        &arena, &tids);
+        more = false;
+        for (size_t i = 0; i < tids.count && !outcome; i++) {
+            const struct tracee *known = find(ward, *refused = tids.items[i]);
+            int result = known && known->pid == pid ? 0 : seize(ward, pid, *refused);
+            more |= !result && !known;
+            any |= !result;
+            outcome = result == ESRCH ? 0 : result;
+        }
+    }
+    tracer_reap_while_seizing(false);
+    return outcome ?: any ? 0 : ESRCH;
+}
+
+void ward_let_die(struct ward *ward, pid_t pid)
+{
+    struct crash_hold *crash = crash_of(ward, pid);
+    struct tracee *tracee = crash ? find(ward, crash->tid) : NULL;
+    if (!crash || !crash->tid)
+        return;
+    /* While it is traced, the first process of a PID namespace would fault for ever. */
+    if (tracee && ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
+        drop(ward, tracee);
+    *crash = (struct crash_hold){pid, 0, clock_now() + DYING_TIME};
+}
+
+static void end_loan(struct ward *ward, struct tracee *tracee)
+{
+    tracee->borrower = 0;
+    ward->loans--;
+    resume(ward, tracee);
+}
+
+int64_t ward_expire(struct ward *ward)
+{
+    int64_t now = clock_now(), next = INT64_MAX;
+    size_t crashes = ward->crashes.count;
+    for (size_t i = crashes; i-- > 0;) {
+        struct crash_hold *crash = &ward->crashes.items[i];
+        if (crash->until <= now)
+            ward_let_die(ward, crash->pid);
+        if (crash->until <= now)
+            *crash = ward->crashes.items[--ward->crashes.count];
+        else
+            next = earlier_of(next, crash->until);
+    }
+    bool freed = ward->crashes.count < crashes;
+    for (struct tracee *tracee = ward->tracees; tracee && (freed || ward->loans);
+         tracee = tracee->hh.next) {
+        if (tracee->borrower && tracee->lent_until <= now)
+            end_loan(ward, tracee);
+        next = tracee->borrower ? earlier_of(next, tracee->lent_until) : next;
+        resume(ward, tracee);
+    }
+    return next == INT64_MAX ? 0 : next;
+}
+
+int ward_lend(struct ward *ward, int borrower, const struct request *request, struct reply *reply)
+{
+    struct tracee *tracee = find(ward, request->id);
+    if (!tracee)
+        return ESRCH;
+    if (request->verb == VERB_HOLD && !tracee->borrower) {
+        tracee->borrower = borrower;
+        tracee->lent_until = earlier_of(request->until ?: INT64_MAX, clock_now() + LONGEST_HOLD);
+        ward->loans++;
+        if (!tracee->stopped)
+            ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    }
+    /* The threads of a crash are there for everyone to see. */
+    if (tracee->borrower != borrower && !crash_of(ward, tracee->pid))
+        return EBUSY;
+    if (request->verb == VERB_RELEASE && tracee->borrower == borrower)
+        end_loan(ward, tracee);
+    memcpy(reply->registers, tracee->registers, sizeof(reply->registers));
+    return request->verb == VERB_PEEK && !tracee->stopped ? EAGAIN : 0;
+}
+
+void ward_recall(struct ward *ward, int borrower)
+{
+    for (struct tracee *tracee = ward->tracees; tracee && ward->loans; tracee = tracee->hh.next) {
+        if (tracee->borrower == borrower)
+            end_loan(ward, tracee);
+    }
+}

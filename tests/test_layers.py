@@ -1,0 +1,51 @@
+"""The source is laid out as the table of folders in docs/architecture.md says."""
+import re
+
+from support.jobs import TESTS
+
+ROOT = TESTS.parent
+HEADERS = ROOT / "include" / "lwpstack"
+
+
+def read_table():
+    """Maps each folder to all that it may use: those in its row, and those that they may use."""
+    section = (ROOT / "docs" / "architecture.md").read_text().split("## Folders")[1]
+    allowed = {}
+    for name, uses in re.findall(r"^\| `(\w+)` \|[^|]*\|([^|]*)\|$", section.split("\n## ")[0],
+                                 re.MULTILINE):
+        # A row can name only rows above it, so the table has no cycle.
+        allowed[name] = {name}.union(*(allowed[other] for other in re.findall(r"\w+", uses)))
+    return allowed
+
+
+def folder_of(header):
+    """lwpstack/target.h and lwpstack/target_arch.h both belong to `target`."""
+    return re.fullmatch(r"lwpstack/([a-z]+)(_\w+)?\.h", header)[1]
+
+
+def sources():
+    """Yields the folder, the path and the text of each C file."""
+    for path in (ROOT / "src").glob("*/*.[ch]"):
+        yield path.parent.name, path, path.read_text()
+    for path in HEADERS.iterdir():
+        yield folder_of(f"lwpstack/{path.name}"), path, path.read_text()
+
+
+def test_each_folder_has_a_row_and_a_header():
+    folders = {path.name for path in (ROOT / "src").iterdir()}
+    assert set(read_table()) == folders
+    assert {name for name in folders if not (HEADERS / f"{name}.h").exists()} == {"cli"}
+
+
+def test_includes_follow_the_table_of_folders():
+    allowed = read_table()
+    includes = [(folder, path, header) for folder, path, text in sources()
+                for header in re.findall(r'#include "(.*/.*)"', text)]
+    assert {folder for folder, _, _ in includes} == set(allowed)
+    assert [(path, header) for folder, path, header in includes
+            if folder_of(header) not in allowed[folder]] == []
+
+
+def test_only_trace_calls_ptrace():
+    assert {folder for folder, _, text in sources()
+            if re.search(r"<sys/ptrace\.h>|SYS_ptrace|_UPT_\w+\(", text)} == {"trace"}
