@@ -282,7 +282,7 @@ flamegraph_script.inc: $(srcdir)/src/format/flamegraph.js
 	$(AM_V_GEN)sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(srcdir)/src/format/flamegraph.js >$@
 
 # The names of the system calls, by number.
-call_names.inc:
+syscall_names.inc:
 	$(AM_V_GEN)echo '#include <sys/syscall.h>' | $(CC) $(CPPFLAGS) -E -dM - | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort >$@
 
@@ -293,7 +293,7 @@ terminals.inc:
 		infocmp -x -0 -q -Q2 $$name 2>/dev/null | sed -n "s/^b64:.*/{\"$$name\", \"&\"},/p"; \
 	done >$@
 
-BUILT_SOURCES = flamegraph_script.inc call_names.inc terminals.inc
+BUILT_SOURCES = flamegraph_script.inc syscall_names.inc terminals.inc
 CLEANFILES = $(BUILT_SOURCES) $(EXTRA_PROGRAMS)
 
 # Made on request. It needs no file of the machine that it is copied to.
@@ -340,7 +340,7 @@ unit_tests_SOURCES = \
 fuzzer_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src
 fuzzer_LDFLAGS = -fsanitize=fuzzer -Wl,--wrap=tracer_run,--wrap=target_read,--wrap=openat \
 	-Wl,--wrap=page_cache_read,--wrap=procfs_read,--wrap=procfs_read_path \
-	-Wl,--wrap=tracer_set_limit
+	-Wl,--wrap=tracer_set_timeout
 fuzzer_SOURCES = \
 	tests/fuzz/files.c \
 	tests/fuzz/fuzz.h \

@@ -24,7 +24,7 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-static inline int64_t earlier_of(int64_t a, int64_t b)
+static inline int64_t min_i64(int64_t a, int64_t b)
 {
     return a < b ? a : b;
 }
@@ -129,22 +129,23 @@ void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Keeps each distinct run of bytes once, in an arena that stays the same. Zeroed, it is empty. */
-struct pool {
-    struct pooled *index;
+struct intern_table {
+    struct interned_bytes *index;
 };
 
-const void *pool_keep(struct pool *pool, struct arena *arena, const void *bytes, size_t size);
+const void *intern_bytes(struct intern_table *table, struct arena *arena, const void *bytes,
+                         size_t size);
 /* NULL gives NULL. */
-const char *pool_text(struct pool *pool, struct arena *arena, const char *text);
-size_t pool_count(const struct pool *pool);
+const char *intern_text(struct intern_table *table, struct arena *arena, const char *text);
+size_t intern_count(const struct intern_table *table);
 /* This must come before its arena is cleared. */
-void pool_clear(struct pool *pool);
+void intern_clear(struct intern_table *table);
 
 /* Closes `*fd` unless it is negative, and makes it -1. */
 void fd_close(int *fd);
 
 /* Has the signal end or stop us, even if it is blocked. Its action stays the default one. */
-void signal_take_default(int number);
+void signal_raise_default(int number);
 
 /* As in: SIGSEGV. */
 const char *signal_name(int number, struct arena *arena);
@@ -218,14 +219,14 @@ int64_t clock_utc_offset(void);
 const char *clock_format_duration(struct arena *arena, int64_t duration);
 
 /* A time of day, with or without a date and a zone. */
-struct clock_reading {
+struct time_of_day {
     int64_t time; /* since the epoch or since midnight, as if the zone were UTC */
     bool has_date, has_zone;
     int64_t utc_offset;
 };
 
 /* Reads [YYYY-MM-DD ]HH:MM[:SS[.fff]][Z|+HH:MM], which includes what the two formats write. */
-bool clock_parse_reading(const char *text, struct clock_reading *reading);
+bool clock_parse_time_of_day(const char *text, struct time_of_day *reading);
 /* Reads 250ms, 5s, 2m, 1h or bare seconds. */
 bool clock_parse_duration(const char *text, int64_t *duration);
 

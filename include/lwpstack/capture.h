@@ -11,7 +11,7 @@ enum stop_mode {
     STOP_NONE,
 };
 
-struct sampler_options {
+struct capture_options {
     enum stop_mode stop;
     int64_t timeout; /* the longest wait for threads to stop */
     bool lines;      /* native source lines and inlined frames */
@@ -20,8 +20,8 @@ struct sampler_options {
     bool spare_sleepers; /* read them where they sleep, where that serves */
 };
 
-struct sampler_plan {
-    struct sampler_options options;
+struct job_options {
+    struct capture_options capture;
     int64_t interval;
     bool jitter; /* a tick comes at a random point of its slot, so that no period can match it */
     bool subprocesses;
@@ -30,10 +30,10 @@ struct sampler_plan {
     bool for_merging; /* with the dumps of other hosts, so a rank's progress is always wanted */
 };
 
-struct subject {
+struct inferior {
     pid_t pid;
-    const struct remains *remains; /* or NULL */
-    struct source_pool *pool;
+    const struct postmortem_source *postmortem; /* or NULL */
+    struct debug_info_cache *debug_info;
     struct target *target;
     struct modules *modules;
     struct unwinder *unwinder;
@@ -42,53 +42,55 @@ struct subject {
     uint64_t searched;          /* the generation of `modules` that `found` is from */
 };
 
-/* These three start a tracer of their own. `subject` must be closed even after an error. */
-struct error *subject_open(struct subject *subject, pid_t pid, struct source_pool *pool,
-                           int64_t timeout);
-struct error *subject_open_remains(struct subject *subject, const struct remains *remains,
-                                   struct source_pool *pool, int64_t timeout);
-struct error *subject_reread_mappings(struct subject *subject, int64_t timeout);
-void subject_close(struct subject *subject);
+/* These three start a tracer of their own. `inferior` must be closed even after an error. */
+struct error *inferior_open(struct inferior *inferior, pid_t pid,
+                            struct debug_info_cache *debug_info, int64_t timeout);
+struct error *inferior_open_postmortem(struct inferior *inferior,
+                                       const struct postmortem_source *postmortem,
+                                       struct debug_info_cache *debug_info, int64_t timeout);
+struct error *inferior_reread_mappings(struct inferior *inferior, int64_t timeout);
+void inferior_close(struct inferior *inferior);
 
 /* These two are for work that runs in a tracer. */
-struct error *subject_refresh(struct subject *subject);
+struct error *inferior_refresh(struct inferior *inferior);
 /* Follows an interpreter that was loaded, started or unloaded since. True if `python` changed. */
-bool subject_follow_interpreter(struct subject *subject);
+bool inferior_follow_interpreter(struct inferior *inferior);
 
 /* Fills in what does not depend on the threads. */
-void subject_describe(const struct subject *subject, struct process *process, struct arena *arena);
+void inferior_describe(const struct inferior *inferior, struct process *process,
+                       struct arena *arena);
 
 /* One thread, on its way from the target to the model. */
-struct take {
+struct thread_capture {
     struct lwp lwp;
     enum {
-        TAKE_WANTED,
-        TAKE_READY, /* it stands still, or is to be read running */
-        TAKE_COPIED,
+        CAPTURE_PENDING,
+        CAPTURE_READY, /* it stands still, or is to be read running */
+        CAPTURE_COPIED,
     } stage;
-    enum thread_reading reading;
+    enum read_method read_method;
     uint32_t order; /* TIDs wrap around, so this counts from the PID */
     int attempts;
     bool was_running;
-    bool transfers; /* it was seen in a call that a stop cuts short, and may be in it still */
+    bool in_partial_io; /* it was seen in a call that a stop cuts short, and may be in it still */
     bool holds_gil, awaits_gil;
     text_list kernel_stack;
     int64_t sleep_length;
     const char *python_name;
     struct region stack;
     struct pystack python;
-    struct call_stack native;
+    struct native_stack native;
 };
 
-typedef LIST(struct take *) take_list;
+typedef LIST(struct thread_capture *) thread_capture_list;
 
 struct capture {
-    struct subject *subject;
-    struct sampler_options options;
+    struct inferior *inferior;
+    struct capture_options options;
     struct arena *arena;
-    take_list takes;
-    /* `takes` is the whole process: it is filled from the thread list, main thread first. */
-    bool everyone;
+    thread_capture_list threads;
+    /* `threads` is the whole process: it is filled from the thread list, main thread first. */
+    bool all_threads;
     /* Read even those sleepers asleep that would not notice a stop. */
     bool spare_sleepers;
     /* Unwind before letting go, for a stack that the copy does not serve. */
@@ -96,49 +98,51 @@ struct capture {
     /* Before that, reread the mappings. */
     bool remap;
 
-    struct module_proofs proofs;
-    module_list refuted;
+    struct module_check module_check;
+    module_list replaced;
     address_list gil_holders; /* their thread pointers */
     bool kernel_hidden;
     /* Threads were born faster than they could be stopped, so one may be missing. */
-    bool outrun;
+    bool threads_missing;
     int64_t pause;
-    int64_t retaken; /* the sum of the pauses of its retakes */
+    int64_t recapture_pause; /* the sum of the pauses of its retakes */
     /* A thread could not be released. The tracer must exit at once. */
-    bool tracer_spent;
+    bool tracer_must_exit;
 };
 
-static inline bool take_is_whole(const struct take *take)
+static inline bool thread_capture_is_complete(const struct thread_capture *captured)
 {
-    return take->stage == TAKE_COPIED && !take->lwp.gone;
+    return captured->stage == CAPTURE_COPIED && !captured->lwp.gone;
 }
 
 /* Whether its stack is that of the call that it was seen asleep in. */
-static inline bool take_is_in_call(const struct take *take)
+static inline bool thread_capture_is_in_syscall(const struct thread_capture *captured)
 {
-    return take->reading == READ_ASLEEP ||
-           (take->reading == READ_STOPPED && take->lwp.stopped_asleep);
+    return captured->read_method == READ_ASLEEP ||
+           (captured->read_method == READ_STOPPED && captured->lwp.stopped_asleep);
 }
 
-bool capture_holds_gil(const struct capture *capture, const struct take *take);
+bool capture_holds_gil(const struct capture *capture, const struct thread_capture *captured);
 
 /* For work that runs in a tracer. */
 struct error *capture_run(struct tracer *tracer, struct capture *capture);
 /* The same in a tracer of its own. */
-struct error *capture_run_apart(struct capture *capture);
+struct error *capture_run_in_new_tracer(struct capture *capture);
 
 /* recapture.c: what follows the release. */
 
 void capture_unwind(struct capture *capture);
 /* Takes again each thread whose copy did not serve. A `thorough` look also rereads the mappings
  * without cause, and tries several times for a whole stack. */
-struct error *capture_retake(struct capture *capture, bool thorough);
+struct error *capture_recapture(struct capture *capture, bool thorough);
 
 /* Sets each take's `python_name`, which is in `arena`. Nothing is held. */
-void name_takes(const struct subject *subject, const take_list *takes, struct arena *arena);
+void capture_name_threads(const struct inferior *inferior, const thread_capture_list *threads,
+                          struct arena *arena);
 
 /* The names of its calls must have been resolved. `python` may be NULL. The thread's texts are
  * borrowed from the take and the modules. */
-struct thread weave(const struct take *take, const struct interpreter *python, struct arena *arena);
+struct thread merge_stacks(const struct thread_capture *captured, const struct interpreter *python,
+                           struct arena *arena);
 
 #endif

@@ -4,31 +4,32 @@
 
 #include "lwpstack/capture.h"
 
-struct wanted_process {
+struct target_pid {
     pid_t pid;
     bool found; /* by a search, so that it is no failure if it has exited since */
 };
 
-typedef LIST(struct wanted_process) wanted_list;
+typedef LIST(struct target_pid) target_pid_list;
 
 /* Fills the empty `snapshot`: each process goes to its processes or to its failures. */
-void sampler_dump(const wanted_list *wanted, const struct sampler_plan *plan,
-                  struct snapshot *snapshot);
+void dump_job(const target_pid_list *wanted, const struct job_options *job_options,
+              struct snapshot *snapshot);
 
 /* The same for a core file, or a crash. */
-void sampler_dump_remains(const struct remains *remains, const struct sampler_options *options,
-                          struct snapshot *snapshot);
+void dump_postmortem(const struct postmortem_source *postmortem,
+                     const struct capture_options *options, struct snapshot *snapshot);
 
 /* Stalls. lwpstack(1) has the rule. */
 
-struct stall;
+struct stall_detector;
 
-/* `plan` and `wanted` must outlive it. */
-struct stall *stall_new(const struct sampler_plan *plan, const wanted_list *wanted, int64_t limit);
-void stall_free(struct stall *stall);
+/* `job_options` and `wanted` must outlive it. */
+struct stall_detector *stall_detector_new(const struct job_options *job_options,
+                                          const target_pid_list *wanted, int64_t limit);
+void stall_detector_free(struct stall_detector *stall);
 /* When the next look is due, by clock_now. */
-int64_t stall_next_look(const struct stall *stall);
+int64_t stall_detector_next_check(const struct stall_detector *stall);
 /* True once for each stall, and the empty `snapshot` then has its dump. */
-bool stall_look(struct stall *stall, struct snapshot *snapshot);
+bool stall_detector_check(struct stall_detector *stall, struct snapshot *snapshot);
 
 #endif

@@ -28,7 +28,7 @@ snapshot_writer format_abrt;
 
 /* Files that are read. They may be gzipped, may begin with a BOM, and may be cut or damaged. */
 
-struct line_source;
+struct input_file;
 
 enum file_kind {
     FILE_EMPTY,
@@ -38,17 +38,17 @@ enum file_kind {
 };
 
 /* "-" is standard input. `path` must outlive the source. */
-struct error *line_source_open(const char *path, struct line_source **source);
-void line_source_close(struct line_source *source);
+struct error *input_file_open(const char *path, struct input_file **source);
+void input_file_close(struct input_file *source);
 /* By how it begins. */
-enum file_kind line_source_kind(const struct line_source *source);
+enum file_kind input_file_kind(const struct input_file *source);
 /* Why reading ended before the end of the file, or NULL. */
-const char *line_source_fault(struct line_source *source);
+const char *input_file_error_text(struct input_file *source);
 
 /* Adds the file's JSON dumps to the snapshot, but for their findings. What is sound is added even
  * if there is an error. Without `addresses` frames lose theirs, and processes share their stacks.
  */
-struct error *format_read_dumps(struct line_source *source, bool addresses,
+struct error *format_read_dumps(struct input_file *source, bool addresses,
                                 struct snapshot *snapshot);
 
 /* Profiles. Without `group`, stacks are kept apart by thread. */
@@ -62,7 +62,7 @@ profile_writer format_flamegraph;
 profile_writer format_pprof;
 /* These two need the profile's spans. */
 profile_writer format_speedscope;
-profile_writer format_trace;
+profile_writer format_chrome_trace;
 
 /* Labels: the words that the formats and the live view share. */
 
@@ -71,9 +71,10 @@ const char *label_file(const struct frame *frame, const struct view *view);
 /* NULL for Python frames, and for an address with no code at it. */
 const char *label_module(const struct frame *frame);
 /* Its file and line, or else its module, or NULL. */
-const char *label_place(const struct frame *frame, const struct view *view, struct arena *arena);
+const char *label_file_or_module(const struct frame *frame, const struct view *view,
+                                 struct arena *arena);
 /* "function (place)" for each frame, by its ID, with nothing left to escape for a terminal. */
-const char **label_frames(const struct outline *outline, const struct view *view,
+const char **label_frames(const struct call_tree *call_tree, const struct view *view,
                           struct arena *arena);
 const char *label_mode(enum profile_mode mode);
 /* What was recorded. */
@@ -84,14 +85,14 @@ const char *label_kind(enum frame_kind kind);
 /* Three columns that tell its kind, or that it is guessed. */
 const char *label_mark(const struct frame *frame);
 /* What it has to do with the GIL and the collector. Each part ends in a comma and a blank. */
-const char *label_duties(const struct thread *thread, struct arena *arena);
+const char *label_gil_gc(const struct thread *thread, struct arena *arena);
 /* Its wait, or else its state. */
-const char *label_doing(const struct thread *thread, bool plural, struct arena *arena);
+const char *label_state(const struct thread *thread, bool plural, struct arena *arena);
 /* The blanks that line up what follows a function's name of `columns`. */
 int label_padding(size_t columns);
 
 /* One line of a stack as people read it: a frame, or else a note. */
-struct listing_line {
+struct stack_line {
     const struct frame *frame;
     const char *note;
     enum {
@@ -101,12 +102,14 @@ struct listing_line {
     } kind;
 };
 
-typedef LIST(struct listing_line) listing;
+typedef LIST(struct stack_line) stack_line_list;
 
 /* In their order, with recursion folded. */
-listing listing_of_frames(const frame_refs *frames, const struct view *view, struct arena *arena);
+stack_line_list stack_lines_of_frames(const frame_refs *frames, const struct view *view,
+                                      struct arena *arena);
 /* Innermost first, with recursion folded. The notes at the end say what is uncertain. */
-listing listing_of(const struct thread *thread, const struct view *view, struct arena *arena);
+stack_line_list stack_lines_of_thread(const struct thread *thread, const struct view *view,
+                                      struct arena *arena);
 
 /* Recordings, as lwpstack(5) specifies them. */
 
@@ -114,7 +117,7 @@ struct recording_writer;
 
 /* Takes `fd` over. `name` and `stacks` must outlive the writer. */
 struct recording_writer *recording_create(int fd, const char *name, bool compress,
-                                          const struct timeline *timeline,
+                                          const struct recording_header *header,
                                           const struct stack_table *stacks);
 /* Only adds to a buffer. */
 void recording_add(struct recording_writer *writer, const struct tick *tick);
@@ -130,11 +133,11 @@ struct recording_reader;
 typedef void damage_handler(void *context, const char *message);
 
 /* Takes `source` over, and reads the header. `*reader` must be freed even after an error. */
-struct error *recording_open(struct line_source *source, struct stack_table *stacks,
+struct error *recording_open(struct input_file *source, struct stack_table *stacks,
                              damage_handler *handler, void *context,
                              struct recording_reader **reader);
 void recording_free(struct recording_reader *reader);
-const struct timeline *recording_timeline(const struct recording_reader *reader);
+const struct recording_header *recording_get_header(const struct recording_reader *reader);
 /* The next tick, which lasts until the next call. There is always a `last` one. NULL after that, or
  * if the next is later than `until` and not the first. */
 const struct tick *recording_next(struct recording_reader *reader, int64_t until);

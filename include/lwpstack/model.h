@@ -42,7 +42,7 @@ struct frame {
 };
 
 enum wait_kind {
-    WAIT_CALL, /* any other system call, or none */
+    WAIT_SYSCALL, /* any other system call, or none */
     WAIT_SLEEP,
     WAIT_SIGNAL,
     WAIT_READ,
@@ -75,13 +75,13 @@ enum wait_kind {
 };
 
 /* A thread or, with a TID of 0, a whole process. */
-struct party {
+struct thread_id {
     const char *host;
     pid_t pid, tid;
     const char *name; /* the thread's, or the process's command */
 };
 
-typedef LIST(struct party) party_list;
+typedef LIST(struct thread_id) thread_id_list;
 
 struct wait {
     enum wait_kind kind;
@@ -94,8 +94,8 @@ struct wait {
     const char *syscall;
     const char *object; /* a symbol, a variable, a path, a pipe or a socket */
     remote_addr address;
-    const char *channel; /* the kernel's, in state D */
-    party_list owners;   /* any one of them can end the wait */
+    const char *wchan;     /* the kernel's, in state D */
+    thread_id_list owners; /* any one of them can end the wait */
     enum orphaning {
         NOT_ORPHANED,
         ORPHANED_BY_EXIT,
@@ -116,11 +116,11 @@ enum thread_progress {
 };
 
 /* How a thread was read. */
-enum thread_reading {
+enum read_method {
     READ_STOPPED,
-    READ_ASLEEP,  /* where it slept, with proof that it did not run meanwhile */
-    READ_RUNNING, /* while it ran: Python frames only, and they may be torn */
-    READ_STILL,   /* one of the first two: a recording does not say which */
+    READ_ASLEEP,            /* where it slept, with proof that it did not run meanwhile */
+    READ_RUNNING,           /* while it ran: Python frames only, and they may be torn */
+    READ_STOPPED_OR_ASLEEP, /* one of the first two: a recording does not say which */
 };
 
 struct thread {
@@ -129,17 +129,17 @@ struct thread {
     const char *name;
     const char *kernel_name; /* if `name` is Python's */
     char state;              /* the kernel's letter, from before any stop of ours */
-    enum thread_reading reading;
+    enum read_method read_method;
     enum thread_progress progress;
     bool varies; /* the looks saw a variable of its frames change */
     bool crashed;
     int64_t stalled;         /* for how long `watch` saw no progress, if it is part of a stall */
     const struct wait *wait; /* NULL if it runs, or nobody asked */
     bool holds_gil, awaits_gil, in_gc;
-    bool approximate;          /* both kinds of frame are right, but not surely their order */
-    const char *native_cut;    /* why the native stack ends early */
-    const char *python_cut;    /* why the Python stack ends early */
-    LIST(struct frame) frames; /* innermost first */
+    bool approximate;             /* both kinds of frame are right, but not surely their order */
+    const char *native_truncated; /* why the native stack ends early */
+    const char *python_truncated; /* why the Python stack ends early */
+    LIST(struct frame) frames;    /* innermost first */
 };
 
 typedef LIST(struct thread) thread_list;
@@ -206,7 +206,7 @@ struct process {
 typedef LIST(struct process) process_list;
 
 /* Whether it will never run again, so that one look is all there is. */
-static inline bool process_is_over(const struct process *process)
+static inline bool process_is_postmortem(const struct process *process)
 {
     return process->core || process->crash.number;
 }
@@ -235,7 +235,7 @@ struct finding {
     enum finding_kind kind;
     bool inferred;
     const char *text; /* a headline and further lines, with nothing left to escape */
-    party_list threads;
+    thread_id_list threads;
 };
 
 typedef LIST(struct finding) finding_list;
@@ -243,7 +243,7 @@ typedef LIST(struct finding) finding_list;
 /* A zeroed snapshot is empty. All that it refers to is in its arena. */
 struct snapshot {
     struct arena arena;
-    struct pool pool;
+    struct intern_table interned;
     process_list processes;
     process_list neighbours; /* not asked for, but the others wait for them */
     LIST(struct failure) failures;
@@ -253,12 +253,13 @@ struct snapshot {
 
 void snapshot_clear(struct snapshot *snapshot);
 /* These copy into the snapshot, which keeps each distinct text and stack once. NULL gives NULL. */
-const char *snapshot_keep_text(struct snapshot *snapshot, const char *text);
-struct process snapshot_keep_process(struct snapshot *snapshot, const struct process *process);
+const char *snapshot_intern_text(struct snapshot *snapshot, const char *text);
+struct process snapshot_intern_process(struct snapshot *snapshot, const struct process *process);
 /* It frees the error. */
 void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid,
                           struct error *error);
-const struct wait *wait_copy(const struct wait *wait, struct pool *pool, struct arena *arena);
+const struct wait *wait_copy(const struct wait *wait, struct intern_table *interned,
+                             struct arena *arena);
 
 /* Views: what of a stack is shown. */
 
@@ -282,8 +283,8 @@ frame_refs view_frames(const struct view *view, const struct thread *thread, str
 const char *view_function(const struct view *view, const struct frame *frame);
 bool view_frames_equal(const struct view *view, const struct frame *a, const struct frame *b);
 /* The thread's reasons for ending early, or NULL where the view leaves that kind out. */
-const char *view_native_cut(const struct view *view, const struct thread *thread);
-const char *view_python_cut(const struct view *view, const struct thread *thread);
+const char *view_native_truncated(const struct view *view, const struct thread *thread);
+const char *view_python_truncated(const struct view *view, const struct thread *thread);
 /* Whether the view shows an order of frames that is not certain. */
 bool view_is_approximate(const struct view *view, const struct thread *thread);
 
@@ -304,7 +305,7 @@ enum origin {
 enum origin frame_origin(const struct frame *frame);
 enum origin python_file_origin(const char *file);
 
-struct place {
+struct user_location {
     /* The innermost Python frame outside the standard library, else any Python frame, else the
      * innermost of the module that the thread began in. NULL with no frames. */
     const struct frame *frame;
@@ -315,12 +316,12 @@ struct place {
     uint64_t with_line, without_line; /* hashes of that frame and its callers */
 };
 
-struct place place_of(const struct thread *thread);
+struct user_location location_of(const struct thread *thread);
 /* The same in any process, and on any host, that is at that place. */
-uint64_t place_hash(const struct place *place);
+uint64_t location_hash(const struct user_location *place);
 /* The same for only its innermost native function outside the system's libraries. */
-uint64_t place_hash_innermost(const struct thread *thread);
+uint64_t location_hash_innermost(const struct thread *thread);
 /* For two looks at one thread. It reads no frame, so those may be gone. */
-bool place_stayed(const struct place *before, const struct place *after);
+bool location_unchanged(const struct user_location *before, const struct user_location *after);
 
 #endif

@@ -20,9 +20,9 @@ struct stack_table {
     struct arena arena;
     LIST(const struct frame *) frames;
     LIST(const struct stack *) stacks;
-    struct pool texts;
-    struct kept_frame *frame_index;
-    struct kept_stack *stack_index;
+    struct intern_table texts;
+    struct interned_frame *frame_index;
+    struct interned_stack *stack_index;
 };
 
 /* NULL gives NULL. */
@@ -45,7 +45,7 @@ typedef LIST(const struct stack *) stack_list;
 void stack_path(const struct stack *stack, stack_list *path, struct arena *arena);
 
 /* Copies stacks from one table to another. Zeroed and given its first fields, it is ready. */
-struct stack_mover {
+struct stack_copier {
     struct stack_table *to;
     bool coarse; /* native frames lose their address and line, which merges many stacks */
     struct arena arena;
@@ -55,16 +55,16 @@ struct stack_mover {
     stack_list pending;
 };
 
-const struct stack *stack_move(struct stack_mover *mover, const struct stack *stack);
+const struct stack *stack_copy(struct stack_copier *copier, const struct stack *stack);
 /* Forgets the first table, so that the mover can serve another. */
-void stack_mover_clear(struct stack_mover *mover);
+void stack_copier_clear(struct stack_copier *copier);
 
 /* Timelines: a job over time, as a row of ticks that each say what changed. */
 
 /* Where a thread is. The stack and the texts are in a stack table. */
 struct sample {
     const struct stack *stack;
-    const char *native_cut, *python_cut;
+    const char *native_truncated, *python_truncated;
     char state;
     bool holds_gil, awaits_gil, in_gc;
     bool approximate;
@@ -73,7 +73,7 @@ struct sample {
 
 /* Where a program first had a module. In a timeline, a frame at that place has an `address` of 0,
  * so that all processes can share it. */
-struct load {
+struct module_load {
     const struct program *program;
     const char *module; /* in the stack table */
     remote_addr bias;
@@ -83,11 +83,11 @@ struct load {
 struct program {
     size_t id;
     struct process process; /* with no threads */
-    LIST(struct load) loads;
+    LIST(struct module_load) loads;
 };
 
 /* One thread of a program. */
-struct track {
+struct thread_track {
     size_t id;
     const struct program *program;
     pid_t tid;
@@ -96,15 +96,15 @@ struct track {
     void *user; /* for whoever adds the ticks up; NULL at first */
 
     /* A recording does not keep these. */
-    const char *call;        /* the system call that it sleeps in, or NULL; a constant */
+    const char *syscall;     /* the system call that it sleeps in, or NULL; a constant */
     const struct wait *wait; /* as of the last inspection, if its stack is still the same */
-    int64_t read_at;         /* the last tick by which it had run, or may have */
+    int64_t last_ran;        /* the last tick by which it had run, or may have */
     int64_t cpu_time;        /* as of the last measuring */
 };
 
-typedef LIST(struct track *) track_list;
+typedef LIST(struct thread_track *) track_list;
 
-struct timeline {
+struct recording_header {
     const char *host;
     int64_t start; /* since the epoch */
     int64_t utc_offset;
@@ -119,21 +119,21 @@ struct tick {
     uint64_t lost; /* those of them that count for no stack */
     bool last;     /* it only marks the end */
     LIST(const struct program *) programs; /* new, or described anew */
-    LIST(struct load) loads;
+    LIST(struct module_load) loads;
     track_list named; /* new, or renamed */
     track_list changed;
     track_list ended; /* not to be used after this tick */
 };
 
-const struct load *program_find_load(const struct program *program, const char *module);
+const struct module_load *program_find_load(const struct program *program, const char *module);
 /* Empties the lists. */
 void tick_clear(struct tick *tick);
 bool sample_equal(const struct sample *a, const struct sample *b);
-struct sample sample_move(struct stack_mover *mover, const struct sample *sample);
+struct sample sample_copy(struct stack_copier *copier, const struct sample *sample);
 /* By program, then by birth. */
-int track_compare(const struct track *a, const struct track *b);
+int track_compare(const struct thread_track *a, const struct thread_track *b);
 /* The track as it stands. It borrows its texts. */
-struct thread track_thread(const struct track *track, struct arena *arena);
+struct thread track_thread(const struct thread_track *track, struct arena *arena);
 /* Adds the tracks, as they stand, to a snapshot. It borrows their texts. */
 void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time);
 

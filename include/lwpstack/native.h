@@ -14,17 +14,17 @@ struct module;
 typedef LIST(struct module *) module_list;
 
 /* Debug information that has been opened, by build ID. It is large, so processes share it. */
-struct source_pool;
+struct debug_info_cache;
 
-struct source_pool *source_pool_new(void);
-void source_pool_free(struct source_pool *pool);
+struct debug_info_cache *debug_info_cache_new(void);
+void debug_info_cache_free(struct debug_info_cache *debug_info);
 
-/* Takes the modules from the target's mappings. `pool` must outlive them. */
-struct modules *modules_new(struct target *target, struct source_pool *pool);
+/* Takes the modules from the target's mappings. `debug_info` must outlive them. */
+struct modules *modules_new(struct target *target, struct debug_info_cache *debug_info);
 void modules_free(struct modules *modules);
 /* Follows a refresh of the mappings. Modules that have gone stay valid until the next sweep. */
 void modules_refresh(struct modules *modules);
-void modules_sweep(struct modules *modules);
+void modules_free_unmapped(struct modules *modules);
 /* Grows whenever a module comes or goes. */
 uint64_t modules_generation(const struct modules *modules);
 /* Those that are mapped, by address. */
@@ -33,7 +33,7 @@ struct module *modules_find(const struct modules *modules, remote_addr address);
 
 bool module_is_mapped(const struct module *module);
 /* Has the next refresh open it anew: a file can be rewritten and keep its inode. */
-void module_forget(struct module *module);
+void module_invalidate(struct module *module);
 const char *module_path(const struct module *module);
 struct loaded_module module_describe(struct module *module);
 /* Where it is linked to begin. That is 0 but for a program with a fixed address. */
@@ -57,15 +57,15 @@ const char *modules_name_variable(struct modules *modules, remote_addr address, 
 
 /* Every address that an instruction among the first `size` bytes of `function` may refer to.
  * Most are noise: the caller must check what it finds there. */
-address_list code_references(struct target *target, remote_addr function, size_t size,
-                             struct arena *arena);
+address_list insn_referenced_addresses(struct target *target, remote_addr function, size_t size,
+                                       struct arena *arena);
 /* For a function that only returns a global pointer: that variable's address. Otherwise 0. */
-remote_addr code_returned_variable(struct target *target, remote_addr function);
+remote_addr insn_returned_variable(struct target *target, remote_addr function);
 
 /* Unwinding. */
 
 /* One activation on the machine's stack. With inlining it stands for several frames. */
-struct call {
+struct native_frame {
     remote_addr pc, sp;
     struct module *module; /* NULL outside all modules */
     bool interrupted;      /* `pc` is the next instruction to run, not a return address */
@@ -75,13 +75,13 @@ struct call {
     bool signal_return; /* the trampoline between a handler and the code it interrupted */
 };
 
-struct call_stack {
-    LIST(struct call) calls; /* innermost first */
-    const char *cut;         /* why it ends before its root */
-    bool on_coroutine;       /* its root is that of a coroutine, not of the thread */
-    bool lacked_register;    /* it needed one that a sleeper does not show */
-    bool left_copy;          /* it needed stack memory that was not copied */
-    bool met_unknown_code;   /* it came to an address in no executable mapping */
+struct native_stack {
+    LIST(struct native_frame) frames; /* innermost first */
+    const char *truncated;            /* why it ends before its root */
+    bool on_coroutine;                /* its root is that of a coroutine, not of the thread */
+    bool lacked_register;             /* it needed one that a sleeper does not show */
+    bool read_outside_copy;           /* it needed stack memory that was not copied */
+    bool met_unknown_code;            /* it came to an address in no executable mapping */
 };
 
 struct unwind_input {
@@ -98,40 +98,41 @@ struct unwinder;
 
 struct unwinder *unwinder_new(struct target *target, struct modules *modules);
 void unwinder_free(struct unwinder *unwinder);
-struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
-                         struct arena *arena);
+struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
+                           struct arena *arena);
 
 typedef LIST(struct region) region_list;
 
 /* The functions that refer to a constant with `text` in it, and their other parts. No bytes. */
-region_list code_find_users(struct unwinder *unwinder, struct module *module, const char *text,
-                            struct arena *arena);
+region_list find_string_xrefs(struct unwinder *unwinder, struct module *module, const char *text,
+                              struct arena *arena);
 
 /* Proofs that the modules on a stack are the ones that the mappings named. Zeroed, it is empty. */
-struct module_proofs {
+struct module_check {
     module_list modules;
-    LIST(struct transfer) copies;
+    LIST(struct remote_read) copies;
     size_t copied;
 };
 
 /* These two are called while the threads stand still: the first for each, then the second. */
-void proofs_request(struct module_proofs *proofs, struct modules *modules, remote_addr pc,
-                    const struct region *stack, struct arena *arena);
-void proofs_copy(struct module_proofs *proofs, struct modules *modules);
+void module_check_request(struct module_check *module_check, struct modules *modules,
+                          remote_addr pc, const struct region *stack, struct arena *arena);
+void module_check_read(struct module_check *module_check, struct modules *modules);
 /* After unwinding: the modules in whose place something else was found. */
-module_list proofs_refute(const struct module_proofs *proofs, struct arena *arena);
+module_list module_check_find_replaced(const struct module_check *module_check,
+                                       struct arena *arena);
 /* Whether one of the stack's calls is in a refuted module, or where the last refresh found a module
  * gone or a new one. */
-bool call_stack_is_stale(const struct call_stack *stack, const struct modules *modules,
-                         const module_list *refuted);
+bool native_stack_is_stale(const struct native_stack *stack, const struct modules *modules,
+                           const module_list *replaced);
 
 /* Names. They are asked for first and then found together, in one pass over each module. */
 
-void names_request(struct modules *modules, struct call_stack *stack);
-void names_resolve(struct modules *modules, bool with_lines);
+void symbolize_request(struct modules *modules, struct native_stack *stack);
+void symbolize_resolve(struct modules *modules, bool with_lines);
 /* The frames of a call, innermost first: those inlined into it, then its own. Their `guessed` and
  * `plumbing` are not set, and their texts last as long as their module or, for generated code,
  * until the next request. */
-size_t names_of_call(const struct call *call, const struct frame **frames);
+size_t symbolize_result(const struct native_frame *call, const struct frame **frames);
 
 #endif

@@ -7,9 +7,9 @@
 
 #include "lwpstack/base.h"
 
-typedef LIST(pid_t) tid_list;
+typedef LIST(pid_t) id_list;
 
-static inline bool ids_have(const tid_list *ids, pid_t wanted)
+static inline bool id_list_has(const id_list *ids, pid_t wanted)
 {
     FOR_EACH (id, ids) {
         if (*id == wanted)
@@ -37,8 +37,8 @@ char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size
 /* Where /proc/PID/NAME leads, or NULL. */
 const char *procfs_read_link(struct arena *arena, pid_t pid, const char *name);
 /* Its file in fdinfo, or NULL. */
-char *procfs_read_descriptor(struct arena *arena, pid_t pid, int fd);
-tid_list procfs_list_descriptors(struct arena *arena, pid_t pid);
+char *procfs_read_fdinfo(struct arena *arena, pid_t pid, int fd);
+id_list procfs_list_fds(struct arena *arena, pid_t pid);
 
 /* The text after "KEY:" in a status file, or "" if there is no such line. */
 const char *procfs_field(const char *status, const char *key);
@@ -75,13 +75,13 @@ struct procfs_stat {
 
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat);
 /* The numbers among the names in a directory. False sets errno. Closes `fd`. */
-bool procfs_list_ids(int fd, struct arena *arena, tid_list *ids);
+bool procfs_list_ids(int fd, struct arena *arena, id_list *ids);
 /* Parses a maps file in place: the paths point into `text`. */
 mapping_list procfs_parse_maps(char *text, struct arena *arena);
 
 /* The machine's processes. */
 
-struct census_entry {
+struct proc_info {
     pid_t pid, ppid;
     uint64_t start_time;   /* tells a process from a later one with its PID */
     bool exited;           /* and not yet waited for */
@@ -90,93 +90,94 @@ struct census_entry {
     uint64_t resident;     /* in bytes */
 };
 
-typedef LIST(struct census_entry) census_entries;
+typedef LIST(struct proc_info) proc_info_list;
 
-const char *census_host(struct arena *arena);
+const char *proc_hostname(struct arena *arena);
 
-struct census_name {
+struct proc_dirent {
     pid_t pid;
     uint64_t inode; /* differs for a later process with that PID, and now and then for the same */
 };
 
-typedef LIST(struct census_name) census_names;
+typedef LIST(struct proc_dirent) proc_dirent_list;
 
 /* In ascending order. It reads nothing of the processes. */
-census_names census_list(struct arena *arena);
+proc_dirent_list proc_list(struct arena *arena);
 /* False if there is no such process. */
-bool census_look_up(pid_t pid, struct census_entry *entry);
+bool proc_read_info(pid_t pid, struct proc_info *entry);
 /* Whether that very process is still there, and has not exited. */
-bool census_is_alive(const struct census_entry *process);
+bool proc_is_alive(const struct proc_info *process);
 /* Its command line, or else its name. Empty for a kernel thread, and if it has gone. The read can
  * block. */
-text_list census_cmdline(pid_t pid, struct arena *arena);
+text_list proc_cmdline(pid_t pid, struct arena *arena);
 /* Like `inner_pid`. */
-pid_t census_inner_pid(pid_t pid);
+pid_t proc_inner_pid(pid_t pid);
 /* Those that have not exited. */
-census_entries census_read_all(struct arena *arena);
+proc_info_list proc_read_all(struct arena *arena);
 /* The ID that the kernel gave out last, or 0. While it stays the same, nothing was born. */
-pid_t census_newest(void);
+pid_t proc_last_pid(void);
 
 /* A handle that outlives the process, or -1 where the kernel has none. */
-int census_open_handle(pid_t pid);
+int proc_open_pidfd(pid_t pid);
 /* The wait status of a process that has exited, or -1. Before Linux 6.15 it is known only until the
  * parent has waited. */
-int census_wait_status(const struct census_entry *process, int handle);
+int proc_wait_status(const struct proc_info *process, int handle);
 /* The process that `pid`, which may be a TID, belongs to; `pid` itself if there is none. */
-pid_t target_process_of(pid_t pid);
+pid_t proc_tgid(pid_t pid);
 
 /* Zeroed and given `self`, it is empty. */
-struct family {
+struct descendant_scanner {
     struct arena arena;
-    census_names seen; /* every process of the machine, at the last look */
-    pid_t self;        /* lwpstack's PID */
+    proc_dirent_list seen; /* every process of the machine, at the last look */
+    pid_t self;            /* lwpstack's PID */
     pid_t newest;
     int64_t next_look, forced_look;
 };
 
 /* The processes that have appeared since the last call and descend from one of `members`. Where
  * looking is costly, it is put off to a later call. */
-census_entries family_find_newcomers(struct family *family, const tid_list *members,
-                                     struct arena *arena);
+proc_info_list descendants_find_new(struct descendant_scanner *family, const id_list *members,
+                                    struct arena *arena);
 /* A member has exited, so its PID may come back before the next look. */
-void family_forget(struct family *family, pid_t pid);
-void family_clear(struct family *family);
+void descendants_forget(struct descendant_scanner *family, pid_t pid);
+void descendants_clear(struct descendant_scanner *family);
 
 /* The atlas: tables of the whole machine, which are too costly to read for each thread. Each is
  * read when it is first needed, and then kept. */
 
-struct atlas;
+struct host_cache;
 
-struct atlas *atlas_new(void);
-void atlas_free(struct atlas *atlas);
+struct host_cache *host_cache_new(void);
+void host_cache_free(struct host_cache *host_cache);
 /* Those that have not exited. */
-const census_entries *atlas_processes(struct atlas *atlas);
+const proc_info_list *host_cache_processes(struct host_cache *host_cache);
 
-struct holding {
+struct open_fd {
     const char *name;
     pid_t pid;
     int fd;
     bool reads, writes;
 };
 
-typedef LIST(struct holding) holding_list;
+typedef LIST(struct open_fd) open_fd_list;
 
 /* Who has it open, by PID. Paths match by their last part, as processes can have different roots.
  */
-holding_list atlas_find_holders(struct atlas *atlas, const char *name, struct arena *arena);
+open_fd_list host_cache_find_open_fds(struct host_cache *host_cache, const char *name,
+                                      struct arena *arena);
 /* Whether those searches missed a process that does not show us its descriptors. */
-bool atlas_is_partial(const struct atlas *atlas);
+bool host_cache_is_partial(const struct host_cache *host_cache);
 /* Whether they found nothing, as they took too long. */
-bool atlas_gave_up(const struct atlas *atlas);
-bool holding_is_nonblocking(const struct holding *holding);
+bool host_cache_timed_out(const struct host_cache *host_cache);
+bool open_fd_is_nonblocking(const struct open_fd *open_fd);
 
 /* The processes that hold the lock that a thread waits for, in flock or else in fcntl. */
-tid_list atlas_find_lock_holders(struct atlas *atlas, pid_t pid, pid_t tid, int fd, bool in_flock,
-                                 struct arena *arena);
+id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, pid_t tid, int fd,
+                                     bool in_flock, struct arena *arena);
 /* As in: TCP socket to 10.0.0.7:5000. `name` is the descriptor's, and the result if no more is
  * known. */
-const char *atlas_name_socket(struct atlas *atlas, pid_t tid, const char *name,
-                              struct arena *arena);
+const char *host_cache_name_socket(struct host_cache *host_cache, pid_t tid, const char *name,
+                                   struct arena *arena);
 
 /* A connection to the kernel's taskstats interface. A zeroed one connects at its first use. */
 struct taskstats_socket {
@@ -192,12 +193,12 @@ void taskstats_close(struct taskstats_socket *taskstats);
 
 /* A handle (O_PATH) on what `path` is to a process whose root is the folder `root`. Neither a
  * symbolic link nor .. leads out of that. Without `follow`, a link at the end is not followed. */
-int root_find(const char *root, const char *path, bool follow);
+int open_in_root(const char *root, const char *path, bool follow);
 /* Opens the handle for reading, if it is a regular file's: a FIFO would block, and a device would
  * be acted on. Fills in `file`, and closes the handle. */
-int root_open_regular(int handle, struct stat *file);
+int reopen_regular_file(int handle, struct stat *file);
 
-struct denial {
+struct permission_facts {
     pid_t pid;
     const char *owner;   /* the target's user */
     bool same_user;      /* and group: real, effective and saved */
@@ -208,8 +209,8 @@ struct denial {
     int yama_scope;
 };
 
-struct error *denial_explain(const struct denial *denial);
+struct error *permission_error_explain(const struct permission_facts *facts);
 /* Gathers the facts about `pid`, through its thread `tid`, and explains them. */
-struct error *denial_investigate(pid_t pid, pid_t tid);
+struct error *permission_error_for(pid_t pid, pid_t tid);
 
 #endif

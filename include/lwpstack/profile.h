@@ -13,16 +13,17 @@ enum profile_mode {
 };
 
 /* Each list that is not empty must have a match. */
-struct selection {
+struct thread_filter {
     LIST(pid_t) pids;
     LIST(const char *) threads; /* TIDs, or shell patterns for names */
 };
 
-bool selection_has(const struct selection *selection, pid_t pid, pid_t tid, const char *name);
+bool thread_filter_matches(const struct thread_filter *filter, pid_t pid, pid_t tid,
+                           const char *name);
 
 struct profile_options {
     enum profile_mode mode;
-    struct selection selection;
+    struct thread_filter filter;
     bool keep_spans; /* memory then follows the length of the timeline */
 };
 
@@ -30,7 +31,7 @@ struct profile_options {
 struct profile_row {
     struct profile_thread *thread;
     const struct stack *stack;
-    bool native_cut, python_cut, read_running;
+    bool native_truncated, python_truncated, read_running;
     size_t index;
     int64_t time; /* in the profile's mode */
     int64_t times[MODE_GIL + 1];
@@ -44,8 +45,8 @@ struct profile_span {
 
 struct profile_thread {
     const char *host, *command, *name;
-    size_t timeline; /* from 0: PIDs can repeat between them */
-    pid_t pid, tid;  /* a TID of 0 stands for several threads */
+    size_t recording; /* from 0: PIDs can repeat between them */
+    pid_t pid, tid;   /* a TID of 0 stands for several threads */
     int64_t times[MODE_GIL + 1];
     LIST(struct profile_span) spans;
     struct profile_thread *copy;
@@ -63,8 +64,8 @@ struct profile {
     struct stack_table stacks; /* for the timelines to use */
     LIST(struct profile_thread *) threads;
     LIST(struct profile_row *) rows;
-    struct kept_row *row_index;
-    size_t timelines;
+    struct indexed_row *row_index;
+    size_t recording_count;
     bool many_processes;
     int64_t start, end, utc_offset; /* of all that was counted */
     int64_t interval;               /* the shortest */
@@ -72,14 +73,14 @@ struct profile {
     uint64_t slots, late, lost;
 
     /* The timeline being added. */
-    struct timeline timeline;
+    struct recording_header header;
     int64_t from, to; /* since its start */
     struct tick previous;
     int64_t weight;
 };
 
 /* Only the time from `from` to `to` since the timeline's start counts. */
-void profile_begin(struct profile *profile, const struct timeline *timeline, int64_t from,
+void profile_begin(struct profile *profile, const struct recording_header *header, int64_t from,
                    int64_t to);
 void profile_add(struct profile *profile, const struct tick *tick);
 /* After the last timeline: applies the selection, which goes by a thread's last name. */
@@ -91,7 +92,7 @@ void profile_clear(struct profile *profile);
 /* A new thread with the names and IDs of `model`. */
 struct profile_thread *profile_add_thread(struct profile *profile,
                                           const struct profile_thread *model);
-struct profile_thread *profile_add_track(struct profile *profile, const struct track *track);
+struct profile_thread *profile_add_track(struct profile *profile, const struct thread_track *track);
 /* The row with the thread, stack and flags of `model`, which is made if it is new. */
 struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model);
 /* The sample's stack must be one of the profile's. NULL if it does not count in the mode. */
@@ -102,7 +103,7 @@ void profile_choose_mode(struct profile *profile, enum profile_mode mode);
 /* Copies `from` to the empty `to`, and sets `copy` in its threads. No time is lost, but beyond
  * `limit` the rarest stacks end in a frame that says so, and the rarest rows and ended threads go
  * to a thread that stands for them all. */
-void profile_copy(struct profile *to, struct profile *from, size_t limit);
+void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit);
 
 /* A time as a number of samples, rounded up. */
 uint64_t profile_samples(const struct profile *profile, int64_t time);
@@ -111,37 +112,40 @@ uint64_t profile_samples(const struct profile *profile, int64_t time);
  * function. Such frames have `function` set and no address. A cut stack stands on a frame that says
  * so. */
 
-struct outline {
+struct call_tree {
     struct stack_table table;
     const struct stack **rows; /* by the row's index; never NULL */
     /* By the stack's ID. At 0 is the total of all. */
-    int64_t *own, *total;
+    int64_t *self, *total;
 };
 
-struct outline_options {
+struct call_tree_options {
     struct view view;
     bool lines;
     bool by_thread; /* each stack stands on a frame that names its thread */
 };
 
-struct outline outline_of(const struct profile *profile, const struct outline_options *options);
-void outline_clear(struct outline *outline);
+struct call_tree call_tree_build(const struct profile *profile,
+                                 const struct call_tree_options *options);
+void call_tree_clear(struct call_tree *call_tree);
 
 /* The time of one of an outline's frames. Recursion counts once. */
-struct tally {
+struct function_total {
     const struct frame *frame;
-    int64_t own, total;
+    int64_t self, total;
 };
 
-typedef LIST(struct tally) tally_list;
+typedef LIST(struct function_total) function_total_list;
 
 /* One for each frame, in the order of their IDs. With `python_only`, a stack's own time goes to its
  * innermost Python frame. */
-tally_list outline_tally(const struct outline *outline, bool python_only, struct arena *arena);
+function_total_list call_tree_totals(const struct call_tree *call_tree, bool python_only,
+                                     struct arena *arena);
 /* The same, but `total` is only the time in which a frame called `function`, or was called by it.
  */
-tally_list outline_tally_calls(const struct outline *outline, const struct frame *function,
-                               bool callers, struct arena *arena);
+function_total_list call_tree_neighbour_totals(const struct call_tree *call_tree,
+                                               const struct frame *function, bool callers,
+                                               struct arena *arena);
 
 /* As in: 7731 "loader", with its process if there are several. */
 const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
@@ -151,64 +155,66 @@ const char *profile_thread_label(const struct profile *profile, const struct pro
 
 /* Frames from `depth` inwards have been seen unchanged `since`, unless a deeper stay says later.
  * Plumbing is not counted. */
-struct stay {
+struct frame_age {
     size_t depth;
     int64_t since;
 };
 
 /* What a thread has been doing lately. */
-struct activity {
-    struct track track;
-    double cpu, gil;         /* shares of the time; `cpu` is negative if it is not known yet */
-    LIST(struct stay) stays; /* outermost first; never empty */
+struct thread_stats {
+    struct thread_track track;
+    double cpu, gil; /* shares of the time; `cpu` is negative if it is not known yet */
+    LIST(struct frame_age) frame_ages; /* outermost first; never empty */
 };
 
 /* What the processes have used so far, and what sampling has cost them. */
-struct usage {
+struct resource_usage {
     int64_t cpu_time;
     uint64_t resident; /* now, in bytes */
     int64_t paused;    /* of each tick, the longest pause of a process */
 };
 
 /* The threads at one moment. It owns all that it refers to. Times are since the start. */
-struct roster {
+struct thread_table {
     struct stack_table stacks;
-    struct timeline timeline;
+    struct recording_header header;
     int64_t first;     /* the first tick, or the first after a long gap */
     int64_t time, now; /* of the last tick, and of this roster */
     LIST(const struct program *) programs;
-    LIST(struct activity) threads; /* by program, then by birth */
+    LIST(struct thread_stats) threads; /* by program, then by birth */
     finding_list findings;
     uint64_t resident;
     /* Shares of the last few seconds, and ticks a second. Negative if not known yet. */
     double cpu, gil, paused, rate;
 };
 
-struct ledger;
+struct live_profile;
 
 /* Each of its two sets of stacks is thinned when it has more than about `limit` items. */
-struct ledger *ledger_new(size_t limit);
-void ledger_free(struct ledger *ledger);
+struct live_profile *live_profile_new(size_t limit);
+void live_profile_free(struct live_profile *live_profile);
 /* For the timeline to use. */
-struct stack_table *ledger_stacks(struct ledger *ledger);
+struct stack_table *live_profile_stacks(struct live_profile *live_profile);
 /* Before the first tick, and again when the interval has changed. */
-void ledger_set_timeline(struct ledger *ledger, const struct timeline *timeline);
-void ledger_add(struct ledger *ledger, const struct tick *tick);
+void live_profile_set_header(struct live_profile *live_profile,
+                             const struct recording_header *header);
+void live_profile_add(struct live_profile *live_profile, const struct tick *tick);
 /* Empties the profile. */
-void ledger_reset(struct ledger *ledger);
+void live_profile_reset(struct live_profile *live_profile);
 
-/* Must move every stack and text of ledger_stacks that the timeline still refers to. */
-typedef void stack_rescuer(void *context, struct stack_mover *mover);
+/* Must move every stack and text of live_profile_stacks that the timeline still refers to. */
+typedef void root_visitor(void *context, struct stack_copier *copier);
 /* Drops what is over the limit. It is for between ticks. */
-void ledger_thin(struct ledger *ledger, stack_rescuer *rescue, void *context);
+void live_profile_compact(struct live_profile *live_profile, root_visitor *rescue, void *context);
 
 /* These two fill an empty object. "Lately" spans the last few calls of the first. */
-void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *usage,
-                        struct roster *roster);
-void ledger_take_profile(struct ledger *ledger, struct profile *profile);
-void roster_add_findings(struct roster *roster, const finding_list *findings);
+void live_profile_get_threads(struct live_profile *live_profile, int64_t now,
+                              const struct resource_usage *usage,
+                              struct thread_table *thread_table);
+void live_profile_get_profile(struct live_profile *live_profile, struct profile *profile);
+void thread_table_add_findings(struct thread_table *thread_table, const finding_list *findings);
 
 /* Since when the thread's frames have been the same, from the outermost to the one at `depth`. */
-int64_t activity_since(const struct activity *activity, size_t depth);
+int64_t thread_stats_unchanged_since(const struct thread_stats *activity, size_t depth);
 
 #endif

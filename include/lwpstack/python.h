@@ -16,18 +16,18 @@ bool python_has_started(struct interpreter *interpreter);
 struct module *python_module(const struct interpreter *interpreter);
 const char *python_version(const struct interpreter *interpreter);
 /* Why its frames cannot be read, or NULL if they can. All that follows needs that to be NULL. */
-const char *python_problem(const struct interpreter *interpreter);
+const char *python_unreadable_reason(const struct interpreter *interpreter);
 
 /* Looks. Frames are heap objects that are reused at once, so a thread must stand still from the
  * start of a look until its stack has been read. Threads are known by their thread pointer. */
 
 /* Forgets what earlier looks read, and lists the thread states. Results go into `arena`. */
-void python_look(struct interpreter *interpreter, struct arena *arena);
+void python_begin_read(struct interpreter *interpreter, struct arena *arena);
 /* Makes the reads of the last look again, for nothing but the processor's caches. Done just before
  * a stop, it halves the time that the next look holds the thread. */
-void python_rehearse(struct interpreter *interpreter);
+void python_prefetch(struct interpreter *interpreter);
 /* Ends the last look. This must come before its arena is cleared. */
-void python_end_look(struct interpreter *interpreter);
+void python_end_read(struct interpreter *interpreter);
 /* These two lists are in the look's arena. Interpreters can each have a GIL. */
 address_list python_gil_holders(const struct interpreter *interpreter);
 bool python_has_several_gils(const struct interpreter *interpreter);
@@ -49,11 +49,12 @@ struct pyframe {
 };
 
 struct pystack {
-    LIST(struct pyframe) frames; /* innermost first */
-    const char *cut;             /* why it ends early */
-    bool anchored;               /* if not, each frame has an evaluator call of its own */
-    bool among_several;          /* the process has more than one interpreter */
-    size_t borrowed; /* how many of the first are of subinterpreters, which may run elsewhere */
+    LIST(struct pyframe) frames;  /* innermost first */
+    const char *truncated;        /* why it ends early */
+    bool anchored;                /* if not, each frame has an evaluator call of its own */
+    bool several_interpreters;    /* the process has more than one interpreter */
+    size_t subinterpreter_frames; /* how many of the first are of subinterpreters, which may run
+                                     elsewhere */
     uint64_t fingerprint;
 };
 
@@ -91,7 +92,7 @@ typedef LIST(struct pyrelease) pyrelease_list;
 
 pyrelease_list python_releases(struct interpreter *interpreter, const struct pystack *stack);
 /* Whether the innermost frame's code calls some `acquire`, and may not be entering a `with`. */
-bool python_acquires_by_hand(struct interpreter *interpreter, const struct pystack *stack);
+bool python_calls_acquire(struct interpreter *interpreter, const struct pystack *stack);
 /* The variable that holds the object, as in self.lock or locks[1], or NULL. */
 const char *python_name_object(struct interpreter *interpreter, const struct pystack *stack,
                                remote_addr object);
@@ -102,11 +103,11 @@ remote_addr python_thread_ident(struct interpreter *interpreter, remote_addr thr
 /* The argument of the time.sleep that the innermost frame is calling, or 0. */
 int64_t python_sleep_length(struct interpreter *interpreter, const struct pystack *stack);
 /* Differs between two looks if a variable of the job's own frames has changed. */
-uint64_t python_mark_variables(struct interpreter *interpreter, const struct pystack *stack);
+uint64_t python_hash_variables(struct interpreter *interpreter, const struct pystack *stack);
 
 /* What is read between looks, with no thread held. Results go into `arena`. */
 
-struct thread_name {
+struct python_thread_name {
     remote_addr thread_pointer;
     const char *name; /* stays NULL if it has none */
     void *owner;      /* the caller's */
@@ -114,8 +115,8 @@ struct thread_name {
 
 /* It reorders `names`. A pointer is soon reused, so check afterwards that the thread still lives.
  */
-void python_name_threads(struct interpreter *interpreter, struct thread_name *names, size_t count,
-                         struct arena *arena);
+void python_name_threads(struct interpreter *interpreter, struct python_thread_name *names,
+                         size_t count, struct arena *arena);
 /* The suspended asyncio tasks, by name. `wary` is slower, for a loop that may be running. Returns
  * why some are missing, or NULL. */
 const char *python_read_tasks(struct interpreter *interpreter, struct modules *modules,
@@ -128,13 +129,13 @@ struct frame python_describe(const struct interpreter *interpreter, const struct
 /* Whether its version can run Python code as generated code. */
 bool python_has_jit(const struct interpreter *interpreter);
 /* Whether this call, whose own frame is `frame`, runs Python code. */
-bool python_is_evaluator(const struct interpreter *interpreter, const struct call *call,
+bool python_is_evaluator(const struct interpreter *interpreter, const struct native_frame *call,
                          const struct frame *frame);
-bool python_is_collector(const struct interpreter *interpreter, const struct call *call,
+bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *call,
                          const struct frame *frame);
 /* Whether a native frame only passes a call along. `innermost` says that no Python frame lies
  * inside it: a function with no name may then be a builtin at work. */
-bool python_is_plumbing(const struct interpreter *interpreter, const struct call *call,
+bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *call,
                         const struct frame *frame, bool innermost);
 
 #endif

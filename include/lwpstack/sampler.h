@@ -14,11 +14,11 @@ struct sampler;
 typedef void tick_handler(void *context, const struct tick *tick);
 
 /* Stacks go into `stacks`, which must outlive the sampler. */
-struct sampler *sampler_new(const struct sampler_plan *plan, struct stack_table *stacks);
+struct sampler *sampler_new(const struct job_options *job_options, struct stack_table *stacks);
 void sampler_free(struct sampler *sampler);
 struct error *sampler_add(struct sampler *sampler, pid_t pid);
 /* Starts the clock. */
-struct timeline sampler_start(struct sampler *sampler);
+struct recording_header sampler_start(struct sampler *sampler);
 /* The next tick is due at once, and slots are numbered by the new interval. */
 void sampler_set_interval(struct sampler *sampler, int64_t interval);
 /* Times are since the start. */
@@ -35,12 +35,12 @@ bool sampler_has_work(struct sampler *sampler);
 bool sampler_misses_children(struct sampler *sampler);
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena);
 /* Asks the kernel what the processes have used, and updates each track's `cpu_time`. */
-struct usage sampler_measure(struct sampler *sampler);
+struct resource_usage sampler_measure(struct sampler *sampler);
 /* Gives the tracks their waits, and returns the findings, which last until the next call. Where
  * that is costly, it returns those of an earlier call. */
-const finding_list *sampler_inspect(struct sampler *sampler);
-/* A stack_rescuer, whose context is the sampler. */
-void sampler_move_stacks(void *context, struct stack_mover *mover);
+const finding_list *sampler_read_waits(struct sampler *sampler);
+/* A root_visitor, whose context is the sampler. */
+void sampler_copy_stacks(void *context, struct stack_copier *copier);
 /* Each thing that the user should know, once; then NULL. */
 const char *sampler_next_warning(struct sampler *sampler);
 

@@ -11,7 +11,7 @@
 struct target;
 
 /* A signal, and where its thread stood. */
-struct signal_facts {
+struct signal_info {
     int number, code; /* a number of 0 is none */
     remote_addr address;
     pid_t sender; /* as the process knows it */
@@ -21,10 +21,10 @@ struct signal_facts {
 /* A handler can survive further faults before it gives up, as the JVM's does. */
 #define REMEMBERED_FAULTS 12
 
-struct fatality {
+struct fatal_signal {
     pid_t pid, tid;
-    struct signal_facts signal;
-    struct signal_facts handled[REMEMBERED_FAULTS]; /* the thread's last that went to a handler */
+    struct signal_info signal;
+    struct signal_info handled[REMEMBERED_FAULTS]; /* the thread's last that went to a handler */
 };
 
 struct target_facts {
@@ -36,8 +36,8 @@ struct target_facts {
     remote_addr entry; /* of the executable */
     /* It will never run again. Its threads can be read any number of times, and always alike. */
     bool still;
-    struct fatality fatality; /* of a still one */
-    const char *core;         /* the file that it is in */
+    struct fatal_signal fatal_signal; /* of a still one */
+    const char *core;                 /* the file that it is in */
     int64_t core_time;
     text_list warnings; /* they grow as files are opened */
 };
@@ -47,13 +47,13 @@ struct target_facts {
 struct error *target_open(pid_t pid, struct target **target);
 
 /* What is left of a process: a core file, or else one that a watcher holds at its crash. */
-struct remains {
+struct postmortem_source {
     const char *core, *executable, *sysroot; /* the last two may be NULL */
-    struct fatality fatality;
+    struct fatal_signal fatal_signal;
 };
 
 /* Opens the core file. `*target` must be closed even after an error. */
-struct error *target_open_core(const struct remains *remains, struct target **target);
+struct error *target_open_core(const struct postmortem_source *postmortem, struct target **target);
 void target_close(struct target *target);
 const struct target_facts *target_facts(const struct target *target);
 /* Fails with ERROR_CHANGED after an exec, and ERROR_NO_PROCESS after an exit. */
@@ -70,7 +70,7 @@ void target_read_details(struct target *target, struct details *details, struct 
 /* Descriptors. A name is a path, or is like pipe:[4711]. */
 
 /* NULL if it is not open. */
-const char *target_descriptor_name(struct target *target, int fd, struct arena *arena);
+const char *target_fd_name(struct target *target, int fd, struct arena *arena);
 
 /* Memory. Nothing here stops or changes the target. */
 
@@ -78,7 +78,7 @@ const char *target_descriptor_name(struct target *target, int fd, struct arena *
 size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size);
 bool target_read(struct target *target, remote_addr from, void *to, size_t size);
 
-struct transfer {
+struct remote_read {
     remote_addr from;
     void *to;
     size_t size;
@@ -86,11 +86,11 @@ struct transfer {
 };
 
 /* Makes many reads with few system calls, and sets `done` on those that were whole. */
-void target_read_many(struct target *target, struct transfer *transfers, size_t count);
+void target_read_many(struct target *target, struct remote_read *reads, size_t count);
 
 typedef LIST(remote_addr) address_list;
 
-static inline bool addresses_have(const address_list *addresses, remote_addr wanted)
+static inline bool address_list_has(const address_list *addresses, remote_addr wanted)
 {
     FOR_EACH (address, addresses) {
         if (*address == wanted)
@@ -148,12 +148,12 @@ struct registers {
     uint32_t known; /* a bit for each */
 };
 
-extern const struct machine {
+extern const struct arch {
     int pc, sp, fp;
     uint32_t preserved; /* across calls */
     size_t red_zone;    /* bytes in use below the stack pointer */
     uint16_t elf_machine;
-} machine;
+} arch;
 
 static inline bool registers_has(const struct registers *registers, int number)
 {
@@ -168,7 +168,7 @@ static inline void registers_set(struct registers *registers, int number, uint64
 
 /* Threads. */
 
-enum lwp_hold {
+enum lwp_stop_state {
     LWP_FREE,
     LWP_STOPPING,
     LWP_STOPPED,
@@ -186,7 +186,7 @@ struct lwp {
     uint64_t runs;              /* how often it has been given a processor */
     struct registers registers; /* all when stopped, a few when asleep */
     remote_addr thread_pointer; /* its pthread_t, or 0 */
-    enum lwp_hold hold;
+    enum lwp_stop_state stop_state;
     bool seized;         /* by us, and not by a watcher on our behalf */
     bool stopped_asleep; /* the stop found it in a call that it will go back into */
     int signal;          /* one that was on its way in at the stop */
@@ -196,11 +196,11 @@ typedef LIST(struct lwp) lwp_list;
 
 /* Makes a live target a still one, whose threads are these. */
 struct error *target_freeze(struct target *target, const lwp_list *threads,
-                            const struct fatality *fatality);
+                            const struct fatal_signal *fatal_signal);
 /* The thread of a still target, or NULL. */
 const struct lwp *still_thread(const struct target *target, pid_t tid);
 
-struct error *target_list_threads(struct target *target, struct arena *arena, tid_list *tids);
+struct error *target_list_threads(struct target *target, struct arena *arena, id_list *tids);
 /* Includes a main thread that has exited. */
 size_t target_count_threads(struct target *target);
 
@@ -211,28 +211,29 @@ void lwp_read_state(struct target *target, struct lwp *lwp);
 /* Fills in `asleep` and, for a sleeper, `syscall`, `arguments` and `registers`. */
 void lwp_read_sleep(struct target *target, struct lwp *lwp);
 /* The same, with `thread_pointer` and the count that lwp_has_run compares. */
-void lwp_watch_sleep(struct target *target, struct lwp *lwp);
+void lwp_read_sleep_and_runs(struct target *target, struct lwp *lwp);
 /* For a thread that has no `thread_pointer` by then: sets it if it is one of these, which are in
  * ascending order. */
-void lwp_claim_pointer(struct target *target, struct lwp *lwp, const address_list *pointers);
+void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers);
 /* Like `inner_pid`. */
 pid_t lwp_inner_tid(struct target *target, pid_t tid);
 /* Its functions in the kernel, innermost first. False if the kernel does not show them to us. */
 bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena);
 /* The kernel's function that it sleeps in, or NULL. */
-const char *lwp_read_channel(struct target *target, pid_t tid, struct arena *arena);
-/* Whether it has run, or may have, since lwp_watch_sleep. */
+const char *lwp_read_wchan(struct target *target, pid_t tid, struct arena *arena);
+/* Whether it has run, or may have, since lwp_read_sleep_and_runs. */
 bool lwp_has_run(struct target *target, const struct lwp *lwp);
 
 /* The same question, asked again and again, at a third of the cost. `*counter` starts as -1 and is
  * the caller's to close. It stays with this thread, so `gone` is set even if the TID is reused. */
-bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter);
+bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd);
 /* The count of runs that such a counter has now, or 0. */
-uint64_t lwp_read_counter(int counter);
-/* How long the thread has had a processor for, or 0 if it has gone. `counter` may be closed. */
-int64_t lwp_cpu_time(struct target *target, pid_t tid, int counter);
+uint64_t lwp_read_runs(int schedstat_fd);
+/* How long the thread has had a processor for, or 0 if it has gone. `schedstat_fd` may be closed.
+ */
+int64_t lwp_cpu_time(struct target *target, pid_t tid, int schedstat_fd);
 /* The name of a system call, or NULL. */
-const char *machine_call_name(long syscall);
+const char *arch_syscall_name(long syscall);
 
 enum stop_effect {
     STOP_UNSEEN,
@@ -245,9 +246,9 @@ enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp);
 
 /* The fault that a handler for `number` was called for, by the context that the kernel saved at
  * `context`. Its number is 0 if the context shows none. */
-struct signal_facts target_read_saved_fault(struct target *target, remote_addr context, int number);
+struct signal_info target_read_saved_fault(struct target *target, remote_addr context, int number);
 /* The context of a handler that has just returned to where `signal` came, or 0. */
-remote_addr target_find_left_context(struct target *target, const struct signal_facts *signal);
+remote_addr target_find_stale_sigframe(struct target *target, const struct signal_info *signal);
 
 /* Copies the part of a stack that is in use. */
 struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,

@@ -9,11 +9,11 @@
 struct tui;
 
 struct tui_options {
-    struct format_options layout;
+    struct format_options display;
     enum profile_mode mode;
     int64_t interval;
     int transcript; /* a growing file with a launched command's output, or -1 */
-    const char *transcript_path;
+    const char *output_path;
 };
 
 /* Whether standard output is a terminal that the view can use. It changes nothing. */
@@ -21,7 +21,7 @@ struct error *tui_check_terminal(void);
 /* Takes the terminal over, and starts the sampler, which must keep its stacks in the ledger's.
  * Neither may be touched until tui_close. */
 struct error *tui_open(const struct tui_options *options, struct sampler *sampler,
-                       struct ledger *ledger, struct tui **tui);
+                       struct live_profile *live_profile, struct tui **tui);
 /* The descriptor that the screen is written to. */
 int tui_output(const struct tui *tui);
 
@@ -47,16 +47,16 @@ enum tui_request {
 enum tui_request tui_step(struct tui *tui, int wake);
 
 /* What a request to save is about. All of it lasts until the next step. */
-struct tui_subject {
+struct tui_save_request {
     const char *path;
-    struct format_options layout;
-    const struct roster *roster;
+    struct format_options display;
+    const struct thread_table *thread_table;
     const struct profile *profile;
 };
 
-struct tui_subject tui_subject(struct tui *tui);
+struct tui_save_request tui_save_request(struct tui *tui);
 /* Shows a line until the next key. */
-void tui_tell(struct tui *tui, bool is_problem, const char *text);
+void tui_show_message(struct tui *tui, bool is_problem, const char *text);
 /* Adds to the banner that says how processes ended. */
 void tui_announce_end(struct tui *tui, const char *text);
 /* Turns to the command's output. */

@@ -79,11 +79,11 @@ const char *clock_format_duration(struct arena *arena, int64_t duration)
                         (int)(duration % HOUR / MINUTE));
 }
 
-bool clock_parse_reading(const char *text, struct clock_reading *reading)
+bool clock_parse_time_of_day(const char *text, struct time_of_day *reading)
 {
     struct tm date = {0}, time = {0}, zone = {0};
     const char *rest = strptime(text, "%Y-%m-%d", &date);
-    *reading = (struct clock_reading){.has_date = rest && (*rest == ' ' || *rest == 'T')};
+    *reading = (struct time_of_day){.has_date = rest && (*rest == ' ' || *rest == 'T')};
     if (reading->has_date) {
         int day = date.tm_mday;
         /* Nanoseconds since 1970 fit until 2262. */

@@ -3,34 +3,35 @@
 
 #include "lwpstack/base.h"
 
-struct pooled {
+struct interned_bytes {
     UT_hash_handle hh;
     char bytes[];
 };
 
-const void *pool_keep(struct pool *pool, struct arena *arena, const void *bytes, size_t size)
+const void *intern_bytes(struct intern_table *table, struct arena *arena, const void *bytes,
+                         size_t size)
 {
-    struct pooled *kept;
-    HASH_FIND(hh, pool->index, bytes, size, kept);
+    struct interned_bytes *kept;
+    HASH_FIND(hh, table->index, bytes, size, kept);
     if (!kept) {
         kept = arena_alloc(arena, sizeof(*kept) + size);
         memcpy(kept->bytes, bytes, size);
-        HASH_ADD_KEYPTR(hh, pool->index, kept->bytes, size, kept);
+        HASH_ADD_KEYPTR(hh, table->index, kept->bytes, size, kept);
     }
     return kept->bytes;
 }
 
-const char *pool_text(struct pool *pool, struct arena *arena, const char *text)
+const char *intern_text(struct intern_table *table, struct arena *arena, const char *text)
 {
-    return text ? pool_keep(pool, arena, text, strlen(text) + 1) : NULL;
+    return text ? intern_bytes(table, arena, text, strlen(text) + 1) : NULL;
 }
 
-size_t pool_count(const struct pool *pool)
+size_t intern_count(const struct intern_table *table)
 {
-    return HASH_COUNT(pool->index);
+    return HASH_COUNT(table->index);
 }
 
-void pool_clear(struct pool *pool)
+void intern_clear(struct intern_table *table)
 {
-    HASH_CLEAR(hh, pool->index);
+    HASH_CLEAR(hh, table->index);
 }

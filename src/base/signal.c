@@ -2,7 +2,7 @@
 
 #include "lwpstack/base.h"
 
-void signal_take_default(int number)
+void signal_raise_default(int number)
 {
     sigset_t only, before;
     sigemptyset(&only);

@@ -29,7 +29,8 @@ struct run {
 
 static int compare_takes(const void *a, const void *b)
 {
-    return compare_u64((*(struct take *const *)a)->order, (*(struct take *const *)b)->order);
+    return compare_u64((*(struct thread_capture *const *)a)->order,
+                       (*(struct thread_capture *const *)b)->order);
 }
 
 /* Sets `*complete` if the list was whole and held no new thread. */
@@ -37,58 +38,59 @@ static struct error *add_new_threads(struct run *run, bool *complete)
 {
     struct capture *capture = run->capture;
     SCOPED_ARENA(scratch);
-    tid_list tids;
+    id_list tids;
     TRY(target_list_threads(run->target, &scratch, &tids));
     /* The kernel's list skips threads when others exit meanwhile. */
     *complete = tids.count == target_count_threads(run->target);
-    size_t known = capture->takes.count;
+    size_t known = capture->threads.count;
     FOR_EACH (tid, &tids) {
-        struct take probe = {.lwp.tid = *tid,
-                             .order = (uint32_t)(*tid - target_facts(run->target)->pid)};
-        struct take *take = &probe;
-        if (known &&
-            bsearch(&take, capture->takes.items, known, sizeof(struct take *), compare_takes))
+        struct thread_capture probe = {.lwp.tid = *tid,
+                                       .order = (uint32_t)(*tid - target_facts(run->target)->pid)};
+        struct thread_capture *captured = &probe;
+        if (known && bsearch(&captured, capture->threads.items, known,
+                             sizeof(struct thread_capture *), compare_takes))
             continue;
         *complete = false;
         /* Our own stop would show as the thread's state, so that is read first. */
         lwp_read_state(run->target, &probe.lwp);
-        take = *LIST_PUSH(capture->arena, &capture->takes) =
-            arena_reserve(capture->arena, sizeof(*take));
-        *take = probe;
+        captured = *LIST_PUSH(capture->arena, &capture->threads) =
+            arena_reserve(capture->arena, sizeof(*captured));
+        *captured = probe;
     }
-    if (capture->takes.count > known)
-        LIST_SORT(&capture->takes, compare_takes);
+    if (capture->threads.count > known)
+        LIST_SORT(&capture->threads, compare_takes);
     return NULL;
 }
 
-static bool is_at(const struct take *take, unsigned stage)
+static bool is_at(const struct thread_capture *captured, unsigned stage)
 {
-    return take->stage == stage && !take->lwp.gone;
+    return captured->stage == stage && !captured->lwp.gone;
 }
 
 /* Before any stop, which would be all that it showed. */
-static void read_kernel_stack(struct run *run, struct take *take)
+static void read_kernel_stack(struct run *run, struct thread_capture *captured)
 {
     struct capture *capture = run->capture;
-    take->kernel_stack.count = 0;
-    if (capture->options.kernel && take->lwp.asleep && !capture->kernel_hidden)
-        capture->kernel_hidden =
-            !lwp_read_kernel_stack(run->target, take->lwp.tid, &take->kernel_stack, capture->arena);
+    captured->kernel_stack.count = 0;
+    if (capture->options.kernel && captured->lwp.asleep && !capture->kernel_hidden)
+        capture->kernel_hidden = !lwp_read_kernel_stack(run->target, captured->lwp.tid,
+                                                        &captured->kernel_stack, capture->arena);
 }
 
-static void ready_without_stop(struct run *run, struct take *take)
+static void ready_without_stop(struct run *run, struct thread_capture *captured)
 {
-    lwp_watch_sleep(run->target, &take->lwp);
-    read_kernel_stack(run, take);
-    take->reading = take->lwp.asleep && take->attempts < MAX_ATTEMPTS ? READ_ASLEEP : READ_RUNNING;
-    take->stage = TAKE_READY;
+    lwp_read_sleep_and_runs(run->target, &captured->lwp);
+    read_kernel_stack(run, captured);
+    captured->read_method =
+        captured->lwp.asleep && captured->attempts < MAX_ATTEMPTS ? READ_ASLEEP : READ_RUNNING;
+    captured->stage = CAPTURE_READY;
 }
 
-static enum stop_effect note_sleep(struct run *run, struct take *take)
+static enum stop_effect note_sleep(struct run *run, struct thread_capture *captured)
 {
     enum stop_effect effect =
-        take->lwp.asleep ? lwp_stop_effect(run->target, &take->lwp) : STOP_UNSEEN;
-    take->transfers |= effect == STOP_CUTS_SHORT;
+        captured->lwp.asleep ? lwp_stop_effect(run->target, &captured->lwp) : STOP_UNSEEN;
+    captured->in_partial_io |= effect == STOP_CUTS_SHORT;
     return effect;
 }
 
@@ -102,66 +104,66 @@ static void survey(struct run *run)
         if (look)
             clock_sleep(SURVEY_PAUSE);
         any_running = false;
-        FOR_EACH (item, &capture->takes) {
-            struct take *take = *item;
-            if (take->lwp.gone || take->lwp.asleep)
+        FOR_EACH (item, &capture->threads) {
+            struct thread_capture *captured = *item;
+            if (captured->lwp.gone || captured->lwp.asleep)
                 continue;
-            lwp_read_sleep(run->target, &take->lwp);
-            any_running |= !take->lwp.asleep && !take->lwp.gone;
+            lwp_read_sleep(run->target, &captured->lwp);
+            any_running |= !captured->lwp.asleep && !captured->lwp.gone;
             /* The kernel queues even an ignored signal for a traced thread, and wakes another one
              * for it. The fewer are held, and the shorter, the less often a SIGCHLD does that. */
-            if (note_sleep(run, take) != STOP_UNSEEN && strchr("RS", take->lwp.state))
+            if (note_sleep(run, captured) != STOP_UNSEEN && strchr("RS", captured->lwp.state))
                 capture->spare_sleepers = true;
         }
     }
 }
 
-static bool may_stop(struct run *run, struct take *take)
+static bool may_stop(struct run *run, struct thread_capture *captured)
 {
-    const struct lwp *lwp = &take->lwp;
+    const struct lwp *lwp = &captured->lwp;
     if (run->capture->options.stop != STOP_SAFE)
         return run->capture->options.stop == STOP_ALL;
     /* Job control has already interrupted the call of a stopped thread. */
     if (lwp->asleep && lwp->state == 'T' && run->round == 0)
         return true;
-    enum stop_effect effect = note_sleep(run, take);
+    enum stop_effect effect = note_sleep(run, captured);
     if (!lwp->asleep)
-        return !take->transfers;
+        return !captured->in_partial_io;
     /* One that wakes during every read is better stopped after all. */
-    bool spared = run->capture->spare_sleepers && take->attempts < MAX_ATTEMPTS / 2;
-    return !spared && lwp->state != 'D' && effect == STOP_UNSEEN && !take->transfers;
+    bool spared = run->capture->spare_sleepers && captured->attempts < MAX_ATTEMPTS / 2;
+    return !spared && lwp->state != 'D' && effect == STOP_UNSEEN && !captured->in_partial_io;
 }
 
 /* Decides how the thread is read, and asks it to stop if that is how. The look comes right before
  * the request, so that the thread has little time to enter a call that a stop disturbs. */
-static struct error *prepare(struct run *run, struct take *take)
+static struct error *prepare(struct run *run, struct thread_capture *captured)
 {
-    struct lwp *lwp = &take->lwp;
-    if (lwp->hold == LWP_FREE) {
+    struct lwp *lwp = &captured->lwp;
+    if (lwp->stop_state == LWP_FREE) {
         lwp_read_sleep(run->target, lwp);
         if (lwp->asleep && !lwp->state)
             lwp_read_state(run->target, lwp);
         if (lwp->gone)
             return NULL;
-        take->was_running |= !lwp->asleep;
-        if (!lwp->asleep && run->round == 0 && run->capture->takes.count > 1)
+        captured->was_running |= !lwp->asleep;
+        if (!lwp->asleep && run->round == 0 && run->capture->threads.count > 1)
             return NULL;
-        if (!may_stop(run, take)) {
-            ready_without_stop(run, take);
+        if (!may_stop(run, captured)) {
+            ready_without_stop(run, captured);
             /* If it is running just now, the next round can stop it, or find it asleep. */
             if (!lwp->asleep && run->capture->options.stop != STOP_NONE &&
-                ++take->attempts < MAX_ATTEMPTS)
-                take->stage = TAKE_WANTED;
+                ++captured->attempts < MAX_ATTEMPTS)
+                captured->stage = CAPTURE_PENDING;
             return NULL;
         }
-        read_kernel_stack(run, take);
-        if (run->capture->everyone)
-            take->sleep_length = wait_read_sleep_length(run->target, lwp);
+        read_kernel_stack(run, captured);
+        if (run->capture->all_threads)
+            captured->sleep_length = wait_read_sleep_length(run->target, lwp);
         run->first_stop = run->first_stop ?: clock_now();
-        TRY(hold_request(run->tracer, run->target, lwp));
+        TRY(stop_request(run->tracer, run->target, lwp));
     }
-    take->reading = READ_STOPPED;
-    take->stage = TAKE_READY;
+    captured->read_method = READ_STOPPED;
+    captured->stage = CAPTURE_READY;
     return NULL;
 }
 
@@ -169,129 +171,131 @@ static void await_stops(struct run *run)
 {
     int64_t start = clock_now(), deadline = start + run->patience;
     int64_t if_stuck = run->capture->options.stop == STOP_ALL ? deadline : start + STUCK_GRACE;
-    FOR_EACH (item, &run->capture->takes) {
-        struct take *take = *item;
-        if (!is_at(take, TAKE_READY) || take->reading != READ_STOPPED)
+    FOR_EACH (item, &run->capture->threads) {
+        struct thread_capture *captured = *item;
+        if (!is_at(captured, CAPTURE_READY) || captured->read_method != READ_STOPPED)
             continue;
-        hold_await(run->tracer, run->target, &take->lwp, deadline, if_stuck);
-        if (take->lwp.hold == LWP_STOPPING && !take->lwp.gone)
-            ready_without_stop(run, take);
+        stop_await(run->tracer, run->target, &captured->lwp, deadline, if_stuck);
+        if (captured->lwp.stop_state == LWP_STOPPING && !captured->lwp.gone)
+            ready_without_stop(run, captured);
     }
     run->patience = (int64_t)max_u64((uint64_t)deadline, (uint64_t)clock_now()) - clock_now();
 }
 
 /* Nothing makes a running thread's chain hold still, so it is read until it is the same twice. */
-static void copy_running(struct run *run, struct take *take)
+static void copy_running(struct run *run, struct thread_capture *captured)
 {
-    struct pystack previous = python_read_stack(run->python, take->lwp.thread_pointer, false);
+    struct pystack previous = python_read_stack(run->python, captured->lwp.thread_pointer, false);
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        python_look(run->python, run->capture->arena);
-        take->python =
-            python_read_stack(run->python, take->lwp.thread_pointer, run->capture->options.locals);
-        if (python_stacks_agree(&previous, &take->python, true))
+        python_begin_read(run->python, run->capture->arena);
+        captured->python = python_read_stack(run->python, captured->lwp.thread_pointer,
+                                             run->capture->options.locals);
+        if (python_stacks_agree(&previous, &captured->python, true))
             return;
-        previous = take->python;
+        previous = captured->python;
     }
-    take->python.cut = "they changed during each read, so those above may mix two moments";
+    captured->python.truncated =
+        "they changed during each read, so those above may mix two moments";
 }
 
-static void unwind_in_place(struct run *run, struct take *take)
+static void unwind_in_place(struct run *run, struct thread_capture *captured)
 {
     struct capture *capture = run->capture;
-    struct unwind_input input = {.lwp = &take->lwp,
-                                 .stack = take->stack,
+    struct unwind_input input = {.lwp = &captured->lwp,
+                                 .stack = captured->stack,
                                  .in_place_until = clock_now() + capture->options.timeout};
-    if (take->lwp.seized && take->lwp.hold == LWP_STOPPED)
-        input.peek_word = hold_peek_word;
+    if (captured->lwp.seized && captured->lwp.stop_state == LWP_STOPPED)
+        input.peek_word = stop_peek_word;
     if (capture->remap)
-        error_free(subject_refresh(capture->subject));
-    take->native = unwind(capture->subject->unwinder, &input, capture->arena);
+        error_free(inferior_refresh(capture->inferior));
+    captured->native = unwind(capture->inferior->unwinder, &input, capture->arena);
 }
 
-static void copy(struct run *run, struct take *take)
+static void copy(struct run *run, struct thread_capture *captured)
 {
-    struct lwp *lwp = &take->lwp;
-    take->stage = TAKE_COPIED;
-    take->native = (struct call_stack){0};
-    if (take->reading == READ_RUNNING) {
+    struct lwp *lwp = &captured->lwp;
+    captured->stage = CAPTURE_COPIED;
+    captured->native = (struct native_stack){0};
+    if (captured->read_method == READ_RUNNING) {
         if (run->python)
-            copy_running(run, take);
+            copy_running(run, captured);
         return;
     }
-    take->stack = target_copy_stack(run->target, lwp->registers.value[machine.sp],
-                                    lwp->thread_pointer, run->capture->arena);
+    captured->stack = target_copy_stack(run->target, lwp->registers.value[arch.sp],
+                                        lwp->thread_pointer, run->capture->arena);
     if (run->python)
-        take->python =
+        captured->python =
             python_read_stack(run->python, lwp->thread_pointer, run->capture->options.locals);
     if (run->capture->in_place)
-        unwind_in_place(run, take);
+        unwind_in_place(run, captured);
     else
-        proofs_request(&run->capture->proofs, run->capture->subject->modules,
-                       lwp->registers.value[machine.pc], &take->stack, run->capture->arena);
+        module_check_request(&run->capture->module_check, run->capture->inferior->modules,
+                             lwp->registers.value[arch.pc], &captured->stack, run->capture->arena);
 }
 
-static void check_sleep(struct run *run, struct take *take)
+static void check_sleep(struct run *run, struct thread_capture *captured)
 {
-    if (take->reading == READ_ASLEEP && lwp_has_run(run->target, &take->lwp)) {
-        take->attempts++;
-        take->stage = TAKE_WANTED;
+    if (captured->read_method == READ_ASLEEP && lwp_has_run(run->target, &captured->lwp)) {
+        captured->attempts++;
+        captured->stage = CAPTURE_PENDING;
     }
 }
 
-bool capture_holds_gil(const struct capture *capture, const struct take *take)
+bool capture_holds_gil(const struct capture *capture, const struct thread_capture *captured)
 {
-    return addresses_have(&capture->gil_holders, take->lwp.thread_pointer);
+    return address_list_has(&capture->gil_holders, captured->lwp.thread_pointer);
 }
 
 /* An earlier round read the interpreter's lists while other threads could change them. */
-static void check_against_look(struct run *run, struct take *take)
+static void check_against_look(struct run *run, struct thread_capture *captured)
 {
-    if (is_at(take, TAKE_READY) && !take->lwp.thread_pointer) {
+    if (is_at(captured, CAPTURE_READY) && !captured->lwp.thread_pointer) {
         address_list pointers = python_thread_pointers(run->python);
-        lwp_claim_pointer(run->target, &take->lwp, &pointers);
+        lwp_match_pthread(run->target, &captured->lwp, &pointers);
     }
-    remote_addr pointer = take->lwp.thread_pointer;
-    take->holds_gil = capture_holds_gil(run->capture, take);
-    take->awaits_gil = (take->lwp.asleep || take->lwp.stopped_asleep) &&
-                       python_awaits_gil(run->python, &take->lwp);
-    if (take->stage != TAKE_COPIED || take->reading == READ_RUNNING)
+    remote_addr pointer = captured->lwp.thread_pointer;
+    captured->holds_gil = capture_holds_gil(run->capture, captured);
+    captured->awaits_gil = (captured->lwp.asleep || captured->lwp.stopped_asleep) &&
+                           python_awaits_gil(run->python, &captured->lwp);
+    if (captured->stage != CAPTURE_COPIED || captured->read_method == READ_RUNNING)
         return;
-    bool differs = take->python.fingerprint != python_fingerprint(run->python, pointer) ||
-                   (take->python.cut && !take->python.frames.count && run->round == 1);
+    bool differs =
+        captured->python.fingerprint != python_fingerprint(run->python, pointer) ||
+        (captured->python.truncated && !captured->python.frames.count && run->round == 1);
     if (differs)
-        take->stage = TAKE_READY;
-    if (differs || take->holds_gil)
-        check_sleep(run, take);
+        captured->stage = CAPTURE_READY;
+    if (differs || captured->holds_gil)
+        check_sleep(run, captured);
 }
 
 static struct error *run_round(struct run *run)
 {
-    take_list *takes = &run->capture->takes;
-    FOR_EACH (take, takes) {
-        if (is_at(*take, TAKE_WANTED))
-            TRY(prepare(run, *take));
+    thread_capture_list *threads = &run->capture->threads;
+    FOR_EACH (captured, threads) {
+        if (is_at(*captured, CAPTURE_PENDING))
+            TRY(prepare(run, *captured));
     }
     await_stops(run);
     if (run->python) {
-        python_look(run->python, run->capture->arena);
+        python_begin_read(run->python, run->capture->arena);
         run->capture->gil_holders = python_gil_holders(run->python);
-        FOR_EACH (take, takes)
-            check_against_look(run, *take);
+        FOR_EACH (captured, threads)
+            check_against_look(run, *captured);
     }
-    FOR_EACH (take, takes) {
-        if (is_at(*take, TAKE_READY)) {
-            copy(run, *take);
-            check_sleep(run, *take);
+    FOR_EACH (captured, threads) {
+        if (is_at(*captured, CAPTURE_READY)) {
+            copy(run, *captured);
+            check_sleep(run, *captured);
         }
     }
-    proofs_copy(&run->capture->proofs, run->capture->subject->modules);
+    module_check_read(&run->capture->module_check, run->capture->inferior->modules);
     return NULL;
 }
 
 static bool any_wanted(const struct capture *capture)
 {
-    FOR_EACH (take, &capture->takes) {
-        if (is_at(*take, TAKE_WANTED))
+    FOR_EACH (captured, &capture->threads) {
+        if (is_at(*captured, CAPTURE_PENDING))
             return true;
     }
     return false;
@@ -301,8 +305,8 @@ static bool any_wanted(const struct capture *capture)
 static bool knows_every_thread(struct run *run)
 {
     size_t known = 0;
-    FOR_EACH (take, &run->capture->takes) {
-        const struct lwp *lwp = &(*take)->lwp;
+    FOR_EACH (captured, &run->capture->threads) {
+        const struct lwp *lwp = &(*captured)->lwp;
         known += !lwp->gone || lwp->tid == target_facts(run->target)->pid;
     }
     return known == target_count_threads(run->target);
@@ -312,14 +316,14 @@ static struct error *run_rounds(struct run *run)
 {
     struct capture *capture = run->capture;
     bool complete = true;
-    if (capture->everyone)
+    if (capture->all_threads)
         TRY(add_new_threads(run, &complete));
     if (run->python)
-        python_rehearse(run->python);
-    if (capture->everyone && capture->options.stop == STOP_SAFE)
+        python_prefetch(run->python);
+    if (capture->all_threads && capture->options.stop == STOP_SAFE)
         survey(run);
     /* Threads that are not stopped can start new ones for ever. */
-    bool closing = capture->everyone && capture->options.stop != STOP_NONE;
+    bool closing = capture->all_threads && capture->options.stop != STOP_NONE;
     int64_t give_up = INT64_MAX;
     for (; any_wanted(capture) || (closing && !complete); run->round++) {
         TRY(run_round(run));
@@ -329,7 +333,7 @@ static struct error *run_rounds(struct run *run)
         if (!complete && clock_now() < give_up) {
             TRY(add_new_threads(run, &complete));
         } else if (!complete) {
-            capture->outrun = true;
+            capture->threads_missing = true;
             closing = false;
         }
     }
@@ -341,23 +345,23 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
     struct run run = {
         .tracer = tracer,
         .capture = capture,
-        .target = capture->subject->target,
-        .python = capture->subject->python,
+        .target = capture->inferior->target,
+        .python = capture->inferior->python,
         .patience = capture->options.timeout,
     };
     struct error *error = run_rounds(&run);
-    FOR_EACH (take, &capture->takes) {
-        if ((*take)->was_running)
-            hold_release(tracer, &(*take)->lwp);
+    FOR_EACH (captured, &capture->threads) {
+        if ((*captured)->was_running)
+            stop_release(tracer, &(*captured)->lwp);
     }
-    FOR_EACH (take, &capture->takes) {
-        hold_release(tracer, &(*take)->lwp);
-        capture->tracer_spent |= (*take)->lwp.hold != LWP_FREE;
+    FOR_EACH (captured, &capture->threads) {
+        stop_release(tracer, &(*captured)->lwp);
+        capture->tracer_must_exit |= (*captured)->lwp.stop_state != LWP_FREE;
     }
-    hold_finish(tracer);
+    stop_finish(tracer);
     capture->pause = run.first_stop ? clock_now() - run.first_stop : 0;
     if (run.python)
-        python_end_look(run.python);
+        python_end_read(run.python);
     return error;
 }
 
@@ -366,8 +370,8 @@ static struct error *capture_work(struct tracer *tracer, void *context)
     return capture_run(tracer, context);
 }
 
-struct error *capture_run_apart(struct capture *capture)
+struct error *capture_run_in_new_tracer(struct capture *capture)
 {
-    return tracer_run(capture->subject->pid, capture->options.timeout + HOLD_ALLOWANCE,
+    return tracer_run(capture->inferior->pid, capture->options.timeout + TRACER_EXTRA_TIME,
                       capture_work, capture);
 }

@@ -2,81 +2,85 @@
 
 #define OPEN_ALLOWANCE (5 * SECOND)
 
-bool subject_follow_interpreter(struct subject *subject)
+bool inferior_follow_interpreter(struct inferior *inferior)
 {
-    bool was_readable = subject->python;
-    bool unloaded = subject->found && !module_is_mapped(python_module(subject->found));
-    if (unloaded || (subject->searched != modules_generation(subject->modules) &&
-                     !(subject->found && python_has_started(subject->found)))) {
-        python_free(subject->found);
-        subject->found = python_find(subject->target, subject->modules, subject->unwinder);
-        subject->searched = modules_generation(subject->modules);
+    bool was_readable = inferior->python;
+    bool unloaded = inferior->found && !module_is_mapped(python_module(inferior->found));
+    if (unloaded || (inferior->searched != modules_generation(inferior->modules) &&
+                     !(inferior->found && python_has_started(inferior->found)))) {
+        python_free(inferior->found);
+        inferior->found = python_find(inferior->target, inferior->modules, inferior->unwinder);
+        inferior->searched = modules_generation(inferior->modules);
     }
-    struct interpreter *found = subject->found;
-    subject->python = found && python_has_started(found) && !python_problem(found) ? found : NULL;
-    return unloaded || was_readable != (subject->python != NULL);
+    struct interpreter *found = inferior->found;
+    inferior->python =
+        found && python_has_started(found) && !python_unreadable_reason(found) ? found : NULL;
+    return unloaded || was_readable != (inferior->python != NULL);
 }
 
 static struct error *open_work(struct tracer *tracer, void *context)
 {
-    struct subject *subject = context;
-    if (!subject->remains)
-        TRY(target_open(subject->pid, &subject->target));
-    else if (subject->remains->core)
-        TRY(target_open_core(subject->remains, &subject->target));
+    struct inferior *inferior = context;
+    if (!inferior->postmortem)
+        TRY(target_open(inferior->pid, &inferior->target));
+    else if (inferior->postmortem->core)
+        TRY(target_open_core(inferior->postmortem, &inferior->target));
     else
-        TRY(held_crash_open(tracer, &subject->remains->fatality, &subject->target));
-    subject->pid = target_facts(subject->target)->pid;
-    subject->modules = modules_new(subject->target, subject->pool);
-    subject->unwinder = unwinder_new(subject->target, subject->modules);
-    subject_follow_interpreter(subject);
+        TRY(held_crash_open(tracer, &inferior->postmortem->fatal_signal, &inferior->target));
+    inferior->pid = target_facts(inferior->target)->pid;
+    inferior->modules = modules_new(inferior->target, inferior->debug_info);
+    inferior->unwinder = unwinder_new(inferior->target, inferior->modules);
+    inferior_follow_interpreter(inferior);
     return NULL;
 }
 
-struct error *subject_open(struct subject *subject, pid_t pid, struct source_pool *pool,
-                           int64_t timeout)
+struct error *inferior_open(struct inferior *inferior, pid_t pid,
+                            struct debug_info_cache *debug_info, int64_t timeout)
 {
-    *subject = (struct subject){.pid = pid, .pool = pool};
-    return tracer_run(pid, timeout + OPEN_ALLOWANCE, open_work, subject);
+    *inferior = (struct inferior){.pid = pid, .debug_info = debug_info};
+    return tracer_run(pid, timeout + OPEN_ALLOWANCE, open_work, inferior);
 }
 
-struct error *subject_open_remains(struct subject *subject, const struct remains *remains,
-                                   struct source_pool *pool, int64_t timeout)
+struct error *inferior_open_postmortem(struct inferior *inferior,
+                                       const struct postmortem_source *postmortem,
+                                       struct debug_info_cache *debug_info, int64_t timeout)
 {
-    *subject = (struct subject){.pid = remains->fatality.pid, .remains = remains, .pool = pool};
-    return tracer_run(subject->pid, timeout + OPEN_ALLOWANCE, open_work, subject);
+    *inferior = (struct inferior){
+        .pid = postmortem->fatal_signal.pid, .postmortem = postmortem, .debug_info = debug_info};
+    return tracer_run(inferior->pid, timeout + OPEN_ALLOWANCE, open_work, inferior);
 }
 
-void subject_close(struct subject *subject)
+void inferior_close(struct inferior *inferior)
 {
-    python_free(subject->found);
-    unwinder_free(subject->unwinder);
-    modules_free(subject->modules);
-    target_close(subject->target);
-    *subject = (struct subject){0};
+    python_free(inferior->found);
+    unwinder_free(inferior->unwinder);
+    modules_free(inferior->modules);
+    target_close(inferior->target);
+    *inferior = (struct inferior){0};
 }
 
-struct error *subject_refresh(struct subject *subject)
+struct error *inferior_refresh(struct inferior *inferior)
 {
-    TRY(target_refresh_mappings(subject->target));
-    modules_refresh(subject->modules);
+    TRY(target_refresh_mappings(inferior->target));
+    modules_refresh(inferior->modules);
     return NULL;
 }
 
 static struct error *refresh_work(struct tracer *tracer, void *context)
 {
     (void)tracer;
-    return subject_refresh(context);
+    return inferior_refresh(context);
 }
 
-struct error *subject_reread_mappings(struct subject *subject, int64_t timeout)
+struct error *inferior_reread_mappings(struct inferior *inferior, int64_t timeout)
 {
-    return tracer_run(subject->pid, timeout + HOLD_ALLOWANCE, refresh_work, subject);
+    return tracer_run(inferior->pid, timeout + TRACER_EXTRA_TIME, refresh_work, inferior);
 }
 
-void subject_describe(const struct subject *subject, struct process *process, struct arena *arena)
+void inferior_describe(const struct inferior *inferior, struct process *process,
+                       struct arena *arena)
 {
-    const struct target_facts *facts = target_facts(subject->target);
+    const struct target_facts *facts = target_facts(inferior->target);
     process->pid = facts->pid;
     process->ppid = facts->ppid;
     process->inner_pid = facts->inner_pid;
@@ -84,16 +88,16 @@ void subject_describe(const struct subject *subject, struct process *process, st
     process->rank = facts->rank;
     FOR_EACH (word, &facts->cmdline)
         *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
-    if (subject->found)
-        process->python_version = arena_strdup(arena, python_version(subject->found));
-    process->python_unread = subject->found && python_problem(subject->found);
+    if (inferior->found)
+        process->python_version = arena_strdup(arena, python_version(inferior->found));
+    process->python_unread = inferior->found && python_unreadable_reason(inferior->found);
     if (process->python_unread)
         *LIST_PUSH(arena, &process->warnings) =
             arena_printf(arena, "process %d has native frames only: %s", facts->pid,
-                         python_problem(subject->found));
+                         python_unreadable_reason(inferior->found));
     FOR_EACH (warning, &facts->warnings)
         *LIST_PUSH(arena, &process->warnings) = arena_strdup(arena, *warning);
-    FOR_EACH (module, modules_list(subject->modules)) {
+    FOR_EACH (module, modules_list(inferior->modules)) {
         if (module_lacks_file(*module) && !facts->core)
             *LIST_PUSH(arena, &process->warnings) = arena_printf(
                 arena,

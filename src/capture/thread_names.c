@@ -1,21 +1,22 @@
 #include "lwpstack/capture.h"
 
-void name_takes(const struct subject *subject, const take_list *takes, struct arena *arena)
+void capture_name_threads(const struct inferior *inferior, const thread_capture_list *threads,
+                          struct arena *arena)
 {
-    LIST(struct thread_name) names = {0};
-    FOR_EACH (take, takes) {
-        (*take)->python_name = NULL;
-        if (subject->python && (*take)->lwp.thread_pointer && !(*take)->lwp.gone)
+    LIST(struct python_thread_name) names = {0};
+    FOR_EACH (captured, threads) {
+        (*captured)->python_name = NULL;
+        if (inferior->python && (*captured)->lwp.thread_pointer && !(*captured)->lwp.gone)
             *LIST_PUSH(arena, &names) =
-                (struct thread_name){(*take)->lwp.thread_pointer, NULL, *take};
+                (struct python_thread_name){(*captured)->lwp.thread_pointer, NULL, *captured};
     }
     if (names.count)
-        python_name_threads(subject->python, names.items, names.count, arena);
+        python_name_threads(inferior->python, names.items, names.count, arena);
     FOR_EACH (name, &names) {
-        struct take *take = name->owner;
-        struct lwp now = {.tid = take->lwp.tid};
+        struct thread_capture *captured = name->owner;
+        struct lwp now = {.tid = captured->lwp.tid};
         if (name->name)
-            lwp_read_state(subject->target, &now);
-        take->python_name = now.gone ? NULL : name->name;
+            lwp_read_state(inferior->target, &now);
+        captured->python_name = now.gone ? NULL : name->name;
     }
 }

@@ -51,7 +51,7 @@ static void collect(struct child *child)
     child->exited = !WIFSTOPPED(child->status);
     /* Whoever sends SIGSTOP to the command alone will not send SIGCONT to us. */
     if (!child->exited && WSTOPSIG(child->status) != SIGSTOP)
-        signal_take_default(WSTOPSIG(child->status));
+        signal_raise_default(WSTOPSIG(child->status));
 }
 
 enum child_news child_await(struct child *child, int64_t longest)
@@ -87,6 +87,6 @@ int child_finish(struct child *child)
     int fatal = WTERMSIG(child->status);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     prctl(PR_SET_DUMPABLE, 0);
-    signal_take_default(fatal);
+    signal_raise_default(fatal);
     return 128 + fatal;
 }

@@ -39,7 +39,7 @@ struct moment {
     const char *text; /* NULL if none was given */
     bool by_clock;
     int64_t offset;
-    struct clock_reading reading;
+    struct time_of_day reading;
 };
 
 struct options {
@@ -48,14 +48,14 @@ struct options {
     bool help, version, force;
     LIST(pid_t) pids;
     text_list patterns, files;
-    struct line_source **inputs; /* by the file's index: those that were opened to see their kind */
-    char **launch;               /* the words after --, or NULL */
+    struct input_file **inputs; /* by the file's index: those that were opened to see their kind */
+    char **launch;              /* the words after --, or NULL */
     const char *format, *output;
     enum color_mode color;
-    struct sampler_plan plan; /* an interval of 0 is the default */
+    struct job_options job_options; /* an interval of 0 is the default */
     int64_t duration, stall;
-    struct remains remains;
-    struct format_options layout;
+    struct postmortem_source postmortem;
+    struct format_options display;
     struct profile_options profile;
     const char *live_option;    /* one that was given and a core cannot honour */
     const char *profile_option; /* one that was given and only a profile can honour */
@@ -90,15 +90,15 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
 /* messages.c */
 
 /* Prints "lwpstack: TEXT" on standard error. */
-void report_message(const char *text);
+void print_message(const char *text);
 /* The same, but not to a terminal that has stopped reading. */
-void report_without_waiting(const char *text);
+void print_message_nonblocking(const char *text);
 /* Those of its processes, each once. */
-void report_warnings(const struct snapshot *snapshot);
+void print_warnings(const struct snapshot *snapshot);
 /* Prints those, and returns the exit status for them. */
-int report_failures(const struct snapshot *snapshot);
+int print_failures(const struct snapshot *snapshot);
 /* Prints the error and its remedy, frees it, and returns the exit status for it. */
-int report_error(struct error *error);
+int print_error(struct error *error);
 
 /* output.c */
 
@@ -208,18 +208,18 @@ struct launch {
 
 /* Returns once the command's program is in place. If there is no such program, the error is
  * ERROR_NO_PROCESS. */
-struct error *sampler_launch(const struct launch *launch, pid_t *pid);
+struct error *launch_command(const struct launch *launch, pid_t *pid);
 
 /* match.c */
 
 /* Adds the processes whose command line matches the extended regular expression, but never an
  * lwpstack, nor one that started this one. */
-struct error *sampler_match(const char *pattern, wanted_list *wanted, struct arena *arena);
+struct error *match_processes(const char *pattern, target_pid_list *wanted, struct arena *arena);
 
 /* targets.c */
 
 /* Those named and those matched. A pattern with no match is reported, and sets `*status`. */
-struct error *targets_list(struct options *options, wanted_list *wanted, int *status);
+struct error *targets_list(struct options *options, target_pid_list *wanted, int *status);
 /* `verb` is for the message. */
 struct error *targets_check_usage(const struct options *options, const char *verb);
 /* Launches the command, if there is one, and makes it the only process named. If that fails, it
@@ -273,7 +273,7 @@ int watch_main(struct options *options);
 /* The parts of `report`, some of which `record` borrows. */
 
 /* The file at `index`. The caller closes it. */
-struct error *report_open_input(struct options *options, size_t index, struct line_source **source);
+struct error *report_open_input(struct options *options, size_t index, struct input_file **source);
 /* These two write their result to `output`, and close that. */
 int report_dumps(struct options *options, const struct format *format, struct output *output);
 int report_at(struct options *options, const struct format *format, struct output *output);
@@ -284,6 +284,6 @@ int report_profile(struct options *options, const struct format *format, struct 
 /* Writes a dump of the tracks, under a line with its time if the format is text. False if the
  * selection left none. */
 bool report_moment(const struct options *options, const struct format *format, FILE *out,
-                   const struct timeline *timeline, int64_t time, const track_list *tracks);
+                   const struct recording_header *header, int64_t time, const track_list *tracks);
 
 #endif

@@ -3,16 +3,16 @@
 
 static struct error *check_core_usage(const struct options *options)
 {
-    const struct remains *remains = &options->remains;
-    if (!remains->core)
-        return remains->executable || remains->sysroot
+    const struct postmortem_source *postmortem = &options->postmortem;
+    if (!postmortem->core)
+        return postmortem->executable || postmortem->sysroot
                    ? error_new(ERROR_USAGE, "--exe and --sysroot are for --core")
                    : NULL;
     if (options->pids.count || options->patterns.count)
         return error_new(ERROR_USAGE, "give PIDs or a core, not both");
     if (options->live_option)
         return error_new(ERROR_USAGE, "%s does not apply to a core", options->live_option);
-    if (output_is(options->output, remains->core))
+    if (output_is(options->output, postmortem->core))
         return error_new(ERROR_USAGE, "cannot write %s: it is the core", options->output);
     return NULL;
 }
@@ -21,9 +21,9 @@ static struct error *check_usage(const struct options *options, const struct for
 {
     TRY(format_choose(options, FORMATS_SNAPSHOT, "text", format));
     TRY(check_core_usage(options));
-    if (!options->pids.count && !options->patterns.count && !options->remains.core)
+    if (!options->pids.count && !options->patterns.count && !options->postmortem.core)
         return error_new(ERROR_USAGE, "no process was named: give its PID, --match or --core");
-    if (options->plan.interval && options->plan.samples < 2)
+    if (options->job_options.interval && options->job_options.samples < 2)
         return error_new(ERROR_USAGE, "--interval is the time between looks: add --samples");
     return NULL;
 }
@@ -31,15 +31,15 @@ static struct error *check_usage(const struct options *options, const struct for
 static int write_result(struct options *options, const struct format *format,
                         struct snapshot *snapshot, struct output *output)
 {
-    int status = report_failures(snapshot);
-    report_warnings(snapshot);
+    int status = print_failures(snapshot);
+    print_warnings(snapshot);
     /* An earlier dump of a job that has since died is worth more than a list of errors. */
     bool keep =
         snapshot->processes.count || (format->write_snapshot == format_json && !output->replaces);
     if (keep)
         output_write_dump(output, options, format, snapshot);
     struct error *error = output_close(output, keep);
-    return error ? report_error(error) : status;
+    return error ? print_error(error) : status;
 }
 
 int dump_main(struct options *options)
@@ -47,24 +47,24 @@ int dump_main(struct options *options)
     const struct format *format;
     struct output output;
     struct snapshot snapshot CLEANUP(snapshot_clear) = {0};
-    wanted_list wanted = {0};
+    target_pid_list wanted = {0};
     int status = 0;
     struct error *error = check_usage(options, &format) ?: targets_list(options, &wanted, &status);
-    if (error || (!wanted.count && !options->remains.core))
-        return error ? report_error(error) : status;
+    if (error || (!wanted.count && !options->postmortem.core))
+        return error ? print_error(error) : status;
     /* Only the core knows its PID. A live process is not stopped for an output that would fail. */
-    if (options->remains.core)
-        sampler_dump_remains(&options->remains, &options->plan.options, &snapshot);
+    if (options->postmortem.core)
+        dump_postmortem(&options->postmortem, &options->job_options.capture, &snapshot);
     pid_t first = wanted.count               ? wanted.items->pid
                   : snapshot.processes.count ? snapshot.processes.items->pid
                                              : 0;
     if ((error = output_open(&output, output_expand(options->output, first, &options->arena))))
-        return report_error(error);
+        return print_error(error);
 
-    options->plan.for_merging = format->write_snapshot == format_json;
+    options->job_options.for_merging = format->write_snapshot == format_json;
     if (wanted.count)
-        sampler_dump(&wanted, &options->plan, &snapshot);
+        dump_job(&wanted, &options->job_options, &snapshot);
     if (!snapshot.processes.count && !snapshot.failures.count && !status)
-        status = report_error(error_new(ERROR_NO_PROCESS, "every process that matched has exited"));
+        status = print_error(error_new(ERROR_NO_PROCESS, "every process that matched has exited"));
     return write_result(options, format, &snapshot, &output) ?: status;
 }

@@ -14,7 +14,7 @@ static const struct format formats[] = {
     {"flamegraph", ".svg", .write_profile = format_flamegraph},
     {"speedscope", ".speedscope.json", .write_profile = format_speedscope, .needs_spans = true},
     {"pprof", ".pb.gz", .write_profile = format_pprof, .binary = true},
-    {"trace", ".trace.json", .write_profile = format_trace, .needs_spans = true},
+    {"trace", ".trace.json", .write_profile = format_chrome_trace, .needs_spans = true},
     {"json", ".json", .write_snapshot = format_json},
     {"gdb", NULL, .write_snapshot = format_gdb},
     {"tree", NULL, .write_snapshot = format_tree},

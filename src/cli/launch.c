@@ -34,7 +34,7 @@ static void become_command(const struct launch *launch, int line)
     _exit(!pass(line, errno));
 }
 
-struct error *sampler_launch(const struct launch *launch, pid_t *pid)
+struct error *launch_command(const struct launch *launch, pid_t *pid)
 {
     int ends[2], cause;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)

@@ -12,7 +12,7 @@ static int print_about(const struct options *options)
     else
         fputs(PACKAGE_STRING "\n", output.stream);
     struct error *error = output_close(&output, true);
-    return error ? report_error(error) : 0;
+    return error ? print_error(error) : 0;
 }
 
 int main(int argc, char **argv)
@@ -28,7 +28,7 @@ int main(int argc, char **argv)
     struct error *error = options_parse(argc, argv, &options);
     int status;
     if (error)
-        status = report_error(error);
+        status = print_error(error);
     else if (options.help || options.version)
         status = print_about(&options);
     else if (options.command == COMMAND_RECORD)

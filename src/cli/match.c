@@ -8,19 +8,19 @@
 struct search {
     regex_t pattern;
     struct arena arena;
-    census_entries all;
-    tid_list ancestors;
+    proc_info_list all;
+    id_list ancestors;
     size_t next;
-    wanted_list *wanted;
+    target_pid_list *wanted;
     struct arena *results;
 };
 
 static void list_ancestors(struct search *search)
 {
-    struct census_entry process = {.ppid = getpid()};
-    while (process.ppid && !ids_have(&search->ancestors, process.ppid)) {
+    struct proc_info process = {.ppid = getpid()};
+    while (process.ppid && !id_list_has(&search->ancestors, process.ppid)) {
         *LIST_PUSH(&search->arena, &search->ancestors) = process.ppid;
-        if (!census_look_up(process.ppid, &process))
+        if (!proc_read_info(process.ppid, &process))
             break;
     }
 }
@@ -28,7 +28,7 @@ static void list_ancestors(struct search *search)
 static bool matches(const struct search *search, pid_t pid)
 {
     SCOPED_ARENA(scratch);
-    text_list words = census_cmdline(pid, &scratch);
+    text_list words = proc_cmdline(pid, &scratch);
     size_t size = 1;
     FOR_EACH (word, &words)
         size += strlen(*word) + 1;
@@ -49,14 +49,14 @@ static struct error *go_through(struct tracer *tracer, void *context)
     struct search *search = context;
     for (; search->next < search->all.count; search->next++) {
         pid_t pid = search->all.items[search->next].pid;
-        tracer_set_limit(tracer, HOLD_ALLOWANCE);
-        if (!ids_have(&search->ancestors, pid) && matches(search, pid))
-            *LIST_PUSH(search->results, search->wanted) = (struct wanted_process){pid, true};
+        tracer_set_timeout(tracer, TRACER_EXTRA_TIME);
+        if (!id_list_has(&search->ancestors, pid) && matches(search, pid))
+            *LIST_PUSH(search->results, search->wanted) = (struct target_pid){pid, true};
     }
     return NULL;
 }
 
-struct error *sampler_match(const char *pattern, wanted_list *wanted, struct arena *arena)
+struct error *match_processes(const char *pattern, target_pid_list *wanted, struct arena *arena)
 {
     struct search search = {.wanted = wanted, .results = arena};
     int fault = regcomp(&search.pattern, pattern, REG_EXTENDED | REG_NOSUB);
@@ -67,11 +67,12 @@ struct error *sampler_match(const char *pattern, wanted_list *wanted, struct are
     }
     size_t before = wanted->count;
     struct error *error = NULL;
-    search.all = census_read_all(&search.arena);
+    search.all = proc_read_all(&search.arena);
     list_ancestors(&search);
     /* The command line of a process whose memory does not answer cannot be read. */
     for (; search.next < search.all.count && !error; search.next++) {
-        error = tracer_run(search.all.items[search.next].pid, HOLD_ALLOWANCE, go_through, &search);
+        error =
+            tracer_run(search.all.items[search.next].pid, TRACER_EXTRA_TIME, go_through, &search);
         if (error && error->kind == ERROR_TIMEOUT) {
             error_free(error);
             error = NULL;
@@ -79,8 +80,8 @@ struct error *sampler_match(const char *pattern, wanted_list *wanted, struct are
     }
     if (!error && wanted->count == before)
         error = error_advise(
-            error_new(ERROR_NO_PROCESS, "no process on %s matches '%s'", census_host(&search.arena),
-                      pattern),
+            error_new(ERROR_NO_PROCESS, "no process on %s matches '%s'",
+                      proc_hostname(&search.arena), pattern),
             "It is a regular expression for the whole command line, as with `pgrep -f`.");
     regfree(&search.pattern);
     arena_clear(&search.arena);

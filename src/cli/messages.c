@@ -7,50 +7,50 @@
 #define PATIENCE_MS 200
 #define MAX_WARNINGS 20
 
-void report_message(const char *text)
+void print_message(const char *text)
 {
     fputs("lwpstack: ", stderr);
     text_print(stderr, text);
     putc('\n', stderr);
 }
 
-void report_without_waiting(const char *text)
+void print_message_nonblocking(const char *text)
 {
     if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, PATIENCE_MS) > 0)
-        report_message(text);
+        print_message(text);
 }
 
-void report_warnings(const struct snapshot *snapshot)
+void print_warnings(const struct snapshot *snapshot)
 {
     SCOPED_ARENA(arena);
-    struct pool given = {0};
+    struct intern_table given = {0};
     FOR_EACH (process, &snapshot->processes) {
         FOR_EACH (warning, &process->warnings) {
-            size_t before = pool_count(&given);
-            pool_text(&given, &arena, *warning);
-            if (pool_count(&given) > before && before < MAX_WARNINGS)
-                report_message(*warning);
+            size_t before = intern_count(&given);
+            intern_text(&given, &arena, *warning);
+            if (intern_count(&given) > before && before < MAX_WARNINGS)
+                print_message(*warning);
         }
     }
-    if (pool_count(&given) > MAX_WARNINGS)
-        report_message("further warnings are listed by -f json");
-    pool_clear(&given);
+    if (intern_count(&given) > MAX_WARNINGS)
+        print_message("further warnings are listed by -f json");
+    intern_clear(&given);
 }
 
-int report_failures(const struct snapshot *snapshot)
+int print_failures(const struct snapshot *snapshot)
 {
     FOR_EACH (failure, &snapshot->failures) {
         struct error *error = error_new(failure->kind, "%s", failure->text);
-        report_error(failure->remedy ? error_advise(error, "%s", failure->remedy) : error);
+        print_error(failure->remedy ? error_advise(error, "%s", failure->remedy) : error);
     }
     return snapshot->failures.count ? EXIT_UNREAD : 0;
 }
 
-int report_error(struct error *error)
+int print_error(struct error *error)
 {
     bool usage = error->kind == ERROR_USAGE;
     const char *remedy = error->remedy ?: usage ? "Try 'lwpstack --help'." : NULL;
-    report_message(error->text);
+    print_message(error->text);
     if (remedy) {
         text_print(stderr, remedy);
         putc('\n', stderr);

@@ -62,15 +62,16 @@ static struct error *parse_duration(const char *option, const char *text, int64_
 
 static struct error *parse_pace(struct options *options, bool as_rate, const char *text)
 {
-    if (options->plan.interval)
+    if (options->job_options.interval)
         return error_new(ERROR_USAGE, "give one --rate or one --interval, not both");
     char *end;
     double rate = strtod(text, &end);
     if (!as_rate)
-        TRY(parse_duration("interval", text, &options->plan.interval));
+        TRY(parse_duration("interval", text, &options->job_options.interval));
     else if (!*end && rate > (double)SECOND / MAX_INTERVAL)
-        options->plan.interval = (int64_t)((double)SECOND / rate + 0.5);
-    if (options->plan.interval >= MIN_INTERVAL && options->plan.interval <= MAX_INTERVAL)
+        options->job_options.interval = (int64_t)((double)SECOND / rate + 0.5);
+    if (options->job_options.interval >= MIN_INTERVAL &&
+        options->job_options.interval <= MAX_INTERVAL)
         return NULL;
     return error_new(ERROR_USAGE,
                      "bad --%s '%s': it must give from 100000 samples a second to one a day",
@@ -81,7 +82,7 @@ static struct error *parse_moment(const char *option, const char *text, struct m
 {
     *moment = (struct moment){.text = text};
     moment->by_clock = !clock_parse_duration(text, &moment->offset);
-    if (!moment->by_clock || clock_parse_reading(text, &moment->reading))
+    if (!moment->by_clock || clock_parse_time_of_day(text, &moment->reading))
         return NULL;
     return error_new(ERROR_USAGE,
                      "bad --%s '%s': it must be a time since the start, like 90s, or one by "
@@ -112,7 +113,7 @@ static struct error *apply(struct options *options, int key, const char *value)
     case 'p':
         return add_pid(options, value);
     case 's':
-        options->plan.subprocesses = true;
+        options->job_options.subprocesses = true;
         options->live_option = "--subprocesses";
         break;
     case 'r':
@@ -123,16 +124,16 @@ static struct error *apply(struct options *options, int key, const char *value)
     case OPTION_STALL:
         return parse_duration("stall", value, &options->stall);
     case OPTION_CORE:
-        if (options->remains.core)
+        if (options->postmortem.core)
             return error_new(ERROR_USAGE,
                              "give one --core; `lwpstack report` merges JSON dumps of several");
-        options->remains.core = value;
+        options->postmortem.core = value;
         break;
     case OPTION_EXE:
-        options->remains.executable = value;
+        options->postmortem.executable = value;
         break;
     case OPTION_SYSROOT:
-        options->remains.sysroot = value;
+        options->postmortem.sysroot = value;
         break;
     case OPTION_FORCE:
         options->force = true;
@@ -143,7 +144,7 @@ static struct error *apply(struct options *options, int key, const char *value)
         options->profile_option = "--mode";
         break;
     case OPTION_THREAD:
-        *LIST_PUSH(&options->arena, &options->profile.selection.threads) = value;
+        *LIST_PUSH(&options->arena, &options->profile.filter.threads) = value;
         break;
     case OPTION_FROM:
         options->profile_option = "--from";
@@ -161,47 +162,47 @@ static struct error *apply(struct options *options, int key, const char *value)
         break;
     case OPTION_FRAMES:
         TRY(parse_choice("frames", value, "mixed, python, native, all", &choice));
-        options->layout.view.frames = choice;
+        options->display.view.frames = choice;
         break;
     case OPTION_STOP:
         TRY(parse_choice("stop", value, "safe, all, none", &choice));
-        options->plan.options.stop = choice;
+        options->job_options.capture.stop = choice;
         break;
     case OPTION_COLOR:
         TRY(parse_choice("color", value, "auto, always, never", &choice));
         options->color = choice;
         break;
     case OPTION_TIMEOUT:
-        return parse_duration("timeout", value, &options->plan.options.timeout);
+        return parse_duration("timeout", value, &options->job_options.capture.timeout);
     case OPTION_NO_LINES:
-        options->plan.options.lines = false;
+        options->job_options.capture.lines = false;
         break;
     case OPTION_LOCALS:
-        options->plan.options.locals = true;
+        options->job_options.capture.locals = true;
         break;
     case OPTION_TASKS:
-        options->plan.options.tasks = true;
+        options->job_options.capture.tasks = true;
         break;
     case OPTION_KERNEL:
-        options->plan.options.kernel = true;
+        options->job_options.capture.kernel = true;
         options->live_option = "--kernel";
         break;
     case OPTION_DETAILS:
-        options->plan.options.details = true;
+        options->job_options.capture.details = true;
         break;
     case OPTION_SAMPLES:
         options->live_option = "--samples";
-        return parse_samples(value, &options->plan.samples);
+        return parse_samples(value, &options->job_options.samples);
     case OPTION_MATCH:
         if (!*value)
             return error_new(ERROR_USAGE, "bad --match '': it would match every process");
         *LIST_PUSH(&options->arena, &options->patterns) = value;
         break;
     case OPTION_NO_GROUP:
-        options->layout.group = false;
+        options->display.group = false;
         break;
     case OPTION_FULL_NAMES:
-        options->layout.view.full_names = true;
+        options->display.view.full_names = true;
         break;
     case 'h':
         options->help = true;
@@ -225,8 +226,9 @@ static struct error *check_spelling(const char *word, const char *name)
 
 static struct error *parse_words(int argc, char **argv, struct options *options)
 {
-    options->plan.options = (struct sampler_options){.timeout = DEFAULT_TIMEOUT, .lines = true};
-    options->layout.group = true;
+    options->job_options.capture =
+        (struct capture_options){.timeout = DEFAULT_TIMEOUT, .lines = true};
+    options->display.group = true;
 
     struct option longs[COUNT_OF(specifications) + 1] = {0};
     /* Operands come back in their place as key 1, and a missing value as ':'. */

@@ -63,7 +63,7 @@ static const char *expansion(char letter, pid_t pid, struct arena *arena)
 {
     switch (letter) {
     case 'h':
-        return census_host(arena);
+        return proc_hostname(arena);
     case 'p':
         return arena_printf(arena, "%d", pid);
     case 't':
@@ -157,15 +157,15 @@ static bool keep_private(struct output *output)
 void output_write_dump(struct output *output, const struct options *options,
                        const struct format *format, const struct snapshot *snapshot)
 {
-    struct format_options layout = options->layout;
-    bool secret = options->plan.options.locals;
+    struct format_options display = options->display;
+    bool secret = options->job_options.capture.locals;
     FOR_EACH (process, &snapshot->processes)
         secret = secret || has_locals(&process->threads) || has_locals(&process->tasks);
     output->refused = secret && !keep_private(output);
     if (output->refused)
         return;
-    layout.color = output_wants_color(output, options->color);
-    format->write_snapshot(output->stream, snapshot, &layout);
+    display.color = output_wants_color(output, options->color);
+    format->write_snapshot(output->stream, snapshot, &display);
 }
 
 static void hand_over(const struct output *output)

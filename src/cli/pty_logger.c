@@ -113,7 +113,7 @@ static void say(struct keeper *keeper, const char *text)
     struct pollfd out = {STDOUT_FILENO, POLLOUT, 0};
     if (keeper->in_line && poll(&out, 1, 0) > 0)
         keeper->in_line = !write_all(STDOUT_FILENO, "\n", 1);
-    report_without_waiting(text);
+    print_message_nonblocking(text);
 }
 
 /* The command's terminal edits and echoes as the command wishes, so ours must not. The shell sets

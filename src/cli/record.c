@@ -16,7 +16,7 @@ struct recorder {
     const struct format *format;
     struct stack_table stacks;
     struct sampler *sampler;
-    struct timeline timeline;
+    struct recording_header header;
     struct child child;
     struct progress progress;
     struct stall_guard guard;
@@ -38,7 +38,7 @@ struct recorder {
 static void fail(struct recorder *recorder, struct error *error)
 {
     progress_erase(&recorder->progress);
-    recorder->status = report_error(error);
+    recorder->status = print_error(error);
 }
 
 static struct error *check_usage(struct recorder *recorder)
@@ -55,15 +55,15 @@ static struct error *check_usage(struct recorder *recorder)
         return error_advise(error_new(ERROR_USAGE, "%s does not apply to -f %s",
                                       options->profile_option, format->name),
                             "A recording keeps everything. Give that option to `lwpstack report`.");
-    if (options->profile.selection.threads.count && !format->write_profile &&
-        !format->write_snapshot)
+    if (options->profile.filter.threads.count && !format->write_profile && !format->write_snapshot)
         return error_advise(error_new(ERROR_USAGE, "--thread does not apply to a recording"),
                             "A recording keeps everything. Give that option to `lwpstack report`.");
     if (text_equal(options->output, "-"))
         options->output = NULL;
-    options->plan.jitter = !format->write_snapshot;
-    if (!options->plan.interval)
-        options->plan.interval = format->write_snapshot ? DEFAULT_DUMP_INTERVAL : DEFAULT_INTERVAL;
+    options->job_options.jitter = !format->write_snapshot;
+    if (!options->job_options.interval)
+        options->job_options.interval =
+            format->write_snapshot ? DEFAULT_DUMP_INTERVAL : DEFAULT_INTERVAL;
     return NULL;
 }
 
@@ -118,15 +118,15 @@ static void start_writing(struct recorder *recorder)
                               !(options->launch && isatty(STDOUT_FILENO));
     if (lseek(recorder->fd, 0, SEEK_CUR) < 0)
         stall_guard_init(&recorder->guard, recorder->fd);
-    recorder->timeline = sampler_start(recorder->sampler);
+    recorder->header = sampler_start(recorder->sampler);
     if (recorder->format->write_snapshot) {
         recorder->dumps = must_have(fdopen(recorder->fd, "w"));
-        options->layout.color =
+        options->display.color =
             output_wants_color(&(struct output){.stream = recorder->dumps}, options->color);
     } else {
         const char *name = recorder->path ?: "standard output";
         recorder->recording = recording_create(recorder->fd, name, text_ends_with(name, ".gz"),
-                                               &recorder->timeline, &recorder->stacks);
+                                               &recorder->header, &recorder->stacks);
     }
     recorder->fd = -1;
 }
@@ -145,7 +145,7 @@ static struct error *write_news(struct recorder *recorder, bool new_second)
     SCOPED_ARENA(scratch);
     for (const char *warning; (warning = sampler_next_warning(recorder->sampler));) {
         progress_erase(&recorder->progress);
-        report_message(warning);
+        print_message(warning);
     }
     track_list tracks = {0};
     if (recorder->dumps || recorder->progress.live)
@@ -153,7 +153,7 @@ static struct error *write_news(struct recorder *recorder, bool new_second)
     if (recorder->recording)
         TRY(recording_flush(recorder->recording, new_second));
     if (recorder->dumps && recorder->ticked && tracks.count) {
-        report_moment(recorder->options, recorder->format, recorder->dumps, &recorder->timeline,
+        report_moment(recorder->options, recorder->format, recorder->dumps, &recorder->header,
                       recorder->latest.time, &tracks);
         if (fflush(recorder->dumps) != 0)
             return error_from_errno("cannot write %s", recorder->path ?: "standard output");
@@ -173,7 +173,7 @@ static struct error *write_out(struct recorder *recorder, bool new_second)
         recorder->hinted = true;
         if (sampler_misses_children(recorder->sampler)) {
             progress_erase(&recorder->progress);
-            report_message("the target has child processes, which only -s records");
+            print_message("the target has child processes, which only -s records");
         }
     }
     stall_guard_set(&recorder->guard, true);
@@ -187,16 +187,15 @@ static struct error *run(struct recorder *recorder)
     struct sampler *sampler = recorder->sampler;
     int64_t end = recorder->options->duration ?: INT64_MAX, second = 0;
     for (;;) {
-        int64_t now = sampler_now(sampler), until = earlier_of((now / SLICE + 1) * SLICE, end);
+        int64_t now = sampler_now(sampler), until = min_i64((now / SLICE + 1) * SLICE, end);
         /* Each dump is written before the next is taken. */
         if (recorder->dumps)
-            until = earlier_of(until, sampler_next_tick(sampler) + 1);
+            until = min_i64(until, sampler_next_tick(sampler) + 1);
         TRY(sampler_run(sampler, until, handle_tick, recorder));
         if (recorder->dumps && recorder->ticked)
             TRY(write_out(recorder, false));
 
-        int64_t wake =
-            earlier_of(earlier_of(sampler_next_tick(sampler), (second + 1) * SECOND), end);
+        int64_t wake = min_i64(min_i64(sampler_next_tick(sampler), (second + 1) * SECOND), end);
         if (!sampler_has_work(sampler) ||
             child_await(&recorder->child, wake - sampler_now(sampler)))
             return NULL;
@@ -216,7 +215,7 @@ static void make_profile(struct recorder *recorder)
     recorder->profile.stream = NULL;
     recorder->status = status ?: recorder->status;
     if (status)
-        report_message(arena_printf(&options->arena, "the samples are kept in %s", recorder->path));
+        print_message(arena_printf(&options->arena, "the samples are kept in %s", recorder->path));
     else
         unlink(recorder->path);
 }
@@ -253,7 +252,7 @@ int record_main(struct options *options)
         fail(&recorder, error);
     } else {
         child_prepare(&recorder.child, options->launch ? CHILD_BESIDE : CHILD_NONE);
-        recorder.sampler = sampler_new(&options->plan, &recorder.stacks);
+        recorder.sampler = sampler_new(&options->job_options, &recorder.stacks);
         if (targets_add(options, &recorder.child, -1, recorder.sampler, &recorder.status))
             record(&recorder);
         else if (recorder.created)

@@ -56,12 +56,12 @@ void progress_conclude(struct progress *progress, const struct tick *last, const
         if (path && stat(path, &file) == 0)
             text = arena_printf(&arena, "%s; %s in %s", text,
                                 format_size(&arena, (uint64_t)file.st_size), path);
-        report_message(text);
+        print_message(text);
         if (path && is_recording)
             fprintf(stderr, "See it with: lwpstack report %s\n", text_printable(&arena, path));
     }
     if (last->late > last->slot / NOTABLE_LATE_SHARE && last->time > 5 * SECOND)
-        report_message(arena_printf(
+        print_message(arena_printf(
             &arena, "%" PRIu64 " of %" PRIu64 " ticks were late; the rate held was %.1f Hz",
             last->late, last->slot, (double)taken * SECOND / (double)last->time));
 }

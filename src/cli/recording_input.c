@@ -2,14 +2,14 @@
 
 static void note_damage(void *context, const char *message)
 {
-    report_message(message);
+    print_message(message);
     ((struct reading *)context)->status = EXIT_UNREAD;
 }
 
 void reading_visit(struct reading *reading, recording_visitor *visit, void *context)
 {
     for (size_t i = 0; i < reading->options->files.count; i++) {
-        struct line_source *source;
+        struct input_file *source;
         struct error *error = report_open_input(reading->options, i, &source);
         if (!error) {
             struct recording_reader *reader;
@@ -19,8 +19,7 @@ void reading_visit(struct reading *reading, recording_visitor *visit, void *cont
         }
         reading->opened += !error;
         if (error)
-            reading->status =
-                (int)max_u64((uint64_t)report_error(error), (uint64_t)reading->status);
+            reading->status = (int)max_u64((uint64_t)print_error(error), (uint64_t)reading->status);
     }
 }
 
@@ -35,30 +34,29 @@ bool moment_is_time_of_day(const struct moment *moment)
     return moment->by_clock && !moment->reading.has_date;
 }
 
-int64_t moment_resolve(const struct moment *moment, const struct timeline *timeline,
+int64_t moment_resolve(const struct moment *moment, const struct recording_header *header,
                        int64_t earliest)
 {
     if (!moment->by_clock)
         return moment->offset;
-    const struct clock_reading *reading = &moment->reading;
-    int64_t time = reading->time -
-                   (reading->has_zone ? reading->utc_offset : timeline->utc_offset) -
-                   timeline->start;
+    const struct time_of_day *reading = &moment->reading;
+    int64_t time = reading->time - (reading->has_zone ? reading->utc_offset : header->utc_offset) -
+                   header->start;
     if (reading->has_date)
         return time;
     return earliest + ((time - earliest) % DAY + DAY) % DAY;
 }
 
-const char *reading_describe_span(struct arena *arena, const struct timeline *timeline,
+const char *reading_describe_span(struct arena *arena, const struct recording_header *header,
                                   int64_t length)
 {
     return arena_printf(arena, "It runs for %s, from %s to %s.",
                         clock_format_duration(arena, length),
-                        clock_format_local(arena, timeline->start, timeline->utc_offset),
-                        clock_format_local(arena, timeline->start + length, timeline->utc_offset));
+                        clock_format_local(arena, header->start, header->utc_offset),
+                        clock_format_local(arena, header->start + length, header->utc_offset));
 }
 
-struct error *moment_check(const struct moment *moment, const struct timeline *timeline,
+struct error *moment_check(const struct moment *moment, const struct recording_header *header,
                            int64_t time, int64_t length)
 {
     SCOPED_ARENA(arena);
@@ -66,11 +64,11 @@ struct error *moment_check(const struct moment *moment, const struct timeline *t
         return NULL;
     if (time - length > DAY - time && time < DAY)
         return error_advise(error_new(ERROR_SYSTEM, "%s is before the recording", moment->text),
-                            "%s", reading_describe_span(&arena, timeline, length));
+                            "%s", reading_describe_span(&arena, header, length));
     if (time + DAY > length)
         return NULL;
     return error_advise(
         error_new(ERROR_USAGE, "'%s' comes more than once in this recording", moment->text),
         "Add the date, as in '%.19s'.",
-        clock_format_local(&arena, timeline->start + time, timeline->utc_offset));
+        clock_format_local(&arena, header->start + time, header->utc_offset));
 }

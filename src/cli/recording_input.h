@@ -18,16 +18,16 @@ typedef struct error *recording_visitor(struct reading *reading, struct recordin
 /* Reports what cannot be read, and goes on. */
 void reading_visit(struct reading *reading, recording_visitor *visit, void *context);
 struct error *reading_error_no_match(void);
-const char *reading_describe_span(struct arena *arena, const struct timeline *timeline,
+const char *reading_describe_span(struct arena *arena, const struct recording_header *header,
                                   int64_t length);
 
 bool moment_is_time_of_day(const struct moment *moment);
 /* Since the start. A time of day is its first occurrence that is not before `earliest`: with
  * -MINUTE, the minute that the recording began in is not tomorrow's. */
-int64_t moment_resolve(const struct moment *moment, const struct timeline *timeline,
+int64_t moment_resolve(const struct moment *moment, const struct recording_header *header,
                        int64_t earliest);
 /* With no date, a time can mean two moments of a long recording, or one before its start. */
-struct error *moment_check(const struct moment *moment, const struct timeline *timeline,
+struct error *moment_check(const struct moment *moment, const struct recording_header *header,
                            int64_t time, int64_t length);
 
 #endif

@@ -3,11 +3,11 @@
 
 #include "cli.h"
 
-struct error *report_open_input(struct options *options, size_t index, struct line_source **source)
+struct error *report_open_input(struct options *options, size_t index, struct input_file **source)
 {
     *source = options->inputs ? options->inputs[index] : NULL;
     if (!*source)
-        return line_source_open(options->files.items[index], source);
+        return input_file_open(options->files.items[index], source);
     options->inputs[index] = NULL;
     return NULL;
 }
@@ -17,11 +17,10 @@ struct error *report_open_input(struct options *options, size_t index, struct li
 static bool are_dumps(struct options *options)
 {
     options->inputs =
-        arena_alloc(&options->arena, options->files.count * sizeof(struct line_source *));
+        arena_alloc(&options->arena, options->files.count * sizeof(struct input_file *));
     for (size_t i = 0; i < options->files.count; i++) {
-        error_free(line_source_open(options->files.items[i], &options->inputs[i]));
-        enum file_kind kind =
-            options->inputs[i] ? line_source_kind(options->inputs[i]) : FILE_EMPTY;
+        error_free(input_file_open(options->files.items[i], &options->inputs[i]));
+        enum file_kind kind = options->inputs[i] ? input_file_kind(options->inputs[i]) : FILE_EMPTY;
         if (kind == FILE_DUMP || kind == FILE_RECORDING)
             return kind == FILE_DUMP;
     }
@@ -65,16 +64,16 @@ int report_main(struct options *options)
     struct output output;
     bool dumps = are_dumps(options);
     FOR_EACH (pid, &options->pids)
-        *LIST_PUSH(&options->arena, &options->profile.selection.pids) = *pid;
+        *LIST_PUSH(&options->arena, &options->profile.filter.pids) = *pid;
     struct error *error =
         check_usage(options, dumps, &format) ?: output_expand_early(options) ?: report_open_output(options, format, &output);
-    int status = error              ? report_error(error)
+    int status = error              ? print_error(error)
                  : dumps            ? report_dumps(options, format, &output)
                  : options->at.text ? report_at(options, format, &output)
                                     : report_profile(options, format, &output);
     for (size_t i = 0; i < options->files.count; i++) {
         if (options->inputs[i])
-            line_source_close(options->inputs[i]);
+            input_file_close(options->inputs[i]);
     }
     return status;
 }

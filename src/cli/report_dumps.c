@@ -8,17 +8,17 @@
 static struct error *read_file(struct options *options, size_t index, bool addresses,
                                struct snapshot *snapshot)
 {
-    struct line_source *source;
+    struct input_file *source;
     TRY(report_open_input(options, index, &source));
-    enum file_kind kind = line_source_kind(source);
+    enum file_kind kind = input_file_kind(source);
     struct error *error =
         kind == FILE_DUMP
             ? format_read_dumps(source, addresses, snapshot)
             : error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", options->files.items[index],
                         kind == FILE_RECORDING ? "it is a recording, and the others are dumps"
-                        : kind == FILE_EMPTY   ? line_source_fault(source) ?: "it is empty"
+                        : kind == FILE_EMPTY   ? input_file_error_text(source) ?: "it is empty"
                                                : "it is not a JSON dump");
-    line_source_close(source);
+    input_file_close(source);
     return error;
 }
 
@@ -39,20 +39,20 @@ static void warn_of_repeats(const struct snapshot *snapshot)
         const struct process *process = &snapshot->processes.items[i];
         if (compare_processes(process - 1, process) != 0)
             continue;
-        report_message(arena_printf(
+        print_message(arena_printf(
             &arena, "process %d on %s is in more than one dump, and counts once for each",
             process->pid, process->host ?: "?"));
         return;
     }
 }
 
-static void select_threads(struct snapshot *snapshot, const struct selection *selection)
+static void select_threads(struct snapshot *snapshot, const struct thread_filter *filter)
 {
     size_t processes = 0;
     FOR_EACH (process, &snapshot->processes) {
         size_t threads = 0;
         FOR_EACH (thread, &process->threads) {
-            if (selection_has(selection, process->pid, thread->tid, thread->name ?: ""))
+            if (thread_filter_matches(filter, process->pid, thread->tid, thread->name ?: ""))
                 process->threads.items[threads++] = *thread;
         }
         process->threads.count = threads;
@@ -69,23 +69,23 @@ int report_dumps(struct options *options, const struct format *format, struct ou
     bool addresses = format->write_snapshot != format_text && format->write_snapshot != format_tree;
     for (size_t i = 0; i < options->files.count; i++) {
         struct error *error = read_file(options, i, addresses, &snapshot);
-        status = error ? report_error(error) : status;
+        status = error ? print_error(error) : status;
     }
     if (snapshot.sources > 1)
         LIST_SORT(&snapshot.processes, compare_processes);
     warn_of_repeats(&snapshot);
     diagnose(&snapshot);
     size_t read = snapshot.processes.count;
-    select_threads(&snapshot, &options->profile.selection);
+    select_threads(&snapshot, &options->profile.filter);
     if (read && !snapshot.processes.count)
-        status = report_error(error_new(ERROR_SYSTEM, "no saved thread matches"));
+        status = print_error(error_new(ERROR_SYSTEM, "no saved thread matches"));
     else if (!read && !status)
-        status = report_error(error_new(ERROR_SYSTEM, "the dumps hold no process"));
-    report_warnings(&snapshot);
+        status = print_error(error_new(ERROR_SYSTEM, "the dumps hold no process"));
+    print_warnings(&snapshot);
     bool keep = snapshot.processes.count || (!read && snapshot.failures.count);
     if (keep)
         output_write_dump(output, options, format, &snapshot);
     snapshot_clear(&snapshot);
     struct error *error = output_close(output, keep);
-    return error ? report_error(error) : status;
+    return error ? print_error(error) : status;
 }

@@ -12,9 +12,9 @@ static struct error *add_to_profile(struct reading *reading, struct recording_re
 {
     struct summing *summing = context;
     struct options *options = reading->options;
-    const struct timeline *timeline = recording_timeline(reader);
-    int64_t from = options->from.text ? moment_resolve(&options->from, timeline, -MINUTE) : 0;
-    int64_t to = options->to.text ? moment_resolve(&options->to, timeline, from) : 1000 * DAY,
+    const struct recording_header *header = recording_get_header(reader);
+    int64_t from = options->from.text ? moment_resolve(&options->from, header, -MINUTE) : 0;
+    int64_t to = options->to.text ? moment_resolve(&options->to, header, from) : 1000 * DAY,
             length = 0;
     /* A range by the clock can begin before the recording does. */
     if (moment_is_time_of_day(&options->from) && moment_is_time_of_day(&options->to) && to > DAY) {
@@ -24,23 +24,23 @@ static struct error *add_to_profile(struct reading *reading, struct recording_re
     if (to <= from)
         return error_new(ERROR_USAGE, "--to %s does not come after %s", options->to.text,
                          options->from.text ?: "the start");
-    profile_begin(&summing->profile, timeline, (int64_t)(from > 0 ? from : 0), to > 0 ? to : 0);
+    profile_begin(&summing->profile, header, (int64_t)(from > 0 ? from : 0), to > 0 ? to : 0);
     for (const struct tick *tick; (tick = recording_next(reader, INT64_MAX)); length = tick->time)
         profile_add(&summing->profile, tick);
-    summing->span = reading_describe_span(&options->arena, timeline, length);
-    struct error *error = moment_check(&options->from, timeline, from, length)
-                              ?: moment_check(&options->to, timeline, to, length);
+    summing->span = reading_describe_span(&options->arena, header, length);
+    struct error *error = moment_check(&options->from, header, from, length)
+                              ?: moment_check(&options->to, header, to, length);
     summing->misplaced |= error != NULL;
     return error;
 }
 
 static struct error *explain_emptiness(const struct options *options, const struct summing *summing)
 {
-    const struct selection *selection = &options->profile.selection;
+    const struct thread_filter *filter = &options->profile.filter;
     if (!summing->profile.slots && (options->from.text || options->to.text))
         return error_advise(error_new(ERROR_SYSTEM, "nothing was recorded in that range of time"),
                             "%s", summing->span);
-    if (!summing->profile.threads.count && (selection->pids.count || selection->threads.count))
+    if (!summing->profile.threads.count && (filter->pids.count || filter->threads.count))
         return reading_error_no_match();
     return NULL;
 }
@@ -56,13 +56,13 @@ int report_profile(struct options *options, const struct format *format, struct 
     struct error *error = reading.opened ? explain_emptiness(options, &summing) : NULL;
     bool keep = reading.opened && reading.status != EXIT_USAGE && !summing.misplaced && !error;
     if (error)
-        reading.status = report_error(error);
+        reading.status = print_error(error);
     if (keep && !profile->total)
-        report_message("the profile is empty: no sample counts in this mode");
-    options->layout.color = output_wants_color(output, options->color);
+        print_message("the profile is empty: no sample counts in this mode");
+    options->display.color = output_wants_color(output, options->color);
     if (keep)
-        format->write_profile(output->stream, profile, &options->layout);
+        format->write_profile(output->stream, profile, &options->display);
     error = output_close(output, keep);
     profile_clear(profile);
-    return error ? report_error(error) : reading.status;
+    return error ? print_error(error) : reading.status;
 }

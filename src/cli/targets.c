@@ -6,19 +6,19 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-struct error *targets_list(struct options *options, wanted_list *wanted, int *status)
+struct error *targets_list(struct options *options, target_pid_list *wanted, int *status)
 {
     /* Each process takes a descriptor, and in sampling each thread. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     FOR_EACH (pid, &options->pids)
-        *LIST_PUSH(&options->arena, wanted) = (struct wanted_process){*pid, options->launch};
+        *LIST_PUSH(&options->arena, wanted) = (struct target_pid){*pid, options->launch};
     FOR_EACH (pattern, &options->patterns) {
-        struct error *error = sampler_match(*pattern, wanted, &options->arena);
+        struct error *error = match_processes(*pattern, wanted, &options->arena);
         if (error && error->kind == ERROR_USAGE)
             return error;
-        *status = error ? report_error(error) : *status;
+        *status = error ? print_error(error) : *status;
     }
     return NULL;
 }
@@ -39,13 +39,13 @@ bool targets_launch(struct options *options, struct child *child, struct launch 
         return true;
     launch.command = options->launch;
     launch.mask = &child->original_mask;
-    struct error *error = sampler_launch(&launch, &child->pid);
+    struct error *error = launch_command(&launch, &child->pid);
     if (!error) {
         *LIST_PUSH(&options->arena, &options->pids) = child->pid;
         return true;
     }
     *status = error->kind == ERROR_NO_PROCESS ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-    report_error(error);
+    print_error(error);
     child->pid = 0;
     return false;
 }
@@ -57,9 +57,9 @@ bool targets_add(struct options *options, struct child *child, int terminal,
     if (!targets_launch(options, child, (struct launch){.terminal = terminal}, status))
         return false;
     struct error *error;
-    wanted_list wanted = {0};
+    target_pid_list wanted = {0};
     if ((error = targets_list(options, &wanted, status))) {
-        *status = report_error(error);
+        *status = print_error(error);
         return false;
     }
     options->pids.count = 0;
@@ -67,7 +67,7 @@ bool targets_add(struct options *options, struct child *child, int terminal,
         error = sampler_add(sampler, process->pid);
         /* A command that is over at once has no samples, which is no failure. */
         if (error && !(process->found && error->kind == ERROR_NO_PROCESS)) {
-            *status = report_error(error);
+            *status = print_error(error);
             continue;
         }
         error_free(error);

@@ -11,13 +11,13 @@
 #include "lwpstack/tui.h"
 
 /* The stacks, frames and rows that are kept before the rarest are given up. */
-#define LEDGER_LIMIT 30000
+#define LIVE_PROFILE_LIMIT 30000
 #define EARLY SECOND
 #define LOOK_FOR_EXITS_EVERY (100 * MILLISECOND)
 
 /* A process that was named, and has not been seen to end. */
 struct named {
-    struct census_entry process;
+    struct proc_info process;
     int handle;
 };
 
@@ -47,14 +47,14 @@ static void announce_end(struct session *session, pid_t pid, int status)
 static void note_named(struct session *session)
 {
     FOR_EACH (pid, &session->options->pids) {
-        struct named named = {.process.pid = target_process_of(*pid)};
+        struct named named = {.process.pid = proc_tgid(*pid)};
         bool repeated = false;
         FOR_EACH (earlier, &session->named)
             repeated |= earlier->process.pid == named.process.pid;
         if (repeated || session->child.pid)
             continue;
-        census_look_up(named.process.pid, &named.process);
-        named.handle = census_open_handle(named.process.pid);
+        proc_read_info(named.process.pid, &named.process);
+        named.handle = proc_open_pidfd(named.process.pid);
         *LIST_PUSH(&session->options->arena, &session->named) = named;
     }
 }
@@ -66,27 +66,27 @@ static void look_for_exits(struct session *session)
     session->looked_at = clock_now();
     size_t kept = 0;
     FOR_EACH (named, &session->named) {
-        if (census_is_alive(&named->process)) {
+        if (proc_is_alive(&named->process)) {
             session->named.items[kept++] = *named;
             continue;
         }
-        announce_end(session, named->process.pid,
-                     census_wait_status(&named->process, named->handle));
+        announce_end(session, named->process.pid, proc_wait_status(&named->process, named->handle));
         fd_close(&named->handle);
     }
     session->named.count = kept;
 }
 
-static void write_dump(FILE *out, const struct format *format, const struct tui_subject *subject)
+static void write_dump(FILE *out, const struct format *format,
+                       const struct tui_save_request *subject)
 {
-    const struct roster *roster = subject->roster;
+    const struct thread_table *thread_table = subject->thread_table;
     struct snapshot snapshot = {0};
     track_list tracks = {0};
-    FOR_EACH (thread, &roster->threads)
+    FOR_EACH (thread, &thread_table->threads)
         *LIST_PUSH(&snapshot.arena, &tracks) = &thread->track;
-    snapshot_add_tracks(&snapshot, &tracks, roster->timeline.start + roster->time);
-    snapshot.findings = roster->findings;
-    format->write_snapshot(out, &snapshot, &subject->layout);
+    snapshot_add_tracks(&snapshot, &tracks, thread_table->header.start + thread_table->time);
+    snapshot.findings = thread_table->findings;
+    format->write_snapshot(out, &snapshot, &subject->display);
     snapshot_clear(&snapshot);
 }
 
@@ -102,7 +102,7 @@ static struct error *choose_format(const char *path, bool dump, const struct for
                : NULL;
 }
 
-static struct error *save(struct tui_subject subject, bool dump, const char *path)
+static struct error *save(struct tui_save_request subject, bool dump, const char *path)
 {
     const struct format *format;
     struct output output;
@@ -113,18 +113,18 @@ static struct error *save(struct tui_subject subject, bool dump, const char *pat
     if (!dump && !subject.profile->total)
         return error_new(ERROR_SYSTEM, "the profile is empty: no sample counts in this mode");
     TRY(output_open(&output, path));
-    subject.layout.color = false;
+    subject.display.color = false;
     if (dump)
         write_dump(output.stream, format, &subject);
     else
-        format->write_profile(output.stream, subject.profile, &subject.layout);
+        format->write_profile(output.stream, subject.profile, &subject.display);
     return output_close(&output, true);
 }
 
 static void answer_save(struct session *session, bool dump)
 {
     SCOPED_ARENA(arena);
-    struct tui_subject subject = tui_subject(session->tui);
+    struct tui_save_request subject = tui_save_request(session->tui);
     /* No shell has seen the name. */
     const char *home = getenv("HOME"), *path = subject.path;
     if (home && text_starts_with(path, "~/"))
@@ -132,7 +132,8 @@ static void answer_save(struct session *session, bool dump)
     else if (strcmp(path, "-") == 0)
         path = "./-";
     struct error *error = save(subject, dump, path);
-    tui_tell(session->tui, error, error ? error->text : arena_printf(&arena, "Saved %s", path));
+    tui_show_message(session->tui, error,
+                     error ? error->text : arena_printf(&arena, "Saved %s", path));
     error_free(error);
 }
 
@@ -159,16 +160,19 @@ static void run(struct session *session, int signals)
     }
 }
 
-static struct error *show(struct session *session, struct sampler *sampler, struct ledger *ledger)
+static struct error *show(struct session *session, struct sampler *sampler,
+                          struct live_profile *live_profile)
 {
     struct options *options = session->options;
-    struct tui_options settings = {options->layout, options->profile.mode, options->plan.interval,
-                                   session->keeper.file, session->keeper.path};
-    settings.layout.color = output_wants_color(&(struct output){.stream = stdout}, options->color);
+    struct tui_options settings = {options->display, options->profile.mode,
+                                   options->job_options.interval, session->keeper.file,
+                                   session->keeper.path};
+    settings.display.color = output_wants_color(&(struct output){.stream = stdout}, options->color);
     int signals CLEANUP(fd_close) = signalfd(-1, &session->child.awaited, SFD_CLOEXEC);
-    TRY(tui_open(&settings, sampler, ledger, &session->tui));
+    TRY(tui_open(&settings, sampler, live_profile, &session->tui));
     if (session->status)
-        tui_tell(session->tui, true, "Not every process can be read; the reason shows after q");
+        tui_show_message(session->tui, true,
+                         "Not every process can be read; the reason shows after q");
     note_named(session);
     struct stall_guard guard;
     stall_guard_init(&guard, tui_output(session->tui));
@@ -180,9 +184,9 @@ static struct error *show(struct session *session, struct sampler *sampler, stru
     FOR_EACH (named, &session->named)
         fd_close(&named->handle);
     FOR_EACH (warning, &session->outcome.warnings)
-        report_without_waiting(*warning);
+        print_message_nonblocking(*warning);
     if (session->outcome.sampling)
-        report_without_waiting(
+        print_message_nonblocking(
             "the last sample is not done; it lets go of the job within --timeout");
     return NULL;
 }
@@ -194,20 +198,20 @@ int top_main(struct options *options)
     if (!error && options->launch)
         error = keeper_start(&session.keeper, &options->arena);
     if (error)
-        return report_error(error);
-    options->plan.jitter = true;
-    options->plan.interval = options->plan.interval ?: DEFAULT_INTERVAL;
+        return print_error(error);
+    options->job_options.jitter = true;
+    options->job_options.interval = options->job_options.interval ?: DEFAULT_INTERVAL;
     child_prepare(&session.child, options->launch ? CHILD_BESIDE : CHILD_NONE);
-    struct ledger *ledger = ledger_new(LEDGER_LIMIT);
-    struct sampler *sampler = sampler_new(&options->plan, ledger_stacks(ledger));
+    struct live_profile *live_profile = live_profile_new(LIVE_PROFILE_LIMIT);
+    struct sampler *sampler = sampler_new(&options->job_options, live_profile_stacks(live_profile));
     bool found =
         targets_add(options, &session.child, session.keeper.slave, sampler, &session.status);
     fd_close(&session.keeper.slave);
-    if (found && (error = show(&session, sampler, ledger)))
-        session.status = report_error(error);
+    if (found && (error = show(&session, sampler, live_profile)))
+        session.status = print_error(error);
     if (!session.outcome.sampling) {
         sampler_free(sampler);
-        ledger_free(ledger);
+        live_profile_free(live_profile);
     }
     if (session.outcome.fatal_signal)
         raise(session.outcome.fatal_signal);

@@ -13,8 +13,8 @@ struct vigil {
     const struct format *format;
     struct child child;
     struct watcher *watcher;
-    wanted_list watched;
-    struct stall *stall;
+    target_pid_list watched;
+    struct stall_detector *stall;
     int status;
 };
 
@@ -55,7 +55,7 @@ static struct error *save(struct vigil *vigil, const struct snapshot *snapshot, 
     output_write_dump(&output, options, vigil->format, snapshot);
     TRY(output_close(&output, true));
     if (news)
-        report_without_waiting(news);
+        print_message_nonblocking(news);
     return NULL;
 }
 
@@ -67,42 +67,43 @@ static void publish(struct vigil *vigil, struct snapshot *snapshot)
     if (snapshot->processes.count)
         error = save(vigil, snapshot,
                      output_expand(options->output, snapshot->processes.items->pid, &arena));
-    vigil->status = report_failures(snapshot) ?: vigil->status;
-    report_warnings(snapshot);
+    vigil->status = print_failures(snapshot) ?: vigil->status;
+    print_warnings(snapshot);
     if (error) {
-        vigil->status = report_error(error_advise(error, "The dump follows here instead."));
-        vigil->format->write_snapshot(stderr, snapshot, &options->layout);
+        vigil->status = print_error(error_advise(error, "The dump follows here instead."));
+        vigil->format->write_snapshot(stderr, snapshot, &options->display);
     }
     snapshot_clear(snapshot);
 }
 
-static void dump_crash(struct vigil *vigil, const struct fatality *fatality)
+static void dump_crash(struct vigil *vigil, const struct fatal_signal *fatal_signal)
 {
     SCOPED_ARENA(arena);
     struct snapshot snapshot = {0};
-    sampler_dump_remains(&(struct remains){.fatality = *fatality}, &vigil->options->plan.options,
-                         &snapshot);
+    dump_postmortem(&(struct postmortem_source){.fatal_signal = *fatal_signal},
+                    &vigil->options->job_options.capture, &snapshot);
     /* Its death can take the whole job along, and us too. So a file is written first. */
     bool to_file = vigil->options->output && !text_equal(vigil->options->output, "-");
     if (!to_file)
-        watcher_let_die(vigil->watcher, fatality->pid);
+        watcher_release_crash(vigil->watcher, fatal_signal->pid);
     if (!snapshot.processes.count)
-        report_without_waiting(arena_printf(&arena, "process %d crashed with %s", fatality->pid,
-                                            signal_name(fatality->signal.number, &arena)));
+        print_message_nonblocking(arena_printf(&arena, "process %d crashed with %s",
+                                               fatal_signal->pid,
+                                               signal_name(fatal_signal->signal.number, &arena)));
     publish(vigil, &snapshot);
     if (to_file)
-        watcher_let_die(vigil->watcher, fatality->pid);
+        watcher_release_crash(vigil->watcher, fatal_signal->pid);
 }
 
 /* False if nothing is watched any more. */
 static bool read_news(struct vigil *vigil)
 {
-    struct fatality fatality;
-    enum watcher_news news;
-    while ((news = watcher_read_news(vigil->watcher, &fatality)) == WATCHER_CRASH)
-        dump_crash(vigil, &fatality);
+    struct fatal_signal fatal_signal;
+    enum watcher_event news;
+    while ((news = watcher_read_event(vigil->watcher, &fatal_signal)) == WATCHER_CRASH)
+        dump_crash(vigil, &fatal_signal);
     if (news == WATCHER_LOST)
-        vigil->status = report_error(error_new(
+        vigil->status = print_error(error_new(
             ERROR_SYSTEM, "the watching process was killed, so the job runs on unwatched"));
     return news == WATCHER_QUIET;
 }
@@ -110,53 +111,54 @@ static bool read_news(struct vigil *vigil)
 static void keep_vigil(struct vigil *vigil)
 {
     struct options *options = vigil->options;
-    watcher_seal(vigil->watcher);
+    watcher_finish_adding(vigil->watcher);
     if (options->stall)
-        vigil->stall = stall_new(&options->plan, &vigil->watched, options->stall);
+        vigil->stall = stall_detector_new(&options->job_options, &vigil->watched, options->stall);
     /* A command that was asked to end can still crash on its way out. */
     while (read_news(vigil) && !vigil->child.exited &&
            (options->launch || !vigil->child.asked_to_end)) {
         struct snapshot snapshot = {0};
-        int64_t wait = vigil->stall ? stall_next_look(vigil->stall) - clock_now() : LONGEST_WAIT;
-        if (wait <= 0 && stall_look(vigil->stall, &snapshot))
+        int64_t wait =
+            vigil->stall ? stall_detector_next_check(vigil->stall) - clock_now() : LONGEST_WAIT;
+        if (wait <= 0 && stall_detector_check(vigil->stall, &snapshot))
             publish(vigil, &snapshot);
-        child_await(&vigil->child, earlier_of(wait, LONGEST_WAIT));
+        child_await(&vigil->child, min_i64(wait, LONGEST_WAIT));
     }
-    stall_free(vigil->stall);
+    stall_detector_free(vigil->stall);
 }
 
-static void add(struct vigil *vigil, struct wanted_process process)
+static void add(struct vigil *vigil, struct target_pid process)
 {
     struct error *error = watcher_add(vigil->watcher, process.pid);
     if (error && !(process.found && error->kind == ERROR_NO_PROCESS))
-        vigil->status = report_error(error);
+        vigil->status = print_error(error);
     else
         error_free(error);
     if (!error)
         *LIST_PUSH(&vigil->options->arena, &vigil->watched) =
-            (struct wanted_process){target_process_of(process.pid), true};
+            (struct target_pid){proc_tgid(process.pid), true};
 }
 
 static void add_command(void *vigil, pid_t pid)
 {
-    add(vigil, (struct wanted_process){pid, true});
+    add(vigil, (struct target_pid){pid, true});
 }
 
 /* Has the watcher watch the descendants that `pids` have now. Those that it cannot are added to the
  * snapshot's failures. */
-static void sampler_watch_descendants(struct watcher *watcher, const tid_list *pids,
-                                      struct snapshot *snapshot)
+static void watch_descendants(struct watcher *watcher, const id_list *pids,
+                              struct snapshot *snapshot)
 {
     SCOPED_ARENA(arena);
-    tid_list known = {0};
+    id_list known = {0};
     FOR_EACH (pid, pids)
         *LIST_PUSH(&arena, &known) = *pid;
     /* One that is not watched yet can fork meanwhile. The children of the others are watched
      * anyway. */
     for (int look = 0; look < LOOKS_BEFORE_WATCHING; look++) {
-        struct family family = {.self = getpid()};
-        census_entries newcomers = family_find_newcomers(&family, &known, &arena);
-        family_clear(&family);
+        struct descendant_scanner family = {.self = getpid()};
+        proc_info_list newcomers = descendants_find_new(&family, &known, &arena);
+        descendants_clear(&family);
         FOR_EACH (process, &newcomers) {
             struct error *error = watcher_add(watcher, process->pid);
             if (error && error->kind != ERROR_NO_PROCESS)
@@ -171,7 +173,7 @@ static void sampler_watch_descendants(struct watcher *watcher, const tid_list *p
 static struct error *add_targets(struct vigil *vigil)
 {
     struct options *options = vigil->options;
-    wanted_list wanted = {0};
+    target_pid_list wanted = {0};
     if (!targets_launch(options, &vigil->child,
                         (struct launch){.terminal = -1, .hook = add_command, .context = vigil},
                         &vigil->status))
@@ -181,15 +183,15 @@ static struct error *add_targets(struct vigil *vigil)
         return NULL;
     FOR_EACH (process, &wanted)
         add(vigil, *process);
-    tid_list pids = {0};
+    id_list pids = {0};
     FOR_EACH (process, &vigil->watched)
         *LIST_PUSH(&options->arena, &pids) = process->pid;
     struct snapshot refusals CLEANUP(snapshot_clear) = {0};
-    if (options->plan.subprocesses)
-        sampler_watch_descendants(vigil->watcher, &pids, &refusals);
-    vigil->status = report_failures(&refusals) ?: vigil->status;
+    if (options->job_options.subprocesses)
+        watch_descendants(vigil->watcher, &pids, &refusals);
+    vigil->status = print_failures(&refusals) ?: vigil->status;
     if (pids.count && isatty(STDERR_FILENO))
-        report_message("watching; Ctrl-C lets go");
+        print_message("watching; Ctrl-C lets go");
     return NULL;
 }
 
@@ -198,12 +200,12 @@ int watch_main(struct options *options)
     struct vigil vigil = {.options = options};
     struct error *error = check_usage(&vigil);
     if (error)
-        return report_error(error);
+        return print_error(error);
     child_prepare(&vigil.child, options->launch ? CHILD_STAND_IN : CHILD_NONE);
-    options->plan.for_merging = vigil.format->write_snapshot == format_json;
-    error = watcher_start(options->plan.subprocesses, &vigil.watcher) ?: add_targets(&vigil);
+    options->job_options.for_merging = vigil.format->write_snapshot == format_json;
+    error = watcher_start(options->job_options.subprocesses, &vigil.watcher) ?: add_targets(&vigil);
     if (error)
-        vigil.status = report_error(error);
+        vigil.status = print_error(error);
     else if (vigil.watched.count)
         keep_vigil(&vigil);
     watcher_stop(vigil.watcher);

@@ -6,7 +6,7 @@
 /* The C library's frames are only the way that the signal came. */
 static const char *place_words(struct inquiry *inquiry, const struct thread *thread)
 {
-    const struct frame *native = NULL, *python = place_of(thread).frame;
+    const struct frame *native = NULL, *python = location_of(thread).frame;
     python = python && python->kind == FRAME_PYTHON ? python : NULL;
     FOR_EACH (frame, &thread->frames) {
         if (frame->kind == FRAME_PYTHON)
@@ -20,7 +20,7 @@ static const char *place_words(struct inquiry *inquiry, const struct thread *thr
     return native || python ? frame_words(inquiry, native ?: python) : NULL;
 }
 
-static void report_crash(struct inquiry *inquiry, const struct member *member)
+static void report_crash(struct inquiry *inquiry, const struct thread_ref *member)
 {
     struct arena *scratch = &inquiry->scratch;
     const struct crash *crash = &member->process->crash;
@@ -48,15 +48,15 @@ static void report_crash(struct inquiry *inquiry, const struct member *member)
 
 static void report_stall(struct inquiry *inquiry)
 {
-    member_list stalled = {0};
+    thread_ref_list stalled = {0};
     int64_t shortest = INT64_MAX;
     bool everyone = true;
     FOR_EACH (process, &inquiry->snapshot->processes) {
         FOR_EACH (thread, &process->threads) {
             everyone &= thread->stalled > 0;
-            shortest = earlier_of(shortest, thread->stalled ?: INT64_MAX);
+            shortest = min_i64(shortest, thread->stalled ?: INT64_MAX);
             if (thread->stalled)
-                *LIST_PUSH(&inquiry->scratch, &stalled) = (struct member){process, thread};
+                *LIST_PUSH(&inquiry->scratch, &stalled) = (struct thread_ref){process, thread};
         }
     }
     if (!stalled.count)
@@ -77,7 +77,7 @@ void alarms_find(struct inquiry *inquiry)
     FOR_EACH (process, &inquiry->snapshot->processes) {
         FOR_EACH (thread, &process->threads) {
             if (thread->crashed)
-                report_crash(inquiry, &(struct member){process, thread});
+                report_crash(inquiry, &(struct thread_ref){process, thread});
         }
     }
     report_stall(inquiry);

@@ -5,7 +5,7 @@
 
 /* A process, or a thread that waits for an owner. */
 struct node {
-    struct member member; /* a process has no thread */
+    struct thread_ref member; /* a process has no thread */
     LIST(struct node *) waits_for, waited_by;
     size_t outgoing, incoming; /* among those that are left */
     enum {
@@ -31,7 +31,7 @@ bool wait_is_firm(const struct inquiry *inquiry, const struct process *process,
                   const struct wait *wait)
 {
     return wait && wait->timeout == TIMEOUT_NONE &&
-           (wait->confirmed || inquiry->suspecting || process_is_over(process));
+           (wait->confirmed || inquiry->suspecting || process_is_postmortem(process));
 }
 
 static size_t index_of(const struct snapshot *snapshot, const struct process *process)

@@ -13,7 +13,7 @@ static bool is_asked_for(const struct inquiry *inquiry, const struct process *pr
 
 static int compare_members(const void *left, const void *right)
 {
-    const struct member *a = left, *b = right;
+    const struct thread_ref *a = left, *b = right;
     return compare_u64((uint64_t)a->process->pid, (uint64_t)b->process->pid)
                ?: compare_u64((uintptr_t)a->thread, (uintptr_t)b->thread);
 }
@@ -46,7 +46,7 @@ static bool is_blocked_by_process(const struct process *process, const struct wa
 /* Waiters for one lock come together. */
 static int compare_locks(const void *left, const void *right)
 {
-    const struct member *a = left, *b = right;
+    const struct thread_ref *a = left, *b = right;
     const struct wait *x = a->thread->wait, *y = b->thread->wait;
     if (x->orphaned || y->orphaned)
         return compare_u64(!x->orphaned, !y->orphaned)
@@ -57,7 +57,7 @@ static int compare_locks(const void *left, const void *right)
                ?: compare_u64((uint64_t)x->owners.items->pid, (uint64_t)y->owners.items->pid);
 }
 
-static void report_lock(struct inquiry *inquiry, member_list *waiters)
+static void report_lock(struct inquiry *inquiry, thread_ref_list *waiters)
 {
     LIST_SORT(waiters, compare_members);
     struct wait wait = *waiters->items->thread->wait;
@@ -65,11 +65,11 @@ static void report_lock(struct inquiry *inquiry, member_list *waiters)
     struct finding *finding =
         finding_add(inquiry, wait.orphaned ? FINDING_ORPHANED_LOCK : FINDING_BLOCKED_BY_PROCESS,
                     arena_printf(&inquiry->scratch, "%s %s", members_words(inquiry, waiters),
-                                 wait_words(&wait, waiters->count > 1, &inquiry->scratch)));
+                                 wait_text(&wait, waiters->count > 1, &inquiry->scratch)));
     FOR_EACH (member, waiters)
         finding_add_thread(inquiry, finding, member);
     finding->inferred = wait.inferred || !wait.confirmed;
-    const struct frame *frame = place_of(waiters->items->thread).frame;
+    const struct frame *frame = location_of(waiters->items->thread).frame;
     if (frame)
         finding_add_line(
             inquiry, finding,
@@ -80,16 +80,16 @@ static void report_lock(struct inquiry *inquiry, member_list *waiters)
 
 static int compare_threads(const void *left, const void *right)
 {
-    return compare_u64((uintptr_t)((const struct member *)left)->thread,
-                       (uintptr_t)((const struct member *)right)->thread);
+    return compare_u64((uintptr_t)((const struct thread_ref *)left)->thread,
+                       (uintptr_t)((const struct thread_ref *)right)->thread);
 }
 
-static void find_lost_locks(struct inquiry *inquiry, const member_list *deadlocked)
+static void find_lost_locks(struct inquiry *inquiry, const thread_ref_list *deadlocked)
 {
-    member_list waiters = {0};
+    thread_ref_list waiters = {0};
     FOR_EACH (process, &inquiry->snapshot->processes) {
         FOR_EACH (thread, &process->threads) {
-            struct member member = {process, thread};
+            struct thread_ref member = {process, thread};
             if (wait_is_firm(inquiry, process, thread->wait) &&
                 (thread->wait->orphaned || is_blocked_by_process(process, thread->wait)) &&
                 !(deadlocked->count && bsearch(&member, deadlocked->items, deadlocked->count,
@@ -102,12 +102,12 @@ static void find_lost_locks(struct inquiry *inquiry, const member_list *deadlock
         for (end = first + 1;
              end < waiters.count && !compare_locks(&waiters.items[first], &waiters.items[end]);)
             end++;
-        report_lock(inquiry, &(member_list){&waiters.items[first], end - first, 0});
+        report_lock(inquiry, &(thread_ref_list){&waiters.items[first], end - first, 0});
     }
 }
 
 /* Dumps of two processes can each have the other as a neighbour, and so the same knot. */
-static bool is_repeated(struct inquiry *inquiry, struct pool *seen, const struct knot *knot)
+static bool is_repeated(struct inquiry *inquiry, struct intern_table *seen, const struct knot *knot)
 {
     uint64_t hash = 0;
     bool with_neighbours = false;
@@ -115,23 +115,23 @@ static bool is_repeated(struct inquiry *inquiry, struct pool *seen, const struct
         hash += text_hash((uint64_t)member->thread->tid, member->process->host);
         with_neighbours |= !is_asked_for(inquiry, member->process);
     }
-    size_t before = pool_count(seen);
-    pool_keep(seen, &inquiry->scratch, &hash, sizeof(hash));
-    return with_neighbours && pool_count(seen) == before;
+    size_t before = intern_count(seen);
+    intern_bytes(seen, &inquiry->scratch, &hash, sizeof(hash));
+    return with_neighbours && intern_count(seen) == before;
 }
 
 static void find_by_waits(struct inquiry *inquiry)
 {
     knot_list knots = graph_find_knots(inquiry);
-    member_list deadlocked = {0};
-    struct pool seen = {0};
+    thread_ref_list deadlocked = {0};
+    struct intern_table seen = {0};
     FOR_EACH (knot, &knots) {
         if (!is_repeated(inquiry, &seen, knot))
             report_knot(inquiry, knot);
         FOR_EACH (member, &knot->members)
             *LIST_PUSH(&inquiry->scratch, &deadlocked) = *member;
     }
-    pool_clear(&seen);
+    intern_clear(&seen);
     LIST_SORT(&deadlocked, compare_threads);
     find_lost_locks(inquiry, &deadlocked);
 }

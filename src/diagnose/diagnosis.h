@@ -30,23 +30,24 @@ const struct thread *directory_thread(const struct inquiry *inquiry, const struc
 struct finding *finding_add(struct inquiry *inquiry, enum finding_kind kind, const char *headline);
 void finding_add_line(struct inquiry *inquiry, struct finding *finding, const char *line);
 void finding_add_thread(struct inquiry *inquiry, struct finding *finding,
-                        const struct member *member);
+                        const struct thread_ref *member);
 /* As in: loader (7731), with its rank or its process where there are several. */
-const char *member_words(struct inquiry *inquiry, const struct member *member, bool with_process);
-bool members_span_processes(const member_list *members);
+const char *member_words(struct inquiry *inquiry, const struct thread_ref *member,
+                         bool with_process);
+bool members_span_processes(const thread_ref_list *members);
 /* As in: loader (7731) and saver (7732), or 5 threads, or processes 7720-7722. */
-const char *members_words(struct inquiry *inquiry, const member_list *members);
+const char *members_words(struct inquiry *inquiry, const thread_ref_list *members);
 /* As in: load_batch (train.py:41). */
 const char *frame_words(struct inquiry *inquiry, const struct frame *frame);
 /* A line for each of the first few: who it is, what it waits for, and where. */
 void finding_add_waits(struct inquiry *inquiry, struct finding *finding,
-                       const member_list *members);
+                       const thread_ref_list *members);
 
 /* deadlock.c */
 
 /* Threads that wait for each other for ever, and those that are stuck behind them. */
 struct knot {
-    member_list members;
+    thread_ref_list members;
     size_t victims;
 };
 

@@ -19,26 +19,27 @@ void finding_add_line(struct inquiry *inquiry, struct finding *finding, const ch
 }
 
 void finding_add_thread(struct inquiry *inquiry, struct finding *finding,
-                        const struct member *member)
+                        const struct thread_ref *member)
 {
     *LIST_PUSH(inquiry->arena, &finding->threads) =
-        (struct party){member->process->host, member->process->pid, member->thread->tid, NULL};
+        (struct thread_id){member->process->host, member->process->pid, member->thread->tid, NULL};
 }
 
-const char *member_words(struct inquiry *inquiry, const struct member *member, bool with_process)
+const char *member_words(struct inquiry *inquiry, const struct thread_ref *member,
+                         bool with_process)
 {
     const struct process *process = member->process;
-    const char *words =
-        party_words(&(struct party){.tid = member->thread->tid, .name = member->thread->name},
-                    &inquiry->scratch);
+    const char *words = thread_id_text(
+        &(struct thread_id){.tid = member->thread->tid, .name = member->thread->name},
+        &inquiry->scratch);
     if (!with_process)
         return words;
-    const char *owner = processes_words(&(process_refs){&process, 1, 1}, true, inquiry->many_hosts,
-                                        &inquiry->scratch);
+    const char *owner = processes_text(&(process_refs){&process, 1, 1}, true, inquiry->many_hosts,
+                                       &inquiry->scratch);
     return arena_printf(&inquiry->scratch, "%s of %s", words, owner);
 }
 
-bool members_span_processes(const member_list *members)
+bool members_span_processes(const thread_ref_list *members)
 {
     FOR_EACH (member, members) {
         if (member->process != members->items->process)
@@ -47,19 +48,19 @@ bool members_span_processes(const member_list *members)
     return false;
 }
 
-const char *members_words(struct inquiry *inquiry, const member_list *members)
+const char *members_words(struct inquiry *inquiry, const thread_ref_list *members)
 {
     struct arena *scratch = &inquiry->scratch;
     if (members_span_processes(members)) {
         process_refs processes = {0};
         FOR_EACH (member, members)
             *LIST_PUSH(scratch, &processes) = member->process;
-        return processes_words(&processes, false, inquiry->many_hosts, scratch);
+        return processes_text(&processes, false, inquiry->many_hosts, scratch);
     }
     const char *words = "";
     size_t count = members->count;
     for (size_t i = 0; i < count && count <= MAX_NAMED; i++) {
-        const struct member *member = &members->items[i];
+        const struct thread_ref *member = &members->items[i];
         bool with_process = i + 1 == count && inquiry->snapshot->processes.count > 1;
         words = arena_printf(scratch, "%s%s%s", words,
                              !i               ? ""
@@ -84,7 +85,8 @@ const char *frame_words(struct inquiry *inquiry, const struct frame *frame)
                  : frame->function;
 }
 
-void finding_add_waits(struct inquiry *inquiry, struct finding *finding, const member_list *members)
+void finding_add_waits(struct inquiry *inquiry, struct finding *finding,
+                       const thread_ref_list *members)
 {
     struct arena *scratch = &inquiry->scratch;
     bool with_process = inquiry->snapshot->processes.count > 1;
@@ -99,13 +101,13 @@ void finding_add_waits(struct inquiry *inquiry, struct finding *finding, const m
         /* That none has a timeout goes without saying. */
         struct wait wait = *thread->wait;
         wait.timeout = TIMEOUT_UNKNOWN;
-        const struct frame *frame = place_of(thread).frame;
+        const struct frame *frame = location_of(thread).frame;
         finding_add_line(inquiry, finding,
                          arena_printf(scratch, "%s%s%s %s%s",
                                       member_words(inquiry, member, with_process),
                                       frame ? " in " : "", frame ? frame_words(inquiry, frame) : "",
                                       thread->holds_gil ? "holds the GIL, and " : "",
-                                      wait_words(&wait, false, scratch)));
+                                      wait_text(&wait, false, scratch)));
     }
     if (members->count > MAX_LINES)
         finding_add_line(inquiry, finding,

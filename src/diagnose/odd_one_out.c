@@ -11,8 +11,8 @@
 #define SHORT_WAIT (10 * SECOND)
 
 struct peer {
-    struct member member;
-    struct place place;
+    struct thread_ref member;
+    struct user_location place;
     uint64_t role, spot;
 };
 
@@ -50,7 +50,7 @@ static uint64_t hash_words(uint64_t hash, const text_list *words)
 }
 
 /* A rank's children inherit its rank, and so do the launchers and wrappers above it. */
-static uint64_t role_of(const struct inquiry *inquiry, const struct member *member)
+static uint64_t role_of(const struct inquiry *inquiry, const struct thread_ref *member)
 {
     const struct process *process = member->process;
     const struct process *parent =
@@ -73,14 +73,14 @@ static uint64_t role_of(const struct inquiry *inquiry, const struct member *memb
 static struct peer peer_of(const struct inquiry *inquiry, const struct process *process)
 {
     struct peer peer = {.member = {process, process->threads.items}};
-    peer.place = place_of(peer.member.thread);
+    peer.place = location_of(peer.member.thread);
     peer.role = role_of(inquiry, &peer.member);
     /* Idle workers of a pool take turns at its queue, all within the standard library. */
     bool in_library = peer.place.frame && frame_origin(peer.place.frame) == STANDARD_PYTHON;
-    peer.spot = in_library ? 0 : place_hash(&peer.place);
+    peer.spot = in_library ? 0 : location_hash(&peer.place);
     /* Julia's enter their event loop from whichever task blocked last. */
     if (!process->has_rank && !process->python_version && peer.member.thread->wait)
-        peer.spot = place_hash_innermost(peer.member.thread);
+        peer.spot = location_hash_innermost(peer.member.thread);
     return peer;
 }
 
@@ -158,7 +158,7 @@ static const char *who_words(struct inquiry *inquiry, const struct crowd *crowd,
     process_refs processes = {0};
     FOR_EACH (peer, crowd)
         *LIST_PUSH(&inquiry->scratch, &processes) = peer->member.process;
-    return processes_words(&processes, by_rank, inquiry->many_hosts, &inquiry->scratch);
+    return processes_text(&processes, by_rank, inquiry->many_hosts, &inquiry->scratch);
 }
 
 static const char *where_words(struct inquiry *inquiry, const struct crowd *crowd, bool is_odd)
@@ -177,10 +177,10 @@ static const char *where_words(struct inquiry *inquiry, const struct crowd *crow
 static const char *doing_words(struct inquiry *inquiry, const struct crowd *crowd)
 {
     const struct thread *thread = crowd->items->member.thread;
-    const char *progress = progress_words(thread->progress);
+    const char *progress = progress_text(thread->progress);
     return arena_printf(&inquiry->scratch, "%s%s%s",
-                        thread->wait ? wait_words(thread->wait, false, &inquiry->scratch)
-                                     : state_words(thread->state, &inquiry->scratch),
+                        thread->wait ? wait_text(thread->wait, false, &inquiry->scratch)
+                                     : state_text(thread->state, &inquiry->scratch),
                         progress ? "; " : "", progress ?: "");
 }
 
@@ -208,7 +208,7 @@ static void report(struct inquiry *inquiry, const crowd_list *crowds, bool by_ra
         if (crowd == crowds->items || crowd >= crowds->items + named)
             continue;
         const char *process =
-            processes_words(&(process_refs){&first, 1, 1}, false, inquiry->many_hosts, scratch);
+            processes_text(&(process_refs){&first, 1, 1}, false, inquiry->many_hosts, scratch);
         finding_add_line(
             inquiry, finding,
             arena_printf(scratch, "%s: %s",
@@ -267,8 +267,8 @@ void odd_find(struct inquiry *inquiry)
     FOR_EACH (process, &inquiry->snapshot->processes) {
         /* A stack that was read in flight, or has lost its root, would only seem to differ. */
         const struct thread *first = process->threads.items;
-        if (first && !first->crashed && !is_shell(process) && !first->python_cut &&
-            (!first->native_cut || process->python_version))
+        if (first && !first->crashed && !is_shell(process) && !first->python_truncated &&
+            (!first->native_truncated || process->python_version))
             *LIST_PUSH(&inquiry->scratch, &peers) = peer_of(inquiry, process);
     }
     LIST_SORT(&peers, compare_peers);

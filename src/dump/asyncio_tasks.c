@@ -6,31 +6,31 @@
 #define ALLOWANCE (30 * SECOND)
 
 /* False if a thread with Python frames ran meanwhile. */
-static bool read_tasks(struct dump *dump, bool wary, const char **problem)
+static bool read_tasks(struct process_dump *dump, bool wary, const char **problem)
 {
-    struct subject *subject = &dump->subject;
+    struct inferior *inferior = &dump->inferior;
     LIST(struct lwp) watched = {0};
     bool still = true;
-    FOR_EACH (take, &dump->capture.takes) {
-        if (!(*take)->python.frames.count)
+    FOR_EACH (captured, &dump->capture.threads) {
+        if (!(*captured)->python.frames.count)
             continue;
         struct lwp *lwp = LIST_PUSH(&dump->arena, &watched);
-        *lwp = (*take)->lwp;
-        lwp_watch_sleep(subject->target, lwp);
+        *lwp = (*captured)->lwp;
+        lwp_read_sleep_and_runs(inferior->target, lwp);
         still &= lwp->asleep;
     }
     if (still || wary)
         *problem =
-            python_read_tasks(subject->python, subject->modules, dump->capture.options.locals, wary,
-                              &dump->process.tasks, &dump->arena);
+            python_read_tasks(inferior->python, inferior->modules, dump->capture.options.locals,
+                              wary, &dump->process.tasks, &dump->arena);
     FOR_EACH (lwp, &watched)
-        still = still && !lwp_has_run(subject->target, lwp);
+        still = still && !lwp_has_run(inferior->target, lwp);
     return still;
 }
 
-void dump_read_tasks(struct dump *dump, struct tracer *tracer)
+void dump_read_tasks(struct process_dump *dump, struct tracer *tracer)
 {
-    tracer_set_limit(tracer, dump->capture.options.timeout + ALLOWANCE);
+    tracer_set_timeout(tracer, dump->capture.options.timeout + ALLOWANCE);
     const char *problem = NULL;
     bool still = false;
     /* A thread that was just let go needs a moment to fall asleep again. */
@@ -43,5 +43,6 @@ void dump_read_tasks(struct dump *dump, struct tracer *tracer)
                   "and a busy one can be missing or mixed";
     dump->process.tasks_read = !problem || dump->process.tasks.count;
     if (problem)
-        dump_warn(dump, arena_printf(&dump->arena, "process %d: %s", dump->subject.pid, problem));
+        process_dump_warn(
+            dump, arena_printf(&dump->arena, "process %d: %s", dump->inferior.pid, problem));
 }

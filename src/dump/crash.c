@@ -32,27 +32,27 @@ static const struct cause {
      "an instruction that this processor lacks, or a trap that the compiler put in"},
 };
 
-static bool has_address(const struct signal_facts *signal)
+static bool has_address(const struct signal_info *signal)
 {
     int number = signal->number;
     return signal->code > 0 && signal->code != SI_KERNEL &&
            (number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE);
 }
 
-static bool is_own_doing(const struct dump *dump, const struct signal_facts *signal)
+static bool is_own_doing(const struct process_dump *dump, const struct signal_info *signal)
 {
-    const struct target_facts *facts = target_facts(dump->subject.target);
+    const struct target_facts *facts = target_facts(dump->inferior.target);
     return signal->code <= 0 && signal->sender == (facts->inner_pid ?: facts->pid);
 }
 
 /* A stack's guard is just below it. Above its top, a fault is an overrun of some buffer. */
-static bool is_below_stack(const struct dump *dump, const struct signal_facts *signal)
+static bool is_below_stack(const struct process_dump *dump, const struct signal_info *signal)
 {
-    const struct mapping *stack = target_mapping_at(dump->subject.target, signal->sp);
+    const struct mapping *stack = target_mapping_at(dump->inferior.target, signal->sp);
     return !stack || signal->address < stack->end;
 }
 
-static const char *explain(struct dump *dump, const struct signal_facts *signal)
+static const char *explain(struct process_dump *dump, const struct signal_info *signal)
 {
     if (is_own_doing(dump, signal))
         return signal->number == SIGABRT ? "the process aborted itself"
@@ -77,11 +77,11 @@ static const char *explain(struct dump *dump, const struct signal_facts *signal)
 }
 
 /* glibc keeps what it last said before an abort, behind a word of length. */
-static const char *read_abort_message(struct dump *dump)
+static const char *read_abort_message(struct process_dump *dump)
 {
     static const char *const name = "__abort_msg";
-    struct target *target = dump->subject.target;
-    FOR_EACH (module, modules_list(dump->subject.modules)) {
+    struct target *target = dump->inferior.target;
+    FOR_EACH (module, modules_list(dump->inferior.modules)) {
         remote_addr variable = 0, message;
         char text[MAX_MESSAGE + 1] = "";
         if (text_starts_with(text_basename(module_path(*module)), "libc"))
@@ -95,76 +95,76 @@ static const char *read_abort_message(struct dump *dump)
 }
 
 /* The signal that interrupted the call at `index` for a handler, or one whose number is 0. */
-static struct signal_facts find_handled(const struct dump *dump, const struct call *calls,
-                                        size_t index)
+static struct signal_info find_handled(const struct process_dump *dump,
+                                       const struct native_frame *calls, size_t index)
 {
-    struct target *target = dump->subject.target;
-    const struct fatality *fatality = &target_facts(target)->fatality;
-    const struct signal_facts *last = &fatality->signal;
+    struct target *target = dump->inferior.target;
+    const struct fatal_signal *fatal_signal = &target_facts(target)->fatal_signal;
+    const struct signal_info *last = &fatal_signal->signal;
     for (size_t i = 0; i < REMEMBERED_FAULTS; i++) {
-        const struct signal_facts *handled = &fatality->handled[i];
+        const struct signal_info *handled = &fatal_signal->handled[i];
         /* A signal that a handler raises against itself can wait until that has returned. */
         if (handled->pc == calls[index].pc && handled->sp == calls[index].sp &&
             (index || handled->number == last->number))
             return *handled;
     }
     remote_addr context = !target_facts(target)->core || !is_own_doing(dump, last) ? 0
-                          : !index                         ? target_find_left_context(target, last)
+                          : !index ? target_find_stale_sigframe(target, last)
                           : calls[index - 1].signal_return ? calls[index - 1].sp
                                                            : 0;
     return context ? target_read_saved_fault(target, context, last->number)
-                   : (struct signal_facts){0};
+                   : (struct signal_info){0};
 }
 
 /* If the last signal only follows from one that went to a handler, makes the stack that one's. */
-static bool rewind_to_first(struct dump *dump, struct call_stack *stack,
-                            struct signal_facts *signal)
+static bool rewind_to_first(struct process_dump *dump, struct native_stack *stack,
+                            struct signal_info *signal)
 {
     bool raised = is_own_doing(dump, signal);
-    for (size_t i = stack->calls.count; i-- > 0 && (raised || signal->code == SI_KERNEL);) {
-        struct signal_facts first = stack->calls.items[i].interrupted
-                                        ? find_handled(dump, stack->calls.items, i)
-                                        : (struct signal_facts){0};
+    for (size_t i = stack->frames.count; i-- > 0 && (raised || signal->code == SI_KERNEL);) {
+        struct signal_info first = stack->frames.items[i].interrupted
+                                       ? find_handled(dump, stack->frames.items, i)
+                                       : (struct signal_info){0};
         if (!first.number)
             continue;
         dump->process.crash.final = i || raised ? signal->number : 0;
-        stack->calls.items += i;
-        stack->calls.capacity = stack->calls.count -= i;
+        stack->frames.items += i;
+        stack->frames.capacity = stack->frames.count -= i;
         *signal = first;
         return true;
     }
     return false;
 }
 
-static bool is_in_handler(const struct call_stack *stack)
+static bool is_in_handler(const struct native_stack *stack)
 {
-    FOR_EACH (call, &stack->calls) {
+    FOR_EACH (call, &stack->frames) {
         if (call->signal_return)
             return true;
     }
     return false;
 }
 
-void dump_read_crash(struct dump *dump)
+void dump_read_crash(struct process_dump *dump)
 {
-    const struct fatality *fatality = &target_facts(dump->subject.target)->fatality;
-    struct signal_facts signal = fatality->signal;
+    const struct fatal_signal *fatal_signal = &target_facts(dump->inferior.target)->fatal_signal;
+    struct signal_info signal = fatal_signal->signal;
     bool second_hand = false;
-    struct take **takes = dump->capture.takes.items;
-    for (size_t i = 0; signal.number && i < dump->capture.takes.count; i++) {
-        struct take *take = takes[i];
-        if (take->lwp.tid != fatality->tid)
+    struct thread_capture **threads = dump->capture.threads.items;
+    for (size_t i = 0; signal.number && i < dump->capture.threads.count; i++) {
+        struct thread_capture *captured = threads[i];
+        if (captured->lwp.tid != fatal_signal->tid)
             continue;
-        memmove(takes + 1, takes, i * sizeof(struct take *));
-        takes[0] = take;
-        if (rewind_to_first(dump, &take->native, &signal))
-            take->lwp.stopped_asleep = take->lwp.asleep = false;
+        memmove(threads + 1, threads, i * sizeof(struct thread_capture *));
+        threads[0] = captured;
+        if (rewind_to_first(dump, &captured->native, &signal))
+            captured->lwp.stopped_asleep = captured->lwp.asleep = false;
         else
-            second_hand = is_own_doing(dump, &signal) && is_in_handler(&take->native);
+            second_hand = is_own_doing(dump, &signal) && is_in_handler(&captured->native);
     }
     struct crash *crash = &dump->process.crash;
     crash->number = signal.number;
-    crash->tid = fatality->tid;
+    crash->tid = fatal_signal->tid;
     crash->has_address = has_address(&signal);
     crash->address = crash->has_address ? signal.address : 0;
     crash->cause =

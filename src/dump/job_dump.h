@@ -4,21 +4,21 @@
 
 #include "process_dump.h"
 
-struct job {
-    const struct sampler_plan *plan;
+struct job_dump {
+    const struct job_options *job_options;
     struct snapshot *snapshot;
-    struct source_pool *pool;
+    struct debug_info_cache *debug_info;
     struct arena arena;
     /* In the order of the snapshot's processes, then of its neighbours. */
-    LIST(struct dump *) dumps;
-    tid_list tried;
-    struct atlas *atlas;
+    LIST(struct process_dump *) dumps;
+    id_list tried;
+    struct host_cache *host_cache;
 };
 
-/* As sampler_dump. The job must be closed before the snapshot is cleared. */
-void job_take(struct job *job, const wanted_list *wanted, const struct sampler_plan *plan,
-              struct snapshot *snapshot);
+/* As dump_job. The job must be closed before the snapshot is cleared. */
+void job_dump_take(struct job_dump *job, const target_pid_list *wanted,
+                   const struct job_options *job_options, struct snapshot *snapshot);
 /* A zeroed one may be closed too. */
-void job_close(struct job *job);
+void job_dump_close(struct job_dump *job);
 
 #endif

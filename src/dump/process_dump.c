@@ -14,23 +14,24 @@
 #define TIME_FOR_CRASH (10 * SECOND)
 #define TIME_FOR_CORE (10 * MINUTE)
 
-void dump_warn(struct dump *dump, const char *text)
+void process_dump_warn(struct process_dump *dump, const char *text)
 {
     *LIST_PUSH(&dump->arena, &dump->process.warnings) = text;
 }
 
-static struct error *capture_everyone(struct dump *dump)
+static struct error *capture_everyone(struct process_dump *dump)
 {
     for (int attempt = 1;; attempt++) {
-        dump->capture.takes = (take_list){0};
-        dump->capture.proofs = (struct module_proofs){0};
+        dump->capture.threads = (thread_capture_list){0};
+        dump->capture.module_check = (struct module_check){0};
         dump->process.time = clock_wall();
-        struct error *error = capture_run_apart(&dump->capture);
+        struct error *error = capture_run_in_new_tracer(&dump->capture);
         if (!error || error->kind != ERROR_TRACED)
             return error;
         if (attempt == TRACED_ATTEMPTS) {
-            dump_warn(dump, arena_printf(&dump->arena, "%s, so it was read as with --stop none",
-                                         error->text));
+            process_dump_warn(
+                dump,
+                arena_printf(&dump->arena, "%s, so it was read as with --stop none", error->text));
             dump->capture.options.stop = STOP_NONE;
         }
         error_free(error);
@@ -39,33 +40,33 @@ static struct error *capture_everyone(struct dump *dump)
     }
 }
 
-static void add_threads(struct dump *dump)
+static void add_threads(struct process_dump *dump)
 {
-    take_list *takes = &dump->capture.takes;
+    thread_capture_list *threads = &dump->capture.threads;
     size_t kept = 0;
-    FOR_EACH (item, takes) {
-        const struct take *take = *item;
-        if (!take_is_whole(take))
+    FOR_EACH (item, threads) {
+        const struct thread_capture *captured = *item;
+        if (!thread_capture_is_complete(captured))
             continue;
-        takes->items[kept++] = *item;
+        threads->items[kept++] = *item;
         struct thread *thread = LIST_PUSH(&dump->arena, &dump->process.threads);
-        *thread = weave(take, dump->subject.python, &dump->arena);
+        *thread = merge_stacks(captured, dump->inferior.python, &dump->arena);
         thread->name = *thread->name || !dump->process.core ? thread->name : NULL;
         thread->crashed = thread->tid == dump->process.crash.tid;
-        thread->inner_tid = lwp_inner_tid(dump->subject.target, thread->tid);
-        if (take->python_name) {
+        thread->inner_tid = lwp_inner_tid(dump->inferior.target, thread->tid);
+        if (captured->python_name) {
             thread->kernel_name = thread->name;
-            thread->name = take->python_name;
+            thread->name = captured->python_name;
         }
     }
-    takes->count = kept;
+    threads->count = kept;
 }
 
-static void read_details(struct dump *dump)
+static void read_details(struct process_dump *dump)
 {
     struct details *details = arena_alloc(&dump->arena, sizeof(*details));
-    target_read_details(dump->subject.target, details, &dump->arena);
-    FOR_EACH (module, modules_list(dump->subject.modules))
+    target_read_details(dump->inferior.target, details, &dump->arena);
+    FOR_EACH (module, modules_list(dump->inferior.modules))
         *LIST_PUSH(&dump->arena, &details->modules) = module_describe(*module);
     dump->process.details = details;
 }
@@ -73,107 +74,111 @@ static void read_details(struct dump *dump)
 /* In a tracer, as these reads can block. */
 static struct error *read_the_rest(struct tracer *tracer, void *context)
 {
-    struct dump *dump = context;
+    struct process_dump *dump = context;
     dump_read_crash(dump);
-    name_takes(&dump->subject, &dump->capture.takes, &dump->arena);
+    capture_name_threads(&dump->inferior, &dump->capture.threads, &dump->arena);
     if (dump->capture.options.details)
         read_details(dump);
-    if (dump->capture.options.tasks && dump->subject.python)
+    if (dump->capture.options.tasks && dump->inferior.python)
         dump_read_tasks(dump, tracer);
     return NULL;
 }
 
-static void describe_program(struct dump *dump)
+static void describe_program(struct process_dump *dump)
 {
     struct module *program =
-        modules_find(dump->subject.modules, target_facts(dump->subject.target)->entry);
-    subject_describe(&dump->subject, &dump->process, &dump->arena);
+        modules_find(dump->inferior.modules, target_facts(dump->inferior.target)->entry);
+    inferior_describe(&dump->inferior, &dump->process, &dump->arena);
     dump->process.executable = program ? module_path(program) : NULL;
     dump->process.executable_base = program ? module_link_address(program) : 0;
 }
 
 /* What follows once the stacks are unwound. */
-static struct error *complete(struct dump *dump)
+static struct error *complete(struct process_dump *dump)
 {
-    const struct sampler_options *options = &dump->capture.options;
-    pid_t pid = dump->subject.pid;
-    if (dump->subject.python || options->details || dump->subject.remains)
-        TRY(tracer_run(pid, options->timeout + HOLD_ALLOWANCE, read_the_rest, dump));
-    FOR_EACH (take, &dump->capture.takes)
-        names_request(dump->subject.modules, &(*take)->native);
-    names_resolve(dump->subject.modules, options->lines);
+    const struct capture_options *options = &dump->capture.options;
+    pid_t pid = dump->inferior.pid;
+    if (dump->inferior.python || options->details || dump->inferior.postmortem)
+        TRY(tracer_run(pid, options->timeout + TRACER_EXTRA_TIME, read_the_rest, dump));
+    FOR_EACH (captured, &dump->capture.threads)
+        symbolize_request(dump->inferior.modules, &(*captured)->native);
+    symbolize_resolve(dump->inferior.modules, options->lines);
     add_threads(dump);
     /* The next attempt finds out what became of it. */
     if (!dump->process.threads.count)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting", pid);
     describe_program(dump);
-    dump->process.pause = dump->capture.pause + dump->capture.retaken;
+    dump->process.pause = dump->capture.pause + dump->capture.recapture_pause;
     if (dump->capture.kernel_hidden)
-        dump_warn(dump, "the kernel shows its frames only to root with CAP_SYS_ADMIN, if at all");
-    if (dump->capture.outrun)
-        dump_warn(dump, arena_printf(&dump->arena,
-                                     "process %d starts threads faster than they can be "
-                                     "stopped, so the newest are missing",
-                                     pid));
+        process_dump_warn(dump,
+                          "the kernel shows its frames only to root with CAP_SYS_ADMIN, if at all");
+    if (dump->capture.threads_missing)
+        process_dump_warn(dump, arena_printf(&dump->arena,
+                                             "process %d starts threads faster than they can be "
+                                             "stopped, so the newest are missing",
+                                             pid));
     return NULL;
 }
 
-static struct error *attempt_dump(struct dump *dump, pid_t pid, struct source_pool *pool)
+static struct error *attempt_dump(struct process_dump *dump, pid_t pid,
+                                  struct debug_info_cache *debug_info)
 {
-    TRY(subject_open(&dump->subject, pid, pool, dump->capture.options.timeout));
+    TRY(inferior_open(&dump->inferior, pid, debug_info, dump->capture.options.timeout));
     TRY(capture_everyone(dump));
     capture_unwind(&dump->capture);
-    TRY(capture_retake(&dump->capture, true));
+    TRY(capture_recapture(&dump->capture, true));
     return complete(dump);
 }
 
-static struct dump *dump_new(const struct sampler_options *options)
+static struct process_dump *dump_new(const struct capture_options *options)
 {
-    struct dump *dump = must_calloc(sizeof(*dump));
-    dump->process.host = census_host(&dump->arena);
-    dump->capture = (struct capture){.subject = &dump->subject,
+    struct process_dump *dump = must_calloc(sizeof(*dump));
+    dump->process.host = proc_hostname(&dump->arena);
+    dump->capture = (struct capture){.inferior = &dump->inferior,
                                      .options = *options,
                                      .arena = &dump->arena,
-                                     .everyone = true,
+                                     .all_threads = true,
                                      .spare_sleepers = options->spare_sleepers};
     return dump;
 }
 
-struct error *dump_take_remains(const struct remains *remains,
-                                const struct sampler_options *options, struct source_pool *pool,
-                                struct dump **taken)
+struct error *process_dump_take_postmortem(const struct postmortem_source *postmortem,
+                                           const struct capture_options *options,
+                                           struct debug_info_cache *debug_info,
+                                           struct process_dump **taken)
 {
-    struct dump *dump = *taken = dump_new(options);
+    struct process_dump *dump = *taken = dump_new(options);
     dump->capture.options.stop = STOP_ALL;
-    dump->capture.options.timeout = remains->core ? TIME_FOR_CORE : TIME_FOR_CRASH;
+    dump->capture.options.timeout = postmortem->core ? TIME_FOR_CORE : TIME_FOR_CRASH;
     dump->capture.in_place = true;
-    dump->process.core = remains->core;
-    dump->process.host = remains->core ? NULL : dump->process.host;
-    TRY(subject_open_remains(&dump->subject, remains, pool, dump->capture.options.timeout));
+    dump->process.core = postmortem->core;
+    dump->process.host = postmortem->core ? NULL : dump->process.host;
+    TRY(inferior_open_postmortem(&dump->inferior, postmortem, debug_info,
+                                 dump->capture.options.timeout));
     TRY(capture_everyone(dump));
     TRY(complete(dump));
-    dump->process.time = target_facts(dump->subject.target)->core_time ?: dump->process.time;
+    dump->process.time = target_facts(dump->inferior.target)->core_time ?: dump->process.time;
     dump->process.pause = -1;
     return NULL;
 }
 
-struct error *dump_take(pid_t pid, const struct sampler_options *options, struct source_pool *pool,
-                        struct dump **taken)
+struct error *process_dump_take(pid_t pid, const struct capture_options *options,
+                                struct debug_info_cache *debug_info, struct process_dump **taken)
 {
     for (int attempt = 1;; attempt++) {
-        struct dump *dump = *taken = dump_new(options);
-        struct error *error = attempt_dump(dump, pid, pool);
+        struct process_dump *dump = *taken = dump_new(options);
+        struct error *error = attempt_dump(dump, pid, debug_info);
         if (!error || error->kind != ERROR_CHANGED || attempt == EXEC_ATTEMPTS)
             return error;
         error_free(error);
-        dump_close(dump);
+        process_dump_close(dump);
         clock_sleep(EXEC_PAUSE);
     }
 }
 
-void dump_close(struct dump *dump)
+void process_dump_close(struct process_dump *dump)
 {
-    subject_close(&dump->subject);
+    inferior_close(&dump->inferior);
     arena_clear(&dump->arena);
     free(dump);
 }

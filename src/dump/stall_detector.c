@@ -13,29 +13,29 @@
 
 struct sighting {
     pid_t tid;
-    struct target *target; /* until the next look begins */
-    struct place place;    /* only its hashes and flags last */
+    struct target *target;      /* until the next look begins */
+    struct user_location place; /* only its hashes and flags last */
     uint64_t variables;
     bool leads;           /* it runs the job's own code */
     bool helps;           /* it does not, but its work would be the job's */
     bool idles;           /* it wakes only to ask for the GIL, or from a library's timed waits */
     bool spins;           /* its call is likely to wait by spinning */
     remote_addr way_back; /* where its call returns to the job's code, or 0 */
-    int tripwire;
+    int hw_breakpoint;
     int64_t cpu_time;  /* at the end of the look; from the start of the next, what was used since */
     int64_t placed_at; /* since when its place and its variables are the same */
 };
 
 struct look {
-    struct job job;
+    struct job_dump job;
     struct snapshot snapshot;
     LIST(struct sighting) sightings; /* by TID */
 };
 
-struct stall {
-    const struct sampler_plan *plan;
-    struct sampler_plan quick;
-    const wanted_list *wanted;
+struct stall_detector {
+    const struct job_options *job_options;
+    struct job_options quick;
+    const target_pid_list *wanted;
     int64_t limit, interval;
     struct look last;
     int64_t looked_at; /* by clock_now; the other times are of watching */
@@ -45,18 +45,18 @@ struct stall {
     int64_t reported_at;
 };
 
-struct stall *stall_new(const struct sampler_plan *plan, const wanted_list *wanted, int64_t limit)
+struct stall_detector *stall_detector_new(const struct job_options *job_options,
+                                          const target_pid_list *wanted, int64_t limit)
 {
-    struct stall *stall = must_calloc(sizeof(*stall));
-    *stall = (struct stall){
-        .plan = plan,
-        .quick = {{plan->options.stop, plan->options.timeout, .spare_sleepers = true},
-                  .subprocesses = plan->subprocesses},
+    struct stall_detector *stall = must_calloc(sizeof(*stall));
+    *stall = (struct stall_detector){
+        .job_options = job_options,
+        .quick = {{job_options->capture.stop, job_options->capture.timeout, .spare_sleepers = true},
+                  .subprocesses = job_options->subprocesses},
         .wanted = wanted,
         .limit = limit,
-        .interval =
-            earlier_of((int64_t)max_u64((uint64_t)limit / LOOKS_IN_LIMIT, SHORTEST_INTERVAL),
-                       LONGEST_INTERVAL),
+        .interval = min_i64((int64_t)max_u64((uint64_t)limit / LOOKS_IN_LIMIT, SHORTEST_INTERVAL),
+                            LONGEST_INTERVAL),
         .looked_at = clock_now(),
     };
     return stall;
@@ -65,19 +65,19 @@ struct stall *stall_new(const struct sampler_plan *plan, const wanted_list *want
 static void forget(struct look *look)
 {
     FOR_EACH (sighting, &look->sightings)
-        fd_close(&sighting->tripwire);
-    job_close(&look->job);
+        fd_close(&sighting->hw_breakpoint);
+    job_dump_close(&look->job);
     snapshot_clear(&look->snapshot);
 }
 
-void stall_free(struct stall *stall)
+void stall_detector_free(struct stall_detector *stall)
 {
     if (stall)
         forget(&stall->last);
     free(stall);
 }
 
-int64_t stall_next_look(const struct stall *stall)
+int64_t stall_detector_next_check(const struct stall_detector *stall)
 {
     return stall->looked_at + stall->interval;
 }
@@ -104,7 +104,8 @@ static bool is_timed_rest(const struct wait *wait)
 
 static struct sighting sight(const struct process *process, const struct thread *thread)
 {
-    struct sighting sighting = {.tid = thread->tid, .place = place_of(thread), .tripwire = -1};
+    struct sighting sighting = {
+        .tid = thread->tid, .place = location_of(thread), .hw_breakpoint = -1};
     const struct frame *own = sighting.place.frame, *innermost = NULL;
     FOR_EACH (frame, &thread->frames)
         innermost = innermost ?: frame->kind == FRAME_PYTHON ? frame : NULL;
@@ -121,7 +122,7 @@ static struct sighting sight(const struct process *process, const struct thread 
 }
 
 struct marking {
-    const struct dump *dump;
+    const struct process_dump *dump;
     struct sighting *sightings;
 };
 
@@ -130,29 +131,29 @@ static struct error *mark_variables(struct tracer *tracer, void *context)
     (void)tracer;
     SCOPED_ARENA(scratch);
     const struct marking *marking = context;
-    const struct dump *dump = marking->dump;
-    python_look(dump->subject.python, &scratch);
-    for (size_t i = 0; i < dump->capture.takes.count; i++)
+    const struct process_dump *dump = marking->dump;
+    python_begin_read(dump->inferior.python, &scratch);
+    for (size_t i = 0; i < dump->capture.threads.count; i++)
         marking->sightings[i].variables =
-            python_mark_variables(dump->subject.python, &dump->capture.takes.items[i]->python);
-    python_end_look(dump->subject.python);
+            python_hash_variables(dump->inferior.python, &dump->capture.threads.items[i]->python);
+    python_end_read(dump->inferior.python);
     return NULL;
 }
 
-static void take_look(const struct stall *stall, struct look *look)
+static void take_look(const struct stall_detector *stall, struct look *look)
 {
-    job_take(&look->job, stall->wanted, &stall->quick, &look->snapshot);
+    job_dump_take(&look->job, stall->wanted, &stall->quick, &look->snapshot);
     for (size_t i = 0; i < look->snapshot.processes.count; i++) {
-        const struct dump *dump = look->job.dumps.items[i];
+        const struct process_dump *dump = look->job.dumps.items[i];
         size_t first = look->sightings.count;
         FOR_EACH (thread, &dump->process.threads) {
             struct sighting *sighting = LIST_PUSH(&look->snapshot.arena, &look->sightings);
             *sighting = sight(&dump->process, thread);
-            sighting->target = dump->subject.target;
+            sighting->target = dump->inferior.target;
             sighting->cpu_time = lwp_cpu_time(sighting->target, thread->tid, -1);
         }
-        if (dump->subject.python && !dump->spoiled)
-            error_free(tracer_run(dump->subject.pid, HOLD_ALLOWANCE, mark_variables,
+        if (dump->inferior.python && !dump->failed)
+            error_free(tracer_run(dump->inferior.pid, TRACER_EXTRA_TIME, mark_variables,
                                   &(struct marking){dump, &look->sightings.items[first]}));
     }
     LIST_SORT(&look->sightings, compare_sightings);
@@ -161,29 +162,29 @@ static void take_look(const struct stall *stall, struct look *look)
 /* A loop around one long call is found in it at each look, and need not have a variable. */
 static bool has_returned(struct sighting *before, struct sighting *now)
 {
-    if (before->tripwire < 0)
+    if (before->hw_breakpoint < 0)
         return before->cpu_time > 0 && !before->idles && !now->idles && !before->spins &&
                !now->spins;
-    if (tripwire_is_tripped(before->tripwire))
+    if (hw_breakpoint_was_hit(before->hw_breakpoint))
         return true;
     if (now->way_back == before->way_back) {
-        now->tripwire = before->tripwire;
-        before->tripwire = -1;
+        now->hw_breakpoint = before->hw_breakpoint;
+        before->hw_breakpoint = -1;
     }
     return false;
 }
 
 /* Whether the thread has made progress. */
-static bool compare(struct stall *stall, struct sighting *now, int64_t elapsed)
+static bool compare(struct stall_detector *stall, struct sighting *now, int64_t elapsed)
 {
     struct sighting *before = find(&stall->last, now->tid);
-    bool stayed =
-        before && place_stayed(&before->place, &now->place) && before->variables == now->variables;
+    bool stayed = before && location_unchanged(&before->place, &now->place) &&
+                  before->variables == now->variables;
     now->placed_at = stayed ? before->placed_at : stall->now;
     bool moved = now->leads ? !stayed || has_returned(before, now)
                             : now->helps && before && before->cpu_time > elapsed / WORKING_SHARE;
-    if (now->way_back && now->tripwire < 0)
-        now->tripwire = tripwire_open(now->tid, now->way_back);
+    if (now->way_back && now->hw_breakpoint < 0)
+        now->hw_breakpoint = hw_breakpoint_open(now->tid, now->way_back);
     return moved;
 }
 
@@ -198,7 +199,7 @@ static bool is_stopped(const struct snapshot *snapshot)
 }
 
 /* A finding whose threads have all stood for the limit, or NULL. */
-static const struct finding *find_lasting(const struct stall *stall)
+static const struct finding *find_lasting(const struct stall_detector *stall)
 {
     FOR_EACH (finding, &stall->last.snapshot.findings) {
         size_t standing = 0, known = 0;
@@ -213,7 +214,7 @@ static const struct finding *find_lasting(const struct stall *stall)
     return NULL;
 }
 
-static void mark_stalled(const struct stall *stall, const struct finding *finding,
+static void mark_stalled(const struct stall_detector *stall, const struct finding *finding,
                          struct snapshot *snapshot)
 {
     FOR_EACH (process, &snapshot->processes) {
@@ -232,7 +233,7 @@ static void mark_stalled(const struct stall *stall, const struct finding *findin
 static void warn_of_children(struct snapshot *snapshot)
 {
     SCOPED_ARENA(arena);
-    census_entries all = census_read_all(&arena);
+    proc_info_list all = proc_read_all(&arena);
     FOR_EACH (process, &snapshot->processes) {
         bool has_any = false;
         FOR_EACH (other, &all)
@@ -245,19 +246,19 @@ static void warn_of_children(struct snapshot *snapshot)
     }
 }
 
-static void look_again(struct stall *stall)
+static void look_again(struct stall_detector *stall)
 {
     struct look look = {0};
     int64_t start = clock_now();
     /* lwpstack may have been suspended, and the job with it. */
-    int64_t elapsed = earlier_of(start - stall->looked_at, 2 * stall->interval);
+    int64_t elapsed = min_i64(start - stall->looked_at, 2 * stall->interval);
     FOR_EACH (sighting, &stall->last.sightings)
         sighting->cpu_time = lwp_cpu_time(sighting->target, sighting->tid, -1) - sighting->cpu_time;
-    job_close(&stall->last.job);
+    job_dump_close(&stall->last.job);
     take_look(stall, &look);
     stall->looked_at = clock_now();
     if (!is_stopped(&look.snapshot) && look.sightings.count)
-        stall->now += elapsed + earlier_of(stall->looked_at - start, stall->interval);
+        stall->now += elapsed + min_i64(stall->looked_at - start, stall->interval);
     FOR_EACH (sighting, &look.sightings) {
         if (compare(stall, sighting, elapsed))
             stall->moved_at = stall->now;
@@ -266,7 +267,7 @@ static void look_again(struct stall *stall)
     stall->last = look;
 }
 
-bool stall_look(struct stall *stall, struct snapshot *snapshot)
+bool stall_detector_check(struct stall_detector *stall, struct snapshot *snapshot)
 {
     look_again(stall);
     const struct sighting *culprit = find(&stall->last, stall->culprit);
@@ -274,8 +275,8 @@ bool stall_look(struct stall *stall, struct snapshot *snapshot)
         (!culprit || culprit->placed_at > stall->reported_at))
         stall->reported = false;
     const struct finding *finding = find_lasting(stall);
-    bool everyone = stall->now - stall->moved_at >= stall->limit;
-    if (stall->reported || (!finding && !everyone))
+    bool all_threads = stall->now - stall->moved_at >= stall->limit;
+    if (stall->reported || (!finding && !all_threads))
         return false;
     stall->reported = true;
     stall->reported_at = stall->now;
@@ -284,9 +285,9 @@ bool stall_look(struct stall *stall, struct snapshot *snapshot)
         stall->culprit = find(&stall->last, finding->threads.items[i].tid)
                              ? finding->threads.items[i].tid
                              : stall->culprit;
-    sampler_dump(stall->wanted, stall->plan, snapshot);
-    mark_stalled(stall, everyone ? NULL : finding, snapshot);
-    if (!stall->plan->subprocesses)
+    dump_job(stall->wanted, stall->job_options, snapshot);
+    mark_stalled(stall, all_threads ? NULL : finding, snapshot);
+    if (!stall->job_options->subprocesses)
         warn_of_children(snapshot);
     /* The dump has woken the sleepers. */
     FOR_EACH (sighting, &stall->last.sightings)

@@ -25,7 +25,7 @@ static json_t *thread_value(const struct process *process, const struct thread *
 {
     json_t *value = json_object(), *frames = json_array();
     jsonv_set_flag(value, "crash_thread", thread->crashed);
-    jsonv_set_text(value, "truncated", thread->native_cut);
+    jsonv_set_text(value, "truncated", thread->native_truncated);
     FOR_EACH (frame, &thread->frames) {
         if ((frame->kind == FRAME_NATIVE || frame->kind == FRAME_JIT) && !frame->inlined)
             json_array_append_new(frames, frame_value(process, frame, view));

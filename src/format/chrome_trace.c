@@ -55,28 +55,29 @@ static void move_to(struct timeline_writer *writer, const struct stack *stack, i
     writer->open = stack;
 }
 
-void format_trace(FILE *out, const struct profile *profile, const struct format_options *options)
+void format_chrome_trace(FILE *out, const struct profile *profile,
+                         const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct outline outline CLEANUP(outline_clear) =
-        outline_of(profile, &(struct outline_options){.view = options->view});
+    struct call_tree call_tree CLEANUP(call_tree_clear) =
+        call_tree_build(profile, &(struct call_tree_options){.view = options->view});
     struct timeline_writer writer = {.out = out,
                                      .profile = profile,
-                                     .labels = label_frames(&outline, &options->view, &arena),
+                                     .labels = label_frames(&call_tree, &options->view, &arena),
                                      .arena = &arena};
     fprintf(out, "{\"displayTimeUnit\":\"ms\",\"otherData\":{\"start\":\"%s\"},\"traceEvents\":[",
             clock_format(&arena, profile->start));
     FOR_EACH (item, &profile->threads) {
         const struct profile_thread *thread = *item;
-        writer.pid = thread->pid + ((int64_t)thread->timeline << PID_BITS);
-        writer.tid = thread->tid + ((int64_t)thread->timeline << PID_BITS);
+        writer.pid = thread->pid + ((int64_t)thread->recording << PID_BITS);
+        writer.tid = thread->tid + ((int64_t)thread->recording << PID_BITS);
         put_name(&writer, "process_name", thread->command);
         put_name(&writer, "thread_name", thread->name);
         int64_t end = 0;
         FOR_EACH (span, &thread->spans) {
             if (span->start != end)
                 move_to(&writer, NULL, end);
-            move_to(&writer, outline.rows[span->row->index], span->start);
+            move_to(&writer, call_tree.rows[span->row->index], span->start);
             end = span->end;
         }
         move_to(&writer, NULL, end);

@@ -111,14 +111,14 @@ void format_flamegraph(FILE *out, const struct profile *profile,
                        const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct outline outline CLEANUP(outline_clear) =
-        outline_of(profile, &(struct outline_options){options->view, .by_thread = !options->group});
-    const char **labels = label_frames(&outline, &options->view, &arena);
+    struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
+        profile, &(struct call_tree_options){options->view, .by_thread = !options->group});
+    const char **labels = label_frames(&call_tree, &options->view, &arena);
     LIST(struct box) boxes = {0};
     size_t depth = 0;
-    FOR_EACH (item, &outline.table.stacks) {
+    FOR_EACH (item, &call_tree.table.stacks) {
         const struct stack *stack = *item;
-        if (outline.total[stack->id] < profile->total / SMALLEST_SHARE)
+        if (call_tree.total[stack->id] < profile->total / SMALLEST_SHARE)
             continue;
         *LIST_PUSH(&arena, &boxes) =
             (struct box){stack, labels[stack_table_frame_id(stack->frame)]};
@@ -131,14 +131,14 @@ void format_flamegraph(FILE *out, const struct profile *profile,
     fprintf(out, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
     put_box(out, profile, (struct span){.width = profile->total}, FRAME_NOTE, "all");
     /* By the ID of a stack: where its next callee starts. */
-    int64_t *free_at = arena_alloc(&arena, (outline.table.stacks.count + 1) * sizeof(int64_t));
+    int64_t *free_at = arena_alloc(&arena, (call_tree.table.stacks.count + 1) * sizeof(int64_t));
     FOR_EACH (box, &boxes) {
         const struct stack *stack = box->stack;
         int64_t *start = &free_at[stack->caller ? stack->caller->id : 0];
         free_at[stack->id] = *start;
-        put_box(out, profile, (struct span){stack->depth, *start, outline.total[stack->id]},
+        put_box(out, profile, (struct span){stack->depth, *start, call_tree.total[stack->id]},
                 stack->frame->kind, box->label);
-        *start += outline.total[stack->id];
+        *start += call_tree.total[stack->id];
     }
     fprintf(out, "</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
 }

@@ -6,12 +6,12 @@
 void format_folded(FILE *out, const struct profile *profile, const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct outline outline CLEANUP(outline_clear) =
-        outline_of(profile, &(struct outline_options){options->view, .by_thread = !options->group});
-    const char **labels = label_frames(&outline, &options->view, &arena);
+    struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
+        profile, &(struct call_tree_options){options->view, .by_thread = !options->group});
+    const char **labels = label_frames(&call_tree, &options->view, &arena);
     stack_list path = {0};
-    FOR_EACH (stack, &outline.table.stacks) {
-        if (!outline.own[(*stack)->id])
+    FOR_EACH (stack, &call_tree.table.stacks) {
+        if (!call_tree.self[(*stack)->id])
             continue;
         stack_path(*stack, &path, &arena);
         FOR_EACH (step, &path) {
@@ -25,6 +25,6 @@ void format_folded(FILE *out, const struct profile *profile, const struct format
                     putc_unlocked(*at, out);
             }
         }
-        fprintf(out, " %" PRIu64 "\n", profile_samples(profile, outline.own[(*stack)->id]));
+        fprintf(out, " %" PRIu64 "\n", profile_samples(profile, call_tree.self[(*stack)->id]));
     }
 }

@@ -28,10 +28,10 @@ static void put_thread(FILE *out, const struct view *view, const struct thread *
         if (view_shows(view, frame))
             put_frame(out, view, frame, number++);
     }
-    if (view_native_cut(view, thread))
-        fprintf(out, "Backtrace stopped: %s\n", thread->native_cut);
-    if (view_python_cut(view, thread))
-        fprintf(out, "Backtrace stopped: Python frames: %s\n", thread->python_cut);
+    if (view_native_truncated(view, thread))
+        fprintf(out, "Backtrace stopped: %s\n", thread->native_truncated);
+    if (view_python_truncated(view, thread))
+        fprintf(out, "Backtrace stopped: Python frames: %s\n", thread->python_truncated);
     if (view_is_approximate(view, thread))
         fputs("Backtrace approximate: the order of Python frames among native ones\n", out);
 }

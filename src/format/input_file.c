@@ -9,13 +9,13 @@
 #define BLANKS " \t\r\n"
 #define BOM "\xef\xbb\xbf"
 
-struct error *line_source_open(const char *path, struct line_source **opened)
+struct error *input_file_open(const char *path, struct input_file **opened)
 {
     int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_from_errno("cannot read %s", path);
-    struct line_source *source = *opened = must_calloc(sizeof(*source));
-    *source = (struct line_source){path, must_have(gzdopen(fd, "rb")), .capacity = 4096};
+    struct input_file *source = *opened = must_calloc(sizeof(*source));
+    *source = (struct input_file){path, must_have(gzdopen(fd, "rb")), .capacity = 4096};
     source->text = must_calloc(source->capacity);
     for (int byte; source->peeked < PEEK_BYTES && (byte = gzgetc(source->file)) >= 0;)
         source->peek[source->peeked++] = (char)byte;
@@ -23,14 +23,14 @@ struct error *line_source_open(const char *path, struct line_source **opened)
     return NULL;
 }
 
-void line_source_close(struct line_source *source)
+void input_file_close(struct input_file *source)
 {
     gzclose(source->file);
     free(source->text);
     free(source);
 }
 
-enum file_kind line_source_kind(const struct line_source *source)
+enum file_kind input_file_kind(const struct input_file *source)
 {
     /* Another program may have put a dump's keys in another order. */
     static const char *const keys[] = {"\"schema\"", "\"processes\"", "\"findings\"", "\"errors\"",
@@ -47,13 +47,13 @@ enum file_kind line_source_kind(const struct line_source *source)
     return strstr(start, "\"lwpstack\"") ? FILE_RECORDING : FILE_FOREIGN;
 }
 
-bool line_source_next(struct line_source *source)
+bool input_file_next(struct input_file *source)
 {
     source->length = 0;
     source->too_long = false;
     /* Byte by byte, as a crash can leave zeros in a file, and gzgets would stop at those. */
     int byte;
-    while ((byte = line_source_byte(source)) >= 0 && byte != '\n') {
+    while ((byte = input_file_byte(source)) >= 0 && byte != '\n') {
         if (source->length == source->capacity && source->capacity < MAX_LINE_BYTES) {
             source->capacity = min_u64(2 * source->length + 1, MAX_LINE_BYTES);
             source->text = must_have(realloc(source->text, source->capacity));
@@ -72,7 +72,7 @@ bool line_source_next(struct line_source *source)
     return true;
 }
 
-const char *line_source_fault(struct line_source *source)
+const char *input_file_error_text(struct input_file *source)
 {
     int code;
     gzerror(source->file, &code);

@@ -9,7 +9,7 @@
 #define MAX_LINE_BYTES ((size_t)16 << 20)
 #define PEEK_BYTES 256
 
-struct line_source {
+struct input_file {
     const char *path;
     gzFile file;
     char peek[PEEK_BYTES + 1];
@@ -21,12 +21,12 @@ struct line_source {
 };
 
 /* -1 at the end. */
-static inline int line_source_byte(struct line_source *source)
+static inline int input_file_byte(struct input_file *source)
 {
     return source->used < source->peeked ? (uint8_t)source->peek[source->used++]
                                          : gzgetc(source->file);
 }
 
-bool line_source_next(struct line_source *source);
+bool input_file_next(struct input_file *source);
 
 #endif

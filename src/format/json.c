@@ -5,16 +5,16 @@
 const char *const jsonv_readings[] = {[READ_STOPPED] = "stopped",
                                       [READ_ASLEEP] = "asleep",
                                       [READ_RUNNING] = "running",
-                                      [READ_STILL] = NULL};
+                                      [READ_STOPPED_OR_ASLEEP] = NULL};
 
 /* Completes a thread or a task. */
 static json_t *with_frames(json_t *value, const struct thread *thread, const struct view *view)
 {
     json_t *frames = json_array();
-    if (thread->native_cut || thread->python_cut) {
+    if (thread->native_truncated || thread->python_truncated) {
         json_t *truncated = json_object();
-        jsonv_set_text(truncated, "native", thread->native_cut);
-        jsonv_set_text(truncated, "python", thread->python_cut);
+        jsonv_set_text(truncated, "native", thread->native_truncated);
+        jsonv_set_text(truncated, "python", thread->python_truncated);
         jsonv_set(value, "truncated", truncated);
     }
     FOR_EACH (frame, &thread->frames)
@@ -31,7 +31,7 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     jsonv_set_text(value, "name", thread->name);
     jsonv_set_text(value, "kernel_name", thread->kernel_name);
     jsonv_set_text(value, "state", (char[]){thread->state, '\0'});
-    jsonv_set_text(value, "read", jsonv_readings[thread->reading]);
+    jsonv_set_text(value, "read", jsonv_readings[thread->read_method]);
     jsonv_set_text(value, "gil", thread->holds_gil ? "holds" : thread->awaits_gil ? "waits" : NULL);
     jsonv_set_flag(value, "gc", thread->in_gc);
     jsonv_set_flag(value, "approximate", thread->approximate);

@@ -7,7 +7,7 @@
 #include "json_parts.h"
 
 struct dump_reader {
-    struct line_source *lines;
+    struct input_file *lines;
     struct snapshot *snapshot;
     bool addresses;
     struct arena scratch;
@@ -39,9 +39,10 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .name = jsonv_get_text(value, "name"),
         .kernel_name = jsonv_get_text(value, "kernel_name"),
         .state = *(jsonv_get_text(value, "state") ?: "?"),
-        .reading = json_object_get(value, "read")
-                       ? jsonv_get_choice(value, "read", jsonv_readings, COUNT_OF(jsonv_readings))
-                       : READ_STILL,
+        .read_method =
+            json_object_get(value, "read")
+                ? jsonv_get_choice(value, "read", jsonv_readings, COUNT_OF(jsonv_readings))
+                : READ_STOPPED_OR_ASLEEP,
         .wait = jsonv_read_wait(json_object_get(value, "wait"), process, &reader->scratch),
         .holds_gil = text_equal(gil, "holds"),
         .awaits_gil = text_equal(gil, "waits"),
@@ -49,8 +50,8 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .stalled = jsonv_get_count(value, "stalled_us", INT64_MAX / MICROSECOND) * MICROSECOND,
         .in_gc = jsonv_get_flag(value, "gc"),
         .approximate = jsonv_get_flag(value, "approximate"),
-        .native_cut = jsonv_get_text(truncated, "native"),
-        .python_cut = jsonv_get_text(truncated, "python"),
+        .native_truncated = jsonv_get_text(truncated, "native"),
+        .python_truncated = jsonv_get_text(truncated, "python"),
     };
     thread.crashed = process->crash.number && thread.tid && thread.tid == process->crash.tid;
     for (enum thread_progress kind = 0; kind < PROGRESS_KINDS; kind++)
@@ -95,10 +96,11 @@ static struct crash read_crash(const json_t *value)
 static void add_process(struct dump_reader *reader, const json_t *value, process_list *list)
 {
     struct arena *scratch = &reader->scratch;
-    struct clock_reading time = {0};
+    struct time_of_day time = {0};
     json_int_t rank = jsonv_get_number(value, "rank", INT_MAX);
     json_int_t pause = jsonv_get_number(value, "pause_us", INT64_MAX / MICROSECOND);
-    bool dated = clock_parse_reading(jsonv_get_text(value, "time") ?: "", &time) && time.has_date;
+    bool dated =
+        clock_parse_time_of_day(jsonv_get_text(value, "time") ?: "", &time) && time.has_date;
     struct process process = {
         .host = jsonv_get_text(value, "host"),
         .pid = jsonv_get_id(value, "pid"),
@@ -127,17 +129,17 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
         reader->fault = "a process has no PID, or no threads";
     if (!reader->fault)
         *LIST_PUSH(&reader->snapshot->arena, list) =
-            snapshot_keep_process(reader->snapshot, &process);
+            snapshot_intern_process(reader->snapshot, &process);
     arena_reuse(scratch);
 }
 
 static void add_failure(struct snapshot *snapshot, const json_t *value)
 {
     struct failure failure = {
-        .host = snapshot_keep_text(snapshot, jsonv_get_text(value, "host")),
+        .host = snapshot_intern_text(snapshot, jsonv_get_text(value, "host")),
         .pid = jsonv_get_id(value, "pid"),
         .text =
-            snapshot_keep_text(snapshot, jsonv_get_text(value, "text") ?: "no reason was given"),
+            snapshot_intern_text(snapshot, jsonv_get_text(value, "text") ?: "no reason was given"),
     };
     for (enum error_kind kind = 0; kind <= ERROR_CHANGED; kind++)
         failure.kind =
@@ -186,7 +188,7 @@ static size_t give_bytes(void *buffer, size_t room, void *context)
     struct dump_reader *reader = context;
     size_t size = 0;
     for (int byte = 0; size < room && byte != '}';) {
-        byte = reader->ahead >= 0 ? reader->ahead : line_source_byte(reader->lines);
+        byte = reader->ahead >= 0 ? reader->ahead : input_file_byte(reader->lines);
         reader->ahead = -1;
         if (byte < 0)
             break;
@@ -198,7 +200,7 @@ static size_t give_bytes(void *buffer, size_t room, void *context)
 
 static bool skip_blanks(struct dump_reader *reader)
 {
-    while ((reader->ahead = line_source_byte(reader->lines)) >= 0 && isspace(reader->ahead))
+    while ((reader->ahead = input_file_byte(reader->lines)) >= 0 && isspace(reader->ahead))
         reader->line += reader->ahead == '\n';
     return reader->ahead >= 0;
 }
@@ -214,16 +216,16 @@ static struct error *read_dumps(struct dump_reader *reader)
             return error_new(ERROR_UNSUPPORTED,
                              "cannot read %s, line %zu: it is cut or damaged: %s", path,
                              line + (size_t)(fault.line > 0 ? fault.line - 1 : 0),
-                             line_source_fault(reader->lines) ?: fault.text);
+                             input_file_error_text(reader->lines) ?: fault.text);
         struct error *error = add_dump(reader, root, line);
         json_decref(root);
         TRY(error);
     }
-    const char *fault = line_source_fault(reader->lines) ?: reader->fault;
+    const char *fault = input_file_error_text(reader->lines) ?: reader->fault;
     return fault ? error_new(ERROR_UNSUPPORTED, "cannot read all of %s: %s", path, fault) : NULL;
 }
 
-struct error *format_read_dumps(struct line_source *source, bool addresses,
+struct error *format_read_dumps(struct input_file *source, bool addresses,
                                 struct snapshot *snapshot)
 {
     struct dump_reader reader = {source, snapshot, addresses, .line = 1};

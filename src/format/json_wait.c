@@ -4,7 +4,7 @@
 
 static const char *const orphanings[] = {[ORPHANED_BY_EXIT] = "exit", [ORPHANED_BY_FORK] = "fork"};
 
-json_t *jsonv_party(const struct party *party)
+json_t *jsonv_party(const struct thread_id *party)
 {
     json_t *value = json_object();
     jsonv_set_text(value, "host", party->host);
@@ -22,7 +22,7 @@ json_t *jsonv_wait(const struct wait *wait)
     jsonv_set_text(value, "object", wait->object);
     if (wait->address)
         jsonv_set_hex(value, "address", wait->address);
-    jsonv_set_text(value, "channel", wait->channel);
+    jsonv_set_text(value, "channel", wait->wchan);
     if (wait->timeout != TIMEOUT_UNKNOWN)
         jsonv_set(value, "timed", json_boolean(wait->timeout == TIMEOUT_SET));
     jsonv_set_number(value, "timeout_us", wait->length / MICROSECOND);
@@ -49,7 +49,7 @@ static void add_owner(struct wait *wait, const json_t *value, const struct proce
 {
     if (!json_is_object(value))
         return;
-    *LIST_PUSH(arena, &wait->owners) = (struct party){
+    *LIST_PUSH(arena, &wait->owners) = (struct thread_id){
         jsonv_get_text(value, "host") ?: process->host, jsonv_get_id(value, "pid") ?: process->pid,
         jsonv_get_id(value, "tid"), jsonv_get_text(value, "name")};
     wait->inferred |= jsonv_get_flag(value, "inferred");
@@ -72,7 +72,7 @@ const struct wait *jsonv_read_wait(const json_t *value, const struct process *pr
         .syscall = jsonv_get_text(value, "syscall"),
         .object = jsonv_get_text(value, "object"),
         .address = jsonv_get_hex(value, "address"),
-        .channel = jsonv_get_text(value, "channel"),
+        .wchan = jsonv_get_text(value, "channel"),
         .inferred = jsonv_get_flag(value, "inferred"),
         .shared = jsonv_get_flag(value, "shared"),
         .confirmed = jsonv_get_flag(value, "confirmed"),

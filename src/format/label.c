@@ -41,7 +41,8 @@ const char *label_module(const struct frame *frame)
                                          : NULL;
 }
 
-const char *label_place(const struct frame *frame, const struct view *view, struct arena *arena)
+const char *label_file_or_module(const struct frame *frame, const struct view *view,
+                                 struct arena *arena)
 {
     if (!frame->file)
         return label_module(frame);
@@ -49,13 +50,13 @@ const char *label_place(const struct frame *frame, const struct view *view, stru
     return frame->line ? arena_printf(arena, "%s:%d", file, frame->line) : file;
 }
 
-const char **label_frames(const struct outline *outline, const struct view *view,
+const char **label_frames(const struct call_tree *call_tree, const struct view *view,
                           struct arena *arena)
 {
-    const char **labels = arena_alloc(arena, (outline->table.frames.count + 1) * sizeof(*labels));
-    FOR_EACH (item, &outline->table.frames) {
+    const char **labels = arena_alloc(arena, (call_tree->table.frames.count + 1) * sizeof(*labels));
+    FOR_EACH (item, &call_tree->table.frames) {
         const struct frame *frame = *item;
-        const char *place = label_place(frame, view, arena);
+        const char *place = label_file_or_module(frame, view, arena);
         const char *label =
             place ? arena_printf(arena, "%s (%s)", frame->function, place) : frame->function;
         labels[stack_table_frame_id(frame)] = text_printable(arena, label);
@@ -101,7 +102,7 @@ const char *label_mark(const struct frame *frame)
                                          : "   ";
 }
 
-const char *label_duties(const struct thread *thread, struct arena *arena)
+const char *label_gil_gc(const struct thread *thread, struct arena *arena)
 {
     return arena_printf(arena, "%s%s",
                         thread->holds_gil                     ? "holds the GIL, "
@@ -110,14 +111,14 @@ const char *label_duties(const struct thread *thread, struct arena *arena)
                         thread->in_gc ? "collects garbage, " : "");
 }
 
-const char *label_doing(const struct thread *thread, bool plural, struct arena *arena)
+const char *label_state(const struct thread *thread, bool plural, struct arena *arena)
 {
-    const char *state = state_words(thread->state, arena);
+    const char *state = state_text(thread->state, arena);
     if (thread->crashed)
         return plural ? "crashed" : "crashed here";
     if (!thread->wait)
         return state;
-    const char *wait = wait_words(thread->wait, plural, arena);
+    const char *wait = wait_text(thread->wait, plural, arena);
     return thread->state == 'D' ? arena_printf(arena, "%s, %s", state, wait) : wait;
 }
 

@@ -125,13 +125,13 @@ static void add_frame(struct encoder *encoder, const struct frame *frame)
 }
 
 static void add_samples(struct encoder *encoder, const struct profile *profile,
-                        const struct outline *outline)
+                        const struct call_tree *call_tree)
 {
     message *outer = &encoder->outer, *inner = &encoder->inner;
     uint64_t key = add_string(encoder, "thread");
     FOR_EACH (item, &profile->rows) {
         const struct profile_row *row = *item;
-        for (const struct stack *stack = outline->rows[row->index]; stack; stack = stack->caller)
+        for (const struct stack *stack = call_tree->rows[row->index]; stack; stack = stack->caller)
             put_varint(encoder, inner, stack_table_frame_id(stack->frame));
         put_message(encoder, outer, SAMPLE_LOCATION, inner);
         put_varint(encoder, inner, profile_samples(profile, row->time));
@@ -164,9 +164,9 @@ static void write_gzipped(FILE *out, const message *bytes)
 void format_pprof(FILE *out, const struct profile *profile, const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct outline outline CLEANUP(outline_clear) =
-        outline_of(profile, &(struct outline_options){options->view, .lines = true,
-                                                      .by_thread = !options->group});
+    struct call_tree call_tree CLEANUP(call_tree_clear) =
+        call_tree_build(profile, &(struct call_tree_options){options->view, .lines = true,
+                                                             .by_thread = !options->group});
     struct encoder encoder = {.arena = &arena};
     const char *mode = label_mode(profile->options.mode);
     add_string(&encoder, "");
@@ -182,8 +182,8 @@ void format_pprof(FILE *out, const struct profile *profile, const struct format_
     put_number(&encoder, &encoder.outer, MAPPING_ID, 1);
     put_number(&encoder, &encoder.outer, MAPPING_HAS_FUNCTIONS, true);
     put_message(&encoder, &encoder.profile, PROFILE_MAPPING, &encoder.outer);
-    FOR_EACH (frame, &outline.table.frames)
+    FOR_EACH (frame, &call_tree.table.frames)
         add_frame(&encoder, *frame);
-    add_samples(&encoder, profile, &outline);
+    add_samples(&encoder, profile, &call_tree);
     write_gzipped(out, &encoder.profile);
 }

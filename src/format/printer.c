@@ -49,7 +49,7 @@ void put_frame(struct printer *printer, const struct frame *frame, bool aligned)
     put_place(printer, frame);
 }
 
-const char *printer_processes(struct printer *printer, const member_list *members)
+const char *printer_processes(struct printer *printer, const thread_ref_list *members)
 {
     SCOPED_ARENA(scratch);
     process_refs processes = {0};
@@ -57,5 +57,5 @@ const char *printer_processes(struct printer *printer, const member_list *member
         if (member == members->items || member->process != member[-1].process)
             *LIST_PUSH(&scratch, &processes) = member->process;
     }
-    return processes_words(&processes, true, printer->many_hosts, printer->arena);
+    return processes_text(&processes, true, printer->many_hosts, printer->arena);
 }

@@ -31,7 +31,7 @@ size_t put(struct printer *printer, enum style style, const char *text);
 /* Its mark, its name and its place. `aligned` lines the places of a stack up. */
 void put_frame(struct printer *printer, const struct frame *frame, bool aligned);
 /* As in: ranks 0-1,3. */
-const char *printer_processes(struct printer *printer, const member_list *members);
+const char *printer_processes(struct printer *printer, const thread_ref_list *members);
 
 /* text_header.c */
 

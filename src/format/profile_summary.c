@@ -26,39 +26,39 @@ static void put_heading(const struct page *page, const char *title, const char *
             columns);
 }
 
-static int by_order(const struct tally *a, const struct tally *b)
+static int by_order(const struct function_total *a, const struct function_total *b)
 {
     return compare_u64(stack_table_frame_id(a->frame), stack_table_frame_id(b->frame));
 }
 
 static int by_own(const void *left, const void *right)
 {
-    const struct tally *a = left, *b = right;
-    return compare_u64((uint64_t)b->own, (uint64_t)a->own) ?: by_order(a, b);
+    const struct function_total *a = left, *b = right;
+    return compare_u64((uint64_t)b->self, (uint64_t)a->self) ?: by_order(a, b);
 }
 
 static int by_total(const void *left, const void *right)
 {
-    const struct tally *a = left, *b = right;
+    const struct function_total *a = left, *b = right;
     return compare_u64((uint64_t)b->total, (uint64_t)a->total) ?: by_order(a, b);
 }
 
-static void put_tallies(const struct page *page, const char *title, tally_list *tallies, bool own,
-                        size_t rows)
+static void put_tallies(const struct page *page, const char *title, function_total_list *tallies,
+                        bool self, size_t rows)
 {
-    LIST_SORT(tallies, own ? by_own : by_total);
+    LIST_SORT(tallies, self ? by_own : by_total);
     size_t shown = 0;
     FOR_EACH (tally, tallies) {
         const struct frame *frame = tally->frame;
-        if (shown == rows || !(own ? tally->own : tally->total))
+        if (shown == rows || !(self ? tally->self : tally->total))
             break;
         if (!shown++)
             put_heading(page, title, "     own   total\n");
-        fprintf(page->out, "  %5.1f%%  %5.1f%%  %s ", percent(tally->own, page->profile->total),
+        fprintf(page->out, "  %5.1f%%  %5.1f%%  %s ", percent(tally->self, page->profile->total),
                 percent(tally->total, page->profile->total),
                 frame->kind == FRAME_PYTHON ? "py" : "  ");
         size_t columns = text_print(page->out, frame->function);
-        const char *place = label_place(frame, &page->options->view, page->arena);
+        const char *place = label_file_or_module(frame, &page->options->view, page->arena);
         if (place) {
             fprintf(page->out, "%*s", label_padding(columns), "");
             text_print(page->out, place);
@@ -69,8 +69,8 @@ static void put_tallies(const struct page *page, const char *title, tally_list *
 
 static void put_kinds(const struct page *page)
 {
-    struct outline mixed CLEANUP(outline_clear) =
-        outline_of(page->profile, &(struct outline_options){0});
+    struct call_tree mixed CLEANUP(call_tree_clear) =
+        call_tree_build(page->profile, &(struct call_tree_options){0});
     enum {
         PYTHON,
         CALLED,
@@ -170,15 +170,15 @@ void format_summary(FILE *out, const struct profile *profile, const struct forma
     SCOPED_ARENA(arena);
     struct page page = {out, profile, options, &arena};
     put_overview(&page);
-    struct outline functions CLEANUP(outline_clear) =
-        outline_of(profile, &(struct outline_options){.view = options->view});
-    tally_list tallies = outline_tally(&functions, false, &arena);
+    struct call_tree functions CLEANUP(call_tree_clear) =
+        call_tree_build(profile, &(struct call_tree_options){.view = options->view});
+    function_total_list tallies = call_tree_totals(&functions, false, &arena);
     put_tallies(&page, "Hottest functions, by own time", &tallies, true, FUNCTION_ROWS);
     put_tallies(&page, "Hottest functions, by total time", &tallies, false, FUNCTION_ROWS);
 
-    struct outline lines CLEANUP(outline_clear) =
-        outline_of(profile, &(struct outline_options){.view = options->view, .lines = true});
-    tallies = outline_tally(&lines, true, &arena);
+    struct call_tree lines CLEANUP(call_tree_clear) =
+        call_tree_build(profile, &(struct call_tree_options){.view = options->view, .lines = true});
+    tallies = call_tree_totals(&lines, true, &arena);
     put_tallies(&page, "Hottest Python lines, with the native code that they call", &tallies, true,
                 LINE_ROWS);
     if (profile->total)

@@ -22,19 +22,19 @@ struct entry {
 };
 
 struct renaming {
-    struct track *track;
+    struct thread_track *track;
     const char *name;
 };
 
 struct recording_reader {
-    struct line_source *lines;
+    struct input_file *lines;
     struct stack_table *stacks;
     damage_handler *handler;
     void *context;
     size_t faults;
 
     struct arena arena;
-    struct timeline timeline;
+    struct recording_header header;
     struct entry *frames, *known_stacks, *programs, *threads;
     struct tick tick;
     LIST(struct renaming) renamings; /* they wait for their tick, which may be put back */
@@ -94,18 +94,19 @@ static const struct stack *find_stack(struct recording_reader *reader, json_int_
 static struct program *add_program(struct recording_reader *reader, json_int_t id)
 {
     struct program *program = arena_alloc(&reader->arena, sizeof(*program));
-    *program = (struct program){.id = (size_t)id, .process.host = reader->timeline.host};
+    *program = (struct program){.id = (size_t)id, .process.host = reader->header.host};
     define(reader, &reader->programs, id, program);
     return program;
 }
 
-static struct track *add_track(struct recording_reader *reader, json_int_t id, json_int_t program)
+static struct thread_track *add_track(struct recording_reader *reader, json_int_t id,
+                                      json_int_t program)
 {
-    struct track *track = arena_alloc(&reader->arena, sizeof(*track));
-    *track =
-        (struct track){.id = (size_t)id,
-                       .name = "?",
-                       .program = find(reader->programs, program) ?: add_program(reader, program)};
+    struct thread_track *track = arena_alloc(&reader->arena, sizeof(*track));
+    *track = (struct thread_track){.id = (size_t)id,
+                                   .name = "?",
+                                   .program = find(reader->programs, program)
+                                                  ?: add_program(reader, program)};
     define(reader, &reader->threads, id, track);
     return track;
 }
@@ -142,7 +143,7 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
         return false;
     struct program *program = find(reader->programs, id) ?: add_program(reader, id);
     program->process = (struct process){
-        .host = reader->timeline.host,
+        .host = reader->header.host,
         .pid = (pid_t)pid,
         .ppid = (pid_t)ppid,
         .python_version = stack_table_text(reader->stacks, jsonv_get_text(line, "python")),
@@ -160,9 +161,9 @@ static bool read_load(struct recording_reader *reader, const json_t *line)
     struct program *program = find(reader->programs, jsonv_get_number(line, "of", LLONG_MAX));
     if (!program || !jsonv_get_text(line, "load") || !jsonv_get_text(line, "bias"))
         return false;
-    *LIST_PUSH(&reader->arena, &program->loads) =
-        (struct load){program, stack_table_text(reader->stacks, jsonv_get_text(line, "load")),
-                      jsonv_get_hex(line, "bias")};
+    *LIST_PUSH(&reader->arena, &program->loads) = (struct module_load){
+        program, stack_table_text(reader->stacks, jsonv_get_text(line, "load")),
+        jsonv_get_hex(line, "bias")};
     return true;
 }
 
@@ -174,7 +175,7 @@ static bool read_thread(struct recording_reader *reader, const json_t *line, jso
         return false;
     if (!find(reader->programs, program))
         complain(reader, "it refers to a program that is missing");
-    struct track *track = find(reader->threads, id) ?: add_track(reader, id, program);
+    struct thread_track *track = find(reader->threads, id) ?: add_track(reader, id, program);
     track->tid = (pid_t)tid;
     *LIST_PUSH(&reader->arena, &reader->renamings) =
         (struct renaming){track, stack_table_text(reader->stacks, jsonv_get_text(line, "name"))};
@@ -199,7 +200,7 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
         complain(reader, "a sample is not understood, so its thread keeps its earlier stack");
         return;
     }
-    struct track *track = find(reader->threads, id);
+    struct thread_track *track = find(reader->threads, id);
     if (!track) {
         complain(reader, "it refers to a thread that is missing");
         track = add_track(reader, id, 0);
@@ -207,8 +208,8 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
     const json_t *truncated = json_array_get(item, 3);
     track->sample = (struct sample){
         .stack = find_stack(reader, stack),
-        .native_cut = stack_table_text(reader->stacks, jsonv_get_text(truncated, "native")),
-        .python_cut = stack_table_text(reader->stacks, jsonv_get_text(truncated, "python")),
+        .native_truncated = stack_table_text(reader->stacks, jsonv_get_text(truncated, "native")),
+        .python_truncated = stack_table_text(reader->stacks, jsonv_get_text(truncated, "python")),
         .state = marks[0],
         .holds_gil = strchr(marks + 1, MARK_GIL),
         .awaits_gil = strchr(marks + 1, MARK_AWAITS_GIL),
@@ -224,7 +225,7 @@ static bool read_numbers(const struct recording_reader *reader, const json_t *li
                          struct tick *tick)
 {
     const struct tick *before = &reader->tick;
-    int64_t interval = reader->timeline.interval;
+    int64_t interval = reader->header.interval;
     json_int_t slot = jsonv_get_number(line, "tick", MAX_TIME / interval + 1);
     json_int_t micros = jsonv_get_number(line, "us", MAX_TIME / MICROSECOND);
     bool has_late = json_object_get(line, "late");
@@ -249,7 +250,7 @@ static void read_changes(struct recording_reader *reader, const json_t *line)
     for (size_t i = 0; i < json_array_size(samples); i++)
         read_sample(reader, json_array_get(samples, i));
     for (size_t i = 0; i < json_array_size(ended); i++) {
-        struct track *track =
+        struct thread_track *track =
             find(reader->threads, jsonv_number(json_array_get(ended, i), LLONG_MAX));
         if (track) {
             track->sample.state = 0;
@@ -275,7 +276,7 @@ static bool read_definition(struct recording_reader *reader, const json_t *line)
     return read_load(reader, line);
 }
 
-static bool is_blank(const struct line_source *lines)
+static bool is_blank(const struct input_file *lines)
 {
     for (size_t i = 0; i < lines->length; i++) {
         if (!isspace((unsigned char)lines->text[i]))
@@ -287,9 +288,9 @@ static bool is_blank(const struct line_source *lines)
 /* False at the end of the file. `*line` is NULL for one that is not JSON. */
 static bool next_line(struct recording_reader *reader, json_t **line)
 {
-    struct line_source *lines = reader->lines;
+    struct input_file *lines = reader->lines;
     do {
-        if (!reader->put_back && !line_source_next(lines))
+        if (!reader->put_back && !input_file_next(lines))
             return false;
         reader->put_back = false;
     } while (is_blank(lines));
@@ -305,11 +306,11 @@ static const struct tick *end_early(struct recording_reader *reader)
     reader->faults = 0;
     complain(reader, arena_printf(
                          &scratch, "%s; the %s before that are reported",
-                         line_source_fault(reader->lines)
+                         input_file_error_text(reader->lines)
                              ?: "the recording has no end, so it was cut or is still being written",
                          clock_format_duration(&scratch, tick->time)));
     tick->slot += reader->ticked;
-    tick->time += reader->ticked ? reader->timeline.interval : 0;
+    tick->time += reader->ticked ? reader->header.interval : 0;
     tick->last = true;
     return tick;
 }
@@ -373,13 +374,13 @@ static struct error *read_header(struct recording_reader *reader, const json_t *
         return refuse(reader, "a later version of lwpstack made it",
                       "Upgrade lwpstack to read it.");
 
-    struct clock_reading time;
+    struct time_of_day time;
     json_int_t offset = json_integer_value(json_object_get(line, "utc_offset_s"));
     json_int_t interval = jsonv_get_number(line, "interval_ns", MAX_TIME);
     if (version < 1 || interval < 1 || offset < -DAY / SECOND || offset > DAY / SECOND ||
-        !clock_parse_reading(jsonv_get_text(line, "time") ?: "", &time) || !time.has_date)
+        !clock_parse_time_of_day(jsonv_get_text(line, "time") ?: "", &time) || !time.has_date)
         return refuse(reader, "its header is damaged", "lwpstack(5) says what a header holds.");
-    reader->timeline = (struct timeline){
+    reader->header = (struct recording_header){
         .host = stack_table_text(reader->stacks, jsonv_get_text(line, "host") ?: ""),
         .start = time.time - time.utc_offset,
         .utc_offset = offset * SECOND,
@@ -388,7 +389,7 @@ static struct error *read_header(struct recording_reader *reader, const json_t *
     return NULL;
 }
 
-struct error *recording_open(struct line_source *source, struct stack_table *stacks,
+struct error *recording_open(struct input_file *source, struct stack_table *stacks,
                              damage_handler *handler, void *context,
                              struct recording_reader **opened)
 {
@@ -398,7 +399,7 @@ struct error *recording_open(struct line_source *source, struct stack_table *sta
     json_t *line;
     if (!next_line(reader, &line))
         return error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", source->path,
-                         line_source_fault(reader->lines) ?: "it is empty");
+                         input_file_error_text(reader->lines) ?: "it is empty");
     struct error *error = read_header(reader, line);
     json_decref(line);
     return error;
@@ -410,21 +411,21 @@ void recording_free(struct recording_reader *reader)
     HASH_CLEAR(hh, reader->known_stacks);
     HASH_CLEAR(hh, reader->programs);
     HASH_CLEAR(hh, reader->threads);
-    line_source_close(reader->lines);
+    input_file_close(reader->lines);
     arena_clear(&reader->arena);
     free(reader);
 }
 
-const struct timeline *recording_timeline(const struct recording_reader *reader)
+const struct recording_header *recording_get_header(const struct recording_reader *reader)
 {
-    return &reader->timeline;
+    return &reader->header;
 }
 
 track_list recording_tracks(const struct recording_reader *reader, struct arena *arena)
 {
     track_list tracks = {0};
     for (const struct entry *entry = reader->threads; entry; entry = entry->hh.next) {
-        struct track *track = entry->value;
+        struct thread_track *track = entry->value;
         if (track->sample.state)
             *LIST_PUSH(arena, &tracks) = track;
     }

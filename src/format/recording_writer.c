@@ -20,7 +20,7 @@ struct recording_writer {
 };
 
 struct recording_writer *recording_create(int fd, const char *name, bool compress,
-                                          const struct timeline *timeline,
+                                          const struct recording_header *header,
                                           const struct stack_table *stacks)
 {
     SCOPED_ARENA(scratch);
@@ -31,10 +31,10 @@ struct recording_writer *recording_create(int fd, const char *name, bool compres
     writer->buffer = must_have(open_memstream(&writer->bytes, &writer->size));
     jsonv_write(writer->buffer,
                 json_pack("{s:s, s:i, s:o, s:s, s:I, s:I}", "lwpstack", "recording", "version",
-                          RECORDING_VERSION, "host", jsonv_text(timeline->host), "time",
-                          clock_format(&scratch, timeline->start), "utc_offset_s",
-                          (json_int_t)(timeline->utc_offset / SECOND), "interval_ns",
-                          (json_int_t)timeline->interval));
+                          RECORDING_VERSION, "host", jsonv_text(header->host), "time",
+                          clock_format(&scratch, header->start), "utc_offset_s",
+                          (json_int_t)(header->utc_offset / SECOND), "interval_ns",
+                          (json_int_t)header->interval));
     return writer;
 }
 
@@ -68,7 +68,7 @@ static void add_program(FILE *out, const struct program *program)
     jsonv_write(out, line);
 }
 
-static void add_sample(FILE *out, const struct track *track)
+static void add_sample(FILE *out, const struct thread_track *track)
 {
     const struct sample *sample = &track->sample;
     fprintf(out, "[%zu,%zu,\"%c", track->id, sample->stack ? sample->stack->id : 0, sample->state);
@@ -83,10 +83,10 @@ static void add_sample(FILE *out, const struct track *track)
     if (sample->read_running)
         putc(MARK_RUNNING, out);
     putc('"', out);
-    if (sample->native_cut || sample->python_cut) {
+    if (sample->native_truncated || sample->python_truncated) {
         json_t *truncated = json_object();
-        jsonv_set_text(truncated, "native", sample->native_cut);
-        jsonv_set_text(truncated, "python", sample->python_cut);
+        jsonv_set_text(truncated, "native", sample->native_truncated);
+        jsonv_set_text(truncated, "python", sample->python_truncated);
         putc(',', out);
         jsonv_put(out, truncated);
     }

@@ -2,19 +2,19 @@
 #include "json_value.h"
 #include "lwpstack/format.h"
 
-static void put_frames(FILE *out, const struct outline *outline, const struct view *view,
+static void put_frames(FILE *out, const struct call_tree *call_tree, const struct view *view,
                        struct arena *arena)
 {
-    const char **labels = label_frames(outline, view, arena);
-    FOR_EACH (frame, &outline->table.frames) {
+    const char **labels = label_frames(call_tree, view, arena);
+    FOR_EACH (frame, &call_tree->table.frames) {
         json_t *value = json_pack("{s:s}", "name", labels[stack_table_frame_id(*frame)]);
         jsonv_set_text(value, "file", (*frame)->file ?: (*frame)->module);
-        fputs(frame == outline->table.frames.items ? "" : ",", out);
+        fputs(frame == call_tree->table.frames.items ? "" : ",", out);
         jsonv_put(out, value);
     }
 }
 
-static void put_thread(FILE *out, const struct profile *profile, const struct outline *outline,
+static void put_thread(FILE *out, const struct profile *profile, const struct call_tree *call_tree,
                        const struct profile_thread *thread)
 {
     SCOPED_ARENA(arena);
@@ -25,7 +25,7 @@ static void put_thread(FILE *out, const struct profile *profile, const struct ou
     }) runs = {0};
     typeof(runs.items) run = NULL;
     FOR_EACH (span, &thread->spans) {
-        const struct stack *stack = outline->rows[span->row->index];
+        const struct stack *stack = call_tree->rows[span->row->index];
         if (!run || run->stack != stack) {
             run = LIST_PUSH(&arena, &runs);
             run->stack = stack;
@@ -56,14 +56,14 @@ void format_speedscope(FILE *out, const struct profile *profile,
                        const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct outline outline CLEANUP(outline_clear) =
-        outline_of(profile, &(struct outline_options){.view = options->view});
+    struct call_tree call_tree CLEANUP(call_tree_clear) =
+        call_tree_build(profile, &(struct call_tree_options){.view = options->view});
     fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
           "\"exporter\":\"lwpstack\",\"name\":",
           out);
     jsonv_put(out, jsonv_text(label_profile(profile, &arena)));
     fputs(",\"shared\":{\"frames\":[", out);
-    put_frames(out, &outline, &options->view, &arena);
+    put_frames(out, &call_tree, &options->view, &arena);
     fputs("]},\"profiles\":[", out);
     const char *separator = "\n";
     FOR_EACH (thread, &profile->threads) {
@@ -71,7 +71,7 @@ void format_speedscope(FILE *out, const struct profile *profile,
             continue;
         fputs(separator, out);
         separator = ",\n";
-        put_thread(out, profile, &outline, *thread);
+        put_thread(out, profile, &call_tree, *thread);
     }
     fputs("]}\n", out);
 }

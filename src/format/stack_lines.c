@@ -1,11 +1,12 @@
 /* Which lines show a stack to a person, in a dump or on a screen. */
 #include "lwpstack/format.h"
 
-listing listing_of_frames(const frame_refs *frames, const struct view *view, struct arena *arena)
+stack_line_list stack_lines_of_frames(const frame_refs *frames, const struct view *view,
+                                      struct arena *arena)
 {
-    listing lines = {0};
+    stack_line_list lines = {0};
     for (size_t at = 0; at < frames->count;) {
-        struct repeat repeat = repeat_find(view, frames, at);
+        struct recursion repeat = recursion_find(view, frames, at);
         for (size_t i = 0; i < (repeat.period ?: 1); i++)
             LIST_PUSH(arena, &lines)->frame = frames->items[at + i];
         at += repeat.period * repeat.times ?: 1;
@@ -20,16 +21,18 @@ listing listing_of_frames(const frame_refs *frames, const struct view *view, str
     return lines;
 }
 
-static void add_caveat(listing *lines, const char *note, struct arena *arena)
+static void add_caveat(stack_line_list *lines, const char *note, struct arena *arena)
 {
-    *LIST_PUSH(arena, lines) = (struct listing_line){.note = note, .kind = NOTE_CAVEAT};
+    *LIST_PUSH(arena, lines) = (struct stack_line){.note = note, .kind = NOTE_CAVEAT};
 }
 
-listing listing_of(const struct thread *thread, const struct view *view, struct arena *arena)
+stack_line_list stack_lines_of_thread(const struct thread *thread, const struct view *view,
+                                      struct arena *arena)
 {
     frame_refs frames = view_frames(view, thread, arena);
-    listing lines = listing_of_frames(&frames, view, arena);
-    const char *native = view_native_cut(view, thread), *python = view_python_cut(view, thread);
+    stack_line_list lines = stack_lines_of_frames(&frames, view, arena);
+    const char *native = view_native_truncated(view, thread),
+               *python = view_python_truncated(view, thread);
     bool guessed = false;
     FOR_EACH (frame, &frames)
         guessed |= (*frame)->guessed;
@@ -43,6 +46,6 @@ listing listing_of(const struct thread *thread, const struct view *view, struct 
         add_caveat(&lines, "the order of Python frames among native ones is approximate", arena);
     if (!frames.count && !native && !python)
         *LIST_PUSH(arena, &lines) =
-            (struct listing_line){.note = "no Python frames", .kind = NOTE_ASIDE};
+            (struct stack_line){.note = "no Python frames", .kind = NOTE_ASIDE};
     return lines;
 }

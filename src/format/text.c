@@ -20,7 +20,7 @@ static void put_stack(struct printer *printer, const struct thread *thread)
 {
     static const enum style styles[] = {
         [NOTE_REPEAT] = BOLD, [NOTE_CAVEAT] = ALERT, [NOTE_ASIDE] = DIM};
-    listing lines = listing_of(thread, &printer->options->view, printer->arena);
+    stack_line_list lines = stack_lines_of_thread(thread, &printer->options->view, printer->arena);
     FOR_EACH (line, &lines) {
         if (line->frame) {
             put(printer, PLAIN, "  ");
@@ -35,7 +35,7 @@ static void put_stack(struct printer *printer, const struct thread *thread)
     }
 }
 
-static void put_shared_stack(struct printer *printer, const struct group *group)
+static void put_shared_stack(struct printer *printer, const struct thread_group *group)
 {
     struct thread shared = *group->members.items[0].thread;
     shared.frames.count -= (size_t)(group->shared_call - shared.frames.items);
@@ -47,7 +47,7 @@ static void put_shared_stack(struct printer *printer, const struct group *group)
     put_stack(printer, &shared);
 }
 
-static void put_names(struct printer *printer, const struct group *group)
+static void put_names(struct printer *printer, const struct thread_group *group)
 {
     const char *names[MAX_NAMES];
     size_t count = 0;
@@ -68,13 +68,14 @@ static void put_names(struct printer *printer, const struct group *group)
     }
 }
 
-static bool spans_processes(const struct group *group)
+static bool spans_processes(const struct thread_group *group)
 {
     return group->members.items[0].process !=
            group->members.items[group->members.count - 1].process;
 }
 
-static void put_identity(struct printer *printer, const struct group *group, bool with_process)
+static void put_identity(struct printer *printer, const struct thread_group *group,
+                         bool with_process)
 {
     const struct thread *first = group->members.items[0].thread;
     size_t count = group->members.count;
@@ -86,7 +87,7 @@ static void put_identity(struct printer *printer, const struct group *group, boo
         number_list tids = {0};
         FOR_EACH (member, &group->members)
             *LIST_PUSH(printer->arena, &tids) = member->thread->tid;
-        PUTF(printer, BOLD, " %s", range_words(&tids, MAX_TID_RANGES, printer->arena));
+        PUTF(printer, BOLD, " %s", ranges_text(&tids, MAX_TID_RANGES, printer->arena));
     }
     if (count == 1 && first->inner_tid)
         PUTF(printer, PLAIN, " (%d inside)", first->inner_tid);
@@ -106,7 +107,7 @@ static bool have_same_owners(const struct wait *a, const struct wait *b)
 }
 
 /* What is true of them all. `*partial` says that a name or an owner was left out. */
-static struct wait common_wait(const struct group *group, bool *partial)
+static struct wait common_wait(const struct thread_group *group, bool *partial)
 {
     const struct wait *first = group->members.items[0].thread->wait;
     struct wait common = *first;
@@ -123,27 +124,28 @@ static struct wait common_wait(const struct group *group, bool *partial)
         common.left = common.left && wait->left
                           ? (int64_t)max_u64((uint64_t)common.left, (uint64_t)wait->left)
                           : 0;
-        common.channel = text_equal(wait->channel, first->channel) ? common.channel : NULL;
+        common.wchan = text_equal(wait->wchan, first->wchan) ? common.wchan : NULL;
         common.syscall = text_equal(wait->syscall, first->syscall) ? common.syscall : NULL;
     }
     return common;
 }
 
-static void put_own_waits(struct printer *printer, const struct group *group)
+static void put_own_waits(struct printer *printer, const struct thread_group *group)
 {
     for (size_t i = 0; i < min_u64(group->members.count, MAX_WAIT_LINES); i++) {
-        struct member *member = &group->members.items[i];
+        struct thread_ref *member = &group->members.items[i];
         PUTF(printer, PLAIN, "  %d%s%s %s", member->thread->tid,
              spans_processes(group) ? " of " : "",
-             spans_processes(group) ? printer_processes(printer, &(member_list){member, 1, 1}) : "",
-             wait_words(member->thread->wait, false, printer->arena));
+             spans_processes(group) ? printer_processes(printer, &(thread_ref_list){member, 1, 1})
+                                    : "",
+             wait_text(member->thread->wait, false, printer->arena));
         putc('\n', printer->out);
     }
     if (group->members.count > MAX_WAIT_LINES)
         fputs("  and so on; --no-group lists them all\n", printer->out);
 }
 
-static void put_group(struct printer *printer, const struct group *group, bool with_process)
+static void put_group(struct printer *printer, const struct thread_group *group, bool with_process)
 {
     struct thread face = *group->members.items[0].thread;
     struct wait wait;
@@ -154,12 +156,12 @@ static void put_group(struct printer *printer, const struct group *group, bool w
     putc('\n', printer->out);
     put_identity(printer, group, with_process);
     put(printer, PLAIN, "  ");
-    put(printer, ALERT, label_duties(&face, printer->arena));
+    put(printer, ALERT, label_gil_gc(&face, printer->arena));
     put(printer, face.state == 'D' || face.crashed ? ALERT : PLAIN,
         group->shared_call ? "running"
-                           : label_doing(&face, group->members.count > 1, printer->arena));
+                           : label_state(&face, group->members.count > 1, printer->arena));
     if (face.progress)
-        PUTF(printer, PLAIN, "; %s", progress_words(face.progress));
+        PUTF(printer, PLAIN, "; %s", progress_text(face.progress));
     putc('\n', printer->out);
     if (partial)
         put_own_waits(printer, group);
@@ -171,10 +173,10 @@ static void put_group(struct printer *printer, const struct group *group, bool w
 
 static void put_threads(struct printer *printer, const process_list *processes)
 {
-    member_list members = {0};
+    thread_ref_list members = {0};
     FOR_EACH (process, processes)
-        members_add(&members, process, &process->threads, printer->arena);
-    group_list groups =
+        thread_refs_add(&members, process, &process->threads, printer->arena);
+    thread_group_list groups =
         group_threads(&members, &printer->options->view, printer->options->group, printer->arena);
     FOR_EACH (group, &groups) {
         SCOPED_ARENA(scratch);
@@ -191,15 +193,16 @@ static void put_tasks(struct printer *printer, const struct process *process)
     struct printer own = *printer;
     own.options = &options;
     options.view.frames = FRAMES_PYTHON;
-    member_list tasks = {0};
-    members_add(&tasks, process, &process->tasks, own.arena);
+    thread_ref_list tasks = {0};
+    thread_refs_add(&tasks, process, &process->tasks, own.arena);
     const char *whose =
         printer->snapshot->processes.count == 1
             ? ""
-            : arena_printf(own.arena, " of %s",
-                           printer_processes(
-                               printer, &(member_list){&(struct member){process, NULL}, 1, 1}));
-    group_list groups = group_threads(&tasks, &options.view, options.group, own.arena);
+            : arena_printf(
+                  own.arena, " of %s",
+                  printer_processes(printer,
+                                    &(thread_ref_list){&(struct thread_ref){process, NULL}, 1, 1}));
+    thread_group_list groups = group_threads(&tasks, &options.view, options.group, own.arena);
     if (!groups.count) {
         putc('\n', own.out);
         PUTF(&own, PLAIN, "No asyncio task%s is suspended.", whose);

@@ -74,7 +74,7 @@ static void put_crowd(struct printer *printer, const process_refs *crowd)
     PUTF(printer, BOLD, "%zu processes ", crowd->count);
     put_command(printer, crowd->items[0]);
     PUTF(printer, PLAIN, "  (%s; %zu threads)",
-         processes_words(crowd, true, printer->many_hosts, printer->arena), threads);
+         processes_text(crowd, true, printer->many_hosts, printer->arena), threads);
     putc('\n', printer->out);
 }
 
@@ -154,8 +154,8 @@ void put_details(struct printer *printer, const struct process *process)
         return;
     putc('\n', printer->out);
     PUTF(printer, BOLD, "Details of %s",
-         processes_words(&(process_refs){&process, 1, 1}, false, printer->many_hosts,
-                         printer->arena));
+         processes_text(&(process_refs){&process, 1, 1}, false, printer->many_hosts,
+                        printer->arena));
     putc('\n', printer->out);
     PUT_LINE(printer, "  Working directory  %s", details->directory ?: "unknown");
     PUT_LINE(printer, "  Memory  %.1f MiB resident, %.1f at most so far, %.1f mapped, %.1f swapped",

@@ -10,7 +10,7 @@
 struct branch {
     const struct frame *frame;
     size_t count;                 /* of the threads that pass through */
-    member_list ending;           /* those that end here */
+    thread_ref_list ending;       /* those that end here */
     LIST(struct branch *) shoots; /* its callees */
 };
 
@@ -59,14 +59,14 @@ static const struct stack *grow(struct tree *tree, const struct stack *stack, st
     return stack;
 }
 
-static void add_group(struct tree *tree, const struct group *group)
+static void add_group(struct tree *tree, const struct thread_group *group)
 {
     const struct view *view = &tree->printer.options->view;
     const struct thread *thread = group->members.items[0].thread;
     size_t count = group->members.count;
     const struct stack *stack = NULL;
     branch_of(tree, NULL)->count += count;
-    const char *doubt = view_native_cut(view, thread) || view_python_cut(view, thread)
+    const char *doubt = view_native_truncated(view, thread) || view_python_truncated(view, thread)
                             ? "[incomplete stack]"
                         : view_is_approximate(view, thread) ? "[approximate order]"
                         : !group->frames.count              ? "[no Python frames]"
@@ -94,7 +94,7 @@ static void put_count(struct tree *tree, struct branch *top)
     struct printer printer = tree->printer;
     printer.arena = &scratch;
     PUTF(&printer, BOLD, "%zu thread%s", top->count, top->count == 1 ? "" : "s");
-    member_list members = {0};
+    thread_ref_list members = {0};
     LIST(struct branch *) pending = {0};
     *LIST_PUSH(&scratch, &pending) = top;
     while (pending.count && (printer.snapshot->processes.count > 1 || top->count == 1)) {
@@ -108,9 +108,10 @@ static void put_count(struct tree *tree, struct branch *top)
         PUTF(&printer, BOLD, " of %s", printer_processes(&printer, &members));
     if (members.count == 1) {
         const struct thread *thread = members.items->thread;
-        PUTF(&printer, PLAIN, "  %s %s%s",
-             party_words(&(struct party){.tid = thread->tid, .name = thread->name}, &scratch),
-             label_duties(thread, &scratch), label_doing(thread, false, &scratch));
+        PUTF(
+            &printer, PLAIN, "  %s %s%s",
+            thread_id_text(&(struct thread_id){.tid = thread->tid, .name = thread->name}, &scratch),
+            label_gil_gc(thread, &scratch), label_state(thread, false, &scratch));
     }
     putc('\n', printer.out);
 }
@@ -134,7 +135,7 @@ static struct branch *put_run(struct tree *tree, struct branch *branch, const ch
         if (branch->shoots.count != 1 || branch->ending.count)
             break;
     }
-    listing lines = listing_of_frames(&frames, &printer.options->view, &scratch);
+    stack_line_list lines = stack_lines_of_frames(&frames, &printer.options->view, &scratch);
     FOR_EACH (line, &lines) {
         put(&printer, DIM, margin);
         if (line->note)
@@ -186,11 +187,11 @@ void format_tree(FILE *out, const struct snapshot *snapshot, const struct format
 {
     SCOPED_ARENA(arena);
     struct tree tree = {.printer = printer_new(out, snapshot, options, &arena)};
-    member_list members = {0};
+    thread_ref_list members = {0};
     put_overview(&tree.printer);
     FOR_EACH (process, &snapshot->processes)
-        members_add(&members, process, &process->threads, &arena);
-    group_list groups = group_threads(&members, &options->view, options->group, &arena);
+        thread_refs_add(&members, process, &process->threads, &arena);
+    thread_group_list groups = group_threads(&members, &options->view, options->group, &arena);
     FOR_EACH (group, &groups)
         add_group(&tree, group);
     put_tree(&tree);

@@ -2,20 +2,20 @@
 
 #include <string.h>
 
-void frame_keep(struct frame *copy, const struct frame *frame, struct pool *pool,
-                struct arena *arena)
+void frame_intern(struct frame *copy, const struct frame *frame, struct intern_table *interned,
+                  struct arena *arena)
 {
     memset(copy, 0, sizeof(*copy));
     copy->kind = frame->kind;
     copy->line = frame->line;
-    copy->function = pool_text(pool, arena, frame->function);
+    copy->function = intern_text(interned, arena, frame->function);
     copy->full_function = frame->full_function == frame->function
                               ? copy->function
-                              : pool_text(pool, arena, frame->full_function);
-    copy->qualname = pool_text(pool, arena, frame->qualname);
-    copy->file = pool_text(pool, arena, frame->file);
-    copy->module = pool_text(pool, arena, frame->module);
-    copy->build_id = pool_text(pool, arena, frame->build_id);
+                              : intern_text(interned, arena, frame->full_function);
+    copy->qualname = intern_text(interned, arena, frame->qualname);
+    copy->file = intern_text(interned, arena, frame->file);
+    copy->module = intern_text(interned, arena, frame->module);
+    copy->build_id = intern_text(interned, arena, frame->build_id);
     copy->address = frame->address;
     copy->offset = frame->offset;
     copy->inlined = frame->inlined;

@@ -6,7 +6,7 @@
 
 /* A copy without locals. Its texts are the pool's and its padding is zero, so that equal frames
  * have equal bytes. */
-void frame_keep(struct frame *copy, const struct frame *frame, struct pool *pool,
-                struct arena *arena);
+void frame_intern(struct frame *copy, const struct frame *frame, struct intern_table *interned,
+                  struct arena *arena);
 
 #endif

@@ -54,7 +54,7 @@ static uint64_t hash_name(uint64_t hash, const struct frame *frame)
     return text_hash(hash, frame->file ? text_basename(frame->file) : NULL);
 }
 
-static void hash_frames(const struct thread *thread, struct place *place)
+static void hash_frames(const struct thread *thread, struct user_location *place)
 {
     uint64_t hash = 0;
     for (const struct frame *frame = thread->frames.items + thread->frames.count;
@@ -68,9 +68,9 @@ static void hash_frames(const struct thread *thread, struct place *place)
     }
 }
 
-struct place place_of(const struct thread *thread)
+struct user_location location_of(const struct thread *thread)
 {
-    struct place place = {.frame = find_anchor(thread)};
+    struct user_location place = {.frame = find_anchor(thread)};
     if (!place.frame)
         return place;
     hash_frames(thread, &place);
@@ -90,12 +90,12 @@ struct place place_of(const struct thread *thread)
     return place;
 }
 
-uint64_t place_hash(const struct place *place)
+uint64_t location_hash(const struct user_location *place)
 {
     return place->evaluating ? place->without_line : place->with_line;
 }
 
-uint64_t place_hash_innermost(const struct thread *thread)
+uint64_t location_hash_innermost(const struct thread *thread)
 {
     FOR_EACH (frame, &thread->frames) {
         if (frame_origin(frame) == OWN_NATIVE)
@@ -104,7 +104,7 @@ uint64_t place_hash_innermost(const struct thread *thread)
     return 0;
 }
 
-bool place_stayed(const struct place *before, const struct place *after)
+bool location_unchanged(const struct user_location *before, const struct user_location *after)
 {
     return before->evaluating || after->evaluating ? before->without_line == after->without_line
                                                    : before->with_line == after->with_line;

@@ -16,19 +16,19 @@
 
 void snapshot_clear(struct snapshot *snapshot)
 {
-    pool_clear(&snapshot->pool);
+    intern_clear(&snapshot->interned);
     arena_clear(&snapshot->arena);
     *snapshot = (struct snapshot){0};
 }
 
-const char *snapshot_keep_text(struct snapshot *snapshot, const char *text)
+const char *snapshot_intern_text(struct snapshot *snapshot, const char *text)
 {
-    return pool_text(&snapshot->pool, &snapshot->arena, text);
+    return intern_text(&snapshot->interned, &snapshot->arena, text);
 }
 
 static void keep(struct snapshot *snapshot, const char **text)
 {
-    *text = snapshot_keep_text(snapshot, *text);
+    *text = snapshot_intern_text(snapshot, *text);
 }
 
 static void keep_texts(struct snapshot *snapshot, text_list *texts)
@@ -38,19 +38,20 @@ static void keep_texts(struct snapshot *snapshot, text_list *texts)
         keep(snapshot, text);
 }
 
-const struct wait *wait_copy(const struct wait *wait, struct pool *pool, struct arena *arena)
+const struct wait *wait_copy(const struct wait *wait, struct intern_table *interned,
+                             struct arena *arena)
 {
     if (!wait)
         return NULL;
     struct wait *copy = arena_reserve(arena, sizeof(*copy));
     *copy = *wait;
-    copy->syscall = pool_text(pool, arena, wait->syscall);
-    copy->object = pool_text(pool, arena, wait->object);
-    copy->channel = pool_text(pool, arena, wait->channel);
+    copy->syscall = intern_text(interned, arena, wait->syscall);
+    copy->object = intern_text(interned, arena, wait->object);
+    copy->wchan = intern_text(interned, arena, wait->wchan);
     copy->owners = COPY_LIST(arena, copy->owners);
     FOR_EACH (owner, &copy->owners) {
-        owner->host = pool_text(pool, arena, owner->host);
-        owner->name = pool_text(pool, arena, owner->name);
+        owner->host = intern_text(interned, arena, owner->host);
+        owner->name = intern_text(interned, arena, owner->name);
     }
     return copy;
 }
@@ -66,9 +67,9 @@ static const struct variable_list *keep_variables(struct snapshot *snapshot,
         keep(snapshot, &variable->value);
     }
     if (copy.count)
-        copy.items = (void *)pool_keep(&snapshot->pool, &snapshot->arena, copy.items,
-                                       copy.count * sizeof(*copy.items));
-    return pool_keep(&snapshot->pool, &snapshot->arena, &copy, sizeof(copy));
+        copy.items = (void *)intern_bytes(&snapshot->interned, &snapshot->arena, copy.items,
+                                          copy.count * sizeof(*copy.items));
+    return intern_bytes(&snapshot->interned, &snapshot->arena, &copy, sizeof(copy));
 }
 
 static void keep_frames(struct snapshot *snapshot, struct thread *thread)
@@ -77,12 +78,12 @@ static void keep_frames(struct snapshot *snapshot, struct thread *thread)
     size_t size = thread->frames.count * sizeof(struct frame);
     struct frame *copies = arena_reserve(&scratch, size), *copy = copies;
     FOR_EACH (frame, &thread->frames) {
-        frame_keep(copy, frame, &snapshot->pool, &snapshot->arena);
+        frame_intern(copy, frame, &snapshot->interned, &snapshot->arena);
         copy++->locals = frame->locals ? keep_variables(snapshot, frame->locals) : NULL;
     }
     thread->frames.capacity = thread->frames.count;
     thread->frames.items =
-        size ? (void *)pool_keep(&snapshot->pool, &snapshot->arena, copies, size) : NULL;
+        size ? (void *)intern_bytes(&snapshot->interned, &snapshot->arena, copies, size) : NULL;
 }
 
 static void keep_threads(struct snapshot *snapshot, thread_list *threads)
@@ -91,9 +92,9 @@ static void keep_threads(struct snapshot *snapshot, thread_list *threads)
     FOR_EACH (thread, threads) {
         keep(snapshot, &thread->name);
         keep(snapshot, &thread->kernel_name);
-        keep(snapshot, &thread->native_cut);
-        keep(snapshot, &thread->python_cut);
-        thread->wait = wait_copy(thread->wait, &snapshot->pool, &snapshot->arena);
+        keep(snapshot, &thread->native_truncated);
+        keep(snapshot, &thread->python_truncated);
+        thread->wait = wait_copy(thread->wait, &snapshot->interned, &snapshot->arena);
         keep_frames(snapshot, thread);
     }
 }
@@ -120,7 +121,7 @@ static const struct details *keep_details(struct snapshot *snapshot, const struc
     return copy;
 }
 
-struct process snapshot_keep_process(struct snapshot *snapshot, const struct process *process)
+struct process snapshot_intern_process(struct snapshot *snapshot, const struct process *process)
 {
     struct process copy = *process;
     keep(snapshot, &copy.host);
@@ -141,7 +142,7 @@ void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid
                           struct error *error)
 {
     *LIST_PUSH(&snapshot->arena, &snapshot->failures) = (struct failure){
-        snapshot_keep_text(snapshot, host), pid, error->kind,
-        snapshot_keep_text(snapshot, error->text), snapshot_keep_text(snapshot, error->remedy)};
+        snapshot_intern_text(snapshot, host), pid, error->kind,
+        snapshot_intern_text(snapshot, error->text), snapshot_intern_text(snapshot, error->remedy)};
     error_free(error);
 }

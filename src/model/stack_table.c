@@ -4,13 +4,13 @@
 #include "frame.h"
 
 /* With its texts kept and its padding zero, a frame's bytes are its key. */
-struct kept_frame {
+struct interned_frame {
     struct frame frame;
     size_t id;
     UT_hash_handle hh;
 };
 
-struct kept_stack {
+struct interned_stack {
     struct stack stack;
     UT_hash_handle hh;
 };
@@ -19,14 +19,14 @@ struct kept_stack {
 
 const char *stack_table_text(struct stack_table *table, const char *text)
 {
-    return pool_text(&table->texts, &table->arena, text);
+    return intern_text(&table->texts, &table->arena, text);
 }
 
 const struct frame *stack_table_frame(struct stack_table *table, const struct frame *frame)
 {
     struct frame key;
-    frame_keep(&key, frame, &table->texts, &table->arena);
-    struct kept_frame *kept;
+    frame_intern(&key, frame, &table->texts, &table->arena);
+    struct interned_frame *kept;
     HASH_FIND(hh, table->frame_index, &key, sizeof(key), kept);
     if (!kept) {
         kept = arena_alloc(&table->arena, sizeof(*kept));
@@ -40,7 +40,7 @@ const struct frame *stack_table_frame(struct stack_table *table, const struct fr
 
 size_t stack_table_frame_id(const struct frame *frame)
 {
-    return ((const struct kept_frame *)frame)->id;
+    return ((const struct interned_frame *)frame)->id;
 }
 
 const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
@@ -50,7 +50,7 @@ const struct stack *stack_table_push(struct stack_table *table, const struct sta
     memset(&key, 0, sizeof(key));
     key.caller = caller;
     key.frame = frame;
-    struct kept_stack *kept;
+    struct interned_stack *kept;
     HASH_FIND(hh, table->stack_index, &key, STACK_KEY_SIZE, kept);
     if (!kept) {
         kept = arena_alloc(&table->arena, sizeof(*kept));
@@ -71,7 +71,7 @@ const struct stack *stack_table_note(struct stack_table *table, const struct sta
 
 void stack_table_clear(struct stack_table *table)
 {
-    pool_clear(&table->texts);
+    intern_clear(&table->texts);
     HASH_CLEAR(hh, table->frame_index);
     HASH_CLEAR(hh, table->stack_index);
     arena_clear(&table->arena);

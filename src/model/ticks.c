@@ -3,7 +3,7 @@
 
 #include "lwpstack/model_ticks.h"
 
-const struct load *program_find_load(const struct program *program, const char *module)
+const struct module_load *program_find_load(const struct program *program, const char *module)
 {
     FOR_EACH (load, &program->loads) {
         if (text_equal(load->module, module))
@@ -20,42 +20,42 @@ void tick_clear(struct tick *tick)
 
 bool sample_equal(const struct sample *a, const struct sample *b)
 {
-    return a->stack == b->stack && a->native_cut == b->native_cut &&
-           a->python_cut == b->python_cut && a->state == b->state && a->holds_gil == b->holds_gil &&
-           a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
+    return a->stack == b->stack && a->native_truncated == b->native_truncated &&
+           a->python_truncated == b->python_truncated && a->state == b->state &&
+           a->holds_gil == b->holds_gil && a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
            a->approximate == b->approximate && a->read_running == b->read_running;
 }
 
-int track_compare(const struct track *a, const struct track *b)
+int track_compare(const struct thread_track *a, const struct thread_track *b)
 {
     return compare_u64(a->program->id, b->program->id) ?: compare_u64(a->id, b->id);
 }
 
 static int compare_tracks(const void *left, const void *right)
 {
-    return track_compare(*(struct track *const *)left, *(struct track *const *)right);
+    return track_compare(*(struct thread_track *const *)left, *(struct thread_track *const *)right);
 }
 
-struct thread track_thread(const struct track *track, struct arena *arena)
+struct thread track_thread(const struct thread_track *track, struct arena *arena)
 {
     const struct sample *sample = &track->sample;
     struct thread thread = {
         .tid = track->tid,
         .name = track->name,
         .state = sample->state,
-        .reading = sample->read_running ? READ_RUNNING : READ_STILL,
+        .read_method = sample->read_running ? READ_RUNNING : READ_STOPPED_OR_ASLEEP,
         .wait = track->wait,
         .holds_gil = sample->holds_gil,
         .awaits_gil = sample->awaits_gil,
         .in_gc = sample->in_gc,
         .approximate = sample->approximate,
-        .native_cut = sample->native_cut,
-        .python_cut = sample->python_cut,
+        .native_truncated = sample->native_truncated,
+        .python_truncated = sample->python_truncated,
     };
     for (const struct stack *stack = sample->stack; stack; stack = stack->caller) {
         struct frame *frame = LIST_PUSH(arena, &thread.frames);
         *frame = *stack->frame;
-        const struct load *load =
+        const struct module_load *load =
             frame->address ? NULL : program_find_load(track->program, frame->module);
         if (load)
             frame->address = frame->offset + load->bias;

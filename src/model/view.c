@@ -54,14 +54,14 @@ bool view_frames_equal(const struct view *view, const struct frame *a, const str
     return a->function || a->offset == b->offset;
 }
 
-const char *view_native_cut(const struct view *view, const struct thread *thread)
+const char *view_native_truncated(const struct view *view, const struct thread *thread)
 {
-    return view->frames == FRAMES_PYTHON ? NULL : thread->native_cut;
+    return view->frames == FRAMES_PYTHON ? NULL : thread->native_truncated;
 }
 
-const char *view_python_cut(const struct view *view, const struct thread *thread)
+const char *view_python_truncated(const struct view *view, const struct thread *thread)
 {
-    return view->frames == FRAMES_NATIVE ? NULL : thread->python_cut;
+    return view->frames == FRAMES_NATIVE ? NULL : thread->python_truncated;
 }
 
 bool view_is_approximate(const struct view *view, const struct thread *thread)

@@ -37,7 +37,7 @@ struct source_index {
     struct source_index *next;
 };
 
-struct source_pool {
+struct debug_info_cache {
     struct source_index *first;
 };
 
@@ -96,16 +96,16 @@ static struct source_index *open_index(struct module *module)
 
 static struct source_index *find_index(struct module *module)
 {
-    struct source_pool *pool = module->owner->pool;
-    for (struct source_index *source = pool->first; source; source = source->next) {
+    struct debug_info_cache *debug_info = module->owner->debug_info;
+    for (struct source_index *source = debug_info->first; source; source = source->next) {
         if (text_equal(source->build_id, module->build_id))
             return source;
     }
     struct source_index *source = open_index(module);
     if (source->dwarf && module->build_id) {
         source->build_id = arena_strdup(&source->arena, module->build_id);
-        source->next = pool->first;
-        pool->first = source;
+        source->next = debug_info->first;
+        debug_info->first = source;
     }
     return source;
 }
@@ -127,18 +127,18 @@ void source_release(struct module *module)
         free_index(module->source);
 }
 
-struct source_pool *source_pool_new(void)
+struct debug_info_cache *debug_info_cache_new(void)
 {
-    return must_calloc(sizeof(struct source_pool));
+    return must_calloc(sizeof(struct debug_info_cache));
 }
 
-void source_pool_free(struct source_pool *pool)
+void debug_info_cache_free(struct debug_info_cache *debug_info)
 {
-    for (struct source_index *source = pool->first, *next; source; source = next) {
+    for (struct source_index *source = debug_info->first, *next; source; source = next) {
         next = source->next;
         free_index(source);
     }
-    free(pool);
+    free(debug_info);
 }
 
 static void list_ranges(struct source_index *source, struct arena *arena)

@@ -23,7 +23,7 @@ static bool adopt(struct elf_file *file, Elf *elf, const char *path)
 {
     *file = (struct elf_file){.elf = elf, .path = path};
     const Elf64_Ehdr *header = elf64_getehdr(elf);
-    if (!header || header->e_machine != machine.elf_machine ||
+    if (!header || header->e_machine != arch.elf_machine ||
         (header->e_phoff | header->e_shoff) % sizeof(Elf64_Off) || has_packed_names(elf)) {
         elf_file_close(file);
         return false;

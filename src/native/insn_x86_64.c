@@ -178,8 +178,8 @@ struct registers code_signal_registers(const uint64_t context[CODE_SIGNAL_CONTEX
     return registers;
 }
 
-address_list code_references(struct target *target, remote_addr function, size_t size,
-                             struct arena *arena)
+address_list insn_referenced_addresses(struct target *target, remote_addr function, size_t size,
+                                       struct arena *arena)
 {
     address_list references = {0};
     uint8_t *bytes = arena_reserve(arena, size);
@@ -192,7 +192,7 @@ address_list code_references(struct target *target, remote_addr function, size_t
     return references;
 }
 
-remote_addr code_returned_variable(struct target *target, remote_addr function)
+remote_addr insn_returned_variable(struct target *target, remote_addr function)
 {
     uint8_t bytes[32];
     if (!target_read(target, function, bytes, sizeof(bytes)))

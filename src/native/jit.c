@@ -29,7 +29,7 @@ static void forget_sites(struct generated *generated)
 }
 
 const struct frame *generated_frame(struct generated *generated, struct modules *modules,
-                                    const struct call *call)
+                                    const struct native_frame *call)
 {
     if (!generated->fresh) {
         generated->fresh = true;

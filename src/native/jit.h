@@ -60,7 +60,7 @@ struct generated {
 
 /* It lasts until the next call with `fresh` cleared. */
 const struct frame *generated_frame(struct generated *generated, struct modules *modules,
-                                    const struct call *call);
+                                    const struct native_frame *call);
 void generated_clear(struct generated *generated);
 
 #endif

@@ -75,7 +75,7 @@ struct module {
 
 struct modules {
     struct target *target;
-    struct source_pool *pool;
+    struct debug_info_cache *debug_info;
     struct arena arena;
     module_list mapped, all;
     uint64_t generation; /* grows whenever a module comes or goes */

@@ -7,7 +7,7 @@
 
 #include "module.h"
 
-static void request(struct module_proofs *proofs, struct module *module, struct arena *arena)
+static void request(struct module_check *module_check, struct module *module, struct arena *arena)
 {
     if (!module || !module->header.start || module->proof_round == module->owner->proof_round)
         return;
@@ -16,17 +16,17 @@ static void request(struct module_proofs *proofs, struct module *module, struct 
     remote_addr entry = target_facts(module->owner->target)->entry;
     if (entry >= module->mapping.start && entry < module->mapping.end)
         return;
-    *LIST_PUSH(arena, &proofs->modules) = module;
-    *LIST_PUSH(arena, &proofs->copies) = (struct transfer){
+    *LIST_PUSH(arena, &module_check->modules) = module;
+    *LIST_PUSH(arena, &module_check->copies) = (struct remote_read){
         .from = module->header.start, .size = HEADER_SIZE, .to = arena_reserve(arena, HEADER_SIZE)};
 }
 
-void proofs_request(struct module_proofs *proofs, struct modules *modules, remote_addr pc,
-                    const struct region *stack, struct arena *arena)
+void module_check_request(struct module_check *module_check, struct modules *modules,
+                          remote_addr pc, const struct region *stack, struct arena *arena)
 {
-    if (proofs->copied == proofs->copies.count)
+    if (module_check->copied == module_check->copies.count)
         modules->proof_round++;
-    request(proofs, modules_find(modules, pc), arena);
+    request(module_check, modules_find(modules, pc), arena);
     const struct module *last = NULL;
     for (size_t at = 0; at + sizeof(remote_addr) <= stack->size; at += sizeof(remote_addr)) {
         remote_addr word;
@@ -35,41 +35,41 @@ void proofs_request(struct module_proofs *proofs, struct modules *modules, remot
             (last && word >= last->mapping.start && word < last->mapping.end))
             continue;
         struct module *module = modules_find(modules, word);
-        request(proofs, module, arena);
+        request(module_check, module, arena);
         last = module ?: last;
     }
 }
 
-void proofs_copy(struct module_proofs *proofs, struct modules *modules)
+void module_check_read(struct module_check *module_check, struct modules *modules)
 {
-    if (proofs->copied < proofs->copies.count)
-        target_read_many(modules->target, proofs->copies.items + proofs->copied,
-                         proofs->copies.count - proofs->copied);
-    proofs->copied = proofs->copies.count;
+    if (module_check->copied < module_check->copies.count)
+        target_read_many(modules->target, module_check->copies.items + module_check->copied,
+                         module_check->copies.count - module_check->copied);
+    module_check->copied = module_check->copies.count;
 }
 
-module_list proofs_refute(const struct module_proofs *proofs, struct arena *arena)
+module_list module_check_find_replaced(const struct module_check *module_check, struct arena *arena)
 {
-    module_list refuted = {0};
-    for (size_t i = 0; i < proofs->copied; i++) {
-        struct module *module = proofs->modules.items[i];
-        const struct transfer *copy = &proofs->copies.items[i];
+    module_list replaced = {0};
+    for (size_t i = 0; i < module_check->copied; i++) {
+        struct module *module = module_check->modules.items[i];
+        const struct remote_read *copy = &module_check->copies.items[i];
         /* A module that no unwind has opened is on no stack. */
         if (module->file.elf &&
             (!copy->done ||
              memcmp(copy->to, module->file.bytes, min_u64(HEADER_SIZE, module->file.size)) != 0))
-            *LIST_PUSH(arena, &refuted) = module;
+            *LIST_PUSH(arena, &replaced) = module;
     }
-    return refuted;
+    return replaced;
 }
 
-bool call_stack_is_stale(const struct call_stack *stack, const struct modules *modules,
-                         const module_list *refuted)
+bool native_stack_is_stale(const struct native_stack *stack, const struct modules *modules,
+                           const module_list *replaced)
 {
-    FOR_EACH (call, &stack->calls) {
+    FOR_EACH (call, &stack->frames) {
         if (call->module ? !call->module->mapped : modules_find(modules, call->pc) != NULL)
             return true;
-        FOR_EACH (module, refuted) {
+        FOR_EACH (module, replaced) {
             if (call->module == *module)
                 return true;
         }

@@ -72,11 +72,11 @@ void modules_refresh(struct modules *modules)
     }
 }
 
-struct modules *modules_new(struct target *target, struct source_pool *pool)
+struct modules *modules_new(struct target *target, struct debug_info_cache *debug_info)
 {
     struct modules *modules = must_calloc(sizeof(*modules));
     modules->target = target;
-    modules->pool = pool;
+    modules->debug_info = debug_info;
     modules_refresh(modules);
     return modules;
 }
@@ -92,7 +92,7 @@ static void free_module(struct module *module)
     free(module);
 }
 
-void modules_sweep(struct modules *modules)
+void modules_free_unmapped(struct modules *modules)
 {
     size_t kept = 0;
     FOR_EACH (module, &modules->all) {
@@ -120,7 +120,7 @@ uint64_t modules_generation(const struct modules *modules)
     return modules->generation;
 }
 
-void module_forget(struct module *module)
+void module_invalidate(struct module *module)
 {
     module->mapping.inode = 0;
     module->mapping.device = UINT64_MAX;

@@ -83,8 +83,8 @@ static void find_texts(const struct region *data, const char *text, region_list 
     }
 }
 
-region_list code_find_users(struct unwinder *unwinder, struct module *module, const char *text,
-                            struct arena *arena)
+region_list find_string_xrefs(struct unwinder *unwinder, struct module *module, const char *text,
+                              struct arena *arena)
 {
     SCOPED_ARENA(scratch);
     region_list functions = {0}, texts = {0};

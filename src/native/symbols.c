@@ -180,9 +180,9 @@ static void make_frames(struct module *module, const struct site *site, struct n
     }
 }
 
-void names_request(struct modules *modules, struct call_stack *stack)
+void symbolize_request(struct modules *modules, struct native_stack *stack)
 {
-    FOR_EACH (call, &stack->calls) {
+    FOR_EACH (call, &stack->frames) {
         struct module *module = call->module;
         if (call->generated)
             call->generated_frame = generated_frame(&modules->generated, modules, call);
@@ -255,7 +255,7 @@ static void resolve_module(struct module *module, bool with_lines)
     module->unnamed.count = 0;
 }
 
-void names_resolve(struct modules *modules, bool with_lines)
+void symbolize_resolve(struct modules *modules, bool with_lines)
 {
     modules->generated.fresh = false;
     FOR_EACH (module, &modules->all) {
@@ -264,7 +264,7 @@ void names_resolve(struct modules *modules, bool with_lines)
     }
 }
 
-size_t names_of_call(const struct call *call, const struct frame **frames)
+size_t symbolize_result(const struct native_frame *call, const struct frame **frames)
 {
     *frames = call->generated_frame;
     if (!call->module || call->generated)

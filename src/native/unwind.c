@@ -11,7 +11,7 @@
 struct walk {
     struct unwinder *unwinder;
     struct arena *arena;
-    struct call_stack stack;
+    struct native_stack stack;
     struct position at;
     bool guessed;
     int switches;
@@ -38,7 +38,7 @@ void unwinder_free(struct unwinder *unwinder)
 
 static bool cut_at(struct walk *walk, const char *reason, remote_addr address)
 {
-    walk->stack.cut = arena_printf(walk->arena, "%s 0x%" PRIx64, reason, address);
+    walk->stack.truncated = arena_printf(walk->arena, "%s 0x%" PRIx64, reason, address);
     return false;
 }
 
@@ -116,7 +116,7 @@ static bool advance(struct walk *walk)
     int kind = is_code ? unwinder_examine(unwinder, pc) : SITE_PLAIN;
     walk->stack.met_unknown_code |= !is_code;
     struct module *module = modules_find(unwinder->modules, pc - !walk->at.interrupted);
-    *LIST_PUSH(walk->arena, &walk->stack.calls) = (struct call){
+    *LIST_PUSH(walk->arena, &walk->stack.frames) = (struct native_frame){
         .pc = pc,
         .sp = position_sp(&walk->at),
         .module = module,
@@ -128,7 +128,7 @@ static bool advance(struct walk *walk)
     walk->stack.on_coroutine = kind == SITE_COROUTINE_ROOT;
     if (walk->stack.on_coroutine)
         return false;
-    if (walk->stack.calls.count == MAX_CALLS)
+    if (walk->stack.frames.count == MAX_CALLS)
         return cut_at(walk, "more than 1,000,000 frames; the last is at", pc);
     if (unwinder->input->in_place_until && clock_now() > unwinder->input->in_place_until)
         return cut_at(walk, "--timeout ran out while unwinding in place, at", pc);
@@ -143,12 +143,12 @@ static bool advance(struct walk *walk)
     return true;
 }
 
-struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
-                         struct arena *arena)
+struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
+                           struct arena *arena)
 {
     const struct lwp *lwp = input->lwp;
-    if (!lwp->registers.value[machine.sp] && !lwp->registers.value[machine.pc])
-        return (struct call_stack){.cut = "the thread runs in the kernel only"};
+    if (!lwp->registers.value[arch.sp] && !lwp->registers.value[arch.pc])
+        return (struct native_stack){.truncated = "the thread runs in the kernel only"};
     if (unwinder->generation != unwinder->modules->generation) {
         unwinder->generation = unwinder->modules->generation;
         cfi_flush(unwinder);
@@ -156,7 +156,7 @@ struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *i
     }
     unwinder->input = input;
     unwinder->stack = input->stack;
-    unwinder->left_copy = false;
+    unwinder->read_outside_copy = false;
 
     struct walk walk = {
         .unwinder = unwinder,
@@ -166,6 +166,6 @@ struct call_stack unwind(struct unwinder *unwinder, const struct unwind_input *i
     while (advance(&walk))
         continue;
 
-    walk.stack.left_copy = unwinder->left_copy;
+    walk.stack.read_outside_copy = unwinder->read_outside_copy;
     return walk.stack;
 }

@@ -172,7 +172,7 @@ static remote_addr begin_step(struct unwinder *unwinder, const struct position *
         unwinder->tables = (struct region){0};
     unwinder->module = module;
     unwinder->registers = position->registers;
-    unwinder->registers.value[machine.pc] = pc;
+    unwinder->registers.value[arch.pc] = pc;
     unwinder->failure = STEP_FAILED;
     unwinder->stack_reads = 0;
     unwinder->registers_read = 0;
@@ -202,15 +202,15 @@ static bool is_root_without_table(struct unwinder *unwinder, const struct positi
  * stack or frame pointer plus a constant, and all that was saved lies at a constant below that. */
 static struct step_rule *learn_rule(struct unwinder *unwinder, unw_cursor_t *cursor)
 {
-    uint32_t others = unwinder->registers_read & ~(1U << machine.pc | 1U << machine.sp);
+    uint32_t others = unwinder->registers_read & ~(1U << arch.pc | 1U << arch.sp);
     unw_word_t top;
-    if (unwinder->stack_reads != 1 || (others && others != 1U << machine.fp) ||
-        unw_get_reg(cursor, machine.sp, &top) != 0)
+    if (unwinder->stack_reads != 1 || (others && others != 1U << arch.fp) ||
+        unw_get_reg(cursor, arch.sp, &top) != 0)
         return NULL;
-    struct step_rule rule = {.base = others ? machine.fp : machine.sp, .saved = 1U << machine.pc};
+    struct step_rule rule = {.base = others ? arch.fp : arch.sp, .saved = 1U << arch.pc};
     rule.size = top - unwinder->registers.value[rule.base];
-    rule.depths[machine.pc] = (uint32_t)(top - unwinder->last_stack_read);
-    for (uint32_t left = machine.preserved; left; left &= left - 1) {
+    rule.depths[arch.pc] = (uint32_t)(top - unwinder->last_stack_read);
+    for (uint32_t left = arch.preserved; left; left &= left - 1) {
         int number = __builtin_ctz(left);
         unw_save_loc_t place;
         if (unw_get_save_loc(cursor, number, &place) != 0)
@@ -232,15 +232,15 @@ static enum step apply_rule(struct unwinder *unwinder, const struct step_rule *r
         return STEP_NEEDS_REGISTER;
     remote_addr top = from->registers.value[rule->base] + rule->size;
     *to = (struct position){.registers = from->registers};
-    to->registers.known &= machine.preserved & ~rule->saved;
-    registers_set(&to->registers, machine.sp, top);
+    to->registers.known &= arch.preserved & ~rule->saved;
+    registers_set(&to->registers, arch.sp, top);
     for (uint32_t left = rule->saved; left; left &= left - 1) {
         int number = __builtin_ctz(left);
         uint64_t value;
         if (unwinder_read_stack(unwinder, top - rule->depths[number], &value))
             registers_set(&to->registers, number, value);
     }
-    return registers_has(&to->registers, machine.pc) ? STEP_DONE : STEP_FAILED;
+    return registers_has(&to->registers, arch.pc) ? STEP_DONE : STEP_FAILED;
 }
 
 enum step cfi_step(struct unwinder *unwinder, const struct position *from, struct position *to)
@@ -267,7 +267,7 @@ enum step cfi_step(struct unwinder *unwinder, const struct position *from, struc
 
     *rule = learn_rule(unwinder, &cursor);
     *to = (struct position){0};
-    uint32_t wanted = machine.preserved | 1U << machine.pc | 1U << machine.sp;
+    uint32_t wanted = arch.preserved | 1U << arch.pc | 1U << arch.sp;
     for (; wanted; wanted &= wanted - 1) {
         int number = __builtin_ctz(wanted);
         unw_word_t value;
@@ -281,7 +281,7 @@ struct region cfi_function_at(struct unwinder *unwinder, remote_addr address)
 {
     unw_proc_info_t info;
     struct position position = {.interrupted = true};
-    registers_set(&position.registers, machine.pc, address);
+    registers_set(&position.registers, arch.pc, address);
     remote_addr pc = begin_step(unwinder, &position);
     if (find_procedure(unwinder->space, pc, &info, 0, unwinder) != 0)
         return (struct region){0};

@@ -41,24 +41,24 @@ bool guess_by_code(struct unwinder *unwinder, const struct position *from, struc
         !unwinder_read_stack(unwinder, slot, &pc))
         return false;
     *to = (struct position){.registers = from->registers};
-    to->registers.known &= machine.preserved;
-    registers_set(&to->registers, machine.pc, pc);
-    registers_set(&to->registers, machine.sp, slot + WORD);
+    to->registers.known &= arch.preserved;
+    registers_set(&to->registers, arch.pc, pc);
+    registers_set(&to->registers, arch.sp, slot + WORD);
     return guess_leads_on(unwinder, *to);
 }
 
 bool guess_by_frame_pointer(struct unwinder *unwinder, const struct position *from,
                             struct position *to)
 {
-    uint64_t fp = from->registers.value[machine.fp], saved, pc;
-    if (!registers_has(&from->registers, machine.fp) || fp < position_sp(from) ||
+    uint64_t fp = from->registers.value[arch.fp], saved, pc;
+    if (!registers_has(&from->registers, arch.fp) || fp < position_sp(from) ||
         !unwinder_read_stack(unwinder, fp, &saved) ||
         !unwinder_read_stack(unwinder, fp + WORD, &pc))
         return false;
     *to = (struct position){0};
-    registers_set(&to->registers, machine.fp, saved);
-    registers_set(&to->registers, machine.pc, pc);
-    registers_set(&to->registers, machine.sp, fp + 2 * WORD);
+    registers_set(&to->registers, arch.fp, saved);
+    registers_set(&to->registers, arch.pc, pc);
+    registers_set(&to->registers, arch.sp, fp + 2 * WORD);
     return true;
 }
 
@@ -88,7 +88,7 @@ static bool frame_may_grow(struct unwinder *unwinder, const struct region *funct
 static bool try_frame_pointer(struct unwinder *unwinder, struct position from, remote_addr fp,
                               struct position *to)
 {
-    registers_set(&from.registers, machine.fp, fp);
+    registers_set(&from.registers, arch.fp, fp);
     return cfi_step(unwinder, &from, to) == STEP_DONE && position_sp(to) > fp &&
            guess_leads_on(unwinder, *to);
 }
@@ -100,7 +100,7 @@ static bool try_frame_pointer(struct unwinder *unwinder, struct position from, r
 static bool guess_lost_frame_pointer(struct unwinder *unwinder, const struct position *from,
                                      struct position *to)
 {
-    if (registers_has(&from->registers, machine.fp))
+    if (registers_has(&from->registers, arch.fp))
         return false;
     struct region function = cfi_function_at(unwinder, position_pc(from) - !from->interrupted);
     struct code_window prologue = unwinder_read_code(unwinder, function.start);

@@ -18,7 +18,7 @@ bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *
         return true;
     if (unwinder->probing)
         return false;
-    unwinder->left_copy = true;
+    unwinder->read_outside_copy = true;
     if (unwinder->input->peek_word)
         return unwinder->input->peek_word(unwinder->input->lwp->tid, from, word);
     return unwinder->input->in_place_until &&

@@ -71,8 +71,8 @@ static enum fit fit_of(struct unwinder *unwinder, remote_addr return_address, re
 static bool is_root(struct unwinder *unwinder, remote_addr pc, remote_addr sp)
 {
     struct position at = {0}, unused;
-    registers_set(&at.registers, machine.pc, pc);
-    registers_set(&at.registers, machine.sp, sp);
+    registers_set(&at.registers, arch.pc, pc);
+    registers_set(&at.registers, arch.sp, sp);
     return cfi_step(unwinder, &at, &unused) == STEP_ROOT;
 }
 
@@ -92,17 +92,17 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct position *from
                            ? FIT_WELL
                            : fit_of(unwinder, pc, position_pc(from));
         const remote_addr pointers[] = {
-            registers_has(&from->registers, machine.fp) ? from->registers.value[machine.fp] : 0,
-            below, 0};
+            registers_has(&from->registers, arch.fp) ? from->registers.value[arch.fp] : 0, below,
+            0};
         for (size_t i = 0; fit != FIT_NOT && i < COUNT_OF(pointers); i++) {
             bool proven = false, last = i + 1 == COUNT_OF(pointers);
             if (!last && (pointers[i] <= at || !region_holds(&unwinder->stack, pointers[i], WORD)))
                 continue;
             *to = (struct position){0};
-            registers_set(&to->registers, machine.pc, pc);
-            registers_set(&to->registers, machine.sp, at + WORD);
+            registers_set(&to->registers, arch.pc, pc);
+            registers_set(&to->registers, arch.sp, at + WORD);
             if (!last)
-                registers_set(&to->registers, machine.fp, pointers[i]);
+                registers_set(&to->registers, arch.fp, pointers[i]);
             if (leads_far(unwinder, *to, &proven) && (proven || (last && fit == FIT_WELL)))
                 return true;
         }

@@ -30,7 +30,7 @@ struct unwinder {
     /* Of the thread being unwound. */
     const struct unwind_input *input;
     struct region stack;
-    bool left_copy;
+    bool read_outside_copy;
     bool probing; /* a guess is being tried: what it reads outside the copy does not count */
 
     /* Of the step being taken. */
@@ -46,12 +46,12 @@ struct unwinder {
 
 static inline remote_addr position_pc(const struct position *position)
 {
-    return position->registers.value[machine.pc];
+    return position->registers.value[arch.pc];
 }
 
 static inline remote_addr position_sp(const struct position *position)
 {
-    return position->registers.value[machine.sp];
+    return position->registers.value[arch.sp];
 }
 
 /* unwind_memory.c */

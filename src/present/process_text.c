@@ -24,7 +24,7 @@ void numbers_sort(number_list *numbers)
     numbers->count = count;
 }
 
-const char *range_words(number_list *numbers, size_t most, struct arena *arena)
+const char *ranges_text(number_list *numbers, size_t most, struct arena *arena)
 {
     numbers_sort(numbers);
     size_t count = numbers->count;
@@ -59,7 +59,7 @@ static const char *pid_words(process_refs *processes, bool with_hosts, struct ar
         if (process + 1 < processes->items + processes->count &&
             compare_hosts(process, process + 1) == 0)
             continue;
-        const char *ranges = range_words(&pids, MAX_RANGES / MAX_HOSTS, arena);
+        const char *ranges = ranges_text(&pids, MAX_RANGES / MAX_HOSTS, arena);
         if (hosts++ < MAX_HOSTS)
             words =
                 arena_printf(arena, "%s%s%s%s%s", words, total ? ", " : "", ranges,
@@ -72,8 +72,8 @@ static const char *pid_words(process_refs *processes, bool with_hosts, struct ar
     return arena_printf(arena, "process%s %s", total == 1 ? "" : "es", words);
 }
 
-const char *processes_words(const process_refs *processes, bool with_ranks, bool with_hosts,
-                            struct arena *arena)
+const char *processes_text(const process_refs *processes, bool with_ranks, bool with_hosts,
+                           struct arena *arena)
 {
     SCOPED_ARENA(scratch);
     number_list ranks = {0};
@@ -84,7 +84,7 @@ const char *processes_words(const process_refs *processes, bool with_ranks, bool
         else
             *LIST_PUSH(&scratch, &others) = *process;
     }
-    const char *ranges = range_words(&ranks, MAX_RANGES, &scratch);
+    const char *ranges = ranges_text(&ranks, MAX_RANGES, &scratch);
     return arena_printf(arena, "%s%s%s%s",
                         ranks.count > 1 ? "ranks "
                         : ranks.count   ? "rank "

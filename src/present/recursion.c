@@ -5,11 +5,11 @@
 #define MIN_TIMES 4
 #define MIN_FRAMES_SAVED 8
 
-struct repeat repeat_find(const struct view *view, const frame_refs *frames, size_t from)
+struct recursion recursion_find(const struct view *view, const frame_refs *frames, size_t from)
 {
     const struct frame **items = frames->items + from;
     size_t count = frames->count - from;
-    struct repeat best = {0};
+    struct recursion best = {0};
     for (size_t period = 1; period <= MAX_PERIOD && period * MIN_TIMES <= count; period++) {
         /* A multiple of a period that was found covers nothing more, unless that one was short. */
         if (best.times && period % best.period == 0 && period < best.period * best.times)
@@ -20,7 +20,7 @@ struct repeat repeat_find(const struct view *view, const frame_refs *frames, siz
         size_t times = end / period;
         if (times >= MIN_TIMES && (times - 1) * period >= MIN_FRAMES_SAVED &&
             times * period > best.times * best.period)
-            best = (struct repeat){.period = period, .times = times};
+            best = (struct recursion){.period = period, .times = times};
     }
     return best;
 }

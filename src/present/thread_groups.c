@@ -7,13 +7,13 @@
 /* The groups that share one hash. */
 struct bucket {
     uint64_t hash;
-    group_list groups;
+    thread_group_list groups;
     UT_hash_handle hh;
 };
 
 /* A thread, as it is compared. */
 struct candidate {
-    struct member member;
+    struct thread_ref member;
     frame_refs frames;
     const struct frame *call; /* if it runs in one that threads of other processes may share */
     size_t inside;            /* how many of `frames` are that call, or within it */
@@ -26,21 +26,21 @@ struct grouping {
     struct bucket *buckets;
 };
 
-void members_add(member_list *members, const struct process *process, const thread_list *threads,
-                 struct arena *arena)
+void thread_refs_add(thread_ref_list *members, const struct process *process,
+                     const thread_list *threads, struct arena *arena)
 {
     FOR_EACH (thread, threads)
-        *LIST_PUSH(arena, members) = (struct member){process, thread};
+        *LIST_PUSH(arena, members) = (struct thread_ref){process, thread};
 }
 
 /* Ranks that wait for each other spin, and each is caught at another point of the same call. */
 static const struct frame *spinning_call(const struct grouping *grouping,
-                                         const struct member *member)
+                                         const struct thread_ref *member)
 {
     const struct thread *thread = member->thread;
-    if (!grouping->many_processes || thread->native_cut || thread->crashed)
+    if (!grouping->many_processes || thread->native_truncated || thread->crashed)
         return NULL;
-    struct place place = place_of(thread);
+    struct user_location place = location_of(thread);
     bool spins = (thread->state == 'R' || thread->progress == PROGRESS_SPINNING) &&
                  (place.collective || thread->tid == member->process->pid);
     return spins && place.call && place.call->function && !place.call->guessed &&
@@ -101,13 +101,13 @@ static bool are_marked_alike(const struct view *view, const struct thread *a,
 {
     return a->holds_gil == b->holds_gil && a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
            a->progress == b->progress && a->crashed == b->crashed &&
-           (a->reading == READ_RUNNING) == (b->reading == READ_RUNNING) &&
+           (a->read_method == READ_RUNNING) == (b->read_method == READ_RUNNING) &&
            view_is_approximate(view, a) == view_is_approximate(view, b) &&
-           cuts_match(view_native_cut(view, a), view_native_cut(view, b)) &&
-           cuts_match(view_python_cut(view, a), view_python_cut(view, b));
+           cuts_match(view_native_truncated(view, a), view_native_truncated(view, b)) &&
+           cuts_match(view_python_truncated(view, a), view_python_truncated(view, b));
 }
 
-static bool admit(const struct grouping *grouping, struct group *group,
+static bool admit(const struct grouping *grouping, struct thread_group *group,
                   const struct candidate *candidate)
 {
     const struct view *view = grouping->view;
@@ -126,15 +126,15 @@ static bool admit(const struct grouping *grouping, struct group *group,
     return true;
 }
 
-static void start_group(const struct grouping *grouping, group_list *groups,
-                        const struct member *member)
+static void start_group(const struct grouping *grouping, thread_group_list *groups,
+                        const struct thread_ref *member)
 {
-    struct group *group = LIST_PUSH(grouping->arena, groups);
+    struct thread_group *group = LIST_PUSH(grouping->arena, groups);
     group->frames = view_frames(grouping->view, member->thread, grouping->arena);
     *LIST_PUSH(grouping->arena, &group->members) = *member;
 }
 
-static void add_member(struct grouping *grouping, const struct member *member,
+static void add_member(struct grouping *grouping, const struct thread_ref *member,
                        struct arena *scratch)
 {
     struct candidate candidate = {*member, view_frames(grouping->view, member->thread, scratch),
@@ -159,19 +159,19 @@ static void add_member(struct grouping *grouping, const struct member *member,
 
 static int compare_groups(const void *left, const void *right)
 {
-    const member_list *a = &((const struct group *)left)->members;
-    const member_list *b = &((const struct group *)right)->members;
+    const thread_ref_list *a = &((const struct thread_group *)left)->members;
+    const thread_ref_list *b = &((const struct thread_group *)right)->members;
     return compare_u64(b->items->thread->crashed, a->items->thread->crashed) ?: compare_u64(b->items->thread->holds_gil, a->items->thread->holds_gil)
                ?: compare_u64(a->count, b->count)
                ?: compare_u64((uintptr_t)a->items->process, (uintptr_t)b->items->process)
                ?: compare_u64((uintptr_t)a->items->thread, (uintptr_t)b->items->thread);
 }
 
-group_list group_threads(const member_list *members, const struct view *view, bool merge,
-                         struct arena *arena)
+thread_group_list group_threads(const thread_ref_list *members, const struct view *view, bool merge,
+                                struct arena *arena)
 {
     SCOPED_ARENA(scratch);
-    group_list groups = {0};
+    thread_group_list groups = {0};
     struct grouping grouping = {.view = view, .arena = arena};
     FOR_EACH (member, members)
         grouping.many_processes |= member->process != members->items->process;

@@ -14,7 +14,7 @@ static const struct wording {
     const char *owned;    /* and before the owners */
     const char *brief;
 } wordings[WAIT_KINDS] = {
-    [WAIT_CALL] = {"call", "wait", "in the kernel", "on ", NULL, NULL},
+    [WAIT_SYSCALL] = {"call", "wait", "in the kernel", "on ", NULL, NULL},
     [WAIT_SLEEP] = {"sleep", "sleep", "", "", NULL, "sleep"},
     [WAIT_SIGNAL] = {"signal", "wait", "for a signal", "", NULL, "signal"},
     [WAIT_READ] = {"read", "wait", "to read", "to read ", ", written by", "read"},
@@ -56,7 +56,7 @@ const char *wait_kind_name(enum wait_kind kind)
     return wordings[kind].name;
 }
 
-const char *party_words(const struct party *party, struct arena *arena)
+const char *thread_id_text(const struct thread_id *party, struct arena *arena)
 {
     if (party->tid)
         return party->name ? arena_printf(arena, "%s (%d)", party->name, party->tid)
@@ -68,7 +68,7 @@ const char *party_words(const struct party *party, struct arena *arena)
 static const char *object_words(const struct wait *wait, struct arena *arena)
 {
     const struct wording *wording = &wordings[wait->kind];
-    if (wait->kind == WAIT_CALL && wait->syscall)
+    if (wait->kind == WAIT_SYSCALL && wait->syscall)
         return arena_printf(arena, "in %s%s%s", wait->syscall, wait->object ? " on " : "",
                             wait->object ?: "");
     if (*wording->lead && wait->object)
@@ -87,7 +87,7 @@ static const char *owner_words(const struct wait *wait, struct arena *arena)
         words = arena_printf(arena, "%s %s",
                              i ? arena_printf(arena, "%s or", words)
                                : wordings[wait->kind].owned ?: ", held by",
-                             party_words(&wait->owners.items[i], arena));
+                             thread_id_text(&wait->owners.items[i], arena));
     if (count > MAX_OWNERS_NAMED)
         words = arena_printf(arena, "%s or %zu more", words, count - MAX_OWNERS_NAMED);
     if (wait->orphaned == ORPHANED_BY_EXIT)
@@ -129,16 +129,16 @@ static const char *timeout_words(const struct wait *wait, struct arena *arena)
     return sleeps ? "" : ", with a timeout";
 }
 
-const char *wait_words(const struct wait *wait, bool plural, struct arena *arena)
+const char *wait_text(const struct wait *wait, bool plural, struct arena *arena)
 {
     const char *object = object_words(wait, arena);
     return arena_printf(arena, "%s%s%s%s%s%s%s%s", wordings[wait->kind].verb, plural ? "" : "s",
                         *object ? " " : "", object, owner_words(wait, arena),
-                        timeout_words(wait, arena), wait->channel ? ", wait channel " : "",
-                        wait->channel ?: "");
+                        timeout_words(wait, arena), wait->wchan ? ", wait channel " : "",
+                        wait->wchan ?: "");
 }
 
-const char *wait_brief(const struct wait *wait, struct arena *arena)
+const char *wait_text_brief(const struct wait *wait, struct arena *arena)
 {
     const char *brief = wordings[wait->kind].brief ?: wait->syscall ?: "the kernel";
     const char *detail = wait->object;
@@ -179,12 +179,12 @@ const char *progress_name(enum thread_progress progress)
     return progresses[progress][0];
 }
 
-const char *progress_words(enum thread_progress progress)
+const char *progress_text(enum thread_progress progress)
 {
     return progresses[progress][1];
 }
 
-const char *state_words(char state, struct arena *arena)
+const char *state_text(char state, struct arena *arena)
 {
     switch (state) {
     case 'R':

@@ -10,37 +10,37 @@
 
 static int compare_names(const void *a, const void *b)
 {
-    return compare_u64((uint64_t)((const struct census_name *)a)->pid,
-                       (uint64_t)((const struct census_name *)b)->pid);
+    return compare_u64((uint64_t)((const struct proc_dirent *)a)->pid,
+                       (uint64_t)((const struct proc_dirent *)b)->pid);
 }
 
-static struct census_name *find_seen(const struct family *family, pid_t pid)
+static struct proc_dirent *find_seen(const struct descendant_scanner *family, pid_t pid)
 {
-    struct census_name key = {.pid = pid};
-    const census_names *seen = &family->seen;
+    struct proc_dirent key = {.pid = pid};
+    const proc_dirent_list *seen = &family->seen;
     return seen->count ? bsearch(&key, seen->items, seen->count, sizeof(key), compare_names) : NULL;
 }
 
-void family_forget(struct family *family, pid_t pid)
+void descendants_forget(struct descendant_scanner *family, pid_t pid)
 {
-    struct census_name *seen = find_seen(family, pid);
+    struct proc_dirent *seen = find_seen(family, pid);
     if (seen)
         seen->inode = 0;
     family->forced_look = 0;
 }
 
-static census_entries list_births(struct family *family, struct arena *arena)
+static proc_info_list list_births(struct descendant_scanner *family, struct arena *arena)
 {
     struct arena kept = {0};
-    census_names now = census_list(&kept);
-    census_entries births = {0};
+    proc_dirent_list now = proc_list(&kept);
+    proc_info_list births = {0};
     FOR_EACH (name, &now) {
-        const struct census_name *seen = find_seen(family, name->pid);
-        struct census_entry entry;
+        const struct proc_dirent *seen = find_seen(family, name->pid);
+        struct proc_info entry;
         /* lwpstack can be a descendant of its target. */
         if ((seen && seen->inode == name->inode) || name->pid == family->self)
             continue;
-        if (census_look_up(name->pid, &entry) && !entry.exited)
+        if (proc_read_info(name->pid, &entry) && !entry.exited)
             *LIST_PUSH(arena, &births) = entry;
         else
             name->inode = 0;
@@ -51,28 +51,28 @@ static census_entries list_births(struct family *family, struct arena *arena)
     return births;
 }
 
-census_entries family_find_newcomers(struct family *family, const tid_list *members,
-                                     struct arena *arena)
+proc_info_list descendants_find_new(struct descendant_scanner *family, const id_list *members,
+                                    struct arena *arena)
 {
-    census_entries newcomers = {0};
+    proc_info_list newcomers = {0};
     int64_t start = clock_now();
     if (start < family->next_look)
         return newcomers;
-    pid_t newest = census_newest();
+    pid_t newest = proc_last_pid();
     if (newest == family->newest && start < family->forced_look)
         return newcomers;
     /* A process gets its ID a moment before it is listed, so each change is looked at twice. */
     family->forced_look = newest == family->newest ? start + FORCED_LOOK_EVERY : start;
     family->newest = newest;
 
-    census_entries births = list_births(family, arena);
-    tid_list known = {0};
+    proc_info_list births = list_births(family, arena);
+    id_list known = {0};
     FOR_EACH (member, members)
         *LIST_PUSH(arena, &known) = *member;
     for (size_t before = 0; before < known.count;) {
         before = known.count;
         FOR_EACH (birth, &births) {
-            if (ids_have(&known, birth->ppid) && !ids_have(&known, birth->pid)) {
+            if (id_list_has(&known, birth->ppid) && !id_list_has(&known, birth->pid)) {
                 *LIST_PUSH(arena, &known) = birth->pid;
                 *LIST_PUSH(arena, &newcomers) = *birth;
             }
@@ -87,7 +87,7 @@ census_entries family_find_newcomers(struct family *family, const tid_list *memb
     return newcomers;
 }
 
-void family_clear(struct family *family)
+void descendants_clear(struct descendant_scanner *family)
 {
     arena_clear(&family->arena);
 }

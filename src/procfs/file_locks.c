@@ -28,7 +28,7 @@ static bool parse_lock(char *line, struct file_lock *lock)
 
 static uint64_t inode_of(pid_t pid, int fd, struct arena *arena)
 {
-    uint64_t inode = procfs_number(procfs_read_descriptor(arena, pid, fd) ?: "", "ino", 0, 10);
+    uint64_t inode = procfs_number(procfs_read_fdinfo(arena, pid, fd) ?: "", "ino", 0, 10);
     struct stat file;
     /* Before Linux 5.14, only the file system knows. */
     if (!inode && stat(arena_printf(arena, "/proc/%d/fd/%d", pid, fd), &file) == 0)
@@ -36,24 +36,24 @@ static uint64_t inode_of(pid_t pid, int fd, struct arena *arena)
     return inode;
 }
 
-static void read_locks(struct atlas *atlas)
+static void read_locks(struct host_cache *host_cache)
 {
     struct file_lock lock;
-    char *text = procfs_read_path(&atlas->arena, "/proc/locks", NULL);
+    char *text = procfs_read_path(&host_cache->arena, "/proc/locks", NULL);
     for (char *line; (line = strsep(&text, "\n"));) {
         if (parse_lock(line, &lock))
-            *LIST_PUSH(&atlas->arena, &atlas->locks) = lock;
+            *LIST_PUSH(&host_cache->arena, &host_cache->locks) = lock;
     }
-    atlas->has_locks = true;
+    host_cache->has_locks = true;
 }
 
 /* False if no lock is listed as the one that the process waits for, or several are. */
-static bool find_blocker(const struct atlas *atlas, pid_t pid, bool in_flock,
+static bool find_blocker(const struct host_cache *host_cache, pid_t pid, bool in_flock,
                          struct file_lock *blocker)
 {
     const struct file_lock *held = NULL;
     size_t count = 0;
-    FOR_EACH (lock, &atlas->locks) {
+    FOR_EACH (lock, &host_cache->locks) {
         if (lock->inode != blocker->inode)
             continue;
         if (!lock->waiting) {
@@ -68,10 +68,10 @@ static bool find_blocker(const struct atlas *atlas, pid_t pid, bool in_flock,
     return count == 1;
 }
 
-static bool has_lock(const struct holding *holding, const struct file_lock *wanted)
+static bool has_lock(const struct open_fd *open_fd, const struct file_lock *wanted)
 {
     SCOPED_ARENA(arena);
-    char *text = procfs_read_descriptor(&arena, holding->pid, holding->fd);
+    char *text = procfs_read_fdinfo(&arena, open_fd->pid, open_fd->fd);
     struct file_lock lock;
     for (char *line; (line = strsep(&text, "\n"));) {
         if (text_starts_with(line, "lock:") && parse_lock(line, &lock) &&
@@ -82,28 +82,28 @@ static bool has_lock(const struct holding *holding, const struct file_lock *want
     return false;
 }
 
-tid_list atlas_find_lock_holders(struct atlas *atlas, pid_t pid, pid_t tid, int fd, bool in_flock,
-                                 struct arena *arena)
+id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, pid_t tid, int fd,
+                                     bool in_flock, struct arena *arena)
 {
-    if (!atlas->has_locks)
-        read_locks(atlas);
+    if (!host_cache->has_locks)
+        read_locks(host_cache);
     const char *name = procfs_read_link(arena, tid, arena_printf(arena, "fd/%d", fd));
     /* In a container, /proc/locks leaves out the locks of processes that have exited. */
     struct file_lock blocker = {
         .kind = "FLOCK", .inode = inode_of(tid, fd, arena), .range = "0 EOF"};
-    tid_list holders = {0};
-    if (!find_blocker(atlas, pid, in_flock, &blocker) && !in_flock)
+    id_list holders = {0};
+    if (!find_blocker(host_cache, pid, in_flock, &blocker) && !in_flock)
         return holders;
-    holding_list holdings = {0};
+    open_fd_list open_fds = {0};
     if (name && strcmp(blocker.kind, "POSIX") != 0)
-        holdings = atlas_find_holders(atlas, name, arena);
-    FOR_EACH (holding, &holdings) {
-        if ((!holders.count || holders.items[holders.count - 1] != holding->pid) &&
-            has_lock(holding, &blocker))
-            *LIST_PUSH(arena, &holders) = holding->pid;
+        open_fds = host_cache_find_open_fds(host_cache, name, arena);
+    FOR_EACH (open_fd, &open_fds) {
+        if ((!holders.count || holders.items[holders.count - 1] != open_fd->pid) &&
+            has_lock(open_fd, &blocker))
+            *LIST_PUSH(arena, &holders) = open_fd->pid;
     }
-    struct census_entry named;
-    if (!holders.count && blocker.pid > 0 && census_look_up(blocker.pid, &named) && !named.exited)
+    struct proc_info named;
+    if (!holders.count && blocker.pid > 0 && proc_read_info(blocker.pid, &named) && !named.exited)
         *LIST_PUSH(arena, &holders) = blocker.pid;
     return holders;
 }

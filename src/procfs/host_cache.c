@@ -2,32 +2,32 @@
 
 #include <stdlib.h>
 
-struct atlas *atlas_new(void)
+struct host_cache *host_cache_new(void)
 {
-    return must_calloc(sizeof(struct atlas));
+    return must_calloc(sizeof(struct host_cache));
 }
 
-void atlas_free(struct atlas *atlas)
+void host_cache_free(struct host_cache *host_cache)
 {
-    if (atlas)
-        arena_clear(&atlas->arena);
-    free(atlas);
+    if (host_cache)
+        arena_clear(&host_cache->arena);
+    free(host_cache);
 }
 
-const census_entries *atlas_processes(struct atlas *atlas)
+const proc_info_list *host_cache_processes(struct host_cache *host_cache)
 {
-    if (!atlas->has_processes)
-        atlas->processes = census_read_all(&atlas->arena);
-    atlas->has_processes = true;
-    return &atlas->processes;
+    if (!host_cache->has_processes)
+        host_cache->processes = proc_read_all(&host_cache->arena);
+    host_cache->has_processes = true;
+    return &host_cache->processes;
 }
 
-bool atlas_is_partial(const struct atlas *atlas)
+bool host_cache_is_partial(const struct host_cache *host_cache)
 {
-    return atlas->partial;
+    return host_cache->partial;
 }
 
-bool atlas_gave_up(const struct atlas *atlas)
+bool host_cache_timed_out(const struct host_cache *host_cache)
 {
-    return atlas->gave_up;
+    return host_cache->gave_up;
 }

@@ -18,12 +18,12 @@ struct named_socket {
     bool of_peer;
 };
 
-struct atlas {
+struct host_cache {
     struct arena arena;
-    bool has_processes, has_holdings, has_locks;
+    bool has_processes, has_open_fds, has_locks;
     bool partial, gave_up;
-    census_entries processes;
-    holding_list holdings; /* by the last part of the name, which is all that is kept of it */
+    proc_info_list processes;
+    open_fd_list open_fds; /* by the last part of the name, which is all that is kept of it */
     LIST(struct file_lock) locks;
     text_list networks; /* the namespaces whose sockets were read */
     LIST(struct named_socket) sockets;

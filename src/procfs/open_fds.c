@@ -13,54 +13,55 @@
 
 #define LONGEST_SEARCH (500 * MILLISECOND)
 
-static void add_holdings(struct atlas *atlas, pid_t pid)
+static void add_open_fds(struct host_cache *host_cache, pid_t pid)
 {
     SCOPED_ARENA(scratch);
     int folder CLEANUP(fd_close) =
         open(arena_printf(&scratch, "/proc/%d/fd", pid), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    atlas->partial |= folder < 0 && errno == EACCES;
-    tid_list numbers = procfs_list_descriptors(&scratch, pid);
+    host_cache->partial |= folder < 0 && errno == EACCES;
+    id_list numbers = procfs_list_fds(&scratch, pid);
     FOR_EACH (number, &numbers) {
         char link[PATH_MAX];
         ssize_t length =
             readlinkat(folder, arena_printf(&scratch, "%d", *number), link, sizeof(link) - 1);
-        atlas->partial |= length < 0 && errno == EACCES;
+        host_cache->partial |= length < 0 && errno == EACCES;
         link[length < 0 ? 0 : length] = '\0';
         if (*link == '/' || text_starts_with(link, "pipe:"))
-            *LIST_PUSH(&atlas->arena, &atlas->holdings) =
-                (struct holding){.name = arena_strdup(&atlas->arena, text_basename(link)),
+            *LIST_PUSH(&host_cache->arena, &host_cache->open_fds) =
+                (struct open_fd){.name = arena_strdup(&host_cache->arena, text_basename(link)),
                                  .pid = pid,
                                  .fd = *number};
     }
 }
 
-static int compare_holdings(const void *left, const void *right)
+static int compare_open_fds(const void *left, const void *right)
 {
-    const struct holding *a = left, *b = right;
+    const struct open_fd *a = left, *b = right;
     return strcmp(a->name, b->name) ?: compare_u64((uint64_t)a->pid, (uint64_t)b->pid);
 }
 
-static void read_holdings(struct atlas *atlas)
+static void read_open_fds(struct host_cache *host_cache)
 {
     SCOPED_ARENA(scratch);
     int64_t deadline = clock_now() + LONGEST_SEARCH;
-    census_names processes = census_list(&scratch);
-    for (size_t i = 0; i < processes.count && !atlas->gave_up; i++) {
-        add_holdings(atlas, processes.items[i].pid);
-        atlas->gave_up = clock_now() > deadline;
+    proc_dirent_list processes = proc_list(&scratch);
+    for (size_t i = 0; i < processes.count && !host_cache->gave_up; i++) {
+        add_open_fds(host_cache, processes.items[i].pid);
+        host_cache->gave_up = clock_now() > deadline;
     }
-    if (atlas->gave_up)
-        atlas->holdings.count = 0;
-    LIST_SORT(&atlas->holdings, compare_holdings);
-    atlas->has_holdings = true;
+    if (host_cache->gave_up)
+        host_cache->open_fds.count = 0;
+    LIST_SORT(&host_cache->open_fds, compare_open_fds);
+    host_cache->has_open_fds = true;
 }
 
-holding_list atlas_find_holders(struct atlas *atlas, const char *name, struct arena *arena)
+open_fd_list host_cache_find_open_fds(struct host_cache *host_cache, const char *name,
+                                      struct arena *arena)
 {
-    if (!atlas->has_holdings)
-        read_holdings(atlas);
-    const struct holding *all = atlas->holdings.items;
-    size_t low = 0, high = atlas->holdings.count;
+    if (!host_cache->has_open_fds)
+        read_open_fds(host_cache);
+    const struct open_fd *all = host_cache->open_fds.items;
+    size_t low = 0, high = host_cache->open_fds.count;
     name = text_basename(name);
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -69,22 +70,22 @@ holding_list atlas_find_holders(struct atlas *atlas, const char *name, struct ar
         else
             high = middle;
     }
-    holding_list found = {0};
-    for (; low < atlas->holdings.count && strcmp(all[low].name, name) == 0; low++) {
+    open_fd_list found = {0};
+    for (; low < host_cache->open_fds.count && strcmp(all[low].name, name) == 0; low++) {
         /* The link's own permissions are the descriptor's mode. */
         char path[64];
         struct stat link;
         snprintf(path, sizeof(path), "/proc/%d/fd/%d", all[low].pid, all[low].fd);
         if (lstat(path, &link) == 0)
-            *LIST_PUSH(arena, &found) = (struct holding){
+            *LIST_PUSH(arena, &found) = (struct open_fd){
                 name, all[low].pid, all[low].fd, link.st_mode & S_IRUSR, link.st_mode & S_IWUSR};
     }
     return found;
 }
 
-bool holding_is_nonblocking(const struct holding *holding)
+bool open_fd_is_nonblocking(const struct open_fd *open_fd)
 {
     SCOPED_ARENA(arena);
-    const char *text = procfs_read_descriptor(&arena, holding->pid, holding->fd);
+    const char *text = procfs_read_fdinfo(&arena, open_fd->pid, open_fd->fd);
     return procfs_number(text ?: "", "flags", 0, 8) & O_NONBLOCK;
 }

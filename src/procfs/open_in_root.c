@@ -56,7 +56,7 @@ static bool step(struct walk *walk, const char *name, bool follow)
     return found;
 }
 
-int root_find(const char *root, const char *path, bool follow)
+int open_in_root(const char *root, const char *path, bool follow)
 {
     struct walk walk = {.handles = {open(root, O_PATH | O_DIRECTORY | O_CLOEXEC)}};
     bool found = walk.handles[0] >= 0;
@@ -78,7 +78,7 @@ static bool is_kernels(int handle)
             system.f_type == DEBUGFS_MAGIC || system.f_type == TRACEFS_MAGIC);
 }
 
-int root_open_regular(int handle, struct stat *file)
+int reopen_regular_file(int handle, struct stat *file)
 {
     char path[64];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);

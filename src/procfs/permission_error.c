@@ -9,44 +9,45 @@
 #define YAMA_ADMIN_ONLY 2
 #define YAMA_NO_ATTACH 3
 
-static struct error *refusal(const struct denial *denial, const char *why, const char *remedy)
+static struct error *refusal(const struct permission_facts *facts, const char *why,
+                             const char *remedy)
 {
-    return error_advise(error_new(ERROR_PERMISSION, "cannot read process %d: %s", denial->pid, why),
+    return error_advise(error_new(ERROR_PERMISSION, "cannot read process %d: %s", facts->pid, why),
                         "%s", remedy);
 }
 
-struct error *denial_explain(const struct denial *denial)
+struct error *permission_error_explain(const struct permission_facts *facts)
 {
     SCOPED_ARENA(arena);
     const char *grant = "Start the container with --cap-add=SYS_PTRACE, use `docker exec "
                         "--privileged`, or run lwpstack as root on the host.";
-    const char *elevate = denial->can_be_granted ? "Run lwpstack with sudo." : grant;
+    const char *elevate = facts->can_be_granted ? "Run lwpstack with sudo." : grant;
 
-    if (denial->yama_scope >= YAMA_NO_ATTACH)
-        return refusal(denial, "Yama forbids all tracing (kernel.yama.ptrace_scope is 3)",
+    if (facts->yama_scope >= YAMA_NO_ATTACH)
+        return refusal(facts, "Yama forbids all tracing (kernel.yama.ptrace_scope is 3)",
                        "Only a reboot with a lower kernel.yama.ptrace_scope lifts this.");
-    if (!denial->privileged) {
-        if (denial->root)
-            return refusal(denial, "root lacks CAP_SYS_PTRACE here, as in most containers", grant);
-        if (!denial->same_user)
+    if (!facts->privileged) {
+        if (facts->root)
+            return refusal(facts, "root lacks CAP_SYS_PTRACE here, as in most containers", grant);
+        if (!facts->same_user)
             return refusal(
-                denial,
-                arena_printf(&arena, "it runs as another user or group (user %s)", denial->owner),
+                facts,
+                arena_printf(&arena, "it runs as another user or group (user %s)", facts->owner),
                 elevate);
-        if (!denial->dumpable)
+        if (!facts->dumpable)
             return refusal(
-                denial, "it is not dumpable (it changed its user, or turned PR_SET_DUMPABLE off)",
+                facts, "it is not dumpable (it changed its user, or turned PR_SET_DUMPABLE off)",
                 elevate);
-        if (denial->yama_scope > 0)
+        if (facts->yama_scope > 0)
             return refusal(
-                denial,
+                facts,
                 arena_printf(&arena, "Yama allows tracing only %s (kernel.yama.ptrace_scope is %d)",
-                             denial->yama_scope == YAMA_ADMIN_ONLY ? "by root" : "of descendants",
-                             denial->yama_scope),
+                             facts->yama_scope == YAMA_ADMIN_ONLY ? "by root" : "of descendants",
+                             facts->yama_scope),
                 arena_printf(&arena, "%s To allow it for all, set kernel.yama.ptrace_scope=0.",
                              elevate));
     }
-    return refusal(denial,
+    return refusal(facts,
                    "a security policy forbids it (seccomp, SELinux, AppArmor, capabilities "
                    "that we lack, or another user namespace)",
                    "Run lwpstack as root on the host, outside any sandbox.");
@@ -69,14 +70,14 @@ static const char *user_name(uid_t id, struct arena *arena)
     return name ?: arena_printf(arena, "%u", id);
 }
 
-struct error *denial_investigate(pid_t pid, pid_t tid)
+struct error *permission_error_for(pid_t pid, pid_t tid)
 {
     SCOPED_ARENA(arena);
     const char *theirs = procfs_read(&arena, tid, "status", NULL) ?: "";
     const char *ours = procfs_read_path(&arena, "/proc/self/status", NULL) ?: "";
     const char *yama = procfs_read_path(&arena, "/proc/sys/kernel/yama/ptrace_scope", NULL) ?: "0";
     uid_t owner = (uid_t)procfs_number(theirs, "Uid", 1, 10);
-    struct denial denial = {
+    struct permission_facts facts = {
         .pid = pid,
         .owner = user_name(owner, &arena),
         .same_user = true,
@@ -88,11 +89,11 @@ struct error *denial_investigate(pid_t pid, pid_t tid)
     for (int i = 0; i < 3; i++) {
         if (procfs_number(theirs, "Uid", i, 10) != getuid() ||
             procfs_number(theirs, "Gid", i, 10) != getgid())
-            denial.same_user = false;
+            facts.same_user = false;
     }
     /* The files of a process that is not dumpable belong to root. */
     struct stat file;
-    denial.dumpable =
+    facts.dumpable =
         stat(arena_printf(&arena, "/proc/%d/mem", tid), &file) == 0 && file.st_uid == owner;
-    return denial_explain(&denial);
+    return permission_error_explain(&facts);
 }

@@ -18,28 +18,28 @@ struct handle_info {
     int32_t wait_status;
 };
 
-const char *census_host(struct arena *arena)
+const char *proc_hostname(struct arena *arena)
 {
     char *host = arena_alloc(arena, HOST_NAME_MAX + 1);
     gethostname(host, HOST_NAME_MAX);
     return host;
 }
 
-census_names census_list(struct arena *arena)
+proc_dirent_list proc_list(struct arena *arena)
 {
-    census_names names = {0};
+    proc_dirent_list names = {0};
     DIR *directory = opendir("/proc");
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (pid > 0)
-            *LIST_PUSH(arena, &names) = (struct census_name){pid, entry->d_ino};
+            *LIST_PUSH(arena, &names) = (struct proc_dirent){pid, entry->d_ino};
     }
     if (directory)
         closedir(directory);
     return names;
 }
 
-bool census_look_up(pid_t pid, struct census_entry *entry)
+bool proc_read_info(pid_t pid, struct proc_info *entry)
 {
     SCOPED_ARENA(arena);
     struct procfs_stat stat;
@@ -48,24 +48,24 @@ bool census_look_up(pid_t pid, struct census_entry *entry)
         return false;
     /* The main thread alone can be a zombie too. */
     const char *status = stat.state == 'Z' ? procfs_read(&arena, pid, "status", NULL) : NULL;
-    *entry = (struct census_entry){pid,
-                                   stat.ppid,
-                                   stat.start_time,
-                                   status && procfs_number(status, "Threads", 0, 10) <= 1,
-                                   stat.cpu_time,
-                                   stat.children_time,
-                                   stat.resident};
+    *entry = (struct proc_info){pid,
+                                stat.ppid,
+                                stat.start_time,
+                                status && procfs_number(status, "Threads", 0, 10) <= 1,
+                                stat.cpu_time,
+                                stat.children_time,
+                                stat.resident};
     return true;
 }
 
-bool census_is_alive(const struct census_entry *process)
+bool proc_is_alive(const struct proc_info *process)
 {
-    struct census_entry now;
-    return census_look_up(process->pid, &now) && !now.exited &&
+    struct proc_info now;
+    return proc_read_info(process->pid, &now) && !now.exited &&
            now.start_time == process->start_time;
 }
 
-text_list census_cmdline(pid_t pid, struct arena *arena)
+text_list proc_cmdline(pid_t pid, struct arena *arena)
 {
     size_t size = 0;
     const char *text = procfs_read(arena, pid, "cmdline", &size);
@@ -77,25 +77,25 @@ text_list census_cmdline(pid_t pid, struct arena *arena)
     return words;
 }
 
-pid_t census_inner_pid(pid_t pid)
+pid_t proc_inner_pid(pid_t pid)
 {
     SCOPED_ARENA(arena);
     return procfs_inner_id(procfs_read(&arena, pid, "status", NULL) ?: "");
 }
 
-census_entries census_read_all(struct arena *arena)
+proc_info_list proc_read_all(struct arena *arena)
 {
-    census_names names = census_list(arena);
-    census_entries entries = {0};
+    proc_dirent_list names = proc_list(arena);
+    proc_info_list entries = {0};
     FOR_EACH (name, &names) {
-        struct census_entry entry;
-        if (census_look_up(name->pid, &entry) && !entry.exited)
+        struct proc_info entry;
+        if (proc_read_info(name->pid, &entry) && !entry.exited)
             *LIST_PUSH(arena, &entries) = entry;
     }
     return entries;
 }
 
-pid_t census_newest(void)
+pid_t proc_last_pid(void)
 {
     SCOPED_ARENA(arena);
     const char *text = procfs_read_path(&arena, "/proc/loadavg", NULL);
@@ -103,12 +103,12 @@ pid_t census_newest(void)
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
-int census_open_handle(pid_t pid)
+int proc_open_pidfd(pid_t pid)
 {
     return (int)syscall(CALL_PIDFD_OPEN, pid, 0);
 }
 
-int census_wait_status(const struct census_entry *process, int handle)
+int proc_wait_status(const struct proc_info *process, int handle)
 {
     SCOPED_ARENA(arena);
     struct procfs_stat stat;
@@ -122,7 +122,7 @@ int census_wait_status(const struct census_entry *process, int handle)
     return ioctl(handle, GET_INFO, &info) == 0 && info.mask & INFO_HAS_EXIT ? info.wait_status : -1;
 }
 
-pid_t target_process_of(pid_t pid)
+pid_t proc_tgid(pid_t pid)
 {
     SCOPED_ARENA(arena);
     const char *status = procfs_read(&arena, pid, "status", NULL) ?: "";

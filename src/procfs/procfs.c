@@ -43,14 +43,14 @@ const char *procfs_read_link(struct arena *arena, pid_t pid, const char *name)
     return length > 0 ? arena_strndup(arena, link, (size_t)length) : NULL;
 }
 
-char *procfs_read_descriptor(struct arena *arena, pid_t pid, int fd)
+char *procfs_read_fdinfo(struct arena *arena, pid_t pid, int fd)
 {
     return procfs_read(arena, pid, arena_printf(arena, "fdinfo/%d", fd), NULL);
 }
 
-tid_list procfs_list_descriptors(struct arena *arena, pid_t pid)
+id_list procfs_list_fds(struct arena *arena, pid_t pid)
 {
-    tid_list numbers;
+    id_list numbers;
     const char *folder = arena_printf(arena, "/proc/%d/fd", pid);
     procfs_list_ids(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), arena, &numbers);
     return numbers;
@@ -119,9 +119,9 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     return true;
 }
 
-bool procfs_list_ids(int fd, struct arena *arena, tid_list *ids)
+bool procfs_list_ids(int fd, struct arena *arena, id_list *ids)
 {
-    *ids = (tid_list){0};
+    *ids = (id_list){0};
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     if (!directory) {
         fd_close(&fd);

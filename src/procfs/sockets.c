@@ -16,11 +16,11 @@
 #define INODE_COLUMN 9
 #define LOCAL_INODE_COLUMN 6
 
-static void add(struct atlas *atlas, uint64_t inode, const char *protocol, const char *address,
-                bool of_peer)
+static void add(struct host_cache *host_cache, uint64_t inode, const char *protocol,
+                const char *address, bool of_peer)
 {
     if (inode && address)
-        *LIST_PUSH(&atlas->arena, &atlas->sockets) =
+        *LIST_PUSH(&host_cache->arena, &host_cache->sockets) =
             (struct named_socket){inode, protocol, address, of_peer};
 }
 
@@ -47,50 +47,51 @@ static void split(char **line, const char **columns, size_t count)
         columns[i] = strtok_r(*line, " ", line) ?: "";
 }
 
-static void read_internet(struct atlas *atlas, pid_t tid, const char *table, const char *protocol)
+static void read_internet(struct host_cache *host_cache, pid_t tid, const char *table,
+                          const char *protocol)
 {
     SCOPED_ARENA(scratch);
     char *text = procfs_read(&scratch, tid, table, NULL);
     for (char *line; (line = strsep(&text, "\n"));) {
         const char *columns[INODE_COLUMN + 1];
         split(&line, columns, COUNT_OF(columns));
-        const char *peer = parse_address(columns[2], &atlas->arena);
-        add(atlas, strtoull(columns[INODE_COLUMN], NULL, 10), protocol,
-            peer ?: parse_address(columns[1], &atlas->arena), peer);
+        const char *peer = parse_address(columns[2], &host_cache->arena);
+        add(host_cache, strtoull(columns[INODE_COLUMN], NULL, 10), protocol,
+            peer ?: parse_address(columns[1], &host_cache->arena), peer);
     }
 }
 
-static void read_local(struct atlas *atlas, pid_t tid)
+static void read_local(struct host_cache *host_cache, pid_t tid)
 {
     SCOPED_ARENA(scratch);
     char *text = procfs_read(&scratch, tid, "net/unix", NULL);
     for (char *line; (line = strsep(&text, "\n"));) {
         const char *columns[LOCAL_INODE_COLUMN + 1];
         split(&line, columns, COUNT_OF(columns));
-        add(atlas, strtoull(columns[LOCAL_INODE_COLUMN], NULL, 10), "Unix",
-            *line ? arena_strdup(&atlas->arena, line) : NULL, false);
+        add(host_cache, strtoull(columns[LOCAL_INODE_COLUMN], NULL, 10), "Unix",
+            *line ? arena_strdup(&host_cache->arena, line) : NULL, false);
     }
 }
 
 /* A socket with a name gives it to its peer, and to those that it has yet to accept. */
-static void add_local_peers(struct atlas *atlas, struct reader attributes)
+static void add_local_peers(struct host_cache *host_cache, struct reader attributes)
 {
     struct reader name = netlink_attribute(attributes, UNIX_DIAG_NAME);
     if (!name.size)
         return;
     bool abstract = !name.bytes[0];
-    const char *path = arena_printf(&atlas->arena, "%s%.*s", abstract ? "@" : "",
+    const char *path = arena_printf(&host_cache->arena, "%s%.*s", abstract ? "@" : "",
                                     (int)(name.size - abstract), name.bytes + abstract);
     struct reader lists[] = {netlink_attribute(attributes, UNIX_DIAG_PEER),
                              netlink_attribute(attributes, UNIX_DIAG_ICONS)};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         while (reader_has_more(&lists[i]))
-            add(atlas, reader_uint(&lists[i], sizeof(uint32_t)), "Unix", path, true);
+            add(host_cache, reader_uint(&lists[i], sizeof(uint32_t)), "Unix", path, true);
     }
 }
 
 /* /proc has no peers for these. The kernel answers for our own network namespace only. */
-static void read_local_peers(struct atlas *atlas)
+static void read_local_peers(struct host_cache *host_cache)
 {
     struct {
         struct nlmsghdr header;
@@ -111,7 +112,7 @@ static void read_local_peers(struct atlas *atlas)
             if (reader_uint(&reply, sizeof(uint16_t)) != SOCK_DIAG_BY_FAMILY || length < headers ||
                 length > reply.size - at)
                 return;
-            add_local_peers(atlas, reader_of(bytes + at + headers, length - headers));
+            add_local_peers(host_cache, reader_of(bytes + at + headers, length - headers));
         }
     }
 }
@@ -122,38 +123,43 @@ static int compare_sockets(const void *left, const void *right)
     return compare_u64(a->inode, b->inode) ?: compare_u64(a->of_peer, b->of_peer);
 }
 
-static void read_network(struct atlas *atlas, pid_t tid)
+static void read_network(struct host_cache *host_cache, pid_t tid)
 {
     SCOPED_ARENA(scratch);
     const char *network = procfs_read_link(&scratch, tid, "ns/net") ?: "";
-    FOR_EACH (known, &atlas->networks) {
+    FOR_EACH (known, &host_cache->networks) {
         if (text_equal(*known, network))
             return;
     }
-    if (!atlas->networks.count)
-        read_local_peers(atlas);
-    *LIST_PUSH(&atlas->arena, &atlas->networks) = arena_strdup(&atlas->arena, network);
-    read_internet(atlas, tid, "net/tcp", "TCP");
-    read_internet(atlas, tid, "net/tcp6", "TCP");
-    read_internet(atlas, tid, "net/udp", "UDP");
-    read_internet(atlas, tid, "net/udp6", "UDP");
-    read_local(atlas, tid);
-    LIST_SORT(&atlas->sockets, compare_sockets);
+    if (!host_cache->networks.count)
+        read_local_peers(host_cache);
+    *LIST_PUSH(&host_cache->arena, &host_cache->networks) =
+        arena_strdup(&host_cache->arena, network);
+    read_internet(host_cache, tid, "net/tcp", "TCP");
+    read_internet(host_cache, tid, "net/tcp6", "TCP");
+    read_internet(host_cache, tid, "net/udp", "UDP");
+    read_internet(host_cache, tid, "net/udp6", "UDP");
+    read_local(host_cache, tid);
+    LIST_SORT(&host_cache->sockets, compare_sockets);
 }
 
-static const struct named_socket *find(const struct atlas *atlas, uint64_t inode, bool of_peer)
+static const struct named_socket *find(const struct host_cache *host_cache, uint64_t inode,
+                                       bool of_peer)
 {
     struct named_socket key = {.inode = inode, .of_peer = of_peer};
-    return atlas->sockets.count ? bsearch(&key, atlas->sockets.items, atlas->sockets.count,
-                                          sizeof(key), compare_sockets)
-                                : NULL;
+    return host_cache->sockets.count
+               ? bsearch(&key, host_cache->sockets.items, host_cache->sockets.count, sizeof(key),
+                         compare_sockets)
+               : NULL;
 }
 
-const char *atlas_name_socket(struct atlas *atlas, pid_t tid, const char *name, struct arena *arena)
+const char *host_cache_name_socket(struct host_cache *host_cache, pid_t tid, const char *name,
+                                   struct arena *arena)
 {
-    read_network(atlas, tid);
+    read_network(host_cache, tid);
     uint64_t inode = strtoull(name + strlen("socket:["), NULL, 10);
-    const struct named_socket *socket = find(atlas, inode, true) ?: find(atlas, inode, false);
+    const struct named_socket *socket =
+        find(host_cache, inode, true) ?: find(host_cache, inode, false);
     return socket ? arena_printf(arena, "%s socket %s %s", socket->protocol,
                                  socket->of_peer ? "to" : "at", socket->address)
                   : name;

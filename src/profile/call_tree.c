@@ -1,7 +1,7 @@
 #include "lwpstack/profile.h"
 
-static const struct frame *outline_frame(struct stack_table *table, const struct frame *frame,
-                                         const struct outline_options *options)
+static const struct frame *call_tree_frame(struct stack_table *table, const struct frame *frame,
+                                           const struct call_tree_options *options)
 {
     if (frame->kind != FRAME_NOTE && !view_shows(&options->view, frame))
         return NULL;
@@ -21,7 +21,7 @@ static const struct frame *outline_frame(struct stack_table *table, const struct
 
 static const struct stack *root_of(struct stack_table *table, const struct profile *profile,
                                    const struct profile_row *row,
-                                   const struct outline_options *options)
+                                   const struct call_tree_options *options)
 {
     SCOPED_ARENA(scratch);
     const struct stack *root = NULL;
@@ -30,15 +30,17 @@ static const struct stack *root_of(struct stack_table *table, const struct profi
         root = stack_table_note(table, root,
                                 arena_printf(&scratch, "thread %s",
                                              profile_thread_label(profile, row->thread, &scratch)));
-    if ((row->native_cut && mode != FRAMES_PYTHON) || (row->python_cut && mode != FRAMES_NATIVE))
+    if ((row->native_truncated && mode != FRAMES_PYTHON) ||
+        (row->python_truncated && mode != FRAMES_NATIVE))
         root = stack_table_note(table, root, "[incomplete stack]");
     return root;
 }
 
-struct outline outline_of(const struct profile *profile, const struct outline_options *options)
+struct call_tree call_tree_build(const struct profile *profile,
+                                 const struct call_tree_options *options)
 {
-    struct outline outline = {0};
-    struct stack_table *table = &outline.table;
+    struct call_tree call_tree = {0};
+    struct stack_table *table = &call_tree.table;
     SCOPED_ARENA(scratch);
     struct conversion {
         bool done;
@@ -50,7 +52,7 @@ struct outline outline_of(const struct profile *profile, const struct outline_op
         const struct stack *root, *stack;
     } *results = arena_alloc(&scratch, (profile->stacks.stacks.count + 1) * sizeof(*results));
     stack_list pending = {0};
-    outline.rows = arena_alloc(&table->arena, profile->rows.count * sizeof(struct stack *));
+    call_tree.rows = arena_alloc(&table->arena, profile->rows.count * sizeof(struct stack *));
     FOR_EACH (row, &profile->rows) {
         const struct stack *root = root_of(table, profile, *row, options), *step = (*row)->stack;
         for (; step && !(results[step->id].done && results[step->id].root == root);
@@ -61,7 +63,7 @@ struct outline outline_of(const struct profile *profile, const struct outline_op
             step = pending.items[--pending.count];
             struct conversion *known = &frames[stack_table_frame_id(step->frame)];
             if (!known->done)
-                *known = (struct conversion){true, outline_frame(table, step->frame, options)};
+                *known = (struct conversion){true, call_tree_frame(table, step->frame, options)};
             if (known->frame)
                 stack = stack_table_push(table, stack, known->frame);
             results[step->id] = (struct result){true, root, stack};
@@ -70,23 +72,23 @@ struct outline outline_of(const struct profile *profile, const struct outline_op
             stack = stack_table_note(table, root,
                                      options->view.frames == FRAMES_PYTHON ? "[no Python frames]"
                                                                            : "[no frames]");
-        outline.rows[(*row)->index] = stack;
+        call_tree.rows[(*row)->index] = stack;
     }
 
     size_t count = table->stacks.count;
-    outline.own = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
-    outline.total = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
+    call_tree.self = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
+    call_tree.total = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
     FOR_EACH (row, &profile->rows)
-        outline.own[outline.rows[(*row)->index]->id] += (*row)->time;
+        call_tree.self[call_tree.rows[(*row)->index]->id] += (*row)->time;
     for (size_t id = count; id > 0; id--) {
         const struct stack *caller = table->stacks.items[id - 1]->caller;
-        outline.total[id] += outline.own[id];
-        outline.total[caller ? caller->id : 0] += outline.total[id];
+        call_tree.total[id] += call_tree.self[id];
+        call_tree.total[caller ? caller->id : 0] += call_tree.total[id];
     }
-    return outline;
+    return call_tree;
 }
 
-void outline_clear(struct outline *outline)
+void call_tree_clear(struct call_tree *call_tree)
 {
-    stack_table_clear(&outline->table);
+    stack_table_clear(&call_tree->table);
 }

@@ -46,15 +46,15 @@ size_t stay_shared_depth(const struct stack *a, const struct stack *b)
     return depth;
 }
 
-int64_t activity_since(const struct activity *activity, size_t depth)
+int64_t thread_stats_unchanged_since(const struct thread_stats *activity, size_t depth)
 {
     const struct stack *stack = activity->track.sample.stack;
     while (stack && stack->depth > depth)
         stack = stack->caller;
     /* Plumbing is taken to be as young as what it calls. */
     size_t counted = depth_without_plumbing(stack) + (!stack || stack->frame->plumbing);
-    size_t last = activity->stays.count - 1;
-    while (last && activity->stays.items[last].depth > counted)
+    size_t last = activity->frame_ages.count - 1;
+    while (last && activity->frame_ages.items[last].depth > counted)
         last--;
-    return activity->stays.items[last].since;
+    return activity->frame_ages.items[last].since;
 }

@@ -7,165 +7,171 @@
 /* After a longer gap, a thread that has run may have been anywhere. */
 #define LONGEST_TRUSTED_GAP SECOND
 
-struct ledger *ledger_new(size_t limit)
+struct live_profile *live_profile_new(size_t limit)
 {
-    struct ledger *ledger = must_calloc(sizeof(*ledger));
-    ledger->limit = ledger->stack_limit = ledger->profile_limit = limit;
-    ledger->coarsener = (struct stack_mover){.to = &ledger->profile.stacks, .coarse = true};
-    return ledger;
+    struct live_profile *live_profile = must_calloc(sizeof(*live_profile));
+    live_profile->limit = live_profile->stack_limit = live_profile->profile_limit = limit;
+    live_profile->coarsener =
+        (struct stack_copier){.to = &live_profile->profile.stacks, .coarse = true};
+    return live_profile;
 }
 
-static void dismiss(struct ledger *ledger, struct presence *presence)
+static void dismiss(struct live_profile *live_profile, struct presence *presence)
 {
-    DL_DELETE(ledger->presences, presence);
-    free(presence->stays);
+    DL_DELETE(live_profile->presences, presence);
+    free(presence->frame_ages);
     free(presence);
 }
 
-void ledger_free(struct ledger *ledger)
+void live_profile_free(struct live_profile *live_profile)
 {
-    for (struct presence *presence = ledger->presences, *next; presence; presence = next) {
+    for (struct presence *presence = live_profile->presences, *next; presence; presence = next) {
         next = presence->next;
-        free(presence->stays);
+        free(presence->frame_ages);
         free(presence);
     }
-    stack_mover_clear(&ledger->coarsener);
-    profile_clear(&ledger->profile);
-    stack_table_clear(&ledger->stacks);
-    free(ledger);
+    stack_copier_clear(&live_profile->coarsener);
+    profile_clear(&live_profile->profile);
+    stack_table_clear(&live_profile->stacks);
+    free(live_profile);
 }
 
-struct stack_table *ledger_stacks(struct ledger *ledger)
+struct stack_table *live_profile_stacks(struct live_profile *live_profile)
 {
-    return &ledger->stacks;
+    return &live_profile->stacks;
 }
 
-static void begin_profile(struct ledger *ledger)
+static void begin_profile(struct live_profile *live_profile)
 {
-    struct profile *profile = &ledger->profile;
-    profile_begin(profile, &ledger->timeline, 0, INT64_MAX);
-    profile->start = profile->end = ledger->timeline.start + ledger->previous.time;
+    struct profile *profile = &live_profile->profile;
+    profile_begin(profile, &live_profile->header, 0, INT64_MAX);
+    profile->start = profile->end = live_profile->header.start + live_profile->previous.time;
 }
 
-void ledger_set_timeline(struct ledger *ledger, const struct timeline *timeline)
+void live_profile_set_header(struct live_profile *live_profile,
+                             const struct recording_header *header)
 {
-    ledger->timeline = *timeline;
-    if (!ledger->profile.timelines)
-        begin_profile(ledger);
-    if (timeline->interval < ledger->profile.interval)
-        ledger->profile.interval = timeline->interval;
+    live_profile->header = *header;
+    if (!live_profile->profile.recording_count)
+        begin_profile(live_profile);
+    if (header->interval < live_profile->profile.interval)
+        live_profile->profile.interval = header->interval;
 }
 
-static void open_account(struct ledger *ledger, struct presence *presence)
+static void open_account(struct live_profile *live_profile, struct presence *presence)
 {
-    presence->account = profile_add_track(&ledger->profile, presence->track);
+    presence->account = profile_add_track(&live_profile->profile, presence->track);
     presence->account->live = true;
 }
 
-static struct presence *presence_of(struct ledger *ledger, struct track *track, int64_t now)
+static struct presence *presence_of(struct live_profile *live_profile, struct thread_track *track,
+                                    int64_t now)
 {
     if (track->user)
         return track->user;
     struct presence *presence = track->user = must_calloc(sizeof(*presence));
     presence->track = track;
-    presence->weight_before = ledger->weight;
+    presence->weight_before = live_profile->weight;
     /* A thread that was there from the start has a past. */
     for (size_t i = 0; i < MARKS; i++)
-        presence->marks[i] = (struct mark){.time = ledger->ticks ? ledger->previous.time : now,
-                                           .cpu_time = ledger->ticks ? 0 : -1,
-                                           .weight = ledger->weight};
-    open_account(ledger, presence);
-    DL_APPEND(ledger->presences, presence);
+        presence->marks[i] =
+            (struct mark){.time = live_profile->ticks ? live_profile->previous.time : now,
+                          .cpu_time = live_profile->ticks ? 0 : -1,
+                          .weight = live_profile->weight};
+    open_account(live_profile, presence);
+    DL_APPEND(live_profile->presences, presence);
     return presence;
 }
 
-static void settle(struct ledger *ledger, struct presence *presence)
+static void settle(struct live_profile *live_profile, struct presence *presence)
 {
-    int64_t time = ledger->weight - presence->weight_before;
-    presence->weight_before = ledger->weight;
+    int64_t time = live_profile->weight - presence->weight_before;
+    presence->weight_before = live_profile->weight;
     if (!time || !presence->sample.state)
         return;
     struct sample coarse = presence->sample;
-    coarse.stack = stack_move(&ledger->coarsener, coarse.stack);
-    profile_count(&ledger->profile, presence->account, &coarse, time);
+    coarse.stack = stack_copy(&live_profile->coarsener, coarse.stack);
+    profile_count(&live_profile->profile, presence->account, &coarse, time);
     presence->gil_time += coarse.holds_gil ? time : 0;
-    ledger->gil_time += coarse.holds_gil ? time : 0;
+    live_profile->gil_time += coarse.holds_gil ? time : 0;
 }
 
-void ledger_settle(struct ledger *ledger)
+void live_profile_settle(struct live_profile *live_profile)
 {
-    for (struct presence *presence = ledger->presences; presence; presence = presence->next)
-        settle(ledger, presence);
+    for (struct presence *presence = live_profile->presences; presence; presence = presence->next)
+        settle(live_profile, presence);
 }
 
 static void note_move(struct presence *presence, size_t shared, int64_t now)
 {
-    while (presence->stay_count && presence->stays[presence->stay_count - 1].depth > shared)
+    while (presence->stay_count && presence->frame_ages[presence->stay_count - 1].depth > shared)
         presence->stay_count--;
     if (presence->stay_count == presence->stay_capacity) {
         presence->stay_capacity = presence->stay_capacity * 2 + 2;
-        presence->stays =
-            must_have(realloc(presence->stays, presence->stay_capacity * sizeof(struct stay)));
+        presence->frame_ages = must_have(
+            realloc(presence->frame_ages, presence->stay_capacity * sizeof(struct frame_age)));
     }
-    presence->stays[presence->stay_count++] = (struct stay){shared + 1, now};
+    presence->frame_ages[presence->stay_count++] = (struct frame_age){shared + 1, now};
 }
 
-static void advance(struct ledger *ledger, const struct tick *tick)
+static void advance(struct live_profile *live_profile, const struct tick *tick)
 {
-    struct profile *profile = &ledger->profile;
-    uint64_t late = tick->late - ledger->previous.late, lost = tick->lost - ledger->previous.lost;
-    int64_t gap = (int64_t)lost * ledger->timeline.interval;
-    int64_t seen = tick->time - ledger->previous.time - gap;
-    if (!ledger->ticks)
-        ledger->first = tick->time;
+    struct profile *profile = &live_profile->profile;
+    uint64_t late = tick->late - live_profile->previous.late,
+             lost = tick->lost - live_profile->previous.lost;
+    int64_t gap = (int64_t)lost * live_profile->header.interval;
+    int64_t seen = tick->time - live_profile->previous.time - gap;
+    if (!live_profile->ticks)
+        live_profile->first = tick->time;
     else if (seen > 0)
-        ledger->weight += seen;
-    profile->end = ledger->timeline.start + tick->time;
+        live_profile->weight += seen;
+    profile->end = live_profile->header.start + tick->time;
     profile->slots += late + !tick->last;
     profile->late += late;
     profile->lost += lost;
     if (gap <= LONGEST_TRUSTED_GAP)
         return;
-    ledger->first = tick->time;
-    for (struct presence *presence = ledger->presences; presence; presence = presence->next) {
-        if (presence->track->read_at == tick->time)
+    live_profile->first = tick->time;
+    for (struct presence *presence = live_profile->presences; presence; presence = presence->next) {
+        if (presence->track->last_ran == tick->time)
             note_move(presence, 0, tick->time);
     }
 }
 
-void ledger_add(struct ledger *ledger, const struct tick *tick)
+void live_profile_add(struct live_profile *live_profile, const struct tick *tick)
 {
-    advance(ledger, tick);
+    advance(live_profile, tick);
     FOR_EACH (track, &tick->named)
-        presence_of(ledger, *track, tick->time)->account->name =
-            stack_table_text(&ledger->profile.stacks, (*track)->name);
+        presence_of(live_profile, *track, tick->time)->account->name =
+            stack_table_text(&live_profile->profile.stacks, (*track)->name);
     FOR_EACH (track, &tick->changed) {
-        struct presence *presence = presence_of(ledger, *track, tick->time);
+        struct presence *presence = presence_of(live_profile, *track, tick->time);
         const struct stack *before = presence->sample.stack, *after = (*track)->sample.stack;
-        settle(ledger, presence);
+        settle(live_profile, presence);
         if (before != after || !presence->stay_count)
             note_move(presence, stay_shared_depth(before, after), tick->time);
         presence->sample = (*track)->sample;
     }
     FOR_EACH (track, &tick->ended) {
-        struct presence *presence = presence_of(ledger, *track, tick->time);
-        settle(ledger, presence);
+        struct presence *presence = presence_of(live_profile, *track, tick->time);
+        settle(live_profile, presence);
         presence->account->live = false;
         (*track)->user = NULL;
-        dismiss(ledger, presence);
+        dismiss(live_profile, presence);
     }
-    ledger->ticks += !tick->last;
-    ledger->previous = (struct tick){.time = tick->time, .late = tick->late, .lost = tick->lost};
+    live_profile->ticks += !tick->last;
+    live_profile->previous =
+        (struct tick){.time = tick->time, .late = tick->late, .lost = tick->lost};
 }
 
-void ledger_reset(struct ledger *ledger)
+void live_profile_reset(struct live_profile *live_profile)
 {
-    ledger_settle(ledger);
-    stack_mover_clear(&ledger->coarsener);
-    profile_clear(&ledger->profile);
-    begin_profile(ledger);
-    for (struct presence *presence = ledger->presences; presence; presence = presence->next)
-        open_account(ledger, presence);
+    live_profile_settle(live_profile);
+    stack_copier_clear(&live_profile->coarsener);
+    profile_clear(&live_profile->profile);
+    begin_profile(live_profile);
+    for (struct presence *presence = live_profile->presences; presence; presence = presence->next)
+        open_account(live_profile, presence);
 }
 
 static size_t size_of_table(const struct stack_table *table)
@@ -178,40 +184,42 @@ static size_t size_of_profile(const struct profile *profile)
     return size_of_table(&profile->stacks) + profile->rows.count + profile->threads.count;
 }
 
-static void thin_stacks(struct ledger *ledger, stack_rescuer *rescue, void *context)
+static void thin_stacks(struct live_profile *live_profile, root_visitor *rescue, void *context)
 {
-    struct stack_table old = ledger->stacks;
-    struct stack_mover mover CLEANUP(stack_mover_clear) = {.to = &ledger->stacks};
-    ledger->stacks = (struct stack_table){0};
-    rescue(context, &mover);
-    for (struct presence *presence = ledger->presences; presence; presence = presence->next)
-        presence->sample = sample_move(&mover, &presence->sample);
-    stack_mover_clear(&ledger->coarsener);
+    struct stack_table old = live_profile->stacks;
+    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &live_profile->stacks};
+    live_profile->stacks = (struct stack_table){0};
+    rescue(context, &copier);
+    for (struct presence *presence = live_profile->presences; presence; presence = presence->next)
+        presence->sample = sample_copy(&copier, &presence->sample);
+    stack_copier_clear(&live_profile->coarsener);
     stack_table_clear(&old);
-    ledger->stack_limit = max_u64(ledger->limit, 2 * size_of_table(&ledger->stacks));
+    live_profile->stack_limit =
+        max_u64(live_profile->limit, 2 * size_of_table(&live_profile->stacks));
 }
 
-static void thin_profile(struct ledger *ledger)
+static void thin_profile(struct live_profile *live_profile)
 {
-    struct profile old CLEANUP(profile_clear) = ledger->profile;
-    ledger->profile = (struct profile){0};
-    profile_copy(&ledger->profile, &old, ledger->limit / 6);
-    for (struct presence *presence = ledger->presences; presence; presence = presence->next)
+    struct profile old CLEANUP(profile_clear) = live_profile->profile;
+    live_profile->profile = (struct profile){0};
+    profile_copy_pruned(&live_profile->profile, &old, live_profile->limit / 6);
+    for (struct presence *presence = live_profile->presences; presence; presence = presence->next)
         presence->account = presence->account->copy;
-    stack_mover_clear(&ledger->coarsener);
-    ledger->profile_limit = max_u64(ledger->limit, size_of_profile(&ledger->profile) * 3 / 2);
+    stack_copier_clear(&live_profile->coarsener);
+    live_profile->profile_limit =
+        max_u64(live_profile->limit, size_of_profile(&live_profile->profile) * 3 / 2);
 }
 
-void ledger_thin(struct ledger *ledger, stack_rescuer *rescue, void *context)
+void live_profile_compact(struct live_profile *live_profile, root_visitor *rescue, void *context)
 {
-    if (size_of_table(&ledger->stacks) > ledger->stack_limit)
-        thin_stacks(ledger, rescue, context);
-    if (size_of_profile(&ledger->profile) > ledger->profile_limit)
-        thin_profile(ledger);
+    if (size_of_table(&live_profile->stacks) > live_profile->stack_limit)
+        thin_stacks(live_profile, rescue, context);
+    if (size_of_profile(&live_profile->profile) > live_profile->profile_limit)
+        thin_profile(live_profile);
 }
 
-void ledger_take_profile(struct ledger *ledger, struct profile *profile)
+void live_profile_get_profile(struct live_profile *live_profile, struct profile *profile)
 {
-    ledger_settle(ledger);
-    profile_copy(profile, &ledger->profile, SIZE_MAX);
+    live_profile_settle(live_profile);
+    profile_copy_pruned(profile, &live_profile->profile, SIZE_MAX);
 }

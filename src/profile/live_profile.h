@@ -17,11 +17,11 @@ struct mark {
 
 struct presence {
     struct presence *prev, *next;
-    struct track *track;
+    struct thread_track *track;
     struct profile_thread *account;
     struct sample sample;
     int64_t weight_before, gil_time;
-    struct stay *stays;
+    struct frame_age *frame_ages;
     size_t stay_count, stay_capacity;
     struct mark marks[MARKS];
 };
@@ -33,12 +33,12 @@ struct job_mark {
     int64_t last_tick;
 };
 
-struct ledger {
+struct live_profile {
     size_t limit, stack_limit, profile_limit;
-    struct timeline timeline;
+    struct recording_header header;
     struct stack_table stacks;
     struct profile profile;
-    struct stack_mover coarsener; /* from `stacks` to the profile's */
+    struct stack_copier coarsener; /* from `stacks` to the profile's */
     struct presence *presences;
 
     struct tick previous; /* only its numbers are used */
@@ -53,6 +53,6 @@ struct ledger {
 size_t stay_shared_depth(const struct stack *a, const struct stack *b);
 
 /* Counts every thread's sample up to the last tick. */
-void ledger_settle(struct ledger *ledger);
+void live_profile_settle(struct live_profile *live_profile);
 
 #endif

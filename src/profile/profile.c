@@ -7,10 +7,10 @@
 struct row_key {
     const struct profile_thread *thread;
     const struct stack *stack;
-    bool native_cut, python_cut, read_running;
+    bool native_truncated, python_truncated, read_running;
 };
 
-struct kept_row {
+struct indexed_row {
     struct row_key key;
     struct profile_row row;
     UT_hash_handle hh;
@@ -21,18 +21,18 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
     return value < low ? low : value > high ? high : value;
 }
 
-void profile_begin(struct profile *profile, const struct timeline *timeline, int64_t from,
+void profile_begin(struct profile *profile, const struct recording_header *header, int64_t from,
                    int64_t to)
 {
-    profile->timeline = *timeline;
-    profile->timeline.host = stack_table_text(&profile->stacks, timeline->host);
+    profile->header = *header;
+    profile->header.host = stack_table_text(&profile->stacks, header->host);
     profile->from = from;
     profile->to = to;
     profile->previous = (struct tick){0};
-    if (!profile->timelines++)
-        profile->utc_offset = timeline->utc_offset;
-    if (!profile->interval || timeline->interval < profile->interval)
-        profile->interval = timeline->interval;
+    if (!profile->recording_count++)
+        profile->utc_offset = header->utc_offset;
+    if (!profile->interval || header->interval < profile->interval)
+        profile->interval = header->interval;
 }
 
 struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model)
@@ -41,18 +41,18 @@ struct profile_row *profile_find_row(struct profile *profile, const struct profi
     memset(&key, 0, sizeof(key));
     key.thread = model->thread;
     key.stack = model->stack;
-    key.native_cut = model->native_cut;
-    key.python_cut = model->python_cut;
+    key.native_truncated = model->native_truncated;
+    key.python_truncated = model->python_truncated;
     key.read_running = model->read_running;
-    struct kept_row *kept;
+    struct indexed_row *kept;
     HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
     if (!kept) {
         kept = arena_alloc(&profile->arena, sizeof(*kept));
         memcpy(&kept->key, &key, sizeof(key));
         kept->row = (struct profile_row){.thread = model->thread,
                                          .stack = key.stack,
-                                         .native_cut = key.native_cut,
-                                         .python_cut = key.python_cut,
+                                         .native_truncated = key.native_truncated,
+                                         .python_truncated = key.python_truncated,
                                          .read_running = key.read_running};
         *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
         HASH_ADD(hh, profile->row_index, key, sizeof(key), kept);
@@ -70,12 +70,12 @@ struct profile_row *profile_count(struct profile *profile, struct profile_thread
         thread->times[mode] += times[mode];
     if (!times[profile->options.mode])
         return NULL;
-    struct profile_row *row =
-        profile_find_row(profile, &(struct profile_row){.thread = thread,
-                                                        .stack = sample->stack,
-                                                        .native_cut = sample->native_cut,
-                                                        .python_cut = sample->python_cut,
-                                                        .read_running = sample->read_running});
+    struct profile_row *row = profile_find_row(
+        profile, &(struct profile_row){.thread = thread,
+                                       .stack = sample->stack,
+                                       .native_truncated = sample->native_truncated,
+                                       .python_truncated = sample->python_truncated,
+                                       .read_running = sample->read_running});
     row->time += time;
     for (size_t mode = 0; mode < COUNT_OF(times); mode++)
         row->times[mode] += times[mode];
@@ -103,13 +103,13 @@ static void settle_all(struct profile *profile, int64_t now)
 
 static int64_t wall_time(const struct profile *profile, int64_t time)
 {
-    return profile->timeline.start + clamp(time, profile->from, profile->to);
+    return profile->header.start + clamp(time, profile->from, profile->to);
 }
 
 static void advance(struct profile *profile, const struct tick *tick)
 {
     const struct tick *previous = &profile->previous;
-    int64_t interval = profile->timeline.interval;
+    int64_t interval = profile->header.interval;
     /* A slot is in the range if it starts there. */
     int64_t first = (profile->from + interval - 1) / interval,
             last = (profile->to - 1) / interval + 1;
@@ -149,29 +149,29 @@ struct profile_thread *profile_add_thread(struct profile *profile,
         .host = stack_table_text(&profile->stacks, model->host),
         .command = stack_table_text(&profile->stacks, model->command),
         .name = stack_table_text(&profile->stacks, model->name),
-        .timeline = model->timeline,
+        .recording = model->recording,
         .pid = model->pid,
         .tid = model->tid,
     };
     return *LIST_PUSH(&profile->arena, &profile->threads) = thread;
 }
 
-struct profile_thread *profile_add_track(struct profile *profile, const struct track *track)
+struct profile_thread *profile_add_track(struct profile *profile, const struct thread_track *track)
 {
     SCOPED_ARENA(scratch);
     const struct process *process = &track->program->process;
     struct profile_thread model = {
-        .host = profile->timeline.host,
+        .host = profile->header.host,
         .command = process_command(process, &scratch),
         .name = track->name,
-        .timeline = profile->timelines - 1,
+        .recording = profile->recording_count - 1,
         .pid = process->pid,
         .tid = track->tid,
     };
     return profile_add_thread(profile, &model);
 }
 
-static struct profile_thread *account_of(struct profile *profile, struct track *track)
+static struct profile_thread *account_of(struct profile *profile, struct thread_track *track)
 {
     return track->user = track->user ?: profile_add_track(profile, track);
 }
@@ -202,7 +202,7 @@ void profile_add(struct profile *profile, const struct tick *tick)
 static bool is_selected(const struct profile *profile, const struct profile_thread *thread)
 {
     return thread->times[MODE_WALL] &&
-           selection_has(&profile->options.selection, thread->pid, thread->tid, thread->name);
+           thread_filter_matches(&profile->options.filter, thread->pid, thread->tid, thread->name);
 }
 
 void profile_finish(struct profile *profile)
@@ -234,7 +234,7 @@ void profile_choose_mode(struct profile *profile, enum profile_mode mode)
     profile->options.mode = mode;
     profile->rows.count = 0;
     profile->total = 0;
-    for (struct kept_row *kept = profile->row_index; kept; kept = kept->hh.next) {
+    for (struct indexed_row *kept = profile->row_index; kept; kept = kept->hh.next) {
         kept->row.time = kept->row.times[mode];
         *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
     }

@@ -86,11 +86,11 @@ static void copy_threads(struct profile *to, struct profile *from, size_t limit,
     }
 }
 
-void profile_copy(struct profile *to, struct profile *from, size_t limit)
+void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
 {
     SCOPED_ARENA(scratch);
-    struct stack_mover mover CLEANUP(stack_mover_clear) = {.to = &to->stacks};
-    profile_begin(to, &from->timeline, from->from, from->to);
+    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &to->stacks};
+    profile_begin(to, &from->header, from->from, from->to);
     to->start = from->start;
     to->end = from->end;
     to->interval = from->interval;
@@ -109,7 +109,7 @@ void profile_copy(struct profile *to, struct profile *from, size_t limit)
             kept = kept->caller;
         struct profile_row model = *row;
         model.thread = kept_rows[i] ? row->thread->copy : others_of(to, from, &others);
-        model.stack = stack_move(&mover, kept);
+        model.stack = stack_copy(&copier, kept);
         if (kept != row->stack)
             model.stack = stack_table_note(&to->stacks, model.stack, "[rare calls]");
         struct profile_row *copy = profile_find_row(to, &model);

@@ -20,14 +20,14 @@ static double gil_share(const struct mark *then, const struct mark *now, double 
     return share(now->gil_time - then->gil_time, now->weight - then->weight, otherwise);
 }
 
-static struct activity activity_of(struct ledger *ledger, struct presence *presence, int64_t time,
-                                   struct stack_mover *mover)
+static struct thread_stats activity_of(struct live_profile *live_profile, struct presence *presence,
+                                       int64_t time, struct stack_copier *copier)
 {
-    const struct track *track = presence->track;
-    struct mark now = {time, track->cpu_time, ledger->weight, presence->gil_time};
-    struct mark *oldest = &presence->marks[ledger->rosters % MARKS];
+    const struct thread_track *track = presence->track;
+    struct mark now = {time, track->cpu_time, live_profile->weight, presence->gil_time};
+    struct mark *oldest = &presence->marks[live_profile->rosters % MARKS];
     double cpu = cpu_share(oldest, &now);
-    struct activity activity = {
+    struct thread_stats activity = {
         .track = *track,
         .cpu = cpu > 1 ? 1 : cpu,
         .gil = gil_share(oldest, &now, presence->sample.holds_gil),
@@ -37,11 +37,11 @@ static struct activity activity_of(struct ledger *ledger, struct presence *prese
             presence->marks[i] = now;
     }
     activity.track.user = NULL;
-    activity.track.wait = wait_copy(track->wait, &mover->to->texts, &mover->to->arena);
-    activity.track.name = stack_table_text(mover->to, track->name);
-    activity.track.sample = sample_move(mover, &presence->sample);
+    activity.track.wait = wait_copy(track->wait, &copier->to->texts, &copier->to->arena);
+    activity.track.name = stack_table_text(copier->to, track->name);
+    activity.track.sample = sample_copy(copier, &presence->sample);
     for (size_t i = 0; i < presence->stay_count; i++)
-        *LIST_PUSH(&mover->to->arena, &activity.stays) = presence->stays[i];
+        *LIST_PUSH(&copier->to->arena, &activity.frame_ages) = presence->frame_ages[i];
     return activity;
 }
 
@@ -66,72 +66,74 @@ static const struct program *copy_program(const struct program *program, struct 
         *LIST_PUSH(&table->arena, &copy->process.warnings) = stack_table_text(table, *warning);
     FOR_EACH (load, &program->loads)
         *LIST_PUSH(&table->arena, &copy->loads) =
-            (struct load){copy, stack_table_text(table, load->module), load->bias};
+            (struct module_load){copy, stack_table_text(table, load->module), load->bias};
     return copy;
 }
 
 static int compare_activities(const void *left, const void *right)
 {
-    return track_compare(&((const struct activity *)left)->track,
-                         &((const struct activity *)right)->track);
+    return track_compare(&((const struct thread_stats *)left)->track,
+                         &((const struct thread_stats *)right)->track);
 }
 
-static void take_threads(struct ledger *ledger, int64_t now, struct roster *roster)
+static void take_threads(struct live_profile *live_profile, int64_t now,
+                         struct thread_table *thread_table)
 {
-    struct arena *arena = &roster->stacks.arena;
-    struct stack_mover mover CLEANUP(stack_mover_clear) = {.to = &roster->stacks};
-    for (struct presence *presence = ledger->presences; presence; presence = presence->next) {
+    struct arena *arena = &thread_table->stacks.arena;
+    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &thread_table->stacks};
+    for (struct presence *presence = live_profile->presences; presence; presence = presence->next) {
         if (presence->sample.state)
-            *LIST_PUSH(arena, &roster->threads) = activity_of(ledger, presence, now, &mover);
+            *LIST_PUSH(arena, &thread_table->threads) =
+                activity_of(live_profile, presence, now, &copier);
     }
-    LIST_SORT(&roster->threads, compare_activities);
+    LIST_SORT(&thread_table->threads, compare_activities);
     const struct program *program = NULL;
-    FOR_EACH (thread, &roster->threads) {
+    FOR_EACH (thread, &thread_table->threads) {
         if (!program || program->id != thread->track.program->id)
-            program = *LIST_PUSH(arena, &roster->programs) =
-                copy_program(thread->track.program, &roster->stacks);
+            program = *LIST_PUSH(arena, &thread_table->programs) =
+                copy_program(thread->track.program, &thread_table->stacks);
         thread->track.program = program;
     }
 }
 
-void ledger_take_roster(struct ledger *ledger, int64_t now, const struct usage *usage,
-                        struct roster *roster)
+void live_profile_get_threads(struct live_profile *live_profile, int64_t now,
+                              const struct resource_usage *usage, struct thread_table *thread_table)
 {
-    ledger_settle(ledger);
-    take_threads(ledger, now, roster);
-    struct job_mark mark = {{now, usage->cpu_time, ledger->weight, ledger->gil_time},
+    live_profile_settle(live_profile);
+    take_threads(live_profile, now, thread_table);
+    struct job_mark mark = {{now, usage->cpu_time, live_profile->weight, live_profile->gil_time},
                             usage->paused,
-                            ledger->ticks,
-                            ledger->previous.time};
-    for (size_t i = 0; !ledger->rosters && i < MARKS; i++)
-        ledger->marks[i] = mark;
-    struct job_mark *oldest = &ledger->marks[ledger->rosters++ % MARKS];
+                            live_profile->ticks,
+                            live_profile->previous.time};
+    for (size_t i = 0; !live_profile->rosters && i < MARKS; i++)
+        live_profile->marks[i] = mark;
+    struct job_mark *oldest = &live_profile->marks[live_profile->rosters++ % MARKS];
     int holders = 0;
-    FOR_EACH (thread, &roster->threads)
+    FOR_EACH (thread, &thread_table->threads)
         holders += thread->track.sample.holds_gil;
-    roster->timeline = ledger->timeline;
-    roster->timeline.host = stack_table_text(&roster->stacks, ledger->timeline.host);
-    roster->first = ledger->first;
-    roster->time = ledger->previous.time;
-    roster->now = now;
-    roster->resident = usage->resident;
-    roster->cpu = cpu_share(&oldest->mark, &mark.mark);
-    roster->gil = gil_share(&oldest->mark, &mark.mark, holders);
-    roster->paused = share(mark.paused - oldest->paused, now - oldest->mark.time, -1);
-    roster->rate = share((int64_t)(mark.ticks - oldest->ticks) * SECOND,
-                         mark.last_tick - oldest->last_tick, -1);
+    thread_table->header = live_profile->header;
+    thread_table->header.host = stack_table_text(&thread_table->stacks, live_profile->header.host);
+    thread_table->first = live_profile->first;
+    thread_table->time = live_profile->previous.time;
+    thread_table->now = now;
+    thread_table->resident = usage->resident;
+    thread_table->cpu = cpu_share(&oldest->mark, &mark.mark);
+    thread_table->gil = gil_share(&oldest->mark, &mark.mark, holders);
+    thread_table->paused = share(mark.paused - oldest->paused, now - oldest->mark.time, -1);
+    thread_table->rate = share((int64_t)(mark.ticks - oldest->ticks) * SECOND,
+                               mark.last_tick - oldest->last_tick, -1);
     *oldest = mark;
 }
 
-void roster_add_findings(struct roster *roster, const finding_list *findings)
+void thread_table_add_findings(struct thread_table *thread_table, const finding_list *findings)
 {
-    struct stack_table *table = &roster->stacks;
+    struct stack_table *table = &thread_table->stacks;
     FOR_EACH (finding, findings) {
-        struct finding *copy = LIST_PUSH(&table->arena, &roster->findings);
+        struct finding *copy = LIST_PUSH(&table->arena, &thread_table->findings);
         *copy = (struct finding){
             finding->kind, finding->inferred, stack_table_text(table, finding->text), {0}};
         FOR_EACH (thread, &finding->threads)
-            *LIST_PUSH(&table->arena, &copy->threads) = (struct party){
+            *LIST_PUSH(&table->arena, &copy->threads) = (struct thread_id){
                 stack_table_text(table, thread->host), thread->pid, thread->tid, NULL};
     }
 }

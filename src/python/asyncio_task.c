@@ -123,13 +123,13 @@ static struct pystack read_chain(struct object awaited, bool with_locals)
         struct pyframe frame;
         struct object coroutine = unwrap(awaited), object = suspended_frame(&coroutine, &state);
         if (coroutine.failed)
-            chain.cut = awaited.failed && !chain.frames.count ? NULL : explain_end(awaited);
+            chain.truncated = awaited.failed && !chain.frames.count ? NULL : explain_end(awaited);
         else if (object.failed)
-            chain.cut = chain.frames.count ? TASK_MOVED : NULL;
+            chain.truncated = chain.frames.count ? TASK_MOVED : NULL;
         if (coroutine.failed || object.failed)
             return chain;
         if (!pyframe_read(&object, &frame, &begun) || chain.frames.count == MAX_CHAIN) {
-            chain.cut = "its chain of coroutines is corrupt, or longer than 10,000";
+            chain.truncated = "its chain of coroutines is corrupt, or longer than 10,000";
             return chain;
         }
         frame.locals = with_locals ? locals_read(object, frame.code) : NULL;

@@ -102,20 +102,20 @@ static struct pytask read_afresh(struct object object, bool with_locals)
 static struct pytask read_warily(struct object object, bool with_locals)
 {
     struct pytask first = read_afresh(object, false), task = read_afresh(object, with_locals);
-    if (task.chain.frames.count && !task.chain.cut &&
+    if (task.chain.frames.count && !task.chain.truncated &&
         (first.coroutine != task.coroutine || !text_equal(first.name, task.name) ||
          !python_stacks_agree(&first.chain, &task.chain, false)))
-        task.chain.cut = TASK_MOVED;
+        task.chain.truncated = TASK_MOVED;
     return task;
 }
 
 static void add_task(struct interpreter *interpreter, const struct pytask *task, thread_list *tasks)
 {
-    if (!task->chain.frames.count && !task->chain.cut)
+    if (!task->chain.frames.count && !task->chain.truncated)
         return;
     struct thread *thread = LIST_PUSH(interpreter->look_arena, tasks);
     thread->name = task->name;
-    thread->python_cut = task->chain.cut;
+    thread->python_truncated = task->chain.truncated;
     for (size_t depth = task->chain.frames.count; depth-- > 0;)
         *LIST_PUSH(interpreter->look_arena, &thread->frames) =
             python_describe(interpreter, &task->chain.frames.items[depth]);

@@ -92,13 +92,13 @@ void plumbing_locate(struct interpreter *interpreter)
     if (module_has_static_symbols(interpreter->module))
         return;
     /* Each is the only user of its message. */
-    interpreter->evaluators = code_find_users(interpreter->unwinder, interpreter->module,
-                                              "unknown opcode", &interpreter->arena);
-    interpreter->collectors = code_find_users(interpreter->unwinder, interpreter->module,
-                                              "gc: done", &interpreter->arena);
+    interpreter->evaluators = find_string_xrefs(interpreter->unwinder, interpreter->module,
+                                                "unknown opcode", &interpreter->arena);
+    interpreter->collectors = find_string_xrefs(interpreter->unwinder, interpreter->module,
+                                                "gc: done", &interpreter->arena);
 }
 
-static bool is_within(const region_list *functions, const struct call *call)
+static bool is_within(const region_list *functions, const struct native_frame *call)
 {
     FOR_EACH (function, functions) {
         if (region_holds(function, call->pc - !call->interrupted, 1))
@@ -112,7 +112,7 @@ bool python_has_jit(const struct interpreter *interpreter)
     return interpreter->layout.may_have_jit;
 }
 
-bool python_is_evaluator(const struct interpreter *interpreter, const struct call *call,
+bool python_is_evaluator(const struct interpreter *interpreter, const struct native_frame *call,
                          const struct frame *frame)
 {
     return call->module == interpreter->module &&
@@ -120,7 +120,7 @@ bool python_is_evaluator(const struct interpreter *interpreter, const struct cal
                             : is_within(&interpreter->evaluators, call));
 }
 
-bool python_is_collector(const struct interpreter *interpreter, const struct call *call,
+bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *call,
                          const struct frame *frame)
 {
     /* The first releases of 3.14 collect in steps, in a function of another name. */
@@ -130,7 +130,7 @@ bool python_is_collector(const struct interpreter *interpreter, const struct cal
             is_within(&interpreter->collectors, call));
 }
 
-bool python_is_plumbing(const struct interpreter *interpreter, const struct call *call,
+bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *call,
                         const struct frame *frame, bool innermost)
 {
     if (call->module != interpreter->module)

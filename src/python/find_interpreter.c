@@ -40,8 +40,8 @@ static size_t version_length(const char *text)
 static const char *read_version(struct interpreter *interpreter, const remote_addr *symbols)
 {
     SCOPED_ARENA(scratch);
-    address_list references = code_references(interpreter->target, symbols[GET_VERSION],
-                                              VERSION_FUNCTION_REACH, &scratch);
+    address_list references = insn_referenced_addresses(interpreter->target, symbols[GET_VERSION],
+                                                        VERSION_FUNCTION_REACH, &scratch);
     FOR_EACH (reference, &references) {
         char text[32] = "";
         if (module_has_data_at(interpreter->module, *reference) &&
@@ -93,7 +93,7 @@ static const char *choose_layout(struct interpreter *interpreter, const remote_a
                             interpreter->version);
     if (layout->gil < GIL_IN_RUNTIME)
         interpreter->list_head =
-            code_returned_variable(interpreter->target, symbols[INTERPRETER_HEAD]);
+            insn_returned_variable(interpreter->target, symbols[INTERPRETER_HEAD]);
     else if (symbols[RUNTIME])
         interpreter->list_head = symbols[RUNTIME] + (uint64_t)layout->runtime_interpreters;
     if (!interpreter->list_head || !symbols[CODE_TYPE] || !symbols[FRAME_TYPE])
@@ -182,7 +182,7 @@ void python_free(struct interpreter *interpreter)
 {
     if (!interpreter)
         return;
-    python_end_look(interpreter);
+    python_end_read(interpreter);
     page_cache_free(interpreter->pages);
     page_cache_free(interpreter->spare_pages);
     arena_clear(&interpreter->arena);
@@ -194,7 +194,7 @@ const char *python_version(const struct interpreter *interpreter)
     return interpreter->version;
 }
 
-const char *python_problem(const struct interpreter *interpreter)
+const char *python_unreadable_reason(const struct interpreter *interpreter)
 {
     return interpreter->problem;
 }

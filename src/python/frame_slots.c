@@ -84,7 +84,7 @@ struct object scope_values(struct interpreter *interpreter, const struct pyframe
     const struct layout *layout = &interpreter->layout;
     struct object code = object_at(interpreter, frame->code->address);
     struct object values = object_at(interpreter, frame->address);
-    *room = earlier_of(object_int(&code, layout->code_stack_size), MAX_SLOTS);
+    *room = min_i64(object_int(&code, layout->code_stack_size), MAX_SLOTS);
     if (layout->frame_stack)
         return object_follow(&values, layout->frame_stack);
     values.address +=
@@ -128,9 +128,9 @@ int64_t scope_block_slots(struct interpreter *interpreter, const struct pyframe 
     int64_t count = object_int(&object, layout->frame_block_count);
     if (count < 1 || count > MAX_BLOCKS)
         return 0;
-    return earlier_of(object_int(&object, layout->frame_blocks + (count - 1) * layout->block_size +
-                                              layout->block_level),
-                      MAX_SLOTS);
+    return min_i64(object_int(&object, layout->frame_blocks + (count - 1) * layout->block_size +
+                                           layout->block_level),
+                   MAX_SLOTS);
 }
 
 address_list scope_names(struct interpreter *interpreter, const struct pyframe *frame)

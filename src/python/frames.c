@@ -19,7 +19,7 @@ struct chain {
 
 static bool cut_at(struct chain *chain, const char *reason, remote_addr address)
 {
-    chain->stack.cut =
+    chain->stack.truncated =
         arena_printf(chain->interpreter->look_arena, "%s 0x%" PRIx64, reason, address);
     return false;
 }
@@ -190,31 +190,31 @@ struct pystack python_read_stack(struct interpreter *interpreter, remote_addr th
         .interpreter = interpreter,
         .with_locals = with_locals,
         .stack = {.anchored = true,
-                  .among_several = interpreter->interps.count > 1,
+                  .several_interpreters = interpreter->interps.count > 1,
                   .fingerprint = python_fingerprint(interpreter, thread_pointer)},
     };
     size_t count;
     const struct thread_state *states = thread_states_of(interpreter, thread_pointer, &count);
     if (!count && interpreter->states_cut)
-        chain.stack.cut = "the interpreter's list of threads is corrupt";
+        chain.stack.truncated = "the interpreter's list of threads is corrupt";
     for (size_t i = 0; i < count; i++) {
         /* After a fork, 2.7 keeps the states of the threads that are gone, and a new thread can get
          * the ID of one. The newest state is the live one. */
         if (i && states[i].interp == states[i - 1].interp &&
             interpreter->layout.frames == FRAMES_ARE_OBJECTS)
             continue;
-        chain.stack.borrowed = chain.stack.frames.count;
+        chain.stack.subinterpreter_frames = chain.stack.frames.count;
         if (!walks[interpreter->layout.frames](&chain, &states[i]))
             break;
     }
-    if (chain.stack.borrowed && chain.stack.anchored && !chain.stack.cut)
+    if (chain.stack.subinterpreter_frames && chain.stack.anchored && !chain.stack.truncated)
         interleave(&chain.stack, interpreter->look_arena);
     return chain.stack;
 }
 
 bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance)
 {
-    if (a->cut || b->cut || a->frames.count != b->frames.count)
+    if (a->truncated || b->truncated || a->frames.count != b->frames.count)
         return false;
     for (size_t i = 0; i < a->frames.count; i++) {
         const struct pyframe *left = &a->frames.items[i], *right = &b->frames.items[i];

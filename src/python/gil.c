@@ -26,18 +26,18 @@ void gil_locate(struct interpreter *interpreter)
     SCOPED_ARENA(scratch);
     struct target *target = interpreter->target;
     if (interpreter->layout.gil == GIL_IS_A_LOCK) {
-        address_list references =
-            code_references(target, interpreter->symbols[RELEASE_LOCK], SHORT_REACH, &scratch);
+        address_list references = insn_referenced_addresses(
+            target, interpreter->symbols[RELEASE_LOCK], SHORT_REACH, &scratch);
         add_variables(interpreter, &references);
         interpreter->gil_variables.count = min_u64(interpreter->gil_variables.count, 1);
     } else if (interpreter->layout.gil == GIL_IN_VARIABLES) {
         /* Most of it can be in a cold part, which it soon jumps to. */
         remote_addr start = interpreter->symbols[END_THREADS];
-        address_list parts = code_references(target, start, SHORT_REACH, &scratch);
+        address_list parts = insn_referenced_addresses(target, start, SHORT_REACH, &scratch);
         *LIST_PUSH(&scratch, &parts) = start;
         FOR_EACH (part, &parts) {
             const struct mapping *mapping = target_mapping_at(target, *part);
-            address_list references = code_references(
+            address_list references = insn_referenced_addresses(
                 target, *part, mapping && mapping->executable ? LONG_REACH : 0, &scratch);
             add_variables(interpreter, &references);
         }

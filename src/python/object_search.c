@@ -105,7 +105,7 @@ static const char *find_in_globals(const struct search *search, const struct pyf
     address_list used = scope_names(search->interpreter, frame);
     const char *found = NULL;
     for (struct items items = globals_of(search->interpreter, frame); items_next(&items);) {
-        bool is_used = addresses_have(&used, items.key.address);
+        bool is_used = address_list_has(&used, items.key.address);
         if (!is_used && (as_member || search->locks))
             continue;
         const char *name = as_member ? find_under(search, items.key, items.value)
@@ -194,7 +194,7 @@ pyrelease_list python_releases(struct interpreter *interpreter, const struct pys
     return releases;
 }
 
-bool python_acquires_by_hand(struct interpreter *interpreter, const struct pystack *stack)
+bool python_calls_acquire(struct interpreter *interpreter, const struct pystack *stack)
 {
     return mentions(interpreter, stack->frames.items, "acquire");
 }
@@ -208,7 +208,7 @@ static uint64_t mark(uint64_t hash, struct object value)
     return text_hash(hash + (bits ?: value.address), NULL);
 }
 
-uint64_t python_mark_variables(struct interpreter *interpreter, const struct pystack *stack)
+uint64_t python_hash_variables(struct interpreter *interpreter, const struct pystack *stack)
 {
     uint64_t hash = 0;
     size_t left = MAX_FRAMES;
@@ -223,7 +223,7 @@ uint64_t python_mark_variables(struct interpreter *interpreter, const struct pys
             continue;
         address_list used = scope_names(interpreter, frame);
         for (struct items items = globals_of(interpreter, frame); items_next(&items);)
-            hash = addresses_have(&used, items.key.address) ? mark(hash, items.value) : hash;
+            hash = address_list_has(&used, items.key.address) ? mark(hash, items.value) : hash;
     }
     return hash;
 }

@@ -22,7 +22,7 @@ struct writer {
     FILE *out;
     int left;
     uint64_t slots_left;
-    bool cut, failed;
+    bool truncated, failed;
     bool is_two; /* the target is Python 2 */
     remote_addr open[MAX_DEPTH];
     size_t depth;
@@ -40,8 +40,8 @@ static void put(struct writer *writer, const char *format, ...)
 
 static void put_cut(struct writer *writer)
 {
-    fputs(writer->cut ? "" : "…", writer->out);
-    writer->cut = true;
+    fputs(writer->truncated ? "" : "…", writer->out);
+    writer->truncated = true;
 }
 
 static void put_integer(struct writer *writer, struct object *object, const char *suffix)
@@ -149,11 +149,11 @@ static void put_value(struct writer *writer, struct object object);
 /* False if there is no room for another item. */
 static bool begin_item(struct writer *writer, uint64_t index)
 {
-    if (index && !writer->cut)
+    if (index && !writer->truncated)
         put(writer, ", ");
     if (writer->left <= 0)
         put_cut(writer);
-    return !writer->cut;
+    return !writer->truncated;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it. */
@@ -175,13 +175,13 @@ static void put_items(struct writer *writer, struct items items, uint64_t count)
     items.count = min_u64(items.count, writer->slots_left);
     for (; items_next(&items) && begin_item(writer, index); index++) {
         put_value(writer, items.key);
-        if (!items.of_set && !writer->cut) {
+        if (!items.of_set && !writer->truncated) {
             put(writer, ": ");
             put_value(writer, items.value);
         }
     }
     writer->slots_left -= min_u64(items.at, writer->slots_left);
-    if (index < count && index && !writer->cut)
+    if (index < count && index && !writer->truncated)
         put(writer, ", ");
     if (index < count)
         put_cut(writer);

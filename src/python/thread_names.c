@@ -17,8 +17,8 @@ static const char *read_name(struct object thread)
 
 static int compare_names(const void *a, const void *b)
 {
-    return compare_u64(((const struct thread_name *)a)->thread_pointer,
-                       ((const struct thread_name *)b)->thread_pointer);
+    return compare_u64(((const struct python_thread_name *)a)->thread_pointer,
+                       ((const struct python_thread_name *)b)->thread_pointer);
 }
 
 static struct object find_threads(struct interpreter *interpreter, remote_addr interp)
@@ -33,10 +33,10 @@ static struct object find_threads(struct interpreter *interpreter, remote_addr i
     return found;
 }
 
-void python_name_threads(struct interpreter *interpreter, struct thread_name *names, size_t count,
-                         struct arena *arena)
+void python_name_threads(struct interpreter *interpreter, struct python_thread_name *names,
+                         size_t count, struct arena *arena)
 {
-    LIST(struct thread_name) wanted = {names, count, count};
+    LIST(struct python_thread_name) wanted = {names, count, count};
     LIST_SORT(&wanted, compare_names);
     aside_begin(interpreter, arena);
     if (!interpreter->interps.count)
@@ -47,9 +47,10 @@ void python_name_threads(struct interpreter *interpreter, struct thread_name *na
             items_of_dict(find_threads(interpreter, interpreter->interps.items[i]));
         while (items_next(&items)) {
             /* An ID is its own hash, which spares reading each key. */
-            struct thread_name key = {
+            struct python_thread_name key = {
                 object_pointer(&items.entries, (int64_t)((items.at - 1) * items.entry_size)), 0, 0};
-            struct thread_name *name = bsearch(&key, names, count, sizeof(key), compare_names);
+            struct python_thread_name *name =
+                bsearch(&key, names, count, sizeof(key), compare_names);
             if (name && !name->name && integer_as_pointer(items.key) == key.thread_pointer)
                 name->name = read_name(items.value);
         }

@@ -15,7 +15,7 @@ static void list_interps(struct interpreter *interpreter)
         *LIST_PUSH(interpreter->look_arena, &interpreter->interps) = interp.address;
         struct object next = object_follow(&interp, interpreter->layout.interp_next);
         interpreter->states_cut = interp.failed || interpreter->interps.count > MAX_INTERPRETERS ||
-                                  addresses_have(&interpreter->interps, next.address);
+                                  address_list_has(&interpreter->interps, next.address);
         interp = next;
     }
 }
@@ -86,7 +86,7 @@ static int compare_states(const void *left, const void *right)
     return compare_u64(a->thread_pointer, b->thread_pointer) ?: compare_u64(a->order, b->order);
 }
 
-void python_end_look(struct interpreter *interpreter)
+void python_end_read(struct interpreter *interpreter)
 {
     page_cache_flush(interpreter->pages);
     HASH_CLEAR(hh, interpreter->codes);
@@ -98,15 +98,15 @@ void python_end_look(struct interpreter *interpreter)
         interpreter->gil_gates = (address_list){0};
 }
 
-void python_rehearse(struct interpreter *interpreter)
+void python_prefetch(struct interpreter *interpreter)
 {
     page_cache_flush(interpreter->pages);
     page_cache_prefetch(interpreter->pages);
 }
 
-void python_look(struct interpreter *interpreter, struct arena *arena)
+void python_begin_read(struct interpreter *interpreter, struct arena *arena)
 {
-    python_end_look(interpreter);
+    python_end_read(interpreter);
     page_cache_prefetch(interpreter->pages);
     interpreter->look_arena = arena;
     list_interps(interpreter);
@@ -122,7 +122,7 @@ void python_look(struct interpreter *interpreter, struct arena *arena)
 static void swap_pages(struct interpreter *interpreter)
 {
     struct page_cache *pages = interpreter->pages;
-    python_end_look(interpreter);
+    python_end_read(interpreter);
     interpreter->pages = interpreter->spare_pages;
     interpreter->spare_pages = pages;
 }

@@ -8,14 +8,16 @@
 /* One round of inspections. */
 struct inspector {
     struct snapshot *snapshot;
-    struct atlas *atlases[2]; /* for the first looks and the second */
+    struct host_cache *host_caches[2]; /* for the first looks and the second */
 };
 
 /* Adds the process to the snapshot, and points its tracks at their waits there. */
-struct error *inspect_process(const struct subject *subject, const struct program *program,
-                              const tracked_list *threads, const struct journal *journal,
+struct error *inspect_process(const struct inferior *inferior, const struct program *program,
+                              const sampled_thread_list *threads,
+                              const struct sampler_context *shared,
                               const struct inspector *inspector);
 /* For each new reading of a main thread. */
-void inspection_note_place(struct tracked *thread, const struct thread *woven, int64_t time);
+void inspection_note_place(struct sampled_thread *thread, const struct thread *merged,
+                           int64_t time);
 
 #endif

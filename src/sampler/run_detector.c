@@ -6,7 +6,7 @@
 #define TRUST_SUM_FOR SECOND
 
 /* What the known threads add to the sum if no sleeper has run. 0 if that is not to be had. */
-static uint64_t expected_runs(const tracked_list *threads)
+static uint64_t expected_runs(const sampled_thread_list *threads)
 {
     size_t busy = 0;
     FOR_EACH (thread, threads)
@@ -15,17 +15,18 @@ static uint64_t expected_runs(const tracked_list *threads)
         return 0;
     uint64_t sum = 0;
     FOR_EACH (item, threads) {
-        const struct tracked *thread = *item;
-        uint64_t runs = thread->resting ? thread->take.lwp.runs : lwp_read_counter(thread->counter);
-        if (!runs || thread->counter < 0)
+        const struct sampled_thread *thread = *item;
+        uint64_t runs =
+            thread->resting ? thread->captured.lwp.runs : lwp_read_runs(thread->schedstat_fd);
+        if (!runs || thread->schedstat_fd < 0)
             return 0;
         sum += runs;
     }
     return sum;
 }
 
-void roll_call_take(struct roll_call *call, struct target *target, const tracked_list *threads,
-                    bool all)
+void run_detector_mark_due(struct run_detector *call, struct target *target,
+                           const sampled_thread_list *threads, bool all)
 {
     /* No count ever falls, and the busy threads' are read first. So anything that has happened
      * makes the remainder larger, and nothing can cancel a sleeper's run. */
@@ -37,11 +38,11 @@ void roll_call_take(struct roll_call *call, struct target *target, const tracked
     bool settled = total && !all_quiet && expected_runs(threads) == expected &&
                    target_count_threads(target) == threads->count;
     FOR_EACH (item, threads) {
-        struct tracked *thread = *item;
+        struct sampled_thread *thread = *item;
         bool was_resting = thread->resting;
         thread->due = false;
         if (!all_quiet || !was_resting)
-            tracked_check(thread, target, all);
+            sampled_thread_check(thread, target, all);
         settled &= !was_resting || !thread->due;
     }
     if (settled) {
@@ -50,7 +51,7 @@ void roll_call_take(struct roll_call *call, struct target *target, const tracked
     }
 }
 
-void roll_call_close(struct roll_call *call)
+void run_detector_close(struct run_detector *call)
 {
     taskstats_close(&call->taskstats);
 }

@@ -8,7 +8,7 @@
 #include "sampled_thread.h"
 
 /* Zeroed, it knows nothing. */
-struct roll_call {
+struct run_detector {
     /* The part of the sum that is from threads that have exited. It can only grow. */
     uint64_t departed;
     int64_t trusted_until;
@@ -16,9 +16,9 @@ struct roll_call {
 };
 
 /* Sets `due` on each thread; with `all`, on every one. */
-void roll_call_take(struct roll_call *call, struct target *target, const tracked_list *threads,
-                    bool all);
+void run_detector_mark_due(struct run_detector *call, struct target *target,
+                           const sampled_thread_list *threads, bool all);
 
-void roll_call_close(struct roll_call *call);
+void run_detector_close(struct run_detector *call);
 
 #endif

@@ -8,35 +8,37 @@
 #define NAMES_IN_A_TICK 4
 #define LONGEST_WAIT (10 * SECOND)
 
-void tracked_rename(struct tracked *thread, struct journal *journal, const char *kernel_name)
+void sampled_thread_rename(struct sampled_thread *thread, struct sampler_context *shared,
+                           const char *kernel_name)
 {
     const char *name = *thread->python_name ? thread->python_name : kernel_name;
     memcpy(thread->kernel_name, kernel_name, sizeof(thread->kernel_name));
     if (thread->track.id && strcmp(thread->name, name) == 0)
         return;
-    thread->track.id = thread->track.id ?: ++journal->tracks;
+    thread->track.id = thread->track.id ?: ++shared->tracks;
     snprintf(thread->name, sizeof(thread->name), "%s", name);
-    *LIST_PUSH(&journal->arena, &journal->tick.named) = &thread->track;
+    *LIST_PUSH(&shared->arena, &shared->tick.named) = &thread->track;
 }
 
 /* A thread that is ending loses its name before it is gone, so it keeps the last one. */
-static void ask_python(const tracked_list *threads, const struct subject *subject,
+static void ask_python(const sampled_thread_list *threads, const struct inferior *inferior,
                        struct arena *scratch)
 {
-    take_list takes = {0};
+    thread_capture_list captures = {0};
     FOR_EACH (thread, threads)
-        *LIST_PUSH(scratch, &takes) = &(*thread)->take;
-    name_takes(subject, &takes, scratch);
+        *LIST_PUSH(scratch, &captures) = &(*thread)->captured;
+    capture_name_threads(inferior, &captures, scratch);
     FOR_EACH (thread, threads) {
-        if ((*thread)->take.python_name)
-            snprintf((*thread)->python_name, MAX_THREAD_NAME, "%s", (*thread)->take.python_name);
+        if ((*thread)->captured.python_name)
+            snprintf((*thread)->python_name, MAX_THREAD_NAME, "%s",
+                     (*thread)->captured.python_name);
     }
 }
 
-void tracked_name_newcomers(const tracked_list *threads, const struct subject *subject,
-                            struct arena *scratch)
+void sampled_thread_name_newcomers(const sampled_thread_list *threads,
+                                   const struct inferior *inferior, struct arena *scratch)
 {
-    tracked_list chosen = {0};
+    sampled_thread_list chosen = {0};
     int64_t now = clock_now();
     FOR_EACH (thread, threads) {
         /* Python knows a thread only some time after its birth. */
@@ -44,26 +46,26 @@ void tracked_name_newcomers(const tracked_list *threads, const struct subject *s
                                      now - (*thread)->birth < FIRST_NAME_WAIT))
             *LIST_PUSH(scratch, &chosen) = *thread;
     }
-    ask_python(&chosen, subject, scratch);
+    ask_python(&chosen, inferior, scratch);
 }
 
-void tracked_check_names(const tracked_list *threads, const struct subject *subject,
-                         struct journal *journal, struct arena *scratch)
+void sampled_thread_check_names(const sampled_thread_list *threads, const struct inferior *inferior,
+                                struct sampler_context *shared, struct arena *scratch)
 {
     int64_t now = clock_now();
-    tracked_list chosen = {0};
+    sampled_thread_list chosen = {0};
     for (size_t i = 0; i < threads->count && chosen.count < NAMES_IN_A_TICK; i++) {
-        struct tracked *thread = threads->items[i];
+        struct sampled_thread *thread = threads->items[i];
         if (now < thread->name_due || !thread->track.id)
             continue;
-        thread->name_due = now + earlier_of((now - thread->birth) * 3, LONGEST_WAIT);
+        thread->name_due = now + min_i64((now - thread->birth) * 3, LONGEST_WAIT);
         *LIST_PUSH(scratch, &chosen) = thread;
     }
-    ask_python(&chosen, subject, scratch);
+    ask_python(&chosen, inferior, scratch);
     FOR_EACH (thread, &chosen) {
         struct lwp lwp = {.tid = (*thread)->track.tid};
-        lwp_read_state(subject->target, &lwp);
+        lwp_read_state(inferior->target, &lwp);
         if (!lwp.gone)
-            tracked_rename(*thread, journal, lwp.name);
+            sampled_thread_rename(*thread, shared, lwp.name);
     }
 }

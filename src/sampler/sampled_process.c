@@ -14,22 +14,22 @@
 #define MAX_WARNINGS 20
 
 /* A program, and what is known of it. It outlives its end by the rest of the tick. */
-struct stint {
+struct exec_image {
     struct arena arena;
-    struct subject subject;
+    struct inferior inferior;
     struct program program;
-    tracked_list threads; /* by `order`, so the main thread is first */
-    tracked_list ended;
-    struct roll_call roll_call;
+    sampled_thread_list threads; /* by `order`, so the main thread is first */
+    sampled_thread_list ended;
+    struct run_detector run_detector;
     size_t listed; /* the kernel's count of threads when they were last listed */
     int64_t reread_at;
     bool announced;
 };
 
-struct follower {
-    struct journal *journal;
-    struct census_entry process;
-    struct stint *stint, *former;
+struct sampled_process {
+    struct sampler_context *shared;
+    struct proc_info process;
+    struct exec_image *image, *former;
     int64_t retry_at;
     bool done;
 
@@ -39,224 +39,229 @@ struct follower {
     struct error *error;
 };
 
-void journal_warn(struct journal *journal, const char *text)
+void sampler_warn(struct sampler_context *shared, const char *text)
 {
-    FOR_EACH (given, &journal->warnings) {
+    FOR_EACH (given, &shared->warnings) {
         if (strcmp(*given, text) == 0)
             return;
     }
-    if (journal->warnings.count > MAX_WARNINGS)
+    if (shared->warnings.count > MAX_WARNINGS)
         return;
-    if (journal->warnings.count == MAX_WARNINGS)
+    if (shared->warnings.count == MAX_WARNINGS)
         text = "further warnings are not shown";
-    *LIST_PUSH(&journal->arena, &journal->warnings) = arena_strdup(&journal->arena, text);
+    *LIST_PUSH(&shared->arena, &shared->warnings) = arena_strdup(&shared->arena, text);
 }
 
-struct follower *follower_new(struct journal *journal, const struct census_entry *process)
+struct sampled_process *sampled_process_new(struct sampler_context *shared,
+                                            const struct proc_info *process)
 {
-    struct follower *follower = must_calloc(sizeof(*follower));
-    follower->journal = journal;
-    follower->process = *process;
-    return follower;
+    struct sampled_process *sampled = must_calloc(sizeof(*sampled));
+    sampled->shared = shared;
+    sampled->process = *process;
+    return sampled;
 }
 
-static void free_threads(tracked_list *threads)
+static void free_threads(sampled_thread_list *threads)
 {
     FOR_EACH (thread, threads)
-        tracked_free(*thread);
+        sampled_thread_free(*thread);
     threads->count = 0;
 }
 
-static void free_stint(struct stint **item)
+static void free_image(struct exec_image **item)
 {
-    struct stint *stint = *item;
-    if (!stint)
+    struct exec_image *image = *item;
+    if (!image)
         return;
-    free_threads(&stint->threads);
-    free_threads(&stint->ended);
-    roll_call_close(&stint->roll_call);
-    subject_close(&stint->subject);
-    arena_clear(&stint->arena);
-    free(stint);
+    free_threads(&image->threads);
+    free_threads(&image->ended);
+    run_detector_close(&image->run_detector);
+    inferior_close(&image->inferior);
+    arena_clear(&image->arena);
+    free(image);
     *item = NULL;
 }
 
-void follower_free(struct follower *follower)
+void sampled_process_free(struct sampled_process *sampled)
 {
-    free_stint(&follower->stint);
-    follower_tidy(follower);
-    arena_clear(&follower->scratch);
-    free(follower);
+    free_image(&sampled->image);
+    sampled_process_end_tick(sampled);
+    arena_clear(&sampled->scratch);
+    free(sampled);
 }
 
-pid_t follower_pid(const struct follower *follower)
+pid_t sampled_process_pid(const struct sampled_process *sampled)
 {
-    return follower->process.pid;
+    return sampled->process.pid;
 }
 
-bool follower_is_done(const struct follower *follower)
+bool sampled_process_is_done(const struct sampled_process *sampled)
 {
-    return follower->done;
+    return sampled->done;
 }
 
-bool follower_is_alive(const struct follower *follower)
+bool sampled_process_is_alive(const struct sampled_process *sampled)
 {
-    return !follower->done && census_is_alive(&follower->process);
+    return !sampled->done && proc_is_alive(&sampled->process);
 }
 
-struct error *follower_open(struct follower *follower)
+struct error *sampled_process_open(struct sampled_process *sampled)
 {
-    struct journal *journal = follower->journal;
+    struct sampler_context *shared = sampled->shared;
     int64_t start = clock_now();
-    struct stint *stint = must_calloc(sizeof(*stint));
-    struct error *error = subject_open(&stint->subject, follower->process.pid, journal->pool,
-                                       journal->options.timeout);
-    if (!error && !follower_is_alive(follower))
-        error = target_error_exited(follower->process.pid);
+    struct exec_image *image = must_calloc(sizeof(*image));
+    struct error *error = inferior_open(&image->inferior, sampled->process.pid, shared->debug_info,
+                                        shared->options.timeout);
+    if (!error && !sampled_process_is_alive(sampled))
+        error = target_error_exited(sampled->process.pid);
     if (error)
-        free_stint(&stint);
-    follower->stint = stint;
-    journal->setup_time += clock_now() - start;
+        free_image(&image);
+    sampled->image = image;
+    shared->setup_time += clock_now() - start;
     return error;
 }
 
 static int compare_births(const void *a, const void *b)
 {
-    return compare_u64((*(struct tracked *const *)a)->order, (*(struct tracked *const *)b)->order);
+    return compare_u64((*(struct sampled_thread *const *)a)->order,
+                       (*(struct sampled_thread *const *)b)->order);
 }
 
-static void drop_gone_threads(struct stint *stint)
+static void drop_gone_threads(struct exec_image *image)
 {
     size_t kept = 0;
-    FOR_EACH (thread, &stint->threads) {
-        if ((*thread)->take.lwp.gone)
-            *LIST_PUSH(&stint->arena, &stint->ended) = *thread;
+    FOR_EACH (thread, &image->threads) {
+        if ((*thread)->captured.lwp.gone)
+            *LIST_PUSH(&image->arena, &image->ended) = *thread;
         else
-            stint->threads.items[kept++] = *thread;
+            image->threads.items[kept++] = *thread;
     }
     /* A birth can hide behind a death, with the count the same. */
-    if (kept < stint->threads.count)
-        stint->listed = 0;
-    stint->threads.count = kept;
+    if (kept < image->threads.count)
+        image->listed = 0;
+    image->threads.count = kept;
 }
 
-static struct error *add_new_threads(struct stint *stint, struct arena *scratch)
+static struct error *add_new_threads(struct exec_image *image, struct arena *scratch)
 {
-    struct target *target = stint->subject.target;
-    if (stint->listed && stint->listed == target_count_threads(target))
+    struct target *target = image->inferior.target;
+    if (image->listed && image->listed == target_count_threads(target))
         return NULL;
-    tid_list tids;
+    id_list tids;
     TRY(target_list_threads(target, scratch, &tids));
-    stint->listed = tids.count;
-    size_t known = stint->threads.count;
+    image->listed = tids.count;
+    size_t known = image->threads.count;
     FOR_EACH (tid, &tids) {
-        struct tracked key = {.order = (uint32_t)(*tid - stint->subject.pid)}, *thread = &key;
-        if (known &&
-            bsearch(&thread, stint->threads.items, known, sizeof(struct tracked *), compare_births))
+        struct sampled_thread key = {.order = (uint32_t)(*tid - image->inferior.pid)},
+                              *thread = &key;
+        if (known && bsearch(&thread, image->threads.items, known, sizeof(struct sampled_thread *),
+                             compare_births))
             continue;
-        thread = tracked_new(&stint->program, *tid);
+        thread = sampled_thread_new(&image->program, *tid);
         thread->order = key.order;
-        tracked_check(thread, target, true);
-        if (!thread->take.lwp.gone) {
-            *LIST_PUSH(&stint->arena, &stint->threads) = thread;
+        sampled_thread_check(thread, target, true);
+        if (!thread->captured.lwp.gone) {
+            *LIST_PUSH(&image->arena, &image->threads) = thread;
             continue;
         }
         /* A main thread that has exited stays listed. Any other will soon change the count. */
-        if (*tid != stint->subject.pid)
-            stint->listed = 0;
-        tracked_free(thread);
+        if (*tid != image->inferior.pid)
+            image->listed = 0;
+        sampled_thread_free(thread);
     }
-    if (stint->threads.count > known)
-        LIST_SORT(&stint->threads, compare_births);
+    if (image->threads.count > known)
+        LIST_SORT(&image->threads, compare_births);
     return NULL;
 }
 
-static struct error *choose_threads(struct follower *follower)
+static struct error *choose_threads(struct sampled_process *sampled)
 {
-    struct stint *stint = follower->stint;
-    struct subject *subject = &stint->subject;
-    bool python_changed = subject_follow_interpreter(subject);
-    if (python_changed || (subject->found && python_version(subject->found) &&
-                           !stint->program.process.python_version))
-        stint->announced = false;
-    modules_sweep(subject->modules);
-    roll_call_take(&stint->roll_call, subject->target, &stint->threads,
-                   python_changed || follower->journal->options.stop == STOP_ALL);
-    drop_gone_threads(stint);
-    TRY(add_new_threads(stint, &follower->scratch));
-    FOR_EACH (thread, &stint->threads) {
+    struct exec_image *image = sampled->image;
+    struct inferior *inferior = &image->inferior;
+    bool python_changed = inferior_follow_interpreter(inferior);
+    if (python_changed || (inferior->found && python_version(inferior->found) &&
+                           !image->program.process.python_version))
+        image->announced = false;
+    modules_free_unmapped(inferior->modules);
+    run_detector_mark_due(&image->run_detector, inferior->target, &image->threads,
+                          python_changed || sampled->shared->options.stop == STOP_ALL);
+    drop_gone_threads(image);
+    TRY(add_new_threads(image, &sampled->scratch));
+    FOR_EACH (thread, &image->threads) {
         if ((*thread)->due)
-            *LIST_PUSH(&follower->scratch, &follower->capture.takes) = &(*thread)->take;
+            *LIST_PUSH(&sampled->scratch, &sampled->capture.threads) = &(*thread)->captured;
     }
     return NULL;
 }
 
-static struct error *capture_threads(struct follower *follower, struct tracer *tracer)
+static struct error *capture_threads(struct sampled_process *sampled, struct tracer *tracer)
 {
-    struct stint *stint = follower->stint;
-    struct capture *capture = &follower->capture;
-    TRY(choose_threads(follower));
-    if (capture->takes.count && clock_now() >= stint->reread_at) {
-        stint->reread_at = clock_now() + REREAD_EVERY;
-        TRY(subject_refresh(&stint->subject));
+    struct exec_image *image = sampled->image;
+    struct capture *capture = &sampled->capture;
+    TRY(choose_threads(sampled));
+    if (capture->threads.count && clock_now() >= image->reread_at) {
+        image->reread_at = clock_now() + REREAD_EVERY;
+        TRY(inferior_refresh(&image->inferior));
     }
-    struct error *error = capture->takes.count ? capture_run(tracer, capture) : NULL;
-    if (error && error->kind == ERROR_TRACED && !capture->tracer_spent) {
-        journal_warn(follower->journal,
-                     arena_printf(&follower->scratch,
-                                  "%s; meanwhile it is read as with --stop none", error->text));
+    struct error *error = capture->threads.count ? capture_run(tracer, capture) : NULL;
+    if (error && error->kind == ERROR_TRACED && !capture->tracer_must_exit) {
+        sampler_warn(sampled->shared,
+                     arena_printf(&sampled->scratch, "%s; meanwhile it is read as with --stop none",
+                                  error->text));
         error_free(error);
-        FOR_EACH (take, &capture->takes)
-            (*take)->stage = TAKE_WANTED;
+        FOR_EACH (captured, &capture->threads)
+            (*captured)->stage = CAPTURE_PENDING;
         capture->options.stop = STOP_NONE;
         error = capture_run(tracer, capture);
     }
-    if (!error && (capture->takes.count || stint->ended.count || !stint->threads.count))
-        error = target_check_unchanged(stint->subject.target);
+    if (!error && (capture->threads.count || image->ended.count || !image->threads.count))
+        error = target_check_unchanged(image->inferior.target);
     return error;
 }
 
-bool follower_capture(struct follower *follower, struct tracer *tracer)
+bool sampled_process_capture(struct sampled_process *sampled, struct tracer *tracer)
 {
-    follower->capture = (struct capture){
-        .options = follower->journal->options, .arena = &follower->scratch, .spare_sleepers = true};
-    if (!follower->stint && !follower->done && clock_now() >= follower->retry_at)
-        follower->error = follower_open(follower);
-    if (!follower->stint)
+    sampled->capture = (struct capture){
+        .options = sampled->shared->options, .arena = &sampled->scratch, .spare_sleepers = true};
+    if (!sampled->image && !sampled->done && clock_now() >= sampled->retry_at)
+        sampled->error = sampled_process_open(sampled);
+    if (!sampled->image)
         return true;
-    follower->capture.subject = &follower->stint->subject;
-    tracer_set_limit(tracer, follower->capture.options.timeout + HOLD_ALLOWANCE);
-    follower->error = capture_threads(follower, tracer);
-    return !follower->capture.tracer_spent;
+    sampled->capture.inferior = &sampled->image->inferior;
+    tracer_set_timeout(tracer, sampled->capture.options.timeout + TRACER_EXTRA_TIME);
+    sampled->error = capture_threads(sampled, tracer);
+    return !sampled->capture.tracer_must_exit;
 }
 
-static void announce_program(struct follower *follower)
+static void announce_program(struct sampled_process *sampled)
 {
-    struct journal *journal = follower->journal;
-    struct stint *stint = follower->stint;
-    stint->announced = true;
-    stint->program.id = stint->program.id ?: ++journal->programs;
-    stint->program.process = (struct process){.host = journal->host};
-    subject_describe(&stint->subject, &stint->program.process, &stint->arena);
-    FOR_EACH (warning, &stint->program.process.warnings)
-        journal_warn(journal, *warning);
-    *LIST_PUSH(&journal->arena, &journal->tick.programs) = &stint->program;
+    struct sampler_context *shared = sampled->shared;
+    struct exec_image *image = sampled->image;
+    image->announced = true;
+    image->program.id = image->program.id ?: ++shared->programs;
+    image->program.process = (struct process){.host = shared->host};
+    inferior_describe(&image->inferior, &image->program.process, &image->arena);
+    FOR_EACH (warning, &image->program.process.warnings)
+        sampler_warn(shared, *warning);
+    *LIST_PUSH(&shared->arena, &shared->tick.programs) = &image->program;
 }
 
 /* Takes out of the frames what differs between processes, and would only multiply them. */
-static void drop_addresses(struct journal *journal, struct stint *stint, struct thread *woven)
+static void drop_addresses(struct sampler_context *shared, struct exec_image *image,
+                           struct thread *merged)
 {
     const char *module = NULL;
     remote_addr bias = 0;
-    FOR_EACH (frame, &woven->frames) {
+    FOR_EACH (frame, &merged->frames) {
         if (frame->module && frame->module != module) {
             module = frame->module;
-            const struct load *load = program_find_load(&stint->program, module);
+            const struct module_load *load = program_find_load(&image->program, module);
             if (!load) {
-                struct load first = {&stint->program, stack_table_text(journal->stacks, module),
-                                     frame->address - frame->offset};
-                *LIST_PUSH(&stint->arena, &stint->program.loads) = first;
-                *LIST_PUSH(&journal->arena, &journal->tick.loads) = first;
+                struct module_load first = {&image->program,
+                                            stack_table_text(shared->stacks, module),
+                                            frame->address - frame->offset};
+                *LIST_PUSH(&image->arena, &image->program.loads) = first;
+                *LIST_PUSH(&shared->arena, &shared->tick.loads) = first;
             }
             bias = load ? load->bias : frame->address - frame->offset;
         }
@@ -266,157 +271,161 @@ static void drop_addresses(struct journal *journal, struct stint *stint, struct 
     }
 }
 
-static void update_thread(struct follower *follower, struct tracked *thread)
+static void update_thread(struct sampled_process *sampled, struct sampled_thread *thread)
 {
-    struct journal *journal = follower->journal;
+    struct sampler_context *shared = sampled->shared;
     struct sample sample = thread->track.sample;
-    if (thread->due && take_is_whole(&thread->take)) {
-        tracked_rename(thread, journal, thread->take.lwp.name);
-        thread->track.read_at = journal->tick.time;
-        struct thread woven =
-            weave(&thread->take, follower->stint->subject.python, &follower->scratch);
-        drop_addresses(journal, follower->stint, &woven);
-        if (journal->inspecting && thread == follower->stint->threads.items[0])
-            inspection_note_place(thread, &woven, journal->tick.time);
-        sample = tracked_sample(thread, &woven, &follower->stint->subject, journal->stacks,
-                                &follower->scratch);
+    if (thread->due && thread_capture_is_complete(&thread->captured)) {
+        sampled_thread_rename(thread, shared, thread->captured.lwp.name);
+        thread->track.last_ran = shared->tick.time;
+        struct thread merged =
+            merge_stacks(&thread->captured, sampled->image->inferior.python, &sampled->scratch);
+        drop_addresses(shared, sampled->image, &merged);
+        if (shared->inspecting && thread == sampled->image->threads.items[0])
+            inspection_note_place(thread, &merged, shared->tick.time);
+        sample = sampled_thread_sample(thread, &merged, &sampled->image->inferior, shared->stacks,
+                                       &sampled->scratch);
     }
-    sample.holds_gil = capture_holds_gil(&follower->capture, &thread->take);
+    sample.holds_gil = capture_holds_gil(&sampled->capture, &thread->captured);
     sample.awaits_gil &= !sample.holds_gil;
-    if (thread->track.id && !thread->take.lwp.gone &&
+    if (thread->track.id && !thread->captured.lwp.gone &&
         !sample_equal(&sample, &thread->track.sample)) {
         thread->track.sample = sample;
-        *LIST_PUSH(&journal->arena, &journal->tick.changed) = &thread->track;
+        *LIST_PUSH(&shared->arena, &shared->tick.changed) = &thread->track;
     }
 }
 
-static struct error *digest_takes(struct follower *follower)
+static struct error *digest_takes(struct sampled_process *sampled)
 {
-    struct journal *journal = follower->journal;
-    struct stint *stint = follower->stint;
-    struct capture *capture = &follower->capture;
+    struct sampler_context *shared = sampled->shared;
+    struct exec_image *image = sampled->image;
+    struct capture *capture = &sampled->capture;
     capture_unwind(capture);
-    FOR_EACH (thread, &stint->threads) {
+    FOR_EACH (thread, &image->threads) {
         if ((*thread)->due)
-            tracked_recall(*thread, stint->subject.modules);
+            sampled_thread_recall(*thread, image->inferior.modules);
     }
-    TRY(capture_retake(capture, false));
-    journal->pause =
-        (int64_t)max_u64((uint64_t)journal->pause, (uint64_t)(capture->pause + capture->retaken));
-    FOR_EACH (take, &capture->takes)
-        names_request(stint->subject.modules, &(*take)->native);
+    TRY(capture_recapture(capture, false));
+    shared->pause = (int64_t)max_u64((uint64_t)shared->pause,
+                                     (uint64_t)(capture->pause + capture->recapture_pause));
+    FOR_EACH (captured, &capture->threads)
+        symbolize_request(image->inferior.modules, &(*captured)->native);
     int64_t start = clock_now();
-    names_resolve(stint->subject.modules, journal->options.lines);
-    journal->setup_time += clock_now() - start;
+    symbolize_resolve(image->inferior.modules, shared->options.lines);
+    shared->setup_time += clock_now() - start;
 
-    tracked_name_newcomers(&stint->threads, &stint->subject, &follower->scratch);
-    if (!stint->announced)
-        announce_program(follower);
-    FOR_EACH (thread, &stint->threads)
-        update_thread(follower, *thread);
-    drop_gone_threads(stint);
+    sampled_thread_name_newcomers(&image->threads, &image->inferior, &sampled->scratch);
+    if (!image->announced)
+        announce_program(sampled);
+    FOR_EACH (thread, &image->threads)
+        update_thread(sampled, *thread);
+    drop_gone_threads(image);
     return NULL;
 }
 
-static void end_tracks(struct journal *journal, const tracked_list *threads)
+static void end_tracks(struct sampler_context *shared, const sampled_thread_list *threads)
 {
     FOR_EACH (thread, threads) {
         if ((*thread)->track.id)
-            *LIST_PUSH(&journal->arena, &journal->tick.ended) = &(*thread)->track;
+            *LIST_PUSH(&shared->arena, &shared->tick.ended) = &(*thread)->track;
     }
 }
 
 /* Ends the program. The next tick opens the process again, if it is still there. */
-static void give_up(struct follower *follower, const struct error *error)
+static void give_up(struct sampled_process *sampled, const struct error *error)
 {
-    if (follower->stint)
-        end_tracks(follower->journal, &follower->stint->threads);
-    follower->former = follower->stint;
-    follower->stint = NULL;
-    follower->done = !follower_is_alive(follower);
-    follower->journal->met_exec |= !follower->done && error->kind == ERROR_CHANGED;
-    if (follower->done || error->kind == ERROR_CHANGED || error->kind == ERROR_NO_PROCESS)
+    if (sampled->image)
+        end_tracks(sampled->shared, &sampled->image->threads);
+    sampled->former = sampled->image;
+    sampled->image = NULL;
+    sampled->done = !sampled_process_is_alive(sampled);
+    sampled->shared->met_exec |= !sampled->done && error->kind == ERROR_CHANGED;
+    if (sampled->done || error->kind == ERROR_CHANGED || error->kind == ERROR_NO_PROCESS)
         return;
-    follower->retry_at = clock_now() + RETRY_AFTER;
-    journal_warn(follower->journal, error->remedy ? arena_printf(&follower->scratch, "%s. %s",
-                                                                 error->text, error->remedy)
-                                                  : error->text);
+    sampled->retry_at = clock_now() + RETRY_AFTER;
+    sampler_warn(sampled->shared, error->remedy ? arena_printf(&sampled->scratch, "%s. %s",
+                                                               error->text, error->remedy)
+                                                : error->text);
 }
 
-void follower_digest(struct follower *follower, struct error *error)
+void sampled_process_symbolize(struct sampled_process *sampled, struct error *error)
 {
-    struct stint *stint = follower->stint;
-    error = error ?: follower->error;
-    follower->error = NULL;
-    if (!error && follower->capture.takes.count)
-        error = digest_takes(follower);
-    if (!error && stint)
-        tracked_check_names(&stint->threads, &stint->subject, follower->journal,
-                            &follower->scratch);
-    if (stint)
-        end_tracks(follower->journal, &stint->ended);
+    struct exec_image *image = sampled->image;
+    error = error ?: sampled->error;
+    sampled->error = NULL;
+    if (!error && sampled->capture.threads.count)
+        error = digest_takes(sampled);
+    if (!error && image)
+        sampled_thread_check_names(&image->threads, &image->inferior, sampled->shared,
+                                   &sampled->scratch);
+    if (image)
+        end_tracks(sampled->shared, &image->ended);
     if (error)
-        give_up(follower, error);
+        give_up(sampled, error);
     error_free(error);
 }
 
-void follower_tidy(struct follower *follower)
+void sampled_process_end_tick(struct sampled_process *sampled)
 {
-    if (follower->stint)
-        free_threads(&follower->stint->ended);
-    free_stint(&follower->former);
-    arena_reuse(&follower->scratch);
+    if (sampled->image)
+        free_threads(&sampled->image->ended);
+    free_image(&sampled->former);
+    arena_reuse(&sampled->scratch);
 }
 
-void follower_list_tracks(const struct follower *follower, track_list *tracks, struct arena *arena)
+void sampled_process_list_tracks(const struct sampled_process *sampled, track_list *tracks,
+                                 struct arena *arena)
 {
-    if (!follower->stint)
+    if (!sampled->image)
         return;
-    FOR_EACH (thread, &follower->stint->threads)
+    FOR_EACH (thread, &sampled->image->threads)
         *LIST_PUSH(arena, tracks) = &(*thread)->track;
 }
 
-void follower_measure(struct follower *follower, bool with_children, struct usage *usage)
+void sampled_process_measure(struct sampled_process *sampled, bool with_children,
+                             struct resource_usage *usage)
 {
-    struct census_entry now;
-    if (!follower->stint || !census_look_up(follower->process.pid, &now) ||
-        now.start_time != follower->process.start_time)
+    struct proc_info now;
+    if (!sampled->image || !proc_read_info(sampled->process.pid, &now) ||
+        now.start_time != sampled->process.start_time)
         return;
-    usage->cpu_time += now.cpu_time - follower->process.cpu_time;
+    usage->cpu_time += now.cpu_time - sampled->process.cpu_time;
     usage->resident += now.resident;
-    follower->process.cpu_time = now.cpu_time;
-    if (with_children && now.children_time > follower->process.children_time) {
-        usage->cpu_time += now.children_time - follower->process.children_time;
-        follower->process.children_time = now.children_time;
+    sampled->process.cpu_time = now.cpu_time;
+    if (with_children && now.children_time > sampled->process.children_time) {
+        usage->cpu_time += now.children_time - sampled->process.children_time;
+        sampled->process.children_time = now.children_time;
     }
-    FOR_EACH (thread, &follower->stint->threads)
-        tracked_measure(*thread, follower->stint->subject.target);
+    FOR_EACH (thread, &sampled->image->threads)
+        sampled_thread_measure(*thread, sampled->image->inferior.target);
 }
 
-void follower_bequeath(const struct follower *child, struct follower *other)
+void sampled_process_credit_child_cpu(const struct sampled_process *child,
+                                      struct sampled_process *other)
 {
     if (child->process.ppid == other->process.pid)
         other->process.children_time += child->process.cpu_time + child->process.children_time;
 }
 
-struct error *follower_inspect(struct follower *follower, const struct inspector *inspector)
+struct error *sampled_process_inspect(struct sampled_process *sampled,
+                                      const struct inspector *inspector)
 {
-    struct stint *stint = follower->stint;
-    if (!stint || !stint->announced || !stint->threads.count)
+    struct exec_image *image = sampled->image;
+    if (!image || !image->announced || !image->threads.count)
         return NULL;
-    FOR_EACH (thread, &stint->threads)
+    FOR_EACH (thread, &image->threads)
         (*thread)->track.wait = NULL;
-    return inspector ? inspect_process(&stint->subject, &stint->program, &stint->threads,
-                                       follower->journal, inspector)
+    return inspector ? inspect_process(&image->inferior, &image->program, &image->threads,
+                                       sampled->shared, inspector)
                      : NULL;
 }
 
-void follower_move_stacks(struct follower *follower, struct stack_mover *mover)
+void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_copier *copier)
 {
-    if (!follower->stint)
+    if (!sampled->image)
         return;
-    FOR_EACH (load, &follower->stint->program.loads)
-        load->module = stack_table_text(mover->to, load->module);
-    FOR_EACH (thread, &follower->stint->threads)
-        tracked_move_stacks(*thread, mover);
+    FOR_EACH (load, &sampled->image->program.loads)
+        load->module = stack_table_text(copier->to, load->module);
+    FOR_EACH (thread, &sampled->image->threads)
+        sampled_thread_copy_stacks(*thread, copier);
 }

@@ -5,10 +5,10 @@
 #include "lwpstack/sampler.h"
 
 /* What the followers of one sampler share. */
-struct journal {
-    struct sampler_options options;
+struct sampler_context {
+    struct capture_options options;
     struct stack_table *stacks;
-    struct source_pool *pool;
+    struct debug_info_cache *debug_info;
     const char *host;
     size_t programs, tracks; /* the last IDs given out */
     struct arena arena;
@@ -21,37 +21,42 @@ struct journal {
     bool met_exec; /* in this tick, which so has no sample of that process */
 };
 
-struct follower;
+struct sampled_process;
 struct inspector;
 
-struct follower *follower_new(struct journal *journal, const struct census_entry *process);
+struct sampled_process *sampled_process_new(struct sampler_context *shared,
+                                            const struct proc_info *process);
 /* Its tracks must not be in the journal's tick. */
-void follower_free(struct follower *follower);
-pid_t follower_pid(const struct follower *follower);
+void sampled_process_free(struct sampled_process *sampled);
+pid_t sampled_process_pid(const struct sampled_process *sampled);
 /* Whether the process has exited, as far as the last tick or check showed. */
-bool follower_is_done(const struct follower *follower);
+bool sampled_process_is_done(const struct sampled_process *sampled);
 /* Looks whether it still exists, between ticks. */
-bool follower_is_alive(const struct follower *follower);
-struct error *follower_open(struct follower *follower);
+bool sampled_process_is_alive(const struct sampled_process *sampled);
+struct error *sampled_process_open(struct sampled_process *sampled);
 
 /* A tick has three steps. The first runs in a tracer, and returns false if that must then exit. */
-bool follower_capture(struct follower *follower, struct tracer *tracer);
+bool sampled_process_capture(struct sampled_process *sampled, struct tracer *tracer);
 /* Adds what changed to the journal's tick. Takes `error` over: that of a tracer that was killed
  * during the first step, or NULL. */
-void follower_digest(struct follower *follower, struct error *error);
+void sampled_process_symbolize(struct sampled_process *sampled, struct error *error);
 /* Once the tick has been handled, frees what ended in it. */
-void follower_tidy(struct follower *follower);
+void sampled_process_end_tick(struct sampled_process *sampled);
 
-void follower_list_tracks(const struct follower *follower, track_list *tracks, struct arena *arena);
+void sampled_process_list_tracks(const struct sampled_process *sampled, track_list *tracks,
+                                 struct arena *arena);
 /* Adds its memory, and its CPU time since the last call. Children that came and went in between
  * show in their parent's count. */
-void follower_measure(struct follower *follower, bool with_children, struct usage *usage);
+void sampled_process_measure(struct sampled_process *sampled, bool with_children,
+                             struct resource_usage *usage);
 /* If `other` is the parent of this child that has ended, it will not count the same time again. */
-void follower_bequeath(const struct follower *child, struct follower *other);
+void sampled_process_credit_child_cpu(const struct sampled_process *child,
+                                      struct sampled_process *other);
 /* Between ticks. Its tracks forget their waits, and get new ones unless `inspector` is NULL. */
-struct error *follower_inspect(struct follower *follower, const struct inspector *inspector);
-void follower_move_stacks(struct follower *follower, struct stack_mover *mover);
+struct error *sampled_process_inspect(struct sampled_process *sampled,
+                                      const struct inspector *inspector);
+void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_copier *copier);
 /* Adds a warning, unless it has been given. */
-void journal_warn(struct journal *journal, const char *text);
+void sampler_warn(struct sampler_context *shared, const char *text);
 
 #endif

@@ -7,106 +7,108 @@
 /* How long a thread that was blocked in a transfer is taken to be inside one when it runs. */
 #define TRANSFER_MEMORY SECOND
 
-struct tracked *tracked_new(const struct program *program, pid_t tid)
+struct sampled_thread *sampled_thread_new(const struct program *program, pid_t tid)
 {
-    struct tracked *thread = must_calloc(sizeof(*thread));
-    thread->track = (struct track){.program = program, .tid = tid, .name = thread->name};
-    thread->take.lwp.tid = tid;
-    thread->counter = -1;
+    struct sampled_thread *thread = must_calloc(sizeof(*thread));
+    thread->track = (struct thread_track){.program = program, .tid = tid, .name = thread->name};
+    thread->captured.lwp.tid = tid;
+    thread->schedstat_fd = -1;
     thread->birth = clock_now();
     thread->name_due = thread->birth + FIRST_NAME_WAIT;
     return thread;
 }
 
-void tracked_free(struct tracked *thread)
+void sampled_thread_free(struct sampled_thread *thread)
 {
-    fd_close(&thread->counter);
+    fd_close(&thread->schedstat_fd);
     free(thread->exact_calls);
     free(thread);
 }
 
-void tracked_check(struct tracked *thread, struct target *target, bool always)
+void sampled_thread_check(struct sampled_thread *thread, struct target *target, bool always)
 {
-    struct take *take = &thread->take;
-    take->lwp.asleep &= thread->resting;
-    thread->due = !lwp_keeps_sleeping(target, &take->lwp, &thread->counter) || always;
-    if (!thread->due || take->lwp.gone)
+    struct thread_capture *captured = &thread->captured;
+    captured->lwp.asleep &= thread->resting;
+    thread->due = !lwp_still_sleeps(target, &captured->lwp, &thread->schedstat_fd) || always;
+    if (!thread->due || captured->lwp.gone)
         return;
     bool was_busy = thread->track.sample.state == 'R';
     thread->resting = thread->measured = false;
-    *take = (struct take){
-        .lwp = {.tid = take->lwp.tid, .thread_pointer = take->lwp.thread_pointer},
-        .transfers = clock_now() < thread->transfers_until,
+    *captured = (struct thread_capture){
+        .lwp = {.tid = captured->lwp.tid, .thread_pointer = captured->lwp.thread_pointer},
+        .in_partial_io = clock_now() < thread->partial_io_until,
     };
     /* A busy thread is most likely busy still. The capture reads its state if it is not. */
-    if (was_busy && !take->transfers)
-        memcpy(take->lwp.name, thread->kernel_name, sizeof(thread->kernel_name));
+    if (was_busy && !captured->in_partial_io)
+        memcpy(captured->lwp.name, thread->kernel_name, sizeof(thread->kernel_name));
     else
-        lwp_read_state(target, &take->lwp);
+        lwp_read_state(target, &captured->lwp);
     /* One that has run code of its own has left that call. */
-    if (take->transfers && take->lwp.user_time != thread->user_time) {
-        take->transfers = false;
-        thread->transfers_until = 0;
+    if (captured->in_partial_io && captured->lwp.user_time != thread->user_time) {
+        captured->in_partial_io = false;
+        thread->partial_io_until = 0;
     }
 }
 
-static uint64_t hash_stack(const struct take *take)
+static uint64_t hash_stack(const struct thread_capture *captured)
 {
-    uint64_t hash = take->stack.start ^ take->lwp.registers.value[machine.pc] << 16, word;
-    for (size_t at = 0; at + sizeof(word) <= take->stack.size; at += sizeof(word)) {
-        memcpy(&word, take->stack.bytes + at, sizeof(word));
+    uint64_t hash = captured->stack.start ^ captured->lwp.registers.value[arch.pc] << 16, word;
+    for (size_t at = 0; at + sizeof(word) <= captured->stack.size; at += sizeof(word)) {
+        memcpy(&word, captured->stack.bytes + at, sizeof(word));
         hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
         hash ^= hash >> 32;
     }
     return hash;
 }
 
-static bool has_exact_calls(const struct tracked *thread, const struct call_stack *stack)
+static bool has_exact_calls(const struct sampled_thread *thread, const struct native_stack *stack)
 {
-    if (stack->calls.count != thread->exact_count)
+    if (stack->frames.count != thread->exact_count)
         return false;
     for (size_t i = 0; i < thread->exact_count; i++) {
-        if (stack->calls.items[i].pc != thread->exact_calls[i].pc ||
-            stack->calls.items[i].sp != thread->exact_calls[i].sp)
+        if (stack->frames.items[i].pc != thread->exact_calls[i].pc ||
+            stack->frames.items[i].sp != thread->exact_calls[i].sp)
             return false;
     }
     return true;
 }
 
-void tracked_recall(struct tracked *thread, const struct modules *modules)
+void sampled_thread_recall(struct sampled_thread *thread, const struct modules *modules)
 {
-    struct take *take = &thread->take;
-    if (take->native.lacked_register && thread->exact_calls &&
+    struct thread_capture *captured = &thread->captured;
+    if (captured->native.lacked_register && thread->exact_calls &&
         thread->exact_generation == modules_generation(modules) &&
-        (has_exact_calls(thread, &take->native) || hash_stack(take) == thread->exact_stack))
-        take->native = (struct call_stack){.calls = {thread->exact_calls, thread->exact_count, 0},
-                                           .cut = thread->exact_cut};
+        (has_exact_calls(thread, &captured->native) || hash_stack(captured) == thread->exact_stack))
+        captured->native =
+            (struct native_stack){.frames = {thread->exact_calls, thread->exact_count, 0},
+                                  .truncated = thread->exact_truncated};
 }
 
-static void remember_calls(struct tracked *thread, const struct modules *modules, const char *cut)
+static void remember_calls(struct sampled_thread *thread, const struct modules *modules,
+                           const char *truncated)
 {
-    const struct take *take = &thread->take;
-    size_t size = take->native.calls.count * sizeof(struct call);
-    if (take->reading != READ_STOPPED || !take->lwp.asleep || !size)
+    const struct thread_capture *captured = &thread->captured;
+    size_t size = captured->native.frames.count * sizeof(struct native_frame);
+    if (captured->read_method != READ_STOPPED || !captured->lwp.asleep || !size)
         return;
     thread->exact_calls =
-        memcpy(must_have(realloc(thread->exact_calls, size)), take->native.calls.items, size);
-    thread->exact_count = take->native.calls.count;
-    thread->exact_cut = cut;
-    thread->exact_stack = hash_stack(take);
+        memcpy(must_have(realloc(thread->exact_calls, size)), captured->native.frames.items, size);
+    thread->exact_count = captured->native.frames.count;
+    thread->exact_truncated = truncated;
+    thread->exact_stack = hash_stack(captured);
     thread->exact_generation = modules_generation(modules);
 }
 
 /* The outer frames rarely change, and comparing them is cheaper than looking them up. */
-static const struct stack *keep_stack(const struct thread *woven, const struct stack *before,
+static const struct stack *keep_stack(const struct thread *merged, const struct stack *before,
                                       struct stack_table *stacks, struct arena *scratch)
 {
     stack_list path = {0};
     stack_path(before, &path, scratch);
     const struct stack *stack = NULL;
     bool shared = true;
-    for (size_t depth = 0; depth < woven->frames.count; depth++) {
-        const struct frame *frame = &woven->frames.items[woven->frames.count - 1 - depth];
+    for (size_t depth = 0; depth < merged->frames.count; depth++) {
+        const struct frame *frame = &merged->frames.items[merged->frames.count - 1 - depth];
         shared = shared && depth < path.count && frame_equal(path.items[depth]->frame, frame);
         stack = shared ? path.items[depth]
                        : stack_table_push(stacks, stack, stack_table_frame(stacks, frame));
@@ -115,55 +117,55 @@ static const struct stack *keep_stack(const struct thread *woven, const struct s
 }
 
 /* After a stop, a timed sleep goes on under another name. */
-static const char *name_call(const struct tracked *thread, const struct stack *stack)
+static const char *name_call(const struct sampled_thread *thread, const struct stack *stack)
 {
-    const struct lwp *lwp = &thread->take.lwp;
+    const struct lwp *lwp = &thread->captured.lwp;
     if (!lwp->asleep || lwp->syscall < 0)
         return NULL;
     if (lwp->syscall == SYS_restart_syscall && stack == thread->track.sample.stack &&
-        thread->track.call)
-        return thread->track.call;
-    return machine_call_name(lwp->syscall) ?: "system call";
+        thread->track.syscall)
+        return thread->track.syscall;
+    return arch_syscall_name(lwp->syscall) ?: "system call";
 }
 
-struct sample tracked_sample(struct tracked *thread, const struct thread *woven,
-                             const struct subject *subject, struct stack_table *stacks,
-                             struct arena *scratch)
+struct sample sampled_thread_sample(struct sampled_thread *thread, const struct thread *merged,
+                                    const struct inferior *inferior, struct stack_table *stacks,
+                                    struct arena *scratch)
 {
-    struct take *take = &thread->take;
-    thread->resting = take->reading == READ_ASLEEP;
-    if (take->lwp.asleep && take->transfers &&
-        lwp_stop_effect(subject->target, &take->lwp) == STOP_CUTS_SHORT) {
-        thread->transfers_until = clock_now() + TRANSFER_MEMORY;
-        thread->user_time = take->lwp.user_time;
+    struct thread_capture *captured = &thread->captured;
+    thread->resting = captured->read_method == READ_ASLEEP;
+    if (captured->lwp.asleep && captured->in_partial_io &&
+        lwp_stop_effect(inferior->target, &captured->lwp) == STOP_CUTS_SHORT) {
+        thread->partial_io_until = clock_now() + TRANSFER_MEMORY;
+        thread->user_time = captured->lwp.user_time;
     }
     struct sample sample = {
-        .stack = keep_stack(woven, thread->track.sample.stack, stacks, scratch),
-        .native_cut = stack_table_text(stacks, woven->native_cut),
-        .python_cut = stack_table_text(stacks, woven->python_cut),
-        .state = woven->state,
-        .awaits_gil = woven->awaits_gil,
-        .in_gc = woven->in_gc,
-        .approximate = woven->approximate,
-        .read_running = woven->reading == READ_RUNNING,
+        .stack = keep_stack(merged, thread->track.sample.stack, stacks, scratch),
+        .native_truncated = stack_table_text(stacks, merged->native_truncated),
+        .python_truncated = stack_table_text(stacks, merged->python_truncated),
+        .state = merged->state,
+        .awaits_gil = merged->awaits_gil,
+        .in_gc = merged->in_gc,
+        .approximate = merged->approximate,
+        .read_running = merged->read_method == READ_RUNNING,
     };
-    remember_calls(thread, subject->modules, sample.native_cut);
-    thread->track.call = name_call(thread, sample.stack);
-    if (sample.stack != thread->track.sample.stack || !thread->track.call)
+    remember_calls(thread, inferior->modules, sample.native_truncated);
+    thread->track.syscall = name_call(thread, sample.stack);
+    if (sample.stack != thread->track.sample.stack || !thread->track.syscall)
         thread->track.wait = NULL;
     return sample;
 }
 
-void tracked_measure(struct tracked *thread, struct target *target)
+void sampled_thread_measure(struct sampled_thread *thread, struct target *target)
 {
     if (!thread->measured)
         thread->track.cpu_time =
-            lwp_cpu_time(target, thread->track.tid, thread->counter) ?: thread->track.cpu_time;
+            lwp_cpu_time(target, thread->track.tid, thread->schedstat_fd) ?: thread->track.cpu_time;
     thread->measured = thread->resting;
 }
 
-void tracked_move_stacks(struct tracked *thread, struct stack_mover *mover)
+void sampled_thread_copy_stacks(struct sampled_thread *thread, struct stack_copier *copier)
 {
-    thread->track.sample = sample_move(mover, &thread->track.sample);
-    thread->exact_cut = stack_table_text(mover->to, thread->exact_cut);
+    thread->track.sample = sample_copy(copier, &thread->track.sample);
+    thread->exact_truncated = stack_table_text(copier->to, thread->exact_truncated);
 }

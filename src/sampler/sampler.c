@@ -16,14 +16,14 @@
 #define PAUSE_AFTER_FAILURE (100 * MILLISECOND)
 
 struct sampler {
-    struct journal journal;
+    struct sampler_context shared;
     bool subprocesses;
-    struct family family;
-    LIST(struct follower *) followers;
-    struct metronome metronome;
+    struct descendant_scanner family;
+    LIST(struct sampled_process *) processes;
+    struct tick_clock tick_clock;
     int64_t start;
     size_t warnings_given;
-    struct usage usage;
+    struct resource_usage usage;
     struct snapshot inspected;
     int64_t inspection_due;
 
@@ -35,19 +35,19 @@ struct sampler {
     bool capturing; /* it has begun its first step, and not its second */
 };
 
-struct sampler *sampler_new(const struct sampler_plan *plan, struct stack_table *stacks)
+struct sampler *sampler_new(const struct job_options *job_options, struct stack_table *stacks)
 {
     struct sampler *sampler = must_calloc(sizeof(*sampler));
-    struct journal *journal = &sampler->journal;
-    *journal =
-        (struct journal){.options = plan->options, .stacks = stacks, .pool = source_pool_new()};
-    journal->host = census_host(&journal->arena);
-    sampler->subprocesses = plan->subprocesses;
+    struct sampler_context *shared = &sampler->shared;
+    *shared = (struct sampler_context){
+        .options = job_options->capture, .stacks = stacks, .debug_info = debug_info_cache_new()};
+    shared->host = proc_hostname(&shared->arena);
+    sampler->subprocesses = job_options->subprocesses;
     sampler->family.self = getpid();
     int64_t seed = clock_now();
-    sampler->metronome = (struct metronome){
-        .interval = plan->interval,
-        .jitter = plan->jitter,
+    sampler->tick_clock = (struct tick_clock){
+        .interval = job_options->interval,
+        .jitter = job_options->jitter,
         .seed = {(unsigned short)(seed >> 32), (unsigned short)(seed >> 16), (unsigned short)seed},
     };
     return sampler;
@@ -55,47 +55,47 @@ struct sampler *sampler_new(const struct sampler_plan *plan, struct stack_table 
 
 void sampler_free(struct sampler *sampler)
 {
-    FOR_EACH (follower, &sampler->followers)
-        follower_free(*follower);
+    FOR_EACH (sampled, &sampler->processes)
+        sampled_process_free(*sampled);
     snapshot_clear(&sampler->inspected);
-    family_clear(&sampler->family);
-    source_pool_free(sampler->journal.pool);
-    arena_clear(&sampler->journal.arena);
+    descendants_clear(&sampler->family);
+    debug_info_cache_free(sampler->shared.debug_info);
+    arena_clear(&sampler->shared.arena);
     free(sampler);
 }
 
 struct error *sampler_add(struct sampler *sampler, pid_t pid)
 {
-    struct census_entry process = {.pid = target_process_of(pid)};
-    FOR_EACH (follower, &sampler->followers) {
-        if (follower_pid(*follower) == process.pid)
+    struct proc_info process = {.pid = proc_tgid(pid)};
+    FOR_EACH (sampled, &sampler->processes) {
+        if (sampled_process_pid(*sampled) == process.pid)
             return NULL;
     }
-    census_look_up(process.pid, &process);
-    struct follower *follower = follower_new(&sampler->journal, &process);
-    struct error *error = follower_open(follower);
+    proc_read_info(process.pid, &process);
+    struct sampled_process *sampled = sampled_process_new(&sampler->shared, &process);
+    struct error *error = sampled_process_open(sampled);
     /* In the middle of an exec; a tick will open it. */
     if (error && error->kind == ERROR_CHANGED) {
         error_free(error);
         error = NULL;
     }
     if (error)
-        follower_free(follower);
+        sampled_process_free(sampled);
     else
-        *LIST_PUSH(&sampler->journal.arena, &sampler->followers) = follower;
+        *LIST_PUSH(&sampler->shared.arena, &sampler->processes) = sampled;
     return error;
 }
 
-struct timeline sampler_start(struct sampler *sampler)
+struct recording_header sampler_start(struct sampler *sampler)
 {
     sampler->start = clock_now();
-    return (struct timeline){sampler->journal.host, clock_wall(), clock_utc_offset(),
-                             sampler->metronome.interval};
+    return (struct recording_header){sampler->shared.host, clock_wall(), clock_utc_offset(),
+                                     sampler->tick_clock.interval};
 }
 
 void sampler_set_interval(struct sampler *sampler, int64_t interval)
 {
-    metronome_set_interval(&sampler->metronome, interval, sampler_now(sampler));
+    tick_clock_set_interval(&sampler->tick_clock, interval, sampler_now(sampler));
 }
 
 int64_t sampler_now(const struct sampler *sampler)
@@ -105,15 +105,15 @@ int64_t sampler_now(const struct sampler *sampler)
 
 int64_t sampler_next_tick(const struct sampler *sampler)
 {
-    return sampler->metronome.due;
+    return sampler->tick_clock.due;
 }
 
-static census_entries find_newcomers(struct sampler *sampler, struct arena *arena)
+static proc_info_list find_newcomers(struct sampler *sampler, struct arena *arena)
 {
-    tid_list members = {0};
-    FOR_EACH (follower, &sampler->followers)
-        *LIST_PUSH(arena, &members) = follower_pid(*follower);
-    return family_find_newcomers(&sampler->family, &members, arena);
+    id_list members = {0};
+    FOR_EACH (sampled, &sampler->processes)
+        *LIST_PUSH(arena, &members) = sampled_process_pid(*sampled);
+    return descendants_find_new(&sampler->family, &members, arena);
 }
 
 bool sampler_misses_children(struct sampler *sampler)
@@ -125,33 +125,33 @@ bool sampler_misses_children(struct sampler *sampler)
 static void adopt_newcomers(struct sampler *sampler)
 {
     SCOPED_ARENA(scratch);
-    census_entries newcomers = find_newcomers(sampler, &scratch);
+    proc_info_list newcomers = find_newcomers(sampler, &scratch);
     FOR_EACH (process, &newcomers) {
         /* All the CPU time of one that was born since the start counts. */
-        if (sampler->journal.tracks)
+        if (sampler->shared.tracks)
             process->cpu_time = process->children_time = 0;
-        *LIST_PUSH(&sampler->journal.arena, &sampler->followers) =
-            follower_new(&sampler->journal, process);
+        *LIST_PUSH(&sampler->shared.arena, &sampler->processes) =
+            sampled_process_new(&sampler->shared, process);
     }
 }
 
-static struct tick tick_now(const struct metronome *metronome, int64_t now, struct tick tick)
+static struct tick tick_now(const struct tick_clock *tick_clock, int64_t now, struct tick tick)
 {
-    tick.slot = metronome->slot;
+    tick.slot = tick_clock->slot;
     tick.time = now;
-    tick.late = metronome->late;
-    tick.lost = metronome->lost;
+    tick.late = tick_clock->late;
+    tick.lost = tick_clock->lost;
     return tick;
 }
 
 static void begin_tick(struct sampler *sampler)
 {
     int64_t now = sampler_now(sampler);
-    metronome_begin(&sampler->metronome, now);
-    sampler->journal.tick = tick_now(&sampler->metronome, now, sampler->journal.tick);
-    sampler->journal.setup_time = 0;
-    sampler->journal.pause = 0;
-    sampler->journal.met_exec = false;
+    tick_clock_begin(&sampler->tick_clock, now);
+    sampler->shared.tick = tick_now(&sampler->tick_clock, now, sampler->shared.tick);
+    sampler->shared.setup_time = 0;
+    sampler->shared.pause = 0;
+    sampler->shared.met_exec = false;
     sampler->in_tick = true;
     sampler->next = 0;
     if (sampler->subprocesses)
@@ -160,43 +160,43 @@ static void begin_tick(struct sampler *sampler)
 
 static void end_tick(struct sampler *sampler)
 {
-    struct journal *journal = &sampler->journal;
-    sampler->handler(sampler->context, &journal->tick);
-    tick_clear(&journal->tick);
-    sampler->usage.paused += journal->pause;
-    FOR_EACH (follower, &sampler->followers) {
-        for (size_t i = 0; follower_is_done(*follower) && i < sampler->followers.count; i++)
-            follower_bequeath(*follower, sampler->followers.items[i]);
+    struct sampler_context *shared = &sampler->shared;
+    sampler->handler(sampler->context, &shared->tick);
+    tick_clear(&shared->tick);
+    sampler->usage.paused += shared->pause;
+    FOR_EACH (sampled, &sampler->processes) {
+        for (size_t i = 0; sampled_process_is_done(*sampled) && i < sampler->processes.count; i++)
+            sampled_process_credit_child_cpu(*sampled, sampler->processes.items[i]);
     }
     size_t kept = 0;
-    FOR_EACH (follower, &sampler->followers) {
-        follower_tidy(*follower);
-        if (!follower_is_done(*follower)) {
-            sampler->followers.items[kept++] = *follower;
+    FOR_EACH (sampled, &sampler->processes) {
+        sampled_process_end_tick(*sampled);
+        if (!sampled_process_is_done(*sampled)) {
+            sampler->processes.items[kept++] = *sampled;
             continue;
         }
-        family_forget(&sampler->family, follower_pid(*follower));
-        follower_free(*follower);
+        descendants_forget(&sampler->family, sampled_process_pid(*sampled));
+        sampled_process_free(*sampled);
     }
-    sampler->followers.count = kept;
+    sampler->processes.count = kept;
     sampler->in_tick = false;
-    if (journal->met_exec && metronome_repeat(&sampler->metronome, sampler_now(sampler)))
+    if (shared->met_exec && tick_clock_repeat(&sampler->tick_clock, sampler_now(sampler)))
         return;
     /* If the tick itself was suspended, that is not the target's doing either. */
-    int64_t cost = sampler_now(sampler) - journal->tick.time - journal->setup_time;
-    metronome_end(&sampler->metronome,
-                  (int64_t)min_u64((uint64_t)cost, (uint64_t)journal->options.timeout));
+    int64_t cost = sampler_now(sampler) - shared->tick.time - shared->setup_time;
+    tick_clock_end(&sampler->tick_clock,
+                   (int64_t)min_u64((uint64_t)cost, (uint64_t)shared->options.timeout));
 }
 
 static void digest(struct sampler *sampler, struct error *error)
 {
     sampler->capturing = false;
-    follower_digest(sampler->followers.items[sampler->next++], error);
+    sampled_process_symbolize(sampler->processes.items[sampler->next++], error);
 }
 
 static bool is_tick_due(const struct sampler *sampler)
 {
-    return sampler->followers.count && sampler->metronome.due < sampler->until;
+    return sampler->processes.count && sampler->tick_clock.due < sampler->until;
 }
 
 static struct error *take_ticks(struct tracer *tracer, void *context)
@@ -207,17 +207,17 @@ static struct error *take_ticks(struct tracer *tracer, void *context)
     sampler->tracer_started = true;
     do {
         if (!sampler->in_tick) {
-            int64_t wait = sampler->metronome.due - sampler_now(sampler);
+            int64_t wait = sampler->tick_clock.due - sampler_now(sampler);
             if (wait > 0)
                 clock_sleep(wait);
             begin_tick(sampler);
         }
-        while (sampler->next < sampler->followers.count) {
+        while (sampler->next < sampler->processes.count) {
             sampler->capturing = true;
-            if (!follower_capture(sampler->followers.items[sampler->next], tracer))
+            if (!sampled_process_capture(sampler->processes.items[sampler->next], tracer))
                 return NULL;
             /* Nothing is held now, and a job can be frozen, with us in it, for any time. */
-            tracer_set_limit(tracer, NO_LIMIT);
+            tracer_set_timeout(tracer, NO_LIMIT);
             digest(sampler, NULL);
         }
         end_tick(sampler);
@@ -232,12 +232,12 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
     sampler->handler = handler;
     sampler->context = context;
     for (bool due = sampler->in_tick || is_tick_due(sampler); due; due = sampler->in_tick) {
-        pid_t pid = follower_pid(sampler->followers.items[0]);
+        pid_t pid = sampled_process_pid(sampler->processes.items[0]);
         sampler->tracer_started = false;
         struct error *error = tracer_run(pid, NO_LIMIT, take_ticks, sampler);
         /* The machine may be out of memory or of PIDs just for now. */
         if (error && !sampler->tracer_started) {
-            journal_warn(&sampler->journal, error->text);
+            sampler_warn(&sampler->shared, error->text);
             error_free(error);
             clock_sleep(PAUSE_AFTER_FAILURE);
             return NULL;
@@ -249,7 +249,7 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
             error =
                 error_new(ERROR_TIMEOUT,
                           "the memory of process %d did not answer, so some samples are missing",
-                          follower_pid(sampler->followers.items[sampler->next]));
+                          sampled_process_pid(sampler->processes.items[sampler->next]));
         }
         if (sampler->capturing)
             digest(sampler, error);
@@ -259,16 +259,16 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
 
 struct tick sampler_stop(const struct sampler *sampler)
 {
-    struct metronome metronome = sampler->metronome;
+    struct tick_clock tick_clock = sampler->tick_clock;
     int64_t now = sampler_now(sampler);
-    metronome_begin(&metronome, now);
-    return tick_now(&metronome, now, (struct tick){.last = true});
+    tick_clock_begin(&tick_clock, now);
+    return tick_now(&tick_clock, now, (struct tick){.last = true});
 }
 
 bool sampler_has_work(struct sampler *sampler)
 {
-    FOR_EACH (follower, &sampler->followers) {
-        if (follower_is_alive(*follower))
+    FOR_EACH (sampled, &sampler->processes) {
+        if (sampled_process_is_alive(*sampled))
             return true;
     }
     return false;
@@ -277,52 +277,52 @@ bool sampler_has_work(struct sampler *sampler)
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena)
 {
     track_list tracks = {0};
-    FOR_EACH (follower, &sampler->followers)
-        follower_list_tracks(*follower, &tracks, arena);
+    FOR_EACH (sampled, &sampler->processes)
+        sampled_process_list_tracks(*sampled, &tracks, arena);
     return tracks;
 }
 
-struct usage sampler_measure(struct sampler *sampler)
+struct resource_usage sampler_measure(struct sampler *sampler)
 {
     sampler->usage.resident = 0;
-    FOR_EACH (follower, &sampler->followers)
-        follower_measure(*follower, sampler->subprocesses, &sampler->usage);
+    FOR_EACH (sampled, &sampler->processes)
+        sampled_process_measure(*sampled, sampler->subprocesses, &sampler->usage);
     return sampler->usage;
 }
 
-const finding_list *sampler_inspect(struct sampler *sampler)
+const finding_list *sampler_read_waits(struct sampler *sampler)
 {
-    struct journal *journal = &sampler->journal;
+    struct sampler_context *shared = &sampler->shared;
     int64_t start = sampler_now(sampler);
     if (start < sampler->inspection_due)
         return &sampler->inspected.findings;
     snapshot_clear(&sampler->inspected);
     struct error *error = NULL;
-    struct inspector inspector = {&sampler->inspected, {atlas_new(), atlas_new()}};
-    FOR_EACH (follower, &sampler->followers)
-        error = follower_inspect(*follower, error ? NULL : &inspector) ?: error;
-    atlas_free(inspector.atlases[0]);
-    atlas_free(inspector.atlases[1]);
+    struct inspector inspector = {&sampler->inspected, {host_cache_new(), host_cache_new()}};
+    FOR_EACH (sampled, &sampler->processes)
+        error = sampled_process_inspect(*sampled, error ? NULL : &inspector) ?: error;
+    host_cache_free(inspector.host_caches[0]);
+    host_cache_free(inspector.host_caches[1]);
     diagnose(&sampler->inspected);
-    journal->inspecting = true;
+    shared->inspecting = true;
     sampler->inspection_due = start + (sampler_now(sampler) - start) * INSPECTION_SHARE;
     if (error)
-        journal_warn(journal, arena_printf(&sampler->inspected.arena, "some waits are missing: %s",
-                                           error->text));
+        sampler_warn(shared, arena_printf(&sampler->inspected.arena, "some waits are missing: %s",
+                                          error->text));
     error_free(error);
     return &sampler->inspected.findings;
 }
 
-void sampler_move_stacks(void *context, struct stack_mover *mover)
+void sampler_copy_stacks(void *context, struct stack_copier *copier)
 {
     struct sampler *sampler = context;
-    FOR_EACH (follower, &sampler->followers)
-        follower_move_stacks(*follower, mover);
+    FOR_EACH (sampled, &sampler->processes)
+        sampled_process_copy_stacks(*sampled, copier);
 }
 
 const char *sampler_next_warning(struct sampler *sampler)
 {
-    if (sampler->warnings_given == sampler->journal.warnings.count)
+    if (sampler->warnings_given == sampler->shared.warnings.count)
         return NULL;
-    return sampler->journal.warnings.items[sampler->warnings_given++];
+    return sampler->shared.warnings.items[sampler->warnings_given++];
 }

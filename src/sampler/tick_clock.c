@@ -7,42 +7,42 @@
 #define REPEAT_AFTER (5 * MILLISECOND)
 #define MAX_REPEATS 10
 
-void metronome_set_interval(struct metronome *metronome, int64_t interval, int64_t now)
+void tick_clock_set_interval(struct tick_clock *tick_clock, int64_t interval, int64_t now)
 {
-    metronome->interval = interval;
-    metronome->slot = (uint64_t)(now / interval);
-    metronome->due = now;
+    tick_clock->interval = interval;
+    tick_clock->slot = (uint64_t)(now / interval);
+    tick_clock->due = now;
 }
 
-void metronome_begin(struct metronome *metronome, int64_t now)
+void tick_clock_begin(struct tick_clock *tick_clock, int64_t now)
 {
     /* A tick that is due at the very end of its slot still gets it. */
-    uint64_t current = (uint64_t)(now / metronome->interval);
-    if (current <= metronome->slot + 1)
+    uint64_t current = (uint64_t)(now / tick_clock->interval);
+    if (current <= tick_clock->slot + 1)
         return;
-    uint64_t missed = current - metronome->slot;
-    metronome->slot = current;
-    metronome->late += missed;
+    uint64_t missed = current - tick_clock->slot;
+    tick_clock->slot = current;
+    tick_clock->late += missed;
     /* A stack that is slow to read, or a phase that keeps the processors busy, causes its own gaps.
      * They count for the sample before them, or it would weigh too little. A longer gap has another
      * cause, like lwpstack being suspended, and one sample must not stand for it. */
-    if ((int64_t)(missed - 1) * metronome->interval > metronome->last_cost + SCHEDULING_DELAY)
-        metronome->lost += missed;
+    if ((int64_t)(missed - 1) * tick_clock->interval > tick_clock->last_cost + SCHEDULING_DELAY)
+        tick_clock->lost += missed;
 }
 
-bool metronome_repeat(struct metronome *metronome, int64_t now)
+bool tick_clock_repeat(struct tick_clock *tick_clock, int64_t now)
 {
-    if (metronome->interval < REPEAT_AFTER * MAX_REPEATS || ++metronome->repeats > MAX_REPEATS)
+    if (tick_clock->interval < REPEAT_AFTER * MAX_REPEATS || ++tick_clock->repeats > MAX_REPEATS)
         return false;
-    metronome->due = now + REPEAT_AFTER;
+    tick_clock->due = now + REPEAT_AFTER;
     return true;
 }
 
-void metronome_end(struct metronome *metronome, int64_t cost)
+void tick_clock_end(struct tick_clock *tick_clock, int64_t cost)
 {
-    double within = metronome->jitter ? erand48(metronome->seed) : 0;
-    metronome->last_cost = cost;
-    metronome->repeats = 0;
-    metronome->due = (int64_t)++metronome->slot * metronome->interval +
-                     (int64_t)(within * (double)metronome->interval);
+    double within = tick_clock->jitter ? erand48(tick_clock->seed) : 0;
+    tick_clock->last_cost = cost;
+    tick_clock->repeats = 0;
+    tick_clock->due = (int64_t)++tick_clock->slot * tick_clock->interval +
+                      (int64_t)(within * (double)tick_clock->interval);
 }

@@ -5,7 +5,7 @@
 #include "lwpstack/base.h"
 
 /* Zeroed and given its first three fields, it has a tick due at once. */
-struct metronome {
+struct tick_clock {
     int64_t interval;
     bool jitter;
     unsigned short seed[3];
@@ -17,12 +17,12 @@ struct metronome {
     int repeats; /* of the current slot */
 };
 
-void metronome_set_interval(struct metronome *metronome, int64_t interval, int64_t now);
+void tick_clock_set_interval(struct tick_clock *tick_clock, int64_t interval, int64_t now);
 /* A tick starts: moves `slot` past those that were missed. */
-void metronome_begin(struct metronome *metronome, int64_t now);
+void tick_clock_begin(struct tick_clock *tick_clock, int64_t now);
 /* Instead of ending a tick that failed: has the slot tried again soon, if it is a long one. */
-bool metronome_repeat(struct metronome *metronome, int64_t now);
+bool tick_clock_repeat(struct tick_clock *tick_clock, int64_t now);
 /* `cost` is the time that the tick took because of what the target was doing. */
-void metronome_end(struct metronome *metronome, int64_t cost);
+void tick_clock_end(struct tick_clock *tick_clock, int64_t cost);
 
 #endif

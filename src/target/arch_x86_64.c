@@ -37,7 +37,7 @@ enum {
     RIP,
 };
 
-const struct machine machine = {
+const struct arch arch = {
     .pc = RIP,
     .sp = RSP,
     .fp = RBP,
@@ -46,7 +46,7 @@ const struct machine machine = {
     .elf_machine = EM_X86_64,
 };
 
-void machine_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
+void arch_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
 {
     /* vfork keeps its return address in one of these. */
     static const int arguments[] = {RDI, RSI, RDX, R10, R8, R9};
@@ -91,14 +91,14 @@ static bool is_repeatable(long syscall)
     }
 }
 
-bool machine_was_interrupted(const elf_gregset_t registers)
+bool arch_syscall_was_interrupted(const elf_gregset_t registers)
 {
     struct user_regs_struct r;
     memcpy(&r, registers, sizeof(r));
     return (long)r.rax == -EINTR && is_repeatable((long)r.orig_rax);
 }
 
-void machine_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
+void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
 {
     struct user_regs_struct r;
     memcpy(&r, registers, sizeof(r));
@@ -108,7 +108,7 @@ void machine_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
         .known = (1 << (RIP + 1)) - 1,
     };
     lwp->thread_pointer = r.fs_base;
-    lwp->stopped_asleep = machine_was_interrupted(registers) ||
+    lwp->stopped_asleep = arch_syscall_was_interrupted(registers) ||
                           ((long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
                            (long)r.rax >= -ERESTART_RESTARTBLOCK);
     /* It may have moved on to another call since it was last looked at. */
@@ -119,33 +119,33 @@ void machine_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
     }
 }
 
-struct signal_facts machine_signal_facts(const siginfo_t *info, const elf_gregset_t registers)
+struct signal_info arch_signal_info(const siginfo_t *info, const elf_gregset_t registers)
 {
     struct lwp lwp;
-    machine_decode_registers(&lwp, registers);
+    arch_decode_registers(&lwp, registers);
     bool sent = info->si_code <= 0;
-    return (struct signal_facts){info->si_signo,
-                                 info->si_code,
-                                 sent ? 0 : (uintptr_t)info->si_addr,
-                                 sent ? info->si_pid : 0,
-                                 lwp.registers.value[RIP],
-                                 lwp.registers.value[RSP]};
+    return (struct signal_info){info->si_signo,
+                                info->si_code,
+                                sent ? 0 : (uintptr_t)info->si_addr,
+                                sent ? info->si_pid : 0,
+                                lwp.registers.value[RIP],
+                                lwp.registers.value[RSP]};
 }
 
-const char *machine_call_name(long syscall)
+const char *arch_syscall_name(long syscall)
 {
     static const char *const names[] = {
-#include "call_names.inc"
+#include "syscall_names.inc"
     };
     return (unsigned long)syscall < COUNT_OF(names) ? names[syscall] : NULL;
 }
 
-bool machine_call_is_read(long syscall)
+bool arch_syscall_is_read(long syscall)
 {
     return syscall == SYS_read || syscall == SYS_readv;
 }
 
-enum stop_effect machine_stop_effect(const struct lwp *lwp)
+enum stop_effect arch_stop_effect(const struct lwp *lwp)
 {
     switch (lwp->syscall) {
     case -1: /* a page fault, or a stop */

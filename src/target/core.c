@@ -55,7 +55,7 @@ static struct error *check_header(const struct core *core, const char *path, GEl
     if (header->e_type != ET_CORE)
         return REFUSAL(path, "it is a program or a library, not a core file",
                        "Give the core to --core, and the program to --exe.");
-    if (header->e_machine != machine.elf_machine || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+    if (header->e_machine != arch.elf_machine || header->e_ident[EI_CLASS] != ELFCLASS64 ||
         header->e_ident[EI_DATA] != ELFDATA2LSB)
         return REFUSAL(
             path, "it is the core of a 32-bit program, or of another architecture",
@@ -132,28 +132,28 @@ static bool is_fatal(int signal, bool by_debugger)
            signal == SIGABRT || (!by_debugger && signal > 0 && signal < NSIG);
 }
 
-static struct error *check_paths(const struct remains *remains)
+static struct error *check_paths(const struct postmortem_source *postmortem)
 {
     struct stat file;
-    if (remains->executable && access(remains->executable, R_OK) != 0)
-        return error_from_errno("cannot read --exe %s", remains->executable);
-    if (remains->sysroot &&
-        (stat(remains->sysroot, &file) != 0 || (errno = ENOTDIR, !S_ISDIR(file.st_mode))))
-        return error_from_errno("cannot use --sysroot %s", remains->sysroot);
+    if (postmortem->executable && access(postmortem->executable, R_OK) != 0)
+        return error_from_errno("cannot read --exe %s", postmortem->executable);
+    if (postmortem->sysroot &&
+        (stat(postmortem->sysroot, &file) != 0 || (errno = ENOTDIR, !S_ISDIR(file.st_mode))))
+        return error_from_errno("cannot use --sysroot %s", postmortem->sysroot);
     return NULL;
 }
 
-struct error *core_open(const struct remains *remains, struct target *target)
+struct error *core_open(const struct postmortem_source *postmortem, struct target *target)
 {
     struct core *core = target->core = must_calloc(sizeof(*core));
     struct target_facts *facts = &target->facts;
-    const char *path = facts->core = remains->core;
+    const char *path = facts->core = postmortem->core;
     GElf_Ehdr header;
-    core->executable = remains->executable;
-    core->sysroot = remains->sysroot;
+    core->executable = postmortem->executable;
+    core->sysroot = postmortem->sysroot;
     TRY(map_file(target, path));
     TRY(check_header(core, path, &header));
-    TRY(check_paths(remains));
+    TRY(check_paths(postmortem));
     uint64_t whole = read_segments(target, &header);
     still_finish(target);
     if (!facts->still)
@@ -170,9 +170,9 @@ struct error *core_open(const struct remains *remains, struct target *target)
                          "missing; check `ulimit -c` and the free space",
                          path, (double)core->size / MIB, (double)whole / MIB);
     facts->pid = facts->pid > 0 ? facts->pid : target->still_threads.items->tid;
-    facts->fatality.pid = facts->pid;
-    if (!is_fatal(facts->fatality.signal.number, header.e_shnum > 1))
-        facts->fatality = (struct fatality){0};
+    facts->fatal_signal.pid = facts->pid;
+    if (!is_fatal(facts->fatal_signal.signal.number, header.e_shnum > 1))
+        facts->fatal_signal = (struct fatal_signal){0};
     facts->entry = core_auxiliary(core, AT_ENTRY);
     core_make_mappings(target);
     core_read_command(target);

@@ -35,7 +35,7 @@ struct core {
 
 /* core.c */
 
-struct error *core_open(const struct remains *remains, struct target *target);
+struct error *core_open(const struct postmortem_source *postmortem, struct target *target);
 void core_close(struct core *core);
 /* A value of the auxiliary vector, or 0. */
 uint64_t core_auxiliary(const struct core *core, uint64_t key);

@@ -68,7 +68,7 @@ static int open_if_same(struct target *target, int handle, const char *name,
     SCOPED_ARENA(scratch);
     struct stat status;
     struct first_page found;
-    int fd = root_open_regular(handle, &status);
+    int fd = reopen_regular_file(handle, &status);
     if (fd < 0) {
         WARN(target,
              "cannot open %s, so its code is unknown; --exe and --sysroot name other places", name);
@@ -108,7 +108,7 @@ static void search(struct target *target, struct core_file *file)
             return;
     }
     const char *path = mapping_plain_path(file->path, &scratch);
-    file->fd = open_if_same(target, root_find(core_root(core), path, true),
+    file->fd = open_if_same(target, open_in_root(core_root(core), path, true),
                             arena_printf(&scratch, "%s%s", core->sysroot ?: "", path), &loaded);
 }
 

@@ -26,22 +26,22 @@ static void add_thread(struct target *target, struct reader note)
     if (status.pr_pid <= 0)
         return;
     struct lwp *lwp = LIST_PUSH(&target->arena, &target->still_threads);
-    *lwp = (struct lwp){.tid = status.pr_pid, .hold = LWP_STOPPED};
-    machine_decode_registers(lwp, status.pr_reg);
+    *lwp = (struct lwp){.tid = status.pr_pid, .stop_state = LWP_STOPPED};
+    arch_decode_registers(lwp, status.pr_reg);
     /* The one that got the signal comes first. */
     siginfo_t vague = {.si_signo = status.pr_cursig, .si_code = SI_USER};
     if (target->still_threads.count == 1)
-        target->facts.fatality = (struct fatality){
-            .tid = lwp->tid, .signal = machine_signal_facts(&vague, status.pr_reg)};
+        target->facts.fatal_signal = (struct fatal_signal){
+            .tid = lwp->tid, .signal = arch_signal_info(&vague, status.pr_reg)};
 }
 
 static void read_signal(struct target *target, struct reader note)
 {
-    struct signal_facts *signal = &target->facts.fatality.signal, before = *signal;
+    struct signal_info *signal = &target->facts.fatal_signal.signal, before = *signal;
     siginfo_t info;
     if (note.size < sizeof(info) || target->still_threads.count != 1)
         return;
-    *signal = machine_signal_facts(memcpy(&info, note.bytes, sizeof(info)), (elf_gregset_t){0});
+    *signal = arch_signal_info(memcpy(&info, note.bytes, sizeof(info)), (elf_gregset_t){0});
     signal->pc = before.pc;
     signal->sp = before.sp;
 }
@@ -132,7 +132,7 @@ pid_t core_recorded_tid(struct target *target, pid_t tid)
     const struct lwp *lwp = still_thread(target, tid);
     pid_t recorded = 0;
     if (lwp)
-        target_read(target, lwp->thread_pointer + GLIBC_TID_PLACE, &recorded, sizeof(recorded));
+        target_read(target, lwp->thread_pointer + GLIBC_TID_OFFSET, &recorded, sizeof(recorded));
     return recorded > 0 ? recorded : 0;
 }
 

@@ -47,14 +47,14 @@ void target_read_details(struct target *target, struct details *details, struct 
     details->mapped = procfs_number(status, "VmSize", 0, 10) * KIB;
     details->swapped = procfs_number(status, "VmSwap", 0, 10) * KIB;
     read_limits(target, details, arena);
-    tid_list numbers = procfs_list_descriptors(arena, target->live_tid);
-    struct atlas *atlas = atlas_new();
+    id_list numbers = procfs_list_fds(arena, target->live_tid);
+    struct host_cache *host_cache = host_cache_new();
     FOR_EACH (number, &numbers) {
-        const char *name = target_descriptor_name(target, *number, arena);
+        const char *name = target_fd_name(target, *number, arena);
         if (name && text_starts_with(name, "socket:["))
-            name = atlas_name_socket(atlas, target->live_tid, name, arena);
+            name = host_cache_name_socket(host_cache, target->live_tid, name, arena);
         if (name)
             *LIST_PUSH(arena, &details->files) = (struct open_file){*number, name};
     }
-    atlas_free(atlas);
+    host_cache_free(host_cache);
 }

@@ -64,7 +64,7 @@ void lwp_read_sleep(struct target *target, struct lwp *lwp)
     const struct lwp *still = still_thread(target, lwp->tid);
     if (still) {
         *lwp = *still;
-        lwp->hold = LWP_FREE;
+        lwp->stop_state = LWP_FREE;
         return;
     }
     lwp->asleep = false;
@@ -82,7 +82,7 @@ void lwp_read_sleep(struct target *target, struct lwp *lwp)
     if (!sp && !pc)
         lwp_read_state(target, lwp);
     lwp->asleep = !lwp->gone;
-    machine_set_sleep_registers(lwp, sp, pc);
+    arch_set_sleep_registers(lwp, sp, pc);
 }
 
 static uint64_t parse_schedstat(const char *text)
@@ -134,16 +134,16 @@ pid_t lwp_inner_tid(struct target *target, pid_t tid)
                : 0;
 }
 
-void lwp_claim_pointer(struct target *target, struct lwp *lwp, const address_list *pointers)
+void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers)
 {
     /* Where a descriptor has its TID: in musl 1.2, in musl 1.1 and in glibc. */
-    static const size_t places[] = {0x30, 0x38, GLIBC_TID_PLACE};
+    static const size_t places[] = {0x30, 0x38, GLIBC_TID_OFFSET};
     pid_t tid = lwp_inner_tid(target, lwp->tid) ?: lwp->tid;
     /* That of any thread but the main one is right above its stack. */
     bool nearest_only = lwp->asleep && lwp->tid != target->facts.pid;
     FOR_EACH (pointer, pointers) {
-        uint8_t bytes[GLIBC_TID_PLACE + sizeof(tid)];
-        if (nearest_only && *pointer < lwp->registers.value[machine.sp])
+        uint8_t bytes[GLIBC_TID_OFFSET + sizeof(tid)];
+        if (nearest_only && *pointer < lwp->registers.value[arch.sp])
             continue;
         struct reader descriptor =
             reader_of(bytes, target_read_some(target, *pointer, bytes, sizeof(bytes)));
@@ -173,14 +173,14 @@ bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, s
     return true;
 }
 
-const char *lwp_read_channel(struct target *target, pid_t tid, struct arena *arena)
+const char *lwp_read_wchan(struct target *target, pid_t tid, struct arena *arena)
 {
     char text[256];
     bool known = read_file(target, tid, "wchan", text, sizeof(text)) && strcmp(text, "0") != 0;
     return known ? arena_strdup(arena, text) : NULL;
 }
 
-void lwp_watch_sleep(struct target *target, struct lwp *lwp)
+void lwp_read_sleep_and_runs(struct target *target, struct lwp *lwp)
 {
     if (!lwp->thread_pointer && !target->facts.still)
         lwp->thread_pointer = find_thread_pointer(target, lwp->tid);
@@ -207,18 +207,18 @@ static int open_counter(struct target *target, pid_t tid)
     return fd < 0 ? NO_COUNTER : fd;
 }
 
-uint64_t lwp_read_counter(int counter)
+uint64_t lwp_read_runs(int schedstat_fd)
 {
     char text[128];
-    read_text(counter, text, sizeof(text));
+    read_text(schedstat_fd, text, sizeof(text));
     return parse_schedstat(text);
 }
 
-int64_t lwp_cpu_time(struct target *target, pid_t tid, int counter)
+int64_t lwp_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
 {
     char text[512];
     struct procfs_stat stat;
-    if (!read_text(counter, text, sizeof(text)))
+    if (!read_text(schedstat_fd, text, sizeof(text)))
         read_file(target, tid, "schedstat", text, sizeof(text));
     int64_t time = strtoll(text, NULL, 10);
     if (!time && read_file(target, tid, "stat", text, sizeof(text)) &&
@@ -227,12 +227,12 @@ int64_t lwp_cpu_time(struct target *target, pid_t tid, int counter)
     return time;
 }
 
-bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter)
+bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd)
 {
     char text[128];
-    if (*counter == -1)
-        *counter = open_counter(target, lwp->tid);
-    if (!read_text(*counter, text, sizeof(text)) && *counter >= 0)
+    if (*schedstat_fd == -1)
+        *schedstat_fd = open_counter(target, lwp->tid);
+    if (!read_text(*schedstat_fd, text, sizeof(text)) && *schedstat_fd >= 0)
         lwp->gone = true;
     if (lwp->gone || !lwp->asleep)
         return false;
@@ -242,12 +242,12 @@ bool lwp_keeps_sleeping(struct target *target, struct lwp *lwp, int *counter)
 
 enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp)
 {
-    if (!machine_call_is_read(lwp->syscall))
-        return machine_stop_effect(lwp);
+    if (!arch_syscall_is_read(lwp->syscall))
+        return arch_stop_effect(lwp);
     /* A socket with a timeout gives EINTR, and so may a device. */
     char path[64], link[8] = "";
     snprintf(path, sizeof(path), "%d/fd/%d", lwp->tid, (int)lwp->arguments[0]);
     bool is_pipe = readlinkat(target->task_directory, path, link, sizeof(link) - 1) > 0 &&
                    text_starts_with(link, "pipe:");
-    return is_pipe ? machine_stop_effect(lwp) : STOP_MAY_INTERRUPT;
+    return is_pipe ? arch_stop_effect(lwp) : STOP_MAY_INTERRUPT;
 }

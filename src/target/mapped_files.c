@@ -21,14 +21,14 @@ static int open_inode(int handle, uint64_t inode)
     struct stat file;
     if (handle >= 0 && (fstat(handle, &file) != 0 || file.st_ino != inode))
         fd_close(&handle);
-    return root_open_regular(handle, &file);
+    return reopen_regular_file(handle, &file);
 }
 
 static int find_in_root(struct target *target, const char *path, bool follow)
 {
     char root[64];
     snprintf(root, sizeof(root), "/proc/%d/root", target->live_tid);
-    return root_find(target->core ? core_root(target->core) : root, path, follow);
+    return open_in_root(target->core ? core_root(target->core) : root, path, follow);
 }
 
 /* Root would otherwise read for the target what that may not. */
@@ -44,9 +44,9 @@ int target_open_file(struct target *target, const char *path)
     struct stat file;
     if (path[0] != '/')
         return -1;
-    int fd = root_open_regular(find_in_root(target, path, true), &file);
+    int fd = reopen_regular_file(find_in_root(target, path, true), &file);
     if (fd < 0 && text_starts_with(path, DEBUG_ROOT "/") && !strstr(path, "/../"))
-        fd = root_open_regular(root_find("/", path, true), &file);
+        fd = reopen_regular_file(open_in_root("/", path, true), &file);
     if (fd >= 0 && !may_read(target, &file))
         fd_close(&fd);
     return fd;
@@ -65,10 +65,10 @@ static bool starts_as_mapped(struct target *target, int fd, remote_addr header)
 static int open_by_descriptor(struct target *target, struct arena *arena,
                               const struct mapping *mapping)
 {
-    tid_list numbers = procfs_list_descriptors(arena, target->live_tid);
+    id_list numbers = procfs_list_fds(arena, target->live_tid);
     FOR_EACH (number, &numbers) {
         const char *link = arena_printf(arena, "/proc/%d/fd/%d", target->live_tid, *number);
-        int fd = text_equal(target_descriptor_name(target, *number, arena), mapping->path)
+        int fd = text_equal(target_fd_name(target, *number, arena), mapping->path)
                      ? open_inode(open(link, O_PATH | O_CLOEXEC), mapping->inode)
                      : -1;
         if (fd >= 0)
@@ -96,7 +96,7 @@ int target_open_mapped_file(struct target *target, const struct mapping *mapping
         fd = open_inode(open(program, O_PATH | O_CLOEXEC), mapping->inode);
     /* The paths of a process in a chroot are given from our root. */
     if (fd < 0 && header &&
-        (fd = open_inode(root_find("/", mapping->path, false), mapping->inode)) >= 0 &&
+        (fd = open_inode(open_in_root("/", mapping->path, false), mapping->inode)) >= 0 &&
         !starts_as_mapped(target, fd, header))
         fd_close(&fd);
     return fd >= 0 ? fd : open_by_descriptor(target, &arena, mapping);
@@ -112,7 +112,7 @@ int target_open_perf_map(struct target *target)
     clock_gettime(CLOCK_BOOTTIME, &uptime);
     time_t birth = time(NULL) - uptime.tv_sec + (time_t)target->start_time / sysconf(_SC_CLK_TCK);
     /* Anyone can write to /tmp, and an earlier process with this PID may have left its file. */
-    int fd = target->core ? -1 : root_open_regular(find_in_root(target, path, false), &file);
+    int fd = target->core ? -1 : reopen_regular_file(find_in_root(target, path, false), &file);
     if (fd >= 0 && ((file.st_uid != target->owner && file.st_uid != 0) ||
                     !may_read(target, &file) || file.st_mtime < birth - CLOCK_SLACK))
         fd_close(&fd);

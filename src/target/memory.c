@@ -39,10 +39,10 @@ bool target_read(struct target *target, remote_addr from, void *to, size_t size)
     return target_read_some(target, from, to, size) == size;
 }
 
-void target_read_many(struct target *target, struct transfer *transfers, size_t count)
+void target_read_many(struct target *target, struct remote_read *reads, size_t count)
 {
     struct iovec local[MAX_BATCH], remote[MAX_BATCH];
-    for (struct transfer *next = transfers, *end = transfers + count; next < end;) {
+    for (struct remote_read *next = reads, *end = reads + count; next < end;) {
         size_t batch = min_u64((size_t)(end - next), MAX_BATCH);
         for (size_t i = 0; i < batch; i++) {
             local[i] = (struct iovec){next[i].to, next[i].size};
@@ -105,9 +105,9 @@ struct region target_copy_stack(struct target *target, remote_addr sp, remote_ad
                                 struct arena *arena)
 {
     size_t size = stack_size(target, sp, thread_pointer);
-    uint8_t *bytes = arena_reserve(arena, machine.red_zone + size);
-    struct region copy = {.start = sp - machine.red_zone, .bytes = bytes};
-    copy.size = target_read_some(target, copy.start, bytes, machine.red_zone + size);
+    uint8_t *bytes = arena_reserve(arena, arch.red_zone + size);
+    struct region copy = {.start = sp - arch.red_zone, .bytes = bytes};
+    copy.size = target_read_some(target, copy.start, bytes, arch.red_zone + size);
     if (!copy.size) {
         copy.start = sp;
         copy.size = target_read_some(target, sp, bytes, size);

@@ -63,18 +63,18 @@ void page_cache_flush(struct page_cache *cache)
 void page_cache_prefetch(struct page_cache *cache)
 {
     /* The kernel's cost is mostly for each range, so neighbours are read as one. */
-    struct transfer transfers[MAX_REMEMBERED];
+    struct remote_read reads[MAX_REMEMBERED];
     size_t count = 0;
     for (size_t i = 0; i < cache->wanted_before.count; i++) {
         remote_addr page = cache->wanted_before.pages[i];
-        if (count && transfers[count - 1].from + transfers[count - 1].size == page && slot_of(page))
-            transfers[count - 1].size += PAGE_BYTES;
+        if (count && reads[count - 1].from + reads[count - 1].size == page && slot_of(page))
+            reads[count - 1].size += PAGE_BYTES;
         else
-            transfers[count++] =
-                (struct transfer){page, cache->bytes[slot_of(page)], PAGE_BYTES, false};
+            reads[count++] =
+                (struct remote_read){page, cache->bytes[slot_of(page)], PAGE_BYTES, false};
     }
-    target_read_many(cache->target, transfers, count);
-    for (const struct transfer *read = transfers; read < transfers + count; read++) {
+    target_read_many(cache->target, reads, count);
+    for (const struct remote_read *read = reads; read < reads + count; read++) {
         for (remote_addr page = read->from; page - read->from < read->size; page += PAGE_BYTES)
             cache->slots[slot_of(page)] =
                 (struct slot){.page = page, .generation = read->done ? cache->generation : 0};

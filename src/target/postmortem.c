@@ -25,7 +25,7 @@ void still_finish(struct target *target)
     size_t kept = 0;
     LIST_SORT(&target->still_threads, compare_threads);
     FOR_EACH (lwp, &target->still_threads) {
-        if (lwp->hold == LWP_STOPPED) {
+        if (lwp->stop_state == LWP_STOPPED) {
             lwp->asleep = lwp->stopped_asleep;
             lwp->state = lwp->asleep ? 'S' : 'R';
             lwp->syscall = lwp->asleep ? lwp->syscall : -1;
@@ -37,17 +37,17 @@ void still_finish(struct target *target)
     target->facts.still = kept;
 }
 
-struct error *target_open_core(const struct remains *remains, struct target **opened)
+struct error *target_open_core(const struct postmortem_source *postmortem, struct target **opened)
 {
-    return core_open(remains, *opened = target_new());
+    return core_open(postmortem, *opened = target_new());
 }
 
 struct error *target_freeze(struct target *target, const lwp_list *threads,
-                            const struct fatality *fatality)
+                            const struct fatal_signal *fatal_signal)
 {
     FOR_EACH (lwp, threads)
         *LIST_PUSH(&target->arena, &target->still_threads) = *lwp;
     still_finish(target);
-    target->facts.fatality = *fatality;
+    target->facts.fatal_signal = *fatal_signal;
     return target->facts.still ? NULL : target_error_exited(target->facts.pid);
 }

@@ -27,7 +27,7 @@ static bool is_at_call(struct target *target, remote_addr pc)
     return memmem(code, sizeof(code), "\x0f\x05", 2);
 }
 
-struct signal_facts target_read_saved_fault(struct target *target, remote_addr context, int number)
+struct signal_info target_read_saved_fault(struct target *target, remote_addr context, int number)
 {
     enum {
         DIVISION = 0,
@@ -37,17 +37,17 @@ struct signal_facts target_read_saved_fault(struct target *target, remote_addr c
     };
     gregset_t saved;
     if (!target_read(target, context + offsetof(ucontext_t, uc_mcontext), saved, sizeof(saved)))
-        return (struct signal_facts){0};
-    struct signal_facts fault = {number, .pc = (remote_addr)saved[REG_RIP],
-                                 .sp = (remote_addr)saved[REG_RSP]};
+        return (struct signal_info){0};
+    struct signal_info fault = {number, .pc = (remote_addr)saved[REG_RIP],
+                                .sp = (remote_addr)saved[REG_RSP]};
     greg_t trap = saved[REG_TRAPNO];
     fault.address = trap == PAGE_FAULT ? (remote_addr)saved[REG_CR2] : fault.pc;
     pid_t own = target_facts(target)->inner_pid ?: target_facts(target)->pid;
     /* The number of the trap stays from the last one, whatever signal comes. */
     if (is_at_call(target, fault.pc)) {
         bool raised = saved[REG_RDI] == own && saved[REG_RDX] == number;
-        return raised ? (struct signal_facts){number, SI_TKILL, 0, own, fault.pc, fault.sp}
-                      : (struct signal_facts){0};
+        return raised ? (struct signal_info){number, SI_TKILL, 0, own, fault.pc, fault.sp}
+                      : (struct signal_info){0};
     }
     if (number == SIGSEGV && trap == PAGE_FAULT)
         fault.code = target_mapping_at(target, fault.address) ? SEGV_ACCERR : SEGV_MAPERR;
@@ -64,11 +64,11 @@ struct signal_facts target_read_saved_fault(struct target *target, remote_addr c
     return fault;
 }
 
-remote_addr target_find_left_context(struct target *target, const struct signal_facts *signal)
+remote_addr target_find_stale_sigframe(struct target *target, const struct signal_info *signal)
 {
     const remote_addr wanted[] = {signal->sp, signal->pc};
     remote_addr found[2], top = signal->sp & ~(sizeof(remote_addr) - 1);
-    for (size_t depth = machine.red_zone; depth < LARGEST_FRAME; depth += sizeof(remote_addr)) {
+    for (size_t depth = arch.red_zone; depth < LARGEST_FRAME; depth += sizeof(remote_addr)) {
         if (target_read(target, top - depth, found, sizeof(found)) &&
             memcmp(found, wanted, sizeof(found)) == 0)
             return top - depth - offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]);

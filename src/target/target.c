@@ -46,9 +46,9 @@ static struct error *error_missing(pid_t pid)
                         "the host's.");
 }
 
-struct error *target_list_threads(struct target *target, struct arena *arena, tid_list *tids)
+struct error *target_list_threads(struct target *target, struct arena *arena, id_list *tids)
 {
-    *tids = (tid_list){0};
+    *tids = (id_list){0};
     if (target_count_threads(target) > MAX_THREADS)
         return error_advise(
             error_new(ERROR_UNSUPPORTED,
@@ -81,7 +81,7 @@ size_t target_count_threads(struct target *target)
 bool target_find_live_thread(struct target *target)
 {
     SCOPED_ARENA(arena);
-    tid_list tids;
+    id_list tids;
     error_free(target_list_threads(target, &arena, &tids));
     FOR_EACH (tid, &tids) {
         /* A thread gives up its memory some time before it shows as a zombie. */
@@ -120,7 +120,7 @@ static struct error *error_unreadable(struct target *target)
 {
     pid_t pid = target->facts.pid;
     if (errno == EACCES || errno == EPERM)
-        return denial_investigate(pid, target->live_tid);
+        return permission_error_for(pid, target->live_tid);
     if (errno != ESRCH && errno != ENOENT && errno != EFAULT)
         return error_from_errno("cannot read process %d", pid);
     /* In the middle of an exec, the threads can all look dead for a moment. */
@@ -210,7 +210,7 @@ struct error *target_open(pid_t pid, struct target **opened)
 {
     struct target *target = *opened = target_new();
     struct arena *arena = &target->arena;
-    pid = target->facts.pid = target->live_tid = target_process_of(pid);
+    pid = target->facts.pid = target->live_tid = proc_tgid(pid);
 
     struct procfs_stat stat;
     const char *text = procfs_read(arena, pid, "stat", NULL);
@@ -295,7 +295,7 @@ struct error *target_refresh_mappings(struct target *target)
     return NULL;
 }
 
-const char *target_descriptor_name(struct target *target, int fd, struct arena *arena)
+const char *target_fd_name(struct target *target, int fd, struct arena *arena)
 {
     return procfs_read_link(arena, target->live_tid, arena_printf(arena, "fd/%d", fd));
 }

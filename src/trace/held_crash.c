@@ -7,18 +7,18 @@
 static struct error *collect_threads(struct tracer *tracer, struct target *target,
                                      lwp_list *threads, struct arena *arena)
 {
-    tid_list tids;
+    id_list tids;
     TRY(target_list_threads(target, arena, &tids));
     int64_t start = clock_now();
     FOR_EACH (tid, &tids) {
         struct lwp lwp = {.tid = *tid};
         lwp_read_state(target, &lwp);
         if (!lwp.gone)
-            TRY(hold_request(tracer, target, &lwp));
+            TRY(stop_request(tracer, target, &lwp));
         if (!lwp.gone)
-            hold_await(tracer, target, &lwp, start + STOP_PATIENCE, start + STUCK_GRACE);
-        if (!lwp.gone && lwp.hold != LWP_STOPPED)
-            lwp_watch_sleep(target, &lwp);
+            stop_await(tracer, target, &lwp, start + STOP_PATIENCE, start + STUCK_GRACE);
+        if (!lwp.gone && lwp.stop_state != LWP_STOPPED)
+            lwp_read_sleep_and_runs(target, &lwp);
         /* The watcher has given up, and so the process is dying. */
         if (lwp.seized)
             return target_error_exited(target_facts(target)->pid);
@@ -28,15 +28,15 @@ static struct error *collect_threads(struct tracer *tracer, struct target *targe
     return NULL;
 }
 
-struct error *held_crash_open(struct tracer *tracer, const struct fatality *fatality,
+struct error *held_crash_open(struct tracer *tracer, const struct fatal_signal *fatal_signal,
                               struct target **opened)
 {
     SCOPED_ARENA(scratch);
     lwp_list threads = {0};
-    TRY(target_open(fatality->pid, opened));
+    TRY(target_open(fatal_signal->pid, opened));
     TRY(collect_threads(tracer, *opened, &threads, &scratch));
     /* The watcher holds them anyway. */
-    hold_finish(tracer);
+    stop_finish(tracer);
     TRY(target_refresh_mappings(*opened));
-    return target_freeze(*opened, &threads, fatality);
+    return target_freeze(*opened, &threads, fatal_signal);
 }

@@ -8,7 +8,7 @@
 
 #include "lwpstack/trace.h"
 
-int tripwire_open(pid_t tid, remote_addr address)
+int hw_breakpoint_open(pid_t tid, remote_addr address)
 {
     struct perf_event_attr event = {
         .type = PERF_TYPE_BREAKPOINT,
@@ -28,8 +28,8 @@ int tripwire_open(pid_t tid, remote_addr address)
     return fd;
 }
 
-bool tripwire_is_tripped(int tripwire)
+bool hw_breakpoint_was_hit(int hw_breakpoint)
 {
     uint64_t hits;
-    return read(tripwire, &hits, sizeof(hits)) != sizeof(hits) || hits;
+    return read(hw_breakpoint, &hits, sizeof(hits)) != sizeof(hits) || hits;
 }

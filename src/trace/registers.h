@@ -6,6 +6,6 @@
 
 /* Of a stopped thread. With `repair`, if a call failed with EINTR and is safe to repeat, has the
  * kernel repeat it unless a handler runs first. */
-bool machine_fetch_registers(pid_t tid, bool repair, elf_gregset_t registers);
+bool arch_fetch_registers(pid_t tid, bool repair, elf_gregset_t registers);
 
 #endif

@@ -20,7 +20,7 @@
 /* A thread on another processor stops sooner than we would wake from a sleep. */
 #define SPIN (40 * MICROSECOND)
 
-struct error *hold_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer)
+struct error *stop_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer)
 {
     SCOPED_ARENA(arena);
     pid_t pid = target_facts(target)->pid;
@@ -30,31 +30,33 @@ struct error *hold_explain_refusal(struct target *target, struct lwp *lwp, pid_t
     if (lwp->gone)
         return NULL;
     if (!*tracer)
-        return denial_investigate(pid, lwp->tid);
+        return permission_error_for(pid, lwp->tid);
     char *name = procfs_read(&arena, *tracer, "comm", NULL);
     return error_new(ERROR_TRACED, "process %d is traced by %s (%d)", pid,
                      name ? strsep(&name, "\n") : "another process", *tracer);
 }
 
-static int ask_watcher(struct tracer *tracer, struct request request, struct reply *reply)
+static int ask_watcher(struct tracer *tracer, struct watcher_request request,
+                       struct watcher_reply *reply)
 {
-    request.serial = ++tracer->link_serial;
-    int outcome = link_ask(tracer->link, &request, reply, LINK_PATIENCE);
+    request.serial = ++tracer->request_serial;
+    int outcome = watcher_ask(tracer->watcher_fd, &request, reply, WATCHER_REPLY_TIMEOUT);
     /* That also ends every loan. */
     if (outcome == EPIPE)
-        fd_close(&tracer->link);
+        fd_close(&tracer->watcher_fd);
     return outcome;
 }
 
 static bool borrow(struct tracer *tracer, struct lwp *lwp)
 {
-    struct request request = {.verb = VERB_HOLD, .id = lwp->tid, .until = tracer->deadline};
-    if (tracer->link >= 0 && ask_watcher(tracer, request, &(struct reply){0}) == 0)
-        lwp->hold = LWP_STOPPING;
-    return lwp->hold == LWP_STOPPING;
+    struct watcher_request request = {
+        .kind = REQUEST_HOLD, .id = lwp->tid, .until = tracer->deadline};
+    if (tracer->watcher_fd >= 0 && ask_watcher(tracer, request, &(struct watcher_reply){0}) == 0)
+        lwp->stop_state = LWP_STOPPING;
+    return lwp->stop_state == LWP_STOPPING;
 }
 
-struct error *hold_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
+struct error *stop_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
 {
     const struct lwp *still = still_thread(target, lwp->tid);
     if (still)
@@ -70,9 +72,9 @@ struct error *hold_request(struct tracer *tracer, struct target *target, struct 
             lwp->gone = true;
             return NULL;
         }
-        struct error *error = hold_explain_refusal(target, lwp, &other);
-        if (error && other && tracer->link < 0)
-            tracer->link = link_connect(other);
+        struct error *error = stop_explain_refusal(target, lwp, &other);
+        if (error && other && tracer->watcher_fd < 0)
+            tracer->watcher_fd = watcher_connect(other);
         if (error && other && borrow(tracer, lwp)) {
             error_free(error);
             return NULL;
@@ -82,7 +84,7 @@ struct error *hold_request(struct tracer *tracer, struct target *target, struct 
         error_free(error);
     }
     ptrace(PTRACE_INTERRUPT, lwp->tid, NULL, NULL);
-    lwp->hold = LWP_STOPPING;
+    lwp->stop_state = LWP_STOPPING;
     lwp->seized = true;
     return NULL;
 }
@@ -90,14 +92,14 @@ struct error *hold_request(struct tracer *tracer, struct target *target, struct 
 static void await_borrowed(struct tracer *tracer, struct target *target, struct lwp *lwp,
                            int64_t deadline, int64_t deadline_if_stuck)
 {
-    for (int64_t start = clock_now(); tracer->link >= 0; clock_sleep(SPIN)) {
-        struct reply reply;
-        int outcome =
-            ask_watcher(tracer, (struct request){.verb = VERB_PEEK, .id = lwp->tid}, &reply);
+    for (int64_t start = clock_now(); tracer->watcher_fd >= 0; clock_sleep(SPIN)) {
+        struct watcher_reply reply;
+        int outcome = ask_watcher(
+            tracer, (struct watcher_request){.kind = REQUEST_PEEK, .id = lwp->tid}, &reply);
         struct lwp now = {.tid = lwp->tid};
         if (!outcome) {
-            lwp->hold = LWP_STOPPED;
-            machine_decode_registers(lwp, reply.registers);
+            lwp->stop_state = LWP_STOPPED;
+            arch_decode_registers(lwp, reply.registers);
             return;
         }
         if (outcome != EAGAIN || clock_now() > start + PATIENCE)
@@ -117,12 +119,12 @@ static bool notice_stop(struct lwp *lwp)
     bool is_event = info.si_code == (PTRACE_EVENT_STOP << 8 | info.si_signo);
     bool by_job_control = is_event && info.si_signo != SIGTRAP;
     lwp->signal = is_event ? 0 : info.si_signo;
-    lwp->hold = LWP_STOPPED;
+    lwp->stop_state = LWP_STOPPED;
     /* A stop by job control would have interrupted the call without us. */
     elf_gregset_t registers;
-    lwp->gone = !machine_fetch_registers(lwp->tid, !by_job_control, registers);
+    lwp->gone = !arch_fetch_registers(lwp->tid, !by_job_control, registers);
     if (!lwp->gone)
-        machine_decode_registers(lwp, registers);
+        arch_decode_registers(lwp, registers);
     return true;
 }
 
@@ -136,7 +138,7 @@ static bool await_news(int64_t longest)
     return sigtimedwait(&child, NULL, &span) == SIGCHLD;
 }
 
-void hold_await(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t deadline,
+void stop_await(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t deadline,
                 int64_t deadline_if_stuck)
 {
     if (!lwp->seized) {
@@ -144,7 +146,7 @@ void hold_await(struct tracer *tracer, struct target *target, struct lwp *lwp, i
         return;
     }
     int64_t spin_until = lwp->asleep ? 0 : clock_now() + SPIN;
-    while (lwp->hold == LWP_STOPPING && !notice_stop(lwp)) {
+    while (lwp->stop_state == LWP_STOPPING && !notice_stop(lwp)) {
         if (clock_now() < spin_until)
             continue;
         int64_t left = deadline - clock_now();
@@ -163,26 +165,26 @@ void hold_await(struct tracer *tracer, struct target *target, struct lwp *lwp, i
     }
 }
 
-void hold_release(struct tracer *tracer, struct lwp *lwp)
+void stop_release(struct tracer *tracer, struct lwp *lwp)
 {
-    if (!lwp->seized && lwp->hold != LWP_FREE && tracer->link >= 0)
-        ask_watcher(tracer, (struct request){.verb = VERB_RELEASE, .id = lwp->tid},
-                    &(struct reply){0});
+    if (!lwp->seized && lwp->stop_state != LWP_FREE && tracer->watcher_fd >= 0)
+        ask_watcher(tracer, (struct watcher_request){.kind = REQUEST_RELEASE, .id = lwp->tid},
+                    &(struct watcher_reply){0});
     if (!lwp->seized)
-        lwp->hold = LWP_FREE;
-    if (lwp->hold == LWP_FREE || (lwp->hold == LWP_STOPPING && !notice_stop(lwp)))
+        lwp->stop_state = LWP_FREE;
+    if (lwp->stop_state == LWP_FREE || (lwp->stop_state == LWP_STOPPING && !notice_stop(lwp)))
         return;
     /* This fails only for a thread that was killed meanwhile. */
     bool freed = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;
-    lwp->hold = freed ? LWP_FREE : LWP_STOPPING;
+    lwp->stop_state = freed ? LWP_FREE : LWP_STOPPING;
 }
 
-void hold_finish(struct tracer *tracer)
+void stop_finish(struct tracer *tracer)
 {
-    fd_close(&tracer->link);
+    fd_close(&tracer->watcher_fd);
 }
 
-bool hold_peek_word(pid_t tid, remote_addr from, uint64_t *word)
+bool stop_peek_word(pid_t tid, remote_addr from, uint64_t *word)
 {
     void *handle = must_have(_UPT_create(tid));
     /* This accessor does not use the address space. */

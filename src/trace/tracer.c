@@ -55,7 +55,7 @@ void tracer_before_seizing(struct tracer *tracer)
         tracer_reap_while_seizing(true);
 }
 
-void tracer_set_limit(struct tracer *tracer, int64_t limit)
+void tracer_set_timeout(struct tracer *tracer, int64_t limit)
 {
     if (tracer->seizures > 1)
         tracer_reap_while_seizing(false);
@@ -77,7 +77,7 @@ static struct error *start_watchdog(struct tracer *tracer)
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     if (timer_create(CLOCK_MONOTONIC, &event, &tracer->watchdog) != 0)
         return error_from_errno("cannot set a time limit for the tracer");
-    tracer_set_limit(tracer, tracer->limit);
+    tracer_set_timeout(tracer, tracer->limit);
     return NULL;
 }
 
@@ -118,7 +118,7 @@ struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *cont
     mprotect(stack, (size_t)getpagesize(), PROT_NONE);
 
     struct tracer tracer = {
-        .work = work, .context = context, .caller = getpid(), .limit = limit, .link = -1};
+        .work = work, .context = context, .caller = getpid(), .limit = limit, .watcher_fd = -1};
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
@@ -133,7 +133,7 @@ struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *cont
     if (child >= 0 && !tracer.finished)
         tracer.error = explain_death(pid, status, &tracer);
     /* Descriptors are shared, so the tracer's exit has not closed this one. */
-    fd_close(&tracer.link);
+    fd_close(&tracer.watcher_fd);
     sigprocmask(SIG_SETMASK, &before, NULL);
 
 #ifdef __SANITIZE_ADDRESS__

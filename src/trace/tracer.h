@@ -14,14 +14,14 @@ struct tracer {
     int64_t limit, deadline;
     int seizures;
     /* The connection to the watcher that traces the process being stopped, or -1. */
-    int link;
-    uint32_t link_serial;
+    int watcher_fd;
+    uint32_t request_serial;
     bool finished;
     struct error *error;
 };
 
 /* Why PTRACE_SEIZE refused the thread, or NULL if it has gone. `*tracer` is who traces it, or 0. */
-struct error *hold_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer);
+struct error *stop_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer);
 
 /* Makes sure that the tracer reaps the threads that die while it holds them. */
 void tracer_before_seizing(struct tracer *tracer);

@@ -22,7 +22,7 @@
 
 struct watcher {
     pid_t pid;
-    int link, news;
+    int watcher_fd, news;
     uint32_t serial;
 };
 
@@ -30,72 +30,74 @@ enum {
     STOPS,
     LISTENER,
     PARENT,
-    FIRST_GUEST
+    FIRST_CLIENT
 };
 
-struct post {
-    struct ward ward;
+struct watcher_server {
+    struct tracee_set set;
     struct pollfd sockets[MAX_SOCKETS];
     nfds_t count;
     bool sealed;
 };
 
 /* False if the other end has gone. */
-static bool serve(struct post *post, nfds_t index)
+static bool serve(struct watcher_server *server, nfds_t index)
 {
-    int link = post->sockets[index].fd;
-    struct request request;
-    if (recv(link, &request, sizeof(request), MSG_DONTWAIT) != sizeof(request))
+    int watcher_fd = server->sockets[index].fd;
+    struct watcher_request request;
+    if (recv(watcher_fd, &request, sizeof(request), MSG_DONTWAIT) != sizeof(request))
         return false;
-    struct reply reply = {.serial = request.serial};
-    if (request.verb <= VERB_RELEASE)
-        reply.outcome = ward_lend(&post->ward, link + 1, &request, &reply);
+    struct watcher_reply reply = {.serial = request.serial};
+    if (request.kind <= REQUEST_RELEASE)
+        reply.outcome = tracee_set_hold_for_client(&server->set, watcher_fd + 1, &request, &reply);
     else if (index != PARENT)
         reply.outcome = EPERM;
-    else if (request.verb == VERB_ATTACH)
-        reply.outcome = ward_attach(&post->ward, request.id, &reply.tid);
-    else if (request.verb == VERB_LET_DIE)
-        ward_let_die(&post->ward, request.id);
+    else if (request.kind == REQUEST_ATTACH)
+        reply.outcome = tracee_set_attach(&server->set, request.id, &reply.tid);
+    else if (request.kind == REQUEST_RELEASE_CRASH)
+        tracee_set_release_crash(&server->set, request.id);
     else
-        post->sealed = true;
-    return send(link, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof(reply);
+        server->sealed = true;
+    return send(watcher_fd, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof(reply);
 }
 
-static void serve_guests(struct post *post)
+static void serve_clients(struct watcher_server *server)
 {
-    for (nfds_t i = post->count; i-- > FIRST_GUEST;) {
-        if (!post->sockets[i].revents || serve(post, i))
+    for (nfds_t i = server->count; i-- > FIRST_CLIENT;) {
+        if (!server->sockets[i].revents || serve(server, i))
             continue;
-        ward_recall(&post->ward, post->sockets[i].fd + 1);
-        close(post->sockets[i].fd);
-        post->sockets[i] = post->sockets[--post->count];
+        tracee_set_release_client(&server->set, server->sockets[i].fd + 1);
+        close(server->sockets[i].fd);
+        server->sockets[i] = server->sockets[--server->count];
     }
-    int guest = post->sockets[LISTENER].revents ? link_accept(post->sockets[LISTENER].fd) : -1;
-    if (guest >= 0 && post->count < MAX_SOCKETS)
-        post->sockets[post->count++] = (struct pollfd){guest, POLLIN, 0};
+    int client =
+        server->sockets[LISTENER].revents ? watcher_accept(server->sockets[LISTENER].fd) : -1;
+    if (client >= 0 && server->count < MAX_SOCKETS)
+        server->sockets[server->count++] = (struct pollfd){client, POLLIN, 0};
     else
-        fd_close(&guest);
+        fd_close(&client);
 }
 
-static void keep_post(struct post *post)
+static void run_server(struct watcher_server *server)
 {
-    for (enum ward_state state = WARD_QUIET; state != WARD_EMPTY || !post->sealed;) {
-        int64_t due = ward_expire(&post->ward);
-        int wait = due ? (int)((due - earlier_of(due, clock_now())) / MILLISECOND) + 1 : -1;
-        poll(post->sockets, post->count, state == WARD_BUSY ? 0 : wait);
+    for (enum tracee_set_state state = TRACEE_SET_QUIET;
+         state != TRACEE_SET_EMPTY || !server->sealed;) {
+        int64_t due = tracee_set_expire(&server->set);
+        int wait = due ? (int)((due - min_i64(due, clock_now())) / MILLISECOND) + 1 : -1;
+        poll(server->sockets, server->count, state == TRACEE_SET_BUSY ? 0 : wait);
         struct signalfd_siginfo signal;
-        if (post->sockets[STOPS].revents &&
-            read(post->sockets[STOPS].fd, &signal, sizeof(signal)) < 0)
+        if (server->sockets[STOPS].revents &&
+            read(server->sockets[STOPS].fd, &signal, sizeof(signal)) < 0)
             continue;
-        bool stays = !post->sockets[PARENT].revents || serve(post, PARENT);
-        state = ward_tend(&post->ward);
+        bool stays = !server->sockets[PARENT].revents || serve(server, PARENT);
+        state = tracee_set_handle_events(&server->set);
         if (!stays)
             return;
-        serve_guests(post);
+        serve_clients(server);
     }
 }
 
-static void __attribute__((noreturn)) watcher_main(bool descendants, int link, int news)
+static void __attribute__((noreturn)) watcher_main(bool descendants, int watcher_fd, int news)
 {
     SCOPED_ARENA(arena);
     sigset_t signals;
@@ -105,37 +107,37 @@ static void __attribute__((noreturn)) watcher_main(bool descendants, int link, i
     setpgid(0, 0);
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_TIMERSLACK, 1);
-    tid_list inherited = procfs_list_descriptors(&arena, getpid());
+    id_list inherited = procfs_list_fds(&arena, getpid());
     FOR_EACH (fd, &inherited) {
-        if (*fd != link && *fd != news)
+        if (*fd != watcher_fd && *fd != news)
             close(*fd);
     }
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    struct post post = {
-        .ward = {.descendants = descendants, .news = news},
+    struct watcher_server server = {
+        .set = {.descendants = descendants, .news = news},
         .sockets = {{signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0},
-                    {link_listen(), POLLIN, 0},
-                    {link, POLLIN, 0}},
-        .count = FIRST_GUEST,
+                    {watcher_listen(), POLLIN, 0},
+                    {watcher_fd, POLLIN, 0}},
+        .count = FIRST_CLIENT,
     };
-    if (post.sockets[STOPS].fd < 0 || post.sockets[LISTENER].fd < 0)
+    if (server.sockets[STOPS].fd < 0 || server.sockets[LISTENER].fd < 0)
         _exit(1);
-    keep_post(&post);
-    _exit(write(news, &(struct fatality){0}, sizeof(struct fatality)) < 0);
+    run_server(&server);
+    _exit(write(news, &(struct fatal_signal){0}, sizeof(struct fatal_signal)) < 0);
 }
 
 struct error *watcher_start(bool descendants, struct watcher **started)
 {
-    int link[2] = {-1, -1}, news[2] = {-1, -1};
+    int watcher_fd[2] = {-1, -1}, news[2] = {-1, -1};
     struct watcher *watcher = *started = must_calloc(sizeof(*watcher));
-    bool ready = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) == 0 &&
+    bool ready = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, watcher_fd) == 0 &&
                  pipe2(news, O_CLOEXEC | O_NONBLOCK) == 0;
-    *watcher = (struct watcher){ready ? fork() : -1, link[0], news[0], 0};
+    *watcher = (struct watcher){ready ? fork() : -1, watcher_fd[0], news[0], 0};
     if (watcher->pid == 0)
-        watcher_main(descendants, link[1], news[1]);
+        watcher_main(descendants, watcher_fd[1], news[1]);
     struct error *error = watcher->pid < 0 ? error_from_errno("cannot start the watcher") : NULL;
-    fd_close(&link[1]);
+    fd_close(&watcher_fd[1]);
     fd_close(&news[1]);
     return error;
 }
@@ -145,21 +147,22 @@ void watcher_stop(struct watcher *watcher)
     if (!watcher)
         return;
     /* A child of ours may have a copy, so closing it would not do. */
-    shutdown(watcher->link, SHUT_RDWR);
+    shutdown(watcher->watcher_fd, SHUT_RDWR);
     struct pollfd ending = {.fd = watcher->news};
-    if (watcher->pid > 0 && poll(&ending, 1, LINK_PATIENCE / MILLISECOND) <= 0)
+    if (watcher->pid > 0 && poll(&ending, 1, WATCHER_REPLY_TIMEOUT / MILLISECOND) <= 0)
         kill(watcher->pid, SIGKILL);
     if (watcher->pid > 0)
         waitpid(watcher->pid, NULL, 0);
-    fd_close(&watcher->link);
+    fd_close(&watcher->watcher_fd);
     fd_close(&watcher->news);
     free(watcher);
 }
 
-static int tell(struct watcher *watcher, enum verb verb, pid_t pid, struct reply *reply)
+static int tell(struct watcher *watcher, enum request_kind kind, pid_t pid,
+                struct watcher_reply *reply)
 {
-    struct request request = {++watcher->serial, verb, pid, 0};
-    return link_ask(watcher->link, &request, reply, ATTACH_PATIENCE);
+    struct watcher_request request = {++watcher->serial, kind, pid, 0};
+    return watcher_ask(watcher->watcher_fd, &request, reply, ATTACH_PATIENCE);
 }
 
 struct opening {
@@ -178,8 +181,8 @@ static struct error *attach(struct watcher *watcher, struct target *target)
 {
     pid_t pid = target_facts(target)->pid, tracer;
     for (int attempt = 1;; attempt++) {
-        struct reply reply = {0};
-        int outcome = tell(watcher, VERB_ATTACH, pid, &reply);
+        struct watcher_reply reply = {0};
+        int outcome = tell(watcher, REQUEST_ATTACH, pid, &reply);
         if (!outcome || outcome == ESRCH)
             return outcome ? target_error_exited(pid) : NULL;
         if (outcome == EPIPE)
@@ -189,7 +192,7 @@ static struct error *attach(struct watcher *watcher, struct target *target)
             clock_sleep(TRACED_PAUSE / 2 + clock_now() % TRACED_PAUSE);
             continue;
         }
-        struct error *error = hold_explain_refusal(target, &(struct lwp){.tid = reply.tid}, &tracer)
+        struct error *error = stop_explain_refusal(target, &(struct lwp){.tid = reply.tid}, &tracer)
                                   ?: target_error_exited(pid);
         return error->kind == ERROR_TRACED
                    ? error_advise(error, "A process can have only one tracer: end that one first.")
@@ -211,12 +214,12 @@ struct error *watcher_add(struct watcher *watcher, pid_t pid)
     return error;
 }
 
-void watcher_seal(struct watcher *watcher)
+void watcher_finish_adding(struct watcher *watcher)
 {
-    tell(watcher, VERB_SEAL, 0, &(struct reply){0});
+    tell(watcher, REQUEST_FINISH_ADDING, 0, &(struct watcher_reply){0});
 }
 
-enum watcher_news watcher_read_news(struct watcher *watcher, struct fatality *crash)
+enum watcher_event watcher_read_event(struct watcher *watcher, struct fatal_signal *crash)
 {
     ssize_t size = read(watcher->news, crash, sizeof(*crash));
     if (size == sizeof(*crash))
@@ -224,7 +227,7 @@ enum watcher_news watcher_read_news(struct watcher *watcher, struct fatality *cr
     return size < 0 ? WATCHER_QUIET : WATCHER_LOST;
 }
 
-void watcher_let_die(struct watcher *watcher, pid_t pid)
+void watcher_release_crash(struct watcher *watcher, pid_t pid)
 {
-    tell(watcher, VERB_LET_DIE, pid, &(struct reply){0});
+    tell(watcher, REQUEST_RELEASE_CRASH, pid, &(struct watcher_reply){0});
 }

@@ -21,14 +21,14 @@ static int open_for(pid_t watcher, struct sockaddr_un *address)
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-static struct ucred peer_of(int link)
+static struct ucred peer_of(int watcher_fd)
 {
     struct ucred peer = {.uid = (uid_t)-1};
-    getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    getsockopt(watcher_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
     return peer;
 }
 
-int link_listen(void)
+int watcher_listen(void)
 {
     struct sockaddr_un address;
     int listener = open_for(getpid(), &address);
@@ -38,34 +38,36 @@ int link_listen(void)
     return listener;
 }
 
-int link_accept(int listener)
+int watcher_accept(int listener)
 {
-    int link = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    uid_t user = peer_of(link).uid;
+    int watcher_fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    uid_t user = peer_of(watcher_fd).uid;
     if (user != 0 && user != geteuid())
-        fd_close(&link);
-    return link;
+        fd_close(&watcher_fd);
+    return watcher_fd;
 }
 
-int link_connect(pid_t watcher)
+int watcher_connect(pid_t watcher)
 {
     struct sockaddr_un address;
-    int link = open_for(watcher, &address);
-    if (connect(link, (struct sockaddr *)&address, sizeof(address)) != 0 ||
-        peer_of(link).pid != watcher)
-        fd_close(&link);
-    return link;
+    int watcher_fd = open_for(watcher, &address);
+    if (connect(watcher_fd, (struct sockaddr *)&address, sizeof(address)) != 0 ||
+        peer_of(watcher_fd).pid != watcher)
+        fd_close(&watcher_fd);
+    return watcher_fd;
 }
 
-int link_ask(int link, const struct request *request, struct reply *reply, int64_t patience)
+int watcher_ask(int watcher_fd, const struct watcher_request *request, struct watcher_reply *reply,
+                int64_t patience)
 {
-    if (send(link, request, sizeof(*request), MSG_NOSIGNAL | MSG_DONTWAIT) != sizeof(*request))
+    if (send(watcher_fd, request, sizeof(*request), MSG_NOSIGNAL | MSG_DONTWAIT) !=
+        sizeof(*request))
         return EPIPE;
     /* A tracer that was killed can have left a reply unread. */
     for (int64_t deadline = clock_now() + patience, left; (left = deadline - clock_now()) > 0;) {
-        if (poll(&(struct pollfd){link, POLLIN, 0}, 1, (int)(left / MILLISECOND) + 1) <= 0)
+        if (poll(&(struct pollfd){watcher_fd, POLLIN, 0}, 1, (int)(left / MILLISECOND) + 1) <= 0)
             continue;
-        if (recv(link, reply, sizeof(*reply), MSG_DONTWAIT) != sizeof(*reply))
+        if (recv(watcher_fd, reply, sizeof(*reply), MSG_DONTWAIT) != sizeof(*reply))
             break;
         if (reply->serial == request->serial)
             return reply->outcome;

@@ -5,26 +5,26 @@
 
 #include "lwpstack/target_arch.h"
 
-#define LINK_PATIENCE SECOND
+#define WATCHER_REPLY_TIMEOUT SECOND
 
-enum verb {
+enum request_kind {
     /* Of a thread. EBUSY says that another holds it, and EAGAIN that it has yet to stop. */
-    VERB_HOLD,
-    VERB_PEEK,
-    VERB_RELEASE,
+    REQUEST_HOLD,
+    REQUEST_PEEK,
+    REQUEST_RELEASE,
     /* Of a process, and only for the watcher's parent. */
-    VERB_ATTACH,
-    VERB_LET_DIE,
-    VERB_SEAL,
+    REQUEST_ATTACH,
+    REQUEST_RELEASE_CRASH,
+    REQUEST_FINISH_ADDING,
 };
 
-struct request {
-    uint32_t serial, verb;
+struct watcher_request {
+    uint32_t serial, kind;
     pid_t id;
     int64_t until; /* a hold ends by itself then */
 };
 
-struct reply {
+struct watcher_reply {
     uint32_t serial;
     int outcome; /* 0, or a value of errno */
     pid_t tid;   /* the thread that could not be attached to */
@@ -32,10 +32,11 @@ struct reply {
 };
 
 /* These three give -1 if they fail. Only root and the watcher's own user are accepted. */
-int link_listen(void);
-int link_accept(int listener);
-int link_connect(pid_t watcher);
+int watcher_listen(void);
+int watcher_accept(int listener);
+int watcher_connect(pid_t watcher);
 /* The reply's outcome, or EPIPE if none came. */
-int link_ask(int link, const struct request *request, struct reply *reply, int64_t patience);
+int watcher_ask(int watcher_fd, const struct watcher_request *request, struct watcher_reply *reply,
+                int64_t patience);
 
 #endif

@@ -29,9 +29,9 @@ struct tracee {
     bool stopped, by_job_control;
     int signal; /* that it is stopped for */
     elf_gregset_t registers;
-    struct signal_facts handled[REMEMBERED_FAULTS]; /* the newest first */
-    int borrower;
-    int64_t lent_until;
+    struct signal_info handled[REMEMBERED_FAULTS]; /* the newest first */
+    int client;
+    int64_t held_until;
     UT_hash_handle hh;
 };
 
@@ -40,36 +40,36 @@ struct crash_hold {
     int64_t until;
 };
 
-static struct tracee *find(const struct ward *ward, pid_t tid)
+static struct tracee *find(const struct tracee_set *set, pid_t tid)
 {
     struct tracee *tracee;
-    HASH_FIND_INT(ward->tracees, &tid, tracee);
+    HASH_FIND_INT(set->tracees, &tid, tracee);
     return tracee;
 }
 
-static struct tracee *adopt(struct ward *ward, pid_t tid)
+static struct tracee *adopt(struct tracee_set *set, pid_t tid)
 {
-    struct tracee *tracee = find(ward, tid);
+    struct tracee *tracee = find(set, tid);
     if (!tracee) {
         tracee = must_calloc(sizeof(*tracee));
         tracee->tid = tid;
-        HASH_ADD_INT(ward->tracees, tid, tracee);
+        HASH_ADD_INT(set->tracees, tid, tracee);
     }
     return tracee;
 }
 
-static void drop(struct ward *ward, struct tracee *tracee)
+static void drop(struct tracee_set *set, struct tracee *tracee)
 {
     if (!tracee)
         return;
-    ward->loans -= tracee->borrower != 0;
-    HASH_DEL(ward->tracees, tracee); /* NOLINT(clang-analyzer-*): it misjudges uthash's links. */
+    set->client_holds -= tracee->client != 0;
+    HASH_DEL(set->tracees, tracee); /* NOLINT(clang-analyzer-*): it misjudges uthash's links. */
     free(tracee);
 }
 
-static struct crash_hold *crash_of(const struct ward *ward, pid_t pid)
+static struct crash_hold *crash_of(const struct tracee_set *set, pid_t pid)
 {
-    FOR_EACH (crash, &ward->crashes) {
+    FOR_EACH (crash, &set->crashes) {
         if (crash->pid == pid)
             return crash;
     }
@@ -92,9 +92,9 @@ static bool has_ignored_signal_queued(pid_t tid)
                ~procfs_number(status, "SigBlk", 0, 16);
 }
 
-static void resume(const struct ward *ward, struct tracee *tracee)
+static void resume(const struct tracee_set *set, struct tracee *tracee)
 {
-    if (!tracee->stopped || tracee->borrower || crash_of(ward, tracee->pid))
+    if (!tracee->stopped || tracee->client || crash_of(set, tracee->pid))
         return;
     /* A signal that came during this stop has woken another thread. If this one took it first, that
      * one would return EINTR with no stop at which to undo it. */
@@ -106,22 +106,22 @@ static void resume(const struct ward *ward, struct tracee *tracee)
     tracee->stopped = false;
 }
 
-static void begin_crash(struct ward *ward, const struct fatality *fatality)
+static void begin_crash(struct tracee_set *set, const struct fatal_signal *fatal_signal)
 {
-    *LIST_PUSH(&ward->arena, &ward->crashes) =
-        (struct crash_hold){fatality->pid, fatality->tid, clock_now() + LONGEST_HOLD};
-    for (struct tracee *other = ward->tracees; other; other = other->hh.next) {
-        if (other->pid == fatality->pid && !other->stopped)
+    *LIST_PUSH(&set->arena, &set->crashes) =
+        (struct crash_hold){fatal_signal->pid, fatal_signal->tid, clock_now() + LONGEST_HOLD};
+    for (struct tracee *other = set->tracees; other; other = other->hh.next) {
+        if (other->pid == fatal_signal->pid && !other->stopped)
             ptrace(PTRACE_INTERRUPT, other->tid, NULL, NULL);
     }
-    if (write(ward->news, fatality, sizeof(*fatality)) != sizeof(*fatality))
-        crash_of(ward, fatality->pid)->until = clock_now();
+    if (write(set->news, fatal_signal, sizeof(*fatal_signal)) != sizeof(*fatal_signal))
+        crash_of(set, fatal_signal->pid)->until = clock_now();
     kill(getppid(), SIGCHLD);
 }
 
-static void remember(struct tracee *tracee, struct signal_facts signal)
+static void remember(struct tracee *tracee, struct signal_info signal)
 {
-    struct signal_facts *old = tracee->handled;
+    struct signal_info *old = tracee->handled;
     while (old < tracee->handled + REMEMBERED_FAULTS - 1 &&
            (old->pc != signal.pc || old->sp != signal.sp))
         old++;
@@ -132,16 +132,16 @@ static void remember(struct tracee *tracee, struct signal_facts signal)
     tracee->handled[0] = signal;
 }
 
-static void examine_signal(struct ward *ward, struct tracee *tracee)
+static void examine_signal(struct tracee_set *set, struct tracee *tracee)
 {
     SCOPED_ARENA(arena);
     int number = tracee->signal;
     siginfo_t info;
     if ((number != SIGSEGV && number != SIGBUS && number != SIGILL && number != SIGFPE &&
          number != SIGABRT) ||
-        crash_of(ward, tracee->pid) || ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
+        crash_of(set, tracee->pid) || ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
         return;
-    struct signal_facts signal = machine_signal_facts(&info, tracee->registers);
+    struct signal_info signal = arch_signal_info(&info, tracee->registers);
     const char *status = procfs_read(&arena, tracee->tid, "status", NULL) ?: "";
     bool sent = signal.code <= 0;
     if (procfs_number(status, "SigCgt", 0, 16) & procfs_signal_bit(number)) {
@@ -149,20 +149,20 @@ static void examine_signal(struct ward *ward, struct tracee *tracee)
         return;
     }
     /* The first process of a PID namespace dies only of its own faults. */
-    bool immune = sent && (census_inner_pid(tracee->pid) ?: tracee->pid) == 1;
-    struct fatality fatality = {.pid = tracee->pid, .tid = tracee->tid, .signal = signal};
-    memcpy(fatality.handled, tracee->handled, sizeof(fatality.handled));
+    bool immune = sent && (proc_inner_pid(tracee->pid) ?: tracee->pid) == 1;
+    struct fatal_signal fatal_signal = {.pid = tracee->pid, .tid = tracee->tid, .signal = signal};
+    memcpy(fatal_signal.handled, tracee->handled, sizeof(fatal_signal.handled));
     if (!immune && !(procfs_number(status, "SigIgn", 0, 16) & procfs_signal_bit(number)))
-        begin_crash(ward, &fatality);
+        begin_crash(set, &fatal_signal);
 }
 
-static void note_event(struct ward *ward, struct tracee *tracee, int event)
+static void note_event(struct tracee_set *set, struct tracee *tracee, int event)
 {
     unsigned long other = 0;
     waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
     if (event == PTRACE_EVENT_STOP || ptrace(PTRACE_GETEVENTMSG, tracee->tid, NULL, &other) != 0)
         return;
-    struct tracee *known = adopt(ward, (pid_t)other);
+    struct tracee *known = adopt(set, (pid_t)other);
     if (event != PTRACE_EVENT_EXEC)
         return;
     /* The thread that called exec has taken the main thread's ID. A sweep drops its old one. */
@@ -172,31 +172,31 @@ static void note_event(struct ward *ward, struct tracee *tracee, int event)
 }
 
 /* False if that stop is known already. */
-static bool take_news(struct ward *ward, const siginfo_t *info)
+static bool take_news(struct tracee_set *set, const siginfo_t *info)
 {
     pid_t tid = info->si_pid;
     if (info->si_code != CLD_TRAPPED) {
         waitpid(tid, NULL, WNOHANG | __WALL);
-        drop(ward, find(ward, tid));
+        drop(set, find(set, tid));
         return true;
     }
-    struct tracee *tracee = adopt(ward, tid);
+    struct tracee *tracee = adopt(set, tid);
     int event = info->si_status >> 8, number = info->si_status & 0xff;
     if (!event && tracee->stopped)
         return false;
     if (event)
-        note_event(ward, tracee, event);
+        note_event(set, tracee, event);
     tracee->signal = event ? 0 : number;
     tracee->by_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
-    if (!tracee->pid && (tracee->pid = target_process_of(tid)) == tid && !ward->descendants) {
+    if (!tracee->pid && (tracee->pid = proc_tgid(tid)) == tid && !set->descendants) {
         ptrace(PTRACE_DETACH, tid, NULL, (long)tracee->signal);
-        drop(ward, tracee);
+        drop(set, tracee);
         return true;
     }
-    tracee->stopped = machine_fetch_registers(tid, true, tracee->registers);
+    tracee->stopped = arch_fetch_registers(tid, true, tracee->registers);
     if (tracee->stopped)
-        examine_signal(ward, tracee);
-    resume(ward, tracee);
+        examine_signal(set, tracee);
+    resume(set, tracee);
     return true;
 }
 
@@ -206,53 +206,53 @@ static int peek(idtype_t kind, pid_t tid, siginfo_t *info)
     return waitid(kind, (id_t)tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
 }
 
-static bool sweep(struct ward *ward)
+static bool sweep(struct tracee_set *set)
 {
     bool any = false;
     struct tracee *tracee, *next;
-    HASH_ITER (hh, ward->tracees, tracee, next) {
+    HASH_ITER (hh, set->tracees, tracee, next) {
         siginfo_t info;
         if (peek(P_PID, tracee->tid, &info) != 0)
-            drop(ward, tracee);
+            drop(set, tracee);
         else if (info.si_pid)
-            any |= take_news(ward, &info);
+            any |= take_news(set, &info);
     }
     return any;
 }
 
-enum ward_state ward_tend(struct ward *ward)
+enum tracee_set_state tracee_set_handle_events(struct tracee_set *set)
 {
     for (siginfo_t info;;) {
         if (peek(P_ALL, 0, &info) != 0)
-            return WARD_EMPTY;
+            return TRACEE_SET_EMPTY;
         if (!info.si_pid)
-            return WARD_QUIET;
+            return TRACEE_SET_QUIET;
         /* A thread that is held with its signal hides those behind it. */
-        if (!take_news(ward, &info))
-            return sweep(ward) ? WARD_BUSY : WARD_QUIET;
-        if (++ward->stops % STOPS_BETWEEN_SWEEPS == 0) {
-            sweep(ward);
-            return WARD_BUSY;
+        if (!take_news(set, &info))
+            return sweep(set) ? TRACEE_SET_BUSY : TRACEE_SET_QUIET;
+        if (++set->stops % STOPS_BETWEEN_SWEEPS == 0) {
+            sweep(set);
+            return TRACEE_SET_BUSY;
         }
     }
 }
 
-static int seize(struct ward *ward, pid_t pid, pid_t tid)
+static int seize(struct tracee_set *set, pid_t pid, pid_t tid)
 {
     SCOPED_ARENA(arena);
     long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
-                   (ward->descendants ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
+                   (set->descendants ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
     if (ptrace(PTRACE_SEIZE, tid, NULL, options) != 0) {
         int cause = errno;
         const char *status = procfs_read(&arena, tid, "status", NULL) ?: "State:\tX";
         if ((pid_t)procfs_number(status, "TracerPid", 0, 10) != getpid())
             return strchr("ZX", *procfs_field(status, "State")) ? ESRCH : cause;
     }
-    adopt(ward, tid)->pid = pid;
+    adopt(set, tid)->pid = pid;
     return 0;
 }
 
-int ward_attach(struct ward *ward, pid_t pid, pid_t *refused)
+int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *refused)
 {
     int outcome = 0;
     bool any = false;
@@ -260,13 +260,13 @@ int ward_attach(struct ward *ward, pid_t pid, pid_t *refused)
     /* A thread that is not seized yet can start another. */
     for (bool more = true; more && !outcome;) {
         SCOPED_ARENA(arena);
-        tid_list tids = {0};
+        id_list tids = {0};
         procfs_list_ids(open(arena_printf(&arena, "/proc/%d/task", pid), O_RDONLY | O_DIRECTORY),
                         &arena, &tids);
         more = false;
         for (size_t i = 0; i < tids.count && !outcome; i++) {
-            const struct tracee *known = find(ward, *refused = tids.items[i]);
-            int result = known && known->pid == pid ? 0 : seize(ward, pid, *refused);
+            const struct tracee *known = find(set, *refused = tids.items[i]);
+            int result = known && known->pid == pid ? 0 : seize(set, pid, *refused);
             more |= !result && !known;
             any |= !result;
             outcome = result == ESRCH ? 0 : result;
@@ -276,74 +276,76 @@ int ward_attach(struct ward *ward, pid_t pid, pid_t *refused)
     return outcome ?: any ? 0 : ESRCH;
 }
 
-void ward_let_die(struct ward *ward, pid_t pid)
+void tracee_set_release_crash(struct tracee_set *set, pid_t pid)
 {
-    struct crash_hold *crash = crash_of(ward, pid);
-    struct tracee *tracee = crash ? find(ward, crash->tid) : NULL;
+    struct crash_hold *crash = crash_of(set, pid);
+    struct tracee *tracee = crash ? find(set, crash->tid) : NULL;
     if (!crash || !crash->tid)
         return;
     /* While it is traced, the first process of a PID namespace would fault for ever. */
     if (tracee && ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
-        drop(ward, tracee);
+        drop(set, tracee);
     *crash = (struct crash_hold){pid, 0, clock_now() + DYING_TIME};
 }
 
-static void end_loan(struct ward *ward, struct tracee *tracee)
+static void end_client_hold(struct tracee_set *set, struct tracee *tracee)
 {
-    tracee->borrower = 0;
-    ward->loans--;
-    resume(ward, tracee);
+    tracee->client = 0;
+    set->client_holds--;
+    resume(set, tracee);
 }
 
-int64_t ward_expire(struct ward *ward)
+int64_t tracee_set_expire(struct tracee_set *set)
 {
     int64_t now = clock_now(), next = INT64_MAX;
-    size_t crashes = ward->crashes.count;
+    size_t crashes = set->crashes.count;
     for (size_t i = crashes; i-- > 0;) {
-        struct crash_hold *crash = &ward->crashes.items[i];
+        struct crash_hold *crash = &set->crashes.items[i];
         if (crash->until <= now)
-            ward_let_die(ward, crash->pid);
+            tracee_set_release_crash(set, crash->pid);
         if (crash->until <= now)
-            *crash = ward->crashes.items[--ward->crashes.count];
+            *crash = set->crashes.items[--set->crashes.count];
         else
-            next = earlier_of(next, crash->until);
+            next = min_i64(next, crash->until);
     }
-    bool freed = ward->crashes.count < crashes;
-    for (struct tracee *tracee = ward->tracees; tracee && (freed || ward->loans);
+    bool freed = set->crashes.count < crashes;
+    for (struct tracee *tracee = set->tracees; tracee && (freed || set->client_holds);
          tracee = tracee->hh.next) {
-        if (tracee->borrower && tracee->lent_until <= now)
-            end_loan(ward, tracee);
-        next = tracee->borrower ? earlier_of(next, tracee->lent_until) : next;
-        resume(ward, tracee);
+        if (tracee->client && tracee->held_until <= now)
+            end_client_hold(set, tracee);
+        next = tracee->client ? min_i64(next, tracee->held_until) : next;
+        resume(set, tracee);
     }
     return next == INT64_MAX ? 0 : next;
 }
 
-int ward_lend(struct ward *ward, int borrower, const struct request *request, struct reply *reply)
+int tracee_set_hold_for_client(struct tracee_set *set, int client,
+                               const struct watcher_request *request, struct watcher_reply *reply)
 {
-    struct tracee *tracee = find(ward, request->id);
+    struct tracee *tracee = find(set, request->id);
     if (!tracee)
         return ESRCH;
-    if (request->verb == VERB_HOLD && !tracee->borrower) {
-        tracee->borrower = borrower;
-        tracee->lent_until = earlier_of(request->until ?: INT64_MAX, clock_now() + LONGEST_HOLD);
-        ward->loans++;
+    if (request->kind == REQUEST_HOLD && !tracee->client) {
+        tracee->client = client;
+        tracee->held_until = min_i64(request->until ?: INT64_MAX, clock_now() + LONGEST_HOLD);
+        set->client_holds++;
         if (!tracee->stopped)
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
     /* The threads of a crash are there for everyone to see. */
-    if (tracee->borrower != borrower && !crash_of(ward, tracee->pid))
+    if (tracee->client != client && !crash_of(set, tracee->pid))
         return EBUSY;
-    if (request->verb == VERB_RELEASE && tracee->borrower == borrower)
-        end_loan(ward, tracee);
+    if (request->kind == REQUEST_RELEASE && tracee->client == client)
+        end_client_hold(set, tracee);
     memcpy(reply->registers, tracee->registers, sizeof(reply->registers));
-    return request->verb == VERB_PEEK && !tracee->stopped ? EAGAIN : 0;
+    return request->kind == REQUEST_PEEK && !tracee->stopped ? EAGAIN : 0;
 }
 
-void ward_recall(struct ward *ward, int borrower)
+void tracee_set_release_client(struct tracee_set *set, int client)
 {
-    for (struct tracee *tracee = ward->tracees; tracee && ward->loans; tracee = tracee->hh.next) {
-        if (tracee->borrower == borrower)
-            end_loan(ward, tracee);
+    for (struct tracee *tracee = set->tracees; tracee && set->client_holds;
+         tracee = tracee->hh.next) {
+        if (tracee->client == client)
+            end_client_hold(set, tracee);
     }
 }

@@ -6,33 +6,34 @@
 #include "watcher_protocol.h"
 
 /* Zeroed but for the first two, it is empty. */
-struct ward {
+struct tracee_set {
     bool descendants;
     int news; /* where each crash is written, as a struct fatality */
     struct tracee *tracees;
     struct arena arena;
     LIST(struct crash_hold) crashes;
-    size_t loans;
+    size_t client_holds;
     unsigned stops;
 };
 
 /* 0, or a value of errno and the thread that it is about. */
-int ward_attach(struct ward *ward, pid_t pid, pid_t *refused);
+int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *refused);
 
-enum ward_state {
-    WARD_QUIET,
-    WARD_BUSY, /* there may be more to do at once */
-    WARD_EMPTY,
+enum tracee_set_state {
+    TRACEE_SET_QUIET,
+    TRACEE_SET_BUSY, /* there may be more to do at once */
+    TRACEE_SET_EMPTY,
 };
 
 /* Sees to the threads that have stopped or died. */
-enum ward_state ward_tend(struct ward *ward);
+enum tracee_set_state tracee_set_handle_events(struct tracee_set *set);
 /* Ends the holds whose time is up, and returns when the next one's will be, or 0. */
-int64_t ward_expire(struct ward *ward);
-void ward_let_die(struct ward *ward, pid_t pid);
+int64_t tracee_set_expire(struct tracee_set *set);
+void tracee_set_release_crash(struct tracee_set *set, pid_t pid);
 
 /* Loans. A borrower is any number above 0. */
-int ward_lend(struct ward *ward, int borrower, const struct request *request, struct reply *reply);
-void ward_recall(struct ward *ward, int borrower);
+int tracee_set_hold_for_client(struct tracee_set *set, int client,
+                               const struct watcher_request *request, struct watcher_reply *reply);
+void tracee_set_release_client(struct tracee_set *set, int client);
 
 #endif

@@ -22,11 +22,11 @@ static int compare_stacks(const void *left, const void *right)
                ?: strcmp(a->frame->function, b->frame->function) ?: compare_u64(a->id, b->id);
 }
 
-static struct tree tree_of(const struct outline *outline, struct arena *arena)
+static struct tree tree_of(const struct call_tree *call_tree, struct arena *arena)
 {
-    size_t count = outline->table.stacks.count;
+    size_t count = call_tree->table.stacks.count;
     struct tree tree = {.first_callee = arena_reserve(arena, (count + 1) * sizeof(size_t))};
-    FOR_EACH (stack, &outline->table.stacks)
+    FOR_EACH (stack, &call_tree->table.stacks)
         *LIST_PUSH(arena, &tree.stacks) = *stack;
     LIST_SORT(&tree.stacks, compare_stacks);
     for (size_t id = 0; id <= count; id++)
@@ -61,8 +61,8 @@ static const struct stack *find_mark(const struct tree *tree, const struct stack
 
 static const struct stack *make_mark(struct flame *flame, const struct stack *stack)
 {
-    struct stack_mover mover CLEANUP(stack_mover_clear) = {.to = &flame->marks};
-    return stack_move(&mover, stack);
+    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &flame->marks};
+    return stack_copy(&copier, stack);
 }
 
 static int column_of(const struct flame *flame, int64_t time)
@@ -70,7 +70,8 @@ static int column_of(const struct flame *flame, int64_t time)
     return (int)((double)time * flame->area.width / (double)flame->boxes.items[0].time + 0.5);
 }
 
-static void add_boxes(struct flame *flame, const struct outline *outline, const struct tree *tree)
+static void add_boxes(struct flame *flame, const struct call_tree *call_tree,
+                      const struct tree *tree)
 {
     for (size_t parent = 0; parent < flame->boxes.count; parent++) {
         struct flame_box next = flame->boxes.items[parent];
@@ -80,7 +81,7 @@ static void add_boxes(struct flame *flame, const struct outline *outline, const 
         FOR_EACH_CALLEE(i, tree, caller)
         {
             next.stack = tree->stacks.items[i];
-            next.time = outline->total[next.stack->id];
+            next.time = call_tree->total[next.stack->id];
             next.x = column_of(flame, next.start);
             next.width = column_of(flame, next.start + next.time) - next.x;
             if (next.width)
@@ -90,19 +91,19 @@ static void add_boxes(struct flame *flame, const struct outline *outline, const 
     }
 }
 
-static void mark_matches(struct flame *flame, const struct outline *outline,
+static void mark_matches(struct flame *flame, const struct call_tree *call_tree,
                          const struct view *view, const char *filter)
 {
     SCOPED_ARENA(scratch);
-    bool *frames = arena_alloc(&scratch, outline->table.frames.count + 1);
-    bool *under_match = arena_alloc(&scratch, outline->table.stacks.count + 1);
-    FOR_EACH (frame, &outline->table.frames)
+    bool *frames = arena_alloc(&scratch, call_tree->table.frames.count + 1);
+    bool *under_match = arena_alloc(&scratch, call_tree->table.stacks.count + 1);
+    FOR_EACH (frame, &call_tree->table.frames)
         frames[stack_table_frame_id(*frame)] = filter_matches_frame(filter, *frame, view);
-    FOR_EACH (item, &outline->table.stacks) {
+    FOR_EACH (item, &call_tree->table.stacks) {
         const struct stack *stack = *item;
         under_match[stack->id] =
             under_match[id_of(stack->caller)] || frames[stack_table_frame_id(stack->frame)];
-        flame->matched += under_match[stack->id] ? outline->own[stack->id] : 0;
+        flame->matched += under_match[stack->id] ? call_tree->self[stack->id] : 0;
     }
     FOR_EACH (box, &flame->boxes)
         box->matches = box->stack && frames[stack_table_frame_id(box->stack->frame)];
@@ -127,7 +128,7 @@ static size_t nearest_box(const struct flame *flame, const struct stack *stack)
     return 0;
 }
 
-void flame_fill(struct flame *flame, const struct outline *outline, const struct view *view,
+void flame_fill(struct flame *flame, const struct call_tree *call_tree, const struct view *view,
                 const char *filter)
 {
     SCOPED_ARENA(scratch);
@@ -135,15 +136,15 @@ void flame_fill(struct flame *flame, const struct outline *outline, const struct
     flame->boxes = (typeof(flame->boxes)){0};
     flame->at = flame->rows = 0;
     flame->matched = 0;
-    if (!outline->total[0])
+    if (!call_tree->total[0])
         return;
-    struct tree tree = tree_of(outline, &scratch);
+    struct tree tree = tree_of(call_tree, &scratch);
     const struct stack *zoom = find_mark(&tree, flame->zoom);
     *LIST_PUSH(&flame->arena, &flame->boxes) = (struct flame_box){
-        .stack = zoom, .time = outline->total[id_of(zoom)], .width = flame->area.width};
-    add_boxes(flame, outline, &tree);
+        .stack = zoom, .time = call_tree->total[id_of(zoom)], .width = flame->area.width};
+    add_boxes(flame, call_tree, &tree);
     if (*filter)
-        mark_matches(flame, outline, view, filter);
+        mark_matches(flame, call_tree, view, filter);
     flame->at = nearest_box(flame, find_mark(&tree, flame->selected));
     fit(flame);
 }

@@ -31,8 +31,8 @@ struct flame {
     int64_t matched; /* the time in stacks that match the filter */
 };
 
-/* The boxes borrow from `outline`. This must follow a change of width too. */
-void flame_fill(struct flame *flame, const struct outline *outline, const struct view *view,
+/* The boxes borrow from `call_tree`. This must follow a change of width too. */
+void flame_fill(struct flame *flame, const struct call_tree *call_tree, const struct view *view,
                 const char *filter);
 /* The line above the area describes the selected box. */
 void flame_place(struct flame *flame, struct rect page);

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int compare_by(enum function_order order, const struct tally *a, const struct tally *b)
+static int compare_by(enum function_order order, const struct function_total *a,
+                      const struct function_total *b)
 {
-    int by_own = compare_u64((uint64_t)b->own, (uint64_t)a->own);
+    int by_own = compare_u64((uint64_t)b->self, (uint64_t)a->self);
     int by_total = compare_u64((uint64_t)b->total, (uint64_t)a->total);
     int by_time = order == FUNCTIONS_BY_OWN     ? by_own ?: by_total
                   : order == FUNCTIONS_BY_TOTAL ? by_total ?: by_own
@@ -27,8 +28,8 @@ static int compare_rows(const void *left, const void *right, void *context)
            (list->sorting.reversed ? -1 : 1);
 }
 
-static void add_rows(struct function_page *list, const tally_list *tallies, enum function_role role,
-                     const struct view *view, const char *filter)
+static void add_rows(struct function_page *list, const function_total_list *tallies,
+                     enum function_role role, const struct view *view, const char *filter)
 {
     FOR_EACH (tally, tallies) {
         if (tally->total && (!*filter || filter_matches_frame(filter, tally->frame, view)))
@@ -36,8 +37,8 @@ static void add_rows(struct function_page *list, const tally_list *tallies, enum
     }
 }
 
-static void add_calls(struct function_page *list, const struct outline *outline,
-                      const tally_list *all)
+static void add_calls(struct function_page *list, const struct call_tree *call_tree,
+                      const function_total_list *all)
 {
     struct function_row opened = {{.frame = list->opened->frame}, ROLE_OPENED};
     FOR_EACH (tally, all) {
@@ -45,8 +46,10 @@ static void add_calls(struct function_page *list, const struct outline *outline,
             opened.tally = *tally;
     }
     *LIST_PUSH(&list->arena, &list->rows) = opened;
-    tally_list callers = outline_tally_calls(outline, opened.tally.frame, true, &list->arena);
-    tally_list callees = outline_tally_calls(outline, opened.tally.frame, false, &list->arena);
+    function_total_list callers =
+        call_tree_neighbour_totals(call_tree, opened.tally.frame, true, &list->arena);
+    function_total_list callees =
+        call_tree_neighbour_totals(call_tree, opened.tally.frame, false, &list->arena);
     add_rows(list, &callers, ROLE_CALLER, NULL, "");
     add_rows(list, &callees, ROLE_CALLEE, NULL, "");
 }
@@ -57,14 +60,14 @@ static void move_to(struct function_page *list, size_t at)
     list->top = scroll_to(list->top, list->at, list->rows.count, list->area.height);
 }
 
-void function_page_fill(struct function_page *list, const struct outline *outline,
+void function_page_fill(struct function_page *list, const struct call_tree *call_tree,
                         const struct view *view, const char *filter)
 {
     arena_reuse(&list->arena);
     list->rows = (typeof(list->rows)){0};
-    tally_list all = outline_tally(outline, false, &list->arena);
+    function_total_list all = call_tree_totals(call_tree, false, &list->arena);
     if (list->opened)
-        add_calls(list, outline, &all);
+        add_calls(list, call_tree, &all);
     else
         add_rows(list, &all, ROLE_LISTED, view, filter);
     if (list->rows.count)

@@ -14,7 +14,7 @@ enum function_order {
 };
 
 struct function_row {
-    struct tally tally;
+    struct function_total tally;
     enum function_role {
         ROLE_LISTED,
         ROLE_CALLER,
@@ -39,8 +39,8 @@ struct function_page {
     size_t at, top;
 };
 
-/* The rows borrow from `outline`. */
-void function_page_fill(struct function_page *list, const struct outline *outline,
+/* The rows borrow from `call_tree`. */
+void function_page_fill(struct function_page *list, const struct call_tree *call_tree,
                         const struct view *view, const char *filter);
 void function_page_place(struct function_page *list, struct rect page);
 /* True if the list must be filled again. */

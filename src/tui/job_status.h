@@ -10,7 +10,7 @@
 const struct stack *telling_frame(const struct stack *stack, const struct view *view);
 /* Since when the thread has been on its innermost Python line or, with none in the view, in its
  * most telling frame. */
-int64_t telling_since(const struct activity *thread, const struct view *view);
+int64_t telling_since(const struct thread_stats *thread, const struct view *view);
 
 struct pulse {
     enum {
@@ -23,6 +23,6 @@ struct pulse {
     int64_t since;               /* of the last move */
 };
 
-struct pulse pulse_of(const struct roster *roster);
+struct pulse pulse_of(const struct thread_table *thread_table);
 
 #endif

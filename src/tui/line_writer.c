@@ -53,7 +53,7 @@ int pen_room(const struct pen *pen)
 struct pen pen_split(struct pen *pen, int width)
 {
     struct pen part = *pen;
-    part.end = pen->x += (int)earlier_of(width > 0 ? width : 0, pen_room(pen));
+    part.end = pen->x += (int)min_i64(width > 0 ? width : 0, pen_room(pen));
     return part;
 }
 
@@ -179,7 +179,7 @@ void pen_put_tail(struct pen *pen, enum ink ink, const char *text)
 void pen_put_right(struct pen *pen, enum ink ink, const char *text)
 {
     struct pen part = *pen;
-    part.x = pen->end -= (int)earlier_of(pen_measure(text), pen_room(pen));
+    part.x = pen->end -= (int)min_i64(pen_measure(text), pen_room(pen));
     pen_put(&part, ink, text);
 }
 

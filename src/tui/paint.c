@@ -48,7 +48,7 @@ void paint_frame(struct pen *pen, const struct frame *frame, const struct view *
                  int name_width)
 {
     const char *name = label_function(frame, view, &pen->canvas->arena);
-    const char *place = label_place(frame, view, &pen->canvas->arena);
+    const char *place = label_file_or_module(frame, view, &pen->canvas->arena);
     bool python = frame->kind == FRAME_PYTHON;
     pen_put(pen, python ? INK_PYTHON : INK_ALERT, label_mark(frame));
     /* A long name takes the room of the place, which says less. */
@@ -111,9 +111,9 @@ static void paint_settings(struct pen *pen, const struct board *board)
         pen_put_right(pen, INK_ALERT, PEN_TEXT(pen, " /%s ", filter));
     const char *other = board->page != PAGE_THREADS
                             ? PEN_TEXT(pen, "%s time", label_mode(board->mode))
-                        : board->layout.group ? "grouped"
-                                              : "ungrouped";
-    const char *text = PEN_TEXT(pen, " %s frames, %s ", frames[board->layout.view.frames], other);
+                        : board->display.group ? "grouped"
+                                               : "ungrouped";
+    const char *text = PEN_TEXT(pen, " %s frames, %s ", frames[board->display.view.frames], other);
     if (pen_measure(text) <= pen_room(pen))
         pen_put_right(pen, INK_DIM, text);
 }

@@ -14,19 +14,19 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
-static void paint_identity(struct pen *pen, const struct roster *roster)
+static void paint_identity(struct pen *pen, const struct thread_table *thread_table)
 {
-    const struct process *first = &roster->programs.items[0]->process;
+    const struct process *first = &thread_table->programs.items[0]->process;
     const char *version = NULL;
-    FOR_EACH (program, &roster->programs)
+    FOR_EACH (program, &thread_table->programs)
         version = version ?: (*program)->process.python_version;
-    size_t others = roster->programs.count - 1;
+    size_t others = thread_table->programs.count - 1;
     const char *facts = PEN_TEXT(pen, "  PID %d%s%s%s", first->pid,
                                  others ? PEN_TEXT(pen, " and %zu more", others) : "",
                                  version ? "  CPython " : "", version ?: "");
     const char *command = process_command(first, &pen->canvas->arena);
     int room = pen_room(pen) - pen_measure(facts);
-    struct pen part = pen_split(pen, (int)earlier_of(pen_measure(command), room > 20 ? room : 20));
+    struct pen part = pen_split(pen, (int)min_i64(pen_measure(command), room > 20 ? room : 20));
     pen_put(&part, INK_BOLD, command);
     pen_put(pen, INK_DIM, facts);
 }
@@ -42,7 +42,7 @@ static const char *percentage(struct pen *pen, double share)
     return share < 0 ? "-" : PEN_TEXT(pen, "%.0f%%", share * 100);
 }
 
-static void paint_states(struct pen *pen, const struct roster *roster)
+static void paint_states(struct pen *pen, const struct thread_table *thread_table)
 {
     enum {
         RUNNING,
@@ -58,7 +58,7 @@ static void paint_states(struct pen *pen, const struct roster *roster)
                  [STOPPED] = {"stopped", INK_ALERT},
                  [SLEEPING] = {"asleep", INK_PLAIN}};
     size_t counts[COUNT_OF(kinds)] = {0};
-    FOR_EACH (thread, &roster->threads) {
+    FOR_EACH (thread, &thread_table->threads) {
         char state = thread->track.sample.state;
         counts[state == 'R'                   ? RUNNING
                : state == 'D'                 ? BLOCKED
@@ -66,7 +66,7 @@ static void paint_states(struct pen *pen, const struct roster *roster)
                                               : SLEEPING]++;
     }
     pen_put(pen, INK_DIM, "Threads ");
-    PEN_PUTF(pen, INK_BOLD, "%zu", roster->threads.count);
+    PEN_PUTF(pen, INK_BOLD, "%zu", thread_table->threads.count);
     const char *separator = ": ";
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         if (!counts[kind])
@@ -77,54 +77,55 @@ static void paint_states(struct pen *pen, const struct roster *roster)
     }
 }
 
-static void paint_usage(struct pen *pen, const struct roster *roster)
+static void paint_usage(struct pen *pen, const struct thread_table *thread_table)
 {
-    double mib = (double)roster->resident / KIB / KIB;
+    double mib = (double)thread_table->resident / KIB / KIB;
     bool python = false;
-    FOR_EACH (program, &roster->programs)
+    FOR_EACH (program, &thread_table->programs)
         python |= (*program)->process.python_version && !(*program)->process.python_unread;
-    paint_figure(pen, "CPU", percentage(pen, roster->cpu));
+    paint_figure(pen, "CPU", percentage(pen, thread_table->cpu));
     /* Pages that processes share count once for each. */
-    paint_figure(pen, roster->programs.count > 1 ? "RSS sum" : "Memory",
+    paint_figure(pen, thread_table->programs.count > 1 ? "RSS sum" : "Memory",
                  mib < KIB ? PEN_TEXT(pen, "%.0f MiB", mib) : PEN_TEXT(pen, "%.1f GiB", mib / KIB));
     if (python)
-        paint_figure(pen, "GIL", percentage(pen, roster->gil));
-    paint_states(pen, roster);
+        paint_figure(pen, "GIL", percentage(pen, thread_table->gil));
+    paint_states(pen, thread_table);
 }
 
 static void paint_cost(struct pen *pen, const struct board *board)
 {
-    const struct roster *roster = &board->picture->roster;
-    double asked = (double)SECOND / (double)roster->timeline.interval;
-    const char *rate = asked < 1
-                           ? PEN_TEXT(pen, "every %s, last %s ago",
-                                      paint_age(pen->canvas, roster->timeline.interval, false),
-                                      paint_age(pen->canvas, roster->now - roster->time, false))
-                       : roster->rate < 0 ? "- Hz"
-                                          : PEN_TEXT(pen, "%.0f Hz", roster->rate);
-    if (roster->paused >= 0 && asked >= 1)
-        rate = PEN_TEXT(pen, "%s, pauses it %.1f%%", rate, roster->paused * 100);
+    const struct thread_table *thread_table = &board->picture->thread_table;
+    double asked = (double)SECOND / (double)thread_table->header.interval;
+    const char *rate =
+        asked < 1                ? PEN_TEXT(pen, "every %s, last %s ago",
+                                            paint_age(pen->canvas, thread_table->header.interval, false),
+                                            paint_age(pen->canvas, thread_table->now - thread_table->time, false))
+        : thread_table->rate < 0 ? "- Hz"
+                                 : PEN_TEXT(pen, "%.0f Hz", thread_table->rate);
+    if (thread_table->paused >= 0 && asked >= 1)
+        rate = PEN_TEXT(pen, "%s, pauses it %.1f%%", rate, thread_table->paused * 100);
     const char *text = PEN_TEXT(pen, " Sampling %s", rate);
     text = pen_measure(text) <= pen_room(pen) ? text : PEN_TEXT(pen, " %s", rate);
     if (pen_measure(text) <= pen_room(pen))
-        pen_put_right(pen, roster->paused < COSTLY ? INK_DIM : INK_PROBLEM, text);
+        pen_put_right(pen, thread_table->paused < COSTLY ? INK_DIM : INK_PROBLEM, text);
 }
 
 static void paint_pulse(struct pen *pen, const struct board *board)
 {
-    const struct roster *roster = &board->picture->roster;
+    const struct thread_table *thread_table = &board->picture->thread_table;
     const struct pulse *pulse = &board->pulse;
-    const char *age =
-        paint_age(pen->canvas, roster->time - pulse->since, pulse->since <= roster->first);
+    const char *age = paint_age(pen->canvas, thread_table->time - pulse->since,
+                                pulse->since <= thread_table->first);
     if (pulse->kind == PULSE_WORKING) {
-        bool idle = roster->cpu >= 0 && roster->cpu < NEARLY_IDLE;
-        int64_t since = telling_since(roster->threads.items, &(struct view){0});
+        bool idle = thread_table->cpu >= 0 && thread_table->cpu < NEARLY_IDLE;
+        int64_t since = telling_since(thread_table->threads.items, &(struct view){0});
         pen_put(pen, idle ? INK_ALERT : INK_GOOD, idle ? "Nearly idle" : "Working");
         PEN_PUTF(pen, INK_PLAIN, ": %zu thread%s on the move", pulse->moved, plural(pulse->moved));
         /* A heartbeat must not hide that all else is stuck. */
-        if (idle && roster->time - since >= LONG_STAY)
-            PEN_PUTF(pen, INK_PLAIN, ", the main one not for %s",
-                     paint_age(pen->canvas, roster->time - since, since <= roster->first));
+        if (idle && thread_table->time - since >= LONG_STAY)
+            PEN_PUTF(
+                pen, INK_PLAIN, ", the main one not for %s",
+                paint_age(pen->canvas, thread_table->time - since, since <= thread_table->first));
     } else if (pulse->kind == PULSE_BUSY) {
         PEN_PUTF(pen, INK_ALERT, "Busy in one place for %s", age);
         PEN_PUTF(pen, INK_PLAIN, ": %zu thread%s", pulse->running, plural(pulse->running));
@@ -143,7 +144,7 @@ static void paint_pulse(struct pen *pen, const struct board *board)
 
 static void paint_findings(struct canvas *canvas, const struct board *board)
 {
-    const finding_list *findings = &board->picture->roster.findings;
+    const finding_list *findings = &board->picture->thread_table.findings;
     const char *line = findings->count ? findings->items->text : "";
     for (int i = 0; findings->count && i < board->banner.height; i++) {
         struct pen pen = pen_at(canvas, &board->banner, i);
@@ -165,17 +166,18 @@ static void paint_findings(struct canvas *canvas, const struct board *board)
 void paint_header(struct canvas *canvas, const struct board *board)
 {
     int last = board->header.height - 1;
-    const struct roster *roster =
-        board->picture && board->picture->roster.threads.count ? &board->picture->roster : NULL;
+    const struct thread_table *thread_table =
+        board->picture && board->picture->thread_table.threads.count ? &board->picture->thread_table
+                                                                     : NULL;
     struct pen first = pen_at(canvas, &board->header, 0),
                second = pen_at(canvas, &board->header, 1),
                verdict = pen_at(canvas, &board->header, last);
     bool frozen = board->over || board->stale;
     if (board->ending && !frozen && last > 0)
         pen_put_right(&first, INK_BANNER, PEN_TEXT(&first, " %s ", board->ending));
-    if (roster && last > 0) {
-        paint_identity(&first, roster);
-        paint_usage(&second, roster);
+    if (thread_table && last > 0) {
+        paint_identity(&first, thread_table);
+        paint_usage(&second, thread_table);
     }
     if (board->picture && board->banner.height)
         paint_findings(canvas, board);
@@ -184,7 +186,7 @@ void paint_header(struct canvas *canvas, const struct board *board)
                  board->over ? board->ending ?: "The job has ended" : "No thread can be read",
                  board->paused ? "Space shows" : "This is");
         pen_fill(&verdict, INK_BANNER, " ");
-    } else if (roster) {
+    } else if (thread_table) {
         paint_pulse(&verdict, board);
     } else {
         pen_put(&verdict, INK_PLAIN, "Reading the job…");

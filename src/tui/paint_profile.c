@@ -8,7 +8,7 @@
 
 static double percent_of(const struct board *board, int64_t time)
 {
-    return 100.0 * (double)time / (double)(board->outline.total[0] ?: 1);
+    return 100.0 * (double)time / (double)(board->call_tree.total[0] ?: 1);
 }
 
 static const char *seconds(struct pen *pen, int64_t time)
@@ -23,8 +23,8 @@ static void paint_function(struct pen *pen, const struct board *board,
 {
     static const char *const roles[] = {
         [ROLE_CALLER] = "caller", [ROLE_OPENED] = "this", [ROLE_CALLEE] = "callee"};
-    const struct tally *tally = &row->tally;
-    const int64_t times[] = {tally->own, tally->total};
+    const struct function_total *tally = &row->tally;
+    const int64_t times[] = {tally->self, tally->total};
     for (size_t i = 0; i < COUNT_OF(times); i++)
         paint_cell(pen, PERCENT_WIDTH, true, INK_PLAIN,
                    PEN_TEXT(pen, "%.1f", percent_of(board, times[i])));
@@ -32,8 +32,8 @@ static void paint_function(struct pen *pen, const struct board *board,
         paint_cell(pen, SECONDS_WIDTH, true, INK_DIM, seconds(pen, times[i]));
     if (row->role != ROLE_LISTED)
         paint_cell(pen, 6, false, row->role == ROLE_OPENED ? INK_ALERT : INK_DIM, roles[row->role]);
-    paint_frame(pen, tally->frame, &board->layout.view,
-                (int)earlier_of(pen_room(pen) / 2, LONGEST_ALIGNED_NAME));
+    paint_frame(pen, tally->frame, &board->display.view,
+                (int)min_i64(pen_room(pen) / 2, LONGEST_ALIGNED_NAME));
 }
 
 void paint_functions(struct canvas *canvas, const struct board *board)
@@ -83,7 +83,7 @@ static void paint_selection(struct pen *pen, const struct board *board)
     PEN_PUTF(pen, INK_BOLD, " %.1f%% ", percent_of(board, box->time));
     PEN_PUTF(pen, INK_DIM, "%s ", seconds(pen, box->time));
     if (box->stack)
-        paint_frame(pen, box->stack->frame, &board->layout.view, 0);
+        paint_frame(pen, box->stack->frame, &board->display.view, 0);
     else
         pen_put(pen, INK_PLAIN, "all threads");
 }

@@ -22,29 +22,29 @@ static int digits_of(size_t number)
 
 static void widen(int *width, int wanted, int most)
 {
-    *width = (int)earlier_of(wanted > *width ? wanted : *width, most);
+    *width = (int)min_i64(wanted > *width ? wanted : *width, most);
 }
 
 /* They follow the threads and not the rows, so that they stay as they are while rows move. */
 static struct columns choose_columns(const struct board *board)
 {
-    const struct roster *roster = &board->picture->roster;
+    const struct thread_table *thread_table = &board->picture->thread_table;
     int width = board->threads.area.width;
     struct columns columns = {.tid = 3,
                               .name = 5,
                               .call = width < 70      ? 0
                                       : width < ROOMY ? 14
                                                       : 28};
-    FOR_EACH (thread, &roster->threads) {
+    FOR_EACH (thread, &thread_table->threads) {
         const struct process *process = &thread->track.program->process;
         widen(&columns.tid, digits_of((size_t)thread->track.tid), width);
         widen(&columns.name, pen_measure(thread->track.name), width < ROOMY ? LEAST_NAME : 24);
-        if (roster->programs.count > 1)
+        if (thread_table->programs.count > 1)
             widen(&columns.pid, (int)max_u64((uint64_t)digits_of((size_t)process->pid), 3), width);
         if (process->python_version && !process->python_unread && width >= 60)
             columns.gil = SHARE_WIDTH;
     }
-    columns.count = board->layout.group ? digits_of(roster->threads.count) + 1 : 0;
+    columns.count = board->display.group ? digits_of(thread_table->threads.count) + 1 : 0;
     return columns;
 }
 
@@ -121,7 +121,7 @@ static void paint_where(struct pen *pen, const struct sample *sample, const stru
     bool python = frame->kind == FRAME_PYTHON;
     (python ? pen_put : pen_put_tail)(pen, python ? INK_PYTHON : INK_PLAIN,
                                       name_of(pen, frame, view));
-    const char *place = label_place(frame, view, &pen->canvas->arena);
+    const char *place = label_file_or_module(frame, view, &pen->canvas->arena);
     if (place && (python || !frame->function) && pen_room(pen) > 6) {
         pen_put(pen, INK_PLAIN, " ");
         pen_put_tail(pen, INK_DIM,
@@ -138,17 +138,17 @@ static void paint_where(struct pen *pen, const struct sample *sample, const stru
     }
 }
 
-static const char *age_of(struct pen *pen, const struct roster *roster, int64_t since)
+static const char *age_of(struct pen *pen, const struct thread_table *thread_table, int64_t since)
 {
-    return roster->time - since < SECOND
+    return thread_table->time - since < SECOND
                ? ""
-               : paint_age(pen->canvas, roster->time - since, since <= roster->first);
+               : paint_age(pen->canvas, thread_table->time - since, since <= thread_table->first);
 }
 
 static void paint_thread(struct pen *pen, const struct board *board, const struct columns *columns,
                          const struct thread_row *row)
 {
-    const struct track *track = &row->face->track;
+    const struct thread_track *track = &row->face->track;
     char state = track->sample.state;
     if (columns->pid)
         paint_cell(pen, columns->pid, true, INK_DIM,
@@ -168,8 +168,9 @@ static void paint_thread(struct pen *pen, const struct board *board, const struc
         paint_share(pen, row->gil);
     if (columns->call)
         paint_cell(pen, columns->call, false, INK_PLAIN, wait_column(pen, row, columns->call));
-    paint_cell(pen, AGE_WIDTH, true, INK_PLAIN, age_of(pen, &board->picture->roster, row->since));
-    paint_where(pen, &track->sample, &board->layout.view);
+    paint_cell(pen, AGE_WIDTH, true, INK_PLAIN,
+               age_of(pen, &board->picture->thread_table, row->since));
+    paint_where(pen, &track->sample, &board->display.view);
 }
 
 static void paint_stack_title(struct pen *pen, const struct thread_page *list)
@@ -185,22 +186,22 @@ static void paint_stack_title(struct pen *pen, const struct thread_page *list)
     PEN_PUTF(pen, INK_PLAIN, " Thread %d \"%s\"", thread->tid, thread->name);
     if (row->members.count > 1)
         PEN_PUTF(pen, INK_PLAIN, " and %zu like it", row->members.count - 1);
-    PEN_PUTF(pen, INK_PLAIN, "  %s%s", label_duties(thread, &pen->canvas->arena),
-             label_doing(thread, false, &pen->canvas->arena));
+    PEN_PUTF(pen, INK_PLAIN, "  %s%s", label_gil_gc(thread, &pen->canvas->arena),
+             label_state(thread, false, &pen->canvas->arena));
     pen_fill(pen, INK_PLAIN, " ");
 }
 
 static void paint_stack(struct canvas *canvas, const struct board *board)
 {
     const struct thread_page *list = &board->threads;
-    const struct activity *thread = list->rows.items[list->at].face;
+    const struct thread_stats *thread = list->rows.items[list->at].face;
     struct pen pen = paint_heading(canvas, board, &list->pane);
     paint_stack_title(&pen, list);
     int name_width = list->pane.width / 3;
     for (size_t i = list->stack_top; i < list->stack.count && i < list->stack_top + LINES_ALIGNED;
          i++) {
         const struct frame *frame = list->stack.items[i].frame;
-        int width = frame ? pen_measure(name_of(&pen, frame, &board->layout.view)) : 0;
+        int width = frame ? pen_measure(name_of(&pen, frame, &board->display.view)) : 0;
         widen(&name_width, width, list->pane.width / 2);
     }
     const char *age_above = "";
@@ -209,7 +210,7 @@ static void paint_stack(struct canvas *canvas, const struct board *board)
             list->stack_top + (size_t)line + ((size_t)line > list->fold_at ? list->folded : 0);
         if (index >= list->stack.count)
             break;
-        const struct listing_line *item = &list->stack.items[index];
+        const struct stack_line *item = &list->stack.items[index];
         pen = pen_at(canvas, &list->pane, line);
         pen_split(&pen, 1);
         if (list->folded && (size_t)line == list->fold_at) {
@@ -221,11 +222,12 @@ static void paint_stack(struct canvas *canvas, const struct board *board)
             continue;
         }
         size_t depth = thread_page_depth(list, item->frame);
-        const char *age = age_of(&pen, &board->picture->roster, activity_since(thread, depth));
+        const char *age = age_of(&pen, &board->picture->thread_table,
+                                 thread_stats_unchanged_since(thread, depth));
         if (strcmp(age, age_above) != 0 && pen_room(&pen) > 40)
             pen_put_right(&pen, INK_ALERT, PEN_TEXT(&pen, " %s ", age));
         age_above = age;
-        paint_frame(&pen, item->frame, &board->layout.view, name_width);
+        paint_frame(&pen, item->frame, &board->display.view, name_width);
     }
 }
 

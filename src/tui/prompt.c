@@ -6,13 +6,15 @@
 
 static void offer_path(struct board *board, const char *ending)
 {
-    const struct roster *roster = &board->picture->roster;
-    time_t seconds = (roster->timeline.start + roster->timeline.utc_offset + roster->time) / SECOND;
+    const struct thread_table *thread_table = &board->picture->thread_table;
+    time_t seconds =
+        (thread_table->header.start + thread_table->header.utc_offset + thread_table->time) /
+        SECOND;
     struct tm parts;
     char stamp[32];
     strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", gmtime_r(&seconds, &parts));
     snprintf(board->path, sizeof(board->path), "lwpstack-%d-%s%s",
-             roster->programs.items[0]->process.pid, stamp, ending);
+             thread_table->programs.items[0]->process.pid, stamp, ending);
     board->path_is_offer = true;
 }
 
@@ -27,7 +29,7 @@ void prompt_open(struct board *board, enum prompt prompt)
         while (board->page == PAGE_FUNCTIONS && function_page_back(&board->functions))
             board->filled = false;
         board->threads.expanded &= board->page != PAGE_THREADS;
-    } else if (!board->picture || !board->picture->roster.threads.count) {
+    } else if (!board->picture || !board->picture->thread_table.threads.count) {
         board_tell(board, true, "There is nothing to save: no thread has been seen");
         return;
     } else {

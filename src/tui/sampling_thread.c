@@ -25,8 +25,8 @@ struct feed {
 
     /* The thread's own. */
     struct sampler *sampler;
-    struct ledger *ledger;
-    struct timeline timeline;
+    struct live_profile *live_profile;
+    struct recording_header header;
     bool hinted;
 
     pthread_mutex_t lock;
@@ -42,16 +42,16 @@ void picture_free(struct picture *picture)
 {
     if (!picture)
         return;
-    stack_table_clear(&picture->roster.stacks);
+    stack_table_clear(&picture->thread_table.stacks);
     profile_clear(&picture->profile);
     free(picture);
 }
 
 void picture_swap_rosters(struct picture *a, struct picture *b)
 {
-    struct roster first = a->roster;
-    a->roster = b->roster;
-    b->roster = first;
+    struct thread_table first = a->thread_table;
+    a->thread_table = b->thread_table;
+    b->thread_table = first;
 }
 
 static void warn(struct feed *feed, const char *text)
@@ -72,17 +72,18 @@ static void publish(struct feed *feed, bool with_threads)
     }
     struct picture *picture = must_calloc(sizeof(*picture));
     if (with_threads) {
-        struct usage usage = sampler_measure(feed->sampler);
-        const finding_list *findings = sampler_inspect(feed->sampler);
-        ledger_take_roster(feed->ledger, sampler_now(feed->sampler), &usage, &picture->roster);
-        roster_add_findings(&picture->roster, findings);
+        struct resource_usage usage = sampler_measure(feed->sampler);
+        const finding_list *findings = sampler_read_waits(feed->sampler);
+        live_profile_get_threads(feed->live_profile, sampler_now(feed->sampler), &usage,
+                                 &picture->thread_table);
+        thread_table_add_findings(&picture->thread_table, findings);
     }
-    ledger_take_profile(feed->ledger, &picture->profile);
+    live_profile_get_profile(feed->live_profile, &picture->profile);
 
     pthread_mutex_lock(&feed->lock);
     struct picture *untaken = feed->picture;
     /* The last picture with threads in it is the one that stays after the end. */
-    if (untaken && !picture->roster.threads.count)
+    if (untaken && !picture->thread_table.threads.count)
         picture_swap_rosters(picture, untaken);
     feed->picture = picture;
     pthread_mutex_unlock(&feed->lock);
@@ -106,19 +107,19 @@ static struct orders await_orders(struct feed *feed, int64_t longest)
 static void obey(struct feed *feed, const struct orders *orders)
 {
     if (orders->interval) {
-        feed->timeline.interval = orders->interval;
+        feed->header.interval = orders->interval;
         sampler_set_interval(feed->sampler, orders->interval);
-        ledger_set_timeline(feed->ledger, &feed->timeline);
+        live_profile_set_header(feed->live_profile, &feed->header);
     }
     if (orders->reset) {
-        ledger_reset(feed->ledger);
+        live_profile_reset(feed->live_profile);
         publish(feed, true);
     }
 }
 
-static void add_tick(void *ledger, const struct tick *tick)
+static void add_tick(void *live_profile, const struct tick *tick)
 {
-    ledger_add(ledger, tick);
+    live_profile_add(live_profile, tick);
 }
 
 static struct error *sample(struct feed *feed)
@@ -126,19 +127,19 @@ static struct error *sample(struct feed *feed)
     struct sampler *sampler = feed->sampler;
     /* The first picture follows the first tick at once. */
     for (int64_t due = 1;;) {
-        int64_t until = earlier_of(sampler_now(sampler) + SLICE, due);
-        TRY(sampler_run(sampler, until, add_tick, feed->ledger));
+        int64_t until = min_i64(sampler_now(sampler) + SLICE, due);
+        TRY(sampler_run(sampler, until, add_tick, feed->live_profile));
         if (!sampler_has_work(sampler))
             return NULL;
-        ledger_thin(feed->ledger, sampler_move_stacks, sampler);
+        live_profile_compact(feed->live_profile, sampler_copy_stacks, sampler);
         if (sampler_now(sampler) >= due) {
             publish(feed, true);
             /* Sooner at first, for a command that is soon over. */
             int64_t now = sampler_now(sampler);
-            due = now + earlier_of(FIRST_REFRESH + now / 2, REFRESH);
+            due = now + min_i64(FIRST_REFRESH + now / 2, REFRESH);
         }
         struct orders orders =
-            await_orders(feed, earlier_of(sampler_next_tick(sampler), due) - sampler_now(sampler));
+            await_orders(feed, min_i64(sampler_next_tick(sampler), due) - sampler_now(sampler));
         if (orders.stop)
             return NULL;
         obey(feed, &orders);
@@ -148,8 +149,8 @@ static struct error *sample(struct feed *feed)
 static void *run(void *context)
 {
     struct feed *feed = context;
-    feed->timeline = sampler_start(feed->sampler);
-    ledger_set_timeline(feed->ledger, &feed->timeline);
+    feed->header = sampler_start(feed->sampler);
+    live_profile_set_header(feed->live_profile, &feed->header);
     struct error *error = sample(feed);
     /* After an error, the sampler and the ledger may only be freed. */
     if (error)
@@ -174,13 +175,14 @@ static void free_feed(struct feed *feed)
     free(feed);
 }
 
-struct error *feed_start(struct sampler *sampler, struct ledger *ledger, struct feed **result)
+struct error *feed_start(struct sampler *sampler, struct live_profile *live_profile,
+                         struct feed **result)
 {
     struct feed *feed = must_calloc(sizeof(*feed));
     *feed = (struct feed){.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                           .knock = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                           .sampler = sampler,
-                          .ledger = ledger,
+                          .live_profile = live_profile,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     sigset_t all, before;
     sigfillset(&all);

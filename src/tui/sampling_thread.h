@@ -6,7 +6,7 @@
 #include "lwpstack/sampler.h"
 
 struct picture {
-    struct roster roster;
+    struct thread_table thread_table;
     struct profile profile;
 };
 
@@ -16,7 +16,8 @@ void picture_swap_rosters(struct picture *a, struct picture *b);
 struct feed;
 
 /* The new thread blocks every signal. */
-struct error *feed_start(struct sampler *sampler, struct ledger *ledger, struct feed **feed);
+struct error *feed_start(struct sampler *sampler, struct live_profile *live_profile,
+                         struct feed **feed);
 /* Waits a little for the thread, and is false if that is still in a tick. Its warnings are added to
  * `warnings`. */
 bool feed_stop(struct feed *feed, text_list *warnings, struct arena *arena);

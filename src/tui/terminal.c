@@ -192,7 +192,7 @@ static void suspend(struct terminal *terminal)
     if (!give_back(terminal))
         tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->modes);
     terminal->was_away = true;
-    signal_take_default(SIGTSTP);
+    signal_raise_default(SIGTSTP);
     signal(SIGTSTP, do_nothing);
 }
 

@@ -10,7 +10,7 @@
 #define LEAST_HEIGHT_FOR_BOTH 8
 #define LEAST_HEIGHT_TO_FOLD 5
 
-typedef LIST(const struct activity *) activity_refs;
+typedef LIST(const struct thread_stats *) activity_refs;
 
 static int compare_pointers(const void *a, const void *b)
 {
@@ -24,8 +24,8 @@ static int by_birth(const void *left, const void *right)
 
 static int by_stack(const void *left, const void *right)
 {
-    const struct track *a = &(*(const struct activity *const *)left)->track;
-    const struct track *b = &(*(const struct activity *const *)right)->track;
+    const struct thread_track *a = &(*(const struct thread_stats *const *)left)->track;
+    const struct thread_track *b = &(*(const struct thread_stats *const *)right)->track;
     return compare_u64(a->program->id, b->program->id)
                ?: compare_pointers(a->sample.stack, b->sample.stack) ?: by_birth(left, right);
 }
@@ -40,28 +40,29 @@ static bool stack_matches(const struct stack *stack, const struct view *view, co
     return false;
 }
 
-static bool track_matches(const struct track *track, const char *filter)
+static bool track_matches(const struct thread_track *track, const char *filter)
 {
     char *end;
     long id = strtol(filter, &end, 10);
     return (!*end && (id == track->tid || id == track->program->process.pid)) ||
-           filter_matches(filter, track->name) || filter_matches(filter, track->call) ||
+           filter_matches(filter, track->name) || filter_matches(filter, track->syscall) ||
            (track->wait && (filter_matches(filter, wait_kind_name(track->wait->kind)) ||
                             filter_matches(filter, track->wait->object)));
 }
 
 /* Those with the same stack come together, so that what follows from a stack is done once. */
-static activity_refs choose_threads(const struct roster *roster, const struct view *view,
-                                    const char *filter, struct arena *arena)
+static activity_refs choose_threads(const struct thread_table *thread_table,
+                                    const struct view *view, const char *filter,
+                                    struct arena *arena)
 {
     activity_refs all = {0}, chosen = {0};
-    FOR_EACH (thread, &roster->threads)
+    FOR_EACH (thread, &thread_table->threads)
         *LIST_PUSH(arena, &all) = thread;
     LIST_SORT(&all, by_stack);
     const struct stack *known = NULL;
     bool matches = false;
     FOR_EACH (thread, &all) {
-        const struct track *track = &(*thread)->track;
+        const struct thread_track *track = &(*thread)->track;
         if (*filter && track->sample.stack != known)
             matches = stack_matches(known = track->sample.stack, view, filter);
         if (!*filter || matches || track_matches(track, filter))
@@ -71,7 +72,7 @@ static activity_refs choose_threads(const struct roster *roster, const struct vi
 }
 
 /* Only one of the threads with the very same sample is put through the dump's grouping. */
-static void add_groups(struct thread_page *list, const struct activity **threads, size_t count,
+static void add_groups(struct thread_page *list, const struct thread_stats **threads, size_t count,
                        const struct view *view)
 {
     SCOPED_ARENA(scratch);
@@ -84,9 +85,9 @@ static void add_groups(struct thread_page *list, const struct activity **threads
         *LIST_PUSH(&scratch, &samples) = track_thread(&threads[i]->track, &scratch);
     }
     starts[samples.count] = count;
-    member_list members = {0};
-    members_add(&members, NULL, &samples, &scratch);
-    group_list groups = group_threads(&members, view, true, &scratch);
+    thread_ref_list members = {0};
+    thread_refs_add(&members, NULL, &samples, &scratch);
+    thread_group_list groups = group_threads(&members, view, true, &scratch);
     FOR_EACH (group, &groups) {
         struct thread_row *row = LIST_PUSH(&list->arena, &list->rows);
         FOR_EACH (member, &group->members) {
@@ -102,7 +103,7 @@ static void add_rows(struct thread_page *list, const activity_refs *threads,
                      const struct format_options *options)
 {
     for (size_t first = 0, end; first < threads->count; first = end) {
-        const struct activity **thread = &threads->items[first];
+        const struct thread_stats **thread = &threads->items[first];
         for (end = first + 1; options->group && end < threads->count &&
                               threads->items[end]->track.program == (*thread)->track.program;)
             end++;
@@ -115,23 +116,23 @@ static void add_rows(struct thread_page *list, const activity_refs *threads,
 
 static void sum_up(struct thread_page *list, struct thread_row *row, const struct view *view)
 {
-    const struct track *first = &row->members.items[0]->track;
+    const struct thread_track *first = &row->members.items[0]->track;
     size_t shared = strlen(first->name);
     const struct wait *wait = first->wait;
-    const char *words = wait ? wait_brief(wait, &list->arena) : NULL;
+    const char *words = wait ? wait_text_brief(wait, &list->arena) : NULL;
     bool names_differ = false, same_kind = true, same_words = true;
-    *row = (struct thread_row){row->members, row->members.items[0], first->name, first->call,
+    *row = (struct thread_row){row->members, row->members.items[0], first->name, first->syscall,
                                .cpu = -1};
     FOR_EACH (member, &row->members) {
-        const struct activity *thread = *member;
+        const struct thread_stats *thread = *member;
         names_differ |= thread->track.name != first->name;
         while (shared && strncmp(first->name, thread->track.name, shared) != 0)
             shared = text_whole_length(first->name, shared - 1);
-        if (!text_equal(thread->track.call, first->call))
+        if (!text_equal(thread->track.syscall, first->syscall))
             row->call = "various";
         same_kind &= wait && thread->track.wait && thread->track.wait->kind == wait->kind;
         same_words = same_words && same_kind &&
-                     text_equal(wait_brief(thread->track.wait, &list->arena), words);
+                     text_equal(wait_text_brief(thread->track.wait, &list->arena), words);
         if (thread->cpu >= 0)
             row->cpu = thread->cpu + (row->cpu < 0 ? 0 : row->cpu);
         row->gil += thread->gil;
@@ -141,8 +142,8 @@ static void sum_up(struct thread_page *list, struct thread_row *row, const struc
     if (same_kind)
         row->wait = same_words
                         ? words
-                        : wait_brief(&(struct wait){.kind = wait->kind, .syscall = row->call},
-                                     &list->arena);
+                        : wait_text_brief(&(struct wait){.kind = wait->kind, .syscall = row->call},
+                                          &list->arena);
     if (names_differ)
         row->name = arena_printf(&list->arena, "%.*s*", (int)shared, first->name);
 }
@@ -201,14 +202,14 @@ static void select_row(struct thread_page *list, size_t at, const struct view *v
 {
     arena_reuse(&list->stack_arena);
     list->at = step_within(at, 0, list->rows.count);
-    list->stack = (listing){0};
+    list->stack = (stack_line_list){0};
     if (list->rows.count) {
-        const struct track *track = &list->rows.items[list->at].face->track;
+        const struct thread_track *track = &list->rows.items[list->at].face->track;
         list->scrolled &= track->id == list->selected;
         list->stack_top = list->scrolled ? list->stack_top : 0;
         list->selected = track->id;
         list->thread = track_thread(track, &list->stack_arena);
-        list->stack = listing_of(&list->thread, view, &list->stack_arena);
+        list->stack = stack_lines_of_thread(&list->thread, view, &list->stack_arena);
         const struct stack *telling = telling_frame(track->sample.stack, view);
         list->telling_line = 0;
         FOR_EACH (line, &list->stack) {
@@ -219,12 +220,12 @@ static void select_row(struct thread_page *list, size_t at, const struct view *v
     fit(list);
 }
 
-void thread_page_fill(struct thread_page *list, const struct roster *roster,
+void thread_page_fill(struct thread_page *list, const struct thread_table *thread_table,
                       const struct format_options *options, const char *filter)
 {
     arena_reuse(&list->arena);
     list->rows = (typeof(list->rows)){0};
-    activity_refs threads = choose_threads(roster, &options->view, filter, &list->arena);
+    activity_refs threads = choose_threads(thread_table, &options->view, filter, &list->arena);
     add_rows(list, &threads, options);
     FOR_EACH (row, &list->rows)
         sum_up(list, row, &options->view);
@@ -256,7 +257,7 @@ void thread_page_place(struct thread_page *list, struct rect page)
         pane.width -= area.width + 1;
     } else if (page.height >= LEAST_HEIGHT_FOR_BOTH) {
         /* The heading and a blank line. */
-        area.height = (int)earlier_of(page.height * 2 / 5, (int64_t)list->most_rows + 2);
+        area.height = (int)min_i64(page.height * 2 / 5, (int64_t)list->most_rows + 2);
         pane.y += area.height;
         pane.height -= area.height;
     } else {

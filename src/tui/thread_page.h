@@ -16,11 +16,11 @@ enum thread_order {
 
 /* One thread, or several that look the same. */
 struct thread_row {
-    LIST(const struct activity *) members;
-    const struct activity *face;    /* the selected one if it is among them, else the first */
-    const char *name, *call, *wait; /* what they have in common */
-    double cpu, gil;                /* summed */
-    int64_t since;                  /* the latest */
+    LIST(const struct thread_stats *) members;
+    const struct thread_stats *face; /* the selected one if it is among them, else the first */
+    const char *name, *call, *wait;  /* what they have in common */
+    double cpu, gil;                 /* summed */
+    int64_t since;                   /* the latest */
 };
 
 /* A zeroed one is empty. */
@@ -39,7 +39,7 @@ struct thread_page {
 
     struct arena stack_arena;
     struct thread thread; /* the selected one */
-    listing stack;
+    stack_line_list stack;
     size_t stack_top, telling_line;
     bool scrolled;
     /* If `folded` is not 0, a note stands at the pane's line `fold_at`, and those below it show
@@ -47,8 +47,8 @@ struct thread_page {
     size_t fold_at, folded;
 };
 
-/* The rows borrow from `roster`. */
-void thread_page_fill(struct thread_page *list, const struct roster *roster,
+/* The rows borrow from `thread_table`. */
+void thread_page_fill(struct thread_page *list, const struct thread_table *thread_table,
                       const struct format_options *options, const char *filter);
 /* Divides the page's area. Each part has a line above it, for its heading. */
 void thread_page_place(struct thread_page *list, struct rect page);

@@ -19,17 +19,17 @@ struct tui {
 };
 
 struct error *tui_open(const struct tui_options *options, struct sampler *sampler,
-                       struct ledger *ledger, struct tui **result)
+                       struct live_profile *live_profile, struct tui **result)
 {
     struct tui *tui = must_calloc(sizeof(*tui));
     struct error *error = terminal_open(&tui->terminal);
-    if (!error && (error = feed_start(sampler, ledger, &tui->feed)))
+    if (!error && (error = feed_start(sampler, live_profile, &tui->feed)))
         terminal_close(&tui->terminal);
     if (error) {
         free(tui);
         return error;
     }
-    tui->canvas.color = options->layout.color && pen_mix_inks();
+    tui->canvas.color = options->display.color && pen_mix_inks();
     board_init(&tui->board, options);
     board_resize(&tui->board, COLS, LINES);
     *result = tui;
@@ -159,16 +159,16 @@ enum tui_request tui_step(struct tui *tui, int wake)
     return sources[KEYS].revents || tui->keys_waiting ? take_keys(tui) : TUI_NOTHING;
 }
 
-struct tui_subject tui_subject(struct tui *tui)
+struct tui_save_request tui_save_request(struct tui *tui)
 {
     struct board *board = &tui->board;
     /* Choosing the mode renumbers the profile's rows. */
     board->outlined = board->filled = false;
-    return (struct tui_subject){board->path, board->layout, &board->picture->roster,
-                                board_profile(board)};
+    return (struct tui_save_request){board->path, board->display, &board->picture->thread_table,
+                                     board_profile(board)};
 }
 
-void tui_tell(struct tui *tui, bool is_problem, const char *text)
+void tui_show_message(struct tui *tui, bool is_problem, const char *text)
 {
     board_tell(&tui->board, is_problem, text);
     tui->drawn = false;

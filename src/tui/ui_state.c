@@ -14,10 +14,10 @@
 void board_init(struct board *board, const struct tui_options *options)
 {
     *board = (struct board){
-        .layout = options->layout,
+        .display = options->display,
         .mode = options->mode,
         .interval = options->interval,
-        .transcript = {.fd = options->transcript, .path = options->transcript_path},
+        .transcript = {.fd = options->transcript, .path = options->output_path},
     };
 }
 
@@ -27,19 +27,19 @@ void board_clear(struct board *board)
     function_page_clear(&board->functions);
     flame_clear(&board->flame);
     arena_clear(&board->transcript.arena);
-    outline_clear(&board->outline);
+    call_tree_clear(&board->call_tree);
     picture_free(board->picture);
     arena_clear(&board->arena);
 }
 
 void board_show(struct board *board, struct picture *picture)
 {
-    board->stale = board->picture && !picture->roster.threads.count;
+    board->stale = board->picture && !picture->thread_table.threads.count;
     if (board->stale)
         picture_swap_rosters(picture, board->picture);
     picture_free(board->picture);
     board->picture = picture;
-    board->pulse = pulse_of(&picture->roster);
+    board->pulse = pulse_of(&picture->thread_table);
     board->outlined = false;
     board_resize(board, board->bar.width, board->bar.y + board->bar.height);
 }
@@ -59,9 +59,9 @@ void board_resize(struct board *board, int width, int height)
     int header = height >= HEIGHT_FOR_HEADER ? HEADER_LINES : height >= HEIGHT_FOR_VERDICT;
     int tabs = height >= HEIGHT_FOR_TABS, bar = height >= HEIGHT_FOR_BAR;
     board->header = (struct rect){0, 0, width, header};
-    size_t wanted = board->picture ? count_lines(&board->picture->roster.findings) : 0;
+    size_t wanted = board->picture ? count_lines(&board->picture->thread_table.findings) : 0;
     int room = height >= HEIGHT_FOR_LONG_BANNER ? BANNER_LINES : height >= HEIGHT_FOR_TABS;
-    int banner = (int)earlier_of((int64_t)wanted, room), top = header + banner;
+    int banner = (int)min_i64((int64_t)wanted, room), top = header + banner;
     board->banner = (struct rect){0, header, width, banner};
     board->tabs = (struct rect){0, top, width, tabs};
     board->body = (struct rect){0, top + tabs, width, height - top - tabs - bar};
@@ -86,15 +86,15 @@ const struct profile *board_profile(struct board *board)
     return &board->picture->profile;
 }
 
-static const struct outline *outline_now(struct board *board)
+static const struct call_tree *call_tree_now(struct board *board)
 {
     if (!board->outlined) {
-        outline_clear(&board->outline);
-        board->outline =
-            outline_of(board_profile(board), &(struct outline_options){.view = board->layout.view});
+        call_tree_clear(&board->call_tree);
+        board->call_tree = call_tree_build(
+            board_profile(board), &(struct call_tree_options){.view = board->display.view});
         board->outlined = true;
     }
-    return &board->outline;
+    return &board->call_tree;
 }
 
 /* A page that is not shown may refer to a picture that is gone, so it is filled before any use. */
@@ -106,18 +106,20 @@ void board_prepare(struct board *board)
     switch (board->page) {
     case PAGE_THREADS:
         if (fill)
-            thread_page_fill(&board->threads, &board->picture->roster, &board->layout, filter);
+            thread_page_fill(&board->threads, &board->picture->thread_table, &board->display,
+                             filter);
         thread_page_place(&board->threads, board->body);
         break;
     case PAGE_FUNCTIONS:
         function_page_place(&board->functions, board->body);
         if (fill)
-            function_page_fill(&board->functions, outline_now(board), &board->layout.view, filter);
+            function_page_fill(&board->functions, call_tree_now(board), &board->display.view,
+                               filter);
         break;
     case PAGE_FLAME:
         flame_place(&board->flame, board->body);
         if (fill)
-            flame_fill(&board->flame, outline_now(board), &board->layout.view, filter);
+            flame_fill(&board->flame, call_tree_now(board), &board->display.view, filter);
         break;
     default:
         transcript_place(&board->transcript, board->body);
@@ -168,7 +170,7 @@ static void go_back(struct board *board)
 static bool change_view(struct board *board, int code)
 {
     int pages = (int)board_page_count(board);
-    struct view *view = &board->layout.view;
+    struct view *view = &board->display.view;
     if (code == PRESS_TAB || code == PRESS_BACK_TAB)
         board->page = ((int)board->page + (code == PRESS_TAB ? 1 : pages - 1)) % pages;
     else if (code >= '1' && code < '1' + pages)
@@ -176,7 +178,7 @@ static bool change_view(struct board *board, int code)
     else if (code == PRESS_ESCAPE || code == PRESS_BACKSPACE)
         go_back(board);
     else if (code == 'g')
-        board->layout.group = !board->layout.group;
+        board->display.group = !board->display.group;
     else if (code == 'f')
         view->frames = (view->frames + 1) % (FRAMES_ALL + 1);
     else if (code == 'n')
@@ -194,7 +196,7 @@ static void press_on_page(struct board *board, const struct press *press)
 {
     bool changed = false;
     if (board->page == PAGE_THREADS)
-        changed = thread_page_press(&board->threads, press, &board->layout.view);
+        changed = thread_page_press(&board->threads, press, &board->display.view);
     else if (board->page == PAGE_FUNCTIONS)
         changed = function_page_press(&board->functions, press);
     else if (board->page == PAGE_FLAME)

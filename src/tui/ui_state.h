@@ -40,7 +40,7 @@ enum effect {
 #define TYPED_BYTES 1024
 
 struct board {
-    struct format_options layout;
+    struct format_options display;
     enum profile_mode mode;
     int64_t interval;
     enum page page;
@@ -61,7 +61,7 @@ struct board {
     bool notice_is_problem;
 
     struct rect header, banner, tabs, body, bar;
-    struct outline outline;
+    struct call_tree call_tree;
     bool outlined, filled; /* the outline, and the page that is shown, are up to date */
     struct thread_page threads;
     struct function_page functions;

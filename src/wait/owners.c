@@ -30,55 +30,56 @@ bool waiter_is_in(const struct waiter *waiter, const char *part)
     return false;
 }
 
-const struct waiter *owner_by_tid(struct look *look, pid_t tid)
+const struct waiter *owner_by_tid(struct wait_scan *scan, pid_t tid)
 {
-    struct wait_scene *scene = look->scene;
-    FOR_EACH (waiter, &scene->waiters) {
-        pid_t *inner = &look->inner_tids[waiter - scene->waiters.items];
-        *inner = *inner ?: lwp_inner_tid(scene->target, waiter->lwp.tid) ?: waiter->lwp.tid;
+    struct wait_context *context = scan->context;
+    FOR_EACH (waiter, &context->waiters) {
+        pid_t *inner = &scan->inner_tids[waiter - context->waiters.items];
+        *inner = *inner ?: lwp_inner_tid(context->target, waiter->lwp.tid) ?: waiter->lwp.tid;
         if (*inner == tid)
             return waiter;
     }
     return NULL;
 }
 
-const struct waiter *owner_by_pointer(const struct look *look, remote_addr pointer)
+const struct waiter *owner_by_pointer(const struct wait_scan *scan, remote_addr pointer)
 {
-    FOR_EACH (waiter, &look->scene->waiters) {
+    FOR_EACH (waiter, &scan->context->waiters) {
         if (pointer && waiter->lwp.thread_pointer == pointer)
             return waiter;
     }
     return NULL;
 }
 
-void owner_add_thread(const struct look *look, struct wait *wait, const struct waiter *owner)
+void owner_add_thread(const struct wait_scan *scan, struct wait *wait, const struct waiter *owner)
 {
-    struct wait_scene *scene = look->scene;
-    *LIST_PUSH(scene->arena, &wait->owners) = (struct party){
-        scene->host, target_facts(scene->target)->pid, owner->thread->tid, owner->thread->name};
+    struct wait_context *context = scan->context;
+    *LIST_PUSH(context->arena, &wait->owners) = (struct thread_id){
+        context->host, target_facts(context->target)->pid, owner->thread->tid, owner->thread->name};
 }
 
-void owner_add_process(const struct look *look, struct wait *wait, pid_t pid)
+void owner_add_process(const struct wait_scan *scan, struct wait *wait, pid_t pid)
 {
-    struct arena *arena = look->scene->arena;
-    struct process process = {.cmdline = census_cmdline(pid, arena)};
-    *LIST_PUSH(arena, &wait->owners) = (struct party){
-        look->scene->host, pid, 0, process.cmdline.count ? process_command(&process, arena) : NULL};
+    struct arena *arena = scan->context->arena;
+    struct process process = {.cmdline = proc_cmdline(pid, arena)};
+    *LIST_PUSH(arena, &wait->owners) =
+        (struct thread_id){scan->context->host, pid, 0,
+                           process.cmdline.count ? process_command(&process, arena) : NULL};
 }
 
-static bool knows_all_threads(const struct look *look)
+static bool knows_all_threads(const struct wait_scan *scan)
 {
     SCOPED_ARENA(scratch);
-    struct target *target = look->scene->target;
-    tid_list now, known = {0};
+    struct target *target = scan->context->target;
+    id_list now, known = {0};
     struct error *error = target_list_threads(target, &scratch, &now);
     bool all = !error && now.count == target_count_threads(target);
     error_free(error);
-    FOR_EACH (waiter, &look->scene->waiters)
+    FOR_EACH (waiter, &scan->context->waiters)
         *LIST_PUSH(&scratch, &known) = waiter->lwp.tid;
     FOR_EACH (tid, &now) {
         struct lwp other = {.tid = *tid};
-        if (all && !ids_have(&known, *tid)) {
+        if (all && !id_list_has(&known, *tid)) {
             /* A main thread that has exited stays listed. */
             lwp_read_state(target, &other);
             all = other.gone && *tid == target_facts(target)->pid;
@@ -87,31 +88,31 @@ static bool knows_all_threads(const struct look *look)
     return all;
 }
 
-bool owners_are_all_known(struct look *look)
+bool owners_are_all_known(struct wait_scan *scan)
 {
-    look->all_known = look->counted ? look->all_known : knows_all_threads(look);
-    look->counted = true;
-    return look->all_known;
+    scan->all_known = scan->counted ? scan->all_known : knows_all_threads(scan);
+    scan->counted = true;
+    return scan->all_known;
 }
 
-enum orphaning owner_loss(const struct look *look)
+enum orphaning owner_loss(const struct wait_scan *scan)
 {
-    return target_facts(look->scene->target)->forked ? ORPHANED_BY_FORK : ORPHANED_BY_EXIT;
+    return target_facts(scan->context->target)->forked ? ORPHANED_BY_FORK : ORPHANED_BY_EXIT;
 }
 
-struct name *name_slot(struct look *look, remote_addr address)
+struct name *name_slot(struct wait_scan *scan, remote_addr address)
 {
     struct known_name *known;
-    HASH_FIND(hh, look->names, &address, sizeof(address), known);
-    if (!known && clock_now() < look->naming_until) {
-        known = arena_alloc(&look->scratch, sizeof(*known));
+    HASH_FIND(hh, scan->names, &address, sizeof(address), known);
+    if (!known && clock_now() < scan->naming_until) {
+        known = arena_alloc(&scan->scratch, sizeof(*known));
         known->address = address;
-        HASH_ADD(hh, look->names, address, sizeof(address), known);
+        HASH_ADD(hh, scan->names, address, sizeof(address), known);
     }
     return known ? &known->name : NULL;
 }
 
-void names_forget(struct look *look)
+void names_forget(struct wait_scan *scan)
 {
-    HASH_CLEAR(hh, look->names);
+    HASH_CLEAR(hh, scan->names);
 }

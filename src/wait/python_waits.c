@@ -28,14 +28,14 @@ static enum wait_kind idiom_of(const struct frame *frame)
             (!idioms[i].function || text_equal(frame->function, idioms[i].function)))
             return idioms[i].kind;
     }
-    return WAIT_CALL;
+    return WAIT_SYSCALL;
 }
 
-/* What the innermost Python frames are an idiom for, or WAIT_CALL. `*owner` is the index of the
+/* What the innermost Python frames are an idiom for, or WAIT_SYSCALL. `*owner` is the index of the
  * frame whose `self` is waited on. */
 static enum wait_kind find_idiom(const struct thread *thread, size_t *owner)
 {
-    enum wait_kind kind = WAIT_CALL;
+    enum wait_kind kind = WAIT_SYSCALL;
     size_t index = 0;
     FOR_EACH (frame, &thread->frames) {
         if (frame->kind != FRAME_PYTHON)
@@ -43,11 +43,12 @@ static enum wait_kind find_idiom(const struct thread *thread, size_t *owner)
         enum wait_kind found = idiom_of(frame);
         /* Each begins with Condition.wait, but for a join from 3.4 on. */
         if (!index && found != WAIT_PYTHON_JOIN)
-            found = found == WAIT_PYTHON_EVENT ? WAIT_PYTHON_CONDITION : WAIT_CALL;
+            found = found == WAIT_PYTHON_EVENT ? WAIT_PYTHON_CONDITION : WAIT_SYSCALL;
         if (kind == WAIT_PYTHON_BARRIER && found == WAIT_PYTHON_EVENT)
             found = kind;
-        if (found == WAIT_CALL ||
-            (kind != WAIT_CALL && kind != WAIT_PYTHON_CONDITION && kind != WAIT_PYTHON_BARRIER) ||
+        if (found == WAIT_SYSCALL ||
+            (kind != WAIT_SYSCALL && kind != WAIT_PYTHON_CONDITION &&
+             kind != WAIT_PYTHON_BARRIER) ||
             index == MAX_LIBRARY_FRAMES)
             break;
         kind = found;
@@ -56,7 +57,8 @@ static enum wait_kind find_idiom(const struct thread *thread, size_t *owner)
     return kind;
 }
 
-static bool agree(const struct look *look, const struct thread *thread, const struct pystack *stack)
+static bool agree(const struct wait_scan *scan, const struct thread *thread,
+                  const struct pystack *stack)
 {
     size_t index = 0;
     FOR_EACH (frame, &thread->frames) {
@@ -64,109 +66,109 @@ static bool agree(const struct look *look, const struct thread *thread, const st
             continue;
         if (index == stack->frames.count)
             return false;
-        struct frame now = python_describe(look->scene->python, &stack->frames.items[index++]);
+        struct frame now = python_describe(scan->context->python, &stack->frames.items[index++]);
         if (now.line != frame->line || !text_equal(now.function, frame->function))
             return false;
     }
     return index == stack->frames.count;
 }
 
-const struct pystack *interpreter_stack_of(struct look *look, const struct waiter *waiter)
+const struct pystack *interpreter_stack_of(struct wait_scan *scan, const struct waiter *waiter)
 {
-    const struct pystack **kept = &look->stacks[waiter - look->scene->waiters.items];
+    const struct pystack **kept = &scan->stacks[waiter - scan->context->waiters.items];
     if (!*kept) {
-        struct pystack *stack = arena_reserve(&look->scratch, sizeof(*stack));
-        *stack = python_read_stack(look->scene->python, waiter->lwp.thread_pointer, false);
+        struct pystack *stack = arena_reserve(&scan->scratch, sizeof(*stack));
+        *stack = python_read_stack(scan->context->python, waiter->lwp.thread_pointer, false);
         *kept = stack;
     }
-    return (*kept)->frames.count && !(*kept)->cut ? *kept : NULL;
+    return (*kept)->frames.count && !(*kept)->truncated ? *kept : NULL;
 }
 
-static void name_object(struct look *look, const struct pystack *stack, remote_addr object,
+static void name_object(struct wait_scan *scan, const struct pystack *stack, remote_addr object,
                         struct wait *wait)
 {
-    struct name *name = object ? name_slot(look, object) : NULL;
+    struct name *name = object ? name_slot(scan, object) : NULL;
     if (name && !name->searched)
-        *name = (struct name){true,
-                              arena_strdup(look->scene->arena,
-                                           python_name_object(look->scene->python, stack, object))};
+        *name = (struct name){
+            true, arena_strdup(scan->context->arena,
+                               python_name_object(scan->context->python, stack, object))};
     wait->address = object;
     wait->object = name ? name->text : NULL;
 }
 
-static void add_recorded_owner(struct look *look, remote_addr pointer, struct wait *wait)
+static void add_recorded_owner(struct wait_scan *scan, remote_addr pointer, struct wait *wait)
 {
-    const struct waiter *owner = owner_by_pointer(look, pointer);
+    const struct waiter *owner = owner_by_pointer(scan, pointer);
     bool all_have_pointers = true;
-    FOR_EACH (waiter, &look->scene->waiters)
+    FOR_EACH (waiter, &scan->context->waiters)
         all_have_pointers &= waiter->lwp.thread_pointer != 0;
     if (owner)
-        owner_add_thread(look, wait, owner);
-    else if (pointer && all_have_pointers && owners_are_all_known(look))
-        wait->orphaned = owner_loss(look);
+        owner_add_thread(scan, wait, owner);
+    else if (pointer && all_have_pointers && owners_are_all_known(scan))
+        wait->orphaned = owner_loss(scan);
 }
 
-static void describe_idiom(struct look *look, const struct pystack *stack, size_t index,
+static void describe_idiom(struct wait_scan *scan, const struct pystack *stack, size_t index,
                            struct wait *wait)
 {
-    struct interpreter *python = look->scene->python;
+    struct interpreter *python = scan->context->python;
     remote_addr self = stack ? python_self(python, &stack->frames.items[index]) : 0;
     wait->object = NULL;
     wait->address = 0;
     if (wait->kind != WAIT_PYTHON_JOIN) {
-        name_object(look, stack, self, wait);
+        name_object(scan, stack, self, wait);
         return;
     }
-    const struct waiter *joined = owner_by_pointer(look, python_thread_ident(python, self));
+    const struct waiter *joined = owner_by_pointer(scan, python_thread_ident(python, self));
     if (joined)
-        owner_add_thread(look, wait, joined);
+        owner_add_thread(scan, wait, joined);
 }
 
-void interpreter_describe(struct look *look, const struct waiter *waiter, struct wait *wait)
+void interpreter_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
-    struct interpreter *python = look->scene->python;
+    struct interpreter *python = scan->context->python;
     bool sleeps = wait->kind == WAIT_SLEEP;
     if (!sleeps && wait->kind != WAIT_SEMAPHORE && wait->kind != WAIT_FUTEX &&
         wait->kind != WAIT_JOIN)
         return;
-    const struct pystack *stack = waiter->steady ? interpreter_stack_of(look, waiter) : NULL;
-    stack = stack && agree(look, waiter->thread, stack) ? stack : NULL;
+    const struct pystack *stack = waiter->still_blocked ? interpreter_stack_of(scan, waiter) : NULL;
+    stack = stack && agree(scan, waiter->thread, stack) ? stack : NULL;
     struct pylock lock =
         stack && !sleeps ? python_awaited_lock(python, stack, wait->address) : (struct pylock){0};
     size_t index = 0;
     enum wait_kind idiom = find_idiom(waiter->thread, &index);
-    if (idiom != WAIT_CALL && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
+    if (idiom != WAIT_SYSCALL && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
         /* 2.7 waits out a timeout in short sleeps. */
         if (sleeps)
             wait->length = wait->left = 0;
         wait->kind = idiom;
-        describe_idiom(look, stack, index, wait);
+        describe_idiom(scan, stack, index, wait);
     } else if (lock.kind) {
         static const enum wait_kind kinds[] = {[PYLOCK_PLAIN] = WAIT_PYTHON_LOCK,
                                                [PYLOCK_REENTRANT] = WAIT_PYTHON_RLOCK,
                                                [PYLOCK_QUEUE] = WAIT_PYTHON_QUEUE};
         wait->kind = kinds[lock.kind];
-        name_object(look, stack, lock.address, wait);
+        name_object(scan, stack, lock.address, wait);
         if (lock.kind == PYLOCK_REENTRANT)
-            add_recorded_owner(look, lock.owner, wait);
+            add_recorded_owner(scan, lock.owner, wait);
         if (lock.kind == PYLOCK_PLAIN)
-            infer_owner(look, waiter, wait);
+            infer_owner(scan, waiter, wait);
     } else if (stack && sleeps && !wait->length) {
         int64_t length = python_sleep_length(python, stack);
         wait->length = length >= wait->left ? length : 0;
     }
 }
 
-void interpreter_describe_gil(struct look *look, struct wait *wait)
+void interpreter_describe_gil(struct wait_scan *scan, struct wait *wait)
 {
-    address_list holders = python_gil_holders(look->scene->python);
+    address_list holders = python_gil_holders(scan->context->python);
     /* With a GIL for each interpreter, it is not known which one is wanted. */
     const struct waiter *holder =
-        holders.count == 1 && !python_has_several_gils(look->scene->python)
-            ? owner_by_pointer(look, holders.items[0])
+        holders.count == 1 && !python_has_several_gils(scan->context->python)
+            ? owner_by_pointer(scan, holders.items[0])
             : NULL;
     /* The waiter's own timeout only makes it ask again. */
     *wait = (struct wait){.kind = WAIT_GIL, .timeout = TIMEOUT_NONE, .syscall = "futex"};
     if (holder && holder->thread->holds_gil)
-        owner_add_thread(look, wait, holder);
+        owner_add_thread(scan, wait, holder);
 }

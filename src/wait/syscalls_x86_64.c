@@ -29,17 +29,17 @@ enum timeout_form {
     MICRO_SPAN_LEFT,
 };
 
-enum call_subject {
+enum syscall_object {
     NO_SUBJECT,
     DESCRIPTOR,
     PATH,
     PATH_AFTER_FOLDER,
 };
 
-static const struct call_rule {
+static const struct syscall_rule {
     long number;
     enum wait_kind kind;
-    enum call_subject subject;
+    enum syscall_object subject;
     enum timeout_form form;
     int timeout_at;
 } rules[] = {
@@ -79,21 +79,21 @@ static const struct call_rule {
     {SYS_accept, WAIT_ACCEPT, DESCRIPTOR, OWN_TIMEOUT, 0},
     {SYS_accept4, WAIT_ACCEPT, DESCRIPTOR, OWN_TIMEOUT, 0},
     {SYS_connect, WAIT_CONNECT, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_sendfile, WAIT_CALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_ioctl, WAIT_CALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_fsync, WAIT_CALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_fdatasync, WAIT_CALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_getdents64, WAIT_CALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_open, WAIT_CALL, PATH, OWN_TIMEOUT, 0},
-    {SYS_stat, WAIT_CALL, PATH, OWN_TIMEOUT, 0},
-    {SYS_lstat, WAIT_CALL, PATH, OWN_TIMEOUT, 0},
-    {SYS_openat, WAIT_CALL, PATH_AFTER_FOLDER, OWN_TIMEOUT, 0},
-    {SYS_newfstatat, WAIT_CALL, PATH_AFTER_FOLDER, OWN_TIMEOUT, 0},
+    {SYS_sendfile, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
+    {SYS_ioctl, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
+    {SYS_fsync, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
+    {SYS_fdatasync, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
+    {SYS_getdents64, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
+    {SYS_open, WAIT_SYSCALL, PATH, OWN_TIMEOUT, 0},
+    {SYS_stat, WAIT_SYSCALL, PATH, OWN_TIMEOUT, 0},
+    {SYS_lstat, WAIT_SYSCALL, PATH, OWN_TIMEOUT, 0},
+    {SYS_openat, WAIT_SYSCALL, PATH_AFTER_FOLDER, OWN_TIMEOUT, 0},
+    {SYS_newfstatat, WAIT_SYSCALL, PATH_AFTER_FOLDER, OWN_TIMEOUT, 0},
 };
 
-static const struct call_rule *rule_of(long number)
+static const struct syscall_rule *rule_of(long number)
 {
-    static const struct call_rule other = {-1, WAIT_CALL, NO_SUBJECT, OWN_TIMEOUT, 0};
+    static const struct syscall_rule other = {-1, WAIT_SYSCALL, NO_SUBJECT, OWN_TIMEOUT, 0};
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (rules[i].number == number)
             return &rules[i];
@@ -110,7 +110,7 @@ static bool is_futex_wait(uint64_t operation)
 }
 
 /* The call that a sleeper is in, even if a stop has made it go on under another number. */
-static long call_of(const struct waiter *waiter)
+static long syscall_of(const struct waiter *waiter)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
     if (waiter->lwp.syscall != SYS_restart_syscall)
@@ -140,7 +140,7 @@ static int64_t time_until(const struct waiter *waiter, int64_t deadline, uint64_
 {
     struct timespec now;
     /* Such a watch is of a still target, whose clocks are not ours. */
-    if (!deadline || waiter->watch.stopped_asleep || clock > CLOCK_TAI ||
+    if (!deadline || waiter->sleep_state.stopped_asleep || clock > CLOCK_TAI ||
         clock == CLOCK_PROCESS_CPUTIME_ID || clock_gettime((clockid_t)clock, &now) != 0)
         return 0;
     int64_t left = deadline - now.tv_sec * SECOND - now.tv_nsec;
@@ -149,20 +149,20 @@ static int64_t time_until(const struct waiter *waiter, int64_t deadline, uint64_
 
 int64_t wait_read_sleep_length(struct target *target, const struct lwp *lwp)
 {
-    const struct call_rule *rule = rule_of(lwp->syscall);
+    const struct syscall_rule *rule = rule_of(lwp->syscall);
     bool absolute = lwp->syscall == SYS_clock_nanosleep && lwp->arguments[1] & TIMER_ABSTIME;
     return lwp->asleep && !lwp->stopped_asleep && rule->kind == WAIT_SLEEP && !absolute
                ? read_span(target, lwp->arguments[rule->timeout_at], 1)
                : 0;
 }
 
-static void time_sleep(const struct waiter *waiter, const struct call_rule *rule, int64_t span,
+static void time_sleep(const struct waiter *waiter, const struct syscall_rule *rule, int64_t span,
                        struct wait *wait)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
     bool overwritten =
         arguments[rule->timeout_at] == arguments[rule->timeout_at + 1] &&
-        (waiter->watch.syscall == SYS_restart_syscall || waiter->watch.stopped_asleep);
+        (waiter->sleep_state.syscall == SYS_restart_syscall || waiter->sleep_state.stopped_asleep);
     if (rule->number == SYS_clock_nanosleep && arguments[1] & TIMER_ABSTIME)
         wait->left = time_until(waiter, span, (uint32_t)arguments[0]);
     else if (overwritten && !waiter->sleep_length)
@@ -183,7 +183,7 @@ static void time_futex(const struct waiter *waiter, int64_t span, struct wait *w
 }
 
 static void read_timeout(struct target *target, const struct waiter *waiter,
-                         const struct call_rule *rule, struct wait *wait)
+                         const struct syscall_rule *rule, struct wait *wait)
 {
     uint64_t argument = waiter->lwp.arguments[rule->timeout_at];
     if (rule->form == OWN_TIMEOUT && rule->kind != WAIT_SLEEP && rule->kind != WAIT_FUTEX)
@@ -193,7 +193,7 @@ static void read_timeout(struct target *target, const struct waiter *waiter,
     wait->timeout = none ? TIMEOUT_NONE : TIMEOUT_SET;
     if (!none && rule->form == MILLISECONDS)
         wait->length = (int32_t)argument * MILLISECOND;
-    if (none || rule->form == MILLISECONDS || !waiter->steady)
+    if (none || rule->form == MILLISECONDS || !waiter->still_blocked)
         return;
     int64_t span = read_span(target, argument, rule->form == MICRO_SPAN_LEFT ? MICROSECOND : 1);
     if (rule->kind == WAIT_SLEEP)
@@ -204,47 +204,47 @@ static void read_timeout(struct target *target, const struct waiter *waiter,
         *(rule->form == SPAN ? &wait->length : &wait->left) = span;
 }
 
-static void name_descriptor(struct wait_scene *scene, int fd, struct wait *wait)
+static void name_descriptor(struct wait_context *context, int fd, struct wait *wait)
 {
-    const char *name = wait->object = target_descriptor_name(scene->target, fd, scene->arena);
+    const char *name = wait->object = target_fd_name(context->target, fd, context->arena);
     bool is_socket = name && text_starts_with(name, "socket:[");
     if (is_socket)
-        wait->object =
-            atlas_name_socket(scene->atlas, target_live_tid(scene->target), name, scene->arena);
+        wait->object = host_cache_name_socket(context->host_cache, target_live_tid(context->target),
+                                              name, context->arena);
     /* A socket, a terminal or a driver can have a timeout of its own. */
-    if (wait->timeout == TIMEOUT_UNKNOWN && wait->kind != WAIT_CALL && name && !is_socket &&
+    if (wait->timeout == TIMEOUT_UNKNOWN && wait->kind != WAIT_SYSCALL && name && !is_socket &&
         !text_starts_with(name, "/dev/"))
         wait->timeout = TIMEOUT_NONE;
 }
 
-static void name_subject(struct wait_scene *scene, const uint64_t *arguments,
-                         const struct call_rule *rule, struct wait *wait)
+static void name_subject(struct wait_context *context, const uint64_t *arguments,
+                         const struct syscall_rule *rule, struct wait *wait)
 {
     struct pollfd only;
     char path[PATH_MAX];
     if (rule->subject == DESCRIPTOR) {
-        name_descriptor(scene, (int)arguments[0], wait);
+        name_descriptor(context, (int)arguments[0], wait);
     } else if (rule->subject != NO_SUBJECT) {
-        size_t size = target_read_some(scene->target, arguments[rule->subject == PATH_AFTER_FOLDER],
-                                       path, sizeof(path));
+        size_t size = target_read_some(
+            context->target, arguments[rule->subject == PATH_AFTER_FOLDER], path, sizeof(path));
         wait->object =
-            size && *path ? arena_strndup(scene->arena, path, strnlen(path, size)) : NULL;
+            size && *path ? arena_strndup(context->arena, path, strnlen(path, size)) : NULL;
     } else if (wait->kind == WAIT_POLL && (uint32_t)arguments[1] == 1 &&
-               target_read(scene->target, arguments[0], &only, sizeof(only))) {
-        name_descriptor(scene, only.fd, wait);
+               target_read(context->target, arguments[0], &only, sizeof(only))) {
+        name_descriptor(context, only.fd, wait);
     }
 }
 
-bool call_describe(struct look *look, const struct waiter *waiter, struct wait *wait)
+bool syscall_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
-    long number = call_of(waiter);
-    const struct call_rule *rule = rule_of(number);
+    long number = syscall_of(waiter);
+    const struct syscall_rule *rule = rule_of(number);
     uint32_t command = (uint32_t)arguments[1];
     if ((number == SYS_futex && !is_futex_wait(command)) ||
         (number == SYS_fcntl && command != F_SETLKW && command != OFD_SETLKW))
         rule = rule_of(-1);
-    *wait = (struct wait){.kind = rule->kind, .syscall = machine_call_name(number)};
+    *wait = (struct wait){.kind = rule->kind, .syscall = arch_syscall_name(number)};
     if (number == SYS_restart_syscall)
         wait->timeout = TIMEOUT_SET;
     if ((rule->kind == WAIT_POLL && !command) ||
@@ -254,20 +254,20 @@ bool call_describe(struct look *look, const struct waiter *waiter, struct wait *
         wait->address = arguments[0];
         wait->shared = !(command & FUTEX_PRIVATE_FLAG);
     }
-    read_timeout(look->scene->target, waiter, rule, wait);
-    if (waiter->steady)
-        name_subject(look->scene, arguments, rule, wait);
+    read_timeout(scan->context->target, waiter, rule, wait);
+    if (waiter->still_blocked)
+        name_subject(scan->context, arguments, rule, wait);
     return number >= 0 || waiter->thread->state == 'D';
 }
 
-bool call_can_deadlock(long syscall)
+bool syscall_can_deadlock(long syscall)
 {
     enum wait_kind kind = rule_of(syscall)->kind;
     return kind == WAIT_FUTEX || kind == WAIT_CHILD || kind == WAIT_FILE_LOCK ||
            kind == WAIT_READ || kind == WAIT_WRITE;
 }
 
-pid_t call_awaited_child(const struct waiter *waiter)
+pid_t syscall_awaited_child(const struct waiter *waiter)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
     pid_t pid = waiter->lwp.syscall == SYS_wait4  ? (pid_t)arguments[0]
@@ -276,12 +276,12 @@ pid_t call_awaited_child(const struct waiter *waiter)
     return pid > 0 ? pid : 0;
 }
 
-bool call_is_flock(const struct waiter *waiter)
+bool syscall_is_flock(const struct waiter *waiter)
 {
     return waiter->lwp.syscall == SYS_flock;
 }
 
-bool call_is_untimed_futex(const struct waiter *waiter)
+bool syscall_is_untimed_futex(const struct waiter *waiter)
 {
     return waiter->lwp.syscall == SYS_futex && !waiter->lwp.arguments[3];
 }

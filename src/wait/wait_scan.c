@@ -10,44 +10,44 @@
 #define SETTLING_WORK (500 * MICROSECOND)
 #define TIME_FOR_NAMES (200 * MILLISECOND)
 
-static void begin(struct look *look, struct wait_scene *scene)
+static void begin(struct wait_scan *scan, struct wait_context *context)
 {
-    size_t count = scene->waiters.count;
-    *look = (struct look){.scene = scene};
-    look->inner_tids = arena_alloc(&look->scratch, count * sizeof(pid_t));
-    look->stacks = arena_alloc(&look->scratch, count * sizeof(struct pystack *));
+    size_t count = context->waiters.count;
+    *scan = (struct wait_scan){.context = context};
+    scan->inner_tids = arena_alloc(&scan->scratch, count * sizeof(pid_t));
+    scan->stacks = arena_alloc(&scan->scratch, count * sizeof(struct pystack *));
 }
 
-static void end(struct look *look)
+static void end(struct wait_scan *scan)
 {
-    if (look->scene->python)
-        python_end_look(look->scene->python);
-    names_forget(look);
-    arena_clear(&look->scratch);
+    if (scan->context->python)
+        python_end_read(scan->context->python);
+    names_forget(scan);
+    arena_clear(&scan->scratch);
 }
 
 /* A stopped job's calls have been interrupted, and some of them will not go on. */
 static bool was_waiting(const struct waiter *waiter)
 {
-    return waiter->in_call && waiter->thread->state != 'T' && waiter->thread->state != 't';
+    return waiter->in_syscall && waiter->thread->state != 'T' && waiter->thread->state != 't';
 }
 
 /* One that wants the GIL wakes every 5 ms, and may have been caught at that. */
-static bool may_want_gil(const struct wait_scene *scene, const struct waiter *waiter)
+static bool may_want_gil(const struct wait_context *context, const struct waiter *waiter)
 {
-    if (waiter->thread->awaits_gil || !scene->python || waiter->thread->holds_gil ||
+    if (waiter->thread->awaits_gil || !context->python || waiter->thread->holds_gil ||
         waiter->thread->state != 'R')
         return waiter->thread->awaits_gil;
     FOR_EACH (frame, &waiter->thread->frames) {
         if (frame_origin(frame) != SYSTEM_NATIVE && frame_origin(frame) != NAMELESS)
-            return text_equal(frame->module, module_path(python_module(scene->python)));
+            return text_equal(frame->module, module_path(python_module(context->python)));
     }
     return false;
 }
 
-static bool is_gil_held_asleep(const struct wait_scene *scene)
+static bool is_gil_held_asleep(const struct wait_context *context)
 {
-    FOR_EACH (waiter, &scene->waiters) {
+    FOR_EACH (waiter, &context->waiters) {
         if (waiter->thread->holds_gil && was_waiting(waiter))
             return true;
     }
@@ -56,9 +56,9 @@ static bool is_gil_held_asleep(const struct wait_scene *scene)
 
 static bool is_in_same_call(const struct waiter *waiter)
 {
-    const struct lwp *then = &waiter->lwp, *now = &waiter->watch;
-    return now->asleep && now->registers.value[machine.sp] == then->registers.value[machine.sp] &&
-           now->registers.value[machine.pc] == then->registers.value[machine.pc] &&
+    const struct lwp *then = &waiter->lwp, *now = &waiter->sleep_state;
+    return now->asleep && now->registers.value[arch.sp] == then->registers.value[arch.sp] &&
+           now->registers.value[arch.pc] == then->registers.value[arch.pc] &&
            (!was_waiting(waiter) || then->syscall < 0 ||
             memcmp(now->arguments, then->arguments, 2 * sizeof(uint64_t)) == 0);
 }
@@ -68,25 +68,26 @@ struct straggler {
     int64_t cpu_time;
 };
 
-static void watch_sleepers(struct look *look)
+static void watch_sleepers(struct wait_scan *scan)
 {
-    struct wait_scene *scene = look->scene;
-    bool gil_is_stuck = is_gil_held_asleep(scene);
+    struct wait_context *context = scan->context;
+    bool gil_is_stuck = is_gil_held_asleep(context);
     LIST(struct straggler) left = {0};
-    FOR_EACH (waiter, &scene->waiters) {
-        waiter->watch =
+    FOR_EACH (waiter, &context->waiters) {
+        waiter->sleep_state =
             (struct lwp){.tid = waiter->lwp.tid, .thread_pointer = waiter->lwp.thread_pointer};
-        if (waiter->thread->state != 'R' || (gil_is_stuck && may_want_gil(scene, waiter)))
-            *LIST_PUSH(&look->scratch, &left) = (struct straggler){waiter, -1};
+        if (waiter->thread->state != 'R' || (gil_is_stuck && may_want_gil(context, waiter)))
+            *LIST_PUSH(&scan->scratch, &left) = (struct straggler){waiter, -1};
     }
-    for (int64_t deadline = clock_now() + scene->patience; left.count && clock_now() < deadline;) {
+    for (int64_t deadline = clock_now() + context->settle_timeout;
+         left.count && clock_now() < deadline;) {
         size_t kept = 0;
         FOR_EACH (straggler, &left) {
-            struct lwp *watch = &straggler->waiter->watch;
-            lwp_watch_sleep(scene->target, watch);
-            if (watch->asleep || watch->gone || target_facts(scene->target)->still)
+            struct lwp *sleep_state = &straggler->waiter->sleep_state;
+            lwp_read_sleep_and_runs(context->target, sleep_state);
+            if (sleep_state->asleep || sleep_state->gone || target_facts(context->target)->still)
                 continue;
-            int64_t used = lwp_cpu_time(scene->target, watch->tid, -1);
+            int64_t used = lwp_cpu_time(context->target, sleep_state->tid, -1);
             straggler->cpu_time = straggler->cpu_time < 0 ? used : straggler->cpu_time;
             if (used - straggler->cpu_time < SETTLING_WORK)
                 left.items[kept++] = *straggler;
@@ -96,53 +97,54 @@ static void watch_sleepers(struct look *look)
     }
 }
 
-static bool describe(struct look *look, const struct waiter *waiter, struct wait *wait)
+static bool describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
-    struct wait_scene *scene = look->scene;
+    struct wait_context *context = scan->context;
     if (waiter->wants_gil) {
-        interpreter_describe_gil(look, wait);
+        interpreter_describe_gil(scan, wait);
         return true;
     }
-    if (!was_waiting(waiter) || !call_describe(look, waiter, wait))
+    if (!was_waiting(waiter) || !syscall_describe(scan, waiter, wait))
         return false;
     if (wait->kind == WAIT_FUTEX)
-        futex_describe(look, waiter, wait);
-    if (scene->python)
-        interpreter_describe(look, waiter, wait);
-    peers_describe(look, waiter, wait);
-    if (waiter->thread->state == 'D' && waiter->steady)
-        wait->channel = lwp_read_channel(scene->target, waiter->lwp.tid, scene->arena);
+        futex_describe(scan, waiter, wait);
+    if (context->python)
+        interpreter_describe(scan, waiter, wait);
+    peers_describe(scan, waiter, wait);
+    if (waiter->thread->state == 'D' && waiter->still_blocked)
+        wait->wchan = lwp_read_wchan(context->target, waiter->lwp.tid, context->arena);
     return true;
 }
 
-void waits_look(struct wait_scene *scene)
+void waits_scan(struct wait_context *context)
 {
-    struct look look;
-    begin(&look, scene);
-    watch_sleepers(&look);
-    look.naming_until = clock_now() + TIME_FOR_NAMES;
-    if (scene->python)
-        python_look(scene->python, &look.scratch);
-    FOR_EACH (waiter, &scene->waiters) {
-        bool waits_now = scene->python && waiter->watch.asleep && may_want_gil(scene, waiter) &&
-                         python_awaits_gil(scene->python, &waiter->watch);
-        waiter->wants_gil = scene->python && (waiter->thread->awaits_gil || waits_now);
-        waiter->steady = waiter->wants_gil ? waits_now : is_in_same_call(waiter);
+    struct wait_scan scan;
+    begin(&scan, context);
+    watch_sleepers(&scan);
+    scan.naming_until = clock_now() + TIME_FOR_NAMES;
+    if (context->python)
+        python_begin_read(context->python, &scan.scratch);
+    FOR_EACH (waiter, &context->waiters) {
+        bool waits_now = context->python && waiter->sleep_state.asleep &&
+                         may_want_gil(context, waiter) &&
+                         python_awaits_gil(context->python, &waiter->sleep_state);
+        waiter->wants_gil = context->python && (waiter->thread->awaits_gil || waits_now);
+        waiter->still_blocked = waiter->wants_gil ? waits_now : is_in_same_call(waiter);
     }
-    FOR_EACH (waiter, &scene->waiters) {
-        struct wait *wait = arena_reserve(scene->arena, sizeof(*wait));
-        waiter->wait = describe(&look, waiter, wait) ? wait : NULL;
+    FOR_EACH (waiter, &context->waiters) {
+        struct wait *wait = arena_reserve(context->arena, sizeof(*wait));
+        waiter->wait = describe(&scan, waiter, wait) ? wait : NULL;
     }
-    end(&look);
+    end(&scan);
 }
 
-static bool has_same_owner(struct look *look, const struct waiter *waiter)
+static bool has_same_owner(struct wait_scan *scan, const struct waiter *waiter)
 {
     const struct wait *then = waiter->wait;
     struct wait now;
     if (!then->owners.count && !then->orphaned)
         return true;
-    bool same = describe(look, waiter, &now) && now.kind == then->kind &&
+    bool same = describe(scan, waiter, &now) && now.kind == then->kind &&
                 now.orphaned == then->orphaned && now.owners.count == then->owners.count;
     for (size_t i = 0; same && i < now.owners.count; i++)
         same = now.owners.items[i].pid == then->owners.items[i].pid &&
@@ -150,28 +152,28 @@ static bool has_same_owner(struct look *look, const struct waiter *waiter)
     return same;
 }
 
-void waits_confirm(struct wait_scene *scene)
+void waits_confirm(struct wait_context *context)
 {
-    struct look look;
-    begin(&look, scene);
-    if (scene->python)
-        python_look(scene->python, &look.scratch);
-    FOR_EACH (waiter, &scene->waiters) {
+    struct wait_scan scan;
+    begin(&scan, context);
+    if (context->python)
+        python_begin_read(context->python, &scan.scratch);
+    FOR_EACH (waiter, &context->waiters) {
         if (waiter->wait)
-            waiter->wait->confirmed = waiter->steady && has_same_owner(&look, waiter);
+            waiter->wait->confirmed = waiter->still_blocked && has_same_owner(&scan, waiter);
     }
     bool gil_stayed = false;
-    FOR_EACH (waiter, &scene->waiters) {
+    FOR_EACH (waiter, &context->waiters) {
         if (!waiter->wait || waiter->wants_gil)
             continue;
         waiter->wait->confirmed =
-            waiter->wait->confirmed && !lwp_has_run(scene->target, &waiter->watch);
+            waiter->wait->confirmed && !lwp_has_run(context->target, &waiter->sleep_state);
         gil_stayed |= waiter->thread->holds_gil && waiter->wait->confirmed;
     }
     /* Its waiters keep waking, but get nowhere while its holder sleeps on. */
-    FOR_EACH (waiter, &scene->waiters) {
+    FOR_EACH (waiter, &context->waiters) {
         if (waiter->wait && waiter->wants_gil)
             waiter->wait->confirmed &= gil_stayed && waiter->wait->owners.count;
     }
-    end(&look);
+    end(&scan);
 }

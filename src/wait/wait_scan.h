@@ -10,12 +10,12 @@ struct peers {
     int detail;
     const char *object;
     bool searched;
-    party_list owners;
+    thread_id_list owners;
 };
 
 /* One look at a scene. */
-struct look {
-    struct wait_scene *scene;
+struct wait_scan {
+    struct wait_context *context;
     struct arena scratch;
     int64_t naming_until; /* names are a comfort, and must not hold up a dump */
     struct known_name *names;
@@ -31,55 +31,55 @@ struct look {
 /* syscalls_x86_64.c */
 
 /* Fills in what the call alone says. False if it does not wait at all. */
-bool call_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
-bool call_can_deadlock(long syscall);
+bool syscall_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
+bool syscall_can_deadlock(long syscall);
 /* Of a wait for a child: its PID as the parent knows it, or 0 for any. */
-pid_t call_awaited_child(const struct waiter *waiter);
-bool call_is_untimed_futex(const struct waiter *waiter);
-bool call_is_flock(const struct waiter *waiter);
+pid_t syscall_awaited_child(const struct waiter *waiter);
+bool syscall_is_untimed_futex(const struct waiter *waiter);
+bool syscall_is_flock(const struct waiter *waiter);
 
 /* libc_locks.c */
 
 /* Tells the C library's primitives apart, for a wait that is a WAIT_FUTEX. */
-void futex_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
+void futex_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
 
 /* python_waits.c */
 
 /* Replaces the wait by what it is to Python, if it is something else there. */
-void interpreter_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
-void interpreter_describe_gil(struct look *look, struct wait *wait);
+void interpreter_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
+void interpreter_describe_gil(struct wait_scan *scan, struct wait *wait);
 
 /* Its Python stack as it is now. NULL if it has none that is whole. */
-const struct pystack *interpreter_stack_of(struct look *look, const struct waiter *waiter);
+const struct pystack *interpreter_stack_of(struct wait_scan *scan, const struct waiter *waiter);
 
 /* python_lock_owner.c */
 
 /* For a wait on a plain Python Lock, which records no owner. */
-void infer_owner(struct look *look, const struct waiter *waiter, struct wait *wait);
+void infer_owner(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
 
 /* owners.c */
 
 /* Whether one of the innermost native frames has `part` in its name. */
 bool waiter_is_in(const struct waiter *waiter, const char *part);
 /* These two give NULL if there is none. The TID is as the process itself knows it. */
-const struct waiter *owner_by_tid(struct look *look, pid_t tid);
-const struct waiter *owner_by_pointer(const struct look *look, remote_addr pointer);
-void owner_add_thread(const struct look *look, struct wait *wait, const struct waiter *owner);
-void owner_add_process(const struct look *look, struct wait *wait, pid_t pid);
+const struct waiter *owner_by_tid(struct wait_scan *scan, pid_t tid);
+const struct waiter *owner_by_pointer(const struct wait_scan *scan, remote_addr pointer);
+void owner_add_thread(const struct wait_scan *scan, struct wait *wait, const struct waiter *owner);
+void owner_add_process(const struct wait_scan *scan, struct wait *wait, pid_t pid);
 /* Whether no thread was born since the stacks were read, which could be an owner. */
-bool owners_are_all_known(struct look *look);
-enum orphaning owner_loss(const struct look *look);
+bool owners_are_all_known(struct wait_scan *scan);
+enum orphaning owner_loss(const struct wait_scan *scan);
 /* The place for the name of what is at `address`, or NULL if there is no time to look for one. */
 struct name {
     bool searched;
     const char *text;
 };
-struct name *name_slot(struct look *look, remote_addr address);
-void names_forget(struct look *look);
+struct name *name_slot(struct wait_scan *scan, remote_addr address);
+void names_forget(struct wait_scan *scan);
 
 /* process_waits.c */
 
 /* Finds the processes behind pipes, children and file locks. */
-void peers_describe(struct look *look, const struct waiter *waiter, struct wait *wait);
+void peers_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
 
 #endif

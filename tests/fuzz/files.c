@@ -11,7 +11,7 @@ WRAP(struct error *, tracer_run, pid_t pid, int64_t limit, tracer_work *work, vo
     return work(NULL, context);
 }
 
-WRAP(void, tracer_set_limit, struct tracer *tracer, int64_t limit)
+WRAP(void, tracer_set_timeout, struct tracer *tracer, int64_t limit)
 {
     (void)tracer;
     (void)limit;
@@ -20,19 +20,19 @@ WRAP(void, tracer_set_limit, struct tracer *tracer, int64_t limit)
 void fuzz_core(struct reader input)
 {
     struct snapshot snapshot CLEANUP(snapshot_clear) = {0};
-    sampler_dump_remains(&(struct remains){.core = fuzz_file(input)},
-                         &(struct sampler_options){.details = true}, &snapshot);
+    dump_postmortem(&(struct postmortem_source){.core = fuzz_file(input)},
+                    &(struct capture_options){.details = true}, &snapshot);
     fuzz_write_snapshot(&snapshot, input.size);
 }
 
 void fuzz_dump(struct reader input)
 {
     struct snapshot snapshot CLEANUP(snapshot_clear) = {0};
-    struct line_source *source;
-    error_free(line_source_open(fuzz_file(input), &source));
-    line_source_kind(source);
+    struct input_file *source;
+    error_free(input_file_open(fuzz_file(input), &source));
+    input_file_kind(source);
     error_free(format_read_dumps(source, input.size & 16, &snapshot));
-    line_source_close(source);
+    input_file_close(source);
     diagnose(&snapshot);
     fuzz_write_snapshot(&snapshot, input.size);
 }
@@ -46,14 +46,14 @@ static void note_damage(void *context, const char *message)
 static void add_up(struct recording_reader *reader, struct profile *profile, size_t choice)
 {
     struct snapshot moment CLEANUP(snapshot_clear) = {0};
-    profile_begin(profile, recording_timeline(reader), 0, 1000 * DAY);
+    profile_begin(profile, recording_get_header(reader), 0, 1000 * DAY);
     size_t count = 0;
     for (const struct tick *tick; (tick = recording_next(reader, INT64_MAX));) {
         profile_add(profile, tick);
         if (++count != choice % 3 + 1)
             continue;
         track_list tracks = recording_tracks(reader, &moment.arena);
-        snapshot_add_tracks(&moment, &tracks, recording_timeline(reader)->start + tick->time);
+        snapshot_add_tracks(&moment, &tracks, recording_get_header(reader)->start + tick->time);
         fuzz_write_snapshot(&moment, choice);
     }
 }
@@ -62,9 +62,9 @@ void fuzz_recording(struct reader input)
 {
     struct profile profile CLEANUP(profile_clear) = {
         .options = {input.size % 3, .keep_spans = true}};
-    struct line_source *source;
+    struct input_file *source;
     struct recording_reader *reader;
-    error_free(line_source_open(fuzz_file(input), &source));
+    error_free(input_file_open(fuzz_file(input), &source));
     struct error *error = recording_open(source, &profile.stacks, note_damage, NULL, &reader);
     if (!error)
         add_up(reader, &profile, input.size);

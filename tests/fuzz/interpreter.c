@@ -13,7 +13,7 @@
 #define MAX_READS 50000
 
 struct specimen {
-    struct subject subject;
+    struct inferior inferior;
     address_list words;
 };
 
@@ -46,22 +46,22 @@ static void read_locks(struct interpreter *python, const struct pystack *stack)
 {
     address_list locks = python_entered_locks(python, stack);
     python_releases(python, stack);
-    python_acquires_by_hand(python, stack);
+    python_calls_acquire(python, stack);
     python_awaited_lock(python, stack, 1);
     python_sleep_length(python, stack);
-    python_mark_variables(python, stack);
+    python_hash_variables(python, stack);
     python_thread_ident(python, python_self(python, stack->frames.items));
     fuzz_touch(python_name_object(python, stack, locks.count ? locks.items[0] : 1));
 }
 
-static void read_everything(const struct subject *subject)
+static void read_everything(const struct inferior *inferior)
 {
     SCOPED_ARENA(arena);
-    struct interpreter *python = subject->python;
-    LIST(struct thread_name) names = {0};
+    struct interpreter *python = inferior->python;
+    LIST(struct python_thread_name) names = {0};
     thread_list tasks = {0};
     reads = 0;
-    python_look(python, &arena);
+    python_begin_read(python, &arena);
     address_list pointers = python_thread_pointers(python);
     for (size_t i = 0; i < min_u64(pointers.count, 8); i++) {
         struct pystack stack = python_read_stack(python, pointers.items[i], true);
@@ -71,10 +71,11 @@ static void read_everything(const struct subject *subject)
         if (stack.frames.count)
             read_locks(python, &stack);
     }
-    python_end_look(python);
+    python_end_read(python);
     if (names.count)
         python_name_threads(python, names.items, names.count, &arena);
-    fuzz_touch(python_read_tasks(python, subject->modules, true, change_count & 1, &tasks, &arena));
+    fuzz_touch(
+        python_read_tasks(python, inferior->modules, true, change_count & 1, &tasks, &arena));
 }
 
 static int compare_words(const void *a, const void *b)
@@ -84,15 +85,16 @@ static int compare_words(const void *a, const void *b)
 
 static void open_specimens(void)
 {
-    static struct source_pool *pool;
-    pool = source_pool_new();
+    static struct debug_info_cache *debug_info;
+    debug_info = debug_info_cache_new();
     char *rest = must_have(getenv("LWPSTACK_SPECIMENS"));
     for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10));) {
         struct specimen *specimen = LIST_PUSH(&lasting, &specimens);
-        if (subject_open(&specimen->subject, pid, pool, SECOND) || !specimen->subject.python)
+        if (inferior_open(&specimen->inferior, pid, debug_info, SECOND) ||
+            !specimen->inferior.python)
             abort();
         noted = &specimen->words;
-        read_everything(&specimen->subject);
+        read_everything(&specimen->inferior);
         LIST_SORT(noted, compare_words);
         size_t kept = 0;
         FOR_EACH (word, noted) {
@@ -112,7 +114,7 @@ static struct change next_change(const struct specimen *specimen, struct reader 
     struct change change = {words->items[reader_uint(input, 2) % words->count], 0};
     uint64_t way = reader_uint(input, 1), operand = reader_uint(input, 2);
     remote_addr other = words->items[operand % words->count];
-    target_read(specimen->subject.target, way % 6 ? change.at : other, &change.value, WORD);
+    target_read(specimen->inferior.target, way % 6 ? change.at : other, &change.value, WORD);
     const uint64_t values[] = {change.value,
                                other,
                                change.value + (uint64_t)(int8_t)operand,
@@ -131,5 +133,5 @@ void fuzz_interpreter(struct reader input)
         &specimens.items[reader_uint(&input, 1) % (specimens.count ?: 1)];
     for (change_count = 0; change_count < MAX_CHANGES && reader_has_more(&input); change_count++)
         changes[change_count] = next_change(specimen, &input);
-    read_everything(&specimen->subject);
+    read_everything(&specimen->inferior);
 }

@@ -66,7 +66,7 @@ void fuzz_write_snapshot(const struct snapshot *snapshot, size_t choice)
 void fuzz_write_profile(const struct profile *profile, size_t choice)
 {
     static profile_writer *const writers[] = {format_summary, format_folded, format_flamegraph,
-                                              format_speedscope, format_trace};
+                                              format_speedscope, format_chrome_trace};
     struct format_options options = options_for(choice);
     char *text;
     size_t size;

@@ -37,19 +37,19 @@ static void read_thread(struct target *target, struct arena *arena)
     text_list names;
     lwp_read_state(target, &lwp);
     fuzz_touch(lwp.name);
-    lwp_watch_sleep(target, &lwp);
-    fuzz_touch(machine_call_name(lwp.syscall));
+    lwp_read_sleep_and_runs(target, &lwp);
+    fuzz_touch(arch_syscall_name(lwp.syscall));
     lwp_cpu_time(target, 1, -1);
     lwp_inner_tid(target, 1);
     lwp_read_kernel_stack(target, 1, &names, arena);
-    fuzz_touch(lwp_read_channel(target, 1, arena));
+    fuzz_touch(lwp_read_wchan(target, 1, arena));
 }
 
 void fuzz_procfs(struct reader input)
 {
     SCOPED_ARENA(arena);
     struct target target = {.task_directory = FOLDER, .facts = {.pid = 812, .inner_pid = 1}};
-    struct atlas *atlas = atlas_new();
+    struct host_cache *host_cache = host_cache_new();
     struct details details = {0};
     contents = &input;
     mapping_list mappings = procfs_parse_maps(fuzz_text(input, &arena), &arena);
@@ -59,17 +59,17 @@ void fuzz_procfs(struct reader input)
             abort();
         fuzz_touch(mapping->path);
     }
-    text_list words = census_cmdline(1, &arena);
+    text_list words = proc_cmdline(1, &arena);
     target_rank_in(&words);
-    census_look_up(1, &(struct census_entry){0});
-    census_newest();
+    proc_read_info(1, &(struct proc_info){0});
+    proc_last_pid();
     read_thread(&target, &arena);
     target_handles_signals(&target);
     target_read_details(&target, &details, &arena);
     /* So the kernel is not asked for this machine's own sockets. */
-    *LIST_PUSH(&atlas->arena, &atlas->networks) = "another";
-    fuzz_touch(atlas_name_socket(atlas, 1, "socket:[4711]", &arena));
-    atlas_find_lock_holders(atlas, target.facts.pid, 1, 0, input.size & 1, &arena);
-    atlas_free(atlas);
+    *LIST_PUSH(&host_cache->arena, &host_cache->networks) = "another";
+    fuzz_touch(host_cache_name_socket(host_cache, 1, "socket:[4711]", &arena));
+    host_cache_find_lock_holders(host_cache, target.facts.pid, 1, 0, input.size & 1, &arena);
+    host_cache_free(host_cache);
     contents = NULL;
 }

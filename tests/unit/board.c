@@ -24,7 +24,7 @@ static void set_up(struct bench *bench)
     job_start(&bench->job, 100000);
     board_init(
         &bench->board,
-        &(struct tui_options){.layout.group = true, .interval = JOB_INTERVAL, .transcript = -1});
+        &(struct tui_options){.display.group = true, .interval = JOB_INTERVAL, .transcript = -1});
     board_resize(&bench->board, 80, 24);
     job_put(&bench->job, 0, 'R', "main:1;train:2;dot");
     job_put(&bench->job, 1, 'S', "main:1;load:3;read");

@@ -5,13 +5,15 @@
 
 void job_start(struct job *job, size_t limit)
 {
-    *job = (struct job){.ledger = ledger_new(limit), .program = {.id = 1, .process.pid = 100}};
-    ledger_set_timeline(job->ledger, &(struct timeline){.host = "here", .interval = JOB_INTERVAL});
+    *job = (struct job){.live_profile = live_profile_new(limit),
+                        .program = {.id = 1, .process.pid = 100}};
+    live_profile_set_header(job->live_profile,
+                            &(struct recording_header){.host = "here", .interval = JOB_INTERVAL});
 }
 
 void job_clear(struct job *job)
 {
-    ledger_free(job->ledger);
+    live_profile_free(job->live_profile);
     arena_clear(&job->arena);
 }
 
@@ -39,18 +41,19 @@ static const struct stack *parse_stack(struct stack_table *table, const char *te
 
 void job_put(struct job *job, int index, char state, const char *stack)
 {
-    struct track *track = &job->tracks[index];
+    struct thread_track *track = &job->tracks[index];
     if (!track->user) {
-        *track = (struct track){.id = ++job->births,
-                                .program = &job->program,
-                                .tid = 100 + index,
-                                .name = arena_printf(&job->arena, "worker-%d", index)};
+        *track = (struct thread_track){.id = ++job->births,
+                                       .program = &job->program,
+                                       .tid = 100 + index,
+                                       .name = arena_printf(&job->arena, "worker-%d", index)};
         *LIST_PUSH(&job->arena, &job->tick.named) = track;
     }
-    track->read_at = job->tick.time;
-    track->sample = (struct sample){.stack = parse_stack(ledger_stacks(job->ledger), stack),
-                                    .state = state,
-                                    .holds_gil = state == 'R' && strchr(stack, ':')};
+    track->last_ran = job->tick.time;
+    track->sample =
+        (struct sample){.stack = parse_stack(live_profile_stacks(job->live_profile), stack),
+                        .state = state,
+                        .holds_gil = state == 'R' && strchr(stack, ':')};
     *LIST_PUSH(&job->arena, &job->tick.changed) = track;
 }
 
@@ -59,19 +62,19 @@ void job_end(struct job *job, int index)
     *LIST_PUSH(&job->arena, &job->tick.ended) = &job->tracks[index];
 }
 
-static void rescue(void *context, struct stack_mover *mover)
+static void rescue(void *context, struct stack_copier *copier)
 {
     struct job *job = context;
     for (int i = 0; i < JOB_THREADS; i++) {
         if (job->tracks[i].user)
-            job->tracks[i].sample = sample_move(mover, &job->tracks[i].sample);
+            job->tracks[i].sample = sample_copy(copier, &job->tracks[i].sample);
     }
 }
 
 void job_run(struct job *job, int64_t duration)
 {
-    ledger_add(job->ledger, &job->tick);
-    ledger_thin(job->ledger, rescue, job);
+    live_profile_add(job->live_profile, &job->tick);
+    live_profile_compact(job->live_profile, rescue, job);
     tick_clear(&job->tick);
     job->tick.time += duration;
     for (int i = 0; i < JOB_THREADS; i++)
@@ -82,7 +85,8 @@ struct picture *job_picture(struct job *job)
 {
     struct picture *picture = must_calloc(sizeof(*picture));
     job_run(job, 0);
-    ledger_take_roster(job->ledger, job->tick.time, &(struct usage){0}, &picture->roster);
-    ledger_take_profile(job->ledger, &picture->profile);
+    live_profile_get_threads(job->live_profile, job->tick.time, &(struct resource_usage){0},
+                             &picture->thread_table);
+    live_profile_get_profile(job->live_profile, &picture->profile);
     return picture;
 }

@@ -8,10 +8,10 @@
 #define JOB_INTERVAL (10 * MILLISECOND)
 
 struct job {
-    struct ledger *ledger;
+    struct live_profile *live_profile;
     struct arena arena;
     struct program program;
-    struct track tracks[JOB_THREADS];
+    struct thread_track tracks[JOB_THREADS];
     size_t births;
     struct tick tick;
 };

@@ -7,18 +7,19 @@
 
 #define ROOMY 100000
 
-static struct tally tally_of(struct profile *profile, enum profile_mode mode, const char *function)
+static struct function_total tally_of(struct profile *profile, enum profile_mode mode,
+                                      const char *function)
 {
     SCOPED_ARENA(arena);
     profile_choose_mode(profile, mode);
-    struct outline outline CLEANUP(outline_clear) =
-        outline_of(profile, &(struct outline_options){0});
-    tally_list tallies = outline_tally(&outline, false, &arena);
+    struct call_tree call_tree CLEANUP(call_tree_clear) =
+        call_tree_build(profile, &(struct call_tree_options){0});
+    function_total_list tallies = call_tree_totals(&call_tree, false, &arena);
     FOR_EACH (tally, &tallies) {
         if (strcmp(tally->frame->function, function) == 0)
-            return (struct tally){.own = tally->own, .total = tally->total};
+            return (struct function_total){.self = tally->self, .total = tally->total};
     }
-    return (struct tally){0};
+    return (struct function_total){0};
 }
 
 TEST(one_profile_serves_every_mode)
@@ -32,8 +33,8 @@ TEST(one_profile_serves_every_mode)
     job_run(&job, SECOND);
     struct picture *picture = job_picture(&job);
     struct profile *profile = &picture->profile;
-    assert_int_equal(tally_of(profile, MODE_GIL, "dot").own, 0);
-    assert_int_equal(tally_of(profile, MODE_CPU, "dot").own, 4 * SECOND);
+    assert_int_equal(tally_of(profile, MODE_GIL, "dot").self, 0);
+    assert_int_equal(tally_of(profile, MODE_CPU, "dot").self, 4 * SECOND);
     assert_int_equal(tally_of(profile, MODE_CPU, "main").total, 3 * SECOND);
     assert_int_equal(tally_of(profile, MODE_WALL, "main").total, 4 * SECOND);
     picture_free(picture);
@@ -47,12 +48,13 @@ TEST(lost_time_counts_for_no_stack_and_restarts_the_stay_of_a_thread_that_ran)
     job_put(&job, 1, 'S', "wait");
     job_run(&job, 6 * SECOND);
     job.tick.late = job.tick.lost = 5 * SECOND / JOB_INTERVAL;
-    job.tracks[0].read_at = job.tick.time;
+    job.tracks[0].last_ran = job.tick.time;
     struct picture *picture = job_picture(&job);
-    assert_int_equal(tally_of(&picture->profile, MODE_WALL, "wait").own, SECOND);
-    assert_int_equal(activity_since(&picture->roster.threads.items[0], 1), 6 * SECOND);
-    assert_int_equal(activity_since(&picture->roster.threads.items[1], 1), 0);
-    assert_int_equal(pulse_of(&picture->roster).kind, PULSE_UNKNOWN);
+    assert_int_equal(tally_of(&picture->profile, MODE_WALL, "wait").self, SECOND);
+    assert_int_equal(thread_stats_unchanged_since(&picture->thread_table.threads.items[0], 1),
+                     6 * SECOND);
+    assert_int_equal(thread_stats_unchanged_since(&picture->thread_table.threads.items[1], 1), 0);
+    assert_int_equal(pulse_of(&picture->thread_table).kind, PULSE_UNKNOWN);
     picture_free(picture);
 }
 
@@ -63,10 +65,10 @@ TEST(a_reset_forgets_the_profile_and_keeps_the_stays)
     job_put(&job, 0, 'S', "wait");
     job_run(&job, 5 * SECOND);
     job_run(&job, SECOND);
-    ledger_reset(job.ledger);
+    live_profile_reset(job.live_profile);
     struct picture *picture = job_picture(&job);
-    assert_int_equal(tally_of(&picture->profile, MODE_WALL, "wait").own, SECOND);
-    assert_int_equal(activity_since(picture->roster.threads.items, 1), 0);
+    assert_int_equal(tally_of(&picture->profile, MODE_WALL, "wait").self, SECOND);
+    assert_int_equal(thread_stats_unchanged_since(picture->thread_table.threads.items, 1), 0);
     picture_free(picture);
 }
 
@@ -81,9 +83,9 @@ TEST(each_frame_has_the_time_since_it_last_changed)
         job_run(&job, SECOND);
     }
     struct picture *picture = job_picture(&job);
-    const struct activity *thread = picture->roster.threads.items;
+    const struct thread_stats *thread = picture->thread_table.threads.items;
     for (size_t depth = 1; depth <= 3; depth++)
-        assert_int_equal(activity_since(thread, depth), (depth - 1) * SECOND);
+        assert_int_equal(thread_stats_unchanged_since(thread, depth), (depth - 1) * SECOND);
     assert_int_equal(telling_since(thread, &(struct view){FRAMES_MIXED, false}), SECOND);
     assert_int_equal(telling_since(thread, &(struct view){FRAMES_NATIVE, false}), 2 * SECOND);
     picture_free(picture);
@@ -99,7 +101,7 @@ TEST(an_evaluator_that_runs_under_one_line_is_no_move)
         job_run(&job, SECOND);
     }
     struct picture *picture = job_picture(&job);
-    assert_int_equal(telling_since(picture->roster.threads.items, &(struct view){0}), 0);
+    assert_int_equal(telling_since(picture->thread_table.threads.items, &(struct view){0}), 0);
     picture_free(picture);
 }
 
@@ -107,7 +109,7 @@ static struct pulse pulse_after(struct job *job, int64_t duration)
 {
     job_run(job, duration);
     struct picture *picture = job_picture(job);
-    struct pulse pulse = pulse_of(&picture->roster);
+    struct pulse pulse = pulse_of(&picture->thread_table);
     picture_free(picture);
     return pulse;
 }
@@ -131,11 +133,12 @@ TEST(the_pulse_tells_work_from_a_spin_and_from_sleep)
 
 TEST(many_threads_with_a_small_turn_each_are_busy)
 {
-    struct stay stay = {1, 0};
-    struct activity threads[40];
+    struct frame_age stay = {1, 0};
+    struct thread_stats threads[40];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        threads[i] = (struct activity){.cpu = 0.02, .stays = {&stay, 1, 1}};
-    struct pulse pulse = pulse_of(&(struct roster){.time = MINUTE, .threads = {threads, 40, 40}});
+        threads[i] = (struct thread_stats){.cpu = 0.02, .frame_ages = {&stay, 1, 1}};
+    struct pulse pulse =
+        pulse_of(&(struct thread_table){.time = MINUTE, .threads = {threads, 40, 40}});
     assert_int_equal(pulse.kind, PULSE_BUSY);
     assert_int_equal(pulse.running, 40);
 }
@@ -150,9 +153,9 @@ TEST(the_shares_are_of_the_recent_past)
     job_put(&job, 0, 'S', "main:2");
     job_run(&job, SECOND);
     struct picture *picture = job_picture(&job);
-    assert_float_equal(picture->roster.threads.items->cpu, 0.75, 1e-6);
-    assert_float_equal(picture->roster.threads.items->gil, 0.75, 1e-6);
-    assert_float_equal(picture->roster.gil, 0.75, 1e-6);
+    assert_float_equal(picture->thread_table.threads.items->cpu, 0.75, 1e-6);
+    assert_float_equal(picture->thread_table.threads.items->gil, 0.75, 1e-6);
+    assert_float_equal(picture->thread_table.gil, 0.75, 1e-6);
     picture_free(picture);
 }
 
@@ -170,16 +173,16 @@ TEST(endless_new_stacks_and_threads_stay_within_the_limit_and_lose_no_time)
         if (i)
             job_end(&job, 2 - i % 2);
         job_run(&job, JOB_INTERVAL);
-        assert_in_range(ledger_stacks(job.ledger)->stacks.count, 0, limit);
+        assert_in_range(live_profile_stacks(job.live_profile)->stacks.count, 0, limit);
     }
     struct picture *picture = job_picture(&job);
     struct profile *profile = &picture->profile;
     assert_in_range(profile->stacks.stacks.count + profile->rows.count + profile->threads.count, 1,
                     limit);
-    assert_int_equal(tally_of(profile, MODE_WALL, "wait").own, ticks * JOB_INTERVAL);
+    assert_int_equal(tally_of(profile, MODE_WALL, "wait").self, ticks * JOB_INTERVAL);
     assert_int_equal(tally_of(profile, MODE_CPU, "run").total, ticks * JOB_INTERVAL);
-    assert_int_equal(tally_of(profile, MODE_CPU, "hot").own, ticks / 4 * JOB_INTERVAL);
-    assert_true(tally_of(profile, MODE_CPU, "[rare calls]").own > ticks / 2 * JOB_INTERVAL);
+    assert_int_equal(tally_of(profile, MODE_CPU, "hot").self, ticks / 4 * JOB_INTERVAL);
+    assert_true(tally_of(profile, MODE_CPU, "[rare calls]").self > ticks / 2 * JOB_INTERVAL);
     int64_t of_threads = 0;
     FOR_EACH (thread, &profile->threads)
         of_threads += (*thread)->times[MODE_WALL];
@@ -211,7 +214,7 @@ TEST(the_most_telling_frame_is_the_nearest_to_the_jobs_own_code)
         assert_string_equal(most_telling(&frames[i], COUNT_OF(frames) - i), expected[i]);
 }
 
-GROUP(ledger, cmocka_unit_test(one_profile_serves_every_mode),
+GROUP(live_profile, cmocka_unit_test(one_profile_serves_every_mode),
       cmocka_unit_test(lost_time_counts_for_no_stack_and_restarts_the_stay_of_a_thread_that_ran),
       cmocka_unit_test(a_reset_forgets_the_profile_and_keeps_the_stays),
       cmocka_unit_test(each_frame_has_the_time_since_it_last_changed),

@@ -18,7 +18,7 @@ static void assert_repeat(const char *letters, size_t period, size_t times)
     SCOPED_ARENA(arena);
     struct thread thread = thread_of(letters, &arena);
     frame_refs frames = view_frames(&everything, &thread, &arena);
-    struct repeat repeat = repeat_find(&everything, &frames, 0);
+    struct recursion repeat = recursion_find(&everything, &frames, 0);
     assert_int_equal(repeat.period, period);
     assert_int_equal(repeat.times, times);
 }
@@ -41,14 +41,14 @@ TEST(threads_that_differ_in_any_shown_way_are_not_grouped)
     struct thread *threads = process.threads.items;
     threads[2].frames.items[1].line = 7;
     threads[3].frames.items[1].guessed = true;
-    threads[4].native_cut = "cut";
+    threads[4].native_truncated = "cut";
     threads[5].state = 'D';
     threads[6].approximate = true;
     threads[7].holds_gil = true;
 
-    member_list members = {0};
-    members_add(&members, &process, &process.threads, &arena);
-    group_list groups = group_threads(&members, &everything, true, &arena);
+    thread_ref_list members = {0};
+    thread_refs_add(&members, &process, &process.threads, &arena);
+    thread_group_list groups = group_threads(&members, &everything, true, &arena);
     static const int firsts[] = {7, 2, 3, 4, 5, 6, 0};
     assert_int_equal(groups.count, COUNT_OF(firsts));
     for (size_t i = 0; i < COUNT_OF(firsts); i++)

@@ -23,15 +23,15 @@ static unsigned below(unsigned limit)
 
 /* A made-up thread, and the true order of its frames. Each frame's line or offset is its place. */
 struct made_thread {
-    struct take take;
+    struct thread_capture take;
     size_t count;
 };
 
 static void add_call(struct made_thread *made, const struct interpreter *python,
                      struct arena *arena)
 {
-    struct take *take = &made->take;
-    remote_addr sp = FRAME_SIZE * (take->native.calls.count + 1);
+    struct thread_capture *take = &made->take;
+    remote_addr sp = FRAME_SIZE * (take->native.frames.count + 1);
     bool evaluates = below(2);
     for (unsigned left = evaluates ? 1 + take->python.anchored * below(3) : 0; left; left--) {
         struct pycode *code = arena_alloc(arena, sizeof(*code));
@@ -42,8 +42,8 @@ static void add_call(struct made_thread *made, const struct interpreter *python,
     struct frame *frame = arena_alloc(arena, sizeof(*frame));
     *frame = (struct frame){.function = evaluates ? python->layout.evaluator : "helper",
                             .line = (int)++made->count};
-    *LIST_PUSH(arena, &take->native.calls) =
-        (struct call){.pc = sp, .sp = sp, .generated = true, .generated_frame = frame};
+    *LIST_PUSH(arena, &take->native.frames) =
+        (struct native_frame){.pc = sp, .sp = sp, .generated = true, .generated_frame = frame};
 }
 
 static struct made_thread make_thread(const struct interpreter *python, struct arena *arena)
@@ -60,8 +60,8 @@ TEST(a_whole_stack_is_woven_in_its_true_order)
     for (int round = 0; round < ROUNDS; round++) {
         SCOPED_ARENA(arena);
         struct made_thread made = make_thread(&python, &arena);
-        struct thread thread = weave(&made.take, &python, &arena);
-        assert_false(thread.approximate || thread.python_cut);
+        struct thread thread = merge_stacks(&made.take, &python, &arena);
+        assert_false(thread.approximate || thread.python_truncated);
         assert_int_equal(thread.frames.count, made.count);
         FOR_EACH (frame, &thread.frames)
             assert_int_equal(frame->line, frame - thread.frames.items + 1);
@@ -74,17 +74,17 @@ TEST(a_damaged_stack_loses_no_frame_and_is_in_order_or_marked)
     int marked = 0;
     for (int round = 0; round < ROUNDS; round++) {
         SCOPED_ARENA(arena);
-        struct take take = make_thread(&python, &arena).take;
-        struct call *calls = take.native.calls.items;
-        size_t lost = below((unsigned)take.native.calls.count--);
+        struct thread_capture take = make_thread(&python, &arena).take;
+        struct native_frame *calls = take.native.frames.items;
+        size_t lost = below((unsigned)take.native.frames.count--);
         /* A cut loses the outer calls, and a guess can pass over any one. */
-        take.native.cut = below(2) ? "cut" : NULL;
-        take.native.calls.count = take.native.cut ? lost : take.native.calls.count;
-        for (size_t i = lost; calls && i < take.native.calls.count; i++) {
+        take.native.truncated = below(2) ? "cut" : NULL;
+        take.native.frames.count = take.native.truncated ? lost : take.native.frames.count;
+        for (size_t i = lost; calls && i < take.native.frames.count; i++) {
             calls[i] = calls[i + 1];
             calls[i].guessed = true;
         }
-        struct thread thread = weave(&take, &python, &arena);
+        struct thread thread = merge_stacks(&take, &python, &arena);
         int last[FRAME_PYTHON + 1] = {0}, latest = 0;
         bool in_order = true, guessed = false;
         size_t count = 0;
@@ -95,11 +95,11 @@ TEST(a_damaged_stack_loses_no_frame_and_is_in_order_or_marked)
             latest = last[frame->kind] = frame->line;
             count += frame->kind == FRAME_NATIVE;
         }
-        assert_int_equal(count, take.native.calls.count);
+        assert_int_equal(count, take.native.frames.count);
         assert_true(thread.frames.count == count + take.python.frames.count ||
-                    (thread.frames.count == count && !take.native.cut && !guessed));
+                    (thread.frames.count == count && !take.native.truncated && !guessed));
         assert_true(in_order || thread.approximate || guessed ||
-                    (thread.native_cut && take.python.anchored));
+                    (thread.native_truncated && take.python.anchored));
         marked += thread.approximate;
     }
     assert_in_range(marked, ROUNDS / 20, ROUNDS / 2);
@@ -146,22 +146,22 @@ static void refuse_damage(void *context, const char *message)
     fail_msg("%s", message);
 }
 
-typedef struct track history[TICKS][THREADS];
+typedef struct thread_track history[TICKS][THREADS];
 
 static void write_history(int fd, bool compress, struct stack_table *stacks, history tracks)
 {
     static const struct program program = {1, {.pid = 100}, {0}};
     SCOPED_ARENA(arena);
-    struct recording_writer *writer =
-        recording_create(fd, "file", compress, &(struct timeline){"gpu1", DAY, 0, SECOND}, stacks);
+    struct recording_writer *writer = recording_create(
+        fd, "file", compress, &(struct recording_header){"gpu1", DAY, 0, SECOND}, stacks);
     for (size_t slot = 0; slot < TICKS; slot++) {
         struct tick tick = {.slot = slot, .time = (int64_t)slot * SECOND};
         if (!slot)
             *LIST_PUSH(&arena, &tick.programs) = &program;
         for (size_t i = 0; i < THREADS; i++) {
-            struct track *track = &tracks[slot][i];
+            struct thread_track *track = &tracks[slot][i];
             *track = slot ? tracks[slot - 1][i]
-                          : (struct track){i + 1, &program, .tid = (pid_t)(100 + i)};
+                          : (struct thread_track){i + 1, &program, .tid = (pid_t)(100 + i)};
             bool changes = !slot || !below(4);
             if (!slot || (changes && !below(4)))
                 (*LIST_PUSH(&arena, &tick.named) = track)->name = any_text(stacks);
@@ -183,11 +183,11 @@ TEST(a_recording_gives_back_every_thread_at_every_tick)
         history written;
         /* With one table for both, equal stacks are the same one. */
         struct stack_table stacks CLEANUP(stack_table_clear) = {0};
-        struct line_source *source;
+        struct input_file *source;
         struct recording_reader *reader;
         int fd CLEANUP(fd_close) = memfd_create("recording", 0);
         write_history(dup(fd), round % 2, &stacks, written);
-        assert_null(line_source_open(arena_printf(&arena, "/proc/self/fd/%d", fd), &source));
+        assert_null(input_file_open(arena_printf(&arena, "/proc/self/fd/%d", fd), &source));
         assert_null(recording_open(source, &stacks, refuse_damage, NULL, &reader));
         for (int64_t slot = 0; slot < TICKS; slot++) {
             while (recording_next(reader, slot * SECOND))
@@ -195,7 +195,7 @@ TEST(a_recording_gives_back_every_thread_at_every_tick)
             track_list tracks = recording_tracks(reader, &arena);
             assert_int_equal(tracks.count, THREADS);
             FOR_EACH (track, &tracks) {
-                const struct track *expected = &written[slot][(*track)->tid - 100];
+                const struct thread_track *expected = &written[slot][(*track)->tid - 100];
                 assert_string_equal((*track)->name, expected->name);
                 assert_true(sample_equal(&(*track)->sample, &expected->sample));
             }

@@ -66,8 +66,8 @@ TEST(a_tail_called_handler_is_plumbing_and_no_second_evaluator)
     struct interpreter interpreter = {.layout = *layout_find(3, 14, false)};
     struct frame handler = {0};
     demangle_into(&handler, "_TAIL_CALL_CALL_PY_GENERAL.llvm.1234567", &arena);
-    assert_true(python_is_plumbing(&interpreter, &(struct call){0}, &handler, true));
-    assert_false(python_is_evaluator(&interpreter, &(struct call){0}, &handler));
+    assert_true(python_is_plumbing(&interpreter, &(struct native_frame){0}, &handler, true));
+    assert_false(python_is_evaluator(&interpreter, &(struct native_frame){0}, &handler));
 }
 
 /* The objects are made by hand in our own memory, as a narrow build of 2.7 has them. */
@@ -100,7 +100,7 @@ TEST(a_look_ends_however_its_lists_multiply)
     for (int i = 0; i < 1000000; i++)
         object_pointer(&(struct object){&interpreter, 8, false}, 0);
     assert_int_equal(object_pointer(&sound, 0), 0);
-    python_end_look(&interpreter);
+    python_end_read(&interpreter);
     assert_int_equal(object_pointer(&again, 0), (uintptr_t)target);
     page_cache_free(interpreter.pages);
     target_close(target);

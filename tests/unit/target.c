@@ -31,9 +31,9 @@ TEST(maps_keep_spaces_and_drop_what_is_outdated)
     assert_string_equal(mappings.items[1].path, "");
 }
 
-static void assert_explained(struct denial denial, const char *cause, const char *remedy)
+static void assert_explained(struct permission_facts facts, const char *cause, const char *remedy)
 {
-    struct error *error = denial_explain(&denial);
+    struct error *error = permission_error_explain(&facts);
     assert_non_null(strstr(error->text, cause));
     assert_non_null(strstr(error->remedy, remedy));
     error_free(error);
@@ -41,15 +41,17 @@ static void assert_explained(struct denial denial, const char *cause, const char
 
 TEST(a_denial_names_the_cause_that_applies)
 {
-    assert_explained((struct denial){.privileged = true, .yama_scope = 3}, "forbids all", "reboot");
-    assert_explained((struct denial){.privileged = true, .yama_scope = 1}, "security policy",
-                     "host");
+    assert_explained((struct permission_facts){.privileged = true, .yama_scope = 3}, "forbids all",
+                     "reboot");
+    assert_explained((struct permission_facts){.privileged = true, .yama_scope = 1},
+                     "security policy", "host");
     assert_explained(
-        (struct denial){
+        (struct permission_facts){
             .same_user = true, .dumpable = true, .can_be_granted = true, .yama_scope = 2},
         "only by root", "sudo");
     /* In a container without the capability, sudo would not help. */
-    assert_explained((struct denial){.owner = "daemon"}, "user daemon", "--cap-add=SYS_PTRACE");
+    assert_explained((struct permission_facts){.owner = "daemon"}, "user daemon",
+                     "--cap-add=SYS_PTRACE");
 }
 
 GROUP(target, cmocka_unit_test(a_name_can_look_like_the_rest_of_stat),

@@ -20,7 +20,7 @@
 
 int test_base(void);
 int test_board(void);
-int test_ledger(void);
+int test_live_profile(void);
 int test_model(void);
 int test_native(void);
 int test_properties(void);
