@@ -302,7 +302,8 @@ lwpstack_static_SOURCES = $(lwpstack_SOURCES)
 lwpstack_static_LDFLAGS = -static -s
 lwpstack_static_LDADD = liblwpstack.a $(STATIC_LIBS)
 
-dist_man_MANS = man/lwpstack.1 man/lwpstack-top.1 man/lwpstack.5 man/lwpstack-json.5
+dist_man_MANS = man/lwpstack.1 man/lwpstack-dump.1 man/lwpstack-record.1 man/lwpstack-report.1 \
+	man/lwpstack-top.1 man/lwpstack-watch.1 man/lwpstack.5 man/lwpstack-json.5
 
 bashdir = $(datadir)/bash-completion/completions
 dist_bash_DATA = packaging/bash/lwpstack

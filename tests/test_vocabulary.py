@@ -10,35 +10,69 @@ from support.tools import output_of, tool
 
 ROOT = TESTS.parent
 COMMANDS = ["dump", "watch", "top", "record", "report"]
-MANUAL = (ROOT / "man" / "lwpstack.1").read_text().replace("\\-", "-")
-IN_MANUAL = set(re.findall(r"^\.TP\n\.B[IR]? .*?(--[a-z-]+)", MANUAL, re.MULTILINE))
+PAGES = {path.name: path.read_text().replace("\\-", "-") for path in (ROOT / "man").iterdir()}
 CHOICES = {"--frames": {"mixed", "python", "native", "all"}, "--stop": {"safe", "all", "none"},
            "--color": {"auto", "always", "never"}, "-f": {"text", "tree", "json", "gdb", "abrt"}}
 
 
-@functools.cache
-def real_options(command):
-    """Those that the parser takes, of all that the manual or any --help has."""
-    known = IN_MANUAL.union(*map(in_help, COMMANDS))
-    return {option for option in known
-            if "unknown option" not in run(command, "--help", option, status=None).stderr}
+def entries_in(roff):
+    """The options that a part of a manual page lists, each as (letter, long name, value)."""
+    return re.findall(r'^\.TP\n\.BI? "?(?:(-.), )?(--[a-z-]+)(?: " ([A-Z]+))?', roff, re.MULTILINE)
+
+
+def shared_entries():
+    """The options of lwpstack(1), by the commands that the heading above them names."""
+    sections = re.findall(r"^\.SS Options of (.*)\n((?:(?!\.S[HS] ).*\n)*)", PAGES["lwpstack.1"],
+                          re.MULTILINE)
+    return {tuple(COMMANDS if heading == "all commands" else re.split(", | and ", heading)):
+            entries_in(body) for heading, body in sections}
+
+
+def in_manual(command):
+    shared = [entry for commands, entries in shared_entries().items() if command in commands
+              for entry in entries]
+    return shared + entries_in(PAGES[f"lwpstack-{command}.1"])
 
 
 @functools.cache
 def in_help(command):
-    return set(re.findall(r"^ +(?:-., )?(--[a-z-]+)", run(command, "--help").stdout, re.MULTILINE))
+    return re.findall(r"^ +(?:(-.), )?(--[a-z-]+)(?: ([A-Z]+)\b)?", run(command, "--help").stdout,
+                      re.MULTILINE)
 
 
-def test_help_and_manual_have_the_real_options():
-    assert all(in_help(command) == real_options(command) for command in COMMANDS)
-    assert set().union(*map(real_options, COMMANDS)) == IN_MANUAL
+def long_names(entries):
+    return {name for _, name, _ in entries}
+
+
+@functools.cache
+def real_options(command):
+    """The options that the command accepts, out of those in any manual page or any --help."""
+    known = long_names(entry for other in COMMANDS for entry in in_help(other) + in_manual(other))
+    return {option for option in known
+            if "unknown option" not in run(command, "--help", option, status=None).stderr}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_and_manual_have_the_real_options(command):
+    """Each is listed once: in the command's own page, or among the shared ones of lwpstack(1)."""
+    assert long_names(in_help(command)) == real_options(command)
+    assert sorted(in_manual(command)) == sorted(in_help(command))
+
+
+def test_each_option_in_the_overview_page_is_under_a_heading_that_names_its_commands():
+    shared = shared_entries()
+    assert {command for commands in shared for command in commands} == set(COMMANDS)
+    assert sum(shared.values(), []) == entries_in(PAGES["lwpstack.1"])
+
+
+def test_manual_pages_are_well_formed_and_installed():
     assert output_of("mandoc", "-Tlint", *(ROOT / "man").iterdir()) == ""
+    assert set(re.findall(r"\bman/(\S+)", (ROOT / "Makefile.am").read_text())) == set(PAGES)
 
 
 def test_an_option_has_one_letter_and_one_kind_of_value():
-    lines = {found for command in COMMANDS for found in re.findall(
-        r"^ +(-., )?(--[a-z-]+)( [A-Z]+\b)?", run(command, "--help").stdout, re.MULTILINE)}
-    assert len(lines) == len(IN_MANUAL)
+    entries = {entry for command in COMMANDS for entry in in_help(command)}
+    assert len(entries) == len(long_names(entries))
 
 
 def test_every_command_expands_the_outputs_name(lives, tmp_path):
