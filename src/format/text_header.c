@@ -157,15 +157,21 @@ void put_details(struct printer *printer, const struct process *process)
          processes_text(&(process_refs){&process, 1, 1}, false, printer->many_hosts,
                         printer->arena));
     putc('\n', printer->out);
-    PUT_LINE(printer, "  Working directory  %s", details->directory ?: "unknown");
-    PUT_LINE(printer, "  Memory  %.1f MiB resident, %.1f at most so far, %.1f mapped, %.1f swapped",
-             (double)details->resident / MIB, (double)details->peak / MIB,
-             (double)details->mapped / MIB, (double)details->swapped / MIB);
-    put_line(printer, "  Limits, soft and hard");
+    /* A core records only the modules. What is unknown is NULL, zero or empty, and is left out. */
+    if (details->directory)
+        PUT_LINE(printer, "  Working directory  %s", details->directory);
+    if (details->mapped)
+        PUT_LINE(printer,
+                 "  Memory  %.1f MiB resident, %.1f at most so far, %.1f mapped, %.1f swapped",
+                 (double)details->resident / MIB, (double)details->peak / MIB,
+                 (double)details->mapped / MIB, (double)details->swapped / MIB);
+    if (details->limits.count)
+        put_line(printer, "  Limits, soft and hard");
     FOR_EACH (limit, &details->limits)
         PUT_LINE(printer, "    %-18s %12s %12s%s%s", limit->name, limit_words(printer, limit->soft),
                  limit_words(printer, limit->hard), limit->unit ? "  " : "", limit->unit ?: "");
-    put_line(printer, "  Open files");
+    if (details->files.count)
+        put_line(printer, "  Open files");
     FOR_EACH (file, &details->files)
         PUT_LINE(printer, "    %4d  %s", file->fd, file->name);
     put_line(printer, "  Modules, with their load bias and build ID");
