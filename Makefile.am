@@ -212,20 +212,24 @@ liblwpstack_a_SOURCES = \
 	src/sampler/tick_clock.c \
 	src/sampler/tick_clock.h \
 	src/target/arch_x86_64.c \
+	src/target/backend.h \
+	src/target/backends.c \
 	src/target/core.c \
 	src/target/core.h \
 	src/target/core_files.c \
 	src/target/core_memory.c \
 	src/target/core_notes.c \
-	src/target/details.c \
-	src/target/lwp.c \
-	src/target/mapped_files.c \
-	src/target/memory.c \
+	src/target/live_details.c \
+	src/target/live_files.c \
+	src/target/live_memory.c \
+	src/target/live_process.c \
+	src/target/live_threads.c \
+	src/target/mappings.c \
 	src/target/page_cache.c \
-	src/target/postmortem.c \
+	src/target/saved_threads.c \
 	src/target/sigframe_x86_64.c \
 	src/target/target.c \
-	src/target/target.h \
+	src/target/thread_pointer.c \
 	src/trace/held_crash.c \
 	src/trace/hw_breakpoint.c \
 	src/trace/registers.h \

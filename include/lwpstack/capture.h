@@ -32,7 +32,6 @@ struct job_options {
 
 struct inferior {
     pid_t pid;
-    const struct postmortem_source *postmortem; /* or NULL */
     struct debug_info_cache *debug_info;
     struct target *target;
     struct modules *modules;

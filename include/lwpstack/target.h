@@ -31,15 +31,15 @@ struct target_facts {
     pid_t pid, ppid;
     pid_t inner_pid; /* in its own PID namespace, if that is not ours; else 0 */
     text_list cmdline;
-    int rank;          /* in a parallel job, by its environment; else -1 */
-    bool forked;       /* and has not called exec since */
-    remote_addr entry; /* of the executable */
-    /* It will never run again. Its threads can be read any number of times, and always alike. */
-    bool still;
-    struct fatal_signal fatal_signal; /* of a still one */
-    const char *core;                 /* the file that it is in */
-    int64_t core_time;
-    text_list warnings; /* they grow as files are opened */
+    int rank;                         /* in a parallel job, by its environment; else -1 */
+    bool forked;                      /* and has not called exec since */
+    remote_addr entry;                /* of the executable */
+    struct fatal_signal fatal_signal; /* what ends a postmortem target; all zero if nothing does */
+    bool knows_handled_signals; /* `fatal_signal.handled` is filled in, as the watcher saw each
+                                   signal */
+    const char *core;           /* the path of the core file, or NULL */
+    int64_t time;               /* when the core was written, since the epoch; else 0 */
+    text_list warnings;         /* they grow as files are opened */
 };
 
 /* Checks that the process can be read, and reads its facts and mappings. A TID means its
@@ -59,6 +59,8 @@ const struct target_facts *target_facts(const struct target *target);
 /* Fails with ERROR_CHANGED after an exec, and ERROR_NO_PROCESS after an exit. */
 struct error *target_check_unchanged(struct target *target);
 struct error *target_error_exited(pid_t pid);
+/* Whether our /proc shows the process and its peers. A core may be from another machine or boot. */
+bool target_has_procfs(const struct target *target);
 /* A thread through which /proc shows the process. */
 pid_t target_live_tid(const struct target *target);
 /* Whether it has a handler for a signal that is neither a fault, nor SIGINT, nor the C library's.
@@ -132,6 +134,10 @@ struct error *target_refresh_mappings(struct target *target);
  * `header` is where its first byte is mapped, or 0. */
 int target_open_mapped_file(struct target *target, const struct mapping *mapping,
                             remote_addr header);
+/* The warning for a mapped file that could not be opened, or NULL if the target's facts have one.
+ */
+const char *target_explain_missing_file(struct target *target, const char *path,
+                                        struct arena *arena);
 /* The target's /tmp/perf-PID.map, if it can be its own. Returns -1 otherwise. */
 int target_open_perf_map(struct target *target);
 /* Opens a regular file that the target could read, as it would find that. Only what is under
@@ -177,6 +183,7 @@ enum lwp_stop_state {
 struct lwp {
     pid_t tid;
     char name[64];
+    bool name_unknown;  /* a core names only the main thread */
     char state;         /* 0 until it is read */
     uint64_t user_time; /* spent outside the kernel, in coarse ticks */
     bool gone;
@@ -198,7 +205,7 @@ typedef LIST(struct lwp) lwp_list;
 struct error *target_freeze(struct target *target, const lwp_list *threads,
                             const struct fatal_signal *fatal_signal);
 /* The thread of a still target, or NULL. */
-const struct lwp *still_thread(const struct target *target, pid_t tid);
+const struct lwp *target_saved_thread(const struct target *target, pid_t tid);
 
 struct error *target_list_threads(struct target *target, struct arena *arena, id_list *tids);
 /* Includes a main thread that has exited. */

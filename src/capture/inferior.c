@@ -18,15 +18,28 @@ bool inferior_follow_interpreter(struct inferior *inferior)
     return unloaded || was_readable != (inferior->python != NULL);
 }
 
+/* What to open: the live process of the inferior's PID, or else a postmortem source. */
+struct open_request {
+    struct inferior *inferior;
+    const struct postmortem_source *postmortem;
+};
+
+/* This is the one place that chooses a target's back end. */
+static struct error *open_target(struct tracer *tracer, const struct open_request *request)
+{
+    struct target **target = &request->inferior->target;
+    if (!request->postmortem)
+        return target_open(request->inferior->pid, target);
+    if (request->postmortem->core)
+        return target_open_core(request->postmortem, target);
+    return held_crash_open(tracer, &request->postmortem->fatal_signal, target);
+}
+
 static struct error *open_work(struct tracer *tracer, void *context)
 {
-    struct inferior *inferior = context;
-    if (!inferior->postmortem)
-        TRY(target_open(inferior->pid, &inferior->target));
-    else if (inferior->postmortem->core)
-        TRY(target_open_core(inferior->postmortem, &inferior->target));
-    else
-        TRY(held_crash_open(tracer, &inferior->postmortem->fatal_signal, &inferior->target));
+    const struct open_request *request = context;
+    struct inferior *inferior = request->inferior;
+    TRY(open_target(tracer, request));
     inferior->pid = target_facts(inferior->target)->pid;
     inferior->modules = modules_new(inferior->target, inferior->debug_info);
     inferior->unwinder = unwinder_new(inferior->target, inferior->modules);
@@ -38,16 +51,17 @@ struct error *inferior_open(struct inferior *inferior, pid_t pid,
                             struct debug_info_cache *debug_info, int64_t timeout)
 {
     *inferior = (struct inferior){.pid = pid, .debug_info = debug_info};
-    return tracer_run(pid, timeout + OPEN_ALLOWANCE, open_work, inferior);
+    return tracer_run(pid, timeout + OPEN_ALLOWANCE, open_work,
+                      &(struct open_request){inferior, NULL});
 }
 
 struct error *inferior_open_postmortem(struct inferior *inferior,
                                        const struct postmortem_source *postmortem,
                                        struct debug_info_cache *debug_info, int64_t timeout)
 {
-    *inferior = (struct inferior){
-        .pid = postmortem->fatal_signal.pid, .postmortem = postmortem, .debug_info = debug_info};
-    return tracer_run(inferior->pid, timeout + OPEN_ALLOWANCE, open_work, inferior);
+    *inferior = (struct inferior){.pid = postmortem->fatal_signal.pid, .debug_info = debug_info};
+    return tracer_run(inferior->pid, timeout + OPEN_ALLOWANCE, open_work,
+                      &(struct open_request){inferior, postmortem});
 }
 
 void inferior_close(struct inferior *inferior)
@@ -86,6 +100,7 @@ void inferior_describe(const struct inferior *inferior, struct process *process,
     process->inner_pid = facts->inner_pid;
     process->has_rank = facts->rank >= 0;
     process->rank = facts->rank;
+    process->core = facts->core;
     FOR_EACH (word, &facts->cmdline)
         *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
     if (inferior->found)
@@ -98,11 +113,11 @@ void inferior_describe(const struct inferior *inferior, struct process *process,
     FOR_EACH (warning, &facts->warnings)
         *LIST_PUSH(arena, &process->warnings) = arena_strdup(arena, *warning);
     FOR_EACH (module, modules_list(inferior->modules)) {
-        if (module_lacks_file(*module) && !facts->core)
-            *LIST_PUSH(arena, &process->warnings) = arena_printf(
-                arena,
-                "process %d: cannot open %s, so only its exported functions have names; "
-                "root with CAP_SYS_ADMIN would see the others",
-                facts->pid, module_path(*module));
+        if (!module_lacks_file(*module))
+            continue;
+        const char *warning =
+            target_explain_missing_file(inferior->target, module_path(*module), arena);
+        if (warning)
+            *LIST_PUSH(arena, &process->warnings) = warning;
     }
 }

@@ -219,7 +219,7 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
 {
     struct thread thread = {
         .tid = captured->lwp.tid,
-        .name = captured->lwp.name,
+        .name = captured->lwp.name_unknown ? NULL : captured->lwp.name,
         .state = state_at_capture(captured),
         .read_method = captured->read_method,
         .holds_gil = captured->holds_gil,

@@ -108,10 +108,15 @@ static struct signal_info find_handled(const struct process_dump *dump,
             (index || handled->number == last->number))
             return *handled;
     }
-    remote_addr context = !target_facts(target)->core || !is_own_doing(dump, last) ? 0
-                          : !index ? target_find_stale_sigframe(target, last)
-                          : calls[index - 1].signal_return ? calls[index - 1].sp
-                                                           : 0;
+    /* Without the watcher's list, only the signal frame on the stack tells of the earlier signal.
+     */
+    if (target_facts(target)->knows_handled_signals || !is_own_doing(dump, last))
+        return (struct signal_info){0};
+    remote_addr context = 0;
+    if (index == 0)
+        context = target_find_stale_sigframe(target, last);
+    else if (calls[index - 1].signal_return)
+        context = calls[index - 1].sp;
     return context ? target_read_saved_fault(target, context, last->number)
                    : (struct signal_info){0};
 }

@@ -78,9 +78,9 @@ static void admit(struct job_dump *job, struct process_dump *dump, process_list 
     struct process kept = snapshot_intern_process(job->snapshot, &dump->process);
     *LIST_PUSH(&job->snapshot->arena, list) = dump->process = kept;
     *LIST_PUSH(&job->arena, &job->dumps) = dump;
-    dump->waits = (struct wait_context){
-        dump->inferior.target, dump->inferior.modules, dump->inferior.python, kept.host, PATIENCE,
-        .arena = &dump->arena};
+    dump->waits = (struct wait_context){dump->inferior.target, dump->inferior.modules,
+                                        dump->inferior.python, kept.host,
+                                        job->settle_timeout,   .arena = &dump->arena};
     for (size_t i = 0; i < kept.threads.count; i++) {
         const struct thread_capture *captured = dump->capture.threads.items[i];
         *LIST_PUSH(&dump->arena, &dump->waits.waiters) =
@@ -254,6 +254,7 @@ void job_dump_take(struct job_dump *job, const target_pid_list *wanted,
                    const struct job_options *job_options, struct snapshot *snapshot)
 {
     open_job(job, job_options, snapshot);
+    job->settle_timeout = PATIENCE;
     FOR_EACH (process, wanted)
         add_process(job, proc_tgid(process->pid), process->found);
     if (job_options->subprocesses)

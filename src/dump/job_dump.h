@@ -11,6 +11,7 @@ struct job_dump {
     struct arena arena;
     /* In the order of the snapshot's processes, then of its neighbours. */
     LIST(struct process_dump *) dumps;
+    int64_t settle_timeout;
     id_list tried;
     struct host_cache *host_cache;
 };

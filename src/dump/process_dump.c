@@ -51,7 +51,6 @@ static void add_threads(struct process_dump *dump)
         threads->items[kept++] = *item;
         struct thread *thread = LIST_PUSH(&dump->arena, &dump->process.threads);
         *thread = merge_stacks(captured, dump->inferior.python, &dump->arena);
-        thread->name = *thread->name || !dump->process.core ? thread->name : NULL;
         thread->crashed = thread->tid == dump->process.crash.tid;
         thread->inner_tid = lwp_inner_tid(dump->inferior.target, thread->tid);
         if (captured->python_name) {
@@ -98,7 +97,8 @@ static struct error *complete(struct process_dump *dump)
 {
     const struct capture_options *options = &dump->capture.options;
     pid_t pid = dump->inferior.pid;
-    if (dump->inferior.python || options->details || dump->inferior.postmortem)
+    if (dump->inferior.python || options->details ||
+        target_facts(dump->inferior.target)->fatal_signal.signal.number)
         TRY(tracer_run(pid, options->timeout + TRACER_EXTRA_TIME, read_the_rest, dump));
     FOR_EACH (captured, &dump->capture.threads)
         symbolize_request(dump->inferior.modules, &(*captured)->native);
@@ -149,15 +149,17 @@ struct error *process_dump_take_postmortem(const struct postmortem_source *postm
 {
     struct process_dump *dump = *taken = dump_new(options);
     dump->capture.options.stop = STOP_ALL;
-    dump->capture.options.timeout = postmortem->core ? TIME_FOR_CORE : TIME_FOR_CRASH;
+    dump->capture.options.timeout = TIME_FOR_CRASH;
     dump->capture.in_place = true;
-    dump->process.core = postmortem->core;
-    dump->process.host = postmortem->core ? NULL : dump->process.host;
+    if (postmortem->core) {
+        dump->capture.options.timeout = TIME_FOR_CORE;
+        dump->process.host = NULL;
+    }
     TRY(inferior_open_postmortem(&dump->inferior, postmortem, debug_info,
                                  dump->capture.options.timeout));
     TRY(capture_everyone(dump));
     TRY(complete(dump));
-    dump->process.time = target_facts(dump->inferior.target)->core_time ?: dump->process.time;
+    dump->process.time = target_facts(dump->inferior.target)->time ?: dump->process.time;
     dump->process.pause = -1;
     return NULL;
 }

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "target.h"
+#include "backend.h"
 
 #define MIB (1024.0 * 1024)
 
@@ -81,7 +81,7 @@ static struct error *map_file(struct target *target, const char *path)
         return error_from_errno("cannot map %s", path);
     core->bytes = bytes;
     core->size = (size_t)file.st_size;
-    target->facts.core_time =
+    target->facts.time =
         (int64_t)min_u64((uint64_t)file.st_mtime, UINT32_MAX) * SECOND + file.st_mtim.tv_nsec;
     elf_version(EV_CURRENT);
     core->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
@@ -113,7 +113,7 @@ static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
             entry.p_offset + entry.p_filesz < entry.p_offset)
             continue;
         whole = max_u64(whole, entry.p_filesz ? entry.p_offset + entry.p_filesz : 0);
-        if (entry.p_type == PT_NOTE && !target->still_threads.count)
+        if (entry.p_type == PT_NOTE && !target->saved_threads.count)
             core_read_notes(target, &entry);
         if (entry.p_type == PT_LOAD && entry.p_vaddr + entry.p_memsz > entry.p_vaddr)
             *LIST_PUSH(&target->arena, &core->segments) =
@@ -143,8 +143,9 @@ static struct error *check_paths(const struct postmortem_source *postmortem)
     return NULL;
 }
 
-struct error *core_open(const struct postmortem_source *postmortem, struct target *target)
+struct error *target_open_core(const struct postmortem_source *postmortem, struct target **opened)
 {
+    struct target *target = *opened = target_new(&core_backend);
     struct core *core = target->core = must_calloc(sizeof(*core));
     struct target_facts *facts = &target->facts;
     const char *path = facts->core = postmortem->core;
@@ -155,8 +156,8 @@ struct error *core_open(const struct postmortem_source *postmortem, struct targe
     TRY(check_header(core, path, &header));
     TRY(check_paths(postmortem));
     uint64_t whole = read_segments(target, &header);
-    still_finish(target);
-    if (!facts->still)
+    saved_threads_finish(target);
+    if (!target->saved_threads.count)
         return REFUSAL(path,
                        whole > core->size || !whole
                            ? "it is truncated, and its threads were in the part that is lost"
@@ -169,7 +170,7 @@ struct error *core_open(const struct postmortem_source *postmortem, struct targe
                          "%s is truncated: it has %.1f of %.1f MiB, so stacks can be cut or "
                          "missing; check `ulimit -c` and the free space",
                          path, (double)core->size / MIB, (double)whole / MIB);
-    facts->pid = facts->pid > 0 ? facts->pid : target->still_threads.items->tid;
+    facts->pid = facts->pid > 0 ? facts->pid : target->saved_threads.items->tid;
     facts->fatal_signal.pid = facts->pid;
     if (!is_fatal(facts->fatal_signal.signal.number, header.e_shnum > 1))
         facts->fatal_signal = (struct fatal_signal){0};
@@ -179,10 +180,9 @@ struct error *core_open(const struct postmortem_source *postmortem, struct targe
     return NULL;
 }
 
-void core_close(struct core *core)
+void core_close(struct target *target)
 {
-    if (!core)
-        return;
+    struct core *core = target->core;
     FOR_EACH (file, &core->files)
         fd_close(&file->fd);
     elf_end(core->elf);

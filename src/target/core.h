@@ -35,33 +35,32 @@ struct core {
 
 /* core.c */
 
-struct error *core_open(const struct postmortem_source *postmortem, struct target *target);
-void core_close(struct core *core);
+void core_close(struct target *target);
 /* A value of the auxiliary vector, or 0. */
 uint64_t core_auxiliary(const struct core *core, uint64_t key);
 
 /* core_notes.c */
 
 void core_read_notes(struct target *target, const GElf_Phdr *segment);
-/* The TID that glibc has for the thread, or 0. */
-pid_t core_recorded_tid(struct target *target, pid_t tid);
+pid_t core_inner_tid(struct target *target, pid_t tid);
 /* The command line and the rank, from the top of the main stack. */
 void core_read_command(struct target *target);
 
 /* core_memory.c */
 
 void core_make_mappings(struct target *target);
-size_t core_read(struct target *target, remote_addr from, void *to, size_t size);
+size_t core_read_some(struct target *target, remote_addr from, void *to, size_t size);
+void core_read_many(struct target *target, struct remote_read *reads, size_t count);
 /* The same with no help from files. */
 size_t core_read_own(const struct core *core, remote_addr from, void *to, size_t size);
 
 /* core_files.c */
 
-const char *core_root(const struct core *core);
+int core_open_file(struct target *target, const char *path);
 /* The ELF file behind a mapping, if it is the one that was loaded. The first is the core's to
  * close, and the second the caller's. Otherwise -1. */
 int core_file_descriptor(struct target *target, const struct mapping *mapping);
-int core_open_file(struct target *target, const struct mapping *mapping);
+int core_open_mapped_file(struct target *target, const struct mapping *mapping, remote_addr header);
 /* By the headers of its file. */
 bool core_range_is_code(struct target *target, const struct mapping *range);
 

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backend.h"
 #include "core.h"
 #include "lwpstack/procfs.h"
-#include "target.h"
 
 #define PAGE 4096
 #define COMPARED_BYTES 1024
@@ -17,7 +17,7 @@ struct first_page {
     size_t size;
 };
 
-const char *core_root(const struct core *core)
+static const char *core_root(const struct core *core)
 {
     return core->sysroot ?: "/";
 }
@@ -120,10 +120,16 @@ int core_file_descriptor(struct target *target, const struct mapping *mapping)
     return file->fd;
 }
 
-int core_open_file(struct target *target, const struct mapping *mapping)
+int core_open_mapped_file(struct target *target, const struct mapping *mapping, remote_addr header)
 {
-    int fd = core_file_descriptor(target, mapping);
+    (void)header;
+    int fd = mapping->inode ? core_file_descriptor(target, mapping) : -1;
     return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+int core_open_file(struct target *target, const char *path)
+{
+    return target_open_under(core_root(target->core), path, &(struct stat){0});
 }
 
 bool core_range_is_code(struct target *target, const struct mapping *range)

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backend.h"
 #include "core.h"
-#include "target.h"
 
 static int compare_to_segment(const void *key, const void *item)
 {
@@ -49,13 +49,19 @@ static size_t read_from_file(struct target *target, remote_addr from, void *to, 
     return count > 0 ? (size_t)count : 0;
 }
 
-size_t core_read(struct target *target, remote_addr from, void *to, size_t size)
+size_t core_read_some(struct target *target, remote_addr from, void *to, size_t size)
 {
     size_t done = 0;
     for (size_t count = 1; count && done < size; done += count)
         count = core_read_own(target->core, from + done, (char *)to + done, size - done)
                     ?: read_from_file(target, from + done, (char *)to + done, size - done);
     return done;
+}
+
+void core_read_many(struct target *target, struct remote_read *reads, size_t count)
+{
+    for (struct remote_read *read = reads; read < reads + count; read++)
+        read->done = target_read(target, read->from, read->to, read->size);
 }
 
 static void add_mapping(struct target *target, struct mapping mapping)

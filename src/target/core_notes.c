@@ -3,10 +3,10 @@
 #include <string.h>
 #include <uthash.h>
 
+#include "backend.h"
 #include "core.h"
 #include "lwpstack/procfs.h"
 #include "lwpstack/target_arch.h"
-#include "target.h"
 
 #define WORD sizeof(uint64_t)
 /* The kernel allows a quarter of the stack's limit for arguments and settings, and at most this. */
@@ -25,12 +25,12 @@ static void add_thread(struct target *target, struct reader note)
     memcpy(&status, note.bytes, sizeof(status));
     if (status.pr_pid <= 0)
         return;
-    struct lwp *lwp = LIST_PUSH(&target->arena, &target->still_threads);
+    struct lwp *lwp = LIST_PUSH(&target->arena, &target->saved_threads);
     *lwp = (struct lwp){.tid = status.pr_pid, .stop_state = LWP_STOPPED};
     arch_decode_registers(lwp, status.pr_reg);
     /* The one that got the signal comes first. */
     siginfo_t vague = {.si_signo = status.pr_cursig, .si_code = SI_USER};
-    if (target->still_threads.count == 1)
+    if (target->saved_threads.count == 1)
         target->facts.fatal_signal = (struct fatal_signal){
             .tid = lwp->tid, .signal = arch_signal_info(&vague, status.pr_reg)};
 }
@@ -39,7 +39,7 @@ static void read_signal(struct target *target, struct reader note)
 {
     struct signal_info *signal = &target->facts.fatal_signal.signal, before = *signal;
     siginfo_t info;
-    if (note.size < sizeof(info) || target->still_threads.count != 1)
+    if (note.size < sizeof(info) || target->saved_threads.count != 1)
         return;
     *signal = arch_signal_info(memcpy(&info, note.bytes, sizeof(info)), (elf_gregset_t){0});
     signal->pc = before.pc;
@@ -127,13 +127,19 @@ void core_read_notes(struct target *target, const GElf_Phdr *segment)
     }
 }
 
-pid_t core_recorded_tid(struct target *target, pid_t tid)
+/* The TID that glibc has stored for the thread, or 0. */
+static pid_t core_recorded_tid(struct target *target, pid_t tid)
 {
-    const struct lwp *lwp = still_thread(target, tid);
+    const struct lwp *lwp = target_saved_thread(target, tid);
     pid_t recorded = 0;
     if (lwp)
         target_read(target, lwp->thread_pointer + GLIBC_TID_OFFSET, &recorded, sizeof(recorded));
     return recorded > 0 ? recorded : 0;
+}
+
+pid_t core_inner_tid(struct target *target, pid_t tid)
+{
+    return target->facts.inner_pid ? core_recorded_tid(target, tid) : 0;
 }
 
 /* gcore gives the IDs that it sees, which in a container are not those that locks record. */
@@ -146,9 +152,10 @@ static void identify_main_thread(struct target *target)
             inner = core_recorded_tid(target, pid);
     }
     target->facts.inner_pid = inner == pid ? 0 : inner;
-    FOR_EACH (lwp, &target->still_threads) {
+    FOR_EACH (lwp, &target->saved_threads) {
         if (lwp->tid == pid)
             memcpy(lwp->name, target->core->name, sizeof(target->core->name));
+        lwp->name_unknown = !*lwp->name;
     }
 }
 

@@ -1,176 +1,35 @@
-/* Opening a process: whether it can be read, what it is, and which threads it has. */
-#include "target.h"
-
-#include <elf.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
+/* What every kind of target shares, and the calls that are passed on to its back end. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "core.h"
-#include "lwpstack/procfs.h"
+#include "backend.h"
 
 #define MAX_RANK_DIGITS 9
 #define MAX_THREADS 50000
+
+struct target *target_new(const struct target_backend *backend)
+{
+    struct target *target = must_calloc(sizeof(*target));
+    target->backend = backend;
+    target->task_directory = -1;
+    return target;
+}
+
+void target_close(struct target *target)
+{
+    if (!target)
+        return;
+    target->backend->close(target);
+    arena_clear(&target->mapping_arena);
+    arena_clear(&target->arena);
+    free(target);
+}
 
 struct error *target_error_exited(pid_t pid)
 {
     return error_advise(error_new(ERROR_NO_PROCESS, "cannot read process %d: it has exited", pid),
                         "It has no stacks any more. If it is still listed, its parent has not "
                         "waited for it: look at the parent.");
-}
-
-static struct error *error_changed(pid_t pid)
-{
-    return error_advise(
-        error_new(ERROR_CHANGED, "cannot read process %d: it keeps calling exec", pid),
-        "Try again once it has settled on a program.");
-}
-
-static struct error *error_missing(pid_t pid)
-{
-    if (access("/proc/self/stat", R_OK) != 0)
-        return error_advise(
-            error_new(ERROR_SYSTEM, "cannot read process %d: there is no /proc", pid),
-            "Mount it with `mount -t proc proc /proc`.");
-    /* With hidepid, /proc leaves out the processes of other users. */
-    if (getpgid(pid) >= 0 && geteuid() != 0)
-        return error_advise(
-            error_new(ERROR_PERMISSION, "cannot read process %d: it belongs to another user", pid),
-            "Run lwpstack with sudo.");
-    return error_advise(error_new(ERROR_NO_PROCESS, "cannot read process %d: no such process", pid),
-                        "Check the PID with `ps` or `pgrep`. In a container, PIDs differ from "
-                        "the host's.");
-}
-
-struct error *target_list_threads(struct target *target, struct arena *arena, id_list *tids)
-{
-    *tids = (id_list){0};
-    if (target_count_threads(target) > MAX_THREADS)
-        return error_advise(
-            error_new(ERROR_UNSUPPORTED,
-                      "cannot read process %d: it has %zu threads, and the limit is %d",
-                      target->facts.pid, target_count_threads(target), MAX_THREADS),
-            "Holding so many would stall it for long. Something may be leaking threads.");
-    if (target->facts.still) {
-        FOR_EACH (lwp, &target->still_threads)
-            *LIST_PUSH(arena, tids) = lwp->tid;
-        return NULL;
-    }
-    int fd = openat(target->task_directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (procfs_list_ids(fd, arena, tids))
-        return NULL;
-    if (errno == ENOENT || errno == ESRCH)
-        return target_error_exited(target->facts.pid);
-    return error_from_errno("cannot list the threads of process %d", target->facts.pid);
-}
-
-size_t target_count_threads(struct target *target)
-{
-    struct stat directory;
-    if (target->facts.still)
-        return target->still_threads.count;
-    if (fstat(target->task_directory, &directory) != 0 || directory.st_nlink < 2)
-        return 0;
-    return directory.st_nlink - 2;
-}
-
-bool target_find_live_thread(struct target *target)
-{
-    SCOPED_ARENA(arena);
-    id_list tids;
-    error_free(target_list_threads(target, &arena, &tids));
-    FOR_EACH (tid, &tids) {
-        /* A thread gives up its memory some time before it shows as a zombie. */
-        const char *sizes = procfs_read(&arena, *tid, "statm", NULL);
-        if (sizes && strtoull(sizes, NULL, 10) > 0) {
-            target->live_tid = *tid;
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Reads one of the files in /proc/PID through a live thread. NULL sets errno. */
-static char *read_proc_file(struct target *target, struct arena *arena, const char *name,
-                            size_t *size)
-{
-    char *text = NULL;
-    for (int attempt = 0; attempt < 8; attempt++) {
-        pid_t asked = target->live_tid;
-        text = procfs_read(arena, asked, name, size);
-        if (text && *size)
-            break;
-        int cause = errno;
-        bool alive = target_find_live_thread(target);
-        errno = alive ? cause : ESRCH;
-        if (!alive)
-            return NULL;
-        if (target->live_tid == asked)
-            break;
-    }
-    return text;
-}
-
-/* The error for a read that failed with errno set. */
-static struct error *error_unreadable(struct target *target)
-{
-    pid_t pid = target->facts.pid;
-    if (errno == EACCES || errno == EPERM)
-        return permission_error_for(pid, target->live_tid);
-    if (errno != ESRCH && errno != ENOENT && errno != EFAULT)
-        return error_from_errno("cannot read process %d", pid);
-    /* In the middle of an exec, the threads can all look dead for a moment. */
-    bool alive = target_find_live_thread(target) || target_count_threads(target) > 1;
-    return alive ? error_changed(pid) : target_error_exited(pid);
-}
-
-static struct error *check_architecture(struct target *target)
-{
-    SCOPED_ARENA(arena);
-    const char *path = arena_printf(&arena, "/proc/%d/exe", target->live_tid);
-    int fd CLEANUP(fd_close) = open(path, O_RDONLY | O_CLOEXEC);
-    unsigned char identity[EI_NIDENT];
-    if (fd < 0 || read(fd, identity, sizeof(identity)) != sizeof(identity) ||
-        identity[EI_CLASS] != ELFCLASS32)
-        return NULL;
-    return error_advise(error_new(ERROR_UNSUPPORTED,
-                                  "cannot read process %d: it is a 32-bit program",
-                                  target->facts.pid),
-                        "lwpstack reads 64-bit processes only. Use gdb or eu-stack for this one.");
-}
-
-static struct error *read_identity(struct target *target)
-{
-    SCOPED_ARENA(arena);
-    size_t size;
-    const char *vector = read_proc_file(target, &arena, "auxv", &size);
-    if (!vector)
-        return error_unreadable(target);
-    TRY(check_architecture(target));
-    struct reader reader = reader_of(vector, size);
-    while (reader_has_more(&reader)) {
-        uint64_t key = reader_uint(&reader, 8), value = reader_uint(&reader, 8);
-        if (key == AT_RANDOM)
-            target->random_address = value;
-        if (key == AT_ENTRY)
-            target->facts.entry = value;
-    }
-    if (!target_read(target, target->random_address, target->random, sizeof(target->random)))
-        return error_unreadable(target);
-    return NULL;
-}
-
-static void read_cmdline(struct target *target, const char *name)
-{
-    size_t size = 0;
-    const char *text = read_proc_file(target, &target->arena, "cmdline", &size);
-    target->facts.cmdline = procfs_split(text, size, &target->arena);
-    if (!target->facts.cmdline.count)
-        *LIST_PUSH(&target->arena, &target->facts.cmdline) = arena_strdup(&target->arena, name);
 }
 
 int target_rank_in(const text_list *environment)
@@ -190,117 +49,146 @@ int target_rank_in(const text_list *environment)
     return -1;
 }
 
-static int read_rank(struct target *target)
-{
-    SCOPED_ARENA(arena);
-    size_t size = 0;
-    const char *text = read_proc_file(target, &arena, "environ", &size);
-    text_list settings = procfs_split(text, size, &arena);
-    return target_rank_in(&settings);
-}
-
-struct target *target_new(void)
-{
-    struct target *target = must_calloc(sizeof(*target));
-    target->task_directory = -1;
-    return target;
-}
-
-struct error *target_open(pid_t pid, struct target **opened)
-{
-    struct target *target = *opened = target_new();
-    struct arena *arena = &target->arena;
-    pid = target->facts.pid = target->live_tid = proc_tgid(pid);
-
-    struct procfs_stat stat;
-    const char *text = procfs_read(arena, pid, "stat", NULL);
-    if (!text || !procfs_parse_stat(text, &stat))
-        return error_missing(pid);
-    if (stat.flags & PROCFS_KERNEL_THREAD)
-        return error_advise(
-            error_new(ERROR_UNSUPPORTED, "cannot read process %d: it is a kernel thread", pid),
-            "Its only stack is in /proc/%d/stack.", pid);
-    const char *status = procfs_read(arena, pid, "status", NULL) ?: "";
-    target->facts.ppid = stat.ppid;
-    target->facts.forked = stat.flags & PROCFS_FORKED;
-    target->facts.inner_pid = procfs_inner_id(status);
-    target->owner = (uid_t)procfs_number(status, "Uid", 1, 10);
-    target->group = (gid_t)procfs_number(status, "Gid", 1, 10);
-    target->start_time = stat.start_time;
-    target->task_directory =
-        open(arena_printf(arena, "/proc/%d/task", pid), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (target->task_directory < 0)
-        return error_missing(pid);
-
-    TRY(read_identity(target));
-    read_cmdline(target, stat.name);
-    target->facts.rank = read_rank(target);
-    return target_refresh_mappings(target);
-}
-
-void target_close(struct target *target)
-{
-    if (!target)
-        return;
-    fd_close(&target->task_directory);
-    core_close(target->core);
-    arena_clear(&target->mapping_arena);
-    arena_clear(&target->arena);
-    free(target);
-}
-
 const struct target_facts *target_facts(const struct target *target)
 {
     return &target->facts;
 }
 
-bool target_handles_signals(struct target *target)
+pid_t target_live_tid(const struct target *target)
 {
-    static const int usual[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
-    SCOPED_ARENA(arena);
-    /* A core does not say. */
-    const char *status = procfs_read(&arena, target->live_tid, "status", NULL) ?: "SigCgt:\t1";
-    uint64_t caught = procfs_number(status, "SigCgt", 0, 16);
-    for (size_t i = 0; i < COUNT_OF(usual); i++)
-        caught &= ~procfs_signal_bit(usual[i]);
-    return caught;
+    return target->live_tid;
 }
 
-struct error *target_check_unchanged(struct target *target)
+bool target_has_procfs(const struct target *target)
 {
-    uint8_t random[sizeof(target->random)];
-    if (!target_read(target, target->random_address, random, sizeof(random)))
-        return error_unreadable(target);
-    if (memcmp(random, target->random, sizeof(random)) != 0)
-        return error_changed(target->facts.pid);
-    return NULL;
+    return target->backend->has_procfs;
+}
+
+int target_open_under(const char *root, const char *path, struct stat *file)
+{
+    if (path[0] != '/')
+        return -1;
+    int fd = reopen_regular_file(open_in_root(root, path, true), file);
+    if (fd < 0 && text_starts_with(path, DEBUG_ROOT "/") && !strstr(path, "/../"))
+        fd = reopen_regular_file(open_in_root("/", path, true), file);
+    return fd;
+}
+
+size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size)
+{
+    return target->backend->read_some(target, from, to, size);
+}
+
+bool target_read(struct target *target, remote_addr from, void *to, size_t size)
+{
+    return target_read_some(target, from, to, size) == size;
+}
+
+void target_read_many(struct target *target, struct remote_read *reads, size_t count)
+{
+    target->backend->read_many(target, reads, count);
 }
 
 struct error *target_refresh_mappings(struct target *target)
 {
-    struct arena arena = {0};
-    size_t size;
-    if (target->facts.still)
-        return NULL;
-    char *text = read_proc_file(target, &arena, "maps", &size);
-    /* An exec or exit during the read leaves a list that is cut short, or the next program's. */
-    struct error *error = text ? target_check_unchanged(target) : error_unreadable(target);
-    if (error) {
-        arena_clear(&arena);
-        return error;
-    }
-    target->mappings = procfs_parse_maps(text, &arena);
-    arena_clear(&target->mapping_arena);
-    target->mapping_arena = arena;
-    return NULL;
+    return target->backend->refresh_mappings(target);
+}
+
+struct error *target_check_unchanged(struct target *target)
+{
+    return target->backend->check_unchanged(target);
+}
+
+struct error *target_list_threads(struct target *target, struct arena *arena, id_list *tids)
+{
+    *tids = (id_list){0};
+    if (target_count_threads(target) > MAX_THREADS)
+        return error_advise(
+            error_new(ERROR_UNSUPPORTED,
+                      "cannot read process %d: it has %zu threads, and the limit is %d",
+                      target->facts.pid, target_count_threads(target), MAX_THREADS),
+            "Holding so many would stall it for long. Something may be leaking threads.");
+    return target->backend->list_threads(target, arena, tids);
+}
+
+size_t target_count_threads(struct target *target)
+{
+    return target->backend->count_threads(target);
+}
+
+void lwp_read_state(struct target *target, struct lwp *lwp)
+{
+    target->backend->read_state(target, lwp);
+}
+
+void lwp_read_sleep(struct target *target, struct lwp *lwp)
+{
+    target->backend->read_sleep(target, lwp);
+}
+
+void lwp_read_sleep_and_runs(struct target *target, struct lwp *lwp)
+{
+    target->backend->read_sleep_and_runs(target, lwp);
+}
+
+bool lwp_has_run(struct target *target, const struct lwp *lwp)
+{
+    return target->backend->has_run(target, lwp);
+}
+
+pid_t lwp_inner_tid(struct target *target, pid_t tid)
+{
+    return target->backend->inner_tid(target, tid);
+}
+
+int64_t lwp_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
+{
+    return target->backend->cpu_time(target, tid, schedstat_fd);
+}
+
+bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena)
+{
+    return target->backend->read_kernel_stack(target, tid, names, arena);
+}
+
+const char *lwp_read_wchan(struct target *target, pid_t tid, struct arena *arena)
+{
+    return target->backend->read_wchan(target, tid, arena);
+}
+
+int target_open_mapped_file(struct target *target, const struct mapping *mapping,
+                            remote_addr header)
+{
+    return target->backend->open_mapped_file(target, mapping, header);
+}
+
+const char *target_explain_missing_file(struct target *target, const char *path,
+                                        struct arena *arena)
+{
+    return target->backend->explain_missing_file(target, path, arena);
+}
+
+int target_open_file(struct target *target, const char *path)
+{
+    return target->backend->open_file(target, path);
+}
+
+int target_open_perf_map(struct target *target)
+{
+    return target->backend->open_perf_map(target);
 }
 
 const char *target_fd_name(struct target *target, int fd, struct arena *arena)
 {
-    return procfs_read_link(arena, target->live_tid, arena_printf(arena, "fd/%d", fd));
+    return target->backend->fd_name(target, fd, arena);
 }
 
-pid_t target_live_tid(const struct target *target)
+bool target_handles_signals(struct target *target)
 {
-    return target->live_tid;
+    return target->backend->handles_signals(target);
+}
+
+void target_read_details(struct target *target, struct details *details, struct arena *arena)
+{
+    target->backend->read_details(target, details, arena);
 }

@@ -58,7 +58,7 @@ static bool borrow(struct tracer *tracer, struct lwp *lwp)
 
 struct error *stop_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
 {
-    const struct lwp *still = still_thread(target, lwp->tid);
+    const struct lwp *still = target_saved_thread(target, lwp->tid);
     if (still)
         *lwp = *still;
     lwp->seized = false;

@@ -51,7 +51,7 @@ static void add_absent_owner(struct wait_scan *scan, const struct waiter *waiter
     const struct target_facts *facts = target_facts(scan->context->target);
     const struct mapping *mapping = target_mapping_at(scan->context->target, wait->address);
     pid_t own = facts->inner_pid ?: facts->pid,
-          pid = facts->inner_pid || facts->core ? 0 : proc_tgid(tid);
+          pid = facts->inner_pid || !target_has_procfs(scan->context->target) ? 0 : proc_tgid(tid);
     struct proc_info other;
     struct thread_id owner = {scan->context->host, facts->pid, tid, NULL};
     if (wait->shared && mapping && mapping->shared) {

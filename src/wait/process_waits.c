@@ -60,7 +60,7 @@ static struct peers *search_of(struct wait_scan *scan, const struct wait *wait, 
 void peers_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     struct wait_context *context = scan->context;
-    if (!waiter->still_blocked || target_facts(context->target)->core ||
+    if (!waiter->still_blocked || !target_has_procfs(context->target) ||
         (wait->kind != WAIT_CHILD && wait->kind != WAIT_FILE_LOCK && !is_on_pipe(wait)))
         return;
     struct peers *peers = search_of(scan, wait,

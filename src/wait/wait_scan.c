@@ -79,20 +79,21 @@ static void watch_sleepers(struct wait_scan *scan)
         if (waiter->thread->state != 'R' || (gil_is_stuck && may_want_gil(context, waiter)))
             *LIST_PUSH(&scan->scratch, &left) = (struct straggler){waiter, -1};
     }
-    for (int64_t deadline = clock_now() + context->settle_timeout;
-         left.count && clock_now() < deadline;) {
+    int64_t deadline = clock_now() + context->settle_timeout;
+    while (left.count) {
         size_t kept = 0;
         FOR_EACH (straggler, &left) {
             struct lwp *sleep_state = &straggler->waiter->sleep_state;
             lwp_read_sleep_and_runs(context->target, sleep_state);
-            if (sleep_state->asleep || sleep_state->gone || target_facts(context->target)->still)
+            if (sleep_state->asleep || sleep_state->gone)
                 continue;
             int64_t used = lwp_cpu_time(context->target, sleep_state->tid, -1);
             straggler->cpu_time = straggler->cpu_time < 0 ? used : straggler->cpu_time;
             if (used - straggler->cpu_time < SETTLING_WORK)
                 left.items[kept++] = *straggler;
         }
-        if ((left.count = kept))
+        left.count = clock_now() < deadline ? kept : 0;
+        if (left.count)
             clock_sleep(SETTLING_PAUSE);
     }
 }

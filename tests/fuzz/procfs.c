@@ -6,7 +6,7 @@
 #include "fuzz.h"
 #include "lwpstack/procfs.h"
 #include "procfs/host_cache.h"
-#include "target/target.h"
+#include "target/backend.h"
 
 #define FOLDER (-4711)
 
@@ -48,7 +48,8 @@ static void read_thread(struct target *target, struct arena *arena)
 void fuzz_procfs(struct reader input)
 {
     SCOPED_ARENA(arena);
-    struct target target = {.task_directory = FOLDER, .facts = {.pid = 812, .inner_pid = 1}};
+    struct target target = {
+        .backend = &live_backend, .task_directory = FOLDER, .facts = {.pid = 812, .inner_pid = 1}};
     struct host_cache *host_cache = host_cache_new();
     struct details details = {0};
     contents = &input;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend.h"
 #include "lwpstack/procfs.h"
-#include "target.h"
 
 #define KIB 1024
 /* Where the columns of /proc/PID/limits begin. */
@@ -38,7 +38,7 @@ static void read_limits(struct target *target, struct details *details, struct a
     }
 }
 
-void target_read_details(struct target *target, struct details *details, struct arena *arena)
+void live_read_details(struct target *target, struct details *details, struct arena *arena)
 {
     const char *status = procfs_read(arena, target->live_tid, "status", NULL) ?: "";
     details->directory = procfs_read_link(arena, target->live_tid, "cwd");

@@ -7,9 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core.h"
+#include "backend.h"
 #include "lwpstack/procfs.h"
-#include "target.h"
 
 #define COMPARED_BYTES 1024
 /* In seconds: the times of a file and of a process are both rounded. */
@@ -24,29 +23,24 @@ static int open_inode(int handle, uint64_t inode)
     return reopen_regular_file(handle, &file);
 }
 
-static int find_in_root(struct target *target, const char *path, bool follow)
+static const char *root_of(const struct target *target, struct arena *arena)
 {
-    char root[64];
-    snprintf(root, sizeof(root), "/proc/%d/root", target->live_tid);
-    return open_in_root(target->core ? core_root(target->core) : root, path, follow);
+    return arena_printf(arena, "/proc/%d/root", target->live_tid);
 }
 
 /* Root would otherwise read for the target what that may not. */
 static bool may_read(const struct target *target, const struct stat *file)
 {
-    return target->core || !target->owner || target->owner == geteuid() ||
-           file->st_mode & S_IROTH || file->st_uid == target->owner ||
+    return !target->owner || target->owner == geteuid() || file->st_mode & S_IROTH ||
+           file->st_uid == target->owner ||
            (file->st_gid == target->group && file->st_mode & S_IRGRP);
 }
 
-int target_open_file(struct target *target, const char *path)
+int live_open_file(struct target *target, const char *path)
 {
     struct stat file;
-    if (path[0] != '/')
-        return -1;
-    int fd = reopen_regular_file(find_in_root(target, path, true), &file);
-    if (fd < 0 && text_starts_with(path, DEBUG_ROOT "/") && !strstr(path, "/../"))
-        fd = reopen_regular_file(open_in_root("/", path, true), &file);
+    SCOPED_ARENA(arena);
+    int fd = target_open_under(root_of(target, &arena), path, &file);
     if (fd >= 0 && !may_read(target, &file))
         fd_close(&fd);
     return fd;
@@ -77,21 +71,19 @@ static int open_by_descriptor(struct target *target, struct arena *arena,
     return -1;
 }
 
-int target_open_mapped_file(struct target *target, const struct mapping *mapping,
-                            remote_addr header)
+int live_open_mapped_file(struct target *target, const struct mapping *mapping, remote_addr header)
 {
     SCOPED_ARENA(arena);
     if (!mapping->inode)
         return -1;
-    if (target->core)
-        return core_open_file(target, mapping);
     /* The range may hold another file by now, and only root may follow this link. */
     const char *range = arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
                                      target->live_tid, mapping->start, mapping->end);
     const char *program = arena_printf(&arena, "/proc/%d/exe", target->live_tid);
     int fd = open_inode(open(range, O_PATH | O_CLOEXEC), mapping->inode);
     if (fd < 0)
-        fd = open_inode(find_in_root(target, mapping->path, false), mapping->inode);
+        fd =
+            open_inode(open_in_root(root_of(target, &arena), mapping->path, false), mapping->inode);
     if (fd < 0)
         fd = open_inode(open(program, O_PATH | O_CLOEXEC), mapping->inode);
     /* The paths of a process in a chroot are given from our root. */
@@ -102,7 +94,7 @@ int target_open_mapped_file(struct target *target, const struct mapping *mapping
     return fd >= 0 ? fd : open_by_descriptor(target, &arena, mapping);
 }
 
-int target_open_perf_map(struct target *target)
+int live_open_perf_map(struct target *target)
 {
     SCOPED_ARENA(arena);
     const char *path =
@@ -112,9 +104,22 @@ int target_open_perf_map(struct target *target)
     clock_gettime(CLOCK_BOOTTIME, &uptime);
     time_t birth = time(NULL) - uptime.tv_sec + (time_t)target->start_time / sysconf(_SC_CLK_TCK);
     /* Anyone can write to /tmp, and an earlier process with this PID may have left its file. */
-    int fd = target->core ? -1 : reopen_regular_file(find_in_root(target, path, false), &file);
+    int fd = reopen_regular_file(open_in_root(root_of(target, &arena), path, false), &file);
     if (fd >= 0 && ((file.st_uid != target->owner && file.st_uid != 0) ||
                     !may_read(target, &file) || file.st_mtime < birth - CLOCK_SLACK))
         fd_close(&fd);
     return fd;
+}
+
+const char *live_fd_name(struct target *target, int fd, struct arena *arena)
+{
+    return procfs_read_link(arena, target->live_tid, arena_printf(arena, "fd/%d", fd));
+}
+
+const char *live_explain_missing_file(struct target *target, const char *path, struct arena *arena)
+{
+    return arena_printf(arena,
+                        "process %d: cannot open %s, so only its exported functions have names; "
+                        "root with CAP_SYS_ADMIN would see the others",
+                        target->facts.pid, path);
 }

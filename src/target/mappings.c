@@ -1,10 +1,7 @@
-/* The target's address space: its bytes and its mappings. */
-#include <errno.h>
+/* Finds mappings by address, and decides how much of a stack to copy. */
 #include <string.h>
-#include <sys/uio.h>
 
-#include "core.h"
-#include "target.h"
+#include "backend.h"
 
 /* A stack whose top is known is copied whole, up to this. */
 #define MAX_STACK ((size_t)1 << 30)
@@ -12,55 +9,6 @@
 #define MAX_NEW_STACK ((size_t)256 << 10)
 /* Any other may lie at the bottom of a huge heap. What is not copied is fetched by a retake. */
 #define MAX_FOREIGN_STACK ((size_t)16 << 10)
-#define MAX_BATCH 256
-
-size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size)
-{
-    if (target->core)
-        return core_read(target, from, to, size);
-    struct iovec local = {to, size}, remote = {(void *)(uintptr_t)from, size};
-    for (int attempt = 0; attempt < 8; attempt++) {
-        ssize_t count = process_vm_readv(target->live_tid, &local, 1, &remote, 1, 0);
-        if (count >= 0) {
-            errno = EFAULT;
-            return (size_t)count;
-        }
-        if (errno != ESRCH)
-            return 0;
-        if (!target_find_live_thread(target))
-            break;
-    }
-    errno = ESRCH;
-    return 0;
-}
-
-bool target_read(struct target *target, remote_addr from, void *to, size_t size)
-{
-    return target_read_some(target, from, to, size) == size;
-}
-
-void target_read_many(struct target *target, struct remote_read *reads, size_t count)
-{
-    struct iovec local[MAX_BATCH], remote[MAX_BATCH];
-    for (struct remote_read *next = reads, *end = reads + count; next < end;) {
-        size_t batch = min_u64((size_t)(end - next), MAX_BATCH);
-        for (size_t i = 0; i < batch; i++) {
-            local[i] = (struct iovec){next[i].to, next[i].size};
-            remote[i] = (struct iovec){(void *)(uintptr_t)next[i].from, next[i].size};
-        }
-        ssize_t result =
-            target->core ? -1 : process_vm_readv(target->live_tid, local, batch, remote, batch, 0);
-        for (size_t left = result < 0 ? 0 : (size_t)result; batch && left >= next->size; batch--) {
-            left -= next->size;
-            next++->done = true;
-        }
-        /* The kernel gives up at the first read that fails. */
-        if (batch) {
-            next->done = target_read(target, next->from, next->to, next->size);
-            next++;
-        }
-    }
-}
 
 const mapping_list *target_mappings(const struct target *target)
 {

@@ -7,10 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core.h"
+#include "backend.h"
 #include "lwpstack/procfs.h"
 #include "lwpstack/target_arch.h"
-#include "target.h"
 
 /* How far into a thread's descriptor the head of its robust list can lie. */
 #define ROBUST_LIST_REACH 1024
@@ -38,16 +37,12 @@ static bool read_file(struct target *target, pid_t tid, const char *name, char *
     return read_text(fd, text, size);
 }
 
-void lwp_read_state(struct target *target, struct lwp *lwp)
+void live_read_state(struct target *target, struct lwp *lwp)
 {
     char text[512];
     struct procfs_stat stat;
-    const struct lwp *still = still_thread(target, lwp->tid);
-    if (still) {
-        memcpy(lwp->name, still->name, sizeof(lwp->name));
-        lwp->state = still->state;
-    } else if (!read_file(target, lwp->tid, "stat", text, sizeof(text)) ||
-               !procfs_parse_stat(text, &stat)) {
+    if (!read_file(target, lwp->tid, "stat", text, sizeof(text)) ||
+        !procfs_parse_stat(text, &stat)) {
         lwp->state = 'X';
     } else {
         memcpy(lwp->name, stat.name, sizeof(lwp->name));
@@ -57,16 +52,10 @@ void lwp_read_state(struct target *target, struct lwp *lwp)
     lwp->gone = lwp->state == 'Z' || lwp->state == 'X';
 }
 
-void lwp_read_sleep(struct target *target, struct lwp *lwp)
+void live_read_sleep(struct target *target, struct lwp *lwp)
 {
     /* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENT... SP PC". */
     char text[256], *at;
-    const struct lwp *still = still_thread(target, lwp->tid);
-    if (still) {
-        *lwp = *still;
-        lwp->stop_state = LWP_FREE;
-        return;
-    }
     lwp->asleep = false;
     if (!read_file(target, lwp->tid, "syscall", text, sizeof(text))) {
         lwp_read_state(target, lwp);
@@ -124,40 +113,15 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
     return 0;
 }
 
-pid_t lwp_inner_tid(struct target *target, pid_t tid)
+pid_t live_inner_tid(struct target *target, pid_t tid)
 {
     char text[8192];
-    if (target->core)
-        return target->facts.inner_pid ? core_recorded_tid(target, tid) : 0;
     return target->facts.inner_pid && read_file(target, tid, "status", text, sizeof(text))
                ? procfs_inner_id(text)
                : 0;
 }
 
-void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers)
-{
-    /* Where a descriptor has its TID: in musl 1.2, in musl 1.1 and in glibc. */
-    static const size_t places[] = {0x30, 0x38, GLIBC_TID_OFFSET};
-    pid_t tid = lwp_inner_tid(target, lwp->tid) ?: lwp->tid;
-    /* That of any thread but the main one is right above its stack. */
-    bool nearest_only = lwp->asleep && lwp->tid != target->facts.pid;
-    FOR_EACH (pointer, pointers) {
-        uint8_t bytes[GLIBC_TID_OFFSET + sizeof(tid)];
-        if (nearest_only && *pointer < lwp->registers.value[arch.sp])
-            continue;
-        struct reader descriptor =
-            reader_of(bytes, target_read_some(target, *pointer, bytes, sizeof(bytes)));
-        for (size_t i = 0; i < COUNT_OF(places); i++) {
-            if (reader_uint_at(&descriptor, 0, sizeof(*pointer)) == *pointer &&
-                (pid_t)reader_uint_at(&descriptor, places[i], sizeof(tid)) == tid)
-                lwp->thread_pointer = *pointer;
-        }
-        if (nearest_only || lwp->thread_pointer)
-            break;
-    }
-}
-
-bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena)
+bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena)
 {
     /* Each line is like "[<0>] do_sys_poll+0x3f/0x590". */
     char text[8192], *rest = text;
@@ -173,26 +137,24 @@ bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, s
     return true;
 }
 
-const char *lwp_read_wchan(struct target *target, pid_t tid, struct arena *arena)
+const char *live_read_wchan(struct target *target, pid_t tid, struct arena *arena)
 {
     char text[256];
     bool known = read_file(target, tid, "wchan", text, sizeof(text)) && strcmp(text, "0") != 0;
     return known ? arena_strdup(arena, text) : NULL;
 }
 
-void lwp_read_sleep_and_runs(struct target *target, struct lwp *lwp)
+void live_read_sleep_and_runs(struct target *target, struct lwp *lwp)
 {
-    if (!lwp->thread_pointer && !target->facts.still)
+    if (!lwp->thread_pointer)
         lwp->thread_pointer = find_thread_pointer(target, lwp->tid);
     lwp->runs = count_runs(target, lwp->tid);
     lwp_read_sleep(target, lwp);
 }
 
-bool lwp_has_run(struct target *target, const struct lwp *lwp)
+bool live_has_run(struct target *target, const struct lwp *lwp)
 {
     struct lwp now = {.tid = lwp->tid};
-    if (target->facts.still)
-        return false;
     lwp_read_sleep(target, &now);
     return !now.asleep || count_runs(target, lwp->tid) != lwp->runs;
 }
@@ -214,7 +176,7 @@ uint64_t lwp_read_runs(int schedstat_fd)
     return parse_schedstat(text);
 }
 
-int64_t lwp_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
+int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
 {
     char text[512];
     struct procfs_stat stat;
