@@ -66,9 +66,11 @@ liblwpstack_a_SOURCES = \
 	src/base/signal.c \
 	src/base/text.c \
 	src/capture/capture.c \
+	src/capture/finish.c \
 	src/capture/inferior.c \
 	src/capture/merge_stacks.c \
 	src/capture/recapture.c \
+	src/capture/recapture.h \
 	src/capture/thread_names.c \
 	src/diagnose/crash_stall.c \
 	src/diagnose/deadlock.c \

@@ -105,6 +105,7 @@ struct capture {
     bool threads_missing;
     int64_t pause;
     int64_t recapture_pause; /* the sum of the pauses of its retakes */
+    int64_t symbolize_time;  /* what capture_finish spent on symbols and source lines */
     /* A thread could not be released. The tracer must exit at once. */
     bool tracer_must_exit;
 };
@@ -128,12 +129,25 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture);
 /* The same in a tracer of its own. */
 struct error *capture_run_in_new_tracer(struct capture *capture);
 
-/* recapture.c: what follows the release. */
+/* finish.c: what follows once the threads have been released. */
 
-void capture_unwind(struct capture *capture);
-/* Takes again each thread whose copy did not serve. A `thorough` look also rereads the mappings
- * without cause, and tries several times for a whole stack. */
-struct error *capture_recapture(struct capture *capture, bool thorough);
+struct finish_options {
+    /* Rereads the mappings even with no sign that they changed, and recaptures a thread several
+     * times to get a whole stack. A dump can afford that, and a tick cannot. */
+    bool thorough;
+    /* Called between unwinding and recapturing, so it can replace a guessed stack. May be NULL. */
+    void (*after_unwind)(void *context);
+    /* Called once the native stacks are final. Symbolizing can take a tenth of a second, so
+     * whatever else must be read from the running target is read here. May be NULL. */
+    struct error *(*before_symbolize)(void *context);
+    void *context;
+};
+
+/* Unwinds each thread's copied stack, recaptures the threads for which the copy is not enough, and
+ * symbolizes the native frames. Each complete thread capture is then ready for merge_stacks. */
+struct error *capture_finish(struct capture *capture, const struct finish_options *options);
+
+/* thread_names.c */
 
 /* Sets each take's `python_name`, which is in `arena`. Nothing is held. */
 void capture_name_threads(const struct inferior *inferior, const thread_capture_list *threads,

@@ -1,19 +1,13 @@
 /* Unwinding what was copied, and taking a thread again where that does not serve. */
-#include "lwpstack/capture.h"
+#include "recapture.h"
 
 #define THOROUGH_RETAKES 3
 
-static void unwind_copy(struct capture *capture, struct thread_capture *captured)
+void capture_unwind_copy(struct capture *capture, struct thread_capture *captured)
 {
     struct unwind_input input = {.lwp = &captured->lwp, .stack = captured->stack};
     if (thread_capture_is_complete(captured) && captured->read_method != READ_RUNNING)
         captured->native = unwind(capture->inferior->unwinder, &input, capture->arena);
-}
-
-void capture_unwind(struct capture *capture)
-{
-    FOR_EACH (captured, &capture->threads)
-        unwind_copy(capture, *captured);
 }
 
 static bool needs_new_mappings(const struct capture *capture, const struct thread_capture *captured)
@@ -65,7 +59,7 @@ static struct error *recapture(struct capture *first, struct thread_capture *cap
     first->recapture_pause += capture.pause;
     if (taken) {
         if (!capture.in_place)
-            unwind_copy(&capture, &again);
+            capture_unwind_copy(&capture, &again);
         capture.replaced = module_check_find_replaced(&capture.module_check, capture.arena);
         /* The GIL has one holder, from one moment. */
         again.holds_gil &= captured->holds_gil;

@@ -71,7 +71,7 @@ static void read_details(struct process_dump *dump)
 }
 
 /* In a tracer, as these reads can block. */
-static struct error *read_the_rest(struct tracer *tracer, void *context)
+static struct error *read_extras(struct tracer *tracer, void *context)
 {
     struct process_dump *dump = context;
     dump_read_crash(dump);
@@ -92,17 +92,25 @@ static void describe_program(struct process_dump *dump)
     dump->process.executable_base = program ? module_link_address(program) : 0;
 }
 
-/* What follows once the stacks are unwound. */
-static struct error *complete(struct process_dump *dump)
+static struct error *read_extras_if_any(void *context)
 {
+    struct process_dump *dump = context;
     const struct capture_options *options = &dump->capture.options;
+    bool crashed = target_facts(dump->inferior.target)->fatal_signal.signal.number;
+    if (!dump->inferior.python && !options->details && !crashed)
+        return NULL;
+    return tracer_run(dump->inferior.pid, options->timeout + TRACER_EXTRA_TIME, read_extras, dump);
+}
+
+/* Captures the threads of the opened inferior, and fills in `dump->process`. */
+static struct error *read_process(struct process_dump *dump)
+{
     pid_t pid = dump->inferior.pid;
-    if (dump->inferior.python || options->details ||
-        target_facts(dump->inferior.target)->fatal_signal.signal.number)
-        TRY(tracer_run(pid, options->timeout + TRACER_EXTRA_TIME, read_the_rest, dump));
-    FOR_EACH (captured, &dump->capture.threads)
-        symbolize_request(dump->inferior.modules, &(*captured)->native);
-    symbolize_resolve(dump->inferior.modules, options->lines);
+    TRY(capture_everyone(dump));
+    TRY(capture_finish(&dump->capture,
+                       &(struct finish_options){.thorough = true,
+                                                .before_symbolize = read_extras_if_any,
+                                                .context = dump}));
     add_threads(dump);
     /* The next attempt finds out what became of it. */
     if (!dump->process.threads.count)
@@ -124,10 +132,7 @@ static struct error *attempt_dump(struct process_dump *dump, pid_t pid,
                                   struct debug_info_cache *debug_info)
 {
     TRY(inferior_open(&dump->inferior, pid, debug_info, dump->capture.options.timeout));
-    TRY(capture_everyone(dump));
-    capture_unwind(&dump->capture);
-    TRY(capture_recapture(&dump->capture, true));
-    return complete(dump);
+    return read_process(dump);
 }
 
 static struct process_dump *dump_new(const struct capture_options *options)
@@ -157,8 +162,7 @@ struct error *process_dump_take_postmortem(const struct postmortem_source *postm
     }
     TRY(inferior_open_postmortem(&dump->inferior, postmortem, debug_info,
                                  dump->capture.options.timeout));
-    TRY(capture_everyone(dump));
-    TRY(complete(dump));
+    TRY(read_process(dump));
     dump->process.time = target_facts(dump->inferior.target)->time ?: dump->process.time;
     dump->process.pause = -1;
     return NULL;

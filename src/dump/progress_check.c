@@ -109,11 +109,7 @@ static struct error *look_again(struct round *round)
         return NULL;
     }
     TRY(error);
-    capture_unwind(capture);
-    TRY(capture_recapture(capture, true));
-    FOR_EACH (captured, &capture->threads)
-        symbolize_request(dump->inferior.modules, &(*captured)->native);
-    symbolize_resolve(dump->inferior.modules, capture->options.lines);
+    TRY(capture_finish(capture, &(struct finish_options){.thorough = true}));
     dump->process.pause += capture->pause + capture->recapture_pause;
     compare_places(round);
     return NULL;

@@ -295,24 +295,25 @@ static void update_thread(struct sampled_process *sampled, struct sampled_thread
     }
 }
 
+static void recall_exact_stacks(void *context)
+{
+    struct exec_image *image = context;
+    FOR_EACH (thread, &image->threads) {
+        if ((*thread)->due)
+            sampled_thread_recall(*thread, image->inferior.modules);
+    }
+}
+
 static struct error *digest_takes(struct sampled_process *sampled)
 {
     struct sampler_context *shared = sampled->shared;
     struct exec_image *image = sampled->image;
     struct capture *capture = &sampled->capture;
-    capture_unwind(capture);
-    FOR_EACH (thread, &image->threads) {
-        if ((*thread)->due)
-            sampled_thread_recall(*thread, image->inferior.modules);
-    }
-    TRY(capture_recapture(capture, false));
+    TRY(capture_finish(
+        capture, &(struct finish_options){.after_unwind = recall_exact_stacks, .context = image}));
     shared->pause = (int64_t)max_u64((uint64_t)shared->pause,
                                      (uint64_t)(capture->pause + capture->recapture_pause));
-    FOR_EACH (captured, &capture->threads)
-        symbolize_request(image->inferior.modules, &(*captured)->native);
-    int64_t start = clock_now();
-    symbolize_resolve(image->inferior.modules, shared->options.lines);
-    shared->setup_time += clock_now() - start;
+    shared->setup_time += capture->symbolize_time;
 
     sampled_thread_name_newcomers(&image->threads, &image->inferior, &sampled->scratch);
     if (!image->announced)

@@ -1,0 +1,12 @@
+/* Captures a thread again, alone, where its first capture did not give a right and whole stack. */
+#ifndef LWPSTACK_CAPTURE_RECAPTURE_H
+#define LWPSTACK_CAPTURE_RECAPTURE_H
+
+#include "lwpstack/capture.h"
+
+/* Unwinds the thread's copied stack into `captured->native`, if the thread has such a copy. */
+void capture_unwind_copy(struct capture *capture, struct thread_capture *captured);
+/* Recaptures each thread that needs it. `thorough` is explained at struct finish_options. */
+struct error *capture_recapture(struct capture *capture, bool thorough);
+
+#endif
