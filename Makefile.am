@@ -72,6 +72,7 @@ liblwpstack_a_SOURCES = \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
 	src/capture/thread_names.c \
+	src/capture/wait_passes.c \
 	src/diagnose/crash_stall.c \
 	src/diagnose/deadlock.c \
 	src/diagnose/diagnose.c \
@@ -201,6 +202,7 @@ liblwpstack_a_SOURCES = \
 	src/python/repr.c \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
+	src/sampler/exec_image.h \
 	src/sampler/live_waits.c \
 	src/sampler/live_waits.h \
 	src/sampler/run_detector.c \

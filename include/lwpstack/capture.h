@@ -4,6 +4,7 @@
 
 #include "lwpstack/python.h"
 #include "lwpstack/trace.h"
+#include "lwpstack/wait.h"
 
 enum stop_mode {
     STOP_SAFE, /* every thread but those that would notice, or cannot stop */
@@ -157,5 +158,43 @@ void capture_name_threads(const struct inferior *inferior, const thread_capture_
  * borrowed from the take and the modules. */
 struct thread merge_stacks(const struct thread_capture *captured, const struct interpreter *python,
                            struct arena *arena);
+
+/* wait_passes.c: runs the two passes of wait.h over the processes of a job.
+ *
+ * Every process is scanned before any is confirmed. So if no thread of a cycle has run between its
+ * two passes, all of them were in the cycle at one time, even across processes. */
+
+/* The waits of one process. */
+struct process_waits {
+    pid_t pid;
+    struct thread *threads; /* the snapshot's; each pass sets their `wait` and `awaits_gil` */
+    struct wait_context context;
+    /* Why the process takes no further part, or NULL. Its threads keep the waits that they have. */
+    struct error *error;
+};
+
+/* Zero it and set the first three fields. */
+struct wait_passes {
+    struct snapshot *snapshot;
+    int64_t timeout;        /* that of the capture options */
+    int64_t settle_timeout; /* see struct wait_context */
+
+    struct arena arena;
+    LIST(struct process_waits *) processes;
+    struct host_cache *host_cache;
+    bool search_timed_out; /* the machine has too many open files, so owners may be missing */
+};
+
+/* Adds a process of the snapshot and makes its first pass. `captures` has the capture of each of
+ * its threads, in the same order. The result lasts until wait_passes_close. */
+struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct inferior *inferior,
+                                       const struct process *process,
+                                       const thread_capture_list *captures);
+/* Makes the second pass over every process that was added and has no error. */
+void wait_passes_confirm(struct wait_passes *passes);
+/* Leaves the process out of further passes, since a read of it has failed. Takes `error` over. */
+void wait_passes_exclude(struct wait_passes *passes, struct process_waits *waits,
+                         struct error *error);
+void wait_passes_close(struct wait_passes *passes);
 
 #endif

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lwpstack/wait.h"
-
 /* How often a thread is read asleep, and found to have run, before it counts as running. */
 #define MAX_ATTEMPTS 8
 /* How long held threads wait while newborn ones are chased. */
@@ -157,8 +155,7 @@ static struct error *prepare(struct run *run, struct thread_capture *captured)
             return NULL;
         }
         read_kernel_stack(run, captured);
-        if (run->capture->all_threads)
-            captured->sleep_length = wait_read_sleep_length(run->target, lwp);
+        captured->sleep_length = wait_read_sleep_length(run->target, lwp);
         run->first_stop = run->first_stop ?: clock_now();
         TRY(stop_request(run->tracer, run->target, lwp));
     }

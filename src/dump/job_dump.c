@@ -21,75 +21,14 @@ static struct process *kept_process(const struct job_dump *job, size_t index)
                : &snapshot->neighbours.items[index - snapshot->processes.count];
 }
 
-static void renew_host_cache(struct job_dump *job)
-{
-    host_cache_free(job->host_cache);
-    job->host_cache = host_cache_new();
-}
-
-/* Its stacks stand, and so does all that earlier looks found. */
-static void give_up_looks(struct job_dump *job, size_t index, struct error *error)
-{
-    if (!error)
-        return;
-    struct process *process = kept_process(job, index);
-    job->dumps.items[index]->failed = true;
-    *LIST_PUSH(&job->snapshot->arena, &process->warnings) = arena_printf(
-        &job->snapshot->arena, "a later look failed, so a finding may be missing: %s", error->text);
-    error_free(error);
-    renew_host_cache(job);
-}
-
-static struct error *look_first(struct tracer *tracer, void *waits)
-{
-    (void)tracer;
-    waits_scan(waits);
-    return NULL;
-}
-
-static struct error *look_second(struct tracer *tracer, void *waits)
-{
-    (void)tracer;
-    waits_confirm(waits);
-    return NULL;
-}
-
-static void look_at_waits(struct job_dump *job, size_t index, tracer_work *look)
-{
-    struct process_dump *dump = job->dumps.items[index];
-    struct snapshot *snapshot = job->snapshot;
-    dump->waits.host_cache = job->host_cache;
-    if (!dump->failed)
-        give_up_looks(job, index,
-                      tracer_run(dump->inferior.pid,
-                                 job->job_options->capture.timeout + TRACER_EXTRA_TIME, look,
-                                 &dump->waits));
-    for (size_t i = 0; !dump->failed && i < dump->waits.waiters.count; i++) {
-        const struct waiter *waiter = &dump->waits.waiters.items[i];
-        struct thread *thread = &dump->process.threads.items[i];
-        thread->wait = wait_copy(waiter->wait, &snapshot->interned, &snapshot->arena);
-        thread->awaits_gil = waiter->wants_gil;
-    }
-}
-
 /* From here on, the dump's threads are the snapshot's. */
 static void admit(struct job_dump *job, struct process_dump *dump, process_list *list)
 {
     struct process kept = snapshot_intern_process(job->snapshot, &dump->process);
     *LIST_PUSH(&job->snapshot->arena, list) = dump->process = kept;
     *LIST_PUSH(&job->arena, &job->dumps) = dump;
-    dump->waits = (struct wait_context){dump->inferior.target, dump->inferior.modules,
-                                        dump->inferior.python, kept.host,
-                                        job->settle_timeout,   .arena = &dump->arena};
-    for (size_t i = 0; i < kept.threads.count; i++) {
-        const struct thread_capture *captured = dump->capture.threads.items[i];
-        *LIST_PUSH(&dump->arena, &dump->waits.waiters) =
-            (struct waiter){.thread = &kept.threads.items[i],
-                            .lwp = captured->lwp,
-                            .in_syscall = thread_capture_is_in_syscall(captured),
-                            .sleep_length = captured->sleep_length};
-    }
-    look_at_waits(job, job->dumps.count - 1, look_first);
+    dump->waits =
+        wait_passes_scan(&job->wait_passes, &dump->inferior, &kept, &dump->capture.threads);
 }
 
 static void add_process(struct job_dump *job, pid_t pid, bool may_vanish)
@@ -197,8 +136,11 @@ static void look_at_progress(struct job_dump *job)
 {
     for (size_t i = 0; i < min_u64(job->dumps.count, job->snapshot->processes.count); i++) {
         struct process_dump *dump = job->dumps.items[i];
-        if (!dump->failed)
-            give_up_looks(job, i, progress_look(dump, job->job_options->samples > 1));
+        if (dump->waits->error)
+            continue;
+        struct error *error = progress_look(dump, job->job_options->samples > 1);
+        if (error)
+            wait_passes_exclude(&job->wait_passes, dump->waits, error);
         kept_process(job, i)->pause = dump->process.pause;
     }
 }
@@ -221,12 +163,21 @@ static void take_further_looks(struct job_dump *job)
     }
     if (suspicion.of_waits && clock_now() - start < PAUSE)
         clock_sleep(start + PAUSE - min_i64(clock_now(), start + PAUSE));
-    bool gave_up = host_cache_timed_out(job->host_cache);
-    renew_host_cache(job);
-    for (size_t i = 0; i < job->dumps.count; i++)
-        look_at_waits(job, i, look_second);
-    if ((gave_up || host_cache_timed_out(job->host_cache)) && job->dumps.count)
-        *LIST_PUSH(&job->snapshot->arena, &kept_process(job, 0)->warnings) =
+    wait_passes_confirm(&job->wait_passes);
+}
+
+static void warn_of_missing_findings(struct job_dump *job)
+{
+    struct arena *arena = &job->snapshot->arena;
+    for (size_t i = 0; i < job->dumps.count; i++) {
+        const struct error *error = job->dumps.items[i]->waits->error;
+        if (error)
+            *LIST_PUSH(arena, &kept_process(job, i)->warnings) = arena_printf(
+                arena, "a check for waits or progress failed, so a finding may be missing: %s",
+                error->text);
+    }
+    if (job->wait_passes.search_timed_out)
+        *LIST_PUSH(arena, &kept_process(job, 0)->warnings) =
             "this machine has too many open files to search, so a finding may be missing";
 }
 
@@ -244,23 +195,25 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
 static void open_job(struct job_dump *job, const struct job_options *job_options,
                      struct snapshot *snapshot)
 {
-    *job = (struct job_dump){.job_options = job_options,
-                             .snapshot = snapshot,
-                             .debug_info = debug_info_cache_new(),
-                             .host_cache = host_cache_new()};
+    *job = (struct job_dump){
+        .job_options = job_options,
+        .snapshot = snapshot,
+        .debug_info = debug_info_cache_new(),
+        .wait_passes = {.snapshot = snapshot, .timeout = job_options->capture.timeout}};
 }
 
 void job_dump_take(struct job_dump *job, const target_pid_list *wanted,
                    const struct job_options *job_options, struct snapshot *snapshot)
 {
     open_job(job, job_options, snapshot);
-    job->settle_timeout = PATIENCE;
+    job->wait_passes.settle_timeout = PATIENCE;
     FOR_EACH (process, wanted)
         add_process(job, proc_tgid(process->pid), process->found);
     if (job_options->subprocesses)
         add_descendants(job);
     add_neighbours(job);
     take_further_looks(job);
+    warn_of_missing_findings(job);
     diagnose(snapshot);
     bool needed = false;
     FOR_EACH (neighbour, &snapshot->neighbours)
@@ -272,7 +225,7 @@ void job_dump_close(struct job_dump *job)
 {
     FOR_EACH (dump, &job->dumps)
         process_dump_close(*dump);
-    host_cache_free(job->host_cache);
+    wait_passes_close(&job->wait_passes);
     if (job->debug_info)
         debug_info_cache_free(job->debug_info);
     arena_clear(&job->arena);
@@ -295,13 +248,14 @@ void dump_postmortem(const struct postmortem_source *postmortem,
     struct job_options job_options = {.capture = *options};
     open_job(&job, &job_options, snapshot);
     struct error *error = process_dump_take_postmortem(postmortem, options, job.debug_info, &dump);
-    job_options.capture = dump->capture.options;
+    job.wait_passes.timeout = dump->capture.options.timeout;
     if (error) {
         snapshot_add_failure(snapshot, dump->process.host, dump->inferior.pid, error);
         process_dump_close(dump);
     } else {
         admit(&job, dump, &snapshot->processes);
     }
+    warn_of_missing_findings(&job);
     diagnose(snapshot);
     job_dump_close(&job);
 }

@@ -11,9 +11,8 @@ struct job_dump {
     struct arena arena;
     /* In the order of the snapshot's processes, then of its neighbours. */
     LIST(struct process_dump *) dumps;
-    int64_t settle_timeout;
     id_list tried;
-    struct host_cache *host_cache;
+    struct wait_passes wait_passes;
 };
 
 /* As dump_job. The job must be closed before the snapshot is cleared. */

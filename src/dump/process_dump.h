@@ -3,17 +3,14 @@
 #define LWPSTACK_DUMP_PROCESS_DUMP_H
 
 #include "lwpstack/dump.h"
-#include "lwpstack/wait.h"
 
 struct process_dump {
     struct arena arena;
     struct inferior inferior;
     struct capture capture; /* its takes are those of `waits`, in the same order */
     struct process process;
-    struct wait_context waits;
-    struct watch *watches; /* progress_check.c's */
-    /* A look was cut off, so all that is left to do is to close it. */
-    bool failed;
+    struct process_waits *waits; /* the job's; once it has an error, the dump may only be closed */
+    struct watch *watches;       /* progress_check.c's */
 };
 
 /* Takes the stacks. `*dump` must be closed even after an error. */

@@ -52,7 +52,7 @@ static void choose_threads(struct round *round)
 {
     struct process_dump *dump = round->dump;
     for (size_t i = 0; i < round->count; i++) {
-        const struct waiter *waiter = &dump->waits.waiters.items[i];
+        const struct waiter *waiter = &dump->waits->context.waiters.items[i];
         struct watch *watch = &dump->watches[i];
         struct thread *thread = &dump->process.threads.items[i];
         watch->again = NULL;

@@ -152,7 +152,7 @@ static void take_look(const struct stall_detector *stall, struct look *look)
             sighting->target = dump->inferior.target;
             sighting->cpu_time = lwp_cpu_time(sighting->target, thread->tid, -1);
         }
-        if (dump->inferior.python && !dump->failed)
+        if (dump->inferior.python && !dump->waits->error)
             error_free(tracer_run(dump->inferior.pid, TRACER_EXTRA_TIME, mark_variables,
                                   &(struct marking){dump, &look->sightings.items[first]}));
     }

@@ -1,19 +1,12 @@
 #include "live_waits.h"
 
-#include "lwpstack/wait.h"
-
-/* Ticks wait meanwhile. */
-#define PATIENCE (20 * MILLISECOND)
-/* A thread must have slept for the first, and stayed in one place for the second. */
-#define LASTING_WAIT (100 * MILLISECOND)
-#define LASTING_PLACE (3 * SECOND)
-
-struct inspection {
-    struct wait_context waits;
-    struct host_cache *second_host_cache;
-    struct sampled_thread *main;
-    int64_t now;
-};
+/* It is short, since no tick is taken meanwhile. */
+#define SETTLE_TIMEOUT (20 * MILLISECOND)
+/* The two passes follow each other at once, so a wait is confirmed only if the ticks also show that
+ * the thread has slept for this long. */
+#define MIN_WAIT_AGE (100 * MILLISECOND)
+/* A main thread counts as advancing for this long after it last moved. */
+#define PROGRESS_WINDOW (3 * SECOND)
 
 void inspection_note_place(struct sampled_thread *thread, const struct thread *merged, int64_t time)
 {
@@ -23,75 +16,103 @@ void inspection_note_place(struct sampled_thread *thread, const struct thread *m
     thread->place = place;
 }
 
-static void note_variables(struct inspection *inspection)
-{
-    struct interpreter *python = inspection->waits.python;
-    struct sampled_thread *main = inspection->main;
-    python_begin_read(python, inspection->waits.arena);
-    struct pystack stack = python_read_stack(python, main->captured.lwp.thread_pointer, false);
-    uint64_t variables = python_hash_variables(python, &stack);
-    python_end_read(python);
-    if (variables != main->variables)
-        main->placed_at = inspection->now;
-    main->variables = variables;
-}
-
-static struct error *look_twice(struct tracer *tracer, void *context)
+static struct error *note_variables(struct tracer *tracer, void *context)
 {
     (void)tracer;
-    struct inspection *inspection = context;
-    waits_scan(&inspection->waits);
-    inspection->waits.host_cache = inspection->second_host_cache;
-    waits_confirm(&inspection->waits);
-    if (inspection->waits.python)
-        note_variables(inspection);
-    return NULL;
-}
-
-static enum thread_progress progress_of(const struct sampled_thread *thread, int64_t now)
-{
-    return now - thread->track.last_ran >= LASTING_PLACE ? PROGRESS_NEVER_WOKE
-           : now - thread->placed_at >= LASTING_PLACE    ? PROGRESS_SPINNING
-                                                         : PROGRESS_ADVANCING;
-}
-
-struct error *inspect_process(const struct inferior *inferior, const struct program *program,
-                              const sampled_thread_list *threads,
-                              const struct sampler_context *shared,
-                              const struct inspector *inspector)
-{
-    struct snapshot *snapshot = inspector->snapshot;
     SCOPED_ARENA(scratch);
-    struct process process = program->process;
-    struct inspection inspection = {{inferior->target, inferior->modules, inferior->python,
-                                     process.host, PATIENCE,
-                                     .host_cache = inspector->host_caches[0], .arena = &scratch},
-                                    inspector->host_caches[1],
-                                    threads->items[0],
-                                    shared->tick.time};
-    FOR_EACH (thread, threads)
-        *LIST_PUSH(&scratch, &process.threads) = track_thread(&(*thread)->track, &scratch);
-    for (size_t i = 0; i < threads->count; i++) {
-        const struct thread_capture *captured = &threads->items[i]->captured;
-        *LIST_PUSH(&scratch, &inspection.waits.waiters) =
-            (struct waiter){.thread = &process.threads.items[i],
-                            .lwp = captured->lwp,
-                            .in_syscall = thread_capture_is_complete(captured) &&
-                                          thread_capture_is_in_syscall(captured)};
-    }
-    TRY(tracer_run(inferior->pid, shared->options.timeout + TRACER_EXTRA_TIME, look_twice,
-                   &inspection));
-    for (size_t i = 0; i < threads->count; i++) {
-        struct wait *wait = inspection.waits.waiters.items[i].wait;
-        process.threads.items[i].wait = wait;
-        /* Our own stops wake every thread. */
-        if (wait && wait->kind != WAIT_GIL && shared->options.stop != STOP_ALL)
-            wait->confirmed &= inspection.now - threads->items[i]->track.last_ran >= LASTING_WAIT;
-    }
-    process.threads.items[0].progress = progress_of(inspection.main, inspection.now);
-    process = *LIST_PUSH(&snapshot->arena, &snapshot->processes) =
-        snapshot_intern_process(snapshot, &process);
-    for (size_t i = 0; i < threads->count; i++)
-        threads->items[i]->track.wait = process.threads.items[i].wait;
+    struct exec_image *image = context;
+    struct interpreter *python = image->inferior.python;
+    struct sampled_thread *main = image->threads.items[0];
+    python_begin_read(python, &scratch);
+    struct pystack stack = python_read_stack(python, main->captured.lwp.thread_pointer, false);
+    main->variables = python_hash_variables(python, &stack);
+    python_end_read(python);
     return NULL;
+}
+
+/* Adds the process to the snapshot as the last tick left it, and makes its first pass. */
+static const struct process_waits *scan_process(struct wait_passes *passes,
+                                                const struct exec_image *image)
+{
+    SCOPED_ARENA(scratch);
+    struct snapshot *snapshot = passes->snapshot;
+    struct process process = image->program.process;
+    thread_capture_list captures = {0};
+    FOR_EACH (thread, &image->threads) {
+        *LIST_PUSH(&scratch, &process.threads) = track_thread(&(*thread)->track, &scratch);
+        *LIST_PUSH(&scratch, &captures) = &(*thread)->captured;
+    }
+    process = snapshot_intern_process(snapshot, &process);
+    *LIST_PUSH(&snapshot->arena, &snapshot->processes) = process;
+    return wait_passes_scan(passes, &image->inferior, &process, &captures);
+}
+
+static bool is_too_recent(const struct wait *wait, const struct thread_track *track,
+                          const struct sampler_context *shared)
+{
+    /* A thread that waits for the GIL wakes every 5 ms, and --stop all wakes every thread. */
+    if (wait->kind == WAIT_GIL || shared->options.stop == STOP_ALL)
+        return false;
+    return shared->tick.time - track->last_ran < MIN_WAIT_AGE;
+}
+
+static void give_tracks_their_waits(const struct exec_image *image, struct thread *threads,
+                                    const struct sampler_context *shared, struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < image->threads.count; i++) {
+        struct thread_track *track = &image->threads.items[i]->track;
+        if (threads[i].wait && is_too_recent(threads[i].wait, track, shared)) {
+            struct wait unconfirmed = *threads[i].wait;
+            unconfirmed.confirmed = false;
+            threads[i].wait = wait_copy(&unconfirmed, &snapshot->interned, &snapshot->arena);
+        }
+        track->wait = threads[i].wait;
+    }
+}
+
+/* Sets the main thread's `progress`, by which the odd one out among processes is judged. */
+static struct error *judge_main_thread(struct exec_image *image, struct thread *thread,
+                                       const struct sampler_context *shared)
+{
+    struct sampled_thread *main = image->threads.items[0];
+    int64_t now = shared->tick.time;
+    uint64_t before = main->variables;
+    if (image->inferior.python)
+        TRY(tracer_run(image->inferior.pid, shared->options.timeout + TRACER_EXTRA_TIME,
+                       note_variables, image));
+    if (main->variables != before)
+        main->placed_at = now;
+    if (now - main->track.last_ran >= PROGRESS_WINDOW)
+        thread->progress = PROGRESS_NEVER_WOKE;
+    else if (now - main->placed_at >= PROGRESS_WINDOW)
+        thread->progress = PROGRESS_SPINNING;
+    else
+        thread->progress = PROGRESS_ADVANCING;
+    return NULL;
+}
+
+void live_waits_read(const exec_image_list *images, struct sampler_context *shared,
+                     struct snapshot *snapshot)
+{
+    struct wait_passes passes = {
+        .snapshot = snapshot, .timeout = shared->options.timeout, .settle_timeout = SETTLE_TIMEOUT};
+    bool failed = false;
+    FOR_EACH (image, images) {
+        /* The earlier waits were in the snapshot, which has been cleared. */
+        FOR_EACH (thread, &(*image)->threads)
+            (*thread)->track.wait = NULL;
+        failed = failed || scan_process(&passes, *image)->error;
+    }
+    wait_passes_confirm(&passes);
+    for (size_t i = 0; i < passes.processes.count; i++) {
+        struct process_waits *waits = passes.processes.items[i];
+        if (!waits->error) {
+            give_tracks_their_waits(images->items[i], waits->threads, shared, snapshot);
+            waits->error = judge_main_thread(images->items[i], &waits->threads[0], shared);
+        }
+        if (waits->error)
+            sampler_warn(shared, arena_printf(&snapshot->arena, "some waits are missing: %s",
+                                              waits->error->text));
+    }
+    wait_passes_close(&passes);
 }

@@ -13,19 +13,6 @@
 #define RETRY_AFTER (5 * SECOND)
 #define MAX_WARNINGS 20
 
-/* A program, and what is known of it. It outlives its end by the rest of the tick. */
-struct exec_image {
-    struct arena arena;
-    struct inferior inferior;
-    struct program program;
-    sampled_thread_list threads; /* by `order`, so the main thread is first */
-    sampled_thread_list ended;
-    struct run_detector run_detector;
-    size_t listed; /* the kernel's count of threads when they were last listed */
-    int64_t reread_at;
-    bool announced;
-};
-
 struct sampled_process {
     struct sampler_context *shared;
     struct proc_info process;
@@ -408,17 +395,10 @@ void sampled_process_credit_child_cpu(const struct sampled_process *child,
         other->process.children_time += child->process.cpu_time + child->process.children_time;
 }
 
-struct error *sampled_process_inspect(struct sampled_process *sampled,
-                                      const struct inspector *inspector)
+struct exec_image *sampled_process_image(const struct sampled_process *sampled)
 {
     struct exec_image *image = sampled->image;
-    if (!image || !image->announced || !image->threads.count)
-        return NULL;
-    FOR_EACH (thread, &image->threads)
-        (*thread)->track.wait = NULL;
-    return inspector ? inspect_process(&image->inferior, &image->program, &image->threads,
-                                       sampled->shared, inspector)
-                     : NULL;
+    return image && image->announced && image->threads.count ? image : NULL;
 }
 
 void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_copier *copier)

@@ -22,7 +22,7 @@ struct sampler_context {
 };
 
 struct sampled_process;
-struct inspector;
+struct exec_image;
 
 struct sampled_process *sampled_process_new(struct sampler_context *shared,
                                             const struct proc_info *process);
@@ -52,9 +52,8 @@ void sampled_process_measure(struct sampled_process *sampled, bool with_children
 /* If `other` is the parent of this child that has ended, it will not count the same time again. */
 void sampled_process_credit_child_cpu(const struct sampled_process *child,
                                       struct sampled_process *other);
-/* Between ticks. Its tracks forget their waits, and get new ones unless `inspector` is NULL. */
-struct error *sampled_process_inspect(struct sampled_process *sampled,
-                                      const struct inspector *inspector);
+/* The program that the process runs, or NULL until a tick has sampled it. */
+struct exec_image *sampled_process_image(const struct sampled_process *sampled);
 void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_copier *copier);
 /* Adds a warning, unless it has been given. */
 void sampler_warn(struct sampler_context *shared, const char *text);

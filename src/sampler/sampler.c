@@ -297,19 +297,16 @@ const finding_list *sampler_read_waits(struct sampler *sampler)
     if (start < sampler->inspection_due)
         return &sampler->inspected.findings;
     snapshot_clear(&sampler->inspected);
-    struct error *error = NULL;
-    struct inspector inspector = {&sampler->inspected, {host_cache_new(), host_cache_new()}};
-    FOR_EACH (sampled, &sampler->processes)
-        error = sampled_process_inspect(*sampled, error ? NULL : &inspector) ?: error;
-    host_cache_free(inspector.host_caches[0]);
-    host_cache_free(inspector.host_caches[1]);
+    exec_image_list images = {0};
+    FOR_EACH (sampled, &sampler->processes) {
+        struct exec_image *image = sampled_process_image(*sampled);
+        if (image)
+            *LIST_PUSH(&sampler->inspected.arena, &images) = image;
+    }
+    live_waits_read(&images, shared, &sampler->inspected);
     diagnose(&sampler->inspected);
     shared->inspecting = true;
     sampler->inspection_due = start + (sampler_now(sampler) - start) * INSPECTION_SHARE;
-    if (error)
-        sampler_warn(shared, arena_printf(&sampler->inspected.arena, "some waits are missing: %s",
-                                          error->text));
-    error_free(error);
     return &sampler->inspected.findings;
 }
 
