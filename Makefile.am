@@ -45,6 +45,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/dump.h \
 	include/lwpstack/format.h \
 	include/lwpstack/model.h \
+	include/lwpstack/model_progress.h \
 	include/lwpstack/model_ticks.h \
 	include/lwpstack/native.h \
 	include/lwpstack/present.h \
@@ -72,6 +73,7 @@ liblwpstack_a_SOURCES = \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
 	src/capture/thread_names.c \
+	src/capture/variables.c \
 	src/capture/wait_passes.c \
 	src/diagnose/crash_stall.c \
 	src/diagnose/deadlock.c \
@@ -121,6 +123,7 @@ liblwpstack_a_SOURCES = \
 	src/model/frame.h \
 	src/model/location.c \
 	src/model/process.c \
+	src/model/progress.c \
 	src/model/snapshot.c \
 	src/model/stack_copy.c \
 	src/model/stack_table.c \
@@ -340,6 +343,7 @@ unit_tests_SOURCES = \
 	tests/unit/main.c \
 	tests/unit/model.c \
 	tests/unit/native.c \
+	tests/unit/progress.c \
 	tests/unit/properties.c \
 	tests/unit/python.c \
 	tests/unit/sampler.c \

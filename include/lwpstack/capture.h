@@ -2,6 +2,7 @@
 #ifndef LWPSTACK_CAPTURE_H
 #define LWPSTACK_CAPTURE_H
 
+#include "lwpstack/model_progress.h"
 #include "lwpstack/python.h"
 #include "lwpstack/trace.h"
 #include "lwpstack/wait.h"
@@ -77,6 +78,7 @@ struct thread_capture {
     text_list kernel_stack;
     int64_t sleep_length;
     const char *python_name;
+    uint64_t variables; /* set by capture_hash_variables */
     struct region stack;
     struct pystack python;
     struct native_stack native;
@@ -158,6 +160,15 @@ void capture_name_threads(const struct inferior *inferior, const thread_capture_
  * borrowed from the take and the modules. */
 struct thread merge_stacks(const struct thread_capture *captured, const struct interpreter *python,
                            struct arena *arena);
+
+/* variables.c */
+
+/* Sets each thread's `variables` to a hash of the variables in its frames of user code, or to 0 in
+ * a process without Python. No thread is stopped. With `reread_stacks`, the frames are those that
+ * the thread has now, for a capture whose own Python stack has been freed. */
+struct error *capture_hash_variables(const struct inferior *inferior,
+                                     const thread_capture_list *threads, bool reread_stacks,
+                                     int64_t timeout);
 
 /* wait_passes.c: runs the two passes of wait.h over the processes of a job.
  *

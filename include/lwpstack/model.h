@@ -321,7 +321,5 @@ struct user_location location_of(const struct thread *thread);
 uint64_t location_hash(const struct user_location *place);
 /* The same for only its innermost native function outside the system's libraries. */
 uint64_t location_hash_innermost(const struct thread *thread);
-/* For two looks at one thread. It reads no frame, so those may be gone. */
-bool location_unchanged(const struct user_location *before, const struct user_location *after);
 
 #endif

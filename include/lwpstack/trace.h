@@ -36,6 +36,9 @@ void stop_await(struct tracer *tracer, struct target *target, struct lwp *lwp, i
 /* Lets the thread go, with any signal that was due. If it stays LWP_STOPPING, only the tracer's
  * exit frees it, and that must follow at once. */
 void stop_release(struct tracer *tracer, struct lwp *lwp);
+/* Sleeps before another attempt on a process that has a tracer already. Another profiler lets go
+ * within milliseconds. The time is random, so that two which have collided do not collide again. */
+void stop_pause_before_retry(void);
 /* After the last release. */
 void stop_finish(struct tracer *tracer);
 

@@ -138,7 +138,7 @@ static void look_at_progress(struct job_dump *job)
         struct process_dump *dump = job->dumps.items[i];
         if (dump->waits->error)
             continue;
-        struct error *error = progress_look(dump, job->job_options->samples > 1);
+        struct error *error = dump_check_progress(dump, job->job_options->samples > 1);
         if (error)
             wait_passes_exclude(&job->wait_passes, dump->waits, error);
         kept_process(job, i)->pause = dump->process.pause;

@@ -9,7 +9,6 @@
 #define EXEC_PAUSE (2 * MILLISECOND)
 /* Another sampler lets go within milliseconds. A debugger does not. */
 #define TRACED_ATTEMPTS 10
-#define TRACED_PAUSE (10 * MILLISECOND)
 /* Nothing that could work on waits for these. */
 #define TIME_FOR_CRASH (10 * SECOND)
 #define TIME_FOR_CORE (10 * MINUTE)
@@ -35,8 +34,7 @@ static struct error *capture_everyone(struct process_dump *dump)
             dump->capture.options.stop = STOP_NONE;
         }
         error_free(error);
-        /* Two samplers that collide must not come back at the same moment. */
-        clock_sleep(TRACED_PAUSE / 2 + clock_now() % TRACED_PAUSE);
+        stop_pause_before_retry();
     }
 }
 

@@ -10,7 +10,7 @@ struct process_dump {
     struct capture capture; /* its takes are those of `waits`, in the same order */
     struct process process;
     struct process_waits *waits; /* the job's; once it has an error, the dump may only be closed */
-    struct watch *watches;       /* progress_check.c's */
+    struct checked_thread *checked; /* by thread; it belongs to progress_check.c */
 };
 
 /* Takes the stacks. `*dump` must be closed even after an error. */
@@ -31,9 +31,10 @@ void dump_read_crash(struct process_dump *dump);
 
 void dump_read_tasks(struct process_dump *dump, struct tracer *tracer);
 
-/* progress_check.c: further looks, at all threads or at the main one. The first call only takes
- * note. */
+/* progress_check.c */
 
-struct error *progress_look(struct process_dump *dump, bool all_threads);
+/* Checks once more whether all threads, or only the main one, make progress, and sets their
+ * `progress` and `varies`. The first call only notes where they are. */
+struct error *dump_check_progress(struct process_dump *dump, bool all_threads);
 
 #endif

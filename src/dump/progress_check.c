@@ -1,137 +1,128 @@
-/* Whether a thread gets anywhere. One that has not run is left alone, and the others are read again
- * until they are seen elsewhere. */
-#include "lwpstack/capture.h"
+/* The progress checks of a dump. A thread that has not run since the dump is left alone. Each other
+ * thread is captured again at every check, until it is seen to have moved. */
 #include "process_dump.h"
 
-struct watch {
-    struct user_location place;
-    bool woke;
-    /* A loop that is nearly always in one call is found there each time. Its variables change. */
-    uint64_t variables;
-    bool marked, seen_in_call;
-    struct thread_capture *again; /* in the current look */
+struct checked_thread {
+    struct progress_state progress;
+    bool woke;                       /* at any time since the dump */
+    struct thread_capture *captured; /* in the current check, or NULL */
 };
 
-struct round {
+/* One check, of the first `count` threads of the dump. */
+struct progress_check {
     struct process_dump *dump;
-    size_t count; /* of the threads that are watched */
+    size_t count;
     struct arena arena;
     struct capture capture;
 };
 
-static bool is_settled(const struct round *round, size_t index)
+static void observe(struct checked_thread *checked, const struct thread *thread,
+                    const struct thread_capture *captured, bool has_variables)
 {
-    return round->dump->process.threads.items[index].progress == PROGRESS_ADVANCING;
+    struct observation seen = {.has_location = true,
+                               .location = location_of(thread),
+                               .has_variables = has_variables,
+                               .variables = captured->variables};
+    checked->progress = progress_after(&checked->progress, &seen);
 }
 
-static struct error *compare_variables(struct tracer *tracer, void *context)
+/* The dump's own stacks are the first observation. */
+static struct error *start_checks(struct process_dump *dump, size_t count)
 {
-    (void)tracer;
-    struct round *round = context;
-    struct process_dump *dump = round->dump;
-    python_begin_read(dump->inferior.python, &round->arena);
-    for (size_t i = 0; i < round->count; i++) {
-        struct watch *watch = &dump->watches[i];
-        const struct thread_capture *captured =
-            watch->marked ? watch->again : dump->capture.threads.items[i];
-        if (!captured || is_settled(round, i))
-            continue;
-        uint64_t variables = python_hash_variables(dump->inferior.python, &captured->python);
-        struct thread *thread = &dump->process.threads.items[i];
-        thread->varies |= watch->marked && variables != watch->variables;
-        if (thread->varies && (watch->seen_in_call || !watch->place.evaluating))
-            thread->progress = PROGRESS_ADVANCING;
-        watch->variables = variables;
-        watch->marked = true;
+    thread_capture_list captures = {dump->capture.threads.items, count, count};
+    dump->checked = arena_alloc(&dump->arena, count * sizeof(struct checked_thread));
+    TRY(capture_hash_variables(&dump->inferior, &captures, false, dump->capture.options.timeout));
+    for (size_t i = 0; i < count; i++) {
+        dump->checked[i].progress.rule = PROGRESS_SINCE_FIRST;
+        observe(&dump->checked[i], &dump->process.threads.items[i], captures.items[i], true);
     }
-    python_end_read(dump->inferior.python);
     return NULL;
 }
 
-static void choose_threads(struct round *round)
+static void choose_threads(struct progress_check *check)
 {
-    struct process_dump *dump = round->dump;
-    for (size_t i = 0; i < round->count; i++) {
+    struct process_dump *dump = check->dump;
+    for (size_t i = 0; i < check->count; i++) {
         const struct waiter *waiter = &dump->waits->context.waiters.items[i];
-        struct watch *watch = &dump->watches[i];
+        struct checked_thread *checked = &dump->checked[i];
         struct thread *thread = &dump->process.threads.items[i];
-        watch->again = NULL;
-        watch->woke = watch->woke || !waiter->still_blocked ||
-                      lwp_has_run(dump->inferior.target, &waiter->sleep_state);
-        if (!watch->woke)
+        checked->captured = NULL;
+        checked->woke = checked->woke || !waiter->still_blocked ||
+                        lwp_has_run(dump->inferior.target, &waiter->sleep_state);
+        if (!checked->woke)
             thread->progress = PROGRESS_NEVER_WOKE;
-        if (!watch->woke || is_settled(round, i))
+        if (!checked->woke || thread->progress == PROGRESS_ADVANCING)
             continue;
-        watch->again = *LIST_PUSH(&round->arena, &round->capture.threads) =
-            arena_reserve(&round->arena, sizeof(struct thread_capture));
-        *watch->again = (struct thread_capture){
-            .lwp.tid = thread->tid, .in_partial_io = dump->capture.threads.items[i]->in_partial_io};
-        lwp_read_state(dump->inferior.target, &watch->again->lwp);
+        struct thread_capture *captured = arena_alloc(&check->arena, sizeof(*captured));
+        captured->lwp.tid = thread->tid;
+        captured->in_partial_io = dump->capture.threads.items[i]->in_partial_io;
+        lwp_read_state(dump->inferior.target, &captured->lwp);
+        *LIST_PUSH(&check->arena, &check->capture.threads) = captured;
+        checked->captured = captured;
     }
 }
 
-static void compare_places(struct round *round)
+static void judge_threads(struct progress_check *check, bool has_variables)
 {
-    struct process_dump *dump = round->dump;
-    for (size_t i = 0; i < round->count; i++) {
-        struct watch *watch = &dump->watches[i];
-        enum thread_progress *progress = &dump->process.threads.items[i].progress;
-        if (!watch->again)
+    static const enum thread_progress by_movement[] = {
+        [MOVEMENT_UNKNOWN] = PROGRESS_UNKNOWN,
+        [MOVEMENT_NONE] = PROGRESS_SPINNING,
+        [MOVEMENT_CALL_REPEATED] = PROGRESS_ADVANCING,
+        [MOVEMENT_MOVED] = PROGRESS_ADVANCING,
+    };
+    struct process_dump *dump = check->dump;
+    for (size_t i = 0; i < check->count; i++) {
+        struct checked_thread *checked = &dump->checked[i];
+        struct thread *thread = &dump->process.threads.items[i];
+        if (!checked->captured)
             continue;
-        if (!thread_capture_is_complete(watch->again)) {
-            *progress = PROGRESS_ADVANCING;
+        /* A thread that has exited was not stuck. */
+        if (!thread_capture_is_complete(checked->captured)) {
+            thread->progress = PROGRESS_ADVANCING;
             continue;
         }
-        struct thread now = merge_stacks(watch->again, dump->inferior.python, &round->arena);
-        struct user_location place = location_of(&now);
-        if (!place.frame || !watch->place.frame)
-            *progress = PROGRESS_UNKNOWN;
-        else
-            *progress =
-                location_unchanged(&watch->place, &place) ? PROGRESS_SPINNING : PROGRESS_ADVANCING;
-        watch->seen_in_call |= !place.evaluating;
+        struct thread now = merge_stacks(checked->captured, dump->inferior.python, &check->arena);
+        observe(checked, &now, checked->captured, has_variables);
+        thread->progress = by_movement[checked->progress.movement];
+        thread->varies = checked->progress.variables_changed;
     }
 }
 
-static struct error *look_again(struct round *round)
+static struct error *run_check(struct progress_check *check)
 {
-    struct process_dump *dump = round->dump;
-    struct capture *capture = &round->capture;
-    choose_threads(round);
+    struct process_dump *dump = check->dump;
+    struct capture *capture = &check->capture;
+    choose_threads(check);
     if (!capture->threads.count)
         return NULL;
     struct error *error = capture_run_in_new_tracer(capture);
-    /* Another sampler is at it just now, which costs only this look. */
+    /* Another profiler has the process just now, which costs only this one check. */
     if (error && error->kind == ERROR_TRACED) {
         error_free(error);
-        for (size_t i = 0; i < round->count; i++)
-            dump->watches[i].again = NULL;
         return NULL;
     }
     TRY(error);
     TRY(capture_finish(capture, &(struct finish_options){.thorough = true}));
     dump->process.pause += capture->pause + capture->recapture_pause;
-    compare_places(round);
-    return NULL;
+    error =
+        capture_hash_variables(&dump->inferior, &capture->threads, false, capture->options.timeout);
+    judge_threads(check, !error);
+    return error;
 }
 
-struct error *progress_look(struct process_dump *dump, bool all_threads)
+struct error *dump_check_progress(struct process_dump *dump, bool all_threads)
 {
-    struct round round = {.dump = dump, .count = all_threads ? dump->process.threads.count : 1};
-    round.capture = (struct capture){.inferior = &dump->inferior,
+    size_t count = all_threads ? dump->process.threads.count : 1;
+    if (!dump->checked)
+        return start_checks(dump, count);
+    struct progress_check check = {.dump = dump, .count = count};
+    check.capture = (struct capture){.inferior = &dump->inferior,
                                      .options = dump->capture.options,
-                                     .arena = &round.arena,
+                                     .arena = &check.arena,
                                      .spare_sleepers = true};
-    round.capture.options.locals = round.capture.options.kernel = false;
-    struct error *error = dump->watches ? look_again(&round) : NULL;
-    bool first = !dump->watches;
-    if (first)
-        dump->watches = arena_alloc(&dump->arena, round.count * sizeof(struct watch));
-    for (size_t i = 0; first && i < round.count; i++)
-        dump->watches[i].place = location_of(&dump->process.threads.items[i]);
-    if (!error && dump->inferior.python && (first || round.capture.threads.count))
-        error = tracer_run(dump->inferior.pid, round.capture.options.timeout + TRACER_EXTRA_TIME,
-                           compare_variables, &round);
-    arena_clear(&round.arena);
+    check.capture.options.locals = false;
+    check.capture.options.kernel = false;
+    struct error *error = run_check(&check);
+    arena_clear(&check.arena);
     return error;
 }

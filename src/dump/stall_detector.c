@@ -13,17 +13,14 @@
 
 struct sighting {
     pid_t tid;
-    struct target *target;      /* until the next look begins */
-    struct user_location place; /* only its hashes and flags last */
-    uint64_t variables;
-    bool leads;           /* it runs the job's own code */
-    bool helps;           /* it does not, but its work would be the job's */
-    bool idles;           /* it wakes only to ask for the GIL, or from a library's timed waits */
-    bool spins;           /* its call is likely to wait by spinning */
-    remote_addr way_back; /* where its call returns to the job's code, or 0 */
+    struct target *target; /* until the next look begins */
+    struct observation seen;
+    struct progress_state progress; /* with `seen` added, once the two checks have been compared */
+    bool leads;                     /* it runs the job's own code */
+    bool helps;                     /* it does not, but its work would be the job's */
+    remote_addr way_back;           /* where its call returns to the job's code, or 0 */
     int hw_breakpoint;
-    int64_t cpu_time;  /* at the end of the look; from the start of the next, what was used since */
-    int64_t placed_at; /* since when its place and its variables are the same */
+    int64_t cpu_time; /* at the end of the look; from the start of the next, what was used since */
 };
 
 struct look {
@@ -104,9 +101,9 @@ static bool is_timed_rest(const struct wait *wait)
 
 static struct sighting sight(const struct process *process, const struct thread *thread)
 {
-    struct sighting sighting = {
-        .tid = thread->tid, .place = location_of(thread), .hw_breakpoint = -1};
-    const struct frame *own = sighting.place.frame, *innermost = NULL;
+    struct sighting sighting = {.tid = thread->tid, .hw_breakpoint = -1};
+    struct user_location location = location_of(thread);
+    const struct frame *own = location.frame, *innermost = NULL;
     FOR_EACH (frame, &thread->frames)
         innermost = innermost ?: frame->kind == FRAME_PYTHON ? frame : NULL;
     bool in_library = innermost && frame_origin(innermost) == STANDARD_PYTHON;
@@ -114,30 +111,17 @@ static struct sighting sight(const struct process *process, const struct thread 
                      (own && (innermost ? frame_origin(own) != STANDARD_PYTHON
                                         : !process->python_version && !process->has_rank));
     sighting.helps = !sighting.leads && !process->has_rank;
-    sighting.idles = thread->awaits_gil || (in_library && is_timed_rest(thread->wait));
-    sighting.spins = sighting.place.collective || (process->has_rank && sighting.place.call);
+    /* A thread that waits for the GIL, or in a timed wait of the standard library, wakes often. MPI
+     * and the other libraries of a rank wait by spinning. */
+    bool wakes_often = thread->awaits_gil || (in_library && is_timed_rest(thread->wait));
+    bool may_spin = location.collective || (process->has_rank && location.call);
+    sighting.seen = (struct observation){.has_location = true,
+                                         .location = location,
+                                         .has_variables = true,
+                                         .wait_uses_cpu = wakes_often || may_spin};
     if (sighting.leads && own && own != thread->frames.items && !in_library && !thread->approximate)
         sighting.way_back = own->address;
     return sighting;
-}
-
-struct marking {
-    const struct process_dump *dump;
-    struct sighting *sightings;
-};
-
-static struct error *mark_variables(struct tracer *tracer, void *context)
-{
-    (void)tracer;
-    SCOPED_ARENA(scratch);
-    const struct marking *marking = context;
-    const struct process_dump *dump = marking->dump;
-    python_begin_read(dump->inferior.python, &scratch);
-    for (size_t i = 0; i < dump->capture.threads.count; i++)
-        marking->sightings[i].variables =
-            python_hash_variables(dump->inferior.python, &dump->capture.threads.items[i]->python);
-    python_end_read(dump->inferior.python);
-    return NULL;
 }
 
 static void take_look(const struct stall_detector *stall, struct look *look)
@@ -152,40 +136,48 @@ static void take_look(const struct stall_detector *stall, struct look *look)
             sighting->target = dump->inferior.target;
             sighting->cpu_time = lwp_cpu_time(sighting->target, thread->tid, -1);
         }
-        if (dump->inferior.python && !dump->waits->error)
-            error_free(tracer_run(dump->inferior.pid, TRACER_EXTRA_TIME, mark_variables,
-                                  &(struct marking){dump, &look->sightings.items[first]}));
+        if (!dump->waits->error)
+            error_free(capture_hash_variables(&dump->inferior, &dump->capture.threads, false, 0));
+        for (size_t k = 0; k < dump->capture.threads.count; k++)
+            look->sightings.items[first + k].seen.variables =
+                dump->capture.threads.items[k]->variables;
     }
     LIST_SORT(&look->sightings, compare_sightings);
 }
 
-/* A loop around one long call is found in it at each look, and need not have a variable. */
-static bool has_returned(struct sighting *before, struct sighting *now)
+static enum return_breakpoint read_breakpoint(int breakpoint)
 {
-    if (before->hw_breakpoint < 0)
-        return before->cpu_time > 0 && !before->idles && !now->idles && !before->spins &&
-               !now->spins;
-    if (hw_breakpoint_was_hit(before->hw_breakpoint))
-        return true;
-    if (now->way_back == before->way_back) {
+    if (breakpoint < 0)
+        return RETURN_NOT_WATCHED;
+    return hw_breakpoint_was_hit(breakpoint) ? RETURN_HIT : RETURN_NOT_HIT;
+}
+
+/* A breakpoint counts only once, so one is kept only while the thread stays in the same call. */
+static void watch_return(struct sighting *before, struct sighting *now)
+{
+    if (before && now->progress.movement == MOVEMENT_NONE && now->way_back == before->way_back) {
         now->hw_breakpoint = before->hw_breakpoint;
         before->hw_breakpoint = -1;
     }
-    return false;
+    if (now->way_back && now->hw_breakpoint < 0)
+        now->hw_breakpoint = hw_breakpoint_open(now->tid, now->way_back);
 }
 
 /* Whether the thread has made progress. */
 static bool compare(struct stall_detector *stall, struct sighting *now, int64_t elapsed)
 {
     struct sighting *before = find(&stall->last, now->tid);
-    bool stayed = before && location_unchanged(&before->place, &now->place) &&
-                  before->variables == now->variables;
-    now->placed_at = stayed ? before->placed_at : stall->now;
-    bool moved = now->leads ? !stayed || has_returned(before, now)
-                            : now->helps && before && before->cpu_time > elapsed / WORKING_SHARE;
-    if (now->way_back && now->hw_breakpoint < 0)
-        now->hw_breakpoint = hw_breakpoint_open(now->tid, now->way_back);
-    return moved;
+    now->seen.time = stall->now;
+    if (before) {
+        now->progress = before->progress;
+        now->seen.breakpoint = read_breakpoint(before->hw_breakpoint);
+        now->seen.used_cpu = before->cpu_time > 0;
+    }
+    now->progress = progress_after(&now->progress, &now->seen);
+    watch_return(before, now);
+    if (now->leads)
+        return now->progress.movement != MOVEMENT_NONE;
+    return now->helps && before && before->cpu_time > elapsed / WORKING_SHARE;
 }
 
 static bool is_stopped(const struct snapshot *snapshot)
@@ -206,7 +198,7 @@ static const struct finding *find_lasting(const struct stall_detector *stall)
         FOR_EACH (thread, &finding->threads) {
             const struct sighting *sighting = find(&stall->last, thread->tid);
             known += sighting != NULL;
-            standing += sighting && stall->now - sighting->placed_at >= stall->limit;
+            standing += sighting && stall->now - sighting->progress.moved_at >= stall->limit;
         }
         if (finding->kind != FINDING_BLOCKED_BY_PROCESS && known && standing == known)
             return finding;
@@ -223,7 +215,7 @@ static void mark_stalled(const struct stall_detector *stall, const struct findin
             thread->stalled = finding ? 0 : stall->now - stall->moved_at;
             for (size_t i = 0; finding && sighting && i < finding->threads.count; i++) {
                 if (finding->threads.items[i].tid == thread->tid)
-                    thread->stalled = stall->now - sighting->placed_at;
+                    thread->stalled = stall->now - sighting->progress.moved_at;
             }
         }
     }
@@ -272,7 +264,7 @@ bool stall_detector_check(struct stall_detector *stall, struct snapshot *snapsho
     look_again(stall);
     const struct sighting *culprit = find(&stall->last, stall->culprit);
     if (stall->moved_at > stall->reported_at &&
-        (!culprit || culprit->placed_at > stall->reported_at))
+        (!culprit || culprit->progress.moved_at > stall->reported_at))
         stall->reported = false;
     const struct finding *finding = find_lasting(stall);
     bool all_threads = stall->now - stall->moved_at >= stall->limit;

@@ -103,9 +103,3 @@ uint64_t location_hash_innermost(const struct thread *thread)
     }
     return 0;
 }
-
-bool location_unchanged(const struct user_location *before, const struct user_location *after)
-{
-    return before->evaluating || after->evaluating ? before->without_line == after->without_line
-                                                   : before->with_line == after->with_line;
-}

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "lwpstack/model_progress.h"
+
 /* After a longer gap, a thread that has run may have been anywhere. */
 #define LONGEST_TRUSTED_GAP SECOND
 
@@ -102,6 +104,13 @@ void live_profile_settle(struct live_profile *live_profile)
         settle(live_profile, presence);
 }
 
+static size_t unchanged_depth(const struct stack *before, const struct stack *after)
+{
+    struct progress_state state = {.baseline = {.has_stack = true, .stack = before}};
+    return progress_after(&state, &(struct observation){.has_stack = true, .stack = after})
+        .unchanged_depth;
+}
+
 static void note_move(struct presence *presence, size_t shared, int64_t now)
 {
     while (presence->stay_count && presence->frame_ages[presence->stay_count - 1].depth > shared)
@@ -149,7 +158,7 @@ void live_profile_add(struct live_profile *live_profile, const struct tick *tick
         const struct stack *before = presence->sample.stack, *after = (*track)->sample.stack;
         settle(live_profile, presence);
         if (before != after || !presence->stay_count)
-            note_move(presence, stay_shared_depth(before, after), tick->time);
+            note_move(presence, unchanged_depth(before, after), tick->time);
         presence->sample = (*track)->sample;
     }
     FOR_EACH (track, &tick->ended) {

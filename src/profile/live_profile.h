@@ -49,9 +49,6 @@ struct live_profile {
     size_t rosters;
 };
 
-/* frame_age.c: how many of their outer frames two stacks share, counted as a stay counts them. */
-size_t stay_shared_depth(const struct stack *a, const struct stack *b);
-
 /* Counts every thread's sample up to the last tick. */
 void live_profile_settle(struct live_profile *live_profile);
 

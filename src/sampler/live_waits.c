@@ -8,26 +8,11 @@
 /* A main thread counts as advancing for this long after it last moved. */
 #define PROGRESS_WINDOW (3 * SECOND)
 
-void inspection_note_place(struct sampled_thread *thread, const struct thread *merged, int64_t time)
+void live_waits_note_location(struct sampled_thread *main, const struct thread *merged,
+                              int64_t time)
 {
-    struct user_location place = location_of(merged);
-    if (!location_unchanged(&thread->place, &place))
-        thread->placed_at = time;
-    thread->place = place;
-}
-
-static struct error *note_variables(struct tracer *tracer, void *context)
-{
-    (void)tracer;
-    SCOPED_ARENA(scratch);
-    struct exec_image *image = context;
-    struct interpreter *python = image->inferior.python;
-    struct sampled_thread *main = image->threads.items[0];
-    python_begin_read(python, &scratch);
-    struct pystack stack = python_read_stack(python, main->captured.lwp.thread_pointer, false);
-    main->variables = python_hash_variables(python, &stack);
-    python_end_read(python);
-    return NULL;
+    struct observation seen = {.time = time, .has_location = true, .location = location_of(merged)};
+    main->progress = progress_after(&main->progress, &seen);
 }
 
 /* Adds the process to the snapshot as the last tick left it, and makes its first pass. */
@@ -76,15 +61,15 @@ static struct error *judge_main_thread(struct exec_image *image, struct thread *
 {
     struct sampled_thread *main = image->threads.items[0];
     int64_t now = shared->tick.time;
-    uint64_t before = main->variables;
-    if (image->inferior.python)
-        TRY(tracer_run(image->inferior.pid, shared->options.timeout + TRACER_EXTRA_TIME,
-                       note_variables, image));
-    if (main->variables != before)
-        main->placed_at = now;
+    struct thread_capture *captured = &main->captured;
+    TRY(capture_hash_variables(&image->inferior, &(thread_capture_list){&captured, 1, 1}, true,
+                               shared->options.timeout));
+    struct observation seen = {
+        .time = now, .has_variables = image->inferior.python, .variables = captured->variables};
+    main->progress = progress_after(&main->progress, &seen);
     if (now - main->track.last_ran >= PROGRESS_WINDOW)
         thread->progress = PROGRESS_NEVER_WOKE;
-    else if (now - main->placed_at >= PROGRESS_WINDOW)
+    else if (now - main->progress.moved_at >= PROGRESS_WINDOW)
         thread->progress = PROGRESS_SPINNING;
     else
         thread->progress = PROGRESS_ADVANCING;

@@ -10,8 +10,8 @@
  * it nor the later ones get waits: each could cost a whole timeout. */
 void live_waits_read(const exec_image_list *images, struct sampler_context *shared,
                      struct snapshot *snapshot);
-/* For each new reading of a main thread. */
-void inspection_note_place(struct sampled_thread *thread, const struct thread *merged,
-                           int64_t time);
+/* Call this for each new stack of a main thread, so that its progress is known. */
+void live_waits_note_location(struct sampled_thread *main, const struct thread *merged,
+                              int64_t time);
 
 #endif

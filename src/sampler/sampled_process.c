@@ -269,7 +269,7 @@ static void update_thread(struct sampled_process *sampled, struct sampled_thread
             merge_stacks(&thread->captured, sampled->image->inferior.python, &sampled->scratch);
         drop_addresses(shared, sampled->image, &merged);
         if (shared->inspecting && thread == sampled->image->threads.items[0])
-            inspection_note_place(thread, &merged, shared->tick.time);
+            live_waits_note_location(thread, &merged, shared->tick.time);
         sample = sampled_thread_sample(thread, &merged, &sampled->image->inferior, shared->stacks,
                                        &sampled->scratch);
     }

@@ -20,10 +20,7 @@ struct sampled_thread {
     char kernel_name[sizeof((struct lwp){0}.name)];
     char python_name[MAX_THREAD_NAME], name[MAX_THREAD_NAME];
 
-    /* For a main thread that is inspected: where it is, and since when. */
-    struct user_location place;
-    uint64_t variables;
-    int64_t placed_at;
+    struct progress_state progress; /* kept for a main thread, once waits have been asked for */
 
     /* Its calls at the last stop, which spare another while it sleeps in the same place. */
     struct native_frame *exact_calls;

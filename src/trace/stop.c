@@ -19,6 +19,7 @@
 #define PATIENCE MILLISECOND
 /* A thread on another processor stops sooner than we would wake from a sleep. */
 #define SPIN (40 * MICROSECOND)
+#define RETRY_PAUSE (10 * MILLISECOND)
 
 struct error *stop_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer)
 {
@@ -191,4 +192,9 @@ bool stop_peek_word(pid_t tid, remote_addr from, uint64_t *word)
     bool read = _UPT_access_mem(NULL, from, word, 0, handle) == 0;
     _UPT_destroy(handle);
     return read;
+}
+
+void stop_pause_before_retry(void)
+{
+    clock_sleep(RETRY_PAUSE / 2 + clock_now() % RETRY_PAUSE);
 }

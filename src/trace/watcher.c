@@ -18,7 +18,6 @@
 #define ATTACH_PATIENCE (10 * SECOND)
 /* Another sampler lets go within milliseconds. A debugger does not. */
 #define TRACED_ATTEMPTS 30
-#define TRACED_PAUSE (10 * MILLISECOND)
 
 struct watcher {
     pid_t pid;
@@ -189,7 +188,7 @@ static struct error *attach(struct watcher *watcher, struct target *target)
             return error_new(ERROR_SYSTEM, "cannot watch process %d: the watcher does not answer",
                              pid);
         if (attempt < TRACED_ATTEMPTS) {
-            clock_sleep(TRACED_PAUSE / 2 + clock_now() % TRACED_PAUSE);
+            stop_pause_before_retry();
             continue;
         }
         struct error *error = stop_explain_refusal(target, &(struct lwp){.tid = reply.tid}, &tracer)

@@ -3,6 +3,7 @@
 int main(void)
 {
     return test_base() + test_board() + test_live_profile() + test_model() + test_native() +
-               test_properties() + test_python() + test_sampler() + test_target() !=
+               test_progress() + test_properties() + test_python() + test_sampler() +
+               test_target() !=
            0;
 }

@@ -23,6 +23,7 @@ int test_board(void);
 int test_live_profile(void);
 int test_model(void);
 int test_native(void);
+int test_progress(void);
 int test_properties(void);
 int test_python(void);
 int test_sampler(void);
