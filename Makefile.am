@@ -343,11 +343,11 @@ unit_tests_SOURCES = \
 	tests/unit/main.c \
 	tests/unit/model.c \
 	tests/unit/native.c \
+	tests/unit/procfs.c \
 	tests/unit/progress.c \
 	tests/unit/properties.c \
 	tests/unit/python.c \
 	tests/unit/sampler.c \
-	tests/unit/target.c \
 	tests/unit/unit.h
 
 fuzzer_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src

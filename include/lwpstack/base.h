@@ -226,7 +226,7 @@ struct time_of_day {
 };
 
 /* Reads [YYYY-MM-DD ]HH:MM[:SS[.fff]][Z|+HH:MM], which includes what the two formats write. */
-bool clock_parse_time_of_day(const char *text, struct time_of_day *reading);
+bool clock_parse_time_of_day(const char *text, struct time_of_day *parsed);
 /* Reads 250ms, 5s, 2m, 1h or bare seconds. */
 bool clock_parse_duration(const char *text, int64_t *duration);
 

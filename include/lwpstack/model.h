@@ -318,7 +318,7 @@ struct user_location {
 
 struct user_location location_of(const struct thread *thread);
 /* The same in any process, and on any host, that is at that place. */
-uint64_t location_hash(const struct user_location *place);
+uint64_t location_hash(const struct user_location *location);
 /* The same for only its innermost native function outside the system's libraries. */
 uint64_t location_hash_innermost(const struct thread *thread);
 

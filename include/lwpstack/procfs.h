@@ -104,7 +104,7 @@ typedef LIST(struct proc_dirent) proc_dirent_list;
 /* In ascending order. It reads nothing of the processes. */
 proc_dirent_list proc_list(struct arena *arena);
 /* False if there is no such process. */
-bool proc_read_info(pid_t pid, struct proc_info *entry);
+bool proc_read_info(pid_t pid, struct proc_info *info);
 /* Whether that very process is still there, and has not exited. */
 bool proc_is_alive(const struct proc_info *process);
 /* Its command line, or else its name. Empty for a kernel thread, and if it has gone. The read can
@@ -121,7 +121,7 @@ pid_t proc_last_pid(void);
 int proc_open_pidfd(pid_t pid);
 /* The wait status of a process that has exited, or -1. Before Linux 6.15 it is known only until the
  * parent has waited. */
-int proc_wait_status(const struct proc_info *process, int handle);
+int proc_wait_status(const struct proc_info *process, int pidfd);
 /* The process that `pid`, which may be a TID, belongs to; `pid` itself if there is none. */
 pid_t proc_tgid(pid_t pid);
 
@@ -130,17 +130,17 @@ struct descendant_scanner {
     struct arena arena;
     proc_dirent_list seen; /* every process of the machine, at the last look */
     pid_t self;            /* lwpstack's PID */
-    pid_t newest;
-    int64_t next_look, forced_look;
+    pid_t last_pid;
+    int64_t next_scan, forced_scan;
 };
 
-/* The processes that have appeared since the last call and descend from one of `members`. Where
+/* The processes that have appeared since the last call and descend from one of `ancestors`. Where
  * looking is costly, it is put off to a later call. */
-proc_info_list descendants_find_new(struct descendant_scanner *family, const id_list *members,
+proc_info_list descendants_find_new(struct descendant_scanner *scanner, const id_list *ancestors,
                                     struct arena *arena);
 /* A member has exited, so its PID may come back before the next look. */
-void descendants_forget(struct descendant_scanner *family, pid_t pid);
-void descendants_clear(struct descendant_scanner *family);
+void descendants_forget(struct descendant_scanner *scanner, pid_t pid);
+void descendants_clear(struct descendant_scanner *scanner);
 
 /* The atlas: tables of the whole machine, which are too costly to read for each thread. Each is
  * read when it is first needed, and then kept. */
@@ -196,7 +196,7 @@ void taskstats_close(struct taskstats_socket *taskstats);
 int open_in_root(const char *root, const char *path, bool follow);
 /* Opens the handle for reading, if it is a regular file's: a FIFO would block, and a device would
  * be acted on. Fills in `file`, and closes the handle. */
-int reopen_regular_file(int handle, struct stat *file);
+int reopen_regular_file(int path_fd, struct stat *file);
 
 struct permission_facts {
     pid_t pid;

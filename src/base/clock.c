@@ -79,35 +79,35 @@ const char *clock_format_duration(struct arena *arena, int64_t duration)
                         (int)(duration % HOUR / MINUTE));
 }
 
-bool clock_parse_time_of_day(const char *text, struct time_of_day *reading)
+bool clock_parse_time_of_day(const char *text, struct time_of_day *parsed)
 {
     struct tm date = {0}, time = {0}, zone = {0};
     const char *rest = strptime(text, "%Y-%m-%d", &date);
-    *reading = (struct time_of_day){.has_date = rest && (*rest == ' ' || *rest == 'T')};
-    if (reading->has_date) {
+    *parsed = (struct time_of_day){.has_date = rest && (*rest == ' ' || *rest == 'T')};
+    if (parsed->has_date) {
         int day = date.tm_mday;
         /* Nanoseconds since 1970 fit until 2262. */
         if (date.tm_year < 70 || date.tm_year > 300)
             return false;
-        reading->time = timegm(&date) * SECOND;
+        parsed->time = timegm(&date) * SECOND;
         if (date.tm_mday != day)
             return false;
     }
-    rest = strptime(reading->has_date ? rest + 1 : text, "%H:%M", &time);
+    rest = strptime(parsed->has_date ? rest + 1 : text, "%H:%M", &time);
     if (rest && *rest == ':')
         rest = strptime(rest, ":%S", &time);
     if (!rest)
         return false;
-    reading->time += time.tm_hour * HOUR + time.tm_min * MINUTE + time.tm_sec * SECOND;
+    parsed->time += time.tm_hour * HOUR + time.tm_min * MINUTE + time.tm_sec * SECOND;
     if (*rest == '.') {
         int64_t unit = SECOND;
         while (*++rest >= '0' && *rest <= '9')
-            reading->time += (*rest - '0') * (unit /= 10);
+            parsed->time += (*rest - '0') * (unit /= 10);
     }
-    reading->has_zone = *rest;
-    if (reading->has_zone)
+    parsed->has_zone = *rest;
+    if (parsed->has_zone)
         rest = strptime(rest, "%z", &zone);
-    reading->utc_offset = zone.tm_gmtoff * SECOND;
+    parsed->utc_offset = zone.tm_gmtoff * SECOND;
     return rest && !*rest;
 }
 

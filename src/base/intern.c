@@ -11,14 +11,14 @@ struct interned_bytes {
 const void *intern_bytes(struct intern_table *table, struct arena *arena, const void *bytes,
                          size_t size)
 {
-    struct interned_bytes *kept;
-    HASH_FIND(hh, table->index, bytes, size, kept);
-    if (!kept) {
-        kept = arena_alloc(arena, sizeof(*kept) + size);
-        memcpy(kept->bytes, bytes, size);
-        HASH_ADD_KEYPTR(hh, table->index, kept->bytes, size, kept);
+    struct interned_bytes *interned;
+    HASH_FIND(hh, table->index, bytes, size, interned);
+    if (!interned) {
+        interned = arena_alloc(arena, sizeof(*interned) + size);
+        memcpy(interned->bytes, bytes, size);
+        HASH_ADD_KEYPTR(hh, table->index, interned->bytes, size, interned);
     }
-    return kept->bytes;
+    return interned->bytes;
 }
 
 const char *intern_text(struct intern_table *table, struct arena *arena, const char *text)

@@ -4,13 +4,13 @@
 
 void signal_raise_default(int number)
 {
-    sigset_t only, before;
-    sigemptyset(&only);
-    sigaddset(&only, number);
+    sigset_t this_signal, old_mask;
+    sigemptyset(&this_signal);
+    sigaddset(&this_signal, number);
     signal(number, SIG_DFL);
     raise(number);
-    pthread_sigmask(SIG_UNBLOCK, &only, &before);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &this_signal, &old_mask);
+    pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
 }
 
 const char *signal_name(int number, struct arena *arena)

@@ -11,8 +11,8 @@ bool text_starts_with(const char *text, const char *prefix)
 
 bool text_ends_with(const char *text, const char *suffix)
 {
-    size_t length = strlen(text), tail = strlen(suffix);
-    return length >= tail && strcmp(text + length - tail, suffix) == 0;
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
 bool text_equal(const char *a, const char *b)
@@ -36,7 +36,7 @@ uint64_t text_hash(uint64_t hash, const char *text)
 
 size_t text_decode(const char *bytes, size_t size, uint32_t *code_point)
 {
-    static const uint32_t lowest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    static const uint32_t min_code_point[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     uint8_t first = (uint8_t)bytes[0];
     *code_point = first;
     if (first < 0x80)
@@ -50,7 +50,7 @@ size_t text_decode(const char *bytes, size_t size, uint32_t *code_point)
             return 0;
         value = value << 6 | (bytes[i] & 0x3f);
     }
-    if (value < lowest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+    if (value < min_code_point[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
         return 0;
     *code_point = value;
     return length;

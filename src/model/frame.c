@@ -37,9 +37,9 @@ enum origin python_file_origin(const char *file)
 {
     if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/"))
         return PACKAGE_PYTHON;
-    bool standard = strstr(file, "/lib/python") || strstr(file, "/lib64/python") ||
-                    text_starts_with(file, "<frozen ");
-    return standard ? STANDARD_PYTHON : OWN_PYTHON;
+    bool in_stdlib = strstr(file, "/lib/python") || strstr(file, "/lib64/python") ||
+                     text_starts_with(file, "<frozen ");
+    return in_stdlib ? STANDARD_PYTHON : OWN_PYTHON;
 }
 
 static enum origin python_origin(const struct frame *frame)
@@ -54,17 +54,17 @@ static enum origin python_origin(const struct frame *frame)
 
 static enum origin native_origin(const struct frame *frame)
 {
-    static const char *const libraries[] = {"libc.so",   "libc-",  "libpthread", "libm.so",
-                                            "libstdc++", "libc++", "libgcc_s",   "librt",
-                                            "ld-",       "[vdso]"};
-    static const char *const prefixes[] = {"std::", "__gnu_cxx::", "__gthread_"};
-    bool system = frame->kind == FRAME_KERNEL;
-    for (size_t i = 0; frame->module && i < COUNT_OF(libraries); i++)
-        system |= text_starts_with(text_basename(frame->module), libraries[i]);
-    for (size_t i = 0; frame->function && i < COUNT_OF(prefixes); i++)
-        system |= text_starts_with(frame->function, prefixes[i]);
+    static const char *const system_libraries[] = {"libc.so",   "libc-",  "libpthread", "libm.so",
+                                                   "libstdc++", "libc++", "libgcc_s",   "librt",
+                                                   "ld-",       "[vdso]"};
+    static const char *const system_prefixes[] = {"std::", "__gnu_cxx::", "__gthread_"};
+    bool is_system = frame->kind == FRAME_KERNEL;
+    for (size_t i = 0; frame->module && i < COUNT_OF(system_libraries); i++)
+        is_system |= text_starts_with(text_basename(frame->module), system_libraries[i]);
+    for (size_t i = 0; frame->function && i < COUNT_OF(system_prefixes); i++)
+        is_system |= text_starts_with(frame->function, system_prefixes[i]);
     /* A stripped program still says more by its module than libc does by a name. */
-    return !system ? OWN_NATIVE : frame->function ? SYSTEM_NATIVE : NAMELESS;
+    return !is_system ? OWN_NATIVE : frame->function ? SYSTEM_NATIVE : NAMELESS;
 }
 
 enum origin frame_origin(const struct frame *frame)

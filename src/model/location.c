@@ -4,31 +4,31 @@
 #include "lwpstack/model.h"
 
 /* The innermost frame of the module that the thread's own function is in, or of generated code. */
-static const struct frame *native_anchor(const struct thread *thread)
+static const struct frame *find_native_user_frame(const struct thread *thread)
 {
-    const struct frame *home = NULL, *anchor = NULL;
+    const struct frame *entry_frame = NULL, *innermost = NULL;
     for (size_t i = thread->frames.count; i-- > 0;) {
         const struct frame *frame = &thread->frames.items[i];
         if (frame_origin(frame) != OWN_NATIVE)
             continue;
-        home = !home || frame->kind == FRAME_JIT ? frame : home;
-        anchor = text_equal(frame->module, home->module) ? frame : anchor;
+        entry_frame = !entry_frame || frame->kind == FRAME_JIT ? frame : entry_frame;
+        innermost = text_equal(frame->module, entry_frame->module) ? frame : innermost;
     }
-    return anchor || !thread->frames.count ? anchor : thread->frames.items;
+    return innermost || !thread->frames.count ? innermost : thread->frames.items;
 }
 
-static const struct frame *find_anchor(const struct thread *thread)
+static const struct frame *find_user_frame(const struct thread *thread)
 {
-    const struct frame *standard = NULL;
+    const struct frame *innermost_python = NULL;
     FOR_EACH (frame, &thread->frames) {
         if (frame->kind == FRAME_PYTHON && frame_origin(frame) != STANDARD_PYTHON)
             return frame;
-        standard = standard ?: frame->kind == FRAME_PYTHON ? frame : NULL;
+        innermost_python = innermost_python ?: frame->kind == FRAME_PYTHON ? frame : NULL;
     }
-    return standard ?: native_anchor(thread);
+    return innermost_python ?: find_native_user_frame(thread);
 }
 
-static const char *collective_of(const struct frame *frame)
+static const char *mpi_function_name(const struct frame *frame)
 {
     const char *name = frame->function ?: "";
     name += *name == 'P';
@@ -37,12 +37,12 @@ static const char *collective_of(const struct frame *frame)
 }
 
 /* Generated code is at another address in each process. */
-static uint64_t line_of(const struct frame *frame)
+static uint64_t line_or_offset(const struct frame *frame)
 {
     return frame->line || frame->kind != FRAME_NATIVE ? (uint64_t)frame->line : frame->offset;
 }
 
-static uint64_t hash_name(uint64_t hash, const struct frame *frame)
+static uint64_t hash_function_and_file(uint64_t hash, const struct frame *frame)
 {
     /* Julia ends a name with a count of what it has compiled so far. */
     const char *name = frame->function ?: "";
@@ -54,52 +54,52 @@ static uint64_t hash_name(uint64_t hash, const struct frame *frame)
     return text_hash(hash, frame->file ? text_basename(frame->file) : NULL);
 }
 
-static void hash_frames(const struct thread *thread, struct user_location *place)
+static void hash_user_frames(const struct thread *thread, struct user_location *location)
 {
     uint64_t hash = 0;
     for (const struct frame *frame = thread->frames.items + thread->frames.count;
-         frame-- > place->frame;) {
+         frame-- > location->frame;) {
         /* The interpreter takes other ways once it has specialised a call. */
-        if (frame->kind != FRAME_PYTHON && place->frame->kind == FRAME_PYTHON)
+        if (frame->kind != FRAME_PYTHON && location->frame->kind == FRAME_PYTHON)
             continue;
-        hash = hash_name(hash, frame);
-        place->without_line = hash;
-        place->with_line = hash += line_of(frame);
+        hash = hash_function_and_file(hash, frame);
+        location->without_line = hash;
+        location->with_line = hash += line_or_offset(frame);
     }
 }
 
 struct user_location location_of(const struct thread *thread)
 {
-    struct user_location place = {.frame = find_anchor(thread)};
-    if (!place.frame)
-        return place;
-    hash_frames(thread, &place);
-    const char *interpreter = NULL;
+    struct user_location location = {.frame = find_user_frame(thread)};
+    if (!location.frame)
+        return location;
+    hash_user_frames(thread, &location);
+    const char *interpreter_module = NULL;
     FOR_EACH (frame, &thread->frames)
-        interpreter = frame->plumbing ? frame->module : interpreter;
-    for (const struct frame *frame = place.frame; frame-- > thread->frames.items;) {
-        if (frame_origin(frame) != OWN_NATIVE || text_equal(frame->module, interpreter))
+        interpreter_module = frame->plumbing ? frame->module : interpreter_module;
+    for (const struct frame *frame = location.frame; frame-- > thread->frames.items;) {
+        if (frame_origin(frame) != OWN_NATIVE || text_equal(frame->module, interpreter_module))
             continue;
-        place.collective = collective_of(frame);
-        if (place.collective || !place.call || (!place.call->function && frame->function))
-            place.call = frame;
-        if (place.collective)
+        location.collective = mpi_function_name(frame);
+        if (location.collective || !location.call || (!location.call->function && frame->function))
+            location.call = frame;
+        if (location.collective)
             break;
     }
-    place.evaluating = !place.call && (thread->state == 'R' || thread->awaits_gil);
-    return place;
+    location.evaluating = !location.call && (thread->state == 'R' || thread->awaits_gil);
+    return location;
 }
 
-uint64_t location_hash(const struct user_location *place)
+uint64_t location_hash(const struct user_location *location)
 {
-    return place->evaluating ? place->without_line : place->with_line;
+    return location->evaluating ? location->without_line : location->with_line;
 }
 
 uint64_t location_hash_innermost(const struct thread *thread)
 {
     FOR_EACH (frame, &thread->frames) {
         if (frame_origin(frame) == OWN_NATIVE)
-            return hash_name(frame->function ? 0 : line_of(frame), frame);
+            return hash_function_and_file(frame->function ? 0 : line_or_offset(frame), frame);
     }
     return 0;
 }

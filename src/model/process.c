@@ -3,13 +3,13 @@
 
 #include "lwpstack/model.h"
 
-#define MAX_COMMAND 100
+#define COMMAND_MAX_BYTES 100
 
 const char *process_command(const struct process *process, struct arena *arena)
 {
     const char *command = "";
     FOR_EACH (word, &process->cmdline) {
-        if (*command && strlen(command) + strlen(*word) > MAX_COMMAND)
+        if (*command && strlen(command) + strlen(*word) > COMMAND_MAX_BYTES)
             return arena_printf(arena, "%s …", command);
         command = *command ? arena_printf(arena, "%s %s", command, *word)
                            : arena_strdup(arena, text_basename(*word));

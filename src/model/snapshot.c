@@ -26,16 +26,16 @@ const char *snapshot_intern_text(struct snapshot *snapshot, const char *text)
     return intern_text(&snapshot->interned, &snapshot->arena, text);
 }
 
-static void keep(struct snapshot *snapshot, const char **text)
+static void intern_in_place(struct snapshot *snapshot, const char **text)
 {
     *text = snapshot_intern_text(snapshot, *text);
 }
 
-static void keep_texts(struct snapshot *snapshot, text_list *texts)
+static void intern_text_list(struct snapshot *snapshot, text_list *texts)
 {
     *texts = COPY_LIST(&snapshot->arena, *texts);
     FOR_EACH (text, texts)
-        keep(snapshot, text);
+        intern_in_place(snapshot, text);
 }
 
 const struct wait *wait_copy(const struct wait *wait, struct intern_table *interned,
@@ -56,15 +56,15 @@ const struct wait *wait_copy(const struct wait *wait, struct intern_table *inter
     return copy;
 }
 
-static const struct variable_list *keep_variables(struct snapshot *snapshot,
-                                                  const struct variable_list *variables)
+static const struct variable_list *intern_variables(struct snapshot *snapshot,
+                                                    const struct variable_list *variables)
 {
     SCOPED_ARENA(scratch);
     struct variable_list copy = *variables;
     copy = COPY_LIST(&scratch, copy);
     FOR_EACH (variable, &copy) {
-        keep(snapshot, &variable->name);
-        keep(snapshot, &variable->value);
+        intern_in_place(snapshot, &variable->name);
+        intern_in_place(snapshot, &variable->value);
     }
     if (copy.count)
         copy.items = (void *)intern_bytes(&snapshot->interned, &snapshot->arena, copy.items,
@@ -72,34 +72,35 @@ static const struct variable_list *keep_variables(struct snapshot *snapshot,
     return intern_bytes(&snapshot->interned, &snapshot->arena, &copy, sizeof(copy));
 }
 
-static void keep_frames(struct snapshot *snapshot, struct thread *thread)
+static void intern_frames(struct snapshot *snapshot, struct thread *thread)
 {
     SCOPED_ARENA(scratch);
     size_t size = thread->frames.count * sizeof(struct frame);
     struct frame *copies = arena_reserve(&scratch, size), *copy = copies;
     FOR_EACH (frame, &thread->frames) {
         frame_intern(copy, frame, &snapshot->interned, &snapshot->arena);
-        copy++->locals = frame->locals ? keep_variables(snapshot, frame->locals) : NULL;
+        copy++->locals = frame->locals ? intern_variables(snapshot, frame->locals) : NULL;
     }
     thread->frames.capacity = thread->frames.count;
     thread->frames.items =
         size ? (void *)intern_bytes(&snapshot->interned, &snapshot->arena, copies, size) : NULL;
 }
 
-static void keep_threads(struct snapshot *snapshot, thread_list *threads)
+static void intern_threads(struct snapshot *snapshot, thread_list *threads)
 {
     *threads = COPY_LIST(&snapshot->arena, *threads);
     FOR_EACH (thread, threads) {
-        keep(snapshot, &thread->name);
-        keep(snapshot, &thread->kernel_name);
-        keep(snapshot, &thread->native_truncated);
-        keep(snapshot, &thread->python_truncated);
+        intern_in_place(snapshot, &thread->name);
+        intern_in_place(snapshot, &thread->kernel_name);
+        intern_in_place(snapshot, &thread->native_truncated);
+        intern_in_place(snapshot, &thread->python_truncated);
         thread->wait = wait_copy(thread->wait, &snapshot->interned, &snapshot->arena);
-        keep_frames(snapshot, thread);
+        intern_frames(snapshot, thread);
     }
 }
 
-static const struct details *keep_details(struct snapshot *snapshot, const struct details *details)
+static const struct details *intern_details(struct snapshot *snapshot,
+                                            const struct details *details)
 {
     struct arena *arena = &snapshot->arena;
     struct details *copy = arena_reserve(arena, sizeof(*copy));
@@ -107,16 +108,16 @@ static const struct details *keep_details(struct snapshot *snapshot, const struc
     copy->limits = COPY_LIST(arena, copy->limits);
     copy->files = COPY_LIST(arena, copy->files);
     copy->modules = COPY_LIST(arena, copy->modules);
-    keep(snapshot, &copy->directory);
+    intern_in_place(snapshot, &copy->directory);
     FOR_EACH (limit, &copy->limits) {
-        keep(snapshot, &limit->name);
-        keep(snapshot, &limit->unit);
+        intern_in_place(snapshot, &limit->name);
+        intern_in_place(snapshot, &limit->unit);
     }
     FOR_EACH (file, &copy->files)
-        keep(snapshot, &file->name);
+        intern_in_place(snapshot, &file->name);
     FOR_EACH (module, &copy->modules) {
-        keep(snapshot, &module->path);
-        keep(snapshot, &module->build_id);
+        intern_in_place(snapshot, &module->path);
+        intern_in_place(snapshot, &module->build_id);
     }
     return copy;
 }
@@ -124,17 +125,17 @@ static const struct details *keep_details(struct snapshot *snapshot, const struc
 struct process snapshot_intern_process(struct snapshot *snapshot, const struct process *process)
 {
     struct process copy = *process;
-    keep(snapshot, &copy.host);
-    keep(snapshot, &copy.python_version);
-    keep(snapshot, &copy.executable);
-    keep(snapshot, &copy.core);
-    keep(snapshot, &copy.crash.cause);
-    keep(snapshot, &copy.crash.message);
-    keep_texts(snapshot, &copy.cmdline);
-    keep_texts(snapshot, &copy.warnings);
-    keep_threads(snapshot, &copy.threads);
-    keep_threads(snapshot, &copy.tasks);
-    copy.details = process->details ? keep_details(snapshot, process->details) : NULL;
+    intern_in_place(snapshot, &copy.host);
+    intern_in_place(snapshot, &copy.python_version);
+    intern_in_place(snapshot, &copy.executable);
+    intern_in_place(snapshot, &copy.core);
+    intern_in_place(snapshot, &copy.crash.cause);
+    intern_in_place(snapshot, &copy.crash.message);
+    intern_text_list(snapshot, &copy.cmdline);
+    intern_text_list(snapshot, &copy.warnings);
+    intern_threads(snapshot, &copy.threads);
+    intern_threads(snapshot, &copy.tasks);
+    copy.details = process->details ? intern_details(snapshot, process->details) : NULL;
     return copy;
 }
 

@@ -1,6 +1,6 @@
 #include "lwpstack/model_ticks.h"
 
-static const struct frame *move_frame(struct stack_copier *copier, const struct frame *frame)
+static const struct frame *copy_frame(struct stack_copier *copier, const struct frame *frame)
 {
     size_t id = stack_table_frame_id(frame);
     while (copier->frames.count <= id)
@@ -22,22 +22,22 @@ const struct stack *stack_copy(struct stack_copier *copier, const struct stack *
         LIST_PUSH(&copier->arena, &copier->stacks);
     for (; stack && !copier->stacks.items[stack->id]; stack = stack->caller)
         *LIST_PUSH(&copier->arena, &copier->pending) = stack;
-    const struct stack *moved = stack ? copier->stacks.items[stack->id] : NULL;
+    const struct stack *copy = stack ? copier->stacks.items[stack->id] : NULL;
     while (copier->pending.count) {
         stack = copier->pending.items[--copier->pending.count];
-        moved = stack_table_push(copier->to, moved, move_frame(copier, stack->frame));
-        copier->stacks.items[stack->id] = moved;
+        copy = stack_table_push(copier->to, copy, copy_frame(copier, stack->frame));
+        copier->stacks.items[stack->id] = copy;
     }
-    return moved;
+    return copy;
 }
 
 struct sample sample_copy(struct stack_copier *copier, const struct sample *sample)
 {
-    struct sample moved = *sample;
-    moved.stack = stack_copy(copier, sample->stack);
-    moved.native_truncated = stack_table_text(copier->to, sample->native_truncated);
-    moved.python_truncated = stack_table_text(copier->to, sample->python_truncated);
-    return moved;
+    struct sample copy = *sample;
+    copy.stack = stack_copy(copier, sample->stack);
+    copy.native_truncated = stack_table_text(copier->to, sample->native_truncated);
+    copy.python_truncated = stack_table_text(copier->to, sample->python_truncated);
+    return copy;
 }
 
 void stack_copier_clear(struct stack_copier *copier)

@@ -26,16 +26,16 @@ const struct frame *stack_table_frame(struct stack_table *table, const struct fr
 {
     struct frame key;
     frame_intern(&key, frame, &table->texts, &table->arena);
-    struct interned_frame *kept;
-    HASH_FIND(hh, table->frame_index, &key, sizeof(key), kept);
-    if (!kept) {
-        kept = arena_alloc(&table->arena, sizeof(*kept));
-        memcpy(&kept->frame, &key, sizeof(key));
-        *LIST_PUSH(&table->arena, &table->frames) = &kept->frame;
-        kept->id = table->frames.count;
-        HASH_ADD(hh, table->frame_index, frame, sizeof(key), kept);
+    struct interned_frame *interned;
+    HASH_FIND(hh, table->frame_index, &key, sizeof(key), interned);
+    if (!interned) {
+        interned = arena_alloc(&table->arena, sizeof(*interned));
+        memcpy(&interned->frame, &key, sizeof(key));
+        *LIST_PUSH(&table->arena, &table->frames) = &interned->frame;
+        interned->id = table->frames.count;
+        HASH_ADD(hh, table->frame_index, frame, sizeof(key), interned);
     }
-    return &kept->frame;
+    return &interned->frame;
 }
 
 size_t stack_table_frame_id(const struct frame *frame)
@@ -50,16 +50,16 @@ const struct stack *stack_table_push(struct stack_table *table, const struct sta
     memset(&key, 0, sizeof(key));
     key.caller = caller;
     key.frame = frame;
-    struct interned_stack *kept;
-    HASH_FIND(hh, table->stack_index, &key, STACK_KEY_SIZE, kept);
-    if (!kept) {
-        kept = arena_alloc(&table->arena, sizeof(*kept));
-        kept->stack =
+    struct interned_stack *interned;
+    HASH_FIND(hh, table->stack_index, &key, STACK_KEY_SIZE, interned);
+    if (!interned) {
+        interned = arena_alloc(&table->arena, sizeof(*interned));
+        interned->stack =
             (struct stack){caller, frame, table->stacks.count + 1, caller ? caller->depth + 1 : 1};
-        *LIST_PUSH(&table->arena, &table->stacks) = &kept->stack;
-        HASH_ADD(hh, table->stack_index, stack, STACK_KEY_SIZE, kept);
+        *LIST_PUSH(&table->arena, &table->stacks) = &interned->stack;
+        HASH_ADD(hh, table->stack_index, stack, STACK_KEY_SIZE, interned);
     }
-    return &kept->stack;
+    return &interned->stack;
 }
 
 const struct stack *stack_table_note(struct stack_table *table, const struct stack *caller,

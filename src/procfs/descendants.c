@@ -4,90 +4,91 @@
 #include <unistd.h>
 
 /* Looks take at most this share of the time. */
-#define LOOK_SHARE 50
+#define SCAN_BACKOFF_FACTOR 50
 /* Some containers have a made-up /proc/loadavg, so a look is also due after this long. */
-#define FORCED_LOOK_EVERY SECOND
+#define MAX_SCAN_INTERVAL SECOND
 
-static int compare_names(const void *a, const void *b)
+static int compare_pids(const void *a, const void *b)
 {
     return compare_u64((uint64_t)((const struct proc_dirent *)a)->pid,
                        (uint64_t)((const struct proc_dirent *)b)->pid);
 }
 
-static struct proc_dirent *find_seen(const struct descendant_scanner *family, pid_t pid)
+static struct proc_dirent *find_seen(const struct descendant_scanner *scanner, pid_t pid)
 {
     struct proc_dirent key = {.pid = pid};
-    const proc_dirent_list *seen = &family->seen;
-    return seen->count ? bsearch(&key, seen->items, seen->count, sizeof(key), compare_names) : NULL;
+    const proc_dirent_list *seen = &scanner->seen;
+    return seen->count ? bsearch(&key, seen->items, seen->count, sizeof(key), compare_pids) : NULL;
 }
 
-void descendants_forget(struct descendant_scanner *family, pid_t pid)
+void descendants_forget(struct descendant_scanner *scanner, pid_t pid)
 {
-    struct proc_dirent *seen = find_seen(family, pid);
+    struct proc_dirent *seen = find_seen(scanner, pid);
     if (seen)
         seen->inode = 0;
-    family->forced_look = 0;
+    scanner->forced_scan = 0;
 }
 
-static proc_info_list list_births(struct descendant_scanner *family, struct arena *arena)
+static proc_info_list list_new_processes(struct descendant_scanner *scanner, struct arena *arena)
 {
-    struct arena kept = {0};
-    proc_dirent_list now = proc_list(&kept);
-    proc_info_list births = {0};
-    FOR_EACH (name, &now) {
-        const struct proc_dirent *seen = find_seen(family, name->pid);
-        struct proc_info entry;
+    struct arena listing_arena = {0};
+    proc_dirent_list listing = proc_list(&listing_arena);
+    proc_info_list new_processes = {0};
+    FOR_EACH (dirent, &listing) {
+        const struct proc_dirent *seen = find_seen(scanner, dirent->pid);
+        struct proc_info info;
         /* lwpstack can be a descendant of its target. */
-        if ((seen && seen->inode == name->inode) || name->pid == family->self)
+        if ((seen && seen->inode == dirent->inode) || dirent->pid == scanner->self)
             continue;
-        if (proc_read_info(name->pid, &entry) && !entry.exited)
-            *LIST_PUSH(arena, &births) = entry;
+        if (proc_read_info(dirent->pid, &info) && !info.exited)
+            *LIST_PUSH(arena, &new_processes) = info;
         else
-            name->inode = 0;
+            dirent->inode = 0;
     }
-    arena_clear(&family->arena);
-    family->arena = kept;
-    family->seen = now;
-    return births;
+    arena_clear(&scanner->arena);
+    scanner->arena = listing_arena;
+    scanner->seen = listing;
+    return new_processes;
 }
 
-proc_info_list descendants_find_new(struct descendant_scanner *family, const id_list *members,
+proc_info_list descendants_find_new(struct descendant_scanner *scanner, const id_list *ancestors,
                                     struct arena *arena)
 {
-    proc_info_list newcomers = {0};
+    proc_info_list descendants = {0};
     int64_t start = clock_now();
-    if (start < family->next_look)
-        return newcomers;
-    pid_t newest = proc_last_pid();
-    if (newest == family->newest && start < family->forced_look)
-        return newcomers;
+    if (start < scanner->next_scan)
+        return descendants;
+    pid_t last_pid = proc_last_pid();
+    if (last_pid == scanner->last_pid && start < scanner->forced_scan)
+        return descendants;
     /* A process gets its ID a moment before it is listed, so each change is looked at twice. */
-    family->forced_look = newest == family->newest ? start + FORCED_LOOK_EVERY : start;
-    family->newest = newest;
+    scanner->forced_scan = last_pid == scanner->last_pid ? start + MAX_SCAN_INTERVAL : start;
+    scanner->last_pid = last_pid;
 
-    proc_info_list births = list_births(family, arena);
-    id_list known = {0};
-    FOR_EACH (member, members)
-        *LIST_PUSH(arena, &known) = *member;
-    for (size_t before = 0; before < known.count;) {
-        before = known.count;
-        FOR_EACH (birth, &births) {
-            if (id_list_has(&known, birth->ppid) && !id_list_has(&known, birth->pid)) {
-                *LIST_PUSH(arena, &known) = birth->pid;
-                *LIST_PUSH(arena, &newcomers) = *birth;
+    proc_info_list new_processes = list_new_processes(scanner, arena);
+    id_list tree_pids = {0};
+    FOR_EACH (ancestor, ancestors)
+        *LIST_PUSH(arena, &tree_pids) = *ancestor;
+    for (size_t previous_count = 0; previous_count < tree_pids.count;) {
+        previous_count = tree_pids.count;
+        FOR_EACH (process, &new_processes) {
+            if (id_list_has(&tree_pids, process->ppid) && !id_list_has(&tree_pids, process->pid)) {
+                *LIST_PUSH(arena, &tree_pids) = process->pid;
+                *LIST_PUSH(arena, &descendants) = *process;
             }
         }
     }
     /* The first look reads every process, and says nothing of what later ones cost. */
-    if (family->next_look)
-        family->next_look = start + (int64_t)min_u64((uint64_t)(clock_now() - start) * LOOK_SHARE,
-                                                     FORCED_LOOK_EVERY);
+    if (scanner->next_scan)
+        scanner->next_scan =
+            start + (int64_t)min_u64((uint64_t)(clock_now() - start) * SCAN_BACKOFF_FACTOR,
+                                     MAX_SCAN_INTERVAL);
     else
-        family->next_look = start;
-    return newcomers;
+        scanner->next_scan = start;
+    return descendants;
 }
 
-void descendants_clear(struct descendant_scanner *family)
+void descendants_clear(struct descendant_scanner *scanner)
 {
-    arena_clear(&family->arena);
+    arena_clear(&scanner->arena);
 }

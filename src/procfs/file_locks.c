@@ -26,7 +26,7 @@ static bool parse_lock(char *line, struct file_lock *lock)
     return true;
 }
 
-static uint64_t inode_of(pid_t pid, int fd, struct arena *arena)
+static uint64_t fd_inode(pid_t pid, int fd, struct arena *arena)
 {
     uint64_t inode = procfs_number(procfs_read_fdinfo(arena, pid, fd) ?: "", "ino", 0, 10);
     struct stat file;
@@ -68,7 +68,7 @@ static bool find_blocker(const struct host_cache *host_cache, pid_t pid, bool in
     return count == 1;
 }
 
-static bool has_lock(const struct open_fd *open_fd, const struct file_lock *wanted)
+static bool fd_holds_lock(const struct open_fd *open_fd, const struct file_lock *wanted)
 {
     SCOPED_ARENA(arena);
     char *text = procfs_read_fdinfo(&arena, open_fd->pid, open_fd->fd);
@@ -90,7 +90,7 @@ id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, p
     const char *name = procfs_read_link(arena, tid, arena_printf(arena, "fd/%d", fd));
     /* In a container, /proc/locks leaves out the locks of processes that have exited. */
     struct file_lock blocker = {
-        .kind = "FLOCK", .inode = inode_of(tid, fd, arena), .range = "0 EOF"};
+        .kind = "FLOCK", .inode = fd_inode(tid, fd, arena), .range = "0 EOF"};
     id_list holders = {0};
     if (!find_blocker(host_cache, pid, in_flock, &blocker) && !in_flock)
         return holders;
@@ -99,11 +99,11 @@ id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, p
         open_fds = host_cache_find_open_fds(host_cache, name, arena);
     FOR_EACH (open_fd, &open_fds) {
         if ((!holders.count || holders.items[holders.count - 1] != open_fd->pid) &&
-            has_lock(open_fd, &blocker))
+            fd_holds_lock(open_fd, &blocker))
             *LIST_PUSH(arena, &holders) = open_fd->pid;
     }
-    struct proc_info named;
-    if (!holders.count && blocker.pid > 0 && proc_read_info(blocker.pid, &named) && !named.exited)
+    struct proc_info info;
+    if (!holders.count && blocker.pid > 0 && proc_read_info(blocker.pid, &info) && !info.exited)
         *LIST_PUSH(arena, &holders) = blocker.pid;
     return holders;
 }

@@ -29,5 +29,5 @@ bool host_cache_is_partial(const struct host_cache *host_cache)
 
 bool host_cache_timed_out(const struct host_cache *host_cache)
 {
-    return host_cache->gave_up;
+    return host_cache->timed_out;
 }

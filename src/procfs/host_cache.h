@@ -15,13 +15,13 @@ struct file_lock {
 struct named_socket {
     uint64_t inode;
     const char *protocol, *address;
-    bool of_peer;
+    bool is_peer_address;
 };
 
 struct host_cache {
     struct arena arena;
     bool has_processes, has_open_fds, has_locks;
-    bool partial, gave_up;
+    bool partial, timed_out;
     proc_info_list processes;
     open_fd_list open_fds; /* by the last part of the name, which is all that is kept of it */
     LIST(struct file_lock) locks;

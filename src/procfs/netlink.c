@@ -2,15 +2,15 @@
 
 #include <linux/netlink.h>
 
-struct reader netlink_attribute(struct reader list, uint16_t wanted)
+struct reader netlink_attribute(struct reader attributes, uint16_t wanted_type)
 {
-    for (size_t at = 0, length; at < list.size; at += NLA_ALIGN(length)) {
-        length = reader_uint_at(&list, at, 2);
-        uint64_t type = reader_uint(&list, 2) & (uint16_t)NLA_TYPE_MASK;
-        if (list.failed || length < sizeof(struct nlattr) || length > list.size - at)
+    for (size_t at = 0, length; at < attributes.size; at += NLA_ALIGN(length)) {
+        length = reader_uint_at(&attributes, at, 2);
+        uint64_t type = reader_uint(&attributes, 2) & (uint16_t)NLA_TYPE_MASK;
+        if (attributes.failed || length < sizeof(struct nlattr) || length > attributes.size - at)
             break;
-        if (type == wanted)
-            return reader_of(list.bytes + list.at, length - sizeof(struct nlattr));
+        if (type == wanted_type)
+            return reader_of(attributes.bytes + attributes.at, length - sizeof(struct nlattr));
     }
     return reader_of(NULL, 0);
 }

@@ -5,6 +5,6 @@
 #include "lwpstack/base.h"
 
 /* The value of one in a list of them. Empty if there is none. */
-struct reader netlink_attribute(struct reader list, uint16_t wanted);
+struct reader netlink_attribute(struct reader attributes, uint16_t wanted_type);
 
 #endif

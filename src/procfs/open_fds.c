@@ -11,26 +11,26 @@
 #include "host_cache.h"
 #include "lwpstack/procfs.h"
 
-#define LONGEST_SEARCH (500 * MILLISECOND)
+#define FD_SCAN_TIMEOUT (500 * MILLISECOND)
 
 static void add_open_fds(struct host_cache *host_cache, pid_t pid)
 {
     SCOPED_ARENA(scratch);
-    int folder CLEANUP(fd_close) =
+    int directory CLEANUP(fd_close) =
         open(arena_printf(&scratch, "/proc/%d/fd", pid), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    host_cache->partial |= folder < 0 && errno == EACCES;
-    id_list numbers = procfs_list_fds(&scratch, pid);
-    FOR_EACH (number, &numbers) {
+    host_cache->partial |= directory < 0 && errno == EACCES;
+    id_list fds = procfs_list_fds(&scratch, pid);
+    FOR_EACH (fd, &fds) {
         char link[PATH_MAX];
         ssize_t length =
-            readlinkat(folder, arena_printf(&scratch, "%d", *number), link, sizeof(link) - 1);
+            readlinkat(directory, arena_printf(&scratch, "%d", *fd), link, sizeof(link) - 1);
         host_cache->partial |= length < 0 && errno == EACCES;
         link[length < 0 ? 0 : length] = '\0';
         if (*link == '/' || text_starts_with(link, "pipe:"))
             *LIST_PUSH(&host_cache->arena, &host_cache->open_fds) =
                 (struct open_fd){.name = arena_strdup(&host_cache->arena, text_basename(link)),
                                  .pid = pid,
-                                 .fd = *number};
+                                 .fd = *fd};
     }
 }
 
@@ -43,13 +43,13 @@ static int compare_open_fds(const void *left, const void *right)
 static void read_open_fds(struct host_cache *host_cache)
 {
     SCOPED_ARENA(scratch);
-    int64_t deadline = clock_now() + LONGEST_SEARCH;
+    int64_t deadline = clock_now() + FD_SCAN_TIMEOUT;
     proc_dirent_list processes = proc_list(&scratch);
-    for (size_t i = 0; i < processes.count && !host_cache->gave_up; i++) {
+    for (size_t i = 0; i < processes.count && !host_cache->timed_out; i++) {
         add_open_fds(host_cache, processes.items[i].pid);
-        host_cache->gave_up = clock_now() > deadline;
+        host_cache->timed_out = clock_now() > deadline;
     }
-    if (host_cache->gave_up)
+    if (host_cache->timed_out)
         host_cache->open_fds.count = 0;
     LIST_SORT(&host_cache->open_fds, compare_open_fds);
     host_cache->has_open_fds = true;

@@ -11,84 +11,84 @@
 #define MAX_LINKS 40
 #define MAX_DEPTH 256
 
-struct walk {
-    int handles[MAX_DEPTH]; /* from the root to where it has come */
+struct path_walk {
+    int path_fds[MAX_DEPTH]; /* from the root to where it has come */
     size_t depth;
-    int links;
+    int links_followed;
     char *rest;
     struct arena arena;
 };
 
-static void climb_to(struct walk *walk, size_t depth)
+static void close_to_depth(struct path_walk *walk, size_t depth)
 {
     while (walk->depth > depth)
-        close(walk->handles[--walk->depth]);
+        close(walk->path_fds[--walk->depth]);
 }
 
-static bool follow_link(struct walk *walk, int link)
+static bool follow_link(struct path_walk *walk, int link)
 {
     char text[PATH_MAX];
     ssize_t size = readlinkat(link, "", text, sizeof(text));
-    if (size <= 0 || ++walk->links > MAX_LINKS)
+    if (size <= 0 || ++walk->links_followed > MAX_LINKS)
         return false;
     if (*text == '/')
-        climb_to(walk, 1);
+        close_to_depth(walk, 1);
     walk->rest = arena_printf(&walk->arena, "%.*s%s%s", (int)size, text, walk->rest ? "/" : "",
                               walk->rest ?: "");
     return true;
 }
 
-static bool step(struct walk *walk, const char *name, bool follow)
+static bool walk_component(struct path_walk *walk, const char *name, bool follow)
 {
     if (strcmp(name, "..") == 0)
-        climb_to(walk, max_u64(walk->depth - 1, 1));
+        close_to_depth(walk, max_u64(walk->depth - 1, 1));
     if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return true;
     struct stat file;
-    int handle = openat(walk->handles[walk->depth - 1], name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    bool found = handle >= 0 && fstat(handle, &file) == 0 && walk->depth < MAX_DEPTH;
+    int path_fd = openat(walk->path_fds[walk->depth - 1], name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    bool found = path_fd >= 0 && fstat(path_fd, &file) == 0 && walk->depth < MAX_DEPTH;
     if (found && !(S_ISLNK(file.st_mode) && (follow || walk->rest))) {
-        walk->handles[walk->depth++] = handle;
+        walk->path_fds[walk->depth++] = path_fd;
         return true;
     }
-    found = found && follow_link(walk, handle);
-    fd_close(&handle);
+    found = found && follow_link(walk, path_fd);
+    fd_close(&path_fd);
     return found;
 }
 
 int open_in_root(const char *root, const char *path, bool follow)
 {
-    struct walk walk = {.handles = {open(root, O_PATH | O_DIRECTORY | O_CLOEXEC)}};
-    bool found = walk.handles[0] >= 0;
+    struct path_walk walk = {.path_fds = {open(root, O_PATH | O_DIRECTORY | O_CLOEXEC)}};
+    bool found = walk.path_fds[0] >= 0;
     walk.depth = found;
     for (walk.rest = arena_strdup(&walk.arena, path); found && walk.rest;)
-        found = step(&walk, strsep(&walk.rest, "/"), follow);
-    int handle = found ? walk.handles[--walk.depth] : -1;
-    climb_to(&walk, 0);
+        found = walk_component(&walk, strsep(&walk.rest, "/"), follow);
+    int path_fd = found ? walk.path_fds[--walk.depth] : -1;
+    close_to_depth(&walk, 0);
     arena_clear(&walk.arena);
-    return handle;
+    return path_fd;
 }
 
 /* The kernel's own files look regular, but a read of one can block or consume something. */
-static bool is_kernels(int handle)
+static bool is_on_pseudo_filesystem(int path_fd)
 {
-    struct statfs system;
-    return fstatfs(handle, &system) == 0 &&
-           (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
-            system.f_type == DEBUGFS_MAGIC || system.f_type == TRACEFS_MAGIC);
+    struct statfs filesystem;
+    return fstatfs(path_fd, &filesystem) == 0 &&
+           (filesystem.f_type == PROC_SUPER_MAGIC || filesystem.f_type == SYSFS_MAGIC ||
+            filesystem.f_type == DEBUGFS_MAGIC || filesystem.f_type == TRACEFS_MAGIC);
 }
 
-int reopen_regular_file(int handle, struct stat *file)
+int reopen_regular_file(int path_fd, struct stat *file)
 {
     char path[64];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
-    bool regular =
-        handle >= 0 && fstat(handle, file) == 0 && S_ISREG(file->st_mode) && !is_kernels(handle);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
+    bool regular = path_fd >= 0 && fstat(path_fd, file) == 0 && S_ISREG(file->st_mode) &&
+                   !is_on_pseudo_filesystem(path_fd);
     /* Without O_NONBLOCK, the holder of a lease could keep us waiting. */
     int fd = regular ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     /* Before Linux 3.12, a handle does not tell its file system. */
-    if (fd >= 0 && is_kernels(fd))
+    if (fd >= 0 && is_on_pseudo_filesystem(fd))
         fd_close(&fd);
-    fd_close(&handle);
+    fd_close(&path_fd);
     return fd;
 }

@@ -9,8 +9,8 @@
 #define YAMA_ADMIN_ONLY 2
 #define YAMA_NO_ATTACH 3
 
-static struct error *refusal(const struct permission_facts *facts, const char *why,
-                             const char *remedy)
+static struct error *new_permission_error(const struct permission_facts *facts, const char *why,
+                                          const char *remedy)
 {
     return error_advise(error_new(ERROR_PERMISSION, "cannot read process %d: %s", facts->pid, why),
                         "%s", remedy);
@@ -19,38 +19,43 @@ static struct error *refusal(const struct permission_facts *facts, const char *w
 struct error *permission_error_explain(const struct permission_facts *facts)
 {
     SCOPED_ARENA(arena);
-    const char *grant = "Start the container with --cap-add=SYS_PTRACE, use `docker exec "
-                        "--privileged`, or run lwpstack as root on the host.";
-    const char *elevate = facts->can_be_granted ? "Run lwpstack with sudo." : grant;
+    const char *container_remedy =
+        "Start the container with --cap-add=SYS_PTRACE, use `docker exec "
+        "--privileged`, or run lwpstack as root on the host.";
+    const char *privilege_remedy =
+        facts->can_be_granted ? "Run lwpstack with sudo." : container_remedy;
 
     if (facts->yama_scope >= YAMA_NO_ATTACH)
-        return refusal(facts, "Yama forbids all tracing (kernel.yama.ptrace_scope is 3)",
-                       "Only a reboot with a lower kernel.yama.ptrace_scope lifts this.");
+        return new_permission_error(
+            facts, "Yama forbids all tracing (kernel.yama.ptrace_scope is 3)",
+            "Only a reboot with a lower kernel.yama.ptrace_scope lifts this.");
     if (!facts->privileged) {
         if (facts->root)
-            return refusal(facts, "root lacks CAP_SYS_PTRACE here, as in most containers", grant);
+            return new_permission_error(
+                facts, "root lacks CAP_SYS_PTRACE here, as in most containers", container_remedy);
         if (!facts->same_user)
-            return refusal(
+            return new_permission_error(
                 facts,
                 arena_printf(&arena, "it runs as another user or group (user %s)", facts->owner),
-                elevate);
+                privilege_remedy);
         if (!facts->dumpable)
-            return refusal(
+            return new_permission_error(
                 facts, "it is not dumpable (it changed its user, or turned PR_SET_DUMPABLE off)",
-                elevate);
+                privilege_remedy);
         if (facts->yama_scope > 0)
-            return refusal(
+            return new_permission_error(
                 facts,
                 arena_printf(&arena, "Yama allows tracing only %s (kernel.yama.ptrace_scope is %d)",
                              facts->yama_scope == YAMA_ADMIN_ONLY ? "by root" : "of descendants",
                              facts->yama_scope),
                 arena_printf(&arena, "%s To allow it for all, set kernel.yama.ptrace_scope=0.",
-                             elevate));
+                             privilege_remedy));
     }
-    return refusal(facts,
-                   "a security policy forbids it (seccomp, SELinux, AppArmor, capabilities "
-                   "that we lack, or another user namespace)",
-                   "Run lwpstack as root on the host, outside any sandbox.");
+    return new_permission_error(
+        facts,
+        "a security policy forbids it (seccomp, SELinux, AppArmor, capabilities "
+        "that we lack, or another user namespace)",
+        "Run lwpstack as root on the host, outside any sandbox.");
 }
 
 static bool has_ptrace_capability(const char *status, const char *set)
@@ -73,22 +78,22 @@ static const char *user_name(uid_t id, struct arena *arena)
 struct error *permission_error_for(pid_t pid, pid_t tid)
 {
     SCOPED_ARENA(arena);
-    const char *theirs = procfs_read(&arena, tid, "status", NULL) ?: "";
-    const char *ours = procfs_read_path(&arena, "/proc/self/status", NULL) ?: "";
+    const char *target_status = procfs_read(&arena, tid, "status", NULL) ?: "";
+    const char *own_status = procfs_read_path(&arena, "/proc/self/status", NULL) ?: "";
     const char *yama = procfs_read_path(&arena, "/proc/sys/kernel/yama/ptrace_scope", NULL) ?: "0";
-    uid_t owner = (uid_t)procfs_number(theirs, "Uid", 1, 10);
+    uid_t owner = (uid_t)procfs_number(target_status, "Uid", 1, 10);
     struct permission_facts facts = {
         .pid = pid,
         .owner = user_name(owner, &arena),
         .same_user = true,
-        .privileged = has_ptrace_capability(ours, "CapEff"),
-        .can_be_granted = has_ptrace_capability(ours, "CapBnd"),
+        .privileged = has_ptrace_capability(own_status, "CapEff"),
+        .can_be_granted = has_ptrace_capability(own_status, "CapBnd"),
         .root = geteuid() == 0,
         .yama_scope = (int)strtol(yama, NULL, 10),
     };
     for (int i = 0; i < 3; i++) {
-        if (procfs_number(theirs, "Uid", i, 10) != getuid() ||
-            procfs_number(theirs, "Gid", i, 10) != getgid())
+        if (procfs_number(target_status, "Uid", i, 10) != getuid() ||
+            procfs_number(target_status, "Gid", i, 10) != getgid())
             facts.same_user = false;
     }
     /* The files of a process that is not dumpable belong to root. */

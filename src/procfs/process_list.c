@@ -8,11 +8,11 @@
 #include "lwpstack/procfs.h"
 
 /* What old headers lack: pidfd_open, and the first version of struct pidfd_info. */
-#define CALL_PIDFD_OPEN 434
-#define INFO_HAS_EXIT 8
-#define GET_INFO _IOWR(0xff, 11, struct handle_info)
+#define COMPAT_SYS_PIDFD_OPEN 434
+#define COMPAT_PIDFD_INFO_EXIT 8
+#define COMPAT_PIDFD_GET_INFO _IOWR(0xff, 11, struct compat_pidfd_info)
 
-struct handle_info {
+struct compat_pidfd_info {
     uint64_t mask, cgroup;
     uint32_t ids[11];
     int32_t wait_status;
@@ -27,19 +27,19 @@ const char *proc_hostname(struct arena *arena)
 
 proc_dirent_list proc_list(struct arena *arena)
 {
-    proc_dirent_list names = {0};
+    proc_dirent_list dirents = {0};
     DIR *directory = opendir("/proc");
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (pid > 0)
-            *LIST_PUSH(arena, &names) = (struct proc_dirent){pid, entry->d_ino};
+            *LIST_PUSH(arena, &dirents) = (struct proc_dirent){pid, entry->d_ino};
     }
     if (directory)
         closedir(directory);
-    return names;
+    return dirents;
 }
 
-bool proc_read_info(pid_t pid, struct proc_info *entry)
+bool proc_read_info(pid_t pid, struct proc_info *info)
 {
     SCOPED_ARENA(arena);
     struct procfs_stat stat;
@@ -48,13 +48,13 @@ bool proc_read_info(pid_t pid, struct proc_info *entry)
         return false;
     /* The main thread alone can be a zombie too. */
     const char *status = stat.state == 'Z' ? procfs_read(&arena, pid, "status", NULL) : NULL;
-    *entry = (struct proc_info){pid,
-                                stat.ppid,
-                                stat.start_time,
-                                status && procfs_number(status, "Threads", 0, 10) <= 1,
-                                stat.cpu_time,
-                                stat.children_time,
-                                stat.resident};
+    *info = (struct proc_info){pid,
+                               stat.ppid,
+                               stat.start_time,
+                               status && procfs_number(status, "Threads", 0, 10) <= 1,
+                               stat.cpu_time,
+                               stat.children_time,
+                               stat.resident};
     return true;
 }
 
@@ -85,14 +85,14 @@ pid_t proc_inner_pid(pid_t pid)
 
 proc_info_list proc_read_all(struct arena *arena)
 {
-    proc_dirent_list names = proc_list(arena);
-    proc_info_list entries = {0};
-    FOR_EACH (name, &names) {
-        struct proc_info entry;
-        if (proc_read_info(name->pid, &entry) && !entry.exited)
-            *LIST_PUSH(arena, &entries) = entry;
+    proc_dirent_list dirents = proc_list(arena);
+    proc_info_list processes = {0};
+    FOR_EACH (dirent, &dirents) {
+        struct proc_info info;
+        if (proc_read_info(dirent->pid, &info) && !info.exited)
+            *LIST_PUSH(arena, &processes) = info;
     }
-    return entries;
+    return processes;
 }
 
 pid_t proc_last_pid(void)
@@ -105,10 +105,10 @@ pid_t proc_last_pid(void)
 
 int proc_open_pidfd(pid_t pid)
 {
-    return (int)syscall(CALL_PIDFD_OPEN, pid, 0);
+    return (int)syscall(COMPAT_SYS_PIDFD_OPEN, pid, 0);
 }
 
-int proc_wait_status(const struct proc_info *process, int handle)
+int proc_wait_status(const struct proc_info *process, int pidfd)
 {
     SCOPED_ARENA(arena);
     struct procfs_stat stat;
@@ -118,8 +118,10 @@ int proc_wait_status(const struct proc_info *process, int handle)
         stat.start_time == process->start_time &&
         (stat.wait_status || procfs_read(&arena, process->pid, "io", NULL)))
         return stat.wait_status;
-    struct handle_info info = {.mask = INFO_HAS_EXIT};
-    return ioctl(handle, GET_INFO, &info) == 0 && info.mask & INFO_HAS_EXIT ? info.wait_status : -1;
+    struct compat_pidfd_info info = {.mask = COMPAT_PIDFD_INFO_EXIT};
+    return ioctl(pidfd, COMPAT_PIDFD_GET_INFO, &info) == 0 && info.mask & COMPAT_PIDFD_INFO_EXIT
+               ? info.wait_status
+               : -1;
 }
 
 pid_t proc_tgid(pid_t pid)

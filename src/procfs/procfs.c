@@ -50,10 +50,10 @@ char *procfs_read_fdinfo(struct arena *arena, pid_t pid, int fd)
 
 id_list procfs_list_fds(struct arena *arena, pid_t pid)
 {
-    id_list numbers;
-    const char *folder = arena_printf(arena, "/proc/%d/fd", pid);
-    procfs_list_ids(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), arena, &numbers);
-    return numbers;
+    id_list fds;
+    const char *directory = arena_printf(arena, "/proc/%d/fd", pid);
+    procfs_list_ids(open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC), arena, &fds);
+    return fds;
 }
 
 const char *procfs_field(const char *status, const char *key)
@@ -136,7 +136,7 @@ bool procfs_list_ids(int fd, struct arena *arena, id_list *ids)
 }
 
 /* Reads a number and the one character that must follow it. */
-static bool take_number(char **at, int base, char separator, uint64_t *value)
+static bool parse_number(char **at, int base, char separator, uint64_t *value)
 {
     char *end;
     *value = strtoull(*at, &end, base);
@@ -149,14 +149,15 @@ static bool take_number(char **at, int base, char separator, uint64_t *value)
 static bool parse_mapping(char *at, struct mapping *mapping)
 {
     uint64_t major, minor;
-    if (!take_number(&at, 16, '-', &mapping->start) || !take_number(&at, 16, ' ', &mapping->end) ||
-        mapping->start >= mapping->end || strnlen(at, 5) < 5)
+    if (!parse_number(&at, 16, '-', &mapping->start) ||
+        !parse_number(&at, 16, ' ', &mapping->end) || mapping->start >= mapping->end ||
+        strnlen(at, 5) < 5)
         return false;
     mapping->executable = at[2] == 'x';
     mapping->shared = at[3] == 's';
     at += 5;
-    if (!take_number(&at, 16, ' ', &mapping->offset) || !take_number(&at, 16, ':', &major) ||
-        !take_number(&at, 16, ' ', &minor))
+    if (!parse_number(&at, 16, ' ', &mapping->offset) || !parse_number(&at, 16, ':', &major) ||
+        !parse_number(&at, 16, ' ', &minor))
         return false;
     mapping->device = major << 32 | minor;
     mapping->inode = strtoull(at, &at, 10);
@@ -181,7 +182,7 @@ mapping_list procfs_parse_maps(char *text, struct arena *arena)
 
 const char *mapping_plain_path(const char *path, struct arena *arena)
 {
-    static const char mark[] = " (deleted)";
+    static const char suffix[] = " (deleted)";
     return arena_strndup(arena, path,
-                         strlen(path) - (text_ends_with(path, mark) ? strlen(mark) : 0));
+                         strlen(path) - (text_ends_with(path, suffix) ? strlen(suffix) : 0));
 }

@@ -13,15 +13,15 @@
 #include "netlink.h"
 
 /* Of a line in /proc/net. */
-#define INODE_COLUMN 9
-#define LOCAL_INODE_COLUMN 6
+#define INET_INODE_COLUMN 9
+#define UNIX_INODE_COLUMN 6
 
-static void add(struct host_cache *host_cache, uint64_t inode, const char *protocol,
-                const char *address, bool of_peer)
+static void add_socket(struct host_cache *host_cache, uint64_t inode, const char *protocol,
+                       const char *address, bool is_peer_address)
 {
     if (inode && address)
         *LIST_PUSH(&host_cache->arena, &host_cache->sockets) =
-            (struct named_socket){inode, protocol, address, of_peer};
+            (struct named_socket){inode, protocol, address, is_peer_address};
 }
 
 /* It is words of four bytes, in hex and in the machine's order, then a colon and the port. NULL if
@@ -41,40 +41,40 @@ static const char *parse_address(const char *text, struct arena *arena)
 }
 
 /* Leaves the rest of the line in `*line`. */
-static void split(char **line, const char **columns, size_t count)
+static void split_columns(char **line, const char **columns, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         columns[i] = strtok_r(*line, " ", line) ?: "";
 }
 
-static void read_internet(struct host_cache *host_cache, pid_t tid, const char *table,
-                          const char *protocol)
+static void read_inet_sockets(struct host_cache *host_cache, pid_t tid, const char *table,
+                              const char *protocol)
 {
     SCOPED_ARENA(scratch);
     char *text = procfs_read(&scratch, tid, table, NULL);
     for (char *line; (line = strsep(&text, "\n"));) {
-        const char *columns[INODE_COLUMN + 1];
-        split(&line, columns, COUNT_OF(columns));
+        const char *columns[INET_INODE_COLUMN + 1];
+        split_columns(&line, columns, COUNT_OF(columns));
         const char *peer = parse_address(columns[2], &host_cache->arena);
-        add(host_cache, strtoull(columns[INODE_COLUMN], NULL, 10), protocol,
-            peer ?: parse_address(columns[1], &host_cache->arena), peer);
+        add_socket(host_cache, strtoull(columns[INET_INODE_COLUMN], NULL, 10), protocol,
+                   peer ?: parse_address(columns[1], &host_cache->arena), peer);
     }
 }
 
-static void read_local(struct host_cache *host_cache, pid_t tid)
+static void read_unix_sockets(struct host_cache *host_cache, pid_t tid)
 {
     SCOPED_ARENA(scratch);
     char *text = procfs_read(&scratch, tid, "net/unix", NULL);
     for (char *line; (line = strsep(&text, "\n"));) {
-        const char *columns[LOCAL_INODE_COLUMN + 1];
-        split(&line, columns, COUNT_OF(columns));
-        add(host_cache, strtoull(columns[LOCAL_INODE_COLUMN], NULL, 10), "Unix",
-            *line ? arena_strdup(&host_cache->arena, line) : NULL, false);
+        const char *columns[UNIX_INODE_COLUMN + 1];
+        split_columns(&line, columns, COUNT_OF(columns));
+        add_socket(host_cache, strtoull(columns[UNIX_INODE_COLUMN], NULL, 10), "Unix",
+                   *line ? arena_strdup(&host_cache->arena, line) : NULL, false);
     }
 }
 
 /* A socket with a name gives it to its peer, and to those that it has yet to accept. */
-static void add_local_peers(struct host_cache *host_cache, struct reader attributes)
+static void add_unix_peers(struct host_cache *host_cache, struct reader attributes)
 {
     struct reader name = netlink_attribute(attributes, UNIX_DIAG_NAME);
     if (!name.size)
@@ -82,16 +82,17 @@ static void add_local_peers(struct host_cache *host_cache, struct reader attribu
     bool abstract = !name.bytes[0];
     const char *path = arena_printf(&host_cache->arena, "%s%.*s", abstract ? "@" : "",
                                     (int)(name.size - abstract), name.bytes + abstract);
-    struct reader lists[] = {netlink_attribute(attributes, UNIX_DIAG_PEER),
-                             netlink_attribute(attributes, UNIX_DIAG_ICONS)};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        while (reader_has_more(&lists[i]))
-            add(host_cache, reader_uint(&lists[i], sizeof(uint32_t)), "Unix", path, true);
+    struct reader inode_lists[] = {netlink_attribute(attributes, UNIX_DIAG_PEER),
+                                   netlink_attribute(attributes, UNIX_DIAG_ICONS)};
+    for (size_t i = 0; i < COUNT_OF(inode_lists); i++) {
+        while (reader_has_more(&inode_lists[i]))
+            add_socket(host_cache, reader_uint(&inode_lists[i], sizeof(uint32_t)), "Unix", path,
+                       true);
     }
 }
 
 /* /proc has no peers for these. The kernel answers for our own network namespace only. */
-static void read_local_peers(struct host_cache *host_cache)
+static void read_unix_peers(struct host_cache *host_cache)
 {
     struct {
         struct nlmsghdr header;
@@ -100,19 +101,20 @@ static void read_local_peers(struct host_cache *host_cache)
                  {.sdiag_family = AF_UNIX,
                   .udiag_states = UINT32_MAX,
                   .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER | UDIAG_SHOW_ICONS}};
-    const size_t headers = sizeof(struct nlmsghdr) + sizeof(struct unix_diag_msg);
-    int kernel CLEANUP(fd_close) = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (kernel < 0 || send(kernel, &request, sizeof(request), 0) < 0)
+    const size_t header_size = sizeof(struct nlmsghdr) + sizeof(struct unix_diag_msg);
+    int diag_socket CLEANUP(fd_close) =
+        socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (diag_socket < 0 || send(diag_socket, &request, sizeof(request), 0) < 0)
         return;
     uint8_t bytes[32768];
-    for (ssize_t size; (size = recv(kernel, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0;) {
+    for (ssize_t size; (size = recv(diag_socket, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0;) {
         struct reader reply = reader_of(bytes, (size_t)size);
         for (size_t at = 0, length; at < reply.size; at += NLMSG_ALIGN(length)) {
             length = reader_uint_at(&reply, at, sizeof(uint32_t));
-            if (reader_uint(&reply, sizeof(uint16_t)) != SOCK_DIAG_BY_FAMILY || length < headers ||
-                length > reply.size - at)
+            if (reader_uint(&reply, sizeof(uint16_t)) != SOCK_DIAG_BY_FAMILY ||
+                length < header_size || length > reply.size - at)
                 return;
-            add_local_peers(host_cache, reader_of(bytes + at + headers, length - headers));
+            add_unix_peers(host_cache, reader_of(bytes + at + header_size, length - header_size));
         }
     }
 }
@@ -120,33 +122,33 @@ static void read_local_peers(struct host_cache *host_cache)
 static int compare_sockets(const void *left, const void *right)
 {
     const struct named_socket *a = left, *b = right;
-    return compare_u64(a->inode, b->inode) ?: compare_u64(a->of_peer, b->of_peer);
+    return compare_u64(a->inode, b->inode) ?: compare_u64(a->is_peer_address, b->is_peer_address);
 }
 
-static void read_network(struct host_cache *host_cache, pid_t tid)
+static void read_net_namespace(struct host_cache *host_cache, pid_t tid)
 {
     SCOPED_ARENA(scratch);
-    const char *network = procfs_read_link(&scratch, tid, "ns/net") ?: "";
+    const char *net_namespace = procfs_read_link(&scratch, tid, "ns/net") ?: "";
     FOR_EACH (known, &host_cache->networks) {
-        if (text_equal(*known, network))
+        if (text_equal(*known, net_namespace))
             return;
     }
     if (!host_cache->networks.count)
-        read_local_peers(host_cache);
+        read_unix_peers(host_cache);
     *LIST_PUSH(&host_cache->arena, &host_cache->networks) =
-        arena_strdup(&host_cache->arena, network);
-    read_internet(host_cache, tid, "net/tcp", "TCP");
-    read_internet(host_cache, tid, "net/tcp6", "TCP");
-    read_internet(host_cache, tid, "net/udp", "UDP");
-    read_internet(host_cache, tid, "net/udp6", "UDP");
-    read_local(host_cache, tid);
+        arena_strdup(&host_cache->arena, net_namespace);
+    read_inet_sockets(host_cache, tid, "net/tcp", "TCP");
+    read_inet_sockets(host_cache, tid, "net/tcp6", "TCP");
+    read_inet_sockets(host_cache, tid, "net/udp", "UDP");
+    read_inet_sockets(host_cache, tid, "net/udp6", "UDP");
+    read_unix_sockets(host_cache, tid);
     LIST_SORT(&host_cache->sockets, compare_sockets);
 }
 
-static const struct named_socket *find(const struct host_cache *host_cache, uint64_t inode,
-                                       bool of_peer)
+static const struct named_socket *find_socket(const struct host_cache *host_cache, uint64_t inode,
+                                              bool is_peer_address)
 {
-    struct named_socket key = {.inode = inode, .of_peer = of_peer};
+    struct named_socket key = {.inode = inode, .is_peer_address = is_peer_address};
     return host_cache->sockets.count
                ? bsearch(&key, host_cache->sockets.items, host_cache->sockets.count, sizeof(key),
                          compare_sockets)
@@ -156,11 +158,11 @@ static const struct named_socket *find(const struct host_cache *host_cache, uint
 const char *host_cache_name_socket(struct host_cache *host_cache, pid_t tid, const char *name,
                                    struct arena *arena)
 {
-    read_network(host_cache, tid);
+    read_net_namespace(host_cache, tid);
     uint64_t inode = strtoull(name + strlen("socket:["), NULL, 10);
     const struct named_socket *socket =
-        find(host_cache, inode, true) ?: find(host_cache, inode, false);
+        find_socket(host_cache, inode, true) ?: find_socket(host_cache, inode, false);
     return socket ? arena_printf(arena, "%s socket %s %s", socket->protocol,
-                                 socket->of_peer ? "to" : "at", socket->address)
+                                 socket->is_peer_address ? "to" : "at", socket->address)
                   : name;
 }

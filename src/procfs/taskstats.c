@@ -7,14 +7,14 @@
 #include "lwpstack/procfs.h"
 #include "netlink.h"
 
-struct reply {
+struct genl_reply {
     _Alignas(struct nlmsghdr) uint8_t bytes[2048];
     struct reader attributes;
 };
 
 /* Sends a command with one attribute. The kernel has answered by the time that send returns. */
-static bool ask(int socket, uint16_t family, uint8_t command, uint16_t type, const void *value,
-                size_t size, struct reply *reply)
+static bool genl_request(int socket, uint16_t family, uint8_t command, uint16_t type,
+                         const void *value, size_t size, struct genl_reply *reply)
 {
     struct {
         struct nlmsghdr header;
@@ -31,22 +31,22 @@ static bool ask(int socket, uint16_t family, uint8_t command, uint16_t type, con
     memcpy(request.value, value, size);
     if (send(socket, &request, request.header.nlmsg_len, 0) < 0)
         return false;
-    const size_t headers = sizeof(request.header) + sizeof(request.generic);
+    const size_t header_size = sizeof(request.header) + sizeof(request.generic);
     ssize_t length = recv(socket, reply->bytes, sizeof(reply->bytes), MSG_DONTWAIT);
-    if (length < (ssize_t)headers || ((struct nlmsghdr *)reply->bytes)->nlmsg_type != family)
+    if (length < (ssize_t)header_size || ((struct nlmsghdr *)reply->bytes)->nlmsg_type != family)
         return false;
-    reply->attributes = reader_of(reply->bytes + headers, (size_t)length - headers);
+    reply->attributes = reader_of(reply->bytes + header_size, (size_t)length - header_size);
     return true;
 }
 
-static void connect_to_kernel(struct taskstats_socket *taskstats)
+static void connect_taskstats(struct taskstats_socket *taskstats)
 {
-    struct reply reply;
+    struct genl_reply reply;
     taskstats->tried = true;
     taskstats->fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_GENERIC);
     if (taskstats->fd >= 0 &&
-        ask(taskstats->fd, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME,
-            TASKSTATS_GENL_NAME, sizeof(TASKSTATS_GENL_NAME), &reply)) {
+        genl_request(taskstats->fd, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME,
+                     TASKSTATS_GENL_NAME, sizeof(TASKSTATS_GENL_NAME), &reply)) {
         struct reader id = netlink_attribute(reply.attributes, CTRL_ATTR_FAMILY_ID);
         taskstats->family = (uint16_t)reader_uint(&id, 2);
     }
@@ -55,12 +55,12 @@ static void connect_to_kernel(struct taskstats_socket *taskstats)
 uint64_t taskstats_total_runs(struct taskstats_socket *taskstats, pid_t pid)
 {
     if (!taskstats->tried)
-        connect_to_kernel(taskstats);
-    struct reply reply;
+        connect_taskstats(taskstats);
+    struct genl_reply reply;
     uint32_t tgid = (uint32_t)pid;
     uint64_t total = 0;
-    if (taskstats->family && ask(taskstats->fd, taskstats->family, TASKSTATS_CMD_GET,
-                                 TASKSTATS_CMD_ATTR_TGID, &tgid, sizeof(tgid), &reply)) {
+    if (taskstats->family && genl_request(taskstats->fd, taskstats->family, TASKSTATS_CMD_GET,
+                                          TASKSTATS_CMD_ATTR_TGID, &tgid, sizeof(tgid), &reply)) {
         struct reader stats = netlink_attribute(
             netlink_attribute(reply.attributes, TASKSTATS_TYPE_AGGR_TGID), TASKSTATS_TYPE_STATS);
         total = reader_uint_at(&stats, offsetof(struct taskstats, cpu_count), sizeof(total));

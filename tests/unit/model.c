@@ -2,7 +2,7 @@
 #include "lwpstack/profile.h"
 #include "unit.h"
 
-static const struct view everything = {.frames = FRAMES_ALL};
+static const struct view all_frames = {.frames = FRAMES_ALL};
 
 /* One frame for each letter. */
 static struct thread thread_of(const char *letters, struct arena *arena)
@@ -13,23 +13,23 @@ static struct thread thread_of(const char *letters, struct arena *arena)
     return thread;
 }
 
-static void assert_repeat(const char *letters, size_t period, size_t times)
+static void assert_recursion(const char *letters, size_t period, size_t times)
 {
     SCOPED_ARENA(arena);
     struct thread thread = thread_of(letters, &arena);
-    frame_refs frames = view_frames(&everything, &thread, &arena);
-    struct recursion repeat = recursion_find(&everything, &frames, 0);
-    assert_int_equal(repeat.period, period);
-    assert_int_equal(repeat.times, times);
+    frame_refs frames = view_frames(&all_frames, &thread, &arena);
+    struct recursion recursion = recursion_find(&all_frames, &frames, 0);
+    assert_int_equal(recursion.period, period);
+    assert_int_equal(recursion.times, times);
 }
 
 TEST(recursion_is_found_with_its_shortest_period)
 {
-    assert_repeat("aaaaaaaaaaaaz", 1, 12);
-    assert_repeat("abcabcabcabcabz", 3, 4);
-    assert_repeat("aaaaaaaaabaaaaaaaaabaaaaaaaaabaaaaaaaaab", 10, 4);
-    assert_repeat("aaaz", 0, 0);
-    assert_repeat("zaaaaaaaaaaaa", 0, 0);
+    assert_recursion("aaaaaaaaaaaaz", 1, 12);
+    assert_recursion("abcabcabcabcabz", 3, 4);
+    assert_recursion("aaaaaaaaabaaaaaaaaabaaaaaaaaabaaaaaaaaab", 10, 4);
+    assert_recursion("aaaz", 0, 0);
+    assert_recursion("zaaaaaaaaaaaa", 0, 0);
 }
 
 TEST(threads_that_differ_in_any_shown_way_are_not_grouped)
@@ -46,22 +46,22 @@ TEST(threads_that_differ_in_any_shown_way_are_not_grouped)
     threads[6].approximate = true;
     threads[7].holds_gil = true;
 
-    thread_ref_list members = {0};
-    thread_refs_add(&members, &process, &process.threads, &arena);
-    thread_group_list groups = group_threads(&members, &everything, true, &arena);
-    static const int firsts[] = {7, 2, 3, 4, 5, 6, 0};
-    assert_int_equal(groups.count, COUNT_OF(firsts));
-    for (size_t i = 0; i < COUNT_OF(firsts); i++)
-        assert_ptr_equal(groups.items[i].members.items[0].thread, &threads[firsts[i]]);
+    thread_ref_list refs = {0};
+    thread_refs_add(&refs, &process, &process.threads, &arena);
+    thread_group_list groups = group_threads(&refs, &all_frames, true, &arena);
+    static const int first_threads[] = {7, 2, 3, 4, 5, 6, 0};
+    assert_int_equal(groups.count, COUNT_OF(first_threads));
+    for (size_t i = 0; i < COUNT_OF(first_threads); i++)
+        assert_ptr_equal(groups.items[i].members.items[0].thread, &threads[first_threads[i]]);
     assert_int_equal(groups.items[6].members.count, 2);
 }
 
 TEST(frames_with_no_name_differ_by_offset)
 {
     struct frame a = {.module = "m", .offset = 1}, b = {.module = "m", .offset = 2};
-    assert_false(view_frames_equal(&everything, &a, &b));
+    assert_false(view_frames_equal(&all_frames, &a, &b));
     a.function = b.function = "f";
-    assert_true(view_frames_equal(&everything, &a, &b));
+    assert_true(view_frames_equal(&all_frames, &a, &b));
 }
 
 GROUP(model, cmocka_unit_test(recursion_is_found_with_its_shortest_period),

@@ -3,7 +3,7 @@
 #include "lwpstack/procfs.h"
 #include "unit.h"
 
-TEST(a_name_can_look_like_the_rest_of_stat)
+TEST(a_name_can_resemble_the_rest_of_stat)
 {
     struct procfs_stat stat;
     assert_true(procfs_parse_stat("7 (a) Z 1 (\n) D 42 7 7 0 -1 4194560 0", &stat));
@@ -39,7 +39,7 @@ static void assert_explained(struct permission_facts facts, const char *cause, c
     error_free(error);
 }
 
-TEST(a_denial_names_the_cause_that_applies)
+TEST(a_permission_error_names_the_cause_that_applies)
 {
     assert_explained((struct permission_facts){.privileged = true, .yama_scope = 3}, "forbids all",
                      "reboot");
@@ -54,6 +54,6 @@ TEST(a_denial_names_the_cause_that_applies)
                      "--cap-add=SYS_PTRACE");
 }
 
-GROUP(target, cmocka_unit_test(a_name_can_look_like_the_rest_of_stat),
+GROUP(target, cmocka_unit_test(a_name_can_resemble_the_rest_of_stat),
       cmocka_unit_test(maps_keep_spaces_and_drop_what_is_outdated),
-      cmocka_unit_test(a_denial_names_the_cause_that_applies))
+      cmocka_unit_test(a_permission_error_names_the_cause_that_applies))
