@@ -104,7 +104,8 @@ void arena_reuse(struct arena *arena)
     }
     arena_clear(arena);
     if (current)
-        *arena = (struct arena){current, current->bytes, current->bytes + BLOCK_SIZE};
+        *arena = (struct arena){
+            .blocks = current, .next = current->bytes, .end = current->bytes + BLOCK_SIZE};
 }
 
 void arena_clear(struct arena *arena)

@@ -101,10 +101,12 @@ bool clock_parse_time_of_day(const char *text, struct time_of_day *parsed)
     parsed->time += time.tm_hour * HOUR + time.tm_min * MINUTE + time.tm_sec * SECOND;
     if (*rest == '.') {
         int64_t unit = SECOND;
-        while (*++rest >= '0' && *rest <= '9')
-            parsed->time += (*rest - '0') * (unit /= 10);
+        for (rest++; *rest >= '0' && *rest <= '9'; rest++) {
+            unit /= 10;
+            parsed->time += (*rest - '0') * unit;
+        }
     }
-    parsed->has_zone = *rest;
+    parsed->has_zone = *rest != '\0';
     if (parsed->has_zone)
         rest = strptime(rest, "%z", &zone);
     parsed->utc_offset = zone.tm_gmtoff * SECOND;

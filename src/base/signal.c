@@ -20,7 +20,7 @@ const char *signal_name(int number, struct arena *arena)
         [SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL", [SIGTRAP] = "SIGTRAP", [SIGABRT] = "SIGABRT",
         [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE", [SIGSEGV] = "SIGSEGV", [SIGXCPU] = "SIGXCPU",
         [SIGXFSZ] = "SIGXFSZ", [SIGSYS] = "SIGSYS"};
-    return (unsigned)number < COUNT_OF(names) && names[number]
-               ? names[number]
-               : arena_printf(arena, "signal %d", number);
+    if ((unsigned)number < COUNT_OF(names) && names[number])
+        return names[number];
+    return arena_printf(arena, "signal %d", number);
 }

@@ -34,6 +34,15 @@ uint64_t text_hash(uint64_t hash, const char *text)
     return (hash + 1) * fnv_prime;
 }
 
+static size_t multibyte_length(uint8_t first)
+{
+    if (first < 0xc0 || first >= 0xf8)
+        return 0;
+    if (first < 0xe0)
+        return 2;
+    return first < 0xf0 ? 3 : 4;
+}
+
 size_t text_decode(const char *bytes, size_t size, uint32_t *code_point)
 {
     static const uint32_t min_code_point[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
@@ -41,7 +50,7 @@ size_t text_decode(const char *bytes, size_t size, uint32_t *code_point)
     *code_point = first;
     if (first < 0x80)
         return 1;
-    size_t length = first < 0xc0 ? 0 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : first < 0xf8 ? 4 : 0;
+    size_t length = multibyte_length(first);
     if (!length || length > size)
         return 0;
     uint32_t value = first & (0x7f >> length);
@@ -69,7 +78,11 @@ size_t text_encode(uint32_t code_point, char *to)
         *to = (char)code_point;
         return 1;
     }
-    size_t length = code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    size_t length = 4;
+    if (code_point < 0x800)
+        length = 2;
+    else if (code_point < 0x10000)
+        length = 3;
     for (size_t i = length - 1; i > 0; i--, code_point >>= 6)
         to[i] = (char)(0x80 | (code_point & 0x3f));
     to[0] = (char)((0xff00 >> length) | (code_point & 0x1f));

@@ -47,9 +47,9 @@ static enum origin python_origin(const struct frame *frame)
     const char *file = frame->file ?: "";
     enum origin origin = python_file_origin(file);
     /* An installed program is a few lines in a bin folder that call its package. */
-    return origin == OWN_PYTHON && text_equal(frame->function, "<module>") && strstr(file, "/bin/")
-               ? ENTRY_SCRIPT
-               : origin;
+    if (origin == OWN_PYTHON && text_equal(frame->function, "<module>") && strstr(file, "/bin/"))
+        return ENTRY_SCRIPT;
+    return origin;
 }
 
 static enum origin native_origin(const struct frame *frame)
@@ -64,7 +64,9 @@ static enum origin native_origin(const struct frame *frame)
     for (size_t i = 0; frame->function && i < COUNT_OF(system_prefixes); i++)
         is_system |= text_starts_with(frame->function, system_prefixes[i]);
     /* A stripped program still says more by its module than libc does by a name. */
-    return !is_system ? OWN_NATIVE : frame->function ? SYSTEM_NATIVE : NAMELESS;
+    if (!is_system)
+        return OWN_NATIVE;
+    return frame->function ? SYSTEM_NATIVE : NAMELESS;
 }
 
 enum origin frame_origin(const struct frame *frame)

@@ -11,19 +11,26 @@ static const struct frame *find_native_user_frame(const struct thread *thread)
         const struct frame *frame = &thread->frames.items[i];
         if (frame_origin(frame) != OWN_NATIVE)
             continue;
-        entry_frame = !entry_frame || frame->kind == FRAME_JIT ? frame : entry_frame;
-        innermost = text_equal(frame->module, entry_frame->module) ? frame : innermost;
+        if (!entry_frame || frame->kind == FRAME_JIT)
+            entry_frame = frame;
+        if (text_equal(frame->module, entry_frame->module))
+            innermost = frame;
     }
-    return innermost || !thread->frames.count ? innermost : thread->frames.items;
+    if (!innermost && thread->frames.count)
+        return &thread->frames.items[0];
+    return innermost;
 }
 
 static const struct frame *find_user_frame(const struct thread *thread)
 {
     const struct frame *innermost_python = NULL;
     FOR_EACH (frame, &thread->frames) {
-        if (frame->kind == FRAME_PYTHON && frame_origin(frame) != STANDARD_PYTHON)
+        if (frame->kind != FRAME_PYTHON)
+            continue;
+        if (frame_origin(frame) != STANDARD_PYTHON)
             return frame;
-        innermost_python = innermost_python ?: frame->kind == FRAME_PYTHON ? frame : NULL;
+        if (!innermost_python)
+            innermost_python = frame;
     }
     return innermost_python ?: find_native_user_frame(thread);
 }
@@ -31,15 +38,19 @@ static const struct frame *find_user_frame(const struct thread *thread)
 static const char *mpi_function_name(const struct frame *frame)
 {
     const char *name = frame->function ?: "";
-    name += *name == 'P';
-    return frame->kind == FRAME_NATIVE && text_starts_with(name, "MPI_") ? name + strlen("MPI_")
-                                                                         : NULL;
+    if (*name == 'P')
+        name++;
+    if (frame->kind != FRAME_NATIVE || !text_starts_with(name, "MPI_"))
+        return NULL;
+    return name + strlen("MPI_");
 }
 
 /* Generated code is at another address in each process. */
 static uint64_t line_or_offset(const struct frame *frame)
 {
-    return frame->line || frame->kind != FRAME_NATIVE ? (uint64_t)frame->line : frame->offset;
+    if (!frame->line && frame->kind == FRAME_NATIVE)
+        return frame->offset;
+    return (uint64_t)frame->line;
 }
 
 static uint64_t hash_function_and_file(uint64_t hash, const struct frame *frame)
@@ -64,7 +75,8 @@ static void hash_user_frames(const struct thread *thread, struct user_location *
             continue;
         hash = hash_function_and_file(hash, frame);
         location->without_line = hash;
-        location->with_line = hash += line_or_offset(frame);
+        hash += line_or_offset(frame);
+        location->with_line = hash;
     }
 }
 
@@ -75,8 +87,10 @@ struct user_location location_of(const struct thread *thread)
         return location;
     hash_user_frames(thread, &location);
     const char *interpreter_module = NULL;
-    FOR_EACH (frame, &thread->frames)
-        interpreter_module = frame->plumbing ? frame->module : interpreter_module;
+    FOR_EACH (frame, &thread->frames) {
+        if (frame->plumbing)
+            interpreter_module = frame->module;
+    }
     for (const struct frame *frame = location.frame; frame-- > thread->frames.items;) {
         if (frame_origin(frame) != OWN_NATIVE || text_equal(frame->module, interpreter_module))
             continue;

@@ -79,7 +79,8 @@ static void intern_frames(struct snapshot *snapshot, struct thread *thread)
     struct frame *copies = arena_reserve(&scratch, size), *copy = copies;
     FOR_EACH (frame, &thread->frames) {
         frame_intern(copy, frame, &snapshot->interned, &snapshot->arena);
-        copy++->locals = frame->locals ? intern_variables(snapshot, frame->locals) : NULL;
+        copy->locals = frame->locals ? intern_variables(snapshot, frame->locals) : NULL;
+        copy++;
     }
     thread->frames.capacity = thread->frames.count;
     thread->frames.items =
@@ -143,7 +144,11 @@ void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid
                           struct error *error)
 {
     *LIST_PUSH(&snapshot->arena, &snapshot->failures) = (struct failure){
-        snapshot_intern_text(snapshot, host), pid, error->kind,
-        snapshot_intern_text(snapshot, error->text), snapshot_intern_text(snapshot, error->remedy)};
+        .host = snapshot_intern_text(snapshot, host),
+        .pid = pid,
+        .kind = error->kind,
+        .text = snapshot_intern_text(snapshot, error->text),
+        .remedy = snapshot_intern_text(snapshot, error->remedy),
+    };
     error_free(error);
 }

@@ -13,7 +13,8 @@ static const struct frame *copy_frame(struct stack_copier *copier, const struct 
         copy.file = NULL;
         copy.line = 0;
     }
-    return copier->frames.items[id] = stack_table_frame(copier->to, &copy);
+    copier->frames.items[id] = stack_table_frame(copier->to, &copy);
+    return copier->frames.items[id];
 }
 
 const struct stack *stack_copy(struct stack_copier *copier, const struct stack *stack)

@@ -54,8 +54,12 @@ const struct stack *stack_table_push(struct stack_table *table, const struct sta
     HASH_FIND(hh, table->stack_index, &key, STACK_KEY_SIZE, interned);
     if (!interned) {
         interned = arena_alloc(&table->arena, sizeof(*interned));
-        interned->stack =
-            (struct stack){caller, frame, table->stacks.count + 1, caller ? caller->depth + 1 : 1};
+        interned->stack = (struct stack){
+            .caller = caller,
+            .frame = frame,
+            .id = table->stacks.count + 1,
+            .depth = caller ? caller->depth + 1 : 1,
+        };
         *LIST_PUSH(&table->arena, &table->stacks) = &interned->stack;
         HASH_ADD(hh, table->stack_index, stack, STACK_KEY_SIZE, interned);
     }

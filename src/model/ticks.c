@@ -14,8 +14,11 @@ const struct module_load *program_find_load(const struct program *program, const
 
 void tick_clear(struct tick *tick)
 {
-    tick->programs.count = tick->loads.count = tick->named.count = tick->changed.count =
-        tick->ended.count = 0;
+    tick->programs.count = 0;
+    tick->loads.count = 0;
+    tick->named.count = 0;
+    tick->changed.count = 0;
+    tick->ended.count = 0;
 }
 
 bool sample_equal(const struct sample *a, const struct sample *b)

@@ -79,12 +79,8 @@ proc_info_list descendants_find_new(struct descendant_scanner *scanner, const id
         }
     }
     /* The first look reads every process, and says nothing of what later ones cost. */
-    if (scanner->next_scan)
-        scanner->next_scan =
-            start + (int64_t)min_u64((uint64_t)(clock_now() - start) * SCAN_BACKOFF_FACTOR,
-                                     MAX_SCAN_INTERVAL);
-    else
-        scanner->next_scan = start;
+    int64_t cost = scanner->next_scan ? clock_now() - start : 0;
+    scanner->next_scan = start + min_i64(cost * SCAN_BACKOFF_FACTOR, MAX_SCAN_INTERVAL);
     return descendants;
 }
 

@@ -16,7 +16,8 @@ static bool parse_lock(char *line, struct file_lock *lock)
     *lock = (struct file_lock){.waiting = strstr(line, "->")};
     rest = rest ? rest + strspn(rest, " ->") : "";
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (!*rest || !(words[i] = strtok_r(rest, " ", &rest)))
+        words[i] = *rest ? strtok_r(rest, " ", &rest) : NULL;
+        if (!words[i])
             return false;
     }
     snprintf(lock->kind, sizeof(lock->kind), "%s", words[0]);

@@ -78,7 +78,12 @@ open_fd_list host_cache_find_open_fds(struct host_cache *host_cache, const char 
         snprintf(path, sizeof(path), "/proc/%d/fd/%d", all[low].pid, all[low].fd);
         if (lstat(path, &link) == 0)
             *LIST_PUSH(arena, &found) = (struct open_fd){
-                name, all[low].pid, all[low].fd, link.st_mode & S_IRUSR, link.st_mode & S_IWUSR};
+                .name = name,
+                .pid = all[low].pid,
+                .fd = all[low].fd,
+                .reads = link.st_mode & S_IRUSR,
+                .writes = link.st_mode & S_IWUSR,
+            };
     }
     return found;
 }

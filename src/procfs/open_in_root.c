@@ -60,8 +60,9 @@ int open_in_root(const char *root, const char *path, bool follow)
 {
     struct path_walk walk = {.path_fds = {open(root, O_PATH | O_DIRECTORY | O_CLOEXEC)}};
     bool found = walk.path_fds[0] >= 0;
-    walk.depth = found;
-    for (walk.rest = arena_strdup(&walk.arena, path); found && walk.rest;)
+    walk.depth = found ? 1 : 0;
+    walk.rest = arena_strdup(&walk.arena, path);
+    while (found && walk.rest)
         found = walk_component(&walk, strsep(&walk.rest, "/"), follow);
     int path_fd = found ? walk.path_fds[--walk.depth] : -1;
     close_to_depth(&walk, 0);

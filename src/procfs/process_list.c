@@ -32,7 +32,7 @@ proc_dirent_list proc_list(struct arena *arena)
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (pid > 0)
-            *LIST_PUSH(arena, &dirents) = (struct proc_dirent){pid, entry->d_ino};
+            *LIST_PUSH(arena, &dirents) = (struct proc_dirent){.pid = pid, .inode = entry->d_ino};
     }
     if (directory)
         closedir(directory);
@@ -48,13 +48,15 @@ bool proc_read_info(pid_t pid, struct proc_info *info)
         return false;
     /* The main thread alone can be a zombie too. */
     const char *status = stat.state == 'Z' ? procfs_read(&arena, pid, "status", NULL) : NULL;
-    *info = (struct proc_info){pid,
-                               stat.ppid,
-                               stat.start_time,
-                               status && procfs_number(status, "Threads", 0, 10) <= 1,
-                               stat.cpu_time,
-                               stat.children_time,
-                               stat.resident};
+    *info = (struct proc_info){
+        .pid = pid,
+        .ppid = stat.ppid,
+        .start_time = stat.start_time,
+        .exited = status && procfs_number(status, "Threads", 0, 10) <= 1,
+        .cpu_time = stat.cpu_time,
+        .children_time = stat.children_time,
+        .resident = stat.resident,
+    };
     return true;
 }
 
@@ -119,9 +121,9 @@ int proc_wait_status(const struct proc_info *process, int pidfd)
         (stat.wait_status || procfs_read(&arena, process->pid, "io", NULL)))
         return stat.wait_status;
     struct compat_pidfd_info info = {.mask = COMPAT_PIDFD_INFO_EXIT};
-    return ioctl(pidfd, COMPAT_PIDFD_GET_INFO, &info) == 0 && info.mask & COMPAT_PIDFD_INFO_EXIT
-               ? info.wait_status
-               : -1;
+    if (ioctl(pidfd, COMPAT_PIDFD_GET_INFO, &info) == 0 && (info.mask & COMPAT_PIDFD_INFO_EXIT))
+        return info.wait_status;
+    return -1;
 }
 
 pid_t proc_tgid(pid_t pid)

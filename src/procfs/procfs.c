@@ -59,10 +59,12 @@ id_list procfs_list_fds(struct arena *arena, pid_t pid)
 const char *procfs_field(const char *status, const char *key)
 {
     size_t length = strlen(key);
-    for (const char *line = status; *line; line += *line == '\n') {
+    for (const char *line = status; *line;) {
         if (strncmp(line, key, length) == 0 && line[length] == ':')
             return line + length + 1 + strspn(line + length + 1, " \t");
         line = strchrnul(line, '\n');
+        if (*line)
+            line++;
     }
     return "";
 }
@@ -71,8 +73,11 @@ uint64_t procfs_number(const char *status, const char *key, int index, int base)
 {
     const char *at = procfs_field(status, key);
     uint64_t value = 0;
-    for (char *end; index-- >= 0; at = end)
+    for (int i = 0; i <= index; i++) {
+        char *end;
         value = strtoull(at, &end, base);
+        at = end;
+    }
     return value;
 }
 

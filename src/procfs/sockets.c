@@ -20,8 +20,12 @@ static void add_socket(struct host_cache *host_cache, uint64_t inode, const char
                        const char *address, bool is_peer_address)
 {
     if (inode && address)
-        *LIST_PUSH(&host_cache->arena, &host_cache->sockets) =
-            (struct named_socket){inode, protocol, address, is_peer_address};
+        *LIST_PUSH(&host_cache->arena, &host_cache->sockets) = (struct named_socket){
+            .inode = inode,
+            .protocol = protocol,
+            .address = address,
+            .is_peer_address = is_peer_address,
+        };
 }
 
 /* It is words of four bytes, in hex and in the machine's order, then a colon and the port. NULL if
@@ -32,12 +36,15 @@ static const char *parse_address(const char *text, struct arena *arena)
     size_t count = strcspn(text, ":") / 8;
     for (size_t i = 0; i < min_u64(count, COUNT_OF(words)); i++) {
         char word[9] = "";
-        words[i] = (uint32_t)strtoul(memcpy(word, text + 8 * i, 8), NULL, 16);
+        memcpy(word, text + 8 * i, 8);
+        words[i] = (uint32_t)strtoul(word, NULL, 16);
     }
     char host[INET6_ADDRSTRLEN];
     unsigned long port = strtoul((strchr(text, ':') ?: ":") + 1, NULL, 16);
     inet_ntop(count == 1 ? AF_INET : AF_INET6, words, host, sizeof(host));
-    return port ? arena_printf(arena, count == 1 ? "%s:%lu" : "[%s]:%lu", host, port) : NULL;
+    if (!port)
+        return NULL;
+    return arena_printf(arena, count == 1 ? "%s:%lu" : "[%s]:%lu", host, port);
 }
 
 /* Leaves the rest of the line in `*line`. */
@@ -80,8 +87,9 @@ static void add_unix_peers(struct host_cache *host_cache, struct reader attribut
     if (!name.size)
         return;
     bool abstract = !name.bytes[0];
+    size_t skip = abstract ? 1 : 0;
     const char *path = arena_printf(&host_cache->arena, "%s%.*s", abstract ? "@" : "",
-                                    (int)(name.size - abstract), name.bytes + abstract);
+                                    (int)(name.size - skip), name.bytes + skip);
     struct reader inode_lists[] = {netlink_attribute(attributes, UNIX_DIAG_PEER),
                                    netlink_attribute(attributes, UNIX_DIAG_ICONS)};
     for (size_t i = 0; i < COUNT_OF(inode_lists); i++) {
@@ -97,10 +105,14 @@ static void read_unix_peers(struct host_cache *host_cache)
     struct {
         struct nlmsghdr header;
         struct unix_diag_req body;
-    } request = {{sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0},
-                 {.sdiag_family = AF_UNIX,
-                  .udiag_states = UINT32_MAX,
-                  .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER | UDIAG_SHOW_ICONS}};
+    } request = {
+        .header = {.nlmsg_len = sizeof(request),
+                   .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                   .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
+        .body = {.sdiag_family = AF_UNIX,
+                 .udiag_states = UINT32_MAX,
+                 .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER | UDIAG_SHOW_ICONS},
+    };
     const size_t header_size = sizeof(struct nlmsghdr) + sizeof(struct unix_diag_msg);
     int diag_socket CLEANUP(fd_close) =
         socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
@@ -149,10 +161,10 @@ static const struct named_socket *find_socket(const struct host_cache *host_cach
                                               bool is_peer_address)
 {
     struct named_socket key = {.inode = inode, .is_peer_address = is_peer_address};
-    return host_cache->sockets.count
-               ? bsearch(&key, host_cache->sockets.items, host_cache->sockets.count, sizeof(key),
-                         compare_sockets)
-               : NULL;
+    if (!host_cache->sockets.count)
+        return NULL;
+    return bsearch(&key, host_cache->sockets.items, host_cache->sockets.count, sizeof(key),
+                   compare_sockets);
 }
 
 const char *host_cache_name_socket(struct host_cache *host_cache, pid_t tid, const char *name,
@@ -162,7 +174,8 @@ const char *host_cache_name_socket(struct host_cache *host_cache, pid_t tid, con
     uint64_t inode = strtoull(name + strlen("socket:["), NULL, 10);
     const struct named_socket *socket =
         find_socket(host_cache, inode, true) ?: find_socket(host_cache, inode, false);
-    return socket ? arena_printf(arena, "%s socket %s %s", socket->protocol,
-                                 socket->is_peer_address ? "to" : "at", socket->address)
-                  : name;
+    if (!socket)
+        return name;
+    return arena_printf(arena, "%s socket %s %s", socket->protocol,
+                        socket->is_peer_address ? "to" : "at", socket->address);
 }
