@@ -1,4 +1,8 @@
-/* Errors, arenas, lists, byte parsing, text and time. Nothing here knows about processes. */
+/* The utilities that all other folders use: errors, arenas, lists, interning, byte parsing, text
+ * and time. Nothing here knows about processes.
+ *
+ * Throughout lwpstack, a function that takes an arena allocates its result there, and times and
+ * durations are int64_t nanoseconds, unless a comment says otherwise. */
 #ifndef LWPSTACK_BASE_H
 #define LWPSTACK_BASE_H
 
@@ -7,11 +11,12 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* An address in the target. It is never a C pointer. */
+/* An address in the target, the process that is being read. It is never a C pointer. */
 typedef uint64_t remote_addr;
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+/* Makes a local variable a scope guard: `function` gets its address when the scope ends. */
 #define CLEANUP(function) __attribute__((cleanup(function)))
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
@@ -29,22 +34,23 @@ static inline int64_t min_i64(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-/* -1, 0 or 1, as qsort wants it. */
+/* Returns -1, 0 or 1, for use in qsort's comparison functions. */
 static inline int compare_u64(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
 }
 
-/* Errors. A fallible function returns NULL, or an error that its caller owns. */
+/* Errors (error.c). A function that can fail returns NULL on success, or else an error that its
+ * caller must free or pass on. */
 
 enum error_kind {
-    ERROR_SYSTEM,
-    ERROR_USAGE,
-    ERROR_NO_PROCESS,
+    ERROR_SYSTEM,     /* a system call failed, or no other kind fits */
+    ERROR_USAGE,      /* lwpstack was invoked wrongly */
+    ERROR_NO_PROCESS, /* the target does not exist, or has exited */
     ERROR_PERMISSION,
-    ERROR_UNSUPPORTED,
+    ERROR_UNSUPPORTED, /* lwpstack cannot read this kind of target or file */
     ERROR_TIMEOUT,
-    ERROR_TRACED,  /* another tracer holds the target */
+    ERROR_TRACED,  /* something else is attached to the target with ptrace */
     ERROR_CHANGED, /* the target called exec while it was read */
 };
 
@@ -56,15 +62,18 @@ struct error {
 
 struct error *error_new(enum error_kind kind, const char *format, ...) PRINTF_LIKE(2, 3)
     __attribute__((returns_nonnull));
-/* An ERROR_SYSTEM whose reason is errno's. */
+/* Returns an ERROR_SYSTEM whose text is the formatted message, a colon, and strerror(errno). */
 struct error *error_from_errno(const char *format, ...) PRINTF_LIKE(1, 2)
     __attribute__((returns_nonnull));
-/* Sets the remedy and returns `error`. */
+/* Sets or replaces the remedy, and returns `error`. */
 struct error *error_advise(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3)
     __attribute__((returns_nonnull));
+/* Accepts NULL. */
 void error_free(struct error *error);
+/* Returns the kind's name in JSON, such as "no-process". */
 const char *error_kind_name(enum error_kind kind);
 
+/* Returns from the enclosing function if the expression yields an error. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         struct error *failure_ = (call);                                                           \
@@ -72,39 +81,51 @@ const char *error_kind_name(enum error_kind kind);
             return failure_;                                                                       \
     } while (0)
 
-/* Memory. Running out of it ends lwpstack, which also releases any held thread. */
+/* Memory (arena.c). Allocation never fails: when memory runs out lwpstack exits, which also resumes
+ * any thread that it has stopped. */
 
+/* Returns its argument, the result of an allocation, or exits if that is NULL. */
 void *must_have(void *allocated) __attribute__((returns_nonnull));
+/* Returns zeroed memory, which the caller frees with free(). */
 void *must_calloc(size_t size) __attribute__((returns_nonnull));
 
-/* All that an arena hands out lives until it is cleared. A zeroed arena is empty and ready. */
+/* A bump allocator. Allocations are not freed one by one: all live until the arena is cleared. A
+ * zeroed arena is empty and ready for use. */
 struct arena {
     struct arena_block *blocks;
-    char *next, *end;
+    char *next, *end; /* the free part of the current block */
 };
 
+/* Returns zeroed memory, aligned to 16 bytes. */
 void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnull));
-/* The same without zeroing, for buffers that are about to be filled. */
+/* Like arena_alloc, but does not zero the memory. For buffers that are about to be filled. */
 void *arena_reserve(struct arena *arena, size_t size) __attribute__((returns_nonnull));
+/* Copies exactly `length` bytes, even past a NUL, and appends a NUL. */
 char *arena_strndup(struct arena *arena, const char *text, size_t length);
-/* NULL gives NULL. */
+/* Returns NULL if `text` is NULL. */
 char *arena_strdup(struct arena *arena, const char *text);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Frees all that was allocated. The arena can then be used again. */
 void arena_clear(struct arena *arena);
-/* The same, but it keeps some memory for the next round of use. */
+/* Like arena_clear, but keeps one block, which saves a malloc when the arena is next used. */
 void arena_reuse(struct arena *arena);
+/* Returns a copy of a full array with twice the room, and updates `*capacity`. */
 void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item_size);
 
+/* Declares a local arena that is cleared when its scope ends. */
 #define SCOPED_ARENA(name) struct arena name CLEANUP(arena_clear) = {0}
 
-/* A growing array in an arena. LIST_PUSH gives a pointer to a new zeroed item, and may move the
- * others. */
+/* Lists. */
+
+/* The type of a growable array whose items are in an arena. A zeroed list is empty. */
 #define LIST(type)                                                                                 \
     struct {                                                                                       \
         typeof(type) *items;                                                                       \
         size_t count, capacity;                                                                    \
     }
 
+/* Appends a zeroed item and returns a pointer to it. Pointers to the other items become stale, as
+ * the array may move. */
 #define LIST_PUSH(arena, list)                                                                     \
     ({                                                                                             \
         typeof(list) list_ = (list);                                                               \
@@ -122,77 +143,92 @@ void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item
             qsort((list)->items, (list)->count, sizeof(typeof(*(list)->items)), compare);          \
     } while (0)
 
+/* Loops over a list, with `item` declared as a pointer to each item in turn. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared. */
 #define FOR_EACH(item, list)                                                                       \
     for (__auto_type item = (list)->items; (item) && (item) < (list)->items + (list)->count;       \
          (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Keeps each distinct run of bytes once, in an arena that stays the same. Zeroed, it is empty. */
+/* Interning (intern.c). */
+
+/* Stores each distinct string of bytes once, so that equal values have equal addresses. Every call
+ * on one table must pass the same arena. A zeroed table is empty. */
 struct intern_table {
     struct interned_bytes *index;
 };
 
+/* Returns the table's copy of the bytes, and makes that copy if there is none yet. */
 const void *intern_bytes(struct intern_table *table, struct arena *arena, const void *bytes,
                          size_t size);
-/* NULL gives NULL. */
+/* Like intern_bytes, for a C string. Returns NULL if `text` is NULL. */
 const char *intern_text(struct intern_table *table, struct arena *arena, const char *text);
 size_t intern_count(const struct intern_table *table);
-/* This must come before its arena is cleared. */
+/* Frees the table's index. Call it before clearing the arena, which holds the entries. */
 void intern_clear(struct intern_table *table);
 
-/* Closes `*fd` unless it is negative, and makes it -1. */
+/* File descriptors and signals (fd.c, signal.c). */
+
+/* Closes `*fd` unless it is negative, and sets it to -1. Preserves errno. */
 void fd_close(int *fd);
 
-/* Has the signal end or stop us, even if it is blocked. Its action stays the default one. */
+/* Raises a signal with its default action, even if it is blocked, so that it kills or stops this
+ * process. The previous handler is not restored. */
 void signal_raise_default(int number);
 
-/* As in: SIGSEGV. */
+/* Returns a name such as "SIGSEGV" for a signal that dumps core, and "signal N" for any other. */
 const char *signal_name(int number, struct arena *arena);
 
-/* Parsing bytes. Reading past the end gives zeros and sets `failed`. */
+/* Parsing binary data (reader.c). */
 
+/* A bounds-checked cursor over bytes that it does not own. */
 struct reader {
     const uint8_t *bytes;
-    size_t size, at;
-    bool failed;
+    size_t size;
+    size_t at;   /* the offset of the next read */
+    bool failed; /* a read went past the end, and returned 0 */
 };
 
 struct reader reader_of(const void *bytes, size_t size);
+/* Whether bytes remain and no read has failed. */
 bool reader_has_more(const struct reader *reader);
-/* The next little-endian integer of `width` bytes, from 1 to 8. */
+/* Reads the next little-endian integer of `width` bytes, from 1 to 8. */
 uint64_t reader_uint(struct reader *reader, size_t width);
-/* The same at an offset from the start. */
+/* Like reader_uint, but reads at `offset`. The cursor moves to just after that integer. */
 uint64_t reader_uint_at(struct reader *reader, size_t offset, size_t width);
 
-/* Text. What comes from a target is any bytes at all. */
+/* Text (text.c). A string from a target can hold any bytes, so it may not be valid UTF-8. */
 
 typedef LIST(const char *) text_list;
 
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
-/* NULL equals only NULL. */
+/* Either argument may be NULL, which equals only NULL. */
 bool text_equal(const char *a, const char *b);
+/* Returns a pointer to the part of `path` after its last slash. */
 const char *text_basename(const char *path);
+/* Formats bytes as lower-case hexadecimal, two digits each. */
 const char *text_hex(struct arena *arena, const void *bytes, size_t size);
-/* Folds `text`, which may be NULL, into a running hash. */
+/* Mixes `text`, which may be NULL, into a running hash, and returns the new hash. */
 uint64_t text_hash(uint64_t hash, const char *text);
-/* Returns the length of the character that `bytes` starts with, or 0 if it is not UTF-8. */
+/* Decodes the first character of `bytes`, which must not be empty, and returns its length. If it is
+ * not valid UTF-8, returns 0 and stores the first byte in `*code_point`. */
 size_t text_decode(const char *bytes, size_t size, uint32_t *code_point);
-/* The most of `length` bytes that does not end in the middle of a character. */
+/* Rounds `length` down to a boundary between UTF-8 characters. It reads text[length]. */
 size_t text_whole_length(const char *text, size_t length);
-/* Writes up to four bytes of UTF-8 and returns their number. */
+/* Encodes a character as one to four bytes of UTF-8, with no NUL, and returns their number. */
 size_t text_encode(uint32_t code_point, char *to);
 /* Whether a terminal would act on this character instead of showing it. */
 bool text_is_control(uint32_t code_point);
-/* Writes `text` with control characters and stray bytes escaped. Returns the columns used. */
+/* Writes `text` with control characters and invalid bytes escaped. Returns the number of terminal
+ * columns used. */
 size_t text_print(FILE *out, const char *text);
-/* What text_print would write. */
+/* Returns what text_print would write, as a string. */
 const char *text_printable(struct arena *arena, const char *text);
-/* `text` itself if it is UTF-8, else a copy in which each stray byte reads \xNN. */
+/* Returns `text` itself if it is valid UTF-8, or else a copy with each invalid byte as \xNN. */
 const char *text_to_utf8(struct arena *arena, const char *text);
 
-/* Time, in nanoseconds. */
+/* Time (clock.c), in nanoseconds. */
 
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND (1000 * MICROSECOND)
@@ -203,31 +239,35 @@ const char *text_to_utf8(struct arena *arena, const char *text);
 
 struct timespec;
 
-/* The monotonic clock. */
+/* Reads the monotonic clock. */
 int64_t clock_now(void);
-/* Since the Unix epoch. */
+/* Reads the wall clock: the time since the Unix epoch. */
 int64_t clock_wall(void);
 struct timespec clock_timespec(int64_t time);
+/* Returns early if a signal handler runs. */
 void clock_sleep(int64_t duration);
-/* As in 2026-01-31T12:00:00.000Z. */
+/* Formats a wall time in UTC, as in "2026-01-31T12:00:00.000Z". */
 const char *clock_format(struct arena *arena, int64_t wall_time);
-/* As in 2026-01-31 13:00:00.000 +01:00, for a zone `utc_offset` east of Greenwich. */
+/* Formats a wall time for a zone that is `utc_offset` ahead of UTC, as in
+ * "2026-01-31 13:00:00.000 +01:00". */
 const char *clock_format_local(struct arena *arena, int64_t wall_time, int64_t utc_offset);
-/* That of this machine's zone, now. */
+/* Returns how far the local time zone is ahead of UTC at present. */
 int64_t clock_utc_offset(void);
-/* As in 250 ms, 12.5 s or 3 h 12 min. */
+/* Formats a duration, as in "250 ms", "12.5 s" or "3 h 12 min". */
 const char *clock_format_duration(struct arena *arena, int64_t duration);
 
 /* A time of day, with or without a date and a zone. */
 struct time_of_day {
-    int64_t time; /* since the epoch or since midnight, as if the zone were UTC */
+    int64_t time; /* since the epoch if `has_date`, else since midnight; the zone is not applied */
     bool has_date, has_zone;
-    int64_t utc_offset;
+    int64_t utc_offset; /* 0 unless `has_zone` */
 };
 
-/* Reads [YYYY-MM-DD ]HH:MM[:SS[.fff]][Z|+HH:MM], which includes what the two formats write. */
+/* Parses [YYYY-MM-DD ]HH:MM[:SS[.fff]][Z|+HH:MM], and also whatever clock_format and
+ * clock_format_local write. Returns false if `text` is anything else. */
 bool clock_parse_time_of_day(const char *text, struct time_of_day *parsed);
-/* Reads 250ms, 5s, 2m, 1h or bare seconds. */
+/* Parses "250ms", "5s", "2m", "1h" or a bare number of seconds, up to ten years. Returns false if
+ * `text` is anything else. */
 bool clock_parse_duration(const char *text, int64_t *duration);
 
 #endif

@@ -1,4 +1,9 @@
-/* The half of the model that is about one moment. */
+/* The data model of one moment of a job: frames, waits, threads, processes and findings, and the
+ * snapshot that holds them all. Views and locations, at the end, are derived from that data.
+ *
+ * This is plain data, and nothing here reads a process or formats output. model_ticks.h has the
+ * model of a job over time. Unless a comment says otherwise, an unknown string is NULL, and the
+ * structs do not own what they point to. lwpstack-json(5) describes the same data for users. */
 #ifndef LWPSTACK_MODEL_H
 #define LWPSTACK_MODEL_H
 
@@ -6,14 +11,17 @@
 
 #include "lwpstack/base.h"
 
+/* Frames. */
+
 enum frame_kind {
     FRAME_NATIVE,
     FRAME_PYTHON,
-    FRAME_JIT, /* generated code */
+    FRAME_JIT, /* generated code: executable memory that belongs to no ELF file */
     FRAME_KERNEL,
-    FRAME_NOTE, /* no code: it stands for a thread, or for frames that are missing */
+    FRAME_NOTE, /* not code, but a label in `function`, such as a thread or "[rare calls]" */
 };
 
+/* A local variable of a Python frame, with its value as text. */
 struct variable {
     const char *name, *value;
 };
@@ -23,26 +31,31 @@ struct variable_list {
     size_t count, capacity;
 };
 
-/* A text that is unknown is NULL, and an unknown line is 0. */
+/* One line of a merged stack. A physical native frame yields several if functions were inlined. */
 struct frame {
     enum frame_kind kind;
-    int line;
-    const char *function;      /* with its lists folded, and no suffix like .cold */
-    const char *full_function; /* as it is */
-    const char *qualname;      /* where the interpreter has one */
-    const char *file;
-    const char *module;
-    const char *build_id;
-    remote_addr address; /* the unadjusted pc; for a Python frame, its evaluator's or 0 */
-    uint64_t offset;     /* `address` minus the module's load bias */
-    const struct variable_list *locals; /* in a dump that asked for them */
-    bool inlined;
-    bool guessed;
-    bool plumbing;
+    int line; /* 0 if unknown */
+    /* The short name: no parameter list, template arguments as <…>, and no suffix like .cold. */
+    const char *function;
+    const char *full_function; /* the demangled name in full */
+    const char *qualname;      /* Python's qualified name, if the interpreter records one */
+    const char *file;          /* the source file */
+    const char *module;        /* the path of the executable or shared library */
+    const char *build_id;      /* the module's, in hexadecimal */
+    /* The pc. In a caller it is the return address, not adjusted to point into the call. A Python
+     * frame has the pc of the native frame that evaluates it, or 0. */
+    remote_addr address;
+    uint64_t offset;                    /* `address` minus the module's load bias */
+    const struct variable_list *locals; /* NULL unless the dump asked for locals */
+    bool inlined;                       /* the compiler inlined this function into its caller */
+    bool guessed;  /* the unwinder had to guess this frame, or a frame that it called */
+    bool plumbing; /* an interpreter frame that only passes a call along */
 };
 
+/* Waits. */
+
 enum wait_kind {
-    WAIT_SYSCALL, /* any other system call, or none */
+    WAIT_SYSCALL, /* any other system call, or state D outside a system call */
     WAIT_SLEEP,
     WAIT_SIGNAL,
     WAIT_READ,
@@ -54,8 +67,8 @@ enum wait_kind {
     WAIT_EPOLL,
     WAIT_CHILD,
     WAIT_FILE_LOCK,
-    /* The rest are ended by another thread. */
-    WAIT_FUTEX,
+    /* Another thread ends the kinds from here on. Deadlock detection relies on this order. */
+    WAIT_FUTEX, /* a futex that was not recognised as one of the kinds below */
     WAIT_MUTEX,
     WAIT_RWLOCK,
     WAIT_CONDVAR,
@@ -71,150 +84,166 @@ enum wait_kind {
     WAIT_PYTHON_SEMAPHORE,
     WAIT_PYTHON_BARRIER,
     WAIT_PYTHON_JOIN,
-    WAIT_KINDS,
+    WAIT_KINDS, /* the number of kinds */
 };
 
-/* A thread or, with a TID of 0, a whole process. */
+/* Identifies a thread or, if `tid` is 0, a whole process. */
 struct thread_id {
     const char *host;
     pid_t pid, tid;
-    const char *name; /* the thread's, or the process's command */
+    const char *name; /* the thread's name, or the process's command */
 };
 
 typedef LIST(struct thread_id) thread_id_list;
 
+/* What a thread sleeps on, and who can end that sleep. */
 struct wait {
     enum wait_kind kind;
     enum {
         TIMEOUT_UNKNOWN,
-        TIMEOUT_NONE,
+        TIMEOUT_NONE, /* the wait can last for ever */
         TIMEOUT_SET,
     } timeout;
-    int64_t length, left; /* of the timeout; 0 if unknown */
-    const char *syscall;
-    const char *object; /* a symbol, a variable, a path, a pipe or a socket */
-    remote_addr address;
-    const char *wchan;     /* the kernel's, in state D */
-    thread_id_list owners; /* any one of them can end the wait */
+    int64_t length, left;  /* the timeout's full length, and the time left; 0 if unknown */
+    const char *syscall;   /* the name of the system call */
+    const char *object;    /* what is waited on: a symbol, variable, path, pipe or socket */
+    remote_addr address;   /* the address of the lock or futex, or 0 */
+    const char *wchan;     /* in state D, the kernel function in which the thread sleeps */
+    thread_id_list owners; /* threads or processes, any one of which can end the wait */
+    /* Whether the lock's owner no longer exists, and why. */
     enum orphaning {
         NOT_ORPHANED,
-        ORPHANED_BY_EXIT,
-        ORPHANED_BY_FORK,
+        ORPHANED_BY_EXIT, /* the owner exited without releasing the lock */
+        ORPHANED_BY_FORK, /* the lock was held at a fork, and its owner is not in the child */
     } orphaned;
-    bool inferred;  /* nothing records the owner, or that there is none */
+    bool inferred;  /* the owner, or its loss, was deduced and not read from the lock or kernel */
     bool shared;    /* another process can wake the futex */
-    bool confirmed; /* it lasted, with the same owners, until a second look */
+    bool confirmed; /* a second pass found the thread in the same wait, with the same owners */
 };
 
-/* What further looks showed. */
+/* Threads. */
+
+/* Whether a thread moved while it was read several times. */
 enum thread_progress {
     PROGRESS_UNKNOWN,
-    PROGRESS_NEVER_WOKE,
-    PROGRESS_SPINNING,
-    PROGRESS_ADVANCING,
-    PROGRESS_KINDS,
+    PROGRESS_NEVER_WOKE, /* it slept throughout */
+    PROGRESS_SPINNING,   /* it ran, but was at the same location each time */
+    PROGRESS_ADVANCING,  /* its location changed, or its variables did while it was in one call */
+    PROGRESS_KINDS,      /* the number of kinds */
 };
 
-/* How a thread was read. */
+/* How a thread's stack was read. */
 enum read_method {
-    READ_STOPPED,
-    READ_ASLEEP,            /* where it slept, with proof that it did not run meanwhile */
-    READ_RUNNING,           /* while it ran: Python frames only, and they may be torn */
-    READ_STOPPED_OR_ASLEEP, /* one of the first two: a recording does not say which */
+    READ_STOPPED,           /* while lwpstack had stopped it with ptrace */
+    READ_ASLEEP,            /* while it slept, with a check that it did not run meanwhile */
+    READ_RUNNING,           /* while it ran: Python frames only, which may be inconsistent */
+    READ_STOPPED_OR_ASLEEP, /* from a sample, which does not record which of the two it was */
 };
 
 struct thread {
     pid_t tid;
-    pid_t inner_tid; /* in its own PID namespace, if that is another */
-    const char *name;
-    const char *kernel_name; /* if `name` is Python's */
-    char state;              /* the kernel's letter, from before any stop of ours */
+    pid_t inner_tid;  /* the TID in the thread's own PID namespace; 0 if that is lwpstack's */
+    const char *name; /* Python's name for the thread, or else the kernel's */
+    const char *kernel_name; /* set only if `name` is Python's */
+    char state; /* the kernel's letter, as in ps, from before lwpstack stopped the thread */
     enum read_method read_method;
     enum thread_progress progress;
-    bool varies; /* the looks saw a variable of its frames change */
-    bool crashed;
-    int64_t stalled;         /* for how long `watch` saw no progress, if it is part of a stall */
-    const struct wait *wait; /* NULL if it runs, or nobody asked */
-    bool holds_gil, awaits_gil, in_gc;
-    bool approximate;             /* both kinds of frame are right, but not surely their order */
-    const char *native_truncated; /* why the native stack ends early */
-    const char *python_truncated; /* why the Python stack ends early */
-    LIST(struct frame) frames;    /* innermost first */
+    bool varies;             /* a variable in its frames changed while its progress was checked */
+    bool crashed;            /* it received the fatal signal */
+    int64_t stalled;         /* in a stall that `watch` found, the time without progress; else 0 */
+    const struct wait *wait; /* NULL if the thread is running, or waits were not read */
+    bool holds_gil, awaits_gil;
+    bool in_gc;       /* it is running Python's garbage collector */
+    bool approximate; /* the Python frames' positions among the native ones are uncertain */
+    const char *native_truncated; /* why the native stack ends early; NULL if it is complete */
+    const char *python_truncated; /* why the Python stack ends early; NULL if it is complete */
+    LIST(struct frame) frames;    /* the merged stack, innermost first */
 };
 
 typedef LIST(struct thread) thread_list;
 
+/* Processes. */
+
+/* A resource limit, from /proc/PID/limits. */
 struct limit {
     const char *name, *unit;
-    int64_t soft, hard; /* -1 is none */
+    int64_t soft, hard; /* -1 means unlimited */
 };
 
 struct open_file {
     int fd;
-    const char *name;
+    const char *name; /* a path, or a description of a pipe or socket */
 };
 
+/* An executable or shared library in a process. */
 struct loaded_module {
     const char *path, *build_id;
-    remote_addr bias;
+    remote_addr bias; /* the load bias: an address in memory minus that address in the file */
 };
 
-/* What a bug report needs. */
+/* The extra facts that --details adds for a bug report. A core file has only the modules. */
 struct details {
-    const char *directory;
-    uint64_t resident, peak, mapped, swapped; /* in bytes */
+    const char *directory;                    /* the working directory */
+    uint64_t resident, peak, mapped, swapped; /* VmRSS, VmHWM, VmSize and VmSwap, in bytes */
     LIST(struct limit) limits;
     LIST(struct open_file) files;
     LIST(struct loaded_module) modules;
 };
 
-/* The signal that ends a process. */
+/* The signal that a process crashed with. */
 struct crash {
-    int number; /* 0 is none */
-    pid_t tid;
+    int number; /* 0 if the process did not crash */
+    pid_t tid;  /* the thread that received the signal */
     bool has_address;
-    remote_addr address;
-    const char *cause;
-    const char *message; /* that the C library aborted with */
-    int final;           /* the signal that its handler then raised, or 0 */
+    remote_addr address; /* the address of the fault */
+    const char *cause;   /* why the signal was sent, in words */
+    const char *message; /* what the C library printed before it aborted */
+    int final;           /* the fatal signal that this signal's handler then raised, or 0 */
 };
 
 struct process {
     const char *host;
     pid_t pid, ppid;
-    pid_t inner_pid; /* in its own PID namespace, if that is another */
-    int rank;
+    pid_t inner_pid; /* the PID in the process's own PID namespace; 0 if that is lwpstack's */
+    int rank;        /* its rank in a distributed job, if `has_rank` */
     bool has_rank;
-    size_t source; /* which saved dump it is from */
-    int64_t time;  /* since the epoch */
+    size_t source; /* which saved dump it came from, if the snapshot combines several */
+    int64_t time;  /* when it was read, since the epoch */
     text_list cmdline;
     const char *executable;
-    remote_addr executable_base; /* where it is linked to begin; 0 if it can be loaded anywhere */
-    const char *core;            /* the file that it was read from */
+    remote_addr executable_base; /* the lowest address that it is linked at; 0 for a PIE */
+    const char *core;            /* the path of the core file that it was read from, or NULL */
     struct crash crash;
-    const char *python_version;
-    bool python_unread;  /* its frames and its GIL cannot be read; files do not keep this */
-    int64_t pause;       /* from the first stop to the last release; negative if unknown */
-    thread_list threads; /* the one that crashed first, or else the main thread */
-    /* Of asyncio, if they were asked for. They have frames, perhaps a name, and a TID of 0. */
+    const char *python_version; /* NULL if no interpreter was found */
+    /* An interpreter was found, but its frames and GIL cannot be read. JSON dumps and recordings do
+     * not store this. */
+    bool python_unread;
+    /* The time from stopping the first thread to resuming the last, plus any later stops. Negative
+     * if unknown. */
+    int64_t pause;
+    thread_list threads; /* the first is the thread that crashed, or else the main thread */
+    /* Suspended asyncio tasks. Each has frames, perhaps a name, and a TID of 0. */
     thread_list tasks;
-    bool tasks_read;
-    const struct details *details;
+    bool tasks_read; /* tasks were asked for and could be read, though there may be none */
+    const struct details *details; /* NULL unless details were asked for */
     text_list warnings;
 };
 
 typedef LIST(struct process) process_list;
 
-/* Whether it will never run again, so that one look is all there is. */
+/* Whether the process will never run again, so that its waits cannot and need not be confirmed. */
 static inline bool process_is_postmortem(const struct process *process)
 {
     return process->core || process->crash.number;
 }
 
-/* As in: python train.py. */
+/* Returns the command line for display, as in "python train.py". The program loses its directory,
+ * and arguments beyond about 100 bytes become an ellipsis. */
 const char *process_command(const struct process *process, struct arena *arena);
 
-/* A process that could not be read. */
+/* Snapshots. */
+
+/* A process that could not be read, and the error that says why. */
 struct failure {
     const char *host;
     pid_t pid;
@@ -222,6 +251,7 @@ struct failure {
     const char *text, *remedy;
 };
 
+/* lwpstack-dump(1) and lwpstack-watch(1) explain these kinds. */
 enum finding_kind {
     FINDING_DEADLOCK,
     FINDING_ORPHANED_LOCK,
@@ -231,95 +261,115 @@ enum finding_kind {
     FINDING_STALL,
 };
 
+/* An explanation of why a job hangs or has crashed. src/diagnose makes these. */
 struct finding {
     enum finding_kind kind;
-    bool inferred;
-    const char *text; /* a headline and further lines, with nothing left to escape */
-    thread_id_list threads;
+    bool inferred;    /* it rests on something uncertain, such as an inferred or unconfirmed wait */
+    const char *text; /* a headline and further lines, already escaped for printing */
+    thread_id_list threads; /* the threads involved */
 };
 
 typedef LIST(struct finding) finding_list;
 
-/* A zeroed snapshot is empty. All that it refers to is in its arena. */
+/* One moment of a job. Its arena owns all that it points to, except after snapshot_add_tracks. A
+ * zeroed snapshot is empty. */
 struct snapshot {
     struct arena arena;
     struct intern_table interned;
     process_list processes;
-    process_list neighbours; /* not asked for, but the others wait for them */
+    process_list neighbours; /* not asked for, but read because `processes` wait for them */
     LIST(struct failure) failures;
     finding_list findings;
-    size_t sources; /* the saved dumps that were added */
+    size_t sources; /* how many saved dumps were read into it */
 };
 
+/* Frees all that the snapshot owns, and leaves it empty. */
 void snapshot_clear(struct snapshot *snapshot);
-/* These copy into the snapshot, which keeps each distinct text and stack once. NULL gives NULL. */
+/* Returns the snapshot's interned copy of `text`, or NULL if `text` is NULL. */
 const char *snapshot_intern_text(struct snapshot *snapshot, const char *text);
+/* Returns a deep copy of `process` whose data the snapshot owns, with its strings and stacks
+ * interned. The caller adds the copy to one of the snapshot's lists. */
 struct process snapshot_intern_process(struct snapshot *snapshot, const struct process *process);
-/* It frees the error. */
+/* Records that a process could not be read, and frees `error`. */
 void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid,
                           struct error *error);
+/* Returns a deep copy of `wait`, with its strings interned, or NULL if `wait` is NULL. */
 const struct wait *wait_copy(const struct wait *wait, struct intern_table *interned,
                              struct arena *arena);
 
-/* Views: what of a stack is shown. */
+/* Views: which frames of a stack are shown, and under which names. */
 
+/* The values of --frames. */
 enum frame_mode {
-    FRAMES_MIXED,
-    FRAMES_PYTHON,
-    FRAMES_NATIVE,
+    FRAMES_MIXED,  /* all but plumbing */
+    FRAMES_PYTHON, /* only Python frames */
+    FRAMES_NATIVE, /* all but Python frames */
     FRAMES_ALL,
 };
 
 struct view {
     enum frame_mode frames;
-    bool full_names;
+    bool full_names; /* show `full_function` in place of `function` */
 };
 
 typedef LIST(const struct frame *) frame_refs;
 
 bool view_shows(const struct view *view, const struct frame *frame);
+/* Returns pointers to the thread's frames that the view shows, innermost first. */
 frame_refs view_frames(const struct view *view, const struct thread *thread, struct arena *arena);
-/* The frame's name, or NULL if it has none. */
+/* Returns the short or the full name of the frame's function, or NULL if it has no name. */
 const char *view_function(const struct view *view, const struct frame *frame);
+/* Whether two frames count as the same in this view. Addresses are ignored, except that frames with
+ * no name must have the same offset. */
 bool view_frames_equal(const struct view *view, const struct frame *a, const struct frame *b);
-/* The thread's reasons for ending early, or NULL where the view leaves that kind out. */
+/* Return why the thread's native or Python stack is truncated, or NULL if that stack is complete or
+ * the view hides it. */
 const char *view_native_truncated(const struct view *view, const struct thread *thread);
 const char *view_python_truncated(const struct view *view, const struct thread *thread);
-/* Whether the view shows an order of frames that is not certain. */
+/* Whether the view shows both Python and native frames, and their order is uncertain. */
 bool view_is_approximate(const struct view *view, const struct thread *thread);
 
-/* Places: where in the job's own code a thread is, whatever goes on inside the call made there. */
+/* Locations: where in the user's own code a thread is, ignoring whatever happens inside the
+ * function that is called there. */
 
-/* Whose code a frame is, the most telling first. */
+/* Whose code a frame runs. A lower value tells the user more about what the job is doing. */
 enum origin {
-    OWN_PYTHON,
-    PACKAGE_PYTHON,
-    ENTRY_SCRIPT,
-    STANDARD_PYTHON,
-    OWN_NATIVE,
-    SYSTEM_NATIVE,
-    NAMELESS,
-    ORIGINS,
+    OWN_PYTHON,      /* Python code that is none of the next three */
+    PACKAGE_PYTHON,  /* in site-packages or dist-packages */
+    ENTRY_SCRIPT,    /* the top level of a script in a bin directory */
+    STANDARD_PYTHON, /* Python's standard library */
+    OWN_NATIVE,      /* native or generated code that is not the system's, even if it has no name */
+    SYSTEM_NATIVE,   /* the kernel, the dynamic loader, and the C and C++ runtime libraries */
+    NAMELESS,        /* system code with no function name */
+    ORIGINS,         /* the number of origins */
 };
 
 enum origin frame_origin(const struct frame *frame);
+/* Classifies a Python source file by its path: OWN_PYTHON, PACKAGE_PYTHON or STANDARD_PYTHON. */
 enum origin python_file_origin(const char *file);
 
 struct user_location {
-    /* The innermost Python frame outside the standard library, else any Python frame, else the
-     * innermost of the module that the thread began in. NULL with no frames. */
+    /* The innermost Python frame outside the standard library, or else the innermost Python frame.
+     * With no Python frames, the innermost frame of generated code, or else of the module in which
+     * the thread started. NULL if the thread has no frames. */
     const struct frame *frame;
-    /* Its call into another native library, or NULL. One of MPI's is preferred. */
+    /* The native function that `frame` is calling: the outermost one that is neither the
+     * interpreter's nor the system's, or NULL. MPI functions are preferred, then named ones. */
     const struct frame *call;
-    const char *collective; /* that of MPI, as in Allreduce, or NULL */
-    bool evaluating;        /* it runs the frame's own code, so its line is a matter of chance */
-    uint64_t with_line, without_line; /* hashes of that frame and its callers */
+    /* If `call` is an MPI function, its name without the prefix, as in "Allreduce". Else NULL. */
+    const char *collective;
+    /* There is no `call`, and the thread is running or waits for the GIL. It is taken to be
+     * executing the code of `frame` itself, so the line that it is on is a matter of chance. */
+    bool evaluating;
+    /* Hashes of `frame` and its callers, with and without the line of `frame` itself. */
+    uint64_t with_line, without_line;
 };
 
+/* Finds the thread's location. The result points into the thread's frames. */
 struct user_location location_of(const struct thread *thread);
-/* The same in any process, and on any host, that is at that place. */
+/* Returns a hash that is equal for all threads at this location, in any process on any host. */
 uint64_t location_hash(const struct user_location *location);
-/* The same for only its innermost native function outside the system's libraries. */
+/* Returns such a hash for only the thread's innermost OWN_NATIVE function, or 0 if it has none. */
 uint64_t location_hash_innermost(const struct thread *thread);
 
 #endif

@@ -1,23 +1,30 @@
-/* What was seen, as plain data, and the ways of condensing it. Nothing here touches a process.
- * This half is about time. */
+/* The data model of a job over time: stack tables, which intern stacks, and ticks, which say what
+ * changed in each round of sampling.
+ *
+ * This is plain data, and nothing here reads a process. The sampler and the reader of recordings
+ * produce ticks, profile.h adds them up, and lwpstack(5) describes them as they are in a file.
+ * model.h has the model of one moment. */
 #ifndef LWPSTACK_MODEL_TICKS_H
 #define LWPSTACK_MODEL_TICKS_H
 
 #include "lwpstack/model.h"
 
-/* Stack tables: each distinct text, frame and stack is kept once, and compared by address. */
+/* Stack tables. */
 
-/* A frame on top of its caller's stack. The empty stack is NULL. */
+/* An interned stack: its innermost frame, on top of the stack of that frame's callers. The empty
+ * stack is NULL. */
 struct stack {
     const struct stack *caller;
     const struct frame *frame;
-    size_t id;    /* from 1; a caller's is lower */
-    size_t depth; /* from 1 */
+    size_t id;    /* counts from 1 in its table, and is greater than the ID of `caller` */
+    size_t depth; /* the number of frames */
 };
 
-/* A zeroed one is empty. Item i of each list has the ID i + 1. */
+/* Interns strings, frames and stacks, so that those of one table can be compared by address. They
+ * live until the table is cleared. A zeroed table is empty. */
 struct stack_table {
     struct arena arena;
+    /* In both lists, item i has the ID i + 1. */
     LIST(const struct frame *) frames;
     LIST(const struct stack *) stacks;
     struct intern_table texts;
@@ -25,116 +32,135 @@ struct stack_table {
     struct interned_stack *stack_index;
 };
 
-/* NULL gives NULL. */
+/* Interns a string. Returns NULL if `text` is NULL. */
 const char *stack_table_text(struct stack_table *table, const char *text);
+/* Interns a frame and its strings. The frame's locals are dropped. */
 const struct frame *stack_table_frame(struct stack_table *table, const struct frame *frame);
-/* `frame` must be one of the table's. */
+/* Interns the stack that has `frame` on top of `caller`. Both must belong to this table. */
 const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
                                      const struct frame *frame);
+/* Returns a frame's ID, which counts from 1. The frame must belong to a stack table. */
 size_t stack_table_frame_id(const struct frame *frame);
-/* A frame of the kind FRAME_NOTE on top of `caller`. */
+/* Interns the stack that has a FRAME_NOTE with this text on top of `caller`. */
 const struct stack *stack_table_note(struct stack_table *table, const struct stack *caller,
                                      const char *text);
+/* Frees all that the table holds, and leaves it empty. */
 void stack_table_clear(struct stack_table *table);
-/* Whether they are the same in every field. */
+/* Whether two frames are equal in every field but `locals`. They need not be interned. */
 bool frame_equal(const struct frame *a, const struct frame *b);
 
 typedef LIST(const struct stack *) stack_list;
 
-/* Fills `path` with the stack's callers and itself, outermost first. */
+/* Replaces the items of `path` with the stack's callers, outermost first, and then the stack. */
 void stack_path(const struct stack *stack, stack_list *path, struct arena *arena);
 
-/* Copies stacks from one table to another. Zeroed and given its first fields, it is ready. */
+/* Copies stacks from one source table to another table. To make a copier, set `to` and perhaps
+ * `coarse`, and zero the rest. */
 struct stack_copier {
     struct stack_table *to;
-    bool coarse; /* native frames lose their address and line, which merges many stacks */
+    /* Drop the address, offset, file and line of all but Python frames. This merges many stacks. */
+    bool coarse;
     struct arena arena;
-    /* What has been copied, by its ID in the first table. */
+    /* The copies made so far, indexed by the original's ID in the source table. */
     LIST(const struct frame *) frames;
     stack_list stacks;
-    stack_list pending;
+    stack_list pending; /* scratch space for stack_copy */
 };
 
+/* Returns the copy of `stack` in the table `copier->to`. */
 const struct stack *stack_copy(struct stack_copier *copier, const struct stack *stack);
-/* Forgets the first table, so that the mover can serve another. */
+/* Frees the copier's record of what it has copied, so that it can take another source table. The
+ * copies stay valid, and `to` and `coarse` stay set. */
 void stack_copier_clear(struct stack_copier *copier);
 
-/* Timelines: a job over time, as a row of ticks that each say what changed. */
+/* Ticks. Their times count from the start of sampling, unless a comment says otherwise. */
 
-/* Where a thread is. The stack and the texts are in a stack table. */
+/* One thread's stack and state in one tick. The stack and the strings belong to a stack table. The
+ * fields mean what they do in struct thread. */
 struct sample {
     const struct stack *stack;
     const char *native_truncated, *python_truncated;
-    char state;
+    char state; /* 0 if the thread has no sample */
     bool holds_gil, awaits_gil, in_gc;
     bool approximate;
-    bool read_running;
+    bool read_running; /* the thread was read as in READ_RUNNING */
 };
 
-/* Where a program first had a module. In a timeline, a frame at that place has an `address` of 0,
- * so that all processes can share it. */
+/* The load bias at which a module was first seen in a program. A sampled frame with that bias has
+ * an `address` of 0, so that all processes can share the frame. Its real address is its `offset`
+ * plus `bias`. */
 struct module_load {
     const struct program *program;
-    const char *module; /* in the stack table */
+    const char *module; /* the module's path, which belongs to the stack table */
     remote_addr bias;
 };
 
-/* One program in one process. An exec starts another. */
+/* One exec image of a process. When the process calls exec, a new program starts. */
 struct program {
-    size_t id;
-    struct process process; /* with no threads */
+    size_t id;              /* counts from 1 */
+    struct process process; /* has no threads */
     LIST(struct module_load) loads;
 };
 
-/* One thread of a program. */
+/* One thread of a program over time. Whoever produces the ticks owns the track, and updates it in
+ * place. */
 struct thread_track {
-    size_t id;
+    size_t id; /* counts from 1, in the order in which threads were first seen */
     const struct program *program;
     pid_t tid;
     const char *name;
-    struct sample sample;
-    void *user; /* for whoever adds the ticks up; NULL at first */
+    struct sample sample; /* the latest */
+    void *user;           /* for the use of the code that adds the ticks up; NULL at first */
 
-    /* A recording does not keep these. */
-    const char *syscall;     /* the system call that it sleeps in, or NULL; a constant */
-    const struct wait *wait; /* as of the last inspection, if its stack is still the same */
-    int64_t last_ran;        /* the last tick by which it had run, or may have */
-    int64_t cpu_time;        /* as of the last measuring */
+    /* Only the sampler sets the remaining fields. A recording does not store them. */
+    const char *syscall; /* the system call that the thread sleeps in, or NULL; a static string */
+    const struct wait *wait; /* from the latest wait scan; NULL once the stack has changed */
+    int64_t last_ran; /* the time of the latest tick that found that it had run, or may have */
+    int64_t cpu_time; /* its total CPU time, when that was last measured */
 };
 
 typedef LIST(struct thread_track *) track_list;
 
+/* The facts that hold for a whole run of sampling, whether or not it is written to a file. */
 struct recording_header {
     const char *host;
-    int64_t start; /* since the epoch */
-    int64_t utc_offset;
-    int64_t interval;
+    int64_t start;      /* when sampling began, since the epoch */
+    int64_t utc_offset; /* how far the host's time zone was ahead of UTC then */
+    int64_t interval;   /* the sampling interval, which is the length of a slot */
 };
 
-/* A sample counts for the slots up to its thread's next one, less those that were lost. */
+/* One round of sampling, as the changes since the previous round. Time is divided into slots of one
+ * interval, and each slot normally has one tick. A sample counts for the slots from its own up to
+ * that of its thread's next sample, less any that were lost. */
 struct tick {
-    uint64_t slot; /* time is cut into slots of one interval, with a tick in each */
-    int64_t time;  /* since the start */
-    uint64_t late; /* slots so far that had no tick */
-    uint64_t lost; /* those of them that count for no stack */
-    bool last;     /* it only marks the end */
-    LIST(const struct program *) programs; /* new, or described anew */
-    LIST(struct module_load) loads;
-    track_list named; /* new, or renamed */
-    track_list changed;
-    track_list ended; /* not to be used after this tick */
+    uint64_t slot; /* counts from 0 */
+    int64_t time;
+    uint64_t late;                         /* how many slots so far had no tick */
+    uint64_t lost;                         /* how many of those late slots count for no stack */
+    bool last;                             /* this tick only marks the end of sampling */
+    LIST(const struct program *) programs; /* programs that are new, or described again */
+    LIST(struct module_load) loads;        /* modules first seen; only the sampler fills this in */
+    track_list named;                      /* tracks that are new or renamed */
+    track_list changed;                    /* tracks whose sample changed */
+    track_list ended; /* tracks that ended, which must not be used after this tick */
 };
 
+/* Returns the program's load of the module with this path, or NULL. */
 const struct module_load *program_find_load(const struct program *program, const char *module);
-/* Empties the lists. */
+/* Empties the tick's lists for reuse, and leaves its other fields alone. */
 void tick_clear(struct tick *tick);
+/* Compares stacks and strings by address, so both samples must use the same stack table. */
 bool sample_equal(const struct sample *a, const struct sample *b);
+/* Returns the sample with its stack and strings copied to the table `copier->to`. */
 struct sample sample_copy(struct stack_copier *copier, const struct sample *sample);
-/* By program, then by birth. */
+/* Orders tracks by their program's ID, and then by their own. */
 int track_compare(const struct thread_track *a, const struct thread_track *b);
-/* The track as it stands. It borrows its texts. */
+/* Converts the track's latest sample to a thread. The thread's strings and wait are borrowed from
+ * the track and its stack table. */
 struct thread track_thread(const struct thread_track *track, struct arena *arena);
-/* Adds the tracks, as they stand, to a snapshot. It borrows their texts. */
+/* Adds a process for each program of the tracks, with a thread for each track that has a sample.
+ * `time` is since the epoch. The snapshot borrows the tracks' strings and waits, so it must not
+ * outlive them. */
 void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time);
 
 #endif

@@ -1,3 +1,4 @@
+/* The arena allocator, and the checks that make running out of memory fatal. */
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -5,7 +6,8 @@
 
 #include "lwpstack/base.h"
 
-/* AddressSanitizer sees an overrun only at the edge of a block, so there each item gets its own. */
+/* A block is 120 KiB, below the 128 KiB at which glibc's malloc turns to mmap. AddressSanitizer
+ * detects an overrun only at the edge of a block, so there each allocation gets a block. */
 #ifdef __SANITIZE_ADDRESS__
 #define BLOCK_SIZE 0
 #else
@@ -42,6 +44,7 @@ static char *add_block(struct arena *arena, size_t size)
 
 void *arena_reserve(struct arena *arena, size_t size)
 {
+    /* A large allocation gets a block to itself. The + 1 includes size 0 if BLOCK_SIZE is 0. */
     if (size + 1 > BLOCK_SIZE / 4)
         return add_block(arena, size);
     size = (size + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
@@ -93,6 +96,7 @@ char *arena_printf(struct arena *arena, const char *format, ...)
 
 void arena_reuse(struct arena *arena)
 {
+    /* Unlink the block that is being filled, so that arena_clear does not free it. */
     struct arena_block *current = NULL;
     for (struct arena_block **link = &arena->blocks; *link; link = &(*link)->next) {
         if (arena->end && (*link)->bytes + BLOCK_SIZE == arena->end) {

@@ -1,3 +1,4 @@
+/* Reading the clocks, and formatting and parsing times and durations. */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -86,10 +87,11 @@ bool clock_parse_time_of_day(const char *text, struct time_of_day *parsed)
     *parsed = (struct time_of_day){.has_date = rest && (*rest == ' ' || *rest == 'T')};
     if (parsed->has_date) {
         int day = date.tm_mday;
-        /* Nanoseconds since 1970 fit until 2262. */
+        /* Accept 1970 to 2200: tm_year counts from 1900, and nanoseconds overflow in 2262. */
         if (date.tm_year < 70 || date.tm_year > 300)
             return false;
         parsed->time = timegm(&date) * SECOND;
+        /* timegm moves a day that does not exist, such as 30 February, into the next month. */
         if (date.tm_mday != day)
             return false;
     }
@@ -123,6 +125,7 @@ bool clock_parse_duration(const char *text, int64_t *duration)
     };
     char *unit;
     double amount = strtod(text, &unit);
+    /* Reject the signs, exponents, hexadecimal, "inf" and "nan" that strtod accepts. */
     if (unit == text || unit != text + strspn(text, "0123456789."))
         return false;
     for (size_t i = 0; i < COUNT_OF(units); i++) {

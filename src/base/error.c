@@ -1,3 +1,4 @@
+/* Creating and freeing error values. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>

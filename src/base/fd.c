@@ -1,3 +1,4 @@
+/* Closing a file descriptor, in a form that CLEANUP can use. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -5,7 +6,7 @@
 
 void fd_close(int *fd)
 {
-    /* As a scope guard this runs after the call whose errno the caller wants. */
+    /* As a scope guard, this runs between a failed system call and the code that reads errno. */
     int saved = errno;
     if (*fd >= 0)
         close(*fd);

@@ -1,3 +1,4 @@
+/* Interning: a hash table that stores each distinct string of bytes once. */
 #include <string.h>
 #include <uthash.h>
 

@@ -1,3 +1,4 @@
+/* Bounds-checked reading of little-endian integers from a buffer. */
 #include "lwpstack/base.h"
 
 struct reader reader_of(const void *bytes, size_t size)

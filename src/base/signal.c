@@ -1,3 +1,4 @@
+/* Raising a signal with its default action, and signals' names. */
 #include <signal.h>
 
 #include "lwpstack/base.h"
@@ -9,13 +10,14 @@ void signal_raise_default(int number)
     sigaddset(&this_signal, number);
     signal(number, SIG_DFL);
     raise(number);
+    /* If the signal was blocked, it is pending, and is delivered here. */
     pthread_sigmask(SIG_UNBLOCK, &this_signal, &old_mask);
     pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
 }
 
 const char *signal_name(int number, struct arena *arena)
 {
-    /* Those that make a core. */
+    /* The signals whose default action is to dump core. */
     static const char *const names[] = {
         [SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL", [SIGTRAP] = "SIGTRAP", [SIGABRT] = "SIGABRT",
         [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE", [SIGSEGV] = "SIGSEGV", [SIGXCPU] = "SIGXCPU",

@@ -1,3 +1,4 @@
+/* String helpers, UTF-8, and the escaping that makes text from a target safe to print. */
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
@@ -31,9 +32,12 @@ uint64_t text_hash(uint64_t hash, const char *text)
     const uint64_t fnv_prime = UINT64_C(0x100000001b3);
     for (; text && *text; text++)
         hash = (hash ^ (uint8_t)*text) * fnv_prime;
+    /* A last round marks the end of the string, so that "ab", "c" differs from "a", "bc". */
     return (hash + 1) * fnv_prime;
 }
 
+/* Returns the length of the UTF-8 sequence that starts with `first`, or 0 if no multibyte sequence
+ * can start with it. */
 static size_t multibyte_length(uint8_t first)
 {
     if (first < 0xc0 || first >= 0xf8)
@@ -59,6 +63,7 @@ size_t text_decode(const char *bytes, size_t size, uint32_t *code_point)
             return 0;
         value = value << 6 | (bytes[i] & 0x3f);
     }
+    /* Reject overlong encodings, values beyond Unicode, and surrogates. */
     if (value < min_code_point[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
         return 0;
     *code_point = value;
@@ -85,14 +90,15 @@ size_t text_encode(uint32_t code_point, char *to)
         length = 3;
     for (size_t i = length - 1; i > 0; i--, code_point >>= 6)
         to[i] = (char)(0x80 | (code_point & 0x3f));
+    /* The first byte starts with `length` one bits. */
     to[0] = (char)((0xff00 >> length) | (code_point & 0x1f));
     return length;
 }
 
 bool text_is_control(uint32_t code_point)
 {
-    /* C0, DEL and C1; the line separators and the marks that reorder what follows them; and the two
-     * that XML forbids. */
+    /* U+FFFE and U+FFFF, which XML forbids; the C0 controls; DEL and the C1 controls; the line and
+     * paragraph separators and the bidirectional overrides; and the bidirectional isolates. */
     return code_point == 0xfffe || code_point == 0xffff || code_point < 0x20 ||
            (code_point >= 0x7f && code_point <= 0x9f) ||
            (code_point >= 0x2028 && code_point <= 0x202e) ||

@@ -1,3 +1,4 @@
+/* Interning and comparing frames, and classifying them by whose code they are. */
 #include "frame.h"
 
 #include <string.h>
@@ -46,7 +47,7 @@ static enum origin python_origin(const struct frame *frame)
 {
     const char *file = frame->file ?: "";
     enum origin origin = python_file_origin(file);
-    /* An installed program is a few lines in a bin folder that call its package. */
+    /* An installed program's script in a bin directory is only a stub that calls its package. */
     if (origin == OWN_PYTHON && text_equal(frame->function, "<module>") && strstr(file, "/bin/"))
         return ENTRY_SCRIPT;
     return origin;
@@ -63,7 +64,8 @@ static enum origin native_origin(const struct frame *frame)
         is_system |= text_starts_with(text_basename(frame->module), system_libraries[i]);
     for (size_t i = 0; frame->function && i < COUNT_OF(system_prefixes); i++)
         is_system |= text_starts_with(frame->function, system_prefixes[i]);
-    /* A stripped program still says more by its module than libc does by a name. */
+    /* The user's code ranks higher even when it is stripped: its module says more than the name of
+     * a function in libc. */
     if (!is_system)
         return OWN_NATIVE;
     return frame->function ? SYSTEM_NATIVE : NAMELESS;

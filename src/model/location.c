@@ -1,9 +1,13 @@
+/* Finding where in the user's own code a thread is, and hashing that location so that it can be
+ * compared between threads, processes and moments. */
 #include <ctype.h>
 #include <string.h>
 
 #include "lwpstack/model.h"
 
-/* The innermost frame of the module that the thread's own function is in, or of generated code. */
+/* For a thread with no Python frames, returns the innermost frame of generated code, or else the
+ * innermost frame in the module where the thread started, system libraries aside. If all frames are
+ * in system libraries, returns the innermost one. */
 static const struct frame *find_native_user_frame(const struct thread *thread)
 {
     const struct frame *entry_frame = NULL, *innermost = NULL;
@@ -35,6 +39,8 @@ static const struct frame *find_user_frame(const struct thread *thread)
     return innermost_python ?: find_native_user_frame(thread);
 }
 
+/* Returns "Allreduce" for MPI_Allreduce or its profiling alias PMPI_Allreduce, and NULL for a frame
+ * that is not in an MPI function. */
 static const char *mpi_function_name(const struct frame *frame)
 {
     const char *name = frame->function ?: "";
@@ -45,7 +51,8 @@ static const char *mpi_function_name(const struct frame *frame)
     return name + strlen("MPI_");
 }
 
-/* Generated code is at another address in each process. */
+/* A native frame with no line is identified by its offset in its module. That does not work for
+ * generated code, which is at a different address in each process. */
 static uint64_t line_or_offset(const struct frame *frame)
 {
     if (!frame->line && frame->kind == FRAME_NATIVE)
@@ -55,7 +62,7 @@ static uint64_t line_or_offset(const struct frame *frame)
 
 static uint64_t hash_function_and_file(uint64_t hash, const struct frame *frame)
 {
-    /* Julia ends a name with a count of what it has compiled so far. */
+    /* Ignore a JIT name's trailing digits: Julia appends a count of what it has compiled. */
     const char *name = frame->function ?: "";
     size_t length = strlen(name);
     while (frame->kind == FRAME_JIT && length && isdigit((unsigned char)name[length - 1]))
@@ -65,12 +72,14 @@ static uint64_t hash_function_and_file(uint64_t hash, const struct frame *frame)
     return text_hash(hash, frame->file ? text_basename(frame->file) : NULL);
 }
 
+/* Sets the location's two hashes, from the thread's outermost frame in to the location's frame. */
 static void hash_user_frames(const struct thread *thread, struct user_location *location)
 {
     uint64_t hash = 0;
     for (const struct frame *frame = thread->frames.items + thread->frames.count;
          frame-- > location->frame;) {
-        /* The interpreter takes other ways once it has specialised a call. */
+        /* The native frames between Python frames change when the interpreter specialises a call,
+         * so they are left out. */
         if (frame->kind != FRAME_PYTHON && location->frame->kind == FRAME_PYTHON)
             continue;
         hash = hash_function_and_file(hash, frame);
@@ -86,6 +95,8 @@ struct user_location location_of(const struct thread *thread)
     if (!location.frame)
         return location;
     hash_user_frames(thread, &location);
+    /* Find the native code that the frame has called, from the outermost callee inwards. The
+     * interpreter's module, known by its plumbing frames, does not count. */
     const char *interpreter_module = NULL;
     FOR_EACH (frame, &thread->frames) {
         if (frame->plumbing)

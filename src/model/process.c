@@ -1,4 +1,4 @@
-/* What is derived from the fields of a process. */
+/* A process's command line, shortened for display. */
 #include <string.h>
 
 #include "lwpstack/model.h"

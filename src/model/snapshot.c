@@ -1,10 +1,10 @@
-/* Copying into a snapshot. Threads with the same stack share it, so that the ranks of a large job
- * cost little more than their IDs. */
+/* Copying processes and failures into a snapshot. Strings and stacks are interned, so that the
+ * ranks of a large job cost little more than their IDs. */
 #include <string.h>
 
 #include "frame.h"
 
-/* Of just the size needed, as it will not grow. */
+/* Returns a shallow copy of a list, with no spare capacity, as the copy will not grow. */
 #define COPY_LIST(arena, list)                                                                     \
     ({                                                                                             \
         typeof(list) copy_ = (list);                                                               \
@@ -72,6 +72,7 @@ static const struct variable_list *intern_variables(struct snapshot *snapshot,
     return intern_bytes(&snapshot->interned, &snapshot->arena, &copy, sizeof(copy));
 }
 
+/* Interns the thread's whole array of frames, so that threads with equal stacks share one array. */
 static void intern_frames(struct snapshot *snapshot, struct thread *thread)
 {
     SCOPED_ARENA(scratch);

@@ -1,3 +1,4 @@
+/* Copying stacks from one stack table to another. Each frame and stack is copied only once. */
 #include "lwpstack/model_ticks.h"
 
 static const struct frame *copy_frame(struct stack_copier *copier, const struct frame *frame)
@@ -21,6 +22,7 @@ const struct stack *stack_copy(struct stack_copier *copier, const struct stack *
 {
     while (stack && copier->stacks.count <= stack->id)
         LIST_PUSH(&copier->arena, &copier->stacks);
+    /* Walk out to the first caller that has a copy, then copy the rest from there inwards. */
     for (; stack && !copier->stacks.items[stack->id]; stack = stack->caller)
         *LIST_PUSH(&copier->arena, &copier->pending) = stack;
     const struct stack *copy = stack ? copier->stacks.items[stack->id] : NULL;

@@ -1,9 +1,11 @@
+/* Stack tables, which intern strings, frames and stacks. */
 #include <string.h>
 #include <uthash.h>
 
 #include "frame.h"
 
-/* With its texts kept and its padding zero, a frame's bytes are its key. */
+/* The hash key is the bytes of `frame`, as frame_intern fills them in. `frame` must come first, as
+ * stack_table_frame_id casts a pointer to it. */
 struct interned_frame {
     struct frame frame;
     size_t id;
@@ -15,6 +17,7 @@ struct interned_stack {
     UT_hash_handle hh;
 };
 
+/* A stack's hash key is the fields before its ID: `caller` and `frame`. */
 #define STACK_KEY_SIZE offsetof(struct stack, id)
 
 const char *stack_table_text(struct stack_table *table, const char *text)

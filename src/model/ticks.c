@@ -1,3 +1,4 @@
+/* Ticks, samples and tracks, and turning tracks back into a snapshot's threads. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,6 +59,7 @@ struct thread track_thread(const struct thread_track *track, struct arena *arena
     for (const struct stack *stack = sample->stack; stack; stack = stack->caller) {
         struct frame *frame = LIST_PUSH(arena, &thread.frames);
         *frame = *stack->frame;
+        /* Restore the address that was dropped so that processes could share the frame. */
         const struct module_load *load =
             frame->address ? NULL : program_find_load(track->program, frame->module);
         if (load)

@@ -1,5 +1,6 @@
-/* Who holds a file lock. A lock of flock's, or an OFD lock, belongs to an open file, which can
- * outlive the process that /proc/locks names. */
+/* Finding the processes that hold a file lock. A POSIX lock belongs to the process that /proc/locks
+ * names. A flock lock or an OFD lock belongs to an open file description, which can outlive that
+ * process, so its holders are found from fdinfo. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +9,9 @@
 #include "host_cache.h"
 #include "lwpstack/procfs.h"
 
-/* A line is like "3: -> POSIX  ADVISORY  WRITE 812 08:01:4711 0 EOF", where the arrow marks one
- * that waits for the lock above. */
+/* Parses a line of /proc/locks, or a "lock:" line of fdinfo, in place. In
+ *     3: -> POSIX  ADVISORY  WRITE 812 08:01:4711 0 EOF
+ * the arrow marks a request that waits for the lock above it, 812 is the PID and 4711 the inode. */
 static bool parse_lock(char *line, struct file_lock *lock)
 {
     char *rest = strchr(line, ' '), *words[5];
@@ -31,7 +33,7 @@ static uint64_t fd_inode(pid_t pid, int fd, struct arena *arena)
 {
     uint64_t inode = procfs_number(procfs_read_fdinfo(arena, pid, fd) ?: "", "ino", 0, 10);
     struct stat file;
-    /* Before Linux 5.14, only the file system knows. */
+    /* Before Linux 5.14, fdinfo has no inode number, so the file system must be asked. */
     if (!inode && stat(arena_printf(arena, "/proc/%d/fd/%d", pid, fd), &file) == 0)
         inode = file.st_ino;
     return inode;
@@ -48,7 +50,8 @@ static void read_locks(struct host_cache *host_cache)
     host_cache->has_locks = true;
 }
 
-/* False if no lock is listed as the one that the process waits for, or several are. */
+/* Finds the held lock on `blocker->inode` that the process waits for, and stores it in `*blocker`.
+ * Returns false if /proc/locks shows no such lock, or several; the last of those is then stored. */
 static bool find_blocker(const struct host_cache *host_cache, pid_t pid, bool in_flock,
                          struct file_lock *blocker)
 {
@@ -89,7 +92,8 @@ id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, p
     if (!host_cache->has_locks)
         read_locks(host_cache);
     const char *name = procfs_read_link(arena, tid, arena_printf(arena, "fd/%d", fd));
-    /* In a container, /proc/locks leaves out the locks of processes that have exited. */
+    /* In a container, /proc/locks leaves out the locks of processes that have exited. So for flock,
+     * which always locks the whole file, assume such a lock if none is listed. */
     struct file_lock blocker = {
         .kind = "FLOCK", .inode = fd_inode(tid, fd, arena), .range = "0 EOF"};
     id_list holders = {0};
@@ -103,6 +107,7 @@ id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, p
             fd_holds_lock(open_fd, &blocker))
             *LIST_PUSH(arena, &holders) = open_fd->pid;
     }
+    /* Otherwise the holder is the process that /proc/locks names, if it is still alive. */
     struct proc_info info;
     if (!holders.count && blocker.pid > 0 && proc_read_info(blocker.pid, &info) && !info.exited)
         *LIST_PUSH(arena, &holders) = blocker.pid;

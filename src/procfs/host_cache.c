@@ -1,3 +1,5 @@
+/* Creating and freeing a host cache, and its list of processes. The cache's other tables are filled
+ * by open_fds.c, file_locks.c and sockets.c. */
 #include "host_cache.h"
 
 #include <stdlib.h>

@@ -1,3 +1,5 @@
+/* Finding an attribute in a netlink message. Each attribute is a 16-bit length, which includes its
+ * header, a 16-bit type and a payload. */
 #include "netlink.h"
 
 #include <linux/netlink.h>

@@ -1,5 +1,5 @@
-/* What descriptors stand for, and who else has the same open. Only links in /proc are read: the
- * files themselves may be on a server that does not answer. */
+/* Finding which processes have a file or a pipe open. Only the links in /proc/PID/fd are read, as
+ * the files themselves may be on a server that does not answer. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,6 +11,7 @@
 #include "host_cache.h"
 #include "lwpstack/procfs.h"
 
+/* The time limit for reading all processes' descriptors. A scan that exceeds it is discarded. */
 #define FD_SCAN_TIMEOUT (500 * MILLISECOND)
 
 static void add_open_fds(struct host_cache *host_cache, pid_t pid)
@@ -63,6 +64,7 @@ open_fd_list host_cache_find_open_fds(struct host_cache *host_cache, const char 
     const struct open_fd *all = host_cache->open_fds.items;
     size_t low = 0, high = host_cache->open_fds.count;
     name = text_basename(name);
+    /* Binary search for the first entry with this name. */
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         if (strcmp(all[middle].name, name) < 0)
@@ -72,7 +74,7 @@ open_fd_list host_cache_find_open_fds(struct host_cache *host_cache, const char 
     }
     open_fd_list found = {0};
     for (; low < host_cache->open_fds.count && strcmp(all[low].name, name) == 0; low++) {
-        /* The link's own permissions are the descriptor's mode. */
+        /* The permissions of the link itself show the descriptor's access mode. */
         char path[64];
         struct stat link;
         snprintf(path, sizeof(path), "/proc/%d/fd/%d", all[low].pid, all[low].fd);

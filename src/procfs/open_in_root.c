@@ -1,4 +1,5 @@
-/* The path is walked a name at a time, as openat2 needs Linux 5.6. */
+/* Opening a path safely inside another process's root directory. The path is resolved one component
+ * at a time, as openat2 with RESOLVE_IN_ROOT needs Linux 5.6. */
 #include "lwpstack/procfs.h"
 
 #include <fcntl.h>
@@ -8,14 +9,15 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+/* The kernel's own limit on symbolic links in one path. */
 #define MAX_LINKS 40
 #define MAX_DEPTH 256
 
 struct path_walk {
-    int path_fds[MAX_DEPTH]; /* from the root to where it has come */
-    size_t depth;
+    int path_fds[MAX_DEPTH]; /* an O_PATH descriptor for the root and each component so far */
+    size_t depth;            /* how many of `path_fds` are open */
     int links_followed;
-    char *rest;
+    char *rest; /* the part of the path that is still to be resolved, or NULL */
     struct arena arena;
 };
 
@@ -25,6 +27,7 @@ static void close_to_depth(struct path_walk *walk, size_t depth)
         close(walk->path_fds[--walk->depth]);
 }
 
+/* Puts the link's text in front of the rest of the path. An absolute link restarts at the root. */
 static bool follow_link(struct path_walk *walk, int link)
 {
     char text[PATH_MAX];
@@ -47,6 +50,7 @@ static bool walk_component(struct path_walk *walk, const char *name, bool follow
     struct stat file;
     int path_fd = openat(walk->path_fds[walk->depth - 1], name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     bool found = path_fd >= 0 && fstat(path_fd, &file) == 0 && walk->depth < MAX_DEPTH;
+    /* A link in the middle of the path is always followed. */
     if (found && !(S_ISLNK(file.st_mode) && (follow || walk->rest))) {
         walk->path_fds[walk->depth++] = path_fd;
         return true;
@@ -70,7 +74,8 @@ int open_in_root(const char *root, const char *path, bool follow)
     return path_fd;
 }
 
-/* The kernel's own files look regular, but a read of one can block or consume something. */
+/* Files in /proc, /sys and the like have the type of regular files, but reading one can block or
+ * consume data. */
 static bool is_on_pseudo_filesystem(int path_fd)
 {
     struct statfs filesystem;
@@ -85,9 +90,9 @@ int reopen_regular_file(int path_fd, struct stat *file)
     snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
     bool regular = path_fd >= 0 && fstat(path_fd, file) == 0 && S_ISREG(file->st_mode) &&
                    !is_on_pseudo_filesystem(path_fd);
-    /* Without O_NONBLOCK, the holder of a lease could keep us waiting. */
+    /* Without O_NONBLOCK, open would wait for a process that holds a lease on the file. */
     int fd = regular ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    /* Before Linux 3.12, a handle does not tell its file system. */
+    /* Check again, as fstatfs fails on an O_PATH descriptor before Linux 3.12. */
     if (fd >= 0 && is_on_pseudo_filesystem(fd))
         fd_close(&fd);
     fd_close(&path_fd);

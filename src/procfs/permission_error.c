@@ -1,3 +1,4 @@
+/* Working out why the kernel refused access to a process, and what the user can do about it. */
 #include "lwpstack/procfs.h"
 
 #include <linux/capability.h>
@@ -6,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Values of kernel.yama.ptrace_scope. */
 #define YAMA_ADMIN_ONLY 2
 #define YAMA_NO_ATTACH 3
 
@@ -63,7 +65,8 @@ static bool has_ptrace_capability(const char *status, const char *set)
     return procfs_number(status, set, 0, 16) >> CAP_SYS_PTRACE & 1;
 }
 
-/* getpwuid would load libraries, which a static program cannot, and may ask a server. */
+/* Reads /etc/passwd directly. getpwuid loads NSS modules, which a static program cannot do, and may
+ * query a server. */
 static const char *user_name(uid_t id, struct arena *arena)
 {
     const char *name = NULL;
@@ -91,12 +94,13 @@ struct error *permission_error_for(pid_t pid, pid_t tid)
         .root = geteuid() == 0,
         .yama_scope = (int)strtol(yama, NULL, 10),
     };
+    /* The real, effective and saved IDs must all match. */
     for (int i = 0; i < 3; i++) {
         if (procfs_number(target_status, "Uid", i, 10) != getuid() ||
             procfs_number(target_status, "Gid", i, 10) != getgid())
             facts.same_user = false;
     }
-    /* The files of a process that is not dumpable belong to root. */
+    /* The /proc files of a process that is not dumpable belong to root. */
     struct stat file;
     facts.dumpable =
         stat(arena_printf(&arena, "/proc/%d/mem", tid), &file) == 0 && file.st_uid == owner;

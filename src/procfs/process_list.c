@@ -1,3 +1,4 @@
+/* Listing the machine's processes, and reading the basic facts and the exit status of one. */
 #include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -7,7 +8,8 @@
 
 #include "lwpstack/procfs.h"
 
-/* What old headers lack: pidfd_open, and the first version of struct pidfd_info. */
+/* Definitions that old kernel headers lack: the number of pidfd_open, and the PIDFD_GET_INFO ioctl
+ * with the first version of struct pidfd_info. */
 #define COMPAT_SYS_PIDFD_OPEN 434
 #define COMPAT_PIDFD_INFO_EXIT 8
 #define COMPAT_PIDFD_GET_INFO _IOWR(0xff, 11, struct compat_pidfd_info)
@@ -46,7 +48,7 @@ bool proc_read_info(pid_t pid, struct proc_info *info)
     const char *text = procfs_read(&arena, pid, "stat", NULL);
     if (!text || !procfs_parse_stat(text, &stat))
         return false;
-    /* The main thread alone can be a zombie too. */
+    /* State Z can also mean that only the main thread has exited, so count the threads. */
     const char *status = stat.state == 'Z' ? procfs_read(&arena, pid, "status", NULL) : NULL;
     *info = (struct proc_info){
         .pid = pid,
@@ -115,7 +117,8 @@ int proc_wait_status(const struct proc_info *process, int pidfd)
     SCOPED_ARENA(arena);
     struct procfs_stat stat;
     const char *text = procfs_read(&arena, process->pid, "stat", NULL);
-    /* The field reads 0 for those who may not trace the process, and they cannot read `io`. */
+    /* The kernel shows a status of 0 to a reader that may not trace the process. Such a reader
+     * cannot read /proc/PID/io either, which tells a real 0 from a hidden status. */
     if (text && procfs_parse_stat(text, &stat) && stat.state == 'Z' &&
         stat.start_time == process->start_time &&
         (stat.wait_status || procfs_read(&arena, process->pid, "io", NULL)))

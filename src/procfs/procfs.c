@@ -1,3 +1,4 @@
+/* Reading files in /proc, and parsing the status, stat, cmdline and maps formats. */
 #include "lwpstack/procfs.h"
 
 #include <ctype.h>
@@ -99,7 +100,7 @@ text_list procfs_split(const char *text, size_t size, struct arena *arena)
 
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
 {
-    /* The name may hold anything, brackets and newlines too. */
+    /* The name can contain anything, even parentheses and newlines, so find the last ")". */
     const char *open = strchr(text, '('), *close = strrchr(text, ')');
     if (!open || !close || close < open || close[1] != ' ' || !close[2])
         return false;
@@ -107,7 +108,7 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     memcpy(stat->name, open + 1, length);
     stat->name[length] = '\0';
     stat->state = close[2];
-    /* By their numbers in proc(5). */
+    /* The index is the number of the field in proc(5). */
     uint64_t fields[53];
     char *at = (char *)close + 3;
     for (size_t field = 4; field < COUNT_OF(fields); field++)
@@ -140,7 +141,7 @@ bool procfs_list_ids(int fd, struct arena *arena, id_list *ids)
     return true;
 }
 
-/* Reads a number and the one character that must follow it. */
+/* Parses a number that must be followed by `separator`, and advances `*at` past both. */
 static bool parse_number(char **at, int base, char separator, uint64_t *value)
 {
     char *end;
@@ -151,6 +152,7 @@ static bool parse_number(char **at, int base, char separator, uint64_t *value)
     return true;
 }
 
+/* Parses a line such as "1000-2000 r-xp 00003000 fe:01 77 /lib/a.so". */
 static bool parse_mapping(char *at, struct mapping *mapping)
 {
     uint64_t major, minor;
@@ -177,7 +179,8 @@ mapping_list procfs_parse_maps(char *text, struct arena *arena)
         struct mapping mapping;
         if (!parse_mapping(line, &mapping))
             continue;
-        /* The file is made a page at a time, so a range that changes meanwhile can come twice. */
+        /* The kernel generates the file a page at a time, so a range that changes meanwhile can be
+         * listed twice. The later line wins. */
         while (mappings.count && mappings.items[mappings.count - 1].end > mapping.start)
             mappings.count--;
         *LIST_PUSH(arena, &mappings) = mapping;

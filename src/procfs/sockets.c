@@ -1,5 +1,6 @@
-/* What a socket is connected to, from the kernel's tables. The socket itself would also tell its
- * timeouts, but while we had a copy of it, the target could not close it. */
+/* Finding a socket's address or its peer's, from /proc/net and sock_diag. A duplicate of the socket
+ * would also reveal its timeouts, but the target could not close the socket while lwpstack held
+ * that duplicate. */
 #include <arpa/inet.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
@@ -12,7 +13,7 @@
 #include "lwpstack/procfs.h"
 #include "netlink.h"
 
-/* Of a line in /proc/net. */
+/* The column, from 0, that holds the inode in /proc/net/tcp and udp, and in /proc/net/unix. */
 #define INET_INODE_COLUMN 9
 #define UNIX_INODE_COLUMN 6
 
@@ -28,8 +29,9 @@ static void add_socket(struct host_cache *host_cache, uint64_t inode, const char
         };
 }
 
-/* It is words of four bytes, in hex and in the machine's order, then a colon and the port. NULL if
- * there is no port. */
+/* Converts an address in /proc/net, such as "0100007F:1388", to "127.0.0.1:5000". The host is one
+ * (IPv4) or four (IPv6) 32-bit words, in hexadecimal and in host byte order. Returns NULL if the
+ * port is 0. */
 static const char *parse_address(const char *text, struct arena *arena)
 {
     uint32_t words[4] = {0};
@@ -47,7 +49,7 @@ static const char *parse_address(const char *text, struct arena *arena)
     return arena_printf(arena, count == 1 ? "%s:%lu" : "[%s]:%lu", host, port);
 }
 
-/* Leaves the rest of the line in `*line`. */
+/* Splits off the first `count` columns in place, and leaves the rest of the line in `*line`. */
 static void split_columns(char **line, const char **columns, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -62,6 +64,7 @@ static void read_inet_sockets(struct host_cache *host_cache, pid_t tid, const ch
     for (char *line; (line = strsep(&text, "\n"));) {
         const char *columns[INET_INODE_COLUMN + 1];
         split_columns(&line, columns, COUNT_OF(columns));
+        /* Column 1 is the local address, and column 2 is the peer's. */
         const char *peer = parse_address(columns[2], &host_cache->arena);
         add_socket(host_cache, strtoull(columns[INET_INODE_COLUMN], NULL, 10), protocol,
                    peer ?: parse_address(columns[1], &host_cache->arena), peer);
@@ -80,7 +83,8 @@ static void read_unix_sockets(struct host_cache *host_cache, pid_t tid)
     }
 }
 
-/* A socket with a name gives it to its peer, and to those that it has yet to accept. */
+/* Records a bound Unix socket's name as the peer address of the socket that is connected to it, and
+ * of those that wait for it to accept them (UNIX_DIAG_ICONS). */
 static void add_unix_peers(struct host_cache *host_cache, struct reader attributes)
 {
     struct reader name = netlink_attribute(attributes, UNIX_DIAG_NAME);
@@ -99,7 +103,8 @@ static void add_unix_peers(struct host_cache *host_cache, struct reader attribut
     }
 }
 
-/* /proc has no peers for these. The kernel answers for our own network namespace only. */
+/* Asks sock_diag for the peers of Unix sockets, which /proc/net/unix does not show. The answer
+ * covers only lwpstack's own network namespace. */
 static void read_unix_peers(struct host_cache *host_cache)
 {
     struct {
@@ -137,6 +142,7 @@ static int compare_sockets(const void *left, const void *right)
     return compare_u64(a->inode, b->inode) ?: compare_u64(a->is_peer_address, b->is_peer_address);
 }
 
+/* Adds the sockets of the thread's network namespace to the cache, once for each namespace. */
 static void read_net_namespace(struct host_cache *host_cache, pid_t tid)
 {
     SCOPED_ARENA(scratch);

@@ -1,4 +1,5 @@
-/* The kernel's taskstats interface, for one number that procfs does not have. */
+/* The kernel's taskstats interface, over generic netlink. It gives one number that /proc lacks: how
+ * often the threads of a whole process have been scheduled. */
 #include <linux/genetlink.h>
 #include <linux/taskstats.h>
 #include <string.h>
@@ -12,7 +13,8 @@ struct genl_reply {
     struct reader attributes;
 };
 
-/* Sends a command with one attribute. The kernel has answered by the time that send returns. */
+/* Sends a command with one attribute, and receives the reply. The kernel has queued the reply by
+ * the time that send returns, so recv need not wait. */
 static bool genl_request(int socket, uint16_t family, uint8_t command, uint16_t type,
                          const void *value, size_t size, struct genl_reply *reply)
 {
@@ -39,6 +41,7 @@ static bool genl_request(int socket, uint16_t family, uint8_t command, uint16_t 
     return true;
 }
 
+/* Opens the socket and looks up the ID of the taskstats family, which stays 0 on failure. */
 static void connect_taskstats(struct taskstats_socket *taskstats)
 {
     struct genl_reply reply;
@@ -65,6 +68,7 @@ uint64_t taskstats_total_runs(struct taskstats_socket *taskstats, pid_t pid)
             netlink_attribute(reply.attributes, TASKSTATS_TYPE_AGGR_TGID), TASKSTATS_TYPE_STATS);
         total = reader_uint_at(&stats, offsetof(struct taskstats, cpu_count), sizeof(total));
     }
+    /* Do not ask again after a failure. */
     if (!total) {
         taskstats->family = 0;
         fd_close(&taskstats->fd);

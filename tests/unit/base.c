@@ -1,3 +1,4 @@
+/* Tests of src/base: durations and times, UTF-8, the byte reader and lists. */
 #include <string.h>
 
 #include "lwpstack/base.h"
@@ -44,7 +45,7 @@ TEST(stray_bytes_are_spelled_out)
 {
     SCOPED_ARENA(arena);
     assert_string_equal(text_to_utf8(&arena, "é读😀"), "é读😀");
-    /* Overlong, cut short, and past the last character. */
+    /* An overlong encoding, a truncated one, and a code point beyond U+10FFFF. */
     assert_string_equal(text_to_utf8(&arena, "é\xc0\x9b"), "é\\xc0\\x9b");
     assert_string_equal(text_to_utf8(&arena, "\xe8\xaf"), "\\xe8\\xaf");
     assert_string_equal(text_to_utf8(&arena, "\xf4\x90\x80\x80é"), "\\xf4\\x90\\x80\\x80é");

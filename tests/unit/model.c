@@ -1,10 +1,11 @@
+/* Tests of how stacks are compared under a view: equal frames, recursion, and groups of threads. */
 #include "lwpstack/present.h"
 #include "lwpstack/profile.h"
 #include "unit.h"
 
 static const struct view all_frames = {.frames = FRAMES_ALL};
 
-/* One frame for each letter. */
+/* Returns a sleeping thread with one frame for each letter, whose function is that letter. */
 static struct thread thread_of(const char *letters, struct arena *arena)
 {
     struct thread thread = {.state = 'S'};
@@ -49,6 +50,7 @@ TEST(threads_that_differ_in_any_shown_way_are_not_grouped)
     thread_ref_list refs = {0};
     thread_refs_add(&refs, &process, &process.threads, &arena);
     thread_group_list groups = group_threads(&refs, &all_frames, true, &arena);
+    /* The first thread of each group, in order. Only threads 0 and 1 share a group. */
     static const int first_threads[] = {7, 2, 3, 4, 5, 6, 0};
     assert_int_equal(groups.count, COUNT_OF(first_threads));
     for (size_t i = 0; i < COUNT_OF(first_threads); i++)

@@ -1,3 +1,4 @@
+/* Tests of src/procfs: parsing stat and maps files, and explaining permission errors. */
 #include <string.h>
 
 #include "lwpstack/procfs.h"
