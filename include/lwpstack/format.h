@@ -38,17 +38,18 @@ enum file_kind {
 };
 
 /* "-" is standard input. `path` must outlive the source. */
-struct error *input_file_open(const char *path, struct input_file **source);
-void input_file_close(struct input_file *source);
+struct error *input_file_open(const char *path, struct input_file **input);
+void input_file_close(struct input_file *input);
 /* By how it begins. */
-enum file_kind input_file_kind(const struct input_file *source);
+enum file_kind input_file_kind(const struct input_file *input);
 /* Why reading ended before the end of the file, or NULL. */
-const char *input_file_error_text(struct input_file *source);
+const char *input_file_error_text(struct input_file *input);
 
 /* Adds the file's JSON dumps to the snapshot, but for their findings. What is sound is added even
- * if there is an error. Without `addresses` frames lose theirs, and processes share their stacks.
+ * if there is an error. Without `keep_addresses` frames lose theirs, and processes share their
+ * stacks.
  */
-struct error *format_read_dumps(struct input_file *source, bool addresses,
+struct error *format_read_dumps(struct input_file *input, bool keep_addresses,
                                 struct snapshot *snapshot);
 
 /* Profiles. Without `group`, stacks are kept apart by thread. */
@@ -81,7 +82,7 @@ const char *label_mode(enum profile_mode mode);
 const char *label_profile(const struct profile *profile, struct arena *arena);
 /* The function's name, qualified if it can be, or else its offset. */
 const char *label_function(const struct frame *frame, const struct view *view, struct arena *arena);
-const char *label_kind(enum frame_kind kind);
+const char *label_frame_kind(enum frame_kind kind);
 /* Three columns that tell its kind, or that it is guessed. */
 const char *label_mark(const struct frame *frame);
 /* What it has to do with the GIL and the collector. Each part ends in a comma and a blank. */
@@ -98,7 +99,7 @@ struct stack_line {
     enum {
         NOTE_REPEAT,
         NOTE_CAVEAT,
-        NOTE_ASIDE,
+        NOTE_EMPTY,
     } kind;
 };
 
@@ -132,8 +133,8 @@ struct recording_reader;
 /* Told of each fault in a file, after which reading goes on. */
 typedef void damage_handler(void *context, const char *message);
 
-/* Takes `source` over, and reads the header. `*reader` must be freed even after an error. */
-struct error *recording_open(struct input_file *source, struct stack_table *stacks,
+/* Takes `input` over, and reads the header. `*reader` must be freed even after an error. */
+struct error *recording_open(struct input_file *input, struct stack_table *stacks,
                              damage_handler *handler, void *context,
                              struct recording_reader **reader);
 void recording_free(struct recording_reader *reader);

@@ -23,11 +23,11 @@ struct thread_group {
 typedef LIST(struct thread_group) thread_group_list;
 
 /* `process` may be NULL. */
-void thread_refs_add(thread_ref_list *members, const struct process *process,
+void thread_refs_add(thread_ref_list *refs, const struct process *process,
                      const thread_list *threads, struct arena *arena);
 /* A thread that crashed comes first, then the GIL's holders, then the groups by size. Without
  * `merge`, each thread is a group and the order is the list's. */
-thread_group_list group_threads(const thread_ref_list *members, const struct view *view, bool merge,
+thread_group_list group_threads(const thread_ref_list *refs, const struct view *view, bool merge,
                                 struct arena *arena);
 
 /* Recursion: `period` frames that occur `times` times in a row. */
@@ -46,7 +46,7 @@ const char *wait_text(const struct wait *wait, bool plural, struct arena *arena)
 /* A few columns' worth: mutex cache_mu. */
 const char *wait_text_brief(const struct wait *wait, struct arena *arena);
 /* As in: saver (7732), or process 7721 (python serve.py). */
-const char *thread_id_text(const struct thread_id *party, struct arena *arena);
+const char *thread_id_text(const struct thread_id *id, struct arena *arena);
 const char *finding_kind_name(enum finding_kind kind);
 /* As in: Deadlock. */
 const char *finding_title(enum finding_kind kind);
@@ -61,8 +61,8 @@ typedef LIST(int) number_list;
 
 /* It also drops those that repeat. */
 void numbers_sort(number_list *numbers);
-/* As in: 0-1,3. It sorts the numbers, and counts what comes after `most` ranges. */
-const char *ranges_text(number_list *numbers, size_t most, struct arena *arena);
+/* As in: 0-1,3. It sorts the numbers, and counts what comes after `max_ranges` ranges. */
+const char *ranges_text(number_list *numbers, size_t max_ranges, struct arena *arena);
 /* As in: ranks 0-1,3, or rank 2, or processes 7720-7722 on gpu1. One may be listed repeatedly. */
 const char *processes_text(const process_refs *processes, bool with_ranks, bool with_hosts,
                            struct arena *arena);

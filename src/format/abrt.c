@@ -43,6 +43,6 @@ void format_abrt(FILE *out, const struct snapshot *snapshot, const struct format
         FOR_EACH (thread, &process->threads)
             json_array_append_new(threads, thread_value(process, thread, &options->view));
         jsonv_set(value, "stacktrace", threads);
-        jsonv_write(out, value);
+        jsonv_write_line(out, value);
     }
 }

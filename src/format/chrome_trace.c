@@ -7,38 +7,40 @@
 /* No ID is wider. Those of a later recording are moved up, as they can repeat earlier ones. */
 #define PID_BITS 22
 
-struct timeline_writer {
+struct chrome_trace_writer {
     FILE *out;
     const struct profile *profile;
     const char **labels;
-    size_t events;
+    size_t event_count;
     int64_t pid, tid;
-    const struct stack *open;
+    const struct stack *open_stack;
     stack_list path;
     struct arena *arena;
 };
 
-static void begin_event(struct timeline_writer *writer, char phase)
+static void begin_event(struct chrome_trace_writer *writer, char phase)
 {
     fprintf(writer->out, "%s\n{\"ph\":\"%c\",\"pid\":%" PRId64 ",\"tid\":%" PRId64,
-            writer->events++ ? "," : "", phase, writer->pid, writer->tid);
+            writer->event_count++ ? "," : "", phase, writer->pid, writer->tid);
 }
 
-static void put_name(struct timeline_writer *writer, const char *what, const char *name)
+static void put_name_event(struct chrome_trace_writer *writer, const char *event_name,
+                           const char *name)
 {
     begin_event(writer, 'M');
-    fprintf(writer->out, ",\"name\":\"%s\",\"args\":{\"name\":", what);
-    jsonv_put(writer->out, jsonv_text(text_printable(writer->arena, name)));
+    fprintf(writer->out, ",\"name\":\"%s\",\"args\":{\"name\":", event_name);
+    jsonv_write(writer->out, jsonv_text(text_printable(writer->arena, name)));
     fputs("}}", writer->out);
 }
 
 /* Ends the slices that `stack` does not share, and begins its new ones. */
-static void move_to(struct timeline_writer *writer, const struct stack *stack, int64_t time)
+static void switch_stack(struct chrome_trace_writer *writer, const struct stack *stack,
+                         int64_t time)
 {
     int64_t micros = (time - writer->profile->start) / MICROSECOND;
     stack_list *path = &writer->path;
     stack_path(stack, path, writer->arena);
-    const struct stack *shared = writer->open;
+    const struct stack *shared = writer->open_stack;
     for (; shared && (shared->depth > path->count || path->items[shared->depth - 1] != shared);
          shared = shared->caller) {
         begin_event(writer, 'E');
@@ -48,11 +50,11 @@ static void move_to(struct timeline_writer *writer, const struct stack *stack, i
         const struct frame *frame = path->items[depth]->frame;
         begin_event(writer, 'B');
         fprintf(writer->out, ",\"ts\":%" PRId64 ",\"cat\":\"%s\",\"name\":", micros,
-                label_kind(frame->kind));
-        jsonv_put(writer->out, jsonv_text(writer->labels[stack_table_frame_id(frame)]));
+                label_frame_kind(frame->kind));
+        jsonv_write(writer->out, jsonv_text(writer->labels[stack_table_frame_id(frame)]));
         putc('}', writer->out);
     }
-    writer->open = stack;
+    writer->open_stack = stack;
 }
 
 void format_chrome_trace(FILE *out, const struct profile *profile,
@@ -61,26 +63,26 @@ void format_chrome_trace(FILE *out, const struct profile *profile,
     SCOPED_ARENA(arena);
     struct call_tree call_tree CLEANUP(call_tree_clear) =
         call_tree_build(profile, &(struct call_tree_options){.view = options->view});
-    struct timeline_writer writer = {.out = out,
-                                     .profile = profile,
-                                     .labels = label_frames(&call_tree, &options->view, &arena),
-                                     .arena = &arena};
+    struct chrome_trace_writer writer = {.out = out,
+                                         .profile = profile,
+                                         .labels = label_frames(&call_tree, &options->view, &arena),
+                                         .arena = &arena};
     fprintf(out, "{\"displayTimeUnit\":\"ms\",\"otherData\":{\"start\":\"%s\"},\"traceEvents\":[",
             clock_format(&arena, profile->start));
     FOR_EACH (item, &profile->threads) {
         const struct profile_thread *thread = *item;
         writer.pid = thread->pid + ((int64_t)thread->recording << PID_BITS);
         writer.tid = thread->tid + ((int64_t)thread->recording << PID_BITS);
-        put_name(&writer, "process_name", thread->command);
-        put_name(&writer, "thread_name", thread->name);
+        put_name_event(&writer, "process_name", thread->command);
+        put_name_event(&writer, "thread_name", thread->name);
         int64_t end = 0;
         FOR_EACH (span, &thread->spans) {
             if (span->start != end)
-                move_to(&writer, NULL, end);
-            move_to(&writer, call_tree.rows[span->row->index], span->start);
+                switch_stack(&writer, NULL, end);
+            switch_stack(&writer, call_tree.rows[span->row->index], span->start);
             end = span->end;
         }
-        move_to(&writer, NULL, end);
+        switch_stack(&writer, NULL, end);
     }
     fputs("\n]}\n", out);
 }

@@ -8,7 +8,7 @@
 #define ROW_HEIGHT 18
 #define HEADER_HEIGHT 86
 /* A box with less than this share of the time is left out, to keep the file usable. */
-#define SMALLEST_SHARE 20000
+#define MIN_SHARE_DIVISOR 20000
 
 static const char script[] =
 #include "flamegraph_script.inc"
@@ -25,7 +25,7 @@ static const char style[] =
     "#reset { display: none; fill: #1a56b0; text-decoration: underline; }\n"
     "input { width: 100%; box-sizing: border-box; }\n";
 
-struct box {
+struct flamegraph_box {
     const struct stack *stack;
     const char *label;
 };
@@ -52,24 +52,24 @@ static void put_fill(FILE *out, enum frame_kind kind, const char *label)
         fputs("fill=\"rgb(210,210,210)\"", out);
 }
 
-struct span {
+struct flamegraph_extent {
     size_t depth;
     int64_t start, width;
 };
 
-static void put_box(FILE *out, const struct profile *profile, struct span place,
+static void put_box(FILE *out, const struct profile *profile, struct flamegraph_extent extent,
                     enum frame_kind kind, const char *label)
 {
-    double whole = (double)(profile->total ?: 1), share = 100 * (double)place.width / whole;
+    double total = (double)(profile->total ?: 1), percent = 100 * (double)extent.width / total;
     fprintf(out,
             "<svg class=\"%s\" x=\"%.4f%%\" y=\"%zu\" width=\"%.4f%%\" height=\"%d\" "
             "data-start=\"%" PRId64 "\" data-width=\"%" PRId64 "\" data-depth=\"%zu\"><title>",
-            label_kind(kind), 100 * (double)place.start / whole, place.depth * ROW_HEIGHT, share,
-            ROW_HEIGHT, place.start / MICROSECOND,
-            (place.start + place.width) / MICROSECOND - place.start / MICROSECOND, place.depth);
+            label_frame_kind(kind), 100 * (double)extent.start / total, extent.depth * ROW_HEIGHT,
+            percent, ROW_HEIGHT, extent.start / MICROSECOND,
+            (extent.start + extent.width) / MICROSECOND - extent.start / MICROSECOND, extent.depth);
     put_xml(out, label);
     fprintf(out, ": %" PRIu64 " samples, %.1f%%</title><rect width=\"100%%\" height=\"100%%\" ",
-            profile_samples(profile, place.width), share);
+            profile_samples(profile, extent.width), percent);
     put_fill(out, kind, label);
     fputs("/><text x=\"3\" y=\"13\">", out);
     put_xml(out, label);
@@ -102,7 +102,7 @@ static void put_header(FILE *out, const struct profile *profile, size_t depth, s
 
 static int compare_boxes(const void *left, const void *right)
 {
-    const struct box *a = left, *b = right;
+    const struct flamegraph_box *a = left, *b = right;
     return compare_u64(a->stack->depth, b->stack->depth)
                ?: strcmp(a->label, b->label) ?: compare_u64(a->stack->id, b->stack->id);
 }
@@ -114,14 +114,14 @@ void format_flamegraph(FILE *out, const struct profile *profile,
     struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
         profile, &(struct call_tree_options){options->view, .by_thread = !options->group});
     const char **labels = label_frames(&call_tree, &options->view, &arena);
-    LIST(struct box) boxes = {0};
+    LIST(struct flamegraph_box) boxes = {0};
     size_t depth = 0;
     FOR_EACH (item, &call_tree.table.stacks) {
         const struct stack *stack = *item;
-        if (call_tree.total[stack->id] < profile->total / SMALLEST_SHARE)
+        if (call_tree.total[stack->id] < profile->total / MIN_SHARE_DIVISOR)
             continue;
         *LIST_PUSH(&arena, &boxes) =
-            (struct box){stack, labels[stack_table_frame_id(stack->frame)]};
+            (struct flamegraph_box){stack, labels[stack_table_frame_id(stack->frame)]};
         depth = max_u64(depth, stack->depth);
     }
     /* Callers come before their callees, and those in the order of their names. */
@@ -129,14 +129,15 @@ void format_flamegraph(FILE *out, const struct profile *profile,
 
     put_header(out, profile, depth, &arena);
     fprintf(out, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
-    put_box(out, profile, (struct span){.width = profile->total}, FRAME_NOTE, "all");
+    put_box(out, profile, (struct flamegraph_extent){.width = profile->total}, FRAME_NOTE, "all");
     /* By the ID of a stack: where its next callee starts. */
-    int64_t *free_at = arena_alloc(&arena, (call_tree.table.stacks.count + 1) * sizeof(int64_t));
+    int64_t *next_start = arena_alloc(&arena, (call_tree.table.stacks.count + 1) * sizeof(int64_t));
     FOR_EACH (box, &boxes) {
         const struct stack *stack = box->stack;
-        int64_t *start = &free_at[stack->caller ? stack->caller->id : 0];
-        free_at[stack->id] = *start;
-        put_box(out, profile, (struct span){stack->depth, *start, call_tree.total[stack->id]},
+        int64_t *start = &next_start[stack->caller ? stack->caller->id : 0];
+        next_start[stack->id] = *start;
+        put_box(out, profile,
+                (struct flamegraph_extent){stack->depth, *start, call_tree.total[stack->id]},
                 stack->frame->kind, box->label);
         *start += call_tree.total[stack->id];
     }

@@ -13,20 +13,20 @@ struct input_file {
     const char *path;
     gzFile file;
     char peek[PEEK_BYTES + 1];
-    size_t peeked, used;
-    size_t number; /* of the current line, from 1 */
-    char *text;    /* without its newline, and cut if it is `too_long` */
-    size_t length, capacity;
-    bool too_long;
+    size_t peek_size, peek_at;
+    size_t line_number; /* of the current line, from 1 */
+    char *line;         /* without its newline, and cut if it is `line_too_long` */
+    size_t line_length, line_capacity;
+    bool line_too_long;
 };
 
 /* -1 at the end. */
-static inline int input_file_byte(struct input_file *source)
+static inline int input_file_read_byte(struct input_file *input)
 {
-    return source->used < source->peeked ? (uint8_t)source->peek[source->used++]
-                                         : gzgetc(source->file);
+    return input->peek_at < input->peek_size ? (uint8_t)input->peek[input->peek_at++]
+                                             : gzgetc(input->file);
 }
 
-bool input_file_next(struct input_file *source);
+bool input_file_read_line(struct input_file *input);
 
 #endif

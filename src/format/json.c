@@ -2,13 +2,13 @@
 #include "json_parts.h"
 #include "lwpstack/format.h"
 
-const char *const jsonv_readings[] = {[READ_STOPPED] = "stopped",
-                                      [READ_ASLEEP] = "asleep",
-                                      [READ_RUNNING] = "running",
-                                      [READ_STOPPED_OR_ASLEEP] = NULL};
+const char *const jsonv_read_methods[] = {[READ_STOPPED] = "stopped",
+                                          [READ_ASLEEP] = "asleep",
+                                          [READ_RUNNING] = "running",
+                                          [READ_STOPPED_OR_ASLEEP] = NULL};
 
 /* Completes a thread or a task. */
-static json_t *with_frames(json_t *value, const struct thread *thread, const struct view *view)
+static json_t *add_stack(json_t *value, const struct thread *thread, const struct view *view)
 {
     json_t *frames = json_array();
     if (thread->native_truncated || thread->python_truncated) {
@@ -31,7 +31,7 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     jsonv_set_text(value, "name", thread->name);
     jsonv_set_text(value, "kernel_name", thread->kernel_name);
     jsonv_set_text(value, "state", (char[]){thread->state, '\0'});
-    jsonv_set_text(value, "read", jsonv_readings[thread->read_method]);
+    jsonv_set_text(value, "read", jsonv_read_methods[thread->read_method]);
     jsonv_set_text(value, "gil", thread->holds_gil ? "holds" : thread->awaits_gil ? "waits" : NULL);
     jsonv_set_flag(value, "gc", thread->in_gc);
     jsonv_set_flag(value, "approximate", thread->approximate);
@@ -40,7 +40,7 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     jsonv_set_text(value, "progress", progress_name(thread->progress));
     jsonv_set_flag(value, "varies", thread->varies);
     jsonv_set_number(value, "stalled_us", thread->stalled / MICROSECOND);
-    return with_frames(value, thread, view);
+    return add_stack(value, thread, view);
 }
 
 static json_t *tasks_value(const thread_list *tasks, const struct view *view)
@@ -49,7 +49,7 @@ static json_t *tasks_value(const thread_list *tasks, const struct view *view)
     FOR_EACH (task, tasks) {
         json_t *value = json_object();
         jsonv_set_text(value, "name", task->name);
-        json_array_append_new(values, with_frames(value, task, view));
+        json_array_append_new(values, add_stack(value, task, view));
     }
     return values;
 }
@@ -120,7 +120,7 @@ static json_t *finding_value(const struct finding *finding)
     jsonv_set(value, "inferred", json_boolean(finding->inferred));
     jsonv_set_text(value, "text", finding->text);
     FOR_EACH (thread, &finding->threads)
-        json_array_append_new(threads, jsonv_party(thread));
+        json_array_append_new(threads, jsonv_thread_id(thread));
     jsonv_set(value, "threads", threads);
     return value;
 }
@@ -132,7 +132,7 @@ static void put_processes(FILE *out, const char *key, const process_list *proces
     fprintf(out, ", \"%s\": [", key);
     FOR_EACH (process, processes) {
         fputs(process == processes->items ? "" : ", ", out);
-        jsonv_put(out, process_value(process, view));
+        jsonv_write(out, process_value(process, view));
     }
     putc(']', out);
 }
@@ -149,8 +149,8 @@ void format_json(FILE *out, const struct snapshot *snapshot, const struct format
     if (snapshot->neighbours.count)
         put_processes(out, "neighbours", &snapshot->neighbours, &options->view);
     fputs(", \"findings\": ", out);
-    jsonv_put(out, findings);
+    jsonv_write(out, findings);
     fputs(", \"errors\": ", out);
-    jsonv_put(out, errors);
+    jsonv_write(out, errors);
     fputs("}\n", out);
 }

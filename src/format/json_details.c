@@ -49,10 +49,10 @@ const struct details *jsonv_read_details(const json_t *value, struct arena *aren
     struct details *details = arena_reserve(arena, sizeof(*details));
     *details = (struct details){
         .directory = jsonv_get_text(value, "cwd"),
-        .resident = (uint64_t)jsonv_get_count(memory, "resident", INT64_MAX),
-        .peak = (uint64_t)jsonv_get_count(memory, "peak", INT64_MAX),
-        .mapped = (uint64_t)jsonv_get_count(memory, "mapped", INT64_MAX),
-        .swapped = (uint64_t)jsonv_get_count(memory, "swapped", INT64_MAX),
+        .resident = (uint64_t)jsonv_get_number_or_zero(memory, "resident", INT64_MAX),
+        .peak = (uint64_t)jsonv_get_number_or_zero(memory, "peak", INT64_MAX),
+        .mapped = (uint64_t)jsonv_get_number_or_zero(memory, "mapped", INT64_MAX),
+        .swapped = (uint64_t)jsonv_get_number_or_zero(memory, "swapped", INT64_MAX),
     };
     json_array_foreach (json_object_get(value, "limits"), index, item)
         *LIST_PUSH(arena, &details->limits) = (struct limit){
@@ -60,7 +60,7 @@ const struct details *jsonv_read_details(const json_t *value, struct arena *aren
             jsonv_get_number(item, "soft", INT64_MAX), jsonv_get_number(item, "hard", INT64_MAX)};
     json_array_foreach (json_object_get(value, "files"), index, item)
         *LIST_PUSH(arena, &details->files) =
-            (struct open_file){jsonv_get_id(item, "fd"), jsonv_get_text(item, "name") ?: "?"};
+            (struct open_file){jsonv_get_int(item, "fd"), jsonv_get_text(item, "name") ?: "?"};
     json_array_foreach (json_object_get(value, "modules"), index, item)
         *LIST_PUSH(arena, &details->modules) =
             (struct loaded_module){jsonv_get_text(item, "path") ?: "?",

@@ -5,26 +5,26 @@
 #include "json_value.h"
 #include "lwpstack/format.h"
 
-json_int_t jsonv_number(const json_t *value, json_int_t most)
+json_int_t jsonv_to_number(const json_t *value, json_int_t max)
 {
     json_int_t number = json_is_integer(value) ? json_integer_value(value) : -1;
-    return number >= 0 && number <= most ? number : -1;
+    return number >= 0 && number <= max ? number : -1;
 }
 
-json_int_t jsonv_get_number(const json_t *object, const char *key, json_int_t most)
+json_int_t jsonv_get_number(const json_t *object, const char *key, json_int_t max)
 {
-    return jsonv_number(json_object_get(object, key), most);
+    return jsonv_to_number(json_object_get(object, key), max);
 }
 
-json_int_t jsonv_get_count(const json_t *object, const char *key, json_int_t most)
+json_int_t jsonv_get_number_or_zero(const json_t *object, const char *key, json_int_t max)
 {
-    json_int_t number = jsonv_get_number(object, key, most);
+    json_int_t number = jsonv_get_number(object, key, max);
     return number < 0 ? 0 : number;
 }
 
-int jsonv_get_id(const json_t *object, const char *key)
+int jsonv_get_int(const json_t *object, const char *key)
 {
-    return (int)jsonv_get_count(object, key, INT_MAX);
+    return (int)jsonv_get_number_or_zero(object, key, INT_MAX);
 }
 
 bool jsonv_get_flag(const json_t *object, const char *key)
@@ -65,7 +65,7 @@ bool jsonv_read_frame(const json_t *value, struct frame *frame)
 {
     const char *kind = jsonv_get_text(value, "kind"), *function = jsonv_get_text(value, "function");
     *frame = (struct frame){
-        .line = jsonv_get_id(value, "line"),
+        .line = jsonv_get_int(value, "line"),
         .function = function,
         .full_function = jsonv_get_text(value, "full_function") ?: function,
         .qualname = jsonv_get_text(value, "qualname"),
@@ -79,6 +79,6 @@ bool jsonv_read_frame(const json_t *value, struct frame *frame)
         .plumbing = jsonv_get_flag(value, "plumbing"),
     };
     for (enum frame_kind known = 0; known < FRAME_NOTE; known++)
-        frame->kind = text_equal(kind, label_kind(known)) ? known : frame->kind;
+        frame->kind = text_equal(kind, label_frame_kind(known)) ? known : frame->kind;
     return kind;
 }

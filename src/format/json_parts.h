@@ -7,9 +7,9 @@
 
 #define DUMP_SCHEMA 1
 
-extern const char *const jsonv_readings[READ_STOPPED_OR_ASLEEP + 1];
+extern const char *const jsonv_read_methods[READ_STOPPED_OR_ASLEEP + 1];
 
-json_t *jsonv_party(const struct thread_id *party);
+json_t *jsonv_thread_id(const struct thread_id *party);
 json_t *jsonv_wait(const struct wait *wait);
 const struct wait *jsonv_read_wait(const json_t *value, const struct process *process,
                                    struct arena *arena);

@@ -7,13 +7,13 @@
 #include "json_parts.h"
 
 struct dump_reader {
-    struct input_file *lines;
+    struct input_file *input;
     struct snapshot *snapshot;
-    bool addresses;
+    bool keep_addresses;
     struct arena scratch;
-    int ahead; /* a byte that was read and not yet used, or -1 */
+    int pending_byte; /* a byte that was read and not yet used, or -1 */
     size_t line;
-    const char *fault;
+    const char *damage;
 };
 
 static const struct variable_list *read_locals(const json_t *value, struct arena *arena)
@@ -34,20 +34,21 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
     const json_t *frames = json_object_get(value, "frames"), *item;
     const char *gil = jsonv_get_text(value, "gil"), *progress = jsonv_get_text(value, "progress");
     struct thread thread = {
-        .tid = jsonv_get_id(value, "tid"),
-        .inner_tid = jsonv_get_id(value, "inner_tid"),
+        .tid = jsonv_get_int(value, "tid"),
+        .inner_tid = jsonv_get_int(value, "inner_tid"),
         .name = jsonv_get_text(value, "name"),
         .kernel_name = jsonv_get_text(value, "kernel_name"),
         .state = *(jsonv_get_text(value, "state") ?: "?"),
         .read_method =
             json_object_get(value, "read")
-                ? jsonv_get_choice(value, "read", jsonv_readings, COUNT_OF(jsonv_readings))
+                ? jsonv_get_choice(value, "read", jsonv_read_methods, COUNT_OF(jsonv_read_methods))
                 : READ_STOPPED_OR_ASLEEP,
         .wait = jsonv_read_wait(json_object_get(value, "wait"), process, &reader->scratch),
         .holds_gil = text_equal(gil, "holds"),
         .awaits_gil = text_equal(gil, "waits"),
         .varies = jsonv_get_flag(value, "varies"),
-        .stalled = jsonv_get_count(value, "stalled_us", INT64_MAX / MICROSECOND) * MICROSECOND,
+        .stalled =
+            jsonv_get_number_or_zero(value, "stalled_us", INT64_MAX / MICROSECOND) * MICROSECOND,
         .in_gc = jsonv_get_flag(value, "gc"),
         .approximate = jsonv_get_flag(value, "approximate"),
         .native_truncated = jsonv_get_text(truncated, "native"),
@@ -57,13 +58,13 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
     for (enum thread_progress kind = 0; kind < PROGRESS_KINDS; kind++)
         thread.progress = text_equal(progress, progress_name(kind)) ? kind : thread.progress;
     if (!json_is_array(frames))
-        reader->fault = "a thread has no list of frames";
+        reader->damage = "a thread has no list of frames";
     size_t index;
     json_array_foreach (frames, index, item) {
         struct frame *frame = LIST_PUSH(&reader->scratch, &thread.frames);
         if (!jsonv_read_frame(item, frame))
-            reader->fault = "a frame has no kind";
-        frame->address = reader->addresses ? frame->address : 0;
+            reader->damage = "a frame has no kind";
+        frame->address = reader->keep_addresses ? frame->address : 0;
         frame->locals = read_locals(json_object_get(item, "locals"), &reader->scratch);
     }
     return thread;
@@ -83,13 +84,13 @@ static thread_list read_threads(struct dump_reader *reader, const json_t *values
 static struct crash read_crash(const json_t *value)
 {
     return (struct crash){
-        .number = jsonv_get_id(value, "number"),
-        .tid = jsonv_get_id(value, "tid"),
+        .number = jsonv_get_int(value, "number"),
+        .tid = jsonv_get_int(value, "tid"),
         .has_address = jsonv_get_text(value, "address"),
         .address = jsonv_get_hex(value, "address"),
         .cause = jsonv_get_text(value, "cause"),
         .message = jsonv_get_text(value, "message"),
-        .final = jsonv_get_id(value, "final"),
+        .final = jsonv_get_int(value, "final"),
     };
 }
 
@@ -99,17 +100,17 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
     struct time_of_day time = {0};
     json_int_t rank = jsonv_get_number(value, "rank", INT_MAX);
     json_int_t pause = jsonv_get_number(value, "pause_us", INT64_MAX / MICROSECOND);
-    bool dated =
+    bool has_date =
         clock_parse_time_of_day(jsonv_get_text(value, "time") ?: "", &time) && time.has_date;
     struct process process = {
         .host = jsonv_get_text(value, "host"),
-        .pid = jsonv_get_id(value, "pid"),
-        .ppid = jsonv_get_id(value, "ppid"),
-        .inner_pid = jsonv_get_id(value, "inner_pid"),
+        .pid = jsonv_get_int(value, "pid"),
+        .ppid = jsonv_get_int(value, "ppid"),
+        .inner_pid = jsonv_get_int(value, "inner_pid"),
         .rank = (int)rank,
         .has_rank = rank >= 0,
         .source = reader->snapshot->sources,
-        .time = dated ? time.time - time.utc_offset : 0,
+        .time = has_date ? time.time - time.utc_offset : 0,
         .cmdline = jsonv_get_texts(value, "cmdline", scratch),
         .executable = jsonv_get_text(value, "executable"),
         .executable_base = jsonv_get_hex(value, "executable_base"),
@@ -124,10 +125,10 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
     process.threads = read_threads(reader, json_object_get(value, "threads"), &process);
     process.tasks = read_threads(reader, json_object_get(value, "tasks"), &process);
     FOR_EACH (thread, &process.threads)
-        reader->fault = thread->tid ? reader->fault : "a thread has no TID";
+        reader->damage = thread->tid ? reader->damage : "a thread has no TID";
     if (!process.pid || !process.threads.count)
-        reader->fault = "a process has no PID, or no threads";
-    if (!reader->fault)
+        reader->damage = "a process has no PID, or no threads";
+    if (!reader->damage)
         *LIST_PUSH(&reader->snapshot->arena, list) =
             snapshot_intern_process(reader->snapshot, &process);
     arena_reuse(scratch);
@@ -137,7 +138,7 @@ static void add_failure(struct snapshot *snapshot, const json_t *value)
 {
     struct failure failure = {
         .host = snapshot_intern_text(snapshot, jsonv_get_text(value, "host")),
-        .pid = jsonv_get_id(value, "pid"),
+        .pid = jsonv_get_int(value, "pid"),
         .text =
             snapshot_intern_text(snapshot, jsonv_get_text(value, "text") ?: "no reason was given"),
     };
@@ -150,19 +151,19 @@ static void add_failure(struct snapshot *snapshot, const json_t *value)
 /* A damaged process is left out, and the others are kept. */
 static void add_processes(struct dump_reader *reader, const json_t *values, process_list *list)
 {
-    const char *fault = reader->fault;
+    const char *damage = reader->damage;
     for (size_t i = 0; i < json_array_size(values); i++) {
-        reader->fault = NULL;
+        reader->damage = NULL;
         add_process(reader, json_array_get(values, i), list);
-        fault = fault ?: reader->fault;
+        damage = damage ?: reader->damage;
     }
-    reader->fault = fault;
+    reader->damage = damage;
 }
 
 static struct error *add_dump(struct dump_reader *reader, const json_t *root, size_t line)
 {
     struct snapshot *snapshot = reader->snapshot;
-    const char *path = reader->lines->path;
+    const char *path = reader->input->path;
     const json_t *processes = json_object_get(root, "processes"), *item;
     json_int_t schema = jsonv_get_number(root, "schema", INT_MAX);
     if (schema > DUMP_SCHEMA)
@@ -183,13 +184,14 @@ static struct error *add_dump(struct dump_reader *reader, const json_t *root, si
 }
 
 /* It ends after each closing brace, so that the parser takes nothing of the next dump. */
-static size_t give_bytes(void *buffer, size_t room, void *context)
+static size_t feed_parser(void *buffer, size_t capacity, void *context)
 {
     struct dump_reader *reader = context;
     size_t size = 0;
-    for (int byte = 0; size < room && byte != '}';) {
-        byte = reader->ahead >= 0 ? reader->ahead : input_file_byte(reader->lines);
-        reader->ahead = -1;
+    for (int byte = 0; size < capacity && byte != '}';) {
+        byte =
+            reader->pending_byte >= 0 ? reader->pending_byte : input_file_read_byte(reader->input);
+        reader->pending_byte = -1;
         if (byte < 0)
             break;
         reader->line += byte == '\n';
@@ -198,37 +200,39 @@ static size_t give_bytes(void *buffer, size_t room, void *context)
     return size;
 }
 
-static bool skip_blanks(struct dump_reader *reader)
+static bool skip_whitespace(struct dump_reader *reader)
 {
-    while ((reader->ahead = input_file_byte(reader->lines)) >= 0 && isspace(reader->ahead))
-        reader->line += reader->ahead == '\n';
-    return reader->ahead >= 0;
+    while ((reader->pending_byte = input_file_read_byte(reader->input)) >= 0 &&
+           isspace(reader->pending_byte))
+        reader->line += reader->pending_byte == '\n';
+    return reader->pending_byte >= 0;
 }
 
 static struct error *read_dumps(struct dump_reader *reader)
 {
-    const char *path = reader->lines->path;
-    while (skip_blanks(reader)) {
+    const char *path = reader->input->path;
+    while (skip_whitespace(reader)) {
         size_t line = reader->line;
-        json_error_t fault;
-        json_t *root = json_load_callback(give_bytes, reader, JSON_DISABLE_EOF_CHECK, &fault);
+        json_error_t parse_error;
+        json_t *root =
+            json_load_callback(feed_parser, reader, JSON_DISABLE_EOF_CHECK, &parse_error);
         if (!root)
             return error_new(ERROR_UNSUPPORTED,
                              "cannot read %s, line %zu: it is cut or damaged: %s", path,
-                             line + (size_t)(fault.line > 0 ? fault.line - 1 : 0),
-                             input_file_error_text(reader->lines) ?: fault.text);
+                             line + (size_t)(parse_error.line > 0 ? parse_error.line - 1 : 0),
+                             input_file_error_text(reader->input) ?: parse_error.text);
         struct error *error = add_dump(reader, root, line);
         json_decref(root);
         TRY(error);
     }
-    const char *fault = input_file_error_text(reader->lines) ?: reader->fault;
-    return fault ? error_new(ERROR_UNSUPPORTED, "cannot read all of %s: %s", path, fault) : NULL;
+    const char *damage = input_file_error_text(reader->input) ?: reader->damage;
+    return damage ? error_new(ERROR_UNSUPPORTED, "cannot read all of %s: %s", path, damage) : NULL;
 }
 
-struct error *format_read_dumps(struct input_file *source, bool addresses,
+struct error *format_read_dumps(struct input_file *input, bool keep_addresses,
                                 struct snapshot *snapshot)
 {
-    struct dump_reader reader = {source, snapshot, addresses, .line = 1};
+    struct dump_reader reader = {input, snapshot, keep_addresses, .line = 1};
     struct error *error = read_dumps(&reader);
     arena_clear(&reader.scratch);
     return error;

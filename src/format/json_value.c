@@ -69,15 +69,15 @@ static int write_escaped(const char *bytes, size_t size, void *out)
     return 0;
 }
 
-void jsonv_put(FILE *out, json_t *value)
+void jsonv_write(FILE *out, json_t *value)
 {
     json_dump_callback(must_have(value), write_escaped, out, JSON_PRESERVE_ORDER | JSON_ENCODE_ANY);
     json_decref(value);
 }
 
-void jsonv_write(FILE *out, json_t *value)
+void jsonv_write_line(FILE *out, json_t *value)
 {
-    jsonv_put(out, value);
+    jsonv_write(out, value);
     putc('\n', out);
 }
 
@@ -93,7 +93,8 @@ json_t *jsonv_frame(const struct frame *frame, const struct view *view)
 {
     json_t *value = json_object();
     bool native = frame->kind == FRAME_NATIVE || frame->kind == FRAME_JIT;
-    jsonv_set_text(value, "kind", frame->kind == FRAME_NOTE ? "native" : label_kind(frame->kind));
+    jsonv_set_text(value, "kind",
+                   frame->kind == FRAME_NOTE ? "native" : label_frame_kind(frame->kind));
     jsonv_set_text(value, "function", view_function(view, frame));
     jsonv_set_text(value, "qualname", frame->qualname);
     jsonv_set_text(value, "module", frame->module);

@@ -19,17 +19,17 @@ json_t *jsonv_texts(const char *const *texts, size_t count);
 /* A frame as dumps and recordings have it. */
 json_t *jsonv_frame(const struct frame *frame, const struct view *view);
 /* Writes `value`, with every control character escaped, and frees it. */
-void jsonv_put(FILE *out, json_t *value);
-/* The same, as a line. */
 void jsonv_write(FILE *out, json_t *value);
+/* The same, as a line. */
+void jsonv_write_line(FILE *out, json_t *value);
 
 /* Reading. What is missing, or of another type, is NULL, 0, false or empty. Texts are borrowed. */
 
-/* These two give -1 unless it is a whole number from 0 to `most`. */
-json_int_t jsonv_number(const json_t *value, json_int_t most);
-json_int_t jsonv_get_number(const json_t *object, const char *key, json_int_t most);
-json_int_t jsonv_get_count(const json_t *object, const char *key, json_int_t most);
-int jsonv_get_id(const json_t *object, const char *key);
+/* These two give -1 unless it is a whole number from 0 to `max`. */
+json_int_t jsonv_to_number(const json_t *value, json_int_t max);
+json_int_t jsonv_get_number(const json_t *object, const char *key, json_int_t max);
+json_int_t jsonv_get_number_or_zero(const json_t *object, const char *key, json_int_t max);
+int jsonv_get_int(const json_t *object, const char *key);
 bool jsonv_get_flag(const json_t *object, const char *key);
 uint64_t jsonv_get_hex(const json_t *object, const char *key);
 const char *jsonv_get_text(const json_t *object, const char *key);

@@ -2,15 +2,16 @@
 #include "json_parts.h"
 #include "lwpstack/present.h"
 
-static const char *const orphanings[] = {[ORPHANED_BY_EXIT] = "exit", [ORPHANED_BY_FORK] = "fork"};
+static const char *const orphan_reasons[] = {
+    [ORPHANED_BY_EXIT] = "exit", [ORPHANED_BY_FORK] = "fork"};
 
-json_t *jsonv_party(const struct thread_id *party)
+json_t *jsonv_thread_id(const struct thread_id *id)
 {
     json_t *value = json_object();
-    jsonv_set_text(value, "host", party->host);
-    jsonv_set(value, "pid", json_integer(party->pid));
-    jsonv_set_number(value, "tid", party->tid);
-    jsonv_set_text(value, "name", party->name);
+    jsonv_set_text(value, "host", id->host);
+    jsonv_set(value, "pid", json_integer(id->pid));
+    jsonv_set_number(value, "tid", id->tid);
+    jsonv_set_text(value, "name", id->name);
     return value;
 }
 
@@ -30,16 +31,16 @@ json_t *jsonv_wait(const struct wait *wait)
     jsonv_set_flag(value, "shared", wait->shared);
     jsonv_set(value, "confirmed", json_boolean(wait->confirmed));
     FOR_EACH (owner, &wait->owners) {
-        json_t *party = jsonv_party(owner);
-        jsonv_set(party, "inferred", json_boolean(wait->inferred));
+        json_t *owner_value = jsonv_thread_id(owner);
+        jsonv_set(owner_value, "inferred", json_boolean(wait->inferred));
         if (owner == wait->owners.items + 1)
             jsonv_set(value, "other_owners", json_array());
         if (owner == wait->owners.items)
-            jsonv_set(value, "owner", party);
+            jsonv_set(value, "owner", owner_value);
         else
-            json_array_append_new(json_object_get(value, "other_owners"), party);
+            json_array_append_new(json_object_get(value, "other_owners"), owner_value);
     }
-    jsonv_set_text(value, "orphaned", orphanings[wait->orphaned]);
+    jsonv_set_text(value, "orphaned", orphan_reasons[wait->orphaned]);
     jsonv_set_flag(value, "inferred", wait->inferred);
     return value;
 }
@@ -50,8 +51,8 @@ static void add_owner(struct wait *wait, const json_t *value, const struct proce
     if (!json_is_object(value))
         return;
     *LIST_PUSH(arena, &wait->owners) = (struct thread_id){
-        jsonv_get_text(value, "host") ?: process->host, jsonv_get_id(value, "pid") ?: process->pid,
-        jsonv_get_id(value, "tid"), jsonv_get_text(value, "name")};
+        jsonv_get_text(value, "host") ?: process->host, jsonv_get_int(value, "pid") ?: process->pid,
+        jsonv_get_int(value, "tid"), jsonv_get_text(value, "name")};
     wait->inferred |= jsonv_get_flag(value, "inferred");
 }
 
@@ -67,8 +68,9 @@ const struct wait *jsonv_read_wait(const json_t *value, const struct process *pr
         .timeout = json_is_true(timed)    ? TIMEOUT_SET
                    : json_is_false(timed) ? TIMEOUT_NONE
                                           : TIMEOUT_UNKNOWN,
-        .length = jsonv_get_count(value, "timeout_us", INT64_MAX / MICROSECOND) * MICROSECOND,
-        .left = jsonv_get_count(value, "left_us", INT64_MAX / MICROSECOND) * MICROSECOND,
+        .length =
+            jsonv_get_number_or_zero(value, "timeout_us", INT64_MAX / MICROSECOND) * MICROSECOND,
+        .left = jsonv_get_number_or_zero(value, "left_us", INT64_MAX / MICROSECOND) * MICROSECOND,
         .syscall = jsonv_get_text(value, "syscall"),
         .object = jsonv_get_text(value, "object"),
         .address = jsonv_get_hex(value, "address"),
@@ -80,7 +82,7 @@ const struct wait *jsonv_read_wait(const json_t *value, const struct process *pr
     for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++)
         wait->kind =
             text_equal(jsonv_get_text(value, "kind"), wait_kind_name(kind)) ? kind : wait->kind;
-    wait->orphaned = jsonv_get_choice(value, "orphaned", orphanings, COUNT_OF(orphanings));
+    wait->orphaned = jsonv_get_choice(value, "orphaned", orphan_reasons, COUNT_OF(orphan_reasons));
     add_owner(wait, json_object_get(value, "owner"), process, arena);
     for (size_t i = 0; i < json_array_size(others); i++)
         add_owner(wait, json_array_get(others, i), process, arena);

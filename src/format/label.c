@@ -56,9 +56,9 @@ const char **label_frames(const struct call_tree *call_tree, const struct view *
     const char **labels = arena_alloc(arena, (call_tree->table.frames.count + 1) * sizeof(*labels));
     FOR_EACH (item, &call_tree->table.frames) {
         const struct frame *frame = *item;
-        const char *place = label_file_or_module(frame, view, arena);
+        const char *where = label_file_or_module(frame, view, arena);
         const char *label =
-            place ? arena_printf(arena, "%s (%s)", frame->function, place) : frame->function;
+            where ? arena_printf(arena, "%s (%s)", frame->function, where) : frame->function;
         labels[stack_table_frame_id(frame)] = text_printable(arena, label);
     }
     return labels;
@@ -84,7 +84,7 @@ const char *label_function(const struct frame *frame, const struct view *view, s
     return frame->qualname ?: view_function(view, frame) ?: arena_printf(arena, "0x%" PRIx64, frame->offset);
 }
 
-const char *label_kind(enum frame_kind kind)
+const char *label_frame_kind(enum frame_kind kind)
 {
     static const char *const names[] = {[FRAME_NATIVE] = "native",
                                         [FRAME_PYTHON] = "python",

@@ -18,8 +18,8 @@ enum {
     PROFILE_PERIOD = 12,
 };
 enum {
-    TYPE_NAME = 1,
-    TYPE_UNIT = 2
+    VALUE_TYPE_TYPE = 1,
+    VALUE_TYPE_UNIT = 2
 };
 enum {
     SAMPLE_LOCATION = 1,
@@ -51,33 +51,34 @@ enum {
 
 #define WIRE_VARINT 0
 #define WIRE_BYTES 2
-#define GZIP_WINDOW (MAX_WBITS + 16)
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
-typedef LIST(uint8_t) message;
+typedef LIST(uint8_t) protobuf_message;
 
-struct encoder {
+struct pprof_encoder {
     struct arena *arena;
-    message profile;
+    protobuf_message profile;
     /* Two messages can be under way within the profile, one inside the other. */
-    message outer, inner;
-    uint64_t strings;
+    protobuf_message outer, inner;
+    uint64_t string_count;
 };
 
-static void put_varint(struct encoder *encoder, message *to, uint64_t value)
+static void put_varint(struct pprof_encoder *encoder, protobuf_message *to, uint64_t value)
 {
     for (; value >= 0x80; value >>= 7)
         *LIST_PUSH(encoder->arena, to) = (uint8_t)(value | 0x80);
     *LIST_PUSH(encoder->arena, to) = (uint8_t)value;
 }
 
-static void put_number(struct encoder *encoder, message *to, unsigned field, uint64_t value)
+static void put_number(struct pprof_encoder *encoder, protobuf_message *to, unsigned field,
+                       uint64_t value)
 {
     put_varint(encoder, to, field << 3 | WIRE_VARINT);
     put_varint(encoder, to, value);
 }
 
-static void put_bytes(struct encoder *encoder, message *to, unsigned field, const uint8_t *bytes,
-                      size_t size)
+static void put_bytes(struct pprof_encoder *encoder, protobuf_message *to, unsigned field,
+                      const uint8_t *bytes, size_t size)
 {
     put_varint(encoder, to, field << 3 | WIRE_BYTES);
     put_varint(encoder, to, size);
@@ -86,30 +87,32 @@ static void put_bytes(struct encoder *encoder, message *to, unsigned field, cons
 }
 
 /* Moves `from` into `to`. */
-static void put_message(struct encoder *encoder, message *to, unsigned field, message *from)
+static void put_message(struct pprof_encoder *encoder, protobuf_message *to, unsigned field,
+                        protobuf_message *from)
 {
     put_bytes(encoder, to, field, from->items, from->count);
     from->count = 0;
 }
 
 /* Returns the string's index. */
-static uint64_t add_string(struct encoder *encoder, const char *text)
+static uint64_t add_string(struct pprof_encoder *encoder, const char *text)
 {
     text = text_printable(encoder->arena, text);
     put_bytes(encoder, &encoder->profile, PROFILE_STRING, (const uint8_t *)text, strlen(text));
-    return encoder->strings++;
+    return encoder->string_count++;
 }
 
-static void add_type(struct encoder *encoder, unsigned field, const char *name, const char *unit)
+static void add_value_type(struct pprof_encoder *encoder, unsigned field, const char *name,
+                           const char *unit)
 {
-    put_number(encoder, &encoder->outer, TYPE_NAME, add_string(encoder, name));
-    put_number(encoder, &encoder->outer, TYPE_UNIT, add_string(encoder, unit));
+    put_number(encoder, &encoder->outer, VALUE_TYPE_TYPE, add_string(encoder, name));
+    put_number(encoder, &encoder->outer, VALUE_TYPE_UNIT, add_string(encoder, unit));
     put_message(encoder, &encoder->profile, field, &encoder->outer);
 }
 
-static void add_frame(struct encoder *encoder, const struct frame *frame)
+static void add_frame(struct pprof_encoder *encoder, const struct frame *frame)
 {
-    message *outer = &encoder->outer, *inner = &encoder->inner;
+    protobuf_message *outer = &encoder->outer, *inner = &encoder->inner;
     size_t id = stack_table_frame_id(frame);
     put_number(encoder, outer, FUNCTION_ID, id);
     put_number(encoder, outer, FUNCTION_NAME, add_string(encoder, frame->function));
@@ -124,10 +127,10 @@ static void add_frame(struct encoder *encoder, const struct frame *frame)
     put_message(encoder, &encoder->profile, PROFILE_LOCATION, outer);
 }
 
-static void add_samples(struct encoder *encoder, const struct profile *profile,
+static void add_samples(struct pprof_encoder *encoder, const struct profile *profile,
                         const struct call_tree *call_tree)
 {
-    message *outer = &encoder->outer, *inner = &encoder->inner;
+    protobuf_message *outer = &encoder->outer, *inner = &encoder->inner;
     uint64_t key = add_string(encoder, "thread");
     FOR_EACH (item, &profile->rows) {
         const struct profile_row *row = *item;
@@ -145,18 +148,18 @@ static void add_samples(struct encoder *encoder, const struct profile *profile,
     }
 }
 
-static void write_gzipped(FILE *out, const message *bytes)
+static void write_gzipped(FILE *out, const protobuf_message *bytes)
 {
     z_stream stream = {.next_in = bytes->items, .avail_in = (uInt)bytes->count};
-    int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
+    int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
                               MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
     must_have(status == Z_OK ? &stream : NULL);
     while (status == Z_OK) {
-        uint8_t piece[16384];
-        stream.next_out = piece;
-        stream.avail_out = sizeof(piece);
+        uint8_t chunk[16384];
+        stream.next_out = chunk;
+        stream.avail_out = sizeof(chunk);
         status = deflate(&stream, Z_FINISH);
-        fwrite(piece, 1, sizeof(piece) - stream.avail_out, out);
+        fwrite(chunk, 1, sizeof(chunk) - stream.avail_out, out);
     }
     deflateEnd(&stream);
 }
@@ -167,12 +170,12 @@ void format_pprof(FILE *out, const struct profile *profile, const struct format_
     struct call_tree call_tree CLEANUP(call_tree_clear) =
         call_tree_build(profile, &(struct call_tree_options){options->view, .lines = true,
                                                              .by_thread = !options->group});
-    struct encoder encoder = {.arena = &arena};
+    struct pprof_encoder encoder = {.arena = &arena};
     const char *mode = label_mode(profile->options.mode);
     add_string(&encoder, "");
-    add_type(&encoder, PROFILE_SAMPLE_TYPE, "samples", "count");
-    add_type(&encoder, PROFILE_SAMPLE_TYPE, mode, "nanoseconds");
-    add_type(&encoder, PROFILE_PERIOD_TYPE, mode, "nanoseconds");
+    add_value_type(&encoder, PROFILE_SAMPLE_TYPE, "samples", "count");
+    add_value_type(&encoder, PROFILE_SAMPLE_TYPE, mode, "nanoseconds");
+    add_value_type(&encoder, PROFILE_PERIOD_TYPE, mode, "nanoseconds");
     put_number(&encoder, &encoder.profile, PROFILE_PERIOD, (uint64_t)profile->interval);
     put_number(&encoder, &encoder.profile, PROFILE_TIME, (uint64_t)profile->start);
     put_number(&encoder, &encoder.profile, PROFILE_DURATION,

@@ -8,7 +8,7 @@
 #define LINE_ROWS 10
 #define THREAD_ROWS 15
 
-struct page {
+struct profile_summary {
     FILE *out;
     const struct profile *profile;
     const struct format_options *options;
@@ -20,88 +20,90 @@ static double percent(int64_t part, int64_t whole)
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-static void put_heading(const struct page *page, const char *title, const char *columns)
+static void put_heading(const struct profile_summary *summary, const char *title,
+                        const char *columns)
 {
-    fprintf(page->out, page->options->color ? "\n\033[1m%s\033[0m\n%s" : "\n%s\n%s", title,
+    fprintf(summary->out, summary->options->color ? "\n\033[1m%s\033[0m\n%s" : "\n%s\n%s", title,
             columns);
 }
 
-static int by_order(const struct function_total *a, const struct function_total *b)
+static int compare_frame_ids(const struct function_total *a, const struct function_total *b)
 {
     return compare_u64(stack_table_frame_id(a->frame), stack_table_frame_id(b->frame));
 }
 
-static int by_own(const void *left, const void *right)
+static int compare_self_times(const void *left, const void *right)
 {
     const struct function_total *a = left, *b = right;
-    return compare_u64((uint64_t)b->self, (uint64_t)a->self) ?: by_order(a, b);
+    return compare_u64((uint64_t)b->self, (uint64_t)a->self) ?: compare_frame_ids(a, b);
 }
 
-static int by_total(const void *left, const void *right)
+static int compare_total_times(const void *left, const void *right)
 {
     const struct function_total *a = left, *b = right;
-    return compare_u64((uint64_t)b->total, (uint64_t)a->total) ?: by_order(a, b);
+    return compare_u64((uint64_t)b->total, (uint64_t)a->total) ?: compare_frame_ids(a, b);
 }
 
-static void put_tallies(const struct page *page, const char *title, function_total_list *tallies,
-                        bool self, size_t rows)
+static void put_functions(const struct profile_summary *summary, const char *title,
+                          function_total_list *totals, bool by_self, size_t max_rows)
 {
-    LIST_SORT(tallies, self ? by_own : by_total);
+    LIST_SORT(totals, by_self ? compare_self_times : compare_total_times);
     size_t shown = 0;
-    FOR_EACH (tally, tallies) {
-        const struct frame *frame = tally->frame;
-        if (shown == rows || !(self ? tally->self : tally->total))
+    FOR_EACH (entry, totals) {
+        const struct frame *frame = entry->frame;
+        if (shown == max_rows || !(by_self ? entry->self : entry->total))
             break;
         if (!shown++)
-            put_heading(page, title, "     own   total\n");
-        fprintf(page->out, "  %5.1f%%  %5.1f%%  %s ", percent(tally->self, page->profile->total),
-                percent(tally->total, page->profile->total),
+            put_heading(summary, title, "     own   total\n");
+        fprintf(summary->out, "  %5.1f%%  %5.1f%%  %s ",
+                percent(entry->self, summary->profile->total),
+                percent(entry->total, summary->profile->total),
                 frame->kind == FRAME_PYTHON ? "py" : "  ");
-        size_t columns = text_print(page->out, frame->function);
-        const char *place = label_file_or_module(frame, &page->options->view, page->arena);
-        if (place) {
-            fprintf(page->out, "%*s", label_padding(columns), "");
-            text_print(page->out, place);
+        size_t columns = text_print(summary->out, frame->function);
+        const char *where = label_file_or_module(frame, &summary->options->view, summary->arena);
+        if (where) {
+            fprintf(summary->out, "%*s", label_padding(columns), "");
+            text_print(summary->out, where);
         }
-        putc('\n', page->out);
+        putc('\n', summary->out);
     }
 }
 
-static void put_kinds(const struct page *page)
+static void put_python_and_native(const struct profile_summary *summary)
 {
     struct call_tree mixed CLEANUP(call_tree_clear) =
-        call_tree_build(page->profile, &(struct call_tree_options){0});
+        call_tree_build(summary->profile, &(struct call_tree_options){0});
     enum {
-        PYTHON,
-        CALLED,
-        NATIVE,
-        UNKNOWN
+        CODE_PYTHON,
+        CODE_CALLED_FROM_PYTHON,
+        CODE_NATIVE,
+        CODE_UNKNOWN
     };
     static const char *const meanings[] = {
-        [PYTHON] = "Python code",
-        [CALLED] = "native code called from Python",
-        [NATIVE] = "native code with no Python caller",
-        [UNKNOWN] = "not known: the thread was running, and was not stopped",
+        [CODE_PYTHON] = "Python code",
+        [CODE_CALLED_FROM_PYTHON] = "native code called from Python",
+        [CODE_NATIVE] = "native code with no Python caller",
+        [CODE_UNKNOWN] = "not known: the thread was running, and was not stopped",
     };
     int64_t times[COUNT_OF(meanings)] = {0};
-    FOR_EACH (row, &page->profile->rows) {
+    FOR_EACH (row, &summary->profile->rows) {
         const struct stack *leaf = mixed.rows[(*row)->index], *stack = leaf;
         while (stack && stack->frame->kind != FRAME_PYTHON)
             stack = stack->caller;
-        times[(*row)->read_running ? UNKNOWN
-              : stack == leaf      ? PYTHON
-              : stack              ? CALLED
-                                   : NATIVE] += (*row)->time;
+        times[(*row)->read_running ? CODE_UNKNOWN
+              : stack == leaf      ? CODE_PYTHON
+              : stack              ? CODE_CALLED_FROM_PYTHON
+                                   : CODE_NATIVE] += (*row)->time;
     }
-    put_heading(page, "Python against native", "");
+    put_heading(summary, "Python against native", "");
     for (size_t kind = 0; kind < COUNT_OF(meanings); kind++) {
-        if (kind != UNKNOWN || times[kind])
-            fprintf(page->out, "  %5.1f%%  %s\n", percent(times[kind], page->profile->total),
+        if (kind != CODE_UNKNOWN || times[kind])
+            fprintf(summary->out, "  %5.1f%%  %s\n", percent(times[kind], summary->profile->total),
                     meanings[kind]);
     }
 }
 
-static int by_activity(const void *left, const void *right)
+static int compare_threads(const void *left, const void *right)
 {
     const struct profile_thread *a = *(struct profile_thread *const *)left;
     const struct profile_thread *b = *(struct profile_thread *const *)right;
@@ -110,57 +112,59 @@ static int by_activity(const void *left, const void *right)
                ?: compare_u64((uint64_t)a->tid, (uint64_t)b->tid);
 }
 
-static void put_times(const struct page *page, const int64_t *times, const char *label)
+static void put_times(const struct profile_summary *summary, const int64_t *times,
+                      const char *label)
 {
-    fprintf(page->out, "  %9.2f  %9.2f  %9.2f  ", (double)times[MODE_WALL] / SECOND,
+    fprintf(summary->out, "  %9.2f  %9.2f  %9.2f  ", (double)times[MODE_WALL] / SECOND,
             (double)times[MODE_CPU] / SECOND, (double)times[MODE_GIL] / SECOND);
-    text_print(page->out, label);
-    putc('\n', page->out);
+    text_print(summary->out, label);
+    putc('\n', summary->out);
 }
 
-static void put_threads(const struct page *page)
+static void put_threads(const struct profile_summary *summary)
 {
     LIST(struct profile_thread *) threads = {0};
-    FOR_EACH (thread, &page->profile->threads)
-        *LIST_PUSH(page->arena, &threads) = *thread;
-    LIST_SORT(&threads, by_activity);
-    put_heading(page, "Time by thread, in seconds", "       wall        cpu        gil\n");
+    FOR_EACH (thread, &summary->profile->threads)
+        *LIST_PUSH(summary->arena, &threads) = *thread;
+    LIST_SORT(&threads, compare_threads);
+    put_heading(summary, "Time by thread, in seconds", "       wall        cpu        gil\n");
     int64_t rest[MODE_GIL + 1] = {0};
     size_t shown =
-        page->options->group && threads.count > THREAD_ROWS + 1 ? THREAD_ROWS : threads.count;
+        summary->options->group && threads.count > THREAD_ROWS + 1 ? THREAD_ROWS : threads.count;
     FOR_EACH (item, &threads) {
         const struct profile_thread *thread = *item;
         if ((size_t)(item - threads.items) < shown) {
-            put_times(page, thread->times,
-                      profile_thread_label(page->profile, thread, page->arena));
+            put_times(summary, thread->times,
+                      profile_thread_label(summary->profile, thread, summary->arena));
             continue;
         }
         for (size_t mode = 0; mode < COUNT_OF(rest); mode++)
             rest[mode] += thread->times[mode];
     }
     if (shown < threads.count)
-        put_times(page, rest, arena_printf(page->arena, "%zu more threads", threads.count - shown));
+        put_times(summary, rest,
+                  arena_printf(summary->arena, "%zu more threads", threads.count - shown));
 }
 
-static void put_overview(const struct page *page)
+static void put_overview(const struct profile_summary *summary)
 {
     static const char *const meanings[] = {
         [MODE_WALL] = "every thread counts, asleep too; --mode cpu leaves the sleepers out",
         [MODE_CPU] = "a thread counts while it runs, or is ready to",
         [MODE_GIL] = "a thread counts while it holds the GIL",
     };
-    const struct profile *profile = page->profile;
-    fprintf(page->out, "Profile of %s\n", label_profile(profile, page->arena));
-    fprintf(page->out, "  %s from %s, %zu thread%s\n",
-            clock_format_duration(page->arena, profile->end - profile->start),
-            clock_format_local(page->arena, profile->start, profile->utc_offset),
+    const struct profile *profile = summary->profile;
+    fprintf(summary->out, "Profile of %s\n", label_profile(profile, summary->arena));
+    fprintf(summary->out, "  %s from %s, %zu thread%s\n",
+            clock_format_duration(summary->arena, profile->end - profile->start),
+            clock_format_local(summary->arena, profile->start, profile->utc_offset),
             profile->threads.count, profile->threads.count == 1 ? "" : "s");
-    fprintf(page->out, "  %" PRIu64 " ticks, one every %s; %" PRIu64 " late",
-            profile->slots - profile->late, clock_format_duration(page->arena, profile->interval),
-            profile->late);
+    fprintf(summary->out, "  %" PRIu64 " ticks, one every %s; %" PRIu64 " late",
+            profile->slots - profile->late,
+            clock_format_duration(summary->arena, profile->interval), profile->late);
     if (profile->lost)
-        fprintf(page->out, ", of which %" PRIu64 " count for no stack", profile->lost);
-    fprintf(page->out, "\n  %" PRIu64 " samples in %s mode: %s\n",
+        fprintf(summary->out, ", of which %" PRIu64 " count for no stack", profile->lost);
+    fprintf(summary->out, "\n  %" PRIu64 " samples in %s mode: %s\n",
             profile_samples(profile, profile->total), label_mode(profile->options.mode),
             meanings[profile->options.mode]);
 }
@@ -168,20 +172,20 @@ static void put_overview(const struct page *page)
 void format_summary(FILE *out, const struct profile *profile, const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct page page = {out, profile, options, &arena};
-    put_overview(&page);
+    struct profile_summary summary = {out, profile, options, &arena};
+    put_overview(&summary);
     struct call_tree functions CLEANUP(call_tree_clear) =
         call_tree_build(profile, &(struct call_tree_options){.view = options->view});
-    function_total_list tallies = call_tree_totals(&functions, false, &arena);
-    put_tallies(&page, "Hottest functions, by own time", &tallies, true, FUNCTION_ROWS);
-    put_tallies(&page, "Hottest functions, by total time", &tallies, false, FUNCTION_ROWS);
+    function_total_list totals = call_tree_totals(&functions, false, &arena);
+    put_functions(&summary, "Hottest functions, by own time", &totals, true, FUNCTION_ROWS);
+    put_functions(&summary, "Hottest functions, by total time", &totals, false, FUNCTION_ROWS);
 
     struct call_tree lines CLEANUP(call_tree_clear) =
         call_tree_build(profile, &(struct call_tree_options){.view = options->view, .lines = true});
-    tallies = call_tree_totals(&lines, true, &arena);
-    put_tallies(&page, "Hottest Python lines, with the native code that they call", &tallies, true,
-                LINE_ROWS);
+    totals = call_tree_totals(&lines, true, &arena);
+    put_functions(&summary, "Hottest Python lines, with the native code that they call", &totals,
+                  true, LINE_ROWS);
     if (profile->total)
-        put_kinds(&page);
-    put_threads(&page);
+        put_python_and_native(&summary);
+    put_threads(&summary);
 }

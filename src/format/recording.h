@@ -9,6 +9,6 @@
 #define MARK_AWAITS_GIL 'w'
 #define MARK_GC 'c'
 #define MARK_APPROXIMATE 'a'
-#define MARK_RUNNING 'r'
+#define MARK_READ_RUNNING 'r'
 
 #endif

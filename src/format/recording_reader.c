@@ -15,62 +15,64 @@
 #define MAX_TIME (366 * DAY)
 
 /* What a number in the file stands for. */
-struct entry {
+struct recording_definition {
     json_int_t id;
     void *value;
     UT_hash_handle hh;
 };
 
-struct renaming {
+struct pending_rename {
     struct thread_track *track;
     const char *name;
 };
 
 struct recording_reader {
-    struct input_file *lines;
+    struct input_file *input;
     struct stack_table *stacks;
     damage_handler *handler;
     void *context;
-    size_t faults;
+    size_t damage_count;
 
     struct arena arena;
     struct recording_header header;
-    struct entry *frames, *known_stacks, *programs, *threads;
+    struct recording_definition *frames_by_id, *stacks_by_id, *programs_by_id, *tracks_by_id;
     struct tick tick;
-    LIST(struct renaming) renamings; /* they wait for their tick, which may be put back */
-    bool ticked;
-    bool put_back; /* the current line is to be read again */
+    LIST(struct pending_rename)
+    pending_renames; /* they wait for their tick, which may be put back */
+    bool has_tick;
+    bool reread_line; /* the current line is to be read again */
 };
 
-static void complain(struct recording_reader *reader, const char *fault)
+static void report_damage(struct recording_reader *reader, const char *message)
 {
     SCOPED_ARENA(scratch);
-    if (++reader->faults <= MAX_DAMAGE_MESSAGES)
-        reader->handler(
-            reader->context,
-            arena_printf(
-                &scratch, "%s, line %zu: %s%s", reader->lines->path, reader->lines->number, fault,
-                reader->faults == MAX_DAMAGE_MESSAGES ? "; further faults are not listed" : ""));
+    if (++reader->damage_count <= MAX_DAMAGE_MESSAGES)
+        reader->handler(reader->context,
+                        arena_printf(&scratch, "%s, line %zu: %s%s", reader->input->path,
+                                     reader->input->line_number, message,
+                                     reader->damage_count == MAX_DAMAGE_MESSAGES
+                                         ? "; further faults are not listed"
+                                         : ""));
 }
 
-static void *find(struct entry *index, json_int_t id)
+static void *find_id(struct recording_definition *index, json_int_t id)
 {
-    struct entry *entry;
-    HASH_FIND(hh, index, &id, sizeof(id), entry);
-    return entry ? entry->value : NULL;
+    struct recording_definition *definition;
+    HASH_FIND(hh, index, &id, sizeof(id), definition);
+    return definition ? definition->value : NULL;
 }
 
-static void define(struct recording_reader *reader, struct entry **index, json_int_t id,
-                   const void *value)
+static void define_id(struct recording_reader *reader, struct recording_definition **index,
+                      json_int_t id, const void *value)
 {
-    struct entry *entry;
-    HASH_FIND(hh, *index, &id, sizeof(id), entry);
-    if (!entry) {
-        entry = arena_alloc(&reader->arena, sizeof(*entry));
-        entry->id = id;
-        HASH_ADD(hh, *index, id, sizeof(id), entry);
+    struct recording_definition *definition;
+    HASH_FIND(hh, *index, &id, sizeof(id), definition);
+    if (!definition) {
+        definition = arena_alloc(&reader->arena, sizeof(*definition));
+        definition->id = id;
+        HASH_ADD(hh, *index, id, sizeof(id), definition);
     }
-    entry->value = (void *)value;
+    definition->value = (void *)value;
 }
 
 static const struct frame *lost_frame(struct recording_reader *reader)
@@ -82,12 +84,12 @@ static const struct frame *lost_frame(struct recording_reader *reader)
 
 static const struct stack *find_stack(struct recording_reader *reader, json_int_t id)
 {
-    const struct stack *stack = find(reader->known_stacks, id);
+    const struct stack *stack = find_id(reader->stacks_by_id, id);
     if (stack || !id)
         return stack;
-    complain(reader, "it refers to a stack that is missing");
+    report_damage(reader, "it refers to a stack that is missing");
     stack = stack_table_push(reader->stacks, NULL, lost_frame(reader));
-    define(reader, &reader->known_stacks, id, stack);
+    define_id(reader, &reader->stacks_by_id, id, stack);
     return stack;
 }
 
@@ -95,7 +97,7 @@ static struct program *add_program(struct recording_reader *reader, json_int_t i
 {
     struct program *program = arena_alloc(&reader->arena, sizeof(*program));
     *program = (struct program){.id = (size_t)id, .process.host = reader->header.host};
-    define(reader, &reader->programs, id, program);
+    define_id(reader, &reader->programs_by_id, id, program);
     return program;
 }
 
@@ -105,19 +107,19 @@ static struct thread_track *add_track(struct recording_reader *reader, json_int_
     struct thread_track *track = arena_alloc(&reader->arena, sizeof(*track));
     *track = (struct thread_track){.id = (size_t)id,
                                    .name = "?",
-                                   .program = find(reader->programs, program)
+                                   .program = find_id(reader->programs_by_id, program)
                                                   ?: add_program(reader, program)};
-    define(reader, &reader->threads, id, track);
+    define_id(reader, &reader->tracks_by_id, id, track);
     return track;
 }
 
 static bool read_frame(struct recording_reader *reader, const json_t *line, json_int_t id)
 {
     struct frame frame;
-    bool sound = jsonv_read_frame(line, &frame);
-    if (sound)
-        define(reader, &reader->frames, id, stack_table_frame(reader->stacks, &frame));
-    return sound;
+    bool valid = jsonv_read_frame(line, &frame);
+    if (valid)
+        define_id(reader, &reader->frames_by_id, id, stack_table_frame(reader->stacks, &frame));
+    return valid;
 }
 
 static bool read_stack(struct recording_reader *reader, const json_t *line, json_int_t id)
@@ -126,12 +128,13 @@ static bool read_stack(struct recording_reader *reader, const json_t *line, json
                caller = jsonv_get_number(line, "caller", id - 1);
     if (top < 0 || caller < 0)
         return false;
-    if (!find(reader->frames, top)) {
-        complain(reader, "it refers to a frame that is missing");
-        define(reader, &reader->frames, top, lost_frame(reader));
+    if (!find_id(reader->frames_by_id, top)) {
+        report_damage(reader, "it refers to a frame that is missing");
+        define_id(reader, &reader->frames_by_id, top, lost_frame(reader));
     }
-    define(reader, &reader->known_stacks, id,
-           stack_table_push(reader->stacks, find_stack(reader, caller), find(reader->frames, top)));
+    define_id(reader, &reader->stacks_by_id, id,
+              stack_table_push(reader->stacks, find_stack(reader, caller),
+                               find_id(reader->frames_by_id, top)));
     return true;
 }
 
@@ -141,24 +144,25 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
                ppid = jsonv_get_number(line, "ppid", INT_MAX);
     if (pid < 0 || ppid < 0)
         return false;
-    struct program *program = find(reader->programs, id) ?: add_program(reader, id);
+    struct program *program = find_id(reader->programs_by_id, id) ?: add_program(reader, id);
     program->process = (struct process){
         .host = reader->header.host,
         .pid = (pid_t)pid,
         .ppid = (pid_t)ppid,
         .python_version = stack_table_text(reader->stacks, jsonv_get_text(line, "python")),
     };
-    const json_t *words = json_object_get(line, "cmdline");
-    for (size_t i = 0; i < json_array_size(words); i++)
+    const json_t *cmdline = json_object_get(line, "cmdline");
+    for (size_t i = 0; i < json_array_size(cmdline); i++)
         *LIST_PUSH(&reader->arena, &program->process.cmdline) =
-            stack_table_text(reader->stacks, json_string_value(json_array_get(words, i)) ?: "");
+            stack_table_text(reader->stacks, json_string_value(json_array_get(cmdline, i)) ?: "");
     *LIST_PUSH(&reader->arena, &reader->tick.programs) = program;
     return true;
 }
 
 static bool read_load(struct recording_reader *reader, const json_t *line)
 {
-    struct program *program = find(reader->programs, jsonv_get_number(line, "of", LLONG_MAX));
+    struct program *program =
+        find_id(reader->programs_by_id, jsonv_get_number(line, "of", LLONG_MAX));
     if (!program || !jsonv_get_text(line, "load") || !jsonv_get_text(line, "bias"))
         return false;
     *LIST_PUSH(&reader->arena, &program->loads) = (struct module_load){
@@ -173,36 +177,37 @@ static bool read_thread(struct recording_reader *reader, const json_t *line, jso
                tid = jsonv_get_number(line, "tid", INT_MAX);
     if (program < 0 || tid < 0 || !jsonv_get_text(line, "name"))
         return false;
-    if (!find(reader->programs, program))
-        complain(reader, "it refers to a program that is missing");
-    struct thread_track *track = find(reader->threads, id) ?: add_track(reader, id, program);
+    if (!find_id(reader->programs_by_id, program))
+        report_damage(reader, "it refers to a program that is missing");
+    struct thread_track *track =
+        find_id(reader->tracks_by_id, id) ?: add_track(reader, id, program);
     track->tid = (pid_t)tid;
-    *LIST_PUSH(&reader->arena, &reader->renamings) =
-        (struct renaming){track, stack_table_text(reader->stacks, jsonv_get_text(line, "name"))};
+    *LIST_PUSH(&reader->arena, &reader->pending_renames) = (struct pending_rename){
+        track, stack_table_text(reader->stacks, jsonv_get_text(line, "name"))};
     return true;
 }
 
-static void rename_threads(struct recording_reader *reader)
+static void apply_renames(struct recording_reader *reader)
 {
-    FOR_EACH (renaming, &reader->renamings) {
-        renaming->track->name = renaming->name;
-        *LIST_PUSH(&reader->arena, &reader->tick.named) = renaming->track;
+    FOR_EACH (pending, &reader->pending_renames) {
+        pending->track->name = pending->name;
+        *LIST_PUSH(&reader->arena, &reader->tick.named) = pending->track;
     }
-    reader->renamings.count = 0;
+    reader->pending_renames.count = 0;
 }
 
 static void read_sample(struct recording_reader *reader, const json_t *item)
 {
-    json_int_t id = jsonv_number(json_array_get(item, 0), LLONG_MAX);
-    json_int_t stack = jsonv_number(json_array_get(item, 1), LLONG_MAX);
+    json_int_t id = jsonv_to_number(json_array_get(item, 0), LLONG_MAX);
+    json_int_t stack = jsonv_to_number(json_array_get(item, 1), LLONG_MAX);
     const char *marks = json_string_value(json_array_get(item, 2));
     if (id < 0 || stack < 0 || !marks || !isalpha((unsigned char)marks[0])) {
-        complain(reader, "a sample is not understood, so its thread keeps its earlier stack");
+        report_damage(reader, "a sample is not understood, so its thread keeps its earlier stack");
         return;
     }
-    struct thread_track *track = find(reader->threads, id);
+    struct thread_track *track = find_id(reader->tracks_by_id, id);
     if (!track) {
-        complain(reader, "it refers to a thread that is missing");
+        report_damage(reader, "it refers to a thread that is missing");
         track = add_track(reader, id, 0);
     }
     const json_t *truncated = json_array_get(item, 3);
@@ -215,32 +220,32 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
         .awaits_gil = strchr(marks + 1, MARK_AWAITS_GIL),
         .in_gc = strchr(marks + 1, MARK_GC),
         .approximate = strchr(marks + 1, MARK_APPROXIMATE),
-        .read_running = strchr(marks + 1, MARK_RUNNING),
+        .read_running = strchr(marks + 1, MARK_READ_RUNNING),
     };
     *LIST_PUSH(&reader->arena, &reader->tick.changed) = track;
 }
 
 /* The numbers of a tick's line, if they follow from those before. */
-static bool read_numbers(const struct recording_reader *reader, const json_t *line,
-                         struct tick *tick)
+static bool read_tick_counters(const struct recording_reader *reader, const json_t *line,
+                               struct tick *tick)
 {
-    const struct tick *before = &reader->tick;
+    const struct tick *previous = &reader->tick;
     int64_t interval = reader->header.interval;
     json_int_t slot = jsonv_get_number(line, "tick", MAX_TIME / interval + 1);
     json_int_t micros = jsonv_get_number(line, "us", MAX_TIME / MICROSECOND);
     bool has_late = json_object_get(line, "late");
-    json_int_t late = has_late ? jsonv_get_number(line, "late", slot) : (json_int_t)before->late;
-    json_int_t lost = has_late ? jsonv_get_number(line, "lost", late) : (json_int_t)before->lost;
-    *tick = *before;
+    json_int_t late = has_late ? jsonv_get_number(line, "late", slot) : (json_int_t)previous->late;
+    json_int_t lost = has_late ? jsonv_get_number(line, "lost", late) : (json_int_t)previous->lost;
+    *tick = *previous;
     tick->slot = (uint64_t)slot;
     tick->time = micros * MICROSECOND;
     tick->late = (uint64_t)late;
     tick->lost = (uint64_t)lost;
     tick->last = json_is_true(json_object_get(line, "end"));
     /* A digit that was changed in either number makes the two disagree. */
-    return slot >= (json_int_t)before->slot && tick->time >= before->time &&
-           late >= (json_int_t)before->late && lost >= (json_int_t)before->lost &&
-           tick->lost - before->lost <= tick->slot - before->slot &&
+    return slot >= (json_int_t)previous->slot && tick->time >= previous->time &&
+           late >= (json_int_t)previous->late && lost >= (json_int_t)previous->lost &&
+           tick->lost - previous->lost <= tick->slot - previous->slot &&
            llabs(tick->time / interval - slot) <= 2;
 }
 
@@ -251,7 +256,7 @@ static void read_changes(struct recording_reader *reader, const json_t *line)
         read_sample(reader, json_array_get(samples, i));
     for (size_t i = 0; i < json_array_size(ended); i++) {
         struct thread_track *track =
-            find(reader->threads, jsonv_number(json_array_get(ended, i), LLONG_MAX));
+            find_id(reader->tracks_by_id, jsonv_to_number(json_array_get(ended, i), LLONG_MAX));
         if (track) {
             track->sample.state = 0;
             *LIST_PUSH(&reader->arena, &reader->tick.ended) = track;
@@ -276,10 +281,10 @@ static bool read_definition(struct recording_reader *reader, const json_t *line)
     return read_load(reader, line);
 }
 
-static bool is_blank(const struct input_file *lines)
+static bool is_blank(const struct input_file *input)
 {
-    for (size_t i = 0; i < lines->length; i++) {
-        if (!isspace((unsigned char)lines->text[i]))
+    for (size_t i = 0; i < input->line_length; i++) {
+        if (!isspace((unsigned char)input->line[i]))
             return false;
     }
     return true;
@@ -288,29 +293,30 @@ static bool is_blank(const struct input_file *lines)
 /* False at the end of the file. `*line` is NULL for one that is not JSON. */
 static bool next_line(struct recording_reader *reader, json_t **line)
 {
-    struct input_file *lines = reader->lines;
+    struct input_file *input = reader->input;
     do {
-        if (!reader->put_back && !input_file_next(lines))
+        if (!reader->reread_line && !input_file_read_line(input))
             return false;
-        reader->put_back = false;
-    } while (is_blank(lines));
-    *line = lines->too_long ? NULL : json_loadb(lines->text, lines->length, 0, NULL);
+        reader->reread_line = false;
+    } while (is_blank(input));
+    *line = input->line_too_long ? NULL : json_loadb(input->line, input->line_length, 0, NULL);
     return true;
 }
 
-static const struct tick *end_early(struct recording_reader *reader)
+static const struct tick *end_truncated(struct recording_reader *reader)
 {
     SCOPED_ARENA(scratch);
     struct tick *tick = &reader->tick;
-    rename_threads(reader);
-    reader->faults = 0;
-    complain(reader, arena_printf(
-                         &scratch, "%s; the %s before that are reported",
-                         input_file_error_text(reader->lines)
-                             ?: "the recording has no end, so it was cut or is still being written",
-                         clock_format_duration(&scratch, tick->time)));
-    tick->slot += reader->ticked;
-    tick->time += reader->ticked ? reader->header.interval : 0;
+    apply_renames(reader);
+    reader->damage_count = 0;
+    report_damage(
+        reader,
+        arena_printf(&scratch, "%s; the %s before that are reported",
+                     input_file_error_text(reader->input)
+                         ?: "the recording has no end, so it was cut or is still being written",
+                     clock_format_duration(&scratch, tick->time)));
+    tick->slot += reader->has_tick;
+    tick->time += reader->has_tick ? reader->header.interval : 0;
     tick->last = true;
     return tick;
 }
@@ -324,62 +330,66 @@ const struct tick *recording_next(struct recording_reader *reader, int64_t until
         struct tick tick;
         if (!json_object_get(line, "tick") && read_definition(reader, line))
             continue;
-        if (!read_numbers(reader, line, &tick)) {
-            complain(reader, reader->lines->too_long
-                                 ? "damaged: it is too long, at over 16 MiB, and passed over"
-                                 : "damaged and passed over; a thread that "
-                                   "changed there keeps its earlier stack");
+        if (!read_tick_counters(reader, line, &tick)) {
+            report_damage(reader, reader->input->line_too_long
+                                      ? "damaged: it is too long, at over 16 MiB, and passed over"
+                                      : "damaged and passed over; a thread that "
+                                        "changed there keeps its earlier stack");
             continue;
         }
-        reader->put_back = tick.time > until && reader->ticked;
-        if (!reader->put_back) {
+        reader->reread_line = tick.time > until && reader->has_tick;
+        if (!reader->reread_line) {
             reader->tick = tick;
-            reader->ticked = true;
-            rename_threads(reader);
+            reader->has_tick = true;
+            apply_renames(reader);
             read_changes(reader, line);
         }
         json_decref(line);
         if (reader->tick.last && next_line(reader, &line)) {
             json_decref(line);
-            complain(reader, "more follows the end of the recording, and is not read; give each "
-                             "recording as a file of its own");
+            report_damage(reader,
+                          "more follows the end of the recording, and is not read; give each "
+                          "recording as a file of its own");
         }
-        return reader->put_back ? NULL : &reader->tick;
+        return reader->reread_line ? NULL : &reader->tick;
     }
-    return end_early(reader);
+    return end_truncated(reader);
 }
 
-static struct error *refuse(const struct recording_reader *reader, const char *reason,
-                            const char *remedy)
+static struct error *header_error(const struct recording_reader *reader, const char *reason,
+                                  const char *remedy)
 {
     return error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s, line %zu: %s",
-                                  reader->lines->path, reader->lines->number ?: 1, reason),
+                                  reader->input->path, reader->input->line_number ?: 1, reason),
                         "%s", remedy);
 }
 
 static struct error *read_header(struct recording_reader *reader, const json_t *line)
 {
-    const char *make_one =
+    const char *how_to_make =
         "They are made by `lwpstack record -o NAME.lwps` and `lwpstack dump -o NAME.json`.";
-    const char *start = reader->lines->text;
-    if (reader->lines->length >= 2 &&
+    const char *start = reader->input->line;
+    if (reader->input->line_length >= 2 &&
         (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2)))
-        return refuse(reader, "it is in UTF-16", "Convert it with `iconv -f UTF-16 -t UTF-8`.");
+        return header_error(reader, "it is in UTF-16",
+                            "Convert it with `iconv -f UTF-16 -t UTF-8`.");
     if (json_object_get(line, "schema"))
-        return refuse(reader, "it is a dump, not a recording", "Give dumps and recordings apart.");
+        return header_error(reader, "it is a dump, not a recording",
+                            "Give dumps and recordings apart.");
     if (!text_equal(jsonv_get_text(line, "lwpstack"), "recording"))
-        return refuse(reader, "it is neither a recording nor a JSON dump", make_one);
+        return header_error(reader, "it is neither a recording nor a JSON dump", how_to_make);
     json_int_t version = jsonv_get_number(line, "version", INT_MAX);
     if (version > RECORDING_VERSION)
-        return refuse(reader, "a later version of lwpstack made it",
-                      "Upgrade lwpstack to read it.");
+        return header_error(reader, "a later version of lwpstack made it",
+                            "Upgrade lwpstack to read it.");
 
     struct time_of_day time;
     json_int_t offset = json_integer_value(json_object_get(line, "utc_offset_s"));
     json_int_t interval = jsonv_get_number(line, "interval_ns", MAX_TIME);
     if (version < 1 || interval < 1 || offset < -DAY / SECOND || offset > DAY / SECOND ||
         !clock_parse_time_of_day(jsonv_get_text(line, "time") ?: "", &time) || !time.has_date)
-        return refuse(reader, "its header is damaged", "lwpstack(5) says what a header holds.");
+        return header_error(reader, "its header is damaged",
+                            "lwpstack(5) says what a header holds.");
     reader->header = (struct recording_header){
         .host = stack_table_text(reader->stacks, jsonv_get_text(line, "host") ?: ""),
         .start = time.time - time.utc_offset,
@@ -389,17 +399,17 @@ static struct error *read_header(struct recording_reader *reader, const json_t *
     return NULL;
 }
 
-struct error *recording_open(struct input_file *source, struct stack_table *stacks,
+struct error *recording_open(struct input_file *input, struct stack_table *stacks,
                              damage_handler *handler, void *context,
                              struct recording_reader **opened)
 {
     struct recording_reader *reader = *opened = must_calloc(sizeof(*reader));
     *reader = (struct recording_reader){
-        .lines = source, .stacks = stacks, .handler = handler, .context = context};
+        .input = input, .stacks = stacks, .handler = handler, .context = context};
     json_t *line;
     if (!next_line(reader, &line))
-        return error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", source->path,
-                         input_file_error_text(reader->lines) ?: "it is empty");
+        return error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", input->path,
+                         input_file_error_text(reader->input) ?: "it is empty");
     struct error *error = read_header(reader, line);
     json_decref(line);
     return error;
@@ -407,11 +417,11 @@ struct error *recording_open(struct input_file *source, struct stack_table *stac
 
 void recording_free(struct recording_reader *reader)
 {
-    HASH_CLEAR(hh, reader->frames);
-    HASH_CLEAR(hh, reader->known_stacks);
-    HASH_CLEAR(hh, reader->programs);
-    HASH_CLEAR(hh, reader->threads);
-    input_file_close(reader->lines);
+    HASH_CLEAR(hh, reader->frames_by_id);
+    HASH_CLEAR(hh, reader->stacks_by_id);
+    HASH_CLEAR(hh, reader->programs_by_id);
+    HASH_CLEAR(hh, reader->tracks_by_id);
+    input_file_close(reader->input);
     arena_clear(&reader->arena);
     free(reader);
 }
@@ -424,8 +434,9 @@ const struct recording_header *recording_get_header(const struct recording_reade
 track_list recording_tracks(const struct recording_reader *reader, struct arena *arena)
 {
     track_list tracks = {0};
-    for (const struct entry *entry = reader->threads; entry; entry = entry->hh.next) {
-        struct thread_track *track = entry->value;
+    for (const struct recording_definition *definition = reader->tracks_by_id; definition;
+         definition = definition->hh.next) {
+        struct thread_track *track = definition->value;
         if (track->sample.state)
             *LIST_PUSH(arena, &tracks) = track;
     }

@@ -29,16 +29,16 @@ struct recording_writer *recording_create(int fd, const char *name, bool compres
     writer->name = name;
     writer->stacks = stacks;
     writer->buffer = must_have(open_memstream(&writer->bytes, &writer->size));
-    jsonv_write(writer->buffer,
-                json_pack("{s:s, s:i, s:o, s:s, s:I, s:I}", "lwpstack", "recording", "version",
-                          RECORDING_VERSION, "host", jsonv_text(header->host), "time",
-                          clock_format(&scratch, header->start), "utc_offset_s",
-                          (json_int_t)(header->utc_offset / SECOND), "interval_ns",
-                          (json_int_t)header->interval));
+    jsonv_write_line(writer->buffer,
+                     json_pack("{s:s, s:i, s:o, s:s, s:I, s:I}", "lwpstack", "recording", "version",
+                               RECORDING_VERSION, "host", jsonv_text(header->host), "time",
+                               clock_format(&scratch, header->start), "utc_offset_s",
+                               (json_int_t)(header->utc_offset / SECOND), "interval_ns",
+                               (json_int_t)header->interval));
     return writer;
 }
 
-static void add_tables(struct recording_writer *writer)
+static void add_new_frames_and_stacks(struct recording_writer *writer)
 {
     const struct stack_table *table = writer->stacks;
     while (writer->frames_written < table->frames.count) {
@@ -49,7 +49,7 @@ static void add_tables(struct recording_writer *writer)
         json_decref(fields);
         if (frame->full_function != frame->function)
             jsonv_set_text(line, "full_function", frame->full_function);
-        jsonv_write(writer->buffer, line);
+        jsonv_write_line(writer->buffer, line);
     }
     while (writer->stacks_written < table->stacks.count) {
         const struct stack *stack = table->stacks.items[writer->stacks_written++];
@@ -65,7 +65,7 @@ static void add_program(FILE *out, const struct program *program)
                              process->pid, "ppid", process->ppid, "cmdline",
                              jsonv_texts(process->cmdline.items, process->cmdline.count));
     jsonv_set_text(line, "python", process->python_version);
-    jsonv_write(out, line);
+    jsonv_write_line(out, line);
 }
 
 static void add_sample(FILE *out, const struct thread_track *track)
@@ -81,14 +81,14 @@ static void add_sample(FILE *out, const struct thread_track *track)
     if (sample->approximate)
         putc(MARK_APPROXIMATE, out);
     if (sample->read_running)
-        putc(MARK_RUNNING, out);
+        putc(MARK_READ_RUNNING, out);
     putc('"', out);
     if (sample->native_truncated || sample->python_truncated) {
         json_t *truncated = json_object();
         jsonv_set_text(truncated, "native", sample->native_truncated);
         jsonv_set_text(truncated, "python", sample->python_truncated);
         putc(',', out);
-        jsonv_put(out, truncated);
+        jsonv_write(out, truncated);
     }
     putc(']', out);
 }
@@ -113,17 +113,17 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
         json_t *line = json_pack("{s:o, s:I}", "load", jsonv_text(load->module), "of",
                                  (json_int_t)load->program->id);
         jsonv_set_hex(line, "bias", load->bias);
-        jsonv_write(out, line);
+        jsonv_write_line(out, line);
     }
     FOR_EACH (track, &tick->named)
-        jsonv_write(out, json_pack("{s:I, s:I, s:i, s:o}", "thread", (json_int_t)(*track)->id, "of",
-                                   (json_int_t)(*track)->program->id, "tid", (*track)->tid, "name",
-                                   jsonv_text((*track)->name)));
+        jsonv_write_line(out, json_pack("{s:I, s:I, s:i, s:o}", "thread", (json_int_t)(*track)->id,
+                                        "of", (json_int_t)(*track)->program->id, "tid",
+                                        (*track)->tid, "name", jsonv_text((*track)->name)));
     /* Lost slots are those right before their line, so that line cannot wait. */
     if (!tick->changed.count && !tick->ended.count && !tick->last &&
         tick->lost == writer->written.lost)
         return;
-    add_tables(writer);
+    add_new_frames_and_stacks(writer);
     begin_tick(writer, tick);
     FOR_EACH (track, &tick->changed) {
         fputs(track == tick->changed.items ? ",\"set\":[" : ",", out);
@@ -136,7 +136,7 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
     fputs(tick->last ? ",\"end\":true}\n" : "}\n", out);
 }
 
-static struct error *fail(struct recording_writer *writer)
+static struct error *write_error(struct recording_writer *writer)
 {
     writer->failed = true;
     return error_advise(error_from_errno("cannot write %s", writer->name),
@@ -156,7 +156,7 @@ struct error *recording_flush(struct recording_writer *writer, bool count_ticks)
         return NULL;
     if (gzfwrite(writer->bytes, 1, size, writer->file) != size ||
         gzflush(writer->file, Z_SYNC_FLUSH) != Z_OK)
-        return fail(writer);
+        return write_error(writer);
     return NULL;
 }
 
@@ -170,7 +170,7 @@ struct error *recording_close(struct recording_writer *writer)
 {
     struct error *error = recording_flush(writer, false);
     if (gzclose(writer->file) != Z_OK && !writer->failed)
-        error = fail(writer);
+        error = write_error(writer);
     fclose(writer->buffer);
     free(writer->bytes);
     free(writer);

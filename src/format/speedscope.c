@@ -10,7 +10,7 @@ static void put_frames(FILE *out, const struct call_tree *call_tree, const struc
         json_t *value = json_pack("{s:s}", "name", labels[stack_table_frame_id(*frame)]);
         jsonv_set_text(value, "file", (*frame)->file ?: (*frame)->module);
         fputs(frame == call_tree->table.frames.items ? "" : ",", out);
-        jsonv_put(out, value);
+        jsonv_write(out, value);
     }
 }
 
@@ -33,8 +33,8 @@ static void put_thread(FILE *out, const struct profile *profile, const struct ca
         run->weight += span->weight;
     }
     fputs("{\"type\":\"sampled\",\"unit\":\"seconds\",\"name\":", out);
-    jsonv_put(out,
-              jsonv_text(text_printable(&arena, profile_thread_label(profile, thread, &arena))));
+    jsonv_write(out,
+                jsonv_text(text_printable(&arena, profile_thread_label(profile, thread, &arena))));
     fprintf(out, ",\"startValue\":0,\"endValue\":%.9f,\"samples\":[",
             (double)thread->times[profile->options.mode] / SECOND);
     stack_list path = {0};
@@ -61,7 +61,7 @@ void format_speedscope(FILE *out, const struct profile *profile,
     fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
           "\"exporter\":\"lwpstack\",\"name\":",
           out);
-    jsonv_put(out, jsonv_text(label_profile(profile, &arena)));
+    jsonv_write(out, jsonv_text(label_profile(profile, &arena)));
     fputs(",\"shared\":{\"frames\":[", out);
     put_frames(out, &call_tree, &options->view, &arena);
     fputs("]},\"profiles\":[", out);

@@ -6,17 +6,17 @@ stack_line_list stack_lines_of_frames(const frame_refs *frames, const struct vie
 {
     stack_line_list lines = {0};
     for (size_t at = 0; at < frames->count;) {
-        struct recursion repeat = recursion_find(view, frames, at);
-        for (size_t i = 0; i < (repeat.period ?: 1); i++)
+        struct recursion recursion = recursion_find(view, frames, at);
+        for (size_t i = 0; i < (recursion.period ?: 1); i++)
             LIST_PUSH(arena, &lines)->frame = frames->items[at + i];
-        at += repeat.period * repeat.times ?: 1;
-        if (repeat.period == 1)
+        at += recursion.period * recursion.times ?: 1;
+        if (recursion.period == 1)
             LIST_PUSH(arena, &lines)->note =
-                arena_printf(arena, "the frame above repeats %zu more times", repeat.times - 1);
-        else if (repeat.period)
+                arena_printf(arena, "the frame above repeats %zu more times", recursion.times - 1);
+        else if (recursion.period)
             LIST_PUSH(arena, &lines)->note =
-                arena_printf(arena, "the %zu frames above repeat %zu more times", repeat.period,
-                             repeat.times - 1);
+                arena_printf(arena, "the %zu frames above repeat %zu more times", recursion.period,
+                             recursion.times - 1);
     }
     return lines;
 }
@@ -46,6 +46,6 @@ stack_line_list stack_lines_of_thread(const struct thread *thread, const struct 
         add_caveat(&lines, "the order of Python frames among native ones is approximate", arena);
     if (!frames.count && !native && !python)
         *LIST_PUSH(arena, &lines) =
-            (struct stack_line){.note = "no Python frames", .kind = NOTE_ASIDE};
+            (struct stack_line){.note = "no Python frames", .kind = NOTE_EMPTY};
     return lines;
 }

@@ -10,27 +10,27 @@
 static void put_locals(struct printer *printer, const struct frame *frame)
 {
     for (size_t i = 0; frame->locals && i < frame->locals->count; i++) {
-        PUTF(printer, PLAIN, "         %s = ", frame->locals->items[i].name);
-        put(printer, DIM, frame->locals->items[i].value);
+        PRINTER_PUTF(printer, STYLE_PLAIN, "         %s = ", frame->locals->items[i].name);
+        printer_put(printer, STYLE_DIM, frame->locals->items[i].value);
         putc('\n', printer->out);
     }
 }
 
 static void put_stack(struct printer *printer, const struct thread *thread)
 {
-    static const enum style styles[] = {
-        [NOTE_REPEAT] = BOLD, [NOTE_CAVEAT] = ALERT, [NOTE_ASIDE] = DIM};
+    static const enum printer_style styles[] = {
+        [NOTE_REPEAT] = STYLE_BOLD, [NOTE_CAVEAT] = STYLE_WARNING, [NOTE_EMPTY] = STYLE_DIM};
     stack_line_list lines = stack_lines_of_thread(thread, &printer->options->view, printer->arena);
     FOR_EACH (line, &lines) {
         if (line->frame) {
-            put(printer, PLAIN, "  ");
-            put_frame(printer, line->frame, true);
+            printer_put(printer, STYLE_PLAIN, "  ");
+            printer_put_frame(printer, line->frame, true);
             putc('\n', printer->out);
             put_locals(printer, line->frame);
             continue;
         }
-        put(printer, PLAIN, "     ");
-        PUTF(printer, styles[line->kind], "[%s]", line->note);
+        printer_put(printer, STYLE_PLAIN, "     ");
+        PRINTER_PUTF(printer, styles[line->kind], "[%s]", line->note);
         putc('\n', printer->out);
     }
 }
@@ -42,29 +42,29 @@ static void put_shared_stack(struct printer *printer, const struct thread_group 
     size_t size = shared.frames.count * sizeof(struct frame);
     shared.frames.items = memcpy(arena_reserve(printer->arena, size), group->shared_call, size);
     shared.frames.items[0].file = NULL;
-    put(printer, DIM, "     [each is at another point inside this call]");
+    printer_put(printer, STYLE_DIM, "     [each is at another point inside this call]");
     putc('\n', printer->out);
     put_stack(printer, &shared);
 }
 
-static void put_names(struct printer *printer, const struct thread_group *group)
+static void put_thread_names(struct printer *printer, const struct thread_group *group)
 {
     const char *names[MAX_NAMES];
     size_t count = 0;
-    FOR_EACH (member, &group->members) {
+    FOR_EACH (ref, &group->members) {
         size_t i = 0;
-        if (!member->thread->name)
+        if (!ref->thread->name)
             continue;
-        while (i < count && strcmp(names[i], member->thread->name) != 0)
+        while (i < count && strcmp(names[i], ref->thread->name) != 0)
             i++;
         if (i < count)
             continue;
         if (count == MAX_NAMES) {
-            put(printer, PLAIN, ", …");
+            printer_put(printer, STYLE_PLAIN, ", …");
             return;
         }
-        PUTF(printer, PLAIN, "%s \"%s\"", count ? "," : "", member->thread->name);
-        names[count++] = member->thread->name;
+        PRINTER_PUTF(printer, STYLE_PLAIN, "%s \"%s\"", count ? "," : "", ref->thread->name);
+        names[count++] = ref->thread->name;
     }
 }
 
@@ -74,26 +74,28 @@ static bool spans_processes(const struct thread_group *group)
            group->members.items[group->members.count - 1].process;
 }
 
-static void put_identity(struct printer *printer, const struct thread_group *group,
-                         bool with_process)
+static void put_group_title(struct printer *printer, const struct thread_group *group,
+                            bool with_process)
 {
     const struct thread *first = group->members.items[0].thread;
     size_t count = group->members.count;
     if (count == 1)
-        put(printer, BOLD, "Thread");
+        printer_put(printer, STYLE_BOLD, "Thread");
     else
-        PUTF(printer, BOLD, "%zu threads", count);
+        PRINTER_PUTF(printer, STYLE_BOLD, "%zu threads", count);
     if (!spans_processes(group)) {
         number_list tids = {0};
-        FOR_EACH (member, &group->members)
-            *LIST_PUSH(printer->arena, &tids) = member->thread->tid;
-        PUTF(printer, BOLD, " %s", ranges_text(&tids, MAX_TID_RANGES, printer->arena));
+        FOR_EACH (ref, &group->members)
+            *LIST_PUSH(printer->arena, &tids) = ref->thread->tid;
+        PRINTER_PUTF(printer, STYLE_BOLD, " %s",
+                     ranges_text(&tids, MAX_TID_RANGES, printer->arena));
     }
     if (count == 1 && first->inner_tid)
-        PUTF(printer, PLAIN, " (%d inside)", first->inner_tid);
+        PRINTER_PUTF(printer, STYLE_PLAIN, " (%d inside)", first->inner_tid);
     if (with_process)
-        PUTF(printer, BOLD, " of %s", printer_processes(printer, &group->members));
-    put_names(printer, group);
+        PRINTER_PUTF(printer, STYLE_BOLD, " of %s",
+                     printer_processes_text(printer, &group->members));
+    put_thread_names(printer, group);
 }
 
 static bool have_same_owners(const struct wait *a, const struct wait *b)
@@ -111,8 +113,8 @@ static struct wait common_wait(const struct thread_group *group, bool *partial)
 {
     const struct wait *first = group->members.items[0].thread->wait;
     struct wait common = *first;
-    FOR_EACH (member, &group->members) {
-        const struct wait *wait = member->thread->wait;
+    FOR_EACH (ref, &group->members) {
+        const struct wait *wait = ref->thread->wait;
         bool same_object = text_equal(wait->object, first->object);
         bool same_owners = have_same_owners(wait, first);
         *partial |= !same_object || !same_owners;
@@ -130,15 +132,16 @@ static struct wait common_wait(const struct thread_group *group, bool *partial)
     return common;
 }
 
-static void put_own_waits(struct printer *printer, const struct thread_group *group)
+static void put_each_wait(struct printer *printer, const struct thread_group *group)
 {
     for (size_t i = 0; i < min_u64(group->members.count, MAX_WAIT_LINES); i++) {
-        struct thread_ref *member = &group->members.items[i];
-        PUTF(printer, PLAIN, "  %d%s%s %s", member->thread->tid,
-             spans_processes(group) ? " of " : "",
-             spans_processes(group) ? printer_processes(printer, &(thread_ref_list){member, 1, 1})
-                                    : "",
-             wait_text(member->thread->wait, false, printer->arena));
+        struct thread_ref *ref = &group->members.items[i];
+        PRINTER_PUTF(printer, STYLE_PLAIN, "  %d%s%s %s", ref->thread->tid,
+                     spans_processes(group) ? " of " : "",
+                     spans_processes(group)
+                         ? printer_processes_text(printer, &(thread_ref_list){ref, 1, 1})
+                         : "",
+                     wait_text(ref->thread->wait, false, printer->arena));
         putc('\n', printer->out);
     }
     if (group->members.count > MAX_WAIT_LINES)
@@ -147,42 +150,44 @@ static void put_own_waits(struct printer *printer, const struct thread_group *gr
 
 static void put_group(struct printer *printer, const struct thread_group *group, bool with_process)
 {
-    struct thread face = *group->members.items[0].thread;
+    struct thread representative = *group->members.items[0].thread;
     struct wait wait;
     bool partial = false;
-    if (face.wait && !group->shared_call)
+    if (representative.wait && !group->shared_call)
         wait = common_wait(group, &partial);
-    face.wait = face.wait && !group->shared_call ? &wait : NULL;
+    representative.wait = representative.wait && !group->shared_call ? &wait : NULL;
     putc('\n', printer->out);
-    put_identity(printer, group, with_process);
-    put(printer, PLAIN, "  ");
-    put(printer, ALERT, label_gil_gc(&face, printer->arena));
-    put(printer, face.state == 'D' || face.crashed ? ALERT : PLAIN,
-        group->shared_call ? "running"
-                           : label_state(&face, group->members.count > 1, printer->arena));
-    if (face.progress)
-        PUTF(printer, PLAIN, "; %s", progress_text(face.progress));
+    put_group_title(printer, group, with_process);
+    printer_put(printer, STYLE_PLAIN, "  ");
+    printer_put(printer, STYLE_WARNING, label_gil_gc(&representative, printer->arena));
+    printer_put(printer,
+                representative.state == 'D' || representative.crashed ? STYLE_WARNING : STYLE_PLAIN,
+                group->shared_call
+                    ? "running"
+                    : label_state(&representative, group->members.count > 1, printer->arena));
+    if (representative.progress)
+        PRINTER_PUTF(printer, STYLE_PLAIN, "; %s", progress_text(representative.progress));
     putc('\n', printer->out);
     if (partial)
-        put_own_waits(printer, group);
+        put_each_wait(printer, group);
     if (group->shared_call)
         put_shared_stack(printer, group);
     else
-        put_stack(printer, &face);
+        put_stack(printer, &representative);
 }
 
 static void put_threads(struct printer *printer, const process_list *processes)
 {
-    thread_ref_list members = {0};
+    thread_ref_list refs = {0};
     FOR_EACH (process, processes)
-        thread_refs_add(&members, process, &process->threads, printer->arena);
+        thread_refs_add(&refs, process, &process->threads, printer->arena);
     thread_group_list groups =
-        group_threads(&members, &printer->options->view, printer->options->group, printer->arena);
+        group_threads(&refs, &printer->options->view, printer->options->group, printer->arena);
     FOR_EACH (group, &groups) {
         SCOPED_ARENA(scratch);
-        struct printer own = *printer;
-        own.arena = &scratch;
-        put_group(&own, group, processes->count > 1);
+        struct printer local = *printer;
+        local.arena = &scratch;
+        put_group(&local, group, processes->count > 1);
     }
 }
 
@@ -190,33 +195,33 @@ static void put_tasks(struct printer *printer, const struct process *process)
 {
     /* A task has nothing but Python frames. */
     struct format_options options = *printer->options;
-    struct printer own = *printer;
-    own.options = &options;
+    struct printer local = *printer;
+    local.options = &options;
     options.view.frames = FRAMES_PYTHON;
     thread_ref_list tasks = {0};
-    thread_refs_add(&tasks, process, &process->tasks, own.arena);
-    const char *whose =
+    thread_refs_add(&tasks, process, &process->tasks, local.arena);
+    const char *of_process =
         printer->snapshot->processes.count == 1
             ? ""
             : arena_printf(
-                  own.arena, " of %s",
-                  printer_processes(printer,
-                                    &(thread_ref_list){&(struct thread_ref){process, NULL}, 1, 1}));
-    thread_group_list groups = group_threads(&tasks, &options.view, options.group, own.arena);
+                  local.arena, " of %s",
+                  printer_processes_text(
+                      printer, &(thread_ref_list){&(struct thread_ref){process, NULL}, 1, 1}));
+    thread_group_list groups = group_threads(&tasks, &options.view, options.group, local.arena);
     if (!groups.count) {
-        putc('\n', own.out);
-        PUTF(&own, PLAIN, "No asyncio task%s is suspended.", whose);
-        putc('\n', own.out);
+        putc('\n', local.out);
+        PRINTER_PUTF(&local, STYLE_PLAIN, "No asyncio task%s is suspended.", of_process);
+        putc('\n', local.out);
     }
     FOR_EACH (group, &groups) {
-        putc('\n', own.out);
+        putc('\n', local.out);
         if (group->members.count == 1)
-            PUTF(&own, BOLD, "Task%s", whose);
+            PRINTER_PUTF(&local, STYLE_BOLD, "Task%s", of_process);
         else
-            PUTF(&own, BOLD, "%zu tasks%s", group->members.count, whose);
-        put_names(&own, group);
-        putc('\n', own.out);
-        put_stack(&own, group->members.items[0].thread);
+            PRINTER_PUTF(&local, STYLE_BOLD, "%zu tasks%s", group->members.count, of_process);
+        put_thread_names(&local, group);
+        putc('\n', local.out);
+        put_stack(&local, group->members.items[0].thread);
     }
 }
 
@@ -224,12 +229,12 @@ void format_text(FILE *out, const struct snapshot *snapshot, const struct format
 {
     SCOPED_ARENA(arena);
     struct printer printer = printer_new(out, snapshot, options, &arena);
-    put_overview(&printer);
+    text_header_put(&printer);
     put_threads(&printer, &snapshot->processes);
     FOR_EACH (process, &snapshot->processes) {
         if (process->tasks_read)
             put_tasks(&printer, process);
     }
     FOR_EACH (process, &snapshot->processes)
-        put_details(&printer, process);
+        text_header_put_details(&printer, process);
 }

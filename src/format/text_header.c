@@ -13,39 +13,39 @@
 
 static void put_command(struct printer *printer, const struct process *process)
 {
-    size_t room = printer->options->view.full_names ? SIZE_MAX : MAX_COMMAND_BYTES;
-    FOR_EACH (word, &process->cmdline) {
-        size_t length = text_whole_length(*word, strnlen(*word, room));
-        put(printer, PLAIN, " ");
-        put(printer, PLAIN, arena_strndup(printer->arena, *word, length));
-        if ((*word)[length]) {
-            put(printer, PLAIN, "…");
+    size_t bytes_left = printer->options->view.full_names ? SIZE_MAX : MAX_COMMAND_BYTES;
+    FOR_EACH (argument, &process->cmdline) {
+        size_t length = text_whole_length(*argument, strnlen(*argument, bytes_left));
+        printer_put(printer, STYLE_PLAIN, " ");
+        printer_put(printer, STYLE_PLAIN, arena_strndup(printer->arena, *argument, length));
+        if ((*argument)[length]) {
+            printer_put(printer, STYLE_PLAIN, "…");
             return;
         }
-        room -= min_u64(room, length + 1);
+        bytes_left -= min_u64(bytes_left, length + 1);
     }
 }
 
 static void put_process(struct printer *printer, const struct process *process)
 {
-    PUTF(printer, BOLD, "Process %d ", process->pid);
+    PRINTER_PUTF(printer, STYLE_BOLD, "Process %d ", process->pid);
     if (printer->many_hosts && process->host)
-        PUTF(printer, BOLD, "on %s ", process->host);
+        PRINTER_PUTF(printer, STYLE_BOLD, "on %s ", process->host);
     put_command(printer, process);
-    put(printer, PLAIN, "  (");
+    printer_put(printer, STYLE_PLAIN, "  (");
     if (process->has_rank)
-        PUTF(printer, PLAIN, "rank %d, ", process->rank);
+        PRINTER_PUTF(printer, STYLE_PLAIN, "rank %d, ", process->rank);
     if (process->python_version)
-        PUTF(printer, PLAIN, "CPython %s, ", process->python_version);
-    PUTF(printer, PLAIN, "%zu thread%s", process->threads.count,
-         process->threads.count == 1 ? "" : "s");
+        PRINTER_PUTF(printer, STYLE_PLAIN, "CPython %s, ", process->python_version);
+    PRINTER_PUTF(printer, STYLE_PLAIN, "%zu thread%s", process->threads.count,
+                 process->threads.count == 1 ? "" : "s");
     if (process->core)
-        PUTF(printer, PLAIN, ", from %s)", process->core);
+        PRINTER_PUTF(printer, STYLE_PLAIN, ", from %s)", process->core);
     else if (process->pause > 0)
-        PUTF(printer, PLAIN, ", paused %.*f ms)", process->pause < MILLISECOND ? 2 : 1,
-             (double)process->pause / MILLISECOND);
+        PRINTER_PUTF(printer, STYLE_PLAIN, ", paused %.*f ms)",
+                     process->pause < MILLISECOND ? 2 : 1, (double)process->pause / MILLISECOND);
     else
-        put(printer, PLAIN, process->pause ? ")" : ", not paused)");
+        printer_put(printer, STYLE_PLAIN, process->pause ? ")" : ", not paused)");
     putc('\n', printer->out);
 }
 
@@ -66,19 +66,19 @@ static int compare_processes(const void *left, const void *right)
     return compare_commands(a, b) ?: compare_u64((uintptr_t)a, (uintptr_t)b);
 }
 
-static void put_crowd(struct printer *printer, const process_refs *crowd)
+static void put_process_group(struct printer *printer, const process_refs *processes)
 {
     size_t threads = 0;
-    FOR_EACH (process, crowd)
+    FOR_EACH (process, processes)
         threads += (*process)->threads.count;
-    PUTF(printer, BOLD, "%zu processes ", crowd->count);
-    put_command(printer, crowd->items[0]);
-    PUTF(printer, PLAIN, "  (%s; %zu threads)",
-         processes_text(crowd, true, printer->many_hosts, printer->arena), threads);
+    PRINTER_PUTF(printer, STYLE_BOLD, "%zu processes ", processes->count);
+    put_command(printer, processes->items[0]);
+    PRINTER_PUTF(printer, STYLE_PLAIN, "  (%s; %zu threads)",
+                 processes_text(processes, true, printer->many_hosts, printer->arena), threads);
     putc('\n', printer->out);
 }
 
-static void put_crowds(struct printer *printer)
+static void put_process_groups(struct printer *printer)
 {
     process_refs all = {0};
     FOR_EACH (process, &printer->snapshot->processes)
@@ -91,7 +91,7 @@ static void put_crowds(struct printer *printer)
         if (end - first == 1)
             put_process(printer, all.items[first]);
         else
-            put_crowd(printer, &(process_refs){&all.items[first], end - first, 0});
+            put_process_group(printer, &(process_refs){&all.items[first], end - first, 0});
     }
 }
 
@@ -101,12 +101,13 @@ static void put_findings(struct printer *printer)
     for (size_t i = 0; i < min_u64(findings->count, MAX_FINDINGS); i++) {
         const struct finding *finding = &findings->items[i];
         putc('\n', printer->out);
-        PUTF(printer, PROBLEM, "%s%s: ", finding_title(finding->kind),
-             finding->inferred ? " (inferred)" : "");
+        PRINTER_PUTF(printer, STYLE_ERROR, "%s%s: ", finding_title(finding->kind),
+                     finding->inferred ? " (inferred)" : "");
         for (const char *line = finding->text; line; line = *line ? line + 1 : NULL) {
             size_t length = strcspn(line, "\n");
             bool first = line == finding->text;
-            PUTF(printer, first ? BOLD : PLAIN, "%s%.*s", first ? "" : "  ", (int)length, line);
+            PRINTER_PUTF(printer, first ? STYLE_BOLD : STYLE_PLAIN, "%s%.*s", first ? "" : "  ",
+                         (int)length, line);
             putc('\n', printer->out);
             line += length;
         }
@@ -116,46 +117,47 @@ static void put_findings(struct printer *printer)
                 findings->count - MAX_FINDINGS);
 }
 
-void put_overview(struct printer *printer)
+void text_header_put(struct printer *printer)
 {
     const struct snapshot *snapshot = printer->snapshot;
     if (snapshot->processes.count > MAX_PROCESS_LINES) {
-        put_crowds(printer);
+        put_process_groups(printer);
     } else {
         FOR_EACH (process, &snapshot->processes)
             put_process(printer, process);
     }
     FOR_EACH (failure, &snapshot->failures) {
-        PUTF(printer, ALERT, "Process %d%s%s is missing", failure->pid,
-             printer->many_hosts ? " on " : "", printer->many_hosts ? failure->host ?: "?" : "");
-        PUTF(printer, PLAIN, ": %s", failure->text);
+        PRINTER_PUTF(printer, STYLE_WARNING, "Process %d%s%s is missing", failure->pid,
+                     printer->many_hosts ? " on " : "",
+                     printer->many_hosts ? failure->host ?: "?" : "");
+        PRINTER_PUTF(printer, STYLE_PLAIN, ": %s", failure->text);
         putc('\n', printer->out);
     }
     put_findings(printer);
 }
 
-static const char *limit_words(struct printer *printer, int64_t value)
+static const char *limit_text(struct printer *printer, int64_t value)
 {
     return value < 0 ? "unlimited" : arena_printf(printer->arena, "%" PRId64, value);
 }
 
 static void put_line(struct printer *printer, const char *line)
 {
-    put(printer, PLAIN, line);
+    printer_put(printer, STYLE_PLAIN, line);
     putc('\n', printer->out);
 }
 
 #define PUT_LINE(printer, ...) put_line(printer, arena_printf((printer)->arena, __VA_ARGS__))
 
-void put_details(struct printer *printer, const struct process *process)
+void text_header_put_details(struct printer *printer, const struct process *process)
 {
     const struct details *details = process->details;
     if (!details)
         return;
     putc('\n', printer->out);
-    PUTF(printer, BOLD, "Details of %s",
-         processes_text(&(process_refs){&process, 1, 1}, false, printer->many_hosts,
-                        printer->arena));
+    PRINTER_PUTF(printer, STYLE_BOLD, "Details of %s",
+                 processes_text(&(process_refs){&process, 1, 1}, false, printer->many_hosts,
+                                printer->arena));
     putc('\n', printer->out);
     /* A core records only the modules. What is unknown is NULL, zero or empty, and is left out. */
     if (details->directory)
@@ -168,8 +170,8 @@ void put_details(struct printer *printer, const struct process *process)
     if (details->limits.count)
         put_line(printer, "  Limits, soft and hard");
     FOR_EACH (limit, &details->limits)
-        PUT_LINE(printer, "    %-18s %12s %12s%s%s", limit->name, limit_words(printer, limit->soft),
-                 limit_words(printer, limit->hard), limit->unit ? "  " : "", limit->unit ?: "");
+        PUT_LINE(printer, "    %-18s %12s %12s%s%s", limit->name, limit_text(printer, limit->soft),
+                 limit_text(printer, limit->hard), limit->unit ? "  " : "", limit->unit ?: "");
     if (details->files.count)
         put_line(printer, "  Open files");
     FOR_EACH (file, &details->files)

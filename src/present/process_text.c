@@ -24,22 +24,22 @@ void numbers_sort(number_list *numbers)
     numbers->count = count;
 }
 
-const char *ranges_text(number_list *numbers, size_t most, struct arena *arena)
+const char *ranges_text(number_list *numbers, size_t max_ranges, struct arena *arena)
 {
     numbers_sort(numbers);
     size_t count = numbers->count;
-    const char *words = "";
+    const char *text = "";
     for (size_t first = 0, last, ranges = 0; first < count; first = last + 1, ranges++) {
-        if (ranges == most)
-            return arena_printf(arena, "%s and %zu more", words, count - first);
+        if (ranges == max_ranges)
+            return arena_printf(arena, "%s and %zu more", text, count - first);
         for (last = first;
              last + 1 < count && numbers->items[last + 1] - 1 == numbers->items[last];)
             last++;
-        words = arena_printf(arena, "%s%s%d", words, first ? "," : "", numbers->items[first]);
+        text = arena_printf(arena, "%s%s%d", text, first ? "," : "", numbers->items[first]);
         if (last > first)
-            words = arena_printf(arena, "%s-%d", words, numbers->items[last]);
+            text = arena_printf(arena, "%s-%d", text, numbers->items[last]);
     }
-    return words;
+    return text;
 }
 
 static int compare_hosts(const void *a, const void *b)
@@ -48,11 +48,11 @@ static int compare_hosts(const void *a, const void *b)
                       (*(const struct process *const *)b)->host ?: "");
 }
 
-static const char *pid_words(process_refs *processes, bool with_hosts, struct arena *arena)
+static const char *pids_text(process_refs *processes, bool with_hosts, struct arena *arena)
 {
     LIST_SORT(processes, compare_hosts);
-    const char *words = "";
-    size_t hosts = 0, total = 0;
+    const char *text = "";
+    size_t host_count = 0, pid_count = 0;
     number_list pids = {0};
     FOR_EACH (process, processes) {
         *LIST_PUSH(arena, &pids) = (*process)->pid;
@@ -60,16 +60,16 @@ static const char *pid_words(process_refs *processes, bool with_hosts, struct ar
             compare_hosts(process, process + 1) == 0)
             continue;
         const char *ranges = ranges_text(&pids, MAX_RANGES / MAX_HOSTS, arena);
-        if (hosts++ < MAX_HOSTS)
-            words =
-                arena_printf(arena, "%s%s%s%s%s", words, total ? ", " : "", ranges,
+        if (host_count++ < MAX_HOSTS)
+            text =
+                arena_printf(arena, "%s%s%s%s%s", text, pid_count ? ", " : "", ranges,
                              with_hosts ? " on " : "", with_hosts ? (*process)->host ?: "?" : "");
-        total += pids.count;
+        pid_count += pids.count;
         pids.count = 0;
     }
-    if (hosts > MAX_HOSTS)
-        words = arena_printf(arena, "%s, and those on %zu more hosts", words, hosts - MAX_HOSTS);
-    return arena_printf(arena, "process%s %s", total == 1 ? "" : "es", words);
+    if (host_count > MAX_HOSTS)
+        text = arena_printf(arena, "%s, and those on %zu more hosts", text, host_count - MAX_HOSTS);
+    return arena_printf(arena, "process%s %s", pid_count == 1 ? "" : "es", text);
 }
 
 const char *processes_text(const process_refs *processes, bool with_ranks, bool with_hosts,
@@ -77,20 +77,20 @@ const char *processes_text(const process_refs *processes, bool with_ranks, bool 
 {
     SCOPED_ARENA(scratch);
     number_list ranks = {0};
-    process_refs others = {0};
+    process_refs unranked = {0};
     FOR_EACH (process, processes) {
         if (with_ranks && (*process)->has_rank)
             *LIST_PUSH(&scratch, &ranks) = (*process)->rank;
         else
-            *LIST_PUSH(&scratch, &others) = *process;
+            *LIST_PUSH(&scratch, &unranked) = *process;
     }
     const char *ranges = ranges_text(&ranks, MAX_RANGES, &scratch);
     return arena_printf(arena, "%s%s%s%s",
                         ranks.count > 1 ? "ranks "
                         : ranks.count   ? "rank "
                                         : "",
-                        ranges, ranks.count && others.count ? " and " : "",
-                        others.count ? pid_words(&others, with_hosts, &scratch) : "");
+                        ranges, ranks.count && unranked.count ? " and " : "",
+                        unranked.count ? pids_text(&unranked, with_hosts, &scratch) : "");
 }
 
 bool snapshot_spans_hosts(const struct snapshot *snapshot)

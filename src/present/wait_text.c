@@ -6,14 +6,14 @@
 
 #define MAX_OWNERS_NAMED 3
 
-static const struct wording {
+static const struct wait_wording {
     const char *name;
-    const char *verb;     /* for several threads */
-    const char *nameless; /* what follows it, with no object to name */
-    const char *lead;     /* what comes before the object */
-    const char *owned;    /* and before the owners */
+    const char *verb;           /* for several threads */
+    const char *without_object; /* what follows it, with no object to name */
+    const char *before_object;  /* what comes before the object */
+    const char *before_owners;  /* and before the owners */
     const char *brief;
-} wordings[WAIT_KINDS] = {
+} wait_wordings[WAIT_KINDS] = {
     [WAIT_SYSCALL] = {"call", "wait", "in the kernel", "on ", NULL, NULL},
     [WAIT_SLEEP] = {"sleep", "sleep", "", "", NULL, "sleep"},
     [WAIT_SIGNAL] = {"signal", "wait", "for a signal", "", NULL, "signal"},
@@ -53,56 +53,56 @@ static const struct wording {
 
 const char *wait_kind_name(enum wait_kind kind)
 {
-    return wordings[kind].name;
+    return wait_wordings[kind].name;
 }
 
-const char *thread_id_text(const struct thread_id *party, struct arena *arena)
+const char *thread_id_text(const struct thread_id *id, struct arena *arena)
 {
-    if (party->tid)
-        return party->name ? arena_printf(arena, "%s (%d)", party->name, party->tid)
-                           : arena_printf(arena, "thread %d", party->tid);
-    return party->name ? arena_printf(arena, "process %d (%s)", party->pid, party->name)
-                       : arena_printf(arena, "process %d", party->pid);
+    if (id->tid)
+        return id->name ? arena_printf(arena, "%s (%d)", id->name, id->tid)
+                        : arena_printf(arena, "thread %d", id->tid);
+    return id->name ? arena_printf(arena, "process %d (%s)", id->pid, id->name)
+                    : arena_printf(arena, "process %d", id->pid);
 }
 
-static const char *object_words(const struct wait *wait, struct arena *arena)
+static const char *object_text(const struct wait *wait, struct arena *arena)
 {
-    const struct wording *wording = &wordings[wait->kind];
+    const struct wait_wording *wording = &wait_wordings[wait->kind];
     if (wait->kind == WAIT_SYSCALL && wait->syscall)
         return arena_printf(arena, "in %s%s%s", wait->syscall, wait->object ? " on " : "",
                             wait->object ?: "");
-    if (*wording->lead && wait->object)
-        return arena_printf(arena, "%s%s", wording->lead, wait->object);
-    if (*wording->lead && wait->address)
-        return arena_printf(arena, "%s0x%" PRIx64, wording->lead, wait->address);
-    bool joins = wait->kind == WAIT_JOIN || wait->kind == WAIT_PYTHON_JOIN;
-    return joins && !wait->owners.count ? "to join a thread" : wording->nameless;
+    if (*wording->before_object && wait->object)
+        return arena_printf(arena, "%s%s", wording->before_object, wait->object);
+    if (*wording->before_object && wait->address)
+        return arena_printf(arena, "%s0x%" PRIx64, wording->before_object, wait->address);
+    bool is_join = wait->kind == WAIT_JOIN || wait->kind == WAIT_PYTHON_JOIN;
+    return is_join && !wait->owners.count ? "to join a thread" : wording->without_object;
 }
 
-static const char *owner_words(const struct wait *wait, struct arena *arena)
+static const char *owners_text(const struct wait *wait, struct arena *arena)
 {
     size_t count = wait->owners.count;
-    const char *words = "";
+    const char *text = "";
     for (size_t i = 0; i < min_u64(count, MAX_OWNERS_NAMED); i++)
-        words = arena_printf(arena, "%s %s",
-                             i ? arena_printf(arena, "%s or", words)
-                               : wordings[wait->kind].owned ?: ", held by",
+        text = arena_printf(arena, "%s %s",
+                             i ? arena_printf(arena, "%s or", text)
+                               : wait_wordings[wait->kind].before_owners ?: ", held by",
                              thread_id_text(&wait->owners.items[i], arena));
     if (count > MAX_OWNERS_NAMED)
-        words = arena_printf(arena, "%s or %zu more", words, count - MAX_OWNERS_NAMED);
+        text = arena_printf(arena, "%s or %zu more", text, count - MAX_OWNERS_NAMED);
     if (wait->orphaned == ORPHANED_BY_EXIT)
-        words = count            ? arena_printf(arena, "%s, which has exited", words)
-                : wait->inferred ? ", held by itself or by a thread that has exited"
-                                 : ", held by a thread that has exited";
+        text = count            ? arena_printf(arena, "%s, which has exited", text)
+               : wait->inferred ? ", held by itself or by a thread that has exited"
+                                : ", held by a thread that has exited";
     if (wait->orphaned == ORPHANED_BY_FORK)
-        words = count            ? arena_printf(arena, "%s since before the fork", words)
-                : wait->inferred ? ", held by itself or since before the fork"
-                                 : ", held since before the fork";
-    return wait->inferred && *words ? arena_printf(arena, "%s (inferred)", words) : words;
+        text = count            ? arena_printf(arena, "%s since before the fork", text)
+               : wait->inferred ? ", held by itself or since before the fork"
+                                : ", held since before the fork";
+    return wait->inferred && *text ? arena_printf(arena, "%s (inferred)", text) : text;
 }
 
 /* As in 90 s or 10 min, where the usual form would add zeros. */
-static const char *length_words(int64_t length, struct arena *arena)
+static const char *duration_text(int64_t length, struct arena *arena)
 {
     if (length >= HOUR && length % HOUR == 0)
         return arena_printf(arena, "%" PRId64 " h", length / HOUR);
@@ -113,43 +113,44 @@ static const char *length_words(int64_t length, struct arena *arena)
     return clock_format_duration(arena, length);
 }
 
-static const char *timeout_words(const struct wait *wait, struct arena *arena)
+static const char *timeout_text(const struct wait *wait, struct arena *arena)
 {
-    bool sleeps = wait->kind == WAIT_SLEEP;
+    bool is_sleep = wait->kind == WAIT_SLEEP;
     if (wait->timeout != TIMEOUT_SET)
         return wait->timeout == TIMEOUT_UNKNOWN || wait->kind == WAIT_GIL ? ""
-               : sleeps                                                   ? " for ever"
+               : is_sleep                                                 ? " for ever"
                                                                           : ", no timeout";
     if (wait->length)
-        return arena_printf(arena, sleeps ? " for %s" : ", timeout %s",
-                            length_words(wait->length, arena));
+        return arena_printf(arena, is_sleep ? " for %s" : ", timeout %s",
+                            duration_text(wait->length, arena));
     if (wait->left)
-        return arena_printf(arena, sleeps ? " for at most %s more" : ", timeout within %s",
-                            length_words(wait->left, arena));
-    return sleeps ? "" : ", with a timeout";
+        return arena_printf(arena, is_sleep ? " for at most %s more" : ", timeout within %s",
+                            duration_text(wait->left, arena));
+    return is_sleep ? "" : ", with a timeout";
 }
 
 const char *wait_text(const struct wait *wait, bool plural, struct arena *arena)
 {
-    const char *object = object_words(wait, arena);
-    return arena_printf(arena, "%s%s%s%s%s%s%s%s", wordings[wait->kind].verb, plural ? "" : "s",
-                        *object ? " " : "", object, owner_words(wait, arena),
-                        timeout_words(wait, arena), wait->wchan ? ", wait channel " : "",
+    const char *object = object_text(wait, arena);
+    return arena_printf(arena, "%s%s%s%s%s%s%s%s", wait_wordings[wait->kind].verb,
+                        plural ? "" : "s", *object ? " " : "", object, owners_text(wait, arena),
+                        timeout_text(wait, arena), wait->wchan ? ", wait channel " : "",
                         wait->wchan ?: "");
 }
 
 const char *wait_text_brief(const struct wait *wait, struct arena *arena)
 {
-    const char *brief = wordings[wait->kind].brief ?: wait->syscall ?: "the kernel";
+    const char *brief = wait_wordings[wait->kind].brief ?: wait->syscall ?: "the kernel";
     const char *detail = wait->object;
     if (wait->kind == WAIT_SLEEP && wait->length)
-        detail = length_words(wait->length, arena);
-    if (!*wordings[wait->kind].lead && wait->kind != WAIT_GIL && wait->owners.count == 1)
+        detail = duration_text(wait->length, arena);
+    if (!*wait_wordings[wait->kind].before_object && wait->kind != WAIT_GIL &&
+        wait->owners.count == 1)
         detail = wait->owners.items[0].name;
     return detail ? arena_printf(arena, "%s %s", brief, detail) : brief;
 }
 
-static const char *const findings[][2] = {
+static const char *const finding_wordings[][2] = {
     [FINDING_DEADLOCK] = {"deadlock", "Deadlock"},
     [FINDING_ORPHANED_LOCK] = {"orphaned-lock", "Orphaned lock"},
     [FINDING_BLOCKED_BY_PROCESS] = {"blocked-by-process", "Blocked by a process"},
@@ -160,15 +161,15 @@ static const char *const findings[][2] = {
 
 const char *finding_kind_name(enum finding_kind kind)
 {
-    return findings[kind][0];
+    return finding_wordings[kind][0];
 }
 
 const char *finding_title(enum finding_kind kind)
 {
-    return findings[kind][1];
+    return finding_wordings[kind][1];
 }
 
-static const char *const progresses[PROGRESS_KINDS][2] = {
+static const char *const progress_wordings[PROGRESS_KINDS][2] = {
     [PROGRESS_NEVER_WOKE] = {"never-woke", "never woke"},
     [PROGRESS_SPINNING] = {"spinning", "spinning in one place"},
     [PROGRESS_ADVANCING] = {"advancing", "advancing"},
@@ -176,12 +177,12 @@ static const char *const progresses[PROGRESS_KINDS][2] = {
 
 const char *progress_name(enum thread_progress progress)
 {
-    return progresses[progress][0];
+    return progress_wordings[progress][0];
 }
 
 const char *progress_text(enum thread_progress progress)
 {
-    return progresses[progress][1];
+    return progress_wordings[progress][1];
 }
 
 const char *state_text(char state, struct arena *arena)

@@ -4,17 +4,17 @@
 #include "lwpstack/dump.h"
 
 /* A fault in a tracer would not end the fuzzer. */
-WRAP(struct error *, tracer_run, pid_t pid, int64_t limit, tracer_work *work, void *context)
+WRAP(struct error *, tracer_run, pid_t pid, int64_t timeout, tracer_work *work, void *context)
 {
     (void)pid;
-    (void)limit;
+    (void)timeout;
     return work(NULL, context);
 }
 
-WRAP(void, tracer_set_timeout, struct tracer *tracer, int64_t limit)
+WRAP(void, tracer_set_timeout, struct tracer *tracer, int64_t timeout)
 {
     (void)tracer;
-    (void)limit;
+    (void)timeout;
 }
 
 void fuzz_core(struct reader input)
@@ -28,33 +28,33 @@ void fuzz_core(struct reader input)
 void fuzz_dump(struct reader input)
 {
     struct snapshot snapshot CLEANUP(snapshot_clear) = {0};
-    struct input_file *source;
-    error_free(input_file_open(fuzz_file(input), &source));
-    input_file_kind(source);
-    error_free(format_read_dumps(source, input.size & 16, &snapshot));
-    input_file_close(source);
+    struct input_file *input_file;
+    error_free(input_file_open(fuzz_file(input), &input_file));
+    input_file_kind(input_file);
+    error_free(format_read_dumps(input_file, input.size & 16, &snapshot));
+    input_file_close(input_file);
     diagnose(&snapshot);
     fuzz_write_snapshot(&snapshot, input.size);
 }
 
-static void note_damage(void *context, const char *message)
+static void touch_damage_message(void *context, const char *message)
 {
     (void)context;
     fuzz_touch(message);
 }
 
-static void add_up(struct recording_reader *reader, struct profile *profile, size_t choice)
+static void read_ticks(struct recording_reader *reader, struct profile *profile, size_t choice)
 {
-    struct snapshot moment CLEANUP(snapshot_clear) = {0};
+    struct snapshot snapshot CLEANUP(snapshot_clear) = {0};
     profile_begin(profile, recording_get_header(reader), 0, 1000 * DAY);
     size_t count = 0;
     for (const struct tick *tick; (tick = recording_next(reader, INT64_MAX));) {
         profile_add(profile, tick);
         if (++count != choice % 3 + 1)
             continue;
-        track_list tracks = recording_tracks(reader, &moment.arena);
-        snapshot_add_tracks(&moment, &tracks, recording_get_header(reader)->start + tick->time);
-        fuzz_write_snapshot(&moment, choice);
+        track_list tracks = recording_tracks(reader, &snapshot.arena);
+        snapshot_add_tracks(&snapshot, &tracks, recording_get_header(reader)->start + tick->time);
+        fuzz_write_snapshot(&snapshot, choice);
     }
 }
 
@@ -62,12 +62,13 @@ void fuzz_recording(struct reader input)
 {
     struct profile profile CLEANUP(profile_clear) = {
         .options = {input.size % 3, .keep_spans = true}};
-    struct input_file *source;
+    struct input_file *input_file;
     struct recording_reader *reader;
-    error_free(input_file_open(fuzz_file(input), &source));
-    struct error *error = recording_open(source, &profile.stacks, note_damage, NULL, &reader);
+    error_free(input_file_open(fuzz_file(input), &input_file));
+    struct error *error =
+        recording_open(input_file, &profile.stacks, touch_damage_message, NULL, &reader);
     if (!error)
-        add_up(reader, &profile, input.size);
+        read_ticks(reader, &profile, input.size);
     recording_free(reader);
     profile_finish(&profile);
     if (!error)

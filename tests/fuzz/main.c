@@ -70,12 +70,12 @@ void fuzz_write_profile(const struct profile *profile, size_t choice)
     struct format_options options = options_for(choice);
     char *text;
     size_t size;
-    FILE *out = open_memstream(&text, &size), *nowhere = fopen("/dev/null", "w");
+    FILE *out = open_memstream(&text, &size), *dev_null = fopen("/dev/null", "w");
     for (size_t i = 0; i < COUNT_OF(writers); i++)
         writers[i](out, profile, &options);
     check_output(out, &text, &size);
-    format_pprof(nowhere, profile, &options);
-    fclose(nowhere);
+    format_pprof(dev_null, profile, &options);
+    fclose(dev_null);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
