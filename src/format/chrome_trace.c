@@ -21,7 +21,8 @@ struct chrome_trace_writer {
 static void begin_event(struct chrome_trace_writer *writer, char phase)
 {
     fprintf(writer->out, "%s\n{\"ph\":\"%c\",\"pid\":%" PRId64 ",\"tid\":%" PRId64,
-            writer->event_count++ ? "," : "", phase, writer->pid, writer->tid);
+            writer->event_count ? "," : "", phase, writer->pid, writer->tid);
+    writer->event_count++;
 }
 
 static void put_name_event(struct chrome_trace_writer *writer, const char *event_name,

@@ -60,7 +60,8 @@ struct flamegraph_extent {
 static void put_box(FILE *out, const struct profile *profile, struct flamegraph_extent extent,
                     enum frame_kind kind, const char *label)
 {
-    double total = (double)(profile->total ?: 1), percent = 100 * (double)extent.width / total;
+    double total = (double)(profile->total ?: 1);
+    double percent = 100 * (double)extent.width / total;
     fprintf(out,
             "<svg class=\"%s\" x=\"%.4f%%\" y=\"%zu\" width=\"%.4f%%\" height=\"%d\" "
             "data-start=\"%" PRId64 "\" data-width=\"%" PRId64 "\" data-depth=\"%zu\"><title>",
@@ -103,8 +104,9 @@ static void put_header(FILE *out, const struct profile *profile, size_t depth, s
 static int compare_boxes(const void *left, const void *right)
 {
     const struct flamegraph_box *a = left, *b = right;
-    return compare_u64(a->stack->depth, b->stack->depth)
-               ?: strcmp(a->label, b->label) ?: compare_u64(a->stack->id, b->stack->id);
+    if (a->stack->depth != b->stack->depth)
+        return compare_u64(a->stack->depth, b->stack->depth);
+    return strcmp(a->label, b->label) ?: compare_u64(a->stack->id, b->stack->id);
 }
 
 void format_flamegraph(FILE *out, const struct profile *profile,
@@ -112,7 +114,7 @@ void format_flamegraph(FILE *out, const struct profile *profile,
 {
     SCOPED_ARENA(arena);
     struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
-        profile, &(struct call_tree_options){options->view, .by_thread = !options->group});
+        profile, &(struct call_tree_options){.view = options->view, .by_thread = !options->group});
     const char **labels = label_frames(&call_tree, &options->view, &arena);
     LIST(struct flamegraph_box) boxes = {0};
     size_t depth = 0;
@@ -120,8 +122,8 @@ void format_flamegraph(FILE *out, const struct profile *profile,
         const struct stack *stack = *item;
         if (call_tree.total[stack->id] < profile->total / MIN_SHARE_DIVISOR)
             continue;
-        *LIST_PUSH(&arena, &boxes) =
-            (struct flamegraph_box){stack, labels[stack_table_frame_id(stack->frame)]};
+        *LIST_PUSH(&arena, &boxes) = (struct flamegraph_box){
+            .stack = stack, .label = labels[stack_table_frame_id(stack->frame)]};
         depth = max_u64(depth, stack->depth);
     }
     /* Callers come before their callees, and those in the order of their names. */
@@ -136,9 +138,9 @@ void format_flamegraph(FILE *out, const struct profile *profile,
         const struct stack *stack = box->stack;
         int64_t *start = &next_start[stack->caller ? stack->caller->id : 0];
         next_start[stack->id] = *start;
-        put_box(out, profile,
-                (struct flamegraph_extent){stack->depth, *start, call_tree.total[stack->id]},
-                stack->frame->kind, box->label);
+        struct flamegraph_extent extent = {
+            .depth = stack->depth, .start = *start, .width = call_tree.total[stack->id]};
+        put_box(out, profile, extent, stack->frame->kind, box->label);
         *start += call_tree.total[stack->id];
     }
     fprintf(out, "</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);

@@ -14,11 +14,17 @@ struct error *input_file_open(const char *path, struct input_file **opened)
     int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_from_errno("cannot read %s", path);
-    struct input_file *input = *opened = must_calloc(sizeof(*input));
-    *input = (struct input_file){path, must_have(gzdopen(fd, "rb")), .line_capacity = 4096};
+    struct input_file *input = must_calloc(sizeof(*input));
+    *opened = input;
+    *input = (struct input_file){
+        .path = path, .file = must_have(gzdopen(fd, "rb")), .line_capacity = 4096};
     input->line = must_calloc(input->line_capacity);
-    for (int byte; input->peek_size < PEEK_BYTES && (byte = gzgetc(input->file)) >= 0;)
+    while (input->peek_size < PEEK_BYTES) {
+        int byte = gzgetc(input->file);
+        if (byte < 0)
+            break;
         input->peek[input->peek_size++] = (char)byte;
+    }
     input->peek_at = text_starts_with(input->peek, BOM) ? strlen(BOM) : 0;
     return NULL;
 }
@@ -39,7 +45,9 @@ enum file_kind input_file_kind(const struct input_file *input)
     start += strspn(start, WHITESPACE);
     if (start == input->peek + input->peek_size)
         return FILE_EMPTY;
-    start = *start == '{' ? start + 1 + strspn(start + 1, WHITESPACE) : "";
+    if (*start != '{')
+        return FILE_FOREIGN;
+    start += 1 + strspn(start + 1, WHITESPACE);
     for (size_t i = 0; i < COUNT_OF(dump_keys); i++) {
         if (text_starts_with(start, dump_keys[i]))
             return FILE_DUMP;

@@ -23,8 +23,9 @@ struct input_file {
 /* -1 at the end. */
 static inline int input_file_read_byte(struct input_file *input)
 {
-    return input->peek_at < input->peek_size ? (uint8_t)input->peek[input->peek_at++]
-                                             : gzgetc(input->file);
+    if (input->peek_at < input->peek_size)
+        return (uint8_t)input->peek[input->peek_at++];
+    return gzgetc(input->file);
 }
 
 bool input_file_read_line(struct input_file *input);

@@ -32,7 +32,10 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     jsonv_set_text(value, "kernel_name", thread->kernel_name);
     jsonv_set_text(value, "state", (char[]){thread->state, '\0'});
     jsonv_set_text(value, "read", jsonv_read_methods[thread->read_method]);
-    jsonv_set_text(value, "gil", thread->holds_gil ? "holds" : thread->awaits_gil ? "waits" : NULL);
+    if (thread->holds_gil)
+        jsonv_set_text(value, "gil", "holds");
+    else if (thread->awaits_gil)
+        jsonv_set_text(value, "gil", "waits");
     jsonv_set_flag(value, "gc", thread->in_gc);
     jsonv_set_flag(value, "approximate", thread->approximate);
     if (thread->wait)

@@ -56,14 +56,21 @@ const struct details *jsonv_read_details(const json_t *value, struct arena *aren
     };
     json_array_foreach (json_object_get(value, "limits"), index, item)
         *LIST_PUSH(arena, &details->limits) = (struct limit){
-            jsonv_get_text(item, "name") ?: "?", jsonv_get_text(item, "unit"),
-            jsonv_get_number(item, "soft", INT64_MAX), jsonv_get_number(item, "hard", INT64_MAX)};
+            .name = jsonv_get_text(item, "name") ?: "?",
+            .unit = jsonv_get_text(item, "unit"),
+            .soft = jsonv_get_number(item, "soft", INT64_MAX),
+            .hard = jsonv_get_number(item, "hard", INT64_MAX),
+        };
     json_array_foreach (json_object_get(value, "files"), index, item)
-        *LIST_PUSH(arena, &details->files) =
-            (struct open_file){jsonv_get_int(item, "fd"), jsonv_get_text(item, "name") ?: "?"};
+        *LIST_PUSH(arena, &details->files) = (struct open_file){
+            .fd = jsonv_get_int(item, "fd"),
+            .name = jsonv_get_text(item, "name") ?: "?",
+        };
     json_array_foreach (json_object_get(value, "modules"), index, item)
-        *LIST_PUSH(arena, &details->modules) =
-            (struct loaded_module){jsonv_get_text(item, "path") ?: "?",
-                                   jsonv_get_text(item, "build_id"), jsonv_get_hex(item, "bias")};
+        *LIST_PUSH(arena, &details->modules) = (struct loaded_module){
+            .path = jsonv_get_text(item, "path") ?: "?",
+            .build_id = jsonv_get_text(item, "build_id"),
+            .bias = jsonv_get_hex(item, "bias"),
+        };
     return details;
 }

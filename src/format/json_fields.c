@@ -78,7 +78,9 @@ bool jsonv_read_frame(const json_t *value, struct frame *frame)
         .guessed = jsonv_get_flag(value, "guessed"),
         .plumbing = jsonv_get_flag(value, "plumbing"),
     };
-    for (enum frame_kind known = 0; known < FRAME_NOTE; known++)
-        frame->kind = text_equal(kind, label_frame_kind(known)) ? known : frame->kind;
-    return kind;
+    for (enum frame_kind known = 0; known < FRAME_NOTE; known++) {
+        if (text_equal(kind, label_frame_kind(known)))
+            frame->kind = known;
+    }
+    return kind != NULL;
 }

@@ -18,12 +18,14 @@ struct dump_reader {
 
 static const struct variable_list *read_locals(const json_t *value, struct arena *arena)
 {
-    struct variable_list *locals =
-        json_is_object(value) ? arena_alloc(arena, sizeof(*locals)) : NULL;
+    if (!json_is_object(value))
+        return NULL;
+    struct variable_list *locals = arena_alloc(arena, sizeof(*locals));
     const char *name;
     json_t *text;
     json_object_foreach ((json_t *)value, name, text)
-        *LIST_PUSH(arena, locals) = (struct variable){name, json_string_value(text) ?: "?"};
+        *LIST_PUSH(arena, locals) =
+            (struct variable){.name = name, .value = json_string_value(text) ?: "?"};
     return locals;
 }
 
@@ -39,10 +41,7 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .name = jsonv_get_text(value, "name"),
         .kernel_name = jsonv_get_text(value, "kernel_name"),
         .state = *(jsonv_get_text(value, "state") ?: "?"),
-        .read_method =
-            json_object_get(value, "read")
-                ? jsonv_get_choice(value, "read", jsonv_read_methods, COUNT_OF(jsonv_read_methods))
-                : READ_STOPPED_OR_ASLEEP,
+        .read_method = READ_STOPPED_OR_ASLEEP,
         .wait = jsonv_read_wait(json_object_get(value, "wait"), process, &reader->scratch),
         .holds_gil = text_equal(gil, "holds"),
         .awaits_gil = text_equal(gil, "waits"),
@@ -54,9 +53,14 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .native_truncated = jsonv_get_text(truncated, "native"),
         .python_truncated = jsonv_get_text(truncated, "python"),
     };
+    if (json_object_get(value, "read"))
+        thread.read_method =
+            jsonv_get_choice(value, "read", jsonv_read_methods, COUNT_OF(jsonv_read_methods));
     thread.crashed = process->crash.number && thread.tid && thread.tid == process->crash.tid;
-    for (enum thread_progress kind = 0; kind < PROGRESS_KINDS; kind++)
-        thread.progress = text_equal(progress, progress_name(kind)) ? kind : thread.progress;
+    for (enum thread_progress kind = 0; kind < PROGRESS_KINDS; kind++) {
+        if (text_equal(progress, progress_name(kind)))
+            thread.progress = kind;
+    }
     if (!json_is_array(frames))
         reader->damage = "a thread has no list of frames";
     size_t index;
@@ -64,7 +68,8 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         struct frame *frame = LIST_PUSH(&reader->scratch, &thread.frames);
         if (!jsonv_read_frame(item, frame))
             reader->damage = "a frame has no kind";
-        frame->address = reader->keep_addresses ? frame->address : 0;
+        if (!reader->keep_addresses)
+            frame->address = 0;
         frame->locals = read_locals(json_object_get(item, "locals"), &reader->scratch);
     }
     return thread;
@@ -124,8 +129,10 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
     };
     process.threads = read_threads(reader, json_object_get(value, "threads"), &process);
     process.tasks = read_threads(reader, json_object_get(value, "tasks"), &process);
-    FOR_EACH (thread, &process.threads)
-        reader->damage = thread->tid ? reader->damage : "a thread has no TID";
+    FOR_EACH (thread, &process.threads) {
+        if (!thread->tid)
+            reader->damage = "a thread has no TID";
+    }
     if (!process.pid || !process.threads.count)
         reader->damage = "a process has no PID, or no threads";
     if (!reader->damage)
@@ -142,22 +149,24 @@ static void add_failure(struct snapshot *snapshot, const json_t *value)
         .text =
             snapshot_intern_text(snapshot, jsonv_get_text(value, "text") ?: "no reason was given"),
     };
-    for (enum error_kind kind = 0; kind <= ERROR_CHANGED; kind++)
-        failure.kind =
-            text_equal(jsonv_get_text(value, "kind"), error_kind_name(kind)) ? kind : failure.kind;
+    for (enum error_kind kind = 0; kind <= ERROR_CHANGED; kind++) {
+        if (text_equal(jsonv_get_text(value, "kind"), error_kind_name(kind)))
+            failure.kind = kind;
+    }
     *LIST_PUSH(&snapshot->arena, &snapshot->failures) = failure;
 }
 
 /* A damaged process is left out, and the others are kept. */
 static void add_processes(struct dump_reader *reader, const json_t *values, process_list *list)
 {
-    const char *damage = reader->damage;
+    const char *first_damage = reader->damage;
     for (size_t i = 0; i < json_array_size(values); i++) {
         reader->damage = NULL;
         add_process(reader, json_array_get(values, i), list);
-        damage = damage ?: reader->damage;
+        if (!first_damage)
+            first_damage = reader->damage;
     }
-    reader->damage = damage;
+    reader->damage = first_damage;
 }
 
 static struct error *add_dump(struct dump_reader *reader, const json_t *root, size_t line)
@@ -194,7 +203,8 @@ static size_t feed_parser(void *buffer, size_t capacity, void *context)
         reader->pending_byte = -1;
         if (byte < 0)
             break;
-        reader->line += byte == '\n';
+        if (byte == '\n')
+            reader->line++;
         ((char *)buffer)[size++] = (char)byte;
     }
     return size;
@@ -202,10 +212,16 @@ static size_t feed_parser(void *buffer, size_t capacity, void *context)
 
 static bool skip_whitespace(struct dump_reader *reader)
 {
-    while ((reader->pending_byte = input_file_read_byte(reader->input)) >= 0 &&
-           isspace(reader->pending_byte))
-        reader->line += reader->pending_byte == '\n';
-    return reader->pending_byte >= 0;
+    for (;;) {
+        int byte = input_file_read_byte(reader->input);
+        reader->pending_byte = byte;
+        if (byte < 0)
+            return false;
+        if (!isspace(byte))
+            return true;
+        if (byte == '\n')
+            reader->line++;
+    }
 }
 
 static struct error *read_dumps(struct dump_reader *reader)
@@ -232,7 +248,8 @@ static struct error *read_dumps(struct dump_reader *reader)
 struct error *format_read_dumps(struct input_file *input, bool keep_addresses,
                                 struct snapshot *snapshot)
 {
-    struct dump_reader reader = {input, snapshot, keep_addresses, .line = 1};
+    struct dump_reader reader = {
+        .input = input, .snapshot = snapshot, .keep_addresses = keep_addresses, .line = 1};
     struct error *error = read_dumps(&reader);
     arena_clear(&reader.scratch);
     return error;

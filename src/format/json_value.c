@@ -58,7 +58,9 @@ static int write_escaped(const char *bytes, size_t size, void *out)
     size_t written = 0;
     for (size_t at = 0, length; at < size; at += length) {
         uint32_t code_point = (uint8_t)bytes[at];
-        length = code_point < 0x80 ? 1 : text_decode(bytes + at, size - at, &code_point) ?: 1;
+        length = 1;
+        if (code_point >= 0x80)
+            length = text_decode(bytes + at, size - at, &code_point) ?: 1;
         if (code_point >= 0x7f && text_is_control(code_point)) {
             fwrite_unlocked(bytes + written, 1, at - written, out);
             fprintf(out, "\\u%04x", code_point);

@@ -15,6 +15,13 @@ json_t *jsonv_thread_id(const struct thread_id *id)
     return value;
 }
 
+static json_t *owner_value(const struct wait *wait, size_t index)
+{
+    json_t *value = jsonv_thread_id(&wait->owners.items[index]);
+    jsonv_set(value, "inferred", json_boolean(wait->inferred));
+    return value;
+}
+
 json_t *jsonv_wait(const struct wait *wait)
 {
     json_t *value = json_object();
@@ -30,15 +37,13 @@ json_t *jsonv_wait(const struct wait *wait)
     jsonv_set_number(value, "left_us", wait->left / MICROSECOND);
     jsonv_set_flag(value, "shared", wait->shared);
     jsonv_set(value, "confirmed", json_boolean(wait->confirmed));
-    FOR_EACH (owner, &wait->owners) {
-        json_t *owner_value = jsonv_thread_id(owner);
-        jsonv_set(owner_value, "inferred", json_boolean(wait->inferred));
-        if (owner == wait->owners.items + 1)
-            jsonv_set(value, "other_owners", json_array());
-        if (owner == wait->owners.items)
-            jsonv_set(value, "owner", owner_value);
-        else
-            json_array_append_new(json_object_get(value, "other_owners"), owner_value);
+    if (wait->owners.count)
+        jsonv_set(value, "owner", owner_value(wait, 0));
+    if (wait->owners.count > 1) {
+        json_t *others = json_array();
+        for (size_t i = 1; i < wait->owners.count; i++)
+            json_array_append_new(others, owner_value(wait, i));
+        jsonv_set(value, "other_owners", others);
     }
     jsonv_set_text(value, "orphaned", orphan_reasons[wait->orphaned]);
     jsonv_set_flag(value, "inferred", wait->inferred);
@@ -51,9 +56,13 @@ static void add_owner(struct wait *wait, const json_t *value, const struct proce
     if (!json_is_object(value))
         return;
     *LIST_PUSH(arena, &wait->owners) = (struct thread_id){
-        jsonv_get_text(value, "host") ?: process->host, jsonv_get_int(value, "pid") ?: process->pid,
-        jsonv_get_int(value, "tid"), jsonv_get_text(value, "name")};
-    wait->inferred |= jsonv_get_flag(value, "inferred");
+        .host = jsonv_get_text(value, "host") ?: process->host,
+        .pid = jsonv_get_int(value, "pid") ?: process->pid,
+        .tid = jsonv_get_int(value, "tid"),
+        .name = jsonv_get_text(value, "name"),
+    };
+    if (jsonv_get_flag(value, "inferred"))
+        wait->inferred = true;
 }
 
 const struct wait *jsonv_read_wait(const json_t *value, const struct process *process,
@@ -65,9 +74,7 @@ const struct wait *jsonv_read_wait(const json_t *value, const struct process *pr
     const json_t *others = json_object_get(value, "other_owners");
     struct wait *wait = arena_reserve(arena, sizeof(*wait));
     *wait = (struct wait){
-        .timeout = json_is_true(timed)    ? TIMEOUT_SET
-                   : json_is_false(timed) ? TIMEOUT_NONE
-                                          : TIMEOUT_UNKNOWN,
+        .timeout = TIMEOUT_UNKNOWN,
         .length =
             jsonv_get_number_or_zero(value, "timeout_us", INT64_MAX / MICROSECOND) * MICROSECOND,
         .left = jsonv_get_number_or_zero(value, "left_us", INT64_MAX / MICROSECOND) * MICROSECOND,
@@ -79,9 +86,12 @@ const struct wait *jsonv_read_wait(const json_t *value, const struct process *pr
         .shared = jsonv_get_flag(value, "shared"),
         .confirmed = jsonv_get_flag(value, "confirmed"),
     };
-    for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++)
-        wait->kind =
-            text_equal(jsonv_get_text(value, "kind"), wait_kind_name(kind)) ? kind : wait->kind;
+    if (json_is_boolean(timed))
+        wait->timeout = json_is_true(timed) ? TIMEOUT_SET : TIMEOUT_NONE;
+    for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++) {
+        if (text_equal(jsonv_get_text(value, "kind"), wait_kind_name(kind)))
+            wait->kind = kind;
+    }
     wait->orphaned = jsonv_get_choice(value, "orphaned", orphan_reasons, COUNT_OF(orphan_reasons));
     add_owner(wait, json_object_get(value, "owner"), process, arena);
     for (size_t i = 0; i < json_array_size(others); i++)

@@ -35,10 +35,13 @@ const char *label_file(const struct frame *frame, const struct view *view)
 
 const char *label_module(const struct frame *frame)
 {
-    return frame->module                 ? text_basename(frame->module)
-           : frame->kind == FRAME_JIT    ? "generated code"
-           : frame->kind == FRAME_KERNEL ? "kernel"
-                                         : NULL;
+    if (frame->module)
+        return text_basename(frame->module);
+    if (frame->kind == FRAME_JIT)
+        return "generated code";
+    if (frame->kind == FRAME_KERNEL)
+        return "kernel";
+    return NULL;
 }
 
 const char *label_file_or_module(const struct frame *frame, const struct view *view,
@@ -81,7 +84,8 @@ const char *label_profile(const struct profile *profile, struct arena *arena)
 
 const char *label_function(const struct frame *frame, const struct view *view, struct arena *arena)
 {
-    return frame->qualname ?: view_function(view, frame) ?: arena_printf(arena, "0x%" PRIx64, frame->offset);
+    const char *name = frame->qualname ?: view_function(view, frame);
+    return name ?: arena_printf(arena, "0x%" PRIx64, frame->offset);
 }
 
 const char *label_frame_kind(enum frame_kind kind)
@@ -96,19 +100,21 @@ const char *label_frame_kind(enum frame_kind kind)
 
 const char *label_mark(const struct frame *frame)
 {
-    return frame->kind == FRAME_PYTHON   ? "py "
-           : frame->kind == FRAME_KERNEL ? " k "
-           : frame->guessed              ? " ? "
-                                         : "   ";
+    if (frame->kind == FRAME_PYTHON)
+        return "py ";
+    if (frame->kind == FRAME_KERNEL)
+        return " k ";
+    return frame->guessed ? " ? " : "   ";
 }
 
 const char *label_gil_gc(const struct thread *thread, struct arena *arena)
 {
-    return arena_printf(arena, "%s%s",
-                        thread->holds_gil                     ? "holds the GIL, "
-                        : thread->awaits_gil && !thread->wait ? "waits for the GIL, "
-                                                              : "",
-                        thread->in_gc ? "collects garbage, " : "");
+    const char *gil = "";
+    if (thread->holds_gil)
+        gil = "holds the GIL, ";
+    else if (thread->awaits_gil && !thread->wait)
+        gil = "waits for the GIL, ";
+    return arena_printf(arena, "%s%s", gil, thread->in_gc ? "collects garbage, " : "");
 }
 
 const char *label_state(const struct thread *thread, bool plural, struct arena *arena)

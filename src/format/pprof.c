@@ -49,6 +49,7 @@ enum {
     FUNCTION_FILE = 4
 };
 
+#define ONLY_MAPPING_ID 1
 #define WIRE_VARINT 0
 #define WIRE_BYTES 2
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
@@ -116,11 +117,12 @@ static void add_frame(struct pprof_encoder *encoder, const struct frame *frame)
     size_t id = stack_table_frame_id(frame);
     put_number(encoder, outer, FUNCTION_ID, id);
     put_number(encoder, outer, FUNCTION_NAME, add_string(encoder, frame->function));
-    put_number(encoder, outer, FUNCTION_FILE, add_string(encoder, frame->file ?: frame->module ?: ""));
+    const char *file = frame->file ?: frame->module;
+    put_number(encoder, outer, FUNCTION_FILE, add_string(encoder, file ?: ""));
     put_message(encoder, &encoder->profile, PROFILE_FUNCTION, outer);
 
     put_number(encoder, outer, LOCATION_ID, id);
-    put_number(encoder, outer, LOCATION_MAPPING, 1);
+    put_number(encoder, outer, LOCATION_MAPPING, ONLY_MAPPING_ID);
     put_number(encoder, inner, LINE_FUNCTION, id);
     put_number(encoder, inner, LINE_NUMBER, (uint64_t)frame->line);
     put_message(encoder, outer, LOCATION_LINE, inner);
@@ -167,9 +169,9 @@ static void write_gzipped(FILE *out, const protobuf_message *bytes)
 void format_pprof(FILE *out, const struct profile *profile, const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct call_tree call_tree CLEANUP(call_tree_clear) =
-        call_tree_build(profile, &(struct call_tree_options){options->view, .lines = true,
-                                                             .by_thread = !options->group});
+    struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
+        profile, &(struct call_tree_options){
+                     .view = options->view, .lines = true, .by_thread = !options->group});
     struct pprof_encoder encoder = {.arena = &arena};
     const char *mode = label_mode(profile->options.mode);
     add_string(&encoder, "");
@@ -182,7 +184,7 @@ void format_pprof(FILE *out, const struct profile *profile, const struct format_
                (uint64_t)(profile->end - profile->start));
 
     /* One mapping that has its names already keeps pprof from looking for binaries. */
-    put_number(&encoder, &encoder.outer, MAPPING_ID, 1);
+    put_number(&encoder, &encoder.outer, MAPPING_ID, ONLY_MAPPING_ID);
     put_number(&encoder, &encoder.outer, MAPPING_HAS_FUNCTIONS, true);
     put_message(&encoder, &encoder.profile, PROFILE_MAPPING, &encoder.outer);
     FOR_EACH (frame, &call_tree.table.frames)

@@ -3,7 +3,13 @@
 struct printer printer_new(FILE *out, const struct snapshot *snapshot,
                            const struct format_options *options, struct arena *arena)
 {
-    return (struct printer){out, options, arena, snapshot, snapshot_spans_hosts(snapshot)};
+    return (struct printer){
+        .out = out,
+        .options = options,
+        .arena = arena,
+        .snapshot = snapshot,
+        .many_hosts = snapshot_spans_hosts(snapshot),
+    };
 }
 
 size_t printer_put(struct printer *printer, enum printer_style style, const char *text)
@@ -40,16 +46,15 @@ static void put_module_and_file(struct printer *printer, const struct frame *fra
 
 void printer_put_frame(struct printer *printer, const struct frame *frame, bool aligned)
 {
-    enum printer_style style = frame->kind == FRAME_PYTHON ? STYLE_PYTHON
-                               : frame->plumbing           ? STYLE_DIM
-                                                           : STYLE_PLAIN;
+    enum printer_style mark_style = frame->guessed ? STYLE_WARNING : STYLE_PLAIN;
+    enum printer_style name_style = frame->plumbing ? STYLE_DIM : STYLE_PLAIN;
+    if (frame->kind == FRAME_PYTHON) {
+        mark_style = STYLE_PYTHON;
+        name_style = STYLE_PYTHON;
+    }
     const char *name = label_function(frame, &printer->options->view, printer->arena);
-    printer_put(printer,
-                frame->kind == FRAME_PYTHON ? STYLE_PYTHON
-                : frame->guessed            ? STYLE_WARNING
-                                            : STYLE_PLAIN,
-                label_mark(frame));
-    size_t columns = printer_put(printer, style, name);
+    printer_put(printer, mark_style, label_mark(frame));
+    size_t columns = printer_put(printer, name_style, name);
     fprintf(printer->out, "%*s", aligned ? label_padding(columns) : 2, "");
     put_module_and_file(printer, frame);
 }

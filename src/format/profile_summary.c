@@ -51,10 +51,12 @@ static void put_functions(const struct profile_summary *summary, const char *tit
     size_t shown = 0;
     FOR_EACH (entry, totals) {
         const struct frame *frame = entry->frame;
-        if (shown == max_rows || !(by_self ? entry->self : entry->total))
+        int64_t time = by_self ? entry->self : entry->total;
+        if (shown == max_rows || !time)
             break;
-        if (!shown++)
+        if (!shown)
             put_heading(summary, title, "     own   total\n");
+        shown++;
         fprintf(summary->out, "  %5.1f%%  %5.1f%%  %s ",
                 percent(entry->self, summary->profile->total),
                 percent(entry->total, summary->profile->total),
@@ -69,16 +71,29 @@ static void put_functions(const struct profile_summary *summary, const char *tit
     }
 }
 
+enum running_code {
+    CODE_PYTHON,
+    CODE_CALLED_FROM_PYTHON,
+    CODE_NATIVE,
+    CODE_UNKNOWN,
+};
+
+static enum running_code classify_row(const struct profile_row *row, const struct call_tree *mixed)
+{
+    if (row->read_running)
+        return CODE_UNKNOWN;
+    const struct stack *leaf = mixed->rows[row->index];
+    for (const struct stack *stack = leaf; stack; stack = stack->caller) {
+        if (stack->frame->kind == FRAME_PYTHON)
+            return stack == leaf ? CODE_PYTHON : CODE_CALLED_FROM_PYTHON;
+    }
+    return CODE_NATIVE;
+}
+
 static void put_python_and_native(const struct profile_summary *summary)
 {
     struct call_tree mixed CLEANUP(call_tree_clear) =
         call_tree_build(summary->profile, &(struct call_tree_options){0});
-    enum {
-        CODE_PYTHON,
-        CODE_CALLED_FROM_PYTHON,
-        CODE_NATIVE,
-        CODE_UNKNOWN
-    };
     static const char *const meanings[] = {
         [CODE_PYTHON] = "Python code",
         [CODE_CALLED_FROM_PYTHON] = "native code called from Python",
@@ -86,15 +101,8 @@ static void put_python_and_native(const struct profile_summary *summary)
         [CODE_UNKNOWN] = "not known: the thread was running, and was not stopped",
     };
     int64_t times[COUNT_OF(meanings)] = {0};
-    FOR_EACH (row, &summary->profile->rows) {
-        const struct stack *leaf = mixed.rows[(*row)->index], *stack = leaf;
-        while (stack && stack->frame->kind != FRAME_PYTHON)
-            stack = stack->caller;
-        times[(*row)->read_running ? CODE_UNKNOWN
-              : stack == leaf      ? CODE_PYTHON
-              : stack              ? CODE_CALLED_FROM_PYTHON
-                                   : CODE_NATIVE] += (*row)->time;
-    }
+    FOR_EACH (row, &summary->profile->rows)
+        times[classify_row(*row, &mixed)] += (*row)->time;
     put_heading(summary, "Python against native", "");
     for (size_t kind = 0; kind < COUNT_OF(meanings); kind++) {
         if (kind != CODE_UNKNOWN || times[kind])
@@ -107,9 +115,11 @@ static int compare_threads(const void *left, const void *right)
 {
     const struct profile_thread *a = *(struct profile_thread *const *)left;
     const struct profile_thread *b = *(struct profile_thread *const *)right;
-    return compare_u64((uint64_t)b->times[MODE_CPU], (uint64_t)a->times[MODE_CPU])
-               ?: compare_u64((uint64_t)b->times[MODE_WALL], (uint64_t)a->times[MODE_WALL])
-               ?: compare_u64((uint64_t)a->tid, (uint64_t)b->tid);
+    if (a->times[MODE_CPU] != b->times[MODE_CPU])
+        return compare_u64((uint64_t)b->times[MODE_CPU], (uint64_t)a->times[MODE_CPU]);
+    if (a->times[MODE_WALL] != b->times[MODE_WALL])
+        return compare_u64((uint64_t)b->times[MODE_WALL], (uint64_t)a->times[MODE_WALL]);
+    return compare_u64((uint64_t)a->tid, (uint64_t)b->tid);
 }
 
 static void put_times(const struct profile_summary *summary, const int64_t *times,
@@ -129,8 +139,9 @@ static void put_threads(const struct profile_summary *summary)
     LIST_SORT(&threads, compare_threads);
     put_heading(summary, "Time by thread, in seconds", "       wall        cpu        gil\n");
     int64_t rest[MODE_GIL + 1] = {0};
-    size_t shown =
-        summary->options->group && threads.count > THREAD_ROWS + 1 ? THREAD_ROWS : threads.count;
+    size_t shown = threads.count;
+    if (summary->options->group && threads.count > THREAD_ROWS + 1)
+        shown = THREAD_ROWS;
     FOR_EACH (item, &threads) {
         const struct profile_thread *thread = *item;
         if ((size_t)(item - threads.items) < shown) {
@@ -172,7 +183,8 @@ static void put_overview(const struct profile_summary *summary)
 void format_summary(FILE *out, const struct profile *profile, const struct format_options *options)
 {
     SCOPED_ARENA(arena);
-    struct profile_summary summary = {out, profile, options, &arena};
+    struct profile_summary summary = {
+        .out = out, .profile = profile, .options = options, .arena = &arena};
     put_overview(&summary);
     struct call_tree functions CLEANUP(call_tree_clear) =
         call_tree_build(profile, &(struct call_tree_options){.view = options->view});

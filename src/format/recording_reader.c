@@ -11,6 +11,7 @@
 #include "recording.h"
 
 #define MAX_DAMAGE_MESSAGES 10
+#define MAX_SLOT_ERROR 2
 /* A year of ticks, for each of a few hundred threads, still adds up within 63 bits. */
 #define MAX_TIME (366 * DAY)
 
@@ -46,13 +47,14 @@ struct recording_reader {
 static void report_damage(struct recording_reader *reader, const char *message)
 {
     SCOPED_ARENA(scratch);
-    if (++reader->damage_count <= MAX_DAMAGE_MESSAGES)
-        reader->handler(reader->context,
-                        arena_printf(&scratch, "%s, line %zu: %s%s", reader->input->path,
-                                     reader->input->line_number, message,
-                                     reader->damage_count == MAX_DAMAGE_MESSAGES
-                                         ? "; further faults are not listed"
-                                         : ""));
+    reader->damage_count++;
+    if (reader->damage_count > MAX_DAMAGE_MESSAGES)
+        return;
+    const char *suffix =
+        reader->damage_count == MAX_DAMAGE_MESSAGES ? "; further faults are not listed" : "";
+    reader->handler(reader->context,
+                    arena_printf(&scratch, "%s, line %zu: %s%s", reader->input->path,
+                                 reader->input->line_number, message, suffix));
 }
 
 static void *find_id(struct recording_definition *index, json_int_t id)
@@ -102,13 +104,12 @@ static struct program *add_program(struct recording_reader *reader, json_int_t i
 }
 
 static struct thread_track *add_track(struct recording_reader *reader, json_int_t id,
-                                      json_int_t program)
+                                      json_int_t program_id)
 {
+    struct program *program =
+        find_id(reader->programs_by_id, program_id) ?: add_program(reader, program_id);
     struct thread_track *track = arena_alloc(&reader->arena, sizeof(*track));
-    *track = (struct thread_track){.id = (size_t)id,
-                                   .name = "?",
-                                   .program = find_id(reader->programs_by_id, program)
-                                                  ?: add_program(reader, program)};
+    *track = (struct thread_track){.id = (size_t)id, .name = "?", .program = program};
     define_id(reader, &reader->tracks_by_id, id, track);
     return track;
 }
@@ -166,8 +167,10 @@ static bool read_load(struct recording_reader *reader, const json_t *line)
     if (!program || !jsonv_get_text(line, "load") || !jsonv_get_text(line, "bias"))
         return false;
     *LIST_PUSH(&reader->arena, &program->loads) = (struct module_load){
-        program, stack_table_text(reader->stacks, jsonv_get_text(line, "load")),
-        jsonv_get_hex(line, "bias")};
+        .program = program,
+        .module = stack_table_text(reader->stacks, jsonv_get_text(line, "load")),
+        .bias = jsonv_get_hex(line, "bias"),
+    };
     return true;
 }
 
@@ -183,7 +186,9 @@ static bool read_thread(struct recording_reader *reader, const json_t *line, jso
         find_id(reader->tracks_by_id, id) ?: add_track(reader, id, program);
     track->tid = (pid_t)tid;
     *LIST_PUSH(&reader->arena, &reader->pending_renames) = (struct pending_rename){
-        track, stack_table_text(reader->stacks, jsonv_get_text(line, "name"))};
+        .track = track,
+        .name = stack_table_text(reader->stacks, jsonv_get_text(line, "name")),
+    };
     return true;
 }
 
@@ -242,11 +247,12 @@ static bool read_tick_counters(const struct recording_reader *reader, const json
     tick->late = (uint64_t)late;
     tick->lost = (uint64_t)lost;
     tick->last = json_is_true(json_object_get(line, "end"));
+    bool in_order = slot >= (json_int_t)previous->slot && tick->time >= previous->time &&
+                    late >= (json_int_t)previous->late && lost >= (json_int_t)previous->lost;
+    if (!in_order || tick->lost - previous->lost > tick->slot - previous->slot)
+        return false;
     /* A digit that was changed in either number makes the two disagree. */
-    return slot >= (json_int_t)previous->slot && tick->time >= previous->time &&
-           late >= (json_int_t)previous->late && lost >= (json_int_t)previous->lost &&
-           tick->lost - previous->lost <= tick->slot - previous->slot &&
-           llabs(tick->time / interval - slot) <= 2;
+    return llabs(tick->time / interval - slot) <= MAX_SLOT_ERROR;
 }
 
 static void read_changes(struct recording_reader *reader, const json_t *line)
@@ -309,14 +315,14 @@ static const struct tick *end_truncated(struct recording_reader *reader)
     struct tick *tick = &reader->tick;
     apply_renames(reader);
     reader->damage_count = 0;
-    report_damage(
-        reader,
-        arena_printf(&scratch, "%s; the %s before that are reported",
-                     input_file_error_text(reader->input)
-                         ?: "the recording has no end, so it was cut or is still being written",
-                     clock_format_duration(&scratch, tick->time)));
-    tick->slot += reader->has_tick;
-    tick->time += reader->has_tick ? reader->header.interval : 0;
+    const char *reason = input_file_error_text(reader->input)
+                             ?: "the recording has no end, so it was cut or is still being written";
+    report_damage(reader, arena_printf(&scratch, "%s; the %s before that are reported", reason,
+                                       clock_format_duration(&scratch, tick->time)));
+    if (reader->has_tick) {
+        tick->slot++;
+        tick->time += reader->header.interval;
+    }
     tick->last = true;
     return tick;
 }
@@ -403,7 +409,8 @@ struct error *recording_open(struct input_file *input, struct stack_table *stack
                              damage_handler *handler, void *context,
                              struct recording_reader **opened)
 {
-    struct recording_reader *reader = *opened = must_calloc(sizeof(*reader));
+    struct recording_reader *reader = must_calloc(sizeof(*reader));
+    *opened = reader;
     *reader = (struct recording_reader){
         .input = input, .stacks = stacks, .handler = handler, .context = context};
     json_t *line;

@@ -129,10 +129,12 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
         fputs(track == tick->changed.items ? ",\"set\":[" : ",", out);
         add_sample(out, *track);
     }
-    fputs(tick->changed.count ? "]" : "", out);
+    if (tick->changed.count)
+        putc(']', out);
     FOR_EACH (track, &tick->ended)
         fprintf(out, "%s%zu", track == tick->ended.items ? ",\"ended\":[" : ",", (*track)->id);
-    fputs(tick->ended.count ? "]" : "", out);
+    if (tick->ended.count)
+        putc(']', out);
     fputs(tick->last ? ",\"end\":true}\n" : "}\n", out);
 }
 

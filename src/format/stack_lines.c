@@ -1,22 +1,32 @@
 /* Which lines show a stack to a person, in a dump or on a screen. */
 #include "lwpstack/format.h"
 
+static void add_repeat_note(stack_line_list *lines, struct recursion recursion, struct arena *arena)
+{
+    const char *note;
+    if (recursion.period == 1)
+        note = arena_printf(arena, "the frame above repeats %zu more times", recursion.times - 1);
+    else
+        note = arena_printf(arena, "the %zu frames above repeat %zu more times", recursion.period,
+                            recursion.times - 1);
+    *LIST_PUSH(arena, lines) = (struct stack_line){.note = note, .kind = NOTE_REPEAT};
+}
+
 stack_line_list stack_lines_of_frames(const frame_refs *frames, const struct view *view,
                                       struct arena *arena)
 {
     stack_line_list lines = {0};
     for (size_t at = 0; at < frames->count;) {
         struct recursion recursion = recursion_find(view, frames, at);
-        for (size_t i = 0; i < (recursion.period ?: 1); i++)
+        if (!recursion.times) {
+            LIST_PUSH(arena, &lines)->frame = frames->items[at];
+            at++;
+            continue;
+        }
+        for (size_t i = 0; i < recursion.period; i++)
             LIST_PUSH(arena, &lines)->frame = frames->items[at + i];
-        at += recursion.period * recursion.times ?: 1;
-        if (recursion.period == 1)
-            LIST_PUSH(arena, &lines)->note =
-                arena_printf(arena, "the frame above repeats %zu more times", recursion.times - 1);
-        else if (recursion.period)
-            LIST_PUSH(arena, &lines)->note =
-                arena_printf(arena, "the %zu frames above repeat %zu more times", recursion.period,
-                             recursion.times - 1);
+        add_repeat_note(&lines, recursion, arena);
+        at += recursion.period * recursion.times;
     }
     return lines;
 }

@@ -117,30 +117,44 @@ static struct wait common_wait(const struct thread_group *group, bool *partial)
         const struct wait *wait = ref->thread->wait;
         bool same_object = text_equal(wait->object, first->object);
         bool same_owners = have_same_owners(wait, first);
-        *partial |= !same_object || !same_owners;
-        common.object = same_object ? common.object : NULL;
-        common.address = wait->address == first->address ? common.address : 0;
-        common.owners.count = same_owners ? common.owners.count : 0;
-        common.orphaned = same_owners ? common.orphaned : NOT_ORPHANED;
-        common.length = wait->length == first->length ? common.length : 0;
-        common.left = common.left && wait->left
-                          ? (int64_t)max_u64((uint64_t)common.left, (uint64_t)wait->left)
-                          : 0;
-        common.wchan = text_equal(wait->wchan, first->wchan) ? common.wchan : NULL;
-        common.syscall = text_equal(wait->syscall, first->syscall) ? common.syscall : NULL;
+        if (!same_object || !same_owners)
+            *partial = true;
+        if (!same_object)
+            common.object = NULL;
+        if (!same_owners) {
+            common.owners.count = 0;
+            common.orphaned = NOT_ORPHANED;
+        }
+        if (wait->address != first->address)
+            common.address = 0;
+        if (wait->length != first->length)
+            common.length = 0;
+        if (common.left && wait->left)
+            common.left = (int64_t)max_u64((uint64_t)common.left, (uint64_t)wait->left);
+        else
+            common.left = 0;
+        if (!text_equal(wait->wchan, first->wchan))
+            common.wchan = NULL;
+        if (!text_equal(wait->syscall, first->syscall))
+            common.syscall = NULL;
     }
     return common;
+}
+
+static const char *of_process_text(struct printer *printer, const struct process *process)
+{
+    struct thread_ref ref = {.process = process};
+    thread_ref_list refs = {.items = &ref, .count = 1, .capacity = 1};
+    return arena_printf(printer->arena, " of %s", printer_processes_text(printer, &refs));
 }
 
 static void put_each_wait(struct printer *printer, const struct thread_group *group)
 {
     for (size_t i = 0; i < min_u64(group->members.count, MAX_WAIT_LINES); i++) {
-        struct thread_ref *ref = &group->members.items[i];
-        PRINTER_PUTF(printer, STYLE_PLAIN, "  %d%s%s %s", ref->thread->tid,
-                     spans_processes(group) ? " of " : "",
-                     spans_processes(group)
-                         ? printer_processes_text(printer, &(thread_ref_list){ref, 1, 1})
-                         : "",
+        const struct thread_ref *ref = &group->members.items[i];
+        const char *of_process =
+            spans_processes(group) ? of_process_text(printer, ref->process) : "";
+        PRINTER_PUTF(printer, STYLE_PLAIN, "  %d%s %s", ref->thread->tid, of_process,
                      wait_text(ref->thread->wait, false, printer->arena));
         putc('\n', printer->out);
     }
@@ -153,18 +167,21 @@ static void put_group(struct printer *printer, const struct thread_group *group,
     struct thread representative = *group->members.items[0].thread;
     struct wait wait;
     bool partial = false;
-    if (representative.wait && !group->shared_call)
+    if (group->shared_call) {
+        representative.wait = NULL;
+    } else if (representative.wait) {
         wait = common_wait(group, &partial);
-    representative.wait = representative.wait && !group->shared_call ? &wait : NULL;
+        representative.wait = &wait;
+    }
+    const char *state = "running";
+    if (!group->shared_call)
+        state = label_state(&representative, group->members.count > 1, printer->arena);
+    bool is_alarming = representative.state == 'D' || representative.crashed;
     putc('\n', printer->out);
     put_group_title(printer, group, with_process);
     printer_put(printer, STYLE_PLAIN, "  ");
     printer_put(printer, STYLE_WARNING, label_gil_gc(&representative, printer->arena));
-    printer_put(printer,
-                representative.state == 'D' || representative.crashed ? STYLE_WARNING : STYLE_PLAIN,
-                group->shared_call
-                    ? "running"
-                    : label_state(&representative, group->members.count > 1, printer->arena));
+    printer_put(printer, is_alarming ? STYLE_WARNING : STYLE_PLAIN, state);
     if (representative.progress)
         PRINTER_PUTF(printer, STYLE_PLAIN, "; %s", progress_text(representative.progress));
     putc('\n', printer->out);
@@ -201,12 +218,7 @@ static void put_tasks(struct printer *printer, const struct process *process)
     thread_ref_list tasks = {0};
     thread_refs_add(&tasks, process, &process->tasks, local.arena);
     const char *of_process =
-        printer->snapshot->processes.count == 1
-            ? ""
-            : arena_printf(
-                  local.arena, " of %s",
-                  printer_processes_text(
-                      printer, &(thread_ref_list){&(struct thread_ref){process, NULL}, 1, 1}));
+        printer->snapshot->processes.count == 1 ? "" : of_process_text(printer, process);
     thread_group_list groups = group_threads(&tasks, &options.view, options.group, local.arena);
     if (!groups.count) {
         putc('\n', local.out);

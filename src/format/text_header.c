@@ -85,13 +85,27 @@ static void put_process_groups(struct printer *printer)
         *LIST_PUSH(printer->arena, &all) = process;
     LIST_SORT(&all, compare_processes);
     for (size_t first = 0, end; first < all.count; first = end) {
-        for (end = first + 1;
-             end < all.count && !compare_commands(all.items[first], all.items[end]);)
+        end = first + 1;
+        while (end < all.count && compare_commands(all.items[first], all.items[end]) == 0)
             end++;
         if (end - first == 1)
             put_process(printer, all.items[first]);
         else
-            put_process_group(printer, &(process_refs){&all.items[first], end - first, 0});
+            put_process_group(printer,
+                              &(process_refs){.items = &all.items[first], .count = end - first});
+    }
+}
+
+static void put_finding_text(struct printer *printer, const char *text)
+{
+    for (const char *line = text; line;) {
+        size_t length = strcspn(line, "\n");
+        if (line == text)
+            PRINTER_PUTF(printer, STYLE_BOLD, "%.*s", (int)length, line);
+        else
+            PRINTER_PUTF(printer, STYLE_PLAIN, "  %.*s", (int)length, line);
+        putc('\n', printer->out);
+        line = line[length] ? line + length + 1 : NULL;
     }
 }
 
@@ -103,14 +117,7 @@ static void put_findings(struct printer *printer)
         putc('\n', printer->out);
         PRINTER_PUTF(printer, STYLE_ERROR, "%s%s: ", finding_title(finding->kind),
                      finding->inferred ? " (inferred)" : "");
-        for (const char *line = finding->text; line; line = *line ? line + 1 : NULL) {
-            size_t length = strcspn(line, "\n");
-            bool first = line == finding->text;
-            PRINTER_PUTF(printer, first ? STYLE_BOLD : STYLE_PLAIN, "%s%.*s", first ? "" : "  ",
-                         (int)length, line);
-            putc('\n', printer->out);
-            line += length;
-        }
+        put_finding_text(printer, finding->text);
     }
     if (findings->count > MAX_FINDINGS)
         fprintf(printer->out, "\n%zu more findings are listed by -f json.\n",
@@ -127,9 +134,10 @@ void text_header_put(struct printer *printer)
             put_process(printer, process);
     }
     FOR_EACH (failure, &snapshot->failures) {
-        PRINTER_PUTF(printer, STYLE_WARNING, "Process %d%s%s is missing", failure->pid,
-                     printer->many_hosts ? " on " : "",
-                     printer->many_hosts ? failure->host ?: "?" : "");
+        const char *on_host = "";
+        if (printer->many_hosts)
+            on_host = arena_printf(printer->arena, " on %s", failure->host ?: "?");
+        PRINTER_PUTF(printer, STYLE_WARNING, "Process %d%s is missing", failure->pid, on_host);
         PRINTER_PUTF(printer, STYLE_PLAIN, ": %s", failure->text);
         putc('\n', printer->out);
     }
@@ -156,8 +164,8 @@ void text_header_put_details(struct printer *printer, const struct process *proc
         return;
     putc('\n', printer->out);
     PRINTER_PUTF(printer, STYLE_BOLD, "Details of %s",
-                 processes_text(&(process_refs){&process, 1, 1}, false, printer->many_hosts,
-                                printer->arena));
+                 processes_text(&(process_refs){.items = &process, .count = 1}, false,
+                                printer->many_hosts, printer->arena));
     putc('\n', printer->out);
     /* A core records only the modules. What is unknown is NULL, zero or empty, and is left out. */
     if (details->directory)

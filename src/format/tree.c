@@ -25,12 +25,14 @@ static struct thread_tree_node *node_of(struct thread_tree *tree, const struct s
     struct arena *arena = tree->printer.arena;
     size_t id = stack ? stack->id : 0;
     if (id == tree->nodes.count) {
-        struct thread_tree_node *node = *LIST_PUSH(arena, &tree->nodes) =
-            arena_alloc(arena, sizeof(*node));
-        node->frame = stack ? stack->frame : NULL;
-        if (stack)
-            *LIST_PUSH(arena, &tree->nodes.items[stack->caller ? stack->caller->id : 0]->callees) =
-                node;
+        struct thread_tree_node *node = arena_alloc(arena, sizeof(*node));
+        *LIST_PUSH(arena, &tree->nodes) = node;
+        if (stack) {
+            struct thread_tree_node *caller =
+                tree->nodes.items[stack->caller ? stack->caller->id : 0];
+            node->frame = stack->frame;
+            *LIST_PUSH(arena, &caller->callees) = node;
+        }
     }
     return tree->nodes.items[id];
 }
@@ -58,18 +60,25 @@ static const struct stack *push_frame(struct thread_tree *tree, const struct sta
     return stack;
 }
 
+static const char *group_caveat(const struct thread_group *group, const struct view *view)
+{
+    const struct thread *thread = group->members.items[0].thread;
+    if (view_native_truncated(view, thread) || view_python_truncated(view, thread))
+        return "[incomplete stack]";
+    if (view_is_approximate(view, thread))
+        return "[approximate order]";
+    if (!group->frames.count)
+        return "[no Python frames]";
+    return NULL;
+}
+
 static void add_group(struct thread_tree *tree, const struct thread_group *group)
 {
     const struct view *view = &tree->printer.options->view;
-    const struct thread *thread = group->members.items[0].thread;
     size_t count = group->members.count;
     const struct stack *stack = NULL;
     node_of(tree, NULL)->count += count;
-    const char *caveat = view_native_truncated(view, thread) || view_python_truncated(view, thread)
-                             ? "[incomplete stack]"
-                         : view_is_approximate(view, thread) ? "[approximate order]"
-                         : !group->frames.count              ? "[no Python frames]"
-                                                             : NULL;
+    const char *caveat = group_caveat(group, view);
     if (caveat)
         stack =
             push_frame(tree, stack, (struct frame){.kind = FRAME_NOTE, .function = caveat}, count);
@@ -88,6 +97,21 @@ static void add_group(struct thread_tree *tree, const struct thread_group *group
         *LIST_PUSH(tree->printer.arena, &node_of(tree, stack)->ending) = *ref;
 }
 
+static thread_ref_list subtree_threads(const struct thread_tree_node *subtree, struct arena *arena)
+{
+    thread_ref_list refs = {0};
+    LIST(const struct thread_tree_node *) pending = {0};
+    *LIST_PUSH(arena, &pending) = subtree;
+    while (pending.count) {
+        const struct thread_tree_node *node = pending.items[--pending.count];
+        FOR_EACH (ref, &node->ending)
+            *LIST_PUSH(arena, &refs) = *ref;
+        FOR_EACH (callee, &node->callees)
+            *LIST_PUSH(arena, &pending) = *callee;
+    }
+    return refs;
+}
+
 static void put_subtree_title(struct thread_tree *tree, struct thread_tree_node *subtree)
 {
     SCOPED_ARENA(scratch);
@@ -95,17 +119,11 @@ static void put_subtree_title(struct thread_tree *tree, struct thread_tree_node 
     printer.arena = &scratch;
     PRINTER_PUTF(&printer, STYLE_BOLD, "%zu thread%s", subtree->count,
                  subtree->count == 1 ? "" : "s");
+    bool many_processes = printer.snapshot->processes.count > 1;
     thread_ref_list refs = {0};
-    LIST(struct thread_tree_node *) pending = {0};
-    *LIST_PUSH(&scratch, &pending) = subtree;
-    while (pending.count && (printer.snapshot->processes.count > 1 || subtree->count == 1)) {
-        const struct thread_tree_node *node = pending.items[--pending.count];
-        FOR_EACH (ref, &node->ending)
-            *LIST_PUSH(&scratch, &refs) = *ref;
-        FOR_EACH (callee, &node->callees)
-            *LIST_PUSH(&scratch, &pending) = *callee;
-    }
-    if (printer.snapshot->processes.count > 1)
+    if (many_processes || subtree->count == 1)
+        refs = subtree_threads(subtree, &scratch);
+    if (many_processes)
         PRINTER_PUTF(&printer, STYLE_BOLD, " of %s", printer_processes_text(&printer, &refs));
     if (refs.count == 1) {
         const struct thread *thread = refs.items->thread;
@@ -163,7 +181,7 @@ static void put_tree(struct thread_tree *tree)
     struct printer *printer = &tree->printer;
     LIST(struct thread_tree_cursor) cursors = {0};
     *LIST_PUSH(printer->arena, &cursors) =
-        (struct thread_tree_cursor){node_of(tree, NULL), "", 0, 0};
+        (struct thread_tree_cursor){.node = node_of(tree, NULL), .margin = ""};
     putc('\n', printer->out);
     if (node_of(tree, NULL)->count > 1)
         put_subtree_title(tree, node_of(tree, NULL));
@@ -179,7 +197,7 @@ static void put_tree(struct thread_tree *tree)
         bool last = cursor->next_callee == cursor->node->callees.count;
         PRINTER_PUTF(printer, STYLE_DIM, "%s%s", cursor->margin, last ? "└─ " : "├─ ");
         put_subtree_title(tree, callee);
-        struct thread_tree_cursor inner = {NULL, cursor->margin, cursor->depth + 1, 0};
+        struct thread_tree_cursor inner = {.margin = cursor->margin, .depth = cursor->depth + 1};
         if (cursor->depth < MAX_INDENT)
             inner.margin =
                 arena_printf(printer->arena, "%s%s", cursor->margin, last ? "   " : "│  ");

@@ -29,11 +29,12 @@ const char *ranges_text(number_list *numbers, size_t max_ranges, struct arena *a
     numbers_sort(numbers);
     size_t count = numbers->count;
     const char *text = "";
-    for (size_t first = 0, last, ranges = 0; first < count; first = last + 1, ranges++) {
+    size_t last = 0;
+    for (size_t first = 0, ranges = 0; first < count; first = last + 1, ranges++) {
         if (ranges == max_ranges)
             return arena_printf(arena, "%s and %zu more", text, count - first);
-        for (last = first;
-             last + 1 < count && numbers->items[last + 1] - 1 == numbers->items[last];)
+        last = first;
+        while (last + 1 < count && numbers->items[last + 1] - 1 == numbers->items[last])
             last++;
         text = arena_printf(arena, "%s%s%d", text, first ? "," : "", numbers->items[first]);
         if (last > first)
@@ -56,14 +57,16 @@ static const char *pids_text(process_refs *processes, bool with_hosts, struct ar
     number_list pids = {0};
     FOR_EACH (process, processes) {
         *LIST_PUSH(arena, &pids) = (*process)->pid;
-        if (process + 1 < processes->items + processes->count &&
-            compare_hosts(process, process + 1) == 0)
+        bool is_last = process + 1 == processes->items + processes->count;
+        if (!is_last && compare_hosts(process, process + 1) == 0)
             continue;
         const char *ranges = ranges_text(&pids, MAX_RANGES / MAX_HOSTS, arena);
-        if (host_count++ < MAX_HOSTS)
-            text =
-                arena_printf(arena, "%s%s%s%s%s", text, pid_count ? ", " : "", ranges,
-                             with_hosts ? " on " : "", with_hosts ? (*process)->host ?: "?" : "");
+        if (host_count < MAX_HOSTS) {
+            text = arena_printf(arena, "%s%s%s", text, pid_count ? ", " : "", ranges);
+            if (with_hosts)
+                text = arena_printf(arena, "%s on %s", text, (*process)->host ?: "?");
+        }
+        host_count++;
         pid_count += pids.count;
         pids.count = 0;
     }
@@ -85,12 +88,13 @@ const char *processes_text(const process_refs *processes, bool with_ranks, bool 
             *LIST_PUSH(&scratch, &unranked) = *process;
     }
     const char *ranges = ranges_text(&ranks, MAX_RANGES, &scratch);
-    return arena_printf(arena, "%s%s%s%s",
-                        ranks.count > 1 ? "ranks "
-                        : ranks.count   ? "rank "
-                                        : "",
-                        ranges, ranks.count && unranked.count ? " and " : "",
-                        unranked.count ? pids_text(&unranked, with_hosts, &scratch) : "");
+    const char *text = "";
+    if (ranks.count)
+        text = arena_printf(&scratch, "rank%s %s", ranks.count > 1 ? "s" : "", ranges);
+    if (unranked.count)
+        text = arena_printf(&scratch, "%s%s%s", text, ranks.count ? " and " : "",
+                            pids_text(&unranked, with_hosts, &scratch));
+    return arena_strdup(arena, text);
 }
 
 bool snapshot_spans_hosts(const struct snapshot *snapshot)

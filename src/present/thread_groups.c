@@ -31,7 +31,7 @@ void thread_refs_add(thread_ref_list *refs, const struct process *process,
                      const thread_list *threads, struct arena *arena)
 {
     FOR_EACH (thread, threads)
-        *LIST_PUSH(arena, refs) = (struct thread_ref){process, thread};
+        *LIST_PUSH(arena, refs) = (struct thread_ref){.process = process, .thread = thread};
 }
 
 /* Ranks that wait for each other spin, and each is caught at another point of the same call. */
@@ -44,10 +44,10 @@ static const struct frame *find_spin_frame(const struct group_builder *builder,
     struct user_location location = location_of(thread);
     bool spins = (thread->state == 'R' || thread->progress == PROGRESS_SPINNING) &&
                  (location.collective || thread->tid == ref->process->pid);
-    return spins && location.call && location.call->function && !location.call->guessed &&
-                   view_shows(builder->view, location.call)
-               ? location.call
-               : NULL;
+    const struct frame *frame = location.call;
+    if (!spins || !frame || !frame->function || frame->guessed || !view_shows(builder->view, frame))
+        return NULL;
+    return frame;
 }
 
 static size_t count_inner_frames(const frame_refs *frames, const struct frame *spin_frame)
@@ -86,15 +86,20 @@ static bool frames_match(const struct view *view, const frame_refs *a, size_t fr
 
 static bool same_state_and_wait(const struct thread *a, const struct thread *b)
 {
-    return a->state == b->state && !a->wait == !b->wait &&
-           (!a->wait || (a->wait->kind == b->wait->kind && a->wait->timeout == b->wait->timeout));
+    if (a->state != b->state)
+        return false;
+    if (!a->wait || !b->wait)
+        return !a->wait && !b->wait;
+    return a->wait->kind == b->wait->kind && a->wait->timeout == b->wait->timeout;
 }
 
 /* A reason can end in an address, which is another in each process. */
 static bool same_truncation(const char *a, const char *b)
 {
     const char *address = a && b ? strstr(a, " 0x") : NULL;
-    return address ? strncmp(a, b, (size_t)(address - a) + strlen(" 0x")) == 0 : text_equal(a, b);
+    if (!address)
+        return text_equal(a, b);
+    return strncmp(a, b, (size_t)(address - a) + strlen(" 0x")) == 0;
 }
 
 static bool same_annotations(const struct view *view, const struct thread *a,
@@ -118,11 +123,14 @@ static bool try_join_group(const struct group_builder *builder, struct thread_gr
     if (same_state_and_wait(first, thread) &&
         frames_match(view, &group->frames, 0, &candidate->frames, 0))
         return true;
-    const struct frame *spin_frame =
-        candidate->spin_frame ? find_spin_frame(builder, group->members.items) : NULL;
-    if (!spin_frame || !text_equal(spin_frame->function, candidate->spin_frame->function) ||
-        !frames_match(view, &group->frames, count_inner_frames(&group->frames, spin_frame),
-                      &candidate->frames, candidate->inner_count))
+    if (!candidate->spin_frame)
+        return false;
+    const struct frame *spin_frame = find_spin_frame(builder, &group->members.items[0]);
+    if (!spin_frame || !text_equal(spin_frame->function, candidate->spin_frame->function))
+        return false;
+    size_t inner_count = count_inner_frames(&group->frames, spin_frame);
+    if (!frames_match(view, &group->frames, inner_count, &candidate->frames,
+                      candidate->inner_count))
         return false;
     group->shared_call = spin_frame;
     return true;
@@ -139,8 +147,11 @@ static void start_group(const struct group_builder *builder, thread_group_list *
 static void add_thread(struct group_builder *builder, const struct thread_ref *ref,
                        struct arena *scratch)
 {
-    struct group_candidate candidate = {*ref, view_frames(builder->view, ref->thread, scratch),
-                                        find_spin_frame(builder, ref), 0};
+    struct group_candidate candidate = {
+        .ref = *ref,
+        .frames = view_frames(builder->view, ref->thread, scratch),
+        .spin_frame = find_spin_frame(builder, ref),
+    };
     candidate.inner_count = count_inner_frames(&candidate.frames, candidate.spin_frame);
     uint64_t hash = hash_candidate(&candidate);
     struct group_bucket *bucket;
@@ -163,10 +174,16 @@ static int compare_groups(const void *left, const void *right)
 {
     const thread_ref_list *a = &((const struct thread_group *)left)->members;
     const thread_ref_list *b = &((const struct thread_group *)right)->members;
-    return compare_u64(b->items->thread->crashed, a->items->thread->crashed) ?: compare_u64(b->items->thread->holds_gil, a->items->thread->holds_gil)
-               ?: compare_u64(a->count, b->count)
-               ?: compare_u64((uintptr_t)a->items->process, (uintptr_t)b->items->process)
-               ?: compare_u64((uintptr_t)a->items->thread, (uintptr_t)b->items->thread);
+    const struct thread_ref *first_a = &a->items[0], *first_b = &b->items[0];
+    if (first_a->thread->crashed != first_b->thread->crashed)
+        return first_a->thread->crashed ? -1 : 1;
+    if (first_a->thread->holds_gil != first_b->thread->holds_gil)
+        return first_a->thread->holds_gil ? -1 : 1;
+    if (a->count != b->count)
+        return compare_u64(a->count, b->count);
+    if (first_a->process != first_b->process)
+        return compare_u64((uintptr_t)first_a->process, (uintptr_t)first_b->process);
+    return compare_u64((uintptr_t)first_a->thread, (uintptr_t)first_b->thread);
 }
 
 thread_group_list group_threads(const thread_ref_list *refs, const struct view *view, bool merge,
@@ -175,8 +192,10 @@ thread_group_list group_threads(const thread_ref_list *refs, const struct view *
     SCOPED_ARENA(scratch);
     thread_group_list groups = {0};
     struct group_builder builder = {.view = view, .arena = arena};
-    FOR_EACH (ref, refs)
-        builder.many_processes |= ref->process != refs->items->process;
+    FOR_EACH (ref, refs) {
+        if (ref->process != refs->items[0].process)
+            builder.many_processes = true;
+    }
     FOR_EACH (ref, refs) {
         if (merge)
             add_thread(&builder, ref, &scratch);

@@ -79,25 +79,41 @@ static const char *object_text(const struct wait *wait, struct arena *arena)
     return is_join && !wait->owners.count ? "to join a thread" : wording->without_object;
 }
 
-static const char *owners_text(const struct wait *wait, struct arena *arena)
+static const char *owner_names_text(const struct wait *wait, struct arena *arena)
 {
     size_t count = wait->owners.count;
-    const char *text = "";
+    if (!count)
+        return "";
+    const char *text = wait_wordings[wait->kind].before_owners ?: ", held by";
     for (size_t i = 0; i < min_u64(count, MAX_OWNERS_NAMED); i++)
-        text = arena_printf(arena, "%s %s",
-                             i ? arena_printf(arena, "%s or", text)
-                               : wait_wordings[wait->kind].before_owners ?: ", held by",
-                             thread_id_text(&wait->owners.items[i], arena));
+        text = arena_printf(arena, "%s%s %s", text, i ? " or" : "",
+                            thread_id_text(&wait->owners.items[i], arena));
     if (count > MAX_OWNERS_NAMED)
         text = arena_printf(arena, "%s or %zu more", text, count - MAX_OWNERS_NAMED);
-    if (wait->orphaned == ORPHANED_BY_EXIT)
-        text = count            ? arena_printf(arena, "%s, which has exited", text)
-               : wait->inferred ? ", held by itself or by a thread that has exited"
-                                : ", held by a thread that has exited";
-    if (wait->orphaned == ORPHANED_BY_FORK)
-        text = count            ? arena_printf(arena, "%s since before the fork", text)
-               : wait->inferred ? ", held by itself or since before the fork"
-                                : ", held since before the fork";
+    return text;
+}
+
+static const char *orphan_text(const struct wait *wait)
+{
+    if (wait->orphaned == ORPHANED_BY_EXIT) {
+        if (wait->owners.count)
+            return ", which has exited";
+        return wait->inferred ? ", held by itself or by a thread that has exited"
+                              : ", held by a thread that has exited";
+    }
+    if (wait->orphaned == ORPHANED_BY_FORK) {
+        if (wait->owners.count)
+            return " since before the fork";
+        return wait->inferred ? ", held by itself or since before the fork"
+                              : ", held since before the fork";
+    }
+    return "";
+}
+
+static const char *owners_text(const struct wait *wait, struct arena *arena)
+{
+    const char *text =
+        arena_printf(arena, "%s%s", owner_names_text(wait, arena), orphan_text(wait));
     return wait->inferred && *text ? arena_printf(arena, "%s (inferred)", text) : text;
 }
 
@@ -116,10 +132,13 @@ static const char *duration_text(int64_t length, struct arena *arena)
 static const char *timeout_text(const struct wait *wait, struct arena *arena)
 {
     bool is_sleep = wait->kind == WAIT_SLEEP;
-    if (wait->timeout != TIMEOUT_SET)
-        return wait->timeout == TIMEOUT_UNKNOWN || wait->kind == WAIT_GIL ? ""
-               : is_sleep                                                 ? " for ever"
-                                                                          : ", no timeout";
+    if (wait->timeout == TIMEOUT_UNKNOWN)
+        return "";
+    if (wait->timeout == TIMEOUT_NONE) {
+        if (wait->kind == WAIT_GIL)
+            return "";
+        return is_sleep ? " for ever" : ", no timeout";
+    }
     if (wait->length)
         return arena_printf(arena, is_sleep ? " for %s" : ", timeout %s",
                             duration_text(wait->length, arena));
@@ -132,15 +151,18 @@ static const char *timeout_text(const struct wait *wait, struct arena *arena)
 const char *wait_text(const struct wait *wait, bool plural, struct arena *arena)
 {
     const char *object = object_text(wait, arena);
-    return arena_printf(arena, "%s%s%s%s%s%s%s%s", wait_wordings[wait->kind].verb,
-                        plural ? "" : "s", *object ? " " : "", object, owners_text(wait, arena),
-                        timeout_text(wait, arena), wait->wchan ? ", wait channel " : "",
-                        wait->wchan ?: "");
+    const char *verb =
+        arena_printf(arena, "%s%s", wait_wordings[wait->kind].verb, plural ? "" : "s");
+    const char *wchan = wait->wchan ? arena_printf(arena, ", wait channel %s", wait->wchan) : "";
+    return arena_printf(arena, "%s%s%s%s%s%s", verb, *object ? " " : "", object,
+                        owners_text(wait, arena), timeout_text(wait, arena), wchan);
 }
 
 const char *wait_text_brief(const struct wait *wait, struct arena *arena)
 {
-    const char *brief = wait_wordings[wait->kind].brief ?: wait->syscall ?: "the kernel";
+    const char *brief = wait_wordings[wait->kind].brief;
+    if (!brief)
+        brief = wait->syscall ?: "the kernel";
     const char *detail = wait->object;
     if (wait->kind == WAIT_SLEEP && wait->length)
         detail = duration_text(wait->length, arena);
@@ -150,7 +172,9 @@ const char *wait_text_brief(const struct wait *wait, struct arena *arena)
     return detail ? arena_printf(arena, "%s %s", brief, detail) : brief;
 }
 
-static const char *const finding_wordings[][2] = {
+static const struct {
+    const char *name, *title;
+} finding_wordings[] = {
     [FINDING_DEADLOCK] = {"deadlock", "Deadlock"},
     [FINDING_ORPHANED_LOCK] = {"orphaned-lock", "Orphaned lock"},
     [FINDING_BLOCKED_BY_PROCESS] = {"blocked-by-process", "Blocked by a process"},
@@ -161,15 +185,17 @@ static const char *const finding_wordings[][2] = {
 
 const char *finding_kind_name(enum finding_kind kind)
 {
-    return finding_wordings[kind][0];
+    return finding_wordings[kind].name;
 }
 
 const char *finding_title(enum finding_kind kind)
 {
-    return finding_wordings[kind][1];
+    return finding_wordings[kind].title;
 }
 
-static const char *const progress_wordings[PROGRESS_KINDS][2] = {
+static const struct {
+    const char *name, *text;
+} progress_wordings[PROGRESS_KINDS] = {
     [PROGRESS_NEVER_WOKE] = {"never-woke", "never woke"},
     [PROGRESS_SPINNING] = {"spinning", "spinning in one place"},
     [PROGRESS_ADVANCING] = {"advancing", "advancing"},
@@ -177,12 +203,12 @@ static const char *const progress_wordings[PROGRESS_KINDS][2] = {
 
 const char *progress_name(enum thread_progress progress)
 {
-    return progress_wordings[progress][0];
+    return progress_wordings[progress].name;
 }
 
 const char *progress_text(enum thread_progress progress)
 {
-    return progress_wordings[progress][1];
+    return progress_wordings[progress].text;
 }
 
 const char *state_text(char state, struct arena *arena)

@@ -50,7 +50,8 @@ static void read_ticks(struct recording_reader *reader, struct profile *profile,
     size_t count = 0;
     for (const struct tick *tick; (tick = recording_next(reader, INT64_MAX));) {
         profile_add(profile, tick);
-        if (++count != choice % 3 + 1)
+        count++;
+        if (count != choice % 3 + 1)
             continue;
         track_list tracks = recording_tracks(reader, &snapshot.arena);
         snapshot_add_tracks(&snapshot, &tracks, recording_get_header(reader)->start + tick->time);
@@ -61,7 +62,7 @@ static void read_ticks(struct recording_reader *reader, struct profile *profile,
 void fuzz_recording(struct reader input)
 {
     struct profile profile CLEANUP(profile_clear) = {
-        .options = {input.size % 3, .keep_spans = true}};
+        .options = {.mode = input.size % 3, .keep_spans = true}};
     struct input_file *input_file;
     struct recording_reader *reader;
     error_free(input_file_open(fuzz_file(input), &input_file));

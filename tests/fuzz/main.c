@@ -11,7 +11,8 @@ const char *fuzz_file(struct reader input)
 {
     static int fd;
     static char path[32];
-    fd = fd ?: memfd_create("input", 0);
+    if (!fd)
+        fd = memfd_create("input", 0);
     if (pwrite(fd, input.bytes, input.size, 0) < 0 || ftruncate(fd, (off_t)input.size) != 0)
         abort();
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
@@ -47,7 +48,10 @@ static void check_output(FILE *out, char *const *text, const size_t *size)
 
 static struct format_options options_for(size_t choice)
 {
-    return (struct format_options){{choice % 4, choice & 4}, choice & 8, false};
+    return (struct format_options){
+        .view = {.frames = choice % 4, .full_names = choice & 4},
+        .group = choice & 8,
+    };
 }
 
 void fuzz_write_snapshot(const struct snapshot *snapshot, size_t choice)
