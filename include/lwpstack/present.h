@@ -1,11 +1,17 @@
-/* Groups threads, and puts waits and processes into English. */
+/* Prepares the model for people to read: groups similar threads, finds recursion, and describes
+ * waits and processes in English. Findings, dumps and the live view share this wording. Nothing
+ * here prints; layout and escaping are left to format.h and tui.h.
+ *
+ * A result is a constant, is allocated in the `arena` argument, or points into the other arguments.
+ * It is valid for as long as all of those are. */
 #ifndef LWPSTACK_PRESENT_H
 #define LWPSTACK_PRESENT_H
 
 #include "lwpstack/model.h"
 
-/* Groups: threads that look the same. */
+/* Groups: threads that would be displayed alike, and so are displayed once. */
 
+/* A thread and its process. Both are borrowed. */
 struct thread_ref {
     const struct process *process;
     const struct thread *thread;
@@ -15,18 +21,21 @@ typedef LIST(struct thread_ref) thread_ref_list;
 
 struct thread_group {
     thread_ref_list members;
-    frame_refs frames; /* the first one's */
-    /* They run inside this call of the first one's, and are the same only from there outwards. */
+    frame_refs frames; /* the first member's frames that the view shows */
+    /* NULL if the members' whole stacks are equal. Otherwise the members are spinning at different
+     * points inside one native function, and this is the first member's frame of that function. The
+     * stacks are equal only from this frame outwards. */
     const struct frame *shared_call;
 };
 
 typedef LIST(struct thread_group) thread_group_list;
 
-/* `process` may be NULL. */
+/* Appends a reference to each of `threads`. `process` may be NULL. */
 void thread_refs_add(thread_ref_list *refs, const struct process *process,
                      const thread_list *threads, struct arena *arena);
-/* A thread that crashed comes first, then the GIL's holders, then the groups by size. Without
- * `merge`, each thread is a group and the order is the list's. */
+/* Groups the threads whose state and stack are the same in `view`. A thread that crashed comes
+ * first, then the holders of a GIL, then the other groups from the smallest to the largest. If
+ * `merge` is false, each thread is a group of its own, in the order of `refs`. */
 thread_group_list group_threads(const thread_ref_list *refs, const struct view *view, bool merge,
                                 struct arena *arena);
 
@@ -35,37 +44,45 @@ struct recursion {
     size_t period, times;
 };
 
-/* The repeat that starts at `from` and is worth folding; `times` is 0 if there is none. */
+/* Finds the longest recursion that starts at the index `from`. The result is all zero if there is
+ * none, or if it is too short to be worth folding. */
 struct recursion recursion_find(const struct view *view, const frame_refs *frames, size_t from);
 
-/* Words: what both findings and formats say. The results may hold any bytes of the target's. */
+/* Descriptions. A *_name function gives the keyword that JSON uses, and a *_text function gives
+ * English. The English may contain any bytes from the target, so escape it before printing it. */
 
 const char *wait_kind_name(enum wait_kind kind);
-/* As in: waits for mutex cache_mu, held by saver (7732). `plural` is for several threads. */
+/* Describes a wait, as in "waits for mutex cache_mu, held by saver (7732)". With `plural`, the verb
+ * suits several threads: "wait". */
 const char *wait_text(const struct wait *wait, bool plural, struct arena *arena);
-/* A few columns' worth: mutex cache_mu. */
+/* Describes a wait briefly enough for a table column, as in "mutex cache_mu". */
 const char *wait_text_brief(const struct wait *wait, struct arena *arena);
-/* As in: saver (7732), or process 7721 (python serve.py). */
+/* Names a thread or a process, as in "saver (7732)" or "process 7721 (python serve.py)". */
 const char *thread_id_text(const struct thread_id *id, struct arena *arena);
 const char *finding_kind_name(enum finding_kind kind);
-/* As in: Deadlock. */
+/* Returns the heading of a finding, as in "Deadlock". */
 const char *finding_title(enum finding_kind kind);
-/* These two give NULL if it is unknown. */
+/* progress_name and progress_text return NULL for PROGRESS_UNKNOWN. */
 const char *progress_name(enum thread_progress progress);
 const char *progress_text(enum thread_progress progress);
-/* As in: sleeping. */
+/* Describes the kernel's letter for a thread's state, as in "sleeping" for S. */
 const char *state_text(char state, struct arena *arena);
 
 typedef LIST(const struct process *) process_refs;
 typedef LIST(int) number_list;
 
-/* It also drops those that repeat. */
+/* Sorts the numbers in ascending order, and removes duplicates. */
 void numbers_sort(number_list *numbers);
-/* As in: 0-1,3. It sorts the numbers, and counts what comes after `max_ranges` ranges. */
+/* Lists numbers as ranges, as in "0-1,3". The numbers after the first `max_ranges` ranges are only
+ * counted: "and 5 more". Calls numbers_sort on `numbers`. */
 const char *ranges_text(number_list *numbers, size_t max_ranges, struct arena *arena);
-/* As in: ranks 0-1,3, or rank 2, or processes 7720-7722 on gpu1. One may be listed repeatedly. */
+/* Names a set of processes, as in "ranks 0-1,3", "rank 2" or "processes 7720-7722 on gpu1". With
+ * `with_ranks`, a process that has a rank is named by it and not by its PID. With `with_hosts`,
+ * PIDs are followed by their host. `processes` may contain duplicates. */
 const char *processes_text(const process_refs *processes, bool with_ranks, bool with_hosts,
                            struct arena *arena);
+/* Returns whether the processes, including those that could not be read, are on more than one host,
+ * so that a PID alone is ambiguous. It is also true if there are only failures. */
 bool snapshot_spans_hosts(const struct snapshot *snapshot);
 
 #endif

@@ -1,5 +1,5 @@
-/* The core_backtrace of an ABRT report. It has a frame for each call on the machine's stack, so
- * neither Python frames nor inlined ones. */
+/* Writes the core_backtrace file of an ABRT report. That format has one entry for each physical
+ * frame, so Python frames and inlined frames are left out. */
 #include "json_value.h"
 #include "lwpstack/format.h"
 
@@ -7,8 +7,10 @@ static json_t *frame_value(const struct process *process, const struct frame *fr
                            const struct view *view)
 {
     json_t *value = json_object();
-    /* It is from the module's lowest address, and not from its bias. */
+    /* ABRT's offset is from the module's lowest address, and ours is from its load bias. The two
+     * differ for an executable that is linked at a fixed address. */
     uint64_t base = text_equal(frame->module, process->executable) ? process->executable_base : 0;
+    /* jansson's integers are signed, so larger values are left out. */
     if (frame->address <= INT64_MAX)
         jsonv_set(value, "address", json_integer((json_int_t)frame->address));
     jsonv_set_text(value, "build_id", frame->build_id);

@@ -1,23 +1,26 @@
-/* Chrome's trace events: each stay of a function on a thread's stack is a slice. */
+/* Writes a profile in Chrome's Trace Event format. Each period that a function spends on a thread's
+ * stack is a slice, from a B (begin) event to an E (end) event. */
 #include <inttypes.h>
 
 #include "json_value.h"
 #include "lwpstack/format.h"
 
-/* No ID is wider. Those of a later recording are moved up, as they can repeat earlier ones. */
+/* Linux PIDs and TIDs fit in 22 bits. They can repeat between recordings, so the recording's index
+ * goes into the bits above. */
 #define PID_BITS 22
 
 struct chrome_trace_writer {
     FILE *out;
     const struct profile *profile;
-    const char **labels;
+    const char **labels; /* by frame ID */
     size_t event_count;
     int64_t pid, tid;
-    const struct stack *open_stack;
-    stack_list path;
+    const struct stack *open_stack; /* the frames whose slices have begun and not ended */
+    stack_list path;                /* a buffer for switch_stack */
     struct arena *arena;
 };
 
+/* Writes the fields that all events have, and leaves the object open. */
 static void begin_event(struct chrome_trace_writer *writer, char phase)
 {
     fprintf(writer->out, "%s\n{\"ph\":\"%c\",\"pid\":%" PRId64 ",\"tid\":%" PRId64,
@@ -25,6 +28,7 @@ static void begin_event(struct chrome_trace_writer *writer, char phase)
     writer->event_count++;
 }
 
+/* Writes an M (metadata) event that names the current process or thread. */
 static void put_name_event(struct chrome_trace_writer *writer, const char *event_name,
                            const char *name)
 {
@@ -34,7 +38,8 @@ static void put_name_event(struct chrome_trace_writer *writer, const char *event
     fputs("}}", writer->out);
 }
 
-/* Ends the slices that `stack` does not share, and begins its new ones. */
+/* Ends the open slices that `stack` does not share, and begins slices for its other frames. A NULL
+ * `stack` ends all slices. */
 static void switch_stack(struct chrome_trace_writer *writer, const struct stack *stack,
                          int64_t time)
 {

@@ -1,15 +1,18 @@
-/* A flame graph as one SVG file, with its root at the top. */
+/* Writes a flame graph as one self-contained SVG file, with its root at the top. The file embeds
+ * flamegraph.js for zooming and searching. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lwpstack/format.h"
 
+/* In pixels. */
 #define ROW_HEIGHT 18
 #define HEADER_HEIGHT 86
-/* A box with less than this share of the time is left out, to keep the file usable. */
+/* A box with less than 1/20000 of the total time is left out, to keep the file usable. */
 #define MIN_SHARE_DIVISOR 20000
 
+/* The build makes this string from flamegraph.js. */
 static const char script[] =
 #include "flamegraph_script.inc"
     ;
@@ -30,6 +33,7 @@ struct flamegraph_box {
     const char *label;
 };
 
+/* Escapes the characters that are special in XML. `text` must already be printable UTF-8. */
 static void put_xml(FILE *out, const char *text)
 {
     for (; *text; text++) {
@@ -40,7 +44,8 @@ static void put_xml(FILE *out, const char *text)
     }
 }
 
-/* Python is blue and native code orange, in a shade that follows the name. */
+/* Python is blue, a note is grey, and all other code is orange. A hash of the label picks one of 32
+ * shades, so that a function has the same color everywhere. */
 static void put_fill(FILE *out, enum frame_kind kind, const char *label)
 {
     int shade = (int)(text_hash(0, label) >> 8 & 31);
@@ -52,11 +57,13 @@ static void put_fill(FILE *out, enum frame_kind kind, const char *label)
         fputs("fill=\"rgb(210,210,210)\"", out);
 }
 
+/* Where a box is. `start` and `width` are in nanoseconds of profile time. */
 struct flamegraph_extent {
     size_t depth;
     int64_t start, width;
 };
 
+/* Each box is a nested <svg>, which clips its label. The script reads the data-* attributes. */
 static void put_box(FILE *out, const struct profile *profile, struct flamegraph_extent extent,
                     enum frame_kind kind, const char *label)
 {
@@ -126,13 +133,13 @@ void format_flamegraph(FILE *out, const struct profile *profile,
             .stack = stack, .label = labels[stack_table_frame_id(stack->frame)]};
         depth = max_u64(depth, stack->depth);
     }
-    /* Callers come before their callees, and those in the order of their names. */
+    /* Callers must be laid out before their callees. Siblings go in the order of their labels. */
     LIST_SORT(&boxes, compare_boxes);
 
     put_header(out, profile, depth, &arena);
     fprintf(out, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_HEIGHT);
     put_box(out, profile, (struct flamegraph_extent){.width = profile->total}, FRAME_NOTE, "all");
-    /* By the ID of a stack: where its next callee starts. */
+    /* Indexed by stack ID: where the box of that stack's next callee starts. */
     int64_t *next_start = arena_alloc(&arena, (call_tree.table.stacks.count + 1) * sizeof(int64_t));
     FOR_EACH (box, &boxes) {
         const struct stack *stack = box->stack;

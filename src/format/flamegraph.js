@@ -1,6 +1,8 @@
-// Zoom and search. The picture is whole without this; names are only ever set as text.
+// Adds zooming and searching to the flame graph, which is complete without this script.
+// Names come from the target, so they are only ever set as text and never as markup.
 (function () {
   "use strict";
+  // The width in pixels of one character of the 12px monospace font.
   const CHARACTER_WIDTH = 7.3;
   const area = document.getElementById("frames");
   const details = document.getElementById("details");
@@ -19,6 +21,7 @@
   const byBox = new Map(frames.map((frame) => [frame.box, frame]));
   let focus = root;
 
+  // Lays the boxes out so that the focused frame fills the width, and shortens labels to fit.
   function draw() {
     const room = area.width.baseVal.value / CHARACTER_WIDTH;
     const end = focus.start + focus.width;
@@ -43,7 +46,8 @@
     draw();
   }
 
-  // Plain text is tried too, as names are full of brackets.
+  // A name matches the search as plain text or as a regular expression. Plain text is needed
+  // because names are full of brackets, which are special in a regular expression.
   function matcher(text) {
     let pattern = null;
     try {
@@ -60,7 +64,7 @@
       frame.box.classList.toggle("hit", hit);
       if (hit) hits.push(frame);
     }
-    // A match inside another counts once.
+    // Add up the union of the matching boxes, so that a match inside another counts only once.
     let covered = 0;
     let reached = 0;
     for (const frame of hits.sort((a, b) => a.start - b.start)) {

@@ -1,4 +1,5 @@
-/* One line for each stack, outermost frame first, then its number of samples. */
+/* Writes folded stacks, the input of flamegraph.pl. Each line has the frames of one stack,
+ * outermost first and separated by semicolons, and then its number of samples. */
 #include <inttypes.h>
 
 #include "lwpstack/format.h"
@@ -17,7 +18,7 @@ void format_folded(FILE *out, const struct profile *profile, const struct format
         FOR_EACH (step, &path) {
             if (step != path.items)
                 putc(';', out);
-            /* The format has no quoting. */
+            /* The format has no quoting, so a semicolon in a name is written as \x3b. */
             for (const char *at = labels[stack_table_frame_id((*step)->frame)]; *at; at++) {
                 if (*at == ';')
                     fputs("\\x3b", out);

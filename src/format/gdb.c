@@ -1,10 +1,10 @@
-/* The output of gdb's `thread apply all bt`, for the scripts that read it. */
+/* Imitates the output of gdb's `thread apply all bt`, for the scripts that parse it. */
 #include <inttypes.h>
 
 #include "lwpstack/format.h"
 
-/* gdb leaves the address out of an inlined frame. Here every frame has one, as readers take the
- * function from the fourth field. */
+/* gdb leaves the address out of an inlined frame. Here every frame has one, because scripts take
+ * the function from the fourth field. */
 static void put_frame(FILE *out, const struct view *view, const struct frame *frame, size_t number)
 {
     fprintf(out, "#%-2zu 0x%016" PRIx64 " in ", number, frame->address);

@@ -1,3 +1,4 @@
+/* Opens input files, tells their kind from their first bytes, and splits them into lines. */
 #include "input_file.h"
 
 #include <errno.h>
@@ -38,7 +39,7 @@ void input_file_close(struct input_file *input)
 
 enum file_kind input_file_kind(const struct input_file *input)
 {
-    /* Another program may have put a dump's keys in another order. */
+    /* A dump may start with any of its keys, because another program may have reordered them. */
     static const char *const dump_keys[] = {"\"schema\"", "\"processes\"", "\"findings\"",
                                             "\"errors\"", "\"neighbours\""};
     const char *start = input->peek + input->peek_at;
@@ -59,7 +60,7 @@ bool input_file_read_line(struct input_file *input)
 {
     input->line_length = 0;
     input->line_too_long = false;
-    /* Byte by byte, as a crash can leave zeros in a file, and gzgets would stop at those. */
+    /* Read byte by byte: a crash can leave NULs in a file, and gzgets cannot return those. */
     int byte;
     while ((byte = input_file_read_byte(input)) >= 0 && byte != '\n') {
         if (input->line_length == input->line_capacity && input->line_capacity < MAX_LINE_BYTES) {
@@ -70,7 +71,7 @@ bool input_file_read_line(struct input_file *input)
             input->line[input->line_length++] = (char)byte;
         else
             input->line_too_long = true;
-        /* A foreign file may have no newline at all. */
+        /* Give up on an overlong first line: a foreign file may have no newline at all. */
         if (input->line_too_long && !input->line_number)
             break;
     }
@@ -84,7 +85,8 @@ const char *input_file_error_text(struct input_file *input)
 {
     int code;
     gzerror(input->file, &code);
-    /* Z_BUF_ERROR is a stream that was not finished, which the missing last line shows anyway. */
+    /* Z_BUF_ERROR means an unfinished gzip stream. The readers notice that themselves, because the
+     * last line is missing. */
     if (code == Z_OK || code == Z_BUF_ERROR)
         return NULL;
     return code == Z_ERRNO ? strerror(errno) : "the compressed data is damaged";

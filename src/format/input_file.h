@@ -1,4 +1,5 @@
-/* Reading a file by lines or by bytes, after a peek at its start. */
+/* Reads an input file by lines or by bytes, for the readers of dumps and recordings. zlib
+ * decompresses the file if it is gzipped. Parsing is left to the readers. */
 #ifndef LWPSTACK_FORMAT_INPUT_FILE_H
 #define LWPSTACK_FORMAT_INPUT_FILE_H
 
@@ -7,20 +8,22 @@
 #include "lwpstack/format.h"
 
 #define MAX_LINE_BYTES ((size_t)16 << 20)
+/* This much is read ahead when the file is opened, to tell its kind without seeking. */
 #define PEEK_BYTES 256
 
 struct input_file {
     const char *path;
     gzFile file;
     char peek[PEEK_BYTES + 1];
-    size_t peek_size, peek_at;
+    size_t peek_size;   /* bytes in `peek` */
+    size_t peek_at;     /* the next byte of `peek` to hand out */
     size_t line_number; /* of the current line, from 1 */
-    char *line;         /* without its newline, and cut if it is `line_too_long` */
+    char *line;         /* the current line, with no newline and no terminating NUL */
     size_t line_length, line_capacity;
-    bool line_too_long;
+    bool line_too_long; /* `line` holds only the first MAX_LINE_BYTES */
 };
 
-/* -1 at the end. */
+/* Returns the next byte, or -1 at the end of the file or after an error. */
 static inline int input_file_read_byte(struct input_file *input)
 {
     if (input->peek_at < input->peek_size)
@@ -28,6 +31,7 @@ static inline int input_file_read_byte(struct input_file *input)
     return gzgetc(input->file);
 }
 
+/* Reads the next line into `input->line`. Returns false at the end of the file. */
 bool input_file_read_line(struct input_file *input);
 
 #endif

@@ -1,4 +1,5 @@
-/* The dump for programs. Its fields are a contract: add to them, but rename and remove nothing. */
+/* Writes a snapshot as a JSON dump, as lwpstack-json(5) specifies it. Other programs rely on the
+ * fields: add new ones, but never rename or remove one. */
 #include "json_parts.h"
 #include "lwpstack/format.h"
 
@@ -7,7 +8,8 @@ const char *const jsonv_read_methods[] = {[READ_STOPPED] = "stopped",
                                           [READ_RUNNING] = "running",
                                           [READ_STOPPED_OR_ASLEEP] = NULL};
 
-/* Completes a thread or a task. */
+/* Adds "truncated" and "frames" to the object of a thread or an asyncio task, and returns
+ * `value`. */
 static json_t *add_stack(json_t *value, const struct thread *thread, const struct view *view)
 {
     json_t *frames = json_array();
@@ -128,7 +130,8 @@ static json_t *finding_value(const struct finding *finding)
     return value;
 }
 
-/* One at a time, as the value of a large job's dump would not fit in memory. */
+/* Builds and writes one process at a time, because the JSON tree of a large job would not fit in
+ * memory. */
 static void put_processes(FILE *out, const char *key, const process_list *processes,
                           const struct view *view)
 {

@@ -1,4 +1,4 @@
-/* What --details adds, to JSON and back. */
+/* Converts what --details collects to JSON and back. */
 #include "json_parts.h"
 
 static json_t *limit_value(const struct limit *limit)

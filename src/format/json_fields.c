@@ -1,4 +1,4 @@
-/* Reading fields from JSON that anyone may have written. */
+/* Reads fields from untrusted JSON, checking their types and ranges. */
 #include <limits.h>
 #include <stdlib.h>
 

@@ -1,5 +1,9 @@
-/* Parts of a JSON dump. What is read borrows its texts from the value, and is NULL if that is no
- * object. */
+/* The parts of a JSON dump that both json.c and json_reader.c need. lwpstack-json(5) specifies
+ * them.
+ *
+ * A function that returns a json_t gives the caller a new reference. A jsonv_read_* function
+ * returns NULL if `value` is not an object. Otherwise its result is in `arena` and borrows its
+ * texts from `value`. */
 #ifndef LWPSTACK_FORMAT_JSON_PARTS_H
 #define LWPSTACK_FORMAT_JSON_PARTS_H
 
@@ -7,10 +11,12 @@
 
 #define DUMP_SCHEMA 1
 
+/* The values of a thread's "read" field, by enum read_method. NULL means no field. */
 extern const char *const jsonv_read_methods[READ_STOPPED_OR_ASLEEP + 1];
 
-json_t *jsonv_thread_id(const struct thread_id *party);
+json_t *jsonv_thread_id(const struct thread_id *id);
 json_t *jsonv_wait(const struct wait *wait);
+/* An owner that has no host or no PID gets that of `process`. */
 const struct wait *jsonv_read_wait(const json_t *value, const struct process *process,
                                    struct arena *arena);
 

@@ -1,5 +1,5 @@
-/* Reading saved dumps. A file may hold several, one after the other, as a launcher that collects
- * standard output leaves them. Fields that are unknown are passed over. */
+/* Reads saved JSON dumps into a snapshot. A file may hold several dumps in a row, as when a
+ * launcher collects the standard output of all ranks. Unknown fields are ignored. */
 #include <ctype.h>
 #include <limits.h>
 
@@ -10,10 +10,10 @@ struct dump_reader {
     struct input_file *input;
     struct snapshot *snapshot;
     bool keep_addresses;
-    struct arena scratch;
-    int pending_byte; /* a byte that was read and not yet used, or -1 */
-    size_t line;
-    const char *damage;
+    struct arena scratch; /* holds one process until it is interned in the snapshot */
+    int pending_byte;     /* a byte that was read and not yet used, or -1 */
+    size_t line;          /* the current line number, from 1 */
+    const char *damage;   /* why a process was left out, or NULL */
 };
 
 static const struct variable_list *read_locals(const json_t *value, struct arena *arena)
@@ -156,7 +156,8 @@ static void add_failure(struct snapshot *snapshot, const json_t *value)
     *LIST_PUSH(&snapshot->arena, &snapshot->failures) = failure;
 }
 
-/* A damaged process is left out, and the others are kept. */
+/* Leaves out each damaged process and keeps the others. `reader->damage` ends up with the reason
+ * for the first damaged process in the file. */
 static void add_processes(struct dump_reader *reader, const json_t *values, process_list *list)
 {
     const char *first_damage = reader->damage;
@@ -169,6 +170,7 @@ static void add_processes(struct dump_reader *reader, const json_t *values, proc
     reader->damage = first_damage;
 }
 
+/* `line` is the line on which the dump starts. */
 static struct error *add_dump(struct dump_reader *reader, const json_t *root, size_t line)
 {
     struct snapshot *snapshot = reader->snapshot;
@@ -192,7 +194,8 @@ static struct error *add_dump(struct dump_reader *reader, const json_t *root, si
     return NULL;
 }
 
-/* It ends after each closing brace, so that the parser takes nothing of the next dump. */
+/* The input callback for jansson. Each chunk ends at a closing brace at the latest, so that the
+ * parser never buffers bytes of the next dump. */
 static size_t feed_parser(void *buffer, size_t capacity, void *context)
 {
     struct dump_reader *reader = context;
@@ -210,6 +213,7 @@ static size_t feed_parser(void *buffer, size_t capacity, void *context)
     return size;
 }
 
+/* Leaves the first other byte in `pending_byte`. Returns false at the end of the file. */
 static bool skip_whitespace(struct dump_reader *reader)
 {
     for (;;) {

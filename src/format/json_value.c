@@ -1,3 +1,4 @@
+/* Builds JSON values from the bytes of a target, and writes them safely for a terminal. */
 #include "json_value.h"
 
 #include <inttypes.h>
@@ -9,7 +10,8 @@ static void *allocate(size_t size)
     return must_have(malloc(size));
 }
 
-/* Out of memory, jansson would leave values out, or call a sound file damaged. */
+/* If an allocation failed, jansson would silently leave values out, or report a valid file as
+ * damaged. This allocator ends lwpstack instead. */
 void format_init(void)
 {
     json_set_alloc_funcs(allocate, free);
@@ -51,8 +53,9 @@ void jsonv_set_hex(json_t *object, const char *key, uint64_t value)
     jsonv_set_text(object, key, text);
 }
 
-/* JSON lets DEL, the C1 controls and the direction marks stand as they are. A terminal obeys them.
- * jansson passes whole characters, and only strings can hold these. */
+/* The output callback for jansson. JSON allows DEL, the C1 controls and the bidirectional controls
+ * unescaped, but a terminal would act on them, so they become \uXXXX here. That is safe because
+ * they can occur only inside strings, and jansson never splits a character between calls. */
 static int write_escaped(const char *bytes, size_t size, void *out)
 {
     size_t written = 0;

@@ -1,4 +1,4 @@
-/* Waits and parties, to JSON and back. */
+/* Converts waits and their owners to JSON and back. */
 #include "json_parts.h"
 #include "lwpstack/present.h"
 

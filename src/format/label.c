@@ -1,12 +1,14 @@
-/* The words that several views use for the same thing. */
+/* Labels for frames, threads and profiles, which the formats and the live view share. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "lwpstack/format.h"
 
+/* The width of the column of function names, including at least two spaces after the name. */
 #define NAME_COLUMNS 38
 
-/* A library's file reads best as it is imported. */
+/* Shortens the path of an installed package or of the standard library to the part that is
+ * imported, as in "torch/nn/module.py". Other paths are returned whole. */
 static const char *short_python_path(const char *path)
 {
     static const char *const roots[] = {"/site-packages/", "/dist-packages/", "/lib/python",
@@ -18,6 +20,7 @@ static const char *short_python_path(const char *path)
         const char *rest = root + strlen(roots[i]);
         if (rest[-1] == '/')
             return rest;
+        /* Skip the version in /lib/python3.12/. */
         size_t version = strspn(rest, "0123456789.");
         if (version && rest[version] == '/')
             return rest + version + 1;

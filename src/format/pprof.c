@@ -1,10 +1,11 @@
-/* pprof's profile.proto, gzipped. It needs only two of protobuf's encodings, so they are here. */
+/* Writes a profile in pprof's format, a gzipped protobuf that profile.proto defines. The format
+ * needs only two wire types, so they are encoded here without a protobuf library. */
 #include <string.h>
 #include <zlib.h>
 
 #include "lwpstack/format.h"
 
-/* Field numbers, by message. */
+/* The field numbers of profile.proto, with one enum for each message. */
 enum {
     PROFILE_SAMPLE_TYPE = 1,
     PROFILE_SAMPLE = 2,
@@ -50,8 +51,10 @@ enum {
 };
 
 #define ONLY_MAPPING_ID 1
+/* Protobuf's wire types, which go in the low three bits of a field's tag. */
 #define WIRE_VARINT 0
 #define WIRE_BYTES 2
+/* Adding 16 makes zlib write a gzip header and trailer. */
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
 typedef LIST(uint8_t) protobuf_message;
@@ -59,7 +62,7 @@ typedef LIST(uint8_t) protobuf_message;
 struct pprof_encoder {
     struct arena *arena;
     protobuf_message profile;
-    /* Two messages can be under way within the profile, one inside the other. */
+    /* Buffers for unfinished messages: `outer` goes into the profile, and `inner` into `outer`. */
     protobuf_message outer, inner;
     uint64_t string_count;
 };
@@ -87,7 +90,7 @@ static void put_bytes(struct pprof_encoder *encoder, protobuf_message *to, unsig
         *LIST_PUSH(encoder->arena, to) = bytes[i];
 }
 
-/* Moves `from` into `to`. */
+/* Appends `from` to `to` as a length-delimited field, and empties `from`. */
 static void put_message(struct pprof_encoder *encoder, protobuf_message *to, unsigned field,
                         protobuf_message *from)
 {
@@ -95,7 +98,7 @@ static void put_message(struct pprof_encoder *encoder, protobuf_message *to, uns
     from->count = 0;
 }
 
-/* Returns the string's index. */
+/* Appends `text` to the profile's string table, and returns its index there. */
 static uint64_t add_string(struct pprof_encoder *encoder, const char *text)
 {
     text = text_printable(encoder->arena, text);
@@ -111,6 +114,7 @@ static void add_value_type(struct pprof_encoder *encoder, unsigned field, const 
     put_message(encoder, &encoder->profile, field, &encoder->outer);
 }
 
+/* Adds a Function and a Location, both with the frame's ID. */
 static void add_frame(struct pprof_encoder *encoder, const struct frame *frame)
 {
     protobuf_message *outer = &encoder->outer, *inner = &encoder->inner;
@@ -129,6 +133,8 @@ static void add_frame(struct pprof_encoder *encoder, const struct frame *frame)
     put_message(encoder, &encoder->profile, PROFILE_LOCATION, outer);
 }
 
+/* Adds a Sample for each row: its locations, innermost first; its number of samples and its
+ * nanoseconds; and a label that names its thread. */
 static void add_samples(struct pprof_encoder *encoder, const struct profile *profile,
                         const struct call_tree *call_tree)
 {
@@ -155,6 +161,7 @@ static void write_gzipped(FILE *out, const protobuf_message *bytes)
     z_stream stream = {.next_in = bytes->items, .avail_in = (uInt)bytes->count};
     int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
                               MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+    /* With these arguments, deflateInit2 fails only if memory runs out. */
     must_have(status == Z_OK ? &stream : NULL);
     while (status == Z_OK) {
         uint8_t chunk[16384];
@@ -174,6 +181,7 @@ void format_pprof(FILE *out, const struct profile *profile, const struct format_
                      .view = options->view, .lines = true, .by_thread = !options->group});
     struct pprof_encoder encoder = {.arena = &arena};
     const char *mode = label_mode(profile->options.mode);
+    /* pprof requires string 0 to be empty. */
     add_string(&encoder, "");
     add_value_type(&encoder, PROFILE_SAMPLE_TYPE, "samples", "count");
     add_value_type(&encoder, PROFILE_SAMPLE_TYPE, mode, "nanoseconds");
@@ -183,7 +191,8 @@ void format_pprof(FILE *out, const struct profile *profile, const struct format_
     put_number(&encoder, &encoder.profile, PROFILE_DURATION,
                (uint64_t)(profile->end - profile->start));
 
-    /* One mapping that has its names already keeps pprof from looking for binaries. */
+    /* All locations are in one mapping that is marked as symbolized, so that pprof does not search
+     * for binaries. */
     put_number(&encoder, &encoder.outer, MAPPING_ID, ONLY_MAPPING_ID);
     put_number(&encoder, &encoder.outer, MAPPING_HAS_FUNCTIONS, true);
     put_message(&encoder, &encoder.profile, PROFILE_MAPPING, &encoder.outer);

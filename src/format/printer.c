@@ -1,3 +1,4 @@
+/* Writes escaped and colored text, and single frames, for the text and tree formats. */
 #include "printer.h"
 
 struct printer printer_new(FILE *out, const struct snapshot *snapshot,
@@ -14,6 +15,7 @@ struct printer printer_new(FILE *out, const struct snapshot *snapshot,
 
 size_t printer_put(struct printer *printer, enum printer_style style, const char *text)
 {
+    /* The parameters of the ANSI SGR sequence: 1 is bold, 2 dim, 31 red, 32 green and 33 yellow. */
     static const char *const sgr_codes[] = {[STYLE_BOLD] = "1",
                                             [STYLE_DIM] = "2",
                                             [STYLE_PYTHON] = "1;32",

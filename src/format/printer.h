@@ -1,4 +1,5 @@
-/* What the dumps for people share: styled text, frames, and the lines at their top. */
+/* What the text and tree formats share: writing escaped and colored text, frames, and the header of
+ * a dump. The arrangement of the threads is left to text.c and tree.c. */
 #ifndef LWPSTACK_FORMAT_PRINTER_H
 #define LWPSTACK_FORMAT_PRINTER_H
 
@@ -13,31 +14,35 @@ enum printer_style {
     STYLE_ERROR,
 };
 
+/* A printer borrows all that it points to, and needs no cleanup. */
 struct printer {
     FILE *out;
     const struct format_options *options;
-    struct arena *arena;
+    struct arena *arena; /* for temporary texts */
     const struct snapshot *snapshot;
-    bool many_hosts;
+    bool many_hosts; /* a PID must be shown with its host */
 };
 
 struct printer printer_new(FILE *out, const struct snapshot *snapshot,
                            const struct format_options *options, struct arena *arena);
-/* All text goes through here, so none reaches the terminal unescaped. Returns the columns used. */
+/* Writes `text`, escaped, and returns its width in columns. All text from a target must go through
+ * this function, so that none reaches the terminal unescaped. */
 size_t printer_put(struct printer *printer, enum printer_style style, const char *text);
 
 #define PRINTER_PUTF(printer, style, ...)                                                          \
     printer_put(printer, style, arena_printf((printer)->arena, __VA_ARGS__))
 
-/* Its mark, its name and its place. `aligned` lines the places of a stack up. */
+/* Writes the frame's mark, function, module and source line, with no newline. With `aligned`, the
+ * function is padded so that the rest lines up within a stack. */
 void printer_put_frame(struct printer *printer, const struct frame *frame, bool aligned);
-/* As in: ranks 0-1,3. */
+/* Names the processes of the threads, as in "ranks 0-1,3". */
 const char *printer_processes_text(struct printer *printer, const thread_ref_list *refs);
 
 /* text_header.c */
 
-/* The processes, those that could not be read, and the findings. */
+/* Writes the top of a dump: the processes, those that could not be read, and the findings. */
 void text_header_put(struct printer *printer);
+/* Writes what --details collected about the process, if anything. */
 void text_header_put_details(struct printer *printer, const struct process *process);
 
 #endif

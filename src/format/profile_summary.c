@@ -1,4 +1,5 @@
-/* A profile as a few tables. */
+/* Writes a profile as tables for people: the hottest functions and Python lines, the shares of
+ * Python and native code, and the time of each thread. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -44,6 +45,8 @@ static int compare_total_times(const void *left, const void *right)
     return compare_u64((uint64_t)b->total, (uint64_t)a->total) ?: compare_frame_ids(a, b);
 }
 
+/* Sorts `totals` by self time or by total time, and writes a table of the largest. Writes nothing
+ * if all of those times are 0. */
 static void put_functions(const struct profile_summary *summary, const char *title,
                           function_total_list *totals, bool by_self, size_t max_rows)
 {
@@ -71,6 +74,7 @@ static void put_functions(const struct profile_summary *summary, const char *tit
     }
 }
 
+/* The kind of code that a sample's self time belongs to. */
 enum running_code {
     CODE_PYTHON,
     CODE_CALLED_FROM_PYTHON,
@@ -78,8 +82,10 @@ enum running_code {
     CODE_UNKNOWN,
 };
 
+/* `mixed` is the call tree with both Python and native frames, and without plumbing. */
 static enum running_code classify_row(const struct profile_row *row, const struct call_tree *mixed)
 {
+    /* A thread that was read without being stopped has no native frames. */
     if (row->read_running)
         return CODE_UNKNOWN;
     const struct stack *leaf = mixed->rows[row->index];
@@ -140,6 +146,7 @@ static void put_threads(const struct profile_summary *summary)
     put_heading(summary, "Time by thread, in seconds", "       wall        cpu        gil\n");
     int64_t rest[MODE_GIL + 1] = {0};
     size_t shown = threads.count;
+    /* The threads beyond the limit share one row, unless that row would stand for only one. */
     if (summary->options->group && threads.count > THREAD_ROWS + 1)
         shown = THREAD_ROWS;
     FOR_EACH (item, &threads) {

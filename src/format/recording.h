@@ -1,10 +1,12 @@
-/* What the writer and the reader of recordings agree on. lwpstack(5) specifies the rest. */
+/* The constants that the writer and the reader of recordings share. lwpstack(5) specifies the
+ * format. */
 #ifndef LWPSTACK_FORMAT_RECORDING_H
 #define LWPSTACK_FORMAT_RECORDING_H
 
 #define RECORDING_VERSION 1
 
-/* The letters that can follow a sample's state. */
+/* The letters that can follow the thread's state in a sample, one for each flag of struct
+ * sample. */
 #define MARK_GIL 'g'
 #define MARK_AWAITS_GIL 'w'
 #define MARK_GC 'c'

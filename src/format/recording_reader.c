@@ -1,4 +1,5 @@
-/* Reading a recording, tick by tick. A bad line is reported and passed over. */
+/* Reads a recording, tick by tick, as lwpstack(5) specifies it. A damaged line is reported and
+ * skipped, and a placeholder stands in for anything that it should have defined. */
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -11,11 +12,12 @@
 #include "recording.h"
 
 #define MAX_DAMAGE_MESSAGES 10
+/* How far a tick's slot may be from the slot that its time implies. */
 #define MAX_SLOT_ERROR 2
-/* A year of ticks, for each of a few hundred threads, still adds up within 63 bits. */
+/* The longest recording. A year of nanoseconds, summed over about 290 threads, fits in int64_t. */
 #define MAX_TIME (366 * DAY)
 
-/* What a number in the file stands for. */
+/* An entry in a hash table from an ID in the file to its frame, stack, program or track. */
 struct recording_definition {
     json_int_t id;
     void *value;
@@ -37,11 +39,11 @@ struct recording_reader {
     struct arena arena;
     struct recording_header header;
     struct recording_definition *frames_by_id, *stacks_by_id, *programs_by_id, *tracks_by_id;
-    struct tick tick;
-    LIST(struct pending_rename)
-    pending_renames; /* they wait for their tick, which may be put back */
-    bool has_tick;
-    bool reread_line; /* the current line is to be read again */
+    struct tick tick; /* the latest tick that was accepted */
+    /* A new name takes effect with the next tick, which may be left for a later call. */
+    LIST(struct pending_rename) pending_renames;
+    bool has_tick;    /* at least one tick has been accepted */
+    bool reread_line; /* the current line is a tick that was left for a later call */
 };
 
 static void report_damage(struct recording_reader *reader, const char *message)
@@ -77,6 +79,7 @@ static void define_id(struct recording_reader *reader, struct recording_definiti
     definition->value = (void *)value;
 }
 
+/* Returns the placeholder for a frame or a stack that the file never defined. */
 static const struct frame *lost_frame(struct recording_reader *reader)
 {
     const char *name = "[lost from the recording]";
@@ -84,6 +87,7 @@ static const struct frame *lost_frame(struct recording_reader *reader)
                              &(struct frame){.function = name, .full_function = name});
 }
 
+/* ID 0 is the empty stack, NULL. A missing stack is reported once, and gets a placeholder. */
 static const struct stack *find_stack(struct recording_reader *reader, json_int_t id)
 {
     const struct stack *stack = find_id(reader->stacks_by_id, id);
@@ -230,7 +234,8 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
     *LIST_PUSH(&reader->arena, &reader->tick.changed) = track;
 }
 
-/* The numbers of a tick's line, if they follow from those before. */
+/* Fills `tick` with the reader's current tick, updated with the slot, time and counters of `line`.
+ * Returns false if those are missing, or contradict each other or the previous tick. */
 static bool read_tick_counters(const struct recording_reader *reader, const json_t *line,
                                struct tick *tick)
 {
@@ -251,7 +256,7 @@ static bool read_tick_counters(const struct recording_reader *reader, const json
                     late >= (json_int_t)previous->late && lost >= (json_int_t)previous->lost;
     if (!in_order || tick->lost - previous->lost > tick->slot - previous->slot)
         return false;
-    /* A digit that was changed in either number makes the two disagree. */
+    /* A corrupted digit in either the slot or the time makes the two disagree. */
     return llabs(tick->time / interval - slot) <= MAX_SLOT_ERROR;
 }
 
@@ -264,12 +269,15 @@ static void read_changes(struct recording_reader *reader, const json_t *line)
         struct thread_track *track =
             find_id(reader->tracks_by_id, jsonv_to_number(json_array_get(ended, i), LLONG_MAX));
         if (track) {
+            /* recording_tracks takes a state of 0 to mean that the thread is not alive. */
             track->sample.state = 0;
             *LIST_PUSH(&reader->arena, &reader->tick.ended) = track;
         }
     }
 }
 
+/* Reads a line that defines a stack, frame, thread, program or module load. Returns false if the
+ * line is none of those, or is damaged. */
 static bool read_definition(struct recording_reader *reader, const json_t *line)
 {
     static const struct {
@@ -296,7 +304,8 @@ static bool is_blank(const struct input_file *input)
     return true;
 }
 
-/* False at the end of the file. `*line` is NULL for one that is not JSON. */
+/* Parses the next line that is not blank into `*line`, which the caller releases. `*line` is NULL
+ * if the line is too long or is not JSON. Returns false at the end of the file. */
 static bool next_line(struct recording_reader *reader, json_t **line)
 {
     struct input_file *input = reader->input;
@@ -309,11 +318,14 @@ static bool next_line(struct recording_reader *reader, json_t **line)
     return true;
 }
 
+/* Makes up the last tick of a recording that has none. It is one slot after the latest tick, so
+ * that the samples of that tick count once. */
 static const struct tick *end_truncated(struct recording_reader *reader)
 {
     SCOPED_ARENA(scratch);
     struct tick *tick = &reader->tick;
     apply_renames(reader);
+    /* This message must appear even if the limit on messages was reached. */
     reader->damage_count = 0;
     const char *reason = input_file_error_text(reader->input)
                              ?: "the recording has no end, so it was cut or is still being written";
@@ -375,6 +387,7 @@ static struct error *read_header(struct recording_reader *reader, const json_t *
     const char *how_to_make =
         "They are made by `lwpstack record -o NAME.lwps` and `lwpstack dump -o NAME.json`.";
     const char *start = reader->input->line;
+    /* These are the two byte order marks of UTF-16. */
     if (reader->input->line_length >= 2 &&
         (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2)))
         return header_error(reader, "it is in UTF-16",

@@ -1,3 +1,5 @@
+/* Writes a recording, as lwpstack(5) specifies it. Lines collect in memory, and only a flush writes
+ * to the file. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,12 +13,13 @@ struct recording_writer {
     gzFile file;
     const char *name;
     const struct stack_table *stacks;
-    FILE *buffer;
+    FILE *buffer; /* a memory stream over `bytes` and `size` */
     char *bytes;
     size_t size;
     size_t frames_written, stacks_written;
-    struct tick latest, written; /* only their numbers are used */
-    bool failed;
+    /* The latest tick that was added, and the latest that got a line. Their lists are not valid. */
+    struct tick latest, written;
+    bool failed; /* a write failed, so nothing more is written */
 };
 
 struct recording_writer *recording_create(int fd, const char *name, bool compress,
@@ -25,6 +28,7 @@ struct recording_writer *recording_create(int fd, const char *name, bool compres
 {
     SCOPED_ARENA(scratch);
     struct recording_writer *writer = must_calloc(sizeof(*writer));
+    /* "T" makes zlib write without compression. */
     writer->file = must_have(gzdopen(fd, compress ? "wb" : "wT"));
     writer->name = name;
     writer->stacks = stacks;
@@ -38,6 +42,7 @@ struct recording_writer *recording_create(int fd, const char *name, bool compres
     return writer;
 }
 
+/* Defines the frames and stacks that were interned since the last call. */
 static void add_new_frames_and_stacks(struct recording_writer *writer)
 {
     const struct stack_table *table = writer->stacks;
@@ -47,6 +52,7 @@ static void add_new_frames_and_stacks(struct recording_writer *writer)
         json_t *fields = jsonv_frame(frame, &(struct view){0});
         json_object_update(line, fields);
         json_decref(fields);
+        /* The texts are interned, so equal texts have equal pointers. */
         if (frame->full_function != frame->function)
             jsonv_set_text(line, "full_function", frame->full_function);
         jsonv_write_line(writer->buffer, line);
@@ -93,7 +99,7 @@ static void add_sample(FILE *out, const struct thread_track *track)
     putc(']', out);
 }
 
-/* Leaves the line open. */
+/* Writes the tick's slot, time and counters, and leaves the JSON object open. */
 static void begin_tick(struct recording_writer *writer, const struct tick *tick)
 {
     fprintf(writer->buffer, "{\"tick\":%" PRIu64 ",\"us\":%" PRId64, tick->slot,
@@ -119,7 +125,8 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
         jsonv_write_line(out, json_pack("{s:I, s:I, s:i, s:o}", "thread", (json_int_t)(*track)->id,
                                         "of", (json_int_t)(*track)->program->id, "tid",
                                         (*track)->tid, "name", jsonv_text((*track)->name)));
-    /* Lost slots are those right before their line, so that line cannot wait. */
+    /* A tick that changed nothing needs no line, unless slots were lost: a reader takes lost slots
+     * to be those immediately before the line that reports them. */
     if (!tick->changed.count && !tick->ended.count && !tick->last &&
         tick->lost == writer->written.lost)
         return;

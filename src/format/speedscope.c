@@ -1,4 +1,5 @@
-/* speedscope's file format: a sampled profile for each thread, in the order of time. */
+/* Writes a profile in speedscope's file format: one "sampled" profile for each thread, with its
+ * samples in the order of time. */
 #include "json_value.h"
 #include "lwpstack/format.h"
 
@@ -18,7 +19,7 @@ static void put_thread(FILE *out, const struct profile *profile, const struct ca
                        const struct profile_thread *thread)
 {
     SCOPED_ARENA(arena);
-    /* Samples that differ only in what the outline leaves out become one. */
+    /* Consecutive spans that have the same stack in the call tree become one sample. */
     LIST(struct {
         const struct stack *stack;
         int64_t weight;
@@ -41,6 +42,7 @@ static void put_thread(FILE *out, const struct profile *profile, const struct ca
     FOR_EACH (item, &runs) {
         stack_path(item->stack, &path, &arena);
         fputs(item == runs.items ? "[" : ",[", out);
+        /* speedscope numbers frames from 0, and a stack table from 1. */
         FOR_EACH (step, &path)
             fprintf(out, "%s%zu", step == path.items ? "" : ",",
                     stack_table_frame_id((*step)->frame) - 1);

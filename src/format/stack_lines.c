@@ -1,4 +1,5 @@
-/* Which lines show a stack to a person, in a dump or on a screen. */
+/* Turns a stack into the lines that a dump or the live view displays: frames, folded recursion, and
+ * notes on what is missing or uncertain. */
 #include "lwpstack/format.h"
 
 static void add_repeat_note(stack_line_list *lines, struct recursion recursion, struct arena *arena)

@@ -1,8 +1,10 @@
-/* The dump for people. */
+/* Writes a snapshot in the text format: the header, each group of threads with its stack, and then
+ * any asyncio tasks and details. */
 #include <string.h>
 
 #include "printer.h"
 
+/* The most TID ranges, thread names and separate waits that are listed for one group. */
 #define MAX_TID_RANGES 8
 #define MAX_NAMES 3
 #define MAX_WAIT_LINES 4
@@ -35,6 +37,8 @@ static void put_stack(struct printer *printer, const struct thread *thread)
     }
 }
 
+/* Writes the stack of a group from its `shared_call` outwards. That frame's source line is left
+ * out, because it differs between the members. */
 static void put_shared_stack(struct printer *printer, const struct thread_group *group)
 {
     struct thread shared = *group->members.items[0].thread;
@@ -47,6 +51,7 @@ static void put_shared_stack(struct printer *printer, const struct thread_group 
     put_stack(printer, &shared);
 }
 
+/* Writes the members' distinct names, up to MAX_NAMES of them. */
 static void put_thread_names(struct printer *printer, const struct thread_group *group)
 {
     const char *names[MAX_NAMES];
@@ -68,6 +73,7 @@ static void put_thread_names(struct printer *printer, const struct thread_group 
     }
 }
 
+/* Members are in the order of their processes, so comparing the first and the last is enough. */
 static bool spans_processes(const struct thread_group *group)
 {
     return group->members.items[0].process !=
@@ -108,7 +114,8 @@ static bool have_same_owners(const struct wait *a, const struct wait *b)
     return same;
 }
 
-/* What is true of them all. `*partial` says that a name or an owner was left out. */
+/* Returns a wait with only the fields that all members agree on, and with the longest time left.
+ * Sets `*partial` if the object or the owners were left out. */
 static struct wait common_wait(const struct thread_group *group, bool *partial)
 {
     const struct wait *first = group->members.items[0].thread->wait;
@@ -141,6 +148,7 @@ static struct wait common_wait(const struct thread_group *group, bool *partial)
     return common;
 }
 
+/* Returns a suffix such as " of rank 3". */
 static const char *of_process_text(struct printer *printer, const struct process *process)
 {
     struct thread_ref ref = {.process = process};
@@ -148,6 +156,7 @@ static const char *of_process_text(struct printer *printer, const struct process
     return arena_printf(printer->arena, " of %s", printer_processes_text(printer, &refs));
 }
 
+/* Lists the waits one by one, for a group whose members differ in their object or owners. */
 static void put_each_wait(struct printer *printer, const struct thread_group *group)
 {
     for (size_t i = 0; i < min_u64(group->members.count, MAX_WAIT_LINES); i++) {
@@ -210,7 +219,7 @@ static void put_threads(struct printer *printer, const process_list *processes)
 
 static void put_tasks(struct printer *printer, const struct process *process)
 {
-    /* A task has nothing but Python frames. */
+    /* An asyncio task has only Python frames, so show those whatever the frame mode is. */
     struct format_options options = *printer->options;
     struct printer local = *printer;
     local.options = &options;

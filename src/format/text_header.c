@@ -1,4 +1,5 @@
-/* What a dump for people says of processes, and its findings. */
+/* Writes the parts of the text and tree formats that are not stacks: the list of processes, the
+ * findings, and the details of each process. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +7,7 @@
 #include "printer.h"
 
 #define MAX_COMMAND_BYTES 200
-/* With more, those that run the same command share a line. */
+/* With more processes than this, those that run the same command share a line. */
 #define MAX_PROCESS_LINES 16
 #define MAX_FINDINGS 20
 #define MIB (1024.0 * 1024)
@@ -39,6 +40,7 @@ static void put_process(struct printer *printer, const struct process *process)
         PRINTER_PUTF(printer, STYLE_PLAIN, "CPython %s, ", process->python_version);
     PRINTER_PUTF(printer, STYLE_PLAIN, "%zu thread%s", process->threads.count,
                  process->threads.count == 1 ? "" : "s");
+    /* A negative pause is unknown, and is not mentioned. */
     if (process->core)
         PRINTER_PUTF(printer, STYLE_PLAIN, ", from %s)", process->core);
     else if (process->pause > 0)
@@ -49,7 +51,8 @@ static void put_process(struct printer *printer, const struct process *process)
     putc('\n', printer->out);
 }
 
-/* Ranks often differ in their arguments, but not in the first two words. */
+/* Orders processes by the first two words of their command lines, since ranks often differ in their
+ * later arguments. Processes that have a rank come first. */
 static int compare_commands(const struct process *a, const struct process *b)
 {
     int order = compare_u64(b->has_rank, a->has_rank);
@@ -96,6 +99,7 @@ static void put_process_groups(struct printer *printer)
     }
 }
 
+/* Writes the headline in bold, and indents the further lines. */
 static void put_finding_text(struct printer *printer, const char *text)
 {
     for (const char *line = text; line;) {

@@ -1,25 +1,27 @@
-/* All stacks as one call tree, outermost frame first. A run of frames with no branch is not
- * indented further. */
+/* Writes a snapshot in the tree format: the stacks of all threads merged into one tree, outermost
+ * frame first. A chain of frames that does not branch is not indented further. */
 #include <stdlib.h>
 
 #include "printer.h"
 
-/* Deeper branches are drawn at this depth. */
+/* Branches that are nested more deeply than this are not indented further. */
 #define MAX_INDENT 40
 
 struct thread_tree_node {
-    const struct frame *frame;
-    size_t count;                            /* of the threads that pass through */
-    thread_ref_list ending;                  /* those that end here */
-    LIST(struct thread_tree_node *) callees; /* its callees */
+    const struct frame *frame; /* NULL at the root */
+    size_t count;              /* how many threads have this node on their stack */
+    thread_ref_list ending;    /* the threads whose innermost frame this is */
+    LIST(struct thread_tree_node *) callees;
 };
 
 struct thread_tree {
     struct printer printer;
     struct stack_table table;
-    LIST(struct thread_tree_node *) nodes; /* by the stack's ID; the root is at 0 */
+    LIST(struct thread_tree_node *) nodes; /* indexed by stack ID; the root is at 0 */
 };
 
+/* Returns the node of `stack`, or the root for NULL, and creates it if it is new. Stack IDs are
+ * consecutive, so a new stack's ID is the next index in `nodes`. */
 static struct thread_tree_node *node_of(struct thread_tree *tree, const struct stack *stack)
 {
     struct arena *arena = tree->printer.arena;
@@ -37,7 +39,7 @@ static struct thread_tree_node *node_of(struct thread_tree *tree, const struct s
     return tree->nodes.items[id];
 }
 
-/* With only what is shown of it, so that it is the same in every process. */
+/* Copies only the fields that are displayed, so that the frame is equal in every process. */
 static struct frame shown_frame(const struct frame *frame, const struct view *view)
 {
     return (struct frame){.kind = frame->kind,
@@ -52,6 +54,7 @@ static struct frame shown_frame(const struct frame *frame, const struct view *vi
                           .plumbing = frame->plumbing};
 }
 
+/* Pushes `frame` onto `stack`, and adds `count` threads to the node of the new stack. */
 static const struct stack *push_frame(struct thread_tree *tree, const struct stack *stack,
                                       struct frame frame, size_t count)
 {
@@ -60,6 +63,8 @@ static const struct stack *push_frame(struct thread_tree *tree, const struct sta
     return stack;
 }
 
+/* Returns a note to put at the root of the group's stack, or NULL. The note keeps a doubtful stack
+ * in a branch of its own. */
 static const char *group_caveat(const struct thread_group *group, const struct view *view)
 {
     const struct thread *thread = group->members.items[0].thread;
@@ -84,6 +89,7 @@ static void add_group(struct thread_tree *tree, const struct thread_group *group
             push_frame(tree, stack, (struct frame){.kind = FRAME_NOTE, .function = caveat}, count);
     for (size_t i = group->frames.count; i-- > 0;) {
         struct frame frame = shown_frame(group->frames.items[i], view);
+        /* The members differ within their shared call, even in its source line. */
         bool last = group->frames.items[i] == group->shared_call;
         if (last) {
             frame.file = NULL;
@@ -112,6 +118,8 @@ static thread_ref_list subtree_threads(const struct thread_tree_node *subtree, s
     return refs;
 }
 
+/* Writes the number of threads in the subtree, and their processes if the snapshot has several. A
+ * single thread is also named and described. */
 static void put_subtree_title(struct thread_tree *tree, struct thread_tree_node *subtree)
 {
     SCOPED_ARENA(scratch);
@@ -143,7 +151,8 @@ static int compare_nodes(const void *left, const void *right)
                ?: compare_u64(stack_table_frame_id(a->frame), stack_table_frame_id(b->frame));
 }
 
-/* Prints the frames up to the next fork, and returns the last. */
+/* Writes the frames from `node` to the first node at which the tree branches or a stack ends, and
+ * returns that node. */
 static struct thread_tree_node *put_chain(struct thread_tree *tree, struct thread_tree_node *node,
                                           const char *margin)
 {
@@ -170,9 +179,10 @@ static struct thread_tree_node *put_chain(struct thread_tree *tree, struct threa
     return node;
 }
 
+/* One level of the depth-first traversal in put_tree. */
 struct thread_tree_cursor {
     struct thread_tree_node *node;
-    const char *margin;
+    const char *margin; /* the tree lines that precede each line at this level */
     size_t depth, next_callee;
 };
 

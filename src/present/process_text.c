@@ -1,9 +1,10 @@
-/* Naming one process, or many. */
+/* Names sets of processes compactly, by ranges of ranks or of PIDs. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "lwpstack/present.h"
 
+/* These limits keep the text short. Further numbers and hosts are only counted. */
 #define MAX_RANGES 32
 #define MAX_HOSTS 4
 
@@ -49,6 +50,7 @@ static int compare_hosts(const void *a, const void *b)
                       (*(const struct process *const *)b)->host ?: "");
 }
 
+/* Names processes by PID, one host after another. Sorts `processes` by host. */
 static const char *pids_text(process_refs *processes, bool with_hosts, struct arena *arena)
 {
     LIST_SORT(processes, compare_hosts);

@@ -1,7 +1,9 @@
+/* Finds recursion in a stack, so that the repeated frames can be shown once. */
 #include "lwpstack/present.h"
 
+/* The longest cycle of frames that is recognized. */
 #define MAX_PERIOD 128
-/* A short recursion reads better in full. */
+/* A recursion below either of these limits is easier to read in full. */
 #define MIN_TIMES 4
 #define MIN_FRAMES_SAVED 8
 
@@ -11,7 +13,8 @@ struct recursion recursion_find(const struct view *view, const frame_refs *frame
     size_t count = frames->count - from;
     struct recursion best = {0};
     for (size_t period = 1; period <= MAX_PERIOD && period * MIN_TIMES <= count; period++) {
-        /* A multiple of a period that was found covers nothing more, unless that one was short. */
+        /* A multiple of the best period cannot cover more frames, unless it is at least as long as
+         * the whole recursion found so far. */
         if (best.times && period % best.period == 0 && period < best.period * best.times)
             continue;
         size_t end = period;

@@ -1,3 +1,5 @@
+/* Groups the threads that would be displayed alike. Threads are hashed by their stacks, and then
+ * compared in full with the groups that have the same hash. */
 #include <stdlib.h>
 #include <string.h>
 #include <uthash.h>
@@ -11,13 +13,12 @@ struct group_bucket {
     UT_hash_handle hh;
 };
 
-/* A thread, as it is compared. */
+/* A thread that is about to be put into a group. */
 struct group_candidate {
     struct thread_ref ref;
-    frame_refs frames;
-    const struct frame
-        *spin_frame;    /* if it runs in one that threads of other processes may share */
-    size_t inner_count; /* how many of `frames` are that call, or within it */
+    frame_refs frames;              /* the frames that the view shows */
+    const struct frame *spin_frame; /* see find_spin_frame */
+    size_t inner_count;             /* how many of `frames` are `spin_frame` or its callees */
 };
 
 struct group_builder {
@@ -34,7 +35,10 @@ void thread_refs_add(thread_ref_list *refs, const struct process *process,
         *LIST_PUSH(arena, refs) = (struct thread_ref){.process = process, .thread = thread};
 }
 
-/* Ranks that wait for each other spin, and each is caught at another point of the same call. */
+/* Ranks that wait for each other busy-wait inside a library call, such as MPI_Allreduce, and each
+ * is caught at a different point of it. Returns the frame of that call, so that the frames inside
+ * it can be ignored, or NULL if the thread does not seem to be in one. Only a main thread, or a
+ * thread in an MPI call, qualifies. */
 static const struct frame *find_spin_frame(const struct group_builder *builder,
                                            const struct thread_ref *ref)
 {
@@ -50,6 +54,8 @@ static const struct frame *find_spin_frame(const struct group_builder *builder,
     return frame;
 }
 
+/* Counts `spin_frame`, which may be NULL, and its callees. A thread's frames are one array,
+ * innermost first, so the callees have lower addresses. */
 static size_t count_inner_frames(const frame_refs *frames, const struct frame *spin_frame)
 {
     size_t count = 0;
@@ -58,6 +64,8 @@ static size_t count_inner_frames(const frame_refs *frames, const struct frame *s
     return count;
 }
 
+/* Leaves out the frames inside the spinning call, so that threads that differ only there get the
+ * same hash. */
 static uint64_t hash_candidate(const struct group_candidate *candidate)
 {
     uint64_t hash = text_hash(0, candidate->spin_frame ? candidate->spin_frame->function : NULL);
@@ -71,6 +79,7 @@ static uint64_t hash_candidate(const struct group_candidate *candidate)
     return hash;
 }
 
+/* Compares two stacks from the given indexes outwards. */
 static bool frames_match(const struct view *view, const frame_refs *a, size_t from_a,
                          const frame_refs *b, size_t from_b)
 {
@@ -93,7 +102,8 @@ static bool same_state_and_wait(const struct thread *a, const struct thread *b)
     return a->wait->kind == b->wait->kind && a->wait->timeout == b->wait->timeout;
 }
 
-/* A reason can end in an address, which is another in each process. */
+/* Compares two reasons for a truncated stack, either of which may be NULL. An address at the end is
+ * ignored, because it differs between processes. */
 static bool same_truncation(const char *a, const char *b)
 {
     const char *address = a && b ? strstr(a, " 0x") : NULL;
@@ -102,6 +112,7 @@ static bool same_truncation(const char *a, const char *b)
     return strncmp(a, b, (size_t)(address - a) + strlen(" 0x")) == 0;
 }
 
+/* Compares what must be equal even for threads that only share a spinning call. */
 static bool same_annotations(const struct view *view, const struct thread *a,
                              const struct thread *b)
 {
@@ -113,6 +124,8 @@ static bool same_annotations(const struct view *view, const struct thread *a,
            same_truncation(view_python_truncated(view, a), view_python_truncated(view, b));
 }
 
+/* Returns whether the candidate belongs in the group; the caller then adds it. If the two match
+ * only from a spinning call outwards, this sets the group's `shared_call`. */
 static bool try_join_group(const struct group_builder *builder, struct thread_group *group,
                            const struct group_candidate *candidate)
 {
@@ -170,6 +183,8 @@ static void add_thread(struct group_builder *builder, const struct thread_ref *r
     start_group(builder, &bucket->groups, ref);
 }
 
+/* Gives the order that group_threads documents. Ties keep the order of the processes and threads in
+ * their arrays. */
 static int compare_groups(const void *left, const void *right)
 {
     const thread_ref_list *a = &((const struct thread_group *)left)->members;

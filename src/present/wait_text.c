@@ -1,4 +1,4 @@
-/* Waits, findings and progress, as people and programs read them. */
+/* The English and the JSON keywords for waits, findings, progress and thread states. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,13 +6,14 @@
 
 #define MAX_OWNERS_NAMED 3
 
+/* A wait is described as: verb, object, owners, timeout, wchan. */
 static const struct wait_wording {
-    const char *name;
-    const char *verb;           /* for several threads */
-    const char *without_object; /* what follows it, with no object to name */
-    const char *before_object;  /* what comes before the object */
-    const char *before_owners;  /* and before the owners */
-    const char *brief;
+    const char *name;           /* the keyword in JSON */
+    const char *verb;           /* in the plural; "s" is added for one thread */
+    const char *without_object; /* follows the verb if no object is named */
+    const char *before_object;  /* precedes the object; "" if this kind names no object */
+    const char *before_owners;  /* precedes the owners; NULL means ", held by" */
+    const char *brief;          /* for wait_text_brief; NULL means the syscall's name */
 } wait_wordings[WAIT_KINDS] = {
     [WAIT_SYSCALL] = {"call", "wait", "in the kernel", "on ", NULL, NULL},
     [WAIT_SLEEP] = {"sleep", "sleep", "", "", NULL, "sleep"},
@@ -65,6 +66,7 @@ const char *thread_id_text(const struct thread_id *id, struct arena *arena)
                     : arena_printf(arena, "process %d", id->pid);
 }
 
+/* Says what is waited for: by name if possible, or else by address, or else by kind alone. */
 static const char *object_text(const struct wait *wait, struct arena *arena)
 {
     const struct wait_wording *wording = &wait_wordings[wait->kind];
@@ -93,6 +95,8 @@ static const char *owner_names_text(const struct wait *wait, struct arena *arena
     return text;
 }
 
+/* Says that the owner no longer exists, in words that follow owner_names_text. If the loss is only
+ * inferred, the waiter may instead have taken the lock itself. */
 static const char *orphan_text(const struct wait *wait)
 {
     if (wait->orphaned == ORPHANED_BY_EXIT) {
@@ -117,7 +121,8 @@ static const char *owners_text(const struct wait *wait, struct arena *arena)
     return wait->inferred && *text ? arena_printf(arena, "%s (inferred)", text) : text;
 }
 
-/* As in 90 s or 10 min, where the usual form would add zeros. */
+/* Writes a round duration as a programmer would, as in "90 s" or "10 min", where
+ * clock_format_duration would add zeros or split it into two units. */
 static const char *duration_text(int64_t length, struct arena *arena)
 {
     if (length >= HOUR && length % HOUR == 0)
@@ -166,6 +171,7 @@ const char *wait_text_brief(const struct wait *wait, struct arena *arena)
     const char *detail = wait->object;
     if (wait->kind == WAIT_SLEEP && wait->length)
         detail = duration_text(wait->length, arena);
+    /* A wait for a child or a join has no object, so name its owner if there is only one. */
     if (!*wait_wordings[wait->kind].before_object && wait->kind != WAIT_GIL &&
         wait->owners.count == 1)
         detail = wait->owners.items[0].name;

@@ -1,9 +1,12 @@
-/* The files that a user names: cores, JSON dumps and recordings, each all the way to the output. */
+/* Fuzzers for the files that a user names: cores, JSON dumps and recordings. Each input is read and
+ * then written in every output format. The input's size picks the options, so that the input itself
+ * is an ordinary file. */
 #include "fuzz.h"
 #include "lwpstack/diagnose.h"
 #include "lwpstack/dump.h"
 
-/* A fault in a tracer would not end the fuzzer. */
+/* Runs the tracer's work in this process, because a crash in a separate tracer process would not
+ * stop the fuzzer. */
 WRAP(struct error *, tracer_run, pid_t pid, int64_t timeout, tracer_work *work, void *context)
 {
     (void)pid;
@@ -43,6 +46,7 @@ static void touch_damage_message(void *context, const char *message)
     fuzz_touch(message);
 }
 
+/* Adds every tick to the profile, and writes a snapshot at one of the first three ticks. */
 static void read_ticks(struct recording_reader *reader, struct profile *profile, size_t choice)
 {
     struct snapshot snapshot CLEANUP(snapshot_clear) = {0};

@@ -1,3 +1,5 @@
+/* libFuzzer's entry point, which runs the fuzzer that LWPSTACK_FUZZ names, and the helpers that the
+ * fuzzers share. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -30,7 +32,8 @@ void fuzz_touch(const char *text)
     (void)length;
 }
 
-/* Whatever came in, what goes out is UTF-8 with no control character but a newline. */
+/* Closes the memory stream `out`, and frees its text. Aborts unless the text is valid UTF-8 with no
+ * control character other than a newline. */
 static void check_output(FILE *out, char *const *text, const size_t *size)
 {
     fclose(out);
@@ -46,6 +49,7 @@ static void check_output(FILE *out, char *const *text, const size_t *size)
     free(*text);
 }
 
+/* Takes the options from the low four bits of `choice`. */
 static struct format_options options_for(size_t choice)
 {
     return (struct format_options){
@@ -78,6 +82,7 @@ void fuzz_write_profile(const struct profile *profile, size_t choice)
     for (size_t i = 0; i < COUNT_OF(writers); i++)
         writers[i](out, profile, &options);
     check_output(out, &text, &size);
+    /* pprof's format is binary, so its output is not checked. */
     format_pprof(dev_null, profile, &options);
     fclose(dev_null);
 }
