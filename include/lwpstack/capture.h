@@ -38,9 +38,9 @@ struct inferior {
     struct target *target;
     struct modules *modules;
     struct unwinder *unwinder;
-    struct interpreter *found;  /* the interpreter, readable or not, or NULL */
-    struct interpreter *python; /* the same if its frames can be read, else NULL */
-    uint64_t searched;          /* the generation of `modules` that `found` is from */
+    struct interpreter *found;    /* the interpreter, readable or not, or NULL */
+    struct interpreter *python;   /* the same if its frames can be read, else NULL */
+    uint64_t searched_generation; /* the generation of `modules` that `found` is from */
 };
 
 /* These three start a tracer of their own. `inferior` must be closed even after an error. */
@@ -49,7 +49,7 @@ struct error *inferior_open(struct inferior *inferior, pid_t pid,
 struct error *inferior_open_postmortem(struct inferior *inferior,
                                        const struct postmortem_source *postmortem,
                                        struct debug_info_cache *debug_info, int64_t timeout);
-struct error *inferior_reread_mappings(struct inferior *inferior, int64_t timeout);
+struct error *inferior_refresh_in_new_tracer(struct inferior *inferior, int64_t timeout);
 void inferior_close(struct inferior *inferior);
 
 /* These two are for work that runs in a tracer. */
@@ -98,7 +98,7 @@ struct capture {
     /* Unwind before letting go, for a stack that the copy does not serve. */
     bool in_place;
     /* Before that, reread the mappings. */
-    bool remap;
+    bool refresh_mappings;
 
     struct module_check module_check;
     module_list replaced;

@@ -16,7 +16,7 @@ struct waiter {
     /* The first look found it still asleep in that place, and began to watch it. Only then does the
      * wait have what must be read from the process: a name, an owner, a length. */
     bool still_blocked;
-    bool wants_gil;
+    bool awaits_gil;
     struct lwp sleep_state;
 };
 

@@ -1,16 +1,16 @@
 #include "lwpstack/capture.h"
 
-#define OPEN_ALLOWANCE (5 * SECOND)
+#define OPEN_EXTRA_TIME (5 * SECOND)
 
 bool inferior_follow_interpreter(struct inferior *inferior)
 {
     bool was_readable = inferior->python;
     bool unloaded = inferior->found && !module_is_mapped(python_module(inferior->found));
-    if (unloaded || (inferior->searched != modules_generation(inferior->modules) &&
+    if (unloaded || (inferior->searched_generation != modules_generation(inferior->modules) &&
                      !(inferior->found && python_has_started(inferior->found)))) {
         python_free(inferior->found);
         inferior->found = python_find(inferior->target, inferior->modules, inferior->unwinder);
-        inferior->searched = modules_generation(inferior->modules);
+        inferior->searched_generation = modules_generation(inferior->modules);
     }
     struct interpreter *found = inferior->found;
     inferior->python =
@@ -51,7 +51,7 @@ struct error *inferior_open(struct inferior *inferior, pid_t pid,
                             struct debug_info_cache *debug_info, int64_t timeout)
 {
     *inferior = (struct inferior){.pid = pid, .debug_info = debug_info};
-    return tracer_run(pid, timeout + OPEN_ALLOWANCE, open_work,
+    return tracer_run(pid, timeout + OPEN_EXTRA_TIME, open_work,
                       &(struct open_request){inferior, NULL});
 }
 
@@ -60,7 +60,7 @@ struct error *inferior_open_postmortem(struct inferior *inferior,
                                        struct debug_info_cache *debug_info, int64_t timeout)
 {
     *inferior = (struct inferior){.pid = postmortem->fatal_signal.pid, .debug_info = debug_info};
-    return tracer_run(inferior->pid, timeout + OPEN_ALLOWANCE, open_work,
+    return tracer_run(inferior->pid, timeout + OPEN_EXTRA_TIME, open_work,
                       &(struct open_request){inferior, postmortem});
 }
 
@@ -86,7 +86,7 @@ static struct error *refresh_work(struct tracer *tracer, void *context)
     return inferior_refresh(context);
 }
 
-struct error *inferior_reread_mappings(struct inferior *inferior, int64_t timeout)
+struct error *inferior_refresh_in_new_tracer(struct inferior *inferior, int64_t timeout)
 {
     return tracer_run(inferior->pid, timeout + TRACER_EXTRA_TIME, refresh_work, inferior);
 }
@@ -101,8 +101,8 @@ void inferior_describe(const struct inferior *inferior, struct process *process,
     process->has_rank = facts->rank >= 0;
     process->rank = facts->rank;
     process->core = facts->core;
-    FOR_EACH (word, &facts->cmdline)
-        *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *word);
+    FOR_EACH (argument, &facts->cmdline)
+        *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *argument);
     if (inferior->found)
         process->python_version = arena_strdup(arena, python_version(inferior->found));
     process->python_unread = inferior->found && python_unreadable_reason(inferior->found);

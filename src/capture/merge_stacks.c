@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct merge_state {
+struct stack_merge {
     const struct interpreter *python;
     const struct native_frame *native_frames;
     size_t native_count;
@@ -16,163 +16,161 @@ struct merge_state {
 };
 
 /* The frame of the call itself, without those inlined into it, or NULL. */
-static const struct frame *own_frame(const struct native_frame *call)
+static const struct frame *outermost_frame(const struct native_frame *native)
 {
     const struct frame *frames;
-    size_t count = symbolize_result(call, &frames);
+    size_t count = symbolize_result(native, &frames);
     return count ? &frames[count - 1] : NULL;
 }
 
-static bool is_in_evaluator(const struct merge_state *merge_state, size_t index)
+static bool is_in_evaluator(const struct stack_merge *merge, size_t index)
 {
-    const struct frame *frame = own_frame(&merge_state->native_frames[index]);
-    return frame &&
-           python_is_evaluator(merge_state->python, &merge_state->native_frames[index], frame);
+    const struct frame *frame = outermost_frame(&merge->native_frames[index]);
+    return frame && python_is_evaluator(merge->python, &merge->native_frames[index], frame);
 }
 
-static bool is_part(const struct native_frame *call)
+static bool is_split_part(const struct native_frame *native)
 {
-    return strstr(own_frame(call)->full_function ?: "", ".part");
+    return strstr(outermost_frame(native)->full_function ?: "", ".part");
 }
 
 /* The compiler can split a function into a head, and a part that the head calls. */
-static bool is_evaluator(const struct merge_state *merge_state, size_t index)
+static bool is_evaluator(const struct stack_merge *merge, size_t index)
 {
-    return is_in_evaluator(merge_state, index) &&
-           !(index && is_in_evaluator(merge_state, index - 1) &&
-             is_part(&merge_state->native_frames[index - 1]) &&
-             !is_part(&merge_state->native_frames[index]));
+    return is_in_evaluator(merge, index) && !(index && is_in_evaluator(merge, index - 1) &&
+                                              is_split_part(&merge->native_frames[index - 1]) &&
+                                              !is_split_part(&merge->native_frames[index]));
 }
 
 /* A call's own stack reaches from its stack pointer to its caller's. That of a signal return may
  * span two stacks, and that of the last call has no known end. */
-static bool call_contains(const struct merge_state *merge_state, size_t index, remote_addr anchor)
+static bool native_frame_contains(const struct stack_merge *merge, size_t index, remote_addr anchor)
 {
-    const struct native_frame *call = &merge_state->native_frames[index];
-    if (anchor < call->sp || call->signal_return)
+    const struct native_frame *native = &merge->native_frames[index];
+    if (anchor < native->sp || native->signal_return)
         return false;
-    return index + 1 < merge_state->native_count ? anchor < call[1].sp
-                                                 : is_evaluator(merge_state, index);
+    return index + 1 < merge->native_count ? anchor < native[1].sp : is_evaluator(merge, index);
 }
 
-static void place_by_anchor(struct merge_state *merge_state, bool native_complete)
+static void match_by_anchor(struct stack_merge *merge, bool native_complete)
 {
-    size_t host = 0;
-    for (size_t i = 0; i < merge_state->python_count; i++) {
-        size_t next = host;
-        if (i && merge_state->python_frames[i].anchor == merge_state->python_frames[i - 1].anchor) {
-            merge_state->native_index[i] = merge_state->native_index[i - 1];
+    size_t candidate = 0;
+    for (size_t i = 0; i < merge->python_count; i++) {
+        size_t next = candidate;
+        if (i && merge->python_frames[i].anchor == merge->python_frames[i - 1].anchor) {
+            merge->native_index[i] = merge->native_index[i - 1];
             continue;
         }
         /* The last frames of a chain that was cut have no anchor. */
-        remote_addr anchor = merge_state->python_frames[i].anchor;
-        while (
-            next < merge_state->native_count &&
-            !(anchor ? call_contains(merge_state, next, anchor) : is_evaluator(merge_state, next)))
+        remote_addr anchor = merge->python_frames[i].anchor;
+        while (next < merge->native_count &&
+               !(anchor ? native_frame_contains(merge, next, anchor) : is_evaluator(merge, next)))
             next++;
         /* Past the end of a cut stack is where such frames belong. Otherwise one is missing. */
-        merge_state->approximate |= next == merge_state->native_count && native_complete;
-        merge_state->native_index[i] = next;
-        host = next + (next < merge_state->native_count);
+        merge->approximate |= next == merge->native_count && native_complete;
+        merge->native_index[i] = next;
+        candidate = next + (next < merge->native_count);
     }
 }
 
-static void place_by_count(struct merge_state *merge_state, bool native_complete,
+static void match_by_count(struct stack_merge *merge, bool native_complete,
                            const struct pystack *python)
 {
     size_t evaluators = 0, innermost = 0;
-    for (size_t i = merge_state->native_count; i-- > 0;) {
-        if (is_evaluator(merge_state, i)) {
+    for (size_t i = merge->native_count; i-- > 0;) {
+        if (is_evaluator(merge, i)) {
             evaluators++;
             innermost = i;
         }
     }
-    size_t borrowed = python->subinterpreter_frames;
+    size_t subinterpreter_count = python->subinterpreter_frames;
     /* Another thread is running the subinterpreter that this one made. */
-    if (native_complete && borrowed && evaluators == merge_state->python_count - borrowed) {
-        merge_state->python_frames += borrowed;
-        merge_state->python_count -= borrowed;
+    if (native_complete && subinterpreter_count &&
+        evaluators == merge->python_count - subinterpreter_count) {
+        merge->python_frames += subinterpreter_count;
+        merge->python_count -= subinterpreter_count;
     }
     /* An evaluator that is being entered or left has no frame. 3.5 checks its result meanwhile. The
      * frame that is missing can also be that of a subinterpreter which was made elsewhere. */
     const struct frame *callee =
-        innermost ? own_frame(&merge_state->native_frames[innermost - 1]) : NULL;
-    bool in_transit = evaluators && !python->several_interpreters &&
-                      (merge_state->native_frames[innermost].interrupted ||
-                       (callee && text_equal(callee->function, "_Py_CheckFunctionResult")) ||
-                       (innermost == 1 && merge_state->running && callee && !callee->function));
-    bool skip = in_transit && native_complete && evaluators == merge_state->python_count + 1;
+        innermost ? outermost_frame(&merge->native_frames[innermost - 1]) : NULL;
+    bool entering_or_leaving =
+        evaluators && !python->several_interpreters &&
+        (merge->native_frames[innermost].interrupted ||
+         (callee && text_equal(callee->function, "_Py_CheckFunctionResult")) ||
+         (innermost == 1 && merge->running && callee && !callee->function));
+    bool skip_innermost =
+        entering_or_leaving && native_complete && evaluators == merge->python_count + 1;
     if (native_complete && !python->truncated)
-        merge_state->approximate = evaluators - skip != merge_state->python_count;
+        merge->approximate = evaluators - skip_innermost != merge->python_count;
     else
-        merge_state->approximate = evaluators && merge_state->python_count;
+        merge->approximate = evaluators && merge->python_count;
 
-    size_t host = innermost + skip;
-    for (size_t i = 0; i < merge_state->python_count; i++) {
-        while (host < merge_state->native_count && !is_evaluator(merge_state, host))
-            host++;
-        merge_state->native_index[i] = host;
-        host += host < merge_state->native_count;
+    size_t candidate = innermost + skip_innermost;
+    for (size_t i = 0; i < merge->python_count; i++) {
+        while (candidate < merge->native_count && !is_evaluator(merge, candidate))
+            candidate++;
+        merge->native_index[i] = candidate;
+        candidate += candidate < merge->native_count;
     }
 }
 
-static void add_native(struct thread *thread, const struct merge_state *merge_state,
-                       const struct native_frame *call, struct frame frame, bool innermost)
+static void add_native_frame(struct thread *thread, const struct stack_merge *merge,
+                             const struct native_frame *native, struct frame frame, bool innermost)
 {
-    frame.guessed = call->guessed;
+    frame.guessed = native->guessed;
     /* With no Python frames to stand for them, the interpreter's own are all there is. */
-    frame.plumbing = merge_state->python_count &&
-                     python_is_plumbing(merge_state->python, call, &frame, innermost);
+    frame.plumbing =
+        merge->python_count && python_is_plumbing(merge->python, native, &frame, innermost);
     thread->frames.items[thread->frames.count++] = frame;
 }
 
-static void add_python(struct thread *thread, const struct merge_state *merge_state, size_t index)
+static void add_python_frame(struct thread *thread, const struct stack_merge *merge, size_t index)
 {
     struct frame *frame = &thread->frames.items[thread->frames.count++];
-    *frame = python_describe(merge_state->python, &merge_state->python_frames[index]);
-    if (merge_state->native_index[index] < merge_state->native_count)
-        frame->address = merge_state->native_frames[merge_state->native_index[index]].pc;
+    *frame = python_describe(merge->python, &merge->python_frames[index]);
+    if (merge->native_index[index] < merge->native_count)
+        frame->address = merge->native_frames[merge->native_index[index]].pc;
     /* The JIT's code notes its position only before a call that could look at it. */
-    for (size_t i = 0; !index && merge_state->running &&
-                       i < min_u64(merge_state->native_index[0], merge_state->native_count);
-         i++)
-        frame->line = merge_state->native_frames[i].generated && python_has_jit(merge_state->python)
-                          ? 0
-                          : frame->line;
+    for (size_t i = 0;
+         !index && merge->running && i < min_u64(merge->native_index[0], merge->native_count); i++)
+        frame->line =
+            merge->native_frames[i].generated && python_has_jit(merge->python) ? 0 : frame->line;
 }
 
-static void merge(struct thread *thread, const struct merge_state *merge_state,
-                  const text_list *kernel, struct arena *arena)
+static void build_frames(struct thread *thread, const struct stack_merge *merge,
+                         const text_list *kernel, struct arena *arena)
 {
-    const struct frame *names;
-    size_t total = merge_state->python_count + kernel->count, placed = 0;
-    for (size_t i = 0; i < merge_state->native_count; i++)
-        total += symbolize_result(&merge_state->native_frames[i], &names) ?: 1;
+    const struct frame *symbolized;
+    size_t total = merge->python_count + kernel->count, python_added = 0;
+    for (size_t i = 0; i < merge->native_count; i++)
+        total += symbolize_result(&merge->native_frames[i], &symbolized) ?: 1;
     thread->frames.items = arena_reserve(arena, total * sizeof(struct frame));
     thread->frames.capacity = total;
 
     FOR_EACH (name, kernel)
         thread->frames.items[thread->frames.count++] =
             (struct frame){.kind = FRAME_KERNEL, .function = *name, .full_function = *name};
-    for (size_t i = 0; i < merge_state->native_count; i++) {
-        const struct native_frame *call = &merge_state->native_frames[i];
-        struct frame nameless = {.kind = FRAME_NATIVE, .address = call->pc, .offset = call->pc};
-        size_t count = symbolize_result(call, &names);
+    for (size_t i = 0; i < merge->native_count; i++) {
+        const struct native_frame *native = &merge->native_frames[i];
+        struct frame nameless = {.kind = FRAME_NATIVE, .address = native->pc, .offset = native->pc};
+        size_t count = symbolize_result(native, &symbolized);
         /* What was inlined into an evaluator was called by the Python code that it runs. */
         for (size_t k = 0; k + 1 < count; k++)
-            add_native(thread, merge_state, call, names[k], !placed);
-        while (placed < merge_state->python_count && merge_state->native_index[placed] == i)
-            add_python(thread, merge_state, placed++);
-        add_native(thread, merge_state, call, count ? names[count - 1] : nameless, !placed);
+            add_native_frame(thread, merge, native, symbolized[k], !python_added);
+        while (python_added < merge->python_count && merge->native_index[python_added] == i)
+            add_python_frame(thread, merge, python_added++);
+        add_native_frame(thread, merge, native, count ? symbolized[count - 1] : nameless,
+                         !python_added);
     }
-    while (placed < merge_state->python_count)
-        add_python(thread, merge_state, placed++);
+    while (python_added < merge->python_count)
+        add_python_frame(thread, merge, python_added++);
 }
 
-static bool runs_python(const struct merge_state *merge_state)
+static bool runs_python(const struct stack_merge *merge)
 {
-    for (size_t i = 0; i < merge_state->native_count; i++) {
-        if (!merge_state->native_frames[i].interrupted && is_evaluator(merge_state, i))
+    for (size_t i = 0; i < merge->native_count; i++) {
+        if (!merge->native_frames[i].interrupted && is_evaluator(merge, i))
             return true;
     }
     return false;
@@ -180,24 +178,22 @@ static bool runs_python(const struct merge_state *merge_state)
 
 /* After a fork, 2.7 keeps the states of the threads that are gone, and a native thread that gets
  * the stack of one has its ID too. */
-static bool enters_interpreter(const struct merge_state *merge_state)
+static bool enters_interpreter(const struct stack_merge *merge)
 {
-    for (size_t i = 0; i < merge_state->native_count; i++) {
-        const struct frame *frame = own_frame(&merge_state->native_frames[i]);
-        if (merge_state->native_frames[i].guessed ||
-            (frame &&
-             python_is_plumbing(merge_state->python, &merge_state->native_frames[i], frame, true)))
+    for (size_t i = 0; i < merge->native_count; i++) {
+        const struct frame *frame = outermost_frame(&merge->native_frames[i]);
+        if (merge->native_frames[i].guessed ||
+            (frame && python_is_plumbing(merge->python, &merge->native_frames[i], frame, true)))
             return true;
     }
     return false;
 }
 
-static bool collects(const struct merge_state *merge_state)
+static bool is_collecting_garbage(const struct stack_merge *merge)
 {
-    for (size_t i = 0; i < merge_state->native_count; i++) {
-        const struct frame *frame = own_frame(&merge_state->native_frames[i]);
-        if (frame &&
-            python_is_collector(merge_state->python, &merge_state->native_frames[i], frame))
+    for (size_t i = 0; i < merge->native_count; i++) {
+        const struct frame *frame = outermost_frame(&merge->native_frames[i]);
+        if (frame && python_is_collector(merge->python, &merge->native_frames[i], frame))
             return true;
     }
     return false;
@@ -230,7 +226,7 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
         .python_truncated = captured->python.truncated,
     };
     SCOPED_ARENA(scratch);
-    struct merge_state merge_state = {
+    struct stack_merge merge = {
         .python = python,
         .running = thread.state == 'R',
         .native_frames = captured->native.frames.items,
@@ -239,20 +235,21 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
         .python_count = captured->python.frames.count,
         .native_index = arena_reserve(&scratch, captured->python.frames.count * sizeof(size_t)),
     };
-    bool whole = !thread.native_truncated && !captured->native.on_coroutine;
-    if (merge_state.python_count && whole && !captured->python.anchored &&
-        !enters_interpreter(&merge_state))
-        merge_state.python_count = 0;
-    if (merge_state.python_count && captured->python.anchored)
-        place_by_anchor(&merge_state, whole);
-    else if (merge_state.python_count)
-        place_by_count(&merge_state, whole, &captured->python);
-    else if (python && !thread.python_truncated && runs_python(&merge_state))
+    bool native_complete = !thread.native_truncated && !captured->native.on_coroutine;
+    if (merge.python_count && native_complete && !captured->python.anchored &&
+        !enters_interpreter(&merge))
+        merge.python_count = 0;
+    if (merge.python_count && captured->python.anchored)
+        match_by_anchor(&merge, native_complete);
+    else if (merge.python_count)
+        match_by_count(&merge, native_complete, &captured->python);
+    else if (python && !thread.python_truncated && runs_python(&merge))
         thread.python_truncated = "it runs Python code, but the interpreter lists no frames for it";
-    thread.approximate = merge_state.approximate;
-    thread.in_gc = python && collects(&merge_state);
+    thread.approximate = merge.approximate;
+    thread.in_gc = python && is_collecting_garbage(&merge);
     /* One that woke before its stop has left those frames. */
-    bool slept_on = thread_capture_is_in_syscall(captured) || thread.state == 'T';
-    merge(&thread, &merge_state, slept_on ? &captured->kernel_stack : &(text_list){0}, arena);
+    bool kernel_stack_valid = thread_capture_is_in_syscall(captured) || thread.state == 'T';
+    build_frames(&thread, &merge, kernel_stack_valid ? &captured->kernel_stack : &(text_list){0},
+                 arena);
     return thread;
 }

@@ -1,7 +1,7 @@
 /* Unwinding what was copied, and taking a thread again where that does not serve. */
 #include "recapture.h"
 
-#define THOROUGH_RETAKES 3
+#define MAX_THOROUGH_RECAPTURES 3
 
 void capture_unwind_copy(struct capture *capture, struct thread_capture *captured)
 {
@@ -17,7 +17,8 @@ static bool needs_new_mappings(const struct capture *capture, const struct threa
 }
 
 /* A stop shows all registers, and saves a guess if it does no harm. */
-static bool wants_stop(const struct capture *capture, const struct thread_capture *captured)
+static bool should_stop_for_registers(const struct capture *capture,
+                                      const struct thread_capture *captured)
 {
     return captured->read_method == READ_ASLEEP && captured->native.lacked_register &&
            capture->options.stop == STOP_SAFE && captured->lwp.state != 'D' &&
@@ -27,7 +28,7 @@ static bool wants_stop(const struct capture *capture, const struct thread_captur
 
 /* A running thread can be caught in the few instructions where its Python frames are half linked,
  * or where its code has no unwind table. */
-static bool was_caught_badly(const struct thread_capture *captured, bool thorough)
+static bool was_stopped_at_bad_moment(const struct thread_capture *captured, bool thorough)
 {
     return captured->read_method == READ_STOPPED && captured->was_running &&
            (captured->python.truncated || (thorough && captured->native.truncated));
@@ -35,38 +36,40 @@ static bool was_caught_badly(const struct thread_capture *captured, bool thoroug
 
 /* Takes one thread again, alone, and if need be unwinds it before letting go. If that fails, what
  * there is stays: it says itself where it is cut. */
-static struct error *recapture(struct capture *first, struct thread_capture *captured)
+static struct error *recapture(struct capture *original, struct thread_capture *captured)
 {
-    struct thread_capture again = {.lwp = {.tid = captured->lwp.tid},
-                                   .in_partial_io = captured->in_partial_io};
-    struct thread_capture *only = &again;
-    bool moved = needs_new_mappings(first, captured);
+    struct thread_capture recaptured = {.lwp = {.tid = captured->lwp.tid},
+                                        .in_partial_io = captured->in_partial_io};
+    struct thread_capture *only = &recaptured;
+    bool mappings_changed = needs_new_mappings(original, captured);
     struct capture capture = {
-        .inferior = first->inferior,
-        .options = first->options,
-        .arena = first->arena,
+        .inferior = original->inferior,
+        .options = original->options,
+        .arena = original->arena,
         .threads = {&only, 1, 1},
-        .spare_sleepers = first->spare_sleepers && !wants_stop(first, captured),
-        .in_place = moved || captured->native.read_outside_copy,
-        .remap = moved,
+        .spare_sleepers =
+            original->spare_sleepers && !should_stop_for_registers(original, captured),
+        .in_place = mappings_changed || captured->native.read_outside_copy,
+        .refresh_mappings = mappings_changed,
     };
-    lwp_read_state(first->inferior->target, &again.lwp);
+    lwp_read_state(original->inferior->target, &recaptured.lwp);
     struct error *error = capture_run_in_new_tracer(&capture);
     if (error && error->kind != ERROR_TRACED)
         return error;
-    bool taken = !error && thread_capture_is_complete(&again) && again.read_method != READ_RUNNING;
+    bool succeeded =
+        !error && thread_capture_is_complete(&recaptured) && recaptured.read_method != READ_RUNNING;
     error_free(error);
-    first->recapture_pause += capture.pause;
-    if (taken) {
+    original->recapture_pause += capture.pause;
+    if (succeeded) {
         if (!capture.in_place)
-            capture_unwind_copy(&capture, &again);
+            capture_unwind_copy(&capture, &recaptured);
         capture.replaced = module_check_find_replaced(&capture.module_check, capture.arena);
         /* The GIL has one holder, from one moment. */
-        again.holds_gil &= captured->holds_gil;
-        *captured = again;
+        recaptured.holds_gil &= captured->holds_gil;
+        *captured = recaptured;
     }
-    if (native_stack_is_stale(&captured->native, first->inferior->modules,
-                              taken ? &capture.replaced : &first->replaced))
+    if (native_stack_is_stale(&captured->native, original->inferior->modules,
+                              succeeded ? &capture.replaced : &original->replaced))
         captured->native =
             (struct native_stack){.truncated = "its code was unloaded while it was read"};
     return NULL;
@@ -77,11 +80,12 @@ struct error *capture_recapture(struct capture *capture, bool thorough)
     capture->replaced = module_check_find_replaced(&capture->module_check, capture->arena);
     FOR_EACH (module, &capture->replaced)
         module_invalidate(*module);
-    bool reread = thorough || capture->replaced.count;
+    bool refresh = thorough || capture->replaced.count;
     FOR_EACH (captured, &capture->threads)
-        reread |= (*captured)->native.met_unknown_code || (*captured)->native.read_outside_copy;
+        refresh |= (*captured)->native.met_unknown_code || (*captured)->native.read_outside_copy;
     struct error *error =
-        reread ? inferior_reread_mappings(capture->inferior, capture->options.timeout) : NULL;
+        refresh ? inferior_refresh_in_new_tracer(capture->inferior, capture->options.timeout)
+                : NULL;
     /* What was copied before an exit is still true. */
     if (error && error->kind != ERROR_NO_PROCESS)
         return error;
@@ -91,10 +95,11 @@ struct error *capture_recapture(struct capture *capture, bool thorough)
         struct thread_capture *captured = *item;
         if (!thread_capture_is_complete(captured))
             continue;
-        bool wanted = captured->native.read_outside_copy || needs_new_mappings(capture, captured) ||
-                      wants_stop(capture, captured);
-        for (int left = thorough ? THOROUGH_RETAKES : 1;
-             left && (wanted || was_caught_badly(captured, thorough)); left--, wanted = false)
+        bool needed = captured->native.read_outside_copy || needs_new_mappings(capture, captured) ||
+                      should_stop_for_registers(capture, captured);
+        for (int attempts_left = thorough ? MAX_THOROUGH_RECAPTURES : 1;
+             attempts_left && (needed || was_stopped_at_bad_moment(captured, thorough));
+             attempts_left--, needed = false)
             TRY(recapture(capture, captured));
     }
     return NULL;

@@ -46,7 +46,7 @@ static void run_pass(struct wait_passes *passes, struct process_waits *waits, tr
     for (size_t i = 0; i < waits->context.waiters.count; i++) {
         const struct waiter *waiter = &waits->context.waiters.items[i];
         waits->threads[i].wait = wait_copy(waiter->wait, &snapshot->interned, &snapshot->arena);
-        waits->threads[i].awaits_gil = waiter->wants_gil;
+        waits->threads[i].awaits_gil = waiter->awaits_gil;
     }
 }
 

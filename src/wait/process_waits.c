@@ -6,33 +6,34 @@
 
 /* A process that has both ends open mostly forgot to close one, so it is not its own peer. If that
  * end does not block, it is for a signal handler to write to. */
-static id_list find_pipe_peers(struct wait_scan *scan, const struct wait *wait)
+static id_list find_other_pipe_ends(struct wait_scan *scan, const struct wait *wait)
 {
     open_fd_list open_fds =
         host_cache_find_open_fds(scan->context->host_cache, wait->object, &scan->scratch);
-    id_list peers = {0};
+    id_list pids = {0};
     FOR_EACH (open_fd, &open_fds) {
-        bool own = open_fd->pid == target_facts(scan->context->target)->pid;
+        bool same_process = open_fd->pid == target_facts(scan->context->target)->pid;
         if (!(wait->kind == WAIT_READ ? open_fd->writes : open_fd->reads))
             continue;
-        if (own && open_fd_is_nonblocking(open_fd))
+        if (same_process && open_fd_is_nonblocking(open_fd))
             return (id_list){0};
-        if (!own && (!peers.count || peers.items[peers.count - 1] != open_fd->pid))
-            *LIST_PUSH(&scan->scratch, &peers) = open_fd->pid;
+        if (!same_process && (!pids.count || pids.items[pids.count - 1] != open_fd->pid))
+            *LIST_PUSH(&scan->scratch, &pids) = open_fd->pid;
     }
-    return peers;
+    return pids;
 }
 
-static id_list find_children(struct wait_scan *scan, pid_t wanted)
+static id_list find_children(struct wait_scan *scan, pid_t awaited_pid)
 {
     const struct target_facts *facts = target_facts(scan->context->target);
     id_list children = {0};
-    if (wanted && !facts->inner_pid) {
-        *LIST_PUSH(&scan->scratch, &children) = wanted;
+    if (awaited_pid && !facts->inner_pid) {
+        *LIST_PUSH(&scan->scratch, &children) = awaited_pid;
         return children;
     }
     FOR_EACH (process, host_cache_processes(scan->context->host_cache)) {
-        if (process->ppid == facts->pid && (!wanted || proc_inner_pid(process->pid) == wanted))
+        if (process->ppid == facts->pid &&
+            (!awaited_pid || proc_inner_pid(process->pid) == awaited_pid))
             *LIST_PUSH(&scan->scratch, &children) = process->pid;
     }
     return children;
@@ -45,41 +46,43 @@ static bool is_on_pipe(const struct wait *wait)
 }
 
 /* Threads that wait for the same thing share one search. */
-static struct peers *search_of(struct wait_scan *scan, const struct wait *wait, int detail)
+static struct owner_search *find_or_add_search(struct wait_scan *scan, const struct wait *wait,
+                                               int detail)
 {
-    FOR_EACH (known, &scan->peers) {
+    FOR_EACH (known, &scan->owner_searches) {
         if (known->kind == wait->kind && known->detail == detail &&
             text_equal(known->object, wait->object))
             return known;
     }
-    struct peers *peers = LIST_PUSH(&scan->scratch, &scan->peers);
-    *peers = (struct peers){.kind = wait->kind, .detail = detail, .object = wait->object};
-    return peers;
+    struct owner_search *search = LIST_PUSH(&scan->scratch, &scan->owner_searches);
+    *search = (struct owner_search){.kind = wait->kind, .detail = detail, .object = wait->object};
+    return search;
 }
 
-void peers_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
+void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waiter,
+                              struct wait *wait)
 {
     struct wait_context *context = scan->context;
     if (!waiter->still_blocked || !target_has_procfs(context->target) ||
         (wait->kind != WAIT_CHILD && wait->kind != WAIT_FILE_LOCK && !is_on_pipe(wait)))
         return;
-    struct peers *peers = search_of(scan, wait,
-                                    wait->kind == WAIT_CHILD ? syscall_awaited_child(waiter)
-                                                             : syscall_is_flock(waiter));
-    if (!peers->searched) {
-        id_list pids = wait->kind == WAIT_CHILD ? find_children(scan, peers->detail)
+    struct owner_search *search = find_or_add_search(
+        scan, wait,
+        wait->kind == WAIT_CHILD ? syscall_awaited_child(waiter) : syscall_is_flock(waiter));
+    if (!search->searched) {
+        id_list pids = wait->kind == WAIT_CHILD ? find_children(scan, search->detail)
                        : is_on_pipe(wait)
-                           ? find_pipe_peers(scan, wait)
+                           ? find_other_pipe_ends(scan, wait)
                            : host_cache_find_lock_holders(
                                  context->host_cache, target_facts(context->target)->pid,
                                  target_live_tid(context->target), (int)waiter->lwp.arguments[0],
-                                 peers->detail, &scan->scratch);
+                                 search->detail, &scan->scratch);
         for (size_t i = 0; pids.count <= MAX_OWNERS && i < pids.count; i++)
             owner_add_process(scan, wait, pids.items[i]);
-        peers->owners = wait->owners;
-        peers->searched = true;
+        search->owners = wait->owners;
+        search->searched = true;
     }
-    wait->owners = peers->owners;
+    wait->owners = search->owners;
     /* A process that is hidden from us may have the other end too. */
     wait->inferred =
         is_on_pipe(wait) && wait->owners.count && host_cache_is_partial(context->host_cache);

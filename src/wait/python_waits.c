@@ -3,13 +3,13 @@
 
 #include "wait_scan.h"
 
-#define MAX_LIBRARY_FRAMES 4
+#define MAX_STDLIB_FRAMES 4
 
 /* Outer frames of the standard library say more than inner ones: a Queue waits on a Condition. */
-static const struct idiom {
+static const struct stdlib_wait {
     const char *file, *function;
     enum wait_kind kind;
-} idioms[] = {
+} stdlib_waits[] = {
     {"/threading.py", "join", WAIT_PYTHON_JOIN},
     {"/threading.py", "_shutdown", WAIT_PYTHON_JOIN},
     {"/threading.py", "_wait_for_tstate_lock", WAIT_PYTHON_JOIN},
@@ -21,26 +21,26 @@ static const struct idiom {
     {"/Queue.py", NULL, WAIT_PYTHON_QUEUE},
 };
 
-static enum wait_kind idiom_of(const struct frame *frame)
+static enum wait_kind stdlib_wait_of_frame(const struct frame *frame)
 {
-    for (size_t i = 0; frame_origin(frame) == STANDARD_PYTHON && i < COUNT_OF(idioms); i++) {
-        if (text_ends_with(frame->file, idioms[i].file) &&
-            (!idioms[i].function || text_equal(frame->function, idioms[i].function)))
-            return idioms[i].kind;
+    for (size_t i = 0; frame_origin(frame) == STANDARD_PYTHON && i < COUNT_OF(stdlib_waits); i++) {
+        if (text_ends_with(frame->file, stdlib_waits[i].file) &&
+            (!stdlib_waits[i].function || text_equal(frame->function, stdlib_waits[i].function)))
+            return stdlib_waits[i].kind;
     }
     return WAIT_SYSCALL;
 }
 
 /* What the innermost Python frames are an idiom for, or WAIT_SYSCALL. `*owner` is the index of the
  * frame whose `self` is waited on. */
-static enum wait_kind find_idiom(const struct thread *thread, size_t *owner)
+static enum wait_kind find_stdlib_wait(const struct thread *thread, size_t *self_index)
 {
     enum wait_kind kind = WAIT_SYSCALL;
     size_t index = 0;
     FOR_EACH (frame, &thread->frames) {
         if (frame->kind != FRAME_PYTHON)
             continue;
-        enum wait_kind found = idiom_of(frame);
+        enum wait_kind found = stdlib_wait_of_frame(frame);
         /* Each begins with Condition.wait, but for a join from 3.4 on. */
         if (!index && found != WAIT_PYTHON_JOIN)
             found = found == WAIT_PYTHON_EVENT ? WAIT_PYTHON_CONDITION : WAIT_SYSCALL;
@@ -49,16 +49,16 @@ static enum wait_kind find_idiom(const struct thread *thread, size_t *owner)
         if (found == WAIT_SYSCALL ||
             (kind != WAIT_SYSCALL && kind != WAIT_PYTHON_CONDITION &&
              kind != WAIT_PYTHON_BARRIER) ||
-            index == MAX_LIBRARY_FRAMES)
+            index == MAX_STDLIB_FRAMES)
             break;
         kind = found;
-        *owner = index++;
+        *self_index = index++;
     }
     return kind;
 }
 
-static bool agree(const struct wait_scan *scan, const struct thread *thread,
-                  const struct pystack *stack)
+static bool matches_captured_stack(const struct wait_scan *scan, const struct thread *thread,
+                                   const struct pystack *stack)
 {
     size_t index = 0;
     FOR_EACH (frame, &thread->frames) {
@@ -73,43 +73,44 @@ static bool agree(const struct wait_scan *scan, const struct thread *thread,
     return index == stack->frames.count;
 }
 
-const struct pystack *interpreter_stack_of(struct wait_scan *scan, const struct waiter *waiter)
+const struct pystack *python_wait_current_stack(struct wait_scan *scan, const struct waiter *waiter)
 {
-    const struct pystack **kept = &scan->stacks[waiter - scan->context->waiters.items];
-    if (!*kept) {
+    const struct pystack **cached = &scan->python_stacks[waiter - scan->context->waiters.items];
+    if (!*cached) {
         struct pystack *stack = arena_reserve(&scan->scratch, sizeof(*stack));
         *stack = python_read_stack(scan->context->python, waiter->lwp.thread_pointer, false);
-        *kept = stack;
+        *cached = stack;
     }
-    return (*kept)->frames.count && !(*kept)->truncated ? *kept : NULL;
+    return (*cached)->frames.count && !(*cached)->truncated ? *cached : NULL;
 }
 
 static void name_object(struct wait_scan *scan, const struct pystack *stack, remote_addr object,
                         struct wait *wait)
 {
-    struct name *name = object ? name_slot(scan, object) : NULL;
+    struct object_name *name = object ? wait_scan_object_name(scan, object) : NULL;
     if (name && !name->searched)
-        *name = (struct name){
+        *name = (struct object_name){
             true, arena_strdup(scan->context->arena,
                                python_name_object(scan->context->python, stack, object))};
     wait->address = object;
     wait->object = name ? name->text : NULL;
 }
 
-static void add_recorded_owner(struct wait_scan *scan, remote_addr pointer, struct wait *wait)
+static void add_recorded_owner(struct wait_scan *scan, remote_addr thread_pointer,
+                               struct wait *wait)
 {
-    const struct waiter *owner = owner_by_pointer(scan, pointer);
+    const struct waiter *owner = owner_by_thread_pointer(scan, thread_pointer);
     bool all_have_pointers = true;
     FOR_EACH (waiter, &scan->context->waiters)
         all_have_pointers &= waiter->lwp.thread_pointer != 0;
     if (owner)
         owner_add_thread(scan, wait, owner);
-    else if (pointer && all_have_pointers && owners_are_all_known(scan))
-        wait->orphaned = owner_loss(scan);
+    else if (thread_pointer && all_have_pointers && owners_no_new_threads(scan))
+        wait->orphaned = owner_orphaning_cause(scan);
 }
 
-static void describe_idiom(struct wait_scan *scan, const struct pystack *stack, size_t index,
-                           struct wait *wait)
+static void describe_stdlib_wait(struct wait_scan *scan, const struct pystack *stack, size_t index,
+                                 struct wait *wait)
 {
     struct interpreter *python = scan->context->python;
     remote_addr self = stack ? python_self(python, &stack->frames.items[index]) : 0;
@@ -119,30 +120,31 @@ static void describe_idiom(struct wait_scan *scan, const struct pystack *stack, 
         name_object(scan, stack, self, wait);
         return;
     }
-    const struct waiter *joined = owner_by_pointer(scan, python_thread_ident(python, self));
+    const struct waiter *joined = owner_by_thread_pointer(scan, python_thread_ident(python, self));
     if (joined)
         owner_add_thread(scan, wait, joined);
 }
 
-void interpreter_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
+void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     struct interpreter *python = scan->context->python;
     bool sleeps = wait->kind == WAIT_SLEEP;
     if (!sleeps && wait->kind != WAIT_SEMAPHORE && wait->kind != WAIT_FUTEX &&
         wait->kind != WAIT_JOIN)
         return;
-    const struct pystack *stack = waiter->still_blocked ? interpreter_stack_of(scan, waiter) : NULL;
-    stack = stack && agree(scan, waiter->thread, stack) ? stack : NULL;
+    const struct pystack *stack =
+        waiter->still_blocked ? python_wait_current_stack(scan, waiter) : NULL;
+    stack = stack && matches_captured_stack(scan, waiter->thread, stack) ? stack : NULL;
     struct pylock lock =
         stack && !sleeps ? python_awaited_lock(python, stack, wait->address) : (struct pylock){0};
     size_t index = 0;
-    enum wait_kind idiom = find_idiom(waiter->thread, &index);
-    if (idiom != WAIT_SYSCALL && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
+    enum wait_kind stdlib_kind = find_stdlib_wait(waiter->thread, &index);
+    if (stdlib_kind != WAIT_SYSCALL && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
         /* 2.7 waits out a timeout in short sleeps. */
         if (sleeps)
             wait->length = wait->left = 0;
-        wait->kind = idiom;
-        describe_idiom(scan, stack, index, wait);
+        wait->kind = stdlib_kind;
+        describe_stdlib_wait(scan, stack, index, wait);
     } else if (lock.kind) {
         static const enum wait_kind kinds[] = {[PYLOCK_PLAIN] = WAIT_PYTHON_LOCK,
                                                [PYLOCK_REENTRANT] = WAIT_PYTHON_RLOCK,
@@ -152,20 +154,20 @@ void interpreter_describe(struct wait_scan *scan, const struct waiter *waiter, s
         if (lock.kind == PYLOCK_REENTRANT)
             add_recorded_owner(scan, lock.owner, wait);
         if (lock.kind == PYLOCK_PLAIN)
-            infer_owner(scan, waiter, wait);
+            python_lock_infer_owner(scan, waiter, wait);
     } else if (stack && sleeps && !wait->length) {
         int64_t length = python_sleep_length(python, stack);
         wait->length = length >= wait->left ? length : 0;
     }
 }
 
-void interpreter_describe_gil(struct wait_scan *scan, struct wait *wait)
+void python_wait_describe_gil(struct wait_scan *scan, struct wait *wait)
 {
     address_list holders = python_gil_holders(scan->context->python);
     /* With a GIL for each interpreter, it is not known which one is wanted. */
     const struct waiter *holder =
         holders.count == 1 && !python_has_several_gils(scan->context->python)
-            ? owner_by_pointer(scan, holders.items[0])
+            ? owner_by_thread_pointer(scan, holders.items[0])
             : NULL;
     /* The waiter's own timeout only makes it ask again. */
     *wait = (struct wait){.kind = WAIT_GIL, .timeout = TIMEOUT_NONE, .syscall = "futex"};

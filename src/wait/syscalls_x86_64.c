@@ -11,89 +11,89 @@
 #include "wait_scan.h"
 
 /* Numbers that old headers lack. */
-#define CALL_PREADV2 327
-#define CALL_PWRITEV2 328
-#define CALL_EPOLL_PWAIT2 441
+#define SYSCALL_PREADV2 327
+#define SYSCALL_PWRITEV2 328
+#define SYSCALL_EPOLL_PWAIT2 441
 #define LOCK_PI2 13
 #define OFD_SETLKW 38
 
 /* Longer ones stand for none, and would not fit. */
-#define LONGEST_TIMEOUT_S (INT64_C(100) * 365 * 86400)
+#define MAX_TIMEOUT_SECONDS (INT64_C(100) * 365 * 86400)
 
 enum timeout_form {
     NO_TIMEOUT,
-    OWN_TIMEOUT, /* the call has its own rule, or none that is known */
-    MILLISECONDS,
-    SPAN,
-    SPAN_LEFT, /* an interruption puts there what is left */
-    MICRO_SPAN_LEFT,
+    SPECIAL_TIMEOUT, /* the call has its own rule, or none that is known */
+    INT_MILLISECONDS,
+    TIMESPEC,
+    TIMESPEC_LEFT, /* an interruption puts there what is left */
+    TIMEVAL_LEFT,
 };
 
 enum syscall_object {
-    NO_SUBJECT,
-    DESCRIPTOR,
+    NO_OBJECT,
+    FD,
     PATH,
-    PATH_AFTER_FOLDER,
+    DIRFD_AND_PATH,
 };
 
 static const struct syscall_rule {
     long number;
     enum wait_kind kind;
-    enum syscall_object subject;
-    enum timeout_form form;
-    int timeout_at;
+    enum syscall_object object;
+    enum timeout_form timeout_form;
+    int timeout_argument;
 } rules[] = {
-    {SYS_futex, WAIT_FUTEX, NO_SUBJECT, OWN_TIMEOUT, 3},
-    {SYS_nanosleep, WAIT_SLEEP, NO_SUBJECT, OWN_TIMEOUT, 0},
-    {SYS_clock_nanosleep, WAIT_SLEEP, NO_SUBJECT, OWN_TIMEOUT, 2},
-    {SYS_pause, WAIT_SIGNAL, NO_SUBJECT, NO_TIMEOUT, 0},
-    {SYS_rt_sigsuspend, WAIT_SIGNAL, NO_SUBJECT, NO_TIMEOUT, 0},
-    {SYS_rt_sigtimedwait, WAIT_SIGNAL, NO_SUBJECT, SPAN, 2},
-    {SYS_poll, WAIT_POLL, NO_SUBJECT, MILLISECONDS, 2},
-    {SYS_ppoll, WAIT_POLL, NO_SUBJECT, SPAN_LEFT, 2},
-    {SYS_select, WAIT_SELECT, NO_SUBJECT, MICRO_SPAN_LEFT, 4},
-    {SYS_pselect6, WAIT_SELECT, NO_SUBJECT, SPAN_LEFT, 4},
-    {SYS_epoll_wait, WAIT_EPOLL, NO_SUBJECT, MILLISECONDS, 3},
-    {SYS_epoll_pwait, WAIT_EPOLL, NO_SUBJECT, MILLISECONDS, 3},
-    {CALL_EPOLL_PWAIT2, WAIT_EPOLL, NO_SUBJECT, SPAN, 3},
-    {SYS_wait4, WAIT_CHILD, NO_SUBJECT, NO_TIMEOUT, 0},
-    {SYS_waitid, WAIT_CHILD, NO_SUBJECT, NO_TIMEOUT, 0},
-    {SYS_flock, WAIT_FILE_LOCK, DESCRIPTOR, NO_TIMEOUT, 0},
-    {SYS_fcntl, WAIT_FILE_LOCK, DESCRIPTOR, NO_TIMEOUT, 0},
-    {SYS_read, WAIT_READ, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_readv, WAIT_READ, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_pread64, WAIT_READ, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_preadv, WAIT_READ, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {CALL_PREADV2, WAIT_READ, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_recvfrom, WAIT_READ, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_recvmsg, WAIT_READ, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_recvmmsg, WAIT_READ, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_write, WAIT_WRITE, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_writev, WAIT_WRITE, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_pwrite64, WAIT_WRITE, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_pwritev, WAIT_WRITE, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {CALL_PWRITEV2, WAIT_WRITE, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_sendto, WAIT_WRITE, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_sendmsg, WAIT_WRITE, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_sendmmsg, WAIT_WRITE, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_accept, WAIT_ACCEPT, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_accept4, WAIT_ACCEPT, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_connect, WAIT_CONNECT, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_sendfile, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_ioctl, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_fsync, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_fdatasync, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_getdents64, WAIT_SYSCALL, DESCRIPTOR, OWN_TIMEOUT, 0},
-    {SYS_open, WAIT_SYSCALL, PATH, OWN_TIMEOUT, 0},
-    {SYS_stat, WAIT_SYSCALL, PATH, OWN_TIMEOUT, 0},
-    {SYS_lstat, WAIT_SYSCALL, PATH, OWN_TIMEOUT, 0},
-    {SYS_openat, WAIT_SYSCALL, PATH_AFTER_FOLDER, OWN_TIMEOUT, 0},
-    {SYS_newfstatat, WAIT_SYSCALL, PATH_AFTER_FOLDER, OWN_TIMEOUT, 0},
+    {SYS_futex, WAIT_FUTEX, NO_OBJECT, SPECIAL_TIMEOUT, 3},
+    {SYS_nanosleep, WAIT_SLEEP, NO_OBJECT, SPECIAL_TIMEOUT, 0},
+    {SYS_clock_nanosleep, WAIT_SLEEP, NO_OBJECT, SPECIAL_TIMEOUT, 2},
+    {SYS_pause, WAIT_SIGNAL, NO_OBJECT, NO_TIMEOUT, 0},
+    {SYS_rt_sigsuspend, WAIT_SIGNAL, NO_OBJECT, NO_TIMEOUT, 0},
+    {SYS_rt_sigtimedwait, WAIT_SIGNAL, NO_OBJECT, TIMESPEC, 2},
+    {SYS_poll, WAIT_POLL, NO_OBJECT, INT_MILLISECONDS, 2},
+    {SYS_ppoll, WAIT_POLL, NO_OBJECT, TIMESPEC_LEFT, 2},
+    {SYS_select, WAIT_SELECT, NO_OBJECT, TIMEVAL_LEFT, 4},
+    {SYS_pselect6, WAIT_SELECT, NO_OBJECT, TIMESPEC_LEFT, 4},
+    {SYS_epoll_wait, WAIT_EPOLL, NO_OBJECT, INT_MILLISECONDS, 3},
+    {SYS_epoll_pwait, WAIT_EPOLL, NO_OBJECT, INT_MILLISECONDS, 3},
+    {SYSCALL_EPOLL_PWAIT2, WAIT_EPOLL, NO_OBJECT, TIMESPEC, 3},
+    {SYS_wait4, WAIT_CHILD, NO_OBJECT, NO_TIMEOUT, 0},
+    {SYS_waitid, WAIT_CHILD, NO_OBJECT, NO_TIMEOUT, 0},
+    {SYS_flock, WAIT_FILE_LOCK, FD, NO_TIMEOUT, 0},
+    {SYS_fcntl, WAIT_FILE_LOCK, FD, NO_TIMEOUT, 0},
+    {SYS_read, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_readv, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_pread64, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_preadv, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYSCALL_PREADV2, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_recvfrom, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_recvmsg, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_recvmmsg, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_write, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_writev, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_pwrite64, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_pwritev, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYSCALL_PWRITEV2, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_sendto, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_sendmsg, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_sendmmsg, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_accept, WAIT_ACCEPT, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_accept4, WAIT_ACCEPT, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_connect, WAIT_CONNECT, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_sendfile, WAIT_SYSCALL, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_ioctl, WAIT_SYSCALL, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_fsync, WAIT_SYSCALL, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_fdatasync, WAIT_SYSCALL, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_getdents64, WAIT_SYSCALL, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_open, WAIT_SYSCALL, PATH, SPECIAL_TIMEOUT, 0},
+    {SYS_stat, WAIT_SYSCALL, PATH, SPECIAL_TIMEOUT, 0},
+    {SYS_lstat, WAIT_SYSCALL, PATH, SPECIAL_TIMEOUT, 0},
+    {SYS_openat, WAIT_SYSCALL, DIRFD_AND_PATH, SPECIAL_TIMEOUT, 0},
+    {SYS_newfstatat, WAIT_SYSCALL, DIRFD_AND_PATH, SPECIAL_TIMEOUT, 0},
 };
 
 static const struct syscall_rule *rule_of(long number)
 {
-    static const struct syscall_rule other = {-1, WAIT_SYSCALL, NO_SUBJECT, OWN_TIMEOUT, 0};
+    static const struct syscall_rule other = {-1, WAIT_SYSCALL, NO_OBJECT, SPECIAL_TIMEOUT, 0};
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (rules[i].number == number)
             return &rules[i];
@@ -110,28 +110,28 @@ static bool is_futex_wait(uint64_t operation)
 }
 
 /* The call that a sleeper is in, even if a stop has made it go on under another number. */
-static long syscall_of(const struct waiter *waiter)
+static long original_syscall(const struct waiter *waiter)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
     if (waiter->lwp.syscall != SYS_restart_syscall)
         return waiter->lwp.syscall;
     /* Only four calls go on so, and their arguments are still in place. */
     if ((uint32_t)arguments[0] <= CLOCK_TAI && arguments[0] >> 32 == 0)
-        return waiter_is_in(waiter, "poll") ? SYS_poll : SYS_clock_nanosleep;
-    if (waiter_is_in(waiter, "nanosleep"))
+        return waiter_is_in_function(waiter, "poll") ? SYS_poll : SYS_clock_nanosleep;
+    if (waiter_is_in_function(waiter, "nanosleep"))
         return SYS_nanosleep;
-    if (waiter_is_in(waiter, "poll") && !waiter_is_in(waiter, "pthread_"))
+    if (waiter_is_in_function(waiter, "poll") && !waiter_is_in_function(waiter, "pthread_"))
         return SYS_poll;
-    bool fits = arguments[1] <= UINT16_MAX && is_futex_wait(arguments[1]) && arguments[3];
-    return fits ? SYS_futex : SYS_restart_syscall;
+    bool is_timed_futex = arguments[1] <= UINT16_MAX && is_futex_wait(arguments[1]) && arguments[3];
+    return is_timed_futex ? SYS_futex : SYS_restart_syscall;
 }
 
 /* 0 if it cannot be read. `unit` is that of its second field. */
-static int64_t read_span(struct target *target, remote_addr address, int64_t unit)
+static int64_t read_time(struct target *target, remote_addr address, int64_t unit)
 {
     int64_t fields[2];
     if (!target_read(target, address, fields, sizeof(fields)) || fields[0] < 0 ||
-        fields[0] > LONGEST_TIMEOUT_S || fields[1] < 0 || fields[1] >= SECOND / unit)
+        fields[0] > MAX_TIMEOUT_SECONDS || fields[1] < 0 || fields[1] >= SECOND / unit)
         return 0;
     return fields[0] * SECOND + fields[1] * unit;
 }
@@ -152,59 +152,61 @@ int64_t wait_read_sleep_length(struct target *target, const struct lwp *lwp)
     const struct syscall_rule *rule = rule_of(lwp->syscall);
     bool absolute = lwp->syscall == SYS_clock_nanosleep && lwp->arguments[1] & TIMER_ABSTIME;
     return lwp->asleep && !lwp->stopped_asleep && rule->kind == WAIT_SLEEP && !absolute
-               ? read_span(target, lwp->arguments[rule->timeout_at], 1)
+               ? read_time(target, lwp->arguments[rule->timeout_argument], 1)
                : 0;
 }
 
-static void time_sleep(const struct waiter *waiter, const struct syscall_rule *rule, int64_t span,
-                       struct wait *wait)
+static void set_sleep_timeout(const struct waiter *waiter, const struct syscall_rule *rule,
+                              int64_t time_value, struct wait *wait)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
     bool overwritten =
-        arguments[rule->timeout_at] == arguments[rule->timeout_at + 1] &&
+        arguments[rule->timeout_argument] == arguments[rule->timeout_argument + 1] &&
         (waiter->sleep_state.syscall == SYS_restart_syscall || waiter->sleep_state.stopped_asleep);
     if (rule->number == SYS_clock_nanosleep && arguments[1] & TIMER_ABSTIME)
-        wait->left = time_until(waiter, span, (uint32_t)arguments[0]);
+        wait->left = time_until(waiter, time_value, (uint32_t)arguments[0]);
     else if (overwritten && !waiter->sleep_length)
-        wait->left = span;
+        wait->left = time_value;
     else
-        wait->length = waiter->sleep_length ?: span;
+        wait->length = waiter->sleep_length ?: time_value;
 }
 
-static void time_futex(const struct waiter *waiter, int64_t span, struct wait *wait)
+static void set_futex_timeout(const struct waiter *waiter, int64_t time_value, struct wait *wait)
 {
     uint64_t operation = waiter->lwp.arguments[1];
-    bool by_wall =
+    bool realtime =
         operation & FUTEX_CLOCK_REALTIME || (operation & FUTEX_CMD_MASK) == FUTEX_LOCK_PI;
     if ((operation & FUTEX_CMD_MASK) == FUTEX_WAIT)
-        wait->length = span;
+        wait->length = time_value;
     else
-        wait->left = time_until(waiter, span, by_wall ? CLOCK_REALTIME : CLOCK_MONOTONIC);
+        wait->left = time_until(waiter, time_value, realtime ? CLOCK_REALTIME : CLOCK_MONOTONIC);
 }
 
 static void read_timeout(struct target *target, const struct waiter *waiter,
                          const struct syscall_rule *rule, struct wait *wait)
 {
-    uint64_t argument = waiter->lwp.arguments[rule->timeout_at];
-    if (rule->form == OWN_TIMEOUT && rule->kind != WAIT_SLEEP && rule->kind != WAIT_FUTEX)
+    uint64_t argument = waiter->lwp.arguments[rule->timeout_argument];
+    if (rule->timeout_form == SPECIAL_TIMEOUT && rule->kind != WAIT_SLEEP &&
+        rule->kind != WAIT_FUTEX)
         return;
-    bool none = rule->form == NO_TIMEOUT ||
-                (rule->form == MILLISECONDS ? (int32_t)argument < 0 : !argument);
-    wait->timeout = none ? TIMEOUT_NONE : TIMEOUT_SET;
-    if (!none && rule->form == MILLISECONDS)
+    bool untimed = rule->timeout_form == NO_TIMEOUT ||
+                   (rule->timeout_form == INT_MILLISECONDS ? (int32_t)argument < 0 : !argument);
+    wait->timeout = untimed ? TIMEOUT_NONE : TIMEOUT_SET;
+    if (!untimed && rule->timeout_form == INT_MILLISECONDS)
         wait->length = (int32_t)argument * MILLISECOND;
-    if (none || rule->form == MILLISECONDS || !waiter->still_blocked)
+    if (untimed || rule->timeout_form == INT_MILLISECONDS || !waiter->still_blocked)
         return;
-    int64_t span = read_span(target, argument, rule->form == MICRO_SPAN_LEFT ? MICROSECOND : 1);
+    int64_t time_value =
+        read_time(target, argument, rule->timeout_form == TIMEVAL_LEFT ? MICROSECOND : 1);
     if (rule->kind == WAIT_SLEEP)
-        time_sleep(waiter, rule, span, wait);
+        set_sleep_timeout(waiter, rule, time_value, wait);
     else if (rule->kind == WAIT_FUTEX)
-        time_futex(waiter, span, wait);
+        set_futex_timeout(waiter, time_value, wait);
     else
-        *(rule->form == SPAN ? &wait->length : &wait->left) = span;
+        *(rule->timeout_form == TIMESPEC ? &wait->length : &wait->left) = time_value;
 }
 
-static void name_descriptor(struct wait_context *context, int fd, struct wait *wait)
+static void name_fd(struct wait_context *context, int fd, struct wait *wait)
 {
     const char *name = wait->object = target_fd_name(context->target, fd, context->arena);
     bool is_socket = name && text_starts_with(name, "socket:[");
@@ -217,28 +219,28 @@ static void name_descriptor(struct wait_context *context, int fd, struct wait *w
         wait->timeout = TIMEOUT_NONE;
 }
 
-static void name_subject(struct wait_context *context, const uint64_t *arguments,
-                         const struct syscall_rule *rule, struct wait *wait)
+static void name_syscall_object(struct wait_context *context, const uint64_t *arguments,
+                                const struct syscall_rule *rule, struct wait *wait)
 {
-    struct pollfd only;
+    struct pollfd only_fd;
     char path[PATH_MAX];
-    if (rule->subject == DESCRIPTOR) {
-        name_descriptor(context, (int)arguments[0], wait);
-    } else if (rule->subject != NO_SUBJECT) {
-        size_t size = target_read_some(
-            context->target, arguments[rule->subject == PATH_AFTER_FOLDER], path, sizeof(path));
+    if (rule->object == FD) {
+        name_fd(context, (int)arguments[0], wait);
+    } else if (rule->object != NO_OBJECT) {
+        size_t size = target_read_some(context->target, arguments[rule->object == DIRFD_AND_PATH],
+                                       path, sizeof(path));
         wait->object =
             size && *path ? arena_strndup(context->arena, path, strnlen(path, size)) : NULL;
     } else if (wait->kind == WAIT_POLL && (uint32_t)arguments[1] == 1 &&
-               target_read(context->target, arguments[0], &only, sizeof(only))) {
-        name_descriptor(context, only.fd, wait);
+               target_read(context->target, arguments[0], &only_fd, sizeof(only_fd))) {
+        name_fd(context, only_fd.fd, wait);
     }
 }
 
 bool syscall_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
-    long number = syscall_of(waiter);
+    long number = original_syscall(waiter);
     const struct syscall_rule *rule = rule_of(number);
     uint32_t command = (uint32_t)arguments[1];
     if ((number == SYS_futex && !is_futex_wait(command)) ||
@@ -256,7 +258,7 @@ bool syscall_describe(struct wait_scan *scan, const struct waiter *waiter, struc
     }
     read_timeout(scan->context->target, waiter, rule, wait);
     if (waiter->still_blocked)
-        name_subject(scan->context, arguments, rule, wait);
+        name_syscall_object(scan->context, arguments, rule, wait);
     return number >= 0 || waiter->thread->state == 'D';
 }
 

@@ -5,7 +5,7 @@
 #include "lwpstack/wait.h"
 
 /* The processes behind one pipe, file or child. */
-struct peers {
+struct owner_search {
     enum wait_kind kind;
     int detail;
     const char *object;
@@ -17,15 +17,15 @@ struct peers {
 struct wait_scan {
     struct wait_context *context;
     struct arena scratch;
-    int64_t naming_until; /* names are a comfort, and must not hold up a dump */
-    struct known_name *names;
+    int64_t naming_deadline; /* names are a comfort, and must not hold up a dump */
+    struct object_name_entry *object_names;
     /* By the waiter's index; each is read when it is first needed. */
     pid_t *inner_tids;
-    const struct pystack **stacks;
+    const struct pystack **python_stacks;
     /* So are these, which are about all threads. */
-    struct lock_notes *locks;
-    LIST(struct peers) peers;
-    bool counted, all_known;
+    struct python_lock_uses *lock_uses;
+    LIST(struct owner_search) owner_searches;
+    bool threads_checked, no_new_threads;
 };
 
 /* syscalls_x86_64.c */
@@ -41,45 +41,49 @@ bool syscall_is_flock(const struct waiter *waiter);
 /* libc_locks.c */
 
 /* Tells the C library's primitives apart, for a wait that is a WAIT_FUTEX. */
-void futex_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
+void libc_lock_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
 
 /* python_waits.c */
 
 /* Replaces the wait by what it is to Python, if it is something else there. */
-void interpreter_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
-void interpreter_describe_gil(struct wait_scan *scan, struct wait *wait);
+void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
+void python_wait_describe_gil(struct wait_scan *scan, struct wait *wait);
 
 /* Its Python stack as it is now. NULL if it has none that is whole. */
-const struct pystack *interpreter_stack_of(struct wait_scan *scan, const struct waiter *waiter);
+const struct pystack *python_wait_current_stack(struct wait_scan *scan,
+                                                const struct waiter *waiter);
 
 /* python_lock_owner.c */
 
 /* For a wait on a plain Python Lock, which records no owner. */
-void infer_owner(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
+void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter,
+                             struct wait *wait);
 
 /* owners.c */
 
-/* Whether one of the innermost native frames has `part` in its name. */
-bool waiter_is_in(const struct waiter *waiter, const char *part);
+/* Whether one of the innermost native frames has `substring` in its name. */
+bool waiter_is_in_function(const struct waiter *waiter, const char *substring);
 /* These two give NULL if there is none. The TID is as the process itself knows it. */
 const struct waiter *owner_by_tid(struct wait_scan *scan, pid_t tid);
-const struct waiter *owner_by_pointer(const struct wait_scan *scan, remote_addr pointer);
+const struct waiter *owner_by_thread_pointer(const struct wait_scan *scan,
+                                             remote_addr thread_pointer);
 void owner_add_thread(const struct wait_scan *scan, struct wait *wait, const struct waiter *owner);
 void owner_add_process(const struct wait_scan *scan, struct wait *wait, pid_t pid);
 /* Whether no thread was born since the stacks were read, which could be an owner. */
-bool owners_are_all_known(struct wait_scan *scan);
-enum orphaning owner_loss(const struct wait_scan *scan);
+bool owners_no_new_threads(struct wait_scan *scan);
+enum orphaning owner_orphaning_cause(const struct wait_scan *scan);
 /* The place for the name of what is at `address`, or NULL if there is no time to look for one. */
-struct name {
+struct object_name {
     bool searched;
     const char *text;
 };
-struct name *name_slot(struct wait_scan *scan, remote_addr address);
+struct object_name *wait_scan_object_name(struct wait_scan *scan, remote_addr address);
 void names_forget(struct wait_scan *scan);
 
 /* process_waits.c */
 
 /* Finds the processes behind pipes, children and file locks. */
-void peers_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
+void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waiter,
+                              struct wait *wait);
 
 #endif
