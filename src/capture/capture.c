@@ -51,8 +51,8 @@ static struct error *add_new_threads(struct capture_rounds *rounds, bool *list_c
         *list_complete = false;
         /* Our own stop would show as the thread's state, so that is read first. */
         lwp_read_state(rounds->target, &candidate.lwp);
-        captured = *LIST_PUSH(capture->arena, &capture->threads) =
-            arena_reserve(capture->arena, sizeof(*captured));
+        captured = arena_reserve(capture->arena, sizeof(*captured));
+        *LIST_PUSH(capture->arena, &capture->threads) = captured;
         *captured = candidate;
     }
     if (capture->threads.count > known)
@@ -158,7 +158,8 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
         }
         read_kernel_stack(rounds, captured);
         captured->sleep_length = wait_read_sleep_length(rounds->target, lwp);
-        rounds->first_stop_time = rounds->first_stop_time ?: clock_now();
+        if (!rounds->first_stop_time)
+            rounds->first_stop_time = clock_now();
         TRY(stop_request(rounds->tracer, rounds->target, lwp));
     }
     captured->read_method = READ_STOPPED;
@@ -310,7 +311,8 @@ static bool knows_every_thread(struct capture_rounds *rounds)
     size_t known = 0;
     FOR_EACH (captured, &rounds->capture->threads) {
         const struct lwp *lwp = &(*captured)->lwp;
-        known += !lwp->gone || lwp->tid == target_facts(rounds->target)->pid;
+        if (!lwp->gone || lwp->tid == target_facts(rounds->target)->pid)
+            known++;
     }
     return known == target_count_threads(rounds->target);
 }

@@ -6,8 +6,9 @@ bool inferior_follow_interpreter(struct inferior *inferior)
 {
     bool was_readable = inferior->python;
     bool unloaded = inferior->found && !module_is_mapped(python_module(inferior->found));
-    if (unloaded || (inferior->searched_generation != modules_generation(inferior->modules) &&
-                     !(inferior->found && python_has_started(inferior->found)))) {
+    bool modules_changed = inferior->searched_generation != modules_generation(inferior->modules);
+    if (unloaded ||
+        (modules_changed && !(inferior->found && python_has_started(inferior->found)))) {
         python_free(inferior->found);
         inferior->found = python_find(inferior->target, inferior->modules, inferior->unwinder);
         inferior->searched_generation = modules_generation(inferior->modules);

@@ -37,9 +37,12 @@ static bool is_split_part(const struct native_frame *native)
 /* The compiler can split a function into a head, and a part that the head calls. */
 static bool is_evaluator(const struct stack_merge *merge, size_t index)
 {
-    return is_in_evaluator(merge, index) && !(index && is_in_evaluator(merge, index - 1) &&
-                                              is_split_part(&merge->native_frames[index - 1]) &&
-                                              !is_split_part(&merge->native_frames[index]));
+    if (!is_in_evaluator(merge, index))
+        return false;
+    bool is_head = index && is_in_evaluator(merge, index - 1) &&
+                   is_split_part(&merge->native_frames[index - 1]) &&
+                   !is_split_part(&merge->native_frames[index]);
+    return !is_head;
 }
 
 /* A call's own stack reaches from its stack pointer to its caller's. That of a signal return may
@@ -52,25 +55,54 @@ static bool native_frame_contains(const struct stack_merge *merge, size_t index,
     return index + 1 < merge->native_count ? anchor < native[1].sp : is_evaluator(merge, index);
 }
 
+static size_t find_anchor(const struct stack_merge *merge, size_t start, remote_addr anchor)
+{
+    size_t index = start;
+    while (index < merge->native_count && !native_frame_contains(merge, index, anchor))
+        index++;
+    return index;
+}
+
+static size_t find_evaluator(const struct stack_merge *merge, size_t start)
+{
+    size_t index = start;
+    while (index < merge->native_count && !is_evaluator(merge, index))
+        index++;
+    return index;
+}
+
 static void match_by_anchor(struct stack_merge *merge, bool native_complete)
 {
     size_t candidate = 0;
     for (size_t i = 0; i < merge->python_count; i++) {
-        size_t next = candidate;
         if (i && merge->python_frames[i].anchor == merge->python_frames[i - 1].anchor) {
             merge->native_index[i] = merge->native_index[i - 1];
             continue;
         }
         /* The last frames of a chain that was cut have no anchor. */
         remote_addr anchor = merge->python_frames[i].anchor;
-        while (next < merge->native_count &&
-               !(anchor ? native_frame_contains(merge, next, anchor) : is_evaluator(merge, next)))
-            next++;
+        candidate =
+            anchor ? find_anchor(merge, candidate, anchor) : find_evaluator(merge, candidate);
+        merge->native_index[i] = candidate;
         /* Past the end of a cut stack is where such frames belong. Otherwise one is missing. */
-        merge->approximate |= next == merge->native_count && native_complete;
-        merge->native_index[i] = next;
-        candidate = next + (next < merge->native_count);
+        if (candidate < merge->native_count)
+            candidate++;
+        else if (native_complete)
+            merge->approximate = true;
     }
+}
+
+static bool is_entering_or_leaving(const struct stack_merge *merge, size_t evaluator)
+{
+    if (merge->native_frames[evaluator].interrupted)
+        return true;
+    const struct frame *callee =
+        evaluator ? outermost_frame(&merge->native_frames[evaluator - 1]) : NULL;
+    if (!callee)
+        return false;
+    if (!callee->function)
+        return evaluator == 1 && merge->running;
+    return text_equal(callee->function, "_Py_CheckFunctionResult");
 }
 
 static void match_by_count(struct stack_merge *merge, bool native_complete,
@@ -92,26 +124,22 @@ static void match_by_count(struct stack_merge *merge, bool native_complete,
     }
     /* An evaluator that is being entered or left has no frame. 3.5 checks its result meanwhile. The
      * frame that is missing can also be that of a subinterpreter which was made elsewhere. */
-    const struct frame *callee =
-        innermost ? outermost_frame(&merge->native_frames[innermost - 1]) : NULL;
-    bool entering_or_leaving =
-        evaluators && !python->several_interpreters &&
-        (merge->native_frames[innermost].interrupted ||
-         (callee && text_equal(callee->function, "_Py_CheckFunctionResult")) ||
-         (innermost == 1 && merge->running && callee && !callee->function));
-    bool skip_innermost =
-        entering_or_leaving && native_complete && evaluators == merge->python_count + 1;
+    size_t candidate = innermost;
+    if (native_complete && evaluators == merge->python_count + 1 && !python->several_interpreters &&
+        is_entering_or_leaving(merge, innermost)) {
+        evaluators--;
+        candidate++;
+    }
     if (native_complete && !python->truncated)
-        merge->approximate = evaluators - skip_innermost != merge->python_count;
+        merge->approximate = evaluators != merge->python_count;
     else
         merge->approximate = evaluators && merge->python_count;
 
-    size_t candidate = innermost + skip_innermost;
     for (size_t i = 0; i < merge->python_count; i++) {
-        while (candidate < merge->native_count && !is_evaluator(merge, candidate))
-            candidate++;
+        candidate = find_evaluator(merge, candidate);
         merge->native_index[i] = candidate;
-        candidate += candidate < merge->native_count;
+        if (candidate < merge->native_count)
+            candidate++;
     }
 }
 
@@ -125,6 +153,15 @@ static void add_native_frame(struct thread *thread, const struct stack_merge *me
     thread->frames.items[thread->frames.count++] = frame;
 }
 
+static bool runs_python_jit_code(const struct stack_merge *merge)
+{
+    for (size_t i = 0; i < min_u64(merge->native_index[0], merge->native_count); i++) {
+        if (merge->native_frames[i].generated && python_has_jit(merge->python))
+            return true;
+    }
+    return false;
+}
+
 static void add_python_frame(struct thread *thread, const struct stack_merge *merge, size_t index)
 {
     struct frame *frame = &thread->frames.items[thread->frames.count++];
@@ -132,10 +169,8 @@ static void add_python_frame(struct thread *thread, const struct stack_merge *me
     if (merge->native_index[index] < merge->native_count)
         frame->address = merge->native_frames[merge->native_index[index]].pc;
     /* The JIT's code notes its position only before a call that could look at it. */
-    for (size_t i = 0;
-         !index && merge->running && i < min_u64(merge->native_index[0], merge->native_count); i++)
-        frame->line =
-            merge->native_frames[i].generated && python_has_jit(merge->python) ? 0 : frame->line;
+    if (index == 0 && merge->running && runs_python_jit_code(merge))
+        frame->line = 0;
 }
 
 static void build_frames(struct thread *thread, const struct stack_merge *merge,

@@ -46,7 +46,7 @@ static struct error *recapture(struct capture *original, struct thread_capture *
         .inferior = original->inferior,
         .options = original->options,
         .arena = original->arena,
-        .threads = {&only, 1, 1},
+        .threads = {.items = &only, .count = 1, .capacity = 1},
         .spare_sleepers =
             original->spare_sleepers && !should_stop_for_registers(original, captured),
         .in_place = mappings_changed || captured->native.read_outside_copy,
@@ -83,9 +83,9 @@ struct error *capture_recapture(struct capture *capture, bool thorough)
     bool refresh = thorough || capture->replaced.count;
     FOR_EACH (captured, &capture->threads)
         refresh |= (*captured)->native.met_unknown_code || (*captured)->native.read_outside_copy;
-    struct error *error =
-        refresh ? inferior_refresh_in_new_tracer(capture->inferior, capture->options.timeout)
-                : NULL;
+    struct error *error = NULL;
+    if (refresh)
+        error = inferior_refresh_in_new_tracer(capture->inferior, capture->options.timeout);
     /* What was copied before an exit is still true. */
     if (error && error->kind != ERROR_NO_PROCESS)
         return error;
@@ -97,10 +97,13 @@ struct error *capture_recapture(struct capture *capture, bool thorough)
             continue;
         bool needed = captured->native.read_outside_copy || needs_new_mappings(capture, captured) ||
                       should_stop_for_registers(capture, captured);
-        for (int attempts_left = thorough ? MAX_THOROUGH_RECAPTURES : 1;
-             attempts_left && (needed || was_stopped_at_bad_moment(captured, thorough));
-             attempts_left--, needed = false)
+        int max_attempts = thorough ? MAX_THOROUGH_RECAPTURES : 1;
+        for (int attempt = 0; attempt < max_attempts; attempt++) {
+            if (!needed && !was_stopped_at_bad_moment(captured, thorough))
+                break;
             TRY(recapture(capture, captured));
+            needed = false;
+        }
     }
     return NULL;
 }

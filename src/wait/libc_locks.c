@@ -14,6 +14,7 @@
 #define MUTEX_HAS_TID_IN_WORD 0x30
 /* Bits of an rwlock's first word. */
 #define RWLOCK_WRITE_LOCKED 3
+#define RWLOCK_PHASE_FUTEX_MAX 3
 
 struct glibc_mutex {
     uint32_t word, count;
@@ -38,11 +39,12 @@ struct glibc_semaphore {
 
 static bool is_plausible_locked_mutex(const struct glibc_mutex *mutex)
 {
-    bool tid_in_word = mutex->kind & MUTEX_HAS_TID_IN_WORD;
-    return mutex->owner > 0 && mutex->owner < TID_LIMIT && mutex->users &&
-           mutex->users < TID_LIMIT && !(mutex->kind & ~MUTEX_KIND_BITS) &&
-           (tid_in_word ? (pid_t)(mutex->word & FUTEX_TID_MASK) == mutex->owner
-                        : mutex->word == 1 || mutex->word == LOCK_CONTENDED);
+    if (mutex->owner <= 0 || mutex->owner >= TID_LIMIT || !mutex->users ||
+        mutex->users >= TID_LIMIT || mutex->kind & ~MUTEX_KIND_BITS)
+        return false;
+    if (mutex->kind & MUTEX_HAS_TID_IN_WORD)
+        return (pid_t)(mutex->word & FUTEX_TID_MASK) == mutex->owner;
+    return mutex->word == 1 || mutex->word == LOCK_CONTENDED;
 }
 
 static void add_owner_outside_process(struct wait_scan *scan, const struct waiter *waiter,
@@ -50,17 +52,18 @@ static void add_owner_outside_process(struct wait_scan *scan, const struct waite
 {
     const struct target_facts *facts = target_facts(scan->context->target);
     const struct mapping *mapping = target_mapping_at(scan->context->target, wait->address);
-    pid_t own_pid = facts->inner_pid ?: facts->pid,
-          owner_pid =
-              facts->inner_pid || !target_has_procfs(scan->context->target) ? 0 : proc_tgid(tid);
+    pid_t own_pid = facts->inner_pid ?: facts->pid;
+    pid_t owner_pid = 0;
+    if (!facts->inner_pid && target_has_procfs(scan->context->target))
+        owner_pid = proc_tgid(tid);
     struct proc_info other;
-    struct thread_id owner = {scan->context->host, facts->pid, tid, NULL};
+    struct thread_id owner = {.host = scan->context->host, .pid = facts->pid, .tid = tid};
     if (wait->shared && mapping && mapping->shared) {
         /* The TID may also be from another PID namespace, so an absent one proves nothing. */
         if (owner_pid && owner_pid != facts->pid && proc_read_info(owner_pid, &other) &&
             !other.exited)
             *LIST_PUSH(scan->context->arena, &wait->owners) =
-                (struct thread_id){owner.host, owner_pid, tid, NULL};
+                (struct thread_id){.host = owner.host, .pid = owner_pid, .tid = tid};
         return;
     }
     /* The thread that called fork goes on under a new TID, with all the locks that it held. */
@@ -68,7 +71,8 @@ static void add_owner_outside_process(struct wait_scan *scan, const struct waite
     if (!owners_no_new_threads(scan) || (inherited && waiter->thread->tid != facts->pid))
         return;
     wait->orphaned = inherited ? ORPHANED_BY_FORK : ORPHANED_BY_EXIT;
-    owner.pid = inherited && owner_pid == facts->ppid ? owner_pid : facts->pid;
+    if (inherited && owner_pid == facts->ppid)
+        owner.pid = owner_pid;
     *LIST_PUSH(scan->context->arena, &wait->owners) = owner;
 }
 
@@ -103,9 +107,9 @@ static bool describe_mutex(struct wait_scan *scan, const struct waiter *waiter, 
     if (!waiter->still_blocked || !arguments_match ||
         !target_read(scan->context->target, wait->address, &lock, sizeof(lock)))
         return in_lock_function;
-    const struct waiter *stream_owner = lock.stream.word == LOCK_CONTENDED && lock.stream.count
-                                            ? owner_by_thread_pointer(scan, lock.stream.owner)
-                                            : NULL;
+    const struct waiter *stream_owner = NULL;
+    if (lock.stream.word == LOCK_CONTENDED && lock.stream.count)
+        stream_owner = owner_by_thread_pointer(scan, lock.stream.owner);
     if (stream_owner)
         owner_add_thread(scan, wait, stream_owner);
     else if (is_plausible_locked_mutex(&lock.mutex) &&
@@ -122,7 +126,7 @@ static void describe_rwlock(struct wait_scan *scan, const struct waiter *waiter,
     remote_addr start = wait->address;
     if (start % sizeof(remote_addr))
         start -= offsetof(struct glibc_rwlock, writers_futex);
-    else if ((uint32_t)waiter->lwp.arguments[2] <= RWLOCK_WRITE_LOCKED)
+    else if ((uint32_t)waiter->lwp.arguments[2] <= RWLOCK_PHASE_FUTEX_MAX)
         start -= offsetof(struct glibc_rwlock, phase_futex);
     /* Other layouts, such as musl's, wait with another operation. */
     if ((waiter->lwp.arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
@@ -187,9 +191,9 @@ static enum wait_kind classify_futex(struct wait_scan *scan, const struct waiter
         return WAIT_JOIN;
     if (describe_mutex(scan, waiter, wait))
         return WAIT_MUTEX;
-    return in_condvar                         ? WAIT_CONDVAR
-           : is_semaphore(scan, waiter, wait) ? WAIT_SEMAPHORE
-                                              : WAIT_FUTEX;
+    if (in_condvar)
+        return WAIT_CONDVAR;
+    return is_semaphore(scan, waiter, wait) ? WAIT_SEMAPHORE : WAIT_FUTEX;
 }
 
 void libc_lock_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
@@ -199,9 +203,10 @@ void libc_lock_describe(struct wait_scan *scan, const struct waiter *waiter, str
     struct object_name *name =
         wait->kind == WAIT_JOIN ? NULL : wait_scan_object_name(scan, wait->address);
     wait->shared &= !mapping || mapping->shared;
-    if (name && !name->searched)
-        *name =
-            (struct object_name){true, modules_name_variable(scan->context->modules, wait->address,
-                                                             LOCK_MAX_BYTES, scan->context->arena)};
+    if (name && !name->searched) {
+        name->text = modules_name_variable(scan->context->modules, wait->address, LOCK_MAX_BYTES,
+                                           scan->context->arena);
+        name->searched = true;
+    }
     wait->object = name ? name->text : NULL;
 }

@@ -13,7 +13,8 @@ static id_list find_other_pipe_ends(struct wait_scan *scan, const struct wait *w
     id_list pids = {0};
     FOR_EACH (open_fd, &open_fds) {
         bool same_process = open_fd->pid == target_facts(scan->context->target)->pid;
-        if (!(wait->kind == WAIT_READ ? open_fd->writes : open_fd->reads))
+        bool is_other_end = wait->kind == WAIT_READ ? open_fd->writes : open_fd->reads;
+        if (!is_other_end)
             continue;
         if (same_process && open_fd_is_nonblocking(open_fd))
             return (id_list){0};
@@ -59,6 +60,20 @@ static struct owner_search *find_or_add_search(struct wait_scan *scan, const str
     return search;
 }
 
+static id_list find_owner_pids(struct wait_scan *scan, const struct waiter *waiter,
+                               const struct wait *wait, int detail)
+{
+    struct wait_context *context = scan->context;
+    if (wait->kind == WAIT_CHILD)
+        return find_children(scan, detail);
+    if (is_on_pipe(wait))
+        return find_other_pipe_ends(scan, wait);
+    int fd = (int)waiter->lwp.arguments[0];
+    return host_cache_find_lock_holders(context->host_cache, target_facts(context->target)->pid,
+                                        target_live_tid(context->target), fd, detail,
+                                        &scan->scratch);
+}
+
 void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waiter,
                               struct wait *wait)
 {
@@ -66,17 +81,11 @@ void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waite
     if (!waiter->still_blocked || !target_has_procfs(context->target) ||
         (wait->kind != WAIT_CHILD && wait->kind != WAIT_FILE_LOCK && !is_on_pipe(wait)))
         return;
-    struct owner_search *search = find_or_add_search(
-        scan, wait,
-        wait->kind == WAIT_CHILD ? syscall_awaited_child(waiter) : syscall_is_flock(waiter));
+    int detail =
+        wait->kind == WAIT_CHILD ? syscall_awaited_child(waiter) : syscall_is_flock(waiter);
+    struct owner_search *search = find_or_add_search(scan, wait, detail);
     if (!search->searched) {
-        id_list pids = wait->kind == WAIT_CHILD ? find_children(scan, search->detail)
-                       : is_on_pipe(wait)
-                           ? find_other_pipe_ends(scan, wait)
-                           : host_cache_find_lock_holders(
-                                 context->host_cache, target_facts(context->target)->pid,
-                                 target_live_tid(context->target), (int)waiter->lwp.arguments[0],
-                                 search->detail, &scan->scratch);
+        id_list pids = find_owner_pids(scan, waiter, wait, detail);
         for (size_t i = 0; pids.count <= MAX_OWNERS && i < pids.count; i++)
             owner_add_process(scan, wait, pids.items[i]);
         search->owners = wait->owners;

@@ -32,8 +32,8 @@ static void collect_lock_uses(struct wait_scan *scan, const struct waiter *waite
         blocked ? python_awaited_lock(python, stack, waiter->lwp.arguments[0]).address : 0;
     pyrelease_list releases = python_releases(python, stack);
     FOR_EACH (release, &releases)
-        *LIST_PUSH(&scan->scratch, &uses->releases) =
-            (struct lock_release){*release, waiter, release->lock == awaited};
+        *LIST_PUSH(&scan->scratch, &uses->releases) = (struct lock_release){
+            .site = *release, .waiter = waiter, .awaits_same_lock = release->lock == awaited};
     uses->other_thread_may_release |= !blocked && stack->frames.count > 1;
 }
 
@@ -55,9 +55,11 @@ static const struct waiter *only_thread_in_with_block(const struct python_lock_u
 {
     const struct waiter *only = NULL;
     FOR_EACH (block, &uses->with_blocks) {
-        if (block->lock == lock && only && only != block->waiter)
+        if (block->lock != lock)
+            continue;
+        if (only && only != block->waiter)
             return NULL;
-        only = block->lock == lock ? block->waiter : only;
+        only = block->waiter;
     }
     return only;
 }

@@ -4,6 +4,7 @@
 #include "wait_scan.h"
 
 #define MAX_STDLIB_FRAMES 4
+#define NO_STDLIB_WAIT WAIT_SYSCALL
 
 /* Outer frames of the standard library say more than inner ones: a Queue waits on a Condition. */
 static const struct stdlib_wait {
@@ -23,19 +24,21 @@ static const struct stdlib_wait {
 
 static enum wait_kind stdlib_wait_of_frame(const struct frame *frame)
 {
-    for (size_t i = 0; frame_origin(frame) == STANDARD_PYTHON && i < COUNT_OF(stdlib_waits); i++) {
+    if (frame_origin(frame) != STANDARD_PYTHON)
+        return NO_STDLIB_WAIT;
+    for (size_t i = 0; i < COUNT_OF(stdlib_waits); i++) {
         if (text_ends_with(frame->file, stdlib_waits[i].file) &&
             (!stdlib_waits[i].function || text_equal(frame->function, stdlib_waits[i].function)))
             return stdlib_waits[i].kind;
     }
-    return WAIT_SYSCALL;
+    return NO_STDLIB_WAIT;
 }
 
 /* What the innermost Python frames are an idiom for, or WAIT_SYSCALL. `*owner` is the index of the
  * frame whose `self` is waited on. */
 static enum wait_kind find_stdlib_wait(const struct thread *thread, size_t *self_index)
 {
-    enum wait_kind kind = WAIT_SYSCALL;
+    enum wait_kind kind = NO_STDLIB_WAIT;
     size_t index = 0;
     FOR_EACH (frame, &thread->frames) {
         if (frame->kind != FRAME_PYTHON)
@@ -43,13 +46,12 @@ static enum wait_kind find_stdlib_wait(const struct thread *thread, size_t *self
         enum wait_kind found = stdlib_wait_of_frame(frame);
         /* Each begins with Condition.wait, but for a join from 3.4 on. */
         if (!index && found != WAIT_PYTHON_JOIN)
-            found = found == WAIT_PYTHON_EVENT ? WAIT_PYTHON_CONDITION : WAIT_SYSCALL;
+            found = found == WAIT_PYTHON_EVENT ? WAIT_PYTHON_CONDITION : NO_STDLIB_WAIT;
         if (kind == WAIT_PYTHON_BARRIER && found == WAIT_PYTHON_EVENT)
             found = kind;
-        if (found == WAIT_SYSCALL ||
-            (kind != WAIT_SYSCALL && kind != WAIT_PYTHON_CONDITION &&
-             kind != WAIT_PYTHON_BARRIER) ||
-            index == MAX_STDLIB_FRAMES)
+        bool may_be_wrapped =
+            kind == NO_STDLIB_WAIT || kind == WAIT_PYTHON_CONDITION || kind == WAIT_PYTHON_BARRIER;
+        if (found == NO_STDLIB_WAIT || !may_be_wrapped || index == MAX_STDLIB_FRAMES)
             break;
         kind = found;
         *self_index = index++;
@@ -88,10 +90,11 @@ static void name_object(struct wait_scan *scan, const struct pystack *stack, rem
                         struct wait *wait)
 {
     struct object_name *name = object ? wait_scan_object_name(scan, object) : NULL;
-    if (name && !name->searched)
-        *name = (struct object_name){
-            true, arena_strdup(scan->context->arena,
-                               python_name_object(scan->context->python, stack, object))};
+    if (name && !name->searched) {
+        const char *variable = python_name_object(scan->context->python, stack, object);
+        name->text = arena_strdup(scan->context->arena, variable);
+        name->searched = true;
+    }
     wait->address = object;
     wait->object = name ? name->text : NULL;
 }
@@ -134,12 +137,14 @@ void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, s
         return;
     const struct pystack *stack =
         waiter->still_blocked ? python_wait_current_stack(scan, waiter) : NULL;
-    stack = stack && matches_captured_stack(scan, waiter->thread, stack) ? stack : NULL;
-    struct pylock lock =
-        stack && !sleeps ? python_awaited_lock(python, stack, wait->address) : (struct pylock){0};
+    if (stack && !matches_captured_stack(scan, waiter->thread, stack))
+        stack = NULL;
+    struct pylock lock = {0};
+    if (stack && !sleeps)
+        lock = python_awaited_lock(python, stack, wait->address);
     size_t index = 0;
     enum wait_kind stdlib_kind = find_stdlib_wait(waiter->thread, &index);
-    if (stdlib_kind != WAIT_SYSCALL && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
+    if (stdlib_kind != NO_STDLIB_WAIT && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
         /* 2.7 waits out a timeout in short sleeps. */
         if (sleeps)
             wait->length = wait->left = 0;
@@ -165,10 +170,9 @@ void python_wait_describe_gil(struct wait_scan *scan, struct wait *wait)
 {
     address_list holders = python_gil_holders(scan->context->python);
     /* With a GIL for each interpreter, it is not known which one is wanted. */
-    const struct waiter *holder =
-        holders.count == 1 && !python_has_several_gils(scan->context->python)
-            ? owner_by_thread_pointer(scan, holders.items[0])
-            : NULL;
+    const struct waiter *holder = NULL;
+    if (holders.count == 1 && !python_has_several_gils(scan->context->python))
+        holder = owner_by_thread_pointer(scan, holders.items[0]);
     /* The waiter's own timeout only makes it ask again. */
     *wait = (struct wait){.kind = WAIT_GIL, .timeout = TIMEOUT_NONE, .syscall = "futex"};
     if (holder && holder->thread->holds_gil)

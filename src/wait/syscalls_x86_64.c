@@ -151,9 +151,9 @@ int64_t wait_read_sleep_length(struct target *target, const struct lwp *lwp)
 {
     const struct syscall_rule *rule = rule_of(lwp->syscall);
     bool absolute = lwp->syscall == SYS_clock_nanosleep && lwp->arguments[1] & TIMER_ABSTIME;
-    return lwp->asleep && !lwp->stopped_asleep && rule->kind == WAIT_SLEEP && !absolute
-               ? read_time(target, lwp->arguments[rule->timeout_argument], 1)
-               : 0;
+    if (!lwp->asleep || lwp->stopped_asleep || rule->kind != WAIT_SLEEP || absolute)
+        return 0;
+    return read_time(target, lwp->arguments[rule->timeout_argument], 1);
 }
 
 static void set_sleep_timeout(const struct waiter *waiter, const struct syscall_rule *rule,
@@ -192,23 +192,30 @@ static void read_timeout(struct target *target, const struct waiter *waiter,
     bool untimed = rule->timeout_form == NO_TIMEOUT ||
                    (rule->timeout_form == INT_MILLISECONDS ? (int32_t)argument < 0 : !argument);
     wait->timeout = untimed ? TIMEOUT_NONE : TIMEOUT_SET;
-    if (!untimed && rule->timeout_form == INT_MILLISECONDS)
-        wait->length = (int32_t)argument * MILLISECOND;
-    if (untimed || rule->timeout_form == INT_MILLISECONDS || !waiter->still_blocked)
+    if (untimed)
         return;
-    int64_t time_value =
-        read_time(target, argument, rule->timeout_form == TIMEVAL_LEFT ? MICROSECOND : 1);
+    if (rule->timeout_form == INT_MILLISECONDS) {
+        wait->length = (int32_t)argument * MILLISECOND;
+        return;
+    }
+    if (!waiter->still_blocked)
+        return;
+    int64_t unit = rule->timeout_form == TIMEVAL_LEFT ? MICROSECOND : 1;
+    int64_t time_value = read_time(target, argument, unit);
     if (rule->kind == WAIT_SLEEP)
         set_sleep_timeout(waiter, rule, time_value, wait);
     else if (rule->kind == WAIT_FUTEX)
         set_futex_timeout(waiter, time_value, wait);
+    else if (rule->timeout_form == TIMESPEC)
+        wait->length = time_value;
     else
-        *(rule->timeout_form == TIMESPEC ? &wait->length : &wait->left) = time_value;
+        wait->left = time_value;
 }
 
 static void name_fd(struct wait_context *context, int fd, struct wait *wait)
 {
-    const char *name = wait->object = target_fd_name(context->target, fd, context->arena);
+    const char *name = target_fd_name(context->target, fd, context->arena);
+    wait->object = name;
     bool is_socket = name && text_starts_with(name, "socket:[");
     if (is_socket)
         wait->object = host_cache_name_socket(context->host_cache, target_live_tid(context->target),
@@ -227,8 +234,8 @@ static void name_syscall_object(struct wait_context *context, const uint64_t *ar
     if (rule->object == FD) {
         name_fd(context, (int)arguments[0], wait);
     } else if (rule->object != NO_OBJECT) {
-        size_t size = target_read_some(context->target, arguments[rule->object == DIRFD_AND_PATH],
-                                       path, sizeof(path));
+        remote_addr path_address = rule->object == DIRFD_AND_PATH ? arguments[1] : arguments[0];
+        size_t size = target_read_some(context->target, path_address, path, sizeof(path));
         wait->object =
             size && *path ? arena_strndup(context->arena, path, strnlen(path, size)) : NULL;
     } else if (wait->kind == WAIT_POLL && (uint32_t)arguments[1] == 1 &&
@@ -249,7 +256,7 @@ bool syscall_describe(struct wait_scan *scan, const struct waiter *waiter, struc
     *wait = (struct wait){.kind = rule->kind, .syscall = arch_syscall_name(number)};
     if (number == SYS_restart_syscall)
         wait->timeout = TIMEOUT_SET;
-    if ((rule->kind == WAIT_POLL && !command) ||
+    if ((rule->kind == WAIT_POLL && !(uint32_t)arguments[1]) ||
         (rule->kind == WAIT_SELECT && !(uint32_t)arguments[0]))
         wait->kind = WAIT_SLEEP;
     if (rule->kind == WAIT_FUTEX) {
@@ -272,9 +279,11 @@ bool syscall_can_deadlock(long syscall)
 pid_t syscall_awaited_child(const struct waiter *waiter)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
-    pid_t pid = waiter->lwp.syscall == SYS_wait4  ? (pid_t)arguments[0]
-                : (idtype_t)arguments[0] == P_PID ? (pid_t)arguments[1]
-                                                  : 0;
+    pid_t pid = 0;
+    if (waiter->lwp.syscall == SYS_wait4)
+        pid = (pid_t)arguments[0];
+    else if ((idtype_t)arguments[0] == P_PID)
+        pid = (pid_t)arguments[1];
     return pid > 0 ? pid : 0;
 }
 

@@ -3,12 +3,53 @@
 #include "wait_scan.h"
 
 #include <string.h>
+#include <uthash.h>
 
 /* A thread that was let go needs a processor to fall asleep again. One that uses it for more than a
  * moment has woken. */
 #define RESLEEP_POLL_INTERVAL (200 * MICROSECOND)
 #define RESLEEP_MAX_CPU_TIME (500 * MICROSECOND)
 #define NAMING_TIMEOUT (200 * MILLISECOND)
+
+/* As deep as a C library goes to wait. */
+#define MAX_LIBC_WAIT_FRAMES 5
+
+struct object_name_entry {
+    remote_addr address;
+    struct object_name name;
+    UT_hash_handle hh;
+};
+
+struct object_name *wait_scan_object_name(struct wait_scan *scan, remote_addr address)
+{
+    struct object_name_entry *known;
+    HASH_FIND(hh, scan->object_names, &address, sizeof(address), known);
+    if (!known && clock_now() < scan->naming_deadline) {
+        known = arena_alloc(&scan->scratch, sizeof(*known));
+        known->address = address;
+        HASH_ADD(hh, scan->object_names, address, sizeof(address), known);
+    }
+    return known ? &known->name : NULL;
+}
+
+bool waiter_is_in_function(const struct waiter *waiter, const char *substring)
+{
+    size_t depth = 0;
+    const char *library = NULL;
+    FOR_EACH (frame, &waiter->thread->frames) {
+        if (frame->kind == FRAME_KERNEL)
+            continue;
+        if (!library)
+            library = frame->module;
+        if (depth == MAX_LIBC_WAIT_FRAMES || !text_equal(frame->module, library) || frame->guessed)
+            break;
+        if (frame->function && strstr(frame->function, substring))
+            return true;
+        if (!frame->inlined)
+            depth++;
+    }
+    return false;
+}
 
 static void begin_pass(struct wait_scan *scan, struct wait_context *context)
 {
@@ -22,7 +63,7 @@ static void end_pass(struct wait_scan *scan)
 {
     if (scan->context->python)
         python_end_read(scan->context->python);
-    names_forget(scan);
+    HASH_CLEAR(hh, scan->object_names);
     arena_clear(&scan->scratch);
 }
 
@@ -35,9 +76,10 @@ static bool was_waiting(const struct waiter *waiter)
 /* One that wants the GIL wakes every 5 ms, and may have been caught at that. */
 static bool may_await_gil(const struct wait_context *context, const struct waiter *waiter)
 {
-    if (waiter->thread->awaits_gil || !context->python || waiter->thread->holds_gil ||
-        waiter->thread->state != 'R')
-        return waiter->thread->awaits_gil;
+    if (waiter->thread->awaits_gil)
+        return true;
+    if (!context->python || waiter->thread->holds_gil || waiter->thread->state != 'R')
+        return false;
     FOR_EACH (frame, &waiter->thread->frames) {
         if (frame_origin(frame) != SYSTEM_NATIVE && frame_origin(frame) != NAMELESS)
             return text_equal(frame->module, module_path(python_module(context->python)));
@@ -57,10 +99,12 @@ static bool gil_holder_is_waiting(const struct wait_context *context)
 static bool is_in_same_syscall(const struct waiter *waiter)
 {
     const struct lwp *before = &waiter->lwp, *now = &waiter->sleep_state;
-    return now->asleep && now->registers.value[arch.sp] == before->registers.value[arch.sp] &&
-           now->registers.value[arch.pc] == before->registers.value[arch.pc] &&
-           (!was_waiting(waiter) || before->syscall < 0 ||
-            memcmp(now->arguments, before->arguments, 2 * sizeof(uint64_t)) == 0);
+    if (!now->asleep || now->registers.value[arch.sp] != before->registers.value[arch.sp] ||
+        now->registers.value[arch.pc] != before->registers.value[arch.pc])
+        return false;
+    if (!was_waiting(waiter) || before->syscall < 0)
+        return true;
+    return memcmp(now->arguments, before->arguments, 2 * sizeof(uint64_t)) == 0;
 }
 
 struct pending_sleeper {
@@ -77,7 +121,8 @@ static void record_sleep_states(struct wait_scan *scan)
         waiter->sleep_state =
             (struct lwp){.tid = waiter->lwp.tid, .thread_pointer = waiter->lwp.thread_pointer};
         if (waiter->thread->state != 'R' || (gil_holder_waits && may_await_gil(context, waiter)))
-            *LIST_PUSH(&scan->scratch, &pending) = (struct pending_sleeper){waiter, -1};
+            *LIST_PUSH(&scan->scratch, &pending) =
+                (struct pending_sleeper){.waiter = waiter, .first_cpu_time = -1};
     }
     int64_t deadline = clock_now() + context->settle_timeout;
     while (pending.count) {
@@ -88,8 +133,8 @@ static void record_sleep_states(struct wait_scan *scan)
             if (sleep_state->asleep || sleep_state->gone)
                 continue;
             int64_t cpu_time = lwp_cpu_time(context->target, sleep_state->tid, -1);
-            sleeper->first_cpu_time =
-                sleeper->first_cpu_time < 0 ? cpu_time : sleeper->first_cpu_time;
+            if (sleeper->first_cpu_time < 0)
+                sleeper->first_cpu_time = cpu_time;
             if (cpu_time - sleeper->first_cpu_time < RESLEEP_MAX_CPU_TIME)
                 pending.items[still_pending++] = *sleeper;
         }

@@ -28,6 +28,18 @@ struct wait_scan {
     bool threads_checked, no_new_threads;
 };
 
+/* wait_scan.c */
+
+struct object_name {
+    bool searched;
+    const char *text;
+};
+
+/* The place for the name of what is at `address`, or NULL if there is no time to look for one. */
+struct object_name *wait_scan_object_name(struct wait_scan *scan, remote_addr address);
+/* Whether one of the innermost native frames has `substring` in its name. */
+bool waiter_is_in_function(const struct waiter *waiter, const char *substring);
+
 /* syscalls_x86_64.c */
 
 /* Fills in what the call alone says. False if it does not wait at all. */
@@ -61,8 +73,6 @@ void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter
 
 /* owners.c */
 
-/* Whether one of the innermost native frames has `substring` in its name. */
-bool waiter_is_in_function(const struct waiter *waiter, const char *substring);
 /* These two give NULL if there is none. The TID is as the process itself knows it. */
 const struct waiter *owner_by_tid(struct wait_scan *scan, pid_t tid);
 const struct waiter *owner_by_thread_pointer(const struct wait_scan *scan,
@@ -72,13 +82,6 @@ void owner_add_process(const struct wait_scan *scan, struct wait *wait, pid_t pi
 /* Whether no thread was born since the stacks were read, which could be an owner. */
 bool owners_no_new_threads(struct wait_scan *scan);
 enum orphaning owner_orphaning_cause(const struct wait_scan *scan);
-/* The place for the name of what is at `address`, or NULL if there is no time to look for one. */
-struct object_name {
-    bool searched;
-    const char *text;
-};
-struct object_name *wait_scan_object_name(struct wait_scan *scan, remote_addr address);
-void names_forget(struct wait_scan *scan);
 
 /* process_waits.c */
 
