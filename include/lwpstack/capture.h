@@ -1,4 +1,15 @@
-/* Threads in, merged stacks out: what all commands share. */
+/* Turns the threads of a target into merged Python and native stacks. Every command that reads a
+ * process goes through these steps:
+ *
+ * 1. inferior_open opens the target with its modules, unwinder and interpreter.
+ * 2. capture_run stops the threads, or reads them where they sleep. It copies their registers,
+ *    stack memory and Python frames, and releases them.
+ * 3. capture_finish unwinds the copies, recaptures the threads whose copy is not enough, and
+ *    symbolizes the native frames.
+ * 4. merge_stacks makes each thread's native and Python frames into one struct thread.
+ *
+ * The threads' Python names, variables and waits can be read too, once no thread is held. Which
+ * processes to read, when, and what to do with the stacks is left to dump.h and sampler.h. */
 #ifndef LWPSTACK_CAPTURE_H
 #define LWPSTACK_CAPTURE_H
 
@@ -7,109 +18,127 @@
 #include "lwpstack/trace.h"
 #include "lwpstack/wait.h"
 
+/* Options. */
+
+/* Which threads may be stopped. */
 enum stop_mode {
-    STOP_SAFE, /* every thread but those that would notice, or cannot stop */
+    STOP_SAFE, /* all but those whose syscall a stop would disturb, and those in state D */
     STOP_ALL,
     STOP_NONE,
 };
 
+/* How each process is captured. */
 struct capture_options {
     enum stop_mode stop;
     int64_t timeout; /* the longest wait for threads to stop */
-    bool lines;      /* native source lines and inlined frames */
+    bool lines;      /* look up native source lines and inlined frames */
     /* For a dump only. */
     bool locals, tasks, kernel, details;
-    bool spare_sleepers; /* read them where they sleep, where that serves */
+    bool spare_sleepers; /* the first value of `spare_sleepers` in struct capture */
 };
 
+/* How a whole job is dumped or sampled. */
 struct job_options {
     struct capture_options capture;
     int64_t interval;
-    bool jitter; /* a tick comes at a random point of its slot, so that no period can match it */
+    bool jitter; /* put each tick at a random point of its interval, to avoid aliasing */
     bool subprocesses;
     /* For a dump only. */
     int samples;
-    bool for_merging; /* with the dumps of other hosts, so a rank's progress is always wanted */
+    /* The dump may be merged with other hosts', so ranks are always checked for progress. */
+    bool for_merging;
 };
+
+/* inferior.c: a target with its modules, unwinder and interpreter opened. */
 
 struct inferior {
     pid_t pid;
-    struct debug_info_cache *debug_info;
+    struct debug_info_cache *debug_info; /* borrowed; it must outlive the inferior */
     struct target *target;
     struct modules *modules;
     struct unwinder *unwinder;
-    struct interpreter *found;    /* the interpreter, readable or not, or NULL */
-    struct interpreter *python;   /* the same if its frames can be read, else NULL */
-    uint64_t searched_generation; /* the generation of `modules` that `found` is from */
+    struct interpreter *found;    /* the process's interpreter, readable or not, or NULL */
+    struct interpreter *python;   /* that interpreter if its frames can be read, else NULL */
+    uint64_t searched_generation; /* modules_generation at the last search for an interpreter */
 };
 
-/* These three start a tracer of their own. `inferior` must be closed even after an error. */
+/* Opens a live process, in a tracer of its own. `inferior` must be closed even after an error. */
 struct error *inferior_open(struct inferior *inferior, pid_t pid,
                             struct debug_info_cache *debug_info, int64_t timeout);
+/* Like inferior_open, for a core file or a crash that the watcher holds. */
 struct error *inferior_open_postmortem(struct inferior *inferior,
                                        const struct postmortem_source *postmortem,
                                        struct debug_info_cache *debug_info, int64_t timeout);
-struct error *inferior_refresh_in_new_tracer(struct inferior *inferior, int64_t timeout);
 void inferior_close(struct inferior *inferior);
 
-/* These two are for work that runs in a tracer. */
+/* Rereads the target's mappings and updates the modules. It must run in a tracer. */
 struct error *inferior_refresh(struct inferior *inferior);
-/* Follows an interpreter that was loaded, started or unloaded since. True if `python` changed. */
+struct error *inferior_refresh_in_new_tracer(struct inferior *inferior, int64_t timeout);
+/* Notices an interpreter that was loaded, started or unloaded since the last call, and returns
+ * whether `python` changed. It must run in a tracer. */
 bool inferior_follow_interpreter(struct inferior *inferior);
 
-/* Fills in what does not depend on the threads. */
+/* Fills in the fields of `process` that do not depend on its threads, such as its IDs, command
+ * line, Python version and warnings. */
 void inferior_describe(const struct inferior *inferior, struct process *process,
                        struct arena *arena);
 
-/* One thread, on its way from the target to the model. */
+/* capture.c: stopping threads, copying their state and releasing them. */
+
+/* All that is read of one thread, before merge_stacks makes it a struct thread. */
 struct thread_capture {
     struct lwp lwp;
     enum {
-        CAPTURE_PENDING,
-        CAPTURE_READY, /* it stands still, or is to be read running */
+        CAPTURE_PENDING, /* how to read the thread is yet to be decided */
+        CAPTURE_READY,   /* `read_method` is chosen, and any stop has been requested */
         CAPTURE_COPIED,
     } stage;
     enum read_method read_method;
-    uint32_t order; /* TIDs wrap around, so this counts from the PID */
-    int attempts;
+    uint32_t order; /* the sort key: TID minus PID, unsigned because TIDs wrap around */
+    int attempts;   /* how often the thread ran when it was to be read asleep */
     bool was_running;
-    bool in_partial_io; /* it was seen in a call that a stop cuts short, and may be in it still */
+    /* The thread was seen in a syscall that a stop would end with a short count, and may still be
+     * in it even when it runs. */
+    bool in_partial_io;
     bool holds_gil, awaits_gil;
     text_list kernel_stack;
-    int64_t sleep_length;
-    const char *python_name;
-    uint64_t variables; /* set by capture_hash_variables */
-    struct region stack;
+    int64_t sleep_length;    /* from wait_read_sleep_length, or 0 */
+    const char *python_name; /* set by capture_name_threads */
+    uint64_t variables;      /* set by capture_hash_variables */
+    struct region stack;     /* the copy of its stack memory */
     struct pystack python;
     struct native_stack native;
 };
 
 typedef LIST(struct thread_capture *) thread_capture_list;
 
+/* One capture of some or all threads of a process. Zero it and set the first group of fields. */
 struct capture {
     struct inferior *inferior;
     struct capture_options options;
-    struct arena *arena;
+    struct arena *arena; /* holds all that is copied */
     thread_capture_list threads;
-    /* `threads` is the whole process: it is filled from the thread list, main thread first. */
+    /* Capture the whole process: capture_run fills `threads` itself, main thread first. */
     bool all_threads;
-    /* Read even those sleepers asleep that would not notice a stop. */
+    /* With STOP_SAFE, read sleeping threads where they sleep even if a stop would be harmless.
+     * capture_run sets this too, if a stop could disturb any sleeping thread. */
     bool spare_sleepers;
-    /* Unwind before letting go, for a stack that the copy does not serve. */
+    /* Unwind each thread before it is released, so that memory outside the copy can be read. */
     bool in_place;
-    /* Before that, reread the mappings. */
+    /* With `in_place`, reread the mappings before unwinding. */
     bool refresh_mappings;
 
+    /* Set by capture_run and capture_finish. */
     struct module_check module_check;
-    module_list replaced;
+    module_list replaced;     /* modules in whose place the check found something else */
     address_list gil_holders; /* their thread pointers */
-    bool kernel_hidden;
-    /* Threads were born faster than they could be stopped, so one may be missing. */
+    bool kernel_hidden;       /* the kernel did not show a kernel stack that was asked for */
+    /* Threads started faster than they could be stopped, so some may be missing. */
     bool threads_missing;
-    int64_t pause;
-    int64_t recapture_pause; /* the sum of the pauses of its retakes */
+    int64_t pause;           /* from the first stop to the last release, or 0 if none was stopped */
+    int64_t recapture_pause; /* the sum of the pauses of all recaptures */
     int64_t symbolize_time;  /* what capture_finish spent on symbols and source lines */
-    /* A thread could not be released. The tracer must exit at once. */
+    /* A thread could not be released. Only the tracer's exit frees it, which must come at once. */
     bool tracer_must_exit;
 };
 
@@ -118,25 +147,26 @@ static inline bool thread_capture_is_complete(const struct thread_capture *captu
     return captured->stage == CAPTURE_COPIED && !captured->lwp.gone;
 }
 
-/* Whether its stack is that of the call that it was seen asleep in. */
+/* Whether the captured stack is that of the syscall in `captured->lwp`. */
 static inline bool thread_capture_is_in_syscall(const struct thread_capture *captured)
 {
     return captured->read_method == READ_ASLEEP ||
            (captured->read_method == READ_STOPPED && captured->lwp.stopped_asleep);
 }
 
+/* Whether the thread held the GIL during `capture`. The thread need not be part of that capture. */
 bool capture_holds_gil(const struct capture *capture, const struct thread_capture *captured);
 
-/* For work that runs in a tracer. */
+/* Captures the threads, and releases them even after an error. It must run in a tracer, and the
+ * caller must then heed `tracer_must_exit`. */
 struct error *capture_run(struct tracer *tracer, struct capture *capture);
-/* The same in a tracer of its own. */
 struct error *capture_run_in_new_tracer(struct capture *capture);
 
-/* finish.c: what follows once the threads have been released. */
+/* finish.c, with recapture.c: from the copies to symbolized native frames. */
 
 struct finish_options {
     /* Rereads the mappings even with no sign that they changed, and recaptures a thread several
-     * times to get a whole stack. A dump can afford that, and a tick cannot. */
+     * times to get a complete stack. A dump can afford that, and a tick cannot. */
     bool thorough;
     /* Called between unwinding and recapturing, so it can replace a guessed stack. May be NULL. */
     void (*after_unwind)(void *context);
@@ -150,18 +180,21 @@ struct finish_options {
  * symbolizes the native frames. Each complete thread capture is then ready for merge_stacks. */
 struct error *capture_finish(struct capture *capture, const struct finish_options *options);
 
-/* thread_names.c */
+/* merge_stacks.c: one stack from the native frames and the Python frames. */
 
-/* Sets each take's `python_name`, which is in `arena`. Nothing is held. */
-void capture_name_threads(const struct inferior *inferior, const thread_capture_list *threads,
-                          struct arena *arena);
-
-/* The names of its calls must have been resolved. `python` may be NULL. The thread's texts are
- * borrowed from the take and the modules. */
+/* Returns the thread with its kernel, native and Python frames in one list, which is in `arena`.
+ * The native frames must have been symbolized. `python` may be NULL. The thread's texts are
+ * borrowed from `captured` and from the modules. */
 struct thread merge_stacks(const struct thread_capture *captured, const struct interpreter *python,
                            struct arena *arena);
 
-/* variables.c */
+/* thread_names.c: the names that Python's threading module gives to threads. */
+
+/* Sets each thread's `python_name` to a text in `arena`, or to NULL. No thread is stopped. */
+void capture_name_threads(const struct inferior *inferior, const thread_capture_list *threads,
+                          struct arena *arena);
+
+/* variables.c: a hash of Python variables, whose change is a sign of progress. */
 
 /* Sets each thread's `variables` to a hash of the variables in its frames of user code, or to 0 in
  * a process without Python. No thread is stopped. With `reread_stacks`, the frames are those that
@@ -187,7 +220,7 @@ struct process_waits {
 /* Zero it and set the first three fields. */
 struct wait_passes {
     struct snapshot *snapshot;
-    int64_t timeout;        /* that of the capture options */
+    int64_t timeout;        /* as in struct capture_options */
     int64_t settle_timeout; /* see struct wait_context */
 
     struct arena arena;
@@ -196,14 +229,14 @@ struct wait_passes {
     bool search_timed_out; /* the machine has too many open files, so owners may be missing */
 };
 
-/* Adds a process of the snapshot and makes its first pass. `captures` has the capture of each of
- * its threads, in the same order. The result lasts until wait_passes_close. */
+/* Adds a process of the snapshot and scans its waits. `captures` has the capture of each of its
+ * threads, in the same order. The result lasts until wait_passes_close. */
 struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct inferior *inferior,
                                        const struct process *process,
                                        const thread_capture_list *captures);
-/* Makes the second pass over every process that was added and has no error. */
+/* Confirms the waits of every process that was added and has no error. */
 void wait_passes_confirm(struct wait_passes *passes);
-/* Leaves the process out of further passes, since a read of it has failed. Takes `error` over. */
+/* Leaves the process out of further passes, since a read of it has failed. It will free `error`. */
 void wait_passes_exclude(struct wait_passes *passes, struct process_waits *waits,
                          struct error *error);
 void wait_passes_close(struct wait_passes *passes);

@@ -1,49 +1,59 @@
-/* What each thread of a process waits for, and who owns that. It comes after the stacks were read,
- * and stops nothing. Reads can block, so both looks belong in a tracer. */
+/* Finds out what each thread of a process waits for, and who can end that wait (its owners).
+ *
+ * This happens after the stacks were captured, and stops no thread. There are two passes: the wait
+ * scan describes each wait, and the confirmation checks that it has lasted. Both make reads that
+ * can block, so they must run in a tracer; capture/wait_passes.c sees to that. Finding deadlocks
+ * among the waits is left to diagnose.h. */
 #ifndef LWPSTACK_WAIT_H
 #define LWPSTACK_WAIT_H
 
 #include "lwpstack/python.h"
 
+/* One thread, which may or may not turn out to be waiting. */
 struct waiter {
-    /* Given. */
+    /* Set by the caller. */
     const struct thread *thread;
-    struct lwp lwp;       /* as it was when `thread` was read */
-    bool in_syscall;      /* its frames are those of the call that `lwp` has */
+    struct lwp lwp;       /* as it was when `thread` was captured */
+    bool in_syscall;      /* the frames of `thread` are those of the syscall in `lwp` */
     int64_t sleep_length; /* from wait_read_sleep_length, or 0 */
 
-    struct wait *wait; /* NULL if it was not waiting */
-    /* The first look found it still asleep in that place, and began to watch it. Only then does the
-     * wait have what must be read from the process: a name, an owner, a length. */
+    /* Set by waits_scan. */
+    struct wait *wait; /* NULL if the thread was not waiting */
+    /* The scan found the thread still asleep where it was captured. Only then does the wait have
+     * what must be read from the process's memory: a name, an owner, a timeout's length. */
     bool still_blocked;
     bool awaits_gil;
-    struct lwp sleep_state;
+    struct lwp sleep_state; /* as the scan found it, for lwp_has_run to compare with */
 };
 
 typedef LIST(struct waiter) waiter_list;
 
-/* One process. Results go into `arena`. */
+/* The process that both passes work on. The caller sets every field. */
 struct wait_context {
     struct target *target;
     struct modules *modules;
     struct interpreter *python; /* or NULL */
     const char *host;
-    int64_t settle_timeout; /* the longest wait for threads that were let go to fall asleep again */
-    waiter_list waiters;    /* all of its threads */
-    struct host_cache *host_cache; /* a new one for the second look; processes can share it */
-    struct arena *arena;
+    int64_t settle_timeout; /* the longest wait for released threads to fall asleep again */
+    waiter_list waiters;    /* all threads of the process */
+    /* Processes can share one cache, but the confirmation needs another than the scan had. */
+    struct host_cache *host_cache;
+    struct arena *arena; /* holds the waits */
 };
 
-/* For a sleeper that is about to be stopped, as a stop overwrites the length of a sleep. */
+/* Returns the length of the relative nanosleep that the thread is in, or 0. Call it before stopping
+ * the thread, since a stop can overwrite the length with the time that is left. */
 int64_t wait_read_sleep_length(struct target *target, const struct lwp *lwp);
 
+/* The wait scan: fills in the second half of each struct waiter. */
 void waits_scan(struct wait_context *context);
-/* Sets `confirmed` on the waits that have lasted since. A cycle of those is no matter of chance, if
- * every process in it had its first look before any had its second. */
+/* The confirmation: sets `confirmed` on each wait that has lasted since the scan, with the same
+ * owners. A cycle of confirmed waits existed at one moment, provided that every process in it was
+ * scanned before any was confirmed. */
 void waits_confirm(struct wait_context *context);
 
-/* Whether each thread of another process sleeps in a call that a deadlock can be made of. It reads
- * only /proc. */
+/* Whether every thread of the process sleeps in a syscall that can be part of a deadlock. It reads
+ * only /proc, and so is a cheap test of whether a neighbour is worth dumping. */
 bool waits_may_be_stuck(pid_t pid);
 
 #endif

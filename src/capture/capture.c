@@ -1,28 +1,37 @@
-/* A capture goes in rounds. The first takes the sleepers, while the busy threads still run. The
- * second stops those too, and so the work of the target halts only for its own few copies. Further
- * rounds take threads that were born meanwhile, and those that woke while they were read asleep. */
+/* Stops threads, copies their state and releases them, without harm to the target.
+ *
+ * A capture goes in rounds. Round 0 copies the sleeping threads while the busy ones still run.
+ * Round 1 stops the busy threads too, so the target's work halts only while those few are copied.
+ * Further rounds capture threads that started meanwhile, and those that woke while they were being
+ * read asleep. No thread is released until the last round is over.
+ *
+ * The order of the steps matters: what a stop would change is read before the stop, and a thread's
+ * syscall is checked immediately before the thread is asked to stop. */
 #include "lwpstack/capture.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* How often a thread is read asleep, and found to have run, before it counts as running. */
+/* How often a thread may turn out to have run while it was read asleep, before it is read as a
+ * running thread. It also limits the reads of a running thread's Python stack. */
 #define MAX_ATTEMPTS 8
-/* How long held threads wait while newborn ones are chased. */
+/* How long stopped threads are kept waiting while threads that keep starting are captured. */
 #define NEW_THREADS_TIMEOUT (250 * MILLISECOND)
+/* How often, and how far apart, check_syscalls_before_stops reads a running thread's syscall. */
 #define SYSCALL_CHECK_PASSES 6
 #define SYSCALL_CHECK_INTERVAL (200 * MICROSECOND)
-/* State D is often a page fault that is over at once. */
+/* A thread cannot stop in state D, but that is often a page fault which ends within this time. */
 #define STATE_D_STOP_TIMEOUT (5 * MILLISECOND)
 
+/* The state of one call of capture_run. */
 struct capture_rounds {
     struct tracer *tracer;
     struct capture *capture;
     struct target *target;
     struct interpreter *python;
-    int current;
-    int64_t first_stop_time;
-    int64_t timeout_left; /* what is left of the timeout */
+    int current;             /* the number of the round, from 0 */
+    int64_t first_stop_time; /* 0 until a thread is asked to stop */
+    int64_t timeout_left;    /* how much longer, in all, the rounds may wait for stops */
 };
 
 static int compare_by_order(const void *a, const void *b)
@@ -31,7 +40,8 @@ static int compare_by_order(const void *a, const void *b)
                        (*(struct thread_capture *const *)b)->order);
 }
 
-/* Sets `*complete` if the list was whole and held no new thread. */
+/* Adds the target's threads that the capture does not have yet. Sets `*list_complete` to whether
+ * the kernel listed every thread and none of them was new. */
 static struct error *add_new_threads(struct capture_rounds *rounds, bool *list_complete)
 {
     struct capture *capture = rounds->capture;
@@ -65,7 +75,7 @@ static bool is_at_stage(const struct thread_capture *captured, unsigned stage)
     return captured->stage == stage && !captured->lwp.gone;
 }
 
-/* Before any stop, which would be all that it showed. */
+/* This must come before the thread is stopped, or the kernel stack would show only our stop. */
 static void read_kernel_stack(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     struct capture *capture = rounds->capture;
@@ -75,6 +85,7 @@ static void read_kernel_stack(struct capture_rounds *rounds, struct thread_captu
                                                         &captured->kernel_stack, capture->arena);
 }
 
+/* Prepares to read the thread where it sleeps or, failing that, while it runs. */
 static void ready_without_stop(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     lwp_read_sleep_and_runs(rounds->target, &captured->lwp);
@@ -84,6 +95,7 @@ static void ready_without_stop(struct capture_rounds *rounds, struct thread_capt
     captured->stage = CAPTURE_READY;
 }
 
+/* Returns what a stop would do to the thread's syscall, and remembers a risk of a short count. */
 static enum stop_effect check_stop_effect(struct capture_rounds *rounds,
                                           struct thread_capture *captured)
 {
@@ -93,8 +105,9 @@ static enum stop_effect check_stop_effect(struct capture_rounds *rounds,
     return effect;
 }
 
-/* Looks at each thread before any is held. A writer with a slow reader runs in short bursts within
- * its call, so a thread that runs is given some time to show that it is one. */
+/* Finds the threads that a stop could disturb, before any thread is stopped. A writer with a slow
+ * reader runs in short bursts inside one blocking write, so a running thread is checked several
+ * times, in case it falls asleep in such a syscall. */
 static void check_syscalls_before_stops(struct capture_rounds *rounds)
 {
     struct capture *capture = rounds->capture;
@@ -109,8 +122,9 @@ static void check_syscalls_before_stops(struct capture_rounds *rounds)
                 continue;
             lwp_read_sleep(rounds->target, &captured->lwp);
             any_running |= !captured->lwp.asleep && !captured->lwp.gone;
-            /* The kernel queues even an ignored signal for a traced thread, and wakes another one
-             * for it. The fewer are held, and the shorter, the less often a SIGCHLD does that. */
+            /* The kernel queues even an ignored signal, such as SIGCHLD, for a traced thread, and
+             * wakes another thread to take it. That would disturb this thread's syscall, so as few
+             * threads as possible are stopped: the sleeping ones are spared. */
             if (check_stop_effect(rounds, captured) != STOP_UNSEEN &&
                 strchr("RS", captured->lwp.state))
                 capture->spare_sleepers = true;
@@ -123,19 +137,20 @@ static bool may_stop(struct capture_rounds *rounds, struct thread_capture *captu
     const struct lwp *lwp = &captured->lwp;
     if (rounds->capture->options.stop != STOP_SAFE)
         return rounds->capture->options.stop == STOP_ALL;
-    /* Job control has already interrupted the call of a stopped thread. */
+    /* Job control has already interrupted the syscall of a thread in state T. */
     if (lwp->asleep && lwp->state == 'T' && rounds->current == 0)
         return true;
     enum stop_effect effect = check_stop_effect(rounds, captured);
     if (!lwp->asleep)
         return !captured->in_partial_io;
-    /* One that wakes during every read is better stopped after all. */
+    /* A spared thread that wakes during every read is stopped after all, if that is harmless. */
     bool spared = rounds->capture->spare_sleepers && captured->attempts < MAX_ATTEMPTS / 2;
     return !spared && lwp->state != 'D' && effect == STOP_UNSEEN && !captured->in_partial_io;
 }
 
-/* Decides how the thread is read, and asks it to stop if that is how. The look comes right before
- * the request, so that the thread has little time to enter a call that a stop disturbs. */
+/* Chooses how the thread is read, and asks it to stop if that is the choice. Its syscall is checked
+ * right before the request, so that it has little time to enter one that a stop disturbs. A thread
+ * that an earlier round asked to stop is not asked again. */
 static struct error *prepare_thread(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     struct lwp *lwp = &captured->lwp;
@@ -146,11 +161,12 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
         if (lwp->gone)
             return NULL;
         captured->was_running |= !lwp->asleep;
+        /* A busy thread keeps running until round 1, unless there is no other to copy first. */
         if (!lwp->asleep && rounds->current == 0 && rounds->capture->threads.count > 1)
             return NULL;
         if (!may_stop(rounds, captured)) {
             ready_without_stop(rounds, captured);
-            /* If it is running just now, the next round can stop it, or find it asleep. */
+            /* If the thread is running just now, the next round may stop it or find it asleep. */
             if (!lwp->asleep && rounds->capture->options.stop != STOP_NONE &&
                 ++captured->attempts < MAX_ATTEMPTS)
                 captured->stage = CAPTURE_PENDING;
@@ -167,6 +183,7 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
     return NULL;
 }
 
+/* Waits for the requested stops. A thread that does not stop in time is read without a stop. */
 static void await_stops(struct capture_rounds *rounds)
 {
     int64_t start = clock_now(), deadline = start + rounds->timeout_left;
@@ -184,7 +201,8 @@ static void await_stops(struct capture_rounds *rounds)
         (int64_t)max_u64((uint64_t)deadline, (uint64_t)clock_now()) - clock_now();
 }
 
-/* Nothing makes a running thread's chain hold still, so it is read until it is the same twice. */
+/* A running thread's Python frames can change during a read, so they are read until two reads in a
+ * row agree. Its native stack cannot be read at all. */
 static void copy_running_thread(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     struct pystack previous =
@@ -201,6 +219,7 @@ static void copy_running_thread(struct capture_rounds *rounds, struct thread_cap
         "they changed during each read, so those above may mix two moments";
 }
 
+/* Unwinds the thread while it is still stopped or asleep, with all of its memory at hand. */
 static void unwind_in_place(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     struct capture *capture = rounds->capture;
@@ -237,6 +256,7 @@ static void copy_thread(struct capture_rounds *rounds, struct thread_capture *ca
                              rounds->capture->arena);
 }
 
+/* What was read of a sleeping thread is valid only if the thread has not run since. */
 static void retry_if_woken(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     if (captured->read_method == READ_ASLEEP && lwp_has_run(rounds->target, &captured->lwp)) {
@@ -250,7 +270,10 @@ bool capture_holds_gil(const struct capture *capture, const struct thread_captur
     return address_list_has(&capture->gil_holders, captured->lwp.thread_pointer);
 }
 
-/* An earlier round read the interpreter's lists while other threads could change them. */
+/* Updates the thread from this round's read of the interpreter. Earlier rounds read the
+ * interpreter's thread states while other threads could change them, so a thread that they copied
+ * is copied again if its innermost frame differs. In round 1 it is also copied again if round 0
+ * could read none of its Python frames. */
 static void check_python_state(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     if (is_at_stage(captured, CAPTURE_READY) && !captured->lwp.thread_pointer) {
@@ -305,7 +328,8 @@ static bool any_pending(const struct capture *capture)
     return false;
 }
 
-/* Listing the threads takes a while, and counting them does not. */
+/* Compares counts, as counting threads is much faster than listing them. The kernel still counts a
+ * main thread that has exited. */
 static bool knows_every_thread(struct capture_rounds *rounds)
 {
     size_t known = 0;
@@ -327,7 +351,7 @@ static struct error *run_rounds(struct capture_rounds *rounds)
         python_prefetch(rounds->python);
     if (capture->all_threads && capture->options.stop == STOP_SAFE)
         check_syscalls_before_stops(rounds);
-    /* Threads that are not stopped can start new ones for ever. */
+    /* With STOP_NONE, the running threads could start new ones for ever. */
     bool follow_new_threads = capture->all_threads && capture->options.stop != STOP_NONE;
     int64_t new_threads_deadline = INT64_MAX;
     for (; any_pending(capture) || (follow_new_threads && !list_complete); rounds->current++) {
@@ -357,6 +381,7 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
         .timeout_left = capture->options.timeout,
     };
     struct error *error = run_rounds(&rounds);
+    /* Busy threads are released first, as only they lose time while they are stopped. */
     FOR_EACH (captured, &capture->threads) {
         if ((*captured)->was_running)
             stop_release(tracer, &(*captured)->lwp);

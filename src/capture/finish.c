@@ -23,7 +23,7 @@ static void symbolize(struct capture *capture)
 
 struct error *capture_finish(struct capture *capture, const struct finish_options *options)
 {
-    /* A capture in place has unwound its threads already, with all of their memory at hand. */
+    /* With `in_place`, the threads were unwound before their release. */
     if (!capture->in_place)
         TRY(unwind_and_recapture(capture, options));
     if (options->before_symbolize)

@@ -1,5 +1,8 @@
+/* Opens a target with its modules, unwinder and interpreter, and keeps them up to date as the
+ * process loads and unloads libraries. */
 #include "lwpstack/capture.h"
 
+/* What the tracer that opens an inferior may take on top of --timeout before it is killed. */
 #define OPEN_EXTRA_TIME (5 * SECOND)
 
 bool inferior_follow_interpreter(struct inferior *inferior)
@@ -7,6 +10,7 @@ bool inferior_follow_interpreter(struct inferior *inferior)
     bool was_readable = inferior->python;
     bool unloaded = inferior->found && !module_is_mapped(python_module(inferior->found));
     bool modules_changed = inferior->searched_generation != modules_generation(inferior->modules);
+    /* An interpreter that has started is kept for as long as it stays mapped. */
     if (unloaded ||
         (modules_changed && !(inferior->found && python_has_started(inferior->found)))) {
         python_free(inferior->found);

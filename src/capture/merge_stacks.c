@@ -1,3 +1,9 @@
+/* Merges a thread's Python frames into its native stack.
+ *
+ * Each Python frame goes just inside its evaluator: the native frame of the interpreter's
+ * evaluation function that runs it. From Python 3.10, a frame has an anchor, an address in that
+ * evaluator's stack memory. Before 3.10 each frame has an evaluator of its own, so the two are
+ * paired off in order. All stacks here are innermost first. */
 #include "lwpstack/capture.h"
 
 #include <stdlib.h>
@@ -9,13 +15,13 @@ struct stack_merge {
     size_t native_count;
     const struct pyframe *python_frames;
     size_t python_count;
-    /* For each Python frame, the index of the call that runs it; `native_count` if none was found.
-     */
+    /* For each Python frame, the index of its evaluator, or `native_count` if none was found. */
     size_t *native_index;
-    bool running, approximate;
+    bool running;     /* the thread was in state R */
+    bool approximate; /* the order of Python and native frames is not certain */
 };
 
-/* The frame of the call itself, without those inlined into it, or NULL. */
+/* Returns the native frame's own function, as opposed to those inlined into it, or NULL. */
 static const struct frame *outermost_frame(const struct native_frame *native)
 {
     const struct frame *frames;
@@ -34,7 +40,8 @@ static bool is_split_part(const struct native_frame *native)
     return strstr(outermost_frame(native)->full_function ?: "", ".part");
 }
 
-/* The compiler can split a function into a head, and a part that the head calls. */
+/* The compiler can split a function into a head and a ".part" function that the head calls. Only
+ * the part counts as an evaluator then, so that the pair is not counted twice. */
 static bool is_evaluator(const struct stack_merge *merge, size_t index)
 {
     if (!is_in_evaluator(merge, index))
@@ -45,8 +52,9 @@ static bool is_evaluator(const struct stack_merge *merge, size_t index)
     return !is_head;
 }
 
-/* A call's own stack reaches from its stack pointer to its caller's. That of a signal return may
- * span two stacks, and that of the last call has no known end. */
+/* A native frame's stack memory reaches from its stack pointer to its caller's. A signal
+ * trampoline's range may span two stacks, so it never matches. The outermost frame has no known
+ * end, so it matches only if it is an evaluator. */
 static bool native_frame_contains(const struct stack_merge *merge, size_t index, remote_addr anchor)
 {
     const struct native_frame *native = &merge->native_frames[index];
@@ -55,6 +63,7 @@ static bool native_frame_contains(const struct stack_merge *merge, size_t index,
     return index + 1 < merge->native_count ? anchor < native[1].sp : is_evaluator(merge, index);
 }
 
+/* Returns the first native frame from `start` that contains `anchor`, or `native_count`. */
 static size_t find_anchor(const struct stack_merge *merge, size_t start, remote_addr anchor)
 {
     size_t index = start;
@@ -63,6 +72,7 @@ static size_t find_anchor(const struct stack_merge *merge, size_t start, remote_
     return index;
 }
 
+/* Returns the first evaluator from `start`, or `native_count`. */
 static size_t find_evaluator(const struct stack_merge *merge, size_t start)
 {
     size_t index = start;
@@ -71,6 +81,7 @@ static size_t find_evaluator(const struct stack_merge *merge, size_t start)
     return index;
 }
 
+/* Fills in `native_index` from the anchors. Python frames with one anchor share an evaluator. */
 static void match_by_anchor(struct stack_merge *merge, bool native_complete)
 {
     size_t candidate = 0;
@@ -79,12 +90,13 @@ static void match_by_anchor(struct stack_merge *merge, bool native_complete)
             merge->native_index[i] = merge->native_index[i - 1];
             continue;
         }
-        /* The last frames of a chain that was cut have no anchor. */
+        /* The outermost frames of a truncated Python stack have no anchor. */
         remote_addr anchor = merge->python_frames[i].anchor;
         candidate =
             anchor ? find_anchor(merge, candidate, anchor) : find_evaluator(merge, candidate);
         merge->native_index[i] = candidate;
-        /* Past the end of a cut stack is where such frames belong. Otherwise one is missing. */
+        /* A Python frame with no evaluator belongs beyond the end of a truncated native stack. In a
+         * complete one, a native frame must be missing. */
         if (candidate < merge->native_count)
             candidate++;
         else if (native_complete)
@@ -92,6 +104,9 @@ static void match_by_anchor(struct stack_merge *merge, bool native_complete)
     }
 }
 
+/* Whether the evaluator may have been caught before it linked its Python frame, or after it
+ * unlinked it. It is then running its own code or, in Python 3.5, checking its result in a function
+ * that has no name in a stripped interpreter. */
 static bool is_entering_or_leaving(const struct stack_merge *merge, size_t evaluator)
 {
     if (merge->native_frames[evaluator].interrupted)
@@ -105,6 +120,7 @@ static bool is_entering_or_leaving(const struct stack_merge *merge, size_t evalu
     return text_equal(callee->function, "_Py_CheckFunctionResult");
 }
 
+/* Fills in `native_index` by giving each Python frame the next evaluator. */
 static void match_by_count(struct stack_merge *merge, bool native_complete,
                            const struct pystack *python)
 {
@@ -116,14 +132,16 @@ static void match_by_count(struct stack_merge *merge, bool native_complete,
         }
     }
     size_t subinterpreter_count = python->subinterpreter_frames;
-    /* Another thread is running the subinterpreter that this one made. */
+    /* If the counts agree without a subinterpreter's frames, this thread only created that
+     * subinterpreter, and another thread is running it. */
     if (native_complete && subinterpreter_count &&
         evaluators == merge->python_count - subinterpreter_count) {
         merge->python_frames += subinterpreter_count;
         merge->python_count -= subinterpreter_count;
     }
-    /* An evaluator that is being entered or left has no frame. 3.5 checks its result meanwhile. The
-     * frame that is missing can also be that of a subinterpreter which was made elsewhere. */
+    /* With one evaluator too many, the innermost is skipped if it may have no Python frame just
+     * now. With several interpreters, the missing frame could instead be that of a subinterpreter
+     * which another thread created. */
     size_t candidate = innermost;
     if (native_complete && evaluators == merge->python_count + 1 && !python->several_interpreters &&
         is_entering_or_leaving(merge, innermost)) {
@@ -143,16 +161,18 @@ static void match_by_count(struct stack_merge *merge, bool native_complete,
     }
 }
 
+/* `innermost` says that no Python frame lies inside this frame. */
 static void add_native_frame(struct thread *thread, const struct stack_merge *merge,
                              const struct native_frame *native, struct frame frame, bool innermost)
 {
     frame.guessed = native->guessed;
-    /* With no Python frames to stand for them, the interpreter's own are all there is. */
+    /* With no Python frames to show in their place, the interpreter's frames are not plumbing. */
     frame.plumbing =
         merge->python_count && python_is_plumbing(merge->python, native, &frame, innermost);
     thread->frames.items[thread->frames.count++] = frame;
 }
 
+/* Whether the innermost Python frame is being run as code that CPython's JIT generated. */
 static bool runs_python_jit_code(const struct stack_merge *merge)
 {
     for (size_t i = 0; i < min_u64(merge->native_index[0], merge->native_count); i++) {
@@ -168,7 +188,8 @@ static void add_python_frame(struct thread *thread, const struct stack_merge *me
     *frame = python_describe(merge->python, &merge->python_frames[index]);
     if (merge->native_index[index] < merge->native_count)
         frame->address = merge->native_frames[merge->native_index[index]].pc;
-    /* The JIT's code notes its position only before a call that could look at it. */
+    /* JIT code updates the frame's position only before a call that could read it, so the line of a
+     * running frame is unknown. */
     if (index == 0 && merge->running && runs_python_jit_code(merge))
         frame->line = 0;
 }
@@ -190,7 +211,8 @@ static void build_frames(struct thread *thread, const struct stack_merge *merge,
         const struct native_frame *native = &merge->native_frames[i];
         struct frame nameless = {.kind = FRAME_NATIVE, .address = native->pc, .offset = native->pc};
         size_t count = symbolize_result(native, &symbolized);
-        /* What was inlined into an evaluator was called by the Python code that it runs. */
+        /* Functions inlined into an evaluator were called by the Python code that it runs, so they
+         * go inside the Python frames. */
         for (size_t k = 0; k + 1 < count; k++)
             add_native_frame(thread, merge, native, symbolized[k], !python_added);
         while (python_added < merge->python_count && merge->native_index[python_added] == i)
@@ -211,8 +233,10 @@ static bool runs_python(const struct stack_merge *merge)
     return false;
 }
 
-/* After a fork, 2.7 keeps the states of the threads that are gone, and a native thread that gets
- * the stack of one has its ID too. */
+/* Whether the native stack passes through the interpreter, or may do so where it is guessed. If it
+ * does not, the Python frames are another thread's: after a fork, Python 2.7 keeps the states of
+ * the threads that are gone, and a native thread that reuses such a thread's stack also gets its
+ * thread pointer. */
 static bool enters_interpreter(const struct stack_merge *merge)
 {
     for (size_t i = 0; i < merge->native_count; i++) {
@@ -234,7 +258,8 @@ static bool is_collecting_garbage(const struct stack_merge *merge)
     return false;
 }
 
-/* The state was read a moment before the stack, and must not contradict it. */
+/* Returns the thread's state letter. The kernel's was read a moment before the stack, so it is
+ * corrected where it would contradict the stack. */
 static char state_at_capture(const struct thread_capture *captured)
 {
     const struct lwp *lwp = &captured->lwp;
@@ -282,7 +307,7 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
         thread.python_truncated = "it runs Python code, but the interpreter lists no frames for it";
     thread.approximate = merge.approximate;
     thread.in_gc = python && is_collecting_garbage(&merge);
-    /* One that woke before its stop has left those frames. */
+    /* A thread that woke before it was stopped has left the kernel frames that were read. */
     bool kernel_stack_valid = thread_capture_is_in_syscall(captured) || thread.state == 'T';
     build_frames(&thread, &merge, kernel_stack_valid ? &captured->kernel_stack : &(text_list){0},
                  arena);

@@ -1,4 +1,5 @@
-/* Unwinding what was copied, and taking a thread again where that does not serve. */
+/* Unwinds the copied stacks, and recaptures each thread whose copy gives a wrong or truncated
+ * stack. A recaptured thread is from a later moment than the others. */
 #include "recapture.h"
 
 #define MAX_THOROUGH_RECAPTURES 3
@@ -16,7 +17,8 @@ static bool needs_new_mappings(const struct capture *capture, const struct threa
            native_stack_is_stale(&captured->native, capture->inferior->modules, &capture->replaced);
 }
 
-/* A stop shows all registers, and saves a guess if it does no harm. */
+/* /proc shows only a few registers of a sleeping thread. If the unwinder needed another, a stop
+ * provides it and saves a guess, so the thread is stopped where that does no harm. */
 static bool should_stop_for_registers(const struct capture *capture,
                                       const struct thread_capture *captured)
 {
@@ -34,8 +36,8 @@ static bool was_stopped_at_bad_moment(const struct thread_capture *captured, boo
            (captured->python.truncated || (thorough && captured->native.truncated));
 }
 
-/* Takes one thread again, alone, and if need be unwinds it before letting go. If that fails, what
- * there is stays: it says itself where it is cut. */
+/* Captures one thread again, alone, and if need be unwinds it before it is released. If that fails,
+ * the earlier capture stays, with its own reason for being truncated. */
 static struct error *recapture(struct capture *original, struct thread_capture *captured)
 {
     struct thread_capture recaptured = {.lwp = {.tid = captured->lwp.tid},
@@ -64,7 +66,7 @@ static struct error *recapture(struct capture *original, struct thread_capture *
         if (!capture.in_place)
             capture_unwind_copy(&capture, &recaptured);
         capture.replaced = module_check_find_replaced(&capture.module_check, capture.arena);
-        /* The GIL has one holder, from one moment. */
+        /* Only one thread may show as the GIL's holder, so the original capture decides which. */
         recaptured.holds_gil &= captured->holds_gil;
         *captured = recaptured;
     }
@@ -86,7 +88,7 @@ struct error *capture_recapture(struct capture *capture, bool thorough)
     struct error *error = NULL;
     if (refresh)
         error = inferior_refresh_in_new_tracer(capture->inferior, capture->options.timeout);
-    /* What was copied before an exit is still true. */
+    /* If the process has exited since, the stacks that were copied are still valid. */
     if (error && error->kind != ERROR_NO_PROCESS)
         return error;
     error_free(error);

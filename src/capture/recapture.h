@@ -1,4 +1,4 @@
-/* Captures a thread again, alone, where its first capture did not give a right and whole stack. */
+/* Captures a thread again, alone, where its first capture gave a wrong or truncated stack. */
 #ifndef LWPSTACK_CAPTURE_RECAPTURE_H
 #define LWPSTACK_CAPTURE_RECAPTURE_H
 

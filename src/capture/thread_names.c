@@ -1,3 +1,4 @@
+/* Gives captured threads the names that they have in Python's threading module. */
 #include "lwpstack/capture.h"
 
 void capture_name_threads(const struct inferior *inferior, const thread_capture_list *threads,
@@ -14,6 +15,7 @@ void capture_name_threads(const struct inferior *inferior, const thread_capture_
         python_name_threads(inferior->python, names.items, names.count, arena);
     FOR_EACH (name, &names) {
         struct thread_capture *captured = name->owner;
+        /* If the thread has exited, the name may be that of a new one with its thread pointer. */
         struct lwp now = {.tid = captured->lwp.tid};
         if (name->name)
             lwp_read_state(inferior->target, &now);

@@ -1,5 +1,4 @@
-/* Sets up the wait scan and its confirmation, and runs each in a tracer, as their reads can block.
- */
+/* Sets up the wait scan and its confirmation. Each runs in a tracer, as its reads can block. */
 #include "lwpstack/capture.h"
 
 static void drop_host_cache(struct wait_passes *passes)

@@ -1,20 +1,29 @@
-/* The C library's locks. A stripped library has no names for the functions that wait, so a lock is
- * also known by its contents. Only glibc records owners. */
+/* Recognises the C library's mutexes, rwlocks, condition variables, semaphores, barriers and joins
+ * behind a futex wait. A stripped library has no names for the functions that wait, so a lock is
+ * also recognised by its contents. Only glibc records owners. */
 #include <linux/futex.h>
 
 #include "wait_scan.h"
 
-/* The largest of them is an rwlock. A larger variable only contains the lock. */
+/* The size of the largest lock, an rwlock. A larger variable only contains the lock, so its name is
+ * given with an offset. */
 #define LOCK_MAX_BYTES 56
+/* The size allowed for glibc's struct pthread, which a thread pointer points to. */
 #define STRUCT_PTHREAD_MAX_BYTES 0x900
+/* A plain lock's futex word is 0 when free, 1 when locked, and this when it also has waiters. */
 #define LOCK_CONTENDED 2
+/* The kernel's PID_MAX_LIMIT, which bounds every TID and every count of threads. */
 #define TID_LIMIT (1 << 22)
-/* Bits of a mutex's kind. */
+/* All bits that glibc uses in a mutex's `kind`. */
 #define MUTEX_KIND_BITS 0x3f3
+/* The kinds whose futex word holds the owner's TID: robust and priority-inheriting mutexes. */
 #define MUTEX_HAS_TID_IN_WORD 0x30
-/* Bits of an rwlock's first word. */
+/* The bits of an rwlock's `readers` that show a writer holding it: WRPHASE and WRLOCKED. */
 #define RWLOCK_WRITE_LOCKED 3
+/* An rwlock's `phase_futex` holds only two flag bits. */
 #define RWLOCK_PHASE_FUTEX_MAX 3
+
+/* The structs below mirror the first fields of glibc's own. */
 
 struct glibc_mutex {
     uint32_t word, count;
@@ -27,14 +36,14 @@ struct glibc_rwlock {
     pid_t writer;
 };
 
-/* That of a FILE. */
+/* The lock of a stdio FILE. Its owner is a thread pointer. */
 struct glibc_stream_lock {
     uint32_t word, count;
     remote_addr owner;
 };
 
 struct glibc_semaphore {
-    uint32_t value, waiters, scope;
+    uint32_t value, waiters, scope; /* `scope` is FUTEX_PRIVATE_FLAG if it is shared, else 0 */
 };
 
 static bool is_plausible_locked_mutex(const struct glibc_mutex *mutex)
@@ -47,6 +56,8 @@ static bool is_plausible_locked_mutex(const struct glibc_mutex *mutex)
     return mutex->word == 1 || mutex->word == LOCK_CONTENDED;
 }
 
+/* Handles a recorded owner that is no thread of this process. A lock in shared memory can be held
+ * by another process. Any other lock is orphaned: its owner has exited, or was lost in a fork. */
 static void add_owner_outside_process(struct wait_scan *scan, const struct waiter *waiter,
                                       pid_t tid, struct wait *wait)
 {
@@ -59,14 +70,16 @@ static void add_owner_outside_process(struct wait_scan *scan, const struct waite
     struct proc_info other;
     struct thread_id owner = {.host = scan->context->host, .pid = facts->pid, .tid = tid};
     if (wait->shared && mapping && mapping->shared) {
-        /* The TID may also be from another PID namespace, so an absent one proves nothing. */
+        /* The TID may be from another PID namespace, so failing to find it proves nothing. */
         if (owner_pid && owner_pid != facts->pid && proc_read_info(owner_pid, &other) &&
             !other.exited)
             *LIST_PUSH(scan->context->arena, &wait->owners) =
                 (struct thread_id){.host = owner.host, .pid = owner_pid, .tid = tid};
         return;
     }
-    /* The thread that called fork goes on under a new TID, with all the locks that it held. */
+    /* An owner that is older than this process, or belongs to its parent, took the lock before the
+     * fork. That owner may be the thread that called fork, which lives on as the main thread under
+     * a new TID and can still unlock. So the lock is orphaned only if the main thread waits. */
     bool inherited = facts->forked && (tid < own_pid || (owner_pid && owner_pid == facts->ppid));
     if (!owners_no_new_threads(scan) || (inherited && waiter->thread->tid != facts->pid))
         return;
@@ -81,7 +94,8 @@ static void add_owner(struct wait_scan *scan, const struct waiter *waiter, pid_t
 {
     const struct waiter *owner = owner_by_tid(scan, tid);
     const struct mapping *mapping = target_mapping_at(scan->context->target, wait->address);
-    /* Containers that share memory each count their TIDs from 1. */
+    /* Containers that share memory each count their TIDs from 1, so the TID in a shared lock may
+     * match a thread of this process by chance. */
     if (owner && wait->shared && mapping && mapping->shared &&
         (owner == waiter || target_facts(scan->context->target)->inner_pid))
         return;
@@ -91,6 +105,7 @@ static void add_owner(struct wait_scan *scan, const struct waiter *waiter, pid_t
         add_owner_outside_process(scan, waiter, tid, wait);
 }
 
+/* Returns whether the futex is a mutex or a FILE's lock, and adds its owner if it records one. */
 static bool describe_mutex(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
@@ -98,6 +113,8 @@ static bool describe_mutex(struct wait_scan *scan, const struct waiter *waiter, 
                             waiter_is_in_function(waiter, "lll_lock_wait");
     uint64_t operation = arguments[1] & FUTEX_CMD_MASK;
     uint32_t expected = (uint32_t)arguments[2];
+    /* A waiter on a plain mutex expects LOCK_CONTENDED, and one on a robust mutex expects the bit
+     * FUTEX_WAITERS. The other operations are for priority inheritance, and take no such value. */
     bool arguments_match = expected == LOCK_CONTENDED || expected & FUTEX_WAITERS ||
                            (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET);
     union {
@@ -120,10 +137,14 @@ static bool describe_mutex(struct wait_scan *scan, const struct waiter *waiter, 
     return true;
 }
 
+/* Moves the wait's address to the start of the rwlock, and adds the writer that holds it, if any.
+ * Readers are not recorded. */
 static void describe_rwlock(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     struct glibc_rwlock lock;
     remote_addr start = wait->address;
+    /* A waiter sleeps on `readers`, `phase_futex` or `writers_futex`. Only the last is not aligned
+     * like a pointer. The value that the waiter expects tells the other two apart. */
     if (start % sizeof(remote_addr))
         start -= offsetof(struct glibc_rwlock, writers_futex);
     else if ((uint32_t)waiter->lwp.arguments[2] <= RWLOCK_PHASE_FUTEX_MAX)
@@ -138,8 +159,9 @@ static void describe_rwlock(struct wait_scan *scan, const struct waiter *waiter,
         add_owner(scan, waiter, lock.writer, wait);
 }
 
-/* A joiner sleeps on a word of the other thread's descriptor, which the kernel clears at its exit.
- */
+/* Returns whether the wait is a pthread_join, and adds the joined thread as its owner. A joiner
+ * sleeps on a word of that thread's struct pthread, which the kernel clears when the thread exits.
+ * Without symbols, a join is known by a shared futex whose expected value is that thread's TID. */
 static bool describe_join(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     bool in_join_function = waiter_is_in_function(waiter, "pthread_join") ||
@@ -181,7 +203,8 @@ static enum wait_kind classify_futex(struct wait_scan *scan, const struct waiter
         describe_rwlock(scan, waiter, wait);
         return WAIT_RWLOCK;
     }
-    /* One that was woken from a condition variable takes the mutex again, with a plain wait. */
+    /* A thread that was woken from a condition variable locks the mutex again while still inside
+     * pthread_cond_wait. It does so with another operation than FUTEX_WAIT_BITSET. */
     bool in_condvar = waiter_is_in_function(waiter, "pthread_cond_");
     if (in_condvar && (waiter->lwp.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET)
         return WAIT_CONDVAR;

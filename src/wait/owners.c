@@ -1,4 +1,5 @@
-/* From what a lock records to the thread that it means. */
+/* Finds the thread that a lock's recorded TID or thread pointer stands for, and adds threads and
+ * processes to a wait's owners. */
 #include "wait_scan.h"
 
 const struct waiter *owner_by_tid(struct wait_scan *scan, pid_t tid)

@@ -1,11 +1,12 @@
-/* Waits that another process ends. */
+/* Finds the owners of waits that another process ends: on a pipe, a child or a file lock. */
 #include "wait_scan.h"
 
-/* A wait that more could end is in no cycle worth the name. */
+/* A wait that more processes than this could end is treated as having no owner. */
 #define MAX_OWNERS 256
 
-/* A process that has both ends open mostly forgot to close one, so it is not its own peer. If that
- * end does not block, it is for a signal handler to write to. */
+/* Returns the processes that have the other end of the pipe open. The waiting process is left out,
+ * since one that has both ends has usually just forgotten to close one. But if its own other end is
+ * non-blocking, this is a self-pipe that a signal handler writes to, and the wait has no owner. */
 static id_list find_other_pipe_ends(struct wait_scan *scan, const struct wait *wait)
 {
     open_fd_list open_fds =
@@ -24,6 +25,8 @@ static id_list find_other_pipe_ends(struct wait_scan *scan, const struct wait *w
     return pids;
 }
 
+/* `awaited_pid` is in the process's own PID namespace, or 0 for any child. The PIDs that are
+ * returned are in ours. */
 static id_list find_children(struct wait_scan *scan, pid_t awaited_pid)
 {
     const struct target_facts *facts = target_facts(scan->context->target);
@@ -92,7 +95,7 @@ void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waite
         search->searched = true;
     }
     wait->owners = search->owners;
-    /* A process that is hidden from us may have the other end too. */
+    /* A process whose descriptors we may not read could have the other end too. */
     wait->inferred =
         is_on_pipe(wait) && wait->owners.count && host_cache_is_partial(context->host_cache);
 }

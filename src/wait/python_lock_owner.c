@@ -1,4 +1,6 @@
-/* Who holds a plain Python Lock. Any thread may release one, and some programs signal that way. */
+/* Infers who holds a threading.Lock, which records no owner, from the `with` blocks that threads
+ * are in. Any thread may release a Lock, and some programs use that as a signal, so no owner is
+ * named where other code could release the lock. */
 #include "wait_scan.h"
 
 /* A thread that is inside a `with` block on a lock. */
@@ -7,16 +9,19 @@ struct lock_with_block {
     const struct waiter *waiter;
 };
 
+/* A thread with a frame whose code could call release() on a lock. */
 struct lock_release {
     struct pyrelease site;
     const struct waiter *waiter;
-    bool awaits_same_lock;
+    bool awaits_same_lock; /* the thread is itself blocked on that lock, with no timeout */
 };
 
+/* What all threads of the process do with locks. */
 struct python_lock_uses {
     LIST(struct lock_with_block) with_blocks;
     LIST(struct lock_release) releases;
-    bool other_thread_may_release; /* a thread that can move, and whose next calls we do not know */
+    /* Some thread is not blocked for good, and what it will call next is not known. */
+    bool other_thread_may_release;
 };
 
 static void collect_lock_uses(struct wait_scan *scan, const struct waiter *waiter,
@@ -64,8 +69,10 @@ static const struct waiter *only_thread_in_with_block(const struct python_lock_u
     return only;
 }
 
-/* The holder may have let go by hand. The code of a module has all its locks at hand, so it counts
- * only against the boldest claim: that a thread waits for itself. */
+/* Whether some code could release the lock, so that `holder` is not surely its owner. A thread that
+ * is blocked on the lock cannot release it, except that the holder may have done so earlier, inside
+ * its `with` block. Module-level code can reach every global lock, so it counts only against the
+ * strongest claim: that a thread waits for itself. */
 static bool may_be_released(const struct python_lock_uses *uses, remote_addr lock,
                             const struct waiter *holder, const struct waiter *waiter)
 {
@@ -78,6 +85,7 @@ static bool may_be_released(const struct python_lock_uses *uses, remote_addr loc
     return false;
 }
 
+/* Whether the process has ever had a second thread, or may have: only glibc from 2.32 tells. */
 static bool was_ever_threaded(const struct wait_scan *scan)
 {
     static const char *const symbol = "__libc_single_threaded";
@@ -98,12 +106,15 @@ void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter
     struct wait_context *context = scan->context;
     const struct python_lock_uses *uses = get_lock_uses(scan);
     const struct waiter *holder = only_thread_in_with_block(uses, wait->address);
-    /* A call of acquire on a lock that is taken is also the way to wait for a signal. */
+    /* Calling acquire() on a lock that is held is also a way to wait until another thread, or a
+     * signal handler, releases it. Python runs signal handlers only in the main thread. */
     bool calls_acquire =
         python_calls_acquire(context->python, python_wait_current_stack(scan, waiter));
     bool may_await_signal_handler = calls_acquire &&
                                     waiter->thread->tid == target_facts(context->target)->pid &&
                                     target_handles_signals(context->target);
+    /* Nothing can end the wait of a process's only thread. Either the lock's holder is gone, or, if
+     * there never was another thread, the waiter holds the lock itself. */
     bool alone = context->waiters.count == 1 && wait->timeout == TIMEOUT_NONE &&
                  !may_await_signal_handler && owners_no_new_threads(scan);
     if (holder == waiter && calls_acquire &&

@@ -1,12 +1,15 @@
-/* Waits as Python code sees them. */
+/* Describes waits in Python's terms: the GIL, locks, time.sleep, and the classes of the threading
+ * and queue modules. */
 #include <string.h>
 
 #include "wait_scan.h"
 
+/* How many of the innermost Python frames can be part of one wait of the standard library. */
 #define MAX_STDLIB_FRAMES 4
 #define NO_STDLIB_WAIT WAIT_SYSCALL
 
-/* Outer frames of the standard library say more than inner ones: a Queue waits on a Condition. */
+/* The standard library's functions that wait. A NULL function matches any in the file. Several
+ * classes have a `wait`; find_stdlib_wait tells them apart by the frames that they call. */
 static const struct stdlib_wait {
     const char *file, *function;
     enum wait_kind kind;
@@ -34,8 +37,9 @@ static enum wait_kind stdlib_wait_of_frame(const struct frame *frame)
     return NO_STDLIB_WAIT;
 }
 
-/* What the innermost Python frames are an idiom for, or WAIT_SYSCALL. `*owner` is the index of the
- * frame whose `self` is waited on. */
+/* Returns the wait of the standard library that the innermost Python frames are in, or
+ * NO_STDLIB_WAIT. An outer frame overrides an inner one, as a Queue waits on a Condition. Sets
+ * `*self_index` to the index of the Python frame whose `self` is the object waited on. */
 static enum wait_kind find_stdlib_wait(const struct thread *thread, size_t *self_index)
 {
     enum wait_kind kind = NO_STDLIB_WAIT;
@@ -44,9 +48,10 @@ static enum wait_kind find_stdlib_wait(const struct thread *thread, size_t *self
         if (frame->kind != FRAME_PYTHON)
             continue;
         enum wait_kind found = stdlib_wait_of_frame(frame);
-        /* Each begins with Condition.wait, but for a join from 3.4 on. */
+        /* The innermost frame must be Condition.wait, except for a join from Python 3.4 on. */
         if (!index && found != WAIT_PYTHON_JOIN)
             found = found == WAIT_PYTHON_EVENT ? WAIT_PYTHON_CONDITION : NO_STDLIB_WAIT;
+        /* A `wait` that calls Barrier._wait is Barrier.wait. */
         if (kind == WAIT_PYTHON_BARRIER && found == WAIT_PYTHON_EVENT)
             found = kind;
         bool may_be_wrapped =
@@ -59,6 +64,7 @@ static enum wait_kind find_stdlib_wait(const struct thread *thread, size_t *self
     return kind;
 }
 
+/* Whether `stack`, read in this pass, has the functions and lines that were captured. */
 static bool matches_captured_stack(const struct wait_scan *scan, const struct thread *thread,
                                    const struct pystack *stack)
 {
@@ -99,6 +105,7 @@ static void name_object(struct wait_scan *scan, const struct pystack *stack, rem
     wait->object = name ? name->text : NULL;
 }
 
+/* Adds the owner that an RLock records. The lock is orphaned if that is surely no living thread. */
 static void add_recorded_owner(struct wait_scan *scan, remote_addr thread_pointer,
                                struct wait *wait)
 {
@@ -112,6 +119,7 @@ static void add_recorded_owner(struct wait_scan *scan, remote_addr thread_pointe
         wait->orphaned = owner_orphaning_cause(scan);
 }
 
+/* Names the object waited on or, for a join, adds the joined thread. `stack` may be NULL. */
 static void describe_stdlib_wait(struct wait_scan *scan, const struct pystack *stack, size_t index,
                                  struct wait *wait)
 {
@@ -145,7 +153,7 @@ void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, s
     size_t index = 0;
     enum wait_kind stdlib_kind = find_stdlib_wait(waiter->thread, &index);
     if (stdlib_kind != NO_STDLIB_WAIT && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
-        /* 2.7 waits out a timeout in short sleeps. */
+        /* Python 2.7 waits out a timeout in short sleeps, whose length is not the timeout's. */
         if (sleeps)
             wait->length = wait->left = 0;
         wait->kind = stdlib_kind;
@@ -169,11 +177,11 @@ void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, s
 void python_wait_describe_gil(struct wait_scan *scan, struct wait *wait)
 {
     address_list holders = python_gil_holders(scan->context->python);
-    /* With a GIL for each interpreter, it is not known which one is wanted. */
+    /* With a GIL for each interpreter, it is not known which one the thread waits for. */
     const struct waiter *holder = NULL;
     if (holders.count == 1 && !python_has_several_gils(scan->context->python))
         holder = owner_by_thread_pointer(scan, holders.items[0]);
-    /* The waiter's own timeout only makes it ask again. */
+    /* The futex wait has a timeout, but on expiry the thread only asks for the GIL again. */
     *wait = (struct wait){.kind = WAIT_GIL, .timeout = TIMEOUT_NONE, .syscall = "futex"};
     if (holder && holder->thread->holds_gil)
         owner_add_thread(scan, wait, holder);

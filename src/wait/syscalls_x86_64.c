@@ -1,4 +1,4 @@
-/* What a system call waits for, and for how long. */
+/* Decodes the syscall that a thread sleeps in: the kind of wait, its object and its timeout. */
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -10,25 +10,27 @@
 
 #include "wait_scan.h"
 
-/* Numbers that old headers lack. */
+/* Numbers that old headers lack: three syscalls, FUTEX_LOCK_PI2 and F_OFD_SETLKW. */
 #define SYSCALL_PREADV2 327
 #define SYSCALL_PWRITEV2 328
 #define SYSCALL_EPOLL_PWAIT2 441
 #define LOCK_PI2 13
 #define OFD_SETLKW 38
 
-/* Longer ones stand for none, and would not fit. */
+/* A timeout of over 100 years means "never", and could overflow a count of nanoseconds. */
 #define MAX_TIMEOUT_SECONDS (INT64_C(100) * 365 * 86400)
 
+/* How a syscall is given its timeout. */
 enum timeout_form {
     NO_TIMEOUT,
-    SPECIAL_TIMEOUT, /* the call has its own rule, or none that is known */
-    INT_MILLISECONDS,
-    TIMESPEC,
-    TIMESPEC_LEFT, /* an interruption puts there what is left */
-    TIMEVAL_LEFT,
+    SPECIAL_TIMEOUT,  /* decoded by its own function for sleeps and futexes; otherwise unknown */
+    INT_MILLISECONDS, /* negative for none */
+    TIMESPEC,         /* a pointer to a struct timespec, or NULL for none */
+    TIMESPEC_LEFT,    /* as TIMESPEC, but an interruption overwrites it with the time left */
+    TIMEVAL_LEFT,     /* as TIMESPEC_LEFT, with a struct timeval */
 };
 
+/* What a syscall's first arguments say that it works on. */
 enum syscall_object {
     NO_OBJECT,
     FD,
@@ -36,12 +38,13 @@ enum syscall_object {
     DIRFD_AND_PATH,
 };
 
+/* One row for each syscall that is understood. Any other is reported as a plain WAIT_SYSCALL. */
 static const struct syscall_rule {
     long number;
     enum wait_kind kind;
     enum syscall_object object;
     enum timeout_form timeout_form;
-    int timeout_argument;
+    int timeout_argument; /* its index, from 0 */
 } rules[] = {
     {SYS_futex, WAIT_FUTEX, NO_OBJECT, SPECIAL_TIMEOUT, 3},
     {SYS_nanosleep, WAIT_SLEEP, NO_OBJECT, SPECIAL_TIMEOUT, 0},
@@ -109,13 +112,16 @@ static bool is_futex_wait(uint64_t operation)
            operation == FUTEX_WAIT_REQUEUE_PI;
 }
 
-/* The call that a sleeper is in, even if a stop has made it go on under another number. */
+/* Returns the syscall that the thread made, even if a stop has resumed it as restart_syscall.
+ * Returns SYS_restart_syscall if the original cannot be told. */
 static long original_syscall(const struct waiter *waiter)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
     if (waiter->lwp.syscall != SYS_restart_syscall)
         return waiter->lwp.syscall;
-    /* Only four calls go on so, and their arguments are still in place. */
+    /* Only nanosleep, clock_nanosleep, poll and a timed futex wait are resumed that way, and their
+     * arguments are still in the registers. A small first argument is a clock ID, or the NULL array
+     * of a poll that only sleeps. */
     if ((uint32_t)arguments[0] <= CLOCK_TAI && arguments[0] >> 32 == 0)
         return waiter_is_in_function(waiter, "poll") ? SYS_poll : SYS_clock_nanosleep;
     if (waiter_is_in_function(waiter, "nanosleep"))
@@ -126,7 +132,8 @@ static long original_syscall(const struct waiter *waiter)
     return is_timed_futex ? SYS_futex : SYS_restart_syscall;
 }
 
-/* 0 if it cannot be read. `unit` is that of its second field. */
+/* Reads a struct timespec or timeval, as nanoseconds. `unit` is the nanoseconds in one unit of its
+ * second field. Returns 0 if it cannot be read or is out of range. */
 static int64_t read_time(struct target *target, remote_addr address, int64_t unit)
 {
     int64_t fields[2];
@@ -136,10 +143,12 @@ static int64_t read_time(struct target *target, remote_addr address, int64_t uni
     return fields[0] * SECOND + fields[1] * unit;
 }
 
+/* Returns the time left until `deadline` on `clock`, or 0 if that is unknown or has passed. */
 static int64_t time_until(const struct waiter *waiter, int64_t deadline, uint64_t clock)
 {
     struct timespec now;
-    /* Such a watch is of a still target, whose clocks are not ours. */
+    /* `sleep_state` has `stopped_asleep` only in a postmortem target, whose deadlines may refer to
+     * another boot. The target's CPU-time clocks are not ours either. */
     if (!deadline || waiter->sleep_state.stopped_asleep || clock > CLOCK_TAI ||
         clock == CLOCK_PROCESS_CPUTIME_ID || clock_gettime((clockid_t)clock, &now) != 0)
         return 0;
@@ -160,6 +169,8 @@ static void set_sleep_timeout(const struct waiter *waiter, const struct syscall_
                               int64_t time_value, struct wait *wait)
 {
     const uint64_t *arguments = waiter->lwp.arguments;
+    /* An interrupted sleep stores the time left through its next argument, which often points to
+     * the same struct as the length did. */
     bool overwritten =
         arguments[rule->timeout_argument] == arguments[rule->timeout_argument + 1] &&
         (waiter->sleep_state.syscall == SYS_restart_syscall || waiter->sleep_state.stopped_asleep);
@@ -171,6 +182,7 @@ static void set_sleep_timeout(const struct waiter *waiter, const struct syscall_
         wait->length = waiter->sleep_length ?: time_value;
 }
 
+/* FUTEX_WAIT takes a length of time. All other operations take a deadline. */
 static void set_futex_timeout(const struct waiter *waiter, int64_t time_value, struct wait *wait)
 {
     uint64_t operation = waiter->lwp.arguments[1];
@@ -220,12 +232,13 @@ static void name_fd(struct wait_context *context, int fd, struct wait *wait)
     if (is_socket)
         wait->object = host_cache_name_socket(context->host_cache, target_live_tid(context->target),
                                               name, context->arena);
-    /* A socket, a terminal or a driver can have a timeout of its own. */
+    /* A socket, a terminal or a driver can have a timeout of its own. Other files have none. */
     if (wait->timeout == TIMEOUT_UNKNOWN && wait->kind != WAIT_SYSCALL && name && !is_socket &&
         !text_starts_with(name, "/dev/"))
         wait->timeout = TIMEOUT_NONE;
 }
 
+/* Names the file that the syscall works on. A poll has one only if it polls a single descriptor. */
 static void name_syscall_object(struct wait_context *context, const uint64_t *arguments,
                                 const struct syscall_rule *rule, struct wait *wait)
 {
@@ -250,12 +263,14 @@ bool syscall_describe(struct wait_scan *scan, const struct waiter *waiter, struc
     long number = original_syscall(waiter);
     const struct syscall_rule *rule = rule_of(number);
     uint32_t command = (uint32_t)arguments[1];
+    /* Only some commands of futex and fcntl wait for a lock. The others get the default rule. */
     if ((number == SYS_futex && !is_futex_wait(command)) ||
         (number == SYS_fcntl && command != F_SETLKW && command != OFD_SETLKW))
         rule = rule_of(-1);
     *wait = (struct wait){.kind = rule->kind, .syscall = arch_syscall_name(number)};
     if (number == SYS_restart_syscall)
         wait->timeout = TIMEOUT_SET;
+    /* A poll or select on no descriptors is a way to sleep. */
     if ((rule->kind == WAIT_POLL && !(uint32_t)arguments[1]) ||
         (rule->kind == WAIT_SELECT && !(uint32_t)arguments[0]))
         wait->kind = WAIT_SLEEP;

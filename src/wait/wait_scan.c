@@ -1,17 +1,19 @@
-/* The two looks. The first begins to watch every sleeper, and only then reads the owners. If the
- * second finds that none of a cycle's threads has run since, they all stood in it at one time. */
+/* The wait scan and its confirmation. The scan records each sleeping thread's count of runs, and
+ * only then reads the owners. If the confirmation finds that no thread of a cycle has run since,
+ * all of them were in the cycle at the same time. */
 #include "wait_scan.h"
 
 #include <string.h>
 #include <uthash.h>
 
-/* A thread that was let go needs a processor to fall asleep again. One that uses it for more than a
- * moment has woken. */
+/* A thread that was stopped and released needs a little CPU time to go back into its syscall. A
+ * thread that uses more than RESLEEP_MAX_CPU_TIME has really woken up. */
 #define RESLEEP_POLL_INTERVAL (200 * MICROSECOND)
 #define RESLEEP_MAX_CPU_TIME (500 * MICROSECOND)
+/* How long the scan of one process may go on looking up the names of locks. */
 #define NAMING_TIMEOUT (200 * MILLISECOND)
 
-/* As deep as a C library goes to wait. */
+/* The most native frames that a C library puts between its caller and a blocking syscall. */
 #define MAX_LIBC_WAIT_FRAMES 5
 
 struct object_name_entry {
@@ -67,13 +69,15 @@ static void end_pass(struct wait_scan *scan)
     arena_clear(&scan->scratch);
 }
 
-/* A stopped job's calls have been interrupted, and some of them will not go on. */
+/* Whether the thread was waiting when it was captured. A thread stopped by job control or by a
+ * debugger does not count: the stop has interrupted its syscall, which may not resume. */
 static bool was_waiting(const struct waiter *waiter)
 {
     return waiter->in_syscall && waiter->thread->state != 'T' && waiter->thread->state != 't';
 }
 
-/* One that wants the GIL wakes every 5 ms, and may have been caught at that. */
+/* A thread that waits for the GIL wakes every 5 ms, so it may have been captured running. It is a
+ * candidate if its innermost named frame outside the system's libraries is the interpreter's. */
 static bool may_await_gil(const struct wait_context *context, const struct waiter *waiter)
 {
     if (waiter->thread->awaits_gil)
@@ -96,6 +100,9 @@ static bool gil_holder_is_waiting(const struct wait_context *context)
     return false;
 }
 
+/* Whether the scan found the thread asleep where it was captured: with the same stack pointer and
+ * program counter and, in a syscall, the same first two arguments. The syscall's number is not
+ * compared, as a stop can change it to restart_syscall. */
 static bool is_in_same_syscall(const struct waiter *waiter)
 {
     const struct lwp *before = &waiter->lwp, *now = &waiter->sleep_state;
@@ -107,11 +114,13 @@ static bool is_in_same_syscall(const struct waiter *waiter)
     return memcmp(now->arguments, before->arguments, 2 * sizeof(uint64_t)) == 0;
 }
 
+/* A thread that is expected to fall asleep again, but has not been seen asleep yet. */
 struct pending_sleeper {
     struct waiter *waiter;
-    int64_t first_cpu_time;
+    int64_t first_cpu_time; /* its CPU time when it was first seen running, or -1 */
 };
 
+/* Sets each waiter's `sleep_state`, and gives released threads time to fall asleep again. */
 static void record_sleep_states(struct wait_scan *scan)
 {
     struct wait_context *context = scan->context;
@@ -144,6 +153,7 @@ static void record_sleep_states(struct wait_scan *scan)
     }
 }
 
+/* Fills in `wait`, or returns false if the thread was not waiting. */
 static bool describe_wait(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     struct wait_context *context = scan->context;
@@ -217,7 +227,8 @@ void waits_confirm(struct wait_context *context)
             waiter->wait->confirmed && !lwp_has_run(context->target, &waiter->sleep_state);
         gil_holder_confirmed |= waiter->thread->holds_gil && waiter->wait->confirmed;
     }
-    /* Its waiters keep waking, but get nowhere while its holder sleeps on. */
+    /* Threads that wait for the GIL keep waking, so lwp_has_run says nothing about them. Their
+     * waits have lasted if the wait of the GIL's holder has. */
     FOR_EACH (waiter, &context->waiters) {
         if (waiter->wait && waiter->awaits_gil)
             waiter->wait->confirmed &= gil_holder_confirmed && waiter->wait->owners.count;
