@@ -53,7 +53,7 @@ struct postmortem_source {
 };
 
 /* Opens the core file. `*target` must be closed even after an error. */
-struct error *target_open_core(const struct postmortem_source *postmortem, struct target **target);
+struct error *target_open_core(const struct postmortem_source *source, struct target **target);
 void target_close(struct target *target);
 const struct target_facts *target_facts(const struct target *target);
 /* Fails with ERROR_CHANGED after an exec, and ERROR_NO_PROCESS after an exit. */
@@ -202,8 +202,8 @@ struct lwp {
 typedef LIST(struct lwp) lwp_list;
 
 /* Makes a live target a still one, whose threads are these. */
-struct error *target_freeze(struct target *target, const lwp_list *threads,
-                            const struct fatal_signal *fatal_signal);
+struct error *target_make_postmortem(struct target *target, const lwp_list *threads,
+                                     const struct fatal_signal *fatal_signal);
 /* The thread of a still target, or NULL. */
 const struct lwp *target_saved_thread(const struct target *target, pid_t tid);
 

@@ -14,13 +14,13 @@ struct tracer;
 
 typedef struct error *tracer_work(struct tracer *tracer, void *context);
 
-/* Runs `work` in a new tracer and waits for it. The tracer is killed after `limit`, which gives
+/* Runs `work` in a new tracer and waits for it. The tracer is killed after `timeout`, which gives
  * ERROR_TIMEOUT; what `work` was changing may then only be freed. */
-struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *context);
+struct error *tracer_run(pid_t pid, int64_t timeout, tracer_work *work, void *context);
 
 /* Starts the time limit afresh, for long work that is about to hold. 0 is none, for work that has
  * released all threads: the tracer then ends if lwpstack does. */
-void tracer_set_timeout(struct tracer *tracer, int64_t limit);
+void tracer_set_timeout(struct tracer *tracer, int64_t timeout);
 
 /* What a tracer may take on top of --timeout before it is killed. */
 #define TRACER_EXTRA_TIME (2 * SECOND)
@@ -56,8 +56,8 @@ struct error *held_crash_open(struct tracer *tracer, const struct fatal_signal *
 
 struct watcher;
 
-/* With `descendants`, it also watches the processes that are born to those it watches. */
-struct error *watcher_start(bool descendants, struct watcher **watcher);
+/* With `follow_forks`, it also watches the processes that are born to those it watches. */
+struct error *watcher_start(bool follow_forks, struct watcher **watcher);
 void watcher_stop(struct watcher *watcher);
 struct error *watcher_add(struct watcher *watcher, pid_t pid);
 /* No more are added, so it ends with the last of them. */
@@ -78,6 +78,6 @@ void watcher_release_crash(struct watcher *watcher, pid_t pid);
 /* A tripwire notes that a thread has come to an address. It is a counter of the processor's, which
  * changes nothing in the target and ends with its descriptor. -1 where the kernel allows none. */
 int hw_breakpoint_open(pid_t tid, remote_addr address);
-bool hw_breakpoint_was_hit(int hw_breakpoint);
+bool hw_breakpoint_was_hit(int breakpoint_fd);
 
 #endif

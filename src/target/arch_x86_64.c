@@ -8,10 +8,10 @@
 #include "lwpstack/target_arch.h"
 
 /* Numbers that old headers lack. */
-#define CALL_IO_PGETEVENTS 333
-#define CALL_IO_URING_ENTER 426
-#define CALL_EPOLL_PWAIT2 441
-#define CALL_FUTEX_WAITV 449
+#define SYSCALL_IO_PGETEVENTS 333
+#define SYSCALL_IO_URING_ENTER 426
+#define SYSCALL_EPOLL_PWAIT2 441
+#define SYSCALL_FUTEX_WAITV 449
 
 /* The first and the last of the kernel's own codes for "repeat the call". */
 #define ERESTARTSYS 512
@@ -58,18 +58,18 @@ void arch_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
 }
 
 /* The calls for which EINTR means that nothing was done. close is not one of them. */
-static bool is_repeatable(long syscall)
+static bool is_safe_to_restart(long syscall)
 {
     switch (syscall) {
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
-    case CALL_EPOLL_PWAIT2:
+    case SYSCALL_EPOLL_PWAIT2:
     case SYS_rt_sigtimedwait:
     case SYS_semop:
     case SYS_semtimedop:
     case SYS_io_getevents:
-    case CALL_IO_PGETEVENTS:
-    case CALL_IO_URING_ENTER:
+    case SYSCALL_IO_PGETEVENTS:
+    case SYSCALL_IO_URING_ENTER:
     case SYS_accept:
     case SYS_accept4:
     case SYS_connect:
@@ -93,28 +93,29 @@ static bool is_repeatable(long syscall)
 
 bool arch_syscall_was_interrupted(const elf_gregset_t registers)
 {
-    struct user_regs_struct r;
-    memcpy(&r, registers, sizeof(r));
-    return (long)r.rax == -EINTR && is_repeatable((long)r.orig_rax);
+    struct user_regs_struct regs;
+    memcpy(&regs, registers, sizeof(regs));
+    return (long)regs.rax == -EINTR && is_safe_to_restart((long)regs.orig_rax);
 }
 
 void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
 {
-    struct user_regs_struct r;
-    memcpy(&r, registers, sizeof(r));
+    struct user_regs_struct regs;
+    memcpy(&regs, registers, sizeof(regs));
     lwp->registers = (struct registers){
-        .value = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
-                  r.r12, r.r13, r.r14, r.r15, r.rip},
+        .value = {regs.rax, regs.rdx, regs.rcx, regs.rbx, regs.rsi, regs.rdi, regs.rbp, regs.rsp,
+                  regs.r8, regs.r9, regs.r10, regs.r11, regs.r12, regs.r13, regs.r14, regs.r15,
+                  regs.rip},
         .known = (1 << (RIP + 1)) - 1,
     };
-    lwp->thread_pointer = r.fs_base;
+    lwp->thread_pointer = regs.fs_base;
     lwp->stopped_asleep = arch_syscall_was_interrupted(registers) ||
-                          ((long)r.orig_rax >= 0 && (long)r.rax <= -ERESTARTSYS &&
-                           (long)r.rax >= -ERESTART_RESTARTBLOCK);
+                          ((long)regs.orig_rax >= 0 && (long)regs.rax <= -ERESTARTSYS &&
+                           (long)regs.rax >= -ERESTART_RESTARTBLOCK);
     /* It may have moved on to another call since it was last looked at. */
     if (lwp->stopped_asleep) {
-        const uint64_t arguments[] = {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9};
-        lwp->syscall = (long)r.orig_rax;
+        const uint64_t arguments[] = {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9};
+        lwp->syscall = (long)regs.orig_rax;
         memcpy(lwp->arguments, arguments, sizeof(arguments));
     }
 }
@@ -150,7 +151,7 @@ enum stop_effect arch_stop_effect(const struct lwp *lwp)
     switch (lwp->syscall) {
     case -1: /* a page fault, or a stop */
     case SYS_futex:
-    case CALL_FUTEX_WAITV:
+    case SYSCALL_FUTEX_WAITV:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
     case SYS_select:

@@ -48,16 +48,16 @@ struct target {
     mapping_list mappings;
 
     /* For a live process and a held crash. */
-    int task_directory; /* /proc/PID/task */
-    uid_t owner;
-    gid_t group;
+    int task_dir_fd; /* /proc/PID/task */
+    uid_t uid;
+    gid_t gid;
     uint64_t start_time; /* in clock ticks since boot */
     /* A thread that is alive. Once the main thread has exited, the PID reaches no memory. */
     pid_t live_tid;
     /* The kernel puts 16 random bytes into each new exec image (AT_RANDOM), so a change in them
      * shows an exec. */
-    remote_addr random_address;
-    uint8_t random[16];
+    remote_addr at_random_address;
+    uint8_t at_random[16];
 
     /* For a held crash and a core: every thread with its registers, sorted by TID. */
     lwp_list saved_threads;

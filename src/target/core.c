@@ -14,50 +14,51 @@
 
 #define MIB (1024.0 * 1024)
 
-#define REFUSAL(path, why, ...)                                                                    \
+#define UNREADABLE_CORE(path, why, ...)                                                            \
     error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", path, why), __VA_ARGS__)
 
-static struct error *explain_foreign(const char *path, const uint8_t *bytes, size_t size)
+static struct error *explain_bad_header(const char *path, const uint8_t *bytes, size_t size)
 {
     static const struct {
         const char *magic, *program;
-    } packers[] = {{"\x28\xb5\x2f\xfd", "zstd"},
-                   {"\x04\x22\x4d\x18", "lz4"},
-                   {"\xfd\x37zXZ", "xz"},
-                   {"\x1f\x8b", "gzip"},
-                   {"BZh", "bzip2"}};
+    } compressors[] = {{"\x28\xb5\x2f\xfd", "zstd"},
+                       {"\x04\x22\x4d\x18", "lz4"},
+                       {"\xfd\x37zXZ", "xz"},
+                       {"\x1f\x8b", "gzip"},
+                       {"BZh", "bzip2"}};
     char start[16] = "";
     SCOPED_ARENA(arena);
     memcpy(start, bytes, min_u64(size, sizeof(start) - 1));
-    for (size_t i = 0; i < COUNT_OF(packers); i++) {
-        if (text_starts_with(start, packers[i].magic))
-            return REFUSAL(
-                path, arena_printf(&arena, "it is compressed with %s", packers[i].program),
+    for (size_t i = 0; i < COUNT_OF(compressors); i++) {
+        if (text_starts_with(start, compressors[i].magic))
+            return UNREADABLE_CORE(
+                path, arena_printf(&arena, "it is compressed with %s", compressors[i].program),
                 "Unpack it with `%s -dc < %s > core`, or have `coredumpctl dump -o core` do that.",
-                packers[i].program, path);
+                compressors[i].program, path);
     }
     if (text_starts_with(start, "ProblemType:"))
-        return REFUSAL(path, "it is a report of Apport's",
-                       "`apport-unpack %s FOLDER` gives FOLDER/CoreDump.", path);
+        return UNREADABLE_CORE(path, "it is a report of Apport's",
+                               "`apport-unpack %s FOLDER` gives FOLDER/CoreDump.", path);
     if (text_starts_with(start, ELFMAG))
-        return REFUSAL(path, "it is cut or damaged within its header",
-                       "Check `ulimit -c` and the free space where it was written.");
-    return REFUSAL(path, "it is not a core file",
-                   "The kernel puts cores where /proc/sys/kernel/core_pattern says, and `gcore "
-                   "PID` makes one. "
-                   "A recording or a JSON dump is read by `lwpstack report`.");
+        return UNREADABLE_CORE(path, "it is cut or damaged within its header",
+                               "Check `ulimit -c` and the free space where it was written.");
+    return UNREADABLE_CORE(
+        path, "it is not a core file",
+        "The kernel puts cores where /proc/sys/kernel/core_pattern says, and `gcore "
+        "PID` makes one. "
+        "A recording or a JSON dump is read by `lwpstack report`.");
 }
 
 static struct error *check_header(const struct core *core, const char *path, GElf_Ehdr *header)
 {
     if (!gelf_getehdr(core->elf, header))
-        return explain_foreign(path, core->bytes, core->size);
+        return explain_bad_header(path, core->bytes, core->size);
     if (header->e_type != ET_CORE)
-        return REFUSAL(path, "it is a program or a library, not a core file",
-                       "Give the core to --core, and the program to --exe.");
+        return UNREADABLE_CORE(path, "it is a program or a library, not a core file",
+                               "Give the core to --core, and the program to --exe.");
     if (header->e_machine != arch.elf_machine || header->e_ident[EI_CLASS] != ELFCLASS64 ||
         header->e_ident[EI_DATA] != ELFDATA2LSB)
-        return REFUSAL(
+        return UNREADABLE_CORE(
             path, "it is the core of a 32-bit program, or of another architecture",
             "lwpstack reads cores of 64-bit x86 programs only. Use gdb-multiarch for this one.");
     return NULL;
@@ -71,11 +72,11 @@ static struct error *map_file(struct target *target, const char *path)
     if (fd < 0 || fstat(fd, &file) != 0)
         return error_from_errno("cannot read %s", path);
     if (!S_ISREG(file.st_mode))
-        return REFUSAL(path, "it is not a regular file",
-                       "A core is mapped, so it must be in a file of its own.");
+        return UNREADABLE_CORE(path, "it is not a regular file",
+                               "A core is mapped, so it must be in a file of its own.");
     if (!file.st_size)
-        return REFUSAL(path, "it is empty",
-                       "Check `ulimit -c` and the free space where it was written.");
+        return UNREADABLE_CORE(path, "it is empty",
+                               "Check `ulimit -c` and the free space where it was written.");
     void *bytes = mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (bytes == MAP_FAILED)
         return error_from_errno("cannot map %s", path);
@@ -99,7 +100,7 @@ static int compare_segments(const void *a, const void *b)
 static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
 {
     struct core *core = target->core;
-    uint64_t whole = 0;
+    uint64_t expected_size = 0;
     /* libelf gives no entry of a table that is cut, nor the count if that is in a lost section. */
     size_t count = header->e_phnum;
     if (count == PN_XNUM && elf_getphdrnum(core->elf, &count) != 0)
@@ -107,22 +108,22 @@ static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
     for (uint64_t at = header->e_phoff;
          count-- && at < core->size && core->size - at >= sizeof(GElf_Phdr);
          at += sizeof(GElf_Phdr)) {
-        GElf_Phdr entry;
-        memcpy(&entry, core->bytes + at, sizeof(entry));
-        if ((entry.p_type != PT_LOAD && entry.p_type != PT_NOTE) ||
-            entry.p_offset + entry.p_filesz < entry.p_offset)
+        GElf_Phdr phdr;
+        memcpy(&phdr, core->bytes + at, sizeof(phdr));
+        if ((phdr.p_type != PT_LOAD && phdr.p_type != PT_NOTE) ||
+            phdr.p_offset + phdr.p_filesz < phdr.p_offset)
             continue;
-        whole = max_u64(whole, entry.p_filesz ? entry.p_offset + entry.p_filesz : 0);
-        if (entry.p_type == PT_NOTE && !target->saved_threads.count)
-            core_read_notes(target, &entry);
-        if (entry.p_type == PT_LOAD && entry.p_vaddr + entry.p_memsz > entry.p_vaddr)
+        expected_size = max_u64(expected_size, phdr.p_filesz ? phdr.p_offset + phdr.p_filesz : 0);
+        if (phdr.p_type == PT_NOTE && !target->saved_threads.count)
+            core_read_notes(target, &phdr);
+        if (phdr.p_type == PT_LOAD && phdr.p_vaddr + phdr.p_memsz > phdr.p_vaddr)
             *LIST_PUSH(&target->arena, &core->segments) =
-                (struct core_segment){entry.p_vaddr,        entry.p_vaddr + entry.p_memsz,
-                                      entry.p_offset,       min_u64(entry.p_filesz, entry.p_memsz),
-                                      entry.p_flags & PF_X, entry.p_flags & PF_W};
+                (struct core_segment){phdr.p_vaddr,        phdr.p_vaddr + phdr.p_memsz,
+                                      phdr.p_offset,       min_u64(phdr.p_filesz, phdr.p_memsz),
+                                      phdr.p_flags & PF_X, phdr.p_flags & PF_W};
     }
     LIST_SORT(&core->segments, compare_segments);
-    return whole;
+    return expected_size;
 }
 
 /* A debugger's core names the signal that it stopped the process with. */
@@ -132,50 +133,51 @@ static bool is_fatal(int signal, bool by_debugger)
            signal == SIGABRT || (!by_debugger && signal > 0 && signal < NSIG);
 }
 
-static struct error *check_paths(const struct postmortem_source *postmortem)
+static struct error *check_paths(const struct postmortem_source *source)
 {
     struct stat file;
-    if (postmortem->executable && access(postmortem->executable, R_OK) != 0)
-        return error_from_errno("cannot read --exe %s", postmortem->executable);
-    if (postmortem->sysroot &&
-        (stat(postmortem->sysroot, &file) != 0 || (errno = ENOTDIR, !S_ISDIR(file.st_mode))))
-        return error_from_errno("cannot use --sysroot %s", postmortem->sysroot);
+    if (source->executable && access(source->executable, R_OK) != 0)
+        return error_from_errno("cannot read --exe %s", source->executable);
+    if (source->sysroot &&
+        (stat(source->sysroot, &file) != 0 || (errno = ENOTDIR, !S_ISDIR(file.st_mode))))
+        return error_from_errno("cannot use --sysroot %s", source->sysroot);
     return NULL;
 }
 
-struct error *target_open_core(const struct postmortem_source *postmortem, struct target **opened)
+struct error *target_open_core(const struct postmortem_source *source, struct target **opened)
 {
     struct target *target = *opened = target_new(&core_backend);
     struct core *core = target->core = must_calloc(sizeof(*core));
     struct target_facts *facts = &target->facts;
-    const char *path = facts->core = postmortem->core;
+    const char *path = facts->core = source->core;
     GElf_Ehdr header;
-    core->executable = postmortem->executable;
-    core->sysroot = postmortem->sysroot;
+    core->executable = source->executable;
+    core->sysroot = source->sysroot;
     TRY(map_file(target, path));
     TRY(check_header(core, path, &header));
-    TRY(check_paths(postmortem));
-    uint64_t whole = read_segments(target, &header);
+    TRY(check_paths(source));
+    uint64_t expected_size = read_segments(target, &header);
     saved_threads_finish(target);
     if (!target->saved_threads.count)
-        return REFUSAL(path,
-                       whole > core->size || !whole
-                           ? "it is truncated, and its threads were in the part that is lost"
-                           : "it lists no threads",
-                       "Check `ulimit -c` and the free space where it was written. gcore writes "
-                       "the threads last.");
-    if (whole > core->size)
+        return UNREADABLE_CORE(
+            path,
+            expected_size > core->size || !expected_size
+                ? "it is truncated, and its threads were in the part that is lost"
+                : "it lists no threads",
+            "Check `ulimit -c` and the free space where it was written. gcore writes "
+            "the threads last.");
+    if (expected_size > core->size)
         *LIST_PUSH(&target->arena, &facts->warnings) =
             arena_printf(&target->arena,
                          "%s is truncated: it has %.1f of %.1f MiB, so stacks can be cut or "
                          "missing; check `ulimit -c` and the free space",
-                         path, (double)core->size / MIB, (double)whole / MIB);
+                         path, (double)core->size / MIB, (double)expected_size / MIB);
     facts->pid = facts->pid > 0 ? facts->pid : target->saved_threads.items->tid;
     facts->fatal_signal.pid = facts->pid;
     if (!is_fatal(facts->fatal_signal.signal.number, header.e_shnum > 1))
         facts->fatal_signal = (struct fatal_signal){0};
-    facts->entry = core_auxiliary(core, AT_ENTRY);
-    core_make_mappings(target);
+    facts->entry = core_auxv_value(core, AT_ENTRY);
+    core_build_mappings(target);
     core_read_command(target);
     return NULL;
 }
@@ -191,11 +193,11 @@ void core_close(struct target *target)
     free(core);
 }
 
-uint64_t core_auxiliary(const struct core *core, uint64_t wanted)
+uint64_t core_auxv_value(const struct core *core, uint64_t wanted_key)
 {
-    for (struct reader reader = core->auxiliary; reader_has_more(&reader);) {
+    for (struct reader reader = core->auxv; reader_has_more(&reader);) {
         uint64_t key = reader_uint(&reader, 8), value = reader_uint(&reader, 8);
-        if (key == wanted)
+        if (key == wanted_key)
             return value;
     }
     return 0;

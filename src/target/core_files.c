@@ -9,11 +9,11 @@
 #include "core.h"
 #include "lwpstack/procfs.h"
 
-#define PAGE 4096
+#define PAGE_BYTES 4096
 #define COMPARED_BYTES 1024
 
 struct first_page {
-    _Alignas(Elf64_Ehdr) char bytes[PAGE];
+    _Alignas(Elf64_Ehdr) char bytes[PAGE_BYTES];
     size_t size;
 };
 
@@ -30,12 +30,12 @@ static bool is_elf(const struct first_page *page)
 static void read_from_core(const struct core *core, const struct core_file *file,
                            struct first_page *page)
 {
-    page->size = file->header ? core_read_own(core, file->header, page->bytes, PAGE) : 0;
+    page->size = file->header ? core_read_dumped(core, file->header, page->bytes, PAGE_BYTES) : 0;
 }
 
 static void read_from_disk(int fd, struct first_page *page)
 {
-    ssize_t size = pread(fd, page->bytes, PAGE, 0);
+    ssize_t size = pread(fd, page->bytes, PAGE_BYTES, 0);
     page->size = size > 0 ? (size_t)size : 0;
 }
 
@@ -53,52 +53,52 @@ static const char *build_id_of(const struct first_page *page, struct arena *aren
     return id;
 }
 
-static void warn(struct target *target, const char *text)
+static void add_warning(struct target *target, const char *text)
 {
     text_list *warnings = &target->facts.warnings;
     if (!warnings->count || strcmp(warnings->items[warnings->count - 1], text) != 0)
         *LIST_PUSH(&target->arena, warnings) = text;
 }
 
-#define WARN(target, ...) warn(target, arena_printf(&(target)->arena, __VA_ARGS__))
+#define WARN(target, ...) add_warning(target, arena_printf(&(target)->arena, __VA_ARGS__))
 
-static int open_if_same(struct target *target, int handle, const char *name,
+static int open_if_same(struct target *target, int path_fd, const char *name,
                         const struct first_page *loaded)
 {
     SCOPED_ARENA(scratch);
     struct stat status;
-    struct first_page found;
-    int fd = reopen_regular_file(handle, &status);
+    struct first_page on_disk;
+    int fd = reopen_regular_file(path_fd, &status);
     if (fd < 0) {
         WARN(target,
              "cannot open %s, so its code is unknown; --exe and --sysroot name other places", name);
         return -1;
     }
-    read_from_disk(fd, &found);
-    const char *wanted = build_id_of(loaded, &scratch), *id = build_id_of(&found, &scratch);
-    if (!loaded->size && is_elf(&found))
+    read_from_disk(fd, &on_disk);
+    const char *loaded_id = build_id_of(loaded, &scratch), *id = build_id_of(&on_disk, &scratch);
+    if (!loaded->size && is_elf(&on_disk))
         WARN(target, "the core lacks the first page of some files, so they are used unchecked");
-    else if (wanted && !text_equal(wanted, id))
+    else if (loaded_id && !text_equal(loaded_id, id))
         WARN(target, "%s is not used: its build ID is %s, and the core's is %s", name,
-             id ?: "missing", wanted);
-    else if (!wanted &&
-             (found.size < min_u64(loaded->size, COMPARED_BYTES) || !is_elf(&found) ||
-              memcmp(found.bytes, loaded->bytes, min_u64(loaded->size, COMPARED_BYTES)) != 0))
+             id ?: "missing", loaded_id);
+    else if (!loaded_id &&
+             (on_disk.size < min_u64(loaded->size, COMPARED_BYTES) || !is_elf(&on_disk) ||
+              memcmp(on_disk.bytes, loaded->bytes, min_u64(loaded->size, COMPARED_BYTES)) != 0))
         WARN(target, "%s is not used: it is not the file that the process had loaded", name);
     else
         return fd;
-    if (loaded->size || !is_elf(&found))
+    if (loaded->size || !is_elf(&on_disk))
         fd_close(&fd);
     return fd;
 }
 
-static void search(struct target *target, struct core_file *file)
+static void open_loaded_file(struct target *target, struct core_file *file)
 {
     SCOPED_ARENA(scratch);
     struct core *core = target->core;
     struct first_page loaded;
     read_from_core(core, file, &loaded);
-    file->searched = true;
+    file->open_tried = true;
     if (loaded.size && !is_elf(&loaded))
         return;
     if (file->is_executable && core->executable) {
@@ -112,18 +112,18 @@ static void search(struct target *target, struct core_file *file)
                             arena_printf(&scratch, "%s%s", core->sysroot ?: "", path), &loaded);
 }
 
-int core_file_descriptor(struct target *target, const struct mapping *mapping)
+int core_mapped_file_fd(struct target *target, const struct mapping *mapping)
 {
     struct core_file *file = &target->core->files.items[mapping->inode - 1];
-    if (!file->searched && file->has_code)
-        search(target, file);
+    if (!file->open_tried && file->has_code)
+        open_loaded_file(target, file);
     return file->fd;
 }
 
 int core_open_mapped_file(struct target *target, const struct mapping *mapping, remote_addr header)
 {
     (void)header;
-    int fd = mapping->inode ? core_file_descriptor(target, mapping) : -1;
+    int fd = mapping->inode ? core_mapped_file_fd(target, mapping) : -1;
     return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 

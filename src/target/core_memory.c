@@ -21,14 +21,14 @@ static const struct core_segment *segment_at(const struct core *core, remote_add
                                 : NULL;
 }
 
-size_t core_read_own(const struct core *core, remote_addr from, void *to, size_t size)
+size_t core_read_dumped(const struct core *core, remote_addr from, void *to, size_t size)
 {
     const struct core_segment *segment = segment_at(core, from);
-    uint64_t into = segment ? from - segment->start : 0;
-    if (!segment || into >= segment->size || segment->offset + into >= core->size)
+    uint64_t offset = segment ? from - segment->start : 0;
+    if (!segment || offset >= segment->size || segment->offset + offset >= core->size)
         return 0;
-    size = min_u64(size, min_u64(segment->size - into, core->size - segment->offset - into));
-    memcpy(to, core->bytes + segment->offset + into, size);
+    size = min_u64(size, min_u64(segment->size - offset, core->size - segment->offset - offset));
+    memcpy(to, core->bytes + segment->offset + offset, size);
     return size;
 }
 
@@ -42,7 +42,7 @@ static size_t read_from_file(struct target *target, remote_addr from, void *to, 
     if (segment && from - segment->start < segment->size &&
         (segment->writable || (mapping->offset && !segment->executable)))
         return 0;
-    int fd = core_file_descriptor(target, mapping);
+    int fd = core_mapped_file_fd(target, mapping);
     ssize_t count = fd < 0 ? 0
                            : pread(fd, to, min_u64(size, mapping->end - from),
                                    (off_t)(mapping->offset + from - mapping->start));
@@ -53,7 +53,7 @@ size_t core_read_some(struct target *target, remote_addr from, void *to, size_t 
 {
     size_t done = 0;
     for (size_t count = 1; count && done < size; done += count)
-        count = core_read_own(target->core, from + done, (char *)to + done, size - done)
+        count = core_read_dumped(target->core, from + done, (char *)to + done, size - done)
                     ?: read_from_file(target, from + done, (char *)to + done, size - done);
     return done;
 }
@@ -74,9 +74,10 @@ static void add_mapping(struct target *target, struct mapping mapping)
 static void add_anonymous(struct target *target, const struct core_segment *segment)
 {
     uint64_t size = segment->end - segment->start;
-    const char *name = segment->start == core_auxiliary(target->core, AT_SYSINFO_EHDR)   ? "[vdso]"
-                       : core_auxiliary(target->core, AT_RANDOM) - segment->start < size ? "[stack]"
-                                                                                         : "";
+    const char *name = segment->start == core_auxv_value(target->core, AT_SYSINFO_EHDR) ? "[vdso]"
+                       : core_auxv_value(target->core, AT_RANDOM) - segment->start < size
+                           ? "[stack]"
+                           : "";
     add_mapping(target, (struct mapping){segment->start, segment->end,
                                          .executable = segment->executable, .path = name});
 }
@@ -96,7 +97,7 @@ static void classify_ranges(struct target *target)
     }
 }
 
-void core_make_mappings(struct target *target)
+void core_build_mappings(struct target *target)
 {
     struct core *core = target->core;
     size_t next = 0;

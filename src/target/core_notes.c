@@ -10,14 +10,14 @@
 
 #define WORD sizeof(uint64_t)
 /* The kernel allows a quarter of the stack's limit for arguments and settings, and at most this. */
-#define MAX_COMMAND ((uint64_t)6 << 20)
+#define COMMAND_MAX_BYTES ((uint64_t)6 << 20)
 
-struct known_path {
+struct interned_file_path {
     uint64_t inode;
     UT_hash_handle hh;
 };
 
-static void add_thread(struct target *target, struct reader note)
+static void read_prstatus_note(struct target *target, struct reader note)
 {
     struct elf_prstatus status;
     if (note.size < sizeof(status))
@@ -29,13 +29,13 @@ static void add_thread(struct target *target, struct reader note)
     *lwp = (struct lwp){.tid = status.pr_pid, .stop_state = LWP_STOPPED};
     arch_decode_registers(lwp, status.pr_reg);
     /* The one that got the signal comes first. */
-    siginfo_t vague = {.si_signo = status.pr_cursig, .si_code = SI_USER};
+    siginfo_t minimal_info = {.si_signo = status.pr_cursig, .si_code = SI_USER};
     if (target->saved_threads.count == 1)
         target->facts.fatal_signal = (struct fatal_signal){
-            .tid = lwp->tid, .signal = arch_signal_info(&vague, status.pr_reg)};
+            .tid = lwp->tid, .signal = arch_signal_info(&minimal_info, status.pr_reg)};
 }
 
-static void read_signal(struct target *target, struct reader note)
+static void read_siginfo_note(struct target *target, struct reader note)
 {
     struct signal_info *signal = &target->facts.fatal_signal.signal, before = *signal;
     siginfo_t info;
@@ -46,7 +46,7 @@ static void read_signal(struct target *target, struct reader note)
     signal->sp = before.sp;
 }
 
-static void read_process(struct target *target, struct reader note)
+static void read_prpsinfo_note(struct target *target, struct reader note)
 {
     struct elf_prpsinfo info;
     struct target_facts *facts = &target->facts;
@@ -70,12 +70,12 @@ static int compare_ranges(const void *a, const void *b)
 }
 
 /* A count and a unit, then three numbers for each range, then their paths. */
-static void read_files(struct target *target, struct reader note)
+static void read_file_note(struct target *target, struct reader note)
 {
     SCOPED_ARENA(scratch);
     struct core *core = target->core;
-    struct known_path *paths = NULL, *known;
-    uint64_t count = reader_uint(&note, WORD), unit = reader_uint(&note, WORD);
+    struct interned_file_path *paths = NULL, *known;
+    uint64_t count = reader_uint(&note, WORD), page_size = reader_uint(&note, WORD);
     if (note.failed || count > (note.size - note.at) / (3 * WORD) || core->files.count)
         return;
     const char *name = (const char *)note.bytes + note.at + count * 3 * WORD, *end;
@@ -84,7 +84,7 @@ static void read_files(struct target *target, struct reader note)
          name = end + 1) {
         struct mapping range = {.start = reader_uint(&note, WORD), .path = name};
         range.end = reader_uint(&note, WORD);
-        range.offset = reader_uint(&note, WORD) * unit;
+        range.offset = reader_uint(&note, WORD) * page_size;
         HASH_FIND(hh, paths, name, (size_t)(end - name), known);
         if (!known) {
             *LIST_PUSH(&target->arena, &core->files) = (struct core_file){name, .fd = -1};
@@ -115,15 +115,15 @@ void core_read_notes(struct target *target, const GElf_Phdr *segment)
         if (header.n_namesz != sizeof("CORE") || memcmp(bytes + name, "CORE", sizeof("CORE")) != 0)
             continue;
         if (header.n_type == NT_PRSTATUS)
-            add_thread(target, note);
+            read_prstatus_note(target, note);
         else if (header.n_type == NT_SIGINFO)
-            read_signal(target, note);
+            read_siginfo_note(target, note);
         else if (header.n_type == NT_PRPSINFO)
-            read_process(target, note);
+            read_prpsinfo_note(target, note);
         else if (header.n_type == NT_FILE)
-            read_files(target, note);
+            read_file_note(target, note);
         else if (header.n_type == NT_AUXV)
-            core->auxiliary = note;
+            core->auxv = note;
     }
 }
 
@@ -163,7 +163,7 @@ static text_list read_strings(struct reader *top, remote_addr base, size_t first
                               struct arena *arena)
 {
     text_list strings = {0};
-    for (uint64_t budget = MAX_COMMAND; first < end; first += WORD) {
+    for (uint64_t budget = COMMAND_MAX_BYTES; first < end; first += WORD) {
         uint64_t at = reader_uint_at(top, first, WORD) - base;
         if (at >= top->size)
             continue;
@@ -182,18 +182,19 @@ void core_read_command(struct target *target)
     struct core *core = target->core;
     identify_main_thread(target);
     target->facts.rank = -1;
-    remote_addr random = core_auxiliary(core, AT_RANDOM);
-    const struct mapping *stack = target_mapping_at(target, random);
-    if (!stack || core->auxiliary.size < 8 * WORD)
+    remote_addr at_random = core_auxv_value(core, AT_RANDOM);
+    const struct mapping *stack = target_mapping_at(target, at_random);
+    if (!stack || core->auxv.size < 8 * WORD)
         return;
-    remote_addr base = (random - min_u64(random - stack->start, MAX_COMMAND / 16)) & ~(WORD - 1);
-    size_t size = min_u64(stack->end - base, MAX_COMMAND);
+    remote_addr base =
+        (at_random - min_u64(at_random - stack->start, COMMAND_MAX_BYTES / 16)) & ~(WORD - 1);
+    size_t size = min_u64(stack->end - base, COMMAND_MAX_BYTES);
     uint8_t *bytes = arena_reserve(&scratch, size);
-    struct reader top = reader_of(bytes, core_read_own(core, base, bytes, size));
+    struct reader top = reader_of(bytes, core_read_dumped(core, base, bytes, size));
     const uint8_t *vector = NULL;
-    for (size_t at = min_u64(random - base, top.size) & ~(WORD - 1); !vector && at >= 8 * WORD;
+    for (size_t at = min_u64(at_random - base, top.size) & ~(WORD - 1); !vector && at >= 8 * WORD;
          at -= WORD)
-        vector = memcmp(bytes + at - 8 * WORD, core->auxiliary.bytes, 8 * WORD) == 0
+        vector = memcmp(bytes + at - 8 * WORD, core->auxv.bytes, 8 * WORD) == 0
                      ? bytes + at - 8 * WORD
                      : NULL;
     size_t end = vector ? (size_t)(vector - bytes) : 0;
@@ -202,10 +203,10 @@ void core_read_command(struct target *target)
         if (!count || count >= (end - at) / WORD ||
             reader_uint_at(&top, at + (count + 1) * WORD, WORD))
             continue;
-        text_list settings = read_strings(&top, base, at + (count + 2) * WORD, end, &scratch);
+        text_list environment = read_strings(&top, base, at + (count + 2) * WORD, end, &scratch);
         text_list words =
             read_strings(&top, base, at + WORD, at + (count + 1) * WORD, &target->arena);
-        target->facts.rank = target_rank_in(&settings);
+        target->facts.rank = target_rank_in(&environment);
         target->facts.cmdline = words.count == count ? words : target->facts.cmdline;
         return;
     }

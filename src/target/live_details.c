@@ -47,14 +47,14 @@ void live_read_details(struct target *target, struct details *details, struct ar
     details->mapped = procfs_number(status, "VmSize", 0, 10) * KIB;
     details->swapped = procfs_number(status, "VmSwap", 0, 10) * KIB;
     read_limits(target, details, arena);
-    id_list numbers = procfs_list_fds(arena, target->live_tid);
+    id_list fds = procfs_list_fds(arena, target->live_tid);
     struct host_cache *host_cache = host_cache_new();
-    FOR_EACH (number, &numbers) {
-        const char *name = target_fd_name(target, *number, arena);
+    FOR_EACH (target_fd, &fds) {
+        const char *name = target_fd_name(target, *target_fd, arena);
         if (name && text_starts_with(name, "socket:["))
             name = host_cache_name_socket(host_cache, target->live_tid, name, arena);
         if (name)
-            *LIST_PUSH(arena, &details->files) = (struct open_file){*number, name};
+            *LIST_PUSH(arena, &details->files) = (struct open_file){*target_fd, name};
     }
     host_cache_free(host_cache);
 }

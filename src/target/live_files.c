@@ -12,15 +12,15 @@
 
 #define COMPARED_BYTES 1024
 /* In seconds: the times of a file and of a process are both rounded. */
-#define CLOCK_SLACK 2
+#define CLOCK_SLACK_SECONDS 2
 
 /* Devices are not compared: on btrfs and overlayfs, stat and the maps file disagree about them. */
-static int open_inode(int handle, uint64_t inode)
+static int open_if_inode(int path_fd, uint64_t inode)
 {
     struct stat file;
-    if (handle >= 0 && (fstat(handle, &file) != 0 || file.st_ino != inode))
-        fd_close(&handle);
-    return reopen_regular_file(handle, &file);
+    if (path_fd >= 0 && (fstat(path_fd, &file) != 0 || file.st_ino != inode))
+        fd_close(&path_fd);
+    return reopen_regular_file(path_fd, &file);
 }
 
 static const char *root_of(const struct target *target, struct arena *arena)
@@ -31,9 +31,8 @@ static const char *root_of(const struct target *target, struct arena *arena)
 /* Root would otherwise read for the target what that may not. */
 static bool may_read(const struct target *target, const struct stat *file)
 {
-    return !target->owner || target->owner == geteuid() || file->st_mode & S_IROTH ||
-           file->st_uid == target->owner ||
-           (file->st_gid == target->group && file->st_mode & S_IRGRP);
+    return !target->uid || target->uid == geteuid() || file->st_mode & S_IROTH ||
+           file->st_uid == target->uid || (file->st_gid == target->gid && file->st_mode & S_IRGRP);
 }
 
 int live_open_file(struct target *target, const char *path)
@@ -47,7 +46,7 @@ int live_open_file(struct target *target, const char *path)
 }
 
 /* Another file system can have another file with the same name and the same inode. */
-static bool starts_as_mapped(struct target *target, int fd, remote_addr header)
+static bool header_matches_memory(struct target *target, int fd, remote_addr header)
 {
     char in_file[COMPARED_BYTES], in_memory[COMPARED_BYTES];
     ssize_t size = pread(fd, in_file, sizeof(in_file), 0);
@@ -59,11 +58,11 @@ static bool starts_as_mapped(struct target *target, int fd, remote_addr header)
 static int open_by_descriptor(struct target *target, struct arena *arena,
                               const struct mapping *mapping)
 {
-    id_list numbers = procfs_list_fds(arena, target->live_tid);
-    FOR_EACH (number, &numbers) {
-        const char *link = arena_printf(arena, "/proc/%d/fd/%d", target->live_tid, *number);
-        int fd = text_equal(target_fd_name(target, *number, arena), mapping->path)
-                     ? open_inode(open(link, O_PATH | O_CLOEXEC), mapping->inode)
+    id_list fds = procfs_list_fds(arena, target->live_tid);
+    FOR_EACH (target_fd, &fds) {
+        const char *link = arena_printf(arena, "/proc/%d/fd/%d", target->live_tid, *target_fd);
+        int fd = text_equal(target_fd_name(target, *target_fd, arena), mapping->path)
+                     ? open_if_inode(open(link, O_PATH | O_CLOEXEC), mapping->inode)
                      : -1;
         if (fd >= 0)
             return fd;
@@ -80,16 +79,16 @@ int live_open_mapped_file(struct target *target, const struct mapping *mapping, 
     const char *range = arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
                                      target->live_tid, mapping->start, mapping->end);
     const char *program = arena_printf(&arena, "/proc/%d/exe", target->live_tid);
-    int fd = open_inode(open(range, O_PATH | O_CLOEXEC), mapping->inode);
+    int fd = open_if_inode(open(range, O_PATH | O_CLOEXEC), mapping->inode);
     if (fd < 0)
-        fd =
-            open_inode(open_in_root(root_of(target, &arena), mapping->path, false), mapping->inode);
+        fd = open_if_inode(open_in_root(root_of(target, &arena), mapping->path, false),
+                           mapping->inode);
     if (fd < 0)
-        fd = open_inode(open(program, O_PATH | O_CLOEXEC), mapping->inode);
+        fd = open_if_inode(open(program, O_PATH | O_CLOEXEC), mapping->inode);
     /* The paths of a process in a chroot are given from our root. */
     if (fd < 0 && header &&
-        (fd = open_inode(open_in_root("/", mapping->path, false), mapping->inode)) >= 0 &&
-        !starts_as_mapped(target, fd, header))
+        (fd = open_if_inode(open_in_root("/", mapping->path, false), mapping->inode)) >= 0 &&
+        !header_matches_memory(target, fd, header))
         fd_close(&fd);
     return fd >= 0 ? fd : open_by_descriptor(target, &arena, mapping);
 }
@@ -102,11 +101,12 @@ int live_open_perf_map(struct target *target)
     struct stat file;
     struct timespec uptime;
     clock_gettime(CLOCK_BOOTTIME, &uptime);
-    time_t birth = time(NULL) - uptime.tv_sec + (time_t)target->start_time / sysconf(_SC_CLK_TCK);
+    time_t started_at =
+        time(NULL) - uptime.tv_sec + (time_t)target->start_time / sysconf(_SC_CLK_TCK);
     /* Anyone can write to /tmp, and an earlier process with this PID may have left its file. */
     int fd = reopen_regular_file(open_in_root(root_of(target, &arena), path, false), &file);
-    if (fd >= 0 && ((file.st_uid != target->owner && file.st_uid != 0) ||
-                    !may_read(target, &file) || file.st_mtime < birth - CLOCK_SLACK))
+    if (fd >= 0 && ((file.st_uid != target->uid && file.st_uid != 0) || !may_read(target, &file) ||
+                    file.st_mtime < started_at - CLOCK_SLACK_SECONDS))
         fd_close(&fd);
     return fd;
 }

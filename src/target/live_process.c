@@ -37,7 +37,7 @@ static struct error *error_missing(pid_t pid)
 
 struct error *live_list_threads(struct target *target, struct arena *arena, id_list *tids)
 {
-    int fd = openat(target->task_directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = openat(target->task_dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (procfs_list_ids(fd, arena, tids))
         return NULL;
     if (errno == ENOENT || errno == ESRCH)
@@ -48,7 +48,7 @@ struct error *live_list_threads(struct target *target, struct arena *arena, id_l
 size_t live_count_threads(struct target *target)
 {
     struct stat directory;
-    if (fstat(target->task_directory, &directory) != 0 || directory.st_nlink < 2)
+    if (fstat(target->task_dir_fd, &directory) != 0 || directory.st_nlink < 2)
         return 0;
     return directory.st_nlink - 2;
 }
@@ -60,8 +60,8 @@ bool live_find_thread(struct target *target)
     error_free(target_list_threads(target, &arena, &tids));
     FOR_EACH (tid, &tids) {
         /* A thread gives up its memory some time before it shows as a zombie. */
-        const char *sizes = procfs_read(&arena, *tid, "statm", NULL);
-        if (sizes && strtoull(sizes, NULL, 10) > 0) {
+        const char *statm = procfs_read(&arena, *tid, "statm", NULL);
+        if (statm && strtoull(statm, NULL, 10) > 0) {
             target->live_tid = *tid;
             return true;
         }
@@ -75,16 +75,16 @@ static char *read_proc_file(struct target *target, struct arena *arena, const ch
 {
     char *text = NULL;
     for (int attempt = 0; attempt < 8; attempt++) {
-        pid_t asked = target->live_tid;
-        text = procfs_read(arena, asked, name, size);
+        pid_t tried_tid = target->live_tid;
+        text = procfs_read(arena, tried_tid, name, size);
         if (text && *size)
             break;
-        int cause = errno;
+        int saved_errno = errno;
         bool alive = live_find_thread(target);
-        errno = alive ? cause : ESRCH;
+        errno = alive ? saved_errno : ESRCH;
         if (!alive)
             return NULL;
-        if (target->live_tid == asked)
+        if (target->live_tid == tried_tid)
             break;
     }
     return text;
@@ -108,9 +108,9 @@ static struct error *check_architecture(struct target *target)
     SCOPED_ARENA(arena);
     const char *path = arena_printf(&arena, "/proc/%d/exe", target->live_tid);
     int fd CLEANUP(fd_close) = open(path, O_RDONLY | O_CLOEXEC);
-    unsigned char identity[EI_NIDENT];
-    if (fd < 0 || read(fd, identity, sizeof(identity)) != sizeof(identity) ||
-        identity[EI_CLASS] != ELFCLASS32)
+    unsigned char e_ident[EI_NIDENT];
+    if (fd < 0 || read(fd, e_ident, sizeof(e_ident)) != sizeof(e_ident) ||
+        e_ident[EI_CLASS] != ELFCLASS32)
         return NULL;
     return error_advise(error_new(ERROR_UNSUPPORTED,
                                   "cannot read process %d: it is a 32-bit program",
@@ -118,23 +118,24 @@ static struct error *check_architecture(struct target *target)
                         "lwpstack reads 64-bit processes only. Use gdb or eu-stack for this one.");
 }
 
-static struct error *read_identity(struct target *target)
+static struct error *read_auxv(struct target *target)
 {
     SCOPED_ARENA(arena);
     size_t size;
-    const char *vector = read_proc_file(target, &arena, "auxv", &size);
-    if (!vector)
+    const char *auxv = read_proc_file(target, &arena, "auxv", &size);
+    if (!auxv)
         return error_unreadable(target);
     TRY(check_architecture(target));
-    struct reader reader = reader_of(vector, size);
+    struct reader reader = reader_of(auxv, size);
     while (reader_has_more(&reader)) {
         uint64_t key = reader_uint(&reader, 8), value = reader_uint(&reader, 8);
         if (key == AT_RANDOM)
-            target->random_address = value;
+            target->at_random_address = value;
         if (key == AT_ENTRY)
             target->facts.entry = value;
     }
-    if (!target_read(target, target->random_address, target->random, sizeof(target->random)))
+    if (!target_read(target, target->at_random_address, target->at_random,
+                     sizeof(target->at_random)))
         return error_unreadable(target);
     return NULL;
 }
@@ -153,8 +154,8 @@ static int read_rank(struct target *target)
     SCOPED_ARENA(arena);
     size_t size = 0;
     const char *text = read_proc_file(target, &arena, "environ", &size);
-    text_list settings = procfs_split(text, size, &arena);
-    return target_rank_in(&settings);
+    text_list environment = procfs_split(text, size, &arena);
+    return target_rank_in(&environment);
 }
 
 struct error *target_open(pid_t pid, struct target **opened)
@@ -175,15 +176,15 @@ struct error *target_open(pid_t pid, struct target **opened)
     target->facts.ppid = stat.ppid;
     target->facts.forked = stat.flags & PROCFS_FORKED;
     target->facts.inner_pid = procfs_inner_id(status);
-    target->owner = (uid_t)procfs_number(status, "Uid", 1, 10);
-    target->group = (gid_t)procfs_number(status, "Gid", 1, 10);
+    target->uid = (uid_t)procfs_number(status, "Uid", 1, 10);
+    target->gid = (gid_t)procfs_number(status, "Gid", 1, 10);
     target->start_time = stat.start_time;
-    target->task_directory =
+    target->task_dir_fd =
         open(arena_printf(arena, "/proc/%d/task", pid), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (target->task_directory < 0)
+    if (target->task_dir_fd < 0)
         return error_missing(pid);
 
-    TRY(read_identity(target));
+    TRY(read_auxv(target));
     read_cmdline(target, stat.name);
     target->facts.rank = read_rank(target);
     return target_refresh_mappings(target);
@@ -191,27 +192,27 @@ struct error *target_open(pid_t pid, struct target **opened)
 
 void live_close(struct target *target)
 {
-    fd_close(&target->task_directory);
+    fd_close(&target->task_dir_fd);
 }
 
 bool live_handles_signals(struct target *target)
 {
-    static const int usual[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
+    static const int usual_signals[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
     SCOPED_ARENA(arena);
     /* If the file cannot be read, a handler is assumed. */
     const char *status = procfs_read(&arena, target->live_tid, "status", NULL) ?: "SigCgt:\t1";
     uint64_t caught = procfs_number(status, "SigCgt", 0, 16);
-    for (size_t i = 0; i < COUNT_OF(usual); i++)
-        caught &= ~procfs_signal_bit(usual[i]);
+    for (size_t i = 0; i < COUNT_OF(usual_signals); i++)
+        caught &= ~procfs_signal_bit(usual_signals[i]);
     return caught;
 }
 
 struct error *live_check_unchanged(struct target *target)
 {
-    uint8_t random[sizeof(target->random)];
-    if (!target_read(target, target->random_address, random, sizeof(random)))
+    uint8_t at_random[sizeof(target->at_random)];
+    if (!target_read(target, target->at_random_address, at_random, sizeof(at_random)))
         return error_unreadable(target);
-    if (memcmp(random, target->random, sizeof(random)) != 0)
+    if (memcmp(at_random, target->at_random, sizeof(at_random)) != 0)
         return error_changed(target->facts.pid);
     return NULL;
 }

@@ -12,16 +12,16 @@
 #include "lwpstack/target_arch.h"
 
 /* How far into a thread's descriptor the head of its robust list can lie. */
-#define ROBUST_LIST_REACH 1024
+#define ROBUST_LIST_MAX_OFFSET 1024
 /* Descriptors that are left for other uses, however many threads there are. */
-#define SPARE_DESCRIPTORS 64
-#define NO_COUNTER (-2)
+#define RESERVED_FDS 64
+#define NO_SCHEDSTAT_FD (-2)
 
-static int open_file(struct target *target, pid_t tid, const char *name)
+static int open_task_file(struct target *target, pid_t tid, const char *name)
 {
     char path[64];
     snprintf(path, sizeof(path), "%d/%s", tid, name);
-    return openat(target->task_directory, path, O_RDONLY | O_CLOEXEC);
+    return openat(target->task_dir_fd, path, O_RDONLY | O_CLOEXEC);
 }
 
 static bool read_text(int fd, char *text, size_t size)
@@ -31,9 +31,10 @@ static bool read_text(int fd, char *text, size_t size)
     return count > 0;
 }
 
-static bool read_file(struct target *target, pid_t tid, const char *name, char *text, size_t size)
+static bool read_task_file(struct target *target, pid_t tid, const char *name, char *text,
+                           size_t size)
 {
-    int fd CLEANUP(fd_close) = open_file(target, tid, name);
+    int fd CLEANUP(fd_close) = open_task_file(target, tid, name);
     return read_text(fd, text, size);
 }
 
@@ -41,7 +42,7 @@ void live_read_state(struct target *target, struct lwp *lwp)
 {
     char text[512];
     struct procfs_stat stat;
-    if (!read_file(target, lwp->tid, "stat", text, sizeof(text)) ||
+    if (!read_task_file(target, lwp->tid, "stat", text, sizeof(text)) ||
         !procfs_parse_stat(text, &stat)) {
         lwp->state = 'X';
     } else {
@@ -57,7 +58,7 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
     /* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENT... SP PC". */
     char text[256], *at;
     lwp->asleep = false;
-    if (!read_file(target, lwp->tid, "syscall", text, sizeof(text))) {
+    if (!read_task_file(target, lwp->tid, "syscall", text, sizeof(text))) {
         lwp_read_state(target, lwp);
         return;
     }
@@ -74,7 +75,7 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
     arch_set_sleep_registers(lwp, sp, pc);
 }
 
-static uint64_t parse_schedstat(const char *text)
+static uint64_t parse_run_count(const char *text)
 {
     const char *last = strrchr(text, ' ');
     return last ? strtoull(last, NULL, 10) : 0;
@@ -83,11 +84,11 @@ static uint64_t parse_schedstat(const char *text)
 static uint64_t count_runs(struct target *target, pid_t tid)
 {
     char text[8192];
-    read_file(target, tid, "schedstat", text, sizeof(text));
-    uint64_t runs = parse_schedstat(text);
+    read_task_file(target, tid, "schedstat", text, sizeof(text));
+    uint64_t runs = parse_run_count(text);
     /* Some kernels have no schedstat, or only zeros in it. A switch is counted when a run ends,
      * which serves as long as the thread is seen to sleep before the count is compared. */
-    if (!runs && read_file(target, tid, "status", text, sizeof(text)))
+    if (!runs && read_task_file(target, tid, "status", text, sizeof(text)))
         runs = procfs_number(text, "voluntary_ctxt_switches", 0, 10) +
                procfs_number(text, "nonvoluntary_ctxt_switches", 0, 10);
     return runs;
@@ -99,9 +100,9 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
      * with its own address. */
     remote_addr head = 0;
     size_t length;
-    if (syscall(SYS_get_robust_list, tid, &head, &length) != 0 || head < ROBUST_LIST_REACH)
+    if (syscall(SYS_get_robust_list, tid, &head, &length) != 0 || head < ROBUST_LIST_MAX_OFFSET)
         return 0;
-    remote_addr words[ROBUST_LIST_REACH / sizeof(remote_addr)], start = head - sizeof(words);
+    remote_addr words[ROBUST_LIST_MAX_OFFSET / sizeof(remote_addr)], start = head - sizeof(words);
     if (!target_read(target, start, words, sizeof(words)))
         return 0;
     for (size_t i = COUNT_OF(words); i-- > 2;) {
@@ -116,7 +117,7 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
 pid_t live_inner_tid(struct target *target, pid_t tid)
 {
     char text[8192];
-    return target->facts.inner_pid && read_file(target, tid, "status", text, sizeof(text))
+    return target->facts.inner_pid && read_task_file(target, tid, "status", text, sizeof(text))
                ? procfs_inner_id(text)
                : 0;
 }
@@ -127,7 +128,7 @@ bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names, 
     char text[8192], *rest = text;
     *names = (text_list){0};
     errno = 0;
-    if (!read_file(target, tid, "stack", text, sizeof(text)))
+    if (!read_task_file(target, tid, "stack", text, sizeof(text)))
         return errno != EACCES && errno != EPERM && access("/proc/self/stack", F_OK) == 0;
     for (char *line; (line = strsep(&rest, "\n"));) {
         const char *name = strchr(line, ' ');
@@ -140,7 +141,7 @@ bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names, 
 const char *live_read_wchan(struct target *target, pid_t tid, struct arena *arena)
 {
     char text[256];
-    bool known = read_file(target, tid, "wchan", text, sizeof(text)) && strcmp(text, "0") != 0;
+    bool known = read_task_file(target, tid, "wchan", text, sizeof(text)) && strcmp(text, "0") != 0;
     return known ? arena_strdup(arena, text) : NULL;
 }
 
@@ -159,21 +160,21 @@ bool live_has_run(struct target *target, const struct lwp *lwp)
     return !now.asleep || count_runs(target, lwp->tid) != lwp->runs;
 }
 
-static int open_counter(struct target *target, pid_t tid)
+static int open_schedstat(struct target *target, pid_t tid)
 {
     struct rlimit limit;
-    int fd = open_file(target, tid, "schedstat");
+    int fd = open_task_file(target, tid, "schedstat");
     if (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-        (rlim_t)fd + SPARE_DESCRIPTORS > limit.rlim_cur)
+        (rlim_t)fd + RESERVED_FDS > limit.rlim_cur)
         fd_close(&fd);
-    return fd < 0 ? NO_COUNTER : fd;
+    return fd < 0 ? NO_SCHEDSTAT_FD : fd;
 }
 
 uint64_t lwp_read_runs(int schedstat_fd)
 {
     char text[128];
     read_text(schedstat_fd, text, sizeof(text));
-    return parse_schedstat(text);
+    return parse_run_count(text);
 }
 
 int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
@@ -181,9 +182,9 @@ int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
     char text[512];
     struct procfs_stat stat;
     if (!read_text(schedstat_fd, text, sizeof(text)))
-        read_file(target, tid, "schedstat", text, sizeof(text));
+        read_task_file(target, tid, "schedstat", text, sizeof(text));
     int64_t time = strtoll(text, NULL, 10);
-    if (!time && read_file(target, tid, "stat", text, sizeof(text)) &&
+    if (!time && read_task_file(target, tid, "stat", text, sizeof(text)) &&
         procfs_parse_stat(text, &stat))
         time = stat.cpu_time;
     return time;
@@ -193,12 +194,12 @@ bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd)
 {
     char text[128];
     if (*schedstat_fd == -1)
-        *schedstat_fd = open_counter(target, lwp->tid);
+        *schedstat_fd = open_schedstat(target, lwp->tid);
     if (!read_text(*schedstat_fd, text, sizeof(text)) && *schedstat_fd >= 0)
         lwp->gone = true;
     if (lwp->gone || !lwp->asleep)
         return false;
-    uint64_t runs = parse_schedstat(text);
+    uint64_t runs = parse_run_count(text);
     return runs ? runs == lwp->runs : !lwp_has_run(target, lwp);
 }
 
@@ -209,7 +210,7 @@ enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp)
     /* A socket with a timeout gives EINTR, and so may a device. */
     char path[64], link[8] = "";
     snprintf(path, sizeof(path), "%d/fd/%d", lwp->tid, (int)lwp->arguments[0]);
-    bool is_pipe = readlinkat(target->task_directory, path, link, sizeof(link) - 1) > 0 &&
+    bool is_pipe = readlinkat(target->task_dir_fd, path, link, sizeof(link) - 1) > 0 &&
                    text_starts_with(link, "pipe:");
     return is_pipe ? arch_stop_effect(lwp) : STOP_MAY_INTERRUPT;
 }

@@ -4,11 +4,11 @@
 #include "backend.h"
 
 /* A stack whose top is known is copied whole, up to this. */
-#define MAX_STACK ((size_t)1 << 30)
+#define STACK_MAX_BYTES ((size_t)1 << 30)
 /* How far up its top is looked for, if its mapping is newer than our list. */
-#define MAX_NEW_STACK ((size_t)256 << 10)
+#define NEW_STACK_MAX_BYTES ((size_t)256 << 10)
 /* Any other may lie at the bottom of a huge heap. What is not copied is fetched by a retake. */
-#define MAX_FOREIGN_STACK ((size_t)16 << 10)
+#define UNKNOWN_STACK_MAX_BYTES ((size_t)16 << 10)
 
 const mapping_list *target_mappings(const struct target *target)
 {
@@ -16,7 +16,8 @@ const mapping_list *target_mappings(const struct target *target)
 }
 
 /* The first mapping that ends above `address`. */
-static const struct mapping *mapping_from(const struct target *target, remote_addr address)
+static const struct mapping *first_mapping_ending_above(const struct target *target,
+                                                        remote_addr address)
 {
     size_t low = 0, high = target->mappings.count;
     while (low < high) {
@@ -31,22 +32,22 @@ static const struct mapping *mapping_from(const struct target *target, remote_ad
 
 const struct mapping *target_mapping_at(const struct target *target, remote_addr address)
 {
-    const struct mapping *mapping = mapping_from(target, address);
+    const struct mapping *mapping = first_mapping_ending_above(target, address);
     return mapping && mapping->start <= address ? mapping : NULL;
 }
 
 static size_t stack_size(const struct target *target, remote_addr sp, remote_addr thread_pointer)
 {
     /* The main stack may have grown below its mapping since that was read. */
-    const struct mapping *mapping = mapping_from(target, sp);
-    if (mapping && strcmp(mapping->path, "[stack]") == 0 && mapping->end - sp <= MAX_STACK)
+    const struct mapping *mapping = first_mapping_ending_above(target, sp);
+    if (mapping && strcmp(mapping->path, "[stack]") == 0 && mapping->end - sp <= STACK_MAX_BYTES)
         return mapping->end - sp;
     /* A C library keeps a thread's descriptor at the top of its stack. */
     bool mapped = mapping && mapping->start <= sp;
-    size_t room = mapped ? mapping->end - sp : MAX_NEW_STACK;
-    if (thread_pointer > sp && thread_pointer - sp <= min_u64(room, MAX_STACK))
+    size_t room = mapped ? mapping->end - sp : NEW_STACK_MAX_BYTES;
+    if (thread_pointer > sp && thread_pointer - sp <= min_u64(room, STACK_MAX_BYTES))
         return thread_pointer - sp;
-    return min_u64(room, MAX_FOREIGN_STACK);
+    return min_u64(room, UNKNOWN_STACK_MAX_BYTES);
 }
 
 struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,

@@ -6,31 +6,31 @@
 /* Objects are small and scattered, so pieces smaller than the machine's pages copy less. */
 #define PAGE_BYTES ((size_t)2048)
 /* Each page has one slot that it can go into, so memory is bounded and a flush is free. */
-#define SLOTS 509
+#define SLOT_COUNT 509
 
-#define MAX_REMEMBERED 128
+#define MAX_PREFETCH_PAGES 128
 
-struct slot {
+struct page_slot {
     remote_addr page;
     uint64_t generation;
-    bool asked_for;
+    bool was_used;
 };
 
 struct page_cache {
     struct target *target;
     uint64_t generation;
     /* The pages that were asked for since the last flush, and before it. */
-    struct wanted {
-        remote_addr pages[MAX_REMEMBERED];
+    struct used_pages {
+        remote_addr pages[MAX_PREFETCH_PAGES];
         size_t count;
-    } wanted, wanted_before;
-    struct slot slots[SLOTS];
-    uint8_t bytes[SLOTS][PAGE_BYTES];
+    } used, used_before;
+    struct page_slot slots[SLOT_COUNT];
+    uint8_t bytes[SLOT_COUNT][PAGE_BYTES];
 };
 
 static size_t slot_of(remote_addr page)
 {
-    return page / PAGE_BYTES % SLOTS;
+    return page / PAGE_BYTES % SLOT_COUNT;
 }
 
 struct page_cache *page_cache_new(struct target *target)
@@ -54,19 +54,19 @@ static int compare_pages(const void *a, const void *b)
 void page_cache_flush(struct page_cache *cache)
 {
     cache->generation++;
-    qsort(cache->wanted.pages, cache->wanted.count, sizeof(remote_addr), compare_pages);
-    if (cache->wanted.count)
-        cache->wanted_before = cache->wanted;
-    cache->wanted.count = 0;
+    qsort(cache->used.pages, cache->used.count, sizeof(remote_addr), compare_pages);
+    if (cache->used.count)
+        cache->used_before = cache->used;
+    cache->used.count = 0;
 }
 
 void page_cache_prefetch(struct page_cache *cache)
 {
     /* The kernel's cost is mostly for each range, so neighbours are read as one. */
-    struct remote_read reads[MAX_REMEMBERED];
+    struct remote_read reads[MAX_PREFETCH_PAGES];
     size_t count = 0;
-    for (size_t i = 0; i < cache->wanted_before.count; i++) {
-        remote_addr page = cache->wanted_before.pages[i];
+    for (size_t i = 0; i < cache->used_before.count; i++) {
+        remote_addr page = cache->used_before.pages[i];
         if (count && reads[count - 1].from + reads[count - 1].size == page && slot_of(page))
             reads[count - 1].size += PAGE_BYTES;
         else
@@ -77,21 +77,21 @@ void page_cache_prefetch(struct page_cache *cache)
     for (const struct remote_read *read = reads; read < reads + count; read++) {
         for (remote_addr page = read->from; page - read->from < read->size; page += PAGE_BYTES)
             cache->slots[slot_of(page)] =
-                (struct slot){.page = page, .generation = read->done ? cache->generation : 0};
+                (struct page_slot){.page = page, .generation = read->done ? cache->generation : 0};
     }
 }
 
-static const uint8_t *fetch(struct page_cache *cache, remote_addr page)
+static const uint8_t *get_page(struct page_cache *cache, remote_addr page)
 {
     size_t index = slot_of(page);
-    struct slot *slot = &cache->slots[index];
+    struct page_slot *slot = &cache->slots[index];
     if (slot->generation != cache->generation || slot->page != page) {
         bool read = target_read(cache->target, page, cache->bytes[index], PAGE_BYTES);
-        *slot = (struct slot){.page = page, .generation = read ? cache->generation : 0};
+        *slot = (struct page_slot){.page = page, .generation = read ? cache->generation : 0};
     }
-    if (slot->generation && !slot->asked_for && cache->wanted.count < MAX_REMEMBERED)
-        cache->wanted.pages[cache->wanted.count++] = page;
-    slot->asked_for = true;
+    if (slot->generation && !slot->was_used && cache->used.count < MAX_PREFETCH_PAGES)
+        cache->used.pages[cache->used.count++] = page;
+    slot->was_used = true;
     return slot->generation ? cache->bytes[index] : NULL;
 }
 
@@ -99,7 +99,7 @@ bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_
 {
     for (uint8_t *next = to; size;) {
         size_t offset = from % PAGE_BYTES, part = min_u64(size, PAGE_BYTES - offset);
-        const uint8_t *page = fetch(cache, from - offset);
+        const uint8_t *page = get_page(cache, from - offset);
         if (!page)
             return false;
         next = mempcpy(next, page + offset, part);

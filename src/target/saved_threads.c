@@ -36,8 +36,8 @@ void saved_threads_finish(struct target *target)
     target->saved_threads.count = kept;
 }
 
-struct error *target_freeze(struct target *target, const lwp_list *threads,
-                            const struct fatal_signal *fatal_signal)
+struct error *target_make_postmortem(struct target *target, const lwp_list *threads,
+                                     const struct fatal_signal *fatal_signal)
 {
     FOR_EACH (lwp, threads)
         *LIST_PUSH(&target->arena, &target->saved_threads) = *lwp;

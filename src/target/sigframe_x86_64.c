@@ -7,9 +7,9 @@
 #include "lwpstack/target.h"
 
 /* The kernel's frame, with the largest state of the processor's. */
-#define LARGEST_FRAME ((size_t)16 << 10)
+#define SIGFRAME_MAX_BYTES ((size_t)16 << 10)
 
-static bool divides_at(struct target *target, remote_addr pc)
+static bool is_division_at(struct target *target, remote_addr pc)
 {
     uint8_t code[3] = {0}, *at = code;
     target_read_some(target, pc, code, sizeof(code));
@@ -20,7 +20,7 @@ static bool divides_at(struct target *target, remote_addr pc)
 
 /* A thread that a signal takes out of a call stands after that instruction, or on it to repeat it.
  */
-static bool is_at_call(struct target *target, remote_addr pc)
+static bool is_at_syscall(struct target *target, remote_addr pc)
 {
     uint8_t code[4] = {0};
     target_read_some(target, pc - 2, code, sizeof(code));
@@ -30,10 +30,10 @@ static bool is_at_call(struct target *target, remote_addr pc)
 struct signal_info target_read_saved_fault(struct target *target, remote_addr context, int number)
 {
     enum {
-        DIVISION = 0,
-        BAD_OPCODE = 6,
-        PROTECTION = 13,
-        PAGE_FAULT = 14
+        TRAP_DIVIDE_ERROR = 0,
+        TRAP_INVALID_OPCODE = 6,
+        TRAP_GENERAL_PROTECTION = 13,
+        TRAP_PAGE_FAULT = 14
     };
     gregset_t saved;
     if (!target_read(target, context + offsetof(ucontext_t, uc_mcontext), saved, sizeof(saved)))
@@ -41,23 +41,23 @@ struct signal_info target_read_saved_fault(struct target *target, remote_addr co
     struct signal_info fault = {number, .pc = (remote_addr)saved[REG_RIP],
                                 .sp = (remote_addr)saved[REG_RSP]};
     greg_t trap = saved[REG_TRAPNO];
-    fault.address = trap == PAGE_FAULT ? (remote_addr)saved[REG_CR2] : fault.pc;
-    pid_t own = target_facts(target)->inner_pid ?: target_facts(target)->pid;
+    fault.address = trap == TRAP_PAGE_FAULT ? (remote_addr)saved[REG_CR2] : fault.pc;
+    pid_t own_pid = target_facts(target)->inner_pid ?: target_facts(target)->pid;
     /* The number of the trap stays from the last one, whatever signal comes. */
-    if (is_at_call(target, fault.pc)) {
-        bool raised = saved[REG_RDI] == own && saved[REG_RDX] == number;
-        return raised ? (struct signal_info){number, SI_TKILL, 0, own, fault.pc, fault.sp}
+    if (is_at_syscall(target, fault.pc)) {
+        bool raised = saved[REG_RDI] == own_pid && saved[REG_RDX] == number;
+        return raised ? (struct signal_info){number, SI_TKILL, 0, own_pid, fault.pc, fault.sp}
                       : (struct signal_info){0};
     }
-    if (number == SIGSEGV && trap == PAGE_FAULT)
+    if (number == SIGSEGV && trap == TRAP_PAGE_FAULT)
         fault.code = target_mapping_at(target, fault.address) ? SEGV_ACCERR : SEGV_MAPERR;
-    else if (number == SIGSEGV && trap == PROTECTION)
+    else if (number == SIGSEGV && trap == TRAP_GENERAL_PROTECTION)
         fault.code = SI_KERNEL;
-    else if (number == SIGBUS && trap == PAGE_FAULT)
+    else if (number == SIGBUS && trap == TRAP_PAGE_FAULT)
         fault.code = BUS_ADRERR;
-    else if (number == SIGILL && trap == BAD_OPCODE)
+    else if (number == SIGILL && trap == TRAP_INVALID_OPCODE)
         fault.code = ILL_ILLOPN;
-    else if (number == SIGFPE && trap == DIVISION && divides_at(target, fault.pc))
+    else if (number == SIGFPE && trap == TRAP_DIVIDE_ERROR && is_division_at(target, fault.pc))
         fault.code = FPE_INTDIV;
     else
         fault.number = 0;
@@ -66,11 +66,11 @@ struct signal_info target_read_saved_fault(struct target *target, remote_addr co
 
 remote_addr target_find_stale_sigframe(struct target *target, const struct signal_info *signal)
 {
-    const remote_addr wanted[] = {signal->sp, signal->pc};
+    const remote_addr sp_and_pc[] = {signal->sp, signal->pc};
     remote_addr found[2], top = signal->sp & ~(sizeof(remote_addr) - 1);
-    for (size_t depth = arch.red_zone; depth < LARGEST_FRAME; depth += sizeof(remote_addr)) {
+    for (size_t depth = arch.red_zone; depth < SIGFRAME_MAX_BYTES; depth += sizeof(remote_addr)) {
         if (target_read(target, top - depth, found, sizeof(found)) &&
-            memcmp(found, wanted, sizeof(found)) == 0)
+            memcmp(found, sp_and_pc, sizeof(found)) == 0)
             return top - depth - offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]);
     }
     return 0;

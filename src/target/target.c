@@ -11,7 +11,7 @@ struct target *target_new(const struct target_backend *backend)
 {
     struct target *target = must_calloc(sizeof(*target));
     target->backend = backend;
-    target->task_directory = -1;
+    target->task_dir_fd = -1;
     return target;
 }
 
@@ -38,9 +38,9 @@ int target_rank_in(const text_list *environment)
     static const char *const keys[] = {
         "RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        FOR_EACH (setting, environment) {
+        FOR_EACH (variable, environment) {
             const char *value =
-                text_starts_with(*setting, keys[i]) ? *setting + strlen(keys[i]) : "";
+                text_starts_with(*variable, keys[i]) ? *variable + strlen(keys[i]) : "";
             size_t digits = strspn(value, "0123456789");
             if (digits && digits <= MAX_RANK_DIGITS && !value[digits])
                 return (int)strtol(value, NULL, 10);

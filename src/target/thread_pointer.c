@@ -4,7 +4,7 @@
 void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers)
 {
     /* Where a descriptor has its TID: in musl 1.2, in musl 1.1 and in glibc. */
-    static const size_t places[] = {0x30, 0x38, GLIBC_TID_OFFSET};
+    static const size_t tid_offsets[] = {0x30, 0x38, GLIBC_TID_OFFSET};
     pid_t tid = lwp_inner_tid(target, lwp->tid) ?: lwp->tid;
     /* That of any thread but the main one is right above its stack. */
     bool nearest_only = lwp->asleep && lwp->tid != target_facts(target)->pid;
@@ -14,9 +14,9 @@ void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_lis
             continue;
         struct reader descriptor =
             reader_of(bytes, target_read_some(target, *pointer, bytes, sizeof(bytes)));
-        for (size_t i = 0; i < COUNT_OF(places); i++) {
+        for (size_t i = 0; i < COUNT_OF(tid_offsets); i++) {
             if (reader_uint_at(&descriptor, 0, sizeof(*pointer)) == *pointer &&
-                (pid_t)reader_uint_at(&descriptor, places[i], sizeof(tid)) == tid)
+                (pid_t)reader_uint_at(&descriptor, tid_offsets[i], sizeof(tid)) == tid)
                 lwp->thread_pointer = *pointer;
         }
         if (nearest_only || lwp->thread_pointer)

@@ -1,8 +1,8 @@
 /* Opens a process that a watcher holds at its crash. The watcher supplies the registers. */
 #include "lwpstack/trace.h"
 
-#define STOP_PATIENCE SECOND
-#define STUCK_GRACE (50 * MILLISECOND)
+#define STOP_TIMEOUT SECOND
+#define STATE_D_TIMEOUT (50 * MILLISECOND)
 
 static struct error *collect_threads(struct tracer *tracer, struct target *target,
                                      lwp_list *threads, struct arena *arena)
@@ -16,7 +16,7 @@ static struct error *collect_threads(struct tracer *tracer, struct target *targe
         if (!lwp.gone)
             TRY(stop_request(tracer, target, &lwp));
         if (!lwp.gone)
-            stop_await(tracer, target, &lwp, start + STOP_PATIENCE, start + STUCK_GRACE);
+            stop_await(tracer, target, &lwp, start + STOP_TIMEOUT, start + STATE_D_TIMEOUT);
         if (!lwp.gone && lwp.stop_state != LWP_STOPPED)
             lwp_read_sleep_and_runs(target, &lwp);
         /* The watcher has given up, and so the process is dying. */
@@ -38,5 +38,5 @@ struct error *held_crash_open(struct tracer *tracer, const struct fatal_signal *
     /* The watcher holds them anyway. */
     stop_finish(tracer);
     TRY(target_refresh_mappings(*opened));
-    return target_freeze(*opened, &threads, fatal_signal);
+    return target_make_postmortem(*opened, &threads, fatal_signal);
 }

@@ -28,8 +28,8 @@ int hw_breakpoint_open(pid_t tid, remote_addr address)
     return fd;
 }
 
-bool hw_breakpoint_was_hit(int hw_breakpoint)
+bool hw_breakpoint_was_hit(int breakpoint_fd)
 {
     uint64_t hits;
-    return read(hw_breakpoint, &hits, sizeof(hits)) != sizeof(hits) || hits;
+    return read(breakpoint_fd, &hits, sizeof(hits)) != sizeof(hits) || hits;
 }

@@ -6,11 +6,11 @@
 /* The kernel's own code for "repeat the call, unless a signal handler runs first". */
 #define ERESTARTNOHAND 514
 
-bool arch_fetch_registers(pid_t tid, bool repair, elf_gregset_t registers)
+bool arch_fetch_registers(pid_t tid, bool undo_eintr, elf_gregset_t registers)
 {
     if (ptrace(PTRACE_GETREGS, tid, NULL, registers) != 0)
         return false;
-    if (repair && arch_syscall_was_interrupted(registers)) {
+    if (undo_eintr && arch_syscall_was_interrupted(registers)) {
         elf_greg_t *result = &registers[offsetof(struct user_regs_struct, rax) / sizeof(*result)];
         *result = (elf_greg_t)-ERESTARTNOHAND;
         ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), *result);

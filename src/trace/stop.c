@@ -16,42 +16,44 @@
 #include "watcher_protocol.h"
 
 /* How long a thread may take to stop before procfs is asked what became of it. */
-#define PATIENCE MILLISECOND
+#define STATE_CHECK_INTERVAL MILLISECOND
 /* A thread on another processor stops sooner than we would wake from a sleep. */
-#define SPIN (40 * MICROSECOND)
+#define SPIN_TIME (40 * MICROSECOND)
 #define RETRY_PAUSE (10 * MILLISECOND)
 
-struct error *stop_explain_refusal(struct target *target, struct lwp *lwp, pid_t *tracer)
+struct error *stop_explain_seize_failure(struct target *target, struct lwp *lwp,
+                                         pid_t *other_tracer)
 {
     SCOPED_ARENA(arena);
     pid_t pid = target_facts(target)->pid;
     const char *status = procfs_read(&arena, lwp->tid, "status", NULL) ?: "";
-    *tracer = (pid_t)procfs_number(status, "TracerPid", 0, 10);
+    *other_tracer = (pid_t)procfs_number(status, "TracerPid", 0, 10);
     lwp_read_state(target, lwp);
     if (lwp->gone)
         return NULL;
-    if (!*tracer)
+    if (!*other_tracer)
         return permission_error_for(pid, lwp->tid);
-    char *name = procfs_read(&arena, *tracer, "comm", NULL);
+    char *name = procfs_read(&arena, *other_tracer, "comm", NULL);
     return error_new(ERROR_TRACED, "process %d is traced by %s (%d)", pid,
-                     name ? strsep(&name, "\n") : "another process", *tracer);
+                     name ? strsep(&name, "\n") : "another process", *other_tracer);
 }
 
 static int ask_watcher(struct tracer *tracer, struct watcher_request request,
                        struct watcher_reply *reply)
 {
     request.serial = ++tracer->request_serial;
-    int outcome = watcher_ask(tracer->watcher_fd, &request, reply, WATCHER_REPLY_TIMEOUT);
+    int error_code =
+        watcher_send_request(tracer->watcher_fd, &request, reply, WATCHER_REPLY_TIMEOUT);
     /* That also ends every loan. */
-    if (outcome == EPIPE)
+    if (error_code == EPIPE)
         fd_close(&tracer->watcher_fd);
-    return outcome;
+    return error_code;
 }
 
-static bool borrow(struct tracer *tracer, struct lwp *lwp)
+static bool request_watcher_hold(struct tracer *tracer, struct lwp *lwp)
 {
     struct watcher_request request = {
-        .kind = REQUEST_HOLD, .id = lwp->tid, .until = tracer->deadline};
+        .kind = REQUEST_HOLD, .id = lwp->tid, .deadline = tracer->deadline};
     if (tracer->watcher_fd >= 0 && ask_watcher(tracer, request, &(struct watcher_reply){0}) == 0)
         lwp->stop_state = LWP_STOPPING;
     return lwp->stop_state == LWP_STOPPING;
@@ -59,28 +61,28 @@ static bool borrow(struct tracer *tracer, struct lwp *lwp)
 
 struct error *stop_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
 {
-    const struct lwp *still = target_saved_thread(target, lwp->tid);
-    if (still)
-        *lwp = *still;
+    const struct lwp *saved = target_saved_thread(target, lwp->tid);
+    if (saved)
+        *lwp = *saved;
     lwp->seized = false;
-    if (still || borrow(tracer, lwp))
+    if (saved || request_watcher_hold(tracer, lwp))
         return NULL;
     tracer_before_seizing(tracer);
     /* Another tracer may let go between a refusal and our look at its cause. */
     for (int attempt = 1; ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL) != 0; attempt++) {
-        pid_t other;
+        pid_t other_tracer;
         if (errno == ESRCH) {
             lwp->gone = true;
             return NULL;
         }
-        struct error *error = stop_explain_refusal(target, lwp, &other);
-        if (error && other && tracer->watcher_fd < 0)
-            tracer->watcher_fd = watcher_connect(other);
-        if (error && other && borrow(tracer, lwp)) {
+        struct error *error = stop_explain_seize_failure(target, lwp, &other_tracer);
+        if (error && other_tracer && tracer->watcher_fd < 0)
+            tracer->watcher_fd = watcher_connect(other_tracer);
+        if (error && other_tracer && request_watcher_hold(tracer, lwp)) {
             error_free(error);
             return NULL;
         }
-        if (!error || other || attempt == 4)
+        if (!error || other_tracer || attempt == 4)
             return error;
         error_free(error);
     }
@@ -90,29 +92,30 @@ struct error *stop_request(struct tracer *tracer, struct target *target, struct 
     return NULL;
 }
 
-static void await_borrowed(struct tracer *tracer, struct target *target, struct lwp *lwp,
-                           int64_t deadline, int64_t deadline_if_stuck)
+static void await_watcher_hold(struct tracer *tracer, struct target *target, struct lwp *lwp,
+                               int64_t deadline, int64_t deadline_if_stuck)
 {
-    for (int64_t start = clock_now(); tracer->watcher_fd >= 0; clock_sleep(SPIN)) {
+    for (int64_t start = clock_now(); tracer->watcher_fd >= 0; clock_sleep(SPIN_TIME)) {
         struct watcher_reply reply;
-        int outcome = ask_watcher(
-            tracer, (struct watcher_request){.kind = REQUEST_PEEK, .id = lwp->tid}, &reply);
+        int error_code = ask_watcher(
+            tracer, (struct watcher_request){.kind = REQUEST_GET_REGISTERS, .id = lwp->tid},
+            &reply);
         struct lwp now = {.tid = lwp->tid};
-        if (!outcome) {
+        if (!error_code) {
             lwp->stop_state = LWP_STOPPED;
             arch_decode_registers(lwp, reply.registers);
             return;
         }
-        if (outcome != EAGAIN || clock_now() > start + PATIENCE)
+        if (error_code != EAGAIN || clock_now() > start + STATE_CHECK_INTERVAL)
             lwp_read_state(target, &now);
         lwp->gone = now.gone;
-        if (outcome != EAGAIN || now.gone ||
+        if (error_code != EAGAIN || now.gone ||
             clock_now() >= (now.state == 'D' ? deadline_if_stuck : deadline))
             return;
     }
 }
 
-static bool notice_stop(struct lwp *lwp)
+static bool check_stopped(struct lwp *lwp)
 {
     siginfo_t info;
     if (ptrace(PTRACE_GETSIGINFO, lwp->tid, NULL, &info) != 0)
@@ -130,28 +133,28 @@ static bool notice_stop(struct lwp *lwp)
 }
 
 /* Sleeps until any thread of ours changes state. False if none did. */
-static bool await_news(int64_t longest)
+static bool await_sigchld(int64_t timeout)
 {
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    struct timespec span = clock_timespec(longest);
-    return sigtimedwait(&child, NULL, &span) == SIGCHLD;
+    sigset_t sigchld;
+    sigemptyset(&sigchld);
+    sigaddset(&sigchld, SIGCHLD);
+    struct timespec span = clock_timespec(timeout);
+    return sigtimedwait(&sigchld, NULL, &span) == SIGCHLD;
 }
 
 void stop_await(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t deadline,
                 int64_t deadline_if_stuck)
 {
     if (!lwp->seized) {
-        await_borrowed(tracer, target, lwp, deadline, deadline_if_stuck);
+        await_watcher_hold(tracer, target, lwp, deadline, deadline_if_stuck);
         return;
     }
-    int64_t spin_until = lwp->asleep ? 0 : clock_now() + SPIN;
-    while (lwp->stop_state == LWP_STOPPING && !notice_stop(lwp)) {
+    int64_t spin_until = lwp->asleep ? 0 : clock_now() + SPIN_TIME;
+    while (lwp->stop_state == LWP_STOPPING && !check_stopped(lwp)) {
         if (clock_now() < spin_until)
             continue;
         int64_t left = deadline - clock_now();
-        if (left > 0 && await_news(left < PATIENCE ? left : PATIENCE))
+        if (left > 0 && await_sigchld(left < STATE_CHECK_INTERVAL ? left : STATE_CHECK_INTERVAL))
             continue;
         struct lwp now = {.tid = lwp->tid};
         lwp_read_state(target, &now);
@@ -173,11 +176,11 @@ void stop_release(struct tracer *tracer, struct lwp *lwp)
                     &(struct watcher_reply){0});
     if (!lwp->seized)
         lwp->stop_state = LWP_FREE;
-    if (lwp->stop_state == LWP_FREE || (lwp->stop_state == LWP_STOPPING && !notice_stop(lwp)))
+    if (lwp->stop_state == LWP_FREE || (lwp->stop_state == LWP_STOPPING && !check_stopped(lwp)))
         return;
     /* This fails only for a thread that was killed meanwhile. */
-    bool freed = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;
-    lwp->stop_state = freed ? LWP_FREE : LWP_STOPPING;
+    bool detached = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;
+    lwp->stop_state = detached ? LWP_FREE : LWP_STOPPING;
 }
 
 void stop_finish(struct tracer *tracer)

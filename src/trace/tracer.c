@@ -19,7 +19,7 @@
 #include "tracer.h"
 
 #define STACK_SIZE ((size_t)8 << 20)
-#define REAP_EVERY_US 5000
+#define REAP_INTERVAL_US 5000
 
 /* An exec waits for its dead siblings to be reaped, by us if we hold them, and PTRACE_SEIZE waits
  * for the exec. The call restarts after any signal, so only a handler can break the deadlock. */
@@ -36,38 +36,38 @@ static void reap_dead_threads(int signal)
     errno = saved;
 }
 
-void tracer_reap_while_seizing(bool wanted)
+void tracer_set_reaping(bool enabled)
 {
     struct sigaction action = {.sa_handler = reap_dead_threads, .sa_flags = SA_RESTART};
     sigaction(SIGALRM, &action, NULL);
     sigset_t alarm;
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
-    sigprocmask(wanted ? SIG_UNBLOCK : SIG_BLOCK, &alarm, NULL);
-    struct timeval period = {.tv_usec = wanted ? REAP_EVERY_US : 0};
+    sigprocmask(enabled ? SIG_UNBLOCK : SIG_BLOCK, &alarm, NULL);
+    struct timeval period = {.tv_usec = enabled ? REAP_INTERVAL_US : 0};
     setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
 }
 
 void tracer_before_seizing(struct tracer *tracer)
 {
     /* The first thread is seized with none held. */
-    if (++tracer->seizures == 2)
-        tracer_reap_while_seizing(true);
+    if (++tracer->seize_count == 2)
+        tracer_set_reaping(true);
 }
 
-void tracer_set_timeout(struct tracer *tracer, int64_t limit)
+void tracer_set_timeout(struct tracer *tracer, int64_t timeout)
 {
-    if (tracer->seizures > 1)
-        tracer_reap_while_seizing(false);
+    if (tracer->seize_count > 1)
+        tracer_set_reaping(false);
     /* When a thread dies, the kernel clears its ID in the storage that we borrow, and the C
      * library's locks stop working. So work with no limit ends with its caller. */
-    prctl(PR_SET_PDEATHSIG, limit ? 0 : SIGKILL);
-    if (!limit && getppid() != tracer->caller)
+    prctl(PR_SET_PDEATHSIG, timeout ? 0 : SIGKILL);
+    if (!timeout && getppid() != tracer->caller)
         _exit(0);
-    tracer->seizures = 0;
-    tracer->limit = limit;
-    tracer->deadline = limit ? clock_now() + limit : 0;
-    struct itimerspec setting = {.it_value = clock_timespec(limit)};
+    tracer->seize_count = 0;
+    tracer->timeout = timeout;
+    tracer->deadline = timeout ? clock_now() + timeout : 0;
+    struct itimerspec setting = {.it_value = clock_timespec(timeout)};
     timer_settime(tracer->watchdog, 0, &setting, NULL);
 }
 
@@ -77,7 +77,7 @@ static struct error *start_watchdog(struct tracer *tracer)
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     if (timer_create(CLOCK_MONOTONIC, &event, &tracer->watchdog) != 0)
         return error_from_errno("cannot set a time limit for the tracer");
-    tracer_set_timeout(tracer, tracer->limit);
+    tracer_set_timeout(tracer, tracer->timeout);
     return NULL;
 }
 
@@ -103,13 +103,13 @@ static struct error *explain_death(pid_t pid, int status, const struct tracer *t
                          WTERMSIG(status));
     return error_advise(error_new(ERROR_TIMEOUT,
                                   "cannot read process %d: its memory did not answer within %.1f s",
-                                  pid, (double)tracer->limit / SECOND),
+                                  pid, (double)tracer->timeout / SECOND),
                         "It was let go unharmed. It may be swapped out or stuck in a driver: see "
                         "/proc/%d/task/*/stack, or allow more time with --timeout.",
                         pid);
 }
 
-struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *context)
+struct error *tracer_run(pid_t pid, int64_t timeout, tracer_work *work, void *context)
 {
     char *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
@@ -118,10 +118,10 @@ struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *cont
     mprotect(stack, (size_t)getpagesize(), PROT_NONE);
 
     struct tracer tracer = {
-        .work = work, .context = context, .caller = getpid(), .limit = limit, .watcher_fd = -1};
-    sigset_t all, before;
+        .work = work, .context = context, .caller = getpid(), .timeout = timeout, .watcher_fd = -1};
+    sigset_t all, old_mask;
     sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
+    sigprocmask(SIG_SETMASK, &all, &old_mask);
     int status = 0;
     pid_t child = clone(tracer_main, stack + STACK_SIZE, CLONE_VM | CLONE_FILES, &tracer);
     /* A bare system call: the C library's wrapper may touch the storage that the tracer now uses.
@@ -134,7 +134,7 @@ struct error *tracer_run(pid_t pid, int64_t limit, tracer_work *work, void *cont
         tracer.error = explain_death(pid, status, &tracer);
     /* Descriptors are shared, so the tracer's exit has not closed this one. */
     fd_close(&tracer.watcher_fd);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    sigprocmask(SIG_SETMASK, &old_mask, NULL);
 
 #ifdef __SANITIZE_ADDRESS__
     ASAN_UNPOISON_MEMORY_REGION(stack, STACK_SIZE);

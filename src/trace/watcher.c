@@ -14,89 +14,94 @@
 #include "tracer.h"
 #include "watcher_tracees.h"
 
-#define MAX_SOCKETS 64
-#define ATTACH_PATIENCE (10 * SECOND)
+#define MAX_POLL_FDS 64
+#define ATTACH_TIMEOUT (10 * SECOND)
 /* Another sampler lets go within milliseconds. A debugger does not. */
-#define TRACED_ATTEMPTS 30
+#define MAX_ATTACH_ATTEMPTS 30
 
 struct watcher {
     pid_t pid;
-    int watcher_fd, news;
+    int watcher_fd, event_fd;
     uint32_t serial;
 };
 
 enum {
-    STOPS,
-    LISTENER,
-    PARENT,
-    FIRST_CLIENT
+    POLL_SIGCHLD,
+    POLL_LISTENER,
+    POLL_PARENT,
+    POLL_FIRST_CLIENT
 };
 
 struct watcher_server {
     struct tracee_set set;
-    struct pollfd sockets[MAX_SOCKETS];
+    struct pollfd poll_fds[MAX_POLL_FDS];
     nfds_t count;
-    bool sealed;
+    bool adding_finished;
 };
 
 /* False if the other end has gone. */
-static bool serve(struct watcher_server *server, nfds_t index)
+static bool serve_request(struct watcher_server *server, nfds_t index)
 {
-    int watcher_fd = server->sockets[index].fd;
+    int client_fd = server->poll_fds[index].fd;
     struct watcher_request request;
-    if (recv(watcher_fd, &request, sizeof(request), MSG_DONTWAIT) != sizeof(request))
+    if (recv(client_fd, &request, sizeof(request), MSG_DONTWAIT) != sizeof(request))
         return false;
     struct watcher_reply reply = {.serial = request.serial};
     if (request.kind <= REQUEST_RELEASE)
-        reply.outcome = tracee_set_hold_for_client(&server->set, watcher_fd + 1, &request, &reply);
-    else if (index != PARENT)
-        reply.outcome = EPERM;
+        reply.error_code =
+            tracee_set_handle_hold_request(&server->set, client_fd + 1, &request, &reply);
+    else if (index != POLL_PARENT)
+        reply.error_code = EPERM;
     else if (request.kind == REQUEST_ATTACH)
-        reply.outcome = tracee_set_attach(&server->set, request.id, &reply.tid);
+        reply.error_code = tracee_set_attach(&server->set, request.id, &reply.tid);
     else if (request.kind == REQUEST_RELEASE_CRASH)
         tracee_set_release_crash(&server->set, request.id);
     else
-        server->sealed = true;
-    return send(watcher_fd, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof(reply);
+        server->adding_finished = true;
+    return send(client_fd, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT) == sizeof(reply);
 }
 
 static void serve_clients(struct watcher_server *server)
 {
-    for (nfds_t i = server->count; i-- > FIRST_CLIENT;) {
-        if (!server->sockets[i].revents || serve(server, i))
+    for (nfds_t i = server->count; i-- > POLL_FIRST_CLIENT;) {
+        if (!server->poll_fds[i].revents || serve_request(server, i))
             continue;
-        tracee_set_release_client(&server->set, server->sockets[i].fd + 1);
-        close(server->sockets[i].fd);
-        server->sockets[i] = server->sockets[--server->count];
+        tracee_set_release_client(&server->set, server->poll_fds[i].fd + 1);
+        close(server->poll_fds[i].fd);
+        server->poll_fds[i] = server->poll_fds[--server->count];
     }
-    int client =
-        server->sockets[LISTENER].revents ? watcher_accept(server->sockets[LISTENER].fd) : -1;
-    if (client >= 0 && server->count < MAX_SOCKETS)
-        server->sockets[server->count++] = (struct pollfd){client, POLLIN, 0};
+    int new_fd = server->poll_fds[POLL_LISTENER].revents
+                     ? watcher_accept(server->poll_fds[POLL_LISTENER].fd)
+                     : -1;
+    if (new_fd >= 0 && server->count < MAX_POLL_FDS)
+        server->poll_fds[server->count++] = (struct pollfd){new_fd, POLLIN, 0};
     else
-        fd_close(&client);
+        fd_close(&new_fd);
 }
 
 static void run_server(struct watcher_server *server)
 {
-    for (enum tracee_set_state state = TRACEE_SET_QUIET;
-         state != TRACEE_SET_EMPTY || !server->sealed;) {
-        int64_t due = tracee_set_expire(&server->set);
-        int wait = due ? (int)((due - min_i64(due, clock_now())) / MILLISECOND) + 1 : -1;
-        poll(server->sockets, server->count, state == TRACEE_SET_BUSY ? 0 : wait);
+    for (enum tracee_set_state state = TRACEE_SET_IDLE;
+         state != TRACEE_SET_EMPTY || !server->adding_finished;) {
+        int64_t next_expiry = tracee_set_expire(&server->set);
+        int timeout_ms =
+            next_expiry ? (int)((next_expiry - min_i64(next_expiry, clock_now())) / MILLISECOND) + 1
+                        : -1;
+        poll(server->poll_fds, server->count, state == TRACEE_SET_BUSY ? 0 : timeout_ms);
         struct signalfd_siginfo signal;
-        if (server->sockets[STOPS].revents &&
-            read(server->sockets[STOPS].fd, &signal, sizeof(signal)) < 0)
+        if (server->poll_fds[POLL_SIGCHLD].revents &&
+            read(server->poll_fds[POLL_SIGCHLD].fd, &signal, sizeof(signal)) < 0)
             continue;
-        bool stays = !server->sockets[PARENT].revents || serve(server, PARENT);
+        bool parent_connected =
+            !server->poll_fds[POLL_PARENT].revents || serve_request(server, POLL_PARENT);
         state = tracee_set_handle_events(&server->set);
-        if (!stays)
+        if (!parent_connected)
             return;
         serve_clients(server);
     }
 }
 
-static void __attribute__((noreturn)) watcher_main(bool descendants, int watcher_fd, int news)
+static void __attribute__((noreturn)) watcher_main(bool follow_forks, int parent_fd, int event_fd)
 {
     SCOPED_ARENA(arena);
     sigset_t signals;
@@ -108,36 +113,36 @@ static void __attribute__((noreturn)) watcher_main(bool descendants, int watcher
     prctl(PR_SET_TIMERSLACK, 1);
     id_list inherited = procfs_list_fds(&arena, getpid());
     FOR_EACH (fd, &inherited) {
-        if (*fd != watcher_fd && *fd != news)
+        if (*fd != parent_fd && *fd != event_fd)
             close(*fd);
     }
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     struct watcher_server server = {
-        .set = {.descendants = descendants, .news = news},
-        .sockets = {{signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0},
-                    {watcher_listen(), POLLIN, 0},
-                    {watcher_fd, POLLIN, 0}},
-        .count = FIRST_CLIENT,
+        .set = {.follow_forks = follow_forks, .event_fd = event_fd},
+        .poll_fds = {{signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0},
+                     {watcher_listen(), POLLIN, 0},
+                     {parent_fd, POLLIN, 0}},
+        .count = POLL_FIRST_CLIENT,
     };
-    if (server.sockets[STOPS].fd < 0 || server.sockets[LISTENER].fd < 0)
+    if (server.poll_fds[POLL_SIGCHLD].fd < 0 || server.poll_fds[POLL_LISTENER].fd < 0)
         _exit(1);
     run_server(&server);
-    _exit(write(news, &(struct fatal_signal){0}, sizeof(struct fatal_signal)) < 0);
+    _exit(write(event_fd, &(struct fatal_signal){0}, sizeof(struct fatal_signal)) < 0);
 }
 
-struct error *watcher_start(bool descendants, struct watcher **started)
+struct error *watcher_start(bool follow_forks, struct watcher **started)
 {
-    int watcher_fd[2] = {-1, -1}, news[2] = {-1, -1};
+    int socket_pair[2] = {-1, -1}, event_pipe[2] = {-1, -1};
     struct watcher *watcher = *started = must_calloc(sizeof(*watcher));
-    bool ready = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, watcher_fd) == 0 &&
-                 pipe2(news, O_CLOEXEC | O_NONBLOCK) == 0;
-    *watcher = (struct watcher){ready ? fork() : -1, watcher_fd[0], news[0], 0};
+    bool ready = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, socket_pair) == 0 &&
+                 pipe2(event_pipe, O_CLOEXEC | O_NONBLOCK) == 0;
+    *watcher = (struct watcher){ready ? fork() : -1, socket_pair[0], event_pipe[0], 0};
     if (watcher->pid == 0)
-        watcher_main(descendants, watcher_fd[1], news[1]);
+        watcher_main(follow_forks, socket_pair[1], event_pipe[1]);
     struct error *error = watcher->pid < 0 ? error_from_errno("cannot start the watcher") : NULL;
-    fd_close(&watcher_fd[1]);
-    fd_close(&news[1]);
+    fd_close(&socket_pair[1]);
+    fd_close(&event_pipe[1]);
     return error;
 }
 
@@ -147,24 +152,24 @@ void watcher_stop(struct watcher *watcher)
         return;
     /* A child of ours may have a copy, so closing it would not do. */
     shutdown(watcher->watcher_fd, SHUT_RDWR);
-    struct pollfd ending = {.fd = watcher->news};
-    if (watcher->pid > 0 && poll(&ending, 1, WATCHER_REPLY_TIMEOUT / MILLISECOND) <= 0)
+    struct pollfd hangup = {.fd = watcher->event_fd};
+    if (watcher->pid > 0 && poll(&hangup, 1, WATCHER_REPLY_TIMEOUT / MILLISECOND) <= 0)
         kill(watcher->pid, SIGKILL);
     if (watcher->pid > 0)
         waitpid(watcher->pid, NULL, 0);
     fd_close(&watcher->watcher_fd);
-    fd_close(&watcher->news);
+    fd_close(&watcher->event_fd);
     free(watcher);
 }
 
-static int tell(struct watcher *watcher, enum request_kind kind, pid_t pid,
-                struct watcher_reply *reply)
+static int send_parent_request(struct watcher *watcher, enum request_kind kind, pid_t pid,
+                               struct watcher_reply *reply)
 {
     struct watcher_request request = {++watcher->serial, kind, pid, 0};
-    return watcher_ask(watcher->watcher_fd, &request, reply, ATTACH_PATIENCE);
+    return watcher_send_request(watcher->watcher_fd, &request, reply, ATTACH_TIMEOUT);
 }
 
-struct opening {
+struct watcher_open_args {
     pid_t pid;
     struct target *target;
 };
@@ -172,27 +177,28 @@ struct opening {
 static struct error *open_work(struct tracer *tracer, void *context)
 {
     (void)tracer;
-    struct opening *opening = context;
-    return target_open(opening->pid, &opening->target);
+    struct watcher_open_args *args = context;
+    return target_open(args->pid, &args->target);
 }
 
 static struct error *attach(struct watcher *watcher, struct target *target)
 {
-    pid_t pid = target_facts(target)->pid, tracer;
+    pid_t pid = target_facts(target)->pid, other_tracer;
     for (int attempt = 1;; attempt++) {
         struct watcher_reply reply = {0};
-        int outcome = tell(watcher, REQUEST_ATTACH, pid, &reply);
-        if (!outcome || outcome == ESRCH)
-            return outcome ? target_error_exited(pid) : NULL;
-        if (outcome == EPIPE)
+        int error_code = send_parent_request(watcher, REQUEST_ATTACH, pid, &reply);
+        if (!error_code || error_code == ESRCH)
+            return error_code ? target_error_exited(pid) : NULL;
+        if (error_code == EPIPE)
             return error_new(ERROR_SYSTEM, "cannot watch process %d: the watcher does not answer",
                              pid);
-        if (attempt < TRACED_ATTEMPTS) {
+        if (attempt < MAX_ATTACH_ATTEMPTS) {
             stop_pause_before_retry();
             continue;
         }
-        struct error *error = stop_explain_refusal(target, &(struct lwp){.tid = reply.tid}, &tracer)
-                                  ?: target_error_exited(pid);
+        struct error *error =
+            stop_explain_seize_failure(target, &(struct lwp){.tid = reply.tid}, &other_tracer)
+                ?: target_error_exited(pid);
         return error->kind == ERROR_TRACED
                    ? error_advise(error, "A process can have only one tracer: end that one first.")
                    : error;
@@ -201,26 +207,26 @@ static struct error *attach(struct watcher *watcher, struct target *target)
 
 struct error *watcher_add(struct watcher *watcher, pid_t pid)
 {
-    struct opening opening = {pid, NULL};
-    struct error *error = tracer_run(pid, ATTACH_PATIENCE, open_work, &opening);
+    struct watcher_open_args args = {pid, NULL};
+    struct error *error = tracer_run(pid, ATTACH_TIMEOUT, open_work, &args);
     /* An exec is nothing to the watcher. */
     if (error && error->kind == ERROR_CHANGED) {
         error_free(error);
         error = NULL;
     }
-    error = error ?: attach(watcher, opening.target);
-    target_close(opening.target);
+    error = error ?: attach(watcher, args.target);
+    target_close(args.target);
     return error;
 }
 
 void watcher_finish_adding(struct watcher *watcher)
 {
-    tell(watcher, REQUEST_FINISH_ADDING, 0, &(struct watcher_reply){0});
+    send_parent_request(watcher, REQUEST_FINISH_ADDING, 0, &(struct watcher_reply){0});
 }
 
 enum watcher_event watcher_read_event(struct watcher *watcher, struct fatal_signal *crash)
 {
-    ssize_t size = read(watcher->news, crash, sizeof(*crash));
+    ssize_t size = read(watcher->event_fd, crash, sizeof(*crash));
     if (size == sizeof(*crash))
         return crash->pid ? WATCHER_CRASH : WATCHER_FINISHED;
     return size < 0 ? WATCHER_QUIET : WATCHER_LOST;
@@ -228,5 +234,5 @@ enum watcher_event watcher_read_event(struct watcher *watcher, struct fatal_sign
 
 void watcher_release_crash(struct watcher *watcher, pid_t pid)
 {
-    tell(watcher, REQUEST_RELEASE_CRASH, pid, &(struct watcher_reply){0});
+    send_parent_request(watcher, REQUEST_RELEASE_CRASH, pid, &(struct watcher_reply){0});
 }

@@ -8,30 +8,30 @@
 #include <unistd.h>
 
 /* It is part of the name, so a change to the messages needs a new one. */
-#define VERSION 1
+#define PROTOCOL_VERSION 1
 
 /* An abstract name, which leaves no file behind. Both ends must mean the same by a TID. */
-static int open_for(pid_t watcher, struct sockaddr_un *address)
+static int open_socket_for(pid_t watcher, struct sockaddr_un *address)
 {
-    struct stat space = {0};
-    stat("/proc/self/ns/pid", &space);
+    struct stat pid_namespace = {0};
+    stat("/proc/self/ns/pid", &pid_namespace);
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "lwpstack-watch/%d/%llu/%d",
-             VERSION, (unsigned long long)space.st_ino, watcher);
+             PROTOCOL_VERSION, (unsigned long long)pid_namespace.st_ino, watcher);
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-static struct ucred peer_of(int watcher_fd)
+static struct ucred peer_credentials(int socket_fd)
 {
     struct ucred peer = {.uid = (uid_t)-1};
-    getsockopt(watcher_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
     return peer;
 }
 
 int watcher_listen(void)
 {
     struct sockaddr_un address;
-    int listener = open_for(getpid(), &address);
+    int listener = open_socket_for(getpid(), &address);
     if (bind(listener, (struct sockaddr *)&address, sizeof(address)) != 0 ||
         listen(listener, SOMAXCONN) != 0)
         fd_close(&listener);
@@ -40,37 +40,37 @@ int watcher_listen(void)
 
 int watcher_accept(int listener)
 {
-    int watcher_fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    uid_t user = peer_of(watcher_fd).uid;
+    int client_fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    uid_t user = peer_credentials(client_fd).uid;
     if (user != 0 && user != geteuid())
-        fd_close(&watcher_fd);
-    return watcher_fd;
+        fd_close(&client_fd);
+    return client_fd;
 }
 
 int watcher_connect(pid_t watcher)
 {
     struct sockaddr_un address;
-    int watcher_fd = open_for(watcher, &address);
+    int watcher_fd = open_socket_for(watcher, &address);
     if (connect(watcher_fd, (struct sockaddr *)&address, sizeof(address)) != 0 ||
-        peer_of(watcher_fd).pid != watcher)
+        peer_credentials(watcher_fd).pid != watcher)
         fd_close(&watcher_fd);
     return watcher_fd;
 }
 
-int watcher_ask(int watcher_fd, const struct watcher_request *request, struct watcher_reply *reply,
-                int64_t patience)
+int watcher_send_request(int watcher_fd, const struct watcher_request *request,
+                         struct watcher_reply *reply, int64_t timeout)
 {
     if (send(watcher_fd, request, sizeof(*request), MSG_NOSIGNAL | MSG_DONTWAIT) !=
         sizeof(*request))
         return EPIPE;
     /* A tracer that was killed can have left a reply unread. */
-    for (int64_t deadline = clock_now() + patience, left; (left = deadline - clock_now()) > 0;) {
+    for (int64_t deadline = clock_now() + timeout, left; (left = deadline - clock_now()) > 0;) {
         if (poll(&(struct pollfd){watcher_fd, POLLIN, 0}, 1, (int)(left / MILLISECOND) + 1) <= 0)
             continue;
         if (recv(watcher_fd, reply, sizeof(*reply), MSG_DONTWAIT) != sizeof(*reply))
             break;
         if (reply->serial == request->serial)
-            return reply->outcome;
+            return reply->error_code;
     }
     return EPIPE;
 }

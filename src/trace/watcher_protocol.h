@@ -10,7 +10,7 @@
 enum request_kind {
     /* Of a thread. EBUSY says that another holds it, and EAGAIN that it has yet to stop. */
     REQUEST_HOLD,
-    REQUEST_PEEK,
+    REQUEST_GET_REGISTERS,
     REQUEST_RELEASE,
     /* Of a process, and only for the watcher's parent. */
     REQUEST_ATTACH,
@@ -21,13 +21,13 @@ enum request_kind {
 struct watcher_request {
     uint32_t serial, kind;
     pid_t id;
-    int64_t until; /* a hold ends by itself then */
+    int64_t deadline; /* a hold ends by itself then */
 };
 
 struct watcher_reply {
     uint32_t serial;
-    int outcome; /* 0, or a value of errno */
-    pid_t tid;   /* the thread that could not be attached to */
+    int error_code; /* 0, or a value of errno */
+    pid_t tid;      /* the thread that could not be attached to */
     elf_gregset_t registers;
 };
 
@@ -36,7 +36,7 @@ int watcher_listen(void);
 int watcher_accept(int listener);
 int watcher_connect(pid_t watcher);
 /* The reply's outcome, or EPIPE if none came. */
-int watcher_ask(int watcher_fd, const struct watcher_request *request, struct watcher_reply *reply,
-                int64_t patience);
+int watcher_send_request(int watcher_fd, const struct watcher_request *request,
+                         struct watcher_reply *reply, int64_t timeout);
 
 #endif

@@ -15,14 +15,14 @@
 #include "registers.h"
 #include "tracer.h"
 
-#define LONGEST_HOLD (30 * SECOND)
+#define HOLD_TIMEOUT (30 * SECOND)
 /* For the signal to take the other threads with it. */
-#define DYING_TIME SECOND
+#define CRASH_EXIT_TIMEOUT SECOND
 /* The kernel reports the first thread of its list, so one that keeps stopping could starve others.
  */
-#define STOPS_BETWEEN_SWEEPS 256
+#define EVENTS_BETWEEN_SCANS 256
 #define YIELD_STEP (20 * MICROSECOND)
-#define LONGEST_YIELD (5 * MILLISECOND)
+#define YIELD_TIMEOUT (5 * MILLISECOND)
 
 struct tracee {
     pid_t tid, pid; /* the second is 0 until a newborn's first stop */
@@ -31,25 +31,25 @@ struct tracee {
     elf_gregset_t registers;
     struct signal_info handled[REMEMBERED_FAULTS]; /* the newest first */
     int client;
-    int64_t held_until;
+    int64_t hold_deadline;
     UT_hash_handle hh;
 };
 
 struct crash_hold {
     pid_t pid, tid; /* the second is 0 once that thread was let go */
-    int64_t until;
+    int64_t deadline;
 };
 
-static struct tracee *find(const struct tracee_set *set, pid_t tid)
+static struct tracee *find_tracee(const struct tracee_set *set, pid_t tid)
 {
     struct tracee *tracee;
     HASH_FIND_INT(set->tracees, &tid, tracee);
     return tracee;
 }
 
-static struct tracee *adopt(struct tracee_set *set, pid_t tid)
+static struct tracee *find_or_add_tracee(struct tracee_set *set, pid_t tid)
 {
-    struct tracee *tracee = find(set, tid);
+    struct tracee *tracee = find_tracee(set, tid);
     if (!tracee) {
         tracee = must_calloc(sizeof(*tracee));
         tracee->tid = tid;
@@ -58,7 +58,7 @@ static struct tracee *adopt(struct tracee_set *set, pid_t tid)
     return tracee;
 }
 
-static void drop(struct tracee_set *set, struct tracee *tracee)
+static void remove_tracee(struct tracee_set *set, struct tracee *tracee)
 {
     if (!tracee)
         return;
@@ -67,7 +67,7 @@ static void drop(struct tracee_set *set, struct tracee *tracee)
     free(tracee);
 }
 
-static struct crash_hold *crash_of(const struct tracee_set *set, pid_t pid)
+static struct crash_hold *find_crash_hold(const struct tracee_set *set, pid_t pid)
 {
     FOR_EACH (crash, &set->crashes) {
         if (crash->pid == pid)
@@ -94,11 +94,11 @@ static bool has_ignored_signal_queued(pid_t tid)
 
 static void resume(const struct tracee_set *set, struct tracee *tracee)
 {
-    if (!tracee->stopped || tracee->client || crash_of(set, tracee->pid))
+    if (!tracee->stopped || tracee->client || find_crash_hold(set, tracee->pid))
         return;
     /* A signal that came during this stop has woken another thread. If this one took it first, that
      * one would return EINTR with no stop at which to undo it. */
-    int64_t deadline = clock_now() + LONGEST_YIELD;
+    int64_t deadline = clock_now() + YIELD_TIMEOUT;
     while (has_ignored_signal_queued(tracee->tid) && clock_now() < deadline)
         clock_sleep(YIELD_STEP);
     ptrace(tracee->by_job_control ? PTRACE_LISTEN : PTRACE_CONT, tracee->tid, NULL,
@@ -106,20 +106,20 @@ static void resume(const struct tracee_set *set, struct tracee *tracee)
     tracee->stopped = false;
 }
 
-static void begin_crash(struct tracee_set *set, const struct fatal_signal *fatal_signal)
+static void hold_crash(struct tracee_set *set, const struct fatal_signal *fatal_signal)
 {
     *LIST_PUSH(&set->arena, &set->crashes) =
-        (struct crash_hold){fatal_signal->pid, fatal_signal->tid, clock_now() + LONGEST_HOLD};
+        (struct crash_hold){fatal_signal->pid, fatal_signal->tid, clock_now() + HOLD_TIMEOUT};
     for (struct tracee *other = set->tracees; other; other = other->hh.next) {
         if (other->pid == fatal_signal->pid && !other->stopped)
             ptrace(PTRACE_INTERRUPT, other->tid, NULL, NULL);
     }
-    if (write(set->news, fatal_signal, sizeof(*fatal_signal)) != sizeof(*fatal_signal))
-        crash_of(set, fatal_signal->pid)->until = clock_now();
+    if (write(set->event_fd, fatal_signal, sizeof(*fatal_signal)) != sizeof(*fatal_signal))
+        find_crash_hold(set, fatal_signal->pid)->deadline = clock_now();
     kill(getppid(), SIGCHLD);
 }
 
-static void remember(struct tracee *tracee, struct signal_info signal)
+static void record_handled_signal(struct tracee *tracee, struct signal_info signal)
 {
     struct signal_info *old = tracee->handled;
     while (old < tracee->handled + REMEMBERED_FAULTS - 1 &&
@@ -132,20 +132,21 @@ static void remember(struct tracee *tracee, struct signal_info signal)
     tracee->handled[0] = signal;
 }
 
-static void examine_signal(struct tracee_set *set, struct tracee *tracee)
+static void check_for_crash(struct tracee_set *set, struct tracee *tracee)
 {
     SCOPED_ARENA(arena);
     int number = tracee->signal;
     siginfo_t info;
     if ((number != SIGSEGV && number != SIGBUS && number != SIGILL && number != SIGFPE &&
          number != SIGABRT) ||
-        crash_of(set, tracee->pid) || ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
+        find_crash_hold(set, tracee->pid) ||
+        ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
         return;
     struct signal_info signal = arch_signal_info(&info, tracee->registers);
     const char *status = procfs_read(&arena, tracee->tid, "status", NULL) ?: "";
     bool sent = signal.code <= 0;
     if (procfs_number(status, "SigCgt", 0, 16) & procfs_signal_bit(number)) {
-        remember(tracee, signal);
+        record_handled_signal(tracee, signal);
         return;
     }
     /* The first process of a PID namespace dies only of its own faults. */
@@ -153,16 +154,16 @@ static void examine_signal(struct tracee_set *set, struct tracee *tracee)
     struct fatal_signal fatal_signal = {.pid = tracee->pid, .tid = tracee->tid, .signal = signal};
     memcpy(fatal_signal.handled, tracee->handled, sizeof(fatal_signal.handled));
     if (!immune && !(procfs_number(status, "SigIgn", 0, 16) & procfs_signal_bit(number)))
-        begin_crash(set, &fatal_signal);
+        hold_crash(set, &fatal_signal);
 }
 
-static void note_event(struct tracee_set *set, struct tracee *tracee, int event)
+static void handle_ptrace_event(struct tracee_set *set, struct tracee *tracee, int event)
 {
     unsigned long other = 0;
     waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
     if (event == PTRACE_EVENT_STOP || ptrace(PTRACE_GETEVENTMSG, tracee->tid, NULL, &other) != 0)
         return;
-    struct tracee *known = adopt(set, (pid_t)other);
+    struct tracee *known = find_or_add_tracee(set, (pid_t)other);
     if (event != PTRACE_EVENT_EXEC)
         return;
     /* The thread that called exec has taken the main thread's ID. A sweep drops its old one. */
@@ -172,50 +173,50 @@ static void note_event(struct tracee_set *set, struct tracee *tracee, int event)
 }
 
 /* False if that stop is known already. */
-static bool take_news(struct tracee_set *set, const siginfo_t *info)
+static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
 {
     pid_t tid = info->si_pid;
     if (info->si_code != CLD_TRAPPED) {
         waitpid(tid, NULL, WNOHANG | __WALL);
-        drop(set, find(set, tid));
+        remove_tracee(set, find_tracee(set, tid));
         return true;
     }
-    struct tracee *tracee = adopt(set, tid);
+    struct tracee *tracee = find_or_add_tracee(set, tid);
     int event = info->si_status >> 8, number = info->si_status & 0xff;
     if (!event && tracee->stopped)
         return false;
     if (event)
-        note_event(set, tracee, event);
+        handle_ptrace_event(set, tracee, event);
     tracee->signal = event ? 0 : number;
     tracee->by_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
-    if (!tracee->pid && (tracee->pid = proc_tgid(tid)) == tid && !set->descendants) {
+    if (!tracee->pid && (tracee->pid = proc_tgid(tid)) == tid && !set->follow_forks) {
         ptrace(PTRACE_DETACH, tid, NULL, (long)tracee->signal);
-        drop(set, tracee);
+        remove_tracee(set, tracee);
         return true;
     }
     tracee->stopped = arch_fetch_registers(tid, true, tracee->registers);
     if (tracee->stopped)
-        examine_signal(set, tracee);
+        check_for_crash(set, tracee);
     resume(set, tracee);
     return true;
 }
 
-static int peek(idtype_t kind, pid_t tid, siginfo_t *info)
+static int peek_wait_event(idtype_t kind, pid_t tid, siginfo_t *info)
 {
     info->si_pid = 0;
     return waitid(kind, (id_t)tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
 }
 
-static bool sweep(struct tracee_set *set)
+static bool scan_tracees(struct tracee_set *set)
 {
     bool any = false;
     struct tracee *tracee, *next;
     HASH_ITER (hh, set->tracees, tracee, next) {
         siginfo_t info;
-        if (peek(P_PID, tracee->tid, &info) != 0)
-            drop(set, tracee);
+        if (peek_wait_event(P_PID, tracee->tid, &info) != 0)
+            remove_tracee(set, tracee);
         else if (info.si_pid)
-            any |= take_news(set, &info);
+            any |= handle_wait_event(set, &info);
     }
     return any;
 }
@@ -223,15 +224,15 @@ static bool sweep(struct tracee_set *set)
 enum tracee_set_state tracee_set_handle_events(struct tracee_set *set)
 {
     for (siginfo_t info;;) {
-        if (peek(P_ALL, 0, &info) != 0)
+        if (peek_wait_event(P_ALL, 0, &info) != 0)
             return TRACEE_SET_EMPTY;
         if (!info.si_pid)
-            return TRACEE_SET_QUIET;
+            return TRACEE_SET_IDLE;
         /* A thread that is held with its signal hides those behind it. */
-        if (!take_news(set, &info))
-            return sweep(set) ? TRACEE_SET_BUSY : TRACEE_SET_QUIET;
-        if (++set->stops % STOPS_BETWEEN_SWEEPS == 0) {
-            sweep(set);
+        if (!handle_wait_event(set, &info))
+            return scan_tracees(set) ? TRACEE_SET_BUSY : TRACEE_SET_IDLE;
+        if (++set->events_handled % EVENTS_BETWEEN_SCANS == 0) {
+            scan_tracees(set);
             return TRACEE_SET_BUSY;
         }
     }
@@ -241,51 +242,51 @@ static int seize(struct tracee_set *set, pid_t pid, pid_t tid)
 {
     SCOPED_ARENA(arena);
     long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
-                   (set->descendants ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
+                   (set->follow_forks ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
     if (ptrace(PTRACE_SEIZE, tid, NULL, options) != 0) {
-        int cause = errno;
+        int seize_errno = errno;
         const char *status = procfs_read(&arena, tid, "status", NULL) ?: "State:\tX";
         if ((pid_t)procfs_number(status, "TracerPid", 0, 10) != getpid())
-            return strchr("ZX", *procfs_field(status, "State")) ? ESRCH : cause;
+            return strchr("ZX", *procfs_field(status, "State")) ? ESRCH : seize_errno;
     }
-    adopt(set, tid)->pid = pid;
+    find_or_add_tracee(set, tid)->pid = pid;
     return 0;
 }
 
-int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *refused)
+int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *failed_tid)
 {
-    int outcome = 0;
+    int error_code = 0;
     bool any = false;
-    tracer_reap_while_seizing(true);
+    tracer_set_reaping(true);
     /* A thread that is not seized yet can start another. */
-    for (bool more = true; more && !outcome;) {
+    for (bool more = true; more && !error_code;) {
         SCOPED_ARENA(arena);
         id_list tids = {0};
         procfs_list_ids(open(arena_printf(&arena, "/proc/%d/task", pid), O_RDONLY | O_DIRECTORY),
                         &arena, &tids);
         more = false;
-        for (size_t i = 0; i < tids.count && !outcome; i++) {
-            const struct tracee *known = find(set, *refused = tids.items[i]);
-            int result = known && known->pid == pid ? 0 : seize(set, pid, *refused);
+        for (size_t i = 0; i < tids.count && !error_code; i++) {
+            const struct tracee *known = find_tracee(set, *failed_tid = tids.items[i]);
+            int result = known && known->pid == pid ? 0 : seize(set, pid, *failed_tid);
             more |= !result && !known;
             any |= !result;
-            outcome = result == ESRCH ? 0 : result;
+            error_code = result == ESRCH ? 0 : result;
         }
     }
-    tracer_reap_while_seizing(false);
-    return outcome ?: any ? 0 : ESRCH;
+    tracer_set_reaping(false);
+    return error_code ?: any ? 0 : ESRCH;
 }
 
 void tracee_set_release_crash(struct tracee_set *set, pid_t pid)
 {
-    struct crash_hold *crash = crash_of(set, pid);
-    struct tracee *tracee = crash ? find(set, crash->tid) : NULL;
+    struct crash_hold *crash = find_crash_hold(set, pid);
+    struct tracee *tracee = crash ? find_tracee(set, crash->tid) : NULL;
     if (!crash || !crash->tid)
         return;
     /* While it is traced, the first process of a PID namespace would fault for ever. */
     if (tracee && ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
-        drop(set, tracee);
-    *crash = (struct crash_hold){pid, 0, clock_now() + DYING_TIME};
+        remove_tracee(set, tracee);
+    *crash = (struct crash_hold){pid, 0, clock_now() + CRASH_EXIT_TIMEOUT};
 }
 
 static void end_client_hold(struct tracee_set *set, struct tracee *tracee)
@@ -301,44 +302,45 @@ int64_t tracee_set_expire(struct tracee_set *set)
     size_t crashes = set->crashes.count;
     for (size_t i = crashes; i-- > 0;) {
         struct crash_hold *crash = &set->crashes.items[i];
-        if (crash->until <= now)
+        if (crash->deadline <= now)
             tracee_set_release_crash(set, crash->pid);
-        if (crash->until <= now)
+        if (crash->deadline <= now)
             *crash = set->crashes.items[--set->crashes.count];
         else
-            next = min_i64(next, crash->until);
+            next = min_i64(next, crash->deadline);
     }
-    bool freed = set->crashes.count < crashes;
-    for (struct tracee *tracee = set->tracees; tracee && (freed || set->client_holds);
+    bool crash_hold_ended = set->crashes.count < crashes;
+    for (struct tracee *tracee = set->tracees; tracee && (crash_hold_ended || set->client_holds);
          tracee = tracee->hh.next) {
-        if (tracee->client && tracee->held_until <= now)
+        if (tracee->client && tracee->hold_deadline <= now)
             end_client_hold(set, tracee);
-        next = tracee->client ? min_i64(next, tracee->held_until) : next;
+        next = tracee->client ? min_i64(next, tracee->hold_deadline) : next;
         resume(set, tracee);
     }
     return next == INT64_MAX ? 0 : next;
 }
 
-int tracee_set_hold_for_client(struct tracee_set *set, int client,
-                               const struct watcher_request *request, struct watcher_reply *reply)
+int tracee_set_handle_hold_request(struct tracee_set *set, int client,
+                                   const struct watcher_request *request,
+                                   struct watcher_reply *reply)
 {
-    struct tracee *tracee = find(set, request->id);
+    struct tracee *tracee = find_tracee(set, request->id);
     if (!tracee)
         return ESRCH;
     if (request->kind == REQUEST_HOLD && !tracee->client) {
         tracee->client = client;
-        tracee->held_until = min_i64(request->until ?: INT64_MAX, clock_now() + LONGEST_HOLD);
+        tracee->hold_deadline = min_i64(request->deadline ?: INT64_MAX, clock_now() + HOLD_TIMEOUT);
         set->client_holds++;
         if (!tracee->stopped)
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
     /* The threads of a crash are there for everyone to see. */
-    if (tracee->client != client && !crash_of(set, tracee->pid))
+    if (tracee->client != client && !find_crash_hold(set, tracee->pid))
         return EBUSY;
     if (request->kind == REQUEST_RELEASE && tracee->client == client)
         end_client_hold(set, tracee);
     memcpy(reply->registers, tracee->registers, sizeof(reply->registers));
-    return request->kind == REQUEST_PEEK && !tracee->stopped ? EAGAIN : 0;
+    return request->kind == REQUEST_GET_REGISTERS && !tracee->stopped ? EAGAIN : 0;
 }
 
 void tracee_set_release_client(struct tracee_set *set, int client)

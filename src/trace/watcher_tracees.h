@@ -7,20 +7,20 @@
 
 /* Zeroed but for the first two, it is empty. */
 struct tracee_set {
-    bool descendants;
-    int news; /* where each crash is written, as a struct fatality */
+    bool follow_forks;
+    int event_fd; /* where each crash is written, as a struct fatality */
     struct tracee *tracees;
     struct arena arena;
     LIST(struct crash_hold) crashes;
     size_t client_holds;
-    unsigned stops;
+    unsigned events_handled;
 };
 
 /* 0, or a value of errno and the thread that it is about. */
-int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *refused);
+int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *failed_tid);
 
 enum tracee_set_state {
-    TRACEE_SET_QUIET,
+    TRACEE_SET_IDLE,
     TRACEE_SET_BUSY, /* there may be more to do at once */
     TRACEE_SET_EMPTY,
 };
@@ -32,8 +32,9 @@ int64_t tracee_set_expire(struct tracee_set *set);
 void tracee_set_release_crash(struct tracee_set *set, pid_t pid);
 
 /* Loans. A borrower is any number above 0. */
-int tracee_set_hold_for_client(struct tracee_set *set, int client,
-                               const struct watcher_request *request, struct watcher_reply *reply);
+int tracee_set_handle_hold_request(struct tracee_set *set, int client,
+                                   const struct watcher_request *request,
+                                   struct watcher_reply *reply);
 void tracee_set_release_client(struct tracee_set *set, int client);
 
 #endif

@@ -8,7 +8,7 @@
 #include "procfs/host_cache.h"
 #include "target/backend.h"
 
-#define FOLDER (-4711)
+#define FAKE_TASK_DIR_FD (-4711)
 
 static const struct reader *contents;
 
@@ -25,10 +25,10 @@ WRAP(char *, procfs_read, struct arena *arena, pid_t pid, const char *name, size
                     : REAL(procfs_read)(arena, pid, name, size);
 }
 
-WRAP(int, openat, int folder, const char *path, int flags, mode_t mode)
+WRAP(int, openat, int dir_fd, const char *path, int flags, mode_t mode)
 {
-    return folder == FOLDER ? open(fuzz_file(*contents), O_RDONLY)
-                            : REAL(openat)(folder, path, flags, mode);
+    return dir_fd == FAKE_TASK_DIR_FD ? open(fuzz_file(*contents), O_RDONLY)
+                                      : REAL(openat)(dir_fd, path, flags, mode);
 }
 
 static void read_thread(struct target *target, struct arena *arena)
@@ -48,8 +48,9 @@ static void read_thread(struct target *target, struct arena *arena)
 void fuzz_procfs(struct reader input)
 {
     SCOPED_ARENA(arena);
-    struct target target = {
-        .backend = &live_backend, .task_directory = FOLDER, .facts = {.pid = 812, .inner_pid = 1}};
+    struct target target = {.backend = &live_backend,
+                            .task_dir_fd = FAKE_TASK_DIR_FD,
+                            .facts = {.pid = 812, .inner_pid = 1}};
     struct host_cache *host_cache = host_cache_new();
     struct details details = {0};
     contents = &input;
