@@ -109,9 +109,9 @@ void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
         .known = (1 << (RIP + 1)) - 1,
     };
     lwp->thread_pointer = regs.fs_base;
-    lwp->stopped_asleep = arch_syscall_was_interrupted(registers) ||
-                          ((long)regs.orig_rax >= 0 && (long)regs.rax <= -ERESTARTSYS &&
-                           (long)regs.rax >= -ERESTART_RESTARTBLOCK);
+    bool will_restart = (long)regs.orig_rax >= 0 && (long)regs.rax <= -ERESTARTSYS &&
+                        (long)regs.rax >= -ERESTART_RESTARTBLOCK;
+    lwp->stopped_asleep = arch_syscall_was_interrupted(registers) || will_restart;
     /* It may have moved on to another call since it was last looked at. */
     if (lwp->stopped_asleep) {
         const uint64_t arguments[] = {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9};
@@ -125,12 +125,14 @@ struct signal_info arch_signal_info(const siginfo_t *info, const elf_gregset_t r
     struct lwp lwp;
     arch_decode_registers(&lwp, registers);
     bool sent = info->si_code <= 0;
-    return (struct signal_info){info->si_signo,
-                                info->si_code,
-                                sent ? 0 : (uintptr_t)info->si_addr,
-                                sent ? info->si_pid : 0,
-                                lwp.registers.value[RIP],
-                                lwp.registers.value[RSP]};
+    return (struct signal_info){
+        .number = info->si_signo,
+        .code = info->si_code,
+        .address = sent ? 0 : (uintptr_t)info->si_addr,
+        .sender = sent ? info->si_pid : 0,
+        .pc = lwp.registers.value[RIP],
+        .sp = lwp.registers.value[RSP],
+    };
 }
 
 const char *arch_syscall_name(long syscall)

@@ -113,14 +113,19 @@ static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
         if ((phdr.p_type != PT_LOAD && phdr.p_type != PT_NOTE) ||
             phdr.p_offset + phdr.p_filesz < phdr.p_offset)
             continue;
-        expected_size = max_u64(expected_size, phdr.p_filesz ? phdr.p_offset + phdr.p_filesz : 0);
+        if (phdr.p_filesz)
+            expected_size = max_u64(expected_size, phdr.p_offset + phdr.p_filesz);
         if (phdr.p_type == PT_NOTE && !target->saved_threads.count)
             core_read_notes(target, &phdr);
         if (phdr.p_type == PT_LOAD && phdr.p_vaddr + phdr.p_memsz > phdr.p_vaddr)
-            *LIST_PUSH(&target->arena, &core->segments) =
-                (struct core_segment){phdr.p_vaddr,        phdr.p_vaddr + phdr.p_memsz,
-                                      phdr.p_offset,       min_u64(phdr.p_filesz, phdr.p_memsz),
-                                      phdr.p_flags & PF_X, phdr.p_flags & PF_W};
+            *LIST_PUSH(&target->arena, &core->segments) = (struct core_segment){
+                .start = phdr.p_vaddr,
+                .end = phdr.p_vaddr + phdr.p_memsz,
+                .offset = phdr.p_offset,
+                .size = min_u64(phdr.p_filesz, phdr.p_memsz),
+                .executable = phdr.p_flags & PF_X,
+                .writable = phdr.p_flags & PF_W,
+            };
     }
     LIST_SORT(&core->segments, compare_segments);
     return expected_size;
@@ -138,10 +143,14 @@ static struct error *check_paths(const struct postmortem_source *source)
     struct stat file;
     if (source->executable && access(source->executable, R_OK) != 0)
         return error_from_errno("cannot read --exe %s", source->executable);
-    if (source->sysroot &&
-        (stat(source->sysroot, &file) != 0 || (errno = ENOTDIR, !S_ISDIR(file.st_mode))))
-        return error_from_errno("cannot use --sysroot %s", source->sysroot);
-    return NULL;
+    if (!source->sysroot)
+        return NULL;
+    if (stat(source->sysroot, &file) == 0) {
+        if (S_ISDIR(file.st_mode))
+            return NULL;
+        errno = ENOTDIR;
+    }
+    return error_from_errno("cannot use --sysroot %s", source->sysroot);
 }
 
 struct error *target_open_core(const struct postmortem_source *source, struct target **opened)
@@ -172,7 +181,8 @@ struct error *target_open_core(const struct postmortem_source *source, struct ta
                          "%s is truncated: it has %.1f of %.1f MiB, so stacks can be cut or "
                          "missing; check `ulimit -c` and the free space",
                          path, (double)core->size / MIB, (double)expected_size / MIB);
-    facts->pid = facts->pid > 0 ? facts->pid : target->saved_threads.items->tid;
+    if (facts->pid <= 0)
+        facts->pid = target->saved_threads.items->tid;
     facts->fatal_signal.pid = facts->pid;
     if (!is_fatal(facts->fatal_signal.signal.number, header.e_shnum > 1))
         facts->fatal_signal = (struct fatal_signal){0};

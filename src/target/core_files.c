@@ -149,7 +149,8 @@ bool core_range_is_code(struct target *target, const struct mapping *range)
         memcpy(&segment, page.bytes + at, sizeof(segment));
         if (segment.p_type != PT_LOAD)
             continue;
-        bias = first ? file->header - segment.p_vaddr + segment.p_offset : bias;
+        if (first)
+            bias = file->header - segment.p_vaddr + segment.p_offset;
         first = false;
         if (segment.p_flags & PF_X && range->start < bias + segment.p_vaddr + segment.p_filesz &&
             bias + segment.p_vaddr < range->end)

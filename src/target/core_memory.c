@@ -11,7 +11,9 @@ static int compare_to_segment(const void *key, const void *item)
 {
     remote_addr address = *(const remote_addr *)key;
     const struct core_segment *segment = item;
-    return address < segment->start ? -1 : address >= segment->end;
+    if (address < segment->start)
+        return -1;
+    return address < segment->end ? 0 : 1;
 }
 
 static const struct core_segment *segment_at(const struct core *core, remote_addr address)
@@ -43,18 +45,24 @@ static size_t read_from_file(struct target *target, remote_addr from, void *to, 
         (segment->writable || (mapping->offset && !segment->executable)))
         return 0;
     int fd = core_mapped_file_fd(target, mapping);
-    ssize_t count = fd < 0 ? 0
-                           : pread(fd, to, min_u64(size, mapping->end - from),
-                                   (off_t)(mapping->offset + from - mapping->start));
+    if (fd < 0)
+        return 0;
+    ssize_t count = pread(fd, to, min_u64(size, mapping->end - from),
+                          (off_t)(mapping->offset + from - mapping->start));
     return count > 0 ? (size_t)count : 0;
 }
 
 size_t core_read_some(struct target *target, remote_addr from, void *to, size_t size)
 {
     size_t done = 0;
-    for (size_t count = 1; count && done < size; done += count)
-        count = core_read_dumped(target->core, from + done, (char *)to + done, size - done)
-                    ?: read_from_file(target, from + done, (char *)to + done, size - done);
+    while (done < size) {
+        size_t count = core_read_dumped(target->core, from + done, (char *)to + done, size - done);
+        if (!count)
+            count = read_from_file(target, from + done, (char *)to + done, size - done);
+        if (!count)
+            break;
+        done += count;
+    }
     return done;
 }
 
@@ -74,12 +82,15 @@ static void add_mapping(struct target *target, struct mapping mapping)
 static void add_anonymous(struct target *target, const struct core_segment *segment)
 {
     uint64_t size = segment->end - segment->start;
-    const char *name = segment->start == core_auxv_value(target->core, AT_SYSINFO_EHDR) ? "[vdso]"
-                       : core_auxv_value(target->core, AT_RANDOM) - segment->start < size
-                           ? "[stack]"
-                           : "";
-    add_mapping(target, (struct mapping){segment->start, segment->end,
-                                         .executable = segment->executable, .path = name});
+    const char *name = "";
+    if (segment->start == core_auxv_value(target->core, AT_SYSINFO_EHDR))
+        name = "[vdso]";
+    else if (core_auxv_value(target->core, AT_RANDOM) - segment->start < size)
+        name = "[stack]";
+    add_mapping(target, (struct mapping){.start = segment->start,
+                                         .end = segment->end,
+                                         .executable = segment->executable,
+                                         .path = name});
 }
 
 static void classify_ranges(struct target *target)
@@ -91,7 +102,8 @@ static void classify_ranges(struct target *target)
     FOR_EACH (range, &core->file_ranges) {
         struct core_file *file = &core->files.items[range->inode - 1];
         const struct core_segment *segment = segment_at(core, range->start);
-        file->header = range->offset ? file->header : range->start;
+        if (!range->offset)
+            file->header = range->start;
         range->executable = segment ? segment->executable : core_range_is_code(target, range);
         file->has_code |= range->executable;
     }

@@ -41,7 +41,8 @@ static void read_siginfo_note(struct target *target, struct reader note)
     siginfo_t info;
     if (note.size < sizeof(info) || target->saved_threads.count != 1)
         return;
-    *signal = arch_signal_info(memcpy(&info, note.bytes, sizeof(info)), (elf_gregset_t){0});
+    memcpy(&info, note.bytes, sizeof(info));
+    *signal = arch_signal_info(&info, (elf_gregset_t){0});
     signal->pc = before.pc;
     signal->sp = before.sp;
 }
@@ -78,16 +79,18 @@ static void read_file_note(struct target *target, struct reader note)
     uint64_t count = reader_uint(&note, WORD), page_size = reader_uint(&note, WORD);
     if (note.failed || count > (note.size - note.at) / (3 * WORD) || core->files.count)
         return;
-    const char *name = (const char *)note.bytes + note.at + count * 3 * WORD, *end;
-    for (;
-         count-- && (end = memchr(name, 0, (size_t)((const char *)note.bytes + note.size - name)));
-         name = end + 1) {
+    const char *name = (const char *)note.bytes + note.at + count * 3 * WORD;
+    const char *note_end = (const char *)note.bytes + note.size;
+    for (uint64_t i = 0; i < count; i++) {
+        const char *end = memchr(name, 0, (size_t)(note_end - name));
+        if (!end)
+            break;
         struct mapping range = {.start = reader_uint(&note, WORD), .path = name};
         range.end = reader_uint(&note, WORD);
         range.offset = reader_uint(&note, WORD) * page_size;
         HASH_FIND(hh, paths, name, (size_t)(end - name), known);
         if (!known) {
-            *LIST_PUSH(&target->arena, &core->files) = (struct core_file){name, .fd = -1};
+            *LIST_PUSH(&target->arena, &core->files) = (struct core_file){.path = name, .fd = -1};
             known = arena_alloc(&scratch, sizeof(*known));
             known->inode = core->files.count;
             HASH_ADD_KEYPTR(hh, paths, name, (size_t)(end - name), known);
@@ -95,6 +98,7 @@ static void read_file_note(struct target *target, struct reader note)
         range.inode = known->inode;
         if (range.start < range.end)
             *LIST_PUSH(&target->arena, &core->file_ranges) = range;
+        name = end + 1;
     }
     HASH_CLEAR(hh, paths);
     LIST_SORT(&core->file_ranges, compare_ranges);
@@ -193,13 +197,14 @@ void core_read_command(struct target *target)
     struct reader top = reader_of(bytes, core_read_dumped(core, base, bytes, size));
     const uint8_t *vector = NULL;
     for (size_t at = min_u64(at_random - base, top.size) & ~(WORD - 1); !vector && at >= 8 * WORD;
-         at -= WORD)
-        vector = memcmp(bytes + at - 8 * WORD, core->auxv.bytes, 8 * WORD) == 0
-                     ? bytes + at - 8 * WORD
-                     : NULL;
+         at -= WORD) {
+        if (memcmp(bytes + at - 8 * WORD, core->auxv.bytes, 8 * WORD) == 0)
+            vector = bytes + at - 8 * WORD;
+    }
     size_t end = vector ? (size_t)(vector - bytes) : 0;
     for (size_t at = end; at >= WORD;) {
-        uint64_t count = reader_uint_at(&top, at -= WORD, WORD);
+        at -= WORD;
+        uint64_t count = reader_uint_at(&top, at, WORD);
         if (!count || count >= (end - at) / WORD ||
             reader_uint_at(&top, at + (count + 1) * WORD, WORD))
             continue;
@@ -207,7 +212,8 @@ void core_read_command(struct target *target)
         text_list words =
             read_strings(&top, base, at + WORD, at + (count + 1) * WORD, &target->arena);
         target->facts.rank = target_rank_in(&environment);
-        target->facts.cmdline = words.count == count ? words : target->facts.cmdline;
+        if (words.count == count)
+            target->facts.cmdline = words;
         return;
     }
 }

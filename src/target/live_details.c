@@ -31,10 +31,12 @@ static void read_limits(struct target *target, struct details *details, struct a
     for (char *line; (line = strsep(&text, "\n"));) {
         size_t length = strlen(line);
         if (text_starts_with(line, "Max ") && length >= UNIT_COLUMN)
-            *LIST_PUSH(arena, &details->limits) =
-                (struct limit){trimmed(line + NAME_COLUMN, SOFT_COLUMN - NAME_COLUMN, arena),
-                               trimmed(line + UNIT_COLUMN, length - UNIT_COLUMN, arena),
-                               limit_value(line + SOFT_COLUMN), limit_value(line + HARD_COLUMN)};
+            *LIST_PUSH(arena, &details->limits) = (struct limit){
+                .name = trimmed(line + NAME_COLUMN, SOFT_COLUMN - NAME_COLUMN, arena),
+                .unit = trimmed(line + UNIT_COLUMN, length - UNIT_COLUMN, arena),
+                .soft = limit_value(line + SOFT_COLUMN),
+                .hard = limit_value(line + HARD_COLUMN),
+            };
     }
 }
 

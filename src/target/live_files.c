@@ -61,9 +61,9 @@ static int open_by_descriptor(struct target *target, struct arena *arena,
     id_list fds = procfs_list_fds(arena, target->live_tid);
     FOR_EACH (target_fd, &fds) {
         const char *link = arena_printf(arena, "/proc/%d/fd/%d", target->live_tid, *target_fd);
-        int fd = text_equal(target_fd_name(target, *target_fd, arena), mapping->path)
-                     ? open_if_inode(open(link, O_PATH | O_CLOEXEC), mapping->inode)
-                     : -1;
+        if (!text_equal(target_fd_name(target, *target_fd, arena), mapping->path))
+            continue;
+        int fd = open_if_inode(open(link, O_PATH | O_CLOEXEC), mapping->inode);
         if (fd >= 0)
             return fd;
     }
@@ -86,10 +86,11 @@ int live_open_mapped_file(struct target *target, const struct mapping *mapping, 
     if (fd < 0)
         fd = open_if_inode(open(program, O_PATH | O_CLOEXEC), mapping->inode);
     /* The paths of a process in a chroot are given from our root. */
-    if (fd < 0 && header &&
-        (fd = open_if_inode(open_in_root("/", mapping->path, false), mapping->inode)) >= 0 &&
-        !header_matches_memory(target, fd, header))
-        fd_close(&fd);
+    if (fd < 0 && header) {
+        fd = open_if_inode(open_in_root("/", mapping->path, false), mapping->inode);
+        if (fd >= 0 && !header_matches_memory(target, fd, header))
+            fd_close(&fd);
+    }
     return fd >= 0 ? fd : open_by_descriptor(target, &arena, mapping);
 }
 

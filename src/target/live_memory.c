@@ -36,7 +36,8 @@ void live_read_many(struct target *target, struct remote_read *reads, size_t cou
         ssize_t result = process_vm_readv(target->live_tid, local, batch, remote, batch, 0);
         for (size_t left = result < 0 ? 0 : (size_t)result; batch && left >= next->size; batch--) {
             left -= next->size;
-            next++->done = true;
+            next->done = true;
+            next++;
         }
         /* The kernel gives up at the first read that fails. */
         if (batch) {

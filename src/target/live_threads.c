@@ -117,9 +117,9 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
 pid_t live_inner_tid(struct target *target, pid_t tid)
 {
     char text[8192];
-    return target->facts.inner_pid && read_task_file(target, tid, "status", text, sizeof(text))
-               ? procfs_inner_id(text)
-               : 0;
+    if (!target->facts.inner_pid || !read_task_file(target, tid, "status", text, sizeof(text)))
+        return 0;
+    return procfs_inner_id(text);
 }
 
 bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena)

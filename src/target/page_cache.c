@@ -70,8 +70,8 @@ void page_cache_prefetch(struct page_cache *cache)
         if (count && reads[count - 1].from + reads[count - 1].size == page && slot_of(page))
             reads[count - 1].size += PAGE_BYTES;
         else
-            reads[count++] =
-                (struct remote_read){page, cache->bytes[slot_of(page)], PAGE_BYTES, false};
+            reads[count++] = (struct remote_read){
+                .from = page, .to = cache->bytes[slot_of(page)], .size = PAGE_BYTES};
     }
     target_read_many(cache->target, reads, count);
     for (const struct remote_read *read = reads; read < reads + count; read++) {

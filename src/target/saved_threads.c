@@ -28,7 +28,8 @@ void saved_threads_finish(struct target *target)
         if (lwp->stop_state == LWP_STOPPED) {
             lwp->asleep = lwp->stopped_asleep;
             lwp->state = lwp->asleep ? 'S' : 'R';
-            lwp->syscall = lwp->asleep ? lwp->syscall : -1;
+            if (!lwp->asleep)
+                lwp->syscall = -1;
         }
         if (!kept || target->saved_threads.items[kept - 1].tid != lwp->tid)
             target->saved_threads.items[kept++] = *lwp;

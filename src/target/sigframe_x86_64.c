@@ -13,8 +13,10 @@ static bool is_division_at(struct target *target, remote_addr pc)
 {
     uint8_t code[3] = {0}, *at = code;
     target_read_some(target, pc, code, sizeof(code));
-    at += *at == 0x66;
-    at += (*at & 0xf0) == 0x40;
+    if (*at == 0x66)
+        at++;
+    if ((*at & 0xf0) == 0x40)
+        at++;
     return (*at & 0xfe) == 0xf6;
 }
 
@@ -38,16 +40,18 @@ struct signal_info target_read_saved_fault(struct target *target, remote_addr co
     gregset_t saved;
     if (!target_read(target, context + offsetof(ucontext_t, uc_mcontext), saved, sizeof(saved)))
         return (struct signal_info){0};
-    struct signal_info fault = {number, .pc = (remote_addr)saved[REG_RIP],
-                                .sp = (remote_addr)saved[REG_RSP]};
+    struct signal_info fault = {
+        .number = number, .pc = (remote_addr)saved[REG_RIP], .sp = (remote_addr)saved[REG_RSP]};
     greg_t trap = saved[REG_TRAPNO];
     fault.address = trap == TRAP_PAGE_FAULT ? (remote_addr)saved[REG_CR2] : fault.pc;
     pid_t own_pid = target_facts(target)->inner_pid ?: target_facts(target)->pid;
     /* The number of the trap stays from the last one, whatever signal comes. */
     if (is_at_syscall(target, fault.pc)) {
         bool raised = saved[REG_RDI] == own_pid && saved[REG_RDX] == number;
-        return raised ? (struct signal_info){number, SI_TKILL, 0, own_pid, fault.pc, fault.sp}
-                      : (struct signal_info){0};
+        if (!raised)
+            return (struct signal_info){0};
+        return (struct signal_info){
+            .number = number, .code = SI_TKILL, .sender = own_pid, .pc = fault.pc, .sp = fault.sp};
     }
     if (number == SIGSEGV && trap == TRAP_PAGE_FAULT)
         fault.code = target_mapping_at(target, fault.address) ? SEGV_ACCERR : SEGV_MAPERR;

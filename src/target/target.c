@@ -39,8 +39,9 @@ int target_rank_in(const text_list *environment)
         "RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         FOR_EACH (variable, environment) {
-            const char *value =
-                text_starts_with(*variable, keys[i]) ? *variable + strlen(keys[i]) : "";
+            if (!text_starts_with(*variable, keys[i]))
+                continue;
+            const char *value = *variable + strlen(keys[i]);
             size_t digits = strspn(value, "0123456789");
             if (digits && digits <= MAX_RANK_DIGITS && !value[digits])
                 return (int)strtol(value, NULL, 10);

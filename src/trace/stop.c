@@ -154,7 +154,7 @@ void stop_await(struct tracer *tracer, struct target *target, struct lwp *lwp, i
         if (clock_now() < spin_until)
             continue;
         int64_t left = deadline - clock_now();
-        if (left > 0 && await_sigchld(left < STATE_CHECK_INTERVAL ? left : STATE_CHECK_INTERVAL))
+        if (left > 0 && await_sigchld(min_i64(left, STATE_CHECK_INTERVAL)))
             continue;
         struct lwp now = {.tid = lwp->tid};
         lwp_read_state(target, &now);

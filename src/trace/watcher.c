@@ -70,9 +70,9 @@ static void serve_clients(struct watcher_server *server)
         close(server->poll_fds[i].fd);
         server->poll_fds[i] = server->poll_fds[--server->count];
     }
-    int new_fd = server->poll_fds[POLL_LISTENER].revents
-                     ? watcher_accept(server->poll_fds[POLL_LISTENER].fd)
-                     : -1;
+    if (!server->poll_fds[POLL_LISTENER].revents)
+        return;
+    int new_fd = watcher_accept(server->poll_fds[POLL_LISTENER].fd);
     if (new_fd >= 0 && server->count < MAX_POLL_FDS)
         server->poll_fds[server->count++] = (struct pollfd){new_fd, POLLIN, 0};
     else
@@ -84,9 +84,9 @@ static void run_server(struct watcher_server *server)
     for (enum tracee_set_state state = TRACEE_SET_IDLE;
          state != TRACEE_SET_EMPTY || !server->adding_finished;) {
         int64_t next_expiry = tracee_set_expire(&server->set);
-        int timeout_ms =
-            next_expiry ? (int)((next_expiry - min_i64(next_expiry, clock_now())) / MILLISECOND) + 1
-                        : -1;
+        int timeout_ms = -1;
+        if (next_expiry)
+            timeout_ms = (int)((next_expiry - min_i64(next_expiry, clock_now())) / MILLISECOND) + 1;
         poll(server->poll_fds, server->count, state == TRACEE_SET_BUSY ? 0 : timeout_ms);
         struct signalfd_siginfo signal;
         if (server->poll_fds[POLL_SIGCHLD].revents &&
@@ -128,7 +128,8 @@ static void __attribute__((noreturn)) watcher_main(bool follow_forks, int parent
     if (server.poll_fds[POLL_SIGCHLD].fd < 0 || server.poll_fds[POLL_LISTENER].fd < 0)
         _exit(1);
     run_server(&server);
-    _exit(write(event_fd, &(struct fatal_signal){0}, sizeof(struct fatal_signal)) < 0);
+    ssize_t written = write(event_fd, &(struct fatal_signal){0}, sizeof(struct fatal_signal));
+    _exit(written < 0 ? 1 : 0);
 }
 
 struct error *watcher_start(bool follow_forks, struct watcher **started)
@@ -137,7 +138,9 @@ struct error *watcher_start(bool follow_forks, struct watcher **started)
     struct watcher *watcher = *started = must_calloc(sizeof(*watcher));
     bool ready = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, socket_pair) == 0 &&
                  pipe2(event_pipe, O_CLOEXEC | O_NONBLOCK) == 0;
-    *watcher = (struct watcher){ready ? fork() : -1, socket_pair[0], event_pipe[0], 0};
+    pid_t pid = ready ? fork() : -1;
+    *watcher =
+        (struct watcher){.pid = pid, .watcher_fd = socket_pair[0], .event_fd = event_pipe[0]};
     if (watcher->pid == 0)
         watcher_main(follow_forks, socket_pair[1], event_pipe[1]);
     struct error *error = watcher->pid < 0 ? error_from_errno("cannot start the watcher") : NULL;
@@ -165,7 +168,7 @@ void watcher_stop(struct watcher *watcher)
 static int send_parent_request(struct watcher *watcher, enum request_kind kind, pid_t pid,
                                struct watcher_reply *reply)
 {
-    struct watcher_request request = {++watcher->serial, kind, pid, 0};
+    struct watcher_request request = {.serial = ++watcher->serial, .kind = kind, .id = pid};
     return watcher_send_request(watcher->watcher_fd, &request, reply, ATTACH_TIMEOUT);
 }
 
@@ -187,8 +190,10 @@ static struct error *attach(struct watcher *watcher, struct target *target)
     for (int attempt = 1;; attempt++) {
         struct watcher_reply reply = {0};
         int error_code = send_parent_request(watcher, REQUEST_ATTACH, pid, &reply);
-        if (!error_code || error_code == ESRCH)
-            return error_code ? target_error_exited(pid) : NULL;
+        if (!error_code)
+            return NULL;
+        if (error_code == ESRCH)
+            return target_error_exited(pid);
         if (error_code == EPIPE)
             return error_new(ERROR_SYSTEM, "cannot watch process %d: the watcher does not answer",
                              pid);
@@ -199,9 +204,9 @@ static struct error *attach(struct watcher *watcher, struct target *target)
         struct error *error =
             stop_explain_seize_failure(target, &(struct lwp){.tid = reply.tid}, &other_tracer)
                 ?: target_error_exited(pid);
-        return error->kind == ERROR_TRACED
-                   ? error_advise(error, "A process can have only one tracer: end that one first.")
-                   : error;
+        if (error->kind == ERROR_TRACED)
+            error_advise(error, "A process can have only one tracer: end that one first.");
+        return error;
     }
 }
 
@@ -214,7 +219,8 @@ struct error *watcher_add(struct watcher *watcher, pid_t pid)
         error_free(error);
         error = NULL;
     }
-    error = error ?: attach(watcher, args.target);
+    if (!error)
+        error = attach(watcher, args.target);
     target_close(args.target);
     return error;
 }

@@ -64,7 +64,11 @@ int watcher_send_request(int watcher_fd, const struct watcher_request *request,
         sizeof(*request))
         return EPIPE;
     /* A tracer that was killed can have left a reply unread. */
-    for (int64_t deadline = clock_now() + timeout, left; (left = deadline - clock_now()) > 0;) {
+    int64_t deadline = clock_now() + timeout;
+    for (;;) {
+        int64_t left = deadline - clock_now();
+        if (left <= 0)
+            break;
         if (poll(&(struct pollfd){watcher_fd, POLLIN, 0}, 1, (int)(left / MILLISECOND) + 1) <= 0)
             continue;
         if (recv(watcher_fd, reply, sizeof(*reply), MSG_DONTWAIT) != sizeof(*reply))

@@ -62,7 +62,8 @@ static void remove_tracee(struct tracee_set *set, struct tracee *tracee)
 {
     if (!tracee)
         return;
-    set->client_holds -= tracee->client != 0;
+    if (tracee->client)
+        set->client_holds--;
     HASH_DEL(set->tracees, tracee); /* NOLINT(clang-analyzer-*): it misjudges uthash's links. */
     free(tracee);
 }
@@ -108,8 +109,8 @@ static void resume(const struct tracee_set *set, struct tracee *tracee)
 
 static void hold_crash(struct tracee_set *set, const struct fatal_signal *fatal_signal)
 {
-    *LIST_PUSH(&set->arena, &set->crashes) =
-        (struct crash_hold){fatal_signal->pid, fatal_signal->tid, clock_now() + HOLD_TIMEOUT};
+    *LIST_PUSH(&set->arena, &set->crashes) = (struct crash_hold){
+        .pid = fatal_signal->pid, .tid = fatal_signal->tid, .deadline = clock_now() + HOLD_TIMEOUT};
     for (struct tracee *other = set->tracees; other; other = other->hh.next) {
         if (other->pid == fatal_signal->pid && !other->stopped)
             ptrace(PTRACE_INTERRUPT, other->tid, NULL, NULL);
@@ -189,10 +190,13 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
         handle_ptrace_event(set, tracee, event);
     tracee->signal = event ? 0 : number;
     tracee->by_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
-    if (!tracee->pid && (tracee->pid = proc_tgid(tid)) == tid && !set->follow_forks) {
-        ptrace(PTRACE_DETACH, tid, NULL, (long)tracee->signal);
-        remove_tracee(set, tracee);
-        return true;
+    if (!tracee->pid) {
+        tracee->pid = proc_tgid(tid);
+        if (tracee->pid == tid && !set->follow_forks) {
+            ptrace(PTRACE_DETACH, tid, NULL, (long)tracee->signal);
+            remove_tracee(set, tracee);
+            return true;
+        }
     }
     tracee->stopped = arch_fetch_registers(tid, true, tracee->registers);
     if (tracee->stopped)
@@ -266,15 +270,19 @@ int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *failed_tid)
                         &arena, &tids);
         more = false;
         for (size_t i = 0; i < tids.count && !error_code; i++) {
-            const struct tracee *known = find_tracee(set, *failed_tid = tids.items[i]);
-            int result = known && known->pid == pid ? 0 : seize(set, pid, *failed_tid);
+            pid_t tid = tids.items[i];
+            *failed_tid = tid;
+            const struct tracee *known = find_tracee(set, tid);
+            int result = known && known->pid == pid ? 0 : seize(set, pid, tid);
             more |= !result && !known;
             any |= !result;
             error_code = result == ESRCH ? 0 : result;
         }
     }
     tracer_set_reaping(false);
-    return error_code ?: any ? 0 : ESRCH;
+    if (error_code)
+        return error_code;
+    return any ? 0 : ESRCH;
 }
 
 void tracee_set_release_crash(struct tracee_set *set, pid_t pid)
@@ -286,7 +294,8 @@ void tracee_set_release_crash(struct tracee_set *set, pid_t pid)
     /* While it is traced, the first process of a PID namespace would fault for ever. */
     if (tracee && ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
         remove_tracee(set, tracee);
-    *crash = (struct crash_hold){pid, 0, clock_now() + CRASH_EXIT_TIMEOUT};
+    *crash =
+        (struct crash_hold){.pid = pid, .tid = 0, .deadline = clock_now() + CRASH_EXIT_TIMEOUT};
 }
 
 static void end_client_hold(struct tracee_set *set, struct tracee *tracee)
@@ -314,7 +323,8 @@ int64_t tracee_set_expire(struct tracee_set *set)
          tracee = tracee->hh.next) {
         if (tracee->client && tracee->hold_deadline <= now)
             end_client_hold(set, tracee);
-        next = tracee->client ? min_i64(next, tracee->hold_deadline) : next;
+        if (tracee->client)
+            next = min_i64(next, tracee->hold_deadline);
         resume(set, tracee);
     }
     return next == INT64_MAX ? 0 : next;
