@@ -1,5 +1,9 @@
-/* A process, live or in a core file, as memory, mappings and threads. This is the only module that
- * calls ptrace. It knows nothing of symbols or Python. */
+/* Reads a target as memory, mappings and threads. A target is a live process, or a postmortem one:
+ * a core file, or a crash that the watcher holds.
+ *
+ * Nothing here stops or changes the target; trace.h stops threads. Symbols and Python are left to
+ * native.h and python.h. A function works on every kind of target, unless it is marked "Live
+ * only". */
 #ifndef LWPSTACK_TARGET_H
 #define LWPSTACK_TARGET_H
 
@@ -10,84 +14,96 @@
 
 struct target;
 
-/* A signal, and where its thread stood. */
+/* A signal, and where the thread was when it received the signal. */
 struct signal_info {
-    int number, code; /* a number of 0 is none */
-    remote_addr address;
-    pid_t sender; /* as the process knows it */
+    int number, code;    /* si_signo and si_code; `number` is 0 if there is no signal */
+    remote_addr address; /* the faulting address; 0 for a signal that a process sent */
+    pid_t sender;        /* the sender's PID in the target's PID namespace, or 0 */
     remote_addr pc, sp;
 };
 
-/* A handler can survive further faults before it gives up, as the JVM's does. */
+/* How many handled signals are kept for each thread. One is not enough, because a handler can
+ * survive further faults before it gives up, as the JVM's does. */
 #define REMEMBERED_FAULTS 12
 
+/* The signal that kills a process, and the thread that received it. */
 struct fatal_signal {
     pid_t pid, tid;
     struct signal_info signal;
-    struct signal_info handled[REMEMBERED_FAULTS]; /* the thread's last that went to a handler */
+    /* The thread's latest crash signals (SIGSEGV, SIGBUS, SIGILL, SIGFPE and SIGABRT) that went to
+     * a handler, newest first. */
+    struct signal_info handled[REMEMBERED_FAULTS];
 };
 
 struct target_facts {
     pid_t pid, ppid;
-    pid_t inner_pid; /* in its own PID namespace, if that is not ours; else 0 */
+    pid_t inner_pid; /* the PID in the target's own PID namespace; 0 if that is lwpstack's */
     text_list cmdline;
-    int rank;                         /* in a parallel job, by its environment; else -1 */
-    bool forked;                      /* and has not called exec since */
-    remote_addr entry;                /* of the executable */
-    struct fatal_signal fatal_signal; /* what ends a postmortem target; all zero if nothing does */
-    bool knows_handled_signals; /* `fatal_signal.handled` is filled in, as the watcher saw each
-                                   signal */
-    const char *core;           /* the path of the core file, or NULL */
-    int64_t time;               /* when the core was written, since the epoch; else 0 */
-    text_list warnings;         /* they grow as files are opened */
+    int rank;          /* the rank in a parallel job, from the environment, or -1 */
+    bool forked;       /* the process was forked, and has not called exec since */
+    remote_addr entry; /* the executable's entry point (AT_ENTRY) */
+    /* What killed a postmortem target. It is all zero if no signal did. */
+    struct fatal_signal fatal_signal;
+    /* Whether `fatal_signal.handled` is filled in. Only the watcher sees those signals. */
+    bool knows_handled_signals;
+    const char *core;   /* the path of the core file, or NULL */
+    int64_t time;       /* when the core was written, since the epoch; 0 without a core */
+    text_list warnings; /* problems with a core; more are added as its mapped files are opened */
 };
 
-/* Checks that the process can be read, and reads its facts and mappings. A TID means its
- * process. `*target` must be closed even after an error. */
+/* Opens a live process: checks that it can be read, and reads its facts and mappings. `pid` may be
+ * the TID of any of its threads. `*target` must be closed even after an error. */
 struct error *target_open(pid_t pid, struct target **target);
 
-/* What is left of a process: a core file, or else one that a watcher holds at its crash. */
+/* Names a postmortem target: a core file or, if `core` is NULL, a crash that the watcher holds. */
 struct postmortem_source {
-    const char *core, *executable, *sysroot; /* the last two may be NULL */
-    struct fatal_signal fatal_signal;
+    const char *core, *executable, *sysroot; /* --core, --exe and --sysroot; each may be NULL */
+    struct fatal_signal fatal_signal;        /* the crash, as the watcher reported it */
 };
 
-/* Opens the core file. `*target` must be closed even after an error. */
+/* Opens a core file. The strings in `source` must outlive the target. `*target` must be closed even
+ * after an error. */
 struct error *target_open_core(const struct postmortem_source *source, struct target **target);
+/* Accepts NULL. */
 void target_close(struct target *target);
+/* The target owns the result. */
 const struct target_facts *target_facts(const struct target *target);
-/* Fails with ERROR_CHANGED after an exec, and ERROR_NO_PROCESS after an exit. */
+/* Fails with ERROR_CHANGED if the process has called exec since it was opened, and with
+ * ERROR_NO_PROCESS if it has exited. */
 struct error *target_check_unchanged(struct target *target);
+/* Returns a new ERROR_NO_PROCESS which says that the process has exited. */
 struct error *target_error_exited(pid_t pid);
-/* Whether our /proc shows the process and its peers. A core may be from another machine or boot. */
+/* Whether lwpstack's /proc shows the process and its peers. That is false for a core, which may be
+ * from another machine or boot. */
 bool target_has_procfs(const struct target *target);
-/* A thread through which /proc shows the process. */
+/* Returns a thread through which /proc shows the process, even if the main thread has exited.
+ * Live only, or for a held crash: a core gives 0. */
 pid_t target_live_tid(const struct target *target);
-/* Whether it has a handler for a signal that is neither a fault, nor SIGINT, nor the C library's.
- */
+/* Whether the process has a handler for any signal other than SIGINT, the crash signals and the C
+ * library's own. Returns true if that is unknown, as for a core. */
 bool target_handles_signals(struct target *target);
-/* Fills in all but the modules. */
+/* Fills in everything in `details` except the modules. For a core it fills in nothing. */
 void target_read_details(struct target *target, struct details *details, struct arena *arena);
-
-/* Descriptors. A name is a path, or is like pipe:[4711]. */
-
-/* NULL if it is not open. */
+/* Returns what a file descriptor of the target refers to: a path, or a name such as "pipe:[4711]".
+ * Returns NULL if the descriptor is not open, and for a core. */
 const char *target_fd_name(struct target *target, int fd, struct arena *arena);
 
-/* Memory. Nothing here stops or changes the target. */
+/* Memory. */
 
 /* Copies up to `size` bytes, as far as they are readable, and returns their number. */
 size_t target_read_some(struct target *target, remote_addr from, void *to, size_t size);
+/* Copies exactly `size` bytes, or returns false. */
 bool target_read(struct target *target, remote_addr from, void *to, size_t size);
 
+/* One read in a batch for target_read_many. */
 struct remote_read {
     remote_addr from;
     void *to;
     size_t size;
-    bool done;
+    bool done; /* set if all `size` bytes were copied */
 };
 
-/* Makes many reads with few system calls, and sets `done` on those that were whole. */
+/* Makes many reads with few system calls. A read that fails does not affect the others. */
 void target_read_many(struct target *target, struct remote_read *reads, size_t count);
 
 typedef LIST(remote_addr) address_list;
@@ -101,64 +117,77 @@ static inline bool address_list_has(const address_list *addresses, remote_addr w
     return false;
 }
 
-/* Our copy of some of the target's memory. */
+/* A range of the target's memory, and a local copy of it. The region does not own `bytes`. */
 struct region {
     remote_addr start;
     size_t size;
     const uint8_t *bytes;
 };
 
+/* Whether all `size` bytes at `from` lie within the region. */
 static inline bool region_holds(const struct region *region, remote_addr from, size_t size)
 {
     return from - region->start < region->size && size <= region->size - (from - region->start);
 }
 
-/* Reads whole pages and keeps them, so that neighbouring objects cost one system call. */
+/* A cache of whole pages of the target's memory, so that neighbouring objects cost one system call.
+ * It does not notice when the memory changes: its user must flush it. */
 struct page_cache;
 
+/* The target must stay open while the cache is used. */
 struct page_cache *page_cache_new(struct target *target);
 void page_cache_free(struct page_cache *cache);
-/* Forgets all contents. */
+/* Discards all cached contents. */
 void page_cache_flush(struct page_cache *cache);
-/* After a flush: reads at once the pages that were used before it, as they will be again. */
+/* Reads, in one batch, the pages that were used before the last flush, as they are likely to be
+ * used again. */
 void page_cache_prefetch(struct page_cache *cache);
+/* Like target_read, but through the cache. */
 bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_t size);
 
-/* Mappings, and the files behind them. */
+/* Mappings, and the files behind them. The caller closes each descriptor that is returned. */
 
-/* By address. They last until the next refresh. */
+/* Returns the mappings in order of address. They are valid until target_refresh_mappings. */
 const mapping_list *target_mappings(const struct target *target);
+/* Returns the mapping that contains `address`, or NULL. */
 const struct mapping *target_mapping_at(const struct target *target, remote_addr address);
+/* Reads a live process's mappings again. After an error the old ones stay. */
 struct error *target_refresh_mappings(struct target *target);
-/* Opens the very file that is mapped, never another of the same name. Returns -1 otherwise.
- * `header` is where its first byte is mapped, or 0. */
+/* Opens the very file that is mapped, never another of the same name, or returns -1. `header` is
+ * the address at which the file's first byte is mapped, or 0. */
 int target_open_mapped_file(struct target *target, const struct mapping *mapping,
                             remote_addr header);
-/* The warning for a mapped file that could not be opened, or NULL if the target's facts have one.
- */
+/* Returns the warning for a mapped file that could not be opened. Returns NULL for a core, which
+ * puts its own warning into the target's facts. */
 const char *target_explain_missing_file(struct target *target, const char *path,
                                         struct arena *arena);
-/* The target's /tmp/perf-PID.map, if it can be its own. Returns -1 otherwise. */
+/* Opens the target's /tmp/perf-PID.map. Returns -1 if there is none, or if its owner or age shows
+ * that it is not the target's own. */
 int target_open_perf_map(struct target *target);
-/* Opens a regular file that the target could read, as it would find that. Only what is under
- * DEBUG_ROOT is also looked for in our own root. Returns -1 otherwise. */
+
+/* The directory of separate debug files. */
 #define DEBUG_ROOT "/usr/lib/debug"
+
+/* Opens a regular file by its absolute path in the target's root directory, or for a core in the
+ * sysroot. A path under DEBUG_ROOT is also tried in lwpstack's own root. Returns -1 on failure, or
+ * if the user of a process that still exists may not read the file. */
 int target_open_file(struct target *target, const char *path);
 
-/* Registers, by their DWARF numbers. */
+/* Registers, which are indexed by their DWARF numbers. */
 
 #define MAX_REGISTERS 32
 
 struct registers {
     uint64_t value[MAX_REGISTERS];
-    uint32_t known; /* a bit for each */
+    uint32_t known; /* bit N is set if value[N] is valid */
 };
 
+/* Facts about the processor that lwpstack is built for. */
 extern const struct arch {
-    int pc, sp, fp;
-    uint32_t preserved; /* across calls */
-    size_t red_zone;    /* bytes in use below the stack pointer */
-    uint16_t elf_machine;
+    int pc, sp, fp;       /* the numbers of the program counter, stack pointer and frame pointer */
+    uint32_t preserved;   /* a bit for each callee-saved register */
+    size_t red_zone;      /* how many bytes below the stack pointer a function may use */
+    uint16_t elf_machine; /* e_machine in an ELF header */
 } arch;
 
 static inline bool registers_has(const struct registers *registers, int number)
@@ -174,90 +203,109 @@ static inline void registers_set(struct registers *registers, int number, uint64
 
 /* Threads. */
 
+/* How far lwpstack has got in stopping a thread. The functions of trace.h change it. */
 enum lwp_stop_state {
-    LWP_FREE,
-    LWP_STOPPING,
-    LWP_STOPPED,
+    LWP_FREE,     /* lwpstack does not hold the thread */
+    LWP_STOPPING, /* the thread was asked to stop, and is not known to have stopped */
+    LWP_STOPPED,  /* the thread has stopped, and its registers were read */
 };
 
+/* What is known about one kernel thread (a lightweight process, as gdb calls it). Start with only
+ * `tid` set. The lwp_read_* functions and those of trace.h fill in the rest. */
 struct lwp {
     pid_t tid;
-    char name[64];
+    char name[64];      /* comm */
     bool name_unknown;  /* a core names only the main thread */
-    char state;         /* 0 until it is read */
-    uint64_t user_time; /* spent outside the kernel, in coarse ticks */
-    bool gone;
-    bool asleep;
-    long syscall; /* the call it sleeps in, or -1 */
-    uint64_t arguments[6];
-    uint64_t runs;              /* how often it has been given a processor */
-    struct registers registers; /* all when stopped, a few when asleep */
-    remote_addr thread_pointer; /* its pthread_t, or 0 */
+    char state;         /* the letter from /proc, such as R, S or D; 0 until it is read */
+    uint64_t user_time; /* utime, in clock ticks */
+    bool gone;          /* the thread has exited */
+    bool asleep;        /* the thread was blocked in the kernel, or stopped, when it was read */
+    /* The system call that the thread is blocked in, or -1 if it is blocked outside of one. This is
+     * meaningful only with `asleep` or `stopped_asleep`. */
+    long syscall;
+    uint64_t arguments[6];      /* the arguments of `syscall` */
+    uint64_t runs;              /* how often the thread has been scheduled on a CPU */
+    struct registers registers; /* all of them after a stop; only a few from lwp_read_sleep */
+    remote_addr thread_pointer; /* the thread's pthread_t, or 0 if that is unknown */
     enum lwp_stop_state stop_state;
-    bool seized;         /* by us, and not by a watcher on our behalf */
-    bool stopped_asleep; /* the stop found it in a call that it will go back into */
-    int signal;          /* one that was on its way in at the stop */
+    bool seized;         /* the tracer attached to the thread itself, and not through a watcher */
+    bool stopped_asleep; /* the stop interrupted a system call, which the thread will restart */
+    int signal;          /* a signal that the stop intercepted, to be delivered at release, or 0 */
 };
 
 typedef LIST(struct lwp) lwp_list;
 
-/* Makes a live target a still one, whose threads are these. */
+/* Turns a live target into a held crash, which is postmortem. From then on, questions about threads
+ * are answered from a copy of `threads`. Fails if that list is empty. Live only. */
 struct error *target_make_postmortem(struct target *target, const lwp_list *threads,
                                      const struct fatal_signal *fatal_signal);
-/* The thread of a still target, or NULL. */
+/* Returns a thread of a postmortem target, which the target owns. Returns NULL if there is no such
+ * thread, and always for a live target. */
 const struct lwp *target_saved_thread(const struct target *target, pid_t tid);
 
+/* Fails if the process has exited, or has too many threads to be held briefly. */
 struct error *target_list_threads(struct target *target, struct arena *arena, id_list *tids);
-/* Includes a main thread that has exited. */
+/* For a live process, the count includes a main thread that has exited. */
 size_t target_count_threads(struct target *target);
 
-/* These three read procfs, which the thread cannot notice. Each may set `gone`. */
+/* The three lwp_read_* functions below read a live thread through /proc, which the thread cannot
+ * notice. Each sets `gone` if it finds that the thread has exited. */
 
 /* Fills in `name`, `state` and `user_time`. */
 void lwp_read_state(struct target *target, struct lwp *lwp);
-/* Fills in `asleep` and, for a sleeper, `syscall`, `arguments` and `registers`. */
+/* Fills in `asleep` and, for a sleeping thread, `syscall`, `arguments` and `registers`. */
 void lwp_read_sleep(struct target *target, struct lwp *lwp);
-/* The same, with `thread_pointer` and the count that lwp_has_run compares. */
+/* Like lwp_read_sleep, but also fills in `runs` and, if it can be found, `thread_pointer`. */
 void lwp_read_sleep_and_runs(struct target *target, struct lwp *lwp);
-/* For a thread that has no `thread_pointer` by then: sets it if it is one of these, which are in
- * ascending order. */
-void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers);
-/* Like `inner_pid`. */
-pid_t lwp_inner_tid(struct target *target, pid_t tid);
-/* Its functions in the kernel, innermost first. False if the kernel does not show them to us. */
-bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena);
-/* The kernel's function that it sleeps in, or NULL. */
-const char *lwp_read_wchan(struct target *target, pid_t tid, struct arena *arena);
-/* Whether it has run, or may have, since lwp_read_sleep_and_runs. */
-bool lwp_has_run(struct target *target, const struct lwp *lwp);
 
-/* The same question, asked again and again, at a third of the cost. `*counter` starts as -1 and is
- * the caller's to close. It stays with this thread, so `gone` is set even if the TID is reused. */
+/* Whether the thread has run, or may have, since lwp_read_sleep_and_runs. */
+bool lwp_has_run(struct target *target, const struct lwp *lwp);
+/* A fallback for a thread whose `thread_pointer` is still unknown: sets it to the one of `pointers`
+ * whose struct pthread records the thread's TID, if any. `pointers` must be in ascending order. */
+void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers);
+/* Returns the TID in the target's own PID namespace, or 0 if that namespace is lwpstack's. */
+pid_t lwp_inner_tid(struct target *target, pid_t tid);
+/* Reads the names of the functions on the thread's kernel stack, innermost first. Returns false if
+ * the kernel does not show kernel stacks to lwpstack, and for a core. */
+bool lwp_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena);
+/* Returns the thread's wchan, the kernel function that it sleeps in, or NULL. */
+const char *lwp_read_wchan(struct target *target, pid_t tid, struct arena *arena);
+
+/* The opposite of lwp_has_run, for repeated use. It costs a third as much, as it keeps the thread's
+ * schedstat file open in `*schedstat_fd`, which starts as -1 and which the caller closes. The
+ * descriptor stays bound to this thread, so `gone` is set even if the TID is reused. Live only. */
 bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd);
-/* The count of runs that such a counter has now, or 0. */
+/* Returns the present value of `runs` from a descriptor that lwp_still_sleeps has opened, or 0 if
+ * it is unknown. Live only. */
 uint64_t lwp_read_runs(int schedstat_fd);
-/* How long the thread has had a processor for, or 0 if it has gone. `schedstat_fd` may be closed.
- */
+/* Returns the thread's CPU time, or 0 if the thread has exited or is in a core. `schedstat_fd` is a
+ * descriptor that lwp_still_sleeps has opened, or negative. */
 int64_t lwp_cpu_time(struct target *target, pid_t tid, int schedstat_fd);
-/* The name of a system call, or NULL. */
+/* Returns the name of a system call, or NULL for an unknown number. */
 const char *arch_syscall_name(long syscall);
 
+/* What a ptrace stop, or a signal, does to the system call that a thread is blocked in. */
 enum stop_effect {
-    STOP_UNSEEN,
-    STOP_MAY_INTERRUPT, /* with EINTR, which a stop of ours undoes where that is safe */
-    STOP_CUTS_SHORT,    /* a transfer; nothing can undo that */
+    STOP_UNSEEN,        /* the call restarts, and the program notices nothing */
+    STOP_MAY_INTERRUPT, /* the call may fail with EINTR, which lwpstack undoes where that is safe */
+    STOP_CUTS_SHORT,    /* the call can return a short count, which nothing can undo */
 };
 
-/* What a stop, or a signal, does to the call that the thread sleeps in. */
+/* Returns the effect on the system call that lwp_read_sleep found. Live only. */
 enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp);
 
-/* The fault that a handler for `number` was called for, by the context that the kernel saved at
- * `context`. Its number is 0 if the context shows none. */
+/* Signal frames and stacks. */
+
+/* Works out why a handler for signal `number` was called, from the ucontext_t that the kernel saved
+ * at `context`. The result's `number` is 0 if the context shows neither a matching fault nor that
+ * the process raised the signal itself. */
 struct signal_info target_read_saved_fault(struct target *target, remote_addr context, int number);
-/* The context of a handler that has just returned to where `signal` came, or 0. */
+/* Searches below the stack pointer for the frame of a signal handler that has just returned to the
+ * pc and sp of `signal`. Returns the address of that frame's ucontext_t, or 0. */
 remote_addr target_find_stale_sigframe(struct target *target, const struct signal_info *signal);
 
-/* Copies the part of a stack that is in use. */
+/* Copies the part of a stack that is in use, with the red zone. `thread_pointer`, which may be 0,
+ * helps to find the top of the stack. If the top is unknown, only the innermost part is copied. */
 struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,
                                 struct arena *arena);
 

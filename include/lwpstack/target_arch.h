@@ -1,4 +1,5 @@
-/* What `target` needs to know about the processor and its system calls. */
+/* What `target` and `trace` need to know about the processor's registers and system calls. These
+ * functions only decode values that were already read. target/arch_x86_64.c implements them. */
 #ifndef LWPSTACK_TARGET_ARCH_H
 #define LWPSTACK_TARGET_ARCH_H
 
@@ -7,19 +8,25 @@
 
 #include "lwpstack/target.h"
 
-/* Where glibc keeps a thread's TID in its descriptor. */
+/* The offset of the TID in glibc's struct pthread, which the thread pointer points to. */
 #define GLIBC_TID_OFFSET 0x2d0
 
-/* Whether a call that is safe to repeat has just failed with EINTR. */
+/* Whether the registers show a system call that has just failed with EINTR and is safe to
+ * restart. */
 bool arch_syscall_was_interrupted(const elf_gregset_t registers);
-/* Fills in the registers, the thread pointer and the call. */
+/* Fills in `registers`, `thread_pointer` and `stopped_asleep` from a stopped thread's registers. If
+ * the stop interrupted a system call, also fills in `syscall` and `arguments`. */
 void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers);
+/* Combines a siginfo_t with the pc and sp of the thread that received the signal. */
 struct signal_info arch_signal_info(const siginfo_t *info, const elf_gregset_t registers);
-/* Fills in the registers that a sleeper's call gives away. */
+/* Sets `registers` to the few that /proc/PID/task/TID/syscall reveals: sp, pc and those that hold
+ * the system call's arguments. `syscall` and `arguments` must already be filled in. */
 void arch_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc);
 
-/* What a stop does to the call of a sleeper. A read counts as if it were from a pipe. */
+/* Returns what a stop does to the system call of a sleeping thread. It assumes that a read is from
+ * a pipe; lwp_stop_effect checks that. */
 enum stop_effect arch_stop_effect(const struct lwp *lwp);
+/* Whether the system call is read or readv. */
 bool arch_syscall_is_read(long syscall);
 
 #endif

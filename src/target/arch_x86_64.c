@@ -1,3 +1,4 @@
+/* The registers and system calls of x86-64, and what a ptrace stop does to each system call. */
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
@@ -7,16 +8,18 @@
 
 #include "lwpstack/target_arch.h"
 
-/* Numbers that old headers lack. */
+/* System call numbers that old kernel headers lack. */
 #define SYSCALL_IO_PGETEVENTS 333
 #define SYSCALL_IO_URING_ENTER 426
 #define SYSCALL_EPOLL_PWAIT2 441
 #define SYSCALL_FUTEX_WAITV 449
 
-/* The first and the last of the kernel's own codes for "repeat the call". */
+/* The first and the last of the kernel's internal error codes that mean "restart the system call".
+ * A tracer sees them in rax, but the program never does. */
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
 
+/* The DWARF register numbers. */
 enum {
     RAX,
     RDX,
@@ -48,7 +51,7 @@ const struct arch arch = {
 
 void arch_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
 {
-    /* vfork keeps its return address in one of these. */
+    /* Unwinding can need the argument registers: vfork keeps its return address in one of them. */
     static const int arguments[] = {RDI, RSI, RDX, R10, R8, R9};
     lwp->registers.known = 0;
     registers_set(&lwp->registers, RSP, sp);
@@ -57,7 +60,7 @@ void arch_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
         registers_set(&lwp->registers, arguments[i], lwp->arguments[i]);
 }
 
-/* The calls for which EINTR means that nothing was done. close is not one of them. */
+/* Whether EINTR from this system call means that it did nothing. That is not true of close. */
 static bool is_safe_to_restart(long syscall)
 {
     switch (syscall) {
@@ -109,10 +112,11 @@ void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
         .known = (1 << (RIP + 1)) - 1,
     };
     lwp->thread_pointer = regs.fs_base;
+    /* orig_rax holds the number of the system call, and is negative outside of one. */
     bool will_restart = (long)regs.orig_rax >= 0 && (long)regs.rax <= -ERESTARTSYS &&
                         (long)regs.rax >= -ERESTART_RESTARTBLOCK;
     lwp->stopped_asleep = arch_syscall_was_interrupted(registers) || will_restart;
-    /* It may have moved on to another call since it was last looked at. */
+    /* The thread may have entered another system call since /proc was last read. */
     if (lwp->stopped_asleep) {
         const uint64_t arguments[] = {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9};
         lwp->syscall = (long)regs.orig_rax;
@@ -124,6 +128,7 @@ struct signal_info arch_signal_info(const siginfo_t *info, const elf_gregset_t r
 {
     struct lwp lwp;
     arch_decode_registers(&lwp, registers);
+    /* The code is positive if the kernel generated the signal, and not if a process sent it. */
     bool sent = info->si_code <= 0;
     return (struct signal_info){
         .number = info->si_signo,
@@ -151,7 +156,7 @@ bool arch_syscall_is_read(long syscall)
 enum stop_effect arch_stop_effect(const struct lwp *lwp)
 {
     switch (lwp->syscall) {
-    case -1: /* a page fault, or a stop */
+    case -1: /* in no system call: the thread is in a page fault, or is stopped */
     case SYS_futex:
     case SYSCALL_FUTEX_WAITV:
     case SYS_nanosleep:

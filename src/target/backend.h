@@ -1,13 +1,12 @@
 /* The inside of a target. A live process, a crash that the watcher holds and a core file each
- * answer the questions of target.h in their own way, so each has a back end: a table of functions.
- * backends.c has the three tables, and target.c passes each public call on to the target's table.
- */
+ * implement target.h in their own way, so each has a back end: a table of functions. backends.c has
+ * the three tables, and target.c passes each public call on to the target's table. */
 #ifndef LWPSTACK_TARGET_BACKEND_H
 #define LWPSTACK_TARGET_BACKEND_H
 
 #include "lwpstack/target.h"
 
-/* Each member does what the function of target.h with the like name promises. None may be NULL. */
+/* Each member does what the function of target.h with a similar name does. None may be NULL. */
 struct target_backend {
     bool has_procfs;
 
@@ -48,11 +47,12 @@ struct target {
     mapping_list mappings;
 
     /* For a live process and a held crash. */
-    int task_dir_fd; /* /proc/PID/task */
-    uid_t uid;
-    gid_t gid;
+    int task_dir_fd;     /* /proc/PID/task */
+    uid_t uid;           /* the effective user */
+    gid_t gid;           /* the effective group */
     uint64_t start_time; /* in clock ticks since boot */
-    /* A thread that is alive. Once the main thread has exited, the PID reaches no memory. */
+    /* A thread that has not exited. Once the main thread has exited, neither the memory nor the
+     * mappings can be read through the PID. */
     pid_t live_tid;
     /* The kernel puts 16 random bytes into each new exec image (AT_RANDOM), so a change in them
      * shows an exec. */
@@ -69,10 +69,10 @@ struct target {
 /* target.c: what all back ends share. */
 
 struct target *target_new(const struct target_backend *backend);
-/* The rank in a parallel job that these environment variables give, or -1. */
+/* Returns the rank in a parallel job that these environment variables give, or -1. */
 int target_rank_in(const text_list *environment);
 /* Opens a regular file by its absolute path under `root`, and fills in `file`. A path under
- * DEBUG_ROOT is also tried in our own root. Returns -1 if there is no such file. */
+ * DEBUG_ROOT is also tried in lwpstack's own root. Returns -1 if there is no such file. */
 int target_open_under(const char *root, const char *path, struct stat *file);
 
 /* live_process.c */

@@ -63,7 +63,7 @@ static const char *no_fd_name(struct target *target, int fd, struct arena *arena
     return NULL;
 }
 
-/* A core does not record signal handlers. Assuming one leads to fewer accusations. */
+/* A core does not record signal handlers. Assuming that there is one gives fewer findings. */
 static bool may_handle_signals(struct target *target)
 {
     (void)target;

@@ -1,4 +1,4 @@
-/* Opening a core, and saying why if it is none that we can read. */
+/* Opens a core file and reads its program headers, or explains why the file cannot be read. */
 #include "core.h"
 
 #include <errno.h>
@@ -14,9 +14,11 @@
 
 #define MIB (1024.0 * 1024)
 
+/* Makes the error for a file that cannot be used. The last arguments format the remedy. */
 #define UNREADABLE_CORE(path, why, ...)                                                            \
     error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", path, why), __VA_ARGS__)
 
+/* Returns the error for a file that has no valid ELF header, going by its first bytes. */
 static struct error *explain_bad_header(const char *path, const uint8_t *bytes, size_t size)
 {
     static const struct {
@@ -96,12 +98,13 @@ static int compare_segments(const void *a, const void *b)
                        ((const struct core_segment *)b)->start);
 }
 
-/* Returns the size that the file should have. */
+/* Reads the PT_LOAD and PT_NOTE segments. Returns the size that the file has unless truncated. */
 static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
 {
     struct core *core = target->core;
     uint64_t expected_size = 0;
-    /* libelf gives no entry of a table that is cut, nor the count if that is in a lost section. */
+    /* The table is read directly, because libelf returns no entry of a truncated one. A count of
+     * PN_XNUM means that the real count is in a section header, which may have been lost too. */
     size_t count = header->e_phnum;
     if (count == PN_XNUM && elf_getphdrnum(core->elf, &count) != 0)
         count = PN_XNUM;
@@ -131,7 +134,8 @@ static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
     return expected_size;
 }
 
-/* A debugger's core names the signal that it stopped the process with. */
+/* Whether the signal that a core records killed the process. A core that a debugger wrote records
+ * the signal that the debugger stopped the process with, so there only crash signals count. */
 static bool is_fatal(int signal, bool by_debugger)
 {
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
@@ -184,6 +188,7 @@ struct error *target_open_core(const struct postmortem_source *source, struct ta
     if (facts->pid <= 0)
         facts->pid = target->saved_threads.items->tid;
     facts->fatal_signal.pid = facts->pid;
+    /* A debugger writes section headers. The kernel writes at most the one for PN_XNUM. */
     if (!is_fatal(facts->fatal_signal.signal.number, header.e_shnum > 1))
         facts->fatal_signal = (struct fatal_signal){0};
     facts->entry = core_auxv_value(core, AT_ENTRY);

@@ -1,4 +1,5 @@
-/* A core file as a target. */
+/* The back end for a core file: what core.c and the core_*.c files share. Questions about threads
+ * are left to saved_threads.c. */
 #ifndef LWPSTACK_TARGET_CORE_H
 #define LWPSTACK_TARGET_CORE_H
 
@@ -7,61 +8,74 @@
 
 #include "lwpstack/target.h"
 
-/* A range of the process's memory, and how much of it the core was meant to hold. */
+/* A PT_LOAD segment: a range of the process's memory. */
 struct core_segment {
     remote_addr start, end;
+    /* Where the segment's bytes are in the core file. `size` can be less than the range, or 0, if
+     * the rest was not dumped. A truncated core can lack even these bytes. */
     uint64_t offset, size;
     bool executable, writable;
 };
 
+/* A file that the process had mapped. */
 struct core_file {
     const char *path;
-    remote_addr header; /* where its first byte is mapped, or 0 */
-    bool has_code, is_executable, open_tried;
-    int fd;
+    remote_addr header; /* the address at which the file's first byte is mapped, or 0 */
+    bool has_code;      /* some mapping of the file is executable */
+    bool is_executable; /* the file is the main program */
+    bool open_tried;    /* opening the file has been attempted, so `fd` is final */
+    int fd;             /* -1 unless the file is open */
 };
 
 struct core {
     Elf *elf;
-    const uint8_t *bytes;
+    const uint8_t *bytes; /* the whole core file, mapped */
     size_t size;
-    const char *executable, *sysroot;
-    LIST(struct core_segment) segments; /* by address */
-    mapping_list file_ranges; /* the same; an `inode` is 1 more than an index of `files` */
+    const char *executable, *sysroot;   /* --exe and --sysroot, or NULL */
+    LIST(struct core_segment) segments; /* sorted by address */
+    /* The mappings in the NT_FILE note, sorted by address. A core records no inodes, so `inode`
+     * holds the file's index in `files`, plus 1. */
+    mapping_list file_ranges;
     LIST(struct core_file) files;
-    struct reader auxv;
-    char name[sizeof(((struct elf_prpsinfo *)0)->pr_fname)]; /* the main thread's */
+    struct reader auxv; /* the auxiliary vector, from the NT_AUXV note */
+    char name[sizeof(((struct elf_prpsinfo *)0)->pr_fname)]; /* the main thread's name */
 };
 
 /* core.c */
 
 void core_close(struct target *target);
-/* A value of the auxiliary vector, or 0. */
+/* Returns the value for an AT_* key in the auxiliary vector, or 0. */
 uint64_t core_auxv_value(const struct core *core, uint64_t key);
 
 /* core_notes.c */
 
+/* Reads the threads, the signal, the mapped files and the process's facts from a PT_NOTE
+ * segment. */
 void core_read_notes(struct target *target, const GElf_Phdr *segment);
 pid_t core_inner_tid(struct target *target, pid_t tid);
-/* The command line and the rank, from the top of the main stack. */
+/* Reads the command line and the rank from the top of the main thread's stack. Also sets
+ * `inner_pid` and the main thread's name. The mappings must have been built. */
 void core_read_command(struct target *target);
 
 /* core_memory.c */
 
+/* Merges the segments and the file ranges into the target's mappings. */
 void core_build_mappings(struct target *target);
 size_t core_read_some(struct target *target, remote_addr from, void *to, size_t size);
 void core_read_many(struct target *target, struct remote_read *reads, size_t count);
-/* The same with no help from files. */
+/* Like core_read_some, but reads only bytes that are in the core itself, and from one segment. */
 size_t core_read_dumped(const struct core *core, remote_addr from, void *to, size_t size);
 
 /* core_files.c */
 
 int core_open_file(struct target *target, const char *path);
-/* The ELF file behind a mapping, if it is the one that was loaded. The first is the core's to
- * close, and the second the caller's. Otherwise -1. */
+/* Returns a descriptor for the ELF file behind a file mapping, or -1 if the file that the process
+ * had loaded cannot be found. The core owns the descriptor. */
 int core_mapped_file_fd(struct target *target, const struct mapping *mapping);
+/* Like core_mapped_file_fd, but returns a duplicate, which the caller closes. */
 int core_open_mapped_file(struct target *target, const struct mapping *mapping, remote_addr header);
-/* By the headers of its file. */
+/* Whether a file range is executable according to its file's program headers. This is for a range
+ * that has no segment in the core. */
 bool core_range_is_code(struct target *target, const struct mapping *range);
 
 #endif

@@ -1,5 +1,5 @@
-/* The files that a core's process had loaded. Each is checked against its first page in the core.
- */
+/* Opens the ELF files that a core's process had loaded. A core contains the first page of each, and
+ * the file on disk is checked against that page. */
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <string.h>
@@ -10,6 +10,7 @@
 #include "lwpstack/procfs.h"
 
 #define PAGE_BYTES 4096
+/* How much of the first page is compared if it has no build ID. */
 #define COMPARED_BYTES 1024
 
 struct first_page {
@@ -43,7 +44,8 @@ static const char *build_id_of(const struct first_page *page, struct arena *aren
 {
     struct first_page copy = *page;
     const void *bytes;
-    /* The sections are beyond the page, so the note must be found by its segment. */
+    /* The section headers lie beyond this page. Without them, libdw finds the build ID's note
+     * through the program headers. */
     Elf64_Ehdr *header = (Elf64_Ehdr *)copy.bytes;
     header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
     Elf *elf = is_elf(page) ? elf_memory(copy.bytes, copy.size) : NULL;
@@ -53,6 +55,7 @@ static const char *build_id_of(const struct first_page *page, struct arena *aren
     return id;
 }
 
+/* Adds a warning to the target's facts, unless it repeats the previous one. */
 static void add_warning(struct target *target, const char *text)
 {
     text_list *warnings = &target->facts.warnings;
@@ -62,6 +65,9 @@ static void add_warning(struct target *target, const char *text)
 
 #define WARN(target, ...) add_warning(target, arena_printf(&(target)->arena, __VA_ARGS__))
 
+/* Opens the file behind the O_PATH descriptor `path_fd` if it matches `loaded`, its first page in
+ * the core. Otherwise warns and returns -1. If the core lacks that page, any ELF file is accepted,
+ * with a warning. Closes `path_fd`. */
 static int open_if_same(struct target *target, int path_fd, const char *name,
                         const struct first_page *loaded)
 {
@@ -92,6 +98,7 @@ static int open_if_same(struct target *target, int path_fd, const char *name,
     return fd;
 }
 
+/* Sets `file->fd`. Tries --exe for the main program, and then the recorded path in the sysroot. */
 static void open_loaded_file(struct target *target, struct core_file *file)
 {
     SCOPED_ARENA(scratch);

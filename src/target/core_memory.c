@@ -1,5 +1,6 @@
-/* A core's address space. What was mapped from a file and never changed is left out of a core, but
- * for the first page of each ELF file. gcore does not even list such ranges as segments. */
+/* A core's memory and mappings. A core leaves out memory that was mapped from a file and never
+ * changed, except for the first page of each ELF file, so such memory is read from the file. gcore
+ * does not even list those ranges as segments. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -40,7 +41,8 @@ static size_t read_from_file(struct target *target, remote_addr from, void *to, 
     const struct mapping *mapping = target_mapping_at(target, from);
     if (!mapping || !mapping->inode)
         return 0;
-    /* What was cut off the core had been changed, unless it is code or a file's first part. */
+    /* These bytes were dumped, but lost when the core was truncated. They had been changed, so the
+     * file cannot stand in for them, unless they are read-only code or the file's first part. */
     if (segment && from - segment->start < segment->size &&
         (segment->writable || (mapping->offset && !segment->executable)))
         return 0;
@@ -72,6 +74,7 @@ void core_read_many(struct target *target, struct remote_read *reads, size_t cou
         read->done = target_read(target, read->from, read->to, read->size);
 }
 
+/* Appends a mapping, unless it starts before the end of the previous one. */
 static void add_mapping(struct target *target, struct mapping mapping)
 {
     mapping_list *mappings = &target->mappings;
@@ -82,6 +85,7 @@ static void add_mapping(struct target *target, struct mapping mapping)
 static void add_anonymous(struct target *target, const struct core_segment *segment)
 {
     uint64_t size = segment->end - segment->start;
+    /* A core does not name these two mappings. AT_RANDOM points into the main thread's stack. */
     const char *name = "";
     if (segment->start == core_auxv_value(target->core, AT_SYSINFO_EHDR))
         name = "[vdso]";
@@ -93,6 +97,8 @@ static void add_anonymous(struct target *target, const struct core_segment *segm
                                          .path = name});
 }
 
+/* Works out which file is the main program, where each file's header is, and which ranges are
+ * code. */
 static void classify_ranges(struct target *target)
 {
     struct core *core = target->core;
@@ -118,7 +124,8 @@ void core_build_mappings(struct target *target)
         for (; next < core->segments.count && core->segments.items[next].start < range->start;
              next++)
             add_anonymous(target, &core->segments.items[next]);
-        /* A core does not say which are shared. */
+        /* A core does not record which mappings are shared. A file without code is assumed to
+         * be. */
         range->shared = !core->files.items[range->inode - 1].has_code;
         add_mapping(target, *range);
     }

@@ -1,4 +1,4 @@
-/* What a core says of its process: threads, files and the command. */
+/* Reads a core's ELF notes (threads, the signal and mapped files), and its command line. */
 #include <stdlib.h>
 #include <string.h>
 #include <uthash.h>
@@ -9,9 +9,11 @@
 #include "lwpstack/target_arch.h"
 
 #define WORD sizeof(uint64_t)
-/* The kernel allows a quarter of the stack's limit for arguments and settings, and at most this. */
+/* For the arguments and the environment, the kernel allows a quarter of the stack's size limit, and
+ * at most this much. */
 #define COMMAND_MAX_BYTES ((uint64_t)6 << 20)
 
+/* An entry in a hash table that gives all ranges with one path the same core_file. */
 struct interned_file_path {
     uint64_t inode;
     UT_hash_handle hh;
@@ -28,13 +30,15 @@ static void read_prstatus_note(struct target *target, struct reader note)
     struct lwp *lwp = LIST_PUSH(&target->arena, &target->saved_threads);
     *lwp = (struct lwp){.tid = status.pr_pid, .stop_state = LWP_STOPPED};
     arch_decode_registers(lwp, status.pr_reg);
-    /* The one that got the signal comes first. */
+    /* The thread that received the signal comes first. This note has only the signal's number; an
+     * NT_SIGINFO note may follow with the rest. */
     siginfo_t minimal_info = {.si_signo = status.pr_cursig, .si_code = SI_USER};
     if (target->saved_threads.count == 1)
         target->facts.fatal_signal = (struct fatal_signal){
             .tid = lwp->tid, .signal = arch_signal_info(&minimal_info, status.pr_reg)};
 }
 
+/* Only the first thread's NT_SIGINFO is used. The pc and sp stay those of its NT_PRSTATUS. */
 static void read_siginfo_note(struct target *target, struct reader note)
 {
     struct signal_info *signal = &target->facts.fatal_signal.signal, before = *signal;
@@ -70,7 +74,8 @@ static int compare_ranges(const void *a, const void *b)
     return compare_u64(((const struct mapping *)a)->start, ((const struct mapping *)b)->start);
 }
 
-/* A count and a unit, then three numbers for each range, then their paths. */
+/* NT_FILE holds a count and a page size, then each range's start, end and offset in pages, and then
+ * each range's path. */
 static void read_file_note(struct target *target, struct reader note)
 {
     SCOPED_ARENA(scratch);
@@ -131,7 +136,7 @@ void core_read_notes(struct target *target, const GElf_Phdr *segment)
     }
 }
 
-/* The TID that glibc has stored for the thread, or 0. */
+/* Returns the TID that glibc has stored in the thread's struct pthread, or 0. */
 static pid_t core_recorded_tid(struct target *target, pid_t tid)
 {
     const struct lwp *lwp = target_saved_thread(target, tid);
@@ -146,7 +151,8 @@ pid_t core_inner_tid(struct target *target, pid_t tid)
     return target->facts.inner_pid ? core_recorded_tid(target, tid) : 0;
 }
 
-/* gcore gives the IDs that it sees, which in a container are not those that locks record. */
+/* Sets `inner_pid` and the main thread's name. gcore records the IDs of its own PID namespace. For
+ * a process in a container, those differ from the IDs that glibc stores and that locks record. */
 static void identify_main_thread(struct target *target)
 {
     pid_t pid = target->facts.pid, inner = 0;
@@ -163,6 +169,8 @@ static void identify_main_thread(struct target *target)
     }
 }
 
+/* Copies the strings of an array of pointers, which lies between the offsets `first` and `end` in
+ * `top`. `top` is a copy of the stack from the address `base` upwards. */
 static text_list read_strings(struct reader *top, remote_addr base, size_t first, size_t end,
                               struct arena *arena)
 {
@@ -178,8 +186,9 @@ static text_list read_strings(struct reader *top, remote_addr base, size_t first
     return strings;
 }
 
-/* Upwards, the stack began with the count of arguments, their pointers, those of the settings, the
- * auxiliary vector, and the strings. The note has only the first 80 bytes of the command. */
+/* NT_PRPSINFO has only the first 80 bytes of the command line, so the whole is read from the stack.
+ * From low to high addresses, exec leaves there: argc, argv, envp, the auxiliary vector, the bytes
+ * of AT_RANDOM, and the strings. */
 void core_read_command(struct target *target)
 {
     SCOPED_ARENA(scratch);
@@ -195,6 +204,7 @@ void core_read_command(struct target *target)
     size_t size = min_u64(stack->end - base, COMMAND_MAX_BYTES);
     uint8_t *bytes = arena_reserve(&scratch, size);
     struct reader top = reader_of(bytes, core_read_dumped(core, base, bytes, size));
+    /* Search downwards from AT_RANDOM for the first eight words of the auxiliary vector. */
     const uint8_t *vector = NULL;
     for (size_t at = min_u64(at_random - base, top.size) & ~(WORD - 1); !vector && at >= 8 * WORD;
          at -= WORD) {
@@ -202,6 +212,7 @@ void core_read_command(struct target *target)
             vector = bytes + at - 8 * WORD;
     }
     size_t end = vector ? (size_t)(vector - bytes) : 0;
+    /* Search further down for argc: a number that is followed by that many words and a NULL. */
     for (size_t at = end; at >= WORD;) {
         at -= WORD;
         uint64_t count = reader_uint_at(&top, at, WORD);

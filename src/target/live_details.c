@@ -1,4 +1,5 @@
-/* What a bug report needs. The environment is left out, as it holds secrets. */
+/* Reads a process's details for a bug report: its directory, memory use, limits and open files. The
+ * environment is left out, because it can hold secrets. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +8,7 @@
 #include "lwpstack/procfs.h"
 
 #define KIB 1024
-/* Where the columns of /proc/PID/limits begin. */
+/* Where the columns of /proc/PID/limits begin. The name is taken without its prefix "Max ". */
 #define NAME_COLUMN 4
 #define SOFT_COLUMN 26
 #define HARD_COLUMN 47
@@ -20,6 +21,7 @@ static const char *trimmed(const char *text, size_t length, struct arena *arena)
     return length ? arena_strndup(arena, text, length) : NULL;
 }
 
+/* Returns -1 for "unlimited". */
 static int64_t limit_value(const char *text)
 {
     return isdigit((unsigned char)*text) ? strtoll(text, NULL, 10) : -1;

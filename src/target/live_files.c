@@ -1,4 +1,5 @@
-/* Opening the files that the target names. */
+/* Opens the files that a live process has mapped or names. Their paths come from the process, and
+ * so are not trusted. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -11,10 +12,12 @@
 #include "lwpstack/procfs.h"
 
 #define COMPARED_BYTES 1024
-/* In seconds: the times of a file and of a process are both rounded. */
+/* A file's mtime and a process's start time are both rounded, so comparing them needs a margin. */
 #define CLOCK_SLACK_SECONDS 2
 
-/* Devices are not compared: on btrfs and overlayfs, stat and the maps file disagree about them. */
+/* Opens the file behind the O_PATH descriptor `path_fd` if it has this inode number, and closes
+ * `path_fd`. Devices are not compared: on btrfs and overlayfs, stat and the maps file disagree
+ * about them. */
 static int open_if_inode(int path_fd, uint64_t inode)
 {
     struct stat file;
@@ -28,7 +31,8 @@ static const char *root_of(const struct target *target, struct arena *arena)
     return arena_printf(arena, "/proc/%d/root", target->live_tid);
 }
 
-/* Root would otherwise read for the target what that may not. */
+/* Whether the target's user may read the file. Without this check, a process could make an lwpstack
+ * that runs as root read a file that the process itself may not. */
 static bool may_read(const struct target *target, const struct stat *file)
 {
     return !target->uid || target->uid == geteuid() || file->st_mode & S_IROTH ||
@@ -45,7 +49,8 @@ int live_open_file(struct target *target, const char *path)
     return fd;
 }
 
-/* Another file system can have another file with the same name and the same inode. */
+/* Whether the file begins with the bytes that are mapped at `header`. A file on another file system
+ * can have both the same name and the same inode number. */
 static bool header_matches_memory(struct target *target, int fd, remote_addr header)
 {
     char in_file[COMPARED_BYTES], in_memory[COMPARED_BYTES];
@@ -54,7 +59,8 @@ static bool header_matches_memory(struct target *target, int fd, remote_addr hea
            memcmp(in_file, in_memory, (size_t)size) == 0;
 }
 
-/* A file with no name, like a memfd, is often still open. */
+/* Opens a mapped file through /proc/PID/fd. A file with no name, such as a memfd, is often still
+ * open in the process. */
 static int open_by_descriptor(struct target *target, struct arena *arena,
                               const struct mapping *mapping)
 {
@@ -75,7 +81,8 @@ int live_open_mapped_file(struct target *target, const struct mapping *mapping, 
     SCOPED_ARENA(arena);
     if (!mapping->inode)
         return -1;
-    /* The range may hold another file by now, and only root may follow this link. */
+    /* The link in map_files is tried first. Only root may follow it, and by now another file may be
+     * mapped at that range, so its inode is checked too. */
     const char *range = arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
                                      target->live_tid, mapping->start, mapping->end);
     const char *program = arena_printf(&arena, "/proc/%d/exe", target->live_tid);
@@ -85,7 +92,7 @@ int live_open_mapped_file(struct target *target, const struct mapping *mapping, 
                            mapping->inode);
     if (fd < 0)
         fd = open_if_inode(open(program, O_PATH | O_CLOEXEC), mapping->inode);
-    /* The paths of a process in a chroot are given from our root. */
+    /* For a process in a chroot, the maps file gives paths from lwpstack's root directory. */
     if (fd < 0 && header) {
         fd = open_if_inode(open_in_root("/", mapping->path, false), mapping->inode);
         if (fd >= 0 && !header_matches_memory(target, fd, header))

@@ -6,6 +6,8 @@
 
 #define MAX_BATCH 256
 
+/* Leaves errno set to the reason for a short read. If the thread that is read through has exited
+ * (ESRCH), the read is tried again through another thread. */
 size_t live_read_some(struct target *target, remote_addr from, void *to, size_t size)
 {
     struct iovec local = {to, size}, remote = {(void *)(uintptr_t)from, size};
@@ -39,7 +41,7 @@ void live_read_many(struct target *target, struct remote_read *reads, size_t cou
             next->done = true;
             next++;
         }
-        /* The kernel gives up at the first read that fails. */
+        /* The kernel stops at the first read that fails. Retry that one alone, then go on. */
         if (batch) {
             next->done = target_read(target, next->from, next->to, next->size);
             next++;

@@ -1,4 +1,5 @@
-/* Opening a process: whether it can be read, what it is, and which threads it has. */
+/* Opens a live process, lists its threads and mappings, and detects that it has exited or called
+ * exec. */
 #include "backend.h"
 
 #include <elf.h>
@@ -19,6 +20,7 @@ static struct error *error_changed(pid_t pid)
         "Try again once it has settled on a program.");
 }
 
+/* Returns the error for a process that /proc does not show. */
 static struct error *error_missing(pid_t pid)
 {
     if (access("/proc/self/stat", R_OK) != 0)
@@ -47,6 +49,7 @@ struct error *live_list_threads(struct target *target, struct arena *arena, id_l
 
 size_t live_count_threads(struct target *target)
 {
+    /* The task directory has a link for each thread, and the two that every directory has. */
     struct stat directory;
     if (fstat(target->task_dir_fd, &directory) != 0 || directory.st_nlink < 2)
         return 0;
@@ -59,7 +62,8 @@ bool live_find_thread(struct target *target)
     id_list tids;
     error_free(target_list_threads(target, &arena, &tids));
     FOR_EACH (tid, &tids) {
-        /* A thread gives up its memory some time before it shows as a zombie. */
+        /* An exiting thread loses its memory some time before it shows as a zombie, so its state
+         * does not tell. Its size in statm is 0 from then on. */
         const char *statm = procfs_read(&arena, *tid, "statm", NULL);
         if (statm && strtoull(statm, NULL, 10) > 0) {
             target->live_tid = *tid;
@@ -69,7 +73,8 @@ bool live_find_thread(struct target *target)
     return false;
 }
 
-/* Reads one of the files in /proc/PID through a live thread. NULL sets errno. */
+/* Reads a file in /proc/PID through a live thread, and tries another thread if that one has exited.
+ * On failure, returns NULL and sets errno. */
 static char *read_proc_file(struct target *target, struct arena *arena, const char *name,
                             size_t *size)
 {
@@ -90,7 +95,7 @@ static char *read_proc_file(struct target *target, struct arena *arena, const ch
     return text;
 }
 
-/* The error for a read that failed with errno set. */
+/* Returns the error for a failed read of the process, going by errno. */
 static struct error *error_unreadable(struct target *target)
 {
     pid_t pid = target->facts.pid;
@@ -98,7 +103,7 @@ static struct error *error_unreadable(struct target *target)
         return permission_error_for(pid, target->live_tid);
     if (errno != ESRCH && errno != ENOENT && errno != EFAULT)
         return error_from_errno("cannot read process %d", pid);
-    /* In the middle of an exec, the threads can all look dead for a moment. */
+    /* In the middle of an exec, the threads can all seem dead for a moment. */
     bool alive = live_find_thread(target) || target_count_threads(target) > 1;
     return alive ? error_changed(pid) : target_error_exited(pid);
 }
@@ -118,6 +123,7 @@ static struct error *check_architecture(struct target *target)
                         "lwpstack reads 64-bit processes only. Use gdb or eu-stack for this one.");
 }
 
+/* Reads the entry point and the AT_RANDOM bytes. This also shows that the memory can be read. */
 static struct error *read_auxv(struct target *target)
 {
     SCOPED_ARENA(arena);
@@ -197,6 +203,7 @@ void live_close(struct target *target)
 
 bool live_handles_signals(struct target *target)
 {
+    /* The C library reserves signals 32 and 33 for its threads. */
     static const int usual_signals[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
     SCOPED_ARENA(arena);
     /* If the file cannot be read, a handler is assumed. */
@@ -222,7 +229,7 @@ struct error *live_refresh_mappings(struct target *target)
     struct arena arena = {0};
     size_t size;
     char *text = read_proc_file(target, &arena, "maps", &size);
-    /* An exec or exit during the read leaves a list that is cut short, or the next program's. */
+    /* An exec or exit during the read leaves a list that is truncated, or the next program's. */
     struct error *error = text ? target_check_unchanged(target) : error_unreadable(target);
     if (error) {
         arena_clear(&arena);

@@ -1,4 +1,4 @@
-/* Looking at a thread without stopping it. */
+/* Reads a live thread through /proc/PID/task/TID, without stopping it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,10 +11,11 @@
 #include "lwpstack/procfs.h"
 #include "lwpstack/target_arch.h"
 
-/* How far into a thread's descriptor the head of its robust list can lie. */
+/* How far into struct pthread the head of the thread's robust futex list can lie. */
 #define ROBUST_LIST_MAX_OFFSET 1024
-/* Descriptors that are left for other uses, however many threads there are. */
+/* How many file descriptors below RLIMIT_NOFILE are left free, however many threads there are. */
 #define RESERVED_FDS 64
+/* Stands for a schedstat file that could not be kept open. -1 means that it has not been tried. */
 #define NO_SCHEDSTAT_FD (-2)
 
 static int open_task_file(struct target *target, pid_t tid, const char *name)
@@ -68,13 +69,14 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
     for (size_t i = 0; lwp->syscall >= 0 && i < COUNT_OF(lwp->arguments); i++)
         lwp->arguments[i] = strtoull(at, &at, 16);
     remote_addr sp = strtoull(at, &at, 16), pc = strtoull(at, &at, 16);
-    /* So it is for a zombie, and for the kernel's workers within a process, such as io_uring's. */
+    /* Both are 0 for a zombie, and for a kernel worker within the process, such as io_uring's. */
     if (!sp && !pc)
         lwp_read_state(target, lwp);
     lwp->asleep = !lwp->gone;
     arch_set_sleep_registers(lwp, sp, pc);
 }
 
+/* Returns the third and last field of schedstat: how often the thread has been scheduled. */
 static uint64_t parse_run_count(const char *text)
 {
     const char *last = strrchr(text, ' ');
@@ -86,8 +88,8 @@ static uint64_t count_runs(struct target *target, pid_t tid)
     char text[8192];
     read_task_file(target, tid, "schedstat", text, sizeof(text));
     uint64_t runs = parse_run_count(text);
-    /* Some kernels have no schedstat, or only zeros in it. A switch is counted when a run ends,
-     * which serves as long as the thread is seen to sleep before the count is compared. */
+    /* Some kernels have no schedstat, or only zeros in it. Context switches are counted when a run
+     * ends, so they serve too, provided that the thread is seen asleep before they are compared. */
     if (!runs && read_task_file(target, tid, "status", text, sizeof(text)))
         runs = procfs_number(text, "voluntary_ctxt_switches", 0, 10) +
                procfs_number(text, "nonvoluntary_ctxt_switches", 0, 10);
@@ -96,8 +98,8 @@ static uint64_t count_runs(struct target *target, pid_t tid)
 
 static remote_addr find_thread_pointer(struct target *target, pid_t tid)
 {
-    /* The kernel knows the robust list, which is a field of the descriptor. The descriptor begins
-     * with its own address. */
+    /* The kernel knows the address of the robust futex list, which is a field of struct pthread.
+     * That struct begins with its own address, so search backwards for such a word. */
     remote_addr head = 0;
     size_t length;
     if (syscall(SYS_get_robust_list, tid, &head, &length) != 0 || head < ROBUST_LIST_MAX_OFFSET)
@@ -106,7 +108,8 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
     if (!target_read(target, start, words, sizeof(words)))
         return 0;
     for (size_t i = COUNT_OF(words); i-- > 2;) {
-        /* An empty list also points to itself. Only the descriptor does so again two words on. */
+        /* An empty list head also points to itself, but only struct pthread has its address again
+         * two words later. */
         remote_addr candidate = start + (i - 2) * sizeof(remote_addr);
         if (words[i] == candidate && words[i - 2] == candidate)
             return candidate;
@@ -207,7 +210,8 @@ enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp)
 {
     if (!arch_syscall_is_read(lwp->syscall))
         return arch_stop_effect(lwp);
-    /* A socket with a timeout gives EINTR, and so may a device. */
+    /* Only a read from a pipe is known to restart. A read from a socket with a timeout fails with
+     * EINTR, and a read from a device may. */
     char path[64], link[8] = "";
     snprintf(path, sizeof(path), "%d/fd/%d", lwp->tid, (int)lwp->arguments[0]);
     bool is_pipe = readlinkat(target->task_dir_fd, path, link, sizeof(link) - 1) > 0 &&

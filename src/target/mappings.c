@@ -3,11 +3,13 @@
 
 #include "backend.h"
 
-/* A stack whose top is known is copied whole, up to this. */
+/* A stack whose top is known is copied whole, if it is no larger than this. */
 #define STACK_MAX_BYTES ((size_t)1 << 30)
-/* How far up its top is looked for, if its mapping is newer than our list. */
+/* How far above the stack pointer the top may be, if the stack was mapped after the mappings were
+ * last read. */
 #define NEW_STACK_MAX_BYTES ((size_t)256 << 10)
-/* Any other may lie at the bottom of a huge heap. What is not copied is fetched by a retake. */
+/* How much is copied of a stack whose top is unknown, which may lie at the bottom of a huge heap.
+ * If unwinding needs more, the thread is recaptured. */
 #define UNKNOWN_STACK_MAX_BYTES ((size_t)16 << 10)
 
 const mapping_list *target_mappings(const struct target *target)
@@ -15,7 +17,6 @@ const mapping_list *target_mappings(const struct target *target)
     return &target->mappings;
 }
 
-/* The first mapping that ends above `address`. */
 static const struct mapping *first_mapping_ending_above(const struct target *target,
                                                         remote_addr address)
 {
@@ -36,13 +37,15 @@ const struct mapping *target_mapping_at(const struct target *target, remote_addr
     return mapping && mapping->start <= address ? mapping : NULL;
 }
 
+/* Returns how many bytes to copy from `sp` upwards. */
 static size_t stack_size(const struct target *target, remote_addr sp, remote_addr thread_pointer)
 {
-    /* The main stack may have grown below its mapping since that was read. */
+    /* `sp` can be below the main stack's mapping, if that has grown since the mappings were
+     * read. */
     const struct mapping *mapping = first_mapping_ending_above(target, sp);
     if (mapping && strcmp(mapping->path, "[stack]") == 0 && mapping->end - sp <= STACK_MAX_BYTES)
         return mapping->end - sp;
-    /* A C library keeps a thread's descriptor at the top of its stack. */
+    /* The C library puts a thread's struct pthread at the top of the thread's stack. */
     bool mapped = mapping && mapping->start <= sp;
     size_t room = mapped ? mapping->end - sp : NEW_STACK_MAX_BYTES;
     if (thread_pointer > sp && thread_pointer - sp <= min_u64(room, STACK_MAX_BYTES))
@@ -57,6 +60,7 @@ struct region target_copy_stack(struct target *target, remote_addr sp, remote_ad
     uint8_t *bytes = arena_reserve(arena, arch.red_zone + size);
     struct region copy = {.start = sp - arch.red_zone, .bytes = bytes};
     copy.size = target_read_some(target, copy.start, bytes, arch.red_zone + size);
+    /* The red zone can be unmapped, if `sp` is at the very bottom of the stack. */
     if (!copy.size) {
         copy.start = sp;
         copy.size = target_read_some(target, sp, bytes, size);

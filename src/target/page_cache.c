@@ -1,9 +1,10 @@
+/* A direct-mapped cache of the target's memory, which can prefetch the pages that it last used. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "lwpstack/target.h"
 
-/* Objects are small and scattered, so pieces smaller than the machine's pages copy less. */
+/* Objects are small and scattered, so half of a real page wastes less copying than a whole one. */
 #define PAGE_BYTES ((size_t)2048)
 /* Each page has one slot that it can go into, so memory is bounded and a flush is free. */
 #define SLOT_COUNT 509
@@ -12,14 +13,14 @@
 
 struct page_slot {
     remote_addr page;
-    uint64_t generation;
-    bool was_used;
+    uint64_t generation; /* the slot is valid if this equals the cache's; 0 after a failed read */
+    bool was_used;       /* the page has been asked for, and not only prefetched */
 };
 
 struct page_cache {
     struct target *target;
-    uint64_t generation;
-    /* The pages that were asked for since the last flush, and before it. */
+    uint64_t generation; /* incremented by each flush */
+    /* The pages that were asked for since the last flush, and (sorted) before that flush. */
     struct used_pages {
         remote_addr pages[MAX_PREFETCH_PAGES];
         size_t count;
@@ -62,7 +63,8 @@ void page_cache_flush(struct page_cache *cache)
 
 void page_cache_prefetch(struct page_cache *cache)
 {
-    /* The kernel's cost is mostly for each range, so neighbours are read as one. */
+    /* The kernel's cost depends mostly on the number of ranges, so adjacent pages are read as one.
+     * A range cannot continue into slot 0, where the buffer wraps around. */
     struct remote_read reads[MAX_PREFETCH_PAGES];
     size_t count = 0;
     for (size_t i = 0; i < cache->used_before.count; i++) {
@@ -81,6 +83,7 @@ void page_cache_prefetch(struct page_cache *cache)
     }
 }
 
+/* Returns the page's bytes, which are read unless they are cached, or NULL if it is unreadable. */
 static const uint8_t *get_page(struct page_cache *cache, remote_addr page)
 {
     size_t index = slot_of(page);

@@ -1,14 +1,16 @@
-/* The context that the kernel saves on the stack for a signal handler. In a core, it is all that
- * tells of the fault behind a signal that a handler raised. */
+/* Reads the signal frame that the kernel saves on the stack for a handler. If a handler has raised
+ * the fatal signal, this frame is a core's only record of the original fault. */
 #include <signal.h>
 #include <string.h>
 #include <ucontext.h>
 
 #include "lwpstack/target.h"
 
-/* The kernel's frame, with the largest state of the processor's. */
+/* An upper bound for a signal frame, which includes the processor's extended (XSAVE) state. */
 #define SIGFRAME_MAX_BYTES ((size_t)16 << 10)
 
+/* Whether the opcode at `pc` is 0xf6 or 0xf7, the group that has div and idiv. An operand-size
+ * prefix (0x66) and a REX prefix (0x40 to 0x4f) may come before it. */
 static bool is_division_at(struct target *target, remote_addr pc)
 {
     uint8_t code[3] = {0}, *at = code;
@@ -20,8 +22,8 @@ static bool is_division_at(struct target *target, remote_addr pc)
     return (*at & 0xfe) == 0xf6;
 }
 
-/* A thread that a signal takes out of a call stands after that instruction, or on it to repeat it.
- */
+/* Whether a syscall instruction (0x0f 0x05) is at `pc` or just before it. A signal that interrupts
+ * a system call leaves the pc after that instruction, or on it if the call is to be restarted. */
 static bool is_at_syscall(struct target *target, remote_addr pc)
 {
     uint8_t code[4] = {0};
@@ -31,6 +33,7 @@ static bool is_at_syscall(struct target *target, remote_addr pc)
 
 struct signal_info target_read_saved_fault(struct target *target, remote_addr context, int number)
 {
+    /* The processor's exception numbers. */
     enum {
         TRAP_DIVIDE_ERROR = 0,
         TRAP_INVALID_OPCODE = 6,
@@ -45,7 +48,9 @@ struct signal_info target_read_saved_fault(struct target *target, remote_addr co
     greg_t trap = saved[REG_TRAPNO];
     fault.address = trap == TRAP_PAGE_FAULT ? (remote_addr)saved[REG_CR2] : fault.pc;
     pid_t own_pid = target_facts(target)->inner_pid ?: target_facts(target)->pid;
-    /* The number of the trap stays from the last one, whatever signal comes. */
+    /* The saved trap number is that of the thread's last trap, even if this signal has another
+     * cause. A signal at a system call is no fault, but the process may have raised it with tgkill,
+     * whose first and third arguments are the PID and the signal. */
     if (is_at_syscall(target, fault.pc)) {
         bool raised = saved[REG_RDI] == own_pid && saved[REG_RDX] == number;
         if (!raised)
@@ -70,6 +75,7 @@ struct signal_info target_read_saved_fault(struct target *target, remote_addr co
 
 remote_addr target_find_stale_sigframe(struct target *target, const struct signal_info *signal)
 {
+    /* In a saved context, rsp is directly followed by rip. */
     const remote_addr sp_and_pc[] = {signal->sp, signal->pc};
     remote_addr found[2], top = signal->sp & ~(sizeof(remote_addr) - 1);
     for (size_t depth = arch.red_zone; depth < SIGFRAME_MAX_BYTES; depth += sizeof(remote_addr)) {

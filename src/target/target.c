@@ -34,7 +34,8 @@ struct error *target_error_exited(pid_t pid)
 
 int target_rank_in(const text_list *environment)
 {
-    /* A launcher that another one started sets its own beside the other's. */
+    /* When one launcher starts another, as srun may start torchrun, both set their variables. The
+     * first key in this list that holds a number wins. */
     static const char *const keys[] = {
         "RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {

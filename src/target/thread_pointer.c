@@ -1,12 +1,14 @@
-/* Finds the pthread_t of a thread whose registers do not give it, among the ones that are known. */
+/* Finds a thread's pthread_t among known candidates, when its registers do not give it. */
 #include "lwpstack/target_arch.h"
 
 void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers)
 {
-    /* Where a descriptor has its TID: in musl 1.2, in musl 1.1 and in glibc. */
+    /* The offset of the TID in struct pthread: in musl 1.2, in musl 1.1 and in glibc. In all of
+     * them, the struct begins with its own address. */
     static const size_t tid_offsets[] = {0x30, 0x38, GLIBC_TID_OFFSET};
     pid_t tid = lwp_inner_tid(target, lwp->tid) ?: lwp->tid;
-    /* That of any thread but the main one is right above its stack. */
+    /* Except in the main thread, struct pthread lies right above the thread's stack. So if the
+     * stack pointer is known, only the first candidate above it can match. */
     bool nearest_only = lwp->asleep && lwp->tid != target_facts(target)->pid;
     FOR_EACH (pointer, pointers) {
         uint8_t bytes[GLIBC_TID_OFFSET + sizeof(tid)];

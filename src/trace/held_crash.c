@@ -1,9 +1,11 @@
 /* Opens a process that a watcher holds at its crash. The watcher supplies the registers. */
 #include "lwpstack/trace.h"
 
+/* How long to wait for all threads to stop, and for those that are in state D. */
 #define STOP_TIMEOUT SECOND
 #define STATE_D_TIMEOUT (50 * MILLISECOND)
 
+/* Gets each thread's registers from the watcher. A thread that does not stop is read from /proc. */
 static struct error *collect_threads(struct tracer *tracer, struct target *target,
                                      lwp_list *threads, struct arena *arena)
 {
@@ -19,7 +21,8 @@ static struct error *collect_threads(struct tracer *tracer, struct target *targe
             stop_await(tracer, target, &lwp, start + STOP_TIMEOUT, start + STATE_D_TIMEOUT);
         if (!lwp.gone && lwp.stop_state != LWP_STOPPED)
             lwp_read_sleep_and_runs(target, &lwp);
-        /* The watcher has given up, and so the process is dying. */
+        /* If this tracer could seize the thread, the watcher has released it: the process is
+         * dying. */
         if (lwp.seized)
             return target_error_exited(target_facts(target)->pid);
         if (!lwp.gone)
@@ -35,7 +38,7 @@ struct error *held_crash_open(struct tracer *tracer, const struct fatal_signal *
     lwp_list threads = {0};
     TRY(target_open(fatal_signal->pid, opened));
     TRY(collect_threads(tracer, *opened, &threads, &scratch));
-    /* The watcher holds them anyway. */
+    /* This ends the holds for this client, but the watcher keeps a crashed process stopped. */
     stop_finish(tracer);
     TRY(target_refresh_mappings(*opened));
     return target_make_postmortem(*opened, &threads, fatal_signal);

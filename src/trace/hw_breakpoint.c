@@ -1,5 +1,5 @@
-/* A breakpoint set through ptrace would outlive a killed tracer, and then kill the target. One that
- * perf_event_open sets only counts. */
+/* Hardware breakpoints through perf_event_open, which only count their hits. A breakpoint that was
+ * set through ptrace would outlive a killed tracer, and would then kill the target. */
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
@@ -22,7 +22,7 @@ int hw_breakpoint_open(pid_t tid, remote_addr address)
         .exclude_hv = true,
     };
     int fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    /* It turns itself off at the first hit, as each costs the thread a trap. */
+    /* Enable the breakpoint for one hit only, because each hit costs the thread a trap. */
     if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_REFRESH, 1) != 0)
         fd_close(&fd);
     return fd;

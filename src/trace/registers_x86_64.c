@@ -1,9 +1,10 @@
+/* Implements registers.h for x86-64, where a system call's result is in rax. */
 #include "registers.h"
 
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
-/* The kernel's own code for "repeat the call, unless a signal handler runs first". */
+/* The kernel's internal code for "restart the system call, unless a signal handler runs first". */
 #define ERESTARTNOHAND 514
 
 bool arch_fetch_registers(pid_t tid, bool undo_eintr, elf_gregset_t registers)

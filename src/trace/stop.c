@@ -1,7 +1,8 @@
-/* Stopping threads and letting them go.
+/* Stops and releases threads, with ptrace or by asking the watcher that traces them.
  *
- * PTRACE_SEIZE sends no signal, so nothing is left behind if the tracer dies. A stop is never
- * collected with wait: the kernel then still delivers a signal that was caught on its way in. */
+ * PTRACE_SEIZE sends no signal, so no stop is left behind if the tracer dies. A stop is detected
+ * with PTRACE_GETSIGINFO and is never collected with waitpid. That way, the kernel still delivers
+ * an intercepted signal if the tracer dies. */
 #include <errno.h>
 #include <libunwind-ptrace.h>
 #include <signal.h>
@@ -15,9 +16,10 @@
 #include "tracer.h"
 #include "watcher_protocol.h"
 
-/* How long a thread may take to stop before procfs is asked what became of it. */
+/* How long to wait for a stop before /proc is read, to see if the thread has exited or is stuck. */
 #define STATE_CHECK_INTERVAL MILLISECOND
-/* A thread on another processor stops sooner than we would wake from a sleep. */
+/* How long to busy-wait for a stop. A thread that runs on another CPU stops sooner than the tracer
+ * would wake from a sleep. This is also the pause between two requests to a watcher. */
 #define SPIN_TIME (40 * MICROSECOND)
 #define RETRY_PAUSE (10 * MILLISECOND)
 
@@ -44,12 +46,13 @@ static int ask_watcher(struct tracer *tracer, struct watcher_request request,
     request.serial = ++tracer->request_serial;
     int error_code =
         watcher_send_request(tracer->watcher_fd, &request, reply, WATCHER_REPLY_TIMEOUT);
-    /* That also ends every loan. */
+    /* Closing the connection also makes the watcher end every hold for this client. */
     if (error_code == EPIPE)
         fd_close(&tracer->watcher_fd);
     return error_code;
 }
 
+/* Asks the watcher, if one is connected, to hold the thread. Returns whether it will. */
 static bool request_watcher_hold(struct tracer *tracer, struct lwp *lwp)
 {
     struct watcher_request request = {
@@ -68,7 +71,8 @@ struct error *stop_request(struct tracer *tracer, struct target *target, struct 
     if (saved || request_watcher_hold(tracer, lwp))
         return NULL;
     tracer_before_seizing(tracer);
-    /* Another tracer may let go between a refusal and our look at its cause. */
+    /* A failure is retried if the thread has no other tracer, since one may have detached between
+     * PTRACE_SEIZE and the read of TracerPid. If there is another tracer, it may be a watcher. */
     for (int attempt = 1; ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL) != 0; attempt++) {
         pid_t other_tracer;
         if (errno == ESRCH) {
@@ -92,6 +96,7 @@ struct error *stop_request(struct tracer *tracer, struct target *target, struct 
     return NULL;
 }
 
+/* Does the work of stop_await for a thread that the watcher holds, by polling for its registers. */
 static void await_watcher_hold(struct tracer *tracer, struct target *target, struct lwp *lwp,
                                int64_t deadline, int64_t deadline_if_stuck)
 {
@@ -115,16 +120,19 @@ static void await_watcher_hold(struct tracer *tracer, struct target *target, str
     }
 }
 
+/* Returns whether a seized thread has stopped. If so, reads its signal and its registers. */
 static bool check_stopped(struct lwp *lwp)
 {
     siginfo_t info;
     if (ptrace(PTRACE_GETSIGINFO, lwp->tid, NULL, &info) != 0)
         return false;
+    /* PTRACE_EVENT_STOP comes with SIGTRAP after PTRACE_INTERRUPT, and with the stopping signal in
+     * a group-stop. Any other stop is a signal-delivery-stop, whose signal must be passed on. */
     bool is_event = info.si_code == (PTRACE_EVENT_STOP << 8 | info.si_signo);
     bool by_job_control = is_event && info.si_signo != SIGTRAP;
     lwp->signal = is_event ? 0 : info.si_signo;
     lwp->stop_state = LWP_STOPPED;
-    /* A stop by job control would have interrupted the call without us. */
+    /* Job control would have caused an EINTR even without lwpstack, so that one is not undone. */
     elf_gregset_t registers;
     lwp->gone = !arch_fetch_registers(lwp->tid, !by_job_control, registers);
     if (!lwp->gone)
@@ -132,7 +140,7 @@ static bool check_stopped(struct lwp *lwp)
     return true;
 }
 
-/* Sleeps until any thread of ours changes state. False if none did. */
+/* Sleeps until any seized thread changes state. Returns false if none did within `timeout`. */
 static bool await_sigchld(int64_t timeout)
 {
     sigset_t sigchld;
@@ -191,7 +199,7 @@ void stop_finish(struct tracer *tracer)
 bool stop_peek_word(pid_t tid, remote_addr from, uint64_t *word)
 {
     void *handle = must_have(_UPT_create(tid));
-    /* This accessor does not use the address space. */
+    /* _UPT_access_mem ignores its first argument, libunwind's address space. */
     bool read = _UPT_access_mem(NULL, from, word, 0, handle) == 0;
     _UPT_destroy(handle);
     return read;

@@ -1,5 +1,6 @@
-/* The tracer process. It borrows the memory and the thread-local storage of its caller, who does
- * nothing but wait for it. That wait is not vfork's, which would count towards the load average. */
+/* Starts the tracer process and enforces its timeout. The tracer uses the memory and the
+ * thread-local storage of the calling thread, which meanwhile does nothing but wait for it. The
+ * caller waits in wait4 and not as in vfork, because that would count towards the load average. */
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
@@ -21,8 +22,9 @@
 #define STACK_SIZE ((size_t)8 << 20)
 #define REAP_INTERVAL_US 5000
 
-/* An exec waits for its dead siblings to be reaped, by us if we hold them, and PTRACE_SEIZE waits
- * for the exec. The call restarts after any signal, so only a handler can break the deadlock. */
+/* The SIGALRM handler, which breaks a deadlock. A thread that calls exec waits until its dead
+ * siblings are reaped, which their tracer must do, while PTRACE_SEIZE waits for the exec. ptrace
+ * restarts after any signal and does not return, so the reaping has to happen in a handler. */
 static void reap_dead_threads(int signal)
 {
     (void)signal;
@@ -50,7 +52,7 @@ void tracer_set_reaping(bool enabled)
 
 void tracer_before_seizing(struct tracer *tracer)
 {
-    /* The first thread is seized with none held. */
+    /* The first PTRACE_SEIZE cannot deadlock, since no thread is held yet. */
     if (++tracer->seize_count == 2)
         tracer_set_reaping(true);
 }
@@ -59,8 +61,9 @@ void tracer_set_timeout(struct tracer *tracer, int64_t timeout)
 {
     if (tracer->seize_count > 1)
         tracer_set_reaping(false);
-    /* When a thread dies, the kernel clears its ID in the storage that we borrow, and the C
-     * library's locks stop working. So work with no limit ends with its caller. */
+    /* If the caller dies, the kernel clears its TID in the thread-local storage that the tracer
+     * shares, and the C library's locks stop working. So a tracer with no timeout dies with its
+     * caller. The test of getppid covers a caller that has died already. */
     prctl(PR_SET_PDEATHSIG, timeout ? 0 : SIGKILL);
     if (!timeout && getppid() != tracer->caller)
         _exit(0);
@@ -71,7 +74,8 @@ void tracer_set_timeout(struct tracer *tracer, int64_t timeout)
     timer_settime(tracer->watchdog, 0, &setting, NULL);
 }
 
-/* A read of the target's memory can block in a way that only SIGKILL ends. */
+/* The timer sends SIGKILL, because a read of the target's memory can block in a way that no other
+ * signal ends. */
 static struct error *start_watchdog(struct tracer *tracer)
 {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
@@ -86,9 +90,9 @@ static int tracer_main(void *argument)
     struct tracer *tracer = argument;
     tracer->error = start_watchdog(tracer);
     if (!tracer->error) {
-        /* Out of reach of what is sent to lwpstack's process group. */
+        /* Leave lwpstack's process group, so that signals for that group miss the tracer. */
         setpgid(0, 0);
-        /* A stop is announced only if SIGCHLD is not ignored. */
+        /* The kernel sends SIGCHLD for a stop only if that signal is not ignored. */
         signal(SIGCHLD, SIG_DFL);
         tracer->error = tracer->work(tracer, tracer->context);
     }
@@ -115,6 +119,7 @@ struct error *tracer_run(pid_t pid, int64_t timeout, tracer_work *work, void *co
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
     if (stack == MAP_FAILED)
         return error_from_errno("cannot start the tracer");
+    /* The lowest page is a guard against stack overflow. */
     mprotect(stack, (size_t)getpagesize(), PROT_NONE);
 
     struct tracer tracer = {
@@ -124,8 +129,8 @@ struct error *tracer_run(pid_t pid, int64_t timeout, tracer_work *work, void *co
     sigprocmask(SIG_SETMASK, &all, &old_mask);
     int status = 0;
     pid_t child = clone(tracer_main, stack + STACK_SIZE, CLONE_VM | CLONE_FILES, &tracer);
-    /* A bare system call: the C library's wrapper may touch the storage that the tracer now uses.
-     */
+    /* wait4 is called directly, because the C library's wrapper may touch the thread-local storage
+     * that the tracer is using. */
     if (child < 0)
         tracer.error = error_from_errno("cannot start the tracer");
     else if (syscall(SYS_wait4, child, &status, __WALL, NULL) < 0)

@@ -1,5 +1,7 @@
-/* The watcher's process, and its parent's handle on it. It is a process of its own because each
- * signal of the job's waits for it: it must run while lwpstack is suspended, or writes a dump. */
+/* The watcher's server loop, and the handle through which its parent controls it.
+ *
+ * The watcher is a separate process because every signal to a watched process waits for it. It must
+ * therefore keep running while lwpstack is suspended or writes a dump. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -16,15 +18,19 @@
 
 #define MAX_POLL_FDS 64
 #define ATTACH_TIMEOUT (10 * SECOND)
-/* Another sampler lets go within milliseconds. A debugger does not. */
+/* Attaching is retried because another profiler detaches within milliseconds. A debugger does
+ * not. */
 #define MAX_ATTACH_ATTEMPTS 30
 
+/* The parent's handle on the watcher. */
 struct watcher {
     pid_t pid;
-    int watcher_fd, event_fd;
-    uint32_t serial;
+    int watcher_fd;  /* the socket for requests */
+    int event_fd;    /* a pipe from which each event is read as a struct fatal_signal */
+    uint32_t serial; /* the serial number of the last request */
 };
 
+/* Indexes into `poll_fds`. */
 enum {
     POLL_SIGCHLD,
     POLL_LISTENER,
@@ -35,11 +41,12 @@ enum {
 struct watcher_server {
     struct tracee_set set;
     struct pollfd poll_fds[MAX_POLL_FDS];
-    nfds_t count;
+    nfds_t count; /* how many of `poll_fds` are in use */
     bool adding_finished;
 };
 
-/* False if the other end has gone. */
+/* Answers one request. Returns false if the connection is broken. A client's ID is its descriptor
+ * plus 1, because an ID of 0 means no client. */
 static bool serve_request(struct watcher_server *server, nfds_t index)
 {
     int client_fd = server->poll_fds[index].fd;
@@ -79,6 +86,7 @@ static void serve_clients(struct watcher_server *server)
         fd_close(&new_fd);
 }
 
+/* Runs until the parent disconnects, or until no tracee is left and none will be added. */
 static void run_server(struct watcher_server *server)
 {
     for (enum tracee_set_state state = TRACEE_SET_IDLE;
@@ -107,9 +115,12 @@ static void __attribute__((noreturn)) watcher_main(bool follow_forks, int parent
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
-    /* Out of reach of Ctrl-Z, and of a SIGSTOP for the job's process group. */
+    /* Leave the process group, so that Ctrl-Z, or a SIGSTOP for the job's group, misses the
+     * watcher. */
     setpgid(0, 0);
     signal(SIGCHLD, SIG_DFL);
+    /* The default timer slack would lengthen the short sleeps during which a thread stays
+     * stopped. */
     prctl(PR_SET_TIMERSLACK, 1);
     id_list inherited = procfs_list_fds(&arena, getpid());
     FOR_EACH (fd, &inherited) {
@@ -128,6 +139,7 @@ static void __attribute__((noreturn)) watcher_main(bool follow_forks, int parent
     if (server.poll_fds[POLL_SIGCHLD].fd < 0 || server.poll_fds[POLL_LISTENER].fd < 0)
         _exit(1);
     run_server(&server);
+    /* An event whose PID is 0 tells the parent that the watcher has finished, and has not died. */
     ssize_t written = write(event_fd, &(struct fatal_signal){0}, sizeof(struct fatal_signal));
     _exit(written < 0 ? 1 : 0);
 }
@@ -153,7 +165,8 @@ void watcher_stop(struct watcher *watcher)
 {
     if (!watcher)
         return;
-    /* A child of ours may have a copy, so closing it would not do. */
+    /* A child of lwpstack may have a copy of the socket, so close alone would not disconnect it.
+     * The watcher's exit then shows as POLLHUP on the event pipe. */
     shutdown(watcher->watcher_fd, SHUT_RDWR);
     struct pollfd hangup = {.fd = watcher->event_fd};
     if (watcher->pid > 0 && poll(&hangup, 1, WATCHER_REPLY_TIMEOUT / MILLISECOND) <= 0)
@@ -212,9 +225,10 @@ static struct error *attach(struct watcher *watcher, struct target *target)
 
 struct error *watcher_add(struct watcher *watcher, pid_t pid)
 {
+    /* Opening the process checks that it can be read. That can block, so it runs in a tracer. */
     struct watcher_open_args args = {pid, NULL};
     struct error *error = tracer_run(pid, ATTACH_TIMEOUT, open_work, &args);
-    /* An exec is nothing to the watcher. */
+    /* An exec during the check does not matter, since the watcher stays attached across execs. */
     if (error && error->kind == ERROR_CHANGED) {
         error_free(error);
         error = NULL;

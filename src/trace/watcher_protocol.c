@@ -1,3 +1,4 @@
+/* The watcher's socket: its name, the checks of each end's credentials, and sending a request. */
 #include "watcher_protocol.h"
 
 #include <errno.h>
@@ -7,10 +8,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* It is part of the name, so a change to the messages needs a new one. */
+/* The version is part of the socket's name. Increase it whenever the messages change. */
 #define PROTOCOL_VERSION 1
 
-/* An abstract name, which leaves no file behind. Both ends must mean the same by a TID. */
+/* Creates a socket, and fills in the address of the watcher with this PID. The name is abstract, so
+ * it leaves no file behind. It includes the PID namespace, as both ends must agree on TIDs. */
 static int open_socket_for(pid_t watcher, struct sockaddr_un *address)
 {
     struct stat pid_namespace = {0};
@@ -63,7 +65,7 @@ int watcher_send_request(int watcher_fd, const struct watcher_request *request,
     if (send(watcher_fd, request, sizeof(*request), MSG_NOSIGNAL | MSG_DONTWAIT) !=
         sizeof(*request))
         return EPIPE;
-    /* A tracer that was killed can have left a reply unread. */
+    /* Replies with another serial number are skipped: a killed tracer can have left one unread. */
     int64_t deadline = clock_now() + timeout;
     for (;;) {
         int64_t left = deadline - clock_now();

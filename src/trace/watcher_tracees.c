@@ -1,5 +1,8 @@
-/* A stop for a signal is never collected with wait, so the kernel delivers that signal even if the
- * watcher is killed. */
+/* The watcher's use of ptrace: it passes signals on, undoes EINTR, detects crashes and holds
+ * threads.
+ *
+ * A signal-delivery-stop is only peeked at, with WNOWAIT, and is never collected. That way, the
+ * kernel delivers the signal even if the watcher is killed. */
 #include "watcher_tracees.h"
 
 #include <errno.h>
@@ -15,28 +18,32 @@
 #include "registers.h"
 #include "tracer.h"
 
+/* The longest time that a crash, or a thread for a client, is held. */
 #define HOLD_TIMEOUT (30 * SECOND)
-/* For the signal to take the other threads with it. */
+/* How long the other threads stay stopped after a crash is released, for the signal to kill
+ * them. */
 #define CRASH_EXIT_TIMEOUT SECOND
-/* The kernel reports the first thread of its list, so one that keeps stopping could starve others.
- */
+/* waitid reports the first ready thread in the kernel's list, so a thread that keeps stopping could
+ * starve the others. After this many events, every thread is therefore polled. */
 #define EVENTS_BETWEEN_SCANS 256
+/* How often, and for how long, `resume` checks whether another thread has taken a signal. */
 #define YIELD_STEP (20 * MICROSECOND)
 #define YIELD_TIMEOUT (5 * MILLISECOND)
 
 struct tracee {
-    pid_t tid, pid; /* the second is 0 until a newborn's first stop */
-    bool stopped, by_job_control;
-    int signal; /* that it is stopped for */
-    elf_gregset_t registers;
-    struct signal_info handled[REMEMBERED_FAULTS]; /* the newest first */
-    int client;
-    int64_t hold_deadline;
+    pid_t tid, pid;               /* `pid` is 0 until a new thread's first stop */
+    bool stopped, by_job_control; /* `by_job_control` means that the stop is a group-stop */
+    int signal;                   /* the signal to deliver when the thread is resumed, or 0 */
+    elf_gregset_t registers;      /* as they were at the last stop */
+    struct signal_info handled[REMEMBERED_FAULTS]; /* see struct fatal_signal */
+    int client;            /* the client that the thread is held for, or 0 */
+    int64_t hold_deadline; /* when that hold expires */
     UT_hash_handle hh;
 };
 
+/* A process that is kept stopped because one of its threads has received a fatal signal. */
 struct crash_hold {
-    pid_t pid, tid; /* the second is 0 once that thread was let go */
+    pid_t pid, tid; /* `tid` is the crashing thread, and 0 once that has been released */
     int64_t deadline;
 };
 
@@ -77,6 +84,8 @@ static struct crash_hold *find_crash_hold(const struct tracee_set *set, pid_t pi
     return NULL;
 }
 
+/* Whether the process has other threads, and a process-wide signal is pending that it ignores and
+ * that this thread does not block. The kernel queues even an ignored signal for a traced thread. */
 static bool has_ignored_signal_queued(pid_t tid)
 {
     SCOPED_ARENA(arena);
@@ -93,12 +102,15 @@ static bool has_ignored_signal_queued(pid_t tid)
                ~procfs_number(status, "SigBlk", 0, 16);
 }
 
+/* Resumes a stopped thread with its signal, unless it is held. A thread in a group-stop gets
+ * PTRACE_LISTEN, which leaves it stopped until SIGCONT. */
 static void resume(const struct tracee_set *set, struct tracee *tracee)
 {
     if (!tracee->stopped || tracee->client || find_crash_hold(set, tracee->pid))
         return;
-    /* A signal that came during this stop has woken another thread. If this one took it first, that
-     * one would return EINTR with no stop at which to undo it. */
+    /* A signal that arrived during this stop has woken another thread, so let that thread take it.
+     * If this thread took the signal first, the other's system call would return EINTR, with no
+     * stop at which the watcher could undo that. */
     int64_t deadline = clock_now() + YIELD_TIMEOUT;
     while (has_ignored_signal_queued(tracee->tid) && clock_now() < deadline)
         clock_sleep(YIELD_STEP);
@@ -107,6 +119,8 @@ static void resume(const struct tracee_set *set, struct tracee *tracee)
     tracee->stopped = false;
 }
 
+/* Stops the process's other threads and reports the crash to the parent. If the report cannot be
+ * written, the hold expires at once. */
 static void hold_crash(struct tracee_set *set, const struct fatal_signal *fatal_signal)
 {
     *LIST_PUSH(&set->arena, &set->crashes) = (struct crash_hold){
@@ -120,19 +134,24 @@ static void hold_crash(struct tracee_set *set, const struct fatal_signal *fatal_
     kill(getppid(), SIGCHLD);
 }
 
+/* Puts a signal at the front of `handled`. It replaces an entry with the same pc and sp, or else
+ * the oldest entry. */
 static void record_handled_signal(struct tracee *tracee, struct signal_info signal)
 {
     struct signal_info *old = tracee->handled;
     while (old < tracee->handled + REMEMBERED_FAULTS - 1 &&
            (old->pc != signal.pc || old->sp != signal.sp))
         old++;
-    /* One handler can pass a fault on to the next by raising it. */
+    /* A handler can pass a fault on to the next handler by raising the same signal. The entry then
+     * keeps the details of the original fault. */
     if (signal.code <= 0 && old->code > 0 && old->pc == signal.pc && old->number == signal.number)
         signal = *old;
     memmove(tracee->handled + 1, tracee->handled, (size_t)(old - tracee->handled) * sizeof(*old));
     tracee->handled[0] = signal;
 }
 
+/* If the thread has stopped for a crash signal, records the signal if it has a handler, or holds
+ * the process if the signal will kill it. */
 static void check_for_crash(struct tracee_set *set, struct tracee *tracee)
 {
     SCOPED_ARENA(arena);
@@ -150,7 +169,7 @@ static void check_for_crash(struct tracee_set *set, struct tracee *tracee)
         record_handled_signal(tracee, signal);
         return;
     }
-    /* The first process of a PID namespace dies only of its own faults. */
+    /* PID 1 of a namespace dies of its own faults, but not of these signals when they are sent. */
     bool immune = sent && (proc_inner_pid(tracee->pid) ?: tracee->pid) == 1;
     struct fatal_signal fatal_signal = {.pid = tracee->pid, .tid = tracee->tid, .signal = signal};
     memcpy(fatal_signal.handled, tracee->handled, sizeof(fatal_signal.handled));
@@ -158,6 +177,8 @@ static void check_for_crash(struct tracee_set *set, struct tracee *tracee)
         hold_crash(set, &fatal_signal);
 }
 
+/* Handles a PTRACE_EVENT_* stop. Such a stop has no signal to deliver, so it is safe to collect.
+ * The event's message is the new TID after a clone or fork, and the former TID after an exec. */
 static void handle_ptrace_event(struct tracee_set *set, struct tracee *tracee, int event)
 {
     unsigned long other = 0;
@@ -167,13 +188,15 @@ static void handle_ptrace_event(struct tracee_set *set, struct tracee *tracee, i
     struct tracee *known = find_or_add_tracee(set, (pid_t)other);
     if (event != PTRACE_EVENT_EXEC)
         return;
-    /* The thread that called exec has taken the main thread's ID. A sweep drops its old one. */
+    /* The thread that called exec has taken the main thread's TID. scan_tracees removes the entry
+     * for its former TID. */
     known->pid = 0;
     tracee->pid = tracee->tid;
     memset(tracee->handled, 0, sizeof(tracee->handled));
 }
 
-/* False if that stop is known already. */
+/* Handles a stop or an exit that waitid has reported. Returns false if it is a signal-delivery-stop
+ * that was handled before, as waitid keeps reporting one while the thread is held. */
 static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
 {
     pid_t tid = info->si_pid;
@@ -190,6 +213,8 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
         handle_ptrace_event(set, tracee, event);
     tracee->signal = event ? 0 : number;
     tracee->by_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
+    /* This is a new tracee's first stop. If it is a process, and not a thread, it may be
+     * unwanted. */
     if (!tracee->pid) {
         tracee->pid = proc_tgid(tid);
         if (tracee->pid == tid && !set->follow_forks) {
@@ -205,12 +230,15 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
     return true;
 }
 
+/* Asks waitid for an event without collecting it. `info->si_pid` is 0 if there is none. */
 static int peek_wait_event(idtype_t kind, pid_t tid, siginfo_t *info)
 {
     info->si_pid = 0;
     return waitid(kind, (id_t)tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
 }
 
+/* Polls each tracee, and removes those that no longer exist. Returns whether any had a new
+ * event. */
 static bool scan_tracees(struct tracee_set *set)
 {
     bool any = false;
@@ -232,7 +260,8 @@ enum tracee_set_state tracee_set_handle_events(struct tracee_set *set)
             return TRACEE_SET_EMPTY;
         if (!info.si_pid)
             return TRACEE_SET_IDLE;
-        /* A thread that is held with its signal hides those behind it. */
+        /* A thread held in a signal-delivery-stop hides the events of those after it in the
+         * list. */
         if (!handle_wait_event(set, &info))
             return scan_tracees(set) ? TRACEE_SET_BUSY : TRACEE_SET_IDLE;
         if (++set->events_handled % EVENTS_BETWEEN_SCANS == 0) {
@@ -242,6 +271,8 @@ enum tracee_set_state tracee_set_handle_events(struct tracee_set *set)
     }
 }
 
+/* Returns 0 or an errno value, which is ESRCH for a thread that has exited. It is no error if the
+ * watcher already traces the thread, as it does one that a seized thread has created. */
 static int seize(struct tracee_set *set, pid_t pid, pid_t tid)
 {
     SCOPED_ARENA(arena);
@@ -262,7 +293,7 @@ int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *failed_tid)
     int error_code = 0;
     bool any = false;
     tracer_set_reaping(true);
-    /* A thread that is not seized yet can start another. */
+    /* A thread that is not yet seized can start another, so repeat until no new thread is found. */
     for (bool more = true; more && !error_code;) {
         SCOPED_ARENA(arena);
         id_list tids = {0};
@@ -291,7 +322,8 @@ void tracee_set_release_crash(struct tracee_set *set, pid_t pid)
     struct tracee *tracee = crash ? find_tracee(set, crash->tid) : NULL;
     if (!crash || !crash->tid)
         return;
-    /* While it is traced, the first process of a PID namespace would fault for ever. */
+    /* Detach instead of resuming: while it is traced, PID 1 of a namespace does not die of a fault,
+     * and would repeat the fault for ever. */
     if (tracee && ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
         remove_tracee(set, tracee);
     *crash =
@@ -311,6 +343,8 @@ int64_t tracee_set_expire(struct tracee_set *set)
     size_t crashes = set->crashes.count;
     for (size_t i = crashes; i-- > 0;) {
         struct crash_hold *crash = &set->crashes.items[i];
+        /* At the first deadline the crash is released, which sets a second. That one ends the
+         * hold. */
         if (crash->deadline <= now)
             tracee_set_release_crash(set, crash->pid);
         if (crash->deadline <= now)
@@ -344,7 +378,7 @@ int tracee_set_handle_hold_request(struct tracee_set *set, int client,
         if (!tracee->stopped)
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
-    /* The threads of a crash are there for everyone to see. */
+    /* Any client may read the threads of a held crash. */
     if (tracee->client != client && !find_crash_hold(set, tracee->pid))
         return EBUSY;
     if (request->kind == REQUEST_RELEASE && tracee->client == client)

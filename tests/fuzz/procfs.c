@@ -1,4 +1,4 @@
-/* The input is every file of /proc at once. */
+/* Fuzzes the parsers of /proc. Every file that they read has the fuzzer's input as its contents. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -8,8 +8,10 @@
 #include "procfs/host_cache.h"
 #include "target/backend.h"
 
+/* Stands for /proc/PID/task. The wrapper of openat recognises it. */
 #define FAKE_TASK_DIR_FD (-4711)
 
+/* The input while this fuzzer runs. Otherwise it is NULL, and the real files are read. */
 static const struct reader *contents;
 
 WRAP(char *, procfs_read_path, struct arena *arena, const char *path, size_t *size)
@@ -68,7 +70,7 @@ void fuzz_procfs(struct reader input)
     read_thread(&target, &arena);
     target_handles_signals(&target);
     target_read_details(&target, &details, &arena);
-    /* So the kernel is not asked for this machine's own sockets. */
+    /* While this list is empty, the cache would ask the kernel for this machine's own sockets. */
     *LIST_PUSH(&host_cache->arena, &host_cache->networks) = "another";
     fuzz_touch(host_cache_name_socket(host_cache, 1, "socket:[4711]", &arena));
     host_cache_find_lock_holders(host_cache, target.facts.pid, 1, 0, input.size & 1, &arena);
