@@ -12,7 +12,7 @@ struct target_pid {
 typedef LIST(struct target_pid) target_pid_list;
 
 /* Fills the empty `snapshot`: each process goes to its processes or to its failures. */
-void dump_job(const target_pid_list *wanted, const struct job_options *job_options,
+void dump_job(const target_pid_list *pids, const struct job_options *options,
               struct snapshot *snapshot);
 
 /* The same for a core file, or a crash. */
@@ -23,13 +23,13 @@ void dump_postmortem(const struct postmortem_source *postmortem,
 
 struct stall_detector;
 
-/* `job_options` and `wanted` must outlive it. */
-struct stall_detector *stall_detector_new(const struct job_options *job_options,
-                                          const target_pid_list *wanted, int64_t limit);
-void stall_detector_free(struct stall_detector *stall);
+/* `options` and `pids` must outlive it. */
+struct stall_detector *stall_detector_new(const struct job_options *options,
+                                          const target_pid_list *pids, int64_t stall_time);
+void stall_detector_free(struct stall_detector *detector);
 /* When the next look is due, by clock_now. */
-int64_t stall_detector_next_check(const struct stall_detector *stall);
+int64_t stall_detector_next_check(const struct stall_detector *detector);
 /* True once for each stall, and the empty `snapshot` then has its dump. */
-bool stall_detector_check(struct stall_detector *stall, struct snapshot *snapshot);
+bool stall_detector_check(struct stall_detector *detector, struct snapshot *snapshot);
 
 #endif

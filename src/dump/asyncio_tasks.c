@@ -1,44 +1,44 @@
 /* asyncio's tasks are read with no thread held, and so again if the loop ran meanwhile. */
 #include "process_dump.h"
 
-#define ATTEMPTS 4
-#define PAUSE (10 * MILLISECOND)
-#define ALLOWANCE (30 * SECOND)
+#define MAX_ATTEMPTS 4
+#define RETRY_DELAY (10 * MILLISECOND)
+#define READ_TIMEOUT (30 * SECOND)
 
 /* False if a thread with Python frames ran meanwhile. */
-static bool read_tasks(struct process_dump *dump, bool wary, const char **problem)
+static bool read_tasks(struct process_dump *dump, bool read_twice, const char **problem)
 {
     struct inferior *inferior = &dump->inferior;
-    LIST(struct lwp) watched = {0};
-    bool still = true;
+    LIST(struct lwp) python_threads = {0};
+    bool none_ran = true;
     FOR_EACH (captured, &dump->capture.threads) {
         if (!(*captured)->python.frames.count)
             continue;
-        struct lwp *lwp = LIST_PUSH(&dump->arena, &watched);
+        struct lwp *lwp = LIST_PUSH(&dump->arena, &python_threads);
         *lwp = (*captured)->lwp;
         lwp_read_sleep_and_runs(inferior->target, lwp);
-        still &= lwp->asleep;
+        none_ran &= lwp->asleep;
     }
-    if (still || wary)
+    if (none_ran || read_twice)
         *problem =
             python_read_tasks(inferior->python, inferior->modules, dump->capture.options.locals,
-                              wary, &dump->process.tasks, &dump->arena);
-    FOR_EACH (lwp, &watched)
-        still = still && !lwp_has_run(inferior->target, lwp);
-    return still;
+                              read_twice, &dump->process.tasks, &dump->arena);
+    FOR_EACH (lwp, &python_threads)
+        none_ran = none_ran && !lwp_has_run(inferior->target, lwp);
+    return none_ran;
 }
 
-void dump_read_tasks(struct process_dump *dump, struct tracer *tracer)
+void process_dump_read_tasks(struct process_dump *dump, struct tracer *tracer)
 {
-    tracer_set_timeout(tracer, dump->capture.options.timeout + ALLOWANCE);
+    tracer_set_timeout(tracer, dump->capture.options.timeout + READ_TIMEOUT);
     const char *problem = NULL;
-    bool still = false;
+    bool none_ran = false;
     /* A thread that was just let go needs a moment to fall asleep again. */
-    for (int attempt = 1; !still && attempt <= ATTEMPTS; attempt++) {
-        clock_sleep((attempt - 1) * PAUSE);
-        still = read_tasks(dump, attempt == ATTEMPTS, &problem);
+    for (int attempt = 1; !none_ran && attempt <= MAX_ATTEMPTS; attempt++) {
+        clock_sleep((attempt - 1) * RETRY_DELAY);
+        none_ran = read_tasks(dump, attempt == MAX_ATTEMPTS, &problem);
     }
-    if (!still && !problem && dump->process.tasks.count)
+    if (!none_ran && !problem && dump->process.tasks.count)
         problem = "it ran while its asyncio tasks were read, so they are from different moments, "
                   "and a busy one can be missing or mixed";
     dump->process.tasks_read = !problem || dump->process.tasks.count;

@@ -5,14 +5,14 @@
 #include "process_dump.h"
 
 /* Linux maps nothing below this. */
-#define NULL_REACH (UINT64_C(64) << 10)
-#define STACK_REACH (UINT64_C(64) << 10)
-#define MAX_MESSAGE 1000
+#define NULL_OFFSET_MAX_BYTES (UINT64_C(64) << 10)
+#define OVERFLOW_MAX_BYTES (UINT64_C(64) << 10)
+#define MESSAGE_MAX_BYTES 1000
 
-static const struct cause {
+static const struct signal_cause {
     int number, code;
-    const char *words;
-} causes[] = {
+    const char *text;
+} signal_causes[] = {
     {SIGSEGV, SEGV_MAPERR, "nothing is mapped there"},
     {SIGSEGV, SEGV_ACCERR, "that memory does not allow this access"},
     {SIGSEGV, SI_KERNEL, "a protection fault, as from a wild pointer, which gives no address"},
@@ -39,7 +39,7 @@ static bool has_address(const struct signal_info *signal)
            (number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE);
 }
 
-static bool is_own_doing(const struct process_dump *dump, const struct signal_info *signal)
+static bool is_self_sent(const struct process_dump *dump, const struct signal_info *signal)
 {
     const struct target_facts *facts = target_facts(dump->inferior.target);
     return signal->code <= 0 && signal->sender == (facts->inner_pid ?: facts->pid);
@@ -52,9 +52,9 @@ static bool is_below_stack(const struct process_dump *dump, const struct signal_
     return !stack || signal->address < stack->end;
 }
 
-static const char *explain(struct process_dump *dump, const struct signal_info *signal)
+static const char *describe_cause(struct process_dump *dump, const struct signal_info *signal)
 {
-    if (is_own_doing(dump, signal))
+    if (is_self_sent(dump, signal))
         return signal->number == SIGABRT ? "the process aborted itself"
                                          : "the process raised it itself";
     if (signal->code <= 0)
@@ -63,15 +63,15 @@ static const char *explain(struct process_dump *dump, const struct signal_info *
     if (signal->number == SIGSEGV && has_address(signal)) {
         if (signal->address == signal->pc)
             return "a jump to where there is no code";
-        if (signal->address < NULL_REACH)
+        if (signal->address < NULL_OFFSET_MAX_BYTES)
             return "a null pointer was followed";
-        if (signal->address - signal->sp + STACK_REACH < 2 * STACK_REACH &&
+        if (signal->address - signal->sp + OVERFLOW_MAX_BYTES < 2 * OVERFLOW_MAX_BYTES &&
             is_below_stack(dump, signal))
             return "the stack overflowed";
     }
-    for (size_t i = 0; i < COUNT_OF(causes); i++) {
-        if (causes[i].number == signal->number && causes[i].code == signal->code)
-            return causes[i].words;
+    for (size_t i = 0; i < COUNT_OF(signal_causes); i++) {
+        if (signal_causes[i].number == signal->number && signal_causes[i].code == signal->code)
+            return signal_causes[i].text;
     }
     return NULL;
 }
@@ -83,11 +83,11 @@ static const char *read_abort_message(struct process_dump *dump)
     struct target *target = dump->inferior.target;
     FOR_EACH (module, modules_list(dump->inferior.modules)) {
         remote_addr variable = 0, message;
-        char text[MAX_MESSAGE + 1] = "";
+        char text[MESSAGE_MAX_BYTES + 1] = "";
         if (text_starts_with(text_basename(module_path(*module)), "libc"))
             module_find_symbols(*module, &name, 1, true, &variable);
         if (variable && target_read(target, variable, &message, sizeof(message)) && message)
-            target_read_some(target, message + sizeof(uint32_t), text, MAX_MESSAGE);
+            target_read_some(target, message + sizeof(uint32_t), text, MESSAGE_MAX_BYTES);
         if (*text && *text != '\n')
             return arena_strndup(&dump->arena, text, strcspn(text, "\n"));
     }
@@ -95,8 +95,8 @@ static const char *read_abort_message(struct process_dump *dump)
 }
 
 /* The signal that interrupted the call at `index` for a handler, or one whose number is 0. */
-static struct signal_info find_handled(const struct process_dump *dump,
-                                       const struct native_frame *calls, size_t index)
+static struct signal_info find_handled_signal(const struct process_dump *dump,
+                                              const struct native_frame *frames, size_t index)
 {
     struct target *target = dump->inferior.target;
     const struct fatal_signal *fatal_signal = &target_facts(target)->fatal_signal;
@@ -104,35 +104,35 @@ static struct signal_info find_handled(const struct process_dump *dump,
     for (size_t i = 0; i < REMEMBERED_FAULTS; i++) {
         const struct signal_info *handled = &fatal_signal->handled[i];
         /* A signal that a handler raises against itself can wait until that has returned. */
-        if (handled->pc == calls[index].pc && handled->sp == calls[index].sp &&
+        if (handled->pc == frames[index].pc && handled->sp == frames[index].sp &&
             (index || handled->number == last->number))
             return *handled;
     }
     /* Without the watcher's list, only the signal frame on the stack tells of the earlier signal.
      */
-    if (target_facts(target)->knows_handled_signals || !is_own_doing(dump, last))
+    if (target_facts(target)->knows_handled_signals || !is_self_sent(dump, last))
         return (struct signal_info){0};
     remote_addr context = 0;
     if (index == 0)
         context = target_find_stale_sigframe(target, last);
-    else if (calls[index - 1].signal_return)
-        context = calls[index - 1].sp;
+    else if (frames[index - 1].signal_return)
+        context = frames[index - 1].sp;
     return context ? target_read_saved_fault(target, context, last->number)
                    : (struct signal_info){0};
 }
 
 /* If the last signal only follows from one that went to a handler, makes the stack that one's. */
-static bool rewind_to_first(struct process_dump *dump, struct native_stack *stack,
-                            struct signal_info *signal)
+static bool rewind_to_first_signal(struct process_dump *dump, struct native_stack *stack,
+                                   struct signal_info *signal)
 {
-    bool raised = is_own_doing(dump, signal);
-    for (size_t i = stack->frames.count; i-- > 0 && (raised || signal->code == SI_KERNEL);) {
+    bool self_sent = is_self_sent(dump, signal);
+    for (size_t i = stack->frames.count; i-- > 0 && (self_sent || signal->code == SI_KERNEL);) {
         struct signal_info first = stack->frames.items[i].interrupted
-                                       ? find_handled(dump, stack->frames.items, i)
+                                       ? find_handled_signal(dump, stack->frames.items, i)
                                        : (struct signal_info){0};
         if (!first.number)
             continue;
-        dump->process.crash.final = i || raised ? signal->number : 0;
+        dump->process.crash.final = i || self_sent ? signal->number : 0;
         stack->frames.items += i;
         stack->frames.capacity = stack->frames.count -= i;
         *signal = first;
@@ -141,20 +141,20 @@ static bool rewind_to_first(struct process_dump *dump, struct native_stack *stac
     return false;
 }
 
-static bool is_in_handler(const struct native_stack *stack)
+static bool is_in_signal_handler(const struct native_stack *stack)
 {
-    FOR_EACH (call, &stack->frames) {
-        if (call->signal_return)
+    FOR_EACH (frame, &stack->frames) {
+        if (frame->signal_return)
             return true;
     }
     return false;
 }
 
-void dump_read_crash(struct process_dump *dump)
+void process_dump_read_crash(struct process_dump *dump)
 {
     const struct fatal_signal *fatal_signal = &target_facts(dump->inferior.target)->fatal_signal;
     struct signal_info signal = fatal_signal->signal;
-    bool second_hand = false;
+    bool raised_by_handler = false;
     struct thread_capture **threads = dump->capture.threads.items;
     for (size_t i = 0; signal.number && i < dump->capture.threads.count; i++) {
         struct thread_capture *captured = threads[i];
@@ -162,10 +162,11 @@ void dump_read_crash(struct process_dump *dump)
             continue;
         memmove(threads + 1, threads, i * sizeof(struct thread_capture *));
         threads[0] = captured;
-        if (rewind_to_first(dump, &captured->native, &signal))
+        if (rewind_to_first_signal(dump, &captured->native, &signal))
             captured->lwp.stopped_asleep = captured->lwp.asleep = false;
         else
-            second_hand = is_own_doing(dump, &signal) && is_in_handler(&captured->native);
+            raised_by_handler =
+                is_self_sent(dump, &signal) && is_in_signal_handler(&captured->native);
     }
     struct crash *crash = &dump->process.crash;
     crash->number = signal.number;
@@ -173,9 +174,10 @@ void dump_read_crash(struct process_dump *dump)
     crash->has_address = has_address(&signal);
     crash->address = crash->has_address ? signal.address : 0;
     crash->cause =
-        second_hand ? "the handler of an earlier signal raised it; what sent that one is not known"
-        : signal.number ? explain(dump, &signal)
+        raised_by_handler
+            ? "the handler of an earlier signal raised it; what sent that one is not known"
+        : signal.number ? describe_cause(dump, &signal)
                         : NULL;
     crash->message =
-        signal.number == SIGABRT && is_own_doing(dump, &signal) ? read_abort_message(dump) : NULL;
+        signal.number == SIGABRT && is_self_sent(dump, &signal) ? read_abort_message(dump) : NULL;
 }

@@ -8,12 +8,12 @@
 #include "lwpstack/procfs.h"
 
 /* Between two looks. A healthy job seldom keeps a thread waiting for a lock this long. */
-#define PAUSE (100 * MILLISECOND)
-#define PATIENCE (250 * MILLISECOND)
-#define LOOKS_FOR_ODD_ONE 5
+#define CHECK_INTERVAL (100 * MILLISECOND)
+#define SETTLE_TIMEOUT (250 * MILLISECOND)
+#define DEFAULT_PROGRESS_CHECKS 5
 #define MAX_NEIGHBOURS 64
 
-static struct process *kept_process(const struct job_dump *job, size_t index)
+static struct process *snapshot_process_at(const struct job_dump *job, size_t index)
 {
     const struct snapshot *snapshot = job->snapshot;
     return index < snapshot->processes.count
@@ -22,29 +22,28 @@ static struct process *kept_process(const struct job_dump *job, size_t index)
 }
 
 /* From here on, the dump's threads are the snapshot's. */
-static void admit(struct job_dump *job, struct process_dump *dump, process_list *list)
+static void add_to_snapshot(struct job_dump *job, struct process_dump *dump, process_list *list)
 {
-    struct process kept = snapshot_intern_process(job->snapshot, &dump->process);
-    *LIST_PUSH(&job->snapshot->arena, list) = dump->process = kept;
+    struct process copy = snapshot_intern_process(job->snapshot, &dump->process);
+    *LIST_PUSH(&job->snapshot->arena, list) = dump->process = copy;
     *LIST_PUSH(&job->arena, &job->dumps) = dump;
     dump->waits =
-        wait_passes_scan(&job->wait_passes, &dump->inferior, &kept, &dump->capture.threads);
+        wait_passes_scan(&job->wait_passes, &dump->inferior, &copy, &dump->capture.threads);
 }
 
-static void add_process(struct job_dump *job, pid_t pid, bool may_vanish)
+static void add_process(struct job_dump *job, pid_t pid, bool may_have_exited)
 {
     struct snapshot *snapshot = job->snapshot;
     if (id_list_has(&job->tried, pid))
         return;
     *LIST_PUSH(&job->arena, &job->tried) = pid;
     struct process_dump *dump;
-    struct error *error =
-        process_dump_take(pid, &job->job_options->capture, job->debug_info, &dump);
+    struct error *error = process_dump_take(pid, &job->options->capture, job->debug_info, &dump);
     if (!error) {
-        admit(job, dump, &snapshot->processes);
+        add_to_snapshot(job, dump, &snapshot->processes);
         return;
     }
-    if (may_vanish && error->kind == ERROR_NO_PROCESS)
+    if (may_have_exited && error->kind == ERROR_NO_PROCESS)
         error_free(error);
     else
         snapshot_add_failure(snapshot, dump->process.host, pid, error);
@@ -53,9 +52,9 @@ static void add_process(struct job_dump *job, pid_t pid, bool may_vanish)
 
 static void add_descendants(struct job_dump *job)
 {
-    struct descendant_scanner family = {.self = getpid()};
-    proc_info_list descendants = descendants_find_new(&family, &job->tried, &job->arena);
-    descendants_clear(&family);
+    struct descendant_scanner scanner = {.self = getpid()};
+    proc_info_list descendants = descendants_find_new(&scanner, &job->tried, &job->arena);
+    descendants_clear(&scanner);
     FOR_EACH (process, &descendants)
         add_process(job, process->pid, true);
 }
@@ -63,49 +62,47 @@ static void add_descendants(struct job_dump *job)
 /* Nobody asked for it, so it is not stopped. */
 static void add_neighbour(struct job_dump *job, pid_t pid)
 {
-    struct capture_options options = {.stop = STOP_NONE,
-                                      .timeout = job->job_options->capture.timeout};
+    struct capture_options options = {.stop = STOP_NONE, .timeout = job->options->capture.timeout};
     struct process_dump *dump;
     struct error *error = process_dump_take(pid, &options, job->debug_info, &dump);
     if (error)
         process_dump_close(dump);
     else
-        admit(job, dump, &job->snapshot->neighbours);
+        add_to_snapshot(job, dump, &job->snapshot->neighbours);
     error_free(error);
 }
 
-struct inspection {
+struct owner_check {
     const struct job_dump *job;
     const struct wait *wait;
-    bool stuck;
+    bool may_be_stuck;
 };
 
-static struct error *inspect_owners(struct tracer *tracer, void *context)
+static struct error *check_owners(struct tracer *tracer, void *context)
 {
     (void)tracer;
-    struct inspection *inspection = context;
-    inspection->stuck = true;
-    FOR_EACH (owner, &inspection->wait->owners)
-        inspection->stuck =
-            inspection->stuck &&
-            (id_list_has(&inspection->job->tried, owner->pid) || waits_may_be_stuck(owner->pid));
+    struct owner_check *check = context;
+    check->may_be_stuck = true;
+    FOR_EACH (owner, &check->wait->owners)
+        check->may_be_stuck = check->may_be_stuck && (id_list_has(&check->job->tried, owner->pid) ||
+                                                      waits_may_be_stuck(owner->pid));
     return NULL;
 }
 
 /* A cycle can go through processes that were not named. */
-static void follow_wait(struct job_dump *job, const struct wait *wait)
+static void add_wait_owners(struct job_dump *job, const struct wait *wait)
 {
-    struct inspection inspection = {job, wait, false};
-    size_t strangers = 0;
+    struct owner_check check = {job, wait, false};
+    size_t untried = 0;
     FOR_EACH (owner, &wait->owners)
-        strangers += !id_list_has(&job->tried, owner->pid);
-    if (!strangers || wait->timeout != TIMEOUT_NONE || wait->orphaned ||
-        job->snapshot->neighbours.count + strangers > MAX_NEIGHBOURS)
+        untried += !id_list_has(&job->tried, owner->pid);
+    if (!untried || wait->timeout != TIMEOUT_NONE || wait->orphaned ||
+        job->snapshot->neighbours.count + untried > MAX_NEIGHBOURS)
         return;
     struct error *error =
-        tracer_run(wait->owners.items->pid, TRACER_EXTRA_TIME, inspect_owners, &inspection);
+        tracer_run(wait->owners.items->pid, TRACER_EXTRA_TIME, check_owners, &check);
     FOR_EACH (owner, &wait->owners) {
-        if (error || !inspection.stuck || id_list_has(&job->tried, owner->pid))
+        if (error || !check.may_be_stuck || id_list_has(&job->tried, owner->pid))
             continue;
         *LIST_PUSH(&job->arena, &job->tried) = owner->pid;
         add_neighbour(job, owner->pid);
@@ -118,7 +115,7 @@ static void add_neighbours(struct job_dump *job)
     for (size_t i = 0; i < job->dumps.count; i++) {
         FOR_EACH (thread, &job->dumps.items[i]->process.threads) {
             if (thread->wait)
-                follow_wait(job, thread->wait);
+                add_wait_owners(job, thread->wait);
         }
     }
 }
@@ -132,37 +129,36 @@ static bool has_ranks(const struct snapshot *snapshot)
     return false;
 }
 
-static void look_at_progress(struct job_dump *job)
+static void check_progress(struct job_dump *job)
 {
     for (size_t i = 0; i < min_u64(job->dumps.count, job->snapshot->processes.count); i++) {
         struct process_dump *dump = job->dumps.items[i];
         if (dump->waits->error)
             continue;
-        struct error *error = dump_check_progress(dump, job->job_options->samples > 1);
+        struct error *error = process_dump_check_progress(dump, job->options->samples > 1);
         if (error)
             wait_passes_exclude(&job->wait_passes, dump->waits, error);
-        kept_process(job, i)->pause = dump->process.pause;
+        snapshot_process_at(job, i)->pause = dump->process.pause;
     }
 }
 
-static void take_further_looks(struct job_dump *job)
+static void check_progress_and_confirm_waits(struct job_dump *job)
 {
-    const struct job_options *job_options = job->job_options;
+    const struct job_options *options = job->options;
     struct suspicion suspicion = diagnose_suspect(job->snapshot);
-    bool wanted =
-        job_options->samples > 1 || (job_options->for_merging && has_ranks(job->snapshot));
-    int looks = job_options->samples > 1          ? job_options->samples
-                : wanted || suspicion.of_progress ? LOOKS_FOR_ODD_ONE
-                                                  : 0;
+    bool requested = options->samples > 1 || (options->for_merging && has_ranks(job->snapshot));
+    int checks = options->samples > 1                 ? options->samples
+                 : requested || suspicion.of_progress ? DEFAULT_PROGRESS_CHECKS
+                                                      : 0;
     int64_t start = clock_now();
-    for (int look = 0; look < looks && (wanted || suspicion.of_progress); look++) {
-        if (look)
-            clock_sleep(job_options->interval ?: PAUSE);
-        look_at_progress(job);
+    for (int i = 0; i < checks && (requested || suspicion.of_progress); i++) {
+        if (i)
+            clock_sleep(options->interval ?: CHECK_INTERVAL);
+        check_progress(job);
         suspicion = diagnose_suspect(job->snapshot);
     }
-    if (suspicion.of_waits && clock_now() - start < PAUSE)
-        clock_sleep(start + PAUSE - min_i64(clock_now(), start + PAUSE));
+    if (suspicion.of_waits && clock_now() - start < CHECK_INTERVAL)
+        clock_sleep(start + CHECK_INTERVAL - min_i64(clock_now(), start + CHECK_INTERVAL));
     wait_passes_confirm(&job->wait_passes);
 }
 
@@ -172,12 +168,12 @@ static void warn_of_missing_findings(struct job_dump *job)
     for (size_t i = 0; i < job->dumps.count; i++) {
         const struct error *error = job->dumps.items[i]->waits->error;
         if (error)
-            *LIST_PUSH(arena, &kept_process(job, i)->warnings) = arena_printf(
+            *LIST_PUSH(arena, &snapshot_process_at(job, i)->warnings) = arena_printf(
                 arena, "a check for waits or progress failed, so a finding may be missing: %s",
                 error->text);
     }
     if (job->wait_passes.search_timed_out)
-        *LIST_PUSH(arena, &kept_process(job, 0)->warnings) =
+        *LIST_PUSH(arena, &snapshot_process_at(job, 0)->warnings) =
             "this machine has too many open files to search, so a finding may be missing";
 }
 
@@ -192,27 +188,27 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
     return false;
 }
 
-static void open_job(struct job_dump *job, const struct job_options *job_options,
+static void init_job(struct job_dump *job, const struct job_options *options,
                      struct snapshot *snapshot)
 {
     *job = (struct job_dump){
-        .job_options = job_options,
+        .options = options,
         .snapshot = snapshot,
         .debug_info = debug_info_cache_new(),
-        .wait_passes = {.snapshot = snapshot, .timeout = job_options->capture.timeout}};
+        .wait_passes = {.snapshot = snapshot, .timeout = options->capture.timeout}};
 }
 
-void job_dump_take(struct job_dump *job, const target_pid_list *wanted,
-                   const struct job_options *job_options, struct snapshot *snapshot)
+void job_dump_take(struct job_dump *job, const target_pid_list *pids,
+                   const struct job_options *options, struct snapshot *snapshot)
 {
-    open_job(job, job_options, snapshot);
-    job->wait_passes.settle_timeout = PATIENCE;
-    FOR_EACH (process, wanted)
+    init_job(job, options, snapshot);
+    job->wait_passes.settle_timeout = SETTLE_TIMEOUT;
+    FOR_EACH (process, pids)
         add_process(job, proc_tgid(process->pid), process->found);
-    if (job_options->subprocesses)
+    if (options->subprocesses)
         add_descendants(job);
     add_neighbours(job);
-    take_further_looks(job);
+    check_progress_and_confirm_waits(job);
     warn_of_missing_findings(job);
     diagnose(snapshot);
     bool needed = false;
@@ -232,11 +228,11 @@ void job_dump_close(struct job_dump *job)
     *job = (struct job_dump){0};
 }
 
-void dump_job(const target_pid_list *wanted, const struct job_options *job_options,
+void dump_job(const target_pid_list *pids, const struct job_options *options,
               struct snapshot *snapshot)
 {
     struct job_dump job;
-    job_dump_take(&job, wanted, job_options, snapshot);
+    job_dump_take(&job, pids, options, snapshot);
     job_dump_close(&job);
 }
 
@@ -246,14 +242,14 @@ void dump_postmortem(const struct postmortem_source *postmortem,
     struct job_dump job;
     struct process_dump *dump;
     struct job_options job_options = {.capture = *options};
-    open_job(&job, &job_options, snapshot);
+    init_job(&job, &job_options, snapshot);
     struct error *error = process_dump_take_postmortem(postmortem, options, job.debug_info, &dump);
     job.wait_passes.timeout = dump->capture.options.timeout;
     if (error) {
         snapshot_add_failure(snapshot, dump->process.host, dump->inferior.pid, error);
         process_dump_close(dump);
     } else {
-        admit(&job, dump, &snapshot->processes);
+        add_to_snapshot(&job, dump, &snapshot->processes);
     }
     warn_of_missing_findings(&job);
     diagnose(snapshot);

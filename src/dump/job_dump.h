@@ -5,7 +5,7 @@
 #include "process_dump.h"
 
 struct job_dump {
-    const struct job_options *job_options;
+    const struct job_options *options;
     struct snapshot *snapshot;
     struct debug_info_cache *debug_info;
     struct arena arena;
@@ -16,8 +16,8 @@ struct job_dump {
 };
 
 /* As dump_job. The job must be closed before the snapshot is cleared. */
-void job_dump_take(struct job_dump *job, const target_pid_list *wanted,
-                   const struct job_options *job_options, struct snapshot *snapshot);
+void job_dump_take(struct job_dump *job, const target_pid_list *pids,
+                   const struct job_options *options, struct snapshot *snapshot);
 /* A zeroed one may be closed too. */
 void job_dump_close(struct job_dump *job);
 

@@ -6,19 +6,19 @@
 #include "lwpstack/capture.h"
 
 #define EXEC_ATTEMPTS 20
-#define EXEC_PAUSE (2 * MILLISECOND)
+#define EXEC_RETRY_DELAY (2 * MILLISECOND)
 /* Another sampler lets go within milliseconds. A debugger does not. */
 #define TRACED_ATTEMPTS 10
 /* Nothing that could work on waits for these. */
-#define TIME_FOR_CRASH (10 * SECOND)
-#define TIME_FOR_CORE (10 * MINUTE)
+#define CRASH_TIMEOUT (10 * SECOND)
+#define CORE_TIMEOUT (10 * MINUTE)
 
 void process_dump_warn(struct process_dump *dump, const char *text)
 {
     *LIST_PUSH(&dump->arena, &dump->process.warnings) = text;
 }
 
-static struct error *capture_everyone(struct process_dump *dump)
+static struct error *capture_all_threads(struct process_dump *dump)
 {
     for (int attempt = 1;; attempt++) {
         dump->capture.threads = (thread_capture_list){0};
@@ -72,22 +72,22 @@ static void read_details(struct process_dump *dump)
 static struct error *read_extras(struct tracer *tracer, void *context)
 {
     struct process_dump *dump = context;
-    dump_read_crash(dump);
+    process_dump_read_crash(dump);
     capture_name_threads(&dump->inferior, &dump->capture.threads, &dump->arena);
     if (dump->capture.options.details)
         read_details(dump);
     if (dump->capture.options.tasks && dump->inferior.python)
-        dump_read_tasks(dump, tracer);
+        process_dump_read_tasks(dump, tracer);
     return NULL;
 }
 
-static void describe_program(struct process_dump *dump)
+static void describe_process(struct process_dump *dump)
 {
-    struct module *program =
+    struct module *executable =
         modules_find(dump->inferior.modules, target_facts(dump->inferior.target)->entry);
     inferior_describe(&dump->inferior, &dump->process, &dump->arena);
-    dump->process.executable = program ? module_path(program) : NULL;
-    dump->process.executable_base = program ? module_link_address(program) : 0;
+    dump->process.executable = executable ? module_path(executable) : NULL;
+    dump->process.executable_base = executable ? module_link_address(executable) : 0;
 }
 
 static struct error *read_extras_if_any(void *context)
@@ -104,7 +104,7 @@ static struct error *read_extras_if_any(void *context)
 static struct error *read_process(struct process_dump *dump)
 {
     pid_t pid = dump->inferior.pid;
-    TRY(capture_everyone(dump));
+    TRY(capture_all_threads(dump));
     TRY(capture_finish(&dump->capture,
                        &(struct finish_options){.thorough = true,
                                                 .before_symbolize = read_extras_if_any,
@@ -113,7 +113,7 @@ static struct error *read_process(struct process_dump *dump)
     /* The next attempt finds out what became of it. */
     if (!dump->process.threads.count)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting", pid);
-    describe_program(dump);
+    describe_process(dump);
     dump->process.pause = dump->capture.pause + dump->capture.recapture_pause;
     if (dump->capture.kernel_hidden)
         process_dump_warn(dump,
@@ -133,7 +133,7 @@ static struct error *attempt_dump(struct process_dump *dump, pid_t pid,
     return read_process(dump);
 }
 
-static struct process_dump *dump_new(const struct capture_options *options)
+static struct process_dump *new_dump(const struct capture_options *options)
 {
     struct process_dump *dump = must_calloc(sizeof(*dump));
     dump->process.host = proc_hostname(&dump->arena);
@@ -148,14 +148,14 @@ static struct process_dump *dump_new(const struct capture_options *options)
 struct error *process_dump_take_postmortem(const struct postmortem_source *postmortem,
                                            const struct capture_options *options,
                                            struct debug_info_cache *debug_info,
-                                           struct process_dump **taken)
+                                           struct process_dump **result)
 {
-    struct process_dump *dump = *taken = dump_new(options);
+    struct process_dump *dump = *result = new_dump(options);
     dump->capture.options.stop = STOP_ALL;
-    dump->capture.options.timeout = TIME_FOR_CRASH;
+    dump->capture.options.timeout = CRASH_TIMEOUT;
     dump->capture.in_place = true;
     if (postmortem->core) {
-        dump->capture.options.timeout = TIME_FOR_CORE;
+        dump->capture.options.timeout = CORE_TIMEOUT;
         dump->process.host = NULL;
     }
     TRY(inferior_open_postmortem(&dump->inferior, postmortem, debug_info,
@@ -167,16 +167,16 @@ struct error *process_dump_take_postmortem(const struct postmortem_source *postm
 }
 
 struct error *process_dump_take(pid_t pid, const struct capture_options *options,
-                                struct debug_info_cache *debug_info, struct process_dump **taken)
+                                struct debug_info_cache *debug_info, struct process_dump **result)
 {
     for (int attempt = 1;; attempt++) {
-        struct process_dump *dump = *taken = dump_new(options);
+        struct process_dump *dump = *result = new_dump(options);
         struct error *error = attempt_dump(dump, pid, debug_info);
         if (!error || error->kind != ERROR_CHANGED || attempt == EXEC_ATTEMPTS)
             return error;
         error_free(error);
         process_dump_close(dump);
-        clock_sleep(EXEC_PAUSE);
+        clock_sleep(EXEC_RETRY_DELAY);
     }
 }
 

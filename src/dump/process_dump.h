@@ -25,16 +25,16 @@ void process_dump_warn(struct process_dump *dump, const char *text);
 
 /* crash.c: for work that runs in a tracer, once the stacks are unwound. */
 
-void dump_read_crash(struct process_dump *dump);
+void process_dump_read_crash(struct process_dump *dump);
 
 /* asyncio_tasks.c: for work that runs in a tracer. */
 
-void dump_read_tasks(struct process_dump *dump, struct tracer *tracer);
+void process_dump_read_tasks(struct process_dump *dump, struct tracer *tracer);
 
 /* progress_check.c */
 
 /* Checks once more whether all threads, or only the main one, make progress, and sets their
  * `progress` and `varies`. The first call only notes where they are. */
-struct error *dump_check_progress(struct process_dump *dump, bool all_threads);
+struct error *process_dump_check_progress(struct process_dump *dump, bool all_threads);
 
 #endif

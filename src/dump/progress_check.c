@@ -62,7 +62,7 @@ static void choose_threads(struct progress_check *check)
     }
 }
 
-static void judge_threads(struct progress_check *check, bool has_variables)
+static void update_progress(struct progress_check *check, bool has_variables)
 {
     static const enum thread_progress by_movement[] = {
         [MOVEMENT_UNKNOWN] = PROGRESS_UNKNOWN,
@@ -81,8 +81,9 @@ static void judge_threads(struct progress_check *check, bool has_variables)
             thread->progress = PROGRESS_ADVANCING;
             continue;
         }
-        struct thread now = merge_stacks(checked->captured, dump->inferior.python, &check->arena);
-        observe(checked, &now, checked->captured, has_variables);
+        struct thread merged =
+            merge_stacks(checked->captured, dump->inferior.python, &check->arena);
+        observe(checked, &merged, checked->captured, has_variables);
         thread->progress = by_movement[checked->progress.movement];
         thread->varies = checked->progress.variables_changed;
     }
@@ -106,11 +107,11 @@ static struct error *run_check(struct progress_check *check)
     dump->process.pause += capture->pause + capture->recapture_pause;
     error =
         capture_hash_variables(&dump->inferior, &capture->threads, false, capture->options.timeout);
-    judge_threads(check, !error);
+    update_progress(check, !error);
     return error;
 }
 
-struct error *dump_check_progress(struct process_dump *dump, bool all_threads)
+struct error *process_dump_check_progress(struct process_dump *dump, bool all_threads)
 {
     size_t count = all_threads ? dump->process.threads.count : 1;
     if (!dump->checked)

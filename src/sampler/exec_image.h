@@ -12,9 +12,9 @@ struct exec_image {
     sampled_thread_list threads; /* by `order`, so the main thread is first */
     sampled_thread_list ended;
     struct run_detector run_detector;
-    size_t listed; /* the kernel's count of threads when they were last listed */
-    int64_t reread_at;
-    bool announced;
+    size_t listed_count; /* the kernel's count of threads when they were last listed */
+    int64_t reread_maps_at;
+    bool described;
 };
 
 typedef LIST(struct exec_image *) exec_image_list;

@@ -8,11 +8,11 @@
 /* A main thread counts as advancing for this long after it last moved. */
 #define PROGRESS_WINDOW (3 * SECOND)
 
-void live_waits_note_location(struct sampled_thread *main, const struct thread *merged,
+void live_waits_note_location(struct sampled_thread *main_thread, const struct thread *merged,
                               int64_t time)
 {
     struct observation seen = {.time = time, .has_location = true, .location = location_of(merged)};
-    main->progress = progress_after(&main->progress, &seen);
+    main_thread->progress = progress_after(&main_thread->progress, &seen);
 }
 
 /* Adds the process to the snapshot as the last tick left it, and makes its first pass. */
@@ -33,20 +33,20 @@ static const struct process_waits *scan_process(struct wait_passes *passes,
 }
 
 static bool is_too_recent(const struct wait *wait, const struct thread_track *track,
-                          const struct sampler_context *shared)
+                          const struct sampler_context *context)
 {
     /* A thread that waits for the GIL wakes every 5 ms, and --stop all wakes every thread. */
-    if (wait->kind == WAIT_GIL || shared->options.stop == STOP_ALL)
+    if (wait->kind == WAIT_GIL || context->options.stop == STOP_ALL)
         return false;
-    return shared->tick.time - track->last_ran < MIN_WAIT_AGE;
+    return context->tick.time - track->last_ran < MIN_WAIT_AGE;
 }
 
-static void give_tracks_their_waits(const struct exec_image *image, struct thread *threads,
-                                    const struct sampler_context *shared, struct snapshot *snapshot)
+static void set_track_waits(const struct exec_image *image, struct thread *threads,
+                            const struct sampler_context *context, struct snapshot *snapshot)
 {
     for (size_t i = 0; i < image->threads.count; i++) {
         struct thread_track *track = &image->threads.items[i]->track;
-        if (threads[i].wait && is_too_recent(threads[i].wait, track, shared)) {
+        if (threads[i].wait && is_too_recent(threads[i].wait, track, context)) {
             struct wait unconfirmed = *threads[i].wait;
             unconfirmed.confirmed = false;
             threads[i].wait = wait_copy(&unconfirmed, &snapshot->interned, &snapshot->arena);
@@ -56,31 +56,32 @@ static void give_tracks_their_waits(const struct exec_image *image, struct threa
 }
 
 /* Sets the main thread's `progress`, by which the odd one out among processes is judged. */
-static struct error *judge_main_thread(struct exec_image *image, struct thread *thread,
-                                       const struct sampler_context *shared)
+static struct error *set_main_thread_progress(struct exec_image *image, struct thread *thread,
+                                              const struct sampler_context *context)
 {
-    struct sampled_thread *main = image->threads.items[0];
-    int64_t now = shared->tick.time;
-    struct thread_capture *captured = &main->captured;
+    struct sampled_thread *main_thread = image->threads.items[0];
+    int64_t now = context->tick.time;
+    struct thread_capture *captured = &main_thread->captured;
     TRY(capture_hash_variables(&image->inferior, &(thread_capture_list){&captured, 1, 1}, true,
-                               shared->options.timeout));
+                               context->options.timeout));
     struct observation seen = {
         .time = now, .has_variables = image->inferior.python, .variables = captured->variables};
-    main->progress = progress_after(&main->progress, &seen);
-    if (now - main->track.last_ran >= PROGRESS_WINDOW)
+    main_thread->progress = progress_after(&main_thread->progress, &seen);
+    if (now - main_thread->track.last_ran >= PROGRESS_WINDOW)
         thread->progress = PROGRESS_NEVER_WOKE;
-    else if (now - main->progress.moved_at >= PROGRESS_WINDOW)
+    else if (now - main_thread->progress.moved_at >= PROGRESS_WINDOW)
         thread->progress = PROGRESS_SPINNING;
     else
         thread->progress = PROGRESS_ADVANCING;
     return NULL;
 }
 
-void live_waits_read(const exec_image_list *images, struct sampler_context *shared,
+void live_waits_read(const exec_image_list *images, struct sampler_context *context,
                      struct snapshot *snapshot)
 {
-    struct wait_passes passes = {
-        .snapshot = snapshot, .timeout = shared->options.timeout, .settle_timeout = SETTLE_TIMEOUT};
+    struct wait_passes passes = {.snapshot = snapshot,
+                                 .timeout = context->options.timeout,
+                                 .settle_timeout = SETTLE_TIMEOUT};
     bool failed = false;
     FOR_EACH (image, images) {
         /* The earlier waits were in the snapshot, which has been cleared. */
@@ -92,12 +93,13 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *shar
     for (size_t i = 0; i < passes.processes.count; i++) {
         struct process_waits *waits = passes.processes.items[i];
         if (!waits->error) {
-            give_tracks_their_waits(images->items[i], waits->threads, shared, snapshot);
-            waits->error = judge_main_thread(images->items[i], &waits->threads[0], shared);
+            set_track_waits(images->items[i], waits->threads, context, snapshot);
+            waits->error = set_main_thread_progress(images->items[i], &waits->threads[0], context);
         }
         if (waits->error)
-            sampler_warn(shared, arena_printf(&snapshot->arena, "some waits are missing: %s",
-                                              waits->error->text));
+            sampler_context_warn(
+                context,
+                arena_printf(&snapshot->arena, "some waits are missing: %s", waits->error->text));
     }
     wait_passes_close(&passes);
 }

@@ -8,10 +8,10 @@
 /* Adds the processes to the empty snapshot, with their waits and their main threads' progress, and
  * points each track at its wait there. If a process cannot be read, a warning is given, and neither
  * it nor the later ones get waits: each could cost a whole timeout. */
-void live_waits_read(const exec_image_list *images, struct sampler_context *shared,
+void live_waits_read(const exec_image_list *images, struct sampler_context *context,
                      struct snapshot *snapshot);
 /* Call this for each new stack of a main thread, so that its progress is known. */
-void live_waits_note_location(struct sampled_thread *main, const struct thread *merged,
+void live_waits_note_location(struct sampled_thread *main_thread, const struct thread *merged,
                               int64_t time);
 
 #endif

@@ -10,15 +10,15 @@
 /* Zeroed, it knows nothing. */
 struct run_detector {
     /* The part of the sum that is from threads that have exited. It can only grow. */
-    uint64_t departed;
-    int64_t trusted_until;
+    uint64_t exited_runs;
+    int64_t full_check_due;
     struct taskstats_socket taskstats;
 };
 
 /* Sets `due` on each thread; with `all`, on every one. */
-void run_detector_mark_due(struct run_detector *call, struct target *target,
+void run_detector_mark_due(struct run_detector *detector, struct target *target,
                            const sampled_thread_list *threads, bool all);
 
-void run_detector_close(struct run_detector *call);
+void run_detector_close(struct run_detector *detector);
 
 #endif

@@ -5,24 +5,24 @@
 #include "lwpstack/capture.h"
 #include "sampled_thread.h"
 
-#define NAMES_IN_A_TICK 4
-#define LONGEST_WAIT (10 * SECOND)
+#define MAX_NAME_CHECKS_PER_TICK 4
+#define MAX_NAME_CHECK_INTERVAL (10 * SECOND)
 
-void sampled_thread_rename(struct sampled_thread *thread, struct sampler_context *shared,
-                           const char *kernel_name)
+void sampled_thread_update_name(struct sampled_thread *thread, struct sampler_context *context,
+                                const char *kernel_name)
 {
     const char *name = *thread->python_name ? thread->python_name : kernel_name;
     memcpy(thread->kernel_name, kernel_name, sizeof(thread->kernel_name));
     if (thread->track.id && strcmp(thread->name, name) == 0)
         return;
-    thread->track.id = thread->track.id ?: ++shared->tracks;
+    thread->track.id = thread->track.id ?: ++context->last_track_id;
     snprintf(thread->name, sizeof(thread->name), "%s", name);
-    *LIST_PUSH(&shared->arena, &shared->tick.named) = &thread->track;
+    *LIST_PUSH(&context->arena, &context->tick.named) = &thread->track;
 }
 
 /* A thread that is ending loses its name before it is gone, so it keeps the last one. */
-static void ask_python(const sampled_thread_list *threads, const struct inferior *inferior,
-                       struct arena *scratch)
+static void read_python_names(const sampled_thread_list *threads, const struct inferior *inferior,
+                              struct arena *scratch)
 {
     thread_capture_list captures = {0};
     FOR_EACH (thread, threads)
@@ -35,37 +35,39 @@ static void ask_python(const sampled_thread_list *threads, const struct inferior
     }
 }
 
-void sampled_thread_name_newcomers(const sampled_thread_list *threads,
-                                   const struct inferior *inferior, struct arena *scratch)
+void sampled_threads_name_new(const sampled_thread_list *threads, const struct inferior *inferior,
+                              struct arena *scratch)
 {
     sampled_thread_list chosen = {0};
     int64_t now = clock_now();
     FOR_EACH (thread, threads) {
         /* Python knows a thread only some time after its birth. */
         if (!(*thread)->track.id || ((*thread)->due && !*(*thread)->python_name &&
-                                     now - (*thread)->birth < FIRST_NAME_WAIT))
+                                     now - (*thread)->first_seen < FIRST_NAME_CHECK_DELAY))
             *LIST_PUSH(scratch, &chosen) = *thread;
     }
-    ask_python(&chosen, inferior, scratch);
+    read_python_names(&chosen, inferior, scratch);
 }
 
-void sampled_thread_check_names(const sampled_thread_list *threads, const struct inferior *inferior,
-                                struct sampler_context *shared, struct arena *scratch)
+void sampled_threads_recheck_names(const sampled_thread_list *threads,
+                                   const struct inferior *inferior, struct sampler_context *context,
+                                   struct arena *scratch)
 {
     int64_t now = clock_now();
     sampled_thread_list chosen = {0};
-    for (size_t i = 0; i < threads->count && chosen.count < NAMES_IN_A_TICK; i++) {
+    for (size_t i = 0; i < threads->count && chosen.count < MAX_NAME_CHECKS_PER_TICK; i++) {
         struct sampled_thread *thread = threads->items[i];
-        if (now < thread->name_due || !thread->track.id)
+        if (now < thread->name_check_due || !thread->track.id)
             continue;
-        thread->name_due = now + min_i64((now - thread->birth) * 3, LONGEST_WAIT);
+        thread->name_check_due =
+            now + min_i64((now - thread->first_seen) * 3, MAX_NAME_CHECK_INTERVAL);
         *LIST_PUSH(scratch, &chosen) = thread;
     }
-    ask_python(&chosen, inferior, scratch);
+    read_python_names(&chosen, inferior, scratch);
     FOR_EACH (thread, &chosen) {
         struct lwp lwp = {.tid = (*thread)->track.tid};
         lwp_read_state(inferior->target, &lwp);
         if (!lwp.gone)
-            sampled_thread_rename(*thread, shared, lwp.name);
+            sampled_thread_update_name(*thread, context, lwp.name);
     }
 }

@@ -8,15 +8,15 @@
 #include "run_detector.h"
 
 /* A stack in unknown code has the mappings reread at once. This catches what shows on no stack. */
-#define REREAD_EVERY SECOND
+#define REREAD_MAPS_INTERVAL SECOND
 /* After a failure that may pass, such as memory that did not answer. */
-#define RETRY_AFTER (5 * SECOND)
+#define RETRY_DELAY (5 * SECOND)
 #define MAX_WARNINGS 20
 
 struct sampled_process {
-    struct sampler_context *shared;
+    struct sampler_context *context;
     struct proc_info process;
-    struct exec_image *image, *former;
+    struct exec_image *image, *ended_image;
     int64_t retry_at;
     bool done;
 
@@ -26,24 +26,24 @@ struct sampled_process {
     struct error *error;
 };
 
-void sampler_warn(struct sampler_context *shared, const char *text)
+void sampler_context_warn(struct sampler_context *context, const char *text)
 {
-    FOR_EACH (given, &shared->warnings) {
-        if (strcmp(*given, text) == 0)
+    FOR_EACH (warning, &context->warnings) {
+        if (strcmp(*warning, text) == 0)
             return;
     }
-    if (shared->warnings.count > MAX_WARNINGS)
+    if (context->warnings.count > MAX_WARNINGS)
         return;
-    if (shared->warnings.count == MAX_WARNINGS)
+    if (context->warnings.count == MAX_WARNINGS)
         text = "further warnings are not shown";
-    *LIST_PUSH(&shared->arena, &shared->warnings) = arena_strdup(&shared->arena, text);
+    *LIST_PUSH(&context->arena, &context->warnings) = arena_strdup(&context->arena, text);
 }
 
-struct sampled_process *sampled_process_new(struct sampler_context *shared,
+struct sampled_process *sampled_process_new(struct sampler_context *context,
                                             const struct proc_info *process)
 {
     struct sampled_process *sampled = must_calloc(sizeof(*sampled));
-    sampled->shared = shared;
+    sampled->context = context;
     sampled->process = *process;
     return sampled;
 }
@@ -94,21 +94,21 @@ bool sampled_process_is_alive(const struct sampled_process *sampled)
 
 struct error *sampled_process_open(struct sampled_process *sampled)
 {
-    struct sampler_context *shared = sampled->shared;
+    struct sampler_context *context = sampled->context;
     int64_t start = clock_now();
     struct exec_image *image = must_calloc(sizeof(*image));
-    struct error *error = inferior_open(&image->inferior, sampled->process.pid, shared->debug_info,
-                                        shared->options.timeout);
+    struct error *error = inferior_open(&image->inferior, sampled->process.pid, context->debug_info,
+                                        context->options.timeout);
     if (!error && !sampled_process_is_alive(sampled))
         error = target_error_exited(sampled->process.pid);
     if (error)
         free_image(&image);
     sampled->image = image;
-    shared->setup_time += clock_now() - start;
+    context->setup_time += clock_now() - start;
     return error;
 }
 
-static int compare_births(const void *a, const void *b)
+static int compare_order(const void *a, const void *b)
 {
     return compare_u64((*(struct sampled_thread *const *)a)->order,
                        (*(struct sampled_thread *const *)b)->order);
@@ -125,39 +125,39 @@ static void drop_gone_threads(struct exec_image *image)
     }
     /* A birth can hide behind a death, with the count the same. */
     if (kept < image->threads.count)
-        image->listed = 0;
+        image->listed_count = 0;
     image->threads.count = kept;
 }
 
 static struct error *add_new_threads(struct exec_image *image, struct arena *scratch)
 {
     struct target *target = image->inferior.target;
-    if (image->listed && image->listed == target_count_threads(target))
+    if (image->listed_count && image->listed_count == target_count_threads(target))
         return NULL;
     id_list tids;
     TRY(target_list_threads(target, scratch, &tids));
-    image->listed = tids.count;
+    image->listed_count = tids.count;
     size_t known = image->threads.count;
     FOR_EACH (tid, &tids) {
         struct sampled_thread key = {.order = (uint32_t)(*tid - image->inferior.pid)},
                               *thread = &key;
         if (known && bsearch(&thread, image->threads.items, known, sizeof(struct sampled_thread *),
-                             compare_births))
+                             compare_order))
             continue;
         thread = sampled_thread_new(&image->program, *tid);
         thread->order = key.order;
-        sampled_thread_check(thread, target, true);
+        sampled_thread_mark_due(thread, target, true);
         if (!thread->captured.lwp.gone) {
             *LIST_PUSH(&image->arena, &image->threads) = thread;
             continue;
         }
         /* A main thread that has exited stays listed. Any other will soon change the count. */
         if (*tid != image->inferior.pid)
-            image->listed = 0;
+            image->listed_count = 0;
         sampled_thread_free(thread);
     }
     if (image->threads.count > known)
-        LIST_SORT(&image->threads, compare_births);
+        LIST_SORT(&image->threads, compare_order);
     return NULL;
 }
 
@@ -168,10 +168,10 @@ static struct error *choose_threads(struct sampled_process *sampled)
     bool python_changed = inferior_follow_interpreter(inferior);
     if (python_changed || (inferior->found && python_version(inferior->found) &&
                            !image->program.process.python_version))
-        image->announced = false;
+        image->described = false;
     modules_free_unmapped(inferior->modules);
     run_detector_mark_due(&image->run_detector, inferior->target, &image->threads,
-                          python_changed || sampled->shared->options.stop == STOP_ALL);
+                          python_changed || sampled->context->options.stop == STOP_ALL);
     drop_gone_threads(image);
     TRY(add_new_threads(image, &sampled->scratch));
     FOR_EACH (thread, &image->threads) {
@@ -186,15 +186,16 @@ static struct error *capture_threads(struct sampled_process *sampled, struct tra
     struct exec_image *image = sampled->image;
     struct capture *capture = &sampled->capture;
     TRY(choose_threads(sampled));
-    if (capture->threads.count && clock_now() >= image->reread_at) {
-        image->reread_at = clock_now() + REREAD_EVERY;
+    if (capture->threads.count && clock_now() >= image->reread_maps_at) {
+        image->reread_maps_at = clock_now() + REREAD_MAPS_INTERVAL;
         TRY(inferior_refresh(&image->inferior));
     }
     struct error *error = capture->threads.count ? capture_run(tracer, capture) : NULL;
     if (error && error->kind == ERROR_TRACED && !capture->tracer_must_exit) {
-        sampler_warn(sampled->shared,
-                     arena_printf(&sampled->scratch, "%s; meanwhile it is read as with --stop none",
-                                  error->text));
+        sampler_context_warn(sampled->context,
+                             arena_printf(&sampled->scratch,
+                                          "%s; meanwhile it is read as with --stop none",
+                                          error->text));
         error_free(error);
         FOR_EACH (captured, &capture->threads)
             (*captured)->stage = CAPTURE_PENDING;
@@ -209,7 +210,7 @@ static struct error *capture_threads(struct sampled_process *sampled, struct tra
 bool sampled_process_capture(struct sampled_process *sampled, struct tracer *tracer)
 {
     sampled->capture = (struct capture){
-        .options = sampled->shared->options, .arena = &sampled->scratch, .spare_sleepers = true};
+        .options = sampled->context->options, .arena = &sampled->scratch, .spare_sleepers = true};
     if (!sampled->image && !sampled->done && clock_now() >= sampled->retry_at)
         sampled->error = sampled_process_open(sampled);
     if (!sampled->image)
@@ -220,21 +221,21 @@ bool sampled_process_capture(struct sampled_process *sampled, struct tracer *tra
     return !sampled->capture.tracer_must_exit;
 }
 
-static void announce_program(struct sampled_process *sampled)
+static void add_program_to_tick(struct sampled_process *sampled)
 {
-    struct sampler_context *shared = sampled->shared;
+    struct sampler_context *context = sampled->context;
     struct exec_image *image = sampled->image;
-    image->announced = true;
-    image->program.id = image->program.id ?: ++shared->programs;
-    image->program.process = (struct process){.host = shared->host};
+    image->described = true;
+    image->program.id = image->program.id ?: ++context->last_program_id;
+    image->program.process = (struct process){.host = context->host};
     inferior_describe(&image->inferior, &image->program.process, &image->arena);
     FOR_EACH (warning, &image->program.process.warnings)
-        sampler_warn(shared, *warning);
-    *LIST_PUSH(&shared->arena, &shared->tick.programs) = &image->program;
+        sampler_context_warn(context, *warning);
+    *LIST_PUSH(&context->arena, &context->tick.programs) = &image->program;
 }
 
 /* Takes out of the frames what differs between processes, and would only multiply them. */
-static void drop_addresses(struct sampler_context *shared, struct exec_image *image,
+static void drop_addresses(struct sampler_context *context, struct exec_image *image,
                            struct thread *merged)
 {
     const char *module = NULL;
@@ -245,10 +246,10 @@ static void drop_addresses(struct sampler_context *shared, struct exec_image *im
             const struct module_load *load = program_find_load(&image->program, module);
             if (!load) {
                 struct module_load first = {&image->program,
-                                            stack_table_text(shared->stacks, module),
+                                            stack_table_text(context->stacks, module),
                                             frame->address - frame->offset};
                 *LIST_PUSH(&image->arena, &image->program.loads) = first;
-                *LIST_PUSH(&shared->arena, &shared->tick.loads) = first;
+                *LIST_PUSH(&context->arena, &context->tick.loads) = first;
             }
             bias = load ? load->bias : frame->address - frame->offset;
         }
@@ -260,17 +261,17 @@ static void drop_addresses(struct sampler_context *shared, struct exec_image *im
 
 static void update_thread(struct sampled_process *sampled, struct sampled_thread *thread)
 {
-    struct sampler_context *shared = sampled->shared;
+    struct sampler_context *context = sampled->context;
     struct sample sample = thread->track.sample;
     if (thread->due && thread_capture_is_complete(&thread->captured)) {
-        sampled_thread_rename(thread, shared, thread->captured.lwp.name);
-        thread->track.last_ran = shared->tick.time;
+        sampled_thread_update_name(thread, context, thread->captured.lwp.name);
+        thread->track.last_ran = context->tick.time;
         struct thread merged =
             merge_stacks(&thread->captured, sampled->image->inferior.python, &sampled->scratch);
-        drop_addresses(shared, sampled->image, &merged);
-        if (shared->inspecting && thread == sampled->image->threads.items[0])
-            live_waits_note_location(thread, &merged, shared->tick.time);
-        sample = sampled_thread_sample(thread, &merged, &sampled->image->inferior, shared->stacks,
+        drop_addresses(context, sampled->image, &merged);
+        if (context->tracks_progress && thread == sampled->image->threads.items[0])
+            live_waits_note_location(thread, &merged, context->tick.time);
+        sample = sampled_thread_sample(thread, &merged, &sampled->image->inferior, context->stacks,
                                        &sampled->scratch);
     }
     sample.holds_gil = capture_holds_gil(&sampled->capture, &thread->captured);
@@ -278,62 +279,62 @@ static void update_thread(struct sampled_process *sampled, struct sampled_thread
     if (thread->track.id && !thread->captured.lwp.gone &&
         !sample_equal(&sample, &thread->track.sample)) {
         thread->track.sample = sample;
-        *LIST_PUSH(&shared->arena, &shared->tick.changed) = &thread->track;
+        *LIST_PUSH(&context->arena, &context->tick.changed) = &thread->track;
     }
 }
 
-static void recall_exact_stacks(void *context)
+static void reuse_stopped_stacks(void *context)
 {
     struct exec_image *image = context;
     FOR_EACH (thread, &image->threads) {
         if ((*thread)->due)
-            sampled_thread_recall(*thread, image->inferior.modules);
+            sampled_thread_reuse_stopped_stack(*thread, image->inferior.modules);
     }
 }
 
-static struct error *digest_takes(struct sampled_process *sampled)
+static struct error *make_samples(struct sampled_process *sampled)
 {
-    struct sampler_context *shared = sampled->shared;
+    struct sampler_context *context = sampled->context;
     struct exec_image *image = sampled->image;
     struct capture *capture = &sampled->capture;
     TRY(capture_finish(
-        capture, &(struct finish_options){.after_unwind = recall_exact_stacks, .context = image}));
-    shared->pause = (int64_t)max_u64((uint64_t)shared->pause,
-                                     (uint64_t)(capture->pause + capture->recapture_pause));
-    shared->setup_time += capture->symbolize_time;
+        capture, &(struct finish_options){.after_unwind = reuse_stopped_stacks, .context = image}));
+    context->pause = (int64_t)max_u64((uint64_t)context->pause,
+                                      (uint64_t)(capture->pause + capture->recapture_pause));
+    context->setup_time += capture->symbolize_time;
 
-    sampled_thread_name_newcomers(&image->threads, &image->inferior, &sampled->scratch);
-    if (!image->announced)
-        announce_program(sampled);
+    sampled_threads_name_new(&image->threads, &image->inferior, &sampled->scratch);
+    if (!image->described)
+        add_program_to_tick(sampled);
     FOR_EACH (thread, &image->threads)
         update_thread(sampled, *thread);
     drop_gone_threads(image);
     return NULL;
 }
 
-static void end_tracks(struct sampler_context *shared, const sampled_thread_list *threads)
+static void end_tracks(struct sampler_context *context, const sampled_thread_list *threads)
 {
     FOR_EACH (thread, threads) {
         if ((*thread)->track.id)
-            *LIST_PUSH(&shared->arena, &shared->tick.ended) = &(*thread)->track;
+            *LIST_PUSH(&context->arena, &context->tick.ended) = &(*thread)->track;
     }
 }
 
 /* Ends the program. The next tick opens the process again, if it is still there. */
-static void give_up(struct sampled_process *sampled, const struct error *error)
+static void end_image(struct sampled_process *sampled, const struct error *error)
 {
     if (sampled->image)
-        end_tracks(sampled->shared, &sampled->image->threads);
-    sampled->former = sampled->image;
+        end_tracks(sampled->context, &sampled->image->threads);
+    sampled->ended_image = sampled->image;
     sampled->image = NULL;
     sampled->done = !sampled_process_is_alive(sampled);
-    sampled->shared->met_exec |= !sampled->done && error->kind == ERROR_CHANGED;
+    sampled->context->saw_exec |= !sampled->done && error->kind == ERROR_CHANGED;
     if (sampled->done || error->kind == ERROR_CHANGED || error->kind == ERROR_NO_PROCESS)
         return;
-    sampled->retry_at = clock_now() + RETRY_AFTER;
-    sampler_warn(sampled->shared, error->remedy ? arena_printf(&sampled->scratch, "%s. %s",
-                                                               error->text, error->remedy)
-                                                : error->text);
+    sampled->retry_at = clock_now() + RETRY_DELAY;
+    sampler_context_warn(sampled->context, error->remedy ? arena_printf(&sampled->scratch, "%s. %s",
+                                                                        error->text, error->remedy)
+                                                         : error->text);
 }
 
 void sampled_process_symbolize(struct sampled_process *sampled, struct error *error)
@@ -342,14 +343,14 @@ void sampled_process_symbolize(struct sampled_process *sampled, struct error *er
     error = error ?: sampled->error;
     sampled->error = NULL;
     if (!error && sampled->capture.threads.count)
-        error = digest_takes(sampled);
+        error = make_samples(sampled);
     if (!error && image)
-        sampled_thread_check_names(&image->threads, &image->inferior, sampled->shared,
-                                   &sampled->scratch);
+        sampled_threads_recheck_names(&image->threads, &image->inferior, sampled->context,
+                                      &sampled->scratch);
     if (image)
-        end_tracks(sampled->shared, &image->ended);
+        end_tracks(sampled->context, &image->ended);
     if (error)
-        give_up(sampled, error);
+        end_image(sampled, error);
     error_free(error);
 }
 
@@ -357,7 +358,7 @@ void sampled_process_end_tick(struct sampled_process *sampled)
 {
     if (sampled->image)
         free_threads(&sampled->image->ended);
-    free_image(&sampled->former);
+    free_image(&sampled->ended_image);
     arena_reuse(&sampled->scratch);
 }
 
@@ -398,7 +399,7 @@ void sampled_process_credit_child_cpu(const struct sampled_process *child,
 struct exec_image *sampled_process_image(const struct sampled_process *sampled)
 {
     struct exec_image *image = sampled->image;
-    return image && image->announced && image->threads.count ? image : NULL;
+    return image && image->described && image->threads.count ? image : NULL;
 }
 
 void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_copier *copier)

@@ -10,21 +10,21 @@ struct sampler_context {
     struct stack_table *stacks;
     struct debug_info_cache *debug_info;
     const char *host;
-    size_t programs, tracks; /* the last IDs given out */
+    size_t last_program_id, last_track_id; /* the last IDs given out */
     struct arena arena;
     struct tick tick;
     LIST(const char *) warnings;
     /* Time spent in this tick on what happens only once, like opening debug information. */
     int64_t setup_time;
     int64_t pause; /* the longest of a process in this tick */
-    bool inspecting;
-    bool met_exec; /* in this tick, which so has no sample of that process */
+    bool tracks_progress;
+    bool saw_exec; /* in this tick, which so has no sample of that process */
 };
 
 struct sampled_process;
 struct exec_image;
 
-struct sampled_process *sampled_process_new(struct sampler_context *shared,
+struct sampled_process *sampled_process_new(struct sampler_context *context,
                                             const struct proc_info *process);
 /* Its tracks must not be in the journal's tick. */
 void sampled_process_free(struct sampled_process *sampled);
@@ -56,6 +56,6 @@ void sampled_process_credit_child_cpu(const struct sampled_process *child,
 struct exec_image *sampled_process_image(const struct sampled_process *sampled);
 void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_copier *copier);
 /* Adds a warning, unless it has been given. */
-void sampler_warn(struct sampler_context *shared, const char *text);
+void sampler_context_warn(struct sampler_context *context, const char *text);
 
 #endif

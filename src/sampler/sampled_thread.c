@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 /* How long a thread that was blocked in a transfer is taken to be inside one when it runs. */
-#define TRANSFER_MEMORY SECOND
+#define PARTIAL_IO_TIMEOUT SECOND
 
 struct sampled_thread *sampled_thread_new(const struct program *program, pid_t tid)
 {
@@ -13,27 +13,27 @@ struct sampled_thread *sampled_thread_new(const struct program *program, pid_t t
     thread->track = (struct thread_track){.program = program, .tid = tid, .name = thread->name};
     thread->captured.lwp.tid = tid;
     thread->schedstat_fd = -1;
-    thread->birth = clock_now();
-    thread->name_due = thread->birth + FIRST_NAME_WAIT;
+    thread->first_seen = clock_now();
+    thread->name_check_due = thread->first_seen + FIRST_NAME_CHECK_DELAY;
     return thread;
 }
 
 void sampled_thread_free(struct sampled_thread *thread)
 {
     fd_close(&thread->schedstat_fd);
-    free(thread->exact_calls);
+    free(thread->stopped_frames);
     free(thread);
 }
 
-void sampled_thread_check(struct sampled_thread *thread, struct target *target, bool always)
+void sampled_thread_mark_due(struct sampled_thread *thread, struct target *target, bool always)
 {
     struct thread_capture *captured = &thread->captured;
-    captured->lwp.asleep &= thread->resting;
+    captured->lwp.asleep &= thread->read_asleep;
     thread->due = !lwp_still_sleeps(target, &captured->lwp, &thread->schedstat_fd) || always;
     if (!thread->due || captured->lwp.gone)
         return;
     bool was_busy = thread->track.sample.state == 'R';
-    thread->resting = thread->measured = false;
+    thread->read_asleep = thread->cpu_time_current = false;
     *captured = (struct thread_capture){
         .lwp = {.tid = captured->lwp.tid, .thread_pointer = captured->lwp.thread_pointer},
         .in_partial_io = clock_now() < thread->partial_io_until,
@@ -44,7 +44,7 @@ void sampled_thread_check(struct sampled_thread *thread, struct target *target, 
     else
         lwp_read_state(target, &captured->lwp);
     /* One that has run code of its own has left that call. */
-    if (captured->in_partial_io && captured->lwp.user_time != thread->user_time) {
+    if (captured->in_partial_io && captured->lwp.user_time != thread->partial_io_user_time) {
         captured->in_partial_io = false;
         thread->partial_io_until = 0;
     }
@@ -61,63 +61,66 @@ static uint64_t hash_stack(const struct thread_capture *captured)
     return hash;
 }
 
-static bool has_exact_calls(const struct sampled_thread *thread, const struct native_stack *stack)
+static bool matches_stopped_frames(const struct sampled_thread *thread,
+                                   const struct native_stack *stack)
 {
-    if (stack->frames.count != thread->exact_count)
+    if (stack->frames.count != thread->stopped_frame_count)
         return false;
-    for (size_t i = 0; i < thread->exact_count; i++) {
-        if (stack->frames.items[i].pc != thread->exact_calls[i].pc ||
-            stack->frames.items[i].sp != thread->exact_calls[i].sp)
+    for (size_t i = 0; i < thread->stopped_frame_count; i++) {
+        if (stack->frames.items[i].pc != thread->stopped_frames[i].pc ||
+            stack->frames.items[i].sp != thread->stopped_frames[i].sp)
             return false;
     }
     return true;
 }
 
-void sampled_thread_recall(struct sampled_thread *thread, const struct modules *modules)
+void sampled_thread_reuse_stopped_stack(struct sampled_thread *thread,
+                                        const struct modules *modules)
 {
     struct thread_capture *captured = &thread->captured;
-    if (captured->native.lacked_register && thread->exact_calls &&
-        thread->exact_generation == modules_generation(modules) &&
-        (has_exact_calls(thread, &captured->native) || hash_stack(captured) == thread->exact_stack))
-        captured->native =
-            (struct native_stack){.frames = {thread->exact_calls, thread->exact_count, 0},
-                                  .truncated = thread->exact_truncated};
+    if (captured->native.lacked_register && thread->stopped_frames &&
+        thread->stopped_generation == modules_generation(modules) &&
+        (matches_stopped_frames(thread, &captured->native) ||
+         hash_stack(captured) == thread->stopped_stack_hash))
+        captured->native = (struct native_stack){
+            .frames = {thread->stopped_frames, thread->stopped_frame_count, 0},
+            .truncated = thread->stopped_truncated};
 }
 
-static void remember_calls(struct sampled_thread *thread, const struct modules *modules,
-                           const char *truncated)
+static void save_stopped_stack(struct sampled_thread *thread, const struct modules *modules,
+                               const char *truncated)
 {
     const struct thread_capture *captured = &thread->captured;
     size_t size = captured->native.frames.count * sizeof(struct native_frame);
     if (captured->read_method != READ_STOPPED || !captured->lwp.asleep || !size)
         return;
-    thread->exact_calls =
-        memcpy(must_have(realloc(thread->exact_calls, size)), captured->native.frames.items, size);
-    thread->exact_count = captured->native.frames.count;
-    thread->exact_truncated = truncated;
-    thread->exact_stack = hash_stack(captured);
-    thread->exact_generation = modules_generation(modules);
+    thread->stopped_frames = memcpy(must_have(realloc(thread->stopped_frames, size)),
+                                    captured->native.frames.items, size);
+    thread->stopped_frame_count = captured->native.frames.count;
+    thread->stopped_truncated = truncated;
+    thread->stopped_stack_hash = hash_stack(captured);
+    thread->stopped_generation = modules_generation(modules);
 }
 
 /* The outer frames rarely change, and comparing them is cheaper than looking them up. */
-static const struct stack *keep_stack(const struct thread *merged, const struct stack *before,
-                                      struct stack_table *stacks, struct arena *scratch)
+static const struct stack *intern_stack(const struct thread *merged, const struct stack *before,
+                                        struct stack_table *stacks, struct arena *scratch)
 {
     stack_list path = {0};
     stack_path(before, &path, scratch);
     const struct stack *stack = NULL;
-    bool shared = true;
+    bool unchanged = true;
     for (size_t depth = 0; depth < merged->frames.count; depth++) {
         const struct frame *frame = &merged->frames.items[merged->frames.count - 1 - depth];
-        shared = shared && depth < path.count && frame_equal(path.items[depth]->frame, frame);
-        stack = shared ? path.items[depth]
-                       : stack_table_push(stacks, stack, stack_table_frame(stacks, frame));
+        unchanged = unchanged && depth < path.count && frame_equal(path.items[depth]->frame, frame);
+        stack = unchanged ? path.items[depth]
+                          : stack_table_push(stacks, stack, stack_table_frame(stacks, frame));
     }
     return stack;
 }
 
 /* After a stop, a timed sleep goes on under another name. */
-static const char *name_call(const struct sampled_thread *thread, const struct stack *stack)
+static const char *syscall_name(const struct sampled_thread *thread, const struct stack *stack)
 {
     const struct lwp *lwp = &thread->captured.lwp;
     if (!lwp->asleep || lwp->syscall < 0)
@@ -133,14 +136,14 @@ struct sample sampled_thread_sample(struct sampled_thread *thread, const struct 
                                     struct arena *scratch)
 {
     struct thread_capture *captured = &thread->captured;
-    thread->resting = captured->read_method == READ_ASLEEP;
+    thread->read_asleep = captured->read_method == READ_ASLEEP;
     if (captured->lwp.asleep && captured->in_partial_io &&
         lwp_stop_effect(inferior->target, &captured->lwp) == STOP_CUTS_SHORT) {
-        thread->partial_io_until = clock_now() + TRANSFER_MEMORY;
-        thread->user_time = captured->lwp.user_time;
+        thread->partial_io_until = clock_now() + PARTIAL_IO_TIMEOUT;
+        thread->partial_io_user_time = captured->lwp.user_time;
     }
     struct sample sample = {
-        .stack = keep_stack(merged, thread->track.sample.stack, stacks, scratch),
+        .stack = intern_stack(merged, thread->track.sample.stack, stacks, scratch),
         .native_truncated = stack_table_text(stacks, merged->native_truncated),
         .python_truncated = stack_table_text(stacks, merged->python_truncated),
         .state = merged->state,
@@ -149,8 +152,8 @@ struct sample sampled_thread_sample(struct sampled_thread *thread, const struct 
         .approximate = merged->approximate,
         .read_running = merged->read_method == READ_RUNNING,
     };
-    remember_calls(thread, inferior->modules, sample.native_truncated);
-    thread->track.syscall = name_call(thread, sample.stack);
+    save_stopped_stack(thread, inferior->modules, sample.native_truncated);
+    thread->track.syscall = syscall_name(thread, sample.stack);
     if (sample.stack != thread->track.sample.stack || !thread->track.syscall)
         thread->track.wait = NULL;
     return sample;
@@ -158,14 +161,14 @@ struct sample sampled_thread_sample(struct sampled_thread *thread, const struct 
 
 void sampled_thread_measure(struct sampled_thread *thread, struct target *target)
 {
-    if (!thread->measured)
+    if (!thread->cpu_time_current)
         thread->track.cpu_time =
             lwp_cpu_time(target, thread->track.tid, thread->schedstat_fd) ?: thread->track.cpu_time;
-    thread->measured = thread->resting;
+    thread->cpu_time_current = thread->read_asleep;
 }
 
 void sampled_thread_copy_stacks(struct sampled_thread *thread, struct stack_copier *copier)
 {
     thread->track.sample = sample_copy(copier, &thread->track.sample);
-    thread->exact_truncated = stack_table_text(copier->to, thread->exact_truncated);
+    thread->stopped_truncated = stack_table_text(copier->to, thread->stopped_truncated);
 }

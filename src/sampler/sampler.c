@@ -10,40 +10,40 @@
 #include "sampled_process.h"
 #include "tick_clock.h"
 
-#define NO_LIMIT 0
+#define NO_TIMEOUT 0
 /* Inspections take at most this share of the time. */
-#define INSPECTION_SHARE 30
-#define PAUSE_AFTER_FAILURE (100 * MILLISECOND)
+#define WAITS_COST_FACTOR 30
+#define TRACER_RETRY_DELAY (100 * MILLISECOND)
 
 struct sampler {
-    struct sampler_context shared;
+    struct sampler_context context;
     bool subprocesses;
-    struct descendant_scanner family;
+    struct descendant_scanner descendants;
     LIST(struct sampled_process *) processes;
     struct tick_clock tick_clock;
     int64_t start;
-    size_t warnings_given;
+    size_t warnings_returned;
     struct resource_usage usage;
-    struct snapshot inspected;
-    int64_t inspection_due;
+    struct snapshot waits_snapshot;
+    int64_t waits_due;
 
     int64_t until;
     tick_handler *handler;
-    void *context;
+    void *handler_context;
     bool tracer_started, in_tick;
-    size_t next;    /* the follower whose turn it is */
+    size_t current; /* the follower whose turn it is */
     bool capturing; /* it has begun its first step, and not its second */
 };
 
 struct sampler *sampler_new(const struct job_options *job_options, struct stack_table *stacks)
 {
     struct sampler *sampler = must_calloc(sizeof(*sampler));
-    struct sampler_context *shared = &sampler->shared;
-    *shared = (struct sampler_context){
+    struct sampler_context *context = &sampler->context;
+    *context = (struct sampler_context){
         .options = job_options->capture, .stacks = stacks, .debug_info = debug_info_cache_new()};
-    shared->host = proc_hostname(&shared->arena);
+    context->host = proc_hostname(&context->arena);
     sampler->subprocesses = job_options->subprocesses;
-    sampler->family.self = getpid();
+    sampler->descendants.self = getpid();
     int64_t seed = clock_now();
     sampler->tick_clock = (struct tick_clock){
         .interval = job_options->interval,
@@ -57,10 +57,10 @@ void sampler_free(struct sampler *sampler)
 {
     FOR_EACH (sampled, &sampler->processes)
         sampled_process_free(*sampled);
-    snapshot_clear(&sampler->inspected);
-    descendants_clear(&sampler->family);
-    debug_info_cache_free(sampler->shared.debug_info);
-    arena_clear(&sampler->shared.arena);
+    snapshot_clear(&sampler->waits_snapshot);
+    descendants_clear(&sampler->descendants);
+    debug_info_cache_free(sampler->context.debug_info);
+    arena_clear(&sampler->context.arena);
     free(sampler);
 }
 
@@ -72,7 +72,7 @@ struct error *sampler_add(struct sampler *sampler, pid_t pid)
             return NULL;
     }
     proc_read_info(process.pid, &process);
-    struct sampled_process *sampled = sampled_process_new(&sampler->shared, &process);
+    struct sampled_process *sampled = sampled_process_new(&sampler->context, &process);
     struct error *error = sampled_process_open(sampled);
     /* In the middle of an exec; a tick will open it. */
     if (error && error->kind == ERROR_CHANGED) {
@@ -82,14 +82,14 @@ struct error *sampler_add(struct sampler *sampler, pid_t pid)
     if (error)
         sampled_process_free(sampled);
     else
-        *LIST_PUSH(&sampler->shared.arena, &sampler->processes) = sampled;
+        *LIST_PUSH(&sampler->context.arena, &sampler->processes) = sampled;
     return error;
 }
 
 struct recording_header sampler_start(struct sampler *sampler)
 {
     sampler->start = clock_now();
-    return (struct recording_header){sampler->shared.host, clock_wall(), clock_utc_offset(),
+    return (struct recording_header){sampler->context.host, clock_wall(), clock_utc_offset(),
                                      sampler->tick_clock.interval};
 }
 
@@ -108,34 +108,34 @@ int64_t sampler_next_tick(const struct sampler *sampler)
     return sampler->tick_clock.due;
 }
 
-static proc_info_list find_newcomers(struct sampler *sampler, struct arena *arena)
+static proc_info_list find_new_children(struct sampler *sampler, struct arena *arena)
 {
-    id_list members = {0};
+    id_list pids = {0};
     FOR_EACH (sampled, &sampler->processes)
-        *LIST_PUSH(arena, &members) = sampled_process_pid(*sampled);
-    return descendants_find_new(&sampler->family, &members, arena);
+        *LIST_PUSH(arena, &pids) = sampled_process_pid(*sampled);
+    return descendants_find_new(&sampler->descendants, &pids, arena);
 }
 
 bool sampler_misses_children(struct sampler *sampler)
 {
     SCOPED_ARENA(scratch);
-    return !sampler->subprocesses && find_newcomers(sampler, &scratch).count;
+    return !sampler->subprocesses && find_new_children(sampler, &scratch).count;
 }
 
-static void adopt_newcomers(struct sampler *sampler)
+static void add_new_children(struct sampler *sampler)
 {
     SCOPED_ARENA(scratch);
-    proc_info_list newcomers = find_newcomers(sampler, &scratch);
-    FOR_EACH (process, &newcomers) {
+    proc_info_list new_children = find_new_children(sampler, &scratch);
+    FOR_EACH (process, &new_children) {
         /* All the CPU time of one that was born since the start counts. */
-        if (sampler->shared.tracks)
+        if (sampler->context.last_track_id)
             process->cpu_time = process->children_time = 0;
-        *LIST_PUSH(&sampler->shared.arena, &sampler->processes) =
-            sampled_process_new(&sampler->shared, process);
+        *LIST_PUSH(&sampler->context.arena, &sampler->processes) =
+            sampled_process_new(&sampler->context, process);
     }
 }
 
-static struct tick tick_now(const struct tick_clock *tick_clock, int64_t now, struct tick tick)
+static struct tick stamp_tick(const struct tick_clock *tick_clock, int64_t now, struct tick tick)
 {
     tick.slot = tick_clock->slot;
     tick.time = now;
@@ -148,22 +148,22 @@ static void begin_tick(struct sampler *sampler)
 {
     int64_t now = sampler_now(sampler);
     tick_clock_begin(&sampler->tick_clock, now);
-    sampler->shared.tick = tick_now(&sampler->tick_clock, now, sampler->shared.tick);
-    sampler->shared.setup_time = 0;
-    sampler->shared.pause = 0;
-    sampler->shared.met_exec = false;
+    sampler->context.tick = stamp_tick(&sampler->tick_clock, now, sampler->context.tick);
+    sampler->context.setup_time = 0;
+    sampler->context.pause = 0;
+    sampler->context.saw_exec = false;
     sampler->in_tick = true;
-    sampler->next = 0;
+    sampler->current = 0;
     if (sampler->subprocesses)
-        adopt_newcomers(sampler);
+        add_new_children(sampler);
 }
 
 static void end_tick(struct sampler *sampler)
 {
-    struct sampler_context *shared = &sampler->shared;
-    sampler->handler(sampler->context, &shared->tick);
-    tick_clear(&shared->tick);
-    sampler->usage.paused += shared->pause;
+    struct sampler_context *context = &sampler->context;
+    sampler->handler(sampler->handler_context, &context->tick);
+    tick_clear(&context->tick);
+    sampler->usage.paused += context->pause;
     FOR_EACH (sampled, &sampler->processes) {
         for (size_t i = 0; sampled_process_is_done(*sampled) && i < sampler->processes.count; i++)
             sampled_process_credit_child_cpu(*sampled, sampler->processes.items[i]);
@@ -175,23 +175,23 @@ static void end_tick(struct sampler *sampler)
             sampler->processes.items[kept++] = *sampled;
             continue;
         }
-        descendants_forget(&sampler->family, sampled_process_pid(*sampled));
+        descendants_forget(&sampler->descendants, sampled_process_pid(*sampled));
         sampled_process_free(*sampled);
     }
     sampler->processes.count = kept;
     sampler->in_tick = false;
-    if (shared->met_exec && tick_clock_repeat(&sampler->tick_clock, sampler_now(sampler)))
+    if (context->saw_exec && tick_clock_repeat(&sampler->tick_clock, sampler_now(sampler)))
         return;
     /* If the tick itself was suspended, that is not the target's doing either. */
-    int64_t cost = sampler_now(sampler) - shared->tick.time - shared->setup_time;
+    int64_t cost = sampler_now(sampler) - context->tick.time - context->setup_time;
     tick_clock_end(&sampler->tick_clock,
-                   (int64_t)min_u64((uint64_t)cost, (uint64_t)shared->options.timeout));
+                   (int64_t)min_u64((uint64_t)cost, (uint64_t)context->options.timeout));
 }
 
-static void digest(struct sampler *sampler, struct error *error)
+static void finish_process(struct sampler *sampler, struct error *error)
 {
     sampler->capturing = false;
-    sampled_process_symbolize(sampler->processes.items[sampler->next++], error);
+    sampled_process_symbolize(sampler->processes.items[sampler->current++], error);
 }
 
 static bool is_tick_due(const struct sampler *sampler)
@@ -207,18 +207,18 @@ static struct error *take_ticks(struct tracer *tracer, void *context)
     sampler->tracer_started = true;
     do {
         if (!sampler->in_tick) {
-            int64_t wait = sampler->tick_clock.due - sampler_now(sampler);
-            if (wait > 0)
-                clock_sleep(wait);
+            int64_t delay = sampler->tick_clock.due - sampler_now(sampler);
+            if (delay > 0)
+                clock_sleep(delay);
             begin_tick(sampler);
         }
-        while (sampler->next < sampler->processes.count) {
+        while (sampler->current < sampler->processes.count) {
             sampler->capturing = true;
-            if (!sampled_process_capture(sampler->processes.items[sampler->next], tracer))
+            if (!sampled_process_capture(sampler->processes.items[sampler->current], tracer))
                 return NULL;
             /* Nothing is held now, and a job can be frozen, with us in it, for any time. */
-            tracer_set_timeout(tracer, NO_LIMIT);
-            digest(sampler, NULL);
+            tracer_set_timeout(tracer, NO_TIMEOUT);
+            finish_process(sampler, NULL);
         }
         end_tick(sampler);
     } while (is_tick_due(sampler) && sampler_now(sampler) < sampler->until);
@@ -230,16 +230,16 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
 {
     sampler->until = until;
     sampler->handler = handler;
-    sampler->context = context;
+    sampler->handler_context = context;
     for (bool due = sampler->in_tick || is_tick_due(sampler); due; due = sampler->in_tick) {
         pid_t pid = sampled_process_pid(sampler->processes.items[0]);
         sampler->tracer_started = false;
-        struct error *error = tracer_run(pid, NO_LIMIT, take_ticks, sampler);
+        struct error *error = tracer_run(pid, NO_TIMEOUT, take_ticks, sampler);
         /* The machine may be out of memory or of PIDs just for now. */
         if (error && !sampler->tracer_started) {
-            sampler_warn(&sampler->shared, error->text);
+            sampler_context_warn(&sampler->context, error->text);
             error_free(error);
-            clock_sleep(PAUSE_AFTER_FAILURE);
+            clock_sleep(TRACER_RETRY_DELAY);
             return NULL;
         }
         if (error && !sampler->capturing)
@@ -249,10 +249,10 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
             error =
                 error_new(ERROR_TIMEOUT,
                           "the memory of process %d did not answer, so some samples are missing",
-                          sampled_process_pid(sampler->processes.items[sampler->next]));
+                          sampled_process_pid(sampler->processes.items[sampler->current]));
         }
         if (sampler->capturing)
-            digest(sampler, error);
+            finish_process(sampler, error);
     }
     return NULL;
 }
@@ -262,7 +262,7 @@ struct tick sampler_stop(const struct sampler *sampler)
     struct tick_clock tick_clock = sampler->tick_clock;
     int64_t now = sampler_now(sampler);
     tick_clock_begin(&tick_clock, now);
-    return tick_now(&tick_clock, now, (struct tick){.last = true});
+    return stamp_tick(&tick_clock, now, (struct tick){.last = true});
 }
 
 bool sampler_has_work(struct sampler *sampler)
@@ -292,22 +292,22 @@ struct resource_usage sampler_measure(struct sampler *sampler)
 
 const finding_list *sampler_read_waits(struct sampler *sampler)
 {
-    struct sampler_context *shared = &sampler->shared;
+    struct sampler_context *context = &sampler->context;
     int64_t start = sampler_now(sampler);
-    if (start < sampler->inspection_due)
-        return &sampler->inspected.findings;
-    snapshot_clear(&sampler->inspected);
+    if (start < sampler->waits_due)
+        return &sampler->waits_snapshot.findings;
+    snapshot_clear(&sampler->waits_snapshot);
     exec_image_list images = {0};
     FOR_EACH (sampled, &sampler->processes) {
         struct exec_image *image = sampled_process_image(*sampled);
         if (image)
-            *LIST_PUSH(&sampler->inspected.arena, &images) = image;
+            *LIST_PUSH(&sampler->waits_snapshot.arena, &images) = image;
     }
-    live_waits_read(&images, shared, &sampler->inspected);
-    diagnose(&sampler->inspected);
-    shared->inspecting = true;
-    sampler->inspection_due = start + (sampler_now(sampler) - start) * INSPECTION_SHARE;
-    return &sampler->inspected.findings;
+    live_waits_read(&images, context, &sampler->waits_snapshot);
+    diagnose(&sampler->waits_snapshot);
+    context->tracks_progress = true;
+    sampler->waits_due = start + (sampler_now(sampler) - start) * WAITS_COST_FACTOR;
+    return &sampler->waits_snapshot.findings;
 }
 
 void sampler_copy_stacks(void *context, struct stack_copier *copier)
@@ -319,7 +319,7 @@ void sampler_copy_stacks(void *context, struct stack_copier *copier)
 
 const char *sampler_next_warning(struct sampler *sampler)
 {
-    if (sampler->warnings_given == sampler->shared.warnings.count)
+    if (sampler->warnings_returned == sampler->context.warnings.count)
         return NULL;
-    return sampler->shared.warnings.items[sampler->warnings_given++];
+    return sampler->context.warnings.items[sampler->warnings_returned++];
 }

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 /* What a busy machine may keep us waiting. */
-#define SCHEDULING_DELAY (20 * MILLISECOND)
-#define REPEAT_AFTER (5 * MILLISECOND)
+#define MAX_SCHEDULING_DELAY (20 * MILLISECOND)
+#define REPEAT_DELAY (5 * MILLISECOND)
 #define MAX_REPEATS 10
 
 void tick_clock_set_interval(struct tick_clock *tick_clock, int64_t interval, int64_t now)
@@ -26,23 +26,23 @@ void tick_clock_begin(struct tick_clock *tick_clock, int64_t now)
     /* A stack that is slow to read, or a phase that keeps the processors busy, causes its own gaps.
      * They count for the sample before them, or it would weigh too little. A longer gap has another
      * cause, like lwpstack being suspended, and one sample must not stand for it. */
-    if ((int64_t)(missed - 1) * tick_clock->interval > tick_clock->last_cost + SCHEDULING_DELAY)
+    if ((int64_t)(missed - 1) * tick_clock->interval > tick_clock->last_cost + MAX_SCHEDULING_DELAY)
         tick_clock->lost += missed;
 }
 
 bool tick_clock_repeat(struct tick_clock *tick_clock, int64_t now)
 {
-    if (tick_clock->interval < REPEAT_AFTER * MAX_REPEATS || ++tick_clock->repeats > MAX_REPEATS)
+    if (tick_clock->interval < REPEAT_DELAY * MAX_REPEATS || ++tick_clock->repeats > MAX_REPEATS)
         return false;
-    tick_clock->due = now + REPEAT_AFTER;
+    tick_clock->due = now + REPEAT_DELAY;
     return true;
 }
 
 void tick_clock_end(struct tick_clock *tick_clock, int64_t cost)
 {
-    double within = tick_clock->jitter ? erand48(tick_clock->seed) : 0;
+    double fraction = tick_clock->jitter ? erand48(tick_clock->seed) : 0;
     tick_clock->last_cost = cost;
     tick_clock->repeats = 0;
     tick_clock->due = (int64_t)++tick_clock->slot * tick_clock->interval +
-                      (int64_t)(within * (double)tick_clock->interval);
+                      (int64_t)(fraction * (double)tick_clock->interval);
 }
