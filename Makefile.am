@@ -205,6 +205,7 @@ liblwpstack_a_SOURCES = \
 	src/python/repr.c \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
+	src/sampler/exec_image.c \
 	src/sampler/exec_image.h \
 	src/sampler/live_waits.c \
 	src/sampler/live_waits.h \

@@ -19,4 +19,14 @@ struct exec_image {
 
 typedef LIST(struct exec_image *) exec_image_list;
 
+/* Frees `*slot`, which may be NULL, with its threads and its inferior, and sets it to NULL. */
+void exec_image_free(struct exec_image **slot);
+/* Adds the threads that have started since the last call, and marks them as due. To save time, it
+ * lists the threads only if their count has changed or one of them has exited. */
+struct error *exec_image_add_new_threads(struct exec_image *image, struct arena *scratch);
+/* Moves the threads that were found to have exited from `threads` to `ended`. */
+void exec_image_drop_gone_threads(struct exec_image *image);
+/* Empties `ended`. Call it after the tick has been handled, since the tick points to the tracks. */
+void exec_image_free_ended_threads(struct exec_image *image);
+
 #endif

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "exec_image.h"
 #include "live_waits.h"
 #include "lwpstack/capture.h"
-#include "run_detector.h"
 
 /* A stack in unknown code has the mappings reread at once. This catches what shows on no stack. */
 #define REREAD_MAPS_INTERVAL SECOND
@@ -48,30 +48,9 @@ struct sampled_process *sampled_process_new(struct sampler_context *context,
     return sampled;
 }
 
-static void free_threads(sampled_thread_list *threads)
-{
-    FOR_EACH (thread, threads)
-        sampled_thread_free(*thread);
-    threads->count = 0;
-}
-
-static void free_image(struct exec_image **item)
-{
-    struct exec_image *image = *item;
-    if (!image)
-        return;
-    free_threads(&image->threads);
-    free_threads(&image->ended);
-    run_detector_close(&image->run_detector);
-    inferior_close(&image->inferior);
-    arena_clear(&image->arena);
-    free(image);
-    *item = NULL;
-}
-
 void sampled_process_free(struct sampled_process *sampled)
 {
-    free_image(&sampled->image);
+    exec_image_free(&sampled->image);
     sampled_process_end_tick(sampled);
     arena_clear(&sampled->scratch);
     free(sampled);
@@ -102,63 +81,10 @@ struct error *sampled_process_open(struct sampled_process *sampled)
     if (!error && !sampled_process_is_alive(sampled))
         error = target_error_exited(sampled->process.pid);
     if (error)
-        free_image(&image);
+        exec_image_free(&image);
     sampled->image = image;
     context->setup_time += clock_now() - start;
     return error;
-}
-
-static int compare_order(const void *a, const void *b)
-{
-    return compare_u64((*(struct sampled_thread *const *)a)->order,
-                       (*(struct sampled_thread *const *)b)->order);
-}
-
-static void drop_gone_threads(struct exec_image *image)
-{
-    size_t kept = 0;
-    FOR_EACH (thread, &image->threads) {
-        if ((*thread)->captured.lwp.gone)
-            *LIST_PUSH(&image->arena, &image->ended) = *thread;
-        else
-            image->threads.items[kept++] = *thread;
-    }
-    /* A birth can hide behind a death, with the count the same. */
-    if (kept < image->threads.count)
-        image->listed_count = 0;
-    image->threads.count = kept;
-}
-
-static struct error *add_new_threads(struct exec_image *image, struct arena *scratch)
-{
-    struct target *target = image->inferior.target;
-    if (image->listed_count && image->listed_count == target_count_threads(target))
-        return NULL;
-    id_list tids;
-    TRY(target_list_threads(target, scratch, &tids));
-    image->listed_count = tids.count;
-    size_t known = image->threads.count;
-    FOR_EACH (tid, &tids) {
-        struct sampled_thread key = {.order = (uint32_t)(*tid - image->inferior.pid)},
-                              *thread = &key;
-        if (known && bsearch(&thread, image->threads.items, known, sizeof(struct sampled_thread *),
-                             compare_order))
-            continue;
-        thread = sampled_thread_new(&image->program, *tid);
-        thread->order = key.order;
-        sampled_thread_mark_due(thread, target, true);
-        if (!thread->captured.lwp.gone) {
-            *LIST_PUSH(&image->arena, &image->threads) = thread;
-            continue;
-        }
-        /* A main thread that has exited stays listed. Any other will soon change the count. */
-        if (*tid != image->inferior.pid)
-            image->listed_count = 0;
-        sampled_thread_free(thread);
-    }
-    if (image->threads.count > known)
-        LIST_SORT(&image->threads, compare_order);
-    return NULL;
 }
 
 static struct error *choose_threads(struct sampled_process *sampled)
@@ -172,8 +98,8 @@ static struct error *choose_threads(struct sampled_process *sampled)
     modules_free_unmapped(inferior->modules);
     run_detector_mark_due(&image->run_detector, inferior->target, &image->threads,
                           python_changed || sampled->context->options.stop == STOP_ALL);
-    drop_gone_threads(image);
-    TRY(add_new_threads(image, &sampled->scratch));
+    exec_image_drop_gone_threads(image);
+    TRY(exec_image_add_new_threads(image, &sampled->scratch));
     FOR_EACH (thread, &image->threads) {
         if ((*thread)->due)
             *LIST_PUSH(&sampled->scratch, &sampled->capture.threads) = &(*thread)->captured;
@@ -308,7 +234,7 @@ static struct error *make_samples(struct sampled_process *sampled)
         add_program_to_tick(sampled);
     FOR_EACH (thread, &image->threads)
         update_thread(sampled, *thread);
-    drop_gone_threads(image);
+    exec_image_drop_gone_threads(image);
     return NULL;
 }
 
@@ -357,8 +283,8 @@ void sampled_process_symbolize(struct sampled_process *sampled, struct error *er
 void sampled_process_end_tick(struct sampled_process *sampled)
 {
     if (sampled->image)
-        free_threads(&sampled->image->ended);
-    free_image(&sampled->ended_image);
+        exec_image_free_ended_threads(sampled->image);
+    exec_image_free(&sampled->ended_image);
     arena_reuse(&sampled->scratch);
 }
 
