@@ -17,7 +17,8 @@ static bool read_tasks(struct process_dump *dump, bool read_twice, const char **
         struct lwp *lwp = LIST_PUSH(&dump->arena, &python_threads);
         *lwp = (*captured)->lwp;
         lwp_read_sleep_and_runs(inferior->target, lwp);
-        none_ran &= lwp->asleep;
+        if (!lwp->asleep)
+            none_ran = false;
     }
     if (none_ran || read_twice)
         *problem =

@@ -45,6 +45,11 @@ static bool is_self_sent(const struct process_dump *dump, const struct signal_in
     return signal->code <= 0 && signal->sender == (facts->inner_pid ?: facts->pid);
 }
 
+static bool is_near_sp(const struct signal_info *signal)
+{
+    return signal->address - signal->sp + OVERFLOW_MAX_BYTES < 2 * OVERFLOW_MAX_BYTES;
+}
+
 /* A stack's guard is just below it. Above its top, a fault is an overrun of some buffer. */
 static bool is_below_stack(const struct process_dump *dump, const struct signal_info *signal)
 {
@@ -65,8 +70,7 @@ static const char *describe_cause(struct process_dump *dump, const struct signal
             return "a jump to where there is no code";
         if (signal->address < NULL_OFFSET_MAX_BYTES)
             return "a null pointer was followed";
-        if (signal->address - signal->sp + OVERFLOW_MAX_BYTES < 2 * OVERFLOW_MAX_BYTES &&
-            is_below_stack(dump, signal))
+        if (is_near_sp(signal) && is_below_stack(dump, signal))
             return "the stack overflowed";
     }
     for (size_t i = 0; i < COUNT_OF(signal_causes); i++) {
@@ -126,15 +130,18 @@ static bool rewind_to_first_signal(struct process_dump *dump, struct native_stac
                                    struct signal_info *signal)
 {
     bool self_sent = is_self_sent(dump, signal);
-    for (size_t i = stack->frames.count; i-- > 0 && (self_sent || signal->code == SI_KERNEL);) {
-        struct signal_info first = stack->frames.items[i].interrupted
-                                       ? find_handled_signal(dump, stack->frames.items, i)
-                                       : (struct signal_info){0};
+    if (!self_sent && signal->code != SI_KERNEL)
+        return false;
+    for (size_t i = stack->frames.count; i-- > 0;) {
+        if (!stack->frames.items[i].interrupted)
+            continue;
+        struct signal_info first = find_handled_signal(dump, stack->frames.items, i);
         if (!first.number)
             continue;
-        dump->process.crash.final = i || self_sent ? signal->number : 0;
+        dump->process.crash.final = (i > 0 || self_sent) ? signal->number : 0;
         stack->frames.items += i;
-        stack->frames.capacity = stack->frames.count -= i;
+        stack->frames.count -= i;
+        stack->frames.capacity = stack->frames.count;
         *signal = first;
         return true;
     }
@@ -173,11 +180,12 @@ void process_dump_read_crash(struct process_dump *dump)
     crash->tid = fatal_signal->tid;
     crash->has_address = has_address(&signal);
     crash->address = crash->has_address ? signal.address : 0;
-    crash->cause =
-        raised_by_handler
-            ? "the handler of an earlier signal raised it; what sent that one is not known"
-        : signal.number ? describe_cause(dump, &signal)
-                        : NULL;
-    crash->message =
-        signal.number == SIGABRT && is_self_sent(dump, &signal) ? read_abort_message(dump) : NULL;
+    crash->cause = NULL;
+    if (raised_by_handler)
+        crash->cause =
+            "the handler of an earlier signal raised it; what sent that one is not known";
+    else if (signal.number)
+        crash->cause = describe_cause(dump, &signal);
+    bool aborted = signal.number == SIGABRT && is_self_sent(dump, &signal);
+    crash->message = aborted ? read_abort_message(dump) : NULL;
 }

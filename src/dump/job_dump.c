@@ -25,7 +25,8 @@ static struct process *snapshot_process_at(const struct job_dump *job, size_t in
 static void add_to_snapshot(struct job_dump *job, struct process_dump *dump, process_list *list)
 {
     struct process copy = snapshot_intern_process(job->snapshot, &dump->process);
-    *LIST_PUSH(&job->snapshot->arena, list) = dump->process = copy;
+    dump->process = copy;
+    *LIST_PUSH(&job->snapshot->arena, list) = copy;
     *LIST_PUSH(&job->arena, &job->dumps) = dump;
     dump->waits =
         wait_passes_scan(&job->wait_passes, &dump->inferior, &copy, &dump->capture.threads);
@@ -82,20 +83,23 @@ static struct error *check_owners(struct tracer *tracer, void *context)
 {
     (void)tracer;
     struct owner_check *check = context;
+    FOR_EACH (owner, &check->wait->owners) {
+        if (!id_list_has(&check->job->tried, owner->pid) && !waits_may_be_stuck(owner->pid))
+            return NULL;
+    }
     check->may_be_stuck = true;
-    FOR_EACH (owner, &check->wait->owners)
-        check->may_be_stuck = check->may_be_stuck && (id_list_has(&check->job->tried, owner->pid) ||
-                                                      waits_may_be_stuck(owner->pid));
     return NULL;
 }
 
 /* A cycle can go through processes that were not named. */
 static void add_wait_owners(struct job_dump *job, const struct wait *wait)
 {
-    struct owner_check check = {job, wait, false};
+    struct owner_check check = {.job = job, .wait = wait};
     size_t untried = 0;
-    FOR_EACH (owner, &wait->owners)
-        untried += !id_list_has(&job->tried, owner->pid);
+    FOR_EACH (owner, &wait->owners) {
+        if (!id_list_has(&job->tried, owner->pid))
+            untried++;
+    }
     if (!untried || wait->timeout != TIMEOUT_NONE || wait->orphaned ||
         job->snapshot->neighbours.count + untried > MAX_NEIGHBOURS)
         return;
@@ -147,9 +151,7 @@ static void check_progress_and_confirm_waits(struct job_dump *job)
     const struct job_options *options = job->options;
     struct suspicion suspicion = diagnose_suspect(job->snapshot);
     bool requested = options->samples > 1 || (options->for_merging && has_ranks(job->snapshot));
-    int checks = options->samples > 1                 ? options->samples
-                 : requested || suspicion.of_progress ? DEFAULT_PROGRESS_CHECKS
-                                                      : 0;
+    int checks = options->samples > 1 ? options->samples : DEFAULT_PROGRESS_CHECKS;
     int64_t start = clock_now();
     for (int i = 0; i < checks && (requested || suspicion.of_progress); i++) {
         if (i)
@@ -157,8 +159,9 @@ static void check_progress_and_confirm_waits(struct job_dump *job)
         check_progress(job);
         suspicion = diagnose_suspect(job->snapshot);
     }
-    if (suspicion.of_waits && clock_now() - start < CHECK_INTERVAL)
-        clock_sleep(start + CHECK_INTERVAL - min_i64(clock_now(), start + CHECK_INTERVAL));
+    int64_t remaining = start + CHECK_INTERVAL - clock_now();
+    if (suspicion.of_waits && remaining > 0)
+        clock_sleep(remaining);
     wait_passes_confirm(&job->wait_passes);
 }
 
@@ -188,6 +191,15 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
     return false;
 }
 
+static void drop_unneeded_neighbours(struct snapshot *snapshot)
+{
+    FOR_EACH (neighbour, &snapshot->neighbours) {
+        if (is_in_a_finding(snapshot, neighbour->pid))
+            return;
+    }
+    snapshot->neighbours.count = 0;
+}
+
 static void init_job(struct job_dump *job, const struct job_options *options,
                      struct snapshot *snapshot)
 {
@@ -211,10 +223,7 @@ void job_dump_take(struct job_dump *job, const target_pid_list *pids,
     check_progress_and_confirm_waits(job);
     warn_of_missing_findings(job);
     diagnose(snapshot);
-    bool needed = false;
-    FOR_EACH (neighbour, &snapshot->neighbours)
-        needed |= is_in_a_finding(snapshot, neighbour->pid);
-    snapshot->neighbours.count = needed ? snapshot->neighbours.count : 0;
+    drop_unneeded_neighbours(snapshot);
 }
 
 void job_dump_close(struct job_dump *job)

@@ -150,7 +150,8 @@ struct error *process_dump_take_postmortem(const struct postmortem_source *postm
                                            struct debug_info_cache *debug_info,
                                            struct process_dump **result)
 {
-    struct process_dump *dump = *result = new_dump(options);
+    struct process_dump *dump = new_dump(options);
+    *result = dump;
     dump->capture.options.stop = STOP_ALL;
     dump->capture.options.timeout = CRASH_TIMEOUT;
     dump->capture.in_place = true;
@@ -161,7 +162,9 @@ struct error *process_dump_take_postmortem(const struct postmortem_source *postm
     TRY(inferior_open_postmortem(&dump->inferior, postmortem, debug_info,
                                  dump->capture.options.timeout));
     TRY(read_process(dump));
-    dump->process.time = target_facts(dump->inferior.target)->time ?: dump->process.time;
+    int64_t core_time = target_facts(dump->inferior.target)->time;
+    if (core_time)
+        dump->process.time = core_time;
     dump->process.pause = -1;
     return NULL;
 }
@@ -170,7 +173,8 @@ struct error *process_dump_take(pid_t pid, const struct capture_options *options
                                 struct debug_info_cache *debug_info, struct process_dump **result)
 {
     for (int attempt = 1;; attempt++) {
-        struct process_dump *dump = *result = new_dump(options);
+        struct process_dump *dump = new_dump(options);
+        *result = dump;
         struct error *error = attempt_dump(dump, pid, debug_info);
         if (!error || error->kind != ERROR_CHANGED || attempt == EXEC_ATTEMPTS)
             return error;

@@ -29,7 +29,8 @@ static void observe(struct checked_thread *checked, const struct thread *thread,
 /* The dump's own stacks are the first observation. */
 static struct error *start_checks(struct process_dump *dump, size_t count)
 {
-    thread_capture_list captures = {dump->capture.threads.items, count, count};
+    thread_capture_list captures = {
+        .items = dump->capture.threads.items, .count = count, .capacity = count};
     dump->checked = arena_alloc(&dump->arena, count * sizeof(struct checked_thread));
     TRY(capture_hash_variables(&dump->inferior, &captures, false, dump->capture.options.timeout));
     for (size_t i = 0; i < count; i++) {

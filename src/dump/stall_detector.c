@@ -45,16 +45,17 @@ struct stall_detector {
 struct stall_detector *stall_detector_new(const struct job_options *options,
                                           const target_pid_list *pids, int64_t stall_time)
 {
+    int64_t interval = (int64_t)max_u64((uint64_t)stall_time / CHECKS_PER_STALL_TIME, MIN_INTERVAL);
     struct stall_detector *detector = must_calloc(sizeof(*detector));
     *detector = (struct stall_detector){
         .options = options,
-        .check_options = {{options->capture.stop, options->capture.timeout, .spare_sleepers = true},
+        .check_options = {.capture = {.stop = options->capture.stop,
+                                      .timeout = options->capture.timeout,
+                                      .spare_sleepers = true},
                           .subprocesses = options->subprocesses},
         .pids = pids,
         .stall_time = stall_time,
-        .interval =
-            min_i64((int64_t)max_u64((uint64_t)stall_time / CHECKS_PER_STALL_TIME, MIN_INTERVAL),
-                    MAX_INTERVAL),
+        .interval = min_i64(interval, MAX_INTERVAL),
         .checked_at = clock_now(),
     };
     return detector;
@@ -88,10 +89,10 @@ static int compare_tids(const void *a, const void *b)
 
 static struct stall_thread *find_thread(const struct stall_check *check, pid_t tid)
 {
+    if (!check->threads.count)
+        return NULL;
     struct stall_thread key = {.tid = tid};
-    return check->threads.count ? bsearch(&key, check->threads.items, check->threads.count,
-                                          sizeof(key), compare_tids)
-                                : NULL;
+    return bsearch(&key, check->threads.items, check->threads.count, sizeof(key), compare_tids);
 }
 
 static bool is_timed_wait(const struct wait *wait)
@@ -100,19 +101,36 @@ static bool is_timed_wait(const struct wait *wait)
                     (wait->kind >= WAIT_PYTHON_LOCK && wait->timeout == TIMEOUT_SET));
 }
 
+static const struct frame *innermost_python_frame(const struct thread *thread)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (frame->kind == FRAME_PYTHON)
+            return frame;
+    }
+    return NULL;
+}
+
+static bool runs_user_code(const struct process *process, const struct thread *thread,
+                           const struct frame *user_frame)
+{
+    if (thread->tid == process->pid)
+        return true;
+    if (!user_frame)
+        return false;
+    if (innermost_python_frame(thread))
+        return frame_origin(user_frame) != STANDARD_PYTHON;
+    return !process->python_version && !process->has_rank;
+}
+
 static struct stall_thread observe_thread(const struct process *process,
                                           const struct thread *thread)
 {
     struct stall_thread observed = {.tid = thread->tid, .hw_breakpoint = -1};
     struct user_location location = location_of(thread);
-    const struct frame *user_frame = location.frame, *innermost = NULL;
-    FOR_EACH (frame, &thread->frames)
-        innermost = innermost ?: frame->kind == FRAME_PYTHON ? frame : NULL;
+    const struct frame *user_frame = location.frame;
+    const struct frame *innermost = innermost_python_frame(thread);
     bool in_stdlib = innermost && frame_origin(innermost) == STANDARD_PYTHON;
-    observed.runs_user_code =
-        thread->tid == process->pid ||
-        (user_frame && (innermost ? frame_origin(user_frame) != STANDARD_PYTHON
-                                  : !process->python_version && !process->has_rank));
+    observed.runs_user_code = runs_user_code(process, thread, user_frame);
     observed.is_worker = !observed.runs_user_code && !process->has_rank;
     /* A thread that waits for the GIL, or in a timed wait of the standard library, wakes often. MPI
      * and the other libraries of a rank wait by spinning. */
@@ -122,8 +140,8 @@ static struct stall_thread observe_thread(const struct process *process,
                                          .location = location,
                                          .has_variables = true,
                                          .wait_uses_cpu = wakes_often || may_spin};
-    if (observed.runs_user_code && user_frame && user_frame != thread->frames.items && !in_stdlib &&
-        !thread->approximate)
+    bool in_call = user_frame && user_frame != thread->frames.items;
+    if (observed.runs_user_code && in_call && !in_stdlib && !thread->approximate)
         observed.return_address = user_frame->address;
     return observed;
 }
@@ -203,9 +221,11 @@ static const struct finding *find_stalled_finding(const struct stall_detector *d
         size_t stalled = 0, known = 0;
         FOR_EACH (thread, &finding->threads) {
             const struct stall_thread *observed = find_thread(&detector->last, thread->tid);
-            known += observed != NULL;
-            stalled += observed &&
-                       detector->watched_time - observed->progress.moved_at >= detector->stall_time;
+            if (!observed)
+                continue;
+            known++;
+            if (detector->watched_time - observed->progress.moved_at >= detector->stall_time)
+                stalled++;
         }
         if (finding->kind != FINDING_BLOCKED_BY_PROCESS && known && stalled == known)
             return finding;
@@ -213,18 +233,25 @@ static const struct finding *find_stalled_finding(const struct stall_detector *d
     return NULL;
 }
 
+static int64_t time_stalled(const struct stall_detector *detector, const struct finding *finding,
+                            pid_t tid)
+{
+    if (!finding)
+        return detector->watched_time - detector->moved_at;
+    const struct stall_thread *observed = find_thread(&detector->last, tid);
+    FOR_EACH (thread, &finding->threads) {
+        if (observed && thread->tid == tid)
+            return detector->watched_time - observed->progress.moved_at;
+    }
+    return 0;
+}
+
 static void mark_stalled(const struct stall_detector *detector, const struct finding *finding,
                          struct snapshot *snapshot)
 {
     FOR_EACH (process, &snapshot->processes) {
-        FOR_EACH (thread, &process->threads) {
-            const struct stall_thread *observed = find_thread(&detector->last, thread->tid);
-            thread->stalled = finding ? 0 : detector->watched_time - detector->moved_at;
-            for (size_t i = 0; finding && observed && i < finding->threads.count; i++) {
-                if (finding->threads.items[i].tid == thread->tid)
-                    thread->stalled = detector->watched_time - observed->progress.moved_at;
-            }
-        }
+        FOR_EACH (thread, &process->threads)
+            thread->stalled = time_stalled(detector, finding, thread->tid);
     }
     diagnose(snapshot);
 }
@@ -281,10 +308,11 @@ bool stall_detector_check(struct stall_detector *detector, struct snapshot *snap
     detector->reported = true;
     detector->reported_at = detector->watched_time;
     detector->reported_tid = 0;
-    for (size_t i = 0; finding && i < finding->threads.count; i++)
-        detector->reported_tid = find_thread(&detector->last, finding->threads.items[i].tid)
-                                     ? finding->threads.items[i].tid
-                                     : detector->reported_tid;
+    for (size_t i = 0; finding && i < finding->threads.count; i++) {
+        pid_t tid = finding->threads.items[i].tid;
+        if (find_thread(&detector->last, tid))
+            detector->reported_tid = tid;
+    }
     dump_job(detector->pids, detector->options, snapshot);
     mark_stalled(detector, job_stalled ? NULL : finding, snapshot);
     if (!detector->options->subprocesses)

@@ -55,8 +55,8 @@ struct error *exec_image_add_new_threads(struct exec_image *image, struct arena 
     image->listed_count = tids.count;
     size_t known = image->threads.count;
     FOR_EACH (tid, &tids) {
-        struct sampled_thread key = {.order = (uint32_t)(*tid - image->inferior.pid)},
-                              *thread = &key;
+        struct sampled_thread key = {.order = (uint32_t)(*tid - image->inferior.pid)};
+        struct sampled_thread *thread = &key;
         if (known && bsearch(&thread, image->threads.items, known, sizeof(struct sampled_thread *),
                              compare_order))
             continue;

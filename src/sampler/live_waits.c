@@ -62,8 +62,8 @@ static struct error *set_main_thread_progress(struct exec_image *image, struct t
     struct sampled_thread *main_thread = image->threads.items[0];
     int64_t now = context->tick.time;
     struct thread_capture *captured = &main_thread->captured;
-    TRY(capture_hash_variables(&image->inferior, &(thread_capture_list){&captured, 1, 1}, true,
-                               context->options.timeout));
+    thread_capture_list captures = {.items = &captured, .count = 1, .capacity = 1};
+    TRY(capture_hash_variables(&image->inferior, &captures, true, context->options.timeout));
     struct observation seen = {
         .time = now, .has_variables = image->inferior.python, .variables = captured->variables};
     main_thread->progress = progress_after(&main_thread->progress, &seen);
@@ -87,7 +87,8 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
         /* The earlier waits were in the snapshot, which has been cleared. */
         FOR_EACH (thread, &(*image)->threads)
             (*thread)->track.wait = NULL;
-        failed = failed || scan_process(&passes, *image)->error;
+        if (!failed)
+            failed = scan_process(&passes, *image)->error != NULL;
     }
     wait_passes_confirm(&passes);
     for (size_t i = 0; i < passes.processes.count; i++) {

@@ -9,8 +9,10 @@
 static uint64_t expected_runs(const sampled_thread_list *threads)
 {
     size_t busy = 0;
-    FOR_EACH (thread, threads)
-        busy += !(*thread)->read_asleep;
+    FOR_EACH (thread, threads) {
+        if (!(*thread)->read_asleep)
+            busy++;
+    }
     if (threads->count - busy < (busy + 1) * MIN_SLEEPERS_PER_BUSY_THREAD)
         return 0;
     uint64_t sum = 0;
@@ -43,7 +45,8 @@ void run_detector_mark_due(struct run_detector *detector, struct target *target,
         thread->due = false;
         if (!no_sleeper_ran || !was_asleep)
             sampled_thread_mark_due(thread, target, all);
-        can_calibrate &= !was_asleep || !thread->due;
+        if (was_asleep && thread->due)
+            can_calibrate = false;
     }
     if (can_calibrate) {
         detector->exited_runs = total - expected;

@@ -15,7 +15,8 @@ void sampled_thread_update_name(struct sampled_thread *thread, struct sampler_co
     memcpy(thread->kernel_name, kernel_name, sizeof(thread->kernel_name));
     if (thread->track.id && strcmp(thread->name, name) == 0)
         return;
-    thread->track.id = thread->track.id ?: ++context->last_track_id;
+    if (!thread->track.id)
+        thread->track.id = ++context->last_track_id;
     snprintf(thread->name, sizeof(thread->name), "%s", name);
     *LIST_PUSH(&context->arena, &context->tick.named) = &thread->track;
 }

@@ -152,7 +152,8 @@ static void add_program_to_tick(struct sampled_process *sampled)
     struct sampler_context *context = sampled->context;
     struct exec_image *image = sampled->image;
     image->described = true;
-    image->program.id = image->program.id ?: ++context->last_program_id;
+    if (!image->program.id)
+        image->program.id = ++context->last_program_id;
     image->program.process = (struct process){.host = context->host};
     inferior_describe(&image->inferior, &image->program.process, &image->arena);
     FOR_EACH (warning, &image->program.process.warnings)
@@ -171,9 +172,9 @@ static void drop_addresses(struct sampler_context *context, struct exec_image *i
             module = frame->module;
             const struct module_load *load = program_find_load(&image->program, module);
             if (!load) {
-                struct module_load first = {&image->program,
-                                            stack_table_text(context->stacks, module),
-                                            frame->address - frame->offset};
+                struct module_load first = {.program = &image->program,
+                                            .module = stack_table_text(context->stacks, module),
+                                            .bias = frame->address - frame->offset};
                 *LIST_PUSH(&image->arena, &image->program.loads) = first;
                 *LIST_PUSH(&context->arena, &context->tick.loads) = first;
             }
@@ -201,7 +202,8 @@ static void update_thread(struct sampled_process *sampled, struct sampled_thread
                                        &sampled->scratch);
     }
     sample.holds_gil = capture_holds_gil(&sampled->capture, &thread->captured);
-    sample.awaits_gil &= !sample.holds_gil;
+    if (sample.holds_gil)
+        sample.awaits_gil = false;
     if (thread->track.id && !thread->captured.lwp.gone &&
         !sample_equal(&sample, &thread->track.sample)) {
         thread->track.sample = sample;
@@ -225,8 +227,9 @@ static struct error *make_samples(struct sampled_process *sampled)
     struct capture *capture = &sampled->capture;
     TRY(capture_finish(
         capture, &(struct finish_options){.after_unwind = reuse_stopped_stacks, .context = image}));
-    context->pause = (int64_t)max_u64((uint64_t)context->pause,
-                                      (uint64_t)(capture->pause + capture->recapture_pause));
+    int64_t pause = capture->pause + capture->recapture_pause;
+    if (pause > context->pause)
+        context->pause = pause;
     context->setup_time += capture->symbolize_time;
 
     sampled_threads_name_new(&image->threads, &image->inferior, &sampled->scratch);
@@ -254,19 +257,22 @@ static void end_image(struct sampled_process *sampled, const struct error *error
     sampled->ended_image = sampled->image;
     sampled->image = NULL;
     sampled->done = !sampled_process_is_alive(sampled);
-    sampled->context->saw_exec |= !sampled->done && error->kind == ERROR_CHANGED;
+    if (!sampled->done && error->kind == ERROR_CHANGED)
+        sampled->context->saw_exec = true;
     if (sampled->done || error->kind == ERROR_CHANGED || error->kind == ERROR_NO_PROCESS)
         return;
     sampled->retry_at = clock_now() + RETRY_DELAY;
-    sampler_context_warn(sampled->context, error->remedy ? arena_printf(&sampled->scratch, "%s. %s",
-                                                                        error->text, error->remedy)
-                                                         : error->text);
+    const char *text = error->text;
+    if (error->remedy)
+        text = arena_printf(&sampled->scratch, "%s. %s", error->text, error->remedy);
+    sampler_context_warn(sampled->context, text);
 }
 
 void sampled_process_symbolize(struct sampled_process *sampled, struct error *error)
 {
     struct exec_image *image = sampled->image;
-    error = error ?: sampled->error;
+    if (!error)
+        error = sampled->error;
     sampled->error = NULL;
     if (!error && sampled->capture.threads.count)
         error = make_samples(sampled);

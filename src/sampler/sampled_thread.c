@@ -28,7 +28,8 @@ void sampled_thread_free(struct sampled_thread *thread)
 void sampled_thread_mark_due(struct sampled_thread *thread, struct target *target, bool always)
 {
     struct thread_capture *captured = &thread->captured;
-    captured->lwp.asleep &= thread->read_asleep;
+    if (!thread->read_asleep)
+        captured->lwp.asleep = false;
     thread->due = !lwp_still_sleeps(target, &captured->lwp, &thread->schedstat_fd) || always;
     if (!thread->due || captured->lwp.gone)
         return;
@@ -52,7 +53,8 @@ void sampled_thread_mark_due(struct sampled_thread *thread, struct target *targe
 
 static uint64_t hash_stack(const struct thread_capture *captured)
 {
-    uint64_t hash = captured->stack.start ^ captured->lwp.registers.value[arch.pc] << 16, word;
+    uint64_t hash = captured->stack.start ^ (captured->lwp.registers.value[arch.pc] << 16);
+    uint64_t word;
     for (size_t at = 0; at + sizeof(word) <= captured->stack.size; at += sizeof(word)) {
         memcpy(&word, captured->stack.bytes + at, sizeof(word));
         hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
@@ -83,7 +85,7 @@ void sampled_thread_reuse_stopped_stack(struct sampled_thread *thread,
         (matches_stopped_frames(thread, &captured->native) ||
          hash_stack(captured) == thread->stopped_stack_hash))
         captured->native = (struct native_stack){
-            .frames = {thread->stopped_frames, thread->stopped_frame_count, 0},
+            .frames = {.items = thread->stopped_frames, .count = thread->stopped_frame_count},
             .truncated = thread->stopped_truncated};
 }
 
@@ -94,8 +96,8 @@ static void save_stopped_stack(struct sampled_thread *thread, const struct modul
     size_t size = captured->native.frames.count * sizeof(struct native_frame);
     if (captured->read_method != READ_STOPPED || !captured->lwp.asleep || !size)
         return;
-    thread->stopped_frames = memcpy(must_have(realloc(thread->stopped_frames, size)),
-                                    captured->native.frames.items, size);
+    thread->stopped_frames = must_have(realloc(thread->stopped_frames, size));
+    memcpy(thread->stopped_frames, captured->native.frames.items, size);
     thread->stopped_frame_count = captured->native.frames.count;
     thread->stopped_truncated = truncated;
     thread->stopped_stack_hash = hash_stack(captured);
@@ -161,9 +163,11 @@ struct sample sampled_thread_sample(struct sampled_thread *thread, const struct 
 
 void sampled_thread_measure(struct sampled_thread *thread, struct target *target)
 {
-    if (!thread->cpu_time_current)
-        thread->track.cpu_time =
-            lwp_cpu_time(target, thread->track.tid, thread->schedstat_fd) ?: thread->track.cpu_time;
+    if (!thread->cpu_time_current) {
+        int64_t cpu_time = lwp_cpu_time(target, thread->track.tid, thread->schedstat_fd);
+        if (cpu_time)
+            thread->track.cpu_time = cpu_time;
+    }
     thread->cpu_time_current = thread->read_asleep;
 }
 

@@ -89,8 +89,10 @@ struct error *sampler_add(struct sampler *sampler, pid_t pid)
 struct recording_header sampler_start(struct sampler *sampler)
 {
     sampler->start = clock_now();
-    return (struct recording_header){sampler->context.host, clock_wall(), clock_utc_offset(),
-                                     sampler->tick_clock.interval};
+    return (struct recording_header){.host = sampler->context.host,
+                                     .start = clock_wall(),
+                                     .utc_offset = clock_utc_offset(),
+                                     .interval = sampler->tick_clock.interval};
 }
 
 void sampler_set_interval(struct sampler *sampler, int64_t interval)
@@ -165,8 +167,10 @@ static void end_tick(struct sampler *sampler)
     tick_clear(&context->tick);
     sampler->usage.paused += context->pause;
     FOR_EACH (sampled, &sampler->processes) {
-        for (size_t i = 0; sampled_process_is_done(*sampled) && i < sampler->processes.count; i++)
-            sampled_process_credit_child_cpu(*sampled, sampler->processes.items[i]);
+        if (!sampled_process_is_done(*sampled))
+            continue;
+        FOR_EACH (other, &sampler->processes)
+            sampled_process_credit_child_cpu(*sampled, *other);
     }
     size_t kept = 0;
     FOR_EACH (sampled, &sampler->processes) {
@@ -191,7 +195,9 @@ static void end_tick(struct sampler *sampler)
 static void finish_process(struct sampler *sampler, struct error *error)
 {
     sampler->capturing = false;
-    sampled_process_symbolize(sampler->processes.items[sampler->current++], error);
+    struct sampled_process *sampled = sampler->processes.items[sampler->current];
+    sampler->current++;
+    sampled_process_symbolize(sampled, error);
 }
 
 static bool is_tick_due(const struct sampler *sampler)
@@ -231,7 +237,9 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
     sampler->until = until;
     sampler->handler = handler;
     sampler->handler_context = context;
-    for (bool due = sampler->in_tick || is_tick_due(sampler); due; due = sampler->in_tick) {
+    if (!sampler->in_tick && !is_tick_due(sampler))
+        return NULL;
+    do {
         pid_t pid = sampled_process_pid(sampler->processes.items[0]);
         sampler->tracer_started = false;
         struct error *error = tracer_run(pid, NO_TIMEOUT, take_ticks, sampler);
@@ -253,7 +261,7 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
         }
         if (sampler->capturing)
             finish_process(sampler, error);
-    }
+    } while (sampler->in_tick);
     return NULL;
 }
 

@@ -32,7 +32,10 @@ void tick_clock_begin(struct tick_clock *tick_clock, int64_t now)
 
 bool tick_clock_repeat(struct tick_clock *tick_clock, int64_t now)
 {
-    if (tick_clock->interval < REPEAT_DELAY * MAX_REPEATS || ++tick_clock->repeats > MAX_REPEATS)
+    if (tick_clock->interval < REPEAT_DELAY * MAX_REPEATS)
+        return false;
+    tick_clock->repeats++;
+    if (tick_clock->repeats > MAX_REPEATS)
         return false;
     tick_clock->due = now + REPEAT_DELAY;
     return true;
@@ -43,6 +46,7 @@ void tick_clock_end(struct tick_clock *tick_clock, int64_t cost)
     double fraction = tick_clock->jitter ? erand48(tick_clock->seed) : 0;
     tick_clock->last_cost = cost;
     tick_clock->repeats = 0;
-    tick_clock->due = (int64_t)++tick_clock->slot * tick_clock->interval +
+    tick_clock->slot++;
+    tick_clock->due = (int64_t)tick_clock->slot * tick_clock->interval +
                       (int64_t)(fraction * (double)tick_clock->interval);
 }

@@ -41,7 +41,7 @@ TEST(jitter_covers_the_slot_and_stays_in_it)
     for (int64_t slot = 1; slot < 1000; slot++) {
         tick_clock_end(&tick_clock, 0);
         assert_int_equal(tick_clock.due / SECOND, slot);
-        tenths |= 1U << tick_clock.due % SECOND * 10 / SECOND;
+        tenths |= 1U << (tick_clock.due % SECOND * 10 / SECOND);
     }
     assert_int_equal(tenths, 0x3ff);
 }
