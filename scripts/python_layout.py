@@ -20,7 +20,7 @@ Fields = dict[str, str]
 T = TypeVar("T")
 
 BANNER = "/* Made by scripts/python_layout.py from CPython's headers. */"
-ASK = """
+QUERY = """
 import json, sys, sysconfig
 print(json.dumps([sys.version_info[:2], sysconfig.get_paths()["include"],
                   bool(sysconfig.get_config_var("Py_GIL_DISABLED"))]))
@@ -108,7 +108,7 @@ def thread_fields(version: Version, free_threaded: bool) -> Fields:
         fields |= offsets("struct _gil_runtime_state", gil_condition="cond")
     if version == (3, 7):
         fields |= offsets("_PyRuntimeState", runtime_main="interpreters.main",
-                          runtime_landmark="gilstate.autoInterpreterState")
+                          runtime_gil_probe="gilstate.autoInterpreterState")
     if version >= (3, 12):
         fields |= offsets("PyInterpreterState", interp_gil="ceval.gil")
         fields |= offsets("struct _gil_runtime_state", gil_holder="last_holder",
@@ -127,17 +127,17 @@ def frame_fields(version: Version, free_threaded: bool) -> Fields:
                      code_lines=since(version, {(2, 7): "co_lnotab", (3, 10): "co_linetable"}))
     if version < (3, 11):
         fields |= offsets("PyFrameObject", frame_back="f_back", frame_code="f_code",
-                          frame_position="f_lasti", frame_locals="f_localsplus")
-        fields |= offsets("PyCodeObject", code_variables="co_varnames", code_cells="co_cellvars",
-                          code_free="co_freevars", code_bytecode="co_code")
+                          frame_position="f_lasti", frame_localsplus="f_localsplus")
+        fields |= offsets("PyCodeObject", code_varnames="co_varnames", code_cellvars="co_cellvars",
+                          code_freevars="co_freevars", code_bytecode="co_code")
         return fields | {"position_unit": "2" if version == (3, 10) else "1"}
     fields |= offsets("_PyInterpreterFrame", frame_back="previous", frame_owner="owner",
-                      frame_locals="localsplus",
+                      frame_localsplus="localsplus",
                       frame_code=since(version, {(3, 11): "f_code", (3, 13): "f_executable"}),
                       frame_position=since(version, {(3, 11): "prev_instr", (3, 13): "instr_ptr"}))
     fields |= offsets("PyCodeObject", code_qualname="co_qualname", code_bytecode="co_code_adaptive",
                       code_first_traceable="_co_firsttraceable",
-                      code_variables="co_localsplusnames", code_kinds="co_localspluskinds")
+                      code_varnames="co_localsplusnames", code_kinds="co_localspluskinds")
     fields["owned_by_generator"] = "FRAME_OWNED_BY_GENERATOR"
     if version == (3, 11):
         fields |= offsets("_PyInterpreterFrame", frame_is_entry="is_entry")
@@ -145,19 +145,20 @@ def frame_fields(version: Version, free_threaded: bool) -> Fields:
         fields["owned_by_evaluator"] = since(version, {(3, 12): "FRAME_OWNED_BY_CSTACK",
                                                        (3, 14): "FRAME_OWNED_BY_INTERPRETER"})
     if free_threaded and version >= (3, 14):
-        fields |= offsets("_PyInterpreterFrame", frame_copy="tlbc_index")
-        fields |= offsets("PyCodeObject", code_copies="co_tlbc")
-        fields |= offsets("_PyCodeArray", copies_entries="entries")
+        fields |= offsets("_PyInterpreterFrame", frame_tlbc_index="tlbc_index")
+        fields |= offsets("PyCodeObject", code_tlbc="co_tlbc")
+        fields |= offsets("_PyCodeArray", tlbc_entries="entries")
     return fields
 
 
-def scope_fields(version: Version) -> Fields:
+def frame_slot_fields(version: Version) -> Fields:
     fields = offsets("PyCodeObject", code_names="co_names", code_stack_size="co_stacksize")
     fields |= offsets("PyFunctionObject", function_name="func_name")
     if version >= (3, 11):
         return fields | offsets("_PyInterpreterFrame", frame_globals="f_globals") | offsets(
-            "PyCodeObject", code_handlers="co_exceptiontable", code_slots="co_nlocalsplus")
-    fields |= offsets("PyFrameObject", frame_globals="f_globals", frame_stack="f_valuestack",
+            "PyCodeObject", code_exception_table="co_exceptiontable",
+            code_nlocalsplus="co_nlocalsplus")
+    fields |= offsets("PyFrameObject", frame_globals="f_globals", frame_valuestack="f_valuestack",
                       frame_blocks="f_blockstack", frame_block_count="f_iblock")
     fields |= offsets("PyTryBlock", block_level="b_level")
     return fields | {"block_size": "sizeof(PyTryBlock)"}
@@ -167,7 +168,7 @@ def coroutine_fields(version: Version) -> Fields:
     if version < (3, 7):
         return {}
     if version < (3, 11):
-        fields = offsets("PyGenObject", gen_frame="gi_frame") | {"yield_from": "YIELD_FROM"}
+        fields = offsets("PyGenObject", gen_frame="gi_frame") | {"yield_from_opcode": "YIELD_FROM"}
         if version < (3, 10):
             return fields | offsets("PyFrameObject", frame_stack_top="f_stacktop")
         return fields | {"gen_running": "FRAME_EXECUTING"} | offsets(
@@ -177,7 +178,7 @@ def coroutine_fields(version: Version) -> Fields:
     if version >= (3, 13):
         fields |= {"gen_awaiting": "FRAME_SUSPENDED_YIELD_FROM", "has_awaiting_state": "1"}
     if version >= (3, 15):
-        fields["awaited_below"] = "1"
+        fields["slots_above_awaited"] = "1"
     if version >= (3, 14):
         return fields | offsets("_PyInterpreterFrame", frame_stack_top="stackpointer")
     return fields | offsets("_PyInterpreterFrame", frame_stack_depth="stacktop")
@@ -187,7 +188,7 @@ def object_fields(version: Version) -> Fields:
     fields = offsets("PyObject", object_type="ob_type") | {"object_body": "sizeof(PyObject)"}
     fields |= offsets("PyVarObject", object_size="ob_size")
     fields |= offsets("PyTypeObject", type_name="tp_name", type_flags="tp_flags",
-                      type_size="tp_basicsize", type_dict_offset="tp_dictoffset")
+                      type_basicsize="tp_basicsize", type_dict_offset="tp_dictoffset")
     fields |= offsets("PyBytesObject", bytes_data="ob_sval")
     fields |= offsets("PyTupleObject", tuple_items="ob_item")
     fields |= offsets("PyListObject", list_items="ob_item")
@@ -198,13 +199,13 @@ def object_fields(version: Version) -> Fields:
         version, {(2, 7): "ob_digit", (3, 12): "long_value.ob_digit"}))
     if version < (3, 0):
         return fields | offsets("PyDictObject", dict_mask="ma_mask", dict_keys="ma_table") \
-            | offsets("PyUnicodeObject", text_length="length", text_data_pointer="str")
+            | offsets("PyUnicodeObject", unicode_length="length", unicode_data_pointer="str")
     fields |= offsets("PyDictObject", dict_keys="ma_keys", dict_values="ma_values")
-    fields |= offsets("PyASCIIObject", text_length="length")
-    fields |= offsets("PyUnicodeObject", text_data_pointer="data")
-    fields |= {"text_ascii_data": "sizeof(PyASCIIObject)",
-               "text_compact_data": "sizeof(PyCompactUnicodeObject)",
-               "text_width_bit": "LOWEST_BIT(PyASCIIObject, state.kind)"}
+    fields |= offsets("PyASCIIObject", unicode_length="length")
+    fields |= offsets("PyUnicodeObject", unicode_data_pointer="data")
+    fields |= {"unicode_ascii_data": "sizeof(PyASCIIObject)",
+               "unicode_compact_data": "sizeof(PyCompactUnicodeObject)",
+               "unicode_kind_bit": "LOWEST_BIT(PyASCIIObject, state.kind)"}
     if version < (3, 11):
         # These are in Objects/dict-common.h, which is not installed.
         return fields | {"keys_size": "8", "keys_count": "32",
@@ -212,14 +213,14 @@ def object_fields(version: Version) -> Fields:
     fields |= offsets("PyDictKeysObject", keys_size="dk_log2_index_bytes", keys_kind="dk_kind",
                       keys_count="dk_nentries", keys_data="dk_indices")
     fields |= offsets("PyDictValues", values_items="values")
-    fields |= offsets("PyHeapTypeObject", type_keys="ht_cached_keys")
+    fields |= offsets("PyHeapTypeObject", type_cached_keys="ht_cached_keys")
     fields["object_dict"] = "MANAGED_DICT_OFFSET" if version >= (3, 13) else "-24"
     if version >= (3, 13):
         fields |= offsets("PyDictValues", values_valid="valid")
     return fields
 
 
-def published_fields(version: Version, free_threaded: bool) -> Fields:
+def debug_offset_fields(version: Version, free_threaded: bool) -> Fields:
     """Where the process says itself what an offset is."""
     if version < (3, 13):
         return {}
@@ -231,19 +232,19 @@ def published_fields(version: Version, free_threaded: bool) -> Fields:
         "thread_state": {"thread_next": "next", "thread_interp": "interp",
                          "thread_top": "current_frame", "thread_id": "thread_id"},
         "interpreter_frame": {"frame_back": "previous", "frame_code": "executable",
-                              "frame_position": "instr_ptr", "frame_locals": "localsplus",
+                              "frame_position": "instr_ptr", "frame_localsplus": "localsplus",
                               "frame_owner": "owner"},
         "code_object": {"code_name": "name", "code_qualname": "qualname", "code_file": "filename",
                         "code_lines": "linetable", "code_first_line": "firstlineno",
-                        "code_variables": "localsplusnames", "code_kinds": "localspluskinds",
+                        "code_varnames": "localsplusnames", "code_kinds": "localspluskinds",
                         "code_bytecode": "co_code_adaptive"},
     }
     if version >= (3, 14):
         groups["interpreter_frame"]["frame_stack_top"] = "stackpointer"
         groups["gen_object"] = {"gen_frame": "gi_iframe", "gen_state": "gi_frame_state"}
     if version >= (3, 14) and free_threaded:
-        groups["interpreter_frame"]["frame_copy"] = "tlbc_index"
-        groups["code_object"]["code_copies"] = "co_tlbc"
+        groups["interpreter_frame"]["frame_tlbc_index"] = "tlbc_index"
+        groups["code_object"]["code_tlbc"] = "co_tlbc"
     return {f"@{field}": f"offsetof(_Py_DebugOffsets, {group}.{member})"
             for group, members in groups.items() for field, member in members.items()}
 
@@ -264,17 +265,18 @@ def evaluate(version: Version, include: str, fields: Fields) -> Fields:
 
 
 def row(python: str) -> str:
-    answer = subprocess.check_output([python, "-c", ASK])
+    answer = subprocess.check_output([python, "-c", QUERY])
     (major, minor), include, free_threaded = json.loads(answer)
     version = (major, minor)
-    wanted = (thread_fields(version, free_threaded) | frame_fields(version, free_threaded)
-              | scope_fields(version) | coroutine_fields(version) | object_fields(version)
-              | published_fields(version, free_threaded))
-    values = traits(version, free_threaded) | evaluate(version, include, wanted)
+    expressions = (thread_fields(version, free_threaded) | frame_fields(version, free_threaded)
+                   | frame_slot_fields(version) | coroutine_fields(version)
+                   | object_fields(version) | debug_offset_fields(version, free_threaded))
+    values = traits(version, free_threaded) | evaluate(version, include, expressions)
     words = [f".{field}={value}," for field, value in values.items() if field[0] != "@"]
-    published = [f"AT({field[1:]},{value})," for field, value in values.items() if field[0] == "@"]
-    if published:
-        words += [".published={", *published, "},"]
+    debug_offsets = [f"AT({field[1:]},{value})," for field, value in values.items()
+                     if field[0] == "@"]
+    if debug_offsets:
+        words += [".debug_offsets={", *debug_offsets, "},"]
     lines = textwrap.wrap(" ".join(words), 88, initial_indent="    ", subsequent_indent="    ")
     return "\n".join(["{", *lines, "},"]).replace("=", " = ")
 

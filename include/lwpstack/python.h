@@ -117,10 +117,11 @@ struct python_thread_name {
  */
 void python_name_threads(struct interpreter *interpreter, struct python_thread_name *names,
                          size_t count, struct arena *arena);
-/* The suspended asyncio tasks, by name. `wary` is slower, for a loop that may be running. Returns
- * why some are missing, or NULL. */
+/* The suspended asyncio tasks, by name. `read_twice` is slower, for a loop that may be running.
+ * Returns why some are missing, or NULL. */
 const char *python_read_tasks(struct interpreter *interpreter, struct modules *modules,
-                              bool with_locals, bool wary, thread_list *tasks, struct arena *arena);
+                              bool with_locals, bool read_twice, thread_list *tasks,
+                              struct arena *arena);
 
 /* The rest needs no access to the target. */
 
@@ -129,13 +130,13 @@ struct frame python_describe(const struct interpreter *interpreter, const struct
 /* Whether its version can run Python code as generated code. */
 bool python_has_jit(const struct interpreter *interpreter);
 /* Whether this call, whose own frame is `frame`, runs Python code. */
-bool python_is_evaluator(const struct interpreter *interpreter, const struct native_frame *call,
+bool python_is_evaluator(const struct interpreter *interpreter, const struct native_frame *native,
                          const struct frame *frame);
-bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *call,
+bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *native,
                          const struct frame *frame);
 /* Whether a native frame only passes a call along. `innermost` says that no Python frame lies
  * inside it: a function with no name may then be a builtin at work. */
-bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *call,
+bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *native,
                         const struct frame *frame, bool innermost);
 
 #endif

@@ -1,57 +1,59 @@
 /* One asyncio task: its name, and its chain of coroutines. */
 #include "interpreter.h"
 
-#define MAX_CHAIN 10000
-#define LARGEST_TASK 512
+#define MAX_CHAIN_LENGTH 10000
+#define TASK_MAX_BYTES 512
 
-struct task {
+struct task_fields {
     struct object coroutine, name;
 };
 
 /* The fields of a task in C are private, and move between patch releases. Its last object is always
  * its context, after its coroutine and its name. */
-static struct task read_fields(struct object object)
+static struct task_fields read_task_fields(struct object object)
 {
     struct interpreter *interpreter = object.interpreter;
     const struct layout *layout = &interpreter->layout;
-    struct task task = {items_find(items_of_attributes(object), "_coro"),
-                        items_find(items_of_attributes(object), "_name")};
+    struct task_fields task = {container_find(container_iter_attributes(object), "_coro"),
+                               container_find(container_iter_attributes(object), "_name")};
     struct object type = object_follow(&object, layout->object_type);
-    int64_t at = (int64_t)min_u64(object_pointer(&type, layout->type_size), LARGEST_TASK);
-    while (task.coroutine.failed && (at -= WORD) > layout->object_body + WORD) {
-        const char *name = object_type_name(object_follow(&object, at));
+    int64_t offset =
+        (int64_t)min_u64(object_pointer(&type, layout->type_basicsize), TASK_MAX_BYTES);
+    while (task.coroutine.failed && (offset -= WORD_SIZE) > layout->object_body + WORD_SIZE) {
+        const char *name = object_type_name(object_follow(&object, offset));
         if (!text_equal(name, "Context") && !text_equal(name, "_contextvars.Context"))
             continue;
         if (layout->tasks_have_names)
-            task.name = object_follow(&object, at -= WORD);
-        task.coroutine = object_follow(&object, at - WORD);
+            task.name = object_follow(&object, offset -= WORD_SIZE);
+        task.coroutine = object_follow(&object, offset - WORD_SIZE);
         break;
     }
     return task;
 }
 
-static const char *name_of(struct object name)
+static const char *read_task_name(struct object name)
 {
-    uint64_t flags = object_flags(name);
+    uint64_t flags = object_type_flags(name);
     /* A name that nobody has asked for is still a number. */
-    if (flags & TYPE_IS_INT)
-        return arena_printf(name.interpreter->look_arena, "Task-%s", object_repr(name));
-    return flags & TYPE_IS_TEXT ? object_text(&name, false) : NULL;
+    if (flags & TPFLAGS_LONG_SUBCLASS)
+        return arena_printf(name.interpreter->read_arena, "Task-%s", object_repr(name));
+    return flags & TPFLAGS_UNICODE_SUBCLASS ? object_text(&name, false) : NULL;
 }
 
 /* Through the objects that only stand for one: a coroutine or a generator, or a failed object. */
-static struct object unwrap(struct object object)
+static struct object unwrap_coroutine(struct object object)
 {
     static const char *const wrappers[] = {"coroutine_wrapper", "async_generator_asend",
                                            "async_generator_athrow", "anext_awaitable"};
-    for (int turn = 0; turn < 2; turn++) {
+    for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
-            if (object_is(object, wrappers[i]))
+            if (object_is_builtin(object, wrappers[i]))
                 object = object_follow(&object, object.interpreter->layout.object_body);
         }
     }
-    object.failed |= !object_is(object, "coroutine") && !object_is(object, "generator") &&
-                     !object_is(object, "async_generator");
+    object.failed |= !object_is_builtin(object, "coroutine") &&
+                     !object_is_builtin(object, "generator") &&
+                     !object_is_builtin(object, "async_generator");
     return object;
 }
 
@@ -83,66 +85,71 @@ static bool is_awaiting(struct object *object, const struct pyframe *frame, int 
     /* The next instruction resumes it, and its argument says from what. */
     if (layout->frames != FRAMES_ARE_OBJECTS)
         return frame->position > frame->code->first_traceable &&
-               object_field(&code, layout->code_bytecode + frame->position + CODE_UNIT + 1, 1) >= 2;
+               object_field(&code, layout->code_bytecode + frame->position + CODE_UNIT_SIZE + 1,
+                            1) >= 2;
     struct object bytecode = object_follow(&code, layout->code_bytecode);
     return frame->position >= 0 &&
-           (int)object_field(&bytecode, layout->bytes_data + frame->position + CODE_UNIT, 1) ==
-               layout->yield_from;
+           (int)object_field(&bytecode, layout->bytes_data + frame->position + CODE_UNIT_SIZE, 1) ==
+               layout->yield_from_opcode;
 }
 
-static struct object awaited_by(struct object *frame)
+static struct object awaited_object(struct object *frame)
 {
     const struct layout *layout = &frame->interpreter->layout;
-    remote_addr base = layout->frame_stack ? object_pointer(frame, layout->frame_stack)
-                                           : frame->address + (uint64_t)layout->frame_locals;
-    remote_addr top = layout->frame_stack_top
-                          ? object_pointer(frame, layout->frame_stack_top)
-                          : base + (uint64_t)(object_int(frame, layout->frame_stack_depth) * WORD);
+    remote_addr base = layout->frame_valuestack
+                           ? object_pointer(frame, layout->frame_valuestack)
+                           : frame->address + (uint64_t)layout->frame_localsplus;
+    remote_addr top =
+        layout->frame_stack_top
+            ? object_pointer(frame, layout->frame_stack_top)
+            : base + (uint64_t)(object_int(frame, layout->frame_stack_depth) * WORD_SIZE);
     struct object stack = object_at(frame->interpreter, top);
-    return object_follow_slot(&stack, -WORD * (1 + layout->awaited_below));
+    return object_follow_slot(&stack, -WORD_SIZE * (1 + layout->slots_above_awaited));
 }
 
 /* Why a chain ends at what is no coroutine, or NULL if that is where chains end. */
-static const char *explain_end(struct object awaited)
+static const char *truncation_reason(struct object awaited)
 {
     const char *type = object_type_name(awaited);
     if (!type)
-        return TASK_MOVED;
+        return TASK_RAN_MESSAGE;
     return text_ends_with(type, "FutureIter")
                ? NULL
-               : arena_printf(awaited.interpreter->look_arena,
+               : arena_printf(awaited.interpreter->read_arena,
                               "what it awaits, of the type %s, cannot be followed", type);
 }
 
-static struct pystack read_chain(struct object awaited, bool with_locals)
+static struct pystack read_await_chain(struct object awaited, bool with_locals)
 {
     struct pystack chain = {0};
     for (;;) {
         int state = 0;
-        bool begun;
+        bool complete;
         struct pyframe frame;
-        struct object coroutine = unwrap(awaited), object = suspended_frame(&coroutine, &state);
+        struct object coroutine = unwrap_coroutine(awaited),
+                      object = suspended_frame(&coroutine, &state);
         if (coroutine.failed)
-            chain.truncated = awaited.failed && !chain.frames.count ? NULL : explain_end(awaited);
+            chain.truncated =
+                awaited.failed && !chain.frames.count ? NULL : truncation_reason(awaited);
         else if (object.failed)
-            chain.truncated = chain.frames.count ? TASK_MOVED : NULL;
+            chain.truncated = chain.frames.count ? TASK_RAN_MESSAGE : NULL;
         if (coroutine.failed || object.failed)
             return chain;
-        if (!pyframe_read(&object, &frame, &begun) || chain.frames.count == MAX_CHAIN) {
+        if (!pyframe_read(&object, &frame, &complete) || chain.frames.count == MAX_CHAIN_LENGTH) {
             chain.truncated = "its chain of coroutines is corrupt, or longer than 10,000";
             return chain;
         }
         frame.locals = with_locals ? locals_read(object, frame.code) : NULL;
-        *LIST_PUSH(awaited.interpreter->look_arena, &chain.frames) = frame;
+        *LIST_PUSH(awaited.interpreter->read_arena, &chain.frames) = frame;
         if (!is_awaiting(&object, &frame, state))
             return chain;
-        awaited = awaited_by(&object);
+        awaited = awaited_object(&object);
     }
 }
 
 struct pytask pytask_read(struct object object, bool with_locals)
 {
-    struct task task = read_fields(object);
-    return (struct pytask){name_of(task.name), task.coroutine.address,
-                           read_chain(task.coroutine, with_locals)};
+    struct task_fields task = read_task_fields(object);
+    return (struct pytask){read_task_name(task.name), task.coroutine.address,
+                           read_await_chain(task.coroutine, with_locals)};
 }

@@ -13,23 +13,24 @@ enum {
     DEBUG_THREAD_TASKS = 12,
 };
 
-static void add_set(address_list *tasks, struct object set, bool weak)
+static void add_from_set(address_list *tasks, struct object set, bool weak)
 {
     struct interpreter *interpreter = set.interpreter;
-    struct items members = items_of_set(weak ? items_find(items_of_attributes(set), "data") : set);
-    while (tasks->count <= MAX_TASKS && items_next(&members))
-        *LIST_PUSH(interpreter->look_arena, tasks) =
+    struct container_iter members =
+        container_iter_set(weak ? container_find(container_iter_attributes(set), "data") : set);
+    while (tasks->count <= MAX_TASKS && container_next(&members))
+        *LIST_PUSH(interpreter->read_arena, tasks) =
             weak ? object_pointer(&members.key, interpreter->layout.object_body)
                  : members.key.address;
 }
 
 /* False if it does not come round. */
-static bool add_ring(address_list *tasks, struct object head, uint64_t node_offset)
+static bool add_from_list(address_list *tasks, struct object head, uint64_t node_offset)
 {
     struct object node = object_follow(&head, 0);
     for (; !node.failed && node.address != head.address && tasks->count <= MAX_TASKS;
          node = object_follow(&node, 0))
-        *LIST_PUSH(head.interpreter->look_arena, tasks) = node.address - node_offset;
+        *LIST_PUSH(head.interpreter->read_arena, tasks) = node.address - node_offset;
     return !node.failed;
 }
 
@@ -43,26 +44,30 @@ static remote_addr find_debug_section(struct interpreter *interpreter, struct mo
 }
 
 /* Returns why some are missing, or NULL. */
-static const char *add_rings(address_list *tasks, struct object interp, struct modules *modules)
+static const char *add_from_interp_lists(address_list *tasks, struct object interp,
+                                         struct modules *modules)
 {
     struct interpreter *interpreter = interp.interpreter;
     const struct layout *layout = &interpreter->layout;
-    if (layout->tasks != TASKS_IN_LISTS || module_global(interp, "_asyncio", "Task").failed)
+    if (layout->tasks != TASKS_IN_LISTS ||
+        container_module_global(interp, "_asyncio", "Task").failed)
         return NULL;
     struct object debug = object_at(interpreter, find_debug_section(interpreter, modules));
-    uint64_t node = object_pointer(&debug, DEBUG_TASK_NODE * WORD);
-    uint64_t in_thread = object_pointer(&debug, DEBUG_THREAD_TASKS * WORD);
-    uint64_t in_interp = object_pointer(&debug, DEBUG_INTERP_TASKS * WORD);
+    uint64_t node_offset = object_pointer(&debug, DEBUG_TASK_NODE * WORD_SIZE);
+    uint64_t thread_list_offset = object_pointer(&debug, DEBUG_THREAD_TASKS * WORD_SIZE);
+    uint64_t interp_list_offset = object_pointer(&debug, DEBUG_INTERP_TASKS * WORD_SIZE);
     if (debug.failed)
         return "its asyncio tasks cannot be listed without the file of the module _asyncio";
-    bool whole = add_ring(tasks, object_at(interpreter, interp.address + in_interp), node);
+    bool complete = add_from_list(
+        tasks, object_at(interpreter, interp.address + interp_list_offset), node_offset);
     struct object thread = object_follow(&interp, layout->interp_threads);
     for (int steps = 0; !thread.failed && steps < MAX_TASKS; steps++) {
-        whole &= add_ring(tasks, object_at(interpreter, thread.address + in_thread), node);
+        complete &= add_from_list(
+            tasks, object_at(interpreter, thread.address + thread_list_offset), node_offset);
         thread = object_follow(&thread, layout->thread_next);
     }
-    return whole ? NULL
-                 : "its list of asyncio tasks changed while it was read, so some are missing";
+    return complete ? NULL
+                    : "its list of asyncio tasks changed while it was read, so some are missing";
 }
 
 static address_list list_tasks(struct interpreter *interpreter, struct modules *modules,
@@ -71,10 +76,12 @@ static address_list list_tasks(struct interpreter *interpreter, struct modules *
     address_list tasks = {0};
     FOR_EACH (address, &interpreter->interps) {
         struct object interp = object_at(interpreter, *address);
-        add_set(&tasks, module_global(interp, "asyncio.tasks", "_all_tasks"), true);
-        add_set(&tasks, module_global(interp, "asyncio.tasks", "_scheduled_tasks"), true);
-        add_set(&tasks, module_global(interp, "asyncio.tasks", "_eager_tasks"), false);
-        *problem = add_rings(&tasks, interp, modules) ?: *problem;
+        add_from_set(&tasks, container_module_global(interp, "asyncio.tasks", "_all_tasks"), true);
+        add_from_set(&tasks, container_module_global(interp, "asyncio.tasks", "_scheduled_tasks"),
+                     true);
+        add_from_set(&tasks, container_module_global(interp, "asyncio.tasks", "_eager_tasks"),
+                     false);
+        *problem = add_from_interp_lists(&tasks, interp, modules) ?: *problem;
     }
     return tasks;
 }
@@ -91,21 +98,22 @@ static int compare_addresses(const void *a, const void *b)
     return compare_u64(*(const remote_addr *)a, *(const remote_addr *)b);
 }
 
-static struct pytask read_afresh(struct object object, bool with_locals)
+static struct pytask read_task_uncached(struct object object, bool with_locals)
 {
     page_cache_flush(object.interpreter->pages);
-    locals_forget(object.interpreter);
+    locals_reset(object.interpreter);
     return pytask_read(object, with_locals);
 }
 
 /* Twice in a row, and with no page from an earlier moment. */
-static struct pytask read_warily(struct object object, bool with_locals)
+static struct pytask read_task_twice(struct object object, bool with_locals)
 {
-    struct pytask first = read_afresh(object, false), task = read_afresh(object, with_locals);
+    struct pytask first = read_task_uncached(object, false),
+                  task = read_task_uncached(object, with_locals);
     if (task.chain.frames.count && !task.chain.truncated &&
         (first.coroutine != task.coroutine || !text_equal(first.name, task.name) ||
          !python_stacks_agree(&first.chain, &task.chain, false)))
-        task.chain.truncated = TASK_MOVED;
+        task.chain.truncated = TASK_RAN_MESSAGE;
     return task;
 }
 
@@ -113,21 +121,22 @@ static void add_task(struct interpreter *interpreter, const struct pytask *task,
 {
     if (!task->chain.frames.count && !task->chain.truncated)
         return;
-    struct thread *thread = LIST_PUSH(interpreter->look_arena, tasks);
+    struct thread *thread = LIST_PUSH(interpreter->read_arena, tasks);
     thread->name = task->name;
     thread->python_truncated = task->chain.truncated;
     for (size_t depth = task->chain.frames.count; depth-- > 0;)
-        *LIST_PUSH(interpreter->look_arena, &thread->frames) =
+        *LIST_PUSH(interpreter->read_arena, &thread->frames) =
             python_describe(interpreter, &task->chain.frames.items[depth]);
 }
 
 const char *python_read_tasks(struct interpreter *interpreter, struct modules *modules,
-                              bool with_locals, bool wary, thread_list *tasks, struct arena *arena)
+                              bool with_locals, bool read_twice, thread_list *tasks,
+                              struct arena *arena)
 {
     *tasks = (thread_list){0};
     if (interpreter->layout.tasks == TASKS_UNKNOWN)
         return "asyncio tasks are read from CPython 3.7 on";
-    aside_begin(interpreter, arena);
+    side_read_begin(interpreter, arena);
     const char *problem = NULL;
     address_list addresses = list_tasks(interpreter, modules, &problem);
     LIST_SORT(&addresses, compare_addresses);
@@ -136,13 +145,13 @@ const char *python_read_tasks(struct interpreter *interpreter, struct modules *m
             continue;
         /* No thread is held, so there is no hurry. */
         interpreter->locals_time = 0;
-        struct pytask task =
-            (wary ? read_warily : pytask_read)(object_at(interpreter, *address), with_locals);
+        struct pytask task = (read_twice ? read_task_twice : pytask_read)(
+            object_at(interpreter, *address), with_locals);
         add_task(interpreter, &task, tasks);
     }
-    if (interpreter->effort > MAX_EFFORT)
+    if (interpreter->read_cost > READ_BUDGET)
         problem = "its asyncio tasks are too many or corrupt, so some are missing";
-    aside_end(interpreter);
+    side_read_end(interpreter);
     LIST_SORT(tasks, compare_tasks);
     return addresses.count > MAX_TASKS ? "only its first 100,000 asyncio tasks were read" : problem;
 }

@@ -1,9 +1,9 @@
 /* Reading one code object, and one frame. */
 #include "interpreter.h"
 
-#define MAX_LINE_TABLE ((size_t)64 << 20)
+#define LINE_TABLE_MAX_BYTES ((size_t)64 << 20)
 /* A frame that has not begun can stand one instruction before its code. */
-#define BEFORE_START (-CODE_UNIT)
+#define MIN_POSITION (-CODE_UNIT_SIZE)
 
 static const char *read_name(struct object *code, int offset)
 {
@@ -16,8 +16,9 @@ static const char *read_name(struct object *code, int offset)
 static struct reader read_line_table(struct object *code)
 {
     struct object table = object_follow(code, code->interpreter->layout.code_lines);
-    table.failed |= object_pointer(&table, code->interpreter->layout.object_size) > MAX_LINE_TABLE;
-    struct reader bytes = characters_read(&table, true, MAX_LINE_TABLE).kept;
+    table.failed |=
+        object_pointer(&table, code->interpreter->layout.object_size) > LINE_TABLE_MAX_BYTES;
+    struct reader bytes = object_read_string(&table, true, LINE_TABLE_MAX_BYTES).data;
     code->failed |= table.failed;
     return bytes;
 }
@@ -32,8 +33,8 @@ static const struct pycode *pycode_read(struct interpreter *interpreter, remote_
         return code;
 
     struct object object = object_at(interpreter, address);
-    object_expect(&object, interpreter->symbols[CODE_TYPE]);
-    code = arena_alloc(interpreter->look_arena, sizeof(*code));
+    object_expect_type(&object, interpreter->symbols[SYMBOL_CODE_TYPE]);
+    code = arena_alloc(interpreter->read_arena, sizeof(*code));
     code->address = address;
     code->name = read_name(&object, layout->code_name);
     code->file = read_name(&object, layout->code_file);
@@ -43,8 +44,8 @@ static const struct pycode *pycode_read(struct interpreter *interpreter, remote_
         code->qualname = read_name(&object, layout->code_qualname);
     if (layout->frames != FRAMES_ARE_OBJECTS) {
         code->first_traceable =
-            (int64_t)object_int(&object, layout->code_first_traceable) * CODE_UNIT;
-        code->size = (int64_t)object_int(&object, layout->object_size) * CODE_UNIT;
+            (int64_t)object_int(&object, layout->code_first_traceable) * CODE_UNIT_SIZE;
+        code->size = (int64_t)object_int(&object, layout->object_size) * CODE_UNIT_SIZE;
     }
     if (object.failed)
         return NULL;
@@ -55,24 +56,24 @@ static const struct pycode *pycode_read(struct interpreter *interpreter, remote_
 static remote_addr bytecode_of(struct object *frame, const struct pycode *code)
 {
     const struct layout *layout = &frame->interpreter->layout;
-    int64_t copy = layout->frame_copy ? object_int(frame, layout->frame_copy) : 0;
-    if (!copy)
+    int64_t tlbc_index = layout->frame_tlbc_index ? object_int(frame, layout->frame_tlbc_index) : 0;
+    if (!tlbc_index)
         return code->address + (uint64_t)layout->code_bytecode;
     struct object object = object_at(frame->interpreter, code->address);
-    struct object copies = object_follow(&object, layout->code_copies);
-    return object_pointer(&copies, layout->copies_entries + copy * (int64_t)sizeof(remote_addr));
+    struct object tlbc = object_follow(&object, layout->code_tlbc);
+    return object_pointer(&tlbc, layout->tlbc_entries + tlbc_index * (int64_t)sizeof(remote_addr));
 }
 
-bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun)
+bool pyframe_read(struct object *object, struct pyframe *frame, bool *complete)
 {
     struct interpreter *interpreter = object->interpreter;
     const struct layout *layout = &interpreter->layout;
     if (layout->frames == FRAMES_ARE_OBJECTS)
-        object_expect(object, interpreter->symbols[FRAME_TYPE]);
+        object_expect_type(object, interpreter->symbols[SYMBOL_FRAME_TYPE]);
     *frame = (struct pyframe){
         .code = pycode_read(interpreter, object_follow_slot(object, layout->frame_code).address),
         .address = object->address};
-    *begun = true;
+    *complete = true;
     if (!frame->code)
         return false;
     if (layout->frames == FRAMES_ARE_OBJECTS) {
@@ -83,9 +84,9 @@ bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun)
     frame->position = (int64_t)(object_pointer(object, layout->frame_position) -
                                 bytecode_of(object, frame->code));
     /* This also hides the frame that 3.13 puts below a constructor. */
-    *begun = frame->position >= frame->code->first_traceable ||
-             (int)object_field(object, layout->frame_owner, 1) == layout->owned_by_generator;
-    return !object->failed && frame->position >= BEFORE_START &&
+    *complete = frame->position >= frame->code->first_traceable ||
+                (int)object_field(object, layout->frame_owner, 1) == layout->owned_by_generator;
+    return !object->failed && frame->position >= MIN_POSITION &&
            frame->position < frame->code->size;
 }
 

@@ -3,7 +3,7 @@
 
 #include "interpreter.h"
 
-static const char *const prefixes[] = {
+static const char *const plumbing_prefixes[] = {
     /* Calls. */
     "PyEval_Eval",
     "_PyEval_Eval",
@@ -46,7 +46,7 @@ static const char *const prefixes[] = {
     "pymain_",
 };
 
-static const char *const names[] = {
+static const char *const plumbing_names[] = {
     "call_function",
     "call_function_tail",
     "call_method",
@@ -87,7 +87,7 @@ static const char *const names[] = {
     "pythread_wrapper",
 };
 
-void plumbing_locate(struct interpreter *interpreter)
+void eval_functions_locate(struct interpreter *interpreter)
 {
     if (module_has_static_symbols(interpreter->module))
         return;
@@ -98,10 +98,10 @@ void plumbing_locate(struct interpreter *interpreter)
                                                 "gc: done", &interpreter->arena);
 }
 
-static bool is_within(const region_list *functions, const struct native_frame *call)
+static bool is_in_functions(const region_list *functions, const struct native_frame *native)
 {
     FOR_EACH (function, functions) {
-        if (region_holds(function, call->pc - !call->interrupted, 1))
+        if (region_holds(function, native->pc - !native->interrupted, 1))
             return true;
     }
     return false;
@@ -112,38 +112,40 @@ bool python_has_jit(const struct interpreter *interpreter)
     return interpreter->layout.may_have_jit;
 }
 
-bool python_is_evaluator(const struct interpreter *interpreter, const struct native_frame *call,
+bool python_is_evaluator(const struct interpreter *interpreter, const struct native_frame *native,
                          const struct frame *frame)
 {
-    return call->module == interpreter->module &&
+    return native->module == interpreter->module &&
            (frame->function ? text_equal(frame->function, interpreter->layout.evaluator)
-                            : is_within(&interpreter->evaluators, call));
+                            : is_in_functions(&interpreter->evaluators, native));
 }
 
-bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *call,
+bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *native,
                          const struct frame *frame)
 {
     /* The first releases of 3.14 collect in steps, in a function of another name. */
-    return call->module == interpreter->module &&
+    return native->module == interpreter->module &&
            (text_equal(frame->function, interpreter->layout.collector) ||
             text_equal(frame->function, "_PyGC_Collect") ||
-            is_within(&interpreter->collectors, call));
+            is_in_functions(&interpreter->collectors, native));
 }
 
-bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *call,
+bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *native,
                         const struct frame *frame, bool innermost)
 {
-    if (call->module != interpreter->module)
+    if (native->module != interpreter->module)
         return false;
     if (!frame->function)
-        return is_within(&interpreter->evaluators, call) ||
-               (!innermost && !is_within(&interpreter->collectors, call));
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (frame->function[0] == prefixes[i][0] && text_starts_with(frame->function, prefixes[i]))
+        return is_in_functions(&interpreter->evaluators, native) ||
+               (!innermost && !is_in_functions(&interpreter->collectors, native));
+    for (size_t i = 0; i < COUNT_OF(plumbing_prefixes); i++) {
+        if (frame->function[0] == plumbing_prefixes[i][0] &&
+            text_starts_with(frame->function, plumbing_prefixes[i]))
             return true;
     }
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (frame->function[0] == names[i][0] && text_equal(frame->function, names[i]))
+    for (size_t i = 0; i < COUNT_OF(plumbing_names); i++) {
+        if (frame->function[0] == plumbing_names[i][0] &&
+            text_equal(frame->function, plumbing_names[i]))
             return true;
     }
     return false;

@@ -6,24 +6,24 @@
 #include "interpreter.h"
 
 /* How much of Py_GetVersion is searched for the address of its buffer. */
-#define VERSION_FUNCTION_REACH 160
+#define GET_VERSION_MAX_BYTES 160
 /* _PyRuntime begins with this from 3.13, then with the version, and whether it is free-threaded. */
-#define COOKIE "xdebugpy"
-#define FREE_THREADED_AT 16
-#define PUBLISHED_SIZE 2048
+#define DEBUG_OFFSETS_COOKIE "xdebugpy"
+#define FREE_THREADED_OFFSET 16
+#define DEBUG_OFFSETS_MAX_BYTES 2048
 
 static const char *const symbol_names[SYMBOL_COUNT] = {
-    [GET_VERSION] = "Py_GetVersion",
-    [INTERPRETER_HEAD] = "PyInterpreterState_Head",
-    [RELEASE_LOCK] = "PyEval_ReleaseLock",
-    [END_THREADS] = "_PyEval_FiniThreads",
-    [NARROW_UNICODE] = "PyUnicodeUCS2_FromString",
-    [VERSION_NUMBER] = "Py_Version",
-    [RUNTIME] = "_PyRuntime",
-    [CURRENT_THREAD] = "_PyThreadState_Current",
-    [TYPE_TYPE] = "PyType_Type",
-    [CODE_TYPE] = "PyCode_Type",
-    [FRAME_TYPE] = "PyFrame_Type",
+    [SYMBOL_GET_VERSION] = "Py_GetVersion",
+    [SYMBOL_INTERPRETER_HEAD] = "PyInterpreterState_Head",
+    [SYMBOL_RELEASE_LOCK] = "PyEval_ReleaseLock",
+    [SYMBOL_FINI_THREADS] = "_PyEval_FiniThreads",
+    [SYMBOL_NARROW_UNICODE] = "PyUnicodeUCS2_FromString",
+    [SYMBOL_VERSION_NUMBER] = "Py_Version",
+    [SYMBOL_RUNTIME] = "_PyRuntime",
+    [SYMBOL_CURRENT_THREAD] = "_PyThreadState_Current",
+    [SYMBOL_TYPE_TYPE] = "PyType_Type",
+    [SYMBOL_CODE_TYPE] = "PyCode_Type",
+    [SYMBOL_FRAME_TYPE] = "PyFrame_Type",
 };
 
 /* The length of the version that `text` begins with, as in "2.7.15 (" or "3.6.0rc1+ |", or 0. */
@@ -40,8 +40,8 @@ static size_t version_length(const char *text)
 static const char *read_version(struct interpreter *interpreter, const remote_addr *symbols)
 {
     SCOPED_ARENA(scratch);
-    address_list references = insn_referenced_addresses(interpreter->target, symbols[GET_VERSION],
-                                                        VERSION_FUNCTION_REACH, &scratch);
+    address_list references = insn_referenced_addresses(
+        interpreter->target, symbols[SYMBOL_GET_VERSION], GET_VERSION_MAX_BYTES, &scratch);
     FOR_EACH (reference, &references) {
         char text[32] = "";
         if (module_has_data_at(interpreter->module, *reference) &&
@@ -52,10 +52,10 @@ static const char *read_version(struct interpreter *interpreter, const remote_ad
     /* This constant is there before the loader has even filled in the pointers. */
     uint32_t number;
     remote_addr type[4] = {0};
-    target_read(interpreter->target, symbols[TYPE_TYPE], type, sizeof(type));
-    bool loaded = type[1] == symbols[TYPE_TYPE] || type[3] == symbols[TYPE_TYPE];
-    if (!symbols[VERSION_NUMBER] || !loaded ||
-        !target_read(interpreter->target, symbols[VERSION_NUMBER], &number, sizeof(number)))
+    target_read(interpreter->target, symbols[SYMBOL_TYPE_TYPE], type, sizeof(type));
+    bool relocated = type[1] == symbols[SYMBOL_TYPE_TYPE] || type[3] == symbols[SYMBOL_TYPE_TYPE];
+    if (!symbols[SYMBOL_VERSION_NUMBER] || !relocated ||
+        !target_read(interpreter->target, symbols[SYMBOL_VERSION_NUMBER], &number, sizeof(number)))
         return NULL;
     static const char *const levels[16] = {[0xa] = "a", [0xb] = "b", [0xc] = "rc"};
     const char *level = levels[number >> 4 & 15];
@@ -67,11 +67,11 @@ static const char *read_version(struct interpreter *interpreter, const remote_ad
 static const char *choose_layout(struct interpreter *interpreter, const remote_addr *symbols)
 {
     struct arena *arena = &interpreter->arena;
-    uint8_t start[PUBLISHED_SIZE] = {0};
+    uint8_t start[DEBUG_OFFSETS_MAX_BYTES] = {0};
     struct reader runtime = reader_of(start, sizeof(start));
-    target_read_some(interpreter->target, symbols[RUNTIME], start, sizeof(start));
-    bool publishes = memcmp(start, COOKIE, strlen(COOKIE)) == 0;
-    bool free_threaded = publishes && reader_uint_at(&runtime, FREE_THREADED_AT, 8);
+    target_read_some(interpreter->target, symbols[SYMBOL_RUNTIME], start, sizeof(start));
+    bool has_debug_offsets = memcmp(start, DEBUG_OFFSETS_COOKIE, strlen(DEBUG_OFFSETS_COOKIE)) == 0;
+    bool free_threaded = has_debug_offsets && reader_uint_at(&runtime, FREE_THREADED_OFFSET, 8);
     char *rest;
     int major = (int)strtol(interpreter->version, &rest, 10);
     const struct layout *row = layout_find(major, (int)strtol(rest + 1, NULL, 10), free_threaded);
@@ -79,50 +79,51 @@ static const char *choose_layout(struct interpreter *interpreter, const remote_a
     if (!row || strpbrk(interpreter->version, "ab"))
         return arena_printf(arena, "%sCPython %s is not supported (only releases of %s are)",
                             free_threaded ? "free-threaded " : "", interpreter->version,
-                            layout_list(arena));
+                            layout_supported_versions(arena));
     struct layout *layout = &interpreter->layout;
     *layout = *row;
     remote_addr type = 0;
-    target_read(interpreter->target, symbols[TYPE_TYPE] + (uint64_t)layout->object_type, &type,
-                sizeof(type));
-    if (!type || type != symbols[TYPE_TYPE] ||
-        (publishes && !layout_adopt_published(layout, runtime)))
+    target_read(interpreter->target, symbols[SYMBOL_TYPE_TYPE] + (uint64_t)layout->object_type,
+                &type, sizeof(type));
+    if (!type || type != symbols[SYMBOL_TYPE_TYPE] ||
+        (has_debug_offsets && !layout_apply_debug_offsets(layout, runtime)))
         return arena_printf(arena,
                             "this build of CPython %s lays its objects out in an unknown way, as "
                             "one with Py_TRACE_REFS does",
                             interpreter->version);
     if (layout->gil < GIL_IN_RUNTIME)
-        interpreter->list_head =
-            insn_returned_variable(interpreter->target, symbols[INTERPRETER_HEAD]);
-    else if (symbols[RUNTIME])
-        interpreter->list_head = symbols[RUNTIME] + (uint64_t)layout->runtime_interpreters;
-    if (!interpreter->list_head || !symbols[CODE_TYPE] || !symbols[FRAME_TYPE])
+        interpreter->interp_list_head =
+            insn_returned_variable(interpreter->target, symbols[SYMBOL_INTERPRETER_HEAD]);
+    else if (symbols[SYMBOL_RUNTIME])
+        interpreter->interp_list_head =
+            symbols[SYMBOL_RUNTIME] + (uint64_t)layout->runtime_interpreters;
+    if (!interpreter->interp_list_head || !symbols[SYMBOL_CODE_TYPE] || !symbols[SYMBOL_FRAME_TYPE])
         return arena_printf(arena, "the list of interpreters was not found in %s",
                             module_path(interpreter->module));
     gil_locate(interpreter);
-    plumbing_locate(interpreter);
+    eval_functions_locate(interpreter);
     return NULL;
 }
 
 /* The linker moves a library's variable into an executable that refers to it. */
-static void follow_copies(struct module *executable, remote_addr *symbols)
+static void apply_copy_relocations(struct module *executable, remote_addr *symbols)
 {
     remote_addr copies[SYMBOL_COUNT];
     module_find_symbols(executable, symbol_names, SYMBOL_COUNT, true, copies);
-    for (int i = VERSION_NUMBER; !copies[GET_VERSION] && i < SYMBOL_COUNT; i++)
+    for (int i = SYMBOL_VERSION_NUMBER; !copies[SYMBOL_GET_VERSION] && i < SYMBOL_COUNT; i++)
         symbols[i] = copies[i] ?: symbols[i];
 }
 
-static struct interpreter *find_in(struct target *target, struct unwinder *unwinder,
-                                   struct module *module, struct module *executable)
+static struct interpreter *find_in_module(struct target *target, struct unwinder *unwinder,
+                                          struct module *module, struct module *executable)
 {
     remote_addr symbols[SYMBOL_COUNT];
     /* A program that links the interpreter in need not export it. */
     module_find_symbols(module, symbol_names, SYMBOL_COUNT, module != executable, symbols);
-    if (!symbols[GET_VERSION])
+    if (!symbols[SYMBOL_GET_VERSION])
         return NULL;
     if (executable && module != executable)
-        follow_copies(executable, symbols);
+        apply_copy_relocations(executable, symbols);
 
     struct interpreter *interpreter = must_calloc(sizeof(*interpreter));
     interpreter->target = target;
@@ -139,7 +140,7 @@ bool python_has_started(struct interpreter *interpreter)
     if (!interpreter->version) {
         interpreter->version = read_version(interpreter, interpreter->symbols);
         if (interpreter->version)
-            interpreter->problem = choose_layout(interpreter, interpreter->symbols);
+            interpreter->unreadable_reason = choose_layout(interpreter, interpreter->symbols);
     }
     return interpreter->version;
 }
@@ -164,9 +165,10 @@ struct interpreter *python_find(struct target *target, struct modules *modules,
     struct interpreter *unstarted = NULL;
     for (int rank = 0; rank <= 2; rank++) {
         FOR_EACH (module, modules_list(modules)) {
-            struct interpreter *interpreter = search_rank(*module, executable) == rank
-                                                  ? find_in(target, unwinder, *module, executable)
-                                                  : NULL;
+            struct interpreter *interpreter =
+                search_rank(*module, executable) == rank
+                    ? find_in_module(target, unwinder, *module, executable)
+                    : NULL;
             if (!interpreter)
                 continue;
             python_free(unstarted);
@@ -196,5 +198,5 @@ const char *python_version(const struct interpreter *interpreter)
 
 const char *python_unreadable_reason(const struct interpreter *interpreter)
 {
-    return interpreter->problem;
+    return interpreter->unreadable_reason;
 }

@@ -6,10 +6,10 @@
 #include "interpreter.h"
 
 /* How much of a small function is searched for the variables that it uses. */
-#define SHORT_REACH 32
-#define LONG_REACH 128
+#define SHORT_SCAN_MAX_BYTES 32
+#define LONG_SCAN_MAX_BYTES 128
 /* How far 3.7's GIL can be from where its row has it. */
-#define LONGEST_SHIFT 256
+#define GIL_SHIFT_MAX_BYTES 256
 
 static void add_variables(struct interpreter *interpreter, const address_list *references)
 {
@@ -27,18 +27,19 @@ void gil_locate(struct interpreter *interpreter)
     struct target *target = interpreter->target;
     if (interpreter->layout.gil == GIL_IS_A_LOCK) {
         address_list references = insn_referenced_addresses(
-            target, interpreter->symbols[RELEASE_LOCK], SHORT_REACH, &scratch);
+            target, interpreter->symbols[SYMBOL_RELEASE_LOCK], SHORT_SCAN_MAX_BYTES, &scratch);
         add_variables(interpreter, &references);
         interpreter->gil_variables.count = min_u64(interpreter->gil_variables.count, 1);
     } else if (interpreter->layout.gil == GIL_IN_VARIABLES) {
         /* Most of it can be in a cold part, which it soon jumps to. */
-        remote_addr start = interpreter->symbols[END_THREADS];
-        address_list parts = insn_referenced_addresses(target, start, SHORT_REACH, &scratch);
+        remote_addr start = interpreter->symbols[SYMBOL_FINI_THREADS];
+        address_list parts =
+            insn_referenced_addresses(target, start, SHORT_SCAN_MAX_BYTES, &scratch);
         *LIST_PUSH(&scratch, &parts) = start;
         FOR_EACH (part, &parts) {
             const struct mapping *mapping = target_mapping_at(target, *part);
             address_list references = insn_referenced_addresses(
-                target, *part, mapping && mapping->executable ? LONG_REACH : 0, &scratch);
+                target, *part, mapping && mapping->executable ? LONG_SCAN_MAX_BYTES : 0, &scratch);
             add_variables(interpreter, &references);
         }
     }
@@ -52,32 +53,32 @@ static void add_holder(struct interpreter *interpreter, struct object state)
             pointer = interpreter->states.items[i].thread_pointer;
     }
     if (pointer)
-        *LIST_PUSH(interpreter->look_arena, &interpreter->gil_holders) = pointer;
+        *LIST_PUSH(interpreter->read_arena, &interpreter->gil_holders) = pointer;
 }
 
-static void add_gate(struct interpreter *interpreter, remote_addr address)
+static void add_futex(struct interpreter *interpreter, remote_addr address)
 {
     if (address)
-        *LIST_PUSH(interpreter->look_arena, &interpreter->gil_gates) = address;
+        *LIST_PUSH(interpreter->read_arena, &interpreter->gil_futexes) = address;
 }
 
 /* False until the interpreter has set the landmark. */
-static bool find_shift(struct layout *layout, struct object *runtime)
+static bool correct_gil_offsets(struct layout *layout, struct object *runtime)
 {
-    remote_addr main = object_pointer(runtime, layout->runtime_main);
-    for (int step = 0; main && step * 4 <= LONGEST_SHIFT; step++) {
+    remote_addr main_interp = object_pointer(runtime, layout->runtime_main);
+    for (int step = 0; main_interp && step * 4 <= GIL_SHIFT_MAX_BYTES; step++) {
         int shift = (step + 1) / 2 * (step % 2 ? -8 : 8);
-        if (object_pointer(runtime, layout->runtime_landmark + shift) != main)
+        if (object_pointer(runtime, layout->runtime_gil_probe + shift) != main_interp)
             continue;
         layout->runtime_gil += shift;
         layout->runtime_gil_holder += shift;
-        layout->runtime_landmark = 0;
+        layout->runtime_gil_probe = 0;
         return true;
     }
     return false;
 }
 
-static void look_in_interpreters(struct interpreter *interpreter)
+static void read_interpreter_gils(struct interpreter *interpreter)
 {
     const struct layout *layout = &interpreter->layout;
     FOR_EACH (address, &interpreter->interps) {
@@ -85,30 +86,30 @@ static void look_in_interpreters(struct interpreter *interpreter)
         struct object gil = object_follow(&interp, layout->interp_gil);
         if (gil.failed || (layout->free_threaded && !object_int(&gil, layout->gil_enabled)))
             continue;
-        add_gate(interpreter, gil.address + (uint64_t)layout->gil_condition);
+        add_futex(interpreter, gil.address + (uint64_t)layout->gil_condition);
         if (object_int(&gil, layout->gil_locked) > 0)
             add_holder(interpreter, object_follow(&gil, layout->gil_holder));
     }
 }
 
-void gil_look(struct interpreter *interpreter)
+void gil_read_state(struct interpreter *interpreter)
 {
     struct layout *layout = &interpreter->layout;
-    struct object runtime = object_at(interpreter, interpreter->symbols[RUNTIME]);
-    struct object current = object_at(interpreter, interpreter->symbols[CURRENT_THREAD]);
+    struct object runtime = object_at(interpreter, interpreter->symbols[SYMBOL_RUNTIME]);
+    struct object current = object_at(interpreter, interpreter->symbols[SYMBOL_CURRENT_THREAD]);
     if (layout->gil == GIL_IN_INTERPRETER) {
-        look_in_interpreters(interpreter);
+        read_interpreter_gils(interpreter);
     } else if (layout->gil != GIL_IN_RUNTIME) {
         add_holder(interpreter, object_follow(&current, 0));
         FOR_EACH (address, &interpreter->gil_variables) {
             struct object variable = object_at(interpreter, *address);
-            add_gate(interpreter,
-                     layout->gil == GIL_IS_A_LOCK ? object_pointer(&variable, 0) : *address);
+            add_futex(interpreter,
+                      layout->gil == GIL_IS_A_LOCK ? object_pointer(&variable, 0) : *address);
         }
-    } else if (!layout->runtime_landmark || find_shift(layout, &runtime)) {
+    } else if (!layout->runtime_gil_probe || correct_gil_offsets(layout, &runtime)) {
         add_holder(interpreter, object_follow(&runtime, layout->runtime_gil_holder));
-        add_gate(interpreter,
-                 runtime.address + (uint64_t)(layout->runtime_gil + layout->gil_condition));
+        add_futex(interpreter,
+                  runtime.address + (uint64_t)(layout->runtime_gil + layout->gil_condition));
     }
 }
 
@@ -119,8 +120,9 @@ address_list python_gil_holders(const struct interpreter *interpreter)
 
 bool python_has_several_gils(const struct interpreter *interpreter)
 {
-    FOR_EACH (gate, &interpreter->gil_gates) {
-        if (interpreter->layout.gil == GIL_IN_INTERPRETER && *gate != *interpreter->gil_gates.items)
+    FOR_EACH (futex, &interpreter->gil_futexes) {
+        if (interpreter->layout.gil == GIL_IN_INTERPRETER &&
+            *futex != *interpreter->gil_futexes.items)
             return true;
     }
     return false;
@@ -136,8 +138,8 @@ bool python_awaits_gil(const struct interpreter *interpreter, const struct lwp *
         (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET) ||
         (!is_lock && !lwp->arguments[3]))
         return false;
-    FOR_EACH (gate, &interpreter->gil_gates) {
-        if (lwp->arguments[0] - *gate < (is_lock ? sizeof(uint64_t) : sizeof(pthread_cond_t)))
+    FOR_EACH (futex, &interpreter->gil_futexes) {
+        if (lwp->arguments[0] - *futex < (is_lock ? sizeof(uint64_t) : sizeof(pthread_cond_t)))
             return true;
     }
     return false;

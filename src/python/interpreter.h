@@ -7,9 +7,9 @@
 #include "layout.h"
 #include "lwpstack/python.h"
 
-#define WORD ((int64_t)sizeof(remote_addr))
+#define WORD_SIZE ((int64_t)sizeof(remote_addr))
 /* An instruction is two bytes, from 3.6. */
-#define CODE_UNIT 2
+#define CODE_UNIT_SIZE 2
 
 struct pycode {
     remote_addr address;
@@ -20,25 +20,25 @@ struct pycode {
     UT_hash_handle hh;
 };
 
-struct thread_state {
+struct pythread_state {
     remote_addr address, interp, thread_pointer, top;
     remote_addr cframe; /* or 0 */
     size_t order;       /* in the interpreter's lists, which have the newest first */
 };
 
-enum symbol {
-    GET_VERSION,
-    INTERPRETER_HEAD,
-    RELEASE_LOCK,
-    END_THREADS,
-    NARROW_UNICODE,
+enum python_symbol {
+    SYMBOL_GET_VERSION,
+    SYMBOL_INTERPRETER_HEAD,
+    SYMBOL_RELEASE_LOCK,
+    SYMBOL_FINI_THREADS,
+    SYMBOL_NARROW_UNICODE,
     /* The rest are variables. */
-    VERSION_NUMBER,
-    RUNTIME,
-    CURRENT_THREAD,
-    TYPE_TYPE,
-    CODE_TYPE,
-    FRAME_TYPE,
+    SYMBOL_VERSION_NUMBER,
+    SYMBOL_RUNTIME,
+    SYMBOL_CURRENT_THREAD,
+    SYMBOL_TYPE_TYPE,
+    SYMBOL_CODE_TYPE,
+    SYMBOL_FRAME_TYPE,
     SYMBOL_COUNT,
 };
 
@@ -48,35 +48,35 @@ struct interpreter {
     struct module *module;
     struct arena arena;
     remote_addr symbols[SYMBOL_COUNT];
-    const char *version, *problem;
+    const char *version, *unreadable_reason;
     struct layout layout;
-    remote_addr list_head;
+    remote_addr interp_list_head;
     /* Before the GIL was in _PyRuntime: the variables that may be it, or point to it. */
     address_list gil_variables;
     /* In a stripped interpreter: these functions, with their cold parts and clones. */
     region_list evaluators, collectors;
-    remote_addr named_threads; /* the dict of the threading module, once it has been found */
+    remote_addr threading_active; /* the dict of the threading module, once it has been found */
 
     /* The current look. */
     struct page_cache *pages, *spare_pages;
-    struct arena *look_arena;
-    address_list interps;             /* the main one last */
-    LIST(struct thread_state) states; /* those with frames, by thread pointer */
-    address_list pointers;            /* theirs, once they are asked for */
-    bool states_cut;
+    struct arena *read_arena;
+    address_list interps;               /* the main one last */
+    LIST(struct pythread_state) states; /* those with frames, by thread pointer */
+    address_list thread_pointers;       /* theirs, once they are asked for */
+    bool states_truncated;
     address_list gil_holders; /* thread pointers */
-    address_list gil_gates;   /* what those who wait for a GIL sleep on */
+    address_list gil_futexes; /* what those who wait for a GIL sleep on */
     struct pycode *codes;
-    struct known_value *values;
+    struct cached_repr *reprs;
     int64_t locals_time;
-    uint64_t effort;
+    uint64_t read_cost;
 };
 
 /* objects.c */
 
 /* Each list has a limit, but in corrupt memory those multiply. So all reads of one look fail after
  * about this many words. A million frames take a quarter of it. */
-#define MAX_EFFORT 64000000
+#define READ_BUDGET 64000000
 
 /* Reads the fields of one object. After a failed read all give 0, and `failed` stays set. */
 struct object {
@@ -98,80 +98,80 @@ struct object object_follow(struct object *object, int64_t offset);
 /* The same for a field of a frame, where the pointer may have a tag. */
 struct object object_follow_slot(struct object *frame, int64_t offset);
 /* Sets `failed` unless the object's type is `type`. */
-void object_expect(struct object *object, remote_addr type);
+void object_expect_type(struct object *object, remote_addr type);
 
 /* Bits of a type's flags. */
 enum {
-    TYPE_HAS_INLINE_VALUES = 1 << 2,
-    TYPE_MANAGES_DICT = 1 << 4,
-    TYPE_ON_HEAP = 1 << 9,
-    TYPE_IS_SHORT_INT = 1 << 23, /* on 2.7 only */
-    TYPE_IS_INT = 1 << 24,
-    TYPE_IS_BYTES = 1 << 27,
-    TYPE_IS_TEXT = 1 << 28,
-    TYPE_IS_DICT = 1 << 29,
+    TPFLAGS_INLINE_VALUES = 1 << 2,
+    TPFLAGS_MANAGED_DICT = 1 << 4,
+    TPFLAGS_HEAPTYPE = 1 << 9,
+    TPFLAGS_INT_SUBCLASS = 1 << 23, /* on 2.7 only */
+    TPFLAGS_LONG_SUBCLASS = 1 << 24,
+    TPFLAGS_BYTES_SUBCLASS = 1 << 27,
+    TPFLAGS_UNICODE_SUBCLASS = 1 << 28,
+    TPFLAGS_DICT_SUBCLASS = 1 << 29,
 };
 
 /* A name in C, which ends in a NUL. */
-const char *object_c_text(struct object text);
+const char *object_c_string(struct object text);
 /* 0 and NULL if it is no object. */
-uint64_t object_flags(struct object object);
+uint64_t object_type_flags(struct object object);
 const char *object_type_name(struct object object);
 /* Whether its type has this name and is one of the interpreter's own. */
-bool object_is(struct object object, const char *type_name);
+bool object_is_builtin(struct object object, const char *type_name);
 
 /* The start of a str, a bytes or 2.7's unicode. */
-struct characters {
-    struct reader kept;
+struct pystring {
+    struct reader data;
     size_t width;    /* in bytes */
     uint64_t length; /* of the whole */
-    bool in_pairs;   /* of surrogates, as in a narrow 2.7 */
+    bool is_utf16;   /* of surrogates, as in a narrow 2.7 */
 };
 
-struct characters characters_read(struct object *object, bool are_bytes, size_t most);
-uint32_t characters_next(struct characters *characters);
+struct pystring object_read_string(struct object *object, bool is_bytes, size_t max_length);
+uint32_t pystring_next_char(struct pystring *string);
 /* As UTF-8 where it is text. NULL, and `failed` set, if it cannot be read. */
-const char *object_text(struct object *object, bool are_bytes);
+const char *object_text(struct object *object, bool is_bytes);
 
 /* An int, with its digits of 30 bits, the lowest first. */
-struct integer {
+struct pylong {
     bool negative;
     uint64_t length;
-    struct reader digits; /* empty if there are more than `most` */
+    struct reader digits; /* empty if there are more than `max_length` */
 };
 
-struct integer integer_read(struct object *object, size_t most);
+struct pylong object_read_long(struct object *object, size_t max_length);
 
 /* One that is a thread's ID, or 0. */
-remote_addr integer_as_pointer(struct object object);
+remote_addr object_as_uint(struct object object);
 /* Whether it is a str with this text. */
-bool text_object_is(struct object object, const char *text);
+bool object_text_equals(struct object object, const char *text);
 
 /* code_objects.c */
 
 /* False if it is not sound. `*begun` is false for a frame that the interpreter does not show. */
-bool pyframe_read(struct object *object, struct pyframe *frame, bool *begun);
+bool pyframe_read(struct object *object, struct pyframe *frame, bool *complete);
 bool pyframe_is_entry(struct object *frame);
 
 /* containers.c */
 
 /* A dict's items, or a set's members. */
-struct items {
+struct container_iter {
     struct object entries, values;
     bool split; /* the values are not in the entries */
-    bool of_set;
+    bool is_set;
     size_t entry_size, key_offset;
-    uint64_t at, count;
+    uint64_t next_index, count;
     struct object key, value;
 };
 
-struct items items_of_dict(struct object dict);
-struct items items_of_set(struct object set);
-struct items items_of_attributes(struct object instance);
-bool items_next(struct items *items);
+struct container_iter container_iter_dict(struct object dict);
+struct container_iter container_iter_set(struct object set);
+struct container_iter container_iter_attributes(struct object instance);
+bool container_next(struct container_iter *iter);
 /* These give a failed object if there is none. */
-struct object items_find(struct items items, const char *key);
-struct object module_global(struct object interp, const char *module, const char *name);
+struct object container_find(struct container_iter iter, const char *key);
+struct object container_module_global(struct object interp, const char *module, const char *name);
 
 /* repr.c */
 
@@ -179,31 +179,31 @@ const char *object_repr(struct object object);
 
 /* frame_slots.c */
 
-struct binding {
+struct pyvariable {
     struct object name, value;
 };
 
-typedef LIST(struct binding) binding_list;
+typedef LIST(struct pyvariable) pyvariable_list;
 
 /* Arguments and local variables that have a value. None for a module or a class. */
-binding_list scope_variables(struct object frame, const struct pycode *code);
-struct object scope_variable(struct interpreter *interpreter, const struct pyframe *frame,
-                             const char *name);
+pyvariable_list frame_slots_variables(struct object frame, const struct pycode *code);
+struct object frame_slots_find_variable(struct interpreter *interpreter,
+                                        const struct pyframe *frame, const char *name);
 /* The frame's value stack, as if it were an object, and how many slots it has room for. */
-struct object scope_values(struct interpreter *interpreter, const struct pyframe *frame,
-                           int64_t *room);
+struct object frame_slots_value_stack(struct interpreter *interpreter, const struct pyframe *frame,
+                                      int64_t *slot_count);
 /* How many of those slots belong to the blocks that the frame is in. */
-int64_t scope_block_slots(struct interpreter *interpreter, const struct pyframe *frame);
+int64_t frame_slots_block_depth(struct interpreter *interpreter, const struct pyframe *frame);
 /* The names of the globals and attributes that its code uses. They are interned. */
-address_list scope_names(struct interpreter *interpreter, const struct pyframe *frame);
+address_list frame_slots_code_names(struct interpreter *interpreter, const struct pyframe *frame);
 
-struct method {
+struct pymethod {
     const char *name;
     struct object self; /* failed if it is not bound */
 };
 
 /* `name` is NULL unless it is a function or a method. */
-struct method method_read(struct object callable);
+struct pymethod pymethod_read(struct object callable);
 
 /* locks.c */
 
@@ -212,13 +212,13 @@ enum pylock_kind pylock_kind_of(struct object object);
 /* locals.c */
 
 /* At the end of a look. */
-void locals_forget(struct interpreter *interpreter);
+void locals_reset(struct interpreter *interpreter);
 /* NULL if the frame has none. */
 const struct variable_list *locals_read(struct object frame, const struct pycode *code);
 
 /* asyncio_task.c */
 
-#define TASK_MOVED "it ran while it was read, so those above may mix two moments"
+#define TASK_RAN_MESSAGE "it ran while it was read, so those above may mix two moments"
 
 struct pytask {
     const char *name;
@@ -233,21 +233,21 @@ struct pytask pytask_read(struct object object, bool with_locals);
 
 /* For reading that is no look: it lists the interpreters, and leaves the next look's pages alone.
  */
-void aside_begin(struct interpreter *interpreter, struct arena *arena);
-void aside_end(struct interpreter *interpreter);
+void side_read_begin(struct interpreter *interpreter, struct arena *arena);
+void side_read_end(struct interpreter *interpreter);
 /* The thread's states are `*count` neighbours in `states`. */
-const struct thread_state *thread_states_of(const struct interpreter *interpreter,
-                                            remote_addr thread_pointer, size_t *count);
+const struct pythread_state *thread_states_of(const struct interpreter *interpreter,
+                                              remote_addr thread_pointer, size_t *count);
 
 /* gil.c */
 
 void gil_locate(struct interpreter *interpreter);
 /* Fills in the look's holders and gates, once it has its states. */
-void gil_look(struct interpreter *interpreter);
+void gil_read_state(struct interpreter *interpreter);
 
 /* eval_functions.c */
 
 /* Finds the functions that matter, if they have no names. */
-void plumbing_locate(struct interpreter *interpreter);
+void eval_functions_locate(struct interpreter *interpreter);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "line_table.h"
 
-#define MAX_PUBLISHED 32
+#define MAX_DEBUG_OFFSETS 32
 
 struct layout {
     const char *evaluator, *collector;
@@ -52,7 +52,7 @@ struct layout {
 
     int runtime_interpreters, runtime_gil, runtime_gil_holder;
     /* Both hold the main interpreter. The second, and the GIL, move between patch releases. */
-    int runtime_main, runtime_landmark;
+    int runtime_main, runtime_gil_probe;
     int gil_condition, gil_holder, gil_locked, gil_enabled;
     int interp_next, interp_threads, interp_modules, interp_gil;
     /* `thread_top` is the innermost frame or, with a `cframe_frame`, the innermost cframe. */
@@ -60,42 +60,44 @@ struct layout {
     int cframe_frame, cframe_previous;
 
     /* `frame_position` is an int that counts `position_unit`, or else points into the bytecode. */
-    int frame_back, frame_code, frame_position, position_unit, frame_locals;
+    int frame_back, frame_code, frame_position, position_unit, frame_localsplus;
     int frame_is_entry, frame_owner, owned_by_generator, owned_by_evaluator;
     /* Each thread may run its own copy of the bytecode. */
-    int frame_copy, code_copies, copies_entries;
-    /* The value stack ends at a pointer, or at a depth from `frame_stack` or the locals. */
-    int frame_stack_top, frame_stack, frame_stack_depth;
+    int frame_tlbc_index, code_tlbc, tlbc_entries;
+    /* The value stack ends at a pointer, or at a depth from `frame_valuestack` or the locals. */
+    int frame_stack_top, frame_valuestack, frame_stack_depth;
     /* Where the blocks that a frame is in are listed: in the frame, or in a table of its code. */
-    int frame_blocks, frame_block_count, block_size, block_level, code_handlers;
-    int frame_globals, code_names, code_slots, code_stack_size, function_name;
+    int frame_blocks, frame_block_count, block_size, block_level, code_exception_table;
+    int frame_globals, code_names, code_nlocalsplus, code_stack_size, function_name;
     int code_name, code_qualname, code_file, code_first_line, code_lines, code_flags;
-    int code_bytecode, code_first_traceable, code_variables, code_cells, code_free, code_kinds;
+    int code_bytecode, code_first_traceable, code_varnames, code_cellvars, code_freevars,
+        code_kinds;
     /* Where frames are objects, `gen_frame` is a pointer and the state is in the frame. */
-    int gen_frame, gen_state, gen_running, gen_awaiting, yield_from;
-    int awaited_below; /* the slots on top of what a coroutine awaits */
+    int gen_frame, gen_state, gen_running, gen_awaiting, yield_from_opcode;
+    int slots_above_awaited; /* the slots on top of what a coroutine awaits */
 
     int object_type, object_size, object_body, object_dict;
-    int type_name, type_flags, type_size, type_dict_offset, type_keys;
+    int type_name, type_flags, type_basicsize, type_dict_offset, type_cached_keys;
     int bytes_data, tuple_items, list_items, long_digits;
     int set_used, set_mask, set_table, set_key;
     int dict_used, dict_mask, dict_keys, dict_values;
     int keys_size, keys_kind, keys_count, keys_data, values_items, values_valid;
-    /* Three bits of width start at `text_width_bit`. Those for compact and ASCII follow. */
-    int text_length, text_width_bit, text_ascii_data, text_compact_data, text_data_pointer;
+    /* Three bits of width start at `unicode_kind_bit`. Those for compact and ASCII follow. */
+    int unicode_length, unicode_kind_bit, unicode_ascii_data, unicode_compact_data,
+        unicode_data_pointer;
 
     /* Where _Py_DebugOffsets has some of the above, for the release that is running. */
-    struct published {
-        uint16_t field, at;
-    } published[MAX_PUBLISHED];
+    struct debug_offset {
+        uint16_t field, position;
+    } debug_offsets[MAX_DEBUG_OFFSETS];
 };
 
 /* NULL for a version that has no row. */
 const struct layout *layout_find(int major, int minor, bool free_threaded);
 /* The versions that have one, in words. */
-const char *layout_list(struct arena *arena);
+const char *layout_supported_versions(struct arena *arena);
 /* Takes over the offsets that the start of _PyRuntime publishes. False, with no change, if they are
  * not where the row expects them. */
-bool layout_adopt_published(struct layout *layout, struct reader runtime);
+bool layout_apply_debug_offsets(struct layout *layout, struct reader runtime);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#define NO_LINE 0x80
+#define NO_LINE_DELTA 0x80
 
 /* The kinds of entry in a location table. Below ONE_LINE_FIRST the line does not change. */
 enum {
@@ -14,12 +14,12 @@ enum {
 /* Each pair moves the position on, and then the line. */
 static int64_t find_in_pairs(struct reader *table, bool is_signed, int64_t line, int64_t position)
 {
-    for (int64_t at = 0; reader_has_more(table);) {
-        at += (int64_t)reader_uint(table, 1);
-        if (at > position)
+    for (int64_t offset = 0; reader_has_more(table);) {
+        offset += (int64_t)reader_uint(table, 1);
+        if (offset > position)
             break;
-        int64_t step = (int64_t)reader_uint(table, 1);
-        line += is_signed ? (int8_t)step : step;
+        int64_t delta = (int64_t)reader_uint(table, 1);
+        line += is_signed ? (int8_t)delta : delta;
     }
     return line;
 }
@@ -29,10 +29,10 @@ static int64_t find_in_ranges(struct reader *table, int64_t line, int64_t positi
 {
     for (int64_t end = 0; reader_has_more(table);) {
         end += (int64_t)reader_uint(table, 1);
-        int64_t step = (int64_t)reader_uint(table, 1);
-        line += step == NO_LINE ? 0 : (int8_t)step;
+        int64_t delta = (int64_t)reader_uint(table, 1);
+        line += delta == NO_LINE_DELTA ? 0 : (int8_t)delta;
         if (position < end)
-            return step == NO_LINE ? 0 : line;
+            return delta == NO_LINE_DELTA ? 0 : line;
     }
     return 0;
 }

@@ -2,52 +2,52 @@
 #include "interpreter.h"
 
 /* Threads are held meanwhile. After this long, further frames go without. */
-#define LONGEST_READING (200 * MILLISECOND)
+#define LOCALS_TIMEOUT (200 * MILLISECOND)
 
-struct known_value {
+struct cached_repr {
     remote_addr address;
     const char *repr;
     UT_hash_handle hh;
 };
 
 /* One object is often passed down through many frames. */
-static const char *value_of(struct object object)
+static const char *repr_of(struct object object)
 {
     struct interpreter *interpreter = object.interpreter;
-    struct known_value *known;
-    HASH_FIND(hh, interpreter->values, &object.address, sizeof(object.address), known);
-    if (!known) {
-        known = arena_alloc(interpreter->look_arena, sizeof(*known));
-        known->address = object.address;
-        known->repr = object_repr(object);
-        HASH_ADD(hh, interpreter->values, address, sizeof(known->address), known);
+    struct cached_repr *cached;
+    HASH_FIND(hh, interpreter->reprs, &object.address, sizeof(object.address), cached);
+    if (!cached) {
+        cached = arena_alloc(interpreter->read_arena, sizeof(*cached));
+        cached->address = object.address;
+        cached->repr = object_repr(object);
+        HASH_ADD(hh, interpreter->reprs, address, sizeof(cached->address), cached);
     }
-    return known->repr;
+    return cached->repr;
 }
 
-void locals_forget(struct interpreter *interpreter)
+void locals_reset(struct interpreter *interpreter)
 {
-    HASH_CLEAR(hh, interpreter->values);
+    HASH_CLEAR(hh, interpreter->reprs);
     interpreter->locals_time = 0;
 }
 
 const struct variable_list *locals_read(struct object frame, const struct pycode *code)
 {
     struct interpreter *interpreter = frame.interpreter;
-    struct variable_list *variables = arena_alloc(interpreter->look_arena, sizeof(*variables));
-    if (interpreter->locals_time > LONGEST_READING) {
-        *LIST_PUSH(interpreter->look_arena, variables) =
+    struct variable_list *variables = arena_alloc(interpreter->read_arena, sizeof(*variables));
+    if (interpreter->locals_time > LOCALS_TIMEOUT) {
+        *LIST_PUSH(interpreter->read_arena, variables) =
             (struct variable){"…", "<not read, to keep the pause short>"};
         return variables;
     }
     int64_t start = clock_now();
-    binding_list bindings = scope_variables(frame, code);
-    FOR_EACH (binding, &bindings) {
-        const char *name = object_text(&binding->name, !interpreter->layout.has_unicode);
+    pyvariable_list locals = frame_slots_variables(frame, code);
+    FOR_EACH (local, &locals) {
+        const char *name = object_text(&local->name, !interpreter->layout.has_unicode);
         /* The compiler's own names begin with a dot. */
         if (name && *name != '.')
-            *LIST_PUSH(interpreter->look_arena, variables) =
-                (struct variable){name, value_of(binding->value)};
+            *LIST_PUSH(interpreter->read_arena, variables) =
+                (struct variable){name, repr_of(local->value)};
     }
     interpreter->locals_time += clock_now() - start;
     return variables->count ? variables : NULL;

@@ -6,8 +6,8 @@
 
 /* The byte of a PyMutex that is locked and has waiters. */
 #define MUTEX_CONTENDED 3
-#define LARGEST_QUEUE 96
-#define LONGEST_SLEEP 1e9
+#define QUEUE_MAX_BYTES 96
+#define MAX_SLEEP_SECONDS 1e9
 
 enum pylock_kind pylock_kind_of(struct object object)
 {
@@ -18,34 +18,34 @@ enum pylock_kind pylock_kind_of(struct object object)
                                                                                : PYLOCK_NONE;
 }
 
-/* `parked` is what the waiter has noted before its futex, if that is a PyMutex's. */
-static bool is_awaited(struct object object, remote_addr futex, remote_addr parked)
+/* `mutex` is what the waiter has noted before its futex, if that is a PyMutex's. */
+static bool is_awaited(struct object object, remote_addr futex, remote_addr mutex)
 {
     const struct layout *layout = &object.interpreter->layout;
-    if (parked - object.address < LARGEST_QUEUE && pylock_kind_of(object) == PYLOCK_QUEUE)
+    if (mutex - object.address < QUEUE_MAX_BYTES && pylock_kind_of(object) == PYLOCK_QUEUE)
         return true;
-    if (object.address + (uint64_t)layout->object_body == parked)
+    if (object.address + (uint64_t)layout->object_body == mutex)
         return object_field(&object, layout->object_body, 1) == MUTEX_CONTENDED;
     /* A freed object has a link where its count of references was, and its semaphore may have
      * been given to another. */
-    uint64_t references = layout->free_threaded ? 1 : object_pointer(&object, 0);
-    return object_pointer(&object, layout->object_body) == futex && references &&
-           references <= UINT32_MAX;
+    uint64_t refcount = layout->free_threaded ? 1 : object_pointer(&object, 0);
+    return object_pointer(&object, layout->object_body) == futex && refcount &&
+           refcount <= UINT32_MAX;
 }
 
 /* Before 3.2, an RLock is a class around a Lock. */
-static struct pylock find_wrapper(struct interpreter *interpreter, const struct pyframe *frame,
-                                  struct pylock lock)
+static struct pylock find_rlock_wrapper(struct interpreter *interpreter,
+                                        const struct pyframe *frame, struct pylock lock)
 {
-    bool is_three = interpreter->layout.has_unicode;
-    struct object self = scope_variable(interpreter, frame, "self");
+    bool is_python3 = interpreter->layout.has_unicode;
+    struct object self = frame_slots_find_variable(interpreter, frame, "self");
     if (!text_equal(object_type_name(self), "_RLock") ||
-        items_find(items_of_attributes(self), is_three ? "_block" : "_RLock__block").address !=
-            lock.address)
+        container_find(container_iter_attributes(self), is_python3 ? "_block" : "_RLock__block")
+                .address != lock.address)
         return lock;
     return (struct pylock){self.address, PYLOCK_REENTRANT,
-                           integer_as_pointer(items_find(items_of_attributes(self),
-                                                         is_three ? "_owner" : "_RLock__owner"))};
+                           object_as_uint(container_find(container_iter_attributes(self),
+                                                         is_python3 ? "_owner" : "_RLock__owner"))};
 }
 
 struct pylock python_awaited_lock(struct interpreter *interpreter, const struct pystack *stack,
@@ -53,32 +53,32 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
 {
     const struct layout *layout = &interpreter->layout;
     const struct pyframe *frame = stack->frames.items;
-    struct object waiter = object_at(interpreter, futex);
-    remote_addr parked = object_pointer(&waiter, -WORD);
-    int64_t room;
-    struct object values = scope_values(interpreter, frame, &room);
-    for (int64_t slot = -1; slot < room; slot++) {
+    struct object futex_word = object_at(interpreter, futex);
+    remote_addr mutex = object_pointer(&futex_word, -WORD_SIZE);
+    int64_t slot_count;
+    struct object values = frame_slots_value_stack(interpreter, frame, &slot_count);
+    for (int64_t slot = -1; slot < slot_count; slot++) {
         struct object object = slot < 0
-                                   ? object_at(interpreter, parked - (uint64_t)layout->object_body)
-                                   : object_follow_slot(&values, slot * WORD);
-        object = pylock_kind_of(object) ? object : method_read(object).self;
+                                   ? object_at(interpreter, mutex - (uint64_t)layout->object_body)
+                                   : object_follow_slot(&values, slot * WORD_SIZE);
+        object = pylock_kind_of(object) ? object : pymethod_read(object).self;
         struct pylock lock = {object.address, pylock_kind_of(object), 0};
-        if (!lock.kind || !is_awaited(object, futex, parked))
+        if (!lock.kind || !is_awaited(object, futex, mutex))
             continue;
         if (lock.kind == PYLOCK_REENTRANT)
-            lock.owner = object_pointer(&object, layout->object_body + WORD);
-        return find_wrapper(interpreter, frame, lock);
+            lock.owner = object_pointer(&object, layout->object_body + WORD_SIZE);
+        return find_rlock_wrapper(interpreter, frame, lock);
     }
     return (struct pylock){0};
 }
 
 /* Through a Condition, to its lock. */
-static remote_addr lock_inside(struct object object)
+static remote_addr underlying_lock(struct object object)
 {
-    bool is_three = object.interpreter->layout.has_unicode;
-    struct items attributes = items_of_attributes(object);
-    if (!items_find(attributes, is_three ? "_waiters" : "_Condition__waiters").failed)
-        object = items_find(attributes, is_three ? "_lock" : "_Condition__lock");
+    bool is_python3 = object.interpreter->layout.has_unicode;
+    struct container_iter attributes = container_iter_attributes(object);
+    if (!container_find(attributes, is_python3 ? "_waiters" : "_Condition__waiters").failed)
+        object = container_find(attributes, is_python3 ? "_lock" : "_Condition__lock");
     return pylock_kind_of(object) ? object.address : 0;
 }
 
@@ -94,46 +94,47 @@ address_list python_entered_locks(struct interpreter *interpreter, const struct 
     remote_addr released = 0;
     FOR_EACH (frame, &stack->frames) {
         if (!released && is_condition_wait(frame))
-            released = lock_inside(scope_variable(interpreter, frame, "self"));
-        int64_t room, count = scope_block_slots(interpreter, frame);
-        struct object values = scope_values(interpreter, frame, &room);
+            released = underlying_lock(frame_slots_find_variable(interpreter, frame, "self"));
+        int64_t slot_count, count = frame_slots_block_depth(interpreter, frame);
+        struct object values = frame_slots_value_stack(interpreter, frame, &slot_count);
         for (int64_t slot = 0; slot < count; slot++) {
-            struct method method = method_read(object_follow_slot(&values, slot * WORD));
+            struct pymethod method = pymethod_read(object_follow_slot(&values, slot * WORD_SIZE));
             if (!text_equal(method.name, "__exit__"))
                 continue;
             /* From 3.14 a method and its `self` take a slot each. */
-            remote_addr lock = lock_inside(
-                method.self.failed ? object_follow_slot(&values, (slot + 1) * WORD) : method.self);
+            remote_addr lock = underlying_lock(
+                method.self.failed ? object_follow_slot(&values, (slot + 1) * WORD_SIZE)
+                                   : method.self);
             if (lock && lock != released)
-                *LIST_PUSH(interpreter->look_arena, &locks) = lock;
+                *LIST_PUSH(interpreter->read_arena, &locks) = lock;
         }
     }
     return locks;
 }
 
-static double number_of(struct object object)
+static double read_number(struct object object)
 {
-    double value = (double)integer_as_pointer(object);
+    double value = (double)object_as_uint(object);
     uint64_t bits = object_pointer(&object, object.interpreter->layout.object_body);
-    if (object_is(object, "float"))
+    if (object_is_builtin(object, "float"))
         memcpy(&value, &bits, sizeof(value));
     return value;
 }
 
 int64_t python_sleep_length(struct interpreter *interpreter, const struct pystack *stack)
 {
-    int64_t room;
-    struct object values = scope_values(interpreter, stack->frames.items, &room);
+    int64_t slot_count;
+    struct object values = frame_slots_value_stack(interpreter, stack->frames.items, &slot_count);
     /* Only the slots above the call's own can be stale, so the lowest is the one. */
-    for (int64_t slot = 0; slot + 1 < room; slot++) {
-        struct method method = method_read(object_follow_slot(&values, slot * WORD));
+    for (int64_t slot = 0; slot + 1 < slot_count; slot++) {
+        struct pymethod method = pymethod_read(object_follow_slot(&values, slot * WORD_SIZE));
         if (!text_equal(method.name, "sleep"))
             continue;
         /* From 3.13 an empty slot for a `self` comes between. */
-        struct object argument = object_follow_slot(&values, (slot + 1) * WORD);
-        double seconds =
-            number_of(argument.failed ? object_follow_slot(&values, (slot + 2) * WORD) : argument);
-        return seconds > 0 && seconds < LONGEST_SLEEP ? (int64_t)(seconds * SECOND + 0.5) : 0;
+        struct object argument = object_follow_slot(&values, (slot + 1) * WORD_SIZE);
+        double seconds = read_number(
+            argument.failed ? object_follow_slot(&values, (slot + 2) * WORD_SIZE) : argument);
+        return seconds > 0 && seconds < MAX_SLEEP_SECONDS ? (int64_t)(seconds * SECOND + 0.5) : 0;
     }
     return 0;
 }

@@ -3,23 +3,23 @@
 
 #include "interpreter.h"
 
-#define MAX_NAME_LENGTH 4096
-#define LONGEST_ENCODING 4
-#define MAX_TYPE_NAME 100
-#define TYPE_IS_TYPE (UINT64_C(1) << 31)
+#define MAX_TEXT_LENGTH 4096
+#define UTF8_MAX_BYTES 4
+#define C_STRING_MAX_BYTES 100
+#define TPFLAGS_TYPE_SUBCLASS (UINT64_C(1) << 31)
 /* As many digits as a pointer has. */
-#define POINTER_DIGITS 3
-#define EFFORT_OF_FAILURE 200
-#define POINTER_TAGS UINT64_C(3)
+#define UINT64_DIGITS 3
+#define FAILED_READ_COST 200
+#define POINTER_TAG_MASK UINT64_C(3)
 
 static void read_into(struct object *object, remote_addr from, void *to, size_t size)
 {
     struct interpreter *interpreter = object->interpreter;
     if (object->failed)
         return;
-    object->failed =
-        interpreter->effort > MAX_EFFORT || !page_cache_read(interpreter->pages, from, to, size);
-    interpreter->effort += object->failed ? EFFORT_OF_FAILURE : 1 + size / (4 * WORD);
+    object->failed = interpreter->read_cost > READ_BUDGET ||
+                     !page_cache_read(interpreter->pages, from, to, size);
+    interpreter->read_cost += object->failed ? FAILED_READ_COST : 1 + size / (4 * WORD_SIZE);
 }
 
 uint64_t object_field(struct object *object, int64_t offset, size_t width)
@@ -50,11 +50,11 @@ struct object object_follow_slot(struct object *frame, int64_t offset)
     remote_addr word = object_pointer(frame, offset);
     /* With both bits set it is a small integer of the evaluator's. */
     if (frame->interpreter->layout.has_tagged_pointers)
-        word = (word & POINTER_TAGS) == POINTER_TAGS ? 0 : word & ~POINTER_TAGS;
+        word = (word & POINTER_TAG_MASK) == POINTER_TAG_MASK ? 0 : word & ~POINTER_TAG_MASK;
     return object_at(frame->interpreter, word);
 }
 
-void object_expect(struct object *object, remote_addr type)
+void object_expect_type(struct object *object, remote_addr type)
 {
     if (object_pointer(object, object->interpreter->layout.object_type) != type)
         object->failed = true;
@@ -65,7 +65,7 @@ static struct reader object_copy(struct object *object, remote_addr from, size_t
 {
     if (object->failed)
         return reader_of(NULL, 0);
-    void *bytes = arena_reserve(object->interpreter->look_arena, size);
+    void *bytes = arena_reserve(object->interpreter->read_arena, size);
     read_into(object, from, bytes, size);
     return reader_of(bytes, object->failed ? 0 : size);
 }
@@ -75,72 +75,72 @@ static struct object type_of(struct object object)
 {
     const struct layout *layout = &object.interpreter->layout;
     struct object type = object_follow(&object, layout->object_type);
-    struct object kind = object_follow(&type, layout->object_type);
-    type.failed |= !(object_pointer(&kind, layout->type_flags) & TYPE_IS_TYPE);
+    struct object metatype = object_follow(&type, layout->object_type);
+    type.failed |= !(object_pointer(&metatype, layout->type_flags) & TPFLAGS_TYPE_SUBCLASS);
     return type;
 }
 
-uint64_t object_flags(struct object object)
+uint64_t object_type_flags(struct object object)
 {
     struct object type = type_of(object);
     return object_pointer(&type, object.interpreter->layout.type_flags);
 }
 
-const char *object_c_text(struct object text)
+const char *object_c_string(struct object text)
 {
-    char name[MAX_TYPE_NAME];
+    char name[C_STRING_MAX_BYTES];
     size_t length = 0;
     while (length < sizeof(name) && (name[length] = (char)object_field(&text, (int64_t)length, 1)))
         length++;
-    return text.failed ? NULL : arena_strndup(text.interpreter->look_arena, name, length);
+    return text.failed ? NULL : arena_strndup(text.interpreter->read_arena, name, length);
 }
 
 const char *object_type_name(struct object object)
 {
     struct object type = type_of(object);
-    return object_c_text(object_follow(&type, object.interpreter->layout.type_name));
+    return object_c_string(object_follow(&type, object.interpreter->layout.type_name));
 }
 
-bool object_is(struct object object, const char *type_name)
+bool object_is_builtin(struct object object, const char *type_name)
 {
-    return !(object_flags(object) & TYPE_ON_HEAP) &&
+    return !(object_type_flags(object) & TPFLAGS_HEAPTYPE) &&
            text_equal(object_type_name(object), type_name);
 }
 
-struct characters characters_read(struct object *object, bool are_bytes, size_t most)
+struct pystring object_read_string(struct object *object, bool is_bytes, size_t max_length)
 {
     const struct layout *layout = &object->interpreter->layout;
-    struct characters text = {.width = 1};
+    struct pystring text = {.width = 1};
     remote_addr data = object->address + (uint64_t)layout->bytes_data;
-    text.length = object_pointer(object, are_bytes ? layout->object_size : layout->text_length);
-    if (!are_bytes && layout->has_unicode) {
+    text.length = object_pointer(object, is_bytes ? layout->object_size : layout->unicode_length);
+    if (!is_bytes && layout->has_unicode) {
         uint64_t state =
-            object_field(object, layout->text_width_bit / 8, 2) >> layout->text_width_bit % 8;
+            object_field(object, layout->unicode_kind_bit / 8, 2) >> layout->unicode_kind_bit % 8;
         bool compact = state >> 3 & 1, ascii = state >> 4 & 1;
         text.width = state & 7;
-        data = !compact ? object_pointer(object, layout->text_data_pointer)
-               : ascii  ? object->address + (uint64_t)layout->text_ascii_data
-                        : object->address + (uint64_t)layout->text_compact_data;
-    } else if (!are_bytes) {
-        text.width = object->interpreter->symbols[NARROW_UNICODE] ? 2 : 4;
-        data = object_pointer(object, layout->text_data_pointer);
+        data = !compact ? object_pointer(object, layout->unicode_data_pointer)
+               : ascii  ? object->address + (uint64_t)layout->unicode_ascii_data
+                        : object->address + (uint64_t)layout->unicode_compact_data;
+    } else if (!is_bytes) {
+        text.width = object->interpreter->symbols[SYMBOL_NARROW_UNICODE] ? 2 : 4;
+        data = object_pointer(object, layout->unicode_data_pointer);
     }
     object->failed |= (text.width != 1 && text.width != 2 && text.width != 4) || text.length >> 48;
-    text.kept = object_copy(object, data, min_u64(text.length, most) * text.width);
-    text.in_pairs = text.width == 2 && !layout->has_unicode;
+    text.data = object_copy(object, data, min_u64(text.length, max_length) * text.width);
+    text.is_utf16 = text.width == 2 && !layout->has_unicode;
     return text;
 }
 
-uint32_t characters_next(struct characters *characters)
+uint32_t pystring_next_char(struct pystring *string)
 {
-    uint32_t first = (uint32_t)reader_uint(&characters->kept, characters->width);
-    if (!characters->in_pairs || (first & 0xfc00) != 0xd800)
+    uint32_t first = (uint32_t)reader_uint(&string->data, string->width);
+    if (!string->is_utf16 || (first & 0xfc00) != 0xd800)
         return first;
-    struct reader ahead = characters->kept;
-    uint32_t second = (uint32_t)reader_uint(&ahead, characters->width);
+    struct reader ahead = string->data;
+    uint32_t second = (uint32_t)reader_uint(&ahead, string->width);
     if ((second & 0xfc00) != 0xdc00)
         return first;
-    characters->kept = ahead;
+    string->data = ahead;
     return 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
 }
 
@@ -155,52 +155,52 @@ static char *append_character(char *to, uint32_t value, bool is_byte)
     return to + text_encode(valid ? value : 0xfffd, to);
 }
 
-const char *object_text(struct object *object, bool are_bytes)
+const char *object_text(struct object *object, bool is_bytes)
 {
-    struct characters text = characters_read(object, are_bytes, MAX_NAME_LENGTH);
+    struct pystring text = object_read_string(object, is_bytes, MAX_TEXT_LENGTH);
     if (object->failed)
         return NULL;
-    char *name =
-        arena_reserve(object->interpreter->look_arena,
-                      LONGEST_ENCODING * (text.kept.size / (text.width ?: 1)) + sizeof("…"));
+    char *name = arena_reserve(object->interpreter->read_arena,
+                               UTF8_MAX_BYTES * (text.data.size / (text.width ?: 1)) + sizeof("…"));
     char *to = name;
-    while (reader_has_more(&text.kept))
-        to = append_character(to, characters_next(&text), are_bytes);
-    stpcpy(to, text.length > MAX_NAME_LENGTH ? "…" : "");
+    while (reader_has_more(&text.data))
+        to = append_character(to, pystring_next_char(&text), is_bytes);
+    stpcpy(to, text.length > MAX_TEXT_LENGTH ? "…" : "");
     return name;
 }
 
-struct integer integer_read(struct object *object, size_t most)
+struct pylong object_read_long(struct object *object, size_t max_length)
 {
     const struct layout *layout = &object->interpreter->layout;
     uint64_t size = object_pointer(object, layout->object_body);
-    struct integer integer = {(int64_t)size < 0, (int64_t)size < 0 ? -size : size, {0}};
+    struct pylong integer = {(int64_t)size < 0, (int64_t)size < 0 ? -size : size, {0}};
     if (layout->has_tagged_size)
-        integer = (struct integer){(size & 3) == 2, size >> 3, {0}};
+        integer = (struct pylong){(size & 3) == 2, size >> 3, {0}};
     object->failed |= integer.length >> 40;
-    if (integer.length <= most)
+    if (integer.length <= max_length)
         integer.digits = object_copy(object, object->address + (uint64_t)layout->long_digits,
                                      integer.length * sizeof(uint32_t));
     return integer;
 }
 
-remote_addr integer_as_pointer(struct object object)
+remote_addr object_as_uint(struct object object)
 {
     const struct layout *layout = &object.interpreter->layout;
-    uint64_t flags = object_flags(object), value = 0;
-    if (!layout->has_unicode && flags & TYPE_IS_SHORT_INT)
+    uint64_t flags = object_type_flags(object), value = 0;
+    if (!layout->has_unicode && flags & TPFLAGS_INT_SUBCLASS)
         return object_pointer(&object, layout->object_body);
-    object.failed |= !(flags & TYPE_IS_INT);
-    struct integer integer = integer_read(&object, POINTER_DIGITS);
+    object.failed |= !(flags & TPFLAGS_LONG_SUBCLASS);
+    struct pylong integer = object_read_long(&object, UINT64_DIGITS);
     for (int shift = 0; reader_has_more(&integer.digits); shift += 30)
         value |= reader_uint(&integer.digits, 4) << shift;
     return value;
 }
 
-bool text_object_is(struct object object, const char *text)
+bool object_text_equals(struct object object, const char *text)
 {
     const struct layout *layout = &object.interpreter->layout;
     return object_pointer(&object, layout->object_size) == strlen(text) &&
-           object_flags(object) & (layout->has_unicode ? TYPE_IS_TEXT : TYPE_IS_BYTES) &&
+           object_type_flags(object) &
+               (layout->has_unicode ? TPFLAGS_UNICODE_SUBCLASS : TPFLAGS_BYTES_SUBCLASS) &&
            text_equal(object_text(&object, !layout->has_unicode), text);
 }

@@ -9,45 +9,45 @@
 #include "interpreter.h"
 
 /* In characters. What is open at that point is closed after an ellipsis. */
-#define BUDGET 120
+#define MAX_REPR_LENGTH 120
 #define MAX_DEPTH 4
 /* A table can be vast and nearly empty. */
-#define MAX_SLOTS 4096
+#define MAX_REPR_SLOTS 4096
 #define DIGIT_BITS 30
 /* Conversion takes quadratic time. This is about 9,000 decimal digits. */
 #define MAX_DIGITS 1000
 #define BILLION 1000000000
 
-struct writer {
+struct repr_writer {
     FILE *out;
-    int left;
+    int chars_left;
     uint64_t slots_left;
     bool truncated, failed;
-    bool is_two; /* the target is Python 2 */
-    remote_addr open[MAX_DEPTH];
+    bool is_python2; /* the target is Python 2 */
+    remote_addr enclosing[MAX_DEPTH];
     size_t depth;
 };
 
-static void put(struct writer *writer, const char *format, ...) PRINTF_LIKE(2, 3);
+static void put(struct repr_writer *writer, const char *format, ...) PRINTF_LIKE(2, 3);
 
-static void put(struct writer *writer, const char *format, ...)
+static void put(struct repr_writer *writer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    writer->left -= vfprintf(writer->out, format, arguments);
+    writer->chars_left -= vfprintf(writer->out, format, arguments);
     va_end(arguments);
 }
 
-static void put_cut(struct writer *writer)
+static void put_ellipsis(struct repr_writer *writer)
 {
     fputs(writer->truncated ? "" : "…", writer->out);
     writer->truncated = true;
 }
 
-static void put_integer(struct writer *writer, struct object *object, const char *suffix)
+static void put_integer(struct repr_writer *writer, struct object *object, const char *suffix)
 {
-    struct arena *arena = object->interpreter->look_arena;
-    struct integer integer = integer_read(object, MAX_DIGITS);
+    struct arena *arena = object->interpreter->read_arena;
+    struct pylong integer = object_read_long(object, MAX_DIGITS);
     if (integer.length > MAX_DIGITS) {
         uint64_t top = object_field(
             object, object->interpreter->layout.long_digits + (int64_t)(integer.length - 1) * 4, 4);
@@ -57,8 +57,8 @@ static void put_integer(struct writer *writer, struct object *object, const char
     }
     /* In groups of nine decimal digits, the lowest first. */
     LIST(uint32_t) groups = {0};
-    for (size_t at = integer.digits.size; at;) {
-        uint64_t carry = reader_uint_at(&integer.digits, at -= 4, 4);
+    for (size_t offset = integer.digits.size; offset;) {
+        uint64_t carry = reader_uint_at(&integer.digits, offset -= 4, 4);
         FOR_EACH (group, &groups) {
             carry += (uint64_t)*group << DIGIT_BITS;
             *group = (uint32_t)(carry % BILLION);
@@ -72,13 +72,13 @@ static void put_integer(struct writer *writer, struct object *object, const char
     for (size_t i = groups.count; i-- > 0;)
         end += snprintf(end, 10, "%0*" PRIu32, end == text ? 1 : 9, groups.items[i]);
     const char *sign = integer.negative ? "-" : "";
-    if (end - text <= BUDGET)
+    if (end - text <= MAX_REPR_LENGTH)
         put(writer, "%s%s%s", sign, text, suffix);
     else
         put(writer, "%s%.20s…%s%s (%td digits)", sign, text, end - 20, suffix, end - text);
 }
 
-static void put_float(struct writer *writer, uint64_t bits)
+static void put_float(struct repr_writer *writer, uint64_t bits)
 {
     double value;
     char text[32];
@@ -98,7 +98,7 @@ static void put_float(struct writer *writer, uint64_t bits)
         put(writer, "%.*f", decimals > exponent ? decimals - exponent : 1, value);
 }
 
-static bool is_plain(uint32_t character)
+static bool is_printable(uint32_t character)
 {
     return !text_is_control(character) && character != 0xa0 && character != 0xad &&
            character != 0x1680 && character != 0x202f && character != 0x205f &&
@@ -107,16 +107,17 @@ static bool is_plain(uint32_t character)
            character <= 0x10ffff;
 }
 
-static void put_character(struct writer *writer, uint32_t character, char quote, bool only_ascii)
+static void put_character(struct repr_writer *writer, uint32_t character, char quote,
+                          bool only_ascii)
 {
     static const char specials[] = "\t\n\r\\", letters[] = "tnr\\";
     const char *special = character && character < 0x80 ? strchr(specials, (int)character) : NULL;
     char bytes[4];
     if (special || character == (uint32_t)quote) {
         put(writer, "\\%c", special ? letters[special - specials] : quote);
-    } else if (is_plain(character) && (character < 0x80 || !only_ascii)) {
+    } else if (is_printable(character) && (character < 0x80 || !only_ascii)) {
         fwrite(bytes, 1, text_encode(character, bytes), writer->out);
-        writer->left--;
+        writer->chars_left--;
     } else {
         put(writer,
             character <= 0xff     ? "\\x%02x"
@@ -126,38 +127,38 @@ static void put_character(struct writer *writer, uint32_t character, char quote,
     }
 }
 
-static void put_text(struct writer *writer, struct object *object, bool are_bytes)
+static void put_text(struct repr_writer *writer, struct object *object, bool is_bytes)
 {
-    struct characters text = characters_read(object, are_bytes, BUDGET);
+    struct pystring text = object_read_string(object, is_bytes, MAX_REPR_LENGTH);
     bool has_single = false, has_double = false;
-    for (struct characters ahead = text; reader_has_more(&ahead.kept);) {
-        uint32_t character = characters_next(&ahead);
+    for (struct pystring ahead = text; reader_has_more(&ahead.data);) {
+        uint32_t character = pystring_next_char(&ahead);
         has_single |= character == '\'';
         has_double |= character == '"';
     }
     char quote = has_single && !has_double ? '"' : '\'';
-    put(writer, "%s%c", are_bytes != writer->is_two ? are_bytes ? "b" : "u" : "", quote);
-    while (reader_has_more(&text.kept) && writer->left > 0)
-        put_character(writer, characters_next(&text), quote, are_bytes || writer->is_two);
-    if (text.kept.at < text.length * text.width)
-        put_cut(writer);
+    put(writer, "%s%c", is_bytes != writer->is_python2 ? is_bytes ? "b" : "u" : "", quote);
+    while (reader_has_more(&text.data) && writer->chars_left > 0)
+        put_character(writer, pystring_next_char(&text), quote, is_bytes || writer->is_python2);
+    if (text.data.at < text.length * text.width)
+        put_ellipsis(writer);
     put(writer, "%c", quote);
 }
 
-static void put_value(struct writer *writer, struct object object);
+static void put_value(struct repr_writer *writer, struct object object);
 
 /* False if there is no room for another item. */
-static bool begin_item(struct writer *writer, uint64_t index)
+static bool begin_item(struct repr_writer *writer, uint64_t index)
 {
     if (index && !writer->truncated)
         put(writer, ", ");
-    if (writer->left <= 0)
-        put_cut(writer);
+    if (writer->chars_left <= 0)
+        put_ellipsis(writer);
     return !writer->truncated;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it. */
-static void put_sequence(struct writer *writer, struct object *object, bool is_tuple)
+static void put_sequence(struct repr_writer *writer, struct object *object, bool is_tuple)
 {
     const struct layout *layout = &object->interpreter->layout;
     uint64_t count = object_pointer(object, layout->object_size);
@@ -169,46 +170,47 @@ static void put_sequence(struct writer *writer, struct object *object, bool is_t
     fputs(is_tuple && count == 1 ? "," : "", writer->out);
 }
 
-static void put_items(struct writer *writer, struct items items, uint64_t count)
+static void put_items(struct repr_writer *writer, struct container_iter iter, uint64_t count)
 {
     uint64_t index = 0;
-    items.count = min_u64(items.count, writer->slots_left);
-    for (; items_next(&items) && begin_item(writer, index); index++) {
-        put_value(writer, items.key);
-        if (!items.of_set && !writer->truncated) {
+    iter.count = min_u64(iter.count, writer->slots_left);
+    for (; container_next(&iter) && begin_item(writer, index); index++) {
+        put_value(writer, iter.key);
+        if (!iter.is_set && !writer->truncated) {
             put(writer, ": ");
-            put_value(writer, items.value);
+            put_value(writer, iter.value);
         }
     }
-    writer->slots_left -= min_u64(items.at, writer->slots_left);
+    writer->slots_left -= min_u64(iter.next_index, writer->slots_left);
     if (index < count && index && !writer->truncated)
         put(writer, ", ");
     if (index < count)
-        put_cut(writer);
+        put_ellipsis(writer);
 }
 
-static void put_container(struct writer *writer, struct object *object, const char *type)
+static void put_container(struct repr_writer *writer, struct object *object, const char *type)
 {
     const struct layout *layout = &object->interpreter->layout;
     bool is_set = text_ends_with(type, "set"), is_dict = strcmp(type, "dict") == 0;
-    bool named = is_set && (writer->is_two || *type == 'f'), inside = false;
-    const char *brackets = *type == 't'                             ? "()"
-                           : is_dict || (is_set && !writer->is_two) ? "{}"
-                                                                    : "[]";
+    bool named = is_set && (writer->is_python2 || *type == 'f'), is_cycle = false;
+    const char *brackets = *type == 't'                                 ? "()"
+                           : is_dict || (is_set && !writer->is_python2) ? "{}"
+                                                                        : "[]";
     uint64_t count = object_pointer(object, is_set ? layout->set_used : layout->dict_used);
-    if (is_set && !count && !writer->is_two) {
+    if (is_set && !count && !writer->is_python2) {
         put(writer, "%s()", type);
         return;
     }
     for (size_t i = 0; i < writer->depth; i++)
-        inside |= writer->open[i] == object->address;
+        is_cycle |= writer->enclosing[i] == object->address;
     put(writer, "%s%s%c", named ? type : "", named ? "(" : "", brackets[0]);
-    if (inside || writer->depth == MAX_DEPTH) {
-        put(writer, "%s", inside ? "..." : "…");
+    if (is_cycle || writer->depth == MAX_DEPTH) {
+        put(writer, "%s", is_cycle ? "..." : "…");
     } else {
-        writer->open[writer->depth++] = object->address;
+        writer->enclosing[writer->depth++] = object->address;
         if (is_set || is_dict)
-            put_items(writer, is_set ? items_of_set(*object) : items_of_dict(*object), count);
+            put_items(writer, is_set ? container_iter_set(*object) : container_iter_dict(*object),
+                      count);
         else
             put_sequence(writer, object, *type == 't');
         writer->depth--;
@@ -216,26 +218,27 @@ static void put_container(struct writer *writer, struct object *object, const ch
     put(writer, "%c%s", brackets[1], named ? ")" : "");
 }
 
-static void put_value(struct writer *writer, struct object object)
+static void put_value(struct repr_writer *writer, struct object object)
 {
     const char *name = object_type_name(object);
-    const char *type = name && !(object_flags(object) & TYPE_ON_HEAP) ? name : "?";
+    const char *type = name && !(object_type_flags(object) & TPFLAGS_HEAPTYPE) ? name : "?";
     int body = object.interpreter->layout.object_body;
     if (strcmp(type, "NoneType") == 0)
         put(writer, "None");
     else if (strcmp(type, "bool") == 0)
         put(writer, "%s",
-            (writer->is_two ? object_pointer(&object, body) : integer_read(&object, 0).length)
+            (writer->is_python2 ? object_pointer(&object, body)
+                                : object_read_long(&object, 0).length)
                 ? "True"
                 : "False");
-    else if (strcmp(type, "int") == 0 && writer->is_two)
+    else if (strcmp(type, "int") == 0 && writer->is_python2)
         put(writer, "%" PRId64, (int64_t)object_pointer(&object, body));
     else if (strcmp(type, "int") == 0 || strcmp(type, "long") == 0)
-        put_integer(writer, &object, writer->is_two ? "L" : "");
+        put_integer(writer, &object, writer->is_python2 ? "L" : "");
     else if (strcmp(type, "float") == 0)
         put_float(writer, object_pointer(&object, body));
     else if (strcmp(type, "str") == 0 || strcmp(type, "bytes") == 0 || strcmp(type, "unicode") == 0)
-        put_text(writer, &object, object_flags(object) & TYPE_IS_BYTES);
+        put_text(writer, &object, object_type_flags(object) & TPFLAGS_BYTES_SUBCLASS);
     else if (strcmp(type, "tuple") == 0 || strcmp(type, "list") == 0 || strcmp(type, "dict") == 0 ||
              strcmp(type, "set") == 0 || strcmp(type, "frozenset") == 0)
         put_container(writer, &object, type);
@@ -249,13 +252,13 @@ const char *object_repr(struct object object)
 {
     char *bytes;
     size_t size;
-    struct writer writer = {.out = must_have(open_memstream(&bytes, &size)),
-                            .left = BUDGET,
-                            .slots_left = MAX_SLOTS,
-                            .is_two = !object.interpreter->layout.has_unicode};
+    struct repr_writer writer = {.out = must_have(open_memstream(&bytes, &size)),
+                                 .chars_left = MAX_REPR_LENGTH,
+                                 .slots_left = MAX_REPR_SLOTS,
+                                 .is_python2 = !object.interpreter->layout.has_unicode};
     put_value(&writer, object);
     fclose(writer.out);
-    struct arena *arena = object.interpreter->look_arena;
+    struct arena *arena = object.interpreter->read_arena;
     const char *text = writer.failed
                            ? arena_printf(arena, "<unreadable at 0x%" PRIx64 ">", object.address)
                            : arena_strndup(arena, bytes, size);

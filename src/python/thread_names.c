@@ -5,62 +5,64 @@
 
 static const char *read_name(struct object thread)
 {
-    bool is_three = thread.interpreter->layout.has_unicode;
+    bool is_python3 = thread.interpreter->layout.has_unicode;
     struct object name =
-        items_find(items_of_attributes(thread), is_three ? "_name" : "_Thread__name");
-    uint64_t flags = object_flags(name);
-    name.failed |= !(flags & (TYPE_IS_TEXT | TYPE_IS_BYTES));
-    const char *text = object_text(&name, flags & TYPE_IS_BYTES);
+        container_find(container_iter_attributes(thread), is_python3 ? "_name" : "_Thread__name");
+    uint64_t flags = object_type_flags(name);
+    name.failed |= !(flags & (TPFLAGS_UNICODE_SUBCLASS | TPFLAGS_BYTES_SUBCLASS));
+    const char *text = object_text(&name, flags & TPFLAGS_BYTES_SUBCLASS);
     /* That is what the module calls a thread that it did not start. */
     return text && !text_starts_with(text, "Dummy-") ? text : NULL;
 }
 
-static int compare_names(const void *a, const void *b)
+static int compare_thread_pointers(const void *a, const void *b)
 {
     return compare_u64(((const struct python_thread_name *)a)->thread_pointer,
                        ((const struct python_thread_name *)b)->thread_pointer);
 }
 
-static struct object find_threads(struct interpreter *interpreter, remote_addr interp)
+static struct object find_threading_active(struct interpreter *interpreter, remote_addr interp)
 {
     bool is_main = interp == interpreter->interps.items[interpreter->interps.count - 1];
-    struct object known = object_at(interpreter, is_main ? interpreter->named_threads : 0);
-    if (object_is(known, "dict"))
-        return known;
-    struct object found = module_global(object_at(interpreter, interp), "threading", "_active");
+    struct object cached = object_at(interpreter, is_main ? interpreter->threading_active : 0);
+    if (object_is_builtin(cached, "dict"))
+        return cached;
+    struct object found =
+        container_module_global(object_at(interpreter, interp), "threading", "_active");
     if (is_main)
-        interpreter->named_threads = found.address;
+        interpreter->threading_active = found.address;
     return found;
 }
 
 void python_name_threads(struct interpreter *interpreter, struct python_thread_name *names,
                          size_t count, struct arena *arena)
 {
-    LIST(struct python_thread_name) wanted = {names, count, count};
-    LIST_SORT(&wanted, compare_names);
-    aside_begin(interpreter, arena);
+    LIST(struct python_thread_name) list = {names, count, count};
+    LIST_SORT(&list, compare_thread_pointers);
+    side_read_begin(interpreter, arena);
     if (!interpreter->interps.count)
-        interpreter->named_threads = 0;
+        interpreter->threading_active = 0;
     /* The main interpreter first: another takes whichever thread it starts in for its main one. */
     for (size_t i = interpreter->interps.count; count && i-- > 0;) {
-        struct items items =
-            items_of_dict(find_threads(interpreter, interpreter->interps.items[i]));
-        while (items_next(&items)) {
+        struct container_iter iter =
+            container_iter_dict(find_threading_active(interpreter, interpreter->interps.items[i]));
+        while (container_next(&iter)) {
             /* An ID is its own hash, which spares reading each key. */
             struct python_thread_name key = {
-                object_pointer(&items.entries, (int64_t)((items.at - 1) * items.entry_size)), 0, 0};
+                object_pointer(&iter.entries, (int64_t)((iter.next_index - 1) * iter.entry_size)),
+                0, 0};
             struct python_thread_name *name =
-                bsearch(&key, names, count, sizeof(key), compare_names);
-            if (name && !name->name && integer_as_pointer(items.key) == key.thread_pointer)
-                name->name = read_name(items.value);
+                bsearch(&key, names, count, sizeof(key), compare_thread_pointers);
+            if (name && !name->name && object_as_uint(iter.key) == key.thread_pointer)
+                name->name = read_name(iter.value);
         }
     }
-    aside_end(interpreter);
+    side_read_end(interpreter);
 }
 
 remote_addr python_thread_ident(struct interpreter *interpreter, remote_addr thread)
 {
-    return integer_as_pointer(
-        items_find(items_of_attributes(object_at(interpreter, thread)),
-                   interpreter->layout.has_unicode ? "_ident" : "_Thread__ident"));
+    return object_as_uint(
+        container_find(container_iter_attributes(object_at(interpreter, thread)),
+                       interpreter->layout.has_unicode ? "_ident" : "_Thread__ident"));
 }

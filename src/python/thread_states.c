@@ -9,13 +9,14 @@
 
 static void list_interps(struct interpreter *interpreter)
 {
-    struct object head = object_at(interpreter, interpreter->list_head);
+    struct object head = object_at(interpreter, interpreter->interp_list_head);
     struct object interp = object_follow(&head, 0);
-    while (interp.address && !interpreter->states_cut) {
-        *LIST_PUSH(interpreter->look_arena, &interpreter->interps) = interp.address;
+    while (interp.address && !interpreter->states_truncated) {
+        *LIST_PUSH(interpreter->read_arena, &interpreter->interps) = interp.address;
         struct object next = object_follow(&interp, interpreter->layout.interp_next);
-        interpreter->states_cut = interp.failed || interpreter->interps.count > MAX_INTERPRETERS ||
-                                  address_list_has(&interpreter->interps, next.address);
+        interpreter->states_truncated = interp.failed ||
+                                        interpreter->interps.count > MAX_INTERPRETERS ||
+                                        address_list_has(&interpreter->interps, next.address);
         interp = next;
     }
 }
@@ -23,10 +24,10 @@ static void list_interps(struct interpreter *interpreter)
 static void list_states(struct interpreter *interpreter, struct object interp, size_t *steps)
 {
     const struct layout *layout = &interpreter->layout;
-    for (remote_addr at = object_pointer(&interp, layout->interp_threads); at;) {
-        struct object object = object_at(interpreter, at);
-        struct thread_state state = {
-            .address = at,
+    for (remote_addr address = object_pointer(&interp, layout->interp_threads); address;) {
+        struct object object = object_at(interpreter, address);
+        struct pythread_state state = {
+            .address = address,
             .interp = object_pointer(&object, layout->thread_interp),
             .thread_pointer = object_pointer(&object, layout->thread_id),
             .top = object_pointer(&object, layout->thread_top),
@@ -34,18 +35,19 @@ static void list_states(struct interpreter *interpreter, struct object interp, s
             .order = ++*steps,
         };
         if (state.interp != interp.address || *steps > MAX_STEPS) {
-            interpreter->states_cut = true;
+            interpreter->states_truncated = true;
             return;
         }
         /* A state made for a thread that is yet to start bears its maker's ID, but has no frame. */
-        if (state.top && state.top != at + (uint64_t)layout->thread_root_cframe)
-            *LIST_PUSH(interpreter->look_arena, &interpreter->states) = state;
-        at = object_pointer(&object, layout->thread_next);
+        if (state.top && state.top != address + (uint64_t)layout->thread_root_cframe)
+            *LIST_PUSH(interpreter->read_arena, &interpreter->states) = state;
+        address = object_pointer(&object, layout->thread_next);
     }
 }
 
 /* An address on the stack of the thread that runs the state, or 0. */
-static remote_addr place_on_stack(struct interpreter *interpreter, const struct thread_state *state)
+static remote_addr stack_address_of(struct interpreter *interpreter,
+                                    const struct pythread_state *state)
 {
     const struct layout *layout = &interpreter->layout;
     if (layout->frames != FRAMES_HAVE_ENTRY_FRAME || layout->has_cframe)
@@ -58,22 +60,24 @@ static remote_addr place_on_stack(struct interpreter *interpreter, const struct 
 
 /* A subinterpreter can be run on the state that another thread made it with. The thread that runs
  * it is the one with the next evaluator up the same stack, unless its own stack ends sooner. */
-static void find_borrowers(struct interpreter *interpreter)
+static void assign_subinterpreter_states(struct interpreter *interpreter)
 {
-    remote_addr main = interpreter->interps.items[interpreter->interps.count - 1];
-    address_list places = {0};
+    remote_addr main_interp = interpreter->interps.items[interpreter->interps.count - 1];
+    address_list stack_addresses = {0};
     FOR_EACH (state, &interpreter->states)
-        *LIST_PUSH(interpreter->look_arena, &places) = place_on_stack(interpreter, state);
-    for (size_t i = 0; i < places.count; i++) {
-        struct thread_state *states = interpreter->states.items;
-        remote_addr place = places.items[i], own = states[i].thread_pointer;
-        const struct mapping *stack = target_mapping_at(interpreter->target, place);
-        if (!stack || states[i].interp == main)
+        *LIST_PUSH(interpreter->read_arena, &stack_addresses) =
+            stack_address_of(interpreter, state);
+    for (size_t i = 0; i < stack_addresses.count; i++) {
+        struct pythread_state *states = interpreter->states.items;
+        remote_addr address = stack_addresses.items[i], own_pointer = states[i].thread_pointer;
+        const struct mapping *stack = target_mapping_at(interpreter->target, address);
+        if (!stack || states[i].interp == main_interp)
             continue;
-        remote_addr nearest = own > place ? min_u64(own, stack->end) : stack->end;
-        for (size_t k = 0; k < places.count; k++) {
-            if (states[k].interp == main && places.items[k] > place && places.items[k] < nearest) {
-                nearest = places.items[k];
+        remote_addr nearest = own_pointer > address ? min_u64(own_pointer, stack->end) : stack->end;
+        for (size_t k = 0; k < stack_addresses.count; k++) {
+            if (states[k].interp == main_interp && stack_addresses.items[k] > address &&
+                stack_addresses.items[k] < nearest) {
+                nearest = stack_addresses.items[k];
                 states[i].thread_pointer = states[k].thread_pointer;
             }
         }
@@ -82,7 +86,7 @@ static void find_borrowers(struct interpreter *interpreter)
 
 static int compare_states(const void *left, const void *right)
 {
-    const struct thread_state *a = left, *b = right;
+    const struct pythread_state *a = left, *b = right;
     return compare_u64(a->thread_pointer, b->thread_pointer) ?: compare_u64(a->order, b->order);
 }
 
@@ -90,12 +94,12 @@ void python_end_read(struct interpreter *interpreter)
 {
     page_cache_flush(interpreter->pages);
     HASH_CLEAR(hh, interpreter->codes);
-    locals_forget(interpreter);
+    locals_reset(interpreter);
     interpreter->states = (typeof(interpreter->states)){0};
-    interpreter->states_cut = false;
-    interpreter->effort = 0;
-    interpreter->interps = interpreter->pointers = interpreter->gil_holders =
-        interpreter->gil_gates = (address_list){0};
+    interpreter->states_truncated = false;
+    interpreter->read_cost = 0;
+    interpreter->interps = interpreter->thread_pointers = interpreter->gil_holders =
+        interpreter->gil_futexes = (address_list){0};
 }
 
 void python_prefetch(struct interpreter *interpreter)
@@ -108,18 +112,18 @@ void python_begin_read(struct interpreter *interpreter, struct arena *arena)
 {
     python_end_read(interpreter);
     page_cache_prefetch(interpreter->pages);
-    interpreter->look_arena = arena;
+    interpreter->read_arena = arena;
     list_interps(interpreter);
     size_t steps = 0;
     FOR_EACH (interp, &interpreter->interps)
         list_states(interpreter, object_at(interpreter, *interp), &steps);
     if (interpreter->interps.count > 1)
-        find_borrowers(interpreter);
+        assign_subinterpreter_states(interpreter);
     LIST_SORT(&interpreter->states, compare_states);
-    gil_look(interpreter);
+    gil_read_state(interpreter);
 }
 
-static void swap_pages(struct interpreter *interpreter)
+static void swap_page_caches(struct interpreter *interpreter)
 {
     struct page_cache *pages = interpreter->pages;
     python_end_read(interpreter);
@@ -127,30 +131,30 @@ static void swap_pages(struct interpreter *interpreter)
     interpreter->spare_pages = pages;
 }
 
-void aside_begin(struct interpreter *interpreter, struct arena *arena)
+void side_read_begin(struct interpreter *interpreter, struct arena *arena)
 {
-    swap_pages(interpreter);
-    interpreter->look_arena = arena;
+    swap_page_caches(interpreter);
+    interpreter->read_arena = arena;
     list_interps(interpreter);
 }
 
-void aside_end(struct interpreter *interpreter)
+void side_read_end(struct interpreter *interpreter)
 {
-    swap_pages(interpreter);
+    swap_page_caches(interpreter);
 }
 
 address_list python_thread_pointers(struct interpreter *interpreter)
 {
-    for (size_t i = interpreter->pointers.count; i < interpreter->states.count; i++)
-        *LIST_PUSH(interpreter->look_arena, &interpreter->pointers) =
+    for (size_t i = interpreter->thread_pointers.count; i < interpreter->states.count; i++)
+        *LIST_PUSH(interpreter->read_arena, &interpreter->thread_pointers) =
             interpreter->states.items[i].thread_pointer;
-    return interpreter->pointers;
+    return interpreter->thread_pointers;
 }
 
-const struct thread_state *thread_states_of(const struct interpreter *interpreter,
-                                            remote_addr thread_pointer, size_t *count)
+const struct pythread_state *thread_states_of(const struct interpreter *interpreter,
+                                              remote_addr thread_pointer, size_t *count)
 {
-    const struct thread_state *states = interpreter->states.items;
+    const struct pythread_state *states = interpreter->states.items;
     size_t low = 0, high = interpreter->states.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -168,7 +172,7 @@ const struct thread_state *thread_states_of(const struct interpreter *interprete
 uint64_t python_fingerprint(const struct interpreter *interpreter, remote_addr thread_pointer)
 {
     size_t count;
-    const struct thread_state *states = thread_states_of(interpreter, thread_pointer, &count);
+    const struct pythread_state *states = thread_states_of(interpreter, thread_pointer, &count);
     uint64_t fingerprint = 0;
     for (size_t i = 0; i < count; i++)
         fingerprint = (fingerprint + states[i].address) * 31 + states[i].top;

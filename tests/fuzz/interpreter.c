@@ -7,8 +7,8 @@
 #include "fuzz.h"
 #include "lwpstack/capture.h"
 
-#define WORD sizeof(uint64_t)
-#define MAX_CHANGES 16
+#define WORD_SIZE sizeof(uint64_t)
+#define MAX_PATCHES 16
 /* The memory then goes away. The product's own limit takes half a minute to reach here. */
 #define MAX_READS 50000
 
@@ -17,26 +17,27 @@ struct specimen {
     address_list words;
 };
 
-static struct arena lasting;
+static struct arena permanent_arena;
 static LIST(struct specimen) specimens;
-static address_list *noted;
-static struct change {
+static address_list *recorded_words;
+static struct memory_patch {
     remote_addr at;
     uint64_t value;
-} changes[MAX_CHANGES];
-static size_t change_count, reads;
+} patches[MAX_PATCHES];
+static size_t patch_count, reads;
 
 WRAP(bool, page_cache_read, struct page_cache *cache, remote_addr from, void *to, size_t size)
 {
     if (++reads > MAX_READS || !REAL(page_cache_read)(cache, from, to, size))
         return false;
-    for (remote_addr at = from & ~(WORD - 1); noted && at < from + min_u64(size, 4 * WORD);
-         at += WORD)
-        *LIST_PUSH(&lasting, noted) = at;
-    for (const struct change *change = changes; change < changes + change_count; change++) {
-        for (size_t i = 0; change->at + WORD > from && change->at < from + size && i < WORD; i++) {
-            if (change->at + i - from < size)
-                ((uint8_t *)to)[change->at + i - from] = (uint8_t)(change->value >> 8 * i);
+    for (remote_addr at = from & ~(WORD_SIZE - 1);
+         recorded_words && at < from + min_u64(size, 4 * WORD_SIZE); at += WORD_SIZE)
+        *LIST_PUSH(&permanent_arena, recorded_words) = at;
+    for (const struct memory_patch *patch = patches; patch < patches + patch_count; patch++) {
+        for (size_t i = 0; patch->at + WORD_SIZE > from && patch->at < from + size && i < WORD_SIZE;
+             i++) {
+            if (patch->at + i - from < size)
+                ((uint8_t *)to)[patch->at + i - from] = (uint8_t)(patch->value >> 8 * i);
         }
     }
     return true;
@@ -74,8 +75,7 @@ static void read_everything(const struct inferior *inferior)
     python_end_read(python);
     if (names.count)
         python_name_threads(python, names.items, names.count, &arena);
-    fuzz_touch(
-        python_read_tasks(python, inferior->modules, true, change_count & 1, &tasks, &arena));
+    fuzz_touch(python_read_tasks(python, inferior->modules, true, patch_count & 1, &tasks, &arena));
 }
 
 static int compare_words(const void *a, const void *b)
@@ -89,40 +89,41 @@ static void open_specimens(void)
     debug_info = debug_info_cache_new();
     char *rest = must_have(getenv("LWPSTACK_SPECIMENS"));
     for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10));) {
-        struct specimen *specimen = LIST_PUSH(&lasting, &specimens);
+        struct specimen *specimen = LIST_PUSH(&permanent_arena, &specimens);
         if (inferior_open(&specimen->inferior, pid, debug_info, SECOND) ||
             !specimen->inferior.python)
             abort();
-        noted = &specimen->words;
+        recorded_words = &specimen->words;
         read_everything(&specimen->inferior);
-        LIST_SORT(noted, compare_words);
+        LIST_SORT(recorded_words, compare_words);
         size_t kept = 0;
-        FOR_EACH (word, noted) {
-            if (!kept || noted->items[kept - 1] != *word)
-                noted->items[kept++] = *word;
+        FOR_EACH (word, recorded_words) {
+            if (!kept || recorded_words->items[kept - 1] != *word)
+                recorded_words->items[kept++] = *word;
         }
         if (reads > MAX_READS / 2)
             abort();
-        noted->count = kept;
-        noted = NULL;
+        recorded_words->count = kept;
+        recorded_words = NULL;
     }
 }
 
-static struct change next_change(const struct specimen *specimen, struct reader *input)
+static struct memory_patch next_patch(const struct specimen *specimen, struct reader *input)
 {
     const address_list *words = &specimen->words;
-    struct change change = {words->items[reader_uint(input, 2) % words->count], 0};
-    uint64_t way = reader_uint(input, 1), operand = reader_uint(input, 2);
+    struct memory_patch patch = {words->items[reader_uint(input, 2) % words->count], 0};
+    uint64_t mutation = reader_uint(input, 1), operand = reader_uint(input, 2);
     remote_addr other = words->items[operand % words->count];
-    target_read(specimen->inferior.target, way % 6 ? change.at : other, &change.value, WORD);
-    const uint64_t values[] = {change.value,
+    target_read(specimen->inferior.target, mutation % 6 ? patch.at : other, &patch.value,
+                WORD_SIZE);
+    const uint64_t values[] = {patch.value,
                                other,
-                               change.value + (uint64_t)(int8_t)operand,
-                               change.value ^ UINT64_C(1) << operand % 64,
-                               (uint64_t)(int16_t)operand << way / 6 % 7 * 8,
-                               change.value | UINT64_MAX >> operand % 64};
-    change.value = values[way % 6];
-    return change;
+                               patch.value + (uint64_t)(int8_t)operand,
+                               patch.value ^ UINT64_C(1) << operand % 64,
+                               (uint64_t)(int16_t)operand << mutation / 6 % 7 * 8,
+                               patch.value | UINT64_MAX >> operand % 64};
+    patch.value = values[mutation % 6];
+    return patch;
 }
 
 void fuzz_interpreter(struct reader input)
@@ -131,7 +132,7 @@ void fuzz_interpreter(struct reader input)
         open_specimens();
     const struct specimen *specimen =
         &specimens.items[reader_uint(&input, 1) % (specimens.count ?: 1)];
-    for (change_count = 0; change_count < MAX_CHANGES && reader_has_more(&input); change_count++)
-        changes[change_count] = next_change(specimen, &input);
+    for (patch_count = 0; patch_count < MAX_PATCHES && reader_has_more(&input); patch_count++)
+        patches[patch_count] = next_patch(specimen, &input);
     read_everything(&specimen->inferior);
 }

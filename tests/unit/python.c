@@ -44,19 +44,19 @@ TEST(signed_pairs_and_ranges_can_go_back)
             cases[i][1]);
 }
 
-TEST(published_offsets_replace_the_rows_unless_they_are_nonsense)
+TEST(debug_offsets_replace_the_rows_unless_they_are_nonsense)
 {
     struct layout layout = *layout_find(3, 14, false);
     uint64_t words[256] = {0};
-    for (const struct published *item = layout.published; item->at; item++) {
+    for (const struct debug_offset *entry = layout.debug_offsets; entry->position; entry++) {
         int value;
-        memcpy(&value, (char *)&layout + item->field, sizeof(value));
-        words[item->at / 8] =
-            item->field == offsetof(struct layout, thread_id) ? 800 : (uint64_t)value;
+        memcpy(&value, (char *)&layout + entry->field, sizeof(value));
+        words[entry->position / 8] =
+            entry->field == offsetof(struct layout, thread_id) ? 800 : (uint64_t)value;
     }
-    assert_false(layout_adopt_published(&layout, reader_of(words + 1, sizeof(words) - 8)));
+    assert_false(layout_apply_debug_offsets(&layout, reader_of(words + 1, sizeof(words) - 8)));
     assert_int_not_equal(layout.thread_id, 800);
-    assert_true(layout_adopt_published(&layout, reader_of(words, sizeof(words))));
+    assert_true(layout_apply_debug_offsets(&layout, reader_of(words, sizeof(words))));
     assert_int_equal(layout.thread_id, 800);
 }
 
@@ -77,12 +77,13 @@ TEST(a_narrow_unicode_joins_its_surrogates)
     struct target *target;
     assert_null(target_open(getpid(), &target));
     struct interpreter interpreter = {.layout = *layout_find(2, 7, false),
-                                      .symbols[NARROW_UNICODE] = 1,
+                                      .symbols[SYMBOL_NARROW_UNICODE] = 1,
                                       .pages = page_cache_new(target),
-                                      .look_arena = &arena};
+                                      .read_arena = &arena};
     static const uint16_t units[] = {'a', 0x8bfb, 0xd83d, 0xde00, 0xd800};
-    uintptr_t kind[22] = {[21] = UINT64_C(1) << 31};
-    uintptr_t type[22] = {[1] = (uintptr_t)kind, [3] = (uintptr_t) "unicode", [21] = TYPE_IS_TEXT};
+    uintptr_t metatype[22] = {[21] = UINT64_C(1) << 31};
+    uintptr_t type[22] = {
+        [1] = (uintptr_t)metatype, [3] = (uintptr_t) "unicode", [21] = TPFLAGS_UNICODE_SUBCLASS};
     uintptr_t text[] = {1, (uintptr_t)type, COUNT_OF(units), (uintptr_t)units};
     struct object object = object_at(&interpreter, (uintptr_t)text);
     assert_string_equal(object_repr(object), "u'a\\u8bfb\\U0001f600\\ud800'");
@@ -91,24 +92,24 @@ TEST(a_narrow_unicode_joins_its_surrogates)
     target_close(target);
 }
 
-TEST(a_look_ends_however_its_lists_multiply)
+TEST(reads_fail_once_the_budget_of_a_read_session_is_spent)
 {
     struct target *target;
     assert_null(target_open(getpid(), &target));
     struct interpreter interpreter = {.pages = page_cache_new(target)};
-    struct object sound = object_at(&interpreter, (uintptr_t)&target), again = sound;
+    struct object readable = object_at(&interpreter, (uintptr_t)&target), again = readable;
     for (int i = 0; i < 1000000; i++)
         object_pointer(&(struct object){&interpreter, 8, false}, 0);
-    assert_int_equal(object_pointer(&sound, 0), 0);
+    assert_int_equal(object_pointer(&readable, 0), 0);
     python_end_read(&interpreter);
     assert_int_equal(object_pointer(&again, 0), (uintptr_t)target);
     page_cache_free(interpreter.pages);
     target_close(target);
 }
 
-GROUP(python, cmocka_unit_test(a_look_ends_however_its_lists_multiply),
+GROUP(python, cmocka_unit_test(reads_fail_once_the_budget_of_a_read_session_is_spent),
       cmocka_unit_test(signed_pairs_and_ranges_can_go_back),
-      cmocka_unit_test(published_offsets_replace_the_rows_unless_they_are_nonsense),
+      cmocka_unit_test(debug_offsets_replace_the_rows_unless_they_are_nonsense),
       cmocka_unit_test(a_tail_called_handler_is_plumbing_and_no_second_evaluator),
       cmocka_unit_test(a_narrow_unicode_joins_its_surrogates),
       cmocka_unit_test(pairs_can_take_several_steps),
