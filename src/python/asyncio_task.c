@@ -14,17 +14,23 @@ static struct task_fields read_task_fields(struct object object)
 {
     struct interpreter *interpreter = object.interpreter;
     const struct layout *layout = &interpreter->layout;
-    struct task_fields task = {container_find(container_iter_attributes(object), "_coro"),
-                               container_find(container_iter_attributes(object), "_name")};
+    struct task_fields task = {
+        .coroutine = container_find(container_iter_attributes(object), "_coro"),
+        .name = container_find(container_iter_attributes(object), "_name"),
+    };
     struct object type = object_follow(&object, layout->object_type);
-    int64_t offset =
-        (int64_t)min_u64(object_pointer(&type, layout->type_basicsize), TASK_MAX_BYTES);
-    while (task.coroutine.failed && (offset -= WORD_SIZE) > layout->object_body + WORD_SIZE) {
+    int64_t size = (int64_t)min_u64(object_pointer(&type, layout->type_basicsize), TASK_MAX_BYTES);
+    if (!task.coroutine.failed)
+        return task;
+    for (int64_t offset = size - WORD_SIZE; offset > layout->object_body + WORD_SIZE;
+         offset -= WORD_SIZE) {
         const char *name = object_type_name(object_follow(&object, offset));
         if (!text_equal(name, "Context") && !text_equal(name, "_contextvars.Context"))
             continue;
-        if (layout->tasks_have_names)
-            task.name = object_follow(&object, offset -= WORD_SIZE);
+        if (layout->tasks_have_names) {
+            offset -= WORD_SIZE;
+            task.name = object_follow(&object, offset);
+        }
         task.coroutine = object_follow(&object, offset - WORD_SIZE);
         break;
     }
@@ -69,8 +75,8 @@ static struct object suspended_frame(struct object *coroutine, int *state)
         frame.failed |= !object_pointer(&frame, layout->frame_stack_top);
         return frame;
     }
-    *state =
-        (int)(object_field(is_object ? &frame : coroutine, layout->gen_state, 1) ^ 0x80) - 0x80;
+    uint64_t byte = object_field(is_object ? &frame : coroutine, layout->gen_state, 1);
+    *state = (int)(byte ^ 0x80) - 0x80;
     frame.failed |= coroutine->failed || *state >= layout->gen_running;
     return frame;
 }
@@ -113,10 +119,10 @@ static const char *truncation_reason(struct object awaited)
     const char *type = object_type_name(awaited);
     if (!type)
         return TASK_RAN_MESSAGE;
-    return text_ends_with(type, "FutureIter")
-               ? NULL
-               : arena_printf(awaited.interpreter->read_arena,
-                              "what it awaits, of the type %s, cannot be followed", type);
+    if (text_ends_with(type, "FutureIter"))
+        return NULL;
+    return arena_printf(awaited.interpreter->read_arena,
+                        "what it awaits, of the type %s, cannot be followed", type);
 }
 
 static struct pystack read_await_chain(struct object awaited, bool with_locals)
@@ -126,15 +132,18 @@ static struct pystack read_await_chain(struct object awaited, bool with_locals)
         int state = 0;
         bool complete;
         struct pyframe frame;
-        struct object coroutine = unwrap_coroutine(awaited),
-                      object = suspended_frame(&coroutine, &state);
-        if (coroutine.failed)
-            chain.truncated =
-                awaited.failed && !chain.frames.count ? NULL : truncation_reason(awaited);
-        else if (object.failed)
-            chain.truncated = chain.frames.count ? TASK_RAN_MESSAGE : NULL;
-        if (coroutine.failed || object.failed)
+        struct object coroutine = unwrap_coroutine(awaited);
+        struct object object = suspended_frame(&coroutine, &state);
+        if (coroutine.failed) {
+            if (!awaited.failed || chain.frames.count)
+                chain.truncated = truncation_reason(awaited);
             return chain;
+        }
+        if (object.failed) {
+            if (chain.frames.count)
+                chain.truncated = TASK_RAN_MESSAGE;
+            return chain;
+        }
         if (!pyframe_read(&object, &frame, &complete) || chain.frames.count == MAX_CHAIN_LENGTH) {
             chain.truncated = "its chain of coroutines is corrupt, or longer than 10,000";
             return chain;
@@ -150,6 +159,7 @@ static struct pystack read_await_chain(struct object awaited, bool with_locals)
 struct pytask pytask_read(struct object object, bool with_locals)
 {
     struct task_fields task = read_task_fields(object);
-    return (struct pytask){read_task_name(task.name), task.coroutine.address,
-                           read_await_chain(task.coroutine, with_locals)};
+    return (struct pytask){.name = read_task_name(task.name),
+                           .coroutine = task.coroutine.address,
+                           .chain = read_await_chain(task.coroutine, with_locals)};
 }

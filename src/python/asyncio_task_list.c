@@ -108,8 +108,8 @@ static struct pytask read_task_uncached(struct object object, bool with_locals)
 /* Twice in a row, and with no page from an earlier moment. */
 static struct pytask read_task_twice(struct object object, bool with_locals)
 {
-    struct pytask first = read_task_uncached(object, false),
-                  task = read_task_uncached(object, with_locals);
+    struct pytask first = read_task_uncached(object, false);
+    struct pytask task = read_task_uncached(object, with_locals);
     if (task.chain.frames.count && !task.chain.truncated &&
         (first.coroutine != task.coroutine || !text_equal(first.name, task.name) ||
          !python_stacks_agree(&first.chain, &task.chain, false)))
@@ -145,8 +145,9 @@ const char *python_read_tasks(struct interpreter *interpreter, struct modules *m
             continue;
         /* No thread is held, so there is no hurry. */
         interpreter->locals_time = 0;
-        struct pytask task = (read_twice ? read_task_twice : pytask_read)(
-            object_at(interpreter, *address), with_locals);
+        struct object object = object_at(interpreter, *address);
+        struct pytask task =
+            read_twice ? read_task_twice(object, with_locals) : pytask_read(object, with_locals);
         add_task(interpreter, &task, tasks);
     }
     if (interpreter->read_cost > READ_BUDGET)

@@ -5,6 +5,13 @@
 #define MAX_TABLE_SLOTS ((uint64_t)1 << 22)
 #define DICT_KEYS_GENERAL 0
 
+static uint64_t index_width(uint64_t slots)
+{
+    if (slots <= UINT8_MAX)
+        return 1;
+    return slots <= UINT16_MAX ? 2 : 4;
+}
+
 static struct container_iter iter_keys(struct object keys, struct object values)
 {
     const struct layout *layout = &keys.interpreter->layout;
@@ -16,7 +23,7 @@ static struct container_iter iter_keys(struct object keys, struct object values)
     iter.count =
         layout->dicts == DICTS_HAVE_KEYS ? slots : object_pointer(&keys, layout->keys_count);
     if (layout->dicts == DICTS_HAVE_INDEX)
-        index_size = slots * (slots <= UINT8_MAX ? 1 : slots <= UINT16_MAX ? 2 : 4);
+        index_size = slots * index_width(slots);
     if (layout->dicts == DICTS_HAVE_KINDS)
         index_size = UINT64_C(1) << (slots & 0x3f);
     if (layout->dicts == DICTS_HAVE_KINDS &&

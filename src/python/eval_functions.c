@@ -100,8 +100,9 @@ void eval_functions_locate(struct interpreter *interpreter)
 
 static bool is_in_functions(const region_list *functions, const struct native_frame *native)
 {
+    remote_addr pc = native->interrupted ? native->pc : native->pc - 1;
     FOR_EACH (function, functions) {
-        if (region_holds(function, native->pc - !native->interrupted, 1))
+        if (region_holds(function, pc, 1))
             return true;
     }
     return false;

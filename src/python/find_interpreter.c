@@ -74,7 +74,8 @@ static const char *choose_layout(struct interpreter *interpreter, const remote_a
     bool free_threaded = has_debug_offsets && reader_uint_at(&runtime, FREE_THREADED_OFFSET, 8);
     char *rest;
     int major = (int)strtol(interpreter->version, &rest, 10);
-    const struct layout *row = layout_find(major, (int)strtol(rest + 1, NULL, 10), free_threaded);
+    int minor = (int)strtol(rest + 1, NULL, 10);
+    const struct layout *row = layout_find(major, minor, free_threaded);
     /* Nothing is settled before the first release candidate. */
     if (!row || strpbrk(interpreter->version, "ab"))
         return arena_printf(arena, "%sCPython %s is not supported (only releases of %s are)",
@@ -110,8 +111,12 @@ static void apply_copy_relocations(struct module *executable, remote_addr *symbo
 {
     remote_addr copies[SYMBOL_COUNT];
     module_find_symbols(executable, symbol_names, SYMBOL_COUNT, true, copies);
-    for (int i = SYMBOL_VERSION_NUMBER; !copies[SYMBOL_GET_VERSION] && i < SYMBOL_COUNT; i++)
-        symbols[i] = copies[i] ?: symbols[i];
+    if (copies[SYMBOL_GET_VERSION])
+        return;
+    for (int i = SYMBOL_VERSION_NUMBER; i < SYMBOL_COUNT; i++) {
+        if (copies[i])
+            symbols[i] = copies[i];
+    }
 }
 
 static struct interpreter *find_in_module(struct target *target, struct unwinder *unwinder,
@@ -165,10 +170,9 @@ struct interpreter *python_find(struct target *target, struct modules *modules,
     struct interpreter *unstarted = NULL;
     for (int rank = 0; rank <= 2; rank++) {
         FOR_EACH (module, modules_list(modules)) {
-            struct interpreter *interpreter =
-                search_rank(*module, executable) == rank
-                    ? find_in_module(target, unwinder, *module, executable)
-                    : NULL;
+            if (search_rank(*module, executable) != rank)
+                continue;
+            struct interpreter *interpreter = find_in_module(target, unwinder, *module, executable);
             if (!interpreter)
                 continue;
             python_free(unstarted);

@@ -27,7 +27,8 @@ static void add_variables(struct localsplus_walk *walk, struct object names, str
     for (int64_t i = 0; i < count && walk->slot < MAX_VARIABLES; i++) {
         struct object name = object_follow(&names, layout->tuple_items + i * WORD_SIZE);
         struct object value =
-            object_follow_slot(&walk->frame, layout->frame_localsplus + walk->slot++ * WORD_SIZE);
+            object_follow_slot(&walk->frame, layout->frame_localsplus + walk->slot * WORD_SIZE);
+        walk->slot++;
         if ((in_cells || reader_uint(&kinds, 1) & CO_FAST_CELL_OR_FREE) &&
             object_is_builtin(value, "cell"))
             value = object_follow(&value, layout->object_body);
@@ -39,8 +40,9 @@ static void add_variables(struct localsplus_walk *walk, struct object names, str
             if (walk->variables.items[k].name.address == name.address)
                 variable = &walk->variables.items[k];
         }
-        *(variable ?: LIST_PUSH(interpreter->read_arena, &walk->variables)) =
-            (struct pyvariable){name, value};
+        if (!variable)
+            variable = LIST_PUSH(interpreter->read_arena, &walk->variables);
+        *variable = (struct pyvariable){name, value};
     }
 }
 
@@ -170,10 +172,10 @@ struct pymethod pymethod_read(struct object callable)
                           ? read_name_at(&first, layout->function_name)
                           : NULL;
     } else {
-        method.name = text_equal(type, "function") ? read_name_at(&callable, layout->function_name)
-                      : text_equal(type, "method_descriptor")
-                          ? read_name_at(&callable, layout->object_body + WORD_SIZE)
-                          : NULL;
+        if (text_equal(type, "function"))
+            method.name = read_name_at(&callable, layout->function_name);
+        else if (text_equal(type, "method_descriptor"))
+            method.name = read_name_at(&callable, layout->object_body + WORD_SIZE);
         method.self = object_at(callable.interpreter, 0);
     }
     return method;

@@ -58,9 +58,10 @@ static bool add_frame(struct pyframe_walk *walk, struct object *object, remote_a
     if (!pyframe_read(object, &frame, &complete))
         return truncate_at(walk, "corrupt chain: no sound frame at", object->address);
     frame.anchor = anchor;
-    frame.locals = complete && walk->with_locals ? locals_read(*object, frame.code) : NULL;
-    if (complete)
-        *LIST_PUSH(walk->interpreter->read_arena, &walk->stack.frames) = frame;
+    if (!complete)
+        return true;
+    frame.locals = walk->with_locals ? locals_read(*object, frame.code) : NULL;
+    *LIST_PUSH(walk->interpreter->read_arena, &walk->stack.frames) = frame;
     return true;
 }
 
@@ -89,7 +90,8 @@ static bool walk_frame_objects(struct pyframe_walk *walk, const struct pythread_
         ok = add_frame(walk, &frame, 0);
         address = object_pointer(&frame, walk->interpreter->layout.frame_back);
     }
-    walk->stack.anchored &= ok && state->cframe && pair_with_cframes(walk, state, first);
+    if (!ok || !state->cframe || !pair_with_cframes(walk, state, first))
+        walk->stack.anchored = false;
     return ok;
 }
 
@@ -150,15 +152,20 @@ static bool walk_entry_frames(struct pyframe_walk *walk, const struct pythread_s
          frame = object_follow(&frame, layout->frame_back)) {
         if (!frame.address)
             return truncate_at(walk, "corrupt chain: no caller for the frame at", callee);
-        bool is_entry = pyframe_is_entry(&frame);
-        callee = is_entry ? 0 : frame.address;
-        if (!(is_entry ? count_step(walk, frame.address) : add_frame(walk, &frame, 0)))
+        if (!pyframe_is_entry(&frame)) {
+            callee = frame.address;
+            if (!add_frame(walk, &frame, 0))
+                return false;
+            continue;
+        }
+        callee = 0;
+        if (!count_step(walk, frame.address))
             return false;
-        if (is_entry && check_cframe && !entry_matches_cframe(walk, state, &frame))
+        if (check_cframe && !entry_matches_cframe(walk, state, &frame))
             return truncate_at(walk, "corrupt chain: the wrong caller for the frame at",
                                frame.address);
-        check_cframe &= !is_entry;
-        for (; is_entry && first_unanchored < walk->stack.frames.count; first_unanchored++)
+        check_cframe = false;
+        for (; first_unanchored < walk->stack.frames.count; first_unanchored++)
             walk->stack.frames.items[first_unanchored].anchor = frame.address;
     }
     return true;

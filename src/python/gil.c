@@ -38,8 +38,8 @@ void gil_locate(struct interpreter *interpreter)
         *LIST_PUSH(&scratch, &parts) = start;
         FOR_EACH (part, &parts) {
             const struct mapping *mapping = target_mapping_at(target, *part);
-            address_list references = insn_referenced_addresses(
-                target, *part, mapping && mapping->executable ? LONG_SCAN_MAX_BYTES : 0, &scratch);
+            size_t size = mapping && mapping->executable ? LONG_SCAN_MAX_BYTES : 0;
+            address_list references = insn_referenced_addresses(target, *part, size, &scratch);
             add_variables(interpreter, &references);
         }
     }

@@ -87,7 +87,7 @@ struct object {
 
 static inline struct object object_at(struct interpreter *interpreter, remote_addr address)
 {
-    return (struct object){interpreter, address, .failed = !address};
+    return (struct object){.interpreter = interpreter, .address = address, .failed = !address};
 }
 
 uint64_t object_field(struct object *object, int64_t offset, size_t width);

@@ -30,12 +30,16 @@ const char *layout_supported_versions(struct arena *arena)
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         const struct layout *row = &layouts[i];
         bool has_previous = layout_find(row->major, row->minor - 1, row->free_threaded);
-        if (!has_previous || !layout_find(row->major, row->minor + 1, row->free_threaded))
-            list = arena_printf(arena, "%s%s%d.%d%s", list,
-                                has_previous ? " to "
-                                : i          ? ", "
-                                             : "",
-                                row->major, row->minor, row->free_threaded ? "t" : "");
+        bool has_next = layout_find(row->major, row->minor + 1, row->free_threaded);
+        if (has_previous && has_next)
+            continue;
+        const char *separator = "";
+        if (has_previous)
+            separator = " to ";
+        else if (i)
+            separator = ", ";
+        list = arena_printf(arena, "%s%s%d.%d%s", list, separator, row->major, row->minor,
+                            row->free_threaded ? "t" : "");
     }
     return list;
 }

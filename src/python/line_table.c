@@ -30,7 +30,8 @@ static int64_t find_in_ranges(struct reader *table, int64_t line, int64_t positi
     for (int64_t end = 0; reader_has_more(table);) {
         end += (int64_t)reader_uint(table, 1);
         int64_t delta = (int64_t)reader_uint(table, 1);
-        line += delta == NO_LINE_DELTA ? 0 : (int8_t)delta;
+        if (delta != NO_LINE_DELTA)
+            line += (int8_t)delta;
         if (position < end)
             return delta == NO_LINE_DELTA ? 0 : line;
     }

@@ -12,10 +12,13 @@
 enum pylock_kind pylock_kind_of(struct object object)
 {
     const char *type = object_type_name(object);
-    return text_equal(type, "_thread.lock") || text_equal(type, "thread.lock") ? PYLOCK_PLAIN
-           : text_equal(type, "_thread.RLock")                                 ? PYLOCK_REENTRANT
-           : text_equal(type, "_queue.SimpleQueue")                            ? PYLOCK_QUEUE
-                                                                               : PYLOCK_NONE;
+    if (text_equal(type, "_thread.lock") || text_equal(type, "thread.lock"))
+        return PYLOCK_PLAIN;
+    if (text_equal(type, "_thread.RLock"))
+        return PYLOCK_REENTRANT;
+    if (text_equal(type, "_queue.SimpleQueue"))
+        return PYLOCK_QUEUE;
+    return PYLOCK_NONE;
 }
 
 /* `mutex` is what the waiter has noted before its futex, if that is a PyMutex's. */
@@ -43,9 +46,10 @@ static struct pylock find_rlock_wrapper(struct interpreter *interpreter,
         container_find(container_iter_attributes(self), is_python3 ? "_block" : "_RLock__block")
                 .address != lock.address)
         return lock;
-    return (struct pylock){self.address, PYLOCK_REENTRANT,
-                           object_as_uint(container_find(container_iter_attributes(self),
-                                                         is_python3 ? "_owner" : "_RLock__owner"))};
+    struct object owner =
+        container_find(container_iter_attributes(self), is_python3 ? "_owner" : "_RLock__owner");
+    return (struct pylock){
+        .address = self.address, .kind = PYLOCK_REENTRANT, .owner = object_as_uint(owner)};
 }
 
 struct pylock python_awaited_lock(struct interpreter *interpreter, const struct pystack *stack,
@@ -61,8 +65,9 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
         struct object object = slot < 0
                                    ? object_at(interpreter, mutex - (uint64_t)layout->object_body)
                                    : object_follow_slot(&values, slot * WORD_SIZE);
-        object = pylock_kind_of(object) ? object : pymethod_read(object).self;
-        struct pylock lock = {object.address, pylock_kind_of(object), 0};
+        if (!pylock_kind_of(object))
+            object = pymethod_read(object).self;
+        struct pylock lock = {.address = object.address, .kind = pylock_kind_of(object)};
         if (!lock.kind || !is_awaited(object, futex, mutex))
             continue;
         if (lock.kind == PYLOCK_REENTRANT)
@@ -95,16 +100,17 @@ address_list python_entered_locks(struct interpreter *interpreter, const struct 
     FOR_EACH (frame, &stack->frames) {
         if (!released && is_condition_wait(frame))
             released = underlying_lock(frame_slots_find_variable(interpreter, frame, "self"));
-        int64_t slot_count, count = frame_slots_block_depth(interpreter, frame);
+        int64_t depth = frame_slots_block_depth(interpreter, frame);
+        int64_t slot_count;
         struct object values = frame_slots_value_stack(interpreter, frame, &slot_count);
-        for (int64_t slot = 0; slot < count; slot++) {
+        for (int64_t slot = 0; slot < depth; slot++) {
             struct pymethod method = pymethod_read(object_follow_slot(&values, slot * WORD_SIZE));
             if (!text_equal(method.name, "__exit__"))
                 continue;
             /* From 3.14 a method and its `self` take a slot each. */
-            remote_addr lock = underlying_lock(
-                method.self.failed ? object_follow_slot(&values, (slot + 1) * WORD_SIZE)
-                                   : method.self);
+            if (method.self.failed)
+                method.self = object_follow_slot(&values, (slot + 1) * WORD_SIZE);
+            remote_addr lock = underlying_lock(method.self);
             if (lock && lock != released)
                 *LIST_PUSH(interpreter->read_arena, &locks) = lock;
         }
@@ -132,8 +138,9 @@ int64_t python_sleep_length(struct interpreter *interpreter, const struct pystac
             continue;
         /* From 3.13 an empty slot for a `self` comes between. */
         struct object argument = object_follow_slot(&values, (slot + 1) * WORD_SIZE);
-        double seconds = read_number(
-            argument.failed ? object_follow_slot(&values, (slot + 2) * WORD_SIZE) : argument);
+        if (argument.failed)
+            argument = object_follow_slot(&values, (slot + 2) * WORD_SIZE);
+        double seconds = read_number(argument);
         return seconds > 0 && seconds < MAX_SLEEP_SECONDS ? (int64_t)(seconds * SECOND + 0.5) : 0;
     }
     return 0;

@@ -27,8 +27,9 @@ static bool visit_value(const struct object_search *search, struct object value)
 {
     if (!search->locks)
         return value.address == search->address;
-    struct pymethod method =
-        search->bound_release ? pymethod_read(value) : (struct pymethod){"release", value};
+    struct pymethod method = search->bound_release
+                                 ? pymethod_read(value)
+                                 : (struct pymethod){.name = "release", .self = value};
     if (text_equal(method.name, "release") && pylock_kind_of(method.self) == PYLOCK_PLAIN)
         *LIST_PUSH(search->interpreter->read_arena, search->locks) = method.self.address;
     return false;
@@ -117,12 +118,15 @@ static const char *find_in_globals(const struct object_search *search, const str
         bool is_used = address_list_has(&used, iter.key.address);
         if (!is_used && (in_members || search->locks))
             continue;
-        const char *name = in_members ? find_in_variable(search, iter.key, iter.value)
-                           : visit_value(search, iter.value) ? name_text(iter.key)
-                                                             : NULL;
+        const char *name = NULL;
+        if (in_members)
+            name = find_in_variable(search, iter.key, iter.value);
+        else if (visit_value(search, iter.value))
+            name = name_text(iter.key);
         if (name && is_used)
             return name;
-        found = found ?: name;
+        if (!found)
+            found = name;
     }
     return found;
 }
@@ -166,11 +170,12 @@ static const char *find_in_stack(const struct object_search *search, const struc
         size_t left = MAX_SEARCHED_FRAMES;
         for (size_t i = 0; i < stack->frames.count && left; i++) {
             const struct pyframe *frame = &stack->frames.items[i];
-            const char *found =
-                is_user_code(frame) == user_code ? find_in_frame(search, frame, scope) : NULL;
+            if (is_user_code(frame) != user_code)
+                continue;
+            const char *found = find_in_frame(search, frame, scope);
             if (found)
                 return found;
-            left -= is_user_code(frame) == user_code;
+            left--;
         }
     }
     return NULL;
@@ -179,7 +184,7 @@ static const char *find_in_stack(const struct object_search *search, const struc
 const char *python_name_object(struct interpreter *interpreter, const struct pystack *stack,
                                remote_addr object)
 {
-    struct object_search search = {interpreter, .address = object};
+    struct object_search search = {.interpreter = interpreter, .address = object};
     const char *name = find_in_stack(&search, stack, true) ?: find_in_stack(&search, stack, false);
     /* That is what its own methods call it. */
     return text_equal(name, "self") ? NULL : name;
@@ -191,18 +196,19 @@ pyrelease_list python_releases(struct interpreter *interpreter, const struct pys
     for (size_t i = 0; i < min_u64(stack->frames.count, MAX_SEARCHED_FRAMES); i++) {
         const struct pyframe *frame = &stack->frames.items[i];
         address_list locks = {0};
-        struct object_search plain = {interpreter, .locks = &locks};
-        struct object_search bound_release = {interpreter, .locks = &locks, .bound_release = true};
+        struct object_search plain = {.interpreter = interpreter, .locks = &locks};
+        struct object_search bound = {
+            .interpreter = interpreter, .locks = &locks, .bound_release = true};
         bool calls_release = is_user_code(frame) && code_uses_name(interpreter, frame, "release");
         for (enum search_scope scope = 0; scope < SCOPE_COUNT; scope++) {
             if (calls_release)
                 find_in_frame(&plain, frame, scope);
             if (scope == SCOPE_MEMBERS_OF_LOCALS || scope == SCOPE_LOCALS)
-                find_in_frame(&bound_release, frame, scope);
+                find_in_frame(&bound, frame, scope);
         }
         FOR_EACH (lock, &locks)
             *LIST_PUSH(interpreter->read_arena, &releases) =
-                (struct pyrelease){*lock, is_module(frame)};
+                (struct pyrelease){.lock = *lock, .in_module = is_module(frame)};
     }
     return releases;
 }
@@ -236,8 +242,10 @@ uint64_t python_hash_variables(struct interpreter *interpreter, const struct pys
         if (!is_module(frame))
             continue;
         address_list used = frame_slots_code_names(interpreter, frame);
-        for (struct container_iter iter = globals_of(interpreter, frame); container_next(&iter);)
-            hash = address_list_has(&used, iter.key.address) ? hash_value(hash, iter.value) : hash;
+        for (struct container_iter iter = globals_of(interpreter, frame); container_next(&iter);) {
+            if (address_list_has(&used, iter.key.address))
+                hash = hash_value(hash, iter.value);
+        }
     }
     return hash;
 }

@@ -90,8 +90,11 @@ const char *object_c_string(struct object text)
 {
     char name[C_STRING_MAX_BYTES];
     size_t length = 0;
-    while (length < sizeof(name) && (name[length] = (char)object_field(&text, (int64_t)length, 1)))
-        length++;
+    for (; length < sizeof(name); length++) {
+        name[length] = (char)object_field(&text, (int64_t)length, 1);
+        if (!name[length])
+            break;
+    }
     return text.failed ? NULL : arena_strndup(text.interpreter->read_arena, name, length);
 }
 
@@ -118,9 +121,12 @@ struct pystring object_read_string(struct object *object, bool is_bytes, size_t 
             object_field(object, layout->unicode_kind_bit / 8, 2) >> layout->unicode_kind_bit % 8;
         bool compact = state >> 3 & 1, ascii = state >> 4 & 1;
         text.width = state & 7;
-        data = !compact ? object_pointer(object, layout->unicode_data_pointer)
-               : ascii  ? object->address + (uint64_t)layout->unicode_ascii_data
-                        : object->address + (uint64_t)layout->unicode_compact_data;
+        if (!compact)
+            data = object_pointer(object, layout->unicode_data_pointer);
+        else if (ascii)
+            data = object->address + (uint64_t)layout->unicode_ascii_data;
+        else
+            data = object->address + (uint64_t)layout->unicode_compact_data;
     } else if (!is_bytes) {
         text.width = object->interpreter->symbols[SYMBOL_NARROW_UNICODE] ? 2 : 4;
         data = object_pointer(object, layout->unicode_data_pointer);
@@ -173,9 +179,14 @@ struct pylong object_read_long(struct object *object, size_t max_length)
 {
     const struct layout *layout = &object->interpreter->layout;
     uint64_t size = object_pointer(object, layout->object_body);
-    struct pylong integer = {(int64_t)size < 0, (int64_t)size < 0 ? -size : size, {0}};
-    if (layout->has_tagged_size)
-        integer = (struct pylong){(size & 3) == 2, size >> 3, {0}};
+    struct pylong integer = {0};
+    if (layout->has_tagged_size) {
+        integer.negative = (size & 3) == 2;
+        integer.length = size >> 3;
+    } else {
+        integer.negative = (int64_t)size < 0;
+        integer.length = integer.negative ? -size : size;
+    }
     object->failed |= integer.length >> 40;
     if (integer.length <= max_length)
         integer.digits = object_copy(object, object->address + (uint64_t)layout->long_digits,

@@ -40,8 +40,17 @@ static void put(struct repr_writer *writer, const char *format, ...)
 
 static void put_ellipsis(struct repr_writer *writer)
 {
-    fputs(writer->truncated ? "" : "…", writer->out);
+    if (!writer->truncated)
+        fputs("…", writer->out);
     writer->truncated = true;
+}
+
+static void put_bool(struct repr_writer *writer, struct object *object)
+{
+    uint64_t value = writer->is_python2
+                         ? object_pointer(object, object->interpreter->layout.object_body)
+                         : object_read_long(object, 0).length;
+    put(writer, "%s", value ? "True" : "False");
 }
 
 static void put_integer(struct repr_writer *writer, struct object *object, const char *suffix)
@@ -58,7 +67,8 @@ static void put_integer(struct repr_writer *writer, struct object *object, const
     /* In groups of nine decimal digits, the lowest first. */
     LIST(uint32_t) groups = {0};
     for (size_t offset = integer.digits.size; offset;) {
-        uint64_t carry = reader_uint_at(&integer.digits, offset -= 4, 4);
+        offset -= 4;
+        uint64_t carry = reader_uint_at(&integer.digits, offset, 4);
         FOR_EACH (group, &groups) {
             carry += (uint64_t)*group << DIGIT_BITS;
             *group = (uint32_t)(carry % BILLION);
@@ -83,8 +93,12 @@ static void put_float(struct repr_writer *writer, uint64_t bits)
     double value;
     char text[32];
     memcpy(&value, &bits, sizeof(value));
-    if (!isfinite(value)) {
-        put(writer, "%s", isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+    if (isnan(value)) {
+        put(writer, "nan");
+        return;
+    }
+    if (isinf(value)) {
+        put(writer, "%s", value < 0 ? "-inf" : "inf");
         return;
     }
     int decimals = -1;
@@ -118,12 +132,12 @@ static void put_character(struct repr_writer *writer, uint32_t character, char q
     } else if (is_printable(character) && (character < 0x80 || !only_ascii)) {
         fwrite(bytes, 1, text_encode(character, bytes), writer->out);
         writer->chars_left--;
+    } else if (character <= 0xff) {
+        put(writer, "\\x%02x", character);
+    } else if (character <= 0xffff) {
+        put(writer, "\\u%04x", character);
     } else {
-        put(writer,
-            character <= 0xff     ? "\\x%02x"
-            : character <= 0xffff ? "\\u%04x"
-                                  : "\\U%08x",
-            character);
+        put(writer, "\\U%08x", character);
     }
 }
 
@@ -137,7 +151,12 @@ static void put_text(struct repr_writer *writer, struct object *object, bool is_
         has_double |= character == '"';
     }
     char quote = has_single && !has_double ? '"' : '\'';
-    put(writer, "%s%c", is_bytes != writer->is_python2 ? is_bytes ? "b" : "u" : "", quote);
+    const char *prefix = "";
+    if (is_bytes && !writer->is_python2)
+        prefix = "b";
+    else if (!is_bytes && writer->is_python2)
+        prefix = "u";
+    put(writer, "%s%c", prefix, quote);
     while (reader_has_more(&text.data) && writer->chars_left > 0)
         put_character(writer, pystring_next_char(&text), quote, is_bytes || writer->is_python2);
     if (text.data.at < text.length * text.width)
@@ -167,7 +186,8 @@ static void put_sequence(struct repr_writer *writer, struct object *object, bool
                  : object_follow(object, layout->list_items);
     for (uint64_t i = 0; i < count && begin_item(writer, i); i++)
         put_value(writer, object_follow(&items, (int64_t)(i * sizeof(remote_addr))));
-    fputs(is_tuple && count == 1 ? "," : "", writer->out);
+    if (is_tuple && count == 1)
+        fputs(",", writer->out);
 }
 
 static void put_items(struct repr_writer *writer, struct container_iter iter, uint64_t count)
@@ -192,15 +212,19 @@ static void put_container(struct repr_writer *writer, struct object *object, con
 {
     const struct layout *layout = &object->interpreter->layout;
     bool is_set = text_ends_with(type, "set"), is_dict = strcmp(type, "dict") == 0;
-    bool named = is_set && (writer->is_python2 || *type == 'f'), is_cycle = false;
-    const char *brackets = *type == 't'                                 ? "()"
-                           : is_dict || (is_set && !writer->is_python2) ? "{}"
-                                                                        : "[]";
+    bool is_tuple = strcmp(type, "tuple") == 0;
+    bool named = is_set && (writer->is_python2 || strcmp(type, "frozenset") == 0);
+    const char *brackets = "[]";
+    if (is_tuple)
+        brackets = "()";
+    else if (is_dict || (is_set && !writer->is_python2))
+        brackets = "{}";
     uint64_t count = object_pointer(object, is_set ? layout->set_used : layout->dict_used);
     if (is_set && !count && !writer->is_python2) {
         put(writer, "%s()", type);
         return;
     }
+    bool is_cycle = false;
     for (size_t i = 0; i < writer->depth; i++)
         is_cycle |= writer->enclosing[i] == object->address;
     put(writer, "%s%s%c", named ? type : "", named ? "(" : "", brackets[0]);
@@ -212,7 +236,7 @@ static void put_container(struct repr_writer *writer, struct object *object, con
             put_items(writer, is_set ? container_iter_set(*object) : container_iter_dict(*object),
                       count);
         else
-            put_sequence(writer, object, *type == 't');
+            put_sequence(writer, object, is_tuple);
         writer->depth--;
     }
     put(writer, "%c%s", brackets[1], named ? ")" : "");
@@ -226,11 +250,7 @@ static void put_value(struct repr_writer *writer, struct object object)
     if (strcmp(type, "NoneType") == 0)
         put(writer, "None");
     else if (strcmp(type, "bool") == 0)
-        put(writer, "%s",
-            (writer->is_python2 ? object_pointer(&object, body)
-                                : object_read_long(&object, 0).length)
-                ? "True"
-                : "False");
+        put_bool(writer, &object);
     else if (strcmp(type, "int") == 0 && writer->is_python2)
         put(writer, "%" PRId64, (int64_t)object_pointer(&object, body));
     else if (strcmp(type, "int") == 0 || strcmp(type, "long") == 0)

@@ -48,9 +48,9 @@ void python_name_threads(struct interpreter *interpreter, struct python_thread_n
             container_iter_dict(find_threading_active(interpreter, interpreter->interps.items[i]));
         while (container_next(&iter)) {
             /* An ID is its own hash, which spares reading each key. */
-            struct python_thread_name key = {
-                object_pointer(&iter.entries, (int64_t)((iter.next_index - 1) * iter.entry_size)),
-                0, 0};
+            int64_t entry_offset = (int64_t)((iter.next_index - 1) * iter.entry_size);
+            struct python_thread_name key = {.thread_pointer =
+                                                 object_pointer(&iter.entries, entry_offset)};
             struct python_thread_name *name =
                 bsearch(&key, names, count, sizeof(key), compare_thread_pointers);
             if (name && !name->name && object_as_uint(iter.key) == key.thread_pointer)

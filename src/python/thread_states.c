@@ -26,13 +26,14 @@ static void list_states(struct interpreter *interpreter, struct object interp, s
     const struct layout *layout = &interpreter->layout;
     for (remote_addr address = object_pointer(&interp, layout->interp_threads); address;) {
         struct object object = object_at(interpreter, address);
+        ++*steps;
         struct pythread_state state = {
             .address = address,
             .interp = object_pointer(&object, layout->thread_interp),
             .thread_pointer = object_pointer(&object, layout->thread_id),
             .top = object_pointer(&object, layout->thread_top),
             .cframe = layout->has_cframe ? object_pointer(&object, layout->thread_cframe) : 0,
-            .order = ++*steps,
+            .order = *steps,
         };
         if (state.interp != interp.address || *steps > MAX_STEPS) {
             interpreter->states_truncated = true;
@@ -98,8 +99,10 @@ void python_end_read(struct interpreter *interpreter)
     interpreter->states = (typeof(interpreter->states)){0};
     interpreter->states_truncated = false;
     interpreter->read_cost = 0;
-    interpreter->interps = interpreter->thread_pointers = interpreter->gil_holders =
-        interpreter->gil_futexes = (address_list){0};
+    interpreter->interps = (address_list){0};
+    interpreter->thread_pointers = (address_list){0};
+    interpreter->gil_holders = (address_list){0};
+    interpreter->gil_futexes = (address_list){0};
 }
 
 void python_prefetch(struct interpreter *interpreter)

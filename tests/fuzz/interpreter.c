@@ -111,7 +111,7 @@ static void open_specimens(void)
 static struct memory_patch next_patch(const struct specimen *specimen, struct reader *input)
 {
     const address_list *words = &specimen->words;
-    struct memory_patch patch = {words->items[reader_uint(input, 2) % words->count], 0};
+    struct memory_patch patch = {.at = words->items[reader_uint(input, 2) % words->count]};
     uint64_t mutation = reader_uint(input, 1), operand = reader_uint(input, 2);
     remote_addr other = words->items[operand % words->count];
     target_read(specimen->inferior.target, mutation % 6 ? patch.at : other, &patch.value,

@@ -11,9 +11,9 @@ static long next_number(void)
 
 int main(int argc, char **argv)
 {
-    const struct layout *layout = argc == 3 ? layout_find((int)strtol(argv[1], NULL, 10),
-                                                          (int)strtol(argv[2], NULL, 10), false)
-                                            : NULL;
+    const struct layout *layout = NULL;
+    if (argc == 3)
+        layout = layout_find((int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10), false);
     long right = 0, wrong = 0;
     for (long first_line; layout && (first_line = next_number()) >= 0;) {
         SCOPED_ARENA(arena);
@@ -22,9 +22,14 @@ int main(int argc, char **argv)
         for (size_t i = 0; i < size; i++)
             table[i] = (uint8_t)next_number();
         for (long count = next_number(); count > 0; count--) {
-            int line = lines_find(layout->line_format, reader_of(table, size), (int)first_line,
-                                  next_number());
-            ++*(line == next_number() ? &right : &wrong);
+            long position = next_number();
+            long expected = next_number();
+            int line =
+                lines_find(layout->line_format, reader_of(table, size), (int)first_line, position);
+            if (line == expected)
+                right++;
+            else
+                wrong++;
         }
     }
     printf("%ld %ld\n", right, wrong);

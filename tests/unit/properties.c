@@ -33,12 +33,16 @@ static void add_native_frame(struct fake_thread *fake, const struct interpreter 
     struct thread_capture *captured = &fake->captured;
     remote_addr sp = FRAME_SIZE * (captured->native.frames.count + 1);
     bool is_evaluator = random_below(2);
-    for (unsigned left = is_evaluator ? 1 + captured->python.anchored * random_below(3) : 0; left;
-         left--) {
+    unsigned python_frames = 0;
+    if (is_evaluator) {
+        unsigned extra = random_below(3);
+        python_frames = captured->python.anchored ? 1 + extra : 1;
+    }
+    for (unsigned left = python_frames; left; left--) {
         struct pycode *code = arena_alloc(arena, sizeof(*code));
         *code = (struct pycode){.name = "f", .file = "f.py", .first_line = (int)++fake->count};
         *LIST_PUSH(arena, &captured->python.frames) = (struct pyframe){
-            code, .position = -1, .anchor = captured->python.anchored ? sp + 8 : 0};
+            .code = code, .position = -1, .anchor = captured->python.anchored ? sp + 8 : 0};
     }
     struct frame *frame = arena_alloc(arena, sizeof(*frame));
     *frame = (struct frame){.function = is_evaluator ? python->layout.evaluator : "helper",
@@ -78,11 +82,12 @@ TEST(a_damaged_stack_loses_no_frame_and_is_in_order_or_marked)
         SCOPED_ARENA(arena);
         struct thread_capture captured = make_thread(&python, &arena).captured;
         struct native_frame *native_frames = captured.native.frames.items;
-        size_t lost = random_below((unsigned)captured.native.frames.count--);
+        size_t lost = random_below((unsigned)captured.native.frames.count);
+        captured.native.frames.count--;
         /* A cut loses the outer calls, and a guess can pass over any one. */
         captured.native.truncated = random_below(2) ? "truncated" : NULL;
-        captured.native.frames.count =
-            captured.native.truncated ? lost : captured.native.frames.count;
+        if (captured.native.truncated)
+            captured.native.frames.count = lost;
         for (size_t i = lost; native_frames && i < captured.native.frames.count; i++) {
             native_frames[i] = native_frames[i + 1];
             native_frames[i].guessed = true;
@@ -96,14 +101,16 @@ TEST(a_damaged_stack_loses_no_frame_and_is_in_order_or_marked)
             in_order &= frame->line > latest;
             guessed |= frame->guessed;
             latest = last[frame->kind] = frame->line;
-            count += frame->kind == FRAME_NATIVE;
+            if (frame->kind == FRAME_NATIVE)
+                count++;
         }
         assert_int_equal(count, captured.native.frames.count);
         assert_true(thread.frames.count == count + captured.python.frames.count ||
                     (thread.frames.count == count && !captured.native.truncated && !guessed));
         assert_true(in_order || thread.approximate || guessed ||
                     (thread.native_truncated && captured.python.anchored));
-        marked += thread.approximate;
+        if (thread.approximate)
+            marked++;
     }
     assert_in_range(marked, ROUNDS / 20, ROUNDS / 2);
 }
@@ -117,18 +124,21 @@ static const char *random_text(struct stack_table *stacks)
 
 static struct sample random_sample(struct stack_table *stacks)
 {
-    struct sample sample = {NULL,
-                            random_below(4) ? NULL : random_text(stacks),
-                            random_below(4) ? NULL : random_text(stacks),
-                            "RSDT"[random_below(4)],
-                            random_below(2),
-                            random_below(2),
-                            random_below(2),
-                            random_below(2),
-                            random_below(2)};
+    struct sample sample = {
+        .native_truncated = random_below(4) ? NULL : random_text(stacks),
+        .python_truncated = random_below(4) ? NULL : random_text(stacks),
+        .state = "RSDT"[random_below(4)],
+        .holds_gil = random_below(2),
+        .awaits_gil = random_below(2),
+        .in_gc = random_below(2),
+        .approximate = random_below(2),
+        .read_running = random_below(2),
+    };
     for (unsigned left = random_below(6); left; left--) {
-        struct frame frame = {random_below(2) ? FRAME_PYTHON : FRAME_NATIVE, (int)random_below(3),
-                              random_text(stacks), .file = random_text(stacks)};
+        struct frame frame = {.kind = random_below(2) ? FRAME_PYTHON : FRAME_NATIVE,
+                              .line = (int)random_below(3),
+                              .function = random_text(stacks),
+                              .file = random_text(stacks)};
         frame.full_function = random_below(2) ? frame.function : random_text(stacks);
         if (frame.kind == FRAME_NATIVE) {
             frame.module = random_text(stacks);
@@ -153,10 +163,11 @@ typedef struct thread_track track_history[TICKS][THREADS];
 
 static void write_history(int fd, bool compress, struct stack_table *stacks, track_history tracks)
 {
-    static const struct program program = {1, {.pid = 100}, {0}};
+    static const struct program program = {.id = 1, .process.pid = 100};
     SCOPED_ARENA(arena);
     struct recording_writer *writer = recording_create(
-        fd, "file", compress, &(struct recording_header){"gpu1", DAY, 0, SECOND}, stacks);
+        fd, "file", compress,
+        &(struct recording_header){.host = "gpu1", .start = DAY, .interval = SECOND}, stacks);
     for (size_t slot = 0; slot < TICKS; slot++) {
         struct tick tick = {.slot = slot, .time = (int64_t)slot * SECOND};
         if (!slot)
@@ -164,12 +175,17 @@ static void write_history(int fd, bool compress, struct stack_table *stacks, tra
         for (size_t i = 0; i < THREADS; i++) {
             struct thread_track *track = &tracks[slot][i];
             *track = slot ? tracks[slot - 1][i]
-                          : (struct thread_track){i + 1, &program, .tid = (pid_t)(100 + i)};
+                          : (struct thread_track){
+                                .id = i + 1, .program = &program, .tid = (pid_t)(100 + i)};
             bool changes = !slot || !random_below(4);
-            if (!slot || (changes && !random_below(4)))
-                (*LIST_PUSH(&arena, &tick.named) = track)->name = random_text(stacks);
-            if (changes)
-                (*LIST_PUSH(&arena, &tick.changed) = track)->sample = random_sample(stacks);
+            if (!slot || (changes && !random_below(4))) {
+                track->name = random_text(stacks);
+                *LIST_PUSH(&arena, &tick.named) = track;
+            }
+            if (changes) {
+                track->sample = random_sample(stacks);
+                *LIST_PUSH(&arena, &tick.changed) = track;
+            }
         }
         recording_add(writer, &tick);
         if (!random_below(5))

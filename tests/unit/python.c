@@ -99,7 +99,7 @@ TEST(reads_fail_once_the_budget_of_a_read_session_is_spent)
     struct interpreter interpreter = {.pages = page_cache_new(target)};
     struct object readable = object_at(&interpreter, (uintptr_t)&target), again = readable;
     for (int i = 0; i < 1000000; i++)
-        object_pointer(&(struct object){&interpreter, 8, false}, 0);
+        object_pointer(&(struct object){.interpreter = &interpreter, .address = 8}, 0);
     assert_int_equal(object_pointer(&readable, 0), 0);
     python_end_read(&interpreter);
     assert_int_equal(object_pointer(&again, 0), (uintptr_t)target);
