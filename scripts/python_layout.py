@@ -25,7 +25,7 @@ import json, sys, sysconfig
 print(json.dumps([sys.version_info[:2], sysconfig.get_paths()["include"],
                   bool(sysconfig.get_config_var("Py_GIL_DISABLED"))]))
 """
-# Bit fields have no offsetof.
+# offsetof does not work on a bit field, so LOWEST_BIT sets the field and searches for the bit.
 HELPERS = """
 #define LOWEST_BIT(type, member) ({ union { type object; unsigned char bytes[sizeof(type)]; } u; \\
     int bit = 0; memset(&u, 0, sizeof(u)); u.object.member = 1; \\
@@ -34,7 +34,7 @@ HELPERS = """
 
 
 def since(version: Version, choices: dict[Version, T]) -> T:
-    """The choice of the latest version that is not after this one."""
+    """The choice that applies to `version`. Each key is the first version that has its value."""
     return choices[max(first for first in choices if first <= version)]
 
 
@@ -58,7 +58,7 @@ def headers(version: Version) -> list[str]:
 
 
 def traits(version: Version, free_threaded: bool) -> Fields:
-    """What headers do not say."""
+    """The fields that cannot be worked out from the headers."""
     flags = {
         "free_threaded": free_threaded,
         "has_unicode": version >= (3, 0),
@@ -221,7 +221,10 @@ def object_fields(version: Version) -> Fields:
 
 
 def debug_offset_fields(version: Version, free_threaded: bool) -> Fields:
-    """Where the process says itself what an offset is."""
+    """For each field that a running process publishes, its position in _Py_DebugOffsets.
+
+    The keys begin with "@", which keeps them apart from the fields' own offsets.
+    """
     if version < (3, 13):
         return {}
     groups = {
@@ -250,6 +253,7 @@ def debug_offset_fields(version: Version, free_threaded: bool) -> Fields:
 
 
 def evaluate(version: Version, include: str, fields: Fields) -> Fields:
+    """Replace each C expression by its value, by compiling and running a program."""
     source = ["#define Py_BUILD_CORE"]
     source += [f"#include <{name}>" for name in headers(version) + ["stddef.h"]]
     source += [HELPERS, "int main(void) {"]
@@ -265,6 +269,7 @@ def evaluate(version: Version, include: str, fields: Fields) -> Fields:
 
 
 def row(python: str) -> str:
+    """The initialiser of struct layout for the interpreter at the path `python`."""
     answer = subprocess.check_output([python, "-c", QUERY])
     (major, minor), include, free_threaded = json.loads(answer)
     version = (major, minor)

@@ -1,5 +1,6 @@
-/* CPython, read from outside: finding the interpreter, and decoding its threads and frames.
- * Nothing here stops a thread, and nothing is run in the target. */
+/* Reads CPython's state from outside the process: finds the interpreter, and decodes its threads,
+ * frames, locks and asyncio tasks. Nothing here stops a thread or runs code in the target. Stopping
+ * threads, and merging Python frames with native ones, is left to capture.h. */
 #ifndef LWPSTACK_PYTHON_H
 #define LWPSTACK_PYTHON_H
 
@@ -7,63 +8,80 @@
 
 struct interpreter;
 
-/* NULL if the process has no interpreter. */
+/* Searches the modules for CPython, and prefers an interpreter that has started. Returns NULL if
+ * there is none. The result borrows `target`, `unwinder` and one module, and must be freed with
+ * python_free. */
 struct interpreter *python_find(struct target *target, struct modules *modules,
                                 struct unwinder *unwinder);
 void python_free(struct interpreter *interpreter);
-/* Looks again if it had not. Only once it has started does it have a version. */
+/* Whether the interpreter has got far enough for its version to be read. Until then, each call
+ * checks the target again. */
 bool python_has_started(struct interpreter *interpreter);
+/* The executable or library that holds the interpreter. */
 struct module *python_module(const struct interpreter *interpreter);
+/* A version such as "3.12.1", or NULL until python_has_started has returned true. */
 const char *python_version(const struct interpreter *interpreter);
-/* Why its frames cannot be read, or NULL if they can. All that follows needs that to be NULL. */
+/* Returns why the frames of a started interpreter cannot be read, or NULL if they can. All
+ * functions below require a started interpreter for which this is NULL. */
 const char *python_unreadable_reason(const struct interpreter *interpreter);
 
-/* Looks. Frames are heap objects that are reused at once, so a thread must stand still from the
- * start of a look until its stack has been read. Threads are known by their thread pointer. */
+/* Read sessions. A read session lasts from python_begin_read to python_end_read, and caches the
+ * target's memory meanwhile. CPython reuses a frame's memory at once, so a thread must not run from
+ * the start of a session until its stack has been read. Threads are identified by their thread
+ * pointer, which is their pthread_t. */
 
-/* Forgets what earlier looks read, and lists the thread states. Results go into `arena`. */
+/* Ends any earlier session, and reads the thread states and the GIL. All results of the new session
+ * are allocated in `arena`. */
 void python_begin_read(struct interpreter *interpreter, struct arena *arena);
-/* Makes the reads of the last look again, for nothing but the processor's caches. Done just before
- * a stop, it halves the time that the next look holds the thread. */
+/* Repeats the memory reads of the last session, only to warm the processor's caches. Called just
+ * before a thread is stopped, it halves the time for which the next session holds that thread. */
 void python_prefetch(struct interpreter *interpreter);
-/* Ends the last look. This must come before its arena is cleared. */
+/* Ends the session, if there is one. Call this before the session's arena is cleared. */
 void python_end_read(struct interpreter *interpreter);
-/* These two lists are in the look's arena. Interpreters can each have a GIL. */
+/* The thread pointers of the threads that hold a GIL, in the session's arena. There can be several,
+ * as each subinterpreter can have its own GIL. */
 address_list python_gil_holders(const struct interpreter *interpreter);
 bool python_has_several_gils(const struct interpreter *interpreter);
-/* Of all threads with frames. */
+/* The thread pointers of all threads that have Python frames, in the session's arena. */
 address_list python_thread_pointers(struct interpreter *interpreter);
-/* For a thread that was seen asleep. */
+/* Whether `lwp`, which must have been seen asleep, is in a futex wait for a GIL. */
 bool python_awaits_gil(const struct interpreter *interpreter, const struct lwp *lwp);
-/* Differs between two looks if the thread has another innermost frame. */
+/* A hash of the thread's states and of the innermost frame, or cframe, of each. If it differs
+ * between two sessions, a stack that was read in the first is out of date. */
 uint64_t python_fingerprint(const struct interpreter *interpreter, remote_addr thread_pointer);
 
 struct pycode;
 
+/* One Python frame. An evaluator is a native call of the function that runs bytecode, such as
+ * _PyEval_EvalFrameDefault. */
 struct pyframe {
     const struct pycode *code;
     remote_addr address;
     int64_t position;   /* of the current instruction, in bytes; negative before the first */
-    remote_addr anchor; /* an address inside its evaluator's native frame, or 0 */
-    const struct variable_list *locals;
+    remote_addr anchor; /* an address in the native frame of its evaluator, or 0 */
+    const struct variable_list *locals; /* NULL if it has none, or they were not asked for */
 };
 
 struct pystack {
-    LIST(struct pyframe) frames;  /* innermost first */
-    const char *truncated;        /* why it ends early */
-    bool anchored;                /* if not, each frame has an evaluator call of its own */
-    bool several_interpreters;    /* the process has more than one interpreter */
-    size_t subinterpreter_frames; /* how many of the first are of subinterpreters, which may run
-                                     elsewhere */
-    uint64_t fingerprint;
+    LIST(struct pyframe) frames; /* innermost first */
+    const char *truncated;       /* why the stack ends early, or NULL */
+    bool anchored;               /* frames have anchors; otherwise each has its own evaluator */
+    bool several_interpreters;   /* the process has more than one interpreter */
+    /* How many frames belong to subinterpreters, which another thread may be running. Unless the
+     * stack is anchored, they come first. */
+    size_t subinterpreter_frames;
+    uint64_t fingerprint; /* python_fingerprint at the time of the read */
 };
 
+/* Reads one thread's Python frames into the session's arena. */
 struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
                                  bool with_locals);
-/* Whether two looks found the same calls. */
+/* Whether two stacks are complete, and have the same code at the same instructions. With
+ * `first_may_advance`, the innermost frames may be at different instructions. */
 bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance);
 
-/* Locks. These are for a stack of the current look, and their texts are in its arena. */
+/* Locks and variables. These functions take a stack of the current session, and allocate their
+ * results in its arena. Those that read the innermost frame require the stack to have one. */
 
 struct pylock {
     remote_addr address;
@@ -73,69 +91,82 @@ struct pylock {
         PYLOCK_REENTRANT,
         PYLOCK_QUEUE, /* a SimpleQueue, which is written in C */
     } kind;
-    remote_addr owner; /* the thread pointer of a reentrant one's, or 0 */
+    remote_addr owner; /* the thread pointer of an RLock's owner, or 0 */
 };
 
-/* What the innermost frame waits for on `futex`. */
+/* The lock that the innermost frame waits for, given the futex on which its thread sleeps. The kind
+ * is PYLOCK_NONE if no lock is found. */
 struct pylock python_awaited_lock(struct interpreter *interpreter, const struct pystack *stack,
                                   remote_addr futex);
-/* The locks that its `with` blocks have taken, less those that Condition.wait has let go. */
+/* The locks that the stack's `with` blocks hold, less one that Condition.wait has released. */
 address_list python_entered_locks(struct interpreter *interpreter, const struct pystack *stack);
 
-/* A lock that a frame may free, as its code has that at hand and calls some `release`. */
+/* A plain Lock that a frame may release: its variables lead to the lock and its code uses the name
+ * `release`, or they lead to the lock's bound `release` method. */
 struct pyrelease {
     remote_addr lock;
-    bool in_module;
+    bool in_module; /* the frame runs a module's top-level code */
 };
 
 typedef LIST(struct pyrelease) pyrelease_list;
 
+/* The locks that the innermost few frames of the stack may release. */
 pyrelease_list python_releases(struct interpreter *interpreter, const struct pystack *stack);
-/* Whether the innermost frame's code calls some `acquire`, and may not be entering a `with`. */
+/* Whether the innermost frame's code uses the name `acquire`. If so, the frame may be calling that
+ * method rather than entering a `with` block. */
 bool python_calls_acquire(struct interpreter *interpreter, const struct pystack *stack);
-/* The variable that holds the object, as in self.lock or locks[1], or NULL. */
+/* An expression by which the stack's variables reach `object`, such as self.lock or locks[1].
+ * Returns NULL if none is found. */
 const char *python_name_object(struct interpreter *interpreter, const struct pystack *stack,
                                remote_addr object);
-/* The `self` of a frame, or 0. */
+/* The address of the object in the frame's variable `self`, or 0. */
 remote_addr python_self(struct interpreter *interpreter, const struct pyframe *frame);
-/* The thread pointer of a threading.Thread, or 0. */
+/* The thread pointer that a threading.Thread object records as its ident, or 0. */
 remote_addr python_thread_ident(struct interpreter *interpreter, remote_addr thread);
-/* The argument of the time.sleep that the innermost frame is calling, or 0. */
+/* The argument of the time.sleep that the innermost frame is calling, in nanoseconds, or 0. */
 int64_t python_sleep_length(struct interpreter *interpreter, const struct pystack *stack);
-/* Differs between two looks if a variable of the job's own frames has changed. */
+/* A hash of the variables of the innermost few frames outside the standard library. It differs
+ * between two sessions if one of those variables has got another value. */
 uint64_t python_hash_variables(struct interpreter *interpreter, const struct pystack *stack);
 
-/* What is read between looks, with no thread held. Results go into `arena`. */
+/* Reads between sessions, with no thread held. These functions end any open session, and allocate
+ * their results in `arena`. */
 
 struct python_thread_name {
     remote_addr thread_pointer;
-    const char *name; /* stays NULL if it has none */
-    void *owner;      /* the caller's */
+    const char *name; /* stays NULL if the thread has no name */
+    void *owner;      /* for the caller's own use */
 };
 
-/* It reorders `names`. A pointer is soon reused, so check afterwards that the thread still lives.
- */
+/* Fills in the names that the threading module has for the given threads, and reorders `names`. A
+ * new thread soon reuses the thread pointer of one that has exited, so check afterwards that each
+ * thread is still alive. */
 void python_name_threads(struct interpreter *interpreter, struct python_thread_name *names,
                          size_t count, struct arena *arena);
-/* The suspended asyncio tasks, by name. `read_twice` is slower, for a loop that may be running.
- * Returns why some are missing, or NULL. */
+/* Fills `tasks` with the suspended asyncio tasks, sorted by name. If the event loop may be running,
+ * set `read_twice`: that is slower, and marks a task as truncated if its two reads differ. Returns
+ * why some tasks are missing, or NULL. */
 const char *python_read_tasks(struct interpreter *interpreter, struct modules *modules,
                               bool with_locals, bool read_twice, thread_list *tasks,
                               struct arena *arena);
 
-/* The rest needs no access to the target. */
+/* The functions below do not read the target, and need no open session. */
 
-/* Its texts last as long as the arena of its look. */
+/* Converts a Python frame to a frame of the model, with its line number. The strings stay in the
+ * arena of the session that read `frame`. */
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame);
-/* Whether its version can run Python code as generated code. */
+/* Whether this version of CPython can be built with a JIT compiler. */
 bool python_has_jit(const struct interpreter *interpreter);
-/* Whether this call, whose own frame is `frame`, runs Python code. */
+/* Whether `native` is an evaluator. `frame` has the name of the function that `native` runs, not
+ * that of one inlined into it. */
 bool python_is_evaluator(const struct interpreter *interpreter, const struct native_frame *native,
                          const struct frame *frame);
+/* Whether `native` is the main function of the garbage collector. */
 bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *native,
                          const struct frame *frame);
-/* Whether a native frame only passes a call along. `innermost` says that no Python frame lies
- * inside it: a function with no name may then be a builtin at work. */
+/* Whether `frame`, which is `native` or a function inlined into it, is plumbing: interpreter code
+ * that only passes a call along. `innermost` says that it has no Python frame among its callees. A
+ * function with no symbol may then be a builtin that is doing real work. */
 bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *native,
                         const struct frame *frame, bool innermost);
 

@@ -1,4 +1,4 @@
-/* One asyncio task: its name, and its chain of coroutines. */
+/* Reads one asyncio task: its name, and the chain of coroutines that await each other. */
 #include "interpreter.h"
 
 #define MAX_CHAIN_LENGTH 10000
@@ -8,8 +8,9 @@ struct task_fields {
     struct object coroutine, name;
 };
 
-/* The fields of a task in C are private, and move between patch releases. Its last object is always
- * its context, after its coroutine and its name. */
+/* A task that is implemented in Python has these fields as attributes. In the C implementation they
+ * are private, and move between patch releases. Its last object is always its context, and its
+ * coroutine and name come just before that, so the context is searched for from the end. */
 static struct task_fields read_task_fields(struct object object)
 {
     struct interpreter *interpreter = object.interpreter;
@@ -40,13 +41,14 @@ static struct task_fields read_task_fields(struct object object)
 static const char *read_task_name(struct object name)
 {
     uint64_t flags = object_type_flags(name);
-    /* A name that nobody has asked for is still a number. */
+    /* Until the default name is first asked for, a task stores only its number. */
     if (flags & TPFLAGS_LONG_SUBCLASS)
         return arena_printf(name.interpreter->read_arena, "Task-%s", object_repr(name));
     return flags & TPFLAGS_UNICODE_SUBCLASS ? object_text(&name, false) : NULL;
 }
 
-/* Through the objects that only stand for one: a coroutine or a generator, or a failed object. */
+/* Returns the coroutine or generator that `object` is or wraps, or else a failed object. A wrapper
+ * has the wrapped object as its first field, and that may be a second wrapper. */
 static struct object unwrap_coroutine(struct object object)
 {
     static const char *const wrappers[] = {"coroutine_wrapper", "async_generator_asend",
@@ -63,7 +65,9 @@ static struct object unwrap_coroutine(struct object object)
     return object;
 }
 
-/* Failed if it is running, or has finished. */
+/* Returns the coroutine's frame, or a failed object if the coroutine is running or has finished.
+ * Sets `*state` in the versions that record one. Before 3.10, only a suspended frame has a stack
+ * top. */
 static struct object suspended_frame(struct object *coroutine, int *state)
 {
     const struct layout *layout = &coroutine->interpreter->layout;
@@ -75,30 +79,35 @@ static struct object suspended_frame(struct object *coroutine, int *state)
         frame.failed |= !object_pointer(&frame, layout->frame_stack_top);
         return frame;
     }
+    /* The state is a signed byte. */
     uint64_t byte = object_field(is_object ? &frame : coroutine, layout->gen_state, 1);
     *state = (int)(byte ^ 0x80) - 0x80;
     frame.failed |= coroutine->failed || *state >= layout->gen_running;
     return frame;
 }
 
-/* Whether it stopped in an await or a yield from, and not in a yield or before its start. */
+/* Whether a coroutine is suspended in an await or a yield from, as opposed to a plain yield or its
+ * start. `object` and `frame` are the same frame. */
 static bool is_awaiting(struct object *object, const struct pyframe *frame, int state)
 {
     const struct layout *layout = &object->interpreter->layout;
     struct object code = object_at(object->interpreter, frame->code->address);
     if (layout->has_awaiting_state)
         return state >= layout->gen_awaiting;
-    /* The next instruction resumes it, and its argument says from what. */
+    /* In 3.11 and 3.12 the next instruction is RESUME, whose argument is 2 after a yield from and 3
+     * after an await. */
     if (layout->frames != FRAMES_ARE_OBJECTS)
         return frame->position > frame->code->first_traceable &&
                object_field(&code, layout->code_bytecode + frame->position + CODE_UNIT_SIZE + 1,
                             1) >= 2;
+    /* Before 3.11 the next instruction is YIELD_FROM, which is repeated until the await ends. */
     struct object bytecode = object_follow(&code, layout->code_bytecode);
     return frame->position >= 0 &&
            (int)object_field(&bytecode, layout->bytes_data + frame->position + CODE_UNIT_SIZE, 1) ==
                layout->yield_from_opcode;
 }
 
+/* The object that a suspended frame awaits, which is at or near the top of its value stack. */
 static struct object awaited_object(struct object *frame)
 {
     const struct layout *layout = &frame->interpreter->layout;
@@ -113,7 +122,8 @@ static struct object awaited_object(struct object *frame)
     return object_follow_slot(&stack, -WORD_SIZE * (1 + layout->slots_above_awaited));
 }
 
-/* Why a chain ends at what is no coroutine, or NULL if that is where chains end. */
+/* Returns why a chain cannot be followed into `awaited`, which is not a coroutine. Returns NULL for
+ * the iterator of a future, where a chain normally ends. */
 static const char *truncation_reason(struct object awaited)
 {
     const char *type = object_type_name(awaited);

@@ -1,4 +1,5 @@
-/* Finding the asyncio tasks. Nothing is held for this. */
+/* Finds all asyncio tasks of the process. No thread is held meanwhile, so tasks can change while
+ * they are read. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,13 +7,16 @@
 
 #define MAX_TASKS 100000
 
-/* Words of the section .AsyncioDebug. */
+/* From 3.14, the section .AsyncioDebug is an array of offsets. These are the indexes of three: of
+ * the list node in a task, and of the list heads in an interpreter and in a thread state. */
 enum {
     DEBUG_TASK_NODE = 6,
     DEBUG_INTERP_TASKS = 8,
     DEBUG_THREAD_TASKS = 12,
 };
 
+/* With `weak`, `set` is a WeakSet. Its attribute `data` is a set of weak references, each of which
+ * has its referent as its first field. */
 static void add_from_set(address_list *tasks, struct object set, bool weak)
 {
     struct interpreter *interpreter = set.interpreter;
@@ -24,7 +28,7 @@ static void add_from_set(address_list *tasks, struct object set, bool weak)
                  : members.key.address;
 }
 
-/* False if it does not come round. */
+/* Follows a circular linked list. Returns false if it breaks off before it returns to `head`. */
 static bool add_from_list(address_list *tasks, struct object head, uint64_t node_offset)
 {
     struct object node = object_follow(&head, 0);
@@ -34,6 +38,7 @@ static bool add_from_list(address_list *tasks, struct object head, uint64_t node
     return !node.failed;
 }
 
+/* The section is in the _asyncio extension, or in the interpreter if that module is built in. */
 static remote_addr find_debug_section(struct interpreter *interpreter, struct modules *modules)
 {
     FOR_EACH (module, modules_list(modules)) {
@@ -43,7 +48,8 @@ static remote_addr find_debug_section(struct interpreter *interpreter, struct mo
     return module_section(interpreter->module, ".AsyncioDebug");
 }
 
-/* Returns why some are missing, or NULL. */
+/* Adds the tasks in the linked lists of an interpreter and of its threads. Returns why some are
+ * missing, or NULL. */
 static const char *add_from_interp_lists(address_list *tasks, struct object interp,
                                          struct modules *modules)
 {
@@ -105,7 +111,8 @@ static struct pytask read_task_uncached(struct object object, bool with_locals)
     return pytask_read(object, with_locals);
 }
 
-/* Twice in a row, and with no page from an earlier moment. */
+/* Reads a task twice, each time with an empty page cache, and marks it as truncated if the two
+ * reads differ. */
 static struct pytask read_task_twice(struct object object, bool with_locals)
 {
     struct pytask first = read_task_uncached(object, false);
@@ -117,6 +124,7 @@ static struct pytask read_task_twice(struct object object, bool with_locals)
     return task;
 }
 
+/* A task that is running or has finished is left out. */
 static void add_task(struct interpreter *interpreter, const struct pytask *task, thread_list *tasks)
 {
     if (!task->chain.frames.count && !task->chain.truncated)
@@ -143,7 +151,7 @@ const char *python_read_tasks(struct interpreter *interpreter, struct modules *m
     FOR_EACH (address, &addresses) {
         if (address > addresses.items && address[0] == address[-1])
             continue;
-        /* No thread is held, so there is no hurry. */
+        /* No thread is held, so each task may take the full time for its locals. */
         interpreter->locals_time = 0;
         struct object object = object_at(interpreter, *address);
         struct pytask task =

@@ -1,8 +1,8 @@
-/* Reading one code object, and one frame. */
+/* Decodes one code object, and one frame. frames.c follows the links between frames. */
 #include "interpreter.h"
 
 #define LINE_TABLE_MAX_BYTES ((size_t)64 << 20)
-/* A frame that has not begun can stand one instruction before its code. */
+/* A frame that has not started can have a position one instruction before its bytecode. */
 #define MIN_POSITION (-CODE_UNIT_SIZE)
 
 static const char *read_name(struct object *code, int offset)
@@ -23,7 +23,8 @@ static struct reader read_line_table(struct object *code)
     return bytes;
 }
 
-/* NULL if there is no sound code object at `address`. */
+/* Returns NULL if there is no valid code object at `address`. The result is cached for the read
+ * session. */
 static const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
 {
     const struct layout *layout = &interpreter->layout;
@@ -53,6 +54,8 @@ static const struct pycode *pycode_read(struct interpreter *interpreter, remote_
     return code;
 }
 
+/* The start of the bytecode that the frame runs. In a free-threaded build that can be a
+ * thread-local copy, and only index 0 is the bytecode in the code object itself. */
 static remote_addr bytecode_of(struct object *frame, const struct pycode *code)
 {
     const struct layout *layout = &frame->interpreter->layout;
@@ -83,7 +86,8 @@ bool pyframe_read(struct object *object, struct pyframe *frame, bool *complete)
     }
     frame->position = (int64_t)(object_pointer(object, layout->frame_position) -
                                 bytecode_of(object, frame->code));
-    /* This also hides the frame that 3.13 puts below a constructor. */
+    /* This is the test of CPython's _PyFrame_IsIncomplete. It also hides the artificial frame
+     * that 3.13 puts below a constructor. */
     *complete = frame->position >= frame->code->first_traceable ||
                 (int)object_field(object, layout->frame_owner, 1) == layout->owned_by_generator;
     return !object->failed && frame->position >= MIN_POSITION &&
@@ -94,7 +98,7 @@ bool pyframe_is_entry(struct object *frame)
 {
     const struct layout *layout = &frame->interpreter->layout;
     int owner = (int)object_field(frame, layout->frame_owner, 1);
-    /* 3.14 has two such values. */
+    /* 3.14 has two such owners: FRAME_OWNED_BY_INTERPRETER, and after it FRAME_OWNED_BY_CSTACK. */
     return owner == layout->owned_by_evaluator || owner == layout->owned_by_evaluator + 1;
 }
 

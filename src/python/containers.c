@@ -1,10 +1,12 @@
-/* Going through dicts, sets and the attributes of instances. */
+/* Iterates over dicts, sets and the attributes of instances. */
 #include "interpreter.h"
 
-/* No more of a table is looked through. */
+/* Slots of a hash table beyond this many are ignored. */
 #define MAX_TABLE_SLOTS ((uint64_t)1 << 22)
+/* The dk_kind of a keys object whose keys may have any type. Only its entries store a hash. */
 #define DICT_KEYS_GENERAL 0
 
+/* The size in bytes of each element of a dict's index, from 3.6 to 3.10. */
 static uint64_t index_width(uint64_t slots)
 {
     if (slots <= UINT8_MAX)
@@ -12,6 +14,8 @@ static uint64_t index_width(uint64_t slots)
     return slots <= UINT16_MAX ? 2 : 4;
 }
 
+/* Iterates over a PyDictKeysObject. `values` is the array of values of a split dict, and otherwise
+ * a failed object. An entry has three words (hash, key, value), or only the last two. */
 static struct container_iter iter_keys(struct object keys, struct object values)
 {
     const struct layout *layout = &keys.interpreter->layout;
@@ -24,6 +28,7 @@ static struct container_iter iter_keys(struct object keys, struct object values)
         layout->dicts == DICTS_HAVE_KEYS ? slots : object_pointer(&keys, layout->keys_count);
     if (layout->dicts == DICTS_HAVE_INDEX)
         index_size = slots * index_width(slots);
+    /* From 3.11, the low byte of `slots` is the base-2 logarithm of the index's size in bytes. */
     if (layout->dicts == DICTS_HAVE_KINDS)
         index_size = UINT64_C(1) << (slots & 0x3f);
     if (layout->dicts == DICTS_HAVE_KINDS &&
@@ -61,7 +66,8 @@ struct container_iter container_iter_set(struct object set)
                                    .count = object_pointer(&set, layout->set_mask) + 1};
 }
 
-/* The values that stand in for a dict, or a failed object. */
+/* From 3.11: the array of attribute values that an instance has in place of a dict. Returns a
+ * failed object if it has none. */
 static struct object instance_values(struct object instance, struct object *type, uint64_t flags)
 {
     const struct layout *layout = &instance.interpreter->layout;
@@ -91,18 +97,19 @@ struct container_iter container_iter_attributes(struct object instance)
     if (values.failed)
         return container_iter_dict(object_follow(&instance, layout->object_dict));
     struct container_iter iter = iter_keys(object_follow(&type, layout->type_cached_keys), values);
-    /* The keys are shared, and may have grown past what this instance has room for. */
+    /* The keys are shared with other instances, and may have grown past the capacity of this one's
+     * values, which is in their first byte. */
     if (layout->attributes == ATTRIBUTES_INLINE)
         iter.count = min_u64(iter.count, object_field(&values, 0, 1));
     return iter;
 }
 
-/* What is left in a set where a member was. */
+/* Whether a set's entry is the dummy that marks a removed member. From 3.5 its hash is -1. */
 static bool is_dummy(struct object *entries, int64_t offset, const struct container_iter *iter)
 {
     if (object_pointer(entries, offset + WORD_SIZE - (int64_t)iter->key_offset) == UINT64_MAX)
         return true;
-    /* Before 3.5 it keeps its hash, and only its type or its text gives it away. */
+    /* Before 3.5 the entry keeps its hash, and only the type or the text of its key tells. */
     struct object key = iter->key;
     return key.interpreter->layout.dicts <= DICTS_HAVE_KEYS &&
            (object_is_builtin(key, "<dummy key> type") ||

@@ -1,4 +1,5 @@
-/* What the interpreter's own functions do: evaluate, collect, or only pass a call along. */
+/* Classifies the interpreter's native functions: the evaluator, the garbage collector, and
+ * plumbing, which only passes a call along. */
 #include <string.h>
 
 #include "interpreter.h"
@@ -91,7 +92,7 @@ void eval_functions_locate(struct interpreter *interpreter)
 {
     if (module_has_static_symbols(interpreter->module))
         return;
-    /* Each is the only user of its message. */
+    /* Each function is found by a message that no other function refers to. */
     interpreter->evaluators = find_string_xrefs(interpreter->unwinder, interpreter->module,
                                                 "unknown opcode", &interpreter->arena);
     interpreter->collectors = find_string_xrefs(interpreter->unwinder, interpreter->module,
@@ -100,6 +101,7 @@ void eval_functions_locate(struct interpreter *interpreter)
 
 static bool is_in_functions(const region_list *functions, const struct native_frame *native)
 {
+    /* A return address can lie just past the end of the calling function. */
     remote_addr pc = native->interrupted ? native->pc : native->pc - 1;
     FOR_EACH (function, functions) {
         if (region_holds(function, pc, 1))
@@ -124,7 +126,7 @@ bool python_is_evaluator(const struct interpreter *interpreter, const struct nat
 bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *native,
                          const struct frame *frame)
 {
-    /* The first releases of 3.14 collect in steps, in a function of another name. */
+    /* The first releases of 3.14 collect incrementally, in _PyGC_Collect. */
     return native->module == interpreter->module &&
            (text_equal(frame->function, interpreter->layout.collector) ||
             text_equal(frame->function, "_PyGC_Collect") ||

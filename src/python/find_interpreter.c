@@ -1,4 +1,5 @@
-/* Finding the interpreter among the modules, by the symbols that survive stripping. */
+/* Finds the interpreter among the modules, reads its version and chooses its layout. Only exported
+ * symbols are needed, so a stripped interpreter works too. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +8,8 @@
 
 /* How much of Py_GetVersion is searched for the address of its buffer. */
 #define GET_VERSION_MAX_BYTES 160
-/* _PyRuntime begins with this from 3.13, then with the version, and whether it is free-threaded. */
+/* From 3.13, _PyRuntime begins with _Py_DebugOffsets. Its first three words are this cookie, the
+ * version, and whether the build is free-threaded. */
 #define DEBUG_OFFSETS_COOKIE "xdebugpy"
 #define FREE_THREADED_OFFSET 16
 #define DEBUG_OFFSETS_MAX_BYTES 2048
@@ -35,8 +37,9 @@ static size_t version_length(const char *text)
     return plausible ? length : 0;
 }
 
-/* Py_GetVersion formats the version into a static buffer, and the interpreter calls it as it
- * starts. The constant strings of a binary can hold other versions, so they are not used. */
+/* Returns NULL if the interpreter has not started. Py_GetVersion formats the version into a static
+ * buffer, and the interpreter calls it as it starts. The constant strings of a binary can hold
+ * other versions, so they are not used. */
 static const char *read_version(struct interpreter *interpreter, const remote_addr *symbols)
 {
     SCOPED_ARENA(scratch);
@@ -49,7 +52,9 @@ static const char *read_version(struct interpreter *interpreter, const remote_ad
             version_length(text))
             return arena_strndup(&interpreter->arena, text, version_length(text));
     }
-    /* This constant is there before the loader has even filled in the pointers. */
+    /* From 3.11 there is also the constant Py_Version. It can be read even before the dynamic
+     * loader has relocated the module, so check that PyType_Type already has itself as its type.
+     * Its ob_type is word 1, or word 3 in a free-threaded build. */
     uint32_t number;
     remote_addr type[4] = {0};
     target_read(interpreter->target, symbols[SYMBOL_TYPE_TYPE], type, sizeof(type));
@@ -57,6 +62,8 @@ static const char *read_version(struct interpreter *interpreter, const remote_ad
     if (!symbols[SYMBOL_VERSION_NUMBER] || !relocated ||
         !target_read(interpreter->target, symbols[SYMBOL_VERSION_NUMBER], &number, sizeof(number)))
         return NULL;
+    /* The format is that of PY_VERSION_HEX: a byte each for major, minor and micro, then four bits
+     * each for the release level and its serial number. */
     static const char *const levels[16] = {[0xa] = "a", [0xb] = "b", [0xc] = "rc"};
     const char *level = levels[number >> 4 & 15];
     return arena_printf(&interpreter->arena, "%u.%u.%u%s", number >> 24, number >> 16 & 0xff,
@@ -64,6 +71,8 @@ static const char *read_version(struct interpreter *interpreter, const remote_ad
                         level ? arena_printf(&scratch, "%s%u", level, number & 15) : "");
 }
 
+/* Sets the layout, and finds the variables and functions that depend on it. Returns why the
+ * interpreter cannot be read, or NULL. */
 static const char *choose_layout(struct interpreter *interpreter, const remote_addr *symbols)
 {
     struct arena *arena = &interpreter->arena;
@@ -76,13 +85,14 @@ static const char *choose_layout(struct interpreter *interpreter, const remote_a
     int major = (int)strtol(interpreter->version, &rest, 10);
     int minor = (int)strtol(rest + 1, NULL, 10);
     const struct layout *row = layout_find(major, minor, free_threaded);
-    /* Nothing is settled before the first release candidate. */
+    /* The layout of an alpha or a beta can still change, so those are refused. */
     if (!row || strpbrk(interpreter->version, "ab"))
         return arena_printf(arena, "%sCPython %s is not supported (only releases of %s are)",
                             free_threaded ? "free-threaded " : "", interpreter->version,
                             layout_supported_versions(arena));
     struct layout *layout = &interpreter->layout;
     *layout = *row;
+    /* PyType_Type is its own type, which shows whether the object header is as expected. */
     remote_addr type = 0;
     target_read(interpreter->target, symbols[SYMBOL_TYPE_TYPE] + (uint64_t)layout->object_type,
                 &type, sizeof(type));
@@ -106,7 +116,8 @@ static const char *choose_layout(struct interpreter *interpreter, const remote_a
     return NULL;
 }
 
-/* The linker moves a library's variable into an executable that refers to it. */
+/* A copy relocation moves a library's variable into an executable that refers to it. An executable
+ * that defines Py_GetVersion has an interpreter of its own, and not such copies. */
 static void apply_copy_relocations(struct module *executable, remote_addr *symbols)
 {
     remote_addr copies[SYMBOL_COUNT];
@@ -123,7 +134,8 @@ static struct interpreter *find_in_module(struct target *target, struct unwinder
                                           struct module *module, struct module *executable)
 {
     remote_addr symbols[SYMBOL_COUNT];
-    /* A program that links the interpreter in need not export it. */
+    /* An executable that links the interpreter in need not export it, so its static symbols are
+     * searched too. */
     module_find_symbols(module, symbol_names, SYMBOL_COUNT, module != executable, symbols);
     if (!symbols[SYMBOL_GET_VERSION])
         return NULL;
@@ -155,7 +167,8 @@ struct module *python_module(const struct interpreter *interpreter)
     return interpreter->module;
 }
 
-/* Opening every library takes time, so the likely places come first. */
+/* Opening every library takes time, so the executable is searched first, then any libpython, and
+ * only then the rest. */
 static int search_rank(const struct module *module, const struct module *executable)
 {
     if (module == executable)

@@ -1,23 +1,29 @@
-/* What a running frame has at hand: its variables, and its value stack. The evaluator keeps the top
- * of that stack to itself, so a slot may hold an object that is long gone. */
+/* Reads the slots of a frame: its variables and its value stack. While a frame runs, the top of
+ * that stack is known only to the evaluator, so a slot may point to an object that was freed long
+ * ago. */
 #include "interpreter.h"
 
 #define MAX_VARIABLES 1000
 #define MAX_STACK_SLOTS 256
+/* The size of a frame's block stack, CO_MAXBLOCKS. */
 #define MAX_BLOCKS 20
 #define MAX_NAMES 2000
 #define EXCEPTION_TABLE_MAX_BYTES ((size_t)1 << 20)
-/* A code flag. Without it the names are those of a module or a class, and live in a dict. */
+/* A bit of co_flags. Code without it is the body of a module or a class, whose variables are in a
+ * dict. */
 #define CO_OPTIMIZED 1
+/* The bits of co_localspluskinds for the variables that are stored in a cell. */
 #define CO_FAST_CELL_OR_FREE 0xc0
 
+/* A pass over a frame's localsplus array, which has a slot for each variable. */
 struct localsplus_walk {
     struct object frame;
     pyvariable_list variables;
     int64_t slot;
 };
 
-/* With no `kinds`, `in_cells` is said of them all. */
+/* Pairs each name in the tuple `names` with the next slot. From 3.11, `kinds` says which slots hold
+ * cells. Earlier versions have no `kinds`, and `in_cells` applies to all of `names`. */
 static void add_variables(struct localsplus_walk *walk, struct object names, struct reader kinds,
                           bool in_cells)
 {
@@ -34,7 +40,8 @@ static void add_variables(struct localsplus_walk *walk, struct object names, str
             value = object_follow(&value, layout->object_body);
         if (value.failed || name.failed)
             continue;
-        /* 2.7 leaves an argument's first value behind when it moves into a cell. */
+        /* When 2.7 moves an argument into a cell, the argument's own slot keeps its first value.
+         * The cell's value replaces that one. */
         struct pyvariable *variable = NULL;
         for (size_t k = 0; in_cells && k < walk->variables.count; k++) {
             if (walk->variables.items[k].name.address == name.address)
@@ -96,7 +103,7 @@ struct object frame_slots_value_stack(struct interpreter *interpreter, const str
     return values;
 }
 
-/* Six bits a byte, the highest first. */
+/* Each byte has six bits of the value, highest first, and bit 6 says that another byte follows. */
 static uint64_t read_varint(struct reader *table)
 {
     uint64_t value = 0, byte;
@@ -107,7 +114,9 @@ static uint64_t read_varint(struct reader *table)
     return value;
 }
 
-/* An entry is a range of instructions, their handler, and the depth that it cuts the stack to. */
+/* The depth to which the exception handler for `position` would pop the value stack, or 0 if there
+ * is no handler. An entry of co_exceptiontable has four varints: the start and the length of a
+ * range of code units, the handler, and the depth with a flag in its lowest bit. */
 static uint64_t handler_stack_depth(struct object *code, int64_t position)
 {
     struct object bytes = object_follow(code, code->interpreter->layout.code_exception_table);
@@ -161,8 +170,9 @@ struct pymethod pymethod_read(struct object callable)
     const struct layout *layout = &callable.interpreter->layout;
     const char *type =
         object_type_flags(callable) & TPFLAGS_HEAPTYPE ? NULL : object_type_name(callable);
-    /* A bound method begins with what it calls, then its `self`. A descriptor has its name there.
-     */
+    /* The first two fields of a bound method are its function and its `self`. The function of a
+     * builtin is a PyMethodDef, which begins with its name. A method descriptor has its name as its
+     * second field. */
     struct object first = object_follow(&callable, layout->object_body);
     struct pymethod method = {.self = object_follow(&callable, layout->object_body + WORD_SIZE)};
     if (text_equal(type, "builtin_function_or_method") || text_equal(type, "builtin_method")) {

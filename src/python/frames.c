@@ -1,11 +1,16 @@
-/* Walking a thread's chain of Python frames. */
+/* Walks a thread's chain of Python frames, with one function for each way in which CPython links
+ * them. Where it can, a walk gives each frame an anchor: the address of a cframe or an entry frame
+ * on the native stack of the evaluator that runs it.
+ *
+ * A walk that cannot go on marks the stack as truncated and returns false. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "interpreter.h"
 
 #define MAX_FRAMES 1000000
-/* An evaluator's entry frame and its cframe are neighbours on its stack. */
+/* An evaluator has both its entry frame and its cframe in its native frame, so they are less than
+ * this far apart. */
 #define EVALUATOR_FRAME_MAX_BYTES 4096
 
 struct pyframe_walk {
@@ -13,7 +18,7 @@ struct pyframe_walk {
     bool with_locals;
     struct pystack stack;
     size_t steps;
-    /* A loop is found by meeting again the frame seen at the last power of two. */
+    /* For Brent's cycle detection: the frame that was seen when `steps` was last a power of two. */
     remote_addr checkpoint;
 };
 
@@ -24,7 +29,8 @@ static bool truncate_at(struct pyframe_walk *walk, const char *reason, remote_ad
     return false;
 }
 
-/* Where a loop is met depends on the landmark. This leaves each frame once. */
+/* A loop may have been followed several times before it is detected. This removes the repeats, so
+ * that each frame is left once. */
 static void trim_loop(struct pyframe_walk *walk, size_t period)
 {
     const struct pyframe *frames = walk->stack.frames.items;
@@ -35,6 +41,7 @@ static void trim_loop(struct pyframe_walk *walk, size_t period)
     walk->stack.frames.count = count;
 }
 
+/* Counts one more frame. Fails if the chain loops or is too long. */
 static bool count_step(struct pyframe_walk *walk, remote_addr address)
 {
     if (address == walk->checkpoint) {
@@ -65,7 +72,8 @@ static bool add_frame(struct pyframe_walk *walk, struct object *object, remote_a
     return true;
 }
 
-/* 3.10 has a cframe for each frame, but for a moment as an evaluator is entered or left. */
+/* Anchors the frames from `first` on. In 3.10 each frame has one cframe, except for a moment while
+ * an evaluator is entered or left. Returns false if the two chains differ in length. */
 static bool pair_with_cframes(struct pyframe_walk *walk, const struct pythread_state *state,
                               size_t first)
 {
@@ -81,6 +89,7 @@ static bool pair_with_cframes(struct pyframe_walk *walk, const struct pythread_s
     return cframe.address == root;
 }
 
+/* The walk for versions to 3.10, in which frames are objects that are linked by f_back. */
 static bool walk_frame_objects(struct pyframe_walk *walk, const struct pythread_state *state)
 {
     size_t first = walk->stack.frames.count;
@@ -95,9 +104,10 @@ static bool walk_frame_objects(struct pyframe_walk *walk, const struct pythread_
     return ok;
 }
 
-/* Each cframe runs the frames from its current one through the next entry frame, which must lead
- * to the current frame of the cframe before it. An evaluator that is just being entered fails that
- * check, as it links its cframe before it fills it in. */
+/* The walk for 3.11. Each cframe owns the frames from its current one through the next one that has
+ * `is_entry` set. The caller of that frame must be the current frame of the previous cframe. An
+ * evaluator that is just being entered fails this check, as it links its cframe in before it fills
+ * it in. */
 static bool walk_cframes(struct pyframe_walk *walk, const struct pythread_state *state)
 {
     const struct layout *layout = &walk->interpreter->layout;
@@ -125,8 +135,8 @@ static bool walk_cframes(struct pyframe_walk *walk, const struct pythread_state 
     return true;
 }
 
-/* 3.12 also links its cframe before it fills it in, when it may still name an earlier call's frame.
- */
+/* Whether the innermost entry frame belongs to the innermost cframe. Like 3.11, 3.12 links a cframe
+ * in before it fills it in, and until then the cframe may name a frame of an earlier call. */
 static bool entry_matches_cframe(struct pyframe_walk *walk, const struct pythread_state *state,
                                  struct object *entry)
 {
@@ -138,8 +148,8 @@ static bool entry_matches_cframe(struct pyframe_walk *walk, const struct pythrea
                object_pointer(entry, layout->frame_back);
 }
 
-/* Each run of frames ends in an entry frame, which is its anchor. The one that 3.15 ends the chain
- * with has no run. */
+/* The walk for versions from 3.12. The frames of each evaluator are followed by its entry frame,
+ * which is their anchor. 3.15 ends the chain with one more entry frame, which anchors nothing. */
 static bool walk_entry_frames(struct pyframe_walk *walk, const struct pythread_state *state)
 {
     const struct layout *layout = &walk->interpreter->layout;
@@ -178,7 +188,8 @@ static int compare_anchors(const void *left, const void *right)
     return compare_u64(a->anchor, b->anchor) ?: compare_u64((uintptr_t)a, (uintptr_t)b);
 }
 
-/* Interpreters can call each other in any order. The stack has the true one. */
+/* A thread has a chain of frames for each interpreter, and interpreters can call each other in any
+ * order. The anchors give the true order, as the native stack grows downwards. */
 static void sort_by_anchor(struct pystack *stack, struct arena *arena)
 {
     LIST(const struct pyframe *) order = {0};
@@ -211,7 +222,7 @@ struct pystack python_read_stack(struct interpreter *interpreter, remote_addr th
         walk.stack.truncated = "the interpreter's list of threads is corrupt";
     for (size_t i = 0; i < count; i++) {
         /* After a fork, 2.7 keeps the states of the threads that are gone, and a new thread can get
-         * the ID of one. The newest state is the live one. */
+         * the thread pointer of one of them. The first state is the newest, so it is live. */
         if (i && states[i].interp == states[i - 1].interp &&
             interpreter->layout.frames == FRAMES_ARE_OBJECTS)
             continue;

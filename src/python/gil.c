@@ -1,4 +1,4 @@
-/* Who holds a GIL, and who waits for one. */
+/* Finds the GIL, the thread that holds it, and the futex on which other threads wait for it. */
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -8,9 +8,10 @@
 /* How much of a small function is searched for the variables that it uses. */
 #define SHORT_SCAN_MAX_BYTES 32
 #define LONG_SCAN_MAX_BYTES 128
-/* How far 3.7's GIL can be from where its row has it. */
+/* How far the GIL of a patch release of 3.7 can be from the offset in its layout. */
 #define GIL_SHIFT_MAX_BYTES 256
 
+/* Keeps those of `references` that can be variables: aligned addresses in writable data. */
 static void add_variables(struct interpreter *interpreter, const address_list *references)
 {
     FOR_EACH (reference, references) {
@@ -20,7 +21,9 @@ static void add_variables(struct interpreter *interpreter, const address_list *r
     }
 }
 
-/* The variables are static, but two exported functions use little else. */
+/* The GIL's variables are static, so a stripped interpreter has no symbols for them. They are found
+ * from an exported function that refers to little else: PyEval_ReleaseLock in 2.7, whose first
+ * variable points to the lock, and _PyEval_FiniThreads from 3.4 to 3.6. */
 void gil_locate(struct interpreter *interpreter)
 {
     SCOPED_ARENA(scratch);
@@ -31,7 +34,7 @@ void gil_locate(struct interpreter *interpreter)
         add_variables(interpreter, &references);
         interpreter->gil_variables.count = min_u64(interpreter->gil_variables.count, 1);
     } else if (interpreter->layout.gil == GIL_IN_VARIABLES) {
-        /* Most of it can be in a cold part, which it soon jumps to. */
+        /* Most of the function can be in a cold part, to which it jumps near its start. */
         remote_addr start = interpreter->symbols[SYMBOL_FINI_THREADS];
         address_list parts =
             insn_referenced_addresses(target, start, SHORT_SCAN_MAX_BYTES, &scratch);
@@ -45,6 +48,8 @@ void gil_locate(struct interpreter *interpreter)
     }
 }
 
+/* Adds the thread that runs `state`. With subinterpreters that may not be the thread that the state
+ * records, so the corrected thread pointer in `states` is preferred. */
 static void add_holder(struct interpreter *interpreter, struct object state)
 {
     remote_addr pointer = object_pointer(&state, interpreter->layout.thread_id);
@@ -62,7 +67,9 @@ static void add_futex(struct interpreter *interpreter, remote_addr address)
         *LIST_PUSH(interpreter->read_arena, &interpreter->gil_futexes) = address;
 }
 
-/* False until the interpreter has set the landmark. */
+/* Corrects the offsets of 3.7's GIL for the running patch release. The probe is searched for at
+ * shifts of 0, -8, 8, -16 and so on, and the GIL has moved by as much. Returns false until the
+ * interpreter has set the probe. Clearing the probe's offset marks the layout as corrected. */
 static bool correct_gil_offsets(struct layout *layout, struct object *runtime)
 {
     remote_addr main_interp = object_pointer(runtime, layout->runtime_main);
@@ -132,8 +139,9 @@ bool python_awaits_gil(const struct interpreter *interpreter, const struct lwp *
 {
     bool is_lock = interpreter->layout.gil == GIL_IS_A_LOCK;
     uint64_t operation = lwp->arguments[1] & FUTEX_CMD_MASK;
-    /* A wait with a timeout goes on under another number after a stop. Of the GIL's own variables,
-     * only the one that is waited on for a turn has a timeout. */
+    /* After a stop, a futex wait with a timeout continues as restart_syscall. From 3.4, a thread
+     * that wants the GIL waits on its condition variable with a timeout, which is the fourth
+     * argument. Waits on the GIL's other variables have none. */
     if ((lwp->syscall != SYS_futex && lwp->syscall != SYS_restart_syscall) ||
         (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET) ||
         (!is_lock && !lwp->arguments[3]))

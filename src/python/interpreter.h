@@ -1,4 +1,7 @@
-/* What the files of `python` share. */
+/* The state of an interpreter, and the readers of CPython's objects that the files of this folder
+ * share. Other folders use lwpstack/python.h, and the offsets of each version are in layout.h.
+ *
+ * Strings and lists that these functions return are in the interpreter's `read_arena`. */
 #ifndef LWPSTACK_PYTHON_INTERPRETER_H
 #define LWPSTACK_PYTHON_INTERPRETER_H
 
@@ -8,31 +11,35 @@
 #include "lwpstack/python.h"
 
 #define WORD_SIZE ((int64_t)sizeof(remote_addr))
-/* An instruction is two bytes, from 3.6. */
+/* From 3.6, bytecode consists of code units of two bytes: an opcode and its argument. */
 #define CODE_UNIT_SIZE 2
 
+/* The fields of a code object, copied once in each read session. */
 struct pycode {
     remote_addr address;
     const char *name, *qualname, *file;
     int first_line;
-    int64_t first_traceable, size; /* in bytes; only where frames are no objects */
-    struct reader lines;
+    int64_t first_traceable, size; /* in bytes of bytecode; only from 3.11 */
+    struct reader lines;           /* the encoded line table */
     UT_hash_handle hh;
 };
 
+/* The fields of a PyThreadState. */
 struct pythread_state {
-    remote_addr address, interp, thread_pointer, top;
-    remote_addr cframe; /* or 0 */
-    size_t order;       /* in the interpreter's lists, which have the newest first */
+    remote_addr address, interp, thread_pointer;
+    remote_addr top;    /* the innermost frame; in 3.11 and 3.12, the innermost cframe */
+    remote_addr cframe; /* 0 in a version that has no cframes */
+    size_t order;       /* its index in CPython's lists, which have the newest state first */
 };
 
+/* The symbols that are looked up in the interpreter. find_interpreter.c has their names. */
 enum python_symbol {
     SYMBOL_GET_VERSION,
     SYMBOL_INTERPRETER_HEAD,
     SYMBOL_RELEASE_LOCK,
     SYMBOL_FINI_THREADS,
     SYMBOL_NARROW_UNICODE,
-    /* The rest are variables. */
+    /* The symbols above are functions, and those below are variables. */
     SYMBOL_VERSION_NUMBER,
     SYMBOL_RUNTIME,
     SYMBOL_CURRENT_THREAD,
@@ -42,43 +49,49 @@ enum python_symbol {
     SYMBOL_COUNT,
 };
 
+/* One copy of CPython in the target. Each of its PyInterpreterStates is called an `interp`. */
 struct interpreter {
     struct target *target;
     struct unwinder *unwinder;
     struct module *module;
-    struct arena arena;
-    remote_addr symbols[SYMBOL_COUNT];
+    struct arena arena;                /* for data that outlives a read session */
+    remote_addr symbols[SYMBOL_COUNT]; /* 0 for a symbol that is not defined */
     const char *version, *unreadable_reason;
     struct layout layout;
-    remote_addr interp_list_head;
-    /* Before the GIL was in _PyRuntime: the variables that may be it, or point to it. */
+    remote_addr interp_list_head; /* the variable that points to the first interp */
+    /* Before 3.7: the static variables that may be parts of the GIL, or point to it. */
     address_list gil_variables;
-    /* In a stripped interpreter: these functions, with their cold parts and clones. */
+    /* In a stripped interpreter: the code of the evaluator and of the garbage collector, with their
+     * cold parts and clones. */
     region_list evaluators, collectors;
-    remote_addr threading_active; /* the dict of the threading module, once it has been found */
+    remote_addr threading_active; /* the main interp's threading._active, once it is found */
 
-    /* The current look. */
-    struct page_cache *pages, *spare_pages;
+    /* The current read session. */
+    struct page_cache *pages;
+    struct page_cache *spare_pages; /* swapped with `pages` during a side read */
     struct arena *read_arena;
-    address_list interps;               /* the main one last */
-    LIST(struct pythread_state) states; /* those with frames, by thread pointer */
-    address_list thread_pointers;       /* theirs, once they are asked for */
-    bool states_truncated;
-    address_list gil_holders; /* thread pointers */
-    address_list gil_futexes; /* what those who wait for a GIL sleep on */
-    struct pycode *codes;
-    struct cached_repr *reprs;
-    int64_t locals_time;
-    uint64_t read_cost;
+    address_list interps;               /* the main interp is the last */
+    LIST(struct pythread_state) states; /* those with frames, sorted by thread pointer */
+    address_list thread_pointers;       /* one for each of `states`, filled in on demand */
+    bool states_truncated;              /* a list of interps or of thread states is corrupt */
+    address_list gil_holders;           /* thread pointers */
+    address_list gil_futexes;  /* the semaphores or condition variables that GIL waiters sleep on */
+    struct pycode *codes;      /* a hash table, by address */
+    struct cached_repr *reprs; /* a hash table, by address */
+    int64_t locals_time;       /* the time spent so far on reading locals */
+    uint64_t read_cost;        /* how much of READ_BUDGET is spent */
 };
 
 /* objects.c */
 
-/* Each list has a limit, but in corrupt memory those multiply. So all reads of one look fail after
- * about this many words. A million frames take a quarter of it. */
+/* Each list that is followed has a length limit, but in corrupt memory the limits of nested lists
+ * multiply. So all reads of a session fail once it has spent this budget, at about one unit for
+ * each field. A stack of a million frames costs a quarter of it. */
 #define READ_BUDGET 64000000
 
-/* Reads the fields of one object. After a failed read all give 0, and `failed` stays set. */
+/* A handle for reading the fields of one object, or other structure, in the target. After a failed
+ * read, `failed` stays set and every read gives 0, so that a series of reads needs only one check.
+ * The handle of a NULL pointer has failed from the start. */
 struct object {
     struct interpreter *interpreter;
     remote_addr address;
@@ -90,17 +103,19 @@ static inline struct object object_at(struct interpreter *interpreter, remote_ad
     return (struct object){.interpreter = interpreter, .address = address, .failed = !address};
 }
 
+/* Reads an unsigned field of `width` bytes, at most 8. */
 uint64_t object_field(struct object *object, int64_t offset, size_t width);
+/* Reads a field of the size of a pointer, which may also be a Py_ssize_t. */
 remote_addr object_pointer(struct object *object, int64_t offset);
 int32_t object_int(struct object *object, int64_t offset);
 /* The object that a field points to. */
 struct object object_follow(struct object *object, int64_t offset);
-/* The same for a field of a frame, where the pointer may have a tag. */
+/* Like object_follow, for a slot of a frame, where the pointer may have tag bits. */
 struct object object_follow_slot(struct object *frame, int64_t offset);
 /* Sets `failed` unless the object's type is `type`. */
 void object_expect_type(struct object *object, remote_addr type);
 
-/* Bits of a type's flags. */
+/* Bits of tp_flags. CPython's names for them begin with Py_. */
 enum {
     TPFLAGS_INLINE_VALUES = 1 << 2,
     TPFLAGS_MANAGED_DICT = 1 << 4,
@@ -112,69 +127,82 @@ enum {
     TPFLAGS_DICT_SUBCLASS = 1 << 29,
 };
 
-/* A name in C, which ends in a NUL. */
+/* Reads the NUL-terminated string at `text`, up to 100 bytes. Returns NULL if that fails. */
 const char *object_c_string(struct object text);
-/* 0 and NULL if it is no object. */
+/* The tp_flags of the object's type, or 0 if it is not a valid object. */
 uint64_t object_type_flags(struct object object);
+/* The tp_name of the object's type, or NULL if it is not a valid object. */
 const char *object_type_name(struct object object);
-/* Whether its type has this name and is one of the interpreter's own. */
+/* Whether the object's type has this name and is a static type, not a class of the same name. */
 bool object_is_builtin(struct object object, const char *type_name);
 
-/* The start of a str, a bytes or 2.7's unicode. */
+/* A copy of the first characters of a str, a bytes or 2.7's unicode. */
 struct pystring {
     struct reader data;
-    size_t width;    /* in bytes */
-    uint64_t length; /* of the whole */
-    bool is_utf16;   /* of surrogates, as in a narrow 2.7 */
+    size_t width;    /* of a character, in bytes */
+    uint64_t length; /* of the whole string, in characters */
+    bool is_utf16;   /* it may have surrogate pairs, as in a narrow build of 2.7 */
 };
 
+/* Copies at most `max_length` characters. Set `is_bytes` for a bytes, or 2.7's str. */
 struct pystring object_read_string(struct object *object, bool is_bytes, size_t max_length);
+/* Consumes one character and returns its code point. A surrogate pair counts as one character. */
 uint32_t pystring_next_char(struct pystring *string);
-/* As UTF-8 where it is text. NULL, and `failed` set, if it cannot be read. */
+/* Reads a string as a C string: a unicode string as UTF-8, and bytes as they are. A very long one
+ * is truncated with an ellipsis. Returns NULL and sets `failed` if it cannot be read. */
 const char *object_text(struct object *object, bool is_bytes);
 
-/* An int, with its digits of 30 bits, the lowest first. */
+/* A copy of a PyLongObject. Each digit has 30 bits in four bytes, and the lowest comes first. */
 struct pylong {
     bool negative;
-    uint64_t length;
+    uint64_t length;      /* in digits */
     struct reader digits; /* empty if there are more than `max_length` */
 };
 
 struct pylong object_read_long(struct object *object, size_t max_length);
 
-/* One that is a thread's ID, or 0. */
+/* The value of a non-negative int that fits into 64 bits, such as a thread's ident. Returns 0 if
+ * the object is not an int. */
 remote_addr object_as_uint(struct object object);
-/* Whether it is a str with this text. */
+/* Whether the object is a str that equals `text`, which must be ASCII. */
 bool object_text_equals(struct object object, const char *text);
 
 /* code_objects.c */
 
-/* False if it is not sound. `*begun` is false for a frame that the interpreter does not show. */
+/* Decodes the frame at `object`. Returns false if it is not a valid frame. `*complete` is set to
+ * false for a frame that is still being set up, which CPython leaves out of its own tracebacks. */
 bool pyframe_read(struct object *object, struct pyframe *frame, bool *complete);
+/* From 3.12: whether this is an entry frame, the placeholder that each evaluator puts on its native
+ * stack. */
 bool pyframe_is_entry(struct object *frame);
 
 /* containers.c */
 
-/* A dict's items, or a set's members. */
+/* An iterator over the items of a dict, or the members of a set. If the container has the wrong
+ * type or cannot be read, the iterator is empty. */
 struct container_iter {
     struct object entries, values;
-    bool split; /* the values are not in the entries */
+    bool split; /* the values are in `values`, not in the entries */
     bool is_set;
     size_t entry_size, key_offset;
-    uint64_t next_index, count;
-    struct object key, value;
+    uint64_t next_index, count; /* of entries, empty ones included */
+    struct object key, value;   /* the current item; a set's member is `key` */
 };
 
 struct container_iter container_iter_dict(struct object dict);
 struct container_iter container_iter_set(struct object set);
+/* Iterates over the __dict__ of an instance, even if CPython has not made a real dict for it. */
 struct container_iter container_iter_attributes(struct object instance);
+/* Moves to the next item. Returns false at the end. */
 bool container_next(struct container_iter *iter);
-/* These give a failed object if there is none. */
+/* The value for the str `key`, or a failed object if there is none. */
 struct object container_find(struct container_iter iter, const char *key);
+/* The global `name` of a module that `interp` has imported, or a failed object. */
 struct object container_module_global(struct object interp, const char *module, const char *name);
 
 /* repr.c */
 
+/* The object as repr() would show it, shortened to about one line. Never NULL. */
 const char *object_repr(struct object object);
 
 /* frame_slots.c */
@@ -185,24 +213,30 @@ struct pyvariable {
 
 typedef LIST(struct pyvariable) pyvariable_list;
 
-/* Arguments and local variables that have a value. None for a module or a class. */
+/* The frame's arguments and local variables that have a value, with cells dereferenced. The list is
+ * empty for the body of a module or a class. */
 pyvariable_list frame_slots_variables(struct object frame, const struct pycode *code);
+/* The value of one argument or local variable, or a failed object. */
 struct object frame_slots_find_variable(struct interpreter *interpreter,
                                         const struct pyframe *frame, const char *name);
-/* The frame's value stack, as if it were an object, and how many slots it has room for. */
+/* A handle for the bottom of the frame's value stack. `*slot_count` is set to the stack's capacity,
+ * not to the number of slots in use. */
 struct object frame_slots_value_stack(struct interpreter *interpreter, const struct pyframe *frame,
                                       int64_t *slot_count);
-/* How many of those slots belong to the blocks that the frame is in. */
+/* How many slots at the bottom of the value stack belong to the blocks, such as `with` and `try`,
+ * that the frame is in. */
 int64_t frame_slots_block_depth(struct interpreter *interpreter, const struct pyframe *frame);
-/* The names of the globals and attributes that its code uses. They are interned. */
+/* The frame's co_names: the names of the globals and attributes that its code uses. CPython interns
+ * them, so they can be compared by address. */
 address_list frame_slots_code_names(struct interpreter *interpreter, const struct pyframe *frame);
 
 struct pymethod {
     const char *name;
-    struct object self; /* failed if it is not bound */
+    struct object self; /* a failed object if the callable is not bound */
 };
 
-/* `name` is NULL unless it is a function or a method. */
+/* Reads the name and the `self` of a callable. The name is NULL unless it is a function or a
+ * method. */
 struct pymethod pymethod_read(struct object callable);
 
 /* locks.c */
@@ -211,9 +245,9 @@ enum pylock_kind pylock_kind_of(struct object object);
 
 /* locals.c */
 
-/* At the end of a look. */
+/* Empties the cache of reprs, and resets the time spent on locals. */
 void locals_reset(struct interpreter *interpreter);
-/* NULL if the frame has none. */
+/* The frame's variables with the reprs of their values, or NULL if it has none. */
 const struct variable_list *locals_read(struct object frame, const struct pycode *code);
 
 /* asyncio_task.c */
@@ -223,7 +257,8 @@ const struct variable_list *locals_read(struct object frame, const struct pycode
 struct pytask {
     const char *name;
     remote_addr coroutine;
-    /* Outermost first. With no frames and no cut, it is running or has finished. */
+    /* The chain of awaiting coroutines, outermost first. If it is empty and not truncated, the task
+     * is running or has finished. */
     struct pystack chain;
 };
 
@@ -231,23 +266,26 @@ struct pytask pytask_read(struct object object, bool with_locals);
 
 /* thread_states.c */
 
-/* For reading that is no look: it lists the interpreters, and leaves the next look's pages alone.
- */
+/* Begins a side read, which is a read outside any session. It ends an open session and lists only
+ * the interps. It uses the spare page cache, so that the next session still prefetches the pages
+ * that the last one used. */
 void side_read_begin(struct interpreter *interpreter, struct arena *arena);
 void side_read_end(struct interpreter *interpreter);
-/* The thread's states are `*count` neighbours in `states`. */
+/* Returns the first of the thread's `*count` consecutive elements in `states`, or NULL. A thread
+ * can have a state in each interp. */
 const struct pythread_state *thread_states_of(const struct interpreter *interpreter,
                                               remote_addr thread_pointer, size_t *count);
 
 /* gil.c */
 
+/* Before 3.7, fills in `gil_variables`. Later versions need no search. */
 void gil_locate(struct interpreter *interpreter);
-/* Fills in the look's holders and gates, once it has its states. */
+/* Fills in the session's `gil_holders` and `gil_futexes`, once its `states` are listed. */
 void gil_read_state(struct interpreter *interpreter);
 
 /* eval_functions.c */
 
-/* Finds the functions that matter, if they have no names. */
+/* In a stripped interpreter, fills in `evaluators` and `collectors`. */
 void eval_functions_locate(struct interpreter *interpreter);
 
 #endif

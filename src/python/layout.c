@@ -1,10 +1,12 @@
+/* The table of layouts, with one row for each supported version of CPython. */
 #include "layout.h"
 
 #include <string.h>
 
-/* No offset in an interpreter's state is larger. */
+/* No real offset is larger, not even in PyInterpreterState. */
 #define MAX_OFFSET (1 << 20)
 
+/* The generated rows use this macro for an element of `debug_offsets`. */
 #define AT(field, position)                                                                        \
     {                                                                                              \
         offsetof(struct layout, field), position                                                   \
@@ -53,7 +55,8 @@ bool layout_apply_debug_offsets(struct layout *layout, struct reader runtime)
             return false;
         memcpy((char *)&updated + entry->field, &(int){(int)value}, sizeof(int));
     }
-    /* Extension modules are compiled against these, so no patch release moves them. */
+    /* Extension modules are compiled against these two offsets, so no patch release changes them. A
+     * difference means that _Py_DebugOffsets was misread. */
     if (updated.object_type != layout->object_type || updated.code_name != layout->code_name)
         return false;
     *layout = updated;

@@ -1,17 +1,20 @@
+/* A decoder for each format of CPython's line tables. */
 #include "line_table.h"
 
 #include <limits.h>
 
+/* In 3.10, a line delta of -128 marks bytecode that has no line. */
 #define NO_LINE_DELTA 0x80
 
-/* The kinds of entry in a location table. Below ONE_LINE_FIRST the line does not change. */
+/* The kinds of entry in a location table. Kinds below ONE_LINE_FIRST keep the line. Those up to
+ * ONE_LINE_LAST add 0, 1 or 2 to it. The next two are followed by the line delta as a varint. */
 enum {
     ONE_LINE_FIRST = 10,
     ONE_LINE_LAST = 12,
     NO_LOCATION = 15,
 };
 
-/* Each pair moves the position on, and then the line. */
+/* Each pair of bytes is a delta of the position, and then a delta of the line. */
 static int64_t find_in_pairs(struct reader *table, bool is_signed, int64_t line, int64_t position)
 {
     for (int64_t offset = 0; reader_has_more(table);) {
@@ -24,7 +27,7 @@ static int64_t find_in_pairs(struct reader *table, bool is_signed, int64_t line,
     return line;
 }
 
-/* Each pair has the length of some code, and the step to its line. */
+/* Each pair of bytes is the length of a range of bytecode, and the delta to that range's line. */
 static int64_t find_in_ranges(struct reader *table, int64_t line, int64_t position)
 {
     for (int64_t end = 0; reader_has_more(table);) {
@@ -38,7 +41,8 @@ static int64_t find_in_ranges(struct reader *table, int64_t line, int64_t positi
     return 0;
 }
 
-/* Six bits to a byte, lowest first. The lowest of them all is the sign. */
+/* Each byte has six bits of the value, lowest first, and bit 6 says that another byte follows. The
+ * lowest bit of the value is its sign. */
 static int64_t read_signed_varint(struct reader *table)
 {
     uint64_t value = 0, byte = 0x40;
@@ -52,7 +56,9 @@ static int64_t read_signed_varint(struct reader *table)
 static int64_t find_in_locations(struct reader *table, int64_t line, int64_t position)
 {
     for (int64_t end = 0; reader_has_more(table);) {
-        /* Only the first byte of an entry has its top bit set, so columns need no decoding. */
+        /* Only the first byte of an entry has its top bit set, so the columns can be skipped
+         * without decoding. Bits 3 to 6 of that byte are the kind, and bits 0 to 2 are the number
+         * of code units less one. */
         int64_t head = (int64_t)reader_uint(table, 1), kind = head >> 3 & 15;
         if (!(head & 0x80))
             continue;

@@ -1,7 +1,8 @@
-/* A function's arguments and local variables, as text. */
+/* Formats the arguments and local variables of a frame as text. */
 #include "interpreter.h"
 
-/* Threads are held meanwhile. After this long, further frames go without. */
+/* Threads are held while locals are read. After this much time in one read session, further frames
+ * get a note in place of their locals. */
 #define LOCALS_TIMEOUT (200 * MILLISECOND)
 
 struct cached_repr {
@@ -10,7 +11,7 @@ struct cached_repr {
     UT_hash_handle hh;
 };
 
-/* One object is often passed down through many frames. */
+/* Reprs are cached, as one object is often passed down through many frames. */
 static const char *repr_of(struct object object)
 {
     struct interpreter *interpreter = object.interpreter;
@@ -44,7 +45,7 @@ const struct variable_list *locals_read(struct object frame, const struct pycode
     pyvariable_list locals = frame_slots_variables(frame, code);
     FOR_EACH (local, &locals) {
         const char *name = object_text(&local->name, !interpreter->layout.has_unicode);
-        /* The compiler's own names begin with a dot. */
+        /* Variables that the compiler made up, such as .0 in a comprehension, begin with a dot. */
         if (name && *name != '.')
             *LIST_PUSH(interpreter->read_arena, variables) =
                 (struct variable){name, repr_of(local->value)};

@@ -1,11 +1,13 @@
-/* Python's own locks: which one a thread waits for, and which ones it holds. A lock is a pointer to
- * a semaphore or, from some release of 3.13, a PyMutex in the object itself. */
+/* Finds the Python lock that a thread waits for, the locks that it holds, and the length of its
+ * time.sleep. The first field of a lock object is a pointer to a semaphore or, from a patch release
+ * of 3.13, a PyMutex. */
 #include <string.h>
 
 #include "interpreter.h"
 
 /* The byte of a PyMutex that is locked and has waiters. */
 #define MUTEX_CONTENDED 3
+/* An upper bound on the size of a SimpleQueue object. */
 #define QUEUE_MAX_BYTES 96
 #define MAX_SLEEP_SECONDS 1e9
 
@@ -21,7 +23,9 @@ enum pylock_kind pylock_kind_of(struct object object)
     return PYLOCK_NONE;
 }
 
-/* `mutex` is what the waiter has noted before its futex, if that is a PyMutex's. */
+/* Whether a thread that sleeps on `futex` waits for the lock or queue `object`. `mutex` is the word
+ * before the futex. A thread that waits for a PyMutex, or on a queue that has no semaphore, has its
+ * futex on its own stack, and that word holds the address that it waits on. */
 static bool is_awaited(struct object object, remote_addr futex, remote_addr mutex)
 {
     const struct layout *layout = &object.interpreter->layout;
@@ -29,14 +33,15 @@ static bool is_awaited(struct object object, remote_addr futex, remote_addr mute
         return true;
     if (object.address + (uint64_t)layout->object_body == mutex)
         return object_field(&object, layout->object_body, 1) == MUTEX_CONTENDED;
-    /* A freed object has a link where its count of references was, and its semaphore may have
-     * been given to another. */
+    /* Otherwise the futex is the lock's semaphore. A freed lock may point to a semaphore that
+     * another lock has reused, but it has a free-list pointer in place of its reference count. */
     uint64_t refcount = layout->free_threaded ? 1 : object_pointer(&object, 0);
     return object_pointer(&object, layout->object_body) == futex && refcount &&
            refcount <= UINT32_MAX;
 }
 
-/* Before 3.2, an RLock is a class around a Lock. */
+/* Before 3.2, an RLock is a Python class around a plain Lock. Returns that RLock if `frame` runs
+ * one of its methods, and otherwise `lock`. */
 static struct pylock find_rlock_wrapper(struct interpreter *interpreter,
                                         const struct pyframe *frame, struct pylock lock)
 {
@@ -61,6 +66,8 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
     remote_addr mutex = object_pointer(&futex_word, -WORD_SIZE);
     int64_t slot_count;
     struct object values = frame_slots_value_stack(interpreter, frame, &slot_count);
+    /* Slot -1 stands for the object that `mutex` would be in. The other candidates are the objects
+     * on the value stack, and the `self` of the bound methods there. */
     for (int64_t slot = -1; slot < slot_count; slot++) {
         struct object object = slot < 0
                                    ? object_at(interpreter, mutex - (uint64_t)layout->object_body)
@@ -77,7 +84,8 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
     return (struct pylock){0};
 }
 
-/* Through a Condition, to its lock. */
+/* Returns the address of `object` if it is a lock, that of its lock if it is a Condition, and
+ * otherwise 0. */
 static remote_addr underlying_lock(struct object object)
 {
     bool is_python3 = object.interpreter->layout.has_unicode;
@@ -93,6 +101,7 @@ static bool is_condition_wait(const struct pyframe *frame)
            text_ends_with(frame->code->file, "/threading.py");
 }
 
+/* A `with` block keeps the __exit__ method of its context manager on the value stack. */
 address_list python_entered_locks(struct interpreter *interpreter, const struct pystack *stack)
 {
     address_list locks = {0};
@@ -131,12 +140,13 @@ int64_t python_sleep_length(struct interpreter *interpreter, const struct pystac
 {
     int64_t slot_count;
     struct object values = frame_slots_value_stack(interpreter, stack->frames.items, &slot_count);
-    /* Only the slots above the call's own can be stale, so the lowest is the one. */
+    /* Only the slots above those of the current call can be stale, so the lowest `sleep` is the one
+     * that is being called. */
     for (int64_t slot = 0; slot + 1 < slot_count; slot++) {
         struct pymethod method = pymethod_read(object_follow_slot(&values, slot * WORD_SIZE));
         if (!text_equal(method.name, "sleep"))
             continue;
-        /* From 3.13 an empty slot for a `self` comes between. */
+        /* From 3.13, an empty slot for `self` lies between the function and its argument. */
         struct object argument = object_follow_slot(&values, (slot + 1) * WORD_SIZE);
         if (argument.failed)
             argument = object_follow_slot(&values, (slot + 2) * WORD_SIZE);

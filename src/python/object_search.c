@@ -1,19 +1,21 @@
-/* Going through the variables of a stack: for the name of an object, or for signs of change. */
+/* Searches the variables of a stack: for a name by which they reach an object, and for the locks
+ * that they may release. Also hashes the variables, to tell whether they change. */
 #include <inttypes.h>
 
 #include "interpreter.h"
 
-/* Bounds on the search. A job's own frames are mostly near the top. */
+/* Bounds on the search. The frames that matter are mostly among the innermost ones. */
 #define MAX_SEARCHED_FRAMES 12
 #define MAX_DICT_ENTRIES 2000
 #define MAX_SEQUENCE_ITEMS 200
 
 struct object_search {
     struct interpreter *interpreter;
-    remote_addr address;
-    /* If set, nothing matches, and the locks that are met go here. */
+    remote_addr address; /* the object to find */
+    /* If this is set, the search finds no object, and instead collects here the plain Locks that it
+     * passes. */
     address_list *locks;
-    bool bound_release; /* they must be the `self` of a method called release */
+    bool bound_release; /* collect a lock only from its bound `release` method */
 };
 
 static const char *name_text(struct object name)
@@ -23,6 +25,7 @@ static const char *name_text(struct object name)
                : NULL;
 }
 
+/* Whether `value` is the object to find. A search for locks collects it instead, and goes on. */
 static bool visit_value(const struct object_search *search, struct object value)
 {
     if (!search->locks)
@@ -50,7 +53,8 @@ static const char *find_in_sequence(const struct object_search *search, struct o
     return NULL;
 }
 
-/* As in .lock or [2]. */
+/* Searches the items or attributes of `container`. Returns the suffix that selects the object, such
+ * as .lock or [2], or NULL. */
 static const char *find_member(const struct object_search *search, struct object container)
 {
     struct arena *arena = search->interpreter->read_arena;
@@ -61,7 +65,7 @@ static const char *find_member(const struct object_search *search, struct object
         is_dict ? container_iter_dict(container) : container_iter_attributes(container);
     iter.count = min_u64(iter.count, MAX_DICT_ENTRIES);
     while (container_next(&iter)) {
-        /* A dict's keys are data, which is shown only with --locals. */
+        /* A dict's keys are the program's data, which is shown only with --locals. */
         if (visit_value(search, iter.value))
             return is_dict ? "[…]" : arena_printf(arena, ".%s", name_text(iter.key) ?: "?");
     }
@@ -98,7 +102,7 @@ static bool code_uses_name(struct interpreter *interpreter, const struct pyframe
     return false;
 }
 
-/* The ways of holding an object, by how well the name tells it from others. */
+/* Where an object is searched for, in the order of how well a name from there identifies it. */
 enum search_scope {
     SCOPE_GLOBALS,
     SCOPE_MEMBERS_OF_LOCALS,
@@ -107,7 +111,8 @@ enum search_scope {
     SCOPE_COUNT,
 };
 
-/* Of several names for it, the one that the frame uses. */
+/* If several globals refer to the object, one that the frame's code uses is preferred. Members and
+ * locks are searched for only in such globals. */
 static const char *find_in_globals(const struct object_search *search, const struct pyframe *frame,
                                    bool in_members)
 {
@@ -141,7 +146,7 @@ static const char *find_in_frame(const struct object_search *search, const struc
     pyvariable_list variables =
         frame_slots_variables(object_at(interpreter, frame->address), frame->code);
     FOR_EACH (variable, &variables) {
-        /* Each of these keeps its lock's `release`, whether or not that is ever called. */
+        /* Every Condition stores its lock's bound `release`, whether or not it is ever called. */
         if (search->bound_release &&
             text_ends_with(object_type_name(variable->value) ?: "", "Condition"))
             continue;
@@ -153,6 +158,7 @@ static const char *find_in_frame(const struct object_search *search, const struc
     return found;
 }
 
+/* Here, installed packages count as user code. Only the standard library does not. */
 static bool is_user_code(const struct pyframe *frame)
 {
     return python_file_origin(frame->code->file) != STANDARD_PYTHON;
@@ -186,7 +192,7 @@ const char *python_name_object(struct interpreter *interpreter, const struct pys
 {
     struct object_search search = {.interpreter = interpreter, .address = object};
     const char *name = find_in_stack(&search, stack, true) ?: find_in_stack(&search, stack, false);
-    /* That is what its own methods call it. */
+    /* Every object is `self` in its own methods, so that name identifies nothing. */
     return text_equal(name, "self") ? NULL : name;
 }
 
@@ -218,7 +224,8 @@ bool python_calls_acquire(struct interpreter *interpreter, const struct pystack 
     return code_uses_name(interpreter, stack->frames.items, "acquire");
 }
 
-/* A number that is replaced often gets the address of the one before last. */
+/* Numbers are hashed by value, and other objects by address. A variable that is given new numbers
+ * often gets the address of the number before last again, so its address would hide the change. */
 static uint64_t hash_value(uint64_t hash, struct object value)
 {
     const struct layout *layout = &value.interpreter->layout;
@@ -239,6 +246,7 @@ uint64_t python_hash_variables(struct interpreter *interpreter, const struct pys
             frame_slots_variables(object_at(interpreter, frame->address), frame->code);
         FOR_EACH (local, &locals)
             hash = hash_value(hash, local->value);
+        /* The variables of a module's top-level code are the globals that it uses. */
         if (!is_module(frame))
             continue;
         address_list used = frame_slots_code_names(interpreter, frame);

@@ -1,4 +1,5 @@
-/* Copying fields, strings and numbers out of the target. */
+/* Copies fields, strings and numbers out of the target's objects. Every read goes through the page
+ * cache and is charged to the read budget. */
 #include <string.h>
 
 #include "interpreter.h"
@@ -7,8 +8,9 @@
 #define UTF8_MAX_BYTES 4
 #define C_STRING_MAX_BYTES 100
 #define TPFLAGS_TYPE_SUBCLASS (UINT64_C(1) << 31)
-/* As many digits as a pointer has. */
+/* A value of 64 bits has at most this many digits of 30 bits. */
 #define UINT64_DIGITS 3
+/* A failed read is not cached, so it can cost a system call each time. */
 #define FAILED_READ_COST 200
 #define POINTER_TAG_MASK UINT64_C(3)
 
@@ -48,7 +50,7 @@ struct object object_follow(struct object *object, int64_t offset)
 struct object object_follow_slot(struct object *frame, int64_t offset)
 {
     remote_addr word = object_pointer(frame, offset);
-    /* With both bits set it is a small integer of the evaluator's. */
+    /* With both tag bits set, the slot holds a small integer of the evaluator's, not an object. */
     if (frame->interpreter->layout.has_tagged_pointers)
         word = (word & POINTER_TAG_MASK) == POINTER_TAG_MASK ? 0 : word & ~POINTER_TAG_MASK;
     return object_at(frame->interpreter, word);
@@ -60,7 +62,7 @@ void object_expect_type(struct object *object, remote_addr type)
         object->failed = true;
 }
 
-/* Empty after a failure. */
+/* Copies `size` bytes into the read arena. The reader is empty if that fails. */
 static struct reader object_copy(struct object *object, remote_addr from, size_t size)
 {
     if (object->failed)
@@ -70,7 +72,7 @@ static struct reader object_copy(struct object *object, remote_addr from, size_t
     return reader_of(bytes, object->failed ? 0 : size);
 }
 
-/* Failed unless it is a type. */
+/* The object's type, or a failed object if ob_type does not point to a type. */
 static struct object type_of(struct object object)
 {
     const struct layout *layout = &object.interpreter->layout;
@@ -131,6 +133,7 @@ struct pystring object_read_string(struct object *object, bool is_bytes, size_t 
         text.width = object->interpreter->symbols[SYMBOL_NARROW_UNICODE] ? 2 : 4;
         data = object_pointer(object, layout->unicode_data_pointer);
     }
+    /* No real string has another width, or a length that exceeds the address space. */
     object->failed |= (text.width != 1 && text.width != 2 && text.width != 4) || text.length >> 48;
     text.data = object_copy(object, data, min_u64(text.length, max_length) * text.width);
     text.is_utf16 = text.width == 2 && !layout->has_unicode;
@@ -152,11 +155,13 @@ uint32_t pystring_next_char(struct pystring *string)
 
 static char *append_character(char *to, uint32_t value, bool is_byte)
 {
-    /* Bytes of a file name that were not text are kept as U+DC80 to U+DCFF. */
+    /* The surrogateescape handler decodes the invalid bytes of a file name as U+DC80 to U+DCFF.
+     * Their low byte is the original one. */
     if (value && (value < 0x80 || is_byte || (value >= 0xdc80 && value <= 0xdcff))) {
         *to = (char)value;
         return to + 1;
     }
+    /* A NUL, any other surrogate, and a value outside Unicode become the replacement character. */
     bool valid = value && value <= 0x10ffff && (value < 0xd800 || value > 0xdfff);
     return to + text_encode(valid ? value : 0xfffd, to);
 }
@@ -180,6 +185,8 @@ struct pylong object_read_long(struct object *object, size_t max_length)
     const struct layout *layout = &object->interpreter->layout;
     uint64_t size = object_pointer(object, layout->object_body);
     struct pylong integer = {0};
+    /* From 3.12 the two low bits are the sign, with 2 for negative, and the number of digits starts
+     * at bit 3. Before, the number of digits itself has the sign. */
     if (layout->has_tagged_size) {
         integer.negative = (size & 3) == 2;
         integer.length = size >> 3;
@@ -187,6 +194,7 @@ struct pylong object_read_long(struct object *object, size_t max_length)
         integer.negative = (int64_t)size < 0;
         integer.length = integer.negative ? -size : size;
     }
+    /* No real int has this many digits. */
     object->failed |= integer.length >> 40;
     if (integer.length <= max_length)
         integer.digits = object_copy(object, object->address + (uint64_t)layout->long_digits,

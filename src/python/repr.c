@@ -1,5 +1,5 @@
-/* Values as Python would print them, cut short. No code of the target's is run, so only the exact
- * built-in types are known. */
+/* Formats values as repr() would, but truncated. No code is run in the target, so only the exact
+ * built-in types are decoded. Any other object is shown by its type and address. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -8,13 +8,14 @@
 
 #include "interpreter.h"
 
-/* In characters. What is open at that point is closed after an ellipsis. */
+/* In characters. A longer repr gets an ellipsis, then its closing quotes and brackets. */
 #define MAX_REPR_LENGTH 120
 #define MAX_DEPTH 4
-/* A table can be vast and nearly empty. */
+/* How many hash table slots one repr may scan, as a table can be huge and nearly empty. */
 #define MAX_REPR_SLOTS 4096
 #define DIGIT_BITS 30
-/* Conversion takes quadratic time. This is about 9,000 decimal digits. */
+/* The most digits of 30 bits that an int may have to be shown, as conversion to decimal takes
+ * quadratic time. This is about 9,000 decimal digits. */
 #define MAX_DIGITS 1000
 #define BILLION 1000000000
 
@@ -23,8 +24,8 @@ struct repr_writer {
     int chars_left;
     uint64_t slots_left;
     bool truncated, failed;
-    bool is_python2; /* the target is Python 2 */
-    remote_addr enclosing[MAX_DEPTH];
+    bool is_python2;
+    remote_addr enclosing[MAX_DEPTH]; /* the containers that are being written, to find cycles */
     size_t depth;
 };
 
@@ -64,7 +65,7 @@ static void put_integer(struct repr_writer *writer, struct object *object, const
             (integer.length - 1) * DIGIT_BITS + 64 - (uint64_t)__builtin_clzll(top | 1));
         return;
     }
-    /* In groups of nine decimal digits, the lowest first. */
+    /* Convert to groups of nine decimal digits, with the lowest group first. */
     LIST(uint32_t) groups = {0};
     for (size_t offset = integer.digits.size; offset;) {
         offset -= 4;
@@ -101,6 +102,8 @@ static void put_float(struct repr_writer *writer, uint64_t bits)
         put(writer, "%s", value < 0 ? "-inf" : "inf");
         return;
     }
+    /* As Python does, use the fewest digits that read back as the same value, and an exponent only
+     * for numbers below 1e-4 or from 1e16. */
     int decimals = -1;
     do
         snprintf(text, sizeof(text), "%.*e", ++decimals, value);
@@ -112,6 +115,8 @@ static void put_float(struct repr_writer *writer, uint64_t bits)
         put(writer, "%.*f", decimals > exponent ? decimals - exponent : 1, value);
 }
 
+/* An approximation of str.isprintable. It excludes controls, unusual spaces, invisible formatting
+ * characters, surrogates and the private use area. */
 static bool is_printable(uint32_t character)
 {
     return !text_is_control(character) && character != 0xa0 && character != 0xad &&
@@ -166,7 +171,7 @@ static void put_text(struct repr_writer *writer, struct object *object, bool is_
 
 static void put_value(struct repr_writer *writer, struct object object);
 
-/* False if there is no room for another item. */
+/* Writes the separator before an item. Returns false if there is no room for the item. */
 static bool begin_item(struct repr_writer *writer, uint64_t index)
 {
     if (index && !writer->truncated)
@@ -190,6 +195,7 @@ static void put_sequence(struct repr_writer *writer, struct object *object, bool
         fputs(",", writer->out);
 }
 
+/* `count` is the container's true length, which shows whether items were left out. */
 static void put_items(struct repr_writer *writer, struct container_iter iter, uint64_t count)
 {
     uint64_t index = 0;
@@ -245,6 +251,7 @@ static void put_container(struct repr_writer *writer, struct object *object, con
 static void put_value(struct repr_writer *writer, struct object object)
 {
     const char *name = object_type_name(object);
+    /* A class can have the name of a built-in type, so a heap type matches none of those below. */
     const char *type = name && !(object_type_flags(object) & TPFLAGS_HEAPTYPE) ? name : "?";
     int body = object.interpreter->layout.object_body;
     if (strcmp(type, "NoneType") == 0)

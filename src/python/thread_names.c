@@ -1,4 +1,4 @@
-/* The names that the threading module gives to threads. */
+/* Reads the names and idents of the threading module's Thread objects. */
 #include <stdlib.h>
 
 #include "interpreter.h"
@@ -11,7 +11,7 @@ static const char *read_name(struct object thread)
     uint64_t flags = object_type_flags(name);
     name.failed |= !(flags & (TPFLAGS_UNICODE_SUBCLASS | TPFLAGS_BYTES_SUBCLASS));
     const char *text = object_text(&name, flags & TPFLAGS_BYTES_SUBCLASS);
-    /* That is what the module calls a thread that it did not start. */
+    /* The threading module makes up such a name for a thread that it did not start. */
     return text && !text_starts_with(text, "Dummy-") ? text : NULL;
 }
 
@@ -21,6 +21,8 @@ static int compare_thread_pointers(const void *a, const void *b)
                        ((const struct python_thread_name *)b)->thread_pointer);
 }
 
+/* The dict threading._active, which maps idents to Thread objects. The address of the main
+ * interpreter's is cached. */
 static struct object find_threading_active(struct interpreter *interpreter, remote_addr interp)
 {
     bool is_main = interp == interpreter->interps.items[interpreter->interps.count - 1];
@@ -42,12 +44,14 @@ void python_name_threads(struct interpreter *interpreter, struct python_thread_n
     side_read_begin(interpreter, arena);
     if (!interpreter->interps.count)
         interpreter->threading_active = 0;
-    /* The main interpreter first: another takes whichever thread it starts in for its main one. */
+    /* The main interpreter's names take precedence, because a subinterpreter regards whichever
+     * thread it starts in as its main thread. */
     for (size_t i = interpreter->interps.count; count && i-- > 0;) {
         struct container_iter iter =
             container_iter_dict(find_threading_active(interpreter, interpreter->interps.items[i]));
         while (container_next(&iter)) {
-            /* An ID is its own hash, which spares reading each key. */
+            /* The hash of an ident is the ident itself, and is the first word of its entry. So only
+             * the keys whose hash matches need to be read. */
             int64_t entry_offset = (int64_t)((iter.next_index - 1) * iter.entry_size);
             struct python_thread_name key = {.thread_pointer =
                                                  object_pointer(&iter.entries, entry_offset)};

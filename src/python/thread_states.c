@@ -1,9 +1,9 @@
-/* The interpreter's lists of thread states. */
+/* Begins and ends read sessions, and lists the target's interpreters and their thread states. */
 #include <stdlib.h>
 
 #include "interpreter.h"
 
-/* A corrupt list can loop, so all of them together get this many steps. */
+/* A corrupt list can loop, so all lists of thread states together get this many steps. */
 #define MAX_STEPS 200000
 #define MAX_INTERPRETERS 10000
 
@@ -39,14 +39,16 @@ static void list_states(struct interpreter *interpreter, struct object interp, s
             interpreter->states_truncated = true;
             return;
         }
-        /* A state made for a thread that is yet to start bears its maker's ID, but has no frame. */
+        /* States without frames are left out. One that was made for a thread that has not started
+         * yet has the thread pointer of the thread that made it. */
         if (state.top && state.top != address + (uint64_t)layout->thread_root_cframe)
             *LIST_PUSH(interpreter->read_arena, &interpreter->states) = state;
         address = object_pointer(&object, layout->thread_next);
     }
 }
 
-/* An address on the stack of the thread that runs the state, or 0. */
+/* An address on the native stack of the thread that runs the state: that of its innermost cframe or
+ * entry frame. Returns 0 before 3.10, or if there is none. */
 static remote_addr stack_address_of(struct interpreter *interpreter,
                                     const struct pythread_state *state)
 {
@@ -59,8 +61,10 @@ static remote_addr stack_address_of(struct interpreter *interpreter,
     return frame.address;
 }
 
-/* A subinterpreter can be run on the state that another thread made it with. The thread that runs
- * it is the one with the next evaluator up the same stack, unless its own stack ends sooner. */
+/* Corrects the thread pointers of subinterpreters' states. A thread can run a subinterpreter on a
+ * state that another thread created, and which still records its creator. The running thread is the
+ * one whose state in the main interpreter has the nearest evaluator further up the same stack. The
+ * search stops at the creator's thread pointer, which marks the top of the creator's own stack. */
 static void assign_subinterpreter_states(struct interpreter *interpreter)
 {
     remote_addr main_interp = interpreter->interps.items[interpreter->interps.count - 1];

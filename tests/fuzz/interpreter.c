@@ -1,6 +1,7 @@
-/* Random bytes are never an interpreter. So the memory is that of real ones, named by
- * LWPSTACK_SPECIMENS, and the input is a list of changes to the words that a reading of one uses.
- * The processes themselves are not changed. */
+/* Fuzzes the CPython reader. Random bytes would never pass for an interpreter, so the memory is
+ * that of real ones, the specimens, whose PIDs are in LWPSTACK_SPECIMENS. The input is a list of
+ * patches to the words that reading a specimen uses. The patches are applied to the bytes as they
+ * are read, and the processes themselves are not changed. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,23 +10,25 @@
 
 #define WORD_SIZE sizeof(uint64_t)
 #define MAX_PATCHES 16
-/* The memory then goes away. The product's own limit takes half a minute to reach here. */
+/* After this many reads for one input, all reads fail. The reader's own budget would take half a
+ * minute to run out under the fuzzer. */
 #define MAX_READS 50000
 
 struct specimen {
     struct inferior inferior;
-    address_list words;
+    address_list words; /* the addresses that an unpatched read uses */
 };
 
 static struct arena permanent_arena;
 static LIST(struct specimen) specimens;
-static address_list *recorded_words;
+static address_list *recorded_words; /* where reads are logged while a specimen is opened */
 static struct memory_patch {
     remote_addr at;
     uint64_t value;
 } patches[MAX_PATCHES];
 static size_t patch_count, reads;
 
+/* Logs the first four words of each read if asked to, and applies the patches that overlap it. */
 WRAP(bool, page_cache_read, struct page_cache *cache, remote_addr from, void *to, size_t size)
 {
     if (++reads > MAX_READS || !REAL(page_cache_read)(cache, from, to, size))
@@ -108,6 +111,9 @@ static void open_specimens(void)
     }
 }
 
+/* Chooses a word and one of six new values for it: the value of another word, the address of
+ * another word, its own value plus a little, its own value with one bit flipped, a shifted 16-bit
+ * number, or its own value with the low bits set. */
 static struct memory_patch next_patch(const struct specimen *specimen, struct reader *input)
 {
     const address_list *words = &specimen->words;

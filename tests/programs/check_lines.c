@@ -1,4 +1,7 @@
-/* Holds lwpstack's decoders to what scenes/line_tables.py prints: check_lines MAJOR MINOR. */
+/* Usage: check_lines MAJOR MINOR
+ *
+ * Reads the line tables and expected lines that scenes/line_tables.py prints, decodes each position
+ * with lwpstack's decoder for that version, and prints the numbers of right and wrong answers. */
 #include <stdlib.h>
 
 #include "python/layout.h"

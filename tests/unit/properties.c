@@ -1,4 +1,5 @@
-/* Properties that must hold for any input, tried on many that are made from a fixed seed. */
+/* Properties of merged stacks and of recordings that must hold for any input. Each is tried on many
+ * random inputs, which come from a fixed seed. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -21,12 +22,15 @@ static unsigned random_below(unsigned limit)
     return (unsigned)nrand48(seed) % (limit ?: 1);
 }
 
-/* A made-up thread, and the true order of its frames. Each frame's line or offset is its place. */
+/* A made-up thread with `count` frames. Each frame's line number is its position in the true merged
+ * stack, counted from 1 at the innermost. */
 struct fake_thread {
     struct thread_capture captured;
     size_t count;
 };
 
+/* Adds a native frame at the outer end of the stack. If that is an evaluator, the Python frames
+ * that it runs are added too. */
 static void add_native_frame(struct fake_thread *fake, const struct interpreter *python,
                              struct arena *arena)
 {
@@ -84,7 +88,8 @@ TEST(a_damaged_stack_loses_no_frame_and_is_in_order_or_marked)
         struct native_frame *native_frames = captured.native.frames.items;
         size_t lost = random_below((unsigned)captured.native.frames.count);
         captured.native.frames.count--;
-        /* A cut loses the outer calls, and a guess can pass over any one. */
+        /* Either truncate the stack at the frame `lost`, or drop only that frame, as an unwinder
+         * can when it has to guess. */
         captured.native.truncated = random_below(2) ? "truncated" : NULL;
         if (captured.native.truncated)
             captured.native.frames.count = lost;
@@ -161,6 +166,8 @@ static void fail_on_damage(void *context, const char *message)
 
 typedef struct thread_track track_history[TICKS][THREADS];
 
+/* Writes a recording of random ticks to `fd`, and leaves in `tracks` what each thread was at each
+ * tick. */
 static void write_history(int fd, bool compress, struct stack_table *stacks, track_history tracks)
 {
     static const struct program program = {.id = 1, .process.pid = 100};
@@ -200,7 +207,7 @@ TEST(a_recording_gives_back_every_thread_at_every_tick)
     for (int round = 0; round < ROUNDS / 20; round++) {
         SCOPED_ARENA(arena);
         track_history written;
-        /* With one table for both, equal stacks are the same one. */
+        /* The writer and the reader share a stack table, so equal stacks have one address. */
         struct stack_table stacks CLEANUP(stack_table_clear) = {0};
         struct input_file *file;
         struct recording_reader *reader;

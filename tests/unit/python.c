@@ -1,3 +1,4 @@
+/* Tests of the CPython reader that need no real interpreter: line tables, layouts and objects. */
 #include <string.h>
 #include <unistd.h>
 
@@ -19,7 +20,8 @@ TEST(pairs_can_take_several_steps)
 
 TEST(locations_can_go_back_or_have_no_line)
 {
-    /* Two units on the same line, one 100 lines on, one with no line, and one 3 lines back. */
+    /* Two code units on the first line, one 100 lines later, one with no line, and one 3 lines
+     * back. */
     struct reader table = TABLE("\x81\x00\xe8\x48\x03\xf8\xe8\x07");
     static const int cases[][2] = {{0, 10}, {2, 10}, {4, 110}, {6, 0}, {8, 107}, {10, 0}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -70,7 +72,8 @@ TEST(a_tail_called_handler_is_plumbing_and_no_second_evaluator)
     assert_false(python_is_evaluator(&interpreter, &(struct native_frame){0}, &handler));
 }
 
-/* The objects are made by hand in our own memory, as a narrow build of 2.7 has them. */
+/* The test builds the objects in its own memory, laid out as in a narrow build of 2.7. In a type,
+ * word 1 is ob_type, word 3 is tp_name and word 21 is tp_flags. */
 TEST(a_narrow_unicode_joins_its_surrogates)
 {
     SCOPED_ARENA(arena);
@@ -98,6 +101,7 @@ TEST(reads_fail_once_the_budget_of_a_read_session_is_spent)
     assert_null(target_open(getpid(), &target));
     struct interpreter interpreter = {.pages = page_cache_new(target)};
     struct object readable = object_at(&interpreter, (uintptr_t)&target), again = readable;
+    /* Reads of the unmapped address 8 spend the budget. */
     for (int i = 0; i < 1000000; i++)
         object_pointer(&(struct object){.interpreter = &interpreter, .address = 8}, 0);
     assert_int_equal(object_pointer(&readable, 0), 0);
