@@ -133,6 +133,6 @@ void symbolize_resolve(struct modules *modules, bool with_lines);
 /* The frames of a call, innermost first: those inlined into it, then its own. Their `guessed` and
  * `plumbing` are not set, and their texts last as long as their module or, for generated code,
  * until the next request. */
-size_t symbolize_result(const struct native_frame *call, const struct frame **frames);
+size_t symbolize_result(const struct native_frame *native_frame, const struct frame **frames);
 
 #endif

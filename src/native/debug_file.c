@@ -7,23 +7,23 @@
 #include "module.h"
 
 /* A sparse file can be of any size at no cost to its maker. */
-#define MAX_CHECKSUMMED ((size_t)4 << 30)
+#define CHECKSUM_MAX_BYTES ((size_t)4 << 30)
 
 /* What a candidate must match: the build ID if there is one, else the checksum. */
-struct wanted {
+struct debug_file_id {
     const char *build_id;
     uint32_t checksum;
 };
 
-static bool open_if_wanted(struct module *module, const char *path, struct wanted wanted,
-                           struct elf_file *file)
+static bool open_if_matching(struct module *module, const char *path, struct debug_file_id expected,
+                             struct elf_file *file)
 {
     SCOPED_ARENA(scratch);
-    if (!elf_file_open(file, target_open_file(module->owner->target, path), path))
+    if (!elf_file_open(file, target_open_file(module->modules->target, path), path))
         return false;
-    if (wanted.build_id ? text_equal(elf_file_build_id(file, &scratch), wanted.build_id)
-                        : file->size <= MAX_CHECKSUMMED &&
-                              crc32_z(0, file->bytes, file->size) == wanted.checksum)
+    if (expected.build_id ? text_equal(elf_file_build_id(file, &scratch), expected.build_id)
+                          : file->size <= CHECKSUM_MAX_BYTES &&
+                                crc32_z(0, file->bytes, file->size) == expected.checksum)
         return true;
     elf_file_close(file);
     return false;
@@ -35,7 +35,7 @@ static bool open_by_build_id(struct module *module, const char *id, struct elf_f
         return false;
     const char *path =
         arena_printf(&module->arena, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
-    return open_if_wanted(module, path, (struct wanted){.build_id = id}, file);
+    return open_if_matching(module, path, (struct debug_file_id){.build_id = id}, file);
 }
 
 /* With its last slash. */
@@ -44,11 +44,11 @@ static const char *directory_of(struct arena *arena, const char *path)
     return arena_strndup(arena, path, (size_t)(text_basename(path) - path));
 }
 
-static void open_by_link(struct module *module)
+static void open_by_debuglink(struct module *module)
 {
     struct arena *arena = &module->arena;
-    struct wanted wanted = {.build_id = module->build_id};
-    const char *name = dwelf_elf_gnu_debuglink(module->file.elf, &wanted.checksum);
+    struct debug_file_id expected = {.build_id = module->build_id};
+    const char *name = dwelf_elf_gnu_debuglink(module->file.elf, &expected.checksum);
     if (!name)
         return;
     const char *directory = directory_of(arena, module->mapping.path);
@@ -59,16 +59,16 @@ static void open_by_link(struct module *module)
     };
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         if (strcmp(paths[i], module->mapping.path) != 0 &&
-            open_if_wanted(module, paths[i], wanted, &module->debug))
+            open_if_matching(module, paths[i], expected, &module->debug))
             return;
     }
 }
 
-struct elf_file *module_debug_file(struct module *module)
+struct elf_file *debug_file_find(struct module *module)
 {
     if (!module->debug_searched && module_open(module) &&
         !open_by_build_id(module, module->build_id, &module->debug))
-        open_by_link(module);
+        open_by_debuglink(module);
     module->debug_searched = true;
     return module->debug.elf ? &module->debug : NULL;
 }
@@ -76,17 +76,18 @@ struct elf_file *module_debug_file(struct module *module)
 static void open_mini_debug_file(struct module *module)
 {
     SCOPED_ARENA(scratch);
-    const Elf_Data *packed = elf_rawdata(elf_file_section(&module->file, ".gnu_debugdata"), NULL);
-    if (!packed || !packed->d_buf)
+    const Elf_Data *compressed =
+        elf_rawdata(elf_file_section(&module->file, ".gnu_debugdata"), NULL);
+    if (!compressed || !compressed->d_buf)
         return;
     lzma_ret result = LZMA_BUF_ERROR;
-    for (size_t room = packed->d_size * 16 + 1; result == LZMA_BUF_ERROR && room <= MAX_IMAGE_PART;
-         room *= 4) {
-        uint8_t *bytes = arena_reserve(&scratch, room);
-        uint64_t memory = MAX_IMAGE_PART;
+    for (size_t capacity = compressed->d_size * 16 + 1;
+         result == LZMA_BUF_ERROR && capacity <= MODULE_COPY_MAX_BYTES; capacity *= 4) {
+        uint8_t *bytes = arena_reserve(&scratch, capacity);
+        uint64_t memory_limit = MODULE_COPY_MAX_BYTES;
         size_t used = 0, size = 0;
-        result = lzma_stream_buffer_decode(&memory, 0, NULL, packed->d_buf, &used, packed->d_size,
-                                           bytes, &size, room);
+        result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, compressed->d_buf, &used,
+                                           compressed->d_size, bytes, &size, capacity);
         if (result == LZMA_OK)
             elf_file_from_memory(&module->mini_debug,
                                  arena_strndup(&module->arena, (char *)bytes, size), size,
@@ -94,7 +95,7 @@ static void open_mini_debug_file(struct module *module)
     }
 }
 
-struct elf_file *module_mini_debug_file(struct module *module)
+struct elf_file *debug_file_find_mini(struct module *module)
 {
     if (!module->mini_debug_searched && module_open(module))
         open_mini_debug_file(module);
@@ -102,8 +103,8 @@ struct elf_file *module_mini_debug_file(struct module *module)
     return module->mini_debug.elf ? &module->mini_debug : NULL;
 }
 
-bool module_open_shared_debug_file(struct module *module, const struct elf_file *referrer,
-                                   Dwarf *dwarf, struct elf_file *shared)
+bool debug_file_open_alt(struct module *module, const struct elf_file *debug_file, Dwarf *dwarf,
+                         struct elf_file *alt_file)
 {
     struct arena *arena = &module->arena;
     const char *path;
@@ -113,7 +114,7 @@ bool module_open_shared_debug_file(struct module *module, const struct elf_file 
     if (!id)
         return false;
     if (path[0] != '/')
-        path = arena_printf(arena, "%s%s", directory_of(arena, referrer->path), path);
-    return open_by_build_id(module, id, shared) ||
-           open_if_wanted(module, path, (struct wanted){.build_id = id}, shared);
+        path = arena_printf(arena, "%s%s", directory_of(arena, debug_file->path), path);
+    return open_by_build_id(module, id, alt_file) ||
+           open_if_matching(module, path, (struct debug_file_id){.build_id = id}, alt_file);
 }

@@ -7,21 +7,21 @@
 
 /* The demangler's own limit refuses names over 1,024 bytes, which Eigen's exceed. Without it the
  * stack used grows with the name, so there is a limit here instead. */
-#define MAX_MANGLED 8192
-#define OPTIONS (DMGL_AUTO | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT)
+#define MANGLED_NAME_MAX_BYTES 8192
+#define DEMANGLE_OPTIONS (DMGL_AUTO | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT)
 #define ELLIPSIS "…"
 
 /* If `at` is the word "operator", the length of it and its sign, which may look like a bracket. */
 static size_t operator_length(const char *name, const char *at)
 {
-    static const char *const signs[] = {"<=>", "<<=", ">>=", "->*", "()", "<<",
-                                        ">>",  "<=",  ">=",  "->",  "<",  ">"};
+    static const char *const symbols[] = {"<=>", "<<=", ">>=", "->*", "()", "<<",
+                                          ">>",  "<=",  ">=",  "->",  "<",  ">"};
     const char *word = "operator";
     if (!text_starts_with(at, word) || (at > name && !strchr(":& (<", at[-1])))
         return 0;
-    for (size_t i = 0; i < COUNT_OF(signs); i++) {
-        if (text_starts_with(at + strlen(word), signs[i]))
-            return strlen(word) + strlen(signs[i]);
+    for (size_t i = 0; i < COUNT_OF(symbols); i++) {
+        if (text_starts_with(at + strlen(word), symbols[i]))
+            return strlen(word) + strlen(symbols[i]);
     }
     return 0;
 }
@@ -30,23 +30,23 @@ static size_t operator_length(const char *name, const char *at)
 static const char *skip_brackets(const char *name, const char *at)
 {
     /* Within round brackets, < and > can be comparisons. */
-    int round = 0, angle = 0;
+    int paren_depth = 0, angle_depth = 0;
     do {
         size_t length = operator_length(name, at);
         if (!*at)
             return NULL;
         if (!length && (*at == '(' || *at == ')'))
-            round += *at == '(' ? 1 : -1;
-        else if (!length && !round && (*at == '<' || (*at == '>' && at[-1] != '-')))
-            angle += *at == '<' ? 1 : -1;
+            paren_depth += *at == '(' ? 1 : -1;
+        else if (!length && !paren_depth && (*at == '<' || (*at == '>' && at[-1] != '-')))
+            angle_depth += *at == '<' ? 1 : -1;
         at += length ?: 1;
-    } while (round > 0 || angle > 0);
+    } while (paren_depth > 0 || angle_depth > 0);
     return at;
 }
 
 /* Turns template lists into <…>, and drops the argument lists of enclosing functions and lambdas.
  * A bracket that follows no name is kept: "(anonymous namespace)", and Rust's "<T as Trait>". */
-static const char *fold(const char *name, struct arena *arena)
+static const char *fold_brackets(const char *name, struct arena *arena)
 {
     char *folded = arena_alloc(arena, 3 * strlen(name) + 1), *to = folded;
     for (const char *at = name; *at;) {
@@ -66,19 +66,19 @@ static const char *fold(const char *name, struct arena *arena)
     return folded;
 }
 
-static bool has_suffix(const char *dot, const char *mark)
+static bool has_suffix(const char *dot, const char *suffix)
 {
-    return text_starts_with(dot, mark) && (!dot[strlen(mark)] || dot[strlen(mark)] == '.');
+    return text_starts_with(dot, suffix) && (!dot[strlen(suffix)] || dot[strlen(suffix)] == '.');
 }
 
 /* The function that a compiler's clone or split-off part was made from. */
 static const char *drop_clone_suffix(const char *symbol, struct arena *arena)
 {
-    static const char *const marks[] = {".cold", ".constprop", ".isra",
-                                        ".llvm", ".lto_priv",  ".part"};
+    static const char *const suffixes[] = {".cold", ".constprop", ".isra",
+                                           ".llvm", ".lto_priv",  ".part"};
     const char *dot = strchr(symbol, '.');
-    for (size_t i = 0; dot && dot > symbol && i < COUNT_OF(marks); i++) {
-        if (has_suffix(dot, marks[i]))
+    for (size_t i = 0; dot && dot > symbol && i < COUNT_OF(suffixes); i++) {
+        if (has_suffix(dot, suffixes[i]))
             return arena_strndup(arena, symbol, (size_t)(dot - symbol));
     }
     return symbol;
@@ -92,18 +92,18 @@ void demangle_into(struct frame *frame, const char *symbol, struct arena *arena)
     symbol = arena_strndup(arena, symbol, 1 + strcspn(symbol + 1, "@"));
     frame->function = frame->full_function = symbol;
     bool mangled = text_starts_with(symbol, "_Z") || text_starts_with(symbol, "_R");
-    if (!mangled || strlen(symbol) > MAX_MANGLED) {
+    if (!mangled || strlen(symbol) > MANGLED_NAME_MAX_BYTES) {
         /* DWARF names a template that has no linkage with its arguments. */
         frame->function =
-            strchr(symbol, '<') ? fold(symbol, arena) : drop_clone_suffix(symbol, arena);
+            strchr(symbol, '<') ? fold_brackets(symbol, arena) : drop_clone_suffix(symbol, arena);
         return;
     }
-    char *full = cplus_demangle(symbol, OPTIONS | DMGL_PARAMS);
-    char *bare = cplus_demangle(symbol, OPTIONS);
-    if (full && bare) {
+    char *full = cplus_demangle(symbol, DEMANGLE_OPTIONS | DMGL_PARAMS);
+    char *without_params = cplus_demangle(symbol, DEMANGLE_OPTIONS);
+    if (full && without_params) {
         frame->full_function = arena_strdup(arena, full);
-        frame->function = fold(bare, arena);
+        frame->function = fold_brackets(without_params, arena);
     }
     free(full);
-    free(bare);
+    free(without_params);
 }

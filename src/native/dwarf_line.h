@@ -6,20 +6,22 @@
 
 #include "lwpstack/base.h"
 
-struct line_sections {
-    struct reader lines, line_texts, texts;
+struct dwarf_line_sections {
+    struct reader debug_line, debug_line_str, debug_str;
 };
 
-struct line_table;
+struct dwarf_line_table;
 
 /* `directory` is the unit's own, or NULL. Gives NULL for a table that is damaged, or of an unknown
  * kind. The result borrows from the sections. */
-struct line_table *line_table_read(const struct line_sections *sections, uint64_t offset,
-                                   const char *directory, struct arena *arena);
+struct dwarf_line_table *dwarf_line_table_open(const struct dwarf_line_sections *sections,
+                                               uint64_t offset, const char *directory,
+                                               struct arena *arena);
 /* The line of an address, or 0; and the number of its file. */
-int line_table_find(struct line_table *table, uint64_t address, uint64_t *file,
-                    struct arena *arena);
+int dwarf_line_table_find(struct dwarf_line_table *table, uint64_t address, uint64_t *file,
+                          struct arena *arena);
 /* NULL if there is no such file. */
-const char *line_table_file(struct line_table *table, uint64_t number, struct arena *arena);
+const char *dwarf_line_table_file(struct dwarf_line_table *table, uint64_t number,
+                                  struct arena *arena);
 
 #endif

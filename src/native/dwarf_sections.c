@@ -5,27 +5,29 @@
 #include "elf_file.h"
 
 /* Real DWARF packs to a fifth or so. */
-#define LARGEST_RATIO 32
-#define FREE_BYTES ((uint64_t)16 << 20)
-#define SHARED_LINK ".gnu_debugaltlink"
+#define MAX_COMPRESSION_RATIO 32
+#define BASE_BUDGET_BYTES ((uint64_t)16 << 20)
+#define DEBUGALTLINK ".gnu_debugaltlink"
 
-static bool read_packing(const struct elf_file *file, const Elf64_Shdr *header, Elf64_Chdr *packing)
+static bool read_compression_header(const struct elf_file *file, const Elf64_Shdr *header,
+                                    Elf64_Chdr *compression)
 {
-    return header->sh_offset < file->size && file->size - header->sh_offset >= sizeof(*packing) &&
-           memcpy(packing, file->bytes + header->sh_offset, sizeof(*packing));
+    return header->sh_offset < file->size &&
+           file->size - header->sh_offset >= sizeof(*compression) &&
+           memcpy(compression, file->bytes + header->sh_offset, sizeof(*compression));
 }
 
 /* 0 if it is not packed. GNU's older way is "ZLIB" and a big-endian size. */
-static uint64_t unpacked_size(const struct elf_file *file, const Elf64_Shdr *header)
+static uint64_t uncompressed_size(const struct elf_file *file, const Elf64_Shdr *header)
 {
-    Elf64_Chdr packing;
+    Elf64_Chdr compression;
     uint64_t size;
-    if (!read_packing(file, header, &packing))
+    if (!read_compression_header(file, header, &compression))
         return 0;
-    memcpy(&size, (char *)&packing + 4, sizeof(size));
-    return header->sh_flags & SHF_COMPRESSED  ? packing.ch_size
-           : memcmp(&packing, "ZLIB", 4) == 0 ? __builtin_bswap64(size)
-                                              : 0;
+    memcpy(&size, (char *)&compression + 4, sizeof(size));
+    return header->sh_flags & SHF_COMPRESSED      ? compression.ch_size
+           : memcmp(&compression, "ZLIB", 4) == 0 ? __builtin_bswap64(size)
+                                                  : 0;
 }
 
 #ifdef HAVE_LIBDEFLATE
@@ -34,18 +36,19 @@ static uint64_t unpacked_size(const struct elf_file *file, const Elf64_Shdr *hea
 static void inflate_section(const struct elf_file *file, Elf_Scn *section, struct arena *arena)
 {
     Elf64_Shdr *header = elf64_getshdr(section);
-    Elf64_Chdr packing;
+    Elf64_Chdr compression;
     Elf_Data *data = header->sh_flags & SHF_COMPRESSED ? elf_getdata(section, NULL) : NULL;
-    if (!data || data->d_size < sizeof(packing) || !read_packing(file, header, &packing) ||
-        packing.ch_type != ELFCOMPRESS_ZLIB)
+    if (!data || data->d_size < sizeof(compression) ||
+        !read_compression_header(file, header, &compression) ||
+        compression.ch_type != ELFCOMPRESS_ZLIB)
         return;
     struct libdeflate_decompressor *inflater = must_have(libdeflate_alloc_decompressor());
-    void *bytes = arena_reserve(arena, packing.ch_size);
-    if (libdeflate_zlib_decompress(inflater, (const char *)data->d_buf + sizeof(packing),
-                                   data->d_size - sizeof(packing), bytes, packing.ch_size,
+    void *bytes = arena_reserve(arena, compression.ch_size);
+    if (libdeflate_zlib_decompress(inflater, (const char *)data->d_buf + sizeof(compression),
+                                   data->d_size - sizeof(compression), bytes, compression.ch_size,
                                    NULL) == LIBDEFLATE_SUCCESS) {
         data->d_buf = bytes;
-        data->d_size = packing.ch_size;
+        data->d_size = compression.ch_size;
         data->d_type = ELF_T_BYTE;
         header->sh_flags &= ~(Elf64_Xword)SHF_COMPRESSED;
     }
@@ -61,7 +64,7 @@ static void inflate_section(const struct elf_file *file, Elf_Scn *section, struc
 #endif
 
 /* A bit for each section that lines and inlined functions need, or 0. */
-static unsigned need_of(const char *name)
+static unsigned needed_section_bit(const char *name)
 {
     static const char *const needed[] = {"info", "abbrev",      "aranges", "line",   "line_str",
                                          "str",  "str_offsets", "addr",    "ranges", "rnglists"};
@@ -72,39 +75,39 @@ static unsigned need_of(const char *name)
         if (strcmp(kind, needed[i]) == 0)
             return 1U << i;
     }
-    return strcmp(name, SHARED_LINK) == 0 ? 1U << COUNT_OF(needed) : 0;
+    return strcmp(name, DEBUGALTLINK) == 0 ? 1U << COUNT_OF(needed) : 0;
 }
 
 bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena)
 {
-    size_t names;
+    size_t shstrndx;
     unsigned seen = 0;
-    uint64_t budget = FREE_BYTES + file->size * LARGEST_RATIO;
-    if (elf_getshdrstrndx(file->elf, &names) != 0)
+    uint64_t budget = BASE_BUDGET_BYTES + file->size * MAX_COMPRESSION_RATIO;
+    if (elf_getshdrstrndx(file->elf, &shstrndx) != 0)
         return false;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         Elf64_Shdr *header = elf64_getshdr(section);
-        const char *name = header ? elf_strptr(file->elf, names, header->sh_name) : NULL;
+        const char *name = header ? elf_strptr(file->elf, shstrndx, header->sh_name) : NULL;
         if (!name || header->sh_type == SHT_NOBITS ||
             !memmem(name, strnlen(name, 32), "debug", 5) || strcmp(name, ".gnu_debuglink") == 0 ||
             strcmp(name, ".gnu_debugdata") == 0)
             continue;
-        if (!(need_of(name) & ~seen)) {
+        if (!(needed_section_bit(name) & ~seen)) {
             header->sh_type = SHT_NOBITS;
             continue;
         }
-        seen |= need_of(name);
-        if (unpacked_size(file, header) > budget)
+        seen |= needed_section_bit(name);
+        if (uncompressed_size(file, header) > budget)
             return false;
-        budget -= unpacked_size(file, header);
+        budget -= uncompressed_size(file, header);
         inflate_section(file, section, arena);
     }
     return true;
 }
 
-bool elf_file_hide_shared_link(const struct elf_file *file)
+bool elf_file_hide_debugaltlink(const struct elf_file *file)
 {
-    Elf64_Shdr *header = elf64_getshdr(elf_file_section(file, SHARED_LINK));
+    Elf64_Shdr *header = elf64_getshdr(elf_file_section(file, DEBUGALTLINK));
     if (header)
         header->sh_type = SHT_NOBITS;
     return header;

@@ -14,9 +14,9 @@ struct unit_range {
     Dwarf_Die unit;
 };
 
-struct unit_lines {
+struct unit_line_table {
     uint64_t offset;
-    struct line_table *table; /* NULL if it cannot be read */
+    struct dwarf_line_table *table; /* NULL if it cannot be read */
     UT_hash_handle hh;
 };
 
@@ -25,15 +25,15 @@ struct source_index {
     const char *build_id;
     Elf *elf; /* our own reference, as the index may outlive its module */
     Dwarf *dwarf;
-    struct elf_file shared_file;
-    Dwarf *shared;
-    struct line_sections sections;
-    struct unit_lines *lines;
-    bool listed;
+    struct elf_file alt_file;
+    Dwarf *alt_dwarf;
+    struct dwarf_line_sections sections;
+    struct unit_line_table *line_tables;
+    bool ranges_listed;
     LIST(struct unit_range) ranges;
     /* Finding a function in its unit is slow, and a sampler asks about the same few again. */
-    Dwarf_Die recent[RECENT_FUNCTIONS];
-    size_t found;
+    Dwarf_Die recent_functions[RECENT_FUNCTIONS];
+    size_t recent_count;
     struct source_index *next;
 };
 
@@ -43,12 +43,12 @@ struct debug_info_cache {
 
 typedef LIST(Dwarf_Die) die_list;
 
-static Dwarf *open_dwarf(const struct elf_file *file, bool with_link, struct arena *arena)
+static Dwarf *open_dwarf(const struct elf_file *file, bool keep_debugaltlink, struct arena *arena)
 {
     if (!elf_file_prepare_dwarf(file, arena))
         return NULL;
-    if (!with_link)
-        elf_file_hide_shared_link(file);
+    if (!keep_debugaltlink)
+        elf_file_hide_debugaltlink(file);
     return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 }
 
@@ -72,31 +72,30 @@ static struct reader section_bytes(const struct elf_file *file, const char *name
 static struct source_index *open_index(struct module *module)
 {
     struct source_index *source = must_calloc(sizeof(*source));
-    const struct elf_file *file = module_debug_file(module);
+    const struct elf_file *file = debug_file_find(module);
     if (!has_dwarf(file))
         file = &module->file;
     if (!has_dwarf(file))
         return source;
     source->elf = elf_begin(-1, ELF_C_READ_MMAP_PRIVATE, file->elf);
     source->dwarf = source->elf ? open_dwarf(file, true, &source->arena) : NULL;
-    if (source->dwarf &&
-        module_open_shared_debug_file(module, file, source->dwarf, &source->shared_file))
-        source->shared = open_dwarf(&source->shared_file, false, &source->arena);
-    if (source->shared) {
-        dwarf_setalt(source->dwarf, source->shared);
-    } else if (source->dwarf && elf_file_hide_shared_link(file)) {
+    if (source->dwarf && debug_file_open_alt(module, file, source->dwarf, &source->alt_file))
+        source->alt_dwarf = open_dwarf(&source->alt_file, false, &source->arena);
+    if (source->alt_dwarf) {
+        dwarf_setalt(source->dwarf, source->alt_dwarf);
+    } else if (source->dwarf && elf_file_hide_debugaltlink(file)) {
         dwarf_end(source->dwarf);
         source->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     }
-    source->sections = (struct line_sections){section_bytes(file, "debug_line"),
-                                              section_bytes(file, "debug_line_str"),
-                                              section_bytes(file, "debug_str")};
+    source->sections = (struct dwarf_line_sections){section_bytes(file, "debug_line"),
+                                                    section_bytes(file, "debug_line_str"),
+                                                    section_bytes(file, "debug_str")};
     return source;
 }
 
 static struct source_index *find_index(struct module *module)
 {
-    struct debug_info_cache *debug_info = module->owner->debug_info;
+    struct debug_info_cache *debug_info = module->modules->debug_info;
     for (struct source_index *source = debug_info->first; source; source = source->next) {
         if (text_equal(source->build_id, module->build_id))
             return source;
@@ -112,11 +111,11 @@ static struct source_index *find_index(struct module *module)
 
 static void free_index(struct source_index *source)
 {
-    HASH_CLEAR(hh, source->lines);
+    HASH_CLEAR(hh, source->line_tables);
     dwarf_end(source->dwarf);
-    dwarf_end(source->shared);
+    dwarf_end(source->alt_dwarf);
     elf_end(source->elf);
-    elf_file_close(&source->shared_file);
+    elf_file_close(&source->alt_file);
     arena_clear(&source->arena);
     free(source);
 }
@@ -141,11 +140,11 @@ void debug_info_cache_free(struct debug_info_cache *debug_info)
     free(debug_info);
 }
 
-static void list_ranges(struct source_index *source, struct arena *arena)
+static void list_unit_ranges(struct source_index *source, struct arena *arena)
 {
     Dwarf_CU *unit = NULL;
     Dwarf_Die die;
-    source->listed = true;
+    source->ranges_listed = true;
     while (dwarf_get_units(source->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
         Dwarf_Addr base, start, end;
         /* The linker leaves the code that it discards at address 0. */
@@ -162,8 +161,8 @@ static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
     if (dwarf_addrdie(source->dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
         return true;
     /* That lookup needs .debug_aranges, which clang leaves out. */
-    if (!source->listed)
-        list_ranges(source, &source->arena);
+    if (!source->ranges_listed)
+        list_unit_ranges(source, &source->arena);
     FOR_EACH (range, &source->ranges) {
         if (address >= range->start && address < range->end) {
             *unit = range->unit;
@@ -173,7 +172,7 @@ static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
     return false;
 }
 
-static bool holds_code_at(Dwarf_Die *die, uint64_t address)
+static bool die_covers(Dwarf_Die *die, uint64_t address)
 {
     Dwarf_Addr base, start, end;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
@@ -185,9 +184,9 @@ static bool holds_code_at(Dwarf_Die *die, uint64_t address)
 
 /* Adds the functions below `scope` that hold `address`, innermost first. A function's definition
  * can sit inside a scope that does not hold its code, such as a namespace or, for a lambda, a class
- * within another function. `thorough` searches those too. */
+ * within another function. `all_scopes` searches those too. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it. */
-static bool find_functions(Dwarf_Die *scope, uint64_t address, bool thorough, int depth,
+static bool find_functions(Dwarf_Die *scope, uint64_t address, bool all_scopes, int depth,
                            die_list *found, struct arena *arena)
 {
     Dwarf_Die die;
@@ -197,7 +196,7 @@ static bool find_functions(Dwarf_Die *scope, uint64_t address, bool thorough, in
         int tag = dwarf_tag(&die);
         bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
         bool is_block = tag == DW_TAG_lexical_block;
-        if ((is_function || is_block) && holds_code_at(&die, address)) {
+        if ((is_function || is_block) && die_covers(&die, address)) {
             find_functions(&die, address, false, depth + 1, found, arena);
             if (is_function)
                 *LIST_PUSH(arena, found) = die;
@@ -205,8 +204,8 @@ static bool find_functions(Dwarf_Die *scope, uint64_t address, bool thorough, in
         }
         bool is_class = tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
         if ((tag == DW_TAG_namespace || tag == DW_TAG_module ||
-             (thorough && (is_function || is_block || is_class))) &&
-            find_functions(&die, address, thorough, depth + 1, found, arena))
+             (all_scopes && (is_function || is_block || is_class))) &&
+            find_functions(&die, address, all_scopes, depth + 1, found, arena))
             return true;
     } while (dwarf_siblingof(&die, &die) == 0);
     return false;
@@ -216,9 +215,9 @@ static die_list functions_at(struct source_index *source, Dwarf_Die *unit, uint6
                              struct arena *arena)
 {
     die_list functions = {0};
-    for (size_t i = 0; i < min_u64(source->found, RECENT_FUNCTIONS); i++) {
-        Dwarf_Die *function = &source->recent[i];
-        if (function->cu == unit->cu && holds_code_at(function, address)) {
+    for (size_t i = 0; i < min_u64(source->recent_count, RECENT_FUNCTIONS); i++) {
+        Dwarf_Die *function = &source->recent_functions[i];
+        if (function->cu == unit->cu && die_covers(function, address)) {
             find_functions(function, address, false, 0, &functions, arena);
             *LIST_PUSH(arena, &functions) = *function;
             return functions;
@@ -227,55 +226,59 @@ static die_list functions_at(struct source_index *source, Dwarf_Die *unit, uint6
     if (!find_functions(unit, address, false, 0, &functions, arena))
         find_functions(unit, address, true, 0, &functions, arena);
     if (functions.count)
-        source->recent[source->found++ % RECENT_FUNCTIONS] = functions.items[functions.count - 1];
+        source->recent_functions[source->recent_count++ % RECENT_FUNCTIONS] =
+            functions.items[functions.count - 1];
     return functions;
 }
 
 static const char *function_name(Dwarf_Die *die)
 {
     Dwarf_Attribute attribute;
-    const char *linked =
+    const char *linkage_name =
         dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute))
             ?: dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
     /* In C, a linkage name is only an internal alias. */
-    return linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R"))
-               ? linked
+    return linkage_name &&
+                   (text_starts_with(linkage_name, "_Z") || text_starts_with(linkage_name, "_R"))
+               ? linkage_name
                : dwarf_diename(die);
 }
 
-static struct line_table *lines_of(struct source_index *source, Dwarf_Die *unit)
+static struct dwarf_line_table *line_table_of(struct source_index *source, Dwarf_Die *unit)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word offset;
     if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0)
         return NULL;
-    struct unit_lines *lines;
-    HASH_FIND(hh, source->lines, &offset, sizeof(offset), lines);
+    struct unit_line_table *lines;
+    HASH_FIND(hh, source->line_tables, &offset, sizeof(offset), lines);
     if (!lines) {
         const char *directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
         lines = arena_alloc(&source->arena, sizeof(*lines));
         lines->offset = offset;
-        lines->table = line_table_read(&source->sections, offset, directory, &source->arena);
-        HASH_ADD(hh, source->lines, offset, sizeof(offset), lines);
+        lines->table = dwarf_line_table_open(&source->sections, offset, directory, &source->arena);
+        HASH_ADD(hh, source->line_tables, offset, sizeof(offset), lines);
     }
     return lines->table;
 }
 
 /* Where an inlined function was called from. */
-static struct source_location call_location(struct source_index *source, struct line_table *lines,
-                                            Dwarf_Die *inlined)
+static struct source_location inlined_call_location(struct source_index *source,
+                                                    struct dwarf_line_table *lines,
+                                                    Dwarf_Die *inlined)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word file, line;
     if (!lines || dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) != 0 ||
         dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) != 0)
         return (struct source_location){0};
-    return (struct source_location){NULL, line_table_file(lines, file, &source->arena), (int)line};
+    return (struct source_location){NULL, dwarf_line_table_file(lines, file, &source->arena),
+                                    (int)line};
 }
 
-source_locations source_find(struct module *module, uint64_t address, struct arena *arena)
+source_location_list source_find(struct module *module, uint64_t address, struct arena *arena)
 {
-    source_locations locations = {0};
+    source_location_list locations = {0};
     if (!module->source)
         module->source = find_index(module);
     Dwarf_Die unit;
@@ -283,10 +286,11 @@ source_locations source_find(struct module *module, uint64_t address, struct are
         return locations;
 
     struct source_location location = {0};
-    struct line_table *lines = lines_of(module->source, &unit);
+    struct dwarf_line_table *lines = line_table_of(module->source, &unit);
     uint64_t file;
-    if (lines && (location.line = line_table_find(lines, address, &file, &module->source->arena)))
-        location.file = line_table_file(lines, file, &module->source->arena);
+    if (lines &&
+        (location.line = dwarf_line_table_find(lines, address, &file, &module->source->arena)))
+        location.file = dwarf_line_table_file(lines, file, &module->source->arena);
 
     die_list functions = functions_at(module->source, &unit, address, arena);
     FOR_EACH (function, &functions) {
@@ -294,7 +298,7 @@ source_locations source_find(struct module *module, uint64_t address, struct are
         *LIST_PUSH(arena, &locations) = location;
         if (dwarf_tag(function) == DW_TAG_subprogram)
             return locations;
-        location = call_location(module->source, lines, function);
+        location = inlined_call_location(module->source, lines, function);
     }
     *LIST_PUSH(arena, &locations) = location;
     return locations;

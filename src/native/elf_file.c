@@ -8,7 +8,7 @@
 #define MAX_BUILD_ID 64
 
 /* libelf would unpack one to any size, at the first question for a name. */
-static bool has_packed_names(Elf *elf)
+static bool has_compressed_strtab(Elf *elf)
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         const Elf64_Shdr *header = elf64_getshdr(section);
@@ -19,12 +19,12 @@ static bool has_packed_names(Elf *elf)
 }
 
 /* libelf hands out pointers into the file, however they are aligned. */
-static bool adopt(struct elf_file *file, Elf *elf, const char *path)
+static bool init_from_elf(struct elf_file *file, Elf *elf, const char *path)
 {
     *file = (struct elf_file){.elf = elf, .path = path};
     const Elf64_Ehdr *header = elf64_getehdr(elf);
     if (!header || header->e_machine != arch.elf_machine ||
-        (header->e_phoff | header->e_shoff) % sizeof(Elf64_Off) || has_packed_names(elf)) {
+        (header->e_phoff | header->e_shoff) % sizeof(Elf64_Off) || has_compressed_strtab(elf)) {
         elf_file_close(file);
         return false;
     }
@@ -44,13 +44,13 @@ bool elf_file_open(struct elf_file *file, int fd, const char *path)
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
     elf_cntl(elf, ELF_C_FDREAD);
     fd_close(&fd);
-    return adopt(file, elf, path);
+    return init_from_elf(file, elf, path);
 }
 
 bool elf_file_from_memory(struct elf_file *file, char *bytes, size_t size, const char *path)
 {
     elf_version(EV_CURRENT);
-    return adopt(file, elf_memory(bytes, size), path);
+    return init_from_elf(file, elf_memory(bytes, size), path);
 }
 
 void elf_file_close(struct elf_file *file)
@@ -70,13 +70,13 @@ const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type)
 
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name)
 {
-    size_t names;
-    if (elf_getshdrstrndx(file->elf, &names) != 0)
+    size_t shstrndx;
+    if (elf_getshdrstrndx(file->elf, &shstrndx) != 0)
         return NULL;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         const Elf64_Shdr *header = elf64_getshdr(section);
         if (header && header->sh_type != SHT_NOBITS &&
-            text_equal(elf_strptr(file->elf, names, header->sh_name), name))
+            text_equal(elf_strptr(file->elf, shstrndx, header->sh_name), name))
             return section;
     }
     return NULL;
@@ -101,18 +101,18 @@ struct symbol_table elf_file_symbols(const struct elf_file *file, uint32_t type)
         if (!header || header->sh_type != type)
             continue;
         const Elf_Data *symbols = elf_getdata(section, NULL);
-        const Elf_Data *names = elf_getdata(elf_getscn(file->elf, header->sh_link), NULL);
+        const Elf_Data *strtab = elf_getdata(elf_getscn(file->elf, header->sh_link), NULL);
         if (!symbols || !symbols->d_buf || (uintptr_t)symbols->d_buf % _Alignof(Elf64_Sym) ||
-            !names || !names->d_buf || !names->d_size ||
-            ((const char *)names->d_buf)[names->d_size - 1] != '\0')
+            !strtab || !strtab->d_buf || !strtab->d_size ||
+            ((const char *)strtab->d_buf)[strtab->d_size - 1] != '\0')
             break;
         return (struct symbol_table){symbols->d_buf, symbols->d_size / sizeof(Elf64_Sym),
-                                     names->d_buf, names->d_size};
+                                     strtab->d_buf, strtab->d_size};
     }
     return (struct symbol_table){0};
 }
 
 const char *symbol_table_name(const struct symbol_table *table, const Elf64_Sym *symbol)
 {
-    return symbol->st_name < table->names_size ? table->names + symbol->st_name : "";
+    return symbol->st_name < table->strtab_size ? table->strtab + symbol->st_name : "";
 }

@@ -18,8 +18,8 @@ struct elf_file {
 struct symbol_table {
     const Elf64_Sym *items;
     size_t count;
-    const char *names;
-    size_t names_size;
+    const char *strtab;
+    size_t strtab_size;
 };
 
 /* Maps the file and closes `fd`, which may be negative. */
@@ -34,7 +34,7 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name);
  * faster than libdw's way. False if they would unpack to more than is plausible. */
 bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena);
 /* After that. Left to itself, libdw would open whatever path the link has, in our root. */
-bool elf_file_hide_shared_link(const struct elf_file *file);
+bool elf_file_hide_debugaltlink(const struct elf_file *file);
 /* In hex, or NULL. */
 const char *elf_file_build_id(const struct elf_file *file, struct arena *arena);
 const char *elf_format_build_id(const void *bytes, size_t size, struct arena *arena);

@@ -3,14 +3,14 @@
 #include "insn.h"
 #include "lwpstack/native.h"
 
-#define BEGINS(bytes, text) (memcmp(bytes, text, sizeof(text) - 1) == 0)
+#define STARTS_WITH(bytes, text) (memcmp(bytes, text, sizeof(text) - 1) == 0)
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define CALL_RELATIVE 0xe8
 #define CALL_INDIRECT 0xff
 #define JUMP_RELATIVE 0xe9
 #define RET 0xc3
 
-static int64_t displacement(const uint8_t *bytes)
+static int64_t read_disp32(const uint8_t *bytes)
 {
     int32_t value;
     memcpy(&value, bytes, sizeof(value));
@@ -19,24 +19,24 @@ static int64_t displacement(const uint8_t *bytes)
 
 static const uint8_t *skip_endbr(const uint8_t *bytes)
 {
-    return BEGINS(bytes, ENDBR64) ? bytes + strlen(ENDBR64) : bytes;
+    return STARTS_WITH(bytes, ENDBR64) ? bytes + strlen(ENDBR64) : bytes;
 }
 
 /* The length of an indirect call with this ModRM and SIB byte, or 0 if it is none. */
 static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
 {
-    int mode = modrm >> 6, operation = modrm >> 3 & 7, base = modrm & 7;
-    if (operation != 2)
+    int mod = modrm >> 6, opcode_extension = modrm >> 3 & 7, rm = modrm & 7;
+    if (opcode_extension != 2)
         return 0;
-    if (mode == 3)
+    if (mod == 3)
         return 2;
-    size_t length = base == 4 ? 3 : 2;
-    if (mode == 0)
-        return length + (base == 5 || (base == 4 && (sib & 7) == 5) ? 4 : 0);
-    return length + (mode == 1 ? 1 : 4);
+    size_t length = rm == 4 ? 3 : 2;
+    if (mod == 0)
+        return length + (rm == 5 || (rm == 4 && (sib & 7) == 5) ? 4 : 0);
+    return length + (mod == 1 ? 1 : 4);
 }
 
-static bool follows_indirect_call(const struct code_window *code)
+static bool follows_indirect_call(const struct insn_window *code)
 {
     const uint8_t *end = code->before + sizeof(code->before);
     for (size_t length = 2; length <= 7; length++) {
@@ -48,47 +48,47 @@ static bool follows_indirect_call(const struct code_window *code)
     return false;
 }
 
-remote_addr code_call_target(const struct code_window *code)
+remote_addr insn_call_target(const struct insn_window *code)
 {
     const uint8_t *start = code->before + sizeof(code->before) - 5;
-    return start[0] == CALL_RELATIVE ? code->address + (uint64_t)displacement(start + 1) : 0;
+    return start[0] == CALL_RELATIVE ? code->address + (uint64_t)read_disp32(start + 1) : 0;
 }
 
-bool code_follows_call(const struct code_window *code)
+bool insn_follows_call(const struct insn_window *code)
 {
-    return code_call_target(code) || follows_indirect_call(code);
+    return insn_call_target(code) || follows_indirect_call(code);
 }
 
-remote_addr code_jump_slot(const struct code_window *code)
+remote_addr insn_plt_got_slot(const struct insn_window *code)
 {
     const uint8_t *at = skip_endbr(code->after);
-    at += *at == 0xf2;           /* bnd */
-    if (!BEGINS(at, "\xff\x25")) /* jmp *disp(%rip) */
+    at += *at == 0xf2;                /* bnd */
+    if (!STARTS_WITH(at, "\xff\x25")) /* jmp *disp(%rip) */
         return 0;
-    return code->address + (uint64_t)(at + 6 - code->after + displacement(at + 2));
+    return code->address + (uint64_t)(at + 6 - code->after + read_disp32(at + 2));
 }
 
-bool code_is_signal_return(const struct code_window *code)
+bool insn_is_signal_return(const struct insn_window *code)
 {
     /* mov $SYS_rt_sigreturn, %rax or %eax; syscall */
-    return BEGINS(code->after, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05") ||
-           BEGINS(code->after, "\xb8\x0f\0\0\0\x0f\x05");
+    return STARTS_WITH(code->after, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05") ||
+           STARTS_WITH(code->after, "\xb8\x0f\0\0\0\x0f\x05");
 }
 
-bool code_ends_thread(const struct code_window *code)
+bool insn_is_thread_root(const struct insn_window *code)
 {
     /* musl's clone: mov %eax, %edi; xor %eax, %eax; mov $SYS_exit, %al; syscall */
-    return BEGINS(code->after, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05");
+    return STARTS_WITH(code->after, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05");
 }
 
-bool code_is_coroutine_root(const struct code_window *code)
+bool insn_is_coroutine_root(const struct insn_window *code)
 {
     /* glibc's __start_context: mov %rbx, %rsp; then it loads the next context into %rdi. */
     const uint8_t *at = skip_endbr(code->after);
-    return BEGINS(at, "\x48\x89\xdc\x48\x8b\x3c\x24") || BEGINS(at, "\x48\x89\xdc\x5f");
+    return STARTS_WITH(at, "\x48\x89\xdc\x48\x8b\x3c\x24") || STARTS_WITH(at, "\x48\x89\xdc\x5f");
 }
 
-size_t code_frame_size(const struct code_window *code)
+size_t insn_prologue_frame_size(const struct insn_window *code)
 {
     const uint8_t *end = code->after + sizeof(code->after) - 7;
     const uint8_t *at = memmem(code->after, sizeof(code->after), "\x48\x89\xe5", 3);
@@ -96,20 +96,20 @@ size_t code_frame_size(const struct code_window *code)
         return 0;
     size_t size = 0;
     for (at += 3; at < end;) {
-        bool extended = at[0] == 0x41;
-        if ((at[extended] & 0xf8) == 0x50) { /* push */
+        bool has_rex = at[0] == 0x41;
+        if ((at[has_rex] & 0xf8) == 0x50) { /* push */
             size += 8;
-            at += 1 + extended;
+            at += 1 + has_rex;
         } else if ((at[0] & 0xf0) == 0x40 && at[1] == 0x89 && at[2] >= 0xc0) { /* mov reg, reg */
             at += 3;
         } else if (at[0] == 0x89 && at[1] >= 0xc0) {
             at += 2;
-        } else if (BEGINS(at, "\x48\x83\xec")) { /* sub $n, %rsp */
+        } else if (STARTS_WITH(at, "\x48\x83\xec")) { /* sub $n, %rsp */
             return size + at[3];
-        } else if (BEGINS(at, "\x48\x83\xc4\x80")) { /* add $-128, %rsp */
+        } else if (STARTS_WITH(at, "\x48\x83\xc4\x80")) { /* add $-128, %rsp */
             return size + 128;
-        } else if (BEGINS(at, "\x48\x81\xec")) {
-            return size + (uint32_t)displacement(at + 3);
+        } else if (STARTS_WITH(at, "\x48\x81\xec")) {
+            return size + (uint32_t)read_disp32(at + 3);
         } else {
             break;
         }
@@ -117,64 +117,64 @@ size_t code_frame_size(const struct code_window *code)
     return size;
 }
 
-bool code_frame_may_grow(const uint8_t *body, size_t size)
+bool insn_frame_may_grow(const uint8_t *body, size_t size)
 {
     for (const uint8_t *at = body; at + 3 <= body + size; at++) {
         bool subtracts = (at[0] & 0xfb) == 0x48 && at[1] == 0x29 && (at[2] & 0xc7) == 0xc4;
-        if (subtracts || BEGINS(at, "\x48\x83\xe4")) /* sub reg, %rsp; and $n, %rsp */
+        if (subtracts || STARTS_WITH(at, "\x48\x83\xe4")) /* sub reg, %rsp; and $n, %rsp */
             return true;
     }
     return false;
 }
 
 /* Whether the displacement of a jump may be at `at`. */
-static bool ends_long_jump(const uint8_t *bytes, size_t at)
+static bool follows_rel32_jump_opcode(const uint8_t *bytes, size_t at)
 {
     return bytes[at - 1] == JUMP_RELATIVE ||
            (at > 1 && bytes[at - 2] == 0x0f && (bytes[at - 1] & 0xf0) == 0x80);
 }
 
-address_list code_jumps_out(const struct region *function, struct arena *arena)
+address_list insn_jumps_out(const struct region *function, struct arena *arena)
 {
     address_list targets = {0};
     const uint8_t *bytes = function->bytes;
     for (size_t at = 1; at + 4 <= function->size; at++) {
-        remote_addr target = function->start + at + 4 + (uint64_t)displacement(bytes + at);
-        if (ends_long_jump(bytes, at) && !region_holds(function, target, 1))
+        remote_addr target = function->start + at + 4 + (uint64_t)read_disp32(bytes + at);
+        if (follows_rel32_jump_opcode(bytes, at) && !region_holds(function, target, 1))
             *LIST_PUSH(arena, &targets) = target;
     }
     return targets;
 }
 
-address_list code_referring_to(const struct region *code, const struct region *range,
-                               struct arena *arena)
+address_list insn_find_xrefs(const struct region *code, const struct region *range,
+                             struct arena *arena)
 {
-    address_list users = {0};
+    address_list xrefs = {0};
     const uint8_t *bytes = code->bytes;
-    const uint64_t start = range->start, size = range->size, ahead = code->start + 4 - start;
+    const uint64_t start = range->start, size = range->size, rip_offset = code->start + 4 - start;
     for (size_t at = 2, end = code->size; at + 4 <= end; at++) {
-        uint64_t value = (uint64_t)displacement(bytes + at);
+        uint64_t value = (uint64_t)read_disp32(bytes + at);
         /* lea disp(%rip), reg; or mov $address, reg */
-        if ((ahead + at + value < size && bytes[at - 2] == 0x8d) ||
+        if ((rip_offset + at + value < size && bytes[at - 2] == 0x8d) ||
             (value - start < size && (bytes[at - 1] & 0xf8) == 0xb8))
-            *LIST_PUSH(arena, &users) = code->start + at;
+            *LIST_PUSH(arena, &xrefs) = code->start + at;
     }
-    return users;
+    return xrefs;
 }
 
-size_t code_epilogue_size(const struct code_window *code)
+size_t insn_epilogue_frame_size(const struct insn_window *code)
 {
     /* add $n, %rsp; ret */
-    return BEGINS(code->after, "\x48\x83\xc4") && code->after[4] == RET ? code->after[3] : 0;
+    return STARTS_WITH(code->after, "\x48\x83\xc4") && code->after[4] == RET ? code->after[3] : 0;
 }
 
-struct registers code_signal_registers(const uint64_t context[CODE_SIGNAL_CONTEXT_WORDS])
+struct registers insn_ucontext_registers(const uint64_t context[INSN_UCONTEXT_WORDS])
 {
     /* A ucontext has five words, then r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp and rip. */
-    static const int numbers[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
+    static const int dwarf_numbers[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
     struct registers registers = {0};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        registers_set(&registers, numbers[i], context[5 + i]);
+    for (size_t i = 0; i < COUNT_OF(dwarf_numbers); i++)
+        registers_set(&registers, dwarf_numbers[i], context[5 + i]);
     return registers;
 }
 
@@ -185,8 +185,8 @@ address_list insn_referenced_addresses(struct target *target, remote_addr functi
     uint8_t *bytes = arena_reserve(arena, size);
     size = target_read_some(target, function, bytes, size);
     for (size_t at = 1; at + 4 <= size; at++) {
-        uint64_t value = (uint64_t)displacement(bytes + at);
-        bool relative = (bytes[at - 1] & 0xc7) == 0x05 || ends_long_jump(bytes, at);
+        uint64_t value = (uint64_t)read_disp32(bytes + at);
+        bool relative = (bytes[at - 1] & 0xc7) == 0x05 || follows_rel32_jump_opcode(bytes, at);
         *LIST_PUSH(arena, &references) = relative ? function + at + 4 + value : value;
     }
     return references;
@@ -201,5 +201,5 @@ remote_addr insn_returned_variable(struct target *target, remote_addr function)
     const uint8_t *load = memmem(bytes, 16, "\x48\x8b\x05", 3);
     if (!load || !memchr(load + 7, RET, 8))
         return 0;
-    return function + (uint64_t)(load + 7 - bytes + displacement(load + 3));
+    return function + (uint64_t)(load + 7 - bytes + read_disp32(load + 3));
 }

@@ -3,17 +3,17 @@
 #include "module.h"
 
 /* A sampler meets ever new addresses. */
-#define MAX_SITES 20000
+#define MAX_CACHED_FRAMES 20000
 
-struct generated_site {
-    struct site_key {
-        remote_addr pc, lookup;
+struct jit_cached_frame {
+    struct jit_frame_key {
+        remote_addr pc, lookup_pc;
     } key;
     struct frame frame;
     UT_hash_handle hh;
 };
 
-const char *named_code_find(const named_code_list *entries, remote_addr address)
+const char *jit_symbol_find(const jit_symbol_list *entries, remote_addr address)
 {
     for (size_t i = entries->count; i-- > 0;) {
         if (region_holds(&entries->items[i].range, address, 1))
@@ -22,46 +22,47 @@ const char *named_code_find(const named_code_list *entries, remote_addr address)
     return NULL;
 }
 
-static void forget_sites(struct generated *generated)
+static void clear_frame_cache(struct jit_symbolizer *jit)
 {
-    HASH_CLEAR(hh, generated->sites);
-    arena_clear(&generated->arena);
+    HASH_CLEAR(hh, jit->frame_cache);
+    arena_clear(&jit->arena);
 }
 
-const struct frame *generated_frame(struct generated *generated, struct modules *modules,
-                                    const struct native_frame *call)
+const struct frame *jit_symbolize(struct jit_symbolizer *jit, struct modules *modules,
+                                  const struct native_frame *native_frame)
 {
-    if (!generated->fresh) {
-        generated->fresh = true;
-        bool changed = jit_list_update(&generated->list, modules);
-        changed |= perf_map_update(&generated->map, modules->target);
-        if (changed || HASH_COUNT(generated->sites) > MAX_SITES)
-            forget_sites(generated);
+    if (!jit->up_to_date) {
+        jit->up_to_date = true;
+        bool changed = jit_gdb_update(&jit->gdb, modules);
+        changed |= perf_map_update(&jit->perf_map, modules->target);
+        if (changed || HASH_COUNT(jit->frame_cache) > MAX_CACHED_FRAMES)
+            clear_frame_cache(jit);
     }
-    struct site_key key;
+    struct jit_frame_key key;
     memset(&key, 0, sizeof(key));
-    key.pc = call->pc;
-    key.lookup = call->pc - !call->interrupted;
-    struct generated_site *site;
-    HASH_FIND(hh, generated->sites, &key, sizeof(key), site);
-    if (site)
-        return &site->frame;
-    site = arena_alloc(&generated->arena, sizeof(*site));
-    site->key = key;
-    site->frame = (struct frame){.kind = FRAME_JIT, .address = call->pc, .offset = call->pc};
-    const char *symbol = jit_list_find(&generated->list, key.lookup);
+    key.pc = native_frame->pc;
+    key.lookup_pc = native_frame->pc - !native_frame->interrupted;
+    struct jit_cached_frame *cached;
+    HASH_FIND(hh, jit->frame_cache, &key, sizeof(key), cached);
+    if (cached)
+        return &cached->frame;
+    cached = arena_alloc(&jit->arena, sizeof(*cached));
+    cached->key = key;
+    cached->frame =
+        (struct frame){.kind = FRAME_JIT, .address = native_frame->pc, .offset = native_frame->pc};
+    const char *symbol = jit_gdb_find(&jit->gdb, key.lookup_pc);
     if (symbol)
-        demangle_into(&site->frame, symbol, &generated->arena);
+        demangle_into(&cached->frame, symbol, &jit->arena);
     else
-        site->frame.function = site->frame.full_function =
-            named_code_find(&generated->map.entries, key.lookup);
-    HASH_ADD(hh, generated->sites, key, sizeof(key), site);
-    return &site->frame;
+        cached->frame.function = cached->frame.full_function =
+            jit_symbol_find(&jit->perf_map.entries, key.lookup_pc);
+    HASH_ADD(hh, jit->frame_cache, key, sizeof(key), cached);
+    return &cached->frame;
 }
 
-void generated_clear(struct generated *generated)
+void jit_clear(struct jit_symbolizer *jit)
 {
-    forget_sites(generated);
-    jit_list_clear(&generated->list);
-    arena_clear(&generated->map.arena);
+    clear_frame_cache(jit);
+    jit_gdb_clear(&jit->gdb);
+    arena_clear(&jit->perf_map.arena);
 }

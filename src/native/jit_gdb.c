@@ -6,30 +6,30 @@
 
 #define MAX_ENTRIES 1000000
 /* Of objects and their names, in one update. Entries can all point at one large object. */
-#define MAX_BYTES ((size_t)512 << 20)
+#define UPDATE_MAX_BYTES ((size_t)512 << 20)
 
-struct descriptor {
-    uint32_t version, action;
-    remote_addr relevant, first;
+struct jit_descriptor {
+    uint32_t version, action_flag;
+    remote_addr relevant_entry, first_entry;
 };
 
-struct entry {
-    remote_addr next, previous, object;
-    uint64_t size;
+struct jit_code_entry {
+    remote_addr next_entry, prev_entry, symfile_addr;
+    uint64_t symfile_size;
 };
 
-struct jit_object {
-    struct object_key {
+struct jit_gdb_object {
+    struct jit_gdb_object_key {
         remote_addr entry, object;
         uint64_t size;
     } key;
     bool listed;
     size_t count;
-    struct named_code *functions; /* one allocation, with their names */
+    struct jit_symbol *functions; /* one allocation, with their names */
     UT_hash_handle hh;
 };
 
-static void find_descriptors(struct jit_list *list, struct modules *modules)
+static void find_descriptors(struct jit_gdb_list *list, struct modules *modules)
 {
     static const char *const name = "__jit_debug_descriptor";
     list->descriptors.count = 0;
@@ -43,9 +43,9 @@ static void find_descriptors(struct jit_list *list, struct modules *modules)
 }
 
 /* In a relocatable object, a symbol counts from its section, which has been given its address. */
-static named_code_list list_functions(const struct elf_file *file, struct arena *arena)
+static jit_symbol_list list_functions(const struct elf_file *file, struct arena *arena)
 {
-    named_code_list functions = {0};
+    jit_symbol_list functions = {0};
     struct symbol_table table = elf_file_symbols(file, SHT_SYMTAB);
     FOR_EACH (symbol, &table) {
         const Elf64_Shdr *section = elf64_getshdr(elf_getscn(file->elf, symbol->st_shndx));
@@ -53,29 +53,29 @@ static named_code_list list_functions(const struct elf_file *file, struct arena 
             ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
             continue;
         bool relative = elf64_getehdr(file->elf)->e_type == ET_REL;
-        *LIST_PUSH(arena, &functions) = (struct named_code){
+        *LIST_PUSH(arena, &functions) = (struct jit_symbol){
             {symbol->st_value + (relative ? section->sh_addr : 0), symbol->st_size, NULL},
             symbol_table_name(&table, symbol)};
     }
     return functions;
 }
 
-static void read_object(struct jit_object *object, struct target *target, size_t *budget)
+static void read_object(struct jit_gdb_object *object, struct target *target, size_t *budget)
 {
     SCOPED_ARENA(scratch);
     struct elf_file file CLEANUP(elf_file_close) = {0};
     size_t size = object->key.size;
-    if (size > min_u64(*budget, MAX_IMAGE_PART))
+    if (size > min_u64(*budget, MODULE_COPY_MAX_BYTES))
         return;
     *budget -= size;
     char *bytes = arena_reserve(&scratch, size);
     if (!target_read(target, object->key.object, bytes, size) ||
         !elf_file_from_memory(&file, bytes, size, ""))
         return;
-    named_code_list functions = list_functions(&file, &scratch);
-    size_t total = functions.count * sizeof(struct named_code);
+    jit_symbol_list functions = list_functions(&file, &scratch);
+    size_t total = functions.count * sizeof(struct jit_symbol);
     for (size_t i = 0; i < functions.count && total <= *budget; i++)
-        total += strnlen(functions.items[i].name, MAX_GENERATED_NAME) + 1;
+        total += strnlen(functions.items[i].name, JIT_NAME_MAX_BYTES) + 1;
     bool fits = total <= *budget;
     *budget = fits ? *budget - total : 0;
     if (!fits)
@@ -83,24 +83,25 @@ static void read_object(struct jit_object *object, struct target *target, size_t
     object->functions = must_calloc(total + 1);
     char *names = (char *)(object->functions + functions.count);
     FOR_EACH (function, &functions) {
-        object->functions[object->count++] = (struct named_code){function->range, names};
+        object->functions[object->count++] = (struct jit_symbol){function->range, names};
         names =
-            (char *)mempcpy(names, function->name, strnlen(function->name, MAX_GENERATED_NAME)) + 1;
+            (char *)mempcpy(names, function->name, strnlen(function->name, JIT_NAME_MAX_BYTES)) + 1;
     }
 }
 
-static void walk(struct jit_list *list, struct target *target, remote_addr first, size_t *budget)
+static void mark_listed_objects(struct jit_gdb_list *list, struct target *target,
+                                remote_addr first_entry, size_t *budget)
 {
-    struct entry entry;
-    for (remote_addr at = first; at && HASH_COUNT(list->objects) < MAX_ENTRIES &&
-                                 target_read(target, at, &entry, sizeof(entry));
-         at = entry.next) {
-        struct object_key key;
+    struct jit_code_entry entry;
+    for (remote_addr at = first_entry; at && HASH_COUNT(list->objects) < MAX_ENTRIES &&
+                                       target_read(target, at, &entry, sizeof(entry));
+         at = entry.next_entry) {
+        struct jit_gdb_object_key key;
         memset(&key, 0, sizeof(key));
         key.entry = at;
-        key.object = entry.object;
-        key.size = entry.size;
-        struct jit_object *object;
+        key.object = entry.symfile_addr;
+        key.size = entry.symfile_size;
+        struct jit_gdb_object *object;
         HASH_FIND(hh, list->objects, &key, sizeof(key), object);
         if (object && object->listed)
             return;
@@ -114,11 +115,11 @@ static void walk(struct jit_list *list, struct target *target, remote_addr first
     }
 }
 
-static void sweep(struct jit_list *list)
+static void sweep_unlisted_objects(struct jit_gdb_list *list)
 {
-    struct jit_object *object = list->objects;
+    struct jit_gdb_object *object = list->objects;
     HASH_CLEAR(hh, list->objects);
-    for (struct jit_object *next; object; object = next) {
+    for (struct jit_gdb_object *next; object; object = next) {
         next = object->hh.next;
         if (object->listed) {
             object->listed = false;
@@ -130,7 +131,7 @@ static void sweep(struct jit_list *list)
     }
 }
 
-bool jit_list_update(struct jit_list *list, struct modules *modules)
+bool jit_gdb_update(struct jit_gdb_list *list, struct modules *modules)
 {
     SCOPED_ARENA(scratch);
     if (!list->searched || list->generation != modules->generation)
@@ -138,38 +139,39 @@ bool jit_list_update(struct jit_list *list, struct modules *modules)
     list->searched = true;
     list->generation = modules->generation;
     /* A descriptor names the entry that came or went last. */
-    address_list firsts = {0};
+    address_list first_entries = {0};
     uint64_t fingerprint = 0;
     FOR_EACH (address, &list->descriptors) {
-        struct descriptor descriptor;
+        struct jit_descriptor descriptor;
         if (!target_read(modules->target, *address, &descriptor, sizeof(descriptor)) ||
             descriptor.version != 1)
             continue;
-        fingerprint = ((fingerprint * 31 + descriptor.action) * 31 + descriptor.relevant) * 31 +
-                      descriptor.first;
-        *LIST_PUSH(&scratch, &firsts) = descriptor.first;
+        fingerprint =
+            ((fingerprint * 31 + descriptor.action_flag) * 31 + descriptor.relevant_entry) * 31 +
+            descriptor.first_entry;
+        *LIST_PUSH(&scratch, &first_entries) = descriptor.first_entry;
     }
     if (fingerprint == list->fingerprint)
         return false;
     list->fingerprint = fingerprint;
-    size_t budget = MAX_BYTES;
-    FOR_EACH (first, &firsts)
-        walk(list, modules->target, *first, &budget);
-    sweep(list);
+    size_t budget = UPDATE_MAX_BYTES;
+    FOR_EACH (first_entry, &first_entries)
+        mark_listed_objects(list, modules->target, *first_entry, &budget);
+    sweep_unlisted_objects(list);
     return true;
 }
 
-const char *jit_list_find(const struct jit_list *list, remote_addr address)
+const char *jit_gdb_find(const struct jit_gdb_list *list, remote_addr address)
 {
     const char *name = NULL;
-    for (const struct jit_object *object = list->objects; object; object = object->hh.next)
-        name = named_code_find(&(named_code_list){object->functions, object->count, 0}, address)
+    for (const struct jit_gdb_object *object = list->objects; object; object = object->hh.next)
+        name = jit_symbol_find(&(jit_symbol_list){object->functions, object->count, 0}, address)
                    ?: name;
     return name;
 }
 
-void jit_list_clear(struct jit_list *list)
+void jit_gdb_clear(struct jit_gdb_list *list)
 {
-    sweep(list);
+    sweep_unlisted_objects(list);
     arena_clear(&list->arena);
 }

@@ -6,20 +6,20 @@
 
 #include "module.h"
 
-#define CHECKED_BYTES 256
-#define CHUNK ((size_t)1 << 20)
+#define TAIL_HASH_BYTES 256
+#define CHUNK_SIZE ((size_t)1 << 20)
 /* Of a larger file only the end is read. Later lines replace earlier ones, so no name is wrong. */
-#define MAX_SIZE ((uint64_t)256 << 20)
+#define PERF_MAP_MAX_BYTES ((uint64_t)256 << 20)
 
 /* With more, the older half is forgotten. */
 #define MAX_ENTRIES 1000000
 
-static void forget_older_half(struct perf_map *map)
+static void drop_older_half(struct perf_map *map)
 {
     struct arena arena = {0};
-    named_code_list kept = {0};
+    jit_symbol_list kept = {0};
     for (size_t i = map->entries.count / 2; i < map->entries.count; i++)
-        *LIST_PUSH(&arena, &kept) = (struct named_code){
+        *LIST_PUSH(&arena, &kept) = (struct jit_symbol){
             map->entries.items[i].range, arena_strdup(&arena, map->entries.items[i].name)};
     arena_clear(&map->arena);
     map->arena = arena;
@@ -37,20 +37,20 @@ size_t perf_map_parse(struct perf_map *map, char *text, size_t size)
         size_t length = strtoull(after_start, &name, 16);
         if (after_start == line || *after_start != ' ' || name == after_start || *name++ != ' ')
             continue;
-        size_t kept = strnlen(name, MAX_GENERATED_NAME);
-        kept -= kept && name[kept - 1] == '\r';
-        if (kept)
-            *LIST_PUSH(&map->arena, &map->entries) =
-                (struct named_code){{start, length, NULL}, arena_strndup(&map->arena, name, kept)};
+        size_t name_length = strnlen(name, JIT_NAME_MAX_BYTES);
+        name_length -= name_length && name[name_length - 1] == '\r';
+        if (name_length)
+            *LIST_PUSH(&map->arena, &map->entries) = (struct jit_symbol){
+                {start, length, NULL}, arena_strndup(&map->arena, name, name_length)};
     }
     return used;
 }
 
 /* An agent can write the whole file again, and not only add to it. */
-static uint64_t hash_before(int fd, uint64_t end)
+static uint64_t hash_tail(int fd, uint64_t end)
 {
-    char text[CHECKED_BYTES + 1] = "";
-    size_t size = min_u64(end, CHECKED_BYTES);
+    char text[TAIL_HASH_BYTES + 1] = "";
+    size_t size = min_u64(end, TAIL_HASH_BYTES);
     return pread(fd, text, size, (off_t)(end - size)) > 0 ? text_hash(0, text) : 0;
 }
 
@@ -62,28 +62,27 @@ bool perf_map_update(struct perf_map *map, struct target *target)
     if (fd < 0 || fstat(fd, &file) != 0)
         return false;
     uint64_t size = (uint64_t)file.st_size;
-    bool changed = file.st_ino != map->inode ||
-                   hash_before(fd, map->size_read) != map->last_bytes ||
-                   size - map->start > 2 * MAX_SIZE;
+    bool changed = file.st_ino != map->inode || hash_tail(fd, map->read_offset) != map->tail_hash ||
+                   size - map->start > 2 * PERF_MAP_MAX_BYTES;
     if (changed) {
         arena_clear(&map->arena);
-        uint64_t start = size - min_u64(size, MAX_SIZE);
-        *map = (struct perf_map){.inode = file.st_ino, .start = start, .size_read = start};
+        uint64_t start = size - min_u64(size, PERF_MAP_MAX_BYTES);
+        *map = (struct perf_map){.inode = file.st_ino, .start = start, .read_offset = start};
     }
-    char *text = size > map->size_read ? arena_reserve(&scratch, CHUNK) : NULL;
-    for (ssize_t count;
-         size > map->size_read && (count = pread(fd, text, CHUNK, (off_t)map->size_read)) > 0;) {
+    char *text = size > map->read_offset ? arena_reserve(&scratch, CHUNK_SIZE) : NULL;
+    for (ssize_t count; size > map->read_offset &&
+                        (count = pread(fd, text, CHUNK_SIZE, (off_t)map->read_offset)) > 0;) {
         /* What is read from the middle of the file begins in the middle of a line. */
-        if (map->start && map->size_read == map->start)
+        if (map->start && map->read_offset == map->start)
             *text = '?';
         size_t used = perf_map_parse(map, text, (size_t)count);
-        if (!used && (size_t)count < CHUNK)
+        if (!used && (size_t)count < CHUNK_SIZE)
             break;
-        map->size_read += used ?: CHUNK;
+        map->read_offset += used ?: CHUNK_SIZE;
         if (map->entries.count > MAX_ENTRIES)
-            forget_older_half(map);
+            drop_older_half(map);
         changed = true;
     }
-    map->last_bytes = hash_before(fd, map->size_read);
+    map->tail_hash = hash_tail(fd, map->read_offset);
     return changed;
 }

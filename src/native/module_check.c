@@ -7,35 +7,38 @@
 
 #include "module.h"
 
-static void request(struct module_check *module_check, struct module *module, struct arena *arena)
+static void request_header(struct module_check *module_check, struct module *module,
+                           struct arena *arena)
 {
-    if (!module || !module->header.start || module->proof_round == module->owner->proof_round)
+    if (!module || !module->header.start || module->check_round == module->modules->check_round)
         return;
-    module->proof_round = module->owner->proof_round;
+    module->check_round = module->modules->check_round;
     /* The executable is never unloaded. */
-    remote_addr entry = target_facts(module->owner->target)->entry;
+    remote_addr entry = target_facts(module->modules->target)->entry;
     if (entry >= module->mapping.start && entry < module->mapping.end)
         return;
     *LIST_PUSH(arena, &module_check->modules) = module;
-    *LIST_PUSH(arena, &module_check->copies) = (struct remote_read){
-        .from = module->header.start, .size = HEADER_SIZE, .to = arena_reserve(arena, HEADER_SIZE)};
+    *LIST_PUSH(arena, &module_check->copies) =
+        (struct remote_read){.from = module->header.start,
+                             .size = MODULE_HEADER_SIZE,
+                             .to = arena_reserve(arena, MODULE_HEADER_SIZE)};
 }
 
 void module_check_request(struct module_check *module_check, struct modules *modules,
                           remote_addr pc, const struct region *stack, struct arena *arena)
 {
     if (module_check->copied == module_check->copies.count)
-        modules->proof_round++;
-    request(module_check, modules_find(modules, pc), arena);
+        modules->check_round++;
+    request_header(module_check, modules_find(modules, pc), arena);
     const struct module *last = NULL;
     for (size_t at = 0; at + sizeof(remote_addr) <= stack->size; at += sizeof(remote_addr)) {
         remote_addr word;
         memcpy(&word, stack->bytes + at, sizeof(word));
-        if (!modules_may_hold(modules, word) ||
+        if (!modules_may_contain(modules, word) ||
             (last && word >= last->mapping.start && word < last->mapping.end))
             continue;
         struct module *module = modules_find(modules, word);
-        request(module_check, module, arena);
+        request_header(module_check, module, arena);
         last = module ?: last;
     }
 }
@@ -56,8 +59,8 @@ module_list module_check_find_replaced(const struct module_check *module_check, 
         const struct remote_read *copy = &module_check->copies.items[i];
         /* A module that no unwind has opened is on no stack. */
         if (module->file.elf &&
-            (!copy->done ||
-             memcmp(copy->to, module->file.bytes, min_u64(HEADER_SIZE, module->file.size)) != 0))
+            (!copy->done || memcmp(copy->to, module->file.bytes,
+                                   min_u64(MODULE_HEADER_SIZE, module->file.size)) != 0))
             *LIST_PUSH(arena, &replaced) = module;
     }
     return replaced;
@@ -66,11 +69,11 @@ module_list module_check_find_replaced(const struct module_check *module_check, 
 bool native_stack_is_stale(const struct native_stack *stack, const struct modules *modules,
                            const module_list *replaced)
 {
-    FOR_EACH (call, &stack->frames) {
-        if (call->module ? !call->module->mapped : modules_find(modules, call->pc) != NULL)
+    FOR_EACH (frame, &stack->frames) {
+        if (frame->module ? !frame->module->mapped : modules_find(modules, frame->pc) != NULL)
             return true;
         FOR_EACH (module, replaced) {
-            if (call->module == *module)
+            if (frame->module == *module)
                 return true;
         }
     }

@@ -26,48 +26,49 @@ static bool is_vdso(const struct mapping *mapping)
 static struct module *add_module(struct modules *modules, const struct mapping *mapping)
 {
     struct module *module = must_calloc(sizeof(*module));
-    module->owner = modules;
+    module->modules = modules;
     module->mapping = *mapping;
     module->mapping.path = arena_strdup(&module->arena, mapping->path);
     module->bias = mapping->start - mapping->offset;
-    const struct mapping *first = target_mappings(modules->target)->items;
-    for (size_t i = (size_t)(mapping - first) + 1; i-- > 0 && !module->header.start;) {
-        if (same_file(&first[i], mapping) && first[i].offset == 0)
-            module->header = (struct mapping){.start = first[i].start, .end = first[i].end};
+    const struct mapping *mappings = target_mappings(modules->target)->items;
+    for (size_t i = (size_t)(mapping - mappings) + 1; i-- > 0 && !module->header.start;) {
+        if (same_file(&mappings[i], mapping) && mappings[i].offset == 0)
+            module->header = (struct mapping){.start = mappings[i].start, .end = mappings[i].end};
     }
     *LIST_PUSH(&modules->arena, &modules->all) = module;
     return module;
 }
 
-static void mark_occupied(struct modules *modules, const struct mapping *mapping)
+static void add_to_address_filter(struct modules *modules, const struct mapping *mapping)
 {
-    uint64_t first = mapping->start / ADDRESS_CLASS_SIZE,
-             last = (mapping->end - 1) / ADDRESS_CLASS_SIZE;
-    for (uint64_t bit = first; bit <= last && bit < first + ADDRESS_CLASSES; bit++)
-        modules->occupied[bit % ADDRESS_CLASSES / 64] |= UINT64_C(1) << bit % 64;
+    uint64_t first = mapping->start / ADDRESS_FILTER_GRANULE,
+             last = (mapping->end - 1) / ADDRESS_FILTER_GRANULE;
+    for (uint64_t bit = first; bit <= last && bit < first + ADDRESS_FILTER_BITS; bit++)
+        modules->address_filter[bit % ADDRESS_FILTER_BITS / 64] |= UINT64_C(1) << bit % 64;
 }
 
 void modules_refresh(struct modules *modules)
 {
     SCOPED_ARENA(scratch);
-    module_list now = {0};
-    size_t known = modules->all.count;
+    module_list current = {0};
+    size_t old_count = modules->all.count;
     FOR_EACH (mapping, target_mappings(modules->target)) {
         if (!mapping->executable || (!mapping->inode && !is_vdso(mapping)))
             continue;
         struct module *module = modules_find(modules, mapping->start);
         if (!module || !same_mapping(&module->mapping, mapping))
             module = add_module(modules, mapping);
-        *LIST_PUSH(&scratch, &now) = module;
+        *LIST_PUSH(&scratch, &current) = module;
     }
-    modules->generation += modules->all.count != known || now.count != modules->mapped.count;
+    modules->generation +=
+        modules->all.count != old_count || current.count != modules->mapped.count;
     FOR_EACH (module, &modules->mapped)
         (*module)->mapped = false;
     modules->mapped.count = 0;
-    memset(modules->occupied, 0, sizeof(modules->occupied));
-    FOR_EACH (module, &now) {
+    memset(modules->address_filter, 0, sizeof(modules->address_filter));
+    FOR_EACH (module, &current) {
         (*module)->mapped = true;
-        mark_occupied(modules, &(*module)->mapping);
+        add_to_address_filter(modules, &(*module)->mapping);
         *LIST_PUSH(&modules->arena, &modules->mapped) = *module;
     }
 }
@@ -83,7 +84,7 @@ struct modules *modules_new(struct target *target, struct debug_info_cache *debu
 
 static void free_module(struct module *module)
 {
-    HASH_CLEAR(hh, module->sites);
+    HASH_CLEAR(hh, module->pc_cache);
     source_release(module);
     elf_file_close(&module->debug);
     elf_file_close(&module->mini_debug);
@@ -110,7 +111,7 @@ void modules_free(struct modules *modules)
         return;
     FOR_EACH (module, &modules->all)
         free_module(*module);
-    generated_clear(&modules->generated);
+    jit_clear(&modules->jit);
     arena_clear(&modules->arena);
     free(modules);
 }
@@ -166,7 +167,7 @@ static bool open_from_memory(struct module *module)
 {
     size_t size = min_u64(module->header.end - module->header.start, MAX_HEADER_COPY);
     char *bytes = arena_reserve(&module->arena, size);
-    size = target_read_some(module->owner->target, module->header.start, bytes, size);
+    size = target_read_some(module->modules->target, module->header.start, bytes, size);
     return elf_file_from_memory(&module->file, bytes, size, module->mapping.path);
 }
 
@@ -185,22 +186,22 @@ static bool find_bias(struct module *module)
 }
 
 /* A package that is installed again puts the same bytes under a new inode. */
-static bool open_twin(struct module *module)
+static bool open_reinstalled_file(struct module *module)
 {
     SCOPED_ARENA(scratch);
     const char *path = module->mapping.path, *id = elf_file_build_id(&module->file, &scratch);
-    struct elf_file twin = {0};
+    struct elf_file reinstalled = {0};
     if (!id ||
-        !elf_file_open(&twin,
-                       target_open_file(module->owner->target, mapping_plain_path(path, &scratch)),
-                       path))
+        !elf_file_open(
+            &reinstalled,
+            target_open_file(module->modules->target, mapping_plain_path(path, &scratch)), path))
         return false;
-    size_t compared = min_u64(min_u64(twin.size, module->file.size), HEADER_SIZE);
-    bool same = text_equal(elf_file_build_id(&twin, &scratch), id) &&
-                memcmp(twin.bytes, module->file.bytes, compared) == 0;
-    elf_file_close(same ? &module->file : &twin);
+    size_t compared = min_u64(min_u64(reinstalled.size, module->file.size), MODULE_HEADER_SIZE);
+    bool same = text_equal(elf_file_build_id(&reinstalled, &scratch), id) &&
+                memcmp(reinstalled.bytes, module->file.bytes, compared) == 0;
+    elf_file_close(same ? &module->file : &reinstalled);
     if (same)
-        module->file = twin;
+        module->file = reinstalled;
     return same;
 }
 
@@ -209,9 +210,10 @@ bool module_open(struct module *module)
     if (module->opened)
         return module->file.elf;
     module->opened = true;
-    int fd = target_open_mapped_file(module->owner->target, &module->mapping, module->header.start);
+    int fd =
+        target_open_mapped_file(module->modules->target, &module->mapping, module->header.start);
     if (!elf_file_open(&module->file, fd, module->mapping.path) && open_from_memory(module))
-        module->lacks_file = !is_vdso(&module->mapping) && !open_twin(module);
+        module->lacks_file = !is_vdso(&module->mapping) && !open_reinstalled_file(module);
     if (!find_bias(module)) {
         elf_file_close(&module->file);
         module->lacks_file = false;
@@ -220,7 +222,7 @@ bool module_open(struct module *module)
     module->build_id = elf_file_build_id(&module->file, &module->arena);
     module->exported = elf_file_symbols(&module->file, SHT_DYNSYM);
     if (!module->exported.count)
-        module->exported = image_read_symbols(module);
+        module->exported = dynsym_from_memory(module);
     return true;
 }
 
@@ -273,14 +275,14 @@ struct region module_segment_at(struct module *module, remote_addr address, bool
     return range;
 }
 
-struct site *module_site(struct module *module, remote_addr pc)
+struct pc_cache_entry *module_pc_cache_entry(struct module *module, remote_addr pc)
 {
-    struct site *site;
-    HASH_FIND(hh, module->sites, &pc, sizeof(pc), site);
-    if (!site) {
-        site = arena_alloc(&module->arena, sizeof(*site));
-        site->pc = pc;
-        HASH_ADD(hh, module->sites, pc, sizeof(pc), site);
+    struct pc_cache_entry *cached;
+    HASH_FIND(hh, module->pc_cache, &pc, sizeof(pc), cached);
+    if (!cached) {
+        cached = arena_alloc(&module->arena, sizeof(*cached));
+        cached->pc = pc;
+        HASH_ADD(hh, module->pc_cache, pc, sizeof(pc), cached);
     }
-    return site;
+    return cached;
 }

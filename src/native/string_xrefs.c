@@ -4,27 +4,29 @@
 #include "unwinder.h"
 
 /* Bytes that look like a jump can occur by chance, but not twice each way. */
-#define LEAST_JUMPS 2
+#define MIN_JUMPS 2
 
 /* From the file, or else from the target. */
-static struct region bytes_of(struct module *module, const Elf64_Phdr *segment, struct arena *arena)
+static struct region segment_bytes(struct module *module, const Elf64_Phdr *segment,
+                                   struct arena *arena)
 {
     struct region region = module_segment_at(module, module->bias + segment->p_vaddr, false);
     if (!region.bytes) {
-        uint8_t *copy = arena_reserve(arena, region.size = min_u64(region.size, MAX_IMAGE_PART));
-        region.size = target_read_some(module->owner->target, region.start, copy, region.size);
+        uint8_t *copy =
+            arena_reserve(arena, region.size = min_u64(region.size, MODULE_COPY_MAX_BYTES));
+        region.size = target_read_some(module->modules->target, region.start, copy, region.size);
         region.bytes = copy;
     }
     return region;
 }
 
-static address_list jumps_from(const struct region *text, struct region function,
+static address_list jumps_from(const struct region *code, struct region function,
                                struct arena *arena)
 {
-    if (!region_holds(text, function.start, function.size))
+    if (!region_holds(code, function.start, function.size))
         return (address_list){0};
-    function.bytes = text->bytes + (function.start - text->start);
-    return code_jumps_out(&function, arena);
+    function.bytes = code->bytes + (function.start - code->start);
+    return insn_jumps_out(&function, arena);
 }
 
 static size_t count_within(const address_list *addresses, const struct region *function)
@@ -35,7 +37,7 @@ static size_t count_within(const address_list *addresses, const struct region *f
     return count;
 }
 
-static bool add_new(region_list *functions, struct region function, struct arena *arena)
+static bool add_if_new(region_list *functions, struct region function, struct arena *arena)
 {
     FOR_EACH (known, functions) {
         if (known->start == function.start)
@@ -47,30 +49,30 @@ static bool add_new(region_list *functions, struct region function, struct arena
 }
 
 /* A function's hot part and its cold part each have a table entry, and jump into each other. */
-static void add_with_parts(struct unwinder *unwinder, const struct region *text,
-                           struct region function, region_list *found, struct arena *arena)
+static void add_with_split_parts(struct unwinder *unwinder, const struct region *code,
+                                 struct region function, region_list *found, struct arena *arena)
 {
     SCOPED_ARENA(scratch);
     region_list tried = {0};
-    if (!add_new(found, function, arena))
+    if (!add_if_new(found, function, arena))
         return;
-    address_list jumps = jumps_from(text, function, &scratch);
+    address_list jumps = jumps_from(code, function, &scratch);
     FOR_EACH (jump, &jumps) {
-        bool known = !region_holds(text, *jump, 1);
+        bool skip = !region_holds(code, *jump, 1);
         FOR_EACH (part, &tried)
-            known |= region_holds(part, *jump, 1);
-        struct region part = known ? (struct region){0} : cfi_function_at(unwinder, *jump);
-        if (!add_new(&tried, part, &scratch) || count_within(&jumps, &part) < LEAST_JUMPS)
+            skip |= region_holds(part, *jump, 1);
+        struct region part = skip ? (struct region){0} : cfi_function_at(unwinder, *jump);
+        if (!add_if_new(&tried, part, &scratch) || count_within(&jumps, &part) < MIN_JUMPS)
             continue;
-        address_list back = jumps_from(text, part, &scratch);
-        if (count_within(&back, &function) >= LEAST_JUMPS)
-            add_new(found, part, arena);
+        address_list jumps_back = jumps_from(code, part, &scratch);
+        if (count_within(&jumps_back, &function) >= MIN_JUMPS)
+            add_if_new(found, part, arena);
     }
 }
 
 /* The linker can merge a text into the end of a longer one, so each is a range. */
-static void find_texts(const struct region *data, const char *text, region_list *found,
-                       struct arena *arena)
+static void find_strings(const struct region *data, const char *text, region_list *found,
+                         struct arena *arena)
 {
     const uint8_t *end = data->bytes + data->size;
     for (const uint8_t *at = data->bytes; (at = memmem(at, (size_t)(end - at), text, strlen(text)));
@@ -87,24 +89,25 @@ region_list find_string_xrefs(struct unwinder *unwinder, struct module *module, 
                               struct arena *arena)
 {
     SCOPED_ARENA(scratch);
-    region_list functions = {0}, texts = {0};
+    region_list functions = {0}, strings = {0};
     struct region code = {0};
     module_open(module);
     FOR_EACH (segment, &module->file.segments) {
         if (segment->p_type != PT_LOAD || segment->p_flags & PF_W)
             continue;
-        struct region bytes = bytes_of(module, segment, &scratch);
+        struct region bytes = segment_bytes(module, segment, &scratch);
         if (region_holds(&bytes,
                          module->mapping.start + (module->mapping.end - module->mapping.start) / 2,
                          1))
             code = bytes;
         if (bytes.size)
-            find_texts(&bytes, text, &texts, &scratch);
+            find_strings(&bytes, text, &strings, &scratch);
     }
-    FOR_EACH (place, &texts) {
-        address_list users = code_referring_to(&code, place, &scratch);
-        FOR_EACH (user, &users)
-            add_with_parts(unwinder, &code, cfi_function_at(unwinder, *user), &functions, arena);
+    FOR_EACH (string, &strings) {
+        address_list xrefs = insn_find_xrefs(&code, string, &scratch);
+        FOR_EACH (xref, &xrefs)
+            add_with_split_parts(unwinder, &code, cfi_function_at(unwinder, *xref), &functions,
+                                 arena);
     }
     return functions;
 }

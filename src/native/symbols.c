@@ -7,17 +7,17 @@
 #include "module.h"
 
 /* The start-up files have some. */
-#define FEW_STATICS 20
+#define STARTUP_MAX_STATICS 20
 
-typedef LIST(struct naming *) naming_list;
+typedef LIST(struct symbolization *) symbolization_list;
 
 /* The richest table that the module has. */
 static struct symbol_table static_symbols(struct module *module)
 {
     struct symbol_table table = elf_file_symbols(&module->file, SHT_SYMTAB);
-    if (!table.count && module_debug_file(module))
+    if (!table.count && debug_file_find(module))
         table = elf_file_symbols(&module->debug, SHT_SYMTAB);
-    if (!table.count && module_mini_debug_file(module))
+    if (!table.count && debug_file_find_mini(module))
         table = elf_file_symbols(&module->mini_debug, SHT_SYMTAB);
     return table;
 }
@@ -28,7 +28,8 @@ bool module_has_static_symbols(struct module *module)
     struct symbol_table table = module_open(module) ? static_symbols(module) : module->exported;
     size_t statics = 0;
     FOR_EACH (symbol, &table) {
-        if (symbol->st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC) && ++statics > FEW_STATICS)
+        if (symbol->st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC) &&
+            ++statics > STARTUP_MAX_STATICS)
             return true;
     }
     return false;
@@ -60,19 +61,19 @@ void module_find_symbols(struct module *module, const char *const *names, size_t
     }
 }
 
-static const char *name_variable(struct symbol_table table, uint64_t address, size_t size,
-                                 struct arena *arena)
+static const char *symbolize_variable(struct symbol_table table, uint64_t address, size_t size,
+                                      struct arena *arena)
 {
     FOR_EACH (symbol, &table) {
         uint64_t offset = address - symbol->st_value;
         if (offset >= symbol->st_size || ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT ||
             symbol->st_shndx == SHN_UNDEF)
             continue;
-        struct frame named = {0};
-        demangle_into(&named, symbol_table_name(&table, symbol), arena);
-        return named.function && symbol->st_size > size
-                   ? arena_printf(arena, "%s+0x%" PRIx64, named.function, offset)
-                   : named.function;
+        struct frame demangled = {0};
+        demangle_into(&demangled, symbol_table_name(&table, symbol), arena);
+        return demangled.function && symbol->st_size > size
+                   ? arena_printf(arena, "%s+0x%" PRIx64, demangled.function, offset)
+                   : demangled.function;
     }
     return NULL;
 }
@@ -89,36 +90,38 @@ const char *modules_name_variable(struct modules *modules, remote_addr address, 
         struct module *module = *item;
         if (mapping && module->mapping.inode == mapping->inode && mapping->inode &&
             module_has_data_at(module, address))
-            return name_variable(module->exported, address - module->bias, size, arena)
-                       ?: name_variable(static_symbols(module), address - module->bias, size,
-                                        arena);
+            return symbolize_variable(module->exported, address - module->bias, size, arena)
+                       ?: symbolize_variable(static_symbols(module), address - module->bias, size,
+                                             arena);
     }
     return NULL;
 }
 
 /* Among aliases, the name that a programmer would have typed: read, not __libc_read. */
-static bool is_better(const Elf64_Sym *symbol, const char *name, const struct naming *naming)
+static bool is_better_symbol(const Elf64_Sym *symbol, const char *name,
+                             const struct symbolization *symbolization)
 {
-    const Elf64_Sym *rival = naming->symbol;
-    if (!rival)
+    const Elf64_Sym *best = symbolization->symbol;
+    if (!best)
         return true;
-    if (symbol->st_value != rival->st_value)
-        return symbol->st_value > rival->st_value;
-    size_t marks = strspn(name, "_"), rival_marks = strspn(naming->symbol_name, "_");
-    if (marks != rival_marks)
-        return marks < rival_marks;
+    if (symbol->st_value != best->st_value)
+        return symbol->st_value > best->st_value;
+    size_t underscores = strspn(name, "_"),
+           best_underscores = strspn(symbolization->symbol_name, "_");
+    if (underscores != best_underscores)
+        return underscores < best_underscores;
     bool local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL;
-    if (local != (ELF64_ST_BIND(rival->st_info) == STB_LOCAL))
+    if (local != (ELF64_ST_BIND(best->st_info) == STB_LOCAL))
         return !local;
-    return strcspn(name, "@") < strcspn(naming->symbol_name, "@");
+    return strcspn(name, "@") < strcspn(symbolization->symbol_name, "@");
 }
 
-static size_t first_at_or_above(const naming_list *namings, uint64_t address)
+static size_t lower_bound(const symbolization_list *symbolizations, uint64_t address)
 {
-    size_t low = 0, high = namings->count;
+    size_t low = 0, high = symbolizations->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (namings->items[middle]->lookup < address)
+        if (symbolizations->items[middle]->lookup_pc < address)
             low = middle + 1;
         else
             high = middle;
@@ -127,53 +130,54 @@ static size_t first_at_or_above(const naming_list *namings, uint64_t address)
 }
 
 /* A symbol names only the bytes that its size covers. */
-static void match_symbols(struct symbol_table table, const naming_list *namings)
+static void match_symbols(struct symbol_table table, const symbolization_list *symbolizations)
 {
     FOR_EACH (symbol, &table) {
         int type = ELF64_ST_TYPE(symbol->st_info);
         if (!symbol->st_size || symbol->st_shndx == SHN_UNDEF ||
             (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
             continue;
-        for (size_t i = first_at_or_above(namings, symbol->st_value);
-             i < namings->count && namings->items[i]->lookup - symbol->st_value < symbol->st_size;
+        for (size_t i = lower_bound(symbolizations, symbol->st_value);
+             i < symbolizations->count &&
+             symbolizations->items[i]->lookup_pc - symbol->st_value < symbol->st_size;
              i++) {
             const char *name = symbol_table_name(&table, symbol);
-            if (*name && is_better(symbol, name, namings->items[i])) {
-                namings->items[i]->symbol = symbol;
-                namings->items[i]->symbol_name = name;
+            if (*name && is_better_symbol(symbol, name, symbolizations->items[i])) {
+                symbolizations->items[i]->symbol = symbol;
+                symbolizations->items[i]->symbol_name = name;
             }
         }
     }
 }
 
-static void make_frames(struct module *module, const struct site *site, struct naming *naming,
-                        bool with_lines)
+static void make_frames(struct module *module, const struct pc_cache_entry *cached,
+                        struct symbolization *symbolization, bool with_lines)
 {
     SCOPED_ARENA(scratch);
     struct arena *arena = &module->arena;
-    source_locations locations = {0};
-    if (with_lines && module->file.elf && site->kind != SITE_SIGNAL_RETURN)
-        locations = source_find(module, naming->lookup, &scratch);
+    source_location_list locations = {0};
+    if (with_lines && module->file.elf && cached->kind != PC_SIGNAL_RETURN)
+        locations = source_find(module, symbolization->lookup_pc, &scratch);
     if (!locations.count)
         LIST_PUSH(&scratch, &locations);
 
-    naming->frames.items = arena_alloc(arena, locations.count * sizeof(struct frame));
+    symbolization->frames.items = arena_alloc(arena, locations.count * sizeof(struct frame));
     FOR_EACH (location, &locations) {
-        struct frame *frame = &naming->frames.items[naming->frames.count++];
+        struct frame *frame = &symbolization->frames.items[symbolization->frames.count++];
         *frame = (struct frame){
             .kind = FRAME_NATIVE,
             .module = module->mapping.path,
             .build_id = module->build_id,
-            .address = site->pc,
-            .offset = site->pc - module->bias,
-            .inlined = naming->frames.count < locations.count,
+            .address = cached->pc,
+            .offset = cached->pc - module->bias,
+            .inlined = symbolization->frames.count < locations.count,
         };
         if (location->file && location->line > 0) {
             frame->file = location->file;
             frame->line = location->line;
         }
-        const char *name = frame->inlined ? NULL : naming->symbol_name;
-        if (site->kind == SITE_SIGNAL_RETURN)
+        const char *name = frame->inlined ? NULL : symbolization->symbol_name;
+        if (cached->kind == PC_SIGNAL_RETURN)
             frame->function = frame->full_function = "<signal handler called>";
         else
             demangle_into(frame, name ?: location->function, arena);
@@ -182,94 +186,97 @@ static void make_frames(struct module *module, const struct site *site, struct n
 
 void symbolize_request(struct modules *modules, struct native_stack *stack)
 {
-    FOR_EACH (call, &stack->frames) {
-        struct module *module = call->module;
-        if (call->generated)
-            call->generated_frame = generated_frame(&modules->generated, modules, call);
-        if (!module || call->generated)
+    FOR_EACH (native_frame, &stack->frames) {
+        struct module *module = native_frame->module;
+        if (native_frame->generated)
+            native_frame->generated_frame = jit_symbolize(&modules->jit, modules, native_frame);
+        if (!module || native_frame->generated)
             continue;
-        struct site *site = module_site(module, call->pc);
-        struct naming *naming = &site->namings[call->interrupted];
-        if (!naming->requested) {
+        struct pc_cache_entry *cached = module_pc_cache_entry(module, native_frame->pc);
+        struct symbolization *symbolization = &cached->symbolizations[native_frame->interrupted];
+        if (!symbolization->requested) {
             module_open(module);
             /* A coroutine's root is made to look like a return address, but follows no call. */
-            bool exact = call->interrupted || site->kind == SITE_COROUTINE_ROOT;
-            naming->requested = true;
-            naming->lookup = call->pc - module->bias - !exact;
-            *LIST_PUSH(&module->arena, &module->unnamed) = site;
+            bool exact = native_frame->interrupted || cached->kind == PC_COROUTINE_ROOT;
+            symbolization->requested = true;
+            symbolization->lookup_pc = native_frame->pc - module->bias - !exact;
+            *LIST_PUSH(&module->arena, &module->pending_pcs) = cached;
         }
     }
 }
 
-static int compare_namings(const void *a, const void *b)
+static int compare_lookup_pcs(const void *a, const void *b)
 {
-    return compare_u64((*(struct naming *const *)a)->lookup, (*(struct naming *const *)b)->lookup);
+    return compare_u64((*(struct symbolization *const *)a)->lookup_pc,
+                       (*(struct symbolization *const *)b)->lookup_pc);
 }
 
-static bool is_pending(const struct naming *naming)
+static bool is_pending(const struct symbolization *symbolization)
 {
-    return naming->requested && !naming->frames.count;
+    return symbolization->requested && !symbolization->frames.count;
 }
 
 /* A sampler keeps meeting new addresses in functions that it knows. Those need no pass. */
-static bool match_known_symbol(const struct module *module, struct naming *naming)
+static bool match_known_symbol(const struct module *module, struct symbolization *symbolization)
 {
-    FOR_EACH (item, &module->named) {
-        const struct naming *known = *item;
-        if (naming->lookup - known->symbol->st_value < known->symbol->st_size &&
-            is_better(known->symbol, known->symbol_name, naming)) {
-            naming->symbol = known->symbol;
-            naming->symbol_name = known->symbol_name;
+    FOR_EACH (item, &module->matched) {
+        const struct symbolization *known = *item;
+        if (symbolization->lookup_pc - known->symbol->st_value < known->symbol->st_size &&
+            is_better_symbol(known->symbol, known->symbol_name, symbolization)) {
+            symbolization->symbol = known->symbol;
+            symbolization->symbol_name = known->symbol_name;
         }
     }
-    return naming->symbol;
+    return symbolization->symbol;
 }
 
 static void resolve_module(struct module *module, bool with_lines)
 {
     SCOPED_ARENA(scratch);
-    naming_list namings = {0};
-    FOR_EACH (site, &module->unnamed) {
-        for (size_t i = 0; i < COUNT_OF((*site)->namings); i++) {
-            if (is_pending(&(*site)->namings[i]) &&
-                !match_known_symbol(module, &(*site)->namings[i]))
-                *LIST_PUSH(&scratch, &namings) = &(*site)->namings[i];
+    symbolization_list symbolizations = {0};
+    FOR_EACH (cached, &module->pending_pcs) {
+        for (size_t i = 0; i < COUNT_OF((*cached)->symbolizations); i++) {
+            if (is_pending(&(*cached)->symbolizations[i]) &&
+                !match_known_symbol(module, &(*cached)->symbolizations[i]))
+                *LIST_PUSH(&scratch, &symbolizations) = &(*cached)->symbolizations[i];
         }
     }
-    LIST_SORT(&namings, compare_namings);
-    if (module->file.elf && namings.count) {
-        match_symbols(module->exported, &namings);
-        match_symbols(static_symbols(module), &namings);
+    LIST_SORT(&symbolizations, compare_lookup_pcs);
+    if (module->file.elf && symbolizations.count) {
+        match_symbols(module->exported, &symbolizations);
+        match_symbols(static_symbols(module), &symbolizations);
     }
-    FOR_EACH (naming, &namings) {
-        if ((*naming)->symbol &&
-            (naming == namings.items || naming[0]->symbol != naming[-1]->symbol))
-            *LIST_PUSH(&module->arena, &module->named) = *naming;
+    FOR_EACH (symbolization, &symbolizations) {
+        if ((*symbolization)->symbol && (symbolization == symbolizations.items ||
+                                         symbolization[0]->symbol != symbolization[-1]->symbol))
+            *LIST_PUSH(&module->arena, &module->matched) = *symbolization;
     }
-    FOR_EACH (site, &module->unnamed) {
-        for (size_t i = 0; i < COUNT_OF((*site)->namings); i++) {
-            if (is_pending(&(*site)->namings[i]))
-                make_frames(module, *site, &(*site)->namings[i], with_lines);
+    FOR_EACH (cached, &module->pending_pcs) {
+        for (size_t i = 0; i < COUNT_OF((*cached)->symbolizations); i++) {
+            if (is_pending(&(*cached)->symbolizations[i]))
+                make_frames(module, *cached, &(*cached)->symbolizations[i], with_lines);
         }
     }
-    module->unnamed.count = 0;
+    module->pending_pcs.count = 0;
 }
 
 void symbolize_resolve(struct modules *modules, bool with_lines)
 {
-    modules->generated.fresh = false;
+    modules->jit.up_to_date = false;
     FOR_EACH (module, &modules->all) {
-        if ((*module)->unnamed.count)
+        if ((*module)->pending_pcs.count)
             resolve_module(*module, with_lines);
     }
 }
 
-size_t symbolize_result(const struct native_frame *call, const struct frame **frames)
+size_t symbolize_result(const struct native_frame *native_frame, const struct frame **frames)
 {
-    *frames = call->generated_frame;
-    if (!call->module || call->generated)
-        return call->generated;
-    const struct naming *naming = &module_site(call->module, call->pc)->namings[call->interrupted];
-    *frames = naming->frames.items;
-    return naming->frames.count;
+    *frames = native_frame->generated_frame;
+    if (!native_frame->module || native_frame->generated)
+        return native_frame->generated;
+    const struct symbolization *symbolization =
+        &module_pc_cache_entry(native_frame->module, native_frame->pc)
+             ->symbolizations[native_frame->interrupted];
+    *frames = symbolization->frames.items;
+    return symbolization->frames.count;
 }

@@ -4,17 +4,17 @@
 
 #include "unwinder.h"
 
-#define MAX_CALLS 1000000
+#define MAX_NATIVE_FRAMES 1000000
 /* A stack grows one way. Only a signal handler or a switch of stacks lets a walk move back. */
 #define MAX_STACK_SWITCHES 64
 
-struct walk {
+struct unwind_walk {
     struct unwinder *unwinder;
     struct arena *arena;
     struct native_stack stack;
-    struct position at;
+    struct unwind_cursor cursor;
     bool guessed;
-    int switches;
+    int stack_switches;
 };
 
 struct unwinder *unwinder_new(struct target *target, struct modules *modules)
@@ -36,69 +36,70 @@ void unwinder_free(struct unwinder *unwinder)
     free(unwinder);
 }
 
-static bool cut_at(struct walk *walk, const char *reason, remote_addr address)
+static bool truncate_at(struct unwind_walk *walk, const char *reason, remote_addr address)
 {
     walk->stack.truncated = arena_printf(walk->arena, "%s 0x%" PRIx64, reason, address);
     return false;
 }
 
-static bool step_out_of_handler(struct walk *walk, struct position *to)
+static bool step_over_signal_frame(struct unwind_walk *walk, struct unwind_cursor *to)
 {
-    uint64_t context[CODE_SIGNAL_CONTEXT_WORDS];
-    remote_addr sp = position_sp(&walk->at);
+    uint64_t context[INSN_UCONTEXT_WORDS];
+    remote_addr sp = cursor_sp(&walk->cursor);
     for (size_t i = 0; i < COUNT_OF(context); i++) {
         if (!unwinder_read_stack(walk->unwinder, sp + i * sizeof(context[0]), &context[i]))
-            return cut_at(walk, "cannot read the signal's context at", sp);
+            return truncate_at(walk, "cannot read the signal's context at", sp);
     }
-    *to = (struct position){.registers = code_signal_registers(context), .interrupted = true};
+    *to =
+        (struct unwind_cursor){.registers = insn_ucontext_registers(context), .interrupted = true};
     return true;
 }
 
-static bool step_to_caller(struct walk *walk, struct position *to)
+static bool step_to_caller(struct unwind_walk *walk, struct unwind_cursor *to)
 {
-    enum step step = cfi_step(walk->unwinder, &walk->at, to);
+    enum step_result step = cfi_step(walk->unwinder, &walk->cursor, to);
     if (step == STEP_DONE || step == STEP_ROOT)
         return step == STEP_DONE;
     walk->stack.lacked_register |= step == STEP_NEEDS_REGISTER;
-    if (guess_step(walk->unwinder, &walk->at, step, to)) {
+    if (guess_step(walk->unwinder, &walk->cursor, step, to)) {
         walk->guessed = true;
         return true;
     }
     const char *reason = step == STEP_NO_TABLE         ? "no unwind information at"
                          : step == STEP_NEEDS_REGISTER ? "an unknown register is needed at"
                                                        : "corrupt stack: cannot find the caller of";
-    return cut_at(walk, reason, position_pc(&walk->at));
+    return truncate_at(walk, reason, cursor_pc(&walk->cursor));
 }
 
-static bool check_direction(struct walk *walk, const struct position *to)
+static bool check_direction(struct unwind_walk *walk, const struct unwind_cursor *to)
 {
     struct unwinder *unwinder = walk->unwinder;
-    remote_addr sp = position_sp(&walk->at), next = position_sp(to);
+    remote_addr sp = cursor_sp(&walk->cursor), next = cursor_sp(to);
     /* Code that keeps its return address in a register, as vfork does, has an empty frame. */
-    if (next > sp || (next == sp && walk->at.interrupted))
+    if (next > sp || (next == sp && walk->cursor.interrupted))
         return true;
     bool other_stack = to->interrupted || !region_holds(&unwinder->stack, next, 1);
-    if (other_stack && next != sp && ++walk->switches <= MAX_STACK_SWITCHES)
+    if (other_stack && next != sp && ++walk->stack_switches <= MAX_STACK_SWITCHES)
         return true;
-    return cut_at(walk, "corrupt stack: the frames loop at", position_pc(&walk->at));
+    return truncate_at(walk, "corrupt stack: the frames loop at", cursor_pc(&walk->cursor));
 }
 
-static bool check_return_address(struct walk *walk, remote_addr pc)
+static bool check_return_address(struct unwind_walk *walk, remote_addr pc)
 {
     if (!unwinder_is_code(walk->unwinder, pc - 1)) {
         walk->stack.met_unknown_code = true;
-        return cut_at(walk, "corrupt stack: there is no code at the return address", pc);
+        return truncate_at(walk, "corrupt stack: there is no code at the return address", pc);
     }
-    if (unwinder_examine(walk->unwinder, pc) == SITE_PLAIN)
-        return cut_at(walk, "corrupt or hand-made stack: no call returns to", pc);
+    if (unwinder_classify_pc(walk->unwinder, pc) == PC_OTHER)
+        return truncate_at(walk, "corrupt or hand-made stack: no call returns to", pc);
     return true;
 }
 
 /* With the thread still in place, a walk that has come to another stack can copy that too. */
-static void follow_stack(struct walk *walk)
+static void copy_stack_if_switched(struct unwind_walk *walk)
 {
     struct unwinder *unwinder = walk->unwinder;
-    remote_addr sp = position_sp(&walk->at);
+    remote_addr sp = cursor_sp(&walk->cursor);
     if (!unwinder->input->in_place_until || region_holds(&unwinder->stack, sp, 1))
         return;
     struct region copy =
@@ -108,38 +109,38 @@ static void follow_stack(struct walk *walk)
 }
 
 /* Records the call that the walk is at and moves to its caller. False at the end. */
-static bool advance(struct walk *walk)
+static bool unwind_frame(struct unwind_walk *walk)
 {
     struct unwinder *unwinder = walk->unwinder;
-    remote_addr pc = position_pc(&walk->at);
-    bool is_code = !walk->at.interrupted || unwinder_is_code(unwinder, pc);
-    int kind = is_code ? unwinder_examine(unwinder, pc) : SITE_PLAIN;
+    remote_addr pc = cursor_pc(&walk->cursor);
+    bool is_code = !walk->cursor.interrupted || unwinder_is_code(unwinder, pc);
+    int kind = is_code ? unwinder_classify_pc(unwinder, pc) : PC_OTHER;
     walk->stack.met_unknown_code |= !is_code;
-    struct module *module = modules_find(unwinder->modules, pc - !walk->at.interrupted);
+    struct module *module = modules_find(unwinder->modules, pc - !walk->cursor.interrupted);
     *LIST_PUSH(walk->arena, &walk->stack.frames) = (struct native_frame){
         .pc = pc,
-        .sp = position_sp(&walk->at),
+        .sp = cursor_sp(&walk->cursor),
         .module = module,
         .generated = is_code && !(module && module_open(module)),
-        .interrupted = walk->at.interrupted,
+        .interrupted = walk->cursor.interrupted,
         .guessed = walk->guessed,
-        .signal_return = kind == SITE_SIGNAL_RETURN,
+        .signal_return = kind == PC_SIGNAL_RETURN,
     };
-    walk->stack.on_coroutine = kind == SITE_COROUTINE_ROOT;
+    walk->stack.on_coroutine = kind == PC_COROUTINE_ROOT;
     if (walk->stack.on_coroutine)
         return false;
-    if (walk->stack.frames.count == MAX_CALLS)
-        return cut_at(walk, "more than 1,000,000 frames; the last is at", pc);
+    if (walk->stack.frames.count == MAX_NATIVE_FRAMES)
+        return truncate_at(walk, "more than 1,000,000 frames; the last is at", pc);
     if (unwinder->input->in_place_until && clock_now() > unwinder->input->in_place_until)
-        return cut_at(walk, "--timeout ran out while unwinding in place, at", pc);
+        return truncate_at(walk, "--timeout ran out while unwinding in place, at", pc);
 
-    follow_stack(walk);
-    struct position next;
-    if (!(kind == SITE_SIGNAL_RETURN ? step_out_of_handler : step_to_caller)(walk, &next) ||
+    copy_stack_if_switched(walk);
+    struct unwind_cursor next;
+    if (!(kind == PC_SIGNAL_RETURN ? step_over_signal_frame : step_to_caller)(walk, &next) ||
         !check_direction(walk, &next) ||
-        (!next.interrupted && !check_return_address(walk, position_pc(&next))))
+        (!next.interrupted && !check_return_address(walk, cursor_pc(&next))))
         return false;
-    walk->at = next;
+    walk->cursor = next;
     return true;
 }
 
@@ -158,12 +159,12 @@ struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input 
     unwinder->stack = input->stack;
     unwinder->read_outside_copy = false;
 
-    struct walk walk = {
+    struct unwind_walk walk = {
         .unwinder = unwinder,
         .arena = arena,
-        .at = {.registers = lwp->registers, .interrupted = true},
+        .cursor = {.registers = lwp->registers, .interrupted = true},
     };
-    while (advance(&walk))
+    while (unwind_frame(&walk))
         continue;
 
     walk.stack.read_outside_copy = unwinder->read_outside_copy;

@@ -14,44 +14,44 @@ int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *t
                         unw_proc_info_t *info, int need_unwind_info, void *argument);
 
 /* An entry point's code is a few instructions and one call. */
-#define ENTRY_POINT_REACH 64
-#define TABLE_HEADER_SIZE 12
-#define ENTRY_SIZE sizeof(struct frame_entry)
+#define ENTRY_POINT_MAX_BYTES 64
+#define EH_FRAME_HDR_SIZE 12
+#define ENTRY_SIZE sizeof(struct eh_frame_index_entry)
 /* libunwind reads a table as the target's memory, so one of ours is put where there can be none. */
-#define BUILT_TABLE_AT UINT64_C(0x8000000000000000)
+#define BUILT_INDEX_ADDRESS UINT64_C(0x8000000000000000)
 
 /* A step that libunwind took once, in a form that is much faster to repeat. */
-struct step_rule {
-    int base; /* the register that gives the frame's top */
-    uint64_t size;
+struct cfi_rule {
+    int cfa_register; /* the register that gives the frame's top */
+    uint64_t cfa_offset;
     uint32_t saved;
-    uint32_t depths[MAX_REGISTERS]; /* below the top */
+    uint32_t saved_below_cfa[MAX_REGISTERS]; /* below the top */
 };
 
-static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
-                         void *argument)
+static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+                      void *argument)
 {
     (void)space;
     struct unwinder *unwinder = argument;
     if (write)
         return -UNW_EINVAL;
-    uint64_t index = (address - BUILT_TABLE_AT) / ENTRY_SIZE;
-    if (unwinder->searching && index < unwinder->module->frame_table.entries.count) {
-        memcpy(value, &unwinder->module->frame_table.entries.items[index], sizeof(*value));
+    uint64_t index = (address - BUILT_INDEX_ADDRESS) / ENTRY_SIZE;
+    if (unwinder->in_fde_lookup && index < unwinder->module->eh_frame_index.entries.count) {
+        memcpy(value, &unwinder->module->eh_frame_index.entries.items[index], sizeof(*value));
         return 0;
     }
     if (!region_holds(&unwinder->stack, address, 1) &&
         unwinder_read_tables(unwinder, address, value))
         return 0;
-    if (unwinder->searching)
+    if (unwinder->in_fde_lookup)
         return -UNW_EINVAL;
     unwinder->stack_reads++;
     unwinder->last_stack_read = address;
     return unwinder_read_stack(unwinder, address, value) ? 0 : -UNW_EINVAL;
 }
 
-static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
-                           int write, void *argument)
+static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
+                      void *argument)
 {
     (void)space;
     struct unwinder *unwinder = argument;
@@ -65,8 +65,8 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     return 0;
 }
 
-static unw_dyn_info_t table_at(const struct module *module, remote_addr base, remote_addr entries,
-                               size_t count)
+static unw_dyn_info_t remote_table(const struct module *module, remote_addr base,
+                                   remote_addr entries, size_t count)
 {
     return (unw_dyn_info_t){
         .start_ip = module->mapping.start,
@@ -78,13 +78,13 @@ static unw_dyn_info_t table_at(const struct module *module, remote_addr base, re
     };
 }
 
-static bool describe_built_table(struct module *module, unw_dyn_info_t *table)
+static bool describe_built_index(struct module *module, unw_dyn_info_t *table)
 {
-    if (!module->frame_table.built)
-        frame_table_build(module);
-    *table = table_at(module, module->frame_table.base, BUILT_TABLE_AT,
-                      module->frame_table.entries.count);
-    return module->frame_table.entries.count;
+    if (!module->eh_frame_index.built)
+        eh_frame_index_build(module);
+    *table = remote_table(module, module->eh_frame_index.base, BUILT_INDEX_ADDRESS,
+                          module->eh_frame_index.entries.count);
+    return module->eh_frame_index.entries.count;
 }
 
 /* Describes the sorted table that follows the header of .eh_frame_hdr. */
@@ -94,34 +94,36 @@ static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
     const Elf64_Phdr *segment =
         module && module_open(module) ? elf_file_segment(&module->file, PT_GNU_EH_FRAME) : NULL;
     if (!segment)
-        return module && module->file.elf && describe_built_table(module, table);
+        return module && module->file.elf && describe_built_index(module, table);
     remote_addr header = module->bias + segment->p_vaddr;
     uint64_t words[2];
     if (!unwinder_read_tables(unwinder, header, &words[0]) ||
         !unwinder_read_tables(unwinder, header + 8, &words[1]))
         return false;
-    struct reader reader = reader_of(words, TABLE_HEADER_SIZE);
-    uint64_t version = reader_uint(&reader, 1), pointer_form = reader_uint(&reader, 1) & 0x0f;
-    uint64_t count_form = reader_uint(&reader, 1), table_form = reader_uint(&reader, 1);
+    struct reader reader = reader_of(words, EH_FRAME_HDR_SIZE);
+    uint64_t version = reader_uint(&reader, 1), pointer_encoding = reader_uint(&reader, 1) & 0x0f;
+    uint64_t count_encoding = reader_uint(&reader, 1), table_encoding = reader_uint(&reader, 1);
     uint64_t count = reader_uint_at(&reader, 8, 4);
-    if (version != 1 || (pointer_form != DW_EH_PE_sdata4 && pointer_form != DW_EH_PE_udata4) ||
-        count_form != DW_EH_PE_udata4 || table_form != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
-        TABLE_HEADER_SIZE + count * ENTRY_SIZE > segment->p_memsz)
+    if (version != 1 ||
+        (pointer_encoding != DW_EH_PE_sdata4 && pointer_encoding != DW_EH_PE_udata4) ||
+        count_encoding != DW_EH_PE_udata4 ||
+        table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
+        EH_FRAME_HDR_SIZE + count * ENTRY_SIZE > segment->p_memsz)
         return false;
-    *table = table_at(module, header, header + TABLE_HEADER_SIZE, count);
+    *table = remote_table(module, header, header + EH_FRAME_HDR_SIZE, count);
     return true;
 }
 
 /* libunwind-ptrace's own version rereads the maps file and opens modules by name. */
-static int find_procedure(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
+static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
                           int need_unwind_info, void *argument)
 {
     struct unwinder *unwinder = argument;
     unw_dyn_info_t table;
-    unwinder->searching = true;
+    unwinder->in_fde_lookup = true;
     bool found = describe_table(unwinder, &table) && ip >= table.start_ip && ip < table.end_ip &&
                  search_unwind_table(space, ip, &table, info, need_unwind_info, argument) >= 0;
-    unwinder->searching = false;
+    unwinder->in_fde_lookup = false;
     if (found)
         return 0;
     /* Not -UNW_ENOINFO: libunwind would then guess, and not say so. */
@@ -129,7 +131,7 @@ static int find_procedure(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
     return -UNW_EINVAL;
 }
 
-static int find_dynamic_list(unw_addr_space_t space, unw_word_t *list, void *argument)
+static int get_dyn_info_list_addr(unw_addr_space_t space, unw_word_t *list, void *argument)
 {
     (void)space;
     (void)argument;
@@ -140,10 +142,10 @@ static int find_dynamic_list(unw_addr_space_t space, unw_word_t *list, void *arg
 void cfi_open(struct unwinder *unwinder)
 {
     unw_accessors_t accessors = _UPT_accessors;
-    accessors.find_proc_info = find_procedure;
-    accessors.get_dyn_info_list_addr = find_dynamic_list;
-    accessors.access_mem = access_memory;
-    accessors.access_reg = access_register;
+    accessors.find_proc_info = find_proc_info;
+    accessors.get_dyn_info_list_addr = get_dyn_info_list_addr;
+    accessors.access_mem = access_mem;
+    accessors.access_reg = access_reg;
     /* Unwinding calls none of these, and they would take our argument for their handle. */
     accessors.access_fpreg = NULL;
     accessors.get_proc_name = NULL;
@@ -164,14 +166,14 @@ void cfi_flush(struct unwinder *unwinder)
 
 /* Returns the address whose table entry applies. A call can be a function's last instruction, so a
  * return address may already belong to the next one. */
-static remote_addr begin_step(struct unwinder *unwinder, const struct position *position)
+static remote_addr begin_step(struct unwinder *unwinder, const struct unwind_cursor *cursor)
 {
-    remote_addr pc = position_pc(position) - !position->interrupted;
+    remote_addr pc = cursor_pc(cursor) - !cursor->interrupted;
     struct module *module = modules_find(unwinder->modules, pc);
     if (module != unwinder->module)
-        unwinder->tables = (struct region){0};
+        unwinder->last_segment = (struct region){0};
     unwinder->module = module;
-    unwinder->registers = position->registers;
+    unwinder->registers = cursor->registers;
     unwinder->registers.value[arch.pc] = pc;
     unwinder->failure = STEP_FAILED;
     unwinder->stack_reads = 0;
@@ -184,78 +186,80 @@ static bool is_entry_point(struct unwinder *unwinder, remote_addr pc)
     struct module *module = unwinder->module;
     const Elf64_Ehdr *header =
         module && module_open(module) ? elf64_getehdr(module->file.elf) : NULL;
-    if (!header || pc - module->bias - header->e_entry >= ENTRY_POINT_REACH)
+    if (!header || pc - module->bias - header->e_entry >= ENTRY_POINT_MAX_BYTES)
         return false;
     /* In a plain library the entry address is left over and means nothing. */
     return module->bias + header->e_entry == target_facts(unwinder->target)->entry ||
            text_starts_with(text_basename(module_path(module)), "ld-");
 }
 
-static bool is_root_without_table(struct unwinder *unwinder, const struct position *position,
+static bool is_root_without_table(struct unwinder *unwinder, const struct unwind_cursor *cursor,
                                   remote_addr pc)
 {
-    struct code_window code = unwinder_read_code(unwinder, position_pc(position));
-    return is_entry_point(unwinder, pc) || code_ends_thread(&code);
+    struct insn_window code = unwinder_read_code(unwinder, cursor_pc(cursor));
+    return is_entry_point(unwinder, pc) || insn_is_thread_root(&code);
 }
 
 /* Notes what libunwind has just done, if it was a step of the usual kind: the frame's top is the
  * stack or frame pointer plus a constant, and all that was saved lies at a constant below that. */
-static struct step_rule *learn_rule(struct unwinder *unwinder, unw_cursor_t *cursor)
+static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *libunwind)
 {
-    uint32_t others = unwinder->registers_read & ~(1U << arch.pc | 1U << arch.sp);
-    unw_word_t top;
-    if (unwinder->stack_reads != 1 || (others && others != 1U << arch.fp) ||
-        unw_get_reg(cursor, arch.sp, &top) != 0)
+    uint32_t other_registers = unwinder->registers_read & ~(1U << arch.pc | 1U << arch.sp);
+    unw_word_t cfa;
+    if (unwinder->stack_reads != 1 || (other_registers && other_registers != 1U << arch.fp) ||
+        unw_get_reg(libunwind, arch.sp, &cfa) != 0)
         return NULL;
-    struct step_rule rule = {.base = others ? arch.fp : arch.sp, .saved = 1U << arch.pc};
-    rule.size = top - unwinder->registers.value[rule.base];
-    rule.depths[arch.pc] = (uint32_t)(top - unwinder->last_stack_read);
+    struct cfi_rule rule = {.cfa_register = other_registers ? arch.fp : arch.sp,
+                            .saved = 1U << arch.pc};
+    rule.cfa_offset = cfa - unwinder->registers.value[rule.cfa_register];
+    rule.saved_below_cfa[arch.pc] = (uint32_t)(cfa - unwinder->last_stack_read);
     for (uint32_t left = arch.preserved; left; left &= left - 1) {
         int number = __builtin_ctz(left);
-        unw_save_loc_t place;
-        if (unw_get_save_loc(cursor, number, &place) != 0)
+        unw_save_loc_t save_loc;
+        if (unw_get_save_loc(libunwind, number, &save_loc) != 0)
             return NULL;
-        if (place.type == UNW_SLT_REG && place.u.regnum == number)
+        if (save_loc.type == UNW_SLT_REG && save_loc.u.regnum == number)
             continue;
-        if (place.type != UNW_SLT_MEMORY || top - place.u.addr > UINT32_MAX)
+        if (save_loc.type != UNW_SLT_MEMORY || cfa - save_loc.u.addr > UINT32_MAX)
             return NULL;
         rule.saved |= 1U << number;
-        rule.depths[number] = (uint32_t)(top - place.u.addr);
+        rule.saved_below_cfa[number] = (uint32_t)(cfa - save_loc.u.addr);
     }
     return memcpy(arena_reserve(&unwinder->module->arena, sizeof(rule)), &rule, sizeof(rule));
 }
 
-static enum step apply_rule(struct unwinder *unwinder, const struct step_rule *rule,
-                            const struct position *from, struct position *to)
+static enum step_result apply_rule(struct unwinder *unwinder, const struct cfi_rule *rule,
+                                   const struct unwind_cursor *from, struct unwind_cursor *to)
 {
-    if (!registers_has(&from->registers, rule->base))
+    if (!registers_has(&from->registers, rule->cfa_register))
         return STEP_NEEDS_REGISTER;
-    remote_addr top = from->registers.value[rule->base] + rule->size;
-    *to = (struct position){.registers = from->registers};
+    remote_addr cfa = from->registers.value[rule->cfa_register] + rule->cfa_offset;
+    *to = (struct unwind_cursor){.registers = from->registers};
     to->registers.known &= arch.preserved & ~rule->saved;
-    registers_set(&to->registers, arch.sp, top);
+    registers_set(&to->registers, arch.sp, cfa);
     for (uint32_t left = rule->saved; left; left &= left - 1) {
         int number = __builtin_ctz(left);
         uint64_t value;
-        if (unwinder_read_stack(unwinder, top - rule->depths[number], &value))
+        if (unwinder_read_stack(unwinder, cfa - rule->saved_below_cfa[number], &value))
             registers_set(&to->registers, number, value);
     }
     return registers_has(&to->registers, arch.pc) ? STEP_DONE : STEP_FAILED;
 }
 
-enum step cfi_step(struct unwinder *unwinder, const struct position *from, struct position *to)
+enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor *from,
+                          struct unwind_cursor *to)
 {
     remote_addr pc = begin_step(unwinder, from);
     if (!unwinder->module)
         return STEP_NO_TABLE;
-    struct step_rule **rule =
-        &module_site(unwinder->module, position_pc(from))->rules[from->interrupted];
+    struct cfi_rule **rule =
+        &module_pc_cache_entry(unwinder->module, cursor_pc(from))->cfi_rules[from->interrupted];
     if (*rule)
         return apply_rule(unwinder, *rule, from, to);
-    unw_cursor_t cursor;
-    int result = unw_init_remote(&cursor, unwinder->space, unwinder);
+    unw_cursor_t libunwind;
+    int result = unw_init_remote(&libunwind, unwinder->space, unwinder);
     if (result >= 0)
-        result = unw_step(&cursor);
+        result = unw_step(&libunwind);
     if (result < 0)
         return unwinder->failure == STEP_NO_TABLE && is_root_without_table(unwinder, from, pc)
                    ? STEP_ROOT
@@ -265,13 +269,13 @@ enum step cfi_step(struct unwinder *unwinder, const struct position *from, struc
     if (result == 0 && !unwinder->stack_reads)
         return STEP_ROOT;
 
-    *rule = learn_rule(unwinder, &cursor);
-    *to = (struct position){0};
-    uint32_t wanted = arch.preserved | 1U << arch.pc | 1U << arch.sp;
-    for (; wanted; wanted &= wanted - 1) {
-        int number = __builtin_ctz(wanted);
+    *rule = derive_rule(unwinder, &libunwind);
+    *to = (struct unwind_cursor){0};
+    uint32_t left = arch.preserved | 1U << arch.pc | 1U << arch.sp;
+    for (; left; left &= left - 1) {
+        int number = __builtin_ctz(left);
         unw_word_t value;
-        if (unw_get_reg(&cursor, number, &value) == 0)
+        if (unw_get_reg(&libunwind, number, &value) == 0)
             registers_set(&to->registers, number, value);
     }
     return STEP_DONE;
@@ -280,10 +284,10 @@ enum step cfi_step(struct unwinder *unwinder, const struct position *from, struc
 struct region cfi_function_at(struct unwinder *unwinder, remote_addr address)
 {
     unw_proc_info_t info;
-    struct position position = {.interrupted = true};
-    registers_set(&position.registers, arch.pc, address);
-    remote_addr pc = begin_step(unwinder, &position);
-    if (find_procedure(unwinder->space, pc, &info, 0, unwinder) != 0)
+    struct unwind_cursor cursor = {.interrupted = true};
+    registers_set(&cursor.registers, arch.pc, address);
+    remote_addr pc = begin_step(unwinder, &cursor);
+    if (find_proc_info(unwinder->space, pc, &info, 0, unwinder) != 0)
         return (struct region){0};
     return (struct region){.start = info.start_ip, .size = info.end_ip - info.start_ip};
 }

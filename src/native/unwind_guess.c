@@ -8,23 +8,23 @@ bool guess_is_return_address(struct unwinder *unwinder, remote_addr pc)
 {
     if (!unwinder_is_code(unwinder, pc - 1))
         return false;
-    return unwinder_examine(unwinder, pc) != SITE_PLAIN;
+    return unwinder_classify_pc(unwinder, pc) != PC_OTHER;
 }
 
-bool guess_leads_on(struct unwinder *unwinder, struct position at)
+bool guess_is_plausible(struct unwinder *unwinder, struct unwind_cursor cursor)
 {
-    for (int steps = 0; steps < CHECKED_STEPS; steps++) {
-        if (!guess_is_return_address(unwinder, position_pc(&at)))
+    for (int steps = 0; steps < GUESS_CHECK_STEPS; steps++) {
+        if (!guess_is_return_address(unwinder, cursor_pc(&cursor)))
             return false;
-        if (unwinder_examine(unwinder, position_pc(&at)) != SITE_AFTER_CALL)
+        if (unwinder_classify_pc(unwinder, cursor_pc(&cursor)) != PC_AFTER_CALL)
             return true;
-        struct position next;
-        enum step step = cfi_step(unwinder, &at, &next);
+        struct unwind_cursor next;
+        enum step_result step = cfi_step(unwinder, &cursor, &next);
         if (step != STEP_DONE)
             return step != STEP_FAILED;
-        if (position_sp(&next) <= position_sp(&at))
+        if (cursor_sp(&next) <= cursor_sp(&cursor))
             return false;
-        at = next;
+        cursor = next;
     }
     return true;
 }
@@ -32,49 +32,50 @@ bool guess_leads_on(struct unwinder *unwinder, struct position at)
 /* Code that has not touched the stack yet has its return address on top. That is so after a call to
  * a bad address, and in the stretch of clone that has no table entry. Code that is about to return
  * says how far up it is, as CPython's trampolines for perf do. */
-bool guess_by_code(struct unwinder *unwinder, const struct position *from, struct position *to)
+bool guess_by_stack_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,
+                            struct unwind_cursor *to)
 {
-    struct code_window code = unwinder_read_code(unwinder, position_pc(from));
-    remote_addr slot = position_sp(from) + code_epilogue_size(&code);
+    struct insn_window code = unwinder_read_code(unwinder, cursor_pc(from));
+    remote_addr slot = cursor_sp(from) + insn_epilogue_frame_size(&code);
     uint64_t pc;
-    if ((!from->interrupted && slot == position_sp(from)) ||
+    if ((!from->interrupted && slot == cursor_sp(from)) ||
         !unwinder_read_stack(unwinder, slot, &pc))
         return false;
-    *to = (struct position){.registers = from->registers};
+    *to = (struct unwind_cursor){.registers = from->registers};
     to->registers.known &= arch.preserved;
     registers_set(&to->registers, arch.pc, pc);
-    registers_set(&to->registers, arch.sp, slot + WORD);
-    return guess_leads_on(unwinder, *to);
+    registers_set(&to->registers, arch.sp, slot + WORD_SIZE);
+    return guess_is_plausible(unwinder, *to);
 }
 
-bool guess_by_frame_pointer(struct unwinder *unwinder, const struct position *from,
-                            struct position *to)
+bool guess_by_frame_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,
+                            struct unwind_cursor *to)
 {
-    uint64_t fp = from->registers.value[arch.fp], saved, pc;
-    if (!registers_has(&from->registers, arch.fp) || fp < position_sp(from) ||
-        !unwinder_read_stack(unwinder, fp, &saved) ||
-        !unwinder_read_stack(unwinder, fp + WORD, &pc))
+    uint64_t fp = from->registers.value[arch.fp], saved_fp, pc;
+    if (!registers_has(&from->registers, arch.fp) || fp < cursor_sp(from) ||
+        !unwinder_read_stack(unwinder, fp, &saved_fp) ||
+        !unwinder_read_stack(unwinder, fp + WORD_SIZE, &pc))
         return false;
-    *to = (struct position){0};
-    registers_set(&to->registers, arch.fp, saved);
+    *to = (struct unwind_cursor){0};
+    registers_set(&to->registers, arch.fp, saved_fp);
     registers_set(&to->registers, arch.pc, pc);
-    registers_set(&to->registers, arch.sp, fp + 2 * WORD);
+    registers_set(&to->registers, arch.sp, fp + 2 * WORD_SIZE);
     return true;
 }
 
-remote_addr guess_through_stub(struct unwinder *unwinder, remote_addr address)
+remote_addr guess_resolve_plt(struct unwinder *unwinder, remote_addr address)
 {
     if (!address || !unwinder_is_code(unwinder, address))
         return 0;
-    struct code_window code = unwinder_read_code(unwinder, address);
-    remote_addr slot = code_jump_slot(&code);
+    struct insn_window code = unwinder_read_code(unwinder, address);
+    remote_addr slot = insn_plt_got_slot(&code);
     return slot && !target_read(unwinder->target, slot, &address, sizeof(address)) ? 0 : address;
 }
 
 remote_addr guess_callee(struct unwinder *unwinder, remote_addr pc)
 {
-    struct code_window call = unwinder_read_code(unwinder, pc);
-    return guess_through_stub(unwinder, code_call_target(&call));
+    struct insn_window code = unwinder_read_code(unwinder, pc);
+    return guess_resolve_plt(unwinder, insn_call_target(&code));
 }
 
 static bool frame_may_grow(struct unwinder *unwinder, const struct region *function)
@@ -82,37 +83,37 @@ static bool frame_may_grow(struct unwinder *unwinder, const struct region *funct
     struct module *module = modules_find(unwinder->modules, function->start);
     struct region text = module ? module_segment_at(module, function->start, false) : *function;
     return !text.bytes || !region_holds(&text, function->start, function->size) ||
-           code_frame_may_grow(text.bytes + (function->start - text.start), function->size);
+           insn_frame_may_grow(text.bytes + (function->start - text.start), function->size);
 }
 
-static bool try_frame_pointer(struct unwinder *unwinder, struct position from, remote_addr fp,
-                              struct position *to)
+static bool try_frame_pointer(struct unwinder *unwinder, struct unwind_cursor from, remote_addr fp,
+                              struct unwind_cursor *to)
 {
     registers_set(&from.registers, arch.fp, fp);
-    return cfi_step(unwinder, &from, to) == STEP_DONE && position_sp(to) > fp &&
-           guess_leads_on(unwinder, *to);
+    return cfi_step(unwinder, &from, to) == STEP_DONE && cursor_sp(to) > fp &&
+           guess_is_plausible(unwinder, *to);
 }
 
 /* A thread that is read asleep shows no frame pointer, and the tables of some functions need it.
  * The prologue says where it is, unless the frame has grown since. Then the stack above is
  * searched. Stale return addresses lie there too, so a call that plainly goes to this function
  * counts for more than an indirect one. */
-static bool guess_lost_frame_pointer(struct unwinder *unwinder, const struct position *from,
-                                     struct position *to)
+static bool guess_unknown_frame_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,
+                                        struct unwind_cursor *to)
 {
     if (registers_has(&from->registers, arch.fp))
         return false;
-    struct region function = cfi_function_at(unwinder, position_pc(from) - !from->interrupted);
-    struct code_window prologue = unwinder_read_code(unwinder, function.start);
-    remote_addr lowest = position_sp(from) + code_frame_size(&prologue);
+    struct region function = cfi_function_at(unwinder, cursor_pc(from) - !from->interrupted);
+    struct insn_window prologue = unwinder_read_code(unwinder, function.start);
+    remote_addr lowest = cursor_sp(from) + insn_prologue_frame_size(&prologue);
     if (!frame_may_grow(unwinder, &function) && try_frame_pointer(unwinder, *from, lowest, to))
         return true;
     const remote_addr callees[] = {function.start, 0};
     for (size_t i = 0; i < COUNT_OF(callees); i++) {
         uint64_t pc;
         for (remote_addr fp = lowest;
-             fp - lowest < MAX_FRAME_SIZE && unwinder_read_stack(unwinder, fp + WORD, &pc);
-             fp += WORD) {
+             fp - lowest < MAX_FRAME_SIZE && unwinder_read_stack(unwinder, fp + WORD_SIZE, &pc);
+             fp += WORD_SIZE) {
             if (guess_is_return_address(unwinder, pc) && guess_callee(unwinder, pc) == callees[i] &&
                 try_frame_pointer(unwinder, *from, fp, to))
                 return true;
@@ -121,15 +122,15 @@ static bool guess_lost_frame_pointer(struct unwinder *unwinder, const struct pos
     return false;
 }
 
-bool guess_step(struct unwinder *unwinder, const struct position *from, enum step failure,
-                struct position *to)
+bool guess_step(struct unwinder *unwinder, const struct unwind_cursor *from,
+                enum step_result failure, struct unwind_cursor *to)
 {
     bool found = false;
-    unwinder->probing = true;
+    unwinder->guessing = true;
     if (failure == STEP_NEEDS_REGISTER)
-        found = guess_lost_frame_pointer(unwinder, from, to);
+        found = guess_unknown_frame_pointer(unwinder, from, to);
     else if (failure == STEP_NO_TABLE)
         found = guess_without_table(unwinder, from, to);
-    unwinder->probing = false;
+    unwinder->guessing = false;
     return found;
 }

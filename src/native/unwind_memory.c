@@ -16,7 +16,7 @@ bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *
 {
     if (read_region(&unwinder->stack, from, word, sizeof(*word)))
         return true;
-    if (unwinder->probing)
+    if (unwinder->guessing)
         return false;
     unwinder->read_outside_copy = true;
     if (unwinder->input->peek_word)
@@ -27,28 +27,28 @@ bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *
 
 bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t *word)
 {
-    if (read_region(&unwinder->tables, from, word, sizeof(*word)))
+    if (read_region(&unwinder->last_segment, from, word, sizeof(*word)))
         return true;
     if (!unwinder->module)
         return false;
     /* An entry names its exception handler through a pointer in writable data. libunwind fetches
      * it, and nothing uses it. */
-    struct region segment = module_segment_at(unwinder->module, from, unwinder->searching);
+    struct region segment = module_segment_at(unwinder->module, from, unwinder->in_fde_lookup);
     if (!region_holds(&segment, from, 1))
         return false;
     if (!segment.bytes)
         return page_cache_read(unwinder->pages, from, word, sizeof(*word));
     if (!module_has_data_at(unwinder->module, from))
-        unwinder->tables = segment;
+        unwinder->last_segment = segment;
     /* Bytes are fetched as whole words, and the last word can overhang the segment. */
     *word = 0;
     return read_region(&segment, from, word,
                        min_u64(sizeof(*word), segment.start + segment.size - from));
 }
 
-struct code_window unwinder_read_code(struct unwinder *unwinder, remote_addr address)
+struct insn_window unwinder_read_code(struct unwinder *unwinder, remote_addr address)
 {
-    struct code_window code = {.address = address};
+    struct insn_window code = {.address = address};
     struct module *module =
         modules_find(unwinder->modules, address - 1) ?: modules_find(unwinder->modules, address);
     struct region text = {0};
@@ -77,16 +77,17 @@ bool unwinder_is_code(const struct unwinder *unwinder, remote_addr address)
     return mapping && mapping->executable;
 }
 
-int unwinder_examine(struct unwinder *unwinder, remote_addr pc)
+int unwinder_classify_pc(struct unwinder *unwinder, remote_addr pc)
 {
     struct module *module = modules_find(unwinder->modules, pc);
-    struct site elsewhere = {0}, *site = module ? module_site(module, pc) : &elsewhere;
-    if (site->kind == SITE_UNEXAMINED) {
-        struct code_window code = unwinder_read_code(unwinder, pc);
-        site->kind = code_is_signal_return(&code)    ? SITE_SIGNAL_RETURN
-                     : code_follows_call(&code)      ? SITE_AFTER_CALL
-                     : code_is_coroutine_root(&code) ? SITE_COROUTINE_ROOT
-                                                     : SITE_PLAIN;
+    struct pc_cache_entry uncached = {0},
+                          *cached = module ? module_pc_cache_entry(module, pc) : &uncached;
+    if (cached->kind == PC_UNCLASSIFIED) {
+        struct insn_window code = unwinder_read_code(unwinder, pc);
+        cached->kind = insn_is_signal_return(&code)    ? PC_SIGNAL_RETURN
+                       : insn_follows_call(&code)      ? PC_AFTER_CALL
+                       : insn_is_coroutine_root(&code) ? PC_COROUTINE_ROOT
+                                                       : PC_OTHER;
     }
-    return site->kind;
+    return cached->kind;
 }

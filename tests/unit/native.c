@@ -44,9 +44,9 @@ TEST(a_very_long_name_is_still_demangled)
 
 static bool ends_in_call(const char *bytes, size_t size)
 {
-    struct code_window code = {.address = 0x1000};
+    struct insn_window code = {.address = 0x1000};
     memcpy(code.before + sizeof(code.before) - size, bytes, size);
-    return code_follows_call(&code);
+    return insn_follows_call(&code);
 }
 
 #define ENDS_IN_CALL(text) ends_in_call(text, sizeof(text) - 1)
