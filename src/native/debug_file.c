@@ -15,15 +15,21 @@ struct debug_file_id {
     uint32_t checksum;
 };
 
+static bool file_matches(const struct elf_file *file, struct debug_file_id expected)
+{
+    SCOPED_ARENA(scratch);
+    if (expected.build_id)
+        return text_equal(elf_file_build_id(file, &scratch), expected.build_id);
+    return file->size <= CHECKSUM_MAX_BYTES &&
+           crc32_z(0, file->bytes, file->size) == expected.checksum;
+}
+
 static bool open_if_matching(struct module *module, const char *path, struct debug_file_id expected,
                              struct elf_file *file)
 {
-    SCOPED_ARENA(scratch);
     if (!elf_file_open(file, target_open_file(module->modules->target, path), path))
         return false;
-    if (expected.build_id ? text_equal(elf_file_build_id(file, &scratch), expected.build_id)
-                          : file->size <= CHECKSUM_MAX_BYTES &&
-                                crc32_z(0, file->bytes, file->size) == expected.checksum)
+    if (file_matches(file, expected))
         return true;
     elf_file_close(file);
     return false;

@@ -35,11 +35,19 @@ static const char *skip_brackets(const char *name, const char *at)
         size_t length = operator_length(name, at);
         if (!*at)
             return NULL;
-        if (!length && (*at == '(' || *at == ')'))
-            paren_depth += *at == '(' ? 1 : -1;
-        else if (!length && !paren_depth && (*at == '<' || (*at == '>' && at[-1] != '-')))
-            angle_depth += *at == '<' ? 1 : -1;
-        at += length ?: 1;
+        if (length) {
+            at += length;
+            continue;
+        }
+        if (*at == '(')
+            paren_depth++;
+        else if (*at == ')')
+            paren_depth--;
+        else if (!paren_depth && *at == '<')
+            angle_depth++;
+        else if (!paren_depth && *at == '>' && at[-1] != '-')
+            angle_depth--;
+        at++;
     } while (paren_depth > 0 || angle_depth > 0);
     return at;
 }
@@ -52,8 +60,8 @@ static const char *fold_brackets(const char *name, struct arena *arena)
     for (const char *at = name; *at;) {
         size_t length = operator_length(name, at);
         bool follows_name = at > name && at[-1] != ':' && (at[-1] != ' ' || *at == '<');
-        const char *end =
-            !length && follows_name && (*at == '<' || *at == '(') ? skip_brackets(name, at) : NULL;
+        bool opens_list = !length && follows_name && (*at == '<' || *at == '(');
+        const char *end = opens_list ? skip_brackets(name, at) : NULL;
         if (!end) {
             to = mempcpy(to, at, length ?: 1);
             at += length ?: 1;
@@ -61,7 +69,9 @@ static const char *fold_brackets(const char *name, struct arena *arena)
         }
         if (*at == '<')
             to = stpcpy(to, "<" ELLIPSIS ">");
-        at = text_starts_with(end, " const::") ? end + strlen(" const") : end;
+        at = end;
+        if (text_starts_with(at, " const::"))
+            at += strlen(" const");
     }
     return folded;
 }

@@ -51,31 +51,42 @@ static inline uint64_t next_leb128(struct reader *reader, bool is_signed)
 {
     uint64_t value = 0, byte = 0x80;
     unsigned shift = 0;
-    for (; byte & 0x80; shift += shift < 64 ? 7 : 0) {
+    while (byte & 0x80) {
         byte = next_byte(reader);
-        value |= shift < 64 ? (byte & 0x7f) << shift : 0;
+        if (shift < 64) {
+            value |= (byte & 0x7f) << shift;
+            shift += 7;
+        }
     }
-    return is_signed && byte & 0x40 && shift < 64 ? value | UINT64_MAX << shift : value;
+    if (is_signed && byte & 0x40 && shift < 64)
+        value |= UINT64_MAX << shift;
+    return value;
 }
 
 static void skip(struct reader *reader, uint64_t size)
 {
-    reader->failed |= size > reader->size - reader->at;
-    reader->at += reader->failed ? 0 : size;
+    if (size > reader->size - reader->at)
+        reader->failed = true;
+    if (!reader->failed)
+        reader->at += size;
 }
 
 static const char *string_at(const struct reader *reader, uint64_t offset)
 {
-    return offset < reader->size && memchr(reader->bytes + offset, '\0', reader->size - offset)
-               ? (const char *)reader->bytes + offset
-               : NULL;
+    if (offset >= reader->size || !memchr(reader->bytes + offset, '\0', reader->size - offset))
+        return NULL;
+    return (const char *)reader->bytes + offset;
 }
 
 static const char *next_string(struct reader *reader)
 {
     const char *string = reader->failed ? NULL : string_at(reader, reader->at);
-    skip(reader, string ? strlen(string) + 1 : UINT64_MAX);
-    return string ?: "";
+    if (!string) {
+        reader->failed = true;
+        return "";
+    }
+    skip(reader, strlen(string) + 1);
+    return string;
 }
 
 /* Before DWARF 5, number 0 is the unit's own, and is not listed. */
@@ -83,12 +94,14 @@ static void read_paths_v4(struct reader *header, const char *unit_path, bool are
                           dwarf_line_path_list *paths, struct arena *arena)
 {
     LIST_PUSH(arena, paths)->name = unit_path;
-    for (const char *name; *(name = next_string(header));) {
-        *LIST_PUSH(arena, paths) =
-            (struct dwarf_line_path){name, NULL, are_files ? next_leb128(header, false) : 0};
-        /* Its time and its size. */
-        for (int i = 0; are_files && i < 2; i++)
-            next_leb128(header, false);
+    for (const char *name = next_string(header); *name; name = next_string(header)) {
+        struct dwarf_line_path *path = LIST_PUSH(arena, paths);
+        path->name = name;
+        if (are_files) {
+            path->directory = next_leb128(header, false);
+            next_leb128(header, false); /* modification time */
+            next_leb128(header, false); /* size */
+        }
     }
 }
 
@@ -108,10 +121,14 @@ static uint64_t read_form(struct reader *header, uint64_t form, size_t offset_si
         return reader_uint(header, 4);
     case DW_FORM_data8:
         return reader_uint(header, 8);
+    case DW_FORM_data16:
+        skip(header, 16);
+        return 0;
+    case DW_FORM_block:
+        skip(header, next_leb128(header, false));
+        return 0;
     default:
-        skip(header, form == DW_FORM_data16  ? 16
-                     : form == DW_FORM_block ? next_leb128(header, false)
-                                             : UINT64_MAX);
+        header->failed = true;
         return 0;
     }
 }
@@ -128,14 +145,14 @@ static void read_paths_v5(struct reader *header, const struct dwarf_line_section
         struct dwarf_line_path *path = LIST_PUSH(arena, paths);
         struct reader forms = entry_format;
         for (int i = 0; i < field_count; i++) {
-            uint64_t content_type = next_leb128(&forms, false), form = next_leb128(&forms, false);
+            uint64_t content_type = next_leb128(&forms, false);
+            uint64_t form = next_leb128(&forms, false);
             const char *string = form == DW_FORM_string ? next_string(header) : NULL;
             uint64_t value = string ? 0 : read_form(header, form, offset_size);
+            const struct reader *strings =
+                form == DW_FORM_strp ? &sections->debug_str : &sections->debug_line_str;
             if (content_type == DW_LNCT_path)
-                path->name = string
-                                 ?: string_at(form == DW_FORM_strp ? &sections->debug_str
-                                                                   : &sections->debug_line_str,
-                                              value);
+                path->name = string ?: string_at(strings, value);
             else if (content_type == DW_LNCT_directory_index)
                 path->directory = value;
         }
@@ -147,19 +164,24 @@ static bool read_header(struct dwarf_line_table *table, const struct dwarf_line_
 {
     struct reader *header = &table->program;
     uint64_t length = reader_uint(header, 4);
-    size_t offset_size = length == DWARF64_ESCAPE ? 8 : 4;
-    length = length == DWARF64_ESCAPE ? reader_uint(header, 8) : length;
+    size_t offset_size = 4;
+    if (length == DWARF64_ESCAPE) {
+        offset_size = 8;
+        length = reader_uint(header, 8);
+    }
     if (header->failed || length > header->size - header->at)
         return false;
     header->size = header->at + length;
     uint64_t version = reader_uint(header, 2);
-    skip(header, version >= 5 ? 2 : 0);
+    if (version >= 5)
+        skip(header, 2);
     uint64_t header_length = reader_uint(header, offset_size);
     struct reader program = *header;
     skip(&program, header_length);
     table->minimum_instruction_length = next_byte(header);
     skip(header, version >= 4 ? 2 : 1);
-    int line_base = (int)(next_byte(header) ^ 0x80) - 0x80, line_range = next_byte(header);
+    int line_base = (int)(next_byte(header) ^ 0x80) - 0x80;
+    int line_range = next_byte(header);
     table->opcode_base = next_byte(header);
     for (int i = 0; line_range && i + table->opcode_base <= UINT8_MAX; i++) {
         table->special_opcodes[i + table->opcode_base].address =
@@ -189,7 +211,8 @@ static bool run_extended_opcode(struct reader *program, struct dwarf_line_row *r
     uint8_t opcode = length ? next_byte(&operands) : 0;
     if (opcode == DW_LNE_set_address && length > 1 && length <= 1 + sizeof(row->address))
         row->address = reader_uint(&operands, length - 1);
-    return row->end_sequence = opcode == DW_LNE_end_sequence;
+    row->end_sequence = opcode == DW_LNE_end_sequence;
+    return row->end_sequence;
 }
 
 /* False at the end of the program. */
@@ -198,7 +221,7 @@ static bool next_row(const struct dwarf_line_table *table, struct reader *progra
 {
     if (row->end_sequence)
         *row = (struct dwarf_line_row){.file = 1, .line = 1};
-    for (uint32_t opcode; (opcode = next_byte(program)), !program->failed;) {
+    for (uint32_t opcode = next_byte(program); !program->failed; opcode = next_byte(program)) {
         if (opcode >= table->opcode_base) {
             row->address += table->special_opcodes[opcode].address;
             row->line += (uint64_t)table->special_opcodes[opcode].line;
@@ -249,10 +272,12 @@ static bool add_checkpoint(struct dwarf_line_table *table, struct arena *arena)
         return false;
     /* The linker leaves the code that it discards at address 0. */
     bool discarded = starts_sequence && !row.address;
-    struct dwarf_line_checkpoint checkpoint = {row, program.at, row.address};
-    for (int rows = 0; !row.end_sequence && (discarded || rows++ < ROWS_PER_CHECKPOINT) &&
-                       next_row(table, &program, &row);)
+    struct dwarf_line_checkpoint checkpoint = {.row = row, .at = program.at, .end = row.address};
+    for (size_t rows = 0; !row.end_sequence && (discarded || rows < ROWS_PER_CHECKPOINT); rows++) {
+        if (!next_row(table, &program, &row))
+            break;
         checkpoint.end = row.address;
+    }
     if (!discarded)
         *LIST_PUSH(arena, &table->checkpoints) = checkpoint;
     table->program = program;
@@ -282,7 +307,8 @@ int dwarf_line_table_find(struct dwarf_line_table *table, uint64_t address, uint
         const struct dwarf_line_checkpoint *checkpoint = &table->checkpoints.items[i];
         if (address < checkpoint->row.address || address >= checkpoint->end)
             continue;
-        struct reader program = {table->program.bytes, table->program.size, checkpoint->at, false};
+        struct reader program = {
+            .bytes = table->program.bytes, .size = table->program.size, .at = checkpoint->at};
         struct dwarf_line_row row = checkpoint->row;
         for (struct dwarf_line_row next = row;
              next_row(table, &program, &next) && next.address <= address;)
@@ -295,12 +321,14 @@ int dwarf_line_table_find(struct dwarf_line_table *table, uint64_t address, uint
 const char *dwarf_line_table_file(struct dwarf_line_table *table, uint64_t number,
                                   struct arena *arena)
 {
-    struct dwarf_line_path *file = number < table->files.count ? &table->files.items[number] : NULL;
-    if (!file || !file->name || file->full_path)
-        return file ? file->full_path : NULL;
-    const char *directory = *file->name != '/' && file->directory < table->directories.count
-                                ? table->directories.items[file->directory].name
-                                : NULL;
-    return file->full_path =
-               directory ? arena_printf(arena, "%s/%s", directory, file->name) : file->name;
+    if (number >= table->files.count)
+        return NULL;
+    struct dwarf_line_path *file = &table->files.items[number];
+    if (!file->name || file->full_path)
+        return file->full_path;
+    const char *directory = NULL;
+    if (*file->name != '/' && file->directory < table->directories.count)
+        directory = table->directories.items[file->directory].name;
+    file->full_path = directory ? arena_printf(arena, "%s/%s", directory, file->name) : file->name;
+    return file->full_path;
 }

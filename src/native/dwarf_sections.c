@@ -12,22 +12,25 @@
 static bool read_compression_header(const struct elf_file *file, const Elf64_Shdr *header,
                                     Elf64_Chdr *compression)
 {
-    return header->sh_offset < file->size &&
-           file->size - header->sh_offset >= sizeof(*compression) &&
-           memcpy(compression, file->bytes + header->sh_offset, sizeof(*compression));
+    if (header->sh_offset >= file->size || file->size - header->sh_offset < sizeof(*compression))
+        return false;
+    memcpy(compression, file->bytes + header->sh_offset, sizeof(*compression));
+    return true;
 }
 
 /* 0 if it is not packed. GNU's older way is "ZLIB" and a big-endian size. */
 static uint64_t uncompressed_size(const struct elf_file *file, const Elf64_Shdr *header)
 {
     Elf64_Chdr compression;
-    uint64_t size;
     if (!read_compression_header(file, header, &compression))
         return 0;
+    if (header->sh_flags & SHF_COMPRESSED)
+        return compression.ch_size;
+    if (memcmp(&compression, "ZLIB", 4) != 0)
+        return 0;
+    uint64_t size;
     memcpy(&size, (char *)&compression + 4, sizeof(size));
-    return header->sh_flags & SHF_COMPRESSED      ? compression.ch_size
-           : memcmp(&compression, "ZLIB", 4) == 0 ? __builtin_bswap64(size)
-                                                  : 0;
+    return __builtin_bswap64(size);
 }
 
 #ifdef HAVE_LIBDEFLATE
@@ -68,9 +71,8 @@ static unsigned needed_section_bit(const char *name)
 {
     static const char *const needed[] = {"info", "abbrev",      "aranges", "line",   "line_str",
                                          "str",  "str_offsets", "addr",    "ranges", "rnglists"};
-    const char *kind = text_starts_with(name, ".debug_") || text_starts_with(name, ".zdebug_")
-                           ? strchr(name, '_') + 1
-                           : "";
+    bool is_dwarf = text_starts_with(name, ".debug_") || text_starts_with(name, ".zdebug_");
+    const char *kind = is_dwarf ? strchr(name, '_') + 1 : "";
     for (size_t i = 0; i < COUNT_OF(needed); i++) {
         if (strcmp(kind, needed[i]) == 0)
             return 1U << i;

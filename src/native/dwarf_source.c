@@ -62,10 +62,9 @@ static bool has_dwarf(const struct elf_file *file)
 static struct reader section_bytes(const struct elf_file *file, const char *name)
 {
     SCOPED_ARENA(scratch);
-    const Elf_Data *data =
-        elf_getdata(elf_file_section(file, arena_printf(&scratch, ".%s", name))
-                        ?: elf_file_section(file, arena_printf(&scratch, ".z%s", name)),
-                    NULL);
+    Elf_Scn *section = elf_file_section(file, arena_printf(&scratch, ".%s", name))
+                           ?: elf_file_section(file, arena_printf(&scratch, ".z%s", name));
+    const Elf_Data *data = elf_getdata(section, NULL);
     return data && data->d_buf ? reader_of(data->d_buf, data->d_size) : reader_of("", 0);
 }
 
@@ -87,9 +86,11 @@ static struct source_index *open_index(struct module *module)
         dwarf_end(source->dwarf);
         source->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     }
-    source->sections = (struct dwarf_line_sections){section_bytes(file, "debug_line"),
-                                                    section_bytes(file, "debug_line_str"),
-                                                    section_bytes(file, "debug_str")};
+    source->sections = (struct dwarf_line_sections){
+        .debug_line = section_bytes(file, "debug_line"),
+        .debug_line_str = section_bytes(file, "debug_line_str"),
+        .debug_str = section_bytes(file, "debug_str"),
+    };
     return source;
 }
 
@@ -238,10 +239,10 @@ static const char *function_name(Dwarf_Die *die)
         dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute))
             ?: dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
     /* In C, a linkage name is only an internal alias. */
-    return linkage_name &&
-                   (text_starts_with(linkage_name, "_Z") || text_starts_with(linkage_name, "_R"))
-               ? linkage_name
-               : dwarf_diename(die);
+    if (linkage_name &&
+        (text_starts_with(linkage_name, "_Z") || text_starts_with(linkage_name, "_R")))
+        return linkage_name;
+    return dwarf_diename(die);
 }
 
 static struct dwarf_line_table *line_table_of(struct source_index *source, Dwarf_Die *unit)
@@ -272,8 +273,8 @@ static struct source_location inlined_call_location(struct source_index *source,
     if (!lines || dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) != 0 ||
         dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) != 0)
         return (struct source_location){0};
-    return (struct source_location){NULL, dwarf_line_table_file(lines, file, &source->arena),
-                                    (int)line};
+    return (struct source_location){.file = dwarf_line_table_file(lines, file, &source->arena),
+                                    .line = (int)line};
 }
 
 source_location_list source_find(struct module *module, uint64_t address, struct arena *arena)
@@ -288,8 +289,9 @@ source_location_list source_find(struct module *module, uint64_t address, struct
     struct source_location location = {0};
     struct dwarf_line_table *lines = line_table_of(module->source, &unit);
     uint64_t file;
-    if (lines &&
-        (location.line = dwarf_line_table_find(lines, address, &file, &module->source->arena)))
+    if (lines)
+        location.line = dwarf_line_table_find(lines, address, &file, &module->source->arena);
+    if (location.line)
         location.file = dwarf_line_table_file(lines, file, &module->source->arena);
 
     die_list functions = functions_at(module->source, &unit, address, arena);

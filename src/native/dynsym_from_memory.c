@@ -20,8 +20,9 @@ static struct dynamic_tables read_dynamic(struct module *module)
             entry.d_tag == DT_NULL)
             break;
         /* glibc adds the bias to these where they stand, and musl does not. */
-        remote_addr address =
-            entry.d_un.d_ptr + (entry.d_un.d_ptr < module->bias ? module->bias : 0);
+        remote_addr address = entry.d_un.d_ptr;
+        if (address < module->bias)
+            address += module->bias;
         if (entry.d_tag == DT_SYMTAB)
             dynamic.symtab = address;
         else if (entry.d_tag == DT_STRTAB)
@@ -54,8 +55,10 @@ static uint64_t count_symbols(struct module *module, const struct dynamic_tables
         uint32_t bucket_count, symoffset, bloom_size, bloom_shift;
     } *header =
         copy_from_target(module, dynamic->hash ?: dynamic->gnu_hash, sizeof(*header), &scratch);
-    if (!header || dynamic->hash)
-        return header ? header->symoffset : 0;
+    if (!header)
+        return 0;
+    if (dynamic->hash)
+        return header->symoffset;
     remote_addr table = dynamic->gnu_hash + sizeof(*header) + header->bloom_size * sizeof(uint64_t);
     const uint32_t *buckets =
         copy_from_target(module, table, header->bucket_count * sizeof(uint32_t), &scratch);
@@ -78,10 +81,13 @@ struct symbol_table dynsym_from_memory(struct module *module)
     struct dynamic_tables dynamic = read_dynamic(module);
     uint64_t count = count_symbols(module, &dynamic);
     struct symbol_table table = {
-        copy_from_target(module, dynamic.symtab, count * sizeof(Elf64_Sym), &module->arena), count,
-        copy_from_target(module, dynamic.strtab, dynamic.strtab_size, &module->arena),
-        dynamic.strtab_size};
-    return table.items && table.strtab && !table.strtab[table.strtab_size - 1]
-               ? table
-               : (struct symbol_table){0};
+        .items =
+            copy_from_target(module, dynamic.symtab, count * sizeof(Elf64_Sym), &module->arena),
+        .count = count,
+        .strtab = copy_from_target(module, dynamic.strtab, dynamic.strtab_size, &module->arena),
+        .strtab_size = dynamic.strtab_size,
+    };
+    if (!table.items || !table.strtab || table.strtab[table.strtab_size - 1] != '\0')
+        return (struct symbol_table){0};
+    return table;
 }

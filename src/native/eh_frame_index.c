@@ -31,8 +31,9 @@ static uint8_t fde_pointer_encoding(const Dwarf_CIE *cie)
 {
     struct reader data = reader_of(cie->augmentation_data, cie->augmentation_data_size);
     for (const char *letter = cie->augmentation; *letter; letter++) {
-        uint8_t encoding =
-            *letter == 'L' || *letter == 'P' || *letter == 'R' ? (uint8_t)reader_uint(&data, 1) : 0;
+        if (*letter != 'L' && *letter != 'P' && *letter != 'R')
+            continue;
+        uint8_t encoding = (uint8_t)reader_uint(&data, 1);
         if (*letter == 'R')
             return encoding;
         if (*letter == 'P')
@@ -70,8 +71,8 @@ void eh_frame_index_build(struct module *module)
         uint64_t function =
             read_encoded(&body, fde_pointer_encoding(&cie.cie), header->sh_addr + offset);
         if (!body.failed && function)
-            *LIST_PUSH(&module->arena, &index->entries) =
-                (struct eh_frame_index_entry){(int32_t)(function - header->sh_addr), (int32_t)at};
+            *LIST_PUSH(&module->arena, &index->entries) = (struct eh_frame_index_entry){
+                .function = (int32_t)(function - header->sh_addr), .fde = (int32_t)at};
     }
     LIST_SORT(&index->entries, compare_entries);
 }

@@ -106,8 +106,12 @@ struct symbol_table elf_file_symbols(const struct elf_file *file, uint32_t type)
             !strtab || !strtab->d_buf || !strtab->d_size ||
             ((const char *)strtab->d_buf)[strtab->d_size - 1] != '\0')
             break;
-        return (struct symbol_table){symbols->d_buf, symbols->d_size / sizeof(Elf64_Sym),
-                                     strtab->d_buf, strtab->d_size};
+        return (struct symbol_table){
+            .items = symbols->d_buf,
+            .count = symbols->d_size / sizeof(Elf64_Sym),
+            .strtab = strtab->d_buf,
+            .strtab_size = strtab->d_size,
+        };
     }
     return (struct symbol_table){0};
 }

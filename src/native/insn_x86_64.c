@@ -31,9 +31,10 @@ static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
     if (mod == 3)
         return 2;
     size_t length = rm == 4 ? 3 : 2;
-    if (mod == 0)
-        return length + (rm == 5 || (rm == 4 && (sib & 7) == 5) ? 4 : 0);
-    return length + (mod == 1 ? 1 : 4);
+    if (mod == 1)
+        return length + 1;
+    bool has_disp32 = mod == 2 || rm == 5 || (rm == 4 && (sib & 7) == 5);
+    return has_disp32 ? length + 4 : length;
 }
 
 static bool follows_indirect_call(const struct insn_window *code)
@@ -62,7 +63,8 @@ bool insn_follows_call(const struct insn_window *code)
 remote_addr insn_plt_got_slot(const struct insn_window *code)
 {
     const uint8_t *at = skip_endbr(code->after);
-    at += *at == 0xf2;                /* bnd */
+    if (*at == 0xf2) /* bnd */
+        at++;
     if (!STARTS_WITH(at, "\xff\x25")) /* jmp *disp(%rip) */
         return 0;
     return code->address + (uint64_t)(at + 6 - code->after + read_disp32(at + 2));
@@ -96,10 +98,10 @@ size_t insn_prologue_frame_size(const struct insn_window *code)
         return 0;
     size_t size = 0;
     for (at += 3; at < end;) {
-        bool has_rex = at[0] == 0x41;
-        if ((at[has_rex] & 0xf8) == 0x50) { /* push */
+        size_t prefix_length = at[0] == 0x41 ? 1 : 0;
+        if ((at[prefix_length] & 0xf8) == 0x50) { /* push */
             size += 8;
-            at += 1 + has_rex;
+            at += prefix_length + 1;
         } else if ((at[0] & 0xf0) == 0x40 && at[1] == 0x89 && at[2] >= 0xc0) { /* mov reg, reg */
             at += 3;
         } else if (at[0] == 0x89 && at[1] >= 0xc0) {

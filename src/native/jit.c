@@ -41,7 +41,7 @@ const struct frame *jit_symbolize(struct jit_symbolizer *jit, struct modules *mo
     struct jit_frame_key key;
     memset(&key, 0, sizeof(key));
     key.pc = native_frame->pc;
-    key.lookup_pc = native_frame->pc - !native_frame->interrupted;
+    key.lookup_pc = pc_for_lookup(native_frame->pc, native_frame->interrupted);
     struct jit_cached_frame *cached;
     HASH_FIND(hh, jit->frame_cache, &key, sizeof(key), cached);
     if (cached)

@@ -52,10 +52,13 @@ static jit_symbol_list list_functions(const struct elf_file *file, struct arena 
         if (!section || !symbol->st_shndx || !symbol->st_size ||
             ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
             continue;
-        bool relative = elf64_getehdr(file->elf)->e_type == ET_REL;
+        remote_addr start = symbol->st_value;
+        if (elf64_getehdr(file->elf)->e_type == ET_REL)
+            start += section->sh_addr;
         *LIST_PUSH(arena, &functions) = (struct jit_symbol){
-            {symbol->st_value + (relative ? section->sh_addr : 0), symbol->st_size, NULL},
-            symbol_table_name(&table, symbol)};
+            .range = {.start = start, .size = symbol->st_size},
+            .name = symbol_table_name(&table, symbol),
+        };
     }
     return functions;
 }
@@ -76,16 +79,18 @@ static void read_object(struct jit_gdb_object *object, struct target *target, si
     size_t total = functions.count * sizeof(struct jit_symbol);
     for (size_t i = 0; i < functions.count && total <= *budget; i++)
         total += strnlen(functions.items[i].name, JIT_NAME_MAX_BYTES) + 1;
-    bool fits = total <= *budget;
-    *budget = fits ? *budget - total : 0;
-    if (!fits)
+    if (total > *budget) {
+        *budget = 0;
         return;
+    }
+    *budget -= total;
     object->functions = must_calloc(total + 1);
     char *names = (char *)(object->functions + functions.count);
     FOR_EACH (function, &functions) {
         object->functions[object->count++] = (struct jit_symbol){function->range, names};
-        names =
-            (char *)mempcpy(names, function->name, strnlen(function->name, JIT_NAME_MAX_BYTES)) + 1;
+        size_t length = strnlen(function->name, JIT_NAME_MAX_BYTES);
+        memcpy(names, function->name, length);
+        names += length + 1;
     }
 }
 
@@ -164,9 +169,10 @@ bool jit_gdb_update(struct jit_gdb_list *list, struct modules *modules)
 const char *jit_gdb_find(const struct jit_gdb_list *list, remote_addr address)
 {
     const char *name = NULL;
-    for (const struct jit_gdb_object *object = list->objects; object; object = object->hh.next)
-        name = jit_symbol_find(&(jit_symbol_list){object->functions, object->count, 0}, address)
-                   ?: name;
+    for (const struct jit_gdb_object *object = list->objects; object; object = object->hh.next) {
+        jit_symbol_list functions = {.items = object->functions, .count = object->count};
+        name = jit_symbol_find(&functions, address) ?: name;
+    }
     return name;
 }
 

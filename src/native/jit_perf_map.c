@@ -35,13 +35,17 @@ size_t perf_map_parse(struct perf_map *map, char *text, size_t size)
         char *line = text + used, *after_start, *name;
         remote_addr start = strtoull(line, &after_start, 16);
         size_t length = strtoull(after_start, &name, 16);
-        if (after_start == line || *after_start != ' ' || name == after_start || *name++ != ' ')
+        if (after_start == line || *after_start != ' ' || name == after_start || *name != ' ')
             continue;
+        name++;
         size_t name_length = strnlen(name, JIT_NAME_MAX_BYTES);
-        name_length -= name_length && name[name_length - 1] == '\r';
+        if (name_length && name[name_length - 1] == '\r')
+            name_length--;
         if (name_length)
             *LIST_PUSH(&map->arena, &map->entries) = (struct jit_symbol){
-                {start, length, NULL}, arena_strndup(&map->arena, name, name_length)};
+                .range = {.start = start, .size = length},
+                .name = arena_strndup(&map->arena, name, name_length),
+            };
     }
     return used;
 }
@@ -70,8 +74,10 @@ bool perf_map_update(struct perf_map *map, struct target *target)
         *map = (struct perf_map){.inode = file.st_ino, .start = start, .read_offset = start};
     }
     char *text = size > map->read_offset ? arena_reserve(&scratch, CHUNK_SIZE) : NULL;
-    for (ssize_t count; size > map->read_offset &&
-                        (count = pread(fd, text, CHUNK_SIZE, (off_t)map->read_offset)) > 0;) {
+    while (size > map->read_offset) {
+        ssize_t count = pread(fd, text, CHUNK_SIZE, (off_t)map->read_offset);
+        if (count <= 0)
+            break;
         /* What is read from the middle of the file begins in the middle of a line. */
         if (map->start && map->read_offset == map->start)
             *text = '?';

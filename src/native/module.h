@@ -13,16 +13,23 @@
 /* The most that is copied out of the target in one piece. */
 #define MODULE_COPY_MAX_BYTES ((size_t)256 << 20)
 
+enum pc_kind {
+    PC_UNCLASSIFIED,
+    PC_OTHER,
+    PC_AFTER_CALL,
+    PC_SIGNAL_RETURN,
+    PC_COROUTINE_ROOT,
+};
+
+static inline remote_addr pc_for_lookup(remote_addr pc, bool interrupted)
+{
+    return interrupted ? pc : pc - 1;
+}
+
 /* One address that a stack has shown, with what is known about it. */
 struct pc_cache_entry {
     remote_addr pc;
-    enum {
-        PC_UNCLASSIFIED,
-        PC_OTHER,
-        PC_AFTER_CALL,
-        PC_SIGNAL_RETURN,
-        PC_COROUTINE_ROOT,
-    } kind;
+    enum pc_kind kind;
     /* A return address is named by the instruction before it, so each site has two namings,
      * indexed by a call's `interrupted`. */
     struct symbolization {

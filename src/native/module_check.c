@@ -39,7 +39,8 @@ void module_check_request(struct module_check *module_check, struct modules *mod
             continue;
         struct module *module = modules_find(modules, word);
         request_header(module_check, module, arena);
-        last = module ?: last;
+        if (module)
+            last = module;
     }
 }
 
@@ -70,7 +71,9 @@ bool native_stack_is_stale(const struct native_stack *stack, const struct module
                            const module_list *replaced)
 {
     FOR_EACH (frame, &stack->frames) {
-        if (frame->module ? !frame->module->mapped : modules_find(modules, frame->pc) != NULL)
+        if (frame->module && !frame->module->mapped)
+            return true;
+        if (!frame->module && modules_find(modules, frame->pc))
             return true;
         FOR_EACH (module, replaced) {
             if (frame->module == *module)

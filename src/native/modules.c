@@ -60,8 +60,8 @@ void modules_refresh(struct modules *modules)
             module = add_module(modules, mapping);
         *LIST_PUSH(&scratch, &current) = module;
     }
-    modules->generation +=
-        modules->all.count != old_count || current.count != modules->mapped.count;
+    if (modules->all.count != old_count || current.count != modules->mapped.count)
+        modules->generation++;
     FOR_EACH (module, &modules->mapped)
         (*module)->mapped = false;
     modules->mapped.count = 0;
@@ -189,20 +189,24 @@ static bool find_bias(struct module *module)
 static bool open_reinstalled_file(struct module *module)
 {
     SCOPED_ARENA(scratch);
-    const char *path = module->mapping.path, *id = elf_file_build_id(&module->file, &scratch);
+    const char *path = module->mapping.path;
+    const char *id = elf_file_build_id(&module->file, &scratch);
+    if (!id)
+        return false;
     struct elf_file reinstalled = {0};
-    if (!id ||
-        !elf_file_open(
-            &reinstalled,
-            target_open_file(module->modules->target, mapping_plain_path(path, &scratch)), path))
+    int fd = target_open_file(module->modules->target, mapping_plain_path(path, &scratch));
+    if (!elf_file_open(&reinstalled, fd, path))
         return false;
     size_t compared = min_u64(min_u64(reinstalled.size, module->file.size), MODULE_HEADER_SIZE);
     bool same = text_equal(elf_file_build_id(&reinstalled, &scratch), id) &&
                 memcmp(reinstalled.bytes, module->file.bytes, compared) == 0;
-    elf_file_close(same ? &module->file : &reinstalled);
-    if (same)
-        module->file = reinstalled;
-    return same;
+    if (!same) {
+        elf_file_close(&reinstalled);
+        return false;
+    }
+    elf_file_close(&module->file);
+    module->file = reinstalled;
+    return true;
 }
 
 bool module_open(struct module *module)
@@ -229,7 +233,8 @@ bool module_open(struct module *module)
 struct loaded_module module_describe(struct module *module)
 {
     module_open(module);
-    return (struct loaded_module){module->mapping.path, module->build_id, module->bias};
+    return (struct loaded_module){
+        .path = module->mapping.path, .build_id = module->build_id, .bias = module->bias};
 }
 
 remote_addr module_link_address(struct module *module)

@@ -12,8 +12,8 @@ static struct region segment_bytes(struct module *module, const Elf64_Phdr *segm
 {
     struct region region = module_segment_at(module, module->bias + segment->p_vaddr, false);
     if (!region.bytes) {
-        uint8_t *copy =
-            arena_reserve(arena, region.size = min_u64(region.size, MODULE_COPY_MAX_BYTES));
+        region.size = min_u64(region.size, MODULE_COPY_MAX_BYTES);
+        uint8_t *copy = arena_reserve(arena, region.size);
         region.size = target_read_some(module->modules->target, region.start, copy, region.size);
         region.bytes = copy;
     }
@@ -32,8 +32,10 @@ static address_list jumps_from(const struct region *code, struct region function
 static size_t count_within(const address_list *addresses, const struct region *function)
 {
     size_t count = 0;
-    FOR_EACH (address, addresses)
-        count += region_holds(function, *address, 1);
+    FOR_EACH (address, addresses) {
+        if (region_holds(function, *address, 1))
+            count++;
+    }
     return count;
 }
 
@@ -43,9 +45,10 @@ static bool add_if_new(region_list *functions, struct region function, struct ar
         if (known->start == function.start)
             return false;
     }
-    if (function.size)
-        *LIST_PUSH(arena, functions) = function;
-    return function.size;
+    if (!function.size)
+        return false;
+    *LIST_PUSH(arena, functions) = function;
+    return true;
 }
 
 /* A function's hot part and its cold part each have a table entry, and jump into each other. */
@@ -61,7 +64,9 @@ static void add_with_split_parts(struct unwinder *unwinder, const struct region 
         bool skip = !region_holds(code, *jump, 1);
         FOR_EACH (part, &tried)
             skip |= region_holds(part, *jump, 1);
-        struct region part = skip ? (struct region){0} : cfi_function_at(unwinder, *jump);
+        if (skip)
+            continue;
+        struct region part = cfi_function_at(unwinder, *jump);
         if (!add_if_new(&tried, part, &scratch) || count_within(&jumps, &part) < MIN_JUMPS)
             continue;
         address_list jumps_back = jumps_from(code, part, &scratch);
@@ -80,8 +85,10 @@ static void find_strings(const struct region *data, const char *text, region_lis
         const uint8_t *start = at;
         while (start > data->bytes && start[-1])
             start--;
-        *LIST_PUSH(arena, found) = (struct region){data->start + (size_t)(start - data->bytes),
-                                                   (size_t)(at - start) + 1, NULL};
+        *LIST_PUSH(arena, found) = (struct region){
+            .start = data->start + (size_t)(start - data->bytes),
+            .size = (size_t)(at - start) + 1,
+        };
     }
 }
 
@@ -91,14 +98,14 @@ region_list find_string_xrefs(struct unwinder *unwinder, struct module *module, 
     SCOPED_ARENA(scratch);
     region_list functions = {0}, strings = {0};
     struct region code = {0};
+    remote_addr mid_code =
+        module->mapping.start + (module->mapping.end - module->mapping.start) / 2;
     module_open(module);
     FOR_EACH (segment, &module->file.segments) {
         if (segment->p_type != PT_LOAD || segment->p_flags & PF_W)
             continue;
         struct region bytes = segment_bytes(module, segment, &scratch);
-        if (region_holds(&bytes,
-                         module->mapping.start + (module->mapping.end - module->mapping.start) / 2,
-                         1))
+        if (region_holds(&bytes, mid_code, 1))
             code = bytes;
         if (bytes.size)
             find_strings(&bytes, text, &strings, &scratch);

@@ -71,9 +71,9 @@ static const char *symbolize_variable(struct symbol_table table, uint64_t addres
             continue;
         struct frame demangled = {0};
         demangle_into(&demangled, symbol_table_name(&table, symbol), arena);
-        return demangled.function && symbol->st_size > size
-                   ? arena_printf(arena, "%s+0x%" PRIx64, demangled.function, offset)
-                   : demangled.function;
+        if (demangled.function && symbol->st_size > size)
+            return arena_printf(arena, "%s+0x%" PRIx64, demangled.function, offset);
+        return demangled.function;
     }
     return NULL;
 }
@@ -199,7 +199,7 @@ void symbolize_request(struct modules *modules, struct native_stack *stack)
             /* A coroutine's root is made to look like a return address, but follows no call. */
             bool exact = native_frame->interrupted || cached->kind == PC_COROUTINE_ROOT;
             symbolization->requested = true;
-            symbolization->lookup_pc = native_frame->pc - module->bias - !exact;
+            symbolization->lookup_pc = pc_for_lookup(native_frame->pc, exact) - module->bias;
             *LIST_PUSH(&module->arena, &module->pending_pcs) = cached;
         }
     }
@@ -273,7 +273,7 @@ size_t symbolize_result(const struct native_frame *native_frame, const struct fr
 {
     *frames = native_frame->generated_frame;
     if (!native_frame->module || native_frame->generated)
-        return native_frame->generated;
+        return native_frame->generated ? 1 : 0;
     const struct symbolization *symbolization =
         &module_pc_cache_entry(native_frame->module, native_frame->pc)
              ->symbolizations[native_frame->interrupted];

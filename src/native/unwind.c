@@ -55,6 +55,18 @@ static bool step_over_signal_frame(struct unwind_walk *walk, struct unwind_curso
     return true;
 }
 
+static const char *step_failure_reason(enum step_result step)
+{
+    switch (step) {
+    case STEP_NO_TABLE:
+        return "no unwind information at";
+    case STEP_NEEDS_REGISTER:
+        return "an unknown register is needed at";
+    default:
+        return "corrupt stack: cannot find the caller of";
+    }
+}
+
 static bool step_to_caller(struct unwind_walk *walk, struct unwind_cursor *to)
 {
     enum step_result step = cfi_step(walk->unwinder, &walk->cursor, to);
@@ -65,10 +77,7 @@ static bool step_to_caller(struct unwind_walk *walk, struct unwind_cursor *to)
         walk->guessed = true;
         return true;
     }
-    const char *reason = step == STEP_NO_TABLE         ? "no unwind information at"
-                         : step == STEP_NEEDS_REGISTER ? "an unknown register is needed at"
-                                                       : "corrupt stack: cannot find the caller of";
-    return truncate_at(walk, reason, cursor_pc(&walk->cursor));
+    return truncate_at(walk, step_failure_reason(step), cursor_pc(&walk->cursor));
 }
 
 static bool check_direction(struct unwind_walk *walk, const struct unwind_cursor *to)
@@ -114,9 +123,10 @@ static bool unwind_frame(struct unwind_walk *walk)
     struct unwinder *unwinder = walk->unwinder;
     remote_addr pc = cursor_pc(&walk->cursor);
     bool is_code = !walk->cursor.interrupted || unwinder_is_code(unwinder, pc);
-    int kind = is_code ? unwinder_classify_pc(unwinder, pc) : PC_OTHER;
+    enum pc_kind kind = is_code ? unwinder_classify_pc(unwinder, pc) : PC_OTHER;
     walk->stack.met_unknown_code |= !is_code;
-    struct module *module = modules_find(unwinder->modules, pc - !walk->cursor.interrupted);
+    struct module *module =
+        modules_find(unwinder->modules, pc_for_lookup(pc, walk->cursor.interrupted));
     *LIST_PUSH(walk->arena, &walk->stack.frames) = (struct native_frame){
         .pc = pc,
         .sp = cursor_sp(&walk->cursor),
@@ -136,9 +146,11 @@ static bool unwind_frame(struct unwind_walk *walk)
 
     copy_stack_if_switched(walk);
     struct unwind_cursor next;
-    if (!(kind == PC_SIGNAL_RETURN ? step_over_signal_frame : step_to_caller)(walk, &next) ||
-        !check_direction(walk, &next) ||
-        (!next.interrupted && !check_return_address(walk, cursor_pc(&next))))
+    bool stepped = kind == PC_SIGNAL_RETURN ? step_over_signal_frame(walk, &next)
+                                            : step_to_caller(walk, &next);
+    if (!stepped || !check_direction(walk, &next))
+        return false;
+    if (!next.interrupted && !check_return_address(walk, cursor_pc(&next)))
         return false;
     walk->cursor = next;
     return true;

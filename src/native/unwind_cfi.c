@@ -91,18 +91,21 @@ static bool describe_built_index(struct module *module, unw_dyn_info_t *table)
 static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
 {
     struct module *module = unwinder->module;
-    const Elf64_Phdr *segment =
-        module && module_open(module) ? elf_file_segment(&module->file, PT_GNU_EH_FRAME) : NULL;
+    if (!module || !module_open(module))
+        return false;
+    const Elf64_Phdr *segment = elf_file_segment(&module->file, PT_GNU_EH_FRAME);
     if (!segment)
-        return module && module->file.elf && describe_built_index(module, table);
+        return describe_built_index(module, table);
     remote_addr header = module->bias + segment->p_vaddr;
     uint64_t words[2];
     if (!unwinder_read_tables(unwinder, header, &words[0]) ||
         !unwinder_read_tables(unwinder, header + 8, &words[1]))
         return false;
     struct reader reader = reader_of(words, EH_FRAME_HDR_SIZE);
-    uint64_t version = reader_uint(&reader, 1), pointer_encoding = reader_uint(&reader, 1) & 0x0f;
-    uint64_t count_encoding = reader_uint(&reader, 1), table_encoding = reader_uint(&reader, 1);
+    uint64_t version = reader_uint(&reader, 1);
+    uint64_t pointer_encoding = reader_uint(&reader, 1) & 0x0f;
+    uint64_t count_encoding = reader_uint(&reader, 1);
+    uint64_t table_encoding = reader_uint(&reader, 1);
     uint64_t count = reader_uint_at(&reader, 8, 4);
     if (version != 1 ||
         (pointer_encoding != DW_EH_PE_sdata4 && pointer_encoding != DW_EH_PE_udata4) ||
@@ -168,7 +171,7 @@ void cfi_flush(struct unwinder *unwinder)
  * return address may already belong to the next one. */
 static remote_addr begin_step(struct unwinder *unwinder, const struct unwind_cursor *cursor)
 {
-    remote_addr pc = cursor_pc(cursor) - !cursor->interrupted;
+    remote_addr pc = pc_for_lookup(cursor_pc(cursor), cursor->interrupted);
     struct module *module = modules_find(unwinder->modules, pc);
     if (module != unwinder->module)
         unwinder->last_segment = (struct region){0};
@@ -225,7 +228,9 @@ static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *lib
         rule.saved |= 1U << number;
         rule.saved_below_cfa[number] = (uint32_t)(cfa - save_loc.u.addr);
     }
-    return memcpy(arena_reserve(&unwinder->module->arena, sizeof(rule)), &rule, sizeof(rule));
+    struct cfi_rule *copy = arena_reserve(&unwinder->module->arena, sizeof(*copy));
+    *copy = rule;
+    return copy;
 }
 
 static enum step_result apply_rule(struct unwinder *unwinder, const struct cfi_rule *rule,
@@ -260,10 +265,11 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
     int result = unw_init_remote(&libunwind, unwinder->space, unwinder);
     if (result >= 0)
         result = unw_step(&libunwind);
-    if (result < 0)
-        return unwinder->failure == STEP_NO_TABLE && is_root_without_table(unwinder, from, pc)
-                   ? STEP_ROOT
-                   : unwinder->failure;
+    if (result < 0) {
+        if (unwinder->failure == STEP_NO_TABLE && is_root_without_table(unwinder, from, pc))
+            return STEP_ROOT;
+        return unwinder->failure;
+    }
     /* libunwind also reports the end when it reads a return address of 0. A true root has none to
      * read. */
     if (result == 0 && !unwinder->stack_reads)

@@ -69,7 +69,9 @@ remote_addr guess_resolve_plt(struct unwinder *unwinder, remote_addr address)
         return 0;
     struct insn_window code = unwinder_read_code(unwinder, address);
     remote_addr slot = insn_plt_got_slot(&code);
-    return slot && !target_read(unwinder->target, slot, &address, sizeof(address)) ? 0 : address;
+    if (slot && !target_read(unwinder->target, slot, &address, sizeof(address)))
+        return 0;
+    return address;
 }
 
 remote_addr guess_callee(struct unwinder *unwinder, remote_addr pc)
@@ -103,7 +105,8 @@ static bool guess_unknown_frame_pointer(struct unwinder *unwinder, const struct 
 {
     if (registers_has(&from->registers, arch.fp))
         return false;
-    struct region function = cfi_function_at(unwinder, cursor_pc(from) - !from->interrupted);
+    struct region function =
+        cfi_function_at(unwinder, pc_for_lookup(cursor_pc(from), from->interrupted));
     struct insn_window prologue = unwinder_read_code(unwinder, function.start);
     remote_addr lowest = cursor_sp(from) + insn_prologue_frame_size(&prologue);
     if (!frame_may_grow(unwinder, &function) && try_frame_pointer(unwinder, *from, lowest, to))

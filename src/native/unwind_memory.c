@@ -77,17 +77,25 @@ bool unwinder_is_code(const struct unwinder *unwinder, remote_addr address)
     return mapping && mapping->executable;
 }
 
-int unwinder_classify_pc(struct unwinder *unwinder, remote_addr pc)
+static enum pc_kind classify_code(const struct insn_window *code)
+{
+    if (insn_is_signal_return(code))
+        return PC_SIGNAL_RETURN;
+    if (insn_follows_call(code))
+        return PC_AFTER_CALL;
+    if (insn_is_coroutine_root(code))
+        return PC_COROUTINE_ROOT;
+    return PC_OTHER;
+}
+
+enum pc_kind unwinder_classify_pc(struct unwinder *unwinder, remote_addr pc)
 {
     struct module *module = modules_find(unwinder->modules, pc);
-    struct pc_cache_entry uncached = {0},
-                          *cached = module ? module_pc_cache_entry(module, pc) : &uncached;
+    struct pc_cache_entry uncached = {0};
+    struct pc_cache_entry *cached = module ? module_pc_cache_entry(module, pc) : &uncached;
     if (cached->kind == PC_UNCLASSIFIED) {
         struct insn_window code = unwinder_read_code(unwinder, pc);
-        cached->kind = insn_is_signal_return(&code)    ? PC_SIGNAL_RETURN
-                       : insn_follows_call(&code)      ? PC_AFTER_CALL
-                       : insn_is_coroutine_root(&code) ? PC_COROUTINE_ROOT
-                                                       : PC_OTHER;
+        cached->kind = classify_code(&code);
     }
     return cached->kind;
 }

@@ -14,9 +14,9 @@ static bool check_candidate(struct unwinder *unwinder, struct unwind_cursor curs
         if (!guess_is_return_address(unwinder, cursor_pc(&cursor)))
             return false;
         struct unwind_cursor next;
-        enum step_result step = unwinder_classify_pc(unwinder, cursor_pc(&cursor)) == PC_AFTER_CALL
-                                    ? cfi_step(unwinder, &cursor, &next)
-                                    : STEP_ROOT;
+        enum step_result step = STEP_ROOT;
+        if (unwinder_classify_pc(unwinder, cursor_pc(&cursor)) == PC_AFTER_CALL)
+            step = cfi_step(unwinder, &cursor, &next);
         if (step == STEP_NO_TABLE && guess_by_frame_pointer(unwinder, &cursor, &next) &&
             guess_is_return_address(unwinder, cursor_pc(&next)))
             step = STEP_DONE;
@@ -28,7 +28,8 @@ static bool check_candidate(struct unwinder *unwinder, struct unwind_cursor curs
             return false;
         cursor = next;
     }
-    return *proven = true;
+    *proven = true;
+    return true;
 }
 
 enum call_match {
@@ -57,7 +58,10 @@ static enum call_match match_call(struct unwinder *unwinder, remote_addr return_
     /* A small function may have ended in a jump. */
     struct insn_window code = unwinder_read_code(unwinder, start);
     struct region wrapper = {
-        start, min_u64(cfi_function_at(unwinder, start).size, sizeof(code.after)), code.after};
+        .start = start,
+        .size = min_u64(cfi_function_at(unwinder, start).size, sizeof(code.after)),
+        .bytes = code.after,
+    };
     address_list jumps = insn_jumps_out(&wrapper, &scratch);
     FOR_EACH (jump, &jumps) {
         remote_addr next = guess_resolve_plt(unwinder, *jump);
@@ -90,15 +94,15 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct unwind_cursor 
         if (!unwinder_is_code(unwinder, pc - 1) ||
             unwinder_classify_pc(unwinder, pc) != PC_AFTER_CALL)
             continue;
-        enum call_match match =
-            slot - cursor_sp(from) < ROOT_SCAN_MAX_BYTES && is_root(unwinder, pc, slot + WORD_SIZE)
-                ? MATCH_LIKELY
-                : match_call(unwinder, pc, cursor_pc(from));
-        const remote_addr fp_candidates[] = {
-            registers_has(&from->registers, arch.fp) ? from->registers.value[arch.fp] : 0,
-            word_below, 0};
+        bool in_root =
+            slot - cursor_sp(from) < ROOT_SCAN_MAX_BYTES && is_root(unwinder, pc, slot + WORD_SIZE);
+        enum call_match match = in_root ? MATCH_LIKELY : match_call(unwinder, pc, cursor_pc(from));
+        remote_addr current_fp =
+            registers_has(&from->registers, arch.fp) ? from->registers.value[arch.fp] : 0;
+        const remote_addr fp_candidates[] = {current_fp, word_below, 0};
         for (size_t i = 0; match != MATCH_NO && i < COUNT_OF(fp_candidates); i++) {
-            bool proven = false, last = i + 1 == COUNT_OF(fp_candidates);
+            bool proven = false;
+            bool last = i + 1 == COUNT_OF(fp_candidates);
             if (!last && (fp_candidates[i] <= slot ||
                           !region_holds(&unwinder->stack, fp_candidates[i], WORD_SIZE)))
                 continue;

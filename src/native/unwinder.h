@@ -62,7 +62,7 @@ bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t 
 struct insn_window unwinder_read_code(struct unwinder *unwinder, remote_addr address);
 bool unwinder_is_code(const struct unwinder *unwinder, remote_addr address);
 /* What kind of site `pc` is. */
-int unwinder_classify_pc(struct unwinder *unwinder, remote_addr pc);
+enum pc_kind unwinder_classify_pc(struct unwinder *unwinder, remote_addr pc);
 
 /* unwind_cfi.c */
 

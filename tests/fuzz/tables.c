@@ -34,8 +34,10 @@ WRAP(bool, target_read, struct target *target, remote_addr from, void *to, size_
 {
     if (target)
         return REAL(target_read)(target, from, to, size);
-    return region_holds(&(struct region){BASE, memory.size, NULL}, from, size) &&
-           memcpy(to, memory.bytes + (from - BASE), size);
+    if (!region_holds(&(struct region){.start = BASE, .size = memory.size}, from, size))
+        return false;
+    memcpy(to, memory.bytes + (from - BASE), size);
+    return true;
 }
 
 void fuzz_generated(struct reader input)

@@ -72,10 +72,10 @@ TEST(a_file_whose_tables_are_misaligned_is_refused)
     struct {
         Elf64_Ehdr header;
         char rest[200];
-    } image = {.header = {{ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-                          ET_REL,
-                          EM_X86_64,
-                          EV_CURRENT,
+    } image = {.header = {.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                          .e_type = ET_REL,
+                          .e_machine = EM_X86_64,
+                          .e_version = EV_CURRENT,
                           .e_shoff = 64,
                           .e_shentsize = sizeof(Elf64_Shdr),
                           .e_shnum = 2}};
