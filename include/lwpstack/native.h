@@ -1,138 +1,164 @@
-/* The target's machine code: its ELF modules, unwinding, names and source lines. Nothing here
- * stops a thread or knows of Python. */
+/* The target's machine code: finds its ELF modules, unwinds a thread's stack into native frames,
+ * and symbolizes those frames with function names and source lines. Nothing here stops a thread or
+ * knows of Python: capture.h supplies the registers and the stack copy, and merges the Python
+ * frames in. */
 #ifndef LWPSTACK_NATIVE_H
 #define LWPSTACK_NATIVE_H
 
 #include "lwpstack/model.h"
 #include "lwpstack/target.h"
 
-/* Modules. A module's file is opened when it is first needed. */
+/* Modules. A module is one executable mapping of an ELF file, or the vDSO. Its file is opened when
+ * it is first needed. */
 
 struct modules;
 struct module;
 
 typedef LIST(struct module *) module_list;
 
-/* Debug information that has been opened, by build ID. It is large, so processes share it. */
+/* Opened DWARF, by build ID. It is large, so all the targets of a job share one cache. */
 struct debug_info_cache;
 
 struct debug_info_cache *debug_info_cache_new(void);
 void debug_info_cache_free(struct debug_info_cache *debug_info);
 
-/* Takes the modules from the target's mappings. `debug_info` must outlive them. */
+/* Makes the set of modules from the target's mappings. `target` and `debug_info` must outlive
+ * it. */
 struct modules *modules_new(struct target *target, struct debug_info_cache *debug_info);
 void modules_free(struct modules *modules);
-/* Follows a refresh of the mappings. Modules that have gone stay valid until the next sweep. */
+/* Updates the set after target_refresh_mappings. A module that is no longer mapped stays valid
+ * until modules_free_unmapped. */
 void modules_refresh(struct modules *modules);
 void modules_free_unmapped(struct modules *modules);
-/* Grows whenever a module comes or goes. */
+/* A counter that grows whenever a module is mapped or unmapped. */
 uint64_t modules_generation(const struct modules *modules);
-/* Those that are mapped, by address. */
+/* The mapped modules, in order of address. A refresh changes the list. */
 const module_list *modules_list(const struct modules *modules);
+/* The module whose executable mapping holds `address`, or NULL. */
 struct module *modules_find(const struct modules *modules, remote_addr address);
 
 bool module_is_mapped(const struct module *module);
-/* Has the next refresh open it anew: a file can be rewritten and keep its inode. */
+/* Makes the next refresh replace the module even if its mapping is unchanged. This is needed
+ * because a file can be rewritten and keep its inode. */
 void module_invalidate(struct module *module);
 const char *module_path(const struct module *module);
+/* The module's path, build ID and load bias. The strings belong to the module. */
 struct loaded_module module_describe(struct module *module);
-/* Where it is linked to begin. That is 0 but for a program with a fixed address. */
+/* The address at which the module was linked to begin. It is 0 except for an executable that is not
+ * position-independent. */
 remote_addr module_link_address(struct module *module);
-/* Whether it was opened, and only its image in memory was to be had, with its exported names. */
+/* Whether the module's file could not be opened, so that its image in memory is read instead, which
+ * has only the exported symbols. False until the module is first used. */
 bool module_lacks_file(const struct module *module);
 /* Whether `address` is in the module's writable data. */
 bool module_has_data_at(struct module *module, remote_addr address);
+/* Whether the module, or a debug file for it, has symbols for its static functions. */
 bool module_has_static_symbols(struct module *module);
-/* The address of a section, or 0. */
+/* The section's address in the target, or 0 if there is no such section. */
 remote_addr module_section(struct module *module, const char *name);
-/* Looks up `count` names in one pass, and leaves 0 for those it does not define. With
- * `exported_only`, the larger table of static symbols is not read. */
+/* Looks up `count` names in one pass and stores their addresses, or 0 for a name that the module
+ * does not define. With `exported_only`, the larger .symtab is not read. */
 void module_find_symbols(struct module *module, const char *const *names, size_t count,
                          bool exported_only, remote_addr *addresses);
 
-/* The variable that holds `address`, with the offset into it if it is larger than `size`. NULL if
- * there is none. */
+/* The name of the global or static variable that holds `address`, or NULL. If the variable is
+ * larger than `size` bytes, the offset is appended, as in "table+0x40". */
 const char *modules_name_variable(struct modules *modules, remote_addr address, size_t size,
                                   struct arena *arena);
 
-/* Every address that an instruction among the first `size` bytes of `function` may refer to.
- * Most are noise: the caller must check what it finds there. */
+/* Every address that an instruction in the first `size` bytes of `function` may refer to.
+ * Instructions are not decoded, so most are false matches: the caller must check what is at
+ * each. */
 address_list insn_referenced_addresses(struct target *target, remote_addr function, size_t size,
                                        struct arena *arena);
-/* For a function that only returns a global pointer: that variable's address. Otherwise 0. */
+/* If `function` does nothing but return a global pointer, gives the address of that variable.
+ * Otherwise gives 0. */
 remote_addr insn_returned_variable(struct target *target, remote_addr function);
 
 /* Unwinding. */
 
-/* One activation on the machine's stack. With inlining it stands for several frames. */
+/* One physical frame. With inlining it stands for several `struct frame`s. */
 struct native_frame {
     remote_addr pc, sp;
     struct module *module; /* NULL outside all modules */
     bool interrupted;      /* `pc` is the next instruction to run, not a return address */
-    bool guessed;          /* this call, or one inside it, was found without unwind tables */
-    bool generated;        /* its code is from no ELF file */
-    const struct frame *generated_frame; /* once it has been named */
+    bool guessed;          /* this frame, or an inner one, was found without unwind tables */
+    bool generated;        /* the code is in no ELF file, as with a JIT compiler */
+    const struct frame *generated_frame; /* for generated code; set by symbolize_request */
     bool signal_return; /* the trampoline between a handler and the code it interrupted */
 };
 
 struct native_stack {
     LIST(struct native_frame) frames; /* innermost first */
-    const char *truncated;            /* why it ends before its root */
-    bool on_coroutine;                /* its root is that of a coroutine, not of the thread */
-    bool lacked_register;             /* it needed one that a sleeper does not show */
-    bool read_outside_copy;           /* it needed stack memory that was not copied */
-    bool met_unknown_code;            /* it came to an address in no executable mapping */
+    const char *truncated;            /* why the stack ends before its root, or NULL */
+    bool on_coroutine;                /* the root is a coroutine's, not the thread's */
+    bool lacked_register;   /* a step needed an unknown register, as for a sleeping thread */
+    bool read_outside_copy; /* a step needed stack memory that was not copied */
+    bool met_unknown_code;  /* a pc was in no known executable mapping */
 };
 
 struct unwind_input {
-    const struct lwp *lwp;
-    struct region stack;
-    /* For a thread that is still held or asleep: the time until which memory outside the copy may
-     * be read. Otherwise 0. */
+    const struct lwp *lwp; /* the thread, with its registers */
+    struct region stack;   /* the copy of its stack */
+    /* To unwind in place, while the thread is still stopped or asleep: the deadline, by clock_now,
+     * for reading memory outside the copy. Otherwise 0, and only the copy is used. */
     int64_t in_place_until;
-    /* Reads a word outside the copy through the stopped thread. If NULL, target_read does that. */
+    /* Reads a word outside the copy, with ptrace on the stopped thread. If NULL, target_read is
+     * used. */
     bool (*peek_word)(pid_t tid, remote_addr from, uint64_t *word);
 };
 
 struct unwinder;
 
+/* `target` and `modules` must outlive the unwinder. */
 struct unwinder *unwinder_new(struct target *target, struct modules *modules);
 void unwinder_free(struct unwinder *unwinder);
+/* Unwinds one thread. If a step fails, the result has the frames found so far and `truncated` says
+ * why. The result lives in `arena` and points to modules. */
 struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
                            struct arena *arena);
 
 typedef LIST(struct region) region_list;
 
-/* The functions that refer to a constant with `text` in it, and their other parts. No bytes. */
+/* Finds the functions that refer to a string constant containing `text`, along with their hot or
+ * cold parts. The regions are address ranges only: their `bytes` are NULL. */
 region_list find_string_xrefs(struct unwinder *unwinder, struct module *module, const char *text,
                               struct arena *arena);
 
-/* Proofs that the modules on a stack are the ones that the mappings named. Zeroed, it is empty. */
+/* Detects a library that was replaced between the reading of the mappings and the capture, by
+ * copying the ELF header of each module that a stack may refer to. Zeroed, it is empty. */
 struct module_check {
     module_list modules;
-    LIST(struct remote_read) copies;
-    size_t copied;
+    LIST(struct remote_read) copies; /* the header of each of `modules` */
+    size_t copied;                   /* how many of `copies` have been read */
 };
 
-/* These two are called while the threads stand still: the first for each, then the second. */
+/* Queues a read of the header of each module that `pc` or a word of `stack` points into. Call it
+ * for each thread, while the threads stand still. */
 void module_check_request(struct module_check *module_check, struct modules *modules,
                           remote_addr pc, const struct region *stack, struct arena *arena);
+/* Makes the queued reads, before the threads are released. */
 void module_check_read(struct module_check *module_check, struct modules *modules);
-/* After unwinding: the modules in whose place something else was found. */
+/* The modules whose header in memory was unreadable or differs from their file. Call it after
+ * unwinding, which opens the files. */
 module_list module_check_find_replaced(const struct module_check *module_check,
                                        struct arena *arena);
-/* Whether one of the stack's calls is in a refuted module, or where the last refresh found a module
- * gone or a new one. */
+/* Whether a frame of `stack` is in a module of `replaced`, in a module that the last refresh found
+ * unmapped, or at an address where that refresh found a new module. */
 bool native_stack_is_stale(const struct native_stack *stack, const struct modules *modules,
                            const module_list *replaced);
 
-/* Names. They are asked for first and then found together, in one pass over each module. */
+/* Symbolization. Frames are requested first and then resolved together, in one pass over the symbol
+ * tables of each module. */
 
+/* Queues the frames of `stack`. Frames of generated code are symbolized at once. */
 void symbolize_request(struct modules *modules, struct native_stack *stack);
+/* Symbolizes all queued frames. `with_lines` adds source lines and inlined functions from DWARF. */
 void symbolize_resolve(struct modules *modules, bool with_lines);
-/* The frames of a call, innermost first: those inlined into it, then its own. Their `guessed` and
- * `plumbing` are not set, and their texts last as long as their module or, for generated code,
- * until the next request. */
+/* Sets `*frames` to the symbolized frames of a native frame, and returns their number. They are
+ * innermost first: the inlined functions, then the function that holds them. Their `guessed` and
+ * `plumbing` are not set. They last as long as their module or, for generated code, until the next
+ * round of requests. */
 size_t symbolize_result(const struct native_frame *native_frame, const struct frame **frames);
 
 #endif

@@ -1,4 +1,5 @@
-/* Finding separate debug files, in the places that gdb documents. Nothing is fetched. */
+/* Finds separate debug files, in the places that gdb documents, and opens MiniDebugInfo. Nothing is
+ * fetched from the network. */
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
 #include <string.h>
@@ -6,10 +7,12 @@
 
 #include "module.h"
 
-/* A sparse file can be of any size at no cost to its maker. */
+/* A larger file is not checksummed: anyone can make a huge sparse file at no cost, and so stall
+ * lwpstack. */
 #define CHECKSUM_MAX_BYTES ((size_t)4 << 30)
 
-/* What a candidate must match: the build ID if there is one, else the checksum. */
+/* What a candidate file must match: the build ID if there is one, else the CRC-32 from
+ * .gnu_debuglink. */
 struct debug_file_id {
     const char *build_id;
     uint32_t checksum;
@@ -44,7 +47,7 @@ static bool open_by_build_id(struct module *module, const char *id, struct elf_f
     return open_if_matching(module, path, (struct debug_file_id){.build_id = id}, file);
 }
 
-/* With its last slash. */
+/* The directory part of `path`, including its last slash. */
 static const char *directory_of(struct arena *arena, const char *path)
 {
     return arena_strndup(arena, path, (size_t)(text_basename(path) - path));
@@ -86,6 +89,7 @@ static void open_mini_debug_file(struct module *module)
         elf_rawdata(elf_file_section(&module->file, ".gnu_debugdata"), NULL);
     if (!compressed || !compressed->d_buf)
         return;
+    /* The decompressed size is not known, so the buffer grows until the data fits. */
     lzma_ret result = LZMA_BUF_ERROR;
     for (size_t capacity = compressed->d_size * 16 + 1;
          result == LZMA_BUF_ERROR && capacity <= MODULE_COPY_MAX_BYTES; capacity *= 4) {

@@ -1,17 +1,19 @@
-/* C++ and Rust names, in full and folded. */
+/* Demangles C++ and Rust symbols. Each gives a full name, and a short one with its template and
+ * parameter lists folded away. */
 #include <libiberty/demangle.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "module.h"
 
-/* The demangler's own limit refuses names over 1,024 bytes, which Eigen's exceed. Without it the
- * stack used grows with the name, so there is a limit here instead. */
+/* libiberty's recursion limit refuses names over 1,024 bytes, which Eigen's exceed, so it is turned
+ * off. The demangler's stack use then grows with the name, and this limit bounds it instead. */
 #define MANGLED_NAME_MAX_BYTES 8192
 #define DEMANGLE_OPTIONS (DMGL_AUTO | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT)
 #define ELLIPSIS "…"
 
-/* If `at` is the word "operator", the length of it and its sign, which may look like a bracket. */
+/* If `at` begins an operator name that contains a bracket, such as "operator<<", gives its length.
+ * Otherwise gives 0. `name` is the start of the whole string. */
 static size_t operator_length(const char *name, const char *at)
 {
     static const char *const symbols[] = {"<=>", "<<=", ">>=", "->*", "()", "<<",
@@ -26,10 +28,10 @@ static size_t operator_length(const char *name, const char *at)
     return 0;
 }
 
-/* What follows the bracket that closes the one at `at`, or NULL. */
+/* The text after the bracket that closes the one at `at`, or NULL if none does. */
 static const char *skip_brackets(const char *name, const char *at)
 {
-    /* Within round brackets, < and > can be comparisons. */
+    /* Within parentheses, < and > can be comparisons, so they are not counted there. */
     int paren_depth = 0, angle_depth = 0;
     do {
         size_t length = operator_length(name, at);
@@ -56,6 +58,7 @@ static const char *skip_brackets(const char *name, const char *at)
  * A bracket that follows no name is kept: "(anonymous namespace)", and Rust's "<T as Trait>". */
 static const char *fold_brackets(const char *name, struct arena *arena)
 {
+    /* At worst the two bytes of "<>" become five. */
     char *folded = arena_alloc(arena, 3 * strlen(name) + 1), *to = folded;
     for (const char *at = name; *at;) {
         size_t length = operator_length(name, at);
@@ -81,7 +84,7 @@ static bool has_suffix(const char *dot, const char *suffix)
     return text_starts_with(dot, suffix) && (!dot[strlen(suffix)] || dot[strlen(suffix)] == '.');
 }
 
-/* The function that a compiler's clone or split-off part was made from. */
+/* Drops the suffix that a compiler gives to a clone or a split-off part of a function. */
 static const char *drop_clone_suffix(const char *symbol, struct arena *arena)
 {
     static const char *const suffixes[] = {".cold", ".constprop", ".isra",
@@ -98,12 +101,13 @@ void demangle_into(struct frame *frame, const char *symbol, struct arena *arena)
 {
     if (!symbol || !*symbol)
         return;
-    /* A static symbol table spells versions out, as in memcpy@@GLIBC_2.14. */
+    /* In .symtab a name can include its version, as in memcpy@@GLIBC_2.14. */
     symbol = arena_strndup(arena, symbol, 1 + strcspn(symbol + 1, "@"));
     frame->function = frame->full_function = symbol;
     bool mangled = text_starts_with(symbol, "_Z") || text_starts_with(symbol, "_R");
     if (!mangled || strlen(symbol) > MANGLED_NAME_MAX_BYTES) {
-        /* DWARF names a template that has no linkage with its arguments. */
+        /* For a template instance with no linkage name, DWARF has a plain name that includes the
+         * template arguments. */
         frame->function =
             strchr(symbol, '<') ? fold_brackets(symbol, arena) : drop_clone_suffix(symbol, arena);
         return;

@@ -1,3 +1,4 @@
+/* Parses the header of a line table, of DWARF 2 to 5, and runs its line number program. */
 #include "dwarf_line.h"
 
 #include <dwarf.h>
@@ -5,35 +6,39 @@
 #include <string.h>
 
 #define ROWS_PER_CHECKPOINT 256
+/* In place of a 32-bit length, this marks the 64-bit DWARF format. */
 #define DWARF64_ESCAPE 0xffffffff
 
+/* The registers of DWARF's line state machine that are needed here. */
 struct dwarf_line_row {
     uint64_t address, file, line;
     bool end_sequence;
 };
 
-/* The program goes on from `at` after `row`, and covers the addresses up to `end`. */
+/* A point from which the program can be resumed: the state is `row`, and the next opcode is at
+ * offset `at`. The rows from there cover the addresses from `row.address` up to `end`. */
 struct dwarf_line_checkpoint {
     struct dwarf_line_row row;
     size_t at;
     uint64_t end;
 };
 
+/* An entry of the directory table or of the file table. */
 struct dwarf_line_path {
-    const char *name, *full_path;
-    uint64_t directory;
+    const char *name, *full_path; /* `full_path` is made on first use */
+    uint64_t directory;           /* an index into the directory table */
 };
 
 typedef LIST(struct dwarf_line_path) dwarf_line_path_list;
 
 struct dwarf_line_table {
-    struct reader program; /* after `last_row`, which is as far as it has been read */
+    struct reader program; /* positioned after `last_row`, the furthest row read so far */
     struct dwarf_line_row last_row;
     uint64_t minimum_instruction_length, opcode_base;
     struct {
         uint16_t address;
         int16_t line;
-    } special_opcodes[UINT8_MAX + 1]; /* the steps that each of those operations makes */
+    } special_opcodes[UINT8_MAX + 1]; /* how far each special opcode moves address and line */
     const uint8_t *standard_opcode_lengths;
     dwarf_line_path_list directories, files;
     LIST(struct dwarf_line_checkpoint) checkpoints;
@@ -71,6 +76,7 @@ static void skip(struct reader *reader, uint64_t size)
         reader->at += size;
 }
 
+/* The string at `offset`, or NULL if it does not end within the reader. */
 static const char *string_at(const struct reader *reader, uint64_t offset)
 {
     if (offset >= reader->size || !memchr(reader->bytes + offset, '\0', reader->size - offset))
@@ -89,7 +95,8 @@ static const char *next_string(struct reader *reader)
     return string;
 }
 
-/* Before DWARF 5, number 0 is the unit's own, and is not listed. */
+/* Reads the directory table or the file table of DWARF 2 to 4. There, entry 0 stands for the unit's
+ * own path and is not listed. */
 static void read_paths_v4(struct reader *header, const char *unit_path, bool are_files,
                           dwarf_line_path_list *paths, struct arena *arena)
 {
@@ -105,6 +112,8 @@ static void read_paths_v4(struct reader *header, const char *unit_path, bool are
     }
 }
 
+/* Reads one value of a DW_FORM. A block or a 16-byte value, such as an MD5 sum, is skipped and
+ * gives 0. */
 static uint64_t read_form(struct reader *header, uint64_t form, size_t offset_size)
 {
     switch (form) {
@@ -133,6 +142,8 @@ static uint64_t read_form(struct reader *header, uint64_t form, size_t offset_si
     }
 }
 
+/* Reads the directory table or the file table of DWARF 5. It begins with a content type and a form
+ * for each field of an entry. */
 static void read_paths_v5(struct reader *header, const struct dwarf_line_sections *sections,
                           size_t offset_size, dwarf_line_path_list *paths, struct arena *arena)
 {
@@ -174,13 +185,14 @@ static bool read_header(struct dwarf_line_table *table, const struct dwarf_line_
     header->size = header->at + length;
     uint64_t version = reader_uint(header, 2);
     if (version >= 5)
-        skip(header, 2);
+        skip(header, 2); /* address_size and segment_selector_size */
     uint64_t header_length = reader_uint(header, offset_size);
     struct reader program = *header;
     skip(&program, header_length);
     table->minimum_instruction_length = next_byte(header);
+    /* Skips maximum_operations_per_instruction, which DWARF 4 added, and default_is_stmt. */
     skip(header, version >= 4 ? 2 : 1);
-    int line_base = (int)(next_byte(header) ^ 0x80) - 0x80;
+    int line_base = (int)(next_byte(header) ^ 0x80) - 0x80; /* a signed byte */
     int line_range = next_byte(header);
     table->opcode_base = next_byte(header);
     for (int i = 0; line_range && i + table->opcode_base <= UINT8_MAX; i++) {
@@ -202,7 +214,7 @@ static bool read_header(struct dwarf_line_table *table, const struct dwarf_line_
     return valid && line_range;
 }
 
-/* True if it ends a sequence. */
+/* Runs one extended opcode. True if it ends a sequence, which emits a row. */
 static bool run_extended_opcode(struct reader *program, struct dwarf_line_row *row)
 {
     uint64_t length = next_leb128(program, false);
@@ -215,7 +227,7 @@ static bool run_extended_opcode(struct reader *program, struct dwarf_line_row *r
     return row->end_sequence;
 }
 
-/* False at the end of the program. */
+/* Runs the program until it emits a row. False at the end of the program. */
 static bool next_row(const struct dwarf_line_table *table, struct reader *program,
                      struct dwarf_line_row *row)
 {
@@ -228,7 +240,7 @@ static bool next_row(const struct dwarf_line_table *table, struct reader *progra
             return true;
         }
         switch (opcode) {
-        case 0:
+        case 0: /* an extended opcode follows */
             if (run_extended_opcode(program, row))
                 return true;
             break;
@@ -262,7 +274,8 @@ static bool next_row(const struct dwarf_line_table *table, struct reader *progra
     return false;
 }
 
-/* Reads on through one more bookmark's rows, or through discarded code. False at the end. */
+/* Runs the program on through one more checkpoint's rows, or through a whole sequence of discarded
+ * code, which gets no checkpoint. False at the end of the program. */
 static bool add_checkpoint(struct dwarf_line_table *table, struct arena *arena)
 {
     struct reader program = table->program;

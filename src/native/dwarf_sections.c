@@ -1,10 +1,13 @@
-/* Preparing a file for libdw, which unpacks every section that it knows as soon as it opens one. */
+/* Prepares an ELF file for libdw, which decompresses every debug section that it knows as soon as
+ * it opens the file. A section is hidden from libdw by making it SHT_NOBITS in our private
+ * mapping. */
 #include <string.h>
 
 #include "config.h"
 #include "elf_file.h"
 
-/* Real DWARF packs to a fifth or so. */
+/* To guard against decompression bombs, the sections may decompress to at most this ratio times the
+ * file's size, plus the base budget. Real DWARF compresses to about a fifth. */
 #define MAX_COMPRESSION_RATIO 32
 #define BASE_BUDGET_BYTES ((uint64_t)16 << 20)
 #define DEBUGALTLINK ".gnu_debugaltlink"
@@ -18,7 +21,8 @@ static bool read_compression_header(const struct elf_file *file, const Elf64_Shd
     return true;
 }
 
-/* 0 if it is not packed. GNU's older way is "ZLIB" and a big-endian size. */
+/* The decompressed size of a section, or 0 if it is not compressed. In GNU's older .zdebug format,
+ * a section begins with "ZLIB" and a big-endian size. */
 static uint64_t uncompressed_size(const struct elf_file *file, const Elf64_Shdr *header)
 {
     Elf64_Chdr compression;
@@ -66,7 +70,8 @@ static void inflate_section(const struct elf_file *file, Elf_Scn *section, struc
 }
 #endif
 
-/* A bit for each section that lines and inlined functions need, or 0. */
+/* A distinct bit for each section that lines and inlined functions need, and 0 for any other
+ * section. */
 static unsigned needed_section_bit(const char *name)
 {
     static const char *const needed[] = {"info", "abbrev",      "aranges", "line",   "line_str",
@@ -94,6 +99,7 @@ bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena)
             !memmem(name, strnlen(name, 32), "debug", 5) || strcmp(name, ".gnu_debuglink") == 0 ||
             strcmp(name, ".gnu_debugdata") == 0)
             continue;
+        /* Hides a section that is not needed, or that repeats an earlier one. */
         if (!(needed_section_bit(name) & ~seen)) {
             header->sh_type = SHT_NOBITS;
             continue;

@@ -1,4 +1,5 @@
-/* Source lines and inlined functions, from DWARF. */
+/* Finds the source line and the inlined functions at an address, and holds the debug_info_cache.
+ * libdw reads the debugging information entries (DIEs), and dwarf_line.c reads the line tables. */
 #include <dwarf.h>
 #include <stdlib.h>
 
@@ -9,31 +10,34 @@
 #define MAX_NESTING 512
 #define RECENT_FUNCTIONS 32
 
+/* One range of addresses that a compilation unit covers. */
 struct unit_range {
     uint64_t start, end;
     Dwarf_Die unit;
 };
 
 struct unit_line_table {
-    uint64_t offset;
+    uint64_t offset;                /* in .debug_line */
     struct dwarf_line_table *table; /* NULL if it cannot be read */
     UT_hash_handle hh;
 };
 
+/* One module's opened DWARF, and what has been cached from it. */
 struct source_index {
     struct arena arena;
-    const char *build_id;
-    Elf *elf; /* our own reference, as the index may outlive its module */
-    Dwarf *dwarf;
-    struct elf_file alt_file;
+    const char *build_id;     /* set only if the debug_info_cache owns the index */
+    Elf *elf;                 /* our own reference, as the index may outlive its module */
+    Dwarf *dwarf;             /* NULL if the module has no usable DWARF */
+    struct elf_file alt_file; /* the dwz file that .gnu_debugaltlink names */
     Dwarf *alt_dwarf;
     struct dwarf_line_sections sections;
     struct unit_line_table *line_tables;
     bool ranges_listed;
     LIST(struct unit_range) ranges;
-    /* Finding a function in its unit is slow, and a sampler asks about the same few again. */
+    /* A ring of the functions found last. Finding a function in its unit is slow, and a sampler
+     * asks about the same few again and again. */
     Dwarf_Die recent_functions[RECENT_FUNCTIONS];
-    size_t recent_count;
+    size_t recent_count; /* how many were ever added to the ring */
     struct source_index *next;
 };
 
@@ -58,7 +62,7 @@ static bool has_dwarf(const struct elf_file *file)
            (elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info"));
 }
 
-/* By now libdw has decompressed it, under either name. */
+/* The bytes of the section ".NAME" or ".zNAME". libdw decompressed it when it opened the file. */
 static struct reader section_bytes(const struct elf_file *file, const char *name)
 {
     SCOPED_ARENA(scratch);
@@ -83,6 +87,7 @@ static struct source_index *open_index(struct module *module)
     if (source->alt_dwarf) {
         dwarf_setalt(source->dwarf, source->alt_dwarf);
     } else if (source->dwarf && elf_file_hide_debugaltlink(file)) {
+        /* Opens the DWARF again without the link, so that libdw does not follow it. */
         dwarf_end(source->dwarf);
         source->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     }
@@ -161,7 +166,7 @@ static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
     struct source_index *source = module->source;
     if (dwarf_addrdie(source->dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
         return true;
-    /* That lookup needs .debug_aranges, which clang leaves out. */
+    /* dwarf_addrdie needs .debug_aranges, which clang leaves out. */
     if (!source->ranges_listed)
         list_unit_ranges(source, &source->arena);
     FOR_EACH (range, &source->ranges) {
@@ -173,6 +178,7 @@ static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
     return false;
 }
 
+/* Ranges that start at 0 are of code that the linker discarded, and do not count. */
 static bool die_covers(Dwarf_Die *die, uint64_t address)
 {
     Dwarf_Addr base, start, end;
@@ -183,9 +189,10 @@ static bool die_covers(Dwarf_Die *die, uint64_t address)
     return false;
 }
 
-/* Adds the functions below `scope` that hold `address`, innermost first. A function's definition
- * can sit inside a scope that does not hold its code, such as a namespace or, for a lambda, a class
- * within another function. `all_scopes` searches those too. */
+/* Adds to `found` the functions below `scope` that cover `address`, innermost first. A function's
+ * definition can be nested in a scope that does not cover its code. Namespaces and modules are
+ * always searched for that reason. `all_scopes` also searches classes, blocks and other functions,
+ * where a lambda is defined. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it. */
 static bool find_functions(Dwarf_Die *scope, uint64_t address, bool all_scopes, int depth,
                            die_list *found, struct arena *arena)
@@ -238,7 +245,7 @@ static const char *function_name(Dwarf_Die *die)
     const char *linkage_name =
         dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute))
             ?: dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
-    /* In C, a linkage name is only an internal alias. */
+    /* Only a mangled linkage name is used. In C, a linkage name is just an internal alias. */
     if (linkage_name &&
         (text_starts_with(linkage_name, "_Z") || text_starts_with(linkage_name, "_R")))
         return linkage_name;

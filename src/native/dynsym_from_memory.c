@@ -1,4 +1,5 @@
-/* The exported symbols of a module whose file is gone, from its image in memory. */
+/* Reads a module's exported symbols from its image in memory, through PT_DYNAMIC. This serves when
+ * no .dynsym section can be read, as when the file is gone. */
 #include "module.h"
 
 #define MAX_DYNAMIC_ENTRIES 1000
@@ -19,7 +20,7 @@ static struct dynamic_tables read_dynamic(struct module *module)
                          sizeof(entry)) ||
             entry.d_tag == DT_NULL)
             break;
-        /* glibc adds the bias to these where they stand, and musl does not. */
+        /* glibc's loader adds the load bias to these entries in place, and musl's does not. */
         remote_addr address = entry.d_un.d_ptr;
         if (address < module->bias)
             address += module->bias;
@@ -46,8 +47,8 @@ static void *copy_from_target(struct module *module, remote_addr from, uint64_t 
     return target_read(module->modules->target, from, copy, size) ? copy : NULL;
 }
 
-/* Only the hash table says how many there are. In GNU's, the last is at the end of the last chain.
- */
+/* Only a hash table tells how many symbols there are. In DT_GNU_HASH, the last symbol is at the end
+ * of the chain that starts highest, and the low bit of a chain word marks the end of a chain. */
 static uint64_t count_symbols(struct module *module, const struct dynamic_tables *dynamic)
 {
     SCOPED_ARENA(scratch);
@@ -58,7 +59,7 @@ static uint64_t count_symbols(struct module *module, const struct dynamic_tables
     if (!header)
         return 0;
     if (dynamic->hash)
-        return header->symoffset;
+        return header->symoffset; /* in DT_HASH, the second word is the count */
     remote_addr table = dynamic->gnu_hash + sizeof(*header) + header->bloom_size * sizeof(uint64_t);
     const uint32_t *buckets =
         copy_from_target(module, table, header->bucket_count * sizeof(uint32_t), &scratch);

@@ -1,10 +1,12 @@
-/* The sorted table of .eh_frame_hdr, for a file that was linked without one. */
+/* Builds the sorted search table of .eh_frame_hdr from .eh_frame, for a file that was linked
+ * without one. */
 #include <dwarf.h>
 #include <stdlib.h>
 
 #include "module.h"
 
-/* Only the forms that compilers use on this machine. Sets `failed` for others. */
+/* Reads a DW_EH_PE-encoded pointer. `address_of_start` is the address of the reader's first byte.
+ * Only the encodings that compilers use on this processor are known; others set `failed`. */
 static uint64_t read_encoded(struct reader *reader, uint8_t encoding, uint64_t address_of_start)
 {
     uint64_t field_address = address_of_start + reader->at, value = 0;
@@ -26,7 +28,8 @@ static uint64_t read_encoded(struct reader *reader, uint8_t encoding, uint64_t a
     return (encoding & 0x70) == DW_EH_PE_pcrel ? field_address + value : value;
 }
 
-/* How the entries that share this CIE give their addresses. */
+/* The encoding of addresses in the FDEs that share this CIE, which its augmentation 'R' gives. The
+ * data of 'L' (LSDA) and 'P' (personality routine) can come first, and is skipped. */
 static uint8_t fde_pointer_encoding(const Dwarf_CIE *cie)
 {
     struct reader data = reader_of(cie->augmentation_data, cie->augmentation_data_size);

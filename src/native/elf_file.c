@@ -1,3 +1,4 @@
+/* Opens ELF files with libelf, refuses those that are unsafe to parse, and finds their parts. */
 #include "elf_file.h"
 
 #include <elfutils/libdwelf.h>
@@ -7,7 +8,7 @@
 
 #define MAX_BUILD_ID 64
 
-/* libelf would unpack one to any size, at the first question for a name. */
+/* libelf would decompress such a string table, to any size, at the first lookup of a name. */
 static bool has_compressed_strtab(Elf *elf)
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
@@ -18,7 +19,8 @@ static bool has_compressed_strtab(Elf *elf)
     return false;
 }
 
-/* libelf hands out pointers into the file, however they are aligned. */
+/* Takes ownership of `elf`, and closes it if it is refused. Misaligned header tables are refused
+ * because libelf returns pointers straight into the file. */
 static bool init_from_elf(struct elf_file *file, Elf *elf, const char *path)
 {
     *file = (struct elf_file){.elf = elf, .path = path};
@@ -42,6 +44,7 @@ bool elf_file_open(struct elf_file *file, int fd, const char *path)
     elf_version(EV_CURRENT);
     /* A private mapping, as libelf changes a section's header when it decompresses it. */
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+    /* After this, libelf has no more use for the descriptor. */
     elf_cntl(elf, ELF_C_FDREAD);
     fd_close(&fd);
     return init_from_elf(file, elf, path);

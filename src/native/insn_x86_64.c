@@ -1,3 +1,4 @@
+/* The x86-64 byte patterns behind insn.h, and the insn_ functions of native.h. */
 #include <string.h>
 
 #include "insn.h"
@@ -22,15 +23,16 @@ static const uint8_t *skip_endbr(const uint8_t *bytes)
     return STARTS_WITH(bytes, ENDBR64) ? bytes + strlen(ENDBR64) : bytes;
 }
 
-/* The length of an indirect call with this ModRM and SIB byte, or 0 if it is none. */
+/* The length of an instruction with opcode 0xff and these ModRM and SIB bytes, or 0 if it is no
+ * indirect call. */
 static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
 {
     int mod = modrm >> 6, opcode_extension = modrm >> 3 & 7, rm = modrm & 7;
-    if (opcode_extension != 2)
+    if (opcode_extension != 2) /* "ff /2" is call */
         return 0;
-    if (mod == 3)
+    if (mod == 3) /* the operand is a register */
         return 2;
-    size_t length = rm == 4 ? 3 : 2;
+    size_t length = rm == 4 ? 3 : 2; /* an rm of 4 adds a SIB byte */
     if (mod == 1)
         return length + 1;
     bool has_disp32 = mod == 2 || rm == 5 || (rm == 4 && (sib & 7) == 5);
@@ -40,6 +42,7 @@ static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
 static bool follows_indirect_call(const struct insn_window *code)
 {
     const uint8_t *end = code->before + sizeof(code->before);
+    /* Without its prefixes, an indirect call takes 2 to 7 bytes. */
     for (size_t length = 2; length <= 7; length++) {
         const uint8_t *start = end - length;
         if (start[0] == CALL_INDIRECT &&
@@ -63,7 +66,7 @@ bool insn_follows_call(const struct insn_window *code)
 remote_addr insn_plt_got_slot(const struct insn_window *code)
 {
     const uint8_t *at = skip_endbr(code->after);
-    if (*at == 0xf2) /* bnd */
+    if (*at == 0xf2) /* the bnd prefix */
         at++;
     if (!STARTS_WITH(at, "\xff\x25")) /* jmp *disp(%rip) */
         return 0;
@@ -92,25 +95,27 @@ bool insn_is_coroutine_root(const struct insn_window *code)
 
 size_t insn_prologue_frame_size(const struct insn_window *code)
 {
+    /* The longest instruction matched below takes 7 bytes. */
     const uint8_t *end = code->after + sizeof(code->after) - 7;
+    /* mov %rsp, %rbp */
     const uint8_t *at = memmem(code->after, sizeof(code->after), "\x48\x89\xe5", 3);
-    if (!at) /* mov %rsp, %rbp */
+    if (!at)
         return 0;
     size_t size = 0;
     for (at += 3; at < end;) {
-        size_t prefix_length = at[0] == 0x41 ? 1 : 0;
-        if ((at[prefix_length] & 0xf8) == 0x50) { /* push */
+        size_t prefix_length = at[0] == 0x41 ? 1 : 0; /* REX.B, for r8 to r15 */
+        if ((at[prefix_length] & 0xf8) == 0x50) {     /* push */
             size += 8;
             at += prefix_length + 1;
         } else if ((at[0] & 0xf0) == 0x40 && at[1] == 0x89 && at[2] >= 0xc0) { /* mov reg, reg */
             at += 3;
-        } else if (at[0] == 0x89 && at[1] >= 0xc0) {
+        } else if (at[0] == 0x89 && at[1] >= 0xc0) { /* mov reg, reg without REX */
             at += 2;
         } else if (STARTS_WITH(at, "\x48\x83\xec")) { /* sub $n, %rsp */
             return size + at[3];
         } else if (STARTS_WITH(at, "\x48\x83\xc4\x80")) { /* add $-128, %rsp */
             return size + 128;
-        } else if (STARTS_WITH(at, "\x48\x81\xec")) {
+        } else if (STARTS_WITH(at, "\x48\x81\xec")) { /* sub $n, %rsp with a 32-bit n */
             return size + (uint32_t)read_disp32(at + 3);
         } else {
             break;
@@ -129,7 +134,8 @@ bool insn_frame_may_grow(const uint8_t *body, size_t size)
     return false;
 }
 
-/* Whether the displacement of a jump may be at `at`. */
+/* Whether the bytes before `at` are the opcode of a jmp or a conditional jump with a 32-bit
+ * displacement. */
 static bool follows_rel32_jump_opcode(const uint8_t *bytes, size_t at)
 {
     return bytes[at - 1] == JUMP_RELATIVE ||
@@ -153,6 +159,8 @@ address_list insn_find_xrefs(const struct region *code, const struct region *ran
 {
     address_list xrefs = {0};
     const uint8_t *bytes = code->bytes;
+    /* `rip_offset + at + value` is the offset in `range` that a RIP-relative operand at `at` refers
+     * to. */
     const uint64_t start = range->start, size = range->size, rip_offset = code->start + 4 - start;
     for (size_t at = 2, end = code->size; at + 4 <= end; at++) {
         uint64_t value = (uint64_t)read_disp32(bytes + at);
@@ -188,6 +196,7 @@ address_list insn_referenced_addresses(struct target *target, remote_addr functi
     size = target_read_some(target, function, bytes, size);
     for (size_t at = 1; at + 4 <= size; at++) {
         uint64_t value = (uint64_t)read_disp32(bytes + at);
+        /* A displacement is relative after a RIP-relative ModRM byte, or in a jump. */
         bool relative = (bytes[at - 1] & 0xc7) == 0x05 || follows_rel32_jump_opcode(bytes, at);
         *LIST_PUSH(arena, &references) = relative ? function + at + 4 + value : value;
     }
@@ -199,7 +208,8 @@ remote_addr insn_returned_variable(struct target *target, remote_addr function)
     uint8_t bytes[32];
     if (!target_read(target, function, bytes, sizeof(bytes)))
         return 0;
-    /* mov disp(%rip), %rax, with at most a frame set up before it and taken down after it. */
+    /* Looks for mov disp(%rip), %rax, with room only for a short prologue before it and a short
+     * epilogue after it. */
     const uint8_t *load = memmem(bytes, 16, "\x48\x8b\x05", 3);
     if (!load || !memchr(load + 7, RET, 8))
         return 0;

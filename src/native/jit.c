@@ -1,8 +1,10 @@
+/* Makes and caches the frames for generated code. A name from gdb's JIT interface is preferred to
+ * one from the perf map. */
 #include <string.h>
 
 #include "module.h"
 
-/* A sampler meets ever new addresses. */
+/* A sampler keeps meeting new addresses, so the cache is emptied when it exceeds this. */
 #define MAX_CACHED_FRAMES 20000
 
 struct jit_cached_frame {

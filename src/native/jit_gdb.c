@@ -1,13 +1,16 @@
-/* gdb's JIT interface: a descriptor heads a list of entries, each with an ELF object in memory. */
+/* Reads gdb's JIT interface. The variable __jit_debug_descriptor heads a linked list of entries,
+ * each of which points to an ELF object in the target's memory. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "module.h"
 
 #define MAX_ENTRIES 1000000
-/* Of objects and their names, in one update. Entries can all point at one large object. */
+/* The most bytes of objects and names that one update copies. Without a limit, many entries that
+ * point to one large object would multiply its size. */
 #define UPDATE_MAX_BYTES ((size_t)512 << 20)
 
+/* This struct and jit_code_entry have the layouts that gdb's manual defines. */
 struct jit_descriptor {
     uint32_t version, action_flag;
     remote_addr relevant_entry, first_entry;
@@ -18,14 +21,15 @@ struct jit_code_entry {
     uint64_t symfile_size;
 };
 
+/* The functions of one registered ELF object. */
 struct jit_gdb_object {
     struct jit_gdb_object_key {
         remote_addr entry, object;
         uint64_t size;
     } key;
-    bool listed;
+    bool listed; /* the current update has met it in the target's list */
     size_t count;
-    struct jit_symbol *functions; /* one allocation, with their names */
+    struct jit_symbol *functions; /* one allocation, which also holds the names */
     UT_hash_handle hh;
 };
 
@@ -42,7 +46,8 @@ static void find_descriptors(struct jit_gdb_list *list, struct modules *modules)
     }
 }
 
-/* In a relocatable object, a symbol counts from its section, which has been given its address. */
+/* In a relocatable object, a symbol's value is an offset into its section, and the JIT compiler has
+ * put the section's address in sh_addr. */
 static jit_symbol_list list_functions(const struct elf_file *file, struct arena *arena)
 {
     jit_symbol_list functions = {0};
@@ -94,6 +99,7 @@ static void read_object(struct jit_gdb_object *object, struct target *target, si
     }
 }
 
+/* Walks one linked list in the target, reads the objects that are new, and marks all as listed. */
 static void mark_listed_objects(struct jit_gdb_list *list, struct target *target,
                                 remote_addr first_entry, size_t *budget)
 {
@@ -108,7 +114,7 @@ static void mark_listed_objects(struct jit_gdb_list *list, struct target *target
         key.size = entry.symfile_size;
         struct jit_gdb_object *object;
         HASH_FIND(hh, list->objects, &key, sizeof(key), object);
-        if (object && object->listed)
+        if (object && object->listed) /* the list loops, or joins one that was walked */
             return;
         if (!object) {
             object = must_calloc(sizeof(*object));
@@ -120,6 +126,7 @@ static void mark_listed_objects(struct jit_gdb_list *list, struct target *target
     }
 }
 
+/* Frees the objects that are not marked as listed, and clears the mark of the others. */
 static void sweep_unlisted_objects(struct jit_gdb_list *list)
 {
     struct jit_gdb_object *object = list->objects;
@@ -143,7 +150,8 @@ bool jit_gdb_update(struct jit_gdb_list *list, struct modules *modules)
         find_descriptors(list, modules);
     list->searched = true;
     list->generation = modules->generation;
-    /* A descriptor names the entry that came or went last. */
+    /* A descriptor names the entry that was registered or unregistered last, so the lists are
+     * walked only if a descriptor has changed. */
     address_list first_entries = {0};
     uint64_t fingerprint = 0;
     FOR_EACH (address, &list->descriptors) {

@@ -1,4 +1,5 @@
-/* A perf map has a line for each piece of code: its start and size in hex, and its name. */
+/* Reads a perf map as it grows. It has a line for each piece of generated code: the start and the
+ * size in hex, then the name. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,10 +9,11 @@
 
 #define TAIL_HASH_BYTES 256
 #define CHUNK_SIZE ((size_t)1 << 20)
-/* Of a larger file only the end is read. Later lines replace earlier ones, so no name is wrong. */
+/* Of a larger file only the end is read. Later lines override earlier ones, so a name can then be
+ * missing but not wrong. */
 #define PERF_MAP_MAX_BYTES ((uint64_t)256 << 20)
 
-/* With more, the older half is forgotten. */
+/* With more entries than this, the older half is dropped. */
 #define MAX_ENTRIES 1000000
 
 static void drop_older_half(struct perf_map *map)
@@ -50,7 +52,8 @@ size_t perf_map_parse(struct perf_map *map, char *text, size_t size)
     return used;
 }
 
-/* An agent can write the whole file again, and not only add to it. */
+/* Hashes the bytes just before `end`, to detect that the file was rewritten and not only appended
+ * to, as a profiling agent may do. */
 static uint64_t hash_tail(int fd, uint64_t end)
 {
     char text[TAIL_HASH_BYTES + 1] = "";
@@ -78,10 +81,13 @@ bool perf_map_update(struct perf_map *map, struct target *target)
         ssize_t count = pread(fd, text, CHUNK_SIZE, (off_t)map->read_offset);
         if (count <= 0)
             break;
-        /* What is read from the middle of the file begins in the middle of a line. */
+        /* A read that starts in the middle of the file starts in the middle of a line. This makes
+         * the parser skip that line. */
         if (map->start && map->read_offset == map->start)
             *text = '?';
         size_t used = perf_map_parse(map, text, (size_t)count);
+        /* An unfinished last line is left for the next update. A whole chunk with no newline is
+         * skipped. */
         if (!used && (size_t)count < CHUNK_SIZE)
             break;
         map->read_offset += used ?: CHUNK_SIZE;

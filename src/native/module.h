@@ -1,4 +1,5 @@
-/* A module's insides, shared by the files of `native`. */
+/* The definitions of `struct module` and `struct modules`, and what the files of `native` share to
+ * open and symbolize a module. The state of an unwind is in unwinder.h. */
 #ifndef LWPSTACK_NATIVE_MODULE_H
 #define LWPSTACK_NATIVE_MODULE_H
 
@@ -8,46 +9,51 @@
 #include "elf_file.h"
 #include "jit.h"
 
-/* The start of a file, which has its headers and its build ID. */
+/* How much of the start of a file is compared to identify it. That part has the ELF headers and the
+ * build ID. */
 #define MODULE_HEADER_SIZE ((size_t)1024)
 /* The most that is copied out of the target in one piece. */
 #define MODULE_COPY_MAX_BYTES ((size_t)256 << 20)
 
+/* What the instructions around a pc show it to be. */
 enum pc_kind {
     PC_UNCLASSIFIED,
-    PC_OTHER,
+    PC_OTHER, /* none of the kinds below, so no return address */
     PC_AFTER_CALL,
     PC_SIGNAL_RETURN,
     PC_COROUTINE_ROOT,
 };
 
+/* The address at which to look up a frame's FDE, symbol and line. A call can be a function's last
+ * instruction, so a return address may already belong to the next function. */
 static inline remote_addr pc_for_lookup(remote_addr pc, bool interrupted)
 {
     return interrupted ? pc : pc - 1;
 }
 
-/* One address that a stack has shown, with what is known about it. */
+/* What is cached about one pc that was seen on a stack. It lasts as long as its module. */
 struct pc_cache_entry {
     remote_addr pc;
     enum pc_kind kind;
-    /* A return address is named by the instruction before it, so each site has two namings,
-     * indexed by a call's `interrupted`. */
+    /* Both arrays are indexed by a native frame's `interrupted`, because pc_for_lookup differs for
+     * the two cases. */
     struct symbolization {
         bool requested;
-        uint64_t lookup_pc; /* in the file's own addresses */
+        uint64_t lookup_pc; /* without the load bias */
         const Elf64_Sym *symbol;
         const char *symbol_name;
-        LIST(struct frame) frames;
+        LIST(struct frame) frames; /* empty until it is resolved */
     } symbolizations[2];
-    struct cfi_rule *cfi_rules[2]; /* likewise */
+    struct cfi_rule *cfi_rules[2]; /* NULL until unwind_cfi.c has derived a rule */
     UT_hash_handle hh;
 };
 
+/* The start of a function and the address of its FDE, as offsets from the index's `base`. */
 struct eh_frame_index_entry {
     int32_t function, fde;
 };
 
-/* As in .eh_frame_hdr: offsets from `base`, sorted by function. */
+/* A search table in the layout of the one in .eh_frame_hdr, sorted by function. */
 struct eh_frame_index {
     bool built;
     remote_addr base;
@@ -57,24 +63,24 @@ struct eh_frame_index {
 struct module {
     struct modules *modules;
     struct arena arena;
-    struct mapping mapping; /* the executable one */
-    struct mapping header;  /* the one that holds the file's first byte, if `start` is not 0 */
+    struct mapping mapping; /* the executable mapping */
+    struct mapping header;  /* the mapping of the file's first byte; `start` is 0 if none */
     bool mapped;
     bool opened, lacks_file;
     struct elf_file file;
-    remote_addr bias;
+    remote_addr bias; /* an address in the target minus the same address in the file */
     const char *build_id;
-    struct symbol_table exported;
-    struct eh_frame_index eh_frame_index; /* for a file that has none */
+    struct symbol_table exported;         /* .dynsym */
+    struct eh_frame_index eh_frame_index; /* for a file that has no .eh_frame_hdr */
 
     bool debug_searched, mini_debug_searched;
     struct elf_file debug, mini_debug;
-    struct source_index *source; /* in the pool, if it has a build ID */
+    struct source_index *source; /* owned by the debug_info_cache if it has a build ID */
 
-    uint64_t check_round; /* in which its proof was last asked for */
+    uint64_t check_round; /* the last round in which module_check requested the header */
     struct pc_cache_entry *pc_cache;
-    LIST(struct pc_cache_entry *) pending_pcs;
-    LIST(const struct symbolization *) matched; /* one for each symbol that was matched */
+    LIST(struct pc_cache_entry *) pending_pcs;  /* requested, and not yet resolved */
+    LIST(const struct symbolization *) matched; /* one for each symbol that has matched a pc */
 };
 
 #define ADDRESS_FILTER_BITS 8192
@@ -84,62 +90,76 @@ struct modules {
     struct target *target;
     struct debug_info_cache *debug_info;
     struct arena arena;
-    module_list mapped, all;
-    uint64_t generation; /* grows whenever a module comes or goes */
-    uint64_t check_round;
+    module_list mapped, all; /* `all` includes the unmapped modules that are not yet freed */
+    uint64_t generation;     /* grows whenever a module is mapped or unmapped */
+    uint64_t check_round;    /* the current round of module_check requests */
     struct jit_symbolizer jit;
-    /* A bit for each class of addresses that has a module in it. */
+    /* A Bloom filter with one hash: each granule of addresses maps to a bit, which is set if a
+     * module overlaps the granule. */
     uint64_t address_filter[ADDRESS_FILTER_BITS / 64];
 };
 
-/* A quick test that is false for most addresses outside all modules. */
+/* A quick test that is true for every address in a module, and false for most others. */
 static inline bool modules_may_contain(const struct modules *modules, remote_addr address)
 {
     uint64_t bit = address / ADDRESS_FILTER_GRANULE % ADDRESS_FILTER_BITS;
     return modules->address_filter[bit / 64] >> bit % 64 & 1;
 }
 
-/* False if no ELF header was found, in which case there are no segments either. */
+/* Opens the module's file, or else its image in memory, on the first call. False if neither is an
+ * ELF file that fits the mapping; `file` is then closed and has no segments. */
 bool module_open(struct module *module);
-/* The file's bytes for the segment that holds `address`. Writable ones are as they were linked. */
+/* The PT_LOAD segment that holds `address`, or an empty region. Its `bytes` are the file's, or NULL
+ * if the file is not available. A writable segment is given only with `writable_too`, and has the
+ * contents that it was linked with. */
 struct region module_segment_at(struct module *module, remote_addr address, bool writable_too);
+/* Finds the entry for `pc`, or adds an empty one. */
 struct pc_cache_entry *module_pc_cache_entry(struct module *module, remote_addr pc);
 
 /* debug_file.c */
 
-/* The separate debug file, or NULL. Only a file with the right build ID or checksum is taken. */
+/* The module's separate debug file, or NULL. Only a file with the right build ID or checksum is
+ * accepted. The module owns it. */
 struct elf_file *debug_file_find(struct module *module);
-/* The compressed file of symbols in .gnu_debugdata, or NULL. */
+/* The MiniDebugInfo file of symbols that is embedded in .gnu_debugdata, or NULL. The module owns
+ * it. */
 struct elf_file *debug_file_find_mini(struct module *module);
-/* Opens the file that several debug files share their common parts through. */
+/* Opens the file that .gnu_debugaltlink names, in which dwz puts the DWARF that several debug files
+ * share. `dwarf` is that of `debug_file`. The caller closes `alt_file`. */
 bool debug_file_open_alt(struct module *module, const struct elf_file *debug_file, Dwarf *dwarf,
                          struct elf_file *alt_file);
 
 /* dynsym_from_memory.c */
 
+/* Copies the exported symbols out of the target's memory into the module's arena. Empty on
+ * failure. */
 struct symbol_table dynsym_from_memory(struct module *module);
 
 /* eh_frame_index.c */
 
+/* Fills in `module->eh_frame_index`. It stays empty if the file has no .eh_frame. */
 void eh_frame_index_build(struct module *module);
 
 /* dwarf_source.c */
 
 struct source_location {
-    const char *function; /* mangled, where DWARF has that; may be NULL */
+    const char *function; /* the mangled name if DWARF has one; may be NULL */
     const char *file;
     int line;
 };
 
 typedef LIST(struct source_location) source_location_list;
 
-/* Innermost first: the inlined functions at `address`, then the one they are in. */
+/* The source locations at `address`, which is without the load bias. They are innermost first: the
+ * inlined functions, then the function that holds them. Empty if no DWARF covers the address. The
+ * list is in `arena`, and the strings last as long as the module. */
 source_location_list source_find(struct module *module, uint64_t address, struct arena *arena);
+/* Frees the module's DWARF, unless the debug_info_cache owns it. */
 void source_release(struct module *module);
 
 /* demangle.c */
 
-/* Sets the frame's two names from a symbol, which may be NULL. */
+/* Sets the frame's `function` and `full_function` from `symbol`, unless that is NULL or empty. */
 void demangle_into(struct frame *frame, const char *symbol, struct arena *arena);
 
 #endif

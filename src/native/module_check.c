@@ -1,8 +1,9 @@
-/* Checking that the modules on a stack are the ones that the mappings named.
+/* Checks that the modules on a stack are still the ones that the mappings named.
  *
  * Reading the mappings takes too long to do while a thread is held. But a library can be unloaded,
  * and another loaded at its address, between that read and the stop. So the first bytes of each
- * module that the stack may refer to are copied with it. They hold the headers and the build ID. */
+ * module that the stack may refer to are copied along with the stack, and later compared with the
+ * file. They hold the ELF headers and the build ID. */
 #include <string.h>
 
 #include "module.h"
@@ -27,6 +28,7 @@ static void request_header(struct module_check *module_check, struct module *mod
 void module_check_request(struct module_check *module_check, struct modules *modules,
                           remote_addr pc, const struct region *stack, struct arena *arena)
 {
+    /* With no read queued, a new round begins. Each header is read once in a round. */
     if (module_check->copied == module_check->copies.count)
         modules->check_round++;
     request_header(module_check, modules_find(modules, pc), arena);

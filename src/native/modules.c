@@ -1,4 +1,5 @@
-/* Which ELF file is loaded where. */
+/* Keeps the set of modules in step with the target's mappings, opens each module's ELF file, and
+ * works out its load bias. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,7 +30,9 @@ static struct module *add_module(struct modules *modules, const struct mapping *
     module->modules = modules;
     module->mapping = *mapping;
     module->mapping.path = arena_strdup(&module->arena, mapping->path);
-    module->bias = mapping->start - mapping->offset;
+    module->bias = mapping->start - mapping->offset; /* an estimate; find_bias corrects it */
+    /* The ELF header is in the nearest mapping, at or below this one, of offset 0 of the same
+     * file. */
     const struct mapping *mappings = target_mappings(modules->target)->items;
     for (size_t i = (size_t)(mapping - mappings) + 1; i-- > 0 && !module->header.start;) {
         if (same_file(&mappings[i], mapping) && mappings[i].offset == 0)
@@ -171,6 +174,7 @@ static bool open_from_memory(struct module *module)
     return elf_file_from_memory(&module->file, bytes, size, module->mapping.path);
 }
 
+/* Sets the load bias from the executable segment that overlaps the mapping. False if none does. */
 static bool find_bias(struct module *module)
 {
     const struct mapping *mapping = &module->mapping;
@@ -185,7 +189,9 @@ static bool find_bias(struct module *module)
     return false;
 }
 
-/* A package that is installed again puts the same bytes under a new inode. */
+/* Reinstalling a package puts the same bytes under a new inode. So if the file now at the module's
+ * path has the same build ID and first bytes as the image in memory, it is used instead of the
+ * image. */
 static bool open_reinstalled_file(struct module *module)
 {
     SCOPED_ARENA(scratch);

@@ -1,12 +1,14 @@
-/* Finding a function with no name by a message that only it prints. */
+/* Finds a function that has no symbol by its cross-references (xrefs) to a string that only it
+ * uses. */
 #include <string.h>
 
 #include "unwinder.h"
 
-/* Bytes that look like a jump can occur by chance, but not twice each way. */
+/* Two ranges of code are parts of one function if each has this many jumps into the other. Bytes
+ * that resemble a jump can occur by chance, but not twice in each direction. */
 #define MIN_JUMPS 2
 
-/* From the file, or else from the target. */
+/* A segment's bytes: from the module's file, or else copied from the target. */
 static struct region segment_bytes(struct module *module, const Elf64_Phdr *segment,
                                    struct arena *arena)
 {
@@ -39,6 +41,7 @@ static size_t count_within(const address_list *addresses, const struct region *f
     return count;
 }
 
+/* False if `function` is empty or already in the list. */
 static bool add_if_new(region_list *functions, struct region function, struct arena *arena)
 {
     FOR_EACH (known, functions) {
@@ -51,7 +54,8 @@ static bool add_if_new(region_list *functions, struct region function, struct ar
     return true;
 }
 
-/* A function's hot part and its cold part each have a table entry, and jump into each other. */
+/* Adds `function` and the parts that the compiler split from it. A function's hot part and its cold
+ * part each have an FDE, and jump into each other. */
 static void add_with_split_parts(struct unwinder *unwinder, const struct region *code,
                                  struct region function, region_list *found, struct arena *arena)
 {
@@ -75,7 +79,9 @@ static void add_with_split_parts(struct unwinder *unwinder, const struct region 
     }
 }
 
-/* The linker can merge a text into the end of a longer one, so each is a range. */
+/* Adds a range for each occurrence of `text`, from the start of the C string that contains it up to
+ * the occurrence. Code may refer to any address in that range, because the linker can merge a
+ * string into the tail of a longer one. */
 static void find_strings(const struct region *data, const char *text, region_list *found,
                          struct arena *arena)
 {

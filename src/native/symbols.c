@@ -1,17 +1,17 @@
-/* From names to addresses, and from addresses to frames. No index is built: for the few hundred
- * addresses of a dump, one pass over a symbol table is much cheaper. */
+/* Symbol lookup, from names to addresses and from addresses to frames. No index is built: for the
+ * few hundred addresses of a dump, one pass over a symbol table is much cheaper. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "module.h"
 
-/* The start-up files have some. */
+/* Up to this many static functions may come from the C start-up files alone. */
 #define STARTUP_MAX_STATICS 20
 
 typedef LIST(struct symbolization *) symbolization_list;
 
-/* The richest table that the module has. */
+/* The first .symtab found in the module's file, its separate debug file or its MiniDebugInfo. */
 static struct symbol_table static_symbols(struct module *module)
 {
     struct symbol_table table = elf_file_symbols(&module->file, SHT_SYMTAB);
@@ -24,7 +24,7 @@ static struct symbol_table static_symbols(struct module *module)
 
 bool module_has_static_symbols(struct module *module)
 {
-    /* `strip -x` leaves a table, but nothing static in it. */
+    /* `strip -x` leaves a .symtab but removes the static functions, so they are counted. */
     struct symbol_table table = module_open(module) ? static_symbols(module) : module->exported;
     size_t statics = 0;
     FOR_EACH (symbol, &table) {
@@ -81,7 +81,8 @@ static const char *symbolize_variable(struct symbol_table table, uint64_t addres
 const char *modules_name_variable(struct modules *modules, remote_addr address, size_t size,
                                   struct arena *arena)
 {
-    /* A module's data follows its code. Its zeroed part is a mapping of no file. */
+    /* A module is known by its executable mapping, so its data is matched to it by inode. The .bss
+     * is an anonymous mapping that directly follows the file's data. */
     const struct mapping *mapping = target_mapping_at(modules->target, address);
     if (mapping && !mapping->inode && mapping != target_mappings(modules->target)->items &&
         mapping[-1].end == mapping->start)
@@ -97,7 +98,9 @@ const char *modules_name_variable(struct modules *modules, remote_addr address, 
     return NULL;
 }
 
-/* Among aliases, the name that a programmer would have typed: read, not __libc_read. */
+/* Whether `symbol` is a better name than the best so far. The symbol that starts later wins. Among
+ * aliases, the name that a programmer would have typed wins (read, not __libc_read): fewer leading
+ * underscores, then global before local, then the shorter. */
 static bool is_better_symbol(const Elf64_Sym *symbol, const char *name,
                              const struct symbolization *symbolization)
 {
@@ -116,6 +119,7 @@ static bool is_better_symbol(const Elf64_Sym *symbol, const char *name,
     return strcspn(name, "@") < strcspn(symbolization->symbol_name, "@");
 }
 
+/* The index of the first symbolization whose `lookup_pc` is not below `address`. */
 static size_t lower_bound(const symbolization_list *symbolizations, uint64_t address)
 {
     size_t low = 0, high = symbolizations->count;
@@ -129,7 +133,8 @@ static size_t lower_bound(const symbolization_list *symbolizations, uint64_t add
     return low;
 }
 
-/* A symbol names only the bytes that its size covers. */
+/* Gives each symbolization its best symbol in `table`. The list must be sorted by `lookup_pc`. A
+ * symbol names only the bytes that its size covers. */
 static void match_symbols(struct symbol_table table, const symbolization_list *symbolizations)
 {
     FOR_EACH (symbol, &table) {
@@ -196,7 +201,8 @@ void symbolize_request(struct modules *modules, struct native_stack *stack)
         struct symbolization *symbolization = &cached->symbolizations[native_frame->interrupted];
         if (!symbolization->requested) {
             module_open(module);
-            /* A coroutine's root is made to look like a return address, but follows no call. */
+            /* makecontext puts a coroutine's root on the stack as a return address, but no call
+             * precedes it. */
             bool exact = native_frame->interrupted || cached->kind == PC_COROUTINE_ROOT;
             symbolization->requested = true;
             symbolization->lookup_pc = pc_for_lookup(native_frame->pc, exact) - module->bias;
@@ -216,7 +222,8 @@ static bool is_pending(const struct symbolization *symbolization)
     return symbolization->requested && !symbolization->frames.count;
 }
 
-/* A sampler keeps meeting new addresses in functions that it knows. Those need no pass. */
+/* Tries the symbols that matched earlier. A sampler keeps meeting new addresses in the same
+ * functions, and those need no pass over the symbol tables. */
 static bool match_known_symbol(const struct module *module, struct symbolization *symbolization)
 {
     FOR_EACH (item, &module->matched) {

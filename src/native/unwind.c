@@ -1,11 +1,13 @@
-/* Walking a stack from its innermost call to its root, and saying why if that fails. */
+/* The unwinding loop: walks a stack from its innermost frame to its root, checks each step, and
+ * says why if the stack is truncated. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "unwinder.h"
 
 #define MAX_NATIVE_FRAMES 1000000
-/* A stack grows one way. Only a signal handler or a switch of stacks lets a walk move back. */
+/* Each caller is at a higher address, except across a signal handler or a switch of stacks.
+ * Limiting those exceptions ends a walk that loops. */
 #define MAX_STACK_SWITCHES 64
 
 struct unwind_walk {
@@ -13,7 +15,7 @@ struct unwind_walk {
     struct arena *arena;
     struct native_stack stack;
     struct unwind_cursor cursor;
-    bool guessed;
+    bool guessed; /* a step so far was guessed */
     int stack_switches;
 };
 
@@ -36,6 +38,7 @@ void unwinder_free(struct unwinder *unwinder)
     free(unwinder);
 }
 
+/* Records why the stack is truncated. Always returns false, for the caller to pass on. */
 static bool truncate_at(struct unwind_walk *walk, const char *reason, remote_addr address)
 {
     walk->stack.truncated = arena_printf(walk->arena, "%s 0x%" PRIx64, reason, address);
@@ -67,6 +70,7 @@ static const char *step_failure_reason(enum step_result step)
     }
 }
 
+/* False at the root, or if the stack is truncated here. */
 static bool step_to_caller(struct unwind_walk *walk, struct unwind_cursor *to)
 {
     enum step_result step = cfi_step(walk->unwinder, &walk->cursor, to);
@@ -80,6 +84,8 @@ static bool step_to_caller(struct unwind_walk *walk, struct unwind_cursor *to)
     return truncate_at(walk, step_failure_reason(step), cursor_pc(&walk->cursor));
 }
 
+/* Truncates the stack unless the step to `to` moves the stack pointer up, or has a reason not
+ * to. */
 static bool check_direction(struct unwind_walk *walk, const struct unwind_cursor *to)
 {
     struct unwinder *unwinder = walk->unwinder;
@@ -104,7 +110,7 @@ static bool check_return_address(struct unwind_walk *walk, remote_addr pc)
     return true;
 }
 
-/* With the thread still in place, a walk that has come to another stack can copy that too. */
+/* When unwinding in place, a walk that has reached another stack copies that stack too. */
 static void copy_stack_if_switched(struct unwind_walk *walk)
 {
     struct unwinder *unwinder = walk->unwinder;
@@ -117,7 +123,8 @@ static void copy_stack_if_switched(struct unwind_walk *walk)
         unwinder->stack = copy;
 }
 
-/* Records the call that the walk is at and moves to its caller. False at the end. */
+/* Records the frame at the cursor, and moves the cursor to its caller. False at the end of the
+ * stack. */
 static bool unwind_frame(struct unwind_walk *walk)
 {
     struct unwinder *unwinder = walk->unwinder;

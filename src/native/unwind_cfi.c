@@ -1,7 +1,16 @@
-/* One step of an unwind, taken by libunwind from a module's .eh_frame.
+/* One step of an unwind, which libunwind takes by the call frame information (CFI) in a module's
+ * .eh_frame.
  *
- * Each step starts a new cursor from explicit registers. That keeps track of which are known, and
- * lets a step by the tables follow a guessed one. */
+ * libunwind reaches the target through a table of accessors. Ours starts as a copy of
+ * libunwind-ptrace's, _UPT_accessors. Of those in libunwind 1.6 it keeps only put_unwind_info,
+ * which just frees memory. find_proc_info, access_mem, access_reg and get_dyn_info_list_addr are
+ * replaced by the functions here, and access_fpreg, get_proc_name and resume are set to NULL. So
+ * libunwind makes no ptrace call of its own: it sees the captured registers, the stack copy and the
+ * modules' files. libunwind-ptrace reads the target in one case only, through
+ * `unwind_input.peek_word`: for words outside the copy, when a stopped thread is unwound in place.
+ *
+ * Each step starts a new libunwind cursor from explicit registers. That keeps track of which
+ * registers are known, and lets a CFI step follow a guessed one. */
 #include <dwarf.h>
 #include <libunwind-ptrace.h>
 #include <string.h>
@@ -13,21 +22,28 @@
 int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
                         unw_proc_info_t *info, int need_unwind_info, void *argument);
 
-/* An entry point's code is a few instructions and one call. */
+/* A pc this near to the ELF entry point is taken to be in its code, which is a few instructions and
+ * one call. */
 #define ENTRY_POINT_MAX_BYTES 64
+/* Before its table, .eh_frame_hdr has a version byte, three encoding bytes, and four bytes each for
+ * the address of .eh_frame and the number of entries. */
 #define EH_FRAME_HDR_SIZE 12
 #define ENTRY_SIZE sizeof(struct eh_frame_index_entry)
-/* libunwind reads a table as the target's memory, so one of ours is put where there can be none. */
+/* libunwind reads a search table through access_mem. An index that we built is therefore given an
+ * address that no target can map. */
 #define BUILT_INDEX_ADDRESS UINT64_C(0x8000000000000000)
 
-/* A step that libunwind took once, in a form that is much faster to repeat. */
+/* A step that libunwind took once, in a form that is much faster to repeat. The canonical frame
+ * address (CFA), which is the stack pointer of the caller, is `cfa_register` plus `cfa_offset`. */
 struct cfi_rule {
-    int cfa_register; /* the register that gives the frame's top */
+    int cfa_register;
     uint64_t cfa_offset;
-    uint32_t saved;
-    uint32_t saved_below_cfa[MAX_REGISTERS]; /* below the top */
+    uint32_t saved; /* a bit for each register that is saved on the stack */
+    uint32_t saved_below_cfa[MAX_REGISTERS]; /* how many bytes below the CFA each is saved */
 };
 
+/* Serves libunwind's reads from a built index, the module's segments or the stack. Writes are
+ * refused. */
 static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
                       void *argument)
 {
@@ -65,6 +81,8 @@ static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *v
     return 0;
 }
 
+/* Describes a search table to libunwind. It has `count` entries at `entries`, which hold offsets
+ * from `base`. */
 static unw_dyn_info_t remote_table(const struct module *module, remote_addr base,
                                    remote_addr entries, size_t count)
 {
@@ -87,7 +105,8 @@ static bool describe_built_index(struct module *module, unw_dyn_info_t *table)
     return module->eh_frame_index.entries.count;
 }
 
-/* Describes the sorted table that follows the header of .eh_frame_hdr. */
+/* Describes the search table of the current module: the one in .eh_frame_hdr, or a built index if
+ * there is no such segment. False if the header has encodings other than the usual ones. */
 static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
 {
     struct module *module = unwinder->module;
@@ -117,7 +136,8 @@ static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
     return true;
 }
 
-/* libunwind-ptrace's own version rereads the maps file and opens modules by name. */
+/* Finds the FDE for `ip`. libunwind-ptrace's version would reread /proc/PID/maps and open modules
+ * by name. */
 static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
                           int need_unwind_info, void *argument)
 {
@@ -129,11 +149,12 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
     unwinder->in_fde_lookup = false;
     if (found)
         return 0;
-    /* Not -UNW_ENOINFO: libunwind would then guess, and not say so. */
+    /* With -UNW_ENOINFO, libunwind would guess the caller and not say so. */
     unwinder->failure = STEP_NO_TABLE;
     return -UNW_EINVAL;
 }
 
+/* Unwind information that the target registered with _U_dyn_register is not used. */
 static int get_dyn_info_list_addr(unw_addr_space_t space, unw_word_t *list, void *argument)
 {
     (void)space;
@@ -149,7 +170,8 @@ void cfi_open(struct unwinder *unwinder)
     accessors.get_dyn_info_list_addr = get_dyn_info_list_addr;
     accessors.access_mem = access_mem;
     accessors.access_reg = access_reg;
-    /* Unwinding calls none of these, and they would take our argument for their handle. */
+    /* Unwinding calls none of these three, and libunwind-ptrace's versions would mistake our
+     * `struct unwinder` for their own handle. */
     accessors.access_fpreg = NULL;
     accessors.get_proc_name = NULL;
     accessors.resume = NULL;
@@ -167,8 +189,8 @@ void cfi_flush(struct unwinder *unwinder)
     unw_flush_cache(unwinder->space, 0, 0);
 }
 
-/* Returns the address whose table entry applies. A call can be a function's last instruction, so a
- * return address may already belong to the next one. */
+/* Sets up the state that the accessors use for a step from `cursor`. Returns the address whose FDE
+ * applies, which is also the pc that libunwind is given. */
 static remote_addr begin_step(struct unwinder *unwinder, const struct unwind_cursor *cursor)
 {
     remote_addr pc = pc_for_lookup(cursor_pc(cursor), cursor->interrupted);
@@ -191,7 +213,8 @@ static bool is_entry_point(struct unwinder *unwinder, remote_addr pc)
         module && module_open(module) ? elf64_getehdr(module->file.elf) : NULL;
     if (!header || pc - module->bias - header->e_entry >= ENTRY_POINT_MAX_BYTES)
         return false;
-    /* In a plain library the entry address is left over and means nothing. */
+    /* Only the executable and the dynamic loader have a real entry point. In any other library
+     * e_entry means nothing. */
     return module->bias + header->e_entry == target_facts(unwinder->target)->entry ||
            text_starts_with(text_basename(module_path(module)), "ld-");
 }
@@ -203,8 +226,10 @@ static bool is_root_without_table(struct unwinder *unwinder, const struct unwind
     return is_entry_point(unwinder, pc) || insn_is_thread_root(&code);
 }
 
-/* Notes what libunwind has just done, if it was a step of the usual kind: the frame's top is the
- * stack or frame pointer plus a constant, and all that was saved lies at a constant below that. */
+/* Derives a rule from the step that libunwind has just taken, if it was of the usual kind: the CFA
+ * is the stack or frame pointer plus a constant, and each saved register is at a constant offset
+ * below the CFA. In such a step, the only stack word that libunwind reads is the return address.
+ * Gives NULL for any other step. */
 static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *libunwind)
 {
     uint32_t other_registers = unwinder->registers_read & ~(1U << arch.pc | 1U << arch.sp);
@@ -270,8 +295,8 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
             return STEP_ROOT;
         return unwinder->failure;
     }
-    /* libunwind also reports the end when it reads a return address of 0. A true root has none to
-     * read. */
+    /* unw_step also returns 0 when it reads a return address of 0. A true root has no return
+     * address to read. */
     if (result == 0 && !unwinder->stack_reads)
         return STEP_ROOT;
 

@@ -1,7 +1,8 @@
-/* Finding a caller when the unwind tables cannot. Every frame from there on is marked. */
+/* Finds a caller when the unwind tables cannot: from the stack pointer, from the frame pointer, or
+ * by recovering an unknown frame pointer. unwind.c marks every frame from there on as guessed. */
 #include "unwind_guess.h"
 
-/* How far a frame pointer is searched for. */
+/* How far up the stack an unknown frame pointer is searched for. */
 #define MAX_FRAME_SIZE ((size_t)1 << 20)
 
 bool guess_is_return_address(struct unwinder *unwinder, remote_addr pc)
@@ -30,8 +31,9 @@ bool guess_is_plausible(struct unwinder *unwinder, struct unwind_cursor cursor)
 }
 
 /* Code that has not touched the stack yet has its return address on top. That is so after a call to
- * a bad address, and in the stretch of clone that has no table entry. Code that is about to return
- * says how far up it is, as CPython's trampolines for perf do. */
+ * a bad address, and in the part of clone that has no FDE, but only in an interrupted frame. Code
+ * that is about to return shows in its epilogue how far up the return address is, as CPython's perf
+ * trampolines do. */
 bool guess_by_stack_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,
                             struct unwind_cursor *to)
 {
@@ -80,6 +82,7 @@ remote_addr guess_callee(struct unwinder *unwinder, remote_addr pc)
     return guess_resolve_plt(unwinder, insn_call_target(&code));
 }
 
+/* Also true if the function's code is not available. */
 static bool frame_may_grow(struct unwinder *unwinder, const struct region *function)
 {
     struct module *module = modules_find(unwinder->modules, function->start);
@@ -88,6 +91,7 @@ static bool frame_may_grow(struct unwinder *unwinder, const struct region *funct
            insn_frame_may_grow(text.bytes + (function->start - text.start), function->size);
 }
 
+/* Whether a CFI step gives a plausible caller if the frame pointer is taken to be `fp`. */
 static bool try_frame_pointer(struct unwinder *unwinder, struct unwind_cursor from, remote_addr fp,
                               struct unwind_cursor *to)
 {
@@ -96,10 +100,10 @@ static bool try_frame_pointer(struct unwinder *unwinder, struct unwind_cursor fr
            guess_is_plausible(unwinder, *to);
 }
 
-/* A thread that is read asleep shows no frame pointer, and the tables of some functions need it.
- * The prologue says where it is, unless the frame has grown since. Then the stack above is
- * searched. Stale return addresses lie there too, so a call that plainly goes to this function
- * counts for more than an indirect one. */
+/* For a thread that is read asleep, /proc shows no frame pointer, and the FDEs of some functions
+ * need it. The prologue tells its distance from the stack pointer, unless the frame has grown
+ * since. Failing that, the stack above is searched. Stale return addresses lie there too, so the
+ * first pass accepts only a direct call of this function, and the second an indirect call. */
 static bool guess_unknown_frame_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,
                                         struct unwind_cursor *to)
 {

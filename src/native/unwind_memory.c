@@ -1,5 +1,6 @@
-/* Where an unwind gets its bytes. The stack comes from the copy, and code and tables from the
- * module's file, so the thread need not be held and may even have exited. */
+/* The unwinder's reads of memory. The stack comes from the copy, and code and unwind tables from
+ * the module's file, so the thread need not be held and may even have exited. The target itself is
+ * read for code and tables that have no file, and when unwinding in place. */
 #include <string.h>
 
 #include "unwinder.h"
@@ -31,8 +32,8 @@ bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t 
         return true;
     if (!unwinder->module)
         return false;
-    /* An entry names its exception handler through a pointer in writable data. libunwind fetches
-     * it, and nothing uses it. */
+    /* A CIE can name its personality routine through a pointer in writable data. libunwind reads
+     * that pointer while it looks for an FDE, but nothing uses the value. */
     struct region segment = module_segment_at(unwinder->module, from, unwinder->in_fde_lookup);
     if (!region_holds(&segment, from, 1))
         return false;
@@ -40,7 +41,7 @@ bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t 
         return page_cache_read(unwinder->pages, from, word, sizeof(*word));
     if (!module_has_data_at(unwinder->module, from))
         unwinder->last_segment = segment;
-    /* Bytes are fetched as whole words, and the last word can overhang the segment. */
+    /* libunwind reads whole words, and the last word can extend past the end of the segment. */
     *word = 0;
     return read_region(&segment, from, word,
                        min_u64(sizeof(*word), segment.start + segment.size - from));

@@ -1,13 +1,18 @@
-/* Finding the caller of code that has no unwind table. */
+/* Finds the caller of code that has no unwind table, by scanning the stack for a return address and
+ * weighing that against the frame pointer. */
 #include "unwind_guess.h"
 
+/* A candidate from which this many frames unwind counts as proven. */
 #define MIN_PROVEN_STEPS 3
 #define SCAN_MAX_BYTES ((size_t)64 << 10)
+/* Only this near to the stack pointer is a candidate tested for being the root frame. */
 #define ROOT_SCAN_MAX_BYTES 256
+/* A pc less than this far after the start of a function is likely to be in that function. */
 #define FUNCTION_MAX_BYTES ((size_t)64 << 10)
 
-/* Whether a stack whose frames are found by tables or by frame pointers goes on from here, to its
- * root or for a good while. A stale return address seldom does. */
+/* Unwinds from a candidate frame, by CFI or by frame pointers. False if the stack proves corrupt.
+ * Sets `*proven` if the unwind reaches the root or takes MIN_PROVEN_STEPS, which it seldom does
+ * from a stale return address. */
 static bool check_candidate(struct unwinder *unwinder, struct unwind_cursor cursor, bool *proven)
 {
     for (int steps = 0; steps < GUESS_CHECK_STEPS; steps++) {
@@ -32,12 +37,15 @@ static bool check_candidate(struct unwinder *unwinder, struct unwind_cursor curs
     return true;
 }
 
+/* Whether a call can have led to the code being unwound. The order of the values matters. */
 enum call_match {
     MATCH_NO,
     MATCH_POSSIBLE,
     MATCH_LIKELY,
 };
 
+/* Whether `pc`, which has no FDE, can be in the function that begins at `start`. It cannot if that
+ * function has an FDE or is in another module. */
 static enum call_match match_callee(struct unwinder *unwinder, remote_addr start, remote_addr pc)
 {
     if (cfi_function_at(unwinder, start).size ||
@@ -46,7 +54,7 @@ static enum call_match match_callee(struct unwinder *unwinder, remote_addr start
     return pc - start < FUNCTION_MAX_BYTES ? MATCH_LIKELY : MATCH_POSSIBLE;
 }
 
-/* Whether the call that returns to `return_address` can have led to `pc`, which has no table. */
+/* Whether the call that returns to `return_address` can have led to `pc`, which has no FDE. */
 static enum call_match match_call(struct unwinder *unwinder, remote_addr return_address,
                                   remote_addr pc)
 {
@@ -55,7 +63,7 @@ static enum call_match match_call(struct unwinder *unwinder, remote_addr return_
     enum call_match match = start ? match_callee(unwinder, start, pc) : MATCH_POSSIBLE;
     if (match != MATCH_NO)
         return match;
-    /* A small function may have ended in a jump. */
+    /* The callee may be a small wrapper that ends in a tail call. */
     struct insn_window code = unwinder_read_code(unwinder, start);
     struct region wrapper = {
         .start = start,
@@ -71,8 +79,8 @@ static enum call_match match_call(struct unwinder *unwinder, remote_addr return_
     return MATCH_NO;
 }
 
-/* The first calls of a program are followed by jumps, but their return addresses are never stale.
- */
+/* Whether `pc` is in the root frame. A program's first calls go on through tail calls, which
+ * match_call would reject, but a return address into the root frame is never stale. */
 static bool is_root(struct unwinder *unwinder, remote_addr pc, remote_addr sp)
 {
     struct unwind_cursor cursor = {0}, unused;
@@ -81,8 +89,10 @@ static bool is_root(struct unwinder *unwinder, remote_addr pc, remote_addr sp)
     return cfi_step(unwinder, &cursor, &unused) == STEP_ROOT;
 }
 
-/* The nearest word above that is a return address, from a call that fits and a stack that goes on.
- * The frame pointer is the one saved below it, or untouched, or else lost. */
+/* Scans the stack, from the stack pointer up to `limit`, for the nearest return address whose call
+ * matches and from which the unwind goes on. For the caller's frame pointer it tries the current
+ * value, then the word below the return address, where a prologue saves it, and last leaves it
+ * unknown. */
 static bool guess_by_scan(struct unwinder *unwinder, const struct unwind_cursor *from,
                           remote_addr limit, struct unwind_cursor *to)
 {
@@ -120,8 +130,9 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct unwind_cursor 
 }
 
 /* Code that keeps no frame pointer leaves an outer function's in the register, and following that
- * would pass frames over. So the call that it leads to must fit, or else what lies nearer is tried
- * first. Generated code mostly keeps one, and is mostly called through a register. */
+ * would skip frames. So the frame pointer is trusted if the call that it leads to matches;
+ * otherwise the stack below it is scanned first. Generated code mostly keeps a frame pointer and is
+ * mostly called indirectly, so a possible match is enough there. */
 bool guess_without_table(struct unwinder *unwinder, const struct unwind_cursor *from,
                          struct unwind_cursor *to)
 {

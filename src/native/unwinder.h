@@ -1,47 +1,52 @@
-/* The state of an unwind, and its three parts: reading memory (unwind_memory.c), one step by the
- * unwind tables (unwind_cfi.c), and steps without them (unwind_guess.c). */
+/* The state of the unwinder, and the parts that the loop in unwind.c calls: reading memory
+ * (unwind_memory.c), one step by the unwind tables (unwind_cfi.c), and one step without them
+ * (unwind_guess.c). A step goes from a frame to its caller.
+ *
+ * The unwind tables are the call frame information (CFI) in .eh_frame, which has a frame
+ * description entry (FDE) for each function. */
 #ifndef LWPSTACK_NATIVE_UNWINDER_H
 #define LWPSTACK_NATIVE_UNWINDER_H
 
 #include "insn.h"
 #include "module.h"
 
-/* One call, with its registers. */
+/* The registers of one native frame, as far as they are known. */
 struct unwind_cursor {
     struct registers registers;
-    bool interrupted;
+    bool interrupted; /* the pc is the next instruction to run, not a return address */
 };
 
 enum step_result {
     STEP_DONE,
-    STEP_ROOT,
-    STEP_NO_TABLE,
-    STEP_NEEDS_REGISTER,
-    STEP_FAILED,
+    STEP_ROOT,           /* the frame is the outermost and has no caller */
+    STEP_NO_TABLE,       /* no FDE covers the pc */
+    STEP_NEEDS_REGISTER, /* the FDE needs a register whose value is unknown */
+    STEP_FAILED,         /* anything else, such as unreadable stack memory */
 };
 
 struct unwinder {
     struct target *target;
     struct modules *modules;
     struct unw_addr_space *space;
-    struct page_cache *pages; /* for code and tables that have no file */
-    uint64_t generation;      /* of `modules`, when the cached rules and pages were read */
+    struct page_cache *pages; /* for the tables of modules that have no file */
+    uint64_t generation;      /* modules_generation when the caches were last flushed */
 
-    /* Of the thread being unwound. */
+    /* The state of the thread being unwound. */
     const struct unwind_input *input;
-    struct region stack;
+    struct region stack; /* the copy of the stack that the cursor is on */
     bool read_outside_copy;
-    bool guessing; /* a guess is being tried: what it reads outside the copy does not count */
+    bool guessing; /* a guess is being tried, so reads outside the copy just fail */
 
-    /* Of the step being taken. */
+    /* The state of the CFI step being taken, for libunwind's accessors. */
     struct registers registers;
     struct module *module;
     struct region last_segment; /* the segment of `module` that was read last */
-    bool in_fde_lookup;         /* libunwind is looking for an entry and not yet applying it */
-    enum step_result failure;
+    bool in_fde_lookup;         /* libunwind is looking for an FDE, not yet applying it */
+    enum step_result failure;   /* what to report if libunwind fails */
+    /* What libunwind has read, from which a `struct cfi_rule` is derived. */
     int stack_reads;
     remote_addr last_stack_read;
-    uint32_t registers_read;
+    uint32_t registers_read; /* a bit for each register */
 };
 
 static inline remote_addr cursor_pc(const struct unwind_cursor *cursor)
@@ -56,28 +61,34 @@ static inline remote_addr cursor_sp(const struct unwind_cursor *cursor)
 
 /* unwind_memory.c */
 
+/* Reads a word from the stack copy or, when unwinding in place, from the target. A read outside the
+ * copy sets `read_outside_copy`, unless `guessing` is set. */
 bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *word);
 /* Reads from the code and tables of `unwinder->module`. False if `from` is not in them. */
 bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t *word);
 struct insn_window unwinder_read_code(struct unwinder *unwinder, remote_addr address);
+/* Whether `address` is in an executable mapping. */
 bool unwinder_is_code(const struct unwinder *unwinder, remote_addr address);
-/* What kind of site `pc` is. */
+/* Classifies `pc` by the instructions around it. The result is cached if `pc` is in a module. */
 enum pc_kind unwinder_classify_pc(struct unwinder *unwinder, remote_addr pc);
 
 /* unwind_cfi.c */
 
+/* Creates libunwind's address space, which cfi_close destroys. */
 void cfi_open(struct unwinder *unwinder);
 void cfi_close(struct unwinder *unwinder);
 /* Forgets the rules that libunwind has cached by address. */
 void cfi_flush(struct unwinder *unwinder);
+/* Steps from a frame to its caller. `to` is meaningful only after STEP_DONE. */
 enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor *from,
                           struct unwind_cursor *to);
-/* The function's extent, as its table entry gives it, with no bytes. Empty if there is none. */
+/* The address range of the FDE that covers `address`, with NULL `bytes`. Empty if there is none. */
 struct region cfi_function_at(struct unwinder *unwinder, remote_addr address);
 
 /* unwind_guess.c */
 
-/* Finds the caller where cfi_step gave `failure`. */
+/* Guesses the caller of a frame for which cfi_step gave `failure`. False if no guess is
+ * plausible. */
 bool guess_step(struct unwinder *unwinder, const struct unwind_cursor *from,
                 enum step_result failure, struct unwind_cursor *to);
 

@@ -1,4 +1,5 @@
-/* Tables of lines, CPython's and DWARF's, and the two sources of names for generated code. */
+/* Fuzzers for the line tables of CPython and of DWARF, and for the two sources of names for
+ * generated code: gdb's JIT interface and perf maps. */
 #include <string.h>
 
 #include "fuzz.h"
@@ -29,7 +30,7 @@ void fuzz_lines(struct reader input)
 
 static struct reader memory;
 
-/* With no target, the input is the memory from BASE on. */
+/* With a NULL target, the fuzzer's input stands for the target's memory from BASE on. */
 WRAP(bool, target_read, struct target *target, remote_addr from, void *to, size_t size)
 {
     if (target)
@@ -47,6 +48,8 @@ void fuzz_generated(struct reader input)
     memory = input;
     *LIST_PUSH(&jit.gdb.arena, &jit.gdb.descriptors) = BASE;
     perf_map_parse(&jit.perf_map, fuzz_text(input, &jit.arena), input.size);
+    /* Clearing the fingerprint forces each update. The second one meets objects that are already
+     * known. */
     for (int round = 0; round < 2; round++) {
         jit.gdb.fingerprint = 0;
         jit_gdb_update(&jit.gdb, &modules);

@@ -1,3 +1,5 @@
+/* Unit tests of demangling, of recognising call instructions, and of refusing malformed ELF
+ * files. */
 #include <string.h>
 
 #include "native/insn.h"
