@@ -6,46 +6,46 @@
 
 #include "cli.h"
 
-static void await_all(sigset_t *awaited)
+static void fill_forwardable_signals(sigset_t *handled)
 {
     /* Our own writes raise the first two. */
-    static const int left_out[] = {SIGPIPE, SIGXFSZ, SIGWINCH, SIGURG};
-    sigfillset(awaited);
-    for (size_t i = 0; i < COUNT_OF(left_out); i++)
-        sigdelset(awaited, left_out[i]);
+    static const int excluded[] = {SIGPIPE, SIGXFSZ, SIGWINCH, SIGURG};
+    sigfillset(handled);
+    for (size_t i = 0; i < COUNT_OF(excluded); i++)
+        sigdelset(handled, excluded[i]);
 }
 
-void child_prepare(struct child *child, enum child_bond bond)
+void child_prepare(struct child *child, enum child_mode mode)
 {
-    bool will_launch = bond != CHILD_NONE;
-    *child = (struct child){.mirrored = bond == CHILD_STAND_IN};
-    sigemptyset(&child->awaited);
-    sigaddset(&child->awaited, SIGINT);
-    sigaddset(&child->awaited, SIGTERM);
-    sigaddset(&child->awaited, SIGCHLD);
+    bool will_launch = mode != CHILD_NONE;
+    *child = (struct child){.mirrors_stops = mode == CHILD_FORWARD_ALL};
+    sigemptyset(&child->handled);
+    sigaddset(&child->handled, SIGINT);
+    sigaddset(&child->handled, SIGTERM);
+    sigaddset(&child->handled, SIGCHLD);
     /* A blocked signal is queued even if it is ignored, which would undo nohup. */
     struct sigaction hangup;
     sigaction(SIGHUP, NULL, &hangup);
     if (hangup.sa_handler != SIG_IGN)
-        sigaddset(&child->awaited, SIGHUP);
-    static const int for_the_command[] = {SIGQUIT, SIGUSR1, SIGUSR2};
-    for (size_t i = 0; will_launch && i < COUNT_OF(for_the_command); i++)
-        sigaddset(&child->awaited, for_the_command[i]);
-    if (bond == CHILD_STAND_IN)
-        await_all(&child->awaited);
+        sigaddset(&child->handled, SIGHUP);
+    static const int forwarded_only[] = {SIGQUIT, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; will_launch && i < COUNT_OF(forwarded_only); i++)
+        sigaddset(&child->handled, forwarded_only[i]);
+    if (mode == CHILD_FORWARD_ALL)
+        fill_forwardable_signals(&child->handled);
 
     /* With these two blocked, a write that fails returns an error. */
-    sigset_t blocked = child->awaited;
+    sigset_t blocked = child->handled;
     sigaddset(&blocked, SIGPIPE);
     sigaddset(&blocked, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &blocked, &child->original_mask);
     if (will_launch)
-        witness_start(&child->witness, &child->awaited);
+        signal_probe_start(&child->signal_probe, &child->handled);
 }
 
-static void collect(struct child *child)
+static void poll_child_status(struct child *child)
 {
-    if (waitpid(child->pid, &child->status, WNOHANG | (child->mirrored ? WUNTRACED : 0)) !=
+    if (waitpid(child->pid, &child->status, WNOHANG | (child->mirrors_stops ? WUNTRACED : 0)) !=
         child->pid)
         return;
     child->exited = !WIFSTOPPED(child->status);
@@ -54,39 +54,39 @@ static void collect(struct child *child)
         signal_raise_default(WSTOPSIG(child->status));
 }
 
-enum child_news child_await(struct child *child, int64_t longest)
+enum child_event child_wait_event(struct child *child, int64_t timeout)
 {
-    struct timespec span = clock_timespec(longest > 0 ? longest : 0);
+    struct timespec interval = clock_timespec(timeout > 0 ? timeout : 0);
     siginfo_t info;
-    int signal = sigtimedwait(&child->awaited, &info, &span);
+    int signal = sigtimedwait(&child->handled, &info, &interval);
     if (signal <= 0)
-        return CHILD_NO_NEWS;
+        return CHILD_NO_EVENT;
     if (signal == SIGCHLD) {
         if (child->pid && !child->exited)
-            collect(child);
-        return child->exited ? CHILD_EXITED : CHILD_NO_NEWS;
+            poll_child_status(child);
+        return child->exited ? CHILD_EXITED : CHILD_NO_EVENT;
     }
     /* What the command sends to its parent is not meant for itself. */
     if (child->pid && !child->exited && info.si_pid != child->pid &&
-        !witness_saw(&child->witness, signal))
+        !signal_probe_received(&child->signal_probe, signal))
         kill(child->pid, signal);
-    bool asked = signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
-    child->asked_to_end |= asked;
-    return asked ? CHILD_ASKED_TO_END : CHILD_NO_NEWS;
+    bool is_quit_signal = signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+    child->quit_requested |= is_quit_signal;
+    return is_quit_signal ? CHILD_QUIT_REQUESTED : CHILD_NO_EVENT;
 }
 
 int child_finish(struct child *child)
 {
     while (!child->exited)
-        child_await(child, HOUR);
-    witness_stop(&child->witness);
+        child_wait_event(child, HOUR);
+    signal_probe_stop(&child->signal_probe);
     if (WIFEXITED(child->status))
         return WEXITSTATUS(child->status);
 
     /* Our core must not take the place of the command's. */
-    int fatal = WTERMSIG(child->status);
+    int fatal_signal = WTERMSIG(child->status);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     prctl(PR_SET_DUMPABLE, 0);
-    signal_raise_default(fatal);
-    return 128 + fatal;
+    signal_raise_default(fatal_signal);
+    return 128 + fatal_signal;
 }

@@ -11,7 +11,7 @@
 #include "lwpstack/sampler.h"
 
 enum {
-    EXIT_UNREAD = 1,
+    EXIT_ERROR = 1,
     EXIT_USAGE = 2,
 };
 
@@ -22,12 +22,12 @@ enum color_mode {
 };
 
 /* As bits, so that an option can belong to several. */
-enum command {
-    COMMAND_DUMP = 1,
-    COMMAND_RECORD = 2,
-    COMMAND_REPORT = 4,
-    COMMAND_TOP = 8,
-    COMMAND_WATCH = 16,
+enum subcommand {
+    SUBCOMMAND_DUMP = 1,
+    SUBCOMMAND_RECORD = 2,
+    SUBCOMMAND_REPORT = 4,
+    SUBCOMMAND_TOP = 8,
+    SUBCOMMAND_WATCH = 16,
 };
 
 /* options.c */
@@ -39,17 +39,17 @@ struct moment {
     const char *text; /* NULL if none was given */
     bool by_clock;
     int64_t offset;
-    struct time_of_day reading;
+    struct time_of_day time_of_day;
 };
 
 struct options {
     struct arena arena;
-    enum command command;
+    enum subcommand subcommand;
     bool help, version, force;
     LIST(pid_t) pids;
     text_list patterns, files;
     struct input_file **inputs; /* by the file's index: those that were opened to see their kind */
-    char **launch;              /* the words after --, or NULL */
+    char **launch_argv;         /* the words after --, or NULL */
     const char *format, *output;
     enum color_mode color;
     struct job_options job_options; /* an interval of 0 is the default */
@@ -64,14 +64,14 @@ struct options {
 
 /* The arena must be cleared even after an error. */
 struct error *options_parse(int argc, char **argv, struct options *options);
-void options_print_help(FILE *out, enum command command);
+void options_print_help(FILE *out, enum subcommand subcommand);
 
 /* formats.c */
 
 /* With no writer, it is a recording. */
 struct format {
     const char *name;
-    const char *ending;
+    const char *extension;
     snapshot_writer *write_snapshot;
     profile_writer *write_profile;
     bool needs_spans, binary;
@@ -119,46 +119,46 @@ struct output {
 /* Replaces %h, %p, %t and %% in a name that may be NULL. */
 const char *output_expand(const char *path, pid_t pid, struct arena *arena);
 /* Does that to `options->output`, before any process is known but those named. */
-struct error *output_expand_early(struct options *options);
+struct error *output_expand_option(struct options *options);
 /* For writing in place. It takes no link or FIFO of another user's. -1 sets errno. */
 int output_open_existing(const char *path);
 /* NULL and "-" mean standard output. */
 struct error *output_open(struct output *output, const char *path);
 /* The same, but a file that has contents stays, and the new one gets a number in its name. */
-struct error *output_open_new(struct output *output, const char *path);
+struct error *output_open_numbered(struct output *output, const char *path);
 /* Locals can be secrets, so only its owner may then read the file. */
 void output_write_dump(struct output *output, const struct options *options,
                        const struct format *format, const struct snapshot *snapshot);
 /* Without `keep`, nothing must have been written, and the file is left as it was. */
 struct error *output_close(struct output *output, bool keep);
 /* Whether `path`, which may be NULL, is that very file. */
-bool output_is(const char *path, const char *input);
+bool output_is_same_file(const char *path, const char *input);
 bool output_wants_color(const struct output *output, enum color_mode mode);
 
 /* signal_probe.c */
 
 /* A zeroed one sees nothing. */
-struct witness {
+struct signal_probe {
     pid_t pid;
-    int reports;
-    int64_t seen_at[NSIG];
+    int pipe_fd;
+    int64_t received_at[NSIG];
 };
 
 /* `signals` must be blocked. */
-void witness_start(struct witness *witness, const sigset_t *signals);
+void signal_probe_start(struct signal_probe *probe, const sigset_t *signals);
 /* Whether a signal that we have just got went to the rest of the job too. */
-bool witness_saw(struct witness *witness, int signal);
-void witness_stop(struct witness *witness);
+bool signal_probe_received(struct signal_probe *probe, int signal);
+void signal_probe_stop(struct signal_probe *probe);
 
 /* write_timeout.c */
 
-struct stall_guard {
+struct write_timeout {
     timer_t timer;
     bool ready;
 };
 
-void stall_guard_init(struct stall_guard *guard, int fd);
-void stall_guard_set(struct stall_guard *guard, bool writing);
+void write_timeout_init(struct write_timeout *write_timeout, int fd);
+void write_timeout_arm(struct write_timeout *write_timeout, bool armed);
 
 /* child.c */
 
@@ -166,30 +166,30 @@ void stall_guard_set(struct stall_guard *guard, bool writing);
 struct child {
     pid_t pid; /* 0 if there is none */
     bool exited;
-    bool asked_to_end; /* we were, by a signal */
-    bool mirrored;     /* we stop when the terminal stops it */
+    bool quit_requested; /* we were, by a signal */
+    bool mirrors_stops;  /* we stop when the terminal stops it */
     int status;
-    sigset_t awaited, original_mask;
-    struct witness witness;
+    sigset_t handled, original_mask;
+    struct signal_probe signal_probe;
 };
 
-enum child_bond {
+enum child_mode {
     CHILD_NONE,
-    CHILD_BESIDE,   /* we pass on the usual signals, and are suspended with the job */
-    CHILD_STAND_IN, /* we pass on all, and are suspended only if the command is */
+    CHILD_FORWARD_COMMON, /* we pass on the usual signals, and are suspended with the job */
+    CHILD_FORWARD_ALL,    /* we pass on all, and are suspended only if the command is */
 };
 
-/* Blocks the signals, so that only child_await sees them. */
-void child_prepare(struct child *child, enum child_bond bond);
+/* Blocks the signals, so that only child_wait_event sees them. */
+void child_prepare(struct child *child, enum child_mode mode);
 
-enum child_news {
-    CHILD_NO_NEWS,
+enum child_event {
+    CHILD_NO_EVENT,
     CHILD_EXITED,
-    CHILD_ASKED_TO_END,
+    CHILD_QUIT_REQUESTED,
 };
 
-/* Waits for at most `longest`. A signal that was sent to us alone is passed on to the command. */
-enum child_news child_await(struct child *child, int64_t longest);
+/* Waits for at most `timeout`. A signal that was sent to us alone is passed on to the command. */
+enum child_event child_wait_event(struct child *child, int64_t timeout);
 /* Waits for the command and returns its exit status, or dies of the signal that it died of. */
 int child_finish(struct child *child);
 
@@ -214,12 +214,12 @@ struct error *launch_command(const struct launch *launch, pid_t *pid);
 
 /* Adds the processes whose command line matches the extended regular expression, but never an
  * lwpstack, nor one that started this one. */
-struct error *match_processes(const char *pattern, target_pid_list *wanted, struct arena *arena);
+struct error *match_processes(const char *pattern, target_pid_list *targets, struct arena *arena);
 
 /* targets.c */
 
 /* Those named and those matched. A pattern with no match is reported, and sets `*status`. */
-struct error *targets_list(struct options *options, target_pid_list *wanted, int *status);
+struct error *targets_list(struct options *options, target_pid_list *targets, int *status);
 /* `verb` is for the message. */
 struct error *targets_check_usage(const struct options *options, const char *verb);
 /* Launches the command, if there is one, and makes it the only process named. If that fails, it
@@ -228,39 +228,39 @@ bool targets_launch(struct options *options, struct child *child, struct launch 
                     int *status);
 /* Launches the command, if any, and adds the processes to the sampler. One that cannot be read is
  * reported, sets `*status` and leaves `options->pids`. False if none is left. */
-bool targets_add(struct options *options, struct child *child, int terminal,
-                 struct sampler *sampler, int *status);
+bool targets_add_to_sampler(struct options *options, struct child *child, int terminal,
+                            struct sampler *sampler, int *status);
 
 /* pty_logger.c */
 
-struct keeper {
+struct pty_logger {
     pid_t pid;
     int master, slave; /* the command's terminal */
     int file;
     const char *path;
     size_t *lost;         /* bytes that the file did not take */
     struct termios modes; /* of our terminal, at the start */
-    off_t printed, freed;
-    bool in_line; /* what was printed does not end one */
-    bool broken;  /* our terminal takes no more */
+    off_t printed, punched;
+    bool mid_line;      /* what was printed does not end one */
+    bool stdout_failed; /* our terminal takes no more */
 };
 
-struct error *keeper_start(struct keeper *keeper, struct arena *arena);
+struct error *pty_logger_start(struct pty_logger *logger, struct arena *arena);
 /* Prints what was kept, and passes output and input along until the command has exited. */
-void keeper_finish(struct keeper *keeper, struct child *child);
+void pty_logger_finish(struct pty_logger *logger, struct child *child);
 
 /* record_status.c: what a terminal is told during and after a recording. */
 
-struct progress {
-    bool shown, live; /* without `live`, another program is using the terminal */
+struct record_status {
+    bool on_terminal, redraws; /* without `redraws`, another program is using the terminal */
     bool drawn;
 };
 
-void progress_draw(struct progress *progress, const struct tick *tick, size_t threads,
-                   uint64_t bytes);
-void progress_erase(struct progress *progress);
-void progress_conclude(struct progress *progress, const struct tick *last, const char *path,
-                       bool is_recording);
+void record_status_draw(struct record_status *status_line, const struct tick *tick, size_t threads,
+                        uint64_t bytes);
+void record_status_erase(struct record_status *status_line);
+void record_status_summarize(struct record_status *status_line, const struct tick *last,
+                             const char *path, bool is_recording);
 
 /* The subcommands. Each returns the exit status. */
 

@@ -12,7 +12,7 @@ static struct error *check_core_usage(const struct options *options)
         return error_new(ERROR_USAGE, "give PIDs or a core, not both");
     if (options->live_option)
         return error_new(ERROR_USAGE, "%s does not apply to a core", options->live_option);
-    if (output_is(options->output, postmortem->core))
+    if (output_is_same_file(options->output, postmortem->core))
         return error_new(ERROR_USAGE, "cannot write %s: it is the core", options->output);
     return NULL;
 }
@@ -47,23 +47,23 @@ int dump_main(struct options *options)
     const struct format *format;
     struct output output;
     struct snapshot snapshot CLEANUP(snapshot_clear) = {0};
-    target_pid_list wanted = {0};
+    target_pid_list targets = {0};
     int status = 0;
-    struct error *error = check_usage(options, &format) ?: targets_list(options, &wanted, &status);
-    if (error || (!wanted.count && !options->postmortem.core))
+    struct error *error = check_usage(options, &format) ?: targets_list(options, &targets, &status);
+    if (error || (!targets.count && !options->postmortem.core))
         return error ? print_error(error) : status;
     /* Only the core knows its PID. A live process is not stopped for an output that would fail. */
     if (options->postmortem.core)
         dump_postmortem(&options->postmortem, &options->job_options.capture, &snapshot);
-    pid_t first = wanted.count               ? wanted.items->pid
-                  : snapshot.processes.count ? snapshot.processes.items->pid
-                                             : 0;
-    if ((error = output_open(&output, output_expand(options->output, first, &options->arena))))
+    pid_t first_pid = targets.count              ? targets.items->pid
+                      : snapshot.processes.count ? snapshot.processes.items->pid
+                                                 : 0;
+    if ((error = output_open(&output, output_expand(options->output, first_pid, &options->arena))))
         return print_error(error);
 
     options->job_options.for_merging = format->write_snapshot == format_json;
-    if (wanted.count)
-        dump_job(&wanted, &options->job_options, &snapshot);
+    if (targets.count)
+        dump_job(&targets, &options->job_options, &snapshot);
     if (!snapshot.processes.count && !snapshot.failures.count && !status)
         status = print_error(error_new(ERROR_NO_PROCESS, "every process that matched has exited"));
     return write_result(options, format, &snapshot, &output) ?: status;

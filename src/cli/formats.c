@@ -21,7 +21,7 @@ static const struct format formats[] = {
     {"abrt", NULL, .write_snapshot = format_abrt},
 };
 
-static bool is_among(const struct format *format, unsigned kinds)
+static bool has_kind(const struct format *format, unsigned kinds)
 {
     return kinds & (format->write_snapshot  ? FORMATS_SNAPSHOT
                     : format->write_profile ? FORMATS_PROFILE
@@ -31,17 +31,17 @@ static bool is_among(const struct format *format, unsigned kinds)
 static const struct format *find_by_name(const char *name, unsigned kinds)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        if (is_among(&formats[i], kinds) && strcmp(name, formats[i].name) == 0)
+        if (has_kind(&formats[i], kinds) && strcmp(name, formats[i].name) == 0)
             return &formats[i];
     }
     return NULL;
 }
 
-static const struct format *find_by_ending(const char *path, unsigned kinds)
+static const struct format *find_by_extension(const char *path, unsigned kinds)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        if (is_among(&formats[i], kinds) && formats[i].ending &&
-            text_ends_with(path, formats[i].ending))
+        if (has_kind(&formats[i], kinds) && formats[i].extension &&
+            text_ends_with(path, formats[i].extension))
             return &formats[i];
     }
     return NULL;
@@ -62,15 +62,16 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
 {
     SCOPED_ARENA(arena);
     const char *path = options->output ?: "";
-    *format = options->format ? find_by_name(options->format, kinds) : find_by_ending(path, kinds);
+    *format =
+        options->format ? find_by_name(options->format, kinds) : find_by_extension(path, kinds);
     if (!*format && options->format)
         return error_new(ERROR_USAGE, "bad --format '%s': it must be one of %s", options->format,
                          list_names(kinds, &arena));
-    if (!(kinds & FORMATS_RECORDING) && find_by_ending(path, FORMATS_RECORDING))
+    if (!(kinds & FORMATS_RECORDING) && find_by_extension(path, FORMATS_RECORDING))
         return error_advise(
             error_new(ERROR_USAGE, "cannot write %s: that is a recording's name", path),
             "Choose another name, so that no recording is lost.");
-    if (!*format && find_by_ending(path, ~0U))
+    if (!*format && find_by_extension(path, ~0U))
         return error_advise(error_new(ERROR_USAGE,
                                       "cannot write %s: its ending is for another kind of output",
                                       path),

@@ -8,58 +8,58 @@
 
 #include "cli.h"
 
-static bool pass(int line, int cause)
+static bool send_int(int socket_fd, int value)
 {
-    return send(line, &cause, sizeof(cause), MSG_NOSIGNAL) == sizeof(cause);
+    return send(socket_fd, &value, sizeof(value), MSG_NOSIGNAL) == sizeof(value);
 }
 
-static bool take(int line, int *cause)
+static bool receive_int(int socket_fd, int *value)
 {
-    return TEMP_FAILURE_RETRY(read(line, cause, sizeof(*cause))) == sizeof(*cause);
+    return TEMP_FAILURE_RETRY(read(socket_fd, value, sizeof(*value))) == sizeof(*value);
 }
 
-static void become_command(const struct launch *launch, int line)
+static void exec_command(const struct launch *launch, int socket_fd)
 {
-    int cause;
+    int ignored;
     for (int fd = STDIN_FILENO; launch->terminal >= 0 && fd <= STDERR_FILENO; fd++) {
         if (isatty(fd))
             dup2(launch->terminal, fd);
     }
     /* Yama would allow us, as its parent, but not our tracer. */
     prctl(PR_SET_PTRACER, getppid());
-    if (launch->hook && pass(line, 0))
-        take(line, &cause);
+    if (launch->hook && send_int(socket_fd, 0))
+        receive_int(socket_fd, &ignored);
     sigprocmask(SIG_SETMASK, launch->mask, NULL);
     execvp(launch->command[0], launch->command);
-    _exit(!pass(line, errno));
+    _exit(!send_int(socket_fd, errno));
 }
 
 struct error *launch_command(const struct launch *launch, pid_t *pid)
 {
-    int ends[2], cause;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    int sockets[2], exec_errno;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
         return error_from_errno("cannot run %s", launch->command[0]);
-    int ours CLEANUP(fd_close) = ends[0], theirs CLEANUP(fd_close) = ends[1];
+    int parent_end CLEANUP(fd_close) = sockets[0], child_end CLEANUP(fd_close) = sockets[1];
     /* With SIGCHLD ignored, the exit status would be thrown away. */
     sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
     *pid = fork();
     if (*pid < 0)
         return error_from_errno("cannot run %s", launch->command[0]);
     if (*pid == 0) {
-        fd_close(&ours);
+        fd_close(&parent_end);
         signal(SIGCHLD, inherited);
-        become_command(launch, theirs);
+        exec_command(launch, child_end);
     }
-    fd_close(&theirs);
-    if (launch->hook && take(ours, &cause)) {
+    fd_close(&child_end);
+    if (launch->hook && receive_int(parent_end, &exec_errno)) {
         launch->hook(launch->context, *pid);
-        pass(ours, 0);
+        send_int(parent_end, 0);
     }
-    if (!take(ours, &cause))
+    if (!receive_int(parent_end, &exec_errno))
         return NULL;
     waitpid(*pid, NULL, 0);
-    errno = cause;
+    errno = exec_errno;
     struct error *error = error_from_errno("cannot run %s", launch->command[0]);
-    error->kind = cause == ENOENT ? ERROR_NO_PROCESS : ERROR_PERMISSION;
+    error->kind = exec_errno == ENOENT ? ERROR_NO_PROCESS : ERROR_PERMISSION;
     return error;
 }

@@ -8,7 +8,7 @@ static int print_about(const struct options *options)
     struct output output;
     error_free(output_open(&output, NULL));
     if (options->help)
-        options_print_help(output.stream, options->command);
+        options_print_help(output.stream, options->subcommand);
     else
         fputs(PACKAGE_STRING "\n", output.stream);
     struct error *error = output_close(&output, true);
@@ -31,13 +31,13 @@ int main(int argc, char **argv)
         status = print_error(error);
     else if (options.help || options.version)
         status = print_about(&options);
-    else if (options.command == COMMAND_RECORD)
+    else if (options.subcommand == SUBCOMMAND_RECORD)
         status = record_main(&options);
-    else if (options.command == COMMAND_REPORT)
+    else if (options.subcommand == SUBCOMMAND_REPORT)
         status = report_main(&options);
-    else if (options.command == COMMAND_TOP)
+    else if (options.subcommand == SUBCOMMAND_TOP)
         status = top_main(&options);
-    else if (options.command == COMMAND_WATCH)
+    else if (options.subcommand == SUBCOMMAND_WATCH)
         status = watch_main(&options);
     else
         status = dump_main(&options);

@@ -5,17 +5,17 @@
 
 #include "cli.h"
 
-struct search {
+struct match_search {
     regex_t pattern;
     struct arena arena;
-    proc_info_list all;
+    proc_info_list processes;
     id_list ancestors;
     size_t next;
-    target_pid_list *wanted;
-    struct arena *results;
+    target_pid_list *targets;
+    struct arena *targets_arena;
 };
 
-static void list_ancestors(struct search *search)
+static void list_ancestors(struct match_search *search)
 {
     struct proc_info process = {.ppid = getpid()};
     while (process.ppid && !id_list_has(&search->ancestors, process.ppid)) {
@@ -25,7 +25,7 @@ static void list_ancestors(struct search *search)
     }
 }
 
-static bool matches(const struct search *search, pid_t pid)
+static bool matches(const struct match_search *search, pid_t pid)
 {
     SCOPED_ARENA(scratch);
     text_list words = proc_cmdline(pid, &scratch);
@@ -37,48 +37,48 @@ static bool matches(const struct search *search, pid_t pid)
         end = stpcpy(stpcpy(end, word == words.items ? "" : " "), *word);
     /* A launcher may run several of us here, each in a shell that has the pattern among its words.
      */
-    const char *ours = strstr(line, "lwpstack");
+    const char *own_name = strstr(line, "lwpstack");
     if (!words.count || strcmp(text_basename(words.items[0]), "lwpstack") == 0 ||
-        (ours && strstr(ours, " --match")))
+        (own_name && strstr(own_name, " --match")))
         return false;
     return regexec(&search->pattern, line, 0, NULL, 0) == 0;
 }
 
-static struct error *go_through(struct tracer *tracer, void *context)
+static struct error *match_remaining(struct tracer *tracer, void *context)
 {
-    struct search *search = context;
-    for (; search->next < search->all.count; search->next++) {
-        pid_t pid = search->all.items[search->next].pid;
+    struct match_search *search = context;
+    for (; search->next < search->processes.count; search->next++) {
+        pid_t pid = search->processes.items[search->next].pid;
         tracer_set_timeout(tracer, TRACER_EXTRA_TIME);
         if (!id_list_has(&search->ancestors, pid) && matches(search, pid))
-            *LIST_PUSH(search->results, search->wanted) = (struct target_pid){pid, true};
+            *LIST_PUSH(search->targets_arena, search->targets) = (struct target_pid){pid, true};
     }
     return NULL;
 }
 
-struct error *match_processes(const char *pattern, target_pid_list *wanted, struct arena *arena)
+struct error *match_processes(const char *pattern, target_pid_list *targets, struct arena *arena)
 {
-    struct search search = {.wanted = wanted, .results = arena};
-    int fault = regcomp(&search.pattern, pattern, REG_EXTENDED | REG_NOSUB);
-    if (fault) {
+    struct match_search search = {.targets = targets, .targets_arena = arena};
+    int regex_error = regcomp(&search.pattern, pattern, REG_EXTENDED | REG_NOSUB);
+    if (regex_error) {
         char reason[128];
-        regerror(fault, &search.pattern, reason, sizeof(reason));
+        regerror(regex_error, &search.pattern, reason, sizeof(reason));
         return error_new(ERROR_USAGE, "bad --match '%s': %s", pattern, reason);
     }
-    size_t before = wanted->count;
+    size_t before = targets->count;
     struct error *error = NULL;
-    search.all = proc_read_all(&search.arena);
+    search.processes = proc_read_all(&search.arena);
     list_ancestors(&search);
     /* The command line of a process whose memory does not answer cannot be read. */
-    for (; search.next < search.all.count && !error; search.next++) {
-        error =
-            tracer_run(search.all.items[search.next].pid, TRACER_EXTRA_TIME, go_through, &search);
+    for (; search.next < search.processes.count && !error; search.next++) {
+        error = tracer_run(search.processes.items[search.next].pid, TRACER_EXTRA_TIME,
+                           match_remaining, &search);
         if (error && error->kind == ERROR_TIMEOUT) {
             error_free(error);
             error = NULL;
         }
     }
-    if (!error && wanted->count == before)
+    if (!error && targets->count == before)
         error = error_advise(
             error_new(ERROR_NO_PROCESS, "no process on %s matches '%s'",
                       proc_hostname(&search.arena), pattern),

@@ -4,7 +4,7 @@
 
 #include "cli.h"
 
-#define PATIENCE_MS 200
+#define STDERR_TIMEOUT_MS 200
 #define MAX_WARNINGS 20
 
 void print_message(const char *text)
@@ -16,25 +16,25 @@ void print_message(const char *text)
 
 void print_message_nonblocking(const char *text)
 {
-    if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, PATIENCE_MS) > 0)
+    if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, STDERR_TIMEOUT_MS) > 0)
         print_message(text);
 }
 
 void print_warnings(const struct snapshot *snapshot)
 {
     SCOPED_ARENA(arena);
-    struct intern_table given = {0};
+    struct intern_table seen = {0};
     FOR_EACH (process, &snapshot->processes) {
         FOR_EACH (warning, &process->warnings) {
-            size_t before = intern_count(&given);
-            intern_text(&given, &arena, *warning);
-            if (intern_count(&given) > before && before < MAX_WARNINGS)
+            size_t before = intern_count(&seen);
+            intern_text(&seen, &arena, *warning);
+            if (intern_count(&seen) > before && before < MAX_WARNINGS)
                 print_message(*warning);
         }
     }
-    if (intern_count(&given) > MAX_WARNINGS)
+    if (intern_count(&seen) > MAX_WARNINGS)
         print_message("further warnings are listed by -f json");
-    intern_clear(&given);
+    intern_clear(&seen);
 }
 
 int print_failures(const struct snapshot *snapshot)
@@ -43,7 +43,7 @@ int print_failures(const struct snapshot *snapshot)
         struct error *error = error_new(failure->kind, "%s", failure->text);
         print_error(failure->remedy ? error_advise(error, "%s", failure->remedy) : error);
     }
-    return snapshot->failures.count ? EXIT_UNREAD : 0;
+    return snapshot->failures.count ? EXIT_ERROR : 0;
 }
 
 int print_error(struct error *error)
@@ -56,5 +56,5 @@ int print_error(struct error *error)
         putc('\n', stderr);
     }
     error_free(error);
-    return usage ? EXIT_USAGE : EXIT_UNREAD;
+    return usage ? EXIT_USAGE : EXIT_ERROR;
 }

@@ -1,22 +1,22 @@
 #include "option_table.h"
 
-#define DUMP COMMAND_DUMP
-#define RECORD COMMAND_RECORD
-#define REPORT COMMAND_REPORT
-#define TOP COMMAND_TOP
-#define WATCH COMMAND_WATCH
+#define DUMP SUBCOMMAND_DUMP
+#define RECORD SUBCOMMAND_RECORD
+#define REPORT SUBCOMMAND_REPORT
+#define TOP SUBCOMMAND_TOP
+#define WATCH SUBCOMMAND_WATCH
 #define SAMPLING (RECORD | TOP)
 #define DUMPING (DUMP | WATCH)
 #define LIVE (DUMPING | SAMPLING)
 #define ALL (LIVE | REPORT)
 
-const struct specification specifications[MAX_SPECIFICATIONS] = {
+const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"pid", 'p', LIVE, "PID", "another way to name a process; a TID means its process"},
     {"pid", 'p', REPORT, "PID", "only this process; may be repeated"},
     {"match", OPTION_MATCH, LIVE, "PATTERN",
      "the processes whose command line matches, as in pgrep -f"},
     {"subprocesses", 's', DUMP, NULL, "with all descendants"},
-    {"subprocesses", 's', LAUNCHING, NULL, "with all descendants, as they come and go"},
+    {"subprocesses", 's', LAUNCHING_SUBCOMMANDS, NULL, "with all descendants, as they come and go"},
     {"core", OPTION_CORE, DUMP, "FILE", "read a core file instead"},
     {"exe", OPTION_EXE, DUMP, "FILE", "its program, if that has moved"},
     {"sysroot", OPTION_SYSROOT, DUMP, "DIR", "the root under which its files are"},
@@ -58,9 +58,9 @@ const struct specification specifications[MAX_SPECIFICATIONS] = {
     {"version", OPTION_VERSION, ALL, NULL, "show the version"},
 };
 
-static const struct subcommand {
+static const struct subcommand_info {
     const char *name;
-    enum command command;
+    enum subcommand subcommand;
     const char *usage, *notes;
 } subcommands[] = {
     {"dump", DUMP,
@@ -95,29 +95,29 @@ static const struct subcommand {
      "With a COMMAND, the exit status is the command's.\n"},
 };
 
-const char *command_name(enum command command)
+const char *subcommand_name(enum subcommand subcommand)
 {
-    return subcommands[__builtin_ctz(command)].name;
+    return subcommands[__builtin_ctz(subcommand)].name;
 }
 
-enum command command_named(const char *name)
+enum subcommand subcommand_find(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
         if (text_equal(name, subcommands[i].name))
-            return subcommands[i].command;
+            return subcommands[i].subcommand;
     }
     return 0;
 }
 
-void options_print_help(FILE *out, enum command command)
+void options_print_help(FILE *out, enum subcommand subcommand)
 {
     SCOPED_ARENA(arena);
-    const struct subcommand *subcommand = &subcommands[__builtin_ctz(command)];
-    fprintf(out, "%s\n", subcommand->usage);
-    for (const struct specification *option = specifications; option->name; option++) {
+    const struct subcommand_info *info = &subcommands[__builtin_ctz(subcommand)];
+    fprintf(out, "%s\n", info->usage);
+    for (const struct option_spec *option = option_table; option->name; option++) {
         const char *letter =
             option->key <= UCHAR_MAX ? arena_printf(&arena, "-%c,", option->key) : "";
-        if (option->commands & command)
+        if (option->subcommand_mask & subcommand)
             fprintf(out, "  %-3s --%-14s %s\n", letter,
                     arena_printf(&arena, "%s %s", option->name, option->argument ?: ""),
                     option->help);
@@ -126,5 +126,5 @@ void options_print_help(FILE *out, enum command command)
             "\n%sTIME is 250ms, 5s, 2m, 1h, or bare seconds.\n"
             "Exit status: 0 if all was read, 1 if something was not, 2 for wrong usage.\n"
             "The manual is lwpstack(1).\n",
-            subcommand->notes);
+            info->notes);
 }

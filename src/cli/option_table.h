@@ -36,21 +36,21 @@ enum {
 };
 
 /* Those that can launch a command. */
-#define LAUNCHING (COMMAND_RECORD | COMMAND_TOP | COMMAND_WATCH)
-#define MAX_SPECIFICATIONS 64
+#define LAUNCHING_SUBCOMMANDS (SUBCOMMAND_RECORD | SUBCOMMAND_TOP | SUBCOMMAND_WATCH)
+#define MAX_OPTION_SPECS 64
 
-struct specification {
+struct option_spec {
     const char *name;
     int key;
-    unsigned commands;
+    unsigned subcommand_mask;
     const char *argument, *help;
 };
 
 /* It ends with one that has no name. */
-extern const struct specification specifications[MAX_SPECIFICATIONS];
+extern const struct option_spec option_table[MAX_OPTION_SPECS];
 
-const char *command_name(enum command command);
+const char *subcommand_name(enum subcommand subcommand);
 /* 0 if there is none. */
-enum command command_named(const char *name);
+enum subcommand subcommand_find(const char *name);
 
 #endif

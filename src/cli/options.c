@@ -60,7 +60,7 @@ static struct error *parse_duration(const char *option, const char *text, int64_
                      text);
 }
 
-static struct error *parse_pace(struct options *options, bool as_rate, const char *text)
+static struct error *parse_rate_or_interval(struct options *options, bool as_rate, const char *text)
 {
     if (options->job_options.interval)
         return error_new(ERROR_USAGE, "give one --rate or one --interval, not both");
@@ -82,7 +82,7 @@ static struct error *parse_moment(const char *option, const char *text, struct m
 {
     *moment = (struct moment){.text = text};
     moment->by_clock = !clock_parse_duration(text, &moment->offset);
-    if (!moment->by_clock || clock_parse_time_of_day(text, &moment->reading))
+    if (!moment->by_clock || clock_parse_time_of_day(text, &moment->time_of_day))
         return NULL;
     return error_new(ERROR_USAGE,
                      "bad --%s '%s': it must be a time since the start, like 90s, or one by "
@@ -92,19 +92,19 @@ static struct error *parse_moment(const char *option, const char *text, struct m
 
 static struct error *add_operand(struct options *options, const char *text)
 {
-    if (options->command == COMMAND_REPORT) {
+    if (options->subcommand == SUBCOMMAND_REPORT) {
         *LIST_PUSH(&options->arena, &options->files) = text;
         return NULL;
     }
     struct error *error = add_pid(options, text);
-    if (error && options->command & LAUNCHING)
+    if (error && options->subcommand & LAUNCHING_SUBCOMMANDS)
         error_advise(error, "To start a command, put -- before it.");
     else if (error && access(text, F_OK) == 0)
         error_advise(error, "To read a core file, put --core before it.");
     return error;
 }
 
-static struct error *apply(struct options *options, int key, const char *value)
+static struct error *apply_option(struct options *options, int key, const char *value)
 {
     int choice;
     switch (key) {
@@ -118,7 +118,7 @@ static struct error *apply(struct options *options, int key, const char *value)
         break;
     case 'r':
     case 'i':
-        return parse_pace(options, key == 'r', value);
+        return parse_rate_or_interval(options, key == 'r', value);
     case 'd':
         return parse_duration("duration", value, &options->duration);
     case OPTION_STALL:
@@ -215,7 +215,7 @@ static struct error *apply(struct options *options, int key, const char *value)
 }
 
 /* getopt takes any unambiguous start of a name, which a later option could make ambiguous. */
-static struct error *check_spelling(const char *word, const char *name)
+static struct error *reject_abbreviation(const char *word, const char *name)
 {
     size_t length = strcspn(word, "=");
     if (length == strlen("--") + strlen(name))
@@ -224,20 +224,21 @@ static struct error *check_spelling(const char *word, const char *name)
                      name);
 }
 
-static struct error *parse_words(int argc, char **argv, struct options *options)
+static struct error *parse_arguments(int argc, char **argv, struct options *options)
 {
     options->job_options.capture =
         (struct capture_options){.timeout = DEFAULT_TIMEOUT, .lines = true};
     options->display.group = true;
 
-    struct option longs[COUNT_OF(specifications) + 1] = {0};
+    struct option long_options[COUNT_OF(option_table) + 1] = {0};
     /* Operands come back in their place as key 1, and a missing value as ':'. */
-    char shorts[2 * COUNT_OF(specifications) + 3] = "-:", *end = shorts + 2;
+    char short_options[2 * COUNT_OF(option_table) + 3] = "-:", *end = short_options + 2;
     size_t count = 0;
-    for (const struct specification *option = specifications; option->name; option++) {
-        if (!(option->commands & options->command))
+    for (const struct option_spec *option = option_table; option->name; option++) {
+        if (!(option->subcommand_mask & options->subcommand))
             continue;
-        longs[count++] = (struct option){option->name, option->argument != NULL, NULL, option->key};
+        long_options[count++] =
+            (struct option){option->name, option->argument != NULL, NULL, option->key};
         if (option->key <= UCHAR_MAX) {
             *end++ = (char)option->key;
             end = stpcpy(end, option->argument ? ":" : "");
@@ -245,20 +246,20 @@ static struct error *parse_words(int argc, char **argv, struct options *options)
     }
     for (;;) {
         const char *word = optind < argc ? argv[optind] : "";
-        int index = -1, key = getopt_long(argc, argv, shorts, longs, &index);
+        int index = -1, key = getopt_long(argc, argv, short_options, long_options, &index);
         if (key == -1)
             break;
         if (key == '?')
             return error_new(ERROR_USAGE, "unknown option '%s' for %s", word,
-                             command_name(options->command));
+                             subcommand_name(options->subcommand));
         if (key == ':')
             return error_new(ERROR_USAGE, "option '%s' needs a value", word);
-        if (index >= 0 && longs[index].name)
-            TRY(check_spelling(word, longs[index].name));
-        TRY(apply(options, key, optarg ?: ""));
+        if (index >= 0 && long_options[index].name)
+            TRY(reject_abbreviation(word, long_options[index].name));
+        TRY(apply_option(options, key, optarg ?: ""));
     }
-    if (options->command & LAUNCHING && optind < argc) {
-        options->launch = argv + optind;
+    if (options->subcommand & LAUNCHING_SUBCOMMANDS && optind < argc) {
+        options->launch_argv = argv + optind;
         return NULL;
     }
     for (; optind < argc; optind++)
@@ -268,12 +269,12 @@ static struct error *parse_words(int argc, char **argv, struct options *options)
 
 struct error *options_parse(int argc, char **argv, struct options *options)
 {
-    options->command = COMMAND_DUMP;
+    options->subcommand = SUBCOMMAND_DUMP;
     if (argc < 2 || !isalpha((unsigned char)argv[1][0]))
-        return parse_words(argc, argv, options);
-    if (!(options->command = command_named(argv[1])))
+        return parse_arguments(argc, argv, options);
+    if (!(options->subcommand = subcommand_find(argv[1])))
         return error_new(ERROR_USAGE, "'%s' is neither a command nor a process ID", argv[1]);
-    struct error *error = parse_words(argc - 1, argv + 1, options);
+    struct error *error = parse_arguments(argc - 1, argv + 1, options);
     if (error && !error->remedy)
         error_advise(error, "Try 'lwpstack %s --help'.", argv[1]);
     return error;

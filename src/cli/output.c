@@ -9,10 +9,10 @@
 #include "cli.h"
 #include "lwpstack/target.h"
 
-#define PRIVATE (S_IRUSR | S_IWUSR)
+#define PRIVATE_MODE (S_IRUSR | S_IWUSR)
 
 /* A plain file, or none yet, is replaced whole. Links, pipes and devices are written through. */
-static FILE *open_beside(struct output *output, const char *path)
+static FILE *open_temporary(struct output *output, const char *path)
 {
     struct stat old;
     bool exists = lstat(path, &old) == 0;
@@ -32,7 +32,7 @@ static FILE *open_beside(struct output *output, const char *path)
     return must_have(fdopen(fd, "w"));
 }
 
-static bool is_ours(const struct stat *file)
+static bool has_trusted_owner(const struct stat *file)
 {
     return file->st_uid == geteuid() || file->st_uid == 0;
 }
@@ -41,9 +41,9 @@ static bool is_ours(const struct stat *file)
 int output_open_existing(const char *path)
 {
     struct stat file;
-    bool trusted = lstat(path, &file) == 0 && is_ours(&file);
+    bool trusted = lstat(path, &file) == 0 && has_trusted_owner(&file);
     int fd = open(path, O_WRONLY | O_CLOEXEC | O_CREAT | (trusted ? 0 : O_NOFOLLOW | O_NONBLOCK),
-                  PRIVATE);
+                  PRIVATE_MODE);
     if (trusted || (fd < 0 && errno != ELOOP && errno != ENXIO))
         return fd;
     if (fd >= 0 && fstat(fd, &file) == 0 && !S_ISFIFO(file.st_mode) && fcntl(fd, F_SETFL, 0) == 0)
@@ -59,7 +59,7 @@ static FILE *open_in_place(const char *path)
     return fd < 0 ? NULL : must_have(fdopen(fd, "w"));
 }
 
-static const char *expansion(char letter, pid_t pid, struct arena *arena)
+static const char *expand_placeholder(char letter, pid_t pid, struct arena *arena)
 {
     switch (letter) {
     case 'h':
@@ -75,7 +75,7 @@ static const char *expansion(char letter, pid_t pid, struct arena *arena)
     }
 }
 
-struct error *output_expand_early(struct options *options)
+struct error *output_expand_option(struct options *options)
 {
     pid_t pid = options->pids.count ? options->pids.items[0] : 0;
     const char *path = output_expand(options->output, pid, &options->arena);
@@ -88,13 +88,14 @@ struct error *output_expand_early(struct options *options)
 
 const char *output_expand(const char *path, pid_t pid, struct arena *arena)
 {
-    const char *done = "";
-    for (const char *mark; path && (mark = strchr(path, '%'));) {
-        const char *value = expansion(mark[1], pid, arena);
-        done = arena_printf(arena, "%s%.*s%s", done, (int)(mark - path), path, value ?: "%");
-        path = mark + (value ? 2 : 1);
+    const char *expanded = "";
+    for (const char *percent; path && (percent = strchr(path, '%'));) {
+        const char *value = expand_placeholder(percent[1], pid, arena);
+        expanded =
+            arena_printf(arena, "%s%.*s%s", expanded, (int)(percent - path), path, value ?: "%");
+        path = percent + (value ? 2 : 1);
     }
-    return path ? arena_printf(arena, "%s%s", done, path) : NULL;
+    return path ? arena_printf(arena, "%s%s", expanded, path) : NULL;
 }
 
 static bool has_contents(const char *path)
@@ -110,7 +111,7 @@ struct error *output_open(struct output *output, const char *path)
         return NULL;
     output->name = path = arena_strdup(&output->arena, path);
     output->replaces = has_contents(path);
-    output->stream = open_beside(output, path) ?: open_in_place(path);
+    output->stream = open_temporary(output, path) ?: open_in_place(path);
     if (output->stream)
         return NULL;
     struct error *error = error_from_errno("cannot write %s", path);
@@ -118,15 +119,15 @@ struct error *output_open(struct output *output, const char *path)
     return error;
 }
 
-struct error *output_open_new(struct output *output, const char *path)
+struct error *output_open_numbered(struct output *output, const char *path)
 {
     struct arena names = {0};
     const char *name = path;
     for (int number = 2; name && strcmp(name, "-") != 0 && has_contents(name); number++) {
         const char *base = text_basename(path), *dot = strrchr(base, '.');
-        const char *ending = dot && dot != base ? dot : "";
-        name = arena_printf(&names, "%.*s.%d%s", (int)(strlen(path) - strlen(ending)), path, number,
-                            ending);
+        const char *extension = dot && dot != base ? dot : "";
+        name = arena_printf(&names, "%.*s.%d%s", (int)(strlen(path) - strlen(extension)), path,
+                            number, extension);
     }
     struct error *error = output_open(output, name);
     arena_clear(&names);
@@ -144,37 +145,37 @@ static bool has_locals(const thread_list *threads)
     return false;
 }
 
-static bool keep_private(struct output *output)
+static bool make_private(struct output *output)
 {
     struct stat file;
     int fd = fileno(output->stream);
-    output->mode = PRIVATE;
+    output->mode = PRIVATE_MODE;
     output->owner = (uid_t)-1;
     return output->stream == stdout || fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) ||
-           output->temporary || (is_ours(&file) && fchmod(fd, PRIVATE) == 0);
+           output->temporary || (has_trusted_owner(&file) && fchmod(fd, PRIVATE_MODE) == 0);
 }
 
 void output_write_dump(struct output *output, const struct options *options,
                        const struct format *format, const struct snapshot *snapshot)
 {
     struct format_options display = options->display;
-    bool secret = options->job_options.capture.locals;
+    bool has_secrets = options->job_options.capture.locals;
     FOR_EACH (process, &snapshot->processes)
-        secret = secret || has_locals(&process->threads) || has_locals(&process->tasks);
-    output->refused = secret && !keep_private(output);
+        has_secrets = has_secrets || has_locals(&process->threads) || has_locals(&process->tasks);
+    output->refused = has_secrets && !make_private(output);
     if (output->refused)
         return;
     display.color = output_wants_color(output, options->color);
     format->write_snapshot(output->stream, snapshot, &display);
 }
 
-static void hand_over(const struct output *output)
+static void apply_owner_and_mode(const struct output *output)
 {
     mode_t mask = umask(0);
     umask(mask);
     /* Only root can give a file away; for anyone else it becomes theirs. */
-    bool given = fchown(fileno(output->stream), output->owner, output->group) == 0;
-    fchmod(fileno(output->stream), output->mode & (given ? 0777 : ~mask));
+    bool owner_set = fchown(fileno(output->stream), output->owner, output->group) == 0;
+    fchmod(fileno(output->stream), output->mode & (owner_set ? 0777 : ~mask));
 }
 
 struct error *output_close(struct output *output, bool keep)
@@ -184,11 +185,11 @@ struct error *output_close(struct output *output, bool keep)
     if (written && keep && output->replaces && !output->temporary)
         written = ftruncate(fileno(output->stream), ftello(output->stream)) == 0;
     if (written && output->temporary)
-        hand_over(output);
+        apply_owner_and_mode(output);
     if (output->stream != stdout) {
-        int cause = errno;
+        int saved_errno = errno;
         bool closed = fclose(output->stream) == 0;
-        errno = written ? errno : cause;
+        errno = written ? errno : saved_errno;
         written &= closed;
     }
     if (written && keep && output->temporary)
@@ -200,7 +201,7 @@ struct error *output_close(struct output *output, bool keep)
     return error;
 }
 
-bool output_is(const char *path, const char *input)
+bool output_is_same_file(const char *path, const char *input)
 {
     struct stat written, read;
     return path && stat(path, &written) == 0 && stat(input, &read) == 0 &&

@@ -16,11 +16,11 @@
 
 #include "cli.h"
 
-#define CHUNK 65536
-#define LOOK_EVERY_MS 20
-#define PRINTED_TO_KEEP (16 << 20)
+#define COPY_BUFFER_BYTES 65536
+#define POLL_INTERVAL_MS 20
+#define PRINTED_MAX_BYTES (16 << 20)
 /* For the last output to arrive after the command's exit. */
-#define DRAIN_PATIENCE SECOND
+#define DRAIN_TIMEOUT SECOND
 
 /* How much was written. */
 static size_t write_all(int fd, const char *bytes, size_t size)
@@ -31,7 +31,7 @@ static size_t write_all(int fd, const char *bytes, size_t size)
     return done;
 }
 
-static void keep(const struct keeper *keeper)
+static void run_logger(const struct pty_logger *logger)
 {
     sigset_t all;
     sigfillset(&all);
@@ -39,91 +39,91 @@ static void keep(const struct keeper *keeper)
     setsid();
     prctl(PR_SET_NAME, "output-keeper");
     /* It must not keep a pipe of the job's open, or its own terminal. */
-    for (int fd = 0; fd <= keeper->slave || fd < keeper->master; fd++) {
-        if (fd != keeper->master && fd != keeper->file)
+    for (int fd = 0; fd <= logger->slave || fd < logger->master; fd++) {
+        if (fd != logger->master && fd != logger->file)
             close(fd);
     }
-    char bytes[CHUNK];
-    for (ssize_t count; (count = read(keeper->master, bytes, sizeof(bytes))) > 0;)
-        *keeper->lost += (size_t)count - write_all(keeper->file, bytes, (size_t)count);
+    char bytes[COPY_BUFFER_BYTES];
+    for (ssize_t count; (count = read(logger->master, bytes, sizeof(bytes))) > 0;)
+        *logger->lost += (size_t)count - write_all(logger->file, bytes, (size_t)count);
     _exit(0);
 }
 
-struct error *keeper_start(struct keeper *keeper, struct arena *arena)
+struct error *pty_logger_start(struct pty_logger *logger, struct arena *arena)
 {
-    *keeper = (struct keeper){.file = -1, .master = -1, .slave = -1};
+    *logger = (struct pty_logger){.file = -1, .master = -1, .slave = -1};
     char *path = arena_printf(arena, "%s/lwpstack-output.XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    keeper->file = mkostemp(path, O_CLOEXEC);
-    if (keeper->file < 0)
+    logger->file = mkostemp(path, O_CLOEXEC);
+    if (logger->file < 0)
         return error_advise(error_from_errno("cannot keep the command's output in %s", path),
                             "Set TMPDIR to a folder that you can write to.");
-    keeper->path = path;
+    logger->path = path;
     struct termios modes;
     struct winsize size;
     tcgetattr(STDOUT_FILENO, &modes);
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    keeper->modes = modes;
+    logger->modes = modes;
     /* Our own terminal does that, when it gets the bytes. */
     modes.c_oflag &= ~(tcflag_t)OPOST;
-    keeper->lost = mmap(NULL, sizeof(*keeper->lost), PROT_READ | PROT_WRITE,
+    logger->lost = mmap(NULL, sizeof(*logger->lost), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (keeper->lost == MAP_FAILED ||
-        openpty(&keeper->master, &keeper->slave, NULL, &modes, &size) != 0 ||
-        (keeper->pid = fork()) < 0) {
+    if (logger->lost == MAP_FAILED ||
+        openpty(&logger->master, &logger->slave, NULL, &modes, &size) != 0 ||
+        (logger->pid = fork()) < 0) {
         struct error *error = error_from_errno("cannot make a terminal for the command");
         unlink(path);
         return error;
     }
-    if (!keeper->pid)
-        keep(keeper);
-    fcntl(keeper->master, F_SETFD, FD_CLOEXEC);
-    fcntl(keeper->slave, F_SETFD, FD_CLOEXEC);
+    if (!logger->pid)
+        run_logger(logger);
+    fcntl(logger->master, F_SETFD, FD_CLOEXEC);
+    fcntl(logger->slave, F_SETFD, FD_CLOEXEC);
     return NULL;
 }
 
 /* Prints some of what lies before `end`. False if that is all done, or cannot be. */
-static bool print_more(struct keeper *keeper, off_t end)
+static bool print_chunk(struct pty_logger *logger, off_t end)
 {
     char bytes[PIPE_BUF];
     struct pollfd out = {STDOUT_FILENO, POLLOUT, 0};
-    if (keeper->broken || keeper->printed >= end)
+    if (logger->stdout_failed || logger->printed >= end)
         return false;
-    if (poll(&out, 1, LOOK_EVERY_MS) <= 0)
+    if (poll(&out, 1, POLL_INTERVAL_MS) <= 0)
         return true;
-    ssize_t count = pread(keeper->file, bytes, sizeof(bytes), keeper->printed);
+    ssize_t count = pread(logger->file, bytes, sizeof(bytes), logger->printed);
     size_t written = count > 0 ? write_all(STDOUT_FILENO, bytes, (size_t)count) : 0;
-    keeper->printed += (off_t)written;
-    keeper->broken = !written;
-    if (keeper->printed - keeper->freed > PRINTED_TO_KEEP) {
-        fallocate(keeper->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, keeper->printed);
-        keeper->freed = keeper->printed;
+    logger->printed += (off_t)written;
+    logger->stdout_failed = !written;
+    if (logger->printed - logger->punched > PRINTED_MAX_BYTES) {
+        fallocate(logger->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, logger->printed);
+        logger->punched = logger->printed;
     }
-    keeper->in_line = written && bytes[written - 1] != '\n';
+    logger->mid_line = written && bytes[written - 1] != '\n';
     return true;
 }
 
-static off_t size_kept(const struct keeper *keeper)
+static off_t log_size(const struct pty_logger *logger)
 {
     struct stat file;
-    return fstat(keeper->file, &file) == 0 ? file.st_size : 0;
+    return fstat(logger->file, &file) == 0 ? file.st_size : 0;
 }
 
-static void say(struct keeper *keeper, const char *text)
+static void print_notice(struct pty_logger *logger, const char *text)
 {
     struct pollfd out = {STDOUT_FILENO, POLLOUT, 0};
-    if (keeper->in_line && poll(&out, 1, 0) > 0)
-        keeper->in_line = !write_all(STDOUT_FILENO, "\n", 1);
+    if (logger->mid_line && poll(&out, 1, 0) > 0)
+        logger->mid_line = !write_all(STDOUT_FILENO, "\n", 1);
     print_message_nonblocking(text);
 }
 
 /* The command's terminal edits and echoes as the command wishes, so ours must not. The shell sets
  * its own modes during a suspension, so this is looked at again and again. */
-static void hand_keys_over(const struct keeper *keeper)
+static void sync_terminal(const struct pty_logger *logger)
 {
     struct termios modes;
     struct winsize size;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
-        ioctl(keeper->master, TIOCSWINSZ, &size);
+        ioctl(logger->master, TIOCSWINSZ, &size);
     if (tcgetattr(STDIN_FILENO, &modes) != 0 || !(modes.c_lflag & (ICANON | ECHO)))
         return;
     modes.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
@@ -132,53 +132,55 @@ static void hand_keys_over(const struct keeper *keeper)
 }
 
 /* In the background, to read or to change the terminal would stop the whole job. */
-static bool has_keyboard(void)
+static bool in_foreground(void)
 {
     return tcgetpgrp(STDIN_FILENO) == getpgrp();
 }
 
 /* Waits a moment for keys, and passes them on. */
-static void pass_input(const struct keeper *keeper, int patience_ms)
+static void forward_input(const struct pty_logger *logger, int timeout_ms)
 {
     char keys[256];
-    struct pollfd room = {keeper->master, POLLOUT, 0};
-    bool wanted = has_keyboard() && poll(&room, 1, 0) > 0 && room.revents == POLLOUT;
-    if (wanted)
-        hand_keys_over(keeper);
-    if (poll(&(struct pollfd){wanted ? STDIN_FILENO : -1, POLLIN, 0}, 1, patience_ms) <= 0)
+    struct pollfd master = {logger->master, POLLOUT, 0};
+    bool can_forward = in_foreground() && poll(&master, 1, 0) > 0 && master.revents == POLLOUT;
+    if (can_forward)
+        sync_terminal(logger);
+    if (poll(&(struct pollfd){can_forward ? STDIN_FILENO : -1, POLLIN, 0}, 1, timeout_ms) <= 0)
         return;
-    ssize_t count = has_keyboard() ? read(STDIN_FILENO, keys, sizeof(keys)) : 0;
+    ssize_t count = in_foreground() ? read(STDIN_FILENO, keys, sizeof(keys)) : 0;
     if (count > 0)
-        write_all(keeper->master, keys, (size_t)count);
+        write_all(logger->master, keys, (size_t)count);
 }
 
-static void follow(struct keeper *keeper, struct child *child)
+static void relay_until_exit(struct pty_logger *logger, struct child *child)
 {
     SCOPED_ARENA(arena);
-    bool told = false, told_of_signal = false;
-    int64_t calm_at = clock_now();
-    for (off_t backlog = size_kept(keeper); child->pid && !child->exited; child_await(child, 0)) {
-        bool printing = print_more(keeper, told ? size_kept(keeper) : backlog);
-        pass_input(keeper, printing ? 0 : LOOK_EVERY_MS);
-        if (!printing && !told && !child->asked_to_end)
-            say(keeper, "the command runs on; Ctrl-C interrupts it");
-        told |= !printing;
-        calm_at = child->asked_to_end ? calm_at : clock_now();
-        if (told && !told_of_signal && clock_now() - calm_at > DRAIN_PATIENCE) {
-            say(keeper,
-                arena_printf(&arena, "the command has not ended; `kill -9 %d` or Ctrl-\\ ends it",
-                             child->pid));
-            told_of_signal = true;
+    bool backlog_done = false, kill_hint_shown = false;
+    int64_t quit_requested_at = clock_now();
+    for (off_t backlog = log_size(logger); child->pid && !child->exited;
+         child_wait_event(child, 0)) {
+        bool printing = print_chunk(logger, backlog_done ? log_size(logger) : backlog);
+        forward_input(logger, printing ? 0 : POLL_INTERVAL_MS);
+        if (!printing && !backlog_done && !child->quit_requested)
+            print_notice(logger, "the command runs on; Ctrl-C interrupts it");
+        backlog_done |= !printing;
+        quit_requested_at = child->quit_requested ? quit_requested_at : clock_now();
+        if (backlog_done && !kill_hint_shown && clock_now() - quit_requested_at > DRAIN_TIMEOUT) {
+            print_notice(logger,
+                         arena_printf(&arena,
+                                      "the command has not ended; `kill -9 %d` or Ctrl-\\ ends it",
+                                      child->pid));
+            kill_hint_shown = true;
         }
     }
-    if (has_keyboard())
-        tcsetattr(STDIN_FILENO, TCSANOW, &keeper->modes);
+    if (in_foreground())
+        tcsetattr(STDIN_FILENO, TCSANOW, &logger->modes);
 }
 
 /* False if others still have the command's terminal. */
-static bool await_last_output(const struct keeper *keeper)
+static bool wait_for_logger(const struct pty_logger *logger)
 {
-    for (int64_t deadline = clock_now() + DRAIN_PATIENCE; !waitpid(keeper->pid, NULL, WNOHANG);) {
+    for (int64_t deadline = clock_now() + DRAIN_TIMEOUT; !waitpid(logger->pid, NULL, WNOHANG);) {
         if (clock_now() > deadline)
             return false;
         clock_sleep(MILLISECOND);
@@ -186,30 +188,32 @@ static bool await_last_output(const struct keeper *keeper)
     return true;
 }
 
-void keeper_finish(struct keeper *keeper, struct child *child)
+void pty_logger_finish(struct pty_logger *logger, struct child *child)
 {
     SCOPED_ARENA(arena);
-    follow(keeper, child);
-    bool complete = await_last_output(keeper);
-    off_t end = size_kept(keeper);
+    relay_until_exit(logger, child);
+    bool complete = wait_for_logger(logger);
+    off_t end = log_size(logger);
     /* Whoever has asked us to end does not wait for a terminal that has stopped reading. */
-    for (int64_t moved = clock_now(); !keeper->broken && keeper->printed < end;) {
-        off_t before = keeper->printed;
-        print_more(keeper, end);
-        moved = keeper->printed > before ? clock_now() : moved;
-        keeper->broken |= child_await(child, 0) == CHILD_ASKED_TO_END ||
-                          (child->asked_to_end && clock_now() - moved > DRAIN_PATIENCE);
+    for (int64_t last_write_at = clock_now(); !logger->stdout_failed && logger->printed < end;) {
+        off_t before = logger->printed;
+        print_chunk(logger, end);
+        last_write_at = logger->printed > before ? clock_now() : last_write_at;
+        logger->stdout_failed |=
+            child_wait_event(child, 0) == CHILD_QUIT_REQUESTED ||
+            (child->quit_requested && clock_now() - last_write_at > DRAIN_TIMEOUT);
     }
-    if (*keeper->lost)
-        say(keeper, arena_printf(&arena, "%zu bytes of the command's output did not fit into %s",
-                                 *keeper->lost, keeper->path));
-    if (complete && keeper->printed >= end)
-        unlink(keeper->path);
+    if (*logger->lost)
+        print_notice(logger,
+                     arena_printf(&arena, "%zu bytes of the command's output did not fit into %s",
+                                  *logger->lost, logger->path));
+    if (complete && logger->printed >= end)
+        unlink(logger->path);
     else
-        say(keeper, arena_printf(&arena,
-                                 complete ? "the rest of the command's output is in %s"
-                                          : "the command's children go on writing to %s",
-                                 keeper->path));
-    fd_close(&keeper->master);
-    fd_close(&keeper->file);
+        print_notice(logger, arena_printf(&arena,
+                                          complete ? "the rest of the command's output is in %s"
+                                                   : "the command's children go on writing to %s",
+                                          logger->path));
+    fd_close(&logger->master);
+    fd_close(&logger->file);
 }

@@ -9,7 +9,7 @@
 
 #define DEFAULT_DUMP_INTERVAL SECOND
 /* How long the sampler runs before signals are looked at and the file is written. */
-#define SLICE (200 * MILLISECOND)
+#define RUN_SLICE (200 * MILLISECOND)
 
 struct recorder {
     struct options *options;
@@ -18,9 +18,9 @@ struct recorder {
     struct sampler *sampler;
     struct recording_header header;
     struct child child;
-    struct progress progress;
-    struct stall_guard guard;
-    bool hinted;
+    struct record_status status_line;
+    struct write_timeout write_timeout;
+    bool children_checked;
     int status;
 
     /* Ticks go to this file: the output itself, or a recording that a profile is made of later. */
@@ -32,12 +32,12 @@ struct recorder {
     struct output profile;
 
     struct tick latest; /* only its numbers are used */
-    bool ticked;
+    bool has_new_tick;
 };
 
-static void fail(struct recorder *recorder, struct error *error)
+static void print_failure(struct recorder *recorder, struct error *error)
 {
-    progress_erase(&recorder->progress);
+    record_status_erase(&recorder->status_line);
     recorder->status = print_error(error);
 }
 
@@ -48,7 +48,7 @@ static struct error *check_usage(struct recorder *recorder)
                       &recorder->format));
     const struct format *format = recorder->format;
     TRY(targets_check_usage(options, "record"));
-    TRY(output_expand_early(options));
+    TRY(output_expand_option(options));
     if (!options->output && !options->format)
         return error_new(ERROR_USAGE, "no file was named: add -o NAME.lwps");
     if (options->profile_option && !format->write_profile)
@@ -74,7 +74,7 @@ static struct error *refuse_to_overwrite(const char *path)
 }
 
 /* If lwpstack is killed, or the profile cannot be written, this recording is still there. */
-static struct error *open_interim_recording(struct recorder *recorder)
+static struct error *open_temporary_recording(struct recorder *recorder)
 {
     struct options *options = recorder->options;
     TRY(report_open_output(options, recorder->format, &recorder->profile));
@@ -97,7 +97,7 @@ static struct error *open_files(struct recorder *recorder)
     if (exists && S_ISREG(old.st_mode) && old.st_size && !recorder->options->force)
         return refuse_to_overwrite(path);
     if (recorder->format->write_profile)
-        return open_interim_recording(recorder);
+        return open_temporary_recording(recorder);
     recorder->fd = !path    ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                    : exists ? output_open_existing(path)
                             : open(path, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
@@ -112,12 +112,12 @@ static void start_writing(struct recorder *recorder)
     struct stat file;
     if (recorder->path && fstat(recorder->fd, &file) == 0 && S_ISREG(file.st_mode) &&
         ftruncate(recorder->fd, 0) != 0)
-        fail(recorder, error_from_errno("cannot empty %s", recorder->path));
-    recorder->progress.shown = isatty(STDERR_FILENO);
-    recorder->progress.live = recorder->progress.shown && !isatty(recorder->fd) &&
-                              !(options->launch && isatty(STDOUT_FILENO));
+        print_failure(recorder, error_from_errno("cannot empty %s", recorder->path));
+    recorder->status_line.on_terminal = isatty(STDERR_FILENO);
+    recorder->status_line.redraws = recorder->status_line.on_terminal && !isatty(recorder->fd) &&
+                                    !(options->launch_argv && isatty(STDOUT_FILENO));
     if (lseek(recorder->fd, 0, SEEK_CUR) < 0)
-        stall_guard_init(&recorder->guard, recorder->fd);
+        write_timeout_init(&recorder->write_timeout, recorder->fd);
     recorder->header = sampler_start(recorder->sampler);
     if (recorder->format->write_snapshot) {
         recorder->dumps = must_have(fdopen(recorder->fd, "w"));
@@ -135,74 +135,74 @@ static void handle_tick(void *context, const struct tick *tick)
 {
     struct recorder *recorder = context;
     recorder->latest = *tick;
-    recorder->ticked = true;
+    recorder->has_new_tick = true;
     if (recorder->recording)
         recording_add(recorder->recording, tick);
 }
 
-static struct error *write_news(struct recorder *recorder, bool new_second)
+static struct error *write_pending(struct recorder *recorder, bool new_second)
 {
     SCOPED_ARENA(scratch);
     for (const char *warning; (warning = sampler_next_warning(recorder->sampler));) {
-        progress_erase(&recorder->progress);
+        record_status_erase(&recorder->status_line);
         print_message(warning);
     }
     track_list tracks = {0};
-    if (recorder->dumps || recorder->progress.live)
+    if (recorder->dumps || recorder->status_line.redraws)
         tracks = sampler_tracks(recorder->sampler, &scratch);
     if (recorder->recording)
         TRY(recording_flush(recorder->recording, new_second));
-    if (recorder->dumps && recorder->ticked && tracks.count) {
+    if (recorder->dumps && recorder->has_new_tick && tracks.count) {
         report_moment(recorder->options, recorder->format, recorder->dumps, &recorder->header,
                       recorder->latest.time, &tracks);
         if (fflush(recorder->dumps) != 0)
             return error_from_errno("cannot write %s", recorder->path ?: "standard output");
     }
-    recorder->ticked = false;
+    recorder->has_new_tick = false;
     struct tick now = recorder->latest;
     now.time = sampler_now(recorder->sampler);
-    progress_draw(&recorder->progress, &now, tracks.count,
-                  recorder->recording ? recording_size(recorder->recording)
-                                      : (uint64_t)ftello(recorder->dumps));
+    record_status_draw(&recorder->status_line, &now, tracks.count,
+                       recorder->recording ? recording_size(recorder->recording)
+                                           : (uint64_t)ftello(recorder->dumps));
     return NULL;
 }
 
-static struct error *write_out(struct recorder *recorder, bool new_second)
+static struct error *write_pending_with_timeout(struct recorder *recorder, bool new_second)
 {
-    if (new_second && recorder->progress.shown && !recorder->hinted) {
-        recorder->hinted = true;
+    if (new_second && recorder->status_line.on_terminal && !recorder->children_checked) {
+        recorder->children_checked = true;
         if (sampler_misses_children(recorder->sampler)) {
-            progress_erase(&recorder->progress);
+            record_status_erase(&recorder->status_line);
             print_message("the target has child processes, which only -s records");
         }
     }
-    stall_guard_set(&recorder->guard, true);
-    struct error *error = write_news(recorder, new_second);
-    stall_guard_set(&recorder->guard, false);
+    write_timeout_arm(&recorder->write_timeout, true);
+    struct error *error = write_pending(recorder, new_second);
+    write_timeout_arm(&recorder->write_timeout, false);
     return error;
 }
 
-static struct error *run(struct recorder *recorder)
+static struct error *run_sampling_loop(struct recorder *recorder)
 {
     struct sampler *sampler = recorder->sampler;
     int64_t end = recorder->options->duration ?: INT64_MAX, second = 0;
     for (;;) {
-        int64_t now = sampler_now(sampler), until = min_i64((now / SLICE + 1) * SLICE, end);
+        int64_t now = sampler_now(sampler), until = min_i64((now / RUN_SLICE + 1) * RUN_SLICE, end);
         /* Each dump is written before the next is taken. */
         if (recorder->dumps)
             until = min_i64(until, sampler_next_tick(sampler) + 1);
         TRY(sampler_run(sampler, until, handle_tick, recorder));
-        if (recorder->dumps && recorder->ticked)
-            TRY(write_out(recorder, false));
+        if (recorder->dumps && recorder->has_new_tick)
+            TRY(write_pending_with_timeout(recorder, false));
 
         int64_t wake = min_i64(min_i64(sampler_next_tick(sampler), (second + 1) * SECOND), end);
         if (!sampler_has_work(sampler) ||
-            child_await(&recorder->child, wake - sampler_now(sampler)))
+            child_wait_event(&recorder->child, wake - sampler_now(sampler)))
             return NULL;
         now = sampler_now(sampler);
         if (now >= end)
             return NULL;
-        TRY(write_out(recorder, now / SECOND > second));
+        TRY(write_pending_with_timeout(recorder, now / SECOND > second));
         second = now / SECOND;
     }
 }
@@ -223,25 +223,26 @@ static void make_profile(struct recorder *recorder)
 static void record(struct recorder *recorder)
 {
     start_writing(recorder);
-    struct error *error = run(recorder) ?: write_out(recorder, false);
+    struct error *error =
+        run_sampling_loop(recorder) ?: write_pending_with_timeout(recorder, false);
     if (error)
-        fail(recorder, error);
+        print_failure(recorder, error);
     struct tick last = sampler_stop(recorder->sampler);
-    stall_guard_set(&recorder->guard, true);
+    write_timeout_arm(&recorder->write_timeout, true);
     if (recorder->recording) {
         recording_add(recorder->recording, &last);
         error = recording_close(recorder->recording);
         if (error)
-            fail(recorder, error);
+            print_failure(recorder, error);
     } else {
         fclose(recorder->dumps);
     }
-    stall_guard_set(&recorder->guard, false);
-    progress_erase(&recorder->progress);
+    write_timeout_arm(&recorder->write_timeout, false);
+    record_status_erase(&recorder->status_line);
     if (recorder->format->write_profile)
         make_profile(recorder);
-    progress_conclude(&recorder->progress, &last, recorder->options->output,
-                      recorder->recording && !recorder->format->write_profile);
+    record_status_summarize(&recorder->status_line, &last, recorder->options->output,
+                            recorder->recording && !recorder->format->write_profile);
 }
 
 int record_main(struct options *options)
@@ -249,11 +250,12 @@ int record_main(struct options *options)
     struct recorder recorder = {.options = options, .fd = -1};
     struct error *error = check_usage(&recorder) ?: open_files(&recorder);
     if (error) {
-        fail(&recorder, error);
+        print_failure(&recorder, error);
     } else {
-        child_prepare(&recorder.child, options->launch ? CHILD_BESIDE : CHILD_NONE);
+        child_prepare(&recorder.child, options->launch_argv ? CHILD_FORWARD_COMMON : CHILD_NONE);
         recorder.sampler = sampler_new(&options->job_options, &recorder.stacks);
-        if (targets_add(options, &recorder.child, -1, recorder.sampler, &recorder.status))
+        if (targets_add_to_sampler(options, &recorder.child, -1, recorder.sampler,
+                                   &recorder.status))
             record(&recorder);
         else if (recorder.created)
             unlink(recorder.path);
@@ -265,6 +267,6 @@ int record_main(struct options *options)
     stack_table_clear(&recorder.stacks);
     if (recorder.child.pid)
         return child_finish(&recorder.child);
-    witness_stop(&recorder.child.witness);
+    signal_probe_stop(&recorder.child.signal_probe);
     return recorder.status;
 }

@@ -6,7 +6,7 @@
 #include "cli.h"
 
 /* A log hears of late ticks only from this share on. */
-#define NOTABLE_LATE_SHARE 10
+#define LATE_WARNING_DIVISOR 10
 
 static const char *format_size(struct arena *arena, uint64_t bytes)
 {
@@ -15,10 +15,10 @@ static const char *format_size(struct arena *arena, uint64_t bytes)
     return arena_printf(arena, "%.1f MB", (double)bytes / 1e6);
 }
 
-void progress_draw(struct progress *progress, const struct tick *tick, size_t threads,
-                   uint64_t bytes)
+void record_status_draw(struct record_status *status_line, const struct tick *tick, size_t threads,
+                        uint64_t bytes)
 {
-    if (!progress->live || tcgetpgrp(STDERR_FILENO) != getpgrp())
+    if (!status_line->redraws || tcgetpgrp(STDERR_FILENO) != getpgrp())
         return;
     SCOPED_ARENA(arena);
     struct winsize window = {0};
@@ -30,26 +30,26 @@ void progress_draw(struct progress *progress, const struct tick *tick, size_t th
         tick->slot + 1 - tick->late, tick->late, format_size(&arena, bytes));
     fprintf(stderr, "\r\033[K%.*s", (window.ws_col ?: 80) - 1, line);
     fflush(stderr);
-    progress->drawn = true;
+    status_line->drawn = true;
 }
 
-void progress_erase(struct progress *progress)
+void record_status_erase(struct record_status *status_line)
 {
-    if (progress->drawn) {
+    if (status_line->drawn) {
         fputs("\r\033[K", stderr);
         fflush(stderr);
     }
-    progress->drawn = false;
+    status_line->drawn = false;
 }
 
-void progress_conclude(struct progress *progress, const struct tick *last, const char *path,
-                       bool is_recording)
+void record_status_summarize(struct record_status *status_line, const struct tick *last,
+                             const char *path, bool is_recording)
 {
     SCOPED_ARENA(arena);
-    progress_erase(progress);
+    record_status_erase(status_line);
     uint64_t taken = last->slot - last->late;
     struct stat file;
-    if (progress->shown) {
+    if (status_line->on_terminal) {
         const char *text =
             arena_printf(&arena, "recorded %s: %" PRIu64 " ticks, %" PRIu64 " late",
                          clock_format_duration(&arena, last->time), taken, last->late);
@@ -60,7 +60,7 @@ void progress_conclude(struct progress *progress, const struct tick *last, const
         if (path && is_recording)
             fprintf(stderr, "See it with: lwpstack report %s\n", text_printable(&arena, path));
     }
-    if (last->late > last->slot / NOTABLE_LATE_SHARE && last->time > 5 * SECOND)
+    if (last->late > last->slot / LATE_WARNING_DIVISOR && last->time > 5 * SECOND)
         print_message(arena_printf(
             &arena, "%" PRIu64 " of %" PRIu64 " ticks were late; the rate held was %.1f Hz",
             last->late, last->slot, (double)taken * SECOND / (double)last->time));

@@ -1,29 +1,29 @@
 #include "recording_input.h"
 
-static void note_damage(void *context, const char *message)
+static void warn_of_damage(void *context, const char *message)
 {
     print_message(message);
-    ((struct reading *)context)->status = EXIT_UNREAD;
+    ((struct recording_input *)context)->status = EXIT_ERROR;
 }
 
-void reading_visit(struct reading *reading, recording_visitor *visit, void *context)
+void recording_input_visit(struct recording_input *input, recording_visitor *visit, void *context)
 {
-    for (size_t i = 0; i < reading->options->files.count; i++) {
+    for (size_t i = 0; i < input->options->files.count; i++) {
         struct input_file *source;
-        struct error *error = report_open_input(reading->options, i, &source);
+        struct error *error = report_open_input(input->options, i, &source);
         if (!error) {
             struct recording_reader *reader;
-            error = recording_open(source, reading->stacks, note_damage, reading, &reader)
-                        ?: visit(reading, reader, context);
+            error = recording_open(source, input->stacks, warn_of_damage, input, &reader)
+                        ?: visit(input, reader, context);
             recording_free(reader);
         }
-        reading->opened += !error;
+        input->opened += !error;
         if (error)
-            reading->status = (int)max_u64((uint64_t)print_error(error), (uint64_t)reading->status);
+            input->status = (int)max_u64((uint64_t)print_error(error), (uint64_t)input->status);
     }
 }
 
-struct error *reading_error_no_match(void)
+struct error *recording_input_no_match_error(void)
 {
     return error_advise(error_new(ERROR_SYSTEM, "no recorded thread matches"),
                         "`lwpstack report --no-group` lists them all.");
@@ -31,7 +31,7 @@ struct error *reading_error_no_match(void)
 
 bool moment_is_time_of_day(const struct moment *moment)
 {
-    return moment->by_clock && !moment->reading.has_date;
+    return moment->by_clock && !moment->time_of_day.has_date;
 }
 
 int64_t moment_resolve(const struct moment *moment, const struct recording_header *header,
@@ -39,16 +39,17 @@ int64_t moment_resolve(const struct moment *moment, const struct recording_heade
 {
     if (!moment->by_clock)
         return moment->offset;
-    const struct time_of_day *reading = &moment->reading;
-    int64_t time = reading->time - (reading->has_zone ? reading->utc_offset : header->utc_offset) -
+    const struct time_of_day *time_of_day = &moment->time_of_day;
+    int64_t time = time_of_day->time -
+                   (time_of_day->has_zone ? time_of_day->utc_offset : header->utc_offset) -
                    header->start;
-    if (reading->has_date)
+    if (time_of_day->has_date)
         return time;
     return earliest + ((time - earliest) % DAY + DAY) % DAY;
 }
 
-const char *reading_describe_span(struct arena *arena, const struct recording_header *header,
-                                  int64_t length)
+const char *recording_input_describe_span(struct arena *arena,
+                                          const struct recording_header *header, int64_t length)
 {
     return arena_printf(arena, "It runs for %s, from %s to %s.",
                         clock_format_duration(arena, length),
@@ -64,7 +65,7 @@ struct error *moment_check(const struct moment *moment, const struct recording_h
         return NULL;
     if (time - length > DAY - time && time < DAY)
         return error_advise(error_new(ERROR_SYSTEM, "%s is before the recording", moment->text),
-                            "%s", reading_describe_span(&arena, header, length));
+                            "%s", recording_input_describe_span(&arena, header, length));
     if (time + DAY > length)
         return NULL;
     return error_advise(

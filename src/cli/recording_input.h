@@ -5,21 +5,21 @@
 #include "cli.h"
 
 /* One run over the files. */
-struct reading {
+struct recording_input {
     struct options *options;
     struct stack_table *stacks;
     int status;
     size_t opened;
 };
 
-typedef struct error *recording_visitor(struct reading *reading, struct recording_reader *reader,
-                                        void *context);
+typedef struct error *recording_visitor(struct recording_input *input,
+                                        struct recording_reader *reader, void *context);
 
 /* Reports what cannot be read, and goes on. */
-void reading_visit(struct reading *reading, recording_visitor *visit, void *context);
-struct error *reading_error_no_match(void);
-const char *reading_describe_span(struct arena *arena, const struct recording_header *header,
-                                  int64_t length);
+void recording_input_visit(struct recording_input *input, recording_visitor *visit, void *context);
+struct error *recording_input_no_match_error(void);
+const char *recording_input_describe_span(struct arena *arena,
+                                          const struct recording_header *header, int64_t length);
 
 bool moment_is_time_of_day(const struct moment *moment);
 /* Since the start. A time of day is its first occurrence that is not before `earliest`: with

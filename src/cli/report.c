@@ -14,7 +14,7 @@ struct error *report_open_input(struct options *options, size_t index, struct in
 
 /* The first file that is of either kind decides. A pipe cannot be opened again, so one stays open.
  */
-static bool are_dumps(struct options *options)
+static bool inputs_are_dumps(struct options *options)
 {
     options->inputs =
         arena_alloc(&options->arena, options->files.count * sizeof(struct input_file *));
@@ -31,14 +31,14 @@ struct error *report_open_output(const struct options *options, const struct for
                                  struct output *output)
 {
     FOR_EACH (path, &options->files) {
-        if (output_is(options->output, *path))
+        if (output_is_same_file(options->output, *path))
             return error_new(ERROR_USAGE, "cannot write %s: it is one of the files to be read",
                              options->output);
     }
     if (format->binary && (!options->output || text_equal(options->output, "-")) &&
         isatty(STDOUT_FILENO))
         return error_new(ERROR_USAGE, "%s is not for a terminal: add -o NAME%s", format->name,
-                         format->ending);
+                         format->extension);
     return output_open(output, options->output);
 }
 
@@ -62,11 +62,11 @@ int report_main(struct options *options)
 {
     const struct format *format;
     struct output output;
-    bool dumps = are_dumps(options);
+    bool dumps = inputs_are_dumps(options);
     FOR_EACH (pid, &options->pids)
         *LIST_PUSH(&options->arena, &options->profile.filter.pids) = *pid;
     struct error *error =
-        check_usage(options, dumps, &format) ?: output_expand_early(options) ?: report_open_output(options, format, &output);
+        check_usage(options, dumps, &format) ?: output_expand_option(options) ?: report_open_output(options, format, &output);
     int status = error              ? print_error(error)
                  : dumps            ? report_dumps(options, format, &output)
                  : options->at.text ? report_at(options, format, &output)

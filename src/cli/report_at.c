@@ -26,48 +26,49 @@ bool report_moment(const struct options *options, const struct format *format, F
     return chosen.count;
 }
 
-struct showing {
+struct moment_output {
     const struct format *format;
     FILE *out;
     bool shown;
 };
 
-static struct error *show_moment(struct reading *reading, struct recording_reader *reader,
+static struct error *show_moment(struct recording_input *input, struct recording_reader *reader,
                                  void *context)
 {
     SCOPED_ARENA(arena);
-    struct showing *showing = context;
-    const struct moment *at = &reading->options->at;
+    struct moment_output *destination = context;
+    const struct moment *at = &input->options->at;
     const struct recording_header *header = recording_get_header(reader);
-    int64_t wanted = moment_resolve(at, header, -MINUTE);
+    int64_t requested = moment_resolve(at, header, -MINUTE);
     struct tick before = {0};
-    for (const struct tick *tick; (tick = recording_next(reader, wanted));)
+    for (const struct tick *tick; (tick = recording_next(reader, requested));)
         before = *tick;
     /* A tick that changed nothing has no line, unless ticks are a second or more apart. */
-    int64_t time = header->interval < SECOND && wanted > before.time ? wanted : before.time;
+    int64_t time = header->interval < SECOND && requested > before.time ? requested : before.time;
     /* The tracks change as the rest is read, so the dump is made first and held back. */
     track_list tracks = recording_tracks(reader, &arena);
     char *text;
     size_t size;
-    FILE *held = must_have(open_memstream(&text, &size));
-    bool matched = report_moment(reading->options, showing->format, held, header, time, &tracks);
-    fclose(held);
+    FILE *buffer = must_have(open_memstream(&text, &size));
+    bool matched =
+        report_moment(input->options, destination->format, buffer, header, time, &tracks);
+    fclose(buffer);
 
-    bool outside = wanted < -MINUTE || (before.last && wanted > before.time) || !tracks.count;
+    bool outside = requested < -MINUTE || (before.last && requested > before.time) || !tracks.count;
     const struct tick *after = recording_next(reader, INT64_MAX);
     outside |= after && after->lost > before.lost &&
-               wanted / header->interval >= (int64_t)(after->slot - (after->lost - before.lost));
+               requested / header->interval >= (int64_t)(after->slot - (after->lost - before.lost));
     int64_t length = before.time;
     for (; after;
          after = outside || moment_is_time_of_day(at) ? recording_next(reader, INT64_MAX) : NULL)
         length = after->time;
     struct error *error =
         outside ? error_advise(error_new(ERROR_SYSTEM, "nothing was recorded at %s", at->text),
-                               "%s", reading_describe_span(&arena, header, length))
-                : moment_check(at, header, wanted, length);
+                               "%s", recording_input_describe_span(&arena, header, length))
+                : moment_check(at, header, requested, length);
     if (!error && matched)
-        fwrite(text, 1, size, showing->out);
-    showing->shown |= !error && matched;
+        fwrite(text, 1, size, destination->out);
+    destination->shown |= !error && matched;
     free(text);
     return error;
 }
@@ -75,13 +76,13 @@ static struct error *show_moment(struct reading *reading, struct recording_reade
 int report_at(struct options *options, const struct format *format, struct output *output)
 {
     struct stack_table stacks = {0};
-    struct reading reading = {options, &stacks, 0, 0};
+    struct recording_input input = {options, &stacks, 0, 0};
     options->display.color = output_wants_color(output, options->color);
-    struct showing showing = {format, output->stream, false};
-    reading_visit(&reading, show_moment, &showing);
-    if (reading.opened && !showing.shown)
-        reading.status = print_error(reading_error_no_match());
+    struct moment_output destination = {format, output->stream, false};
+    recording_input_visit(&input, show_moment, &destination);
+    if (input.opened && !destination.shown)
+        input.status = print_error(recording_input_no_match_error());
     stack_table_clear(&stacks);
-    struct error *error = output_close(output, showing.shown);
-    return error ? print_error(error) : reading.status;
+    struct error *error = output_close(output, destination.shown);
+    return error ? print_error(error) : input.status;
 }

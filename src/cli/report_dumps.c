@@ -5,7 +5,7 @@
 #include "cli.h"
 #include "lwpstack/diagnose.h"
 
-static struct error *read_file(struct options *options, size_t index, bool addresses,
+static struct error *read_file(struct options *options, size_t index, bool keep_addresses,
                                struct snapshot *snapshot)
 {
     struct input_file *source;
@@ -13,7 +13,7 @@ static struct error *read_file(struct options *options, size_t index, bool addre
     enum file_kind kind = input_file_kind(source);
     struct error *error =
         kind == FILE_DUMP
-            ? format_read_dumps(source, addresses, snapshot)
+            ? format_read_dumps(source, keep_addresses, snapshot)
             : error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", options->files.items[index],
                         kind == FILE_RECORDING ? "it is a recording, and the others are dumps"
                         : kind == FILE_EMPTY   ? input_file_error_text(source) ?: "it is empty"
@@ -32,7 +32,7 @@ static int compare_processes(const void *left, const void *right)
                ?: compare_u64((uint64_t)a->pid, (uint64_t)b->pid);
 }
 
-static void warn_of_repeats(const struct snapshot *snapshot)
+static void warn_of_duplicates(const struct snapshot *snapshot)
 {
     SCOPED_ARENA(arena);
     for (size_t i = 1; i < snapshot->processes.count; i++) {
@@ -66,23 +66,24 @@ int report_dumps(struct options *options, const struct format *format, struct ou
 {
     struct snapshot snapshot = {0};
     int status = 0;
-    bool addresses = format->write_snapshot != format_text && format->write_snapshot != format_tree;
+    bool keep_addresses =
+        format->write_snapshot != format_text && format->write_snapshot != format_tree;
     for (size_t i = 0; i < options->files.count; i++) {
-        struct error *error = read_file(options, i, addresses, &snapshot);
+        struct error *error = read_file(options, i, keep_addresses, &snapshot);
         status = error ? print_error(error) : status;
     }
     if (snapshot.sources > 1)
         LIST_SORT(&snapshot.processes, compare_processes);
-    warn_of_repeats(&snapshot);
+    warn_of_duplicates(&snapshot);
     diagnose(&snapshot);
-    size_t read = snapshot.processes.count;
+    size_t read_count = snapshot.processes.count;
     select_threads(&snapshot, &options->profile.filter);
-    if (read && !snapshot.processes.count)
+    if (read_count && !snapshot.processes.count)
         status = print_error(error_new(ERROR_SYSTEM, "no saved thread matches"));
-    else if (!read && !status)
+    else if (!read_count && !status)
         status = print_error(error_new(ERROR_SYSTEM, "the dumps hold no process"));
     print_warnings(&snapshot);
-    bool keep = snapshot.processes.count || (!read && snapshot.failures.count);
+    bool keep = snapshot.processes.count || (!read_count && snapshot.failures.count);
     if (keep)
         output_write_dump(output, options, format, &snapshot);
     snapshot_clear(&snapshot);

@@ -1,17 +1,17 @@
 /* lwpstack report, for recordings added up. */
 #include "recording_input.h"
 
-struct summing {
+struct profile_report {
     struct profile profile;
     const char *span; /* of the last recording */
-    bool misplaced;   /* a recording was added with a range that was not the one meant */
+    bool bad_range;   /* a recording was added with a range that was not the one meant */
 };
 
-static struct error *add_to_profile(struct reading *reading, struct recording_reader *reader,
+static struct error *add_to_profile(struct recording_input *input, struct recording_reader *reader,
                                     void *context)
 {
-    struct summing *summing = context;
-    struct options *options = reading->options;
+    struct profile_report *report = context;
+    struct options *options = input->options;
     const struct recording_header *header = recording_get_header(reader);
     int64_t from = options->from.text ? moment_resolve(&options->from, header, -MINUTE) : 0;
     int64_t to = options->to.text ? moment_resolve(&options->to, header, from) : 1000 * DAY,
@@ -24,39 +24,40 @@ static struct error *add_to_profile(struct reading *reading, struct recording_re
     if (to <= from)
         return error_new(ERROR_USAGE, "--to %s does not come after %s", options->to.text,
                          options->from.text ?: "the start");
-    profile_begin(&summing->profile, header, (int64_t)(from > 0 ? from : 0), to > 0 ? to : 0);
+    profile_begin(&report->profile, header, (int64_t)(from > 0 ? from : 0), to > 0 ? to : 0);
     for (const struct tick *tick; (tick = recording_next(reader, INT64_MAX)); length = tick->time)
-        profile_add(&summing->profile, tick);
-    summing->span = reading_describe_span(&options->arena, header, length);
+        profile_add(&report->profile, tick);
+    report->span = recording_input_describe_span(&options->arena, header, length);
     struct error *error = moment_check(&options->from, header, from, length)
                               ?: moment_check(&options->to, header, to, length);
-    summing->misplaced |= error != NULL;
+    report->bad_range |= error != NULL;
     return error;
 }
 
-static struct error *explain_emptiness(const struct options *options, const struct summing *summing)
+static struct error *check_selection(const struct options *options,
+                                     const struct profile_report *report)
 {
     const struct thread_filter *filter = &options->profile.filter;
-    if (!summing->profile.slots && (options->from.text || options->to.text))
+    if (!report->profile.slots && (options->from.text || options->to.text))
         return error_advise(error_new(ERROR_SYSTEM, "nothing was recorded in that range of time"),
-                            "%s", summing->span);
-    if (!summing->profile.threads.count && (filter->pids.count || filter->threads.count))
-        return reading_error_no_match();
+                            "%s", report->span);
+    if (!report->profile.threads.count && (filter->pids.count || filter->threads.count))
+        return recording_input_no_match_error();
     return NULL;
 }
 
 int report_profile(struct options *options, const struct format *format, struct output *output)
 {
-    struct summing summing = {.profile.options = options->profile};
-    struct profile *profile = &summing.profile;
-    struct reading reading = {options, &profile->stacks, 0, 0};
+    struct profile_report report = {.profile.options = options->profile};
+    struct profile *profile = &report.profile;
+    struct recording_input input = {options, &profile->stacks, 0, 0};
     profile->options.keep_spans = format->needs_spans;
-    reading_visit(&reading, add_to_profile, &summing);
+    recording_input_visit(&input, add_to_profile, &report);
     profile_finish(profile);
-    struct error *error = reading.opened ? explain_emptiness(options, &summing) : NULL;
-    bool keep = reading.opened && reading.status != EXIT_USAGE && !summing.misplaced && !error;
+    struct error *error = input.opened ? check_selection(options, &report) : NULL;
+    bool keep = input.opened && input.status != EXIT_USAGE && !report.bad_range && !error;
     if (error)
-        reading.status = print_error(error);
+        input.status = print_error(error);
     if (keep && !profile->total)
         print_message("the profile is empty: no sample counts in this mode");
     options->display.color = output_wants_color(output, options->color);
@@ -64,5 +65,5 @@ int report_profile(struct options *options, const struct format *format, struct 
         format->write_profile(output->stream, profile, &options->display);
     error = output_close(output, keep);
     profile_clear(profile);
-    return error ? print_error(error) : reading.status;
+    return error ? print_error(error) : input.status;
 }

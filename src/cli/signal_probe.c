@@ -12,65 +12,66 @@
 #include "cli.h"
 
 /* A service manager or a scheduler signals the processes one by one. */
-#define PATIENCE_MS 100
+#define PROBE_TIMEOUT_MS 100
 /* Signals this close together are one: `timeout` sends to its child and then to the group. */
-#define SAME_OCCASION SECOND
+#define SAME_SIGNAL_WINDOW SECOND
 
-struct sighting {
+struct signal_receipt {
     int signal;
     int64_t time;
 };
 
-static void keep_watch(int reports, const sigset_t *signals, pid_t parent)
+static void run_probe(int pipe_fd, const sigset_t *signals, pid_t parent)
 {
     /* Under another name, so that `pkill lwpstack` counts as meant for lwpstack alone. */
     prctl(PR_SET_NAME, "signal-witness");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     while (getppid() == parent) {
-        struct sighting sighting = {sigwaitinfo(signals, NULL), 0};
-        sighting.time = clock_now();
-        if (sighting.signal > 0 && write(reports, &sighting, sizeof(sighting)) < 0)
+        struct signal_receipt receipt = {sigwaitinfo(signals, NULL), 0};
+        receipt.time = clock_now();
+        if (receipt.signal > 0 && write(pipe_fd, &receipt, sizeof(receipt)) < 0)
             break;
     }
     _exit(0);
 }
 
-void witness_start(struct witness *witness, const sigset_t *signals)
+void signal_probe_start(struct signal_probe *probe, const sigset_t *signals)
 {
     int ends[2];
     pid_t parent = getpid();
     if (pipe2(ends, O_CLOEXEC) != 0)
         return;
-    witness->pid = fork();
-    if (witness->pid == 0) {
+    probe->pid = fork();
+    if (probe->pid == 0) {
         /* It must not keep a pipe of the job's open. */
         for (int fd = 0; fd < ends[1]; fd++)
             close(fd);
-        keep_watch(ends[1], signals, parent);
+        run_probe(ends[1], signals, parent);
     }
     fd_close(&ends[1]);
-    witness->reports = ends[0];
+    probe->pipe_fd = ends[0];
 }
 
-bool witness_saw(struct witness *witness, int signal)
+bool signal_probe_received(struct signal_probe *probe, int signal)
 {
-    struct pollfd reports = {.fd = witness->reports, .events = POLLIN};
-    struct sighting sighting;
-    while (!witness->seen_at[signal] || clock_now() - witness->seen_at[signal] > SAME_OCCASION) {
-        if (witness->pid <= 0 || poll(&reports, 1, PATIENCE_MS) != 1 ||
-            read(reports.fd, &sighting, sizeof(sighting)) != sizeof(sighting))
+    struct pollfd readable = {.fd = probe->pipe_fd, .events = POLLIN};
+    struct signal_receipt receipt;
+    while (!probe->received_at[signal] ||
+           clock_now() - probe->received_at[signal] > SAME_SIGNAL_WINDOW) {
+        if (probe->pid <= 0 || poll(&readable, 1, PROBE_TIMEOUT_MS) != 1 ||
+            read(readable.fd, &receipt, sizeof(receipt)) != sizeof(receipt))
             return false;
-        witness->seen_at[sighting.signal] = sighting.time;
+        probe->received_at[receipt.signal] = receipt.time;
     }
     return true;
 }
 
-void witness_stop(struct witness *witness)
+void signal_probe_stop(struct signal_probe *probe)
 {
-    if (witness->pid <= 0)
+    if (probe->pid <= 0)
         return;
-    kill(witness->pid, SIGKILL);
-    waitpid(witness->pid, NULL, 0);
-    fd_close(&witness->reports);
-    witness->pid = 0;
+    kill(probe->pid, SIGKILL);
+    waitpid(probe->pid, NULL, 0);
+    fd_close(&probe->pipe_fd);
+    probe->pid = 0;
 }

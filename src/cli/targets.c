@@ -6,16 +6,16 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-struct error *targets_list(struct options *options, target_pid_list *wanted, int *status)
+struct error *targets_list(struct options *options, target_pid_list *targets, int *status)
 {
     /* Each process takes a descriptor, and in sampling each thread. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     FOR_EACH (pid, &options->pids)
-        *LIST_PUSH(&options->arena, wanted) = (struct target_pid){*pid, options->launch};
+        *LIST_PUSH(&options->arena, targets) = (struct target_pid){*pid, options->launch_argv};
     FOR_EACH (pattern, &options->patterns) {
-        struct error *error = match_processes(*pattern, wanted, &options->arena);
+        struct error *error = match_processes(*pattern, targets, &options->arena);
         if (error && error->kind == ERROR_USAGE)
             return error;
         *status = error ? print_error(error) : *status;
@@ -26,18 +26,18 @@ struct error *targets_list(struct options *options, target_pid_list *wanted, int
 struct error *targets_check_usage(const struct options *options, const char *verb)
 {
     bool named = options->pids.count || options->patterns.count;
-    if (named && options->launch)
+    if (named && options->launch_argv)
         return error_new(ERROR_USAGE, "give PIDs or a command, not both");
-    if (!named && !options->launch)
+    if (!named && !options->launch_argv)
         return error_new(ERROR_USAGE, "nothing to %s: give a PID, or -- and a command", verb);
     return NULL;
 }
 
 bool targets_launch(struct options *options, struct child *child, struct launch launch, int *status)
 {
-    if (!options->launch)
+    if (!options->launch_argv)
         return true;
-    launch.command = options->launch;
+    launch.command = options->launch_argv;
     launch.mask = &child->original_mask;
     struct error *error = launch_command(&launch, &child->pid);
     if (!error) {
@@ -50,20 +50,20 @@ bool targets_launch(struct options *options, struct child *child, struct launch 
     return false;
 }
 
-bool targets_add(struct options *options, struct child *child, int terminal,
-                 struct sampler *sampler, int *status)
+bool targets_add_to_sampler(struct options *options, struct child *child, int terminal,
+                            struct sampler *sampler, int *status)
 {
     /* The list comes after the launch, as the command keeps the limits that it was given. */
     if (!targets_launch(options, child, (struct launch){.terminal = terminal}, status))
         return false;
     struct error *error;
-    target_pid_list wanted = {0};
-    if ((error = targets_list(options, &wanted, status))) {
+    target_pid_list targets = {0};
+    if ((error = targets_list(options, &targets, status))) {
         *status = print_error(error);
         return false;
     }
     options->pids.count = 0;
-    FOR_EACH (process, &wanted) {
+    FOR_EACH (process, &targets) {
         error = sampler_add(sampler, process->pid);
         /* A command that is over at once has no samples, which is no failure. */
         if (error && !(process->found && error->kind == ERROR_NO_PROCESS)) {

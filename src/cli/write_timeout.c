@@ -5,19 +5,19 @@
 
 #include "cli.h"
 
-#define CHECK_EVERY SECOND
+#define CHECK_INTERVAL SECOND
 
-static void break_output_if_asked(int signal, siginfo_t *info, void *context)
+static void break_output_if_quitting(int signal, siginfo_t *info, void *context)
 {
     (void)signal;
     (void)context;
     int saved = errno, ends[2];
     sigset_t pending;
     sigpending(&pending);
-    bool asked = sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
-                 sigismember(&pending, SIGHUP);
+    bool quit_pending = sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+                        sigismember(&pending, SIGHUP);
     /* The write starts again, and finds a pipe with no reader. */
-    if (asked && info->si_code == SI_TIMER && pipe(ends) == 0) {
+    if (quit_pending && info->si_code == SI_TIMER && pipe(ends) == 0) {
         dup2(ends[1], info->si_value.sival_int);
         close(ends[0]);
         close(ends[1]);
@@ -25,19 +25,19 @@ static void break_output_if_asked(int signal, siginfo_t *info, void *context)
     errno = saved;
 }
 
-void stall_guard_init(struct stall_guard *guard, int fd)
+void write_timeout_init(struct write_timeout *write_timeout, int fd)
 {
-    struct sigaction action = {.sa_sigaction = break_output_if_asked,
+    struct sigaction action = {.sa_sigaction = break_output_if_quitting,
                                .sa_flags = SA_SIGINFO | SA_RESTART};
     struct sigevent event = {
         .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM, .sigev_value.sival_int = fd};
-    guard->ready = sigaction(SIGALRM, &action, NULL) == 0 &&
-                   timer_create(CLOCK_MONOTONIC, &event, &guard->timer) == 0;
+    write_timeout->ready = sigaction(SIGALRM, &action, NULL) == 0 &&
+                           timer_create(CLOCK_MONOTONIC, &event, &write_timeout->timer) == 0;
 }
 
-void stall_guard_set(struct stall_guard *guard, bool writing)
+void write_timeout_arm(struct write_timeout *write_timeout, bool armed)
 {
-    struct timespec period = clock_timespec(writing ? CHECK_EVERY : 0);
-    if (guard->ready)
-        timer_settime(guard->timer, 0, &(struct itimerspec){period, period}, NULL);
+    struct timespec period = clock_timespec(armed ? CHECK_INTERVAL : 0);
+    if (write_timeout->ready)
+        timer_settime(write_timeout->timer, 0, &(struct itimerspec){period, period}, NULL);
 }

@@ -4,7 +4,7 @@
 #include "diagnosis.h"
 
 /* The C library's frames are only the way that the signal came. */
-static const char *place_words(struct inquiry *inquiry, const struct thread *thread)
+static const char *crash_location_text(struct diagnosis *diagnosis, const struct thread *thread)
 {
     const struct frame *native = NULL, *python = location_of(thread).frame;
     python = python && python->kind == FRAME_PYTHON ? python : NULL;
@@ -15,70 +15,71 @@ static const char *place_words(struct inquiry *inquiry, const struct thread *thr
             native = frame;
     }
     if (native && python)
-        return arena_printf(&inquiry->scratch, "%s, called from %s", frame_words(inquiry, native),
-                            frame_words(inquiry, python));
-    return native || python ? frame_words(inquiry, native ?: python) : NULL;
+        return arena_printf(&diagnosis->scratch, "%s, called from %s",
+                            finding_frame_text(diagnosis, native),
+                            finding_frame_text(diagnosis, python));
+    return native || python ? finding_frame_text(diagnosis, native ?: python) : NULL;
 }
 
-static void report_crash(struct inquiry *inquiry, const struct thread_ref *member)
+static void add_crash_finding(struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
-    struct arena *scratch = &inquiry->scratch;
-    const struct crash *crash = &member->process->crash;
-    const char *place = place_words(inquiry, member->thread);
+    struct arena *scratch = &diagnosis->scratch;
+    const struct crash *crash = &ref->process->crash;
+    const char *location = crash_location_text(diagnosis, ref->thread);
     const char *address =
         crash->has_address ? arena_printf(scratch, " at address 0x%" PRIx64, crash->address) : "";
     struct finding *finding = finding_add(
-        inquiry, FINDING_CRASH,
+        diagnosis, FINDING_CRASH,
         arena_printf(scratch, "%s got %s%s%s%s",
-                     member_words(inquiry, member, inquiry->snapshot->processes.count > 1),
+                     finding_thread_text(diagnosis, ref, diagnosis->snapshot->processes.count > 1),
                      signal_name(crash->number, scratch), address, crash->cause ? ": " : "",
                      crash->cause ?: ""));
-    finding_add_thread(inquiry, finding, member);
+    finding_add_thread(diagnosis, finding, ref);
     if (crash->message)
-        finding_add_line(inquiry, finding, crash->message);
-    if (place)
-        finding_add_line(inquiry, finding, arena_printf(scratch, "in %s", place));
+        finding_add_line(diagnosis, finding, crash->message);
+    if (location)
+        finding_add_line(diagnosis, finding, arena_printf(scratch, "in %s", location));
     if (crash->final)
         finding_add_line(
-            inquiry, finding,
+            diagnosis, finding,
             arena_printf(scratch,
                          "its handler then raised %s; the stack is that of the first signal",
                          signal_name(crash->final, scratch)));
 }
 
-static void report_stall(struct inquiry *inquiry)
+static void add_stall_finding(struct diagnosis *diagnosis)
 {
     thread_ref_list stalled = {0};
     int64_t shortest = INT64_MAX;
-    bool everyone = true;
-    FOR_EACH (process, &inquiry->snapshot->processes) {
+    bool all_stalled = true;
+    FOR_EACH (process, &diagnosis->snapshot->processes) {
         FOR_EACH (thread, &process->threads) {
-            everyone &= thread->stalled > 0;
+            all_stalled &= thread->stalled > 0;
             shortest = min_i64(shortest, thread->stalled ?: INT64_MAX);
             if (thread->stalled)
-                *LIST_PUSH(&inquiry->scratch, &stalled) = (struct thread_ref){process, thread};
+                *LIST_PUSH(&diagnosis->scratch, &stalled) = (struct thread_ref){process, thread};
         }
     }
     if (!stalled.count)
         return;
-    struct finding *finding =
-        finding_add(inquiry, FINDING_STALL,
-                    arena_printf(&inquiry->scratch, "%s made no progress for %s",
-                                 everyone ? "the job" : members_words(inquiry, &stalled),
-                                 clock_format_duration(&inquiry->scratch, shortest)));
-    FOR_EACH (member, &stalled) {
-        if (!everyone || member->thread == member->process->threads.items)
-            finding_add_thread(inquiry, finding, member);
+    struct finding *finding = finding_add(
+        diagnosis, FINDING_STALL,
+        arena_printf(&diagnosis->scratch, "%s made no progress for %s",
+                     all_stalled ? "the job" : finding_threads_text(diagnosis, &stalled),
+                     clock_format_duration(&diagnosis->scratch, shortest)));
+    FOR_EACH (ref, &stalled) {
+        if (!all_stalled || ref->thread == ref->process->threads.items)
+            finding_add_thread(diagnosis, finding, ref);
     }
 }
 
-void alarms_find(struct inquiry *inquiry)
+void crash_stall_find(struct diagnosis *diagnosis)
 {
-    FOR_EACH (process, &inquiry->snapshot->processes) {
+    FOR_EACH (process, &diagnosis->snapshot->processes) {
         FOR_EACH (thread, &process->threads) {
             if (thread->crashed)
-                report_crash(inquiry, &(struct thread_ref){process, thread});
+                add_crash_finding(diagnosis, &(struct thread_ref){process, thread});
         }
     }
-    report_stall(inquiry);
+    add_stall_finding(diagnosis);
 }

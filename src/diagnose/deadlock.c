@@ -4,37 +4,37 @@
 #include "diagnosis.h"
 
 /* A process, or a thread that waits for an owner. */
-struct node {
-    struct thread_ref member; /* a process has no thread */
-    LIST(struct node *) waits_for, waited_by;
+struct wait_node {
+    struct thread_ref ref; /* a process has no thread */
+    LIST(struct wait_node *) waits_for, waited_by;
     size_t outgoing, incoming; /* among those that are left */
     enum {
-        STUCK,
-        FREE,
-        PEELED,
-    } fate;
-    struct node *leader; /* of its knot */
-    size_t knot;         /* in a leader: its index, from 1 */
+        NODE_STUCK,
+        NODE_FREE,
+        NODE_TRIMMED,
+    } state;
+    struct wait_node *root; /* of its knot */
+    size_t deadlock_number; /* in a leader: its index, from 1 */
 };
 
-typedef LIST(struct node *) node_list;
+typedef LIST(struct wait_node *) wait_node_list;
 
-struct graph {
-    struct inquiry *inquiry;
+struct wait_graph {
+    struct diagnosis *diagnosis;
     struct arena *arena;
     /* By the process's index: its own node, and then one for each of its threads. */
-    struct node ***nodes;
-    node_list all, queue;
+    struct wait_node ***nodes;
+    wait_node_list all, queue;
 };
 
-bool wait_is_firm(const struct inquiry *inquiry, const struct process *process,
-                  const struct wait *wait)
+bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct process *process,
+                                 const struct wait *wait)
 {
     return wait && wait->timeout == TIMEOUT_NONE &&
-           (wait->confirmed || inquiry->suspecting || process_is_postmortem(process));
+           (wait->confirmed || diagnosis->assume_confirmed || process_is_postmortem(process));
 }
 
-static size_t index_of(const struct snapshot *snapshot, const struct process *process)
+static size_t process_number(const struct snapshot *snapshot, const struct process *process)
 {
     size_t offset = (uintptr_t)process - (uintptr_t)snapshot->processes.items;
     return offset < snapshot->processes.count * sizeof(*process)
@@ -42,155 +42,160 @@ static size_t index_of(const struct snapshot *snapshot, const struct process *pr
                : snapshot->processes.count + (size_t)(process - snapshot->neighbours.items);
 }
 
-static struct node *node_of(struct graph *graph, const struct process *process,
-                            const struct thread *thread)
+static struct wait_node *get_node(struct wait_graph *graph, const struct process *process,
+                                  const struct thread *thread)
 {
-    struct node ***row = &graph->nodes[index_of(graph->inquiry->snapshot, process)];
-    if (!*row)
-        *row = arena_alloc(graph->arena, (process->threads.count + 1) * sizeof(struct node *));
-    struct node **node = &(*row)[thread ? thread - process->threads.items + 1 : 0];
+    struct wait_node ***process_nodes =
+        &graph->nodes[process_number(graph->diagnosis->snapshot, process)];
+    if (!*process_nodes)
+        *process_nodes =
+            arena_alloc(graph->arena, (process->threads.count + 1) * sizeof(struct wait_node *));
+    struct wait_node **node = &(*process_nodes)[thread ? thread - process->threads.items + 1 : 0];
     if (!*node) {
         *node = *LIST_PUSH(graph->arena, &graph->all) = arena_alloc(graph->arena, sizeof(**node));
-        **node = (struct node){.member = {process, thread}, .leader = *node};
+        **node = (struct wait_node){.ref = {process, thread}, .root = *node};
     }
     return *node;
 }
 
-static void link_nodes(struct graph *graph, struct node *from, struct node *to)
+static void add_edge(struct wait_graph *graph, struct wait_node *from, struct wait_node *to)
 {
     *LIST_PUSH(graph->arena, &from->waits_for) = to;
     *LIST_PUSH(graph->arena, &to->waited_by) = from;
 }
 
-static void set_fate(struct graph *graph, struct node *node, unsigned fate)
+static void set_state(struct wait_graph *graph, struct wait_node *node, unsigned state)
 {
-    if (node->fate != STUCK)
+    if (node->state != NODE_STUCK)
         return;
-    node->fate = fate;
+    node->state = state;
     *LIST_PUSH(graph->arena, &graph->queue) = node;
 }
 
-static void link_owners(struct graph *graph, struct node *node)
+static void add_owner_edges(struct wait_graph *graph, struct wait_node *node)
 {
-    const struct inquiry *inquiry = graph->inquiry;
-    const struct process *own = node->member.process;
-    const struct wait *wait = node->member.thread->wait;
-    if (!wait_is_firm(inquiry, own, wait) || wait->orphaned)
-        set_fate(graph, node, FREE);
+    const struct diagnosis *diagnosis = graph->diagnosis;
+    const struct process *own_process = node->ref.process;
+    const struct wait *wait = node->ref.thread->wait;
+    if (!deadlock_wait_is_indefinite(diagnosis, own_process, wait) || wait->orphaned)
+        set_state(graph, node, NODE_FREE);
     FOR_EACH (owner, &wait->owners) {
         const struct process *process =
-            owner->pid == own->pid && text_equal(owner->host, own->host)
-                ? own
-                : directory_process(inquiry, own->source, owner->host, owner->pid);
+            owner->pid == own_process->pid && text_equal(owner->host, own_process->host)
+                ? own_process
+                : process_index_find_process(diagnosis, own_process->source, owner->host,
+                                             owner->pid);
         const struct thread *thread =
-            process && owner->tid ? directory_thread(inquiry, process, owner->tid) : NULL;
+            process && owner->tid ? process_index_find_thread(diagnosis, process, owner->tid)
+                                  : NULL;
         if (!process || (owner->tid && !thread))
-            set_fate(graph, node, FREE);
+            set_state(graph, node, NODE_FREE);
         else
-            link_nodes(graph, node, node_of(graph, process, thread));
+            add_edge(graph, node, get_node(graph, process, thread));
     }
 }
 
-static void add_process(struct graph *graph, const struct process *process)
+static void add_process(struct wait_graph *graph, const struct process *process)
 {
     bool can_move = !process->threads.count;
     FOR_EACH (thread, &process->threads) {
         const struct wait *wait = thread->wait;
         if (wait && wait->owners.count) {
-            link_nodes(graph, node_of(graph, process, NULL), node_of(graph, process, thread));
-            link_owners(graph, node_of(graph, process, thread));
+            add_edge(graph, get_node(graph, process, NULL), get_node(graph, process, thread));
+            add_owner_edges(graph, get_node(graph, process, thread));
         } else {
             /* An idle pool moves only if another thread of the process does. */
-            can_move |= !wait_is_firm(graph->inquiry, process, wait) || wait->kind < WAIT_FUTEX ||
-                        wait->shared;
+            can_move |= !deadlock_wait_is_indefinite(graph->diagnosis, process, wait) ||
+                        wait->kind < WAIT_FUTEX || wait->shared;
         }
     }
     if (can_move)
-        set_fate(graph, node_of(graph, process, NULL), FREE);
+        set_state(graph, get_node(graph, process, NULL), NODE_FREE);
 }
 
-static void free_those_that_can_move(struct graph *graph)
+static void propagate_free(struct wait_graph *graph)
 {
     for (size_t i = 0; i < graph->queue.count; i++) {
         FOR_EACH (waiter, &graph->queue.items[i]->waited_by)
-            set_fate(graph, *waiter, FREE);
+            set_state(graph, *waiter, NODE_FREE);
     }
     graph->queue.count = 0;
 }
 
 /* Leaves the peeled ones in the queue, those furthest from a cycle first. */
-static void peel(struct graph *graph)
+static void trim(struct wait_graph *graph)
 {
     FOR_EACH (node, &graph->all) {
         FOR_EACH (owner, &(*node)->waits_for) {
-            (*node)->outgoing += (*node)->fate == STUCK;
-            (*owner)->incoming += (*node)->fate == STUCK;
+            (*node)->outgoing += (*node)->state == NODE_STUCK;
+            (*owner)->incoming += (*node)->state == NODE_STUCK;
         }
     }
     FOR_EACH (node, &graph->all) {
         if (!(*node)->incoming || !(*node)->outgoing)
-            set_fate(graph, *node, PEELED);
+            set_state(graph, *node, NODE_TRIMMED);
     }
     for (size_t i = 0; i < graph->queue.count; i++) {
-        const struct node *node = graph->queue.items[i];
+        const struct wait_node *node = graph->queue.items[i];
         FOR_EACH (owner, &node->waits_for) {
             if (!--(*owner)->incoming)
-                set_fate(graph, *owner, PEELED);
+                set_state(graph, *owner, NODE_TRIMMED);
         }
         FOR_EACH (waiter, &node->waited_by) {
             if (!--(*waiter)->outgoing)
-                set_fate(graph, *waiter, PEELED);
+                set_state(graph, *waiter, NODE_TRIMMED);
         }
     }
 }
 
-static struct node *leader_of(struct node *node)
+static struct wait_node *find_root(struct wait_node *node)
 {
-    while (node->leader != node)
-        node = node->leader = node->leader->leader;
+    while (node->root != node)
+        node = node->root = node->root->root;
     return node;
 }
 
-static knot_list collect(struct graph *graph)
+static deadlock_list collect_deadlocks(struct wait_graph *graph)
 {
-    knot_list knots = {0};
+    deadlock_list deadlocks = {0};
     FOR_EACH (node, &graph->all) {
         FOR_EACH (owner, &(*node)->waits_for) {
-            if ((*node)->fate == STUCK && (*owner)->fate == STUCK)
-                leader_of(*owner)->leader = leader_of(*node);
+            if ((*node)->state == NODE_STUCK && (*owner)->state == NODE_STUCK)
+                find_root(*owner)->root = find_root(*node);
         }
     }
     FOR_EACH (node, &graph->all) {
-        struct node *leader = leader_of(*node);
-        if ((*node)->fate != STUCK || !(*node)->member.thread)
+        struct wait_node *root = find_root(*node);
+        if ((*node)->state != NODE_STUCK || !(*node)->ref.thread)
             continue;
-        if (!leader->knot) {
-            LIST_PUSH(graph->arena, &knots);
-            leader->knot = knots.count;
+        if (!root->deadlock_number) {
+            LIST_PUSH(graph->arena, &deadlocks);
+            root->deadlock_number = deadlocks.count;
         }
-        *LIST_PUSH(graph->arena, &knots.items[leader->knot - 1].members) = (*node)->member;
+        *LIST_PUSH(graph->arena, &deadlocks.items[root->deadlock_number - 1].threads) =
+            (*node)->ref;
     }
     for (size_t i = graph->queue.count; i-- > 0;) {
-        struct node *node = graph->queue.items[i];
-        node->leader = node->waits_for.count ? leader_of(node->waits_for.items[0]) : node;
-        if (node->leader->knot && node->member.thread)
-            knots.items[node->leader->knot - 1].victims++;
+        struct wait_node *node = graph->queue.items[i];
+        node->root = node->waits_for.count ? find_root(node->waits_for.items[0]) : node;
+        if (node->root->deadlock_number && node->ref.thread)
+            deadlocks.items[node->root->deadlock_number - 1].stuck_behind++;
     }
-    return knots;
+    return deadlocks;
 }
 
-knot_list graph_find_knots(struct inquiry *inquiry)
+deadlock_list deadlock_find_all(struct diagnosis *diagnosis)
 {
-    const struct snapshot *snapshot = inquiry->snapshot;
-    struct graph graph = {.inquiry = inquiry, .arena = &inquiry->scratch};
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    struct wait_graph graph = {.diagnosis = diagnosis, .arena = &diagnosis->scratch};
     graph.nodes =
         arena_alloc(graph.arena, (snapshot->processes.count + snapshot->neighbours.count) *
-                                     sizeof(struct node **));
+                                     sizeof(struct wait_node **));
     FOR_EACH (process, &snapshot->processes)
         add_process(&graph, process);
     FOR_EACH (process, &snapshot->neighbours)
         add_process(&graph, process);
-    free_those_that_can_move(&graph);
-    peel(&graph);
-    return collect(&graph);
+    propagate_free(&graph);
+    trim(&graph);
+    return collect_deadlocks(&graph);
 }

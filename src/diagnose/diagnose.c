@@ -4,34 +4,35 @@
 
 #include "diagnosis.h"
 
-static bool is_asked_for(const struct inquiry *inquiry, const struct process *process)
+static bool is_asked_for(const struct diagnosis *diagnosis, const struct process *process)
 {
-    const process_list *neighbours = &inquiry->snapshot->neighbours;
+    const process_list *neighbours = &diagnosis->snapshot->neighbours;
     return (uintptr_t)process - (uintptr_t)neighbours->items >=
            neighbours->count * sizeof(*process);
 }
 
-static int compare_members(const void *left, const void *right)
+static int compare_by_pid(const void *left, const void *right)
 {
     const struct thread_ref *a = left, *b = right;
     return compare_u64((uint64_t)a->process->pid, (uint64_t)b->process->pid)
                ?: compare_u64((uintptr_t)a->thread, (uintptr_t)b->thread);
 }
 
-static void report_knot(struct inquiry *inquiry, struct knot *knot)
+static void add_deadlock_finding(struct diagnosis *diagnosis, struct deadlock *deadlock)
 {
-    LIST_SORT(&knot->members, compare_members);
-    const char *who = members_words(inquiry, &knot->members);
+    LIST_SORT(&deadlock->threads, compare_by_pid);
+    const char *who = finding_threads_text(diagnosis, &deadlock->threads);
     struct finding *finding = finding_add(
-        inquiry, FINDING_DEADLOCK,
-        arena_printf(&inquiry->scratch,
-                     knot->members.count == 1 ? "%s waits for itself" : "%s wait for each other",
-                     who));
-    finding_add_waits(inquiry, finding, &knot->members);
-    if (knot->victims)
-        finding_add_line(inquiry, finding,
-                         arena_printf(&inquiry->scratch, "%zu more thread%s stuck behind that",
-                                      knot->victims, knot->victims == 1 ? " is" : "s are"));
+        diagnosis, FINDING_DEADLOCK,
+        arena_printf(
+            &diagnosis->scratch,
+            deadlock->threads.count == 1 ? "%s waits for itself" : "%s wait for each other", who));
+    finding_add_waits(diagnosis, finding, &deadlock->threads);
+    if (deadlock->stuck_behind)
+        finding_add_line(diagnosis, finding,
+                         arena_printf(&diagnosis->scratch, "%zu more thread%s stuck behind that",
+                                      deadlock->stuck_behind,
+                                      deadlock->stuck_behind == 1 ? " is" : "s are"));
 }
 
 static bool is_blocked_by_process(const struct process *process, const struct wait *wait)
@@ -44,7 +45,7 @@ static bool is_blocked_by_process(const struct process *process, const struct wa
 }
 
 /* Waiters for one lock come together. */
-static int compare_locks(const void *left, const void *right)
+static int compare_by_lock(const void *left, const void *right)
 {
     const struct thread_ref *a = left, *b = right;
     const struct wait *x = a->thread->wait, *y = b->thread->wait;
@@ -57,110 +58,112 @@ static int compare_locks(const void *left, const void *right)
                ?: compare_u64((uint64_t)x->owners.items->pid, (uint64_t)y->owners.items->pid);
 }
 
-static void report_lock(struct inquiry *inquiry, thread_ref_list *waiters)
+static void add_lock_finding(struct diagnosis *diagnosis, thread_ref_list *waiters)
 {
-    LIST_SORT(waiters, compare_members);
+    LIST_SORT(waiters, compare_by_pid);
     struct wait wait = *waiters->items->thread->wait;
     wait.timeout = TIMEOUT_UNKNOWN;
-    struct finding *finding =
-        finding_add(inquiry, wait.orphaned ? FINDING_ORPHANED_LOCK : FINDING_BLOCKED_BY_PROCESS,
-                    arena_printf(&inquiry->scratch, "%s %s", members_words(inquiry, waiters),
-                                 wait_text(&wait, waiters->count > 1, &inquiry->scratch)));
-    FOR_EACH (member, waiters)
-        finding_add_thread(inquiry, finding, member);
+    struct finding *finding = finding_add(
+        diagnosis, wait.orphaned ? FINDING_ORPHANED_LOCK : FINDING_BLOCKED_BY_PROCESS,
+        arena_printf(&diagnosis->scratch, "%s %s", finding_threads_text(diagnosis, waiters),
+                     wait_text(&wait, waiters->count > 1, &diagnosis->scratch)));
+    FOR_EACH (ref, waiters)
+        finding_add_thread(diagnosis, finding, ref);
     finding->inferred = wait.inferred || !wait.confirmed;
     const struct frame *frame = location_of(waiters->items->thread).frame;
     if (frame)
-        finding_add_line(
-            inquiry, finding,
-            arena_printf(&inquiry->scratch, "%s is in %s",
-                         member_words(inquiry, waiters->items, members_span_processes(waiters)),
-                         frame_words(inquiry, frame)));
+        finding_add_line(diagnosis, finding,
+                         arena_printf(&diagnosis->scratch, "%s is in %s",
+                                      finding_thread_text(diagnosis, waiters->items,
+                                                          finding_spans_processes(waiters)),
+                                      finding_frame_text(diagnosis, frame)));
 }
 
-static int compare_threads(const void *left, const void *right)
+static int compare_by_address(const void *left, const void *right)
 {
     return compare_u64((uintptr_t)((const struct thread_ref *)left)->thread,
                        (uintptr_t)((const struct thread_ref *)right)->thread);
 }
 
-static void find_lost_locks(struct inquiry *inquiry, const thread_ref_list *deadlocked)
+static void find_unavailable_locks(struct diagnosis *diagnosis, const thread_ref_list *deadlocked)
 {
     thread_ref_list waiters = {0};
-    FOR_EACH (process, &inquiry->snapshot->processes) {
+    FOR_EACH (process, &diagnosis->snapshot->processes) {
         FOR_EACH (thread, &process->threads) {
-            struct thread_ref member = {process, thread};
-            if (wait_is_firm(inquiry, process, thread->wait) &&
+            struct thread_ref ref = {process, thread};
+            if (deadlock_wait_is_indefinite(diagnosis, process, thread->wait) &&
                 (thread->wait->orphaned || is_blocked_by_process(process, thread->wait)) &&
-                !(deadlocked->count && bsearch(&member, deadlocked->items, deadlocked->count,
-                                               sizeof(member), compare_threads)))
-                *LIST_PUSH(&inquiry->scratch, &waiters) = member;
+                !(deadlocked->count && bsearch(&ref, deadlocked->items, deadlocked->count,
+                                               sizeof(ref), compare_by_address)))
+                *LIST_PUSH(&diagnosis->scratch, &waiters) = ref;
         }
     }
-    LIST_SORT(&waiters, compare_locks);
+    LIST_SORT(&waiters, compare_by_lock);
     for (size_t first = 0, end; first < waiters.count; first = end) {
         for (end = first + 1;
-             end < waiters.count && !compare_locks(&waiters.items[first], &waiters.items[end]);)
+             end < waiters.count && !compare_by_lock(&waiters.items[first], &waiters.items[end]);)
             end++;
-        report_lock(inquiry, &(thread_ref_list){&waiters.items[first], end - first, 0});
+        add_lock_finding(diagnosis, &(thread_ref_list){&waiters.items[first], end - first, 0});
     }
 }
 
 /* Dumps of two processes can each have the other as a neighbour, and so the same knot. */
-static bool is_repeated(struct inquiry *inquiry, struct intern_table *seen, const struct knot *knot)
+static bool is_duplicate(struct diagnosis *diagnosis, struct intern_table *seen,
+                         const struct deadlock *deadlock)
 {
     uint64_t hash = 0;
     bool with_neighbours = false;
-    FOR_EACH (member, &knot->members) {
-        hash += text_hash((uint64_t)member->thread->tid, member->process->host);
-        with_neighbours |= !is_asked_for(inquiry, member->process);
+    FOR_EACH (ref, &deadlock->threads) {
+        hash += text_hash((uint64_t)ref->thread->tid, ref->process->host);
+        with_neighbours |= !is_asked_for(diagnosis, ref->process);
     }
     size_t before = intern_count(seen);
-    intern_bytes(seen, &inquiry->scratch, &hash, sizeof(hash));
+    intern_bytes(seen, &diagnosis->scratch, &hash, sizeof(hash));
     return with_neighbours && intern_count(seen) == before;
 }
 
-static void find_by_waits(struct inquiry *inquiry)
+static void find_wait_findings(struct diagnosis *diagnosis)
 {
-    knot_list knots = graph_find_knots(inquiry);
+    deadlock_list deadlocks = deadlock_find_all(diagnosis);
     thread_ref_list deadlocked = {0};
     struct intern_table seen = {0};
-    FOR_EACH (knot, &knots) {
-        if (!is_repeated(inquiry, &seen, knot))
-            report_knot(inquiry, knot);
-        FOR_EACH (member, &knot->members)
-            *LIST_PUSH(&inquiry->scratch, &deadlocked) = *member;
+    FOR_EACH (deadlock, &deadlocks) {
+        if (!is_duplicate(diagnosis, &seen, deadlock))
+            add_deadlock_finding(diagnosis, deadlock);
+        FOR_EACH (ref, &deadlock->threads)
+            *LIST_PUSH(&diagnosis->scratch, &deadlocked) = *ref;
     }
     intern_clear(&seen);
-    LIST_SORT(&deadlocked, compare_threads);
-    find_lost_locks(inquiry, &deadlocked);
+    LIST_SORT(&deadlocked, compare_by_address);
+    find_unavailable_locks(diagnosis, &deadlocked);
 }
 
-static finding_list inquire(const struct snapshot *snapshot, bool suspecting, struct arena *arena)
+static finding_list run_diagnosis(const struct snapshot *snapshot, bool assume_confirmed,
+                                  struct arena *arena)
 {
-    struct inquiry inquiry = {.snapshot = snapshot,
-                              .suspecting = suspecting,
-                              .many_hosts = snapshot_spans_hosts(snapshot),
-                              .arena = arena};
-    directory_fill(&inquiry);
-    if (!suspecting)
-        alarms_find(&inquiry);
-    find_by_waits(&inquiry);
-    odd_find(&inquiry);
-    directory_clear(&inquiry);
-    arena_clear(&inquiry.scratch);
-    return inquiry.findings;
+    struct diagnosis diagnosis = {.snapshot = snapshot,
+                                  .assume_confirmed = assume_confirmed,
+                                  .spans_hosts = snapshot_spans_hosts(snapshot),
+                                  .arena = arena};
+    process_index_fill(&diagnosis);
+    if (!assume_confirmed)
+        crash_stall_find(&diagnosis);
+    find_wait_findings(&diagnosis);
+    odd_one_out_find(&diagnosis);
+    process_index_clear(&diagnosis);
+    arena_clear(&diagnosis.scratch);
+    return diagnosis.findings;
 }
 
 void diagnose(struct snapshot *snapshot)
 {
-    snapshot->findings = inquire(snapshot, false, &snapshot->arena);
+    snapshot->findings = run_diagnosis(snapshot, false, &snapshot->arena);
 }
 
 struct suspicion diagnose_suspect(const struct snapshot *snapshot)
 {
     SCOPED_ARENA(arena);
-    finding_list findings = inquire(snapshot, true, &arena);
+    finding_list findings = run_diagnosis(snapshot, true, &arena);
     struct suspicion suspicion = {0};
     FOR_EACH (finding, &findings)
         *(finding->kind == FINDING_ODD_ONE_OUT ? &suspicion.of_progress : &suspicion.of_waits) =

@@ -1,115 +1,116 @@
 /* Putting a finding into words. */
 #include "diagnosis.h"
 
-#define MAX_LINES 8
-#define MAX_NAMED 4
+#define MAX_WAIT_LINES 8
+#define MAX_THREADS_NAMED 4
 
-struct finding *finding_add(struct inquiry *inquiry, enum finding_kind kind, const char *headline)
+struct finding *finding_add(struct diagnosis *diagnosis, enum finding_kind kind,
+                            const char *headline)
 {
-    struct finding *finding = LIST_PUSH(inquiry->arena, &inquiry->findings);
+    struct finding *finding = LIST_PUSH(diagnosis->arena, &diagnosis->findings);
     finding->kind = kind;
-    finding->text = arena_strdup(inquiry->arena, text_printable(&inquiry->scratch, headline));
+    finding->text = arena_strdup(diagnosis->arena, text_printable(&diagnosis->scratch, headline));
     return finding;
 }
 
-void finding_add_line(struct inquiry *inquiry, struct finding *finding, const char *line)
+void finding_add_line(struct diagnosis *diagnosis, struct finding *finding, const char *line)
 {
-    finding->text = arena_printf(inquiry->arena, "%s\n%s", finding->text,
-                                 text_printable(&inquiry->scratch, line));
+    finding->text = arena_printf(diagnosis->arena, "%s\n%s", finding->text,
+                                 text_printable(&diagnosis->scratch, line));
 }
 
-void finding_add_thread(struct inquiry *inquiry, struct finding *finding,
-                        const struct thread_ref *member)
+void finding_add_thread(struct diagnosis *diagnosis, struct finding *finding,
+                        const struct thread_ref *ref)
 {
-    *LIST_PUSH(inquiry->arena, &finding->threads) =
-        (struct thread_id){member->process->host, member->process->pid, member->thread->tid, NULL};
+    *LIST_PUSH(diagnosis->arena, &finding->threads) =
+        (struct thread_id){ref->process->host, ref->process->pid, ref->thread->tid, NULL};
 }
 
-const char *member_words(struct inquiry *inquiry, const struct thread_ref *member,
-                         bool with_process)
+const char *finding_thread_text(struct diagnosis *diagnosis, const struct thread_ref *ref,
+                                bool with_process)
 {
-    const struct process *process = member->process;
-    const char *words = thread_id_text(
-        &(struct thread_id){.tid = member->thread->tid, .name = member->thread->name},
-        &inquiry->scratch);
+    const struct process *process = ref->process;
+    const char *text =
+        thread_id_text(&(struct thread_id){.tid = ref->thread->tid, .name = ref->thread->name},
+                       &diagnosis->scratch);
     if (!with_process)
-        return words;
-    const char *owner = processes_text(&(process_refs){&process, 1, 1}, true, inquiry->many_hosts,
-                                       &inquiry->scratch);
-    return arena_printf(&inquiry->scratch, "%s of %s", words, owner);
+        return text;
+    const char *process_text = processes_text(&(process_refs){&process, 1, 1}, true,
+                                              diagnosis->spans_hosts, &diagnosis->scratch);
+    return arena_printf(&diagnosis->scratch, "%s of %s", text, process_text);
 }
 
-bool members_span_processes(const thread_ref_list *members)
+bool finding_spans_processes(const thread_ref_list *threads)
 {
-    FOR_EACH (member, members) {
-        if (member->process != members->items->process)
+    FOR_EACH (ref, threads) {
+        if (ref->process != threads->items->process)
             return true;
     }
     return false;
 }
 
-const char *members_words(struct inquiry *inquiry, const thread_ref_list *members)
+const char *finding_threads_text(struct diagnosis *diagnosis, const thread_ref_list *threads)
 {
-    struct arena *scratch = &inquiry->scratch;
-    if (members_span_processes(members)) {
+    struct arena *scratch = &diagnosis->scratch;
+    if (finding_spans_processes(threads)) {
         process_refs processes = {0};
-        FOR_EACH (member, members)
-            *LIST_PUSH(scratch, &processes) = member->process;
-        return processes_text(&processes, false, inquiry->many_hosts, scratch);
+        FOR_EACH (ref, threads)
+            *LIST_PUSH(scratch, &processes) = ref->process;
+        return processes_text(&processes, false, diagnosis->spans_hosts, scratch);
     }
-    const char *words = "";
-    size_t count = members->count;
-    for (size_t i = 0; i < count && count <= MAX_NAMED; i++) {
-        const struct thread_ref *member = &members->items[i];
-        bool with_process = i + 1 == count && inquiry->snapshot->processes.count > 1;
-        words = arena_printf(scratch, "%s%s%s", words,
-                             !i               ? ""
-                             : i + 1 == count ? " and "
-                                              : ", ",
-                             member_words(inquiry, member, with_process));
+    const char *text = "";
+    size_t count = threads->count;
+    for (size_t i = 0; i < count && count <= MAX_THREADS_NAMED; i++) {
+        const struct thread_ref *ref = &threads->items[i];
+        bool with_process = i + 1 == count && diagnosis->snapshot->processes.count > 1;
+        text = arena_printf(scratch, "%s%s%s", text,
+                            !i               ? ""
+                            : i + 1 == count ? " and "
+                                             : ", ",
+                            finding_thread_text(diagnosis, ref, with_process));
     }
-    return count <= MAX_NAMED ? words : arena_printf(scratch, "%zu threads", count);
+    return count <= MAX_THREADS_NAMED ? text : arena_printf(scratch, "%zu threads", count);
 }
 
-const char *frame_words(struct inquiry *inquiry, const struct frame *frame)
+const char *finding_frame_text(struct diagnosis *diagnosis, const struct frame *frame)
 {
     const char *module = frame->module ? text_basename(frame->module) : NULL;
-    const char *place =
+    const char *where =
         frame->file && frame->line
-            ? arena_printf(&inquiry->scratch, "%s:%d", text_basename(frame->file), frame->line)
+            ? arena_printf(&diagnosis->scratch, "%s:%d", text_basename(frame->file), frame->line)
         : frame->file ? text_basename(frame->file)
                       : module;
     if (!frame->function)
-        return place ?: "generated code";
-    return place ? arena_printf(&inquiry->scratch, "%s (%s)", frame->function, place)
+        return where ?: "generated code";
+    return where ? arena_printf(&diagnosis->scratch, "%s (%s)", frame->function, where)
                  : frame->function;
 }
 
-void finding_add_waits(struct inquiry *inquiry, struct finding *finding,
-                       const thread_ref_list *members)
+void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
+                       const thread_ref_list *threads)
 {
-    struct arena *scratch = &inquiry->scratch;
-    bool with_process = inquiry->snapshot->processes.count > 1;
-    FOR_EACH (member, members)
-        with_process |= member->process != inquiry->snapshot->processes.items;
-    FOR_EACH (member, members) {
-        const struct thread *thread = member->thread;
-        finding_add_thread(inquiry, finding, member);
+    struct arena *scratch = &diagnosis->scratch;
+    bool with_process = diagnosis->snapshot->processes.count > 1;
+    FOR_EACH (ref, threads)
+        with_process |= ref->process != diagnosis->snapshot->processes.items;
+    FOR_EACH (ref, threads) {
+        const struct thread *thread = ref->thread;
+        finding_add_thread(diagnosis, finding, ref);
         finding->inferred |= thread->wait->inferred || !thread->wait->confirmed;
-        if (member >= members->items + MAX_LINES)
+        if (ref >= threads->items + MAX_WAIT_LINES)
             continue;
         /* That none has a timeout goes without saying. */
         struct wait wait = *thread->wait;
         wait.timeout = TIMEOUT_UNKNOWN;
         const struct frame *frame = location_of(thread).frame;
-        finding_add_line(inquiry, finding,
-                         arena_printf(scratch, "%s%s%s %s%s",
-                                      member_words(inquiry, member, with_process),
-                                      frame ? " in " : "", frame ? frame_words(inquiry, frame) : "",
-                                      thread->holds_gil ? "holds the GIL, and " : "",
-                                      wait_text(&wait, false, scratch)));
+        finding_add_line(
+            diagnosis, finding,
+            arena_printf(scratch, "%s%s%s %s%s", finding_thread_text(diagnosis, ref, with_process),
+                         frame ? " in " : "", frame ? finding_frame_text(diagnosis, frame) : "",
+                         thread->holds_gil ? "holds the GIL, and " : "",
+                         wait_text(&wait, false, scratch)));
     }
-    if (members->count > MAX_LINES)
-        finding_add_line(inquiry, finding,
-                         arena_printf(scratch, "and %zu more", members->count - MAX_LINES));
+    if (threads->count > MAX_WAIT_LINES)
+        finding_add_line(diagnosis, finding,
+                         arena_printf(scratch, "and %zu more", threads->count - MAX_WAIT_LINES));
 }

@@ -5,78 +5,81 @@
 
 #include "diagnosis.h"
 
-struct directory_key {
+struct process_index_key {
     uint64_t scope; /* a host's hash, or a process's address */
     size_t source;
     pid_t pid, tid;
 };
 
-struct directory_entry {
-    struct directory_key key;
+struct process_index_entry {
+    struct process_index_key key;
     const void *value; /* NULL if the key is ambiguous */
     UT_hash_handle hh;
 };
 
-static struct directory_entry *find(const struct inquiry *inquiry, struct directory_key wanted)
+static struct process_index_entry *find_entry(const struct diagnosis *diagnosis,
+                                              struct process_index_key wanted)
 {
-    struct directory_key key;
-    struct directory_entry *entry;
+    struct process_index_key key;
+    struct process_index_entry *entry;
     memset(&key, 0, sizeof(key));
     key = wanted;
-    HASH_FIND(hh, inquiry->directory, &key, sizeof(key), entry);
+    HASH_FIND(hh, diagnosis->process_index, &key, sizeof(key), entry);
     return entry;
 }
 
-static void add(struct inquiry *inquiry, struct directory_key key, const void *value)
+static void add_entry(struct diagnosis *diagnosis, struct process_index_key key, const void *value)
 {
-    struct directory_entry *entry = find(inquiry, key);
+    struct process_index_entry *entry = find_entry(diagnosis, key);
     if (entry) {
         entry->value = NULL;
         return;
     }
-    entry = arena_alloc(&inquiry->scratch, sizeof(*entry));
+    entry = arena_alloc(&diagnosis->scratch, sizeof(*entry));
     entry->key = key;
     entry->value = value;
-    HASH_ADD(hh, inquiry->directory, key, sizeof(key), entry);
+    HASH_ADD(hh, diagnosis->process_index, key, sizeof(key), entry);
 }
 
-static void add_process(struct inquiry *inquiry, const struct process *process)
+static void add_process(struct diagnosis *diagnosis, const struct process *process)
 {
     uint64_t host = text_hash(0, process->host);
-    add(inquiry, (struct directory_key){host, process->source, process->pid, 0}, process);
+    add_entry(diagnosis, (struct process_index_key){host, process->source, process->pid, 0},
+              process);
     /* Only a thread that waits for an owner can be a link in a cycle. */
     FOR_EACH (thread, &process->threads) {
         if (thread->wait && thread->wait->owners.count)
-            add(inquiry, (struct directory_key){(uintptr_t)process, 0, 0, thread->tid}, thread);
+            add_entry(diagnosis, (struct process_index_key){(uintptr_t)process, 0, 0, thread->tid},
+                      thread);
     }
 }
 
-void directory_fill(struct inquiry *inquiry)
+void process_index_fill(struct diagnosis *diagnosis)
 {
-    FOR_EACH (process, &inquiry->snapshot->processes)
-        add_process(inquiry, process);
-    FOR_EACH (process, &inquiry->snapshot->neighbours)
-        add_process(inquiry, process);
+    FOR_EACH (process, &diagnosis->snapshot->processes)
+        add_process(diagnosis, process);
+    FOR_EACH (process, &diagnosis->snapshot->neighbours)
+        add_process(diagnosis, process);
 }
 
-void directory_clear(struct inquiry *inquiry)
+void process_index_clear(struct diagnosis *diagnosis)
 {
-    HASH_CLEAR(hh, inquiry->directory);
+    HASH_CLEAR(hh, diagnosis->process_index);
 }
 
-const struct process *directory_process(const struct inquiry *inquiry, size_t source,
-                                        const char *host, pid_t pid)
+const struct process *process_index_find_process(const struct diagnosis *diagnosis, size_t source,
+                                                 const char *host, pid_t pid)
 {
     uint64_t hash = text_hash(0, host);
-    const struct directory_entry *entry =
-        find(inquiry, (struct directory_key){hash, source, pid, 0});
+    const struct process_index_entry *entry =
+        find_entry(diagnosis, (struct process_index_key){hash, source, pid, 0});
     return entry ? entry->value : NULL;
 }
 
-const struct thread *directory_thread(const struct inquiry *inquiry, const struct process *process,
-                                      pid_t tid)
+const struct thread *process_index_find_thread(const struct diagnosis *diagnosis,
+                                               const struct process *process, pid_t tid)
 {
-    const struct directory_entry *entry =
-        find(inquiry, (struct directory_key){(uintptr_t)process, 0, 0, tid});
+    const struct process_index_entry *entry =
+        find_entry(diagnosis, (struct process_index_key){(uintptr_t)process, 0, 0, tid});
     return entry ? entry->value : NULL;
 }
