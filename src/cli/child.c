@@ -45,8 +45,8 @@ void child_prepare(struct child *child, enum child_mode mode)
 
 static void poll_child_status(struct child *child)
 {
-    if (waitpid(child->pid, &child->status, WNOHANG | (child->mirrors_stops ? WUNTRACED : 0)) !=
-        child->pid)
+    int flags = WNOHANG | (child->mirrors_stops ? WUNTRACED : 0);
+    if (waitpid(child->pid, &child->status, flags) != child->pid)
         return;
     child->exited = !WIFSTOPPED(child->status);
     /* Whoever sends SIGSTOP to the command alone will not send SIGCONT to us. */

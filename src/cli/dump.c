@@ -4,10 +4,11 @@
 static struct error *check_core_usage(const struct options *options)
 {
     const struct postmortem_source *postmortem = &options->postmortem;
-    if (!postmortem->core)
-        return postmortem->executable || postmortem->sysroot
-                   ? error_new(ERROR_USAGE, "--exe and --sysroot are for --core")
-                   : NULL;
+    if (!postmortem->core) {
+        if (postmortem->executable || postmortem->sysroot)
+            return error_new(ERROR_USAGE, "--exe and --sysroot are for --core");
+        return NULL;
+    }
     if (options->pids.count || options->patterns.count)
         return error_new(ERROR_USAGE, "give PIDs or a core, not both");
     if (options->live_option)
@@ -50,15 +51,20 @@ int dump_main(struct options *options)
     target_pid_list targets = {0};
     int status = 0;
     struct error *error = check_usage(options, &format) ?: targets_list(options, &targets, &status);
-    if (error || (!targets.count && !options->postmortem.core))
-        return error ? print_error(error) : status;
+    if (error)
+        return print_error(error);
+    if (!targets.count && !options->postmortem.core)
+        return status;
     /* Only the core knows its PID. A live process is not stopped for an output that would fail. */
     if (options->postmortem.core)
         dump_postmortem(&options->postmortem, &options->job_options.capture, &snapshot);
-    pid_t first_pid = targets.count              ? targets.items->pid
-                      : snapshot.processes.count ? snapshot.processes.items->pid
-                                                 : 0;
-    if ((error = output_open(&output, output_expand(options->output, first_pid, &options->arena))))
+    pid_t first_pid = 0;
+    if (targets.count)
+        first_pid = targets.items->pid;
+    else if (snapshot.processes.count)
+        first_pid = snapshot.processes.items->pid;
+    error = output_open(&output, output_expand(options->output, first_pid, &options->arena));
+    if (error)
         return print_error(error);
 
     options->job_options.for_merging = format->write_snapshot == format_json;

@@ -23,9 +23,11 @@ static const struct format formats[] = {
 
 static bool has_kind(const struct format *format, unsigned kinds)
 {
-    return kinds & (format->write_snapshot  ? FORMATS_SNAPSHOT
-                    : format->write_profile ? FORMATS_PROFILE
-                                            : FORMATS_RECORDING);
+    if (format->write_snapshot)
+        return kinds & FORMATS_SNAPSHOT;
+    if (format->write_profile)
+        return kinds & FORMATS_PROFILE;
+    return kinds & FORMATS_RECORDING;
 }
 
 static const struct format *find_by_name(const char *name, unsigned kinds)
@@ -76,6 +78,7 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
                                       "cannot write %s: its ending is for another kind of output",
                                       path),
                             "Choose a format with -f: %s.", list_names(kinds, &arena));
-    *format = *format ?: find_by_name(fallback, kinds);
+    if (!*format)
+        *format = find_by_name(fallback, kinds);
     return NULL;
 }

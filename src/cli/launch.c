@@ -31,7 +31,7 @@ static void exec_command(const struct launch *launch, int socket_fd)
         receive_int(socket_fd, &ignored);
     sigprocmask(SIG_SETMASK, launch->mask, NULL);
     execvp(launch->command[0], launch->command);
-    _exit(!send_int(socket_fd, errno));
+    _exit(send_int(socket_fd, errno) ? 0 : 1);
 }
 
 struct error *launch_command(const struct launch *launch, pid_t *pid)

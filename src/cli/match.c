@@ -33,8 +33,11 @@ static bool matches(const struct match_search *search, pid_t pid)
     FOR_EACH (word, &words)
         size += strlen(*word) + 1;
     char *line = arena_alloc(&scratch, size), *end = line;
-    FOR_EACH (word, &words)
-        end = stpcpy(stpcpy(end, word == words.items ? "" : " "), *word);
+    FOR_EACH (word, &words) {
+        if (word != words.items)
+            end = stpcpy(end, " ");
+        end = stpcpy(end, *word);
+    }
     /* A launcher may run several of us here, each in a shell that has the pattern among its words.
      */
     const char *own_name = strstr(line, "lwpstack");
@@ -51,7 +54,8 @@ static struct error *match_remaining(struct tracer *tracer, void *context)
         pid_t pid = search->processes.items[search->next].pid;
         tracer_set_timeout(tracer, TRACER_EXTRA_TIME);
         if (!id_list_has(&search->ancestors, pid) && matches(search, pid))
-            *LIST_PUSH(search->targets_arena, search->targets) = (struct target_pid){pid, true};
+            *LIST_PUSH(search->targets_arena, search->targets) =
+                (struct target_pid){.pid = pid, .found = true};
     }
     return NULL;
 }

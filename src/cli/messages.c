@@ -41,7 +41,9 @@ int print_failures(const struct snapshot *snapshot)
 {
     FOR_EACH (failure, &snapshot->failures) {
         struct error *error = error_new(failure->kind, "%s", failure->text);
-        print_error(failure->remedy ? error_advise(error, "%s", failure->remedy) : error);
+        if (failure->remedy)
+            error = error_advise(error, "%s", failure->remedy);
+        print_error(error);
     }
     return snapshot->failures.count ? EXIT_ERROR : 0;
 }
@@ -49,7 +51,9 @@ int print_failures(const struct snapshot *snapshot)
 int print_error(struct error *error)
 {
     bool usage = error->kind == ERROR_USAGE;
-    const char *remedy = error->remedy ?: usage ? "Try 'lwpstack --help'." : NULL;
+    const char *remedy = error->remedy;
+    if (!remedy && usage)
+        remedy = "Try 'lwpstack --help'.";
     print_message(error->text);
     if (remedy) {
         text_print(stderr, remedy);

@@ -13,6 +13,7 @@
 #define MIN_INTERVAL (10 * MICROSECOND)
 #define MAX_INTERVAL DAY
 #define MAX_SAMPLES 1000000
+#define KEY_OPERAND 1
 
 /* Finds `text` among `choices`, which are separated by ", ". */
 static struct error *parse_choice(const char *option, const char *text, const char *choices,
@@ -108,7 +109,7 @@ static struct error *apply_option(struct options *options, int key, const char *
 {
     int choice;
     switch (key) {
-    case 1:
+    case KEY_OPERAND:
         return add_operand(options, value);
     case 'p':
         return add_pid(options, value);
@@ -238,15 +239,19 @@ static struct error *parse_arguments(int argc, char **argv, struct options *opti
         if (!(option->subcommand_mask & options->subcommand))
             continue;
         long_options[count++] =
-            (struct option){option->name, option->argument != NULL, NULL, option->key};
+            (struct option){.name = option->name,
+                            .has_arg = option->argument ? required_argument : no_argument,
+                            .val = option->key};
         if (option->key <= UCHAR_MAX) {
             *end++ = (char)option->key;
-            end = stpcpy(end, option->argument ? ":" : "");
+            if (option->argument)
+                *end++ = ':';
         }
     }
     for (;;) {
         const char *word = optind < argc ? argv[optind] : "";
-        int index = -1, key = getopt_long(argc, argv, short_options, long_options, &index);
+        int index = -1;
+        int key = getopt_long(argc, argv, short_options, long_options, &index);
         if (key == -1)
             break;
         if (key == '?')
@@ -272,7 +277,8 @@ struct error *options_parse(int argc, char **argv, struct options *options)
     options->subcommand = SUBCOMMAND_DUMP;
     if (argc < 2 || !isalpha((unsigned char)argv[1][0]))
         return parse_arguments(argc, argv, options);
-    if (!(options->subcommand = subcommand_find(argv[1])))
+    options->subcommand = subcommand_find(argv[1]);
+    if (!options->subcommand)
         return error_new(ERROR_USAGE, "'%s' is neither a command nor a process ID", argv[1]);
     struct error *error = parse_arguments(argc - 1, argv + 1, options);
     if (error && !error->remedy)

@@ -109,7 +109,8 @@ struct error *output_open(struct output *output, const char *path)
     *output = (struct output){.stream = stdout, .name = "standard output"};
     if (!path || strcmp(path, "-") == 0)
         return NULL;
-    output->name = path = arena_strdup(&output->arena, path);
+    path = arena_strdup(&output->arena, path);
+    output->name = path;
     output->replaces = has_contents(path);
     output->stream = open_temporary(output, path) ?: open_in_place(path);
     if (output->stream)
@@ -151,8 +152,10 @@ static bool make_private(struct output *output)
     int fd = fileno(output->stream);
     output->mode = PRIVATE_MODE;
     output->owner = (uid_t)-1;
-    return output->stream == stdout || fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) ||
-           output->temporary || (has_trusted_owner(&file) && fchmod(fd, PRIVATE_MODE) == 0);
+    if (output->stream == stdout || fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) ||
+        output->temporary)
+        return true;
+    return has_trusted_owner(&file) && fchmod(fd, PRIVATE_MODE) == 0;
 }
 
 void output_write_dump(struct output *output, const struct options *options,
@@ -180,7 +183,8 @@ static void apply_owner_and_mode(const struct output *output)
 
 struct error *output_close(struct output *output, bool keep)
 {
-    errno = output->refused ? EACCES : errno;
+    if (output->refused)
+        errno = EACCES;
     bool written = !output->refused && fflush(output->stream) == 0 && !ferror(output->stream);
     if (written && keep && output->replaces && !output->temporary)
         written = ftruncate(fileno(output->stream), ftello(output->stream)) == 0;
@@ -189,7 +193,8 @@ struct error *output_close(struct output *output, bool keep)
     if (output->stream != stdout) {
         int saved_errno = errno;
         bool closed = fclose(output->stream) == 0;
-        errno = written ? errno : saved_errno;
+        if (!written)
+            errno = saved_errno;
         written &= closed;
     }
     if (written && keep && output->temporary)

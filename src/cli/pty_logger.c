@@ -26,8 +26,12 @@
 static size_t write_all(int fd, const char *bytes, size_t size)
 {
     size_t done = 0;
-    for (ssize_t count; done < size && (count = write(fd, bytes + done, size - done)) > 0;)
+    while (done < size) {
+        ssize_t count = write(fd, bytes + done, size - done);
+        if (count <= 0)
+            break;
         done += (size_t)count;
+    }
     return done;
 }
 
@@ -157,14 +161,15 @@ static void relay_until_exit(struct pty_logger *logger, struct child *child)
     SCOPED_ARENA(arena);
     bool backlog_done = false, kill_hint_shown = false;
     int64_t quit_requested_at = clock_now();
-    for (off_t backlog = log_size(logger); child->pid && !child->exited;
-         child_wait_event(child, 0)) {
+    off_t backlog = log_size(logger);
+    while (child->pid && !child->exited) {
         bool printing = print_chunk(logger, backlog_done ? log_size(logger) : backlog);
         forward_input(logger, printing ? 0 : POLL_INTERVAL_MS);
         if (!printing && !backlog_done && !child->quit_requested)
             print_notice(logger, "the command runs on; Ctrl-C interrupts it");
         backlog_done |= !printing;
-        quit_requested_at = child->quit_requested ? quit_requested_at : clock_now();
+        if (!child->quit_requested)
+            quit_requested_at = clock_now();
         if (backlog_done && !kill_hint_shown && clock_now() - quit_requested_at > DRAIN_TIMEOUT) {
             print_notice(logger,
                          arena_printf(&arena,
@@ -172,6 +177,7 @@ static void relay_until_exit(struct pty_logger *logger, struct child *child)
                                       child->pid));
             kill_hint_shown = true;
         }
+        child_wait_event(child, 0);
     }
     if (in_foreground())
         tcsetattr(STDIN_FILENO, TCSANOW, &logger->modes);
@@ -180,7 +186,8 @@ static void relay_until_exit(struct pty_logger *logger, struct child *child)
 /* False if others still have the command's terminal. */
 static bool wait_for_logger(const struct pty_logger *logger)
 {
-    for (int64_t deadline = clock_now() + DRAIN_TIMEOUT; !waitpid(logger->pid, NULL, WNOHANG);) {
+    int64_t deadline = clock_now() + DRAIN_TIMEOUT;
+    while (waitpid(logger->pid, NULL, WNOHANG) == 0) {
         if (clock_now() > deadline)
             return false;
         clock_sleep(MILLISECOND);
@@ -195,13 +202,15 @@ void pty_logger_finish(struct pty_logger *logger, struct child *child)
     bool complete = wait_for_logger(logger);
     off_t end = log_size(logger);
     /* Whoever has asked us to end does not wait for a terminal that has stopped reading. */
-    for (int64_t last_write_at = clock_now(); !logger->stdout_failed && logger->printed < end;) {
+    int64_t last_write_at = clock_now();
+    while (!logger->stdout_failed && logger->printed < end) {
         off_t before = logger->printed;
         print_chunk(logger, end);
-        last_write_at = logger->printed > before ? clock_now() : last_write_at;
-        logger->stdout_failed |=
-            child_wait_event(child, 0) == CHILD_QUIT_REQUESTED ||
-            (child->quit_requested && clock_now() - last_write_at > DRAIN_TIMEOUT);
+        if (logger->printed > before)
+            last_write_at = clock_now();
+        if (child_wait_event(child, 0) == CHILD_QUIT_REQUESTED ||
+            (child->quit_requested && clock_now() - last_write_at > DRAIN_TIMEOUT))
+            logger->stdout_failed = true;
     }
     if (*logger->lost)
         print_notice(logger,

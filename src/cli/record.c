@@ -78,9 +78,9 @@ static struct error *open_temporary_recording(struct recorder *recorder)
 {
     struct options *options = recorder->options;
     TRY(report_open_output(options, recorder->format, &recorder->profile));
-    const char *stem = recorder->profile.temporary ? options->output
-                                                   : arena_printf(&options->arena, "%s/lwpstack",
-                                                                  getenv("TMPDIR") ?: "/tmp");
+    const char *stem = options->output;
+    if (!recorder->profile.temporary)
+        stem = arena_printf(&options->arena, "%s/lwpstack", getenv("TMPDIR") ?: "/tmp");
     char *path = arena_printf(&options->arena, "%s.XXXXXX.lwps.gz", stem);
     recorder->fd = mkostemps(path, strlen(".lwps.gz"), O_CLOEXEC);
     recorder->path = path;
@@ -91,19 +91,24 @@ static struct error *open_temporary_recording(struct recorder *recorder)
 /* Nothing is overwritten until there is something to record. */
 static struct error *open_files(struct recorder *recorder)
 {
-    const char *path = recorder->path = recorder->options->output;
+    const char *path = recorder->options->output;
+    recorder->path = path;
     struct stat old;
     bool exists = path && stat(path, &old) == 0;
     if (exists && S_ISREG(old.st_mode) && old.st_size && !recorder->options->force)
         return refuse_to_overwrite(path);
     if (recorder->format->write_profile)
         return open_temporary_recording(recorder);
-    recorder->fd = !path    ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                   : exists ? output_open_existing(path)
-                            : open(path, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
+    if (!path)
+        recorder->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    else if (exists)
+        recorder->fd = output_open_existing(path);
+    else
+        recorder->fd = open(path, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
     recorder->created = path && !exists && recorder->fd >= 0;
-    return recorder->fd >= 0 ? NULL
-                             : error_from_errno("cannot write %s", path ?: "standard output");
+    if (recorder->fd < 0)
+        return error_from_errno("cannot write %s", path ?: "standard output");
+    return NULL;
 }
 
 static void start_writing(struct recorder *recorder)
@@ -213,11 +218,12 @@ static void make_profile(struct recorder *recorder)
     *LIST_PUSH(&options->arena, &options->files) = recorder->path;
     int status = report_profile(options, recorder->format, &recorder->profile);
     recorder->profile.stream = NULL;
-    recorder->status = status ?: recorder->status;
-    if (status)
+    if (status) {
+        recorder->status = status;
         print_message(arena_printf(&options->arena, "the samples are kept in %s", recorder->path));
-    else
+    } else {
         unlink(recorder->path);
+    }
 }
 
 static void record(struct recorder *recorder)

@@ -7,6 +7,7 @@
 
 /* A log hears of late ticks only from this share on. */
 #define LATE_WARNING_DIVISOR 10
+#define LATE_WARNING_MIN_TIME (5 * SECOND)
 
 static const char *format_size(struct arena *arena, uint64_t bytes)
 {
@@ -60,7 +61,7 @@ void record_status_summarize(struct record_status *status_line, const struct tic
         if (path && is_recording)
             fprintf(stderr, "See it with: lwpstack report %s\n", text_printable(&arena, path));
     }
-    if (last->late > last->slot / LATE_WARNING_DIVISOR && last->time > 5 * SECOND)
+    if (last->late > last->slot / LATE_WARNING_DIVISOR && last->time > LATE_WARNING_MIN_TIME)
         print_message(arena_printf(
             &arena, "%" PRIu64 " of %" PRIu64 " ticks were late; the rate held was %.1f Hz",
             last->late, last->slot, (double)taken * SECOND / (double)last->time));

@@ -17,9 +17,13 @@ void recording_input_visit(struct recording_input *input, recording_visitor *vis
                         ?: visit(input, reader, context);
             recording_free(reader);
         }
-        input->opened += !error;
-        if (error)
-            input->status = (int)max_u64((uint64_t)print_error(error), (uint64_t)input->status);
+        if (!error) {
+            input->opened++;
+            continue;
+        }
+        int status = print_error(error);
+        if (status > input->status)
+            input->status = status;
     }
 }
 
@@ -40,9 +44,8 @@ int64_t moment_resolve(const struct moment *moment, const struct recording_heade
     if (!moment->by_clock)
         return moment->offset;
     const struct time_of_day *time_of_day = &moment->time_of_day;
-    int64_t time = time_of_day->time -
-                   (time_of_day->has_zone ? time_of_day->utc_offset : header->utc_offset) -
-                   header->start;
+    int64_t utc_offset = time_of_day->has_zone ? time_of_day->utc_offset : header->utc_offset;
+    int64_t time = time_of_day->time - utc_offset - header->start;
     if (time_of_day->has_date)
         return time;
     return earliest + ((time - earliest) % DAY + DAY) % DAY;

@@ -65,12 +65,18 @@ int report_main(struct options *options)
     bool dumps = inputs_are_dumps(options);
     FOR_EACH (pid, &options->pids)
         *LIST_PUSH(&options->arena, &options->profile.filter.pids) = *pid;
-    struct error *error =
-        check_usage(options, dumps, &format) ?: output_expand_option(options) ?: report_open_output(options, format, &output);
-    int status = error              ? print_error(error)
-                 : dumps            ? report_dumps(options, format, &output)
-                 : options->at.text ? report_at(options, format, &output)
-                                    : report_profile(options, format, &output);
+    struct error *error = check_usage(options, dumps, &format) ?: output_expand_option(options);
+    if (!error)
+        error = report_open_output(options, format, &output);
+    int status;
+    if (error)
+        status = print_error(error);
+    else if (dumps)
+        status = report_dumps(options, format, &output);
+    else if (options->at.text)
+        status = report_at(options, format, &output);
+    else
+        status = report_profile(options, format, &output);
     for (size_t i = 0; i < options->files.count; i++) {
         if (options->inputs[i])
             input_file_close(options->inputs[i]);

@@ -21,7 +21,8 @@ bool report_moment(const struct options *options, const struct format *format, F
                 clock_format_local(&snapshot.arena, header->start + time, header->utc_offset),
                 clock_format_duration(&snapshot.arena, time));
     format->write_snapshot(out, &snapshot, &options->display);
-    fputs(is_text ? "\n" : "", out);
+    if (is_text)
+        fputs("\n", out);
     snapshot_clear(&snapshot);
     return chosen.count;
 }
@@ -56,19 +57,26 @@ static struct error *show_moment(struct recording_input *input, struct recording
 
     bool outside = requested < -MINUTE || (before.last && requested > before.time) || !tracks.count;
     const struct tick *after = recording_next(reader, INT64_MAX);
-    outside |= after && after->lost > before.lost &&
-               requested / header->interval >= (int64_t)(after->slot - (after->lost - before.lost));
+    if (after && after->lost > before.lost) {
+        uint64_t first_lost_slot = after->slot - (after->lost - before.lost);
+        outside |= requested / header->interval >= (int64_t)first_lost_slot;
+    }
     int64_t length = before.time;
-    for (; after;
-         after = outside || moment_is_time_of_day(at) ? recording_next(reader, INT64_MAX) : NULL)
+    bool needs_length = outside || moment_is_time_of_day(at);
+    while (after) {
         length = after->time;
-    struct error *error =
-        outside ? error_advise(error_new(ERROR_SYSTEM, "nothing was recorded at %s", at->text),
-                               "%s", recording_input_describe_span(&arena, header, length))
-                : moment_check(at, header, requested, length);
-    if (!error && matched)
+        after = needs_length ? recording_next(reader, INT64_MAX) : NULL;
+    }
+    struct error *error;
+    if (outside)
+        error = error_advise(error_new(ERROR_SYSTEM, "nothing was recorded at %s", at->text), "%s",
+                             recording_input_describe_span(&arena, header, length));
+    else
+        error = moment_check(at, header, requested, length);
+    if (!error && matched) {
         fwrite(text, 1, size, destination->out);
-    destination->shown |= !error && matched;
+        destination->shown = true;
+    }
     free(text);
     return error;
 }
@@ -76,9 +84,9 @@ static struct error *show_moment(struct recording_input *input, struct recording
 int report_at(struct options *options, const struct format *format, struct output *output)
 {
     struct stack_table stacks = {0};
-    struct recording_input input = {options, &stacks, 0, 0};
+    struct recording_input input = {.options = options, .stacks = &stacks};
     options->display.color = output_wants_color(output, options->color);
-    struct moment_output destination = {format, output->stream, false};
+    struct moment_output destination = {.format = format, .out = output->stream};
     recording_input_visit(&input, show_moment, &destination);
     if (input.opened && !destination.shown)
         input.status = print_error(recording_input_no_match_error());

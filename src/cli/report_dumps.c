@@ -5,19 +5,27 @@
 #include "cli.h"
 #include "lwpstack/diagnose.h"
 
+static const char *why_not_a_dump(struct input_file *source, enum file_kind kind)
+{
+    if (kind == FILE_RECORDING)
+        return "it is a recording, and the others are dumps";
+    if (kind == FILE_EMPTY)
+        return input_file_error_text(source) ?: "it is empty";
+    return "it is not a JSON dump";
+}
+
 static struct error *read_file(struct options *options, size_t index, bool keep_addresses,
                                struct snapshot *snapshot)
 {
     struct input_file *source;
     TRY(report_open_input(options, index, &source));
     enum file_kind kind = input_file_kind(source);
-    struct error *error =
-        kind == FILE_DUMP
-            ? format_read_dumps(source, keep_addresses, snapshot)
-            : error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", options->files.items[index],
-                        kind == FILE_RECORDING ? "it is a recording, and the others are dumps"
-                        : kind == FILE_EMPTY   ? input_file_error_text(source) ?: "it is empty"
-                                               : "it is not a JSON dump");
+    struct error *error;
+    if (kind == FILE_DUMP)
+        error = format_read_dumps(source, keep_addresses, snapshot);
+    else
+        error = error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", options->files.items[index],
+                          why_not_a_dump(source, kind));
     input_file_close(source);
     return error;
 }
@@ -26,8 +34,8 @@ static struct error *read_file(struct options *options, size_t index, bool keep_
 static int compare_processes(const void *left, const void *right)
 {
     const struct process *a = left, *b = right;
-    return compare_u64(a->has_rank, b->has_rank)
-               ?: compare_u64((uint64_t)(a->has_rank ? a->rank : 0), (uint64_t)(b->has_rank ? b->rank : 0))
+    int rank_a = a->has_rank ? a->rank : 0, rank_b = b->has_rank ? b->rank : 0;
+    return compare_u64(a->has_rank, b->has_rank) ?: compare_u64((uint64_t)rank_a, (uint64_t)rank_b)
                ?: strverscmp(a->host ?: "", b->host ?: "")
                ?: compare_u64((uint64_t)a->pid, (uint64_t)b->pid);
 }
@@ -70,7 +78,8 @@ int report_dumps(struct options *options, const struct format *format, struct ou
         format->write_snapshot != format_text && format->write_snapshot != format_tree;
     for (size_t i = 0; i < options->files.count; i++) {
         struct error *error = read_file(options, i, keep_addresses, &snapshot);
-        status = error ? print_error(error) : status;
+        if (error)
+            status = print_error(error);
     }
     if (snapshot.sources > 1)
         LIST_SORT(&snapshot.processes, compare_processes);

@@ -1,6 +1,8 @@
 /* lwpstack report, for recordings added up. */
 #include "recording_input.h"
 
+#define NO_END (1000 * DAY)
+
 struct profile_report {
     struct profile profile;
     const char *span; /* of the last recording */
@@ -14,8 +16,8 @@ static struct error *add_to_profile(struct recording_input *input, struct record
     struct options *options = input->options;
     const struct recording_header *header = recording_get_header(reader);
     int64_t from = options->from.text ? moment_resolve(&options->from, header, -MINUTE) : 0;
-    int64_t to = options->to.text ? moment_resolve(&options->to, header, from) : 1000 * DAY,
-            length = 0;
+    int64_t to = options->to.text ? moment_resolve(&options->to, header, from) : NO_END;
+    int64_t length = 0;
     /* A range by the clock can begin before the recording does. */
     if (moment_is_time_of_day(&options->from) && moment_is_time_of_day(&options->to) && to > DAY) {
         from -= DAY;
@@ -50,7 +52,7 @@ int report_profile(struct options *options, const struct format *format, struct 
 {
     struct profile_report report = {.profile.options = options->profile};
     struct profile *profile = &report.profile;
-    struct recording_input input = {options, &profile->stacks, 0, 0};
+    struct recording_input input = {.options = options, .stacks = &profile->stacks};
     profile->options.keep_spans = format->needs_spans;
     recording_input_visit(&input, add_to_profile, &report);
     profile_finish(profile);

@@ -27,7 +27,7 @@ static void run_probe(int pipe_fd, const sigset_t *signals, pid_t parent)
     prctl(PR_SET_NAME, "signal-witness");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     while (getppid() == parent) {
-        struct signal_receipt receipt = {sigwaitinfo(signals, NULL), 0};
+        struct signal_receipt receipt = {.signal = sigwaitinfo(signals, NULL)};
         receipt.time = clock_now();
         if (receipt.signal > 0 && write(pipe_fd, &receipt, sizeof(receipt)) < 0)
             break;

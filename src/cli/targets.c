@@ -13,12 +13,14 @@ struct error *targets_list(struct options *options, target_pid_list *targets, in
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     FOR_EACH (pid, &options->pids)
-        *LIST_PUSH(&options->arena, targets) = (struct target_pid){*pid, options->launch_argv};
+        *LIST_PUSH(&options->arena, targets) =
+            (struct target_pid){.pid = *pid, .found = options->launch_argv != NULL};
     FOR_EACH (pattern, &options->patterns) {
         struct error *error = match_processes(*pattern, targets, &options->arena);
         if (error && error->kind == ERROR_USAGE)
             return error;
-        *status = error ? print_error(error) : *status;
+        if (error)
+            *status = print_error(error);
     }
     return NULL;
 }
@@ -56,9 +58,9 @@ bool targets_add_to_sampler(struct options *options, struct child *child, int te
     /* The list comes after the launch, as the command keeps the limits that it was given. */
     if (!targets_launch(options, child, (struct launch){.terminal = terminal}, status))
         return false;
-    struct error *error;
     target_pid_list targets = {0};
-    if ((error = targets_list(options, &targets, status))) {
+    struct error *error = targets_list(options, &targets, status);
+    if (error) {
         *status = print_error(error);
         return false;
     }

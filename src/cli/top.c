@@ -32,15 +32,20 @@ struct top_session {
     struct tui_outcome outcome;
 };
 
+static const char *describe_exit(int status, struct arena *arena)
+{
+    if (status < 0)
+        return "has ended; only its parent knows how";
+    if (WIFEXITED(status))
+        return arena_printf(arena, "exited with status %d", WEXITSTATUS(status));
+    return arena_printf(arena, "died of signal %d (%s)%s", WTERMSIG(status),
+                        strsignal(WTERMSIG(status)), WCOREDUMP(status) ? ", with a core" : "");
+}
+
 static void announce_exit(struct top_session *session, pid_t pid, int status)
 {
     SCOPED_ARENA(arena);
-    const char *how =
-        status < 0 ? "has ended; only its parent knows how"
-        : WIFEXITED(status)
-            ? arena_printf(&arena, "exited with status %d", WEXITSTATUS(status))
-            : arena_printf(&arena, "died of signal %d (%s)%s", WTERMSIG(status),
-                           strsignal(WTERMSIG(status)), WCOREDUMP(status) ? ", with a core" : "");
+    const char *how = describe_exit(status, &arena);
     tui_announce_end(session->tui, arena_printf(&arena, "Process %d %s", pid, how));
 }
 
@@ -97,9 +102,9 @@ static struct error *choose_format(const char *path, bool dump, const struct for
                                         dump ? FORMATS_SNAPSHOT : FORMATS_PROFILE, "text", format);
     bool refused = error || (*format)->needs_spans;
     error_free(error);
-    return refused ? error_new(ERROR_USAGE, "cannot write %s: its name must end in %s", path,
-                               extensions)
-                   : NULL;
+    if (refused)
+        return error_new(ERROR_USAGE, "cannot write %s: its name must end in %s", path, extensions);
+    return NULL;
 }
 
 static struct error *save(struct tui_save_request request, bool dump, const char *path)
@@ -164,9 +169,13 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
                              struct live_profile *live_profile)
 {
     struct options *options = session->options;
-    struct tui_options settings = {options->display, options->profile.mode,
-                                   options->job_options.interval, session->logger.file,
-                                   session->logger.path};
+    struct tui_options settings = {
+        .display = options->display,
+        .mode = options->profile.mode,
+        .interval = options->job_options.interval,
+        .transcript = session->logger.file,
+        .output_path = session->logger.path,
+    };
     settings.display.color = output_wants_color(&(struct output){.stream = stdout}, options->color);
     int signal_fd CLEANUP(fd_close) = signalfd(-1, &session->child.handled, SFD_CLOEXEC);
     TRY(tui_open(&settings, sampler, live_profile, &session->tui));
@@ -200,14 +209,17 @@ int top_main(struct options *options)
     if (error)
         return print_error(error);
     options->job_options.jitter = true;
-    options->job_options.interval = options->job_options.interval ?: DEFAULT_INTERVAL;
+    if (!options->job_options.interval)
+        options->job_options.interval = DEFAULT_INTERVAL;
     child_prepare(&session.child, options->launch_argv ? CHILD_FORWARD_COMMON : CHILD_NONE);
     struct live_profile *live_profile = live_profile_new(LIVE_PROFILE_LIMIT);
     struct sampler *sampler = sampler_new(&options->job_options, live_profile_stacks(live_profile));
     bool found = targets_add_to_sampler(options, &session.child, session.logger.slave, sampler,
                                         &session.status);
     fd_close(&session.logger.slave);
-    if (found && (error = run_tui(&session, sampler, live_profile)))
+    if (found)
+        error = run_tui(&session, sampler, live_profile);
+    if (error)
         session.status = print_error(error);
     if (!session.outcome.sampling) {
         sampler_free(sampler);

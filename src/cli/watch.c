@@ -35,9 +35,10 @@ static struct error *check_usage(struct watch_session *session)
     if (exists && S_ISDIR(file.st_mode))
         return error_advise(error_new(ERROR_SYSTEM, "cannot write %s: it is a folder", path),
                             "Add a name, like %%h-%%p.txt.");
-    return access(exists && !S_ISREG(file.st_mode) ? path : directory, W_OK) == 0
-               ? NULL
-               : error_from_errno("cannot write %s", options->output);
+    const char *must_be_writable = exists && !S_ISREG(file.st_mode) ? path : directory;
+    if (access(must_be_writable, W_OK) != 0)
+        return error_from_errno("cannot write %s", options->output);
+    return NULL;
 }
 
 static struct error *save_dump(struct watch_session *session, const struct snapshot *snapshot,
@@ -48,11 +49,11 @@ static struct error *save_dump(struct watch_session *session, const struct snaps
     struct output output;
     TRY(output_open_numbered(&output, path));
     const struct finding *first = snapshot->findings.items;
-    const char *message =
-        output.stream == stdout || !first
-            ? NULL
-            : arena_printf(&arena, "the %s of process %d is in %s", finding_kind_name(first->kind),
-                           snapshot->processes.items->pid, output.name);
+    const char *message = NULL;
+    if (output.stream != stdout && first)
+        message =
+            arena_printf(&arena, "the %s of process %d is in %s", finding_kind_name(first->kind),
+                         snapshot->processes.items->pid, output.name);
     output_write_dump(&output, options, session->format, snapshot);
     TRY(output_close(&output, true));
     if (message)
@@ -138,12 +139,12 @@ static void watch_process(struct watch_session *session, struct target_pid proce
         error_free(error);
     if (!error)
         *LIST_PUSH(&session->options->arena, &session->watched) =
-            (struct target_pid){proc_tgid(process.pid), true};
+            (struct target_pid){.pid = proc_tgid(process.pid), .found = true};
 }
 
 static void watch_launched_command(void *session, pid_t pid)
 {
-    watch_process(session, (struct target_pid){pid, true});
+    watch_process(session, (struct target_pid){.pid = pid, .found = true});
 }
 
 /* Has the watcher watch the descendants that `pids` have now. Those that it cannot are added to the

@@ -7,7 +7,8 @@
 static const char *crash_location_text(struct diagnosis *diagnosis, const struct thread *thread)
 {
     const struct frame *native = NULL, *python = location_of(thread).frame;
-    python = python && python->kind == FRAME_PYTHON ? python : NULL;
+    if (python && python->kind != FRAME_PYTHON)
+        python = NULL;
     FOR_EACH (frame, &thread->frames) {
         if (frame->kind == FRAME_PYTHON)
             break;
@@ -18,7 +19,8 @@ static const char *crash_location_text(struct diagnosis *diagnosis, const struct
         return arena_printf(&diagnosis->scratch, "%s, called from %s",
                             finding_frame_text(diagnosis, native),
                             finding_frame_text(diagnosis, python));
-    return native || python ? finding_frame_text(diagnosis, native ?: python) : NULL;
+    const struct frame *frame = native ?: python;
+    return frame ? finding_frame_text(diagnosis, frame) : NULL;
 }
 
 static void add_crash_finding(struct diagnosis *diagnosis, const struct thread_ref *ref)
@@ -55,9 +57,10 @@ static void add_stall_finding(struct diagnosis *diagnosis)
     FOR_EACH (process, &diagnosis->snapshot->processes) {
         FOR_EACH (thread, &process->threads) {
             all_stalled &= thread->stalled > 0;
-            shortest = min_i64(shortest, thread->stalled ?: INT64_MAX);
-            if (thread->stalled)
-                *LIST_PUSH(&diagnosis->scratch, &stalled) = (struct thread_ref){process, thread};
+            if (!thread->stalled)
+                continue;
+            shortest = min_i64(shortest, thread->stalled);
+            *LIST_PUSH(&diagnosis->scratch, &stalled) = (struct thread_ref){process, thread};
         }
     }
     if (!stalled.count)

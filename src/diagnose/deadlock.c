@@ -37,9 +37,9 @@ bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct
 static size_t process_number(const struct snapshot *snapshot, const struct process *process)
 {
     size_t offset = (uintptr_t)process - (uintptr_t)snapshot->processes.items;
-    return offset < snapshot->processes.count * sizeof(*process)
-               ? offset / sizeof(*process)
-               : snapshot->processes.count + (size_t)(process - snapshot->neighbours.items);
+    if (offset < snapshot->processes.count * sizeof(*process))
+        return offset / sizeof(*process);
+    return snapshot->processes.count + (size_t)(process - snapshot->neighbours.items);
 }
 
 static struct wait_node *get_node(struct wait_graph *graph, const struct process *process,
@@ -52,7 +52,8 @@ static struct wait_node *get_node(struct wait_graph *graph, const struct process
             arena_alloc(graph->arena, (process->threads.count + 1) * sizeof(struct wait_node *));
     struct wait_node **node = &(*process_nodes)[thread ? thread - process->threads.items + 1 : 0];
     if (!*node) {
-        *node = *LIST_PUSH(graph->arena, &graph->all) = arena_alloc(graph->arena, sizeof(**node));
+        *node = arena_alloc(graph->arena, sizeof(**node));
+        *LIST_PUSH(graph->arena, &graph->all) = *node;
         **node = (struct wait_node){.ref = {process, thread}, .root = *node};
     }
     return *node;
@@ -80,14 +81,13 @@ static void add_owner_edges(struct wait_graph *graph, struct wait_node *node)
     if (!deadlock_wait_is_indefinite(diagnosis, own_process, wait) || wait->orphaned)
         set_state(graph, node, NODE_FREE);
     FOR_EACH (owner, &wait->owners) {
-        const struct process *process =
-            owner->pid == own_process->pid && text_equal(owner->host, own_process->host)
-                ? own_process
-                : process_index_find_process(diagnosis, own_process->source, owner->host,
-                                             owner->pid);
-        const struct thread *thread =
-            process && owner->tid ? process_index_find_thread(diagnosis, process, owner->tid)
-                                  : NULL;
+        const struct process *process = own_process;
+        if (owner->pid != own_process->pid || !text_equal(owner->host, own_process->host))
+            process =
+                process_index_find_process(diagnosis, own_process->source, owner->host, owner->pid);
+        const struct thread *thread = NULL;
+        if (process && owner->tid)
+            thread = process_index_find_thread(diagnosis, process, owner->tid);
         if (!process || (owner->tid && !thread))
             set_state(graph, node, NODE_FREE);
         else
@@ -126,9 +126,11 @@ static void propagate_free(struct wait_graph *graph)
 static void trim(struct wait_graph *graph)
 {
     FOR_EACH (node, &graph->all) {
+        if ((*node)->state != NODE_STUCK)
+            continue;
         FOR_EACH (owner, &(*node)->waits_for) {
-            (*node)->outgoing += (*node)->state == NODE_STUCK;
-            (*owner)->incoming += (*node)->state == NODE_STUCK;
+            (*node)->outgoing++;
+            (*owner)->incoming++;
         }
     }
     FOR_EACH (node, &graph->all) {
@@ -150,8 +152,10 @@ static void trim(struct wait_graph *graph)
 
 static struct wait_node *find_root(struct wait_node *node)
 {
-    while (node->root != node)
-        node = node->root = node->root->root;
+    while (node->root != node) {
+        node->root = node->root->root;
+        node = node->root;
+    }
     return node;
 }
 

@@ -85,6 +85,12 @@ static int compare_by_address(const void *left, const void *right)
                        (uintptr_t)((const struct thread_ref *)right)->thread);
 }
 
+static bool is_deadlocked(const thread_ref_list *deadlocked, const struct thread_ref *ref)
+{
+    return deadlocked->count &&
+           bsearch(ref, deadlocked->items, deadlocked->count, sizeof(*ref), compare_by_address);
+}
+
 static void find_unavailable_locks(struct diagnosis *diagnosis, const thread_ref_list *deadlocked)
 {
     thread_ref_list waiters = {0};
@@ -93,17 +99,18 @@ static void find_unavailable_locks(struct diagnosis *diagnosis, const thread_ref
             struct thread_ref ref = {process, thread};
             if (deadlock_wait_is_indefinite(diagnosis, process, thread->wait) &&
                 (thread->wait->orphaned || is_blocked_by_process(process, thread->wait)) &&
-                !(deadlocked->count && bsearch(&ref, deadlocked->items, deadlocked->count,
-                                               sizeof(ref), compare_by_address)))
+                !is_deadlocked(deadlocked, &ref))
                 *LIST_PUSH(&diagnosis->scratch, &waiters) = ref;
         }
     }
     LIST_SORT(&waiters, compare_by_lock);
     for (size_t first = 0, end; first < waiters.count; first = end) {
-        for (end = first + 1;
-             end < waiters.count && !compare_by_lock(&waiters.items[first], &waiters.items[end]);)
+        end = first + 1;
+        while (end < waiters.count &&
+               compare_by_lock(&waiters.items[first], &waiters.items[end]) == 0)
             end++;
-        add_lock_finding(diagnosis, &(thread_ref_list){&waiters.items[first], end - first, 0});
+        add_lock_finding(diagnosis,
+                         &(thread_ref_list){.items = &waiters.items[first], .count = end - first});
     }
 }
 
@@ -165,8 +172,11 @@ struct suspicion diagnose_suspect(const struct snapshot *snapshot)
     SCOPED_ARENA(arena);
     finding_list findings = run_diagnosis(snapshot, true, &arena);
     struct suspicion suspicion = {0};
-    FOR_EACH (finding, &findings)
-        *(finding->kind == FINDING_ODD_ONE_OUT ? &suspicion.of_progress : &suspicion.of_waits) =
-            true;
+    FOR_EACH (finding, &findings) {
+        if (finding->kind == FINDING_ODD_ONE_OUT)
+            suspicion.of_progress = true;
+        else
+            suspicion.of_waits = true;
+    }
     return suspicion;
 }

@@ -22,8 +22,8 @@ void finding_add_line(struct diagnosis *diagnosis, struct finding *finding, cons
 void finding_add_thread(struct diagnosis *diagnosis, struct finding *finding,
                         const struct thread_ref *ref)
 {
-    *LIST_PUSH(diagnosis->arena, &finding->threads) =
-        (struct thread_id){ref->process->host, ref->process->pid, ref->thread->tid, NULL};
+    *LIST_PUSH(diagnosis->arena, &finding->threads) = (struct thread_id){
+        .host = ref->process->host, .pid = ref->process->pid, .tid = ref->thread->tid};
 }
 
 const char *finding_thread_text(struct diagnosis *diagnosis, const struct thread_ref *ref,
@@ -58,28 +58,31 @@ const char *finding_threads_text(struct diagnosis *diagnosis, const thread_ref_l
             *LIST_PUSH(scratch, &processes) = ref->process;
         return processes_text(&processes, false, diagnosis->spans_hosts, scratch);
     }
-    const char *text = "";
     size_t count = threads->count;
-    for (size_t i = 0; i < count && count <= MAX_THREADS_NAMED; i++) {
-        const struct thread_ref *ref = &threads->items[i];
-        bool with_process = i + 1 == count && diagnosis->snapshot->processes.count > 1;
-        text = arena_printf(scratch, "%s%s%s", text,
-                            !i               ? ""
-                            : i + 1 == count ? " and "
-                                             : ", ",
-                            finding_thread_text(diagnosis, ref, with_process));
+    if (count > MAX_THREADS_NAMED)
+        return arena_printf(scratch, "%zu threads", count);
+    const char *text = "";
+    for (size_t i = 0; i < count; i++) {
+        bool is_last = i + 1 == count;
+        bool with_process = is_last && diagnosis->snapshot->processes.count > 1;
+        const char *separator = "";
+        if (i > 0)
+            separator = is_last ? " and " : ", ";
+        text = arena_printf(scratch, "%s%s%s", text, separator,
+                            finding_thread_text(diagnosis, &threads->items[i], with_process));
     }
-    return count <= MAX_THREADS_NAMED ? text : arena_printf(scratch, "%zu threads", count);
+    return text;
 }
 
 const char *finding_frame_text(struct diagnosis *diagnosis, const struct frame *frame)
 {
-    const char *module = frame->module ? text_basename(frame->module) : NULL;
-    const char *where =
-        frame->file && frame->line
-            ? arena_printf(&diagnosis->scratch, "%s:%d", text_basename(frame->file), frame->line)
-        : frame->file ? text_basename(frame->file)
-                      : module;
+    const char *where = NULL;
+    if (frame->file && frame->line)
+        where = arena_printf(&diagnosis->scratch, "%s:%d", text_basename(frame->file), frame->line);
+    else if (frame->file)
+        where = text_basename(frame->file);
+    else if (frame->module)
+        where = text_basename(frame->module);
     if (!frame->function)
         return where ?: "generated code";
     return where ? arena_printf(&diagnosis->scratch, "%s (%s)", frame->function, where)

@@ -55,19 +55,21 @@ static uint64_t role_hash(const struct diagnosis *diagnosis, const struct thread
     const struct process *process = ref->process;
     const struct process *parent =
         process_index_find_process(diagnosis, process->source, process->host, process->ppid);
-    const struct frame *worker_function = find_worker_function(ref->thread), *script = NULL;
+    const struct frame *worker_function = find_worker_function(ref->thread);
     bool is_forked_from_rank =
         parent && parent->has_rank && parent->rank == process->rank &&
         hash_cmdline(0, &parent->cmdline) == hash_cmdline(0, &process->cmdline);
     if (!process->has_rank || worker_function || is_forked_from_rank) {
         uint64_t hash = text_hash((uint64_t)process->ppid, process->host);
-        return worker_function
-                   ? text_hash(text_hash(hash, worker_function->function), worker_function->file)
-                   : hash_cmdline(hash, &process->cmdline);
+        if (worker_function)
+            return text_hash(text_hash(hash, worker_function->function), worker_function->file);
+        return hash_cmdline(hash, &process->cmdline);
     }
-    FOR_EACH (frame, &ref->thread->frames)
-        script =
-            frame->kind == FRAME_PYTHON && frame_origin(frame) != STANDARD_PYTHON ? frame : script;
+    const struct frame *script = NULL;
+    FOR_EACH (frame, &ref->thread->frames) {
+        if (frame->kind == FRAME_PYTHON && frame_origin(frame) != STANDARD_PYTHON)
+            script = frame;
+    }
     const char *program = process->cmdline.count ? process->cmdline.items[0] : "";
     return text_hash(1, text_basename(script && script->file ? script->file : program));
 }
@@ -109,12 +111,13 @@ static peer_group_list split_by_key(struct diagnosis *diagnosis, struct job_peer
     for (struct job_peer *peer = peers; peer < peers + count; peer++) {
         if (!group || peer->group_key != group->items->group_key) {
             group = LIST_PUSH(&diagnosis->scratch, &groups);
-            *group = (struct peer_group){peer, 0, peer->location.collective, true};
+            *group = (struct peer_group){
+                .items = peer, .collective = peer->location.collective, .in_mpi = true};
         }
         group->count++;
         group->in_mpi &= peer->location.collective != NULL;
-        group->collective =
-            text_equal(group->collective, peer->location.collective) ? group->collective : NULL;
+        if (!text_equal(group->collective, peer->location.collective))
+            group->collective = NULL;
     }
     return groups;
 }
@@ -176,12 +179,13 @@ static const char *group_location_text(struct diagnosis *diagnosis, const struct
     if (group->collective && is_odd)
         return arena_printf(&diagnosis->scratch, "%s, from %s", group->collective,
                             finding_frame_text(diagnosis, frame));
+    if (group->collective)
+        return group->collective;
     /* A forked worker still has the frames of its parent below its own. */
     const struct frame *worker_function = find_worker_function(group->items->ref.thread);
-    return group->collective
-               ?: finding_frame_text(diagnosis, worker_function && worker_function < frame
-                                                    ? worker_function
-                                                    : frame);
+    if (worker_function && worker_function < frame)
+        frame = worker_function;
+    return finding_frame_text(diagnosis, frame);
 }
 
 static const char *group_state_text(struct diagnosis *diagnosis, const struct peer_group *group)
@@ -220,12 +224,11 @@ static void add_odd_one_out_finding(struct diagnosis *diagnosis, const peer_grou
             continue;
         const char *process =
             processes_text(&(process_refs){&first, 1, 1}, false, diagnosis->spans_hosts, scratch);
+        if (by_rank)
+            process = arena_printf(scratch, "rank %d, %s", first->rank, process);
         finding_add_line(
             diagnosis, finding,
-            arena_printf(scratch, "%s: %s",
-                         by_rank ? arena_printf(scratch, "rank %d, %s", first->rank, process)
-                                 : process,
-                         group_state_text(diagnosis, group)));
+            arena_printf(scratch, "%s: %s", process, group_state_text(diagnosis, group)));
     }
 }
 
@@ -234,7 +237,9 @@ static bool may_be_healthy(const struct job_peer *odd, const struct peer_group *
 {
     const struct thread *thread = odd->ref.thread;
     const struct wait *wait = thread->wait;
-    int64_t timeout = wait && wait->timeout == TIMEOUT_SET ? wait->length ?: wait->left : 0;
+    int64_t timeout = 0;
+    if (wait && wait->timeout == TIMEOUT_SET)
+        timeout = wait->length ?: wait->left;
     bool ends_soon = timeout && timeout <= SHORT_TIMEOUT && thread->progress == PROGRESS_NEVER_WOKE;
     bool pool_is_idle = !largest->items->group_key;
     /* One that waits in MPI while the others do not is their master, or their victim. */
@@ -265,8 +270,10 @@ static bool is_shell(const struct process *process)
 {
     static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh"};
     const char *program = text_basename(process->cmdline.count ? process->cmdline.items[0] : "");
+    if (*program == '-')
+        program++;
     for (size_t i = 0; i < COUNT_OF(shells); i++) {
-        if (text_equal(program + (*program == '-'), shells[i]))
+        if (text_equal(program, shells[i]))
             return true;
     }
     return false;
@@ -284,8 +291,8 @@ void odd_one_out_find(struct diagnosis *diagnosis)
     }
     LIST_SORT(&peers, compare_peers);
     for (size_t first = 0, end; first < peers.count; first = end) {
-        for (end = first + 1;
-             end < peers.count && peers.items[end].role == peers.items[first].role;)
+        end = first + 1;
+        while (end < peers.count && peers.items[end].role == peers.items[first].role)
             end++;
         check_role(diagnosis, &peers.items[first], end - first);
     }

@@ -44,12 +44,15 @@ static void add_entry(struct diagnosis *diagnosis, struct process_index_key key,
 static void add_process(struct diagnosis *diagnosis, const struct process *process)
 {
     uint64_t host = text_hash(0, process->host);
-    add_entry(diagnosis, (struct process_index_key){host, process->source, process->pid, 0},
-              process);
+    add_entry(
+        diagnosis,
+        (struct process_index_key){.scope = host, .source = process->source, .pid = process->pid},
+        process);
     /* Only a thread that waits for an owner can be a link in a cycle. */
     FOR_EACH (thread, &process->threads) {
         if (thread->wait && thread->wait->owners.count)
-            add_entry(diagnosis, (struct process_index_key){(uintptr_t)process, 0, 0, thread->tid},
+            add_entry(diagnosis,
+                      (struct process_index_key){.scope = (uintptr_t)process, .tid = thread->tid},
                       thread);
     }
 }
@@ -71,8 +74,8 @@ const struct process *process_index_find_process(const struct diagnosis *diagnos
                                                  const char *host, pid_t pid)
 {
     uint64_t hash = text_hash(0, host);
-    const struct process_index_entry *entry =
-        find_entry(diagnosis, (struct process_index_key){hash, source, pid, 0});
+    const struct process_index_entry *entry = find_entry(
+        diagnosis, (struct process_index_key){.scope = hash, .source = source, .pid = pid});
     return entry ? entry->value : NULL;
 }
 
@@ -80,6 +83,6 @@ const struct thread *process_index_find_thread(const struct diagnosis *diagnosis
                                                const struct process *process, pid_t tid)
 {
     const struct process_index_entry *entry =
-        find_entry(diagnosis, (struct process_index_key){(uintptr_t)process, 0, 0, tid});
+        find_entry(diagnosis, (struct process_index_key){.scope = (uintptr_t)process, .tid = tid});
     return entry ? entry->value : NULL;
 }
