@@ -1,18 +1,22 @@
-/* Why a job hangs, from the model alone, so that it serves saved dumps as it does live ones. */
+/* Explains why a job hangs: makes the findings of a snapshot, such as deadlocks and the odd one
+ * out. It uses only the model and reads no process, so it works on saved dumps as well as live
+ * ones. Finding out what each thread waits for is left to wait.h. */
 #ifndef LWPSTACK_DIAGNOSE_H
 #define LWPSTACK_DIAGNOSE_H
 
 #include "lwpstack/model.h"
 
-/* Replaces the snapshot's findings. Time and memory are linear in the number of its threads. */
+/* Replaces the snapshot's findings with new ones, which are allocated in its arena. Time and memory
+ * are linear in the number of threads. */
 void diagnose(struct snapshot *snapshot);
 
-/* What further looks could turn into a finding. */
+/* Which further checks of a live job could lead to a finding. */
 struct suspicion {
-    bool of_waits;
-    bool of_progress;
+    bool of_waits; /* confirming the waits could show a deadlock or a lock that is not released */
+    bool of_progress; /* sampling the threads' progress could show an odd one out */
 };
 
+/* Says which kinds of finding the snapshot would have if all its waits were confirmed. */
 struct suspicion diagnose_suspect(const struct snapshot *snapshot);
 
 #endif

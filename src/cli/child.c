@@ -1,4 +1,5 @@
-/* Signals during sampling, and the command that was launched for it. */
+/* Handles lwpstack's signals while it samples or watches, forwards them to the launched command,
+ * and waits for that command to exit. */
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -8,7 +9,7 @@
 
 static void fill_forwardable_signals(sigset_t *handled)
 {
-    /* Our own writes raise the first two. */
+    /* lwpstack's own writes raise SIGPIPE and SIGXFSZ. The other two are ignored by default. */
     static const int excluded[] = {SIGPIPE, SIGXFSZ, SIGWINCH, SIGURG};
     sigfillset(handled);
     for (size_t i = 0; i < COUNT_OF(excluded); i++)
@@ -34,7 +35,8 @@ void child_prepare(struct child *child, enum child_mode mode)
     if (mode == CHILD_FORWARD_ALL)
         fill_forwardable_signals(&child->handled);
 
-    /* With these two blocked, a write that fails returns an error. */
+    /* With SIGPIPE and SIGXFSZ blocked, a failed write returns an error and does not kill lwpstack.
+     */
     sigset_t blocked = child->handled;
     sigaddset(&blocked, SIGPIPE);
     sigaddset(&blocked, SIGXFSZ);
@@ -49,7 +51,8 @@ static void poll_child_status(struct child *child)
     if (waitpid(child->pid, &child->status, flags) != child->pid)
         return;
     child->exited = !WIFSTOPPED(child->status);
-    /* Whoever sends SIGSTOP to the command alone will not send SIGCONT to us. */
+    /* Stop along with the command, except for SIGSTOP: whoever sent that to the command alone will
+     * not send SIGCONT to lwpstack. */
     if (!child->exited && WSTOPSIG(child->status) != SIGSTOP)
         signal_raise_default(WSTOPSIG(child->status));
 }
@@ -66,7 +69,7 @@ enum child_event child_wait_event(struct child *child, int64_t timeout)
             poll_child_status(child);
         return child->exited ? CHILD_EXITED : CHILD_NO_EVENT;
     }
-    /* What the command sends to its parent is not meant for itself. */
+    /* Forward the signal, unless the command sent it to its parent or has received it too. */
     if (child->pid && !child->exited && info.si_pid != child->pid &&
         !signal_probe_received(&child->signal_probe, signal))
         kill(child->pid, signal);
@@ -83,10 +86,10 @@ int child_finish(struct child *child)
     if (WIFEXITED(child->status))
         return WEXITSTATUS(child->status);
 
-    /* Our core must not take the place of the command's. */
+    /* Die of the same signal, but dump no core, which could overwrite the command's. */
     int fatal_signal = WTERMSIG(child->status);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     prctl(PR_SET_DUMPABLE, 0);
     signal_raise_default(fatal_signal);
-    return 128 + fatal_signal;
+    return 128 + fatal_signal; /* the shell's convention, in case the signal did not kill */
 }

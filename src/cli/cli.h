@@ -1,4 +1,9 @@
-/* What the subcommands share. Only this folder prints messages or chooses an exit status. */
+/* The command line: options, messages, output files, launching a command, and the five subcommands.
+ * Only this folder prints messages or chooses an exit status. Reading processes and formatting the
+ * results are left to the other folders.
+ *
+ * A "subcommand" is dump, record, report, top or watch. The "command" is the program after --,
+ * which lwpstack launches. */
 #ifndef LWPSTACK_CLI_H
 #define LWPSTACK_CLI_H
 
@@ -11,7 +16,7 @@
 #include "lwpstack/sampler.h"
 
 enum {
-    EXIT_ERROR = 1,
+    EXIT_ERROR = 1, /* something could not be read or written */
     EXIT_USAGE = 2,
 };
 
@@ -21,7 +26,7 @@ enum color_mode {
     COLOR_NEVER,
 };
 
-/* As bits, so that an option can belong to several. */
+/* Each subcommand is a bit, so that an option can belong to several. */
 enum subcommand {
     SUBCOMMAND_DUMP = 1,
     SUBCOMMAND_RECORD = 2,
@@ -34,47 +39,50 @@ enum subcommand {
 
 #define DEFAULT_INTERVAL (10 * MILLISECOND)
 
-/* A point in a recording: a time since its start, or one by the clock. */
+/* A point in a recording, as the user gave it to --from, --to or --at. */
 struct moment {
-    const char *text; /* NULL if none was given */
-    bool by_clock;
-    int64_t offset;
+    const char *text; /* as typed; NULL if the option was not given */
+    bool by_clock;    /* selects `time_of_day` instead of `offset` */
+    int64_t offset;   /* since the start of the recording */
     struct time_of_day time_of_day;
 };
 
+/* The parsed command line. */
 struct options {
     struct arena arena;
     enum subcommand subcommand;
     bool help, version, force;
     LIST(pid_t) pids;
     text_list patterns, files;
-    struct input_file **inputs; /* by the file's index: those that were opened to see their kind */
+    struct input_file **inputs; /* for each of `files`: its handle if it is open already, or NULL */
     char **launch_argv;         /* the words after --, or NULL */
     const char *format, *output;
     enum color_mode color;
-    struct job_options job_options; /* an interval of 0 is the default */
+    struct job_options job_options; /* an interval of 0 means that none was given */
     int64_t duration, stall;
     struct postmortem_source postmortem;
     struct format_options display;
     struct profile_options profile;
-    const char *live_option;    /* one that was given and a core cannot honour */
-    const char *profile_option; /* one that was given and only a profile can honour */
+    /* For usage errors, the name of a given option that only some inputs allow, or NULL. */
+    const char *live_option;    /* needs a live process, not a core */
+    const char *profile_option; /* needs the output to be a profile */
     struct moment from, to, at;
 };
 
-/* The arena must be cleared even after an error. */
+/* Fills the zeroed `options`. The caller clears `options->arena`, even after an error. */
 struct error *options_parse(int argc, char **argv, struct options *options);
 void options_print_help(FILE *out, enum subcommand subcommand);
 
 /* formats.c */
 
-/* With no writer, it is a recording. */
+/* An output format. A format with neither writer is a recording. */
 struct format {
     const char *name;
-    const char *extension;
+    const char *extension; /* of the file names that select this format, or NULL */
     snapshot_writer *write_snapshot;
     profile_writer *write_profile;
-    bool needs_spans, binary;
+    bool needs_spans; /* it shows a timeline, so the profile must keep when each stack was seen */
+    bool binary;      /* it is not fit for a terminal */
 };
 
 enum format_kinds {
@@ -83,7 +91,8 @@ enum format_kinds {
     FORMATS_RECORDING = 4,
 };
 
-/* By -f, else by the ending of -o, else `fallback`. */
+/* Chooses a format among `kinds`, a mask of enum format_kinds. It is the one that -f names, or else
+ * the one for the extension of -o, or else the one called `fallback`. */
 struct error *format_choose(const struct options *options, unsigned kinds, const char *fallback,
                             const struct format **format);
 
@@ -91,95 +100,108 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
 
 /* Prints "lwpstack: TEXT" on standard error. */
 void print_message(const char *text);
-/* The same, but not to a terminal that has stopped reading. */
+/* Like print_message, but drops the message if standard error does not soon become writable. */
 void print_message_nonblocking(const char *text);
-/* Those of its processes, each once. */
+/* Prints the warnings of the snapshot's processes, each distinct warning once. */
 void print_warnings(const struct snapshot *snapshot);
-/* Prints those, and returns the exit status for them. */
+/* Prints why each failed process could not be read. Returns the exit status: 0 if none failed. */
 int print_failures(const struct snapshot *snapshot);
 /* Prints the error and its remedy, frees it, and returns the exit status for it. */
 int print_error(struct error *error);
 
 /* output.c */
 
-/* Where a result goes. A file that exists keeps its contents until the new ones are whole. */
+/* Where a result is written. A regular file is normally written under a temporary name and then
+ * renamed, so that it keeps its old contents until the new ones are complete. */
 struct output {
     FILE *stream;
-    const char *name;
-    const char *path, *temporary; /* NULL when writing in place */
-    bool replaces;                /* there are earlier contents */
-    bool refused;                 /* it is another user's, and was to hold secrets */
-    /* The temporary gets these once it is whole. */
+    const char *name;             /* for messages */
+    const char *path, *temporary; /* both NULL when writing in place */
+    bool replaces;                /* the file existed and was not empty */
+    bool refused; /* nothing was written, as the dump has secrets and the file is another user's */
+    /* The temporary file gets this mode and ownership once it is complete. */
     mode_t mode;
     uid_t owner;
     gid_t group;
     struct arena arena;
 };
 
-/* Replaces %h, %p, %t and %% in a name that may be NULL. */
+/* Expands %h (host), %p (PID), %t (time) and %% in a file name. A NULL `path` gives NULL. */
 const char *output_expand(const char *path, pid_t pid, struct arena *arena);
-/* Does that to `options->output`, before any process is known but those named. */
+/* Expands `options->output` in place, before any process is launched or matched. %p is therefore an
+ * error unless a PID is on the command line. */
 struct error *output_expand_option(struct options *options);
-/* For writing in place. It takes no link or FIFO of another user's. -1 sets errno. */
+/* Opens a file for writing in place, without truncating it. Refuses a symbolic link or FIFO that
+ * belongs to neither this user nor root. Returns the descriptor, or -1 with errno set. */
 int output_open_existing(const char *path);
-/* NULL and "-" mean standard output. */
+/* Opens `path`, where NULL and "-" mean standard output. On success, output_close must follow. */
 struct error *output_open(struct output *output, const char *path);
-/* The same, but a file that has contents stays, and the new one gets a number in its name. */
+/* Like output_open, but never replaces a file that has contents. It adds a number to the name
+ * instead, as in crash.2.txt. */
 struct error *output_open_numbered(struct output *output, const char *path);
-/* Locals can be secrets, so only its owner may then read the file. */
+/* Writes the snapshot. Local variables can be secrets, so a file with them is made readable only by
+ * its owner. If that is not possible, nothing is written and output_close fails. */
 void output_write_dump(struct output *output, const struct options *options,
                        const struct format *format, const struct snapshot *snapshot);
-/* Without `keep`, nothing must have been written, and the file is left as it was. */
+/* Finishes the output, and reports any error in writing it. If `keep` is false, the caller must
+ * have written nothing, and the file is left as it was. */
 struct error *output_close(struct output *output, bool keep);
-/* Whether `path`, which may be NULL, is that very file. */
+/* Whether `path`, which may be NULL, names the same inode as `input`. */
 bool output_is_same_file(const char *path, const char *input);
 bool output_wants_color(const struct output *output, enum color_mode mode);
 
 /* signal_probe.c */
 
-/* A zeroed one sees nothing. */
+/* A small process in lwpstack's process group, which reports the signals that it receives. A zeroed
+ * probe reports none. */
 struct signal_probe {
     pid_t pid;
-    int pipe_fd;
-    int64_t received_at[NSIG];
+    int pipe_fd;               /* the end that lwpstack reads the reports from */
+    int64_t received_at[NSIG]; /* when the probe last got each signal, or 0 */
 };
 
-/* `signals` must be blocked. */
+/* Forks the probe. The caller must have blocked `signals`. */
 void signal_probe_start(struct signal_probe *probe, const sigset_t *signals);
-/* Whether a signal that we have just got went to the rest of the job too. */
+/* Whether a signal that lwpstack has just received reached the probe too, and so was sent to the
+ * whole job. It may wait briefly for the probe's report. */
 bool signal_probe_received(struct signal_probe *probe, int signal);
 void signal_probe_stop(struct signal_probe *probe);
 
 /* write_timeout.c */
 
+/* Lets SIGINT, SIGTERM or SIGHUP end a write that would otherwise block for ever. */
 struct write_timeout {
     timer_t timer;
-    bool ready;
+    bool ready; /* the timer exists */
 };
 
+/* Sets up the timeout for writes to `fd`, disarmed. It takes over SIGALRM. */
 void write_timeout_init(struct write_timeout *write_timeout, int fd);
+/* Starts or stops the timer. It does nothing to a zeroed struct. */
 void write_timeout_arm(struct write_timeout *write_timeout, bool armed);
 
 /* child.c */
 
-/* The signals that end sampling, and the command that was launched for it, if any. */
+/* The launched command, if any, and the state of lwpstack's own signal handling. */
 struct child {
-    pid_t pid; /* 0 if there is none */
+    pid_t pid; /* 0 if no command was launched */
     bool exited;
-    bool quit_requested; /* we were, by a signal */
-    bool mirrors_stops;  /* we stop when the terminal stops it */
-    int status;
-    sigset_t handled, original_mask;
+    bool quit_requested;    /* lwpstack has received SIGINT, SIGTERM or SIGHUP */
+    bool mirrors_stops;     /* lwpstack stops itself when job control stops the command */
+    int status;             /* the command's wait status */
+    sigset_t handled;       /* the signals that child_wait_event takes */
+    sigset_t original_mask; /* from before child_prepare; the command gets this mask */
     struct signal_probe signal_probe;
 };
 
 enum child_mode {
-    CHILD_NONE,
-    CHILD_FORWARD_COMMON, /* we pass on the usual signals, and are suspended with the job */
-    CHILD_FORWARD_ALL,    /* we pass on all, and are suspended only if the command is */
+    CHILD_NONE,           /* no command will be launched */
+    CHILD_FORWARD_COMMON, /* forward the usual signals; lwpstack is suspended with the job */
+    CHILD_FORWARD_ALL,    /* forward nearly all; lwpstack is suspended only if the command is */
 };
 
-/* Blocks the signals, so that only child_wait_event sees them. */
+/* Initialises `child`, and blocks the signals of that mode so that only child_wait_event sees them.
+ * Unless the mode is CHILD_NONE, it also starts the signal probe. */
 void child_prepare(struct child *child, enum child_mode mode);
 
 enum child_event {
@@ -188,77 +210,92 @@ enum child_event {
     CHILD_QUIT_REQUESTED,
 };
 
-/* Waits for at most `timeout`. A signal that was sent to us alone is passed on to the command. */
+/* Waits at most `timeout` for one signal, and handles it. A signal that was sent to lwpstack alone
+ * is forwarded to the command. */
 enum child_event child_wait_event(struct child *child, int64_t timeout);
-/* Waits for the command and returns its exit status, or dies of the signal that it died of. */
+/* Waits for the command and returns its exit status. If a signal killed the command, lwpstack dies
+ * of the same signal. */
 int child_finish(struct child *child);
 
 /* launch.c */
 
-/* It is called with the new process, before that becomes the command. */
+/* Called in lwpstack with the PID of the forked child, which waits for the hook before it execs. */
 typedef void launch_hook(void *context, pid_t pid);
 
 struct launch {
     char *const *command;
-    const sigset_t *mask;
-    int terminal; /* unless -1, it takes the place of each standard stream that is a terminal */
-    launch_hook *hook; /* or NULL */
+    const sigset_t *mask; /* the command's signal mask */
+    int terminal;         /* replaces each standard stream that is a terminal; -1 for none */
+    launch_hook *hook;    /* or NULL */
     void *context;
 };
 
-/* Returns once the command's program is in place. If there is no such program, the error is
- * ERROR_NO_PROCESS. */
+/* Forks and execs the command, and returns once the exec has succeeded or failed. If there is no
+ * such program, the error's kind is ERROR_NO_PROCESS. */
 struct error *launch_command(const struct launch *launch, pid_t *pid);
 
 /* match.c */
 
-/* Adds the processes whose command line matches the extended regular expression, but never an
- * lwpstack, nor one that started this one. */
+/* Appends to `targets` the processes whose command line matches the extended regular expression. It
+ * leaves out every lwpstack process, and this one's ancestors. No match at all is an error. */
 struct error *match_processes(const char *pattern, target_pid_list *targets, struct arena *arena);
 
 /* targets.c */
 
-/* Those named and those matched. A pattern with no match is reported, and sets `*status`. */
+/* Lists the PIDs on the command line and the processes that --match selects, in the options' arena.
+ * A pattern with no match is reported and sets `*status`; only a usage error is returned. It also
+ * raises the limit on open files. */
 struct error *targets_list(struct options *options, target_pid_list *targets, int *status);
-/* `verb` is for the message. */
+/* Checks that either processes or a command were given, and not both. `verb` completes the message
+ * "nothing to ...". */
 struct error *targets_check_usage(const struct options *options, const char *verb);
-/* Launches the command, if there is one, and makes it the only process named. If that fails, it
- * says so, sets `*status` and gives false. */
+/* Launches the command, if there is one, and adds its PID to `options->pids`. It fills in the
+ * command and mask of `launch` itself. On failure it prints the error, sets `*status` and returns
+ * false. */
 bool targets_launch(struct options *options, struct child *child, struct launch launch,
                     int *status);
-/* Launches the command, if any, and adds the processes to the sampler. One that cannot be read is
- * reported, sets `*status` and leaves `options->pids`. False if none is left. */
+/* Launches the command, if there is one, and adds all targets to the sampler. A process that cannot
+ * be read is reported and sets `*status`. Afterwards `options->pids` lists the other processes.
+ * Returns false if there are none. `terminal` is as in struct launch. */
 bool targets_add_to_sampler(struct options *options, struct child *child, int terminal,
                             struct sampler *sampler, int *status);
 
 /* pty_logger.c */
 
+/* A process that copies the output of a command launched by `top` from a pty to a log file. */
 struct pty_logger {
     pid_t pid;
-    int master, slave; /* the command's terminal */
-    int file;
-    const char *path;
-    size_t *lost;         /* bytes that the file did not take */
-    struct termios modes; /* of our terminal, at the start */
-    off_t printed, punched;
-    bool mid_line;      /* what was printed does not end one */
-    bool stdout_failed; /* our terminal takes no more */
+    int master, slave;    /* the command's pty */
+    int file;             /* the log */
+    const char *path;     /* the log's path */
+    size_t *lost;         /* in shared memory: bytes that could not be written to the log */
+    struct termios modes; /* the modes that lwpstack's terminal had at the start */
+    off_t printed;        /* how much of the log has been printed */
+    off_t punched;        /* how much of the log has had its disk space freed */
+    bool mid_line;        /* the last byte printed was not a newline */
+    bool stdout_failed;   /* printing has failed, or was given up */
 };
 
+/* Makes the pty and the log, and forks the logger. The caller gives `slave` to the command, and
+ * then closes it. The log's path is allocated in `arena`. */
 struct error *pty_logger_start(struct pty_logger *logger, struct arena *arena);
-/* Prints what was kept, and passes output and input along until the command has exited. */
+/* Prints the log so far, and then relays output and keyboard input until the command exits. It
+ * removes the log if all of it was printed, and otherwise says where it is. */
 void pty_logger_finish(struct pty_logger *logger, struct child *child);
 
-/* record_status.c: what a terminal is told during and after a recording. */
+/* record_status.c: the status line of `record`, and its closing summary. */
 
 struct record_status {
-    bool on_terminal, redraws; /* without `redraws`, another program is using the terminal */
-    bool drawn;
+    bool on_terminal; /* standard error is a terminal */
+    bool redraws;     /* the line is shown, as nothing else writes to that terminal */
+    bool drawn;       /* the line is on the screen, and must be erased before a message */
 };
 
 void record_status_draw(struct record_status *status_line, const struct tick *tick, size_t threads,
                         uint64_t bytes);
 void record_status_erase(struct record_status *status_line);
+/* Prints the totals if standard error is a terminal, and in any case warns if many ticks were late.
+ * `path` is the output file or NULL, and `is_recording` says whether `report` can read it. */
 void record_status_summarize(struct record_status *status_line, const struct tick *last,
                              const char *path, bool is_recording);
 
@@ -270,19 +307,21 @@ int report_main(struct options *options);
 int top_main(struct options *options);
 int watch_main(struct options *options);
 
-/* The parts of `report`, some of which `record` borrows. */
+/* The parts of `report`. `record` uses some of them too. */
 
-/* The file at `index`. The caller closes it. */
+/* Opens `options->files[index]`, or hands over its handle if it is open. The caller closes it. */
 struct error *report_open_input(struct options *options, size_t index, struct input_file **source);
-/* These two write their result to `output`, and close that. */
+/* Writes the merged JSON dumps to `output`, closes it, and returns the exit status. */
 int report_dumps(struct options *options, const struct format *format, struct output *output);
+/* Writes each recording's dump for --at to `output`, closes it, and returns the exit status. */
 int report_at(struct options *options, const struct format *format, struct output *output);
+/* Opens the output of -o. Refuses to overwrite an input, or to send binary data to a terminal. */
 struct error *report_open_output(const struct options *options, const struct format *format,
                                  struct output *output);
-/* Writes the profile of `options->files` to `output`, and closes that. */
+/* Writes the profile of the recordings to `output`, closes it, and returns the exit status. */
 int report_profile(struct options *options, const struct format *format, struct output *output);
-/* Writes a dump of the tracks, under a line with its time if the format is text. False if the
- * selection left none. */
+/* Writes a dump of the tracks that --pid and --thread select. In the text and tree formats, a line
+ * with the time comes first. Returns false if no track was selected. */
 bool report_moment(const struct options *options, const struct format *format, FILE *out,
                    const struct recording_header *header, int64_t time, const track_list *tracks);
 

@@ -1,4 +1,4 @@
-/* lwpstack dump */
+/* `lwpstack dump`: takes one snapshot of live processes or of a core file, and writes it. */
 #include "cli.h"
 
 static struct error *check_core_usage(const struct options *options)
@@ -34,7 +34,8 @@ static int write_result(struct options *options, const struct format *format,
 {
     int status = print_failures(snapshot);
     print_warnings(snapshot);
-    /* An earlier dump of a job that has since died is worth more than a list of errors. */
+    /* If no process was read, only JSON has something to show: the list of failures. That must not
+     * replace an earlier dump, which may be the last one of a job that has since died. */
     bool keep =
         snapshot->processes.count || (format->write_snapshot == format_json && !output->replaces);
     if (keep)
@@ -55,7 +56,8 @@ int dump_main(struct options *options)
         return print_error(error);
     if (!targets.count && !options->postmortem.core)
         return status;
-    /* Only the core knows its PID. A live process is not stopped for an output that would fail. */
+    /* A core is read before the output is opened, because %p needs the PID that is in it. A live
+     * process is read afterwards, so that it is not stopped for an output that cannot be opened. */
     if (options->postmortem.core)
         dump_postmortem(&options->postmortem, &options->job_options.capture, &snapshot);
     pid_t first_pid = 0;

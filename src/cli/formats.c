@@ -1,9 +1,9 @@
-/* The formats by name, and by the ending of a file's name. */
+/* The table of output formats, and choosing one by name or by a file's extension. */
 #include <string.h>
 
 #include "cli.h"
 
-/* The first that fits is taken, so a longer ending comes before the shorter one that it ends in. */
+/* The first row that matches is used, so ".trace.json" must come before ".json". */
 static const struct format formats[] = {
     {"lwps", ".lwps", .binary = false},
     {"lwps", ".lwps.gz", .binary = true},

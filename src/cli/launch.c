@@ -1,4 +1,9 @@
-/* Starting a command to be sampled. It keeps our session, process group and signal settings. */
+/* Launches the command that is to be sampled or watched. The command keeps lwpstack's session and
+ * process group, and gets the signal settings that lwpstack was started with.
+ *
+ * Parent and child talk over a close-on-exec socket pair. If there is a hook, the child says that
+ * it is ready, and waits for the parent's answer. If exec then fails, the child sends its errno. If
+ * exec succeeds, the parent reads end of file. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -25,7 +30,8 @@ static void exec_command(const struct launch *launch, int socket_fd)
         if (isatty(fd))
             dup2(launch->terminal, fd);
     }
-    /* Yama would allow us, as its parent, but not our tracer. */
+    /* Yama lets lwpstack trace its own child, but the tracer and the watcher are siblings of the
+     * command. This allows lwpstack's descendants too. */
     prctl(PR_SET_PTRACER, getppid());
     if (launch->hook && send_int(socket_fd, 0))
         receive_int(socket_fd, &ignored);

@@ -1,3 +1,4 @@
+/* The entry point: parses the command line and runs the subcommand. */
 #include <locale.h>
 
 #include "cli.h"
@@ -17,9 +18,10 @@ static int print_about(const struct options *options)
 
 int main(int argc, char **argv)
 {
-    /* For the width of characters. */
+    /* The locale decides how many columns a character takes. */
     setlocale(LC_CTYPE, "");
-    /* Messages are put together in pieces, and many ranks may share one log. */
+    /* Messages are printed in pieces. Line buffering keeps each line whole when many ranks share
+     * one log. */
     setvbuf(stderr, NULL, _IOLBF, 0);
 
     format_init();

@@ -1,4 +1,4 @@
-/* Choosing processes by their command line. */
+/* --match: selects processes by their command line. */
 #include <regex.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@ struct match_search {
     struct arena arena;
     proc_info_list processes;
     id_list ancestors;
-    size_t next;
+    size_t next; /* the index in `processes` of the next one to try */
     target_pid_list *targets;
     struct arena *targets_arena;
 };
@@ -38,8 +38,8 @@ static bool matches(const struct match_search *search, pid_t pid)
             end = stpcpy(end, " ");
         end = stpcpy(end, *word);
     }
-    /* A launcher may run several of us here, each in a shell that has the pattern among its words.
-     */
+    /* Skip other lwpstack processes, and the shells that run them. A launcher may start several on
+     * this host, each in a shell whose command line contains the pattern. */
     const char *own_name = strstr(line, "lwpstack");
     if (!words.count || strcmp(text_basename(words.items[0]), "lwpstack") == 0 ||
         (own_name && strstr(own_name, " --match")))
@@ -73,7 +73,8 @@ struct error *match_processes(const char *pattern, target_pid_list *targets, str
     struct error *error = NULL;
     search.processes = proc_read_all(&search.arena);
     list_ancestors(&search);
-    /* The command line of a process whose memory does not answer cannot be read. */
+    /* Reading a command line blocks if that process's memory does not respond, so the reads run in
+     * a tracer. After a timeout, that process is skipped and a new tracer takes the rest. */
     for (; search.next < search.processes.count && !error; search.next++) {
         error = tracer_run(search.processes.items[search.next].pid, TRACER_EXTRA_TIME,
                            match_remaining, &search);

@@ -1,4 +1,4 @@
-/* What goes to standard error. */
+/* Prints messages, warnings and errors on standard error. */
 #include <poll.h>
 #include <unistd.h>
 

@@ -1,3 +1,4 @@
+/* The tables of options and subcommands, and the --help text that is made from them. */
 #include "option_table.h"
 
 #define DUMP SUBCOMMAND_DUMP
@@ -58,6 +59,7 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"version", OPTION_VERSION, ALL, NULL, "show the version"},
 };
 
+/* In the order of the bits of enum subcommand, which index this table. */
 static const struct subcommand_info {
     const char *name;
     enum subcommand subcommand;

@@ -1,5 +1,5 @@
-/* The subcommands and their options. One table gives the parser and --help, which the
- * completions read. */
+/* The subcommands and their options. One table drives both the parser and --help, and the shell
+ * completions read --help. What each option does is left to options.c. */
 #ifndef LWPSTACK_CLI_OPTION_TABLE_H
 #define LWPSTACK_CLI_OPTION_TABLE_H
 
@@ -7,7 +7,7 @@
 
 #include "cli.h"
 
-/* Options with no letter. */
+/* The getopt keys of the options that have no short form. */
 enum {
     OPTION_FRAMES = UCHAR_MAX + 1,
     OPTION_STOP,
@@ -35,22 +35,24 @@ enum {
     OPTION_VERSION,
 };
 
-/* Those that can launch a command. */
+/* The subcommands that can launch a command. */
 #define LAUNCHING_SUBCOMMANDS (SUBCOMMAND_RECORD | SUBCOMMAND_TOP | SUBCOMMAND_WATCH)
 #define MAX_OPTION_SPECS 64
 
 struct option_spec {
     const char *name;
-    int key;
-    unsigned subcommand_mask;
-    const char *argument, *help;
+    int key;                  /* the short option's letter, or an OPTION_* value */
+    unsigned subcommand_mask; /* the subcommands that this row is for */
+    const char *argument;     /* the value's name in --help, or NULL if it takes no value */
+    const char *help;
 };
 
-/* It ends with one that has no name. */
+/* The options, in the order of --help. An option has several rows if its help differs between
+ * subcommands. A row with a NULL name ends the table. */
 extern const struct option_spec option_table[MAX_OPTION_SPECS];
 
 const char *subcommand_name(enum subcommand subcommand);
-/* 0 if there is none. */
+/* Returns the subcommand with this name, or 0. */
 enum subcommand subcommand_find(const char *name);
 
 #endif

@@ -1,4 +1,5 @@
-/* Parsing the command line. */
+/* Parses the command line into a struct options. Each subcommand checks for itself whether the
+ * options go together. */
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
@@ -13,9 +14,11 @@
 #define MIN_INTERVAL (10 * MICROSECOND)
 #define MAX_INTERVAL DAY
 #define MAX_SAMPLES 1000000
+/* What getopt returns for an argument that is not an option. */
 #define KEY_OPERAND 1
 
-/* Finds `text` among `choices`, which are separated by ", ". */
+/* Sets `*choice` to the index of `text` in `choices`, a list separated by ", ". Callers list the
+ * choices in the order of their enum. */
 static struct error *parse_choice(const char *option, const char *text, const char *choices,
                                   int *choice)
 {
@@ -215,7 +218,8 @@ static struct error *apply_option(struct options *options, int key, const char *
     return NULL;
 }
 
-/* getopt takes any unambiguous start of a name, which a later option could make ambiguous. */
+/* getopt accepts any unambiguous prefix of a long option. lwpstack does not, because a new option
+ * could make that prefix ambiguous. */
 static struct error *reject_abbreviation(const char *word, const char *name)
 {
     size_t length = strcspn(word, "=");
@@ -232,7 +236,8 @@ static struct error *parse_arguments(int argc, char **argv, struct options *opti
     options->display.group = true;
 
     struct option long_options[COUNT_OF(option_table) + 1] = {0};
-    /* Operands come back in their place as key 1, and a missing value as ':'. */
+    /* "-" makes getopt return operands in order, as KEY_OPERAND. ":" makes it return ':' for a
+     * missing value. */
     char short_options[2 * COUNT_OF(option_table) + 3] = "-:", *end = short_options + 2;
     size_t count = 0;
     for (const struct option_spec *option = option_table; option->name; option++) {

@@ -1,4 +1,5 @@
-/* Where results go. */
+/* Opens, names and closes output files. It replaces files atomically where it can, and keeps dumps
+ * with local variables private. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,7 +12,9 @@
 
 #define PRIVATE_MODE (S_IRUSR | S_IWUSR)
 
-/* A plain file, or none yet, is replaced whole. Links, pipes and devices are written through. */
+/* Opens a temporary file next to `path`, to be renamed over it. Returns NULL if `path` must be
+ * written in place: it is a symbolic or hard link, a pipe or a device, it is not writable, or no
+ * file can be made beside it. */
 static FILE *open_temporary(struct output *output, const char *path)
 {
     struct stat old;
@@ -37,13 +40,15 @@ static bool has_trusted_owner(const struct stat *file)
     return file->st_uid == geteuid() || file->st_uid == 0;
 }
 
-/* Whoever can write to the folder could otherwise have root write to any file, or wait for ever. */
+/* Another user who can write to the directory could plant a symbolic link there, to make root
+ * overwrite any file, or a FIFO, to make it block for ever. */
 int output_open_existing(const char *path)
 {
     struct stat file;
     bool trusted = lstat(path, &file) == 0 && has_trusted_owner(&file);
     int fd = open(path, O_WRONLY | O_CLOEXEC | O_CREAT | (trusted ? 0 : O_NOFOLLOW | O_NONBLOCK),
                   PRIVATE_MODE);
+    /* ELOOP means a symbolic link, and ENXIO a FIFO with no reader. Both become EACCES. */
     if (trusted || (fd < 0 && errno != ELOOP && errno != ENXIO))
         return fd;
     if (fd >= 0 && fstat(fd, &file) == 0 && !S_ISFIFO(file.st_mode) && fcntl(fd, F_SETFL, 0) == 0)
@@ -59,6 +64,7 @@ static FILE *open_in_place(const char *path)
     return fd < 0 ? NULL : must_have(fdopen(fd, "w"));
 }
 
+/* Returns the value of %`letter`, or NULL if that is not a placeholder. */
 static const char *expand_placeholder(char letter, pid_t pid, struct arena *arena)
 {
     switch (letter) {
@@ -79,6 +85,7 @@ struct error *output_expand_option(struct options *options)
 {
     pid_t pid = options->pids.count ? options->pids.items[0] : 0;
     const char *path = output_expand(options->output, pid, &options->arena);
+    /* The name uses %p if another PID expands it differently. */
     if (!pid && !text_equal(path, output_expand(options->output, 1, &options->arena)))
         return error_new(ERROR_USAGE, "cannot write %s: here %%p needs a PID on the command line",
                          options->output);
@@ -146,6 +153,8 @@ static bool has_locals(const thread_list *threads)
     return false;
 }
 
+/* Makes the output readable only by its owner, if it is a regular file. A temporary file is private
+ * from the start. Returns false if the file is written in place and cannot be protected. */
 static bool make_private(struct output *output)
 {
     struct stat file;
@@ -176,7 +185,8 @@ static void apply_owner_and_mode(const struct output *output)
 {
     mode_t mask = umask(0);
     umask(mask);
-    /* Only root can give a file away; for anyone else it becomes theirs. */
+    /* Only root can give a file away. If that fails, the file stays this user's, and this user's
+     * umask applies to it. */
     bool owner_set = fchown(fileno(output->stream), output->owner, output->group) == 0;
     fchmod(fileno(output->stream), output->mode & (owner_set ? 0777 : ~mask));
 }

@@ -1,8 +1,8 @@
-/* The output of a command that `top` launched.
+/* Collects the output of a command that `top` launched, and prints it once `top` has quit.
  *
- * The command gets a terminal of its own, so it buffers by line as it would on ours. A small
- * process copies what arrives there to a file. It never waits for our terminal, and it outlives
- * lwpstack, so the command is neither held nor cut off. */
+ * The command gets a pty of its own, so that it buffers by line as it would on the real terminal. A
+ * small process, the logger, copies what arrives there to a file. The logger never waits for the
+ * real terminal and it outlives lwpstack, so the command's writes neither block nor fail. */
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
@@ -18,11 +18,13 @@
 
 #define COPY_BUFFER_BYTES 65536
 #define POLL_INTERVAL_MS 20
+/* Once this much more of the log has been printed, the disk space of that part is freed. */
 #define PRINTED_MAX_BYTES (16 << 20)
-/* For the last output to arrive after the command's exit. */
+/* How long to wait for the last output after the command exits. Also how long to wait for the
+ * command, or for a blocked terminal, once lwpstack has been asked to quit. */
 #define DRAIN_TIMEOUT SECOND
 
-/* How much was written. */
+/* Returns how many bytes were written, which is less than `size` after an error. */
 static size_t write_all(int fd, const char *bytes, size_t size)
 {
     size_t done = 0;
@@ -35,6 +37,7 @@ static size_t write_all(int fd, const char *bytes, size_t size)
     return done;
 }
 
+/* The logger process. It exits when every process has closed the pty's slave end. */
 static void run_logger(const struct pty_logger *logger)
 {
     sigset_t all;
@@ -42,7 +45,8 @@ static void run_logger(const struct pty_logger *logger)
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
     prctl(PR_SET_NAME, "output-keeper");
-    /* It must not keep a pipe of the job's open, or its own terminal. */
+    /* Close inherited descriptors. Holding a pipe of the job, or the slave end, would keep its
+     * reader from seeing end of file. */
     for (int fd = 0; fd <= logger->slave || fd < logger->master; fd++) {
         if (fd != logger->master && fd != logger->file)
             close(fd);
@@ -67,7 +71,7 @@ struct error *pty_logger_start(struct pty_logger *logger, struct arena *arena)
     tcgetattr(STDOUT_FILENO, &modes);
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     logger->modes = modes;
-    /* Our own terminal does that, when it gets the bytes. */
+    /* The real terminal will do the output processing when it gets the bytes. */
     modes.c_oflag &= ~(tcflag_t)OPOST;
     logger->lost = mmap(NULL, sizeof(*logger->lost), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -85,7 +89,8 @@ struct error *pty_logger_start(struct pty_logger *logger, struct arena *arena)
     return NULL;
 }
 
-/* Prints some of what lies before `end`. False if that is all done, or cannot be. */
+/* Prints the next chunk of the log, if the terminal is ready for it. Returns false once the log is
+ * printed up to `end`, or printing has failed. */
 static bool print_chunk(struct pty_logger *logger, off_t end)
 {
     char bytes[PIPE_BUF];
@@ -112,6 +117,7 @@ static off_t log_size(const struct pty_logger *logger)
     return fstat(logger->file, &file) == 0 ? file.st_size : 0;
 }
 
+/* Prints a message of lwpstack's on a line of its own, between the command's output. */
 static void print_notice(struct pty_logger *logger, const char *text)
 {
     struct pollfd out = {STDOUT_FILENO, POLLOUT, 0};
@@ -120,8 +126,9 @@ static void print_notice(struct pty_logger *logger, const char *text)
     print_message_nonblocking(text);
 }
 
-/* The command's terminal edits and echoes as the command wishes, so ours must not. The shell sets
- * its own modes during a suspension, so this is looked at again and again. */
+/* Copies the window size to the pty, and turns off line editing and echo on the real terminal,
+ * since the pty does those as the command wishes. This is called repeatedly, because the shell sets
+ * its own modes while the job is suspended. */
 static void sync_terminal(const struct pty_logger *logger)
 {
     struct termios modes;
@@ -135,13 +142,14 @@ static void sync_terminal(const struct pty_logger *logger)
     tcsetattr(STDIN_FILENO, TCSANOW, &modes);
 }
 
-/* In the background, to read or to change the terminal would stop the whole job. */
+/* In the background, reading the terminal or changing its modes would stop the whole job, with
+ * SIGTTIN or SIGTTOU. */
 static bool in_foreground(void)
 {
     return tcgetpgrp(STDIN_FILENO) == getpgrp();
 }
 
-/* Waits a moment for keys, and passes them on. */
+/* Waits at most `timeout_ms` for keyboard input, and writes it to the pty. */
 static void forward_input(const struct pty_logger *logger, int timeout_ms)
 {
     char keys[256];
@@ -156,6 +164,7 @@ static void forward_input(const struct pty_logger *logger, int timeout_ms)
         write_all(logger->master, keys, (size_t)count);
 }
 
+/* Prints the backlog, says that the command is still running, and then relays input and output. */
 static void relay_until_exit(struct pty_logger *logger, struct child *child)
 {
     SCOPED_ARENA(arena);
@@ -183,7 +192,8 @@ static void relay_until_exit(struct pty_logger *logger, struct child *child)
         tcsetattr(STDIN_FILENO, TCSANOW, &logger->modes);
 }
 
-/* False if others still have the command's terminal. */
+/* Waits for the logger to exit. Returns false if it does not, because other processes still have
+ * the pty open. */
 static bool wait_for_logger(const struct pty_logger *logger)
 {
     int64_t deadline = clock_now() + DRAIN_TIMEOUT;
@@ -201,7 +211,8 @@ void pty_logger_finish(struct pty_logger *logger, struct child *child)
     relay_until_exit(logger, child);
     bool complete = wait_for_logger(logger);
     off_t end = log_size(logger);
-    /* Whoever has asked us to end does not wait for a terminal that has stopped reading. */
+    /* Print the rest of the log. Give up on a new request to quit, or if there was an earlier one
+     * and the terminal has stopped reading. */
     int64_t last_write_at = clock_now();
     while (!logger->stdout_failed && logger->printed < end) {
         off_t before = logger->printed;

@@ -1,4 +1,5 @@
-/* lwpstack record */
+/* `lwpstack record`: runs the sampler and writes its ticks as a recording, as a dump at each
+ * interval, or as a profile. A profile is made at the end, from a temporary recording. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,7 @@
 #include "cli.h"
 
 #define DEFAULT_DUMP_INTERVAL SECOND
-/* How long the sampler runs before signals are looked at and the file is written. */
+/* How long the sampler runs before signals are checked and the file is written. */
 #define RUN_SLICE (200 * MILLISECOND)
 
 struct recorder {
@@ -20,19 +21,20 @@ struct recorder {
     struct child child;
     struct record_status status_line;
     struct write_timeout write_timeout;
-    bool children_checked;
+    bool children_checked; /* the one check for unrecorded child processes has been made */
     int status;
 
-    /* Ticks go to this file: the output itself, or a recording that a profile is made of later. */
+    /* Ticks go to this file: the output itself, or the temporary recording for a profile. Once
+     * writing starts, `recording` or `dumps` owns the descriptor. */
     int fd;
     const char *path; /* NULL for standard output */
-    bool created;
+    bool created;     /* the file is new, so it is removed if there is nothing to record */
     struct recording_writer *recording;
     FILE *dumps;
     struct output profile;
 
-    struct tick latest; /* only its numbers are used */
-    bool has_new_tick;
+    struct tick latest; /* only its counters and time are valid, not its lists */
+    bool has_new_tick;  /* a tick has come since the last write */
 };
 
 static void print_failure(struct recorder *recorder, struct error *error)
@@ -73,7 +75,8 @@ static struct error *refuse_to_overwrite(const char *path)
                         "Choose another name, or add --force to overwrite it.");
 }
 
-/* If lwpstack is killed, or the profile cannot be written, this recording is still there. */
+/* Opens the profile's output, and the recording that the profile will be made from. If lwpstack is
+ * killed, or the profile cannot be written, the samples survive in that recording. */
 static struct error *open_temporary_recording(struct recorder *recorder)
 {
     struct options *options = recorder->options;
@@ -88,7 +91,8 @@ static struct error *open_temporary_recording(struct recorder *recorder)
     return recorder->created ? NULL : error_from_errno("cannot write %s", path);
 }
 
-/* Nothing is overwritten until there is something to record. */
+/* Opens the output without truncating it. start_writing does that, once there is something to
+ * record. */
 static struct error *open_files(struct recorder *recorder)
 {
     const char *path = recorder->options->output;
@@ -121,6 +125,7 @@ static void start_writing(struct recorder *recorder)
     recorder->status_line.on_terminal = isatty(STDERR_FILENO);
     recorder->status_line.redraws = recorder->status_line.on_terminal && !isatty(recorder->fd) &&
                                     !(options->launch_argv && isatty(STDOUT_FILENO));
+    /* A write can block for ever on an output that cannot seek, such as a pipe. */
     if (lseek(recorder->fd, 0, SEEK_CUR) < 0)
         write_timeout_init(&recorder->write_timeout, recorder->fd);
     recorder->header = sampler_start(recorder->sampler);
@@ -145,6 +150,8 @@ static void handle_tick(void *context, const struct tick *tick)
         recording_add(recorder->recording, tick);
 }
 
+/* Writes what has gathered since the last call: warnings, ticks or a dump, and the status line.
+ * `new_second` is true on the first call in each second of the recording. */
 static struct error *write_pending(struct recorder *recorder, bool new_second)
 {
     SCOPED_ARENA(scratch);

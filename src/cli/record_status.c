@@ -1,3 +1,4 @@
+/* The status line that `record` shows on a terminal, and the summary that it prints at the end. */
 #include <inttypes.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -5,7 +6,8 @@
 
 #include "cli.h"
 
-/* A log hears of late ticks only from this share on. */
+/* The warning about late ticks is printed even into a log, so it is kept for recordings in which
+ * more than a tenth were late, and which are long enough for that to mean something. */
 #define LATE_WARNING_DIVISOR 10
 #define LATE_WARNING_MIN_TIME (5 * SECOND)
 

@@ -1,3 +1,4 @@
+/* Visits the recordings that `report` reads, and resolves the values of --from, --to and --at. */
 #include "recording_input.h"
 
 static void warn_of_damage(void *context, const char *message)
@@ -66,6 +67,8 @@ struct error *moment_check(const struct moment *moment, const struct recording_h
     SCOPED_ARENA(arena);
     if (!moment_is_time_of_day(moment))
         return NULL;
+    /* `time` is further past the end than the same time on the day before is ahead of the start, so
+     * the user probably meant the earlier one. */
     if (time - length > DAY - time && time < DAY)
         return error_advise(error_new(ERROR_SYSTEM, "%s is before the recording", moment->text),
                             "%s", recording_input_describe_span(&arena, header, length));

@@ -1,4 +1,5 @@
-/* lwpstack report: its files, and which kind of report they call for. */
+/* `lwpstack report`: opens the files and chooses the kind of report. The other report_*.c files
+ * each make one kind. */
 #include <unistd.h>
 
 #include "cli.h"
@@ -12,8 +13,8 @@ struct error *report_open_input(struct options *options, size_t index, struct in
     return NULL;
 }
 
-/* The first file that is of either kind decides. A pipe cannot be opened again, so one stays open.
- */
+/* Whether the files are JSON dumps and not recordings. The first file that is either one decides.
+ * The files opened here stay open in `options->inputs`, because a pipe cannot be read twice. */
 static bool inputs_are_dumps(struct options *options)
 {
     options->inputs =

@@ -1,4 +1,5 @@
-/* lwpstack report --at */
+/* `lwpstack report --at`: replays a recording up to one moment, and writes that moment as a dump.
+ */
 #include <stdlib.h>
 
 #include "recording_input.h"
@@ -44,9 +45,12 @@ static struct error *show_moment(struct recording_input *input, struct recording
     struct tick before = {0};
     for (const struct tick *tick; (tick = recording_next(reader, requested));)
         before = *tick;
-    /* A tick that changed nothing has no line, unless ticks are a second or more apart. */
+    /* A recording leaves out ticks that changed nothing, so the last tick read still holds at the
+     * requested time. With an interval of a second or more every tick is there, so its own time is
+     * shown. */
     int64_t time = header->interval < SECOND && requested > before.time ? requested : before.time;
-    /* The tracks change as the rest is read, so the dump is made first and held back. */
+    /* Reading on changes the tracks, but is needed to check the moment. So the dump is written to a
+     * buffer first. */
     track_list tracks = recording_tracks(reader, &arena);
     char *text;
     size_t size;
@@ -57,11 +61,13 @@ static struct error *show_moment(struct recording_input *input, struct recording
 
     bool outside = requested < -MINUTE || (before.last && requested > before.time) || !tracks.count;
     const struct tick *after = recording_next(reader, INT64_MAX);
+    /* The moment may also fall into a gap of lost slots, for which no stack is known. */
     if (after && after->lost > before.lost) {
         uint64_t first_lost_slot = after->slot - (after->lost - before.lost);
         outside |= requested / header->interval >= (int64_t)first_lost_slot;
     }
     int64_t length = before.time;
+    /* The rest is read only if the message or the check below needs the recording's length. */
     bool needs_length = outside || moment_is_time_of_day(at);
     while (after) {
         length = after->time;

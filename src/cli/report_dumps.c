@@ -1,4 +1,4 @@
-/* lwpstack report, for saved dumps: one dump of them all, with its findings made anew. */
+/* `lwpstack report` for saved JSON dumps: merges them into one snapshot, and diagnoses it again. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,7 +30,8 @@ static struct error *read_file(struct options *options, size_t index, bool keep_
     return error;
 }
 
-/* So the result does not depend on the order of the files. */
+/* Orders processes by rank, host and PID, so that the result does not depend on the files' order.
+ */
 static int compare_processes(const void *left, const void *right)
 {
     const struct process *a = left, *b = right;
@@ -74,6 +75,8 @@ int report_dumps(struct options *options, const struct format *format, struct ou
 {
     struct snapshot snapshot = {0};
     int status = 0;
+    /* Text and tree need no addresses, and without them processes can share their stacks in memory.
+     */
     bool keep_addresses =
         format->write_snapshot != format_text && format->write_snapshot != format_tree;
     for (size_t i = 0; i < options->files.count; i++) {

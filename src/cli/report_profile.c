@@ -1,12 +1,13 @@
-/* lwpstack report, for recordings added up. */
+/* `lwpstack report` for recordings: adds their ticks up into one profile, and writes it. */
 #include "recording_input.h"
 
+/* The end of the range when there is no --to. */
 #define NO_END (1000 * DAY)
 
 struct profile_report {
     struct profile profile;
-    const char *span; /* of the last recording */
-    bool bad_range;   /* a recording was added with a range that was not the one meant */
+    const char *span; /* for messages: when the last recording started and ended */
+    bool bad_range;   /* a recording was added before its --from or --to proved to be wrong */
 };
 
 static struct error *add_to_profile(struct recording_input *input, struct recording_reader *reader,
@@ -18,7 +19,8 @@ static struct error *add_to_profile(struct recording_input *input, struct record
     int64_t from = options->from.text ? moment_resolve(&options->from, header, -MINUTE) : 0;
     int64_t to = options->to.text ? moment_resolve(&options->to, header, from) : NO_END;
     int64_t length = 0;
-    /* A range by the clock can begin before the recording does. */
+    /* A range of clock times can begin before the recording does. `from` has then resolved to the
+     * next day, so move the range back. */
     if (moment_is_time_of_day(&options->from) && moment_is_time_of_day(&options->to) && to > DAY) {
         from -= DAY;
         to -= DAY;
@@ -36,6 +38,7 @@ static struct error *add_to_profile(struct recording_input *input, struct record
     return error;
 }
 
+/* Returns an error if the time range or the thread filter left nothing. */
 static struct error *check_selection(const struct options *options,
                                      const struct profile_report *report)
 {

@@ -1,8 +1,8 @@
-/* Telling a signal for lwpstack alone from one for the whole job.
+/* Tells a signal that was sent to lwpstack alone from one that was sent to the whole job.
  *
- * The kernel does not say which it was. A launched command must get each signal once: it is passed
- * on in the first case, and not in the second. So a small process sits in the same group and
- * reports what it gets. */
+ * A launched command must get each signal exactly once, so lwpstack forwards the first kind and not
+ * the second. The kernel does not say which kind a signal is. So a small process, the probe, sits
+ * in the same process group and reports the signals that it receives. */
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
@@ -11,9 +11,10 @@
 
 #include "cli.h"
 
-/* A service manager or a scheduler signals the processes one by one. */
+/* How long to wait for the probe's report. A service manager or a scheduler signals the processes
+ * one by one, so the probe may get the signal after lwpstack. */
 #define PROBE_TIMEOUT_MS 100
-/* Signals this close together are one: `timeout` sends to its child and then to the group. */
+/* Signals this close together count as one: timeout(1) signals its child and then the group. */
 #define SAME_SIGNAL_WINDOW SECOND
 
 struct signal_receipt {
@@ -23,7 +24,7 @@ struct signal_receipt {
 
 static void run_probe(int pipe_fd, const sigset_t *signals, pid_t parent)
 {
-    /* Under another name, so that `pkill lwpstack` counts as meant for lwpstack alone. */
+    /* The probe takes another name, so that `pkill lwpstack` counts as meant for lwpstack alone. */
     prctl(PR_SET_NAME, "signal-witness");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     while (getppid() == parent) {
@@ -43,7 +44,8 @@ void signal_probe_start(struct signal_probe *probe, const sigset_t *signals)
         return;
     probe->pid = fork();
     if (probe->pid == 0) {
-        /* It must not keep a pipe of the job's open. */
+        /* The probe must not hold a pipe of the job open, or its reader would not see end of file.
+         */
         for (int fd = 0; fd < ends[1]; fd++)
             close(fd);
         run_probe(ends[1], signals, parent);

@@ -1,14 +1,17 @@
-/* The processes that a subcommand reads. */
+/* Works out which processes a subcommand reads: those given by PID, those that --match selects, or
+ * a command that it launches. */
 #include <sys/resource.h>
 
 #include "cli.h"
 
+/* The statuses that a shell gives for a command that it cannot run. */
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
 struct error *targets_list(struct options *options, target_pid_list *targets, int *status)
 {
-    /* Each process takes a descriptor, and in sampling each thread. */
+    /* Raise the limit on open files: each process needs a descriptor, and so does each sampled
+     * thread. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
@@ -55,7 +58,7 @@ bool targets_launch(struct options *options, struct child *child, struct launch 
 bool targets_add_to_sampler(struct options *options, struct child *child, int terminal,
                             struct sampler *sampler, int *status)
 {
-    /* The list comes after the launch, as the command keeps the limits that it was given. */
+    /* Launch first, so that the command does not inherit the limit that targets_list raises. */
     if (!targets_launch(options, child, (struct launch){.terminal = terminal}, status))
         return false;
     target_pid_list targets = {0};
@@ -67,7 +70,7 @@ bool targets_add_to_sampler(struct options *options, struct child *child, int te
     options->pids.count = 0;
     FOR_EACH (process, &targets) {
         error = sampler_add(sampler, process->pid);
-        /* A command that is over at once has no samples, which is no failure. */
+        /* It is not a failure if a launched or matched process has already exited. */
         if (error && !(process->found && error->kind == ERROR_NO_PROCESS)) {
             *status = print_error(error);
             continue;

@@ -1,4 +1,5 @@
-/* lwpstack top */
+/* `lwpstack top`: starts the sampler and the live view, and does what the view leaves to its
+ * caller: signals, noticing that processes exit, and saving files. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -10,12 +11,12 @@
 #include "lwpstack/target.h"
 #include "lwpstack/tui.h"
 
-/* The stacks, frames and rows that are kept before the rarest are given up. */
+/* How many stacks, frames and rows the live profile holds before it drops the rarest. */
 #define LIVE_PROFILE_LIMIT 30000
 #define EARLY_EXIT_TIME SECOND
 #define EXIT_CHECK_INTERVAL (100 * MILLISECOND)
 
-/* A process that was named, and has not been seen to end. */
+/* A target that lwpstack did not launch, and that has not been seen to exit. */
 struct named_process {
     struct proc_info process;
     int pidfd;
@@ -32,6 +33,7 @@ struct top_session {
     struct tui_outcome outcome;
 };
 
+/* `status` is a wait status, or -1 if it is unknown. */
 static const char *describe_exit(int status, struct arena *arena)
 {
     if (status < 0)
@@ -130,7 +132,8 @@ static void handle_save_request(struct top_session *session, bool dump)
 {
     SCOPED_ARENA(arena);
     struct tui_save_request request = tui_save_request(session->tui);
-    /* No shell has seen the name. */
+    /* The name was typed into the view, so no shell has expanded "~/". Standard output is the
+     * screen, so "-" means a file of that name. */
     const char *home = getenv("HOME"), *path = request.path;
     if (home && text_starts_with(path, "~/"))
         path = arena_printf(&arena, "%s%s", home, path + 1);
@@ -152,7 +155,8 @@ static void run_event_loop(struct top_session *session, int signal_fd)
             return;
         if (child->exited && !had_exited)
             announce_exit(session, child->pid, child->status);
-        /* A command that fails at its start has said why. */
+        /* A command that fails right after its start has usually printed why, so show its output.
+         */
         if (child->exited && !had_exited && child->status && clock_now() - start < EARLY_EXIT_TIME)
             tui_show_output(session->tui);
         check_for_exits(session);
@@ -221,6 +225,7 @@ int top_main(struct options *options)
         error = run_tui(&session, sampler, live_profile);
     if (error)
         session.status = print_error(error);
+    /* A sampling thread that is stuck in a tick still uses the sampler and the profile. */
     if (!session.outcome.sampling) {
         sampler_free(sampler);
         live_profile_free(live_profile);

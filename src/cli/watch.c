@@ -1,10 +1,12 @@
-/* lwpstack watch */
+/* `lwpstack watch`: hands processes to the watcher, and writes a dump when one crashes or when the
+ * job stalls. */
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli.h"
 
-/* A watcher that is killed with SIGCHLD ignored announces nothing. */
+/* How often the watcher is checked at the least. If SIGCHLD is ignored, no signal tells of its
+ * death. */
 #define EVENT_TIMEOUT (5 * SECOND)
 #define DESCENDANT_SCANS 3
 
@@ -18,7 +20,7 @@ struct watch_session {
     int status;
 };
 
-/* It is better to fail now than at the crash. */
+/* Also checks that the output can be written, since it is better to fail now than at the crash. */
 static struct error *check_usage(struct watch_session *session)
 {
     SCOPED_ARENA(arena);
@@ -61,6 +63,7 @@ static struct error *save_dump(struct watch_session *session, const struct snaps
     return NULL;
 }
 
+/* Saves the snapshot, or prints it on standard error if that fails. Clears the snapshot. */
 static void write_dump(struct watch_session *session, struct snapshot *snapshot)
 {
     SCOPED_ARENA(arena);
@@ -84,7 +87,8 @@ static void dump_crash(struct watch_session *session, const struct fatal_signal 
     struct snapshot snapshot = {0};
     dump_postmortem(&(struct postmortem_source){.fatal_signal = *fatal_signal},
                     &session->options->job_options.capture, &snapshot);
-    /* Its death can take the whole job along, and us too. So a file is written first. */
+    /* The death of this process can end the whole job, and lwpstack with it. So a file is written
+     * before the process is released. Standard output can block, so it is written afterwards. */
     bool to_file = session->options->output && !text_equal(session->options->output, "-");
     if (!to_file)
         watcher_release_crash(session->watcher, fatal_signal->pid);
@@ -97,7 +101,7 @@ static void dump_crash(struct watch_session *session, const struct fatal_signal 
         watcher_release_crash(session->watcher, fatal_signal->pid);
 }
 
-/* False if nothing is watched any more. */
+/* Dumps each crash that the watcher has reported. Returns false if nothing is watched any more. */
 static bool handle_watcher_events(struct watch_session *session)
 {
     struct fatal_signal fatal_signal;
@@ -117,7 +121,8 @@ static void run_watch_loop(struct watch_session *session)
     if (options->stall)
         session->stall =
             stall_detector_new(&options->job_options, &session->watched, options->stall);
-    /* A command that was asked to end can still crash on its way out. */
+    /* After a request to quit, a launched command stays watched: it can still crash on its way out.
+     */
     while (handle_watcher_events(session) && !session->child.exited &&
            (options->launch_argv || !session->child.quit_requested)) {
         struct snapshot snapshot = {0};
@@ -147,8 +152,8 @@ static void watch_launched_command(void *session, pid_t pid)
     watch_process(session, (struct target_pid){.pid = pid, .found = true});
 }
 
-/* Has the watcher watch the descendants that `pids` have now. Those that it cannot are added to the
- * snapshot's failures. */
+/* Adds the existing descendants of `pids` to the watcher. Those that cannot be watched are added to
+ * the snapshot's failures. */
 static void watch_descendants(struct watcher *watcher, const id_list *pids,
                               struct snapshot *snapshot)
 {
@@ -156,8 +161,8 @@ static void watch_descendants(struct watcher *watcher, const id_list *pids,
     id_list known = {0};
     FOR_EACH (pid, pids)
         *LIST_PUSH(&arena, &known) = *pid;
-    /* One that is not watched yet can fork meanwhile. The children of the others are watched
-     * anyway. */
+    /* Scan several times, since a descendant can fork between being listed and being watched. Once
+     * a process is watched, the watcher follows its new children by itself. */
     for (int scan = 0; scan < DESCENDANT_SCANS; scan++) {
         struct descendant_scanner scanner = {.self = getpid()};
         proc_info_list new_children = descendants_find_new(&scanner, &known, &arena);

@@ -1,5 +1,8 @@
-/* A recording takes its signals between writes. If a write blocks, as on a pipe that nobody reads,
- * a signal that has waited a while breaks the output instead. */
+/* Lets a signal end lwpstack while a write is blocked.
+ *
+ * `record` and `top` keep their signals blocked, and take them between writes. A write to a pipe or
+ * terminal that nobody reads would therefore hold them off for ever. So a timer runs during writes,
+ * and if it finds a request to quit pending, it makes the write fail. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -16,7 +19,8 @@ static void break_output_if_quitting(int signal, siginfo_t *info, void *context)
     sigpending(&pending);
     bool quit_pending = sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
                         sigismember(&pending, SIGHUP);
-    /* The write starts again, and finds a pipe with no reader. */
+    /* Replace the descriptor with a pipe that has no reader. The write restarts, and fails with
+     * EPIPE. */
     if (quit_pending && info->si_code == SI_TIMER && pipe(ends) == 0) {
         dup2(ends[1], info->si_value.sival_int);
         close(ends[0]);

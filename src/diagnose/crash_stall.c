@@ -3,7 +3,9 @@
 
 #include "diagnosis.h"
 
-/* The C library's frames are only the way that the signal came. */
+/* Says where a thread crashed, or returns NULL. It names the innermost native function outside the
+ * system libraries and the interpreter's plumbing, and the Python code that called it. Frames of
+ * the C library, such as abort and raise, only show how the signal was raised. */
 static const char *crash_location_text(struct diagnosis *diagnosis, const struct thread *thread)
 {
     const struct frame *native = NULL, *python = location_of(thread).frame;
@@ -70,6 +72,7 @@ static void add_stall_finding(struct diagnosis *diagnosis)
         arena_printf(&diagnosis->scratch, "%s made no progress for %s",
                      all_stalled ? "the job" : finding_threads_text(diagnosis, &stalled),
                      clock_format_duration(&diagnosis->scratch, shortest)));
+    /* When the whole job has stalled, the first thread of each process stands for that process. */
     FOR_EACH (ref, &stalled) {
         if (!all_stalled || ref->thread == ref->process->threads.items)
             finding_add_thread(diagnosis, finding, ref);

@@ -1,20 +1,26 @@
-/* The wait-for graph. A thread is stuck if all that could end its wait are stuck, and a process if
- * all its threads are. Everything starts as stuck, and what can move frees those that wait for it.
- * Of the rest, what is on no cycle is peeled off. */
+/* Finds deadlocks in the wait-for graph.
+ *
+ * A thread is stuck if every owner that could end its wait is stuck. A process is stuck if all its
+ * threads are. The search has three steps, each of which takes linear time:
+ *
+ * 1. Every node starts as stuck. A node that can move is freed, and frees the nodes that wait for
+ * it.
+ * 2. Stuck nodes that only lead into a cycle, or only out of one, are trimmed off.
+ * 3. Each connected component of what remains is one deadlock. */
 #include "diagnosis.h"
 
 /* A process, or a thread that waits for an owner. */
 struct wait_node {
-    struct thread_ref ref; /* a process has no thread */
+    struct thread_ref ref; /* `ref.thread` is NULL for a process */
     LIST(struct wait_node *) waits_for, waited_by;
-    size_t outgoing, incoming; /* among those that are left */
+    size_t outgoing, incoming; /* edges to and from stuck nodes that are not trimmed yet */
     enum {
         NODE_STUCK,
         NODE_FREE,
         NODE_TRIMMED,
     } state;
-    struct wait_node *root; /* of its knot */
-    size_t deadlock_number; /* in a leader: its index, from 1 */
+    struct wait_node *root; /* union-find parent; the nodes of a deadlock share a root */
+    size_t deadlock_number; /* in a root: its deadlock's index plus 1, or 0 for none */
 };
 
 typedef LIST(struct wait_node *) wait_node_list;
@@ -22,9 +28,11 @@ typedef LIST(struct wait_node *) wait_node_list;
 struct wait_graph {
     struct diagnosis *diagnosis;
     struct arena *arena;
-    /* By the process's index: its own node, and then one for each of its threads. */
+    /* nodes[process_number][0] is the node of a process, and [1 + i] the node of its thread i. Both
+     * the arrays and the nodes are made on first use. */
     struct wait_node ***nodes;
-    wait_node_list all, queue;
+    wait_node_list all;
+    wait_node_list queue; /* nodes that have left NODE_STUCK, in that order */
 };
 
 bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct process *process,
@@ -34,6 +42,7 @@ bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct
            (wait->confirmed || diagnosis->assume_confirmed || process_is_postmortem(process));
 }
 
+/* Numbers the snapshot's processes from 0, and its neighbours after them. */
 static size_t process_number(const struct snapshot *snapshot, const struct process *process)
 {
     size_t offset = (uintptr_t)process - (uintptr_t)snapshot->processes.items;
@@ -42,6 +51,7 @@ static size_t process_number(const struct snapshot *snapshot, const struct proce
     return snapshot->processes.count + (size_t)(process - snapshot->neighbours.items);
 }
 
+/* Returns the node of `thread`, or of `process` if `thread` is NULL. Makes the node if need be. */
 static struct wait_node *get_node(struct wait_graph *graph, const struct process *process,
                                   const struct thread *thread)
 {
@@ -65,6 +75,7 @@ static void add_edge(struct wait_graph *graph, struct wait_node *from, struct wa
     *LIST_PUSH(graph->arena, &to->waited_by) = from;
 }
 
+/* Frees or trims a node and queues it. A node that is no longer stuck is left as it is. */
 static void set_state(struct wait_graph *graph, struct wait_node *node, unsigned state)
 {
     if (node->state != NODE_STUCK)
@@ -88,6 +99,8 @@ static void add_owner_edges(struct wait_graph *graph, struct wait_node *node)
         const struct thread *thread = NULL;
         if (process && owner->tid)
             thread = process_index_find_thread(diagnosis, process, owner->tid);
+        /* An owner that was not read, or a thread that itself waits for no owner, may still move.
+         */
         if (!process || (owner->tid && !thread))
             set_state(graph, node, NODE_FREE);
         else
@@ -104,7 +117,9 @@ static void add_process(struct wait_graph *graph, const struct process *process)
             add_edge(graph, get_node(graph, process, NULL), get_node(graph, process, thread));
             add_owner_edges(graph, get_node(graph, process, thread));
         } else {
-            /* An idle pool moves only if another thread of the process does. */
+            /* A thread that waits indefinitely on a private futex, like an idle worker of a pool,
+             * can be woken only from within its process. Any other thread here may move. All kinds
+             * from WAIT_FUTEX on are futex waits. */
             can_move |= !deadlock_wait_is_indefinite(graph->diagnosis, process, wait) ||
                         wait->kind < WAIT_FUTEX || wait->shared;
         }
@@ -122,7 +137,8 @@ static void propagate_free(struct wait_graph *graph)
     graph->queue.count = 0;
 }
 
-/* Leaves the peeled ones in the queue, those furthest from a cycle first. */
+/* Repeatedly removes stuck nodes with no incoming or no outgoing edge, which cannot be on a cycle.
+ * The trimmed nodes stay in the queue, with those furthest from a cycle first. */
 static void trim(struct wait_graph *graph)
 {
     FOR_EACH (node, &graph->all) {
@@ -150,6 +166,7 @@ static void trim(struct wait_graph *graph)
     }
 }
 
+/* The "find" of union-find, with path halving. */
 static struct wait_node *find_root(struct wait_node *node)
 {
     while (node->root != node) {
@@ -159,6 +176,7 @@ static struct wait_node *find_root(struct wait_node *node)
     return node;
 }
 
+/* Makes one deadlock of each connected component of the nodes that are still stuck. */
 static deadlock_list collect_deadlocks(struct wait_graph *graph)
 {
     deadlock_list deadlocks = {0};
@@ -179,6 +197,8 @@ static deadlock_list collect_deadlocks(struct wait_graph *graph)
         *LIST_PUSH(graph->arena, &deadlocks.items[root->deadlock_number - 1].threads) =
             (*node)->ref;
     }
+    /* A trimmed thread counts as stuck behind the deadlock that its first owner leads to. The queue
+     * is walked backwards, so that nodes nearer to a cycle get their root first. */
     for (size_t i = graph->queue.count; i-- > 0;) {
         struct wait_node *node = graph->queue.items[i];
         node->root = node->waits_for.count ? find_root(node->waits_for.items[0]) : node;

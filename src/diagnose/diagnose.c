@@ -1,9 +1,11 @@
-/* The findings that follow from waits. */
+/* Runs all the detectors over a snapshot, and makes the findings that follow from waits: deadlock,
+ * orphaned-lock and blocked-by-process. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "diagnosis.h"
 
+/* Whether the process is one of the snapshot's own, and not a neighbour. */
 static bool is_asked_for(const struct diagnosis *diagnosis, const struct process *process)
 {
     const process_list *neighbours = &diagnosis->snapshot->neighbours;
@@ -44,7 +46,8 @@ static bool is_blocked_by_process(const struct process *process, const struct wa
     return false;
 }
 
-/* Waiters for one lock come together. */
+/* Orders waiters so that those of one lock compare equal. Orphaned locks come first, and are told
+ * apart by process and address. File locks are told apart by host, file and holder. */
 static int compare_by_lock(const void *left, const void *right)
 {
     const struct thread_ref *a = left, *b = right;
@@ -62,7 +65,7 @@ static void add_lock_finding(struct diagnosis *diagnosis, thread_ref_list *waite
 {
     LIST_SORT(waiters, compare_by_pid);
     struct wait wait = *waiters->items->thread->wait;
-    wait.timeout = TIMEOUT_UNKNOWN;
+    wait.timeout = TIMEOUT_UNKNOWN; /* leaves "no timeout" out of the text */
     struct finding *finding = finding_add(
         diagnosis, wait.orphaned ? FINDING_ORPHANED_LOCK : FINDING_BLOCKED_BY_PROCESS,
         arena_printf(&diagnosis->scratch, "%s %s", finding_threads_text(diagnosis, waiters),
@@ -85,12 +88,15 @@ static int compare_by_address(const void *left, const void *right)
                        (uintptr_t)((const struct thread_ref *)right)->thread);
 }
 
+/* `deadlocked` must be sorted with compare_by_address. */
 static bool is_deadlocked(const thread_ref_list *deadlocked, const struct thread_ref *ref)
 {
     return deadlocked->count &&
            bsearch(ref, deadlocked->items, deadlocked->count, sizeof(*ref), compare_by_address);
 }
 
+/* Adds a finding for each orphaned lock, and for each file lock that another process holds. Waiters
+ * that are already part of a deadlock are left out. */
 static void find_unavailable_locks(struct diagnosis *diagnosis, const thread_ref_list *deadlocked)
 {
     thread_ref_list waiters = {0};
@@ -114,13 +120,15 @@ static void find_unavailable_locks(struct diagnosis *diagnosis, const thread_ref
     }
 }
 
-/* Dumps of two processes can each have the other as a neighbour, and so the same knot. */
+/* Whether this deadlock was already seen in another saved dump. The dumps of two processes can each
+ * have the other process as a neighbour, and then both contain the same deadlock. */
 static bool is_duplicate(struct diagnosis *diagnosis, struct intern_table *seen,
                          const struct deadlock *deadlock)
 {
     uint64_t hash = 0;
     bool with_neighbours = false;
     FOR_EACH (ref, &deadlock->threads) {
+        /* A sum does not depend on the order of the threads. */
         hash += text_hash((uint64_t)ref->thread->tid, ref->process->host);
         with_neighbours |= !is_asked_for(diagnosis, ref->process);
     }

@@ -1,4 +1,4 @@
-/* Putting a finding into words. */
+/* Builds findings, and the phrases in them that name threads and frames. */
 #include "diagnosis.h"
 
 #define MAX_WAIT_LINES 8
@@ -102,7 +102,7 @@ void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
         finding->inferred |= thread->wait->inferred || !thread->wait->confirmed;
         if (ref >= threads->items + MAX_WAIT_LINES)
             continue;
-        /* That none has a timeout goes without saying. */
+        /* No wait in a finding has a timeout, so "no timeout" is left out of the text. */
         struct wait wait = *thread->wait;
         wait.timeout = TIMEOUT_UNKNOWN;
         const struct frame *frame = location_of(thread).frame;

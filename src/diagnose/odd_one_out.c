@@ -1,32 +1,41 @@
-/* The odd one out. Among processes with the same role, the main threads of most wait in one place,
- * and those of a few stay in another. */
+/* Finds the odd one out: a rank or worker that stays in one location while its peers wait in
+ * another.
+ *
+ * Peers are processes with the same role, and only their main threads are compared. The peers of
+ * each role are grouped by location. If the largest group is waiting, the peers outside it are the
+ * odd ones. lwpstack-dump(1) has the full rule. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "diagnosis.h"
 
 #define MAX_GROUPS_NAMED 4
-/* Outside MPI, it takes this many for two to be a majority. */
+/* Outside MPI the waiting group must be a majority, and two against one is the smallest majority.
+ */
 #define MIN_PEERS 3
+/* A wait whose timeout is no longer than this is taken to be part of healthy work. */
 #define SHORT_TIMEOUT (10 * SECOND)
 
+/* The main thread of one process. */
 struct job_peer {
     struct thread_ref ref;
     struct user_location location;
-    uint64_t role, group_key;
+    uint64_t role;      /* a hash, equal for processes that are expected to do the same work */
+    uint64_t group_key; /* a hash of the location; 0 stands for all of Python's standard library */
 };
 
-/* A run of peers that are in the same place. */
+/* The peers that have one group key. It is a slice of the sorted array of peers. */
 struct peer_group {
     struct job_peer *items;
     size_t count;
-    const char *collective; /* the one that they are all in, or NULL */
-    bool in_mpi;
+    const char *collective; /* the MPI call that all of them are in, or NULL */
+    bool in_mpi;            /* each is in an MPI call, though perhaps not in the same one */
 };
 
 typedef LIST(struct peer_group) peer_group_list;
 
-/* The function that multiprocessing started it with, or NULL. */
+/* Returns the frame of the function that multiprocessing started this process with, or NULL. That
+ * is the frame that Process._bootstrap calls, skipping the standard library's own run(). */
 static const struct frame *find_worker_function(const struct thread *thread)
 {
     const struct frame *callee = NULL;
@@ -49,7 +58,12 @@ static uint64_t hash_cmdline(uint64_t hash, const text_list *cmdline)
     return hash;
 }
 
-/* A rank's children inherit its rank, and so do the launchers and wrappers above it. */
+/* Ranks have the same role if they run the same script, or the same program if there is no script.
+ * Other processes have the same role if they have the same parent, and also the same
+ * multiprocessing function or command line.
+ *
+ * Having a rank is not enough to be a peer of the ranks: a rank's children inherit it, and so do
+ * the launchers and wrappers above it. */
 static uint64_t role_hash(const struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
     const struct process *process = ref->process;
@@ -65,6 +79,7 @@ static uint64_t role_hash(const struct diagnosis *diagnosis, const struct thread
             return text_hash(text_hash(hash, worker_function->function), worker_function->file);
         return hash_cmdline(hash, &process->cmdline);
     }
+    /* The script is the file of the outermost Python frame outside the standard library. */
     const struct frame *script = NULL;
     FOR_EACH (frame, &ref->thread->frames) {
         if (frame->kind == FRAME_PYTHON && frame_origin(frame) != STANDARD_PYTHON)
@@ -79,10 +94,13 @@ static struct job_peer make_peer(const struct diagnosis *diagnosis, const struct
     struct job_peer peer = {.ref = {process, process->threads.items}};
     peer.location = location_of(peer.ref.thread);
     peer.role = role_hash(diagnosis, &peer.ref);
-    /* Idle workers of a pool take turns at its queue, all within the standard library. */
+    /* The idle workers of a pool are at different lines of the standard library, because they take
+     * turns to read its queue. They all get one key. */
     bool in_stdlib = peer.location.frame && frame_origin(peer.location.frame) == STANDARD_PYTHON;
     peer.group_key = in_stdlib ? 0 : location_hash(&peer.location);
-    /* Julia's enter their event loop from whichever task blocked last. */
+    /* An idle Julia worker enters its event loop from whichever task blocked last, so the outer
+     * frames differ between workers. Waiting native processes that are not ranks are therefore
+     * compared by their innermost function alone. */
     if (!process->has_rank && !process->python_version && peer.ref.thread->wait)
         peer.group_key = location_hash_innermost(peer.ref.thread);
     return peer;
@@ -95,6 +113,7 @@ static int compare_peers(const void *left, const void *right)
                ?: compare_u64((uintptr_t)a->ref.process, (uintptr_t)b->ref.process);
 }
 
+/* Puts the largest group first. Between groups of one size, a group in MPI comes first. */
 static int compare_groups(const void *left, const void *right)
 {
     const struct peer_group *a = left, *b = right;
@@ -102,6 +121,7 @@ static int compare_groups(const void *left, const void *right)
                ?: compare_u64((uintptr_t)a->items->ref.process, (uintptr_t)b->items->ref.process);
 }
 
+/* Sorts the peers, and returns one group for each key. */
 static peer_group_list split_by_key(struct diagnosis *diagnosis, struct job_peer *peers,
                                     size_t count)
 {
@@ -122,7 +142,8 @@ static peer_group_list split_by_key(struct diagnosis *diagnosis, struct job_peer
     return groups;
 }
 
-/* Ranks can come to the same collective by different ways. */
+/* Groups the peers by location, largest group first. Ranks can reach the same MPI call by different
+ * code paths, so groups that are in the same MPI call are merged. */
 static peer_group_list group_peers(struct diagnosis *diagnosis, struct job_peer *peers,
                                    size_t count)
 {
@@ -136,11 +157,13 @@ static peer_group_list group_peers(struct diagnosis *diagnosis, struct job_peer 
     return groups;
 }
 
+/* Whether every peer in the group is blocked, or can be assumed to be busy-waiting. */
 static bool is_waiting(const struct peer_group *group)
 {
     FOR_EACH (peer, group) {
         const struct thread *thread = peer->ref.thread;
-        /* A driver spins as MPI does. Among ranks, that is likelier than work in lockstep. */
+        /* A device driver's library busy-waits, as MPI does. When ranks are all running inside one
+         * native call, that is likelier than that they are all working in lockstep. */
         bool spins = peer->location.call && peer->ref.process->has_rank;
         bool blocked = thread->state != 'R' && !thread->awaits_gil;
         if (!blocked && !spins && !peer->location.collective)
@@ -149,6 +172,7 @@ static bool is_waiting(const struct peer_group *group)
     return true;
 }
 
+/* Whether each peer has a rank and no two have the same, so that ranks can name them. */
 static bool have_distinct_ranks(struct diagnosis *diagnosis, const struct job_peer *peers,
                                 size_t count)
 {
@@ -181,13 +205,15 @@ static const char *group_location_text(struct diagnosis *diagnosis, const struct
                             finding_frame_text(diagnosis, frame));
     if (group->collective)
         return group->collective;
-    /* A forked worker still has the frames of its parent below its own. */
+    /* A forked worker still has its parent's frames outside its own. If the location is one of
+     * those, name the worker's function instead. Frames are stored innermost first. */
     const struct frame *worker_function = find_worker_function(group->items->ref.thread);
     if (worker_function && worker_function < frame)
         frame = worker_function;
     return finding_frame_text(diagnosis, frame);
 }
 
+/* Says what the group's first peer is doing, as in "waits to read FILE; never woke". */
 static const char *group_state_text(struct diagnosis *diagnosis, const struct peer_group *group)
 {
     const struct thread *thread = group->items->ref.thread;
@@ -198,6 +224,7 @@ static const char *group_state_text(struct diagnosis *diagnosis, const struct pe
                         progress ? "; " : "", progress ?: "");
 }
 
+/* The first group is the one that waits. The peers of all the other groups are the odd ones. */
 static void add_odd_one_out_finding(struct diagnosis *diagnosis, const peer_group_list *groups,
                                     bool by_rank)
 {
@@ -232,7 +259,7 @@ static void add_odd_one_out_finding(struct diagnosis *diagnosis, const peer_grou
     }
 }
 
-/* Whether it may well be busy with a step of healthy work. */
+/* Whether a peer outside the largest group may just be busy with a step of healthy work. */
 static bool may_be_healthy(const struct job_peer *odd, const struct peer_group *largest)
 {
     const struct thread *thread = odd->ref.thread;
@@ -242,11 +269,13 @@ static bool may_be_healthy(const struct job_peer *odd, const struct peer_group *
         timeout = wait->length ?: wait->left;
     bool ends_soon = timeout && timeout <= SHORT_TIMEOUT && thread->progress == PROGRESS_NEVER_WOKE;
     bool pool_is_idle = !largest->items->group_key;
-    /* One that waits in MPI while the others do not is their master, or their victim. */
+    /* A peer that waits in MPI while the others do not is not the cause of a hang. It either hands
+     * out their work, or is held up by them. */
     return ends_soon || thread->varies || (pool_is_idle && thread->state == 'R') ||
            (odd->location.collective && !largest->in_mpi);
 }
 
+/* Checks the peers of one role, and adds a finding if some of them hold up the rest. */
 static void check_role(struct diagnosis *diagnosis, struct job_peer *peers, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -265,13 +294,14 @@ static void check_role(struct diagnosis *diagnosis, struct job_peer *peers, size
         add_odd_one_out_finding(diagnosis, &groups, have_distinct_ranks(diagnosis, peers, count));
 }
 
-/* Its subshells have its command line, and each does something else. */
+/* Shells are never peers: all subshells have the same command line, yet each does different work.
+ */
 static bool is_shell(const struct process *process)
 {
     static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh"};
     const char *program = text_basename(process->cmdline.count ? process->cmdline.items[0] : "");
     if (*program == '-')
-        program++;
+        program++; /* a login shell */
     for (size_t i = 0; i < COUNT_OF(shells); i++) {
         if (text_equal(program, shells[i]))
             return true;
@@ -283,7 +313,8 @@ void odd_one_out_find(struct diagnosis *diagnosis)
 {
     LIST(struct job_peer) peers = {0};
     FOR_EACH (process, &diagnosis->snapshot->processes) {
-        /* A stack that was read in flight, or has lost its root, would only seem to differ. */
+        /* A stack that changed while it was read, or that lacks its outer frames, would only seem
+         * to differ from the others. A Python process needs only its Python stack to be whole. */
         const struct thread *first = process->threads.items;
         if (first && !first->crashed && !is_shell(process) && !first->python_truncated &&
             (!first->native_truncated || process->python_version))

@@ -1,19 +1,23 @@
-/* PIDs repeat across hosts. Two dumps are from two moments, so no wait leads from one into another.
- */
+/* A hash table of a snapshot's processes and threads, for finding a wait's owner or a process's
+ * parent.
+ *
+ * A process's key includes its host, because PIDs repeat across hosts. It also includes the saved
+ * dump that the process came from: two dumps show two moments, so a wait in one must not lead to a
+ * process in the other. */
 #include <string.h>
 #include <uthash.h>
 
 #include "diagnosis.h"
 
 struct process_index_key {
-    uint64_t scope; /* a host's hash, or a process's address */
+    uint64_t scope; /* for a process, the hash of its host; for a thread, its struct process */
     size_t source;
     pid_t pid, tid;
 };
 
 struct process_index_entry {
     struct process_index_key key;
-    const void *value; /* NULL if the key is ambiguous */
+    const void *value; /* the process or thread; NULL if several have this key */
     UT_hash_handle hh;
 };
 
