@@ -25,7 +25,7 @@ static struct error *check_usage(const struct options *options, const struct for
     if (!options->pids.count && !options->patterns.count && !options->postmortem.core)
         return error_new(ERROR_USAGE, "no process was named: give its PID, --match or --core");
     if (options->job_options.interval && options->job_options.samples < 2)
-        return error_new(ERROR_USAGE, "--interval is the time between looks: add --samples");
+        return error_new(ERROR_USAGE, "--interval is the time between samples: add --samples");
     return NULL;
 }
 

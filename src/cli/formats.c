@@ -74,10 +74,10 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
             error_new(ERROR_USAGE, "cannot write %s: that is a recording's name", path),
             "Choose another name, so that no recording is lost.");
     if (!*format && find_by_extension(path, ~0U))
-        return error_advise(error_new(ERROR_USAGE,
-                                      "cannot write %s: its ending is for another kind of output",
-                                      path),
-                            "Choose a format with -f: %s.", list_names(kinds, &arena));
+        return error_advise(
+            error_new(ERROR_USAGE, "cannot write %s: its extension is for another kind of output",
+                      path),
+            "Choose a format with -f: %s.", list_names(kinds, &arena));
     if (!*format)
         *format = find_by_name(fallback, kinds);
     return NULL;

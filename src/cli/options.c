@@ -78,7 +78,7 @@ static struct error *parse_rate_or_interval(struct options *options, bool as_rat
         options->job_options.interval <= MAX_INTERVAL)
         return NULL;
     return error_new(ERROR_USAGE,
-                     "bad --%s '%s': it must give from 100000 samples a second to one a day",
+                     "bad --%s '%s': the rate must be between one sample a day and 100000 a second",
                      as_rate ? "rate" : "interval", text);
 }
 

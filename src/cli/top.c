@@ -185,7 +185,7 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
     TRY(tui_open(&settings, sampler, live_profile, &session->tui));
     if (session->status)
         tui_show_message(session->tui, true,
-                         "Not every process can be read; the reason shows after q");
+                         "Not every process can be read; quit with q to see why");
     list_named_processes(session);
     struct write_timeout write_timeout;
     write_timeout_init(&write_timeout, tui_output(session->tui));
@@ -200,7 +200,7 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
         print_message_nonblocking(*warning);
     if (session->outcome.sampling)
         print_message_nonblocking(
-            "the last sample is not done; it lets go of the job within --timeout");
+            "the last sample is not finished; it releases the job within --timeout");
     return NULL;
 }
 

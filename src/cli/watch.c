@@ -200,7 +200,7 @@ static struct error *add_targets(struct watch_session *session)
         watch_descendants(session->watcher, &pids, &failures);
     session->status = print_failures(&failures) ?: session->status;
     if (pids.count && isatty(STDERR_FILENO))
-        print_message("watching; Ctrl-C lets go");
+        print_message("watching; Ctrl-C detaches");
     return NULL;
 }
 
