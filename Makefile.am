@@ -337,10 +337,9 @@ unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 unit_tests_SOURCES = \
 	tests/unit/base.c \
-	tests/unit/board.c \
-	tests/unit/job.c \
-	tests/unit/job.h \
-	tests/unit/ledger.c \
+	tests/unit/fake_job.c \
+	tests/unit/fake_job.h \
+	tests/unit/live_profile.c \
 	tests/unit/main.c \
 	tests/unit/model.c \
 	tests/unit/native.c \
@@ -349,6 +348,7 @@ unit_tests_SOURCES = \
 	tests/unit/properties.c \
 	tests/unit/python.c \
 	tests/unit/sampler.c \
+	tests/unit/ui_state.c \
 	tests/unit/unit.h
 
 fuzzer_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src

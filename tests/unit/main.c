@@ -2,8 +2,8 @@
 
 int main(void)
 {
-    return test_base() + test_board() + test_live_profile() + test_model() + test_native() +
-               test_progress() + test_properties() + test_python() + test_sampler() +
-               test_target() !=
-           0;
+    int failed = test_base() + test_live_profile() + test_model() + test_native() + test_procfs() +
+                 test_progress() + test_properties() + test_python() + test_sampler() +
+                 test_ui_state();
+    return failed != 0;
 }

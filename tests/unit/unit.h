@@ -19,7 +19,6 @@
     }
 
 int test_base(void);
-int test_board(void);
 int test_live_profile(void);
 int test_model(void);
 int test_native(void);
@@ -27,6 +26,7 @@ int test_progress(void);
 int test_properties(void);
 int test_python(void);
 int test_sampler(void);
-int test_target(void);
+int test_procfs(void);
+int test_ui_state(void);
 
 #endif

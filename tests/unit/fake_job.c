@@ -1,4 +1,4 @@
-#include "job.h"
+#include "fake_job.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "job.h"
+#include "fake_job.h"
 #include "tui/job_status.h"
 #include "unit.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "job.h"
+#include "fake_job.h"
 #include "unit.h"
 
 struct bench {
@@ -244,7 +244,7 @@ TEST(any_keys_at_any_size_keep_the_selection_on_the_screen)
     }
 }
 
-GROUP(board, cmocka_unit_test(identical_threads_share_a_row_and_the_busy_one_is_first),
+GROUP(ui_state, cmocka_unit_test(identical_threads_share_a_row_and_the_busy_one_is_first),
       cmocka_unit_test(the_selection_follows_its_thread_through_sorting_and_grouping),
       cmocka_unit_test(when_the_selected_thread_ends_its_neighbour_is_selected),
       cmocka_unit_test(a_filter_finds_threads_by_frame_name_or_id),

@@ -1,6 +1,6 @@
 /* A made-up job, told to a ledger tick by tick. */
-#ifndef UNIT_JOB_H
-#define UNIT_JOB_H
+#ifndef UNIT_FAKE_JOB_H
+#define UNIT_FAKE_JOB_H
 
 #include "tui/sampling_thread.h"
 
