@@ -89,12 +89,12 @@ void profile_clear(struct profile *profile);
 
 /* A profile in MODE_WALL can also be filled without a timeline, and then be seen in any mode. */
 
-/* A new thread with the names and IDs of `model`. */
+/* A new thread with the names and IDs of `prototype`. */
 struct profile_thread *profile_add_thread(struct profile *profile,
-                                          const struct profile_thread *model);
+                                          const struct profile_thread *prototype);
 struct profile_thread *profile_add_track(struct profile *profile, const struct thread_track *track);
-/* The row with the thread, stack and flags of `model`, which is made if it is new. */
-struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model);
+/* The row with the thread, stack and flags of `prototype`, which is made if it is new. */
+struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *prototype);
 /* The sample's stack must be one of the profile's. NULL if it does not count in the mode. */
 struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
                                   const struct sample *sample, int64_t time);
@@ -127,7 +127,7 @@ struct call_tree_options {
 
 struct call_tree call_tree_build(const struct profile *profile,
                                  const struct call_tree_options *options);
-void call_tree_clear(struct call_tree *call_tree);
+void call_tree_clear(struct call_tree *tree);
 
 /* The time of one of an outline's frames. Recursion counts once. */
 struct function_total {
@@ -139,13 +139,13 @@ typedef LIST(struct function_total) function_total_list;
 
 /* One for each frame, in the order of their IDs. With `python_only`, a stack's own time goes to its
  * innermost Python frame. */
-function_total_list call_tree_totals(const struct call_tree *call_tree, bool python_only,
+function_total_list call_tree_totals(const struct call_tree *tree, bool python_only,
                                      struct arena *arena);
 /* The same, but `total` is only the time in which a frame called `function`, or was called by it.
  */
-function_total_list call_tree_neighbour_totals(const struct call_tree *call_tree,
-                                               const struct frame *function, bool callers,
-                                               struct arena *arena);
+function_total_list call_tree_edge_totals(const struct call_tree *tree,
+                                          const struct frame *function, bool callers,
+                                          struct arena *arena);
 
 /* As in: 7731 "loader", with its process if there are several. */
 const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
@@ -192,29 +192,27 @@ struct live_profile;
 
 /* Each of its two sets of stacks is thinned when it has more than about `limit` items. */
 struct live_profile *live_profile_new(size_t limit);
-void live_profile_free(struct live_profile *live_profile);
+void live_profile_free(struct live_profile *live);
 /* For the timeline to use. */
-struct stack_table *live_profile_stacks(struct live_profile *live_profile);
+struct stack_table *live_profile_stacks(struct live_profile *live);
 /* Before the first tick, and again when the interval has changed. */
-void live_profile_set_header(struct live_profile *live_profile,
-                             const struct recording_header *header);
-void live_profile_add(struct live_profile *live_profile, const struct tick *tick);
+void live_profile_set_header(struct live_profile *live, const struct recording_header *header);
+void live_profile_add(struct live_profile *live, const struct tick *tick);
 /* Empties the profile. */
-void live_profile_reset(struct live_profile *live_profile);
+void live_profile_reset(struct live_profile *live);
 
 /* Must move every stack and text of live_profile_stacks that the timeline still refers to. */
 typedef void root_visitor(void *context, struct stack_copier *copier);
 /* Drops what is over the limit. It is for between ticks. */
-void live_profile_compact(struct live_profile *live_profile, root_visitor *rescue, void *context);
+void live_profile_compact(struct live_profile *live, root_visitor *visit_roots, void *context);
 
 /* These two fill an empty object. "Lately" spans the last few calls of the first. */
-void live_profile_get_threads(struct live_profile *live_profile, int64_t now,
-                              const struct resource_usage *usage,
-                              struct thread_table *thread_table);
-void live_profile_get_profile(struct live_profile *live_profile, struct profile *profile);
-void thread_table_add_findings(struct thread_table *thread_table, const finding_list *findings);
+void live_profile_get_threads(struct live_profile *live, int64_t now,
+                              const struct resource_usage *usage, struct thread_table *table);
+void live_profile_get_profile(struct live_profile *live, struct profile *profile);
+void thread_table_add_findings(struct thread_table *table, const finding_list *findings);
 
 /* Since when the thread's frames have been the same, from the outermost to the one at `depth`. */
-int64_t thread_stats_unchanged_since(const struct thread_stats *activity, size_t depth);
+int64_t thread_stats_unchanged_since(const struct thread_stats *stats, size_t depth);
 
 #endif

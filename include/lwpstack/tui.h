@@ -43,8 +43,8 @@ enum tui_request {
 };
 
 /* Draws, and then handles what comes next: keys, signals or samples. It returns at least once a
- * second, and as soon as `wake` is readable. */
-enum tui_request tui_step(struct tui *tui, int wake);
+ * second, and as soon as `wake_fd` is readable. */
+enum tui_request tui_step(struct tui *tui, int wake_fd);
 
 /* What a request to save is about. All of it lasts until the next step. */
 struct tui_save_request {

@@ -3,15 +3,15 @@
 #include "live_profile.h"
 #include "lwpstack/model_progress.h"
 
-int64_t thread_stats_unchanged_since(const struct thread_stats *activity, size_t depth)
+int64_t thread_stats_unchanged_since(const struct thread_stats *stats, size_t depth)
 {
-    const struct stack *stack = activity->track.sample.stack;
+    const struct stack *stack = stats->track.sample.stack;
     while (stack && stack->depth > depth)
         stack = stack->caller;
     /* Plumbing is taken to be as young as what it calls. */
     size_t counted = stack_depth_without_plumbing(stack) + (!stack || stack->frame->plumbing);
-    size_t last = activity->frame_ages.count - 1;
-    while (last && activity->frame_ages.items[last].depth > counted)
+    size_t last = stats->frame_ages.count - 1;
+    while (last && stats->frame_ages.items[last].depth > counted)
         last--;
-    return activity->frame_ages.items[last].since;
+    return stats->frame_ages.items[last].since;
 }

@@ -4,14 +4,14 @@
 
 #include "lwpstack/profile.h"
 
-struct row_key {
+struct profile_row_key {
     const struct profile_thread *thread;
     const struct stack *stack;
     bool native_truncated, python_truncated, read_running;
 };
 
 struct indexed_row {
-    struct row_key key;
+    struct profile_row_key key;
     struct profile_row row;
     UT_hash_handle hh;
 };
@@ -35,21 +35,21 @@ void profile_begin(struct profile *profile, const struct recording_header *heade
         profile->interval = header->interval;
 }
 
-struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *model)
+struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *prototype)
 {
-    struct row_key key;
+    struct profile_row_key key;
     memset(&key, 0, sizeof(key));
-    key.thread = model->thread;
-    key.stack = model->stack;
-    key.native_truncated = model->native_truncated;
-    key.python_truncated = model->python_truncated;
-    key.read_running = model->read_running;
+    key.thread = prototype->thread;
+    key.stack = prototype->stack;
+    key.native_truncated = prototype->native_truncated;
+    key.python_truncated = prototype->python_truncated;
+    key.read_running = prototype->read_running;
     struct indexed_row *kept;
     HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
     if (!kept) {
         kept = arena_alloc(&profile->arena, sizeof(*kept));
         memcpy(&kept->key, &key, sizeof(key));
-        kept->row = (struct profile_row){.thread = model->thread,
+        kept->row = (struct profile_row){.thread = prototype->thread,
                                          .stack = key.stack,
                                          .native_truncated = key.native_truncated,
                                          .python_truncated = key.python_truncated,
@@ -83,7 +83,7 @@ struct profile_row *profile_count(struct profile *profile, struct profile_thread
 }
 
 /* Counts the thread's sample up to `now`. */
-static void settle(struct profile *profile, struct profile_thread *thread, int64_t now)
+static void flush_sample(struct profile *profile, struct profile_thread *thread, int64_t now)
 {
     int64_t weight = profile->weight - thread->weight_before, since = thread->since;
     thread->weight_before = profile->weight;
@@ -95,10 +95,10 @@ static void settle(struct profile *profile, struct profile_thread *thread, int64
             (struct profile_span){row, since, now, weight};
 }
 
-static void settle_all(struct profile *profile, int64_t now)
+static void flush_all_samples(struct profile *profile, int64_t now)
 {
     FOR_EACH (thread, &profile->threads)
-        settle(profile, *thread, now);
+        flush_sample(profile, *thread, now);
 }
 
 static int64_t wall_time(const struct profile *profile, int64_t time)
@@ -106,7 +106,7 @@ static int64_t wall_time(const struct profile *profile, int64_t time)
     return profile->header.start + clamp(time, profile->from, profile->to);
 }
 
-static void advance(struct profile *profile, const struct tick *tick)
+static void advance_clock(struct profile *profile, const struct tick *tick)
 {
     const struct tick *previous = &profile->previous;
     int64_t interval = profile->header.interval;
@@ -115,7 +115,7 @@ static void advance(struct profile *profile, const struct tick *tick)
             last = (profile->to - 1) / interval + 1;
     int64_t lost = (int64_t)(tick->lost - previous->lost);
     int64_t start = clamp((int64_t)previous->slot, first, last);
-    int64_t seen = clamp((int64_t)tick->slot - lost, first, last) - start;
+    int64_t counted = clamp((int64_t)tick->slot - lost, first, last) - start;
     int64_t slots = clamp((int64_t)tick->slot, first, last) - start;
     if (slots > 0) {
         int64_t began = wall_time(profile, previous->time), ended = wall_time(profile, tick->time);
@@ -123,35 +123,35 @@ static void advance(struct profile *profile, const struct tick *tick)
         profile->end = profile->end > ended ? profile->end : ended;
         profile->slots += (uint64_t)slots;
         profile->late += min_u64(tick->late - previous->late, (uint64_t)slots);
-        profile->lost += (uint64_t)(slots - seen);
-        profile->weight += seen * interval;
+        profile->lost += (uint64_t)(slots - counted);
+        profile->weight += counted * interval;
         /* A recording can end long before its last slot does. */
         int64_t unused = (int64_t)tick->slot * interval - tick->time;
-        if (tick->last && seen && (int64_t)tick->slot <= last && unused > SECOND &&
+        if (tick->last && counted && (int64_t)tick->slot <= last && unused > SECOND &&
             unused < interval)
             profile->weight -= unused;
     }
     /* Nothing is known of the lost time, so a picture of the timeline has a gap there. */
     if (lost && profile->options.keep_spans) {
-        settle_all(profile, wall_time(profile, clamp(((int64_t)tick->slot - lost) * interval,
-                                                     previous->time, tick->time)));
-        settle_all(profile, wall_time(profile, tick->time));
+        flush_all_samples(profile, wall_time(profile, clamp(((int64_t)tick->slot - lost) * interval,
+                                                            previous->time, tick->time)));
+        flush_all_samples(profile, wall_time(profile, tick->time));
     }
     profile->previous = (struct tick){
         .slot = tick->slot, .time = tick->time, .late = tick->late, .lost = tick->lost};
 }
 
 struct profile_thread *profile_add_thread(struct profile *profile,
-                                          const struct profile_thread *model)
+                                          const struct profile_thread *prototype)
 {
     struct profile_thread *thread = arena_reserve(&profile->arena, sizeof(*thread));
     *thread = (struct profile_thread){
-        .host = stack_table_text(&profile->stacks, model->host),
-        .command = stack_table_text(&profile->stacks, model->command),
-        .name = stack_table_text(&profile->stacks, model->name),
-        .recording = model->recording,
-        .pid = model->pid,
-        .tid = model->tid,
+        .host = stack_table_text(&profile->stacks, prototype->host),
+        .command = stack_table_text(&profile->stacks, prototype->command),
+        .name = stack_table_text(&profile->stacks, prototype->name),
+        .recording = prototype->recording,
+        .pid = prototype->pid,
+        .tid = prototype->tid,
     };
     return *LIST_PUSH(&profile->arena, &profile->threads) = thread;
 }
@@ -160,7 +160,7 @@ struct profile_thread *profile_add_track(struct profile *profile, const struct t
 {
     SCOPED_ARENA(scratch);
     const struct process *process = &track->program->process;
-    struct profile_thread model = {
+    struct profile_thread prototype = {
         .host = profile->header.host,
         .command = process_command(process, &scratch),
         .name = track->name,
@@ -168,32 +168,33 @@ struct profile_thread *profile_add_track(struct profile *profile, const struct t
         .pid = process->pid,
         .tid = track->tid,
     };
-    return profile_add_thread(profile, &model);
+    return profile_add_thread(profile, &prototype);
 }
 
-static struct profile_thread *account_of(struct profile *profile, struct thread_track *track)
+static struct profile_thread *thread_for_track(struct profile *profile, struct thread_track *track)
 {
     return track->user = track->user ?: profile_add_track(profile, track);
 }
 
 void profile_add(struct profile *profile, const struct tick *tick)
 {
-    advance(profile, tick);
+    advance_clock(profile, tick);
     int64_t now = wall_time(profile, tick->time);
     FOR_EACH (track, &tick->named)
-        account_of(profile, *track)->name = stack_table_text(&profile->stacks, (*track)->name);
+        thread_for_track(profile, *track)->name =
+            stack_table_text(&profile->stacks, (*track)->name);
     FOR_EACH (track, &tick->changed) {
-        struct profile_thread *thread = account_of(profile, *track);
-        settle(profile, thread, now);
+        struct profile_thread *thread = thread_for_track(profile, *track);
+        flush_sample(profile, thread, now);
         thread->sample = (*track)->sample;
         thread->live = true;
     }
     FOR_EACH (track, &tick->ended) {
-        settle(profile, account_of(profile, *track), now);
-        account_of(profile, *track)->live = false;
+        flush_sample(profile, thread_for_track(profile, *track), now);
+        thread_for_track(profile, *track)->live = false;
     }
     if (tick->last) {
-        settle_all(profile, now);
+        flush_all_samples(profile, now);
         FOR_EACH (thread, &profile->threads)
             (*thread)->live = false;
     }

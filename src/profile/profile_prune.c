@@ -4,32 +4,32 @@
 #include "lwpstack/profile.h"
 
 /* A thread costs as much as several stacks do. */
-#define STACKS_FOR_A_THREAD 8
+#define STACKS_PER_THREAD 8
 
-struct rank {
+struct indexed_time {
     int64_t time;
     size_t index;
 };
 
-static int compare_ranks(const void *left, const void *right)
+static int compare_longest_first(const void *left, const void *right)
 {
-    const struct rank *a = left, *b = right;
+    const struct indexed_time *a = left, *b = right;
     return compare_u64((uint64_t)b->time, (uint64_t)a->time) ?: compare_u64(a->index, b->index);
 }
 
 /* Marks the `limit` largest of `times`. Among equals, the first win. */
-static const bool *mark_largest(const int64_t *times, size_t count, size_t limit,
-                                struct arena *arena)
+static const bool *choose_largest(const int64_t *times, size_t count, size_t limit,
+                                  struct arena *arena)
 {
-    struct rank *ranks = arena_reserve(arena, count * sizeof(*ranks));
+    struct indexed_time *sorted = arena_reserve(arena, count * sizeof(*sorted));
     for (size_t i = 0; i < count; i++)
-        ranks[i] = (struct rank){times[i], i};
+        sorted[i] = (struct indexed_time){times[i], i};
     if (count > limit)
-        qsort(ranks, count, sizeof(*ranks), compare_ranks);
-    bool *marks = arena_alloc(arena, count);
+        qsort(sorted, count, sizeof(*sorted), compare_longest_first);
+    bool *chosen = arena_alloc(arena, count);
     for (size_t i = 0; i < min_u64(count, limit); i++)
-        marks[ranks[i].index] = true;
-    return marks;
+        chosen[sorted[i].index] = true;
+    return chosen;
 }
 
 /* By ID. A caller has at least its callee's time, and a lower ID, so it is kept if that is. */
@@ -43,7 +43,7 @@ static const bool *choose_stacks(const struct profile *profile, size_t limit, st
         const struct stack *caller = profile->stacks.stacks.items[id - 1]->caller;
         times[caller ? caller->id : 0] += times[id];
     }
-    return mark_largest(times, count, limit, arena);
+    return choose_largest(times, count, limit, arena);
 }
 
 static const bool *choose_rows(const struct profile *profile, size_t limit, struct arena *arena)
@@ -51,7 +51,7 @@ static const bool *choose_rows(const struct profile *profile, size_t limit, stru
     int64_t *times = arena_reserve(arena, profile->rows.count * sizeof(*times));
     for (size_t i = 0; i < profile->rows.count; i++)
         times[i] = profile->rows.items[i]->times[MODE_WALL];
-    return mark_largest(times, profile->rows.count, limit, arena);
+    return choose_largest(times, profile->rows.count, limit, arena);
 }
 
 static void add_times(int64_t *to, const int64_t *from)
@@ -60,13 +60,13 @@ static void add_times(int64_t *to, const int64_t *from)
         to[mode] += from[mode];
 }
 
-static struct profile_thread *others_of(struct profile *to, const struct profile *from,
-                                        struct profile_thread **others)
+static struct profile_thread *get_others_thread(struct profile *to, const struct profile *from,
+                                                struct profile_thread **others)
 {
-    struct profile_thread model = *from->threads.items[0];
-    model.tid = 0;
-    model.name = "[other threads]";
-    return *others = *others ?: profile_add_thread(to, &model);
+    struct profile_thread prototype = *from->threads.items[0];
+    prototype.tid = 0;
+    prototype.name = "[other threads]";
+    return *others = *others ?: profile_add_thread(to, &prototype);
 }
 
 static void copy_threads(struct profile *to, struct profile *from, size_t limit,
@@ -76,11 +76,12 @@ static void copy_threads(struct profile *to, struct profile *from, size_t limit,
     int64_t *times = arena_reserve(arena, count * sizeof(*times));
     for (size_t i = 0; i < count; i++)
         times[i] = from->threads.items[i]->live ? 0 : from->threads.items[i]->times[MODE_WALL];
-    const bool *kept = mark_largest(times, count, limit, arena);
+    const bool *kept = choose_largest(times, count, limit, arena);
     for (size_t i = 0; i < count; i++) {
         struct profile_thread *thread = from->threads.items[i];
-        thread->copy = thread->tid && (thread->live || kept[i]) ? profile_add_thread(to, thread)
-                                                                : others_of(to, from, others);
+        thread->copy = thread->tid && (thread->live || kept[i])
+                           ? profile_add_thread(to, thread)
+                           : get_others_thread(to, from, others);
         thread->copy->live = thread->live;
         add_times(thread->copy->times, thread->times);
     }
@@ -99,7 +100,7 @@ void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
     to->lost = from->lost;
 
     struct profile_thread *others = NULL;
-    copy_threads(to, from, limit / STACKS_FOR_A_THREAD, &others, &scratch);
+    copy_threads(to, from, limit / STACKS_PER_THREAD, &others, &scratch);
     const bool *kept_stacks = choose_stacks(from, limit, &scratch);
     const bool *kept_rows = choose_rows(from, limit, &scratch);
     for (size_t i = 0; i < from->rows.count; i++) {
@@ -107,19 +108,19 @@ void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
         const struct stack *kept = row->stack;
         while (kept && !kept_stacks[kept->id])
             kept = kept->caller;
-        struct profile_row model = *row;
-        model.thread = kept_rows[i] ? row->thread->copy : others_of(to, from, &others);
-        model.stack = stack_copy(&copier, kept);
+        struct profile_row prototype = *row;
+        prototype.thread = kept_rows[i] ? row->thread->copy : get_others_thread(to, from, &others);
+        prototype.stack = stack_copy(&copier, kept);
         if (kept != row->stack)
-            model.stack = stack_table_note(&to->stacks, model.stack, "[rare calls]");
-        struct profile_row *copy = profile_find_row(to, &model);
+            prototype.stack = stack_table_note(&to->stacks, prototype.stack, "[rare calls]");
+        struct profile_row *copy = profile_find_row(to, &prototype);
         copy->time += row->time;
         add_times(copy->times, row->times);
-        if (model.thread == row->thread->copy)
+        if (prototype.thread == row->thread->copy)
             continue;
         /* A thread's time is that of its rows. */
         for (size_t mode = 0; mode <= MODE_GIL; mode++)
             row->thread->copy->times[mode] -= row->times[mode];
-        add_times(model.thread->times, row->times);
+        add_times(prototype.thread->times, row->times);
     }
 }

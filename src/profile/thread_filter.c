@@ -7,13 +7,13 @@
 bool thread_filter_matches(const struct thread_filter *filter, pid_t pid, pid_t tid,
                            const char *name)
 {
-    bool has_process = !filter->pids.count, has_thread = !filter->threads.count;
-    char number[16];
-    snprintf(number, sizeof(number), "%d", tid);
-    FOR_EACH (wanted, &filter->pids)
-        has_process |= *wanted == pid;
+    bool process_matches = !filter->pids.count, thread_matches = !filter->threads.count;
+    char tid_text[16];
+    snprintf(tid_text, sizeof(tid_text), "%d", tid);
+    FOR_EACH (listed_pid, &filter->pids)
+        process_matches |= *listed_pid == pid;
     FOR_EACH (pattern, &filter->threads)
-        has_thread |= strcmp(*pattern, number) == 0 || strcmp(*pattern, name) == 0 ||
-                      fnmatch(*pattern, name, 0) == 0;
-    return has_process && has_thread;
+        thread_matches |= strcmp(*pattern, tid_text) == 0 || strcmp(*pattern, name) == 0 ||
+                          fnmatch(*pattern, name, 0) == 0;
+    return process_matches && thread_matches;
 }

@@ -3,137 +3,136 @@
 
 #include "live_profile.h"
 
-static double share(int64_t part, int64_t whole, double otherwise)
+static double share(int64_t part, int64_t whole, double fallback)
 {
-    return whole > 0 ? (double)part / (double)whole : otherwise;
+    return whole > 0 ? (double)part / (double)whole : fallback;
 }
 
-static double cpu_share(const struct mark *then, const struct mark *now)
+static double cpu_share(const struct live_counters *then, const struct live_counters *now)
 {
     if (then->cpu_time < 0 || now->cpu_time < then->cpu_time)
         return -1;
     return share(now->cpu_time - then->cpu_time, now->time - then->time, -1);
 }
 
-static double gil_share(const struct mark *then, const struct mark *now, double otherwise)
+static double gil_share(const struct live_counters *then, const struct live_counters *now,
+                        double fallback)
 {
-    return share(now->gil_time - then->gil_time, now->weight - then->weight, otherwise);
+    return share(now->gil_time - then->gil_time, now->weight - then->weight, fallback);
 }
 
-static struct thread_stats activity_of(struct live_profile *live_profile, struct presence *presence,
-                                       int64_t time, struct stack_copier *copier)
+static struct thread_stats make_thread_stats(struct live_profile *live, struct live_thread *thread,
+                                             int64_t time, struct stack_copier *copier)
 {
-    const struct thread_track *track = presence->track;
-    struct mark now = {time, track->cpu_time, live_profile->weight, presence->gil_time};
-    struct mark *oldest = &presence->marks[live_profile->rosters % MARKS];
+    const struct thread_track *track = thread->track;
+    struct live_counters now = {time, track->cpu_time, live->weight, thread->gil_time};
+    struct live_counters *oldest = &thread->history[live->tables_taken % HISTORY_LENGTH];
     double cpu = cpu_share(oldest, &now);
-    struct thread_stats activity = {
+    struct thread_stats stats = {
         .track = *track,
         .cpu = cpu > 1 ? 1 : cpu,
-        .gil = gil_share(oldest, &now, presence->sample.holds_gil),
+        .gil = gil_share(oldest, &now, thread->sample.holds_gil),
     };
-    for (size_t i = 0; i < MARKS; i++) {
-        if (&presence->marks[i] == oldest || presence->marks[i].cpu_time < 0)
-            presence->marks[i] = now;
+    for (size_t i = 0; i < HISTORY_LENGTH; i++) {
+        if (&thread->history[i] == oldest || thread->history[i].cpu_time < 0)
+            thread->history[i] = now;
     }
-    activity.track.user = NULL;
-    activity.track.wait = wait_copy(track->wait, &copier->to->texts, &copier->to->arena);
-    activity.track.name = stack_table_text(copier->to, track->name);
-    activity.track.sample = sample_copy(copier, &presence->sample);
-    for (size_t i = 0; i < presence->stay_count; i++)
-        *LIST_PUSH(&copier->to->arena, &activity.frame_ages) = presence->frame_ages[i];
-    return activity;
+    stats.track.user = NULL;
+    stats.track.wait = wait_copy(track->wait, &copier->to->texts, &copier->to->arena);
+    stats.track.name = stack_table_text(copier->to, track->name);
+    stats.track.sample = sample_copy(copier, &thread->sample);
+    for (size_t i = 0; i < thread->age_count; i++)
+        *LIST_PUSH(&copier->to->arena, &stats.frame_ages) = thread->frame_ages[i];
+    return stats;
 }
 
-static const struct program *copy_program(const struct program *program, struct stack_table *table)
+static const struct program *copy_program(const struct program *program, struct stack_table *stacks)
 {
-    struct program *copy = arena_alloc(&table->arena, sizeof(*copy));
+    struct program *copy = arena_alloc(&stacks->arena, sizeof(*copy));
     const struct process *process = &program->process;
     copy->id = program->id;
     copy->process = (struct process){
-        .host = stack_table_text(table, process->host),
+        .host = stack_table_text(stacks, process->host),
         .pid = process->pid,
         .ppid = process->ppid,
         .inner_pid = process->inner_pid,
         .rank = process->rank,
         .has_rank = process->has_rank,
-        .python_version = stack_table_text(table, process->python_version),
+        .python_version = stack_table_text(stacks, process->python_version),
         .python_unread = process->python_unread,
     };
-    FOR_EACH (word, &process->cmdline)
-        *LIST_PUSH(&table->arena, &copy->process.cmdline) = stack_table_text(table, *word);
+    FOR_EACH (argument, &process->cmdline)
+        *LIST_PUSH(&stacks->arena, &copy->process.cmdline) = stack_table_text(stacks, *argument);
     FOR_EACH (warning, &process->warnings)
-        *LIST_PUSH(&table->arena, &copy->process.warnings) = stack_table_text(table, *warning);
+        *LIST_PUSH(&stacks->arena, &copy->process.warnings) = stack_table_text(stacks, *warning);
     FOR_EACH (load, &program->loads)
-        *LIST_PUSH(&table->arena, &copy->loads) =
-            (struct module_load){copy, stack_table_text(table, load->module), load->bias};
+        *LIST_PUSH(&stacks->arena, &copy->loads) =
+            (struct module_load){copy, stack_table_text(stacks, load->module), load->bias};
     return copy;
 }
 
-static int compare_activities(const void *left, const void *right)
+static int compare_thread_stats(const void *left, const void *right)
 {
     return track_compare(&((const struct thread_stats *)left)->track,
                          &((const struct thread_stats *)right)->track);
 }
 
-static void take_threads(struct live_profile *live_profile, int64_t now,
-                         struct thread_table *thread_table)
+static void copy_threads(struct live_profile *live, int64_t now, struct thread_table *table)
 {
-    struct arena *arena = &thread_table->stacks.arena;
-    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &thread_table->stacks};
-    for (struct presence *presence = live_profile->presences; presence; presence = presence->next) {
-        if (presence->sample.state)
-            *LIST_PUSH(arena, &thread_table->threads) =
-                activity_of(live_profile, presence, now, &copier);
+    struct arena *arena = &table->stacks.arena;
+    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &table->stacks};
+    for (struct live_thread *thread = live->threads; thread; thread = thread->next) {
+        if (thread->sample.state)
+            *LIST_PUSH(arena, &table->threads) = make_thread_stats(live, thread, now, &copier);
     }
-    LIST_SORT(&thread_table->threads, compare_activities);
+    LIST_SORT(&table->threads, compare_thread_stats);
     const struct program *program = NULL;
-    FOR_EACH (thread, &thread_table->threads) {
+    FOR_EACH (thread, &table->threads) {
         if (!program || program->id != thread->track.program->id)
-            program = *LIST_PUSH(arena, &thread_table->programs) =
-                copy_program(thread->track.program, &thread_table->stacks);
+            program = *LIST_PUSH(arena, &table->programs) =
+                copy_program(thread->track.program, &table->stacks);
         thread->track.program = program;
     }
 }
 
-void live_profile_get_threads(struct live_profile *live_profile, int64_t now,
-                              const struct resource_usage *usage, struct thread_table *thread_table)
+void live_profile_get_threads(struct live_profile *live, int64_t now,
+                              const struct resource_usage *usage, struct thread_table *table)
 {
-    live_profile_settle(live_profile);
-    take_threads(live_profile, now, thread_table);
-    struct job_mark mark = {{now, usage->cpu_time, live_profile->weight, live_profile->gil_time},
-                            usage->paused,
-                            live_profile->ticks,
-                            live_profile->previous.time};
-    for (size_t i = 0; !live_profile->rosters && i < MARKS; i++)
-        live_profile->marks[i] = mark;
-    struct job_mark *oldest = &live_profile->marks[live_profile->rosters++ % MARKS];
-    int holders = 0;
-    FOR_EACH (thread, &thread_table->threads)
-        holders += thread->track.sample.holds_gil;
-    thread_table->header = live_profile->header;
-    thread_table->header.host = stack_table_text(&thread_table->stacks, live_profile->header.host);
-    thread_table->first = live_profile->first;
-    thread_table->time = live_profile->previous.time;
-    thread_table->now = now;
-    thread_table->resident = usage->resident;
-    thread_table->cpu = cpu_share(&oldest->mark, &mark.mark);
-    thread_table->gil = gil_share(&oldest->mark, &mark.mark, holders);
-    thread_table->paused = share(mark.paused - oldest->paused, now - oldest->mark.time, -1);
-    thread_table->rate = share((int64_t)(mark.ticks - oldest->ticks) * SECOND,
-                               mark.last_tick - oldest->last_tick, -1);
-    *oldest = mark;
+    live_profile_flush(live);
+    copy_threads(live, now, table);
+    struct job_counters current = {{now, usage->cpu_time, live->weight, live->gil_time},
+                                   usage->paused,
+                                   live->ticks,
+                                   live->previous.time};
+    for (size_t i = 0; !live->tables_taken && i < HISTORY_LENGTH; i++)
+        live->history[i] = current;
+    struct job_counters *oldest = &live->history[live->tables_taken++ % HISTORY_LENGTH];
+    int gil_holders = 0;
+    FOR_EACH (thread, &table->threads)
+        gil_holders += thread->track.sample.holds_gil;
+    table->header = live->header;
+    table->header.host = stack_table_text(&table->stacks, live->header.host);
+    table->first = live->first;
+    table->time = live->previous.time;
+    table->now = now;
+    table->resident = usage->resident;
+    table->cpu = cpu_share(&oldest->counters, &current.counters);
+    table->gil = gil_share(&oldest->counters, &current.counters, gil_holders);
+    table->paused = share(current.paused - oldest->paused, now - oldest->counters.time, -1);
+    table->rate = share((int64_t)(current.ticks - oldest->ticks) * SECOND,
+                        current.last_tick - oldest->last_tick, -1);
+    *oldest = current;
 }
 
-void thread_table_add_findings(struct thread_table *thread_table, const finding_list *findings)
+void thread_table_add_findings(struct thread_table *table, const finding_list *findings)
 {
-    struct stack_table *table = &thread_table->stacks;
+    struct stack_table *stacks = &table->stacks;
     FOR_EACH (finding, findings) {
-        struct finding *copy = LIST_PUSH(&table->arena, &thread_table->findings);
+        struct finding *copy = LIST_PUSH(&stacks->arena, &table->findings);
         *copy = (struct finding){
-            finding->kind, finding->inferred, stack_table_text(table, finding->text), {0}};
+            finding->kind, finding->inferred, stack_table_text(stacks, finding->text), {0}};
         FOR_EACH (thread, &finding->threads)
-            *LIST_PUSH(&table->arena, &copy->threads) = (struct thread_id){
-                stack_table_text(table, thread->host), thread->pid, thread->tid, NULL};
+            *LIST_PUSH(&stacks->arena, &copy->threads) = (struct thread_id){
+                stack_table_text(stacks, thread->host), thread->pid, thread->tid, NULL};
     }
 }

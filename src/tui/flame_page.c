@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* An outline's stacks with each one's callees together, in the order of their names. */
-struct tree {
+struct callee_index {
     stack_list stacks;
     size_t *first_callee; /* by ID: an index into `stacks`, or its count */
 };
@@ -22,104 +22,106 @@ static int compare_stacks(const void *left, const void *right)
                ?: strcmp(a->frame->function, b->frame->function) ?: compare_u64(a->id, b->id);
 }
 
-static struct tree tree_of(const struct call_tree *call_tree, struct arena *arena)
+static struct callee_index index_callees(const struct call_tree *call_tree, struct arena *arena)
 {
     size_t count = call_tree->table.stacks.count;
-    struct tree tree = {.first_callee = arena_reserve(arena, (count + 1) * sizeof(size_t))};
+    struct callee_index index = {.first_callee =
+                                     arena_reserve(arena, (count + 1) * sizeof(size_t))};
     FOR_EACH (stack, &call_tree->table.stacks)
-        *LIST_PUSH(arena, &tree.stacks) = *stack;
-    LIST_SORT(&tree.stacks, compare_stacks);
+        *LIST_PUSH(arena, &index.stacks) = *stack;
+    LIST_SORT(&index.stacks, compare_stacks);
     for (size_t id = 0; id <= count; id++)
-        tree.first_callee[id] = count;
-    for (size_t i = tree.stacks.count; i-- > 0;)
-        tree.first_callee[id_of(tree.stacks.items[i]->caller)] = i;
-    return tree;
+        index.first_callee[id] = count;
+    for (size_t i = index.stacks.count; i-- > 0;)
+        index.first_callee[id_of(index.stacks.items[i]->caller)] = i;
+    return index;
 }
 
-#define FOR_EACH_CALLEE(index, tree, stack)                                                        \
-    for (size_t index = (tree)->first_callee[id_of(stack)];                                        \
-         (index) < (tree)->stacks.count && (tree)->stacks.items[index]->caller == (stack);         \
-         (index)++)
+#define FOR_EACH_CALLEE(position, index, stack)                                                    \
+    for (size_t position = (index)->first_callee[id_of(stack)];                                    \
+         (position) < (index)->stacks.count && (index)->stacks.items[position]->caller == (stack); \
+         (position)++)
 
 /* The tree's stack for a mark. Frames that it lacks, as in another frame mode, are passed over. */
-static const struct stack *find_mark(const struct tree *tree, const struct stack *mark)
+static const struct stack *find_copied_stack(const struct callee_index *index,
+                                             const struct stack *copy)
 {
     SCOPED_ARENA(scratch);
     stack_list path = {0};
-    stack_path(mark, &path, &scratch);
+    stack_path(copy, &path, &scratch);
     const struct stack *found = NULL;
     FOR_EACH (step, &path) {
         const struct stack *caller = found;
-        FOR_EACH_CALLEE(i, tree, caller)
+        FOR_EACH_CALLEE(i, index, caller)
         {
-            if (frame_equal(tree->stacks.items[i]->frame, (*step)->frame))
-                found = tree->stacks.items[i];
+            if (frame_equal(index->stacks.items[i]->frame, (*step)->frame))
+                found = index->stacks.items[i];
         }
     }
     return found;
 }
 
-static const struct stack *make_mark(struct flame *flame, const struct stack *stack)
+static const struct stack *copy_stack(struct flame_page *page, const struct stack *stack)
 {
-    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &flame->marks};
+    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &page->copies};
     return stack_copy(&copier, stack);
 }
 
-static int column_of(const struct flame *flame, int64_t time)
+static int column_of(const struct flame_page *page, int64_t time)
 {
-    return (int)((double)time * flame->area.width / (double)flame->boxes.items[0].time + 0.5);
+    return (int)((double)time * page->area.width / (double)page->boxes.items[0].time + 0.5);
 }
 
-static void add_boxes(struct flame *flame, const struct call_tree *call_tree,
-                      const struct tree *tree)
+static void add_boxes(struct flame_page *page, const struct call_tree *call_tree,
+                      const struct callee_index *index)
 {
-    for (size_t parent = 0; parent < flame->boxes.count; parent++) {
-        struct flame_box next = flame->boxes.items[parent];
+    for (size_t parent = 0; parent < page->boxes.count; parent++) {
+        struct flame_box next = page->boxes.items[parent];
         const struct stack *caller = next.stack;
-        flame->rows = ++next.row;
+        page->rows = ++next.row;
         next.parent = parent;
-        FOR_EACH_CALLEE(i, tree, caller)
+        FOR_EACH_CALLEE(i, index, caller)
         {
-            next.stack = tree->stacks.items[i];
+            next.stack = index->stacks.items[i];
             next.time = call_tree->total[next.stack->id];
-            next.x = column_of(flame, next.start);
-            next.width = column_of(flame, next.start + next.time) - next.x;
+            next.x = column_of(page, next.start);
+            next.width = column_of(page, next.start + next.time) - next.x;
             if (next.width)
-                *LIST_PUSH(&flame->arena, &flame->boxes) = next;
+                *LIST_PUSH(&page->arena, &page->boxes) = next;
             next.start += next.time;
         }
     }
 }
 
-static void mark_matches(struct flame *flame, const struct call_tree *call_tree,
+static void apply_filter(struct flame_page *page, const struct call_tree *call_tree,
                          const struct view *view, const char *filter)
 {
     SCOPED_ARENA(scratch);
-    bool *frames = arena_alloc(&scratch, call_tree->table.frames.count + 1);
+    bool *frame_matches = arena_alloc(&scratch, call_tree->table.frames.count + 1);
     bool *under_match = arena_alloc(&scratch, call_tree->table.stacks.count + 1);
     FOR_EACH (frame, &call_tree->table.frames)
-        frames[stack_table_frame_id(*frame)] = filter_matches_frame(filter, *frame, view);
+        frame_matches[stack_table_frame_id(*frame)] = filter_matches_frame(filter, *frame, view);
     FOR_EACH (item, &call_tree->table.stacks) {
         const struct stack *stack = *item;
         under_match[stack->id] =
-            under_match[id_of(stack->caller)] || frames[stack_table_frame_id(stack->frame)];
-        flame->matched += under_match[stack->id] ? call_tree->self[stack->id] : 0;
+            under_match[id_of(stack->caller)] || frame_matches[stack_table_frame_id(stack->frame)];
+        page->matched += under_match[stack->id] ? call_tree->self[stack->id] : 0;
     }
-    FOR_EACH (box, &flame->boxes)
-        box->matches = box->stack && frames[stack_table_frame_id(box->stack->frame)];
+    FOR_EACH (box, &page->boxes)
+        box->matches = box->stack && frame_matches[stack_table_frame_id(box->stack->frame)];
 }
 
-static void fit(struct flame *flame)
+static void update_scroll(struct flame_page *page)
 {
-    size_t row = flame->boxes.count ? flame->boxes.items[flame->at].row : 0;
-    flame->top = scroll_to(flame->top, row, flame->rows, flame->area.height);
+    size_t row = page->boxes.count ? page->boxes.items[page->cursor].row : 0;
+    page->top = scroll_to_show(page->top, row, page->rows, page->area.height);
 }
 
 /* The box of the stack, or of its nearest caller that has one. */
-static size_t nearest_box(const struct flame *flame, const struct stack *stack)
+static size_t nearest_box(const struct flame_page *page, const struct stack *stack)
 {
-    for (size_t i = flame->boxes.count; i-- > 1;) {
-        const struct stack *boxed = flame->boxes.items[i].stack;
+    for (size_t i = page->boxes.count; i-- > 1;) {
+        const struct stack *boxed = page->boxes.items[i].stack;
         while (stack && stack->depth > boxed->depth)
             stack = stack->caller;
         if (stack == boxed)
@@ -128,112 +130,112 @@ static size_t nearest_box(const struct flame *flame, const struct stack *stack)
     return 0;
 }
 
-void flame_fill(struct flame *flame, const struct call_tree *call_tree, const struct view *view,
-                const char *filter)
+void flame_page_fill(struct flame_page *page, const struct call_tree *call_tree,
+                     const struct view *view, const char *filter)
 {
     SCOPED_ARENA(scratch);
-    arena_reuse(&flame->arena);
-    flame->boxes = (typeof(flame->boxes)){0};
-    flame->at = flame->rows = 0;
-    flame->matched = 0;
+    arena_reuse(&page->arena);
+    page->boxes = (typeof(page->boxes)){0};
+    page->cursor = page->rows = 0;
+    page->matched = 0;
     if (!call_tree->total[0])
         return;
-    struct tree tree = tree_of(call_tree, &scratch);
-    const struct stack *zoom = find_mark(&tree, flame->zoom);
-    *LIST_PUSH(&flame->arena, &flame->boxes) = (struct flame_box){
-        .stack = zoom, .time = call_tree->total[id_of(zoom)], .width = flame->area.width};
-    add_boxes(flame, call_tree, &tree);
+    struct callee_index index = index_callees(call_tree, &scratch);
+    const struct stack *zoom = find_copied_stack(&index, page->zoom);
+    *LIST_PUSH(&page->arena, &page->boxes) = (struct flame_box){
+        .stack = zoom, .time = call_tree->total[id_of(zoom)], .width = page->area.width};
+    add_boxes(page, call_tree, &index);
     if (*filter)
-        mark_matches(flame, call_tree, view, filter);
-    flame->at = nearest_box(flame, find_mark(&tree, flame->selected));
-    fit(flame);
+        apply_filter(page, call_tree, view, filter);
+    page->cursor = nearest_box(page, find_copied_stack(&index, page->selected));
+    update_scroll(page);
 }
 
-void flame_place(struct flame *flame, struct rect page)
+void flame_page_resize(struct flame_page *page, struct rect body)
 {
-    flame->area = rect_under_heading(page);
-    fit(flame);
+    page->area = rect_under_heading(body);
+    update_scroll(page);
 }
 
 /* Up to the caller, or down to the widest callee. */
-static size_t climb(const struct flame *flame, size_t at, long distance)
+static size_t move_vertically(const struct flame_page *page, size_t cursor, long distance)
 {
-    const struct flame_box *boxes = flame->boxes.items;
-    for (; distance < 0 && at; distance++)
-        at = boxes[at].parent;
-    for (size_t i = at + 1; distance > 0; distance--) {
+    const struct flame_box *boxes = page->boxes.items;
+    for (; distance < 0 && cursor; distance++)
+        cursor = boxes[cursor].parent;
+    for (size_t i = cursor + 1; distance > 0; distance--) {
         size_t widest = 0;
-        for (; i < flame->boxes.count && boxes[i].parent <= at; i++) {
-            if (boxes[i].parent == at && (!widest || boxes[i].time > boxes[widest].time))
+        for (; i < page->boxes.count && boxes[i].parent <= cursor; i++) {
+            if (boxes[i].parent == cursor && (!widest || boxes[i].time > boxes[widest].time))
                 widest = i;
         }
         if (!widest)
             break;
-        at = widest;
+        cursor = widest;
     }
-    return at;
+    return cursor;
 }
 
-static size_t box_at(const struct flame *flame, int x, int y)
+static size_t box_at(const struct flame_page *page, int x, int y)
 {
-    FOR_EACH (box, &flame->boxes) {
-        struct rect place = {flame->area.x + box->x,
-                             flame->area.y + (int)box->row - (int)flame->top, box->width, 1};
-        if (rect_holds(&flame->area, x, y) && rect_holds(&place, x, y))
-            return (size_t)(box - flame->boxes.items);
+    FOR_EACH (box, &page->boxes) {
+        struct rect rect = {page->area.x + box->x, page->area.y + (int)box->row - (int)page->top,
+                            box->width, 1};
+        if (rect_contains(&page->area, x, y) && rect_contains(&rect, x, y))
+            return (size_t)(box - page->boxes.items);
     }
     return SIZE_MAX;
 }
 
-bool flame_back(struct flame *flame)
+bool flame_page_back(struct flame_page *page)
 {
-    if (!flame->zooms.count)
+    if (!page->zoom_history.count)
         return false;
-    flame->zoom = flame->zooms.items[--flame->zooms.count];
+    page->zoom = page->zoom_history.items[--page->zoom_history.count];
     return true;
 }
 
-static bool zoom_to(struct flame *flame, const struct stack *mark)
+static bool zoom_to(struct flame_page *page, const struct stack *copy)
 {
-    *LIST_PUSH(&flame->marks.arena, &flame->zooms) = flame->zoom;
-    flame->zoom = flame->selected = mark;
+    *LIST_PUSH(&page->copies.arena, &page->zoom_history) = page->zoom;
+    page->zoom = page->selected = copy;
     return true;
 }
 
-bool flame_press(struct flame *flame, const struct press *press)
+bool flame_page_handle_key(struct flame_page *page, const struct key_press *press)
 {
-    if (!flame->boxes.count)
+    if (!page->boxes.count)
         return false;
-    const struct flame_box *boxes = flame->boxes.items;
-    size_t at = flame->at, clicked = box_at(flame, press->x, press->y);
-    size_t beside = step_within(at, press->code == PRESS_LEFT ? -1 : 1, flame->boxes.count);
-    long distance = press_distance(press->code, flame->area.height);
-    if (at && (press->code == PRESS_ENTER || (press->code == PRESS_CLICK && clicked == at)))
-        return zoom_to(flame, make_mark(flame, boxes[at].stack));
-    if (press->code == PRESS_UP && !at && boxes[0].stack) {
-        flame->zoom = flame->selected = make_mark(flame, boxes[0].stack->caller);
-        flame->zooms.count = flame->zoom ? min_u64(flame->zooms.count, 1) : 0;
+    const struct flame_box *boxes = page->boxes.items;
+    size_t cursor = page->cursor, clicked = box_at(page, press->x, press->y);
+    size_t beside = scroll_cursor(cursor, press->code == PRESS_LEFT ? -1 : 1, page->boxes.count);
+    long distance = key_distance(press->code, page->area.height);
+    if (cursor && (press->code == PRESS_ENTER || (press->code == PRESS_CLICK && clicked == cursor)))
+        return zoom_to(page, copy_stack(page, boxes[cursor].stack));
+    if (press->code == PRESS_UP && !cursor && boxes[0].stack) {
+        page->zoom = page->selected = copy_stack(page, boxes[0].stack->caller);
+        page->zoom_history.count = page->zoom ? min_u64(page->zoom_history.count, 1) : 0;
         return true;
     }
     if (distance)
-        at = climb(flame, at, distance);
+        cursor = move_vertically(page, cursor, distance);
     else if (press->code == PRESS_LEFT || press->code == PRESS_RIGHT)
-        at = boxes[beside].row == boxes[at].row ? beside : at;
+        cursor = boxes[beside].row == boxes[cursor].row ? beside : cursor;
     else if (press->code == PRESS_CLICK && clicked != SIZE_MAX)
-        at = clicked;
+        cursor = clicked;
     else
         return false;
-    flame->at = at;
-    flame->selected = make_mark(flame, boxes[at].stack);
+    page->cursor = cursor;
+    page->selected = copy_stack(page, boxes[cursor].stack);
     /* The wheel and the paging keys move the picture at once, and not only at its edge. */
     if (labs(distance) > 1)
-        flame->top = scroll_within(flame->top, distance, flame->rows, flame->area.height);
-    fit(flame);
+        page->top = scroll_by(page->top, distance, page->rows, page->area.height);
+    update_scroll(page);
     return false;
 }
 
-void flame_clear(struct flame *flame)
+void flame_page_clear(struct flame_page *page)
 {
-    stack_table_clear(&flame->marks);
-    arena_clear(&flame->arena);
+    stack_table_clear(&page->copies);
+    arena_clear(&page->arena);
 }

@@ -17,29 +17,29 @@ struct flame_box {
 };
 
 /* A zeroed one is empty. */
-struct flame {
+struct flame_page {
     struct rect area;
 
-    /* These outlast an outline, so they are copies, in `marks`. */
-    struct stack_table marks;
+    /* These outlast an outline, so they are copies, in `copies`. */
+    struct stack_table copies;
     const struct stack *zoom, *selected;
-    stack_list zooms; /* those before it */
+    stack_list zoom_history; /* those before it */
 
     struct arena arena;
     LIST(struct flame_box) boxes; /* by row, then from the left; the first is the zoomed one */
-    size_t at, top, rows;
+    size_t cursor, top, rows;
     int64_t matched; /* the time in stacks that match the filter */
 };
 
 /* The boxes borrow from `call_tree`. This must follow a change of width too. */
-void flame_fill(struct flame *flame, const struct call_tree *call_tree, const struct view *view,
-                const char *filter);
+void flame_page_fill(struct flame_page *page, const struct call_tree *call_tree,
+                     const struct view *view, const char *filter);
 /* The line above the area describes the selected box. */
-void flame_place(struct flame *flame, struct rect page);
+void flame_page_resize(struct flame_page *page, struct rect body);
 /* True if it must be filled again. */
-bool flame_press(struct flame *flame, const struct press *press);
+bool flame_page_handle_key(struct flame_page *page, const struct key_press *press);
 /* Undoes the last zoom. False if there is none. */
-bool flame_back(struct flame *flame);
-void flame_clear(struct flame *flame);
+bool flame_page_back(struct flame_page *page);
+void flame_page_clear(struct flame_page *page);
 
 #endif

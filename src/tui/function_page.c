@@ -6,10 +6,10 @@
 static int compare_by(enum function_order order, const struct function_total *a,
                       const struct function_total *b)
 {
-    int by_own = compare_u64((uint64_t)b->self, (uint64_t)a->self);
+    int by_self = compare_u64((uint64_t)b->self, (uint64_t)a->self);
     int by_total = compare_u64((uint64_t)b->total, (uint64_t)a->total);
-    int by_time = order == FUNCTIONS_BY_OWN     ? by_own ?: by_total
-                  : order == FUNCTIONS_BY_TOTAL ? by_total ?: by_own
+    int by_time = order == FUNCTIONS_BY_SELF    ? by_self ?: by_total
+                  : order == FUNCTIONS_BY_TOTAL ? by_total ?: by_self
                                                 : 0;
     return by_time
                ?: strcmp(a->frame->function, b->frame->function)
@@ -19,130 +19,131 @@ static int compare_by(enum function_order order, const struct function_total *a,
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
-    const struct function_page *list = context;
+    const struct function_page *page = context;
     const struct function_row *a = left, *b = right;
-    if (list->opened)
+    if (page->opened)
         return compare_u64(a->role, b->role)
-                   ?: compare_by(FUNCTIONS_BY_TOTAL, &a->tally, &b->tally);
-    return compare_by(list->sorting.order, &a->tally, &b->tally) *
-           (list->sorting.reversed ? -1 : 1);
+                   ?: compare_by(FUNCTIONS_BY_TOTAL, &a->totals, &b->totals);
+    return compare_by(page->sorting.order, &a->totals, &b->totals) *
+           (page->sorting.reversed ? -1 : 1);
 }
 
-static void add_rows(struct function_page *list, const function_total_list *tallies,
+static void add_rows(struct function_page *page, const function_total_list *functions,
                      enum function_role role, const struct view *view, const char *filter)
 {
-    FOR_EACH (tally, tallies) {
-        if (tally->total && (!*filter || filter_matches_frame(filter, tally->frame, view)))
-            *LIST_PUSH(&list->arena, &list->rows) = (struct function_row){*tally, role};
+    FOR_EACH (totals, functions) {
+        if (totals->total && (!*filter || filter_matches_frame(filter, totals->frame, view)))
+            *LIST_PUSH(&page->arena, &page->rows) = (struct function_row){*totals, role};
     }
 }
 
-static void add_calls(struct function_page *list, const struct call_tree *call_tree,
-                      const function_total_list *all)
+static void add_opened_rows(struct function_page *page, const struct call_tree *call_tree,
+                            const function_total_list *all)
 {
-    struct function_row opened = {{.frame = list->opened->frame}, ROLE_OPENED};
-    FOR_EACH (tally, all) {
-        if (frame_equal(tally->frame, list->opened->frame))
-            opened.tally = *tally;
+    struct function_row opened = {{.frame = page->opened->frame}, ROLE_OPENED};
+    FOR_EACH (totals, all) {
+        if (frame_equal(totals->frame, page->opened->frame))
+            opened.totals = *totals;
     }
-    *LIST_PUSH(&list->arena, &list->rows) = opened;
+    *LIST_PUSH(&page->arena, &page->rows) = opened;
     function_total_list callers =
-        call_tree_neighbour_totals(call_tree, opened.tally.frame, true, &list->arena);
+        call_tree_edge_totals(call_tree, opened.totals.frame, true, &page->arena);
     function_total_list callees =
-        call_tree_neighbour_totals(call_tree, opened.tally.frame, false, &list->arena);
-    add_rows(list, &callers, ROLE_CALLER, NULL, "");
-    add_rows(list, &callees, ROLE_CALLEE, NULL, "");
+        call_tree_edge_totals(call_tree, opened.totals.frame, false, &page->arena);
+    add_rows(page, &callers, ROLE_CALLER, NULL, "");
+    add_rows(page, &callees, ROLE_CALLEE, NULL, "");
 }
 
-static void move_to(struct function_page *list, size_t at)
+static void move_to(struct function_page *page, size_t cursor)
 {
-    list->at = step_within(at, 0, list->rows.count);
-    list->top = scroll_to(list->top, list->at, list->rows.count, list->area.height);
+    page->cursor = scroll_cursor(cursor, 0, page->rows.count);
+    page->top = scroll_to_show(page->top, page->cursor, page->rows.count, page->area.height);
 }
 
-void function_page_fill(struct function_page *list, const struct call_tree *call_tree,
+void function_page_fill(struct function_page *page, const struct call_tree *call_tree,
                         const struct view *view, const char *filter)
 {
-    arena_reuse(&list->arena);
-    list->rows = (typeof(list->rows)){0};
-    function_total_list all = call_tree_totals(call_tree, false, &list->arena);
-    if (list->opened)
-        add_calls(list, call_tree, &all);
+    arena_reuse(&page->arena);
+    page->rows = (typeof(page->rows)){0};
+    function_total_list all = call_tree_totals(call_tree, false, &page->arena);
+    if (page->opened)
+        add_opened_rows(page, call_tree, &all);
     else
-        add_rows(list, &all, ROLE_LISTED, view, filter);
-    if (list->rows.count)
-        qsort_r(list->rows.items, list->rows.count, sizeof(struct function_row), compare_rows,
-                list);
-    size_t at = 0;
-    FOR_EACH (row, &list->rows) {
-        if (list->selected && row->role == list->selected_role &&
-            frame_equal(row->tally.frame, list->selected))
-            at = (size_t)(row - list->rows.items);
+        add_rows(page, &all, ROLE_LISTED, view, filter);
+    if (page->rows.count)
+        qsort_r(page->rows.items, page->rows.count, sizeof(struct function_row), compare_rows,
+                page);
+    size_t cursor = 0;
+    FOR_EACH (row, &page->rows) {
+        if (page->selected && row->role == page->selected_role &&
+            frame_equal(row->totals.frame, page->selected))
+            cursor = (size_t)(row - page->rows.items);
     }
-    move_to(list, at);
+    move_to(page, cursor);
 }
 
-void function_page_place(struct function_page *list, struct rect page)
+void function_page_resize(struct function_page *page, struct rect body)
 {
-    list->area = rect_under_heading(page);
-    move_to(list, list->at);
+    page->area = rect_under_heading(body);
+    move_to(page, page->cursor);
 }
 
-static void select_row(struct function_page *list, size_t at)
+static void select_row(struct function_page *page, size_t cursor)
 {
-    move_to(list, at);
-    if (!list->rows.count)
+    move_to(page, cursor);
+    if (!page->rows.count)
         return;
-    const struct function_row *row = &list->rows.items[list->at];
-    list->selected = stack_table_frame(&list->marks, row->tally.frame);
-    list->selected_role = row->role;
+    const struct function_row *row = &page->rows.items[page->cursor];
+    page->selected = stack_table_frame(&page->copies, row->totals.frame);
+    page->selected_role = row->role;
 }
 
-bool function_page_back(struct function_page *list)
+bool function_page_back(struct function_page *page)
 {
-    if (!list->opened)
+    if (!page->opened)
         return false;
-    const struct stack *before = list->opened->caller;
-    list->selected = (before ?: list->opened)->frame;
-    list->selected_role = before ? ROLE_OPENED : ROLE_LISTED;
-    list->opened = before;
+    const struct stack *before = page->opened->caller;
+    page->selected = (before ?: page->opened)->frame;
+    page->selected_role = before ? ROLE_OPENED : ROLE_LISTED;
+    page->opened = before;
     return true;
 }
 
-static bool open_selected(struct function_page *list)
+static bool open_selected(struct function_page *page)
 {
-    select_row(list, list->at);
-    if (!list->rows.count || list->selected_role == ROLE_OPENED)
+    select_row(page, page->cursor);
+    if (!page->rows.count || page->selected_role == ROLE_OPENED)
         return false;
-    list->opened = stack_table_push(&list->marks, list->opened, list->selected);
-    list->selected_role = ROLE_OPENED;
-    list->top = 0;
+    page->opened = stack_table_push(&page->copies, page->opened, page->selected);
+    page->selected_role = ROLE_OPENED;
+    page->top = 0;
     return true;
 }
 
-bool function_page_press(struct function_page *list, const struct press *press)
+bool function_page_handle_key(struct function_page *page, const struct key_press *press)
 {
-    long distance = press_distance(press->code, list->area.height);
-    size_t clicked = list->top + (size_t)(press->y - list->area.y);
+    long distance = key_distance(press->code, page->area.height);
+    size_t clicked = page->top + (size_t)(press->y - page->area.y);
     if (distance)
-        select_row(list, step_within(list->at, distance, list->rows.count));
-    else if (press->code == PRESS_CLICK && rect_holds(&list->area, press->x, press->y) &&
-             clicked < list->rows.count)
-        select_row(list, clicked);
+        select_row(page, scroll_cursor(page->cursor, distance, page->rows.count));
+    else if (press->code == PRESS_CLICK && rect_contains(&page->area, press->x, press->y) &&
+             clicked < page->rows.count)
+        select_row(page, clicked);
     else if (press->code == PRESS_ENTER || press->code == PRESS_RIGHT)
-        return open_selected(list);
+        return open_selected(page);
     else if (press->code == PRESS_LEFT)
-        return function_page_back(list);
-    else if (!list->opened && sorting_press(&list->sorting, press->code, FUNCTION_ORDERS)) {
+        return function_page_back(page);
+    else if (!page->opened &&
+             sorting_handle_key(&page->sorting, press->code, FUNCTION_ORDER_COUNT)) {
         /* Whoever sorts wants to see what comes first. */
-        list->selected = NULL;
+        page->selected = NULL;
         return true;
     }
     return false;
 }
 
-void function_page_clear(struct function_page *list)
+void function_page_clear(struct function_page *page)
 {
-    stack_table_clear(&list->marks);
-    arena_clear(&list->arena);
+    stack_table_clear(&page->copies);
+    arena_clear(&page->arena);
 }

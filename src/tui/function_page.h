@@ -7,14 +7,14 @@
 #include "lwpstack/profile.h"
 
 enum function_order {
-    FUNCTIONS_BY_OWN,
+    FUNCTIONS_BY_SELF,
     FUNCTIONS_BY_TOTAL,
     FUNCTIONS_BY_NAME,
-    FUNCTION_ORDERS,
+    FUNCTION_ORDER_COUNT,
 };
 
 struct function_row {
-    struct function_total tally;
+    struct function_total totals;
     enum function_role {
         ROLE_LISTED,
         ROLE_CALLER,
@@ -25,28 +25,28 @@ struct function_row {
 
 /* A zeroed one is empty. */
 struct function_page {
-    struct sorting sorting;
+    struct sort_state sorting;
     struct rect area;
 
-    /* These outlast an outline, so they are copies, in `marks`. NULL is none. */
-    struct stack_table marks;
+    /* These outlast an outline, so they are copies, in `copies`. NULL is none. */
+    struct stack_table copies;
     const struct frame *selected;
     enum function_role selected_role;
     const struct stack *opened; /* the function whose calls are shown, on those opened before it */
 
     struct arena arena;
     LIST(struct function_row) rows;
-    size_t at, top;
+    size_t cursor, top;
 };
 
 /* The rows borrow from `call_tree`. */
-void function_page_fill(struct function_page *list, const struct call_tree *call_tree,
+void function_page_fill(struct function_page *page, const struct call_tree *call_tree,
                         const struct view *view, const char *filter);
-void function_page_place(struct function_page *list, struct rect page);
+void function_page_resize(struct function_page *page, struct rect body);
 /* True if the list must be filled again. */
-bool function_page_press(struct function_page *list, const struct press *press);
+bool function_page_handle_key(struct function_page *page, const struct key_press *press);
 /* Goes back from an opened function. False if there is none. */
-bool function_page_back(struct function_page *list);
-void function_page_clear(struct function_page *list);
+bool function_page_back(struct function_page *page);
+void function_page_clear(struct function_page *page);
 
 #endif

@@ -1,14 +1,14 @@
 #include "job_status.h"
 
-#define LATELY (2 * SECOND)
+#define RECENT_WINDOW (2 * SECOND)
 /* The first ticks read every thread, and may stop a sleeper to spare a guess. */
-#define SETTLING SECOND
+#define WARM_UP_TIME SECOND
 /* Shares of a core. Many threads can keep a job busy with a small turn each. */
-#define BUSY_THREAD 0.05
-#define BUSY_JOB 0.3
-#define A_TURN 0.001
+#define BUSY_THREAD_CPU 0.05
+#define BUSY_JOB_CPU 0.3
+#define MIN_THREAD_CPU 0.001
 
-const struct stack *telling_frame(const struct stack *stack, const struct view *view)
+const struct stack *job_status_where_frame(const struct stack *stack, const struct view *view)
 {
     const struct stack *best = NULL;
     for (enum origin best_origin = ORIGINS; stack && best_origin != OWN_PYTHON;
@@ -22,34 +22,37 @@ const struct stack *telling_frame(const struct stack *stack, const struct view *
     return best;
 }
 
-int64_t telling_since(const struct thread_stats *thread, const struct view *view)
+int64_t job_status_last_move(const struct thread_stats *thread, const struct view *view)
 {
-    const struct stack *innermost = thread->track.sample.stack, *place = innermost;
-    while (place && !(place->frame->kind == FRAME_PYTHON && view_shows(view, place->frame)))
-        place = place->caller;
-    place = place ?: telling_frame(innermost, view) ?: innermost;
-    return thread_stats_unchanged_since(thread, place ? place->depth : 1);
+    const struct stack *innermost = thread->track.sample.stack, *decisive = innermost;
+    while (decisive &&
+           !(decisive->frame->kind == FRAME_PYTHON && view_shows(view, decisive->frame)))
+        decisive = decisive->caller;
+    decisive = decisive ?: job_status_where_frame(innermost, view) ?: innermost;
+    return thread_stats_unchanged_since(thread, decisive ? decisive->depth : 1);
 }
 
-struct pulse pulse_of(const struct thread_table *thread_table)
+struct job_status job_status_of(const struct thread_table *table)
 {
-    struct pulse pulse = {0};
+    struct job_status status = {0};
     double cpu = 0;
-    FOR_EACH (thread, &thread_table->threads)
+    FOR_EACH (thread, &table->threads)
         cpu += thread->cpu > 0 ? thread->cpu : 0;
-    bool crowded = cpu >= BUSY_JOB;
-    FOR_EACH (thread, &thread_table->threads) {
-        int64_t since = telling_since(thread, &(struct view){0}), woke = thread->track.last_ran;
-        pulse.since = since > pulse.since ? since : pulse.since;
-        pulse.moved += since > thread_table->first && thread_table->time - since < LATELY;
-        pulse.woke += woke > thread_table->first + SETTLING && thread_table->time - woke < LATELY;
+    bool job_is_busy = cpu >= BUSY_JOB_CPU;
+    FOR_EACH (thread, &table->threads) {
+        int64_t since = job_status_last_move(thread, &(struct view){0}),
+                woke = thread->track.last_ran;
+        status.since = since > status.since ? since : status.since;
+        status.moved += since > table->first && table->time - since < RECENT_WINDOW;
+        status.woke += woke > table->first + WARM_UP_TIME && table->time - woke < RECENT_WINDOW;
         /* One that waits for the GIL is now and then caught running. */
-        pulse.running += thread->cpu < 0 ? thread->track.sample.state == 'R'
-                                         : thread->cpu >= (crowded ? A_TURN : BUSY_THREAD);
+        status.running += thread->cpu < 0
+                              ? thread->track.sample.state == 'R'
+                              : thread->cpu >= (job_is_busy ? MIN_THREAD_CPU : BUSY_THREAD_CPU);
     }
-    pulse.kind = pulse.moved                                           ? PULSE_WORKING
-                 : thread_table->time - thread_table->first < SETTLING ? PULSE_UNKNOWN
-                 : pulse.running                                       ? PULSE_BUSY
-                                                                       : PULSE_STILL;
-    return pulse;
+    status.kind = status.moved                                ? JOB_WORKING
+                  : table->time - table->first < WARM_UP_TIME ? JOB_UNKNOWN
+                  : status.running                            ? JOB_BUSY
+                                                              : JOB_STILL;
+    return status;
 }

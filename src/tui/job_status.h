@@ -7,22 +7,22 @@
 
 /* The frame that says most: the innermost of the job's own Python code, else of any Python code,
  * else of native code outside the system's libraries. NULL if the view shows none. */
-const struct stack *telling_frame(const struct stack *stack, const struct view *view);
+const struct stack *job_status_where_frame(const struct stack *stack, const struct view *view);
 /* Since when the thread has been on its innermost Python line or, with none in the view, in its
  * most telling frame. */
-int64_t telling_since(const struct thread_stats *thread, const struct view *view);
+int64_t job_status_last_move(const struct thread_stats *thread, const struct view *view);
 
-struct pulse {
+struct job_status {
     enum {
-        PULSE_UNKNOWN, /* it is too early to say */
-        PULSE_WORKING,
-        PULSE_BUSY, /* threads run, but none moves */
-        PULSE_STILL,
+        JOB_UNKNOWN, /* it is too early to say */
+        JOB_WORKING,
+        JOB_BUSY, /* threads run, but none moves */
+        JOB_STILL,
     } kind;
     size_t moved, running, woke; /* threads, lately */
     int64_t since;               /* of the last move */
 };
 
-struct pulse pulse_of(const struct thread_table *thread_table);
+struct job_status job_status_of(const struct thread_table *table);
 
 #endif

@@ -11,20 +11,20 @@ struct rect rect_under_heading(struct rect rect)
     return (struct rect){rect.x, rect.y + heading, rect.width, rect.height - heading};
 }
 
-bool sorting_press(struct sorting *sorting, int code, int orders)
+bool sorting_handle_key(struct sort_state *sorting, int code, int order_count)
 {
-    int wanted = code == 's'   ? (sorting->order + 1) % orders
+    int wanted = code == 's'   ? (sorting->order + 1) % order_count
                  : code == 'S' ? sorting->order
                                : code - PRESS_SORT_BY;
-    if (wanted < 0 || wanted >= orders)
+    if (wanted < 0 || wanted >= order_count)
         return false;
-    *sorting = (struct sorting){wanted, wanted == sorting->order && !sorting->reversed};
+    *sorting = (struct sort_state){wanted, wanted == sorting->order && !sorting->reversed};
     return true;
 }
 
-long press_distance(int code, int page)
+long key_distance(int code, int page_height)
 {
-    page = page > 1 ? page : 1;
+    page_height = page_height > 1 ? page_height : 1;
     switch (code) {
     case PRESS_UP:
         return -1;
@@ -35,9 +35,9 @@ long press_distance(int code, int page)
     case PRESS_WHEEL_DOWN:
         return WHEEL_LINES;
     case PRESS_PAGE_UP:
-        return -page;
+        return -page_height;
     case PRESS_PAGE_DOWN:
-        return page;
+        return page_height;
     case PRESS_HOME:
         return -INT_MAX;
     case PRESS_END:
@@ -47,24 +47,24 @@ long press_distance(int code, int page)
     }
 }
 
-size_t step_within(size_t at, long distance, size_t count)
+size_t scroll_cursor(size_t cursor, long distance, size_t count)
 {
-    long wanted = (long)at + distance;
+    long wanted = (long)cursor + distance;
     return wanted < 0 || !count ? 0 : min_u64((size_t)wanted, count - 1);
 }
 
-size_t scroll_within(size_t top, long distance, size_t count, int height)
+size_t scroll_by(size_t top, long distance, size_t count, int height)
 {
-    return step_within(top, distance, count - min_u64(count, (size_t)height) + 1);
+    return scroll_cursor(top, distance, count - min_u64(count, (size_t)height) + 1);
 }
 
-size_t scroll_to(size_t top, size_t at, size_t count, int height)
+size_t scroll_to_show(size_t top, size_t cursor, size_t count, int height)
 {
-    if (at < top || height < 1)
-        top = at;
-    else if (at >= top + (size_t)height)
-        top = at + 1 - (size_t)height;
-    return scroll_within(top, 0, count, height);
+    if (cursor < top || height < 1)
+        top = cursor;
+    else if (cursor >= top + (size_t)height)
+        top = cursor + 1 - (size_t)height;
+    return scroll_by(top, 0, count, height);
 }
 
 bool filter_matches(const char *filter, const char *text)

@@ -27,7 +27,7 @@ enum {
 
 #define PRESS_CONTROL(letter) ((letter)&0x1f)
 
-struct press {
+struct key_press {
     int code;
     int x, y; /* of the mouse */
 };
@@ -36,7 +36,7 @@ struct rect {
     int x, y, width, height;
 };
 
-static inline bool rect_holds(const struct rect *rect, int x, int y)
+static inline bool rect_contains(const struct rect *rect, int x, int y)
 {
     return x >= rect->x && x < rect->x + rect->width && y >= rect->y && y < rect->y + rect->height;
 }
@@ -44,23 +44,23 @@ static inline bool rect_holds(const struct rect *rect, int x, int y)
 /* All but the first line, if there are several. */
 struct rect rect_under_heading(struct rect rect);
 
-struct sorting {
+struct sort_state {
     int order;
     bool reversed;
 };
 
-/* Changes to the next of `orders`, or to the one asked for, or turns it round. False for a key that
- * is not for sorting. */
-bool sorting_press(struct sorting *sorting, int code, int orders);
+/* Changes to the next of `order_count`, or to the one asked for, or turns it round. False for a key
+ * that is not for sorting. */
+bool sorting_handle_key(struct sort_state *sorting, int code, int order_count);
 
-/* How many lines a key moves through, with `page` lines on the screen. 0 for other keys. */
-long press_distance(int code, int page);
+/* How many lines a key moves through, with `page_height` lines on the screen. 0 for other keys. */
+long key_distance(int code, int page_height);
 /* `at + distance`, kept below `count`. */
-size_t step_within(size_t at, long distance, size_t count);
+size_t scroll_cursor(size_t cursor, long distance, size_t count);
 /* The first line shown of `count`, moved by `distance`, with no blank lines left below. */
-size_t scroll_within(size_t top, long distance, size_t count, int height);
-/* The first line to show so that the line `at` is among them. */
-size_t scroll_to(size_t top, size_t at, size_t count, int height);
+size_t scroll_by(size_t top, long distance, size_t count, int height);
+/* The first line to show so that the line `cursor` is among them. */
+size_t scroll_to_show(size_t top, size_t cursor, size_t count, int height);
 
 /* Whether `text`, which may be NULL, has `filter` in it, in any case. */
 bool filter_matches(const char *filter, const char *text);

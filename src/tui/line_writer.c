@@ -5,55 +5,57 @@
 #include <string.h>
 #include <wchar.h>
 
-#define DEFAULT (-1)
+#define DEFAULT_COLOR (-1)
 #define ELLIPSIS "…"
 
-static const struct recipe {
+static const struct style_definition {
     short foreground, background;
-    attr_t with_color, without;
-} recipes[INKS] = {
-    [INK_PLAIN] = {DEFAULT, DEFAULT, A_NORMAL, A_NORMAL},
-    [INK_BOLD] = {DEFAULT, DEFAULT, A_BOLD, A_BOLD},
-    [INK_DIM] = {COLOR_CYAN, DEFAULT, A_NORMAL, A_NORMAL},
-    [INK_PYTHON] = {COLOR_GREEN, DEFAULT, A_BOLD, A_BOLD},
-    [INK_GOOD] = {COLOR_GREEN, DEFAULT, A_BOLD, A_BOLD},
-    [INK_ALERT] = {COLOR_YELLOW, DEFAULT, A_BOLD, A_BOLD},
-    [INK_PROBLEM] = {COLOR_RED, DEFAULT, A_BOLD, A_BOLD},
-    [INK_HEADING] = {COLOR_BLACK, COLOR_GREEN, A_NORMAL, A_REVERSE},
-    [INK_SELECTED] = {COLOR_BLACK, COLOR_CYAN, A_NORMAL, A_REVERSE},
-    [INK_BANNER] = {COLOR_BLACK, COLOR_YELLOW, A_NORMAL, A_REVERSE},
-    [INK_FLAME_PYTHON] = {COLOR_BLACK, COLOR_GREEN, A_NORMAL, A_BOLD},
-    [INK_FLAME_NATIVE] = {COLOR_BLACK, COLOR_YELLOW, A_NORMAL, A_NORMAL},
-    [INK_FLAME_NOTE] = {COLOR_BLACK, COLOR_WHITE, A_NORMAL, A_NORMAL},
-    [INK_FLAME_MATCH] = {COLOR_WHITE, COLOR_MAGENTA, A_BOLD, A_UNDERLINE},
-    [INK_FLAME_SELECTED] = {COLOR_WHITE, COLOR_BLUE, A_BOLD, A_REVERSE},
+    attr_t with_color, without_color;
+} styles[STYLE_COUNT] = {
+    [STYLE_PLAIN] = {DEFAULT_COLOR, DEFAULT_COLOR, A_NORMAL, A_NORMAL},
+    [STYLE_BOLD] = {DEFAULT_COLOR, DEFAULT_COLOR, A_BOLD, A_BOLD},
+    [STYLE_DIM] = {COLOR_CYAN, DEFAULT_COLOR, A_NORMAL, A_NORMAL},
+    [STYLE_PYTHON] = {COLOR_GREEN, DEFAULT_COLOR, A_BOLD, A_BOLD},
+    [STYLE_GOOD] = {COLOR_GREEN, DEFAULT_COLOR, A_BOLD, A_BOLD},
+    [STYLE_ALERT] = {COLOR_YELLOW, DEFAULT_COLOR, A_BOLD, A_BOLD},
+    [STYLE_PROBLEM] = {COLOR_RED, DEFAULT_COLOR, A_BOLD, A_BOLD},
+    [STYLE_HEADING] = {COLOR_BLACK, COLOR_GREEN, A_NORMAL, A_REVERSE},
+    [STYLE_SELECTED] = {COLOR_BLACK, COLOR_CYAN, A_NORMAL, A_REVERSE},
+    [STYLE_BANNER] = {COLOR_BLACK, COLOR_YELLOW, A_NORMAL, A_REVERSE},
+    [STYLE_FLAME_PYTHON] = {COLOR_BLACK, COLOR_GREEN, A_NORMAL, A_BOLD},
+    [STYLE_FLAME_NATIVE] = {COLOR_BLACK, COLOR_YELLOW, A_NORMAL, A_NORMAL},
+    [STYLE_FLAME_NOTE] = {COLOR_BLACK, COLOR_WHITE, A_NORMAL, A_NORMAL},
+    [STYLE_FLAME_MATCH] = {COLOR_WHITE, COLOR_MAGENTA, A_BOLD, A_UNDERLINE},
+    [STYLE_FLAME_SELECTED] = {COLOR_WHITE, COLOR_BLUE, A_BOLD, A_REVERSE},
 };
 
-bool pen_mix_inks(void)
+bool line_writer_init_colors(void)
 {
-    if (!has_colors() || start_color() == ERR || use_default_colors() == ERR || COLOR_PAIRS < INKS)
+    if (!has_colors() || start_color() == ERR || use_default_colors() == ERR ||
+        COLOR_PAIRS < STYLE_COUNT)
         return false;
-    for (int ink = 1; ink < INKS; ink++)
-        init_pair((short)ink, recipes[ink].foreground, recipes[ink].background);
+    for (int style = 1; style < STYLE_COUNT; style++)
+        init_pair((short)style, styles[style].foreground, styles[style].background);
     return true;
 }
 
-struct pen pen_at(struct canvas *canvas, const struct rect *rect, int line)
+struct line_writer line_writer_at(struct canvas *canvas, const struct rect *rect, int line)
 {
     int y = rect->y + line;
     bool exists = y >= 0 && y < LINES && line < rect->height && rect->height > 0;
-    return (struct pen){canvas, rect->x, y, rect->x + (exists ? rect->width : 0), INK_PLAIN};
+    return (struct line_writer){canvas, rect->x, y, rect->x + (exists ? rect->width : 0),
+                                STYLE_PLAIN};
 }
 
-int pen_room(const struct pen *pen)
+int line_writer_room(const struct line_writer *writer)
 {
-    return pen->end > pen->x ? pen->end - pen->x : 0;
+    return writer->end > writer->x ? writer->end - writer->x : 0;
 }
 
-struct pen pen_split(struct pen *pen, int width)
+struct line_writer line_writer_split(struct line_writer *writer, int width)
 {
-    struct pen part = *pen;
-    part.end = pen->x += (int)min_i64(width > 0 ? width : 0, pen_room(pen));
+    struct line_writer part = *writer;
+    part.end = writer->x += (int)min_i64(width > 0 ? width : 0, line_writer_room(writer));
     return part;
 }
 
@@ -76,8 +78,8 @@ static struct glyph next_glyph(const char **text)
     static const struct {
         uint32_t code_point;
         const char *ascii;
-    } stand_ins[] = {{U'…', "~"}, {U'›', ">"}, {U'─', "-"}, {U'│', "|"},
-                     {U'▾', "v"}, {U'▴', "^"}, {U'×', "x"}};
+    } ascii_fallbacks[] = {{U'…', "~"}, {U'›', ">"}, {U'─', "-"}, {U'│', "|"},
+                           {U'▾', "v"}, {U'▴', "^"}, {U'×', "x"}};
     uint32_t code_point;
     size_t length = text_decode(*text, strnlen(*text, 4), &code_point);
     *text += length ?: 1;
@@ -86,9 +88,9 @@ static struct glyph next_glyph(const char **text)
     bool joins = (code_point >= 0x200b && code_point <= 0x206f) || code_point >= 0xfe00;
     if (width > 0 || (width == 0 && !joins))
         return (struct glyph){{(wchar_t)code_point}, width};
-    for (size_t i = 0; length && i < COUNT_OF(stand_ins); i++) {
-        if (stand_ins[i].code_point == code_point)
-            return ascii_glyph(stand_ins[i].ascii);
+    for (size_t i = 0; length && i < COUNT_OF(ascii_fallbacks); i++) {
+        if (ascii_fallbacks[i].code_point == code_point)
+            return ascii_glyph(ascii_fallbacks[i].ascii);
     }
     char escape[COUNT_OF((struct glyph){0}.characters)];
     snprintf(escape, sizeof(escape),
@@ -99,7 +101,7 @@ static struct glyph next_glyph(const char **text)
     return ascii_glyph(escape);
 }
 
-int pen_measure(const char *text)
+int line_writer_measure(const char *text)
 {
     int width = 0;
     while (*text && width < INT_MAX / 2)
@@ -107,7 +109,7 @@ int pen_measure(const char *text)
     return width;
 }
 
-text_list pen_wrap(struct canvas *canvas, const char *text, int width)
+text_list line_writer_wrap(struct canvas *canvas, const char *text, int width)
 {
     text_list wrapped = {0};
     while (*text) {
@@ -128,70 +130,70 @@ text_list pen_wrap(struct canvas *canvas, const char *text, int width)
     return wrapped;
 }
 
-static void dip(const struct pen *pen, enum ink ink)
+static void apply_style(const struct line_writer *writer, enum style style)
 {
-    ink = pen->cover ?: ink;
-    bool color = pen->canvas->color;
-    attr_set(color ? recipes[ink].with_color : recipes[ink].without, (short)(color ? ink : 0),
-             NULL);
+    style = writer->forced_style ?: style;
+    bool color = writer->canvas->color;
+    attr_set(color ? styles[style].with_color : styles[style].without_color,
+             (short)(color ? style : 0), NULL);
 }
 
 /* Writes what fits into `room`. */
-static void write_glyphs(struct pen *pen, const char *text, int room)
+static void write_glyphs(struct line_writer *writer, const char *text, int room)
 {
-    int start = pen->x;
+    int start = writer->x;
     if (room > 0)
-        move(pen->y, pen->x);
+        move(writer->y, writer->x);
     while (*text && room > 0) {
         struct glyph glyph = next_glyph(&text);
-        if (pen->x + glyph.width > start + room)
+        if (writer->x + glyph.width > start + room)
             break;
         /* An accent with no letter before it would fall on another text's. */
-        if (glyph.width || pen->x > start)
+        if (glyph.width || writer->x > start)
             addwstr(glyph.characters);
-        pen->x += glyph.width;
+        writer->x += glyph.width;
     }
 }
 
-void pen_put(struct pen *pen, enum ink ink, const char *text)
+void line_writer_put(struct line_writer *writer, enum style style, const char *text)
 {
-    int room = pen_room(pen);
-    bool cut = room > 1 && pen_measure(text) > room;
-    dip(pen, ink);
-    write_glyphs(pen, text, cut ? room - pen_measure(ELLIPSIS) : room);
-    if (cut) {
-        write_glyphs(pen, ELLIPSIS, pen_room(pen));
-        pen_fill(pen, ink, " ");
+    int room = line_writer_room(writer);
+    bool truncated = room > 1 && line_writer_measure(text) > room;
+    apply_style(writer, style);
+    write_glyphs(writer, text, truncated ? room - line_writer_measure(ELLIPSIS) : room);
+    if (truncated) {
+        write_glyphs(writer, ELLIPSIS, line_writer_room(writer));
+        line_writer_fill(writer, style, " ");
     }
 }
 
-void pen_put_tail(struct pen *pen, enum ink ink, const char *text)
+void line_writer_put_tail(struct line_writer *writer, enum style style, const char *text)
 {
-    int excess = pen_measure(text) - pen_room(pen);
-    if (excess > 0 && pen_room(pen) > 1) {
-        pen_put(pen, ink, ELLIPSIS);
-        for (excess += pen_measure(ELLIPSIS); excess > 0 && *text;)
+    int excess = line_writer_measure(text) - line_writer_room(writer);
+    if (excess > 0 && line_writer_room(writer) > 1) {
+        line_writer_put(writer, style, ELLIPSIS);
+        for (excess += line_writer_measure(ELLIPSIS); excess > 0 && *text;)
             excess -= next_glyph(&text).width;
     }
-    pen_put(pen, ink, text);
+    line_writer_put(writer, style, text);
 }
 
-void pen_put_right(struct pen *pen, enum ink ink, const char *text)
+void line_writer_put_right(struct line_writer *writer, enum style style, const char *text)
 {
-    struct pen part = *pen;
-    part.x = pen->end -= (int)min_i64(pen_measure(text), pen_room(pen));
-    pen_put(&part, ink, text);
+    struct line_writer part = *writer;
+    part.x = writer->end -= (int)min_i64(line_writer_measure(text), line_writer_room(writer));
+    line_writer_put(&part, style, text);
 }
 
-void pen_fill(struct pen *pen, enum ink ink, const char *character)
+void line_writer_fill(struct line_writer *writer, enum style style, const char *character)
 {
-    dip(pen, ink);
-    for (int left = pen_room(pen); left; left--)
-        write_glyphs(pen, character, pen_room(pen));
+    apply_style(writer, style);
+    for (int left = line_writer_room(writer); left; left--)
+        write_glyphs(writer, character, line_writer_room(writer));
 }
 
-void pen_mark(const struct pen *pen, int from, int code)
+void line_writer_add_click_area(const struct line_writer *writer, int from, int code)
 {
-    *LIST_PUSH(&pen->canvas->arena, &pen->canvas->hot_spots) =
-        (struct hot_spot){{from, pen->y, pen->x - from, 1}, code};
+    *LIST_PUSH(&writer->canvas->arena, &writer->canvas->click_areas) =
+        (struct click_area){{from, writer->y, writer->x - from, 1}, code};
 }

@@ -5,28 +5,28 @@
 
 #include "keys.h"
 
-enum ink {
-    INK_PLAIN,
-    INK_BOLD,
-    INK_DIM,
-    INK_PYTHON,
-    INK_GOOD,
-    INK_ALERT,
-    INK_PROBLEM,
+enum style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_DIM,
+    STYLE_PYTHON,
+    STYLE_GOOD,
+    STYLE_ALERT,
+    STYLE_PROBLEM,
     /* These have a background. */
-    INK_HEADING,
-    INK_SELECTED,
-    INK_BANNER,
-    INK_FLAME_PYTHON,
-    INK_FLAME_NATIVE,
-    INK_FLAME_NOTE,
-    INK_FLAME_MATCH,
-    INK_FLAME_SELECTED,
-    INKS,
+    STYLE_HEADING,
+    STYLE_SELECTED,
+    STYLE_BANNER,
+    STYLE_FLAME_PYTHON,
+    STYLE_FLAME_NATIVE,
+    STYLE_FLAME_NOTE,
+    STYLE_FLAME_MATCH,
+    STYLE_FLAME_SELECTED,
+    STYLE_COUNT,
 };
 
 /* A place where a click means a key. */
-struct hot_spot {
+struct click_area {
     struct rect rect;
     int code;
 };
@@ -35,41 +35,41 @@ struct hot_spot {
 struct canvas {
     bool color;
     struct arena arena;
-    LIST(struct hot_spot) hot_spots;
+    LIST(struct click_area) click_areas;
     size_t help_lines;
 };
 
-struct pen {
+struct line_writer {
     struct canvas *canvas;
     int x, y, end;
-    enum ink cover; /* if set, it takes the place of every other ink */
+    enum style forced_style; /* if set, it takes the place of every other ink */
 };
 
 /* After the screen has been opened. False if it has no colours. */
-bool pen_mix_inks(void);
+bool line_writer_init_colors(void);
 
 /* For a line of `rect`, where -1 is the heading above it. A line outside the screen has no room. */
-struct pen pen_at(struct canvas *canvas, const struct rect *rect, int line);
-/* A pen for the next `width` columns, which `pen` moves past. */
-struct pen pen_split(struct pen *pen, int width);
-int pen_room(const struct pen *pen);
+struct line_writer line_writer_at(struct canvas *canvas, const struct rect *rect, int line);
+/* A pen for the next `width` columns, which `writer` moves past. */
+struct line_writer line_writer_split(struct line_writer *writer, int width);
+int line_writer_room(const struct line_writer *writer);
 /* The columns that the text takes. */
-int pen_measure(const char *text);
+int line_writer_measure(const char *text);
 /* The text in lines of at most `width` columns, broken at blanks where it can be. */
-text_list pen_wrap(struct canvas *canvas, const char *text, int width);
+text_list line_writer_wrap(struct canvas *canvas, const char *text, int width);
 
 /* Text that does not fit ends in an ellipsis. */
-void pen_put(struct pen *pen, enum ink ink, const char *text);
+void line_writer_put(struct line_writer *writer, enum style style, const char *text);
 /* The same, but it is the start that gives way. */
-void pen_put_tail(struct pen *pen, enum ink ink, const char *text);
+void line_writer_put_tail(struct line_writer *writer, enum style style, const char *text);
 /* At the right end, which then moves left. */
-void pen_put_right(struct pen *pen, enum ink ink, const char *text);
+void line_writer_put_right(struct line_writer *writer, enum style style, const char *text);
 /* Repeats a character of one column to the end. */
-void pen_fill(struct pen *pen, enum ink ink, const char *character);
+void line_writer_fill(struct line_writer *writer, enum style style, const char *character);
 /* Makes the columns from `from` to the pen a hot spot. */
-void pen_mark(const struct pen *pen, int from, int code);
+void line_writer_add_click_area(const struct line_writer *writer, int from, int code);
 
-#define PEN_TEXT(pen, ...) arena_printf(&(pen)->canvas->arena, __VA_ARGS__)
-#define PEN_PUTF(pen, ink, ...) pen_put(pen, ink, PEN_TEXT(pen, __VA_ARGS__))
+#define LINE_TEXT(writer, ...) arena_printf(&(writer)->canvas->arena, __VA_ARGS__)
+#define LINE_PUTF(writer, style, ...) line_writer_put(writer, style, LINE_TEXT(writer, __VA_ARGS__))
 
 #endif

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #define TAIL_BYTES ((size_t)256 << 10)
-#define MAX_LINE 2000
+#define LINE_MAX_BYTES 2000
 #define TAB_STOP 8
 
 /* The end of the escape sequence whose first byte after ESC is at `at`. None spans lines. */
-static const char *skip_sequence(const char *at, const char *end)
+static const char *skip_escape_sequence(const char *at, const char *end)
 {
     if (at == end)
         return at;
@@ -26,20 +26,20 @@ static const char *skip_sequence(const char *at, const char *end)
 
 static const char *clean_line(const char *at, const char *end, struct arena *arena)
 {
-    char line[MAX_LINE + TAB_STOP];
+    char line[LINE_MAX_BYTES + TAB_STOP];
     size_t length = 0;
-    bool returned = false;
+    bool after_cr = false;
     while (at < end) {
         char byte = *at++;
         if (byte == '\033') {
-            at = skip_sequence(at, end);
+            at = skip_escape_sequence(at, end);
         } else if (byte == '\r') {
-            returned = true;
+            after_cr = true;
         } else if (byte == '\b') {
             length -= length > 0;
-        } else if (byte && byte != '\a' && (returned || length < MAX_LINE)) {
-            length = returned ? 0 : length;
-            returned = false;
+        } else if (byte && byte != '\a' && (after_cr || length < LINE_MAX_BYTES)) {
+            length = after_cr ? 0 : length;
+            after_cr = false;
             do
                 line[length++] = (char)(byte == '\t' ? ' ' : byte);
             while (byte == '\t' && length % TAB_STOP);
@@ -48,55 +48,52 @@ static const char *clean_line(const char *at, const char *end, struct arena *are
     return arena_strndup(arena, line, length);
 }
 
-static void fit(struct transcript *transcript)
+static void update_scroll(struct output_page *page)
 {
-    size_t count = transcript->lines.count;
-    transcript->top = scroll_within(transcript->scrolled ? transcript->top : count, 0, count,
-                                    transcript->area.height);
+    size_t count = page->lines.count;
+    page->top = scroll_by(page->scrolled ? page->top : count, 0, count, page->area.height);
 }
 
-void transcript_parse(struct transcript *transcript, const char *bytes, size_t size)
+void output_page_parse(struct output_page *page, const char *bytes, size_t size)
 {
-    arena_reuse(&transcript->arena);
-    transcript->lines = (text_list){0};
+    arena_reuse(&page->arena);
+    page->lines = (text_list){0};
     for (size_t at = 0; at < size;) {
         const char *end = memchr(bytes + at, '\n', size - at) ?: bytes + size;
-        *LIST_PUSH(&transcript->arena, &transcript->lines) =
-            clean_line(bytes + at, end, &transcript->arena);
+        *LIST_PUSH(&page->arena, &page->lines) = clean_line(bytes + at, end, &page->arena);
         at = (size_t)(end - bytes) + 1;
     }
-    fit(transcript);
+    update_scroll(page);
 }
 
-bool transcript_update(struct transcript *transcript, bool shown)
+bool output_page_update(struct output_page *page, bool shown)
 {
     struct stat file;
-    if (transcript->fd < 0 || fstat(transcript->fd, &file) != 0)
+    if (page->fd < 0 || fstat(page->fd, &file) != 0)
         return false;
-    bool grown = (uint64_t)file.st_size != transcript->size;
-    transcript->size = (uint64_t)file.st_size;
-    if (!shown || transcript->scrolled || transcript->size == transcript->size_read)
+    bool grown = (uint64_t)file.st_size != page->size;
+    page->size = (uint64_t)file.st_size;
+    if (!shown || page->scrolled || page->size == page->size_read)
         return grown;
     SCOPED_ARENA(scratch);
-    size_t wanted = min_u64(transcript->size, TAIL_BYTES);
+    size_t wanted = min_u64(page->size, TAIL_BYTES);
     char *bytes = arena_reserve(&scratch, wanted);
-    ssize_t count = pread(transcript->fd, bytes, wanted, (off_t)(transcript->size - wanted));
-    transcript_parse(transcript, bytes, count < 0 ? 0 : (size_t)count);
-    transcript->size_read = transcript->size;
+    ssize_t count = pread(page->fd, bytes, wanted, (off_t)(page->size - wanted));
+    output_page_parse(page, bytes, count < 0 ? 0 : (size_t)count);
+    page->size_read = page->size;
     return true;
 }
 
-void transcript_place(struct transcript *transcript, struct rect page)
+void output_page_resize(struct output_page *page, struct rect body)
 {
-    transcript->area = rect_under_heading(page);
-    fit(transcript);
+    page->area = rect_under_heading(body);
+    update_scroll(page);
 }
 
-void transcript_press(struct transcript *transcript, const struct press *press)
+void output_page_handle_key(struct output_page *page, const struct key_press *press)
 {
-    size_t count = transcript->lines.count;
-    int height = transcript->area.height;
-    transcript->top =
-        scroll_within(transcript->top, press_distance(press->code, height), count, height);
-    transcript->scrolled = transcript->top + (size_t)height < count;
+    size_t count = page->lines.count;
+    int height = page->area.height;
+    page->top = scroll_by(page->top, key_distance(press->code, height), count, height);
+    page->scrolled = page->top + (size_t)height < count;
 }

@@ -5,7 +5,7 @@
 #include "keys.h"
 
 /* Zeroed and given its first two fields, it is empty. */
-struct transcript {
+struct output_page {
     int fd; /* -1 if there is no command */
     const char *path;
     struct rect area;
@@ -18,10 +18,10 @@ struct transcript {
 };
 
 /* Looks how much there is. With `shown`, it also reads that. True if anything is new. */
-bool transcript_update(struct transcript *transcript, bool shown);
+bool output_page_update(struct output_page *page, bool shown);
 /* Replaces the lines. Escape sequences are dropped, and a carriage return starts a line again. */
-void transcript_parse(struct transcript *transcript, const char *bytes, size_t size);
-void transcript_place(struct transcript *transcript, struct rect page);
-void transcript_press(struct transcript *transcript, const struct press *press);
+void output_page_parse(struct output_page *page, const char *bytes, size_t size);
+void output_page_resize(struct output_page *page, struct rect body);
+void output_page_handle_key(struct output_page *page, const struct key_press *press);
 
 #endif

@@ -3,66 +3,75 @@
 
 #include <curses.h>
 
-struct pen paint_heading(struct canvas *canvas, const struct board *board, const struct rect *area)
+struct line_writer paint_heading(struct canvas *canvas, const struct ui_state *ui,
+                                 const struct rect *area)
 {
-    return pen_at(canvas, area, area->y > board->body.y ? -1 : area->height);
+    return line_writer_at(canvas, area, area->y > ui->body.y ? -1 : area->height);
 }
 
-struct pen paint_row(struct canvas *canvas, const struct rect *area, int line, bool selected)
+struct line_writer paint_row(struct canvas *canvas, const struct rect *area, int line,
+                             bool selected)
 {
-    struct pen pen = pen_at(canvas, area, line);
-    pen.cover = selected ? INK_SELECTED : INK_PLAIN;
-    struct pen background = pen;
+    struct line_writer writer = line_writer_at(canvas, area, line);
+    writer.forced_style = selected ? STYLE_SELECTED : STYLE_PLAIN;
+    struct line_writer background = writer;
     if (selected)
-        pen_fill(&background, INK_PLAIN, " ");
-    pen_put(&pen, INK_PLAIN, selected ? ">" : " ");
-    return pen;
+        line_writer_fill(&background, STYLE_PLAIN, " ");
+    line_writer_put(&writer, STYLE_PLAIN, selected ? ">" : " ");
+    return writer;
 }
 
-void paint_cell(struct pen *pen, int width, bool right, enum ink ink, const char *text)
+void paint_cell(struct line_writer *writer, int width, bool align_right, enum style style,
+                const char *text)
 {
-    struct pen cell = pen_split(pen, width);
-    (right ? pen_put_right : pen_put)(&cell, ink, text);
-    pen_split(pen, 1);
+    struct line_writer cell = line_writer_split(writer, width);
+    (align_right ? line_writer_put_right : line_writer_put)(&cell, style, text);
+    line_writer_split(writer, 1);
 }
 
-void paint_title(struct pen *pen, int width, bool right, const char *title, int order,
-                 const struct sorting *sorting)
+void paint_title(struct line_writer *writer, int width, bool align_right, const char *title,
+                 int order, const struct sort_state *sorting)
 {
-    int from = pen->x;
+    int from = writer->x;
     bool sorted = order >= 0 && order == sorting->order;
-    struct pen cell = pen_split(pen, width + 1);
-    cell.cover = sorted ? INK_SELECTED : INK_HEADING;
-    struct pen background = cell;
-    pen_fill(&background, INK_PLAIN, " ");
-    (right ? pen_put_right : pen_put)(&cell, INK_PLAIN,
-                                      PEN_TEXT(pen, "%s%s", title,
-                                               !sorted             ? " "
-                                               : sorting->reversed ? "▴"
-                                                                   : "▾"));
+    struct line_writer cell = line_writer_split(writer, width + 1);
+    cell.forced_style = sorted ? STYLE_SELECTED : STYLE_HEADING;
+    struct line_writer background = cell;
+    line_writer_fill(&background, STYLE_PLAIN, " ");
+    (align_right ? line_writer_put_right : line_writer_put)(&cell, STYLE_PLAIN,
+                                                            LINE_TEXT(writer, "%s%s", title,
+                                                                      !sorted             ? " "
+                                                                      : sorting->reversed ? "▴"
+                                                                                          : "▾"));
     if (order >= 0)
-        pen_mark(pen, from, PRESS_SORT_BY + order);
+        line_writer_add_click_area(writer, from, PRESS_SORT_BY + order);
 }
 
-void paint_frame(struct pen *pen, const struct frame *frame, const struct view *view,
+void paint_frame(struct line_writer *writer, const struct frame *frame, const struct view *view,
                  int name_width)
 {
-    const char *name = label_function(frame, view, &pen->canvas->arena);
-    const char *place = label_file_or_module(frame, view, &pen->canvas->arena);
+    const char *name = label_function(frame, view, &writer->canvas->arena);
+    const char *source = label_file_or_module(frame, view, &writer->canvas->arena);
     bool python = frame->kind == FRAME_PYTHON;
-    pen_put(pen, python ? INK_PYTHON : INK_ALERT, label_mark(frame));
+    line_writer_put(writer, python ? STYLE_PYTHON : STYLE_ALERT, label_mark(frame));
     /* A long name takes the room of the place, which says less. */
-    struct pen part =
-        pen_split(pen, (int)max_u64((uint64_t)name_width, (uint64_t)pen_measure(name)));
-    pen_put_tail(&part, python ? INK_PYTHON : frame->plumbing ? INK_DIM : INK_PLAIN, name);
-    pen_split(pen, 2);
+    struct line_writer part = line_writer_split(
+        writer, (int)max_u64((uint64_t)name_width, (uint64_t)line_writer_measure(name)));
+    line_writer_put_tail(&part,
+                         python            ? STYLE_PYTHON
+                         : frame->plumbing ? STYLE_DIM
+                                           : STYLE_PLAIN,
+                         name);
+    line_writer_split(writer, 2);
     if (!python && frame->file && frame->module &&
-        pen_measure(place) + pen_measure(text_basename(frame->module)) + 2 <= pen_room(pen))
-        PEN_PUTF(pen, INK_DIM, "%s  ", text_basename(frame->module));
-    if (place && pen_room(pen) > 6)
-        (frame->file ? pen_put_tail : pen_put)(pen, python ? INK_PLAIN : INK_DIM, place);
-    if (frame->inlined && pen_room(pen) >= pen_measure("  (inlined)"))
-        pen_put(pen, INK_DIM, "  (inlined)");
+        line_writer_measure(source) + line_writer_measure(text_basename(frame->module)) + 2 <=
+            line_writer_room(writer))
+        LINE_PUTF(writer, STYLE_DIM, "%s  ", text_basename(frame->module));
+    if (source && line_writer_room(writer) > 6)
+        (frame->file ? line_writer_put_tail
+                     : line_writer_put)(writer, python ? STYLE_PLAIN : STYLE_DIM, source);
+    if (frame->inlined && line_writer_room(writer) >= line_writer_measure("  (inlined)"))
+        line_writer_put(writer, STYLE_DIM, "  (inlined)");
 }
 
 const char *paint_age(struct canvas *canvas, int64_t age, bool at_least)
@@ -83,93 +92,94 @@ const char *paint_age(struct canvas *canvas, int64_t age, bool at_least)
     return at_least ? arena_printf(&canvas->arena, "%s+", text) : text;
 }
 
-void paint_emptiness(struct canvas *canvas, const struct board *board, const struct rect *area)
+void paint_empty_page(struct canvas *canvas, const struct ui_state *ui, const struct rect *area)
 {
-    struct pen pen = pen_at(canvas, area, 0);
-    const char *filter = board->filters[board->page];
-    if (*filter && board->page != PAGE_FLAME)
-        PEN_PUTF(&pen, INK_PLAIN, " Nothing matches \"%s\". Esc clears the filter.", filter);
-    else if (board->page != PAGE_THREADS && board->mode != MODE_WALL)
-        PEN_PUTF(&pen, INK_PLAIN, " No thread has been seen %s. m changes the mode.",
-                 board->mode == MODE_CPU ? "running" : "with the GIL");
+    struct line_writer writer = line_writer_at(canvas, area, 0);
+    const char *filter = ui->filters[ui->page];
+    if (*filter && ui->page != PAGE_FLAME)
+        LINE_PUTF(&writer, STYLE_PLAIN, " Nothing matches \"%s\". Esc clears the filter.", filter);
+    else if (ui->page != PAGE_THREADS && ui->mode != MODE_WALL)
+        LINE_PUTF(&writer, STYLE_PLAIN, " No thread has been seen %s. m changes the mode.",
+                  ui->mode == MODE_CPU ? "running" : "with the GIL");
     else
-        pen_put(&pen, INK_PLAIN, board->over ? " Nothing was sampled." : " Waiting for samples…");
+        line_writer_put(&writer, STYLE_PLAIN,
+                        ui->finished ? " Nothing was sampled." : " Waiting for samples…");
 }
 
-static void paint_settings(struct pen *pen, const struct board *board)
+static void paint_settings(struct line_writer *writer, const struct ui_state *ui)
 {
     static const char *const frames[] = {[FRAMES_MIXED] = "mixed",
                                          [FRAMES_PYTHON] = "python",
                                          [FRAMES_NATIVE] = "native",
                                          [FRAMES_ALL] = "all"};
-    const char *filter = board->filters[board->page];
-    if (board->paused)
-        pen_put_right(pen, INK_BANNER, " PAUSED ");
-    if (board->page == PAGE_OUTPUT)
+    const char *filter = ui->filters[ui->page];
+    if (ui->paused)
+        line_writer_put_right(writer, STYLE_BANNER, " PAUSED ");
+    if (ui->page == PAGE_OUTPUT)
         return;
     if (*filter)
-        pen_put_right(pen, INK_ALERT, PEN_TEXT(pen, " /%s ", filter));
-    const char *other = board->page != PAGE_THREADS
-                            ? PEN_TEXT(pen, "%s time", label_mode(board->mode))
-                        : board->display.group ? "grouped"
-                                               : "ungrouped";
-    const char *text = PEN_TEXT(pen, " %s frames, %s ", frames[board->display.view.frames], other);
-    if (pen_measure(text) <= pen_room(pen))
-        pen_put_right(pen, INK_DIM, text);
+        line_writer_put_right(writer, STYLE_ALERT, LINE_TEXT(writer, " /%s ", filter));
+    const char *other = ui->page != PAGE_THREADS
+                            ? LINE_TEXT(writer, "%s time", label_mode(ui->mode))
+                        : ui->display.group ? "grouped"
+                                            : "ungrouped";
+    const char *text = LINE_TEXT(writer, " %s frames, %s ", frames[ui->display.view.frames], other);
+    if (line_writer_measure(text) <= line_writer_room(writer))
+        line_writer_put_right(writer, STYLE_DIM, text);
 }
 
-static void paint_tabs(struct canvas *canvas, const struct board *board)
+static void paint_tabs(struct canvas *canvas, const struct ui_state *ui)
 {
-    static const char *const names[PAGES] = {"Threads", "Functions", "Flame", "Output"};
-    struct pen pen = pen_at(canvas, &board->tabs, 0);
-    for (enum page page = 0; page < board_page_count(board); page++) {
-        int from = pen.x;
-        bool unread = page == PAGE_OUTPUT && board->transcript.size != board->transcript.size_read;
-        PEN_PUTF(&pen, page == board->page ? INK_SELECTED : INK_PLAIN,
-                 page == board->page ? "[%s%s]" : " %s%s ", names[page], unread ? "*" : "");
-        pen_mark(&pen, from, '1' + (int)page);
+    static const char *const names[PAGE_COUNT] = {"Threads", "Functions", "Flame", "Output"};
+    struct line_writer writer = line_writer_at(canvas, &ui->tabs, 0);
+    for (enum ui_page page = 0; page < ui_state_page_count(ui); page++) {
+        int from = writer.x;
+        bool unread = page == PAGE_OUTPUT && ui->output.size != ui->output.size_read;
+        LINE_PUTF(&writer, page == ui->page ? STYLE_SELECTED : STYLE_PLAIN,
+                  page == ui->page ? "[%s%s]" : " %s%s ", names[page], unread ? "*" : "");
+        line_writer_add_click_area(&writer, from, '1' + (int)page);
     }
-    paint_settings(&pen, board);
+    paint_settings(&writer, ui);
 }
 
-static void paint_output(struct canvas *canvas, const struct board *board)
+static void paint_output(struct canvas *canvas, const struct ui_state *ui)
 {
-    const struct transcript *transcript = &board->transcript;
-    struct pen pen = paint_heading(canvas, board, &transcript->area);
-    if (transcript->scrolled)
-        pen_put_right(&pen, INK_BANNER, " End follows ");
-    PEN_PUTF(&pen, INK_HEADING, " Printed when you quit; until then in %s", transcript->path);
-    pen_fill(&pen, INK_HEADING, " ");
-    for (size_t i = transcript->top; i < transcript->lines.count; i++) {
-        pen = pen_at(canvas, &transcript->area, (int)(i - transcript->top));
-        pen_put(&pen, INK_PLAIN, transcript->lines.items[i]);
+    const struct output_page *output = &ui->output;
+    struct line_writer writer = paint_heading(canvas, ui, &output->area);
+    if (output->scrolled)
+        line_writer_put_right(&writer, STYLE_BANNER, " End follows ");
+    LINE_PUTF(&writer, STYLE_HEADING, " Printed when you quit; until then in %s", output->path);
+    line_writer_fill(&writer, STYLE_HEADING, " ");
+    for (size_t i = output->top; i < output->lines.count; i++) {
+        writer = line_writer_at(canvas, &output->area, (int)(i - output->top));
+        line_writer_put(&writer, STYLE_PLAIN, output->lines.items[i]);
     }
 }
 
 /* Over the foot of the page, on as many lines as it needs. */
-static void paint_notice(struct canvas *canvas, const struct board *board)
+static void paint_notice(struct canvas *canvas, const struct ui_state *ui)
 {
-    const struct rect *body = &board->body;
-    text_list lines = pen_wrap(canvas, board->notice, body->width - 1);
+    const struct rect *body = &ui->body;
+    text_list lines = line_writer_wrap(canvas, ui->notice, body->width - 1);
     int count = (int)min_u64(lines.count, (uint64_t)(body->height + 1) / 2);
     for (int i = 0; i < count; i++) {
-        struct pen pen = pen_at(canvas, body, body->height - count + i);
-        pen.cover = board->notice_is_problem ? INK_BANNER : INK_SELECTED;
-        PEN_PUTF(&pen, INK_PLAIN, " %s", lines.items[i]);
-        pen_fill(&pen, INK_PLAIN, " ");
+        struct line_writer writer = line_writer_at(canvas, body, body->height - count + i);
+        writer.forced_style = ui->notice_is_problem ? STYLE_BANNER : STYLE_SELECTED;
+        LINE_PUTF(&writer, STYLE_PLAIN, " %s", lines.items[i]);
+        line_writer_fill(&writer, STYLE_PLAIN, " ");
     }
 }
 
-void paint(struct canvas *canvas, const struct board *board)
+void paint(struct canvas *canvas, const struct ui_state *ui)
 {
-    static painter *const pages[PAGES] = {paint_threads, paint_functions, paint_flame,
-                                          paint_output};
+    static painter *const pages[PAGE_COUNT] = {paint_threads, paint_functions, paint_flame,
+                                               paint_output};
     arena_reuse(&canvas->arena);
-    canvas->hot_spots = (typeof(canvas->hot_spots)){0};
+    canvas->click_areas = (typeof(canvas->click_areas)){0};
     erase();
-    paint_header(canvas, board);
-    paint_tabs(canvas, board);
-    (board->helping ? paint_help : pages[board->page])(canvas, board);
-    paint_notice(canvas, board);
-    paint_key_bar(canvas, board);
+    paint_header(canvas, ui);
+    paint_tabs(canvas, ui);
+    (ui->help_shown ? paint_help : pages[ui->page])(canvas, ui);
+    paint_notice(canvas, ui);
+    paint_key_bar(canvas, ui);
 }

@@ -4,126 +4,131 @@
 #define PERCENT_WIDTH 6
 #define SECONDS_WIDTH 8
 #define WIDTH_FOR_SECONDS 70
-#define LONGEST_ALIGNED_NAME 70
+#define MAX_ALIGNED_NAME_WIDTH 70
 
-static double percent_of(const struct board *board, int64_t time)
+static double percent_of(const struct ui_state *ui, int64_t time)
 {
-    return 100.0 * (double)time / (double)(board->call_tree.total[0] ?: 1);
+    return 100.0 * (double)time / (double)(ui->call_tree.total[0] ?: 1);
 }
 
-static const char *seconds(struct pen *pen, int64_t time)
+static const char *seconds_text(struct line_writer *writer, int64_t time)
 {
     double value = (double)time / SECOND;
-    return value >= 1e6 ? PEN_TEXT(pen, "%.0fh", (double)time / HOUR)
-                        : PEN_TEXT(pen, "%.*fs", value < 1000 ? 2 : 0, value);
+    return value >= 1e6 ? LINE_TEXT(writer, "%.0fh", (double)time / HOUR)
+                        : LINE_TEXT(writer, "%.*fs", value < 1000 ? 2 : 0, value);
 }
 
-static void paint_function(struct pen *pen, const struct board *board,
+static void paint_function(struct line_writer *writer, const struct ui_state *ui,
                            const struct function_row *row)
 {
     static const char *const roles[] = {
         [ROLE_CALLER] = "caller", [ROLE_OPENED] = "this", [ROLE_CALLEE] = "callee"};
-    const struct function_total *tally = &row->tally;
-    const int64_t times[] = {tally->self, tally->total};
+    const struct function_total *totals = &row->totals;
+    const int64_t times[] = {totals->self, totals->total};
     for (size_t i = 0; i < COUNT_OF(times); i++)
-        paint_cell(pen, PERCENT_WIDTH, true, INK_PLAIN,
-                   PEN_TEXT(pen, "%.1f", percent_of(board, times[i])));
-    for (size_t i = 0; board->body.width >= WIDTH_FOR_SECONDS && i < COUNT_OF(times); i++)
-        paint_cell(pen, SECONDS_WIDTH, true, INK_DIM, seconds(pen, times[i]));
+        paint_cell(writer, PERCENT_WIDTH, true, STYLE_PLAIN,
+                   LINE_TEXT(writer, "%.1f", percent_of(ui, times[i])));
+    for (size_t i = 0; ui->body.width >= WIDTH_FOR_SECONDS && i < COUNT_OF(times); i++)
+        paint_cell(writer, SECONDS_WIDTH, true, STYLE_DIM, seconds_text(writer, times[i]));
     if (row->role != ROLE_LISTED)
-        paint_cell(pen, 6, false, row->role == ROLE_OPENED ? INK_ALERT : INK_DIM, roles[row->role]);
-    paint_frame(pen, tally->frame, &board->display.view,
-                (int)min_i64(pen_room(pen) / 2, LONGEST_ALIGNED_NAME));
+        paint_cell(writer, 6, false, row->role == ROLE_OPENED ? STYLE_ALERT : STYLE_DIM,
+                   roles[row->role]);
+    paint_frame(writer, totals->frame, &ui->display.view,
+                (int)min_i64(line_writer_room(writer) / 2, MAX_ALIGNED_NAME_WIDTH));
 }
 
-void paint_functions(struct canvas *canvas, const struct board *board)
+void paint_functions(struct canvas *canvas, const struct ui_state *ui)
 {
-    const struct function_page *list = &board->functions;
-    const struct sorting *sorting = &list->sorting;
-    struct pen pen = paint_heading(canvas, board, &list->area);
-    pen_put(&pen, INK_HEADING, " ");
-    paint_title(&pen, PERCENT_WIDTH, true, "OWN%", list->opened ? -1 : FUNCTIONS_BY_OWN, sorting);
-    paint_title(&pen, PERCENT_WIDTH, true, "TOTAL%", list->opened ? -1 : FUNCTIONS_BY_TOTAL,
+    const struct function_page *page = &ui->functions;
+    const struct sort_state *sorting = &page->sorting;
+    struct line_writer writer = paint_heading(canvas, ui, &page->area);
+    line_writer_put(&writer, STYLE_HEADING, " ");
+    paint_title(&writer, PERCENT_WIDTH, true, "OWN%", page->opened ? -1 : FUNCTIONS_BY_SELF,
                 sorting);
-    if (board->body.width >= WIDTH_FOR_SECONDS) {
-        paint_title(&pen, SECONDS_WIDTH, true, "OWN", -1, sorting);
-        paint_title(&pen, SECONDS_WIDTH, true, "TOTAL", -1, sorting);
+    paint_title(&writer, PERCENT_WIDTH, true, "TOTAL%", page->opened ? -1 : FUNCTIONS_BY_TOTAL,
+                sorting);
+    if (ui->body.width >= WIDTH_FOR_SECONDS) {
+        paint_title(&writer, SECONDS_WIDTH, true, "OWN", -1, sorting);
+        paint_title(&writer, SECONDS_WIDTH, true, "TOTAL", -1, sorting);
     }
-    if (list->opened) {
-        PEN_PUTF(&pen, INK_HEADING, "CALLERS AND CALLEES OF %s", list->opened->frame->function);
+    if (page->opened) {
+        LINE_PUTF(&writer, STYLE_HEADING, "CALLERS AND CALLEES OF %s",
+                  page->opened->frame->function);
     } else {
-        pen_put(&pen, INK_HEADING, "   ");
-        paint_title(&pen, 8, false, "FUNCTION", FUNCTIONS_BY_NAME, sorting);
+        line_writer_put(&writer, STYLE_HEADING, "   ");
+        paint_title(&writer, 8, false, "FUNCTION", FUNCTIONS_BY_NAME, sorting);
     }
-    pen_fill(&pen, INK_HEADING, " ");
-    if (!list->rows.count)
-        paint_emptiness(canvas, board, &list->area);
-    for (int line = 0; line < list->area.height; line++) {
-        size_t index = list->top + (size_t)line;
-        if (index >= list->rows.count)
+    line_writer_fill(&writer, STYLE_HEADING, " ");
+    if (!page->rows.count)
+        paint_empty_page(canvas, ui, &page->area);
+    for (int line = 0; line < page->area.height; line++) {
+        size_t index = page->top + (size_t)line;
+        if (index >= page->rows.count)
             break;
-        pen = paint_row(canvas, &list->area, line, index == list->at);
-        paint_function(&pen, board, &list->rows.items[index]);
+        writer = paint_row(canvas, &page->area, line, index == page->cursor);
+        paint_function(&writer, ui, &page->rows.items[index]);
     }
 }
 
-static void paint_selection(struct pen *pen, const struct board *board)
+static void paint_selection(struct line_writer *writer, const struct ui_state *ui)
 {
-    const struct flame *flame = &board->flame;
-    const struct flame_box *box = &flame->boxes.items[flame->at];
+    const struct flame_page *flame = &ui->flame;
+    const struct flame_box *box = &flame->boxes.items[flame->cursor];
     size_t below = flame->rows - flame->top;
     below -= min_u64(below, (uint64_t)flame->area.height);
-    if (below && pen_room(pen) > 60)
-        pen_put_right(pen, INK_DIM, PEN_TEXT(pen, " %zu more below ", below));
-    if (*board->filters[PAGE_FLAME])
-        pen_put_right(pen, INK_ALERT,
-                      PEN_TEXT(pen, " %.1f%% match ", percent_of(board, flame->matched)));
+    if (below && line_writer_room(writer) > 60)
+        line_writer_put_right(writer, STYLE_DIM, LINE_TEXT(writer, " %zu more below ", below));
+    if (*ui->filters[PAGE_FLAME])
+        line_writer_put_right(writer, STYLE_ALERT,
+                              LINE_TEXT(writer, " %.1f%% match ", percent_of(ui, flame->matched)));
     if (flame->boxes.items[0].stack)
-        pen_put_right(pen, INK_ALERT, " zoomed ");
-    PEN_PUTF(pen, INK_BOLD, " %.1f%% ", percent_of(board, box->time));
-    PEN_PUTF(pen, INK_DIM, "%s ", seconds(pen, box->time));
+        line_writer_put_right(writer, STYLE_ALERT, " zoomed ");
+    LINE_PUTF(writer, STYLE_BOLD, " %.1f%% ", percent_of(ui, box->time));
+    LINE_PUTF(writer, STYLE_DIM, "%s ", seconds_text(writer, box->time));
     if (box->stack)
-        paint_frame(pen, box->stack->frame, &board->display.view, 0);
+        paint_frame(writer, box->stack->frame, &ui->display.view, 0);
     else
-        pen_put(pen, INK_PLAIN, "all threads");
+        line_writer_put(writer, STYLE_PLAIN, "all threads");
 }
 
-static void paint_box(struct canvas *canvas, const struct flame *flame, const struct flame_box *box)
+static void paint_box(struct canvas *canvas, const struct flame_page *flame,
+                      const struct flame_box *box)
 {
-    static const enum ink inks[] = {[FRAME_NATIVE] = INK_FLAME_NATIVE,
-                                    [FRAME_PYTHON] = INK_FLAME_PYTHON,
-                                    [FRAME_JIT] = INK_FLAME_NATIVE,
-                                    [FRAME_KERNEL] = INK_FLAME_NATIVE,
-                                    [FRAME_NOTE] = INK_FLAME_NOTE};
+    static const enum style styles[] = {[FRAME_NATIVE] = STYLE_FLAME_NATIVE,
+                                        [FRAME_PYTHON] = STYLE_FLAME_PYTHON,
+                                        [FRAME_JIT] = STYLE_FLAME_NATIVE,
+                                        [FRAME_KERNEL] = STYLE_FLAME_NATIVE,
+                                        [FRAME_NOTE] = STYLE_FLAME_NOTE};
     const struct frame *frame = box->stack ? box->stack->frame : NULL;
-    bool selected = box == &flame->boxes.items[flame->at];
-    struct pen line = pen_at(canvas, &flame->area, (int)(box->row - flame->top));
-    pen_split(&line, box->x);
-    struct pen pen = pen_split(&line, box->width);
-    pen.cover = selected       ? INK_FLAME_SELECTED
-                : box->matches ? INK_FLAME_MATCH
-                               : inks[frame ? frame->kind : FRAME_NOTE];
-    pen_put(&pen, INK_PLAIN, selected ? ">" : "│");
-    if (pen_room(&pen) > 1 && frame && frame->kind == FRAME_PYTHON) {
-        bool marked = !canvas->color && pen_measure(frame->function) + 3 <= pen_room(&pen);
-        PEN_PUTF(&pen, INK_PLAIN, "%s%s", marked ? "py " : "", frame->function);
-    } else if (pen_room(&pen) > 1) {
-        pen_put_tail(&pen, INK_PLAIN, frame ? frame->function : "all");
+    bool selected = box == &flame->boxes.items[flame->cursor];
+    struct line_writer line = line_writer_at(canvas, &flame->area, (int)(box->row - flame->top));
+    line_writer_split(&line, box->x);
+    struct line_writer writer = line_writer_split(&line, box->width);
+    writer.forced_style = selected       ? STYLE_FLAME_SELECTED
+                          : box->matches ? STYLE_FLAME_MATCH
+                                         : styles[frame ? frame->kind : FRAME_NOTE];
+    line_writer_put(&writer, STYLE_PLAIN, selected ? ">" : "│");
+    if (line_writer_room(&writer) > 1 && frame && frame->kind == FRAME_PYTHON) {
+        bool marked =
+            !canvas->color && line_writer_measure(frame->function) + 3 <= line_writer_room(&writer);
+        LINE_PUTF(&writer, STYLE_PLAIN, "%s%s", marked ? "py " : "", frame->function);
+    } else if (line_writer_room(&writer) > 1) {
+        line_writer_put_tail(&writer, STYLE_PLAIN, frame ? frame->function : "all");
     }
     /* Without a background, only a line shows how far the box goes. */
-    pen_put(&pen, INK_PLAIN, " ");
-    pen_fill(&pen, INK_PLAIN, canvas->color ? " " : "─");
+    line_writer_put(&writer, STYLE_PLAIN, " ");
+    line_writer_fill(&writer, STYLE_PLAIN, canvas->color ? " " : "─");
 }
 
-void paint_flame(struct canvas *canvas, const struct board *board)
+void paint_flame(struct canvas *canvas, const struct ui_state *ui)
 {
-    const struct flame *flame = &board->flame;
+    const struct flame_page *flame = &ui->flame;
     if (!flame->boxes.count) {
-        paint_emptiness(canvas, board, &board->body);
+        paint_empty_page(canvas, ui, &ui->body);
         return;
     }
-    struct pen pen = paint_heading(canvas, board, &flame->area);
-    paint_selection(&pen, board);
+    struct line_writer writer = paint_heading(canvas, ui, &flame->area);
+    paint_selection(&writer, ui);
     FOR_EACH (box, &flame->boxes) {
         if (box->row >= flame->top && box->row - flame->top < (size_t)flame->area.height)
             paint_box(canvas, flame, box);

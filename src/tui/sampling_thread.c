@@ -8,112 +8,112 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-#define REFRESH (500 * MILLISECOND)
+#define REFRESH_INTERVAL (500 * MILLISECOND)
 /* How long the sampler runs before orders are looked at. */
-#define SLICE (REFRESH / 2)
-#define FIRST_REFRESH (50 * MILLISECOND)
-#define STOP_PATIENCE (3 * SECOND)
+#define COMMAND_CHECK_INTERVAL (REFRESH_INTERVAL / 2)
+#define FIRST_REFRESH_INTERVAL (50 * MILLISECOND)
+#define STOP_TIMEOUT (3 * SECOND)
 
-struct orders {
+struct sampling_commands {
     int64_t interval; /* 0 leaves it as it is */
     bool reset, stop;
 };
 
-struct feed {
+struct sampling_thread {
     pthread_t thread;
-    int bell, knock; /* they wake the view, and the thread */
+    int notify_fd, command_fd; /* they wake the view, and the thread */
 
     /* The thread's own. */
     struct sampler *sampler;
     struct live_profile *live_profile;
     struct recording_header header;
-    bool hinted;
+    bool children_checked;
 
     pthread_mutex_t lock;
-    struct orders orders;
-    struct picture *picture;
+    struct sampling_commands commands;
+    struct ui_snapshot *snapshot;
     struct arena arena;
     text_list warnings;
     size_t warnings_taken;
-    bool over, failed;
+    bool finished, failed;
 };
 
-void picture_free(struct picture *picture)
+void ui_snapshot_free(struct ui_snapshot *snapshot)
 {
-    if (!picture)
+    if (!snapshot)
         return;
-    stack_table_clear(&picture->thread_table.stacks);
-    profile_clear(&picture->profile);
-    free(picture);
+    stack_table_clear(&snapshot->thread_table.stacks);
+    profile_clear(&snapshot->profile);
+    free(snapshot);
 }
 
-void picture_swap_rosters(struct picture *a, struct picture *b)
+void ui_snapshot_swap_threads(struct ui_snapshot *a, struct ui_snapshot *b)
 {
     struct thread_table first = a->thread_table;
     a->thread_table = b->thread_table;
     b->thread_table = first;
 }
 
-static void warn(struct feed *feed, const char *text)
+static void add_warning(struct sampling_thread *sampling, const char *text)
 {
-    pthread_mutex_lock(&feed->lock);
-    *LIST_PUSH(&feed->arena, &feed->warnings) = arena_strdup(&feed->arena, text);
-    pthread_mutex_unlock(&feed->lock);
+    pthread_mutex_lock(&sampling->lock);
+    *LIST_PUSH(&sampling->arena, &sampling->warnings) = arena_strdup(&sampling->arena, text);
+    pthread_mutex_unlock(&sampling->lock);
 }
 
-static void publish(struct feed *feed, bool with_threads)
+static void publish(struct sampling_thread *sampling, bool with_threads)
 {
-    for (const char *warning; (warning = sampler_next_warning(feed->sampler));)
-        warn(feed, warning);
-    if (with_threads && !feed->hinted && sampler_now(feed->sampler) > SECOND) {
-        feed->hinted = true;
-        if (sampler_misses_children(feed->sampler))
-            warn(feed, "the target has child processes, which only -s shows");
+    for (const char *warning; (warning = sampler_next_warning(sampling->sampler));)
+        add_warning(sampling, warning);
+    if (with_threads && !sampling->children_checked && sampler_now(sampling->sampler) > SECOND) {
+        sampling->children_checked = true;
+        if (sampler_misses_children(sampling->sampler))
+            add_warning(sampling, "the target has child processes, which only -s shows");
     }
-    struct picture *picture = must_calloc(sizeof(*picture));
+    struct ui_snapshot *snapshot = must_calloc(sizeof(*snapshot));
     if (with_threads) {
-        struct resource_usage usage = sampler_measure(feed->sampler);
-        const finding_list *findings = sampler_read_waits(feed->sampler);
-        live_profile_get_threads(feed->live_profile, sampler_now(feed->sampler), &usage,
-                                 &picture->thread_table);
-        thread_table_add_findings(&picture->thread_table, findings);
+        struct resource_usage usage = sampler_measure(sampling->sampler);
+        const finding_list *findings = sampler_read_waits(sampling->sampler);
+        live_profile_get_threads(sampling->live_profile, sampler_now(sampling->sampler), &usage,
+                                 &snapshot->thread_table);
+        thread_table_add_findings(&snapshot->thread_table, findings);
     }
-    live_profile_get_profile(feed->live_profile, &picture->profile);
+    live_profile_get_profile(sampling->live_profile, &snapshot->profile);
 
-    pthread_mutex_lock(&feed->lock);
-    struct picture *untaken = feed->picture;
+    pthread_mutex_lock(&sampling->lock);
+    struct ui_snapshot *untaken = sampling->snapshot;
     /* The last picture with threads in it is the one that stays after the end. */
-    if (untaken && !picture->thread_table.threads.count)
-        picture_swap_rosters(picture, untaken);
-    feed->picture = picture;
-    pthread_mutex_unlock(&feed->lock);
-    picture_free(untaken);
-    eventfd_write(feed->bell, 1);
+    if (untaken && !snapshot->thread_table.threads.count)
+        ui_snapshot_swap_threads(snapshot, untaken);
+    sampling->snapshot = snapshot;
+    pthread_mutex_unlock(&sampling->lock);
+    ui_snapshot_free(untaken);
+    eventfd_write(sampling->notify_fd, 1);
 }
 
-static struct orders await_orders(struct feed *feed, int64_t longest)
+static struct sampling_commands await_commands(struct sampling_thread *sampling, int64_t timeout)
 {
-    struct timespec span = clock_timespec(longest > 0 ? longest : 0);
+    struct timespec span = clock_timespec(timeout > 0 ? timeout : 0);
     eventfd_t count;
-    if (ppoll(&(struct pollfd){feed->knock, POLLIN, 0}, 1, &span, NULL) > 0)
-        eventfd_read(feed->knock, &count);
-    pthread_mutex_lock(&feed->lock);
-    struct orders orders = feed->orders;
-    feed->orders = (struct orders){0};
-    pthread_mutex_unlock(&feed->lock);
-    return orders;
+    if (ppoll(&(struct pollfd){sampling->command_fd, POLLIN, 0}, 1, &span, NULL) > 0)
+        eventfd_read(sampling->command_fd, &count);
+    pthread_mutex_lock(&sampling->lock);
+    struct sampling_commands commands = sampling->commands;
+    sampling->commands = (struct sampling_commands){0};
+    pthread_mutex_unlock(&sampling->lock);
+    return commands;
 }
 
-static void obey(struct feed *feed, const struct orders *orders)
+static void run_commands(struct sampling_thread *sampling, const struct sampling_commands *commands)
 {
-    if (orders->interval) {
-        feed->header.interval = orders->interval;
-        sampler_set_interval(feed->sampler, orders->interval);
-        live_profile_set_header(feed->live_profile, &feed->header);
+    if (commands->interval) {
+        sampling->header.interval = commands->interval;
+        sampler_set_interval(sampling->sampler, commands->interval);
+        live_profile_set_header(sampling->live_profile, &sampling->header);
     }
-    if (orders->reset) {
-        live_profile_reset(feed->live_profile);
-        publish(feed, true);
+    if (commands->reset) {
+        live_profile_reset(sampling->live_profile);
+        publish(sampling, true);
     }
 }
 
@@ -122,138 +122,140 @@ static void add_tick(void *live_profile, const struct tick *tick)
     live_profile_add(live_profile, tick);
 }
 
-static struct error *sample(struct feed *feed)
+static struct error *sample_until_stopped(struct sampling_thread *sampling)
 {
-    struct sampler *sampler = feed->sampler;
+    struct sampler *sampler = sampling->sampler;
     /* The first picture follows the first tick at once. */
     for (int64_t due = 1;;) {
-        int64_t until = min_i64(sampler_now(sampler) + SLICE, due);
-        TRY(sampler_run(sampler, until, add_tick, feed->live_profile));
+        int64_t until = min_i64(sampler_now(sampler) + COMMAND_CHECK_INTERVAL, due);
+        TRY(sampler_run(sampler, until, add_tick, sampling->live_profile));
         if (!sampler_has_work(sampler))
             return NULL;
-        live_profile_compact(feed->live_profile, sampler_copy_stacks, sampler);
+        live_profile_compact(sampling->live_profile, sampler_copy_stacks, sampler);
         if (sampler_now(sampler) >= due) {
-            publish(feed, true);
+            publish(sampling, true);
             /* Sooner at first, for a command that is soon over. */
             int64_t now = sampler_now(sampler);
-            due = now + min_i64(FIRST_REFRESH + now / 2, REFRESH);
+            due = now + min_i64(FIRST_REFRESH_INTERVAL + now / 2, REFRESH_INTERVAL);
         }
-        struct orders orders =
-            await_orders(feed, min_i64(sampler_next_tick(sampler), due) - sampler_now(sampler));
-        if (orders.stop)
+        struct sampling_commands commands = await_commands(
+            sampling, min_i64(sampler_next_tick(sampler), due) - sampler_now(sampler));
+        if (commands.stop)
             return NULL;
-        obey(feed, &orders);
+        run_commands(sampling, &commands);
     }
 }
 
-static void *run(void *context)
+static void *thread_main(void *context)
 {
-    struct feed *feed = context;
-    feed->header = sampler_start(feed->sampler);
-    live_profile_set_header(feed->live_profile, &feed->header);
-    struct error *error = sample(feed);
+    struct sampling_thread *sampling = context;
+    sampling->header = sampler_start(sampling->sampler);
+    live_profile_set_header(sampling->live_profile, &sampling->header);
+    struct error *error = sample_until_stopped(sampling);
     /* After an error, the sampler and the ledger may only be freed. */
     if (error)
-        warn(feed, error->text);
+        add_warning(sampling, error->text);
     else
-        publish(feed, false);
-    pthread_mutex_lock(&feed->lock);
-    feed->over = true;
-    feed->failed = error;
-    pthread_mutex_unlock(&feed->lock);
+        publish(sampling, false);
+    pthread_mutex_lock(&sampling->lock);
+    sampling->finished = true;
+    sampling->failed = error;
+    pthread_mutex_unlock(&sampling->lock);
     error_free(error);
-    eventfd_write(feed->bell, 1);
+    eventfd_write(sampling->notify_fd, 1);
     return NULL;
 }
 
-static void free_feed(struct feed *feed)
+static void free_sampling_thread(struct sampling_thread *sampling)
 {
-    picture_free(feed->picture);
-    fd_close(&feed->bell);
-    fd_close(&feed->knock);
-    arena_clear(&feed->arena);
-    free(feed);
+    ui_snapshot_free(sampling->snapshot);
+    fd_close(&sampling->notify_fd);
+    fd_close(&sampling->command_fd);
+    arena_clear(&sampling->arena);
+    free(sampling);
 }
 
-struct error *feed_start(struct sampler *sampler, struct live_profile *live_profile,
-                         struct feed **result)
+struct error *sampling_thread_start(struct sampler *sampler, struct live_profile *live_profile,
+                                    struct sampling_thread **result)
 {
-    struct feed *feed = must_calloc(sizeof(*feed));
-    *feed = (struct feed){.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                          .knock = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                          .sampler = sampler,
-                          .live_profile = live_profile,
-                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct sampling_thread *sampling = must_calloc(sizeof(*sampling));
+    *sampling = (struct sampling_thread){.notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                         .command_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                         .sampler = sampler,
+                                         .live_profile = live_profile,
+                                         .lock = PTHREAD_MUTEX_INITIALIZER};
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause =
-        feed->bell < 0 || feed->knock < 0 ? errno : pthread_create(&feed->thread, NULL, run, feed);
+    int cause = sampling->notify_fd < 0 || sampling->command_fd < 0
+                    ? errno
+                    : pthread_create(&sampling->thread, NULL, thread_main, sampling);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    *result = cause ? NULL : feed;
+    *result = cause ? NULL : sampling;
     if (!cause)
         return NULL;
-    free_feed(feed);
+    free_sampling_thread(sampling);
     errno = cause;
     return error_from_errno("cannot start sampling");
 }
 
-static void give_orders(struct feed *feed, struct orders orders)
+static void send_commands(struct sampling_thread *sampling, struct sampling_commands commands)
 {
-    pthread_mutex_lock(&feed->lock);
-    feed->orders.interval = orders.interval ?: feed->orders.interval;
-    feed->orders.reset |= orders.reset;
-    feed->orders.stop |= orders.stop;
-    pthread_mutex_unlock(&feed->lock);
-    eventfd_write(feed->knock, 1);
+    pthread_mutex_lock(&sampling->lock);
+    sampling->commands.interval = commands.interval ?: sampling->commands.interval;
+    sampling->commands.reset |= commands.reset;
+    sampling->commands.stop |= commands.stop;
+    pthread_mutex_unlock(&sampling->lock);
+    eventfd_write(sampling->command_fd, 1);
 }
 
-bool feed_stop(struct feed *feed, text_list *warnings, struct arena *arena)
+bool sampling_thread_stop(struct sampling_thread *sampling, text_list *warnings,
+                          struct arena *arena)
 {
-    give_orders(feed, (struct orders){.stop = true});
-    struct timespec deadline = clock_timespec(clock_wall() + STOP_PATIENCE);
-    bool stopped = pthread_timedjoin_np(feed->thread, NULL, &deadline) == 0;
-    pthread_mutex_lock(&feed->lock);
-    FOR_EACH (warning, &feed->warnings)
+    send_commands(sampling, (struct sampling_commands){.stop = true});
+    struct timespec deadline = clock_timespec(clock_wall() + STOP_TIMEOUT);
+    bool stopped = pthread_timedjoin_np(sampling->thread, NULL, &deadline) == 0;
+    pthread_mutex_lock(&sampling->lock);
+    FOR_EACH (warning, &sampling->warnings)
         *LIST_PUSH(arena, warnings) = arena_strdup(arena, *warning);
-    pthread_mutex_unlock(&feed->lock);
+    pthread_mutex_unlock(&sampling->lock);
     if (stopped)
-        free_feed(feed);
+        free_sampling_thread(sampling);
     return stopped;
 }
 
-void feed_set_interval(struct feed *feed, int64_t interval)
+void sampling_thread_set_interval(struct sampling_thread *sampling, int64_t interval)
 {
-    give_orders(feed, (struct orders){.interval = interval});
+    send_commands(sampling, (struct sampling_commands){.interval = interval});
 }
 
-void feed_reset(struct feed *feed)
+void sampling_thread_reset(struct sampling_thread *sampling)
 {
-    give_orders(feed, (struct orders){.reset = true});
+    send_commands(sampling, (struct sampling_commands){.reset = true});
 }
 
-int feed_bell(const struct feed *feed)
+int sampling_thread_notify_fd(const struct sampling_thread *sampling)
 {
-    return feed->bell;
+    return sampling->notify_fd;
 }
 
-struct feed_news feed_poll(struct feed *feed)
+struct sampling_status sampling_thread_poll(struct sampling_thread *sampling)
 {
     eventfd_t count;
-    eventfd_read(feed->bell, &count);
-    pthread_mutex_lock(&feed->lock);
-    struct feed_news news = {.over = feed->over, .failed = feed->failed};
-    if (feed->warnings_taken < feed->warnings.count)
-        news.warning = feed->warnings.items[feed->warnings_taken++];
-    pthread_mutex_unlock(&feed->lock);
-    return news;
+    eventfd_read(sampling->notify_fd, &count);
+    pthread_mutex_lock(&sampling->lock);
+    struct sampling_status status = {.finished = sampling->finished, .failed = sampling->failed};
+    if (sampling->warnings_taken < sampling->warnings.count)
+        status.warning = sampling->warnings.items[sampling->warnings_taken++];
+    pthread_mutex_unlock(&sampling->lock);
+    return status;
 }
 
-struct picture *feed_take(struct feed *feed)
+struct ui_snapshot *sampling_thread_take_snapshot(struct sampling_thread *sampling)
 {
-    pthread_mutex_lock(&feed->lock);
-    struct picture *picture = feed->picture;
-    feed->picture = NULL;
-    pthread_mutex_unlock(&feed->lock);
-    return picture;
+    pthread_mutex_lock(&sampling->lock);
+    struct ui_snapshot *snapshot = sampling->snapshot;
+    sampling->snapshot = NULL;
+    pthread_mutex_unlock(&sampling->lock);
+    return snapshot;
 }

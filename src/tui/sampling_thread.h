@@ -5,37 +5,38 @@
 
 #include "lwpstack/sampler.h"
 
-struct picture {
+struct ui_snapshot {
     struct thread_table thread_table;
     struct profile profile;
 };
 
-void picture_free(struct picture *picture);
-void picture_swap_rosters(struct picture *a, struct picture *b);
+void ui_snapshot_free(struct ui_snapshot *snapshot);
+void ui_snapshot_swap_threads(struct ui_snapshot *a, struct ui_snapshot *b);
 
-struct feed;
+struct sampling_thread;
 
 /* The new thread blocks every signal. */
-struct error *feed_start(struct sampler *sampler, struct live_profile *live_profile,
-                         struct feed **feed);
+struct error *sampling_thread_start(struct sampler *sampler, struct live_profile *live_profile,
+                                    struct sampling_thread **sampling);
 /* Waits a little for the thread, and is false if that is still in a tick. Its warnings are added to
  * `warnings`. */
-bool feed_stop(struct feed *feed, text_list *warnings, struct arena *arena);
+bool sampling_thread_stop(struct sampling_thread *sampling, text_list *warnings,
+                          struct arena *arena);
 
-/* Readable after something new was left, until feed_poll. */
-int feed_bell(const struct feed *feed);
+/* Readable after something new was left, until sampling_thread_poll. */
+int sampling_thread_notify_fd(const struct sampling_thread *sampling);
 
-struct feed_news {
+struct sampling_status {
     const char *warning; /* the next one, or NULL */
-    bool over;           /* nothing more will come */
+    bool finished;       /* nothing more will come */
     bool failed;
 };
 
-struct feed_news feed_poll(struct feed *feed);
+struct sampling_status sampling_thread_poll(struct sampling_thread *sampling);
 /* The newest picture, which is the caller's to free, or NULL. */
-struct picture *feed_take(struct feed *feed);
+struct ui_snapshot *sampling_thread_take_snapshot(struct sampling_thread *sampling);
 
-void feed_set_interval(struct feed *feed, int64_t interval);
-void feed_reset(struct feed *feed);
+void sampling_thread_set_interval(struct sampling_thread *sampling, int64_t interval);
+void sampling_thread_reset(struct sampling_thread *sampling);
 
 #endif

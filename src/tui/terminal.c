@@ -16,7 +16,7 @@
 #include <term.h>
 
 #define ESCAPE_DELAY_MS 25
-#define PATIENCE_MS 1000
+#define WRITE_TIMEOUT_MS 1000
 
 static struct error *error_no_terminal(const char *why)
 {
@@ -50,8 +50,8 @@ struct error *tui_check_terminal(void)
     const char *name = getenv("TERM");
     if (!name || !*name)
         return error_no_terminal("TERM is not set; TERM=xterm suits most");
-    char *before CLEANUP(description_withdraw);
-    description_offer(&before);
+    char *saved_terminfo CLEANUP(terminfo_fallback_disable);
+    terminfo_fallback_enable(&saved_terminfo);
     if (setupterm(name, STDOUT_FILENO, &found) == ERR)
         return error_no_terminal(arena_printf(
             &arena, "this machine does not know TERM=%s; TERM=xterm suits most", name));
@@ -68,45 +68,45 @@ static void do_nothing(int signal)
 }
 
 /* Those that would end or stop us with the terminal as it is, and the two that ask for drawing. */
-static void claim_signals(struct terminal *terminal)
+static void block_signals(struct terminal *terminal)
 {
     static const int left_alone[] = {SIGTTIN, SIGTTOU, SIGCHLD, SIGURG, SIGALRM};
-    sigset_t claimed;
-    sigfillset(&claimed);
+    sigset_t blocked;
+    sigfillset(&blocked);
     for (size_t i = 0; i < COUNT_OF(left_alone); i++)
-        sigdelset(&claimed, left_alone[i]);
-    pthread_sigmask(SIG_BLOCK, NULL, &terminal->mask);
+        sigdelset(&blocked, left_alone[i]);
+    pthread_sigmask(SIG_BLOCK, NULL, &terminal->saved_mask);
     for (int signal = 1; signal < NSIG; signal++) {
         struct sigaction action;
         if (sigaction(signal, NULL, &action) != 0 || action.sa_handler == SIG_IGN ||
-            sigismember(&terminal->mask, signal))
-            sigdelset(&claimed, signal);
+            sigismember(&terminal->saved_mask, signal))
+            sigdelset(&blocked, signal);
     }
-    sigaddset(&claimed, SIGWINCH);
-    pthread_sigmask(SIG_BLOCK, &claimed, NULL);
-    terminal->signals = signalfd(-1, &claimed, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigaddset(&blocked, SIGWINCH);
+    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+    terminal->signal_fd = signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK);
     /* Unless it finds a handler, ncurses ignores SIGTSTP while it draws, which loses a Ctrl-Z. */
-    if (sigismember(&claimed, SIGTSTP))
+    if (sigismember(&blocked, SIGTSTP))
         signal(SIGTSTP, do_nothing);
 }
 
-static void release(struct terminal *terminal)
+static void release_files_and_signals(struct terminal *terminal)
 {
     if (terminal->in)
         fclose(terminal->in);
     if (terminal->out)
         fclose(terminal->out);
-    fd_close(&terminal->signals);
+    fd_close(&terminal->signal_fd);
     static const int handled[] = {SIGTSTP, SIGINT, SIGTERM, SIGWINCH};
     for (size_t i = 0; i < COUNT_OF(handled); i++) {
         struct sigaction action;
         if (sigaction(handled[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
             signal(handled[i], SIG_DFL);
     }
-    pthread_sigmask(SIG_SETMASK, &terminal->mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &terminal->saved_mask, NULL);
 }
 
-static void follow_size(void)
+static void update_size(void)
 {
     struct winsize size;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col)
@@ -117,17 +117,17 @@ static void follow_size(void)
 struct error *terminal_open(struct terminal *terminal)
 {
     *terminal = (struct terminal){0};
-    char *before CLEANUP(description_withdraw);
-    description_offer(&before);
-    claim_signals(terminal);
+    char *saved_terminfo CLEANUP(terminfo_fallback_disable);
+    terminfo_fallback_enable(&saved_terminfo);
+    block_signals(terminal);
     terminal->in = fdopen(open_keyboard(), "r");
     terminal->out = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
-    if (terminal->signals >= 0 && terminal->in && terminal->out &&
-        tcgetattr(STDOUT_FILENO, &terminal->modes) == 0)
+    if (terminal->signal_fd >= 0 && terminal->in && terminal->out &&
+        tcgetattr(STDOUT_FILENO, &terminal->saved_modes) == 0)
         terminal->screen = newterm(NULL, terminal->out, terminal->in);
     if (!terminal->screen) {
         struct error *error = error_from_errno("cannot use the terminal");
-        release(terminal);
+        release_files_and_signals(terminal);
         return error;
     }
     cbreak();
@@ -143,7 +143,7 @@ struct error *terminal_open(struct terminal *terminal)
     set_escdelay(ESCAPE_DELAY_MS);
     mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
     mouseinterval(0);
-    follow_size();
+    update_size();
     return NULL;
 }
 
@@ -154,26 +154,26 @@ static void restore_later(struct terminal *terminal)
     const char *text = arena_printf(
         &arena, "%s%s%s%s%s", capability("sgr0") ?: "", has_mouse() ? "\033[?1000l\033[?1006l" : "",
         capability("rmkx") ?: "", capability("cnorm") ?: "", capability("rmcup") ?: "");
-    tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->modes);
+    tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->saved_modes);
     if (fork() == 0) {
         setsid();
         _exit(dprintf(STDOUT_FILENO, "%s", text) < 0);
     }
 }
 
-bool terminal_is_ours(void)
+bool terminal_in_foreground(void)
 {
     pid_t group = tcgetpgrp(STDOUT_FILENO);
     return group <= 0 || group == getpgrp();
 }
 
 /* False if the terminal does not read. */
-static bool give_back(struct terminal *terminal)
+static bool restore_screen(struct terminal *terminal)
 {
     struct pollfd out = {fileno(terminal->out), POLLOUT, 0};
-    if (isendwin() || !terminal_is_ours())
+    if (isendwin() || !terminal_in_foreground())
         return true;
-    if (!isatty(out.fd) || poll(&out, 1, PATIENCE_MS) == 0)
+    if (!isatty(out.fd) || poll(&out, 1, WRITE_TIMEOUT_MS) == 0)
         return false;
     endwin();
     return true;
@@ -181,34 +181,34 @@ static bool give_back(struct terminal *terminal)
 
 void terminal_close(struct terminal *terminal)
 {
-    if (!give_back(terminal))
+    if (!restore_screen(terminal))
         restore_later(terminal);
     delscreen(terminal->screen);
-    release(terminal);
+    release_files_and_signals(terminal);
 }
 
 static void suspend(struct terminal *terminal)
 {
-    if (!give_back(terminal))
-        tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->modes);
-    terminal->was_away = true;
+    if (!restore_screen(terminal))
+        tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->saved_modes);
+    terminal->needs_reinit = true;
     signal_raise_default(SIGTSTP);
     signal(SIGTSTP, do_nothing);
 }
 
-bool terminal_take_signals(struct terminal *terminal)
+bool terminal_handle_signals(struct terminal *terminal)
 {
     bool any = false;
-    for (struct signalfd_siginfo info; read(terminal->signals, &info, sizeof(info)) > 0;) {
+    for (struct signalfd_siginfo info; read(terminal->signal_fd, &info, sizeof(info)) > 0;) {
         any = true;
         if (info.ssi_signo == SIGTSTP) {
             suspend(terminal);
         } else if (info.ssi_signo == SIGCONT) {
-            terminal->was_away = true;
+            terminal->needs_reinit = true;
         } else if (info.ssi_signo != SIGWINCH) {
             terminal->fatal_signal = (int)info.ssi_signo;
         }
-        follow_size();
+        update_size();
     }
     return any;
 }
@@ -216,15 +216,15 @@ bool terminal_take_signals(struct terminal *terminal)
 void terminal_refresh(struct terminal *terminal)
 {
     /* After endwin, a refresh sets all but the keypad up again. */
-    if (terminal->was_away && !isendwin())
+    if (terminal->needs_reinit && !isendwin())
         endwin();
     refresh();
-    if (terminal->was_away)
+    if (terminal->needs_reinit)
         keypad(terminal->keyboard, true);
-    terminal->was_away = false;
+    terminal->needs_reinit = false;
 }
 
-static int translate_mouse(struct press *press)
+static int translate_mouse(struct key_press *press)
 {
     MEVENT event;
     if (getmouse(&event) != OK)
@@ -237,7 +237,7 @@ static int translate_mouse(struct press *press)
                                             : 0;
 }
 
-static int translate(wint_t key, bool special)
+static int translate_key(wint_t key, bool special)
 {
     static const struct {
         wint_t key;
@@ -263,7 +263,7 @@ static int translate(wint_t key, bool special)
 
 /* After an Esc. A terminal can send what TERM does not describe, and that must not count as
  * several keys. */
-static int read_sequence(WINDOW *keyboard)
+static int read_escape_sequence(WINDOW *keyboard)
 {
     wint_t key, first = 0;
     int kind = wget_wch(keyboard, &key);
@@ -286,16 +286,16 @@ static int read_sequence(WINDOW *keyboard)
     return found ? codes[found - finals] : 0;
 }
 
-bool terminal_read_key(struct terminal *terminal, struct press *press)
+bool terminal_read_key(struct terminal *terminal, struct key_press *press)
 {
-    *press = (struct press){0};
+    *press = (struct key_press){0};
     wint_t key;
     for (int kind; !press->code && (kind = wget_wch(terminal->keyboard, &key)) != ERR;) {
         bool special = kind == KEY_CODE_YES;
         press->code =
-            special && key == KEY_MOUSE ? translate_mouse(press) : translate(key, special);
+            special && key == KEY_MOUSE ? translate_mouse(press) : translate_key(key, special);
         if (press->code == PRESS_ESCAPE)
-            press->code = read_sequence(terminal->keyboard);
+            press->code = read_escape_sequence(terminal->keyboard);
     }
     return press->code;
 }

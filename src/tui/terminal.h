@@ -12,11 +12,11 @@ struct terminal {
     FILE *in, *out;
     SCREEN *screen;
     WINDOW *keyboard;
-    struct termios modes; /* as they were */
-    sigset_t mask;        /* as it was */
-    int signals;          /* readable when one has come */
+    struct termios saved_modes; /* as they were */
+    sigset_t saved_mask;        /* as it was */
+    int signal_fd;              /* readable when one has come */
     int fatal_signal;
-    bool was_away; /* the shell may have had the terminal, and changed its modes */
+    bool needs_reinit; /* the shell may have had the terminal, and changed its modes */
 };
 
 /* Signals that are already blocked are left to the caller. */
@@ -24,12 +24,12 @@ struct error *terminal_open(struct terminal *terminal);
 /* It does not wait long for a terminal that has stopped reading. */
 void terminal_close(struct terminal *terminal);
 /* Follows a resize, suspends for Ctrl-Z, or sets `fatal_signal`. True if any signal had come. */
-bool terminal_take_signals(struct terminal *terminal);
+bool terminal_handle_signals(struct terminal *terminal);
 /* False in the background, where to draw or to read would stop the whole job. */
-bool terminal_is_ours(void);
+bool terminal_in_foreground(void);
 /* Puts what was drawn on the screen. */
 void terminal_refresh(struct terminal *terminal);
 /* False if no key is waiting. */
-bool terminal_read_key(struct terminal *terminal, struct press *press);
+bool terminal_read_key(struct terminal *terminal, struct key_press *press);
 
 #endif

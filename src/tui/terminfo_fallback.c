@@ -17,27 +17,27 @@ static const struct {
     {NULL, NULL},
 };
 
-void description_offer(char **before)
+void terminfo_fallback_enable(char **saved_terminfo)
 {
     int found;
-    *before = NULL;
+    *saved_terminfo = NULL;
     if (setupterm(NULL, STDOUT_FILENO, &found) != ERR) {
         del_curterm(cur_term);
         return;
     }
-    for (size_t i = 0; descriptions[i].name && !*before; i++) {
+    for (size_t i = 0; descriptions[i].name && !*saved_terminfo; i++) {
         if (!text_equal(descriptions[i].name, getenv("TERM")))
             continue;
-        *before = must_have(strdup(getenv("TERMINFO") ?: ""));
+        *saved_terminfo = must_have(strdup(getenv("TERMINFO") ?: ""));
         setenv("TERMINFO", descriptions[i].compiled, true);
     }
 }
 
-void description_withdraw(char **before)
+void terminfo_fallback_disable(char **saved_terminfo)
 {
-    if (*before && **before)
-        setenv("TERMINFO", *before, true);
-    else if (*before)
+    if (*saved_terminfo && **saved_terminfo)
+        setenv("TERMINFO", *saved_terminfo, true);
+    else if (*saved_terminfo)
         unsetenv("TERMINFO");
-    free(*before);
+    free(*saved_terminfo);
 }

@@ -4,7 +4,7 @@
 
 /* From the first to the second, ncurses takes the built-in one if the machine has none for TERM.
  * They change the environment meanwhile. */
-void description_offer(char **before);
-void description_withdraw(char **before);
+void terminfo_fallback_enable(char **saved_terminfo);
+void terminfo_fallback_disable(char **saved_terminfo);
 
 #endif

@@ -6,28 +6,28 @@
 #include "job_status.h"
 
 /* From this width on, the stack is beside the list and not below it. */
-#define SIDE_BY_SIDE 160
-#define LEAST_HEIGHT_FOR_BOTH 8
-#define LEAST_HEIGHT_TO_FOLD 5
+#define MIN_WIDTH_SIDE_BY_SIDE 160
+#define MIN_HEIGHT_FOR_BOTH 8
+#define MIN_HEIGHT_TO_FOLD 5
 
-typedef LIST(const struct thread_stats *) activity_refs;
+typedef LIST(const struct thread_stats *) thread_stats_refs;
 
 static int compare_pointers(const void *a, const void *b)
 {
     return compare_u64((uintptr_t)a, (uintptr_t)b);
 }
 
-static int by_birth(const void *left, const void *right)
+static int compare_table_order(const void *left, const void *right)
 {
     return compare_pointers(*(void *const *)left, *(void *const *)right);
 }
 
-static int by_stack(const void *left, const void *right)
+static int compare_program_and_stack(const void *left, const void *right)
 {
     const struct thread_track *a = &(*(const struct thread_stats *const *)left)->track;
     const struct thread_track *b = &(*(const struct thread_stats *const *)right)->track;
     return compare_u64(a->program->id, b->program->id)
-               ?: compare_pointers(a->sample.stack, b->sample.stack) ?: by_birth(left, right);
+               ?: compare_pointers(a->sample.stack, b->sample.stack) ?: compare_table_order(left, right);
 }
 
 static bool stack_matches(const struct stack *stack, const struct view *view, const char *filter)
@@ -51,20 +51,19 @@ static bool track_matches(const struct thread_track *track, const char *filter)
 }
 
 /* Those with the same stack come together, so that what follows from a stack is done once. */
-static activity_refs choose_threads(const struct thread_table *thread_table,
-                                    const struct view *view, const char *filter,
-                                    struct arena *arena)
+static thread_stats_refs filter_threads(const struct thread_table *table, const struct view *view,
+                                        const char *filter, struct arena *arena)
 {
-    activity_refs all = {0}, chosen = {0};
-    FOR_EACH (thread, &thread_table->threads)
+    thread_stats_refs all = {0}, chosen = {0};
+    FOR_EACH (thread, &table->threads)
         *LIST_PUSH(arena, &all) = thread;
-    LIST_SORT(&all, by_stack);
-    const struct stack *known = NULL;
+    LIST_SORT(&all, compare_program_and_stack);
+    const struct stack *last_stack = NULL;
     bool matches = false;
     FOR_EACH (thread, &all) {
         const struct thread_track *track = &(*thread)->track;
-        if (*filter && track->sample.stack != known)
-            matches = stack_matches(known = track->sample.stack, view, filter);
+        if (*filter && track->sample.stack != last_stack)
+            matches = stack_matches(last_stack = track->sample.stack, view, filter);
         if (!*filter || matches || track_matches(track, filter))
             *LIST_PUSH(arena, &chosen) = *thread;
     }
@@ -72,7 +71,7 @@ static activity_refs choose_threads(const struct thread_table *thread_table,
 }
 
 /* Only one of the threads with the very same sample is put through the dump's grouping. */
-static void add_groups(struct thread_page *list, const struct thread_stats **threads, size_t count,
+static void add_groups(struct thread_page *page, const struct thread_stats **threads, size_t count,
                        const struct view *view)
 {
     SCOPED_ARENA(scratch);
@@ -89,17 +88,17 @@ static void add_groups(struct thread_page *list, const struct thread_stats **thr
     thread_refs_add(&members, NULL, &samples, &scratch);
     thread_group_list groups = group_threads(&members, view, true, &scratch);
     FOR_EACH (group, &groups) {
-        struct thread_row *row = LIST_PUSH(&list->arena, &list->rows);
+        struct thread_row *row = LIST_PUSH(&page->arena, &page->rows);
         FOR_EACH (member, &group->members) {
             const size_t *start = &starts[member->thread - samples.items];
             for (size_t i = start[0]; i < start[1]; i++)
-                *LIST_PUSH(&list->arena, &row->members) = threads[i];
+                *LIST_PUSH(&page->arena, &row->members) = threads[i];
         }
-        LIST_SORT(&row->members, by_birth);
+        LIST_SORT(&row->members, compare_table_order);
     }
 }
 
-static void add_rows(struct thread_page *list, const activity_refs *threads,
+static void add_rows(struct thread_page *page, const thread_stats_refs *threads,
                      const struct format_options *options)
 {
     for (size_t first = 0, end; first < threads->count; first = end) {
@@ -108,44 +107,45 @@ static void add_rows(struct thread_page *list, const activity_refs *threads,
                               threads->items[end]->track.program == (*thread)->track.program;)
             end++;
         if (options->group)
-            add_groups(list, thread, end - first, &options->view);
+            add_groups(page, thread, end - first, &options->view);
         else
-            *LIST_PUSH(&list->arena, &list->rows) = (struct thread_row){.members = {thread, 1, 1}};
+            *LIST_PUSH(&page->arena, &page->rows) = (struct thread_row){.members = {thread, 1, 1}};
     }
 }
 
-static void sum_up(struct thread_page *list, struct thread_row *row, const struct view *view)
+static void summarize_row(struct thread_page *page, struct thread_row *row, const struct view *view)
 {
     const struct thread_track *first = &row->members.items[0]->track;
-    size_t shared = strlen(first->name);
+    size_t prefix_length = strlen(first->name);
     const struct wait *wait = first->wait;
-    const char *words = wait ? wait_text_brief(wait, &list->arena) : NULL;
-    bool names_differ = false, same_kind = true, same_words = true;
+    const char *brief = wait ? wait_text_brief(wait, &page->arena) : NULL;
+    bool names_differ = false, same_kind = true, same_brief = true;
     *row = (struct thread_row){row->members, row->members.items[0], first->name, first->syscall,
                                .cpu = -1};
     FOR_EACH (member, &row->members) {
         const struct thread_stats *thread = *member;
         names_differ |= thread->track.name != first->name;
-        while (shared && strncmp(first->name, thread->track.name, shared) != 0)
-            shared = text_whole_length(first->name, shared - 1);
+        while (prefix_length && strncmp(first->name, thread->track.name, prefix_length) != 0)
+            prefix_length = text_whole_length(first->name, prefix_length - 1);
         if (!text_equal(thread->track.syscall, first->syscall))
-            row->call = "various";
+            row->syscall = "various";
         same_kind &= wait && thread->track.wait && thread->track.wait->kind == wait->kind;
-        same_words = same_words && same_kind &&
-                     text_equal(wait_text_brief(thread->track.wait, &list->arena), words);
+        same_brief = same_brief && same_kind &&
+                     text_equal(wait_text_brief(thread->track.wait, &page->arena), brief);
         if (thread->cpu >= 0)
             row->cpu = thread->cpu + (row->cpu < 0 ? 0 : row->cpu);
         row->gil += thread->gil;
-        int64_t since = telling_since(thread, view);
+        int64_t since = job_status_last_move(thread, view);
         row->since = since > row->since ? since : row->since;
     }
     if (same_kind)
-        row->wait = same_words
-                        ? words
-                        : wait_text_brief(&(struct wait){.kind = wait->kind, .syscall = row->call},
-                                          &list->arena);
+        row->wait =
+            same_brief
+                ? brief
+                : wait_text_brief(&(struct wait){.kind = wait->kind, .syscall = row->syscall},
+                                  &page->arena);
     if (names_differ)
-        row->name = arena_printf(&list->arena, "%.*s*", (int)shared, first->name);
+        row->name = arena_printf(&page->arena, "%.*s*", (int)prefix_length, first->name);
 }
 
 static uint64_t percent(double share)
@@ -163,148 +163,150 @@ static int compare_by(enum thread_order order, const struct thread_row *a,
                    ?: compare_u64(a->members.count, b->members.count);
     case THREADS_BY_GIL:
         return compare_u64(percent(b->gil), percent(a->gil));
-    case THREADS_BY_STAY:
+    case THREADS_BY_AGE:
         return compare_u64((uint64_t)a->since, (uint64_t)b->since);
     case THREADS_BY_NAME:
         return strverscmp(a->name, b->name);
     default:
-        return compare_u64((uint64_t)a->face->track.tid, (uint64_t)b->face->track.tid);
+        return compare_u64((uint64_t)a->representative->track.tid,
+                           (uint64_t)b->representative->track.tid);
     }
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
-    const struct sorting *sorting = context;
+    const struct sort_state *sorting = context;
     const struct thread_row *a = left, *b = right;
-    return (compare_by(sorting->order, a, b) ?: compare_pointers(a->face, b->face)) *
+    return (compare_by(sorting->order, a, b)
+                ?: compare_pointers(a->representative, b->representative)) *
            (sorting->reversed ? -1 : 1);
 }
 
-static void fit(struct thread_page *list)
+static void update_scroll(struct thread_page *page)
 {
     /* The innermost frames and the most telling one both show, until the user scrolls. */
-    size_t height = (size_t)list->pane.height;
-    bool below = list->telling_line >= height && list->telling_line < list->stack.count;
-    list->fold_at = height / 2;
-    list->folded = below && height >= LEAST_HEIGHT_TO_FOLD && !list->expanded && !list->scrolled
-                       ? list->telling_line + 1 - height
+    size_t height = (size_t)page->pane.height;
+    bool below = page->where_line >= height && page->where_line < page->stack.count;
+    page->fold_at = height / 2;
+    page->folded = below && height >= MIN_HEIGHT_TO_FOLD && !page->expanded && !page->scrolled
+                       ? page->where_line + 1 - height
                        : 0;
-    list->top = scroll_to(list->top, list->at, list->rows.count, list->area.height);
-    list->stack_top = scroll_within(list->stack_top, 0, list->stack.count, list->pane.height);
+    page->top = scroll_to_show(page->top, page->cursor, page->rows.count, page->area.height);
+    page->stack_top = scroll_by(page->stack_top, 0, page->stack.count, page->pane.height);
 }
 
-size_t thread_page_depth(const struct thread_page *list, const struct frame *frame)
+size_t thread_page_depth(const struct thread_page *page, const struct frame *frame)
 {
-    return list->thread.frames.count - (size_t)(frame - list->thread.frames.items);
+    return page->thread.frames.count - (size_t)(frame - page->thread.frames.items);
 }
 
-static void select_row(struct thread_page *list, size_t at, const struct view *view)
+static void select_row(struct thread_page *page, size_t cursor, const struct view *view)
 {
-    arena_reuse(&list->stack_arena);
-    list->at = step_within(at, 0, list->rows.count);
-    list->stack = (stack_line_list){0};
-    if (list->rows.count) {
-        const struct thread_track *track = &list->rows.items[list->at].face->track;
-        list->scrolled &= track->id == list->selected;
-        list->stack_top = list->scrolled ? list->stack_top : 0;
-        list->selected = track->id;
-        list->thread = track_thread(track, &list->stack_arena);
-        list->stack = stack_lines_of_thread(&list->thread, view, &list->stack_arena);
-        const struct stack *telling = telling_frame(track->sample.stack, view);
-        list->telling_line = 0;
-        FOR_EACH (line, &list->stack) {
-            if (telling && line->frame && thread_page_depth(list, line->frame) == telling->depth)
-                list->telling_line = (size_t)(line - list->stack.items);
+    arena_reuse(&page->stack_arena);
+    page->cursor = scroll_cursor(cursor, 0, page->rows.count);
+    page->stack = (stack_line_list){0};
+    if (page->rows.count) {
+        const struct thread_track *track = &page->rows.items[page->cursor].representative->track;
+        page->scrolled &= track->id == page->selected;
+        page->stack_top = page->scrolled ? page->stack_top : 0;
+        page->selected = track->id;
+        page->thread = track_thread(track, &page->stack_arena);
+        page->stack = stack_lines_of_thread(&page->thread, view, &page->stack_arena);
+        const struct stack *where = job_status_where_frame(track->sample.stack, view);
+        page->where_line = 0;
+        FOR_EACH (line, &page->stack) {
+            if (where && line->frame && thread_page_depth(page, line->frame) == where->depth)
+                page->where_line = (size_t)(line - page->stack.items);
         }
     }
-    fit(list);
+    update_scroll(page);
 }
 
-void thread_page_fill(struct thread_page *list, const struct thread_table *thread_table,
+void thread_page_fill(struct thread_page *page, const struct thread_table *table,
                       const struct format_options *options, const char *filter)
 {
-    arena_reuse(&list->arena);
-    list->rows = (typeof(list->rows)){0};
-    activity_refs threads = choose_threads(thread_table, &options->view, filter, &list->arena);
-    add_rows(list, &threads, options);
-    FOR_EACH (row, &list->rows)
-        sum_up(list, row, &options->view);
-    if (list->rows.count)
-        qsort_r(list->rows.items, list->rows.count, sizeof(struct thread_row), compare_rows,
-                &list->sorting);
+    arena_reuse(&page->arena);
+    page->rows = (typeof(page->rows)){0};
+    thread_stats_refs threads = filter_threads(table, &options->view, filter, &page->arena);
+    add_rows(page, &threads, options);
+    FOR_EACH (row, &page->rows)
+        summarize_row(page, row, &options->view);
+    if (page->rows.count)
+        qsort_r(page->rows.items, page->rows.count, sizeof(struct thread_row), compare_rows,
+                &page->sorting);
 
-    list->most_rows = max_u64(list->most_rows, list->rows.count);
-    size_t at = list->chosen ? list->at : 0;
-    FOR_EACH (row, &list->rows) {
+    page->max_rows = max_u64(page->max_rows, page->rows.count);
+    size_t cursor = page->user_selected ? page->cursor : 0;
+    FOR_EACH (row, &page->rows) {
         FOR_EACH (member, &row->members) {
-            if (list->chosen && (*member)->track.id == list->selected) {
-                row->face = *member;
-                at = (size_t)(row - list->rows.items);
+            if (page->user_selected && (*member)->track.id == page->selected) {
+                row->representative = *member;
+                cursor = (size_t)(row - page->rows.items);
             }
         }
     }
-    select_row(list, at, &options->view);
+    select_row(page, cursor, &options->view);
 }
 
-void thread_page_place(struct thread_page *list, struct rect page)
+void thread_page_resize(struct thread_page *page, struct rect body)
 {
-    struct rect area = page, pane = page;
-    if (list->expanded) {
+    struct rect area = body, pane = body;
+    if (page->expanded) {
         area.height = 0;
-    } else if (page.width >= SIDE_BY_SIDE) {
-        area.width = page.width * 11 / 20;
+    } else if (body.width >= MIN_WIDTH_SIDE_BY_SIDE) {
+        area.width = body.width * 11 / 20;
         pane.x += area.width + 1;
         pane.width -= area.width + 1;
-    } else if (page.height >= LEAST_HEIGHT_FOR_BOTH) {
+    } else if (body.height >= MIN_HEIGHT_FOR_BOTH) {
         /* The heading and a blank line. */
-        area.height = (int)min_i64(page.height * 2 / 5, (int64_t)list->most_rows + 2);
+        area.height = (int)min_i64(body.height * 2 / 5, (int64_t)page->max_rows + 2);
         pane.y += area.height;
         pane.height -= area.height;
     } else {
         pane.height = 0;
     }
-    list->area = rect_under_heading(area);
-    list->pane = rect_under_heading(pane);
-    fit(list);
+    page->area = rect_under_heading(area);
+    page->pane = rect_under_heading(pane);
+    update_scroll(page);
 }
 
-static void scroll_stack(struct thread_page *list, long distance)
+static void scroll_stack(struct thread_page *page, long distance)
 {
-    list->chosen = list->scrolled = true;
-    list->stack_top =
-        scroll_within(list->stack_top, distance, list->stack.count, list->pane.height);
+    page->user_selected = page->scrolled = true;
+    page->stack_top = scroll_by(page->stack_top, distance, page->stack.count, page->pane.height);
 }
 
-bool thread_page_press(struct thread_page *list, const struct press *press, const struct view *view)
+bool thread_page_handle_key(struct thread_page *page, const struct key_press *press,
+                            const struct view *view)
 {
     int code = press->code;
-    bool on_stack = list->expanded || ((code == PRESS_WHEEL_UP || code == PRESS_WHEEL_DOWN) &&
-                                       rect_holds(&list->pane, press->x, press->y));
-    long distance = press_distance(code, on_stack ? list->pane.height : list->area.height);
-    size_t clicked = list->top + (size_t)(press->y - list->area.y);
+    bool on_stack = page->expanded || ((code == PRESS_WHEEL_UP || code == PRESS_WHEEL_DOWN) &&
+                                       rect_contains(&page->pane, press->x, press->y));
+    long distance = key_distance(code, on_stack ? page->pane.height : page->area.height);
+    size_t clicked = page->top + (size_t)(press->y - page->area.y);
     if (code == 'J' || code == 'K') {
-        scroll_stack(list, code == 'J' ? 1 : -1);
+        scroll_stack(page, code == 'J' ? 1 : -1);
     } else if (distance && on_stack) {
-        scroll_stack(list, distance);
+        scroll_stack(page, distance);
     } else if (distance) {
-        list->chosen = true;
-        select_row(list, step_within(list->at, distance, list->rows.count), view);
-    } else if (code == PRESS_CLICK && rect_holds(&list->area, press->x, press->y) &&
-               clicked < list->rows.count) {
-        list->chosen = true;
-        select_row(list, clicked, view);
+        page->user_selected = true;
+        select_row(page, scroll_cursor(page->cursor, distance, page->rows.count), view);
+    } else if (code == PRESS_CLICK && rect_contains(&page->area, press->x, press->y) &&
+               clicked < page->rows.count) {
+        page->user_selected = true;
+        select_row(page, clicked, view);
     } else if (code == PRESS_ENTER || code == PRESS_RIGHT || code == PRESS_LEFT) {
-        list->expanded =
-            list->rows.count && code != PRESS_LEFT && (code == PRESS_RIGHT || !list->expanded);
-        list->chosen |= list->expanded;
+        page->expanded =
+            page->rows.count && code != PRESS_LEFT && (code == PRESS_RIGHT || !page->expanded);
+        page->user_selected |= page->expanded;
     } else {
-        return sorting_press(&list->sorting, code, THREAD_ORDERS);
+        return sorting_handle_key(&page->sorting, code, THREAD_ORDER_COUNT);
     }
     return false;
 }
 
-void thread_page_clear(struct thread_page *list)
+void thread_page_clear(struct thread_page *page)
 {
-    arena_clear(&list->arena);
-    arena_clear(&list->stack_arena);
+    arena_clear(&page->arena);
+    arena_clear(&page->stack_arena);
 }

@@ -7,12 +7,12 @@
 #include "terminal.h"
 
 /* A launched command's output is looked at this often. */
-#define LONGEST_WAIT_MS 200
+#define POLL_TIMEOUT_MS 200
 
 struct tui {
     struct terminal terminal;
-    struct feed *feed;
-    struct board board;
+    struct sampling_thread *sampling;
+    struct ui_state ui;
     struct canvas canvas;
     bool drawn;        /* the screen shows the board as it is */
     bool keys_waiting; /* perhaps inside ncurses, where poll does not see them */
@@ -23,15 +23,15 @@ struct error *tui_open(const struct tui_options *options, struct sampler *sample
 {
     struct tui *tui = must_calloc(sizeof(*tui));
     struct error *error = terminal_open(&tui->terminal);
-    if (!error && (error = feed_start(sampler, live_profile, &tui->feed)))
+    if (!error && (error = sampling_thread_start(sampler, live_profile, &tui->sampling)))
         terminal_close(&tui->terminal);
     if (error) {
         free(tui);
         return error;
     }
-    tui->canvas.color = options->display.color && pen_mix_inks();
-    board_init(&tui->board, options);
-    board_resize(&tui->board, COLS, LINES);
+    tui->canvas.color = options->display.color && line_writer_init_colors();
+    ui_state_init(&tui->ui, options);
+    ui_state_resize(&tui->ui, COLS, LINES);
     *result = tui;
     return NULL;
 }
@@ -45,8 +45,8 @@ struct tui_outcome tui_close(struct tui *tui, struct arena *arena)
 {
     struct tui_outcome outcome = {.fatal_signal = tui->terminal.fatal_signal};
     terminal_close(&tui->terminal);
-    board_clear(&tui->board);
-    outcome.sampling = !feed_stop(tui->feed, &outcome.warnings, arena);
+    ui_state_clear(&tui->ui);
+    outcome.sampling = !sampling_thread_stop(tui->sampling, &outcome.warnings, arena);
     arena_clear(&tui->canvas.arena);
     free(tui);
     return outcome;
@@ -54,47 +54,48 @@ struct tui_outcome tui_close(struct tui *tui, struct arena *arena)
 
 static void draw(struct tui *tui)
 {
-    board_prepare(&tui->board);
-    paint(&tui->canvas, &tui->board);
-    tui->board.help_lines = tui->canvas.help_lines;
+    ui_state_prepare(&tui->ui);
+    paint(&tui->canvas, &tui->ui);
+    tui->ui.help_lines = tui->canvas.help_lines;
     terminal_refresh(&tui->terminal);
     tui->drawn = true;
 }
 
 /* False if sampling has failed. */
-static bool take_news(struct tui *tui)
+static bool poll_sampling(struct tui *tui)
 {
-    struct board *board = &tui->board;
-    struct feed_news news;
-    while ((news = feed_poll(tui->feed)).warning) {
-        *LIST_PUSH(&board->arena, &board->warnings) = news.warning;
-        board_tell(board, true, news.warning);
+    struct ui_state *ui = &tui->ui;
+    struct sampling_status status;
+    while ((status = sampling_thread_poll(tui->sampling)).warning) {
+        *LIST_PUSH(&ui->arena, &ui->warnings) = status.warning;
+        ui_state_set_notice(ui, true, status.warning);
     }
-    struct picture *picture = board->paused && board->picture ? NULL : feed_take(tui->feed);
-    if (picture)
-        board_show(board, picture);
-    board->over = news.over;
+    struct ui_snapshot *snapshot =
+        ui->paused && ui->snapshot ? NULL : sampling_thread_take_snapshot(tui->sampling);
+    if (snapshot)
+        ui_state_set_snapshot(ui, snapshot);
+    ui->finished = status.finished;
     tui->drawn = false;
-    return !news.failed;
+    return !status.failed;
 }
 
-static void aim(const struct tui *tui, struct press *press)
+static void translate_click(const struct tui *tui, struct key_press *press)
 {
-    FOR_EACH (spot, &tui->canvas.hot_spots) {
-        if (press->code == PRESS_CLICK && rect_holds(&spot->rect, press->x, press->y))
-            press->code = spot->code;
+    FOR_EACH (area, &tui->canvas.click_areas) {
+        if (press->code == PRESS_CLICK && rect_contains(&area->rect, press->x, press->y))
+            press->code = area->code;
     }
 }
 
-static enum tui_request take_keys(struct tui *tui)
+static enum tui_request handle_keys(struct tui *tui)
 {
-    struct board *board = &tui->board;
-    for (struct press press; (tui->keys_waiting = terminal_read_key(&tui->terminal, &press));) {
-        bool was_paused = board->paused;
+    struct ui_state *ui = &tui->ui;
+    for (struct key_press press; (tui->keys_waiting = terminal_read_key(&tui->terminal, &press));) {
+        bool was_paused = ui->paused;
         tui->drawn = false;
-        if (!board->prompt)
-            aim(tui, &press);
-        switch (board_press(board, press)) {
+        if (!ui->prompt)
+            translate_click(tui, &press);
+        switch (ui_state_handle_key(ui, press)) {
         case EFFECT_QUIT:
             return TUI_QUIT;
         case EFFECT_SAVE_DUMP:
@@ -102,10 +103,10 @@ static enum tui_request take_keys(struct tui *tui)
         case EFFECT_SAVE_PROFILE:
             return TUI_SAVE_PROFILE;
         case EFFECT_SET_INTERVAL:
-            feed_set_interval(tui->feed, board->interval);
+            sampling_thread_set_interval(tui->sampling, ui->interval);
             break;
         case EFFECT_RESET:
-            feed_reset(tui->feed);
+            sampling_thread_reset(tui->sampling);
             break;
         case EFFECT_REDRAW:
             clearok(curscr, true);
@@ -113,79 +114,80 @@ static enum tui_request take_keys(struct tui *tui)
         case EFFECT_NONE:
             break;
         }
-        if (was_paused && !board->paused)
-            take_news(tui);
+        if (was_paused && !ui->paused)
+            poll_sampling(tui);
     }
     return TUI_NOTHING;
 }
 
-enum tui_request tui_step(struct tui *tui, int wake)
+enum tui_request tui_step(struct tui *tui, int wake_fd)
 {
     enum {
         KEYS,
         SCREEN,
         SIGNALS,
-        NEWS,
+        SAMPLING,
         WAKE,
     };
-    struct board *board = &tui->board;
-    if (transcript_update(&board->transcript, false))
+    struct ui_state *ui = &tui->ui;
+    if (output_page_update(&ui->output, false))
         tui->drawn = false;
-    bool ours = terminal_is_ours();
-    tui->keys_waiting &= ours;
+    bool foreground = terminal_in_foreground();
+    tui->keys_waiting &= foreground;
     /* Drawing waits until the terminal reads, so that all else goes on while it does not. */
     struct pollfd sources[] = {
-        [KEYS] = {fileno(tui->terminal.in), ours && !tui->terminal.was_away ? POLLIN : 0, 0},
-        [SCREEN] = {tui_output(tui), ours && !tui->drawn ? POLLOUT : 0, 0},
-        [SIGNALS] = {tui->terminal.signals, POLLIN, 0},
-        [NEWS] = {feed_bell(tui->feed), POLLIN, 0},
-        [WAKE] = {wake, POLLIN, 0},
+        [KEYS] = {fileno(tui->terminal.in), foreground && !tui->terminal.needs_reinit ? POLLIN : 0,
+                  0},
+        [SCREEN] = {tui_output(tui), foreground && !tui->drawn ? POLLOUT : 0, 0},
+        [SIGNALS] = {tui->terminal.signal_fd, POLLIN, 0},
+        [SAMPLING] = {sampling_thread_notify_fd(tui->sampling), POLLIN, 0},
+        [WAKE] = {wake_fd, POLLIN, 0},
     };
-    poll(sources, COUNT_OF(sources), tui->keys_waiting ? 0 : LONGEST_WAIT_MS);
+    poll(sources, COUNT_OF(sources), tui->keys_waiting ? 0 : POLL_TIMEOUT_MS);
     if (sources[WAKE].revents)
         return TUI_NOTHING;
     if ((sources[KEYS].revents | sources[SCREEN].revents) & (POLLHUP | POLLERR | POLLNVAL))
         return TUI_QUIT;
-    if (sources[SIGNALS].revents && terminal_take_signals(&tui->terminal)) {
-        board_resize(board, COLS, LINES);
+    if (sources[SIGNALS].revents && terminal_handle_signals(&tui->terminal)) {
+        ui_state_resize(ui, COLS, LINES);
         tui->drawn = false;
         /* One that came while we were suspended may be for the caller. */
         return tui->terminal.fatal_signal ? TUI_QUIT : TUI_NOTHING;
     }
     if (sources[SCREEN].revents & POLLOUT)
         draw(tui);
-    if (sources[NEWS].revents && !take_news(tui))
+    if (sources[SAMPLING].revents && !poll_sampling(tui))
         return TUI_FAILED;
-    return sources[KEYS].revents || tui->keys_waiting ? take_keys(tui) : TUI_NOTHING;
+    return sources[KEYS].revents || tui->keys_waiting ? handle_keys(tui) : TUI_NOTHING;
 }
 
 struct tui_save_request tui_save_request(struct tui *tui)
 {
-    struct board *board = &tui->board;
+    struct ui_state *ui = &tui->ui;
     /* Choosing the mode renumbers the profile's rows. */
-    board->outlined = board->filled = false;
-    return (struct tui_save_request){board->path, board->display, &board->picture->thread_table,
-                                     board_profile(board)};
+    ui->call_tree_valid = ui->page_valid = false;
+    return (struct tui_save_request){ui->path, ui->display, &ui->snapshot->thread_table,
+                                     ui_state_profile(ui)};
 }
 
 void tui_show_message(struct tui *tui, bool is_problem, const char *text)
 {
-    board_tell(&tui->board, is_problem, text);
+    ui_state_set_notice(&tui->ui, is_problem, text);
     tui->drawn = false;
 }
 
 void tui_announce_end(struct tui *tui, const char *text)
 {
-    struct board *board = &tui->board;
-    board->ending = board->ending ? arena_printf(&board->arena, "%s. %s", board->ending, text)
-                                  : arena_strdup(&board->arena, text);
+    struct ui_state *ui = &tui->ui;
+    ui->ending = ui->ending ? arena_printf(&ui->arena, "%s. %s", ui->ending, text)
+                            : arena_strdup(&ui->arena, text);
     tui->drawn = false;
 }
 
 void tui_show_output(struct tui *tui)
 {
-    struct board *board = &tui->board;
-    if (!board->prompt)
-        board->page = PAGE_OUTPUT;
+    struct ui_state *ui = &tui->ui;
+    if (!ui->prompt)
+        ui->page = PAGE_OUTPUT;
     tui->drawn = false;
 }

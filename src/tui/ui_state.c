@@ -3,49 +3,49 @@
 #include <string.h>
 
 /* The screen's heights from which it has room for these. */
-#define HEIGHT_FOR_BAR 2
-#define HEIGHT_FOR_VERDICT 4
+#define HEIGHT_FOR_KEY_BAR 2
+#define HEIGHT_FOR_STATUS_LINE 4
 #define HEIGHT_FOR_TABS 6
 #define HEIGHT_FOR_HEADER 14
 #define HEIGHT_FOR_LONG_BANNER 24
 #define HEADER_LINES 3
 #define BANNER_LINES 3
 
-void board_init(struct board *board, const struct tui_options *options)
+void ui_state_init(struct ui_state *ui, const struct tui_options *options)
 {
-    *board = (struct board){
+    *ui = (struct ui_state){
         .display = options->display,
         .mode = options->mode,
         .interval = options->interval,
-        .transcript = {.fd = options->transcript, .path = options->output_path},
+        .output = {.fd = options->transcript, .path = options->output_path},
     };
 }
 
-void board_clear(struct board *board)
+void ui_state_clear(struct ui_state *ui)
 {
-    thread_page_clear(&board->threads);
-    function_page_clear(&board->functions);
-    flame_clear(&board->flame);
-    arena_clear(&board->transcript.arena);
-    call_tree_clear(&board->call_tree);
-    picture_free(board->picture);
-    arena_clear(&board->arena);
+    thread_page_clear(&ui->threads);
+    function_page_clear(&ui->functions);
+    flame_page_clear(&ui->flame);
+    arena_clear(&ui->output.arena);
+    call_tree_clear(&ui->call_tree);
+    ui_snapshot_free(ui->snapshot);
+    arena_clear(&ui->arena);
 }
 
-void board_show(struct board *board, struct picture *picture)
+void ui_state_set_snapshot(struct ui_state *ui, struct ui_snapshot *snapshot)
 {
-    board->stale = board->picture && !picture->thread_table.threads.count;
-    if (board->stale)
-        picture_swap_rosters(picture, board->picture);
-    picture_free(board->picture);
-    board->picture = picture;
-    board->pulse = pulse_of(&picture->thread_table);
-    board->outlined = false;
-    board_resize(board, board->bar.width, board->bar.y + board->bar.height);
+    ui->stale = ui->snapshot && !snapshot->thread_table.threads.count;
+    if (ui->stale)
+        ui_snapshot_swap_threads(snapshot, ui->snapshot);
+    ui_snapshot_free(ui->snapshot);
+    ui->snapshot = snapshot;
+    ui->status = job_status_of(&snapshot->thread_table);
+    ui->call_tree_valid = false;
+    ui_state_resize(ui, ui->key_bar.width, ui->key_bar.y + ui->key_bar.height);
 }
 
 /* Those of the first finding. */
-static size_t count_lines(const finding_list *findings)
+static size_t first_finding_lines(const finding_list *findings)
 {
     size_t count = 0;
     for (const char *line = findings->count ? findings->items->text : NULL; line;
@@ -54,159 +54,157 @@ static size_t count_lines(const finding_list *findings)
     return count;
 }
 
-void board_resize(struct board *board, int width, int height)
+void ui_state_resize(struct ui_state *ui, int width, int height)
 {
-    int header = height >= HEIGHT_FOR_HEADER ? HEADER_LINES : height >= HEIGHT_FOR_VERDICT;
-    int tabs = height >= HEIGHT_FOR_TABS, bar = height >= HEIGHT_FOR_BAR;
-    board->header = (struct rect){0, 0, width, header};
-    size_t wanted = board->picture ? count_lines(&board->picture->thread_table.findings) : 0;
+    int header = height >= HEIGHT_FOR_HEADER ? HEADER_LINES : height >= HEIGHT_FOR_STATUS_LINE;
+    int tabs = height >= HEIGHT_FOR_TABS, key_bar = height >= HEIGHT_FOR_KEY_BAR;
+    ui->header = (struct rect){0, 0, width, header};
+    size_t wanted = ui->snapshot ? first_finding_lines(&ui->snapshot->thread_table.findings) : 0;
     int room = height >= HEIGHT_FOR_LONG_BANNER ? BANNER_LINES : height >= HEIGHT_FOR_TABS;
     int banner = (int)min_i64((int64_t)wanted, room), top = header + banner;
-    board->banner = (struct rect){0, header, width, banner};
-    board->tabs = (struct rect){0, top, width, tabs};
-    board->body = (struct rect){0, top + tabs, width, height - top - tabs - bar};
-    board->bar = (struct rect){0, height - bar, width, bar};
-    board->filled = false;
+    ui->banner = (struct rect){0, header, width, banner};
+    ui->tabs = (struct rect){0, top, width, tabs};
+    ui->body = (struct rect){0, top + tabs, width, height - top - tabs - key_bar};
+    ui->key_bar = (struct rect){0, height - key_bar, width, key_bar};
+    ui->page_valid = false;
 }
 
-void board_tell(struct board *board, bool is_problem, const char *text)
+void ui_state_set_notice(struct ui_state *ui, bool is_problem, const char *text)
 {
-    snprintf(board->notice, sizeof(board->notice), "%s", text);
-    board->notice_is_problem = is_problem;
+    snprintf(ui->notice, sizeof(ui->notice), "%s", text);
+    ui->notice_is_problem = is_problem;
 }
 
-enum page board_page_count(const struct board *board)
+enum ui_page ui_state_page_count(const struct ui_state *ui)
 {
-    return board->transcript.fd < 0 ? PAGE_OUTPUT : PAGES;
+    return ui->output.fd < 0 ? PAGE_OUTPUT : PAGE_COUNT;
 }
 
-const struct profile *board_profile(struct board *board)
+const struct profile *ui_state_profile(struct ui_state *ui)
 {
-    profile_choose_mode(&board->picture->profile, board->mode);
-    return &board->picture->profile;
+    profile_choose_mode(&ui->snapshot->profile, ui->mode);
+    return &ui->snapshot->profile;
 }
 
-static const struct call_tree *call_tree_now(struct board *board)
+static const struct call_tree *get_call_tree(struct ui_state *ui)
 {
-    if (!board->outlined) {
-        call_tree_clear(&board->call_tree);
-        board->call_tree = call_tree_build(
-            board_profile(board), &(struct call_tree_options){.view = board->display.view});
-        board->outlined = true;
+    if (!ui->call_tree_valid) {
+        call_tree_clear(&ui->call_tree);
+        ui->call_tree = call_tree_build(ui_state_profile(ui),
+                                        &(struct call_tree_options){.view = ui->display.view});
+        ui->call_tree_valid = true;
     }
-    return &board->call_tree;
+    return &ui->call_tree;
 }
 
 /* A page that is not shown may refer to a picture that is gone, so it is filled before any use. */
-void board_prepare(struct board *board)
+void ui_state_prepare(struct ui_state *ui)
 {
-    bool fill = board->picture && !board->filled;
-    const char *filter = board->filters[board->page];
-    board->filled = true;
-    switch (board->page) {
+    bool fill = ui->snapshot && !ui->page_valid;
+    const char *filter = ui->filters[ui->page];
+    ui->page_valid = true;
+    switch (ui->page) {
     case PAGE_THREADS:
         if (fill)
-            thread_page_fill(&board->threads, &board->picture->thread_table, &board->display,
-                             filter);
-        thread_page_place(&board->threads, board->body);
+            thread_page_fill(&ui->threads, &ui->snapshot->thread_table, &ui->display, filter);
+        thread_page_resize(&ui->threads, ui->body);
         break;
     case PAGE_FUNCTIONS:
-        function_page_place(&board->functions, board->body);
+        function_page_resize(&ui->functions, ui->body);
         if (fill)
-            function_page_fill(&board->functions, call_tree_now(board), &board->display.view,
-                               filter);
+            function_page_fill(&ui->functions, get_call_tree(ui), &ui->display.view, filter);
         break;
     case PAGE_FLAME:
-        flame_place(&board->flame, board->body);
+        flame_page_resize(&ui->flame, ui->body);
         if (fill)
-            flame_fill(&board->flame, call_tree_now(board), &board->display.view, filter);
+            flame_page_fill(&ui->flame, get_call_tree(ui), &ui->display.view, filter);
         break;
     default:
-        transcript_place(&board->transcript, board->body);
+        output_page_resize(&ui->output, ui->body);
     }
-    transcript_update(&board->transcript, board->page == PAGE_OUTPUT && !board->paused);
+    output_page_update(&ui->output, ui->page == PAGE_OUTPUT && !ui->paused);
 }
 
-static enum effect change_rate(struct board *board, bool faster)
+static enum ui_effect change_rate(struct ui_state *ui, bool faster)
 {
     static const int rates[] = {1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000};
     SCOPED_ARENA(scratch);
-    for (size_t i = 0; i < COUNT_OF(rates) && !board->over; i++) {
+    for (size_t i = 0; i < COUNT_OF(rates) && !ui->finished; i++) {
         int rate = rates[faster ? i : COUNT_OF(rates) - 1 - i];
-        if (faster ? SECOND / rate >= board->interval : SECOND / rate <= board->interval)
+        if (faster ? SECOND / rate >= ui->interval : SECOND / rate <= ui->interval)
             continue;
-        board->interval = SECOND / rate;
-        board_tell(board, false, arena_printf(&scratch, "Sampling at %d Hz", rate));
+        ui->interval = SECOND / rate;
+        ui_state_set_notice(ui, false, arena_printf(&scratch, "Sampling at %d Hz", rate));
         return EFFECT_SET_INTERVAL;
     }
-    board_tell(board, true,
-               board->over ? "Nothing is being sampled"
-               : faster    ? "The keys go no faster; --rate does"
-                           : "The keys go no slower; --interval does");
+    ui_state_set_notice(ui, true,
+                        ui->finished ? "Nothing is being sampled"
+                        : faster     ? "The keys go no faster; --rate does"
+                                     : "The keys go no slower; --interval does");
     return EFFECT_NONE;
 }
 
-static enum effect reset(struct board *board)
+static enum ui_effect reset_profile(struct ui_state *ui)
 {
-    if (board->over) {
-        board_tell(board, true, "Nothing is being sampled, so the profile is kept");
+    if (ui->finished) {
+        ui_state_set_notice(ui, true, "Nothing is being sampled, so the profile is kept");
         return EFFECT_NONE;
     }
-    board->paused = false;
-    board_tell(board, false, "The profile starts again");
+    ui->paused = false;
+    ui_state_set_notice(ui, false, "The profile starts again");
     return EFFECT_RESET;
 }
 
-static void go_back(struct board *board)
+static void go_back(struct ui_state *ui)
 {
-    if (board->page == PAGE_THREADS && board->threads.expanded)
-        board->threads.expanded = false;
-    else if (!(board->page == PAGE_FUNCTIONS && function_page_back(&board->functions)) &&
-             !(board->page == PAGE_FLAME && flame_back(&board->flame)))
-        *board->filters[board->page] = '\0';
+    if (ui->page == PAGE_THREADS && ui->threads.expanded)
+        ui->threads.expanded = false;
+    else if (!(ui->page == PAGE_FUNCTIONS && function_page_back(&ui->functions)) &&
+             !(ui->page == PAGE_FLAME && flame_page_back(&ui->flame)))
+        *ui->filters[ui->page] = '\0';
 }
 
 /* False if the key is for the page. */
-static bool change_view(struct board *board, int code)
+static bool handle_view_key(struct ui_state *ui, int code)
 {
-    int pages = (int)board_page_count(board);
-    struct view *view = &board->display.view;
+    int pages = (int)ui_state_page_count(ui);
+    struct view *view = &ui->display.view;
     if (code == PRESS_TAB || code == PRESS_BACK_TAB)
-        board->page = ((int)board->page + (code == PRESS_TAB ? 1 : pages - 1)) % pages;
+        ui->page = ((int)ui->page + (code == PRESS_TAB ? 1 : pages - 1)) % pages;
     else if (code >= '1' && code < '1' + pages)
-        board->page = code - '1';
+        ui->page = code - '1';
     else if (code == PRESS_ESCAPE || code == PRESS_BACKSPACE)
-        go_back(board);
+        go_back(ui);
     else if (code == 'g')
-        board->display.group = !board->display.group;
+        ui->display.group = !ui->display.group;
     else if (code == 'f')
         view->frames = (view->frames + 1) % (FRAMES_ALL + 1);
     else if (code == 'n')
         view->full_names = !view->full_names;
     else if (code == 'm')
-        board->mode = (board->mode + 1) % (MODE_GIL + 1);
+        ui->mode = (ui->mode + 1) % (MODE_GIL + 1);
     else
         return false;
-    board->outlined &= code != 'f' && code != 'n' && code != 'm';
-    board->filled = false;
+    ui->call_tree_valid &= code != 'f' && code != 'n' && code != 'm';
+    ui->page_valid = false;
     return true;
 }
 
-static void press_on_page(struct board *board, const struct press *press)
+static void handle_page_key(struct ui_state *ui, const struct key_press *press)
 {
     bool changed = false;
-    if (board->page == PAGE_THREADS)
-        changed = thread_page_press(&board->threads, press, &board->display.view);
-    else if (board->page == PAGE_FUNCTIONS)
-        changed = function_page_press(&board->functions, press);
-    else if (board->page == PAGE_FLAME)
-        changed = flame_press(&board->flame, press);
+    if (ui->page == PAGE_THREADS)
+        changed = thread_page_handle_key(&ui->threads, press, &ui->display.view);
+    else if (ui->page == PAGE_FUNCTIONS)
+        changed = function_page_handle_key(&ui->functions, press);
+    else if (ui->page == PAGE_FLAME)
+        changed = flame_page_handle_key(&ui->flame, press);
     else
-        transcript_press(&board->transcript, press);
-    board->filled &= !changed;
+        output_page_handle_key(&ui->output, press);
+    ui->page_valid &= !changed;
 }
 
-static int with_vi_keys(int code)
+static int translate_vi_key(int code)
 {
     return code == 'k'   ? PRESS_UP
            : code == 'j' ? PRESS_DOWN
@@ -215,20 +213,19 @@ static int with_vi_keys(int code)
                          : code;
 }
 
-enum effect board_press(struct board *board, struct press press)
+enum ui_effect ui_state_handle_key(struct ui_state *ui, struct key_press press)
 {
-    *board->notice = '\0';
+    *ui->notice = '\0';
     if (press.code == PRESS_CONTROL('L'))
         return EFFECT_REDRAW;
     /* The rows can be moved through while a filter is typed. */
-    if (board->prompt && !(board->prompt == PROMPT_FILTER && press_distance(press.code, 1)))
-        return prompt_press(board, press.code);
-    press.code = with_vi_keys(press.code);
-    if (board->helping) {
-        long distance = press_distance(press.code, board->body.height);
-        board->help_top =
-            scroll_within(board->help_top, distance, board->help_lines, board->body.height);
-        board->helping = distance;
+    if (ui->prompt && !(ui->prompt == PROMPT_FILTER && key_distance(press.code, 1)))
+        return prompt_handle_key(ui, press.code);
+    press.code = translate_vi_key(press.code);
+    if (ui->help_shown) {
+        long distance = key_distance(press.code, ui->body.height);
+        ui->help_top = scroll_by(ui->help_top, distance, ui->help_lines, ui->body.height);
+        ui->help_shown = distance;
         return EFFECT_NONE;
     }
     switch (press.code) {
@@ -237,28 +234,28 @@ enum effect board_press(struct board *board, struct press press)
     case '+':
     case '=':
     case '-':
-        return change_rate(board, press.code != '-');
+        return change_rate(ui, press.code != '-');
     case 'r':
-        return reset(board);
+        return reset_profile(ui);
     case '?':
-        board->helping = true;
-        board->help_top = 0;
+        ui->help_shown = true;
+        ui->help_top = 0;
         break;
     case ' ':
-        board->paused = !board->paused;
+        ui->paused = !ui->paused;
         break;
     case '/':
     case 'd':
     case 'w':
-        prompt_open(board, press.code == '/'   ? PROMPT_FILTER
-                           : press.code == 'd' ? PROMPT_DUMP
-                                               : PROMPT_PROFILE);
+        prompt_open(ui, press.code == '/'   ? PROMPT_FILTER
+                        : press.code == 'd' ? PROMPT_DUMP
+                                            : PROMPT_PROFILE);
         break;
     default:
-        if (change_view(board, press.code))
+        if (handle_view_key(ui, press.code))
             break;
-        board_prepare(board);
-        press_on_page(board, &press);
+        ui_state_prepare(ui);
+        handle_page_key(ui, &press);
     }
     return EFFECT_NONE;
 }

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-void job_start(struct job *job, size_t limit)
+void fake_job_start(struct fake_job *job, size_t limit)
 {
-    *job = (struct job){.live_profile = live_profile_new(limit),
-                        .program = {.id = 1, .process.pid = 100}};
-    live_profile_set_header(job->live_profile,
-                            &(struct recording_header){.host = "here", .interval = JOB_INTERVAL});
+    *job = (struct fake_job){.live_profile = live_profile_new(limit),
+                             .program = {.id = 1, .process.pid = 100}};
+    live_profile_set_header(job->live_profile, &(struct recording_header){
+                                                   .host = "here", .interval = FAKE_JOB_INTERVAL});
 }
 
-void job_clear(struct job *job)
+void fake_job_clear(struct fake_job *job)
 {
     live_profile_free(job->live_profile);
     arena_clear(&job->arena);
@@ -39,11 +39,11 @@ static const struct stack *parse_stack(struct stack_table *table, const char *te
     return stack;
 }
 
-void job_put(struct job *job, int index, char state, const char *stack)
+void fake_job_set_thread(struct fake_job *job, int index, char state, const char *stack)
 {
     struct thread_track *track = &job->tracks[index];
     if (!track->user) {
-        *track = (struct thread_track){.id = ++job->births,
+        *track = (struct thread_track){.id = ++job->last_track_id,
                                        .program = &job->program,
                                        .tid = 100 + index,
                                        .name = arena_printf(&job->arena, "worker-%d", index)};
@@ -57,36 +57,36 @@ void job_put(struct job *job, int index, char state, const char *stack)
     *LIST_PUSH(&job->arena, &job->tick.changed) = track;
 }
 
-void job_end(struct job *job, int index)
+void fake_job_end_thread(struct fake_job *job, int index)
 {
     *LIST_PUSH(&job->arena, &job->tick.ended) = &job->tracks[index];
 }
 
-static void rescue(void *context, struct stack_copier *copier)
+static void visit_roots(void *context, struct stack_copier *copier)
 {
-    struct job *job = context;
-    for (int i = 0; i < JOB_THREADS; i++) {
+    struct fake_job *job = context;
+    for (int i = 0; i < FAKE_JOB_THREADS; i++) {
         if (job->tracks[i].user)
             job->tracks[i].sample = sample_copy(copier, &job->tracks[i].sample);
     }
 }
 
-void job_run(struct job *job, int64_t duration)
+void fake_job_run(struct fake_job *job, int64_t duration)
 {
     live_profile_add(job->live_profile, &job->tick);
-    live_profile_compact(job->live_profile, rescue, job);
+    live_profile_compact(job->live_profile, visit_roots, job);
     tick_clear(&job->tick);
     job->tick.time += duration;
-    for (int i = 0; i < JOB_THREADS; i++)
+    for (int i = 0; i < FAKE_JOB_THREADS; i++)
         job->tracks[i].cpu_time += job->tracks[i].sample.state == 'R' ? duration : 0;
 }
 
-struct picture *job_picture(struct job *job)
+struct ui_snapshot *fake_job_snapshot(struct fake_job *job)
 {
-    struct picture *picture = must_calloc(sizeof(*picture));
-    job_run(job, 0);
+    struct ui_snapshot *snapshot = must_calloc(sizeof(*snapshot));
+    fake_job_run(job, 0);
     live_profile_get_threads(job->live_profile, job->tick.time, &(struct resource_usage){0},
-                             &picture->thread_table);
-    live_profile_get_profile(job->live_profile, &picture->profile);
-    return picture;
+                             &snapshot->thread_table);
+    live_profile_get_profile(job->live_profile, &snapshot->profile);
+    return snapshot;
 }

@@ -55,6 +55,6 @@ TEST(a_permission_error_names_the_cause_that_applies)
                      "--cap-add=SYS_PTRACE");
 }
 
-GROUP(target, cmocka_unit_test(a_name_can_resemble_the_rest_of_stat),
+GROUP(procfs, cmocka_unit_test(a_name_can_resemble_the_rest_of_stat),
       cmocka_unit_test(maps_keep_spaces_and_drop_what_is_outdated),
       cmocka_unit_test(a_permission_error_names_the_cause_that_applies))
