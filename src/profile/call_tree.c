@@ -36,43 +36,72 @@ static const struct stack *root_notes(struct stack_table *table, const struct pr
     return root;
 }
 
+struct converted_frame {
+    bool done;
+    const struct frame *frame;
+};
+
+struct converted_stack {
+    bool done;
+    const struct stack *root, *stack;
+};
+
+struct call_tree_builder {
+    const struct call_tree_options *options;
+    struct stack_table *table;
+    struct arena *arena;
+    struct converted_frame *frames;
+    struct converted_stack *stacks;
+    stack_list pending;
+};
+
+static const struct frame *convert_frame(struct call_tree_builder *builder,
+                                         const struct frame *frame)
+{
+    struct converted_frame *converted = &builder->frames[stack_table_frame_id(frame)];
+    if (!converted->done) {
+        converted->frame = simplify_frame(builder->table, frame, builder->options);
+        converted->done = true;
+    }
+    return converted->frame;
+}
+
+static const struct stack *convert_stack(struct call_tree_builder *builder,
+                                         const struct stack *step, const struct stack *root)
+{
+    struct converted_stack *stacks = builder->stacks;
+    for (; step && !(stacks[step->id].done && stacks[step->id].root == root); step = step->caller)
+        *LIST_PUSH(builder->arena, &builder->pending) = step;
+    const struct stack *stack = step ? stacks[step->id].stack : root;
+    while (builder->pending.count) {
+        step = builder->pending.items[--builder->pending.count];
+        const struct frame *frame = convert_frame(builder, step->frame);
+        if (frame)
+            stack = stack_table_push(builder->table, stack, frame);
+        stacks[step->id] = (struct converted_stack){.done = true, .root = root, .stack = stack};
+    }
+    return stack;
+}
+
 struct call_tree call_tree_build(const struct profile *profile,
                                  const struct call_tree_options *options)
 {
     struct call_tree tree = {0};
     struct stack_table *table = &tree.table;
     SCOPED_ARENA(scratch);
-    struct converted_frame {
-        bool done;
-        const struct frame *frame;
-    } *frames = arena_alloc(&scratch, (profile->stacks.frames.count + 1) * sizeof(*frames));
-    /* By the ID of a stack: what it became when it last stood on `root`. */
-    struct converted_stack {
-        bool done;
-        const struct stack *root, *stack;
-    } *stacks = arena_alloc(&scratch, (profile->stacks.stacks.count + 1) * sizeof(*stacks));
-    stack_list pending = {0};
+    struct call_tree_builder builder = {.options = options, .table = table, .arena = &scratch};
+    builder.frames =
+        arena_alloc(&scratch, (profile->stacks.frames.count + 1) * sizeof(*builder.frames));
+    builder.stacks =
+        arena_alloc(&scratch, (profile->stacks.stacks.count + 1) * sizeof(*builder.stacks));
+    const char *empty_note =
+        options->view.frames == FRAMES_PYTHON ? "[no Python frames]" : "[no frames]";
     tree.rows = arena_alloc(&table->arena, profile->rows.count * sizeof(struct stack *));
     FOR_EACH (row, &profile->rows) {
-        const struct stack *root = root_notes(table, profile, *row, options), *step = (*row)->stack;
-        for (; step && !(stacks[step->id].done && stacks[step->id].root == root);
-             step = step->caller)
-            *LIST_PUSH(&scratch, &pending) = step;
-        const struct stack *stack = step ? stacks[step->id].stack : root;
-        while (pending.count) {
-            step = pending.items[--pending.count];
-            struct converted_frame *converted = &frames[stack_table_frame_id(step->frame)];
-            if (!converted->done)
-                *converted =
-                    (struct converted_frame){true, simplify_frame(table, step->frame, options)};
-            if (converted->frame)
-                stack = stack_table_push(table, stack, converted->frame);
-            stacks[step->id] = (struct converted_stack){true, root, stack};
-        }
+        const struct stack *root = root_notes(table, profile, *row, options);
+        const struct stack *stack = convert_stack(&builder, (*row)->stack, root);
         if (stack == root)
-            stack = stack_table_note(table, root,
-                                     options->view.frames == FRAMES_PYTHON ? "[no Python frames]"
-                                                                           : "[no frames]");
+            stack = stack_table_note(table, root, empty_note);
         tree.rows[(*row)->index] = stack;
     }
 

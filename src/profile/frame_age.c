@@ -9,7 +9,9 @@ int64_t thread_stats_unchanged_since(const struct thread_stats *stats, size_t de
     while (stack && stack->depth > depth)
         stack = stack->caller;
     /* Plumbing is taken to be as young as what it calls. */
-    size_t counted = stack_depth_without_plumbing(stack) + (!stack || stack->frame->plumbing);
+    size_t counted = stack_depth_without_plumbing(stack);
+    if (!stack || stack->frame->plumbing)
+        counted++;
     size_t last = stats->frame_ages.count - 1;
     while (last && stats->frame_ages.items[last].depth > counted)
         last--;

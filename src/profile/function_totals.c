@@ -10,8 +10,11 @@ static struct totals_builder start_totals(const struct call_tree *tree, struct a
 {
     size_t count = tree->table.frames.count;
     struct totals_builder builder = {
-        {arena_alloc(arena, count * sizeof(struct function_total)), count, count},
-        arena_alloc(arena, count * sizeof(size_t))};
+        .totals = {.items = arena_alloc(arena, count * sizeof(struct function_total)),
+                   .count = count,
+                   .capacity = count},
+        .counted_for = arena_alloc(arena, count * sizeof(size_t)),
+    };
     for (size_t i = 0; i < count; i++)
         builder.totals.items[i].frame = tree->table.frames.items[i];
     return builder;
@@ -22,7 +25,8 @@ static struct function_total *add_total_once(struct totals_builder *builder,
                                              int64_t time)
 {
     size_t index = stack_table_frame_id(frame) - 1;
-    builder->totals.items[index].total += builder->counted_for[index] == leaf->id ? 0 : time;
+    if (builder->counted_for[index] != leaf->id)
+        builder->totals.items[index].total += time;
     builder->counted_for[index] = leaf->id;
     return &builder->totals.items[index];
 }
@@ -52,9 +56,12 @@ function_total_list call_tree_edge_totals(const struct call_tree *tree,
         int64_t time = tree->self[(*leaf)->id];
         for (const struct stack *stack = *leaf; time && stack->caller; stack = stack->caller) {
             const struct frame *outer = stack->caller->frame, *inner = stack->frame;
-            if ((callers ? inner : outer) == function)
-                add_total_once(&builder, callers ? outer : inner, *leaf, time)->self +=
-                    stack == *leaf ? time : 0;
+            if ((callers ? inner : outer) != function)
+                continue;
+            struct function_total *totals =
+                add_total_once(&builder, callers ? outer : inner, *leaf, time);
+            if (stack == *leaf)
+                totals->self += time;
         }
     }
     return builder.totals;

@@ -69,14 +69,18 @@ static struct live_thread *thread_for_track(struct live_profile *live, struct th
 {
     if (track->user)
         return track->user;
-    struct live_thread *thread = track->user = must_calloc(sizeof(*thread));
+    struct live_thread *thread = must_calloc(sizeof(*thread));
+    track->user = thread;
     thread->track = track;
     thread->weight_before = live->weight;
     /* A thread that was there from the start has a past. */
+    struct live_counters start = {.time = now, .cpu_time = -1, .weight = live->weight};
+    if (live->ticks) {
+        start.time = live->previous.time;
+        start.cpu_time = 0;
+    }
     for (size_t i = 0; i < HISTORY_LENGTH; i++)
-        thread->history[i] = (struct live_counters){.time = live->ticks ? live->previous.time : now,
-                                                    .cpu_time = live->ticks ? 0 : -1,
-                                                    .weight = live->weight};
+        thread->history[i] = start;
     start_totals(live, thread);
     DL_APPEND(live->threads, thread);
     return thread;
@@ -91,8 +95,10 @@ static void flush_sample(struct live_profile *live, struct live_thread *thread)
     struct sample coarse = thread->sample;
     coarse.stack = stack_copy(&live->coarse_copier, coarse.stack);
     profile_count(&live->profile, thread->totals, &coarse, time);
-    thread->gil_time += coarse.holds_gil ? time : 0;
-    live->gil_time += coarse.holds_gil ? time : 0;
+    if (coarse.holds_gil) {
+        thread->gil_time += time;
+        live->gil_time += time;
+    }
 }
 
 void live_profile_flush(struct live_profile *live)
@@ -117,7 +123,8 @@ static void record_move(struct live_thread *thread, size_t shared_depth, int64_t
         thread->frame_ages =
             must_have(realloc(thread->frame_ages, thread->age_capacity * sizeof(struct frame_age)));
     }
-    thread->frame_ages[thread->age_count++] = (struct frame_age){shared_depth + 1, now};
+    thread->frame_ages[thread->age_count++] =
+        (struct frame_age){.depth = shared_depth + 1, .since = now};
 }
 
 static void advance_clock(struct live_profile *live, const struct tick *tick)
@@ -131,7 +138,9 @@ static void advance_clock(struct live_profile *live, const struct tick *tick)
     else if (counted > 0)
         live->weight += counted;
     profile->end = live->header.start + tick->time;
-    profile->slots += late + !tick->last;
+    profile->slots += late;
+    if (!tick->last)
+        profile->slots++;
     profile->late += late;
     profile->lost += lost;
     if (gap <= MAX_TRUSTED_GAP)
@@ -164,7 +173,8 @@ void live_profile_add(struct live_profile *live, const struct tick *tick)
         (*track)->user = NULL;
         remove_thread(live, thread);
     }
-    live->ticks += !tick->last;
+    if (!tick->last)
+        live->ticks++;
     live->previous = (struct tick){.time = tick->time, .late = tick->late, .lost = tick->lost};
 }
 

@@ -18,7 +18,7 @@ struct indexed_row {
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)
 {
-    return value < low ? low : value > high ? high : value;
+    return value < low ? low : min_i64(value, high);
 }
 
 void profile_begin(struct profile *profile, const struct recording_header *header, int64_t from,
@@ -88,11 +88,12 @@ static void flush_sample(struct profile *profile, struct profile_thread *thread,
     int64_t weight = profile->weight - thread->weight_before, since = thread->since;
     thread->weight_before = profile->weight;
     thread->since = now;
-    struct profile_row *row =
-        thread->live ? profile_count(profile, thread, &thread->sample, weight) : NULL;
+    if (!thread->live)
+        return;
+    struct profile_row *row = profile_count(profile, thread, &thread->sample, weight);
     if (row && profile->options.keep_spans)
         *LIST_PUSH(&profile->arena, &thread->spans) =
-            (struct profile_span){row, since, now, weight};
+            (struct profile_span){.row = row, .start = since, .end = now, .weight = weight};
 }
 
 static void flush_all_samples(struct profile *profile, int64_t now)
@@ -111,16 +112,18 @@ static void advance_clock(struct profile *profile, const struct tick *tick)
     const struct tick *previous = &profile->previous;
     int64_t interval = profile->header.interval;
     /* A slot is in the range if it starts there. */
-    int64_t first = (profile->from + interval - 1) / interval,
-            last = (profile->to - 1) / interval + 1;
+    int64_t first = (profile->from + interval - 1) / interval;
+    int64_t last = (profile->to - 1) / interval + 1;
     int64_t lost = (int64_t)(tick->lost - previous->lost);
     int64_t start = clamp((int64_t)previous->slot, first, last);
     int64_t counted = clamp((int64_t)tick->slot - lost, first, last) - start;
     int64_t slots = clamp((int64_t)tick->slot, first, last) - start;
     if (slots > 0) {
         int64_t began = wall_time(profile, previous->time), ended = wall_time(profile, tick->time);
-        profile->start = profile->slots && profile->start < began ? profile->start : began;
-        profile->end = profile->end > ended ? profile->end : ended;
+        if (!profile->slots || began < profile->start)
+            profile->start = began;
+        if (ended > profile->end)
+            profile->end = ended;
         profile->slots += (uint64_t)slots;
         profile->late += min_u64(tick->late - previous->late, (uint64_t)slots);
         profile->lost += (uint64_t)(slots - counted);
@@ -133,8 +136,9 @@ static void advance_clock(struct profile *profile, const struct tick *tick)
     }
     /* Nothing is known of the lost time, so a picture of the timeline has a gap there. */
     if (lost && profile->options.keep_spans) {
-        flush_all_samples(profile, wall_time(profile, clamp(((int64_t)tick->slot - lost) * interval,
-                                                            previous->time, tick->time)));
+        int64_t gap_start =
+            clamp(((int64_t)tick->slot - lost) * interval, previous->time, tick->time);
+        flush_all_samples(profile, wall_time(profile, gap_start));
         flush_all_samples(profile, wall_time(profile, tick->time));
     }
     profile->previous = (struct tick){
@@ -153,7 +157,8 @@ struct profile_thread *profile_add_thread(struct profile *profile,
         .pid = prototype->pid,
         .tid = prototype->tid,
     };
-    return *LIST_PUSH(&profile->arena, &profile->threads) = thread;
+    *LIST_PUSH(&profile->arena, &profile->threads) = thread;
+    return thread;
 }
 
 struct profile_thread *profile_add_track(struct profile *profile, const struct thread_track *track)
@@ -173,7 +178,9 @@ struct profile_thread *profile_add_track(struct profile *profile, const struct t
 
 static struct profile_thread *thread_for_track(struct profile *profile, struct thread_track *track)
 {
-    return track->user = track->user ?: profile_add_track(profile, track);
+    if (!track->user)
+        track->user = profile_add_track(profile, track);
+    return track->user;
 }
 
 void profile_add(struct profile *profile, const struct tick *tick)

@@ -63,10 +63,13 @@ static void add_times(int64_t *to, const int64_t *from)
 static struct profile_thread *get_others_thread(struct profile *to, const struct profile *from,
                                                 struct profile_thread **others)
 {
-    struct profile_thread prototype = *from->threads.items[0];
-    prototype.tid = 0;
-    prototype.name = "[other threads]";
-    return *others = *others ?: profile_add_thread(to, &prototype);
+    if (!*others) {
+        struct profile_thread prototype = *from->threads.items[0];
+        prototype.tid = 0;
+        prototype.name = "[other threads]";
+        *others = profile_add_thread(to, &prototype);
+    }
+    return *others;
 }
 
 static void copy_threads(struct profile *to, struct profile *from, size_t limit,
@@ -79,9 +82,10 @@ static void copy_threads(struct profile *to, struct profile *from, size_t limit,
     const bool *kept = choose_largest(times, count, limit, arena);
     for (size_t i = 0; i < count; i++) {
         struct profile_thread *thread = from->threads.items[i];
-        thread->copy = thread->tid && (thread->live || kept[i])
-                           ? profile_add_thread(to, thread)
-                           : get_others_thread(to, from, others);
+        if (thread->tid && (thread->live || kept[i]))
+            thread->copy = profile_add_thread(to, thread);
+        else
+            thread->copy = get_others_thread(to, from, others);
         thread->copy->live = thread->live;
         add_times(thread->copy->times, thread->times);
     }

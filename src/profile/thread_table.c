@@ -25,7 +25,12 @@ static struct thread_stats make_thread_stats(struct live_profile *live, struct l
                                              int64_t time, struct stack_copier *copier)
 {
     const struct thread_track *track = thread->track;
-    struct live_counters now = {time, track->cpu_time, live->weight, thread->gil_time};
+    struct live_counters now = {
+        .time = time,
+        .cpu_time = track->cpu_time,
+        .weight = live->weight,
+        .gil_time = thread->gil_time,
+    };
     struct live_counters *oldest = &thread->history[live->tables_taken % HISTORY_LENGTH];
     double cpu = cpu_share(oldest, &now);
     struct thread_stats stats = {
@@ -88,9 +93,10 @@ static void copy_threads(struct live_profile *live, int64_t now, struct thread_t
     LIST_SORT(&table->threads, compare_thread_stats);
     const struct program *program = NULL;
     FOR_EACH (thread, &table->threads) {
-        if (!program || program->id != thread->track.program->id)
-            program = *LIST_PUSH(arena, &table->programs) =
-                copy_program(thread->track.program, &table->stacks);
+        if (!program || program->id != thread->track.program->id) {
+            program = copy_program(thread->track.program, &table->stacks);
+            *LIST_PUSH(arena, &table->programs) = program;
+        }
         thread->track.program = program;
     }
 }
@@ -100,13 +106,19 @@ void live_profile_get_threads(struct live_profile *live, int64_t now,
 {
     live_profile_flush(live);
     copy_threads(live, now, table);
-    struct job_counters current = {{now, usage->cpu_time, live->weight, live->gil_time},
-                                   usage->paused,
-                                   live->ticks,
-                                   live->previous.time};
+    struct job_counters current = {
+        .counters = {.time = now,
+                     .cpu_time = usage->cpu_time,
+                     .weight = live->weight,
+                     .gil_time = live->gil_time},
+        .paused = usage->paused,
+        .ticks = live->ticks,
+        .last_tick = live->previous.time,
+    };
     for (size_t i = 0; !live->tables_taken && i < HISTORY_LENGTH; i++)
         live->history[i] = current;
-    struct job_counters *oldest = &live->history[live->tables_taken++ % HISTORY_LENGTH];
+    struct job_counters *oldest = &live->history[live->tables_taken % HISTORY_LENGTH];
+    live->tables_taken++;
     int gil_holders = 0;
     FOR_EACH (thread, &table->threads)
         gil_holders += thread->track.sample.holds_gil;
@@ -130,9 +142,15 @@ void thread_table_add_findings(struct thread_table *table, const finding_list *f
     FOR_EACH (finding, findings) {
         struct finding *copy = LIST_PUSH(&stacks->arena, &table->findings);
         *copy = (struct finding){
-            finding->kind, finding->inferred, stack_table_text(stacks, finding->text), {0}};
+            .kind = finding->kind,
+            .inferred = finding->inferred,
+            .text = stack_table_text(stacks, finding->text),
+        };
         FOR_EACH (thread, &finding->threads)
             *LIST_PUSH(&stacks->arena, &copy->threads) = (struct thread_id){
-                stack_table_text(stacks, thread->host), thread->pid, thread->tid, NULL};
+                .host = stack_table_text(stacks, thread->host),
+                .pid = thread->pid,
+                .tid = thread->tid,
+            };
     }
 }

@@ -78,7 +78,8 @@ static void add_boxes(struct flame_page *page, const struct call_tree *call_tree
     for (size_t parent = 0; parent < page->boxes.count; parent++) {
         struct flame_box next = page->boxes.items[parent];
         const struct stack *caller = next.stack;
-        page->rows = ++next.row;
+        next.row++;
+        page->rows = next.row;
         next.parent = parent;
         FOR_EACH_CALLEE(i, index, caller)
         {
@@ -105,7 +106,8 @@ static void apply_filter(struct flame_page *page, const struct call_tree *call_t
         const struct stack *stack = *item;
         under_match[stack->id] =
             under_match[id_of(stack->caller)] || frame_matches[stack_table_frame_id(stack->frame)];
-        page->matched += under_match[stack->id] ? call_tree->self[stack->id] : 0;
+        if (under_match[stack->id])
+            page->matched += call_tree->self[stack->id];
     }
     FOR_EACH (box, &page->boxes)
         box->matches = box->stack && frame_matches[stack_table_frame_id(box->stack->frame)];
@@ -195,11 +197,16 @@ bool flame_page_back(struct flame_page *page)
     return true;
 }
 
-static bool zoom_to(struct flame_page *page, const struct stack *copy)
+static void zoom_to(struct flame_page *page, const struct stack *copy)
 {
     *LIST_PUSH(&page->copies.arena, &page->zoom_history) = page->zoom;
     page->zoom = page->selected = copy;
-    return true;
+}
+
+static size_t move_sideways(const struct flame_page *page, size_t cursor, long distance)
+{
+    size_t beside = scroll_cursor(cursor, distance, page->boxes.count);
+    return page->boxes.items[beside].row == page->boxes.items[cursor].row ? beside : cursor;
 }
 
 bool flame_page_handle_key(struct flame_page *page, const struct key_press *press)
@@ -208,10 +215,12 @@ bool flame_page_handle_key(struct flame_page *page, const struct key_press *pres
         return false;
     const struct flame_box *boxes = page->boxes.items;
     size_t cursor = page->cursor, clicked = box_at(page, press->x, press->y);
-    size_t beside = scroll_cursor(cursor, press->code == PRESS_LEFT ? -1 : 1, page->boxes.count);
     long distance = key_distance(press->code, page->area.height);
-    if (cursor && (press->code == PRESS_ENTER || (press->code == PRESS_CLICK && clicked == cursor)))
-        return zoom_to(page, copy_stack(page, boxes[cursor].stack));
+    if (cursor &&
+        (press->code == PRESS_ENTER || (press->code == PRESS_CLICK && clicked == cursor))) {
+        zoom_to(page, copy_stack(page, boxes[cursor].stack));
+        return true;
+    }
     if (press->code == PRESS_UP && !cursor && boxes[0].stack) {
         page->zoom = page->selected = copy_stack(page, boxes[0].stack->caller);
         page->zoom_history.count = page->zoom ? min_u64(page->zoom_history.count, 1) : 0;
@@ -220,7 +229,7 @@ bool flame_page_handle_key(struct flame_page *page, const struct key_press *pres
     if (distance)
         cursor = move_vertically(page, cursor, distance);
     else if (press->code == PRESS_LEFT || press->code == PRESS_RIGHT)
-        cursor = boxes[beside].row == boxes[cursor].row ? beside : cursor;
+        cursor = move_sideways(page, cursor, press->code == PRESS_LEFT ? -1 : 1);
     else if (press->code == PRESS_CLICK && clicked != SIZE_MAX)
         cursor = clicked;
     else

@@ -8,9 +8,11 @@ static int compare_by(enum function_order order, const struct function_total *a,
 {
     int by_self = compare_u64((uint64_t)b->self, (uint64_t)a->self);
     int by_total = compare_u64((uint64_t)b->total, (uint64_t)a->total);
-    int by_time = order == FUNCTIONS_BY_SELF    ? by_self ?: by_total
-                  : order == FUNCTIONS_BY_TOTAL ? by_total ?: by_self
-                                                : 0;
+    int by_time = 0;
+    if (order == FUNCTIONS_BY_SELF)
+        by_time = by_self ?: by_total;
+    else if (order == FUNCTIONS_BY_TOTAL)
+        by_time = by_total ?: by_self;
     return by_time
                ?: strcmp(a->frame->function, b->frame->function)
                ?: strcmp(a->frame->file ?: a->frame->module ?: "",
@@ -24,8 +26,8 @@ static int compare_rows(const void *left, const void *right, void *context)
     if (page->opened)
         return compare_u64(a->role, b->role)
                    ?: compare_by(FUNCTIONS_BY_TOTAL, &a->totals, &b->totals);
-    return compare_by(page->sorting.order, &a->totals, &b->totals) *
-           (page->sorting.reversed ? -1 : 1);
+    int result = compare_by(page->sorting.order, &a->totals, &b->totals);
+    return page->sorting.reversed ? -result : result;
 }
 
 static void add_rows(struct function_page *page, const function_total_list *functions,
@@ -40,7 +42,7 @@ static void add_rows(struct function_page *page, const function_total_list *func
 static void add_opened_rows(struct function_page *page, const struct call_tree *call_tree,
                             const function_total_list *all)
 {
-    struct function_row opened = {{.frame = page->opened->frame}, ROLE_OPENED};
+    struct function_row opened = {.totals.frame = page->opened->frame, .role = ROLE_OPENED};
     FOR_EACH (totals, all) {
         if (frame_equal(totals->frame, page->opened->frame))
             opened.totals = *totals;

@@ -32,27 +32,41 @@ int64_t job_status_last_move(const struct thread_stats *thread, const struct vie
     return thread_stats_unchanged_since(thread, decisive ? decisive->depth : 1);
 }
 
+static bool is_running(const struct thread_stats *thread, bool job_is_busy)
+{
+    if (thread->cpu < 0)
+        return thread->track.sample.state == 'R';
+    return thread->cpu >= (job_is_busy ? MIN_THREAD_CPU : BUSY_THREAD_CPU);
+}
+
 struct job_status job_status_of(const struct thread_table *table)
 {
     struct job_status status = {0};
     double cpu = 0;
-    FOR_EACH (thread, &table->threads)
-        cpu += thread->cpu > 0 ? thread->cpu : 0;
+    FOR_EACH (thread, &table->threads) {
+        if (thread->cpu > 0)
+            cpu += thread->cpu;
+    }
     bool job_is_busy = cpu >= BUSY_JOB_CPU;
     FOR_EACH (thread, &table->threads) {
-        int64_t since = job_status_last_move(thread, &(struct view){0}),
-                woke = thread->track.last_ran;
-        status.since = since > status.since ? since : status.since;
-        status.moved += since > table->first && table->time - since < RECENT_WINDOW;
-        status.woke += woke > table->first + WARM_UP_TIME && table->time - woke < RECENT_WINDOW;
-        /* One that waits for the GIL is now and then caught running. */
-        status.running += thread->cpu < 0
-                              ? thread->track.sample.state == 'R'
-                              : thread->cpu >= (job_is_busy ? MIN_THREAD_CPU : BUSY_THREAD_CPU);
+        int64_t since = job_status_last_move(thread, &(struct view){0});
+        int64_t woke = thread->track.last_ran;
+        if (since > status.since)
+            status.since = since;
+        if (since > table->first && table->time - since < RECENT_WINDOW)
+            status.moved++;
+        if (woke > table->first + WARM_UP_TIME && table->time - woke < RECENT_WINDOW)
+            status.woke++;
+        if (is_running(thread, job_is_busy))
+            status.running++;
     }
-    status.kind = status.moved                                ? JOB_WORKING
-                  : table->time - table->first < WARM_UP_TIME ? JOB_UNKNOWN
-                  : status.running                            ? JOB_BUSY
-                                                              : JOB_STILL;
+    if (status.moved)
+        status.kind = JOB_WORKING;
+    else if (table->time - table->first < WARM_UP_TIME)
+        status.kind = JOB_UNKNOWN;
+    else if (status.running)
+        status.kind = JOB_BUSY;
+    else
+        status.kind = JOB_STILL;
     return status;
 }

@@ -7,24 +7,31 @@
 
 struct rect rect_under_heading(struct rect rect)
 {
-    int heading = rect.height > 1;
-    return (struct rect){rect.x, rect.y + heading, rect.width, rect.height - heading};
+    if (rect.height > 1) {
+        rect.y++;
+        rect.height--;
+    }
+    return rect;
 }
 
 bool sorting_handle_key(struct sort_state *sorting, int code, int order_count)
 {
-    int wanted = code == 's'   ? (sorting->order + 1) % order_count
-                 : code == 'S' ? sorting->order
-                               : code - PRESS_SORT_BY;
+    int wanted = code - PRESS_SORT_BY;
+    if (code == 's')
+        wanted = (sorting->order + 1) % order_count;
+    else if (code == 'S')
+        wanted = sorting->order;
     if (wanted < 0 || wanted >= order_count)
         return false;
-    *sorting = (struct sort_state){wanted, wanted == sorting->order && !sorting->reversed};
+    sorting->reversed = wanted == sorting->order && !sorting->reversed;
+    sorting->order = wanted;
     return true;
 }
 
 long key_distance(int code, int page_height)
 {
-    page_height = page_height > 1 ? page_height : 1;
+    if (page_height < 1)
+        page_height = 1;
     switch (code) {
     case PRESS_UP:
         return -1;

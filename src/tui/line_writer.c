@@ -43,8 +43,12 @@ struct line_writer line_writer_at(struct canvas *canvas, const struct rect *rect
 {
     int y = rect->y + line;
     bool exists = y >= 0 && y < LINES && line < rect->height && rect->height > 0;
-    return (struct line_writer){canvas, rect->x, y, rect->x + (exists ? rect->width : 0),
-                                STYLE_PLAIN};
+    return (struct line_writer){
+        .canvas = canvas,
+        .x = rect->x,
+        .y = y,
+        .end = exists ? rect->x + rect->width : rect->x,
+    };
 }
 
 int line_writer_room(const struct line_writer *writer)
@@ -55,7 +59,9 @@ int line_writer_room(const struct line_writer *writer)
 struct line_writer line_writer_split(struct line_writer *writer, int width)
 {
     struct line_writer part = *writer;
-    part.end = writer->x += (int)min_i64(width > 0 ? width : 0, line_writer_room(writer));
+    if (width > 0)
+        writer->x += (int)min_i64(width, line_writer_room(writer));
+    part.end = writer->x;
     return part;
 }
 
@@ -93,11 +99,12 @@ static struct glyph next_glyph(const char **text)
             return ascii_glyph(ascii_fallbacks[i].ascii);
     }
     char escape[COUNT_OF((struct glyph){0}.characters)];
-    snprintf(escape, sizeof(escape),
-             length < 2            ? "\\x%02x"
-             : code_point > 0xffff ? "\\U%08x"
-                                   : "\\u%04x",
-             code_point);
+    if (length < 2)
+        snprintf(escape, sizeof(escape), "\\x%02x", code_point);
+    else if (code_point > 0xffff)
+        snprintf(escape, sizeof(escape), "\\U%08x", code_point);
+    else
+        snprintf(escape, sizeof(escape), "\\u%04x", code_point);
     return ascii_glyph(escape);
 }
 
@@ -116,16 +123,18 @@ text_list line_writer_wrap(struct canvas *canvas, const char *text, int width)
         const char *end = text, *blank = NULL;
         for (int used = 0; *end;) {
             const char *next = end;
-            blank = *end == ' ' ? end : blank;
+            if (*end == ' ')
+                blank = end;
             used += next_glyph(&next).width;
             if (used > width && end > text)
                 break;
             end = next;
         }
-        end = *end && blank && blank > text ? blank : end;
+        if (*end && blank && blank > text)
+            end = blank;
         *LIST_PUSH(&canvas->arena, &wrapped) =
             arena_strndup(&canvas->arena, text, (size_t)(end - text));
-        text = end + (*end == ' ');
+        text = *end == ' ' ? end + 1 : end;
     }
     return wrapped;
 }
@@ -181,7 +190,8 @@ void line_writer_put_tail(struct line_writer *writer, enum style style, const ch
 void line_writer_put_right(struct line_writer *writer, enum style style, const char *text)
 {
     struct line_writer part = *writer;
-    part.x = writer->end -= (int)min_i64(line_writer_measure(text), line_writer_room(writer));
+    writer->end -= (int)min_i64(line_writer_measure(text), line_writer_room(writer));
+    part.x = writer->end;
     line_writer_put(&part, style, text);
 }
 
@@ -194,6 +204,8 @@ void line_writer_fill(struct line_writer *writer, enum style style, const char *
 
 void line_writer_add_click_area(const struct line_writer *writer, int from, int code)
 {
-    *LIST_PUSH(&writer->canvas->arena, &writer->canvas->click_areas) =
-        (struct click_area){{from, writer->y, writer->x - from, 1}, code};
+    *LIST_PUSH(&writer->canvas->arena, &writer->canvas->click_areas) = (struct click_area){
+        .rect = {.x = from, .y = writer->y, .width = writer->x - from, .height = 1},
+        .code = code,
+    };
 }

@@ -16,12 +16,16 @@ static const char *skip_escape_sequence(const char *at, const char *end)
     if (*at == ']') {
         while (at < end && *at != '\a' && *at != '\033')
             at++;
-        return at + (at < end && *at == '\a');
+        return at < end && *at == '\a' ? at + 1 : at;
     }
-    char first_final = *at == '[' ? '@' : '0';
-    for (at += *at == '['; at < end && *at >= ' ' && *at < first_final;)
+    char first_final = '0';
+    if (*at == '[') {
+        first_final = '@';
         at++;
-    return at + (at < end);
+    }
+    while (at < end && *at >= ' ' && *at < first_final)
+        at++;
+    return at < end ? at + 1 : at;
 }
 
 static const char *clean_line(const char *at, const char *end, struct arena *arena)
@@ -36,9 +40,11 @@ static const char *clean_line(const char *at, const char *end, struct arena *are
         } else if (byte == '\r') {
             after_cr = true;
         } else if (byte == '\b') {
-            length -= length > 0;
+            if (length)
+                length--;
         } else if (byte && byte != '\a' && (after_cr || length < LINE_MAX_BYTES)) {
-            length = after_cr ? 0 : length;
+            if (after_cr)
+                length = 0;
             after_cr = false;
             do
                 line[length++] = (char)(byte == '\t' ? ' ' : byte);

@@ -21,11 +21,20 @@ struct line_writer paint_row(struct canvas *canvas, const struct rect *area, int
     return writer;
 }
 
+static void put_aligned(struct line_writer *writer, bool align_right, enum style style,
+                        const char *text)
+{
+    if (align_right)
+        line_writer_put_right(writer, style, text);
+    else
+        line_writer_put(writer, style, text);
+}
+
 void paint_cell(struct line_writer *writer, int width, bool align_right, enum style style,
                 const char *text)
 {
     struct line_writer cell = line_writer_split(writer, width);
-    (align_right ? line_writer_put_right : line_writer_put)(&cell, style, text);
+    put_aligned(&cell, align_right, style, text);
     line_writer_split(writer, 1);
 }
 
@@ -38,13 +47,19 @@ void paint_title(struct line_writer *writer, int width, bool align_right, const 
     cell.forced_style = sorted ? STYLE_SELECTED : STYLE_HEADING;
     struct line_writer background = cell;
     line_writer_fill(&background, STYLE_PLAIN, " ");
-    (align_right ? line_writer_put_right : line_writer_put)(&cell, STYLE_PLAIN,
-                                                            LINE_TEXT(writer, "%s%s", title,
-                                                                      !sorted             ? " "
-                                                                      : sorting->reversed ? "▴"
-                                                                                          : "▾"));
+    const char *arrow = " ";
+    if (sorted)
+        arrow = sorting->reversed ? "▴" : "▾";
+    put_aligned(&cell, align_right, STYLE_PLAIN, LINE_TEXT(writer, "%s%s", title, arrow));
     if (order >= 0)
         line_writer_add_click_area(writer, from, PRESS_SORT_BY + order);
+}
+
+static enum style name_style(const struct frame *frame)
+{
+    if (frame->kind == FRAME_PYTHON)
+        return STYLE_PYTHON;
+    return frame->plumbing ? STYLE_DIM : STYLE_PLAIN;
 }
 
 void paint_frame(struct line_writer *writer, const struct frame *frame, const struct view *view,
@@ -57,19 +72,19 @@ void paint_frame(struct line_writer *writer, const struct frame *frame, const st
     /* A long name takes the room of the place, which says less. */
     struct line_writer part = line_writer_split(
         writer, (int)max_u64((uint64_t)name_width, (uint64_t)line_writer_measure(name)));
-    line_writer_put_tail(&part,
-                         python            ? STYLE_PYTHON
-                         : frame->plumbing ? STYLE_DIM
-                                           : STYLE_PLAIN,
-                         name);
+    line_writer_put_tail(&part, name_style(frame), name);
     line_writer_split(writer, 2);
     if (!python && frame->file && frame->module &&
         line_writer_measure(source) + line_writer_measure(text_basename(frame->module)) + 2 <=
             line_writer_room(writer))
         LINE_PUTF(writer, STYLE_DIM, "%s  ", text_basename(frame->module));
-    if (source && line_writer_room(writer) > 6)
-        (frame->file ? line_writer_put_tail
-                     : line_writer_put)(writer, python ? STYLE_PLAIN : STYLE_DIM, source);
+    if (source && line_writer_room(writer) > MIN_SOURCE_WIDTH) {
+        enum style style = python ? STYLE_PLAIN : STYLE_DIM;
+        if (frame->file)
+            line_writer_put_tail(writer, style, source);
+        else
+            line_writer_put(writer, style, source);
+    }
     if (frame->inlined && line_writer_room(writer) >= line_writer_measure("  (inlined)"))
         line_writer_put(writer, STYLE_DIM, "  (inlined)");
 }
@@ -119,10 +134,11 @@ static void paint_settings(struct line_writer *writer, const struct ui_state *ui
         return;
     if (*filter)
         line_writer_put_right(writer, STYLE_ALERT, LINE_TEXT(writer, " /%s ", filter));
-    const char *other = ui->page != PAGE_THREADS
-                            ? LINE_TEXT(writer, "%s time", label_mode(ui->mode))
-                        : ui->display.group ? "grouped"
-                                            : "ungrouped";
+    const char *other;
+    if (ui->page == PAGE_THREADS)
+        other = ui->display.group ? "grouped" : "ungrouped";
+    else
+        other = LINE_TEXT(writer, "%s time", label_mode(ui->mode));
     const char *text = LINE_TEXT(writer, " %s frames, %s ", frames[ui->display.view.frames], other);
     if (line_writer_measure(text) <= line_writer_room(writer))
         line_writer_put_right(writer, STYLE_DIM, text);
@@ -179,7 +195,10 @@ void paint(struct canvas *canvas, const struct ui_state *ui)
     erase();
     paint_header(canvas, ui);
     paint_tabs(canvas, ui);
-    (ui->help_shown ? paint_help : pages[ui->page])(canvas, ui);
+    if (ui->help_shown)
+        paint_help(canvas, ui);
+    else
+        pages[ui->page](canvas, ui);
     paint_notice(canvas, ui);
     paint_key_bar(canvas, ui);
 }

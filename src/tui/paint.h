@@ -14,6 +14,9 @@ painter paint_header, paint_threads, paint_functions, paint_flame, paint_key_bar
 
 /* What the painters share. */
 
+#define MIN_SOURCE_WIDTH 6
+#define WIDTH_FOR_MORE_BELOW 60
+
 /* The line above a page's `area`, if the page had room for one. */
 struct line_writer paint_heading(struct canvas *canvas, const struct ui_state *ui,
                                  const struct rect *area);

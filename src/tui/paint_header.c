@@ -8,6 +8,7 @@
 #define NEARLY_IDLE_CPU 0.02
 #define COSTLY_PAUSE_SHARE 0.1
 #define MAIN_STUCK_TIME (5 * SECOND)
+#define MIN_COMMAND_WIDTH 20
 
 static const char *plural(size_t count)
 {
@@ -26,8 +27,10 @@ static void paint_identity(struct line_writer *writer, const struct thread_table
                                   version ? "  CPython " : "", version ?: "");
     const char *command = process_command(first, &writer->canvas->arena);
     int room = line_writer_room(writer) - line_writer_measure(facts);
-    struct line_writer part = line_writer_split(
-        writer, (int)min_i64(line_writer_measure(command), room > 20 ? room : 20));
+    if (room < MIN_COMMAND_WIDTH)
+        room = MIN_COMMAND_WIDTH;
+    struct line_writer part =
+        line_writer_split(writer, (int)min_i64(line_writer_measure(command), room));
     line_writer_put(&part, STYLE_BOLD, command);
     line_writer_put(writer, STYLE_DIM, facts);
 }
@@ -61,10 +64,14 @@ static void paint_states(struct line_writer *writer, const struct thread_table *
     size_t counts[COUNT_OF(kinds)] = {0};
     FOR_EACH (thread, &table->threads) {
         char state = thread->track.sample.state;
-        counts[state == 'R'                   ? RUNNING
-               : state == 'D'                 ? BLOCKED
-               : state == 'T' || state == 't' ? STOPPED
-                                              : SLEEPING]++;
+        if (state == 'R')
+            counts[RUNNING]++;
+        else if (state == 'D')
+            counts[BLOCKED]++;
+        else if (state == 'T' || state == 't')
+            counts[STOPPED]++;
+        else
+            counts[SLEEPING]++;
     }
     line_writer_put(writer, STYLE_DIM, "Threads ");
     LINE_PUTF(writer, STYLE_BOLD, "%zu", table->threads.count);
@@ -94,21 +101,25 @@ static void paint_usage(struct line_writer *writer, const struct thread_table *t
     paint_states(writer, table);
 }
 
+static const char *rate_text(struct line_writer *writer, const struct thread_table *table)
+{
+    if (table->header.interval > SECOND)
+        return LINE_TEXT(writer, "every %s, last %s ago",
+                         paint_age(writer->canvas, table->header.interval, false),
+                         paint_age(writer->canvas, table->now - table->time, false));
+    const char *rate = table->rate < 0 ? "- Hz" : LINE_TEXT(writer, "%.0f Hz", table->rate);
+    if (table->paused < 0)
+        return rate;
+    return LINE_TEXT(writer, "%s, pauses it %.1f%%", rate, table->paused * 100);
+}
+
 static void paint_sampling_cost(struct line_writer *writer, const struct ui_state *ui)
 {
     const struct thread_table *table = &ui->snapshot->thread_table;
-    double requested_rate = (double)SECOND / (double)table->header.interval;
-    const char *rate = requested_rate < 1
-                           ? LINE_TEXT(writer, "every %s, last %s ago",
-                                       paint_age(writer->canvas, table->header.interval, false),
-                                       paint_age(writer->canvas, table->now - table->time, false))
-                       : table->rate < 0 ? "- Hz"
-                                         : LINE_TEXT(writer, "%.0f Hz", table->rate);
-    if (table->paused >= 0 && requested_rate >= 1)
-        rate = LINE_TEXT(writer, "%s, pauses it %.1f%%", rate, table->paused * 100);
+    const char *rate = rate_text(writer, table);
     const char *text = LINE_TEXT(writer, " Sampling %s", rate);
-    text = line_writer_measure(text) <= line_writer_room(writer) ? text
-                                                                 : LINE_TEXT(writer, " %s", rate);
+    if (line_writer_measure(text) > line_writer_room(writer))
+        text = LINE_TEXT(writer, " %s", rate);
     if (line_writer_measure(text) <= line_writer_room(writer))
         line_writer_put_right(writer,
                               table->paused < COSTLY_PAUSE_SHARE ? STYLE_DIM : STYLE_PROBLEM, text);
@@ -163,19 +174,21 @@ static void paint_findings(struct canvas *canvas, const struct ui_state *ui)
                       findings->items->inferred ? " (inferred)" : "", length, line);
             line_writer_fill(&writer, STYLE_BANNER, " ");
         }
-        line += length + (line[length] != '\0');
+        line += length;
+        if (*line)
+            line++;
     }
 }
 
 void paint_header(struct canvas *canvas, const struct ui_state *ui)
 {
     int last = ui->header.height - 1;
-    const struct thread_table *table = ui->snapshot && ui->snapshot->thread_table.threads.count
-                                           ? &ui->snapshot->thread_table
-                                           : NULL;
-    struct line_writer first = line_writer_at(canvas, &ui->header, 0),
-                       second = line_writer_at(canvas, &ui->header, 1),
-                       status_line = line_writer_at(canvas, &ui->header, last);
+    const struct thread_table *table = NULL;
+    if (ui->snapshot && ui->snapshot->thread_table.threads.count)
+        table = &ui->snapshot->thread_table;
+    struct line_writer first = line_writer_at(canvas, &ui->header, 0);
+    struct line_writer second = line_writer_at(canvas, &ui->header, 1);
+    struct line_writer status_line = line_writer_at(canvas, &ui->header, last);
     bool frozen = ui->finished || ui->stale;
     if (ui->ending && !frozen && last > 0)
         line_writer_put_right(&first, STYLE_BANNER, LINE_TEXT(&first, " %s ", ui->ending));
@@ -186,8 +199,10 @@ void paint_header(struct canvas *canvas, const struct ui_state *ui)
     if (ui->snapshot && ui->banner.height)
         paint_findings(canvas, ui);
     if (frozen) {
-        LINE_PUTF(&status_line, STYLE_BANNER, " %s. %s the last picture.",
-                  ui->finished ? ui->ending ?: "The job has ended" : "No thread can be read",
+        const char *reason = "No thread can be read";
+        if (ui->finished)
+            reason = ui->ending ?: "The job has ended";
+        LINE_PUTF(&status_line, STYLE_BANNER, " %s. %s the last picture.", reason,
                   ui->paused ? "Space shows" : "This is");
         line_writer_fill(&status_line, STYLE_BANNER, " ");
     } else if (table) {

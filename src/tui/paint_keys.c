@@ -48,7 +48,7 @@ static const char legend[] =
 
 static bool is_in_bar(const struct key_binding *binding, const struct ui_state *ui, int rank)
 {
-    return binding->pages >> ui->page & 1 && binding->rank <= rank;
+    return (binding->pages & (1U << ui->page)) && binding->rank <= rank;
 }
 
 static int bar_width(const struct ui_state *ui, int rank)
@@ -122,7 +122,8 @@ static void add_paragraph(struct canvas *canvas, help_line_list *lines, struct h
     FOR_EACH (text, &texts) {
         first.text = *text;
         *LIST_PUSH(&canvas->arena, lines) = first;
-        first.keys = first.keys ? "" : NULL;
+        if (first.keys)
+            first.keys = "";
     }
 }
 

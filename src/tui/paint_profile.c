@@ -3,6 +3,7 @@
 
 #define PERCENT_WIDTH 6
 #define SECONDS_WIDTH 8
+#define ROLE_WIDTH 6
 #define WIDTH_FOR_SECONDS 70
 #define MAX_ALIGNED_NAME_WIDTH 70
 
@@ -14,8 +15,9 @@ static double percent_of(const struct ui_state *ui, int64_t time)
 static const char *seconds_text(struct line_writer *writer, int64_t time)
 {
     double value = (double)time / SECOND;
-    return value >= 1e6 ? LINE_TEXT(writer, "%.0fh", (double)time / HOUR)
-                        : LINE_TEXT(writer, "%.*fs", value < 1000 ? 2 : 0, value);
+    if (value >= 1e6)
+        return LINE_TEXT(writer, "%.0fh", (double)time / HOUR);
+    return LINE_TEXT(writer, "%.*fs", value < 1000 ? 2 : 0, value);
 }
 
 static void paint_function(struct line_writer *writer, const struct ui_state *ui,
@@ -31,7 +33,7 @@ static void paint_function(struct line_writer *writer, const struct ui_state *ui
     for (size_t i = 0; ui->body.width >= WIDTH_FOR_SECONDS && i < COUNT_OF(times); i++)
         paint_cell(writer, SECONDS_WIDTH, true, STYLE_DIM, seconds_text(writer, times[i]));
     if (row->role != ROLE_LISTED)
-        paint_cell(writer, 6, false, row->role == ROLE_OPENED ? STYLE_ALERT : STYLE_DIM,
+        paint_cell(writer, ROLE_WIDTH, false, row->role == ROLE_OPENED ? STYLE_ALERT : STYLE_DIM,
                    roles[row->role]);
     paint_frame(writer, totals->frame, &ui->display.view,
                 (int)min_i64(line_writer_room(writer) / 2, MAX_ALIGNED_NAME_WIDTH));
@@ -76,7 +78,7 @@ static void paint_selection(struct line_writer *writer, const struct ui_state *u
     const struct flame_box *box = &flame->boxes.items[flame->cursor];
     size_t below = flame->rows - flame->top;
     below -= min_u64(below, (uint64_t)flame->area.height);
-    if (below && line_writer_room(writer) > 60)
+    if (below && line_writer_room(writer) > WIDTH_FOR_MORE_BELOW)
         line_writer_put_right(writer, STYLE_DIM, LINE_TEXT(writer, " %zu more below ", below));
     if (*ui->filters[PAGE_FLAME])
         line_writer_put_right(writer, STYLE_ALERT,
@@ -104,9 +106,12 @@ static void paint_box(struct canvas *canvas, const struct flame_page *flame,
     struct line_writer line = line_writer_at(canvas, &flame->area, (int)(box->row - flame->top));
     line_writer_split(&line, box->x);
     struct line_writer writer = line_writer_split(&line, box->width);
-    writer.forced_style = selected       ? STYLE_FLAME_SELECTED
-                          : box->matches ? STYLE_FLAME_MATCH
-                                         : styles[frame ? frame->kind : FRAME_NOTE];
+    if (selected)
+        writer.forced_style = STYLE_FLAME_SELECTED;
+    else if (box->matches)
+        writer.forced_style = STYLE_FLAME_MATCH;
+    else
+        writer.forced_style = styles[frame ? frame->kind : FRAME_NOTE];
     line_writer_put(&writer, STYLE_PLAIN, selected ? ">" : "│");
     if (line_writer_room(&writer) > 1 && frame && frame->kind == FRAME_PYTHON) {
         bool marked =

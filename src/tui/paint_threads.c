@@ -3,7 +3,14 @@
 
 #include "paint.h"
 
+#define WIDTH_FOR_FRAME_AGE 40
+#define WIDTH_FOR_GIL 60
+#define WIDTH_FOR_WAIT 70
+#define WIDTH_FOR_ROW_NUMBER 80
 #define WIDE_LIST_WIDTH 110
+#define NARROW_WAIT_WIDTH 14
+#define WIDE_WAIT_WIDTH 28
+#define WIDE_NAME_WIDTH 24
 #define AGE_WIDTH 6
 #define SHARE_WIDTH 4
 /* The least of a name that is worth showing. */
@@ -30,19 +37,19 @@ static struct thread_columns choose_columns(const struct ui_state *ui)
 {
     const struct thread_table *table = &ui->snapshot->thread_table;
     int width = ui->threads.area.width;
-    struct thread_columns columns = {.tid = 3,
-                                     .name = 5,
-                                     .wait = width < 70                ? 0
-                                             : width < WIDE_LIST_WIDTH ? 14
-                                                                       : 28};
+    struct thread_columns columns = {.tid = 3, .name = 5};
+    if (width >= WIDE_LIST_WIDTH)
+        columns.wait = WIDE_WAIT_WIDTH;
+    else if (width >= WIDTH_FOR_WAIT)
+        columns.wait = NARROW_WAIT_WIDTH;
     FOR_EACH (thread, &table->threads) {
         const struct process *process = &thread->track.program->process;
         widen(&columns.tid, digits_of((size_t)thread->track.tid), width);
         widen(&columns.name, line_writer_measure(thread->track.name),
-              width < WIDE_LIST_WIDTH ? MIN_NAME_WIDTH : 24);
+              width < WIDE_LIST_WIDTH ? MIN_NAME_WIDTH : WIDE_NAME_WIDTH);
         if (table->programs.count > 1)
             widen(&columns.pid, (int)max_u64((uint64_t)digits_of((size_t)process->pid), 3), width);
-        if (process->python_version && !process->python_unread && width >= 60)
+        if (process->python_version && !process->python_unread && width >= WIDTH_FOR_GIL)
             columns.gil = SHARE_WIDTH;
     }
     columns.count = ui->display.group ? digits_of(table->threads.count) + 1 : 0;
@@ -80,7 +87,9 @@ static void paint_share(struct line_writer *writer, double share)
 static const char *syscall_text(const struct thread_row *row, int width)
 {
     static const char *const restartable[] = {"nanosleep", "poll", "futex"};
-    const char *syscall = row->representative->track.sample.awaits_gil ? "the GIL" : row->syscall ?: "";
+    if (row->representative->track.sample.awaits_gil)
+        return "the GIL";
+    const char *syscall = row->syscall ?: "";
     const struct stack *stack = row->representative->track.sample.stack;
     const char *function = stack ? stack->frame->function : NULL;
     for (size_t i = 0; function && i < COUNT_OF(restartable); i++) {
@@ -98,11 +107,10 @@ static const char *wait_cell_text(struct line_writer *writer, const struct threa
     if (!row->wait || row->representative->track.sample.awaits_gil)
         return syscall_text(row, width);
     const char *syscall = row->representative->track.wait->syscall;
-    const char *both = LINE_TEXT(writer, "%s (%s)", row->wait, syscall ?: "");
-    return syscall && !text_starts_with(row->wait, syscall) && line_writer_measure(both) <= width &&
-                   width > MIN_NAME_WIDTH * 2
-               ? both
-               : row->wait;
+    if (!syscall || text_starts_with(row->wait, syscall) || width < WIDE_WAIT_WIDTH)
+        return row->wait;
+    const char *both = LINE_TEXT(writer, "%s (%s)", row->wait, syscall);
+    return line_writer_measure(both) <= width ? both : row->wait;
 }
 
 static const char *name_of(struct line_writer *writer, const struct frame *frame,
@@ -124,15 +132,16 @@ static void paint_where(struct line_writer *writer, const struct sample *sample,
     }
     const struct frame *frame = where->frame;
     bool python = frame->kind == FRAME_PYTHON;
-    (python ? line_writer_put : line_writer_put_tail)(writer, python ? STYLE_PYTHON : STYLE_PLAIN,
-                                                      name_of(writer, frame, view));
+    if (python)
+        line_writer_put(writer, STYLE_PYTHON, name_of(writer, frame, view));
+    else
+        line_writer_put_tail(writer, STYLE_PLAIN, name_of(writer, frame, view));
     const char *source = label_file_or_module(frame, view, &writer->canvas->arena);
-    if (source && (python || !frame->function) && line_writer_room(writer) > 6) {
+    if (source && (python || !frame->function) && line_writer_room(writer) > MIN_SOURCE_WIDTH) {
         line_writer_put(writer, STYLE_PLAIN, " ");
-        line_writer_put_tail(writer, STYLE_DIM,
-                             line_writer_measure(source) * 2 > line_writer_room(writer)
-                                 ? text_basename(source)
-                                 : source);
+        if (line_writer_measure(source) * 2 > line_writer_room(writer))
+            source = text_basename(source);
+        line_writer_put_tail(writer, STYLE_DIM, source);
     }
     stack_list path = {0};
     if (line_writer_room(writer) >= MIN_NAME_WIDTH)
@@ -149,9 +158,16 @@ static void paint_where(struct line_writer *writer, const struct sample *sample,
 static const char *age_text(struct line_writer *writer, const struct thread_table *table,
                             int64_t since)
 {
-    return table->time - since < SECOND
-               ? ""
-               : paint_age(writer->canvas, table->time - since, since <= table->first);
+    if (table->time - since < SECOND)
+        return "";
+    return paint_age(writer->canvas, table->time - since, since <= table->first);
+}
+
+static enum style state_style(char state)
+{
+    if (state == 'R')
+        return STYLE_GOOD;
+    return state == 'S' ? STYLE_PLAIN : STYLE_PROBLEM;
 }
 
 static void paint_thread(struct line_writer *writer, const struct ui_state *ui,
@@ -167,11 +183,7 @@ static void paint_thread(struct line_writer *writer, const struct ui_state *ui,
         paint_cell(writer, columns->count, true, STYLE_BOLD,
                    row->members.count > 1 ? LINE_TEXT(writer, "%zu×", row->members.count) : "");
     paint_cell(writer, columns->name, false, STYLE_PLAIN, row->name);
-    paint_cell(writer, 1, false,
-               state == 'R'   ? STYLE_GOOD
-               : state == 'S' ? STYLE_PLAIN
-                              : STYLE_PROBLEM,
-               (char[]){state, '\0'});
+    paint_cell(writer, 1, false, state_style(state), (char[]){state, '\0'});
     paint_share(writer, row->cpu);
     if (columns->gil)
         paint_share(writer, row->gil);
@@ -190,7 +202,7 @@ static void paint_stack_title(struct line_writer *writer, const struct thread_pa
     size_t hidden = page->stack.count - page->stack_top - page->folded;
     hidden -= min_u64(hidden, (uint64_t)page->pane.height);
     writer->forced_style = STYLE_HEADING;
-    if (hidden && line_writer_room(writer) > 60)
+    if (hidden && line_writer_room(writer) > WIDTH_FOR_MORE_BELOW)
         line_writer_put_right(
             writer, STYLE_PLAIN,
             LINE_TEXT(writer, " %zu more below%s ", hidden, page->expanded ? "" : ": Enter"));
@@ -217,8 +229,9 @@ static void paint_stack(struct canvas *canvas, const struct ui_state *ui)
     }
     const char *age_above = "";
     for (int line = 0; line < page->pane.height; line++) {
-        size_t index =
-            page->stack_top + (size_t)line + ((size_t)line > page->fold_at ? page->folded : 0);
+        size_t index = page->stack_top + (size_t)line;
+        if ((size_t)line > page->fold_at)
+            index += page->folded;
         if (index >= page->stack.count)
             break;
         const struct stack_line *item = &page->stack.items[index];
@@ -236,7 +249,7 @@ static void paint_stack(struct canvas *canvas, const struct ui_state *ui)
         size_t depth = thread_page_depth(page, item->frame);
         const char *age = age_text(&writer, &ui->snapshot->thread_table,
                                    thread_stats_unchanged_since(thread, depth));
-        if (strcmp(age, age_above) != 0 && line_writer_room(&writer) > 40)
+        if (strcmp(age, age_above) != 0 && line_writer_room(&writer) > WIDTH_FOR_FRAME_AGE)
             line_writer_put_right(&writer, STYLE_ALERT, LINE_TEXT(&writer, " %s ", age));
         age_above = age;
         paint_frame(&writer, item->frame, &ui->display.view, name_width);
@@ -253,7 +266,7 @@ void paint_threads(struct canvas *canvas, const struct ui_state *ui)
     struct thread_columns columns = choose_columns(ui);
     struct line_writer writer = paint_heading(canvas, ui, &page->area);
     paint_titles(&writer, &columns, &page->sorting);
-    if (page->rows.count > (size_t)page->area.height && page->area.width >= 80) {
+    if (page->rows.count > (size_t)page->area.height && page->area.width >= WIDTH_FOR_ROW_NUMBER) {
         writer = paint_heading(canvas, ui, &page->area);
         line_writer_put_right(&writer, STYLE_HEADING,
                               LINE_TEXT(&writer, " %zu/%zu ", page->cursor + 1, page->rows.count));
@@ -265,7 +278,8 @@ void paint_threads(struct canvas *canvas, const struct ui_state *ui)
         writer = paint_row(canvas, &page->area, line, index == page->cursor);
         paint_thread(&writer, ui, &columns, &page->rows.items[index]);
     }
-    struct rect divider = {page->pane.x - 1, ui->body.y, 1, ui->body.height};
+    struct rect divider = {
+        .x = page->pane.x - 1, .y = ui->body.y, .width = 1, .height = ui->body.height};
     for (int line = 0; page->pane.x && line < divider.height; line++) {
         writer = line_writer_at(canvas, &divider, line);
         line_writer_put(&writer, STYLE_DIM, "│");

@@ -26,7 +26,8 @@ void prompt_open(struct ui_state *ui, enum ui_prompt prompt)
         /* A filter is for the list. */
         while (ui->page == PAGE_FUNCTIONS && function_page_back(&ui->functions))
             ui->page_valid = false;
-        ui->threads.expanded &= ui->page != PAGE_THREADS;
+        if (ui->page == PAGE_THREADS)
+            ui->threads.expanded = false;
     } else if (!ui->snapshot || !ui->snapshot->thread_table.threads.count) {
         ui_state_set_notice(ui, true, "There is nothing to save: no thread has been seen");
         return;
@@ -64,7 +65,7 @@ enum ui_effect prompt_handle_key(struct ui_state *ui, int code)
     if (code != PRESS_ENTER && code != PRESS_ESCAPE)
         return EFFECT_NONE;
     ui->prompt = PROMPT_NONE;
-    return prompt == PROMPT_FILTER || !*text ? EFFECT_NONE
-           : prompt == PROMPT_DUMP           ? EFFECT_SAVE_DUMP
-                                             : EFFECT_SAVE_PROFILE;
+    if (prompt == PROMPT_FILTER || !*text)
+        return EFFECT_NONE;
+    return prompt == PROMPT_DUMP ? EFFECT_SAVE_DUMP : EFFECT_SAVE_PROFILE;
 }

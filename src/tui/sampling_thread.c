@@ -95,7 +95,7 @@ static struct sampling_commands await_commands(struct sampling_thread *sampling,
 {
     struct timespec span = clock_timespec(timeout > 0 ? timeout : 0);
     eventfd_t count;
-    if (ppoll(&(struct pollfd){sampling->command_fd, POLLIN, 0}, 1, &span, NULL) > 0)
+    if (ppoll(&(struct pollfd){.fd = sampling->command_fd, .events = POLLIN}, 1, &span, NULL) > 0)
         eventfd_read(sampling->command_fd, &count);
     pthread_mutex_lock(&sampling->lock);
     struct sampling_commands commands = sampling->commands;
@@ -187,9 +187,11 @@ struct error *sampling_thread_start(struct sampler *sampler, struct live_profile
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = sampling->notify_fd < 0 || sampling->command_fd < 0
-                    ? errno
-                    : pthread_create(&sampling->thread, NULL, thread_main, sampling);
+    int cause;
+    if (sampling->notify_fd < 0 || sampling->command_fd < 0)
+        cause = errno;
+    else
+        cause = pthread_create(&sampling->thread, NULL, thread_main, sampling);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     *result = cause ? NULL : sampling;
     if (!cause)
@@ -202,7 +204,8 @@ struct error *sampling_thread_start(struct sampler *sampler, struct live_profile
 static void send_commands(struct sampling_thread *sampling, struct sampling_commands commands)
 {
     pthread_mutex_lock(&sampling->lock);
-    sampling->commands.interval = commands.interval ?: sampling->commands.interval;
+    if (commands.interval)
+        sampling->commands.interval = commands.interval;
     sampling->commands.reset |= commands.reset;
     sampling->commands.stop |= commands.stop;
     pthread_mutex_unlock(&sampling->lock);

@@ -44,7 +44,7 @@ struct error *tui_check_terminal(void)
     SCOPED_ARENA(arena);
     if (!isatty(STDOUT_FILENO))
         return error_no_terminal("standard output is not one");
-    int keyboard CLEANUP(fd_close) = open_keyboard(), found;
+    int keyboard CLEANUP(fd_close) = open_keyboard();
     if (keyboard < 0)
         return error_no_terminal("there is none to read keys from");
     const char *name = getenv("TERM");
@@ -52,14 +52,15 @@ struct error *tui_check_terminal(void)
         return error_no_terminal("TERM is not set; TERM=xterm suits most");
     char *saved_terminfo CLEANUP(terminfo_fallback_disable);
     terminfo_fallback_enable(&saved_terminfo);
+    int found;
     if (setupterm(name, STDOUT_FILENO, &found) == ERR)
         return error_no_terminal(arena_printf(
             &arena, "this machine does not know TERM=%s; TERM=xterm suits most", name));
     bool can_move = capability("cup");
     del_curterm(cur_term);
-    return can_move
-               ? NULL
-               : error_no_terminal(arena_printf(&arena, "TERM=%s cannot move its cursor", name));
+    if (!can_move)
+        return error_no_terminal(arena_printf(&arena, "TERM=%s cannot move its cursor", name));
+    return NULL;
 }
 
 static void do_nothing(int signal)
@@ -231,10 +232,13 @@ static int translate_mouse(struct key_press *press)
         return 0;
     press->x = event.x;
     press->y = event.y;
-    return event.bstate & BUTTON1_PRESSED   ? PRESS_CLICK
-           : event.bstate & BUTTON4_PRESSED ? PRESS_WHEEL_UP
-           : event.bstate & BUTTON5_PRESSED ? PRESS_WHEEL_DOWN
-                                            : 0;
+    if (event.bstate & BUTTON1_PRESSED)
+        return PRESS_CLICK;
+    if (event.bstate & BUTTON4_PRESSED)
+        return PRESS_WHEEL_UP;
+    if (event.bstate & BUTTON5_PRESSED)
+        return PRESS_WHEEL_DOWN;
+    return 0;
 }
 
 static int translate_key(wint_t key, bool special)
@@ -289,8 +293,11 @@ static int read_escape_sequence(WINDOW *keyboard)
 bool terminal_read_key(struct terminal *terminal, struct key_press *press)
 {
     *press = (struct key_press){0};
-    wint_t key;
-    for (int kind; !press->code && (kind = wget_wch(terminal->keyboard, &key)) != ERR;) {
+    while (!press->code) {
+        wint_t key;
+        int kind = wget_wch(terminal->keyboard, &key);
+        if (kind == ERR)
+            break;
         bool special = kind == KEY_CODE_YES;
         press->code =
             special && key == KEY_MOUSE ? translate_mouse(press) : translate_key(key, special);

@@ -62,8 +62,10 @@ static thread_stats_refs filter_threads(const struct thread_table *table, const 
     bool matches = false;
     FOR_EACH (thread, &all) {
         const struct thread_track *track = &(*thread)->track;
-        if (*filter && track->sample.stack != last_stack)
-            matches = stack_matches(last_stack = track->sample.stack, view, filter);
+        if (*filter && track->sample.stack != last_stack) {
+            last_stack = track->sample.stack;
+            matches = stack_matches(last_stack, view, filter);
+        }
         if (!*filter || matches || track_matches(track, filter))
             *LIST_PUSH(arena, &chosen) = *thread;
     }
@@ -101,15 +103,18 @@ static void add_groups(struct thread_page *page, const struct thread_stats **thr
 static void add_rows(struct thread_page *page, const thread_stats_refs *threads,
                      const struct format_options *options)
 {
+    if (!options->group) {
+        FOR_EACH (thread, threads)
+            *LIST_PUSH(&page->arena, &page->rows) =
+                (struct thread_row){.members = {.items = thread, .count = 1, .capacity = 1}};
+        return;
+    }
     for (size_t first = 0, end; first < threads->count; first = end) {
-        const struct thread_stats **thread = &threads->items[first];
-        for (end = first + 1; options->group && end < threads->count &&
-                              threads->items[end]->track.program == (*thread)->track.program;)
+        const struct program *program = threads->items[first]->track.program;
+        end = first + 1;
+        while (end < threads->count && threads->items[end]->track.program == program)
             end++;
-        if (options->group)
-            add_groups(page, thread, end - first, &options->view);
-        else
-            *LIST_PUSH(&page->arena, &page->rows) = (struct thread_row){.members = {thread, 1, 1}};
+        add_groups(page, &threads->items[first], end - first, &options->view);
     }
 }
 
@@ -120,8 +125,13 @@ static void summarize_row(struct thread_page *page, struct thread_row *row, cons
     const struct wait *wait = first->wait;
     const char *brief = wait ? wait_text_brief(wait, &page->arena) : NULL;
     bool names_differ = false, same_kind = true, same_brief = true;
-    *row = (struct thread_row){row->members, row->members.items[0], first->name, first->syscall,
-                               .cpu = -1};
+    *row = (struct thread_row){
+        .members = row->members,
+        .representative = row->members.items[0],
+        .name = first->name,
+        .syscall = first->syscall,
+        .cpu = -1,
+    };
     FOR_EACH (member, &row->members) {
         const struct thread_stats *thread = *member;
         names_differ |= thread->track.name != first->name;
@@ -136,14 +146,14 @@ static void summarize_row(struct thread_page *page, struct thread_row *row, cons
             row->cpu = thread->cpu + (row->cpu < 0 ? 0 : row->cpu);
         row->gil += thread->gil;
         int64_t since = job_status_last_move(thread, view);
-        row->since = since > row->since ? since : row->since;
+        if (since > row->since)
+            row->since = since;
     }
-    if (same_kind)
-        row->wait =
-            same_brief
-                ? brief
-                : wait_text_brief(&(struct wait){.kind = wait->kind, .syscall = row->syscall},
-                                  &page->arena);
+    if (same_brief)
+        row->wait = brief;
+    else if (same_kind)
+        row->wait = wait_text_brief(&(struct wait){.kind = wait->kind, .syscall = row->syscall},
+                                    &page->arena);
     if (names_differ)
         row->name = arena_printf(&page->arena, "%.*s*", (int)prefix_length, first->name);
 }
@@ -177,9 +187,9 @@ static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct sort_state *sorting = context;
     const struct thread_row *a = left, *b = right;
-    return (compare_by(sorting->order, a, b)
-                ?: compare_pointers(a->representative, b->representative)) *
-           (sorting->reversed ? -1 : 1);
+    int result =
+        compare_by(sorting->order, a, b) ?: compare_pointers(a->representative, b->representative);
+    return sorting->reversed ? -result : result;
 }
 
 static void update_scroll(struct thread_page *page)
@@ -188,9 +198,9 @@ static void update_scroll(struct thread_page *page)
     size_t height = (size_t)page->pane.height;
     bool below = page->where_line >= height && page->where_line < page->stack.count;
     page->fold_at = height / 2;
-    page->folded = below && height >= MIN_HEIGHT_TO_FOLD && !page->expanded && !page->scrolled
-                       ? page->where_line + 1 - height
-                       : 0;
+    page->folded = 0;
+    if (below && height >= MIN_HEIGHT_TO_FOLD && !page->expanded && !page->scrolled)
+        page->folded = page->where_line + 1 - height;
     page->top = scroll_to_show(page->top, page->cursor, page->rows.count, page->area.height);
     page->stack_top = scroll_by(page->stack_top, 0, page->stack.count, page->pane.height);
 }
@@ -207,8 +217,10 @@ static void select_row(struct thread_page *page, size_t cursor, const struct vie
     page->stack = (stack_line_list){0};
     if (page->rows.count) {
         const struct thread_track *track = &page->rows.items[page->cursor].representative->track;
-        page->scrolled &= track->id == page->selected;
-        page->stack_top = page->scrolled ? page->stack_top : 0;
+        if (track->id != page->selected)
+            page->scrolled = false;
+        if (!page->scrolled)
+            page->stack_top = 0;
         page->selected = track->id;
         page->thread = track_thread(track, &page->stack_arena);
         page->stack = stack_lines_of_thread(&page->thread, view, &page->stack_arena);
@@ -296,9 +308,10 @@ bool thread_page_handle_key(struct thread_page *page, const struct key_press *pr
         page->user_selected = true;
         select_row(page, clicked, view);
     } else if (code == PRESS_ENTER || code == PRESS_RIGHT || code == PRESS_LEFT) {
-        page->expanded =
-            page->rows.count && code != PRESS_LEFT && (code == PRESS_RIGHT || !page->expanded);
-        page->user_selected |= page->expanded;
+        bool expand = code == PRESS_ENTER ? !page->expanded : code == PRESS_RIGHT;
+        page->expanded = expand && page->rows.count;
+        if (page->expanded)
+            page->user_selected = true;
     } else {
         return sorting_handle_key(&page->sorting, code, THREAD_ORDER_COUNT);
     }

@@ -23,8 +23,11 @@ struct error *tui_open(const struct tui_options *options, struct sampler *sample
 {
     struct tui *tui = must_calloc(sizeof(*tui));
     struct error *error = terminal_open(&tui->terminal);
-    if (!error && (error = sampling_thread_start(sampler, live_profile, &tui->sampling)))
-        terminal_close(&tui->terminal);
+    if (!error) {
+        error = sampling_thread_start(sampler, live_profile, &tui->sampling);
+        if (error)
+            terminal_close(&tui->terminal);
+    }
     if (error) {
         free(tui);
         return error;
@@ -90,7 +93,11 @@ static void translate_click(const struct tui *tui, struct key_press *press)
 static enum tui_request handle_keys(struct tui *tui)
 {
     struct ui_state *ui = &tui->ui;
-    for (struct key_press press; (tui->keys_waiting = terminal_read_key(&tui->terminal, &press));) {
+    for (;;) {
+        struct key_press press;
+        tui->keys_waiting = terminal_read_key(&tui->terminal, &press);
+        if (!tui->keys_waiting)
+            return TUI_NOTHING;
         bool was_paused = ui->paused;
         tui->drawn = false;
         if (!ui->prompt)
@@ -117,7 +124,6 @@ static enum tui_request handle_keys(struct tui *tui)
         if (was_paused && !ui->paused)
             poll_sampling(tui);
     }
-    return TUI_NOTHING;
 }
 
 enum tui_request tui_step(struct tui *tui, int wake_fd)
@@ -133,15 +139,17 @@ enum tui_request tui_step(struct tui *tui, int wake_fd)
     if (output_page_update(&ui->output, false))
         tui->drawn = false;
     bool foreground = terminal_in_foreground();
-    tui->keys_waiting &= foreground;
+    if (!foreground)
+        tui->keys_waiting = false;
+    bool can_read = foreground && !tui->terminal.needs_reinit;
+    bool must_draw = foreground && !tui->drawn;
     /* Drawing waits until the terminal reads, so that all else goes on while it does not. */
     struct pollfd sources[] = {
-        [KEYS] = {fileno(tui->terminal.in), foreground && !tui->terminal.needs_reinit ? POLLIN : 0,
-                  0},
-        [SCREEN] = {tui_output(tui), foreground && !tui->drawn ? POLLOUT : 0, 0},
-        [SIGNALS] = {tui->terminal.signal_fd, POLLIN, 0},
-        [SAMPLING] = {sampling_thread_notify_fd(tui->sampling), POLLIN, 0},
-        [WAKE] = {wake_fd, POLLIN, 0},
+        [KEYS] = {.fd = fileno(tui->terminal.in), .events = can_read ? POLLIN : 0},
+        [SCREEN] = {.fd = tui_output(tui), .events = must_draw ? POLLOUT : 0},
+        [SIGNALS] = {.fd = tui->terminal.signal_fd, .events = POLLIN},
+        [SAMPLING] = {.fd = sampling_thread_notify_fd(tui->sampling), .events = POLLIN},
+        [WAKE] = {.fd = wake_fd, .events = POLLIN},
     };
     poll(sources, COUNT_OF(sources), tui->keys_waiting ? 0 : POLL_TIMEOUT_MS);
     if (sources[WAKE].revents)
@@ -166,8 +174,12 @@ struct tui_save_request tui_save_request(struct tui *tui)
     struct ui_state *ui = &tui->ui;
     /* Choosing the mode renumbers the profile's rows. */
     ui->call_tree_valid = ui->page_valid = false;
-    return (struct tui_save_request){ui->path, ui->display, &ui->snapshot->thread_table,
-                                     ui_state_profile(ui)};
+    return (struct tui_save_request){
+        .path = ui->path,
+        .display = ui->display,
+        .thread_table = &ui->snapshot->thread_table,
+        .profile = ui_state_profile(ui),
+    };
 }
 
 void tui_show_message(struct tui *tui, bool is_problem, const char *text)

@@ -47,25 +47,41 @@ void ui_state_set_snapshot(struct ui_state *ui, struct ui_snapshot *snapshot)
 /* Those of the first finding. */
 static size_t first_finding_lines(const finding_list *findings)
 {
+    if (!findings->count)
+        return 0;
     size_t count = 0;
-    for (const char *line = findings->count ? findings->items->text : NULL; line;
-         line = strchr(line + 1, '\n'))
+    for (const char *line = findings->items->text; line; line = strchr(line + 1, '\n'))
         count++;
     return count;
 }
 
+static int header_height(int screen_height)
+{
+    if (screen_height >= HEIGHT_FOR_HEADER)
+        return HEADER_LINES;
+    return screen_height >= HEIGHT_FOR_STATUS_LINE ? 1 : 0;
+}
+
+static int banner_height(const struct ui_state *ui, int screen_height)
+{
+    if (!ui->snapshot || screen_height < HEIGHT_FOR_TABS)
+        return 0;
+    size_t room = screen_height >= HEIGHT_FOR_LONG_BANNER ? BANNER_LINES : 1;
+    return (int)min_u64(first_finding_lines(&ui->snapshot->thread_table.findings), room);
+}
+
 void ui_state_resize(struct ui_state *ui, int width, int height)
 {
-    int header = height >= HEIGHT_FOR_HEADER ? HEADER_LINES : height >= HEIGHT_FOR_STATUS_LINE;
-    int tabs = height >= HEIGHT_FOR_TABS, key_bar = height >= HEIGHT_FOR_KEY_BAR;
-    ui->header = (struct rect){0, 0, width, header};
-    size_t wanted = ui->snapshot ? first_finding_lines(&ui->snapshot->thread_table.findings) : 0;
-    int room = height >= HEIGHT_FOR_LONG_BANNER ? BANNER_LINES : height >= HEIGHT_FOR_TABS;
-    int banner = (int)min_i64((int64_t)wanted, room), top = header + banner;
-    ui->banner = (struct rect){0, header, width, banner};
-    ui->tabs = (struct rect){0, top, width, tabs};
-    ui->body = (struct rect){0, top + tabs, width, height - top - tabs - key_bar};
-    ui->key_bar = (struct rect){0, height - key_bar, width, key_bar};
+    int header = header_height(height);
+    int banner = banner_height(ui, height);
+    int tabs = height >= HEIGHT_FOR_TABS ? 1 : 0;
+    int key_bar = height >= HEIGHT_FOR_KEY_BAR ? 1 : 0;
+    int body_y = header + banner + tabs;
+    ui->header = (struct rect){.y = 0, .width = width, .height = header};
+    ui->banner = (struct rect){.y = header, .width = width, .height = banner};
+    ui->tabs = (struct rect){.y = header + banner, .width = width, .height = tabs};
+    ui->body = (struct rect){.y = body_y, .width = width, .height = height - body_y - key_bar};
+    ui->key_bar = (struct rect){.y = height - key_bar, .width = width, .height = key_bar};
     ui->page_valid = false;
 }
 
@@ -128,8 +144,12 @@ void ui_state_prepare(struct ui_state *ui)
 static enum ui_effect change_rate(struct ui_state *ui, bool faster)
 {
     static const int rates[] = {1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000};
+    if (ui->finished) {
+        ui_state_set_notice(ui, true, "Nothing is being sampled");
+        return EFFECT_NONE;
+    }
     SCOPED_ARENA(scratch);
-    for (size_t i = 0; i < COUNT_OF(rates) && !ui->finished; i++) {
+    for (size_t i = 0; i < COUNT_OF(rates); i++) {
         int rate = rates[faster ? i : COUNT_OF(rates) - 1 - i];
         if (faster ? SECOND / rate >= ui->interval : SECOND / rate <= ui->interval)
             continue;
@@ -138,9 +158,8 @@ static enum ui_effect change_rate(struct ui_state *ui, bool faster)
         return EFFECT_SET_INTERVAL;
     }
     ui_state_set_notice(ui, true,
-                        ui->finished ? "Nothing is being sampled"
-                        : faster     ? "The keys go no faster; --rate does"
-                                     : "The keys go no slower; --interval does");
+                        faster ? "The keys go no faster; --rate does"
+                               : "The keys go no slower; --interval does");
     return EFFECT_NONE;
 }
 
@@ -157,11 +176,15 @@ static enum ui_effect reset_profile(struct ui_state *ui)
 
 static void go_back(struct ui_state *ui)
 {
-    if (ui->page == PAGE_THREADS && ui->threads.expanded)
+    if (ui->page == PAGE_THREADS && ui->threads.expanded) {
         ui->threads.expanded = false;
-    else if (!(ui->page == PAGE_FUNCTIONS && function_page_back(&ui->functions)) &&
-             !(ui->page == PAGE_FLAME && flame_page_back(&ui->flame)))
-        *ui->filters[ui->page] = '\0';
+        return;
+    }
+    if (ui->page == PAGE_FUNCTIONS && function_page_back(&ui->functions))
+        return;
+    if (ui->page == PAGE_FLAME && flame_page_back(&ui->flame))
+        return;
+    *ui->filters[ui->page] = '\0';
 }
 
 /* False if the key is for the page. */
@@ -185,7 +208,8 @@ static bool handle_view_key(struct ui_state *ui, int code)
         ui->mode = (ui->mode + 1) % (MODE_GIL + 1);
     else
         return false;
-    ui->call_tree_valid &= code != 'f' && code != 'n' && code != 'm';
+    if (code == 'f' || code == 'n' || code == 'm')
+        ui->call_tree_valid = false;
     ui->page_valid = false;
     return true;
 }
@@ -201,16 +225,24 @@ static void handle_page_key(struct ui_state *ui, const struct key_press *press)
         changed = flame_page_handle_key(&ui->flame, press);
     else
         output_page_handle_key(&ui->output, press);
-    ui->page_valid &= !changed;
+    if (changed)
+        ui->page_valid = false;
 }
 
 static int translate_vi_key(int code)
 {
-    return code == 'k'   ? PRESS_UP
-           : code == 'j' ? PRESS_DOWN
-           : code == 'h' ? PRESS_LEFT
-           : code == 'l' ? PRESS_RIGHT
-                         : code;
+    switch (code) {
+    case 'k':
+        return PRESS_UP;
+    case 'j':
+        return PRESS_DOWN;
+    case 'h':
+        return PRESS_LEFT;
+    case 'l':
+        return PRESS_RIGHT;
+    default:
+        return code;
+    }
 }
 
 enum ui_effect ui_state_handle_key(struct ui_state *ui, struct key_press press)
@@ -225,7 +257,7 @@ enum ui_effect ui_state_handle_key(struct ui_state *ui, struct key_press press)
     if (ui->help_shown) {
         long distance = key_distance(press.code, ui->body.height);
         ui->help_top = scroll_by(ui->help_top, distance, ui->help_lines, ui->body.height);
-        ui->help_shown = distance;
+        ui->help_shown = distance != 0;
         return EFFECT_NONE;
     }
     switch (press.code) {
@@ -245,11 +277,13 @@ enum ui_effect ui_state_handle_key(struct ui_state *ui, struct key_press press)
         ui->paused = !ui->paused;
         break;
     case '/':
+        prompt_open(ui, PROMPT_FILTER);
+        break;
     case 'd':
+        prompt_open(ui, PROMPT_DUMP);
+        break;
     case 'w':
-        prompt_open(ui, press.code == '/'   ? PROMPT_FILTER
-                        : press.code == 'd' ? PROMPT_DUMP
-                                            : PROMPT_PROFILE);
+        prompt_open(ui, PROMPT_PROFILE);
         break;
     default:
         if (handle_view_key(ui, press.code))

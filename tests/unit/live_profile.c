@@ -135,7 +135,7 @@ TEST(the_job_status_tells_work_from_a_spin_and_from_sleep)
 
 TEST(many_threads_with_a_small_turn_each_are_busy)
 {
-    struct frame_age age = {1, 0};
+    struct frame_age age = {.depth = 1, .since = 0};
     struct thread_stats threads[40];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         threads[i] = (struct thread_stats){.cpu = 0.02, .frame_ages = {&age, 1, 1}};
@@ -196,7 +196,8 @@ static const char *where_function(const struct frame *frames, size_t count)
 {
     struct stack stacks[8];
     for (size_t i = 0; i < count; i++)
-        stacks[i] = (struct stack){i ? &stacks[i - 1] : NULL, &frames[i], i + 1, i + 1};
+        stacks[i] = (struct stack){
+            .caller = i ? &stacks[i - 1] : NULL, .frame = &frames[i], .id = i + 1, .depth = i + 1};
     return job_status_where_frame(&stacks[count - 1], &(struct view){0})->frame->function;
 }
 

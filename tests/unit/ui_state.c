@@ -54,8 +54,14 @@ static enum ui_effect press(struct ui_state *ui, int code)
 
 static void type(struct ui_state *ui, const char *keys)
 {
-    for (; *keys; keys++)
-        press(ui, *keys == '\n' ? PRESS_ENTER : *keys == '\033' ? PRESS_ESCAPE : *keys);
+    for (; *keys; keys++) {
+        if (*keys == '\n')
+            press(ui, PRESS_ENTER);
+        else if (*keys == '\033')
+            press(ui, PRESS_ESCAPE);
+        else
+            press(ui, *keys);
+    }
 }
 
 static pid_t selected_tid(const struct ui_state *ui)
@@ -236,9 +242,9 @@ TEST(any_keys_at_any_size_keep_the_selection_on_the_screen)
         if (chance & 64)
             type(ui, (char[]){letters[other % (sizeof(letters) - 1)], '\0'});
         else
-            ui_state_handle_key(ui,
-                                (struct key_press){PRESS_UP + (int)(other % 21), (int)(chance % 90),
-                                                   (int)(chance / 90 % 30)});
+            ui_state_handle_key(ui, (struct key_press){.code = PRESS_UP + (int)(other % 21),
+                                                       .x = (int)(chance % 90),
+                                                       .y = (int)(chance / 90 % 30)});
         ui_state_prepare(ui);
         const struct thread_page *page = &ui->threads;
         if (ui->page == PAGE_THREADS && page->rows.count && page->area.height)
