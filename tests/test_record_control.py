@@ -5,6 +5,8 @@ import re
 import resource
 import signal
 import subprocess
+import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -211,6 +213,25 @@ def test_text_gives_a_timestamped_dump_each_interval(spawn, some_python):
             stamps.append(re.fullmatch(r"At (.* [-+]\d\d:\d\d), .* recording", line)[1])
             assert watcher.read_line().startswith(f"Process {job.pid} ")
     assert stamps == sorted(set(stamps))
+
+
+def test_a_late_dump_is_not_followed_by_another_at_once(spawn, lives):
+    """lwpstack is suspended past the times of two dumps, so both are overdue when it resumes."""
+    interval = 0.4
+    recorder = spawn(*command("record", "--no-lines", "-f", "json", "-i", interval,
+                              lives("crowd").settle().pid), ready=False)
+
+    def time_of_next_dump():
+        [process] = json.loads(recorder.read_line())["processes"]
+        return datetime.strptime(process["time"], "%Y-%m-%dT%H:%M:%S.%f%z").timestamp()
+
+    times = [time_of_next_dump(), time_of_next_dump()]
+    os.killpg(recorder.pid, signal.SIGSTOP)
+    wait_for(lambda: time.time() > times[-1] + 2.25 * interval, "two dumps are overdue")
+    os.killpg(recorder.pid, signal.SIGCONT)
+    times += [time_of_next_dump(), time_of_next_dump()]
+    # Timestamps are in whole milliseconds.
+    assert min(later - earlier for earlier, later in zip(times, times[1:])) > interval / 2 - 0.002
 
 
 def test_json_gives_a_dump_on_each_line(lives):

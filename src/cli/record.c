@@ -33,8 +33,10 @@ struct recorder {
     FILE *dumps;
     struct output profile;
 
-    struct tick latest; /* only its counters and time are valid, not its lists */
-    bool has_new_tick;  /* a tick has come since the last write */
+    struct tick latest;    /* only its counters and time are valid, not its lists */
+    bool has_new_tick;     /* a tick has come since the last write */
+    struct tick last_dump; /* like `latest`, for the last tick that was written as a dump */
+    bool has_dumped;
 };
 
 static void print_failure(struct recorder *recorder, struct error *error)
@@ -150,6 +152,14 @@ static void handle_tick(void *context, const struct tick *tick)
         recording_add(recorder->recording, tick);
 }
 
+/* After a late tick, the next one is due at once. A profile needs both, but as a dump the second
+ * would repeat the first, even in its timestamp. A slot that is retried after an exec is kept. */
+static bool repeats_last_dump(const struct recorder *recorder)
+{
+    return recorder->has_dumped && recorder->latest.slot != recorder->last_dump.slot &&
+           recorder->latest.time - recorder->last_dump.time < recorder->header.interval / 2;
+}
+
 /* Writes what has gathered since the last call: warnings, ticks or a dump, and the status line.
  * `new_second` is true on the first call in each second of the recording. */
 static struct error *write_pending(struct recorder *recorder, bool new_second)
@@ -164,7 +174,9 @@ static struct error *write_pending(struct recorder *recorder, bool new_second)
         tracks = sampler_tracks(recorder->sampler, &scratch);
     if (recorder->recording)
         TRY(recording_flush(recorder->recording, new_second));
-    if (recorder->dumps && recorder->has_new_tick && tracks.count) {
+    if (recorder->dumps && recorder->has_new_tick && tracks.count && !repeats_last_dump(recorder)) {
+        recorder->last_dump = recorder->latest;
+        recorder->has_dumped = true;
         report_moment(recorder->options, recorder->format, recorder->dumps, &recorder->header,
                       recorder->latest.time, &tracks);
         if (fflush(recorder->dumps) != 0)
