@@ -1,8 +1,6 @@
 """Why a job hangs, and that a healthy one is not said to."""
-import fcntl
 import os
 import re
-import struct
 import subprocess
 from pathlib import Path
 
@@ -104,19 +102,17 @@ def test_mutexes_that_two_processes_share(locks):
     assert (finding["kind"], tids_in(finding)) == ("deadlock", {job.pid, *job.children()})
 
 
-@pytest.mark.parametrize("scene, take", [
-    ("flock", lambda file: fcntl.flock(file, fcntl.LOCK_SH)),
-    ("lockf", lambda file: fcntl.lockf(file, fcntl.LOCK_EX, 10, 100)),
-    ("lockf", lambda file: fcntl.fcntl(file, fcntl.F_OFD_SETLK,
-                                       struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0)))],
-    ids=["flock", "posix", "ofd"])
-def test_a_file_lock_that_another_process_holds(some_python, hang, tmp_path, scene, take):
-    with open(tmp_path / "lock", "w+") as file:
-        take(file)
-        job = hang(some_python, scene, LOCKED=file.name)
-        finding, whole = await_finding(job.pid)
+@pytest.mark.parametrize("scene, kind", [("flock", "flock"), ("lockf", "posix"), ("lockf", "ofd")],
+                         ids=["flock", "posix", "ofd"])
+def test_a_file_lock_that_another_process_holds(some_python, spawn, hang, tmp_path, scene, kind):
+    path = tmp_path / "lock"
+    holder = spawn(system_python(), "file_lock_holder.py", kind, cwd=SCENES, env={"LOCKED": path})
+    holder.settle()
+    job = hang(some_python, scene, LOCKED=path)
+    finding, whole = await_finding(job.pid)
     assert (finding["kind"], tids_in(finding)) == ("blocked-by-process", {job.pid})
-    assert f"a lock on {file.name}, held by process {os.getpid()} (python" in finding["text"]
+    assert f"a lock on {path}, held by process {holder.pid} (python3 file_lock_holder.py {kind})" \
+        in finding["text"]
     assert "neighbours" not in whole
 
 
