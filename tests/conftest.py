@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import pythons
+from support.hangs import await_scene
 from support.jobs import PATIENCE, SCENES, Job, wait_for
 from support.product import PROGRAM
 from support.terminals import Screen
@@ -122,12 +123,12 @@ def locks(spawn, build):
 
 @pytest.fixture
 def hang(build):
-    """Starts a scene of hangs.py."""
+    """Starts a scene of hangs.py, and waits until /proc shows that it hangs."""
     def started(python, scene, **env):
         job = python.start("hangs.py", scene, build("locks.c", "-g", "-shared", "-fPIC"),
                            env={"PYTHON_GIL": 1, "PYTHONWARNINGS": "ignore", **env})
         job.process.stdin.write(b"\n")
-        return job
+        return await_scene(job, scene)
     return started
 
 

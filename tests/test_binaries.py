@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.jobs import SCENES, children_of, wait_for
+from support.jobs import PAUSE, SCENES, await_syscall, children_of, wait_for
 from support.privileges import AS_NOBODY, NOBODY, needs_root
-from support.product import (addresses, among, dump, dump_until, functions, is_certain, only_thread,
+from support.product import (addresses, among, dump, functions, is_certain, only_thread,
                              python_frames, run)
 from support.pythons import home_of
 from support.recordings import recording
@@ -275,7 +275,9 @@ def test_a_perf_map_that_cannot_be_the_targets_own_is_not_used(perf_map, tmp_pat
 def test_julia(spawn, listener, tmp_path):
     job = spawn(from_conda("julia", "julia"), "--startup-file=no", SCENES / "julia_job.jl",
                 env={"ENABLE_GDBLISTENER": listener, "JULIA_DEPOT_PATH": tmp_path})
-    main = dump_until(job, lambda main: "pause" in (functions(main)[0] or ""))[0]
+    await_syscall(job.pid, PAUSE)
+    main = dump(job)["threads"][0]
+    assert "pause" in functions(main)[0]
     generated = [frame.get("function") for frame in main["frames"] if frame["kind"] == "jit"]
     if listener:
         assert [re.sub(r"_\d+$", "", name) for name in generated[:3]] \

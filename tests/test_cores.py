@@ -9,9 +9,10 @@ import subprocess
 import pytest
 
 from support.crashes import KINDS, MAIN_KINDS, check_crash, gcore, kernel_core
-from support.jobs import SCENES, wait_for
+from support.hangs import await_scene
+from support.jobs import SCENES
 from support.privileges import needs_root
-from support.product import await_finding, dump, functions, python_frames, run, whole_dump
+from support.product import dump, functions, only_finding, python_frames, run, whole_dump
 from support.tools import output_of, system_python, tool
 
 
@@ -86,10 +87,11 @@ def test_an_old_fault_is_not_blamed_for_a_signal_from_outside(spawn, faults, fol
 
 @pytest.mark.parametrize("scene", ["mutexes", "gil", "rlocks", "locks", "mutex_after_exit"])
 def test_findings_from_memory_alone(some_python, hang, folder, scene):
-    job = hang(some_python, scene)
-    live, _ = await_finding(job.pid)
-    # A waiter for the GIL wakes now and then, and may be caught at that.
-    [finding] = wait_for(lambda: read_core(gcore(job.pid, folder))["findings"], "it is found")
+    """A thread that waits for the GIL wakes once in each switch interval, and a core that catches
+    it awake shows no wait. The long interval keeps it asleep."""
+    job = hang(some_python, scene, SWITCH_INTERVAL=3600)
+    live, _ = only_finding(job.pid)
+    [finding] = read_core(gcore(await_scene(job, scene).pid, folder))["findings"]
     assert finding == {**live, "inferred": True, "threads": [
         {"pid": thread["pid"], "tid": thread["tid"]} for thread in live["threads"]]}
 
@@ -98,7 +100,9 @@ def test_findings_from_memory_alone(some_python, hang, folder, scene):
 def test_gcore_of_a_container_has_other_tids_than_its_locks(spawn, build, folder):
     outer = spawn(tool("unshare"), "--pid", "--fork", build("locks.c", "-g"), "opposite")
     [pid] = outer.children()
-    live, _ = await_finding(pid)
+    outer.await_hang()
+    live, _ = only_finding(pid)
+    outer.await_hang()
     [finding] = read_core(gcore(pid, folder))["findings"]
     assert finding["kind"] == "deadlock" and [thread["tid"] for thread in finding["threads"]] \
         == [thread["tid"] for thread in live["threads"]]

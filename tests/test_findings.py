@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import SCENES, wait_for
-from support.product import await_finding, command, dump, run, whole_dump
+from support.hangs import await_scene
+from support.jobs import READ, SCENES, await_cpu_use, await_syscall, wait_for
+from support.product import command, dump, only_finding, run, whole_dump
 from support.tools import system_python, tool
 
 # Of each healthy scene on each interpreter.
@@ -18,9 +19,14 @@ def tids_in(finding):
     return {thread["tid"] for thread in finding["threads"]}
 
 
+def tids_of(job, names):
+    """None stands for the main thread."""
+    return {job.tid_of(name) if name else job.pid for name in names}
+
+
 def check_deadlock(job, names, inferred, *words):
-    finding, whole = await_finding(job.pid)
-    tids = {job.tid_of(name) if name else job.pid for name in names}
+    finding, whole = only_finding(job.pid)
+    tids = tids_of(job, names)
     assert (finding["kind"], finding["inferred"], tids_in(finding)) == ("deadlock", inferred, tids)
     assert all(word in finding["text"] for word in words), finding["text"]
     waits = [thread["wait"] for thread in whole["processes"][0]["threads"] if thread["tid"] in tids]
@@ -51,7 +57,8 @@ def test_deadlocks_that_depend_on_the_version(python, hang, scene, names, inferr
     ("opposite", ["loader", "saver"]), ("opposite recursive", ["loader", "saver"]),
     ("opposite robust", ["loader", "saver"]), ("join", [None, "joiner"])])
 def test_deadlocks_in_c(locks, scene, names):
-    check_deadlock(locks(*scene.split()), names, False)
+    job = locks(*scene.split())
+    check_deadlock(job.await_hang(*tids_of(job, names)), names, False)
 
 
 def test_the_finding_is_at_the_top_and_no_stop_is_needed(spawn):
@@ -70,7 +77,7 @@ def test_the_finding_is_at_the_top_and_no_stop_is_needed(spawn):
 @pytest.mark.parametrize("scene", ["mutex_after_exit", "rlock_after_exit"])
 def test_a_lock_whose_owner_has_exited(some_python, hang, scene):
     job = hang(some_python, scene)
-    finding, _ = await_finding(job.pid)
+    finding, _ = only_finding(job.pid)
     assert (finding["kind"], tids_in(finding)) == ("orphaned-lock", {job.pid})
     assert "has exited" in finding["text"] and not finding["inferred"]
 
@@ -78,7 +85,7 @@ def test_a_lock_whose_owner_has_exited(some_python, hang, scene):
 @pytest.mark.parametrize("lock", ["lock", "rlock", "mutex"])
 def test_a_lock_inherited_across_fork(some_python, hang, lock):
     job = hang(some_python, f"{lock}_after_fork")
-    finding, _ = await_finding("-s", job.pid)
+    finding, _ = only_finding("-s", job.pid)
     assert (finding["kind"], tids_in(finding)) == ("orphaned-lock", set(job.children()))
     assert "before the fork" in finding["text"] and finding["inferred"] == (lock == "lock")
 
@@ -89,7 +96,8 @@ def test_a_parent_and_a_child_that_is_blocked_on_a_pipe(some_python, hang, scene
     [child] = [pid for pid in job.children()
                if b"_tracker" not in open(f"/proc/{pid}/cmdline", "rb").read()]
     for arguments in ["-s", job.pid], [job.pid], [child]:
-        finding, whole = await_finding(*arguments)
+        await_scene(job, scene)
+        finding, whole = only_finding(*arguments)
         assert finding["kind"] == "deadlock" and "waits to write to pipe:[" in finding["text"]
         assert {thread["pid"] for thread in finding["threads"]} == {job.pid, child}
     assert [process["pid"] for process in whole["processes"]] == [child]
@@ -98,7 +106,8 @@ def test_a_parent_and_a_child_that_is_blocked_on_a_pipe(some_python, hang, scene
 
 def test_mutexes_that_two_processes_share(locks):
     job = locks("processes", "shared")
-    finding, _ = await_finding(job.pid)
+    job.await_hang(job.pid, *job.children())
+    finding, _ = only_finding(job.pid)
     assert (finding["kind"], tids_in(finding)) == ("deadlock", {job.pid, *job.children()})
 
 
@@ -109,7 +118,7 @@ def test_a_file_lock_that_another_process_holds(some_python, spawn, hang, tmp_pa
     holder = spawn(system_python(), "file_lock_holder.py", kind, cwd=SCENES, env={"LOCKED": path})
     holder.settle()
     job = hang(some_python, scene, LOCKED=path)
-    finding, whole = await_finding(job.pid)
+    finding, whole = only_finding(job.pid)
     assert (finding["kind"], tids_in(finding)) == ("blocked-by-process", {job.pid})
     assert f"a lock on {path}, held by process {holder.pid} (python3 file_lock_holder.py {kind})" \
         in finding["text"]
@@ -123,7 +132,7 @@ def test_two_file_locks_in_opposite_order(spawn, tmp_path):
     for job in jobs:
         job.process.stdin.write(b"\n")
         wait_for(lambda: job.statuses()[0]["Name"] == "flock", "it wants the second")
-    finding, _ = await_finding(*(job.settle().pid for job in jobs))
+    finding, _ = only_finding(*(job.await_hang(job.pid).pid for job in jobs))
     assert (finding["kind"], tids_in(finding)) == ("deadlock", {job.pid for job in jobs})
 
 
@@ -154,7 +163,10 @@ def test_a_healthy_job_in_c_has_no_finding(locks, scene):
     job = locks(scene)
     if scene == "held-across-fork":
         [child] = job.children()
-        wait_for(lambda: "mutex cache_mu, no timeout" in run(child).stdout, "its thread waits")
+        [waiter] = set(map(int, os.listdir(f"/proc/{child}/task"))) - {child}
+        job.await_hang(waiter)
+        assert "mutex cache_mu, no timeout" in run(child).stdout
+        job.await_hang(waiter)
         assert whole_dump(child)["findings"] == []
     else:
         check_health(job, DUMPS * 2)
@@ -207,9 +219,14 @@ def test_a_cycle_that_is_broken_between_the_looks_is_no_finding(spawn):
 
 
 def paced_job(python, *names):
+    """A job with three threads asleep for good, and the named ones at work."""
     job = python.start("paces.py", *names)
-    wait_for(lambda: len(re.findall(r'"(parked|dozing|MainThread)"  (waits (for Lock|to)|sleeps)',
-                                    run("--no-lines", job.pid).stdout)) == 3, "three sleep")
+    assert job.await_hang(job.pid, job.tid_of("parked")).ask() == "started"
+    await_syscall(job.pid, READ)
+    if "spinner" in names:
+        await_cpu_use(job.tid_of("spinner"))
+    assert len(re.findall(r'"(parked|dozing|MainThread)"  (waits (for Lock|to)|sleeps)',
+                          run("--no-lines", job.pid).stdout)) == 3
     return job
 
 

@@ -5,13 +5,15 @@ import re
 import resource
 import socket
 import uuid
+from pathlib import Path
 
 import pytest
 
-from support.jobs import SCENES, descendants_of, end_with_descendants, status_of, wait_for
-from support.mpi import VERDICT, mpirun
+from support.jobs import (SCENES, SLEEP_CALLS, await_syscall, children_of, descendants_of,
+                          end_with_descendants, status_of, wait_for)
+from support.mpi import VERDICT, await_stuck_rank, mpirun
 from support.privileges import AS_NOBODY, needs_root
-from support.product import PROGRAM, await_finding, dump, run, whole_dump
+from support.product import PROGRAM, dump, only_finding, run, whole_dump
 from support.tools import SYSTEM_PYTHON, from_conda, output_of, system_python, tool
 
 
@@ -25,23 +27,15 @@ def launch(spawn, request):
     return launched
 
 
-def await_verdict(*arguments):
-    """Rank 2 may still be on its way."""
-    def attempt():
-        whole = whole_dump(*arguments)
-        headlines = [finding["text"].split("\n")[0] for finding in whole["findings"]]
-        return headlines == [VERDICT] and whole
-    return wait_for(attempt, "the odd rank is found")
-
-
 @pytest.mark.parametrize("transport", ["vader", "tcp"])
 def test_the_odd_rank_out(launch, tmp_path, transport):
     job = launch(*mpirun(tmp_path, 4, transport), SYSTEM_PYTHON, SCENES / "ranks.py", "stuck")
-    whole = await_verdict("-s", job.pid)
+    await_stuck_rank(job)
+    finding, whole = only_finding("-s", job.pid)
+    assert finding["text"].split("\n")[0] == VERDICT
     ranks = {process["rank"]: process["pid"] for process in whole["processes"][1:]}
     assert all(f"OMPI_COMM_WORLD_RANK={rank}\0" in open(f"/proc/{pid}/environ").read()
                for rank, pid in ranks.items()) and len(ranks) == 4
-    [finding] = whole["findings"]
     assert (finding["kind"], finding["inferred"]) == ("odd-one-out", False)
     assert [thread["tid"] for thread in finding["threads"]] == [ranks[2]]
     text = run("--no-lines", "-s", job.pid).stdout
@@ -67,17 +61,14 @@ def test_hosts_are_dumped_through_mpirun_and_merged(launch, tmp_path):
             '\'hostname node$OMPI_COMM_WORLD_RANK; exec "$@"\' sh "$@"')
     job = launch(*mpirun(tmp_path, 4, "tcp"), "sh", "-c", host, "sh", SYSTEM_PYTHON,
                  SCENES / "ranks.py", "stuck", env={"PMIX_MCA_gds": "hash"})
-    ranks = [pid for pid in descendants_of(job.pid) if status_of(pid)["Name"] == "python3"]
+    ranks = await_stuck_rank(job)
     enter = 'shift $OMPI_COMM_WORLD_RANK; exec nsenter -t $1 --uts --pid --mount sh -c "$DUMP"'
     (tmp_path / "dumps").mkdir()
     dumping = f"{PROGRAM} dump --no-lines --match ranks.py -o {tmp_path}/dumps/%h.json; exit"
-
-    def merged():
-        output_of(*mpirun(tmp_path, 4), "sh", "-c", enter, "sh", *ranks,
-                  env={**os.environ, "DUMP": dumping})
-        text = run("report", *sorted((tmp_path / "dumps").iterdir())).stdout
-        return f"\nOdd one out: {VERDICT}\n  rank 2, process 1 on node2: sleeps" in text and text
-    text = wait_for(merged, "the odd rank is found")
+    output_of(*mpirun(tmp_path, 4), "sh", "-c", enter, "sh", *ranks,
+              env={**os.environ, "DUMP": dumping})
+    text = run("report", *sorted((tmp_path / "dumps").iterdir())).stdout
+    assert f"\nOdd one out: {VERDICT}\n  rank 2, process 1 on node2: sleeps" in text
     assert re.findall(r"^Process (\d+) on (\w+) .*\(rank (\d)", text, re.MULTILINE) \
         == [("1", f"node{rank}", str(rank)) for rank in range(4)]
     assert "\n3 threads of ranks 0-1,3 " in text
@@ -89,10 +80,12 @@ def test_the_odd_worker_out(some_python, scene):
     job = some_python.start("workers.py", scene)
     stuck = int(job.read_line())
 
-    def found():
-        findings = whole_dump("-s", job.pid)["findings"]
-        return findings and len(findings[0]["threads"]) == 1 and findings
-    [finding] = wait_for(found, "the others have come to rest")
+    def other_workers():
+        return [pid for pid in children_of(status_of(stuck)["PPid"])
+                if pid != stuck and b"_tracker" not in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    wait_for(lambda: len(other_workers()) == 3, "all the workers have started")
+    finding, _ = only_finding("-s", job.await_hang(*other_workers()).pid)
+    assert len(finding["threads"]) == 1
     assert (finding["kind"], finding["threads"][0]["pid"]) == ("odd-one-out", stuck)
     where = "step" if scene == "at_barrier" else "worker"
     assert re.match(rf"processes [-,\d]+ are in {where} .*; process {stuck} is in load_batch ",
@@ -103,7 +96,8 @@ def test_the_odd_julia_worker_out(launch):
     job = launch(from_conda("julia", "julia"), "--startup-file=no", "-O0", "-p", 3,
                  SCENES / "julia_workers.jl", env={"ENABLE_GDBLISTENER": 1})
     stuck = int(job.read_line())
-    finding, whole = await_finding("-s", job.pid)
+    await_syscall(stuck, *SLEEP_CALLS)
+    finding, whole = only_finding("-s", job.await_hang().pid)
     assert len(whole["processes"]) == 4 and finding["kind"] == "odd-one-out"
     assert [thread["pid"] for thread in finding["threads"]] == [stuck]
     assert re.search(rf"; process {stuck} is in julia_(load_batch|systemsleep)", finding["text"])

@@ -6,8 +6,9 @@ import re
 
 import pytest
 
+from support.hangs import await_scene
 from support.jobs import SCENES, TESTS
-from support.product import await_finding, run
+from support.product import only_finding, run
 from support.saved_dumps import python_frame, rank_dump, save
 from support.tools import system_python
 
@@ -90,7 +91,10 @@ def test_cycles(tmp_path, dumps, cycles):
 
 def test_a_deadlock_that_two_dumps_have_is_found_once(spawn, tmp_path):
     job = spawn(system_python(), SCENES / "hangs.py", "full_pipe")
-    dumps = [await_finding(pid)[1] for pid in (job.pid, *job.children())]
+    dumps = []
+    for pid in job.pid, *job.children():
+        await_scene(job, "full_pipe")
+        dumps.append(only_finding(pid)[1])
     paths = save(tmp_path, dumps)
     assert merged(paths[0])["findings"] == merged(*paths)["findings"] == dumps[0]["findings"]
 

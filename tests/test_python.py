@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from support.jobs import TESTS, wait_for
-from support.product import (addresses, among, dump, dump_until, functions, is_certain,
-                             only_thread, python_frames, run)
+from support.product import (addresses, among, dump, functions, is_certain, only_thread,
+                             python_frames, run)
 from support.pythons import make_rows
 from support.recordings import folded, recording, samples_in
 from support.tools import eu_stack, from_conda
@@ -137,8 +137,7 @@ def test_two_thousand_samples_of_a_busy_thread_show_no_mixture(python, tmp_path)
 
 
 def test_a_running_thread_has_python_frames_without_a_stop(python):
-    job = python.start("metered.py", 0)
-    main = dump_until(job, lambda main: functions(main)[:1] == ["spin"], "--stop", "none")[0]
+    main = dump(python.start("metered.py", 0).await_spin(), "--stop", "none")["threads"][0]
     assert main["read"] == "running"
     assert functions(main) == ["spin"] + ["descend"] * 28 + ["<module>"]
     assert "not stopped" in main["truncated"]["native"]
@@ -179,8 +178,8 @@ def test_layouts_equal_the_headers():
 def test_a_hung_tensorflow_job_fits_on_two_screens(spawn):
     job = spawn(from_conda("tensorflow", "python"), TESTS / "scenes" / "tf_hang.py")
     order = ["tensorflow::DirectSession::Run", "train"]
-    dump_until(job, lambda main: "nsync::nsync_cv_wait_with_deadline" in functions(main))
-    threads = dump(job.settle(), lines=True)["threads"]
+    threads = dump(job.await_hang(job.pid), lines=True)["threads"]
+    assert "nsync::nsync_cv_wait_with_deadline" in functions(threads[0])
     assert {thread["tid"]: addresses(thread) for thread in threads} == eu_stack(job.pid)
     assert len(threads) >= 86 and all(map(is_certain, threads))
 

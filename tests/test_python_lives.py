@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from support.jobs import SCENES, TESTS, wait_for
+from support.jobs import SCENES, TESTS, await_cpu_use
 from support.product import (among, dump, dump_until, functions, is_certain, only_thread,
                              python_frames, run)
 from support.pythons import ROWS, Python, chosen, home_of, strip_python
@@ -51,9 +51,10 @@ def test_a_subinterpreter_is_not_shown_on_the_thread_that_only_made_it(python, h
 @pytest.mark.parametrize("version", ["3.13", "3.14", "3.15"])
 def test_interpreters_with_a_gil_each_have_a_holder_each(spawn, helper, version):
     job = Python(spawn, find_python(version)).start("lifetimes.py", helper, "own_gils")
-    wait_for(lambda: [thread.get("gil") for thread in dump(job)["threads"]] == ["holds"] * 2,
-             "both hold one")
-    assert names(dump(job)["threads"][1])[:2] == ["<module>", "enrolled"]
+    await_cpu_use(*job.tids())
+    threads = dump(job)["threads"]
+    assert [thread.get("gil") for thread in threads] == ["holds"] * 2
+    assert names(threads[1])[:2] == ["<module>", "enrolled"]
 
 
 def test_an_interpreter_that_is_ending_and_one_that_has_ended(python, helper):
@@ -178,12 +179,7 @@ def test_numpy_has_the_python_line_above_the_blas_frames(spawn):
         matrix = numpy.ones((1500, 1500))
         print("ready")
         while True: multiply(matrix)""", env={"OPENBLAS_NUM_THREADS": 1})
-
-    def in_blas():
-        thread = dump(job)["threads"][0]
-        return "blas" in thread["frames"][0].get("module", "") and thread
-
-    thread = wait_for(in_blas, "it is in the product")
+    thread = dump_until(job, lambda main: "blas" in main["frames"][0].get("module", ""))[0]
     order = ["cblas_dgemm", "multiply", "<module>", "_start"]
     assert among(thread, order) == order
     assert python_frames(thread)[0] == ["multiply", "<string>", 4] and "truncated" not in thread

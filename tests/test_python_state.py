@@ -7,9 +7,9 @@ import stat
 
 import pytest
 
-from support.jobs import wait_for
+from support.jobs import FUTEX, PAUSE, RESTART, await_syscall, wait_for
 from support.privileges import needs_root
-from support.product import dump, dump_until, python_frames, run
+from support.product import dump, python_frames, run
 from support.pythons import FIRST_RELEASES, ROWS, Python, chosen, home_of, start_contest
 from support.recordings import read_lines, recording
 from support.tools import find_python
@@ -38,15 +38,17 @@ def test_a_recording_has_the_names_and_follows_a_change(some_python, tmp_path):
     assert recorded == names | {"renamed"}
 
 
+def await_gil_waiter(job):
+    await_syscall(job.pid, PAUSE)
+    await_syscall(job.tids()[-1], FUTEX, RESTART)
+
+
 @pytest.mark.parametrize("stop", ["safe", "none"])
 def test_the_gils_holder_and_its_waiter_are_marked(any_python, crossing, stop):
     job = start_contest(any_python, crossing, PYTHON_GIL=1)
-
-    def roles():
-        return [thread.get("gil") for thread in dump(job, "--stop", stop)["threads"]]
-
-    assert roles()[:2] == ["holds", None]
-    wait_for(lambda: roles() == ["holds", None, "waits"], "the waiter is seen asleep")
+    await_gil_waiter(job)
+    assert [thread.get("gil") for thread in dump(job, "--stop", stop)["threads"]] \
+        == ["holds", None, "waits"]
 
 
 def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp_path):
@@ -56,9 +58,11 @@ def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp
         return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, .*\n.*waits for the GIL',
                          run(*arguments).stdout)
 
-    wait_for(lambda: has_both("--no-lines", job.pid), "a dump has both")
-    wait_for(lambda: run("record", "--force", "-d", "50ms", "-o", tmp_path / "a.lwps", job.pid)
-             and has_both("report", "--at", 0, tmp_path / "a.lwps"), "a recording has both")
+    await_gil_waiter(job)
+    assert has_both("--no-lines", job.pid)
+    await_gil_waiter(job)
+    run("record", "-d", "50ms", "-o", tmp_path / "a.lwps", job.pid)
+    assert has_both("report", "--at", 0, tmp_path / "a.lwps")
 
 
 @pytest.mark.parametrize("version", ["3.13t", "3.14t"])
@@ -180,6 +184,6 @@ def test_asking_for_tasks_says_if_there_are_none(some_python):
 
 
 def test_a_running_thread_has_its_locals_too(some_python):
-    job = some_python.start("metered.py", 0)
-    main = dump_until(job, lambda main: python_frames(main)[0][0] == "spin", "--locals")[:1]
-    assert int(locals_by_function(main)["spin"]["passes"]) >= 0
+    main = dump(some_python.start("metered.py", 0).await_spin(), "--locals")["threads"][0]
+    assert python_frames(main)[0][0] == "spin"
+    assert int(locals_by_function([main])["spin"]["passes"]) >= 0

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.jobs import SCENES, wait_for
+from support.jobs import SCENES, SLEEP_CALLS, await_syscall
 from support.privileges import AS_NOBODY, needs_root
 from support.product import dump, run, whole_dump
 from support.tools import output_of, system_python, tool
@@ -30,20 +30,27 @@ def listeners(tmp_path):
         yield remote.getsockname()[1]
 
 
-def await_waits(job, *arguments, **options):
-    """2.7 waits out a timeout in short sleeps, so such a job never quite settles."""
-    def look():
-        [process] = whole_dump(*arguments, job.pid, **options)["processes"]
+def confirmed_waits(job, *arguments, polling=None, cut_short=None, **options):
+    """Dumps the job once it sleeps, and returns each thread's wait by the thread's name.
+
+    `polling` names a thread that waits in short sleeps, as 2.7 does for a timeout. A dump can catch
+    that thread awake, so its wait may be unconfirmed, and only it can cause another dump.
+    `cut_short` names a thread whose call returns because of the dump's stop.
+    """
+    for _ in range(10):
+        [process] = whole_dump(*arguments, job.await_hang().pid, **options)["processes"]
         waits = waits_by_name(process)
-        return all(wait and (wait["confirmed"] or wait["kind"] == "python-event")
-                   and (wait.get("object") or wait["kind"] != "python-event")
-                   for wait in waits.values()) and waits
-    return wait_for(look, "every thread waits")
+        unconfirmed = {name for name, wait in waits.items() if not (wait and wait["confirmed"])}
+        assert unconfirmed <= {polling, cut_short}, waits
+        if not polling or (waits[polling] or {}).get("object"):
+            return waits
+    pytest.fail(f"no dump shows what {polling} waits for")
 
 
 def test_what_python_code_waits_for(python, tmp_path, listeners):
     job = python.start("waits.py", tmp_path, listeners)
-    waits, peer = await_waits(job), f"TCP socket to 127.0.0.1:{listeners}"
+    polling = "timed_event" if python.version < (3,) else None
+    waits, peer = confirmed_waits(job, polling=polling), f"TCP socket to 127.0.0.1:{listeners}"
     pipe = waits["pipe"]["object"]
     assert {name: gist(wait) for name, wait in waits.items()} == {
         "MainThread": ("signal", None, None, False),
@@ -74,10 +81,11 @@ def test_what_python_code_waits_for(python, tmp_path, listeners):
     assert [waits["child"]["owner"]["pid"]] == job.children()
     assert waits["lock"]["owner"]["inferred"] and not waits["rlock"]["owner"]["inferred"]
     # After a stop, the kernel goes on with these under another name.
-    waits = await_waits(job, "--stop", "all")
+    waits = confirmed_waits(job, "--stop", "all", polling=polling, cut_short="send")
     assert waits["sleep"]["timeout_us"] == 600e6
     assert waits["poll"].get("timeout_us") == 1800e6 or 1700e6 < waits["poll"]["left_us"] < 1800e6
-    assert [await_waits(job)[name]["kind"] for name in ("sleep", "poll")] == ["sleep", "poll"]
+    waits = confirmed_waits(job, polling=polling)
+    assert [waits[name]["kind"] for name in ("sleep", "poll")] == ["sleep", "poll"]
 
 
 def test_waits_in_words(spawn, tmp_path, listeners):
@@ -103,7 +111,7 @@ def test_a_socket_is_named_and_never_borrowed(spawn):
             print("ready")
             connection.recv(1)""").settle()
         peer = f"TCP socket to [{host}]:{port}" if ":" in host else f"TCP socket to {host}:{port}"
-        [wait] = await_waits(job).values()
+        [wait] = confirmed_waits(job).values()
         assert gist(wait) == ("read", peer, None, None)
         strace = [tool("strace"), "-f", "-e", "trace=pidfd_getfd,openat"]
         calls = run(job.pid, prefix=strace, env={"ASAN_OPTIONS": "detect_leaks=0"}).stderr
@@ -152,7 +160,7 @@ def test_locks_are_told_apart_with_no_symbols_at_all(spawn, build):
     try:
         hide = [tool("unshare"), "--mount", "sh", "-c",
                 'mount -t tmpfs none /usr/lib/debug && exec "$@"', "sh"]
-        waits = await_waits(outer, prefix=hide)
+        waits = confirmed_waits(outer, prefix=hide)
         assert {name: gist(wait) for name, wait in waits.items()} \
             == expected_of_kinds(outer.pid, named=False)
         assert all(wait["address"] for name, wait in waits.items() if name in ("deserter", "taker"))
@@ -179,7 +187,7 @@ def test_state_d_has_its_wait_channel(lives):
 def test_an_open_that_blocks_has_its_path(spawn, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     job = spawn("cat", tmp_path / "fifo", ready=False)
-    wait_for(lambda: f"waits in openat on {tmp_path}/fifo\n" in run(job.pid).stdout, "it blocks")
+    assert f"waits in openat on {tmp_path}/fifo\n" in run(job.await_hang(job.pid).pid).stdout
 
 
 def test_a_group_keeps_what_differs_between_its_waits(spawn):
@@ -197,5 +205,6 @@ def test_an_ordinary_user_sees_who_holds_a_file_lock(spawn, run_limited, worksho
         subprocess.run([tool("flock"), str(file.fileno())], pass_fds=[file.fileno()], check=True)
         holder = spawn(tool("setpriv"), *AS_NOBODY, "sleep", 600, stderr=file, ready=False)
     job = spawn(tool("setpriv"), *AS_NOBODY, tool("flock"), file.name, "true", ready=False)
-    wait_for(lambda: f"held by process {holder.pid} (sleep 600)"
-             in run_limited(AS_NOBODY, job.pid).stdout, "the holder is named")
+    await_syscall(holder.pid, *SLEEP_CALLS)
+    result = run_limited(AS_NOBODY, job.await_hang(job.pid).pid)
+    assert result.returncode == 0 and f"held by process {holder.pid} (sleep 600)" in result.stdout

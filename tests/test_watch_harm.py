@@ -139,10 +139,10 @@ def test_the_job_runs_on_if_lwpstack_is_killed(lives, watch, victim):
 
 
 def test_a_watched_job_is_dumped_and_recorded_in_full(some_python, faults, watch, tmp_path):
-    job = some_python.start("stalls.py", "spin", faults)
+    job = some_python.start("stalls.py", "spin", faults).await_spin()
     watch(job)
     tracer = status_of(job.pid)["TracerPid"]
-    wait_for(lambda: functions(dump(job)["threads"][0]).count("spin") == 2, "it shows both frames")
+    assert functions(dump(job)["threads"][0]).count("spin") == 2
     assert "traced" not in run("record", "-d", "200ms", "-o", tmp_path / "job.lwps", job.pid).stderr
     assert any("ffi_call" in stack for stack in folded(tmp_path / "job.lwps"))
     assert status_of(job.pid)["TracerPid"] == tracer

@@ -7,7 +7,7 @@ import pytest
 
 from support.jobs import PATIENCE, SCENES, end_with_descendants, status_of, wait_for
 from support.mpi import VERDICT, mpirun
-from support.product import PROGRAM, await_finding
+from support.product import PROGRAM
 from support.tools import SYSTEM_PYTHON, system_python
 
 # Long enough that a busy machine lets a healthy job run in it.
@@ -36,7 +36,6 @@ def await_looks(watcher, count):
 
 def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
     job = hang(some_python, "rlocks")
-    await_finding(job.pid)
     watcher = watch(job, "--stall", "200ms")
     whole = await_dump(tmp_path / "dump.json")
     assert kinds(whole) == ["stall", "deadlock"]

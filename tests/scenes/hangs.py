@@ -49,6 +49,8 @@ def mutexes():
 
 
 def gil():
+    if "SWITCH_INTERVAL" in os.environ and sys.version_info > (3,):
+        sys.setswitchinterval(float(os.environ["SWITCH_INTERVAL"]))
     gate, opener = os.pipe()
     callback = ctypes.CFUNCTYPE(None)(lambda: None)
     lock_with_gil = ctypes.PyDLL(sys.argv[2]).lock_cache

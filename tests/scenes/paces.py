@@ -32,7 +32,9 @@ def walker():
 
 start_named("parked", park)
 start_named("dozing", time.sleep, 3600)
+say("ready")
+os.read(0, 1)
 for name in sys.argv[1:]:
     start_named(name, globals()[name])
-say("ready")
+say("started")
 os.read(0, 1)

@@ -14,6 +14,12 @@ SCENES = TESTS / "scenes"
 PATIENCE = int(os.environ.get("LWPSTACK_PATIENCE", 60))
 PR_SET_PTRACER, PR_SET_PTRACER_ANY = 0x59616D61, ctypes.c_ulong(-1)
 LIBC = ctypes.CDLL(None)
+# System call numbers of x86-64, as /proc/TID/syscall gives them.
+READ, SELECT, PAUSE, NANOSLEEP, FUTEX, CLOCK_NANOSLEEP, PSELECT = 0, 23, 34, 35, 202, 230, 270
+# After a stop, the kernel resumes a wait that has a timeout as restart_syscall.
+RESTART = 219
+# Older Pythons implement time.sleep with select.
+SLEEP_CALLS = SELECT, NANOSLEEP, CLOCK_NANOSLEEP, PSELECT
 
 
 def wait_for(condition, what):
@@ -31,6 +37,57 @@ def status_of(pid, tid=None):
     except (FileNotFoundError, ProcessLookupError):
         return {}
     return dict(line.split(":\t", 1) for line in text.split("\n") if ":\t" in line)
+
+
+def syscall_of(tid):
+    """The number and arguments of the system call that a thread is in, or [-1] if it is in none."""
+    words = Path(f"/proc/{tid}/syscall").read_text().split()
+    return [-1] if words[0] in ("running", "-1") else [int(word, 0) for word in words[:7]]
+
+
+def await_syscall(tid, *numbers):
+    wait_for(lambda: syscall_of(tid)[0] in numbers, f"thread {tid} is in a call of {numbers}")
+
+
+def is_blocked(tid):
+    """Whether a thread is in a system call other than a sleep or a futex wait with a timeout."""
+    number, *arguments = syscall_of(tid)
+    return number not in (-1, RESTART, *SLEEP_CALLS) and not (number == FUTEX and arguments[3])
+
+
+def await_cpu_use(*tids):
+    """Waits until each thread has run for 5 ms more. That takes a thread which has announced a
+    busy loop into the loop, however long it first waits for a processor."""
+    def nanoseconds(tid):
+        return int(Path(f"/proc/{tid}/task/{tid}/schedstat").read_text().split()[0])
+
+    goals = {tid: nanoseconds(tid) + 5_000_000 for tid in tids}
+    wait_for(lambda: all(nanoseconds(tid) > goal for tid, goal in goals.items()),
+             f"threads {tids} have run")
+
+
+def wakeups_of(pids):
+    """For each thread of these processes, by TID: its state, and how often it has gone to sleep."""
+    found = {}
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for tid in map(int, os.listdir(f"/proc/{pid}/task")):
+                if status := status_of(pid, tid):
+                    found[tid] = status["State"][0], status["voluntary_ctxt_switches"]
+    return found
+
+
+def await_stillness(list_pids, states, blocked=()):
+    """Waits until two readings of /proc, 20 ms apart, show every thread of the listed processes in
+    one of the states, with no wakeup between them and the `blocked` threads blocked."""
+    def is_still():
+        pids = list_pids()
+        first = wakeups_of(pids)
+        time.sleep(0.02)  # a thread that waits for the GIL wakes every 5 ms
+        return all(state in states for state, _ in first.values()) \
+            and all(map(is_blocked, blocked)) and wakeups_of(pids) == first and list_pids() == pids
+
+    wait_for(is_still, "the job is asleep")
 
 
 def children_of(pid):
@@ -116,17 +173,28 @@ class Job:
         return {status["State"][0] for status in self.statuses()}
 
     def settle(self):
-        """Waits until every thread sleeps, and none has woken between two looks."""
-        def look():
-            return [(status["State"][0], status["voluntary_ctxt_switches"])
-                    for status in self.statuses()]
+        """Waits until every thread of this process sleeps and has stopped waking up."""
+        await_stillness(lambda: [self.pid], "SDZ")
+        return self
 
-        def is_still():
-            first = look()
-            time.sleep(0.02)  # a thread that waits for the GIL wakes every 5 ms
-            return all(state in "SDZ" for state, _ in first) and look() == first
+    def await_hang(self, *tids):
+        """A stricter settle(), for a test that then gives lwpstack one dump to find the hang. It
+        covers the descendants too, and the given threads must be blocked with no timeout."""
+        await_stillness(lambda: [self.pid, *descendants_of(self.pid)], "SZ", tids)
+        return self
 
-        wait_for(is_still, "the job is asleep")
+    def await_spin(self):
+        """Waits until the main thread computes while all the other threads stay asleep."""
+        def others():
+            return {tid: wakeups for tid, wakeups in wakeups_of([self.pid]).items()
+                    if tid != self.pid}
+
+        def runs_alone():
+            first = others()
+            await_cpu_use(self.pid)
+            return all(state == "S" for state, _ in first.values()) and others() == first
+
+        wait_for(runs_alone, "only the main thread runs")
         return self
 
     def is_free(self):

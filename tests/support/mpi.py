@@ -1,9 +1,27 @@
 """Real MPI jobs, on shared memory or loopback."""
-from .jobs import SCENES
+from pathlib import Path
+
+from .jobs import SCENES, SLEEP_CALLS, await_cpu_use, await_syscall, descendants_of, status_of
 from .tools import tool
 
 STUCK_AT = (SCENES / "ranks.py").read_text().splitlines().index("        time.sleep(3600)") + 1
 VERDICT = f"ranks 0-1,3 are in Allreduce; rank 2 is in load_batch (ranks.py:{STUCK_AT})"
+
+
+def await_stuck_rank(job):
+    """Waits until rank 2 of `ranks.py stuck` sleeps and the others spin in Allreduce. Returns the
+    PIDs in the order of their ranks."""
+    def rank_of(pid):
+        settings = Path(f"/proc/{pid}/environ").read_bytes()
+        return int(settings.split(b"OMPI_COMM_WORLD_RANK=")[1].split(b"\0")[0])
+
+    pids = sorted((pid for pid in descendants_of(job.pid) if status_of(pid)["Name"] == "python3"),
+                  key=rank_of)
+    await_syscall(pids[2], *SLEEP_CALLS)
+    # Twice, as a rank may need another to run before it can leave the previous Allreduce.
+    for _ in range(2):
+        await_cpu_use(*pids[:2], *pids[3:])
+    return pids
 
 
 def mpirun(folder, count, transport="vader"):

@@ -32,18 +32,17 @@ def whole_dump(*arguments, **options):
     return json.loads(run("-f", "json", "--no-lines", *arguments, **options).stdout)
 
 
-def await_finding(*arguments, **options):
-    """The only finding of the first dump that has any, and that dump."""
-    def attempt():
-        whole = whole_dump(*arguments, **options)
-        return whole["findings"] and whole
-    whole = wait_for(attempt, "a dump has a finding")
-    [finding] = whole["findings"]
-    return finding, whole
+def only_finding(*arguments, **options):
+    """Dumps once, and returns the one finding and the whole dump. The job must already hang."""
+    whole = whole_dump(*arguments, **options)
+    assert len(whole["findings"]) == 1, json.dumps(whole)
+    return whole["findings"][0], whole
 
 
 def dump_until(job, condition, *arguments):
-    """The threads of the first dump whose main thread meets the condition."""
+    """Dumps a busy job until its main thread meets the condition, and returns that dump's threads.
+    This is only for code that a job passes through. For a place where it stays, wait and dump once.
+    """
     def attempt():
         threads = dump(job, *arguments)["threads"]
         return condition(threads[0]) and threads
