@@ -305,7 +305,8 @@ def test_the_kernels_frames_come_first(lives, stop):
     job = lives("crowd", IDLE=1).settle()
     expected = [re.findall(r"\] ([\w.]+)\+", Path(f"/proc/{job.pid}/task/{tid}/stack").read_text())
                 for tid in job.tids()]
-    for thread, names in zip(dump(job, "--kernel", "--stop", stop)["threads"], expected):
+    threads = dump(job, "--kernel", "--stop", stop)["threads"]
+    for thread, names in zip(threads, expected, strict=True):
         assert names and thread["frames"][:len(names)] \
             == [{"kind": "kernel", "function": name} for name in names]
         assert thread["frames"][len(names)]["kind"] == "native"

@@ -41,18 +41,27 @@ def test_stop_all_waits_for_it_until_the_timeout(lives, timeout, microseconds):
 @pytest.mark.parametrize("stop", ["safe", "all"])
 def test_all_threads_are_seen_at_one_moment(lives, stop):
     job = lives("turns", IDLE=30)
-    inside = [sum("inside" in functions(thread) for thread in dump(job, "--stop", stop)["threads"])
-              for _ in range(60)]
-    assert max(inside) <= 1
+    counts = []
+
+    def has_seen_enough():
+        threads = dump(job, "--stop", stop)["threads"]
+        counts.append(sum("inside" in functions(thread) for thread in threads))
+        assert counts[-1] <= 1
+        return len(counts) >= 60 and sum(counts) >= 10
+
+    wait_for(has_seen_enough, "ten dumps have shown a thread inside")
 
 
 @pytest.mark.parametrize("stop", ["safe", "all", "none"])
 def test_threads_that_start_and_exit(lives, stop):
     job = lives("churn")
+    seen = set()
     for _ in range(60):
         threads = dump(job, "--stop", stop)["threads"]
+        seen.update(name for thread in threads for name in functions(thread))
         assert threads[0]["tid"] == job.pid and len(threads) >= 4
         assert all(thread["frames"] or "truncated" in thread for thread in threads)
+    assert "churn_on" in seen
     job.assert_advances()
 
 
@@ -92,12 +101,15 @@ def test_an_exec_during_the_dump(lives):
 
 def test_a_target_that_execs_all_the_time(lives):
     job = lives("exec", IDLE=4, LIFE_US=10000)
+    with_stacks = 0
     for _ in range(60):
         result = run("--no-lines", "-f", "json", job.pid, status=None)
         assert result.returncode == 0 or "keeps calling exec" in result.stderr
         for process in json.loads(result.stdout)["processes"]:
+            with_stacks += any("idle" in functions(thread) for thread in process["threads"])
             assert not any("corrupt" in thread.get("truncated", {}).get("native", "")
                            for thread in process["threads"])
+    assert with_stacks >= 10
     os.read(job.process.stdout.fileno(), 1 << 20)
     job.unread = b""
     assert job.read_line() == "ready"

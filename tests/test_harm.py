@@ -67,7 +67,15 @@ def test_epoll_survives_while_children_exit(old_python):
 
 def test_timeouts_expire_under_constant_dumping(old_python):
     job = old_python.start("fragile.py", "timeouts")
-    wait_for(lambda: run("--no-lines", job.pid, status=None).returncode, "the job has ended")
+    results = []
+
+    def dump_fails():
+        results.append(run("--no-lines", job.pid, status=None))
+        return results[-1].returncode != 0
+
+    wait_for(dump_fails, "the job has ended")
+    assert "has exited" in results[-1].stderr
+    assert any("py timeouts " in result.stdout for result in results)
     assert job.process.wait() == 0
 
 
@@ -126,22 +134,28 @@ def test_a_stopped_target_is_dumped_and_stays_stopped(lives, stop):
 def test_the_target_runs_on_whenever_lwpstack_is_signalled(lives, blow):
     job = lives("signals", IDLE=300)
     chance = random.Random(blow)
-    hits = 0
-    while hits < 15:
+
+    def signal_one_dump():
+        hit = False
         with running_dump(job) as process:
             if chance.random() < 0.5:
                 time.sleep(chance.uniform(0, 0.03))
             else:
-                hits += bool(catch_holding(job, process))
+                hit = catch_holding(job, process)
             if process.returncode is None:
                 os.killpg(process.pid, blow)
             job.assert_advances()
+        return hit
+
+    for _ in range(15):
+        wait_for(signal_one_dump, "a signal comes while the target is held")
 
 
 def test_the_target_runs_on_when_the_tracer_itself_is_killed(lives):
     job = lives("signals", IDLE=300)
-    hits = 0
-    while hits < 15:
+
+    def kill_one_tracer():
+        hit = False
         with running_dump(job) as process:
             # The tracer is lwpstack's child, so its PID stays taken while lwpstack is stopped.
             if tracer := catch_holding(job, process):
@@ -149,8 +163,12 @@ def test_the_target_runs_on_when_the_tracer_itself_is_killed(lives):
                 if status_of(tracer).get("PPid") == str(process.pid):
                     with contextlib.suppress(ProcessLookupError):
                         os.kill(tracer, signal.SIGKILL)
-                        hits += 1
+                        hit = True
         job.assert_advances()
+        return hit
+
+    for _ in range(15):
+        wait_for(kill_one_tracer, "a tracer is killed while it holds the target")
 
 
 def test_an_event_loop_survives_lwpstack_being_killed(old_python):
@@ -159,6 +177,14 @@ def test_an_event_loop_survives_lwpstack_being_killed(old_python):
     for _ in range(150):
         with running_dump(job, "--stop", "all"):
             time.sleep(chance.uniform(0, 0.008))
+
+    # On a slow machine, all those kills can come before lwpstack has attached.
+    def kill_while_holding():
+        with running_dump(job, "--stop", "all") as process:
+            return catch_holding(job, process)
+
+    for _ in range(10):
+        wait_for(kill_while_holding, "lwpstack is killed while it holds the target")
     assert job.ask() == "woke"
 
 

@@ -51,7 +51,8 @@ def test_the_odd_rank_out(launch, tmp_path, transport):
 def test_a_slow_rank_of_a_job_that_advances_is_no_finding(launch, tmp_path):
     job = launch(*mpirun(tmp_path, 4), SYSTEM_PYTHON, SCENES / "ranks.py", "uneven")
     for _ in range(3):
-        assert "Odd one out" not in run("--no-lines", "-s", job.pid).stdout
+        text = run("--no-lines", "-s", job.pid).stdout
+        assert "Odd one out" not in text and len(re.findall(r"\(rank [0-3]\b", text)) == 4
 
 
 @needs_root

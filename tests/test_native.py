@@ -191,8 +191,8 @@ def test_a_linked_debug_file_is_used_only_if_it_matches(spawn, build, tmp_path, 
     job = spawn(program, "plain").settle()
     assert source_lines(only_thread(job, lines=True)) == expected_lines()
     shutil.copy(build("stacks.c", "-g", "-O0", identity), tmp_path / place / "stacks.debug")
-    assert not any("function" in frame or "line" in frame
-                   for frame in own_frames(only_thread(job, lines=True)))
+    frames = own_frames(only_thread(job, lines=True))
+    assert frames and not any("function" in frame or "line" in frame for frame in frames)
 
 
 def test_debug_files_that_share_parts_through_dwz(spawn, build, tmp_path):
@@ -242,7 +242,9 @@ def test_cpp_names_are_demangled_and_folded(spawn, build, lines):
         "(anonymous namespace)::park", "pool::Queue<…>::operator<::{lambda#1}::operator()",
         "pool::Queue<…>::operator<", "pool::Queue<…>::operator()<…>"]
     known = output_of("nm", "-C", program)
-    for name in functions(only_thread(job, "--full-names", lines=lines))[1:5]:
+    names = functions(only_thread(job, "--full-names", lines=lines))[1:5]
+    assert len(names) == 4
+    for name in names:
         assert f" {name}\n" in known and name.endswith((")", " const"))
 
 

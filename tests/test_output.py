@@ -120,6 +120,7 @@ def test_gdb_format_has_gdbs_threads_and_addresses(lives):
     theirs = output_of("gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-p", job.pid,
                        "-ex", "thread apply all bt", stderr=subprocess.DEVNULL)
     assert parse(ours) == parse(theirs) and len(parse(ours)) == 3
+    assert all(frames for _, _, frames in parse(ours))
     assert re.match(rf"Thread 3 \(LWP {job.tids()[-1]}\):\n"
                     r"#0  0x[0-9a-f]{16} in pause \(\) from /\S+/libc\S+\n", ours)
 

@@ -101,7 +101,9 @@ def test_the_flame_graph_searches(browser, report):
 
 def test_the_flame_graph_tells_python_from_native(browser, report):
     browser.get(report("p.svg").as_uri())
-    for label, box in boxes(browser).items():
+    shown = boxes(browser)
+    assert {".py)", ".so)"} <= {label[-4:] for label in shown}
+    for label, box in shown.items():
         red, _, blue = map(int, re.findall(r"\d+", box["fill"]))
         assert (blue > red, red > blue) == (label.endswith(".py)"), label.endswith(".so)"))
 

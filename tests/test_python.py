@@ -134,6 +134,7 @@ def test_two_thousand_samples_of_a_busy_thread_show_no_mixture(python, tmp_path)
     assert all(is_one_chain([name.split(".")[-1] for name in stack]) for stack in stacks
                if stack[0] != "[incomplete stack]"), stacks
     assert samples_in(stacks, "[incomplete stack]") < sum(stacks.values()) / 50
+    assert samples_in(stacks, "left_1") and samples_in(stacks, "right_1")
 
 
 def test_a_running_thread_has_python_frames_without_a_stop(python):

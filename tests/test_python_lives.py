@@ -72,6 +72,7 @@ def test_an_interpreter_is_read_at_any_moment_from_its_start_to_its_end(python, 
                  "import argparse, threading")
     assert result.stderr == ""
     frames = [json.loads(line) for line in path.read_text().splitlines() if '"python",' in line]
+    assert any("frame" in frame for frame in frames)
     assert all(frame["function"].strip("<>").replace(" ", "_").isidentifier()
                and frame["file"].endswith((".py", ">")) for frame in frames if "frame" in frame)
     run("report", path)

@@ -68,7 +68,8 @@ def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp
 @pytest.mark.parametrize("version", ["3.13t", "3.14t"])
 def test_nobody_has_a_gil_that_is_switched_off(spawn, crossing, version):
     job = start_contest(Python(spawn, find_python(version)), crossing, PYTHON_GIL=0)
-    assert not any("gil" in thread for thread in dump(job)["threads"])
+    threads = dump(job)["threads"]
+    assert python_frames(threads[0]) and not any("gil" in thread for thread in threads)
 
 
 @pytest.mark.parametrize("how", ["asked", "automatic"])

@@ -79,12 +79,14 @@ def test_timeouts_expire(old_python, path):
     result = run("record", "-r", 1000, "-o", path, "--", old_python.program, "-B",
                  SCENES / "fragile.py", "timeouts")
     assert (result.stdout, result.stderr) == ("ready\n", "")
+    assert "timeouts" in names_in(folded(path))
 
 
 def test_no_signal_is_lost_or_doubled(lives, path):
     job = lives("signals", IDLE=5)
     record_ticks(path, 1000, "-r", 1000, job.pid)
     job.assert_advances()
+    assert "send_signals" in names_in(folded(path))
 
 
 @pytest.mark.parametrize("flags", [["-O2"], ["-O0"]], ids=" ".join)
@@ -100,6 +102,7 @@ def test_sleepers_are_left_alone(spawn, build, path, flags):
     assert max(now - then for now, then in zip(switches(), before)) <= 2 * (flags == ["-O0"])
     assert sum("set" in line for line in read_lines(path)) <= 2
     assert job.ask() == "fine"
+    assert "sleeper" in names_in(folded(path))
 
 
 @pytest.mark.parametrize("limits", [

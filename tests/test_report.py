@@ -213,6 +213,7 @@ def test_two_recordings_in_one_file_are_not_taken_for_one(path):
 def test_random_damage_never_crashes_it(path):
     whole, chance = path.read_bytes(), random.Random(3)
     forms = ["text", "folded", "flamegraph", "speedscope", "trace", "pprof"]
+    statuses = set()
     for attempt in range(150):
         data = bytearray(whole)
         for _ in range(chance.randint(1, 6)):
@@ -221,7 +222,8 @@ def test_random_damage_never_crashes_it(path):
             data[at:at + chance.randint(0, 2)] = chance.choice(junk)
         path.write_bytes(data)
         options = ["--at", "60"] if attempt % 7 == 6 else ["-f", forms[attempt % 7]]
-        assert run("report", *options, "-o", "/dev/null", path, status=None).returncode in (0, 1)
+        statuses.add(run("report", *options, "-o", "/dev/null", path, status=None).returncode)
+    assert statuses == {0, 1}
 
 
 def test_a_recording_of_format_1_opens_whole():

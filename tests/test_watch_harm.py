@@ -22,6 +22,7 @@ def test_children_that_exit_do_not_interrupt_epoll(old_python, watch, threads, a
         wait_for(lambda: [status_of(child)["State"][0] for child in job.children()].count("Z")
                  == dead, "they have exited")
         wait_for(lambda: job.states() == {"S"}, "it sleeps again")
+    assert job.is_traced()
     assert len(job.settle().tids()) == threads + 1 and job.ask() == "woke"
     os.close(inner)
     os.close(outer)
@@ -33,6 +34,7 @@ def test_a_signal_with_a_handler_still_interrupts(old_python, watch):
     for ignored in signal.SIGWINCH, signal.SIGPIPE, signal.SIGCONT:
         job.process.send_signal(ignored)
         job.settle()
+    assert job.is_traced()
     job.process.send_signal(signal.SIGUSR1)
     assert [job.read_line(), job.read_line()] == ["handled", f"error {errno.EINTR}"]
 
@@ -56,6 +58,7 @@ def test_a_restless_job_loses_no_signal(lives, build, watch, scene):
             run("--no-lines", job.pid)
             assert_advances(job)
         watcher.process.send_signal(blow)
+        assert watcher.process.wait(PATIENCE) == (-blow if blow == signal.SIGKILL else 0)
         job.assert_advances()
 
 

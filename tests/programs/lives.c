@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
@@ -114,7 +115,7 @@ static atomic_int turn;
 
 FRAME static void inside(int me)
 {
-    for (int i = 0; i < 2000; i++)
+    for (int i = 0; i < 200000; i++)
         KEEP_FRAME();
     progress += me;
 }
@@ -123,8 +124,10 @@ FRAME static void *take_turns(void *argument)
 {
     int me = argument != NULL;
     while (forever) {
-        if (turn != me)
+        if (turn != me) {
+            sched_yield();
             continue;
+        }
         inside(me);
         turn = !me;
     }

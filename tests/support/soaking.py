@@ -68,6 +68,7 @@ def kill_at_random(job, folder, kills, samples):
             holding += not job.is_free()
             for pid in *helpers, process.pid:
                 os.kill(pid, signal.SIGKILL)
+        assert state.si_code in (os.CLD_STOPPED, os.CLD_EXITED), f"{words[0]} died: {state}"
         killed += state.si_code == os.CLD_STOPPED
         check_unharmed(job)
         taken += Counter(path).count()
