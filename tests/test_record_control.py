@@ -30,7 +30,9 @@ def path(tmp_path):
                          ids=lambda blow: blow.name)
 def test_a_signal_finishes_it_cleanly(lives, path, blow):
     job = lives("crowd", BUSY=1)
-    with recording(path, job.pid, end_with=blow) as recorder:
+    # If the tests run under nohup, lwpstack would inherit an ignored SIGHUP and leave it so.
+    with recording(path, job.pid, end_with=blow,
+                   preexec_fn=lambda: signal.signal(blow, signal.SIG_DFL)) as recorder:
         pass
     assert recorder.messages == "" and read_lines(path)[-1]["end"]
     assert "spin" in names_in(folded(path))
