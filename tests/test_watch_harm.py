@@ -49,13 +49,16 @@ def assert_advances(job):
 
 
 @pytest.mark.parametrize("scene", ["signals", "churn", "relay", "reload"])
-def test_a_restless_job_loses_no_signal(lives, build, watch, scene):
+def test_a_restless_job_loses_no_signal(spawn, build, watch, scene):
+    """The job reads from a socket. For a pipe, each dump would search the whole machine for the
+    other end, and on a busy machine give that up with a warning."""
     plugin = build("plugin.c", "-shared", "-fPIC")
-    job = lives(scene, FIRST=plugin, SECOND=plugin)
+    job = spawn(build("lives.c", "-g", "-ldl"), scene, env={"FIRST": plugin, "SECOND": plugin},
+                socket_input=True)
     for blow in signal.SIGTERM, signal.SIGKILL, signal.SIGTERM:
         watcher = watch(job)
         for _ in range(5):
-            run("--no-lines", job.pid)
+            assert run("--no-lines", job.pid).stderr == ""
             assert_advances(job)
         watcher.process.send_signal(blow)
         assert watcher.process.wait(PATIENCE) == (-blow if blow == signal.SIGKILL else 0)
@@ -146,7 +149,7 @@ def test_a_watched_job_is_dumped_and_recorded_in_full(some_python, faults, watch
     watch(job)
     tracer = status_of(job.pid)["TracerPid"]
     assert functions(dump(job)["threads"][0]).count("spin") == 2
-    assert "traced" not in run("record", "-d", "200ms", "-o", tmp_path / "job.lwps", job.pid).stderr
+    assert run("record", "-d", "200ms", "-o", tmp_path / "job.lwps", job.pid).stderr == ""
     assert any("ffi_call" in stack for stack in folded(tmp_path / "job.lwps"))
     assert status_of(job.pid)["TracerPid"] == tracer
     wait_for(lambda: job.states() == {"R"}, "it runs on")

@@ -4,6 +4,7 @@ import ctypes
 import os
 import select
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -110,13 +111,17 @@ def end_with_descendants(job):
 class Job:
     """A child process that prints "ready". It has a process group of its own, to be ended by."""
 
-    def __init__(self, *command, env=None, ready=True, **options):
+    def __init__(self, *command, env=None, ready=True, socket_input=False, **options):
         settings = {"LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
+        ours, stdin = socket.socketpair() if socket_input else (None, subprocess.PIPE)
         self.process = subprocess.Popen(
-            [str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            [str(word) for word in command], stdin=stdin, stdout=subprocess.PIPE,
             bufsize=0, env={**os.environ, **{key: str(value) for key, value in settings.items()}},
             start_new_session=True,
             preexec_fn=lambda: LIBC.prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY), **options)
+        if socket_input:
+            stdin.close()
+            self.process.stdin = open(ours.detach(), "wb", buffering=0)
         self.pid = self.process.pid
         self.patience = PATIENCE
         self.unread = b""
