@@ -41,7 +41,7 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(scope="session")
-def workshop():
+def public_folder():
     """A folder that other users can read too."""
     folder = Path(tempfile.mkdtemp(prefix="lwpstack-tests-"))
     folder.chmod(0o755)
@@ -50,20 +50,20 @@ def workshop():
 
 
 @pytest.fixture(scope="session")
-def build(workshop):
+def build(public_folder):
     """Compiles a file of tests/programs, once for each set of flags."""
     @functools.cache
     def compiled(source, *flags, name=None, compiler=None):
-        folder = Path(tempfile.mkdtemp(dir=workshop))
+        folder = Path(tempfile.mkdtemp(dir=public_folder))
         folder.chmod(0o755)
         return compile_into(folder / (name or Path(source).stem), source, *flags, compiler=compiler)
     return compiled
 
 
 @pytest.fixture
-def run_limited(workshop):
+def run_limited(public_folder):
     """Runs a copy that any user can reach, under setpriv's limits."""
-    program = workshop / "lwpstack"
+    program = public_folder / "lwpstack"
     if not program.exists():
         shutil.copy(PROGRAM, program)
     return lambda limits, *arguments: subprocess.run(
@@ -78,9 +78,9 @@ def spawn():
 
 
 @pytest.fixture
-def lives(spawn, build):
-    """Starts a scene of lives.c. Keywords are its settings."""
-    return lambda scene, **settings: spawn(build("lives.c", "-g", "-ldl"), scene, env=settings)
+def lifecycle(spawn, build):
+    """Starts a scene of lifecycle.c. Keywords are its settings."""
+    return lambda scene, **settings: spawn(build("lifecycle.c", "-g", "-ldl"), scene, env=settings)
 
 
 @pytest.fixture
@@ -90,8 +90,8 @@ def screen(tmp_path):
 
 
 @pytest.fixture
-def mill(spawn):
-    return spawn(system_python(), SCENES / "mill.py").settle()
+def on_off(spawn):
+    return spawn(system_python(), SCENES / "on_off.py").settle()
 
 
 @pytest.fixture

@@ -28,9 +28,9 @@ def loader(build):
 
 
 @pytest.fixture
-def folder(workshop, request):
+def folder(public_folder, request):
     """One that other users can read."""
-    path = workshop / re.sub(r"\W", "-", request.node.name)
+    path = public_folder / re.sub(r"\W", "-", request.node.name)
     path.mkdir(mode=0o755)
     return path
 
@@ -38,11 +38,11 @@ def folder(workshop, request):
 @pytest.fixture
 def as_nobody(run_limited):
     """The threads of a dump by an ordinary user, and its messages."""
-    def look(job):
+    def dump_as_nobody(job):
         result = run_limited(AS_NOBODY, "-f", "json", "--no-lines", job.pid)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)["processes"][0]["threads"], result.stderr
-    return look
+    return dump_as_nobody
 
 
 @pytest.mark.parametrize("flags", [
@@ -101,7 +101,7 @@ def test_an_executable_that_was_replaced_is_whole_for_an_ordinary_user(spawn, bu
                                                                        as_nobody):
     program = shutil.copy(build("stacks.c"), folder)
     job = spawn(program, "plain", user=NOBODY, group=NOBODY).settle()
-    os.replace(shutil.copy(build("lives.c", "-g", "-ldl"), folder), program)
+    os.replace(shutil.copy(build("lifecycle.c", "-g", "-ldl"), folder), program)
     [thread], message = as_nobody(job)
     assert functions(thread)[1:4] == ["park", "middle", "outer"] and not message
 
@@ -166,13 +166,13 @@ def test_a_containers_own_files_are_used(spawn, build, loader, folder, as_nobody
 @needs_root
 @pytest.mark.parametrize("stop", ["safe", "none"])
 def test_a_containers_threads_match_their_ids_inside(some_python, spawn, stop):
-    job = in_container(spawn, "true", some_python.program, SCENES / "zoo.py")
+    job = in_container(spawn, "true", some_python.program, SCENES / "frame_kinds.py")
     expected = json.loads(job.ask())
     process = dump(job.settle(), "--stop", stop)
     assert process["inner_pid"] == 1
     assert [thread["tid"] for thread in process["threads"]] == job.tids()
     assert {str(thread["inner_tid"]): python_frames(thread) for thread in process["threads"]
-            if thread["inner_tid"] != expected["witness"]} == expected["stacks"]
+            if thread["inner_tid"] != expected["reporter"]} == expected["stacks"]
     assert f'Thread {job.pid} (1 inside) "MainThread"' in run("--no-lines", job.pid).stdout
 
 
@@ -301,8 +301,8 @@ def test_node(spawn, tmp_path, named):
 
 @needs_root
 @pytest.mark.parametrize("stop", ["safe", "all", "none"])
-def test_the_kernels_frames_come_first(lives, stop):
-    job = lives("crowd", IDLE=1).settle()
+def test_the_kernels_frames_come_first(lifecycle, stop):
+    job = lifecycle("crowd", IDLE=1).settle()
     expected = [re.findall(r"\] ([\w.]+)\+", Path(f"/proc/{job.pid}/task/{tid}/stack").read_text())
                 for tid in job.tids()]
     threads = dump(job, "--kernel", "--stop", stop)["threads"]

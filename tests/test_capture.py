@@ -11,8 +11,8 @@ from support.product import dump, functions, is_certain, only_thread, run
 from support.tools import tool
 
 
-def stuck_job(lives):
-    job = lives("vfork", IDLE=2)
+def stuck_job(lifecycle):
+    job = lifecycle("vfork", IDLE=2)
     wait_for(lambda: job.states() == {"S", "D"}, "a thread is in state D")
     return job
 
@@ -25,22 +25,22 @@ def assert_stuck_thread_is_shown_and_resumes(job, process):
 
 
 @pytest.mark.parametrize("stop", ["safe", "none"])
-def test_a_thread_in_state_d_is_not_waited_for(lives, stop):
-    job = stuck_job(lives)
+def test_a_thread_in_state_d_is_not_waited_for(lifecycle, stop):
+    job = stuck_job(lifecycle)
     assert_stuck_thread_is_shown_and_resumes(job, dump(job, "--stop", stop, "--timeout", "1h"))
 
 
 @pytest.mark.parametrize("timeout, microseconds", [("50ms", 50_000), ("0.8", 800_000)])
-def test_stop_all_waits_for_it_until_the_timeout(lives, timeout, microseconds):
-    job = stuck_job(lives)
+def test_stop_all_waits_for_it_until_the_timeout(lifecycle, timeout, microseconds):
+    job = stuck_job(lifecycle)
     process = dump(job, "--stop", "all", "--timeout", timeout)
     assert process["pause_us"] >= microseconds
     assert_stuck_thread_is_shown_and_resumes(job, process)
 
 
 @pytest.mark.parametrize("stop", ["safe", "all"])
-def test_all_threads_are_seen_at_one_moment(lives, stop):
-    job = lives("turns", IDLE=30)
+def test_all_threads_are_seen_at_one_moment(lifecycle, stop):
+    job = lifecycle("turns", IDLE=30)
     counts = []
 
     def has_seen_enough():
@@ -53,8 +53,8 @@ def test_all_threads_are_seen_at_one_moment(lives, stop):
 
 
 @pytest.mark.parametrize("stop", ["safe", "all", "none"])
-def test_threads_that_start_and_exit(lives, stop):
-    job = lives("churn")
+def test_threads_that_start_and_exit(lifecycle, stop):
+    job = lifecycle("churn")
     seen = set()
     for _ in range(60):
         threads = dump(job, "--stop", stop)["threads"]
@@ -65,25 +65,25 @@ def test_threads_that_start_and_exit(lives, stop):
     job.assert_advances()
 
 
-def test_threads_born_during_the_stop_are_included(lives):
+def test_threads_born_during_the_stop_are_included(lifecycle):
     """By the time the idle threads are held, the runner that was first listed is long gone."""
-    job = lives("relay", IDLE=100)
+    job = lifecycle("relay", IDLE=100)
     for _ in range(30):
         assert len(dump(job, "--stop", "all")["threads"]) >= 102
     job.assert_advances()
 
 
-def test_a_main_thread_that_has_exited(lives):
-    job = lives("main-exits").settle()
+def test_a_main_thread_that_has_exited(lifecycle):
+    job = lifecycle("main-exits").settle()
     wait_for(lambda: status_of(job.pid)["State"][0] == "Z", "the main thread has exited")
     thread = only_thread(job)
     assert thread["tid"] == job.tids()[1] and "survivor" in functions(thread)
     assert is_certain(thread)
 
 
-def test_an_exit_during_the_dump(lives):
+def test_an_exit_during_the_dump(lifecycle):
     for _ in range(10):
-        job = lives("ambush", IDLE=300)
+        job = lifecycle("act-when-traced", IDLE=300)
         # The ambush needs to be given a processor in time.
         result = wait_for(lambda: (result := run("--no-lines", job.pid, status=None)).returncode
                           and result, "the job has exited")
@@ -91,16 +91,16 @@ def test_an_exit_during_the_dump(lives):
         assert job.process.wait(PATIENCE) == 7
 
 
-def test_an_exec_during_the_dump(lives):
+def test_an_exec_during_the_dump(lifecycle):
     for _ in range(10):
-        job = lives("ambush", IDLE=300, EXEC=1)
-        wait_for(lambda: dump(job)["cmdline"] == ["lives", "crowd"], "the new program is shown")
+        job = lifecycle("act-when-traced", IDLE=300, EXEC=1)
+        wait_for(lambda: dump(job)["cmdline"] == ["lifecycle", "crowd"], "the new program is shown")
         assert job.read_line() == "ready"
         assert job.ask() == "0"
 
 
-def test_a_target_that_execs_all_the_time(lives):
-    job = lives("exec", IDLE=4, LIFE_US=10000)
+def test_a_target_that_execs_all_the_time(lifecycle):
+    job = lifecycle("exec", IDLE=4, LIFE_US=10000)
     with_stacks = 0
     for _ in range(60):
         result = run("--no-lines", "-f", "json", job.pid, status=None)
@@ -132,8 +132,8 @@ def test_a_process_under_strace_is_read_without_a_stop(python):
     assert [functions(thread) for thread in process["threads"]] == expected
 
 
-def test_several_dumps_at_once(lives):
-    job = lives("signals", IDLE=20)
+def test_several_dumps_at_once(lifecycle):
+    job = lifecycle("signals", IDLE=20)
     with ThreadPoolExecutor(3) as pool:
         for result in pool.map(lambda _: run("--no-lines", "-f", "json", job.pid), range(45)):
             assert len(json.loads(result.stdout)["processes"][0]["threads"]) == 23

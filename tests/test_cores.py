@@ -49,7 +49,7 @@ def test_a_core_has_the_frames_of_the_live_dump(any_python, folder):
 
 
 def test_a_core_has_the_interpreters_own_frames_and_source_lines(some_python, folder):
-    job = some_python.start("zoo.py", cwd=folder).settle()
+    job = some_python.start("frame_kinds.py", cwd=folder).settle()
     expected = json.loads(job.ask())["stacks"]
     live = dump(job.settle(), "--stop", "all", lines=True)
     core = kernel_core(job.settle(), folder, signal.SIGQUIT)
@@ -212,7 +212,7 @@ def test_files_that_are_no_core_of_ours(crashed, folder):
     os.mkfifo(folder / "fifo")
     for name, words in {"arm": "another architecture", "empty": "it is empty", "fifo": "regular",
                         ".": "regular", "absent": "No such file", "python3": "it is a program",
-                        SCENES / "zoo.py": "not a core file"}.items():
+                        SCENES / "frame_kinds.py": "not a core file"}.items():
         assert words in complaint(folder / name)
     assert "--exe" in complaint(crashed, "--exe", folder / "absent")
     assert "Not a directory" in complaint(crashed, "--sysroot", crashed)

@@ -22,7 +22,7 @@ def assert_one_message(result, cause, remedy):
 
 @pytest.fixture
 def start_as_nobody(spawn, build):
-    return lambda scene: spawn(build("lives.c", "-g", "-ldl"), scene, user=NOBODY, group=NOBODY)
+    return lambda scene: spawn(build("lifecycle.c", "-g", "-ldl"), scene, user=NOBODY, group=NOBODY)
 
 
 def test_no_such_process():
@@ -41,8 +41,8 @@ def test_a_32_bit_target(spawn, build):
 
 
 @needs_root
-def test_another_users_process(lives, run_limited):
-    assert_one_message(run_limited(AS_NOBODY, lives("crowd").pid),
+def test_another_users_process(lifecycle, run_limited):
+    assert_one_message(run_limited(AS_NOBODY, lifecycle("crowd").pid),
                        "another user or group (user root)", "sudo")
 
 
@@ -76,8 +76,8 @@ def test_yama(start_as_nobody, run_limited, build):
                        "Yama allows tracing only of descendants", "kernel.yama.ptrace_scope=0")
 
 
-def test_the_other_processes_are_still_shown(lives):
-    job = lives("crowd")
+def test_the_other_processes_are_still_shown(lifecycle):
+    job = lifecycle("crowd")
     report = json.loads(run("-f", "json", NO_SUCH_PID, job.pid, status=1).stdout)
     assert [process["pid"] for process in report["processes"]] == [job.pid]
     assert report["errors"] == [{"host": os.uname().nodename, "pid": NO_SUCH_PID,
@@ -102,8 +102,8 @@ def test_wrong_usage(arguments, culprit):
 
 @pytest.mark.parametrize("path, reason", [("/dev/full", "No space left"),
                                           ("/no/such/folder/x.txt", "No such file")])
-def test_output_that_cannot_be_written(lives, path, reason):
-    result = run("--no-lines", "-o", path, lives("crowd").pid, status=1)
+def test_output_that_cannot_be_written(lifecycle, path, reason):
+    result = run("--no-lines", "-o", path, lifecycle("crowd").pid, status=1)
     assert result.stderr.startswith(f"lwpstack: cannot write {path}: {reason}")
 
 

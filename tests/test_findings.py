@@ -218,9 +218,9 @@ def test_a_cycle_that_is_broken_between_the_looks_is_no_finding(spawn):
     wait_for(sees_the_cycle, "a dump catches it waiting for itself")
 
 
-def paced_job(python, *names):
+def start_progress_scene(python, *names):
     """A job with three threads asleep for good, and the named ones at work."""
-    job = python.start("paces.py", *names)
+    job = python.start("progress.py", *names)
     assert job.await_hang(job.pid, job.tid_of("parked")).ask() == "started"
     await_syscall(job.pid, READ)
     if "spinner" in names:
@@ -231,7 +231,7 @@ def paced_job(python, *names):
 
 
 def test_samples_tell_who_gets_anywhere(some_python):
-    job = paced_job(some_python, "poller", "counter", "walker")
+    job = start_progress_scene(some_python, "poller", "counter", "walker")
     threads = dump(job, "--samples", 6)["threads"]
     assert {thread["name"]: thread["progress"] for thread in threads} == {
         "MainThread": "never-woke", "parked": "never-woke", "dozing": "never-woke",
@@ -240,7 +240,7 @@ def test_samples_tell_who_gets_anywhere(some_python):
 
 
 def test_samples_in_words(some_python):
-    job = paced_job(some_python, "spinner")
+    job = start_progress_scene(some_python, "spinner")
     text = run("--no-lines", "--samples", 20, "-i", "1ms", job.pid).stdout
     assert re.search(r'"parked" .*; never woke\n', text)
     assert re.search(r'"spinner" .*running; spinning in one place\n', text)
@@ -251,7 +251,8 @@ def test_samples_of_a_job_that_exits_keep_the_first_look(spawn):
     with subprocess.Popen(command("--samples", 2, "-i", "2s", job.pid), stdout=subprocess.PIPE,
                           text=True) as dumping:
         call = Path(f"/proc/{dumping.pid}/syscall")
-        wait_for(lambda: call.read_text().split()[0] in ("35", "230"), "it sleeps between looks")
+        wait_for(lambda: call.read_text().split()[0] in ("35", "230"),
+                 "lwpstack sleeps between two samples")
         job.close()
         text = dumping.stdout.read()
     assert text.startswith(f"Process {job.pid} ") and "; advancing\n" in text

@@ -104,36 +104,36 @@ def test_stop_none_wakes_no_thread(spawn, build):
 
 
 @pytest.mark.parametrize("stop", ["safe", "all"])
-def test_no_signal_is_lost_or_doubled(lives, stop):
-    job = lives("signals", IDLE=20)
+def test_no_signal_is_lost_or_doubled(lifecycle, stop):
+    job = lifecycle("signals", IDLE=20)
     for _ in range(100):
         dump(job, "--stop", stop)
     job.assert_advances()
 
 
 @pytest.mark.parametrize("stop", ["safe", "all", "none"])
-def test_a_stopped_target_is_dumped_and_stays_stopped(lives, stop):
-    job = lives("crowd", IDLE=3, BUSY=1)
+def test_a_stopped_target_is_dumped_and_stays_stopped(lifecycle, stop):
+    job = lifecycle("crowd", IDLE=3, BUSY=1)
     job.assert_advances()
     os.kill(job.pid, signal.SIGSTOP)
     wait_for(lambda: job.states() == {"T"}, "the job has stopped")
-    looks = []
+    dumps = []
     for _ in range(2):
         threads = dump(job, "--stop", stop)["threads"]
         assert [thread["state"] for thread in threads] == ["T"] * 5
         assert "spin" in functions(threads[-1])
         wait_for(lambda: job.states() == {"T"}, "the job is stopped again")
-        looks.append(threads)
-    assert looks[0] == looks[1]
+        dumps.append(threads)
+    assert dumps[0] == dumps[1]
     os.kill(job.pid, signal.SIGCONT)
     job.assert_advances()
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT, signal.SIGTSTP, signal.SIGSTOP],
-                         ids=lambda blow: blow.name)
-def test_the_target_runs_on_whenever_lwpstack_is_signalled(lives, blow):
-    job = lives("signals", IDLE=300)
-    chance = random.Random(blow)
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT, signal.SIGTSTP, signal.SIGSTOP],
+                         ids=lambda sent: sent.name)
+def test_the_target_runs_on_whenever_lwpstack_is_signalled(lifecycle, sent):
+    job = lifecycle("signals", IDLE=300)
+    chance = random.Random(sent)
 
     def signal_one_dump():
         hit = False
@@ -143,7 +143,7 @@ def test_the_target_runs_on_whenever_lwpstack_is_signalled(lives, blow):
             else:
                 hit = catch_holding(job, process)
             if process.returncode is None:
-                os.killpg(process.pid, blow)
+                os.killpg(process.pid, sent)
             job.assert_advances()
         return hit
 
@@ -151,8 +151,8 @@ def test_the_target_runs_on_whenever_lwpstack_is_signalled(lives, blow):
         wait_for(signal_one_dump, "a signal comes while the target is held")
 
 
-def test_the_target_runs_on_when_the_tracer_itself_is_killed(lives):
-    job = lives("signals", IDLE=300)
+def test_the_target_runs_on_when_the_tracer_itself_is_killed(lifecycle):
+    job = lifecycle("signals", IDLE=300)
 
     def kill_one_tracer():
         hit = False
@@ -188,8 +188,8 @@ def test_an_event_loop_survives_lwpstack_being_killed(old_python):
     assert job.ask() == "woke"
 
 
-def test_the_target_runs_on_while_the_output_pipe_is_full(lives):
-    job = lives("crowd", IDLE=200, BUSY=1)
+def test_the_target_runs_on_while_the_output_pipe_is_full(lifecycle):
+    job = lifecycle("crowd", IDLE=200, BUSY=1)
     reader, writer = os.pipe()
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
     with open(reader, "rb"), open(writer, "wb"), \
@@ -202,7 +202,7 @@ def test_the_target_runs_on_while_the_output_pipe_is_full(lives):
 
 @needs_root
 def test_memory_that_never_answers_does_not_keep_the_target_held(spawn, build):
-    job = spawn(build("lives.c", "-g", "-ldl"), "blocked-memory", ready=False)
+    job = spawn(build("lifecycle.c", "-g", "-ldl"), "blocked-memory", ready=False)
     if job.read_line() == "unsupported":
         pytest.skip("userfaultfd is not permitted")
     result = run("--timeout", "10ms", job.settle().pid, status=1)

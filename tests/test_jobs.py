@@ -108,17 +108,17 @@ def test_the_odd_julia_worker_out(launch):
     ({"OMPI_COMM_WORLD_RANK": 3, "SLURM_PROCID": 0}, 3), ({"PMIX_RANK": 4}, 4),
     ({"PMI_RANK": 5}, 5), ({"SLURM_PROCID": 0}, 0), ({"RANK": 17, "SLURM_PROCID": 2}, 17),
     ({"RANK": "major"}, None), ({"RANK": "9" * 30}, None), ({"LOCAL_RANK": 1}, None)])
-def test_ranks_come_from_the_environment(lives, settings, rank):
-    assert dump(lives("crowd", **settings), "--samples", 2, "-i", "1ms").get("rank") == rank
+def test_ranks_come_from_the_environment(lifecycle, settings, rank):
+    assert dump(lifecycle("crowd", **settings), "--samples", 2, "-i", "1ms").get("rank") == rank
 
 
-def test_stacks_are_grouped_across_processes_of_any_kind(spawn, lives):
+def test_stacks_are_grouped_across_processes_of_any_kind(spawn, lifecycle):
     pythons = [spawn(system_python(), SCENES / "sized.py", 2, 3).settle() for _ in range(2)]
-    others = [lives("crowd", IDLE=3, RANK=rank).settle() for rank in (0, 1, 3)]
+    others = [lifecycle("crowd", IDLE=3, RANK=rank).settle() for rank in (0, 1, 3)]
     text = run("--no-lines", *(job.pid for job in pythons + others)).stdout
     assert [int(pid) for pid in re.findall(r"^Process (\d+) ", text, re.MULTILINE)] \
         == [job.pid for job in pythons + others]
-    assert '\n9 threads of ranks 0-1,3 "lives"' in text
+    assert '\n9 threads of ranks 0-1,3 "lifecycle"' in text
     assert re.search(rf"\n4 threads of processes {min(job.pid for job in pythons)}[-,]\d+ ", text)
 
 
@@ -172,7 +172,7 @@ def test_wrong_usage(arguments, message):
 
 
 def test_details_have_what_a_bug_report_needs_and_no_environment(spawn, build, tmp_path):
-    program = build("lives.c", "-g", "-ldl")
+    program = build("lifecycle.c", "-g", "-ldl")
     with open(tmp_path / "log", "w") as log:
         job = spawn(program, "crowd", env={"TOKEN": "hunter2"}, cwd=tmp_path, stderr=log).settle()
     resource.prlimit(job.pid, resource.RLIMIT_NOFILE, (123, 456))

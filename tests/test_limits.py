@@ -8,7 +8,7 @@ import pytest
 
 from support.crashes import gcore
 from support.fuzzing import PT_NOTE, SEGMENT
-from support.made_up import training_job
+from support.synthetic_recordings import training_job
 from support.product import PROGRAM, python_frames, run
 from support.tools import find_python, output_of, system_python, tool
 
@@ -28,14 +28,15 @@ def threads_of(job, *arguments):
     return whole["processes"][0]["threads"]
 
 
-def test_thousands_of_threads_are_within_the_limit(lives):
-    assert "\n3000 threads " in capped("--no-lines", lives("crowd", IDLE=3000).settle().pid).stdout
+def test_thousands_of_threads_are_within_the_limit(lifecycle):
+    job = lifecycle("crowd", IDLE=3000).settle()
+    assert "\n3000 threads " in capped("--no-lines", job.pid).stdout
 
 
 @pytest.mark.parametrize("count, status", [(50000, 0), (50001, 1)])
-def test_the_limit_on_threads(lives, tmp_path, count, status):
+def test_the_limit_on_threads(lifecycle, tmp_path, count, status):
     """A core stands in, with one thread's note repeated: few machines allow so many."""
-    core = bytearray(gcore(lives("crowd").settle().pid, tmp_path).read_bytes())
+    core = bytearray(gcore(lifecycle("crowd").settle().pid, tmp_path).read_bytes())
     kind, _, offset, _, _, size, _, _ = SEGMENT.unpack_from(core, 64)
     assert kind == PT_NOTE
     notes = core[offset:offset + size]
@@ -62,8 +63,8 @@ def test_a_python_stack_that_is_too_deep_is_cut(spawn):
 
 
 def test_a_native_stack_that_is_too_deep_is_cut(spawn, build):
-    job = spawn(tool("prlimit"), "--stack=64000000", build("lives.c", "-g", "-ldl"),
-                "abyss").settle()
+    job = spawn(tool("prlimit"), "--stack=64000000", build("lifecycle.c", "-g", "-ldl"),
+                "deep-stack").settle()
     text = capped("--no-lines", job.pid).stdout
     assert "more than 1,000,000 frames" in text and len(text) < 2000
 

@@ -9,7 +9,7 @@ import pytest
 from support.hangs import await_scene
 from support.jobs import SCENES, TESTS
 from support.product import only_finding, run
-from support.saved_dumps import python_frame, rank_dump, save
+from support.synthetic_dumps import python_frame, rank_dump, save
 from support.tools import system_python
 
 

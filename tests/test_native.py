@@ -230,7 +230,7 @@ def test_code_with_no_symbol_never_gets_a_neighbours_name(spawn, build, tmp_path
 def test_a_replaced_file_never_lends_its_names(spawn, build, tmp_path):
     program = shutil.copy(build("stacks.c", OMIT), tmp_path)
     job = spawn(program, "plain").settle()
-    os.replace(shutil.copy(build("lives.c", "-g", "-ldl"), tmp_path), program)
+    os.replace(shutil.copy(build("lifecycle.c", "-g", "-ldl"), tmp_path), program)
     assert functions(only_thread(job))[1:4] == ["park", "middle", "outer"]
 
 
@@ -248,23 +248,23 @@ def test_cpp_names_are_demangled_and_folded(spawn, build, lines):
         assert f" {name}\n" in known and name.endswith((")", " const"))
 
 
-def test_a_library_swapped_at_the_same_address_never_lends_its_names(lives, build):
+def test_a_library_swapped_at_the_same_address_never_lends_its_names(lifecycle, build):
     plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work")
                for key in ("FIRST", "SECOND")}
-    job = lives("reload", **plugins)
-    program = build("lives.c", "-g", "-ldl")
+    job = lifecycle("reload", **plugins)
+    program = build("lifecycle.c", "-g", "-ldl")
     seen = []
 
-    def look():
+    def has_seen_enough():
         frames = dump(job)["threads"][1]["frames"]
         if len(frames) > 2 and frames[0].get("function", "").endswith("_work"):
             seen.append((frames[0]["function"], hex(int(frames[2]["offset"], 16) - 1)))
         return len(seen) >= 60
 
-    wait_for(look, "the plugins are caught at work")
+    wait_for(has_seen_enough, "the plugins are caught at work")
     for name, caller in set(seen):
         line = output_of("addr2line", "-e", program, caller).split()[0].split(":")[-1]
-        assert int(line) == marked_line("lives.c", name.removesuffix("_work"))
+        assert int(line) == marked_line("lifecycle.c", name.removesuffix("_work"))
 
 
 def test_a_stopped_thread_has_all_its_registers(stacks):

@@ -11,7 +11,7 @@ import pytest
 
 from support.jobs import TESTS
 from support.product import command, dump, python_frames, run
-from support.pythons import start_contest
+from support.pythons import start_gil_contention
 from support.tools import output_of
 
 COLOR = re.compile(r"\x1b\[[0-9;]*m")
@@ -32,21 +32,21 @@ def on_terminal(job, *arguments, **settings):
         return screen.read(1 << 16).decode()
 
 
-def test_identical_stacks_are_grouped_and_crowds_come_last(lives):
-    job = lives("crowd", IDLE=5).settle()
+def test_identical_stacks_are_grouped_and_crowds_come_last(lifecycle):
+    job = lifecycle("crowd", IDLE=5).settle()
     lines = run("--no-lines", job.pid).stdout.splitlines()
-    assert re.fullmatch(rf"Process {job.pid}  \S+/lives crowd  \(6 threads, paused [0-9.]+ ms\)",
-                        lines[0])
+    assert re.fullmatch(
+        rf"Process {job.pid}  \S+/lifecycle crowd  \(6 threads, paused [0-9.]+ ms\)", lines[0])
     single, crowd = [line for line in lines[1:] if line[:1].strip()]
-    assert single.startswith(f'Thread {job.pid} "lives"  waits to read pipe:[')
-    ranges = re.fullmatch(r'5 threads ([0-9,-]+) "lives"  wait .*', crowd)[1].split(",")
+    assert single.startswith(f'Thread {job.pid} "lifecycle"  waits to read pipe:[')
+    ranges = re.fullmatch(r'5 threads ([0-9,-]+) "lifecycle"  wait .*', crowd)[1].split(",")
     bounds = [[int(tid) for tid in span.split("-")] for span in ranges]
     assert [tid for span in bounds for tid in range(span[0], span[-1] + 1)] \
         == [tid for tid in job.tids() if tid != job.pid]
 
 
-def test_no_group_lists_each_thread(lives):
-    job = lives("crowd", IDLE=5).settle()
+def test_no_group_lists_each_thread(lifecycle):
+    job = lifecycle("crowd", IDLE=5).settle()
     text = run("--no-lines", "--no-group", job.pid).stdout
     assert [int(tid) for tid in re.findall(r"^Thread (\d+)", text, re.MULTILINE)] == job.tids()
 
@@ -71,13 +71,13 @@ def test_the_four_frame_modes(python, crossing):
 
 
 def test_mixed_keeps_the_interpreter_frames_that_say_something(old_python):
-    text = run("--no-lines", old_python.start("zoo.py").settle().pid).stdout
+    text = run("--no-lines", old_python.start("frame_kinds.py").settle().pid).stdout
     names = {name for _, name in text_frames(text)}
     assert "lock_PyThread_acquire_lock" in names and {"builtin_sorted", "builtin_eval"} <= names
 
 
-def test_json_describes_the_process(lives):
-    job = lives("crowd", IDLE=1).settle()
+def test_json_describes_the_process(lifecycle):
+    job = lifecycle("crowd", IDLE=1).settle()
     before = datetime.datetime.now(datetime.timezone.utc).replace(microsecond=0)
     report = json.loads(run("-f", "json", job.pid).stdout)
     [process] = report.pop("processes")
@@ -86,7 +86,7 @@ def test_json_describes_the_process(lives):
     assert before <= taken <= datetime.datetime.now(datetime.timezone.utc)
     assert process.pop("pause_us") > 0
     assert [(thread["tid"], thread["name"], thread["state"]) for thread in process.pop("threads")] \
-        == [(tid, "lives", "S") for tid in job.tids()]
+        == [(tid, "lifecycle", "S") for tid in job.tids()]
     assert process == {"host": os.uname().nodename, "pid": job.pid, "ppid": os.getpid(),
                        "cmdline": job.process.args, "executable": job.process.args[0]}
 
@@ -102,13 +102,13 @@ def field_types(value, path=""):
 @pytest.mark.parametrize("python", ["system"], indirect=True)
 def test_json_keeps_every_field_of_schema_1(python, crossing):
     saved = json.loads((TESTS / "data" / "dump-schema-1.json").read_text())
-    job = start_contest(python, crossing)
+    job = start_gil_contention(python, crossing)
     now = json.loads(run("-f", "json", job.pid, 2**31 - 1, status=1).stdout)
     assert field_types(saved) <= field_types(now)
 
 
-def test_gdb_format_has_gdbs_threads_and_addresses(lives):
-    job = lives("crowd", IDLE=2).settle()
+def test_gdb_format_has_gdbs_threads_and_addresses(lifecycle):
+    job = lifecycle("crowd", IDLE=2).settle()
 
     def parse(text):
         parts = re.split(r"^Thread (\d+) \(.*LWP (\d+)\).*:$", text, flags=re.MULTILINE)[1:]
@@ -136,8 +136,8 @@ def test_gdb_format_collapses_by_its_fourth_field(python):
     assert re.search(r" in descend \(\) at \S+/sized.py:10\n", text)
 
 
-def test_colour_only_where_it_is_wanted(lives):
-    job = lives("crowd").settle()
+def test_colour_only_where_it_is_wanted(lifecycle):
+    job = lifecycle("crowd").settle()
     assert COLOR.search(on_terminal(job))
     assert not COLOR.search(on_terminal(job, NO_COLOR="1"))
     assert not COLOR.search(on_terminal(job, "--color", "never"))
@@ -148,7 +148,7 @@ def test_colour_only_where_it_is_wanted(lives):
 
 @pytest.mark.parametrize("form", ["text", "json", "gdb"])
 def test_control_characters_never_reach_the_terminal(python, form):
-    job = python.start("hostile.py", "\x1b[31m\x9b").settle()
+    job = python.start("escape_codes.py", "\x1b[31m\x9b").settle()
     raw = subprocess.check_output(command("--no-lines", "-f", form, job.pid))
     text = raw.decode("utf-8")
     assert [c for c in text if unicodedata.category(c) in ("Cc", "Cf") and c != "\n"] == []
@@ -162,8 +162,8 @@ def test_control_characters_never_reach_the_terminal(python, form):
         assert r"/\x1b]0;title\x07\x0d\x0a\x7f\u009b\u202e\xfe.py:1" in text
 
 
-def test_the_files_name_chooses_the_format(lives, tmp_path):
-    job = lives("crowd")
+def test_the_files_name_chooses_the_format(lifecycle, tmp_path):
+    job = lifecycle("crowd")
     for name, extra, start in [("a.json", [], "{"), ("a.txt", [], "Process"),
                                ("a.json", ["-f", "gdb"], "Thread 1")]:
         assert run("--no-lines", "-o", tmp_path / name, *extra, job.pid).stdout == ""
@@ -172,8 +172,8 @@ def test_the_files_name_chooses_the_format(lives, tmp_path):
     assert run("--no-lines", "-o", "-", job.pid).stdout.startswith("Process")
 
 
-def test_every_way_to_name_a_process(lives):
-    first, second = lives("crowd", IDLE=1), lives("crowd")
+def test_every_way_to_name_a_process(lifecycle):
+    first, second = lifecycle("crowd", IDLE=1), lifecycle("crowd")
     for arguments in (["dump", first.pid, second.pid, "-f", "json"],
                       ["-p", first.pid, "--format=json", f"--pid={second.pid}"],
                       ["-fjson", first.tids()[1], first.pid, "--", second.pid]):

@@ -14,18 +14,18 @@ from support.tools import eu_stack, from_conda
 
 @pytest.mark.parametrize("stop", ["safe", "all", "none"])
 def test_frames_equal_the_interpreters_own(any_python, stop):
-    job = any_python.start("zoo.py").settle()
+    job = any_python.start("frame_kinds.py").settle()
     expected = json.loads(job.ask())
     threads = {thread["tid"]: thread for thread in dump(job.settle(), "--stop", stop)["threads"]}
     assert list(threads) == job.tids()
-    assert python_frames(threads.pop(expected["witness"]))[0][0] == "serve"
+    assert python_frames(threads.pop(expected["reporter"]))[0][0] == "serve"
     assert {str(tid): python_frames(thread) for tid, thread in threads.items()} \
         == expected["stacks"]
     assert not any("truncated" in thread or "approximate" in thread for thread in threads.values())
 
 
 def test_native_addresses_equal_eu_stacks(any_python):
-    job = any_python.start("zoo.py").settle()
+    job = any_python.start("frame_kinds.py").settle()
     threads = dump(job, lines=True)["threads"]
     # eu-stack goes second: it kills the thread that is in epoll.
     assert {thread["tid"]: addresses(thread) for thread in threads} == eu_stack(job.pid)
@@ -37,7 +37,7 @@ def test_version_is_the_interpreters_own(python):
 
 
 def test_non_ascii_names_reach_the_text(python):
-    text = run("--no-lines", python.start("zoo.py").settle().pid).stdout
+    text = run("--no-lines", python.start("frame_kinds.py").settle().pid).stdout
     names = [] if python.version < (3, 0) else ["py größe", "py 读取", "py 𠀀"]
     for name in ["/données/café.py:2", "/数据/加载.py:2", "/😀.py:2", *names]:
         assert name in text
@@ -117,13 +117,13 @@ def test_a_busy_thread_never_shows_a_mixture(python):
     job = python.start("two_chains.py")
     seen = []
 
-    def look():
+    def has_seen_enough():
         thread = only_thread(job)
         seen.append([frame[0] for frame in reversed(python_frames(thread))])
         assert is_one_chain(seen[-1]) and not {"approximate", "truncated"} & set(thread), thread
         return len(seen) >= 20 and {"left_1", "right_1"} <= set().union(*seen)
 
-    wait_for(look, "both chains have been seen")
+    wait_for(has_seen_enough, "both chains have been seen")
 
 
 def test_two_thousand_samples_of_a_busy_thread_show_no_mixture(python, tmp_path):

@@ -10,13 +10,13 @@ import pytest
 from support.jobs import FUTEX, PAUSE, RESTART, await_syscall, wait_for
 from support.privileges import needs_root
 from support.product import dump, python_frames, run
-from support.pythons import FIRST_RELEASES, ROWS, Python, chosen, home_of, start_contest
+from support.pythons import FIRST_RELEASES, ROWS, Python, chosen, home_of, start_gil_contention
 from support.recordings import read_lines, recording
 from support.tools import find_python
 
 
 def test_threads_have_pythons_names(any_python):
-    job = any_python.start("roles.py", "names")
+    job = any_python.start("thread_roles.py", "names")
     expected = json.loads(job.ask())
     threads = dump(job)["threads"]
     assert {str(thread["tid"]): thread["name"] for thread in threads} == expected
@@ -24,12 +24,12 @@ def test_threads_have_pythons_names(any_python):
 
 
 def test_a_long_name_of_nuls_is_cut(some_python):
-    name = dump(some_python.start("roles.py", "names", "nuls"))["threads"][1]["name"]
+    name = dump(some_python.start("thread_roles.py", "names", "nuls"))["threads"][1]["name"]
     assert name == "\ufffd" * 4096 + "…"
 
 
 def test_a_recording_has_the_names_and_follows_a_change(some_python, tmp_path):
-    job = some_python.start("roles.py", "names")
+    job = some_python.start("thread_roles.py", "names")
     names = set(json.loads(job.ask()).values())
     with recording(tmp_path / "job.lwps", job.pid):
         job.ask()
@@ -45,14 +45,14 @@ def await_gil_waiter(job):
 
 @pytest.mark.parametrize("stop", ["safe", "none"])
 def test_the_gils_holder_and_its_waiter_are_marked(any_python, crossing, stop):
-    job = start_contest(any_python, crossing, PYTHON_GIL=1)
+    job = start_gil_contention(any_python, crossing, PYTHON_GIL=1)
     await_gil_waiter(job)
     assert [thread.get("gil") for thread in dump(job, "--stop", stop)["threads"]] \
         == ["holds", None, "waits"]
 
 
 def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp_path):
-    job = start_contest(some_python, crossing, PYTHON_GIL=1)
+    job = start_gil_contention(some_python, crossing, PYTHON_GIL=1)
 
     def has_both(*arguments):
         return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, .*\n.*waits for the GIL',
@@ -67,24 +67,24 @@ def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp
 
 @pytest.mark.parametrize("version", ["3.13t", "3.14t"])
 def test_nobody_has_a_gil_that_is_switched_off(spawn, crossing, version):
-    job = start_contest(Python(spawn, find_python(version)), crossing, PYTHON_GIL=0)
+    job = start_gil_contention(Python(spawn, find_python(version)), crossing, PYTHON_GIL=0)
     threads = dump(job)["threads"]
     assert python_frames(threads[0]) and not any("gil" in thread for thread in threads)
 
 
 @pytest.mark.parametrize("how", ["asked", "automatic"])
 def test_the_thread_that_collects_garbage_is_marked(any_python, how):
-    job = any_python.start("roles.py", "collection", how).settle()
+    job = any_python.start("thread_roles.py", "collection", how).settle()
     threads = dump(job)["threads"]
     assert python_frames(threads[2])[1][0] == "finalize"
     assert [thread.get("gc") for thread in threads] == [None, None, True]
 
 
 def test_names_are_qualified_where_the_interpreter_has_that(python):
-    job = python.start("zoo.py").settle()
+    job = python.start("frame_kinds.py").settle()
     found = {frame["function"]: frame.get("qualname")
              for thread in dump(job)["threads"] for frame in thread["frames"]
-             if frame.get("file", "").endswith("zoo.py")}
+             if frame.get("file", "").endswith("frame_kinds.py")}
     name = "Shape.measured" if python.version >= (3, 11) else None
     assert found["measured"] == name
     assert f"py {name or 'measured'} " in run("--no-lines", job.pid).stdout
@@ -127,7 +127,7 @@ def test_locals_are_shown_only_when_asked_for_and_kept_private(some_python, tmp_
 
 
 def test_costly_locals_are_given_up_and_the_stack_is_kept(some_python):
-    [thread] = dump(some_python.start("costly.py").settle(), "--locals")["threads"]
+    [thread] = dump(some_python.start("slow_locals.py").settle(), "--locals")["threads"]
     found = [frame["locals"] for frame in thread["frames"] if frame.get("function") == "descend"]
     assert len(found) == 3001 and found[0]["table"] in ("{…}", "set([…])")
     assert found[-1] == {"…": "<not read, to keep the pause short>"}

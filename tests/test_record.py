@@ -82,8 +82,8 @@ def test_timeouts_expire(old_python, path):
     assert "timeouts" in names_in(folded(path))
 
 
-def test_no_signal_is_lost_or_doubled(lives, path):
-    job = lives("signals", IDLE=5)
+def test_no_signal_is_lost_or_doubled(lifecycle, path):
+    job = lifecycle("signals", IDLE=5)
     record_ticks(path, 1000, "-r", 1000, job.pid)
     job.assert_advances()
     assert "send_signals" in names_in(folded(path))
@@ -124,7 +124,7 @@ def test_a_sleeper_among_many_is_seen_at_the_next_tick_after_it_moves(spawn, lim
 
 
 def test_a_moment_equals_the_dump(some_python, path):
-    job = some_python.start("zoo.py").settle()
+    job = some_python.start("frame_kinds.py").settle()
     record_ticks(path, 5, job.pid)
     [shown] = json.loads(run("report", "--at", "0", "-f", "json", path).stdout)["processes"]
     dumped = dump(job.settle())
@@ -166,8 +166,8 @@ def test_a_hung_job_costs_a_line_a_second(some_python, path):
     assert len(quiet) <= 3 and not any("set" in line for line in ticks[1:])
 
 
-def test_a_suspended_recorder_gives_the_gap_to_no_stack(lives, path):
-    job = lives("crowd")
+def test_a_suspended_recorder_gives_the_gap_to_no_stack(lifecycle, path):
+    job = lifecycle("crowd")
     with recording(path, job.pid) as recorder:
         recorder.send_signal(signal.SIGSTOP)
         wait_for(lambda: status_of(recorder.pid)["State"][0] == "T", "it is suspended")
@@ -181,18 +181,19 @@ def test_a_suspended_recorder_gives_the_gap_to_no_stack(lives, path):
     assert f"of which {lost} count for no stack" in run("report", path).stdout
 
 
-def test_a_library_swapped_at_the_same_address_never_lends_its_names(lives, build, path):
+def test_a_library_swapped_at_the_same_address_never_lends_its_names(lifecycle, build, path):
     plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work")
                for key in ("FIRST", "SECOND")}
-    job = lives("reload", **plugins)
+    job = lifecycle("reload", **plugins)
     run("record", "-r", 1000, "-d", 2, "-o", path, job.pid)
     seen = {(stack[0]["function"], stack[2]["line"]) for stack in stacks_of(path)
             if stack and stack[0].get("function", "").endswith("_work") and len(stack) > 2}
-    assert seen == {(f"{name}_work", marked_line("lives.c", name)) for name in ("first", "second")}
+    assert seen == {(f"{name}_work", marked_line("lifecycle.c", name))
+                    for name in ("first", "second")}
 
 
 def test_a_reused_code_address_never_keeps_its_name(some_python, path):
-    record_ticks(path, 1000, "-r", 1000, some_python.start("regenerate.py").pid)
+    record_ticks(path, 1000, "-r", 1000, some_python.start("reused_code.py").pid)
     pairs = {stack[-2:] for stack in folded("--frames", "python", path)
              if stack[-1] in ("even", "odd")}
     assert len(pairs) > 100
@@ -213,24 +214,24 @@ def test_a_launcher_that_execs_python(some_python, path):
     assert last["pid"] == first["pid"] and "python" in last
 
 
-def test_a_target_that_execs_all_the_time(lives, path):
-    job = lives("exec", IDLE=2, LIFE_US=50000)
+def test_a_target_that_execs_all_the_time(lifecycle, path):
+    job = lifecycle("exec", IDLE=2, LIFE_US=50000)
     with recording(path, "-r", 500, job.pid):
         wait_for(lambda: sum("program" in line for line in read_lines(path)) > 10, "ten execs")
     assert "corrupt" not in path.read_text()
     assert "idle" in names_in(folded(path))
 
 
-def test_threads_that_come_and_go(lives, path):
-    job = lives("churn")
+def test_threads_that_come_and_go(lifecycle, path):
+    job = lifecycle("churn")
     with recording(path, "-r", 2000, job.pid):
         wait_for(lambda: sum("ended" in line for line in read_lines(path)) > 20, "threads end")
     job.assert_advances()
     assert "churn_on" in names_in(folded(path))
 
 
-def test_a_thread_in_state_d_is_recorded_and_never_kept(lives, path):
-    job = lives("vfork", IDLE=1)
+def test_a_thread_in_state_d_is_recorded_and_never_kept(lifecycle, path):
+    job = lifecycle("vfork", IDLE=1)
     wait_for(lambda: "D" in job.states(), "a thread is in state D")
     with recording(path, "--stop", "all", "--timeout", "5ms", job.pid):
         wait_for(lambda: ticks_taken(path) > 5, "some ticks are taken")
@@ -254,7 +255,7 @@ def test_a_thread_that_another_renames(spawn, path):
 
 def test_subprocesses_are_followed_as_they_come_and_go(spawn, path):
     script = (f'echo ready; read a; sh -c "read b; true"; '
-              f'"{system_python()}" -B "{SCENES}/zoo.py"; read d')
+              f'"{system_python()}" -B "{SCENES}/frame_kinds.py"; read d')
     job = spawn("sh", "-c", script)
     with recording(path, "-s", job.pid):
         job.process.stdin.write(b"\n")
@@ -269,8 +270,8 @@ def test_subprocesses_are_followed_as_they_come_and_go(spawn, path):
     assert "in_long_call" in names_in(only)
 
 
-def test_processes_share_their_frames_and_keep_their_addresses(lives, path):
-    jobs = [lives("crowd").settle() for _ in range(3)]
+def test_processes_share_their_frames_and_keep_their_addresses(lifecycle, path):
+    jobs = [lifecycle("crowd").settle() for _ in range(3)]
     record_ticks(path, 2, *(job.pid for job in jobs))
     assert len(stacks_of(path)) == 1
     shown = json.loads(run("report", "--at", "0", "-f", "json", path).stdout)["processes"]
@@ -301,15 +302,15 @@ def test_children_are_left_out_unless_asked_for(path):
 
 @needs_root
 def test_reused_pids_and_tids(path):
-    run("record", "--no-lines", "-s", "-o", path, "--", system_python(), SCENES / "reborn.py", path,
-        prefix=[tool("unshare"), "--pid", "--fork", "--mount-proc"])
+    run("record", "--no-lines", "-s", "-o", path, "--", system_python(), SCENES / "reused_ids.py",
+        path, prefix=[tool("unshare"), "--pid", "--fork", "--mount-proc"])
     lines = read_lines(path)
     for tid in 5000, 6000:
         threads = {line["thread"] for line in lines if line.get("tid") == tid}
-        lives = [{frame.get("function", "") for stack in stacks_of(path, thread) for frame in stack}
-                 for thread in sorted(threads)]
-        marks = [[name for name in life if re.fullmatch(r"(child|thread)_\d", name)]
-                 for life in lives]
+        seen = [{frame.get("function", "") for stack in stacks_of(path, thread) for frame in stack}
+                for thread in sorted(threads)]
+        marks = [[name for name in names if re.fullmatch(r"(child|thread)_\d", name)]
+                 for names in seen]
         kind = "child" if tid == 5000 else "thread"
         assert [mark for mark in marks if mark] == [[f"{kind}_{life}"] for life in range(3)]
 
@@ -317,14 +318,14 @@ def test_reused_pids_and_tids(path):
 @needs_root
 def test_a_child_with_the_pid_that_a_stranger_had_at_the_last_tick(path):
     run("record", "--no-lines", "-s", "-i", "200ms", "-o", path, "--", system_python(),
-        SCENES / "heir.py", path,
+        SCENES / "pid_takeover.py", path,
         prefix=[tool("unshare"), "--pid", "--fork", "--mount-proc", "sh", "-c",
                 'echo 6999 >/proc/sys/kernel/ns_last_pid; sleep 600 & "$@"; exit', "sh"])
-    assert samples_in(folded("-p", 7000, path), "heir") > 0
+    assert samples_in(folded("-p", 7000, path), "new_owner") > 0
 
 
-def test_more_threads_than_descriptors(lives, path):
-    job = lives("crowd", IDLE=300, BUSY=1)
+def test_more_threads_than_descriptors(lifecycle, path):
+    job = lifecycle("crowd", IDLE=300, BUSY=1)
     with recording(path, job.pid, preexec_fn=lambda: resource.setrlimit(
             resource.RLIMIT_NOFILE, (128, 128))):
         wait_for(lambda: ticks_taken(path) > 10, "some ticks are taken")

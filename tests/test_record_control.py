@@ -26,21 +26,21 @@ def path(tmp_path):
     return tmp_path / "job.lwps"
 
 
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP],
-                         ids=lambda blow: blow.name)
-def test_a_signal_finishes_it_cleanly(lives, path, blow):
-    job = lives("crowd", BUSY=1)
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP],
+                         ids=lambda sent: sent.name)
+def test_a_signal_finishes_it_cleanly(lifecycle, path, sent):
+    job = lifecycle("crowd", BUSY=1)
     # If the tests run under nohup, lwpstack would inherit an ignored SIGHUP and leave it so.
-    with recording(path, job.pid, end_with=blow,
-                   preexec_fn=lambda: signal.signal(blow, signal.SIG_DFL)) as recorder:
+    with recording(path, job.pid, end_with=sent,
+                   preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL)) as recorder:
         pass
     assert recorder.messages == "" and read_lines(path)[-1]["end"]
     assert "spin" in names_in(folded(path))
     job.assert_advances()
 
 
-def test_nohup_is_respected(lives, path):
-    with recording(path, lives("crowd").pid,
+def test_nohup_is_respected(lifecycle, path):
+    with recording(path, lifecycle("crowd").pid,
                    preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)) as recorder:
         recorder.send_signal(signal.SIGHUP)
         before = last_tick(path)
@@ -48,8 +48,8 @@ def test_nohup_is_respected(lives, path):
 
 
 @pytest.mark.parametrize("interval", ["10ms", "2h"])
-def test_the_targets_death_finishes_it_cleanly(lives, path, interval):
-    job = lives("crowd")
+def test_the_targets_death_finishes_it_cleanly(lifecycle, path, interval):
+    job = lifecycle("crowd")
     with recording(path, "-i", interval, job.pid) as recorder:
         job.process.kill()
         recorder.wait(PATIENCE)
@@ -58,8 +58,8 @@ def test_the_targets_death_finishes_it_cleanly(lives, path, interval):
 
 
 @pytest.mark.parametrize("name", ["job.lwps", "job.lwps.gz"])
-def test_after_sigkill_what_was_flushed_can_be_read(lives, tmp_path, name):
-    job, path = lives("crowd", BUSY=1), tmp_path / name
+def test_after_sigkill_what_was_flushed_can_be_read(lifecycle, tmp_path, name):
+    job, path = lifecycle("crowd", BUSY=1), tmp_path / name
     with recording(path, job.pid, end_with=signal.SIGKILL, status=-signal.SIGKILL):
         wait_for(lambda: last_tick(path) >= 120, "a second is recorded")
     assert path.read_bytes().startswith(b"\x1f\x8b") == name.endswith(".gz")
@@ -81,8 +81,8 @@ def test_after_a_full_disk_what_was_written_can_be_read(some_python, path):
 
 
 @pytest.mark.parametrize("name", ["job.lwps", "job.svg", "job.txt"])
-def test_a_file_is_overwritten_only_with_force_and_a_target(lives, tmp_path, name):
-    job, path = lives("crowd"), tmp_path / name
+def test_a_file_is_overwritten_only_with_force_and_a_target(lifecycle, tmp_path, name):
+    job, path = lifecycle("crowd"), tmp_path / name
     path.write_text("precious" * 10000)
     assert "--force" in run("record", "-d", "0.1", "-o", path, job.pid, status=1).stderr
     run("record", "--force", "-o", path, NO_SUCH_PID, status=1)
@@ -93,8 +93,8 @@ def test_a_file_is_overwritten_only_with_force_and_a_target(lives, tmp_path, nam
     assert os.listdir(tmp_path) == [name]
 
 
-def test_one_bad_pid_does_not_stop_the_others(lives, path):
-    result = run("record", "-d", "0.1", "-o", path, NO_SUCH_PID, lives("crowd").pid, status=1)
+def test_one_bad_pid_does_not_stop_the_others(lifecycle, path):
+    result = run("record", "-d", "0.1", "-o", path, NO_SUCH_PID, lifecycle("crowd").pid, status=1)
     assert "no such process" in result.stderr
     assert "answer" in names_in(folded(path))
 
@@ -147,8 +147,8 @@ def test_the_command_gets_a_signal_once(spawn, path, send):
     assert job.read_line() == "done"
 
 
-def test_a_signal_ends_it_while_its_output_is_blocked(spawn, lives):
-    target = lives("crowd", IDLE=300, BUSY=1)
+def test_a_signal_ends_it_while_its_output_is_blocked(spawn, lifecycle):
+    target = lifecycle("crowd", IDLE=300, BUSY=1)
     job = spawn(*command("record", "-f", "json", "-i", "10ms", target.pid), ready=False,
                 stderr=subprocess.DEVNULL)
     wait_for(lambda: Path(f"/proc/{job.pid}/syscall").read_text().startswith("1 "), "it writes")
@@ -181,8 +181,8 @@ def test_the_command_keeps_its_terminal_and_gets_ctrl_c_once(path):
     assert read_lines(path)[-1]["end"]
 
 
-def test_a_terminal_gets_progress_and_a_summary(lives, path):
-    with Terminal("record", "-o", path, lives("crowd", IDLE=2).pid) as terminal:
+def test_a_terminal_gets_progress_and_a_summary(lifecycle, path):
+    with Terminal("record", "-o", path, lifecycle("crowd", IDLE=2).pid) as terminal:
         terminal.expect(r"Recording: .*, 3 threads, \d+ ticks, \d+ late")
         terminal.type(b"\x03")
         ticks, late = terminal.expect(r"recorded .*: (\d+) ticks, (\d+) late; \d+ kB in ").groups()
@@ -194,14 +194,14 @@ def test_a_terminal_gets_progress_and_a_summary(lives, path):
 @pytest.mark.parametrize("name, start", [
     ("p.svg", b"<?xml"), ("p.folded", b"_start"), ("p.pb.gz", b"\x1f\x8b"),
     ("p.speedscope.json", b'{"$schema"'), ("p.trace.json", b'{"displayTimeUnit"')])
-def test_a_report_format_can_be_written_directly(lives, tmp_path, name, start):
-    run("record", "--no-lines", "-d", "0.2", "-o", tmp_path / name, lives("crowd").settle().pid)
+def test_a_report_format_can_be_written_directly(lifecycle, tmp_path, name, start):
+    run("record", "--no-lines", "-d", "0.2", "-o", tmp_path / name, lifecycle("crowd").settle().pid)
     assert os.listdir(tmp_path) == [name]
     assert (tmp_path / name).read_bytes().startswith(start)
 
 
-def test_a_direct_report_takes_the_filters(lives):
-    job = lives("crowd", IDLE=2, BUSY=1).pid
+def test_a_direct_report_takes_the_filters(lifecycle):
+    job = lifecycle("crowd", IDLE=2, BUSY=1).pid
     counts = parse_folded(run("record", "-d", "0.5", "-f", "folded", "--mode", "cpu", job).stdout)
     assert "spin" in names_in(counts) and samples_in(counts, "idle") < samples_in(counts, "spin")
 
@@ -217,11 +217,11 @@ def test_text_gives_a_timestamped_dump_each_interval(spawn, some_python):
     assert stamps == sorted(set(stamps))
 
 
-def test_a_late_dump_is_not_followed_by_another_at_once(spawn, lives):
+def test_a_late_dump_is_not_followed_by_another_at_once(spawn, lifecycle):
     """lwpstack is suspended past the times of two dumps, so both are overdue when it resumes."""
     interval = 0.4
     recorder = spawn(*command("record", "--no-lines", "-f", "json", "-i", interval,
-                              lives("crowd").settle().pid), ready=False)
+                              lifecycle("crowd").settle().pid), ready=False)
 
     def time_of_next_dump():
         [process] = json.loads(recorder.read_line())["processes"]
@@ -236,8 +236,8 @@ def test_a_late_dump_is_not_followed_by_another_at_once(spawn, lives):
     assert min(later - earlier for earlier, later in zip(times, times[1:])) > interval / 2 - 0.002
 
 
-def test_json_gives_a_dump_on_each_line(lives):
-    job = lives("crowd", IDLE=1)
+def test_json_gives_a_dump_on_each_line(lifecycle):
+    job = lifecycle("crowd", IDLE=1)
     lines = run("record", "-f", "json", "-i", "100ms", "-d", "0.5", job.pid).stdout.splitlines()
     assert 1 <= len(lines) <= 5
     assert all(len(json.loads(line)["processes"][0]["threads"]) == 2 for line in lines)

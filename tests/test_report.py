@@ -8,7 +8,7 @@ import re
 import pytest
 
 from support.jobs import TESTS
-from support.made_up import MadeUp, training_job
+from support.synthetic_recordings import SyntheticRecording, training_job
 from support.product import run
 from support.recordings import folded, parse_folded, read_lines
 
@@ -56,7 +56,7 @@ def test_recordings_at_different_rates_add_up_by_time(path, tmp_path):
 
 
 def test_late_slots_count_for_the_last_sample_and_lost_ones_for_none(tmp_path):
-    job = MadeUp()
+    job = SyntheticRecording()
     job.thread(100, "main")
     job.tick(0, [(100, ["slow"], "R")])
     job.tick(10, [(100, ["quick"], "R")], late=9, lost=0)
@@ -71,7 +71,7 @@ def test_late_slots_count_for_the_last_sample_and_lost_ones_for_none(tmp_path):
 
 
 def test_a_last_slot_counts_only_as_long_as_it_was_recorded(tmp_path):
-    job = MadeUp(interval_ns=60 * 10**9)
+    job = SyntheticRecording(interval_ns=60 * 10**9)
     job.thread(100, "main")
     job.tick(0, [(100, ["f"], "Rr", {"native": "not stopped"})])
     job.tick(1, end=True, us=2_000_000)
@@ -82,7 +82,7 @@ def test_a_last_slot_counts_only_as_long_as_it_was_recorded(tmp_path):
 
 
 def test_a_cut_stack_is_not_shown_as_a_whole_one(tmp_path):
-    job = MadeUp()
+    job = SyntheticRecording()
     job.thread(100, "main")
     job.tick(0, [(100, ["f", "@g"], "R", {"native": "no unwind information at 0x1"})])
     job.tick(3, end=True)
@@ -109,7 +109,7 @@ def test_the_summary(path):
 
 
 def test_recursion_counts_once_in_a_total(tmp_path):
-    job = MadeUp()
+    job = SyntheticRecording()
     job.thread(100, "main")
     job.tick(0, [(100, ["f", "f", "f"], "R")])
     job.tick(3, end=True)

@@ -11,17 +11,17 @@ import pytest
 
 from support.jobs import SCENES, status_of, wait_for
 from support.product import dump, python_frames
-from support.pythons import start_contest
+from support.pythons import start_gil_contention
 from support.recordings import parse_folded
 from support.tools import from_conda, system_python, tool, version_of
 
 
-def line_of(text, scene="mill.py"):
+def line_of(text, scene="on_off.py"):
     return (SCENES / scene).read_text().splitlines().index(text) + 1
 
 
 def test_a_job_at_rest_is_described_as_the_kernel_describes_it(some_python, screen):
-    job = some_python.start("mill.py").settle()
+    job = some_python.start("on_off.py").settle()
     screen.start(job.pid)
     screen.expect(rf"^python3? .*  PID {job.pid}  CPython {version_of(some_python.program)}$")
     screen.expect(r"^Still for \d+s\+: no thread runs +Sampling \d+ Hz, pauses it 0\.0%$")
@@ -29,7 +29,7 @@ def test_a_job_at_rest_is_described_as_the_kernel_describes_it(some_python, scre
     assert abs(int(memory[1]) - int(status_of(job.pid)["VmRSS"].split()[0]) / 1024) < 2
     line = line_of("    select.epoll().poll()")
     screen.expect(rf"^ +{job.tid_of('poller')} +poller +S +0 +0 epoll +\d+s\+ "
-                  rf"poll mill.py:{line}\b")
+                  rf"poll on_off.py:{line}\b")
     screen.expect(rf"^ +{job.tid_of('pool-0')} +6× pool-\* +S +0 +0 Lock gate ")
     screen.press("g").expect(rf"^ +{job.tid_of('pool-1')} pool-1 ")
     assert screen.press("q").status() == 0
@@ -48,16 +48,16 @@ def test_the_hung_tensorflow_job_reads_at_a_glance(spawn, screen):
 
 
 def test_work_and_rest_show_in_the_header_and_the_row(some_python, screen):
-    job = some_python.start("mill.py").settle()
+    job = some_python.start("on_off.py").settle()
     screen.start(job.pid).expect(r"^Still for")
     job.ask()
     screen.expect(r"^Working: 1 thread on the move .* pauses it (?!0\.0%)")
     # 2.7 lets go of the GIL every hundred instructions, even with no thread waiting.
     screen.expect(r"^CPU [1-9]\d+% .* GIL ([7-9]\d|100)%  Threads 10: 1 running, 9 asleep$")
-    screen.expect(r"^> *\d+ +grinder +R +[1-9]\d+ +([7-9]\d|100) +crush mill.py")
+    screen.expect(r"^> *\d+ +grinder +R +[1-9]\d+ +([7-9]\d|100) +crush on_off.py")
     job.ask()
     screen.expect(r"^Still for \d+s: no thread runs")
-    screen.expect(r" grinder +S +0 +0 Lock gate +\d+s rest mill.py")
+    screen.expect(r" grinder +S +0 +0 Lock gate +\d+s rest on_off.py")
 
 
 def test_a_spin_is_not_taken_for_work(some_python, spawn, screen):
@@ -84,25 +84,25 @@ def test_the_cpu_time_of_brief_children_counts(spawn, screen):
 
 
 def test_the_gils_holder_and_its_waiter_have_their_rows(some_python, crossing, screen):
-    screen.start(start_contest(some_python, crossing).pid)
+    screen.start(start_gil_contention(some_python, crossing).pid)
     screen.expect(r" MainThread +S +0 +100 signal ")
     screen.expect(r" Thread-2.* S +\d+ +0 the GIL ")
 
 
-def test_stopped_and_blocked_threads_are_counted(lives, mill, screen):
-    mill.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: mill.states() == {"T"}, "it has stopped")
-    blocked = lives("vfork").settle()
-    screen.start(mill.pid, blocked.pid).expect(r"1 in D, 10 stopped")
-    screen.expect(rf"PID {mill.pid} and 1 more")
+def test_stopped_and_blocked_threads_are_counted(lifecycle, on_off, screen):
+    on_off.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: on_off.states() == {"T"}, "it has stopped")
+    blocked = lifecycle("vfork").settle()
+    screen.start(on_off.pid, blocked.pid).expect(r"1 in D, 10 stopped")
+    screen.expect(rf"PID {on_off.pid} and 1 more")
     screen.expect(rf"^. *{blocked.pid} .* D .* vfork ")
 
 
-def test_the_selection_stays_with_its_thread_and_its_stack_is_live(mill, screen):
-    grinder = mill.tid_of("grinder")
-    screen.start(mill.pid).press("j", "Down", "j").expect(rf"^> *{grinder} ")
+def test_the_selection_stays_with_its_thread_and_its_stack_is_live(on_off, screen):
+    grinder = on_off.tid_of("grinder")
+    screen.start(on_off.pid).press("j", "Down", "j").expect(rf"^> *{grinder} ")
     screen.expect(rf'^ Thread {grinder} "grinder"  waits for Lock gate, no timeout(.*\n)+ py rest ')
-    mill.ask()
+    on_off.ask()
     screen.expect(rf"TID.*\n> *{grinder} ")
     screen.expect(r"holds the GIL, running(.*\n)+ py crush .*\n py (coarse|fine) ")
     screen.press("j", "k", "End").expect(r"^>.* pool-\*")
@@ -110,8 +110,8 @@ def test_the_selection_stays_with_its_thread_and_its_stack_is_live(mill, screen)
     screen.press("s", "s", "s").expect(rf"TID▾(.*\n)+> *{grinder} ")
 
 
-def test_frame_modes_and_the_whole_stack(mill, screen):
-    screen.start(mill.pid).press("/", "poller", "Enter").expect_no("grinder")
+def test_frame_modes_and_the_whole_stack(on_off, screen):
+    screen.start(on_off.pid).press("/", "poller", "Enter").expect_no("grinder")
     screen.press("Enter").expect(r"^\[Threads\].*\n Thread.*\n +epoll_wait .*\n(.*\n)* py named ")
     screen.press("f").expect(r"python frames.*\n Thread.*\n py poll ")
     screen.press("f").expect(r"native frames(.*\n)+ +_PyEval_EvalFrameDefault")
@@ -121,9 +121,9 @@ def test_frame_modes_and_the_whole_stack(mill, screen):
     screen.press("Escape").expect("grinder")
 
 
-def test_functions_have_their_time_and_their_calls(mill, screen):
-    mill.ask()
-    screen.start("--frames", "python", mill.pid).press("Tab")
+def test_functions_have_their_time_and_their_calls(on_off, screen):
+    on_off.ask()
+    screen.start("--frames", "python", on_off.pid).press("Tab")
     screen.expect(r"wall time\n.*\n> +[67]\d\.\d .* py park ")
     screen.press("m").expect(r"cpu time\n.*\n> +(9\d|100)\.\d .* py crush ")
     screen.press("Enter").expect(r"^ +\S+ +[678]\d\.\d .* caller py coarse .*\n"
@@ -133,8 +133,8 @@ def test_functions_have_their_time_and_their_calls(mill, screen):
     screen.press("/", "oars").expect(r"FUNCTION▾ *\n>.* py coarse .*\n\n")
 
 
-def test_the_flame_graph_zooms_and_marks(mill, screen):
-    screen.start("--frames", "python", mill.pid).press("3")
+def test_the_flame_graph_zooms_and_marks(on_off, screen):
+    screen.start("--frames", "python", on_off.pid).press("3")
     screen.expect(r"^>all\n")
     screen.expect(r"│idle {43}│")  # six threads of ten, on 80 columns
     screen.press(*["Down"] * 6).expect(r"^ 60\.0% .* py idle ")
@@ -143,37 +143,37 @@ def test_the_flame_graph_zooms_and_marks(mill, screen):
     screen.press("/", "park", "Enter").expect(r" 70\.0% match")
 
 
-def test_pause_holds_the_picture_and_reset_empties_the_profile(mill, screen):
-    screen.start(mill.pid).press("2", "m", "Space").expect("PAUSED")
+def test_pause_holds_the_picture_and_reset_empties_the_profile(on_off, screen):
+    screen.start(on_off.pid).press("2", "m", "Space").expect("PAUSED")
     frozen = screen.expect(r"No thread has been seen running(.*\n)+Tab ").string
-    mill.ask()
+    on_off.ask()
     time.sleep(1.2)  # two pictures
-    mill.ask()
+    on_off.ask()
     assert screen.text() == frozen
     screen.press("Space").expect("py crush")
     screen.expect("^Still")
     screen.press("r").expect("No thread has been seen running")
 
 
-def test_the_rate_goes_down_and_up(mill, screen):
-    screen.start("-r", 20, mill.pid).press("-", "-").expect("Sampling at 5 Hz")
+def test_the_rate_goes_down_and_up(on_off, screen):
+    screen.start("-r", 20, on_off.pid).press("-", "-").expect("Sampling at 5 Hz")
     screen.expect(r"Sampling [456] Hz")
     screen.press("+").expect(r"Sampling (9|10|11) Hz")
 
 
-def test_a_saved_dump_is_what_dump_gives(mill, screen, tmp_path):
-    screen.start(mill.pid).press("d", "job.json", "Enter").expect("Saved job.json")
+def test_a_saved_dump_is_what_dump_gives(on_off, screen, tmp_path):
+    screen.start(on_off.pid).press("d", "job.json", "Enter").expect("Saved job.json")
     [saved] = json.loads((tmp_path / "job.json").read_text())["processes"]
     assert {thread["tid"]: python_frames(thread) for thread in saved["threads"]} \
-        == {thread["tid"]: python_frames(thread) for thread in dump(mill)["threads"]}
-    name = screen.press("d", "Enter").expect(rf"Saved (lwpstack-{mill.pid}-\d+-\d+\.txt)")[1]
+        == {thread["tid"]: python_frames(thread) for thread in dump(on_off)["threads"]}
+    name = screen.press("d", "Enter").expect(rf"Saved (lwpstack-{on_off.pid}-\d+-\d+\.txt)")[1]
     text = (tmp_path / name).read_text()
     assert "6 threads" in text and "\033" not in text
 
 
-def test_the_profile_is_saved_in_the_mode_that_is_shown(mill, screen, tmp_path):
-    mill.ask()
-    screen.start("--mode", "gil", mill.pid).press("2").expect("py crush")
+def test_the_profile_is_saved_in_the_mode_that_is_shown(on_off, screen, tmp_path):
+    on_off.ask()
+    screen.start("--mode", "gil", on_off.pid).press("2").expect("py crush")
     name = screen.press("w", "Enter").expect(r"Saved (\S+\.svg)")[1]
     assert "crush" in "".join(ElementTree.parse(tmp_path / name).getroot().itertext())
     screen.press("w", "gil.folded", "Enter").expect("Saved gil.folded")
@@ -187,23 +187,23 @@ def test_the_profile_is_saved_in_the_mode_that_is_shown(mill, screen, tmp_path):
     ("d", "precious", "it exists"), ("w", "a.json", "must end in .svg"),
     ("w", "a.trace.json", "must end in .svg"), ("d", "a.lwps", "must end in .txt"),
     ("d", "no/a.txt", "No such file")])
-def test_a_file_that_cannot_be_saved_says_why(mill, screen, tmp_path, key, name, reason):
+def test_a_file_that_cannot_be_saved_says_why(on_off, screen, tmp_path, key, name, reason):
     (tmp_path / "precious").write_text("kept")
-    screen.start(mill.pid).expect("^Still")
+    screen.start(on_off.pid).expect("^Still")
     screen.press(key, name, "Enter").expect(reason)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
 
 
 def test_a_long_run_gives_up_its_rarest_stacks_and_says_so(spawn, screen):
-    job = spawn(system_python(), SCENES / "thicket.py")
+    job = spawn(system_python(), SCENES / "random_stacks.py")
     screen.start("-r", 1000, "--no-lines", job.pid).press("2", "/", "rare", "Enter")
     screen.expect(r"^>.*\[rare calls\]")
     assert screen.press("q").status() == 0
 
 
 @pytest.mark.parametrize("terminal", ["screen", "xterm"])
-def test_the_mouse_selects_sorts_and_scrolls(mill, screen, terminal):
-    screen.start(mill.pid, prefix=f"TERM={terminal}").click("poller")
+def test_the_mouse_selects_sorts_and_scrolls(on_off, screen, terminal):
+    screen.start(on_off.pid, prefix=f"TERM={terminal}").click("poller")
     screen.expect(r"^>.* poller ")
     screen.mouse(65, 5, 6)
     screen.expect(r"^>.* pool-\* ")
@@ -220,8 +220,8 @@ def test_the_mouse_selects_sorts_and_scrolls(mill, screen, terminal):
     assert screen.status() == 0
 
 
-def test_every_key_of_the_bar_is_on_the_help_screen_which_fits(mill, screen):
-    screen.start(mill.pid).resize(200, 24)
+def test_every_key_of_the_bar_is_on_the_help_screen_which_fits(on_off, screen):
+    screen.start(on_off.pid).resize(200, 24)
     keys = set()
     for page, word in ("1", "Group"), ("2", "Calls"), ("3", "Zoom"):
         bar = screen.press(page).expect(rf"^Tab View .*{word}.* Rate .*")[0]
@@ -248,8 +248,8 @@ def test_keys_work_on_two_thousand_threads(spawn, screen):
     screen.expect("the frame above repeats 2999 more times")
 
 
-def test_keys_answer_while_a_tick_is_stuck(lives, screen):
-    job = lives("vfork").settle()
+def test_keys_answer_while_a_tick_is_stuck(lifecycle, screen):
+    job = lifecycle("vfork").settle()
     screen.launch("--stop", "all", "--timeout", "5m", job.pid, prefix="ASAN_OPTIONS=detect_leaks=0")
     screen.expect("Reading the job")
     screen.press("?").expect("any other key goes back")

@@ -35,8 +35,8 @@ def await_counting(folder, lines=500):
     wait_for(lambda: count() > first + lines, "the command writes on")
 
 
-def test_without_a_terminal_it_says_what_to_use(mill, tmp_path):
-    for target in [mill.pid], ["--", "touch", tmp_path / "ran"]:
+def test_without_a_terminal_it_says_what_to_use(on_off, tmp_path):
+    for target in [on_off.pid], ["--", "touch", tmp_path / "ran"]:
         message = run("top", *target, status=2).stderr
         assert "lwpstack dump" in message and "lwpstack record" in message
     assert not (tmp_path / "ran").exists()
@@ -56,9 +56,9 @@ def test_what_cannot_be_shown_gets_a_message_and_no_screen(arguments, env, statu
         assert "\033" not in terminal.text
 
 
-def test_every_view_survives_every_size(mill, screen):
-    mill.ask()
-    screen.start(mill.pid)
+def test_every_view_survives_every_size(on_off, screen):
+    on_off.ask()
+    screen.start(on_off.pid)
     for keys in ["1"], ["2", "Enter"], ["3"], ["?"], ["x", "w"]:
         screen.press(*keys)
         for width, height in (1, 1), (200, 2), (2, 50), (161, 7):
@@ -70,18 +70,18 @@ def test_every_view_survives_every_size(mill, screen):
     assert screen.press("q").status() == 0
 
 
-def test_a_wide_terminal_has_the_stack_beside_the_list(mill, screen):
-    screen.start(mill.pid).resize(200, 30)
+def test_a_wide_terminal_has_the_stack_beside_the_list(on_off, screen):
+    screen.start(on_off.pid).resize(200, 30)
     screen.expect(r"^ +TID .*│ Thread \d+")
-    screen.expect(r"poll mill.py:\d+ › .*│")
+    screen.expect(r"poll on_off.py:\d+ › .*│")
 
 
 def columns(text):
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
-def test_wide_characters_line_up(mill, screen):
-    text = screen.start(mill.pid).expect("日本語(.*\n)+Tab View").string
+def test_wide_characters_line_up(on_off, screen):
+    text = screen.start(on_off.pid).expect("日本語(.*\n)+Tab View").string
     starts = re.findall(r"^.\s*\d+ .*? S ", text, re.MULTILINE)
     assert len(starts) == 5 and len(set(map(columns, starts))) == 1
 
@@ -89,16 +89,16 @@ def test_wide_characters_line_up(mill, screen):
 @pytest.mark.parametrize("env, arguments, colored", [
     ({}, [], True), ({"NO_COLOR": "1"}, [], False), ({}, ["--color", "never"], False),
     ({"TERM": "vt100"}, [], False)])
-def test_colour_can_be_done_without(mill, env, arguments, colored):
-    with Terminal("top", *arguments, mill.pid, env=env) as terminal:
+def test_colour_can_be_done_without(on_off, env, arguments, colored):
+    with Terminal("top", *arguments, on_off.pid, env=env) as terminal:
         terminal.expect("py ")
         terminal.type(b"3")
         terminal.expect("idle" if colored else "py idle")
         assert bool(re.search(r"\033\[(\d+;)*[34][1-6]m", terminal.text)) == colored
 
 
-def test_the_c_locale_gets_ascii(mill):
-    with Terminal("top", mill.pid, env={"LC_ALL": "C"}) as terminal:
+def test_the_c_locale_gets_ascii(on_off):
+    with Terminal("top", on_off.pid, env={"LC_ALL": "C"}) as terminal:
         terminal.expect(r"(?s)\\u65e5.*6x")
         terminal.type(b"3")
         terminal.expect(r"\|idle")
@@ -106,7 +106,7 @@ def test_the_c_locale_gets_ascii(mill):
 
 
 def test_no_control_character_of_the_target_reaches_the_terminal(some_python):
-    job = some_python.start("hostile.py").settle()
+    job = some_python.start("escape_codes.py").settle()
     with Terminal("top", "--frames", "python", job.pid) as terminal:
         terminal.expect(r'"b\\x1b\[2J\\x07"')
         for page in b"2", b"3jj":
@@ -121,23 +121,23 @@ def test_no_control_character_of_the_target_reaches_the_terminal(some_python):
 @pytest.mark.parametrize("how, status", [
     ("q", 0), ("C-c", 0), (signal.SIGTERM, 0), (signal.SIGHUP, 0), (signal.SIGUSR1, 138),
     ("C-\\", 131)])
-def test_the_terminal_is_restored(mill, screen, how, status):
+def test_the_terminal_is_restored(on_off, screen, how, status):
     before = screen.modes()
-    screen.start(mill.pid, prefix="ulimit -c 0;")
+    screen.start(on_off.pid, prefix="ulimit -c 0;")
     assert all(old != new for old, new in zip(before, screen.modes()))
     screen.press(how) if isinstance(how, str) else os.kill(screen.pid, how)
     assert screen.status() == status
-    assert screen.modes() == before and mill.is_free()
+    assert screen.modes() == before and on_off.is_free()
 
 
-def test_ctrl_z_gives_the_terminal_back_and_fg_takes_it_again(mill, screen):
+def test_ctrl_z_gives_the_terminal_back_and_fg_takes_it_again(on_off, screen):
     before = screen.modes()
-    mill.ask()
-    during = screen.start(mill.pid).modes()
+    on_off.ask()
+    during = screen.start(on_off.pid).modes()
     for _ in range(2):
         screen.press("C-z").expect(r"Stopped.*\n(.*\n)*\$$")
         assert screen.modes() == before
-        wait_for(mill.is_free, "the job is let go")
+        wait_for(on_off.is_free, "the job is let go")
         screen.run("clear; fg").expect("^Working")
         assert screen.modes() == during
     screen.press("Down").expect(r"TID.*\n .*\n>")
@@ -151,8 +151,8 @@ def test_in_the_background_it_leaves_the_command_running(screen, tmp_path):
     screen.run("fg").expect(r"\[Threads\]")
 
 
-def test_a_terminal_that_stops_reading_holds_neither_the_target_nor_the_sampling(lives, screen):
-    job = lives("crowd", BUSY=1)
+def test_a_terminal_that_stops_reading_holds_neither_the_target_nor_the_sampling(lifecycle, screen):
+    job = lifecycle("crowd", BUSY=1)
     screen.start(job.pid).press("C-s", "3")
     tracers = set()
     wait_for(lambda: tracers.update(children_of(screen.pid)) or len(tracers) > 5,
@@ -162,9 +162,9 @@ def test_a_terminal_that_stops_reading_holds_neither_the_target_nor_the_sampling
     screen.press("C-q").expect(r"\[Flame\]")
 
 
-def test_it_can_be_ended_while_the_terminal_does_not_read(mill, screen):
+def test_it_can_be_ended_while_the_terminal_does_not_read(on_off, screen):
     before = screen.modes()
-    screen.start(mill.pid).press("C-s", "3")
+    screen.start(on_off.pid).press("C-s", "3")
     os.kill(screen.pid, signal.SIGTERM)
     wait_for(lambda: not children_of(screen.shell), "it has ended")
     screen.press("C-q")
@@ -214,14 +214,14 @@ def test_a_command_that_survives_ctrl_c_is_not_waited_for_in_silence(screen):
     assert screen.status() == 137
 
 
-def test_a_key_that_term_does_not_describe_is_one_key(mill, screen):
-    screen.start(mill.pid, prefix="TERM=xterm").press("End").expect(r"^>.* pool-\*")
+def test_a_key_that_term_does_not_describe_is_one_key(on_off, screen):
+    screen.start(on_off.pid, prefix="TERM=xterm").press("End").expect(r"^>.* pool-\*")
     screen.press("\033[2;3q", "?").expect(r"\[Threads\](.*\n)+ The arrows")
 
 
 @pytest.mark.parametrize("subcommand", [["top"], ["record", "-o", os.devnull]], ids=str)
-def test_no_tracer_outlives_a_killed_lwpstack(lives, subcommand):
-    job = lives("crowd", BUSY=1)
+def test_no_tracer_outlives_a_killed_lwpstack(lifecycle, subcommand):
+    job = lifecycle("crowd", BUSY=1)
     for turn in range(12):
         with Terminal(*subcommand, job.pid) as terminal:
             seen = set()
@@ -273,22 +273,22 @@ def test_the_end_of_a_command_is_shown_until_it_is_seen(screen, tmp_path, script
     assert screen.status() == status
 
 
-def test_a_paused_picture_is_not_called_the_last(mill, screen):
-    screen.start(mill.pid).press("Space").expect("PAUSED")
-    mill.process.kill()
+def test_a_paused_picture_is_not_called_the_last(on_off, screen):
+    screen.start(on_off.pid).press("Space").expect("PAUSED")
+    on_off.process.kill()
     screen.expect("died of signal 9 .* Space shows the last picture")
 
 
 @pytest.mark.parametrize("reaped", [False, True])
-def test_the_last_picture_of_a_process_stays_and_can_be_saved(mill, screen, tmp_path, reaped):
-    screen.start(mill.pid).expect("^Still")
+def test_the_last_picture_of_a_process_stays_and_can_be_saved(on_off, screen, tmp_path, reaped):
+    screen.start(on_off.pid).expect("^Still")
     os.kill(screen.pid, signal.SIGSTOP)
     wait_for(lambda: status_of(screen.pid)["State"][0] == "T", "lwpstack has stopped")
-    mill.process.stdin.close()
-    os.waitid(os.P_PID, mill.pid, os.WEXITED | (0 if reaped else os.WNOWAIT))
+    on_off.process.stdin.close()
+    os.waitid(os.P_PID, on_off.pid, os.WEXITED | (0 if reaped else os.WNOWAIT))
     release = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
     ending = "has ended" if reaped and release < (6, 15) else "exited with status 7"
-    screen.run("fg").expect(rf"^ Process {mill.pid} {ending}.*last picture(.*\n)+.* poller ")
+    screen.run("fg").expect(rf"^ Process {on_off.pid} {ending}.*last picture(.*\n)+.* poller ")
     screen.press("d", "last.txt", "Enter").expect("Saved")
     assert '"poller"' in Path(tmp_path, "last.txt").read_text()
     screen.press("2").expect(r"\d\.\d\ds .* py ")

@@ -17,7 +17,7 @@ def waits_by_name(process):
     return {thread["name"]: thread.get("wait") for thread in process["threads"]}
 
 
-def gist(wait):
+def summary_of(wait):
     return wait["kind"], wait.get("object"), wait.get("owner", {}).get("tid"), wait.get("timed")
 
 
@@ -52,7 +52,7 @@ def test_what_python_code_waits_for(python, tmp_path, listeners):
     polling = "timed_event" if python.version < (3,) else None
     waits, peer = confirmed_waits(job, polling=polling), f"TCP socket to 127.0.0.1:{listeners}"
     pipe = waits["pipe"]["object"]
-    assert {name: gist(wait) for name, wait in waits.items()} == {
+    assert {name: summary_of(wait) for name, wait in waits.items()} == {
         "MainThread": ("signal", None, None, False),
         "lock": ("python-lock", "plain", job.pid, False),
         "rlock": ("python-rlock", "reentrant", job.pid, False),
@@ -112,7 +112,7 @@ def test_a_socket_is_named_and_never_borrowed(spawn):
             connection.recv(1)""").settle()
         peer = f"TCP socket to [{host}]:{port}" if ":" in host else f"TCP socket to {host}:{port}"
         [wait] = confirmed_waits(job).values()
-        assert gist(wait) == ("read", peer, None, None)
+        assert summary_of(wait) == ("read", peer, None, None)
         strace = [tool("strace"), "-f", "-e", "trace=pidfd_getfd,openat"]
         calls = run(job.pid, prefix=strace, env={"ASAN_OPTIONS": "detect_leaks=0"}).stderr
         assert "/net/tcp" in calls and "pidfd_getfd" not in calls
@@ -144,7 +144,7 @@ def expected_of_kinds(main, named=True):
 def test_what_c_code_waits_for(locks):
     job = locks("kinds").settle()
     waits = waits_by_name(dump(job))
-    assert {name: gist(wait) for name, wait in waits.items()} == expected_of_kinds(job.pid)
+    assert {name: summary_of(wait) for name, wait in waits.items()} == expected_of_kinds(job.pid)
     # The stop has overwritten the length with what is left.
     again = waits_by_name(dump(job.settle()))["sleeper"]
     assert waits["sleeper"]["timeout_us"] == 600e6
@@ -161,7 +161,7 @@ def test_locks_are_told_apart_with_no_symbols_at_all(spawn, build):
         hide = [tool("unshare"), "--mount", "sh", "-c",
                 'mount -t tmpfs none /usr/lib/debug && exec "$@"', "sh"]
         waits = confirmed_waits(outer, prefix=hide)
-        assert {name: gist(wait) for name, wait in waits.items()} \
+        assert {name: summary_of(wait) for name, wait in waits.items()} \
             == expected_of_kinds(outer.pid, named=False)
         assert all(wait["address"] for name, wait in waits.items() if name in ("deserter", "taker"))
     finally:
@@ -176,8 +176,8 @@ def test_no_owner_is_made_up_on_musl(spawn, build):
     assert waits["loader"]["object"] == "index_mu"
 
 
-def test_state_d_has_its_wait_channel(lives):
-    job = lives("vfork").settle()
+def test_state_d_has_its_wait_channel(lifecycle):
+    job = lifecycle("vfork").settle()
     [thread] = [thread for thread in dump(job)["threads"] if thread["state"] == "D"]
     channel = open(f"/proc/{job.pid}/task/{thread['tid']}/wchan").read()
     assert thread["wait"]["syscall"] == "vfork" and thread["wait"].get("channel", "0") == channel
@@ -199,8 +199,8 @@ def test_a_group_keeps_what_differs_between_its_waits(spawn):
 
 
 @needs_root
-def test_an_ordinary_user_sees_who_holds_a_file_lock(spawn, run_limited, workshop):
-    with open(workshop / "lock", "w") as file:
+def test_an_ordinary_user_sees_who_holds_a_file_lock(spawn, run_limited, public_folder):
+    with open(public_folder / "lock", "w") as file:
         os.fchmod(file.fileno(), 0o666)
         subprocess.run([tool("flock"), str(file.fileno())], pass_fds=[file.fileno()], check=True)
         holder = spawn(tool("setpriv"), *AS_NOBODY, "sleep", 600, stderr=file, ready=False)

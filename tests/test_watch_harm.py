@@ -53,20 +53,20 @@ def test_a_restless_job_loses_no_signal(spawn, build, watch, scene):
     """The job reads from a socket. For a pipe, each dump would search the whole machine for the
     other end, and on a busy machine give that up with a warning."""
     plugin = build("plugin.c", "-shared", "-fPIC")
-    job = spawn(build("lives.c", "-g", "-ldl"), scene, env={"FIRST": plugin, "SECOND": plugin},
+    job = spawn(build("lifecycle.c", "-g", "-ldl"), scene, env={"FIRST": plugin, "SECOND": plugin},
                 socket_input=True)
-    for blow in signal.SIGTERM, signal.SIGKILL, signal.SIGTERM:
+    for sent in signal.SIGTERM, signal.SIGKILL, signal.SIGTERM:
         watcher = watch(job)
         for _ in range(5):
             assert run("--no-lines", job.pid).stderr == ""
             assert_advances(job)
-        watcher.process.send_signal(blow)
-        assert watcher.process.wait(PATIENCE) == (-blow if blow == signal.SIGKILL else 0)
+        watcher.process.send_signal(sent)
+        assert watcher.process.wait(PATIENCE) == (-sent if sent == signal.SIGKILL else 0)
         job.assert_advances()
 
 
-def test_a_job_whose_main_thread_has_exited(lives, spawn):
-    job = lives("main-exits").settle()
+def test_a_job_whose_main_thread_has_exited(lifecycle, spawn):
+    job = lifecycle("main-exits").settle()
     watcher = spawn(PROGRAM, "watch", job.pid, ready=False)
     wait_for(lambda: job.statuses()[1]["TracerPid"] != "0", "it is watched")
     job.process.send_signal(signal.SIGSEGV)
@@ -74,8 +74,8 @@ def test_a_job_whose_main_thread_has_exited(lives, spawn):
     assert job.process.wait(PATIENCE) == -signal.SIGSEGV
 
 
-def test_job_control(lives, watch):
-    job = lives("crowd", BUSY=1)
+def test_job_control(lifecycle, watch):
+    job = lifecycle("crowd", BUSY=1)
     watcher = watch(job)
     for _ in range(3):
         job.process.send_signal(signal.SIGSTOP)
@@ -95,8 +95,8 @@ def test_job_control(lives, watch):
 
 
 def test_a_command_is_suspended_and_resumed_with_its_group(spawn, build):
-    watcher = spawn(PROGRAM, "watch", "--", build("lives.c", "-g", "-ldl"), "crowd")
-    [pid] = [child for child in watcher.children() if status_of(child)["Name"] == "lives"]
+    watcher = spawn(PROGRAM, "watch", "--", build("lifecycle.c", "-g", "-ldl"), "crowd")
+    [pid] = [child for child in watcher.children() if status_of(child)["Name"] == "lifecycle"]
     os.killpg(watcher.pid, signal.SIGSTOP)
     wait_for(lambda: status_of(pid)["State"][0] == "t", "it stops")
     os.kill(pid, signal.SIGCONT)
@@ -135,8 +135,8 @@ def test_a_signal_that_the_command_handles_does_not_end_lwpstack(spawn, send, se
 
 
 @pytest.mark.parametrize("victim", ["lwpstack", "its watcher"])
-def test_the_job_runs_on_if_lwpstack_is_killed(lives, watch, victim):
-    job = lives("signals")
+def test_the_job_runs_on_if_lwpstack_is_killed(lifecycle, watch, victim):
+    job = lifecycle("signals")
     watcher = watch(job, "--stall", "100ms")
     os.kill(watcher.pid if victim == "lwpstack" else int(status_of(job.pid)["TracerPid"]),
             signal.SIGKILL)

@@ -24,14 +24,14 @@ def kinds(whole):
     return [finding["kind"] for finding in whole["findings"]]
 
 
-def await_looks(watcher, count):
+def await_checks(watcher, count):
     """It sleeps once between two looks, and eight looks span the stall's time."""
     def sleeps():
         with open(f"/proc/{watcher.pid}/syscall") as call:
             return call.read().startswith("128 ")
     for _ in range(count):
-        wait_for(lambda: not sleeps(), "it looks")
-        wait_for(sleeps, "it sleeps")
+        wait_for(lambda: not sleeps(), "the watcher checks the job")
+        wait_for(sleeps, "the watcher sleeps")
 
 
 def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
@@ -41,7 +41,7 @@ def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
     assert kinds(whole) == ["stall", "deadlock"]
     assert re.fullmatch(r"the job made no progress for [\d.]+ m?s", whole["findings"][0]["text"])
     assert whole["processes"][0]["threads"][0]["stalled_us"] >= 200e3
-    await_looks(watcher, 20)
+    await_checks(watcher, 20)
     assert [path.name for path in tmp_path.iterdir()] == ["dump.json"]
 
 
@@ -57,7 +57,7 @@ def test_a_deadlock_beside_a_thread_that_works(spawn, faults, watch, tmp_path):
     watcher = watch(job, *STALL)
     stall, deadlock = await_dump(tmp_path / "dump.json")["findings"]
     assert stall["threads"] == deadlock["threads"] and "and saver" in stall["text"]
-    await_looks(watcher, 12)
+    await_checks(watcher, 12)
     assert len(list(tmp_path.iterdir())) == 1
 
 
@@ -70,7 +70,7 @@ def test_a_wait_that_keeps_waking_is_a_stall(old_python, faults, watch, tmp_path
 
 @pytest.mark.parametrize("scene", ["long_calls", "long_sleeps", "busy_worker", "trickle"])
 def test_a_loop_around_one_call_is_no_stall(some_python, faults, watch, tmp_path, scene):
-    await_looks(watch(some_python.start("stalls.py", scene, faults), *STALL), 14)
+    await_checks(watch(some_python.start("stalls.py", scene, faults), *STALL), 14)
     assert not list(tmp_path.iterdir())
 
 
@@ -82,7 +82,7 @@ def test_where_the_kernel_allows_no_tripwire(spawn, build, faults, tmp_path, sce
     if scene == "spin":
         assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
     else:
-        await_looks(watcher, 14)
+        await_checks(watcher, 14)
         assert not (tmp_path / "dump.json").exists()
 
 
@@ -95,7 +95,7 @@ def test_a_stopped_job_has_not_stalled(spawn, watch, tmp_path):
     job = spawn("sh", "-c", "echo ready; read line")
     job.process.send_signal(signal.SIGSTOP)
     wait_for(lambda: status_of(job.pid)["State"][0] == "T", "it stops")
-    await_looks(watch(job, "--stall", "200ms"), 20)
+    await_checks(watch(job, "--stall", "200ms"), 20)
     assert not list(tmp_path.iterdir())
     job.process.send_signal(signal.SIGCONT)
     assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
@@ -107,7 +107,7 @@ def test_ranks_in_a_collective(spawn, request, watch, tmp_path, scene):
     request.addfinalizer(lambda: end_with_descendants(job))
     watcher = watch(job, "-s", *STALL)
     if scene == "uneven":
-        await_looks(watcher, 14)
+        await_checks(watcher, 14)
         assert not (tmp_path / "dump.json").exists()
         return
     stall, odd = await_dump(tmp_path / "dump.json")["findings"]

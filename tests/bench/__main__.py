@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
-from . import aftermath, dump, merge, record, top
+from . import watch_and_core, dump, merge, record, top
 from .measure import Verdicts
 
 BENCHMARKS = {**dump.BENCHMARKS, **merge.BENCHMARKS, **record.BENCHMARKS, **top.BENCHMARKS,
-              **aftermath.BENCHMARKS}
+              **watch_and_core.BENCHMARKS}
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):

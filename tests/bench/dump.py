@@ -85,9 +85,9 @@ def scaling(verdicts):
 def stuck(verdicts):
     """a dump of a process with a thread in state D"""
     with tempfile.TemporaryDirectory() as folder:
-        output_of("gcc", "-O2", "-D_GNU_SOURCE", TESTS / "programs" / "lives.c", "-pthread", "-ldl",
-                  "-o", f"{folder}/lives")
-        with Job(f"{folder}/lives", "vfork") as job:
+        output_of("gcc", "-O2", "-D_GNU_SOURCE", TESTS / "programs" / "lifecycle.c", "-pthread",
+                  "-ldl", "-o", f"{folder}/lifecycle")
+        with Job(f"{folder}/lifecycle", "vfork") as job:
             commands = {f"--stop {mode}": command("--stop", mode, job.pid)
                         for mode in ("safe", "all")}
             times = medians(interleave(each(wall_time, commands), 5), "ms", 1e3)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from support.product import command
-from support.saved_dumps import rank_dump, save
+from support.synthetic_dumps import rank_dump, save
 
 from .measure import interleave, medians, peak_memory, wall_time
 

@@ -62,7 +62,7 @@ def stall(verdicts):
 
 def memory(verdicts):
     """memory at 2,000 Hz on a job that keeps making new stacks, functions and threads"""
-    with Job(find_python("2.7"), SCENES / "thicket.py") as job, \
+    with Job(find_python("2.7"), SCENES / "random_stacks.py") as job, \
             Terminal("top", "-r", 2000, job.pid) as terminal:
         peaks = []
         for minute in range(1, 5):

@@ -68,10 +68,10 @@ static void churn_libraries(void)
     loads++;
 }
 
-static void *repeat(void *chore)
+static void *repeat(void *task)
 {
     for (; forever; usleep(2000))
-        ((void (*)(void))chore)();
+        ((void (*)(void))task)();
     return NULL;
 }
 
@@ -90,9 +90,9 @@ int main(int argc, char **argv)
         SIGRTMIN,
         &(struct sigaction){.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART},
         NULL);
-    void (*const chores[])(void) = {churn_threads, churn_signals, churn_children, churn_libraries};
-    for (size_t i = 0; i < sizeof(chores) / sizeof(chores[0]); i++)
-        start_thread_on(repeat, (void *)chores[i]);
+    void (*const tasks[])(void) = {churn_threads, churn_signals, churn_children, churn_libraries};
+    for (size_t i = 0; i < sizeof(tasks) / sizeof(tasks[0]); i++)
+        start_thread_on(repeat, (void *)tasks[i]);
     for (say("ready"); await_line();)
         dprintf(STDOUT_FILENO, "%ld %ld %ld %ld\n", (long)threads, (long)signals, (long)children,
                 (long)loads);

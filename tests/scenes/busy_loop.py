@@ -1,7 +1,7 @@
 """An event loop whose tasks keep moving, beside one that is stuck in an awaitable of its own."""
 import asyncio
 
-from witness import say
+from common import say
 
 
 async def inner():

@@ -2,7 +2,7 @@
 import ctypes
 import sys
 
-from witness import park, say
+from common import park, say
 
 WORD = ctypes.sizeof(ctypes.c_void_p)
 

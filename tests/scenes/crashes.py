@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 
-from witness import park, say, start_named
+from common import park, say, start_named
 
 library, how = ctypes.CDLL(sys.argv[1]), sys.argv[3:]
 

@@ -5,7 +5,7 @@ import struct
 import sys
 import time
 
-from witness import say
+from common import say
 
 with open(os.environ["LOCKED"], "w+") as file:
     if sys.argv[1] == "flock":

@@ -3,7 +3,7 @@ import ctypes
 import os
 import threading
 
-from witness import park, say, start
+from common import park, say, start
 
 entered = threading.Event()
 

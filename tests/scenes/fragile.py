@@ -4,7 +4,7 @@ import select
 import sys
 import time
 
-from witness import park, say, start
+from common import park, say, start
 
 
 def epoll():

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from witness import say, start
+from common import say, start
 
 try:
     import queue

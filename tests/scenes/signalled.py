@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 
-from witness import say, start
+from common import say, start
 
 
 def await_input():

@@ -2,7 +2,7 @@
 import sys
 import threading
 
-from witness import park, say, start
+from common import park, say, start
 
 
 def descend(depth):

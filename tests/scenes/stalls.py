@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-from witness import say, start_named
+from common import say, start_named
 
 library = ctypes.CDLL(sys.argv[2])
 

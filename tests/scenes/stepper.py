@@ -2,7 +2,7 @@
 comes and goes at every third."""
 import os
 
-from witness import park, say, start
+from common import park, say, start
 
 
 def step(depth):

@@ -6,7 +6,7 @@ import sys
 import threading
 import types
 
-from witness import say
+from common import say
 
 
 async def fetch(queue):

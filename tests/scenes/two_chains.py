@@ -1,5 +1,5 @@
 """Alternates quickly between two call chains that share no function."""
-from witness import say
+from common import say
 
 
 def left_3():

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 
-from witness import park, say, start
+from common import park, say, start
 
 
 class Model(object):

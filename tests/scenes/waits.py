@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from witness import say, start_named
+from common import say, start_named
 
 try:
     import queue

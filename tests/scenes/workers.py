@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from witness import say
+from common import say
 
 
 def load_batch(index):

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from .crashes import gcore
 from .jobs import SCENES, TESTS, Job
-from .made_up import training_job
+from .synthetic_recordings import training_job
 from .pythons import chosen
-from .saved_dumps import rank_dump
+from .synthetic_dumps import rank_dump
 from .tools import compile_into, find_python, output_of
 
 FUZZER = os.path.abspath(os.environ.get("LWPSTACK_FUZZER", TESTS.parent / "build-fuzz" / "fuzzer"))
-SPECIMENS = ["2.7", "3.4", "3.7", "3.10", "3.11", "3.12", "3.13", "3.14t", "3.15"]
+TARGET_VERSIONS = ["2.7", "3.4", "3.7", "3.10", "3.11", "3.12", "3.13", "3.14t", "3.15"]
 SEGMENT = struct.Struct("IIQQQQQQ")
 PT_LOAD, PT_NOTE, PF_W = 1, 4, 2
 
@@ -61,8 +61,8 @@ def dumps(*_):
 
 def recordings(folder, _):
     """Short ones, as each input is written in every format."""
-    made_up = training_job().save(folder / "made-up").read_bytes()
-    return [made_up, gzip.compress(made_up), *(b"".join(lines[:8] + lines[-12:]) for lines in (
+    synthetic = training_job().save(folder / "synthetic").read_bytes()
+    return [synthetic, gzip.compress(synthetic), *(b"".join(lines[:8] + lines[-12:]) for lines in (
         path.read_bytes().splitlines(True) for path in (TESTS / "data").glob("recording-*")))]
 
 
@@ -92,8 +92,8 @@ def procfs(*_):
 
 
 def interpreters(_, jobs):
-    pids = [jobs.enter_context(Job(find_python(version), SCENES / "specimen.py")).settle().pid
-            for version in chosen(SPECIMENS)]
+    pids = [jobs.enter_context(Job(find_python(version), SCENES / "fuzz_target.py")).settle().pid
+            for version in chosen(TARGET_VERSIONS)]
     os.environ["LWPSTACK_SPECIMENS"] = " ".join(map(str, pids))
     return [bytes([index, *range(index, 240, 6)]) for index in range(len(pids))]
 

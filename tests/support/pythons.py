@@ -85,10 +85,11 @@ def make_python(name, spawn, build):
     return Python(spawn, find_python(version))
 
 
-def start_contest(python, crossing, **env):
+def start_gil_contention(python, crossing, **env):
     """Its main thread holds the GIL, the next is parked, and the last wants the GIL."""
     inner, outer = os.pipe()
-    job = python.start("roles.py", "gil", crossing, env={"GATE": inner, **env}, pass_fds=[inner])
+    job = python.start("thread_roles.py", "gil", crossing, env={"GATE": inner, **env},
+                       pass_fds=[inner])
     job.settle()
     os.write(outer, b"\n")
     assert job.read_line() == "ready"

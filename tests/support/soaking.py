@@ -27,7 +27,7 @@ def check_unharmed(job):
     """Signals are sent one by one, so their count stands still once one is lost."""
     wait_for(job.is_free, "no thread is held")
     before = counts(job)
-    wait_for(lambda: all(new > old for new, old in zip(counts(job), before)), "every chore goes on")
+    wait_for(lambda: all(new > old for new, old in zip(counts(job), before)), "every task goes on")
 
 
 class Counter:

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 
-from witness import say, start_named
+from common import say, start_named
 
 TASKS = """
 import asyncio

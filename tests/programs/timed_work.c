@@ -1,5 +1,5 @@
-/* Times one kind of work from inside: chores SCENE. Each prints the nanoseconds of one round, by
- * the wall and on the processor. */
+/* Times one kind of work from inside: timed_work SCENE. Each prints the nanoseconds of one round,
+ * by the wall and on the processor. */
 #include <signal.h>
 #include <time.h>
 
@@ -12,11 +12,11 @@ static long now(clockid_t clock)
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static void report(void (*chore)(void), int rounds)
+static void report(void (*task)(void), int rounds)
 {
     long wall = now(CLOCK_MONOTONIC), own = now(CLOCK_THREAD_CPUTIME_ID);
     for (int i = 0; i < rounds; i++)
-        chore();
+        task();
     printf("%ld %ld\n", (now(CLOCK_MONOTONIC) - wall) / rounds,
            (now(CLOCK_THREAD_CPUTIME_ID) - own) / rounds);
 }

@@ -2,7 +2,7 @@
 import os
 import sys
 
-from witness import say
+from common import say
 
 
 def rest(last):

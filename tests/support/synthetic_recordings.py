@@ -6,7 +6,7 @@ HEADER = {"lwpstack": "recording", "version": 1, "host": "gpu1", "time": "2026-0
           "utc_offset_s": 3600, "interval_ns": 1_000_000_000}
 
 
-class MadeUp:
+class SyntheticRecording:
     """A tick is a second. A stack is a list of names, outermost first; native ones begin with @,
     and plumbing with @@."""
 
@@ -50,7 +50,7 @@ class MadeUp:
 
 def training_job(**options):
     """100 seconds. The main thread splits them 70/20/10, and a loader sleeps for the first 50."""
-    job = MadeUp(**options)
+    job = SyntheticRecording(**options)
     job.thread(100, "main")
     job.thread(101, "loader-1")
     job.tick(0, [(100, ["@start", "train", "@@eval", "forward"], "Rg"),

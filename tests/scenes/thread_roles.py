@@ -1,5 +1,5 @@
 # -*- coding: utf-8 -*-
-"""Threads with names, and with a part in the GIL or the collector: roles.py SCENE [LIBRARY]."""
+"""Threads that have names, hold the GIL or collect garbage: thread_roles.py SCENE [LIBRARY]."""
 import ctypes
 import gc
 import json
@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 
-from witness import own_tid, park, say, start
+from common import own_tid, park, say, start
 
 
 class Worker(threading.Thread):

@@ -1,7 +1,7 @@
 """Deep frames whose locals are slow to read, each another object."""
 import sys
 
-from witness import park, say
+from common import park, say
 
 
 def drained():

@@ -1,5 +1,5 @@
 """Makes, runs and drops one function after another, so that each gets the last one's addresses."""
-from witness import say
+from common import say
 
 
 def even():

@@ -2,7 +2,7 @@
 import sys
 import threading
 
-from witness import park, say
+from common import park, say
 
 threading.current_thread().name = "b\x1b[2J\x07"
 with open("/proc/self/comm", "wb") as comm:

@@ -3,7 +3,7 @@ import itertools
 import random
 import threading
 
-from witness import say
+from common import say
 
 
 def left(depth):

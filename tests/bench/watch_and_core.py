@@ -19,7 +19,7 @@ def timed(words):
 def watch(verdicts):
     """the time of a job's own work, alone and watched"""
     with tempfile.TemporaryDirectory() as folder:
-        program = compile_into(Path(folder, "chores"), "chores.c")
+        program = compile_into(Path(folder, "timed_work"), "timed_work.c")
         for scene in "signals", "threads":
             alone, watched = medians(interleave(each(lambda words: timed(words)[0], {
                 f"{scene}, alone": [program, scene],

@@ -1,10 +1,10 @@
-"""Other interpreters, and the end of this one: lifetimes.py LIBRARY SCENE."""
+"""Other interpreters, and the end of this one: subinterpreters.py LIBRARY SCENE."""
 import atexit
 import ctypes
 import os
 import sys
 
-from witness import park, say, start
+from common import park, say, start
 
 library = ctypes.PyDLL(sys.argv[1])
 GUEST = b"""

@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from support.made_up import MadeUp, training_job
+from support.synthetic_recordings import SyntheticRecording, training_job
 from support.product import run
 from support.recordings import folded, record_ticks
 from support.tools import CACHE, output_of, tool
@@ -29,7 +29,7 @@ def report(tmp_path):
 
 @pytest.fixture
 def awkward():
-    job = MadeUp()
+    job = SyntheticRecording()
     job.lines[1]["cmdline"] = AWKWARD
     job.thread(100, AWKWARD[2] + AWKWARD[4])
     job.tick(0, [(100, AWKWARD, "R")])
@@ -205,7 +205,7 @@ def test_names_stay_text_in_the_other_formats(report, awkward):
 
 @pytest.mark.parametrize("form", ["text", "folded", "flamegraph", "speedscope", "trace"])
 def test_a_real_targets_stray_bytes_stay_text(some_python, tmp_path, form):
-    path = record_ticks(tmp_path / "job.lwps", 2, some_python.start("hostile.py").settle().pid)
+    path = record_ticks(tmp_path / "job.lwps", 2, some_python.start("escape_codes.py").settle().pid)
     for text in path.read_text(), run("report", "-f", form, "--no-group", path).stdout:
         assert [c for c in text if unicodedata.category(c) in ("Cc", "Cf") and c != "\n"] == []
         assert "xfe.py" in text

@@ -33,14 +33,14 @@ def test_line_tables_give_the_interpreters_lines_for_its_standard_library(build,
 
 
 def test_a_subinterpreters_frames_stand_on_its_callers(python, helper):
-    thread = only_thread(python.start("lifetimes.py", helper, "nested").settle())
+    thread = only_thread(python.start("subinterpreters.py", helper, "nested").settle())
     order = ["guest", "<module>", "run_in_interpreter", "host", "nested", "<module>"]
     assert among(thread, order) == order
     assert is_certain(thread)
 
 
 def test_a_subinterpreter_is_not_shown_on_the_thread_that_only_made_it(python, helper):
-    main, other = dump(python.start("lifetimes.py", helper, "borrowed").settle())["threads"]
+    main, other = dump(python.start("subinterpreters.py", helper, "borrowed").settle())["threads"]
     assert names(main) == ["park", "borrowed", "<module>"] and is_certain(main)
     if python.version >= (3, 10):
         assert names(other)[:3] == ["guest", "<module>", "host"] and is_certain(other)
@@ -50,7 +50,7 @@ def test_a_subinterpreter_is_not_shown_on_the_thread_that_only_made_it(python, h
 
 @pytest.mark.parametrize("version", ["3.13", "3.14", "3.15"])
 def test_interpreters_with_a_gil_each_have_a_holder_each(spawn, helper, version):
-    job = Python(spawn, find_python(version)).start("lifetimes.py", helper, "own_gils")
+    job = Python(spawn, find_python(version)).start("subinterpreters.py", helper, "own_gils")
     await_cpu_use(*job.tids())
     threads = dump(job)["threads"]
     assert [thread.get("gil") for thread in threads] == ["holds"] * 2
@@ -58,7 +58,7 @@ def test_interpreters_with_a_gil_each_have_a_holder_each(spawn, helper, version)
 
 
 def test_an_interpreter_that_is_ending_and_one_that_has_ended(python, helper):
-    job = python.start("lifetimes.py", helper, "ending").settle()
+    job = python.start("subinterpreters.py", helper, "ending").settle()
     assert names(only_thread(job))[0] == "farewell"
     assert job.ask() == "ready"
     thread = only_thread(job.settle())
@@ -79,7 +79,7 @@ def test_an_interpreter_is_read_at_any_moment_from_its_start_to_its_end(python, 
 
 
 def test_an_interpreter_that_has_not_started_has_native_frames(python, spawn, build):
-    stopper = build("early.c", "-shared", "-fPIC")
+    stopper = build("before_main.c", "-shared", "-fPIC")
     job = spawn(python.program, "-c", "print('ready'); import os; os.read(0, 1)",
                 env={"LD_PRELOAD": stopper, "PYTHONUNBUFFERED": 1}).settle()
     thread = only_thread(job)
@@ -90,16 +90,16 @@ def test_an_interpreter_that_has_not_started_has_native_frames(python, spawn, bu
 
 @pytest.mark.parametrize("version", ["3.8", "3.9", "3.10"])
 def test_the_evaluators_cold_part_is_known_without_its_name(spawn, version):
-    def look(python):
-        threads = dump(python.start("rare.py").settle(), "--full-names")["threads"]
+    def frames_of(python):
+        threads = dump(python.start("cold_opcodes.py").settle(), "--full-names")["threads"]
         assert all(map(is_certain, threads))
         return [[(frame["kind"], frame.get("offset") or frame["function"])
                  for frame in thread["frames"]] for thread in threads], threads
 
-    named, threads = look(Python(spawn, find_python(version)))
+    named, threads = frames_of(Python(spawn, find_python(version)))
     assert any("EvalFrameDefault" in (name or "") and "cold" in name
                for thread in threads for name in functions(thread))
-    assert look(Python(spawn, *strip_python(version)))[0] == named
+    assert frames_of(Python(spawn, *strip_python(version)))[0] == named
 
 
 @pytest.mark.parametrize("linking", ["-Wl,-E", "-Wl,-E,-s"], ids=["named", "stripped"])
@@ -121,7 +121,7 @@ def test_a_clone_of_the_evaluator_counts_as_one(spawn, build, crossing, tmp_path
 
 @pytest.mark.parametrize("version", ["3.14", "3.15"])
 def test_frames_keep_their_order_around_the_jits_code(spawn, version):
-    job = Python(spawn, find_python(version)).start("hot.py", env={"PYTHON_JIT": 1}).settle()
+    job = Python(spawn, find_python(version)).start("jit_loop.py", env={"PYTHON_JIT": 1}).settle()
     thread = only_thread(job)
     kinds = [frame["function"] if frame["kind"] == "python" else frame["kind"]
              for frame in thread["frames"] if frame["kind"] != "native"]

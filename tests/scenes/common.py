@@ -61,6 +61,6 @@ def serve():
     while os.read(0, 1):
         frames = sys._current_frames()
         stacks = dict((tid, list(chain(frames[ident]))) for ident, tid in tids.items())
-        sys.stdout.write(json.dumps({"witness": me, "stacks": stacks}) + "\n")
+        sys.stdout.write(json.dumps({"reporter": me, "stacks": stacks}) + "\n")
         sys.stdout.flush()
     os._exit(0)

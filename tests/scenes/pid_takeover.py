@@ -1,5 +1,5 @@
 """Ends process 7000, which is no descendant, and at once gives its PID to a child. It must be in a
-PID namespace of its own: heir.py RECORDING."""
+PID namespace of its own: pid_takeover.py RECORDING."""
 import os
 import signal
 import sys
@@ -10,23 +10,23 @@ def is_recorded(name):
     return f'"{name}"' in open(sys.argv[1]).read()
 
 
-def ancestor():
-    while not is_recorded("ancestor"):
+def parent():
+    while not is_recorded("parent"):
         time.sleep(0.01)
 
 
-def heir():
-    while not is_recorded("heir"):
+def new_owner():
+    while not is_recorded("new_owner"):
         time.sleep(0.01)
 
 
-ancestor()
+parent()
 os.kill(7000, signal.SIGKILL)
-while not is_recorded("heir"):
+while not is_recorded("new_owner"):
     with open("/proc/sys/kernel/ns_last_pid", "w") as last:
         last.write("6999")
     if not (pid := os.fork()):
         if os.getpid() == 7000:
-            heir()
+            new_owner()
         os._exit(0)
     os.waitpid(pid, 0)

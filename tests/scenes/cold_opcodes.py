@@ -1,5 +1,5 @@
 """A thread in each of many operations that optimised builds keep in the evaluator's cold part."""
-from witness import park, say, start
+from common import park, say, start
 
 STATEMENTS = ["it @ 1", "it @= 1", "it **= 1", "it >>= 1", "it ^= 1", "it //= 1", "it %= 1", "+it",
               "~it", "del it.name", "del it[0]", "[*it]", "{**it}", "dict(**it, **it)", "f'{it!a}'",

@@ -6,7 +6,7 @@ import select
 import sys
 import time
 
-from witness import enrol, park, serve, start
+from common import enrol, park, serve, start
 
 
 def generator():

@@ -7,7 +7,7 @@ import os
 import select
 import threading
 
-from witness import park, say, start
+from common import park, say, start
 
 working = []
 gate = threading.Lock()

@@ -1,5 +1,5 @@
 """Gives one ID to three children in turn, then another to three threads. It must be in a PID
-namespace of its own. Each lives until the recording shows it: reborn.py RECORDING."""
+namespace of its own. Each runs until the recording shows it: reused_ids.py RECORDING."""
 import os
 import sys
 import threading

@@ -1,10 +1,10 @@
-"""Threads that get somewhere, and threads that do not: paces.py FUNCTION... Python 2.7 to 3.x."""
+"""Threads that do and do not make progress: progress.py FUNCTION... Python 2.7 to 3.x."""
 import itertools
 import os
 import sys
 import time
 
-from witness import park, say, start_named
+from common import park, say, start_named
 
 done = []
 

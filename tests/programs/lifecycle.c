@@ -145,7 +145,7 @@ static void turns(void)
 static void *exec_again(void *unused)
 {
     usleep((useconds_t)setting("LIFE_US"));
-    execl("/proc/thread-self/exe", "lives", "exec", NULL);
+    execl("/proc/thread-self/exe", "lifecycle", "exec", NULL);
     return unused;
 }
 
@@ -167,20 +167,20 @@ static int is_traced(void)
 }
 
 /* Acts while the main thread is held, and this one is not yet. */
-static void *ambush_on(void *unused)
+static void *act_when_traced(void *unused)
 {
     while (!is_traced())
         continue;
     if (getenv("EXEC"))
-        execl("/proc/thread-self/exe", "lives", "crowd", NULL);
+        execl("/proc/thread-self/exe", "lifecycle", "crowd", NULL);
     _exit(7);
     return unused;
 }
 
-static void ambush(void)
+static void when_traced(void)
 {
     start_crowd();
-    start_thread_on(ambush_on, NULL);
+    start_thread_on(act_when_traced, NULL);
     answer();
 }
 
@@ -297,12 +297,12 @@ FRAME static void descend(int depth)
     KEEP_FRAME();
 }
 
-static void abyss(void)
+static void deep_stack(void)
 {
     descend(1100000);
 }
 
-SCENES({"abyss", abyss}, {"crowd", crowd}, {"vfork", vfork_parent}, {"churn", churn},
-       {"relay", relay}, {"turns", turns}, {"exec", exec_loop}, {"ambush", ambush},
+SCENES({"deep-stack", deep_stack}, {"crowd", crowd}, {"vfork", vfork_parent}, {"churn", churn},
+       {"relay", relay}, {"turns", turns}, {"exec", exec_loop}, {"act-when-traced", when_traced},
        {"main-exits", main_exits}, {"reload", reload}, {"blocked-memory", blocked_memory},
        {"not-dumpable", not_dumpable}, {"signals", signals})

@@ -15,7 +15,7 @@ LIBRARY = "vendor.c", "-g", "-shared", "-fPIC"
 TRAPS = ["fifo", "device", "kernel", "loop", "folder"]
 
 
-def lay(trap, path):
+def set_trap(trap, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     if trap == "fifo":
@@ -53,8 +53,8 @@ def test_a_trap_in_place_of_a_library(spawn, build, loader, tmp_path, trap):
     path = tmp_path / "libvendor.so"
     shutil.copy(build(*LIBRARY), path)
     job = spawn(loader, "file", path).settle()
-    lay(trap, path)
-    lay(trap, tmp_path / "libvendor.so (deleted)")
+    set_trap(trap, path)
+    set_trap(trap, tmp_path / "libvendor.so (deleted)")
     assert "vendor_entry" in check_untouched(job, tmp_path, "libvendor.so")
 
 
@@ -69,7 +69,7 @@ def split_library(build, folder):
 def test_a_trap_in_place_of_a_debug_file(spawn, build, loader, tmp_path, trap):
     job = spawn(loader, "file", split_library(build, tmp_path)).settle()
     assert "vendor_hidden" in functions(only_thread(job))
-    lay(trap, tmp_path / "vendor.debug")
+    set_trap(trap, tmp_path / "vendor.debug")
     assert "vendor_hidden" not in check_untouched(job, tmp_path, "vendor.debug")
 
 
@@ -83,7 +83,7 @@ def test_a_trap_in_place_of_a_file_that_dwarf_refers_to(spawn, build, loader, tm
     else:
         compile_into(tmp_path / "libvendor.so", *LIBRARY, "-gsplit-dwarf")
         [part] = tmp_path.glob("*.dwo")
-    lay(trap, part)
+    set_trap(trap, part)
     job = spawn(loader, "file", tmp_path / "libvendor.so").settle()
     assert "vendor_hidden" in check_untouched(job, tmp_path, part.name)
 
@@ -93,7 +93,7 @@ def test_a_trap_in_place_of_a_perf_map(spawn, loader, tmp_path, request, trap):
     job = spawn(loader).settle()
     path = tmp_path.joinpath(f"/tmp/perf-{job.pid}.map")
     request.addfinalizer(path.unlink)
-    lay(trap, path)
+    set_trap(trap, path)
     assert "generated code" in check_untouched(job, tmp_path, path.name)
 
 
@@ -112,8 +112,8 @@ def test_no_link_leads_out_of_a_container(spawn, build, loader, tmp_path, link):
 
 
 @needs_root
-def test_root_reads_no_file_for_a_target_that_it_may_not(spawn, build, loader, workshop):
-    folder = workshop / "private-debug-file"
+def test_root_reads_no_file_for_a_target_that_it_may_not(spawn, build, loader, public_folder):
+    folder = public_folder / "private-debug-file"
     folder.mkdir(0o755)
     job = spawn(loader, "file", split_library(build, folder), user=NOBODY, group=NOBODY).settle()
     assert "vendor_hidden" in functions(only_thread(job))
