@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# What the scripts share. All progress goes to standard error.
+# Functions and paths that the scripts share. All progress messages go to standard error.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-# Root's is where other users can reach it, as the tests also run as one of them.
+# Root's cache is in /var/cache, where the ordinary user that some tests run as can read it.
 ((EUID)) && cache=${XDG_CACHE_HOME:-$HOME/.cache} || cache=/var/cache
 cache=${LWPSTACK_CACHE:-$cache/lwpstack}
 
@@ -44,7 +44,8 @@ need_packages() {
         apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null </dev/null
 }
 
-# need_environment NAME SPEC...: makes $cache/envs/NAME from conda-forge, if there is a client.
+# need_environment NAME SPEC...: creates the conda environment $cache/envs/NAME from conda-forge.
+# Without micromamba, mamba or conda, it only prints a note.
 need_environment() {
     local prefix=$cache/envs/$1 client
     shift
@@ -73,7 +74,7 @@ need_pythons() {
     done
 }
 
-# configure_in FOLDER OPTION...: does nothing if it was last given the same options.
+# configure_in FOLDER OPTION...: runs configure there, unless it last ran with the same options.
 configure_in() {
     local folder=$1
     shift

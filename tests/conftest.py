@@ -1,3 +1,4 @@
+"""The fixtures that the test files share, and the rules for running them as root and under CI."""
 import contextlib
 import functools
 import os
@@ -19,14 +20,16 @@ from support.tools import compile_into, system_python, tool
 
 
 def pytest_configure():
-    """A shell ignores these two for what it runs in the background, and jobs would inherit that."""
+    """Restores SIGINT and SIGQUIT. A shell ignores both in a command that it runs in the
+    background, and the tests' jobs would inherit that."""
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(config, items):
-    """Changing user or namespace needs root."""
+    """Leaves out the tests marked needs_root, which change user or namespace, unless run by
+    root."""
     barred = [item for item in items if item.get_closest_marker("needs_root") and os.geteuid()]
     config.hook.pytest_deselected(items=barred)
     items[:] = [item for item in items if item not in barred]
@@ -42,7 +45,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session")
 def public_folder():
-    """A folder that other users can read too."""
+    """A temporary folder that other users can read, unlike tmp_path."""
     folder = Path(tempfile.mkdtemp(prefix="lwpstack-tests-"))
     folder.chmod(0o755)
     yield folder
@@ -62,7 +65,7 @@ def build(public_folder):
 
 @pytest.fixture
 def run_limited(public_folder):
-    """Runs a copy that any user can reach, under setpriv's limits."""
+    """Runs lwpstack under setpriv with the given options, from a copy that any user can reach."""
     program = public_folder / "lwpstack"
     if not program.exists():
         shutil.copy(PROGRAM, program)
@@ -73,13 +76,14 @@ def run_limited(public_folder):
 
 @pytest.fixture
 def spawn():
+    """Starts a Job, and kills it when the test ends."""
     with contextlib.ExitStack() as jobs:
         yield lambda *command, **options: jobs.enter_context(Job(*command, **options))
 
 
 @pytest.fixture
 def lifecycle(spawn, build):
-    """Starts a scene of lifecycle.c. Keywords are its settings."""
+    """Starts a scene of lifecycle.c. Keyword arguments become its environment variables."""
     return lambda scene, **settings: spawn(build("lifecycle.c", "-g", "-ldl"), scene, env=settings)
 
 
@@ -96,17 +100,19 @@ def on_off(spawn):
 
 @pytest.fixture
 def crossing(build):
+    """The shared library whose C frames go between Python frames."""
     return build("crossing.c", "-g", "-shared", "-fPIC", "-fno-omit-frame-pointer")
 
 
 @pytest.fixture
 def faults(build):
+    """The shared library whose functions crash or spin."""
     return build("crashes.c", "-g", "-shared", "-fPIC")
 
 
 @pytest.fixture
 def watch(spawn, tmp_path):
-    """Starts to watch a job, with JSON dumps in the test's folder."""
+    """Starts `lwpstack watch` on a job, and waits until it has attached. Dumps go to tmp_path."""
     def started(job, *arguments, output="dump.json", **options):
         watcher = spawn(PROGRAM, "watch", "--no-lines", "-o", tmp_path / output, *arguments,
                         job.pid, ready=False, stderr=subprocess.PIPE, **options)
@@ -133,6 +139,7 @@ def hang(build):
 
 
 def python_fixture(names):
+    """Makes a fixture that runs its test once on each of the named interpreters."""
     @pytest.fixture(params=pythons.chosen(names))
     def fixture(request, spawn, build):
         return pythons.make_python(request.param, spawn, build)
@@ -140,7 +147,7 @@ def python_fixture(names):
 
 
 old_python = python_fixture(pythons.OLD)
-# For the tests of sampling, which reads frames as a dump does.
+# A few interpreters are enough where a test reads frames in a way that other tests cover on all.
 some_python = python_fixture(pythons.FEW)
 python = python_fixture(pythons.ALL)
 any_python = python_fixture(pythons.BUILDS)

@@ -1,4 +1,5 @@
-"""Files that are linked unusually, gone, or in another namespace; and code that has no file."""
+"""Tests of unwinding and naming through binaries that are linked unusually, deleted or in another
+namespace, and through generated code and the kernel."""
 import json
 import os
 import re
@@ -29,7 +30,7 @@ def loader(build):
 
 @pytest.fixture
 def folder(public_folder, request):
-    """One that other users can read."""
+    """A folder for this test that other users can read."""
     path = public_folder / re.sub(r"\W", "-", request.node.name)
     path.mkdir(mode=0o755)
     return path
@@ -37,7 +38,7 @@ def folder(public_folder, request):
 
 @pytest.fixture
 def as_nobody(run_limited):
-    """The threads of a dump by an ordinary user, and its messages."""
+    """Dumps a job as the user nobody, and returns its threads and lwpstack's standard error."""
     def dump_as_nobody(job):
         result = run_limited(AS_NOBODY, "-f", "json", "--no-lines", job.pid)
         assert result.returncode == 0, result.stderr
@@ -49,7 +50,7 @@ def as_nobody(run_limited):
     ["-fuse-ld=bfd"], ["-fuse-ld=gold"], ["-fuse-ld=lld"], ["-fuse-ld=lld", "-no-pie"], ["-static"],
     ["-static-pie"], ["-Wl,--no-eh-frame-hdr"], ["-Wl,-z,noseparate-code"]], ids=" ".join)
 @pytest.mark.parametrize("scene", ["plain", "handler"])
-def test_every_way_of_linking(spawn, build, flags, scene):
+def test_every_way_of_linking_is_unwound_as_by_gdb(spawn, build, flags, scene):
     if "-fuse-ld=lld" in flags:
         tool("ld.lld")
     job = spawn(build("stacks.c", *flags), scene).settle()
@@ -64,14 +65,14 @@ def test_every_way_of_linking(spawn, build, flags, scene):
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
-def test_a_library_of_every_linker(spawn, build, loader, linker):
+def test_a_library_from_each_linker_is_unwound(spawn, build, loader, linker):
     thread = only_thread(spawn(loader, "file", build(*LIBRARY, f"-fuse-ld={linker}")).settle())
     assert among(thread, THROUGH_LIBRARY) == THROUGH_LIBRARY and is_certain(thread)
 
 
 @pytest.mark.parametrize("flags", [[], ["-static"]], ids=str)
 @pytest.mark.parametrize("stop", ["safe", "none"])
-def test_musl(spawn, build, flags, stop):
+def test_a_program_on_musl_is_unwound(spawn, build, flags, stop):
     job = spawn(build("parked.c", *flags, compiler="musl-gcc")).settle()
     main, other = dump(job, "--stop", stop)["threads"]
     assert among(main, ["park", "main"]) == ["park", "main"]
@@ -144,7 +145,8 @@ def test_a_library_loaded_from_a_memfd(spawn, build, loader, as_nobody, how, hid
 
 
 def in_container(spawn, setup, *command, **options):
-    """In mount and PID namespaces of its own, after a line of shell."""
+    """Starts a command in new mount and PID namespaces, after the shell command `setup`. Returns a
+    Job whose PID is that of the command, as seen from outside."""
     outer = spawn(tool("unshare"), "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c",
                   f'{setup} && exec "$@"', "sh", *command, **options)
     [pid] = children_of(outer.pid)
@@ -241,7 +243,7 @@ def test_generated_code_with_no_name_is_shown_as_that(perf_map):
     assert re.search(r"0x\w+ +generated code\n", run("--no-lines", perf_map.job.pid).stdout)
 
 
-def test_the_last_whole_line_of_a_perf_map_names_it(perf_map, tmp_path):
+def test_the_last_whole_line_of_a_perf_map_names_the_code(perf_map, tmp_path):
     start = perf_map.start
     perf_map.path.write_text(f"{start:x} 7 old\nnonsense\n\n0x{start:x} 0x7 new name\r\n"
                              f"{start + 6:x} 9 next\n{start:x} 7 unfini")
@@ -251,7 +253,7 @@ def test_the_last_whole_line_of_a_perf_map_names_it(perf_map, tmp_path):
                      run("report", "--at", 0, tmp_path / "a.lwps").stdout)
 
 
-def test_a_perf_map_that_is_written_anew_is_read_anew(perf_map, tmp_path):
+def test_a_rewritten_perf_map_is_read_again(perf_map, tmp_path):
     perf_map.path.write_text(f"{perf_map.start:x} 7 first\n")
     with recording(tmp_path / "a.lwps", "--stop", "all", perf_map.job.pid):
         perf_map.path.write_text(f"{perf_map.start:x} 7 second_and_longer\n")
@@ -272,7 +274,7 @@ def test_a_perf_map_that_cannot_be_the_targets_own_is_not_used(perf_map, tmp_pat
 
 
 @pytest.mark.parametrize("listener", [0, 1])
-def test_julia(spawn, listener, tmp_path):
+def test_julias_compiled_frames_are_unwound(spawn, listener, tmp_path):
     job = spawn(from_conda("julia", "julia"), "--startup-file=no", SCENES / "julia_job.jl",
                 env={"ENABLE_GDBLISTENER": listener, "JULIA_DEPOT_PATH": tmp_path})
     await_syscall(job.pid, PAUSE)
@@ -289,7 +291,7 @@ def test_julia(spawn, listener, tmp_path):
 
 @needs_root
 @pytest.mark.parametrize("named", [False, True])
-def test_node(spawn, tmp_path, named):
+def test_nodes_generated_frames_are_unwound(spawn, tmp_path, named):
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"] * named
     job = in_container(spawn, "mount -t tmpfs none /tmp && cd /tmp", tool("node"), "--no-opt",
                        *flags, "-e", (SCENES / "node_job.js").read_text())
@@ -316,7 +318,7 @@ def test_the_kernels_frames_come_first(lifecycle, stop):
 
 
 @needs_root
-def test_without_the_right_to_the_kernels_frames_the_rest_is_shown(spawn, loader, run_limited):
+def test_user_frames_are_shown_when_kernel_frames_are_denied(spawn, loader, run_limited):
     job = spawn(loader, user=NOBODY, group=NOBODY).settle()
     result = run_limited(AS_NOBODY, "--kernel", job.pid)
     assert result.returncode == 0 and "call_back" in result.stdout

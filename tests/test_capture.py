@@ -1,4 +1,4 @@
-"""Targets whose threads are stuck, come and go, or belong to another tracer."""
+"""Tests of dumping a process whose threads are stuck, start and exit, or have another tracer."""
 import json
 import os
 import subprocess
@@ -31,7 +31,7 @@ def test_a_thread_in_state_d_is_not_waited_for(lifecycle, stop):
 
 
 @pytest.mark.parametrize("timeout, microseconds", [("50ms", 50_000), ("0.8", 800_000)])
-def test_stop_all_waits_for_it_until_the_timeout(lifecycle, timeout, microseconds):
+def test_stop_all_waits_for_a_thread_in_state_d(lifecycle, timeout, microseconds):
     job = stuck_job(lifecycle)
     process = dump(job, "--stop", "all", "--timeout", timeout)
     assert process["pause_us"] >= microseconds
@@ -66,7 +66,8 @@ def test_threads_that_start_and_exit(lifecycle, stop):
 
 
 def test_threads_born_during_the_stop_are_included(lifecycle):
-    """By the time the idle threads are held, the runner that was first listed is long gone."""
+    """Short-lived threads each start their successor. By the time lwpstack has stopped the idle
+    threads, the short-lived one that it listed first has long exited."""
     job = lifecycle("relay", IDLE=100)
     for _ in range(30):
         assert len(dump(job, "--stop", "all")["threads"]) >= 102
@@ -84,7 +85,8 @@ def test_a_main_thread_that_has_exited(lifecycle):
 def test_an_exit_during_the_dump(lifecycle):
     for _ in range(10):
         job = lifecycle("act-when-traced", IDLE=300)
-        # The ambush needs to be given a processor in time.
+        # The job exits when it sees itself traced. If it gets no processor in time, the dump
+        # succeeds and another is needed.
         result = wait_for(lambda: (result := run("--no-lines", job.pid, status=None)).returncode
                           and result, "the job has exited")
         assert result.returncode == 1 and "has exited" in result.stderr

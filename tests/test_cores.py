@@ -1,4 +1,4 @@
-"""dump --core, on cores of the kernel's and of gdb's."""
+"""Tests of `dump --core`, on cores written by the kernel and by gdb."""
 import json
 import os
 import shutil
@@ -18,7 +18,7 @@ from support.tools import output_of, system_python, tool
 
 @pytest.fixture
 def folder(tmp_path):
-    """Cores are large, and pytest would keep them."""
+    """A temporary folder that is removed at once. Cores are large, and pytest keeps tmp_path."""
     yield tmp_path
     shutil.rmtree(tmp_path)
 
@@ -65,12 +65,12 @@ def test_a_crash_shows_its_python_line(some_python, faults, folder, kind):
 
 
 @pytest.mark.parametrize("kind", [*MAIN_KINDS, "divide", "illegal", "past_the_file"])
-def test_the_fault_behind_faulthandlers_signal(spawn, faults, folder, kind):
+def test_the_first_fault_is_found_under_faulthandler(spawn, faults, folder, kind):
     job = spawn(system_python(), SCENES / "crashes.py", faults, kind, "faulthandler", cwd=folder)
     check_crash(read_core(kernel_core(job, folder)), kind)
 
 
-def test_the_fault_behind_a_handler_that_has_returned(spawn, faults, folder):
+def test_the_first_fault_is_found_after_its_handler_returned(spawn, faults, folder):
     job = spawn(system_python(), SCENES / "crashes.py", faults, "null", "handle_and_return",
                 cwd=folder)
     check_crash(read_core(kernel_core(job, folder)), "null")
@@ -86,7 +86,7 @@ def test_an_old_fault_is_not_blamed_for_a_signal_from_outside(spawn, faults, fol
 
 
 @pytest.mark.parametrize("scene", ["mutexes", "gil", "rlocks", "locks", "mutex_after_exit"])
-def test_findings_from_memory_alone(some_python, hang, folder, scene):
+def test_a_core_has_the_finding_of_the_live_dump(some_python, hang, folder, scene):
     """A thread that waits for the GIL wakes once in each switch interval, and a core that catches
     it awake shows no wait. The long interval keeps it asleep."""
     job = hang(some_python, scene, SWITCH_INTERVAL=3600)
@@ -97,7 +97,7 @@ def test_findings_from_memory_alone(some_python, hang, folder, scene):
 
 
 @needs_root
-def test_gcore_of_a_container_has_other_tids_than_its_locks(spawn, build, folder):
+def test_a_deadlock_is_found_in_a_gcore_of_another_pid_namespace(spawn, build, folder):
     outer = spawn(tool("unshare"), "--pid", "--fork", build("locks.c", "-g"), "opposite")
     [pid] = outer.children()
     outer.await_hang()
@@ -109,7 +109,7 @@ def test_gcore_of_a_container_has_other_tids_than_its_locks(spawn, build, folder
 
 
 @pytest.mark.parametrize("flags", [["-static"], ["-fuse-ld=lld"], ["-Wl,--build-id=none"]])
-def test_programs_of_other_shapes(spawn, build, folder, flags):
+def test_cores_of_programs_that_are_linked_unusually(spawn, build, folder, flags):
     job = spawn(build("locks.c", "-g", *flags), "kinds", cwd=folder).settle()
     live = dump(job)
     for core in gcore(job.pid, folder), kernel_core(job.settle(), folder, signal.SIGQUIT):
@@ -118,7 +118,7 @@ def test_programs_of_other_shapes(spawn, build, folder, flags):
 
 @pytest.fixture
 def crashed(spawn, faults, folder):
-    """A core whose program and library are in its folder."""
+    """The core of a crash. The job's interpreter and library are copies in the same folder."""
     for path in system_python(), faults:
         shutil.copy(path, folder)
     job = spawn(folder / "python3", SCENES / "crashes.py", folder / "crashes", "null", cwd=folder)
@@ -144,7 +144,7 @@ def test_a_program_that_has_moved(crashed, folder):
     check_crash(read_core(crashed, "--exe", folder / "moved"), "null")
 
 
-def test_a_sysroot_is_the_only_root(crashed, folder):
+def test_with_a_sysroot_no_file_outside_it_is_used(crashed, folder):
     root = folder / "root"
     modules = read_core(crashed, "--details")["processes"][0]["details"]["modules"]
     for path in {module["path"] for module in modules} - {"[vdso]"}:
@@ -169,7 +169,7 @@ def test_a_file_with_another_build_id_is_named_and_not_used(crashed, build, faul
     assert "/bin/sh is not used" in run("--core", crashed, "--exe", "/bin/sh").stderr
 
 
-def test_the_same_build_stripped_is_used(crashed, folder):
+def test_a_stripped_copy_of_the_same_build_is_used(crashed, folder):
     output_of("strip", folder / "crashes")
     check_crash(read_core(crashed), "null")
 
@@ -195,7 +195,7 @@ def test_a_truncated_core_gives_what_it_holds(crashed):
     assert "its threads were in the part that is lost" in run("--core", crashed, status=1).stderr
 
 
-def test_files_that_are_no_core_of_ours(crashed, folder):
+def test_files_that_are_not_usable_cores_are_refused(crashed, folder):
     def complaint(path, *arguments):
         result = run("--core", path, *arguments, status=1)
         assert result.stdout == ""

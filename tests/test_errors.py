@@ -1,4 +1,4 @@
-"""What lwpstack says when it cannot do what was asked."""
+"""Tests of the messages and exit statuses that lwpstack gives when it cannot do what was asked."""
 import json
 import os
 from pathlib import Path
@@ -66,8 +66,9 @@ def test_an_ordinary_user_reads_their_own_process(start_as_nobody, run_limited):
 
 
 @needs_root
-def test_yama(start_as_nobody, run_limited, build):
-    """Yama's setting is the whole machine's, so a filter gives its refusal and a mount its file."""
+def test_a_refusal_by_yama_is_explained(start_as_nobody, run_limited, build):
+    """Yama's setting applies to the whole machine, so the test imitates it: a seccomp filter gives
+    the refusal, and a private mount gives the ptrace_scope file."""
     script = ("mount -t tmpfs none /proc/sys/kernel && mkdir /proc/sys/kernel/yama && "
               "echo 1 >/proc/sys/kernel/yama/ptrace_scope && exec \"$@\"")
     limits = [tool("unshare"), "--mount", "sh", "-c", script, "sh", "setpriv", *AS_NOBODY,

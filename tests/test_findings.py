@@ -1,4 +1,4 @@
-"""Why a job hangs, and that a healthy one is not said to."""
+"""Tests that a dump says why a job hangs, and that it finds nothing in a healthy job."""
 import os
 import re
 import subprocess
@@ -11,7 +11,7 @@ from support.jobs import READ, SCENES, await_cpu_use, await_syscall, wait_for
 from support.product import command, dump, only_finding, run, whole_dump
 from support.tools import system_python, tool
 
-# Of each healthy scene on each interpreter.
+# How often each healthy scene is dumped on each interpreter.
 DUMPS = int(os.environ.get("LWPSTACK_DUMPS", 12))
 
 
@@ -192,8 +192,10 @@ def test_a_thread_in_condition_wait_does_not_hold_its_lock(python, spawn):
     assert (main["object"], other["object"]) == ("lock", "condition") and "owner" not in main
 
 
-def test_a_cycle_that_is_broken_between_the_looks_is_no_finding(spawn):
-    """The method that releases the lock lies too deep to be seen."""
+def test_a_cycle_that_breaks_during_the_dump_is_no_finding(spawn):
+    """The main thread keeps waiting for a lock that it holds, and another thread keeps releasing
+    it. That thread's reference to the lock is nested too deep for lwpstack to see, so only the
+    second pass over the waits can clear the job."""
     job = spawn(system_python(), "-uc", """if True:
         import threading, time
         lock = threading.Lock()
@@ -230,7 +232,7 @@ def start_progress_scene(python, *names):
     return job
 
 
-def test_samples_tell_who_gets_anywhere(some_python):
+def test_samples_tell_which_threads_make_progress(some_python):
     job = start_progress_scene(some_python, "poller", "counter", "walker")
     threads = dump(job, "--samples", 6)["threads"]
     assert {thread["name"]: thread["progress"] for thread in threads} == {
@@ -239,14 +241,14 @@ def test_samples_tell_who_gets_anywhere(some_python):
     assert not any("progress" in thread for thread in dump(job)["threads"])
 
 
-def test_samples_in_words(some_python):
+def test_the_text_describes_each_threads_progress(some_python):
     job = start_progress_scene(some_python, "spinner")
     text = run("--no-lines", "--samples", 20, "-i", "1ms", job.pid).stdout
     assert re.search(r'"parked" .*; never woke\n', text)
     assert re.search(r'"spinner" .*running; spinning in one place\n', text)
 
 
-def test_samples_of_a_job_that_exits_keep_the_first_look(spawn):
+def test_the_first_sample_is_kept_if_the_job_exits(spawn):
     job = spawn(tool("sh"), "-c", "echo ready; read line").settle()
     with subprocess.Popen(command("--samples", 2, "-i", "2s", job.pid), stdout=subprocess.PIPE,
                           text=True) as dumping:

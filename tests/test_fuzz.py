@@ -1,4 +1,4 @@
-"""A short run of each fuzzer, from a fixed seed. scripts/fuzz runs them for long."""
+"""Runs each fuzzer briefly, from a fixed random seed. scripts/fuzz does the long runs."""
 import os
 import re
 
@@ -6,7 +6,8 @@ import pytest
 
 from support.fuzzing import FUZZER, SEEDS, fuzz
 
-# What the seeds reach at least, in edges. A seed that is refused at once would reach far fewer.
+# For each fuzzer: how many inputs to run, and the fewest edges that they must cover. If the parser
+# rejected the seed inputs at once, coverage would be far lower.
 RUNS_AND_COVERAGE = {"core": (1000, 1200), "dump": (1000, 800), "generated": (20000, 100),
                      "interpreter": (300, 700), "lines": (20000, 180), "procfs": (3000, 200),
                      "recording": (300, 800)}

@@ -1,4 +1,4 @@
-"""A dump must leave the target as it was, whatever happens to lwpstack."""
+"""Tests that a dump leaves the target as it was, whatever happens to lwpstack."""
 import contextlib
 import fcntl
 import os
@@ -22,7 +22,7 @@ CUT_SHORT = ["pipe-write", "send", "recv-all"]
 
 @contextlib.contextmanager
 def running_dump(job, *arguments, stdout=subprocess.DEVNULL):
-    """In a process group of its own, as a shell would start it."""
+    """Runs a dump in a process group of its own, as a shell would, and kills it after the block."""
     with subprocess.Popen(command("--no-lines", *arguments, job.pid), stdout=stdout,
                           stderr=subprocess.DEVNULL, preexec_fn=os.setpgrp) as process:
         try:
@@ -32,7 +32,8 @@ def running_dump(job, *arguments, stdout=subprocess.DEVNULL):
 
 
 def catch_holding(job, process):
-    """The tracer's PID as soon as it holds the main thread, or 0 if the dump ends unseen."""
+    """Waits until the job's main thread is traced, and returns the tracer's PID. Returns 0 if the
+    dump ends before that is seen."""
     while process.poll() is None:
         if tracer := int(status_of(job.pid)["TracerPid"]):
             return tracer
@@ -56,7 +57,8 @@ def test_a_blocked_pipe_write_is_not_cut_short(old_python):
 
 
 def test_epoll_survives_while_children_exit(old_python):
-    """SIGCHLD is ignored, except while the thread that it is meant for is traced."""
+    """The kernel discards an ignored SIGCHLD, unless the thread that it is for is traced. Then the
+    signal can interrupt another thread's epoll_wait."""
     job = old_python.start("fragile.py", "epoll_beside_children")
     wait_for(lambda: any(Path(f"/proc/{job.pid}/task/{tid}/syscall").read_text().startswith("232 ")
                          for tid in job.tids()), "the thread is in epoll_wait")
@@ -201,7 +203,7 @@ def test_the_target_runs_on_while_the_output_pipe_is_full(lifecycle):
 
 
 @needs_root
-def test_memory_that_never_answers_does_not_keep_the_target_held(spawn, build):
+def test_a_read_that_blocks_for_ever_does_not_keep_the_target_held(spawn, build):
     job = spawn(build("lifecycle.c", "-g", "-ldl"), "blocked-memory", ready=False)
     if job.read_line() == "unsupported":
         pytest.skip("userfaultfd is not permitted")

@@ -1,4 +1,5 @@
-"""A target cannot steer lwpstack."""
+"""Tests that a hostile target cannot make lwpstack open, run or write a file of the target's
+choice."""
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ TRAPS = ["fifo", "device", "kernel", "loop", "folder"]
 
 
 def set_trap(trap, path):
+    """Puts something at the path that would block lwpstack, or do harm, if it were opened."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     if trap == "fifo":
@@ -27,7 +29,8 @@ def set_trap(trap, path):
 
 
 def traced(job, folder, calls):
-    """The dump's text, and lwpstack's calls with the files that they opened."""
+    """Dumps the job under strace. Returns the dump's text, and strace's lines for the given
+    calls."""
     strace = [tool("strace"), "-f", "-y", "-o", folder / "calls", "-e", f"trace={calls}"]
     result = run(job.pid, prefix=strace, env={"ASAN_OPTIONS": "detect_leaks=0"})
     return result.stdout, (folder / "calls").read_text(errors="replace").splitlines()
@@ -36,7 +39,8 @@ def traced(job, folder, calls):
 def check_untouched(job, folder, *names):
     text, calls = traced(job, folder, "open,openat")
     assert "call_back" in text and any("libc.so" in call for call in calls)
-    # A handle (O_PATH) does nothing to a file, and one that is deleted is the mapped copy.
+    # Two kinds of open are harmless: O_PATH has no effect on a file, and a deleted file is the copy
+    # that the target has mapped.
     opened = [call for call in calls if "O_PATH" not in call and not call.endswith(">(deleted)")]
     assert not [call for call in opened
                 if any(name in call for name in ("/dev/zero", "kmsg", *names))]
@@ -112,7 +116,7 @@ def test_no_link_leads_out_of_a_container(spawn, build, loader, tmp_path, link):
 
 
 @needs_root
-def test_root_reads_no_file_for_a_target_that_it_may_not(spawn, build, loader, public_folder):
+def test_root_reads_no_file_that_the_target_could_not(spawn, build, loader, public_folder):
     folder = public_folder / "private-debug-file"
     folder.mkdir(0o755)
     job = spawn(loader, "file", split_library(build, folder), user=NOBODY, group=NOBODY).settle()

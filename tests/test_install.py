@@ -1,4 +1,5 @@
-"""Getting lwpstack onto a machine. Each build is unoptimised, to be quick."""
+"""Tests of installing lwpstack from a clone, a tarball, a Debian package and the static binary. The
+builds are unoptimised, to be quick."""
 import os
 import re
 import shutil
@@ -36,7 +37,7 @@ def check_dump(hung, *program):
 
 @pytest.fixture
 def clone(tmp_path):
-    """Of the tree as it is, committed or not."""
+    """A fresh git clone of the working tree, including changes that are not committed."""
     tool("git")
     shutil.copytree(ROOT, tmp_path / "origin", symlinks=True,
                     ignore=shutil.ignore_patterns(".git", "build*"))
@@ -62,7 +63,8 @@ def test_it_installs_into_a_prefix(clone, hung, tmp_path, source):
 
 @needs_root
 def test_the_debian_package_installs_runs_and_removes(clone, hung, tmp_path):
-    """Into a root of its own, but against this machine's list of packages."""
+    """dpkg installs into a private root, and checks dependencies against a copy of this machine's
+    package database."""
     tool("dh")
     dpkg = f"dpkg --admindir={tmp_path}/admin --instdir={tmp_path}/root --log=/dev/null"
     shell(f"""mkdir -p ../root ../admin/{{info,updates}}; cp /var/lib/dpkg/status ../admin
@@ -78,7 +80,7 @@ def test_the_debian_package_installs_runs_and_removes(clone, hung, tmp_path):
 
 @pytest.fixture
 def empty_root(tmp_path):
-    """The words that run the static program where there is only it, /proc and /dev."""
+    """The command that runs the static binary in a chroot with nothing else but /proc and /dev."""
     if not STATIC.exists():
         pytest.skip("lwpstack-static is not built")
     root = tmp_path / "root"

@@ -1,4 +1,5 @@
-"""Whole jobs: several processes in one dump, their ranks, and the odd one out."""
+"""Tests of dumping several processes at once: choosing them, their ranks, and finding the one that
+differs from its peers (the "odd one out")."""
 import json
 import os
 import re
@@ -57,7 +58,7 @@ def test_a_slow_rank_of_a_job_that_advances_is_no_finding(launch, tmp_path):
 
 @needs_root
 def test_hosts_are_dumped_through_mpirun_and_merged(launch, tmp_path):
-    """Each rank is PID 1 of a host of its own."""
+    """Namespaces make each rank PID 1 on a host with a name of its own."""
     host = ('exec unshare --uts --pid --fork --mount-proc --kill-child sh -c '
             '\'hostname node$OMPI_COMM_WORLD_RANK; exec "$@"\' sh "$@"')
     job = launch(*mpirun(tmp_path, 4, "tcp"), "sh", "-c", host, "sh", SYSTEM_PYTHON,
@@ -123,7 +124,7 @@ def test_stacks_are_grouped_across_processes_of_any_kind(spawn, lifecycle):
 
 
 @needs_root
-def test_one_that_cannot_be_read_is_named_and_the_rest_are_shown(spawn, run_limited):
+def test_an_unreadable_process_is_named_and_the_rest_are_shown(spawn, run_limited):
     own = spawn(tool("setpriv"), *AS_NOBODY, "sh", "-c", "echo ready; exec sleep 600")
     foreign = spawn("sh", "-c", "echo ready; exec sleep 600")
     result = run_limited(AS_NOBODY, foreign.pid, own.pid)

@@ -1,4 +1,4 @@
-"""Each limit of the manual, under a cap on memory and on processor time."""
+"""Tests of each limit that the manual states, with lwpstack's memory and CPU time capped."""
 import gzip
 import json
 import struct
@@ -14,7 +14,8 @@ from support.tools import find_python, output_of, system_python, tool
 
 
 def capped(*arguments, mib=1024, **options):
-    """ASan reserves terabytes, so such a build has only the cap on time."""
+    """Runs lwpstack with its CPU time and address space capped. ASan reserves terabytes of address
+    space, so a sanitized build gets only the cap on time."""
     memory = [] if is_sanitized() else [f"--as={mib << 20}"]
     return run(*arguments, prefix=[tool("prlimit"), "--cpu=30", *memory], **options)
 
@@ -35,7 +36,7 @@ def test_thousands_of_threads_are_within_the_limit(lifecycle):
 
 @pytest.mark.parametrize("count, status", [(50000, 0), (50001, 1)])
 def test_the_limit_on_threads(lifecycle, tmp_path, count, status):
-    """A core stands in, with one thread's note repeated: few machines allow so many."""
+    """Few machines allow so many threads, so the test repeats one thread's note in a core."""
     core = bytearray(gcore(lifecycle("crowd").settle().pid, tmp_path).read_bytes())
     kind, _, offset, _, _, size, _, _ = SEGMENT.unpack_from(core, 64)
     assert kind == PT_NOTE
@@ -124,7 +125,7 @@ def test_a_perf_map_of_millions_of_lines_keeps_its_newest(spawn, build, tmp_path
     assert "newest" in capped("--no-lines", job.pid, mib=300).stdout
 
 
-def test_a_recordings_line_that_is_too_long_is_passed_over(tmp_path):
+def test_a_recordings_line_that_is_too_long_is_skipped(tmp_path):
     first, *rest = training_job().save(tmp_path / "whole.lwps").read_bytes().splitlines(True)
     (tmp_path / "long.lwps.gz").write_bytes(
         gzip.compress(first) + gzip.compress(b"x" * (1 << 20)) * 200
@@ -142,7 +143,7 @@ def test_json_that_nests_too_deep_is_refused(tmp_path):
     assert "line 2" in capped("report", tmp_path / "deep.lwps", status=1).stderr
 
 
-def test_running_out_of_memory_is_said(tmp_path):
+def test_running_out_of_memory_is_reported(tmp_path):
     (tmp_path / "large.json.gz").write_bytes(
         gzip.compress(b'{"schema": 1, "processes": [') + gzip.compress(b"[]," * (1 << 20)) * 100)
     cap = [] if is_sanitized() else [tool("prlimit"), f"--as={100 << 20}"]

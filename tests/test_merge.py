@@ -1,4 +1,4 @@
-"""`report` on saved dumps."""
+"""Tests of `report` reading and merging saved JSON dumps."""
 import copy
 import gzip
 import json
@@ -18,7 +18,7 @@ def merged(*paths):
 
 
 @pytest.mark.parametrize("path", sorted((TESTS / "data").glob("dump-*.json")), ids=lambda p: p.name)
-def test_a_dump_of_any_release_opens_whole(path):
+def test_a_dump_of_any_release_is_read_without_loss(path):
     assert merged(path) == json.loads(path.read_text())
 
 
@@ -68,7 +68,8 @@ def test_the_tree_counts_threads_and_ranks_on_its_branches(tmp_path):
 
 
 def graph_dump(host, edges, **changes):
-    """`edges` has the owner that each thread waits for."""
+    """A dump of threads that wait for mutexes. `edges` maps each TID to that of the mutex's
+    owner."""
     return {"schema": 1, "processes": [{"host": host, "pid": 1, "threads": [
         {"tid": tid, "state": "S", "frames": [python_frame("work", 1)],
          "wait": {"kind": "mutex", "timed": False, "confirmed": True, **changes,
@@ -84,7 +85,7 @@ def graph_dump(host, edges, **changes):
     ([graph_dump("a", {1: 2, 2: 1}, confirmed=False)], []),
     ([graph_dump("a", {1: 2, 2: 1}, timed=True)], []),
     ([graph_dump("a", {tid: tid % 9999 + 1 for tid in range(1, 10000)})], [list(range(1, 10000))])])
-def test_cycles(tmp_path, dumps, cycles):
+def test_cycles_of_confirmed_untimed_waits_are_deadlocks(tmp_path, dumps, cycles):
     findings = merged(*save(tmp_path, dumps))["findings"]
     assert [[thread["tid"] for thread in finding["threads"]] for finding in findings] == cycles
 

@@ -1,4 +1,4 @@
-"""Unwinding and naming native frames."""
+"""Tests of unwinding native stacks, and of the names and source lines of their frames."""
 import collections
 import os
 import re
@@ -61,7 +61,7 @@ def test_a_coroutine_ends_at_its_own_root(stacks):
     assert is_certain(thread)
 
 
-def test_from_inside_the_vdso(stacks):
+def test_unwinding_from_inside_the_vdso(stacks):
     job = stacks("vdso")
     [thread] = dump_until(job, lambda main: main["frames"][0].get("module") == "[vdso]")
     order = ["tell_time", "middle", "outer", "main", "_start"]
@@ -70,7 +70,7 @@ def test_from_inside_the_vdso(stacks):
 
 
 @pytest.mark.parametrize("address", [0, 0xDEADBEEF000])
-def test_from_a_jump_to_a_bad_address(stacks, address):
+def test_unwinding_from_a_jump_to_a_bad_address(stacks, address):
     job = stacks("wild-jump", ADDRESS=address)
     thread = only_thread(job)
     at = functions(thread).index(SIGNAL)
@@ -92,7 +92,7 @@ def test_a_thread_read_asleep_has_the_stack_that_a_stop_shows(stacks, scene, fla
         assert thread["frames"][-1].get("guessed")
 
 
-def test_a_sleeper_is_stopped_after_all_if_that_saves_a_guess(spawn, build):
+def test_a_sleeping_thread_is_stopped_if_that_avoids_a_guess(spawn, build):
     job = spawn(build("sleepers.c", "-O0"), "pause", "epoll").settle()
     _, pausing, polling = dump(job)["threads"]
     assert pausing["read"] == "stopped" and is_certain(pausing)
@@ -171,7 +171,7 @@ def test_the_lines_of_a_large_optimised_program_equal_elfutils(spawn, tmp_path, 
     for module, places in by_module.items():
         known = output_of("eu-addr2line", "-e", module, *places, env={"DEBUGINFOD_URLS": ""})
         theirs = re.findall(r"^(.*?:\d+)", known, re.MULTILINE)
-        # It puts the unit's folder before a relative path.
+        # eu-addr2line puts the compilation directory before a relative path.
         assert [place[-len(ours):] for place, ours in zip(theirs, places.values(), strict=True)] \
             == list(places.values())
 
@@ -227,7 +227,7 @@ def test_code_with_no_symbol_never_gets_a_neighbours_name(spawn, build, tmp_path
     assert f"{frames[0]['offset']:38}stacks\n" in run(job.pid).stdout
 
 
-def test_a_replaced_file_never_lends_its_names(spawn, build, tmp_path):
+def test_names_never_come_from_a_file_that_replaced_the_program(spawn, build, tmp_path):
     program = shutil.copy(build("stacks.c", OMIT), tmp_path)
     job = spawn(program, "plain").settle()
     os.replace(shutil.copy(build("lifecycle.c", "-g", "-ldl"), tmp_path), program)
@@ -248,7 +248,7 @@ def test_cpp_names_are_demangled_and_folded(spawn, build, lines):
         assert f" {name}\n" in known and name.endswith((")", " const"))
 
 
-def test_a_library_swapped_at_the_same_address_never_lends_its_names(lifecycle, build):
+def test_libraries_swapped_at_one_address_keep_their_own_names(lifecycle, build):
     plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work")
                for key in ("FIRST", "SECOND")}
     job = lifecycle("reload", **plugins)

@@ -1,4 +1,4 @@
-"""The three formats, and the options that shape them."""
+"""Tests of a dump's text, JSON and gdb formats, and of the options that shape them."""
 import datetime
 import json
 import os
@@ -18,7 +18,7 @@ COLOR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def text_frames(text):
-    """Each frame's marker and name."""
+    """The marker ("py" or blank) and the name of each frame in a text dump."""
     return re.findall(r"^  (py|  ) ([^ \[]\S*)", text, re.MULTILINE)
 
 
@@ -32,7 +32,7 @@ def on_terminal(job, *arguments, **settings):
         return screen.read(1 << 16).decode()
 
 
-def test_identical_stacks_are_grouped_and_crowds_come_last(lifecycle):
+def test_identical_stacks_are_grouped_and_large_groups_come_last(lifecycle):
     job = lifecycle("crowd", IDLE=5).settle()
     lines = run("--no-lines", job.pid).stdout.splitlines()
     assert re.fullmatch(
@@ -70,7 +70,7 @@ def test_the_four_frame_modes(python, crossing):
             if "plumbing" not in frame] == [name for _, name in shown["mixed"]]
 
 
-def test_mixed_keeps_the_interpreter_frames_that_say_something(old_python):
+def test_mixed_keeps_the_native_frames_of_builtin_functions(old_python):
     text = run("--no-lines", old_python.start("frame_kinds.py").settle().pid).stdout
     names = {name for _, name in text_frames(text)}
     assert "lock_PyThread_acquire_lock" in names and {"builtin_sorted", "builtin_eval"} <= names
@@ -125,7 +125,7 @@ def test_gdb_format_has_gdbs_threads_and_addresses(lifecycle):
                     r"#0  0x[0-9a-f]{16} in pause \(\) from /\S+/libc\S+\n", ours)
 
 
-def test_gdb_format_collapses_by_its_fourth_field(python):
+def test_gdb_format_has_the_function_in_its_fourth_field(python):
     job = python.start("sized.py", 0, 2).settle()
     text = run("-f", "gdb", "--frames", "python", job.pid).stdout
     collapsed = output_of("awk", '/^Thread/ {s = ""} /^#/ {s = $4 ";" s} /^$/ {print s}',

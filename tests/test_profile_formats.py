@@ -1,4 +1,4 @@
-"""Each profile format, opened by its real reader."""
+"""Tests of each profile format, by opening it in the program that users would open it in."""
 import json
 import os
 import re
@@ -54,7 +54,7 @@ def browser(tmp_path_factory):
 
 
 def boxes(browser):
-    """The boxes that are shown, by their whole label."""
+    """The flame graph's visible boxes, by their full label."""
     found = browser.execute_script("""
         return [...document.querySelectorAll('#frames > svg')].map(box => {
             const rect = box.querySelector('rect');
@@ -122,7 +122,7 @@ def pprof(path, *options):
                      env={**os.environ, "HOME": str(path.parent), "GOTOOLCHAIN": "local"})
 
 
-def test_pprof(report):
+def test_pprof_reads_the_counts_lines_and_threads(report):
     profile = report("p.pb.gz")
     rows = re.findall(r"^ +(\d+) .*% +(\d+) +[\d.]+% +(\S+) (\S+)$",
                       pprof(profile, "-top", "-lines", "-sample_index=samples"), re.MULTILINE)
@@ -151,7 +151,7 @@ def speedscope_stacks(path):
             for profile in document["profiles"]}
 
 
-def test_speedscope(report):
+def test_the_speedscope_file_has_each_threads_stacks_in_order(report):
     assert speedscope_stacks(report("p.speedscope.json", "--frames", "python")) == {
         '100 "main"': [(["train", "forward"], 70), (["train", "backward"], 20),
                        (["train", "save"], 10)],
@@ -159,7 +159,8 @@ def test_speedscope(report):
 
 
 def slices(path):
-    """By TID: each slice's name, depth, start and end in seconds."""
+    """Reads a Chrome trace. For each TID, lists its slices' names, depths, starts and ends in
+    seconds."""
     found, unfinished = {}, {}
     for event in json.loads(path.read_text())["traceEvents"]:
         stack = unfinished.setdefault(event["tid"], [])
@@ -172,7 +173,7 @@ def slices(path):
     return found
 
 
-def test_trace(report):
+def test_the_trace_has_a_slice_for_each_call(report):
     assert slices(report("p.trace.json", "--frames", "python")) == {
         100: [["train", 0, 0, 100], ["forward", 1, 0, 70], ["backward", 1, 70, 90],
               ["save", 1, 90, 100]],

@@ -1,4 +1,4 @@
-"""Python frames, and their place among the native ones."""
+"""Tests of reading Python frames, and of placing them among the native frames."""
 import json
 from types import SimpleNamespace
 
@@ -27,7 +27,7 @@ def test_frames_equal_the_interpreters_own(any_python, stop):
 def test_native_addresses_equal_eu_stacks(any_python):
     job = any_python.start("frame_kinds.py").settle()
     threads = dump(job, lines=True)["threads"]
-    # eu-stack goes second: it kills the thread that is in epoll.
+    # eu-stack runs second, because its stop makes the thread in epoll fail with EINTR.
     assert {thread["tid"]: addresses(thread) for thread in threads} == eu_stack(job.pid)
 
 
@@ -63,7 +63,7 @@ def test_each_python_frame_is_right_above_an_evaluator(any_python, crossing):
     assert below["consume"] in (("helper",) if any_python.version >= (3, 11) else (evaluator, None))
 
 
-def test_many_crossings(python, crossing):
+def test_many_calls_between_python_and_c_keep_their_order(python, crossing):
     thread = only_thread(python.start("crossings.py", crossing, "many").settle())
     turn = ["<lambda>", "cross_over", "many"]
     assert among(thread, turn) == turn * 41
@@ -107,7 +107,7 @@ def test_a_forked_child_shows_no_frames_of_its_parents_threads(python):
 
 
 def is_one_chain(names):
-    """Of two_chains.py, outermost first."""
+    """Whether the names, outermost first, are the start of one call chain of two_chains.py."""
     chains = [["<module>", "left_1", "<lambda>", "left_2", "left_3"],
               ["<module>", "right_1", "right_2", "right_3"], ["<module>", "say"]]
     return any(names == chain[:len(names)] for chain in chains)

@@ -1,4 +1,4 @@
-"""Interpreters in unusual states and builds, and their line tables."""
+"""Tests of unusual builds and states of CPython, and of decoding its line tables."""
 import itertools
 import json
 import os
@@ -32,7 +32,7 @@ def test_line_tables_give_the_interpreters_lines_for_its_standard_library(build,
     assert right > 100000 and wrong == 0
 
 
-def test_a_subinterpreters_frames_stand_on_its_callers(python, helper):
+def test_a_subinterpreters_frames_are_above_its_callers(python, helper):
     thread = only_thread(python.start("subinterpreters.py", helper, "nested").settle())
     order = ["guest", "<module>", "run_in_interpreter", "host", "nested", "<module>"]
     assert among(thread, order) == order
@@ -49,7 +49,7 @@ def test_a_subinterpreter_is_not_shown_on_the_thread_that_only_made_it(python, h
 
 
 @pytest.mark.parametrize("version", ["3.13", "3.14", "3.15"])
-def test_interpreters_with_a_gil_each_have_a_holder_each(spawn, helper, version):
+def test_each_interpreters_own_gil_has_its_own_holder(spawn, helper, version):
     job = Python(spawn, find_python(version)).start("subinterpreters.py", helper, "own_gils")
     await_cpu_use(*job.tids())
     threads = dump(job)["threads"]
@@ -103,8 +103,8 @@ def test_the_evaluators_cold_part_is_known_without_its_name(spawn, version):
 
 
 @pytest.mark.parametrize("linking", ["-Wl,-E", "-Wl,-E,-s"], ids=["named", "stripped"])
-def test_a_clone_of_the_evaluator_counts_as_one(spawn, build, crossing, tmp_path, linking):
-    """As link-time optimisation leaves it: under a local name with a suffix."""
+def test_a_renamed_evaluator_is_recognised(spawn, build, crossing, tmp_path, linking):
+    """Link-time optimisation can leave the eval function under a local name with a suffix."""
     home = home_of("2.7")
     [library] = home.glob("lib/python*/config*/libpython*.a")
     output_of("objcopy", "--redefine-sym", "PyEval_EvalFrameEx=PyEval_EvalFrameEx.constprop.7",

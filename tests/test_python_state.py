@@ -1,4 +1,5 @@
-"""What a dump says of Python beside its frames: names, the GIL, the collector, locals and tasks."""
+"""Tests of what a dump shows of Python besides frames: thread names, the GIL, the garbage
+collector, local variables and asyncio tasks."""
 import json
 import os
 import re
@@ -51,7 +52,7 @@ def test_the_gils_holder_and_its_waiter_are_marked(any_python, crossing, stop):
         == ["holds", None, "waits"]
 
 
-def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp_path):
+def test_text_and_recordings_show_the_gils_holder_and_waiter(some_python, crossing, tmp_path):
     job = start_gil_contention(some_python, crossing, PYTHON_GIL=1)
 
     def has_both(*arguments):
@@ -66,7 +67,7 @@ def test_the_text_and_a_recording_have_the_gils_roles(some_python, crossing, tmp
 
 
 @pytest.mark.parametrize("version", ["3.13t", "3.14t"])
-def test_nobody_has_a_gil_that_is_switched_off(spawn, crossing, version):
+def test_no_thread_holds_a_gil_that_is_switched_off(spawn, crossing, version):
     job = start_gil_contention(Python(spawn, find_python(version)), crossing, PYTHON_GIL=0)
     threads = dump(job)["threads"]
     assert python_frames(threads[0]) and not any("gil" in thread for thread in threads)
@@ -126,7 +127,7 @@ def test_locals_are_shown_only_when_asked_for_and_kept_private(some_python, tmp_
     assert stat.S_IMODE((tmp_path / "dump.txt").stat().st_mode) == 0o600
 
 
-def test_costly_locals_are_given_up_and_the_stack_is_kept(some_python):
+def test_slow_locals_are_left_out_and_the_stack_is_kept(some_python):
     [thread] = dump(some_python.start("slow_locals.py").settle(), "--locals")["threads"]
     found = [frame["locals"] for frame in thread["frames"] if frame.get("function") == "descend"]
     assert len(found) == 3001 and found[0]["table"] in ("{…}", "set([…])")

@@ -1,4 +1,4 @@
-"""What a recording says about real processes."""
+"""Tests that a recording describes real processes correctly, and does them no harm."""
 import json
 import os
 import re
@@ -43,7 +43,8 @@ def test_a_known_split_comes_out_within_two_points(some_python, path):
 
 
 def test_the_clock_does_not_fall_into_step_with_the_target(path):
-    """In step, all samples would be in one part of the period."""
+    """The job's period equals the sampling interval. Without jitter, every sample would fall in the
+    same part of that period."""
     run("record", "--no-lines", "-r", 100, "-o", path, "--", system_python(), SCENES / "split.py",
         0.01, 400)
     phases = [line["us"] % 10000 // 2500 for line in read_lines(path) if "set" in line]
@@ -91,7 +92,8 @@ def test_no_signal_is_lost_or_doubled(lifecycle, path):
 
 @pytest.mark.parametrize("flags", [["-O2"], ["-O0"]], ids=" ".join)
 def test_sleepers_are_left_alone(spawn, build, path, flags):
-    """With frame pointers, one stop is needed to spare a guess. It is not repeated."""
+    """Code that keeps frame pointers needs one stop, so that its stack need not be guessed. After
+    that, no sleeping thread is stopped again."""
     job = spawn(build("sleepers.c", *flags), "futex", "poll", "epoll", "pipe-write").settle()
 
     def switches():
@@ -123,7 +125,7 @@ def test_a_sleeper_among_many_is_seen_at_the_next_tick_after_it_moves(spawn, lim
         assert functions(process["threads"][0]).count("step") == step + 2
 
 
-def test_a_moment_equals_the_dump(some_python, path):
+def test_a_recorded_moment_equals_a_live_dump(some_python, path):
     job = some_python.start("frame_kinds.py").settle()
     record_ticks(path, 5, job.pid)
     [shown] = json.loads(run("report", "--at", "0", "-f", "json", path).stdout)["processes"]
@@ -142,7 +144,7 @@ def test_a_moment_equals_the_dump(some_python, path):
 
 @needs_root
 def test_threads_keep_the_order_of_their_birth_when_tids_wrap(path):
-    """The next ID is chosen in a PID namespace of the test's own, where lwpstack runs too."""
+    """The job sets the next TID, in a private PID namespace where lwpstack runs too."""
     script = """if True:
         import os, subprocess, sys, threading, time
         def start(after):
@@ -166,7 +168,7 @@ def test_a_hung_job_costs_a_line_a_second(some_python, path):
     assert len(quiet) <= 3 and not any("set" in line for line in ticks[1:])
 
 
-def test_a_suspended_recorder_gives_the_gap_to_no_stack(lifecycle, path):
+def test_the_time_that_lwpstack_is_suspended_counts_for_no_stack(lifecycle, path):
     job = lifecycle("crowd")
     with recording(path, job.pid) as recorder:
         recorder.send_signal(signal.SIGSTOP)
@@ -181,7 +183,7 @@ def test_a_suspended_recorder_gives_the_gap_to_no_stack(lifecycle, path):
     assert f"of which {lost} count for no stack" in run("report", path).stdout
 
 
-def test_a_library_swapped_at_the_same_address_never_lends_its_names(lifecycle, build, path):
+def test_libraries_swapped_at_one_address_keep_their_own_names(lifecycle, build, path):
     plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work")
                for key in ("FIRST", "SECOND")}
     job = lifecycle("reload", **plugins)
@@ -230,7 +232,7 @@ def test_threads_that_come_and_go(lifecycle, path):
     assert "churn_on" in names_in(folded(path))
 
 
-def test_a_thread_in_state_d_is_recorded_and_never_kept(lifecycle, path):
+def test_a_thread_in_state_d_is_recorded_and_can_resume(lifecycle, path):
     job = lifecycle("vfork", IDLE=1)
     wait_for(lambda: "D" in job.states(), "a thread is in state D")
     with recording(path, "--stop", "all", "--timeout", "5ms", job.pid):
@@ -239,7 +241,7 @@ def test_a_thread_in_state_d_is_recorded_and_never_kept(lifecycle, path):
     assert {"vfork", "stuck"} <= names_in(folded(path))
 
 
-def test_a_thread_that_another_renames(spawn, path):
+def test_a_thread_renamed_by_another_gets_its_new_name(spawn, path):
     code = ("import _thread, time, os\n"
             "def sleep(): time.sleep(999)\n"
             "_thread.start_new_thread(sleep, ())\n"
@@ -279,7 +281,7 @@ def test_processes_share_their_frames_and_keep_their_addresses(lifecycle, path):
         == [eu_stack(job.pid)[job.pid] for job in jobs]
 
 
-def test_an_exec_does_not_cost_a_long_interval(path):
+def test_a_tick_that_meets_an_exec_is_retried_within_its_interval(path):
     for _ in range(5):
         run("record", "--force", "-i", "1h", "-o", path, "--", "env", "env", "sleep", "0.3")
         assert sum(folded(path).values()) == 1
@@ -316,7 +318,7 @@ def test_reused_pids_and_tids(path):
 
 
 @needs_root
-def test_a_child_with_the_pid_that_a_stranger_had_at_the_last_tick(path):
+def test_a_child_that_takes_over_an_unrelated_pid_is_recorded(path):
     run("record", "--no-lines", "-s", "-i", "200ms", "-o", path, "--", system_python(),
         SCENES / "pid_takeover.py", path,
         prefix=[tool("unshare"), "--pid", "--fork", "--mount-proc", "sh", "-c",

@@ -1,4 +1,5 @@
-"""How a recording starts and ends, and what a launched command keeps."""
+"""Tests of how `record` starts and ends, and that a command it launches behaves as it would
+alone."""
 import json
 import os
 import re
@@ -28,7 +29,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP],
                          ids=lambda sent: sent.name)
-def test_a_signal_finishes_it_cleanly(lifecycle, path, sent):
+def test_a_signal_ends_the_recording_cleanly(lifecycle, path, sent):
     job = lifecycle("crowd", BUSY=1)
     # If the tests run under nohup, lwpstack would inherit an ignored SIGHUP and leave it so.
     with recording(path, job.pid, end_with=sent,
@@ -48,7 +49,7 @@ def test_nohup_is_respected(lifecycle, path):
 
 
 @pytest.mark.parametrize("interval", ["10ms", "2h"])
-def test_the_targets_death_finishes_it_cleanly(lifecycle, path, interval):
+def test_the_targets_death_ends_the_recording_cleanly(lifecycle, path, interval):
     job = lifecycle("crowd")
     with recording(path, "-i", interval, job.pid) as recorder:
         job.process.kill()
@@ -147,7 +148,7 @@ def test_the_command_gets_a_signal_once(spawn, path, send):
     assert job.read_line() == "done"
 
 
-def test_a_signal_ends_it_while_its_output_is_blocked(spawn, lifecycle):
+def test_a_signal_ends_lwpstack_while_its_output_is_blocked(spawn, lifecycle):
     target = lifecycle("crowd", IDLE=300, BUSY=1)
     job = spawn(*command("record", "-f", "json", "-i", "10ms", target.pid), ready=False,
                 stderr=subprocess.DEVNULL)

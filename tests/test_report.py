@@ -1,4 +1,4 @@
-"""Adding recordings up: filters, the summary, and files that are not as they should be."""
+"""Tests of `report` on recordings: its filters, its summary, and damaged or foreign files."""
 import collections
 import gzip
 import json
@@ -45,7 +45,7 @@ def path(tmp_path):
     (["--frames", "all", "--mode", "gil"], {("start", "train", "eval", "forward"): 70}),
     (["--no-group", "--mode", "gil"], {('thread 100 "main"', *FORWARD): 70}),
 ], ids=lambda value: " ".join(value) if isinstance(value, list) else "")
-def test_filters(path, options, expected):
+def test_filters_select_samples_and_frames(path, options, expected):
     assert folded(*options, path) == expected
 
 
@@ -161,14 +161,14 @@ def test_wrong_usage(path, arguments, culprit):
     lambda data: gzip.compress(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")), bytes.rstrip,
     lambda data: data.replace(b"\n", b"\n\n")],
     ids=["crlf", "bom", "gzip", "all three", "no last newline", "blank lines"])
-def test_a_file_that_went_through_other_hands_reads_the_same(path, change):
+def test_line_endings_a_bom_and_gzip_make_no_difference(path, change):
     path.write_bytes(change(path.read_bytes()))
     assert folded(path) == WHOLE
     with path.open("rb") as data:
         assert parse_folded(run("report", "-f", "folded", "-", stdin=data).stdout) == WHOLE
 
 
-def test_a_cut_file_gives_what_is_whole(path):
+def test_a_truncated_file_gives_its_complete_lines(path):
     lines = path.read_text().splitlines(keepends=True)
     path.write_text("".join(lines[:-2]) + lines[-2][:20])
     result = run("report", "-f", "folded", path, status=1)
@@ -183,7 +183,7 @@ def test_a_cut_file_gives_what_is_whole(path):
     ('"tick": 50', '{"tick": 95000, "us": 50000000}', {**WHOLE, LOAD: 100}),
     ('"name": "main"', "[]", WHOLE), ('"cmdline"', "x" * 20_000_000, WHOLE)],
     ids=["frame", "tick", "wild tick", "thread", "program"])
-def test_a_damaged_line_is_named_and_passed_over(path, victim, junk, expected):
+def test_a_damaged_line_is_named_and_skipped(path, victim, junk, expected):
     lines = path.read_text().splitlines()
     [index] = [index for index, line in enumerate(lines) if victim in line]
     path.write_text("\n".join([*lines[:index], junk, *lines[index + 1:], ""]))
@@ -210,7 +210,7 @@ def test_two_recordings_in_one_file_are_not_taken_for_one(path):
     assert "more follows the end" in run("report", path, status=1).stderr
 
 
-def test_random_damage_never_crashes_it(path):
+def test_random_damage_never_crashes_report(path):
     whole, chance = path.read_bytes(), random.Random(3)
     forms = ["text", "folded", "flamegraph", "speedscope", "trace", "pprof"]
     statuses = set()
@@ -226,7 +226,7 @@ def test_random_damage_never_crashes_it(path):
     assert statuses == {0, 1}
 
 
-def test_a_recording_of_format_1_opens_whole():
+def test_a_recording_of_format_1_is_read_without_loss():
     path = TESTS / "data" / "recording-1.lwps"
     lines = read_lines(path)
     frames = {line["frame"]: line for line in lines if "frame" in line}

@@ -1,4 +1,4 @@
-"""What `top` shows, and what its keys do."""
+"""Tests of what `top` shows, and of what its keys do."""
 import fcntl
 import json
 import os
@@ -36,7 +36,7 @@ def test_a_job_at_rest_is_described_as_the_kernel_describes_it(some_python, scre
     assert len(job.tids()) == 10 and job.is_free()
 
 
-def test_the_hung_tensorflow_job_reads_at_a_glance(spawn, screen):
+def test_the_hung_tensorflow_job_fits_on_one_screen(spawn, screen):
     job = spawn(from_conda("tensorflow", "python"), SCENES / "tf_hang.py").settle()
     screen.start(job.pid).expect(r"^Still for")
     screen.expect(rf"Threads {len(job.tids())}:")
@@ -52,7 +52,8 @@ def test_work_and_rest_show_in_the_header_and_the_row(some_python, screen):
     screen.start(job.pid).expect(r"^Still for")
     job.ask()
     screen.expect(r"^Working: 1 thread on the move .* pauses it (?!0\.0%)")
-    # 2.7 lets go of the GIL every hundred instructions, even with no thread waiting.
+    # 2.7 releases the GIL every hundred instructions even if no thread waits, so its share can be
+    # under 100%.
     screen.expect(r"^CPU [1-9]\d+% .* GIL ([7-9]\d|100)%  Threads 10: 1 running, 9 asleep$")
     screen.expect(r"^> *\d+ +grinder +R +[1-9]\d+ +([7-9]\d|100) +crush on_off.py")
     job.ask()
@@ -143,11 +144,11 @@ def test_the_flame_graph_zooms_and_marks(on_off, screen):
     screen.press("/", "park", "Enter").expect(r" 70\.0% match")
 
 
-def test_pause_holds_the_picture_and_reset_empties_the_profile(on_off, screen):
+def test_pause_freezes_the_screen_and_reset_empties_the_profile(on_off, screen):
     screen.start(on_off.pid).press("2", "m", "Space").expect("PAUSED")
     frozen = screen.expect(r"No thread has been seen running(.*\n)+Tab ").string
     on_off.ask()
-    time.sleep(1.2)  # two pictures
+    time.sleep(1.2)  # two redraws
     on_off.ask()
     assert screen.text() == frozen
     screen.press("Space").expect("py crush")
@@ -194,7 +195,7 @@ def test_a_file_that_cannot_be_saved_says_why(on_off, screen, tmp_path, key, nam
     assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
 
 
-def test_a_long_run_gives_up_its_rarest_stacks_and_says_so(spawn, screen):
+def test_a_long_run_merges_its_rarest_stacks_and_says_so(spawn, screen):
     job = spawn(system_python(), SCENES / "random_stacks.py")
     screen.start("-r", 1000, "--no-lines", job.pid).press("2", "/", "rare", "Enter")
     screen.expect(r"^>.*\[rare calls\]")

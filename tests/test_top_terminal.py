@@ -1,4 +1,4 @@
-"""How `top` treats the terminal, a launched command, and the end of the job."""
+"""Tests of how `top` treats the terminal, a command that it launches, and the end of the job."""
 import os
 import re
 import signal
@@ -28,14 +28,14 @@ def counter(folder):
 
 
 def await_counting(folder, lines=500):
-    """That is more than a terminal's buffer holds."""
+    """Waits until the command has printed more lines. 500 are more than a terminal buffers."""
     def count():
         return int((folder / "count").exists() and (folder / "count").read_text() or 0)
     first = count()
     wait_for(lambda: count() > first + lines, "the command writes on")
 
 
-def test_without_a_terminal_it_says_what_to_use(on_off, tmp_path):
+def test_without_a_terminal_top_suggests_dump_and_record(on_off, tmp_path):
     for target in [on_off.pid], ["--", "touch", tmp_path / "ran"]:
         message = run("top", *target, status=2).stderr
         assert "lwpstack dump" in message and "lwpstack record" in message
@@ -89,7 +89,7 @@ def test_wide_characters_line_up(on_off, screen):
 @pytest.mark.parametrize("env, arguments, colored", [
     ({}, [], True), ({"NO_COLOR": "1"}, [], False), ({}, ["--color", "never"], False),
     ({"TERM": "vt100"}, [], False)])
-def test_colour_can_be_done_without(on_off, env, arguments, colored):
+def test_colour_can_be_switched_off(on_off, env, arguments, colored):
     with Terminal("top", *arguments, on_off.pid, env=env) as terminal:
         terminal.expect("py ")
         terminal.type(b"3")
@@ -143,7 +143,7 @@ def test_ctrl_z_gives_the_terminal_back_and_fg_takes_it_again(on_off, screen):
     screen.press("Down").expect(r"TID.*\n .*\n>")
 
 
-def test_in_the_background_it_leaves_the_command_running(screen, tmp_path):
+def test_top_in_the_background_leaves_the_command_running(screen, tmp_path):
     screen.start(*counter(tmp_path)).press("C-z").expect("Stopped")
     screen.run("bg")
     await_counting(tmp_path, 1000)
@@ -156,13 +156,13 @@ def test_a_terminal_that_stops_reading_holds_neither_the_target_nor_the_sampling
     screen.start(job.pid).press("C-s", "3")
     tracers = set()
     wait_for(lambda: tracers.update(children_of(screen.pid)) or len(tracers) > 5,
-             "sampling has gone on past a picture or two")
+             "sampling has gone on past a redraw or two")
     job.assert_advances()
     assert "[Flame]" not in screen.text()
     screen.press("C-q").expect(r"\[Flame\]")
 
 
-def test_it_can_be_ended_while_the_terminal_does_not_read(on_off, screen):
+def test_top_can_be_ended_while_the_terminal_does_not_read(on_off, screen):
     before = screen.modes()
     screen.start(on_off.pid).press("C-s", "3")
     os.kill(screen.pid, signal.SIGTERM)
@@ -208,13 +208,13 @@ def test_after_quitting_a_password_is_not_echoed(screen):
     assert screen.status() == 0 and screen.modes() == before
 
 
-def test_a_command_that_survives_ctrl_c_is_not_waited_for_in_silence(screen):
+def test_top_says_how_to_kill_a_command_that_ignores_ctrl_c(screen):
     screen.start("--", "sh", "-c", "trap '' INT; exec sleep 600").expect(" sleep ")
     os.kill(int(screen.press("C-c").expect(r"kill -9 (\d+)")[1]), signal.SIGKILL)
     assert screen.status() == 137
 
 
-def test_a_key_that_term_does_not_describe_is_one_key(on_off, screen):
+def test_an_unknown_escape_sequence_counts_as_one_key(on_off, screen):
     screen.start(on_off.pid, prefix="TERM=xterm").press("End").expect(r"^>.* pool-\*")
     screen.press("\033[2;3q", "?").expect(r"\[Threads\](.*\n)+ The arrows")
 
@@ -264,7 +264,7 @@ def test_the_output_of_a_child_that_outlives_the_command_is_kept(screen, tmp_pat
 
 @pytest.mark.parametrize("script, ending, status", [
     ("exit 5", "exited with status 5", 5), ("kill $$", r"died of signal 15 \(Terminated\)", 143)])
-def test_the_end_of_a_command_is_shown_until_it_is_seen(screen, tmp_path, script, ending, status):
+def test_the_end_of_a_command_is_shown_until_top_quits(screen, tmp_path, script, ending, status):
     os.mkfifo(tmp_path / "gate")
     screen.start("--", "sh", "-c", f"read a <gate; echo bye; {script}").expect("^Still")
     (tmp_path / "gate").write_text("\n")

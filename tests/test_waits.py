@@ -1,4 +1,4 @@
-"""What each thread waits for."""
+"""Tests that a dump says what each thread waits for, and who holds it."""
 import contextlib
 import os
 import re
@@ -23,7 +23,7 @@ def summary_of(wait):
 
 @pytest.fixture
 def listeners(tmp_path):
-    """The port of one. The other is a Unix socket."""
+    """Listens on a loopback TCP port, which it returns, and on the Unix socket tmp_path/socket."""
     with socket.create_server(("127.0.0.1", 0)) as remote, socket.socket(socket.AF_UNIX) as local:
         local.bind(str(tmp_path / "socket"))
         local.listen()
@@ -80,7 +80,7 @@ def test_what_python_code_waits_for(python, tmp_path, listeners):
     assert pipe in output_of("ls", "-l", f"/proc/{job.pid}/fd")
     assert [waits["child"]["owner"]["pid"]] == job.children()
     assert waits["lock"]["owner"]["inferred"] and not waits["rlock"]["owner"]["inferred"]
-    # After a stop, the kernel goes on with these under another name.
+    # After a stop, the kernel resumes a sleep or a poll as restart_syscall.
     waits = confirmed_waits(job, "--stop", "all", polling=polling, cut_short="send")
     assert waits["sleep"]["timeout_us"] == 600e6
     assert waits["poll"].get("timeout_us") == 1800e6 or 1700e6 < waits["poll"]["left_us"] < 1800e6
@@ -88,7 +88,7 @@ def test_what_python_code_waits_for(python, tmp_path, listeners):
     assert [waits[name]["kind"] for name in ("sleep", "poll")] == ["sleep", "poll"]
 
 
-def test_waits_in_words(spawn, tmp_path, listeners):
+def test_the_text_describes_each_wait(spawn, tmp_path, listeners):
     job = spawn(system_python(), SCENES / "waits.py", tmp_path, listeners).settle()
     text = run("--no-lines", "--no-group", job.pid).stdout
     for line in (f'"lock"  waits for Lock plain, held by MainThread ({job.pid}) (inferred), '
@@ -100,8 +100,9 @@ def test_waits_in_words(spawn, tmp_path, listeners):
         assert line in text
 
 
-def test_a_socket_is_named_and_never_borrowed(spawn):
-    """With a copy of it in another process, the job could not close it."""
+def test_a_socket_is_named_and_never_duplicated(spawn):
+    """If lwpstack duplicated the socket with pidfd_getfd, the job's close would not end the
+    connection."""
     with socket.create_server(("::1", 0), family=socket.AF_INET6) if has_ipv6() \
             else socket.create_server(("127.0.0.1", 0)) as server:
         host, port = server.getsockname()[:2]
@@ -145,7 +146,7 @@ def test_what_c_code_waits_for(locks):
     job = locks("kinds").settle()
     waits = waits_by_name(dump(job))
     assert {name: summary_of(wait) for name, wait in waits.items()} == expected_of_kinds(job.pid)
-    # The stop has overwritten the length with what is left.
+    # The first dump's stop made the kernel overwrite the sleep's length with the time left.
     again = waits_by_name(dump(job.settle()))["sleeper"]
     assert waits["sleeper"]["timeout_us"] == 600e6
     assert "timeout_us" not in again and 500e6 < again["left_us"] < 600e6
@@ -168,7 +169,7 @@ def test_locks_are_told_apart_with_no_symbols_at_all(spawn, build):
         outer.pid = launcher
 
 
-def test_no_owner_is_made_up_on_musl(spawn, build):
+def test_no_owner_is_guessed_on_musl(spawn, build):
     job = spawn(build("locks.c", "-g", compiler=tool("musl-gcc")), "opposite").settle()
     whole = whole_dump(job.pid)
     waits = waits_by_name(whole["processes"][0])

@@ -1,4 +1,4 @@
-"""watch: crashes."""
+"""Tests that `watch` dumps a job when it crashes, and only then."""
 import json
 import os
 import re
@@ -15,7 +15,7 @@ from support.tools import from_conda, marked_line, output_of, system_python, too
 
 
 def crash(job, watcher, folder):
-    """The only dump, once both have ended."""
+    """Makes the job crash, waits until it and the watcher have ended, and returns the one dump."""
     job.process.stdin.write(b"\n")
     job.process.wait(PATIENCE)
     assert watcher.process.wait(PATIENCE) == 0, watcher.process.stderr.read()
@@ -62,7 +62,7 @@ def test_other_handlers_that_end_the_process(spawn, faults, watch, tmp_path, how
 
 
 def test_an_overflow_that_leaves_no_room_for_its_handler(spawn, faults, watch, tmp_path):
-    """faulthandler's own stack is for the main thread only."""
+    """faulthandler sets up an alternate signal stack for the main thread only."""
     job = spawn(system_python(), SCENES / "crashes.py", faults, "overflow", "faulthandler",
                 "thread")
     check_crash(crash(job, watch(job), tmp_path), "overflow")
@@ -78,7 +78,7 @@ def test_a_fault_that_is_survived_gives_no_dump(faults, tmp_path, last, dumps):
 
 
 def test_julias_own_faults_give_no_dump(tmp_path):
-    """Its threads fault on purpose, to stop for a collection."""
+    """Julia's threads fault on purpose, to stop at a safepoint for garbage collection."""
     script = """Threads.@threads for i in 1:2; for k in 1:2000
         i == 1 && k % 500 == 0 && GC.gc(false); sum(rand(1000)); GC.safepoint(); end; end
         f() = f() + 1; try f() catch error; print(typeof(error)); end"""
@@ -97,7 +97,7 @@ def test_the_core_is_still_written_and_says_the_same(spawn, faults, watch, tmp_p
         == [thread["frames"] for thread in watched["threads"]]
 
 
-def test_a_crash_in_words(faults):
+def test_the_text_describes_a_crash(faults):
     text = run("watch", *launched(faults, "null", "thread"), input="\n",
                status=-signal.SIGSEGV).stdout
     line = marked_line("crashes.c", "null")
@@ -106,7 +106,7 @@ def test_a_crash_in_words(faults):
                      rf'\(crashes.py:{LINE}\)\n\nThread \1 "trainer"  crashed here\n +null ', text)
 
 
-def test_one_of_six_workers(faults, tmp_path):
+def test_a_workers_crash_is_dumped_only_with_subprocesses(faults, tmp_path):
     name = tmp_path / "%h-%p-%t.json"
     assert run("watch", "-o", name, *launched(faults, "double_free", "workers"),
                input="\n").stdout.endswith("0 0 0 0 0 6\n") and not list(tmp_path.iterdir())
@@ -118,7 +118,7 @@ def test_one_of_six_workers(faults, tmp_path):
     assert f"lwpstack: the crash of process {pid} is in {path}\n" in result.stderr
 
 
-def test_children_that_were_there_before(spawn, faults, watch, tmp_path):
+def test_children_that_started_before_the_watch_are_watched(spawn, faults, watch, tmp_path):
     job = spawn("sh", "-c", '"$@"; echo $?', "sh", *launched(faults, "null")[1:])
     watcher = watch(job, "-s")
     [child] = job.children()
@@ -167,7 +167,7 @@ def test_a_crash_at_the_very_start():
                                    status=-signal.SIGBUS).stdout
 
 
-def test_after_an_exec_by_another_thread(spawn, faults, watch, tmp_path):
+def test_a_crash_after_an_exec_by_another_thread(spawn, faults, watch, tmp_path):
     job = spawn(system_python(), SCENES / "signalled.py", "exec_in_thread",
                 *launched(faults, "null")[1:])
     watcher = watch(job)
@@ -178,7 +178,7 @@ def test_after_an_exec_by_another_thread(spawn, faults, watch, tmp_path):
 @needs_root
 @pytest.mark.parametrize("kind", ["null", "double_free"])
 def test_the_first_process_of_a_container_still_dies(spawn, faults, tmp_path, kind):
-    """SIGABRT cannot kill it, so abort goes on to fault."""
+    """PID 1 of a namespace ignores its own SIGABRT, so abort() goes on to cause a SIGSEGV."""
     job = spawn(PROGRAM, "watch", "-s", "-o", tmp_path / "dump.json", "--", tool("unshare"),
                 "--pid", "--fork", *launched(faults, kind)[1:])
     job.process.stdin.write(b"\n")
@@ -210,7 +210,7 @@ def test_abrt_has_the_addresses_that_binutils_has(faults):
     assert f"Build ID: {top['build_id']}\n" in output_of("readelf", "-n", faults)
     assert output_of("addr2line", "-e", faults, hex(top["build_id_offset"])).endswith(
         f"crashes.c:{marked_line('crashes.c', 'null')}\n")
-    # This program has a fixed address.
+    # Debian's Python is not position-independent, so its load address is the one in its file.
     root = report["stacktrace"][1]["frames"][-1]
     start = re.search(r"LOAD +\S+ (\S+)", output_of("readelf", "-lW", program))[1]
     assert root["address"] - root["build_id_offset"] == int(start, 16) != 0

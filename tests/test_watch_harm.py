@@ -1,4 +1,4 @@
-"""A watched job behaves as one that is not."""
+"""Tests that a job behaves the same whether or not `watch` is attached to it."""
 import errno
 import os
 import signal
@@ -49,7 +49,7 @@ def assert_advances(job):
 
 
 @pytest.mark.parametrize("scene", ["signals", "churn", "relay", "reload"])
-def test_a_restless_job_loses_no_signal(spawn, build, watch, scene):
+def test_a_busy_job_loses_no_signal(spawn, build, watch, scene):
     """The job reads from a socket. For a pipe, each dump would search the whole machine for the
     other end, and on a busy machine give that up with a warning."""
     plugin = build("plugin.c", "-shared", "-fPIC")
@@ -156,7 +156,7 @@ def test_a_watched_job_is_dumped_and_recorded_in_full(some_python, faults, watch
 
 
 @needs_root
-def test_a_watcher_lends_nothing_to_another_user(spawn, watch, run_limited):
+def test_a_watcher_stops_no_thread_for_another_user(spawn, watch, run_limited):
     job = spawn("setpriv", *AS_NOBODY, "sh", "-c", "echo ready; read line").settle()
     watch(job)
     result = run_limited(AS_NOBODY, job.pid)

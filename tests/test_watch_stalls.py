@@ -1,4 +1,4 @@
-"""watch --stall."""
+"""Tests that `watch --stall` dumps a job that makes no progress, and no other."""
 import json
 import re
 import signal
@@ -10,7 +10,7 @@ from support.mpi import VERDICT, mpirun
 from support.product import PROGRAM
 from support.tools import SYSTEM_PYTHON, system_python
 
-# Long enough that a busy machine lets a healthy job run in it.
+# This is long enough that a healthy job gets to run within it, even on a busy machine.
 STALL = ["--stall", "1s"]
 PERF_EVENT_OPEN = 298
 
@@ -25,7 +25,8 @@ def kinds(whole):
 
 
 def await_checks(watcher, count):
-    """It sleeps once between two looks, and eight looks span the stall's time."""
+    """Waits until the watcher has checked the job `count` times. It checks eight times in one
+    --stall period, and sleeps in rt_sigtimedwait (128) between checks."""
     def sleeps():
         with open(f"/proc/{watcher.pid}/syscall") as call:
             return call.read().startswith("128 ")
@@ -63,7 +64,8 @@ def test_a_deadlock_beside_a_thread_that_works(spawn, faults, watch, tmp_path):
 
 @pytest.mark.parametrize("scene", ["spin", "patient", "joins_briefly"])
 def test_a_wait_that_keeps_waking_is_a_stall(old_python, faults, watch, tmp_path, scene):
-    """A rank's spin is known even where there are no tripwires."""
+    """The job poses as an MPI rank, whose spinning is recognised even without hardware
+    breakpoints."""
     watch(old_python.start("stalls.py", scene, faults, env={"RANK": 0}), "--stall", "300ms")
     assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
 
@@ -75,7 +77,7 @@ def test_a_loop_around_one_call_is_no_stall(some_python, faults, watch, tmp_path
 
 
 @pytest.mark.parametrize("scene, rank", [("long_calls", ""), ("spin", "0")])
-def test_where_the_kernel_allows_no_tripwire(spawn, build, faults, tmp_path, scene, rank):
+def test_stalls_without_hardware_breakpoints(spawn, build, faults, tmp_path, scene, rank):
     job = spawn(system_python(), SCENES / "stalls.py", scene, faults, env={"RANK": rank})
     watcher = spawn(build("forbid_reads.c", f"-DCALL={PERF_EVENT_OPEN}"), PROGRAM, "watch", *STALL,
                     "-o", tmp_path / "dump.json", job.pid, ready=False)

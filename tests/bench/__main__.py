@@ -1,3 +1,5 @@
+"""Runs the named benchmarks, or all, and fails if one misses its target: python -m bench
+[NAME]..."""
 import sys
 
 import pytest

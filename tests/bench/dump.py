@@ -1,4 +1,4 @@
-"""A dump, side by side with the peers."""
+"""Benchmarks of one dump, against py-spy, PyStack and eu-stack."""
 import contextlib
 import tempfile
 from functools import partial
@@ -47,13 +47,14 @@ def tensorflow(verdicts):
 
 
 def modern(verdicts):
-    """the same for 86 parked threads of CPython 3.13, which that TensorFlow does not run on"""
+    """wall time and peak memory of a dump of 86 idle threads on CPython 3.13"""
+    # TensorFlow 1.10 does not run on 3.13, so sized.py stands in for tf_hang.py.
     with Job(find_python("3.13"), SCENES / "sized.py", 84, 10) as job:
         compare(job, verdicts)
 
 
 def stall(verdicts):
-    """the longest stall that metered.py feels during a dump"""
+    """the longest stall that metered.py measures during a dump"""
     for version in chosen(["2.7", "3.13"]):
         print(f"  -- CPython {version}", flush=True)
         with Job(find_python(version), SCENES / "metered.py") as job:
@@ -69,7 +70,7 @@ def stall(verdicts):
 
 
 def scaling(verdicts):
-    """ten times the threads, and ten times the depth; without lines, whose cost is fixed"""
+    """wall time with ten times the threads or the depth; without source lines, a fixed cost"""
     sizes = {"200 threads": (200, 1), "2,000 threads": (2000, 1),
              "2,000 deep": (0, 2000), "20,000 deep": (0, 20000)}
     with contextlib.ExitStack() as jobs:
@@ -83,7 +84,7 @@ def scaling(verdicts):
 
 
 def stuck(verdicts):
-    """a dump of a process with a thread in state D"""
+    """wall time of a dump of a process with a thread in state D"""
     with tempfile.TemporaryDirectory() as folder:
         output_of("gcc", "-O2", "-D_GNU_SOURCE", TESTS / "programs" / "lifecycle.c", "-pthread",
                   "-ldl", "-o", f"{folder}/lifecycle")

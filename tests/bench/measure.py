@@ -1,4 +1,4 @@
-"""Measuring on a noisy machine."""
+"""What the benchmarks share: repeated measurements that stay fair on a noisy machine."""
 import json
 import os
 import random
@@ -10,11 +10,12 @@ import time
 from support.jobs import LIBC
 from support.tools import tool
 
-# No peer may go to the network for symbols.
+# Keeps the other tools from fetching symbols over the network.
 ENVIRONMENT = {**os.environ, "DEBUGINFOD_URLS": ""}
 
 
 class Verdicts:
+    """Prints and counts which targets were met and which were missed."""
     def __init__(self):
         self.met, self.missed = 0, []
 
@@ -30,7 +31,7 @@ class Verdicts:
 
 
 def interleave(measures, rounds):
-    """All results of each measure. Each round runs every one once, in a new order."""
+    """Runs each measurement once a round, in a new order each time. Returns the results by name."""
     results = {name: [] for name in measures}
     chance = random.Random(0)
     for number in range(rounds + 1):
@@ -49,8 +50,8 @@ def medians(results, unit, scale=1):
 
 
 def execute(command):
-    """Returns the time taken and the output. eu-stack fails on good stacks, so it is that which
-    shows that the tool worked."""
+    """Returns the time taken and the finished process. Success is judged by there being output, as
+    eu-stack can exit with a failure after printing good stacks."""
     start = time.perf_counter()
     result = subprocess.run([str(word) for word in command], capture_output=True, env=ENVIRONMENT)
     elapsed = time.perf_counter() - start
@@ -63,12 +64,14 @@ def wall_time(command):
 
 
 def peak_memory(command):
-    """In MiB. A child forked by Python would start with Python's own peak."""
+    """Peak resident memory in MiB. It goes through time(1), because a child that Python forks would
+    start with Python's own peak."""
     return int(execute([tool("time"), "-f", "%M", *command])[1].stderr.split()[-1]) / 1024
 
 
 def meter(job):
-    """What metered.py has felt since it was last asked. The signal is for its main thread: while
-    that is held, another would take it, and a busy 3.11 would not notice."""
+    """Asks metered.py for its stalls since the last call. The signal is aimed at the main thread:
+    otherwise another thread could take it while the main one is stopped, and a busy 3.11 would
+    never run the handler."""
     LIBC.tgkill(job.pid, job.pid, signal.SIGUSR1)
     return json.loads(job.read_line())

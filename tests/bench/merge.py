@@ -1,4 +1,4 @@
-"""`report` on the saved dumps of a large job."""
+"""A benchmark of `report` merging the saved dumps of a large job."""
 import os
 import tempfile
 from functools import partial

@@ -1,4 +1,4 @@
-"""Recording, side by side with the peers."""
+"""Benchmarks of `record`, against py-spy and Austin."""
 import contextlib
 import json
 import os
@@ -18,7 +18,8 @@ from support.tools import find_python, from_conda
 
 from .measure import ENVIRONMENT, interleave, medians, meter, peak_memory
 
-# A tool runs this long before it is measured, so that its start does not count.
+# In seconds. A tool runs for WARM_UP, so that its start does not count, and is then measured for
+# WINDOW.
 WARM_UP, WINDOW = 1, 2
 
 
@@ -31,13 +32,15 @@ def contenders(pid, rate, output):
 
 
 def cpu_of(pid):
-    """In seconds, with the children that it has waited for, such as lwpstack's tracers."""
+    """The CPU seconds of a process and of the children that it has reaped, such as lwpstack's
+    tracers."""
     fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def observe(job, words, warm_up=WARM_UP, window=WINDOW):
-    """The shares of the time that the job stalls and that the tool computes; None if it quits."""
+    """Runs a sampler on the job. Returns the fractions of the time in which the job was stalled and
+    in which the sampler used a processor, or None if the sampler quit early."""
     with subprocess.Popen([str(word) for word in words], env=ENVIRONMENT,
                           stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as sampler:
         try:
@@ -58,7 +61,7 @@ def observe(job, words, warm_up=WARM_UP, window=WINDOW):
 
 
 def observe_austin(version):
-    """On a job of its own, which it may never let go."""
+    """Austin gets a job of its own, because it may leave the job stopped for good."""
     with Job(find_python(version), SCENES / "metered.py") as job:
         job.patience = 3
         with contextlib.suppress(AssertionError):
@@ -100,7 +103,8 @@ def rate_of_lwpstack(words, output):
 
 
 def rate_of_py_spy(words, output):
-    """It takes every sample that it is asked for, however long that takes, so it is interrupted."""
+    """py-spy takes all the samples that a duration implies, however long that takes. So it is
+    interrupted after three seconds instead."""
     with subprocess.Popen([str(word) for word in words], stdout=subprocess.PIPE,
                           stderr=subprocess.DEVNULL) as sampler:
         sampler.stdout.readline()  # "Sampling process ..."
@@ -153,7 +157,7 @@ def on_both(measure):
 
 
 def ticks_so_far(path):
-    """Those that were taken, by the file's last lines."""
+    """The number of ticks taken so far, read from the last lines of the recording."""
     with open(path, "rb") as file:
         file.seek(max(0, os.path.getsize(path) - 200000))
         lines = [json.loads(line) for line in file.read().split(b"\n")[1:-1]]
@@ -186,7 +190,7 @@ def memory(verdicts):
 
 
 def size(verdicts):
-    """the file of a hung 86-thread job: 30 s are measured, and the growth is carried to an hour"""
+    """the size of a hung 86-thread job's recording: measured for 30 s, extrapolated to an hour"""
     with Job(from_conda("tensorflow", "python"), SCENES / "tf_hang.py") as job, \
             tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "hung.lwps")
@@ -194,7 +198,7 @@ def size(verdicts):
         lines = path.read_text().splitlines(keepends=True)
     first = next(index for index, line in enumerate(lines) if line.startswith('{"tick"'))
     fixed, growth = (sum(map(len, part)) for part in (lines[:first + 1], lines[first + 1:]))
-    # In the last minutes of an hour, each of a line's two numbers has two more digits.
+    # By the end of an hour, each of the two numbers in a line has two more digits.
     hour = fixed + (growth + 4 * (len(lines) - first)) * 120
     print(f"  {fixed} bytes at the start, then {growth / 30:.0f} a second")
     verdicts.check("MB in an hour", hour / 1e6, at_most=1)

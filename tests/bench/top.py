@@ -1,4 +1,4 @@
-"""The live view."""
+"""Benchmarks of `top`: the stall that it causes, its memory, and how soon it answers a key."""
 import os
 import signal
 import statistics
@@ -17,7 +17,7 @@ ROUNDS = 30
 
 
 def watch(terminal, seconds):
-    """Reads the screen, as a terminal would."""
+    """Reads and discards lwpstack's output for that long, as a terminal would."""
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
         terminal.read(left)
@@ -54,7 +54,8 @@ def stall(verdicts):
         print("  stalled, with the machine's own share:")
         typical = medians(stalls, "%", 100)
         print(f"  top against record: {typical['top'] / typical['record']:.3f}")
-        # Equals differ by chance. They give 21 or more of 30 rounds to one side once in 47 runs.
+        # This is a sign test. If both cost the same, top is worse in 21 or more of the 30 rounds by
+        # chance in one run of 47.
         worse = sum(top > record for top, record in zip(stalls["top"], stalls["record"]))
         verdicts.check(f"{version}: rounds of {ROUNDS} in which top stalled it more", worse,
                        at_most=20)
@@ -77,7 +78,7 @@ def memory(verdicts):
 
 
 def answer_time(terminal, key):
-    """From a key to the last byte of what it changes."""
+    """The seconds from pressing a key to the last byte of the redraw that it causes."""
     while terminal.read(0.03):
         pass
     start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""What watching costs, and reading a core."""
+"""Benchmarks of what `watch` costs a job, and of reading a core file."""
 import signal
 import tempfile
 from pathlib import Path
@@ -31,7 +31,8 @@ def watch(verdicts):
             "the same with --stall 1s": command("watch", "--stall", 1, "--", program,
                                                 "computing")}), 15)
     medians({name: [wall for wall, _ in runs] for name, runs in results.items()}, "us")
-    # A shared machine's speed varies far more than the cost. What the job spends waiting does not.
+    # On a shared machine, wall time varies far more than watching costs. The share of the time in
+    # which the job is not running is steady, so that is what is checked.
     alone, watched, _ = medians({name: [1 - own / wall for wall, own in runs]
                                  for name, runs in results.items()}, "% not running", 100).values()
     verdicts.check("time not running, above the job alone, in %", (watched - alone) * 100,
@@ -59,7 +60,7 @@ def core(verdicts):
 
 
 def core_size(verdicts):
-    """the same for one job with no data, and with 2 GiB of it"""
+    """wall time and peak memory of reading the core of a job with no data, and with 2 GiB"""
     script = "import sys; data = b'x' * int(sys.argv[1]); print('ready', flush=True); input()"
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         commands = {}

@@ -1,4 +1,4 @@
-"""Runs fuzzers for long: python -m fuzz FOLDER SECONDS [NAME]..."""
+"""Runs each fuzzer for a given time: python -m fuzz FOLDER SECONDS [NAME]..."""
 import re
 import sys
 from pathlib import Path

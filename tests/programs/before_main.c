@@ -1,4 +1,4 @@
-/* Preloaded, it keeps a program from starting until a line of input has come. */
+/* A library for LD_PRELOAD that keeps a program from reaching main until a line of input comes. */
 #include "scene.h"
 
 __attribute__((constructor)) FRAME static void before_main(void)

@@ -1,4 +1,4 @@
-/* Ways to die, and ways to seem stuck, for Python to call. */
+/* Functions that crash, survive a fault or spin, for Python to call through ctypes. */
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -76,7 +76,8 @@ static void recover(int signal)
     siglongjmp(way_out, signal);
 }
 
-/* As a virtual machine does. Returns how many faults it survived. */
+/* Faults and recovers, as a language's virtual machine does. Returns how many faults it
+ * survived. */
 FRAME int survive(int times)
 {
     volatile int survived = 0;
@@ -98,7 +99,7 @@ static void raise_again(int number)
     raise(number);
 }
 
-/* As Open MPI's. The signal waits until the handler has returned. */
+/* A handler like Open MPI's. The signal that it raises is blocked until the handler returns. */
 void handle_and_return(void)
 {
     signal(SIGSEGV, raise_again);
@@ -111,7 +112,7 @@ static void report_and_abort(int number)
     abort();
 }
 
-/* As the JVM's. */
+/* A handler like the JVM's, which survives more faults of its own and then aborts. */
 void handle_and_abort(void)
 {
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = report_and_abort, .sa_flags = SA_NODEFER},

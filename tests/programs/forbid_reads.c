@@ -1,5 +1,5 @@
-/* Runs a command for which a call fails with EPERM: process_vm_readv, as it does under Yama, or the
- * one that CALL is defined as. */
+/* Runs a command under a seccomp filter that fails one system call with EPERM. The macro CALL names
+ * the call. By default it is process_vm_readv, which imitates a refusal by Yama. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

@@ -1,4 +1,4 @@
-/* Gives its version as CPython does, and it is one that does not exist yet. */
+/* Poses as a version of CPython that does not exist yet, by exporting Py_GetVersion. */
 #include "scene.h"
 
 FRAME const char *Py_GetVersion(void)

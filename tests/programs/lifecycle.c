@@ -1,4 +1,6 @@
-/* Threads and processes that come, go and get stuck. Most answer each input line with a line. */
+/* Threads and processes that start, exit, exec and get stuck: lifecycle SCENE. Most scenes answer
+ * each input line with a count of their progress. The environment variables IDLE and BUSY add that
+ * many sleeping and spinning threads. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
@@ -95,7 +97,7 @@ static void churn(void)
     answer();
 }
 
-/* Each thread starts its successor before it leaves, so at any one moment a runner exists. */
+/* Each thread starts its successor before it exits, so at least one exists at every moment. */
 FRAME static void *relay_on(void *unused)
 {
     pthread_detach(start_thread_on(relay_on, NULL));
@@ -110,7 +112,7 @@ static void relay(void)
     answer();
 }
 
-/* Only one thread is inside at a time. Two moments mixed in one dump can show both there. */
+/* Two threads take turns in inside(). Only a dump that mixes two moments can show both there. */
 static atomic_int turn;
 
 FRAME static void inside(int me)
@@ -166,7 +168,7 @@ static int is_traced(void)
     return !strstr(status, "TracerPid:\t0\n");
 }
 
-/* Acts while the main thread is held, and this one is not yet. */
+/* Exits, or calls exec if EXEC is set, once the main thread is traced and this one is not yet. */
 static void *act_when_traced(void *unused)
 {
     while (!is_traced())
@@ -222,7 +224,8 @@ static void reload(void)
 
 #define TRAP_STACK ((size_t)256 << 10)
 
-/* A page of this stack is one that the kernel waits for, for ever, when anyone reads it. */
+/* Registers its stack with a userfaultfd that nobody serves, and drops one page. Any read of that
+ * page then blocks for ever. */
 FRAME static void *trap_reader(void *stack)
 {
     char room[3 * 4096];

@@ -1,4 +1,5 @@
-/* Sleeps inside a library: loader file|memfd|closed-memfd PATH, or loader generated. */
+/* Sleeps inside a library that it loads: loader file|memfd|closed-memfd PATH. With no arguments, it
+ * sleeps inside generated code. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -59,7 +59,7 @@ void with_cache_locked(void (*callback)(void), int gate)
     lock_cache();
     ready();
     read(gate, &byte, 1);
-    /* By then the other thread has the GIL again, and wants the mutex. */
+    /* Waits until the mutex has a waiter: the main thread, which holds the GIL by then. */
     while (__atomic_load_n((int *)first, __ATOMIC_RELAXED) < 2)
         usleep(1000);
     callback();
@@ -254,7 +254,8 @@ int main(int argc, char **argv)
     }
     for (int i = 0; strcmp(scene, "contention") == 0 && i < 3; i++)
         START(contender), START(host);
-    /* The thread that forks still holds the mutex, under its new TID, and could let go of it. */
+    /* In the child, the thread that forked still holds the mutex under its new TID, and could
+     * release it. So the mutex is not orphaned. */
     if (strcmp(scene, "held-across-fork") == 0) {
         lock_cache();
         if (fork())

@@ -1,4 +1,4 @@
-/* Two threads that sleep, in nothing but what every C library has. */
+/* Two sleeping threads. It uses only what every C library has, so that it builds with musl. */
 #include "scene.h"
 
 FRAME static void park(void)

@@ -1,4 +1,5 @@
-/* Built twice with different names for WORK. Both builds load at the same address. */
+/* A library that tests build twice, with different names for WORK. Both builds load at the same
+ * address. */
 #include "scene.h"
 
 FRAME void WORK(void)

@@ -1,11 +1,11 @@
-/* An interpreter's main, to link in each of the shapes that interpreters come in. */
+/* The main function of a Python interpreter, which tests link with libpython in several ways. */
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
 int Py_Main(int argc, void *argv);
 
-/* Referring to these makes the linker copy them out of a shared libpython. */
+/* Referring to these symbols gives them copy relocations when libpython is a shared library. */
 extern char PyCode_Type[], PyFrame_Type[];
 extern void *_PyThreadState_Current; /* NOLINT(bugprone-reserved-identifier) */
 

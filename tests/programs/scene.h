@@ -1,4 +1,5 @@
-/* What the test programs share. Each runs the scene named by its first argument. */
+/* Helpers that the test programs share. SCENES defines a main that runs the scene named by the
+ * program's first argument. */
 #ifndef SCENE_H
 #define SCENE_H
 
@@ -8,13 +9,13 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A function that keeps its own frame and name. */
+/* Marks a function that must keep its own frame and name. */
 #ifdef __clang__
 #define FRAME __attribute__((noinline))
 #else
 #define FRAME __attribute__((noinline, noclone))
 #endif
-/* After a call, keeps it from becoming a jump. */
+/* Placed after a call, this keeps the compiler from making it a tail call. */
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
 
 struct scene {
@@ -46,7 +47,7 @@ static inline pthread_t start_thread_on(void *(*function)(void *), void *argumen
     return thread;
 }
 
-/* False at the end of the input. */
+/* Reads one line of input. Returns false at the end of the input. */
 static inline int await_line(void)
 {
     char letter = 0;

@@ -1,4 +1,5 @@
-/* One thread asleep in each kind of call, named after it. A call that returns ends the program. */
+/* Starts one thread asleep in each kind of system call that the arguments name. Each thread is
+ * named after its call. If a call ever returns, the program says so and exits. */
 #include <poll.h>
 #include <semaphore.h>
 #include <signal.h>

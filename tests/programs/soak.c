@@ -1,5 +1,6 @@
-/* Churns threads, signals, forks, execs and libraries at once: soak LIBRARY. Each input line is
- * answered with a count of each. It exits if anything goes otherwise than it would alone. */
+/* The soak test's job, which keeps starting threads, sending signals, forking, calling exec and
+ * loading a library: soak LIBRARY. It answers each input line with its counts. It exits if anything
+ * happens that would not happen without a tracer. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
@@ -25,7 +26,8 @@ static void churn_threads(void)
     pthread_join(start_thread_on(brief, NULL), NULL);
 }
 
-/* They are numbered, and each waits for the last, so one that is lost or doubled shows. */
+/* Signals are numbered, and sent only after the previous one has arrived, so a lost or doubled one
+ * is noticed. */
 static void count_signal(int signal, siginfo_t *info, void *context)
 {
     (void)signal;
@@ -78,7 +80,7 @@ static void *repeat(void *task)
 int main(int argc, char **argv)
 {
     arguments = argv;
-    /* A child's other thread calls exec, once for each letter. */
+    /* In a child, a second thread calls exec, once for each character of the last argument. */
     if (argc == 3 && *argv[2]) {
         arguments[0] = "/proc/thread-self/exe";
         usleep(2000);

@@ -1,4 +1,5 @@
-/* Stacks that are hard to unwind. Each scene ends in outer -> middle -> something. */
+/* Stacks that are hard to unwind: stacks SCENE. In each scene, outer calls middle, which calls the
+ * scene's own function. */
 #include <alloca.h>
 #include <signal.h>
 #include <stdint.h>
@@ -75,7 +76,8 @@ FRAME static void signalled_elsewhere(void)
     KEEP_FRAME();
 }
 
-/* The fault is at the first byte of a function, so the byte before it is another's. */
+/* The fault is at the first byte of a function, so an unwinder that subtracts one from the address
+ * lands in another function. */
 __asm__(".text\n.type trap_at_entry, @function\ntrap_at_entry:\n.cfi_startproc\nud2\n"
         ".cfi_endproc\n.size trap_at_entry, .-trap_at_entry");
 void trap_at_entry(void);
@@ -120,7 +122,8 @@ FRAME static void leave_stale_frames(int depth)
     KEEP_FRAME();
 }
 
-/* Its frame is larger than its prologue says, and full of old return addresses. */
+/* Because of alloca, this frame is larger than its prologue says, and it is full of stale return
+ * addresses. */
 FRAME static void await_in_grown_frame(void)
 {
     void *volatile room = alloca((size_t)forever * 4096);
@@ -150,7 +153,7 @@ FRAME static void signalled_to_wait(void)
     KEEP_FRAME();
 }
 
-/* These two need frame pointers. */
+/* The next two functions must be compiled with frame pointers. */
 FRAME static void smash_return(void)
 {
     volatile uintptr_t *frame = __builtin_frame_address(0);
@@ -183,7 +186,7 @@ FRAME static void run_opaque_code(void)
     KEEP_FRAME();
 }
 
-/* The same with a frame of a megabyte, which no scan gets across. */
+/* Generated code with no frame pointer and a frame of a megabyte, too large for a stack scan. */
 FRAME static void run_vast_code(void)
 {
     static const char code[] = "\x48\x81\xec\x08\x00\x10\x00\x31\xed\xff\xd7\xcc";

@@ -1,4 +1,5 @@
-/* Runs code in a second interpreter. It is called through ctypes, with the GIL held. */
+/* A library that runs code in a second interpreter. Python calls it through ctypes, with the GIL
+ * held. */
 #include "scene.h"
 
 void *Py_NewInterpreter(void);

@@ -1,5 +1,5 @@
-/* Times one kind of work from inside: timed_work SCENE. Each prints the nanoseconds of one round,
- * by the wall and on the processor. */
+/* Repeats one kind of work and times it: timed_work SCENE. It prints the wall time and the CPU time
+ * of one round, in nanoseconds. */
 #include <signal.h>
 #include <time.h>
 

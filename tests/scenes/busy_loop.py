@@ -1,4 +1,4 @@
-"""An event loop whose tasks keep moving, beside one that is stuck in an awaitable of its own."""
+"""An event loop with tasks that keep running, and one task stuck in a custom awaitable."""
 import asyncio
 
 from common import say

@@ -1,4 +1,4 @@
-"""A thread in each of many operations that optimised builds keep in the evaluator's cold part."""
+"""One thread in each of many opcodes that optimised builds move to the eval loop's cold part."""
 from common import park, say, start
 
 STATEMENTS = ["it @ 1", "it @= 1", "it **= 1", "it >>= 1", "it ^= 1", "it //= 1", "it %= 1", "+it",

@@ -1,4 +1,5 @@
-"""Lets a scene report its own stacks, as the answer that a dump must give. Python 2.7 to 3.x."""
+"""What the scenes share: printing, starting and blocking threads, and reporting the job's own
+stacks as the answer that a dump must give. Python 2.7 to 3.x."""
 import json
 import os
 import sys
@@ -16,6 +17,7 @@ def own_tid():
 
 
 def enrol():
+    """Includes the calling thread in what serve() reports."""
     tids[threading.current_thread().ident] = own_tid()
 
 
@@ -30,7 +32,7 @@ def start(function, *arguments):
 
 
 def start_named(name, function, *arguments):
-    """The kernel knows it by that name too."""
+    """Starts a thread that has this name both in Python and in the kernel."""
     def named():
         with open("/proc/thread-self/comm", "w") as comm:
             comm.write(name)
@@ -43,6 +45,7 @@ def start_named(name, function, *arguments):
 
 
 def park():
+    """Blocks the calling thread for good."""
     gate = threading.Lock()
     gate.acquire()
     gate.acquire()

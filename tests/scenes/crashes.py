@@ -1,4 +1,4 @@
-"""Dies after a line of input: crashes.py LIBRARY FUNCTION [HOW]... Python 2.7 to 3.x."""
+"""Crashes in C after a line of input: crashes.py LIBRARY FUNCTION [HOW]... Python 2.7 to 3.x."""
 import ctypes
 import os
 import sys

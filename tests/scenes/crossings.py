@@ -1,4 +1,4 @@
-"""Python calls C calls Python: crossings.py LIBRARY SCENE."""
+"""Stacks in which Python and C call each other in turn: crossings.py LIBRARY SCENE."""
 import ctypes
 import sys
 

@@ -1,4 +1,4 @@
-"""Has terminal control sequences and stray bytes in its thread name and its file name."""
+"""A job with terminal control sequences and invalid UTF-8 in its thread's and its file's names."""
 import sys
 import threading
 

@@ -1,4 +1,4 @@
-"""A forked child starts a native thread, which gets the stack of one that the fork ended."""
+"""A forked child starts a native thread, which reuses the stack of a parent's Python thread."""
 import ctypes
 import os
 import threading

@@ -1,4 +1,4 @@
-"""Programs that a careless stop kills or cuts short: fragile.py SCENE."""
+"""System calls that a careless ptrace stop makes fail or return early: fragile.py SCENE."""
 import os
 import select
 import sys
@@ -16,7 +16,8 @@ def epoll():
 
 
 def epoll_beside_children():
-    """The main thread sleeps all along, so it need never be held."""
+    """Children exit while another thread is in epoll. The main thread sleeps throughout, so
+    lwpstack has no need to stop it."""
     for index in range(200):
         if os.fork() == 0:
             time.sleep(0.2 + index * 0.005)

@@ -45,7 +45,7 @@ def in_long_call():
 
 
 def in_far_line():
-    """Steps of line and of bytecode that need more than a byte each."""
+    """Blocks where the line table's steps, of both line and offset, do not fit in a byte."""
     source = "a = [" + "park, " * 300 + "]" + "\n" * 700 + "park()\n" + "\n" * 300 + "b = 1\n"
     eval(compile(source, "<far>", "exec"), {"park": park})
 

@@ -1,5 +1,5 @@
 # -*- coding: utf-8 -*-
-"""A little of everything that is read from an interpreter. Python 2.7 to 3.x."""
+"""A job with every kind of object that lwpstack reads, for the fuzzer. Python 2.7 to 3.x."""
 import sys
 import threading
 import time

@@ -139,7 +139,8 @@ def slow_reader():
 
 
 def own_pipe():
-    """The child has the writing end too, but it is the handler that writes."""
+    """Reads a pipe that a signal handler writes to. A child has the writing end open too, and is
+    blocked, so this resembles a deadlock."""
     reading, writing = os.pipe()
     other, unused = os.pipe()
     fcntl.fcntl(writing, fcntl.F_SETFL, os.O_NONBLOCK)

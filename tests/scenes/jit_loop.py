@@ -1,4 +1,4 @@
-"""Calls out of a loop that is hot enough for the JIT."""
+"""Blocks in a call from a loop that has run often enough for CPython's JIT to compile it."""
 import os
 import sys
 

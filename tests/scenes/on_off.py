@@ -1,8 +1,8 @@
 # -*- coding: utf-8 -*-
-"""Threads with names, which each input line sets to work or to rest. Python 2.7 to 3.x.
+"""Named threads, one of which each input line starts or stops working. Python 2.7 to 3.x.
 
-While "grinder" works, it calls crush from two callers. "poller" sleeps in epoll, and six in a pool.
-"""
+The thread "grinder" does the work, calling crush from two callers. "poller" sleeps in epoll, and
+six threads form an idle pool."""
 import os
 import select
 import threading

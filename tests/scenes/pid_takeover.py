@@ -1,5 +1,5 @@
-"""Ends process 7000, which is no descendant, and at once gives its PID to a child. It must be in a
-PID namespace of its own: pid_takeover.py RECORDING."""
+"""Kills the unrelated process 7000, and at once starts a child with that PID. It must run in a PID
+namespace of its own: pid_takeover.py RECORDING."""
 import os
 import signal
 import sys

@@ -1,4 +1,6 @@
-"""Threads that do and do not make progress: progress.py FUNCTION... Python 2.7 to 3.x."""
+"""Threads that do and do not make progress: progress.py FUNCTION... Python 2.7 to 3.x.
+
+Two threads sleep for good. After a line of input, each named function starts in a thread too."""
 import itertools
 import os
 import sys
@@ -25,7 +27,7 @@ def counter():
 
 
 def walker():
-    """It is never in the same place twice, and has no variable."""
+    """Makes progress that shows only in its stack, which keeps growing. It has no variables."""
     time.sleep(0.1)
     walker()
 

@@ -1,4 +1,4 @@
-"""Never has the same stack twice: it takes random ways down, in new functions and new threads."""
+"""Never has the same stack twice: it recurses at random, in new functions and new threads."""
 import itertools
 import random
 import threading

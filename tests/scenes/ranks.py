@@ -1,4 +1,4 @@
-"""An MPI job: ranks.py SCENE. Rank 0 says "ready"."""
+"""An MPI job whose rank 2 hangs or is slow: ranks.py stuck|uneven. Rank 0 prints "ready"."""
 import array
 import itertools
 import sys

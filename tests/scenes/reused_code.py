@@ -1,4 +1,4 @@
-"""Makes, runs and drops one function after another, so that each gets the last one's addresses."""
+"""Compiles, runs and frees function after function, so that code objects reuse their addresses."""
 from common import say
 
 

@@ -1,5 +1,5 @@
-"""Gives one ID to three children in turn, then another to three threads. It must be in a PID
-namespace of its own. Each runs until the recording shows it: reused_ids.py RECORDING."""
+"""Gives one PID to three children in turn, and then one TID to three threads. Each runs until the
+recording shows it. It must run in a PID namespace of its own: reused_ids.py RECORDING."""
 import os
 import sys
 import threading

@@ -1,4 +1,5 @@
-"""Signals, threads and children of a watched job: signalled.py SCENE. Python 2.7 to 3.x."""
+"""Jobs for `watch` that get signals, lose children or exec: signalled.py SCENE. Python 2.7 to
+3.x."""
 import os
 import select
 import signal
@@ -16,7 +17,7 @@ def await_input():
 
 
 def children():
-    """Each child exits when a byte comes through the gate."""
+    """Waits in epoll. One child exits for each byte that comes through the descriptor $GATE."""
     for _ in range(40):
         if not os.fork():
             os.read(int(os.environ["GATE"]), 1)

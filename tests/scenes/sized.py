@@ -1,4 +1,4 @@
-"""A job of a given size: sized.py THREADS DEPTH. One more thread recurses DEPTH deep."""
+"""THREADS idle threads, and one more that recurses DEPTH frames deep: sized.py THREADS DEPTH."""
 import sys
 import threading
 

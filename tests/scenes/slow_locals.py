@@ -1,4 +1,4 @@
-"""Deep frames whose locals are slow to read, each another object."""
+"""A deep stack in which every frame has locals that are slow to read."""
 import sys
 
 from common import park, say

@@ -1,7 +1,7 @@
-"""Two threads split each period 70/20/10: one spins, one sleeps. split.py PERIOD ROUNDS
+"""A job with a known profile: split.py PERIOD ROUNDS.
 
-At the end it prints the seconds that each function really took.
-"""
+Two threads divide each period 70/20/10 among three functions. One thread spins, and the other
+sleeps. At the end the job prints the seconds that each function really took."""
 import json
 import sys
 import threading

@@ -1,5 +1,5 @@
-"""Beside a crowd of sleepers, each input line takes the main thread one frame deeper. A thread
-comes and goes at every third."""
+"""Each input line takes the main thread one frame deeper, while forty other threads sleep. At every
+third line, a thread also starts and exits."""
 import os
 
 from common import park, say, start

@@ -1,4 +1,4 @@
-"""Other interpreters, and the end of this one: subinterpreters.py LIBRARY SCENE."""
+"""Subinterpreters, and an interpreter that is shutting down: subinterpreters.py LIBRARY SCENE."""
 import atexit
 import ctypes
 import os

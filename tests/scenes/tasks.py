@@ -1,4 +1,4 @@
-"""An event loop with nothing to do. Each input line prints its tasks' chains. Python 3.7 on."""
+"""An idle event loop. Each input line prints every task's chain of coroutines. Python 3.7 on."""
 import asyncio
 import json
 import os

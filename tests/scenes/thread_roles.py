@@ -30,7 +30,8 @@ def outgrow(thread):
 
 
 def names():
-    """Each way of keeping an instance's attributes. Each input line renames the first thread."""
+    """Starts a thread for each way in which CPython stores an instance's attributes. Input lines
+    alternate between printing the threads' names and renaming the first thread."""
     workers = [Worker("plain"), Worker("with a dict", vars), Worker("outgrown", outgrow),
                Worker("größe 读取"), Worker(None)]
     if sys.argv[2:]:
@@ -49,7 +50,8 @@ def names():
 
 
 def gil():
-    """The main thread keeps the GIL in C. The last thread wakes at an input line, and wants it."""
+    """The main thread blocks in C with the GIL held. After a line of input, the last thread wakes
+    and waits for the GIL."""
     start(park)
     start(os.read, 0, 1)
     say("ready")
@@ -63,7 +65,8 @@ class Cycle(object):
 
 
 def collection():
-    """One thread has collected before. The last is in a collection, in a callback."""
+    """One thread has finished a garbage collection. Another is blocked inside one, in a weakref
+    callback."""
     import weakref
 
     def collected_before():

@@ -1,5 +1,5 @@
 # -*- coding: utf-8 -*-
-"""Parks in functions with many kinds of local. Each input line prints their reprs."""
+"""Blocks in functions with many kinds of local variable. Each input line prints their reprs."""
 import json
 import os
 import sys

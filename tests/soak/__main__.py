@@ -1,4 +1,5 @@
-"""make soak. It takes about a quarter of an hour."""
+"""The soak test that `make soak` runs, in about a quarter of an hour. It checks that killing
+lwpstack never harms the job, and that a long recording leaks no memory or descriptors."""
 import statistics
 import sys
 import tempfile
@@ -15,12 +16,14 @@ with tempfile.TemporaryDirectory() as name, start_job(Path(name)) as job:
           % kill_at_random(job, Path(name), KILLS, SAMPLES), flush=True)
     course = record_long(job, Path(name), 2 * SAMPLES)
     print("the job had %d threads, %d signals, %d children and %d loads" % tuple(counts(job)))
-# Descriptors follow the threads of the moment, so each figure is the median of a tenth of the run.
+# The number of descriptors varies with the job's threads, so each figure is the median over a tenth
+# of the run.
 tenths = [[statistics.median(column) for column in zip(*(
     row for row in course if tenth <= row[0] / SAMPLES * 5 < tenth + 1))] for tenth in range(10)]
 for row in tenths:
     print("one recording, around sample %6d: %d descriptors, %.1f MiB" % tuple(row))
-# Memory takes a step when a sample first falls into a library, whose debug file is then opened.
+# Memory rises once for each library, when the first sample in it opens its debug file. So the
+# comparison starts from the middle of the run.
 early, late = tenths[4], tenths[9]
 verdicts.check("more descriptors", late[1] - early[1], at_most=2)
 verdicts.check("memory, over the last 100,000 samples", late[2] / early[2], at_most=1.05)

@@ -1,1 +1,1 @@
-"""What the tests and the benchmarks share."""
+"""Helpers that the tests, the benchmarks and the soak test share."""

@@ -1,4 +1,4 @@
-"""Crashes, and what must be said of each."""
+"""The crashes of programs/crashes.c, what a dump must say about each, and making core files."""
 import signal
 import subprocess
 from pathlib import Path
@@ -11,7 +11,8 @@ from .tools import output_of, tool
 
 LINE = next(number for number, line in enumerate((SCENES / "crashes.py").read_text().split("\n"), 1)
             if "the line that leads to it" in line)
-# By function of crashes.c: the signal, a word of its cause, and its address if that is known.
+# For each function of crashes.c: its signal, words from the cause that lwpstack must give, and the
+# faulting address if that is fixed.
 KINDS = {"null": (signal.SIGSEGV, "null pointer", 8),
          "abort_in_thread": (signal.SIGABRT, "aborted itself", None),
          "double_free": (signal.SIGABRT, "aborted itself", None),
@@ -24,6 +25,8 @@ MAIN_KINDS = list(KINDS)[:5]
 
 
 def check_crash(whole, kind):
+    """Checks a JSON dump of scenes/crashes.py that died in the function `kind`, and returns the
+    process."""
     number, cause, address = KINDS[kind]
     [process], [finding] = whole["processes"], whole["findings"]
     first, told = process["threads"][0], process["signal"]
@@ -44,7 +47,8 @@ def check_crash(whole, kind):
 
 
 def allow_cores(job):
-    """The kernel then writes one into the job's working directory."""
+    """Lifts the job's limit on core size, so that a crash leaves a core in its working
+    directory."""
     if "/" in Path("/proc/sys/kernel/core_pattern").read_text():
         pytest.skip("this machine's core_pattern sends cores elsewhere")
     output_of("prlimit", "--core=unlimited", "-p", job.pid)
@@ -52,7 +56,8 @@ def allow_cores(job):
 
 
 def kernel_core(job, folder, send=None):
-    """Of a job that runs in the folder. It crashes after a line of input, or by the signal."""
+    """Crashes a job whose working directory is `folder`, and returns the path of its core. The job
+    gets the signal `send`, or else a line of input, after which it must crash by itself."""
     allow_cores(job)
     job.process.send_signal(send) if send else job.process.stdin.write(b"\n")
     assert job.process.wait(job.patience) < 0
@@ -61,6 +66,7 @@ def kernel_core(job, folder, send=None):
 
 
 def gcore(pid, folder):
+    """Has gdb write a core of a live process, and returns its path."""
     output_of(tool("gdb"), "-nx", "-batch", "--readnever", "-iex", "set auto-solib-add off", "-p",
               pid, "-ex", f"gcore {folder}/gcore", stderr=subprocess.DEVNULL,
               env={"DEBUGINFOD_URLS": ""})

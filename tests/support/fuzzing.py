@@ -1,4 +1,4 @@
-"""Seeds for the fuzzers of tests/fuzz, made from real things, and running one."""
+"""Runs the fuzzers of tests/fuzz, and makes their seed inputs from real processes and files."""
 import contextlib
 import gzip
 import json
@@ -21,7 +21,8 @@ PT_LOAD, PT_NOTE, PF_W = 1, 4, 2
 
 
 def shrink_core(core):
-    """Keeps the notes that matter, and the ends of the segments, where headers and stacks are."""
+    """Makes a core small enough to fuzz. It keeps the CORE notes but for the floating-point
+    registers, the ELF headers at the start of segments, and the stacks at the end of large ones."""
     def notes(data):
         while data:
             name, size = (-(-length // 4) * 4 for length in struct.unpack_from("II", data))
@@ -60,7 +61,7 @@ def dumps(*_):
 
 
 def recordings(folder, _):
-    """Short ones, as each input is written in every format."""
+    """The seeds are short, because the fuzzer converts each input to every output format."""
     synthetic = training_job().save(folder / "synthetic").read_bytes()
     return [synthetic, gzip.compress(synthetic), *(b"".join(lines[:8] + lines[-12:]) for lines in (
         path.read_bytes().splitlines(True) for path in (TESTS / "data").glob("recording-*")))]
@@ -103,7 +104,7 @@ SEEDS = {"core": cores, "dump": dumps, "generated": generated, "interpreter": in
 
 
 def fuzz(name, folder, *options):
-    """Its corpus, and any input that fails, stay in the folder."""
+    """Runs one fuzzer. Its corpus, and any input that makes it fail, are left in the folder."""
     corpus = folder / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as jobs:

@@ -1,4 +1,4 @@
-"""Starting real processes, and looking at them through /proc."""
+"""Starts the processes that tests run lwpstack on, and reads their state from /proc."""
 import contextlib
 import ctypes
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent.parent
 SCENES = TESTS / "scenes"
-# Only a hang takes this long.
+# The timeout of every wait, in seconds. It is long enough that only a hang reaches it.
 PATIENCE = int(os.environ.get("LWPSTACK_PATIENCE", 60))
 PR_SET_PTRACER, PR_SET_PTRACER_ANY = 0x59616D61, ctypes.c_ulong(-1)
 LIBC = ctypes.CDLL(None)
@@ -24,6 +24,8 @@ SLEEP_CALLS = SELECT, NANOSLEEP, CLOCK_NANOSLEEP, PSELECT
 
 
 def wait_for(condition, what):
+    """Polls until `condition` returns something true, and returns that. `what` is for the failure's
+    message."""
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
@@ -32,7 +34,7 @@ def wait_for(condition, what):
 
 
 def status_of(pid, tid=None):
-    """The fields of a status file; none if the thread has gone."""
+    """The fields of a thread's status file in /proc, or an empty dict if the thread has gone."""
     try:
         text = Path(f"/proc/{pid}/task/{tid or pid}/status").read_text(errors="replace")
     except (FileNotFoundError, ProcessLookupError):
@@ -101,7 +103,8 @@ def descendants_of(pid):
 
 
 def end_with_descendants(job):
-    """For launchers, whose children leave their process group."""
+    """Kills a job and all its descendants. A launcher such as mpirun needs this, as its children
+    leave its process group."""
     for pid in descendants_of(job.pid):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -109,7 +112,10 @@ def end_with_descendants(job):
 
 
 class Job:
-    """A child process that prints "ready". It has a process group of its own, to be ended by."""
+    """A child process in a process group of its own, which close() kills.
+
+    Unless `ready` is false, the constructor waits for the process to print "ready". Its standard
+    input is a pipe, or with `socket_input` a socket."""
 
     def __init__(self, *command, env=None, ready=True, socket_input=False, **options):
         settings = {"LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
@@ -156,11 +162,12 @@ class Job:
         return line.decode()
 
     def ask(self):
+        """Sends the job an empty line, and returns the line that it answers with."""
         self.process.stdin.write(b"\n")
         return self.read_line()
 
     def tids(self):
-        """In the order of their birth."""
+        """The TIDs of the job's threads, oldest first."""
         return [int(name) for name in os.listdir(f"/proc/{self.pid}/task")]
 
     def tid_of(self, name):
@@ -203,6 +210,7 @@ class Job:
         return self
 
     def is_free(self):
+        """Whether no thread is traced or stopped."""
         return all(status["TracerPid"] == "0" and status["State"][0] not in "tT"
                    for status in self.statuses())
 
@@ -210,7 +218,7 @@ class Job:
         return all(status["TracerPid"] != "0" for status in self.statuses())
 
     def assert_advances(self):
-        """For jobs that answer with a count."""
+        """Checks that no thread stays held, and that the count which the job answers with rises."""
         wait_for(self.is_free, "no thread is held")
         first = int(self.ask())
         wait_for(lambda: int(self.ask()) > first, "the job advances")

@@ -1,4 +1,4 @@
-"""Real MPI jobs, on shared memory or loopback."""
+"""Runs real MPI jobs on this machine, over shared memory or loopback TCP."""
 from pathlib import Path
 
 from .jobs import SCENES, SLEEP_CALLS, await_cpu_use, await_syscall, descendants_of, status_of

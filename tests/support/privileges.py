@@ -1,4 +1,4 @@
-"""Being another user."""
+"""What tests need to run a process as the user nobody."""
 import pytest
 
 NOBODY = 65534

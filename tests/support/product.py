@@ -1,4 +1,4 @@
-"""Running lwpstack, and picking its JSON apart."""
+"""Runs lwpstack, and extracts what tests compare from its JSON output."""
 import json
 import os
 import subprocess
@@ -13,6 +13,8 @@ def command(*arguments):
 
 
 def run(*arguments, status=0, prefix=(), **options):
+    """Runs lwpstack, after the words of `prefix`. It fails the test on a sanitizer's report, or on
+    an exit status other than `status`; None accepts any."""
     result = subprocess.run([*prefix, *command(*arguments)], capture_output=True, encoding="utf-8",
                             timeout=PATIENCE, **options)
     assert status is None or result.returncode == status, result.stderr
@@ -21,7 +23,7 @@ def run(*arguments, status=0, prefix=(), **options):
 
 
 def dump(job, *arguments, lines=False):
-    """The process's entry in a JSON dump that gave no message."""
+    """Dumps a job as JSON, checks that standard error is empty, and returns the process."""
     result = run("-f", "json", *([] if lines else ["--no-lines"]), *arguments, job.pid)
     assert result.stderr == ""
     [process] = json.loads(result.stdout)["processes"]
@@ -29,6 +31,7 @@ def dump(job, *arguments, lines=False):
 
 
 def whole_dump(*arguments, **options):
+    """The whole JSON document of one dump, with its findings and errors."""
     return json.loads(run("-f", "json", "--no-lines", *arguments, **options).stdout)
 
 
@@ -69,10 +72,11 @@ def addresses(thread):
 
 
 def among(thread, names):
-    """Those of `names` that are on the stack, in its order."""
+    """The thread's functions that are in `names`, innermost first."""
     return [name for name in functions(thread) if name in names]
 
 
 def is_certain(thread):
+    """Whether the stack is complete and exact, with no guessed frame."""
     return not ("truncated" in thread or "approximate" in thread
                 or any("guessed" in frame for frame in thread["frames"]))

@@ -1,4 +1,4 @@
-"""The matrix of interpreters."""
+"""The builds of CPython that tests run on, and how to find or link each."""
 import functools
 import os
 from pathlib import Path
@@ -7,16 +7,16 @@ from .jobs import SCENES, TESTS
 from .tools import (find_python, from_conda, output_of, stripped_copy, system_python, tool,
                     version_of)
 
-# Those that do not retry a call after EINTR.
+# These versions do not retry a system call after EINTR, so a careless stop breaks their programs.
 OLD = ["2.7", "3.4"]
 ROWS = ["2.7", *(f"3.{minor}" for minor in range(4, 16)), "3.13t", "3.14t"]
-# One for each way of keeping frames.
+# One version for each way in which CPython stores its frames.
 FEW = [*OLD, "system", "3.15"]
 ALL = [*ROWS, "system", "system-dbg"]
-# Their offsets differ from those of the latest patch release.
+# The struct offsets of these first releases differ from those of their latest patch release.
 FIRST_RELEASES = ["3.7.1", "3.13.0", "3.14.0"]
 STRIPPED = [f"{version}-stripped" for version in ("3.6", "3.9", "3.14")]
-# How the interpreter is linked. "static" is what Ubuntu ships.
+# Linker flags for each way of linking an interpreter. "static" is what Ubuntu ships.
 SHAPES = {
     "static": ["-no-pie", "-Wl,-E", "-s"],
     "static-pie": ["-pie", "-Wl,-E"],
@@ -27,12 +27,14 @@ BUILDS = [*ALL, *FIRST_RELEASES, *STRIPPED,
 
 
 def chosen(names):
-    """LWPSTACK_PYTHONS narrows the matrix, to names with blanks between."""
+    """Those of `names` that LWPSTACK_PYTHONS lists, separated by spaces. If it lists none of them,
+    the first is kept, so that every test still runs once."""
     wanted = os.environ.get("LWPSTACK_PYTHONS", "").split()
     return [name for name in names if name in wanted] or names[:1] if wanted else names
 
 
 class Python:
+    """One build of CPython, which can start a script of tests/scenes."""
     def __init__(self, spawn, program, env=None):
         self.spawn, self.program, self.env = spawn, program, env or {}
 
@@ -86,7 +88,8 @@ def make_python(name, spawn, build):
 
 
 def start_gil_contention(python, crossing, **env):
-    """Its main thread holds the GIL, the next is parked, and the last wants the GIL."""
+    """Starts a job whose main thread holds the GIL, whose second thread is blocked on a lock, and
+    whose third wants the GIL."""
     inner, outer = os.pipe()
     job = python.start("thread_roles.py", "gil", crossing, env={"GATE": inner, **env},
                        pass_fds=[inner])
@@ -100,5 +103,6 @@ def start_gil_contention(python, crossing, **env):
 
 
 def make_rows():
+    """The table of struct offsets that scripts/python_layout.py makes from the versions in ROWS."""
     return output_of(system_python(), TESTS.parent / "scripts" / "python_layout.py",
                      *map(find_python, ROWS))

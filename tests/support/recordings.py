@@ -1,4 +1,4 @@
-"""Making and reading recordings."""
+"""Runs `lwpstack record`, and reads the recordings that it writes."""
 import collections
 import contextlib
 import json
@@ -12,7 +12,7 @@ from .product import command, run
 
 
 def read_lines(path):
-    """Those that are whole."""
+    """The complete lines of a recording, parsed. The file may be gzipped, unfinished or absent."""
     data = Path(path).read_bytes() if Path(path).exists() else b""
     if data.startswith(b"\x1f\x8b"):
         data = zlib.decompressobj(wbits=31).decompress(data)
@@ -29,7 +29,8 @@ def ticks_taken(path):
 
 @contextlib.contextmanager
 def recording(path, *arguments, status=0, end_with=signal.SIGINT, lines=False, **options):
-    """Records from the first tick until the block ends."""
+    """Runs `lwpstack record` while the `with` block runs. The block starts once the first tick is
+    in the file."""
     with subprocess.Popen(command("record", *["--no-lines"] * (not lines), "-o", path, *arguments),
                           stderr=subprocess.PIPE, text=True, **options) as recorder:
         try:
@@ -44,14 +45,14 @@ def recording(path, *arguments, status=0, end_with=signal.SIGINT, lines=False, *
 
 
 def record_ticks(path, count, *arguments):
-    """However long that takes on this machine."""
+    """Records until `count` ticks have been taken, however long that takes on this machine."""
     with recording(path, *arguments):
         wait_for(lambda: ticks_taken(path) >= count, f"{count} ticks are taken")
     return path
 
 
 def stacks_of(path, thread=None):
-    """Each stack that a sample names, as its frames, innermost first."""
+    """Every stack that occurs in a sample, as a list of frames, innermost first."""
     frames, stacks, used = {}, {0: []}, set()
     for line in read_lines(path):
         if "frame" in line:
@@ -63,7 +64,7 @@ def stacks_of(path, thread=None):
 
 
 def parse_folded(text):
-    """Counts by stack: a tuple of function names, outermost first."""
+    """Parses folded stacks into a count for each tuple of function names, outermost first."""
     counts = collections.Counter()
     for line in text.splitlines():
         stack, count = line.rsplit(" ", 1)

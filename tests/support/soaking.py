@@ -1,4 +1,5 @@
-"""Sampling a restless job for long, and killing lwpstack at it. `make soak` runs these in full."""
+"""The two soak tests: killing lwpstack at random moments, and recording for a long time. Both use
+the job in programs/soak.c. `make soak` runs them at full length, and test_harm.py briefly."""
 import contextlib
 import os
 import random
@@ -24,14 +25,15 @@ def counts(job):
 
 
 def check_unharmed(job):
-    """Signals are sent one by one, so their count stands still once one is lost."""
+    """Checks that each of the job's counts still rises. The job sends a signal only when the
+    previous one has arrived, so one lost signal stops that count for good."""
     wait_for(job.is_free, "no thread is held")
     before = counts(job)
     wait_for(lambda: all(new > old for new, old in zip(counts(job), before)), "every task goes on")
 
 
 class Counter:
-    """Of the samples in a recording that grows, and may end anywhere."""
+    """Counts the samples in a recording that is still being written, and so may end in mid-line."""
 
     def __init__(self, path):
         self.path, self.place, self.late, self.samples = path, 0, 0, 0
@@ -50,7 +52,8 @@ class Counter:
 
 
 def kill_at_random(job, folder, kills, samples):
-    """Until both counts are reached. Returns them, and how many kills found the job traced."""
+    """Starts and kills lwpstack until it has been killed `kills` times and has taken `samples`
+    samples. Returns both totals, and how many kills came while the job was traced."""
     chance, path = random.Random(1), folder / "killed.lwps"
     recording = ["record", "-r", RATE, "-o", path]
     ways = [([*recording, "-s"], 0.9), ([*recording, "--stop", "all"], 0.9), (["dump", "-s"], 0.03),
@@ -61,7 +64,7 @@ def kill_at_random(job, folder, kills, samples):
         with subprocess.Popen(command(*words, "--no-lines", job.pid), stdout=subprocess.DEVNULL,
                               stderr=subprocess.DEVNULL) as process:
             time.sleep(chance.uniform(0, longest))
-            # Stopped, it collects no child, so their PIDs stay theirs.
+            # While lwpstack is stopped it reaps no child, so no other process can get their PIDs.
             os.kill(process.pid, signal.SIGSTOP)
             state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
             helpers = descendants_of(process.pid) if chance.random() < 0.5 else []
@@ -77,7 +80,8 @@ def kill_at_random(job, folder, kills, samples):
 
 
 def record_long(job, folder, samples):
-    """The samples so far, and lwpstack's descriptors and MiB, about ten times a second."""
+    """Records until there are `samples` samples. Returns about ten rows a second, each with the
+    samples so far, lwpstack's open descriptors and its resident memory in MiB."""
     path, course, taken = folder / "long.lwps", [], 0
     counter = Counter(path)
     with subprocess.Popen(command("record", "-s", "-r", RATE, "-o", path, job.pid),

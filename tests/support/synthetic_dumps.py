@@ -1,4 +1,4 @@
-"""Dumps that are made up from the manual's description, with known contents."""
+"""Makes JSON dumps with known contents, in the format that the manual describes."""
 import json
 
 
@@ -12,7 +12,9 @@ def native_frame(function, module, offset, bias):
 
 
 def rank_dump(rank, odd=False, threads=4, depth=12, variant=0):
-    """Every host has one rank, with the same PID, and its libraries at another address."""
+    """The dump of one MPI rank. Each rank has a host of its own and the same PID, and loads its
+    libraries at different addresses. An `odd` rank is in load_batch while the others are in
+    Allreduce."""
     bias = 0x7f0000000000 + (rank << 24)
     below = [python_frame(f"layer_{level}", 100 + level) for level in range(depth)]
     spinning = [native_frame(f"progress_{rank % 3}", "libmpi.so", 0x100 + rank % 3, bias),

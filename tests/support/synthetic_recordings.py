@@ -1,14 +1,16 @@
-"""Recordings with known answers, written as lwpstack(5) specifies."""
+"""Writes recordings with known contents, in the format that lwpstack(5) specifies."""
 import json
 
-# 02:11:00 UTC is 03:11:00 where this was recorded.
+# With this offset, the start time of 02:11:00 UTC is 03:11:00 in local time.
 HEADER = {"lwpstack": "recording", "version": 1, "host": "gpu1", "time": "2026-01-31T02:11:00.000Z",
           "utc_offset_s": 3600, "interval_ns": 1_000_000_000}
 
 
 class SyntheticRecording:
-    """A tick is a second. A stack is a list of names, outermost first; native ones begin with @,
-    and plumbing with @@."""
+    """Builds a recording line by line. By default a tick is one second.
+
+    A stack is a list of function names, outermost first. A name that begins with @ is a native
+    frame, and one that begins with @@ is a native frame of the interpreter itself ("plumbing")."""
 
     def __init__(self, pid=100, **header):
         self.lines = [{**HEADER, **header},
@@ -49,7 +51,8 @@ class SyntheticRecording:
 
 
 def training_job(**options):
-    """100 seconds. The main thread splits them 70/20/10, and a loader sleeps for the first 50."""
+    """A recording of 100 seconds. The main thread spends 70 in forward, 20 in backward and 10 in
+    save. A loader thread sleeps for the first 50, and then ends."""
     job = SyntheticRecording(**options)
     job.thread(100, "main")
     job.thread(101, "loader-1")

@@ -1,4 +1,5 @@
-"""Terminals to run lwpstack in: a bare one for its bytes, and tmux for what they come to."""
+"""Two terminals to run lwpstack in. Terminal is a bare pty, for checking the bytes that lwpstack
+writes. Screen is a tmux pane, for checking what a user sees."""
 import contextlib
 import fcntl
 import os
@@ -21,7 +22,7 @@ SETTINGS = {"LC_ALL": "C.UTF-8", "NO_COLOR": "", "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 class Terminal:
-    """lwpstack, in the foreground of a terminal of its own."""
+    """Runs lwpstack in the foreground of a pty of its own, and collects its output."""
 
     def __init__(self, *arguments, env=None, **options):
         self.screen, theirs = pty.openpty()
@@ -48,7 +49,7 @@ class Terminal:
         return self.bytes.decode(errors="replace")
 
     def read(self, patience=0):
-        """True if there was anything."""
+        """Reads the pending output, waiting up to `patience` seconds. Returns whether any came."""
         with contextlib.suppress(OSError):
             if select.select([self.screen], [], [], patience)[0]:
                 self.bytes += os.read(self.screen, 1 << 16)
@@ -66,7 +67,7 @@ class Terminal:
 
 
 class Screen:
-    """A shell in a tmux server of its own, in the folder `home`."""
+    """A shell in a tmux server of its own, with `home` as its working directory."""
 
     def __init__(self, home, width=80, height=24):
         self.folder = tempfile.TemporaryDirectory(prefix="lwpstack-tmux-")
@@ -98,7 +99,7 @@ class Screen:
         self.tmux("resize-window", "-x", width, "-y", height)
 
     def press(self, *keys):
-        """Each is a key's name in tmux, or else text."""
+        """Each argument is either tmux's name for a key, or text to type."""
         self.tmux("send-keys", "--", *keys)
         return self
 
@@ -115,7 +116,7 @@ class Screen:
         return self
 
     def mouse(self, button, x, y):
-        """Buttons are xterm's: 0 is the left one, 64 and 65 the wheel."""
+        """Sends a mouse event. Buttons have xterm's numbers: 0 is the left, 64 and 65 the wheel."""
         clicks = button == 0
         if self.ask("mouse_sgr_flag") == "1":
             report = b"".join(b"\033[<%d;%d;%d%c" % (button, x + 1, y + 1, end)
@@ -150,7 +151,7 @@ class Screen:
                    f"the screen does not show {pattern}")
 
     def await_drawing(self):
-        """Until lwpstack has taken its signals, and has written to the screen since."""
+        """Waits until lwpstack has handled its pending signals, and has then redrawn the screen."""
         def written():
             return Path(f"/proc/{self.pid}/task/{self.pid}/io").read_text().split()[3]
         wait_for(lambda: self.size_seen() and not int(status_of(self.pid)["ShdPnd"], 16),
@@ -164,12 +165,12 @@ class Screen:
             == [self.ask("pane_height"), self.ask("pane_width")]
 
     def modes(self):
-        """All that a full-screen program changes."""
+        """The terminal's settings that a full-screen program changes, and must restore."""
         flags = "alternate_on", "cursor_flag", "keypad_cursor_flag", "mouse_any_flag"
         return [output_of("stty", "-g", "-F", self.ask("pane_tty")), *map(self.ask, flags)]
 
     def status(self):
-        """Of the command, once it has ended."""
+        """Waits until the shell's command has ended, and returns its exit status."""
         wait_for(lambda: not children_of(self.shell), "the command has ended")
         self.run("echo status=$?")
         return int(self.expect(r"status=(\d+)")[1])

@@ -1,4 +1,5 @@
-"""The interpreters and outside programs that tests use. One that is missing skips the test."""
+"""Finds and runs the interpreters and other programs that tests use. If one is missing, the test is
+skipped."""
 import atexit
 import functools
 import os
@@ -28,7 +29,7 @@ def output_of(*command, check=True, **options):
 
 
 def compile_into(program, source, *flags, compiler=None):
-    """Of tests/programs."""
+    """Compiles the file `source` of tests/programs into `program`."""
     output_of(compiler or ("g++" if source.endswith(".cc") else "gcc"), "-O2", "-w",
               "-D_GNU_SOURCE", TESTS / "programs" / source, *flags, "-pthread", "-o", program)
     return program
@@ -55,7 +56,8 @@ def find_python(version):
 
 @functools.cache
 def system_python():
-    """Debian's, which is stripped and optimised. This copy does not get python3-dbg's symbols."""
+    """A copy of Debian's Python, which is stripped and optimised. The copy has no build ID or debug
+    link, so it does not get the symbols that python3-dbg installs."""
     if not version_of(SYSTEM_PYTHON).startswith("3.11."):
         pytest.skip("the system's Python is not 3.11")
     return stripped_copy(SYSTEM_PYTHON, "python3")
@@ -71,9 +73,10 @@ def stripped_copy(program, name):
 
 
 def eu_stack(pid):
-    """The addresses of each thread's frames, by TID."""
+    """The address of each frame according to eu-stack, by TID."""
     stacks = {}
-    # It lists all frames, and then fails, where _start has no unwind table.
+    # The exit status is ignored: if _start has no unwind table, eu-stack lists every frame and then
+    # fails.
     listing = output_of("eu-stack", "-q", "-n", "0", "-p", pid, env={"DEBUGINFOD_URLS": ""},
                         check=False)
     for line in listing.splitlines():
