@@ -39,6 +39,11 @@ def test_a_recording_has_the_names_and_follows_a_change(some_python, tmp_path):
     assert recorded == names | {"renamed"}
 
 
+# A thread that waits for the GIL wakes once in each switch interval, by default 5 ms. A dump with
+# --stop none, or one tick of a recording, does not mark it if it is awake at that moment.
+NEVER_WAKES = {"SWITCH_INTERVAL": 3600}
+
+
 def await_gil_waiter(job):
     await_syscall(job.pid, PAUSE)
     await_syscall(job.tids()[-1], FUTEX, RESTART)
@@ -46,14 +51,15 @@ def await_gil_waiter(job):
 
 @pytest.mark.parametrize("stop", ["safe", "none"])
 def test_the_gils_holder_and_its_waiter_are_marked(any_python, crossing, stop):
-    job = start_gil_contention(any_python, crossing, PYTHON_GIL=1)
+    settings = NEVER_WAKES if stop == "none" else {}
+    job = start_gil_contention(any_python, crossing, PYTHON_GIL=1, **settings)
     await_gil_waiter(job)
     assert [thread.get("gil") for thread in dump(job, "--stop", stop)["threads"]] \
         == ["holds", None, "waits"]
 
 
 def test_text_and_recordings_show_the_gils_holder_and_waiter(some_python, crossing, tmp_path):
-    job = start_gil_contention(some_python, crossing, PYTHON_GIL=1)
+    job = start_gil_contention(some_python, crossing, PYTHON_GIL=1, **NEVER_WAKES)
 
     def has_both(*arguments):
         return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, .*\n.*waits for the GIL',

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -11,6 +12,9 @@ from support.jobs import SCENES, SLEEP_CALLS, await_syscall
 from support.privileges import AS_NOBODY, needs_root
 from support.product import dump, run, whole_dump
 from support.tools import output_of, system_python, tool
+
+# After this much wall time, lwpstack stops searching for the names of Python objects.
+NAMING_SECONDS = 0.2
 
 
 def waits_by_name(process):
@@ -30,21 +34,32 @@ def listeners(tmp_path):
         yield remote.getsockname()[1]
 
 
+def lacks_name(wait):
+    return wait and re.match("python-(?!join)", wait["kind"]) and "object" not in wait
+
+
 def confirmed_waits(job, *arguments, polling=None, cut_short=None, **options):
     """Dumps the job once it sleeps, and returns each thread's wait by the thread's name.
 
     `polling` names a thread that waits in short sleeps, as 2.7 does for a timeout. A dump can catch
-    that thread awake, so its wait may be unconfirmed, and only it can cause another dump.
-    `cut_short` names a thread whose call returns because of the dump's stop.
+    that thread awake, so its wait may be unconfirmed or missing. `cut_short` names a thread whose
+    call returns because of the dump's stop.
+
+    The job is dumped again only if the polling thread was missed, or if a Python object has no name
+    and lwpstack ran for long enough to have given up on it.
     """
     for _ in range(10):
-        [process] = whole_dump(*arguments, job.await_hang().pid, **options)["processes"]
+        job.await_hang()
+        start = time.monotonic()
+        [process] = whole_dump(*arguments, job.pid, **options)["processes"]
+        was_slow = time.monotonic() - start > NAMING_SECONDS
         waits = waits_by_name(process)
         unconfirmed = {name for name, wait in waits.items() if not (wait and wait["confirmed"])}
         assert unconfirmed <= {polling, cut_short}, waits
-        if not polling or (waits[polling] or {}).get("object"):
+        missed_poller = polling and not (waits[polling] or {}).get("object")
+        if not missed_poller and not (was_slow and any(map(lacks_name, waits.values()))):
             return waits
-    pytest.fail(f"no dump shows what {polling} waits for")
+    pytest.fail(f"ten dumps were incomplete; the last has {waits}")
 
 
 def test_what_python_code_waits_for(python, tmp_path, listeners):

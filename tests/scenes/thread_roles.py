@@ -52,6 +52,8 @@ def names():
 def gil():
     """The main thread blocks in C with the GIL held. After a line of input, the last thread wakes
     and waits for the GIL."""
+    if "SWITCH_INTERVAL" in os.environ and sys.version_info > (3,):
+        sys.setswitchinterval(float(os.environ["SWITCH_INTERVAL"]))
     start(park)
     start(os.read, 0, 1)
     say("ready")
