@@ -66,7 +66,7 @@ struct error *error_new(enum error_kind kind, const char *format, ...) PRINTF_LI
 struct error *error_from_errno(const char *format, ...) PRINTF_LIKE(1, 2)
     __attribute__((returns_nonnull));
 /* Sets or replaces the remedy, and returns `error`. */
-struct error *error_advise(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3)
+struct error *error_set_remedy(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3)
     __attribute__((returns_nonnull));
 /* Accepts NULL. */
 void error_free(struct error *error);
@@ -85,7 +85,7 @@ const char *error_kind_name(enum error_kind kind);
  * any thread that it has stopped. */
 
 /* Returns its argument, the result of an allocation, or exits if that is NULL. */
-void *must_have(void *allocated) __attribute__((returns_nonnull));
+void *check_allocation(void *allocated) __attribute__((returns_nonnull));
 /* Returns zeroed memory, which the caller frees with free(). */
 void *must_calloc(size_t size) __attribute__((returns_nonnull));
 
@@ -215,7 +215,7 @@ uint64_t text_hash(uint64_t hash, const char *text);
  * not valid UTF-8, returns 0 and stores the first byte in `*code_point`. */
 size_t text_decode(const char *bytes, size_t size, uint32_t *code_point);
 /* Rounds `length` down to a boundary between UTF-8 characters. It reads text[length]. */
-size_t text_whole_length(const char *text, size_t length);
+size_t text_char_boundary(const char *text, size_t length);
 /* Encodes a character as one to four bytes of UTF-8, with no NUL, and returns their number. */
 size_t text_encode(uint32_t code_point, char *to);
 /* Whether a terminal would act on this character instead of showing it. */

@@ -57,9 +57,9 @@ struct inferior {
     struct target *target;
     struct modules *modules;
     struct unwinder *unwinder;
-    struct interpreter *found;    /* the process's interpreter, readable or not, or NULL */
-    struct interpreter *python;   /* that interpreter if its frames can be read, else NULL */
-    uint64_t searched_generation; /* modules_generation at the last search for an interpreter */
+    struct interpreter *interpreter; /* the process's interpreter, readable or not, or NULL */
+    struct interpreter *python;      /* that interpreter if its frames can be read, else NULL */
+    uint64_t searched_generation;    /* modules_generation at the last search for an interpreter */
 };
 
 /* Opens a live process, in a tracer of its own. `inferior` must be closed even after an error. */
@@ -220,8 +220,8 @@ struct process_waits {
 /* Zero it and set the first three fields. */
 struct wait_passes {
     struct snapshot *snapshot;
-    int64_t timeout;        /* as in struct capture_options */
-    int64_t settle_timeout; /* see struct wait_context */
+    int64_t timeout;         /* as in struct capture_options */
+    int64_t resleep_timeout; /* see struct wait_context */
 
     struct arena arena;
     LIST(struct process_waits *) processes;

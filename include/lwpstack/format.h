@@ -102,7 +102,7 @@ const char *label_function(const struct frame *frame, const struct view *view, s
 const char *label_frame_kind(enum frame_kind kind);
 /* Returns the three columns that precede a frame in a stack: "py " for Python, " k " for the
  * kernel, " ? " for a guessed frame, and otherwise spaces. */
-const char *label_mark(const struct frame *frame);
+const char *label_frame_prefix(const struct frame *frame);
 /* Says whether the thread holds or waits for the GIL and whether it is collecting garbage, as in
  * "holds the GIL, ". Each part ends in ", ", so that label_state can follow. If neither applies,
  * the result is empty. */

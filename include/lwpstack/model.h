@@ -111,7 +111,7 @@ struct wait {
     const char *wchan;     /* in state D, the kernel function in which the thread sleeps */
     thread_id_list owners; /* threads or processes, any one of which can end the wait */
     /* Whether the lock's owner no longer exists, and why. */
-    enum orphaning {
+    enum orphan_cause {
         NOT_ORPHANED,
         ORPHANED_BY_EXIT, /* the owner exited without releasing the lock */
         ORPHANED_BY_FORK, /* the lock was held at a fork, and its owner is not in the child */
@@ -340,8 +340,8 @@ enum origin {
     STANDARD_PYTHON, /* Python's standard library */
     OWN_NATIVE,      /* native or generated code that is not the system's, even if it has no name */
     SYSTEM_NATIVE,   /* the kernel, the dynamic loader, and the C and C++ runtime libraries */
-    NAMELESS,        /* system code with no function name */
-    ORIGINS,         /* the number of origins */
+    SYSTEM_NAMELESS, /* system code with no function name */
+    ORIGIN_KINDS,    /* the number of origins */
 };
 
 enum origin frame_origin(const struct frame *frame);
@@ -355,10 +355,10 @@ struct user_location {
     const struct frame *frame;
     /* The native function that `frame` is calling: the outermost one that is neither the
      * interpreter's nor the system's, or NULL. MPI functions are preferred, then named ones. */
-    const struct frame *call;
-    /* If `call` is an MPI function, its name without the prefix, as in "Allreduce". Else NULL. */
-    const char *collective;
-    /* There is no `call`, and the thread is running or waits for the GIL. It is taken to be
+    const struct frame *callee;
+    /* If `callee` is an MPI function, its name without the prefix, as in "Allreduce". Else NULL. */
+    const char *mpi_function;
+    /* There is no `callee`, and the thread is running or waits for the GIL. It is taken to be
      * executing the code of `frame` itself, so the line that it is on is a matter of chance. */
     bool evaluating;
     /* Hashes of `frame` and its callers, with and without the line of `frame` itself. */

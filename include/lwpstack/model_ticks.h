@@ -33,9 +33,9 @@ struct stack_table {
 };
 
 /* Interns a string. Returns NULL if `text` is NULL. */
-const char *stack_table_text(struct stack_table *table, const char *text);
+const char *stack_table_intern_text(struct stack_table *table, const char *text);
 /* Interns a frame and its strings. The frame's locals are dropped. */
-const struct frame *stack_table_frame(struct stack_table *table, const struct frame *frame);
+const struct frame *stack_table_intern_frame(struct stack_table *table, const struct frame *frame);
 /* Interns the stack that has `frame` on top of `caller`. Both must belong to this table. */
 const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
                                      const struct frame *frame);
@@ -157,7 +157,7 @@ struct sample sample_copy(struct stack_copier *copier, const struct sample *samp
 int track_compare(const struct thread_track *a, const struct thread_track *b);
 /* Converts the track's latest sample to a thread. The thread's strings and wait are borrowed from
  * the track and its stack table. */
-struct thread track_thread(const struct thread_track *track, struct arena *arena);
+struct thread track_to_thread(const struct thread_track *track, struct arena *arena);
 /* Adds a process for each program of the tracks, with a thread for each track that has a sample.
  * `time` is since the epoch. The snapshot borrows the tracks' strings and waits, so it must not
  * outlive them. */

@@ -36,8 +36,8 @@ void thread_refs_add(thread_ref_list *refs, const struct process *process,
 /* Groups the threads whose state and stack are the same in `view`. A thread that crashed comes
  * first, then the holders of a GIL, then the other groups from the smallest to the largest. If
  * `merge` is false, each thread is a group of its own, in the order of `refs`. */
-thread_group_list group_threads(const thread_ref_list *refs, const struct view *view, bool merge,
-                                struct arena *arena);
+thread_group_list thread_groups_build(const thread_ref_list *refs, const struct view *view,
+                                      bool merge, struct arena *arena);
 
 /* Recursion: `period` frames that occur `times` times in a row. */
 struct recursion {
@@ -72,9 +72,9 @@ typedef LIST(const struct process *) process_refs;
 typedef LIST(int) number_list;
 
 /* Sorts the numbers in ascending order, and removes duplicates. */
-void numbers_sort(number_list *numbers);
+void numbers_sort_unique(number_list *numbers);
 /* Lists numbers as ranges, as in "0-1,3". The numbers after the first `max_ranges` ranges are only
- * counted: "and 5 more". Calls numbers_sort on `numbers`. */
+ * counted: "and 5 more". Calls numbers_sort_unique on `numbers`. */
 const char *ranges_text(number_list *numbers, size_t max_ranges, struct arena *arena);
 /* Names a set of processes, as in "ranks 0-1,3", "rank 2" or "processes 7720-7722 on gpu1". With
  * `with_ranks`, a process that has a rank is named by it and not by its PID. With `with_hosts`,

@@ -57,7 +57,7 @@ text_list procfs_split(const char *text, size_t size, struct arena *arena);
 
 /* Bits of procfs_stat.flags. */
 enum {
-    PROCFS_FORKED = 0x40, /* PF_FORKNOEXEC: it was forked, and has not called exec since */
+    PROCFS_FORKED_NO_EXEC = 0x40, /* PF_FORKNOEXEC: it was forked, and has not called exec since */
     PROCFS_KERNEL_THREAD = 0x200000, /* PF_KTHREAD */
 };
 
@@ -92,7 +92,7 @@ typedef LIST(struct mapping) mapping_list;
  * and do not overlap. */
 mapping_list procfs_parse_maps(char *text, struct arena *arena);
 /* Returns a copy of `path` without the " (deleted)" that the kernel appends for a deleted file. */
-const char *mapping_plain_path(const char *path, struct arena *arena);
+const char *mapping_strip_deleted(const char *path, struct arena *arena);
 
 /* The machine's processes (process_list.c). */
 

@@ -24,7 +24,7 @@ struct signal_info {
 
 /* How many handled signals are kept for each thread. One is not enough, because a handler can
  * survive further faults before it gives up, as the JVM's does. */
-#define REMEMBERED_FAULTS 12
+#define MAX_HANDLED_SIGNALS 12
 
 /* The signal that kills a process, and the thread that received it. */
 struct fatal_signal {
@@ -32,7 +32,7 @@ struct fatal_signal {
     struct signal_info signal;
     /* The thread's latest crash signals (SIGSEGV, SIGBUS, SIGILL, SIGFPE and SIGABRT) that went to
      * a handler, newest first. */
-    struct signal_info handled[REMEMBERED_FAULTS];
+    struct signal_info handled[MAX_HANDLED_SIGNALS];
 };
 
 struct target_facts {
@@ -125,7 +125,7 @@ struct region {
 };
 
 /* Whether all `size` bytes at `from` lie within the region. */
-static inline bool region_holds(const struct region *region, remote_addr from, size_t size)
+static inline bool region_contains(const struct region *region, remote_addr from, size_t size)
 {
     return from - region->start < region->size && size <= region->size - (from - region->start);
 }
@@ -205,7 +205,7 @@ static inline void registers_set(struct registers *registers, int number, uint64
 
 /* How far lwpstack has got in stopping a thread. The functions of trace.h change it. */
 enum lwp_stop_state {
-    LWP_FREE,     /* lwpstack does not hold the thread */
+    LWP_NOT_HELD, /* lwpstack does not hold the thread */
     LWP_STOPPING, /* the thread was asked to stop, and is not known to have stopped */
     LWP_STOPPED,  /* the thread has stopped, and its registers were read */
 };
@@ -286,9 +286,9 @@ const char *arch_syscall_name(long syscall);
 
 /* What a ptrace stop, or a signal, does to the system call that a thread is blocked in. */
 enum stop_effect {
-    STOP_UNSEEN,        /* the call restarts, and the program notices nothing */
+    STOP_RESTARTS,      /* the call restarts, and the program notices nothing */
     STOP_MAY_INTERRUPT, /* the call may fail with EINTR, which lwpstack undoes where that is safe */
-    STOP_CUTS_SHORT,    /* the call can return a short count, which nothing can undo */
+    STOP_SHORT_COUNT,   /* the call can return a short count, which nothing can undo */
 };
 
 /* Returns the effect on the system call that lwp_read_sleep found. Live only. */

@@ -78,7 +78,7 @@ struct error *watcher_add(struct watcher *watcher, pid_t pid);
 void watcher_finish_adding(struct watcher *watcher);
 
 enum watcher_event {
-    WATCHER_QUIET,    /* no event is pending */
+    WATCHER_NO_EVENT, /* no event is pending */
     WATCHER_CRASH,    /* the watcher holds a process that has received a fatal signal */
     WATCHER_FINISHED, /* the watcher has exited, as no watched process is left */
     WATCHER_LOST,     /* the watcher has died unexpectedly */

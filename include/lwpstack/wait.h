@@ -34,8 +34,8 @@ struct wait_context {
     struct modules *modules;
     struct interpreter *python; /* or NULL */
     const char *host;
-    int64_t settle_timeout; /* the longest wait for released threads to fall asleep again */
-    waiter_list waiters;    /* all threads of the process */
+    int64_t resleep_timeout; /* the longest wait for released threads to fall asleep again */
+    waiter_list waiters;     /* all threads of the process */
     /* Processes can share one cache, but the confirmation needs another than the scan had. */
     struct host_cache *host_cache;
     struct arena *arena; /* holds the waits */

@@ -20,7 +20,7 @@ struct arena_block {
     _Alignas(ALIGNMENT) char bytes[];
 };
 
-void *must_have(void *allocated)
+void *check_allocation(void *allocated)
 {
     if (!allocated) {
         fputs("lwpstack: out of memory\n", stderr);
@@ -31,12 +31,12 @@ void *must_have(void *allocated)
 
 void *must_calloc(size_t size)
 {
-    return must_have(calloc(1, size));
+    return check_allocation(calloc(1, size));
 }
 
 static char *add_block(struct arena *arena, size_t size)
 {
-    struct arena_block *block = must_have(malloc(sizeof(*block) + size));
+    struct arena_block *block = check_allocation(malloc(sizeof(*block) + size));
     block->next = arena->blocks;
     arena->blocks = block;
     return block->bytes;

@@ -11,7 +11,7 @@ static char *format_text(const char *format, va_list arguments) PRINTF_LIKE(1, 0
 static char *format_text(const char *format, va_list arguments)
 {
     char *text;
-    return must_have(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+    return check_allocation(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
 
 struct error *error_new(enum error_kind kind, const char *format, ...)
@@ -37,7 +37,7 @@ struct error *error_from_errno(const char *format, ...)
     return error;
 }
 
-struct error *error_advise(struct error *error, const char *format, ...)
+struct error *error_set_remedy(struct error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -70,7 +70,7 @@ size_t text_decode(const char *bytes, size_t size, uint32_t *code_point)
     return length;
 }
 
-size_t text_whole_length(const char *text, size_t length)
+size_t text_char_boundary(const char *text, size_t length)
 {
     while (length && (text[length] & 0xc0) == 0x80)
         length--;
@@ -130,7 +130,7 @@ const char *text_printable(struct arena *arena, const char *text)
 {
     char *bytes;
     size_t size;
-    FILE *out = must_have(open_memstream(&bytes, &size));
+    FILE *out = check_allocation(open_memstream(&bytes, &size));
     text_print(out, text);
     fclose(out);
     const char *printable = arena_strndup(arena, bytes, size);

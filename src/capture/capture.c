@@ -100,8 +100,8 @@ static enum stop_effect check_stop_effect(struct capture_rounds *rounds,
                                           struct thread_capture *captured)
 {
     enum stop_effect effect =
-        captured->lwp.asleep ? lwp_stop_effect(rounds->target, &captured->lwp) : STOP_UNSEEN;
-    captured->in_partial_io |= effect == STOP_CUTS_SHORT;
+        captured->lwp.asleep ? lwp_stop_effect(rounds->target, &captured->lwp) : STOP_RESTARTS;
+    captured->in_partial_io |= effect == STOP_SHORT_COUNT;
     return effect;
 }
 
@@ -125,7 +125,7 @@ static void check_syscalls_before_stops(struct capture_rounds *rounds)
             /* The kernel queues even an ignored signal, such as SIGCHLD, for a traced thread, and
              * wakes another thread to take it. That would disturb this thread's syscall, so as few
              * threads as possible are stopped: the sleeping ones are spared. */
-            if (check_stop_effect(rounds, captured) != STOP_UNSEEN &&
+            if (check_stop_effect(rounds, captured) != STOP_RESTARTS &&
                 strchr("RS", captured->lwp.state))
                 capture->spare_sleepers = true;
         }
@@ -145,7 +145,7 @@ static bool may_stop(struct capture_rounds *rounds, struct thread_capture *captu
         return !captured->in_partial_io;
     /* A spared thread that wakes during every read is stopped after all, if that is harmless. */
     bool spared = rounds->capture->spare_sleepers && captured->attempts < MAX_ATTEMPTS / 2;
-    return !spared && lwp->state != 'D' && effect == STOP_UNSEEN && !captured->in_partial_io;
+    return !spared && lwp->state != 'D' && effect == STOP_RESTARTS && !captured->in_partial_io;
 }
 
 /* Chooses how the thread is read, and asks it to stop if that is the choice. Its syscall is checked
@@ -154,7 +154,7 @@ static bool may_stop(struct capture_rounds *rounds, struct thread_capture *captu
 static struct error *prepare_thread(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     struct lwp *lwp = &captured->lwp;
-    if (lwp->stop_state == LWP_FREE) {
+    if (lwp->stop_state == LWP_NOT_HELD) {
         lwp_read_sleep(rounds->target, lwp);
         if (lwp->asleep && !lwp->state)
             lwp_read_state(rounds->target, lwp);
@@ -388,7 +388,7 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
     }
     FOR_EACH (captured, &capture->threads) {
         stop_release(tracer, &(*captured)->lwp);
-        capture->tracer_must_exit |= (*captured)->lwp.stop_state != LWP_FREE;
+        capture->tracer_must_exit |= (*captured)->lwp.stop_state != LWP_NOT_HELD;
     }
     stop_finish(tracer);
     capture->pause = rounds.first_stop_time ? clock_now() - rounds.first_stop_time : 0;

@@ -25,7 +25,7 @@ static bool should_stop_for_registers(const struct capture *capture,
     return captured->read_method == READ_ASLEEP && captured->native.lacked_register &&
            capture->options.stop == STOP_SAFE && captured->lwp.state != 'D' &&
            !captured->in_partial_io &&
-           lwp_stop_effect(capture->inferior->target, &captured->lwp) == STOP_UNSEEN;
+           lwp_stop_effect(capture->inferior->target, &captured->lwp) == STOP_RESTARTS;
 }
 
 /* A running thread can be caught in the few instructions where its Python frames are half linked,

@@ -61,7 +61,7 @@ struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct 
                     .modules = inferior->modules,
                     .python = inferior->python,
                     .host = process->host,
-                    .settle_timeout = passes->settle_timeout,
+                    .resleep_timeout = passes->resleep_timeout,
                     .arena = &passes->arena},
     };
     for (size_t i = 0; i < captures->count; i++) {

@@ -70,11 +70,11 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
         return error_new(ERROR_USAGE, "bad --format '%s': it must be one of %s", options->format,
                          list_names(kinds, &arena));
     if (!(kinds & FORMATS_RECORDING) && find_by_extension(path, FORMATS_RECORDING))
-        return error_advise(
+        return error_set_remedy(
             error_new(ERROR_USAGE, "cannot write %s: that is a recording's name", path),
             "Choose another name, so that no recording is lost.");
     if (!*format && find_by_extension(path, ~0U))
-        return error_advise(
+        return error_set_remedy(
             error_new(ERROR_USAGE, "cannot write %s: its extension is for another kind of output",
                       path),
             "Choose a format with -f: %s.", list_names(kinds, &arena));

@@ -42,7 +42,7 @@ int print_failures(const struct snapshot *snapshot)
     FOR_EACH (failure, &snapshot->failures) {
         struct error *error = error_new(failure->kind, "%s", failure->text);
         if (failure->remedy)
-            error = error_advise(error, "%s", failure->remedy);
+            error = error_set_remedy(error, "%s", failure->remedy);
         print_error(error);
     }
     return snapshot->failures.count ? EXIT_ERROR : 0;

@@ -102,9 +102,9 @@ static struct error *add_operand(struct options *options, const char *text)
     }
     struct error *error = add_pid(options, text);
     if (error && options->subcommand & LAUNCHING_SUBCOMMANDS)
-        error_advise(error, "To start a command, put -- before it.");
+        error_set_remedy(error, "To start a command, put -- before it.");
     else if (error && access(text, F_OK) == 0)
-        error_advise(error, "To read a core file, put --core before it.");
+        error_set_remedy(error, "To read a core file, put --core before it.");
     return error;
 }
 
@@ -287,6 +287,6 @@ struct error *options_parse(int argc, char **argv, struct options *options)
         return error_new(ERROR_USAGE, "'%s' is neither a command nor a process ID", argv[1]);
     struct error *error = parse_arguments(argc - 1, argv + 1, options);
     if (error && !error->remedy)
-        error_advise(error, "Try 'lwpstack %s --help'.", argv[1]);
+        error_set_remedy(error, "Try 'lwpstack %s --help'.", argv[1]);
     return error;
 }

@@ -32,7 +32,7 @@ static FILE *open_temporary(struct output *output, const char *path)
     output->group = exists ? old.st_gid : (gid_t)-1;
     output->path = path;
     output->temporary = temporary;
-    return must_have(fdopen(fd, "w"));
+    return check_allocation(fdopen(fd, "w"));
 }
 
 static bool has_trusted_owner(const struct stat *file)
@@ -61,7 +61,7 @@ int output_open_existing(const char *path)
 static FILE *open_in_place(const char *path)
 {
     int fd = output_open_existing(path);
-    return fd < 0 ? NULL : must_have(fdopen(fd, "w"));
+    return fd < 0 ? NULL : check_allocation(fdopen(fd, "w"));
 }
 
 /* Returns the value of %`letter`, or NULL if that is not a placeholder. */

@@ -63,8 +63,8 @@ struct error *pty_logger_start(struct pty_logger *logger, struct arena *arena)
     char *path = arena_printf(arena, "%s/lwpstack-output.XXXXXX", getenv("TMPDIR") ?: "/tmp");
     logger->file = mkostemp(path, O_CLOEXEC);
     if (logger->file < 0)
-        return error_advise(error_from_errno("cannot keep the command's output in %s", path),
-                            "Set TMPDIR to a folder that you can write to.");
+        return error_set_remedy(error_from_errno("cannot keep the command's output in %s", path),
+                                "Set TMPDIR to a folder that you can write to.");
     logger->path = path;
     struct termios modes;
     struct winsize size;

@@ -56,12 +56,14 @@ static struct error *check_usage(struct recorder *recorder)
     if (!options->output && !options->format)
         return error_new(ERROR_USAGE, "no file was named: add -o NAME.lwps");
     if (options->profile_option && !format->write_profile)
-        return error_advise(error_new(ERROR_USAGE, "%s does not apply to -f %s",
-                                      options->profile_option, format->name),
-                            "A recording keeps everything. Give that option to `lwpstack report`.");
+        return error_set_remedy(
+            error_new(ERROR_USAGE, "%s does not apply to -f %s", options->profile_option,
+                      format->name),
+            "A recording keeps everything. Give that option to `lwpstack report`.");
     if (options->profile.filter.threads.count && !format->write_profile && !format->write_snapshot)
-        return error_advise(error_new(ERROR_USAGE, "--thread does not apply to a recording"),
-                            "A recording keeps everything. Give that option to `lwpstack report`.");
+        return error_set_remedy(
+            error_new(ERROR_USAGE, "--thread does not apply to a recording"),
+            "A recording keeps everything. Give that option to `lwpstack report`.");
     if (text_equal(options->output, "-"))
         options->output = NULL;
     options->job_options.jitter = !format->write_snapshot;
@@ -73,8 +75,8 @@ static struct error *check_usage(struct recorder *recorder)
 
 static struct error *refuse_to_overwrite(const char *path)
 {
-    return error_advise(error_new(ERROR_SYSTEM, "cannot write %s: it exists", path),
-                        "Choose another name, or add --force to overwrite it.");
+    return error_set_remedy(error_new(ERROR_SYSTEM, "cannot write %s: it exists", path),
+                            "Choose another name, or add --force to overwrite it.");
 }
 
 /* Opens the profile's output, and the recording that the profile will be made from. If lwpstack is
@@ -132,7 +134,7 @@ static void start_writing(struct recorder *recorder)
         write_timeout_init(&recorder->write_timeout, recorder->fd);
     recorder->header = sampler_start(recorder->sampler);
     if (recorder->format->write_snapshot) {
-        recorder->dumps = must_have(fdopen(recorder->fd, "w"));
+        recorder->dumps = check_allocation(fdopen(recorder->fd, "w"));
         options->display.color =
             output_wants_color(&(struct output){.stream = recorder->dumps}, options->color);
     } else {

@@ -30,8 +30,8 @@ void recording_input_visit(struct recording_input *input, recording_visitor *vis
 
 struct error *recording_input_no_match_error(void)
 {
-    return error_advise(error_new(ERROR_SYSTEM, "no recorded thread matches"),
-                        "`lwpstack report --no-group` lists them all.");
+    return error_set_remedy(error_new(ERROR_SYSTEM, "no recorded thread matches"),
+                            "`lwpstack report --no-group` lists them all.");
 }
 
 bool moment_is_time_of_day(const struct moment *moment)
@@ -70,11 +70,11 @@ struct error *moment_check(const struct moment *moment, const struct recording_h
     /* `time` is further past the end than the same time on the day before is ahead of the start, so
      * the user probably meant the earlier one. */
     if (time - length > DAY - time && time < DAY)
-        return error_advise(error_new(ERROR_SYSTEM, "%s is before the recording", moment->text),
-                            "%s", recording_input_describe_span(&arena, header, length));
+        return error_set_remedy(error_new(ERROR_SYSTEM, "%s is before the recording", moment->text),
+                                "%s", recording_input_describe_span(&arena, header, length));
     if (time + DAY > length)
         return NULL;
-    return error_advise(
+    return error_set_remedy(
         error_new(ERROR_USAGE, "'%s' comes more than once in this recording", moment->text),
         "Add the date, as in '%.19s'.",
         clock_format_local(&arena, header->start + time, header->utc_offset));

@@ -54,7 +54,7 @@ static struct error *show_moment(struct recording_input *input, struct recording
     track_list tracks = recording_tracks(reader, &arena);
     char *text;
     size_t size;
-    FILE *buffer = must_have(open_memstream(&text, &size));
+    FILE *buffer = check_allocation(open_memstream(&text, &size));
     bool matched =
         report_moment(input->options, destination->format, buffer, header, time, &tracks);
     fclose(buffer);
@@ -75,8 +75,8 @@ static struct error *show_moment(struct recording_input *input, struct recording
     }
     struct error *error;
     if (outside)
-        error = error_advise(error_new(ERROR_SYSTEM, "nothing was recorded at %s", at->text), "%s",
-                             recording_input_describe_span(&arena, header, length));
+        error = error_set_remedy(error_new(ERROR_SYSTEM, "nothing was recorded at %s", at->text),
+                                 "%s", recording_input_describe_span(&arena, header, length));
     else
         error = moment_check(at, header, requested, length);
     if (!error && matched) {

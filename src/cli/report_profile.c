@@ -44,8 +44,9 @@ static struct error *check_selection(const struct options *options,
 {
     const struct thread_filter *filter = &options->profile.filter;
     if (!report->profile.slots && (options->from.text || options->to.text))
-        return error_advise(error_new(ERROR_SYSTEM, "nothing was recorded in that range of time"),
-                            "%s", report->span);
+        return error_set_remedy(
+            error_new(ERROR_SYSTEM, "nothing was recorded in that range of time"), "%s",
+            report->span);
     if (!report->profile.threads.count && (filter->pids.count || filter->threads.count))
         return recording_input_no_match_error();
     return NULL;

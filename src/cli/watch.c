@@ -35,8 +35,8 @@ static struct error *check_usage(struct watch_session *session)
     const char *directory = arena_printf(&arena, "%.*s.", (int)(text_basename(path) - path), path);
     bool exists = stat(path, &file) == 0;
     if (exists && S_ISDIR(file.st_mode))
-        return error_advise(error_new(ERROR_SYSTEM, "cannot write %s: it is a folder", path),
-                            "Add a name, like %%h-%%p.txt.");
+        return error_set_remedy(error_new(ERROR_SYSTEM, "cannot write %s: it is a folder", path),
+                                "Add a name, like %%h-%%p.txt.");
     const char *must_be_writable = exists && !S_ISREG(file.st_mode) ? path : directory;
     if (access(must_be_writable, W_OK) != 0)
         return error_from_errno("cannot write %s", options->output);
@@ -75,7 +75,7 @@ static void write_dump(struct watch_session *session, struct snapshot *snapshot)
     session->status = print_failures(snapshot) ?: session->status;
     print_warnings(snapshot);
     if (error) {
-        session->status = print_error(error_advise(error, "The dump follows here instead."));
+        session->status = print_error(error_set_remedy(error, "The dump follows here instead."));
         session->format->write_snapshot(stderr, snapshot, &options->display);
     }
     snapshot_clear(snapshot);
@@ -111,7 +111,7 @@ static bool handle_watcher_events(struct watch_session *session)
     if (event == WATCHER_LOST)
         session->status = print_error(error_new(
             ERROR_SYSTEM, "the watching process was killed, so the job runs on unwatched"));
-    return event == WATCHER_QUIET;
+    return event == WATCHER_NO_EVENT;
 }
 
 static void run_watch_loop(struct watch_session *session)

@@ -28,8 +28,8 @@ struct job_peer {
 struct peer_group {
     struct job_peer *items;
     size_t count;
-    const char *collective; /* the MPI call that all of them are in, or NULL */
-    bool in_mpi;            /* each is in an MPI call, though perhaps not in the same one */
+    const char *mpi_function; /* the MPI call that all of them are in, or NULL */
+    bool in_mpi;              /* each is in an MPI call, though perhaps not in the same one */
 };
 
 typedef LIST(struct peer_group) peer_group_list;
@@ -132,12 +132,12 @@ static peer_group_list split_by_key(struct diagnosis *diagnosis, struct job_peer
         if (!group || peer->group_key != group->items->group_key) {
             group = LIST_PUSH(&diagnosis->scratch, &groups);
             *group = (struct peer_group){
-                .items = peer, .collective = peer->location.collective, .in_mpi = true};
+                .items = peer, .mpi_function = peer->location.mpi_function, .in_mpi = true};
         }
         group->count++;
-        group->in_mpi &= peer->location.collective != NULL;
-        if (!text_equal(group->collective, peer->location.collective))
-            group->collective = NULL;
+        group->in_mpi &= peer->location.mpi_function != NULL;
+        if (!text_equal(group->mpi_function, peer->location.mpi_function))
+            group->mpi_function = NULL;
     }
     return groups;
 }
@@ -149,8 +149,8 @@ static peer_group_list group_peers(struct diagnosis *diagnosis, struct job_peer 
 {
     peer_group_list groups = split_by_key(diagnosis, peers, count);
     FOR_EACH (group, &groups) {
-        for (size_t i = 0; group->collective && i < group->count; i++)
-            group->items[i].group_key = text_hash(0, group->collective);
+        for (size_t i = 0; group->mpi_function && i < group->count; i++)
+            group->items[i].group_key = text_hash(0, group->mpi_function);
     }
     groups = split_by_key(diagnosis, peers, count);
     LIST_SORT(&groups, compare_groups);
@@ -164,9 +164,9 @@ static bool is_waiting(const struct peer_group *group)
         const struct thread *thread = peer->ref.thread;
         /* A device driver's library busy-waits, as MPI does. When ranks are all running inside one
          * native call, that is likelier than that they are all working in lockstep. */
-        bool spins = peer->location.call && peer->ref.process->has_rank;
+        bool spins = peer->location.callee && peer->ref.process->has_rank;
         bool blocked = thread->state != 'R' && !thread->awaits_gil;
-        if (!blocked && !spins && !peer->location.collective)
+        if (!blocked && !spins && !peer->location.mpi_function)
             return false;
     }
     return true;
@@ -181,7 +181,7 @@ static bool have_distinct_ranks(struct diagnosis *diagnosis, const struct job_pe
         if (peers[i].ref.process->has_rank)
             *LIST_PUSH(&diagnosis->scratch, &ranks) = peers[i].ref.process->rank;
     }
-    numbers_sort(&ranks);
+    numbers_sort_unique(&ranks);
     return ranks.count == count;
 }
 
@@ -200,11 +200,11 @@ static const char *group_location_text(struct diagnosis *diagnosis, const struct
     const struct frame *frame = group->items->location.frame;
     if (!frame)
         return "code that could not be read";
-    if (group->collective && is_odd)
-        return arena_printf(&diagnosis->scratch, "%s, from %s", group->collective,
+    if (group->mpi_function && is_odd)
+        return arena_printf(&diagnosis->scratch, "%s, from %s", group->mpi_function,
                             finding_frame_text(diagnosis, frame));
-    if (group->collective)
-        return group->collective;
+    if (group->mpi_function)
+        return group->mpi_function;
     /* A forked worker still has its parent's frames outside its own. If the location is one of
      * those, name the worker's function instead. Frames are stored innermost first. */
     const struct frame *worker_function = find_worker_function(group->items->ref.thread);
@@ -272,7 +272,7 @@ static bool may_be_healthy(const struct job_peer *odd, const struct peer_group *
     /* A peer that waits in MPI while the others do not is not the cause of a hang. It either hands
      * out their work, or is held up by them. */
     return ends_soon || thread->varies || (pool_is_idle && thread->state == 'R') ||
-           (odd->location.collective && !largest->in_mpi);
+           (odd->location.mpi_function && !largest->in_mpi);
 }
 
 /* Checks the peers of one role, and adds a finding if some of them hold up the rest. */

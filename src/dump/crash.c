@@ -105,7 +105,7 @@ static struct signal_info find_handled_signal(const struct process_dump *dump,
     struct target *target = dump->inferior.target;
     const struct fatal_signal *fatal_signal = &target_facts(target)->fatal_signal;
     const struct signal_info *last = &fatal_signal->signal;
-    for (size_t i = 0; i < REMEMBERED_FAULTS; i++) {
+    for (size_t i = 0; i < MAX_HANDLED_SIGNALS; i++) {
         const struct signal_info *handled = &fatal_signal->handled[i];
         /* A signal that a handler raises against itself can wait until that has returned. */
         if (handled->pc == frames[index].pc && handled->sp == frames[index].sp &&

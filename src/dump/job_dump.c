@@ -9,7 +9,7 @@
 
 /* Between two looks. A healthy job seldom keeps a thread waiting for a lock this long. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
-#define SETTLE_TIMEOUT (250 * MILLISECOND)
+#define RESLEEP_TIMEOUT (250 * MILLISECOND)
 #define DEFAULT_PROGRESS_CHECKS 5
 #define MAX_NEIGHBOURS 64
 
@@ -214,7 +214,7 @@ void job_dump_take(struct job_dump *job, const target_pid_list *pids,
                    const struct job_options *options, struct snapshot *snapshot)
 {
     init_job(job, options, snapshot);
-    job->wait_passes.settle_timeout = SETTLE_TIMEOUT;
+    job->wait_passes.resleep_timeout = RESLEEP_TIMEOUT;
     FOR_EACH (process, pids)
         add_process(job, proc_tgid(process->pid), process->found);
     if (options->subprocesses)

@@ -135,7 +135,7 @@ static struct stall_thread observe_thread(const struct process *process,
     /* A thread that waits for the GIL, or in a timed wait of the standard library, wakes often. MPI
      * and the other libraries of a rank wait by spinning. */
     bool wakes_often = thread->awaits_gil || (in_stdlib && is_timed_wait(thread->wait));
-    bool may_spin = location.collective || (process->has_rank && location.call);
+    bool may_spin = location.mpi_function || (process->has_rank && location.callee);
     observed.seen = (struct observation){.has_location = true,
                                          .location = location,
                                          .has_variables = true,

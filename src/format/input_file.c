@@ -18,7 +18,7 @@ struct error *input_file_open(const char *path, struct input_file **opened)
     struct input_file *input = must_calloc(sizeof(*input));
     *opened = input;
     *input = (struct input_file){
-        .path = path, .file = must_have(gzdopen(fd, "rb")), .line_capacity = 4096};
+        .path = path, .file = check_allocation(gzdopen(fd, "rb")), .line_capacity = 4096};
     input->line = must_calloc(input->line_capacity);
     while (input->peek_size < PEEK_BYTES) {
         int byte = gzgetc(input->file);
@@ -65,7 +65,7 @@ bool input_file_read_line(struct input_file *input)
     while ((byte = input_file_read_byte(input)) >= 0 && byte != '\n') {
         if (input->line_length == input->line_capacity && input->line_capacity < MAX_LINE_BYTES) {
             input->line_capacity = min_u64(2 * input->line_length + 1, MAX_LINE_BYTES);
-            input->line = must_have(realloc(input->line, input->line_capacity));
+            input->line = check_allocation(realloc(input->line, input->line_capacity));
         }
         if (input->line_length < input->line_capacity)
             input->line[input->line_length++] = (char)byte;

@@ -178,9 +178,10 @@ static struct error *add_dump(struct dump_reader *reader, const json_t *root, si
     const json_t *processes = json_object_get(root, "processes"), *item;
     json_int_t schema = jsonv_get_number(root, "schema", INT_MAX);
     if (schema > DUMP_SCHEMA)
-        return error_advise(error_new(ERROR_UNSUPPORTED,
-                                      "cannot read %s: a later version of lwpstack made it", path),
-                            "Upgrade lwpstack to read it.");
+        return error_set_remedy(error_new(ERROR_UNSUPPORTED,
+                                          "cannot read %s: a later version of lwpstack made it",
+                                          path),
+                                "Upgrade lwpstack to read it.");
     if (schema < 1 || !json_is_array(processes))
         return error_new(ERROR_UNSUPPORTED,
                          "cannot read %s, line %zu: a dump needs a schema and a list of processes",

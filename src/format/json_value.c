@@ -7,7 +7,7 @@
 
 static void *allocate(size_t size)
 {
-    return must_have(malloc(size));
+    return check_allocation(malloc(size));
 }
 
 /* If an allocation failed, jansson would silently leave values out, or report a valid file as
@@ -20,12 +20,12 @@ void format_init(void)
 json_t *jsonv_text(const char *text)
 {
     SCOPED_ARENA(scratch);
-    return must_have(json_string_nocheck(text_to_utf8(&scratch, text)));
+    return check_allocation(json_string_nocheck(text_to_utf8(&scratch, text)));
 }
 
 void jsonv_set(json_t *object, const char *key, json_t *value)
 {
-    json_object_set_new_nocheck(must_have(object), key, must_have(value));
+    json_object_set_new_nocheck(check_allocation(object), key, check_allocation(value));
 }
 
 void jsonv_set_text(json_t *object, const char *key, const char *text)
@@ -76,7 +76,8 @@ static int write_escaped(const char *bytes, size_t size, void *out)
 
 void jsonv_write(FILE *out, json_t *value)
 {
-    json_dump_callback(must_have(value), write_escaped, out, JSON_PRESERVE_ORDER | JSON_ENCODE_ANY);
+    json_dump_callback(check_allocation(value), write_escaped, out,
+                       JSON_PRESERVE_ORDER | JSON_ENCODE_ANY);
     json_decref(value);
 }
 

@@ -101,7 +101,7 @@ const char *label_frame_kind(enum frame_kind kind)
     return names[kind];
 }
 
-const char *label_mark(const struct frame *frame)
+const char *label_frame_prefix(const struct frame *frame)
 {
     if (frame->kind == FRAME_PYTHON)
         return "py ";

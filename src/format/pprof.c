@@ -162,7 +162,7 @@ static void write_gzipped(FILE *out, const protobuf_message *bytes)
     int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
                               MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
     /* With these arguments, deflateInit2 fails only if memory runs out. */
-    must_have(status == Z_OK ? &stream : NULL);
+    check_allocation(status == Z_OK ? &stream : NULL);
     while (status == Z_OK) {
         uint8_t chunk[16384];
         stream.next_out = chunk;

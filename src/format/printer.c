@@ -55,7 +55,7 @@ void printer_put_frame(struct printer *printer, const struct frame *frame, bool 
         name_style = STYLE_PYTHON;
     }
     const char *name = label_function(frame, &printer->options->view, printer->arena);
-    printer_put(printer, mark_style, label_mark(frame));
+    printer_put(printer, mark_style, label_frame_prefix(frame));
     size_t columns = printer_put(printer, name_style, name);
     fprintf(printer->out, "%*s", aligned ? label_padding(columns) : 2, "");
     put_module_and_file(printer, frame);

@@ -83,8 +83,8 @@ static void define_id(struct recording_reader *reader, struct recording_definiti
 static const struct frame *lost_frame(struct recording_reader *reader)
 {
     const char *name = "[lost from the recording]";
-    return stack_table_frame(reader->stacks,
-                             &(struct frame){.function = name, .full_function = name});
+    return stack_table_intern_frame(reader->stacks,
+                                    &(struct frame){.function = name, .full_function = name});
 }
 
 /* ID 0 is the empty stack, NULL. A missing stack is reported once, and gets a placeholder. */
@@ -123,7 +123,8 @@ static bool read_frame(struct recording_reader *reader, const json_t *line, json
     struct frame frame;
     bool valid = jsonv_read_frame(line, &frame);
     if (valid)
-        define_id(reader, &reader->frames_by_id, id, stack_table_frame(reader->stacks, &frame));
+        define_id(reader, &reader->frames_by_id, id,
+                  stack_table_intern_frame(reader->stacks, &frame));
     return valid;
 }
 
@@ -154,12 +155,12 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
         .host = reader->header.host,
         .pid = (pid_t)pid,
         .ppid = (pid_t)ppid,
-        .python_version = stack_table_text(reader->stacks, jsonv_get_text(line, "python")),
+        .python_version = stack_table_intern_text(reader->stacks, jsonv_get_text(line, "python")),
     };
     const json_t *cmdline = json_object_get(line, "cmdline");
     for (size_t i = 0; i < json_array_size(cmdline); i++)
-        *LIST_PUSH(&reader->arena, &program->process.cmdline) =
-            stack_table_text(reader->stacks, json_string_value(json_array_get(cmdline, i)) ?: "");
+        *LIST_PUSH(&reader->arena, &program->process.cmdline) = stack_table_intern_text(
+            reader->stacks, json_string_value(json_array_get(cmdline, i)) ?: "");
     *LIST_PUSH(&reader->arena, &reader->tick.programs) = program;
     return true;
 }
@@ -172,7 +173,7 @@ static bool read_load(struct recording_reader *reader, const json_t *line)
         return false;
     *LIST_PUSH(&reader->arena, &program->loads) = (struct module_load){
         .program = program,
-        .module = stack_table_text(reader->stacks, jsonv_get_text(line, "load")),
+        .module = stack_table_intern_text(reader->stacks, jsonv_get_text(line, "load")),
         .bias = jsonv_get_hex(line, "bias"),
     };
     return true;
@@ -191,7 +192,7 @@ static bool read_thread(struct recording_reader *reader, const json_t *line, jso
     track->tid = (pid_t)tid;
     *LIST_PUSH(&reader->arena, &reader->pending_renames) = (struct pending_rename){
         .track = track,
-        .name = stack_table_text(reader->stacks, jsonv_get_text(line, "name")),
+        .name = stack_table_intern_text(reader->stacks, jsonv_get_text(line, "name")),
     };
     return true;
 }
@@ -222,8 +223,10 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
     const json_t *truncated = json_array_get(item, 3);
     track->sample = (struct sample){
         .stack = find_stack(reader, stack),
-        .native_truncated = stack_table_text(reader->stacks, jsonv_get_text(truncated, "native")),
-        .python_truncated = stack_table_text(reader->stacks, jsonv_get_text(truncated, "python")),
+        .native_truncated =
+            stack_table_intern_text(reader->stacks, jsonv_get_text(truncated, "native")),
+        .python_truncated =
+            stack_table_intern_text(reader->stacks, jsonv_get_text(truncated, "python")),
         .state = marks[0],
         .holds_gil = strchr(marks + 1, MARK_GIL),
         .awaits_gil = strchr(marks + 1, MARK_AWAITS_GIL),
@@ -377,9 +380,9 @@ const struct tick *recording_next(struct recording_reader *reader, int64_t until
 static struct error *header_error(const struct recording_reader *reader, const char *reason,
                                   const char *remedy)
 {
-    return error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s, line %zu: %s",
-                                  reader->input->path, reader->input->line_number ?: 1, reason),
-                        "%s", remedy);
+    return error_set_remedy(error_new(ERROR_UNSUPPORTED, "cannot read %s, line %zu: %s",
+                                      reader->input->path, reader->input->line_number ?: 1, reason),
+                            "%s", remedy);
 }
 
 static struct error *read_header(struct recording_reader *reader, const json_t *line)
@@ -410,7 +413,7 @@ static struct error *read_header(struct recording_reader *reader, const json_t *
         return header_error(reader, "its header is damaged",
                             "lwpstack(5) says what a header holds.");
     reader->header = (struct recording_header){
-        .host = stack_table_text(reader->stacks, jsonv_get_text(line, "host") ?: ""),
+        .host = stack_table_intern_text(reader->stacks, jsonv_get_text(line, "host") ?: ""),
         .start = time.time - time.utc_offset,
         .utc_offset = offset * SECOND,
         .interval = interval,

@@ -29,10 +29,10 @@ struct recording_writer *recording_create(int fd, const char *name, bool compres
     SCOPED_ARENA(scratch);
     struct recording_writer *writer = must_calloc(sizeof(*writer));
     /* "T" makes zlib write without compression. */
-    writer->file = must_have(gzdopen(fd, compress ? "wb" : "wT"));
+    writer->file = check_allocation(gzdopen(fd, compress ? "wb" : "wT"));
     writer->name = name;
     writer->stacks = stacks;
-    writer->buffer = must_have(open_memstream(&writer->bytes, &writer->size));
+    writer->buffer = check_allocation(open_memstream(&writer->bytes, &writer->size));
     jsonv_write_line(writer->buffer,
                      json_pack("{s:s, s:i, s:o, s:s, s:I, s:I}", "lwpstack", "recording", "version",
                                RECORDING_VERSION, "host", jsonv_text(header->host), "time",
@@ -148,8 +148,8 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
 static struct error *write_error(struct recording_writer *writer)
 {
     writer->failed = true;
-    return error_advise(error_from_errno("cannot write %s", writer->name),
-                        "The recording ends here. What was written can be read.");
+    return error_set_remedy(error_from_errno("cannot write %s", writer->name),
+                            "The recording ends here. What was written can be read.");
 }
 
 struct error *recording_flush(struct recording_writer *writer, bool count_ticks)

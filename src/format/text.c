@@ -207,8 +207,8 @@ static void put_threads(struct printer *printer, const process_list *processes)
     thread_ref_list refs = {0};
     FOR_EACH (process, processes)
         thread_refs_add(&refs, process, &process->threads, printer->arena);
-    thread_group_list groups =
-        group_threads(&refs, &printer->options->view, printer->options->group, printer->arena);
+    thread_group_list groups = thread_groups_build(&refs, &printer->options->view,
+                                                   printer->options->group, printer->arena);
     FOR_EACH (group, &groups) {
         SCOPED_ARENA(scratch);
         struct printer local = *printer;
@@ -228,7 +228,8 @@ static void put_tasks(struct printer *printer, const struct process *process)
     thread_refs_add(&tasks, process, &process->tasks, local.arena);
     const char *of_process =
         printer->snapshot->processes.count == 1 ? "" : of_process_text(printer, process);
-    thread_group_list groups = group_threads(&tasks, &options.view, options.group, local.arena);
+    thread_group_list groups =
+        thread_groups_build(&tasks, &options.view, options.group, local.arena);
     if (!groups.count) {
         putc('\n', local.out);
         PRINTER_PUTF(&local, STYLE_PLAIN, "No asyncio task%s is suspended.", of_process);

@@ -16,7 +16,7 @@ static void put_command(struct printer *printer, const struct process *process)
 {
     size_t bytes_left = printer->options->view.full_names ? SIZE_MAX : MAX_COMMAND_BYTES;
     FOR_EACH (argument, &process->cmdline) {
-        size_t length = text_whole_length(*argument, strnlen(*argument, bytes_left));
+        size_t length = text_char_boundary(*argument, strnlen(*argument, bytes_left));
         printer_put(printer, STYLE_PLAIN, " ");
         printer_put(printer, STYLE_PLAIN, arena_strndup(printer->arena, *argument, length));
         if ((*argument)[length]) {

@@ -58,7 +58,7 @@ static struct frame shown_frame(const struct frame *frame, const struct view *vi
 static const struct stack *push_frame(struct thread_tree *tree, const struct stack *stack,
                                       struct frame frame, size_t count)
 {
-    stack = stack_table_push(&tree->table, stack, stack_table_frame(&tree->table, &frame));
+    stack = stack_table_push(&tree->table, stack, stack_table_intern_frame(&tree->table, &frame));
     node_of(tree, stack)->count += count;
     return stack;
 }
@@ -224,7 +224,7 @@ void format_tree(FILE *out, const struct snapshot *snapshot, const struct format
     text_header_put(&tree.printer);
     FOR_EACH (process, &snapshot->processes)
         thread_refs_add(&refs, process, &process->threads, &arena);
-    thread_group_list groups = group_threads(&refs, &options->view, options->group, &arena);
+    thread_group_list groups = thread_groups_build(&refs, &options->view, options->group, &arena);
     FOR_EACH (group, &groups)
         add_group(&tree, group);
     put_tree(&tree);

@@ -68,7 +68,7 @@ static enum origin native_origin(const struct frame *frame)
      * a function in libc. */
     if (!is_system)
         return OWN_NATIVE;
-    return frame->function ? SYSTEM_NATIVE : NAMELESS;
+    return frame->function ? SYSTEM_NATIVE : SYSTEM_NAMELESS;
 }
 
 enum origin frame_origin(const struct frame *frame)

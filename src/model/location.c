@@ -105,13 +105,14 @@ struct user_location location_of(const struct thread *thread)
     for (const struct frame *frame = location.frame; frame-- > thread->frames.items;) {
         if (frame_origin(frame) != OWN_NATIVE || text_equal(frame->module, interpreter_module))
             continue;
-        location.collective = mpi_function_name(frame);
-        if (location.collective || !location.call || (!location.call->function && frame->function))
-            location.call = frame;
-        if (location.collective)
+        location.mpi_function = mpi_function_name(frame);
+        if (location.mpi_function || !location.callee ||
+            (!location.callee->function && frame->function))
+            location.callee = frame;
+        if (location.mpi_function)
             break;
     }
-    location.evaluating = !location.call && (thread->state == 'R' || thread->awaits_gil);
+    location.evaluating = !location.callee && (thread->state == 'R' || thread->awaits_gil);
     return location;
 }
 

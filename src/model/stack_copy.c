@@ -14,7 +14,7 @@ static const struct frame *copy_frame(struct stack_copier *copier, const struct 
         copy.file = NULL;
         copy.line = 0;
     }
-    copier->frames.items[id] = stack_table_frame(copier->to, &copy);
+    copier->frames.items[id] = stack_table_intern_frame(copier->to, &copy);
     return copier->frames.items[id];
 }
 
@@ -38,8 +38,8 @@ struct sample sample_copy(struct stack_copier *copier, const struct sample *samp
 {
     struct sample copy = *sample;
     copy.stack = stack_copy(copier, sample->stack);
-    copy.native_truncated = stack_table_text(copier->to, sample->native_truncated);
-    copy.python_truncated = stack_table_text(copier->to, sample->python_truncated);
+    copy.native_truncated = stack_table_intern_text(copier->to, sample->native_truncated);
+    copy.python_truncated = stack_table_intern_text(copier->to, sample->python_truncated);
     return copy;
 }
 

@@ -20,12 +20,12 @@ struct interned_stack {
 /* A stack's hash key is the fields before its ID: `caller` and `frame`. */
 #define STACK_KEY_SIZE offsetof(struct stack, id)
 
-const char *stack_table_text(struct stack_table *table, const char *text)
+const char *stack_table_intern_text(struct stack_table *table, const char *text)
 {
     return intern_text(&table->texts, &table->arena, text);
 }
 
-const struct frame *stack_table_frame(struct stack_table *table, const struct frame *frame)
+const struct frame *stack_table_intern_frame(struct stack_table *table, const struct frame *frame)
 {
     struct frame key;
     frame_intern(&key, frame, &table->texts, &table->arena);
@@ -73,7 +73,7 @@ const struct stack *stack_table_note(struct stack_table *table, const struct sta
                                      const char *text)
 {
     struct frame note = {.kind = FRAME_NOTE, .function = text};
-    return stack_table_push(table, caller, stack_table_frame(table, &note));
+    return stack_table_push(table, caller, stack_table_intern_frame(table, &note));
 }
 
 void stack_table_clear(struct stack_table *table)

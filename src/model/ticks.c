@@ -40,7 +40,7 @@ static int compare_tracks(const void *left, const void *right)
     return track_compare(*(struct thread_track *const *)left, *(struct thread_track *const *)right);
 }
 
-struct thread track_thread(const struct thread_track *track, struct arena *arena)
+struct thread track_to_thread(const struct thread_track *track, struct arena *arena)
 {
     const struct sample *sample = &track->sample;
     struct thread thread = {
@@ -85,6 +85,6 @@ void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, in
             process->time = time;
             process->pause = -1;
         }
-        *LIST_PUSH(arena, &process->threads) = track_thread(*track, arena);
+        *LIST_PUSH(arena, &process->threads) = track_to_thread(*track, arena);
     }
 }

@@ -49,7 +49,7 @@ static void inflate_section(const struct elf_file *file, Elf_Scn *section, struc
         !read_compression_header(file, header, &compression) ||
         compression.ch_type != ELFCOMPRESS_ZLIB)
         return;
-    struct libdeflate_decompressor *inflater = must_have(libdeflate_alloc_decompressor());
+    struct libdeflate_decompressor *inflater = check_allocation(libdeflate_alloc_decompressor());
     void *bytes = arena_reserve(arena, compression.ch_size);
     if (libdeflate_zlib_decompress(inflater, (const char *)data->d_buf + sizeof(compression),
                                    data->d_size - sizeof(compression), bytes, compression.ch_size,

@@ -148,7 +148,7 @@ address_list insn_jumps_out(const struct region *function, struct arena *arena)
     const uint8_t *bytes = function->bytes;
     for (size_t at = 1; at + 4 <= function->size; at++) {
         remote_addr target = function->start + at + 4 + (uint64_t)read_disp32(bytes + at);
-        if (follows_rel32_jump_opcode(bytes, at) && !region_holds(function, target, 1))
+        if (follows_rel32_jump_opcode(bytes, at) && !region_contains(function, target, 1))
             *LIST_PUSH(arena, &targets) = target;
     }
     return targets;

@@ -18,7 +18,7 @@ struct jit_cached_frame {
 const char *jit_symbol_find(const jit_symbol_list *entries, remote_addr address)
 {
     for (size_t i = entries->count; i-- > 0;) {
-        if (region_holds(&entries->items[i].range, address, 1))
+        if (region_contains(&entries->items[i].range, address, 1))
             return entries->items[i].name;
     }
     return NULL;

@@ -200,7 +200,7 @@ static bool open_reinstalled_file(struct module *module)
     if (!id)
         return false;
     struct elf_file reinstalled = {0};
-    int fd = target_open_file(module->modules->target, mapping_plain_path(path, &scratch));
+    int fd = target_open_file(module->modules->target, mapping_strip_deleted(path, &scratch));
     if (!elf_file_open(&reinstalled, fd, path))
         return false;
     size_t compared = min_u64(min_u64(reinstalled.size, module->file.size), MODULE_HEADER_SIZE);

@@ -25,7 +25,7 @@ static struct region segment_bytes(struct module *module, const Elf64_Phdr *segm
 static address_list jumps_from(const struct region *code, struct region function,
                                struct arena *arena)
 {
-    if (!region_holds(code, function.start, function.size))
+    if (!region_contains(code, function.start, function.size))
         return (address_list){0};
     function.bytes = code->bytes + (function.start - code->start);
     return insn_jumps_out(&function, arena);
@@ -35,7 +35,7 @@ static size_t count_within(const address_list *addresses, const struct region *f
 {
     size_t count = 0;
     FOR_EACH (address, addresses) {
-        if (region_holds(function, *address, 1))
+        if (region_contains(function, *address, 1))
             count++;
     }
     return count;
@@ -65,9 +65,9 @@ static void add_with_split_parts(struct unwinder *unwinder, const struct region 
         return;
     address_list jumps = jumps_from(code, function, &scratch);
     FOR_EACH (jump, &jumps) {
-        bool skip = !region_holds(code, *jump, 1);
+        bool skip = !region_contains(code, *jump, 1);
         FOR_EACH (part, &tried)
-            skip |= region_holds(part, *jump, 1);
+            skip |= region_contains(part, *jump, 1);
         if (skip)
             continue;
         struct region part = cfi_function_at(unwinder, *jump);
@@ -111,7 +111,7 @@ region_list find_string_xrefs(struct unwinder *unwinder, struct module *module, 
         if (segment->p_type != PT_LOAD || segment->p_flags & PF_W)
             continue;
         struct region bytes = segment_bytes(module, segment, &scratch);
-        if (region_holds(&bytes, mid_code, 1))
+        if (region_contains(&bytes, mid_code, 1))
             code = bytes;
         if (bytes.size)
             find_strings(&bytes, text, &strings, &scratch);

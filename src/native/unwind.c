@@ -93,7 +93,7 @@ static bool check_direction(struct unwind_walk *walk, const struct unwind_cursor
     /* Code that keeps its return address in a register, as vfork does, has an empty frame. */
     if (next > sp || (next == sp && walk->cursor.interrupted))
         return true;
-    bool other_stack = to->interrupted || !region_holds(&unwinder->stack, next, 1);
+    bool other_stack = to->interrupted || !region_contains(&unwinder->stack, next, 1);
     if (other_stack && next != sp && ++walk->stack_switches <= MAX_STACK_SWITCHES)
         return true;
     return truncate_at(walk, "corrupt stack: the frames loop at", cursor_pc(&walk->cursor));
@@ -115,7 +115,7 @@ static void copy_stack_if_switched(struct unwind_walk *walk)
 {
     struct unwinder *unwinder = walk->unwinder;
     remote_addr sp = cursor_sp(&walk->cursor);
-    if (!unwinder->input->in_place_until || region_holds(&unwinder->stack, sp, 1))
+    if (!unwinder->input->in_place_until || region_contains(&unwinder->stack, sp, 1))
         return;
     struct region copy =
         target_copy_stack(unwinder->target, sp, unwinder->input->lwp->thread_pointer, walk->arena);

@@ -56,7 +56,7 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
         memcpy(value, &unwinder->module->eh_frame_index.entries.items[index], sizeof(*value));
         return 0;
     }
-    if (!region_holds(&unwinder->stack, address, 1) &&
+    if (!region_contains(&unwinder->stack, address, 1) &&
         unwinder_read_tables(unwinder, address, value))
         return 0;
     if (unwinder->in_fde_lookup)
@@ -175,7 +175,7 @@ void cfi_open(struct unwinder *unwinder)
     accessors.access_fpreg = NULL;
     accessors.get_proc_name = NULL;
     accessors.resume = NULL;
-    unwinder->space = must_have(unw_create_addr_space(&accessors, 0));
+    unwinder->space = check_allocation(unw_create_addr_space(&accessors, 0));
     unw_set_caching_policy(unwinder->space, UNW_CACHE_GLOBAL);
 }
 

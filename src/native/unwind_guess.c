@@ -87,7 +87,7 @@ static bool frame_may_grow(struct unwinder *unwinder, const struct region *funct
 {
     struct module *module = modules_find(unwinder->modules, function->start);
     struct region text = module ? module_segment_at(module, function->start, false) : *function;
-    return !text.bytes || !region_holds(&text, function->start, function->size) ||
+    return !text.bytes || !region_contains(&text, function->start, function->size) ||
            insn_frame_may_grow(text.bytes + (function->start - text.start), function->size);
 }
 

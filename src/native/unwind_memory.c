@@ -7,7 +7,7 @@
 
 static bool read_region(const struct region *region, remote_addr from, void *to, size_t size)
 {
-    if (!region->bytes || !region_holds(region, from, size))
+    if (!region->bytes || !region_contains(region, from, size))
         return false;
     memcpy(to, region->bytes + (from - region->start), size);
     return true;
@@ -35,7 +35,7 @@ bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t 
     /* A CIE can name its personality routine through a pointer in writable data. libunwind reads
      * that pointer while it looks for an FDE, but nothing uses the value. */
     struct region segment = module_segment_at(unwinder->module, from, unwinder->in_fde_lookup);
-    if (!region_holds(&segment, from, 1))
+    if (!region_contains(&segment, from, 1))
         return false;
     if (!segment.bytes)
         return page_cache_read(unwinder->pages, from, word, sizeof(*word));

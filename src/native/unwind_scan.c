@@ -114,7 +114,7 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct unwind_cursor 
             bool proven = false;
             bool last = i + 1 == COUNT_OF(fp_candidates);
             if (!last && (fp_candidates[i] <= slot ||
-                          !region_holds(&unwinder->stack, fp_candidates[i], WORD_SIZE)))
+                          !region_contains(&unwinder->stack, fp_candidates[i], WORD_SIZE)))
                 continue;
             *to = (struct unwind_cursor){0};
             registers_set(&to->registers, arch.pc, pc);

@@ -14,7 +14,7 @@ static int compare_numbers(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-void numbers_sort(number_list *numbers)
+void numbers_sort_unique(number_list *numbers)
 {
     LIST_SORT(numbers, compare_numbers);
     size_t count = 0;
@@ -27,7 +27,7 @@ void numbers_sort(number_list *numbers)
 
 const char *ranges_text(number_list *numbers, size_t max_ranges, struct arena *arena)
 {
-    numbers_sort(numbers);
+    numbers_sort_unique(numbers);
     size_t count = numbers->count;
     const char *text = "";
     size_t last = 0;

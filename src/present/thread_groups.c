@@ -47,8 +47,8 @@ static const struct frame *find_spin_frame(const struct group_builder *builder,
         return NULL;
     struct user_location location = location_of(thread);
     bool spins = (thread->state == 'R' || thread->progress == PROGRESS_SPINNING) &&
-                 (location.collective || thread->tid == ref->process->pid);
-    const struct frame *frame = location.call;
+                 (location.mpi_function || thread->tid == ref->process->pid);
+    const struct frame *frame = location.callee;
     if (!spins || !frame || !frame->function || frame->guessed || !view_shows(builder->view, frame))
         return NULL;
     return frame;
@@ -183,8 +183,8 @@ static void add_thread(struct group_builder *builder, const struct thread_ref *r
     start_group(builder, &bucket->groups, ref);
 }
 
-/* Gives the order that group_threads documents. Ties keep the order of the processes and threads in
- * their arrays. */
+/* Gives the order that thread_groups_build documents. Ties keep the order of the processes and
+ * threads in their arrays. */
 static int compare_groups(const void *left, const void *right)
 {
     const thread_ref_list *a = &((const struct thread_group *)left)->members;
@@ -201,8 +201,8 @@ static int compare_groups(const void *left, const void *right)
     return compare_u64((uintptr_t)first_a->thread, (uintptr_t)first_b->thread);
 }
 
-thread_group_list group_threads(const thread_ref_list *refs, const struct view *view, bool merge,
-                                struct arena *arena)
+thread_group_list thread_groups_build(const thread_ref_list *refs, const struct view *view,
+                                      bool merge, struct arena *arena)
 {
     SCOPED_ARENA(scratch);
     thread_group_list groups = {0};

@@ -28,7 +28,7 @@ struct host_cache {
     proc_info_list processes;
     open_fd_list open_fds;        /* sorted by name, which is only the basename, and then by PID */
     LIST(struct file_lock) locks; /* in the order of /proc/locks */
-    text_list networks;           /* the network namespaces whose sockets have been read */
+    text_list net_namespaces;     /* the network namespaces whose sockets have been read */
     LIST(struct named_socket) sockets; /* sorted by inode */
 };
 

@@ -14,8 +14,8 @@
 static struct error *new_permission_error(const struct permission_facts *facts, const char *why,
                                           const char *remedy)
 {
-    return error_advise(error_new(ERROR_PERMISSION, "cannot read process %d: %s", facts->pid, why),
-                        "%s", remedy);
+    return error_set_remedy(
+        error_new(ERROR_PERMISSION, "cannot read process %d: %s", facts->pid, why), "%s", remedy);
 }
 
 struct error *permission_error_explain(const struct permission_facts *facts)

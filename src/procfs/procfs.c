@@ -188,7 +188,7 @@ mapping_list procfs_parse_maps(char *text, struct arena *arena)
     return mappings;
 }
 
-const char *mapping_plain_path(const char *path, struct arena *arena)
+const char *mapping_strip_deleted(const char *path, struct arena *arena)
 {
     static const char suffix[] = " (deleted)";
     return arena_strndup(arena, path,

@@ -147,13 +147,13 @@ static void read_net_namespace(struct host_cache *host_cache, pid_t tid)
 {
     SCOPED_ARENA(scratch);
     const char *net_namespace = procfs_read_link(&scratch, tid, "ns/net") ?: "";
-    FOR_EACH (known, &host_cache->networks) {
+    FOR_EACH (known, &host_cache->net_namespaces) {
         if (text_equal(*known, net_namespace))
             return;
     }
-    if (!host_cache->networks.count)
+    if (!host_cache->net_namespaces.count)
         read_unix_peers(host_cache);
-    *LIST_PUSH(&host_cache->arena, &host_cache->networks) =
+    *LIST_PUSH(&host_cache->arena, &host_cache->net_namespaces) =
         arena_strdup(&host_cache->arena, net_namespace);
     read_inet_sockets(host_cache, tid, "net/tcp", "TCP");
     read_inet_sockets(host_cache, tid, "net/tcp6", "TCP");

@@ -16,7 +16,7 @@ static const struct frame *simplify_frame(struct stack_table *table, const struc
         .line = options->lines ? frame->line : 0,
         .module = frame->module,
     };
-    return stack_table_frame(table, &simplified);
+    return stack_table_intern_frame(table, &simplified);
 }
 
 static const struct stack *root_notes(struct stack_table *table, const struct profile *profile,

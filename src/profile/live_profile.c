@@ -120,8 +120,8 @@ static void record_move(struct live_thread *thread, size_t shared_depth, int64_t
         thread->age_count--;
     if (thread->age_count == thread->age_capacity) {
         thread->age_capacity = thread->age_capacity * 2 + 2;
-        thread->frame_ages =
-            must_have(realloc(thread->frame_ages, thread->age_capacity * sizeof(struct frame_age)));
+        thread->frame_ages = check_allocation(
+            realloc(thread->frame_ages, thread->age_capacity * sizeof(struct frame_age)));
     }
     thread->frame_ages[thread->age_count++] =
         (struct frame_age){.depth = shared_depth + 1, .since = now};
@@ -157,7 +157,7 @@ void live_profile_add(struct live_profile *live, const struct tick *tick)
     advance_clock(live, tick);
     FOR_EACH (track, &tick->named)
         thread_for_track(live, *track, tick->time)->totals->name =
-            stack_table_text(&live->profile.stacks, (*track)->name);
+            stack_table_intern_text(&live->profile.stacks, (*track)->name);
     FOR_EACH (track, &tick->changed) {
         struct live_thread *thread = thread_for_track(live, *track, tick->time);
         const struct stack *before = thread->sample.stack, *after = (*track)->sample.stack;

@@ -25,7 +25,7 @@ void profile_begin(struct profile *profile, const struct recording_header *heade
                    int64_t to)
 {
     profile->header = *header;
-    profile->header.host = stack_table_text(&profile->stacks, header->host);
+    profile->header.host = stack_table_intern_text(&profile->stacks, header->host);
     profile->from = from;
     profile->to = to;
     profile->previous = (struct tick){0};
@@ -150,9 +150,9 @@ struct profile_thread *profile_add_thread(struct profile *profile,
 {
     struct profile_thread *thread = arena_reserve(&profile->arena, sizeof(*thread));
     *thread = (struct profile_thread){
-        .host = stack_table_text(&profile->stacks, prototype->host),
-        .command = stack_table_text(&profile->stacks, prototype->command),
-        .name = stack_table_text(&profile->stacks, prototype->name),
+        .host = stack_table_intern_text(&profile->stacks, prototype->host),
+        .command = stack_table_intern_text(&profile->stacks, prototype->command),
+        .name = stack_table_intern_text(&profile->stacks, prototype->name),
         .recording = prototype->recording,
         .pid = prototype->pid,
         .tid = prototype->tid,
@@ -189,7 +189,7 @@ void profile_add(struct profile *profile, const struct tick *tick)
     int64_t now = wall_time(profile, tick->time);
     FOR_EACH (track, &tick->named)
         thread_for_track(profile, *track)->name =
-            stack_table_text(&profile->stacks, (*track)->name);
+            stack_table_intern_text(&profile->stacks, (*track)->name);
     FOR_EACH (track, &tick->changed) {
         struct profile_thread *thread = thread_for_track(profile, *track);
         flush_sample(profile, thread, now);

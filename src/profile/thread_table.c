@@ -44,7 +44,7 @@ static struct thread_stats make_thread_stats(struct live_profile *live, struct l
     }
     stats.track.user = NULL;
     stats.track.wait = wait_copy(track->wait, &copier->to->texts, &copier->to->arena);
-    stats.track.name = stack_table_text(copier->to, track->name);
+    stats.track.name = stack_table_intern_text(copier->to, track->name);
     stats.track.sample = sample_copy(copier, &thread->sample);
     for (size_t i = 0; i < thread->age_count; i++)
         *LIST_PUSH(&copier->to->arena, &stats.frame_ages) = thread->frame_ages[i];
@@ -57,22 +57,24 @@ static const struct program *copy_program(const struct program *program, struct 
     const struct process *process = &program->process;
     copy->id = program->id;
     copy->process = (struct process){
-        .host = stack_table_text(stacks, process->host),
+        .host = stack_table_intern_text(stacks, process->host),
         .pid = process->pid,
         .ppid = process->ppid,
         .inner_pid = process->inner_pid,
         .rank = process->rank,
         .has_rank = process->has_rank,
-        .python_version = stack_table_text(stacks, process->python_version),
+        .python_version = stack_table_intern_text(stacks, process->python_version),
         .python_unread = process->python_unread,
     };
     FOR_EACH (argument, &process->cmdline)
-        *LIST_PUSH(&stacks->arena, &copy->process.cmdline) = stack_table_text(stacks, *argument);
+        *LIST_PUSH(&stacks->arena, &copy->process.cmdline) =
+            stack_table_intern_text(stacks, *argument);
     FOR_EACH (warning, &process->warnings)
-        *LIST_PUSH(&stacks->arena, &copy->process.warnings) = stack_table_text(stacks, *warning);
+        *LIST_PUSH(&stacks->arena, &copy->process.warnings) =
+            stack_table_intern_text(stacks, *warning);
     FOR_EACH (load, &program->loads)
         *LIST_PUSH(&stacks->arena, &copy->loads) =
-            (struct module_load){copy, stack_table_text(stacks, load->module), load->bias};
+            (struct module_load){copy, stack_table_intern_text(stacks, load->module), load->bias};
     return copy;
 }
 
@@ -123,7 +125,7 @@ void live_profile_get_threads(struct live_profile *live, int64_t now,
     FOR_EACH (thread, &table->threads)
         gil_holders += thread->track.sample.holds_gil;
     table->header = live->header;
-    table->header.host = stack_table_text(&table->stacks, live->header.host);
+    table->header.host = stack_table_intern_text(&table->stacks, live->header.host);
     table->first = live->first;
     table->time = live->previous.time;
     table->now = now;
@@ -144,11 +146,11 @@ void thread_table_add_findings(struct thread_table *table, const finding_list *f
         *copy = (struct finding){
             .kind = finding->kind,
             .inferred = finding->inferred,
-            .text = stack_table_text(stacks, finding->text),
+            .text = stack_table_intern_text(stacks, finding->text),
         };
         FOR_EACH (thread, &finding->threads)
             *LIST_PUSH(&stacks->arena, &copy->threads) = (struct thread_id){
-                .host = stack_table_text(stacks, thread->host),
+                .host = stack_table_intern_text(stacks, thread->host),
                 .pid = thread->pid,
                 .tid = thread->tid,
             };

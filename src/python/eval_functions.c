@@ -104,7 +104,7 @@ static bool is_in_functions(const region_list *functions, const struct native_fr
     /* A return address can lie just past the end of the calling function. */
     remote_addr pc = native->interrupted ? native->pc : native->pc - 1;
     FOR_EACH (function, functions) {
-        if (region_holds(function, pc, 1))
+        if (region_contains(function, pc, 1))
             return true;
     }
     return false;

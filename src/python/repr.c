@@ -279,7 +279,7 @@ const char *object_repr(struct object object)
 {
     char *bytes;
     size_t size;
-    struct repr_writer writer = {.out = must_have(open_memstream(&bytes, &size)),
+    struct repr_writer writer = {.out = check_allocation(open_memstream(&bytes, &size)),
                                  .chars_left = MAX_REPR_LENGTH,
                                  .slots_left = MAX_REPR_SLOTS,
                                  .is_python2 = !object.interpreter->layout.has_unicode};

@@ -1,7 +1,7 @@
 #include "live_waits.h"
 
 /* It is short, since no tick is taken meanwhile. */
-#define SETTLE_TIMEOUT (20 * MILLISECOND)
+#define RESLEEP_TIMEOUT (20 * MILLISECOND)
 /* The two passes follow each other at once, so a wait is confirmed only if the ticks also show that
  * the thread has slept for this long. */
 #define MIN_WAIT_AGE (100 * MILLISECOND)
@@ -24,7 +24,7 @@ static const struct process_waits *scan_process(struct wait_passes *passes,
     struct process process = image->program.process;
     thread_capture_list captures = {0};
     FOR_EACH (thread, &image->threads) {
-        *LIST_PUSH(&scratch, &process.threads) = track_thread(&(*thread)->track, &scratch);
+        *LIST_PUSH(&scratch, &process.threads) = track_to_thread(&(*thread)->track, &scratch);
         *LIST_PUSH(&scratch, &captures) = &(*thread)->captured;
     }
     process = snapshot_intern_process(snapshot, &process);
@@ -81,7 +81,7 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
 {
     struct wait_passes passes = {.snapshot = snapshot,
                                  .timeout = context->options.timeout,
-                                 .settle_timeout = SETTLE_TIMEOUT};
+                                 .resleep_timeout = RESLEEP_TIMEOUT};
     bool failed = false;
     FOR_EACH (image, images) {
         /* The earlier waits were in the snapshot, which has been cleared. */

@@ -92,7 +92,7 @@ static struct error *choose_threads(struct sampled_process *sampled)
     struct exec_image *image = sampled->image;
     struct inferior *inferior = &image->inferior;
     bool python_changed = inferior_follow_interpreter(inferior);
-    if (python_changed || (inferior->found && python_version(inferior->found) &&
+    if (python_changed || (inferior->interpreter && python_version(inferior->interpreter) &&
                            !image->program.process.python_version))
         image->described = false;
     modules_free_unmapped(inferior->modules);
@@ -173,7 +173,8 @@ static void drop_addresses(struct sampler_context *context, struct exec_image *i
             const struct module_load *load = program_find_load(&image->program, module);
             if (!load) {
                 struct module_load first = {.program = &image->program,
-                                            .module = stack_table_text(context->stacks, module),
+                                            .module =
+                                                stack_table_intern_text(context->stacks, module),
                                             .bias = frame->address - frame->offset};
                 *LIST_PUSH(&image->arena, &image->program.loads) = first;
                 *LIST_PUSH(&context->arena, &context->tick.loads) = first;
@@ -339,7 +340,7 @@ void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_c
     if (!sampled->image)
         return;
     FOR_EACH (load, &sampled->image->program.loads)
-        load->module = stack_table_text(copier->to, load->module);
+        load->module = stack_table_intern_text(copier->to, load->module);
     FOR_EACH (thread, &sampled->image->threads)
         sampled_thread_copy_stacks(*thread, copier);
 }

@@ -96,7 +96,7 @@ static void save_stopped_stack(struct sampled_thread *thread, const struct modul
     size_t size = captured->native.frames.count * sizeof(struct native_frame);
     if (captured->read_method != READ_STOPPED || !captured->lwp.asleep || !size)
         return;
-    thread->stopped_frames = must_have(realloc(thread->stopped_frames, size));
+    thread->stopped_frames = check_allocation(realloc(thread->stopped_frames, size));
     memcpy(thread->stopped_frames, captured->native.frames.items, size);
     thread->stopped_frame_count = captured->native.frames.count;
     thread->stopped_truncated = truncated;
@@ -115,8 +115,9 @@ static const struct stack *intern_stack(const struct thread *merged, const struc
     for (size_t depth = 0; depth < merged->frames.count; depth++) {
         const struct frame *frame = &merged->frames.items[merged->frames.count - 1 - depth];
         unchanged = unchanged && depth < path.count && frame_equal(path.items[depth]->frame, frame);
-        stack = unchanged ? path.items[depth]
-                          : stack_table_push(stacks, stack, stack_table_frame(stacks, frame));
+        stack = unchanged
+                    ? path.items[depth]
+                    : stack_table_push(stacks, stack, stack_table_intern_frame(stacks, frame));
     }
     return stack;
 }
@@ -140,14 +141,14 @@ struct sample sampled_thread_sample(struct sampled_thread *thread, const struct 
     struct thread_capture *captured = &thread->captured;
     thread->read_asleep = captured->read_method == READ_ASLEEP;
     if (captured->lwp.asleep && captured->in_partial_io &&
-        lwp_stop_effect(inferior->target, &captured->lwp) == STOP_CUTS_SHORT) {
+        lwp_stop_effect(inferior->target, &captured->lwp) == STOP_SHORT_COUNT) {
         thread->partial_io_until = clock_now() + PARTIAL_IO_TIMEOUT;
         thread->partial_io_user_time = captured->lwp.user_time;
     }
     struct sample sample = {
         .stack = intern_stack(merged, thread->track.sample.stack, stacks, scratch),
-        .native_truncated = stack_table_text(stacks, merged->native_truncated),
-        .python_truncated = stack_table_text(stacks, merged->python_truncated),
+        .native_truncated = stack_table_intern_text(stacks, merged->native_truncated),
+        .python_truncated = stack_table_intern_text(stacks, merged->python_truncated),
         .state = merged->state,
         .awaits_gil = merged->awaits_gil,
         .in_gc = merged->in_gc,
@@ -174,5 +175,5 @@ void sampled_thread_measure(struct sampled_thread *thread, struct target *target
 void sampled_thread_copy_stacks(struct sampled_thread *thread, struct stack_copier *copier)
 {
     thread->track.sample = sample_copy(copier, &thread->track.sample);
-    thread->stopped_truncated = stack_table_text(copier->to, thread->stopped_truncated);
+    thread->stopped_truncated = stack_table_intern_text(copier->to, thread->stopped_truncated);
 }

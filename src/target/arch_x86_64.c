@@ -173,17 +173,17 @@ enum stop_effect arch_stop_effect(const struct lwp *lwp)
     case SYS_msgrcv:
     case SYS_read:
     case SYS_readv:
-        return STOP_UNSEEN;
+        return STOP_RESTARTS;
     case SYS_write:
     case SYS_writev:
     case SYS_sendto:
     case SYS_sendmsg:
     case SYS_sendfile:
-        return STOP_CUTS_SHORT;
+        return STOP_SHORT_COUNT;
     case SYS_recvfrom:
-        return lwp->arguments[3] & MSG_WAITALL ? STOP_CUTS_SHORT : STOP_MAY_INTERRUPT;
+        return lwp->arguments[3] & MSG_WAITALL ? STOP_SHORT_COUNT : STOP_MAY_INTERRUPT;
     case SYS_recvmsg:
-        return lwp->arguments[2] & MSG_WAITALL ? STOP_CUTS_SHORT : STOP_MAY_INTERRUPT;
+        return lwp->arguments[2] & MSG_WAITALL ? STOP_SHORT_COUNT : STOP_MAY_INTERRUPT;
     default:
         return STOP_MAY_INTERRUPT;
     }

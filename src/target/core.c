@@ -16,7 +16,7 @@
 
 /* Makes the error for a file that cannot be used. The last arguments format the remedy. */
 #define UNREADABLE_CORE(path, why, ...)                                                            \
-    error_advise(error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", path, why), __VA_ARGS__)
+    error_set_remedy(error_new(ERROR_UNSUPPORTED, "cannot read %s: %s", path, why), __VA_ARGS__)
 
 /* Returns the error for a file that has no valid ELF header, going by its first bytes. */
 static struct error *explain_bad_header(const char *path, const uint8_t *bytes, size_t size)

@@ -114,7 +114,7 @@ static void open_loaded_file(struct target *target, struct core_file *file)
         if (file->fd >= 0)
             return;
     }
-    const char *path = mapping_plain_path(file->path, &scratch);
+    const char *path = mapping_strip_deleted(file->path, &scratch);
     file->fd = open_if_same(target, open_in_root(core_root(core), path, true),
                             arena_printf(&scratch, "%s%s", core->sysroot ?: "", path), &loaded);
 }

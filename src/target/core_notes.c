@@ -60,7 +60,7 @@ static void read_prpsinfo_note(struct target *target, struct reader note)
     memcpy(&info, note.bytes, sizeof(info));
     facts->pid = info.pr_pid;
     facts->ppid = info.pr_ppid;
-    facts->forked = info.pr_flag & PROCFS_FORKED;
+    facts->forked = info.pr_flag & PROCFS_FORKED_NO_EXEC;
     facts->cmdline.count = 0;
     char *words = arena_strndup(&target->arena, info.pr_psargs,
                                 strnlen(info.pr_psargs, sizeof(info.pr_psargs)));

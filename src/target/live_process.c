@@ -15,7 +15,7 @@
 
 static struct error *error_changed(pid_t pid)
 {
-    return error_advise(
+    return error_set_remedy(
         error_new(ERROR_CHANGED, "cannot read process %d: it keeps calling exec", pid),
         "Try again once it has settled on a program.");
 }
@@ -24,17 +24,18 @@ static struct error *error_changed(pid_t pid)
 static struct error *error_missing(pid_t pid)
 {
     if (access("/proc/self/stat", R_OK) != 0)
-        return error_advise(
+        return error_set_remedy(
             error_new(ERROR_SYSTEM, "cannot read process %d: there is no /proc", pid),
             "Mount it with `mount -t proc proc /proc`.");
     /* With hidepid, /proc leaves out the processes of other users. */
     if (getpgid(pid) >= 0 && geteuid() != 0)
-        return error_advise(
+        return error_set_remedy(
             error_new(ERROR_PERMISSION, "cannot read process %d: it belongs to another user", pid),
             "Run lwpstack with sudo.");
-    return error_advise(error_new(ERROR_NO_PROCESS, "cannot read process %d: no such process", pid),
-                        "Check the PID with `ps` or `pgrep`. In a container, PIDs differ from "
-                        "the host's.");
+    return error_set_remedy(
+        error_new(ERROR_NO_PROCESS, "cannot read process %d: no such process", pid),
+        "Check the PID with `ps` or `pgrep`. In a container, PIDs differ from "
+        "the host's.");
 }
 
 struct error *live_list_threads(struct target *target, struct arena *arena, id_list *tids)
@@ -117,10 +118,10 @@ static struct error *check_architecture(struct target *target)
     if (fd < 0 || read(fd, e_ident, sizeof(e_ident)) != sizeof(e_ident) ||
         e_ident[EI_CLASS] != ELFCLASS32)
         return NULL;
-    return error_advise(error_new(ERROR_UNSUPPORTED,
-                                  "cannot read process %d: it is a 32-bit program",
-                                  target->facts.pid),
-                        "lwpstack reads 64-bit processes only. Use gdb or eu-stack for this one.");
+    return error_set_remedy(
+        error_new(ERROR_UNSUPPORTED, "cannot read process %d: it is a 32-bit program",
+                  target->facts.pid),
+        "lwpstack reads 64-bit processes only. Use gdb or eu-stack for this one.");
 }
 
 /* Reads the entry point and the AT_RANDOM bytes. This also shows that the memory can be read. */
@@ -175,12 +176,12 @@ struct error *target_open(pid_t pid, struct target **opened)
     if (!text || !procfs_parse_stat(text, &stat))
         return error_missing(pid);
     if (stat.flags & PROCFS_KERNEL_THREAD)
-        return error_advise(
+        return error_set_remedy(
             error_new(ERROR_UNSUPPORTED, "cannot read process %d: it is a kernel thread", pid),
             "Its only stack is in /proc/%d/stack.", pid);
     const char *status = procfs_read(arena, pid, "status", NULL) ?: "";
     target->facts.ppid = stat.ppid;
-    target->facts.forked = stat.flags & PROCFS_FORKED;
+    target->facts.forked = stat.flags & PROCFS_FORKED_NO_EXEC;
     target->facts.inner_pid = procfs_inner_id(status);
     target->uid = (uid_t)procfs_number(status, "Uid", 1, 10);
     target->gid = (gid_t)procfs_number(status, "Gid", 1, 10);

@@ -78,5 +78,5 @@ void saved_read_sleep(struct target *target, struct lwp *lwp)
 {
     const struct lwp *saved = target_saved_thread(target, lwp->tid);
     *lwp = saved ? *saved : (struct lwp){.tid = lwp->tid, .state = 'X', .gone = true};
-    lwp->stop_state = LWP_FREE;
+    lwp->stop_state = LWP_NOT_HELD;
 }

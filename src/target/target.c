@@ -27,9 +27,10 @@ void target_close(struct target *target)
 
 struct error *target_error_exited(pid_t pid)
 {
-    return error_advise(error_new(ERROR_NO_PROCESS, "cannot read process %d: it has exited", pid),
-                        "It has no stacks any more. If it is still listed, its parent has not "
-                        "waited for it: look at the parent.");
+    return error_set_remedy(
+        error_new(ERROR_NO_PROCESS, "cannot read process %d: it has exited", pid),
+        "It has no stacks any more. If it is still listed, its parent has not "
+        "waited for it: look at the parent.");
 }
 
 int target_rank_in(const text_list *environment)
@@ -105,7 +106,7 @@ struct error *target_list_threads(struct target *target, struct arena *arena, id
 {
     *tids = (id_list){0};
     if (target_count_threads(target) > MAX_THREADS)
-        return error_advise(
+        return error_set_remedy(
             error_new(ERROR_UNSUPPORTED,
                       "cannot read process %d: it has %zu threads, and the limit is %d",
                       target->facts.pid, target_count_threads(target), MAX_THREADS),

@@ -179,16 +179,16 @@ void stop_await(struct tracer *tracer, struct target *target, struct lwp *lwp, i
 
 void stop_release(struct tracer *tracer, struct lwp *lwp)
 {
-    if (!lwp->seized && lwp->stop_state != LWP_FREE && tracer->watcher_fd >= 0)
+    if (!lwp->seized && lwp->stop_state != LWP_NOT_HELD && tracer->watcher_fd >= 0)
         ask_watcher(tracer, (struct watcher_request){.kind = REQUEST_RELEASE, .id = lwp->tid},
                     &(struct watcher_reply){0});
     if (!lwp->seized)
-        lwp->stop_state = LWP_FREE;
-    if (lwp->stop_state == LWP_FREE || (lwp->stop_state == LWP_STOPPING && !check_stopped(lwp)))
+        lwp->stop_state = LWP_NOT_HELD;
+    if (lwp->stop_state == LWP_NOT_HELD || (lwp->stop_state == LWP_STOPPING && !check_stopped(lwp)))
         return;
     /* This fails only for a thread that was killed meanwhile. */
     bool detached = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;
-    lwp->stop_state = detached ? LWP_FREE : LWP_STOPPING;
+    lwp->stop_state = detached ? LWP_NOT_HELD : LWP_STOPPING;
 }
 
 void stop_finish(struct tracer *tracer)
@@ -198,7 +198,7 @@ void stop_finish(struct tracer *tracer)
 
 bool stop_peek_word(pid_t tid, remote_addr from, uint64_t *word)
 {
-    void *handle = must_have(_UPT_create(tid));
+    void *handle = check_allocation(_UPT_create(tid));
     /* _UPT_access_mem ignores its first argument, libunwind's address space. */
     bool read = _UPT_access_mem(NULL, from, word, 0, handle) == 0;
     _UPT_destroy(handle);

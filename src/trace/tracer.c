@@ -105,12 +105,12 @@ static struct error *explain_death(pid_t pid, int status, const struct tracer *t
     if (!tracer->deadline || clock_now() < tracer->deadline)
         return error_new(ERROR_SYSTEM, "cannot read process %d: the tracer died of signal %d", pid,
                          WTERMSIG(status));
-    return error_advise(error_new(ERROR_TIMEOUT,
-                                  "cannot read process %d: its memory did not answer within %.1f s",
-                                  pid, (double)tracer->timeout / SECOND),
-                        "It was let go unharmed. It may be swapped out or stuck in a driver: see "
-                        "/proc/%d/task/*/stack, or allow more time with --timeout.",
-                        pid);
+    return error_set_remedy(
+        error_new(ERROR_TIMEOUT, "cannot read process %d: its memory did not answer within %.1f s",
+                  pid, (double)tracer->timeout / SECOND),
+        "It was let go unharmed. It may be swapped out or stuck in a driver: see "
+        "/proc/%d/task/*/stack, or allow more time with --timeout.",
+        pid);
 }
 
 struct error *tracer_run(pid_t pid, int64_t timeout, tracer_work *work, void *context)

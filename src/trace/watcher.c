@@ -218,7 +218,7 @@ static struct error *attach(struct watcher *watcher, struct target *target)
             stop_explain_seize_failure(target, &(struct lwp){.tid = reply.tid}, &other_tracer)
                 ?: target_error_exited(pid);
         if (error->kind == ERROR_TRACED)
-            error_advise(error, "A process can have only one tracer: end that one first.");
+            error_set_remedy(error, "A process can have only one tracer: end that one first.");
         return error;
     }
 }
@@ -249,7 +249,7 @@ enum watcher_event watcher_read_event(struct watcher *watcher, struct fatal_sign
     ssize_t size = read(watcher->event_fd, crash, sizeof(*crash));
     if (size == sizeof(*crash))
         return crash->pid ? WATCHER_CRASH : WATCHER_FINISHED;
-    return size < 0 ? WATCHER_QUIET : WATCHER_LOST;
+    return size < 0 ? WATCHER_NO_EVENT : WATCHER_LOST;
 }
 
 void watcher_release_crash(struct watcher *watcher, pid_t pid)

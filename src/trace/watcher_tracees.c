@@ -35,7 +35,7 @@ struct tracee {
     bool stopped, by_job_control; /* `by_job_control` means that the stop is a group-stop */
     int signal;                   /* the signal to deliver when the thread is resumed, or 0 */
     elf_gregset_t registers;      /* as they were at the last stop */
-    struct signal_info handled[REMEMBERED_FAULTS]; /* see struct fatal_signal */
+    struct signal_info handled[MAX_HANDLED_SIGNALS]; /* see struct fatal_signal */
     int client;            /* the client that the thread is held for, or 0 */
     int64_t hold_deadline; /* when that hold expires */
     UT_hash_handle hh;
@@ -139,7 +139,7 @@ static void hold_crash(struct tracee_set *set, const struct fatal_signal *fatal_
 static void record_handled_signal(struct tracee *tracee, struct signal_info signal)
 {
     struct signal_info *old = tracee->handled;
-    while (old < tracee->handled + REMEMBERED_FAULTS - 1 &&
+    while (old < tracee->handled + MAX_HANDLED_SIGNALS - 1 &&
            (old->pc != signal.pc || old->sp != signal.sp))
         old++;
     /* A handler can pass a fault on to the next handler by raising the same signal. The entry then

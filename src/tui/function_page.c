@@ -96,7 +96,7 @@ static void select_row(struct function_page *page, size_t cursor)
     if (!page->rows.count)
         return;
     const struct function_row *row = &page->rows.items[page->cursor];
-    page->selected = stack_table_frame(&page->copies, row->totals.frame);
+    page->selected = stack_table_intern_frame(&page->copies, row->totals.frame);
     page->selected_role = row->role;
 }
 

@@ -11,9 +11,10 @@
 const struct stack *job_status_where_frame(const struct stack *stack, const struct view *view)
 {
     const struct stack *best = NULL;
-    for (enum origin best_origin = ORIGINS; stack && best_origin != OWN_PYTHON;
+    for (enum origin best_origin = ORIGIN_KINDS; stack && best_origin != OWN_PYTHON;
          stack = stack->caller) {
-        enum origin origin = view_shows(view, stack->frame) ? frame_origin(stack->frame) : ORIGINS;
+        enum origin origin =
+            view_shows(view, stack->frame) ? frame_origin(stack->frame) : ORIGIN_KINDS;
         if (origin < best_origin) {
             best_origin = origin;
             best = stack;

@@ -68,7 +68,7 @@ void paint_frame(struct line_writer *writer, const struct frame *frame, const st
     const char *name = label_function(frame, view, &writer->canvas->arena);
     const char *source = label_file_or_module(frame, view, &writer->canvas->arena);
     bool python = frame->kind == FRAME_PYTHON;
-    line_writer_put(writer, python ? STYLE_PYTHON : STYLE_ALERT, label_mark(frame));
+    line_writer_put(writer, python ? STYLE_PYTHON : STYLE_ALERT, label_frame_prefix(frame));
     /* A long name takes the room of the place, which says less. */
     struct line_writer part = line_writer_split(
         writer, (int)max_u64((uint64_t)name_width, (uint64_t)line_writer_measure(name)));

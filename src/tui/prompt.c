@@ -43,7 +43,7 @@ static void edit(char *text, int code)
     if (code == PRESS_CONTROL('U')) {
         length = 0;
     } else if (code == PRESS_BACKSPACE) {
-        length = length ? text_whole_length(text, length - 1) : 0;
+        length = length ? text_char_boundary(text, length - 1) : 0;
     } else if (length + 4 < PROMPT_MAX_BYTES) {
         length += text_encode((uint32_t)code, text + length);
     }

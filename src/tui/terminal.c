@@ -20,9 +20,9 @@
 
 static struct error *error_no_terminal(const char *why)
 {
-    return error_advise(error_new(ERROR_USAGE, "top needs a terminal: %s", why),
-                        "Use `lwpstack dump` for one look, or `lwpstack record` to sample to a "
-                        "file.");
+    return error_set_remedy(error_new(ERROR_USAGE, "top needs a terminal: %s", why),
+                            "Use `lwpstack dump` for one look, or `lwpstack record` to sample to a "
+                            "file.");
 }
 
 /* Standard input may be meant for the command. */

@@ -28,7 +28,7 @@ void terminfo_fallback_enable(char **saved_terminfo)
     for (size_t i = 0; descriptions[i].name && !*saved_terminfo; i++) {
         if (!text_equal(descriptions[i].name, getenv("TERM")))
             continue;
-        *saved_terminfo = must_have(strdup(getenv("TERMINFO") ?: ""));
+        *saved_terminfo = check_allocation(strdup(getenv("TERMINFO") ?: ""));
         setenv("TERMINFO", descriptions[i].compiled, true);
     }
 }

@@ -83,12 +83,12 @@ static void add_groups(struct thread_page *page, const struct thread_stats **thr
         if (i && sample_equal(&threads[i]->track.sample, &threads[i - 1]->track.sample))
             continue;
         starts[samples.count] = i;
-        *LIST_PUSH(&scratch, &samples) = track_thread(&threads[i]->track, &scratch);
+        *LIST_PUSH(&scratch, &samples) = track_to_thread(&threads[i]->track, &scratch);
     }
     starts[samples.count] = count;
     thread_ref_list members = {0};
     thread_refs_add(&members, NULL, &samples, &scratch);
-    thread_group_list groups = group_threads(&members, view, true, &scratch);
+    thread_group_list groups = thread_groups_build(&members, view, true, &scratch);
     FOR_EACH (group, &groups) {
         struct thread_row *row = LIST_PUSH(&page->arena, &page->rows);
         FOR_EACH (member, &group->members) {
@@ -136,7 +136,7 @@ static void summarize_row(struct thread_page *page, struct thread_row *row, cons
         const struct thread_stats *thread = *member;
         names_differ |= thread->track.name != first->name;
         while (prefix_length && strncmp(first->name, thread->track.name, prefix_length) != 0)
-            prefix_length = text_whole_length(first->name, prefix_length - 1);
+            prefix_length = text_char_boundary(first->name, prefix_length - 1);
         if (!text_equal(thread->track.syscall, first->syscall))
             row->syscall = "various";
         same_kind &= wait && thread->track.wait && thread->track.wait->kind == wait->kind;
@@ -222,7 +222,7 @@ static void select_row(struct thread_page *page, size_t cursor, const struct vie
         if (!page->scrolled)
             page->stack_top = 0;
         page->selected = track->id;
-        page->thread = track_thread(track, &page->stack_arena);
+        page->thread = track_to_thread(track, &page->stack_arena);
         page->stack = stack_lines_of_thread(&page->thread, view, &page->stack_arena);
         const struct stack *where = job_status_where_frame(track->sample.stack, view);
         page->where_line = 0;

@@ -189,7 +189,7 @@ static bool is_semaphore(struct wait_scan *scan, const struct waiter *waiter,
         return true;
     struct glibc_semaphore semaphore;
     const struct frame *innermost = waiter->thread->frames.items;
-    return waiter->still_blocked && innermost && frame_origin(innermost) == NAMELESS &&
+    return waiter->still_blocked && innermost && frame_origin(innermost) == SYSTEM_NAMELESS &&
            (waiter->lwp.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET &&
            target_read(scan->context->target, wait->address, &semaphore, sizeof(semaphore)) &&
            !semaphore.value && semaphore.waiters && semaphore.waiters < TID_LIMIT &&

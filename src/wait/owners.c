@@ -74,7 +74,7 @@ bool owners_no_new_threads(struct wait_scan *scan)
     return scan->no_new_threads;
 }
 
-enum orphaning owner_orphaning_cause(const struct wait_scan *scan)
+enum orphan_cause owner_orphan_cause(const struct wait_scan *scan)
 {
     return target_facts(scan->context->target)->forked ? ORPHANED_BY_FORK : ORPHANED_BY_EXIT;
 }

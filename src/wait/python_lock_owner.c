@@ -123,7 +123,7 @@ void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter
     if (holder && !may_be_released(uses, wait->address, holder, waiter))
         owner_add_thread(scan, wait, holder);
     else if (alone && (target_facts(context->target)->forked || was_ever_threaded(scan)))
-        wait->orphaned = owner_orphaning_cause(scan);
+        wait->orphaned = owner_orphan_cause(scan);
     else if (alone)
         owner_add_thread(scan, wait, waiter);
     wait->inferred = wait->owners.count || wait->orphaned;

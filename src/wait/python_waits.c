@@ -116,7 +116,7 @@ static void add_recorded_owner(struct wait_scan *scan, remote_addr thread_pointe
     if (owner)
         owner_add_thread(scan, wait, owner);
     else if (thread_pointer && all_have_pointers && owners_no_new_threads(scan))
-        wait->orphaned = owner_orphaning_cause(scan);
+        wait->orphaned = owner_orphan_cause(scan);
 }
 
 /* Names the object waited on or, for a join, adds the joined thread. `stack` may be NULL. */

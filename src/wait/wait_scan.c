@@ -85,7 +85,7 @@ static bool may_await_gil(const struct wait_context *context, const struct waite
     if (!context->python || waiter->thread->holds_gil || waiter->thread->state != 'R')
         return false;
     FOR_EACH (frame, &waiter->thread->frames) {
-        if (frame_origin(frame) != SYSTEM_NATIVE && frame_origin(frame) != NAMELESS)
+        if (frame_origin(frame) != SYSTEM_NATIVE && frame_origin(frame) != SYSTEM_NAMELESS)
             return text_equal(frame->module, module_path(python_module(context->python)));
     }
     return false;
@@ -133,7 +133,7 @@ static void record_sleep_states(struct wait_scan *scan)
             *LIST_PUSH(&scan->scratch, &pending) =
                 (struct pending_sleeper){.waiter = waiter, .first_cpu_time = -1};
     }
-    int64_t deadline = clock_now() + context->settle_timeout;
+    int64_t deadline = clock_now() + context->resleep_timeout;
     while (pending.count) {
         size_t still_pending = 0;
         FOR_EACH (sleeper, &pending) {

@@ -97,7 +97,7 @@ void owner_add_process(const struct wait_scan *scan, struct wait *wait, pid_t pi
  * new thread could be its owner. */
 bool owners_no_new_threads(struct wait_scan *scan);
 /* Why an owner is missing: a fork if the process has forked without exec, and otherwise an exit. */
-enum orphaning owner_orphaning_cause(const struct wait_scan *scan);
+enum orphan_cause owner_orphan_cause(const struct wait_scan *scan);
 
 /* process_waits.c */
 

@@ -90,7 +90,7 @@ static void open_specimens(void)
 {
     static struct debug_info_cache *debug_info;
     debug_info = debug_info_cache_new();
-    char *rest = must_have(getenv("LWPSTACK_SPECIMENS"));
+    char *rest = check_allocation(getenv("LWPSTACK_SPECIMENS"));
     for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10));) {
         struct specimen *specimen = LIST_PUSH(&permanent_arena, &specimens);
         if (inferior_open(&specimen->inferior, pid, debug_info, SECOND) ||

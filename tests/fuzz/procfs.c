@@ -71,7 +71,7 @@ void fuzz_procfs(struct reader input)
     target_handles_signals(&target);
     target_read_details(&target, &details, &arena);
     /* While this list is empty, the cache would ask the kernel for this machine's own sockets. */
-    *LIST_PUSH(&host_cache->arena, &host_cache->networks) = "another";
+    *LIST_PUSH(&host_cache->arena, &host_cache->net_namespaces) = "another";
     fuzz_touch(host_cache_name_socket(host_cache, 1, "socket:[4711]", &arena));
     host_cache_find_lock_holders(host_cache, target.facts.pid, 1, 0, input.size & 1, &arena);
     host_cache_free(host_cache);

@@ -35,7 +35,7 @@ WRAP(bool, target_read, struct target *target, remote_addr from, void *to, size_
 {
     if (target)
         return REAL(target_read)(target, from, to, size);
-    if (!region_holds(&(struct region){.start = BASE, .size = memory.size}, from, size))
+    if (!region_contains(&(struct region){.start = BASE, .size = memory.size}, from, size))
         return false;
     memcpy(to, memory.bytes + (from - BASE), size);
     return true;

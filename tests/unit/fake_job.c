@@ -34,7 +34,7 @@ static const struct stack *parse_stack(struct stack_table *table, const char *te
             .plumbing = strcmp(word, "eval") == 0,
             .offset = offset ? strtoull(offset + 1, NULL, 10) : 0,
         };
-        stack = stack_table_push(table, stack, stack_table_frame(table, &frame));
+        stack = stack_table_push(table, stack, stack_table_intern_frame(table, &frame));
     }
     return stack;
 }

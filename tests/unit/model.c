@@ -49,7 +49,7 @@ TEST(threads_that_differ_in_any_shown_way_are_not_grouped)
 
     thread_ref_list refs = {0};
     thread_refs_add(&refs, &process, &process.threads, &arena);
-    thread_group_list groups = group_threads(&refs, &all_frames, true, &arena);
+    thread_group_list groups = thread_groups_build(&refs, &all_frames, true, &arena);
     /* The first thread of each group, in order. Only threads 0 and 1 share a group. */
     static const int first_threads[] = {7, 2, 3, 4, 5, 6, 0};
     assert_int_equal(groups.count, COUNT_OF(first_threads));

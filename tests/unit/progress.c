@@ -40,7 +40,7 @@ static struct progress_state see(struct progress_state before, struct observatio
 static const struct stack *push(struct stack_table *table, const struct stack *caller,
                                 struct frame frame)
 {
-    return stack_table_push(table, caller, stack_table_frame(table, &frame));
+    return stack_table_push(table, caller, stack_table_intern_frame(table, &frame));
 }
 
 static struct progress_state between(const struct stack *before, const struct stack *after)

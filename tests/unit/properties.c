@@ -124,7 +124,7 @@ static const char *random_text(struct stack_table *stacks)
 {
     static const char *const texts[] = {"step",    "读取😀", "a\"b\\c", "two\nlines",
                                         "\033[2J", "",      "x;y z"};
-    return stack_table_text(stacks, texts[random_below(COUNT_OF(texts))]);
+    return stack_table_intern_text(stacks, texts[random_below(COUNT_OF(texts))]);
 }
 
 static struct sample random_sample(struct stack_table *stacks)
@@ -153,7 +153,8 @@ static struct sample random_sample(struct stack_table *stacks)
             frame.guessed = random_below(2);
             frame.plumbing = random_below(2);
         }
-        sample.stack = stack_table_push(stacks, sample.stack, stack_table_frame(stacks, &frame));
+        sample.stack =
+            stack_table_push(stacks, sample.stack, stack_table_intern_frame(stacks, &frame));
     }
     return sample;
 }
