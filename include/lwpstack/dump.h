@@ -1,35 +1,48 @@
-/* One moment of a job, and comparing such moments. */
+/* Dumps a job: reads one moment of its processes into a snapshot, with their stacks, waits and
+ * findings. The stall detector repeats such dumps to tell when a job has stopped making
+ * progress. Reading one process is left to capture.h, deriving findings to diagnose.h, and
+ * writing the snapshot to format.h.
+ *
+ * The caller owns each snapshot, and frees its contents with snapshot_clear. A dump leaves no
+ * process open. A stall detector keeps the job's processes open from one check to the next,
+ * until stall_detector_free. */
 #ifndef LWPSTACK_DUMP_H
 #define LWPSTACK_DUMP_H
 
 #include "lwpstack/capture.h"
 
+/* A process to be read. */
 struct target_pid {
     pid_t pid;
-    bool found; /* by a search, so that it is no failure if it has exited since */
+    /* A search found the process, so it is not a failure if the process has exited since. */
+    bool found;
 };
 
 typedef LIST(struct target_pid) target_pid_list;
 
-/* Fills the empty `snapshot`: each process goes to its processes or to its failures. */
+/* Dumps the live processes `pids` into `snapshot`, which must be empty. A process that cannot be
+ * read is recorded in the snapshot's `failures`, and the others are still dumped. */
 void dump_job(const target_pid_list *pids, const struct job_options *options,
               struct snapshot *snapshot);
 
-/* The same for a core file, or a crash. */
+/* Like dump_job, for a core file or a crash that the watcher holds. */
 void dump_postmortem(const struct postmortem_source *postmortem,
                      const struct capture_options *options, struct snapshot *snapshot);
 
-/* Stalls. lwpstack(1) has the rule. */
+/* The stall detector of `watch --stall`. lwpstack-watch(1) has its rule, under STALLS. */
 
 struct stall_detector;
 
-/* `options` and `pids` must outlive it. */
+/* `stall_time` is how long the job must make no progress to count as stalled. `options` and
+ * `pids` are borrowed, and must outlive the detector. */
 struct stall_detector *stall_detector_new(const struct job_options *options,
                                           const target_pid_list *pids, int64_t stall_time);
+/* Accepts NULL. */
 void stall_detector_free(struct stall_detector *detector);
-/* When the next look is due, by clock_now. */
+/* Returns the time, by clock_now, at which stall_detector_check should next be called. */
 int64_t stall_detector_next_check(const struct stall_detector *detector);
-/* True once for each stall, and the empty `snapshot` then has its dump. */
+/* Checks the job for progress. Returns true once for each stall, and has then dumped the job
+ * into `snapshot`, which must be empty. */
 bool stall_detector_check(struct stall_detector *detector, struct snapshot *snapshot);
 
 #endif

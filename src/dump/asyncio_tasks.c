@@ -1,11 +1,14 @@
-/* asyncio's tasks are read with no thread held, and so again if the loop ran meanwhile. */
+/* Adds the suspended asyncio tasks to a dump. No thread is held while the tasks are read, so the
+ * read is repeated if an event loop may have run meanwhile. */
 #include "process_dump.h"
 
 #define MAX_ATTEMPTS 4
 #define RETRY_DELAY (10 * MILLISECOND)
 #define READ_TIMEOUT (30 * SECOND)
 
-/* False if a thread with Python frames ran meanwhile. */
+/* Makes one attempt, and returns whether every thread with Python frames slept throughout. If
+ * such a thread is already awake, the tasks are read only with `read_twice`. A read sets
+ * `*problem` to why some tasks are missing, or to NULL. */
 static bool read_tasks(struct process_dump *dump, bool read_twice, const char **problem)
 {
     struct inferior *inferior = &dump->inferior;
@@ -34,7 +37,8 @@ void process_dump_read_tasks(struct process_dump *dump, struct tracer *tracer)
     tracer_set_timeout(tracer, dump->capture.options.timeout + READ_TIMEOUT);
     const char *problem = NULL;
     bool none_ran = false;
-    /* A thread that was just let go needs a moment to fall asleep again. */
+    /* A thread that was just released needs a moment to fall asleep again. The last attempt
+     * reads the tasks even if threads are running. */
     for (int attempt = 1; !none_ran && attempt <= MAX_ATTEMPTS; attempt++) {
         clock_sleep((attempt - 1) * RETRY_DELAY);
         none_ran = read_tasks(dump, attempt == MAX_ATTEMPTS, &problem);

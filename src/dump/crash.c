@@ -1,11 +1,13 @@
-/* What killed a process: which thread, which signal, and why. */
+/* Explains a crash: which thread received which signal, and why. If a signal handler raised the
+ * fatal signal, as Python's faulthandler does, the original signal and its stack are reported. */
 #include <signal.h>
 #include <string.h>
 
 #include "process_dump.h"
 
-/* Linux maps nothing below this. */
+/* Linux normally maps nothing below this address, so a fault there comes from a null pointer. */
 #define NULL_OFFSET_MAX_BYTES (UINT64_C(64) << 10)
+/* How far from the stack pointer a fault can be and still count as a stack overflow. */
 #define OVERFLOW_MAX_BYTES (UINT64_C(64) << 10)
 #define MESSAGE_MAX_BYTES 1000
 
@@ -32,6 +34,7 @@ static const struct signal_cause {
      "an instruction that this processor lacks, or a trap that the compiler put in"},
 };
 
+/* Whether si_addr is valid. A code of 0 or less means that a process sent the signal. */
 static bool has_address(const struct signal_info *signal)
 {
     int number = signal->number;
@@ -45,18 +48,22 @@ static bool is_self_sent(const struct process_dump *dump, const struct signal_in
     return signal->code <= 0 && signal->sender == (facts->inner_pid ?: facts->pid);
 }
 
+/* The unsigned arithmetic wraps around, so one comparison tests both sides of the stack pointer. */
 static bool is_near_sp(const struct signal_info *signal)
 {
     return signal->address - signal->sp + OVERFLOW_MAX_BYTES < 2 * OVERFLOW_MAX_BYTES;
 }
 
-/* A stack's guard is just below it. Above its top, a fault is an overrun of some buffer. */
+/* Whether the fault is below the top of the stack, or the stack pointer has left mapped memory.
+ * An overflow hits the guard page just below the stack. A fault above the top is a buffer
+ * overrun. */
 static bool is_below_stack(const struct process_dump *dump, const struct signal_info *signal)
 {
     const struct mapping *stack = target_mapping_at(dump->inferior.target, signal->sp);
     return !stack || signal->address < stack->end;
 }
 
+/* Returns why the signal was sent, in words, or NULL if that is unknown. */
 static const char *describe_cause(struct process_dump *dump, const struct signal_info *signal)
 {
     if (is_self_sent(dump, signal))
@@ -80,7 +87,8 @@ static const char *describe_cause(struct process_dump *dump, const struct signal
     return NULL;
 }
 
-/* glibc keeps what it last said before an abort, behind a word of length. */
+/* Returns the first line of the message that glibc printed before it aborted, or NULL. glibc's
+ * __abort_msg points to a 32-bit size, which the text follows. */
 static const char *read_abort_message(struct process_dump *dump)
 {
     static const char *const name = "__abort_msg";
@@ -98,7 +106,8 @@ static const char *read_abort_message(struct process_dump *dump)
     return NULL;
 }
 
-/* The signal that interrupted the call at `index` for a handler, or one whose number is 0. */
+/* Returns the signal that interrupted `frames[index]` and went to a handler. The result's
+ * `number` is 0 if no such signal is found. */
 static struct signal_info find_handled_signal(const struct process_dump *dump,
                                               const struct native_frame *frames, size_t index)
 {
@@ -107,13 +116,15 @@ static struct signal_info find_handled_signal(const struct process_dump *dump,
     const struct signal_info *last = &fatal_signal->signal;
     for (size_t i = 0; i < MAX_HANDLED_SIGNALS; i++) {
         const struct signal_info *handled = &fatal_signal->handled[i];
-        /* A signal that a handler raises against itself can wait until that has returned. */
+        /* Frame 0 has no handler running above it, but can still match. A signal is normally
+         * blocked during its own handler, so if the handler raises it again, it arrives once the
+         * handler has returned, at the original pc and sp. */
         if (handled->pc == frames[index].pc && handled->sp == frames[index].sp &&
             (index || handled->number == last->number))
             return *handled;
     }
-    /* Without the watcher's list, only the signal frame on the stack tells of the earlier signal.
-     */
+    /* Without the watcher's list of handled signals, as in a core file, the only record of the
+     * earlier signal is the signal frame that the kernel pushed on the stack. */
     if (target_facts(target)->knows_handled_signals || !is_self_sent(dump, last))
         return (struct signal_info){0};
     remote_addr context = 0;
@@ -125,7 +136,9 @@ static struct signal_info find_handled_signal(const struct process_dump *dump,
                    : (struct signal_info){0};
 }
 
-/* If the last signal only follows from one that went to a handler, makes the stack that one's. */
+/* If the fatal `*signal` is only the consequence of an earlier signal that went to a handler,
+ * replaces `*signal` with the earlier one, drops the handler's frames from `stack`, and returns
+ * true. With nested handlers, the outermost signal is chosen. */
 static bool rewind_to_first_signal(struct process_dump *dump, struct native_stack *stack,
                                    struct signal_info *signal)
 {
@@ -169,6 +182,7 @@ void process_dump_read_crash(struct process_dump *dump)
             continue;
         memmove(threads + 1, threads, i * sizeof(struct thread_capture *));
         threads[0] = captured;
+        /* A rewound stack is no longer that of any syscall that the thread was in. */
         if (rewind_to_first_signal(dump, &captured->native, &signal))
             captured->lwp.stopped_asleep = captured->lwp.asleep = false;
         else

@@ -1,5 +1,10 @@
-/* A dump of a whole job. Each process is stopped once, and alone. The looks that a finding needs
- * come when all have been read. */
+/* Dumps a whole job, in these steps:
+ *
+ * 1. Each process is captured and has its waits scanned. Only one process is stopped at a time.
+ * 2. The neighbours are added: processes that were not asked for, but that the job waits for.
+ * 3. Once all processes have been read, the progress checks and the confirming pass of the waits
+ *    gather the further evidence that a finding needs.
+ * 4. diagnose derives the findings. */
 #include "job_dump.h"
 
 #include <unistd.h>
@@ -7,12 +12,15 @@
 #include "lwpstack/diagnose.h"
 #include "lwpstack/procfs.h"
 
-/* Between two looks. A healthy job seldom keeps a thread waiting for a lock this long. */
+/* The default time between two progress checks, and the least time between the wait scan and the
+ * confirming pass if the waits could give a finding. A healthy job seldom keeps a thread waiting
+ * for a lock this long. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
 #define RESLEEP_TIMEOUT (250 * MILLISECOND)
 #define DEFAULT_PROGRESS_CHECKS 5
 #define MAX_NEIGHBOURS 64
 
+/* Returns the snapshot's process or neighbour that corresponds to `job->dumps.items[index]`. */
 static struct process *snapshot_process_at(const struct job_dump *job, size_t index)
 {
     const struct snapshot *snapshot = job->snapshot;
@@ -21,7 +29,9 @@ static struct process *snapshot_process_at(const struct job_dump *job, size_t in
                : &snapshot->neighbours.items[index - snapshot->processes.count];
 }
 
-/* From here on, the dump's threads are the snapshot's. */
+/* Copies the process to `list` in the snapshot, scans its waits, and makes the job the owner of
+ * `dump`. From here on `dump->process` shares its threads with the snapshot, so a change to a
+ * thread shows in both. */
 static void add_to_snapshot(struct job_dump *job, struct process_dump *dump, process_list *list)
 {
     struct process copy = snapshot_intern_process(job->snapshot, &dump->process);
@@ -60,7 +70,7 @@ static void add_descendants(struct job_dump *job)
         add_process(job, process->pid, true);
 }
 
-/* Nobody asked for it, so it is not stopped. */
+/* The user did not ask for this process, so it is not stopped, and an error is not reported. */
 static void add_neighbour(struct job_dump *job, pid_t pid)
 {
     struct capture_options options = {.stop = STOP_NONE, .timeout = job->options->capture.timeout};
@@ -79,6 +89,8 @@ struct owner_check {
     bool may_be_stuck;
 };
 
+/* Sets `may_be_stuck` if every owner of the wait that has not been tried yet may itself be
+ * stuck. Any one owner can end the wait, so a single active owner rules out a deadlock. */
 static struct error *check_owners(struct tracer *tracer, void *context)
 {
     (void)tracer;
@@ -91,7 +103,8 @@ static struct error *check_owners(struct tracer *tracer, void *context)
     return NULL;
 }
 
-/* A cycle can go through processes that were not named. */
+/* Adds the owners of `wait` as neighbours if the wait could be part of a deadlock, because a
+ * cycle of waits can go through processes that the user did not select. */
 static void add_wait_owners(struct job_dump *job, const struct wait *wait)
 {
     struct owner_check check = {.job = job, .wait = wait};
@@ -114,6 +127,7 @@ static void add_wait_owners(struct job_dump *job, const struct wait *wait)
     error_free(error);
 }
 
+/* `job->dumps` grows during the loop, so the waits of the new neighbours are followed too. */
 static void add_neighbours(struct job_dump *job)
 {
     for (size_t i = 0; i < job->dumps.count; i++) {
@@ -133,6 +147,7 @@ static bool has_ranks(const struct snapshot *snapshot)
     return false;
 }
 
+/* Runs one progress check on each process, but not on the neighbours. */
 static void check_progress(struct job_dump *job)
 {
     for (size_t i = 0; i < min_u64(job->dumps.count, job->snapshot->processes.count); i++) {
@@ -146,6 +161,8 @@ static void check_progress(struct job_dump *job)
     }
 }
 
+/* Runs all the progress checks if the options ask for them, and otherwise only for as long as
+ * they could show an odd one out. Then runs the confirming pass of the waits. */
 static void check_progress_and_confirm_waits(struct job_dump *job)
 {
     const struct job_options *options = job->options;
@@ -191,6 +208,7 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
     return false;
 }
 
+/* Keeps all the neighbours if any of them is part of a finding, and otherwise none. */
 static void drop_unneeded_neighbours(struct snapshot *snapshot)
 {
     FOR_EACH (neighbour, &snapshot->neighbours) {

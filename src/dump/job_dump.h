@@ -1,4 +1,8 @@
-/* A dump of a whole job, with its processes still open. */
+/* Dumps a whole job like dump_job, but leaves its processes open, so that the stall detector can
+ * read more from them. Each single process is left to process_dump.h.
+ *
+ * A job dump owns its process dumps until job_dump_close. It borrows the options and the
+ * snapshot. */
 #ifndef LWPSTACK_DUMP_JOB_DUMP_H
 #define LWPSTACK_DUMP_JOB_DUMP_H
 
@@ -9,16 +13,17 @@ struct job_dump {
     struct snapshot *snapshot;
     struct debug_info_cache *debug_info;
     struct arena arena;
-    /* In the order of the snapshot's processes, then of its neighbours. */
+    /* One for each of the snapshot's processes, then one for each of its neighbours, in order. */
     LIST(struct process_dump *) dumps;
-    id_list tried;
+    id_list tried; /* every PID for which a dump was attempted, with or without success */
     struct wait_passes wait_passes;
 };
 
-/* As dump_job. The job must be closed before the snapshot is cleared. */
+/* Initializes `job`, and fills `snapshot` as dump_job does. `job` must be closed before the
+ * snapshot is cleared. */
 void job_dump_take(struct job_dump *job, const target_pid_list *pids,
                    const struct job_options *options, struct snapshot *snapshot);
-/* A zeroed one may be closed too. */
+/* Leaves `job` zeroed, and accepts a job that is zeroed already. */
 void job_dump_close(struct job_dump *job);
 
 #endif

@@ -1,4 +1,4 @@
-/* One look at every thread of a process. */
+/* Captures every thread of one process, live or postmortem, and builds its struct process. */
 #include "process_dump.h"
 
 #include <stdlib.h>
@@ -7,9 +7,10 @@
 
 #define EXEC_ATTEMPTS 20
 #define EXEC_RETRY_DELAY (2 * MILLISECOND)
-/* Another sampler lets go within milliseconds. A debugger does not. */
+/* How often to try to stop a process that something else traces. Another profiler detaches
+ * within milliseconds, but a debugger stays attached. */
 #define TRACED_ATTEMPTS 10
-/* Nothing that could work on waits for these. */
+/* These timeouts can be long, because a postmortem dump delays no process that could still work. */
 #define CRASH_TIMEOUT (10 * SECOND)
 #define CORE_TIMEOUT (10 * MINUTE)
 
@@ -18,6 +19,7 @@ void process_dump_warn(struct process_dump *dump, const char *text)
     *LIST_PUSH(&dump->arena, &dump->process.warnings) = text;
 }
 
+/* If something else keeps tracing the process, the threads are read without being stopped. */
 static struct error *capture_all_threads(struct process_dump *dump)
 {
     for (int attempt = 1;; attempt++) {
@@ -38,6 +40,8 @@ static struct error *capture_all_threads(struct process_dump *dump)
     }
 }
 
+/* Merges each complete thread capture into a thread of `dump->process`. The incomplete captures
+ * are removed, so that the two lists have the same indexes. */
 static void add_threads(struct process_dump *dump)
 {
     thread_capture_list *threads = &dump->capture.threads;
@@ -68,7 +72,8 @@ static void read_details(struct process_dump *dump)
     dump->process.details = details;
 }
 
-/* In a tracer, as these reads can block. */
+/* Reads what a dump has besides stacks: the crash, Python's thread names, the details and the
+ * asyncio tasks. These reads can block, so they are made in a tracer. */
 static struct error *read_extras(struct tracer *tracer, void *context)
 {
     struct process_dump *dump = context;
@@ -110,7 +115,8 @@ static struct error *read_process(struct process_dump *dump)
                                                 .before_symbolize = read_extras_if_any,
                                                 .context = dump}));
     add_threads(dump);
-    /* The next attempt finds out what became of it. */
+    /* ERROR_CHANGED makes process_dump_take try again, and that attempt finds out whether the
+     * process has exited or called exec. */
     if (!dump->process.threads.count)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting", pid);
     describe_process(dump);

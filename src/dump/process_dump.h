@@ -1,4 +1,9 @@
-/* One process of a dump. It stays open after its stacks were taken, for the looks that follow. */
+/* Dumps one process of a job: its merged stacks, and its crash, asyncio tasks and details where
+ * those apply. Waits and findings can involve several processes, and are left to job_dump.h.
+ *
+ * The process stays open after its stacks are captured, for the wait passes and progress checks
+ * that follow. A process dump owns its inferior and its arena until process_dump_close. It
+ * borrows the debug info cache, which must outlive it. */
 #ifndef LWPSTACK_DUMP_PROCESS_DUMP_H
 #define LWPSTACK_DUMP_PROCESS_DUMP_H
 
@@ -7,34 +12,45 @@
 struct process_dump {
     struct arena arena;
     struct inferior inferior;
-    struct capture capture; /* its takes are those of `waits`, in the same order */
+    /* Its threads are those of `process` and of `waits`, in the same order. */
+    struct capture capture;
     struct process process;
-    struct process_waits *waits; /* the job's; once it has an error, the dump may only be closed */
-    struct checked_thread *checked; /* by thread; it belongs to progress_check.c */
+    /* Owned by the job's wait passes. Once `waits->error` is set, the dump may only be closed. */
+    struct process_waits *waits;
+    struct checked_thread *checked; /* one per checked thread; private to progress_check.c */
 };
 
-/* Takes the stacks. `*dump` must be closed even after an error. */
+/* Opens a live process, captures all its threads and fills in `process` in a new `*dump`. It
+ * starts again if the process calls exec meanwhile. `*dump` must be closed even after an error. */
 struct error *process_dump_take(pid_t pid, const struct capture_options *options,
                                 struct debug_info_cache *debug_info, struct process_dump **dump);
+/* Like process_dump_take, for a core file or a crash that the watcher holds. */
 struct error *process_dump_take_postmortem(const struct postmortem_source *postmortem,
                                            const struct capture_options *options,
                                            struct debug_info_cache *debug_info,
                                            struct process_dump **dump);
 void process_dump_close(struct process_dump *dump);
+/* Adds a warning to the process. `text` is not copied, and must last as long as the dump. */
 void process_dump_warn(struct process_dump *dump, const char *text);
 
-/* crash.c: for work that runs in a tracer, once the stacks are unwound. */
+/* crash.c: the signal that killed the process. */
 
+/* Fills in `process.crash` and moves the crashed thread to the front of the capture. That
+ * thread's native stack may lose the frames of a signal handler. It must run in a tracer, after
+ * the stacks are unwound and before they are merged. */
 void process_dump_read_crash(struct process_dump *dump);
 
-/* asyncio_tasks.c: for work that runs in a tracer. */
+/* asyncio_tasks.c: the suspended asyncio tasks. */
 
+/* Fills in `process.tasks` and `process.tasks_read`, and adds a warning if the tasks may be
+ * incomplete. It must run in `tracer`, whose timeout it restarts. */
 void process_dump_read_tasks(struct process_dump *dump, struct tracer *tracer);
 
-/* progress_check.c */
+/* progress_check.c: whether the threads move after their capture. */
 
-/* Checks once more whether all threads, or only the main one, make progress, and sets their
- * `progress` and `varies`. The first call only notes where they are. */
+/* Runs one progress check on all threads, or only on the main thread, and sets their `progress`
+ * and `varies`. The first call only records the threads' locations and variables. `waits` must
+ * be set, and `all_threads` must be the same in every call. */
 struct error *process_dump_check_progress(struct process_dump *dump, bool all_threads);
 
 #endif

@@ -1,11 +1,12 @@
-/* The progress checks of a dump. A thread that has not run since the dump is left alone. Each other
- * thread is captured again at every check, until it is seen to have moved. */
+/* The progress checks of a dump, which mark threads as never woken, spinning or advancing. A
+ * thread that has not run since the dump is not captured again. Every other thread is captured
+ * at each check, until it is seen to have moved. progress_after decides what counts as a move. */
 #include "process_dump.h"
 
 struct checked_thread {
     struct progress_state progress;
-    bool woke;                       /* at any time since the dump */
-    struct thread_capture *captured; /* in the current check, or NULL */
+    bool woke;                       /* it has run at some time since the dump */
+    struct thread_capture *captured; /* its capture in the current check, or NULL */
 };
 
 /* One check, of the first `count` threads of the dump. */
@@ -26,7 +27,7 @@ static void observe(struct checked_thread *checked, const struct thread *thread,
     checked->progress = progress_after(&checked->progress, &seen);
 }
 
-/* The dump's own stacks are the first observation. */
+/* Records the first observation of each thread, from the stack that the dump already has. */
 static struct error *start_checks(struct process_dump *dump, size_t count)
 {
     thread_capture_list captures = {
@@ -40,6 +41,8 @@ static struct error *start_checks(struct process_dump *dump, size_t count)
     return NULL;
 }
 
+/* Marks the threads that never woke, and adds to the check's capture the others that are not yet
+ * known to advance. */
 static void choose_threads(struct progress_check *check)
 {
     struct process_dump *dump = check->dump;
@@ -98,7 +101,7 @@ static struct error *run_check(struct progress_check *check)
     if (!capture->threads.count)
         return NULL;
     struct error *error = capture_run_in_new_tracer(capture);
-    /* Another profiler has the process just now, which costs only this one check. */
+    /* Something else, such as another profiler, traces the process now. Only this check is lost. */
     if (error && error->kind == ERROR_TRACED) {
         error_free(error);
         return NULL;

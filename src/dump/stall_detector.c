@@ -1,5 +1,9 @@
-/* Whether a job still gets anywhere. Each look is a dump, whose threads are compared with those of
- * the last. Time counts only while it was watched, and not stopped. */
+/* Detects that a job has stopped making progress, by the rule under STALLS in lwpstack-watch(1).
+ * Each check is a dump without native source lines, whose threads are compared with those of the
+ * previous check. When a stall is found, the job is dumped again with the user's options.
+ *
+ * A stall is measured in watched time, which advances only while lwpstack is checking the job
+ * regularly and no process of the job is stopped, as by Ctrl-Z. */
 #include <stdlib.h>
 
 #include "job_dump.h"
@@ -8,38 +12,42 @@
 #define CHECKS_PER_STALL_TIME 8
 #define MIN_INTERVAL (20 * MILLISECOND)
 #define MAX_INTERVAL MINUTE
-/* A helper thread is at work if it uses this share of a core. */
+/* A worker thread makes progress if it uses more than one part in this many of a CPU core. */
 #define WORKER_CPU_DIVISOR 20
 
+/* What one check found out about one thread. */
 struct stall_thread {
     pid_t tid;
-    struct target *target; /* until the next look begins */
+    struct target *target; /* borrowed from the check's job, which the next check closes */
     struct observation seen;
-    struct progress_state progress; /* with `seen` added, once the two checks have been compared */
-    bool runs_user_code;            /* it runs the job's own code */
-    bool is_worker;                 /* it does not, but its work would be the job's */
-    remote_addr return_address;     /* where its call returns to the job's code, or 0 */
-    int hw_breakpoint;
-    int64_t cpu_time; /* at the end of the look; from the start of the next, what was used since */
+    struct progress_state progress; /* the history up to `seen`; set by update_progress */
+    bool runs_user_code;            /* it is one of the job's "own threads" in lwpstack-watch(1) */
+    bool is_worker;                 /* it runs no user code, but its CPU use counts as progress */
+    remote_addr return_address;     /* where its current call returns to user code, or 0 */
+    int hw_breakpoint;              /* the descriptor of a breakpoint on that address, or -1 */
+    /* The thread's total CPU time just after the check's dump. When the next check starts, this
+     * becomes the CPU time used since then. */
+    int64_t cpu_time;
 };
 
 struct stall_check {
     struct job_dump job;
     struct snapshot snapshot;
-    LIST(struct stall_thread) threads; /* by TID */
+    LIST(struct stall_thread) threads; /* sorted by TID, and in the snapshot's arena */
 };
 
 struct stall_detector {
-    const struct job_options *options;
-    struct job_options check_options;
+    const struct job_options *options; /* for the dump that reports a stall */
+    struct job_options check_options;  /* for the cheaper dump of each check */
     const target_pid_list *pids;
     int64_t stall_time, interval;
     struct stall_check last;
-    int64_t checked_at; /* by clock_now; the other times are of watching */
+    int64_t checked_at; /* when the last check ended, by clock_now */
+    /* The watched time so far, and its value when the job last made progress. */
     int64_t watched_time, moved_at;
-    bool reported;
-    pid_t reported_tid; /* a thread of the finding that was reported */
-    int64_t reported_at;
+    bool reported;       /* a stall was reported, and has not ended yet */
+    pid_t reported_tid;  /* a thread of the finding that was reported, or 0 */
+    int64_t reported_at; /* in watched time */
 };
 
 struct stall_detector *stall_detector_new(const struct job_options *options,
@@ -95,6 +103,7 @@ static struct stall_thread *find_thread(const struct stall_check *check, pid_t t
     return bsearch(&key, check->threads.items, check->threads.count, sizeof(key), compare_tids);
 }
 
+/* Whether the wait is a sleep, or a wait with a timeout on a Python lock, queue or the like. */
 static bool is_timed_wait(const struct wait *wait)
 {
     return wait && (wait->kind == WAIT_SLEEP ||
@@ -110,6 +119,8 @@ static const struct frame *innermost_python_frame(const struct thread *thread)
     return NULL;
 }
 
+/* User code runs in the main thread, in every thread with Python frames outside the standard
+ * library, and in all threads of a process that is neither a Python process nor a rank. */
 static bool runs_user_code(const struct process *process, const struct thread *thread,
                            const struct frame *user_frame)
 {
@@ -132,8 +143,9 @@ static struct stall_thread observe_thread(const struct process *process,
     bool in_stdlib = innermost && frame_origin(innermost) == STANDARD_PYTHON;
     observed.runs_user_code = runs_user_code(process, thread, user_frame);
     observed.is_worker = !observed.runs_user_code && !process->has_rank;
-    /* A thread that waits for the GIL, or in a timed wait of the standard library, wakes often. MPI
-     * and the other libraries of a rank wait by spinning. */
+    /* Some waits use CPU time without making progress. A thread that waits for the GIL, or in a
+     * timed wait of the standard library, wakes often. MPI and the other native libraries of a
+     * rank wait by spinning. */
     bool wakes_often = thread->awaits_gil || (in_stdlib && is_timed_wait(thread->wait));
     bool may_spin = location.mpi_function || (process->has_rank && location.callee);
     observed.seen = (struct observation){.has_location = true,
@@ -146,6 +158,7 @@ static struct stall_thread observe_thread(const struct process *process,
     return observed;
 }
 
+/* Dumps the job into `check`, and records each thread's location, variables and CPU time. */
 static void dump_and_observe(const struct stall_detector *detector, struct stall_check *check)
 {
     job_dump_take(&check->job, detector->pids, &detector->check_options, &check->snapshot);
@@ -174,7 +187,9 @@ static enum return_breakpoint read_breakpoint(int breakpoint)
     return hw_breakpoint_was_hit(breakpoint) ? RETURN_HIT : RETURN_NOT_HIT;
 }
 
-/* A breakpoint counts only once, so one is kept only while the thread stays in the same call. */
+/* Sets a hardware breakpoint on the thread's return address, to show at the next check whether
+ * the call has returned. A breakpoint that was hit stays hit, so the one from `before`, which
+ * may be NULL, is reused only while the thread stays in the same call. */
 static void set_return_breakpoint(struct stall_thread *before, struct stall_thread *current)
 {
     if (before && current->progress.movement == MOVEMENT_NONE &&
@@ -186,7 +201,8 @@ static void set_return_breakpoint(struct stall_thread *before, struct stall_thre
         current->hw_breakpoint = hw_breakpoint_open(current->tid, current->return_address);
 }
 
-/* Whether the thread has made progress. */
+/* Compares the thread with the previous check, `elapsed` ago, and returns whether the thread
+ * shows that the job has made progress. */
 static bool update_progress(struct stall_detector *detector, struct stall_thread *current,
                             int64_t elapsed)
 {
@@ -204,6 +220,7 @@ static bool update_progress(struct stall_detector *detector, struct stall_thread
     return current->is_worker && before && before->cpu_time > elapsed / WORKER_CPU_DIVISOR;
 }
 
+/* Whether any process of the job is stopped, by a signal or by a debugger. */
 static bool is_stopped(const struct snapshot *snapshot)
 {
     FOR_EACH (process, &snapshot->processes) {
@@ -214,7 +231,9 @@ static bool is_stopped(const struct snapshot *snapshot)
     return false;
 }
 
-/* A finding whose threads have all stood for the limit, or NULL. */
+/* Returns a finding of the last check whose threads have all kept their locations and variables
+ * for the stall time, or NULL. The threads of neighbours are not observed, and so are ignored.
+ * Being blocked by another process is not in itself a stall. */
 static const struct finding *find_stalled_finding(const struct stall_detector *detector)
 {
     FOR_EACH (finding, &detector->last.snapshot.findings) {
@@ -233,6 +252,8 @@ static const struct finding *find_stalled_finding(const struct stall_detector *d
     return NULL;
 }
 
+/* Returns how long the thread has been stalled, or 0 if it is not part of `finding`. A NULL
+ * `finding` means that the whole job has stalled. */
 static int64_t time_stalled(const struct stall_detector *detector, const struct finding *finding,
                             pid_t tid)
 {
@@ -246,6 +267,7 @@ static int64_t time_stalled(const struct stall_detector *detector, const struct 
     return 0;
 }
 
+/* Sets each thread's `stalled`, and derives the findings again so that they reflect the stall. */
 static void mark_stalled(const struct stall_detector *detector, const struct finding *finding,
                          struct snapshot *snapshot)
 {
@@ -276,7 +298,8 @@ static void run_check(struct stall_detector *detector)
 {
     struct stall_check check = {0};
     int64_t start = clock_now();
-    /* lwpstack may have been suspended, and the job with it. */
+    /* A long gap is not counted in full, because lwpstack may have been suspended, and the job
+     * with it. */
     int64_t elapsed = min_i64(start - detector->checked_at, 2 * detector->interval);
     FOR_EACH (observed, &detector->last.threads)
         observed->cpu_time = lwp_cpu_time(observed->target, observed->tid, -1) - observed->cpu_time;
@@ -298,6 +321,8 @@ bool stall_detector_check(struct stall_detector *detector, struct snapshot *snap
 {
     run_check(detector);
     const struct stall_thread *reported = find_thread(&detector->last, detector->reported_tid);
+    /* A reported stall ends once the job has made progress, and the thread of the reported
+     * finding, if there is one, has moved or exited. Only then can another stall be reported. */
     if (detector->moved_at > detector->reported_at &&
         (!reported || reported->progress.moved_at > detector->reported_at))
         detector->reported = false;
@@ -317,7 +342,7 @@ bool stall_detector_check(struct stall_detector *detector, struct snapshot *snap
     mark_stalled(detector, job_stalled ? NULL : finding, snapshot);
     if (!detector->options->subprocesses)
         warn_of_children(snapshot);
-    /* The dump has woken the sleepers. */
+    /* The dump may have woken sleeping threads, whose CPU time must not count as progress. */
     FOR_EACH (observed, &detector->last.threads)
         observed->cpu_time = lwp_cpu_time(observed->target, observed->tid, -1);
     detector->checked_at = clock_now();
