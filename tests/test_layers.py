@@ -1,5 +1,8 @@
 """The source is laid out as the table of folders in docs/architecture.md says."""
 import re
+from collections import Counter
+
+import pytest
 
 from support.jobs import TESTS
 
@@ -49,3 +52,27 @@ def test_includes_follow_the_table_of_folders():
 def test_only_trace_calls_ptrace():
     assert {folder for folder, _, text in sources()
             if re.search(r"<sys/ptrace\.h>|SYS_ptrace|_UPT_\w+\(", text)} == {"trace"}
+
+
+def test_no_two_structs_share_a_name():
+    names = Counter(name for _, _, text in sources()
+                    for name in re.findall(r"\b(?:struct|union|enum) (\w+) \{", text))
+    assert names["snapshot"] == 1
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_each_header_opens_with_a_comment():
+    openings = {path: text[:2] for _, path, text in sources() if path.suffix == ".h"}
+    assert len(openings) > len(read_table())
+    assert [path for path, opening in openings.items() if opening != "/*"] == []
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_the_files_and_identifiers_that_a_page_names_exist(page):
+    quoted = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text())
+    files = [name for name in quoted if re.fullmatch(r"[a-z]+/[a-z0-9_*/-]+\.\w+", name)]
+    words = [name for name in quoted if re.fullmatch(r"struct \w+|enum \w+|[a-z]+(_[a-z]+)+", name)]
+    assert files and words
+    assert [name for name in files if not [*ROOT.glob(name), *ROOT.glob(f"src/{name}")]] == []
+    code = "".join(text for _, _, text in sources()) + (ROOT / "scripts/common.sh").read_text()
+    assert [word for word in words if not re.search(rf"\b(SYS_)?{word}\b", code)] == []

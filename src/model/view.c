@@ -1,3 +1,4 @@
+/* Decides which frames, names and paths a view shows. */
 #include "lwpstack/model.h"
 
 bool view_shows(const struct view *view, const struct frame *frame)
