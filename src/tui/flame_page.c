@@ -1,12 +1,15 @@
+/* Lays out the flame graph, and handles its selection and zoom. See flame_page.h. */
 #include "flame_page.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* An outline's stacks with each one's callees together, in the order of their names. */
+/* A call tree's stacks, sorted so that the callees of each stack are adjacent and in name order. */
 struct callee_index {
     stack_list stacks;
-    size_t *first_callee; /* by ID: an index into `stacks`, or its count */
+    /* For each stack ID, the index in `stacks` of the first callee, or `stacks.count` if there is
+     * no callee. */
+    size_t *first_callee;
 };
 
 static size_t id_of(const struct stack *stack)
@@ -42,7 +45,8 @@ static struct callee_index index_callees(const struct call_tree *call_tree, stru
          (position) < (index)->stacks.count && (index)->stacks.items[position]->caller == (stack); \
          (position)++)
 
-/* The tree's stack for a mark. Frames that it lacks, as in another frame mode, are passed over. */
+/* Returns the call tree's stack that corresponds to `copy`, a stack in the page's `copies`. Frames
+ * that the tree lacks, as after a change of frame mode, are skipped. */
 static const struct stack *find_copied_stack(const struct callee_index *index,
                                              const struct stack *copy)
 {
@@ -72,6 +76,8 @@ static int column_of(const struct flame_page *page, int64_t time)
     return (int)((double)time * page->area.width / (double)page->boxes.items[0].time + 0.5);
 }
 
+/* Adds the boxes below the first one, breadth first. A stack whose width rounds to no column gets
+ * no box, and neither do its callees. */
 static void add_boxes(struct flame_page *page, const struct call_tree *call_tree,
                       const struct callee_index *index)
 {
@@ -119,7 +125,7 @@ static void update_scroll(struct flame_page *page)
     page->top = scroll_to_show(page->top, row, page->rows, page->area.height);
 }
 
-/* The box of the stack, or of its nearest caller that has one. */
+/* Returns the index of the stack's box, or of the box of its nearest caller that has one. */
 static size_t nearest_box(const struct flame_page *page, const struct stack *stack)
 {
     for (size_t i = page->boxes.count; i-- > 1;) {
@@ -159,7 +165,8 @@ void flame_page_resize(struct flame_page *page, struct rect body)
     update_scroll(page);
 }
 
-/* Up to the caller, or down to the widest callee. */
+/* Returns the box that is `distance` rows away. Each step goes up to the caller, or down to the
+ * widest callee. */
 static size_t move_vertically(const struct flame_page *page, size_t cursor, long distance)
 {
     const struct flame_box *boxes = page->boxes.items;
@@ -236,7 +243,8 @@ bool flame_page_handle_key(struct flame_page *page, const struct key_press *pres
         return false;
     page->cursor = cursor;
     page->selected = copy_stack(page, boxes[cursor].stack);
-    /* The wheel and the paging keys move the picture at once, and not only at its edge. */
+    /* The wheel and the paging keys scroll the graph at once, without waiting for the selection to
+     * reach the edge of the screen. */
     if (labs(distance) > 1)
         page->top = scroll_by(page->top, distance, page->rows, page->area.height);
     update_scroll(page);

@@ -1,4 +1,8 @@
-/* The state of the Flame page: boxes in columns and rows, with the root on top. */
+/* The state of the Flame page: a flame graph with its root on top, laid out in the terminal's
+ * columns and rows. This module handles the page's keys, and paint_profile.c draws it.
+ *
+ * The page owns its memory until flame_page_clear. Its boxes point into the call tree that it was
+ * filled from, so it must be filled again once that tree is freed. */
 #ifndef LWPSTACK_TUI_FLAME_PAGE_H
 #define LWPSTACK_TUI_FLAME_PAGE_H
 
@@ -6,39 +10,42 @@
 #include "lwpstack/present.h"
 #include "lwpstack/profile.h"
 
-/* A NULL stack stands for all of them. */
+/* One box of the graph. The box with a NULL `stack` is the root, which stands for all stacks. */
 struct flame_box {
     const struct stack *stack;
-    int64_t time, start; /* `start` is the time of all that is to its left */
-    int x, width;
+    int64_t time, start; /* `start` is the position of the left edge, measured in time */
+    int x, width;        /* in columns, from the left edge of the page's area */
     size_t row;
-    size_t parent; /* its index */
-    bool matches;
+    size_t parent; /* the index of the caller's box */
+    bool matches;  /* the box's own frame matches the filter */
 };
 
-/* A zeroed one is empty. */
+/* A zeroed page is empty. */
 struct flame_page {
     struct rect area;
 
-    /* These outlast an outline, so they are copies, in `copies`. */
+    /* The zoom and the selection outlive each call tree, so their stacks are copies, interned in
+     * `copies`. NULL stands for the root. */
     struct stack_table copies;
     const struct stack *zoom, *selected;
-    stack_list zoom_history; /* those before it */
+    stack_list zoom_history; /* the earlier values of `zoom`, oldest first */
 
     struct arena arena;
-    LIST(struct flame_box) boxes; /* by row, then from the left; the first is the zoomed one */
+    LIST(struct flame_box) boxes; /* by row, then from the left; item 0 is the zoomed stack */
+    /* The index of the selected box, the first row on the screen, and the number of rows. */
     size_t cursor, top, rows;
     int64_t matched; /* the time in stacks that match the filter */
 };
 
-/* The boxes borrow from `call_tree`. This must follow a change of width too. */
+/* Rebuilds the boxes, which borrow from `call_tree`. A change of width needs this call too. */
 void flame_page_fill(struct flame_page *page, const struct call_tree *call_tree,
                      const struct view *view, const char *filter);
-/* The line above the area describes the selected box. */
+/* Places the page in `body`, whose first line is kept for describing the selected box. */
 void flame_page_resize(struct flame_page *page, struct rect body);
-/* True if it must be filled again. */
+/* Returns true if the page must be filled again. */
 bool flame_page_handle_key(struct flame_page *page, const struct key_press *press);
-/* Undoes the last zoom. False if there is none. */
+/* Undoes the last zoom, after which the page must be filled again. Returns false if there is no
+ * zoom to undo. */
 bool flame_page_back(struct flame_page *page);
 void flame_page_clear(struct flame_page *page);
 

@@ -1,3 +1,4 @@
+/* Builds and sorts the rows of the Functions page, and handles its keys. See function_page.h. */
 #include "function_page.h"
 
 #include <stdlib.h>
@@ -137,7 +138,7 @@ bool function_page_handle_key(struct function_page *page, const struct key_press
         return function_page_back(page);
     else if (!page->opened &&
              sorting_handle_key(&page->sorting, press->code, FUNCTION_ORDER_COUNT)) {
-        /* Whoever sorts wants to see what comes first. */
+        /* A user who sorts wants to see what comes first, so the selection returns to the top. */
         page->selected = NULL;
         return true;
     }

@@ -1,9 +1,13 @@
+/* Decides where a thread is, when it last moved, and whether the job works. See job_status.h. */
 #include "job_status.h"
 
 #define RECENT_WINDOW (2 * SECOND)
-/* The first ticks read every thread, and may stop a sleeper to spare a guess. */
+/* Wakeups are ignored for this long, and the job is not called busy or still. The first ticks read
+ * every thread, and may stop a sleeping thread to avoid guessing its stack. */
 #define WARM_UP_TIME SECOND
-/* Shares of a core. Many threads can keep a job busy with a small turn each. */
+/* Shares of one CPU core. A thread counts as running from BUSY_THREAD_CPU on. Many threads can keep
+ * a job busy with a small share each, so MIN_THREAD_CPU is enough once the job uses
+ * BUSY_JOB_CPU. */
 #define BUSY_THREAD_CPU 0.05
 #define BUSY_JOB_CPU 0.3
 #define MIN_THREAD_CPU 0.001

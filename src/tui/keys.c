@@ -1,3 +1,4 @@
+/* The sorting, scrolling and filtering helpers that all pages share. See keys.h. */
 #include "keys.h"
 
 #include <limits.h>

@@ -1,10 +1,12 @@
-/* What the user can do, and the lists that it moves through. */
+/* Key codes that do not depend on ncurses, and the helpers that all pages share: rectangles,
+ * sorting, scrolling and filtering. terminal.h reads the keys, and ui_state.h gives them their
+ * meaning. All types here are plain values that own nothing. */
 #ifndef LWPSTACK_TUI_KEYS_H
 #define LWPSTACK_TUI_KEYS_H
 
 #include "lwpstack/format.h"
 
-/* A character stands for itself, and these come after them all. */
+/* Key codes. A character's code is its Unicode code point, and these codes follow the last one. */
 enum {
     PRESS_UP = 0x110000,
     PRESS_DOWN,
@@ -22,14 +24,14 @@ enum {
     PRESS_CLICK,
     PRESS_WHEEL_UP,
     PRESS_WHEEL_DOWN,
-    PRESS_SORT_BY, /* plus the number of an order; it must stay the last */
+    PRESS_SORT_BY, /* add the number of a sort order; this code must remain the last */
 };
 
 #define PRESS_CONTROL(letter) ((letter)&0x1f)
 
 struct key_press {
     int code;
-    int x, y; /* of the mouse */
+    int x, y; /* the mouse position, for a click or the wheel */
 };
 
 struct rect {
@@ -41,30 +43,34 @@ static inline bool rect_contains(const struct rect *rect, int x, int y)
     return x >= rect->x && x < rect->x + rect->width && y >= rect->y && y < rect->y + rect->height;
 }
 
-/* All but the first line, if there are several. */
+/* Returns `rect` without its first line, which is kept for a heading. A rectangle with fewer than
+ * two lines is returned unchanged. */
 struct rect rect_under_heading(struct rect rect);
 
 struct sort_state {
-    int order;
+    int order; /* an enum thread_order or an enum function_order */
     bool reversed;
 };
 
-/* Changes to the next of `order_count`, or to the one asked for, or turns it round. False for a key
- * that is not for sorting. */
+/* Handles a sorting key: `s` picks the next of `order_count` orders, `S` reverses the order, and
+ * PRESS_SORT_BY + n picks order n, or reverses it if it is the current one. Returns false for any
+ * other key. */
 bool sorting_handle_key(struct sort_state *sorting, int code, int order_count);
 
-/* How many lines a key moves through, with `page_height` lines on the screen. 0 for other keys. */
+/* Returns how many lines a key moves down, or up if negative, with `page_height` lines on the
+ * screen. Returns 0 for a key that does not move vertically. */
 long key_distance(int code, int page_height);
-/* `at + distance`, kept below `count`. */
+/* Returns `cursor + distance`, clamped to an index below `count`, or 0 if `count` is 0. */
 size_t scroll_cursor(size_t cursor, long distance, size_t count);
-/* The first line shown of `count`, moved by `distance`, with no blank lines left below. */
+/* For a list of `count` lines of which `height` fit on the screen, returns the first visible line
+ * `top` moved by `distance`. Scrolling stops when the last line is at the bottom. */
 size_t scroll_by(size_t top, long distance, size_t count, int height);
-/* The first line to show so that the line `cursor` is among them. */
+/* Returns `top`, moved as little as is needed to make the line `cursor` visible. */
 size_t scroll_to_show(size_t top, size_t cursor, size_t count, int height);
 
-/* Whether `text`, which may be NULL, has `filter` in it, in any case. */
+/* Whether `text`, which may be NULL, contains `filter`, ignoring case. */
 bool filter_matches(const char *filter, const char *text);
-/* By its name, file or module. */
+/* Whether the frame's function name, file or module contains `filter`, ignoring case. */
 bool filter_matches_frame(const char *filter, const struct frame *frame, const struct view *view);
 
 #endif

@@ -1,3 +1,4 @@
+/* Defines the styles, and measures, escapes and clips text for ncurses. See line_writer.h. */
 #include "line_writer.h"
 
 #include <curses.h>
@@ -79,6 +80,8 @@ static struct glyph ascii_glyph(const char *text)
     return glyph;
 }
 
+/* Decodes one character of UTF-8, and advances `*text`. A character that cannot be shown safely in
+ * this locale becomes an ASCII substitute or a backslash escape. */
 static struct glyph next_glyph(const char **text)
 {
     static const struct {
@@ -90,7 +93,8 @@ static struct glyph next_glyph(const char **text)
     size_t length = text_decode(*text, strnlen(*text, 4), &code_point);
     *text += length ?: 1;
     int width = length && !text_is_control(code_point) ? wcwidth((wchar_t)code_point) : -1;
-    /* Joiners and variation selectors change the width of their neighbours, in some terminals. */
+    /* In some terminals, joiners and variation selectors change the width of the characters next to
+     * them, so they are escaped. */
     bool joins = (code_point >= 0x200b && code_point <= 0x206f) || code_point >= 0xfe00;
     if (width > 0 || (width == 0 && !joins))
         return (struct glyph){{(wchar_t)code_point}, width};
@@ -147,7 +151,7 @@ static void apply_style(const struct line_writer *writer, enum style style)
              (short)(color ? style : 0), NULL);
 }
 
-/* Writes what fits into `room`. */
+/* Writes as much of `text` as fits into `room` columns. */
 static void write_glyphs(struct line_writer *writer, const char *text, int room)
 {
     int start = writer->x;
@@ -157,7 +161,8 @@ static void write_glyphs(struct line_writer *writer, const char *text, int room)
         struct glyph glyph = next_glyph(&text);
         if (writer->x + glyph.width > start + room)
             break;
-        /* An accent with no letter before it would fall on another text's. */
+        /* A combining character at the start of the text is dropped, since it would attach to
+         * whatever was written before. */
         if (glyph.width || writer->x > start)
             addwstr(glyph.characters);
         writer->x += glyph.width;

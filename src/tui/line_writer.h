@@ -1,5 +1,9 @@
-/* Writing text within a part of one line. All text reaches the screen through here, so none is
- * unescaped, and none spills over. */
+/* Writes styled text into part of one line of the screen. All text reaches ncurses through this
+ * module, so unprintable characters are always escaped and no text overflows its columns. What to
+ * write is left to paint.h.
+ *
+ * A line writer is a plain value that borrows its canvas. Strings and lists made here are in the
+ * canvas's arena, and last until the next call of paint. */
 #ifndef LWPSTACK_TUI_LINE_WRITER_H
 #define LWPSTACK_TUI_LINE_WRITER_H
 
@@ -13,7 +17,7 @@ enum style {
     STYLE_GOOD,
     STYLE_ALERT,
     STYLE_PROBLEM,
-    /* These have a background. */
+    /* The remaining styles have a background color. */
     STYLE_HEADING,
     STYLE_SELECTED,
     STYLE_BANNER,
@@ -25,48 +29,53 @@ enum style {
     STYLE_COUNT,
 };
 
-/* A place where a click means a key. */
+/* A part of the screen where a click acts as the key `code`. */
 struct click_area {
     struct rect rect;
     int code;
 };
 
-/* One drawing of the screen. */
+/* What is built up while the screen is drawn once. */
 struct canvas {
     bool color;
     struct arena arena;
     LIST(struct click_area) click_areas;
-    size_t help_lines;
+    size_t help_lines; /* the length of the help text, when it was last drawn */
 };
 
+/* A cursor that writes from column `x` up to, but not including, column `end` of line `y`. */
 struct line_writer {
     struct canvas *canvas;
     int x, y, end;
-    enum style forced_style; /* if set, it takes the place of every other ink */
+    enum style forced_style; /* unless it is STYLE_PLAIN, it overrides the style of each call */
 };
 
-/* After the screen has been opened. False if it has no colours. */
+/* Sets up the color pairs, and must follow terminal_open. Returns false if the terminal lacks the
+ * colors that are needed. */
 bool line_writer_init_colors(void);
 
-/* For a line of `rect`, where -1 is the heading above it. A line outside the screen has no room. */
+/* Returns a writer for a line of `rect`, where line -1 is the heading above it. The writer has no
+ * room if the line is below `rect` or outside the screen, or if `rect` has no lines. */
 struct line_writer line_writer_at(struct canvas *canvas, const struct rect *rect, int line);
-/* A pen for the next `width` columns, which `writer` moves past. */
+/* Returns a writer for the next `width` columns, and moves `writer` past them. A caller that only
+ * wants to skip columns ignores the result. */
 struct line_writer line_writer_split(struct line_writer *writer, int width);
+/* Returns the number of columns that are left. */
 int line_writer_room(const struct line_writer *writer);
-/* The columns that the text takes. */
+/* Returns the number of columns that `text` takes on the screen, escapes included. */
 int line_writer_measure(const char *text);
-/* The text in lines of at most `width` columns, broken at blanks where it can be. */
+/* Breaks `text` into lines of at most `width` columns, at spaces where possible. */
 text_list line_writer_wrap(struct canvas *canvas, const char *text, int width);
 
-/* Text that does not fit ends in an ellipsis. */
+/* Writes `text`. If it does not fit, an ellipsis replaces its end. */
 void line_writer_put(struct line_writer *writer, enum style style, const char *text);
-/* The same, but it is the start that gives way. */
+/* Writes `text`. If it does not fit, an ellipsis replaces its start. */
 void line_writer_put_tail(struct line_writer *writer, enum style style, const char *text);
-/* At the right end, which then moves left. */
+/* Writes `text` aligned to the right, and moves the writer's `end` to where the text starts. */
 void line_writer_put_right(struct line_writer *writer, enum style style, const char *text);
-/* Repeats a character of one column to the end. */
+/* Fills the remaining columns with `character`, which must be one column wide. */
 void line_writer_fill(struct line_writer *writer, enum style style, const char *character);
-/* Makes the columns from `from` to the pen a hot spot. */
+/* Makes a click between column `from` and the writer's position act as the key `code`. */
 void line_writer_add_click_area(const struct line_writer *writer, int from, int code);
 
 #define LINE_TEXT(writer, ...) arena_printf(&(writer)->canvas->arena, __VA_ARGS__)

@@ -1,3 +1,5 @@
+/* Reads the end of a launched command's output, and turns it into plain lines. See
+ * output_page.h. */
 #include "output_page.h"
 
 #include <string.h>
@@ -8,7 +10,8 @@
 #define LINE_MAX_BYTES 2000
 #define TAB_STOP 8
 
-/* The end of the escape sequence whose first byte after ESC is at `at`. None spans lines. */
+/* Returns the end of the escape sequence whose first byte after ESC is at `at`. `end` is the end of
+ * the line, and no sequence continues past it. */
 static const char *skip_escape_sequence(const char *at, const char *end)
 {
     if (at == end)

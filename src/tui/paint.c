@@ -1,4 +1,5 @@
-/* The frame around the pages, and what they share. */
+/* Draws the screen as a whole, the tabs, the notice and the Output page, and has the helpers that
+ * the other painters share. See paint.h. */
 #include "paint.h"
 
 #include <curses.h>
@@ -69,7 +70,7 @@ void paint_frame(struct line_writer *writer, const struct frame *frame, const st
     const char *source = label_file_or_module(frame, view, &writer->canvas->arena);
     bool python = frame->kind == FRAME_PYTHON;
     line_writer_put(writer, python ? STYLE_PYTHON : STYLE_ALERT, label_frame_prefix(frame));
-    /* A long name takes the room of the place, which says less. */
+    /* A long function name takes columns from the file or module, which matters less. */
     struct line_writer part = line_writer_split(
         writer, (int)max_u64((uint64_t)name_width, (uint64_t)line_writer_measure(name)));
     line_writer_put_tail(&part, name_style(frame), name);
@@ -172,7 +173,8 @@ static void paint_output(struct canvas *canvas, const struct ui_state *ui)
     }
 }
 
-/* Over the foot of the page, on as many lines as it needs. */
+/* Draws the notice over the bottom of the page, on as many lines as it needs, up to half of the
+ * page. */
 static void paint_notice(struct canvas *canvas, const struct ui_state *ui)
 {
     const struct rect *body = &ui->body;

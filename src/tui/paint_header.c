@@ -1,10 +1,12 @@
-/* The lines about the whole job. */
+/* Draws the lines about the whole job at the top of the screen: its command, its resource usage,
+ * the status line, and the banner with the first finding. */
 #include <string.h>
 
 #include "paint.h"
 
 #define KIB 1024.0
-/* Shares of the time. */
+/* Shares of wall time: the CPU use below which a working job is "nearly idle", and the time paused
+ * by sampling from which that cost is highlighted. */
 #define NEARLY_IDLE_CPU 0.02
 #define COSTLY_PAUSE_SHARE 0.1
 #define MAIN_STUCK_TIME (5 * SECOND)
@@ -92,7 +94,8 @@ static void paint_usage(struct line_writer *writer, const struct thread_table *t
     FOR_EACH (program, &table->programs)
         python |= (*program)->process.python_version && !(*program)->process.python_unread;
     paint_figure(writer, "CPU", percentage(writer, table->cpu));
-    /* Pages that processes share count once for each. */
+    /* With several processes the figure is a sum, in which a shared memory page counts once for
+     * each process that maps it. */
     paint_figure(writer, table->programs.count > 1 ? "RSS sum" : "Memory",
                  mib < KIB ? LINE_TEXT(writer, "%.0f MiB", mib)
                            : LINE_TEXT(writer, "%.1f GiB", mib / KIB));
@@ -137,7 +140,8 @@ static void paint_status(struct line_writer *writer, const struct ui_state *ui)
         line_writer_put(writer, idle ? STYLE_ALERT : STYLE_GOOD, idle ? "Nearly idle" : "Working");
         LINE_PUTF(writer, STYLE_PLAIN, ": %zu thread%s on the move", status->moved,
                   plural(status->moved));
-        /* A heartbeat must not hide that all else is stuck. */
+        /* A thread that moves now and then, such as a heartbeat, must not hide that the main thread
+         * is stuck. */
         if (idle && table->time - since >= MAIN_STUCK_TIME)
             LINE_PUTF(writer, STYLE_PLAIN, ", the main one not for %s",
                       paint_age(writer->canvas, table->time - since, since <= table->first));

@@ -1,4 +1,5 @@
-/* The key bar and the help screen, from one table. */
+/* Draws the key bar and the help screen, both from one table of key bindings. An open prompt is
+ * drawn in place of the key bar. */
 #include "paint.h"
 
 #define ON_THREADS (1U << PAGE_THREADS)
@@ -9,8 +10,9 @@
 #define KEYS_WIDTH 13
 
 static const struct key_binding {
-    const char *keys, *help;
-    /* For the bar, which drops the highest ranks first. */
+    const char *keys, *help; /* a binding with no `help` is left out of the help screen */
+    /* The remaining fields are for the key bar. A click on `label` acts as the key `code`. When the
+     * bar is too narrow, the bindings with the highest `rank` are dropped first. */
     const char *label;
     int code, rank;
     unsigned pages;

@@ -1,4 +1,4 @@
-/* The Functions page and the Flame page. */
+/* Draws the two pages that show the profile: the Functions page and the Flame page. */
 #include "paint.h"
 
 #define PERCENT_WIDTH 6
@@ -120,7 +120,7 @@ static void paint_box(struct canvas *canvas, const struct flame_page *flame,
     } else if (line_writer_room(&writer) > 1) {
         line_writer_put_tail(&writer, STYLE_PLAIN, frame ? frame->function : "all");
     }
-    /* Without a background, only a line shows how far the box goes. */
+    /* Without colors the box has no background, so a horizontal line shows how wide it is. */
     line_writer_put(&writer, STYLE_PLAIN, " ");
     line_writer_fill(&writer, STYLE_PLAIN, canvas->color ? " " : "─");
 }

@@ -1,4 +1,4 @@
-/* The Threads page. */
+/* Draws the Threads page: the list of threads, and the pane with the selected thread's stack. */
 #include <string.h>
 
 #include "paint.h"
@@ -13,11 +13,11 @@
 #define WIDE_NAME_WIDTH 24
 #define AGE_WIDTH 6
 #define SHARE_WIDTH 4
-/* The least of a name that is worth showing. */
+/* The fewest columns in which a name is worth showing. */
 #define MIN_NAME_WIDTH 12
 #define MAX_ALIGNED_LINES 100
 
-/* The widths of the columns. One of 0 is left out. */
+/* The widths of the list's columns. A column whose width is 0 is left out. */
 struct thread_columns {
     int tid, pid, count, name, gil, wait;
 };
@@ -32,7 +32,8 @@ static void widen(int *width, int wanted, int max_width)
     *width = (int)min_i64(wanted > *width ? wanted : *width, max_width);
 }
 
-/* They follow the threads and not the rows, so that they stay as they are while rows move. */
+/* The widths are computed from all threads and not from the visible rows, so the columns keep their
+ * places while rows move. */
 static struct thread_columns choose_columns(const struct ui_state *ui)
 {
     const struct thread_table *table = &ui->snapshot->thread_table;
@@ -83,7 +84,8 @@ static void paint_share(struct line_writer *writer, double share)
                share < 0 ? "-" : LINE_TEXT(writer, "%.0f", share * 100));
 }
 
-/* After a stop, the kernel no longer says which timed sleep it is. The innermost function does. */
+/* Returns the name of the row's syscall, or "the GIL". A timed sleep that was interrupted by a stop
+ * shows only as restart_syscall, so its name is then inferred from the innermost function. */
 static const char *syscall_text(const struct thread_row *row, int width)
 {
     static const char *const restartable[] = {"nanosleep", "poll", "futex"};
@@ -100,7 +102,8 @@ static const char *syscall_text(const struct thread_row *row, int width)
     return has_prefix && (int)strlen(syscall) > width ? strchr(syscall, '_') + 1 : syscall;
 }
 
-/* A thread that has moved since the last inspection has only its call. */
+/* Returns the text of the WAITS FOR column. If a thread's stack has changed since the last wait
+ * scan, only its syscall is known. */
 static const char *wait_cell_text(struct line_writer *writer, const struct thread_row *row,
                                   int width)
 {
@@ -120,7 +123,8 @@ static const char *name_of(struct line_writer *writer, const struct frame *frame
     return frame->guessed ? LINE_TEXT(writer, "?%s", name) : name;
 }
 
-/* The most telling frame, and then as many of those that it calls as there is room for. */
+/* Draws the WHERE frame (see job_status_where_frame), and then as many of the frames that it calls
+ * as there is room for. */
 static void paint_where(struct line_writer *writer, const struct sample *sample,
                         const struct view *view)
 {

@@ -1,4 +1,4 @@
-/* Typing a filter, or the name of a file. */
+/* Edits the prompt, in which the user types a filter or the name of a file to save. */
 #include <string.h>
 #include <time.h>
 
@@ -23,7 +23,8 @@ void prompt_open(struct ui_state *ui, enum ui_prompt prompt)
             ui_state_set_notice(ui, true, "The output has no filter");
             return;
         }
-        /* A filter is for the list. */
+        /* A filter applies to the page's list, so an opened function or an expanded stack is closed
+         * to show that list. */
         while (ui->page == PAGE_FUNCTIONS && function_page_back(&ui->functions))
             ui->page_valid = false;
         if (ui->page == PAGE_THREADS)

@@ -1,4 +1,8 @@
-/* The lock is never taken in a tracer, which must not depend on a thread that can be suspended. */
+/* The sampling loop, and its exchange of snapshots and commands with the UI thread. See
+ * sampling_thread.h.
+ *
+ * The lock is never taken in a tracer. A tracer holds the target's threads, so it must not depend
+ * on the UI thread, which can be suspended. */
 #include "sampling_thread.h"
 
 #include <errno.h>
@@ -9,26 +13,27 @@
 #include <sys/eventfd.h>
 
 #define REFRESH_INTERVAL (500 * MILLISECOND)
-/* How long the sampler runs before orders are looked at. */
+/* The longest that the sampler runs before the thread checks for commands. */
 #define COMMAND_CHECK_INTERVAL (REFRESH_INTERVAL / 2)
 #define FIRST_REFRESH_INTERVAL (50 * MILLISECOND)
 #define STOP_TIMEOUT (3 * SECOND)
 
 struct sampling_commands {
-    int64_t interval; /* 0 leaves it as it is */
+    int64_t interval; /* the new sampling interval, or 0 for no change */
     bool reset, stop;
 };
 
 struct sampling_thread {
     pthread_t thread;
-    int notify_fd, command_fd; /* they wake the view, and the thread */
+    int notify_fd, command_fd; /* eventfds that wake the UI thread and the sampling thread */
 
-    /* The thread's own. */
+    /* Only the sampling thread uses these fields. */
     struct sampler *sampler;
     struct live_profile *live_profile;
     struct recording_header header;
     bool children_checked;
 
+    /* The lock protects all fields that follow it. */
     pthread_mutex_t lock;
     struct sampling_commands commands;
     struct ui_snapshot *snapshot;
@@ -82,7 +87,8 @@ static void publish(struct sampling_thread *sampling, bool with_threads)
 
     pthread_mutex_lock(&sampling->lock);
     struct ui_snapshot *untaken = sampling->snapshot;
-    /* The last picture with threads in it is the one that stays after the end. */
+    /* The last threads that were seen remain on the screen after the job ends, so a snapshot
+     * without threads inherits those of the snapshot that it replaces. */
     if (untaken && !snapshot->thread_table.threads.count)
         ui_snapshot_swap_threads(snapshot, untaken);
     sampling->snapshot = snapshot;
@@ -125,7 +131,7 @@ static void add_tick(void *live_profile, const struct tick *tick)
 static struct error *sample_until_stopped(struct sampling_thread *sampling)
 {
     struct sampler *sampler = sampling->sampler;
-    /* The first picture follows the first tick at once. */
+    /* `due` is the time of the next snapshot. The first one follows the first tick at once. */
     for (int64_t due = 1;;) {
         int64_t until = min_i64(sampler_now(sampler) + COMMAND_CHECK_INTERVAL, due);
         TRY(sampler_run(sampler, until, add_tick, sampling->live_profile));
@@ -134,7 +140,7 @@ static struct error *sample_until_stopped(struct sampling_thread *sampling)
         live_profile_compact(sampling->live_profile, sampler_copy_stacks, sampler);
         if (sampler_now(sampler) >= due) {
             publish(sampling, true);
-            /* Sooner at first, for a command that is soon over. */
+            /* Snapshots are more frequent at first, so that a short-lived command is seen too. */
             int64_t now = sampler_now(sampler);
             due = now + min_i64(FIRST_REFRESH_INTERVAL + now / 2, REFRESH_INTERVAL);
         }
@@ -152,7 +158,8 @@ static void *thread_main(void *context)
     sampling->header = sampler_start(sampling->sampler);
     live_profile_set_header(sampling->live_profile, &sampling->header);
     struct error *error = sample_until_stopped(sampling);
-    /* After an error, the sampler and the ledger may only be freed. */
+    /* After an error, the sampler and the live profile may only be freed, so no last snapshot is
+     * published. */
     if (error)
         add_warning(sampling, error->text);
     else

@@ -1,3 +1,5 @@
+/* Sets up and restores the terminal, handles signals, and translates ncurses's input into the codes
+ * of keys.h. See terminal.h. */
 #include "terminal.h"
 
 #include <curses.h>
@@ -12,7 +14,7 @@
 #include "lwpstack/tui.h"
 #include "terminfo_fallback.h"
 
-/* Last, as it makes macros of common words. */
+/* term.h comes last, because it defines common words such as `lines` as macros. */
 #include <term.h>
 
 #define ESCAPE_DELAY_MS 25
@@ -25,14 +27,15 @@ static struct error *error_no_terminal(const char *why)
                             "file.");
 }
 
-/* Standard input may be meant for the command. */
+/* Opens the terminal for reading keys. Standard input may be redirected for the launched command,
+ * in which case /dev/tty is used. */
 static int open_keyboard(void)
 {
     return isatty(STDIN_FILENO) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                 : open("/dev/tty", O_RDONLY | O_CLOEXEC);
 }
 
-/* NULL if the terminal lacks it. */
+/* Returns a terminfo string capability, or NULL if the terminal lacks it. */
 static const char *capability(const char *name)
 {
     const char *value = tigetstr(name);
@@ -68,7 +71,8 @@ static void do_nothing(int signal)
     (void)signal;
 }
 
-/* Those that would end or stop us with the terminal as it is, and the two that ask for drawing. */
+/* Redirects to a signalfd the signals that would end or suspend the process without restoring the
+ * terminal, and the two that call for a redraw, SIGWINCH and SIGCONT. */
 static void block_signals(struct terminal *terminal)
 {
     static const int left_alone[] = {SIGTTIN, SIGTTOU, SIGCHLD, SIGURG, SIGALRM};
@@ -86,7 +90,8 @@ static void block_signals(struct terminal *terminal)
     sigaddset(&blocked, SIGWINCH);
     pthread_sigmask(SIG_BLOCK, &blocked, NULL);
     terminal->signal_fd = signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK);
-    /* Unless it finds a handler, ncurses ignores SIGTSTP while it draws, which loses a Ctrl-Z. */
+    /* Unless SIGTSTP has a handler, ncurses ignores that signal while it draws, which would lose a
+     * Ctrl-Z. */
     if (sigismember(&blocked, SIGTSTP))
         signal(SIGTSTP, do_nothing);
 }
@@ -134,7 +139,8 @@ struct error *terminal_open(struct terminal *terminal)
     cbreak();
     noecho();
     nonl();
-    /* Reading from a window first draws it, which could block. A pad is never drawn. */
+    /* ncurses refreshes a window before reading a key from it, and that write could block. It never
+     * refreshes a pad in this way. */
     terminal->keyboard = newpad(1, 1);
     keypad(terminal->keyboard, true);
     nodelay(terminal->keyboard, true);
@@ -148,7 +154,8 @@ struct error *terminal_open(struct terminal *terminal)
     return NULL;
 }
 
-/* For a terminal that does not read: a child stays behind, and restores the screen when it does. */
+/* Restores a terminal that has stopped reading. The modes are reset at once, and a detached child
+ * process writes the escape sequences whenever the terminal reads again. */
 static void restore_later(struct terminal *terminal)
 {
     SCOPED_ARENA(arena);
@@ -168,7 +175,8 @@ bool terminal_in_foreground(void)
     return group <= 0 || group == getpgrp();
 }
 
-/* False if the terminal does not read. */
+/* Leaves curses mode, if lwpstack is in it and in the foreground. Returns false if that cannot be
+ * done, because the terminal is not reading or is gone. */
 static bool restore_screen(struct terminal *terminal)
 {
     struct pollfd out = {fileno(terminal->out), POLLOUT, 0};
@@ -216,7 +224,7 @@ bool terminal_handle_signals(struct terminal *terminal)
 
 void terminal_refresh(struct terminal *terminal)
 {
-    /* After endwin, a refresh sets all but the keypad up again. */
+    /* A refresh that follows endwin sets the terminal up again, except for keypad mode. */
     if (terminal->needs_reinit && !isendwin())
         endwin();
     refresh();
@@ -265,7 +273,8 @@ static int translate_key(wint_t key, bool special)
     return special || key >= PRESS_UP ? 0 : (int)key;
 }
 
-/* After an Esc. A terminal can send what TERM does not describe, and that must not count as
+/* Reads what follows an ESC byte, and returns its key code, or 0 for an unknown sequence. A
+ * terminal can send sequences that its terminfo entry lacks, and such a sequence must not count as
  * several keys. */
 static int read_escape_sequence(WINDOW *keyboard)
 {

@@ -1,4 +1,9 @@
-/* Taking the terminal over and giving it back, its keys, and the signals that concern it. */
+/* Takes the terminal over with ncurses and restores it, reads keys, and handles the signals that
+ * concern the terminal. Drawing is left to paint.h.
+ *
+ * The caller provides the struct terminal. From terminal_open to terminal_close, that struct owns
+ * its streams, the ncurses screen and the signalfd, and the calling thread's signal mask is
+ * changed. */
 #ifndef LWPSTACK_TUI_TERMINAL_H
 #define LWPSTACK_TUI_TERMINAL_H
 
@@ -11,25 +16,29 @@
 struct terminal {
     FILE *in, *out;
     SCREEN *screen;
-    WINDOW *keyboard;
-    struct termios saved_modes; /* as they were */
-    sigset_t saved_mask;        /* as it was */
-    int signal_fd;              /* readable when one has come */
-    int fatal_signal;
-    bool needs_reinit; /* the shell may have had the terminal, and changed its modes */
+    WINDOW *keyboard;           /* a pad that serves only to read keys */
+    struct termios saved_modes; /* the terminal's modes before terminal_open */
+    sigset_t saved_mask;        /* the signal mask before terminal_open */
+    int signal_fd;              /* a signalfd for the signals that terminal_open blocked */
+    int fatal_signal;           /* a received signal that should end the process, or 0 */
+    bool needs_reinit;          /* the shell may have had the terminal, and changed its modes */
 };
 
-/* Signals that are already blocked are left to the caller. */
+/* Starts ncurses, and redirects to `signal_fd` the signals that would end or suspend the process.
+ * Signals that are already blocked are left to the caller. */
 struct error *terminal_open(struct terminal *terminal);
-/* It does not wait long for a terminal that has stopped reading. */
+/* Restores the terminal and the signal mask. It waits only briefly for a terminal that has stopped
+ * reading. */
 void terminal_close(struct terminal *terminal);
-/* Follows a resize, suspends for Ctrl-Z, or sets `fatal_signal`. True if any signal had come. */
+/* Handles the pending signals: adapts to a resize, suspends the process for Ctrl-Z, or sets
+ * `fatal_signal`. Returns true if any signal was pending. */
 bool terminal_handle_signals(struct terminal *terminal);
-/* False in the background, where to draw or to read would stop the whole job. */
+/* Returns false if lwpstack is in the background, where drawing or reading keys would stop its
+ * whole process group with SIGTTOU or SIGTTIN. */
 bool terminal_in_foreground(void);
-/* Puts what was drawn on the screen. */
+/* Sends what was drawn to the terminal, and first sets the terminal up again if `needs_reinit`. */
 void terminal_refresh(struct terminal *terminal);
-/* False if no key is waiting. */
+/* Reads one key or mouse event. Returns false if none is waiting. */
 bool terminal_read_key(struct terminal *terminal, struct key_press *press);
 
 #endif

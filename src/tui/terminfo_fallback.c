@@ -1,3 +1,4 @@
+/* Passes a built-in terminfo entry to ncurses through TERMINFO. See terminfo_fallback.h. */
 #include "terminfo_fallback.h"
 
 #include <curses.h>
@@ -7,7 +8,7 @@
 
 #include "lwpstack/base.h"
 
-/* Last, as it makes macros of common words. */
+/* term.h comes last, because it defines common words such as `lines` as macros. */
 #include <term.h>
 
 static const struct {

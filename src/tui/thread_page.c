@@ -1,3 +1,5 @@
+/* Filters, groups and sorts the threads into rows, lays out the Threads page, and handles its keys.
+ * See thread_page.h. */
 #include "thread_page.h"
 
 #include <stdlib.h>
@@ -5,7 +7,7 @@
 
 #include "job_status.h"
 
-/* From this width on, the stack is beside the list and not below it. */
+/* From this width on, the stack pane is beside the list and not below it. */
 #define MIN_WIDTH_SIDE_BY_SIDE 160
 #define MIN_HEIGHT_FOR_BOTH 8
 #define MIN_HEIGHT_TO_FOLD 5
@@ -50,7 +52,8 @@ static bool track_matches(const struct thread_track *track, const char *filter)
                             filter_matches(filter, track->wait->object)));
 }
 
-/* Those with the same stack come together, so that what follows from a stack is done once. */
+/* Returns the threads that match `filter`, sorted by program and stack. Threads with the same stack
+ * are then adjacent, so the work for a stack is done only once. */
 static thread_stats_refs filter_threads(const struct thread_table *table, const struct view *view,
                                         const char *filter, struct arena *arena)
 {
@@ -72,7 +75,8 @@ static thread_stats_refs filter_threads(const struct thread_table *table, const 
     return chosen;
 }
 
-/* Only one of the threads with the very same sample is put through the dump's grouping. */
+/* Adds a row for each group of `threads`, grouped as in a dump. To save time, only the first of
+ * each run of threads with equal samples is passed to thread_groups_build. */
 static void add_groups(struct thread_page *page, const struct thread_stats **threads, size_t count,
                        const struct view *view)
 {
@@ -194,7 +198,8 @@ static int compare_rows(const void *left, const void *right, void *context)
 
 static void update_scroll(struct thread_page *page)
 {
-    /* The innermost frames and the most telling one both show, until the user scrolls. */
+    /* Until the user scrolls, the middle of a long stack is folded, so that both the innermost
+     * frames and the WHERE frame are visible. */
     size_t height = (size_t)page->pane.height;
     bool below = page->where_line >= height && page->where_line < page->stack.count;
     page->fold_at = height / 2;
@@ -270,7 +275,7 @@ void thread_page_resize(struct thread_page *page, struct rect body)
         pane.x += area.width + 1;
         pane.width -= area.width + 1;
     } else if (body.height >= MIN_HEIGHT_FOR_BOTH) {
-        /* The heading and a blank line. */
+        /* The two extra lines are the heading and a blank line. */
         area.height = (int)min_i64(body.height * 2 / 5, (int64_t)page->max_rows + 2);
         pane.y += area.height;
         pane.height -= area.height;

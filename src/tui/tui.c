@@ -1,4 +1,5 @@
-/* Passing keys and samples to the board, and the board to the screen. */
+/* The event loop of the live view. It passes keys and snapshots to the UI state, and has that state
+ * drawn. See lwpstack/tui.h. */
 #include <curses.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 #include "paint.h"
 #include "terminal.h"
 
-/* A launched command's output is looked at this often. */
+/* A launched command's output file is checked for growth at least this often. */
 #define POLL_TIMEOUT_MS 200
 
 struct tui {
@@ -14,8 +15,8 @@ struct tui {
     struct sampling_thread *sampling;
     struct ui_state ui;
     struct canvas canvas;
-    bool drawn;        /* the screen shows the board as it is */
-    bool keys_waiting; /* perhaps inside ncurses, where poll does not see them */
+    bool drawn;        /* the screen shows the current state of `ui` */
+    bool keys_waiting; /* more keys may be buffered in ncurses, where poll does not see them */
 };
 
 struct error *tui_open(const struct tui_options *options, struct sampler *sampler,
@@ -64,7 +65,8 @@ static void draw(struct tui *tui)
     tui->drawn = true;
 }
 
-/* False if sampling has failed. */
+/* Takes the sampling thread's new warnings and, unless the view is paused, its new snapshot.
+ * Returns false if sampling has failed. */
 static bool poll_sampling(struct tui *tui)
 {
     struct ui_state *ui = &tui->ui;
@@ -143,7 +145,8 @@ enum tui_request tui_step(struct tui *tui, int wake_fd)
         tui->keys_waiting = false;
     bool can_read = foreground && !tui->terminal.needs_reinit;
     bool must_draw = foreground && !tui->drawn;
-    /* Drawing waits until the terminal reads, so that all else goes on while it does not. */
+    /* The screen is drawn only once the terminal is writable, so that signals and samples are still
+     * handled while the terminal is not reading. */
     struct pollfd sources[] = {
         [KEYS] = {.fd = fileno(tui->terminal.in), .events = can_read ? POLLIN : 0},
         [SCREEN] = {.fd = tui_output(tui), .events = must_draw ? POLLOUT : 0},
@@ -159,7 +162,8 @@ enum tui_request tui_step(struct tui *tui, int wake_fd)
     if (sources[SIGNALS].revents && terminal_handle_signals(&tui->terminal)) {
         ui_state_resize(ui, COLS, LINES);
         tui->drawn = false;
-        /* One that came while we were suspended may be for the caller. */
+        /* Return before drawing, since a signal for the caller may have arrived while the process
+         * was suspended. */
         return tui->terminal.fatal_signal ? TUI_QUIT : TUI_NOTHING;
     }
     if (sources[SCREEN].revents & POLLOUT)
@@ -172,7 +176,7 @@ enum tui_request tui_step(struct tui *tui, int wake_fd)
 struct tui_save_request tui_save_request(struct tui *tui)
 {
     struct ui_state *ui = &tui->ui;
-    /* Choosing the mode renumbers the profile's rows. */
+    /* ui_state_profile renumbers the profile's rows, by which the call tree is indexed. */
     ui->call_tree_valid = ui->page_valid = false;
     return (struct tui_save_request){
         .path = ui->path,

@@ -1,8 +1,9 @@
+/* Divides the screen, keeps the current page up to date, and dispatches keys. See ui_state.h. */
 #include "ui_state.h"
 
 #include <string.h>
 
-/* The screen's heights from which it has room for these. */
+/* The least screen height at which each part is shown. */
 #define HEIGHT_FOR_KEY_BAR 2
 #define HEIGHT_FOR_STATUS_LINE 4
 #define HEIGHT_FOR_TABS 6
@@ -44,7 +45,7 @@ void ui_state_set_snapshot(struct ui_state *ui, struct ui_snapshot *snapshot)
     ui_state_resize(ui, ui->key_bar.width, ui->key_bar.y + ui->key_bar.height);
 }
 
-/* Those of the first finding. */
+/* Returns the number of lines in the first finding's text, or 0 if there are no findings. */
 static size_t first_finding_lines(const finding_list *findings)
 {
     if (!findings->count)
@@ -113,7 +114,8 @@ static const struct call_tree *get_call_tree(struct ui_state *ui)
     return &ui->call_tree;
 }
 
-/* A page that is not shown may refer to a picture that is gone, so it is filled before any use. */
+/* A page that is not shown may point into a snapshot that has been freed. Switching pages therefore
+ * clears `page_valid`, and the page is filled here before any use. */
 void ui_state_prepare(struct ui_state *ui)
 {
     bool fill = ui->snapshot && !ui->page_valid;
@@ -187,7 +189,8 @@ static void go_back(struct ui_state *ui)
     *ui->filters[ui->page] = '\0';
 }
 
-/* False if the key is for the page. */
+/* Handles the keys that switch pages, go back or change what the pages show. Returns false for any
+ * other key, which is then for the current page. */
 static bool handle_view_key(struct ui_state *ui, int code)
 {
     int pages = (int)ui_state_page_count(ui);
@@ -250,7 +253,7 @@ enum ui_effect ui_state_handle_key(struct ui_state *ui, struct key_press press)
     *ui->notice = '\0';
     if (press.code == PRESS_CONTROL('L'))
         return EFFECT_REDRAW;
-    /* The rows can be moved through while a filter is typed. */
+    /* While a filter is being typed, the keys that move up and down still go to the page. */
     if (ui->prompt && !(ui->prompt == PROMPT_FILTER && key_distance(press.code, 1)))
         return prompt_handle_key(ui, press.code);
     press.code = translate_vi_key(press.code);

@@ -1,3 +1,5 @@
+/* Tests the live view's state without a terminal, by sending it keys and snapshots of a fake
+ * job. */
 #include "tui/ui_state.h"
 
 #include <stdlib.h>
@@ -18,7 +20,8 @@ static void update(struct ui_fixture *fixture)
     ui_state_prepare(&fixture->ui);
 }
 
-/* For one second, thread 0 has computed and 1 has loaded, beside a pool of three. */
+/* Makes a job that has run for one second: thread 0 has computed, thread 1 has waited in a read,
+ * and three pool threads have slept. */
 static void set_up(struct ui_fixture *fixture)
 {
     fake_job_start(&fixture->job, 100000);
