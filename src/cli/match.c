@@ -84,10 +84,10 @@ struct error *match_processes(const char *pattern, target_pid_list *targets, str
         }
     }
     if (!error && targets->count == before)
-        error = error_set_remedy(
-            error_new(ERROR_NO_PROCESS, "no process on %s matches '%s'",
-                      proc_hostname(&search.arena), pattern),
-            "It is a regular expression for the whole command line, as with `pgrep -f`.");
+        error = error_set_remedy(error_new(ERROR_NO_PROCESS, "no process on %s matches '%s'",
+                                           proc_hostname(&search.arena), pattern),
+                                 "The pattern is a regular expression, matched against the whole "
+                                 "command line as with `pgrep -f`.");
     regfree(&search.pattern);
     arena_clear(&search.arena);
     return error;

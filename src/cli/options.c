@@ -129,8 +129,8 @@ static struct error *apply_option(struct options *options, int key, const char *
         return parse_duration("stall", value, &options->stall);
     case OPTION_CORE:
         if (options->postmortem.core)
-            return error_new(ERROR_USAGE,
-                             "give one --core; `lwpstack report` merges JSON dumps of several");
+            return error_new(ERROR_USAGE, "give only one --core; to combine cores, dump each as "
+                                          "JSON and merge them with `lwpstack report`");
         options->postmortem.core = value;
         break;
     case OPTION_EXE:

@@ -20,7 +20,7 @@ static const struct signal_cause {
     {SIGSEGV, SI_KERNEL, "a protection fault, as from a wild pointer, which gives no address"},
     {SIGBUS, BUS_ADRALN, "a misaligned access"},
     {SIGBUS, BUS_ADRERR,
-     "the mapped file has no such page, as when it was cut or its disk is full"},
+     "the mapped file has no such page, as when it was truncated or its disk is full"},
     {SIGBUS, BUS_MCEERR_AR, "a hardware error in memory"},
     {SIGBUS, BUS_MCEERR_AO, "a hardware error in memory"},
     {SIGBUS, SI_KERNEL, "a wild stack or frame pointer"},

@@ -212,7 +212,7 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
     json_int_t stack = jsonv_to_number(json_array_get(item, 1), LLONG_MAX);
     const char *marks = json_string_value(json_array_get(item, 2));
     if (id < 0 || stack < 0 || !marks || !isalpha((unsigned char)marks[0])) {
-        report_damage(reader, "a sample is not understood, so its thread keeps its earlier stack");
+        report_damage(reader, "a sample is malformed, so its thread keeps its earlier stack");
         return;
     }
     struct thread_track *track = find_id(reader->tracks_by_id, id);
@@ -353,9 +353,9 @@ const struct tick *recording_next(struct recording_reader *reader, int64_t until
             continue;
         if (!read_tick_counters(reader, line, &tick)) {
             report_damage(reader, reader->input->line_too_long
-                                      ? "damaged: it is too long, at over 16 MiB, and passed over"
-                                      : "damaged and passed over; a thread that "
-                                        "changed there keeps its earlier stack");
+                                      ? "damaged: it is too long, at over 16 MiB, and was skipped"
+                                      : "damaged and skipped; a thread that changed in this line "
+                                        "keeps its earlier stack");
             continue;
         }
         reader->reread_line = tick.time > until && reader->has_tick;
@@ -387,8 +387,8 @@ static struct error *header_error(const struct recording_reader *reader, const c
 
 static struct error *read_header(struct recording_reader *reader, const json_t *line)
 {
-    const char *how_to_make =
-        "They are made by `lwpstack record -o NAME.lwps` and `lwpstack dump -o NAME.json`.";
+    const char *how_to_make = "Make a recording with `lwpstack record -o NAME.lwps`, or a dump "
+                              "with `lwpstack dump -o NAME.json`.";
     const char *start = reader->input->line;
     /* These are the two byte order marks of UTF-16. */
     if (reader->input->line_length >= 2 &&
@@ -396,8 +396,9 @@ static struct error *read_header(struct recording_reader *reader, const json_t *
         return header_error(reader, "it is in UTF-16",
                             "Convert it with `iconv -f UTF-16 -t UTF-8`.");
     if (json_object_get(line, "schema"))
-        return header_error(reader, "it is a dump, not a recording",
-                            "Give dumps and recordings apart.");
+        return header_error(
+            reader, "it is a dump, not a recording",
+            "Run `lwpstack report` once for the dumps and once for the recordings.");
     if (!text_equal(jsonv_get_text(line, "lwpstack"), "recording"))
         return header_error(reader, "it is neither a recording nor a JSON dump", how_to_make);
     json_int_t version = jsonv_get_number(line, "version", INT_MAX);
@@ -411,7 +412,7 @@ static struct error *read_header(struct recording_reader *reader, const json_t *
     if (version < 1 || interval < 1 || offset < -DAY / SECOND || offset > DAY / SECOND ||
         !clock_parse_time_of_day(jsonv_get_text(line, "time") ?: "", &time) || !time.has_date)
         return header_error(reader, "its header is damaged",
-                            "lwpstack(5) says what a header holds.");
+                            "The manual page lwpstack(5) describes the header.");
     reader->header = (struct recording_header){
         .host = stack_table_intern_text(reader->stacks, jsonv_get_text(line, "host") ?: ""),
         .start = time.time - time.utc_offset,

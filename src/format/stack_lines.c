@@ -48,7 +48,8 @@ stack_line_list stack_lines_of_thread(const struct thread *thread, const struct 
     FOR_EACH (frame, &frames)
         guessed |= (*frame)->guessed;
     if (guessed)
-        add_caveat(&lines, "?: guessed, as the unwind tables did not lead there", arena);
+        add_caveat(&lines, "?: guessed, because the unwind tables were not enough to find it",
+                   arena);
     if (native)
         add_caveat(&lines, arena_printf(arena, "native frames are missing: %s", native), arena);
     if (python)

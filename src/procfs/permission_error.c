@@ -53,11 +53,10 @@ struct error *permission_error_explain(const struct permission_facts *facts)
                 arena_printf(&arena, "%s To allow it for all, set kernel.yama.ptrace_scope=0.",
                              privilege_remedy));
     }
-    return new_permission_error(
-        facts,
-        "a security policy forbids it (seccomp, SELinux, AppArmor, capabilities "
-        "that we lack, or another user namespace)",
-        "Run lwpstack as root on the host, outside any sandbox.");
+    return new_permission_error(facts,
+                                "a security policy forbids it (seccomp, SELinux, AppArmor, missing "
+                                "capabilities, or another user namespace)",
+                                "Run lwpstack as root on the host, outside any sandbox.");
 }
 
 static bool has_ptrace_capability(const char *status, const char *set)

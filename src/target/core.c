@@ -39,7 +39,7 @@ static struct error *explain_bad_header(const char *path, const uint8_t *bytes, 
                 compressors[i].program, path);
     }
     if (text_starts_with(start, "ProblemType:"))
-        return UNREADABLE_CORE(path, "it is a report of Apport's",
+        return UNREADABLE_CORE(path, "it is an Apport crash report",
                                "`apport-unpack %s FOLDER` gives FOLDER/CoreDump.", path);
     if (text_starts_with(start, ELFMAG))
         return UNREADABLE_CORE(path, "it is cut or damaged within its header",
@@ -74,8 +74,9 @@ static struct error *map_file(struct target *target, const char *path)
     if (fd < 0 || fstat(fd, &file) != 0)
         return error_from_errno("cannot read %s", path);
     if (!S_ISREG(file.st_mode))
-        return UNREADABLE_CORE(path, "it is not a regular file",
-                               "A core is mapped, so it must be in a file of its own.");
+        return UNREADABLE_CORE(
+            path, "it is not a regular file",
+            "lwpstack cannot read a core from a pipe or a device. Save it to a file first.");
     if (!file.st_size)
         return UNREADABLE_CORE(path, "it is empty",
                                "Check `ulimit -c` and the free space where it was written.");

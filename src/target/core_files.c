@@ -77,13 +77,15 @@ static int open_if_same(struct target *target, int path_fd, const char *name,
     int fd = reopen_regular_file(path_fd, &status);
     if (fd < 0) {
         WARN(target,
-             "cannot open %s, so its code is unknown; --exe and --sysroot name other places", name);
+             "cannot open %s, so its code is unknown; if it has moved, use --exe or --sysroot",
+             name);
         return -1;
     }
     read_from_disk(fd, &on_disk);
     const char *loaded_id = build_id_of(loaded, &scratch), *id = build_id_of(&on_disk, &scratch);
     if (!loaded->size && is_elf(&on_disk))
-        WARN(target, "the core lacks the first page of some files, so they are used unchecked");
+        WARN(target, "the core lacks the first page of some files, so they are used unchecked and "
+                     "could be other builds");
     else if (loaded_id && !text_equal(loaded_id, id))
         WARN(target, "%s is not used: its build ID is %s, and the core's is %s", name,
              id ?: "missing", loaded_id);

@@ -17,7 +17,7 @@ static struct error *error_changed(pid_t pid)
 {
     return error_set_remedy(
         error_new(ERROR_CHANGED, "cannot read process %d: it keeps calling exec", pid),
-        "Try again once it has settled on a program.");
+        "Try again when it has stopped starting new programs.");
 }
 
 /* Returns the error for a process that /proc does not show. */
@@ -178,7 +178,7 @@ struct error *target_open(pid_t pid, struct target **opened)
     if (stat.flags & PROCFS_KERNEL_THREAD)
         return error_set_remedy(
             error_new(ERROR_UNSUPPORTED, "cannot read process %d: it is a kernel thread", pid),
-            "Its only stack is in /proc/%d/stack.", pid);
+            "A kernel thread has no user stack. Its kernel stack is in /proc/%d/stack.", pid);
     const char *status = procfs_read(arena, pid, "status", NULL) ?: "";
     target->facts.ppid = stat.ppid;
     target->facts.forked = stat.flags & PROCFS_FORKED_NO_EXEC;

@@ -110,7 +110,8 @@ struct error *target_list_threads(struct target *target, struct arena *arena, id
             error_new(ERROR_UNSUPPORTED,
                       "cannot read process %d: it has %zu threads, and the limit is %d",
                       target->facts.pid, target_count_threads(target), MAX_THREADS),
-            "Holding so many would stall it for long. Something may be leaking threads.");
+            "Stopping so many threads would pause the process for a long time. It may be leaking "
+            "threads.");
     return target->backend->list_threads(target, arena, tids);
 }
 

@@ -108,7 +108,7 @@ static struct error *explain_death(pid_t pid, int status, const struct tracer *t
     return error_set_remedy(
         error_new(ERROR_TIMEOUT, "cannot read process %d: its memory did not answer within %.1f s",
                   pid, (double)tracer->timeout / SECOND),
-        "It was let go unharmed. It may be swapped out or stuck in a driver: see "
+        "The process was released unharmed. It may be swapped out or stuck in a driver: see "
         "/proc/%d/task/*/stack, or allow more time with --timeout.",
         pid);
 }

@@ -218,7 +218,9 @@ static struct error *attach(struct watcher *watcher, struct target *target)
             stop_explain_seize_failure(target, &(struct lwp){.tid = reply.tid}, &other_tracer)
                 ?: target_error_exited(pid);
         if (error->kind == ERROR_TRACED)
-            error_set_remedy(error, "A process can have only one tracer: end that one first.");
+            error_set_remedy(
+                error,
+                "Only one debugger or tracer can attach to a process. End the other one first.");
         return error;
     }
 }
