@@ -1,21 +1,33 @@
-/* Adds ticks up into profiles. */
+/* Adds ticks up into the time that each thread spent in each stack. There are three parts:
+ *
+ * 1. A profile holds the totals of one or more recordings.
+ * 2. A call tree regroups a profile's stacks by function, for display.
+ * 3. A live profile adds ticks up while sampling goes on, in bounded memory.
+ *
+ * The ticks come from sampler.h or from a recording. Nothing here reads a process or prints.
+ *
+ * A profile, a call tree and a thread table each own their stacks and strings. The caller frees a
+ * profile with profile_clear, a call tree with call_tree_clear, and a thread table by clearing its
+ * `stacks`. A profile or a live profile stores a pointer in the `user` field of each track, so only
+ * one of them can add up a given series of ticks. */
 #ifndef LWPSTACK_PROFILE_H
 #define LWPSTACK_PROFILE_H
 
 #include "lwpstack/model_ticks.h"
 
-/* Profiles: timelines added up. */
+/* Profiles. */
 
+/* Which of a thread's time counts. */
 enum profile_mode {
-    MODE_WALL,
-    MODE_CPU, /* threads that are running, or ready to */
-    MODE_GIL,
+    MODE_WALL, /* all of it */
+    MODE_CPU,  /* the time in state R: running, or ready to run */
+    MODE_GIL,  /* the time in which the thread held the GIL */
 };
 
-/* Each list that is not empty must have a match. */
+/* Selects threads. A thread must match an item of each list that is not empty. */
 struct thread_filter {
     LIST(pid_t) pids;
-    LIST(const char *) threads; /* TIDs, or shell patterns for names */
+    LIST(const char *) threads; /* TIDs, thread names, or shell patterns for names */
 };
 
 bool thread_filter_matches(const struct thread_filter *filter, pid_t pid, pid_t tid,
@@ -24,112 +36,126 @@ bool thread_filter_matches(const struct thread_filter *filter, pid_t pid, pid_t 
 struct profile_options {
     enum profile_mode mode;
     struct thread_filter filter;
-    bool keep_spans; /* memory then follows the length of the timeline */
+    /* Fill each thread's `spans`. Memory use then grows with the length of the recording. */
+    bool keep_spans;
 };
 
-/* The time that one thread spent in one stack. */
+/* The time that one thread spent in one stack. Samples that differ in a flag get separate rows. */
 struct profile_row {
     struct profile_thread *thread;
     const struct stack *stack;
     bool native_truncated, python_truncated, read_running;
-    size_t index;
-    int64_t time; /* in the profile's mode */
+    size_t index; /* the row's position in the profile's `rows`; set by profile_finish */
+    int64_t time; /* the time in the profile's mode */
     int64_t times[MODE_GIL + 1];
 };
 
+/* A period during which a thread's sample stayed the same. */
 struct profile_span {
     const struct profile_row *row;
     int64_t start, end; /* since the epoch */
-    int64_t weight;
+    int64_t weight;     /* the time that the period counts for, which leaves out lost slots */
 };
 
+/* One thread's totals. */
 struct profile_thread {
     const char *host, *command, *name;
-    size_t recording; /* from 0: PIDs can repeat between them */
-    pid_t pid, tid;   /* a TID of 0 stands for several threads */
+    size_t recording; /* the recording's index from 0, since PIDs can repeat between recordings */
+    pid_t pid, tid;   /* a TID of 0 marks the thread that stands for all pruned threads */
     int64_t times[MODE_GIL + 1];
-    LIST(struct profile_span) spans;
-    struct profile_thread *copy;
+    LIST(struct profile_span) spans; /* in order of time; empty without `keep_spans` */
+    struct profile_thread *copy;     /* set by profile_copy_pruned */
 
-    /* The sample that is still counting. */
+    /* While the thread is `live`, `sample` is its current sample, which is counted only when it
+     * ends. Its uncounted time began at `since`, when the profile's `weight` was
+     * `weight_before`. */
     bool live;
     struct sample sample;
     int64_t since, weight_before;
 };
 
-/* Zeroed and given its options, it is empty. */
+/* To make an empty profile, zero it and set `options`. */
 struct profile {
     struct profile_options options;
     struct arena arena;
-    struct stack_table stacks; /* for the timelines to use */
+    struct stack_table stacks; /* the producer of the ticks must intern its stacks here */
     LIST(struct profile_thread *) threads;
     LIST(struct profile_row *) rows;
-    struct indexed_row *row_index;
+    struct indexed_row *row_index; /* a hash table of all rows, even those that were filtered out */
     size_t recording_count;
-    bool many_processes;
-    int64_t start, end, utc_offset; /* of all that was counted */
-    int64_t interval;               /* the shortest */
-    int64_t total;                  /* of the rows */
-    uint64_t slots, late, lost;
+    bool many_processes; /* the selected threads belong to more than one process */
+    /* The period that was counted, since the epoch, and the first recording's offset from UTC. */
+    int64_t start, end, utc_offset;
+    int64_t interval;           /* the shortest sampling interval of the recordings */
+    int64_t total;              /* the sum of the rows' `time`; set by profile_finish */
+    uint64_t slots, late, lost; /* slots in the counted period; see struct tick for late and lost */
 
-    /* The timeline being added. */
+    /* The state of the recording that is being added. */
     struct recording_header header;
-    int64_t from, to; /* since its start */
-    struct tick previous;
-    int64_t weight;
+    int64_t from, to;     /* the range that counts, as times since the recording's start */
+    struct tick previous; /* the previous tick, without its lists */
+    int64_t weight;       /* the total time of the slots counted so far, without the lost ones */
 };
 
-/* Only the time from `from` to `to` since the timeline's start counts. */
+/* Starts adding a recording, of which only the time from `from` to `to` since its start counts. */
 void profile_begin(struct profile *profile, const struct recording_header *header, int64_t from,
                    int64_t to);
 void profile_add(struct profile *profile, const struct tick *tick);
-/* After the last timeline: applies the selection, which goes by a thread's last name. */
+/* Call this after the last recording. It drops the threads and rows that have no time or that the
+ * filter rejects, and numbers the remaining rows. The filter sees each thread's final name. */
 void profile_finish(struct profile *profile);
 void profile_clear(struct profile *profile);
 
-/* A profile in MODE_WALL can also be filled without a timeline, and then be seen in any mode. */
+/* A profile in MODE_WALL can also be filled without ticks, with the functions below. It can then be
+ * switched to any mode. */
 
-/* A new thread with the names and IDs of `prototype`. */
+/* Adds a thread with the names and IDs of `prototype`, and no time. */
 struct profile_thread *profile_add_thread(struct profile *profile,
                                           const struct profile_thread *prototype);
 struct profile_thread *profile_add_track(struct profile *profile, const struct thread_track *track);
-/* The row with the thread, stack and flags of `prototype`, which is made if it is new. */
+/* Returns the row with the thread, stack and flags of `prototype`, and adds it if there is none. */
 struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *prototype);
-/* The sample's stack must be one of the profile's. NULL if it does not count in the mode. */
+/* Adds `time` to the thread and to the sample's row, and returns that row. If the sample does not
+ * count in the profile's mode, only the thread gets the time and the result is NULL. The sample's
+ * stack must be interned in the profile's `stacks`. */
 struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
                                   const struct sample *sample, int64_t time);
-/* Takes the place of profile_finish, and may be repeated. */
+/* Switches the profile to `mode`. Call this instead of profile_finish, as often as needed. */
 void profile_choose_mode(struct profile *profile, enum profile_mode mode);
-/* Copies `from` to the empty `to`, and sets `copy` in its threads. No time is lost, but beyond
- * `limit` the rarest stacks end in a frame that says so, and the rarest rows and ended threads go
- * to a thread that stands for them all. */
+/* Copies `from` to the empty profile `to`, and sets `copy` in each thread of `from`. The copy keeps
+ * all the time, but only the `limit` stacks and `limit` rows that have the most. Any other stack is
+ * cut back to a caller that was kept, and ends in the frame "[rare calls]". The other rows, and the
+ * ended threads with the least time, go to one thread named "[other threads]". */
 void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit);
 
-/* A time as a number of samples, rounded up. */
+/* Converts a time to a number of samples at the profile's `interval`, rounded up. */
 uint64_t profile_samples(const struct profile *profile, int64_t time);
 
-/* Outlines: a profile's stacks as a view shows them, without the detail that would split a
- * function. Such frames have `function` set and no address. A cut stack stands on a frame that says
- * so. */
+/* Call trees. A call tree holds a profile's stacks as a view shows them, without the details that
+ * would split one function into several frames. Its frames all have `function` set and no address.
+ * A truncated stack gets an extra outer frame, "[incomplete stack]". */
 
 struct call_tree {
-    struct stack_table table;
-    const struct stack **rows; /* by the row's index; never NULL */
-    /* By the stack's ID. At 0 is the total of all. */
+    struct stack_table table;  /* each stack is a node of the tree */
+    const struct stack **rows; /* each profile row's stack, by the row's `index`; never NULL */
+    /* Each stack's time without and with its callees, indexed by the stack's ID. `total[0]` is the
+     * time of the whole tree. */
     int64_t *self, *total;
 };
 
 struct call_tree_options {
     struct view view;
-    bool lines;
-    bool by_thread; /* each stack stands on a frame that names its thread */
+    bool lines;     /* give each source line of a function its own frame */
+    bool by_thread; /* give each stack an outermost frame that names its thread */
 };
 
+/* The profile must have been through profile_finish or profile_choose_mode. */
 struct call_tree call_tree_build(const struct profile *profile,
                                  const struct call_tree_options *options);
 void call_tree_clear(struct call_tree *tree);
 
-/* The time of one of an outline's frames. Recursion counts once. */
+/* The time of one frame of a call tree, over all stacks. A frame that recurs in a stack counts
+ * once. `frame` is borrowed from the tree. */
 struct function_total {
     const struct frame *frame;
     int64_t self, total;
@@ -137,82 +163,100 @@ struct function_total {
 
 typedef LIST(struct function_total) function_total_list;
 
-/* One for each frame, in the order of their IDs. With `python_only`, a stack's own time goes to its
- * innermost Python frame. */
+/* Returns one item for each frame of the tree, in the order of their IDs. With `python_only`, only
+ * Python frames get time, and a stack's self time goes to its innermost Python frame. */
 function_total_list call_tree_totals(const struct call_tree *tree, bool python_only,
                                      struct arena *arena);
-/* The same, but `total` is only the time in which a frame called `function`, or was called by it.
- */
+/* Like call_tree_totals, but counts only the time in which a frame directly called `function` (with
+ * `callers`) or was directly called by it (without). `self` is the part of that time in which the
+ * callee was the innermost frame. */
 function_total_list call_tree_edge_totals(const struct call_tree *tree,
                                           const struct frame *function, bool callers,
                                           struct arena *arena);
 
-/* As in: 7731 "loader", with its process if there are several. */
+/* Returns a label such as `7731 "loader"`. The label also names the process if the profile has
+ * several, and the host if it differs from the first thread's. */
 const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
                                  struct arena *arena);
 
-/* Ledgers: a timeline added up while it goes on, in memory that does not follow its length. */
+/* Live profiles. A live profile adds ticks up while sampling goes on, and its memory use does not
+ * grow with the length of the run. The caller reads it by taking copies: a profile of the totals,
+ * and a thread table of the present state. */
 
-/* Frames from `depth` inwards have been seen unchanged `since`, unless a deeper stay says later.
- * Plumbing is not counted. */
+/* The frames from `depth` inwards have been unchanged since the time `since`, except where a deeper
+ * entry gives a later time. The outermost frame has depth 1, and plumbing frames are not
+ * counted. */
 struct frame_age {
     size_t depth;
     int64_t since;
 };
 
-/* What a thread has been doing lately. */
+/* One thread of a thread table, with its recent activity. */
 struct thread_stats {
     struct thread_track track;
-    double cpu, gil; /* shares of the time; `cpu` is negative if it is not known yet */
+    /* The fractions of recent time in which the thread used a CPU and held the GIL. `cpu` is
+     * negative if it is not known yet. */
+    double cpu, gil;
     LIST(struct frame_age) frame_ages; /* outermost first; never empty */
 };
 
-/* What the processes have used so far, and what sampling has cost them. */
+/* What the sampled processes have used so far, and how long sampling has paused them. */
 struct resource_usage {
     int64_t cpu_time;
-    uint64_t resident; /* now, in bytes */
-    int64_t paused;    /* of each tick, the longest pause of a process */
+    uint64_t resident; /* their present resident memory, in bytes */
+    int64_t paused;    /* the sum, over all ticks, of the longest pause of any one process */
 };
 
-/* The threads at one moment. It owns all that it refers to. Times are since the start. */
+/* A copy of all threads' state at one moment. All that it refers to is stored in `stacks`. Its
+ * times count from the start of sampling. */
 struct thread_table {
     struct stack_table stacks;
     struct recording_header header;
-    int64_t first;     /* the first tick, or the first after a long gap */
-    int64_t time, now; /* of the last tick, and of this roster */
+    int64_t first;     /* the time of the first tick, or of the first after a long gap */
+    int64_t time, now; /* the times of the latest tick and of this copy */
     LIST(const struct program *) programs;
-    LIST(struct thread_stats) threads; /* by program, then by birth */
+    LIST(struct thread_stats) threads; /* by program, then in the order first seen */
     finding_list findings;
     uint64_t resident;
-    /* Shares of the last few seconds, and ticks a second. Negative if not known yet. */
+    /* Recent activity of the whole job. `cpu` and `gil` are CPU time and GIL time divided by
+     * elapsed time, so they can exceed 1. `paused` is the fraction of time for which sampling
+     * paused a process, and `rate` is in ticks per second. All but `gil` are negative until they
+     * are known. */
     double cpu, gil, paused, rate;
 };
 
 struct live_profile;
 
-/* Each of its two sets of stacks is thinned when it has more than about `limit` items. */
+/* live_profile_compact keeps the ticks' stack table and the accumulated profile to about `limit`
+ * items each. Frames, stacks, rows and threads all count as items. */
 struct live_profile *live_profile_new(size_t limit);
 void live_profile_free(struct live_profile *live);
-/* For the timeline to use. */
+/* Returns the table in which the producer of the ticks must intern its stacks. */
 struct stack_table *live_profile_stacks(struct live_profile *live);
-/* Before the first tick, and again when the interval has changed. */
+/* Call this before the first tick, and again whenever the interval changes. */
 void live_profile_set_header(struct live_profile *live, const struct recording_header *header);
 void live_profile_add(struct live_profile *live, const struct tick *tick);
-/* Empties the profile. */
+/* Discards the accumulated profile. The threads' frame ages and recent activity are kept. */
 void live_profile_reset(struct live_profile *live);
 
-/* Must move every stack and text of live_profile_stacks that the timeline still refers to. */
+/* Called while the table of live_profile_stacks is rebuilt, as in a copying garbage collector. The
+ * visitor must replace every stack and string that the producer of the ticks still refers to with a
+ * copy made through `copier`. The originals are then freed. */
 typedef void root_visitor(void *context, struct stack_copier *copier);
-/* Drops what is over the limit. It is for between ticks. */
+/* Shrinks the stack table and the profile if they are over the limit. Call this only between
+ * ticks. */
 void live_profile_compact(struct live_profile *live, root_visitor *visit_roots, void *context);
 
-/* These two fill an empty object. "Lately" spans the last few calls of the first. */
+/* Fills the empty `table`. Its figures for recent activity cover the time since a few calls ago. */
 void live_profile_get_threads(struct live_profile *live, int64_t now,
                               const struct resource_usage *usage, struct thread_table *table);
+/* Copies the totals into the empty `profile`. Call profile_choose_mode before reading the copy. */
 void live_profile_get_profile(struct live_profile *live, struct profile *profile);
+/* Copies each finding's kind, text, threads and `inferred` flag into the table. */
 void thread_table_add_findings(struct thread_table *table, const finding_list *findings);
 
-/* Since when the thread's frames have been the same, from the outermost to the one at `depth`. */
+/* Returns the time since which the thread's frames have been the same, from the outermost to the
+ * one at `depth`. This `depth` counts plumbing frames too, as in struct stack. */
 int64_t thread_stats_unchanged_since(const struct thread_stats *stats, size_t depth);
 
 #endif

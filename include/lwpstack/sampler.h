@@ -1,47 +1,61 @@
-/* Taking a process's stacks: holding its threads, copying, and weaving what was copied into
- * the model. It prints nothing. */
+/* Samples the stacks of live processes at a regular interval. Each round of sampling is a tick,
+ * which the caller receives as a list of changes (see model_ticks.h). A tick captures only the
+ * threads that have run since the previous tick, and the other threads keep their samples. Reading
+ * the threads is left to capture.h, and adding the ticks up to profile.h.
+ *
+ * The caller owns the sampler and frees it with sampler_free. The sampler owns the tick, the tracks
+ * and the programs. Their stacks are interned in a stack table that the caller owns. */
 #ifndef LWPSTACK_SAMPLER_H
 #define LWPSTACK_SAMPLER_H
 
 #include "lwpstack/capture.h"
 #include "lwpstack/profile.h"
 
-/* Repeated sampling. Only the threads that have run since the last tick are read again. */
-
 struct sampler;
 
-/* It may be called in the tracer, and must not block. */
+/* Receives each tick, which is valid only during the call. The handler may be called in the tracer
+ * (see trace.h), and must not block. */
 typedef void tick_handler(void *context, const struct tick *tick);
 
-/* Stacks go into `stacks`, which must outlive the sampler. */
+/* The sampler interns its stacks in `stacks`, which must outlive it. */
 struct sampler *sampler_new(const struct job_options *job_options, struct stack_table *stacks);
 void sampler_free(struct sampler *sampler);
+/* Adds a process to be sampled, unless it has been added already. `pid` may be the TID of any of
+ * its threads. */
 struct error *sampler_add(struct sampler *sampler, pid_t pid);
-/* Starts the clock. */
+/* Starts the sampler's clock. The times of the ticks, and of the functions below, count from this
+ * call. The header's `host` belongs to the sampler. */
 struct recording_header sampler_start(struct sampler *sampler);
-/* The next tick is due at once, and slots are numbered by the new interval. */
+/* Changes the interval. The next tick is due at once, and slots are numbered by the new
+ * interval. */
 void sampler_set_interval(struct sampler *sampler, int64_t interval);
-/* Times are since the start. */
 int64_t sampler_now(const struct sampler *sampler);
+/* Returns the time at which the next tick is due. */
 int64_t sampler_next_tick(const struct sampler *sampler);
-/* Takes the ticks that are due before `until`. Signals wait meanwhile, so keep that near. */
+/* Runs the ticks that are due before `until`, sleeping between them, and passes each to `handler`.
+ * Signals are not handled meanwhile, so `until` should be in the near future. */
 struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *handler,
                           void *context);
-/* The tick that marks the end. */
+/* Returns the tick that marks the end of sampling. It has `last` set and lists no changes. */
 struct tick sampler_stop(const struct sampler *sampler);
-/* Whether any of its processes is left. */
+/* Whether any sampled process is still alive. */
 bool sampler_has_work(struct sampler *sampler);
-/* Whether its processes have children that it does not follow. It reads all of /proc. */
+/* Whether the sampled processes have children that are left out because the `subprocesses` option
+ * is off. This reads every process in /proc. */
 bool sampler_misses_children(struct sampler *sampler);
+/* Lists the tracks of all current threads. Only the list itself is in `arena`. */
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena);
-/* Asks the kernel what the processes have used, and updates each track's `cpu_time`. */
+/* Reads the processes' CPU time and memory use from the kernel, and updates each track's
+ * `cpu_time`. */
 struct resource_usage sampler_measure(struct sampler *sampler);
-/* Gives the tracks their waits, and returns the findings, which last until the next call. Where
- * that is costly, it returns those of an earlier call. */
+/* Scans the threads' waits, sets each track's `wait`, and returns the findings, which last until
+ * the next call. To limit the cost, a call soon after a slow scan only returns that scan's findings
+ * again. */
 const finding_list *sampler_read_waits(struct sampler *sampler);
-/* A root_visitor, whose context is the sampler. */
+/* The root_visitor for live_profile_compact. `context` is the sampler. */
 void sampler_copy_stacks(void *context, struct stack_copier *copier);
-/* Each thing that the user should know, once; then NULL. */
+/* Returns the next warning for the user, or NULL if there is no new one. Each warning is returned
+ * once, and its text belongs to the sampler. */
 const char *sampler_next_warning(struct sampler *sampler);
 
 #endif

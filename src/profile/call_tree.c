@@ -1,5 +1,9 @@
+/* Builds a call tree from a profile: simplifies each row's stack for the view, and sums the time of
+ * each resulting stack. */
 #include "lwpstack/profile.h"
 
+/* Interns the frame with only the fields that identify its function or, with `lines`, its line.
+ * Returns NULL if the view hides the frame. */
 static const struct frame *simplify_frame(struct stack_table *table, const struct frame *frame,
                                           const struct call_tree_options *options)
 {
@@ -7,7 +11,8 @@ static const struct frame *simplify_frame(struct stack_table *table, const struc
         return NULL;
     SCOPED_ARENA(scratch);
     const char *name = frame->qualname ?: view_function(&options->view, frame) ?: "[no symbol]";
-    /* Without lines, a native function is known by its module, whichever file was inlined there. */
+    /* Without `lines`, a native function is identified by its name and module. Its file is dropped,
+     * because code from other files can be inlined into it. */
     bool has_file = options->lines || frame->kind == FRAME_PYTHON;
     struct frame simplified = {
         .kind = frame->kind,
@@ -19,6 +24,7 @@ static const struct frame *simplify_frame(struct stack_table *table, const struc
     return stack_table_intern_frame(table, &simplified);
 }
 
+/* Returns the notes that go outside the row's outermost frame, as a stack, or NULL for none. */
 static const struct stack *root_notes(struct stack_table *table, const struct profile *profile,
                                       const struct profile_row *row,
                                       const struct call_tree_options *options)
@@ -43,13 +49,14 @@ struct converted_frame {
 
 struct converted_stack {
     bool done;
-    const struct stack *root, *stack;
+    const struct stack *root, *stack; /* `stack` is valid only on top of this `root` */
 };
 
 struct call_tree_builder {
     const struct call_tree_options *options;
     struct stack_table *table;
     struct arena *arena;
+    /* Caches of the results so far, indexed by the original's ID in the profile's stack table. */
     struct converted_frame *frames;
     struct converted_stack *stacks;
     stack_list pending;
@@ -66,6 +73,8 @@ static const struct frame *convert_frame(struct call_tree_builder *builder,
     return converted->frame;
 }
 
+/* Returns the simplified form of the stack `step`, on top of `root`. It walks out to the nearest
+ * caller that has been converted for the same root, and converts the frames from there inwards. */
 static const struct stack *convert_stack(struct call_tree_builder *builder,
                                          const struct stack *step, const struct stack *root)
 {
@@ -110,6 +119,8 @@ struct call_tree call_tree_build(const struct profile *profile,
     tree.total = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
     FOR_EACH (row, &profile->rows)
         tree.self[tree.rows[(*row)->index]->id] += (*row)->time;
+    /* A stack's ID is greater than its caller's, so each total is complete before it is passed
+     * on. */
     for (size_t id = count; id > 0; id--) {
         const struct stack *caller = table->stacks.items[id - 1]->caller;
         tree.total[id] += tree.self[id];

@@ -1,5 +1,6 @@
-/* Whether a thread is still in the same place. Plumbing does not count: an evaluator's address
- * changes all the time while the Python line on top of it does not. */
+/* Looks up how long a thread's frames have been unchanged. Plumbing frames do not count, because
+ * the address in the interpreter's eval loop changes all the time while the Python line stays the
+ * same. */
 #include "live_profile.h"
 #include "lwpstack/model_progress.h"
 
@@ -8,7 +9,7 @@ int64_t thread_stats_unchanged_since(const struct thread_stats *stats, size_t de
     const struct stack *stack = stats->track.sample.stack;
     while (stack && stack->depth > depth)
         stack = stack->caller;
-    /* Plumbing is taken to be as young as what it calls. */
+    /* A plumbing frame gets the age of the next frame inwards that is not plumbing. */
     size_t counted = stack_depth_without_plumbing(stack);
     if (!stack || stack->frame->plumbing)
         counted++;

@@ -1,9 +1,12 @@
-/* An outline's time by function. */
+/* Sums a call tree's time by function: over all stacks, or for one function's callers or
+ * callees. */
 #include "lwpstack/profile.h"
 
 struct totals_builder {
     function_total_list totals;
-    size_t *counted_for; /* by frame: the last stack that added to its total */
+    /* For each frame, the ID of the last stack that added to its total. This makes a recursive
+     * function count once per stack. */
+    size_t *counted_for;
 };
 
 static struct totals_builder start_totals(const struct call_tree *tree, struct arena *arena)

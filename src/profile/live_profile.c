@@ -1,4 +1,6 @@
-/* Ticks are weighed by the time between them, as the interval can change. */
+/* Adds ticks to a live profile, and compacts it to stay within its limit. Unlike profile.c, this
+ * weights samples by the time between ticks rather than by slots, because the interval can
+ * change. */
 #include "live_profile.h"
 
 #include <stdlib.h>
@@ -6,7 +8,8 @@
 
 #include "lwpstack/model_progress.h"
 
-/* After a longer gap, a thread that has run may have been anywhere. */
+/* After a longer gap in sampling, a thread that has run may have moved and come back, so its frame
+ * ages start again. */
 #define MAX_TRUSTED_GAP SECOND
 
 struct live_profile *live_profile_new(size_t limit)
@@ -73,7 +76,8 @@ static struct live_thread *thread_for_track(struct live_profile *live, struct th
     track->user = thread;
     thread->track = track;
     thread->weight_before = live->weight;
-    /* A thread that was there from the start has a past. */
+    /* A thread in the first tick has used an unknown amount of CPU time before sampling began. A
+     * thread that appears later has used all of its CPU time since the previous tick. */
     struct live_counters start = {.time = now, .cpu_time = -1, .weight = live->weight};
     if (live->ticks) {
         start.time = live->previous.time;
@@ -86,6 +90,7 @@ static struct live_thread *thread_for_track(struct live_profile *live, struct th
     return thread;
 }
 
+/* Adds the time since the thread's last flush to the profile, under its current sample. */
 static void flush_sample(struct live_profile *live, struct live_thread *thread)
 {
     int64_t time = live->weight - thread->weight_before;
@@ -114,6 +119,7 @@ static size_t unchanged_depth(const struct stack *before, const struct stack *af
         .unchanged_depth;
 }
 
+/* Records that all but the outermost `shared_depth` frames changed at `now`. */
 static void record_move(struct live_thread *thread, size_t shared_depth, int64_t now)
 {
     while (thread->age_count && thread->frame_ages[thread->age_count - 1].depth > shared_depth)

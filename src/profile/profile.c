@@ -1,4 +1,5 @@
-/* Adding up timelines. A sample is counted when it ends, so a tick costs what it changes. */
+/* Adds the ticks of recordings up into a profile. A sample is counted only when it ends, so the
+ * cost of a tick depends on how many threads changed, not on how many there are. */
 #include <string.h>
 #include <uthash.h>
 
@@ -82,7 +83,7 @@ struct profile_row *profile_count(struct profile *profile, struct profile_thread
     return row;
 }
 
-/* Counts the thread's sample up to `now`. */
+/* Counts the thread's current sample from its last flush up to `now`. */
 static void flush_sample(struct profile *profile, struct profile_thread *thread, int64_t now)
 {
     int64_t weight = profile->weight - thread->weight_before, since = thread->since;
@@ -102,16 +103,19 @@ static void flush_all_samples(struct profile *profile, int64_t now)
         flush_sample(profile, *thread, now);
 }
 
+/* Clamps a time in the recording to the range that counts, and converts it to time since the
+ * epoch. */
 static int64_t wall_time(const struct profile *profile, int64_t time)
 {
     return profile->header.start + clamp(time, profile->from, profile->to);
 }
 
+/* Adds the slots since the previous tick to the profile's counts and to its `weight`. */
 static void advance_clock(struct profile *profile, const struct tick *tick)
 {
     const struct tick *previous = &profile->previous;
     int64_t interval = profile->header.interval;
-    /* A slot is in the range if it starts there. */
+    /* A slot counts if its start is between `from` and `to`. */
     int64_t first = (profile->from + interval - 1) / interval;
     int64_t last = (profile->to - 1) / interval + 1;
     int64_t lost = (int64_t)(tick->lost - previous->lost);
@@ -128,13 +132,15 @@ static void advance_clock(struct profile *profile, const struct tick *tick)
         profile->late += min_u64(tick->late - previous->late, (uint64_t)slots);
         profile->lost += (uint64_t)(slots - counted);
         profile->weight += counted * interval;
-        /* A recording can end long before its last slot does. */
+        /* With a long interval, a recording can end long before its last slot does. The rest of
+         * that slot does not count. */
         int64_t unused = (int64_t)tick->slot * interval - tick->time;
         if (tick->last && counted && (int64_t)tick->slot <= last && unused > SECOND &&
             unused < interval)
             profile->weight -= unused;
     }
-    /* Nothing is known of the lost time, so a picture of the timeline has a gap there. */
+    /* Nothing is known about the lost time, so the spans are split around it. The span between the
+     * two flushes has a weight of 0. */
     if (lost && profile->options.keep_spans) {
         int64_t gap_start =
             clamp(((int64_t)tick->slot - lost) * interval, previous->time, tick->time);

@@ -1,9 +1,9 @@
-/* Copying a profile, and giving up its rarest detail on the way. */
+/* Copies a profile, and merges its rarest stacks, rows and threads to bound the copy's size. */
 #include <stdlib.h>
 
 #include "lwpstack/profile.h"
 
-/* A thread costs as much as several stacks do. */
+/* A thread takes the memory of several stacks, so the limit on threads is lower by this factor. */
 #define STACKS_PER_THREAD 8
 
 struct indexed_time {
@@ -17,7 +17,8 @@ static int compare_longest_first(const void *left, const void *right)
     return compare_u64((uint64_t)b->time, (uint64_t)a->time) ?: compare_u64(a->index, b->index);
 }
 
-/* Marks the `limit` largest of `times`. Among equals, the first win. */
+/* Returns a flag for each item of `times`, set for the `limit` largest. Ties go to the lower
+ * index. */
 static const bool *choose_largest(const int64_t *times, size_t count, size_t limit,
                                   struct arena *arena)
 {
@@ -32,7 +33,8 @@ static const bool *choose_largest(const int64_t *times, size_t count, size_t lim
     return chosen;
 }
 
-/* By ID. A caller has at least its callee's time, and a lower ID, so it is kept if that is. */
+/* Returns a flag for each stack ID, set for the stacks to keep. A caller has at least its callee's
+ * time and a lower ID, so the callers of a kept stack are kept too. */
 static const bool *choose_stacks(const struct profile *profile, size_t limit, struct arena *arena)
 {
     size_t count = profile->stacks.stacks.count + 1;
@@ -72,6 +74,7 @@ static struct profile_thread *get_others_thread(struct profile *to, const struct
     return *others;
 }
 
+/* Copies every live thread, and at most `limit` ended ones. The rest are merged into `*others`. */
 static void copy_threads(struct profile *to, struct profile *from, size_t limit,
                          struct profile_thread **others, struct arena *arena)
 {
@@ -122,7 +125,8 @@ void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
         add_times(copy->times, row->times);
         if (prototype.thread == row->thread->copy)
             continue;
-        /* A thread's time is that of its rows. */
+        /* The row has moved to "[other threads]". Its time moves too, because a thread's time must
+         * be the sum of its rows'. */
         for (size_t mode = 0; mode <= MODE_GIL; mode++)
             row->thread->copy->times[mode] -= row->times[mode];
         add_times(prototype.thread->times, row->times);

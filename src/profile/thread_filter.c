@@ -1,4 +1,4 @@
-/* Which threads a profile counts. */
+/* Matches a thread against the PIDs, TIDs and name patterns that the user selected. */
 #include <fnmatch.h>
 #include <string.h>
 

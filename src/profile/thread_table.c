@@ -1,4 +1,5 @@
-/* A ledger's threads, copied out with what they have done lately. */
+/* Copies a live profile's threads into a self-contained thread table, with their recent use of the
+ * CPU and the GIL. */
 #include <stdlib.h>
 
 #include "live_profile.h"
@@ -38,6 +39,7 @@ static struct thread_stats make_thread_stats(struct live_profile *live, struct l
         .cpu = cpu > 1 ? 1 : cpu,
         .gil = gil_share(oldest, &now, thread->sample.holds_gil),
     };
+    /* Replace the oldest entry, and any entry from before the thread's CPU time was known. */
     for (size_t i = 0; i < HISTORY_LENGTH; i++) {
         if (&thread->history[i] == oldest || thread->history[i].cpu_time < 0)
             thread->history[i] = now;

@@ -39,7 +39,7 @@ void exec_image_drop_gone_threads(struct exec_image *image)
         else
             image->threads.items[kept++] = *thread;
     }
-    /* A birth can hide behind a death, with the count the same. */
+    /* A new thread may have replaced one that exited, which leaves the count unchanged. */
     if (kept < image->threads.count)
         image->listed_count = 0;
     image->threads.count = kept;
@@ -67,7 +67,8 @@ struct error *exec_image_add_new_threads(struct exec_image *image, struct arena 
             *LIST_PUSH(&image->arena, &image->threads) = thread;
             continue;
         }
-        /* A main thread that has exited stays listed. Any other will soon change the count. */
+        /* A main thread that has exited stays listed. Any other thread that has exited will soon
+         * leave the kernel's count, so that count cannot be trusted. */
         if (*tid != image->inferior.pid)
             image->listed_count = 0;
         sampled_thread_free(thread);

@@ -1,20 +1,24 @@
-/* One program in a sampled process, from one exec to the next, with its threads. */
+/* The sampler's state for one program in a process, from one exec to the next: its inferior and its
+ * list of threads. sampled_process.c opens the image and captures the threads.
+ *
+ * A sampled process owns its exec image, and the image owns its threads and its inferior. An image
+ * or a thread that ends is kept until the tick has been handled, because the tick points into
+ * it. */
 #ifndef LWPSTACK_SAMPLER_EXEC_IMAGE_H
 #define LWPSTACK_SAMPLER_EXEC_IMAGE_H
 
 #include "run_detector.h"
 
-/* A program, and what is known of it. It outlives its end by the rest of the tick. */
 struct exec_image {
     struct arena arena;
     struct inferior inferior;
     struct program program;
-    sampled_thread_list threads; /* by `order`, so the main thread is first */
-    sampled_thread_list ended;
+    sampled_thread_list threads; /* sorted by `order`, so the main thread is first */
+    sampled_thread_list ended;   /* the threads that were found to have exited in this tick */
     struct run_detector run_detector;
-    size_t listed_count; /* the kernel's count of threads when they were last listed */
-    int64_t reread_maps_at;
-    bool described;
+    size_t listed_count; /* how many threads the kernel last listed, or 0 to force a new listing */
+    int64_t reread_maps_at; /* when the mappings are next due to be reread */
+    bool described;         /* `program` is up to date and has been added to a tick */
 };
 
 typedef LIST(struct exec_image *) exec_image_list;

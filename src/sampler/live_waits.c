@@ -1,9 +1,10 @@
+/* Runs the wait passes on the threads of the latest tick. See live_waits.h. */
 #include "live_waits.h"
 
-/* It is short, since no tick is taken meanwhile. */
+/* The `resleep_timeout` of struct wait_context. It is short, since no tick can run meanwhile. */
 #define RESLEEP_TIMEOUT (20 * MILLISECOND)
-/* The two passes follow each other at once, so a wait is confirmed only if the ticks also show that
- * the thread has slept for this long. */
+/* The confirming pass follows the wait scan at once, so a wait stays confirmed only if the ticks
+ * also show that the thread has slept for this long. */
 #define MIN_WAIT_AGE (100 * MILLISECOND)
 /* A main thread counts as advancing for this long after it last moved. */
 #define PROGRESS_WINDOW (3 * SECOND)
@@ -15,7 +16,7 @@ void live_waits_note_location(struct sampled_thread *main_thread, const struct t
     main_thread->progress = progress_after(&main_thread->progress, &seen);
 }
 
-/* Adds the process to the snapshot as the last tick left it, and makes its first pass. */
+/* Adds the process to the snapshot as the last tick left it, and scans its waits. */
 static const struct process_waits *scan_process(struct wait_passes *passes,
                                                 const struct exec_image *image)
 {
@@ -32,10 +33,12 @@ static const struct process_waits *scan_process(struct wait_passes *passes,
     return wait_passes_scan(passes, &image->inferior, &process, &captures);
 }
 
+/* Whether the thread has slept too briefly for its wait to count as confirmed. */
 static bool is_too_recent(const struct wait *wait, const struct thread_track *track,
                           const struct sampler_context *context)
 {
-    /* A thread that waits for the GIL wakes every 5 ms, and --stop all wakes every thread. */
+    /* The time asleep means nothing in two cases: a thread that waits for the GIL wakes every 5 ms,
+     * and --stop all wakes every thread in each tick. */
     if (wait->kind == WAIT_GIL || context->options.stop == STOP_ALL)
         return false;
     return context->tick.time - track->last_ran < MIN_WAIT_AGE;
@@ -55,7 +58,8 @@ static void set_track_waits(const struct exec_image *image, struct thread *threa
     }
 }
 
-/* Sets the main thread's `progress`, by which the odd one out among processes is judged. */
+/* Sets the main thread's `progress`, which the diagnosis uses to judge a process that differs from
+ * its peers. */
 static struct error *set_main_thread_progress(struct exec_image *image, struct thread *thread,
                                               const struct sampler_context *context)
 {

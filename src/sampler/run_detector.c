@@ -1,11 +1,14 @@
+/* Compares the kernel's sum of run counts with the counts already known. See run_detector.h. */
 #include "run_detector.h"
 
-/* With fewer sleepers for each busy thread, the sum costs more than it saves. */
+/* With fewer sleeping threads for each busy one, querying the sum costs more than it saves. */
 #define MIN_SLEEPERS_PER_BUSY_THREAD 8
-/* A thread that is exiting can upset the sum for a moment, so each is still asked this often. */
+/* A thread that is exiting can make the sum wrong for a moment, so every thread is still checked at
+ * this interval. */
 #define FULL_CHECK_INTERVAL SECOND
 
-/* What the known threads add to the sum if no sleeper has run. 0 if that is not to be had. */
+/* Returns the sum of the known threads' run counts, assuming that no sleeping thread has run.
+ * Returns 0 if a count is unavailable, or if too few threads sleep for the sum to be worthwhile. */
 static uint64_t expected_runs(const sampled_thread_list *threads)
 {
     size_t busy = 0;
@@ -30,13 +33,15 @@ static uint64_t expected_runs(const sampled_thread_list *threads)
 void run_detector_mark_due(struct run_detector *detector, struct target *target,
                            const sampled_thread_list *threads, bool all)
 {
-    /* No count ever falls, and the busy threads' are read first. So anything that has happened
-     * makes the remainder larger, and nothing can cancel a sleeper's run. */
+    /* Run counts never fall, and the busy threads' counts are read before the kernel's sum. So any
+     * event can only increase `total - expected`, and none can hide a sleeping thread's run. */
     uint64_t expected = all ? 0 : expected_runs(threads);
     uint64_t total =
         expected ? taskstats_total_runs(&detector->taskstats, target_facts(target)->pid) : 0;
     bool no_sleeper_ran = total && total - expected == detector->exited_runs &&
                           clock_now() < detector->full_check_due;
+    /* The difference is exactly the exited threads' part if all threads are known and none has been
+     * scheduled meanwhile. The loop below checks that for the sleeping threads. */
     bool can_calibrate = total && !no_sleeper_ran && expected_runs(threads) == expected &&
                          target_count_threads(target) == threads->count;
     FOR_EACH (item, threads) {

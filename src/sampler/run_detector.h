@@ -1,21 +1,27 @@
-/* Finding the threads that have run since they were read.
+/* Finds the threads of a process that have run since they were last captured, and so are due to be
+ * captured again.
  *
- * Asking each sleeper is most of what a tick costs. Where the kernel gives the sum of the threads'
- * run counts, that can show at once that no sleeper has woken. */
+ * A thread's run count is how often it has been scheduled. Reading the count of each sleeping
+ * thread is most of what a tick costs. Where the kernel's taskstats interface gives the sum over
+ * all threads, one query can show that no sleeping thread has woken. Otherwise each thread is
+ * checked by sampled_thread_mark_due.
+ *
+ * An exec image owns its detector. The detector owns a socket, which run_detector_close closes. */
 #ifndef LWPSTACK_SAMPLER_RUN_DETECTOR_H
 #define LWPSTACK_SAMPLER_RUN_DETECTOR_H
 
 #include "sampled_thread.h"
 
-/* Zeroed, it knows nothing. */
+/* A zeroed detector is ready for use. */
 struct run_detector {
-    /* The part of the sum that is from threads that have exited. It can only grow. */
+    /* The part of the sum that comes from threads that have exited. It can only grow. */
     uint64_t exited_runs;
-    int64_t full_check_due;
+    int64_t full_check_due; /* when every thread must next be checked, whatever the sum shows */
     struct taskstats_socket taskstats;
 };
 
-/* Sets `due` on each thread; with `all`, on every one. */
+/* Sets `due` on each thread that may have run, and clears it on the others. With `all`, every
+ * thread is due. */
 void run_detector_mark_due(struct run_detector *detector, struct target *target,
                            const sampled_thread_list *threads, bool all);
 

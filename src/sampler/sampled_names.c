@@ -1,5 +1,6 @@
-/* One thread can rename another, which need not run for it. That is most often done just after its
- * birth, so a name is checked soon, and then ever more rarely. */
+/* Keeps the sampled threads' names up to date. One thread can rename another, so a name can change
+ * while its thread sleeps. Most renames happen just after a thread starts, so each name is checked
+ * soon after that, and then at growing intervals. */
 #include <string.h>
 
 #include "lwpstack/capture.h"
@@ -21,7 +22,8 @@ void sampled_thread_update_name(struct sampled_thread *thread, struct sampler_co
     *LIST_PUSH(&context->arena, &context->tick.named) = &thread->track;
 }
 
-/* A thread that is ending loses its name before it is gone, so it keeps the last one. */
+/* A thread that is exiting loses its Python name before it is gone, so a thread for which no name
+ * is found keeps its last one. */
 static void read_python_names(const sampled_thread_list *threads, const struct inferior *inferior,
                               struct arena *scratch)
 {
@@ -42,7 +44,8 @@ void sampled_threads_name_new(const sampled_thread_list *threads, const struct i
     sampled_thread_list chosen = {0};
     int64_t now = clock_now();
     FOR_EACH (thread, threads) {
-        /* Python knows a thread only some time after its birth. */
+        /* Python registers a thread only some time after it starts, so a young thread with no
+         * Python name is tried again whenever it has run. */
         if (!(*thread)->track.id || ((*thread)->due && !*(*thread)->python_name &&
                                      now - (*thread)->first_seen < FIRST_NAME_CHECK_DELAY))
             *LIST_PUSH(scratch, &chosen) = *thread;

@@ -1,3 +1,5 @@
+/* One process's part of each tick: choosing threads, capturing them, and listing what changed. See
+ * sampled_process.h. */
 #include "sampled_process.h"
 
 #include <stdlib.h>
@@ -7,23 +9,27 @@
 #include "live_waits.h"
 #include "lwpstack/capture.h"
 
-/* A stack in unknown code has the mappings reread at once. This catches what shows on no stack. */
+/* The mappings are reread at once when a stack has a frame in unknown code. Rereading them at this
+ * interval too catches the changes that no stack reveals. */
 #define REREAD_MAPS_INTERVAL SECOND
-/* After a failure that may pass, such as memory that did not answer. */
+/* How long to wait before reopening a process after a failure that may be temporary, such as a read
+ * of its memory that timed out. */
 #define RETRY_DELAY (5 * SECOND)
 #define MAX_WARNINGS 20
 
 struct sampled_process {
     struct sampler_context *context;
-    struct proc_info process;
+    struct proc_info process; /* its CPU times are the baseline for sampled_process_measure */
+    /* `image` is NULL while the process is not open. `ended_image` is one that ended in this
+     * tick. */
     struct exec_image *image, *ended_image;
     int64_t retry_at;
     bool done;
 
-    /* Of the current tick. */
+    /* The state of the current tick. */
     struct arena scratch;
     struct capture capture;
-    struct error *error;
+    struct error *error; /* from sampled_process_capture, for sampled_process_symbolize */
 };
 
 void sampler_context_warn(struct sampler_context *context, const char *text)
@@ -87,6 +93,7 @@ struct error *sampled_process_open(struct sampled_process *sampled)
     return error;
 }
 
+/* Updates the list of threads, and puts those that are due into the capture. */
 static struct error *choose_threads(struct sampled_process *sampled)
 {
     struct exec_image *image = sampled->image;
@@ -161,7 +168,9 @@ static void add_program_to_tick(struct sampled_process *sampled)
     *LIST_PUSH(&context->arena, &context->tick.programs) = &image->program;
 }
 
-/* Takes out of the frames what differs between processes, and would only multiply them. */
+/* Zeroes the frames' absolute addresses, which differ between processes and would only multiply the
+ * interned frames. A native frame's address can be recovered from its offset and the module's load
+ * bias, which is recorded here. A frame with another bias keeps its address. */
 static void drop_addresses(struct sampler_context *context, struct exec_image *image,
                            struct thread *merged)
 {
@@ -187,6 +196,7 @@ static void drop_addresses(struct sampler_context *context, struct exec_image *i
     }
 }
 
+/* Updates the thread's sample, and adds its track to the tick if the sample has changed. */
 static void update_thread(struct sampled_process *sampled, struct sampled_thread *thread)
 {
     struct sampler_context *context = sampled->context;
@@ -250,7 +260,8 @@ static void end_tracks(struct sampler_context *context, const sampled_thread_lis
     }
 }
 
-/* Ends the program. The next tick opens the process again, if it is still there. */
+/* Ends the exec image and its tracks because of `error`. If the process is still alive, it is
+ * opened again: in the next tick after an exec, or after RETRY_DELAY if reading it failed. */
 static void end_image(struct sampled_process *sampled, const struct error *error)
 {
     if (sampled->image)

@@ -1,24 +1,29 @@
-/* One process over time: its threads come and go, and an exec replaces its program. */
+/* Follows one process from tick to tick, while its threads start and exit and an exec replaces its
+ * program. It captures the threads that are due, and adds what changed to the current tick. When
+ * ticks happen, and in which tracer, is left to sampler.c.
+ *
+ * The sampler owns the context and the sampled processes. Each sampled process borrows the context
+ * and owns its exec image. */
 #ifndef LWPSTACK_SAMPLER_SAMPLED_PROCESS_H
 #define LWPSTACK_SAMPLER_SAMPLED_PROCESS_H
 
 #include "lwpstack/sampler.h"
 
-/* What the followers of one sampler share. */
+/* The state that all sampled processes of one sampler share. */
 struct sampler_context {
     struct capture_options options;
-    struct stack_table *stacks;
+    struct stack_table *stacks; /* borrowed from the sampler's caller */
     struct debug_info_cache *debug_info;
     const char *host;
     size_t last_program_id, last_track_id; /* the last IDs given out */
     struct arena arena;
-    struct tick tick;
+    struct tick tick; /* the tick that is being built */
     LIST(const char *) warnings;
-    /* Time spent in this tick on what happens only once, like opening debug information. */
+    /* The time spent in this tick on one-off work, such as opening debug information. */
     int64_t setup_time;
-    int64_t pause; /* the longest of a process in this tick */
-    bool tracks_progress;
-    bool saw_exec; /* in this tick, which so has no sample of that process */
+    int64_t pause;        /* the longest pause of any one process in this tick */
+    bool tracks_progress; /* waits have been asked for, so main threads' progress is recorded */
+    bool saw_exec;        /* a process called exec, so this tick has no sample of that process */
 };
 
 struct sampled_process;
@@ -26,36 +31,42 @@ struct exec_image;
 
 struct sampled_process *sampled_process_new(struct sampler_context *context,
                                             const struct proc_info *process);
-/* Its tracks must not be in the journal's tick. */
+/* The context's tick must not refer to any of the process's tracks. */
 void sampled_process_free(struct sampled_process *sampled);
 pid_t sampled_process_pid(const struct sampled_process *sampled);
-/* Whether the process has exited, as far as the last tick or check showed. */
+/* Whether a tick has found that the process has exited. */
 bool sampled_process_is_done(const struct sampled_process *sampled);
-/* Looks whether it still exists, between ticks. */
+/* Asks the kernel whether the process is still alive. This can be called between ticks. */
 bool sampled_process_is_alive(const struct sampled_process *sampled);
+/* Opens the program that the process now runs, as a new exec image. */
 struct error *sampled_process_open(struct sampled_process *sampled);
 
-/* A tick has three steps. The first runs in a tracer, and returns false if that must then exit. */
+/* Step 1 of a tick's three: captures the threads that are due. It must run in a tracer, and returns
+ * false if that tracer must then exit. Any error is kept for step 2. */
 bool sampled_process_capture(struct sampled_process *sampled, struct tracer *tracer);
-/* Adds what changed to the journal's tick. Takes `error` over: that of a tracer that was killed
- * during the first step, or NULL. */
+/* Step 2: unwinds, symbolizes and merges the stacks, and adds what changed to the context's tick.
+ * `error` is the error of a tracer that was killed during step 1, or NULL. This function frees
+ * it. */
 void sampled_process_symbolize(struct sampled_process *sampled, struct error *error);
-/* Once the tick has been handled, frees what ended in it. */
+/* Step 3, once the tick has been handled: frees the threads and the exec image that ended in it. */
 void sampled_process_end_tick(struct sampled_process *sampled);
 
 void sampled_process_list_tracks(const struct sampled_process *sampled, track_list *tracks,
                                  struct arena *arena);
-/* Adds its memory, and its CPU time since the last call. Children that came and went in between
- * show in their parent's count. */
+/* Adds the process's resident memory, and its CPU time since the last call, to `usage`. With
+ * `with_children`, it also adds the time of the children that the process has reaped, which covers
+ * children that started and exited between two calls. */
 void sampled_process_measure(struct sampled_process *sampled, bool with_children,
                              struct resource_usage *usage);
-/* If `other` is the parent of this child that has ended, it will not count the same time again. */
+/* Call this when `child` has exited. If `other` is its parent, the child's CPU time that was
+ * already counted will not be counted again when the parent reaps it. */
 void sampled_process_credit_child_cpu(const struct sampled_process *child,
                                       struct sampled_process *other);
-/* The program that the process runs, or NULL until a tick has sampled it. */
+/* Returns the current exec image, or NULL until a tick has sampled it. */
 struct exec_image *sampled_process_image(const struct sampled_process *sampled);
+/* Moves the process's stacks and interned strings to the copier's table. See root_visitor. */
 void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_copier *copier);
-/* Adds a warning, unless it has been given. */
+/* Adds a copy of the warning, unless it is a duplicate or there are too many already. */
 void sampler_context_warn(struct sampler_context *context, const char *text);
 
 #endif

@@ -1,10 +1,12 @@
+/* Prepares a thread's capture, and turns the result into a sample. See sampled_thread.h. */
 #include "sampled_thread.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-/* How long a thread that was blocked in a transfer is taken to be inside one when it runs. */
+/* After a thread is seen in a syscall that a stop would end with a short count, it is assumed to be
+ * in that call for this long, even when it is running. */
 #define PARTIAL_IO_TIMEOUT SECOND
 
 struct sampled_thread *sampled_thread_new(const struct program *program, pid_t tid)
@@ -39,18 +41,20 @@ void sampled_thread_mark_due(struct sampled_thread *thread, struct target *targe
         .lwp = {.tid = captured->lwp.tid, .thread_pointer = captured->lwp.thread_pointer},
         .in_partial_io = clock_now() < thread->partial_io_until,
     };
-    /* A busy thread is most likely busy still. The capture reads its state if it is not. */
+    /* A thread that was running most likely still is, so its state is not read here. If the thread
+     * turns out not to be running, the capture reads the state. */
     if (was_busy && !captured->in_partial_io)
         memcpy(captured->lwp.name, thread->kernel_name, sizeof(thread->kernel_name));
     else
         lwp_read_state(target, &captured->lwp);
-    /* One that has run code of its own has left that call. */
+    /* A thread that has used CPU time in user mode has left the syscall. */
     if (captured->in_partial_io && captured->lwp.user_time != thread->partial_io_user_time) {
         captured->in_partial_io = false;
         thread->partial_io_until = 0;
     }
 }
 
+/* Hashes the copied stack memory, its address and the program counter. */
 static uint64_t hash_stack(const struct thread_capture *captured)
 {
     uint64_t hash = captured->stack.start ^ (captured->lwp.registers.value[arch.pc] << 16);
@@ -104,7 +108,8 @@ static void save_stopped_stack(struct sampled_thread *thread, const struct modul
     thread->stopped_generation = modules_generation(modules);
 }
 
-/* The outer frames rarely change, and comparing them is cheaper than looking them up. */
+/* Interns the merged stack, reusing the outer frames that it shares with the previous stack
+ * `before`. Outer frames rarely change, and comparing them is cheaper than a hash table lookup. */
 static const struct stack *intern_stack(const struct thread *merged, const struct stack *before,
                                         struct stack_table *stacks, struct arena *scratch)
 {
@@ -122,7 +127,8 @@ static const struct stack *intern_stack(const struct thread *merged, const struc
     return stack;
 }
 
-/* After a stop, a timed sleep goes on under another name. */
+/* Returns the name of the syscall that the thread sleeps in, or NULL. A timed sleep resumes as
+ * restart_syscall after a stop, so the earlier name is kept while the stack is the same. */
 static const char *syscall_name(const struct sampled_thread *thread, const struct stack *stack)
 {
     const struct lwp *lwp = &thread->captured.lwp;

@@ -1,5 +1,7 @@
-/* Ticks over several processes. One tracer takes many ticks, as starting one costs as much as a
- * tick does. If it has to exit in the middle of one, the next carries on from there. */
+/* Runs the ticks over all sampled processes. See sampler.h.
+ *
+ * One tracer runs many ticks, because starting a tracer costs as much as a tick does. If a tracer
+ * has to exit in the middle of a tick, the next tracer continues that tick. */
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -11,7 +13,7 @@
 #include "tick_clock.h"
 
 #define NO_TIMEOUT 0
-/* Inspections take at most this share of the time. */
+/* Reading waits takes at most one part in this many of the elapsed time. */
 #define WAITS_COST_FACTOR 30
 #define TRACER_RETRY_DELAY (100 * MILLISECOND)
 
@@ -25,14 +27,15 @@ struct sampler {
     size_t warnings_returned;
     struct resource_usage usage;
     struct snapshot waits_snapshot;
-    int64_t waits_due;
+    int64_t waits_due; /* the earliest time for the next wait scan */
 
+    /* The state of sampler_run, which is kept here so that it outlives each tracer. */
     int64_t until;
     tick_handler *handler;
     void *handler_context;
     bool tracer_started, in_tick;
-    size_t current; /* the follower whose turn it is */
-    bool capturing; /* it has begun its first step, and not its second */
+    size_t current; /* the index of the process that the tick has reached */
+    bool capturing; /* that process's capture has begun, and it is yet to be symbolized */
 };
 
 struct sampler *sampler_new(const struct job_options *job_options, struct stack_table *stacks)
@@ -74,7 +77,7 @@ struct error *sampler_add(struct sampler *sampler, pid_t pid)
     proc_read_info(process.pid, &process);
     struct sampled_process *sampled = sampled_process_new(&sampler->context, &process);
     struct error *error = sampled_process_open(sampled);
-    /* In the middle of an exec; a tick will open it. */
+    /* The process is in the middle of an exec, so a tick will open it later. */
     if (error && error->kind == ERROR_CHANGED) {
         error_free(error);
         error = NULL;
@@ -129,7 +132,7 @@ static void add_new_children(struct sampler *sampler)
     SCOPED_ARENA(scratch);
     proc_info_list new_children = find_new_children(sampler, &scratch);
     FOR_EACH (process, &new_children) {
-        /* All the CPU time of one that was born since the start counts. */
+        /* If sampling is already under way, the child is new and all its CPU time counts. */
         if (sampler->context.last_track_id)
             process->cpu_time = process->children_time = 0;
         *LIST_PUSH(&sampler->context.arena, &sampler->processes) =
@@ -186,7 +189,8 @@ static void end_tick(struct sampler *sampler)
     sampler->in_tick = false;
     if (context->saw_exec && tick_clock_repeat(&sampler->tick_clock, sampler_now(sampler)))
         return;
-    /* If the tick itself was suspended, that is not the target's doing either. */
+    /* The cost is the delay that the target caused. It leaves out one-off setup, and is capped at
+     * the timeout in case lwpstack was suspended during the tick. */
     int64_t cost = sampler_now(sampler) - context->tick.time - context->setup_time;
     tick_clock_end(&sampler->tick_clock,
                    (int64_t)min_u64((uint64_t)cost, (uint64_t)context->options.timeout));
@@ -205,10 +209,12 @@ static bool is_tick_due(const struct sampler *sampler)
     return sampler->processes.count && sampler->tick_clock.due < sampler->until;
 }
 
+/* The tracer's work. It returns in the middle of a tick if the tracer must exit. */
 static struct error *take_ticks(struct tracer *tracer, void *context)
 {
     struct sampler *sampler = context;
-    /* The default lets the kernel wake us together with the target's own timers. */
+    /* The default timer slack lets the kernel wake the tracer together with the target's own
+     * timers, which would bias the samples. */
     prctl(PR_SET_TIMERSLACK, 1);
     sampler->tracer_started = true;
     do {
@@ -222,7 +228,8 @@ static struct error *take_ticks(struct tracer *tracer, void *context)
             sampler->capturing = true;
             if (!sampled_process_capture(sampler->processes.items[sampler->current], tracer))
                 return NULL;
-            /* Nothing is held now, and a job can be frozen, with us in it, for any time. */
+            /* No thread is held now, so the timeout is not needed. It could also expire wrongly,
+             * since a job that includes lwpstack can be frozen for any length of time. */
             tracer_set_timeout(tracer, NO_TIMEOUT);
             finish_process(sampler, NULL);
         }
@@ -243,7 +250,7 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
         pid_t pid = sampled_process_pid(sampler->processes.items[0]);
         sampler->tracer_started = false;
         struct error *error = tracer_run(pid, NO_TIMEOUT, take_ticks, sampler);
-        /* The machine may be out of memory or of PIDs just for now. */
+        /* The tracer could not start. The machine may be short of memory or PIDs only briefly. */
         if (error && !sampler->tracer_started) {
             sampler_context_warn(&sampler->context, error->text);
             error_free(error);

@@ -1,8 +1,9 @@
+/* Schedules ticks and counts the missed slots. See tick_clock.h. */
 #include "tick_clock.h"
 
 #include <stdlib.h>
 
-/* What a busy machine may keep us waiting. */
+/* How long a busy machine may be expected to keep the sampler waiting for a CPU. */
 #define MAX_SCHEDULING_DELAY (20 * MILLISECOND)
 #define REPEAT_DELAY (5 * MILLISECOND)
 #define MAX_REPEATS 10
@@ -16,16 +17,17 @@ void tick_clock_set_interval(struct tick_clock *tick_clock, int64_t interval, in
 
 void tick_clock_begin(struct tick_clock *tick_clock, int64_t now)
 {
-    /* A tick that is due at the very end of its slot still gets it. */
+    /* A tick that is due at the very end of its slot starts in the next one, but keeps its slot. */
     uint64_t current = (uint64_t)(now / tick_clock->interval);
     if (current <= tick_clock->slot + 1)
         return;
     uint64_t missed = current - tick_clock->slot;
     tick_clock->slot = current;
     tick_clock->late += missed;
-    /* A stack that is slow to read, or a phase that keeps the processors busy, causes its own gaps.
-     * They count for the sample before them, or it would weigh too little. A longer gap has another
-     * cause, like lwpstack being suspended, and one sample must not stand for it. */
+    /* The target causes some gaps itself, with a stack that is slow to read or a phase that keeps
+     * the CPUs busy. Such a gap counts for the sample before it, or that sample would get too
+     * little time. A longer gap has another cause, such as lwpstack being suspended, and counts for
+     * no sample. */
     if ((int64_t)(missed - 1) * tick_clock->interval > tick_clock->last_cost + MAX_SCHEDULING_DELAY)
         tick_clock->lost += missed;
 }

@@ -1,28 +1,37 @@
-/* When ticks are due, and what a slot that gets none counts for. Times are since the start. */
+/* Decides when each tick is due, and whether a slot that got no tick is only late or also lost.
+ * struct tick in model_ticks.h explains slots and these two counts.
+ *
+ * This is arithmetic only: the caller reads the clock and sleeps. Times count from the start of
+ * sampling. A tick clock owns nothing and needs no cleanup. */
 #ifndef LWPSTACK_SAMPLER_TICK_CLOCK_H
 #define LWPSTACK_SAMPLER_TICK_CLOCK_H
 
 #include "lwpstack/base.h"
 
-/* Zeroed and given its first three fields, it has a tick due at once. */
+/* Zero it and set the first three fields. The first tick is then due at once. */
 struct tick_clock {
     int64_t interval;
-    bool jitter;
-    unsigned short seed[3];
+    bool jitter;            /* put each tick at a random point of its slot */
+    unsigned short seed[3]; /* for erand48 */
 
-    uint64_t slot; /* of the next tick */
+    uint64_t slot; /* the slot of the current tick or, between ticks, of the next one */
     int64_t due;
     uint64_t late, lost;
-    int64_t last_cost;
-    int repeats; /* of the current slot */
+    int64_t last_cost; /* the `cost` of the previous tick */
+    int repeats;       /* how often the current slot's tick has been repeated */
 };
 
+/* Renumbers the slots by the new interval, and makes a tick due at once. */
 void tick_clock_set_interval(struct tick_clock *tick_clock, int64_t interval, int64_t now);
-/* A tick starts: moves `slot` past those that were missed. */
+/* Call this when a tick starts. It moves `slot` past any slots that were missed, and counts
+ * them. */
 void tick_clock_begin(struct tick_clock *tick_clock, int64_t now);
-/* Instead of ending a tick that failed: has the slot tried again soon, if it is a long one. */
+/* Call this before tick_clock_end for a tick that failed. If the interval is long and the slot has
+ * repeats left, it makes another tick due soon in the same slot and returns true. The caller must
+ * then skip tick_clock_end. */
 bool tick_clock_repeat(struct tick_clock *tick_clock, int64_t now);
-/* `cost` is the time that the tick took because of what the target was doing. */
+/* Ends the tick and schedules the next. `cost` is the part of the tick's duration that the target
+ * caused, for example by having a stack that is slow to read. */
 void tick_clock_end(struct tick_clock *tick_clock, int64_t cost);
 
 #endif

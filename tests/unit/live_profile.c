@@ -1,3 +1,5 @@
+/* Tests the live profile, and the job status that the live view derives from it, with the made-up
+ * ticks of fake_job.h. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -192,6 +194,7 @@ TEST(endless_new_stacks_and_threads_stay_within_the_limit_and_lose_no_time)
     ui_snapshot_free(snapshot);
 }
 
+/* Returns the function that job_status_where_frame picks from `frames`, given outermost first. */
 static const char *where_function(const struct frame *frames, size_t count)
 {
     struct stack stacks[8];

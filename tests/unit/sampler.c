@@ -1,3 +1,5 @@
+/* Tests the sampler's tick clock: which slots count as late or lost, and where jitter puts a
+ * tick. */
 #include "sampler/tick_clock.h"
 #include "unit.h"
 
