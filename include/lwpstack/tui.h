@@ -18,7 +18,7 @@ struct tui_options {
     enum profile_mode mode;
     int64_t interval;
     /* The descriptor of the growing file that has a launched command's output, or -1. */
-    int transcript;
+    int output_fd;
     const char *output_path; /* the path of that file, to show to the user */
 };
 
@@ -37,7 +37,7 @@ struct tui_outcome {
     text_list warnings; /* all warnings of the sampling thread */
     /* The sampling thread is stuck in a tick, so the sampler and the live profile must be neither
      * used nor freed. */
-    bool sampling;
+    bool sampling_stuck;
 };
 
 /* Restores the terminal, stops the sampling thread and frees `tui`. The warnings are in `arena`. */

@@ -230,11 +230,10 @@ void pty_logger_finish(struct pty_logger *logger, struct child *child)
     if (complete && logger->printed >= end)
         unlink(logger->path);
     else
-        print_notice(logger,
-                     arena_printf(&arena,
-                                  complete ? "the rest of the command's output is in %s"
-                                           : "the command's children are still writing to %s",
-                                  logger->path));
+        print_notice(logger, arena_printf(&arena,
+                                          complete ? "the rest of the command's output is in %s"
+                                                   : "the command's children go on writing to %s",
+                                          logger->path));
     fd_close(&logger->master);
     fd_close(&logger->file);
 }

@@ -177,7 +177,7 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
         .display = options->display,
         .mode = options->profile.mode,
         .interval = options->job_options.interval,
-        .transcript = session->logger.file,
+        .output_fd = session->logger.file,
         .output_path = session->logger.path,
     };
     settings.display.color = output_wants_color(&(struct output){.stream = stdout}, options->color);
@@ -198,9 +198,9 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
         fd_close(&named->pidfd);
     FOR_EACH (warning, &session->outcome.warnings)
         print_message_nonblocking(*warning);
-    if (session->outcome.sampling)
+    if (session->outcome.sampling_stuck)
         print_message_nonblocking(
-            "the last sample is not finished; it releases the job within --timeout");
+            "the last sample is not done; it releases the job within --timeout");
     return NULL;
 }
 
@@ -226,7 +226,7 @@ int top_main(struct options *options)
     if (error)
         session.status = print_error(error);
     /* A sampling thread that is stuck in a tick still uses the sampler and the profile. */
-    if (!session.outcome.sampling) {
+    if (!session.outcome.sampling_stuck) {
         sampler_free(sampler);
         live_profile_free(live_profile);
     }

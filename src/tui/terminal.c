@@ -22,9 +22,10 @@
 
 static struct error *error_no_terminal(const char *why)
 {
-    return error_set_remedy(error_new(ERROR_USAGE, "top needs a terminal: %s", why),
-                            "Use `lwpstack dump` for one look, or `lwpstack record` to sample to a "
-                            "file.");
+    return error_set_remedy(
+        error_new(ERROR_USAGE, "top needs a terminal: %s", why),
+        "Use `lwpstack dump` for a single dump, or `lwpstack record` to sample to a "
+        "file.");
 }
 
 /* Opens the terminal for reading keys. Standard input may be redirected for the launched command,

@@ -50,7 +50,7 @@ struct tui_outcome tui_close(struct tui *tui, struct arena *arena)
     struct tui_outcome outcome = {.fatal_signal = tui->terminal.fatal_signal};
     terminal_close(&tui->terminal);
     ui_state_clear(&tui->ui);
-    outcome.sampling = !sampling_thread_stop(tui->sampling, &outcome.warnings, arena);
+    outcome.sampling_stuck = !sampling_thread_stop(tui->sampling, &outcome.warnings, arena);
     arena_clear(&tui->canvas.arena);
     free(tui);
     return outcome;

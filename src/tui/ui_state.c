@@ -18,7 +18,7 @@ void ui_state_init(struct ui_state *ui, const struct tui_options *options)
         .display = options->display,
         .mode = options->mode,
         .interval = options->interval,
-        .output = {.fd = options->transcript, .path = options->output_path},
+        .output = {.fd = options->output_fd, .path = options->output_path},
     };
 }
 

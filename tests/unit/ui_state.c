@@ -27,7 +27,7 @@ static void set_up(struct ui_fixture *fixture)
     fake_job_start(&fixture->job, 100000);
     ui_state_init(&fixture->ui, &(struct tui_options){.display.group = true,
                                                       .interval = FAKE_JOB_INTERVAL,
-                                                      .transcript = -1});
+                                                      .output_fd = -1});
     ui_state_resize(&fixture->ui, 80, 24);
     fake_job_set_thread(&fixture->job, 0, 'R', "main:1;train:2;dot");
     fake_job_set_thread(&fixture->job, 1, 'S', "main:1;load:3;read");
