@@ -1,4 +1,4 @@
-/* A made-up job, told to a ledger tick by tick. */
+/* A synthetic job, whose ticks are added to a live profile. */
 #ifndef UNIT_FAKE_JOB_H
 #define UNIT_FAKE_JOB_H
 
