@@ -11,10 +11,12 @@ endif
 noinst_LIBRARIES = liblwpstack.a
 
 lwpstack_SOURCES = \
-	src/cli/child.c \
 	src/cli/cli.h \
 	src/cli/dump.c \
 	src/cli/formats.c \
+	src/cli/forward_signals.c \
+	src/cli/group_signal_probe.c \
+	src/cli/interruptible_write.c \
 	src/cli/launch.c \
 	src/cli/main.c \
 	src/cli/match.c \
@@ -32,11 +34,9 @@ lwpstack_SOURCES = \
 	src/cli/report_at.c \
 	src/cli/report_dumps.c \
 	src/cli/report_profile.c \
-	src/cli/signal_probe.c \
 	src/cli/targets.c \
 	src/cli/top.c \
-	src/cli/watch.c \
-	src/cli/write_timeout.c
+	src/cli/watch.c
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
@@ -61,7 +61,7 @@ liblwpstack_a_SOURCES = \
 	src/base/arena.c \
 	src/base/clock.c \
 	src/base/error.c \
-	src/base/fd.c \
+	src/base/fd_close.c \
 	src/base/intern.c \
 	src/base/reader.c \
 	src/base/signal.c \
@@ -73,7 +73,7 @@ liblwpstack_a_SOURCES = \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
 	src/capture/thread_names.c \
-	src/capture/variables.c \
+	src/capture/variable_hash.c \
 	src/capture/wait_passes.c \
 	src/diagnose/crash_stall.c \
 	src/diagnose/deadlock.c \
@@ -83,7 +83,7 @@ liblwpstack_a_SOURCES = \
 	src/diagnose/odd_one_out.c \
 	src/diagnose/process_index.c \
 	src/dump/asyncio_tasks.c \
-	src/dump/crash.c \
+	src/dump/crash_cause.c \
 	src/dump/job_dump.c \
 	src/dump/job_dump.h \
 	src/dump/process_dump.c \
@@ -100,11 +100,11 @@ liblwpstack_a_SOURCES = \
 	src/format/input_file.h \
 	src/format/json.c \
 	src/format/json_details.c \
-	src/format/json_fields.c \
 	src/format/json_parts.h \
 	src/format/json_reader.c \
-	src/format/json_value.c \
 	src/format/json_value.h \
+	src/format/json_value_read.c \
+	src/format/json_value_write.c \
 	src/format/json_wait.c \
 	src/format/label.c \
 	src/format/pprof.c \
@@ -122,11 +122,11 @@ liblwpstack_a_SOURCES = \
 	src/model/frame.c \
 	src/model/frame.h \
 	src/model/location.c \
-	src/model/process.c \
+	src/model/process_command.c \
 	src/model/progress.c \
 	src/model/snapshot.c \
-	src/model/stack_copy.c \
 	src/model/stack_table.c \
+	src/model/stack_table_copy.c \
 	src/model/ticks.c \
 	src/model/view.c \
 	src/native/debug_file.c \
@@ -157,8 +157,9 @@ liblwpstack_a_SOURCES = \
 	src/native/unwind_memory.c \
 	src/native/unwind_scan.c \
 	src/native/unwinder.h \
-	src/present/process_text.c \
+	src/present/process_ranges.c \
 	src/present/recursion.c \
+	src/present/state_text.c \
 	src/present/thread_groups.c \
 	src/present/wait_text.c \
 	src/procfs/descendants.c \
@@ -179,10 +180,10 @@ liblwpstack_a_SOURCES = \
 	src/profile/function_totals.c \
 	src/profile/live_profile.c \
 	src/profile/live_profile.h \
+	src/profile/live_thread_table.c \
 	src/profile/profile.c \
 	src/profile/profile_prune.c \
 	src/profile/thread_filter.c \
-	src/profile/thread_table.c \
 	src/python/asyncio_task.c \
 	src/python/asyncio_task_list.c \
 	src/python/code_objects.c \
@@ -256,12 +257,12 @@ liblwpstack_a_SOURCES = \
 	src/tui/function_page.h \
 	src/tui/job_status.c \
 	src/tui/job_status.h \
-	src/tui/keys.c \
-	src/tui/keys.h \
 	src/tui/line_writer.c \
 	src/tui/line_writer.h \
 	src/tui/output_page.c \
 	src/tui/output_page.h \
+	src/tui/page_helpers.c \
+	src/tui/page_helpers.h \
 	src/tui/paint.c \
 	src/tui/paint.h \
 	src/tui/paint_header.c \
@@ -281,8 +282,8 @@ liblwpstack_a_SOURCES = \
 	src/tui/ui_state.c \
 	src/tui/ui_state.h \
 	src/wait/libc_locks.c \
-	src/wait/owners.c \
-	src/wait/process_waits.c \
+	src/wait/owner_list.c \
+	src/wait/process_owners.c \
 	src/wait/python_lock_owner.c \
 	src/wait/python_waits.c \
 	src/wait/syscalls_x86_64.c \

@@ -26,7 +26,7 @@ def test_line_tables_give_the_interpreters_lines_for_its_standard_library(build,
     source = TESTS.parent / "src"
     checker = build("check_lines.c", "-I", source, "-I", source.parent / "include",
                     *(source / f"{name}.c" for name in
-                      ("python/lines", "python/layout", "base/reader", "base/arena")))
+                      ("python/line_table", "python/layout", "base/reader", "base/arena")))
     tables = output_of(find_python(version), SCENES / "line_tables.py")
     right, wrong = map(int, output_of(checker, *version.split("."), input=tables).split())
     assert right > 100000 and wrong == 0

@@ -75,8 +75,8 @@ def test_an_option_has_one_letter_and_one_kind_of_value():
     assert len(entries) == len(long_names(entries))
 
 
-def test_every_command_expands_the_outputs_name(lives, tmp_path):
-    pid = lives("crowd").pid
+def test_every_command_expands_the_outputs_name(lifecycle, tmp_path):
+    pid = lifecycle("crowd").pid
     run("record", "-d", "10ms", "-o", tmp_path / "%p.lwps", pid)
     run("report", "-o", tmp_path / "100%%.txt", tmp_path / f"{pid}.lwps")
     assert (tmp_path / "100%.txt").exists()
@@ -111,14 +111,14 @@ def complete(request, screen, tmp_path):
     return offered
 
 
-def test_completions(complete, lives, tmp_path):
+def test_completions(complete, lifecycle, tmp_path):
     complete("", lambda words: words == set(COMMANDS))
     for command in COMMANDS:
         complete(f"{command} --", lambda words: words == real_options(command))
     for option, choices in CHOICES.items():
         complete(f"watch {option} ", lambda words: words == choices)
     complete("report --format ", lambda words: {"flamegraph", "tree"} < words)
-    pid = str(lives("crowd").pid)
+    pid = str(lifecycle("crowd").pid)
     for line in "", "top ", "dump -s -p ":
         complete(line + pid[:-1], lambda words: pid in words)
     (tmp_path / "core.17").touch()

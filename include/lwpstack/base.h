@@ -167,7 +167,7 @@ size_t intern_count(const struct intern_table *table);
 /* Frees the table's index. Call it before clearing the arena, which holds the entries. */
 void intern_clear(struct intern_table *table);
 
-/* File descriptors and signals (fd.c, signal.c). */
+/* File descriptors and signals (fd_close.c, signal.c). */
 
 /* Closes `*fd` unless it is negative, and sets it to -1. Preserves errno. */
 void fd_close(int *fd);

@@ -57,9 +57,9 @@ struct inferior {
     struct target *target;
     struct modules *modules;
     struct unwinder *unwinder;
-    struct interpreter *interpreter; /* the process's interpreter, readable or not, or NULL */
-    struct interpreter *python;      /* that interpreter if its frames can be read, else NULL */
-    uint64_t searched_generation;    /* modules_generation at the last search for an interpreter */
+    struct interpreter *any_python; /* the process's interpreter, readable or not, or NULL */
+    struct interpreter *python;     /* that interpreter if its frames can be read, else NULL */
+    uint64_t searched_generation;   /* modules_generation at the last search for an interpreter */
 };
 
 /* Opens a live process, in a tracer of its own. `inferior` must be closed even after an error. */
@@ -104,7 +104,7 @@ struct thread_capture {
     text_list kernel_stack;
     int64_t sleep_length;    /* from wait_read_sleep_length, or 0 */
     const char *python_name; /* set by capture_name_threads */
-    uint64_t variables;      /* set by capture_hash_variables */
+    uint64_t variable_hash;  /* set by capture_hash_variables */
     struct region stack;     /* the copy of its stack memory */
     struct pystack python;
     struct native_stack native;
@@ -194,11 +194,11 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
 void capture_name_threads(const struct inferior *inferior, const thread_capture_list *threads,
                           struct arena *arena);
 
-/* variables.c: a hash of Python variables, whose change is a sign of progress. */
+/* variable_hash.c: a hash of Python variables, whose change is a sign of progress. */
 
-/* Sets each thread's `variables` to a hash of the variables in its frames of user code, or to 0 in
- * a process without Python. No thread is stopped. With `reread_stacks`, the frames are those that
- * the thread has now, for a capture whose own Python stack has been freed. */
+/* Sets each thread's `variable_hash` to a hash of the variables in its frames of user code, or to 0
+ * in a process without Python. No thread is stopped. With `reread_stacks`, the frames are those
+ * that the thread has now, for a capture whose own Python stack has been freed. */
 struct error *capture_hash_variables(const struct inferior *inferior,
                                      const thread_capture_list *threads, bool reread_stacks,
                                      int64_t timeout);
@@ -217,11 +217,13 @@ struct process_waits {
     struct error *error;
 };
 
-/* Zero it and set the first three fields. */
+/* Zero it and set the first group of fields. */
 struct wait_passes {
     struct snapshot *snapshot;
     int64_t timeout;         /* as in struct capture_options */
     int64_t resleep_timeout; /* see struct wait_context */
+    /* Each failure can cost a whole timeout, so `top` confirms no further process after one. */
+    bool stop_at_failure;
 
     struct arena arena;
     LIST(struct process_waits *) processes;

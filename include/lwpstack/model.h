@@ -67,7 +67,7 @@ enum wait_kind {
     WAIT_EPOLL,
     WAIT_CHILD,
     WAIT_FILE_LOCK,
-    /* Another thread ends the kinds from here on. Deadlock detection relies on this order. */
+    /* The kinds from here on are futex waits, which diagnose/deadlock.c relies on. */
     WAIT_FUTEX, /* a futex that was not recognised as one of the kinds below */
     WAIT_MUTEX,
     WAIT_RWLOCK,
@@ -76,6 +76,7 @@ enum wait_kind {
     WAIT_BARRIER,
     WAIT_JOIN,
     WAIT_GIL,
+    /* The kinds from here on are Python's classes, which dump/stall_detector.c relies on. */
     WAIT_PYTHON_LOCK,
     WAIT_PYTHON_RLOCK,
     WAIT_PYTHON_CONDITION,

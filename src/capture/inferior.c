@@ -8,18 +8,16 @@
 bool inferior_follow_interpreter(struct inferior *inferior)
 {
     bool was_readable = inferior->python;
-    bool unloaded =
-        inferior->interpreter && !module_is_mapped(python_module(inferior->interpreter));
+    bool unloaded = inferior->any_python && !module_is_mapped(python_module(inferior->any_python));
     bool modules_changed = inferior->searched_generation != modules_generation(inferior->modules);
     /* An interpreter that has started is kept for as long as it stays mapped. */
-    if (unloaded || (modules_changed &&
-                     !(inferior->interpreter && python_has_started(inferior->interpreter)))) {
-        python_free(inferior->interpreter);
-        inferior->interpreter =
-            python_find(inferior->target, inferior->modules, inferior->unwinder);
+    if (unloaded ||
+        (modules_changed && !(inferior->any_python && python_has_started(inferior->any_python)))) {
+        python_free(inferior->any_python);
+        inferior->any_python = python_find(inferior->target, inferior->modules, inferior->unwinder);
         inferior->searched_generation = modules_generation(inferior->modules);
     }
-    struct interpreter *found = inferior->interpreter;
+    struct interpreter *found = inferior->any_python;
     inferior->python =
         found && python_has_started(found) && !python_unreadable_reason(found) ? found : NULL;
     return unloaded || was_readable != (inferior->python != NULL);
@@ -73,7 +71,7 @@ struct error *inferior_open_postmortem(struct inferior *inferior,
 
 void inferior_close(struct inferior *inferior)
 {
-    python_free(inferior->interpreter);
+    python_free(inferior->any_python);
     unwinder_free(inferior->unwinder);
     modules_free(inferior->modules);
     target_close(inferior->target);
@@ -110,14 +108,13 @@ void inferior_describe(const struct inferior *inferior, struct process *process,
     process->core = facts->core;
     FOR_EACH (argument, &facts->cmdline)
         *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *argument);
-    if (inferior->interpreter)
-        process->python_version = arena_strdup(arena, python_version(inferior->interpreter));
-    process->python_unread =
-        inferior->interpreter && python_unreadable_reason(inferior->interpreter);
+    if (inferior->any_python)
+        process->python_version = arena_strdup(arena, python_version(inferior->any_python));
+    process->python_unread = inferior->any_python && python_unreadable_reason(inferior->any_python);
     if (process->python_unread)
         *LIST_PUSH(arena, &process->warnings) =
             arena_printf(arena, "process %d has native frames only: %s", facts->pid,
-                         python_unreadable_reason(inferior->interpreter));
+                         python_unreadable_reason(inferior->any_python));
     FOR_EACH (warning, &facts->warnings)
         *LIST_PUSH(arena, &process->warnings) = arena_strdup(arena, *warning);
     FOR_EACH (module, modules_list(inferior->modules)) {

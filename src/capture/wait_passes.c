@@ -84,8 +84,11 @@ void wait_passes_confirm(struct wait_passes *passes)
     /* The owners of pipes and file locks must be read afresh, or they would confirm themselves. */
     drop_host_cache(passes);
     FOR_EACH (waits, &passes->processes) {
-        if (!(*waits)->error)
-            run_pass(passes, *waits, confirm_work);
+        if ((*waits)->error)
+            continue;
+        run_pass(passes, *waits, confirm_work);
+        if ((*waits)->error && passes->stop_at_failure)
+            return;
     }
 }
 

@@ -150,7 +150,7 @@ struct error *output_close(struct output *output, bool keep);
 bool output_is_same_file(const char *path, const char *input);
 bool output_wants_color(const struct output *output, enum color_mode mode);
 
-/* signal_probe.c */
+/* group_signal_probe.c */
 
 /* A small process in lwpstack's process group, which reports the signals that it receives. A zeroed
  * probe reports none. */
@@ -167,20 +167,20 @@ void signal_probe_start(struct signal_probe *probe, const sigset_t *signals);
 bool signal_probe_received(struct signal_probe *probe, int signal);
 void signal_probe_stop(struct signal_probe *probe);
 
-/* write_timeout.c */
+/* interruptible_write.c */
 
 /* Lets SIGINT, SIGTERM or SIGHUP end a write that would otherwise block for ever. */
-struct write_timeout {
+struct interruptible_write {
     timer_t timer;
     bool ready; /* the timer exists */
 };
 
 /* Sets up the timeout for writes to `fd`, disarmed. It takes over SIGALRM. */
-void write_timeout_init(struct write_timeout *write_timeout, int fd);
+void interruptible_write_init(struct interruptible_write *interruptible_write, int fd);
 /* Starts or stops the timer. It does nothing to a zeroed struct. */
-void write_timeout_arm(struct write_timeout *write_timeout, bool armed);
+void interruptible_write_arm(struct interruptible_write *interruptible_write, bool armed);
 
-/* child.c */
+/* forward_signals.c */
 
 /* The launched command, if any, and the state of lwpstack's own signal handling. */
 struct child {

@@ -175,7 +175,7 @@ static void relay_until_exit(struct pty_logger *logger, struct child *child)
         bool printing = print_chunk(logger, backlog_done ? log_size(logger) : backlog);
         forward_input(logger, printing ? 0 : POLL_INTERVAL_MS);
         if (!printing && !backlog_done && !child->quit_requested)
-            print_notice(logger, "the command is still running; Ctrl-C interrupts it");
+            print_notice(logger, "the command runs on; Ctrl-C interrupts it");
         backlog_done |= !printing;
         if (!child->quit_requested)
             quit_requested_at = clock_now();

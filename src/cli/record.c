@@ -20,7 +20,7 @@ struct recorder {
     struct recording_header header;
     struct child child;
     struct record_status status_line;
-    struct write_timeout write_timeout;
+    struct interruptible_write interruptible_write;
     bool children_checked; /* the one check for unrecorded child processes has been made */
     int status;
 
@@ -131,7 +131,7 @@ static void start_writing(struct recorder *recorder)
                                     !(options->launch_argv && isatty(STDOUT_FILENO));
     /* A write can block for ever on an output that cannot seek, such as a pipe. */
     if (lseek(recorder->fd, 0, SEEK_CUR) < 0)
-        write_timeout_init(&recorder->write_timeout, recorder->fd);
+        interruptible_write_init(&recorder->interruptible_write, recorder->fd);
     recorder->header = sampler_start(recorder->sampler);
     if (recorder->format->write_snapshot) {
         recorder->dumps = check_allocation(fdopen(recorder->fd, "w"));
@@ -202,9 +202,9 @@ static struct error *write_pending_with_timeout(struct recorder *recorder, bool 
             print_message("the target has child processes, which only -s records");
         }
     }
-    write_timeout_arm(&recorder->write_timeout, true);
+    interruptible_write_arm(&recorder->interruptible_write, true);
     struct error *error = write_pending(recorder, new_second);
-    write_timeout_arm(&recorder->write_timeout, false);
+    interruptible_write_arm(&recorder->interruptible_write, false);
     return error;
 }
 
@@ -255,7 +255,7 @@ static void record(struct recorder *recorder)
     if (error)
         print_failure(recorder, error);
     struct tick last = sampler_stop(recorder->sampler);
-    write_timeout_arm(&recorder->write_timeout, true);
+    interruptible_write_arm(&recorder->interruptible_write, true);
     if (recorder->recording) {
         recording_add(recorder->recording, &last);
         error = recording_close(recorder->recording);
@@ -264,7 +264,7 @@ static void record(struct recorder *recorder)
     } else {
         fclose(recorder->dumps);
     }
-    write_timeout_arm(&recorder->write_timeout, false);
+    interruptible_write_arm(&recorder->interruptible_write, false);
     record_status_erase(&recorder->status_line);
     if (recorder->format->write_profile)
         make_profile(recorder);

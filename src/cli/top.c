@@ -187,11 +187,11 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
         tui_show_message(session->tui, true,
                          "Not every process can be read; quit with q to see why");
     list_named_processes(session);
-    struct write_timeout write_timeout;
-    write_timeout_init(&write_timeout, tui_output(session->tui));
-    write_timeout_arm(&write_timeout, true);
+    struct interruptible_write interruptible_write;
+    interruptible_write_init(&interruptible_write, tui_output(session->tui));
+    interruptible_write_arm(&interruptible_write, true);
     run_event_loop(session, signal_fd);
-    write_timeout_arm(&write_timeout, false);
+    interruptible_write_arm(&interruptible_write, false);
 
     session->outcome = tui_close(session->tui, &options->arena);
     FOR_EACH (named, &session->named)

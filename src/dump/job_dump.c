@@ -49,7 +49,7 @@ static void add_process(struct job_dump *job, pid_t pid, bool may_have_exited)
         return;
     *LIST_PUSH(&job->arena, &job->tried) = pid;
     struct process_dump *dump;
-    struct error *error = process_dump_take(pid, &job->options->capture, job->debug_info, &dump);
+    struct error *error = process_dump_open(pid, &job->options->capture, job->debug_info, &dump);
     if (!error) {
         add_to_snapshot(job, dump, &snapshot->processes);
         return;
@@ -75,7 +75,7 @@ static void add_neighbour(struct job_dump *job, pid_t pid)
 {
     struct capture_options options = {.stop = STOP_NONE, .timeout = job->options->capture.timeout};
     struct process_dump *dump;
-    struct error *error = process_dump_take(pid, &options, job->debug_info, &dump);
+    struct error *error = process_dump_open(pid, &options, job->debug_info, &dump);
     if (error)
         process_dump_close(dump);
     else
@@ -228,7 +228,7 @@ static void init_job(struct job_dump *job, const struct job_options *options,
         .wait_passes = {.snapshot = snapshot, .timeout = options->capture.timeout}};
 }
 
-void job_dump_take(struct job_dump *job, const target_pid_list *pids,
+void job_dump_open(struct job_dump *job, const target_pid_list *pids,
                    const struct job_options *options, struct snapshot *snapshot)
 {
     init_job(job, options, snapshot);
@@ -259,7 +259,7 @@ void dump_job(const target_pid_list *pids, const struct job_options *options,
               struct snapshot *snapshot)
 {
     struct job_dump job;
-    job_dump_take(&job, pids, options, snapshot);
+    job_dump_open(&job, pids, options, snapshot);
     job_dump_close(&job);
 }
 
@@ -270,7 +270,7 @@ void dump_postmortem(const struct postmortem_source *postmortem,
     struct process_dump *dump;
     struct job_options job_options = {.capture = *options};
     init_job(&job, &job_options, snapshot);
-    struct error *error = process_dump_take_postmortem(postmortem, options, job.debug_info, &dump);
+    struct error *error = process_dump_open_postmortem(postmortem, options, job.debug_info, &dump);
     job.wait_passes.timeout = dump->capture.options.timeout;
     if (error) {
         snapshot_add_failure(snapshot, dump->process.host, dump->inferior.pid, error);

@@ -21,7 +21,7 @@ struct job_dump {
 
 /* Initializes `job`, and fills `snapshot` as dump_job does. `job` must be closed before the
  * snapshot is cleared. */
-void job_dump_take(struct job_dump *job, const target_pid_list *pids,
+void job_dump_open(struct job_dump *job, const target_pid_list *pids,
                    const struct job_options *options, struct snapshot *snapshot);
 /* Leaves `job` zeroed, and accepts a job that is zeroed already. */
 void job_dump_close(struct job_dump *job);

@@ -115,7 +115,7 @@ static struct error *read_process(struct process_dump *dump)
                                                 .before_symbolize = read_extras_if_any,
                                                 .context = dump}));
     add_threads(dump);
-    /* ERROR_CHANGED makes process_dump_take try again, and that attempt finds out whether the
+    /* ERROR_CHANGED makes process_dump_open try again, and that attempt finds out whether the
      * process has exited or called exec. */
     if (!dump->process.threads.count)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting", pid);
@@ -151,7 +151,7 @@ static struct process_dump *new_dump(const struct capture_options *options)
     return dump;
 }
 
-struct error *process_dump_take_postmortem(const struct postmortem_source *postmortem,
+struct error *process_dump_open_postmortem(const struct postmortem_source *postmortem,
                                            const struct capture_options *options,
                                            struct debug_info_cache *debug_info,
                                            struct process_dump **result)
@@ -175,7 +175,7 @@ struct error *process_dump_take_postmortem(const struct postmortem_source *postm
     return NULL;
 }
 
-struct error *process_dump_take(pid_t pid, const struct capture_options *options,
+struct error *process_dump_open(pid_t pid, const struct capture_options *options,
                                 struct debug_info_cache *debug_info, struct process_dump **result)
 {
     for (int attempt = 1;; attempt++) {

@@ -22,10 +22,10 @@ struct process_dump {
 
 /* Opens a live process, captures all its threads and fills in `process` in a new `*dump`. It
  * starts again if the process calls exec meanwhile. `*dump` must be closed even after an error. */
-struct error *process_dump_take(pid_t pid, const struct capture_options *options,
+struct error *process_dump_open(pid_t pid, const struct capture_options *options,
                                 struct debug_info_cache *debug_info, struct process_dump **dump);
-/* Like process_dump_take, for a core file or a crash that the watcher holds. */
-struct error *process_dump_take_postmortem(const struct postmortem_source *postmortem,
+/* Like process_dump_open, for a core file or a crash that the watcher holds. */
+struct error *process_dump_open_postmortem(const struct postmortem_source *postmortem,
                                            const struct capture_options *options,
                                            struct debug_info_cache *debug_info,
                                            struct process_dump **dump);
@@ -33,7 +33,7 @@ void process_dump_close(struct process_dump *dump);
 /* Adds a warning to the process. `text` is not copied, and must last as long as the dump. */
 void process_dump_warn(struct process_dump *dump, const char *text);
 
-/* crash.c: the signal that killed the process. */
+/* crash_cause.c: the signal that killed the process. */
 
 /* Fills in `process.crash` and moves the crashed thread to the front of the capture. That
  * thread's native stack may lose the frames of a signal handler. It must run in a tracer, after

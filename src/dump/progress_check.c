@@ -23,7 +23,7 @@ static void observe(struct checked_thread *checked, const struct thread *thread,
     struct observation seen = {.has_location = true,
                                .location = location_of(thread),
                                .has_variables = has_variables,
-                               .variables = captured->variables};
+                               .variables = captured->variable_hash};
     checked->progress = progress_after(&checked->progress, &seen);
 }
 

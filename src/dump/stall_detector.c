@@ -161,7 +161,7 @@ static struct stall_thread observe_thread(const struct process *process,
 /* Dumps the job into `check`, and records each thread's location, variables and CPU time. */
 static void dump_and_observe(const struct stall_detector *detector, struct stall_check *check)
 {
-    job_dump_take(&check->job, detector->pids, &detector->check_options, &check->snapshot);
+    job_dump_open(&check->job, detector->pids, &detector->check_options, &check->snapshot);
     for (size_t i = 0; i < check->snapshot.processes.count; i++) {
         const struct process_dump *dump = check->job.dumps.items[i];
         size_t first = check->threads.count;
@@ -175,7 +175,7 @@ static void dump_and_observe(const struct stall_detector *detector, struct stall
             error_free(capture_hash_variables(&dump->inferior, &dump->capture.threads, false, 0));
         for (size_t k = 0; k < dump->capture.threads.count; k++)
             check->threads.items[first + k].seen.variables =
-                dump->capture.threads.items[k]->variables;
+                dump->capture.threads.items[k]->variable_hash;
     }
     LIST_SORT(&check->threads, compare_tids);
 }

@@ -1,4 +1,4 @@
-/* The English and the JSON keywords for waits, findings, progress and thread states. */
+/* The English and the JSON keywords for waits. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -176,61 +176,4 @@ const char *wait_text_brief(const struct wait *wait, struct arena *arena)
         wait->owners.count == 1)
         detail = wait->owners.items[0].name;
     return detail ? arena_printf(arena, "%s %s", brief, detail) : brief;
-}
-
-static const struct {
-    const char *name, *title;
-} finding_wordings[] = {
-    [FINDING_DEADLOCK] = {"deadlock", "Deadlock"},
-    [FINDING_ORPHANED_LOCK] = {"orphaned-lock", "Orphaned lock"},
-    [FINDING_BLOCKED_BY_PROCESS] = {"blocked-by-process", "Blocked by a process"},
-    [FINDING_ODD_ONE_OUT] = {"odd-one-out", "Odd one out"},
-    [FINDING_CRASH] = {"crash", "Crash"},
-    [FINDING_STALL] = {"stall", "Stall"},
-};
-
-const char *finding_kind_name(enum finding_kind kind)
-{
-    return finding_wordings[kind].name;
-}
-
-const char *finding_title(enum finding_kind kind)
-{
-    return finding_wordings[kind].title;
-}
-
-static const struct {
-    const char *name, *text;
-} progress_wordings[PROGRESS_KINDS] = {
-    [PROGRESS_NEVER_WOKE] = {"never-woke", "never woke"},
-    [PROGRESS_SPINNING] = {"spinning", "spinning in one place"},
-    [PROGRESS_ADVANCING] = {"advancing", "advancing"},
-};
-
-const char *progress_name(enum thread_progress progress)
-{
-    return progress_wordings[progress].name;
-}
-
-const char *progress_text(enum thread_progress progress)
-{
-    return progress_wordings[progress].text;
-}
-
-const char *state_text(char state, struct arena *arena)
-{
-    switch (state) {
-    case 'R':
-        return "running";
-    case 'S':
-        return "sleeping";
-    case 'D':
-        return "in uninterruptible sleep (D)";
-    case 'T':
-        return "stopped";
-    case 't':
-        return "stopped by a tracer";
-    default:
-        return arena_printf(arena, "in state %c", state);
-    }
 }

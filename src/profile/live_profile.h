@@ -1,5 +1,5 @@
-/* The internals of struct live_profile, which live_profile.c maintains and thread_table.c reads.
- * The public interface is in lwpstack/profile.h.
+/* The internals of struct live_profile, which live_profile.c maintains and live_thread_table.c
+ * reads. The public interface is in lwpstack/profile.h.
  *
  * A live profile owns its stack table, its profile and its live threads. Each live thread borrows a
  * track from the producer of the ticks, and is freed in the tick in which that track ends. */

@@ -69,7 +69,7 @@ static struct error *set_main_thread_progress(struct exec_image *image, struct t
     thread_capture_list captures = {.items = &captured, .count = 1, .capacity = 1};
     TRY(capture_hash_variables(&image->inferior, &captures, true, context->options.timeout));
     struct observation seen = {
-        .time = now, .has_variables = image->inferior.python, .variables = captured->variables};
+        .time = now, .has_variables = image->inferior.python, .variables = captured->variable_hash};
     main_thread->progress = progress_after(&main_thread->progress, &seen);
     if (now - main_thread->track.last_ran >= PROGRESS_WINDOW)
         thread->progress = PROGRESS_NEVER_WOKE;
@@ -85,7 +85,8 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
 {
     struct wait_passes passes = {.snapshot = snapshot,
                                  .timeout = context->options.timeout,
-                                 .resleep_timeout = RESLEEP_TIMEOUT};
+                                 .resleep_timeout = RESLEEP_TIMEOUT,
+                                 .stop_at_failure = true};
     bool failed = false;
     FOR_EACH (image, images) {
         /* The earlier waits were in the snapshot, which has been cleared. */
@@ -95,12 +96,16 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
             failed = scan_process(&passes, *image)->error != NULL;
     }
     wait_passes_confirm(&passes);
+    failed = false;
     for (size_t i = 0; i < passes.processes.count; i++) {
         struct process_waits *waits = passes.processes.items[i];
-        if (!waits->error) {
+        /* A process whose progress cannot be checked must not be called the odd one out. */
+        waits->threads[0].progress = PROGRESS_ADVANCING;
+        if (!waits->error && !failed) {
             set_track_waits(images->items[i], waits->threads, context, snapshot);
             waits->error = set_main_thread_progress(images->items[i], &waits->threads[0], context);
         }
+        failed |= waits->error != NULL;
         if (waits->error)
             sampler_context_warn(
                 context,

@@ -99,7 +99,7 @@ static struct error *choose_threads(struct sampled_process *sampled)
     struct exec_image *image = sampled->image;
     struct inferior *inferior = &image->inferior;
     bool python_changed = inferior_follow_interpreter(inferior);
-    if (python_changed || (inferior->interpreter && python_version(inferior->interpreter) &&
+    if (python_changed || (inferior->any_python && python_version(inferior->any_python) &&
                            !image->program.process.python_version))
         image->described = false;
     modules_free_unmapped(inferior->modules);

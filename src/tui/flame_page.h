@@ -6,9 +6,9 @@
 #ifndef LWPSTACK_TUI_FLAME_PAGE_H
 #define LWPSTACK_TUI_FLAME_PAGE_H
 
-#include "keys.h"
 #include "lwpstack/present.h"
 #include "lwpstack/profile.h"
+#include "page_helpers.h"
 
 /* One box of the graph. The box with a NULL `stack` is the root, which stands for all stacks. */
 struct flame_box {

@@ -7,9 +7,9 @@
 #ifndef LWPSTACK_TUI_FUNCTION_PAGE_H
 #define LWPSTACK_TUI_FUNCTION_PAGE_H
 
-#include "keys.h"
 #include "lwpstack/present.h"
 #include "lwpstack/profile.h"
+#include "page_helpers.h"
 
 enum function_order {
     FUNCTIONS_BY_SELF,

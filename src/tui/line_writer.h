@@ -7,7 +7,7 @@
 #ifndef LWPSTACK_TUI_LINE_WRITER_H
 #define LWPSTACK_TUI_LINE_WRITER_H
 
-#include "keys.h"
+#include "page_helpers.h"
 
 enum style {
     STYLE_PLAIN,

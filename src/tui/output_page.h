@@ -6,7 +6,7 @@
 #ifndef LWPSTACK_TUI_OUTPUT_PAGE_H
 #define LWPSTACK_TUI_OUTPUT_PAGE_H
 
-#include "keys.h"
+#include "page_helpers.h"
 
 /* To make an empty page, set the first two fields and zero the rest. */
 struct output_page {

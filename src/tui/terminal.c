@@ -1,5 +1,5 @@
 /* Sets up and restores the terminal, handles signals, and translates ncurses's input into the codes
- * of keys.h. See terminal.h. */
+ * of page_helpers.h. See terminal.h. */
 #include "terminal.h"
 
 #include <curses.h>

@@ -11,7 +11,7 @@
 #include <signal.h>
 #include <termios.h>
 
-#include "keys.h"
+#include "page_helpers.h"
 
 struct terminal {
     FILE *in, *out;

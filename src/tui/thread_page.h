@@ -6,8 +6,8 @@
 #ifndef LWPSTACK_TUI_THREAD_PAGE_H
 #define LWPSTACK_TUI_THREAD_PAGE_H
 
-#include "keys.h"
 #include "lwpstack/format.h"
+#include "page_helpers.h"
 
 enum thread_order {
     THREADS_BY_CPU,

@@ -9,7 +9,8 @@
 #define NO_STDLIB_WAIT WAIT_SYSCALL
 
 /* The standard library's functions that wait. A NULL function matches any in the file. Several
- * classes have a `wait`; find_stdlib_wait tells them apart by the frames that they call. */
+ * classes have a `wait`, so its row says WAIT_PYTHON_EVENT for all of them. find_stdlib_wait then
+ * tells them apart by the frames that they call. */
 static const struct stdlib_wait {
     const char *file, *function;
     enum wait_kind kind;

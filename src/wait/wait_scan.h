@@ -1,6 +1,6 @@
 /* The state of one pass over a process's waits, and the functions that describe a wait.
  *
- * A description starts from the syscall. libc_locks.c, python_waits.c and process_waits.c then
+ * A description starts from the syscall. libc_locks.c, python_waits.c and process_owners.c then
  * refine it in turn, each where it knows more. */
 #ifndef LWPSTACK_WAIT_WAIT_SCAN_H
 #define LWPSTACK_WAIT_WAIT_SCAN_H
@@ -8,10 +8,11 @@
 #include "lwpstack/wait.h"
 
 /* One search for the processes that can end a wait on a pipe, a file lock or a child. The first
- * three fields say what is waited for. */
+ * four fields say what is waited for. */
 struct owner_search {
     enum wait_kind kind;
-    int detail; /* for a child, syscall_awaited_child; otherwise syscall_is_flock */
+    pid_t child;   /* from syscall_awaited_child */
+    bool is_flock; /* from syscall_is_flock */
     const char *object;
     bool searched;
     thread_id_list owners;
@@ -84,7 +85,7 @@ const struct pystack *python_wait_current_stack(struct wait_scan *scan,
 void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter,
                              struct wait *wait);
 
-/* owners.c */
+/* owner_list.c */
 
 /* Finds a thread by its TID in the process's own PID namespace. Returns NULL if there is none. */
 const struct waiter *owner_by_tid(struct wait_scan *scan, pid_t tid);
@@ -99,7 +100,7 @@ bool owners_no_new_threads(struct wait_scan *scan);
 /* Why an owner is missing: a fork if the process has forked without exec, and otherwise an exit. */
 enum orphan_cause owner_orphan_cause(const struct wait_scan *scan);
 
-/* process_waits.c */
+/* process_owners.c */
 
 /* Sets the owners of a wait on a pipe, a child or a file lock. Other waits are left alone. */
 void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waiter,

@@ -4,6 +4,7 @@
 #include "fuzz.h"
 #include "lwpstack/diagnose.h"
 #include "lwpstack/dump.h"
+#include "trace/tracer.h"
 
 /* Runs the tracer's work in this process, because a crash in a separate tracer process would not
  * stop the fuzzer. */
@@ -11,7 +12,7 @@ WRAP(struct error *, tracer_run, pid_t pid, int64_t timeout, tracer_work *work, 
 {
     (void)pid;
     (void)timeout;
-    return work(NULL, context);
+    return work(&(struct tracer){.watcher_fd = -1}, context);
 }
 
 WRAP(void, tracer_set_timeout, struct tracer *tracer, int64_t timeout)

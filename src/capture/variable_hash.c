@@ -19,7 +19,7 @@ static struct error *hash_work(struct tracer *tracer, void *context)
         struct pystack stack = captured->python;
         if (request->reread_stacks)
             stack = python_read_stack(request->python, captured->lwp.thread_pointer, false);
-        captured->variables = python_hash_variables(request->python, &stack);
+        captured->variable_hash = python_hash_variables(request->python, &stack);
     }
     python_end_read(request->python);
     return NULL;
@@ -30,7 +30,7 @@ struct error *capture_hash_variables(const struct inferior *inferior,
                                      int64_t timeout)
 {
     FOR_EACH (captured, threads)
-        (*captured)->variables = 0;
+        (*captured)->variable_hash = 0;
     if (!inferior->python || !threads->count)
         return NULL;
     struct hash_request request = {inferior->python, threads, reread_stacks};

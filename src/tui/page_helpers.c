@@ -1,5 +1,5 @@
-/* The sorting, scrolling and filtering helpers that all pages share. See keys.h. */
-#include "keys.h"
+/* The sorting, scrolling and filtering helpers that all pages share. See page_helpers.h. */
+#include "page_helpers.h"
 
 #include <limits.h>
 #include <string.h>

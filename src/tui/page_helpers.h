@@ -1,8 +1,8 @@
 /* Key codes that do not depend on ncurses, and the helpers that all pages share: rectangles,
  * sorting, scrolling and filtering. terminal.h reads the keys, and ui_state.h gives them their
  * meaning. All types here are plain values that own nothing. */
-#ifndef LWPSTACK_TUI_KEYS_H
-#define LWPSTACK_TUI_KEYS_H
+#ifndef LWPSTACK_TUI_PAGE_HELPERS_H
+#define LWPSTACK_TUI_PAGE_HELPERS_H
 
 #include "lwpstack/format.h"
 

@@ -29,19 +29,20 @@ static void break_output_if_quitting(int signal, siginfo_t *info, void *context)
     errno = saved;
 }
 
-void write_timeout_init(struct write_timeout *write_timeout, int fd)
+void interruptible_write_init(struct interruptible_write *interruptible_write, int fd)
 {
     struct sigaction action = {.sa_sigaction = break_output_if_quitting,
                                .sa_flags = SA_SIGINFO | SA_RESTART};
     struct sigevent event = {
         .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM, .sigev_value.sival_int = fd};
-    write_timeout->ready = sigaction(SIGALRM, &action, NULL) == 0 &&
-                           timer_create(CLOCK_MONOTONIC, &event, &write_timeout->timer) == 0;
+    interruptible_write->ready =
+        sigaction(SIGALRM, &action, NULL) == 0 &&
+        timer_create(CLOCK_MONOTONIC, &event, &interruptible_write->timer) == 0;
 }
 
-void write_timeout_arm(struct write_timeout *write_timeout, bool armed)
+void interruptible_write_arm(struct interruptible_write *interruptible_write, bool armed)
 {
     struct timespec period = clock_timespec(armed ? CHECK_INTERVAL : 0);
-    if (write_timeout->ready)
-        timer_settime(write_timeout->timer, 0, &(struct itimerspec){period, period}, NULL);
+    if (interruptible_write->ready)
+        timer_settime(interruptible_write->timer, 0, &(struct itimerspec){period, period}, NULL);
 }

@@ -50,30 +50,29 @@ static bool is_on_pipe(const struct wait *wait)
 }
 
 /* Threads that wait for the same thing share one search. */
-static struct owner_search *find_or_add_search(struct wait_scan *scan, const struct wait *wait,
-                                               int detail)
+static struct owner_search *find_or_add_search(struct wait_scan *scan, struct owner_search key)
 {
     FOR_EACH (known, &scan->owner_searches) {
-        if (known->kind == wait->kind && known->detail == detail &&
-            text_equal(known->object, wait->object))
+        if (known->kind == key.kind && known->child == key.child &&
+            known->is_flock == key.is_flock && text_equal(known->object, key.object))
             return known;
     }
     struct owner_search *search = LIST_PUSH(&scan->scratch, &scan->owner_searches);
-    *search = (struct owner_search){.kind = wait->kind, .detail = detail, .object = wait->object};
+    *search = key;
     return search;
 }
 
 static id_list find_owner_pids(struct wait_scan *scan, const struct waiter *waiter,
-                               const struct wait *wait, int detail)
+                               const struct wait *wait, const struct owner_search *search)
 {
     struct wait_context *context = scan->context;
     if (wait->kind == WAIT_CHILD)
-        return find_children(scan, detail);
+        return find_children(scan, search->child);
     if (is_on_pipe(wait))
         return find_other_pipe_ends(scan, wait);
     int fd = (int)waiter->lwp.arguments[0];
     return host_cache_find_lock_holders(context->host_cache, target_facts(context->target)->pid,
-                                        target_live_tid(context->target), fd, detail,
+                                        target_live_tid(context->target), fd, search->is_flock,
                                         &scan->scratch);
 }
 
@@ -84,11 +83,14 @@ void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waite
     if (!waiter->still_blocked || !target_has_procfs(context->target) ||
         (wait->kind != WAIT_CHILD && wait->kind != WAIT_FILE_LOCK && !is_on_pipe(wait)))
         return;
-    int detail =
-        wait->kind == WAIT_CHILD ? syscall_awaited_child(waiter) : syscall_is_flock(waiter);
-    struct owner_search *search = find_or_add_search(scan, wait, detail);
+    struct owner_search key = {.kind = wait->kind, .object = wait->object};
+    if (wait->kind == WAIT_CHILD)
+        key.child = syscall_awaited_child(waiter);
+    else
+        key.is_flock = syscall_is_flock(waiter);
+    struct owner_search *search = find_or_add_search(scan, key);
     if (!search->searched) {
-        id_list pids = find_owner_pids(scan, waiter, wait, detail);
+        id_list pids = find_owner_pids(scan, waiter, wait, search);
         for (size_t i = 0; pids.count <= MAX_OWNERS && i < pids.count; i++)
             owner_add_process(scan, wait, pids.items[i]);
         search->owners = wait->owners;
