@@ -56,6 +56,9 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/target.h \
 	include/lwpstack/target_arch.h \
 	include/lwpstack/trace.h \
+	include/lwpstack/trace_perf.h \
+	include/lwpstack/trace_stop.h \
+	include/lwpstack/trace_watcher.h \
 	include/lwpstack/tui.h \
 	include/lwpstack/wait.h \
 	src/base/arena.c \
@@ -204,6 +207,7 @@ liblwpstack_a_SOURCES = \
 	src/python/object_search.c \
 	src/python/objects.c \
 	src/python/repr.c \
+	src/python/running_stack.c \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
 	src/sampler/exec_image.c \

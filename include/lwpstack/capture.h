@@ -15,7 +15,8 @@
 
 #include "lwpstack/model_progress.h"
 #include "lwpstack/python.h"
-#include "lwpstack/trace.h"
+#include "lwpstack/trace_perf.h"
+#include "lwpstack/trace_stop.h"
 #include "lwpstack/wait.h"
 
 /* Options. */
@@ -135,6 +136,7 @@ struct capture {
     bool kernel_hidden;       /* the kernel did not show a kernel stack that was asked for */
     /* Threads started faster than they could be stopped, so some may be missing. */
     bool threads_missing;
+    text_list warnings;      /* about any harm that a stop has done */
     int64_t pause;           /* from the first stop to the last release, or 0 if none was stopped */
     int64_t recapture_pause; /* the sum of the pauses of all recaptures */
     int64_t symbolize_time;  /* what capture_finish spent on symbols and source lines */

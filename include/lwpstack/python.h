@@ -76,6 +76,11 @@ struct pystack {
 /* Reads one thread's Python frames into the session's arena. */
 struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
                                  bool with_locals);
+/* Like python_read_stack, for a thread that may be running. If no read can be trusted, the result
+ * is marked as truncated. A session must be open, and is replaced by new ones in `arena`. */
+struct pystack python_read_running_stack(struct interpreter *interpreter,
+                                         remote_addr thread_pointer, bool with_locals,
+                                         struct arena *arena);
 /* Whether two stacks are complete, and have the same code at the same instructions. With
  * `first_may_advance`, the innermost frames may be at different instructions. */
 bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance);

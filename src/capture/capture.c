@@ -13,7 +13,7 @@
 #include <string.h>
 
 /* How often a thread may turn out to have run while it was read asleep, before it is read as a
- * running thread. It also limits the reads of a running thread's Python stack. */
+ * running thread. */
 #define MAX_ATTEMPTS 8
 /* How long stopped threads are kept waiting while threads that keep starting are captured. */
 #define NEW_THREADS_TIMEOUT (250 * MILLISECOND)
@@ -201,24 +201,6 @@ static void await_stops(struct capture_rounds *rounds)
         (int64_t)max_u64((uint64_t)deadline, (uint64_t)clock_now()) - clock_now();
 }
 
-/* A running thread's Python frames can change during a read, so they are read until two reads in a
- * row agree. Its native stack cannot be read at all. */
-static void copy_running_thread(struct capture_rounds *rounds, struct thread_capture *captured)
-{
-    struct pystack previous =
-        python_read_stack(rounds->python, captured->lwp.thread_pointer, false);
-    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        python_begin_read(rounds->python, rounds->capture->arena);
-        captured->python = python_read_stack(rounds->python, captured->lwp.thread_pointer,
-                                             rounds->capture->options.locals);
-        if (python_stacks_agree(&previous, &captured->python, true))
-            return;
-        previous = captured->python;
-    }
-    captured->python.truncated =
-        "they changed during each read, so those above may mix two moments";
-}
-
 /* Unwinds the thread while it is still stopped or asleep, with all of its memory at hand. */
 static void unwind_in_place(struct capture_rounds *rounds, struct thread_capture *captured)
 {
@@ -240,7 +222,9 @@ static void copy_thread(struct capture_rounds *rounds, struct thread_capture *ca
     captured->native = (struct native_stack){0};
     if (captured->read_method == READ_RUNNING) {
         if (rounds->python)
-            copy_running_thread(rounds, captured);
+            captured->python =
+                python_read_running_stack(rounds->python, lwp->thread_pointer,
+                                          rounds->capture->options.locals, rounds->capture->arena);
         return;
     }
     captured->stack = target_copy_stack(rounds->target, lwp->registers.value[arch.sp],

@@ -288,6 +288,8 @@ void sampled_process_symbolize(struct sampled_process *sampled, struct error *er
     sampled->error = NULL;
     if (!error && sampled->capture.threads.count)
         error = make_samples(sampled);
+    FOR_EACH (warning, &sampled->capture.warnings)
+        sampler_context_warn(sampled->context, *warning);
     if (!error && image)
         sampled_threads_recheck_names(&image->threads, &image->inferior, sampled->context,
                                       &sampled->scratch);

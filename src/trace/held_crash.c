@@ -1,5 +1,5 @@
 /* Opens a process that a watcher holds at its crash. The watcher supplies the registers. */
-#include "lwpstack/trace.h"
+#include "lwpstack/trace_stop.h"
 
 /* How long to wait for all threads to stop, and for those that are in state D. */
 #define STOP_TIMEOUT SECOND

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "lwpstack/trace.h"
+#include "lwpstack/trace_perf.h"
 
 int hw_breakpoint_open(pid_t tid, remote_addr address)
 {

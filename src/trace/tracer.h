@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-#include "lwpstack/trace.h"
+#include "lwpstack/trace_stop.h"
 
 struct tracer {
     tracer_work *work;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "lwpstack/procfs.h"
+#include "lwpstack/trace_watcher.h"
 #include "tracer.h"
 #include "watcher_tracees.h"
 
@@ -54,7 +55,7 @@ static bool serve_request(struct watcher_server *server, nfds_t index)
     if (recv(client_fd, &request, sizeof(request), MSG_DONTWAIT) != sizeof(request))
         return false;
     struct watcher_reply reply = {.serial = request.serial};
-    if (request.kind <= REQUEST_RELEASE)
+    if (request.kind <= REQUEST_RELEASE || request.kind == REQUEST_HOLD_AT_NEXT_STOP)
         reply.error_code =
             tracee_set_handle_hold_request(&server->set, client_fd + 1, &request, &reply);
     else if (index != POLL_PARENT)

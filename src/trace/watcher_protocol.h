@@ -19,11 +19,17 @@ enum request_kind {
     REQUEST_ATTACH,        /* see watcher_add */
     REQUEST_RELEASE_CRASH, /* see watcher_release_crash */
     REQUEST_FINISH_ADDING, /* see watcher_finish_adding; `id` is unused */
+    /* Any client may make this request. It is like REQUEST_HOLD, but does not interrupt the thread,
+     * which is held when it next stops. A REQUEST_HOLD may follow, to interrupt it after all. */
+    REQUEST_HOLD_AT_NEXT_STOP,
 };
 
 struct watcher_request {
     uint32_t serial, kind; /* the reply repeats `serial`; `kind` is an enum request_kind */
     pid_t id;
+    /* For REQUEST_HOLD_AT_NEXT_STOP: the client's descriptor of the perf event that will signal the
+     * thread. That signal is not delivered. */
+    int perf_fd;
     int64_t deadline; /* for REQUEST_HOLD: when the hold expires, or 0 for the longest allowed */
 };
 

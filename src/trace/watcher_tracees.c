@@ -15,6 +15,7 @@
 #include <uthash.h>
 
 #include "lwpstack/procfs.h"
+#include "lwpstack/trace_perf.h"
 #include "registers.h"
 #include "tracer.h"
 
@@ -38,6 +39,7 @@ struct tracee {
     struct signal_info handled[MAX_HANDLED_SIGNALS]; /* see struct fatal_signal */
     int client;            /* the client that the thread is held for, or 0 */
     int64_t hold_deadline; /* when that hold expires */
+    int perf_fd;           /* during that hold: see struct watcher_request; -1 if there is none */
     UT_hash_handle hh;
 };
 
@@ -212,6 +214,10 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
     if (event)
         handle_ptrace_event(set, tracee, event);
     tracee->signal = event ? 0 : number;
+    siginfo_t delivered;
+    if (!event && tracee->client && ptrace(PTRACE_GETSIGINFO, tid, NULL, &delivered) == 0 &&
+        perf_sent_signal(tracee->perf_fd, &delivered))
+        tracee->signal = 0;
     tracee->by_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
     /* This is a new tracee's first stop. If it is a process, and not a thread, it may be
      * unwanted. */
@@ -371,13 +377,17 @@ int tracee_set_handle_hold_request(struct tracee_set *set, int client,
     struct tracee *tracee = find_tracee(set, request->id);
     if (!tracee)
         return ESRCH;
-    if (request->kind == REQUEST_HOLD && !tracee->client) {
+    bool at_next_stop = request->kind == REQUEST_HOLD_AT_NEXT_STOP;
+    if ((request->kind == REQUEST_HOLD || at_next_stop) && !tracee->client) {
         tracee->client = client;
+        tracee->perf_fd = -1;
         tracee->hold_deadline = min_i64(request->deadline ?: INT64_MAX, clock_now() + HOLD_TIMEOUT);
         set->client_holds++;
-        if (!tracee->stopped)
-            ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
+    if (at_next_stop && tracee->client == client)
+        tracee->perf_fd = request->perf_fd;
+    if (request->kind == REQUEST_HOLD && tracee->client == client && !tracee->stopped)
+        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     /* Any client may read the threads of a held crash. */
     if (tracee->client != client && !find_crash_hold(set, tracee->pid))
         return EBUSY;

@@ -37,7 +37,7 @@ void tracee_set_release_crash(struct tracee_set *set, pid_t pid);
 
 /* Holds for clients. `client` is any number above 0 that identifies one connection. */
 
-/* Carries out REQUEST_HOLD, REQUEST_GET_REGISTERS or REQUEST_RELEASE. Fills in the reply's
+/* Carries out one of the requests that any client may make. Fills in the reply's
  * registers, and returns its error code. */
 int tracee_set_handle_hold_request(struct tracee_set *set, int client,
                                    const struct watcher_request *request,
