@@ -66,6 +66,7 @@ def traits(version: Version, free_threaded: bool) -> Fields:
         "has_tagged_pointers": version >= (3, 14),
         "has_tagged_size": version >= (3, 12),
         "may_have_jit": version >= (3, 13) and not free_threaded,
+        "retries_eintr": version >= (3, 5),
         "tasks_have_names": version >= (3, 8),
     }
     choices = {

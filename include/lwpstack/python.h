@@ -84,6 +84,13 @@ struct pystack python_read_running_stack(struct interpreter *interpreter,
 /* Whether two stacks are complete, and have the same code at the same instructions. With
  * `first_may_advance`, the innermost frames may be at different instructions. */
 bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance);
+/* The addresses, aligned to 4 bytes, of which the thread must write at least one before its Python
+ * stack can differ from `stack`, which must have been read in the current session. They are the
+ * innermost frame's position, the pointer to that frame and, in 3.11 and 3.12, the pointer to the
+ * innermost cframe. The list is in the session's arena. It is empty if the thread has no frames,
+ * or if it is just passing from one interpreter to another. */
+address_list python_progress_words(struct interpreter *interpreter, remote_addr thread_pointer,
+                                   const struct pystack *stack);
 
 /* Locks and variables. These functions take a stack of the current session, and allocate their
  * results in its arena. Those that read the innermost frame require the stack to have one. */
@@ -162,6 +169,8 @@ const char *python_read_tasks(struct interpreter *interpreter, struct modules *m
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame);
 /* Whether this version of CPython can be built with a JIT compiler. */
 bool python_has_jit(const struct interpreter *interpreter);
+/* Whether this version of CPython repeats a system call that fails with EINTR (PEP 475). */
+bool python_retries_eintr(const struct interpreter *interpreter);
 /* Whether `native` is an evaluator. `frame` has the name of the function that `native` runs, not
  * that of one inlined into it. */
 bool python_is_evaluator(const struct interpreter *interpreter, const struct native_frame *native,

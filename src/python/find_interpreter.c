@@ -213,6 +213,11 @@ const char *python_version(const struct interpreter *interpreter)
     return interpreter->version;
 }
 
+bool python_retries_eintr(const struct interpreter *interpreter)
+{
+    return interpreter->layout.retries_eintr;
+}
+
 const char *python_unreadable_reason(const struct interpreter *interpreter)
 {
     return interpreter->unreadable_reason;

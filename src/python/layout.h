@@ -55,6 +55,7 @@ struct layout {
     bool has_tagged_pointers; /* the pointers in a frame have tags in their two low bits */
     bool has_tagged_size;     /* an int's size has its sign in the low bits */
     bool has_awaiting_state;  /* a coroutine's state tells an await from a yield */
+    bool retries_eintr;       /* a system call that fails with EINTR is repeated (PEP 475) */
     bool tasks_have_names, may_have_jit;
 
     int runtime_interpreters, runtime_gil, runtime_gil_holder;
