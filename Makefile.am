@@ -40,6 +40,7 @@ lwpstack_SOURCES = \
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
+	include/lwpstack/base_watchdog.h \
 	include/lwpstack/capture.h \
 	include/lwpstack/diagnose.h \
 	include/lwpstack/dump.h \
@@ -54,6 +55,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/python.h \
 	include/lwpstack/sampler.h \
 	include/lwpstack/target.h \
+	include/lwpstack/target_activity.h \
 	include/lwpstack/target_arch.h \
 	include/lwpstack/trace.h \
 	include/lwpstack/trace_perf.h \
@@ -69,12 +71,27 @@ liblwpstack_a_SOURCES = \
 	src/base/reader.c \
 	src/base/signal.c \
 	src/base/text.c \
+	src/base/watchdog.c \
 	src/capture/capture.c \
+	src/capture/copy_thread.c \
+	src/capture/copy_thread.h \
 	src/capture/finish.c \
+	src/capture/harm_log.c \
+	src/capture/harm_log.h \
 	src/capture/inferior.c \
 	src/capture/merge_stacks.c \
+	src/capture/perf_stack.c \
+	src/capture/perf_stack.h \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
+	src/capture/stop_attempt.c \
+	src/capture/stop_attempt.h \
+	src/capture/stop_history.c \
+	src/capture/stop_history.h \
+	src/capture/stop_policy.c \
+	src/capture/stop_policy.h \
+	src/capture/stop_risk.c \
+	src/capture/stop_risk.h \
 	src/capture/thread_names.c \
 	src/capture/variable_hash.c \
 	src/capture/wait_passes.c \
@@ -206,6 +223,7 @@ liblwpstack_a_SOURCES = \
 	src/python/locks.c \
 	src/python/object_search.c \
 	src/python/objects.c \
+	src/python/progress_words.c \
 	src/python/repr.c \
 	src/python/running_stack.c \
 	src/python/thread_names.c \
@@ -232,6 +250,8 @@ liblwpstack_a_SOURCES = \
 	src/target/core_files.c \
 	src/target/core_memory.c \
 	src/target/core_notes.c \
+	src/target/cut_calls.c \
+	src/target/live_activity.c \
 	src/target/live_details.c \
 	src/target/live_files.c \
 	src/target/live_memory.c \
@@ -245,6 +265,10 @@ liblwpstack_a_SOURCES = \
 	src/target/thread_pointer.c \
 	src/trace/held_crash.c \
 	src/trace/hw_breakpoint.c \
+	src/trace/perf_event.c \
+	src/trace/perf_event.h \
+	src/trace/perf_registers_x86_64.c \
+	src/trace/perf_timer.c \
 	src/trace/registers.h \
 	src/trace/registers_x86_64.c \
 	src/trace/stop.c \

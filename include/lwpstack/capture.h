@@ -23,7 +23,7 @@
 
 /* Which threads may be stopped. */
 enum stop_mode {
-    STOP_SAFE, /* all but those whose syscall a stop would disturb, and those in state D */
+    STOP_SAFE, /* each thread that can be stopped without disturbing a system call */
     STOP_ALL,
     STOP_NONE,
 };
@@ -61,6 +61,7 @@ struct inferior {
     struct interpreter *any_python; /* the process's interpreter, readable or not, or NULL */
     struct interpreter *python;     /* that interpreter if its frames can be read, else NULL */
     uint64_t searched_generation;   /* modules_generation at the last search for an interpreter */
+    struct stop_history *stop_history;
 };
 
 /* Opens a live process, in a tracer of its own. `inferior` must be closed even after an error. */
@@ -79,6 +80,9 @@ struct error *inferior_refresh_in_new_tracer(struct inferior *inferior, int64_t 
  * whether `python` changed. It must run in a tracer. */
 bool inferior_follow_interpreter(struct inferior *inferior);
 
+/* Frees what is known about stopping a thread that has exited. */
+void inferior_forget_thread(struct inferior *inferior, pid_t tid);
+
 /* Fills in the fields of `process` that do not depend on its threads, such as its IDs, command
  * line, Python version and warnings. */
 void inferior_describe(const struct inferior *inferior, struct process *process,
@@ -90,17 +94,19 @@ void inferior_describe(const struct inferior *inferior, struct process *process,
 struct thread_capture {
     struct lwp lwp;
     enum {
-        CAPTURE_PENDING, /* how to read the thread is yet to be decided */
-        CAPTURE_READY,   /* `read_method` is chosen, and any stop has been requested */
+        CAPTURE_PENDING,  /* how to read the thread is yet to be decided */
+        CAPTURE_STOPPING, /* an attempt to stop it is under way */
+        CAPTURE_READY,    /* it has stopped, or is to be read without a stop */
         CAPTURE_COPIED,
     } stage;
     enum read_method read_method;
     uint32_t order; /* the sort key: TID minus PID, unsigned because TIDs wrap around */
-    int attempts;   /* how often the thread ran when it was to be read asleep */
+    int attempts;   /* how often the thread woke or fell asleep while it was being captured */
     bool was_running;
-    /* The thread was seen in a syscall that a stop would end with a short count, and may still be
-     * in it even when it runs. */
-    bool in_partial_io;
+    bool released; /* it was copied and released before the others, and is not read again */
+    /* For READ_RUNNING: its Python code was seen to advance; its registers and stack are from a
+     * perf sample; nothing proves that its Python frames are from the moment of that sample. */
+    bool python_moves, perf_sampled, approximate;
     bool holds_gil, awaits_gil;
     text_list kernel_stack;
     int64_t sleep_length;    /* from wait_read_sleep_length, or 0 */
@@ -121,6 +127,8 @@ struct capture {
     thread_capture_list threads;
     /* Capture the whole process: capture_run fills `threads` itself, main thread first. */
     bool all_threads;
+    /* The capture is a sample for a profile, so it must be quick and favour no kind of code. */
+    bool is_tick;
     /* With STOP_SAFE, read sleeping threads where they sleep even if a stop would be harmless.
      * capture_run sets this too, if a stop could disturb any sleeping thread. */
     bool spare_sleepers;
@@ -136,8 +144,7 @@ struct capture {
     bool kernel_hidden;       /* the kernel did not show a kernel stack that was asked for */
     /* Threads started faster than they could be stopped, so some may be missing. */
     bool threads_missing;
-    text_list warnings;      /* about any harm that a stop has done */
-    int64_t pause;           /* from the first stop to the last release, or 0 if none was stopped */
+    int64_t pause;           /* for how long any thread was held */
     int64_t recapture_pause; /* the sum of the pauses of all recaptures */
     int64_t symbolize_time;  /* what capture_finish spent on symbols and source lines */
     /* A thread could not be released. Only the tracer's exit frees it, which must come at once. */
@@ -147,6 +154,11 @@ struct capture {
 static inline bool thread_capture_is_complete(const struct thread_capture *captured)
 {
     return captured->stage == CAPTURE_COPIED && !captured->lwp.gone;
+}
+
+static inline bool thread_capture_has_registers(const struct thread_capture *captured)
+{
+    return captured->read_method != READ_RUNNING || captured->perf_sampled;
 }
 
 /* Whether the captured stack is that of the syscall in `captured->lwp`. */
@@ -163,6 +175,12 @@ bool capture_holds_gil(const struct capture *capture, const struct thread_captur
  * caller must then heed `tracer_must_exit`. */
 struct error *capture_run(struct tracer *tracer, struct capture *capture);
 struct error *capture_run_in_new_tracer(struct capture *capture);
+
+/* harm_log.c: the system calls that stops have cut short, in this run of lwpstack. */
+
+/* Returns the next warning that has not been returned yet, or NULL. Every command that captures a
+ * live process must show these. */
+const char *harm_log_next_warning(void);
 
 /* finish.c, with recapture.c: from the copies to symbolized native frames. */
 

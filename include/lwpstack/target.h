@@ -206,20 +206,26 @@ static inline void registers_set(struct registers *registers, int number, uint64
 /* How far lwpstack has got in stopping a thread. The functions of trace.h change it. */
 enum lwp_stop_state {
     LWP_NOT_HELD, /* lwpstack does not hold the thread */
-    LWP_STOPPING, /* the thread was asked to stop, and is not known to have stopped */
+    LWP_STOPPING, /* lwpstack is attached to the thread, which is not known to have stopped */
     LWP_STOPPED,  /* the thread has stopped, and its registers were read */
+};
+
+/* A system call that has just returned. */
+struct finished_syscall {
+    long number; /* negative if there is none */
+    uint64_t arguments[6];
+    int64_t result; /* an error is the negative of its errno */
 };
 
 /* What is known about one kernel thread (a lightweight process, as gdb calls it). Start with only
  * `tid` set. The lwp_read_* functions and those of trace.h fill in the rest. */
 struct lwp {
     pid_t tid;
-    char name[64];      /* comm */
-    bool name_unknown;  /* a core names only the main thread */
-    char state;         /* the letter from /proc, such as R, S or D; 0 until it is read */
-    uint64_t user_time; /* utime, in clock ticks */
-    bool gone;          /* the thread has exited */
-    bool asleep;        /* the thread was blocked in the kernel, or stopped, when it was read */
+    char name[64];     /* comm */
+    bool name_unknown; /* a core names only the main thread */
+    char state;        /* the letter from /proc, such as R, S or D; 0 until it is read */
+    bool gone;         /* the thread has exited */
+    bool asleep;       /* the thread was blocked in the kernel, or stopped, when it was read */
     /* The system call that the thread is blocked in, or -1 if it is blocked outside of one. This is
      * meaningful only with `asleep` or `stopped_asleep`. */
     long syscall;
@@ -231,6 +237,9 @@ struct lwp {
     bool seized;         /* the tracer attached to the thread itself, and not through a watcher */
     bool stopped_asleep; /* the stop interrupted a system call, which the thread will restart */
     int signal;          /* a signal that the stop intercepted, to be delivered at release, or 0 */
+    int perf_fd;         /* see stop_attach */
+    /* The system call that the thread was leaving when it stopped, unless it will restart that. */
+    struct finished_syscall finished;
 };
 
 typedef LIST(struct lwp) lwp_list;
@@ -251,7 +260,7 @@ size_t target_count_threads(struct target *target);
 /* The three lwp_read_* functions below read a live thread through /proc, which the thread cannot
  * notice. Each sets `gone` if it finds that the thread has exited. */
 
-/* Fills in `name`, `state` and `user_time`. */
+/* Fills in `name` and `state`. */
 void lwp_read_state(struct target *target, struct lwp *lwp);
 /* Fills in `asleep` and, for a sleeping thread, `syscall`, `arguments` and `registers`. */
 void lwp_read_sleep(struct target *target, struct lwp *lwp);
@@ -283,16 +292,6 @@ uint64_t lwp_read_runs(int schedstat_fd);
 int64_t lwp_cpu_time(struct target *target, pid_t tid, int schedstat_fd);
 /* Returns the name of a system call, or NULL for an unknown number. */
 const char *arch_syscall_name(long syscall);
-
-/* What a ptrace stop, or a signal, does to the system call that a thread is blocked in. */
-enum stop_effect {
-    STOP_RESTARTS,      /* the call restarts, and the program notices nothing */
-    STOP_MAY_INTERRUPT, /* the call may fail with EINTR, which lwpstack undoes where that is safe */
-    STOP_SHORT_COUNT,   /* the call can return a short count, which nothing can undo */
-};
-
-/* Returns the effect on the system call that lwp_read_sleep found. Live only. */
-enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp);
 
 /* Signal frames and stacks. */
 

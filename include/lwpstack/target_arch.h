@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <sys/procfs.h>
 
-#include "lwpstack/target.h"
+#include "lwpstack/target_activity.h"
 
 /* The offset of the TID in glibc's struct pthread, which the thread pointer points to. */
 #define GLIBC_TID_OFFSET 0x2d0
@@ -15,7 +15,8 @@
  * restart. */
 bool arch_syscall_was_interrupted(const elf_gregset_t registers);
 /* Fills in `registers`, `thread_pointer` and `stopped_asleep` from a stopped thread's registers. If
- * the stop interrupted a system call, also fills in `syscall` and `arguments`. */
+ * the stop interrupted a system call, also fills in `syscall` and `arguments`, and otherwise
+ * `finished`. */
 void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers);
 /* Combines a siginfo_t with the pc and sp of the thread that received the signal. */
 struct signal_info arch_signal_info(const siginfo_t *info, const elf_gregset_t registers);

@@ -5,15 +5,24 @@
 
 #include "lwpstack/trace.h"
 
-/* Asks the thread to stop and returns without waiting, or sets `gone`. Fails with ERROR_TRACED if a
- * process other than a watcher traces the thread, or if the watcher will not hold it. For a
- * postmortem target, this only copies the saved thread into `lwp`. */
+/* Attaches to the thread, so that it is held when it next stops, or sets `gone`. The thread is then
+ * LWP_STOPPING, and this may be called again. `perf_fd`, or -1, is the perf event whose signal is
+ * to stop the thread. That signal is not delivered. Fails with ERROR_TRACED if a process other than
+ * a watcher traces the thread, or if the watcher will not hold it. */
+struct error *stop_attach(struct tracer *tracer, struct target *target, struct lwp *lwp,
+                          int perf_fd);
+/* Makes an attached thread stop, wherever it is. That can cut a system call short. */
+void stop_interrupt(struct tracer *tracer, struct lwp *lwp);
+/* Attaches to the thread and interrupts it. For a postmortem target, this only copies the saved
+ * thread into `lwp`. */
 struct error *stop_request(struct tracer *tracer, struct target *target, struct lwp *lwp);
-/* Waits until the thread has stopped or exited, or until `deadline`. If the thread is found in
- * state D (uninterruptible sleep), the wait already ends at `deadline_if_stuck`. Once the thread
- * has stopped, it is LWP_STOPPED and its registers are filled in. */
-void stop_await(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t deadline,
-                int64_t deadline_if_stuck);
+/* Returns whether an attached thread has stopped, without waiting. If so, it is now LWP_STOPPED and
+ * its registers are filled in. If a watcher has let the thread go, it is now LWP_NOT_HELD. */
+bool stop_poll(struct tracer *tracer, struct lwp *lwp);
+/* Returns the present state letter of an attached thread, and sets `gone` if it has exited. */
+char stop_check_state(struct target *target, struct lwp *lwp);
+/* Sleeps for at most `timeout`, and less if an attached thread stops or a perf timer fires. */
+void stop_sleep(struct tracer *tracer, int64_t timeout);
 /* Releases the thread, and passes on any signal that the stop intercepted. If the thread is still
  * LWP_STOPPING afterwards, only the tracer's exit can release it, so the work must return at
  * once. */

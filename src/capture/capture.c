@@ -1,27 +1,27 @@
-/* Stops threads, copies their state and releases them, without harm to the target.
+/* Stops threads, copies their state and releases them. stop_policy.c decides how each thread may be
+ * stopped, and stop_attempt.c does it.
  *
  * A capture goes in rounds. Round 0 copies the sleeping threads while the busy ones still run.
  * Round 1 stops the busy threads too, so the target's work halts only while those few are copied.
  * Further rounds capture threads that started meanwhile, and those that woke while they were being
- * read asleep. No thread is released until the last round is over.
+ * read asleep. No thread is released until the last round is over, unless another is slow to stop.
  *
- * The order of the steps matters: what a stop would change is read before the stop, and a thread's
- * syscall is checked immediately before the thread is asked to stop. */
-#include "lwpstack/capture.h"
-
+ * The order of the steps matters: what a stop would change is read before the stop. */
 #include <stdlib.h>
-#include <string.h>
 
-/* How often a thread may turn out to have run while it was read asleep, before it is read as a
- * running thread. */
-#define MAX_ATTEMPTS 8
+#include "copy_thread.h"
+#include "stop_attempt.h"
+
 /* How long stopped threads are kept waiting while threads that keep starting are captured. */
 #define NEW_THREADS_TIMEOUT (250 * MILLISECOND)
-/* How often, and how far apart, check_syscalls_before_stops reads a running thread's syscall. */
-#define SYSCALL_CHECK_PASSES 6
-#define SYSCALL_CHECK_INTERVAL (200 * MICROSECOND)
-/* A thread cannot stop in state D, but that is often a page fault which ends within this time. */
-#define STATE_D_STOP_TIMEOUT (5 * MILLISECOND)
+/* How long, in all, threads may be held while others are awaited. Each thread of the capture adds
+ * to that, as they need a processor one after the other to reach their stops. */
+#define DUMP_HOLD_LIMIT (10 * MILLISECOND)
+#define TICK_HOLD_LIMIT (2 * MILLISECOND)
+#define HOLD_LIMIT_PER_THREAD (50 * MICROSECOND)
+/* How long to busy-wait for a stop. A thread that runs on another CPU stops sooner than the tracer
+ * would wake from a sleep. */
+#define SPIN_TIME (60 * MICROSECOND)
 
 /* The state of one call of capture_run. */
 struct capture_rounds {
@@ -29,9 +29,13 @@ struct capture_rounds {
     struct capture *capture;
     struct target *target;
     struct interpreter *python;
-    int current;             /* the number of the round, from 0 */
-    int64_t first_stop_time; /* 0 until a thread is asked to stop */
-    int64_t timeout_left;    /* how much longer, in all, the rounds may wait for stops */
+    struct stop_policy policy;
+    int current;          /* the number of the round, from 0 */
+    int64_t timeout_left; /* how much longer, in all, the rounds may wait for stops */
+    int64_t held_since;   /* when the first of the threads now held stopped, or 0 */
+    int64_t held_waiting; /* how much of the time since then was spent waiting for stops */
+    /* Some threads were released early; one of them held the GIL. */
+    bool any_released, gil_holder_released;
 };
 
 static int compare_by_order(const void *a, const void *b)
@@ -90,154 +94,113 @@ static void ready_without_stop(struct capture_rounds *rounds, struct thread_capt
 {
     lwp_read_sleep_and_runs(rounds->target, &captured->lwp);
     read_kernel_stack(rounds, captured);
-    captured->read_method =
-        captured->lwp.asleep && captured->attempts < MAX_ATTEMPTS ? READ_ASLEEP : READ_RUNNING;
+    captured->read_method = captured->lwp.asleep && captured->attempts < MAX_CAPTURE_ATTEMPTS
+                                ? READ_ASLEEP
+                                : READ_RUNNING;
     captured->stage = CAPTURE_READY;
 }
 
-/* Returns what a stop would do to the thread's syscall, and remembers a risk of a short count. */
-static enum stop_effect check_stop_effect(struct capture_rounds *rounds,
-                                          struct thread_capture *captured)
+static void note_stop(struct capture_rounds *rounds, struct thread_capture *captured, int64_t time)
 {
-    enum stop_effect effect =
-        captured->lwp.asleep ? lwp_stop_effect(rounds->target, &captured->lwp) : STOP_RESTARTS;
-    captured->in_partial_io |= effect == STOP_SHORT_COUNT;
-    return effect;
+    captured->read_method = READ_STOPPED;
+    captured->stage = CAPTURE_READY;
+    rounds->held_since = min_i64(rounds->held_since ?: time, time);
+    stop_policy_check_harm(&rounds->policy, &captured->lwp);
 }
 
-/* Finds the threads that a stop could disturb, before any thread is stopped. A writer with a slow
- * reader runs in short bursts inside one blocking write, so a running thread is checked several
- * times, in case it falls asleep in such a syscall. */
-static void check_syscalls_before_stops(struct capture_rounds *rounds)
-{
-    struct capture *capture = rounds->capture;
-    bool any_running = true;
-    for (int pass = 0; pass < SYSCALL_CHECK_PASSES && any_running; pass++) {
-        if (pass)
-            clock_sleep(SYSCALL_CHECK_INTERVAL);
-        any_running = false;
-        FOR_EACH (item, &capture->threads) {
-            struct thread_capture *captured = *item;
-            if (captured->lwp.gone || captured->lwp.asleep)
-                continue;
-            lwp_read_sleep(rounds->target, &captured->lwp);
-            any_running |= !captured->lwp.asleep && !captured->lwp.gone;
-            /* The kernel queues even an ignored signal, such as SIGCHLD, for a traced thread, and
-             * wakes another thread to take it. That would disturb this thread's syscall, so as few
-             * threads as possible are stopped: the sleeping ones are spared. */
-            if (check_stop_effect(rounds, captured) != STOP_RESTARTS &&
-                strchr("RS", captured->lwp.state))
-                capture->spare_sleepers = true;
-        }
-    }
-}
-
-static bool may_stop(struct capture_rounds *rounds, struct thread_capture *captured)
-{
-    const struct lwp *lwp = &captured->lwp;
-    if (rounds->capture->options.stop != STOP_SAFE)
-        return rounds->capture->options.stop == STOP_ALL;
-    /* Job control has already interrupted the syscall of a thread in state T. */
-    if (lwp->asleep && lwp->state == 'T' && rounds->current == 0)
-        return true;
-    enum stop_effect effect = check_stop_effect(rounds, captured);
-    if (!lwp->asleep)
-        return !captured->in_partial_io;
-    /* A spared thread that wakes during every read is stopped after all, if that is harmless. */
-    bool spared = rounds->capture->spare_sleepers && captured->attempts < MAX_ATTEMPTS / 2;
-    return !spared && lwp->state != 'D' && effect == STOP_RESTARTS && !captured->in_partial_io;
-}
-
-/* Chooses how the thread is read, and asks it to stop if that is the choice. Its syscall is checked
- * right before the request, so that it has little time to enter one that a stop disturbs. A thread
- * that an earlier round asked to stop is not asked again. */
+/* Chooses how the thread is read, and begins to stop it if that is the choice. */
 static struct error *prepare_thread(struct capture_rounds *rounds, struct thread_capture *captured)
 {
     struct lwp *lwp = &captured->lwp;
-    if (lwp->stop_state == LWP_NOT_HELD) {
-        lwp_read_sleep(rounds->target, lwp);
-        if (lwp->asleep && !lwp->state)
-            lwp_read_state(rounds->target, lwp);
-        if (lwp->gone)
-            return NULL;
-        captured->was_running |= !lwp->asleep;
-        /* A busy thread keeps running until round 1, unless there is no other to copy first. */
-        if (!lwp->asleep && rounds->current == 0 && rounds->capture->threads.count > 1)
-            return NULL;
-        if (!may_stop(rounds, captured)) {
-            ready_without_stop(rounds, captured);
-            /* If the thread is running just now, the next round may stop it or find it asleep. */
-            if (!lwp->asleep && rounds->capture->options.stop != STOP_NONE &&
-                ++captured->attempts < MAX_ATTEMPTS)
-                captured->stage = CAPTURE_PENDING;
-            return NULL;
-        }
-        read_kernel_stack(rounds, captured);
-        captured->sleep_length = wait_read_sleep_length(rounds->target, lwp);
-        if (!rounds->first_stop_time)
-            rounds->first_stop_time = clock_now();
-        TRY(stop_request(rounds->tracer, rounds->target, lwp));
+    /* A thread that was left attached can have stopped since, as for a signal. */
+    if (stop_poll(rounds->tracer, lwp)) {
+        note_stop(rounds, captured, clock_now());
+        return NULL;
     }
-    captured->read_method = READ_STOPPED;
-    captured->stage = CAPTURE_READY;
+    captured->stage = CAPTURE_PENDING;
+    lwp_read_sleep(rounds->target, lwp);
+    if (lwp->asleep && (!lwp->state || lwp->state == 'R'))
+        lwp_read_state(rounds->target, lwp);
+    if (lwp->gone)
+        return NULL;
+    captured->was_running |= !lwp->asleep;
+    /* A busy thread keeps running until round 1, unless there is no other to copy first. */
+    if (!lwp->asleep && rounds->current == 0 && rounds->capture->threads.count > 1)
+        return NULL;
+    enum stop_method method = stop_policy_choose(&rounds->policy, captured);
+    if (method == METHOD_NONE) {
+        ready_without_stop(rounds, captured);
+        return NULL;
+    }
+    read_kernel_stack(rounds, captured);
+    captured->sleep_length = wait_read_sleep_length(rounds->target, lwp);
+    captured->stage = CAPTURE_STOPPING;
+    return stop_attempt_begin(rounds->tracer, rounds->capture, lwp, method);
+}
+
+/* Takes the thread's attempt a step further. Lowers `*next_check` to the time by which that must be
+ * done again, if the thread is still awaited. */
+static struct error *advance_attempt(struct capture_rounds *rounds, struct thread_capture *captured,
+                                     int64_t deadline, int64_t *next_check)
+{
+    struct attempt_status status;
+    TRY(stop_attempt_poll(rounds->tracer, rounds->capture, &captured->lwp, deadline, &status));
+    if (status.result == ATTEMPT_STOPPED) {
+        note_stop(rounds, captured, status.time);
+    } else if (status.result == ATTEMPT_WAITING) {
+        *next_check = min_i64(*next_check, status.time);
+    } else if (status.result == ATTEMPT_RETRY && ++captured->attempts < MAX_CAPTURE_ATTEMPTS) {
+        *next_check = 0;
+        return prepare_thread(rounds, captured);
+    } else if (!captured->lwp.gone) {
+        ready_without_stop(rounds, captured);
+    }
     return NULL;
 }
 
-/* Waits for the requested stops. A thread that does not stop in time is read without a stop. */
-static void await_stops(struct capture_rounds *rounds)
+static bool any_at_stage(const struct capture *capture, unsigned stage)
 {
-    int64_t start = clock_now(), deadline = start + rounds->timeout_left;
-    int64_t state_d_deadline =
-        rounds->capture->options.stop == STOP_ALL ? deadline : start + STATE_D_STOP_TIMEOUT;
-    FOR_EACH (item, &rounds->capture->threads) {
-        struct thread_capture *captured = *item;
-        if (!is_at_stage(captured, CAPTURE_READY) || captured->read_method != READ_STOPPED)
-            continue;
-        stop_await(rounds->tracer, rounds->target, &captured->lwp, deadline, state_d_deadline);
-        if (captured->lwp.stop_state == LWP_STOPPING && !captured->lwp.gone)
-            ready_without_stop(rounds, captured);
+    FOR_EACH (captured, &capture->threads) {
+        if (is_at_stage(*captured, stage))
+            return true;
     }
-    rounds->timeout_left =
-        (int64_t)max_u64((uint64_t)deadline, (uint64_t)clock_now()) - clock_now();
+    return false;
 }
 
-/* Unwinds the thread while it is still stopped or asleep, with all of its memory at hand. */
-static void unwind_in_place(struct capture_rounds *rounds, struct thread_capture *captured)
+static int64_t hold_limit(const struct capture *capture)
+{
+    return (capture->is_tick ? TICK_HOLD_LIMIT : DUMP_HOLD_LIMIT) +
+           (int64_t)capture->threads.count * HOLD_LIMIT_PER_THREAD;
+}
+
+/* Waits until no attempt is under way, or until the threads that are held have waited too long. */
+static struct error *await_stops(struct capture_rounds *rounds)
 {
     struct capture *capture = rounds->capture;
-    struct unwind_input input = {.lwp = &captured->lwp,
-                                 .stack = captured->stack,
-                                 .in_place_until = clock_now() + capture->options.timeout};
-    if (captured->lwp.seized && captured->lwp.stop_state == LWP_STOPPED)
-        input.peek_word = stop_peek_word;
-    if (capture->refresh_mappings)
-        error_free(inferior_refresh(capture->inferior));
-    captured->native = unwind(capture->inferior->unwinder, &input, capture->arena);
-}
-
-static void copy_thread(struct capture_rounds *rounds, struct thread_capture *captured)
-{
-    struct lwp *lwp = &captured->lwp;
-    captured->stage = CAPTURE_COPIED;
-    captured->native = (struct native_stack){0};
-    if (captured->read_method == READ_RUNNING) {
-        if (rounds->python)
-            captured->python =
-                python_read_running_stack(rounds->python, lwp->thread_pointer,
-                                          rounds->capture->options.locals, rounds->capture->arena);
-        return;
+    int64_t start = clock_now(), deadline = start + rounds->timeout_left, spin_until = 0;
+    FOR_EACH (captured, &capture->threads) {
+        if (is_at_stage(*captured, CAPTURE_STOPPING) && !(*captured)->lwp.asleep)
+            spin_until = start + SPIN_TIME;
     }
-    captured->stack = target_copy_stack(rounds->target, lwp->registers.value[arch.sp],
-                                        lwp->thread_pointer, rounds->capture->arena);
-    if (rounds->python)
-        captured->python =
-            python_read_stack(rounds->python, lwp->thread_pointer, rounds->capture->options.locals);
-    if (rounds->capture->in_place)
-        unwind_in_place(rounds, captured);
-    else
-        module_check_request(&rounds->capture->module_check, rounds->capture->inferior->modules,
-                             lwp->registers.value[arch.pc], &captured->stack,
-                             rounds->capture->arena);
+    for (int64_t before = start;;) {
+        int64_t next_check = deadline;
+        bool was_holding = rounds->held_since;
+        FOR_EACH (captured, &capture->threads) {
+            if (is_at_stage(*captured, CAPTURE_STOPPING))
+                TRY(advance_attempt(rounds, *captured, deadline, &next_check));
+        }
+        int64_t now = clock_now();
+        if (was_holding)
+            rounds->held_waiting += now - before;
+        before = now;
+        rounds->timeout_left = now < deadline ? deadline - now : 0;
+        if (!any_at_stage(capture, CAPTURE_STOPPING) || rounds->held_waiting >= hold_limit(capture))
+            return NULL;
+        if (rounds->held_since)
+            next_check = min_i64(next_check, now + hold_limit(capture) - rounds->held_waiting);
+        if (now >= spin_until && next_check > now)
+            stop_sleep(rounds->tracer, next_check - now);
+    }
 }
 
 /* What was read of a sleeping thread is valid only if the thread has not run since. */
@@ -251,7 +214,8 @@ static void retry_if_woken(struct capture_rounds *rounds, struct thread_capture 
 
 bool capture_holds_gil(const struct capture *capture, const struct thread_capture *captured)
 {
-    return address_list_has(&capture->gil_holders, captured->lwp.thread_pointer);
+    return !(captured->released && !captured->holds_gil) &&
+           address_list_has(&capture->gil_holders, captured->lwp.thread_pointer);
 }
 
 /* Updates the thread from this round's read of the interpreter. Earlier rounds read the
@@ -260,6 +224,8 @@ bool capture_holds_gil(const struct capture *capture, const struct thread_captur
  * could read none of its Python frames. */
 static void check_python_state(struct capture_rounds *rounds, struct thread_capture *captured)
 {
+    if (captured->released)
+        return;
     if (is_at_stage(captured, CAPTURE_READY) && !captured->lwp.thread_pointer) {
         address_list thread_pointers = python_thread_pointers(rounds->python);
         lwp_match_pthread(rounds->target, &captured->lwp, &thread_pointers);
@@ -279,37 +245,69 @@ static void check_python_state(struct capture_rounds *rounds, struct thread_capt
         retry_if_woken(rounds, captured);
 }
 
+/* Busy threads are released first, as only they lose time while they are stopped. */
+static void release_threads(struct capture_rounds *rounds, bool all)
+{
+    for (int busy = 1; busy >= 0; busy--) {
+        FOR_EACH (item, &rounds->capture->threads) {
+            struct thread_capture *captured = *item;
+            if (captured->was_running == busy && (all || captured->stage == CAPTURE_COPIED))
+                stop_release(rounds->tracer, &captured->lwp);
+        }
+    }
+    if (rounds->held_since)
+        rounds->capture->pause += clock_now() - rounds->held_since;
+    rounds->held_since = rounds->held_waiting = 0;
+}
+
+/* Lets the copied threads go while others are still awaited. Their copies are then final. */
+static void release_early(struct capture_rounds *rounds)
+{
+    release_threads(rounds, false);
+    FOR_EACH (captured, &rounds->capture->threads) {
+        (*captured)->released = (*captured)->stage == CAPTURE_COPIED;
+        rounds->gil_holder_released |= (*captured)->released && (*captured)->holds_gil;
+    }
+    rounds->any_released = true;
+}
+
 static struct error *run_round(struct capture_rounds *rounds)
 {
-    thread_capture_list *threads = &rounds->capture->threads;
+    struct capture *capture = rounds->capture;
+    thread_capture_list *threads = &capture->threads;
     FOR_EACH (captured, threads) {
         if (is_at_stage(*captured, CAPTURE_PENDING))
             TRY(prepare_thread(rounds, *captured));
     }
-    await_stops(rounds);
+    TRY(await_stops(rounds));
     if (rounds->python) {
-        python_begin_read(rounds->python, rounds->capture->arena);
-        rounds->capture->gil_holders = python_gil_holders(rounds->python);
+        python_begin_read(rounds->python, capture->arena);
+        /* Only one thread may show as the GIL's holder, although the GIL has moved on. */
+        if (!rounds->gil_holder_released)
+            capture->gil_holders = python_gil_holders(rounds->python);
         FOR_EACH (captured, threads)
             check_python_state(rounds, *captured);
     }
     FOR_EACH (captured, threads) {
         if (is_at_stage(*captured, CAPTURE_READY)) {
-            copy_thread(rounds, *captured);
+            copy_thread(capture, *captured);
             retry_if_woken(rounds, *captured);
         }
     }
-    module_check_read(&rounds->capture->module_check, rounds->capture->inferior->modules);
+    module_check_read(&capture->module_check, capture->inferior->modules);
+    if (any_at_stage(capture, CAPTURE_STOPPING))
+        release_early(rounds);
     return NULL;
 }
 
-static bool any_pending(const struct capture *capture)
+/* Whether a thread that is not held could start new threads for ever. */
+static bool any_runs_freely(const struct capture_rounds *rounds)
 {
-    FOR_EACH (captured, &capture->threads) {
-        if (is_at_stage(*captured, CAPTURE_PENDING))
+    FOR_EACH (captured, &rounds->capture->threads) {
+        if (is_at_stage(*captured, CAPTURE_COPIED) && (*captured)->read_method == READ_RUNNING)
             return true;
     }
-    return false;
+    return rounds->any_released;
 }
 
 /* Compares counts, as counting threads is much faster than listing them. The kernel still counts a
@@ -325,28 +323,31 @@ static bool knows_every_thread(struct capture_rounds *rounds)
     return known == target_count_threads(rounds->target);
 }
 
+static bool any_unfinished(const struct capture *capture)
+{
+    return any_at_stage(capture, CAPTURE_PENDING) || any_at_stage(capture, CAPTURE_STOPPING);
+}
+
 static struct error *run_rounds(struct capture_rounds *rounds)
 {
     struct capture *capture = rounds->capture;
     bool list_complete = true;
     if (capture->all_threads)
         TRY(add_new_threads(rounds, &list_complete));
+    stop_policy_survey(&rounds->policy, capture);
     if (rounds->python)
         python_prefetch(rounds->python);
-    if (capture->all_threads && capture->options.stop == STOP_SAFE)
-        check_syscalls_before_stops(rounds);
-    /* With STOP_NONE, the running threads could start new ones for ever. */
     bool follow_new_threads = capture->all_threads && capture->options.stop != STOP_NONE;
     int64_t new_threads_deadline = INT64_MAX;
-    for (; any_pending(capture) || (follow_new_threads && !list_complete); rounds->current++) {
+    for (; any_unfinished(capture) || (follow_new_threads && !list_complete); rounds->current++) {
         TRY(run_round(rounds));
         if (rounds->current == 1)
             new_threads_deadline =
-                clock_now() +
-                (int64_t)min_u64(NEW_THREADS_TIMEOUT, (uint64_t)capture->options.timeout);
+                clock_now() + min_i64(NEW_THREADS_TIMEOUT, capture->options.timeout);
         list_complete = !follow_new_threads || knows_every_thread(rounds);
         if (!list_complete && clock_now() < new_threads_deadline) {
             TRY(add_new_threads(rounds, &list_complete));
+            follow_new_threads = !any_runs_freely(rounds);
         } else if (!list_complete) {
             capture->threads_missing = true;
             follow_new_threads = false;
@@ -364,18 +365,15 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
         .python = capture->inferior->python,
         .timeout_left = capture->options.timeout,
     };
+    capture->pause = 0;
     struct error *error = run_rounds(&rounds);
-    /* Busy threads are released first, as only they lose time while they are stopped. */
-    FOR_EACH (captured, &capture->threads) {
-        if ((*captured)->was_running)
-            stop_release(tracer, &(*captured)->lwp);
-    }
-    FOR_EACH (captured, &capture->threads) {
-        stop_release(tracer, &(*captured)->lwp);
+    if (error)
+        stop_history_disarm(capture->inferior->stop_history);
+    release_threads(&rounds, true);
+    FOR_EACH (captured, &capture->threads)
         capture->tracer_must_exit |= (*captured)->lwp.stop_state != LWP_NOT_HELD;
-    }
     stop_finish(tracer);
-    capture->pause = rounds.first_stop_time ? clock_now() - rounds.first_stop_time : 0;
+    stop_policy_finish(&rounds.policy);
     if (rounds.python)
         python_end_read(rounds.python);
     return error;
@@ -388,6 +386,11 @@ static struct error *capture_work(struct tracer *tracer, void *context)
 
 struct error *capture_run_in_new_tracer(struct capture *capture)
 {
-    return tracer_run(capture->inferior->pid, capture->options.timeout + TRACER_EXTRA_TIME,
-                      capture_work, capture);
+    struct error *error =
+        tracer_run(capture->inferior->pid, capture->options.timeout + TRACER_EXTRA_TIME,
+                   capture_work, capture);
+    /* The descriptors of a tracer that was killed stay open. */
+    if (error)
+        stop_history_disarm(capture->inferior->stop_history);
+    return error;
 }

@@ -1,6 +1,6 @@
 /* Opens a target with its modules, unwinder and interpreter, and keeps them up to date as the
  * process loads and unloads libraries. */
-#include "lwpstack/capture.h"
+#include "stop_history.h"
 
 /* What the tracer that opens an inferior may take on top of --timeout before it is killed. */
 #define OPEN_EXTRA_TIME (5 * SECOND)
@@ -46,6 +46,7 @@ static struct error *open_work(struct tracer *tracer, void *context)
     struct inferior *inferior = request->inferior;
     TRY(open_target(tracer, request));
     inferior->pid = target_facts(inferior->target)->pid;
+    inferior->stop_history = stop_history_new(inferior->target);
     inferior->modules = modules_new(inferior->target, inferior->debug_info);
     inferior->unwinder = unwinder_new(inferior->target, inferior->modules);
     inferior_follow_interpreter(inferior);
@@ -71,11 +72,17 @@ struct error *inferior_open_postmortem(struct inferior *inferior,
 
 void inferior_close(struct inferior *inferior)
 {
+    stop_history_free(inferior->stop_history);
     python_free(inferior->any_python);
     unwinder_free(inferior->unwinder);
     modules_free(inferior->modules);
     target_close(inferior->target);
     *inferior = (struct inferior){0};
+}
+
+void inferior_forget_thread(struct inferior *inferior, pid_t tid)
+{
+    stop_history_forget(inferior->stop_history, tid);
 }
 
 struct error *inferior_refresh(struct inferior *inferior)

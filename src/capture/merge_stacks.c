@@ -280,9 +280,9 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
         .read_method = captured->read_method,
         .holds_gil = captured->holds_gil,
         .awaits_gil = captured->awaits_gil && !captured->holds_gil,
-        .native_truncated = captured->read_method == READ_RUNNING
-                                ? "the thread was running, and was not stopped"
-                                : captured->native.truncated,
+        .native_truncated = thread_capture_has_registers(captured)
+                                ? captured->native.truncated
+                                : "the thread was running, and was not stopped",
         .python_truncated = captured->python.truncated,
     };
     SCOPED_ARENA(scratch);
@@ -305,7 +305,7 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
         match_by_count(&merge, native_complete, &captured->python);
     else if (python && !thread.python_truncated && runs_python(&merge))
         thread.python_truncated = "it runs Python code, but the interpreter lists no frames for it";
-    thread.approximate = merge.approximate;
+    thread.approximate = merge.approximate || captured->approximate;
     thread.in_gc = python && is_collecting_garbage(&merge);
     /* A thread that woke before it was stopped has left the kernel frames that were read. */
     bool kernel_stack_valid = thread_capture_is_in_syscall(captured) || thread.state == 'T';

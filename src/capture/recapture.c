@@ -2,12 +2,15 @@
  * stack. A recaptured thread is from a later moment than the others. */
 #include "recapture.h"
 
+#include "lwpstack/target_activity.h"
+#include "perf_stack.h"
+
 #define MAX_THOROUGH_RECAPTURES 3
 
 void capture_unwind_copy(struct capture *capture, struct thread_capture *captured)
 {
     struct unwind_input input = {.lwp = &captured->lwp, .stack = captured->stack};
-    if (thread_capture_is_complete(captured) && captured->read_method != READ_RUNNING)
+    if (thread_capture_is_complete(captured) && thread_capture_has_registers(captured))
         captured->native = unwind(capture->inferior->unwinder, &input, capture->arena);
 }
 
@@ -24,7 +27,6 @@ static bool should_stop_for_registers(const struct capture *capture,
 {
     return captured->read_method == READ_ASLEEP && captured->native.lacked_register &&
            capture->options.stop == STOP_SAFE && captured->lwp.state != 'D' &&
-           !captured->in_partial_io &&
            lwp_stop_effect(capture->inferior->target, &captured->lwp) == STOP_RESTARTS;
 }
 
@@ -40,8 +42,7 @@ static bool was_stopped_at_bad_moment(const struct thread_capture *captured, boo
  * the earlier capture stays, with its own reason for being truncated. */
 static struct error *recapture(struct capture *original, struct thread_capture *captured)
 {
-    struct thread_capture recaptured = {.lwp = {.tid = captured->lwp.tid},
-                                        .in_partial_io = captured->in_partial_io};
+    struct thread_capture recaptured = {.lwp = {.tid = captured->lwp.tid}};
     struct thread_capture *only = &recaptured;
     bool mappings_changed = needs_new_mappings(original, captured);
     struct capture capture = {
@@ -49,6 +50,7 @@ static struct error *recapture(struct capture *original, struct thread_capture *
         .options = original->options,
         .arena = original->arena,
         .threads = {.items = &only, .count = 1, .capacity = 1},
+        .is_tick = original->is_tick,
         .spare_sleepers =
             original->spare_sleepers && !should_stop_for_registers(original, captured),
         .in_place = mappings_changed || captured->native.read_outside_copy,
@@ -77,8 +79,24 @@ static struct error *recapture(struct capture *original, struct thread_capture *
     return NULL;
 }
 
+/* Gets native frames for the threads that were read while they ran. In a dump, a thread that cannot
+ * be sampled either has left its long call, so a stop or a read in its sleep may now succeed. */
+static struct error *complete_running_threads(struct capture *capture, bool thorough)
+{
+    for (int attempt = 0; attempt < (thorough ? MAX_THOROUGH_RECAPTURES : 1); attempt++) {
+        TRY(perf_stack_sample_threads(capture));
+        FOR_EACH (captured, &capture->threads) {
+            if (thorough && capture->options.stop == STOP_SAFE &&
+                thread_capture_is_complete(*captured) && !thread_capture_has_registers(*captured))
+                TRY(recapture(capture, *captured));
+        }
+    }
+    return NULL;
+}
+
 struct error *capture_recapture(struct capture *capture, bool thorough)
 {
+    TRY(complete_running_threads(capture, thorough));
     capture->replaced = module_check_find_replaced(&capture->module_check, capture->arena);
     FOR_EACH (module, &capture->replaced)
         module_invalidate(*module);

@@ -102,7 +102,9 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
 void print_message(const char *text);
 /* Like print_message, but drops the message if standard error does not soon become writable. */
 void print_message_nonblocking(const char *text);
-/* Prints the warnings of the snapshot's processes, each distinct warning once. */
+/* Prints a warning for each system call that a stop has cut short since the last such call. */
+void print_harm_warnings(void);
+/* Prints those, and the warnings of the snapshot's processes, each distinct warning once. */
 void print_warnings(const struct snapshot *snapshot);
 /* Prints why each failed process could not be read. Returns the exit status: 0 if none failed. */
 int print_failures(const struct snapshot *snapshot);

@@ -20,8 +20,15 @@ void print_message_nonblocking(const char *text)
         print_message(text);
 }
 
+void print_harm_warnings(void)
+{
+    for (const char *warning; (warning = harm_log_next_warning());)
+        print_message(warning);
+}
+
 void print_warnings(const struct snapshot *snapshot)
 {
+    print_harm_warnings();
     SCOPED_ARENA(arena);
     struct intern_table seen = {0};
     FOR_EACH (process, &snapshot->processes) {

@@ -131,6 +131,7 @@ static void run_watch_loop(struct watch_session *session)
                                       : EVENT_TIMEOUT;
         if (wait <= 0 && stall_detector_check(session->stall, &snapshot))
             write_dump(session, &snapshot);
+        print_harm_warnings();
         child_wait_event(&session->child, min_i64(wait, EVENT_TIMEOUT));
     }
     stall_detector_free(session->stall);

@@ -121,8 +121,6 @@ static struct error *read_process(struct process_dump *dump)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting", pid);
     describe_process(dump);
     dump->process.pause = dump->capture.pause + dump->capture.recapture_pause;
-    FOR_EACH (warning, &dump->capture.warnings)
-        process_dump_warn(dump, *warning);
     if (dump->capture.kernel_hidden)
         process_dump_warn(dump,
                           "the kernel shows its frames only to root with CAP_SYS_ADMIN, if at all");

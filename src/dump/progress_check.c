@@ -59,7 +59,6 @@ static void choose_threads(struct progress_check *check)
             continue;
         struct thread_capture *captured = arena_alloc(&check->arena, sizeof(*captured));
         captured->lwp.tid = thread->tid;
-        captured->in_partial_io = dump->capture.threads.items[i]->in_partial_io;
         lwp_read_state(dump->inferior.target, &captured->lwp);
         *LIST_PUSH(&check->arena, &check->capture.threads) = captured;
         checked->captured = captured;

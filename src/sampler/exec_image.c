@@ -34,10 +34,12 @@ void exec_image_drop_gone_threads(struct exec_image *image)
 {
     size_t kept = 0;
     FOR_EACH (thread, &image->threads) {
-        if ((*thread)->captured.lwp.gone)
-            *LIST_PUSH(&image->arena, &image->ended) = *thread;
-        else
+        if (!(*thread)->captured.lwp.gone) {
             image->threads.items[kept++] = *thread;
+            continue;
+        }
+        *LIST_PUSH(&image->arena, &image->ended) = *thread;
+        inferior_forget_thread(&image->inferior, (*thread)->track.tid);
     }
     /* A new thread may have replaced one that exited, which leaves the count unchanged. */
     if (kept < image->threads.count)

@@ -142,8 +142,10 @@ static struct error *capture_threads(struct sampled_process *sampled, struct tra
 
 bool sampled_process_capture(struct sampled_process *sampled, struct tracer *tracer)
 {
-    sampled->capture = (struct capture){
-        .options = sampled->context->options, .arena = &sampled->scratch, .spare_sleepers = true};
+    sampled->capture = (struct capture){.options = sampled->context->options,
+                                        .arena = &sampled->scratch,
+                                        .is_tick = true,
+                                        .spare_sleepers = true};
     if (!sampled->image && !sampled->done && clock_now() >= sampled->retry_at)
         sampled->error = sampled_process_open(sampled);
     if (!sampled->image)
@@ -288,8 +290,6 @@ void sampled_process_symbolize(struct sampled_process *sampled, struct error *er
     sampled->error = NULL;
     if (!error && sampled->capture.threads.count)
         error = make_samples(sampled);
-    FOR_EACH (warning, &sampled->capture.warnings)
-        sampler_context_warn(sampled->context, *warning);
     if (!error && image)
         sampled_threads_recheck_names(&image->threads, &image->inferior, sampled->context,
                                       &sampled->scratch);

@@ -5,10 +5,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-/* After a thread is seen in a syscall that a stop would end with a short count, it is assumed to be
- * in that call for this long, even when it is running. */
-#define PARTIAL_IO_TIMEOUT SECOND
-
 struct sampled_thread *sampled_thread_new(const struct program *program, pid_t tid)
 {
     struct sampled_thread *thread = must_calloc(sizeof(*thread));
@@ -39,19 +35,13 @@ void sampled_thread_mark_due(struct sampled_thread *thread, struct target *targe
     thread->read_asleep = thread->cpu_time_current = false;
     *captured = (struct thread_capture){
         .lwp = {.tid = captured->lwp.tid, .thread_pointer = captured->lwp.thread_pointer},
-        .in_partial_io = clock_now() < thread->partial_io_until,
     };
     /* A thread that was running most likely still is, so its state is not read here. If the thread
      * turns out not to be running, the capture reads the state. */
-    if (was_busy && !captured->in_partial_io)
+    if (was_busy)
         memcpy(captured->lwp.name, thread->kernel_name, sizeof(thread->kernel_name));
     else
         lwp_read_state(target, &captured->lwp);
-    /* A thread that has used CPU time in user mode has left the syscall. */
-    if (captured->in_partial_io && captured->lwp.user_time != thread->partial_io_user_time) {
-        captured->in_partial_io = false;
-        thread->partial_io_until = 0;
-    }
 }
 
 /* Hashes the copied stack memory, its address and the program counter. */
@@ -146,11 +136,6 @@ struct sample sampled_thread_sample(struct sampled_thread *thread, const struct 
 {
     struct thread_capture *captured = &thread->captured;
     thread->read_asleep = captured->read_method == READ_ASLEEP;
-    if (captured->lwp.asleep && captured->in_partial_io &&
-        lwp_stop_effect(inferior->target, &captured->lwp) == STOP_SHORT_COUNT) {
-        thread->partial_io_until = clock_now() + PARTIAL_IO_TIMEOUT;
-        thread->partial_io_user_time = captured->lwp.user_time;
-    }
     struct sample sample = {
         .stack = intern_stack(merged, thread->track.sample.stack, stacks, scratch),
         .native_truncated = stack_table_intern_text(stacks, merged->native_truncated),
@@ -159,7 +144,7 @@ struct sample sampled_thread_sample(struct sampled_thread *thread, const struct 
         .awaits_gil = merged->awaits_gil,
         .in_gc = merged->in_gc,
         .approximate = merged->approximate,
-        .read_running = merged->read_method == READ_RUNNING,
+        .read_running = !thread_capture_has_registers(captured),
     };
     save_stopped_stack(thread, inferior->modules, sample.native_truncated);
     thread->track.syscall = syscall_name(thread, sample.stack);

@@ -20,11 +20,7 @@ struct sampled_thread {
     bool due;              /* the thread is to be captured in this tick */
     bool read_asleep;      /* the thread was read asleep, so its sample holds until it runs */
     bool cpu_time_current; /* the thread has not run since its CPU time was read */
-    /* The thread's user CPU time when it was last seen in a syscall that a stop would end with a
-     * short count. The thread is assumed to be in that call until its user CPU time changes or
-     * `partial_io_until` passes. */
-    uint64_t partial_io_user_time;
-    int64_t first_seen, name_check_due, partial_io_until;
+    int64_t first_seen, name_check_due;
     char kernel_name[sizeof((struct lwp){0}.name)];
     char python_name[MAX_THREAD_NAME], name[MAX_THREAD_NAME];
 

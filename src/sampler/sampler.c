@@ -335,6 +335,6 @@ void sampler_copy_stacks(void *context, struct stack_copier *copier)
 const char *sampler_next_warning(struct sampler *sampler)
 {
     if (sampler->warnings_returned == sampler->context.warnings.count)
-        return NULL;
+        return harm_log_next_warning();
     return sampler->context.warnings.items[sampler->warnings_returned++];
 }

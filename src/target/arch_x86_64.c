@@ -60,45 +60,12 @@ void arch_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
         registers_set(&lwp->registers, arguments[i], lwp->arguments[i]);
 }
 
-/* Whether EINTR from this system call means that it did nothing. That is not true of close. */
-static bool is_safe_to_restart(long syscall)
-{
-    switch (syscall) {
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-    case SYSCALL_EPOLL_PWAIT2:
-    case SYS_rt_sigtimedwait:
-    case SYS_semop:
-    case SYS_semtimedop:
-    case SYS_io_getevents:
-    case SYSCALL_IO_PGETEVENTS:
-    case SYSCALL_IO_URING_ENTER:
-    case SYS_accept:
-    case SYS_accept4:
-    case SYS_connect:
-    case SYS_read:
-    case SYS_readv:
-    case SYS_recvfrom:
-    case SYS_recvmsg:
-    case SYS_recvmmsg:
-    case SYS_write:
-    case SYS_writev:
-    case SYS_sendto:
-    case SYS_sendmsg:
-    case SYS_sendmmsg:
-    case SYS_sendfile:
-    case SYS_splice:
-        return true;
-    default:
-        return false;
-    }
-}
-
 bool arch_syscall_was_interrupted(const elf_gregset_t registers)
 {
     struct user_regs_struct regs;
     memcpy(&regs, registers, sizeof(regs));
-    return (long)regs.rax == -EINTR && is_safe_to_restart((long)regs.orig_rax);
+    /* EINTR means that a call did nothing, except from close, which has freed the descriptor. */
+    return (long)regs.rax == -EINTR && (long)regs.orig_rax >= 0 && regs.orig_rax != SYS_close;
 }
 
 void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
@@ -117,8 +84,11 @@ void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
                         (long)regs.rax >= -ERESTART_RESTARTBLOCK;
     lwp->stopped_asleep = arch_syscall_was_interrupted(registers) || will_restart;
     /* The thread may have entered another system call since /proc was last read. */
+    const uint64_t arguments[] = {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9};
+    lwp->finished.number = lwp->stopped_asleep ? -1 : (long)regs.orig_rax;
+    lwp->finished.result = (int64_t)regs.rax;
+    memcpy(lwp->finished.arguments, arguments, sizeof(arguments));
     if (lwp->stopped_asleep) {
-        const uint64_t arguments[] = {regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9};
         lwp->syscall = (long)regs.orig_rax;
         memcpy(lwp->arguments, arguments, sizeof(arguments));
     }
@@ -148,6 +118,12 @@ const char *arch_syscall_name(long syscall)
     return (unsigned long)syscall < COUNT_OF(names) ? names[syscall] : NULL;
 }
 
+bool lwp_replaces_mask(const struct lwp *lwp)
+{
+    return lwp->syscall == SYS_rt_sigsuspend || (lwp->syscall == SYS_ppoll && lwp->arguments[3]) ||
+           (lwp->syscall == SYS_pselect6 && lwp->arguments[5]);
+}
+
 bool arch_syscall_is_read(long syscall)
 {
     return syscall == SYS_read || syscall == SYS_readv;
@@ -156,7 +132,8 @@ bool arch_syscall_is_read(long syscall)
 enum stop_effect arch_stop_effect(const struct lwp *lwp)
 {
     switch (lwp->syscall) {
-    case -1: /* in no system call: the thread is in a page fault, or is stopped */
+    case -1: /* in no system call: the thread is stopped, or in a page fault */
+        return lwp->state == 'T' || lwp->state == 't' ? STOP_RESTARTS : STOP_MAY_FAIL;
     case SYS_futex:
     case SYSCALL_FUTEX_WAITV:
     case SYS_nanosleep:
@@ -178,13 +155,34 @@ enum stop_effect arch_stop_effect(const struct lwp *lwp)
     case SYS_writev:
     case SYS_sendto:
     case SYS_sendmsg:
+    case SYS_sendmmsg:
     case SYS_sendfile:
         return STOP_SHORT_COUNT;
     case SYS_recvfrom:
         return lwp->arguments[3] & MSG_WAITALL ? STOP_SHORT_COUNT : STOP_MAY_INTERRUPT;
     case SYS_recvmsg:
         return lwp->arguments[2] & MSG_WAITALL ? STOP_SHORT_COUNT : STOP_MAY_INTERRUPT;
-    default:
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+    case SYSCALL_EPOLL_PWAIT2:
+    case SYS_rt_sigtimedwait:
+    case SYS_semop:
+    case SYS_semtimedop:
+    case SYS_io_getevents:
+    case SYSCALL_IO_PGETEVENTS:
+    case SYSCALL_IO_URING_ENTER:
+        return STOP_INTERRUPTS;
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_connect:
+    case SYS_recvmmsg:
+    case SYS_mq_timedreceive:
+    case SYS_mq_timedsend:
+    case SYS_msgsnd:
+    case SYS_flock:
+    case SYS_fcntl:
         return STOP_MAY_INTERRUPT;
+    default:
+        return STOP_MAY_FAIL;
     }
 }

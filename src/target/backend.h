@@ -93,6 +93,10 @@ void live_read_many(struct target *target, struct remote_read *reads, size_t cou
 
 /* live_threads.c */
 
+/* Reads up to `size` - 1 bytes of /proc/PID/task/TID/NAME as a string. Returns false, and gives an
+ * empty string, if the file is empty or cannot be read. */
+bool live_read_task_file(struct target *target, pid_t tid, const char *name, char *text,
+                         size_t size);
 void live_read_state(struct target *target, struct lwp *lwp);
 void live_read_sleep(struct target *target, struct lwp *lwp);
 void live_read_sleep_and_runs(struct target *target, struct lwp *lwp);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "backend.h"
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 #include "lwpstack/target_arch.h"
 
@@ -22,18 +23,18 @@ static int open_task_file(struct target *target, pid_t tid, const char *name)
 {
     char path[64];
     snprintf(path, sizeof(path), "%d/%s", tid, name);
-    return openat(target->task_dir_fd, path, O_RDONLY | O_CLOEXEC);
+    return BLOCKING(openat(target->task_dir_fd, path, O_RDONLY | O_CLOEXEC));
 }
 
 static bool read_text(int fd, char *text, size_t size)
 {
-    ssize_t count = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
+    ssize_t count = fd < 0 ? -1 : BLOCKING(pread(fd, text, size - 1, 0));
     text[count < 0 ? 0 : count] = '\0';
     return count > 0;
 }
 
-static bool read_task_file(struct target *target, pid_t tid, const char *name, char *text,
-                           size_t size)
+bool live_read_task_file(struct target *target, pid_t tid, const char *name, char *text,
+                         size_t size)
 {
     int fd CLEANUP(fd_close) = open_task_file(target, tid, name);
     return read_text(fd, text, size);
@@ -43,13 +44,12 @@ void live_read_state(struct target *target, struct lwp *lwp)
 {
     char text[512];
     struct procfs_stat stat;
-    if (!read_task_file(target, lwp->tid, "stat", text, sizeof(text)) ||
+    if (!live_read_task_file(target, lwp->tid, "stat", text, sizeof(text)) ||
         !procfs_parse_stat(text, &stat)) {
         lwp->state = 'X';
     } else {
         memcpy(lwp->name, stat.name, sizeof(lwp->name));
         lwp->state = stat.state;
-        lwp->user_time = stat.user_time;
     }
     lwp->gone = lwp->state == 'Z' || lwp->state == 'X';
 }
@@ -59,7 +59,7 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
     /* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENT... SP PC". */
     char text[256], *at;
     lwp->asleep = false;
-    if (!read_task_file(target, lwp->tid, "syscall", text, sizeof(text))) {
+    if (!live_read_task_file(target, lwp->tid, "syscall", text, sizeof(text))) {
         lwp_read_state(target, lwp);
         return;
     }
@@ -86,11 +86,11 @@ static uint64_t parse_run_count(const char *text)
 static uint64_t count_runs(struct target *target, pid_t tid)
 {
     char text[8192];
-    read_task_file(target, tid, "schedstat", text, sizeof(text));
+    live_read_task_file(target, tid, "schedstat", text, sizeof(text));
     uint64_t runs = parse_run_count(text);
     /* Some kernels have no schedstat, or only zeros in it. Context switches are counted when a run
      * ends, so they serve too, provided that the thread is seen asleep before they are compared. */
-    if (!runs && read_task_file(target, tid, "status", text, sizeof(text)))
+    if (!runs && live_read_task_file(target, tid, "status", text, sizeof(text)))
         runs = procfs_number(text, "voluntary_ctxt_switches", 0, 10) +
                procfs_number(text, "nonvoluntary_ctxt_switches", 0, 10);
     return runs;
@@ -102,7 +102,8 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
      * That struct begins with its own address, so search backwards for such a word. */
     remote_addr head = 0;
     size_t length;
-    if (syscall(SYS_get_robust_list, tid, &head, &length) != 0 || head < ROBUST_LIST_MAX_OFFSET)
+    if (BLOCKING(syscall(SYS_get_robust_list, tid, &head, &length)) != 0 ||
+        head < ROBUST_LIST_MAX_OFFSET)
         return 0;
     remote_addr words[ROBUST_LIST_MAX_OFFSET / sizeof(remote_addr)], start = head - sizeof(words);
     if (!target_read(target, start, words, sizeof(words)))
@@ -120,7 +121,7 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
 pid_t live_inner_tid(struct target *target, pid_t tid)
 {
     char text[8192];
-    if (!target->facts.inner_pid || !read_task_file(target, tid, "status", text, sizeof(text)))
+    if (!target->facts.inner_pid || !live_read_task_file(target, tid, "status", text, sizeof(text)))
         return 0;
     return procfs_inner_id(text);
 }
@@ -131,7 +132,7 @@ bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names, 
     char text[8192], *rest = text;
     *names = (text_list){0};
     errno = 0;
-    if (!read_task_file(target, tid, "stack", text, sizeof(text)))
+    if (!live_read_task_file(target, tid, "stack", text, sizeof(text)))
         return errno != EACCES && errno != EPERM && access("/proc/self/stack", F_OK) == 0;
     for (char *line; (line = strsep(&rest, "\n"));) {
         const char *name = strchr(line, ' ');
@@ -144,7 +145,8 @@ bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names, 
 const char *live_read_wchan(struct target *target, pid_t tid, struct arena *arena)
 {
     char text[256];
-    bool known = read_task_file(target, tid, "wchan", text, sizeof(text)) && strcmp(text, "0") != 0;
+    bool known =
+        live_read_task_file(target, tid, "wchan", text, sizeof(text)) && strcmp(text, "0") != 0;
     return known ? arena_strdup(arena, text) : NULL;
 }
 
@@ -185,9 +187,9 @@ int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
     char text[512];
     struct procfs_stat stat;
     if (!read_text(schedstat_fd, text, sizeof(text)))
-        read_task_file(target, tid, "schedstat", text, sizeof(text));
+        live_read_task_file(target, tid, "schedstat", text, sizeof(text));
     int64_t time = strtoll(text, NULL, 10);
-    if (!time && read_task_file(target, tid, "stat", text, sizeof(text)) &&
+    if (!time && live_read_task_file(target, tid, "stat", text, sizeof(text)) &&
         procfs_parse_stat(text, &stat))
         time = stat.cpu_time;
     return time;
@@ -204,17 +206,4 @@ bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd)
         return false;
     uint64_t runs = parse_run_count(text);
     return runs ? runs == lwp->runs : !lwp_has_run(target, lwp);
-}
-
-enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp)
-{
-    if (!arch_syscall_is_read(lwp->syscall))
-        return arch_stop_effect(lwp);
-    /* Only a read from a pipe is known to restart. A read from a socket with a timeout fails with
-     * EINTR, and a read from a device may. */
-    char path[64], link[8] = "";
-    snprintf(path, sizeof(path), "%d/fd/%d", lwp->tid, (int)lwp->arguments[0]);
-    bool is_pipe = readlinkat(target->task_dir_fd, path, link, sizeof(link) - 1) > 0 &&
-                   text_starts_with(link, "pipe:");
-    return is_pipe ? arch_stop_effect(lwp) : STOP_MAY_INTERRUPT;
 }

@@ -5,6 +5,16 @@
 #define STOP_TIMEOUT SECOND
 #define STATE_D_TIMEOUT (50 * MILLISECOND)
 
+static void await_stop(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t start)
+{
+    while (!lwp->gone && !stop_poll(tracer, lwp)) {
+        int64_t timeout = stop_check_state(target, lwp) == 'D' ? STATE_D_TIMEOUT : STOP_TIMEOUT;
+        if (lwp->stop_state == LWP_NOT_HELD || clock_now() >= start + timeout)
+            return;
+        stop_sleep(tracer, MILLISECOND);
+    }
+}
+
 /* Gets each thread's registers from the watcher. A thread that does not stop is read from /proc. */
 static struct error *collect_threads(struct tracer *tracer, struct target *target,
                                      lwp_list *threads, struct arena *arena)
@@ -17,8 +27,7 @@ static struct error *collect_threads(struct tracer *tracer, struct target *targe
         lwp_read_state(target, &lwp);
         if (!lwp.gone)
             TRY(stop_request(tracer, target, &lwp));
-        if (!lwp.gone)
-            stop_await(tracer, target, &lwp, start + STOP_TIMEOUT, start + STATE_D_TIMEOUT);
+        await_stop(tracer, target, &lwp, start);
         if (!lwp.gone && lwp.stop_state != LWP_STOPPED)
             lwp_read_sleep_and_runs(target, &lwp);
         /* If this tracer could seize the thread, the watcher has released it: the process is

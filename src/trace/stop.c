@@ -11,16 +11,15 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
+#include "lwpstack/trace_perf.h"
 #include "registers.h"
 #include "tracer.h"
 #include "watcher_protocol.h"
 
-/* How long to wait for a stop before /proc is read, to see if the thread has exited or is stuck. */
-#define STATE_CHECK_INTERVAL MILLISECOND
-/* How long to busy-wait for a stop. A thread that runs on another CPU stops sooner than the tracer
- * would wake from a sleep. This is also the pause between two requests to a watcher. */
-#define SPIN_TIME (40 * MICROSECOND)
+/* A watcher does not announce a stop, so it is asked at this interval. */
+#define WATCHER_POLL_INTERVAL (40 * MICROSECOND)
 #define RETRY_PAUSE (10 * MILLISECOND)
 
 struct error *stop_explain_seize_failure(struct target *target, struct lwp *lwp,
@@ -53,27 +52,29 @@ static int ask_watcher(struct tracer *tracer, struct watcher_request request,
 }
 
 /* Asks the watcher, if one is connected, to hold the thread. Returns whether it will. */
-static bool request_watcher_hold(struct tracer *tracer, struct lwp *lwp)
+static bool request_watcher_hold(struct tracer *tracer, struct lwp *lwp, enum request_kind kind)
 {
     struct watcher_request request = {
-        .kind = REQUEST_HOLD, .id = lwp->tid, .deadline = tracer->deadline};
-    if (tracer->watcher_fd >= 0 && ask_watcher(tracer, request, &(struct watcher_reply){0}) == 0)
-        lwp->stop_state = LWP_STOPPING;
-    return lwp->stop_state == LWP_STOPPING;
+        .kind = kind, .id = lwp->tid, .perf_fd = lwp->perf_fd, .deadline = tracer->deadline};
+    if (tracer->watcher_fd < 0 || ask_watcher(tracer, request, &(struct watcher_reply){0}) != 0)
+        return false;
+    lwp->stop_state = LWP_STOPPING;
+    return true;
 }
 
-struct error *stop_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
+struct error *stop_attach(struct tracer *tracer, struct target *target, struct lwp *lwp,
+                          int perf_fd)
 {
-    const struct lwp *saved = target_saved_thread(target, lwp->tid);
-    if (saved)
-        *lwp = *saved;
+    lwp->perf_fd = perf_fd;
+    if (lwp->stop_state != LWP_NOT_HELD && lwp->seized)
+        return NULL;
     lwp->seized = false;
-    if (saved || request_watcher_hold(tracer, lwp))
+    if (request_watcher_hold(tracer, lwp, REQUEST_HOLD_AT_NEXT_STOP))
         return NULL;
     tracer_before_seizing(tracer);
     /* A failure is retried if the thread has no other tracer, since one may have detached between
      * PTRACE_SEIZE and the read of TracerPid. If there is another tracer, it may be a watcher. */
-    for (int attempt = 1; ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL) != 0; attempt++) {
+    for (int attempt = 1; BLOCKING(ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL)) != 0; attempt++) {
         pid_t other_tracer;
         if (errno == ESRCH) {
             lwp->gone = true;
@@ -82,7 +83,7 @@ struct error *stop_request(struct tracer *tracer, struct target *target, struct 
         struct error *error = stop_explain_seize_failure(target, lwp, &other_tracer);
         if (error && other_tracer && tracer->watcher_fd < 0)
             tracer->watcher_fd = watcher_connect(other_tracer);
-        if (error && other_tracer && request_watcher_hold(tracer, lwp)) {
+        if (error && other_tracer && request_watcher_hold(tracer, lwp, REQUEST_HOLD_AT_NEXT_STOP)) {
             error_free(error);
             return NULL;
         }
@@ -90,33 +91,45 @@ struct error *stop_request(struct tracer *tracer, struct target *target, struct 
             return error;
         error_free(error);
     }
-    ptrace(PTRACE_INTERRUPT, lwp->tid, NULL, NULL);
     lwp->stop_state = LWP_STOPPING;
     lwp->seized = true;
     return NULL;
 }
 
-/* Does the work of stop_await for a thread that the watcher holds, by polling for its registers. */
-static void await_watcher_hold(struct tracer *tracer, struct target *target, struct lwp *lwp,
-                               int64_t deadline, int64_t deadline_if_stuck)
+void stop_interrupt(struct tracer *tracer, struct lwp *lwp)
 {
-    for (int64_t start = clock_now(); tracer->watcher_fd >= 0; clock_sleep(SPIN_TIME)) {
-        struct watcher_reply reply;
-        int error_code = ask_watcher(
-            tracer, (struct watcher_request){.kind = REQUEST_GET_REGISTERS, .id = lwp->tid},
-            &reply);
-        struct lwp now = {.tid = lwp->tid};
-        if (!error_code) {
-            lwp->stop_state = LWP_STOPPED;
-            arch_decode_registers(lwp, reply.registers);
-            return;
-        }
-        if (error_code != EAGAIN || clock_now() > start + STATE_CHECK_INTERVAL)
-            lwp_read_state(target, &now);
-        lwp->gone = now.gone;
-        if (error_code != EAGAIN || now.gone ||
-            clock_now() >= (now.state == 'D' ? deadline_if_stuck : deadline))
-            return;
+    if (lwp->stop_state != LWP_STOPPING)
+        return;
+    if (lwp->seized)
+        ptrace(PTRACE_INTERRUPT, lwp->tid, NULL, NULL);
+    else
+        request_watcher_hold(tracer, lwp, REQUEST_HOLD);
+}
+
+struct error *stop_request(struct tracer *tracer, struct target *target, struct lwp *lwp)
+{
+    const struct lwp *saved = target_saved_thread(target, lwp->tid);
+    if (saved) {
+        *lwp = *saved;
+        lwp->seized = false;
+        return NULL;
+    }
+    TRY(stop_attach(tracer, target, lwp, -1));
+    stop_interrupt(tracer, lwp);
+    return NULL;
+}
+
+/* Does the work of stop_poll for a thread that the watcher traces. */
+static void poll_watcher(struct tracer *tracer, struct lwp *lwp)
+{
+    struct watcher_request request = {.kind = REQUEST_GET_REGISTERS, .id = lwp->tid};
+    struct watcher_reply reply;
+    int error_code = tracer->watcher_fd < 0 ? EPIPE : ask_watcher(tracer, request, &reply);
+    if (!error_code) {
+        lwp->stop_state = LWP_STOPPED;
+        arch_decode_registers(lwp, reply.registers);
+    } else if (error_code != EAGAIN) {
+        lwp->stop_state = LWP_NOT_HELD;
     }
 }
 
@@ -127,10 +140,11 @@ static bool check_stopped(struct lwp *lwp)
     if (ptrace(PTRACE_GETSIGINFO, lwp->tid, NULL, &info) != 0)
         return false;
     /* PTRACE_EVENT_STOP comes with SIGTRAP after PTRACE_INTERRUPT, and with the stopping signal in
-     * a group-stop. Any other stop is a signal-delivery-stop, whose signal must be passed on. */
+     * a group-stop. Any other stop is a signal-delivery-stop, whose signal must be passed on
+     * unless lwpstack sent it. */
     bool is_event = info.si_code == (PTRACE_EVENT_STOP << 8 | info.si_signo);
     bool by_job_control = is_event && info.si_signo != SIGTRAP;
-    lwp->signal = is_event ? 0 : info.si_signo;
+    lwp->signal = is_event || perf_sent_signal(lwp->perf_fd, &info) ? 0 : info.si_signo;
     lwp->stop_state = LWP_STOPPED;
     /* Job control would have caused an EINTR even without lwpstack, so that one is not undone. */
     elf_gregset_t registers;
@@ -140,41 +154,34 @@ static bool check_stopped(struct lwp *lwp)
     return true;
 }
 
-/* Sleeps until any seized thread changes state. Returns false if none did within `timeout`. */
-static bool await_sigchld(int64_t timeout)
+bool stop_poll(struct tracer *tracer, struct lwp *lwp)
+{
+    if (lwp->stop_state == LWP_STOPPING && lwp->seized)
+        check_stopped(lwp);
+    else if (lwp->stop_state == LWP_STOPPING)
+        poll_watcher(tracer, lwp);
+    return lwp->stop_state == LWP_STOPPED;
+}
+
+char stop_check_state(struct target *target, struct lwp *lwp)
+{
+    struct lwp now = {.tid = lwp->tid};
+    lwp_read_state(target, &now);
+    /* Until its tracer reaps it, a dead thread is still listed. */
+    if (now.gone && lwp->seized)
+        waitpid(lwp->tid, NULL, WNOHANG | __WALL);
+    lwp->gone = now.gone;
+    return now.state;
+}
+
+void stop_sleep(struct tracer *tracer, int64_t timeout)
 {
     sigset_t sigchld;
     sigemptyset(&sigchld);
     sigaddset(&sigchld, SIGCHLD);
-    struct timespec span = clock_timespec(timeout);
-    return sigtimedwait(&sigchld, NULL, &span) == SIGCHLD;
-}
-
-void stop_await(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t deadline,
-                int64_t deadline_if_stuck)
-{
-    if (!lwp->seized) {
-        await_watcher_hold(tracer, target, lwp, deadline, deadline_if_stuck);
-        return;
-    }
-    int64_t spin_until = lwp->asleep ? 0 : clock_now() + SPIN_TIME;
-    while (lwp->stop_state == LWP_STOPPING && !check_stopped(lwp)) {
-        if (clock_now() < spin_until)
-            continue;
-        int64_t left = deadline - clock_now();
-        if (left > 0 && await_sigchld(min_i64(left, STATE_CHECK_INTERVAL)))
-            continue;
-        struct lwp now = {.tid = lwp->tid};
-        lwp_read_state(target, &now);
-        if (now.gone) {
-            /* Until its tracer reaps it, a dead thread is still listed. */
-            waitpid(lwp->tid, NULL, WNOHANG | __WALL);
-            lwp->gone = true;
-            return;
-        }
-        if (left <= 0 || (now.state == 'D' && clock_now() >= deadline_if_stuck))
-            return;
-    }
+    struct timespec span =
+        clock_timespec(tracer->watcher_fd < 0 ? timeout : min_i64(timeout, WATCHER_POLL_INTERVAL));
+    BLOCKING(sigtimedwait(&sigchld, NULL, &span));
 }
 
 void stop_release(struct tracer *tracer, struct lwp *lwp)

@@ -1,0 +1,264 @@
+/* The rules of --stop safe. A signal, and so a stop, can cut a system call short. A thread is
+ * therefore stopped only where it is in no call, or in one that restarts unnoticed. Perf events
+ * make sure of that. Without them, the thread's recent behaviour must make it very likely. */
+#include "stop_policy.h"
+
+#include <string.h>
+
+#include "harm_log.h"
+
+/* A thread's totals are not read more often than this. */
+#define OBSERVE_INTERVAL (5 * MILLISECOND)
+/* How often, and how far apart, a dump first looks at a running thread. */
+#define SURVEY_PASSES 6
+#define SURVEY_INTERVAL (200 * MICROSECOND)
+/* Without perf events, a dump then goes on for this long to observe threads of unknown risk. */
+#define SLOW_SURVEY_TIME (300 * MILLISECOND)
+/* A timer stops a thread in user mode, so it hides the time in the kernel from a profile. From the
+ * first of these shares of system time, that is worth correcting. From the second, Python frames
+ * from the right moment are better than a whole stack from a biased one. */
+#define NOTABLE_SYSTEM_PERCENT 5
+#define LARGE_SYSTEM_PERCENT 20
+
+static void observe_totals(struct stop_policy *policy, struct thread_history *thread)
+{
+    int64_t now = clock_now();
+    if (thread->risk.last_observed && now - thread->risk.last_observed < OBSERVE_INTERVAL)
+        return;
+    struct lwp_activity activity = lwp_read_activity(policy->target, thread->tid);
+    stop_risk_observe(&thread->risk, &activity, now);
+}
+
+/* Takes in what lwp_read_sleep has found. No signal ends a sleep in state D, so that is no sign. */
+static void observe_sleep(struct stop_policy *policy, struct thread_history *thread,
+                          struct lwp *lwp)
+{
+    thread->sleep_effect = lwp->asleep ? lwp_stop_effect(policy->target, lwp) : STOP_RESTARTS;
+    policy->history->active |= !lwp->asleep && !lwp->gone;
+    if (thread->sleep_effect < STOP_MAY_FAIL)
+        return;
+    lwp_read_state(policy->target, lwp);
+    if (lwp->syscall >= 0 && strchr("RS", lwp->state)) {
+        stop_risk_add_sign(&thread->risk, clock_now());
+        policy->fragility_known = false;
+    }
+}
+
+/* Judges a running thread by its behaviour. In a Python process, a thread that has released the GIL
+ * may be in any call, so the place where it did that must be known to be harmless. */
+static enum risk_level risk_when_running(struct stop_policy *policy, struct thread_history *thread,
+                                         struct lwp *lwp)
+{
+    struct interpreter *python = policy->capture->inferior->python;
+    int64_t now = clock_now();
+    enum risk_level level = stop_risk_level(&thread->risk, RISK_WHEN_RUNNING, now);
+    if (!python || level == RISK_HIGH)
+        return level;
+    if (!lwp->thread_pointer) {
+        struct lwp found = {.tid = lwp->tid};
+        lwp_read_sleep_and_runs(policy->target, &found);
+        lwp->thread_pointer = found.thread_pointer;
+    }
+    python_begin_read(python, policy->capture->arena);
+    address_list holders = python_gil_holders(python);
+    struct pystack stack = python_read_stack(python, lwp->thread_pointer, false);
+    if (address_list_has(&holders, lwp->thread_pointer))
+        return stop_risk_level(&thread->risk, RISK_IN_BYTECODE, now);
+    if (!stack.frames.count)
+        return level;
+    /* Without a GIL, a thread whose code advances is the equal of the GIL's holder. */
+    python_begin_read(python, policy->capture->arena);
+    struct pystack later = python_read_stack(python, lwp->thread_pointer, false);
+    if (!holders.count && !python_stacks_agree(&stack, &later, false))
+        return level;
+    struct frame site = python_describe(python, &stack.frames.items[0]);
+    if (!thread->sites)
+        thread->sites = must_calloc(sizeof(*thread->sites));
+    uint64_t hash = text_hash((uint64_t)stack.frames.items[0].position, site.function);
+    bool known =
+        stop_risk_visit_site(&thread->risk, thread->sites, text_hash(hash, site.file), now);
+    return known ? level : RISK_UNKNOWN;
+}
+
+/* Looks at each thread that has not been seen asleep, or with `again` also at those that have been
+ * seen running. Returns whether any is running. */
+static bool survey_pass(struct stop_policy *policy, bool again)
+{
+    bool any_running = false;
+    FOR_EACH (item, &policy->capture->threads) {
+        struct thread_capture *captured = *item;
+        struct lwp *lwp = &captured->lwp;
+        if (lwp->gone || (lwp->asleep && !(again && captured->was_running)))
+            continue;
+        struct thread_history *thread = stop_history_of(policy->history, lwp->tid);
+        observe_totals(policy, thread);
+        lwp_read_sleep(policy->target, lwp);
+        observe_sleep(policy, thread, lwp);
+        captured->was_running |= !lwp->asleep;
+        any_running |= !lwp->asleep && !lwp->gone;
+        /* The kernel queues even an ignored signal, such as SIGCHLD, for a traced thread, and wakes
+         * another thread to take it. That would disturb this thread's call, so as few threads as
+         * possible are stopped: the sleeping ones are spared. */
+        if (thread->sleep_effect != STOP_RESTARTS && strchr("RS", lwp->state))
+            policy->capture->spare_sleepers = true;
+    }
+    return any_running;
+}
+
+static bool any_risk_unknown(struct stop_policy *policy)
+{
+    bool unknown = false;
+    FOR_EACH (item, &policy->capture->threads) {
+        struct lwp *lwp = &(*item)->lwp;
+        if (!lwp->asleep && !lwp->gone)
+            unknown |= risk_when_running(policy, stop_history_of(policy->history, lwp->tid), lwp) ==
+                       RISK_UNKNOWN;
+    }
+    return unknown;
+}
+
+/* Whether a sleeping thread could well wake, and enter a call that a stop cuts short, in the
+ * microseconds between the last look at it and its interrupt. */
+static bool needs_guard(const struct stop_policy *policy, const struct thread_history *thread)
+{
+    return policy->history->active ||
+           stop_risk_level(&thread->risk, RISK_WHEN_ASLEEP, clock_now()) != RISK_LOW;
+}
+
+void stop_policy_survey(struct stop_policy *policy, struct capture *capture)
+{
+    struct stop_history *history = capture->inferior->stop_history;
+    *policy = (struct stop_policy){
+        .capture = capture, .target = capture->inferior->target, .history = history};
+    if (capture->options.stop != STOP_SAFE)
+        return;
+    /* A writer with a slow reader runs in short bursts inside one blocking write, so a running
+     * thread is looked at several times, in case it falls asleep in such a call. */
+    for (int pass = 1; !capture->is_tick && survey_pass(policy, false) && pass < SURVEY_PASSES &&
+                       capture->all_threads;
+         pass++)
+        clock_sleep(SURVEY_INTERVAL);
+    history->active =
+        history->active || capture->is_tick || target_cpu_time(policy->target) != history->cpu_time;
+    FOR_EACH (captured, &capture->threads) {
+        struct thread_history *thread = stop_history_of(history, (*captured)->lwp.tid);
+        if (capture->is_tick)
+            observe_totals(policy, thread);
+        policy->perf_known |=
+            history->active || (!capture->spare_sleepers && needs_guard(policy, thread));
+    }
+    if (!policy->perf_known)
+        return;
+    policy->perf = perf_access();
+    int64_t end = clock_now() + min_i64(SLOW_SURVEY_TIME, capture->options.timeout);
+    while (!policy->perf && capture->all_threads && any_risk_unknown(policy) && clock_now() < end) {
+        clock_sleep(OBSERVE_INTERVAL / 2);
+        survey_pass(policy, true);
+    }
+}
+
+/* Whether a signal that wakes one of the process's threads could cut a call short. */
+static bool process_is_fragile(struct stop_policy *policy)
+{
+    if (policy->fragility_known)
+        return policy->process_is_fragile;
+    struct interpreter *python = policy->capture->inferior->python;
+    bool retries_eintr = python && python_retries_eintr(python), fragile = false;
+    int64_t now = clock_now();
+    for (struct thread_history *thread = policy->history->threads; thread;
+         thread = thread->hh.next) {
+        fragile |= stop_risk_has_fragile_calls(&thread->risk, now) ||
+                   thread->sleep_effect == STOP_SHORT_COUNT ||
+                   (thread->sleep_effect == STOP_INTERRUPTS && !retries_eintr);
+    }
+    policy->fragility_known = true;
+    policy->process_is_fragile = fragile;
+    return fragile;
+}
+
+/* The kernel discards the SIGCHLD of a process that has no handler for it, unless the child's
+ * parent thread is traced. So attaching to that thread can be enough to disturb the process. */
+static bool attaching_is_risky(struct stop_policy *policy, const struct lwp *lwp)
+{
+    struct lwp_signals signals;
+    uint64_t sigchld = procfs_signal_bit(SIGCHLD);
+    return lwp->stop_state == LWP_NOT_HELD && process_is_fragile(policy) &&
+           lwp_has_children(policy->target, lwp->tid) &&
+           lwp_read_signals(policy->target, lwp->tid, &signals) && !signals.traced &&
+           !((signals.caught | signals.ignored) & sigchld);
+}
+
+static bool may_use_perf(const struct stop_policy *policy, const struct thread_history *thread)
+{
+    return policy->perf && clock_now() >= thread->no_perf_until;
+}
+
+static enum stop_method choose_for_sleeper(struct stop_policy *policy,
+                                           const struct thread_history *thread,
+                                           const struct thread_capture *captured)
+{
+    const struct lwp *lwp = &captured->lwp;
+    /* A spared thread is stopped after all if it wakes during every read, or if it is attached,
+     * since only a stop or the tracer's exit can end that. */
+    bool spared = policy->capture->spare_sleepers && lwp->stop_state == LWP_NOT_HELD &&
+                  captured->attempts < MAX_CAPTURE_ATTEMPTS / 2;
+    if (spared || lwp->state == 'D' || thread->sleep_effect != STOP_RESTARTS ||
+        attaching_is_risky(policy, lwp))
+        return METHOD_NONE;
+    if (needs_guard(policy, thread) && may_use_perf(policy, thread) && !lwp_replaces_mask(lwp))
+        return METHOD_GUARDED_SLEEPER;
+    bool low = stop_risk_level(&thread->risk, RISK_WHEN_ASLEEP, clock_now()) == RISK_LOW;
+    return low ? METHOD_SLEEPER : METHOD_NONE;
+}
+
+static enum stop_method choose_for_running(struct stop_policy *policy,
+                                           struct thread_history *thread, struct lwp *lwp)
+{
+    if (!policy->perf_known || attaching_is_risky(policy, lwp))
+        return METHOD_NONE;
+    if (!policy->perf)
+        return risk_when_running(policy, thread, lwp) == RISK_LOW ? METHOD_INTERRUPT : METHOD_NONE;
+    if (!may_use_perf(policy, thread))
+        return METHOD_NONE;
+    int system_percent = policy->capture->is_tick ? thread->risk.system_percent : 0;
+    if (policy->perf == PERF_ACCESS_KERNEL)
+        return system_percent >= NOTABLE_SYSTEM_PERCENT ? METHOD_RETURN_OR_TIMER : METHOD_TIMER;
+    return system_percent >= LARGE_SYSTEM_PERCENT ? METHOD_NONE : METHOD_TIMER;
+}
+
+enum stop_method stop_policy_choose(struct stop_policy *policy, struct thread_capture *captured)
+{
+    struct lwp *lwp = &captured->lwp;
+    if (policy->capture->options.stop != STOP_SAFE)
+        return policy->capture->options.stop == STOP_ALL ? METHOD_INTERRUPT : METHOD_NONE;
+    /* Job control has already interrupted the call of a thread in state T. */
+    if (lwp->asleep && lwp->state == 'T' && !captured->attempts)
+        return METHOD_SLEEPER;
+    struct thread_history *thread = stop_history_of(policy->history, lwp->tid);
+    if (!thread->risk.first_observed)
+        observe_totals(policy, thread);
+    observe_sleep(policy, thread, lwp);
+    if (harm_log_has(lwp->tid))
+        return METHOD_NONE;
+    return lwp->asleep ? choose_for_sleeper(policy, thread, captured)
+                       : choose_for_running(policy, thread, lwp);
+}
+
+void stop_policy_check_harm(struct stop_policy *policy, const struct lwp *lwp)
+{
+    if (target_saved_thread(policy->target, lwp->tid) || lwp->state == 'T' ||
+        !lwp_call_was_cut(policy->target, lwp))
+        return;
+    /* A signal with a handler would have cut the call short without lwpstack too. */
+    struct lwp_signals signals = {0};
+    lwp_read_signals(policy->target, lwp->tid, &signals);
+    uint64_t arrived = signals.pending | (lwp->signal ? procfs_signal_bit(lwp->signal) : 0);
+    if (!(arrived & signals.caught & ~signals.blocked))
+        harm_log_add(target_facts(policy->target)->pid, lwp, policy->capture->options.stop);
+}
+
+void stop_policy_finish(struct stop_policy *policy)
+{
+    if (policy->history && !policy->history->active && policy->capture->options.stop == STOP_SAFE)
+        policy->history->cpu_time = target_cpu_time(policy->target);
+}
