@@ -15,6 +15,7 @@ from support import pythons
 from support.hangs import await_scene
 from support.jobs import PATIENCE, SCENES, Job, wait_for
 from support.product import PROGRAM
+from support.slow_fs import SlowFileSystem
 from support.terminals import Screen
 from support.tools import compile_into, system_python, tool
 
@@ -119,6 +120,13 @@ def watch(spawn, tmp_path):
         wait_for(job.is_traced, "it is watched")
         return watcher
     return started
+
+
+@pytest.fixture
+def slow_fs(spawn, build, public_folder):
+    """Mounts a SlowFileSystem, whose requests each take the given number of seconds."""
+    return lambda delay: SlowFileSystem(spawn, build("slow_fs.c"),
+                                        tempfile.mkdtemp(dir=public_folder), delay)
 
 
 @pytest.fixture
