@@ -377,6 +377,7 @@ unit_tests_SOURCES = \
 	tests/unit/properties.c \
 	tests/unit/python.c \
 	tests/unit/sampler.c \
+	tests/unit/stop_risk.c \
 	tests/unit/ui_state.c \
 	tests/unit/unit.h
 

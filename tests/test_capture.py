@@ -2,12 +2,13 @@
 import json
 import os
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.jobs import PATIENCE, status_of, wait_for
-from support.product import dump, functions, is_certain, only_thread, run
+from support.product import command, dump, functions, is_certain, only_thread, run
 from support.tools import tool
 
 
@@ -33,9 +34,27 @@ def test_a_thread_in_state_d_is_not_waited_for(lifecycle, stop):
 @pytest.mark.parametrize("timeout, microseconds", [("50ms", 50_000), ("0.8", 800_000)])
 def test_stop_all_waits_for_a_thread_in_state_d(lifecycle, timeout, microseconds):
     job = stuck_job(lifecycle)
+    start = time.monotonic()
     process = dump(job, "--stop", "all", "--timeout", timeout)
-    assert process["pause_us"] >= microseconds
+    assert time.monotonic() - start >= microseconds / 1e6
     assert_stuck_thread_is_shown_and_resumes(job, process)
+
+
+def test_no_thread_is_held_while_another_is_awaited(lifecycle, spawn):
+    job = stuck_job(lifecycle)
+    [stuck] = [status["Pid"] for status in job.statuses() if status["State"][0] == "D"]
+    sleeps = {status["Pid"]: status["voluntary_ctxt_switches"] for status in job.statuses()}
+    dumper = spawn(*command("--stop", "all", "--timeout", "1h", job.pid), ready=False)
+
+    def is_as_wanted(status):
+        if status["Pid"] == stuck:
+            return status["TracerPid"] != "0"
+        was_stopped = status["voluntary_ctxt_switches"] != sleeps[status["Pid"]]
+        return was_stopped and status["TracerPid"] == "0"
+
+    wait_for(lambda: all(map(is_as_wanted, job.statuses())), "only the stuck thread is awaited")
+    assert job.ask() == "resumed"
+    assert dumper.process.wait() == 0
 
 
 @pytest.mark.parametrize("stop", ["safe", "all"])

@@ -33,6 +33,7 @@ struct thread_history {
     struct stop_risk risk;
     struct call_sites *sites;      /* NULL until it is needed */
     enum stop_effect sleep_effect; /* for the call that it slept in when it was last seen */
+    bool has_run, had_children;    /* it has been seen running; it has been seen with children */
 
     uint64_t unusable_signals; /* those that it has been seen to block, or to wait for */
     int64_t mask_checked;      /* when its signal mask was last read in user mode, or 0 */

@@ -34,7 +34,10 @@ static void observe_sleep(struct stop_policy *policy, struct thread_history *thr
                           struct lwp *lwp)
 {
     thread->sleep_effect = lwp->asleep ? lwp_stop_effect(policy->target, lwp) : STOP_RESTARTS;
-    policy->history->active |= !lwp->asleep && !lwp->gone;
+    if (!lwp->asleep && !lwp->gone && !thread->has_run) {
+        thread->has_run = policy->history->active = true;
+        policy->fragility_known = false;
+    }
     if (thread->sleep_effect < STOP_MAY_FAIL)
         return;
     lwp_read_state(policy->target, lwp);
@@ -88,13 +91,14 @@ static bool survey_pass(struct stop_policy *policy, bool again)
     FOR_EACH (item, &policy->capture->threads) {
         struct thread_capture *captured = *item;
         struct lwp *lwp = &captured->lwp;
-        if (lwp->gone || (lwp->asleep && !(again && captured->was_running)))
-            continue;
         struct thread_history *thread = stop_history_of(policy->history, lwp->tid);
+        if (lwp->gone || (lwp->asleep && !(again && thread->has_run)))
+            continue;
         observe_totals(policy, thread);
         lwp_read_sleep(policy->target, lwp);
         observe_sleep(policy, thread, lwp);
-        captured->was_running |= !lwp->asleep;
+        thread->had_children =
+            thread->had_children || (thread->has_run && lwp_has_children(policy->target, lwp->tid));
         any_running |= !lwp->asleep && !lwp->gone;
         /* The kernel queues even an ignored signal, such as SIGCHLD, for a traced thread, and wakes
          * another thread to take it. That would disturb this thread's call, so as few threads as
@@ -168,6 +172,7 @@ static bool process_is_fragile(struct stop_policy *policy)
     for (struct thread_history *thread = policy->history->threads; thread;
          thread = thread->hh.next) {
         fragile |= stop_risk_has_fragile_calls(&thread->risk, now) ||
+                   (thread->has_run && stop_risk_may_still_transfer(&thread->risk)) ||
                    thread->sleep_effect == STOP_SHORT_COUNT ||
                    (thread->sleep_effect == STOP_INTERRUPTS && !retries_eintr);
     }
@@ -178,14 +183,16 @@ static bool process_is_fragile(struct stop_policy *policy)
 
 /* The kernel discards the SIGCHLD of a process that has no handler for it, unless the child's
  * parent thread is traced. So attaching to that thread can be enough to disturb the process. */
-static bool attaching_is_risky(struct stop_policy *policy, const struct lwp *lwp)
+static bool attaching_is_risky(struct stop_policy *policy, struct thread_history *thread,
+                               const struct lwp *lwp)
 {
+    if (lwp->stop_state != LWP_NOT_HELD || !process_is_fragile(policy))
+        return false;
+    /* A thread that has had a child may start the next at any moment. */
+    thread->had_children = thread->had_children || lwp_has_children(policy->target, lwp->tid);
     struct lwp_signals signals;
-    uint64_t sigchld = procfs_signal_bit(SIGCHLD);
-    return lwp->stop_state == LWP_NOT_HELD && process_is_fragile(policy) &&
-           lwp_has_children(policy->target, lwp->tid) &&
-           lwp_read_signals(policy->target, lwp->tid, &signals) && !signals.traced &&
-           !((signals.caught | signals.ignored) & sigchld);
+    return thread->had_children && lwp_read_signals(policy->target, lwp->tid, &signals) &&
+           !signals.traced && !((signals.caught | signals.ignored) & procfs_signal_bit(SIGCHLD));
 }
 
 static bool may_use_perf(const struct stop_policy *policy, const struct thread_history *thread)
@@ -194,7 +201,7 @@ static bool may_use_perf(const struct stop_policy *policy, const struct thread_h
 }
 
 static enum stop_method choose_for_sleeper(struct stop_policy *policy,
-                                           const struct thread_history *thread,
+                                           struct thread_history *thread,
                                            const struct thread_capture *captured)
 {
     const struct lwp *lwp = &captured->lwp;
@@ -203,7 +210,7 @@ static enum stop_method choose_for_sleeper(struct stop_policy *policy,
     bool spared = policy->capture->spare_sleepers && lwp->stop_state == LWP_NOT_HELD &&
                   captured->attempts < MAX_CAPTURE_ATTEMPTS / 2;
     if (spared || lwp->state == 'D' || thread->sleep_effect != STOP_RESTARTS ||
-        attaching_is_risky(policy, lwp))
+        attaching_is_risky(policy, thread, lwp))
         return METHOD_NONE;
     if (needs_guard(policy, thread) && may_use_perf(policy, thread) && !lwp_replaces_mask(lwp))
         return METHOD_GUARDED_SLEEPER;
@@ -214,7 +221,7 @@ static enum stop_method choose_for_sleeper(struct stop_policy *policy,
 static enum stop_method choose_for_running(struct stop_policy *policy,
                                            struct thread_history *thread, struct lwp *lwp)
 {
-    if (!policy->perf_known || attaching_is_risky(policy, lwp))
+    if (!policy->perf_known || attaching_is_risky(policy, thread, lwp))
         return METHOD_NONE;
     if (!policy->perf)
         return risk_when_running(policy, thread, lwp) == RISK_LOW ? METHOD_INTERRUPT : METHOD_NONE;

@@ -50,7 +50,8 @@ static void observe_first(struct stop_risk *risk, const struct lwp_activity *act
     int percent = system_percent_between(&start, activity);
     risk->first_observed = time;
     risk->times = *activity;
-    risk->past_signs = has_large_transfers(&start, activity) || percent >= PAST_SIGN_SYSTEM_PERCENT;
+    risk->past_transfers = has_large_transfers(&start, activity);
+    risk->past_signs = risk->past_transfers || percent >= PAST_SIGN_SYSTEM_PERCENT;
     /* A program's start is mostly system time, and says little about what follows. */
     risk->system_percent = cpu_time_between(&start, activity) >= SYSTEM_SHARE_SPAN ? percent : 0;
 }
@@ -120,6 +121,11 @@ enum risk_level stop_risk_level(const struct stop_risk *risk, enum risk_situatio
 bool stop_risk_has_fragile_calls(const struct stop_risk *risk, int64_t time)
 {
     return risk->last_call_sign && time - risk->last_call_sign < risk->sign_memory;
+}
+
+bool stop_risk_may_still_transfer(const struct stop_risk *risk)
+{
+    return risk->past_transfers && risk->last_observed - risk->first_observed < LONG_QUIET_TIME;
 }
 
 bool stop_risk_visit_site(const struct stop_risk *risk, struct call_sites *sites, uint64_t hash,

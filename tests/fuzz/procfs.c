@@ -5,6 +5,7 @@
 
 #include "fuzz.h"
 #include "lwpstack/procfs.h"
+#include "lwpstack/target_activity.h"
 #include "procfs/host_cache.h"
 #include "target/backend.h"
 
@@ -43,6 +44,8 @@ static void read_thread(struct target *target, struct arena *arena)
     fuzz_touch(arch_syscall_name(lwp.syscall));
     lwp_cpu_time(target, 1, -1);
     lwp_inner_tid(target, 1);
+    lwp_read_activity(target, 1);
+    lwp_read_signals(target, 1, &(struct lwp_signals){0});
     lwp_read_kernel_stack(target, 1, &names, arena);
     fuzz_touch(lwp_read_wchan(target, 1, arena));
 }

@@ -1,5 +1,6 @@
 /* Runs a command under a seccomp filter that fails one system call with EPERM. The macro CALL names
- * the call. By default it is process_vm_readv, which imitates a refusal by Yama. */
+ * the call. By default it is process_vm_readv, which imitates a refusal by Yama. The macro VERDICT
+ * can replace the failure with another action. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -12,13 +13,16 @@
 #ifndef CALL
 #define CALL SYS_process_vm_readv
 #endif
+#ifndef VERDICT
+#define VERDICT (SECCOMP_RET_ERRNO | EPERM)
+#endif
 
 int main(int argc, char **argv)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, VERDICT),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {sizeof(rules) / sizeof(rules[0]), rules};

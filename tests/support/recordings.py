@@ -28,11 +28,13 @@ def ticks_taken(path):
 
 
 @contextlib.contextmanager
-def recording(path, *arguments, status=0, end_with=signal.SIGINT, lines=False, **options):
+def recording(path, *arguments, status=0, end_with=signal.SIGINT, lines=False, prefix=(),
+              **options):
     """Runs `lwpstack record` while the `with` block runs. The block starts once the first tick is
     in the file."""
-    with subprocess.Popen(command("record", *["--no-lines"] * (not lines), "-o", path, *arguments),
-                          stderr=subprocess.PIPE, text=True, **options) as recorder:
+    words = command("record", *["--no-lines"] * (not lines), "-o", path, *arguments)
+    with subprocess.Popen([*prefix, *words], stderr=subprocess.PIPE, text=True,
+                          **options) as recorder:
         try:
             wait_for(lambda: recorder.poll() is not None or last_tick(path) >= 0, "it records")
             yield recorder

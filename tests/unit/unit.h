@@ -26,6 +26,7 @@ int test_progress(void);
 int test_properties(void);
 int test_python(void);
 int test_sampler(void);
+int test_stop_risk(void);
 int test_procfs(void);
 int test_ui_state(void);
 
