@@ -26,16 +26,16 @@ struct recorder {
 
     /* Ticks go to this file: the output itself, or the temporary recording for a profile. Once
      * writing starts, `recording` or `dumps` owns the descriptor. */
-    int fd;
     const char *path; /* NULL for standard output */
-    bool created;     /* the file is new, so it is removed if there is nothing to record */
+    int fd;
+    bool created; /* the file is new, so it is removed if there is nothing to record */
     struct recording_writer *recording;
     FILE *dumps;
     struct output profile;
 
     struct tick latest;    /* only its counters and time are valid, not its lists */
-    bool has_new_tick;     /* a tick has come since the last write */
     struct tick last_dump; /* like `latest`, for the last tick that was written as a dump */
+    bool has_new_tick;     /* a tick has come since the last write */
     bool has_dumped;
 };
 
