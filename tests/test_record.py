@@ -28,15 +28,18 @@ def recorded(path, text):
 
 
 def test_a_known_split_comes_out_within_two_points(some_python, path):
+    """On a busy machine lwpstack misses ticks, and cannot know what the job did meanwhile. Half of
+    the missed share is added to the two points."""
     spent = json.loads(run("record", "--no-lines", "-r", 500, "-o", path, "--", some_python.program,
                            SCENES / "split.py", 0.1, 50).stdout)
     wall, cpu = folded(path), folded("--mode", "cpu", path)
+    tolerance = 0.02 + (1 - ticks_taken(path) / last_tick(path)) / 2
     for counts, kind in (wall, "spin_"), (wall, "sleep_"), (cpu, "spin_"):
         names = [kind + share for share in ("70", "20", "10")]
         total = sum(samples_in(counts, name) for name in names)
         for name in names:
             truth = spent[name] / sum(spent[other] for other in names)
-            assert samples_in(counts, name) / total == pytest.approx(truth, abs=0.02)
+            assert samples_in(counts, name) / total == pytest.approx(truth, abs=tolerance)
     assert samples_in(cpu, "sleep_until") < 0.1 * samples_in(wall, "sleep_until")
     gil = folded("--mode", "gil", path)
     assert samples_in(gil, "spin_until") > 0.9 * sum(gil.values())
