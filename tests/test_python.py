@@ -140,8 +140,9 @@ def test_two_thousand_samples_of_a_busy_thread_show_no_mixture(python, tmp_path)
 def test_a_running_thread_has_python_frames_without_a_stop(python):
     main = dump(python.start("metered.py", 0).await_spin(), "--stop", "none")["threads"][0]
     assert main["read"] == "running"
-    assert functions(main) == ["spin"] + ["descend"] * 28 + ["<module>"]
-    assert "not stopped" in main["truncated"]["native"]
+    assert [frame[0] for frame in python_frames(main)] == ["spin"] + ["descend"] * 28 + ["<module>"]
+    # A perf sample adds native frames only if the thread happens not to advance meanwhile.
+    assert "__libc_start_main" in functions(main) or "not stopped" in main["truncated"]["native"]
 
 
 def test_deep_recursion_is_whole_in_json_and_folded_in_text(python):

@@ -28,6 +28,7 @@ struct lwp_activity {
     uint64_t read_bytes, read_calls, written_bytes, write_calls;
     uint64_t disk_bytes;            /* how much it has written to storage */
     int64_t user_time, system_time; /* these advance in steps of 10 ms */
+    uint64_t sleeps;                /* as in struct lwp_signals; 0 while `system_time` is */
 };
 
 struct lwp_activity lwp_read_activity(struct target *target, pid_t tid);

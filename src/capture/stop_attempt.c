@@ -330,6 +330,7 @@ struct error *stop_attempt_poll(struct tracer *tracer, struct capture *capture, 
         context.result = ATTEMPT_GAVE_UP;
     else if (saved || lwp->stop_state == LWP_STOPPED)
         context.result = ATTEMPT_STOPPED;
+    context.thread->stops += context.result == ATTEMPT_STOPPED;
     *status = (struct attempt_status){.result = context.result, .time = attempt->last_poll};
     if (context.result != ATTEMPT_WAITING)
         thread_history_disarm(context.thread);

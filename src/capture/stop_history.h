@@ -35,6 +35,8 @@ struct thread_history {
     enum stop_effect sleep_effect; /* for the call that it slept in when it was last seen */
     bool has_run, had_children;    /* it has been seen running; it has been seen with children */
 
+    uint64_t stops; /* how often lwpstack has stopped it */
+
     uint64_t unusable_signals; /* those that it has been seen to block, or to wait for */
     int64_t mask_checked;      /* when its signal mask was last read in user mode, or 0 */
     /* Until this time, no perf event is used to stop it, since that was not possible. */

@@ -26,6 +26,8 @@ static void observe_totals(struct stop_policy *policy, struct thread_history *th
     if (thread->risk.last_observed && now - thread->risk.last_observed < OBSERVE_INTERVAL)
         return;
     struct lwp_activity activity = lwp_read_activity(policy->target, thread->tid);
+    /* The kernel counts each stop as a sleep. */
+    activity.sleeps -= min_u64(activity.sleeps, thread->stops);
     stop_risk_observe(&thread->risk, &activity, now);
 }
 

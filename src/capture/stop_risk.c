@@ -8,8 +8,13 @@
 #define LARGE_READ_BYTES 65536
 /* The kernel's CPU times are too coarse to be judged over less than this. */
 #define MIN_CPU_SPAN (30 * MILLISECOND)
-#define SIGN_SYSTEM_PERCENT 75
-#define PAST_SIGN_SYSTEM_PERCENT 50
+/* System time is a sign if the thread also sleeps often, as it does in a large send to a socket.
+ * Without sleeps it must be nearly all of a longer span, since a thread that waits by calling
+ * sched_yield, as MPI does, has much system time too. */
+#define SLEEPER_SYSTEM_PERCENT 50
+#define CPU_TIME_PER_SLEEP (5 * MILLISECOND)
+#define LONG_CALL_SYSTEM_PERCENT 96
+#define LONG_CALL_SPAN (200 * MILLISECOND)
 /* `system_percent` is an average over about this much CPU time. */
 #define SYSTEM_SHARE_SPAN (300 * MILLISECOND)
 
@@ -44,14 +49,29 @@ static int system_percent_between(const struct lwp_activity *before,
                                 : (int)((after->system_time - before->system_time) / (total / 100));
 }
 
+static bool sleeps_in_busy_calls(const struct lwp_activity *before,
+                                 const struct lwp_activity *after)
+{
+    return system_percent_between(before, after) >= SLEEPER_SYSTEM_PERCENT &&
+           (int64_t)(after->sleeps - before->sleeps) >=
+               cpu_time_between(before, after) / CPU_TIME_PER_SLEEP;
+}
+
+static bool makes_long_calls(const struct lwp_activity *before, const struct lwp_activity *after)
+{
+    return cpu_time_between(before, after) >= LONG_CALL_SPAN &&
+           system_percent_between(before, after) >= LONG_CALL_SYSTEM_PERCENT;
+}
+
 static void observe_first(struct stop_risk *risk, const struct lwp_activity *activity, int64_t time)
 {
     const struct lwp_activity start = {0};
     int percent = system_percent_between(&start, activity);
     risk->first_observed = time;
-    risk->times = *activity;
+    risk->times = risk->long_times = *activity;
     risk->past_transfers = has_large_transfers(&start, activity);
-    risk->past_signs = risk->past_transfers || percent >= PAST_SIGN_SYSTEM_PERCENT;
+    risk->past_signs = risk->past_transfers || sleeps_in_busy_calls(&start, activity) ||
+                       makes_long_calls(&start, activity);
     /* A program's start is mostly system time, and says little about what follows. */
     risk->system_percent = cpu_time_between(&start, activity) >= SYSTEM_SHARE_SPAN ? percent : 0;
 }
@@ -65,8 +85,12 @@ static bool observe_times(struct stop_risk *risk, const struct lwp_activity *act
     int percent = system_percent_between(&risk->times, activity);
     int64_t weight = min_i64(span, SYSTEM_SHARE_SPAN);
     risk->system_percent += (int)((percent - risk->system_percent) * weight / SYSTEM_SHARE_SPAN);
+    bool sign = sleeps_in_busy_calls(&risk->times, activity) ||
+                makes_long_calls(&risk->long_times, activity);
     risk->times = *activity;
-    return percent >= SIGN_SYSTEM_PERCENT;
+    if (cpu_time_between(&risk->long_times, activity) >= LONG_CALL_SPAN)
+        risk->long_times = *activity;
+    return sign;
 }
 
 static void remember_sign(struct stop_risk *risk, int64_t time)

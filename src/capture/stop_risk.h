@@ -9,8 +9,9 @@
 /* A zeroed struct is a thread that has not been observed. */
 struct stop_risk {
     int64_t first_observed, last_observed;
-    struct lwp_activity last;  /* as of `last_observed` */
-    struct lwp_activity times; /* the start of the span over which system time is next judged */
+    struct lwp_activity last; /* as of `last_observed` */
+    /* The starts of the short and the long span over which system time is next judged. */
+    struct lwp_activity times, long_times;
     /* The totals from before the first observation show signs, which may be long past. */
     bool past_signs, past_transfers;
     int64_t last_sign;      /* the time of the latest sign, or 0 */

@@ -112,7 +112,11 @@ struct user_location location_of(const struct thread *thread)
         if (location.mpi_function)
             break;
     }
-    location.evaluating = !location.callee && (thread->state == 'R' || thread->awaits_gil);
+    /* Without native frames, only the GIL tells whether the thread is in a native call. */
+    bool may_be_in_call = thread->native_truncated && !thread->holds_gil &&
+                          thread->read_method == READ_RUNNING && !interpreter_module;
+    location.evaluating =
+        !location.callee && !may_be_in_call && (thread->state == 'R' || thread->awaits_gil);
     return location;
 }
 

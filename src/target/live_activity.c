@@ -40,6 +40,9 @@ struct lwp_activity lwp_read_activity(struct target *target, pid_t tid)
         activity.user_time = (int64_t)user_time;
         activity.system_time = (int64_t)((uint64_t)stat.cpu_time - user_time);
     }
+    struct lwp_signals status;
+    if (activity.system_time && lwp_read_signals(target, tid, &status))
+        activity.sleeps = status.sleeps;
     return activity;
 }
 

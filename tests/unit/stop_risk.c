@@ -49,10 +49,19 @@ TEST(transfers_before_the_first_observation_ask_for_a_longer_one)
 
 TEST(system_time_is_a_sign_but_no_proof_of_fragile_calls)
 {
-    struct lwp_activity busy = {.system_time = 90 * MILLISECOND, .user_time = 10 * MILLISECOND};
+    struct lwp_activity busy = {.system_time = SECOND, .user_time = 10 * MILLISECOND};
     struct stop_risk risk = observed(IDLE, busy, SECOND);
     assert_int_equal(stop_risk_level(&risk, RISK_WHEN_RUNNING, START + SECOND), RISK_HIGH);
     assert_false(stop_risk_has_fragile_calls(&risk, START + SECOND));
+}
+
+TEST(many_short_calls_are_a_sign_only_if_the_thread_sleeps_in_them)
+{
+    struct lwp_activity yielding = {.system_time = 900 * MILLISECOND,
+                                    .user_time = 100 * MILLISECOND};
+    assert_int_equal(level_after(IDLE, yielding, SECOND), RISK_LOW);
+    yielding.sleeps = 1000;
+    assert_int_equal(level_after(IDLE, yielding, SECOND), RISK_HIGH);
 }
 
 TEST(a_sign_that_recurs_is_remembered_for_longer_than_its_interval)
@@ -82,5 +91,6 @@ GROUP(stop_risk, cmocka_unit_test(a_running_thread_must_be_observed_for_a_while)
       cmocka_unit_test(large_transfers_are_a_sign_and_small_ones_are_not),
       cmocka_unit_test(transfers_before_the_first_observation_ask_for_a_longer_one),
       cmocka_unit_test(system_time_is_a_sign_but_no_proof_of_fragile_calls),
+      cmocka_unit_test(many_short_calls_are_a_sign_only_if_the_thread_sleeps_in_them),
       cmocka_unit_test(a_sign_that_recurs_is_remembered_for_longer_than_its_interval),
       cmocka_unit_test(a_call_site_is_trusted_only_after_a_quiet_observation))
