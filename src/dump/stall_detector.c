@@ -148,10 +148,8 @@ static struct stall_thread observe_thread(const struct process *process,
      * rank wait by spinning. */
     bool wakes_often = thread->awaits_gil || (in_stdlib && is_timed_wait(thread->wait));
     bool may_spin = location.mpi_function || (process->has_rank && location.callee);
-    observed.seen = (struct observation){.has_location = true,
-                                         .location = location,
-                                         .has_variables = true,
-                                         .wait_uses_cpu = wakes_often || may_spin};
+    observed.seen = (struct observation){
+        .has_location = true, .location = location, .wait_uses_cpu = wakes_often || may_spin};
     bool in_call = user_frame && user_frame != thread->frames.items;
     if (observed.runs_user_code && in_call && !in_stdlib && !thread->approximate)
         observed.return_address = user_frame->address;
@@ -171,11 +169,16 @@ static void dump_and_observe(const struct stall_detector *detector, struct stall
             observed->target = dump->inferior.target;
             observed->cpu_time = lwp_cpu_time(observed->target, thread->tid, -1);
         }
-        if (!dump->waits->error)
-            error_free(capture_hash_variables(&dump->inferior, &dump->capture.threads, false, 0));
-        for (size_t k = 0; k < dump->capture.threads.count; k++)
-            check->threads.items[first + k].seen.variables =
-                dump->capture.threads.items[k]->variable_hash;
+        if (dump->waits->error)
+            continue;
+        struct error *error =
+            capture_hash_variables(&dump->inferior, &dump->capture.threads, false, 0);
+        for (size_t k = 0; !error && k < dump->capture.threads.count; k++) {
+            struct observation *seen = &check->threads.items[first + k].seen;
+            seen->has_variables = true;
+            seen->variables = dump->capture.threads.items[k]->variable_hash;
+        }
+        error_free(error);
     }
     LIST_SORT(&check->threads, compare_tids);
 }
