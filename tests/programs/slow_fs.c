@@ -6,7 +6,6 @@
  * It has one file, "file", which reads as zeros and discards what is written. Nothing is cached.
  * The mount is in a namespace of its own, so it ends with this process. For each line of input, the
  * program prints how many requests it has delayed, and how many of those were interrupted. */
-#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
@@ -147,6 +146,7 @@ static void take_request(int64_t delay)
     case FUSE_OPEN:
     case FUSE_READ:
     case FUSE_WRITE:
+    case FUSE_FLUSH:
         require(delayed_count < MAX_DELAYED, "too many requests");
         delayed[delayed_count].request = input.request;
         delayed[delayed_count++].due = now() + delay;

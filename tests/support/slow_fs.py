@@ -19,7 +19,7 @@ class SlowFileSystem:
         self.file = self.folder / "file"
 
     def requests(self):
-        """How many lookups, stats, opens, reads and writes the server has received."""
+        """How many lookups, stats, opens, reads, writes and closes the server has received."""
         return int(self.server.ask().split()[0])
 
     def interruptions(self):
