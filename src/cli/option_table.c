@@ -10,6 +10,8 @@
 #define DUMPING (DUMP | WATCH)
 #define LIVE (DUMPING | SAMPLING)
 #define ALL (LIVE | REPORT)
+/* Continues a help text on another line, in the same column. */
+#define NEXT_LINE "\n                       "
 
 const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"pid", 'p', LIVE, "PID", "another way to name a process; a TID means its process"},
@@ -44,7 +46,10 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"to", OPTION_TO, REPORT, "WHEN", "leave out the samples after WHEN"},
     {"at", OPTION_AT, REPORT, "WHEN", "show the stacks at WHEN, in any dump format"},
     {"frames", OPTION_FRAMES, ALL, "MODE", "mixed (default), python, native or all"},
-    {"stop", OPTION_STOP, LIVE, "MODE", "which threads to stop: safe (default), all or none"},
+    {"stop", OPTION_STOP, LIVE, "MODE",
+     "which threads to stop: safe (default), all or none" NEXT_LINE
+     "(all stops each thread wherever it is, which can cut a" NEXT_LINE
+     "write short, cause EINTR or fail a call on FUSE)"},
     {"timeout", OPTION_TIMEOUT, LIVE, "TIME", "longest wait for threads to stop (default 500ms)"},
     {"no-lines", OPTION_NO_LINES, LIVE, NULL, "skip native source lines and inlined frames"},
     {"no-group", OPTION_NO_GROUP, ALL, NULL, "keep threads apart, even with identical stacks"},

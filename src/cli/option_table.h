@@ -44,7 +44,7 @@ struct option_spec {
     int key;                  /* the short option's letter, or an OPTION_* value */
     unsigned subcommand_mask; /* the subcommands that this row is for */
     const char *argument;     /* the value's name in --help, or NULL if it takes no value */
-    const char *help;
+    const char *help;         /* its first line must make sense alone, as zsh shows only that */
 };
 
 /* The options, in the order of --help. An option has several rows if its help differs between
