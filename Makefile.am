@@ -243,11 +243,21 @@ liblwpstack_a_SOURCES = \
 	src/target/sigframe_x86_64.c \
 	src/target/target.c \
 	src/target/thread_pointer.c \
+	src/trace/call_repair.c \
+	src/trace/call_repair.h \
+	src/trace/call_table.h \
+	src/trace/call_table_x86_64.c \
+	src/trace/call_timeout.c \
+	src/trace/call_timeout.h \
 	src/trace/held_crash.c \
 	src/trace/hw_breakpoint.c \
 	src/trace/registers.h \
 	src/trace/registers_x86_64.c \
+	src/trace/short_transfer.c \
+	src/trace/short_transfer.h \
 	src/trace/stop.c \
+	src/trace/tracee_facts.c \
+	src/trace/tracee_facts.h \
 	src/trace/tracer.c \
 	src/trace/tracer.h \
 	src/trace/watcher.c \

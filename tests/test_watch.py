@@ -218,6 +218,8 @@ def test_abrt_has_the_addresses_that_binutils_has(faults):
 
 @pytest.mark.parametrize("arguments, status, words", [
     ([], 2, "nothing to watch"), (["--stall", "0", "1"], 2, "bad --stall"),
+    (["--no-crashes", "1"], 2, "--no-crashes needs --stall"),
+    (["--no-crashes", "--stall", "1s", "4194305"], 1, "no such process"),
     (["-f", "folded", "1"], 2, "bad --format"), (["4194305"], 1, "no such process"),
     (["-o", "/absent/%p.txt", "--", "true"], 1, "cannot write /absent/%p.txt: No such file"),
     (["-o", "/tmp", "--", "true"], 1, "it is a folder"),
@@ -230,4 +232,4 @@ def test_a_second_watch_is_refused(spawn, watch):
     job = spawn("sh", "-c", "echo ready; read line")
     watch(job)
     tracer = status_of(job.pid)["TracerPid"]
-    assert f"is traced by lwpstack ({tracer})" in run("watch", job.pid, status=1).stderr
+    assert f"is traced by lwp-watcher ({tracer})" in run("watch", job.pid, status=1).stderr

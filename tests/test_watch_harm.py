@@ -2,6 +2,7 @@
 import errno
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -9,6 +10,7 @@ from support.jobs import PATIENCE, status_of, wait_for
 from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM, dump, functions, run
 from support.recordings import folded
+from support.tools import tool
 
 
 @pytest.mark.parametrize("threads, at_once", [(0, 1), (0, 40), (3, 1)])
@@ -161,3 +163,18 @@ def test_a_watcher_stops_no_thread_for_another_user(spawn, watch, run_limited):
     watch(job)
     result = run_limited(AS_NOBODY, job.pid)
     assert result.returncode == 0 and "so it was read as with --stop none" in result.stderr
+
+
+def test_a_watch_that_fails_leaves_no_thread_traced(spawn, lifecycle):
+    """strace holds the last thread, so the others are seized first. The second job keeps the
+    watcher alive."""
+    job, other = lifecycle("crowd", IDLE=3).settle(), lifecycle("crowd")
+    *free, taken = job.tids()
+    spawn(tool("strace"), "-o", os.devnull, "-p", taken, ready=False, stderr=subprocess.DEVNULL)
+    wait_for(lambda: status_of(job.pid, taken)["TracerPid"] != "0", "strace has attached")
+    watcher = spawn(PROGRAM, "watch", job.pid, other.pid, ready=False, stderr=subprocess.PIPE)
+    assert b"is traced by strace" in watcher.process.stderr.readline()
+    wait_for(other.is_traced, "the other job is watched")
+    wait_for(lambda: {status_of(job.pid, tid)["TracerPid"] for tid in free} == {"0"},
+             "the threads are released")
+    assert job.ask() and other.is_traced()

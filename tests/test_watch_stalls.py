@@ -1,5 +1,6 @@
 """Tests that `watch --stall` dumps a job that makes no progress, and no other."""
 import json
+import os
 import re
 import signal
 
@@ -7,7 +8,7 @@ import pytest
 
 from support.jobs import PATIENCE, SCENES, end_with_descendants, status_of, wait_for
 from support.mpi import VERDICT, mpirun
-from support.product import PROGRAM
+from support.product import PROGRAM, run
 from support.tools import SYSTEM_PYTHON, system_python
 
 # This is long enough that a healthy job gets to run within it, even on a busy machine.
@@ -115,4 +116,35 @@ def test_ranks_in_a_collective(spawn, request, watch, tmp_path, scene):
     stall, odd = await_dump(tmp_path / "dump.json")["findings"]
     assert stall["kind"] == "stall" and odd["text"].startswith(VERDICT)
     watcher.process.terminate()
+    assert watcher.process.wait(PATIENCE) == 0
+
+
+def test_no_crashes_dumps_a_stall_and_ends_with_the_job(some_python, hang, spawn, tmp_path):
+    job = hang(some_python, "rlocks")
+    watcher = spawn(PROGRAM, "watch", "--no-crashes", "--no-lines", "--stall", "200ms", "-o",
+                    tmp_path / "dump.json", job.pid, ready=False)
+    assert kinds(await_dump(tmp_path / "dump.json")) == ["stall", "deadlock"]
+    wait_for(job.is_free, "nothing is attached")
+    job.process.send_signal(signal.SIGABRT)
+    assert watcher.process.wait(PATIENCE) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["dump.json"]
+
+
+def test_no_crashes_leaves_a_command_untraced_and_passes_its_status_on():
+    result = run("watch", "--no-crashes", "--stall", "1h", "--", "sh", "-c",
+                 "grep TracerPid /proc/$$/status; exit 7", status=7)
+    assert (result.stdout, result.stderr) == ("TracerPid:\t0\n", "")
+
+
+def test_no_crashes_keeps_watching_a_child_whose_parent_has_exited(spawn, tmp_path):
+    job = spawn("sh", "-c", "sleep 600 & echo ready; read line")
+    [child] = job.children()
+    watcher = spawn(PROGRAM, "watch", "--no-crashes", "-s", "--stall", "200ms", "-o",
+                    tmp_path / "%p.json", job.pid, ready=False)
+    assert [process["pid"] for process in await_dump(tmp_path / f"{job.pid}.json")["processes"]] \
+        == [job.pid, child]
+    job.process.stdin.write(b"\n")
+    wait_for(lambda: status_of(job.pid)["State"][0] == "Z", "the parent exits")
+    await_checks(watcher, 3)
+    os.kill(child, signal.SIGKILL)
     assert watcher.process.wait(PATIENCE) == 0

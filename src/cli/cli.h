@@ -51,7 +51,7 @@ struct moment {
 struct options {
     struct arena arena;
     enum subcommand subcommand;
-    bool help, version, force;
+    bool help, version, force, no_crashes;
     LIST(pid_t) pids;
     text_list patterns, files;
     struct input_file **inputs; /* for each of `files`: its handle if it is open already, or NULL */

@@ -25,6 +25,8 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"sysroot", OPTION_SYSROOT, DUMP, "DIR", "find the core's executable and libraries under DIR"},
     {"stall", OPTION_STALL, WATCH, "TIME",
      "also dump when the job makes no progress for this long"},
+    {"no-crashes", OPTION_NO_CRASHES, WATCH, NULL,
+     "watch only for stalls, without staying attached"},
     {"output", 'o', WATCH, "FILE", "save each dump to a new file (%h host, %p PID, %t time)"},
     {"output", 'o', DUMP, "FILE", "write to FILE (%h is the host); .json selects json"},
     {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.svg"},

@@ -127,6 +127,9 @@ static struct error *apply_option(struct options *options, int key, const char *
         return parse_duration("duration", value, &options->duration);
     case OPTION_STALL:
         return parse_duration("stall", value, &options->stall);
+    case OPTION_NO_CRASHES:
+        options->no_crashes = true;
+        break;
     case OPTION_CORE:
         if (options->postmortem.core)
             return error_new(ERROR_USAGE, "give only one --core; to combine cores, dump each as "

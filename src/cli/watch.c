@@ -1,22 +1,28 @@
 /* `lwpstack watch`: hands processes to the watcher, and writes a dump when one crashes or when the
- * job stalls. */
+ * job stalls. With --no-crashes there is no watcher, and /proc shows when the job has ended. */
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli.h"
+#include "lwpstack/target_arch.h"
 #include "lwpstack/trace_watcher.h"
 
 /* How often the watcher is checked at the least. If SIGCHLD is ignored, no signal tells of its
  * death. */
 #define EVENT_TIMEOUT (5 * SECOND)
+/* Without a watcher, how often processes are checked for having exited or forked. */
+#define POLL_INTERVAL (250 * MILLISECOND)
 #define DESCENDANT_SCANS 3
 
 struct watch_session {
     struct options *options;
     const struct format *format;
     struct child child;
-    struct watcher *watcher;
+    struct watcher *watcher; /* NULL with --no-crashes */
     target_pid_list watched;
+    /* Only without a watcher: the processes that have not exited, and the search for new ones. */
+    proc_info_list alive;
+    struct descendant_scanner scanner;
     struct stall_detector *stall;
     int status;
 };
@@ -28,6 +34,10 @@ static struct error *check_usage(struct watch_session *session)
     struct options *options = session->options;
     TRY(format_choose(options, FORMATS_SNAPSHOT, "text", &session->format));
     TRY(targets_check_usage(options, "watch"));
+    if (options->no_crashes && !options->stall)
+        return error_set_remedy(
+            error_new(ERROR_USAGE, "--no-crashes needs --stall, or there is nothing to watch for"),
+            "Add the time without progress that counts as a stall, like --stall 10m.");
     if (!options->output || text_equal(options->output, "-"))
         return NULL;
     struct stat file;
@@ -102,36 +112,114 @@ static void dump_crash(struct watch_session *session, const struct fatal_signal 
         watcher_release_crash(session->watcher, fatal_signal->pid);
 }
 
-/* Dumps each crash that the watcher has reported. Returns false if nothing is watched any more. */
+static void print_cut_call(const struct watcher_event *event)
+{
+    SCOPED_ARENA(arena);
+    print_message_nonblocking(arena_printf(
+        &arena,
+        "being watched interrupted a call of %s in process %d, which %s; that call cannot be "
+        "repeated, so consider --no-crashes",
+        arch_syscall_name(event->syscall) ?: "the kernel", event->pid,
+        event->result < 0 ? "failed with EINTR" : "returned a short count"));
+}
+
+static void print_signal_race(pid_t pid)
+{
+    SCOPED_ARENA(arena);
+    print_message_nonblocking(arena_printf(
+        &arena,
+        "process %d gets signals that it ignores in such quick succession that, while it is "
+        "watched, one may interrupt a system call; --no-crashes avoids that",
+        pid));
+}
+
+static struct error *explain_lost_watcher(pid_t dependent)
+{
+    struct error *error =
+        error_new(ERROR_SYSTEM, "the watching process was killed, so the job runs on unwatched");
+    if (!dependent)
+        return error;
+    return error_set_remedy(error,
+                            "It was finishing a system call of process %d. That call may return "
+                            "too low a count, or leave an ignored signal blocked. Check the data "
+                            "that the job reads and writes.",
+                            dependent);
+}
+
+/* Acts on all that the watcher has reported. Returns false if nothing is watched any more. */
 static bool handle_watcher_events(struct watch_session *session)
 {
-    struct fatal_signal fatal_signal;
-    enum watcher_event event;
-    while ((event = watcher_read_event(session->watcher, &fatal_signal)) == WATCHER_CRASH)
-        dump_crash(session, &fatal_signal);
-    if (event == WATCHER_LOST)
-        session->status = print_error(error_new(
-            ERROR_SYSTEM, "the watching process was killed, so the job runs on unwatched"));
-    return event == WATCHER_NO_EVENT;
+    for (;;) {
+        struct watcher_event event = watcher_read_event(session->watcher);
+        switch (event.kind) {
+        case WATCHER_CRASH:
+            dump_crash(session, &event.crash);
+            break;
+        case WATCHER_CUT_CALL:
+            print_cut_call(&event);
+            break;
+        case WATCHER_SIGNAL_RACE:
+            print_signal_race(event.pid);
+            break;
+        case WATCHER_LOST:
+            session->status = print_error(explain_lost_watcher(event.pid));
+            return false;
+        case WATCHER_FINISHED:
+            return false;
+        case WATCHER_NO_EVENT:
+            return true;
+        }
+    }
+}
+
+/* Does without a watcher: drops the processes that have exited from `watched`, so that a reused PID
+ * is not read, and with -s adds new descendants. Returns false if no process is left. */
+static bool poll_processes(struct watch_session *session)
+{
+    SCOPED_ARENA(arena);
+    struct options *options = session->options;
+    proc_info_list *alive = &session->alive;
+    id_list pids = {0};
+    FOR_EACH (process, alive) {
+        if (!proc_is_alive(process)) {
+            descendants_forget(&session->scanner, process->pid);
+            continue;
+        }
+        alive->items[pids.count] = *process;
+        *LIST_PUSH(&arena, &pids) = process->pid;
+    }
+    alive->count = pids.count;
+    proc_info_list descendants = {0};
+    if (options->job_options.subprocesses)
+        descendants = descendants_find_new(&session->scanner, &pids, &arena);
+    FOR_EACH (process, &descendants)
+        *LIST_PUSH(&options->arena, alive) = *process;
+    session->watched.count = 0;
+    FOR_EACH (process, alive)
+        *LIST_PUSH(&options->arena, &session->watched) =
+            (struct target_pid){.pid = process->pid, .found = true};
+    return alive->count;
 }
 
 static void run_watch_loop(struct watch_session *session)
 {
     struct options *options = session->options;
-    watcher_finish_adding(session->watcher);
+    if (session->watcher)
+        watcher_finish_adding(session->watcher);
     if (options->stall)
         session->stall =
             stall_detector_new(&options->job_options, &session->watched, options->stall);
     /* After a request to quit, a launched command stays watched: it can still crash on its way out.
      */
-    while (handle_watcher_events(session) && !session->child.exited &&
-           (options->launch_argv || !session->child.quit_requested)) {
+    while ((session->watcher ? handle_watcher_events(session) : poll_processes(session)) &&
+           !session->child.exited && (options->launch_argv || !session->child.quit_requested)) {
         struct snapshot snapshot = {0};
         int64_t wait = session->stall ? stall_detector_next_check(session->stall) - clock_now()
                                       : EVENT_TIMEOUT;
         if (wait <= 0 && stall_detector_check(session->stall, &snapshot))
             write_dump(session, &snapshot);
-        child_wait_event(&session->child, min_i64(wait, EVENT_TIMEOUT));
+        child_wait_event(&session->child,
+                         min_i64(wait, session->watcher ? EVENT_TIMEOUT : POLL_INTERVAL));
     }
     stall_detector_free(session->stall);
 }
@@ -143,9 +231,14 @@ static void watch_process(struct watch_session *session, struct target_pid proce
         session->status = print_error(error);
     else
         error_free(error);
-    if (!error)
-        *LIST_PUSH(&session->options->arena, &session->watched) =
-            (struct target_pid){.pid = proc_tgid(process.pid), .found = true};
+    if (error)
+        return;
+    struct arena *arena = &session->options->arena;
+    pid_t pid = proc_tgid(process.pid);
+    struct proc_info info;
+    *LIST_PUSH(arena, &session->watched) = (struct target_pid){.pid = pid, .found = true};
+    if (!session->watcher && proc_read_info(pid, &info))
+        *LIST_PUSH(arena, &session->alive) = info;
 }
 
 static void watch_launched_command(void *session, pid_t pid)
@@ -197,29 +290,43 @@ static struct error *add_targets(struct watch_session *session)
     FOR_EACH (process, &session->watched)
         *LIST_PUSH(&options->arena, &pids) = process->pid;
     struct snapshot failures CLEANUP(snapshot_clear) = {0};
-    if (options->job_options.subprocesses)
+    if (options->job_options.subprocesses && session->watcher)
         watch_descendants(session->watcher, &pids, &failures);
     session->status = print_failures(&failures) ?: session->status;
     if (pids.count && isatty(STDERR_FILENO))
-        print_message("watching; Ctrl-C detaches");
+        print_message(session->watcher ? "watching; Ctrl-C detaches" : "watching; Ctrl-C quits");
     return NULL;
+}
+
+static void stop_watcher(struct watcher *watcher)
+{
+    SCOPED_ARENA(arena);
+    pid_t staying = watcher_stop(watcher);
+    if (staying)
+        print_message_nonblocking(
+            arena_printf(&arena,
+                         "the watcher stays attached until a system call of the job has finished; "
+                         "`kill %d` would cut that call short",
+                         staying));
 }
 
 int watch_main(struct options *options)
 {
-    struct watch_session session = {.options = options};
+    struct watch_session session = {.options = options, .scanner = {.self = getpid()}};
     struct error *error = check_usage(&session);
     if (error)
         return print_error(error);
     child_prepare(&session.child, options->launch_argv ? CHILD_FORWARD_ALL : CHILD_NONE);
     options->job_options.for_merging = session.format->write_snapshot == format_json;
-    error =
-        watcher_start(options->job_options.subprocesses, &session.watcher) ?: add_targets(&session);
+    if (!options->no_crashes)
+        error = watcher_start(options->job_options.subprocesses, &session.watcher);
+    error = error ?: add_targets(&session);
     if (error)
         session.status = print_error(error);
     else if (session.watched.count)
         run_watch_loop(&session);
-    watcher_stop(session.watcher);
+    stop_watcher(session.watcher);
+    descendants_clear(&session.scanner);
     if (session.child.pid)
         return child_finish(&session.child);
     signal_probe_stop(&session.child.signal_probe);

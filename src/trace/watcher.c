@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -22,18 +23,29 @@
 /* Attaching is retried because another profiler detaches within milliseconds. A debugger does
  * not. */
 #define MAX_ATTACH_ATTEMPTS 30
+/* How long closing may take before the parent leaves without the watcher. A SIGTERM that comes
+ * sooner is taken to be meant for all of lwpstack, and does not cut a transfer short. */
+#define CLOSING_TIME (200 * MILLISECOND)
+/* A signal that comes just as the watcher exits cuts a call with nobody to repair it. So while
+ * threads keep stopping, the watcher stays and detaches each at its stop, which is safe. It exits
+ * once none has stopped for this long. */
+#define QUIET_TIME (100 * MILLISECOND)
+/* The name does not contain "lwpstack", so that `pkill -9 lwpstack` leaves the watcher to finish
+ * any call that depends on it. */
+#define WATCHER_NAME "lwp-watcher"
 
 /* The parent's handle on the watcher. */
 struct watcher {
     pid_t pid;
-    int watcher_fd;  /* the socket for requests */
-    int event_fd;    /* a pipe from which each event is read as a struct fatal_signal */
-    uint32_t serial; /* the serial number of the last request */
+    int watcher_fd;            /* the socket for requests */
+    int event_fd;              /* a pipe from which each struct watcher_event is read */
+    volatile pid_t *dependent; /* see struct tracee_set */
+    uint32_t serial;           /* the serial number of the last request */
 };
 
 /* Indexes into `poll_fds`. */
 enum {
-    POLL_SIGCHLD,
+    POLL_SIGNALS,
     POLL_LISTENER,
     POLL_PARENT,
     POLL_FIRST_CLIENT
@@ -44,6 +56,7 @@ struct watcher_server {
     struct pollfd poll_fds[MAX_POLL_FDS];
     nfds_t count; /* how many of `poll_fds` are in use */
     bool adding_finished;
+    int64_t closed_at; /* when the parent disconnected, or 0 */
 };
 
 /* Answers one request. Returns false if the connection is broken. A client's ID is its descriptor
@@ -62,6 +75,8 @@ static bool serve_request(struct watcher_server *server, nfds_t index)
         reply.error_code = EPERM;
     else if (request.kind == REQUEST_ATTACH)
         reply.error_code = tracee_set_attach(&server->set, request.id, &reply.tid);
+    else if (request.kind == REQUEST_DETACH)
+        tracee_set_detach(&server->set, request.id);
     else if (request.kind == REQUEST_RELEASE_CRASH)
         tracee_set_release_crash(&server->set, request.id);
     else
@@ -87,30 +102,63 @@ static void serve_clients(struct watcher_server *server)
         fd_close(&new_fd);
 }
 
-/* Runs until the parent disconnects, or until no tracee is left and none will be added. */
+/* Whether the parent has disconnected, and has stopped waiting for the watcher to exit. */
+static bool is_left_behind(const struct watcher_server *server)
+{
+    return server->closed_at && clock_now() >= server->closed_at + CLOSING_TIME;
+}
+
+/* Returns when the watcher can exit if nothing more happens, or INT64_MAX. */
+static int64_t exit_time(const struct watcher_server *server)
+{
+    if (!server->closed_at || *server->set.dependent)
+        return INT64_MAX;
+    int64_t latest = server->closed_at + CLOSING_TIME;
+    if (tracee_set_awaits_stop(&server->set))
+        return latest;
+    return min_i64(latest, server->set.last_stop + QUIET_TIME);
+}
+
+static void read_signal(struct watcher_server *server)
+{
+    struct signalfd_siginfo signal;
+    if (read(server->poll_fds[POLL_SIGNALS].fd, &signal, sizeof(signal)) == sizeof(signal) &&
+        signal.ssi_signo == SIGTERM && is_left_behind(server))
+        tracee_set_cut_transfers(&server->set);
+}
+
+/* Waits for a request or a signal, or until `deadline` unless that is INT64_MAX. */
+static void await_input(struct watcher_server *server, int64_t deadline)
+{
+    int64_t left = deadline - clock_now();
+    struct timespec timeout = clock_timespec(left > 0 ? left : 0);
+    ppoll(server->poll_fds, server->count, deadline == INT64_MAX ? NULL : &timeout, NULL);
+}
+
+/* Runs until the parent has disconnected and no thread depends on the watcher, or until no tracee
+ * is left and none will be added. */
 static void run_server(struct watcher_server *server)
 {
     for (enum tracee_set_state state = TRACEE_SET_IDLE;
          state != TRACEE_SET_EMPTY || !server->adding_finished;) {
-        int64_t next_expiry = tracee_set_expire(&server->set);
-        int timeout_ms = -1;
-        if (next_expiry)
-            timeout_ms = (int)((next_expiry - min_i64(next_expiry, clock_now())) / MILLISECOND) + 1;
-        poll(server->poll_fds, server->count, state == TRACEE_SET_BUSY ? 0 : timeout_ms);
-        struct signalfd_siginfo signal;
-        if (server->poll_fds[POLL_SIGCHLD].revents &&
-            read(server->poll_fds[POLL_SIGCHLD].fd, &signal, sizeof(signal)) < 0)
-            continue;
-        bool parent_connected =
-            !server->poll_fds[POLL_PARENT].revents || serve_request(server, POLL_PARENT);
+        int64_t deadline = tracee_set_expire(&server->set);
+        await_input(server, state == TRACEE_SET_BUSY ? 0 : min_i64(deadline, exit_time(server)));
+        if (server->poll_fds[POLL_SIGNALS].revents)
+            read_signal(server);
+        if (server->poll_fds[POLL_PARENT].revents && !serve_request(server, POLL_PARENT)) {
+            fd_close(&server->poll_fds[POLL_PARENT].fd);
+            server->adding_finished = true;
+            server->closed_at = clock_now();
+            tracee_set_start_closing(&server->set);
+        }
         state = tracee_set_handle_events(&server->set);
-        if (!parent_connected)
-            return;
         serve_clients(server);
+        if (clock_now() >= exit_time(server))
+            return;
     }
 }
 
-static void __attribute__((noreturn)) watcher_main(bool follow_forks, int parent_fd, int event_fd)
+static void __attribute__((noreturn)) watcher_main(const struct tracee_set *set, int parent_fd)
 {
     SCOPED_ARENA(arena);
     sigset_t signals;
@@ -119,64 +167,86 @@ static void __attribute__((noreturn)) watcher_main(bool follow_forks, int parent
     /* Leave the process group, so that Ctrl-Z, or a SIGSTOP for the job's group, misses the
      * watcher. */
     setpgid(0, 0);
+    prctl(PR_SET_NAME, WATCHER_NAME);
     signal(SIGCHLD, SIG_DFL);
     /* The default timer slack would lengthen the short sleeps during which a thread stays
      * stopped. */
     prctl(PR_SET_TIMERSLACK, 1);
     id_list inherited = procfs_list_fds(&arena, getpid());
     FOR_EACH (fd, &inherited) {
-        if (*fd != parent_fd && *fd != event_fd)
+        if (*fd != parent_fd && *fd != set->event_fd)
             close(*fd);
     }
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGTERM);
     struct watcher_server server = {
-        .set = {.follow_forks = follow_forks, .event_fd = event_fd},
+        .set = *set,
         .poll_fds = {{signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0},
                      {watcher_listen(), POLLIN, 0},
                      {parent_fd, POLLIN, 0}},
         .count = POLL_FIRST_CLIENT,
     };
-    if (server.poll_fds[POLL_SIGCHLD].fd < 0 || server.poll_fds[POLL_LISTENER].fd < 0)
+    if (server.poll_fds[POLL_SIGNALS].fd < 0 || server.poll_fds[POLL_LISTENER].fd < 0)
         _exit(1);
     run_server(&server);
-    /* An event whose PID is 0 tells the parent that the watcher has finished, and has not died. */
-    ssize_t written = write(event_fd, &(struct fatal_signal){0}, sizeof(struct fatal_signal));
-    _exit(written < 0 ? 1 : 0);
+    struct watcher_event last = {.kind = WATCHER_FINISHED};
+    _exit(write(set->event_fd, &last, sizeof(last)) == sizeof(last) ? 0 : 1);
 }
 
 struct error *watcher_start(bool follow_forks, struct watcher **started)
 {
     int socket_pair[2] = {-1, -1}, event_pipe[2] = {-1, -1};
     struct watcher *watcher = *started = must_calloc(sizeof(*watcher));
-    bool ready = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, socket_pair) == 0 &&
+    pid_t *dependent =
+        mmap(NULL, sizeof(*dependent), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    bool ready = dependent != MAP_FAILED &&
+                 socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, socket_pair) == 0 &&
                  pipe2(event_pipe, O_CLOEXEC | O_NONBLOCK) == 0;
     pid_t pid = ready ? fork() : -1;
-    *watcher =
-        (struct watcher){.pid = pid, .watcher_fd = socket_pair[0], .event_fd = event_pipe[0]};
+    *watcher = (struct watcher){.pid = pid,
+                                .watcher_fd = socket_pair[0],
+                                .event_fd = event_pipe[0],
+                                .dependent = dependent};
     if (watcher->pid == 0)
-        watcher_main(follow_forks, socket_pair[1], event_pipe[1]);
+        watcher_main(&(struct tracee_set){.follow_forks = follow_forks,
+                                          .event_fd = event_pipe[1],
+                                          .dependent = dependent},
+                     socket_pair[1]);
     struct error *error = watcher->pid < 0 ? error_from_errno("cannot start the watcher") : NULL;
     fd_close(&socket_pair[1]);
     fd_close(&event_pipe[1]);
     return error;
 }
 
-void watcher_stop(struct watcher *watcher)
+/* Waits for the watcher to exit. Returns false if it must stay, because a thread depends on it. */
+static bool await_exit(const struct watcher *watcher)
+{
+    int64_t deadline = clock_now() + WATCHER_REPLY_TIMEOUT;
+    while (poll(&(struct pollfd){.fd = watcher->event_fd}, 1, CLOSING_TIME / MILLISECOND) <= 0) {
+        if (*watcher->dependent)
+            return false;
+        if (clock_now() >= deadline)
+            kill(watcher->pid, SIGKILL);
+    }
+    waitpid(watcher->pid, NULL, 0);
+    return true;
+}
+
+pid_t watcher_stop(struct watcher *watcher)
 {
     if (!watcher)
-        return;
+        return 0;
     /* A child of lwpstack may have a copy of the socket, so close alone would not disconnect it.
      * The watcher's exit then shows as POLLHUP on the event pipe. */
     shutdown(watcher->watcher_fd, SHUT_RDWR);
-    struct pollfd hangup = {.fd = watcher->event_fd};
-    if (watcher->pid > 0 && poll(&hangup, 1, WATCHER_REPLY_TIMEOUT / MILLISECOND) <= 0)
-        kill(watcher->pid, SIGKILL);
-    if (watcher->pid > 0)
-        waitpid(watcher->pid, NULL, 0);
+    pid_t staying = watcher->pid > 0 && !await_exit(watcher) ? watcher->pid : 0;
+    if (watcher->dependent != MAP_FAILED)
+        munmap((void *)watcher->dependent, sizeof(*watcher->dependent));
     fd_close(&watcher->watcher_fd);
     fd_close(&watcher->event_fd);
     free(watcher);
+    return staying;
 }
 
 static int send_parent_request(struct watcher *watcher, enum request_kind kind, pid_t pid,
@@ -218,6 +288,7 @@ static struct error *attach(struct watcher *watcher, struct target *target)
         struct error *error =
             stop_explain_seize_failure(target, &(struct lwp){.tid = reply.tid}, &other_tracer)
                 ?: target_error_exited(pid);
+        send_parent_request(watcher, REQUEST_DETACH, pid, &reply);
         if (error->kind == ERROR_TRACED)
             error_set_remedy(
                 error,
@@ -236,7 +307,7 @@ struct error *watcher_add(struct watcher *watcher, pid_t pid)
         error_free(error);
         error = NULL;
     }
-    if (!error)
+    if (!error && watcher)
         error = attach(watcher, args.target);
     target_close(args.target);
     return error;
@@ -247,12 +318,15 @@ void watcher_finish_adding(struct watcher *watcher)
     send_parent_request(watcher, REQUEST_FINISH_ADDING, 0, &(struct watcher_reply){0});
 }
 
-enum watcher_event watcher_read_event(struct watcher *watcher, struct fatal_signal *crash)
+struct watcher_event watcher_read_event(struct watcher *watcher)
 {
-    ssize_t size = read(watcher->event_fd, crash, sizeof(*crash));
-    if (size == sizeof(*crash))
-        return crash->pid ? WATCHER_CRASH : WATCHER_FINISHED;
-    return size < 0 ? WATCHER_NO_EVENT : WATCHER_LOST;
+    struct watcher_event event;
+    ssize_t size = read(watcher->event_fd, &event, sizeof(event));
+    if (size == sizeof(event))
+        return event;
+    if (size < 0)
+        return (struct watcher_event){.kind = WATCHER_NO_EVENT};
+    return (struct watcher_event){.kind = WATCHER_LOST, .pid = *watcher->dependent};
 }
 
 void watcher_release_crash(struct watcher *watcher, pid_t pid)

@@ -22,6 +22,7 @@ enum request_kind {
     /* Any client may make this request. It is like REQUEST_HOLD, but does not interrupt the thread,
      * which is held when it next stops. A REQUEST_HOLD may follow, to interrupt it after all. */
     REQUEST_HOLD_AT_NEXT_STOP,
+    REQUEST_DETACH, /* only from the parent: undoes a REQUEST_ATTACH that failed partway */
 };
 
 struct watcher_request {

@@ -1,5 +1,5 @@
-/* The watcher's use of ptrace: it passes signals on, undoes EINTR, detects crashes and holds
- * threads.
+/* The watcher's use of ptrace: it passes signals on, has interrupted calls repaired, detects
+ * crashes and holds threads.
  *
  * A signal-delivery-stop is only peeked at, with WNOWAIT, and is never collected. That way, the
  * kernel delivers the signal even if the watcher is killed. */
@@ -14,6 +14,7 @@
 #include <unistd.h>
 #include <uthash.h>
 
+#include "call_repair.h"
 #include "lwpstack/procfs.h"
 #include "lwpstack/trace_perf.h"
 #include "registers.h"
@@ -27,15 +28,21 @@
 /* waitid reports the first ready thread in the kernel's list, so a thread that keeps stopping could
  * starve the others. After this many events, every thread is therefore polled. */
 #define EVENTS_BETWEEN_SCANS 256
-/* How often, and for how long, `resume` checks whether another thread has taken a signal. */
-#define YIELD_STEP (20 * MICROSECOND)
-#define YIELD_TIMEOUT (5 * MILLISECOND)
+/* No more cut calls than this are reported, so that there is room in the pipe for crashes. */
+#define MAX_CUT_CALLS 10
+/* The signal number of a stop at a system call, under PTRACE_O_TRACESYSGOOD. */
+#define SYSCALL_STOP (SIGTRAP | 0x80)
 
 struct tracee {
     pid_t tid, pid;               /* `pid` is 0 until a new thread's first stop */
     bool stopped, by_job_control; /* `by_job_control` means that the stop is a group-stop */
-    int signal;                   /* the signal to deliver when the thread is resumed, or 0 */
-    elf_gregset_t registers;      /* as they were at the last stop */
+    bool interrupted;        /* PTRACE_INTERRUPT was sent, and the thread has not stopped since */
+    bool maybe_woken;        /* it was interrupted by interrupt_woken_threads */
+    bool unwanted;           /* it is detached at the first stop where that does no harm */
+    bool dependent;          /* see call_repair_needs_watcher */
+    int signal;              /* the signal to deliver when the thread is resumed, or 0 */
+    elf_gregset_t registers; /* the program's own, as they were at the last stop */
+    struct call_repair repair;
     struct signal_info handled[MAX_HANDLED_SIGNALS]; /* see struct fatal_signal */
     int client;            /* the client that the thread is held for, or 0 */
     int64_t hold_deadline; /* when that hold expires */
@@ -67,13 +74,26 @@ static struct tracee *find_or_add_tracee(struct tracee_set *set, pid_t tid)
     return tracee;
 }
 
+static void set_dependent(const struct tracee_set *set, struct tracee *tracee, bool dependent)
+{
+    if (tracee->dependent == dependent)
+        return;
+    tracee->dependent = dependent;
+    const struct tracee *found = dependent ? tracee : set->tracees;
+    while (found && !found->dependent)
+        found = found->hh.next;
+    *set->dependent = found ? found->pid : 0;
+}
+
 static void remove_tracee(struct tracee_set *set, struct tracee *tracee)
 {
     if (!tracee)
         return;
     if (tracee->client)
         set->client_holds--;
+    set_dependent(set, tracee, false);
     HASH_DEL(set->tracees, tracee); /* NOLINT(clang-analyzer-*): it misjudges uthash's links. */
+    call_repair_clear(&tracee->repair);
     free(tracee);
 }
 
@@ -86,39 +106,129 @@ static struct crash_hold *find_crash_hold(const struct tracee_set *set, pid_t pi
     return NULL;
 }
 
-/* Whether the process has other threads, and a process-wide signal is pending that it ignores and
- * that this thread does not block. The kernel queues even an ignored signal for a traced thread. */
-static bool has_ignored_signal_queued(pid_t tid)
+/* Makes the thread stop, unless it is stopped. */
+static void interrupt(struct tracee *tracee)
+{
+    if (!tracee->stopped && ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) == 0)
+        tracee->interrupted = true;
+}
+
+static void abandon(struct tracee *tracee)
+{
+    tracee->unwanted = true;
+    interrupt(tracee);
+}
+
+/* Counts the pending process-wide signals that the process ignores and this thread does not block.
+ * The kernel queues even an ignored signal for a traced thread. Returns 0 for a lone thread. */
+static int count_ignored_signals_queued(pid_t tid)
 {
     SCOPED_ARENA(arena);
     struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
     if (ptrace(PTRACE_PEEKSIGINFO, tid, &first, &(siginfo_t){0}) <= 0)
-        return false;
+        return 0;
     const char *status = procfs_read(&arena, tid, "status", NULL) ?: "";
-    uint64_t by_default = procfs_signal_bit(SIGCHLD) | procfs_signal_bit(SIGWINCH) |
-                          procfs_signal_bit(SIGURG) | procfs_signal_bit(SIGCONT);
-    uint64_t ignored = procfs_number(status, "SigIgn", 0, 16) |
-                       (by_default & ~procfs_number(status, "SigCgt", 0, 16));
-    return procfs_number(status, "Threads", 0, 10) > 1 &&
-           procfs_number(status, "ShdPnd", 0, 16) & ignored &
-               ~procfs_number(status, "SigBlk", 0, 16);
+    if (procfs_number(status, "Threads", 0, 10) <= 1)
+        return 0;
+    return __builtin_popcountll(procfs_number(status, "ShdPnd", 0, 16) &
+                                tracee_ignored_signals(status) &
+                                ~procfs_number(status, "SigBlk", 0, 16));
 }
 
-/* Resumes a stopped thread with its signal, unless it is held. A thread in a group-stop gets
- * PTRACE_LISTEN, which leaves it stopped until SIGCONT. */
-static void resume(const struct tracee_set *set, struct tracee *tracee)
+static bool is_awake(const struct tracee *tracee)
+{
+    SCOPED_ARENA(arena);
+    struct procfs_stat stat;
+    const char *name = arena_printf(&arena, "task/%d/stat", tracee->tid);
+    /* A thread that is woken from a call to a FUSE server waits for the answer in state D. */
+    return procfs_parse_stat(procfs_read(&arena, tracee->pid, name, NULL) ?: "", &stat) &&
+           (stat.state == 'R' || stat.state == 'D');
+}
+
+/* A signal that arrives while a thread is stopped wakes another thread. If the first one then takes
+ * the signal, the other returns from its call with no stop at which to repair it. Nothing shows
+ * which thread was woken, so this makes all those stop that are awake. */
+static void interrupt_woken_threads(const struct tracee_set *set, const struct tracee *taker)
+{
+    for (struct tracee *other = set->tracees; other; other = other->hh.next) {
+        if (other != taker && other->pid == taker->pid && !other->stopped && !other->interrupted &&
+            other->repair.phase != REPAIR_IN_CALL && other->repair.phase != REPAIR_PENDING &&
+            is_awake(other)) {
+            interrupt(other);
+            other->maybe_woken = true;
+        }
+    }
+}
+
+/* Lets a stopped thread run, with its signal. A thread in a group-stop gets PTRACE_LISTEN, which
+ * leaves it stopped until SIGCONT. */
+static void continue_thread(const struct tracee_set *set, struct tracee *tracee)
+{
+    int request =
+        call_repair_prepare_resume(&tracee->repair, tracee->tid) ? PTRACE_SYSCALL : PTRACE_CONT;
+    /* The signal that has woken this thread has woken no other. */
+    int own_signals = tracee->repair.signalled ? 1 : 0;
+    if (count_ignored_signals_queued(tracee->tid) > own_signals)
+        interrupt_woken_threads(set, tracee);
+    ptrace(tracee->by_job_control ? PTRACE_LISTEN : request, tracee->tid, NULL,
+           (long)tracee->signal);
+    tracee->stopped = false;
+}
+
+/* While a thread stays traced, signals for it can wake the other threads of its process. So those
+ * stay traced as well, for as long as the watcher would otherwise have exited. */
+static bool should_detach(const struct tracee_set *set, const struct tracee *tracee)
+{
+    if (set->cuts_transfers)
+        return true;
+    if (tracee->unwanted)
+        return !tracee->dependent;
+    for (const struct tracee *other = set->tracees; set->closing && other; other = other->hh.next) {
+        if (other->pid == tracee->pid && other->dependent)
+            return false;
+    }
+    return set->closing;
+}
+
+/* Resumes a stopped thread, unless it is held. If the thread is detached instead, this frees it. */
+static void resume(struct tracee_set *set, struct tracee *tracee)
 {
     if (!tracee->stopped || tracee->client || find_crash_hold(set, tracee->pid))
         return;
-    /* A signal that arrived during this stop has woken another thread, so let that thread take it.
-     * If this thread took the signal first, the other's system call would return EINTR, with no
-     * stop at which the watcher could undo that. */
-    int64_t deadline = clock_now() + YIELD_TIMEOUT;
-    while (has_ignored_signal_queued(tracee->tid) && clock_now() < deadline)
-        clock_sleep(YIELD_STEP);
-    ptrace(tracee->by_job_control ? PTRACE_LISTEN : PTRACE_CONT, tracee->tid, NULL,
-           (long)tracee->signal);
-    tracee->stopped = false;
+    if (should_detach(set, tracee) &&
+        ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
+        remove_tracee(set, tracee);
+    else
+        continue_thread(set, tracee);
+}
+
+/* Returns false if the parent cannot be told. */
+static bool report(const struct tracee_set *set, const struct watcher_event *event)
+{
+    if (write(set->event_fd, event, sizeof(*event)) != sizeof(*event))
+        return false;
+    kill(getppid(), SIGCHLD);
+    return true;
+}
+
+static void report_cut_call(struct tracee_set *set, const struct tracee *tracee)
+{
+    if (set->cut_calls < MAX_CUT_CALLS)
+        set->cut_calls +=
+            report(set, &(struct watcher_event){.kind = WATCHER_CUT_CALL,
+                                                .pid = tracee->pid,
+                                                .syscall = tracee->repair.call.number,
+                                                .result = tracee->repair.call.result});
+}
+
+/* A signal that comes just after the check in continue_thread can still be taken by the wrong
+ * thread, and that leaves no trace. So the user is warned as soon as the check has saved a call. */
+static void report_signal_race(struct tracee_set *set, struct tracee *tracee)
+{
+    if (tracee->maybe_woken && tracee->repair.phase == REPAIR_PENDING && !set->reported_race)
+        set->reported_race =
+            report(set, &(struct watcher_event){.kind = WATCHER_SIGNAL_RACE, .pid = tracee->pid});
+    tracee->maybe_woken = false;
 }
 
 /* Stops the process's other threads and reports the crash to the parent. If the report cannot be
@@ -128,12 +238,11 @@ static void hold_crash(struct tracee_set *set, const struct fatal_signal *fatal_
     *LIST_PUSH(&set->arena, &set->crashes) = (struct crash_hold){
         .pid = fatal_signal->pid, .tid = fatal_signal->tid, .deadline = clock_now() + HOLD_TIMEOUT};
     for (struct tracee *other = set->tracees; other; other = other->hh.next) {
-        if (other->pid == fatal_signal->pid && !other->stopped)
-            ptrace(PTRACE_INTERRUPT, other->tid, NULL, NULL);
+        if (other->pid == fatal_signal->pid)
+            interrupt(other);
     }
-    if (write(set->event_fd, fatal_signal, sizeof(*fatal_signal)) != sizeof(*fatal_signal))
+    if (!report(set, &(struct watcher_event){.kind = WATCHER_CRASH, .crash = *fatal_signal}))
         find_crash_hold(set, fatal_signal->pid)->deadline = clock_now();
-    kill(getppid(), SIGCHLD);
 }
 
 /* Puts a signal at the front of `handled`. It replaces an entry with the same pc and sp, or else
@@ -188,13 +297,58 @@ static void handle_ptrace_event(struct tracee_set *set, struct tracee *tracee, i
     if (event == PTRACE_EVENT_STOP || ptrace(PTRACE_GETEVENTMSG, tracee->tid, NULL, &other) != 0)
         return;
     struct tracee *known = find_or_add_tracee(set, (pid_t)other);
-    if (event != PTRACE_EVENT_EXEC)
+    if (event != PTRACE_EVENT_EXEC) {
+        if (tracee->unwanted)
+            abandon(known);
         return;
+    }
     /* The thread that called exec has taken the main thread's TID. scan_tracees removes the entry
      * for its former TID. */
     known->pid = 0;
     tracee->pid = tracee->tid;
     memset(tracee->handled, 0, sizeof(tracee->handled));
+}
+
+/* Collects a stop at a system call, which has no signal to deliver, and says which kind it is. */
+static enum repair_stop collect_syscall_stop(const struct tracee *tracee)
+{
+    waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
+    return tracee->repair.phase == REPAIR_IN_CALL ? REPAIR_AT_EXIT : REPAIR_AT_ENTRY;
+}
+
+/* Sets `signal` and `by_job_control` from the status of a stop, and returns the kind of stop. */
+static enum repair_stop classify_stop(struct tracee_set *set, struct tracee *tracee, int status)
+{
+    int event = status >> 8, number = status & 0xff;
+    tracee->signal = 0;
+    tracee->by_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
+    if (status == SYSCALL_STOP)
+        return collect_syscall_stop(tracee);
+    if (event) {
+        handle_ptrace_event(set, tracee, event);
+        if (event != PTRACE_EVENT_STOP)
+            return REPAIR_AT_OTHER;
+        return tracee->by_job_control ? REPAIR_AT_GROUP_STOP : REPAIR_AT_INTERRUPT;
+    }
+    siginfo_t delivered;
+    if (tracee->client && ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &delivered) == 0 &&
+        perf_sent_signal(tracee->perf_fd, &delivered))
+        return REPAIR_AT_INTERRUPT;
+    tracee->signal = number;
+    return REPAIR_AT_SIGNAL;
+}
+
+/* A thread is never held at the entry to a call, where its registers may not be the program's. The
+ * stop has used up any PTRACE_INTERRUPT, which is sent again to stop the thread after the call. */
+static void pass_call_entry(struct tracee_set *set, struct tracee *tracee)
+{
+    int64_t deadline = tracee->repair.deadline;
+    /* Even a call whose time is up is tried once more, as what it waits for may have come. */
+    if (tracee->interrupted || (deadline && deadline <= clock_now()))
+        interrupt(tracee);
+    else if (deadline)
+        set->next_call_deadline = min_i64(set->next_call_deadline ?: INT64_MAX, deadline);
+    continue_thread(set, tracee);
 }
 
 /* Handles a stop or an exit that waitid has reported. Returns false if it is a signal-delivery-stop
@@ -208,17 +362,11 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
         return true;
     }
     struct tracee *tracee = find_or_add_tracee(set, tid);
-    int event = info->si_status >> 8, number = info->si_status & 0xff;
-    if (!event && tracee->stopped)
+    if (tracee->stopped && info->si_status >> 8 == 0)
         return false;
-    if (event)
-        handle_ptrace_event(set, tracee, event);
-    tracee->signal = event ? 0 : number;
-    siginfo_t delivered;
-    if (!event && tracee->client && ptrace(PTRACE_GETSIGINFO, tid, NULL, &delivered) == 0 &&
-        perf_sent_signal(tracee->perf_fd, &delivered))
-        tracee->signal = 0;
-    tracee->by_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
+    tracee->stopped = false;
+    set->last_stop = clock_now();
+    enum repair_stop stop = classify_stop(set, tracee, info->si_status);
     /* This is a new tracee's first stop. If it is a process, and not a thread, it may be
      * unwanted. */
     if (!tracee->pid) {
@@ -229,9 +377,21 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
             return true;
         }
     }
-    tracee->stopped = arch_fetch_registers(tid, true, tracee->registers);
-    if (tracee->stopped)
-        check_for_crash(set, tracee);
+    if (!arch_fetch_registers(tid, false, tracee->registers))
+        return true;
+    call_repair_handle_stop(&tracee->repair, tid, stop, tracee->interrupted, &tracee->signal,
+                            tracee->registers);
+    set_dependent(set, tracee, call_repair_needs_watcher(&tracee->repair));
+    if (tracee->repair.failed)
+        report_cut_call(set, tracee);
+    report_signal_race(set, tracee);
+    if (stop == REPAIR_AT_ENTRY) {
+        pass_call_entry(set, tracee);
+        return true;
+    }
+    tracee->stopped = true;
+    tracee->interrupted = false;
+    check_for_crash(set, tracee);
     resume(set, tracee);
     return true;
 }
@@ -282,7 +442,7 @@ enum tracee_set_state tracee_set_handle_events(struct tracee_set *set)
 static int seize(struct tracee_set *set, pid_t pid, pid_t tid)
 {
     SCOPED_ARENA(arena);
-    long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
+    long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD |
                    (set->follow_forks ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
     if (ptrace(PTRACE_SEIZE, tid, NULL, options) != 0) {
         int seize_errno = errno;
@@ -340,7 +500,24 @@ static void end_client_hold(struct tracee_set *set, struct tracee *tracee)
 {
     tracee->client = 0;
     set->client_holds--;
-    resume(set, tracee);
+}
+
+/* Interrupts the repeated calls whose time is up. Returns the next such deadline, or INT64_MAX. */
+static int64_t expire_calls(struct tracee_set *set, int64_t now)
+{
+    if (!set->next_call_deadline || now < set->next_call_deadline)
+        return set->next_call_deadline ?: INT64_MAX;
+    int64_t next = INT64_MAX;
+    for (struct tracee *tracee = set->tracees; tracee; tracee = tracee->hh.next) {
+        if (tracee->repair.phase != REPAIR_IN_CALL || !tracee->repair.deadline)
+            continue;
+        if (tracee->repair.deadline <= now)
+            interrupt(tracee);
+        else
+            next = min_i64(next, tracee->repair.deadline);
+    }
+    set->next_call_deadline = next;
+    return next;
 }
 
 int64_t tracee_set_expire(struct tracee_set *set)
@@ -359,15 +536,16 @@ int64_t tracee_set_expire(struct tracee_set *set)
             next = min_i64(next, crash->deadline);
     }
     bool crash_hold_ended = set->crashes.count < crashes;
-    for (struct tracee *tracee = set->tracees; tracee && (crash_hold_ended || set->client_holds);
-         tracee = tracee->hh.next) {
+    for (struct tracee *tracee = set->tracees, *following;
+         tracee && (crash_hold_ended || set->client_holds); tracee = following) {
+        following = tracee->hh.next;
         if (tracee->client && tracee->hold_deadline <= now)
             end_client_hold(set, tracee);
         if (tracee->client)
             next = min_i64(next, tracee->hold_deadline);
         resume(set, tracee);
     }
-    return next == INT64_MAX ? 0 : next;
+    return min_i64(next, expire_calls(set, now));
 }
 
 int tracee_set_handle_hold_request(struct tracee_set *set, int client,
@@ -386,22 +564,68 @@ int tracee_set_handle_hold_request(struct tracee_set *set, int client,
     }
     if (at_next_stop && tracee->client == client)
         tracee->perf_fd = request->perf_fd;
-    if (request->kind == REQUEST_HOLD && tracee->client == client && !tracee->stopped)
-        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    if (request->kind == REQUEST_HOLD && tracee->client == client)
+        interrupt(tracee);
     /* Any client may read the threads of a held crash. */
     if (tracee->client != client && !find_crash_hold(set, tracee->pid))
         return EBUSY;
-    if (request->kind == REQUEST_RELEASE && tracee->client == client)
-        end_client_hold(set, tracee);
     memcpy(reply->registers, tracee->registers, sizeof(reply->registers));
-    return request->kind == REQUEST_GET_REGISTERS && !tracee->stopped ? EAGAIN : 0;
+    if (request->kind == REQUEST_GET_REGISTERS && !tracee->stopped)
+        return EAGAIN;
+    if (request->kind == REQUEST_RELEASE && tracee->client == client) {
+        end_client_hold(set, tracee);
+        resume(set, tracee);
+    }
+    return 0;
 }
 
 void tracee_set_release_client(struct tracee_set *set, int client)
 {
-    for (struct tracee *tracee = set->tracees; tracee && set->client_holds;
-         tracee = tracee->hh.next) {
-        if (tracee->client == client)
+    for (struct tracee *tracee = set->tracees, *following; tracee && set->client_holds;
+         tracee = following) {
+        following = tracee->hh.next;
+        if (tracee->client == client) {
             end_client_hold(set, tracee);
+            resume(set, tracee);
+        }
     }
+}
+
+void tracee_set_detach(struct tracee_set *set, pid_t pid)
+{
+    for (struct tracee *tracee = set->tracees; tracee; tracee = tracee->hh.next) {
+        if ((tracee->pid ?: proc_tgid(tracee->tid)) == pid)
+            abandon(tracee);
+    }
+}
+
+void tracee_set_start_closing(struct tracee_set *set)
+{
+    set->closing = true;
+    set->event_fd = -1;
+    FOR_EACH (crash, &set->crashes)
+        tracee_set_release_crash(set, crash->pid);
+    for (struct tracee *tracee = set->tracees; tracee; tracee = tracee->hh.next) {
+        /* A call that has done nothing yet can get its signal mask back, and start again. */
+        if (tracee->repair.blocks && !tracee->repair.transfer.done)
+            interrupt(tracee);
+    }
+}
+
+void tracee_set_cut_transfers(struct tracee_set *set)
+{
+    set->cuts_transfers = true;
+    for (struct tracee *tracee = set->tracees; tracee; tracee = tracee->hh.next) {
+        if (tracee->dependent)
+            interrupt(tracee);
+    }
+}
+
+bool tracee_set_awaits_stop(const struct tracee_set *set)
+{
+    for (const struct tracee *tracee = set->tracees; tracee; tracee = tracee->hh.next) {
+        if (tracee->interrupted)
+            return true;
+    }
+    return false;
 }

@@ -1,0 +1,239 @@
+/* Implements call_repair.h. */
+#include "call_repair.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/ptrace.h>
+
+#include "lwpstack/procfs.h"
+#include "registers.h"
+
+/* Requests of Linux 3.11, which old C libraries do not name. */
+#define PTRACE_REQUEST_GETSIGMASK 0x420a
+#define PTRACE_REQUEST_SETSIGMASK 0x420b
+/* A file server or a driver can return EINTR of its own accord. After this many such failures in a
+ * row, the program gets the error. */
+#define MAX_FAILURES 8
+
+void call_repair_clear(struct call_repair *repair)
+{
+    short_transfer_clear(&repair->transfer);
+    *repair = (struct call_repair){0};
+}
+
+bool call_repair_needs_watcher(const struct call_repair *repair)
+{
+    return repair->transfer.done || repair->blocks || repair->surplus_signal;
+}
+
+static bool is_interruption(int64_t result)
+{
+    return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND);
+}
+
+static void set_deadline(struct call_repair *repair)
+{
+    repair->deadline = repair->timeout.length ? clock_now() + repair->timeout.length : 0;
+}
+
+/* Starts a repair if the thread has just returned from a call that was cut. */
+static void start(struct call_repair *repair, pid_t tid, const elf_gregset_t registers)
+{
+    struct system_call call;
+    if (!arch_decode_call(registers, &call))
+        return;
+    enum transfer_verdict verdict = short_transfer_start(&repair->transfer, tid, &call);
+    bool interrupted = arch_call_was_interrupted(&call);
+    if (!interrupted && verdict == TRANSFER_IS_OVER)
+        return;
+    repair->call = call;
+    repair->failed = verdict == TRANSFER_STAYS_CUT || !arch_call_can_be_repeated(&call);
+    repair->phase = repair->failed ? REPAIR_FINISHED : REPAIR_PENDING;
+    if (repair->failed)
+        return;
+    memcpy(repair->registers, registers, sizeof(repair->registers));
+    repair->timeout = call_timeout_read(tid, &call);
+    set_deadline(repair);
+}
+
+/* Ends the repair, and gives the program its registers with this result. */
+static void finish(struct call_repair *repair, pid_t tid, int64_t result, elf_gregset_t registers)
+{
+    bool looks_cut = result == -EINTR || repair->transfer.done < repair->transfer.length;
+    memcpy(registers, repair->registers, sizeof(repair->registers));
+    arch_set_call_result(registers, result);
+    arch_store_registers(tid, registers);
+    call_repair_clear(repair);
+    repair->phase = looks_cut ? REPAIR_FINISHED : REPAIR_NONE;
+}
+
+/* Gives a stopped thread the registers that it should go on with if the watcher dies: it repeats a
+ * call that has done nothing, and returns from one that has done a part. */
+static void store_safe_registers(const struct call_repair *repair, pid_t tid, enum repair_stop stop)
+{
+    elf_gregset_t registers;
+    memcpy(registers, repair->registers, sizeof(registers));
+    /* The kernel is sure to act on a code for restarting only where it delivers signals. */
+    if (repair->transfer.done)
+        arch_set_call_result(registers, repair->call.result);
+    else if (stop == REPAIR_AT_EXIT)
+        arch_rewind_to_call(registers, &repair->call);
+    else
+        arch_set_call_result(registers, -ERESTARTNOHAND);
+    arch_store_registers(tid, registers);
+}
+
+static bool may_have_been_cut(const elf_gregset_t registers)
+{
+    struct system_call call;
+    return arch_decode_call(registers, &call) &&
+           (arch_call_was_interrupted(&call) || short_transfer_is_possible(&call));
+}
+
+static void handle_signal(struct call_repair *repair, pid_t tid, int *signal,
+                          elf_gregset_t registers)
+{
+    SCOPED_ARENA(arena);
+    if (*signal == repair->surplus_signal) {
+        *signal = repair->surplus_signal = 0;
+        return;
+    }
+    if (repair->phase == REPAIR_FINISHED ||
+        (repair->phase == REPAIR_NONE && !may_have_been_cut(registers)))
+        return;
+    const char *status = procfs_read(&arena, tid, "status", NULL) ?: "";
+    uint64_t ignored = tracee_ignored_signals(status) & procfs_signal_bit(*signal);
+    if (!ignored && repair->phase == REPAIR_PENDING)
+        finish(repair, tid, repair->call.result, registers);
+    if (ignored && repair->phase == REPAIR_NONE)
+        start(repair, tid, registers);
+    /* The signal is dropped, since another thread could still install a handler for it. */
+    if (repair->phase == REPAIR_PENDING) {
+        repair->signals |= ignored;
+        *signal = 0;
+    }
+}
+
+/* A call to a file server starts from nothing each time, and so does a timeout that the watcher
+ * cannot read. If signals came often enough, such a call would never end. So the signals that have
+ * interrupted it are blocked until it returns. */
+static void block_signals(struct call_repair *repair, pid_t tid)
+{
+    if (repair->timeout.known || !repair->signals || (repair->transfer.done && !repair->failures) ||
+        ptrace(PTRACE_REQUEST_GETSIGMASK, tid, sizeof(repair->own_mask), &repair->own_mask) != 0)
+        return;
+    uint64_t mask = repair->own_mask | repair->signals;
+    repair->blocks = ptrace(PTRACE_REQUEST_SETSIGMASK, tid, sizeof(mask), &mask) == 0;
+}
+
+static void unblock_signals(struct call_repair *repair, pid_t tid)
+{
+    if (repair->blocks)
+        ptrace(PTRACE_REQUEST_SETSIGMASK, tid, sizeof(repair->own_mask), &repair->own_mask);
+    repair->blocks = false;
+}
+
+/* Takes in the result of the repeated call, or of a part. Returns whether there is more to do. */
+static bool add_result(struct call_repair *repair, pid_t tid, int64_t result, bool interrupted)
+{
+    struct short_transfer *transfer = &repair->transfer;
+    bool is_part = transfer->done;
+    if (!is_part)
+        repair->call.result = result;
+    if (is_interruption(result)) {
+        if (result == -EINTR && !interrupted && !repair->timeout.known)
+            repair->failures++;
+        return repair->failures < MAX_FAILURES;
+    }
+    /* A repeated connect that times out says that an earlier one is in progress. */
+    if (result == -EALREADY && arch_decode_timeout(&repair->call).source == TIMEOUT_OF_CONNECTING)
+        repair->call.result = -EINPROGRESS;
+    if (result < 0 && is_part)
+        repair->call.result = short_transfer_result_after(transfer, result);
+    if (result <= 0)
+        return false;
+    repair->failures = 0;
+    if (repair->timeout.per_part)
+        set_deadline(repair);
+    if (!is_part)
+        return short_transfer_start(transfer, tid, &repair->call) == TRANSFER_GOES_ON;
+    repair->call.result += result;
+    return short_transfer_advance(transfer, tid, (uint64_t)result);
+}
+
+static void handle_exit(struct call_repair *repair, pid_t tid, bool interrupted,
+                        elf_gregset_t registers)
+{
+    int64_t result = arch_call_result(registers);
+    unblock_signals(repair, tid);
+    repair->phase = REPAIR_PENDING;
+    repair->signalled = is_interruption(result) && !interrupted;
+    if (!add_result(repair, tid, result, interrupted)) {
+        int surplus =
+            repair->transfer.done ? short_transfer_surplus_signal(&repair->transfer, result) : 0;
+        finish(repair, tid, repair->call.result, registers);
+        repair->surplus_signal = surplus;
+    } else if (repair->deadline && clock_now() >= repair->deadline) {
+        finish(repair, tid, (int64_t)repair->transfer.done ?: repair->timeout.result, registers);
+    }
+}
+
+/* Job control interrupts the calls of a program that is not traced, too. */
+static void handle_group_stop(struct call_repair *repair, pid_t tid, elf_gregset_t registers)
+{
+    if (repair->phase == REPAIR_PENDING)
+        finish(repair, tid, repair->call.result, registers);
+    else if (may_have_been_cut(registers))
+        repair->phase = REPAIR_FINISHED;
+}
+
+void call_repair_handle_stop(struct call_repair *repair, pid_t tid, enum repair_stop stop,
+                             bool interrupted, int *signal, elf_gregset_t registers)
+{
+    repair->failed = repair->signalled = false;
+    switch (stop) {
+    case REPAIR_AT_SIGNAL:
+        handle_signal(repair, tid, signal, registers);
+        break;
+    case REPAIR_AT_INTERRUPT:
+        repair->failures = 0;
+        if (repair->phase == REPAIR_NONE)
+            start(repair, tid, registers);
+        break;
+    case REPAIR_AT_GROUP_STOP:
+        handle_group_stop(repair, tid, registers);
+        break;
+    case REPAIR_AT_ENTRY:
+        if (repair->phase != REPAIR_PENDING) {
+            call_repair_clear(repair);
+            break;
+        }
+        repair->phase = REPAIR_IN_CALL;
+        block_signals(repair, tid);
+        break;
+    case REPAIR_AT_EXIT:
+        handle_exit(repair, tid, interrupted, registers);
+        break;
+    case REPAIR_AT_OTHER:
+        call_repair_clear(repair);
+        break;
+    }
+    if (repair->phase != REPAIR_PENDING)
+        return;
+    store_safe_registers(repair, tid, stop);
+    /* To a client, the thread is still in the program's own call. */
+    memcpy(registers, repair->registers, sizeof(repair->registers));
+    arch_set_call_result(registers, -ERESTARTNOHAND);
+}
+
+bool call_repair_prepare_resume(const struct call_repair *repair, pid_t tid)
+{
+    if (repair->phase == REPAIR_PENDING && repair->transfer.done) {
+        struct system_call part = short_transfer_next_part(&repair->transfer, &repair->call);
+        elf_gregset_t registers;
+        memcpy(registers, repair->registers, sizeof(registers));
+        arch_rewind_to_call(registers, &part);
+        arch_store_registers(tid, registers);
+    }
+    return repair->phase != REPAIR_NONE;
+}
