@@ -255,8 +255,8 @@ enum stop_method stop_policy_choose(struct stop_policy *policy, struct thread_ca
 
 void stop_policy_check_harm(struct stop_policy *policy, const struct lwp *lwp)
 {
-    if (target_saved_thread(policy->target, lwp->tid) || lwp->state == 'T' ||
-        !lwp_call_was_cut(policy->target, lwp))
+    /* A watcher repairs the calls of the threads that it holds. */
+    if (!lwp->seized || lwp->state == 'T' || !lwp_call_was_cut(policy->target, lwp))
         return;
     /* A signal with a handler would have cut the call short without lwpstack too. */
     struct lwp_signals signals = {0};

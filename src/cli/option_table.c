@@ -10,6 +10,8 @@
 #define DUMPING (DUMP | WATCH)
 #define LIVE (DUMPING | SAMPLING)
 #define ALL (LIVE | REPORT)
+/* Continues a help text on another line, in the same column. */
+#define NEXT_LINE "\n                       "
 
 const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"pid", 'p', LIVE, "PID", "another way to name a process; a TID means its process"},
@@ -23,6 +25,8 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"sysroot", OPTION_SYSROOT, DUMP, "DIR", "find the core's executable and libraries under DIR"},
     {"stall", OPTION_STALL, WATCH, "TIME",
      "also dump when the job makes no progress for this long"},
+    {"no-crashes", OPTION_NO_CRASHES, WATCH, NULL,
+     "watch only for stalls, without staying attached"},
     {"output", 'o', WATCH, "FILE", "save each dump to a new file (%h host, %p PID, %t time)"},
     {"output", 'o', DUMP, "FILE", "write to FILE (%h is the host); .json selects json"},
     {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.svg"},
@@ -44,7 +48,10 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"to", OPTION_TO, REPORT, "WHEN", "leave out the samples after WHEN"},
     {"at", OPTION_AT, REPORT, "WHEN", "show the stacks at WHEN, in any dump format"},
     {"frames", OPTION_FRAMES, ALL, "MODE", "mixed (default), python, native or all"},
-    {"stop", OPTION_STOP, LIVE, "MODE", "which threads to stop: safe (default), all or none"},
+    {"stop", OPTION_STOP, LIVE, "MODE",
+     "which threads to stop: safe (default), all or none" NEXT_LINE
+     "(all stops each thread wherever it is, which can cut a" NEXT_LINE
+     "write short, cause EINTR or fail a call on FUSE)"},
     {"timeout", OPTION_TIMEOUT, LIVE, "TIME", "longest wait for threads to stop (default 500ms)"},
     {"no-lines", OPTION_NO_LINES, LIVE, NULL, "skip native source lines and inlined frames"},
     {"no-group", OPTION_NO_GROUP, ALL, NULL, "keep threads apart, even with identical stacks"},
