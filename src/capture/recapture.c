@@ -83,10 +83,12 @@ static struct error *recapture(struct capture *original, struct thread_capture *
  * be sampled either has left its long call, so a stop or a read in its sleep may now succeed. */
 static struct error *complete_running_threads(struct capture *capture, bool thorough)
 {
-    for (int attempt = 0; attempt < (thorough ? MAX_THOROUGH_RECAPTURES : 1); attempt++) {
+    int64_t deadline = clock_now() + capture->options.timeout;
+    int attempts = thorough ? MAX_THOROUGH_RECAPTURES : 1;
+    for (int attempt = 0; attempt < attempts && clock_now() < deadline; attempt++) {
         TRY(perf_stack_sample_threads(capture));
         FOR_EACH (captured, &capture->threads) {
-            if (thorough && capture->options.stop == STOP_SAFE &&
+            if (thorough && capture->options.stop == STOP_SAFE && clock_now() < deadline &&
                 thread_capture_is_complete(*captured) && !thread_capture_has_registers(*captured))
                 TRY(recapture(capture, *captured));
         }
