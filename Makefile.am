@@ -40,6 +40,7 @@ lwpstack_SOURCES = \
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
+	include/lwpstack/base_watchdog.h \
 	include/lwpstack/capture.h \
 	include/lwpstack/diagnose.h \
 	include/lwpstack/dump.h \
@@ -69,6 +70,7 @@ liblwpstack_a_SOURCES = \
 	src/base/reader.c \
 	src/base/signal.c \
 	src/base/text.c \
+	src/base/watchdog.c \
 	src/capture/capture.c \
 	src/capture/finish.c \
 	src/capture/inferior.c \

@@ -244,7 +244,7 @@ int64_t clock_now(void);
 /* Reads the wall clock: the time since the Unix epoch. */
 int64_t clock_wall(void);
 struct timespec clock_timespec(int64_t time);
-/* Returns early if a signal handler runs. */
+/* Returns early if a signal handler runs. A tracer can end here, as in BLOCKING. */
 void clock_sleep(int64_t duration);
 /* Formats a wall time in UTC, as in "2026-01-31T12:00:00.000Z". */
 const char *clock_format(struct arena *arena, int64_t wall_time);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "lwpstack/base.h"
+#include "lwpstack/base_watchdog.h"
 
 /* Ten years: sums of a few such durations and a timestamp still fit in 63 bits. */
 #define MAX_DURATION (3650 * DAY)
@@ -33,7 +33,7 @@ struct timespec clock_timespec(int64_t time)
 void clock_sleep(int64_t duration)
 {
     struct timespec span = clock_timespec(duration);
-    nanosleep(&span, NULL);
+    BLOCKING(nanosleep(&span, NULL));
 }
 
 static const char *format_time(struct arena *arena, int64_t time, char separator, const char *zone)

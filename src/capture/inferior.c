@@ -14,6 +14,8 @@ bool inferior_follow_interpreter(struct inferior *inferior)
     if (unloaded ||
         (modules_changed && !(inferior->any_python && python_has_started(inferior->any_python)))) {
         python_free(inferior->any_python);
+        /* The tracer can end inside python_find, and inferior_close must not free this again. */
+        inferior->any_python = inferior->python = NULL;
         inferior->any_python = python_find(inferior->target, inferior->modules, inferior->unwinder);
         inferior->searched_generation = modules_generation(inferior->modules);
     }

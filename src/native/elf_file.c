@@ -3,7 +3,9 @@
 
 #include <elfutils/libdwelf.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/target.h"
 
 #define MAX_BUILD_ID 64
@@ -46,7 +48,7 @@ bool elf_file_open(struct elf_file *file, int fd, const char *path)
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
     /* After this, libelf has no more use for the descriptor. */
     elf_cntl(elf, ELF_C_FDREAD);
-    fd_close(&fd);
+    BLOCKING(close(fd));
     return init_from_elf(file, elf, path);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lwpstack/base_watchdog.h"
 #include "module.h"
 
 #define TAIL_HASH_BYTES 256
@@ -58,7 +59,7 @@ static uint64_t hash_tail(int fd, uint64_t end)
 {
     char text[TAIL_HASH_BYTES + 1] = "";
     size_t size = min_u64(end, TAIL_HASH_BYTES);
-    return pread(fd, text, size, (off_t)(end - size)) > 0 ? text_hash(0, text) : 0;
+    return BLOCKING(pread(fd, text, size, (off_t)(end - size))) > 0 ? text_hash(0, text) : 0;
 }
 
 bool perf_map_update(struct perf_map *map, struct target *target)
@@ -66,7 +67,7 @@ bool perf_map_update(struct perf_map *map, struct target *target)
     SCOPED_ARENA(scratch);
     int fd CLEANUP(fd_close) = target_open_perf_map(target);
     struct stat file;
-    if (fd < 0 || fstat(fd, &file) != 0)
+    if (fd < 0 || BLOCKING(fstat(fd, &file)) != 0)
         return false;
     uint64_t size = (uint64_t)file.st_size;
     bool changed = file.st_ino != map->inode || hash_tail(fd, map->read_offset) != map->tail_hash ||
@@ -78,7 +79,7 @@ bool perf_map_update(struct perf_map *map, struct target *target)
     }
     char *text = size > map->read_offset ? arena_reserve(&scratch, CHUNK_SIZE) : NULL;
     while (size > map->read_offset) {
-        ssize_t count = pread(fd, text, CHUNK_SIZE, (off_t)map->read_offset);
+        ssize_t count = BLOCKING(pread(fd, text, CHUNK_SIZE, (off_t)map->read_offset));
         if (count <= 0)
             break;
         /* A read that starts in the middle of the file starts in the middle of a line. This makes

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "host_cache.h"
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 
 /* Parses a line of /proc/locks, or a "lock:" line of fdinfo, in place. In
@@ -34,7 +35,8 @@ static uint64_t fd_inode(pid_t pid, int fd, struct arena *arena)
     uint64_t inode = procfs_number(procfs_read_fdinfo(arena, pid, fd) ?: "", "ino", 0, 10);
     struct stat file;
     /* Before Linux 5.14, fdinfo has no inode number, so the file system must be asked. */
-    if (!inode && stat(arena_printf(arena, "/proc/%d/fd/%d", pid, fd), &file) == 0)
+    const char *link = arena_printf(arena, "/proc/%d/fd/%d", pid, fd);
+    if (!inode && BLOCKING(stat(link, &file)) == 0)
         inode = file.st_ino;
     return inode;
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "host_cache.h"
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 
 /* The time limit for reading all processes' descriptors. A scan that exceeds it is discarded. */
@@ -23,8 +24,8 @@ static void add_open_fds(struct host_cache *host_cache, pid_t pid)
     id_list fds = procfs_list_fds(&scratch, pid);
     FOR_EACH (fd, &fds) {
         char link[PATH_MAX];
-        ssize_t length =
-            readlinkat(directory, arena_printf(&scratch, "%d", *fd), link, sizeof(link) - 1);
+        const char *name = arena_printf(&scratch, "%d", *fd);
+        ssize_t length = BLOCKING(readlinkat(directory, name, link, sizeof(link) - 1));
         host_cache->partial |= length < 0 && errno == EACCES;
         link[length < 0 ? 0 : length] = '\0';
         if (*link == '/' || text_starts_with(link, "pipe:"))

@@ -9,6 +9,8 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "lwpstack/base_watchdog.h"
+
 /* The kernel's own limit on symbolic links in one path. */
 #define MAX_LINKS 40
 #define MAX_DEPTH 256
@@ -31,7 +33,7 @@ static void close_to_depth(struct path_walk *walk, size_t depth)
 static bool follow_link(struct path_walk *walk, int link)
 {
     char text[PATH_MAX];
-    ssize_t size = readlinkat(link, "", text, sizeof(text));
+    ssize_t size = BLOCKING(readlinkat(link, "", text, sizeof(text)));
     if (size <= 0 || ++walk->links_followed > MAX_LINKS)
         return false;
     if (*text == '/')
@@ -48,8 +50,9 @@ static bool walk_component(struct path_walk *walk, const char *name, bool follow
     if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return true;
     struct stat file;
-    int path_fd = openat(walk->path_fds[walk->depth - 1], name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    bool found = path_fd >= 0 && fstat(path_fd, &file) == 0 && walk->depth < MAX_DEPTH;
+    int path_fd =
+        BLOCKING(openat(walk->path_fds[walk->depth - 1], name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    bool found = path_fd >= 0 && BLOCKING(fstat(path_fd, &file)) == 0 && walk->depth < MAX_DEPTH;
     /* A link in the middle of the path is always followed. */
     if (found && !(S_ISLNK(file.st_mode) && (follow || walk->rest))) {
         walk->path_fds[walk->depth++] = path_fd;
@@ -62,7 +65,7 @@ static bool walk_component(struct path_walk *walk, const char *name, bool follow
 
 int open_in_root(const char *root, const char *path, bool follow)
 {
-    struct path_walk walk = {.path_fds = {open(root, O_PATH | O_DIRECTORY | O_CLOEXEC)}};
+    struct path_walk walk = {.path_fds = {BLOCKING(open(root, O_PATH | O_DIRECTORY | O_CLOEXEC))}};
     bool found = walk.path_fds[0] >= 0;
     walk.depth = found ? 1 : 0;
     walk.rest = arena_strdup(&walk.arena, path);
@@ -79,7 +82,7 @@ int open_in_root(const char *root, const char *path, bool follow)
 static bool is_on_pseudo_filesystem(int path_fd)
 {
     struct statfs filesystem;
-    return fstatfs(path_fd, &filesystem) == 0 &&
+    return BLOCKING(fstatfs(path_fd, &filesystem)) == 0 &&
            (filesystem.f_type == PROC_SUPER_MAGIC || filesystem.f_type == SYSFS_MAGIC ||
             filesystem.f_type == DEBUGFS_MAGIC || filesystem.f_type == TRACEFS_MAGIC);
 }
@@ -88,10 +91,10 @@ int reopen_regular_file(int path_fd, struct stat *file)
 {
     char path[64];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
-    bool regular = path_fd >= 0 && fstat(path_fd, file) == 0 && S_ISREG(file->st_mode) &&
+    bool regular = path_fd >= 0 && BLOCKING(fstat(path_fd, file)) == 0 && S_ISREG(file->st_mode) &&
                    !is_on_pseudo_filesystem(path_fd);
     /* Without O_NONBLOCK, open would wait for a process that holds a lease on the file. */
-    int fd = regular ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    int fd = regular ? BLOCKING(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) : -1;
     /* Check again, as fstatfs fails on an O_PATH descriptor before Linux 3.12. */
     if (fd >= 0 && is_on_pseudo_filesystem(fd))
         fd_close(&fd);

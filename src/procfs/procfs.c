@@ -9,9 +9,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lwpstack/base_watchdog.h"
+
 char *procfs_read_path(struct arena *arena, const char *path, size_t *size)
 {
-    int fd CLEANUP(fd_close) = open(path, O_RDONLY | O_CLOEXEC);
+    int fd CLEANUP(fd_close) = BLOCKING(open(path, O_RDONLY | O_CLOEXEC));
     if (fd < 0)
         return NULL;
     size_t used = 0, capacity = 4096;
@@ -19,7 +21,7 @@ char *procfs_read_path(struct arena *arena, const char *path, size_t *size)
     for (;;) {
         if (used + 1 == capacity)
             text = arena_grow(arena, text, &capacity, 1);
-        ssize_t count = read(fd, text + used, capacity - used - 1);
+        ssize_t count = BLOCKING(read(fd, text + used, capacity - used - 1));
         if (count < 0)
             return NULL;
         if (count == 0)
@@ -40,7 +42,8 @@ char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size
 const char *procfs_read_link(struct arena *arena, pid_t pid, const char *name)
 {
     char link[PATH_MAX];
-    ssize_t length = readlink(arena_printf(arena, "/proc/%d/%s", pid, name), link, sizeof(link));
+    const char *path = arena_printf(arena, "/proc/%d/%s", pid, name);
+    ssize_t length = BLOCKING(readlink(path, link, sizeof(link)));
     return length > 0 ? arena_strndup(arena, link, (size_t)length) : NULL;
 }
 

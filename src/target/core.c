@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "backend.h"
+#include "lwpstack/base_watchdog.h"
 
 #define MIB (1024.0 * 1024)
 
@@ -70,8 +71,8 @@ static struct error *map_file(struct target *target, const char *path)
 {
     struct core *core = target->core;
     struct stat file;
-    int fd CLEANUP(fd_close) = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0 || fstat(fd, &file) != 0)
+    int fd CLEANUP(fd_close) = BLOCKING(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (fd < 0 || BLOCKING(fstat(fd, &file)) != 0)
         return error_from_errno("cannot read %s", path);
     if (!S_ISREG(file.st_mode))
         return UNREADABLE_CORE(
@@ -146,11 +147,11 @@ static bool is_fatal(int signal, bool by_debugger)
 static struct error *check_paths(const struct postmortem_source *source)
 {
     struct stat file;
-    if (source->executable && access(source->executable, R_OK) != 0)
+    if (source->executable && BLOCKING(access(source->executable, R_OK)) != 0)
         return error_from_errno("cannot read --exe %s", source->executable);
     if (!source->sysroot)
         return NULL;
-    if (stat(source->sysroot, &file) == 0) {
+    if (BLOCKING(stat(source->sysroot, &file)) == 0) {
         if (S_ISDIR(file.st_mode))
             return NULL;
         errno = ENOTDIR;

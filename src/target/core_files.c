@@ -7,6 +7,7 @@
 
 #include "backend.h"
 #include "core.h"
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 
 #define PAGE_BYTES 4096
@@ -36,7 +37,7 @@ static void read_from_core(const struct core *core, const struct core_file *file
 
 static void read_from_disk(int fd, struct first_page *page)
 {
-    ssize_t size = pread(fd, page->bytes, PAGE_BYTES, 0);
+    ssize_t size = BLOCKING(pread(fd, page->bytes, PAGE_BYTES, 0));
     page->size = size > 0 ? (size_t)size : 0;
 }
 
@@ -111,7 +112,7 @@ static void open_loaded_file(struct target *target, struct core_file *file)
     if (loaded.size && !is_elf(&loaded))
         return;
     if (file->is_executable && core->executable) {
-        file->fd = open_if_same(target, open(core->executable, O_PATH | O_CLOEXEC),
+        file->fd = open_if_same(target, BLOCKING(open(core->executable, O_PATH | O_CLOEXEC)),
                                 core->executable, &loaded);
         if (file->fd >= 0)
             return;

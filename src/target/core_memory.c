@@ -7,6 +7,7 @@
 
 #include "backend.h"
 #include "core.h"
+#include "lwpstack/base_watchdog.h"
 
 static int compare_to_segment(const void *key, const void *item)
 {
@@ -49,8 +50,8 @@ static size_t read_from_file(struct target *target, remote_addr from, void *to, 
     int fd = core_mapped_file_fd(target, mapping);
     if (fd < 0)
         return 0;
-    ssize_t count = pread(fd, to, min_u64(size, mapping->end - from),
-                          (off_t)(mapping->offset + from - mapping->start));
+    ssize_t count = BLOCKING(pread(fd, to, min_u64(size, mapping->end - from),
+                                   (off_t)(mapping->offset + from - mapping->start)));
     return count > 0 ? (size_t)count : 0;
 }
 

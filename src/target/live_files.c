@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "backend.h"
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 
 #define COMPARED_BYTES 1024
@@ -21,7 +22,7 @@
 static int open_if_inode(int path_fd, uint64_t inode)
 {
     struct stat file;
-    if (path_fd >= 0 && (fstat(path_fd, &file) != 0 || file.st_ino != inode))
+    if (path_fd >= 0 && (BLOCKING(fstat(path_fd, &file)) != 0 || file.st_ino != inode))
         fd_close(&path_fd);
     return reopen_regular_file(path_fd, &file);
 }
@@ -54,7 +55,7 @@ int live_open_file(struct target *target, const char *path)
 static bool header_matches_memory(struct target *target, int fd, remote_addr header)
 {
     char in_file[COMPARED_BYTES], in_memory[COMPARED_BYTES];
-    ssize_t size = pread(fd, in_file, sizeof(in_file), 0);
+    ssize_t size = BLOCKING(pread(fd, in_file, sizeof(in_file), 0));
     return size > 0 && target_read(target, header, in_memory, (size_t)size) &&
            memcmp(in_file, in_memory, (size_t)size) == 0;
 }
@@ -69,7 +70,7 @@ static int open_by_descriptor(struct target *target, struct arena *arena,
         const char *link = arena_printf(arena, "/proc/%d/fd/%d", target->live_tid, *target_fd);
         if (!text_equal(target_fd_name(target, *target_fd, arena), mapping->path))
             continue;
-        int fd = open_if_inode(open(link, O_PATH | O_CLOEXEC), mapping->inode);
+        int fd = open_if_inode(BLOCKING(open(link, O_PATH | O_CLOEXEC)), mapping->inode);
         if (fd >= 0)
             return fd;
     }
@@ -86,12 +87,12 @@ int live_open_mapped_file(struct target *target, const struct mapping *mapping, 
     const char *range = arena_printf(&arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
                                      target->live_tid, mapping->start, mapping->end);
     const char *program = arena_printf(&arena, "/proc/%d/exe", target->live_tid);
-    int fd = open_if_inode(open(range, O_PATH | O_CLOEXEC), mapping->inode);
+    int fd = open_if_inode(BLOCKING(open(range, O_PATH | O_CLOEXEC)), mapping->inode);
     if (fd < 0)
         fd = open_if_inode(open_in_root(root_of(target, &arena), mapping->path, false),
                            mapping->inode);
     if (fd < 0)
-        fd = open_if_inode(open(program, O_PATH | O_CLOEXEC), mapping->inode);
+        fd = open_if_inode(BLOCKING(open(program, O_PATH | O_CLOEXEC)), mapping->inode);
     /* For a process in a chroot, the maps file gives paths from lwpstack's root directory. */
     if (fd < 0 && header) {
         fd = open_if_inode(open_in_root("/", mapping->path, false), mapping->inode);

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include "backend.h"
+#include "lwpstack/base_watchdog.h"
 
 #define MAX_BATCH 256
 
@@ -12,7 +13,7 @@ size_t live_read_some(struct target *target, remote_addr from, void *to, size_t 
 {
     struct iovec local = {to, size}, remote = {(void *)(uintptr_t)from, size};
     for (int attempt = 0; attempt < 8; attempt++) {
-        ssize_t count = process_vm_readv(target->live_tid, &local, 1, &remote, 1, 0);
+        ssize_t count = BLOCKING(process_vm_readv(target->live_tid, &local, 1, &remote, 1, 0));
         if (count >= 0) {
             errno = EFAULT;
             return (size_t)count;
@@ -35,7 +36,8 @@ void live_read_many(struct target *target, struct remote_read *reads, size_t cou
             local[i] = (struct iovec){next[i].to, next[i].size};
             remote[i] = (struct iovec){(void *)(uintptr_t)next[i].from, next[i].size};
         }
-        ssize_t result = process_vm_readv(target->live_tid, local, batch, remote, batch, 0);
+        ssize_t result =
+            BLOCKING(process_vm_readv(target->live_tid, local, batch, remote, batch, 0));
         for (size_t left = result < 0 ? 0 : (size_t)result; batch && left >= next->size; batch--) {
             left -= next->size;
             next->done = true;

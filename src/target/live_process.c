@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 
 static struct error *error_changed(pid_t pid)
@@ -113,9 +114,9 @@ static struct error *check_architecture(struct target *target)
 {
     SCOPED_ARENA(arena);
     const char *path = arena_printf(&arena, "/proc/%d/exe", target->live_tid);
-    int fd CLEANUP(fd_close) = open(path, O_RDONLY | O_CLOEXEC);
+    int fd CLEANUP(fd_close) = BLOCKING(open(path, O_RDONLY | O_CLOEXEC));
     unsigned char e_ident[EI_NIDENT];
-    if (fd < 0 || read(fd, e_ident, sizeof(e_ident)) != sizeof(e_ident) ||
+    if (fd < 0 || BLOCKING(read(fd, e_ident, sizeof(e_ident))) != sizeof(e_ident) ||
         e_ident[EI_CLASS] != ELFCLASS32)
         return NULL;
     return error_set_remedy(

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "backend.h"
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 #include "lwpstack/target_arch.h"
 
@@ -27,7 +28,7 @@ static int open_task_file(struct target *target, pid_t tid, const char *name)
 
 static bool read_text(int fd, char *text, size_t size)
 {
-    ssize_t count = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
+    ssize_t count = fd < 0 ? -1 : BLOCKING(pread(fd, text, size - 1, 0));
     text[count < 0 ? 0 : count] = '\0';
     return count > 0;
 }

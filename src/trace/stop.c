@@ -73,7 +73,7 @@ struct error *stop_request(struct tracer *tracer, struct target *target, struct 
     tracer_before_seizing(tracer);
     /* A failure is retried if the thread has no other tracer, since one may have detached between
      * PTRACE_SEIZE and the read of TracerPid. If there is another tracer, it may be a watcher. */
-    for (int attempt = 1; ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL) != 0; attempt++) {
+    for (int attempt = 1; BLOCKING(ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL)) != 0; attempt++) {
         pid_t other_tracer;
         if (errno == ESRCH) {
             lwp->gone = true;
@@ -147,7 +147,7 @@ static bool await_sigchld(int64_t timeout)
     sigemptyset(&sigchld);
     sigaddset(&sigchld, SIGCHLD);
     struct timespec span = clock_timespec(timeout);
-    return sigtimedwait(&sigchld, NULL, &span) == SIGCHLD;
+    return BLOCKING(sigtimedwait(&sigchld, NULL, &span)) == SIGCHLD;
 }
 
 void stop_await(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t deadline,
@@ -200,7 +200,7 @@ bool stop_peek_word(pid_t tid, remote_addr from, uint64_t *word)
 {
     void *handle = check_allocation(_UPT_create(tid));
     /* _UPT_access_mem ignores its first argument, libunwind's address space. */
-    bool read = _UPT_access_mem(NULL, from, word, 0, handle) == 0;
+    bool read = BLOCKING(_UPT_access_mem(NULL, from, word, 0, handle)) == 0;
     _UPT_destroy(handle);
     return read;
 }

@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "lwpstack/base_watchdog.h"
+
 /* The version is part of the socket's name. Increase it whenever the messages change. */
 #define PROTOCOL_VERSION 1
 
@@ -71,7 +73,8 @@ int watcher_send_request(int watcher_fd, const struct watcher_request *request,
         int64_t left = deadline - clock_now();
         if (left <= 0)
             break;
-        if (poll(&(struct pollfd){watcher_fd, POLLIN, 0}, 1, (int)(left / MILLISECOND) + 1) <= 0)
+        struct pollfd readable = {watcher_fd, POLLIN, 0};
+        if (BLOCKING(poll(&readable, 1, (int)(left / MILLISECOND) + 1)) <= 0)
             continue;
         if (recv(watcher_fd, reply, sizeof(*reply), MSG_DONTWAIT) != sizeof(*reply))
             break;
