@@ -245,6 +245,8 @@ liblwpstack_a_SOURCES = \
 	src/target/sigframe_x86_64.c \
 	src/target/target.c \
 	src/target/thread_pointer.c \
+	src/trace/fd_closer.c \
+	src/trace/futex_x86_64.c \
 	src/trace/held_crash.c \
 	src/trace/hw_breakpoint.c \
 	src/trace/registers.h \
@@ -252,6 +254,7 @@ liblwpstack_a_SOURCES = \
 	src/trace/stop.c \
 	src/trace/tracer.c \
 	src/trace/tracer.h \
+	src/trace/tracer_wait.c \
 	src/trace/watcher.c \
 	src/trace/watcher_protocol.c \
 	src/trace/watcher_protocol.h \

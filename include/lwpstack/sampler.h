@@ -38,7 +38,8 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
                           void *context);
 /* Returns the tick that marks the end of sampling. It has `last` set and lists no changes. */
 struct tick sampler_stop(const struct sampler *sampler);
-/* Whether any sampled process is still alive. */
+/* Whether any sampled process is still alive. This is also false once a tick has been cancelled
+ * (base_watchdog.h), after which the sampler may only be stopped, asked for warnings and freed. */
 bool sampler_has_work(struct sampler *sampler);
 /* Whether the sampled processes have children that are left out because the `subprocesses` option
  * is off. This reads every process in /proc. */

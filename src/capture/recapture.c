@@ -54,6 +54,11 @@ static struct error *recapture(struct capture *original, struct thread_capture *
         .in_place = mappings_changed || captured->native.read_outside_copy,
         .refresh_mappings = mappings_changed,
     };
+    /* Unwinding the old copy again reads the new libraries' files while no thread is held. */
+    if (mappings_changed)
+        unwind(original->inferior->unwinder,
+               &(struct unwind_input){.lwp = &captured->lwp, .stack = captured->stack},
+               original->arena);
     lwp_read_state(original->inferior->target, &recaptured.lwp);
     struct error *error = capture_run_in_new_tracer(&capture);
     if (error && error->kind != ERROR_TRACED)

@@ -105,16 +105,26 @@ static struct error *read_extras_if_any(void *context)
     return tracer_run(dump->inferior.pid, options->timeout + TRACER_EXTRA_TIME, read_extras, dump);
 }
 
-/* Captures the threads of the opened inferior, and fills in `dump->process`. */
-static struct error *read_process(struct process_dump *dump)
+/* Makes merged stacks of the captured threads. That opens the target's files, so it runs in a
+ * tracer, as in capture_finish. */
+static struct error *make_stacks(struct tracer *tracer, void *context)
 {
-    pid_t pid = dump->inferior.pid;
-    TRY(capture_all_threads(dump));
+    (void)tracer;
+    struct process_dump *dump = context;
     TRY(capture_finish(&dump->capture,
                        &(struct finish_options){.thorough = true,
                                                 .before_symbolize = read_extras_if_any,
                                                 .context = dump}));
     add_threads(dump);
+    return NULL;
+}
+
+/* Captures the threads of the opened inferior, and fills in `dump->process`. */
+static struct error *read_process(struct process_dump *dump)
+{
+    pid_t pid = dump->inferior.pid;
+    TRY(capture_all_threads(dump));
+    TRY(tracer_run(pid, 0, make_stacks, dump));
     /* ERROR_CHANGED makes process_dump_open try again, and that attempt finds out whether the
      * process has exited or called exec. */
     if (!dump->process.threads.count)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lwpstack/base_watchdog.h"
 #include "module.h"
 
 /* Enough for the headers of any file, and for the whole vDSO. */
@@ -215,15 +216,21 @@ static bool open_reinstalled_file(struct module *module)
     return true;
 }
 
+static void open_file(void *context)
+{
+    struct module *module = context;
+    int fd =
+        target_open_mapped_file(module->modules->target, &module->mapping, module->header.start);
+    if (!elf_file_open(&module->file, fd, module->mapping.path) && open_from_memory(module))
+        module->lacks_file = !is_vdso(&module->mapping) && !open_reinstalled_file(module);
+}
+
 bool module_open(struct module *module)
 {
     if (module->opened)
         return module->file.elf;
     module->opened = true;
-    int fd =
-        target_open_mapped_file(module->modules->target, &module->mapping, module->header.start);
-    if (!elf_file_open(&module->file, fd, module->mapping.path) && open_from_memory(module))
-        module->lacks_file = !is_vdso(&module->mapping) && !open_reinstalled_file(module);
+    watchdog_run_killably(open_file, module);
     if (!find_bias(module)) {
         elf_file_close(&module->file);
         module->lacks_file = false;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "live_waits.h"
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/diagnose.h"
 #include "lwpstack/procfs.h"
 #include "sampled_process.h"
@@ -15,6 +16,8 @@
 #define NO_TIMEOUT 0
 /* Reading waits takes at most one part in this many of the elapsed time. */
 #define WAITS_COST_FACTOR 30
+/* A cancelled tick is worth a warning if it had run for this long. */
+#define STUCK_TICK_TIME SECOND
 #define TRACER_RETRY_DELAY (100 * MILLISECOND)
 
 struct sampler {
@@ -36,6 +39,7 @@ struct sampler {
     bool tracer_started, in_tick;
     size_t current; /* the index of the process that the tick has reached */
     bool capturing; /* that process's capture has begun, and it is yet to be symbolized */
+    bool cancelled; /* a tracer was cancelled, so the processes may only be freed */
 };
 
 struct sampler *sampler_new(const struct job_options *job_options, struct stack_table *stacks)
@@ -124,7 +128,8 @@ static proc_info_list find_new_children(struct sampler *sampler, struct arena *a
 bool sampler_misses_children(struct sampler *sampler)
 {
     SCOPED_ARENA(scratch);
-    return !sampler->subprocesses && find_new_children(sampler, &scratch).count;
+    return !sampler->subprocesses && !sampler->cancelled &&
+           find_new_children(sampler, &scratch).count;
 }
 
 static void add_new_children(struct sampler *sampler)
@@ -217,6 +222,9 @@ static struct error *take_ticks(struct tracer *tracer, void *context)
      * timers, which would bias the samples. */
     prctl(PR_SET_TIMERSLACK, 1);
     sampler->tracer_started = true;
+    /* The previous tracer had to exit to release the threads that it had captured. */
+    if (sampler->capturing)
+        finish_process(sampler, NULL);
     do {
         if (!sampler->in_tick) {
             int64_t delay = sampler->tick_clock.due - sampler_now(sampler);
@@ -238,18 +246,36 @@ static struct error *take_ticks(struct tracer *tracer, void *context)
     return NULL;
 }
 
+static void end_after_cancel(struct sampler *sampler)
+{
+    SCOPED_ARENA(scratch);
+    int64_t age = sampler_now(sampler) - sampler->context.tick.time;
+    sampler->cancelled = true;
+    if (sampler->in_tick && age > STUCK_TICK_TIME)
+        sampler_context_warn(&sampler->context,
+                             arena_printf(&scratch,
+                                          "the last sample was given up after %s; the job's memory "
+                                          "or one of its files may not be answering",
+                                          clock_format_duration(&scratch, age)));
+}
+
 struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *handler,
                           void *context)
 {
     sampler->until = until;
     sampler->handler = handler;
     sampler->handler_context = context;
-    if (!sampler->in_tick && !is_tick_due(sampler))
+    if (sampler->cancelled || (!sampler->in_tick && !is_tick_due(sampler)))
         return NULL;
     do {
         pid_t pid = sampled_process_pid(sampler->processes.items[0]);
         sampler->tracer_started = false;
         struct error *error = tracer_run(pid, NO_TIMEOUT, take_ticks, sampler);
+        if (error && watchdog_is_cancelled()) {
+            error_free(error);
+            end_after_cancel(sampler);
+            return NULL;
+        }
         /* The tracer could not start. The machine may be short of memory or PIDs only briefly. */
         if (error && !sampler->tracer_started) {
             sampler_context_warn(&sampler->context, error->text);
@@ -266,7 +292,7 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
                           "the memory of process %d did not answer, so some samples are missing",
                           sampled_process_pid(sampler->processes.items[sampler->current]));
         }
-        if (sampler->capturing)
+        if (error)
             finish_process(sampler, error);
     } while (sampler->in_tick);
     return NULL;
@@ -283,7 +309,7 @@ struct tick sampler_stop(const struct sampler *sampler)
 bool sampler_has_work(struct sampler *sampler)
 {
     FOR_EACH (sampled, &sampler->processes) {
-        if (sampled_process_is_alive(*sampled))
+        if (!sampler->cancelled && sampled_process_is_alive(*sampled))
             return true;
     }
     return false;
@@ -292,6 +318,8 @@ bool sampler_has_work(struct sampler *sampler)
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena)
 {
     track_list tracks = {0};
+    if (sampler->cancelled)
+        return tracks;
     FOR_EACH (sampled, &sampler->processes)
         sampled_process_list_tracks(*sampled, &tracks, arena);
     return tracks;
