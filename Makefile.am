@@ -13,6 +13,7 @@ noinst_LIBRARIES = liblwpstack.a
 lwpstack_SOURCES = \
 	src/cli/cli.h \
 	src/cli/dump.c \
+	src/cli/emergency_exit.c \
 	src/cli/formats.c \
 	src/cli/forward_signals.c \
 	src/cli/group_signal_probe.c \
@@ -26,6 +27,7 @@ lwpstack_SOURCES = \
 	src/cli/options.c \
 	src/cli/output.c \
 	src/cli/pty_logger.c \
+	src/cli/quit_deadline.c \
 	src/cli/record.c \
 	src/cli/record_status.c \
 	src/cli/recording_input.c \

@@ -43,6 +43,10 @@ struct tui_outcome {
 /* Restores the terminal, stops the sampling thread and frees `tui`. The warnings are in `arena`. */
 struct tui_outcome tui_close(struct tui *tui, struct arena *arena);
 
+/* Restores the terminal, if a view has taken it over, when tui_close cannot be called. It uses no
+ * heap and does not block, and any thread may call it. */
+void tui_restore_terminal(void);
+
 /* What tui_step asks its caller to do. */
 enum tui_request {
     TUI_NOTHING,

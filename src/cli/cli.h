@@ -180,6 +180,23 @@ void interruptible_write_init(struct interruptible_write *interruptible_write, i
 /* Starts or stops the timer. It does nothing to a zeroed struct. */
 void interruptible_write_arm(struct interruptible_write *interruptible_write, bool armed);
 
+/* quit_deadline.c: the time limit for quitting. It runs while a quit signal is pending, and from
+ * quit_deadline_start to quit_deadline_stop. */
+
+/* Returns the signals that ask lwpstack to quit: SIGINT, SIGTERM and SIGHUP. One that is ignored is
+ * left out, though with `keep_ignored` that goes only for SIGHUP. */
+sigset_t quit_signals(bool keep_ignored);
+/* Starts the thread that enforces the limit. */
+void quit_deadline_init(const sigset_t *signals);
+void quit_deadline_start(void);
+void quit_deadline_stop(void);
+/* From now on, the limit is put off while the main thread gets on with its work, unless a further
+ * signal is pending. */
+void quit_deadline_allow_work(void);
+/* These two may be called in a signal handler. */
+bool quit_deadline_is_running(void);
+bool quit_signal_is_pending(void);
+
 /* forward_signals.c */
 
 /* The launched command, if any, and the state of lwpstack's own signal handling. */
@@ -187,6 +204,8 @@ struct child {
     pid_t pid; /* 0 if no command was launched */
     bool exited;
     bool quit_requested;    /* lwpstack has received SIGINT, SIGTERM or SIGHUP */
+    int64_t quit_time;      /* when the latest of those was taken */
+    bool only_waits;        /* lwpstack goes on until the command exits, even after those signals */
     bool mirrors_stops;     /* lwpstack stops itself when job control stops the command */
     int status;             /* the command's wait status */
     sigset_t handled;       /* the signals that child_wait_event takes */
@@ -201,7 +220,7 @@ enum child_mode {
 };
 
 /* Initialises `child`, and blocks the signals of that mode so that only child_wait_event sees them.
- * Unless the mode is CHILD_NONE, it also starts the signal probe. */
+ * It sets up the quit deadline and, unless the mode is CHILD_NONE, starts the signal probe. */
 void child_prepare(struct child *child, enum child_mode mode);
 
 enum child_event {
@@ -213,9 +232,30 @@ enum child_event {
 /* Waits at most `timeout` for one signal, and handles it. A signal that was sent to lwpstack alone
  * is forwarded to the command. */
 enum child_event child_wait_event(struct child *child, int64_t timeout);
+/* Says that lwpstack's own work is done, so that the quit deadline no longer applies to a signal
+ * that has been taken. */
+void child_end_work(struct child *child);
 /* Waits for the command and returns its exit status. If a signal killed the command, lwpstack dies
- * of the same signal. */
+ * of the same signal. It uses no heap. */
 int child_finish(struct child *child);
+/* Takes the signals that only repeat a request to quit, as timeout(1) sends one twice. */
+void child_take_repeated_signals(struct child *child);
+
+/* emergency_exit.c */
+
+/* What emergency_exit has to see to. Each field is NULL while there is no such thing. */
+struct emergency_plan {
+    struct child *_Atomic child;
+    const struct record_status *_Atomic status_line;
+    const char *_Atomic recording, *_Atomic log; /* files to tell the user of */
+    const char *_Atomic temporary_output;        /* a file to remove */
+};
+
+extern struct emergency_plan emergency_plan;
+
+/* Restores the terminal, prints `reason` and exits with EXIT_ERROR, all without using the heap. If
+ * a command was launched, it ends as child_finish does. A dump dies of a pending quit signal. */
+void emergency_exit(const char *reason) __attribute__((noreturn));
 
 /* launch.c */
 

@@ -51,6 +51,9 @@ int dump_main(struct options *options)
     struct snapshot snapshot CLEANUP(snapshot_clear) = {0};
     target_pid_list targets = {0};
     int status = 0;
+    /* These signals keep their default action, but are blocked while a tracer runs. */
+    sigset_t quitting = quit_signals(false);
+    quit_deadline_init(&quitting);
     struct error *error = check_usage(options, &format) ?: targets_list(options, &targets, &status);
     if (error)
         return print_error(error);

@@ -6,6 +6,10 @@
 #include <time.h>
 
 #include "cli.h"
+#include "lwpstack/base_watchdog.h"
+
+/* A request to quit that comes this soon after another is the same request. */
+#define REPEAT_WINDOW (50 * MILLISECOND)
 
 static void fill_forwardable_signals(sigset_t *handled)
 {
@@ -19,16 +23,11 @@ static void fill_forwardable_signals(sigset_t *handled)
 void child_prepare(struct child *child, enum child_mode mode)
 {
     bool will_launch = mode != CHILD_NONE;
-    *child = (struct child){.mirrors_stops = mode == CHILD_FORWARD_ALL};
-    sigemptyset(&child->handled);
-    sigaddset(&child->handled, SIGINT);
-    sigaddset(&child->handled, SIGTERM);
+    *child = (struct child){.only_waits = mode == CHILD_FORWARD_ALL,
+                            .mirrors_stops = mode == CHILD_FORWARD_ALL};
+    sigset_t quitting = quit_signals(true);
+    child->handled = quitting;
     sigaddset(&child->handled, SIGCHLD);
-    /* A blocked signal is queued even if it is ignored, which would undo nohup. */
-    struct sigaction hangup;
-    sigaction(SIGHUP, NULL, &hangup);
-    if (hangup.sa_handler != SIG_IGN)
-        sigaddset(&child->handled, SIGHUP);
     static const int forwarded_only[] = {SIGQUIT, SIGUSR1, SIGUSR2};
     for (size_t i = 0; will_launch && i < COUNT_OF(forwarded_only); i++)
         sigaddset(&child->handled, forwarded_only[i]);
@@ -43,6 +42,8 @@ void child_prepare(struct child *child, enum child_mode mode)
     sigprocmask(SIG_BLOCK, &blocked, &child->original_mask);
     if (will_launch)
         signal_probe_start(&child->signal_probe, &child->handled);
+    emergency_plan.child = child;
+    quit_deadline_init(&quitting);
 }
 
 static void poll_child_status(struct child *child)
@@ -57,6 +58,18 @@ static void poll_child_status(struct child *child)
         signal_raise_default(WSTOPSIG(child->status));
 }
 
+static void note_quit_request(struct child *child)
+{
+    child->quit_requested = true;
+    child->quit_time = clock_now();
+    /* Tracers may have been cancelled to get the signal forwarded. `watch` still needs them, as the
+     * command can crash on its way out. */
+    if (child->only_waits)
+        watchdog_set_cancelled(false);
+    else
+        quit_deadline_start();
+}
+
 enum child_event child_wait_event(struct child *child, int64_t timeout)
 {
     struct timespec interval = clock_timespec(timeout > 0 ? timeout : 0);
@@ -69,17 +82,37 @@ enum child_event child_wait_event(struct child *child, int64_t timeout)
             poll_child_status(child);
         return child->exited ? CHILD_EXITED : CHILD_NO_EVENT;
     }
+    bool is_quit_signal = signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+    if (is_quit_signal)
+        note_quit_request(child);
     /* Forward the signal, unless the command sent it to its parent or has received it too. */
     if (child->pid && !child->exited && info.si_pid != child->pid &&
         !signal_probe_received(&child->signal_probe, signal))
         kill(child->pid, signal);
-    bool is_quit_signal = signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
-    child->quit_requested |= is_quit_signal;
     return is_quit_signal ? CHILD_QUIT_REQUESTED : CHILD_NO_EVENT;
+}
+
+void child_take_repeated_signals(struct child *child)
+{
+    int64_t left = child->quit_time + REPEAT_WINDOW - clock_now();
+    if (child->quit_requested && left > 0)
+        clock_sleep(left);
+    while (quit_signal_is_pending())
+        child_wait_event(child, 0);
+}
+
+void child_end_work(struct child *child)
+{
+    child->only_waits = true;
+    quit_deadline_stop();
 }
 
 int child_finish(struct child *child)
 {
+    child_end_work(child);
+    /* After emergency_exit has stopped the main thread, a SIGCHLD that it took is lost. */
+    if (!child->exited)
+        poll_child_status(child);
     while (!child->exited)
         child_wait_event(child, HOUR);
     signal_probe_stop(&child->signal_probe);

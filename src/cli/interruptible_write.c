@@ -2,26 +2,22 @@
  *
  * `record` and `top` keep their signals blocked, and take them between writes. A write to a pipe or
  * terminal that nobody reads would therefore hold them off for ever. So a timer runs during writes,
- * and if it finds a request to quit pending, it makes the write fail. */
+ * and if it finds that lwpstack is to quit, it makes the write fail. */
 #include <errno.h>
 #include <unistd.h>
 
 #include "cli.h"
 
-#define CHECK_INTERVAL SECOND
+#define CHECK_INTERVAL (250 * MILLISECOND)
 
 static void break_output_if_quitting(int signal, siginfo_t *info, void *context)
 {
     (void)signal;
     (void)context;
     int saved = errno, ends[2];
-    sigset_t pending;
-    sigpending(&pending);
-    bool quit_pending = sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
-                        sigismember(&pending, SIGHUP);
     /* Replace the descriptor with a pipe that has no reader. The write restarts, and fails with
      * EPIPE. */
-    if (quit_pending && info->si_code == SI_TIMER && pipe(ends) == 0) {
+    if (quit_deadline_is_running() && info->si_code == SI_TIMER && pipe(ends) == 0) {
         dup2(ends[1], info->si_value.sival_int);
         close(ends[0]);
         close(ends[1]);

@@ -28,6 +28,11 @@ int main(int argc, char **argv)
 
     struct options options = {0};
     struct error *error = options_parse(argc, argv, &options);
+    /* Only a dump gives up. The other subcommands run for long enough to outlast a file server that
+     * is down. */
+    tracer_set_policy(
+        (struct tracer_policy){.exit_without_heap = emergency_exit,
+                               .gives_up_when_stuck = options.subcommand == SUBCOMMAND_DUMP});
     int status;
     if (error)
         status = print_error(error);
@@ -43,6 +48,7 @@ int main(int argc, char **argv)
         status = watch_main(&options);
     else
         status = dump_main(&options);
+    emergency_plan.child = NULL;
     arena_clear(&options.arena);
     return status;
 }

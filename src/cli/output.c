@@ -31,7 +31,7 @@ static FILE *open_temporary(struct output *output, const char *path)
     output->owner = exists ? old.st_uid : (uid_t)-1;
     output->group = exists ? old.st_gid : (gid_t)-1;
     output->path = path;
-    output->temporary = temporary;
+    emergency_plan.temporary_output = output->temporary = temporary;
     return check_allocation(fdopen(fd, "w"));
 }
 
@@ -212,6 +212,7 @@ struct error *output_close(struct output *output, bool keep)
     struct error *error = written ? NULL : error_from_errno("cannot write %s", output->name);
     if (output->temporary && (error || !keep))
         unlink(output->temporary);
+    emergency_plan.temporary_output = NULL;
     arena_clear(&output->arena);
     return error;
 }

@@ -21,8 +21,10 @@
 /* Once this much more of the log has been printed, the disk space of that part is freed. */
 #define PRINTED_MAX_BYTES (16 << 20)
 /* How long to wait for the last output after the command exits. Also how long to wait for the
- * command, or for a blocked terminal, once lwpstack has been asked to quit. */
+ * command, once lwpstack has been asked to quit, before saying how to kill it. */
 #define DRAIN_TIMEOUT SECOND
+/* After a request to quit, how long to wait for the last output, and for a blocked terminal. */
+#define QUIT_DRAIN_TIMEOUT (300 * MILLISECOND)
 
 /* Returns how many bytes were written, which is less than `size` after an error. */
 static size_t write_all(int fd, const char *bytes, size_t size)
@@ -194,13 +196,13 @@ static void relay_until_exit(struct pty_logger *logger, struct child *child)
 
 /* Waits for the logger to exit. Returns false if it does not, because other processes still have
  * the pty open. */
-static bool wait_for_logger(const struct pty_logger *logger)
+static bool wait_for_logger(const struct pty_logger *logger, struct child *child)
 {
-    int64_t deadline = clock_now() + DRAIN_TIMEOUT;
+    int64_t start = clock_now();
     while (waitpid(logger->pid, NULL, WNOHANG) == 0) {
-        if (clock_now() > deadline)
+        if (clock_now() - start > (child->quit_requested ? QUIT_DRAIN_TIMEOUT : DRAIN_TIMEOUT))
             return false;
-        clock_sleep(MILLISECOND);
+        child_wait_event(child, MILLISECOND);
     }
     return true;
 }
@@ -209,7 +211,7 @@ void pty_logger_finish(struct pty_logger *logger, struct child *child)
 {
     SCOPED_ARENA(arena);
     relay_until_exit(logger, child);
-    bool complete = wait_for_logger(logger);
+    bool complete = wait_for_logger(logger, child);
     off_t end = log_size(logger);
     /* Print the rest of the log. Give up on a new request to quit, or if there was an earlier one
      * and the terminal has stopped reading. */
@@ -220,7 +222,7 @@ void pty_logger_finish(struct pty_logger *logger, struct child *child)
         if (logger->printed > before)
             last_write_at = clock_now();
         if (child_wait_event(child, 0) == CHILD_QUIT_REQUESTED ||
-            (child->quit_requested && clock_now() - last_write_at > DRAIN_TIMEOUT))
+            (child->quit_requested && clock_now() - last_write_at > QUIT_DRAIN_TIMEOUT))
             logger->stdout_failed = true;
     }
     if (*logger->lost)

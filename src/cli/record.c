@@ -141,7 +141,9 @@ static void start_writing(struct recorder *recorder)
         const char *name = recorder->path ?: "standard output";
         recorder->recording = recording_create(recorder->fd, name, text_ends_with(name, ".gz"),
                                                &recorder->header, &recorder->stacks);
+        emergency_plan.recording = recorder->path;
     }
+    emergency_plan.status_line = &recorder->status_line;
     recorder->fd = -1;
 }
 
@@ -236,9 +238,13 @@ static struct error *run_sampling_loop(struct recorder *recorder)
 static void make_profile(struct recorder *recorder)
 {
     struct options *options = recorder->options;
+    /* A long recording takes a while. That is not cut short by the signal that ended it. */
+    child_take_repeated_signals(&recorder->child);
+    quit_deadline_allow_work();
     *LIST_PUSH(&options->arena, &options->files) = recorder->path;
     int status = report_profile(options, recorder->format, &recorder->profile);
     recorder->profile.stream = NULL;
+    emergency_plan.recording = NULL;
     if (status) {
         recorder->status = status;
         print_message(arena_printf(&options->arena, "the samples are kept in %s", recorder->path));
@@ -250,8 +256,9 @@ static void make_profile(struct recorder *recorder)
 static void record(struct recorder *recorder)
 {
     start_writing(recorder);
-    struct error *error =
-        run_sampling_loop(recorder) ?: write_pending_with_timeout(recorder, false);
+    /* The header is written first, so that the file is a recording even if no tick ever ends. */
+    struct error *error = recorder->recording ? write_pending_with_timeout(recorder, false) : NULL;
+    error = error ?: run_sampling_loop(recorder) ?: write_pending_with_timeout(recorder, false);
     if (error)
         print_failure(recorder, error);
     struct tick last = sampler_stop(recorder->sampler);
@@ -286,8 +293,11 @@ int record_main(struct options *options)
             record(&recorder);
         else if (recorder.created)
             unlink(recorder.path);
+        child_end_work(&recorder.child);
         sampler_free(recorder.sampler);
     }
+    emergency_plan.status_line = NULL;
+    emergency_plan.recording = NULL;
     if (recorder.profile.stream)
         error_free(output_close(&recorder.profile, false));
     fd_close(&recorder.fd);

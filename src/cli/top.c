@@ -198,9 +198,11 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
         fd_close(&named->pidfd);
     FOR_EACH (warning, &session->outcome.warnings)
         print_message_nonblocking(*warning);
-    if (session->outcome.sampling_stuck)
+    if (session->outcome.sampling_stuck) {
+        fd_closer_start();
         print_message_nonblocking(
             "the last sample is not done; it releases the job within --timeout");
+    }
     return NULL;
 }
 
@@ -212,6 +214,7 @@ int top_main(struct options *options)
         error = pty_logger_start(&session.logger, &options->arena);
     if (error)
         return print_error(error);
+    emergency_plan.log = session.logger.path;
     options->job_options.jitter = true;
     if (!options->job_options.interval)
         options->job_options.interval = DEFAULT_INTERVAL;
@@ -225,6 +228,7 @@ int top_main(struct options *options)
         error = run_tui(&session, sampler, live_profile);
     if (error)
         session.status = print_error(error);
+    child_end_work(&session.child);
     /* A sampling thread that is stuck in a tick still uses the sampler and the profile. */
     if (!session.outcome.sampling_stuck) {
         sampler_free(sampler);
@@ -234,6 +238,7 @@ int top_main(struct options *options)
         raise(session.outcome.fatal_signal);
     if (options->launch_argv)
         pty_logger_finish(&session.logger, &session.child);
+    emergency_plan.log = NULL;
     if (session.child.pid)
         return child_finish(&session.child);
     signal_probe_stop(&session.child.signal_probe);

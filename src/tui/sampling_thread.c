@@ -12,11 +12,14 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "lwpstack/base_watchdog.h"
+
 #define REFRESH_INTERVAL (500 * MILLISECOND)
 /* The longest that the sampler runs before the thread checks for commands. */
 #define COMMAND_CHECK_INTERVAL (REFRESH_INTERVAL / 2)
 #define FIRST_REFRESH_INTERVAL (50 * MILLISECOND)
-#define STOP_TIMEOUT (3 * SECOND)
+/* How long the thread gets to stop by itself, and then again once its tracer is cancelled. */
+#define STOP_TIMEOUT COMMAND_CHECK_INTERVAL
 
 struct sampling_commands {
     int64_t interval; /* the new sampling interval, or 0 for no change */
@@ -219,12 +222,21 @@ static void send_commands(struct sampling_thread *sampling, struct sampling_comm
     eventfd_write(sampling->command_fd, 1);
 }
 
+static bool join(struct sampling_thread *sampling)
+{
+    struct timespec deadline = clock_timespec(clock_wall() + STOP_TIMEOUT);
+    return pthread_timedjoin_np(sampling->thread, NULL, &deadline) == 0;
+}
+
 bool sampling_thread_stop(struct sampling_thread *sampling, text_list *warnings,
                           struct arena *arena)
 {
     send_commands(sampling, (struct sampling_commands){.stop = true});
-    struct timespec deadline = clock_timespec(clock_wall() + STOP_TIMEOUT);
-    bool stopped = pthread_timedjoin_np(sampling->thread, NULL, &deadline) == 0;
+    bool stopped = join(sampling);
+    if (!stopped) {
+        watchdog_set_cancelled(true);
+        stopped = join(sampling);
+    }
     pthread_mutex_lock(&sampling->lock);
     FOR_EACH (warning, &sampling->warnings)
         *LIST_PUSH(arena, warnings) = arena_strdup(arena, *warning);

@@ -24,7 +24,7 @@ struct sampling_thread;
 /* Starts the thread, with every signal blocked in it. */
 struct error *sampling_thread_start(struct sampler *sampler, struct live_profile *live_profile,
                                     struct sampling_thread **sampling);
-/* Asks the thread to stop, waits a few seconds at most, and copies all its warnings to `warnings`.
+/* Asks the thread to stop, waits half a second at most, and copies all its warnings to `warnings`.
  * Returns true, and frees `sampling`, if the thread has exited. Returns false if the thread is
  * still in a tick, in which case nothing is freed. */
 bool sampling_thread_stop(struct sampling_thread *sampling, text_list *warnings,

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "lwpstack/tui.h"
@@ -18,7 +20,14 @@
 #include <term.h>
 
 #define ESCAPE_DELAY_MS 25
-#define WRITE_TIMEOUT_MS 1000
+#define WRITE_TIMEOUT_MS 100
+
+/* What it takes to restore the terminal without ncurses, for which the heap is needed. */
+static struct {
+    _Atomic bool needed;
+    struct termios modes;
+    char escapes[256];
+} saved;
 
 static struct error *error_no_terminal(const char *why)
 {
@@ -130,7 +139,7 @@ struct error *terminal_open(struct terminal *terminal)
     terminal->in = fdopen(open_keyboard(), "r");
     terminal->out = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "w");
     if (terminal->signal_fd >= 0 && terminal->in && terminal->out &&
-        tcgetattr(STDOUT_FILENO, &terminal->saved_modes) == 0)
+        tcgetattr(STDOUT_FILENO, &saved.modes) == 0)
         terminal->screen = newterm(NULL, terminal->out, terminal->in);
     if (!terminal->screen) {
         struct error *error = error_from_errno("cannot use the terminal");
@@ -152,21 +161,33 @@ struct error *terminal_open(struct terminal *terminal)
     mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
     mouseinterval(0);
     update_size();
+    snprintf(saved.escapes, sizeof(saved.escapes), "%s%s%s%s%s", capability("sgr0") ?: "",
+             has_mouse() ? "\033[?1000l\033[?1006l" : "", capability("rmkx") ?: "",
+             capability("cnorm") ?: "", capability("rmcup") ?: "");
+    saved.needed = true;
     return NULL;
 }
 
-/* Restores a terminal that has stopped reading. The modes are reset at once, and a detached child
- * process writes the escape sequences whenever the terminal reads again. */
-static void restore_later(struct terminal *terminal)
+static bool write_escapes(void)
 {
-    SCOPED_ARENA(arena);
-    const char *text = arena_printf(
-        &arena, "%s%s%s%s%s", capability("sgr0") ?: "", has_mouse() ? "\033[?1000l\033[?1006l" : "",
-        capability("rmkx") ?: "", capability("cnorm") ?: "", capability("rmcup") ?: "");
-    tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->saved_modes);
-    if (fork() == 0) {
+    return write(STDOUT_FILENO, saved.escapes, strlen(saved.escapes)) >= 0;
+}
+
+void tui_restore_terminal(void)
+{
+    if (!saved.needed || !terminal_in_foreground())
+        return;
+    saved.needed = false;
+    tcsetattr(STDOUT_FILENO, TCSANOW, &saved.modes);
+    if (poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, 0) > 0) {
+        write_escapes();
+        return;
+    }
+    /* A detached child writes the escape sequences whenever the terminal reads again. The C
+     * library's fork would take the heap's locks. */
+    if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) {
         setsid();
-        _exit(dprintf(STDOUT_FILENO, "%s", text) < 0);
+        _exit(!write_escapes());
     }
 }
 
@@ -192,7 +213,8 @@ static bool restore_screen(struct terminal *terminal)
 void terminal_close(struct terminal *terminal)
 {
     if (!restore_screen(terminal))
-        restore_later(terminal);
+        tui_restore_terminal();
+    saved.needed = false;
     delscreen(terminal->screen);
     release_files_and_signals(terminal);
 }
@@ -200,7 +222,7 @@ void terminal_close(struct terminal *terminal)
 static void suspend(struct terminal *terminal)
 {
     if (!restore_screen(terminal))
-        tcsetattr(STDOUT_FILENO, TCSANOW, &terminal->saved_modes);
+        tcsetattr(STDOUT_FILENO, TCSANOW, &saved.modes);
     terminal->needs_reinit = true;
     signal_raise_default(SIGTSTP);
     signal(SIGTSTP, do_nothing);

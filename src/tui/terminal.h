@@ -9,19 +9,17 @@
 
 #include <curses.h>
 #include <signal.h>
-#include <termios.h>
 
 #include "page_helpers.h"
 
 struct terminal {
     FILE *in, *out;
     SCREEN *screen;
-    WINDOW *keyboard;           /* a pad that serves only to read keys */
-    struct termios saved_modes; /* the terminal's modes before terminal_open */
-    sigset_t saved_mask;        /* the signal mask before terminal_open */
-    int signal_fd;              /* a signalfd for the signals that terminal_open blocked */
-    int fatal_signal;           /* a received signal that should end the process, or 0 */
-    bool needs_reinit;          /* the shell may have had the terminal, and changed its modes */
+    WINDOW *keyboard;    /* a pad that serves only to read keys */
+    sigset_t saved_mask; /* the signal mask before terminal_open */
+    int signal_fd;       /* a signalfd for the signals that terminal_open blocked */
+    int fatal_signal;    /* a received signal that should end the process, or 0 */
+    bool needs_reinit;   /* the shell may have had the terminal, and changed its modes */
 };
 
 /* Starts ncurses, and redirects to `signal_fd` the signals that would end or suspend the process.
