@@ -13,6 +13,7 @@ noinst_LIBRARIES = liblwpstack.a
 lwpstack_SOURCES = \
 	src/cli/cli.h \
 	src/cli/dump.c \
+	src/cli/emergency_exit.c \
 	src/cli/formats.c \
 	src/cli/forward_signals.c \
 	src/cli/group_signal_probe.c \
@@ -26,6 +27,7 @@ lwpstack_SOURCES = \
 	src/cli/options.c \
 	src/cli/output.c \
 	src/cli/pty_logger.c \
+	src/cli/quit_deadline.c \
 	src/cli/record.c \
 	src/cli/record_status.c \
 	src/cli/recording_input.c \
@@ -269,6 +271,8 @@ liblwpstack_a_SOURCES = \
 	src/trace/call_table_x86_64.c \
 	src/trace/call_timeout.c \
 	src/trace/call_timeout.h \
+	src/trace/fd_closer.c \
+	src/trace/futex_x86_64.c \
 	src/trace/held_crash.c \
 	src/trace/hw_breakpoint.c \
 	src/trace/perf_event.c \
@@ -284,6 +288,7 @@ liblwpstack_a_SOURCES = \
 	src/trace/tracee_facts.h \
 	src/trace/tracer.c \
 	src/trace/tracer.h \
+	src/trace/tracer_wait.c \
 	src/trace/watcher.c \
 	src/trace/watcher_protocol.c \
 	src/trace/watcher_protocol.h \

@@ -207,7 +207,7 @@ bool stop_peek_word(pid_t tid, remote_addr from, uint64_t *word)
 {
     void *handle = check_allocation(_UPT_create(tid));
     /* _UPT_access_mem ignores its first argument, libunwind's address space. */
-    bool read = _UPT_access_mem(NULL, from, word, 0, handle) == 0;
+    bool read = BLOCKING(_UPT_access_mem(NULL, from, word, 0, handle)) == 0;
     _UPT_destroy(handle);
     return read;
 }
