@@ -33,10 +33,12 @@ const char *python_unreadable_reason(const struct interpreter *interpreter);
 /* Ends any earlier session, and reads the thread states and the GIL. All results of the new session
  * are allocated in `arena`. */
 void python_begin_read(struct interpreter *interpreter, struct arena *arena);
-/* Repeats the memory reads of the last session, only to warm the processor's caches. Called just
- * before a thread is stopped, it halves the time for which the next session holds that thread. */
+/* Ends the last session and repeats its memory reads, only to warm the processor's caches. Called
+ * just before a thread is stopped, it halves the time for which the next session holds that thread.
+ */
 void python_prefetch(struct interpreter *interpreter);
-/* Ends the session, if there is one. Call this before the session's arena is cleared. */
+/* Ends the session, if there is one. A session that is left open, as by a tracer that was killed,
+ * does no harm: its arena may be cleared, and the next session starts afresh. */
 void python_end_read(struct interpreter *interpreter);
 /* The thread pointers of the threads that hold a GIL, in the session's arena. There can be several,
  * as each subinterpreter can have its own GIL. */

@@ -160,7 +160,7 @@ const char *python_read_tasks(struct interpreter *interpreter, struct modules *m
     }
     if (interpreter->read_cost > READ_BUDGET)
         problem = "its asyncio tasks are too many or corrupt, so some are missing";
-    side_read_end(interpreter);
+    python_end_read(interpreter);
     LIST_SORT(tasks, compare_tasks);
     return addresses.count > MAX_TASKS ? "only its first 100,000 asyncio tasks were read" : problem;
 }

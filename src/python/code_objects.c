@@ -28,14 +28,13 @@ static struct reader read_line_table(struct object *code)
 static const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
 {
     const struct layout *layout = &interpreter->layout;
-    struct pycode *code;
-    HASH_FIND(hh, interpreter->codes, &address, sizeof(address), code);
-    if (code)
-        return code;
+    const struct pycode *cached = address_table_find(&interpreter->codes, address);
+    if (cached)
+        return cached;
 
     struct object object = object_at(interpreter, address);
     object_expect_type(&object, interpreter->symbols[SYMBOL_CODE_TYPE]);
-    code = arena_alloc(interpreter->read_arena, sizeof(*code));
+    struct pycode *code = arena_alloc(interpreter->read_arena, sizeof(*code));
     code->address = address;
     code->name = read_name(&object, layout->code_name);
     code->file = read_name(&object, layout->code_file);
@@ -50,7 +49,7 @@ static const struct pycode *pycode_read(struct interpreter *interpreter, remote_
     }
     if (object.failed)
         return NULL;
-    HASH_ADD(hh, interpreter->codes, address, sizeof(address), code);
+    address_table_add(&interpreter->codes, address, code, interpreter->read_arena);
     return code;
 }
 

@@ -73,8 +73,9 @@ static const char *read_version(struct interpreter *interpreter, const remote_ad
 
 /* Sets the layout, and finds the variables and functions that depend on it. Returns why the
  * interpreter cannot be read, or NULL. */
-static const char *choose_layout(struct interpreter *interpreter, const remote_addr *symbols)
+static const char *choose_layout(struct interpreter *interpreter, const char *version)
 {
+    const remote_addr *symbols = interpreter->symbols;
     struct arena *arena = &interpreter->arena;
     uint8_t start[DEBUG_OFFSETS_MAX_BYTES] = {0};
     struct reader runtime = reader_of(start, sizeof(start));
@@ -82,13 +83,13 @@ static const char *choose_layout(struct interpreter *interpreter, const remote_a
     bool has_debug_offsets = memcmp(start, DEBUG_OFFSETS_COOKIE, strlen(DEBUG_OFFSETS_COOKIE)) == 0;
     bool free_threaded = has_debug_offsets && reader_uint_at(&runtime, FREE_THREADED_OFFSET, 8);
     char *rest;
-    int major = (int)strtol(interpreter->version, &rest, 10);
+    int major = (int)strtol(version, &rest, 10);
     int minor = (int)strtol(rest + 1, NULL, 10);
     const struct layout *row = layout_find(major, minor, free_threaded);
     /* The layout of an alpha or a beta can still change, so those are refused. */
-    if (!row || strpbrk(interpreter->version, "ab"))
+    if (!row || strpbrk(version, "ab"))
         return arena_printf(arena, "%sCPython %s is not supported (only releases of %s are)",
-                            free_threaded ? "free-threaded " : "", interpreter->version,
+                            free_threaded ? "free-threaded " : "", version,
                             layout_supported_versions(arena));
     struct layout *layout = &interpreter->layout;
     *layout = *row;
@@ -101,7 +102,7 @@ static const char *choose_layout(struct interpreter *interpreter, const remote_a
         return arena_printf(arena,
                             "this build of CPython %s lays its objects out in an unknown way, as "
                             "one with Py_TRACE_REFS does",
-                            interpreter->version);
+                            version);
     if (layout->gil < GIL_IN_RUNTIME)
         interpreter->interp_list_head =
             insn_returned_variable(interpreter->target, symbols[SYMBOL_INTERPRETER_HEAD]);
@@ -146,19 +147,22 @@ static struct interpreter *find_in_module(struct target *target, struct unwinder
     interpreter->target = target;
     interpreter->unwinder = unwinder;
     interpreter->module = module;
-    interpreter->spare_pages = page_cache_new(target);
-    interpreter->pages = page_cache_new(target);
+    interpreter->session_pages = page_cache_new(target);
+    interpreter->side_pages = page_cache_new(target);
+    interpreter->pages = interpreter->session_pages;
     memcpy(interpreter->symbols, symbols, sizeof(symbols));
     return interpreter;
 }
 
 bool python_has_started(struct interpreter *interpreter)
 {
-    if (!interpreter->version) {
-        interpreter->version = read_version(interpreter, interpreter->symbols);
-        if (interpreter->version)
-            interpreter->unreadable_reason = choose_layout(interpreter, interpreter->symbols);
-    }
+    if (interpreter->version)
+        return true;
+    /* The version is stored last, so a tracer that is killed here leaves the work to the next. */
+    const char *version = read_version(interpreter, interpreter->symbols);
+    if (version)
+        interpreter->unreadable_reason = choose_layout(interpreter, version);
+    interpreter->version = version;
     return interpreter->version;
 }
 
@@ -201,9 +205,8 @@ void python_free(struct interpreter *interpreter)
 {
     if (!interpreter)
         return;
-    python_end_read(interpreter);
-    page_cache_free(interpreter->pages);
-    page_cache_free(interpreter->spare_pages);
+    page_cache_free(interpreter->session_pages);
+    page_cache_free(interpreter->side_pages);
     arena_clear(&interpreter->arena);
     free(interpreter);
 }

@@ -28,6 +28,7 @@ void gil_locate(struct interpreter *interpreter)
 {
     SCOPED_ARENA(scratch);
     struct target *target = interpreter->target;
+    interpreter->gil_variables.count = 0;
     if (interpreter->layout.gil == GIL_IS_A_LOCK) {
         address_list references = insn_referenced_addresses(
             target, interpreter->symbols[SYMBOL_RELEASE_LOCK], SHORT_SCAN_MAX_BYTES, &scratch);

@@ -5,8 +5,7 @@
 #ifndef LWPSTACK_PYTHON_INTERPRETER_H
 #define LWPSTACK_PYTHON_INTERPRETER_H
 
-#include <uthash.h>
-
+#include "address_table.h"
 #include "layout.h"
 #include "lwpstack/python.h"
 
@@ -21,7 +20,6 @@ struct pycode {
     int first_line;
     int64_t first_traceable, size; /* in bytes of bytecode; only from 3.11 */
     struct reader lines;           /* the encoded line table */
-    UT_hash_handle hh;
 };
 
 /* The fields of a PyThreadState. */
@@ -66,20 +64,23 @@ struct interpreter {
     region_list evaluators, collectors;
     remote_addr threading_active; /* the main interp's threading._active, once it is found */
 
-    /* The current read session. */
-    struct page_cache *pages;
-    struct page_cache *spare_pages; /* swapped with `pages` during a side read */
+    struct page_cache *session_pages, *side_pages; /* for read sessions, and for side reads */
+
+    /* The current read session. The tracer can be killed in any read of the target, and the arena
+     * may then be cleared with the session still open. So these fields own no memory, and
+     * python_end_read resets them without following any pointer into the arena. */
+    struct page_cache *pages; /* one of the caches above */
     struct arena *read_arena;
     address_list interps;               /* the main interp is the last */
     LIST(struct pythread_state) states; /* those with frames, sorted by thread pointer */
     address_list thread_pointers;       /* one for each of `states`, filled in on demand */
     bool states_truncated;              /* a list of interps or of thread states is corrupt */
     address_list gil_holders;           /* thread pointers */
-    address_list gil_futexes;  /* the semaphores or condition variables that GIL waiters sleep on */
-    struct pycode *codes;      /* a hash table, by address */
-    struct cached_repr *reprs; /* a hash table, by address */
-    int64_t locals_time;       /* the time spent so far on reading locals */
-    uint64_t read_cost;        /* how much of READ_BUDGET is spent */
+    address_list gil_futexes; /* the semaphores or condition variables that GIL waiters sleep on */
+    struct address_table codes; /* of struct pycode */
+    struct address_table reprs; /* of strings */
+    int64_t locals_time;        /* the time spent so far on reading locals */
+    uint64_t read_cost;         /* how much of READ_BUDGET is spent */
 };
 
 /* objects.c */
@@ -267,10 +268,9 @@ struct pytask pytask_read(struct object object, bool with_locals);
 /* thread_states.c */
 
 /* Begins a side read, which is a read outside any session. It ends an open session and lists only
- * the interps. It uses the spare page cache, so that the next session still prefetches the pages
- * that the last one used. */
+ * the interps. It has a page cache of its own, so that the next session still prefetches the pages
+ * that the last one used. python_end_read ends it. */
 void side_read_begin(struct interpreter *interpreter, struct arena *arena);
-void side_read_end(struct interpreter *interpreter);
 /* Returns the first of the thread's `*count` consecutive elements in `states`, or NULL. A thread
  * can have a state in each interp. */
 const struct pythread_state *thread_states_of(const struct interpreter *interpreter,

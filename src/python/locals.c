@@ -5,30 +5,21 @@
  * get a note in place of their locals. */
 #define LOCALS_TIMEOUT (200 * MILLISECOND)
 
-struct cached_repr {
-    remote_addr address;
-    const char *repr;
-    UT_hash_handle hh;
-};
-
 /* Reprs are cached, as one object is often passed down through many frames. */
 static const char *repr_of(struct object object)
 {
     struct interpreter *interpreter = object.interpreter;
-    struct cached_repr *cached;
-    HASH_FIND(hh, interpreter->reprs, &object.address, sizeof(object.address), cached);
-    if (!cached) {
-        cached = arena_alloc(interpreter->read_arena, sizeof(*cached));
-        cached->address = object.address;
-        cached->repr = object_repr(object);
-        HASH_ADD(hh, interpreter->reprs, address, sizeof(cached->address), cached);
+    const char *repr = address_table_find(&interpreter->reprs, object.address);
+    if (!repr) {
+        repr = object_repr(object);
+        address_table_add(&interpreter->reprs, object.address, repr, interpreter->read_arena);
     }
-    return cached->repr;
+    return repr;
 }
 
 void locals_reset(struct interpreter *interpreter)
 {
-    HASH_CLEAR(hh, interpreter->reprs);
+    interpreter->reprs = (struct address_table){0};
     interpreter->locals_time = 0;
 }
 

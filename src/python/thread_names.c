@@ -61,7 +61,7 @@ void python_name_threads(struct interpreter *interpreter, struct python_thread_n
                 name->name = read_name(iter.value);
         }
     }
-    side_read_end(interpreter);
+    python_end_read(interpreter);
 }
 
 remote_addr python_thread_ident(struct interpreter *interpreter, remote_addr thread)

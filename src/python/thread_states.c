@@ -98,7 +98,9 @@ static int compare_states(const void *left, const void *right)
 void python_end_read(struct interpreter *interpreter)
 {
     page_cache_flush(interpreter->pages);
-    HASH_CLEAR(hh, interpreter->codes);
+    interpreter->pages = interpreter->session_pages;
+    interpreter->read_arena = NULL;
+    interpreter->codes = (struct address_table){0};
     locals_reset(interpreter);
     interpreter->states = (typeof(interpreter->states)){0};
     interpreter->states_truncated = false;
@@ -111,7 +113,7 @@ void python_end_read(struct interpreter *interpreter)
 
 void python_prefetch(struct interpreter *interpreter)
 {
-    page_cache_flush(interpreter->pages);
+    python_end_read(interpreter);
     page_cache_prefetch(interpreter->pages);
 }
 
@@ -130,24 +132,12 @@ void python_begin_read(struct interpreter *interpreter, struct arena *arena)
     gil_read_state(interpreter);
 }
 
-static void swap_page_caches(struct interpreter *interpreter)
-{
-    struct page_cache *pages = interpreter->pages;
-    python_end_read(interpreter);
-    interpreter->pages = interpreter->spare_pages;
-    interpreter->spare_pages = pages;
-}
-
 void side_read_begin(struct interpreter *interpreter, struct arena *arena)
 {
-    swap_page_caches(interpreter);
+    python_end_read(interpreter);
+    interpreter->pages = interpreter->side_pages;
     interpreter->read_arena = arena;
     list_interps(interpreter);
-}
-
-void side_read_end(struct interpreter *interpreter)
-{
-    swap_page_caches(interpreter);
 }
 
 address_list python_thread_pointers(struct interpreter *interpreter)

@@ -99,7 +99,8 @@ TEST(reads_fail_once_the_budget_of_a_read_session_is_spent)
 {
     struct target *target;
     assert_null(target_open(getpid(), &target));
-    struct interpreter interpreter = {.pages = page_cache_new(target)};
+    struct interpreter interpreter = {.session_pages = page_cache_new(target)};
+    interpreter.pages = interpreter.session_pages;
     struct object readable = object_at(&interpreter, (uintptr_t)&target), again = readable;
     /* Reads of the unmapped address 8 spend the budget. */
     for (int i = 0; i < 1000000; i++)
@@ -111,7 +112,36 @@ TEST(reads_fail_once_the_budget_of_a_read_session_is_spent)
     target_close(target);
 }
 
-GROUP(python, cmocka_unit_test(reads_fail_once_the_budget_of_a_read_session_is_spent),
+/* A tracer that is killed leaves its read open, and the arena is then cleared. */
+TEST(a_read_that_never_ended_leaves_nothing_to_the_next_session)
+{
+    SCOPED_ARENA(arena);
+    struct target *target;
+    assert_null(target_open(getpid(), &target));
+    struct interpreter interpreter = {.session_pages = page_cache_new(target),
+                                      .side_pages = page_cache_new(target)};
+    interpreter.pages = interpreter.session_pages;
+    volatile uintptr_t word = 1;
+    struct object object = object_at(&interpreter, (uintptr_t)&word);
+    for (uintptr_t round = 1; round <= 2; round++, word = round) {
+        side_read_begin(&interpreter, &arena);
+        assert_int_equal(object_pointer(&object, 0), round);
+        for (size_t i = 0; i < 1000; i++) {
+            assert_null(address_table_find(&interpreter.codes, i * 4096));
+            address_table_add(&interpreter.codes, i * 4096, &arena, &arena);
+            assert_non_null(address_table_find(&interpreter.codes, i / 2 * 4096));
+        }
+        arena_clear(&arena);
+    }
+    python_end_read(&interpreter);
+    assert_ptr_equal(interpreter.pages, interpreter.session_pages);
+    page_cache_free(interpreter.session_pages);
+    page_cache_free(interpreter.side_pages);
+    target_close(target);
+}
+
+GROUP(python, cmocka_unit_test(a_read_that_never_ended_leaves_nothing_to_the_next_session),
+      cmocka_unit_test(reads_fail_once_the_budget_of_a_read_session_is_spent),
       cmocka_unit_test(signed_pairs_and_ranges_can_go_back),
       cmocka_unit_test(debug_offsets_replace_the_rows_unless_they_are_nonsense),
       cmocka_unit_test(a_tail_called_handler_is_plumbing_and_no_second_evaluator),
