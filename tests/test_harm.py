@@ -215,6 +215,6 @@ def test_a_read_that_blocks_for_ever_does_not_keep_the_target_held(spawn, build)
 
 def test_a_short_soak(tmp_path):
     with start_job(tmp_path) as job:
-        kill_at_random(job, tmp_path, kills=12, samples=1)
+        kill_at_random(job, tmp_path, kills=40)
         descriptors = [count for _, count, _ in record_long(job, tmp_path, samples=1000)]
     assert min(descriptors[-3:]) < 40

@@ -1,6 +1,7 @@
-/* The soak test's job, which keeps starting threads, sending signals, forking, calling exec and
- * loading a library: soak LIBRARY. It answers each input line with its counts. It exits if anything
- * happens that would not happen without a tracer. */
+/* The soak test's job, which keeps starting threads, sending signals, forking, calling exec,
+ * loading a library and making large transfers: soak LIBRARY. It answers each input line with its
+ * counts. It counts the transfers that are cut short, and exits if anything else happens that would
+ * not happen without a tracer. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
@@ -8,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "scene.h"
+#include "soak_transfers.h"
 
 #define EXECS 3
 
@@ -77,6 +79,19 @@ static void *repeat(void *task)
     return NULL;
 }
 
+/* The threads inherit a mask that blocks the job's own signal, which could cut a transfer. */
+static void start_transfers(void)
+{
+    sigset_t own, before;
+    sigemptyset(&own);
+    sigaddset(&own, SIGRTMIN);
+    open_channels();
+    pthread_sigmask(SIG_BLOCK, &own, &before);
+    start_thread_on(repeat, (void *)send_blocks);
+    start_thread_on(repeat, (void *)receive_blocks);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 int main(int argc, char **argv)
 {
     arguments = argv;
@@ -95,8 +110,12 @@ int main(int argc, char **argv)
     void (*const tasks[])(void) = {churn_threads, churn_signals, churn_children, churn_libraries};
     for (size_t i = 0; i < sizeof(tasks) / sizeof(tasks[0]); i++)
         start_thread_on(repeat, (void *)tasks[i]);
-    for (say("ready"); await_line();)
-        dprintf(STDOUT_FILENO, "%ld %ld %ld %ld\n", (long)threads, (long)signals, (long)children,
-                (long)loads);
+    start_transfers();
+    for (say("ready"); await_line();) {
+        dprintf(STDOUT_FILENO, "%ld %ld %ld %ld %ld %ld %ld", (long)threads, (long)signals,
+                (long)children, (long)loads, (long)blocks_sent, (long)blocks_received,
+                (long)transfers);
+        dprintf(STDOUT_FILENO, " %ld\n", (long)cuts);
+    }
     return 0;
 }

@@ -1,4 +1,5 @@
 """Starts the processes that tests run lwpstack on, and reads their state from /proc."""
+import collections
 import contextlib
 import ctypes
 import os
@@ -93,13 +94,25 @@ def await_stillness(list_pids, states, blocked=()):
     wait_for(is_still, "the job is asleep")
 
 
+def children_by_parent():
+    children = collections.defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError), \
+                open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
+            children[int(stat.read(4096).rpartition(b")")[2].split()[1])].append(int(name))
+    return children
+
+
 def children_of(pid):
-    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-    return [child for child in pids if status_of(child).get("PPid") == str(pid)]
+    return children_by_parent()[pid]
 
 
 def descendants_of(pid):
-    return [found for child in children_of(pid) for found in (child, *descendants_of(child))]
+    def below(parent):
+        return [found for child in children[parent] for found in (child, *below(child))]
+
+    children = children_by_parent()
+    return below(pid)
 
 
 def end_with_descendants(job):

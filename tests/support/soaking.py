@@ -1,5 +1,6 @@
 """The two soak tests: killing lwpstack at random moments, and recording for a long time. Both use
 the job in programs/soak.c. `make soak` runs them at full length, and test_harm.py briefly."""
+import collections
 import contextlib
 import os
 import random
@@ -13,6 +14,18 @@ from .product import command
 from .tools import compile_into
 
 RATE = 2000
+# The job answers with these counts. All but the last keep rising.
+Counts = collections.namedtuple("Counts",
+                                "threads signals children loads sent received transfers cuts")
+# The commands that are killed, each with the seconds for which it usually runs at most.
+COMMANDS = {
+    "record": (["record", "-s", "-r", RATE], 0.05),
+    "record --stop all": (["record", "--stop", "all", "-r", RATE], 0.03),
+    "dump": (["dump", "-s"], 0.015),
+    "watch": (["watch", "-s", "--stall", "100ms"], 0.05),
+}
+# One run in 30 may last ten times as long, and so reaches a second tracer or a check for a stall.
+LONG_RUN_ODDS, LONG_RUN_FACTOR = 30, 10
 
 
 def start_job(folder):
@@ -21,15 +34,20 @@ def start_job(folder):
 
 
 def counts(job):
-    return [int(word) for word in job.ask().split()]
+    return Counts(*map(int, job.ask().split()))
 
 
 def check_unharmed(job):
     """Checks that each of the job's counts still rises. The job sends a signal only when the
-    previous one has arrived, so one lost signal stops that count for good."""
+    previous one has arrived, so one lost signal stops that count for good. Returns the counts,
+    which include every transfer that was cut before this call."""
+    def risen():
+        after = counts(job)
+        return all(new > old for new, old in zip(after[:-1], before)) and after
+
     wait_for(job.is_free, "no thread is held")
     before = counts(job)
-    wait_for(lambda: all(new > old for new, old in zip(counts(job), before)), "every task goes on")
+    return wait_for(risen, "every task goes on")
 
 
 class Counter:
@@ -51,32 +69,43 @@ class Counter:
         return self.samples
 
 
-def kill_at_random(job, folder, kills, samples):
-    """Starts and kills lwpstack until it has been killed `kills` times and has taken `samples`
-    samples. Returns both totals, and how many kills came while the job was traced."""
-    chance, path = random.Random(1), folder / "killed.lwps"
-    recording = ["record", "-r", RATE, "-o", path]
-    ways = [([*recording, "-s"], 0.9), ([*recording, "--stop", "all"], 0.9), (["dump", "-s"], 0.03),
-            (["watch", "-s", "--stall", "100ms"], 0.1)]
-    killed = taken = holding = 0
-    while killed < kills or taken < samples:
-        words, longest = chance.choice(ways)
-        with subprocess.Popen(command(*words, "--no-lines", job.pid), stdout=subprocess.DEVNULL,
-                              stderr=subprocess.DEVNULL) as process:
-            time.sleep(chance.uniform(0, longest))
-            # While lwpstack is stopped it reaps no child, so no other process can get their PIDs.
-            os.kill(process.pid, signal.SIGSTOP)
-            state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-            helpers = descendants_of(process.pid) if chance.random() < 0.5 else []
-            holding += not job.is_free()
-            for pid in *helpers, process.pid:
+def start_and_kill(job, words, seconds, with_helpers):
+    """Returns whether lwpstack was still there to be killed, and whether it then traced the job."""
+    with subprocess.Popen(command(*words, "--no-lines", job.pid), stdout=subprocess.DEVNULL,
+                          stderr=subprocess.DEVNULL) as process:
+        time.sleep(seconds)
+        # While lwpstack is stopped it reaps no child, so no other process can get their PIDs.
+        os.kill(process.pid, signal.SIGSTOP)
+        state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        helpers = descendants_of(process.pid) if with_helpers else []
+        tracing = not job.is_free()
+        for pid in *helpers, process.pid:
+            with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        assert state.si_code in (os.CLD_STOPPED, os.CLD_EXITED), f"{words[0]} died: {state}"
-        killed += state.si_code == os.CLD_STOPPED
-        check_unharmed(job)
-        taken += Counter(path).count()
+    assert state.si_code in (os.CLD_STOPPED, os.CLD_EXITED), f"{words[0]} died: {state}"
+    killed = state.si_code == os.CLD_STOPPED
+    assert killed or words[0] == "dump", f"{words[0]} exited with status {state.si_status}"
+    return killed, killed and tracing
+
+
+def kill_at_random(job, folder, kills, seed=1):
+    """Starts lwpstack and kills it, until that has been done `kills` times. Returns for each of
+    COMMANDS its kills, those that came while it traced the job, and the transfers that it cut."""
+    chance, path = random.Random(seed), folder / "killed.lwps"
+    totals = {name: collections.Counter() for name in COMMANDS}
+    cuts = counts(job).cuts
+    while sum(total["kills"] for total in totals.values()) < kills:
+        name = chance.choice(list(COMMANDS))
+        words, longest = COMMANDS[name]
+        if not chance.randrange(LONG_RUN_ODDS):
+            longest *= LONG_RUN_FACTOR
+        output = ["-o", path] if words[0] == "record" else []
+        killed, tracing = start_and_kill(job, [*words, *output], chance.uniform(0, longest),
+                                         with_helpers=chance.random() < 0.5)
+        earlier, cuts = cuts, check_unharmed(job).cuts
+        totals[name].update(kills=killed, tracing=tracing, cuts=cuts - earlier)
         path.unlink(missing_ok=True)
-    return killed, taken, holding
+    return totals
 
 
 def record_long(job, folder, samples):
