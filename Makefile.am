@@ -187,6 +187,8 @@ liblwpstack_a_SOURCES = \
 	src/profile/profile.c \
 	src/profile/profile_prune.c \
 	src/profile/thread_filter.c \
+	src/python/address_table.c \
+	src/python/address_table.h \
 	src/python/asyncio_task.c \
 	src/python/asyncio_task_list.c \
 	src/python/code_objects.c \
@@ -197,6 +199,8 @@ liblwpstack_a_SOURCES = \
 	src/python/frames.c \
 	src/python/gil.c \
 	src/python/interpreter.h \
+	src/python/known_stacks.c \
+	src/python/known_stacks.h \
 	src/python/layout.c \
 	src/python/layout.h \
 	src/python/layouts_x86_64.inc \
@@ -206,8 +210,11 @@ liblwpstack_a_SOURCES = \
 	src/python/locks.c \
 	src/python/object_search.c \
 	src/python/objects.c \
+	src/python/progress_words.c \
 	src/python/repr.c \
 	src/python/running_stack.c \
+	src/python/stack_vote.c \
+	src/python/stack_vote.h \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
 	src/sampler/exec_image.c \
@@ -380,6 +387,6 @@ bench: lwpstack
 	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/bench $(BENCH)
 
 soak: lwpstack
-	cd $(srcdir)/tests && LWPSTACK=$(abs_builddir)/lwpstack $(PYTHON) -B -m soak
+	cd $(srcdir)/tests && LWPSTACK=$(abs_builddir)/lwpstack $(PYTHON) -B -m soak $(SOAK)
 
 .PHONY: bench soak

@@ -76,6 +76,8 @@ def traits(version: Version, free_threaded: bool) -> Fields:
                         (3, 10): "LINES_RANGES", (3, 11): "LINES_LOCATIONS"},
         "frames": {(2, 7): "FRAMES_ARE_OBJECTS", (3, 11): "FRAMES_HAVE_ENTRY_FLAG",
                    (3, 12): "FRAMES_HAVE_ENTRY_FRAME"},
+        "liveness": {(2, 7): "LIVE_IF_REFERENCED", (3, 4): "LIVE_BY_STATE",
+                     (3, 11): "LIVE_BY_STACK_DEPTH", (3, 14): "LIVE_IF_IT_HAS_CODE"},
         "gil": {(2, 7): "GIL_IS_A_LOCK", (3, 4): "GIL_IN_VARIABLES", (3, 7): "GIL_IN_RUNTIME",
                 (3, 12): "GIL_IN_INTERPRETER"},
         "dicts": {(2, 7): "DICTS_HAVE_TABLE", (3, 4): "DICTS_HAVE_KEYS", (3, 6): "DICTS_HAVE_INDEX",
@@ -131,6 +133,11 @@ def frame_fields(version: Version, free_threaded: bool) -> Fields:
                           frame_position="f_lasti", frame_localsplus="f_localsplus")
         fields |= offsets("PyCodeObject", code_varnames="co_varnames", code_cellvars="co_cellvars",
                           code_freevars="co_freevars", code_bytecode="co_code")
+        fields |= since(version, {
+            (2, 7): offsets("PyFrameObject", frame_stack_top="f_stacktop"),
+            (3, 4): offsets("PyFrameObject", frame_state="f_executing") | {"frame_executing": "1"},
+            (3, 10): offsets("PyFrameObject", frame_state="f_state")
+            | {"frame_executing": "FRAME_EXECUTING"}})
         return fields | {"position_unit": "2" if version == (3, 10) else "1"}
     fields |= offsets("_PyInterpreterFrame", frame_back="previous", frame_owner="owner",
                       frame_localsplus="localsplus",

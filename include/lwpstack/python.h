@@ -78,8 +78,10 @@ struct pystack {
 /* Reads one thread's Python frames into the session's arena. */
 struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
                                  bool with_locals);
-/* Like python_read_stack, for a thread that may be running. If no read can be trusted, the result
- * is marked as truncated. A session must be open, and is replaced by new ones in `arena`. */
+/* Like python_read_stack, for a thread that may be running. The result has only calls that
+ * several reads have confirmed, so it can lack inner frames that last a few microseconds. If no
+ * frame is confirmed, it is marked as truncated. A session must be open, and is replaced by new
+ * ones in `arena`. */
 struct pystack python_read_running_stack(struct interpreter *interpreter,
                                          remote_addr thread_pointer, bool with_locals,
                                          struct arena *arena);

@@ -23,9 +23,7 @@ static struct reader read_line_table(struct object *code)
     return bytes;
 }
 
-/* Returns NULL if there is no valid code object at `address`. The result is cached for the read
- * session. */
-static const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
+const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
 {
     const struct layout *layout = &interpreter->layout;
     const struct pycode *cached = address_table_find(&interpreter->codes, address);
@@ -99,6 +97,26 @@ bool pyframe_is_entry(struct object *frame)
     int owner = (int)object_field(frame, layout->frame_owner, 1);
     /* 3.14 has two such owners: FRAME_OWNED_BY_INTERPRETER, and after it FRAME_OWNED_BY_CSTACK. */
     return owner == layout->owned_by_evaluator || owner == layout->owned_by_evaluator + 1;
+}
+
+bool pyframe_looks_live(struct object *frame, enum pyframe_role role)
+{
+    const struct layout *layout = &frame->interpreter->layout;
+    switch (layout->liveness) {
+    case LIVE_IF_REFERENCED:
+        /* The reference count is the first word. A generator that has yielded has a stack top and
+         * no caller. A stack top alone does not tell, as a frame that is being traced has one. */
+        return object_pointer(frame, 0) && (object_pointer(frame, layout->frame_back) ||
+                                            !object_pointer(frame, layout->frame_stack_top));
+    case LIVE_BY_STATE:
+        return (int)object_field(frame, layout->frame_state, 1) == layout->frame_executing;
+    case LIVE_BY_STACK_DEPTH:
+        return role == PYFRAME_CALLS_NATIVE ||
+               (object_int(frame, layout->frame_stack_depth) < 0) == (role == PYFRAME_INNERMOST);
+    case LIVE_IF_IT_HAS_CODE:
+        break;
+    }
+    return true;
 }
 
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame)

@@ -149,6 +149,7 @@ static struct interpreter *find_in_module(struct target *target, struct unwinder
     interpreter->module = module;
     interpreter->session_pages = page_cache_new(target);
     interpreter->side_pages = page_cache_new(target);
+    interpreter->frame_pages = page_cache_new(target);
     interpreter->pages = interpreter->session_pages;
     memcpy(interpreter->symbols, symbols, sizeof(symbols));
     return interpreter;
@@ -207,6 +208,7 @@ void python_free(struct interpreter *interpreter)
         return;
     page_cache_free(interpreter->session_pages);
     page_cache_free(interpreter->side_pages);
+    page_cache_free(interpreter->frame_pages);
     arena_clear(&interpreter->arena);
     free(interpreter);
 }

@@ -16,11 +16,22 @@
 struct pyframe_walk {
     struct interpreter *interpreter;
     bool with_locals;
+    bool running; /* the thread is not stopped, so its frames are read through `frame_pages` */
+    bool live;    /* the thread is running, and all frames so far look live */
+    enum pyframe_role role; /* of the next frame */
     struct pystack stack;
     size_t steps;
     /* For Brent's cycle detection: the frame that was seen when `steps` was last a power of two. */
     remote_addr checkpoint;
 };
+
+/* A handle for a frame, a cframe or a thread state. */
+static struct object link_at(const struct pyframe_walk *walk, remote_addr address)
+{
+    struct object object = object_at(walk->interpreter, address);
+    object.running = walk->running;
+    return object;
+}
 
 static bool truncate_at(struct pyframe_walk *walk, const char *reason, remote_addr address)
 {
@@ -65,6 +76,8 @@ static bool add_frame(struct pyframe_walk *walk, struct object *object, remote_a
     if (!pyframe_read(object, &frame, &complete))
         return truncate_at(walk, "corrupt chain: no sound frame at", object->address);
     frame.anchor = anchor;
+    walk->live = walk->live && pyframe_looks_live(object, walk->role);
+    walk->role = PYFRAME_CALLS_INLINE;
     if (!complete)
         return true;
     frame.locals = walk->with_locals ? locals_read(*object, frame.code) : NULL;
@@ -79,7 +92,7 @@ static bool pair_with_cframes(struct pyframe_walk *walk, const struct pythread_s
 {
     const struct layout *layout = &walk->interpreter->layout;
     remote_addr root = state->address + (uint64_t)layout->thread_root_cframe;
-    struct object cframe = object_at(walk->interpreter, state->cframe);
+    struct object cframe = link_at(walk, state->cframe);
     for (size_t i = first; i < walk->stack.frames.count; i++) {
         if (cframe.failed || cframe.address == root)
             return false;
@@ -95,7 +108,7 @@ static bool walk_frame_objects(struct pyframe_walk *walk, const struct pythread_
     size_t first = walk->stack.frames.count;
     bool ok = true;
     for (remote_addr address = state->top; address && ok;) {
-        struct object frame = object_at(walk->interpreter, address);
+        struct object frame = link_at(walk, address);
         ok = add_frame(walk, &frame, 0);
         address = object_pointer(&frame, walk->interpreter->layout.frame_back);
     }
@@ -111,10 +124,10 @@ static bool walk_frame_objects(struct pyframe_walk *walk, const struct pythread_
 static bool walk_cframes(struct pyframe_walk *walk, const struct pythread_state *state)
 {
     const struct layout *layout = &walk->interpreter->layout;
-    struct object cframe = object_at(walk->interpreter, state->top);
+    struct object cframe = link_at(walk, state->top);
     remote_addr address = object_pointer(&cframe, layout->cframe_frame);
     while (address) {
-        struct object frame = object_at(walk->interpreter, address);
+        struct object frame = link_at(walk, address);
         if (!add_frame(walk, &frame, cframe.address))
             return false;
         address = object_pointer(&frame, layout->frame_back);
@@ -124,7 +137,8 @@ static bool walk_cframes(struct pyframe_walk *walk, const struct pythread_state 
                                    frame.address);
             continue;
         }
-        cframe = object_at(walk->interpreter, object_pointer(&cframe, layout->cframe_previous));
+        walk->role = PYFRAME_CALLS_NATIVE;
+        cframe = object_follow(&cframe, layout->cframe_previous);
         if (object_pointer(&cframe, layout->cframe_frame) != address)
             return truncate_at(walk, "corrupt chain: the wrong caller for the frame at",
                                frame.address);
@@ -141,7 +155,7 @@ static bool entry_matches_cframe(struct pyframe_walk *walk, const struct pythrea
                                  struct object *entry)
 {
     const struct layout *layout = &walk->interpreter->layout;
-    struct object cframe = object_at(walk->interpreter, state->cframe);
+    struct object cframe = link_at(walk, state->cframe);
     struct object outer = object_follow(&cframe, layout->cframe_previous);
     return llabs((long long)(entry->address - cframe.address)) < EVALUATOR_FRAME_MAX_BYTES &&
            object_pointer(&outer, layout->cframe_frame) ==
@@ -153,7 +167,7 @@ static bool entry_matches_cframe(struct pyframe_walk *walk, const struct pythrea
 static bool walk_entry_frames(struct pyframe_walk *walk, const struct pythread_state *state)
 {
     const struct layout *layout = &walk->interpreter->layout;
-    struct object frame = object_at(walk->interpreter, state->top);
+    struct object frame = link_at(walk, state->top);
     size_t first_unanchored = walk->stack.frames.count;
     bool check_cframe = layout->has_cframe;
     if (layout->has_cframe)
@@ -169,6 +183,7 @@ static bool walk_entry_frames(struct pyframe_walk *walk, const struct pythread_s
             continue;
         }
         callee = 0;
+        walk->role = PYFRAME_CALLS_NATIVE;
         if (!count_step(walk, frame.address))
             return false;
         if (check_cframe && !entry_matches_cframe(walk, state, &frame))
@@ -201,38 +216,82 @@ static void sort_by_anchor(struct pystack *stack, struct arena *arena)
         *LIST_PUSH(arena, &stack->frames) = **frame;
 }
 
-struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
-                                 bool with_locals)
+/* Whether the state still has the innermost frame with which its walk began. If not, the callers
+ * may have been read after they had moved on. */
+static bool has_same_top(const struct pyframe_walk *walk, const struct pythread_state *state)
+{
+    struct object before =
+        link_at(walk, pythread_state_top_pointer(&walk->interpreter->layout, state));
+    remote_addr now;
+    return target_read(walk->interpreter->target, before.address, &now, sizeof(now)) &&
+           now == object_pointer(&before, 0);
+}
+
+/* Adds the chain of frames of one thread state. */
+static bool walk_state(struct pyframe_walk *walk, const struct pythread_state *listed)
 {
     static bool (*const walkers[])(struct pyframe_walk *, const struct pythread_state *) = {
         [FRAMES_ARE_OBJECTS] = walk_frame_objects,
         [FRAMES_HAVE_ENTRY_FLAG] = walk_cframes,
         [FRAMES_HAVE_ENTRY_FRAME] = walk_entry_frames,
     };
-    struct pyframe_walk walk = {
-        .interpreter = interpreter,
-        .with_locals = with_locals,
-        .stack = {.anchored = true,
-                  .several_interpreters = interpreter->interps.count > 1,
-                  .fingerprint = python_fingerprint(interpreter, thread_pointer)},
-    };
+    const struct layout *layout = &walk->interpreter->layout;
+    struct pythread_state state = *listed;
+    if (walk->running) {
+        struct object object = link_at(walk, listed->address);
+        state = pythread_state_read(&object);
+        if (state.interp != listed->interp)
+            return truncate_at(walk, "corrupt chain: no thread state at", listed->address);
+        if (!pythread_state_has_frames(layout, &state))
+            return true;
+    }
+    walk->role = PYFRAME_INNERMOST;
+    bool ok = walkers[layout->frames](walk, &state);
+    walk->live = walk->live && ok && has_same_top(walk, &state);
+    return ok;
+}
+
+static struct pystack walk_thread(struct pyframe_walk *walk, remote_addr thread_pointer)
+{
+    struct interpreter *interpreter = walk->interpreter;
+    walk->stack = (struct pystack){.anchored = true,
+                                   .several_interpreters = interpreter->interps.count > 1,
+                                   .fingerprint = python_fingerprint(interpreter, thread_pointer)};
     size_t count;
     const struct pythread_state *states = thread_states_of(interpreter, thread_pointer, &count);
     if (!count && interpreter->states_truncated)
-        walk.stack.truncated = "the interpreter's list of threads is corrupt";
+        walk->stack.truncated = "the interpreter's list of threads is corrupt";
     for (size_t i = 0; i < count; i++) {
         /* After a fork, 2.7 keeps the states of the threads that are gone, and a new thread can get
          * the thread pointer of one of them. The first state is the newest, so it is live. */
         if (i && states[i].interp == states[i - 1].interp &&
             interpreter->layout.frames == FRAMES_ARE_OBJECTS)
             continue;
-        walk.stack.subinterpreter_frames = walk.stack.frames.count;
-        if (!walkers[interpreter->layout.frames](&walk, &states[i]))
+        walk->stack.subinterpreter_frames = walk->stack.frames.count;
+        if (!walk_state(walk, &states[i]))
             break;
     }
-    if (walk.stack.subinterpreter_frames && walk.stack.anchored && !walk.stack.truncated)
-        sort_by_anchor(&walk.stack, interpreter->read_arena);
-    return walk.stack;
+    if (walk->stack.subinterpreter_frames && walk->stack.anchored && !walk->stack.truncated)
+        sort_by_anchor(&walk->stack, interpreter->read_arena);
+    return walk->stack;
+}
+
+struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
+                                 bool with_locals)
+{
+    struct pyframe_walk walk = {.interpreter = interpreter, .with_locals = with_locals};
+    return walk_thread(&walk, thread_pointer);
+}
+
+struct pystack frames_read_running(struct interpreter *interpreter, remote_addr thread_pointer,
+                                   bool *live)
+{
+    struct pyframe_walk walk = {.interpreter = interpreter, .running = true, .live = true};
+    page_cache_flush(interpreter->frame_pages);
+    page_cache_prefetch(interpreter->frame_pages);
+    struct pystack stack = walk_thread(&walk, thread_pointer);
+    *live = walk.live;
+    return stack;
 }
 
 bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance)

@@ -6,6 +6,7 @@
 #define LWPSTACK_PYTHON_INTERPRETER_H
 
 #include "address_table.h"
+#include "known_stacks.h"
 #include "layout.h"
 #include "lwpstack/python.h"
 
@@ -63,13 +64,15 @@ struct interpreter {
      * cold parts and clones. */
     region_list evaluators, collectors;
     remote_addr threading_active; /* the main interp's threading._active, once it is found */
+    struct known_stacks known_stacks;
 
     struct page_cache *session_pages, *side_pages; /* for read sessions, and for side reads */
+    struct page_cache *frame_pages; /* for a running thread's frames; renewed for each read */
 
     /* The current read session. The tracer can be killed in any read of the target, and the arena
      * may then be cleared with the session still open. So these fields own no memory, and
      * python_end_read resets them without following any pointer into the arena. */
-    struct page_cache *pages; /* one of the caches above */
+    struct page_cache *pages; /* `session_pages` or `side_pages` */
     struct arena *read_arena;
     address_list interps;               /* the main interp is the last */
     LIST(struct pythread_state) states; /* those with frames, sorted by thread pointer */
@@ -97,6 +100,7 @@ struct object {
     struct interpreter *interpreter;
     remote_addr address;
     bool failed;
+    bool running; /* it is read through `frame_pages`, and so is what object_follow gives */
 };
 
 static inline struct object object_at(struct interpreter *interpreter, remote_addr address)
@@ -170,12 +174,34 @@ bool object_text_equals(struct object object, const char *text);
 
 /* code_objects.c */
 
+/* Returns NULL if there is no valid code object at `address`. The result is cached for the read
+ * session. */
+const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address);
 /* Decodes the frame at `object`. Returns false if it is not a valid frame. `*complete` is set to
  * false for a frame that is still being set up, which CPython leaves out of its own tracebacks. */
 bool pyframe_read(struct object *object, struct pyframe *frame, bool *complete);
 /* From 3.12: whether this is an entry frame, the placeholder that each evaluator puts on its native
  * stack. */
 bool pyframe_is_entry(struct object *frame);
+
+/* Where a frame is in its chain. */
+enum pyframe_role {
+    PYFRAME_INNERMOST,
+    PYFRAME_CALLS_INLINE, /* its callee runs in the same evaluator */
+    PYFRAME_CALLS_NATIVE, /* its callee runs in another evaluator */
+};
+
+/* Whether the frame looks as one in that role does while it runs, and not as one that has returned
+ * or yielded. Either answer can be wrong, so this only sifts the reads of a running thread. */
+bool pyframe_looks_live(struct object *frame, enum pyframe_role role);
+
+/* frames.c */
+
+/* Reads the thread's frames as they are now, in one batch where it can. Code objects, and the list
+ * of the thread's states, are those of the session. Sets `*live` if every frame looks live, and the
+ * innermost one is still that after the read. */
+struct pystack frames_read_running(struct interpreter *interpreter, remote_addr thread_pointer,
+                                   bool *live);
 
 /* containers.c */
 
@@ -271,6 +297,12 @@ struct pytask pytask_read(struct object object, bool with_locals);
  * the interps. It has a page cache of its own, so that the next session still prefetches the pages
  * that the last one used. python_end_read ends it. */
 void side_read_begin(struct interpreter *interpreter, struct arena *arena);
+/* Reads the fields of the PyThreadState at `object`. `order` is left at 0. */
+struct pythread_state pythread_state_read(struct object *object);
+bool pythread_state_has_frames(const struct layout *layout, const struct pythread_state *state);
+/* The address of the pointer to the state's innermost frame. */
+remote_addr pythread_state_top_pointer(const struct layout *layout,
+                                       const struct pythread_state *state);
 /* Returns the first of the thread's `*count` consecutive elements in `states`, or NULL. A thread
  * can have a state in each interp. */
 const struct pythread_state *thread_states_of(const struct interpreter *interpreter,

@@ -22,6 +22,13 @@ struct layout {
         FRAMES_HAVE_ENTRY_FLAG,  /* 3.11: a flag marks the outermost frame of each evaluator */
         FRAMES_HAVE_ENTRY_FRAME, /* from 3.12: each evaluator's frames end in an entry frame */
     } frames;
+    /* How a frame that runs differs from one that has returned. */
+    enum {
+        LIVE_IF_REFERENCED,  /* 2.7: only by its reference count */
+        LIVE_BY_STATE,       /* to 3.10: `frame_state` has the value `frame_executing` */
+        LIVE_BY_STACK_DEPTH, /* to 3.13: its depth is -1, except during a call of Python code */
+        LIVE_IF_IT_HAS_CODE, /* from 3.14: a return clears the pointer to the code */
+    } liveness;
     /* The order matters: from GIL_IN_RUNTIME on, _PyRuntime has the list of interpreters. */
     enum {
         GIL_IS_A_LOCK,      /* 2.7: a static variable points to a semaphore */
@@ -74,6 +81,7 @@ struct layout {
     int frame_back, frame_code, frame_position, position_unit, frame_localsplus;
     /* The `owned_by` fields are values of a frame's `owner`, not offsets. */
     int frame_is_entry, frame_owner, owned_by_generator, owned_by_evaluator;
+    int frame_state, frame_executing;
     /* In a free-threaded build, a thread may run thread-local bytecode (TLBC): its own copy. */
     int frame_tlbc_index, code_tlbc, tlbc_entries;
     /* A frame records the top of its value stack as a pointer or as a depth. A depth counts from

@@ -19,8 +19,9 @@ static void read_into(struct object *object, remote_addr from, void *to, size_t 
     struct interpreter *interpreter = object->interpreter;
     if (object->failed)
         return;
-    object->failed = interpreter->read_cost > READ_BUDGET ||
-                     !page_cache_read(interpreter->pages, from, to, size);
+    struct page_cache *pages = object->running ? interpreter->frame_pages : interpreter->pages;
+    object->failed =
+        interpreter->read_cost > READ_BUDGET || !page_cache_read(pages, from, to, size);
     interpreter->read_cost += object->failed ? FAILED_READ_COST : 1 + size / (4 * WORD_SIZE);
 }
 
@@ -44,7 +45,9 @@ int32_t object_int(struct object *object, int64_t offset)
 
 struct object object_follow(struct object *object, int64_t offset)
 {
-    return object_at(object->interpreter, object_pointer(object, offset));
+    struct object next = object_at(object->interpreter, object_pointer(object, offset));
+    next.running = object->running;
+    return next;
 }
 
 struct object object_follow_slot(struct object *frame, int64_t offset)

@@ -1,14 +1,6 @@
 /* Finds the words of memory that a thread writes whenever its Python stack changes. */
 #include "interpreter.h"
 
-/* The pointer to the state's innermost frame. */
-static remote_addr top_pointer_of(const struct layout *layout, const struct pythread_state *state)
-{
-    if (layout->has_cframe && layout->frames != FRAMES_ARE_OBJECTS)
-        return state->cframe + (uint64_t)layout->cframe_frame;
-    return state->address + (uint64_t)layout->thread_top;
-}
-
 address_list python_progress_words(struct interpreter *interpreter, remote_addr thread_pointer,
                                    const struct pystack *stack)
 {
@@ -17,7 +9,8 @@ address_list python_progress_words(struct interpreter *interpreter, remote_addr 
     size_t count;
     const struct pythread_state *states = thread_states_of(interpreter, thread_pointer, &count);
     for (size_t i = 0; i < count && stack->frames.count && !words.count; i++) {
-        struct object top_pointer = object_at(interpreter, top_pointer_of(layout, &states[i]));
+        struct object top_pointer =
+            object_at(interpreter, pythread_state_top_pointer(layout, &states[i]));
         /* This frame is not in `stack` if it is still being set up, or is an entry frame. */
         remote_addr top = object_pointer(&top_pointer, 0);
         if (!top || (count > 1 && top != stack->frames.items[0].address))

@@ -21,27 +21,45 @@ static void list_interps(struct interpreter *interpreter)
     }
 }
 
+struct pythread_state pythread_state_read(struct object *object)
+{
+    const struct layout *layout = &object->interpreter->layout;
+    return (struct pythread_state){
+        .address = object->address,
+        .interp = object_pointer(object, layout->thread_interp),
+        .thread_pointer = object_pointer(object, layout->thread_id),
+        .top = object_pointer(object, layout->thread_top),
+        .cframe = layout->has_cframe ? object_pointer(object, layout->thread_cframe) : 0,
+    };
+}
+
+bool pythread_state_has_frames(const struct layout *layout, const struct pythread_state *state)
+{
+    return state->top && state->top != state->address + (uint64_t)layout->thread_root_cframe;
+}
+
+remote_addr pythread_state_top_pointer(const struct layout *layout,
+                                       const struct pythread_state *state)
+{
+    if (layout->has_cframe && layout->frames != FRAMES_ARE_OBJECTS)
+        return state->cframe + (uint64_t)layout->cframe_frame;
+    return state->address + (uint64_t)layout->thread_top;
+}
+
 static void list_states(struct interpreter *interpreter, struct object interp, size_t *steps)
 {
     const struct layout *layout = &interpreter->layout;
     for (remote_addr address = object_pointer(&interp, layout->interp_threads); address;) {
         struct object object = object_at(interpreter, address);
-        ++*steps;
-        struct pythread_state state = {
-            .address = address,
-            .interp = object_pointer(&object, layout->thread_interp),
-            .thread_pointer = object_pointer(&object, layout->thread_id),
-            .top = object_pointer(&object, layout->thread_top),
-            .cframe = layout->has_cframe ? object_pointer(&object, layout->thread_cframe) : 0,
-            .order = *steps,
-        };
+        struct pythread_state state = pythread_state_read(&object);
+        state.order = ++*steps;
         if (state.interp != interp.address || *steps > MAX_STEPS) {
             interpreter->states_truncated = true;
             return;
         }
         /* States without frames are left out. One that was made for a thread that has not started
          * yet has the thread pointer of the thread that made it. */
-        if (state.top && state.top != address + (uint64_t)layout->thread_root_cframe)
+        if (pythread_state_has_frames(layout, &state))
             *LIST_PUSH(interpreter->read_arena, &interpreter->states) = state;
         address = object_pointer(&object, layout->thread_next);
     }

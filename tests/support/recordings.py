@@ -51,16 +51,26 @@ def record_ticks(path, count, *arguments):
     return path
 
 
-def stacks_of(path, thread=None):
-    """Every stack that occurs in a sample, as a list of frames, innermost first."""
-    frames, stacks, used = {}, {0: []}, set()
+def read_samples(path):
+    """Yields each sample as the file has it, with its stack's frames, innermost first."""
+    frames, stacks = {}, {0: []}
     for line in read_lines(path):
         if "frame" in line:
             frames[line["frame"]] = line
         elif "stack" in line:
             stacks[line["stack"]] = [frames[line["top"]], *stacks[line["caller"]]]
-        used.update(sample[1] for sample in line.get("set", []) if thread in (None, sample[0]))
-    return [stacks[number] for number in used]
+        yield from ((sample, stacks[sample[1]]) for sample in line.get("set", []))
+
+
+def samples_of(path):
+    """Each sample that differs from the one before, as its frames and why they are truncated."""
+    return [(frames, sample[3] if sample[3:] else {}) for sample, frames in read_samples(path)]
+
+
+def stacks_of(path, thread=None):
+    """Every stack that occurs in a sample, as a list of frames, innermost first."""
+    return list({sample[1]: frames for sample, frames in read_samples(path)
+                 if thread in (None, sample[0])}.values())
 
 
 def parse_folded(text):

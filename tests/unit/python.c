@@ -4,6 +4,7 @@
 
 #include "native/module.h"
 #include "python/interpreter.h"
+#include "python/stack_vote.h"
 #include "unit.h"
 
 #define TABLE(text) reader_of(text, sizeof(text) - 1)
@@ -140,7 +141,78 @@ TEST(a_read_that_never_ended_leaves_nothing_to_the_next_session)
     target_close(target);
 }
 
-GROUP(python, cmocka_unit_test(a_read_that_never_ended_leaves_nothing_to_the_next_session),
+/* Adds a read to the vote. Its text has a letter for each function, outermost first, and after each
+ * a digit for that frame's position. */
+static void vote_for(struct stack_vote *vote, const char *text, int times, struct arena *arena)
+{
+    struct pystack stack = {0};
+    for (size_t i = strlen(text); i; i -= 2) {
+        struct pycode *code = arena_alloc(arena, sizeof(*code));
+        code->address = (remote_addr)text[i - 2];
+        *LIST_PUSH(arena, &stack.frames) = (struct pyframe){.code = code, .position = text[i - 1]};
+    }
+    while (times--)
+        stack_vote_add(vote, &stack, true);
+}
+
+static struct stack_vote *new_vote(struct arena *arena)
+{
+    struct stack_vote *vote = arena_alloc(arena, sizeof(*vote));
+    stack_vote_begin(vote, arena_alloc(arena, sizeof(struct known_stacks)));
+    return vote;
+}
+
+TEST(a_contradicted_call_loses_however_often_it_is_read_later)
+{
+    static const char *const contradictions[] = {"m1g0", "m2f0"};
+    for (size_t i = 0; i < COUNT_OF(contradictions); i++) {
+        SCOPED_ARENA(arena);
+        struct stack_vote *vote = new_vote(&arena);
+        vote_for(vote, "m1f0", 2, &arena);
+        vote_for(vote, contradictions[i], 1, &arena);
+        vote_for(vote, "m1f0", 20, &arena);
+        assert_null(stack_vote_winner(vote));
+        struct pystack result;
+        assert_true(stack_vote_settle(vote, &result));
+        assert_int_equal(result.frames.count, 1);
+        assert_int_equal(result.frames.items[0].code->address, 'm');
+    }
+}
+
+TEST(the_earliest_read_wins_even_if_a_later_one_is_confirmed_first)
+{
+    SCOPED_ARENA(arena);
+    struct stack_vote *vote = new_vote(&arena);
+    vote_for(vote, "m1f0", 1, &arena);
+    vote_for(vote, "m2g0", 10, &arena);
+    vote_for(vote, "m1f7", VOTE_QUORUM - 1, &arena);
+    assert_null(stack_vote_winner(vote));
+    vote_for(vote, "m1f3h0", 1, &arena);
+    assert_ptr_equal(stack_vote_winner(vote), &vote->reads[0].stack);
+}
+
+TEST(a_confirmed_stack_needs_no_vote_until_it_is_forgotten)
+{
+    SCOPED_ARENA(arena);
+    struct stack_vote *vote = new_vote(&arena);
+    vote_for(vote, "m1f2g0", VOTE_QUORUM + 1, &arena);
+    stack_vote_begin(vote, vote->known);
+    vote_for(vote, "m1f5", 1, &arena);
+    assert_non_null(stack_vote_winner(vote));
+    stack_vote_begin(vote, vote->known);
+    vote_for(vote, "m1f3g0", 1, &arena);
+    assert_null(stack_vote_winner(vote));
+    for (int i = 0; i < KNOWN_STACK_SLOTS; i++)
+        stack_vote_begin(vote, vote->known);
+    vote_for(vote, "m1f2g0", 1, &arena);
+    struct pystack result;
+    assert_false(stack_vote_settle(vote, &result));
+}
+
+GROUP(python, cmocka_unit_test(a_contradicted_call_loses_however_often_it_is_read_later),
+      cmocka_unit_test(the_earliest_read_wins_even_if_a_later_one_is_confirmed_first),
+      cmocka_unit_test(a_confirmed_stack_needs_no_vote_until_it_is_forgotten),
+      cmocka_unit_test(a_read_that_never_ended_leaves_nothing_to_the_next_session),
       cmocka_unit_test(reads_fail_once_the_budget_of_a_read_session_is_spent),
       cmocka_unit_test(signed_pairs_and_ranges_can_go_back),
       cmocka_unit_test(debug_offsets_replace_the_rows_unless_they_are_nonsense),
