@@ -336,7 +336,7 @@ dist_zsh_DATA = packaging/zsh/_lwpstack
 
 EXTRA_DIST = README.md .gitignore docs scripts .ci .clang-format .clang-tidy .flake8 \
 	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini \
-	tests/fuzz/__main__.py tests/soak packaging/debian
+	tests/fuzz/__main__.py tests/soak tests/cpython_suite packaging/debian
 
 dist-hook:
 	cp $(srcdir)/tests/*.py $(distdir)/tests
@@ -389,4 +389,7 @@ bench: lwpstack
 soak: lwpstack
 	cd $(srcdir)/tests && LWPSTACK=$(abs_builddir)/lwpstack $(PYTHON) -B -m soak $(SOAK)
 
-.PHONY: bench soak
+cpython-suite: lwpstack
+	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/cpython-suite $(SUITE)
+
+.PHONY: bench soak cpython-suite

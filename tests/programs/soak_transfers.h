@@ -20,8 +20,16 @@
 /* A block is larger than its channel's buffers, so the sender has to wait in mid-transfer. */
 #define SOCKET_BUFFER_BYTES (32 << 10)
 
-enum { PIPE, UNIX_SOCKET, TCP_SOCKET, CHANNELS };
-enum { READ_END, WRITE_END };
+enum {
+    PIPE,
+    UNIX_SOCKET,
+    TCP_SOCKET,
+    CHANNELS
+};
+enum {
+    READ_END,
+    WRITE_END
+};
 
 static int channels[CHANNELS][2], urandom, zero;
 /* A cut is counted before its block is. */
