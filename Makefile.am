@@ -206,6 +206,8 @@ liblwpstack_a_SOURCES = \
 	src/profile/profile.c \
 	src/profile/profile_prune.c \
 	src/profile/thread_filter.c \
+	src/python/address_table.c \
+	src/python/address_table.h \
 	src/python/asyncio_task.c \
 	src/python/asyncio_task_list.c \
 	src/python/code_objects.c \
@@ -216,6 +218,8 @@ liblwpstack_a_SOURCES = \
 	src/python/frames.c \
 	src/python/gil.c \
 	src/python/interpreter.h \
+	src/python/known_stacks.c \
+	src/python/known_stacks.h \
 	src/python/layout.c \
 	src/python/layout.h \
 	src/python/layouts_x86_64.inc \
@@ -228,6 +232,8 @@ liblwpstack_a_SOURCES = \
 	src/python/progress_words.c \
 	src/python/repr.c \
 	src/python/running_stack.c \
+	src/python/stack_vote.c \
+	src/python/stack_vote.h \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
 	src/sampler/exec_image.c \
@@ -368,7 +374,7 @@ dist_zsh_DATA = packaging/zsh/_lwpstack
 
 EXTRA_DIST = README.md .gitignore docs scripts .ci .clang-format .clang-tidy .flake8 \
 	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini \
-	tests/fuzz/__main__.py tests/soak packaging/debian
+	tests/fuzz/__main__.py tests/soak tests/cpython_suite packaging/debian
 
 dist-hook:
 	cp $(srcdir)/tests/*.py $(distdir)/tests
@@ -420,6 +426,9 @@ bench: lwpstack
 	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/bench $(BENCH)
 
 soak: lwpstack
-	cd $(srcdir)/tests && LWPSTACK=$(abs_builddir)/lwpstack $(PYTHON) -B -m soak
+	cd $(srcdir)/tests && LWPSTACK=$(abs_builddir)/lwpstack $(PYTHON) -B -m soak $(SOAK)
 
-.PHONY: bench soak
+cpython-suite: lwpstack
+	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/cpython-suite $(SUITE)
+
+.PHONY: bench soak cpython-suite

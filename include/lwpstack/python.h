@@ -33,10 +33,12 @@ const char *python_unreadable_reason(const struct interpreter *interpreter);
 /* Ends any earlier session, and reads the thread states and the GIL. All results of the new session
  * are allocated in `arena`. */
 void python_begin_read(struct interpreter *interpreter, struct arena *arena);
-/* Repeats the memory reads of the last session, only to warm the processor's caches. Called just
- * before a thread is stopped, it halves the time for which the next session holds that thread. */
+/* Ends the last session and repeats its memory reads, only to warm the processor's caches. Called
+ * just before a thread is stopped, it halves the time for which the next session holds that thread.
+ */
 void python_prefetch(struct interpreter *interpreter);
-/* Ends the session, if there is one. Call this before the session's arena is cleared. */
+/* Ends the session, if there is one. A session that is left open, as by a tracer that was killed,
+ * does no harm: its arena may be cleared, and the next session starts afresh. */
 void python_end_read(struct interpreter *interpreter);
 /* The thread pointers of the threads that hold a GIL, in the session's arena. There can be several,
  * as each subinterpreter can have its own GIL. */
@@ -76,8 +78,10 @@ struct pystack {
 /* Reads one thread's Python frames into the session's arena. */
 struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
                                  bool with_locals);
-/* Like python_read_stack, for a thread that may be running. If no read can be trusted, the result
- * is marked as truncated. A session must be open, and is replaced by new ones in `arena`. */
+/* Like python_read_stack, for a thread that may be running. The result has only calls that
+ * several reads have confirmed, so it can lack inner frames that last a few microseconds. If no
+ * frame is confirmed, it is marked as truncated. A session must be open, and is replaced by new
+ * ones in `arena`. */
 struct pystack python_read_running_stack(struct interpreter *interpreter,
                                          remote_addr thread_pointer, bool with_locals,
                                          struct arena *arena);
