@@ -60,13 +60,15 @@ def test_no_thread_is_held_while_another_is_awaited(lifecycle, spawn):
 @pytest.mark.parametrize("stop", ["safe", "all"])
 def test_all_threads_are_seen_at_one_moment(lifecycle, stop):
     job = lifecycle("turns", IDLE=30)
-    counts = []
+    counts, together = [], []
 
     def has_seen_enough():
         threads = dump(job, "--stop", stop)["threads"]
-        counts.append(sum("inside" in functions(thread) for thread in threads))
+        counts.append(sum("inside" in functions(thread) for thread in threads
+                          if "read_later" not in thread))
         assert counts[-1] <= 1
-        return len(counts) >= 60 and sum(counts) >= 10
+        together.append(not any("read_later" in thread for thread in threads))
+        return sum(together) >= 40 and sum(counts) >= 10
 
     wait_for(has_seen_enough, "ten dumps have shown a thread inside")
 

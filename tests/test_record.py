@@ -140,6 +140,7 @@ def test_a_recorded_moment_equals_a_live_dump(some_python, path):
         process.pop("pause_us", None)
         for thread in process["threads"]:
             thread.pop("read", None)
+            thread.pop("read_later", None)
             thread.pop("kernel_name", None)
             thread.pop("wait", None)
     assert shown == dumped

@@ -154,22 +154,21 @@ def test_a_thread_that_stays_in_the_kernel_gets_a_mixed_stack_without_a_stop(som
 
 
 @pytest.mark.parametrize("depth", [0, 250])
-def test_stop_none_gets_a_mixed_stack_in_a_long_native_call(python, depth):
+def test_stop_none_gets_a_mixed_stack_in_a_long_native_call(python, build, depth):
     """At the greater depth, the stack is larger than a perf sample."""
     job = python.start("fragile_io.py", "long_computation", depth)
     wait_for(lambda: counts_of(job)[0], "the job has its data")
     await_cpu_use(job.pid)
-    sleeps = status_of(job.pid)["voluntary_ctxt_switches"]
+    no_ptrace = build("forbid_reads.c", "-DCALL=SYS_ptrace", "-DVERDICT=SECCOMP_RET_KILL_PROCESS")
 
     def in_zlib():
-        thread = main_thread(job, "--stop", "none")
+        thread = main_thread(job, "--stop", "none", prefix=[no_ptrace])
         return "deflate" in functions(thread) and thread
 
     thread = wait_for(in_zlib, "a dump shows the thread in zlib")
     assert thread["read"] == "running" and is_certain(thread)
     assert among(thread, {"deflate", "long_computation", "<module>", "__libc_start_main"}) \
         == ["deflate", *["long_computation"] * (depth + 1), "<module>", "__libc_start_main"]
-    assert status_of(job.pid)["voluntary_ctxt_switches"] == sleeps
 
 
 def test_a_process_that_another_tracer_holds_gets_a_mixed_stack(some_python, spawn):

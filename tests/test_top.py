@@ -254,7 +254,8 @@ def test_keys_answer_while_a_tick_is_stuck(lifecycle, screen):
     screen.launch("--stop", "all", "--timeout", "5m", job.pid, prefix="ASAN_OPTIONS=detect_leaks=0")
     screen.expect("Reading the job")
     screen.press("?").expect("any other key goes back")
-    screen.press("x", "q").expect("the last sample is not done")
+    assert screen.press("x", "q").status() == 0
+    wait_for(job.is_free, "no thread is held")
 
 
 def test_waits_are_in_words_and_a_finding_is_a_banner(some_python, hang, screen, tmp_path):

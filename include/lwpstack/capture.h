@@ -103,7 +103,8 @@ struct thread_capture {
     uint32_t order; /* the sort key: TID minus PID, unsigned because TIDs wrap around */
     int attempts;   /* how often the thread woke or fell asleep while it was being captured */
     bool was_running;
-    bool released; /* it was copied and released before the others, and is not read again */
+    bool read_later; /* as in struct thread */
+    bool released;   /* it was copied and released before the others, and is not read again */
     /* For READ_RUNNING: its Python code was seen to advance; its registers and stack are from a
      * perf sample; nothing proves that its Python frames are from the moment of that sample. */
     bool python_moves, perf_sampled, approximate;

@@ -137,7 +137,7 @@ enum thread_progress {
 enum read_method {
     READ_STOPPED,           /* while lwpstack had stopped it with ptrace */
     READ_ASLEEP,            /* while it slept, with a check that it did not run meanwhile */
-    READ_RUNNING,           /* while it ran: Python frames only, which may be inconsistent */
+    READ_RUNNING,           /* while it ran; any native frames are from a perf sample */
     READ_STOPPED_OR_ASLEEP, /* from a sample, which does not record which of the two it was */
 };
 
@@ -149,6 +149,7 @@ struct thread {
     char state; /* the kernel's letter, as in ps, from before lwpstack stopped the thread */
     enum read_method read_method;
     enum thread_progress progress;
+    bool read_later;         /* it was read after other threads of its process had been released */
     bool varies;             /* a variable in its frames changed while its progress was checked */
     bool crashed;            /* it received the fatal signal */
     int64_t stalled;         /* in a stall that `watch` found, the time without progress; else 0 */

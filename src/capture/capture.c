@@ -290,6 +290,7 @@ static struct error *run_round(struct capture_rounds *rounds)
     }
     FOR_EACH (captured, threads) {
         if (is_at_stage(*captured, CAPTURE_READY)) {
+            (*captured)->read_later = rounds->any_released;
             copy_thread(capture, *captured);
             retry_if_woken(rounds, *captured);
         }

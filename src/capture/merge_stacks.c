@@ -278,6 +278,7 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
         .name = captured->lwp.name_unknown ? NULL : captured->lwp.name,
         .state = state_at_capture(captured),
         .read_method = captured->read_method,
+        .read_later = captured->read_later,
         .holds_gil = captured->holds_gil,
         .awaits_gil = captured->awaits_gil && !captured->holds_gil,
         .native_truncated = thread_capture_has_registers(captured)

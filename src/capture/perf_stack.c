@@ -116,7 +116,7 @@ static void finish_request(struct capture *capture, struct stack_request *reques
     captured->lwp.registers = sample.registers;
     captured->lwp.asleep = false;
     captured->stack = stack;
-    captured->perf_sampled = true;
+    captured->perf_sampled = captured->read_later = true;
     captured->approximate = !request->watched;
     module_check_request(&capture->module_check, capture->inferior->modules,
                          sample.registers.value[arch.pc], &stack, capture->arena);

@@ -75,6 +75,7 @@ static struct error *recapture(struct capture *original, struct thread_capture *
         capture.replaced = module_check_find_replaced(&capture.module_check, capture.arena);
         /* Only one thread may show as the GIL's holder, so the original capture decides which. */
         recaptured.holds_gil &= captured->holds_gil;
+        recaptured.read_later = true;
         *captured = recaptured;
     }
     if (native_stack_is_stale(&captured->native, original->inferior->modules,

@@ -5,9 +5,10 @@
  * is then dropped. If the tracer dies first, the thread ignores the signal.
  *
  * The thread must neither handle nor block that signal. /proc shows its signal mask, but a call
- * such as sigtimedwait replaces the mask while it sleeps. So a *probe* comes first: the mask is
- * read, a timer shows the thread in user mode, and the mask is read again with no sleep in between.
- * A probe also saves attaching to a thread that stays in the kernel. */
+ * such as sigtimedwait replaces the mask while it sleeps. So *probes* come first, in which a
+ * timer only shows the thread in user mode. A mask that is read between two probes, with no sleep
+ * between them, is the thread's own. A probe also saves attaching to a thread that stays in the
+ * kernel. */
 #include "stop_attempt.h"
 
 /* A thread that uses this much CPU time without a timer finding it in user mode is in a long call.
@@ -24,6 +25,7 @@
 /* For how long a probe, and a failure to open a perf event, are taken to hold. */
 #define PROBE_LIFETIME SECOND
 #define PERF_RETRY_DELAY (100 * MILLISECOND)
+#define PROBES_NEEDED 2
 
 /* The attempt on one thread, during one call from outside. */
 struct attempt_context {
@@ -77,7 +79,7 @@ static bool choose_signal(struct attempt_context *context)
         candidates |= procfs_signal_bit(ignored_by_default[i]);
     /* The C library blocks all signals for a moment, as when it starts a thread. A signal that is
      * blocked on its own is one that the program uses. */
-    if (candidates & ~signals.blocked)
+    if ((candidates | procfs_signal_bit(SIGSEGV)) & ~signals.blocked)
         thread->unusable_signals |= signals.blocked;
     uint64_t unusable = signals.blocked | signals.caught | thread->unusable_signals;
     context->attempt->sleeps = signals.sleeps;
@@ -197,11 +199,13 @@ struct error *stop_attempt_begin(struct tracer *tracer, struct capture *capture,
 /* Goes on after a timer has found the thread in user mode. */
 static struct error *finish_probe(struct attempt_context *context)
 {
-    uint64_t sleeps_before = context->attempt->sleeps;
+    struct stop_attempt *attempt = context->attempt;
+    uint64_t sleeps_before = attempt->sleeps;
     if (!mask_is_checked(context->thread)) {
         if (!choose_signal(context))
             return NULL;
-        if (context->attempt->sleeps != sleeps_before) {
+        attempt->quiet_probes = attempt->sleeps == sleeps_before ? attempt->quiet_probes + 1 : 0;
+        if (attempt->quiet_probes < PROBES_NEEDED) {
             start_observing(context, PHASE_PROBING);
             return NULL;
         }

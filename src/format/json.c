@@ -34,6 +34,8 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     jsonv_set_text(value, "kernel_name", thread->kernel_name);
     jsonv_set_text(value, "state", (char[]){thread->state, '\0'});
     jsonv_set_text(value, "read", jsonv_read_methods[thread->read_method]);
+    if (thread->read_later)
+        jsonv_set(value, "read_later", json_true());
     if (thread->holds_gil)
         jsonv_set_text(value, "gil", "holds");
     else if (thread->awaits_gil)

@@ -42,6 +42,7 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .kernel_name = jsonv_get_text(value, "kernel_name"),
         .state = *(jsonv_get_text(value, "state") ?: "?"),
         .read_method = READ_STOPPED_OR_ASLEEP,
+        .read_later = json_is_true(json_object_get(value, "read_later")),
         .wait = jsonv_read_wait(json_object_get(value, "wait"), process, &reader->scratch),
         .holds_gil = text_equal(gil, "holds"),
         .awaits_gil = text_equal(gil, "waits"),

@@ -104,7 +104,7 @@ def children_by_parent():
 
 
 def children_of(pid):
-    return children_by_parent()[pid]
+    return children_by_parent()[int(pid)]
 
 
 def descendants_of(pid):
