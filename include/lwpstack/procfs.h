@@ -71,6 +71,7 @@ struct procfs_stat {
     int64_t cpu_time;               /* utime + stime, in nanoseconds */
     int64_t children_time;          /* cutime + cstime, in nanoseconds */
     uint64_t resident;              /* rss, in bytes */
+    int processor;                  /* the one that it last ran on */
     int wait_status;                /* exit_code, in the form that waitpid reports */
 };
 

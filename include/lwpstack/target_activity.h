@@ -29,6 +29,7 @@ struct lwp_activity {
     uint64_t disk_bytes;            /* how much it has written to storage */
     int64_t user_time, system_time; /* these advance in steps of 10 ms */
     uint64_t sleeps;                /* as in struct lwp_signals; 0 while `system_time` is */
+    int processor;                  /* no total, but the processor that it last ran on */
 };
 
 struct lwp_activity lwp_read_activity(struct target *target, pid_t tid);

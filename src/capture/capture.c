@@ -21,7 +21,7 @@
 #define HOLD_LIMIT_PER_THREAD (50 * MICROSECOND)
 /* How long to busy-wait for a stop. A thread that runs on another CPU stops sooner than the tracer
  * would wake from a sleep. */
-#define SPIN_TIME (60 * MICROSECOND)
+#define SPIN_TIME (200 * MICROSECOND)
 
 /* The state of one call of capture_run. */
 struct capture_rounds {
@@ -173,15 +173,26 @@ static int64_t hold_limit(const struct capture *capture)
            (int64_t)capture->threads.count * HOLD_LIMIT_PER_THREAD;
 }
 
+/* Whether running threads are awaited, and none of them needs the tracer's processor. */
+static bool should_spin(struct capture_rounds *rounds)
+{
+    bool any_running = false;
+    FOR_EACH (captured, &rounds->capture->threads) {
+        if (!is_at_stage(*captured, CAPTURE_STOPPING) || (*captured)->lwp.asleep)
+            continue;
+        if (stop_policy_shares_processor(&rounds->policy, &(*captured)->lwp))
+            return false;
+        any_running = true;
+    }
+    return any_running;
+}
+
 /* Waits until no attempt is under way, or until the threads that are held have waited too long. */
 static struct error *await_stops(struct capture_rounds *rounds)
 {
     struct capture *capture = rounds->capture;
-    int64_t start = clock_now(), deadline = start + rounds->timeout_left, spin_until = 0;
-    FOR_EACH (captured, &capture->threads) {
-        if (is_at_stage(*captured, CAPTURE_STOPPING) && !(*captured)->lwp.asleep)
-            spin_until = start + SPIN_TIME;
-    }
+    int64_t start = clock_now(), deadline = start + rounds->timeout_left;
+    int64_t spin_until = should_spin(rounds) ? start + SPIN_TIME : 0;
     for (int64_t before = start;;) {
         int64_t next_check = deadline;
         bool was_holding = rounds->held_since;

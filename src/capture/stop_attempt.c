@@ -13,14 +13,14 @@
 
 /* A thread that uses this much CPU time without a timer finding it in user mode is in a long call.
  * A dump can afford to wait longer for the end of that call. */
-#define TICK_KERNEL_TIME (200 * MICROSECOND)
+#define TICK_KERNEL_TIME (300 * MICROSECOND)
 #define DUMP_KERNEL_TIME (2 * MILLISECOND)
 /* How long a breakpoint waits for the thread to return from a call, before a timer takes over. */
 #define RETURN_TIMEOUT MILLISECOND
 /* A thread cannot stop in state D, but that is often a page fault which ends within this time. */
 #define STATE_D_TIMEOUT (5 * MILLISECOND)
 /* /proc is read at these intervals, to see what keeps a thread from stopping. */
-#define MIN_CHECK_INTERVAL (100 * MICROSECOND)
+#define MIN_CHECK_INTERVAL (150 * MICROSECOND)
 #define MAX_CHECK_INTERVAL MILLISECOND
 /* For how long a probe, and a failure to open a perf event, are taken to hold. */
 #define PROBE_LIFETIME SECOND
@@ -221,6 +221,7 @@ static struct error *finish_locating(struct attempt_context *context)
     struct thread_history *thread = context->thread;
     perf_timer_stop(&thread->any_timer);
     struct perf_sample sample = perf_timer_sample(&thread->any_timer);
+    thread->call_misses = sample.in_syscall ? 0 : thread->call_misses + 1;
     if (sample.in_syscall && context->attempt->thread_is_fragile) {
         context->result = ATTEMPT_GAVE_UP;
         return NULL;
@@ -270,7 +271,9 @@ static struct error *check_thread(struct attempt_context *context)
     if (now.gone) {
         stop_check_state(context->target, lwp);
     } else if (now.asleep) {
-        context->result = ATTEMPT_RETRY;
+        /* A stop that has just come looks like a sleep. */
+        if (!stop_poll(context->tracer, lwp))
+            context->result = ATTEMPT_RETRY;
     } else if (stays_in_kernel(context)) {
         context->result = ATTEMPT_GAVE_UP;
     } else if (attempt->phase == PHASE_AWAIT_RETURN && waited >= RETURN_TIMEOUT) {

@@ -36,7 +36,8 @@ struct thread_history {
     enum stop_effect sleep_effect; /* for the call that it slept in when it was last seen */
     bool has_run, had_children;    /* it has been seen running; it has been seen with children */
 
-    uint64_t stops; /* how often lwpstack has stopped it */
+    uint64_t stops;       /* how often lwpstack has stopped it */
+    uint64_t call_misses; /* how often in a row PHASE_LOCATING has found it in no system call */
 
     uint64_t unusable_signals; /* those that it has been seen to block, or to wait for */
     int64_t mask_checked;      /* when its signal mask was last read in user mode, or 0 */
@@ -54,7 +55,8 @@ struct stop_history {
     struct thread_history *threads;
     /* The process's CPU time when it was opened, or after lwpstack last woke its threads. */
     int64_t cpu_time;
-    bool active; /* one of its threads has run of its own accord since it was opened */
+    bool active;   /* one of its threads has run of its own accord since it was opened */
+    bool has_perf; /* an earlier capture found that perf events are allowed */
 };
 
 struct stop_history *stop_history_new(struct target *target);

@@ -3,12 +3,14 @@
  * make sure of that. Without them, the thread's recent behaviour must make it very likely. */
 #include "stop_policy.h"
 
+#include <sched.h>
 #include <string.h>
 
 #include "harm_log.h"
 
-/* A thread's totals are not read more often than this. */
+/* A thread's totals are not read more often than this. With perf events they matter less. */
 #define OBSERVE_INTERVAL (5 * MILLISECOND)
+#define OBSERVE_INTERVAL_WITH_PERF (25 * MILLISECOND)
 /* How often, and how far apart, a dump first looks at a running thread. */
 #define SURVEY_PASSES 6
 #define SURVEY_INTERVAL (200 * MICROSECOND)
@@ -19,11 +21,16 @@
  * from the right moment are better than a whole stack from a biased one. */
 #define NOTABLE_SYSTEM_PERCENT 5
 #define LARGE_SYSTEM_PERCENT 20
+/* System time can also come from page faults, or from the timers themselves. A thread that should
+ * by now have been found in a call this often, and never was, is looked at only now and then. */
+#define EXPECTED_CALL_HITS 8
+#define RARE_LOCATE_INTERVAL 16
 
 static void observe_totals(struct stop_policy *policy, struct thread_history *thread)
 {
     int64_t now = clock_now();
-    if (thread->risk.last_observed && now - thread->risk.last_observed < OBSERVE_INTERVAL)
+    int64_t interval = policy->history->has_perf ? OBSERVE_INTERVAL_WITH_PERF : OBSERVE_INTERVAL;
+    if (thread->risk.last_observed && now - thread->risk.last_observed < interval)
         return;
     struct lwp_activity activity = lwp_read_activity(policy->target, thread->tid);
     /* The kernel counts each stop as a sleep. */
@@ -156,6 +163,7 @@ void stop_policy_survey(struct stop_policy *policy, struct capture *capture)
     if (!policy->perf_known)
         return;
     policy->perf = perf_access();
+    history->has_perf = policy->perf;
     int64_t end = clock_now() + min_i64(SLOW_SURVEY_TIME, capture->options.timeout);
     while (!policy->perf && capture->all_threads && any_risk_unknown(policy) && clock_now() < end) {
         clock_sleep(OBSERVE_INTERVAL / 2);
@@ -220,6 +228,13 @@ static enum stop_method choose_for_sleeper(struct stop_policy *policy,
     return low ? METHOD_SLEEPER : METHOD_NONE;
 }
 
+static bool spends_time_in_calls(const struct thread_history *thread, int system_percent)
+{
+    return system_percent >= NOTABLE_SYSTEM_PERCENT &&
+           (thread->call_misses * (uint64_t)system_percent / 100 < EXPECTED_CALL_HITS ||
+            thread->stops % RARE_LOCATE_INTERVAL == 0);
+}
+
 static enum stop_method choose_for_running(struct stop_policy *policy,
                                            struct thread_history *thread, struct lwp *lwp)
 {
@@ -231,7 +246,7 @@ static enum stop_method choose_for_running(struct stop_policy *policy,
         return METHOD_NONE;
     int system_percent = policy->capture->is_tick ? thread->risk.system_percent : 0;
     if (policy->perf == PERF_ACCESS_KERNEL)
-        return system_percent >= NOTABLE_SYSTEM_PERCENT ? METHOD_RETURN_OR_TIMER : METHOD_TIMER;
+        return spends_time_in_calls(thread, system_percent) ? METHOD_RETURN_OR_TIMER : METHOD_TIMER;
     return system_percent >= LARGE_SYSTEM_PERCENT ? METHOD_NONE : METHOD_TIMER;
 }
 
@@ -251,6 +266,12 @@ enum stop_method stop_policy_choose(struct stop_policy *policy, struct thread_ca
         return METHOD_NONE;
     return lwp->asleep ? choose_for_sleeper(policy, thread, captured)
                        : choose_for_running(policy, thread, lwp);
+}
+
+bool stop_policy_shares_processor(struct stop_policy *policy, const struct lwp *lwp)
+{
+    const struct stop_risk *risk = &stop_history_of(policy->history, lwp->tid)->risk;
+    return risk->last_observed && risk->last.processor == sched_getcpu();
 }
 
 void stop_policy_check_harm(struct stop_policy *policy, const struct lwp *lwp)

@@ -37,6 +37,8 @@ struct stop_policy {
 void stop_policy_survey(struct stop_policy *policy, struct capture *capture);
 /* Call this right after lwp_read_sleep, and begin the stop at once. */
 enum stop_method stop_policy_choose(struct stop_policy *policy, struct thread_capture *captured);
+/* Whether the thread was last seen on the caller's processor. */
+bool stop_policy_shares_processor(struct stop_policy *policy, const struct lwp *lwp);
 /* Checks whether the stop of a thread has cut a system call short, and logs that. */
 void stop_policy_check_harm(struct stop_policy *policy, const struct lwp *lwp);
 /* Call this after the last thread is released. */

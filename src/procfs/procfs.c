@@ -124,6 +124,7 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     stat->children_time = (int64_t)((fields[16] + fields[17]) * tick);
     stat->start_time = fields[22];
     stat->resident = fields[24] * (uint64_t)getpagesize();
+    stat->processor = (int)fields[39];
     stat->wait_status = (int)fields[52];
     return true;
 }

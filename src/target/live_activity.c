@@ -37,6 +37,7 @@ struct lwp_activity lwp_read_activity(struct target *target, pid_t tid)
     if (live_read_task_file(target, tid, "stat", text, sizeof(text)) &&
         procfs_parse_stat(text, &stat)) {
         uint64_t user_time = stat.user_time * (uint64_t)(SECOND / sysconf(_SC_CLK_TCK));
+        activity.processor = stat.processor;
         activity.user_time = (int64_t)user_time;
         activity.system_time = (int64_t)((uint64_t)stat.cpu_time - user_time);
     }

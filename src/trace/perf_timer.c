@@ -9,8 +9,9 @@
 
 #include "perf_event.h"
 
-/* In a virtual machine, the interrupts of a much shorter period leave the thread no time to run. */
-#define PERIOD (20 * MICROSECOND)
+/* In a virtual machine an interrupt can take tens of microseconds, so a shorter period would leave
+ * the thread no time to run. */
+#define PERIOD (50 * MICROSECOND)
 /* A whole sample must be smaller than 64 KiB. The buffer has room for one. */
 #define STACK_BYTES ((size_t)60 << 10)
 #define STACK_BUFFER_BYTES ((size_t)64 << 10)

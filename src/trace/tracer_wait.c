@@ -10,7 +10,8 @@
 
 #include "tracer.h"
 
-#define CHECK_INTERVAL (25 * MILLISECOND)
+/* Each check can take the processor from one of the target's threads for a moment. */
+#define CHECK_INTERVAL (50 * MILLISECOND)
 /* How long past its deadline a tracer that cannot be ended safely counts as stuck. */
 #define STUCK_TIME (2 * SECOND)
 
