@@ -86,6 +86,8 @@ liblwpstack_a_SOURCES = \
 	src/capture/perf_stack.h \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
+	src/capture/short_bursts.c \
+	src/capture/short_bursts.h \
 	src/capture/stop_attempt.c \
 	src/capture/stop_attempt.h \
 	src/capture/stop_history.c \

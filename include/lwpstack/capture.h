@@ -109,6 +109,7 @@ struct thread_capture {
      * perf sample; nothing proves that its Python frames are from the moment of that sample. */
     bool python_moves, perf_sampled, approximate;
     bool holds_gil, awaits_gil;
+    const struct early_read *early_read; /* see short_bursts.h; usually NULL */
     text_list kernel_stack;
     int64_t sleep_length;    /* from wait_read_sleep_length, or 0 */
     const char *python_name; /* set by capture_name_threads */

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include "copy_thread.h"
+#include "short_bursts.h"
 #include "stop_attempt.h"
 
 /* How long stopped threads are kept waiting while threads that keep starting are captured. */
@@ -123,6 +124,8 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
         lwp_read_state(rounds->target, lwp);
     if (lwp->gone)
         return NULL;
+    if (!lwp->asleep && !captured->was_running && rounds->current == 0)
+        short_bursts_read_early(rounds->capture, captured);
     captured->was_running |= !lwp->asleep;
     /* A busy thread keeps running until round 1, unless there is no other to copy first. */
     if (!lwp->asleep && rounds->current == 0 && rounds->capture->threads.count > 1)
@@ -384,6 +387,7 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
     release_threads(&rounds, true);
     FOR_EACH (captured, &capture->threads)
         capture->tracer_must_exit |= (*captured)->lwp.stop_state != LWP_NOT_HELD;
+    short_bursts_restore(capture);
     stop_finish(tracer);
     stop_policy_finish(&rounds.policy);
     if (rounds.python)

@@ -39,6 +39,8 @@ struct thread_history {
     uint64_t stops;       /* how often lwpstack has stopped it */
     uint64_t call_misses; /* how often in a row PHASE_LOCATING has found it in no system call */
 
+    int64_t burst_missed; /* when it last fell asleep while a tick was stopping it, or 0 */
+
     uint64_t unusable_signals; /* those that it has been seen to block, or to wait for */
     int64_t mask_checked;      /* when its signal mask was last read in user mode, or 0 */
     /* Until this time, no perf event is used to stop it, since that was not possible. */
