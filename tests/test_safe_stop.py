@@ -4,13 +4,15 @@ import json
 import os
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
 from support.jobs import await_cpu_use, status_of, wait_for
 from support.privileges import needs_root
 from support.product import among, functions, is_certain, python_frames, run
-from support.recordings import folded, read_lines, recording, samples_in, ticks_taken
+from support.recordings import folded, read_lines, record_ticks, recording, samples_in, ticks_taken
 from support.tools import tool
 
 TRANSFERS = ["pipe-writes", "socket-sends", "random-reads", "waking-reads",
@@ -37,6 +39,10 @@ def prefix(request, no_perf):
 def counts_of(job):
     """The job's rounds of work, and how many of them went wrong."""
     return tuple(map(int, job.ask().split()))
+
+
+def cpu_seconds(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def await_rounds(job, count):
@@ -179,3 +185,15 @@ def test_a_process_that_another_tracer_holds_gets_a_mixed_stack(some_python, spa
     wait_for(job.is_traced, "strace has attached")
     wait_for(lambda: among(main_thread(job), {"deflate", "long_computation"})
              == ["deflate", "long_computation"], "a dump shows both kinds of frame")
+
+
+def test_short_bursts_of_work_are_in_a_profile(some_python, tmp_path):
+    """Most bursts end before the thread can be stopped. A thread that waits for a processor counts
+    as running too, so only the lower bound is checked."""
+    job, path = some_python.start("bursts.py"), tmp_path / "a.lwps"
+    start, cpu_start = time.monotonic(), cpu_seconds(job.pid)
+    record_ticks(path, 3000, "-r", 2000, job.pid)
+    true_share = (cpu_seconds(job.pid) - cpu_start) / (time.monotonic() - start)
+    cpu, wall = folded("--mode", "cpu", path), folded(path)
+    assert cpu.total() / wall.total() >= true_share / 3
+    assert samples_in(cpu, "burst") > 0

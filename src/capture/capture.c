@@ -95,6 +95,8 @@ static void ready_without_stop(struct capture_rounds *rounds, struct thread_capt
 {
     lwp_read_sleep_and_runs(rounds->target, &captured->lwp);
     read_kernel_stack(rounds, captured);
+    if (captured->lwp.asleep && rounds->policy.perf)
+        stop_attempt_learn_mask(rounds->capture, &captured->lwp);
     captured->read_method = captured->lwp.asleep && captured->attempts < MAX_CAPTURE_ATTEMPTS
                                 ? READ_ASLEEP
                                 : READ_RUNNING;

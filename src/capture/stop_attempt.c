@@ -140,6 +140,14 @@ static bool mask_is_checked(const struct thread_history *thread)
     return thread->mask_checked && clock_now() - thread->mask_checked < PROBE_LIFETIME;
 }
 
+void stop_attempt_learn_mask(struct capture *capture, struct lwp *lwp)
+{
+    struct attempt_context context = context_of(NULL, capture, lwp);
+    if (context.thread->burst_missed && !mask_is_checked(context.thread) &&
+        !lwp_replaces_mask(lwp) && choose_signal(&context) && !lwp_has_run(context.target, lwp))
+        context.thread->mask_checked = clock_now();
+}
+
 static struct error *begin_on_running(struct attempt_context *context, enum stop_method method)
 {
     struct thread_history *thread = context->thread;

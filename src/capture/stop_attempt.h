@@ -23,6 +23,9 @@ struct attempt_status {
 /* `lwp` must be as the policy has just seen it. */
 struct error *stop_attempt_begin(struct tracer *tracer, struct capture *capture, struct lwp *lwp,
                                  enum stop_method method);
+/* For a thread that lwp_read_sleep_and_runs has just found asleep. One that works in short bursts
+ * never stays awake for the probes, so its signal mask is checked in its sleep instead. */
+void stop_attempt_learn_mask(struct capture *capture, struct lwp *lwp);
 /* Takes the attempt a step further. Any result but ATTEMPT_WAITING ends it. */
 struct error *stop_attempt_poll(struct tracer *tracer, struct capture *capture, struct lwp *lwp,
                                 int64_t deadline, struct attempt_status *status);

@@ -42,7 +42,7 @@ struct thread_history {
     int64_t burst_missed; /* when it last fell asleep while a tick was stopping it, or 0 */
 
     uint64_t unusable_signals; /* those that it has been seen to block, or to wait for */
-    int64_t mask_checked;      /* when its signal mask was last read in user mode, or 0 */
+    int64_t mask_checked;      /* when its own signal mask was last read, or 0 */
     /* Until this time, no perf event is used to stop it, since that was not possible. */
     int64_t no_perf_until;
     struct perf_timer user_timer, any_timer;

@@ -120,8 +120,22 @@ const char *arch_syscall_name(long syscall)
 
 bool lwp_replaces_mask(const struct lwp *lwp)
 {
-    return lwp->syscall == SYS_rt_sigsuspend || (lwp->syscall == SYS_ppoll && lwp->arguments[3]) ||
-           (lwp->syscall == SYS_pselect6 && lwp->arguments[5]);
+    switch (lwp->syscall) {
+    case SYS_rt_sigsuspend:
+    case SYS_rt_sigtimedwait:
+        return true;
+    case SYS_ppoll:
+        return lwp->arguments[3];
+    case SYS_epoll_pwait:
+    case SYSCALL_EPOLL_PWAIT2:
+    case SYSCALL_IO_URING_ENTER:
+        return lwp->arguments[4];
+    case SYS_pselect6:
+    case SYSCALL_IO_PGETEVENTS:
+        return lwp->arguments[5];
+    default:
+        return false;
+    }
 }
 
 bool arch_syscall_is_read(long syscall)
