@@ -134,6 +134,8 @@ struct capture {
     /* With STOP_SAFE, read sleeping threads where they sleep even if a stop would be harmless.
      * capture_run sets this too, if a stop could disturb any sleeping thread. */
     bool spare_sleepers;
+    /* This is a recapture for the sake of a register, so even the main thread may be woken. */
+    bool needs_registers;
     /* Unwind each thread before it is released, so that memory outside the copy can be read. */
     bool in_place;
     /* With `in_place`, reread the mappings before unwinding. */

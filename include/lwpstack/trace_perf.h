@@ -32,7 +32,7 @@ static inline bool perf_sent_signal(int perf_fd, const siginfo_t *info)
     return perf_fd >= 0 && from_event && info->si_fd == perf_fd;
 }
 
-/* Timers (perf_timer.c). A timer fires after every few microseconds of CPU time that its thread
+/* Timers (perf_timer.c). A timer fires after every 50 microseconds of CPU time that its thread
  * uses, and then takes a sample. That slows the thread, so a timer must run only briefly. */
 
 enum perf_timer_kind {
@@ -70,6 +70,8 @@ void perf_timer_close(struct perf_timer *timer);
 void perf_timer_put_aside(struct perf_timer *timer);
 /* Whether the timer has fired since it was started. */
 bool perf_timer_fired(const struct perf_timer *timer);
+/* Whether its samples since then differ, which shows that the thread ran between them. */
+bool perf_timer_saw_progress(const struct perf_timer *timer);
 /* Returns the first sample of a timer that has fired. Its stack lasts until the timer is
  * closed. No register is known if the sample is not of a 64-bit thread. */
 struct perf_sample perf_timer_sample(const struct perf_timer *timer);

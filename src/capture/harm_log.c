@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 struct harmed_thread {
-    pid_t tid;
+    pid_t pid, tid;
     const char *warning;
 };
 
@@ -18,6 +18,15 @@ bool harm_log_has(pid_t tid)
 {
     FOR_EACH (thread, &harm_log.threads) {
         if (thread->tid == tid)
+            return true;
+    }
+    return false;
+}
+
+bool harm_log_has_process(pid_t pid)
+{
+    FOR_EACH (thread, &harm_log.threads) {
+        if (thread->pid == pid)
             return true;
     }
     return false;
@@ -37,7 +46,7 @@ void harm_log_add(pid_t pid, const struct lwp *lwp, enum stop_mode mode)
         "data; %s",
         arch_syscall_name(lwp->finished.number) ?: "system", lwp->tid, pid, outcome,
         mode == STOP_ALL ? "that is the risk of --stop all" : "that thread is not stopped again");
-    *LIST_PUSH(arena, &harm_log.threads) = (struct harmed_thread){lwp->tid, warning};
+    *LIST_PUSH(arena, &harm_log.threads) = (struct harmed_thread){pid, lwp->tid, warning};
 }
 
 const char *harm_log_next_warning(void)

@@ -8,5 +8,6 @@
 /* Logs the call in `lwp->finished`, unless the thread is in the log already. */
 void harm_log_add(pid_t pid, const struct lwp *lwp, enum stop_mode mode);
 bool harm_log_has(pid_t tid);
+bool harm_log_has_process(pid_t pid);
 
 #endif

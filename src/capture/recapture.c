@@ -45,14 +45,15 @@ static struct error *recapture(struct capture *original, struct thread_capture *
     struct thread_capture recaptured = {.lwp = {.tid = captured->lwp.tid}};
     struct thread_capture *only = &recaptured;
     bool mappings_changed = needs_new_mappings(original, captured);
+    bool needs_registers = should_stop_for_registers(original, captured);
     struct capture capture = {
         .inferior = original->inferior,
         .options = original->options,
         .arena = original->arena,
         .threads = {.items = &only, .count = 1, .capacity = 1},
         .is_tick = original->is_tick,
-        .spare_sleepers =
-            original->spare_sleepers && !should_stop_for_registers(original, captured),
+        .spare_sleepers = original->spare_sleepers && !needs_registers,
+        .needs_registers = needs_registers,
         .in_place = mappings_changed || captured->native.read_outside_copy,
         .refresh_mappings = mappings_changed,
     };

@@ -26,6 +26,13 @@
 #define PROBE_LIFETIME SECOND
 #define PERF_RETRY_DELAY (100 * MILLISECOND)
 #define PROBES_NEEDED 2
+/* A thread that blocks the signal now and then could come to take it, so it is left alone for a
+ * while. After each late stop, that time grows by this factor. */
+#define BLOCKED_DELAY SECOND
+#define LATE_STOP_FACTOR 8
+#define MAX_LATE_STOP_DELAY (60 * MINUTE)
+/* The C library lets no program block this signal. */
+#define LIBC_PRIVATE_SIGNAL 33
 
 /* The attempt on one thread, during one call from outside. */
 struct attempt_context {
@@ -77,9 +84,11 @@ static bool choose_signal(struct attempt_context *context)
     uint64_t candidates = 0;
     for (size_t i = 0; i < COUNT_OF(ignored_by_default); i++)
         candidates |= procfs_signal_bit(ignored_by_default[i]);
-    /* The C library blocks all signals for a moment, as when it starts a thread. A signal that is
-     * blocked on its own is one that the program uses. */
-    if ((candidates | procfs_signal_bit(SIGSEGV)) & ~signals.blocked)
+    /* A signal that is blocked on its own is one that the program uses. All signals are often
+     * blocked for a moment, which is harmless if the C library does it, as to start a thread. */
+    bool blocks_all = !((candidates | procfs_signal_bit(SIGSEGV)) & ~signals.blocked);
+    bool by_libc = signals.blocked & procfs_signal_bit(LIBC_PRIVATE_SIGNAL);
+    if (!blocks_all)
         thread->unusable_signals |= signals.blocked;
     uint64_t unusable = signals.blocked | signals.caught | thread->unusable_signals;
     context->attempt->sleeps = signals.sleeps;
@@ -89,7 +98,7 @@ static bool choose_signal(struct attempt_context *context)
             return true;
     }
     thread->mask_checked = 0;
-    fail_without_perf(context, MIN_CHECK_INTERVAL);
+    fail_without_perf(context, blocks_all && !by_libc ? BLOCKED_DELAY : MIN_CHECK_INTERVAL);
     return false;
 }
 
@@ -310,6 +319,18 @@ static void check_signal_was_not_taken(struct attempt_context *context)
         thread->unusable_signals |= bit;
 }
 
+/* A stop is *late* if the thread ran on after the timer's first signal, which it must have blocked
+ * since its mask was read. */
+static void check_stop_was_not_late(struct attempt_context *context)
+{
+    struct thread_history *thread = context->thread;
+    if (!perf_timer_saw_progress(&thread->user_timer))
+        return;
+    thread->late_stop_delay =
+        min_i64(thread->late_stop_delay * LATE_STOP_FACTOR ?: BLOCKED_DELAY, MAX_LATE_STOP_DELAY);
+    thread->no_perf_until = clock_now() + thread->late_stop_delay;
+}
+
 static struct error *advance(struct attempt_context *context, int64_t deadline)
 {
     struct stop_attempt *attempt = context->attempt;
@@ -345,6 +366,8 @@ struct error *stop_attempt_poll(struct tracer *tracer, struct capture *capture, 
         context.result = ATTEMPT_GAVE_UP;
     else if (saved || lwp->stop_state == LWP_STOPPED)
         context.result = ATTEMPT_STOPPED;
+    if (context.result != ATTEMPT_WAITING && attempt->phase == PHASE_AWAIT_TIMER)
+        check_stop_was_not_late(&context);
     context.thread->stops += context.result == ATTEMPT_STOPPED;
     *status = (struct attempt_status){.result = context.result, .time = attempt->last_poll};
     if (context.result != ATTEMPT_WAITING)

@@ -45,6 +45,7 @@ struct thread_history {
     int64_t mask_checked;      /* when its own signal mask was last read, or 0 */
     /* Until this time, no perf event is used to stop it, since that was not possible. */
     int64_t no_perf_until;
+    int64_t late_stop_delay; /* the delay that its last late stop caused; see stop_attempt.c */
     struct perf_timer user_timer, any_timer;
     /* For perf_stack.c. Its samples lie in the timer's buffer. */
     struct perf_timer stack_timer;
@@ -57,7 +58,10 @@ struct stop_history {
     struct thread_history *threads;
     /* The process's CPU time when it was opened, or after lwpstack last woke its threads. */
     int64_t cpu_time;
-    bool active;   /* one of its threads has run of its own accord since it was opened */
+    bool active; /* one of its threads has run of its own accord since it was opened */
+    /* When a thread was last seen asleep in a call that a stop would spoil, or 0: any thread, and
+     * one other than the main thread. These outlast the threads' own histories. */
+    int64_t fragile_sleep_seen, fragile_worker_seen;
     bool has_perf; /* an earlier capture found that perf events are allowed */
 };
 

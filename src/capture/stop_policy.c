@@ -25,6 +25,18 @@
  * by now have been found in a call this often, and never was, is looked at only now and then. */
 #define EXPECTED_CALL_HITS 8
 #define RARE_LOCATE_INTERVAL 16
+/* For how long the sight of one thread in a fragile call counts against the other threads. */
+#define FRAGILE_SLEEP_MEMORY (10 * SECOND)
+
+static bool is_recent(int64_t fragile_sleep_seen)
+{
+    return fragile_sleep_seen && clock_now() - fragile_sleep_seen < FRAGILE_SLEEP_MEMORY;
+}
+
+static bool is_main_thread(const struct stop_policy *policy, pid_t tid)
+{
+    return tid == target_facts(policy->target)->pid;
+}
 
 static void observe_totals(struct stop_policy *policy, struct thread_history *thread)
 {
@@ -51,7 +63,11 @@ static void observe_sleep(struct stop_policy *policy, struct thread_history *thr
         return;
     lwp_read_state(policy->target, lwp);
     if (lwp->syscall >= 0 && strchr("RS", lwp->state)) {
-        stop_risk_add_sign(&thread->risk, clock_now());
+        int64_t now = clock_now();
+        stop_risk_add_sign(&thread->risk, now);
+        policy->history->fragile_sleep_seen = now;
+        if (!is_main_thread(policy, thread->tid))
+            policy->history->fragile_worker_seen = now;
         policy->fragility_known = false;
     }
 }
@@ -64,6 +80,10 @@ static enum risk_level risk_when_running(struct stop_policy *policy, struct thre
     struct interpreter *python = policy->capture->inferior->python;
     int64_t now = clock_now();
     enum risk_level level = stop_risk_level(&thread->risk, RISK_WHEN_RUNNING, now);
+    /* A new thread is likely to do what its siblings did, as with one thread for each request. */
+    if (level != RISK_HIGH && stop_risk_is_new(&thread->risk) &&
+        is_recent(policy->history->fragile_sleep_seen))
+        return RISK_UNKNOWN;
     if (!python || level == RISK_HIGH)
         return level;
     if (!lwp->thread_pointer) {
@@ -171,32 +191,50 @@ void stop_policy_survey(struct stop_policy *policy, struct capture *capture)
     }
 }
 
-/* Whether a signal that wakes one of the process's threads could cut a call short. */
-static bool process_is_fragile(struct stop_policy *policy)
+/* Works out whether a signal that wakes a thread could cut a call short: in any thread by any sign,
+ * and in a thread other than the main one by what it was seen to sleep in. */
+static void judge_fragility(struct stop_policy *policy)
 {
     if (policy->fragility_known)
-        return policy->process_is_fragile;
+        return;
     struct interpreter *python = policy->capture->inferior->python;
-    bool retries_eintr = python && python_retries_eintr(python), fragile = false;
+    bool retries_eintr = python && python_retries_eintr(python);
     int64_t now = clock_now();
+    policy->fragility_known = true;
+    policy->process_is_fragile = policy->worker_is_fragile =
+        is_recent(policy->history->fragile_worker_seen);
     for (struct thread_history *thread = policy->history->threads; thread;
          thread = thread->hh.next) {
-        fragile |= stop_risk_has_fragile_calls(&thread->risk, now) ||
-                   (thread->has_run && stop_risk_may_still_transfer(&thread->risk)) ||
-                   thread->sleep_effect == STOP_SHORT_COUNT ||
-                   (thread->sleep_effect == STOP_INTERRUPTS && !retries_eintr);
+        bool loses_data = thread->sleep_effect == STOP_SHORT_COUNT;
+        bool gets_eintr = thread->sleep_effect == STOP_INTERRUPTS && !retries_eintr;
+        policy->process_is_fragile |=
+            loses_data || gets_eintr || stop_risk_has_fragile_calls(&thread->risk, now) ||
+            (policy->history->active && stop_risk_may_still_transfer(&thread->risk));
+        policy->worker_is_fragile |=
+            (loses_data || (gets_eintr && python)) && !is_main_thread(policy, thread->tid);
     }
-    policy->fragility_known = true;
-    policy->process_is_fragile = fragile;
-    return fragile;
 }
 
-/* The kernel discards the SIGCHLD of a process that has no handler for it, unless the child's
- * parent thread is traced. So attaching to that thread can be enough to disturb the process. */
+/* A dump sees too little of a working process to rule out fragile calls, and holds its threads for
+ * milliseconds. A thread that is left out for this reason is recaptured alone if that is needed. */
+static bool is_dump_of_working_threads(const struct stop_policy *policy)
+{
+    return !policy->capture->is_tick && policy->capture->threads.count > 1 &&
+           policy->history->active;
+}
+
+/* The kernel offers a process's signal to one thread first: SIGCHLD to the child's parent, and any
+ * other to the main thread. If that thread is held, another is woken instead. If it is traced, even
+ * a signal that the process ignores is kept. So attaching can disturb another thread's call. */
 static bool attaching_is_risky(struct stop_policy *policy, struct thread_history *thread,
                                const struct lwp *lwp)
 {
-    if (lwp->stop_state != LWP_NOT_HELD || !process_is_fragile(policy))
+    if (lwp->stop_state != LWP_NOT_HELD)
+        return false;
+    judge_fragility(policy);
+    if (policy->worker_is_fragile && is_main_thread(policy, lwp->tid))
+        return true;
+    if (!policy->process_is_fragile && !is_dump_of_working_threads(policy))
         return false;
     /* A thread that has had a child may start the next at any moment. */
     thread->had_children = thread->had_children || lwp_has_children(policy->target, lwp->tid);
@@ -210,6 +248,14 @@ static bool may_use_perf(const struct stop_policy *policy, const struct thread_h
     return policy->perf && clock_now() >= thread->no_perf_until;
 }
 
+/* Python runs a signal's handler in the main thread. If another thread takes the signal while the
+ * main thread is held, the main thread sleeps on, and the handler does not run. */
+static bool must_stay_wakeable(const struct stop_policy *policy, const struct lwp *lwp)
+{
+    return is_main_thread(policy, lwp->tid) && !policy->capture->needs_registers &&
+           target_count_threads(policy->target) > 1;
+}
+
 static enum stop_method choose_for_sleeper(struct stop_policy *policy,
                                            struct thread_history *thread,
                                            const struct thread_capture *captured)
@@ -217,8 +263,8 @@ static enum stop_method choose_for_sleeper(struct stop_policy *policy,
     const struct lwp *lwp = &captured->lwp;
     /* A spared thread is stopped after all if it wakes during every read, or if it is attached,
      * since only a stop or the tracer's exit can end that. */
-    bool spared = policy->capture->spare_sleepers && lwp->stop_state == LWP_NOT_HELD &&
-                  captured->attempts < MAX_CAPTURE_ATTEMPTS / 2;
+    bool spared = (policy->capture->spare_sleepers || must_stay_wakeable(policy, lwp)) &&
+                  lwp->stop_state == LWP_NOT_HELD && captured->attempts < MAX_CAPTURE_ATTEMPTS / 2;
     if (spared || lwp->state == 'D' || thread->sleep_effect != STOP_RESTARTS ||
         attaching_is_risky(policy, thread, lwp))
         return METHOD_NONE;
@@ -239,6 +285,8 @@ static enum stop_method choose_for_running(struct stop_policy *policy,
                                            struct thread_history *thread, struct lwp *lwp)
 {
     if (!policy->perf_known || attaching_is_risky(policy, thread, lwp))
+        return METHOD_NONE;
+    if (!policy->perf && harm_log_has_process(target_facts(policy->target)->pid))
         return METHOD_NONE;
     if (!policy->perf)
         return risk_when_running(policy, thread, lwp) == RISK_LOW ? METHOD_INTERRUPT : METHOD_NONE;

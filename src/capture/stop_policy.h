@@ -29,7 +29,7 @@ struct stop_policy {
      */
     bool perf_known;
     enum perf_access perf;
-    bool fragility_known, process_is_fragile;
+    bool fragility_known, process_is_fragile, worker_is_fragile;
 };
 
 /* Starts the policy for a capture, and observes the capture's threads. No thread may be held yet.

@@ -70,8 +70,9 @@ static void observe_first(struct stop_risk *risk, const struct lwp_activity *act
     risk->first_observed = time;
     risk->times = risk->long_times = *activity;
     risk->past_transfers = has_large_transfers(&start, activity);
-    risk->past_signs = risk->past_transfers || sleeps_in_busy_calls(&start, activity) ||
-                       makes_long_calls(&start, activity);
+    risk->past_long_calls = makes_long_calls(&start, activity);
+    risk->past_signs =
+        risk->past_transfers || risk->past_long_calls || sleeps_in_busy_calls(&start, activity);
     /* A program's start is mostly system time, and says little about what follows. */
     risk->system_percent = cpu_time_between(&start, activity) >= SYSTEM_SHARE_SPAN ? percent : 0;
 }
@@ -86,7 +87,8 @@ static bool observe_times(struct stop_risk *risk, const struct lwp_activity *act
     int64_t weight = min_i64(span, SYSTEM_SHARE_SPAN);
     risk->system_percent += (int)((percent - risk->system_percent) * weight / SYSTEM_SHARE_SPAN);
     bool sign = sleeps_in_busy_calls(&risk->times, activity) ||
-                makes_long_calls(&risk->long_times, activity);
+                makes_long_calls(&risk->long_times, activity) ||
+                (risk->past_long_calls && percent >= LONG_CALL_SYSTEM_PERCENT);
     risk->times = *activity;
     if (cpu_time_between(&risk->long_times, activity) >= LONG_CALL_SPAN)
         risk->long_times = *activity;
@@ -147,9 +149,14 @@ bool stop_risk_has_fragile_calls(const struct stop_risk *risk, int64_t time)
     return risk->last_call_sign && time - risk->last_call_sign < risk->sign_memory;
 }
 
+bool stop_risk_is_new(const struct stop_risk *risk)
+{
+    return risk->last_observed - risk->first_observed < LONG_QUIET_TIME;
+}
+
 bool stop_risk_may_still_transfer(const struct stop_risk *risk)
 {
-    return risk->past_transfers && risk->last_observed - risk->first_observed < LONG_QUIET_TIME;
+    return risk->past_transfers && stop_risk_is_new(risk);
 }
 
 bool stop_risk_visit_site(const struct stop_risk *risk, struct call_sites *sites, uint64_t hash,

@@ -13,7 +13,7 @@ struct stop_risk {
     /* The starts of the short and the long span over which system time is next judged. */
     struct lwp_activity times, long_times;
     /* The totals from before the first observation show signs, which may be long past. */
-    bool past_signs, past_transfers;
+    bool past_signs, past_transfers, past_long_calls;
     int64_t last_sign;      /* the time of the latest sign, or 0 */
     int64_t sign_memory;    /* for how long after that the thread counts as risky */
     int64_t last_call_sign; /* the time of the latest sign other than system time, or 0 */
@@ -50,6 +50,8 @@ enum risk_level stop_risk_level(const struct stop_risk *risk, enum risk_situatio
                                 int64_t time);
 /* Whether the risk is high for a better reason than system time. */
 bool stop_risk_has_fragile_calls(const struct stop_risk *risk, int64_t time);
+/* Whether it has been observed for less than a quarter of a second. */
+bool stop_risk_is_new(const struct stop_risk *risk);
 /* Whether it made large transfers before it was first observed, and may not have finished. */
 bool stop_risk_may_still_transfer(const struct stop_risk *risk);
 /* Notes that the thread is at the call site with this hash. Returns whether it was there before,

@@ -1,14 +1,17 @@
 /* Tells whether a stop has cut a system call short. The kernel does not say why a count is short,
  * so this asks whether the call could have come out short without the stop. */
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "lwpstack/base_watchdog.h"
 #include "lwpstack/target_activity.h"
 
 /* The kernel moves no more than this in one call. */
@@ -105,6 +108,25 @@ static bool transfer_was_cut(struct target *target, const struct lwp *lwp,
            !open_fd_is_nonblocking(&(struct open_fd){.pid = lwp->tid, .fd = (int)arguments[0]});
 }
 
+/* sendfile also comes out short at the end of its input. The size is taken from the kernel's cache,
+ * so that no file server is asked. */
+static bool sendfile_was_cut(struct target *target, const struct lwp *lwp)
+{
+    SCOPED_ARENA(arena);
+    const uint64_t *arguments = lwp->finished.arguments;
+    if ((uint64_t)lwp->finished.result >= min_u64(arguments[3], MAX_TRANSFER_BYTES) ||
+        open_fd_is_nonblocking(&(struct open_fd){.pid = lwp->tid, .fd = (int)arguments[0]}))
+        return false;
+    int input = (int)arguments[1];
+    uint64_t position;
+    if (!arguments[2] || !target_read(target, arguments[2], &position, sizeof(position)))
+        position = procfs_number(procfs_read_fdinfo(&arena, lwp->tid, input) ?: "", "pos", 0, 10);
+    const char *path = arena_printf(&arena, "/proc/%d/fd/%d", lwp->tid, input);
+    struct statx file;
+    return BLOCKING(statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_SIZE, &file)) != 0 ||
+           position < file.stx_size;
+}
+
 bool lwp_call_was_cut(struct target *target, const struct lwp *lwp)
 {
     const struct finished_syscall *finished = &lwp->finished;
@@ -112,6 +134,8 @@ bool lwp_call_was_cut(struct target *target, const struct lwp *lwp)
         return finished->number >= 0 && finished->result == -EINTR;
     if (finished->number == SYS_getrandom)
         return (uint64_t)finished->result < min_u64(finished->arguments[1], MAX_TRANSFER_BYTES);
+    if (finished->number == SYS_sendfile)
+        return sendfile_was_cut(target, lwp);
     for (size_t i = 0; i < COUNT_OF(transfer_calls); i++) {
         if (transfer_calls[i].number == finished->number)
             return transfer_was_cut(target, lwp, &transfer_calls[i]);

@@ -2,6 +2,7 @@
  *
  * A timer is periodic and is disabled by hand. PERF_EVENT_IOC_REFRESH would make it fire only once,
  * but on some releases of Linux 6.16 and 6.17 that request on a timer hangs the whole machine. */
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -63,11 +64,11 @@ static uint64_t head_of(const struct perf_timer *timer)
 bool perf_timer_start(struct perf_timer *timer, pid_t tid, int signal)
 {
     struct perf_event_mmap_page *control = timer->ring;
-    __atomic_store_n(&control->data_tail, head_of(timer), __ATOMIC_RELEASE);
     bool was_started = timer->started;
     timer->started = true;
     if (!perf_send_signal(timer->fd, signal ? tid : (pid_t)syscall(SYS_gettid), signal ?: SIGCHLD))
         return false;
+    __atomic_store_n(&control->data_tail, head_of(timer), __ATOMIC_RELEASE);
     return was_started || ioctl(timer->fd, PERF_EVENT_IOC_ENABLE, 0) == 0;
 }
 
@@ -105,13 +106,16 @@ static void copy_from_ring(const struct perf_timer *timer, uint64_t position, vo
         ((uint8_t *)to)[i] = buffer[(position + i) & (timer->ring_size - page - 1)];
 }
 
-/* Finds the first sample, past any records of throttling and of lost samples. */
+static uint64_t tail_of(const struct perf_timer *timer)
+{
+    return ((const struct perf_event_mmap_page *)timer->ring)->data_tail;
+}
+
+/* Advances `*position` to a sample, past any records of throttling and of lost samples. */
 static bool find_sample(const struct perf_timer *timer, uint64_t *position,
                         struct perf_event_header *header)
 {
-    const struct perf_event_mmap_page *control = timer->ring;
-    uint64_t head = head_of(timer);
-    for (*position = control->data_tail; *position < head; *position += header->size) {
+    for (uint64_t head = head_of(timer); *position < head; *position += header->size) {
         copy_from_ring(timer, *position, header, sizeof(*header));
         if (header->type == PERF_RECORD_SAMPLE)
             return true;
@@ -121,9 +125,22 @@ static bool find_sample(const struct perf_timer *timer, uint64_t *position,
 
 bool perf_timer_fired(const struct perf_timer *timer)
 {
-    uint64_t position;
+    uint64_t position = tail_of(timer);
     struct perf_event_header header;
     return find_sample(timer, &position, &header);
+}
+
+bool perf_timer_saw_progress(const struct perf_timer *timer)
+{
+    uint64_t position = tail_of(timer), first[2 + MAX_REGISTERS], later[COUNT_OF(first)];
+    struct perf_event_header header;
+    for (int count = 0; find_sample(timer, &position, &header); position += header.size) {
+        size_t size = min_u64(header.size, sizeof(first));
+        copy_from_ring(timer, position, count++ ? later : first, size);
+        if (count > 1 && memcmp(first, later, size) != 0)
+            return true;
+    }
+    return false;
 }
 
 /* Returns the stack that follows the registers: its size, its bytes, and how many of them could be
@@ -140,7 +157,7 @@ static struct region read_stack(const struct perf_timer *timer, uint64_t positio
 
 struct perf_sample perf_timer_sample(const struct perf_timer *timer)
 {
-    uint64_t position, words[1 + MAX_REGISTERS];
+    uint64_t position = tail_of(timer), words[1 + MAX_REGISTERS];
     struct perf_event_header header;
     if (!find_sample(timer, &position, &header))
         return (struct perf_sample){0};
