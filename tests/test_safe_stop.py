@@ -9,14 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import await_cpu_use, status_of, wait_for
+from support.jobs import READ, await_cpu_use, await_syscall, status_of, wait_for
 from support.privileges import needs_root
 from support.product import among, functions, is_certain, python_frames, run
 from support.recordings import folded, read_lines, record_ticks, recording, samples_in, ticks_taken
 from support.tools import tool
 
+WRITE = 1
 TRANSFERS = ["pipe-writes", "socket-sends", "random-reads", "waking-reads",
-             "writes-beside-children"]
+             "writes-beside-children", "file-sends"]
 
 
 @pytest.fixture
@@ -100,6 +101,12 @@ def test_without_perf_events_a_cut_call_is_reported_and_is_the_last(calls, no_pe
     assert counts_of(job)[1] == recorder.messages.count("a stop interrupted a getrandom call") <= 1
 
 
+def test_without_perf_events_new_threads_are_no_new_risk(calls, no_perf, tmp_path):
+    job = calls("thread-for-each-write")
+    messages = record_and_dump(job, tmp_path / "a.lwps", prefix=no_perf, dumps=0)
+    assert counts_of(job)[1] <= messages.count("a stop interrupted a write call") <= 1
+
+
 def test_unbuffered_python_output_is_whole(some_python, spawn, prefix, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     spawn("sh", "-c", f"exec cat {tmp_path / 'fifo'} >/dev/null", ready=False)
@@ -126,6 +133,30 @@ def test_a_job_that_uses_the_signals_gets_none_from_lwpstack(calls, tmp_path, sc
     assert counts_of(job)[1] == 0
     assert int(status_of(job.pid)["SigPnd"], 16) & ~(1 << signal.SIGURG - 1) == 0
     assert samples_in(folded(tmp_path / "a.lwps"), "compute") > 0
+
+
+def test_a_thread_that_defers_all_signals_now_and_then_is_left_alone(calls, tmp_path):
+    """The thread can block the signal just as it is sent. It is then spared for 1 s, for 8 s the
+    next time, and so on. Without that, a fifth of the ticks would leave it a signal."""
+    job = calls("defers-all")
+    record_ticks(tmp_path / "a.lwps", 1000, "-r", 1000, job.pid)
+    assert counts_of(job)[1] <= 4
+
+
+def test_no_signal_is_turned_on_a_thread_that_writes(calls, prefix, tmp_path):
+    job = calls("signals-beside-a-write")
+    await_syscall(job.tids()[1], WRITE)
+    record_and_dump(job, tmp_path / "a.lwps", prefix=prefix)
+    assert counts_of(job)[1] == 0
+
+
+def test_a_signal_reaches_a_sleeping_main_thread_during_a_dump(lifecycle):
+    """If that thread were stopped, another would take the signal, and Python would not wake."""
+    job = lifecycle("crowd", IDLE=3, BUSY=1)
+    await_syscall(job.pid, READ)
+    sleeps = status_of(job.pid)["voluntary_ctxt_switches"]
+    assert main_thread(job)["read"] == "asleep"
+    assert status_of(job.pid)["voluntary_ctxt_switches"] == sleeps
 
 
 def test_a_computing_thread_is_stopped(lifecycle, prefix):

@@ -13,7 +13,8 @@ from support.slow_fs import SlowFileSystem
 from support.tools import compile_into, find_python
 
 SECONDS = 5
-C_SCENES = ["pipe-writes", "socket-sends", "random-reads", "waking-reads", "writes-beside-children"]
+C_SCENES = ["pipe-writes", "socket-sends", "random-reads", "waking-reads", "writes-beside-children",
+            "file-sends", "thread-for-each-write"]
 
 
 def under_record(job, words):

@@ -4,8 +4,11 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -83,6 +86,15 @@ static void socket_sends(void)
         count(send(fd, buffer, TRANSFER_BYTES, 0) != TRANSFER_BYTES);
 }
 
+static void file_sends(void)
+{
+    int fd = start_reader(1), file = memfd_create("data", 0);
+    require(ftruncate(file, TRANSFER_BYTES) == 0, "ftruncate");
+    start_thread_on(answer, NULL);
+    for (;; compute(300))
+        count(sendfile(fd, file, &(off_t){0}, TRANSFER_BYTES) != TRANSFER_BYTES);
+}
+
 FRAME static void random_reads(void)
 {
     int fd = open("/dev/urandom", O_RDONLY);
@@ -120,6 +132,50 @@ static void note_signal(int number)
 {
     (void)number;
     handled++;
+}
+
+static void *write_once(void *descriptor)
+{
+    compute(300);
+    count(write(*(int *)descriptor, buffer, TRANSFER_BYTES) != TRANSFER_BYTES);
+    return NULL;
+}
+
+static void thread_for_each_write(void)
+{
+    int fd = start_reader(0);
+    start_thread_on(answer, NULL);
+    for (;;)
+        pthread_join(start_thread_on(write_once, &fd), NULL);
+}
+
+/* The pipe is never read, so the write stays blocked unless a signal goes to its thread. */
+static void *write_and_block(void *unused)
+{
+    int ends[2];
+    require(pipe(ends) == 0, "pipe");
+    count(write(ends[1], buffer, TRANSFER_BYTES) != TRANSFER_BYTES);
+    return unused;
+}
+
+/* The kernel gives each signal to the main thread, unless that thread is stopped. */
+static void signals_beside_a_write(void)
+{
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    signal(SIGALRM, note_signal);
+    start_thread_on(write_and_block, NULL);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    start_thread_on(answer, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+    for (;; count(0)) {
+        /* A signal that comes during the handler would go to another thread. */
+        long before = handled;
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 500}, NULL);
+        while (handled == before)
+            compute(10);
+    }
 }
 
 /* Nothing announces the first transfer, which comes when the job gets SIGUSR1. */
@@ -179,7 +235,23 @@ static void waits(void)
               errno != EAGAIN);
 }
 
-SCENES({"pipe-writes", pipe_writes}, {"socket-sends", socket_sends}, {"random-reads", random_reads},
+/* The thread defers all signals in a critical section, and then takes those that have come. */
+static void defers_all(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    start_thread_on(answer, NULL);
+    for (;; compute(400)) {
+        sigprocmask(SIG_BLOCK, &all, &before);
+        compute(100);
+        count(sigtimedwait(&all, NULL, &(struct timespec){0}) >= 0);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+    }
+}
+
+SCENES({"file-sends", file_sends}, {"thread-for-each-write", thread_for_each_write},
+       {"signals-beside-a-write", signals_beside_a_write}, {"defers-all", defers_all},
+       {"pipe-writes", pipe_writes}, {"socket-sends", socket_sends}, {"random-reads", random_reads},
        {"waking-reads", waking_reads}, {"writes-beside-children", writes_beside_children},
        {"sudden-transfer", sudden_transfer}, {"handles", handles}, {"blocks", blocks},
        {"waits", waits})

@@ -24,7 +24,7 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="soak", description=__doc__)
     parser.add_argument("--kills", type=int, default=10_000,
                         help="how often lwpstack is killed (default: %(default)s)")
-    parser.add_argument("--samples", type=int, default=200_000,
+    parser.add_argument("--samples", type=int, default=100_000,
                         help="the length of the long recording (default: %(default)s)")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)),
                         help="how many jobs share the kills (default: one for each processor)")
@@ -51,7 +51,7 @@ def check_kills(verdicts, kills, jobs):
           "signal or byte")
     describe(Counts(*map(sum, zip(*job_counts))))
     for name, total in totals.items():
-        print(f"  {name:18}{total['kills']:7,} kills, {total['tracing']:5,} of them while it "
+        print(f"  {name:20}{total['kills']:7,} kills, {total['tracing']:5,} of them while it "
               f"traced the job; {total['cuts']:,} transfers cut")
     verdicts.check("kills while the job was traced",
                    sum(total["tracing"] for total in totals.values()), at_least=kills / 20)

@@ -2,12 +2,14 @@
 the job in programs/soak.c. `make soak` runs them at full length, and test_harm.py briefly."""
 import collections
 import contextlib
+import itertools
 import os
 import random
 import re
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from .jobs import Job, descendants_of, status_of, wait_for
 from .product import command
@@ -23,6 +25,7 @@ COMMANDS = {
     "record --stop all": (["record", "--stop", "all", "-r", RATE], 0.03),
     "dump": (["dump", "-s"], 0.015),
     "watch": (["watch", "-s", "--stall", "100ms"], 0.05),
+    "watch --no-crashes": (["watch", "-s", "--no-crashes", "--stall", "100ms"], 0.05),
 }
 # One run in 30 may last ten times as long, and so reaches a second tracer or a check for a stall.
 LONG_RUN_ODDS, LONG_RUN_FACTOR = 30, 10
@@ -69,6 +72,13 @@ class Counter:
         return self.samples
 
 
+def is_watcher(pid):
+    """Killing the watcher while it completes a transfer corrupts that transfer (docs/safety.md), so
+    it is spared here. test_watch.py kills it on a job that makes none."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text() == "lwp-watcher\n"
+
+
 def start_and_kill(job, words, seconds, with_helpers):
     """Returns whether lwpstack was still there to be killed, and whether it then traced the job."""
     with subprocess.Popen(command(*words, "--no-lines", job.pid), stdout=subprocess.DEVNULL,
@@ -79,7 +89,7 @@ def start_and_kill(job, words, seconds, with_helpers):
         state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         helpers = descendants_of(process.pid) if with_helpers else []
         tracing = not job.is_free()
-        for pid in *helpers, process.pid:
+        for pid in *itertools.filterfalse(is_watcher, helpers), process.pid:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
     assert state.si_code in (os.CLD_STOPPED, os.CLD_EXITED), f"{words[0]} died: {state}"
