@@ -32,10 +32,11 @@ def running_dump(job, *arguments, stdout=subprocess.DEVNULL):
 
 
 def catch_holding(job, process):
-    """Waits until the job's main thread is traced, and returns the tracer's PID. Returns 0 if the
-    dump ends before that is seen."""
+    """Waits until the job's second thread is traced, and returns the tracer's PID. Returns 0 if
+    the dump ends before that is seen."""
+    second = job.tids()[1]
     while process.poll() is None:
-        if tracer := int(status_of(job.pid)["TracerPid"]):
+        if tracer := int(status_of(job.pid, second)["TracerPid"]):
             return tracer
     return 0
 

@@ -159,7 +159,7 @@ def test_deep_recursion_is_whole_in_json_and_folded_in_text(python):
 def test_two_thousand_threads(python):
     job = python.start("sized.py", 2000, 1).settle()
     threads = dump(job)["threads"]
-    assert [thread["tid"] for thread in threads] == job.tids()
+    assert sorted(thread["tid"] for thread in threads) == sorted(job.tids())
     assert all(python_frames(thread)[0][0] == "park" and is_certain(thread) for thread in threads)
     assert "\n2000 threads " in run("--no-lines", job.pid).stdout
 

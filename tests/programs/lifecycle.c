@@ -158,17 +158,25 @@ static void exec_loop(void)
     pthread_join(start_thread_on(exec_again, NULL), NULL);
 }
 
+static atomic_int first_sleeper;
+
+static void *idle_first(void *unused)
+{
+    first_sleeper = gettid();
+    return idle(unused);
+}
+
 static int is_traced(void)
 {
     char path[64], status[4096] = "";
-    snprintf(path, sizeof(path), "/proc/self/task/%d/status", getpid());
+    snprintf(path, sizeof(path), "/proc/self/task/%d/status", first_sleeper);
     int fd = open(path, O_RDONLY);
     require(read(fd, status, sizeof(status) - 1) > 0, "read");
     close(fd);
     return !strstr(status, "TracerPid:\t0\n");
 }
 
-/* Exits, or calls exec if EXEC is set, once the main thread is traced and this one is not yet. */
+/* Exits, or calls exec if EXEC is set, once the first sleeper is traced and this one is not yet. */
 static void *act_when_traced(void *unused)
 {
     while (!is_traced())
@@ -181,6 +189,9 @@ static void *act_when_traced(void *unused)
 
 static void when_traced(void)
 {
+    start_thread_on(idle_first, NULL);
+    while (!first_sleeper)
+        sched_yield();
     start_crowd();
     start_thread_on(act_when_traced, NULL);
     answer();
