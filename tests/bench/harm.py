@@ -37,7 +37,8 @@ def count_faults(start_job, activity, prefix, stop):
     """Returns the job's calls, how many of them went wrong, and whether lwpstack said so."""
     with start_job() as job:
         time.sleep(0.2)
-        messages = activity(job, lambda name: [*prefix, *command(name, "--no-lines", "--stop", stop)])
+        messages = activity(
+            job, lambda name: [*prefix, *command(name, "--no-lines", "--stop", stop)])
         calls, faults = map(int, job.ask().split())
     return calls, faults, "a stop interrupted" in messages
 

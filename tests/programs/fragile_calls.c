@@ -15,14 +15,16 @@
 #include "scene.h"
 
 #define TRANSFER_BYTES (1 << 20)
+#define SPARE_SIGNALS 3
 
 static atomic_long rounds, faults, handled;
 static char buffer[64 << 20];
-static const int ignored_by_default[] = {SIGURG, SIGWINCH, SIGCHLD};
+static const int ignored_by_default[SPARE_SIGNALS] = {SIGURG, SIGWINCH, SIGCHLD};
 
 static long setting(const char *name, long fallback)
 {
-    return getenv(name) ? strtol(getenv(name), NULL, 10) : fallback;
+    const char *value = getenv(name);
+    return value ? strtol(value, NULL, 10) : fallback;
 }
 
 /* Computes without a system call. */
@@ -194,7 +196,7 @@ static sigset_t chosen_signals(void)
 {
     sigset_t set;
     sigemptyset(&set);
-    for (long i = 0; i < setting("SIGNALS", 1); i++)
+    for (long i = 0; i < setting("SIGNALS", 1) && i < SPARE_SIGNALS; i++)
         sigaddset(&set, ignored_by_default[i]);
     return set;
 }
@@ -202,7 +204,7 @@ static sigset_t chosen_signals(void)
 /* The job sends itself real signals too, and each must arrive exactly once. */
 static void handles(void)
 {
-    for (long i = 0; i < setting("SIGNALS", 1); i++)
+    for (long i = 0; i < setting("SIGNALS", 1) && i < SPARE_SIGNALS; i++)
         signal(ignored_by_default[i], note_signal);
     start_thread_on(answer, NULL);
     for (long sent = 1;; sent++) {

@@ -10,10 +10,12 @@
 #include "scene.h"
 
 /* The allocators of AddressSanitizer, if it is loaded, and of glibc. dlsym would call malloc. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
 void *__interceptor_malloc(size_t size) __attribute__((weak));
 void __interceptor_free(void *block) __attribute__((weak));
 void *__libc_malloc(size_t size);
 void __libc_free(void *block);
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static long (*real_ptrace)(int, ...);
 static pid_t lwpstack;
