@@ -32,11 +32,11 @@ def running_dump(job, *arguments, stdout=subprocess.DEVNULL):
 
 
 def catch_holding(job, process):
-    """Waits until the job's second thread is traced, and returns the tracer's PID. Returns 0 if
-    the dump ends before that is seen."""
-    second = job.tids()[1]
+    """Waits until the job's second thread, or its only one, is traced, and returns the tracer's
+    PID. Returns 0 if the dump ends before that is seen."""
+    tid = job.tids()[:2][-1]
     while process.poll() is None:
-        if tracer := int(status_of(job.pid, second)["TracerPid"]):
+        if tracer := int(status_of(job.pid, tid)["TracerPid"]):
             return tracer
     return 0
 
