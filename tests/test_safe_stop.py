@@ -197,9 +197,11 @@ def test_stop_none_gets_a_mixed_stack_in_a_long_native_call(python, build, depth
     wait_for(lambda: counts_of(job)[0], "the job has its data")
     await_cpu_use(job.pid)
     no_ptrace = build("forbid_reads.c", "-DCALL=SYS_ptrace", "-DVERDICT=SECCOMP_RET_KILL_PROCESS")
+    # LeakSanitizer uses ptrace itself.
+    prefix = ["env", "ASAN_OPTIONS=detect_leaks=0", no_ptrace]
 
     def in_zlib():
-        thread = main_thread(job, "--stop", "none", prefix=[no_ptrace])
+        thread = main_thread(job, "--stop", "none", prefix=prefix)
         return "deflate" in functions(thread) and thread
 
     thread = wait_for(in_zlib, "a dump shows the thread in zlib")
