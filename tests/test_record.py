@@ -187,8 +187,10 @@ def test_the_time_that_lwpstack_is_suspended_counts_for_no_stack(lifecycle, path
     assert f"of which {lost} count for no stack" in run("report", path).stdout
 
 
-def test_libraries_swapped_at_one_address_keep_their_own_names(lifecycle, build, path):
-    plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work")
+@pytest.mark.parametrize("turns", [300000, 20000], ids=["stopped", "mostly in the kernel"])
+def test_libraries_swapped_at_one_address_keep_their_own_names(lifecycle, build, path, turns):
+    plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work",
+                          f"-DTURNS={turns}")
                for key in ("FIRST", "SECOND")}
     job = lifecycle("reload", **plugins)
     run("record", "-r", 1000, "-d", 2, "-o", path, job.pid)

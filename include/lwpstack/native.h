@@ -133,11 +133,13 @@ struct module_check {
     size_t copied;                   /* how many of `copies` have been read */
 };
 
+/* Each header is read once in a round, so every thread of a round must stand still by now. */
+void module_check_begin_round(struct modules *modules);
 /* Queues a read of the header of each module that `pc` or a word of `stack` points into. Call it
  * for each thread, while the threads stand still. */
 void module_check_request(struct module_check *module_check, struct modules *modules,
                           remote_addr pc, const struct region *stack, struct arena *arena);
-/* Makes the queued reads, before the threads are released. */
+/* Makes the queued reads. The threads must not have run since their stacks were copied. */
 void module_check_read(struct module_check *module_check, struct modules *modules);
 /* The modules whose header in memory was unreadable or differs from their file. Call it after
  * unwinding, which opens the files. */

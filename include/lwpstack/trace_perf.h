@@ -72,6 +72,9 @@ void perf_timer_put_aside(struct perf_timer *timer);
 bool perf_timer_fired(const struct perf_timer *timer);
 /* Whether its samples since then differ, which shows that the thread ran between them. */
 bool perf_timer_saw_progress(const struct perf_timer *timer);
+/* For PERF_TIMER_STACK: whether the thread may have mapped something at `address` while the timer
+ * ran. */
+bool perf_timer_saw_mapping(const struct perf_timer *timer, remote_addr address);
 /* Returns the first sample of a timer that has fired. Its stack lasts until the timer is
  * closed. No register is known if the sample is not of a 64-bit thread. */
 struct perf_sample perf_timer_sample(const struct perf_timer *timer);

@@ -304,6 +304,7 @@ static struct error *run_round(struct capture_rounds *rounds)
         FOR_EACH (captured, threads)
             check_python_state(rounds, *captured);
     }
+    module_check_begin_round(capture->inferior->modules);
     FOR_EACH (captured, threads) {
         if (is_at_stage(*captured, CAPTURE_READY)) {
             (*captured)->read_later = rounds->any_released;

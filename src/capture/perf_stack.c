@@ -94,12 +94,31 @@ static struct region copy_stack(struct capture *capture, const struct thread_cap
     return copy;
 }
 
+/* Copies the headers of the sample's modules, and stops the timer. The thread has run on since the
+ * sample, so a copy proves nothing if the thread has mapped a library there meanwhile. Returns
+ * false then. */
+static bool check_modules(struct capture *capture, struct perf_timer *timer,
+                          const struct perf_sample *sample)
+{
+    struct modules *modules = capture->inferior->modules;
+    size_t first = capture->module_check.copies.count;
+    module_check_begin_round(modules);
+    module_check_request(&capture->module_check, modules, sample->registers.value[arch.pc],
+                         &sample->stack, capture->arena);
+    module_check_read(&capture->module_check, modules);
+    perf_timer_stop(timer);
+    for (size_t i = first; i < capture->module_check.copies.count; i++) {
+        if (perf_timer_saw_mapping(timer, capture->module_check.copies.items[i].from))
+            return false;
+    }
+    return true;
+}
+
 static void finish_request(struct capture *capture, struct stack_request *request)
 {
     struct thread_capture *captured = request->captured;
-    perf_timer_stop(&request->thread->stack_timer);
     struct perf_sample sample = perf_timer_sample(&request->thread->stack_timer);
-    if (!sample.stack.size)
+    if (!sample.stack.size || !check_modules(capture, &request->thread->stack_timer, &sample))
         return;
     struct region stack = copy_stack(capture, captured, &sample.stack);
     if (capture->inferior->python) {
@@ -118,9 +137,6 @@ static void finish_request(struct capture *capture, struct stack_request *reques
     captured->stack = stack;
     captured->perf_sampled = captured->read_later = true;
     captured->approximate = !request->watched;
-    module_check_request(&capture->module_check, capture->inferior->modules,
-                         sample.registers.value[arch.pc], &stack, capture->arena);
-    module_check_read(&capture->module_check, capture->inferior->modules);
 }
 
 /* Returns whether the request is over. */

@@ -25,12 +25,14 @@ static void request_header(struct module_check *module_check, struct module *mod
                              .to = arena_reserve(arena, MODULE_HEADER_SIZE)};
 }
 
+void module_check_begin_round(struct modules *modules)
+{
+    modules->check_round++;
+}
+
 void module_check_request(struct module_check *module_check, struct modules *modules,
                           remote_addr pc, const struct region *stack, struct arena *arena)
 {
-    /* With no read queued, a new round begins. Each header is read once in a round. */
-    if (module_check->copied == module_check->copies.count)
-        modules->check_round++;
     request_header(module_check, modules_find(modules, pc), arena);
     const struct module *last = NULL;
     for (size_t at = 0; at + sizeof(remote_addr) <= stack->size; at += sizeof(remote_addr)) {

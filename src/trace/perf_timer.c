@@ -13,9 +13,12 @@
 /* In a virtual machine an interrupt can take tens of microseconds, so a shorter period would leave
  * the thread no time to run. */
 #define PERIOD (50 * MICROSECOND)
-/* A whole sample must be smaller than 64 KiB. The buffer has room for one. */
+/* A whole sample must be smaller than 64 KiB. The buffer has room for one, and for some records of
+ * new mappings. */
 #define STACK_BYTES ((size_t)60 << 10)
 #define STACK_BUFFER_BYTES ((size_t)64 << 10)
+/* With less room than this in the buffer, the record of a new mapping may have been dropped. */
+#define MMAP_RECORD_ROOM 1024
 
 /* An open timer takes a descriptor and some locked memory, and opening one takes as long as a stop.
  * So up to this many stay open between uses. */
@@ -39,6 +42,7 @@ bool perf_timer_open(struct perf_timer *timer, enum perf_timer_kind kind, pid_t 
     if (kind == PERF_TIMER_STACK) {
         event.sample_type |= PERF_SAMPLE_STACK_USER;
         event.sample_stack_user = STACK_BYTES;
+        event.mmap = event.mmap_data = true;
         buffer_size = max_u64(STACK_BUFFER_BYTES, page);
     }
     int fd = perf_event_open_disabled(&event, tid);
@@ -111,13 +115,13 @@ static uint64_t tail_of(const struct perf_timer *timer)
     return ((const struct perf_event_mmap_page *)timer->ring)->data_tail;
 }
 
-/* Advances `*position` to a sample, past any records of throttling and of lost samples. */
-static bool find_sample(const struct perf_timer *timer, uint64_t *position,
+/* Advances `*position` to a record of that type, past any others. */
+static bool find_record(const struct perf_timer *timer, uint32_t type, uint64_t *position,
                         struct perf_event_header *header)
 {
     for (uint64_t head = head_of(timer); *position < head; *position += header->size) {
         copy_from_ring(timer, *position, header, sizeof(*header));
-        if (header->type == PERF_RECORD_SAMPLE)
+        if (header->type == type)
             return true;
     }
     return false;
@@ -127,14 +131,33 @@ bool perf_timer_fired(const struct perf_timer *timer)
 {
     uint64_t position = tail_of(timer);
     struct perf_event_header header;
-    return find_sample(timer, &position, &header);
+    return find_record(timer, PERF_RECORD_SAMPLE, &position, &header);
+}
+
+bool perf_timer_saw_mapping(const struct perf_timer *timer, remote_addr address)
+{
+    uint64_t position = tail_of(timer);
+    size_t room = timer->ring_size - (size_t)getpagesize() - (head_of(timer) - position);
+    struct {
+        struct perf_event_header header;
+        uint32_t pid, tid;
+        uint64_t start, size;
+    } record;
+    for (; find_record(timer, PERF_RECORD_MMAP, &position, &record.header);
+         position += record.header.size) {
+        copy_from_ring(timer, position, &record, sizeof(record));
+        if (address - record.start < record.size)
+            return true;
+    }
+    return room < MMAP_RECORD_ROOM;
 }
 
 bool perf_timer_saw_progress(const struct perf_timer *timer)
 {
     uint64_t position = tail_of(timer), first[2 + MAX_REGISTERS], later[COUNT_OF(first)];
     struct perf_event_header header;
-    for (int count = 0; find_sample(timer, &position, &header); position += header.size) {
+    for (int count = 0; find_record(timer, PERF_RECORD_SAMPLE, &position, &header);
+         position += header.size) {
         size_t size = min_u64(header.size, sizeof(first));
         copy_from_ring(timer, position, count++ ? later : first, size);
         if (count > 1 && memcmp(first, later, size) != 0)
@@ -159,7 +182,7 @@ struct perf_sample perf_timer_sample(const struct perf_timer *timer)
 {
     uint64_t position = tail_of(timer), words[1 + MAX_REGISTERS];
     struct perf_event_header header;
-    if (!find_sample(timer, &position, &header))
+    if (!find_record(timer, PERF_RECORD_SAMPLE, &position, &header))
         return (struct perf_sample){0};
     position += sizeof(header);
     copy_from_ring(timer, position, words, sizeof(words));

@@ -2,9 +2,13 @@
  * address. */
 #include "scene.h"
 
+#ifndef TURNS
+#define TURNS 300000
+#endif
+
 FRAME void WORK(void)
 {
-    for (volatile int i = 0; i < 300000; i++)
+    for (volatile int i = 0; i < TURNS; i++)
         continue;
 }
 
