@@ -48,6 +48,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/dump.h \
 	include/lwpstack/format.h \
 	include/lwpstack/model.h \
+	include/lwpstack/model_code.h \
 	include/lwpstack/model_progress.h \
 	include/lwpstack/model_ticks.h \
 	include/lwpstack/native.h \
@@ -86,6 +87,7 @@ liblwpstack_a_SOURCES = \
 	src/capture/perf_stack.h \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
+	src/capture/restraints.c \
 	src/capture/short_bursts.c \
 	src/capture/short_bursts.h \
 	src/capture/stop_attempt.c \
@@ -99,6 +101,7 @@ liblwpstack_a_SOURCES = \
 	src/capture/thread_names.c \
 	src/capture/variable_hash.c \
 	src/capture/wait_passes.c \
+	src/diagnose/advice.c \
 	src/diagnose/crash_stall.c \
 	src/diagnose/deadlock.c \
 	src/diagnose/diagnose.c \
@@ -106,6 +109,11 @@ liblwpstack_a_SOURCES = \
 	src/diagnose/finding_text.c \
 	src/diagnose/odd_one_out.c \
 	src/diagnose/process_index.c \
+	src/diagnose/summary.c \
+	src/diagnose/summary_text.c \
+	src/diagnose/suspended.c \
+	src/diagnose/wait_chain.c \
+	src/diagnose/wait_findings.c \
 	src/dump/asyncio_tasks.c \
 	src/dump/crash_cause.c \
 	src/dump/job_dump.c \
@@ -113,6 +121,7 @@ liblwpstack_a_SOURCES = \
 	src/dump/process_dump.c \
 	src/dump/process_dump.h \
 	src/dump/progress_check.c \
+	src/dump/source_lines.c \
 	src/dump/stall_detector.c \
 	src/format/abrt.c \
 	src/format/chrome_trace.c \
@@ -143,9 +152,13 @@ liblwpstack_a_SOURCES = \
 	src/format/text.c \
 	src/format/text_header.c \
 	src/format/tree.c \
+	src/model/activity.c \
 	src/model/frame.c \
 	src/model/frame.h \
+	src/model/known_frames.c \
 	src/model/location.c \
+	src/model/origin.c \
+	src/model/place.c \
 	src/model/process_command.c \
 	src/model/progress.c \
 	src/model/snapshot.c \
@@ -169,6 +182,7 @@ liblwpstack_a_SOURCES = \
 	src/native/jit.h \
 	src/native/jit_gdb.c \
 	src/native/jit_perf_map.c \
+	src/native/method_table.c \
 	src/native/module.h \
 	src/native/module_check.c \
 	src/native/modules.c \
@@ -181,11 +195,13 @@ liblwpstack_a_SOURCES = \
 	src/native/unwind_memory.c \
 	src/native/unwind_scan.c \
 	src/native/unwinder.h \
+	src/present/location_text.c \
 	src/present/process_ranges.c \
 	src/present/recursion.c \
 	src/present/state_text.c \
 	src/present/thread_groups.c \
 	src/present/wait_text.c \
+	src/procfs/cgroups.c \
 	src/procfs/descendants.c \
 	src/procfs/file_locks.c \
 	src/procfs/host_cache.c \
@@ -197,6 +213,7 @@ liblwpstack_a_SOURCES = \
 	src/procfs/permission_error.c \
 	src/procfs/process_list.c \
 	src/procfs/procfs.c \
+	src/procfs/sock_diag.c \
 	src/procfs/sockets.c \
 	src/procfs/taskstats.c \
 	src/profile/call_tree.c \
@@ -225,19 +242,25 @@ liblwpstack_a_SOURCES = \
 	src/python/layout.c \
 	src/python/layout.h \
 	src/python/layouts_x86_64.inc \
+	src/python/library_waits.c \
 	src/python/line_table.c \
 	src/python/line_table.h \
 	src/python/locals.c \
 	src/python/locks.c \
 	src/python/object_search.c \
 	src/python/objects.c \
+	src/python/pools.c \
+	src/python/pools.h \
 	src/python/progress_words.c \
+	src/python/reach.c \
 	src/python/repr.c \
 	src/python/running_stack.c \
 	src/python/stack_vote.c \
 	src/python/stack_vote.h \
+	src/python/stdlib.c \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
+	src/python/variable_hash.c \
 	src/sampler/exec_image.c \
 	src/sampler/exec_image.h \
 	src/sampler/live_waits.c \
@@ -271,6 +294,7 @@ liblwpstack_a_SOURCES = \
 	src/target/page_cache.c \
 	src/target/saved_threads.c \
 	src/target/sigframe_x86_64.c \
+	src/target/sleep_age.c \
 	src/target/target.c \
 	src/target/thread_pointer.c \
 	src/trace/call_repair.c \
@@ -332,12 +356,18 @@ liblwpstack_a_SOURCES = \
 	src/tui/tui.c \
 	src/tui/ui_state.c \
 	src/tui/ui_state.h \
+	src/wait/bystanders.c \
+	src/wait/gil_waits.c \
 	src/wait/libc_locks.c \
+	src/wait/lock_files.c \
+	src/wait/native_guards.c \
 	src/wait/owner_list.c \
+	src/wait/process_locks.c \
 	src/wait/process_owners.c \
 	src/wait/python_lock_owner.c \
 	src/wait/python_waits.c \
 	src/wait/syscalls_x86_64.c \
+	src/wait/wait_ages.c \
 	src/wait/wait_scan.c \
 	src/wait/wait_scan.h
 

@@ -107,7 +107,9 @@ def thread_fields(version: Version, free_threaded: bool) -> Fields:
     if (3, 11) <= version <= (3, 12):
         fields |= offsets("_PyCFrame", cframe_frame="current_frame")
     if version >= (3, 7):
-        fields |= offsets("_PyRuntimeState", runtime_interpreters="interpreters.head")
+        fields |= offsets("_PyRuntimeState", runtime_interpreters="interpreters.head",
+                          runtime_finalizing=since(version, {(3, 7): "finalizing",
+                                                             (3, 9): "_finalizing"}))
         fields |= offsets("struct _gil_runtime_state", gil_condition="cond")
     if version == (3, 7):
         fields |= offsets("_PyRuntimeState", runtime_main="interpreters.main",
@@ -121,6 +123,7 @@ def thread_fields(version: Version, free_threaded: bool) -> Fields:
                           runtime_gil="ceval.gil")
     if free_threaded:
         fields |= offsets("struct _gil_runtime_state", gil_enabled="enabled")
+        fields |= offsets("PyThreadState", thread_attachment="state")
     return fields
 
 
@@ -160,8 +163,11 @@ def frame_fields(version: Version, free_threaded: bool) -> Fields:
 
 
 def frame_slot_fields(version: Version) -> Fields:
-    fields = offsets("PyCodeObject", code_names="co_names", code_stack_size="co_stacksize")
-    fields |= offsets("PyFunctionObject", function_name="func_name")
+    fields = offsets("PyCodeObject", code_names="co_names", code_stack_size="co_stacksize",
+                     code_consts="co_consts")
+    fields |= offsets("PyFunctionObject", function_name="func_name", function_code="func_code",
+                      function_globals="func_globals", function_closure="func_closure",
+                      function_defaults="func_defaults")
     if version >= (3, 11):
         return fields | offsets("_PyInterpreterFrame", frame_globals="f_globals") | offsets(
             "PyCodeObject", code_exception_table="co_exceptiontable",
@@ -196,7 +202,8 @@ def object_fields(version: Version) -> Fields:
     fields = offsets("PyObject", object_type="ob_type") | {"object_body": "sizeof(PyObject)"}
     fields |= offsets("PyVarObject", object_size="ob_size")
     fields |= offsets("PyTypeObject", type_name="tp_name", type_flags="tp_flags",
-                      type_basicsize="tp_basicsize", type_dict_offset="tp_dictoffset")
+                      type_basicsize="tp_basicsize", type_dict_offset="tp_dictoffset",
+                      type_dict="tp_dict", type_bases="tp_bases")
     fields |= offsets("PyBytesObject", bytes_data="ob_sval")
     fields |= offsets("PyTupleObject", tuple_items="ob_item")
     fields |= offsets("PyListObject", list_items="ob_item")
@@ -237,7 +244,8 @@ def debug_offset_fields(version: Version, free_threaded: bool) -> Fields:
         return {}
     groups = {
         "pyobject": {"object_type": "ob_type"},
-        "runtime_state": {"runtime_interpreters": "interpreters_head"},
+        "runtime_state": {"runtime_interpreters": "interpreters_head",
+                          "runtime_finalizing": "finalizing"},
         "interpreter_state": {"interp_next": "next", "interp_threads": "threads_head",
                               "interp_modules": "imports_modules", "interp_gil": "ceval_gil"},
         "thread_state": {"thread_next": "next", "thread_interp": "interp",

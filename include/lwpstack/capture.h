@@ -35,7 +35,7 @@ struct capture_options {
     bool lines;      /* look up native source lines and inlined frames */
     /* For a dump only. */
     bool locals, tasks, kernel, details;
-    bool spare_sleepers; /* the first value of `spare_sleepers` in struct capture */
+    bool source; /* read the text of the lines of own code */
 };
 
 /* How a whole job is dumped or sampled. */
@@ -111,10 +111,11 @@ struct thread_capture {
     bool holds_gil, awaits_gil;
     const struct early_read *early_read; /* see short_bursts.h; usually NULL */
     text_list kernel_stack;
-    int64_t sleep_length;    /* from wait_read_sleep_length, or 0 */
-    const char *python_name; /* set by capture_name_threads */
-    uint64_t variable_hash;  /* set by capture_hash_variables */
-    struct region stack;     /* the copy of its stack memory */
+    int64_t sleep_length;     /* from wait_read_sleep_length, or 0 */
+    struct last_run last_run; /* of a sleeping thread, from before its stop */
+    const char *python_name;  /* set by capture_name_threads */
+    uint64_t variable_hash;   /* set by capture_hash_variables */
+    struct region stack;      /* the copy of its stack memory */
     struct pystack python;
     struct native_stack native;
 };
@@ -227,6 +228,17 @@ struct error *capture_hash_variables(const struct inferior *inferior,
                                      const thread_capture_list *threads, bool reread_stacks,
                                      int64_t timeout);
 
+/* restraints.c: what a live process's cgroups deny it. */
+
+/* What the last reading showed of the CPU quota. Zero it at first. */
+struct throttle_history {
+    int64_t period; /* of a quota that has throttled the process at some time, or 0 */
+    uint64_t throttled_periods;
+};
+
+/* The result has a quota only if that has throttled the process since the last call. */
+struct restraints restraints_read(pid_t pid, struct throttle_history *history, struct arena *arena);
+
 /* wait_passes.c: runs the two passes of wait.h over the processes of a job.
  *
  * Every process is scanned before any is confirmed. So if no thread of a cycle has run between its
@@ -235,7 +247,8 @@ struct error *capture_hash_variables(const struct inferior *inferior,
 /* The waits of one process. */
 struct process_waits {
     pid_t pid;
-    struct thread *threads; /* the snapshot's; each pass sets their `wait` and `awaits_gil` */
+    struct thread
+        *threads; /* the snapshot's; each pass sets their `wait` and what follows from it */
     struct wait_context context;
     /* Why the process takes no further part, or NULL. Its threads keep the waits that they have. */
     struct error *error;
@@ -260,6 +273,8 @@ struct wait_passes {
 struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct inferior *inferior,
                                        const struct process *process,
                                        const thread_capture_list *captures);
+/* Finds the holders of the locks that the processes share. Call it once all have been scanned. */
+void wait_passes_link(struct wait_passes *passes);
 /* Confirms the waits of every process that was added and has no error. */
 void wait_passes_confirm(struct wait_passes *passes);
 /* Leaves the process out of further passes, since a read of it has failed. It will free `error`. */

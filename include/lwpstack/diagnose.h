@@ -1,14 +1,17 @@
 /* Explains why a job hangs: makes the findings of a snapshot, such as deadlocks and the odd one
- * out. It uses only the model and reads no process, so it works on saved dumps as well as live
- * ones. Finding out what each thread waits for is left to wait.h. */
+ * out, and its summary. It uses only the model and reads no process, so it works on saved dumps as
+ * well as live ones. Finding out what each thread waits for is left to wait.h. */
 #ifndef LWPSTACK_DIAGNOSE_H
 #define LWPSTACK_DIAGNOSE_H
 
 #include "lwpstack/model.h"
 
-/* Replaces the snapshot's findings with new ones, which are allocated in its arena. Time and memory
- * are linear in the number of threads. */
+/* Replaces the snapshot's findings and summary with new ones, which are allocated in its arena, and
+ * sets each thread's `activity` and `entry`. Time and memory are linear in the number of threads.
+ */
 void diagnose(struct snapshot *snapshot);
+/* Like diagnose, but leaves the findings alone. */
+void diagnose_summarize(struct snapshot *snapshot);
 
 /* Which further checks of a live job could lead to a finding. */
 struct suspicion {
@@ -17,6 +20,6 @@ struct suspicion {
 };
 
 /* Says which kinds of finding the snapshot would have if all its waits were confirmed. */
-struct suspicion diagnose_suspect(const struct snapshot *snapshot);
+struct suspicion diagnose_suspect(struct snapshot *snapshot);
 
 #endif

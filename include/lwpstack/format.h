@@ -15,9 +15,21 @@ void format_init(void);
 
 struct format_options {
     struct view view;
-    bool group; /* merge threads with equal stacks; false for --no-group */
-    bool color; /* use ANSI colors in the formats for terminals */
+    bool group;      /* merge threads with equal stacks; false for --no-group */
+    bool color;      /* use ANSI colors in the formats for terminals */
+    bool shows_idle; /* --idle */
+    /* The height of the terminal that a dump goes to, or 0 for a file or a pipe. On a terminal, the
+     * stacks of idle threads are left out unless `shows_idle` is set. */
+    int terminal_rows;
 };
+
+/* Returns the options with a view that leaves out the frames which tell a person nothing. */
+static inline struct format_options format_options_for_people(const struct format_options *options)
+{
+    struct format_options copy = *options;
+    copy.view.for_people = true;
+    return copy;
+}
 
 typedef void snapshot_writer(FILE *out, const struct snapshot *snapshot,
                              const struct format_options *options);

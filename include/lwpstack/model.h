@@ -1,9 +1,10 @@
 /* The data model of one moment of a job: frames, waits, threads, processes and findings, and the
- * snapshot that holds them all. Views and locations, at the end, are derived from that data.
+ * snapshot that holds them all. Views, at the end, are derived from that data.
  *
- * This is plain data, and nothing here reads a process or formats output. model_ticks.h has the
- * model of a job over time. Unless a comment says otherwise, an unknown string is NULL, and the
- * structs do not own what they point to. lwpstack-json(5) describes the same data for users. */
+ * This is plain data, and nothing here reads a process or formats output. model_code.h says whose
+ * code a frame is, and model_ticks.h has the model of a job over time. Unless a comment says
+ * otherwise, an unknown string is NULL, and the structs do not own what they point to.
+ * lwpstack-json(5) describes the same data for users. */
 #ifndef LWPSTACK_MODEL_H
 #define LWPSTACK_MODEL_H
 
@@ -19,6 +20,18 @@ enum frame_kind {
     FRAME_JIT, /* generated code: executable memory that belongs to no ELF file */
     FRAME_KERNEL,
     FRAME_NOTE, /* not code, but a label in `function`, such as a thread or "[rare calls]" */
+};
+
+/* Whose code a frame runs. A lower value tells the user more about what the job is doing. */
+enum origin {
+    ORIGIN_UNKNOWN,  /* only in struct frame; frame_origin never returns it */
+    OWN_PYTHON,      /* the user's own */
+    PACKAGE_PYTHON,  /* an installed library, or a console script that only starts one */
+    STANDARD_PYTHON, /* Python's standard library */
+    OWN_NATIVE,      /* native or generated code that is not the system's, even if it has no name */
+    SYSTEM_NATIVE,   /* the kernel, the dynamic loader, and the C and C++ runtime libraries */
+    SYSTEM_NAMELESS, /* system code with no function name */
+    ORIGIN_KINDS,    /* the number of origins */
 };
 
 /* A local variable of a Python frame, with its value as text. */
@@ -47,9 +60,11 @@ struct frame {
     remote_addr address;
     uint64_t offset;                    /* `address` minus the module's load bias */
     const struct variable_list *locals; /* NULL unless the dump asked for locals */
-    bool inlined;                       /* the compiler inlined this function into its caller */
-    bool guessed;  /* the unwinder had to guess this frame, or a frame that it called */
-    bool plumbing; /* an interpreter frame that only passes a call along */
+    const char *source;                 /* the text of the line, for own Python code in a dump */
+    enum origin origin; /* of a Python frame, as its interpreter showed it; use frame_origin */
+    bool inlined;       /* the compiler inlined this function into its caller */
+    bool guessed;       /* the unwinder had to guess this frame, or a frame that it called */
+    bool plumbing;      /* an interpreter frame that only passes a call along */
 };
 
 /* Waits. */
@@ -67,7 +82,7 @@ enum wait_kind {
     WAIT_EPOLL,
     WAIT_CHILD,
     WAIT_FILE_LOCK,
-    /* The kinds from here on are futex waits, which diagnose/deadlock.c relies on. */
+    /* The kinds from here on are futex waits, which wait_is_on_futex relies on. */
     WAIT_FUTEX, /* a futex that was not recognised as one of the kinds below */
     WAIT_MUTEX,
     WAIT_RWLOCK,
@@ -76,7 +91,7 @@ enum wait_kind {
     WAIT_BARRIER,
     WAIT_JOIN,
     WAIT_GIL,
-    /* The kinds from here on are Python's classes, which dump/stall_detector.c relies on. */
+    /* The kinds from here on are Python's classes, which several rules rely on. */
     WAIT_PYTHON_LOCK,
     WAIT_PYTHON_RLOCK,
     WAIT_PYTHON_CONDITION,
@@ -86,6 +101,40 @@ enum wait_kind {
     WAIT_PYTHON_BARRIER,
     WAIT_PYTHON_JOIN,
     WAIT_KINDS, /* the number of kinds */
+};
+
+/* What a wait means to the program, where that is more than its kind says. */
+enum wait_role {
+    ROLE_NONE,
+    ROLE_IMPORT_LOCK,
+    ROLE_BUFFER_LOCK,  /* the lock of one of Python's buffered files */
+    ROLE_PROCESS_LOCK, /* a Lock or RLock of multiprocessing */
+    ROLE_STATIC_GUARD, /* the guard of a C++ static variable */
+    ROLE_ONCE,         /* pthread_once, or std::call_once */
+    ROLE_LOADER_LOCK,
+    ROLE_OPENMP,
+    ROLE_STOPS_WORLD,   /* it waits for the other threads to pause */
+    ROLE_WORLD_STOPPED, /* another thread has made it pause */
+    ROLE_FUTURE,
+    ROLE_QUEUED_FUTURE, /* a future whose task no worker has started */
+    ROLE_POOL_RESULT,
+    ROLE_CONNECTION_POOL,
+    ROLE_CHILD,     /* a wait for a child process by other means than wait4 */
+    ROLE_LOCK_FILE, /* it tries again and again to lock a file */
+    ROLE_EXIT,      /* the interpreter's exit waits for threads */
+    WAIT_ROLES,     /* the number of roles */
+};
+
+/* The state of a socket that a thread waits on. */
+struct socket_state {
+    const char *protocol;       /* "TCP", "UDP" or "Unix" */
+    const char *local, *remote; /* each an address with its port, or a path */
+    bool has_queues;
+    int64_t unread, unsent; /* the bytes in its receive queue and its send queue */
+    int64_t silence;        /* the time since data last came, or since it connected; 0 if unknown */
+    bool listening;
+    bool accepted;     /* it is the server's end of a connection */
+    bool not_accepted; /* the peer, on this host, has yet to accept the connection */
 };
 
 /* Identifies a thread or, if `tid` is 0, a whole process. */
@@ -105,22 +154,57 @@ struct wait {
         TIMEOUT_NONE, /* the wait can last for ever */
         TIMEOUT_SET,
     } timeout;
-    int64_t length, left;  /* the timeout's full length, and the time left; 0 if unknown */
-    const char *syscall;   /* the name of the system call */
-    const char *object;    /* what is waited on: a symbol, variable, path, pipe or socket */
-    remote_addr address;   /* the address of the lock or futex, or 0 */
-    const char *wchan;     /* in state D, the kernel function in which the thread sleeps */
-    thread_id_list owners; /* threads or processes, any one of which can end the wait */
+    enum wait_role role;
+    int64_t age;          /* the thread has slept for at least this long; 0 if unknown */
+    int64_t length, left; /* the timeout's full length, and the time left; 0 if unknown */
+    const char *syscall;  /* the name of the system call */
+    const char *object;   /* what is waited on: a symbol, variable, path, pipe or socket */
+    remote_addr address;  /* the address of the lock or futex, or 0 */
+    const char *wchan;    /* in state D, the kernel function in which the thread sleeps */
+    const char *stream;   /* "standard output" or the like, if the object is such a descriptor */
+    const struct socket_state *socket; /* NULL unless the object is a socket that was found */
+    thread_id_list owners;             /* threads or processes, any one of which can end the wait */
     /* Whether the lock's owner no longer exists, and why. */
     enum orphan_cause {
         NOT_ORPHANED,
-        ORPHANED_BY_EXIT, /* the owner exited without releasing the lock */
-        ORPHANED_BY_FORK, /* the lock was held at a fork, and its owner is not in the child */
+        ORPHANED_BY_EXIT,     /* the owner exited without releasing the lock */
+        ORPHANED_BY_FORK,     /* the lock was held at a fork, and its owner is not in the child */
+        ORPHANED_BY_SHUTDOWN, /* the interpreter is exiting, and lets no other thread run again */
     } orphaned;
-    bool inferred;  /* the owner, or its loss, was deduced and not read from the lock or kernel */
-    bool shared;    /* another process can wake the futex */
+    bool inferred; /* the owner, or its loss, was deduced and not read from the lock or kernel */
+    bool shared;   /* another process can wake the futex */
+    /* It has no owner, and only another thread of the process can end it: no other process and no
+     * signal handler. */
+    bool internal;
     bool confirmed; /* a second pass found the thread in the same wait, with the same owners */
 };
+
+/* Returns the value of `stream` for a descriptor. */
+static inline const char *wait_stream_name(int fd)
+{
+    static const char *const names[] = {"standard input", "standard output", "standard error"};
+    return fd >= 0 && fd < (int)COUNT_OF(names) ? names[fd] : NULL;
+}
+
+static inline bool wait_is_on_futex(const struct wait *wait)
+{
+    return wait->kind >= WAIT_FUTEX;
+}
+
+/* Whether the wait is in poll, select or epoll. */
+static inline bool wait_is_multiplexed(const struct wait *wait)
+{
+    return wait->kind == WAIT_POLL || wait->kind == WAIT_SELECT || wait->kind == WAIT_EPOLL;
+}
+
+/* Whether two waits have the same owners, or have lost them in the same way. */
+bool wait_has_same_owners(const struct wait *a, const struct wait *b);
+
+/* The timeout's length or, failing that, the time left. 0 if there is none or both are unknown. */
+static inline int64_t wait_timeout(const struct wait *wait)
+{
+    return wait->timeout == TIMEOUT_SET ? wait->length ?: wait->left : 0;
+}
 
 /* Threads. */
 
@@ -128,9 +212,24 @@ struct wait {
 enum thread_progress {
     PROGRESS_UNKNOWN,
     PROGRESS_NEVER_WOKE, /* it slept throughout */
-    PROGRESS_SPINNING,   /* it ran, but was at the same location each time */
-    PROGRESS_ADVANCING,  /* its location changed, or its variables did while it was in one call */
+    PROGRESS_POLLING,    /* it woke, and was asleep at the same place each time */
+    PROGRESS_STARVED,    /* it was at the same place each time, waiting for the GIL */
+    PROGRESS_SPINNING,   /* it ran, but was at the same place each time */
+    PROGRESS_ADVANCING,  /* its place changed, or its variables did while it was in one call */
     PROGRESS_KINDS,      /* the number of kinds */
+};
+
+/* What a thread is doing, in one word. lwpstack-dump(1) calls this its state. */
+enum activity {
+    ACTIVITY_UNKNOWN, /* the snapshot has not been diagnosed */
+    ACTIVITY_BLOCKED,
+    ACTIVITY_STARVED,
+    ACTIVITY_POLLING,
+    ACTIVITY_SPINNING,
+    ACTIVITY_RUNNING, /* it uses a processor, and nothing shows whether it gets anywhere */
+    ACTIVITY_ADVANCING,
+    ACTIVITY_IDLE,
+    ACTIVITY_KINDS, /* the number of kinds */
 };
 
 /* How a thread's stack was read. */
@@ -149,10 +248,16 @@ struct thread {
     char state; /* the kernel's letter, as in ps, from before lwpstack stopped the thread */
     enum read_method read_method;
     enum thread_progress progress;
-    bool read_later;         /* it was read after other threads of its process had been released */
-    bool varies;             /* a variable in its frames changed while its progress was checked */
-    bool crashed;            /* it received the fatal signal */
-    int64_t stalled;         /* in a stall that `watch` found, the time without progress; else 0 */
+    /* diagnose sets these two. `entry` is the index of the summary's entry that has the thread. */
+    enum activity activity;
+    size_t entry;
+    /* It waits on a timer, and its code can reach nothing that other threads wait for. */
+    bool bystander;
+    bool keeps_gil;  /* it stayed in one call with the GIL, while other threads wanted that */
+    bool read_later; /* it was read after other threads of its process had been released */
+    bool varies;     /* a variable in its frames changed while its progress was checked */
+    bool crashed;    /* it received the fatal signal */
+    int64_t stalled; /* in a stall that `watch` found, the time without progress; else 0 */
     const struct wait *wait; /* NULL if the thread is running, or waits were not read */
     bool holds_gil, awaits_gil;
     bool in_gc;       /* it is running Python's garbage collector */
@@ -203,12 +308,23 @@ struct crash {
     int final;           /* the fatal signal that this signal's handler then raised, or 0 */
 };
 
+/* What the process's control groups (cgroups) deny it. */
+struct restraints {
+    const char *frozen;  /* the path of the cgroup that is frozen, or NULL */
+    int quota_percent;   /* a CPU quota that throttles it now, in percent of one processor; or 0 */
+    int memory_pressure; /* the percentage of recent time that it waited for memory, if high; or 0
+                          */
+};
+
 struct process {
     const char *host;
     pid_t pid, ppid;
     pid_t inner_pid; /* the PID in the process's own PID namespace; 0 if that is lwpstack's */
     int rank;        /* its rank in a distributed job, if `has_rank` */
     bool has_rank;
+    bool forked;          /* it was forked, and has not called exec since */
+    LIST(pid_t) children; /* those that its main thread started */
+    struct restraints restraints;
     size_t source; /* which saved dump it came from, if the snapshot combines several */
     int64_t time;  /* when it was read, since the epoch */
     text_list cmdline;
@@ -258,6 +374,10 @@ enum finding_kind {
     FINDING_DEADLOCK,
     FINDING_ORPHANED_LOCK,
     FINDING_BLOCKED_BY_PROCESS,
+    FINDING_NO_WAKER,
+    FINDING_LOST_TASK,
+    FINDING_STOPPED,
+    FINDING_FROZEN,
     FINDING_ODD_ONE_OUT,
     FINDING_CRASH,
     FINDING_STALL,
@@ -268,10 +388,21 @@ struct finding {
     enum finding_kind kind;
     bool inferred;    /* it rests on something uncertain, such as an inferred or unconfirmed wait */
     const char *text; /* a headline and further lines, already escaped for printing */
+    const char *advice;     /* one sentence or two on what to do, also escaped */
     thread_id_list threads; /* the threads involved */
 };
 
 typedef LIST(struct finding) finding_list;
+
+/* One entry of the summary: the threads that are at one location in one state. */
+struct summary_entry {
+    enum activity activity;
+    const char *text; /* a headline and further lines, already escaped for printing */
+    size_t behind;    /* how many other threads wait for these, directly or not */
+    thread_id_list threads;
+};
+
+typedef LIST(struct summary_entry) summary_list;
 
 /* One moment of a job. Its arena owns all that it points to, except after snapshot_add_tracks. A
  * zeroed snapshot is empty. */
@@ -282,7 +413,8 @@ struct snapshot {
     process_list neighbours; /* not asked for, but read because `processes` wait for them */
     LIST(struct failure) failures;
     finding_list findings;
-    size_t sources; /* how many saved dumps were read into it */
+    summary_list summary; /* has every thread of `processes` once */
+    size_t sources;       /* how many saved dumps were read into it */
 };
 
 /* Frees all that the snapshot owns, and leaves it empty. */
@@ -312,11 +444,25 @@ enum frame_mode {
 struct view {
     enum frame_mode frames;
     bool full_names; /* show `full_function` in place of `function` */
+    bool
+        for_people; /* also leave out the frames that tell nothing, unless `frames` is FRAMES_ALL */
+};
+
+/* Why a view for people leaves out a frame. */
+enum frame_noise {
+    NOISE_NONE,
+    NOISE_START_UP, /* it only starts the thread or the program */
+    NOISE_INTERNAL, /* it is inside the C library, or inside one of the interpreter's locks */
+    NOISE_FORK,     /* a worker process begins here, so its callers are the parent's and go too */
 };
 
 typedef LIST(const struct frame *) frame_refs;
 
+/* Whether the view's frame mode includes the frame. */
 bool view_shows(const struct view *view, const struct frame *frame);
+/* Classifies a frame, given its caller, which may be NULL, and the result for that caller. */
+enum frame_noise view_noise(const struct view *view, const struct frame *frame,
+                            const struct frame *caller, enum frame_noise caller_noise);
 /* Returns pointers to the thread's frames that the view shows, innermost first. */
 frame_refs view_frames(const struct view *view, const struct thread *thread, struct arena *arena);
 /* Returns the short or the full name of the frame's function, or NULL if it has no name. */
@@ -330,48 +476,5 @@ const char *view_native_truncated(const struct view *view, const struct thread *
 const char *view_python_truncated(const struct view *view, const struct thread *thread);
 /* Whether the view shows both Python and native frames, and their order is uncertain. */
 bool view_is_approximate(const struct view *view, const struct thread *thread);
-
-/* Locations: where in the user's own code a thread is, ignoring whatever happens inside the
- * function that is called there. */
-
-/* Whose code a frame runs. A lower value tells the user more about what the job is doing. */
-enum origin {
-    OWN_PYTHON,      /* Python code that is none of the next three */
-    PACKAGE_PYTHON,  /* in site-packages or dist-packages */
-    ENTRY_SCRIPT,    /* the top level of a script in a bin directory */
-    STANDARD_PYTHON, /* Python's standard library */
-    OWN_NATIVE,      /* native or generated code that is not the system's, even if it has no name */
-    SYSTEM_NATIVE,   /* the kernel, the dynamic loader, and the C and C++ runtime libraries */
-    SYSTEM_NAMELESS, /* system code with no function name */
-    ORIGIN_KINDS,    /* the number of origins */
-};
-
-enum origin frame_origin(const struct frame *frame);
-/* Classifies a Python source file by its path: OWN_PYTHON, PACKAGE_PYTHON or STANDARD_PYTHON. */
-enum origin python_file_origin(const char *file);
-
-struct user_location {
-    /* The innermost Python frame outside the standard library, or else the innermost Python frame.
-     * With no Python frames, the innermost frame of generated code, or else of the module in which
-     * the thread started. NULL if the thread has no frames. */
-    const struct frame *frame;
-    /* The native function that `frame` is calling: the outermost one that is neither the
-     * interpreter's nor the system's, or NULL. MPI functions are preferred, then named ones. */
-    const struct frame *callee;
-    /* If `callee` is an MPI function, its name without the prefix, as in "Allreduce". Else NULL. */
-    const char *mpi_function;
-    /* There is no `callee`, and the thread is running or waits for the GIL. It is taken to be
-     * executing the code of `frame` itself, so the line that it is on is a matter of chance. */
-    bool evaluating;
-    /* Hashes of `frame` and its callers, with and without the line of `frame` itself. */
-    uint64_t with_line, without_line;
-};
-
-/* Finds the thread's location. The result points into the thread's frames. */
-struct user_location location_of(const struct thread *thread);
-/* Returns a hash that is equal for all threads at this location, in any process on any host. */
-uint64_t location_hash(const struct user_location *location);
-/* Returns such a hash for only the thread's innermost OWN_NATIVE function, or 0 if it has none. */
-uint64_t location_hash_innermost(const struct thread *thread);
 
 #endif

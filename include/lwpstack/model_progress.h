@@ -17,8 +17,9 @@ enum return_breakpoint {
 struct observation {
     int64_t time;
 
-    bool has_location;
-    struct user_location location; /* its frames are not read, so they may have been freed */
+    bool has_place;
+    struct place place;      /* its frames are not read, so they may have been freed */
+    bool asleep, awaits_gil; /* with `has_place`: what the thread was doing there */
     bool has_variables;
     uint64_t variables; /* from python_hash_variables */
     bool has_stack;
@@ -44,7 +45,7 @@ enum progress_rule {
     /* For a thread that is followed for long. Each observation is compared with the one before, any
      * difference is a move, and so is the first observation. */
     PROGRESS_SINCE_LAST,
-    /* For the few observations of a dump. Each location is compared with the first, and a thread
+    /* For the few observations of a dump. Each place is compared with the first, and a thread
      * with no frames gives MOVEMENT_UNKNOWN. A variable that changes is a move only once the thread
      * has been seen inside a call, because a busy wait that counts its turns changes one too. */
     PROGRESS_SINCE_FIRST,
@@ -55,11 +56,12 @@ struct progress_state {
     enum progress_rule rule;
     struct observation baseline; /* what the next observation is compared with */
     bool seen_in_call;
+    int seen_asleep, seen_running; /* how often at this place, not counting waits for the GIL */
 
     /* The results. */
     enum movement movement; /* what the latest observation showed */
     int64_t moved_at;       /* the time of the latest MOVEMENT_MOVED */
-    bool variables_changed; /* at some time, while the location stayed the same */
+    bool variables_changed; /* at some time, while the place stayed the same */
     /* If the latest observation had a stack: how many frames, from the outermost, it shares with
      * the one before. Plumbing frames are not counted. */
     size_t unchanged_depth;
@@ -68,6 +70,11 @@ struct progress_state {
 /* The history once `seen` has been added to it. */
 struct progress_state progress_after(const struct progress_state *before,
                                      const struct observation *seen);
+
+/* How a thread that has woken, and has not moved, spent its time: polling, starved or spinning. */
+enum thread_progress progress_in_one_place(const struct progress_state *state);
+/* Returns an observation of the thread's place. */
+struct observation progress_observe(const struct thread *thread, int64_t time);
 
 /* The number of frames in the stack that are not plumbing. */
 size_t stack_depth_without_plumbing(const struct stack *stack);

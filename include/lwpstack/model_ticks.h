@@ -7,7 +7,7 @@
 #ifndef LWPSTACK_MODEL_TICKS_H
 #define LWPSTACK_MODEL_TICKS_H
 
-#include "lwpstack/model.h"
+#include "lwpstack/model_code.h"
 
 /* Stack tables. */
 
@@ -46,7 +46,8 @@ const struct stack *stack_table_note(struct stack_table *table, const struct sta
                                      const char *text);
 /* Frees all that the table holds, and leaves it empty. */
 void stack_table_clear(struct stack_table *table);
-/* Whether two frames are equal in every field but `locals`. They need not be interned. */
+/* Whether two frames are equal in every field but `locals` and `source`. They need not be interned.
+ */
 bool frame_equal(const struct frame *a, const struct frame *b);
 
 typedef LIST(const struct stack *) stack_list;

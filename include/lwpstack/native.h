@@ -157,6 +157,8 @@ bool native_stack_is_stale(const struct native_stack *stack, const struct module
 void symbolize_request(struct modules *modules, struct native_stack *stack);
 /* Symbolizes all queued frames. `with_lines` adds source lines and inlined functions from DWARF. */
 void symbolize_resolve(struct modules *modules, bool with_lines);
+/* Names those resolved frames of `stack` that have no symbol and are builtins of Python. */
+void symbolize_builtins(struct unwinder *unwinder, const struct native_stack *stack);
 /* Sets `*frames` to the symbolized frames of a native frame, and returns their number. They are
  * innermost first: the inlined functions, then the function that holds them. Their `guessed` and
  * `plumbing` are not set. They last as long as their module or, for generated code, until the next

@@ -7,7 +7,7 @@
 #ifndef LWPSTACK_PRESENT_H
 #define LWPSTACK_PRESENT_H
 
-#include "lwpstack/model.h"
+#include "lwpstack/model_code.h"
 
 /* Groups: threads that would be displayed alike, and so are displayed once. */
 
@@ -34,8 +34,9 @@ typedef LIST(struct thread_group) thread_group_list;
 void thread_refs_add(thread_ref_list *refs, const struct process *process,
                      const thread_list *threads, struct arena *arena);
 /* Groups the threads whose state and stack are the same in `view`. A thread that crashed comes
- * first, then the holders of a GIL, then the other groups from the smallest to the largest. If
- * `merge` is false, each thread is a group of its own, in the order of `refs`. */
+ * first. The others follow in the order of the summary, and within one of its entries the holders
+ * of a GIL first and then from the smallest group to the largest. If `merge` is false, each thread
+ * is a group of its own, in the order of `refs`. */
 thread_group_list thread_groups_build(const thread_ref_list *refs, const struct view *view,
                                       bool merge, struct arena *arena);
 
@@ -52,6 +53,17 @@ struct recursion recursion_find(const struct view *view, const frame_refs *frame
  * English. The English may contain any bytes from the target, so escape it before printing it. */
 
 const char *wait_kind_name(enum wait_kind kind);
+/* Returns NULL for ROLE_NONE. */
+const char *wait_role_name(enum wait_role role);
+/* Describes the socket's own end, its queues and its silence, or returns NULL if none is known. */
+const char *socket_text(const struct socket_state *socket, struct arena *arena);
+/* Describes a wait's age, as in "for at least 14 min", or returns NULL if that is too short. */
+const char *wait_age_text(int64_t age, struct arena *arena);
+/* Names a frame, as in "load_batch (train.py:41)". */
+const char *frame_text(const struct frame *frame, struct arena *arena);
+/* Names a location that has a frame, as in "fetch_price (app.py:7) › requests.get". With
+ * `with_callers`, its callers and the interpreter's exit follow. */
+const char *location_text(const struct location *location, bool with_callers, struct arena *arena);
 /* Describes a wait, as in "waits for mutex cache_mu, held by saver (7732)". With `plural`, the verb
  * suits several threads: "wait". */
 const char *wait_text(const struct wait *wait, bool plural, struct arena *arena);
@@ -65,6 +77,8 @@ const char *finding_title(enum finding_kind kind);
 /* progress_name and progress_text return NULL for PROGRESS_UNKNOWN. */
 const char *progress_name(enum thread_progress progress);
 const char *progress_text(enum thread_progress progress);
+/* Returns NULL for ACTIVITY_UNKNOWN. The keyword is also the English. */
+const char *activity_name(enum activity activity);
 /* Describes the kernel's letter for a thread's state, as in "sleeping" for S. */
 const char *state_text(char state, struct arena *arena);
 

@@ -55,6 +55,9 @@ static inline uint64_t procfs_signal_bit(int signal)
 /* Splits a cmdline or environ file at its NULs. The words point into `text`, which may be NULL. */
 text_list procfs_split(const char *text, size_t size, struct arena *arena);
 
+/* Like procfs_split, but drops the padding that a program leaves when it changes its title. */
+text_list procfs_split_cmdline(char *text, size_t size, struct arena *arena);
+
 /* Bits of procfs_stat.flags. */
 enum {
     PROCFS_FORKED_NO_EXEC = 0x40, /* PF_FORKNOEXEC: it was forked, and has not called exec since */
@@ -131,6 +134,10 @@ bool proc_is_alive(const struct proc_info *process);
 /* Returns the process's command line, or its name if the command line is empty. The list is empty
  * for a kernel thread, or if there is no such process. This read can block. */
 text_list proc_cmdline(pid_t pid, struct arena *arena);
+/* Returns the children that the process's main thread has started, if the kernel tells. */
+id_list proc_children(pid_t pid, struct arena *arena);
+/* Whether any process but those in `known` may have the file of `mapping` mapped. */
+bool proc_others_may_map(const struct mapping *mapping, const id_list *known);
 /* Returns the PID in the process's own PID namespace, or 0 if that namespace is lwpstack's. */
 pid_t proc_inner_pid(pid_t pid);
 /* Returns the PID of the process that the thread `pid` belongs to, or `pid` itself if there is no
@@ -185,11 +192,11 @@ bool host_cache_is_partial(const struct host_cache *host_cache);
 /* Whether host_cache_find_open_fds finds nothing because reading all descriptors took too long. */
 bool host_cache_timed_out(const struct host_cache *host_cache);
 
-/* Who has a file or a pipe open (open_fds.c). */
+/* Who has a file, a pipe or a socket open (open_fds.c). */
 
 /* One file descriptor of one process. */
 struct open_fd {
-    const char *name; /* the file's basename, or "pipe:[INODE]" */
+    const char *name; /* the file's basename, "pipe:[INODE]" or "socket:[INODE]" */
     pid_t pid;
     int fd;
     bool reads, writes; /* the descriptor's access mode */
@@ -212,12 +219,58 @@ bool open_fd_is_nonblocking(const struct open_fd *open_fd);
 id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, pid_t tid, int fd,
                                      bool in_flock, struct arena *arena);
 
+/* Returns the other processes that hold a lock on the file with this inode. */
+id_list host_cache_find_other_lockers(struct host_cache *host_cache, pid_t pid, uint64_t inode,
+                                      struct arena *arena);
+/* Returns the inode of the file behind a descriptor, or 0. */
+uint64_t proc_fd_inode(pid_t pid, int fd, struct arena *arena);
+
 /* Describing a socket (sockets.c). */
 
-/* Describes a socket of the thread `tid`, as in "TCP socket to 10.0.0.7:5000". `name` must be the
- * descriptor's link, "socket:[INODE]", and is itself returned if no address is known. */
+/* An IP address and a port. An IPv4 address is in its IPv6 form. */
+struct ip_endpoint {
+    uint32_t words[4]; /* in network byte order */
+    uint16_t port;
+};
+
+/* One socket. The fields that struct socket_state also has mean what they do there. */
+struct host_socket {
+    uint64_t inode;
+    const char *protocol, *local, *remote;
+    bool has_queues, listening, accepted, not_accepted;
+    int64_t unread, unsent, silence;
+    uint64_t peer_inode; /* the other end or, until that is accepted, the listener; or 0 */
+
+    /* For sockets.c. */
+    size_t net_namespace;
+    int family;
+    struct ip_endpoint local_ip, remote_ip;
+    bool completed;
+};
+
+/* Looks up a socket of the thread `tid` by its descriptor's link, "socket:[INODE]". Returns NULL if
+ * it is not found. The result lasts until the next call. */
+const struct host_socket *host_cache_find_socket(struct host_cache *host_cache, pid_t tid,
+                                                 const char *name);
+
+/* Describes such a socket, as in "TCP socket to 10.0.0.7:5000". Returns `name` itself if no address
+ * is known. */
 const char *host_cache_name_socket(struct host_cache *host_cache, pid_t tid, const char *name,
                                    struct arena *arena);
+
+/* The limits that control groups set (cgroups.c). */
+
+struct cgroup_state {
+    const char *frozen; /* the path of the process's cgroup if that is frozen, or NULL */
+    /* The smallest CPU quota that has ever throttled the process, in percent of one processor, or
+     * 0. Then the quota's period, and the number of periods in which it has throttled. */
+    int quota_percent;
+    int64_t period;
+    uint64_t throttled_periods;
+    int memory_pressure; /* the percentage of the last 10 s in which it waited for memory */
+};
+
+struct cgroup_state proc_read_cgroups(pid_t pid, struct arena *arena);
 
 /* Counting how often a process has run (taskstats.c). */
 

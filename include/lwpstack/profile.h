@@ -198,6 +198,7 @@ struct thread_stats {
      * negative if it is not known yet. */
     double cpu, gil;
     LIST(struct frame_age) frame_ages; /* outermost first; never empty */
+    int64_t python_returned;           /* when a Python frame last left its stack, or 0 */
 };
 
 /* What the sampled processes have used so far, and how long sampling has paused them. */
@@ -217,6 +218,8 @@ struct thread_table {
     LIST(const struct program *) programs;
     LIST(struct thread_stats) threads; /* by program, then in the order first seen */
     finding_list findings;
+    /* The text of the summary's first entry, if its threads are held up; otherwise NULL. */
+    const char *blocker;
     uint64_t resident;
     /* Recent activity of the whole job. `cpu` and `gil` are CPU time and GIL time divided by
      * elapsed time, so they can exceed 1. `paused` is the fraction of time for which sampling
@@ -253,7 +256,7 @@ void live_profile_get_threads(struct live_profile *live, int64_t now,
 /* Copies the totals into the empty `profile`. Call profile_choose_mode before reading the copy. */
 void live_profile_get_profile(struct live_profile *live, struct profile *profile);
 /* Copies each finding's kind, text, threads and `inferred` flag into the table. */
-void thread_table_add_findings(struct thread_table *table, const finding_list *findings);
+void thread_table_add_verdict(struct thread_table *table, const struct snapshot *snapshot);
 
 /* Returns the time since which the thread's frames have been the same, from the outermost to the
  * one at `depth`. This `depth` counts plumbing frames too, as in struct stack. */

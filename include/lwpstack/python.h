@@ -25,6 +25,10 @@ const char *python_version(const struct interpreter *interpreter);
  * functions below require a started interpreter for which this is NULL. */
 const char *python_unreadable_reason(const struct interpreter *interpreter);
 
+/* Finds the standard library, by which frames get their origin, unless that has been done. It ends
+ * any open read session. */
+void python_locate_stdlib(struct interpreter *interpreter);
+
 /* Read sessions. A read session lasts from python_begin_read to python_end_read, and caches the
  * target's memory meanwhile. CPython reuses a frame's memory at once, so a thread must not run from
  * the start of a session until its stack has been read. Threads are identified by their thread
@@ -105,32 +109,47 @@ struct pylock {
         PYLOCK_NONE,
         PYLOCK_PLAIN,
         PYLOCK_REENTRANT,
-        PYLOCK_QUEUE, /* a SimpleQueue, which is written in C */
+        PYLOCK_QUEUE,   /* a SimpleQueue, which is written in C */
+        PYLOCK_PROCESS, /* a Lock or RLock of multiprocessing */
+        PYLOCK_BUFFER,  /* that of a buffered file, which `address` is */
+        PYLOCK_IMPORT,  /* the global import lock */
     } kind;
-    remote_addr owner; /* the thread pointer of an RLock's owner, or 0 */
+    remote_addr owner; /* the thread pointer of the owner that it records in this process, or 0 */
+    int fd;            /* of a buffered file, or -1 if that has none */
 };
 
 /* The lock that the innermost frame waits for, given the futex on which its thread sleeps. The kind
  * is PYLOCK_NONE if no lock is found. */
 struct pylock python_awaited_lock(struct interpreter *interpreter, const struct pystack *stack,
                                   remote_addr futex);
+/* Like python_awaited_lock, for the locks that the interpreter's C code takes. `pointers` are those
+ * on the thread's native stack. */
+struct pylock python_awaited_internal_lock(struct interpreter *interpreter,
+                                           const address_list *pointers, remote_addr futex);
+/* Reads the object at `address` if it is a PYLOCK_PROCESS with this semaphore. */
+struct pylock python_read_process_lock(struct interpreter *interpreter, remote_addr address,
+                                       remote_addr semaphore);
 /* The locks that the stack's `with` blocks hold, less one that Condition.wait has released. */
 address_list python_entered_locks(struct interpreter *interpreter, const struct pystack *stack);
 
-/* A plain Lock that a frame may release: its variables lead to the lock and its code uses the name
+/* A lock that a frame may release: its variables lead to the lock and its code uses the name
  * `release`, or they lead to the lock's bound `release` method. */
 struct pyrelease {
     remote_addr lock;
     bool in_module; /* the frame runs a module's top-level code */
+    bool is_innermost;
+    bool acquires; /* its code also uses the name `acquire` */
+    bool in_block; /* it is inside a `try` block, as a frame that holds a lock usually is */
 };
 
 typedef LIST(struct pyrelease) pyrelease_list;
 
 /* The locks that the innermost few frames of the stack may release. */
 pyrelease_list python_releases(struct interpreter *interpreter, const struct pystack *stack);
-/* Whether the innermost frame's code uses the name `acquire`. If so, the frame may be calling that
- * method rather than entering a `with` block. */
-bool python_calls_acquire(struct interpreter *interpreter, const struct pystack *stack);
+/* Whether the thread waits for `lock` as for a mutex: to enter a `with` block, or in the standard
+ * library. Other code may call `acquire` to wait for another thread's signal. */
+bool python_awaits_as_mutex(struct interpreter *interpreter, const struct pystack *stack,
+                            remote_addr lock);
 /* An expression by which the stack's variables reach `object`, such as self.lock or locks[1].
  * Returns NULL if none is found. */
 const char *python_name_object(struct interpreter *interpreter, const struct pystack *stack,
@@ -139,11 +158,52 @@ const char *python_name_object(struct interpreter *interpreter, const struct pys
 remote_addr python_self(struct interpreter *interpreter, const struct pyframe *frame);
 /* The thread pointer that a threading.Thread object records as its ident, or 0. */
 remote_addr python_thread_ident(struct interpreter *interpreter, remote_addr thread);
+/* The thread pointers of the threads that the interpreter's exit waits for. Not for 2.7. */
+address_list python_non_daemon_threads(struct interpreter *interpreter);
+/* The thread pointer of the thread that finalizes the interpreter, once no other may run; or 0. */
+remote_addr python_finalizing_thread(struct interpreter *interpreter);
+/* In a free-threaded build, the thread pointers of the threads that have not paused. */
+address_list python_attached_threads(struct interpreter *interpreter);
 /* The argument of the time.sleep that the innermost frame is calling, in nanoseconds, or 0. */
 int64_t python_sleep_length(struct interpreter *interpreter, const struct pystack *stack);
 /* A hash of the variables of the innermost few frames outside the standard library. It differs
- * between two sessions if one of those variables has got another value. */
+ * between two sessions if one of those variables has got another value. Clocks and
+ * counters of retries are left out. */
 uint64_t python_hash_variables(struct interpreter *interpreter, const struct pystack *stack);
+
+/* What a thread's code can get at from its variables, and through the functions that it names. */
+struct pyreach {
+    bool complete;        /* otherwise there was too much to follow */
+    address_list objects; /* in no order */
+    id_list fds; /* the descriptors of the files among them, and any ints that may be such */
+};
+
+struct pyreach python_reach(struct interpreter *interpreter, const struct pystack *stack);
+
+/* A wait of the standard library, as the variables of its frames describe it. */
+struct pywait {
+    enum wait_role role; /* ROLE_NONE if the stack is in no such wait */
+    const char *name;    /* of the module that is being imported */
+    remote_addr object;  /* the future or result that is waited for, or 0 */
+    /* Who can end the wait: thread pointers, and PIDs in the process's own PID namespace. */
+    address_list threads;
+    id_list pids;
+};
+
+/* What the workers of a process's pools are doing. It is read when it is first needed. */
+struct pypools;
+
+/* `*pools` must start as NULL in each session. */
+struct pywait python_library_wait(struct interpreter *interpreter, const struct pystack *stack,
+                                  struct pypools **pools);
+
+/* The files that a sleeping thread may be trying to lock again and again. */
+struct pylock_files {
+    text_list paths;
+    id_list fds;
+};
+
+struct pylock_files python_lock_files(struct interpreter *interpreter, const struct pystack *stack);
 
 /* Reads between sessions, with no thread held. These functions end any open session, and allocate
  * their results in `arena`. */

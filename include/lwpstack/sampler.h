@@ -49,10 +49,10 @@ track_list sampler_tracks(const struct sampler *sampler, struct arena *arena);
 /* Reads the processes' CPU time and memory use from the kernel, and updates each track's
  * `cpu_time`. */
 struct resource_usage sampler_measure(struct sampler *sampler);
-/* Scans the threads' waits, sets each track's `wait`, and returns the findings, which last until
- * the next call. To limit the cost, a call soon after a slow scan only returns that scan's findings
- * again. */
-const finding_list *sampler_read_waits(struct sampler *sampler);
+/* Scans the threads' waits, sets each track's `wait`, and returns the diagnosed snapshot, which
+ * lasts until the next call. To limit the cost, a call soon after a slow scan only returns that
+ * scan's snapshot again. */
+const struct snapshot *sampler_read_waits(struct sampler *sampler);
 /* The root_visitor for live_profile_compact. `context` is the sampler. */
 void sampler_copy_stacks(void *context, struct stack_copier *copier);
 /* Returns the next warning for the user, or NULL if there is no new one. Each warning is returned

@@ -7,7 +7,7 @@
 #ifndef LWPSTACK_TARGET_H
 #define LWPSTACK_TARGET_H
 
-#include "lwpstack/model.h"
+#include "lwpstack/model_code.h"
 #include "lwpstack/procfs.h"
 
 /* The process. */
@@ -164,6 +164,11 @@ const char *target_explain_missing_file(struct target *target, const char *path,
 /* Opens the target's /tmp/perf-PID.map. Returns -1 if there is none, or if its owner or age shows
  * that it is not the target's own. */
 int target_open_perf_map(struct target *target);
+
+/* Opens a source file of a live process, with the rights of the process's user. A relative path
+ * starts at its working directory. Returns -1 if the file has changed since the process started, or
+ * since the ancestor did that it was forked from. It must run in a tracer. */
+int target_open_source(struct target *target, const char *path);
 
 /* The directory of separate debug files. */
 #define DEBUG_ROOT "/usr/lib/debug"

@@ -50,6 +50,19 @@ bool lwp_has_children(struct target *target, pid_t tid);
 /* Returns the CPU time that all threads of the process have used, or 0 if that is unknown. */
 int64_t target_cpu_time(const struct target *target);
 
+/* sleep_age.c */
+
+/* When a thread last ran, by the scheduler's clock of the processor that it ran on. */
+struct last_run {
+    int64_t time; /* 0 if unknown */
+    int processor;
+};
+
+struct last_run lwp_read_last_run(struct target *target, pid_t tid);
+/* Reads that clock, or returns 0. The caller is moved to the processor for a moment, so it must be
+ * a tracer. */
+int64_t scheduler_clock_read(int processor);
+
 /* cut_calls.c */
 
 /* Whether the system call in `lwp->finished` did less than it would have done without a stop. */

@@ -8,14 +8,16 @@
 #define LWPSTACK_WAIT_H
 
 #include "lwpstack/python.h"
+#include "lwpstack/target_activity.h"
 
 /* One thread, which may or may not turn out to be waiting. */
 struct waiter {
     /* Set by the caller. */
     const struct thread *thread;
-    struct lwp lwp;       /* as it was when `thread` was captured */
-    bool in_syscall;      /* the frames of `thread` are those of the syscall in `lwp` */
-    int64_t sleep_length; /* from wait_read_sleep_length, or 0 */
+    struct lwp lwp;           /* as it was when `thread` was captured */
+    bool in_syscall;          /* the frames of `thread` are those of the syscall in `lwp` */
+    int64_t sleep_length;     /* from wait_read_sleep_length, or 0 */
+    struct last_run last_run; /* from before the capture stopped the thread, if it did */
 
     /* Set by waits_scan. */
     struct wait *wait; /* NULL if the thread was not waiting */
@@ -23,7 +25,9 @@ struct waiter {
      * what must be read from the process's memory: a name, an owner, a timeout's length. */
     bool still_blocked;
     bool awaits_gil;
-    struct lwp sleep_state; /* as the scan found it, for lwp_has_run to compare with */
+    bool bystander, keeps_gil; /* as in struct thread */
+    bool linked;               /* waits_link has looked for the holder of its lock */
+    struct lwp sleep_state;    /* as the scan found it, for lwp_has_run to compare with */
 };
 
 typedef LIST(struct waiter) waiter_list;
@@ -33,9 +37,9 @@ struct wait_context {
     struct target *target;
     struct modules *modules;
     struct interpreter *python; /* or NULL */
-    const char *host;
-    int64_t resleep_timeout; /* the longest wait for released threads to fall asleep again */
-    waiter_list waiters;     /* all threads of the process */
+    struct process process;     /* as it was captured */
+    int64_t resleep_timeout;    /* the longest wait for released threads to fall asleep again */
+    waiter_list waiters;        /* all threads of the process */
     /* Processes can share one cache, but the confirmation needs another than the scan had. */
     struct host_cache *host_cache;
     struct arena *arena; /* holds the waits */
@@ -47,6 +51,15 @@ int64_t wait_read_sleep_length(struct target *target, const struct lwp *lwp);
 
 /* The wait scan: fills in the second half of each struct waiter. */
 void waits_scan(struct wait_context *context);
+
+typedef LIST(struct wait_context *) wait_context_list;
+
+/* Whether a thread waits for a lock of multiprocessing, whose holder can be in any process. */
+bool waits_need_link(const wait_context_list *contexts);
+/* Finds the holders of those locks among the scanned processes. A second call, which must come
+ * before the confirmation, keeps only the results that it finds again. */
+void waits_link(const wait_context_list *contexts);
+
 /* The confirmation: sets `confirmed` on each wait that has lasted since the scan, with the same
  * owners. A cycle of confirmed waits existed at one moment, provided that every process in it was
  * scanned before any was confirmed. */

@@ -68,7 +68,8 @@ int64_t clock_utc_offset(void)
 
 const char *clock_format_duration(struct arena *arena, int64_t duration)
 {
-    if (duration < SECOND)
+    /* Three digits would round anything longer up to 1e+03. */
+    if (duration < SECOND - MILLISECOND / 2)
         return arena_printf(arena, "%.3g ms", (double)duration / MILLISECOND);
     if (duration < 2 * MINUTE)
         return arena_printf(arena, "%.*f s", duration < 10 * SECOND ? 2 : 1,

@@ -139,6 +139,8 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
     }
     read_kernel_stack(rounds, captured);
     captured->sleep_length = wait_read_sleep_length(rounds->target, lwp);
+    if (lwp->asleep && !rounds->capture->is_tick && target_has_procfs(rounds->target))
+        captured->last_run = lwp_read_last_run(rounds->target, lwp->tid);
     captured->stage = CAPTURE_STOPPING;
     return stop_attempt_begin(rounds->tracer, rounds->capture, lwp, method);
 }

@@ -24,6 +24,10 @@ static void symbolize(struct capture *capture)
         symbolize_request(modules, &(*captured)->native);
     int64_t start = clock_now();
     symbolize_resolve(modules, capture->options.lines);
+    FOR_EACH (captured, &capture->threads) {
+        if ((*captured)->python.frames.count)
+            symbolize_builtins(capture->inferior->unwinder, &(*captured)->native);
+    }
     capture->symbolize_time = clock_now() - start;
 }
 

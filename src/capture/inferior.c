@@ -22,6 +22,8 @@ bool inferior_follow_interpreter(struct inferior *inferior)
     struct interpreter *found = inferior->any_python;
     inferior->python =
         found && python_has_started(found) && !python_unreadable_reason(found) ? found : NULL;
+    if (inferior->python)
+        python_locate_stdlib(inferior->python);
     return unloaded || was_readable != (inferior->python != NULL);
 }
 
@@ -115,6 +117,7 @@ void inferior_describe(const struct inferior *inferior, struct process *process,
     process->has_rank = facts->rank >= 0;
     process->rank = facts->rank;
     process->core = facts->core;
+    process->forked = facts->forked;
     FOR_EACH (argument, &facts->cmdline)
         *LIST_PUSH(arena, &process->cmdline) = arena_strdup(arena, *argument);
     if (inferior->any_python)

@@ -312,5 +312,6 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
     bool kernel_stack_valid = thread_capture_is_in_syscall(captured) || thread.state == 'T';
     build_frames(&thread, &merge, kernel_stack_valid ? &captured->kernel_stack : &(text_list){0},
                  arena);
+    origin_refine(&thread);
     return thread;
 }

@@ -29,9 +29,21 @@ static struct error *confirm_work(struct tracer *tracer, void *context)
     return NULL;
 }
 
-static void run_pass(struct wait_passes *passes, struct process_waits *waits, tracer_work *pass)
+static void copy_waits(struct wait_passes *passes, struct process_waits *waits)
 {
     struct snapshot *snapshot = passes->snapshot;
+    for (size_t i = 0; i < waits->context.waiters.count; i++) {
+        const struct waiter *waiter = &waits->context.waiters.items[i];
+        struct thread *thread = &waits->threads[i];
+        thread->wait = wait_copy(waiter->wait, &snapshot->interned, &snapshot->arena);
+        thread->awaits_gil = waiter->awaits_gil;
+        thread->bystander = waiter->bystander;
+        thread->keeps_gil = waiter->keeps_gil;
+    }
+}
+
+static void run_pass(struct wait_passes *passes, struct process_waits *waits, tracer_work *pass)
+{
     if (!passes->host_cache)
         passes->host_cache = host_cache_new();
     waits->context.host_cache = passes->host_cache;
@@ -42,11 +54,7 @@ static void run_pass(struct wait_passes *passes, struct process_waits *waits, tr
         return;
     }
     passes->search_timed_out |= host_cache_timed_out(passes->host_cache);
-    for (size_t i = 0; i < waits->context.waiters.count; i++) {
-        const struct waiter *waiter = &waits->context.waiters.items[i];
-        waits->threads[i].wait = wait_copy(waiter->wait, &snapshot->interned, &snapshot->arena);
-        waits->threads[i].awaits_gil = waiter->awaits_gil;
-    }
+    copy_waits(passes, waits);
 }
 
 struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct inferior *inferior,
@@ -60,7 +68,7 @@ struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct 
         .context = {.target = inferior->target,
                     .modules = inferior->modules,
                     .python = inferior->python,
-                    .host = process->host,
+                    .process = *process,
                     .resleep_timeout = passes->resleep_timeout,
                     .arena = &passes->arena},
     };
@@ -72,6 +80,7 @@ struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct 
             .in_syscall =
                 thread_capture_is_complete(captured) && thread_capture_is_in_syscall(captured),
             .sleep_length = captured->sleep_length,
+            .last_run = captured->last_run,
         };
     }
     *LIST_PUSH(&passes->arena, &passes->processes) = waits;
@@ -79,8 +88,37 @@ struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct 
     return waits;
 }
 
+static struct error *link_work(struct tracer *tracer, void *context)
+{
+    (void)tracer;
+    waits_link(context);
+    return NULL;
+}
+
+void wait_passes_link(struct wait_passes *passes)
+{
+    wait_context_list contexts = {0};
+    FOR_EACH (waits, &passes->processes) {
+        if (!(*waits)->error)
+            *LIST_PUSH(&passes->arena, &contexts) = &(*waits)->context;
+    }
+    if (!waits_need_link(&contexts))
+        return;
+    struct error *error = tracer_run(passes->processes.items[0]->pid,
+                                     passes->timeout + TRACER_EXTRA_TIME, link_work, &contexts);
+    /* It is not known which process's read failed, so none of them is read again. */
+    FOR_EACH (waits, &passes->processes) {
+        if (!(*waits)->error && error)
+            wait_passes_exclude(passes, *waits, error_new(error->kind, "%s", error->text));
+        else if (!(*waits)->error)
+            copy_waits(passes, *waits);
+    }
+    error_free(error);
+}
+
 void wait_passes_confirm(struct wait_passes *passes)
 {
+    wait_passes_link(passes);
     /* The owners of pipes and file locks must be read afresh, or they would confirm themselves. */
     drop_host_cache(passes);
     FOR_EACH (waits, &passes->processes) {

@@ -53,7 +53,7 @@ struct options {
     enum subcommand subcommand;
     bool help, version, force, no_crashes;
     LIST(pid_t) pids;
-    text_list patterns, files;
+    text_list patterns, files, own_patterns;
     struct input_file **inputs; /* for each of `files`: its handle if it is open already, or NULL */
     char **launch_argv;         /* the words after --, or NULL */
     const char *format, *output;

@@ -28,6 +28,7 @@ int main(int argc, char **argv)
 
     struct options options = {0};
     struct error *error = options_parse(argc, argv, &options);
+    origin_set_own_patterns(&options.own_patterns);
     /* Only a dump gives up. The other subcommands run for long enough to outlast a file server that
      * is down. */
     tracer_set_policy(

@@ -48,6 +48,11 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"to", OPTION_TO, REPORT, "WHEN", "leave out the samples after WHEN"},
     {"at", OPTION_AT, REPORT, "WHEN", "show the stacks at WHEN, in any dump format"},
     {"frames", OPTION_FRAMES, ALL, "MODE", "mixed (default), python, native or all"},
+    {"own", OPTION_OWN, ALL, "PATTERN",
+     "count this installed package as your code; may be repeated"},
+    {"idle", OPTION_IDLE, DUMPING | REPORT, NULL,
+     "show the stacks of idle threads on a terminal too"},
+    {"no-source", OPTION_NO_SOURCE, DUMPING, NULL, "leave out the source lines of your code"},
     {"stop", OPTION_STOP, LIVE, "MODE",
      "which threads to stop: safe (default), all or none" NEXT_LINE
      "(all stops each thread wherever it is, which can cut a" NEXT_LINE

@@ -205,6 +205,17 @@ static struct error *apply_option(struct options *options, int key, const char *
             return error_new(ERROR_USAGE, "bad --match '': it would match every process");
         *LIST_PUSH(&options->arena, &options->patterns) = value;
         break;
+    case OPTION_OWN:
+        if (!*value)
+            return error_new(ERROR_USAGE, "bad --own '': give a package's name or a path");
+        *LIST_PUSH(&options->arena, &options->own_patterns) = value;
+        break;
+    case OPTION_IDLE:
+        options->display.shows_idle = true;
+        break;
+    case OPTION_NO_SOURCE:
+        options->job_options.capture.source = false;
+        break;
     case OPTION_NO_GROUP:
         options->display.group = false;
         break;
@@ -235,7 +246,7 @@ static struct error *reject_abbreviation(const char *word, const char *name)
 static struct error *parse_arguments(int argc, char **argv, struct options *options)
 {
     options->job_options.capture =
-        (struct capture_options){.timeout = DEFAULT_TIMEOUT, .lines = true};
+        (struct capture_options){.timeout = DEFAULT_TIMEOUT, .lines = true, .source = true};
     options->display.group = true;
 
     struct option long_options[COUNT_OF(option_table) + 1] = {0};

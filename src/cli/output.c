@@ -4,10 +4,14 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli.h"
+
+/* The height that is assumed of a terminal that does not tell its own. */
+#define USUAL_TERMINAL_ROWS 24
 #include "lwpstack/target.h"
 
 #define PRIVATE_MODE (S_IRUSR | S_IWUSR)
@@ -178,6 +182,9 @@ void output_write_dump(struct output *output, const struct options *options,
     if (output->refused)
         return;
     display.color = output_wants_color(output, options->color);
+    struct winsize size;
+    if (ioctl(fileno(output->stream), TIOCGWINSZ, &size) == 0)
+        display.terminal_rows = size.ws_row ?: USUAL_TERMINAL_ROWS;
     format->write_snapshot(output->stream, snapshot, &display);
 }
 

@@ -2,6 +2,7 @@
  */
 #include <stdlib.h>
 
+#include "lwpstack/diagnose.h"
 #include "recording_input.h"
 
 bool report_moment(const struct options *options, const struct format *format, FILE *out,
@@ -16,6 +17,7 @@ bool report_moment(const struct options *options, const struct format *format, F
             *LIST_PUSH(&snapshot.arena, &chosen) = *item;
     }
     snapshot_add_tracks(&snapshot, &chosen, header->start + time);
+    diagnose_summarize(&snapshot);
     bool is_text = format->write_snapshot == format_text || format->write_snapshot == format_tree;
     if (is_text)
         fprintf(out, "At %s, %s into the recording\n",

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "lwpstack/diagnose.h"
 #include "lwpstack/target.h"
 #include "lwpstack/tui.h"
 
@@ -93,6 +94,7 @@ static void write_dump(FILE *out, const struct format *format,
         *LIST_PUSH(&snapshot.arena, &tracks) = &thread->track;
     snapshot_add_tracks(&snapshot, &tracks, thread_table->header.start + thread_table->time);
     snapshot.findings = thread_table->findings;
+    diagnose_summarize(&snapshot);
     format->write_snapshot(out, &snapshot, &request->display);
     snapshot_clear(&snapshot);
 }
@@ -121,6 +123,7 @@ static struct error *save(struct tui_save_request request, bool dump, const char
         return error_new(ERROR_SYSTEM, "the profile is empty: no sample counts in this mode");
     TRY(output_open(&output, path));
     request.display.color = false;
+    request.display.view.for_people = false;
     if (dump)
         write_dump(output.stream, format, &request);
     else
@@ -180,6 +183,7 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
         .output_fd = session->logger.file,
         .output_path = session->logger.path,
     };
+    settings.display.view.for_people = true;
     settings.display.color = output_wants_color(&(struct output){.stream = stdout}, options->color);
     int signal_fd CLEANUP(fd_close) = signalfd(-1, &session->child.handled, SFD_CLOEXEC);
     TRY(tui_open(&settings, sampler, live_profile, &session->tui));

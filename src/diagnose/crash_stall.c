@@ -19,10 +19,10 @@ static const char *crash_location_text(struct diagnosis *diagnosis, const struct
     }
     if (native && python)
         return arena_printf(&diagnosis->scratch, "%s, called from %s",
-                            finding_frame_text(diagnosis, native),
-                            finding_frame_text(diagnosis, python));
+                            frame_text(native, &diagnosis->scratch),
+                            frame_text(python, &diagnosis->scratch));
     const struct frame *frame = native ?: python;
-    return frame ? finding_frame_text(diagnosis, frame) : NULL;
+    return frame ? frame_text(frame, &diagnosis->scratch) : NULL;
 }
 
 static void add_crash_finding(struct diagnosis *diagnosis, const struct thread_ref *ref)
@@ -37,7 +37,9 @@ static void add_crash_finding(struct diagnosis *diagnosis, const struct thread_r
         arena_printf(scratch, "%s got %s%s%s%s",
                      finding_thread_text(diagnosis, ref, diagnosis->snapshot->processes.count > 1),
                      signal_name(crash->number, scratch), address, crash->cause ? ": " : "",
-                     crash->cause ?: ""));
+                     crash->cause ?: ""),
+        "Check what the innermost Python frame passed to native code, and send this dump to that "
+        "code's authors.");
     finding_add_thread(diagnosis, finding, ref);
     if (crash->message)
         finding_add_line(diagnosis, finding, crash->message);
@@ -71,7 +73,8 @@ static void add_stall_finding(struct diagnosis *diagnosis)
         diagnosis, FINDING_STALL,
         arena_printf(&diagnosis->scratch, "%s made no progress for %s",
                      all_stalled ? "the job" : finding_threads_text(diagnosis, &stalled),
-                     clock_format_duration(&diagnosis->scratch, shortest)));
+                     clock_format_duration(&diagnosis->scratch, shortest)),
+        "Read the other findings and the summary, which say what the job waits for.");
     /* When the whole job has stalled, the first thread of each process stands for that process. */
     FOR_EACH (ref, &stalled) {
         if (!all_stalled || ref->thread == ref->process->threads.items)

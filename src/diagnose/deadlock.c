@@ -1,7 +1,7 @@
 /* Finds deadlocks in the wait-for graph.
  *
  * A thread is stuck if every owner that could end its wait is stuck. A process is stuck if all its
- * threads are. The search has three steps, each of which takes linear time:
+ * threads are, bystanders aside. The search has three steps, each of which takes linear time:
  *
  * 1. Every node starts as stuck. A node that can move is freed, and frees the nodes that wait for
  * it.
@@ -28,6 +28,7 @@ typedef LIST(struct wait_node *) wait_node_list;
 struct wait_graph {
     struct diagnosis *diagnosis;
     struct arena *arena;
+    bool with_internal; /* a wait that only its own process can end has that process as its owner */
     /* nodes[process_number][0] is the node of a process, and [1 + i] the node of its thread i. Both
      * the arrays and the nodes are made on first use. */
     struct wait_node ***nodes;
@@ -35,20 +36,21 @@ struct wait_graph {
     wait_node_list queue; /* nodes that have left NODE_STUCK, in that order */
 };
 
-bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct process *process,
-                                 const struct wait *wait)
+bool deadlock_wait_has_lasted(const struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
-    return wait && wait->timeout == TIMEOUT_NONE &&
-           (wait->confirmed || diagnosis->assume_confirmed || process_is_postmortem(process));
+    const struct wait *wait = ref->thread->wait;
+    /* A frozen thread does not run even if its wait is over. */
+    return wait && !ref->process->restraints.frozen &&
+           (wait->confirmed || diagnosis->assume_confirmed || process_is_postmortem(ref->process));
 }
 
-/* Numbers the snapshot's processes from 0, and its neighbours after them. */
-static size_t process_number(const struct snapshot *snapshot, const struct process *process)
+/* A socket can have a timeout that lwpstack cannot see, but Python does not set one: it polls. */
+bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
-    size_t offset = (uintptr_t)process - (uintptr_t)snapshot->processes.items;
-    if (offset < snapshot->processes.count * sizeof(*process))
-        return offset / sizeof(*process);
-    return snapshot->processes.count + (size_t)(process - snapshot->neighbours.items);
+    const struct wait *wait = ref->thread->wait;
+    return deadlock_wait_has_lasted(diagnosis, ref) &&
+           (wait->timeout == TIMEOUT_NONE ||
+            (wait->timeout == TIMEOUT_UNKNOWN && wait->socket && ref->process->python_version));
 }
 
 /* Returns the node of `thread`, or of `process` if `thread` is NULL. Makes the node if need be. */
@@ -56,7 +58,7 @@ static struct wait_node *get_node(struct wait_graph *graph, const struct process
                                   const struct thread *thread)
 {
     struct wait_node ***process_nodes =
-        &graph->nodes[process_number(graph->diagnosis->snapshot, process)];
+        &graph->nodes[process_index_number(graph->diagnosis, process)];
     if (!*process_nodes)
         *process_nodes =
             arena_alloc(graph->arena, (process->threads.count + 1) * sizeof(struct wait_node *));
@@ -84,44 +86,57 @@ static void set_state(struct wait_graph *graph, struct wait_node *node, unsigned
     *LIST_PUSH(graph->arena, &graph->queue) = node;
 }
 
+/* An idle thread that polls watches over its owners, and can do without them. */
+static bool waits_for_owners(const struct wait_graph *graph, const struct thread_ref *ref)
+{
+    const struct wait *wait = ref->thread->wait;
+    if (!wait || (wait_is_multiplexed(wait) &&
+                  thread_facts_of(graph->diagnosis, ref)->own_activity == ACTIVITY_IDLE))
+        return false;
+    return wait->owners.count || (graph->with_internal && wait->internal);
+}
+
 static void add_owner_edges(struct wait_graph *graph, struct wait_node *node)
 {
-    const struct diagnosis *diagnosis = graph->diagnosis;
-    const struct process *own_process = node->ref.process;
     const struct wait *wait = node->ref.thread->wait;
-    if (!deadlock_wait_is_indefinite(diagnosis, own_process, wait) || wait->orphaned)
+    if (!deadlock_wait_is_indefinite(graph->diagnosis, &node->ref) || wait->orphaned)
         set_state(graph, node, NODE_FREE);
-    FOR_EACH (owner, &wait->owners) {
-        const struct process *process = own_process;
-        if (owner->pid != own_process->pid || !text_equal(owner->host, own_process->host))
-            process =
-                process_index_find_process(diagnosis, own_process->source, owner->host, owner->pid);
-        const struct thread *thread = NULL;
-        if (process && owner->tid)
-            thread = process_index_find_thread(diagnosis, process, owner->tid);
+    if (!wait->owners.count)
+        add_edge(graph, node, get_node(graph, node->ref.process, NULL));
+    FOR_EACH (id, &wait->owners) {
+        struct thread_ref owner = process_index_find_owner(graph->diagnosis, node->ref.process, id);
         /* An owner that was not read, or a thread that itself waits for no owner, may still move.
          */
-        if (!process || (owner->tid && !thread))
+        if (!owner.process || (owner.thread && !waits_for_owners(graph, &owner)))
             set_state(graph, node, NODE_FREE);
         else
-            add_edge(graph, node, get_node(graph, process, thread));
+            add_edge(graph, node, get_node(graph, owner.process, owner.thread));
     }
+}
+
+/* Whether a thread that waits for no owner could set its process going. The main thread can also
+ * run a signal handler, or end the process. Another thread that waits indefinitely on a private
+ * futex, like an idle worker of a pool, can be woken only from within its process. */
+static bool can_wake_process(const struct wait_graph *graph, const struct thread_ref *ref)
+{
+    const struct wait *wait = ref->thread->wait;
+    bool is_main = ref->thread->tid == ref->process->pid;
+    if (ref->thread->bystander && !is_main)
+        return false;
+    return graph->with_internal || !deadlock_wait_is_indefinite(graph->diagnosis, ref) ||
+           !wait_is_on_futex(wait) || wait->shared || (is_main && !wait->internal);
 }
 
 static void add_process(struct wait_graph *graph, const struct process *process)
 {
     bool can_move = !process->threads.count;
     FOR_EACH (thread, &process->threads) {
-        const struct wait *wait = thread->wait;
-        if (wait && wait->owners.count) {
+        struct thread_ref ref = {process, thread};
+        if (waits_for_owners(graph, &ref)) {
             add_edge(graph, get_node(graph, process, NULL), get_node(graph, process, thread));
             add_owner_edges(graph, get_node(graph, process, thread));
         } else {
-            /* A thread that waits indefinitely on a private futex, like an idle worker of a pool,
-             * can be woken only from within its process. Any other thread here may move. All kinds
-             * from WAIT_FUTEX on are futex waits. */
-            can_move |= !deadlock_wait_is_indefinite(graph->diagnosis, process, wait) ||
-                        wait->kind < WAIT_FUTEX || wait->shared;
+            can_move |= can_wake_process(graph, &ref);
         }
     }
     if (can_move)
@@ -208,18 +223,35 @@ static deadlock_list collect_deadlocks(struct wait_graph *graph)
     return deadlocks;
 }
 
+static void find_stuck_nodes(struct wait_graph *graph)
+{
+    const process_refs *processes = &graph->diagnosis->processes;
+    graph->nodes = arena_alloc(graph->arena, processes->count * sizeof(struct wait_node **));
+    FOR_EACH (process, processes)
+        add_process(graph, *process);
+    propagate_free(graph);
+}
+
 deadlock_list deadlock_find_all(struct diagnosis *diagnosis)
 {
-    const struct snapshot *snapshot = diagnosis->snapshot;
     struct wait_graph graph = {.diagnosis = diagnosis, .arena = &diagnosis->scratch};
-    graph.nodes =
-        arena_alloc(graph.arena, (snapshot->processes.count + snapshot->neighbours.count) *
-                                     sizeof(struct wait_node **));
-    FOR_EACH (process, &snapshot->processes)
-        add_process(&graph, process);
-    FOR_EACH (process, &snapshot->neighbours)
-        add_process(&graph, process);
-    propagate_free(&graph);
+    find_stuck_nodes(&graph);
     trim(&graph);
     return collect_deadlocks(&graph);
+}
+
+thread_ref_list deadlock_find_unwakeable(struct diagnosis *diagnosis)
+{
+    SCOPED_ARENA(arena);
+    struct wait_graph graph = {.diagnosis = diagnosis, .arena = &arena, .with_internal = true};
+    find_stuck_nodes(&graph);
+    thread_ref_list stuck = {0};
+    for (size_t i = 0; i < diagnosis->processes.count; i++) {
+        for (size_t k = 1; graph.nodes[i] && k <= diagnosis->processes.items[i]->threads.count;
+             k++) {
+            if (graph.nodes[i][k] && graph.nodes[i][k]->state == NODE_STUCK)
+                *LIST_PUSH(&diagnosis->scratch, &stuck) = graph.nodes[i][k]->ref;
+        }
+    }
+    return stuck;
 }

@@ -6,13 +6,49 @@
 #include "lwpstack/diagnose.h"
 #include "lwpstack/present.h"
 
+/* A wait without a timeout has no end in sight once it has lasted this long. */
+#define LONG_WAIT MINUTE
+
+/* What a diagnosis works out about one thread. */
+struct thread_facts {
+    struct thread_ref ref;
+    /* Its activity when its owners are not considered. `ref.thread` has the final one. */
+    enum activity own_activity;
+    struct thread_facts *next; /* the thread that it waits for, if that is not idle; or NULL */
+    size_t behind;             /* how many threads wait for it, directly or not */
+    /* For wait_chain.c: how many of its waiters have yet to be counted, or SIZE_MAX once it has
+     * been counted itself; and whether it is among the threads of a count. */
+    size_t uncounted;
+    bool is_counted;
+    bool accused; /* a finding says that it cannot go on */
+};
+
+struct process_facts {
+    struct thread_facts *threads;
+    struct thread_facts
+        *principal;  /* the thread that is least idle, and the main one if in doubt */
+    bool is_indexed; /* for process_index.c */
+};
+
+/* A finding, and the other processes that have the same. */
+struct finding_repeat {
+    uint64_t signature;
+    size_t finding; /* its index */
+    const struct process *first;
+    process_refs others;
+};
+
 /* One run of the detectors over a snapshot. */
 struct diagnosis {
-    const struct snapshot *snapshot;
+    struct snapshot *snapshot;
     bool assume_confirmed; /* treat every wait as confirmed, for diagnose_suspect */
     bool spans_hosts;      /* the snapshot has several hosts, so texts must name the host */
     struct arena scratch;  /* cleared at the end of the run */
     struct process_index_entry *process_index;
+    /* The snapshot's processes and then its neighbours, and their facts in the same order. */
+    process_refs processes;
+    struct process_facts *facts;
+    LIST(struct finding_repeat) repeats;
     finding_list findings;
     struct arena *arena; /* holds the findings, which outlive the run */
 };
@@ -25,16 +61,39 @@ void process_index_clear(struct diagnosis *diagnosis);
  * there is none, or more than one. */
 const struct process *process_index_find_process(const struct diagnosis *diagnosis, size_t source,
                                                  const char *host, pid_t pid);
-/* Returns the thread with this TID, or NULL. Only threads that wait for an owner are indexed. */
-const struct thread *process_index_find_thread(const struct diagnosis *diagnosis,
-                                               const struct process *process, pid_t tid);
+/* Finds an owner of a wait in `process`. The result has no process if the owner was not read, and
+ * no thread if the owner is a whole process. */
+struct thread_ref process_index_find_owner(struct diagnosis *diagnosis,
+                                           const struct process *process,
+                                           const struct thread_id *owner);
+/* The index of the process in `processes` and in `facts`. */
+size_t process_index_number(const struct diagnosis *diagnosis, const struct process *process);
+/* Whether the process is one of the snapshot's own, and not a neighbour. */
+bool process_index_is_asked_for(const struct diagnosis *diagnosis, const struct process *process);
+
+/* wait_chain.c */
+
+/* Makes the facts of all threads, and sets each thread's activity. */
+void wait_chain_build(struct diagnosis *diagnosis);
+/* For a whole process, which `ref` names by having no thread, these are its principal thread's. */
+struct thread_facts *thread_facts_of(const struct diagnosis *diagnosis,
+                                     const struct thread_ref *ref);
+/* The end of the chain of waits that begins at the thread, or a thread of the cycle that it ends
+ * in.
+ */
+const struct thread_facts *wait_chain_root(const struct thread_facts *facts);
+/* Whether the thread is stopped, or blocked with no end in sight: its timeout is very long, or it
+ * has none and has waited for long. Any shorter wait may be one step of healthy work. */
+bool wait_chain_has_no_end(const struct thread_facts *facts);
+/* How many other threads wait for any of these, directly or not. */
+size_t wait_chain_count_behind(const struct diagnosis *diagnosis, const thread_ref_list *threads);
 
 /* finding_text.c: building a finding. The *_text functions return texts that last at least as long
  * as the scratch arena. */
 
 /* Appends a finding. The pointer is valid until the next finding is added. */
 struct finding *finding_add(struct diagnosis *diagnosis, enum finding_kind kind,
-                            const char *headline);
+                            const char *headline, const char *advice);
 void finding_add_line(struct diagnosis *diagnosis, struct finding *finding, const char *line);
 /* Adds the thread to the finding's list of threads, without changing its text. */
 void finding_add_thread(struct diagnosis *diagnosis, struct finding *finding,
@@ -47,8 +106,16 @@ bool finding_spans_processes(const thread_ref_list *threads);
 /* Names several threads, as in "loader (7731) and saver (7732)", "5 threads" or "processes
  * 7720-7722". */
 const char *finding_threads_text(struct diagnosis *diagnosis, const thread_ref_list *threads);
-/* Names a frame, as in "load_batch (train.py:41)". */
-const char *finding_frame_text(struct diagnosis *diagnosis, const struct frame *frame);
+/* Says where the thread is, as in " in load_batch (train.py:41)". It is empty if that is unknown.
+ */
+const char *finding_place_text(struct diagnosis *diagnosis, const struct thread *thread);
+const char *finding_behind_text(struct diagnosis *diagnosis, size_t behind);
+/* If another process has a finding of this kind with the same locations and waits, adds the threads
+ * to that and returns true. Otherwise the caller must add the finding next. */
+bool finding_merge_repeat(struct diagnosis *diagnosis, enum finding_kind kind,
+                          const thread_ref_list *threads);
+/* Adds a line to each finding that other processes have too. */
+void finding_add_repeats(struct diagnosis *diagnosis);
 /* Adds the threads, which must all have a wait, to the finding. Each of the first few also gets a
  * line that says where it is and what it waits for. */
 void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
@@ -66,10 +133,38 @@ typedef LIST(struct deadlock) deadlock_list;
 /* Finds the deadlocks among the snapshot's processes and neighbours. The list is in the scratch
  * arena. */
 deadlock_list deadlock_find_all(struct diagnosis *diagnosis);
-/* Whether a wait, which may be NULL, has no timeout and is known to last. It is known to last if it
- * was confirmed, or if the process is postmortem. */
-bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct process *process,
-                                 const struct wait *wait);
+/* Lists the threads that can never move, by process, if a wait that only its own process can end
+ * counts as a wait for that process. */
+thread_ref_list deadlock_find_unwakeable(struct diagnosis *diagnosis);
+/* Whether the thread has a wait that was confirmed, or that needs no confirmation. */
+bool deadlock_wait_has_lasted(const struct diagnosis *diagnosis, const struct thread_ref *ref);
+/* Whether it has such a wait, and that has no timeout. */
+bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct thread_ref *ref);
+
+/* wait_findings.c */
+
+/* Adds the findings that follow from waits. */
+void wait_findings_find(struct diagnosis *diagnosis);
+
+/* advice.c */
+
+/* What to do about a finding of this kind, whose threads all have a wait. */
+const char *advice_for(enum finding_kind kind, const thread_ref_list *threads);
+
+/* suspended.c */
+
+/* Adds a finding for the processes that are stopped, and one for each cgroup that is frozen. */
+void suspended_find(struct diagnosis *diagnosis);
+
+/* summary.c */
+
+/* Makes the snapshot's summary, and sets each thread's `entry`. */
+void summary_build(struct diagnosis *diagnosis);
+
+/* summary_text.c. `threads` are those of the entry. */
+
+const char *summary_entry_text(struct diagnosis *diagnosis, const struct summary_entry *entry,
+                               const thread_ref_list *threads);
 
 /* crash_stall.c */
 

@@ -1,15 +1,16 @@
 /* Builds findings, and the phrases in them that name threads and frames. */
 #include "diagnosis.h"
 
-#define MAX_WAIT_LINES 8
+#define MAX_WAIT_LINES 6
 #define MAX_THREADS_NAMED 4
 
 struct finding *finding_add(struct diagnosis *diagnosis, enum finding_kind kind,
-                            const char *headline)
+                            const char *headline, const char *advice)
 {
     struct finding *finding = LIST_PUSH(diagnosis->arena, &diagnosis->findings);
     finding->kind = kind;
     finding->text = arena_strdup(diagnosis->arena, text_printable(&diagnosis->scratch, headline));
+    finding->advice = arena_strdup(diagnosis->arena, text_printable(&diagnosis->scratch, advice));
     return finding;
 }
 
@@ -22,6 +23,7 @@ void finding_add_line(struct diagnosis *diagnosis, struct finding *finding, cons
 void finding_add_thread(struct diagnosis *diagnosis, struct finding *finding,
                         const struct thread_ref *ref)
 {
+    thread_facts_of(diagnosis, ref)->accused |= finding->kind < FINDING_CRASH;
     *LIST_PUSH(diagnosis->arena, &finding->threads) = (struct thread_id){
         .host = ref->process->host, .pid = ref->process->pid, .tid = ref->thread->tid};
 }
@@ -74,19 +76,19 @@ const char *finding_threads_text(struct diagnosis *diagnosis, const thread_ref_l
     return text;
 }
 
-const char *finding_frame_text(struct diagnosis *diagnosis, const struct frame *frame)
+const char *finding_place_text(struct diagnosis *diagnosis, const struct thread *thread)
 {
-    const char *where = NULL;
-    if (frame->file && frame->line)
-        where = arena_printf(&diagnosis->scratch, "%s:%d", text_basename(frame->file), frame->line);
-    else if (frame->file)
-        where = text_basename(frame->file);
-    else if (frame->module)
-        where = text_basename(frame->module);
-    if (!frame->function)
-        return where ?: "generated code";
-    return where ? arena_printf(&diagnosis->scratch, "%s (%s)", frame->function, where)
-                 : frame->function;
+    struct location location = location_of(thread);
+    if (!location.frame)
+        return "";
+    return arena_printf(&diagnosis->scratch, " in %s",
+                        location_text(&location, true, &diagnosis->scratch));
+}
+
+const char *finding_behind_text(struct diagnosis *diagnosis, size_t behind)
+{
+    return arena_printf(&diagnosis->scratch, "%zu more thread%s stuck behind that", behind,
+                        behind == 1 ? " is" : "s are");
 }
 
 void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
@@ -99,21 +101,68 @@ void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
     FOR_EACH (ref, threads) {
         const struct thread *thread = ref->thread;
         finding_add_thread(diagnosis, finding, ref);
-        finding->inferred |= thread->wait->inferred || !thread->wait->confirmed;
+        finding->inferred |= thread->wait->inferred || !thread->wait->confirmed ||
+                             thread->wait->timeout == TIMEOUT_UNKNOWN;
         if (ref >= threads->items + MAX_WAIT_LINES)
             continue;
-        /* No wait in a finding has a timeout, so "no timeout" is left out of the text. */
+        /* A wait in a finding seldom has a timeout, so "no timeout" is left out of the text. */
         struct wait wait = *thread->wait;
-        wait.timeout = TIMEOUT_UNKNOWN;
-        const struct frame *frame = location_of(thread).frame;
-        finding_add_line(
-            diagnosis, finding,
-            arena_printf(scratch, "%s%s%s %s%s", finding_thread_text(diagnosis, ref, with_process),
-                         frame ? " in " : "", frame ? finding_frame_text(diagnosis, frame) : "",
-                         thread->holds_gil ? "holds the GIL, and " : "",
-                         wait_text(&wait, false, scratch)));
+        if (wait.timeout == TIMEOUT_NONE)
+            wait.timeout = TIMEOUT_UNKNOWN;
+        finding_add_line(diagnosis, finding,
+                         arena_printf(scratch, "%s%s %s%s",
+                                      finding_thread_text(diagnosis, ref, with_process),
+                                      finding_place_text(diagnosis, thread),
+                                      thread->holds_gil ? "holds the GIL, and " : "",
+                                      wait_text(&wait, false, scratch)));
     }
     if (threads->count > MAX_WAIT_LINES)
         finding_add_line(diagnosis, finding,
                          arena_printf(scratch, "and %zu more", threads->count - MAX_WAIT_LINES));
+}
+
+static uint64_t signature_of(enum finding_kind kind, const thread_ref_list *threads)
+{
+    uint64_t signature = kind;
+    FOR_EACH (ref, threads) {
+        const struct wait *wait = ref->thread->wait;
+        struct location location = location_of(ref->thread);
+        uint64_t hash = location_hash(&location, true) + wait->kind;
+        /* A sum does not depend on the order of the threads. */
+        signature += text_hash(hash * WAIT_ROLES + wait->role + wait->orphaned,
+                               wait_is_on_lock(wait) ? wait->object : NULL);
+    }
+    return signature;
+}
+
+bool finding_merge_repeat(struct diagnosis *diagnosis, enum finding_kind kind,
+                          const thread_ref_list *threads)
+{
+    uint64_t signature = signature_of(kind, threads);
+    FOR_EACH (repeat, &diagnosis->repeats) {
+        if (repeat->signature != signature || repeat->first == threads->items->process)
+            continue;
+        FOR_EACH (ref, threads) {
+            finding_add_thread(diagnosis, &diagnosis->findings.items[repeat->finding], ref);
+            *LIST_PUSH(&diagnosis->scratch, &repeat->others) = ref->process;
+        }
+        return true;
+    }
+    *LIST_PUSH(&diagnosis->scratch, &diagnosis->repeats) =
+        (struct finding_repeat){.signature = signature,
+                                .finding = diagnosis->findings.count,
+                                .first = threads->items->process};
+    return false;
+}
+
+void finding_add_repeats(struct diagnosis *diagnosis)
+{
+    FOR_EACH (repeat, &diagnosis->repeats) {
+        if (repeat->others.count)
+            finding_add_line(
+                diagnosis, &diagnosis->findings.items[repeat->finding],
+                arena_printf(&diagnosis->scratch, "the same in %s",
+                             processes_text(&repeat->others, false, diagnosis->spans_hosts,
+                                            &diagnosis->scratch)));
+    }
 }

@@ -2,8 +2,9 @@
  * another.
  *
  * Peers are processes with the same role, and only their main threads are compared. The peers of
- * each role are grouped by location. If the largest group is waiting, the peers outside it are the
- * odd ones. lwpstack-dump(1) has the full rule. */
+ * each role are grouped by place. Being outside the largest group is no evidence by itself: the
+ * peer must also be stuck, and the largest group must be idle or waiting. lwpstack-dump(1) has the
+ * full rule. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,9 +20,9 @@
 /* The main thread of one process. */
 struct job_peer {
     struct thread_ref ref;
-    struct user_location location;
+    struct place place;
     uint64_t role;      /* a hash, equal for processes that are expected to do the same work */
-    uint64_t group_key; /* a hash of the location; 0 stands for all of Python's standard library */
+    uint64_t group_key; /* a hash of the location; 0 stands for all idle workers */
 };
 
 /* The peers that have one group key. It is a slice of the sorted array of peers. */
@@ -92,17 +93,15 @@ static uint64_t role_hash(const struct diagnosis *diagnosis, const struct thread
 static struct job_peer make_peer(const struct diagnosis *diagnosis, const struct process *process)
 {
     struct job_peer peer = {.ref = {process, process->threads.items}};
-    peer.location = location_of(peer.ref.thread);
+    peer.place = place_of(peer.ref.thread);
     peer.role = role_hash(diagnosis, &peer.ref);
     /* The idle workers of a pool are at different lines of the standard library, because they take
      * turns to read its queue. They all get one key. */
-    bool in_stdlib = peer.location.frame && frame_origin(peer.location.frame) == STANDARD_PYTHON;
-    peer.group_key = in_stdlib ? 0 : location_hash(&peer.location);
-    /* An idle Julia worker enters its event loop from whichever task blocked last, so the outer
-     * frames differ between workers. Waiting native processes that are not ranks are therefore
-     * compared by their innermost function alone. */
-    if (!process->has_rank && !process->python_version && peer.ref.thread->wait)
-        peer.group_key = location_hash_innermost(peer.ref.thread);
+    bool is_idle = peer.ref.thread->activity == ACTIVITY_IDLE;
+    bool in_stdlib = peer.place.frame && frame_origin(peer.place.frame) == STANDARD_PYTHON;
+    bool waits_for_work =
+        process->has_rank && !find_worker_function(peer.ref.thread) ? in_stdlib : is_idle;
+    peer.group_key = waits_for_work ? 0 : place_hash(&peer.place);
     return peer;
 }
 
@@ -132,11 +131,11 @@ static peer_group_list split_by_key(struct diagnosis *diagnosis, struct job_peer
         if (!group || peer->group_key != group->items->group_key) {
             group = LIST_PUSH(&diagnosis->scratch, &groups);
             *group = (struct peer_group){
-                .items = peer, .mpi_function = peer->location.mpi_function, .in_mpi = true};
+                .items = peer, .mpi_function = peer->place.mpi_function, .in_mpi = true};
         }
         group->count++;
-        group->in_mpi &= peer->location.mpi_function != NULL;
-        if (!text_equal(group->mpi_function, peer->location.mpi_function))
+        group->in_mpi &= peer->place.mpi_function != NULL;
+        if (!text_equal(group->mpi_function, peer->place.mpi_function))
             group->mpi_function = NULL;
     }
     return groups;
@@ -164,9 +163,9 @@ static bool is_waiting(const struct peer_group *group)
         const struct thread *thread = peer->ref.thread;
         /* A device driver's library busy-waits, as MPI does. When ranks are all running inside one
          * native call, that is likelier than that they are all working in lockstep. */
-        bool spins = peer->location.callee && peer->ref.process->has_rank;
+        bool spins = peer->place.callee && peer->ref.process->has_rank;
         bool blocked = thread->state != 'R' && !thread->awaits_gil;
-        if (!blocked && !spins && !peer->location.mpi_function)
+        if (!blocked && !spins && !peer->place.mpi_function)
             return false;
     }
     return true;
@@ -197,20 +196,15 @@ static const char *group_processes_text(struct diagnosis *diagnosis, const struc
 static const char *group_location_text(struct diagnosis *diagnosis, const struct peer_group *group,
                                        bool is_odd)
 {
-    const struct frame *frame = group->items->location.frame;
+    const struct frame *frame = location_of(group->items->ref.thread).frame;
     if (!frame)
         return "code that could not be read";
     if (group->mpi_function && is_odd)
         return arena_printf(&diagnosis->scratch, "%s, from %s", group->mpi_function,
-                            finding_frame_text(diagnosis, frame));
+                            frame_text(frame, &diagnosis->scratch));
     if (group->mpi_function)
         return group->mpi_function;
-    /* A forked worker still has its parent's frames outside its own. If the location is one of
-     * those, name the worker's function instead. Frames are stored innermost first. */
-    const struct frame *worker_function = find_worker_function(group->items->ref.thread);
-    if (worker_function && worker_function < frame)
-        frame = worker_function;
-    return finding_frame_text(diagnosis, frame);
+    return frame_text(frame, &diagnosis->scratch);
 }
 
 /* Says what the group's first peer is doing, as in "waits to read FILE; never woke". */
@@ -231,15 +225,21 @@ static void add_odd_one_out_finding(struct diagnosis *diagnosis, const peer_grou
     struct arena *scratch = &diagnosis->scratch;
     size_t named = min_u64(groups->count, MAX_GROUPS_NAMED);
     const char *headline = "";
-    for (const struct peer_group *group = groups->items; group < groups->items + named; group++)
-        headline = arena_printf(scratch, "%s%s%s %s in %s", headline, *headline ? "; " : "",
+    for (const struct peer_group *group = groups->items; group < groups->items + named; group++) {
+        bool is_odd = group != groups->items;
+        bool is_idle = !is_odd && group->items->ref.thread->activity == ACTIVITY_IDLE && !by_rank;
+        headline = arena_printf(scratch, "%s%s%s %s %s%s", headline, is_odd ? "; " : "",
                                 group_processes_text(diagnosis, group, by_rank),
-                                group->count == 1 ? "is" : "are",
-                                group_location_text(diagnosis, group, group != groups->items));
+                                group->count == 1 ? "is" : "are", is_idle ? "idle" : "in ",
+                                is_idle ? "" : group_location_text(diagnosis, group, is_odd));
+    }
     if (named < groups->count)
         headline = arena_printf(scratch, "%s; others are in %zu more places", headline,
                                 groups->count - named);
-    struct finding *finding = finding_add(diagnosis, FINDING_ODD_ONE_OUT, headline);
+    struct finding *finding = finding_add(
+        diagnosis, FINDING_ODD_ONE_OUT, headline,
+        "Read the stack of the process that is apart. If its step may just be slow, check with "
+        "--samples 10 -i 5s.");
     FOR_EACH (group, groups) {
         FOR_EACH (peer, group) {
             finding->inferred |= peer->ref.thread->progress == PROGRESS_UNKNOWN;
@@ -259,20 +259,67 @@ static void add_odd_one_out_finding(struct diagnosis *diagnosis, const peer_grou
     }
 }
 
-/* Whether a peer outside the largest group may just be busy with a step of healthy work. */
+/* Whether a rank outside the largest group may just be busy with a step of healthy work. */
 static bool may_be_healthy(const struct job_peer *odd, const struct peer_group *largest)
 {
     const struct thread *thread = odd->ref.thread;
     const struct wait *wait = thread->wait;
-    int64_t timeout = 0;
-    if (wait && wait->timeout == TIMEOUT_SET)
-        timeout = wait->length ?: wait->left;
+    int64_t timeout = wait ? wait_timeout(wait) : 0;
     bool ends_soon = timeout && timeout <= SHORT_TIMEOUT && thread->progress == PROGRESS_NEVER_WOKE;
     bool pool_is_idle = !largest->items->group_key;
+    bool waits_for_work = thread->activity == ACTIVITY_IDLE && thread_innermost_python(thread) &&
+                          frame_origin(location_of(thread).frame) != OWN_PYTHON;
     /* A peer that waits in MPI while the others do not is not the cause of a hang. It either hands
      * out their work, or is held up by them. */
-    return ends_soon || thread->varies || (pool_is_idle && thread->state == 'R') ||
-           (odd->location.mpi_function && !largest->in_mpi);
+    return ends_soon || waits_for_work || thread->varies ||
+           (pool_is_idle && thread->state == 'R') || (odd->place.mpi_function && !largest->in_mpi);
+}
+
+/* Whether the workers wait on something that they share, and so perhaps for one of their own. Sets
+ * `*age` to the shortest time that any of them has waited. */
+static bool wait_for_a_peer(const struct peer_group *group, int64_t *age)
+{
+    *age = INT64_MAX;
+    FOR_EACH (peer, group) {
+        const struct wait *wait = peer->ref.thread->wait;
+        if (!wait || wait->orphaned || (!wait->shared && wait->kind != WAIT_FILE_LOCK))
+            return false;
+        *age = min_i64(*age, wait->age);
+    }
+    return true;
+}
+
+/* Unlike ranks, workers have different tasks, so one long task proves nothing. */
+static bool is_stuck_worker(const struct diagnosis *diagnosis, const struct job_peer *odd,
+                            const struct peer_group *largest)
+{
+    const struct thread_facts *facts = thread_facts_of(diagnosis, &odd->ref);
+    const struct thread_facts *root = wait_chain_root(facts);
+    int64_t age = 0;
+    bool is_awaited = largest->items->group_key && wait_for_a_peer(largest, &age);
+    if (!odd->group_key || facts->accused || root->accused || odd->ref.thread->varies ||
+        (largest->items->group_key && !is_awaited))
+        return false;
+    enum activity activity = root->ref.thread->activity;
+    bool spins = activity == ACTIVITY_SPINNING ||
+                 (activity == ACTIVITY_RUNNING && diagnosis->assume_confirmed);
+    return wait_chain_has_no_end(root) || (spins && is_awaited && age >= LONG_WAIT);
+}
+
+/* Leaves only the stuck workers in the groups after the first. */
+static void keep_stuck_workers(const struct diagnosis *diagnosis, peer_group_list *groups)
+{
+    size_t kept = 1;
+    for (size_t i = 1; i < groups->count; i++) {
+        struct peer_group stuck = {.items = groups->items[i].items};
+        FOR_EACH (peer, &groups->items[i]) {
+            if (is_stuck_worker(diagnosis, peer, groups->items))
+                stuck.items[stuck.count++] = *peer;
+        }
+        if (stuck.count)
+            groups->items[kept++] = stuck;
+    }
+    groups->count = kept;
 }
 
 /* Checks the peers of one role, and adds a finding if some of them hold up the rest. */
@@ -284,6 +331,9 @@ static void check_role(struct diagnosis *diagnosis, struct job_peer *peers, size
     }
     peer_group_list groups = group_peers(diagnosis, peers, count);
     const struct peer_group *largest = groups.items;
+    bool by_rank = have_distinct_ranks(diagnosis, peers, count);
+    if (!by_rank && !largest->in_mpi)
+        keep_stuck_workers(diagnosis, &groups);
     bool has_suspect = false;
     for (size_t i = 1; i < groups.count; i++) {
         FOR_EACH (peer, &groups.items[i])
@@ -291,7 +341,7 @@ static void check_role(struct diagnosis *diagnosis, struct job_peer *peers, size
     }
     if (has_suspect && is_waiting(largest) &&
         (largest->in_mpi || (count >= MIN_PEERS && largest->count * 2 > count)))
-        add_odd_one_out_finding(diagnosis, &groups, have_distinct_ranks(diagnosis, peers, count));
+        add_odd_one_out_finding(diagnosis, &groups, by_rank);
 }
 
 /* Shells are never peers: all subshells have the same command line, yet each does different work.

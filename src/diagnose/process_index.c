@@ -52,13 +52,7 @@ static void add_process(struct diagnosis *diagnosis, const struct process *proce
         diagnosis,
         (struct process_index_key){.scope = host, .source = process->source, .pid = process->pid},
         process);
-    /* Only a thread that waits for an owner can be a link in a cycle. */
-    FOR_EACH (thread, &process->threads) {
-        if (thread->wait && thread->wait->owners.count)
-            add_entry(diagnosis,
-                      (struct process_index_key){.scope = (uintptr_t)process, .tid = thread->tid},
-                      thread);
-    }
+    *LIST_PUSH(&diagnosis->scratch, &diagnosis->processes) = process;
 }
 
 void process_index_fill(struct diagnosis *diagnosis)
@@ -67,6 +61,8 @@ void process_index_fill(struct diagnosis *diagnosis)
         add_process(diagnosis, process);
     FOR_EACH (process, &diagnosis->snapshot->neighbours)
         add_process(diagnosis, process);
+    diagnosis->facts =
+        arena_alloc(&diagnosis->scratch, diagnosis->processes.count * sizeof(*diagnosis->facts));
 }
 
 void process_index_clear(struct diagnosis *diagnosis)
@@ -83,10 +79,45 @@ const struct process *process_index_find_process(const struct diagnosis *diagnos
     return entry ? entry->value : NULL;
 }
 
-const struct thread *process_index_find_thread(const struct diagnosis *diagnosis,
-                                               const struct process *process, pid_t tid)
+bool process_index_is_asked_for(const struct diagnosis *diagnosis, const struct process *process)
 {
-    const struct process_index_entry *entry =
-        find_entry(diagnosis, (struct process_index_key){.scope = (uintptr_t)process, .tid = tid});
+    const process_list *processes = &diagnosis->snapshot->processes;
+    return (uintptr_t)process - (uintptr_t)processes->items < processes->count * sizeof(*process);
+}
+
+size_t process_index_number(const struct diagnosis *diagnosis, const struct process *process)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    if (process_index_is_asked_for(diagnosis, process))
+        return (size_t)(process - snapshot->processes.items);
+    return snapshot->processes.count + (size_t)(process - snapshot->neighbours.items);
+}
+
+/* Most processes of a large job own nothing, so threads are indexed only once one is looked for. */
+static const struct thread *find_thread(struct diagnosis *diagnosis, const struct process *process,
+                                        pid_t tid)
+{
+    struct process_facts *facts = &diagnosis->facts[process_index_number(diagnosis, process)];
+    struct process_index_key key = {.scope = (uintptr_t)process};
+    for (size_t i = 0; !facts->is_indexed && i < process->threads.count; i++) {
+        key.tid = process->threads.items[i].tid;
+        add_entry(diagnosis, key, &process->threads.items[i]);
+    }
+    facts->is_indexed = true;
+    key.tid = tid;
+    const struct process_index_entry *entry = find_entry(diagnosis, key);
     return entry ? entry->value : NULL;
+}
+
+struct thread_ref process_index_find_owner(struct diagnosis *diagnosis,
+                                           const struct process *process,
+                                           const struct thread_id *owner)
+{
+    if (owner->pid != process->pid || !text_equal(owner->host, process->host))
+        process = process_index_find_process(diagnosis, process->source, owner->host, owner->pid);
+    const struct thread *thread =
+        process && owner->tid ? find_thread(diagnosis, process, owner->tid) : NULL;
+    if (!process || !process->threads.count || (owner->tid && !thread))
+        return (struct thread_ref){0};
+    return (struct thread_ref){process, thread};
 }

@@ -113,7 +113,7 @@ static void add_wait_owners(struct job_dump *job, const struct wait *wait)
         if (!id_list_has(&job->tried, owner->pid))
             untried++;
     }
-    if (!untried || wait->timeout != TIMEOUT_NONE || wait->orphaned ||
+    if (!untried || wait->timeout == TIMEOUT_SET || wait->orphaned ||
         job->snapshot->neighbours.count + untried > MAX_NEIGHBOURS)
         return;
     struct error *error =
@@ -182,6 +182,31 @@ static void check_progress_and_confirm_waits(struct job_dump *job)
     wait_passes_confirm(&job->wait_passes);
 }
 
+static bool has_running_thread(const struct process *process)
+{
+    FOR_EACH (thread, &process->threads) {
+        if (thread->state == 'R')
+            return true;
+    }
+    return false;
+}
+
+/* A CPU quota that has throttled a process before does so now if it does in its next period too. */
+static void check_quotas(struct job_dump *job)
+{
+    bool waited = false;
+    for (size_t i = 0; i < job->snapshot->processes.count; i++) {
+        struct process_dump *dump = job->dumps.items[i];
+        if (!dump->throttling.period || !has_running_thread(&dump->process))
+            continue;
+        if (!waited)
+            clock_sleep(dump->throttling.period * 3 / 2);
+        waited = true;
+        snapshot_process_at(job, i)->restraints =
+            restraints_read(dump->process.pid, &dump->throttling, &job->snapshot->arena);
+    }
+}
+
 static void warn_of_missing_findings(struct job_dump *job)
 {
     struct arena *arena = &job->snapshot->arena;
@@ -208,14 +233,22 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
     return false;
 }
 
-/* Keeps all the neighbours if any of them is part of a finding, and otherwise none. */
+/* Keeps all the neighbours if a finding rests on any of them, and otherwise none. The verdict is
+ * then made again, so that it is the one that `report` will make of the saved dump. */
 static void drop_unneeded_neighbours(struct snapshot *snapshot)
 {
+    FOR_EACH (finding, &snapshot->findings) {
+        if (finding->kind == FINDING_LOST_TASK || finding->kind == FINDING_NO_WAKER)
+            return;
+    }
     FOR_EACH (neighbour, &snapshot->neighbours) {
         if (is_in_a_finding(snapshot, neighbour->pid))
             return;
     }
+    if (!snapshot->neighbours.count)
+        return;
     snapshot->neighbours.count = 0;
+    diagnose(snapshot);
 }
 
 static void init_job(struct job_dump *job, const struct job_options *options,
@@ -238,7 +271,9 @@ void job_dump_open(struct job_dump *job, const target_pid_list *pids,
     if (options->subprocesses)
         add_descendants(job);
     add_neighbours(job);
+    wait_passes_link(&job->wait_passes);
     check_progress_and_confirm_waits(job);
+    check_quotas(job);
     warn_of_missing_findings(job);
     diagnose(snapshot);
     drop_unneeded_neighbours(snapshot);

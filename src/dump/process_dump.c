@@ -2,6 +2,7 @@
 #include "process_dump.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lwpstack/capture.h"
 
@@ -130,6 +131,7 @@ static struct error *read_process(struct process_dump *dump)
     if (!dump->process.threads.count)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting", pid);
     describe_process(dump);
+    process_dump_read_source(dump);
     dump->process.pause = dump->capture.pause + dump->capture.recapture_pause;
     if (dump->capture.kernel_hidden)
         process_dump_warn(dump,
@@ -146,7 +148,14 @@ static struct error *attempt_dump(struct process_dump *dump, pid_t pid,
                                   struct debug_info_cache *debug_info)
 {
     TRY(inferior_open(&dump->inferior, pid, debug_info, dump->capture.options.timeout));
-    return read_process(dump);
+    TRY(read_process(dump));
+    id_list children = proc_children(pid, &dump->arena);
+    FOR_EACH (child, &children) {
+        if (*child != getpid())
+            *LIST_PUSH(&dump->arena, &dump->process.children) = *child;
+    }
+    dump->process.restraints = restraints_read(pid, &dump->throttling, &dump->arena);
+    return NULL;
 }
 
 static struct process_dump *new_dump(const struct capture_options *options)
@@ -157,7 +166,8 @@ static struct process_dump *new_dump(const struct capture_options *options)
                                      .options = *options,
                                      .arena = &dump->arena,
                                      .all_threads = true,
-                                     .spare_sleepers = options->spare_sleepers};
+                                     /* A stop would reset the age of a wait. */
+                                     .spare_sleepers = true};
     return dump;
 }
 

@@ -17,6 +17,7 @@ struct process_dump {
     struct process process;
     /* Owned by the job's wait passes. Once `waits->error` is set, the dump may only be closed. */
     struct process_waits *waits;
+    struct throttle_history throttling;
     struct checked_thread *checked; /* one per checked thread; private to progress_check.c */
 };
 
@@ -45,6 +46,11 @@ void process_dump_read_crash(struct process_dump *dump);
 /* Fills in `process.tasks` and `process.tasks_read`, and adds a warning if the tasks may be
  * incomplete. It must run in `tracer`, whose timeout it restarts. */
 void process_dump_read_tasks(struct process_dump *dump, struct tracer *tracer);
+
+/* source_lines.c: the text of own code. */
+
+/* Sets the `source` of the frames, if the options ask for that. The frames must not be interned. */
+void process_dump_read_source(struct process_dump *dump);
 
 /* progress_check.c: whether the threads move after their capture. */
 

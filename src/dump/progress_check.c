@@ -1,4 +1,5 @@
-/* The progress checks of a dump, which mark threads as never woken, spinning or advancing. A
+/* The progress checks of a dump, which mark threads as never woken, polling, starved, spinning
+ * or advancing. A
  * thread that has not run since the dump is not captured again. Every other thread is captured
  * at each check, until it is seen to have moved. progress_after decides what counts as a move. */
 #include "process_dump.h"
@@ -20,10 +21,9 @@ struct progress_check {
 static void observe(struct checked_thread *checked, const struct thread *thread,
                     const struct thread_capture *captured, bool has_variables)
 {
-    struct observation seen = {.has_location = true,
-                               .location = location_of(thread),
-                               .has_variables = has_variables,
-                               .variables = captured->variable_hash};
+    struct observation seen = progress_observe(thread, 0);
+    seen.has_variables = has_variables;
+    seen.variables = captured->variable_hash;
     checked->progress = progress_after(&checked->progress, &seen);
 }
 
@@ -88,6 +88,8 @@ static void update_progress(struct progress_check *check, bool has_variables)
             merge_stacks(checked->captured, dump->inferior.python, &check->arena);
         observe(checked, &merged, checked->captured, has_variables);
         thread->progress = by_movement[checked->progress.movement];
+        if (thread->progress == PROGRESS_SPINNING)
+            thread->progress = progress_in_one_place(&checked->progress);
         thread->varies = checked->progress.variables_changed;
     }
 }

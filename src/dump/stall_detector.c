@@ -58,8 +58,7 @@ struct stall_detector *stall_detector_new(const struct job_options *options,
     *detector = (struct stall_detector){
         .options = options,
         .check_options = {.capture = {.stop = options->capture.stop,
-                                      .timeout = options->capture.timeout,
-                                      .spare_sleepers = true},
+                                      .timeout = options->capture.timeout},
                           .subprocesses = options->subprocesses},
         .pids = pids,
         .stall_time = stall_time,
@@ -103,22 +102,6 @@ static struct stall_thread *find_thread(const struct stall_check *check, pid_t t
     return bsearch(&key, check->threads.items, check->threads.count, sizeof(key), compare_tids);
 }
 
-/* Whether the wait is a sleep, or a wait with a timeout on a Python lock, queue or the like. */
-static bool is_timed_wait(const struct wait *wait)
-{
-    return wait && (wait->kind == WAIT_SLEEP ||
-                    (wait->kind >= WAIT_PYTHON_LOCK && wait->timeout == TIMEOUT_SET));
-}
-
-static const struct frame *innermost_python_frame(const struct thread *thread)
-{
-    FOR_EACH (frame, &thread->frames) {
-        if (frame->kind == FRAME_PYTHON)
-            return frame;
-    }
-    return NULL;
-}
-
 /* User code runs in the main thread, in every thread with Python frames outside the standard
  * library, and in all threads of a process that is neither a Python process nor a rank. */
 static bool runs_user_code(const struct process *process, const struct thread *thread,
@@ -128,7 +111,7 @@ static bool runs_user_code(const struct process *process, const struct thread *t
         return true;
     if (!user_frame)
         return false;
-    if (innermost_python_frame(thread))
+    if (thread_innermost_python(thread))
         return frame_origin(user_frame) != STANDARD_PYTHON;
     return !process->python_version && !process->has_rank;
 }
@@ -137,26 +120,26 @@ static struct stall_thread observe_thread(const struct process *process,
                                           const struct thread *thread)
 {
     struct stall_thread observed = {.tid = thread->tid, .hw_breakpoint = -1};
-    struct user_location location = location_of(thread);
-    const struct frame *user_frame = location.frame;
-    const struct frame *innermost = innermost_python_frame(thread);
+    struct place place = place_of(thread);
+    const struct frame *user_frame = place.frame;
+    const struct frame *innermost = thread_innermost_python(thread);
     bool in_stdlib = innermost && frame_origin(innermost) == STANDARD_PYTHON;
     observed.runs_user_code = runs_user_code(process, thread, user_frame);
     observed.is_worker = !observed.runs_user_code && !process->has_rank;
     /* Some waits use CPU time without making progress. A thread that waits for the GIL, or in a
      * timed wait of the standard library, wakes often. MPI and the other native libraries of a
      * rank wait by spinning. */
-    bool wakes_often = thread->awaits_gil || (in_stdlib && is_timed_wait(thread->wait));
-    bool may_spin = location.mpi_function || (process->has_rank && location.callee);
+    bool wakes_often = thread->awaits_gil || (in_stdlib && thread_waits_on_timer(thread));
+    bool may_spin = place.mpi_function || (process->has_rank && place.callee);
     observed.seen = (struct observation){
-        .has_location = true, .location = location, .wait_uses_cpu = wakes_often || may_spin};
+        .has_place = true, .place = place, .wait_uses_cpu = wakes_often || may_spin};
     bool in_call = user_frame && user_frame != thread->frames.items;
     if (observed.runs_user_code && in_call && !in_stdlib && !thread->approximate)
         observed.return_address = user_frame->address;
     return observed;
 }
 
-/* Dumps the job into `check`, and records each thread's location, variables and CPU time. */
+/* Dumps the job into `check`, and records each thread's place, variables and CPU time. */
 static void dump_and_observe(const struct stall_detector *detector, struct stall_check *check)
 {
     job_dump_open(&check->job, detector->pids, &detector->check_options, &check->snapshot);
@@ -234,7 +217,7 @@ static bool is_stopped(const struct snapshot *snapshot)
     return false;
 }
 
-/* Returns a finding of the last check whose threads have all kept their locations and variables
+/* Returns a finding of the last check whose threads have all kept their places and variables
  * for the stall time, or NULL. The threads of neighbours are not observed, and so are ignored.
  * Being blocked by another process is not in itself a stall. */
 static const struct finding *find_stalled_finding(const struct stall_detector *detector)

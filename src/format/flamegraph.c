@@ -119,6 +119,8 @@ static int compare_boxes(const void *left, const void *right)
 void format_flamegraph(FILE *out, const struct profile *profile,
                        const struct format_options *options)
 {
+    const struct format_options for_people = format_options_for_people(options);
+    options = &for_people;
     SCOPED_ARENA(arena);
     struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
         profile, &(struct call_tree_options){.view = options->view, .by_thread = !options->group});

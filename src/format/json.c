@@ -45,6 +45,9 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     if (thread->wait)
         jsonv_set(value, "wait", jsonv_wait(thread->wait));
     jsonv_set_text(value, "progress", progress_name(thread->progress));
+    jsonv_set_text(value, "activity", activity_name(thread->activity));
+    jsonv_set_flag(value, "bystander", thread->bystander);
+    jsonv_set_flag(value, "keeps_gil", thread->keeps_gil);
     jsonv_set_flag(value, "varies", thread->varies);
     jsonv_set_number(value, "stalled_us", thread->stalled / MICROSECOND);
     return add_stack(value, thread, view);
@@ -85,6 +88,16 @@ static json_t *process_value(const struct process *process, const struct view *v
     jsonv_set_number(value, "inner_pid", process->inner_pid);
     if (process->has_rank)
         jsonv_set(value, "rank", json_integer(process->rank));
+    jsonv_set_flag(value, "forked", process->forked);
+    if (process->children.count) {
+        json_t *children = json_array();
+        FOR_EACH (child, &process->children)
+            json_array_append_new(children, json_integer(*child));
+        jsonv_set(value, "children", children);
+    }
+    jsonv_set_text(value, "frozen", process->restraints.frozen);
+    jsonv_set_number(value, "cpu_quota_percent", process->restraints.quota_percent);
+    jsonv_set_number(value, "memory_pressure_percent", process->restraints.memory_pressure);
     jsonv_set_text(value, "time", process->time ? clock_format(&scratch, process->time) : NULL);
     jsonv_set(value, "cmdline", jsonv_texts(process->cmdline.items, process->cmdline.count));
     jsonv_set_text(value, "executable", process->executable);
@@ -120,16 +133,37 @@ static json_t *failure_value(const struct failure *failure)
     return value;
 }
 
+static json_t *thread_ids_value(const thread_id_list *threads)
+{
+    json_t *values = json_array();
+    FOR_EACH (thread, threads)
+        json_array_append_new(values, jsonv_thread_id(thread));
+    return values;
+}
+
 static json_t *finding_value(const struct finding *finding)
 {
-    json_t *value = json_object(), *threads = json_array();
+    json_t *value = json_object();
     jsonv_set_text(value, "kind", finding_kind_name(finding->kind));
     jsonv_set(value, "inferred", json_boolean(finding->inferred));
     jsonv_set_text(value, "text", finding->text);
-    FOR_EACH (thread, &finding->threads)
-        json_array_append_new(threads, jsonv_thread_id(thread));
-    jsonv_set(value, "threads", threads);
+    jsonv_set_text(value, "advice", finding->advice);
+    jsonv_set(value, "threads", thread_ids_value(&finding->threads));
     return value;
+}
+
+static json_t *summary_value(const summary_list *summary)
+{
+    json_t *values = json_array();
+    FOR_EACH (entry, summary) {
+        json_t *value = json_object();
+        jsonv_set_text(value, "state", activity_name(entry->activity));
+        jsonv_set_text(value, "text", entry->text);
+        jsonv_set(value, "behind", json_integer((json_int_t)entry->behind));
+        jsonv_set(value, "threads", thread_ids_value(&entry->threads));
+        json_array_append_new(values, value);
+    }
+    return values;
 }
 
 /* Builds and writes one process at a time, because the JSON tree of a large job would not fit in
@@ -158,6 +192,8 @@ void format_json(FILE *out, const struct snapshot *snapshot, const struct format
         put_processes(out, "neighbours", &snapshot->neighbours, &options->view);
     fputs(", \"findings\": ", out);
     jsonv_write(out, findings);
+    fputs(", \"summary\": ", out);
+    jsonv_write(out, summary_value(&snapshot->summary));
     fputs(", \"errors\": ", out);
     jsonv_write(out, errors);
     fputs("}\n", out);

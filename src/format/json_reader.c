@@ -46,6 +46,8 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .wait = jsonv_read_wait(json_object_get(value, "wait"), process, &reader->scratch),
         .holds_gil = text_equal(gil, "holds"),
         .awaits_gil = text_equal(gil, "waits"),
+        .bystander = jsonv_get_flag(value, "bystander"),
+        .keeps_gil = jsonv_get_flag(value, "keeps_gil"),
         .varies = jsonv_get_flag(value, "varies"),
         .stalled =
             jsonv_get_number_or_zero(value, "stalled_us", INT64_MAX / MICROSECOND) * MICROSECOND,
@@ -73,6 +75,7 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
             frame->address = 0;
         frame->locals = read_locals(json_object_get(item, "locals"), &reader->scratch);
     }
+    origin_refine(&thread);
     return thread;
 }
 
@@ -115,6 +118,10 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
         .inner_pid = jsonv_get_int(value, "inner_pid"),
         .rank = (int)rank,
         .has_rank = rank >= 0,
+        .forked = jsonv_get_flag(value, "forked"),
+        .restraints = {.frozen = jsonv_get_text(value, "frozen"),
+                       .quota_percent = jsonv_get_int(value, "cpu_quota_percent"),
+                       .memory_pressure = jsonv_get_int(value, "memory_pressure_percent")},
         .source = reader->snapshot->sources,
         .time = has_date ? time.time - time.utc_offset : 0,
         .cmdline = jsonv_get_texts(value, "cmdline", scratch),
@@ -128,6 +135,10 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
         .details = jsonv_read_details(json_object_get(value, "details"), scratch),
         .warnings = jsonv_get_texts(value, "warnings", scratch),
     };
+    const json_t *children = json_object_get(value, "children");
+    for (size_t i = 0; i < json_array_size(children); i++)
+        *LIST_PUSH(scratch, &process.children) =
+            (pid_t)jsonv_to_number(json_array_get(children, i), INT_MAX);
     process.threads = read_threads(reader, json_object_get(value, "threads"), &process);
     process.tasks = read_threads(reader, json_object_get(value, "tasks"), &process);
     FOR_EACH (thread, &process.threads) {

@@ -17,6 +17,8 @@ void jsonv_set(json_t *object, const char *key, json_t *value);
 void jsonv_set_text(json_t *object, const char *key, const char *text);
 void jsonv_set_flag(json_t *object, const char *key, bool flag);
 void jsonv_set_number(json_t *object, const char *key, json_int_t number);
+/* Sets a field to a duration in seconds, rounded down to milliseconds, unless that is 0. */
+void jsonv_set_seconds(json_t *object, const char *key, int64_t duration);
 /* Sets a field to a string such as "0x7f00", even if `value` is 0. */
 void jsonv_set_hex(json_t *object, const char *key, uint64_t value);
 /* Makes an array of strings, each as jsonv_text makes it. */
@@ -38,6 +40,7 @@ json_int_t jsonv_get_number(const json_t *object, const char *key, json_int_t ma
 json_int_t jsonv_get_number_or_zero(const json_t *object, const char *key, json_int_t max);
 /* Reads an integer from 0 to INT_MAX, such as a PID or a line number. */
 int jsonv_get_int(const json_t *object, const char *key);
+int64_t jsonv_get_seconds(const json_t *object, const char *key);
 bool jsonv_get_flag(const json_t *object, const char *key);
 uint64_t jsonv_get_hex(const json_t *object, const char *key);
 const char *jsonv_get_text(const json_t *object, const char *key);

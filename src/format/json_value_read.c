@@ -27,6 +27,12 @@ int jsonv_get_int(const json_t *object, const char *key)
     return (int)jsonv_get_number_or_zero(object, key, INT_MAX);
 }
 
+int64_t jsonv_get_seconds(const json_t *object, const char *key)
+{
+    double seconds = json_number_value(json_object_get(object, key));
+    return seconds > 0 && seconds < INT32_MAX ? (int64_t)(seconds * 1000 + 0.5) * MILLISECOND : 0;
+}
+
 bool jsonv_get_flag(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
@@ -61,6 +67,15 @@ unsigned jsonv_get_choice(const json_t *object, const char *key, const char *con
     return 0;
 }
 
+static enum origin read_origin(const json_t *frame)
+{
+    if (!json_is_boolean(json_object_get(frame, "own")))
+        return ORIGIN_UNKNOWN;
+    if (jsonv_get_flag(frame, "own"))
+        return OWN_PYTHON;
+    return jsonv_get_flag(frame, "runtime") ? STANDARD_PYTHON : PACKAGE_PYTHON;
+}
+
 bool jsonv_read_frame(const json_t *value, struct frame *frame)
 {
     const char *kind = jsonv_get_text(value, "kind"), *function = jsonv_get_text(value, "function");
@@ -74,6 +89,8 @@ bool jsonv_read_frame(const json_t *value, struct frame *frame)
         .build_id = jsonv_get_text(value, "build_id"),
         .address = jsonv_get_hex(value, "address"),
         .offset = jsonv_get_hex(value, jsonv_get_text(value, "offset") ? "offset" : "address"),
+        .source = jsonv_get_text(value, "source"),
+        .origin = read_origin(value),
         .inlined = jsonv_get_flag(value, "inlined"),
         .guessed = jsonv_get_flag(value, "guessed"),
         .plumbing = jsonv_get_flag(value, "plumbing"),

@@ -1,6 +1,7 @@
 /* Builds JSON values from the bytes of a target, and writes them safely for a terminal. */
 #include "json_value.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 #include "lwpstack/format.h"
@@ -46,6 +47,13 @@ void jsonv_set_number(json_t *object, const char *key, json_int_t number)
         jsonv_set(object, key, json_integer(number));
 }
 
+void jsonv_set_seconds(json_t *object, const char *key, int64_t duration)
+{
+    int64_t milliseconds = duration / MILLISECOND;
+    if (milliseconds)
+        jsonv_set(object, key, json_real((double)milliseconds / 1000));
+}
+
 void jsonv_set_hex(json_t *object, const char *key, uint64_t value)
 {
     char text[24];
@@ -77,7 +85,7 @@ static int write_escaped(const char *bytes, size_t size, void *out)
 void jsonv_write(FILE *out, json_t *value)
 {
     json_dump_callback(check_allocation(value), write_escaped, out,
-                       JSON_PRESERVE_ORDER | JSON_ENCODE_ANY);
+                       JSON_PRESERVE_ORDER | JSON_ENCODE_ANY | JSON_REAL_PRECISION(DBL_DIG));
     json_decref(value);
 }
 
@@ -111,6 +119,10 @@ json_t *jsonv_frame(const struct frame *frame, const struct view *view)
     jsonv_set_text(value, "build_id", frame->build_id);
     jsonv_set_text(value, "file", frame->file);
     jsonv_set_number(value, "line", frame->line);
+    jsonv_set_text(value, "source", frame->source);
+    if (frame->kind == FRAME_PYTHON)
+        jsonv_set(value, "own", json_boolean(frame_origin(frame) == OWN_PYTHON));
+    jsonv_set_flag(value, "runtime", frame_origin(frame) == STANDARD_PYTHON);
     jsonv_set_flag(value, "inlined", frame->inlined);
     jsonv_set_flag(value, "guessed", frame->guessed);
     jsonv_set_flag(value, "plumbing", frame->plumbing);

@@ -3,7 +3,7 @@
 #include "lwpstack/present.h"
 
 static const char *const orphan_reasons[] = {
-    [ORPHANED_BY_EXIT] = "exit", [ORPHANED_BY_FORK] = "fork"};
+    [ORPHANED_BY_EXIT] = "exit", [ORPHANED_BY_FORK] = "fork", [ORPHANED_BY_SHUTDOWN] = "shutdown"};
 
 json_t *jsonv_thread_id(const struct thread_id *id)
 {
@@ -22,12 +22,55 @@ static json_t *owner_value(const struct wait *wait, size_t index)
     return value;
 }
 
+static json_t *socket_value(const struct socket_state *socket)
+{
+    json_t *value = json_object();
+    jsonv_set_text(value, "protocol", socket->protocol);
+    jsonv_set_text(value, "local", socket->local);
+    jsonv_set_text(value, "remote", socket->remote);
+    if (socket->has_queues) {
+        jsonv_set(value, "unread", json_integer(socket->unread));
+        jsonv_set(value, "unsent", json_integer(socket->unsent));
+    }
+    jsonv_set_seconds(value, "silent_s", socket->silence);
+    jsonv_set_flag(value, "listening", socket->listening);
+    jsonv_set_flag(value, "accepted", socket->accepted);
+    jsonv_set_flag(value, "not_accepted", socket->not_accepted);
+    return value;
+}
+
+static const struct socket_state *read_socket(const json_t *value, struct arena *arena)
+{
+    if (!json_is_object(value))
+        return NULL;
+    struct socket_state *socket = arena_reserve(arena, sizeof(*socket));
+    *socket = (struct socket_state){
+        .protocol = jsonv_get_text(value, "protocol"),
+        .local = jsonv_get_text(value, "local"),
+        .remote = jsonv_get_text(value, "remote"),
+        .has_queues = json_object_get(value, "unread"),
+        .unread = jsonv_get_number_or_zero(value, "unread", INT64_MAX),
+        .unsent = jsonv_get_number_or_zero(value, "unsent", INT64_MAX),
+        .silence = jsonv_get_seconds(value, "silent_s"),
+        .listening = jsonv_get_flag(value, "listening"),
+        .accepted = jsonv_get_flag(value, "accepted"),
+        .not_accepted = jsonv_get_flag(value, "not_accepted"),
+    };
+    return socket;
+}
+
 json_t *jsonv_wait(const struct wait *wait)
 {
     json_t *value = json_object();
     jsonv_set_text(value, "kind", wait_kind_name(wait->kind));
     jsonv_set_text(value, "syscall", wait->syscall);
     jsonv_set_text(value, "object", wait->object);
+    jsonv_set_text(value, "role", wait_role_name(wait->role));
+    jsonv_set_text(value, "stream", wait->stream);
+    if (wait->socket)
+        jsonv_set(value, "socket", socket_value(wait->socket));
+    jsonv_set_seconds(value, "age_s", wait->age);
+    jsonv_set_flag(value, "internal", wait->internal);
     if (wait->address)
         jsonv_set_hex(value, "address", wait->address);
     jsonv_set_text(value, "channel", wait->wchan);
@@ -81,6 +124,10 @@ const struct wait *jsonv_read_wait(const json_t *value, const struct process *pr
         .syscall = jsonv_get_text(value, "syscall"),
         .object = jsonv_get_text(value, "object"),
         .address = jsonv_get_hex(value, "address"),
+        .stream = jsonv_get_text(value, "stream"),
+        .socket = read_socket(json_object_get(value, "socket"), arena),
+        .age = jsonv_get_seconds(value, "age_s"),
+        .internal = jsonv_get_flag(value, "internal"),
         .wchan = jsonv_get_text(value, "channel"),
         .inferred = jsonv_get_flag(value, "inferred"),
         .shared = jsonv_get_flag(value, "shared"),
@@ -91,6 +138,10 @@ const struct wait *jsonv_read_wait(const json_t *value, const struct process *pr
     for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++) {
         if (text_equal(jsonv_get_text(value, "kind"), wait_kind_name(kind)))
             wait->kind = kind;
+    }
+    for (enum wait_role role = 0; role < WAIT_ROLES; role++) {
+        if (text_equal(jsonv_get_text(value, "role"), wait_role_name(role)))
+            wait->role = role;
     }
     wait->orphaned = jsonv_get_choice(value, "orphaned", orphan_reasons, COUNT_OF(orphan_reasons));
     add_owner(wait, json_object_get(value, "owner"), process, arena);

@@ -9,8 +9,11 @@
 
 /* Shortens the path of an installed package or of the standard library to the part that is
  * imported, as in "torch/nn/module.py". Other paths are returned whole. */
-static const char *short_python_path(const char *path)
+static const char *short_python_path(const struct frame *frame)
 {
+    const char *path = frame->file;
+    if (frame->origin == OWN_PYTHON)
+        return path;
     static const char *const roots[] = {"/site-packages/", "/dist-packages/", "/lib/python",
                                         "/lib64/python"};
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
@@ -32,8 +35,7 @@ const char *label_file(const struct frame *frame, const struct view *view)
 {
     if (view->full_names)
         return frame->file;
-    return frame->kind == FRAME_PYTHON ? short_python_path(frame->file)
-                                       : text_basename(frame->file);
+    return frame->kind == FRAME_PYTHON ? short_python_path(frame) : text_basename(frame->file);
 }
 
 const char *label_module(const struct frame *frame)

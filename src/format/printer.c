@@ -1,16 +1,41 @@
 /* Writes escaped and colored text, and single frames, for the text and tree formats. */
 #include "printer.h"
 
-struct printer printer_new(FILE *out, const struct snapshot *snapshot,
-                           const struct format_options *options, struct arena *arena)
+#include <stdlib.h>
+#include <string.h>
+
+static size_t count_lines(const char *text)
 {
-    return (struct printer){
-        .out = out,
-        .options = options,
-        .arena = arena,
-        .snapshot = snapshot,
-        .many_hosts = snapshot_spans_hosts(snapshot),
-    };
+    size_t count = 0;
+    for (; (text = strchr(text, '\n')); text++)
+        count++;
+    return count;
+}
+
+void printer_write_dump(FILE *out, const struct snapshot *snapshot,
+                        const struct format_options *options, void (*put_dump)(struct printer *))
+{
+    SCOPED_ARENA(arena);
+    struct format_options for_people = format_options_for_people(options);
+    struct printer printer = {.out = out,
+                              .options = &for_people,
+                              .arena = &arena,
+                              .snapshot = snapshot,
+                              .many_hosts = snapshot_spans_hosts(snapshot)};
+    if (!options->terminal_rows) {
+        put_dump(&printer);
+        return;
+    }
+    char *text;
+    size_t size;
+    printer.out = check_allocation(open_memstream(&text, &size));
+    put_dump(&printer);
+    fflush(printer.out);
+    if (count_lines(text) >= (size_t)options->terminal_rows)
+        text_header_put_headline(&printer);
+    fclose(printer.out);
+    fwrite(text, 1, size, out);
+    free(text);
 }
 
 size_t printer_put(struct printer *printer, enum printer_style style, const char *text)

@@ -23,8 +23,10 @@ struct printer {
     bool many_hosts; /* a PID must be shown with its host */
 };
 
-struct printer printer_new(FILE *out, const struct snapshot *snapshot,
-                           const struct format_options *options, struct arena *arena);
+/* Calls `put_dump` with a printer for people. If the dump is longer than the terminal that it goes
+ * to, its headline is repeated at the end. */
+void printer_write_dump(FILE *out, const struct snapshot *snapshot,
+                        const struct format_options *options, void (*put_dump)(struct printer *));
 /* Writes `text`, escaped, and returns its width in columns. All text from a target must go through
  * this function, so that none reaches the terminal unescaped. */
 size_t printer_put(struct printer *printer, enum printer_style style, const char *text);
@@ -40,8 +42,11 @@ const char *printer_processes_text(struct printer *printer, const thread_ref_lis
 
 /* text_header.c */
 
-/* Writes the top of a dump: the processes, those that could not be read, and the findings. */
+/* Writes the top of a dump: the processes, those that could not be read, the findings and the
+ * summary. */
 void text_header_put(struct printer *printer);
+/* Writes the first finding, or else the summary's first entry. */
+void text_header_put_headline(struct printer *printer);
 /* Writes what --details collected about the process, if anything. */
 void text_header_put_details(struct printer *printer, const struct process *process);
 

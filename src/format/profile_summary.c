@@ -189,6 +189,8 @@ static void put_overview(const struct profile_summary *summary)
 
 void format_summary(FILE *out, const struct profile *profile, const struct format_options *options)
 {
+    const struct format_options for_people = format_options_for_people(options);
+    options = &for_people;
     SCOPED_ARENA(arena);
     struct profile_summary summary = {
         .out = out, .profile = profile, .options = options, .arena = &arena};

@@ -9,6 +9,15 @@
 #define MAX_NAMES 3
 #define MAX_WAIT_LINES 4
 
+static void put_source(struct printer *printer, const struct frame *frame)
+{
+    if (!frame->source)
+        return;
+    printer_put(printer, STYLE_PLAIN, "         ");
+    printer_put(printer, STYLE_DIM, frame->source);
+    putc('\n', printer->out);
+}
+
 static void put_locals(struct printer *printer, const struct frame *frame)
 {
     for (size_t i = 0; frame->locals && i < frame->locals->count; i++) {
@@ -28,6 +37,7 @@ static void put_stack(struct printer *printer, const struct thread *thread)
             printer_put(printer, STYLE_PLAIN, "  ");
             printer_put_frame(printer, line->frame, true);
             putc('\n', printer->out);
+            put_source(printer, line->frame);
             put_locals(printer, line->frame);
             continue;
         }
@@ -104,16 +114,6 @@ static void put_group_title(struct printer *printer, const struct thread_group *
     put_thread_names(printer, group);
 }
 
-static bool have_same_owners(const struct wait *a, const struct wait *b)
-{
-    bool same = a->owners.count == b->owners.count && a->orphaned == b->orphaned;
-    for (size_t i = 0; same && i < a->owners.count; i++)
-        same = a->owners.items[i].pid == b->owners.items[i].pid &&
-               a->owners.items[i].tid == b->owners.items[i].tid &&
-               text_equal(a->owners.items[i].host, b->owners.items[i].host);
-    return same;
-}
-
 /* Returns a wait with only the fields that all members agree on, and with the longest time left.
  * Sets `*partial` if the object or the owners were left out. */
 static struct wait common_wait(const struct thread_group *group, bool *partial)
@@ -123,11 +123,11 @@ static struct wait common_wait(const struct thread_group *group, bool *partial)
     FOR_EACH (ref, &group->members) {
         const struct wait *wait = ref->thread->wait;
         bool same_object = text_equal(wait->object, first->object);
-        bool same_owners = have_same_owners(wait, first);
+        bool same_owners = wait_has_same_owners(wait, first);
         if (!same_object || !same_owners)
             *partial = true;
         if (!same_object)
-            common.object = NULL;
+            common.object = common.stream = NULL;
         if (!same_owners) {
             common.owners.count = 0;
             common.orphaned = NOT_ORPHANED;
@@ -171,7 +171,15 @@ static void put_each_wait(struct printer *printer, const struct thread_group *gr
         fputs("  and so on; --no-group lists them all\n", printer->out);
 }
 
-static void put_group(struct printer *printer, const struct thread_group *group, bool with_process)
+static bool is_folded(const struct printer *printer, const struct thread_group *group)
+{
+    const struct thread *first = group->members.items[0].thread;
+    return printer->options->terminal_rows && !printer->options->shows_idle &&
+           first->activity == ACTIVITY_IDLE && !first->crashed;
+}
+
+static void put_group(struct printer *printer, const struct thread_group *group, bool with_process,
+                      bool follows_folded)
 {
     struct thread representative = *group->members.items[0].thread;
     struct wait wait;
@@ -186,7 +194,8 @@ static void put_group(struct printer *printer, const struct thread_group *group,
     if (!group->shared_call)
         state = label_state(&representative, group->members.count > 1, printer->arena);
     bool is_alarming = representative.state == 'D' || representative.crashed;
-    putc('\n', printer->out);
+    if (!is_folded(printer, group) || !follows_folded)
+        putc('\n', printer->out);
     put_group_title(printer, group, with_process);
     printer_put(printer, STYLE_PLAIN, "  ");
     printer_put(printer, STYLE_WARNING, label_gil_gc(&representative, printer->arena));
@@ -194,6 +203,8 @@ static void put_group(struct printer *printer, const struct thread_group *group,
     if (representative.progress)
         PRINTER_PUTF(printer, STYLE_PLAIN, "; %s", progress_text(representative.progress));
     putc('\n', printer->out);
+    if (is_folded(printer, group))
+        return;
     if (partial)
         put_each_wait(printer, group);
     if (group->shared_call)
@@ -209,11 +220,17 @@ static void put_threads(struct printer *printer, const process_list *processes)
         thread_refs_add(&refs, process, &process->threads, printer->arena);
     thread_group_list groups = thread_groups_build(&refs, &printer->options->view,
                                                    printer->options->group, printer->arena);
+    bool any_folded = false;
     FOR_EACH (group, &groups) {
         SCOPED_ARENA(scratch);
         struct printer local = *printer;
         local.arena = &scratch;
-        put_group(&local, group, processes->count > 1);
+        put_group(&local, group, processes->count > 1, any_folded);
+        any_folded |= is_folded(printer, group);
+    }
+    if (any_folded) {
+        printer_put(printer, STYLE_DIM, "--idle shows the stacks of these idle threads.");
+        putc('\n', printer->out);
     }
 }
 
@@ -247,16 +264,20 @@ static void put_tasks(struct printer *printer, const struct process *process)
     }
 }
 
+static void put_dump(struct printer *printer)
+{
+    const process_list *processes = &printer->snapshot->processes;
+    text_header_put(printer);
+    put_threads(printer, processes);
+    FOR_EACH (process, processes) {
+        if (process->tasks_read)
+            put_tasks(printer, process);
+    }
+    FOR_EACH (process, processes)
+        text_header_put_details(printer, process);
+}
+
 void format_text(FILE *out, const struct snapshot *snapshot, const struct format_options *options)
 {
-    SCOPED_ARENA(arena);
-    struct printer printer = printer_new(out, snapshot, options, &arena);
-    text_header_put(&printer);
-    put_threads(&printer, &snapshot->processes);
-    FOR_EACH (process, &snapshot->processes) {
-        if (process->tasks_read)
-            put_tasks(&printer, process);
-    }
-    FOR_EACH (process, &snapshot->processes)
-        text_header_put_details(&printer, process);
+    printer_write_dump(out, snapshot, options, put_dump);
 }

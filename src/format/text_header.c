@@ -1,5 +1,5 @@
 /* Writes the parts of the text and tree formats that are not stacks: the list of processes, the
- * findings, and the details of each process. */
+ * findings, the summary, and the details of each process. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +9,10 @@
 #define MAX_COMMAND_BYTES 200
 /* With more processes than this, those that run the same command share a line. */
 #define MAX_PROCESS_LINES 16
+/* With more processes than this, their list follows the verdict, so that this fits the screen. */
+#define MAX_LEADING_PROCESSES 4
 #define MAX_FINDINGS 20
+#define MAX_SUMMARY_ENTRIES 8
 #define MIB (1024.0 * 1024)
 
 static void put_command(struct printer *printer, const struct process *process)
@@ -99,45 +102,86 @@ static void put_process_groups(struct printer *printer)
     }
 }
 
-/* Writes the headline in bold, and indents the further lines. */
-static void put_finding_text(struct printer *printer, const char *text)
+/* Ends the current line with the first line of `text`, and writes its other lines with `indent`. */
+static void put_lines(struct printer *printer, const char *text, enum printer_style first_style,
+                      const char *indent)
 {
     for (const char *line = text; line;) {
         size_t length = strcspn(line, "\n");
-        if (line == text)
-            PRINTER_PUTF(printer, STYLE_BOLD, "%.*s", (int)length, line);
-        else
-            PRINTER_PUTF(printer, STYLE_PLAIN, "  %.*s", (int)length, line);
+        PRINTER_PUTF(printer, line == text ? first_style : STYLE_PLAIN, "%s%.*s",
+                     line == text ? "" : indent, (int)length, line);
         putc('\n', printer->out);
         line = line[length] ? line + length + 1 : NULL;
     }
 }
 
+static void put_finding(struct printer *printer, const struct finding *finding)
+{
+    putc('\n', printer->out);
+    PRINTER_PUTF(printer, STYLE_ERROR, "%s%s: ", finding_title(finding->kind),
+                 finding->inferred ? " (inferred)" : "");
+    put_lines(printer, finding->text, STYLE_BOLD, "  ");
+    PRINTER_PUTF(printer, STYLE_PLAIN, "  Try: %s", finding->advice);
+    putc('\n', printer->out);
+}
+
 static void put_findings(struct printer *printer)
 {
     const finding_list *findings = &printer->snapshot->findings;
-    for (size_t i = 0; i < min_u64(findings->count, MAX_FINDINGS); i++) {
-        const struct finding *finding = &findings->items[i];
-        putc('\n', printer->out);
-        PRINTER_PUTF(printer, STYLE_ERROR, "%s%s: ", finding_title(finding->kind),
-                     finding->inferred ? " (inferred)" : "");
-        put_finding_text(printer, finding->text);
-    }
+    for (size_t i = 0; i < min_u64(findings->count, MAX_FINDINGS); i++)
+        put_finding(printer, &findings->items[i]);
     if (findings->count > MAX_FINDINGS)
         fprintf(printer->out, "\n%zu more findings are listed by -f json.\n",
                 findings->count - MAX_FINDINGS);
 }
 
-void text_header_put(struct printer *printer)
+/* Writes the first `limit` entries. With more than one, the idle entry is written in any case. */
+static void put_summary(struct printer *printer, size_t limit)
 {
-    const struct snapshot *snapshot = printer->snapshot;
-    if (snapshot->processes.count > MAX_PROCESS_LINES) {
-        put_process_groups(printer);
-    } else {
-        FOR_EACH (process, &snapshot->processes)
-            put_process(printer, process);
+    const summary_list *summary = &printer->snapshot->summary;
+    if (!summary->count)
+        return;
+    putc('\n', printer->out);
+    printer_put(printer, STYLE_BOLD, "Summary");
+    putc('\n', printer->out);
+    size_t busy = summary->count - (summary->items[summary->count - 1].activity == ACTIVITY_IDLE);
+    for (size_t i = 0; i < (limit == 1 ? 1 : summary->count); i++) {
+        if (i == limit && i < busy)
+            fprintf(printer->out, "  %zu more location%s, whose stacks follow\n", busy - limit,
+                    busy - limit == 1 ? "" : "s");
+        if (i >= limit && i < busy)
+            continue;
+        printer_put(printer, STYLE_PLAIN, "  ");
+        put_lines(printer, summary->items[i].text, i < busy ? STYLE_BOLD : STYLE_PLAIN, "    ");
     }
-    FOR_EACH (failure, &snapshot->failures) {
+}
+
+static void put_processes(struct printer *printer)
+{
+    const process_list *processes = &printer->snapshot->processes;
+    if (processes->count > MAX_PROCESS_LINES) {
+        put_process_groups(printer);
+        return;
+    }
+    FOR_EACH (process, processes)
+        put_process(printer, process);
+}
+
+static void put_job(struct printer *printer)
+{
+    const process_list *processes = &printer->snapshot->processes;
+    size_t threads = 0;
+    FOR_EACH (process, processes)
+        threads += process->threads.count;
+    PRINTER_PUTF(printer, STYLE_BOLD, "Job %d ", processes->items->pid);
+    put_command(printer, processes->items);
+    PRINTER_PUTF(printer, STYLE_PLAIN, "  (%zu processes, %zu threads)", processes->count, threads);
+    putc('\n', printer->out);
+}
+
+static void put_failures(struct printer *printer)
+{
+    FOR_EACH (failure, &printer->snapshot->failures) {
         const char *on_host = "";
         if (printer->many_hosts)
             on_host = arena_printf(printer->arena, " on %s", failure->host ?: "?");
@@ -145,7 +189,30 @@ void text_header_put(struct printer *printer)
         PRINTER_PUTF(printer, STYLE_PLAIN, ": %s", failure->text);
         putc('\n', printer->out);
     }
+}
+
+void text_header_put(struct printer *printer)
+{
+    bool is_large = printer->snapshot->processes.count > MAX_LEADING_PROCESSES;
+    if (is_large)
+        put_job(printer);
+    else
+        put_processes(printer);
+    put_failures(printer);
     put_findings(printer);
+    put_summary(printer, MAX_SUMMARY_ENTRIES);
+    if (is_large) {
+        putc('\n', printer->out);
+        put_processes(printer);
+    }
+}
+
+void text_header_put_headline(struct printer *printer)
+{
+    if (printer->snapshot->findings.count)
+        put_finding(printer, printer->snapshot->findings.items);
+    else
+        put_summary(printer, 1);
 }
 
 static const char *limit_text(struct printer *printer, int64_t value)

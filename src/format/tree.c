@@ -216,19 +216,25 @@ static void put_tree(struct thread_tree *tree)
     }
 }
 
-void format_tree(FILE *out, const struct snapshot *snapshot, const struct format_options *options)
+static void put_dump(struct printer *printer)
 {
-    SCOPED_ARENA(arena);
-    struct thread_tree tree = {.printer = printer_new(out, snapshot, options, &arena)};
+    const struct snapshot *snapshot = printer->snapshot;
+    struct thread_tree tree = {.printer = *printer};
     thread_ref_list refs = {0};
-    text_header_put(&tree.printer);
+    text_header_put(printer);
     FOR_EACH (process, &snapshot->processes)
-        thread_refs_add(&refs, process, &process->threads, &arena);
-    thread_group_list groups = thread_groups_build(&refs, &options->view, options->group, &arena);
+        thread_refs_add(&refs, process, &process->threads, printer->arena);
+    thread_group_list groups = thread_groups_build(&refs, &printer->options->view,
+                                                   printer->options->group, printer->arena);
     FOR_EACH (group, &groups)
         add_group(&tree, group);
     put_tree(&tree);
     stack_table_clear(&tree.table);
     FOR_EACH (process, &snapshot->processes)
-        text_header_put_details(&tree.printer, process);
+        text_header_put_details(printer, process);
+}
+
+void format_tree(FILE *out, const struct snapshot *snapshot, const struct format_options *options)
+{
+    printer_write_dump(out, snapshot, options, put_dump);
 }

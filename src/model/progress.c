@@ -1,10 +1,10 @@
-/* The rules by which a thread has moved: by its location, its variables, its whole stack, or a sign
+/* The rules by which a thread has moved: by its place, its variables, its whole stack, or a sign
  * that its call has returned. */
 #include "lwpstack/model_progress.h"
 
 /* While a thread runs a function's own code, the line that it is caught on is a matter of chance.
  */
-static bool is_same_location(const struct user_location *a, const struct user_location *b)
+static bool is_same_place(const struct place *a, const struct place *b)
 {
     if (a->evaluating || b->evaluating)
         return a->without_line == b->without_line;
@@ -73,16 +73,20 @@ static size_t unchanged_depth(const struct stack *a, const struct stack *b)
 /* Each of the next three compares one part of the observation, and updates that part of the state.
  */
 
-static enum movement compare_location(struct progress_state *state, const struct observation *seen)
+static enum movement compare_place(struct progress_state *state, const struct observation *seen)
 {
     struct observation *baseline = &state->baseline;
-    bool first = !baseline->has_location;
-    bool has_frames = !first && baseline->location.frame && seen->location.frame;
-    bool same = !first && is_same_location(&baseline->location, &seen->location);
-    state->seen_in_call |= !seen->location.evaluating;
+    bool first = !baseline->has_place;
+    bool has_frames = !first && baseline->place.frame && seen->place.frame;
+    bool same = !first && is_same_place(&baseline->place, &seen->place);
+    if (!same)
+        state->seen_asleep = state->seen_running = 0;
+    state->seen_asleep += seen->asleep && !seen->awaits_gil;
+    state->seen_running += !seen->asleep && !seen->awaits_gil;
+    state->seen_in_call |= !seen->place.evaluating;
     if (first || state->rule == PROGRESS_SINCE_LAST)
-        baseline->location = seen->location;
-    baseline->has_location = true;
+        baseline->place = seen->place;
+    baseline->has_place = true;
     if (state->rule == PROGRESS_SINCE_FIRST && !has_frames)
         return MOVEMENT_UNKNOWN;
     return same ? MOVEMENT_NONE : MOVEMENT_MOVED;
@@ -99,7 +103,7 @@ static enum movement compare_variables(struct progress_state *state, const struc
         state->variables_changed |= changed;
     if (state->rule == PROGRESS_SINCE_LAST)
         return first || changed ? MOVEMENT_MOVED : MOVEMENT_NONE;
-    /* Here the variables can prove a move, but only the location can show that there was none. */
+    /* Here the variables can prove a move, but only the place can show that there was none. */
     return state->variables_changed && state->seen_in_call ? MOVEMENT_MOVED : MOVEMENT_UNKNOWN;
 }
 
@@ -134,8 +138,8 @@ struct progress_state progress_after(const struct progress_state *before,
 {
     struct progress_state state = *before;
     state.movement = MOVEMENT_UNKNOWN;
-    if (seen->has_location)
-        add_evidence(&state, compare_location(&state, seen));
+    if (seen->has_place)
+        add_evidence(&state, compare_place(&state, seen));
     if (seen->has_variables)
         add_evidence(&state, compare_variables(&state, seen));
     if (seen->has_stack)
@@ -146,4 +150,21 @@ struct progress_state progress_after(const struct progress_state *before,
     if (state.movement == MOVEMENT_MOVED)
         state.moved_at = seen->time;
     return state;
+}
+
+enum thread_progress progress_in_one_place(const struct progress_state *state)
+{
+    if (state->seen_asleep && state->seen_asleep >= state->seen_running)
+        return PROGRESS_POLLING;
+    /* Threads that take turns with the GIL are each seen waiting for it most of the time. */
+    return state->seen_running ? PROGRESS_SPINNING : PROGRESS_STARVED;
+}
+
+struct observation progress_observe(const struct thread *thread, int64_t time)
+{
+    return (struct observation){.time = time,
+                                .has_place = true,
+                                .place = place_of(thread),
+                                .asleep = thread->state != 'R',
+                                .awaits_gil = thread->awaits_gil};
 }

@@ -48,12 +48,31 @@ const struct wait *wait_copy(const struct wait *wait, struct intern_table *inter
     copy->syscall = intern_text(interned, arena, wait->syscall);
     copy->object = intern_text(interned, arena, wait->object);
     copy->wchan = intern_text(interned, arena, wait->wchan);
+    copy->stream = intern_text(interned, arena, wait->stream);
+    if (wait->socket) {
+        struct socket_state *socket = arena_reserve(arena, sizeof(*socket));
+        *socket = *wait->socket;
+        socket->protocol = intern_text(interned, arena, socket->protocol);
+        socket->local = intern_text(interned, arena, socket->local);
+        socket->remote = intern_text(interned, arena, socket->remote);
+        copy->socket = socket;
+    }
     copy->owners = COPY_LIST(arena, copy->owners);
     FOR_EACH (owner, &copy->owners) {
         owner->host = intern_text(interned, arena, owner->host);
         owner->name = intern_text(interned, arena, owner->name);
     }
     return copy;
+}
+
+bool wait_has_same_owners(const struct wait *a, const struct wait *b)
+{
+    bool same = a->owners.count == b->owners.count && a->orphaned == b->orphaned;
+    for (size_t i = 0; same && i < a->owners.count; i++)
+        same = a->owners.items[i].pid == b->owners.items[i].pid &&
+               a->owners.items[i].tid == b->owners.items[i].tid &&
+               text_equal(a->owners.items[i].host, b->owners.items[i].host);
+    return same;
 }
 
 static const struct variable_list *intern_variables(struct snapshot *snapshot,
@@ -133,6 +152,8 @@ struct process snapshot_intern_process(struct snapshot *snapshot, const struct p
     intern_in_place(snapshot, &copy.core);
     intern_in_place(snapshot, &copy.crash.cause);
     intern_in_place(snapshot, &copy.crash.message);
+    intern_in_place(snapshot, &copy.restraints.frozen);
+    copy.children = COPY_LIST(&snapshot->arena, copy.children);
     intern_text_list(snapshot, &copy.cmdline);
     intern_text_list(snapshot, &copy.warnings);
     intern_threads(snapshot, &copy.threads);

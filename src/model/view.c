@@ -1,5 +1,5 @@
 /* Decides which frames, names and paths a view shows. */
-#include "lwpstack/model.h"
+#include "lwpstack/model_code.h"
 
 bool view_shows(const struct view *view, const struct frame *frame)
 {
@@ -16,12 +16,90 @@ bool view_shows(const struct view *view, const struct frame *frame)
     return true;
 }
 
+static bool has_any_prefix(const char *name, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; name && i < count; i++) {
+        if (text_starts_with(name, prefixes[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool is_lock_internal(const struct frame *frame)
+{
+    static const char *const prefixes[] = {
+        "PyThread_acquire_lock", "acquire_timed", "_PyMutex_Lock", "_PyRecursiveMutex_Lock",
+        "_PyParkingLot_",        "_PySemaphore_", "PyCOND_",       "PyEvent_Wait",
+    };
+    return has_any_prefix(frame->function, prefixes, COUNT_OF(prefixes));
+}
+
+static bool is_start_up(const struct frame *frame, const struct frame *caller,
+                        enum frame_noise caller_noise)
+{
+    static const char *const prefixes[] = {"_start",  "__libc_start", "start_thread", "clone",
+                                           "__clone", "__GI___clone", "thread_start"};
+    if (caller && caller_noise != NOISE_START_UP)
+        return false;
+    return frame->plumbing || frame_origin(frame) == SYSTEM_NAMELESS ||
+           has_any_prefix(frame->function, prefixes, COUNT_OF(prefixes));
+}
+
+static enum frame_noise native_noise(const struct frame *frame, const struct frame *caller,
+                                     enum frame_noise caller_noise)
+{
+    if (is_start_up(frame, caller, caller_noise))
+        return NOISE_START_UP;
+    if (is_lock_internal(frame))
+        return NOISE_INTERNAL;
+    if (!caller || caller->kind != FRAME_NATIVE || caller_noise == NOISE_START_UP ||
+        text_equal(frame->function, "<signal handler called>"))
+        return NOISE_NONE;
+    bool same_module = text_equal(frame->module, caller->module);
+    if (frame_origin(frame) >= SYSTEM_NATIVE)
+        return caller_noise || (same_module && frame_origin(caller) >= SYSTEM_NATIVE &&
+                                !text_starts_with(frame->function ?: "", "std::"))
+                   ? NOISE_INTERNAL
+                   : NOISE_NONE;
+    /* What a lock's internals call in their own module has mostly been inlined into them. */
+    return caller_noise && same_module && (frame->inlined || !frame->function) ? NOISE_INTERNAL
+                                                                               : NOISE_NONE;
+}
+
+enum frame_noise view_noise(const struct view *view, const struct frame *frame,
+                            const struct frame *caller, enum frame_noise caller_noise)
+{
+    if (!view->for_people || view->frames == FRAMES_ALL)
+        return NOISE_NONE;
+    if (frame->kind == FRAME_NATIVE)
+        return native_noise(frame, caller, caller_noise == NOISE_FORK ? NOISE_NONE : caller_noise);
+    enum frame_role role = frame_role(frame);
+    if (role == FRAME_FORKS && view->frames != FRAMES_NATIVE)
+        return NOISE_FORK;
+    return role == FRAME_STARTS ? NOISE_START_UP : NOISE_NONE;
+}
+
 frame_refs view_frames(const struct view *view, const struct thread *thread, struct arena *arena)
 {
     frame_refs shown = {0};
-    FOR_EACH (frame, &thread->frames) {
-        if (view_shows(view, frame))
+    const struct frame *caller = NULL;
+    enum frame_noise noise = NOISE_NONE;
+    for (size_t i = thread->frames.count; i-- > 0; caller = &thread->frames.items[i]) {
+        const struct frame *frame = &thread->frames.items[i];
+        noise = view_noise(view, frame, caller, noise);
+        if (noise == NOISE_FORK)
+            shown.count = 0;
+        /* Where a thread has crashed inside the C library tells why. */
+        if (view_shows(view, frame) && (!noise || (noise == NOISE_INTERNAL && thread->crashed)))
             *LIST_PUSH(arena, &shown) = frame;
+    }
+    /* If every frame is noise, the innermost one stands for them. */
+    if (!shown.count && caller && view_shows(view, caller))
+        *LIST_PUSH(arena, &shown) = caller;
+    for (size_t i = 0; i < shown.count / 2; i++) {
+        const struct frame *outer = shown.items[i];
+        shown.items[i] = shown.items[shown.count - 1 - i];
+        shown.items[shown.count - 1 - i] = outer;
     }
     return shown;
 }

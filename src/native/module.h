@@ -42,6 +42,7 @@ struct pc_cache_entry {
         uint64_t lookup_pc; /* without the load bias */
         const Elf64_Sym *symbol;
         const char *symbol_name;
+        bool looked_for_method;
         LIST(struct frame) frames; /* empty until it is resolved */
     } symbolizations[2];
     struct cfi_rule *cfi_rules[2]; /* NULL until unwind_cfi.c has derived a rule */
@@ -60,6 +61,11 @@ struct eh_frame_index {
     LIST(struct eh_frame_index_entry) entries;
 };
 
+/* What may be an entry of one of Python's method tables. */
+struct method_entry {
+    remote_addr function, name;
+};
+
 struct module {
     struct modules *modules;
     struct arena arena;
@@ -72,6 +78,9 @@ struct module {
     const char *build_id;
     struct symbol_table exported;         /* .dynsym */
     struct eh_frame_index eh_frame_index; /* for a file that has no .eh_frame_hdr */
+
+    bool methods_searched;
+    LIST(struct method_entry) methods; /* see method_table.c */
 
     bool debug_searched, mini_debug_searched;
     struct elf_file debug, mini_debug;

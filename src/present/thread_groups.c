@@ -45,10 +45,10 @@ static const struct frame *find_spin_frame(const struct group_builder *builder,
     const struct thread *thread = ref->thread;
     if (!builder->many_processes || thread->native_truncated || thread->crashed)
         return NULL;
-    struct user_location location = location_of(thread);
+    struct place place = place_of(thread);
     bool spins = (thread->state == 'R' || thread->progress == PROGRESS_SPINNING) &&
-                 (location.mpi_function || thread->tid == ref->process->pid);
-    const struct frame *frame = location.callee;
+                 (place.mpi_function || thread->tid == ref->process->pid);
+    const struct frame *frame = place.callee;
     if (!spins || !frame || !frame->function || frame->guessed || !view_shows(builder->view, frame))
         return NULL;
     return frame;
@@ -95,11 +95,12 @@ static bool frames_match(const struct view *view, const frame_refs *a, size_t fr
 
 static bool same_state_and_wait(const struct thread *a, const struct thread *b)
 {
-    if (a->state != b->state)
+    if (a->state != b->state || (a->activity == ACTIVITY_IDLE) != (b->activity == ACTIVITY_IDLE))
         return false;
     if (!a->wait || !b->wait)
         return !a->wait && !b->wait;
-    return a->wait->kind == b->wait->kind && a->wait->timeout == b->wait->timeout;
+    return a->wait->kind == b->wait->kind && a->wait->role == b->wait->role &&
+           a->wait->timeout == b->wait->timeout;
 }
 
 /* Compares two reasons for a truncated stack, either of which may be NULL. An address at the end is
@@ -191,6 +192,8 @@ static int compare_groups(const void *left, const void *right)
     const struct thread_ref *first_a = &a->items[0], *first_b = &b->items[0];
     if (first_a->thread->crashed != first_b->thread->crashed)
         return first_a->thread->crashed ? -1 : 1;
+    if (first_a->thread->entry != first_b->thread->entry)
+        return compare_u64(first_a->thread->entry, first_b->thread->entry);
     if (first_a->thread->holds_gil != first_b->thread->holds_gil)
         return first_a->thread->holds_gil ? -1 : 1;
     if (a->count != b->count)

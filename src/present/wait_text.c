@@ -52,6 +52,48 @@ static const struct wait_wording {
     [WAIT_PYTHON_JOIN] = {"python-join", "wait", "to join", "", "", "join"},
 };
 
+/* A role's wording replaces that of the wait's kind. */
+static const struct wait_wording role_wordings[WAIT_ROLES] = {
+    [ROLE_IMPORT_LOCK] = {"import-lock", "wait", "for the import lock",
+                          "for the import lock of module ", NULL, "import"},
+    [ROLE_BUFFER_LOCK] = {"buffer-lock", "wait", "for the lock of a buffered file",
+                          "for the lock of the buffered file ", NULL, "file buffer"},
+    [ROLE_PROCESS_LOCK] = {"process-lock", "wait", "for a multiprocessing lock",
+                           "for multiprocessing lock ", NULL, "mp lock"},
+    [ROLE_STATIC_GUARD] = {"static-guard", "wait", "for a C++ static to be initialised", "", " by",
+                           "C++ static"},
+    [ROLE_ONCE] = {"once", "wait", "for a once-only initialisation", "for once-flag ", ", run by",
+                   "once"},
+    [ROLE_LOADER_LOCK] = {"loader-lock", "wait", "for the dynamic loader's lock", "", NULL,
+                          "loader lock"},
+    [ROLE_OPENMP] = {"openmp", "wait", "for its team of OpenMP threads", "", NULL, "OpenMP"},
+    [ROLE_STOPS_WORLD] = {"stops-world", "wait", "to stop the world", "",
+                          ", held up by the attached thread", "stop-the-world"},
+    [ROLE_WORLD_STOPPED] = {"world-stopped", "wait", "for the world to start again", "",
+                            ", stopped by", "stopped world"},
+    [ROLE_FUTURE] = {"future", "wait", "for a future", "for future ", ", whose executor has it in",
+                     "future"},
+    [ROLE_QUEUED_FUTURE] = {"queued-future", "wait", "for a future", "for future ",
+                            ", queued in the executor behind", "future"},
+    [ROLE_POOL_RESULT] = {"pool-result", "wait", "for a result of a Pool", "for Pool result ",
+                          " from", "Pool result"},
+    [ROLE_CONNECTION_POOL] = {"connection-pool", "wait", "for a connection from an empty pool", "",
+                              NULL, "connection pool"},
+    [ROLE_CHILD] = {"child", "wait", "for a child", "", ":", "child"},
+    [ROLE_LOCK_FILE] = {"lock-file", "poll", "a lock file", "the lock file ", NULL, "lock file"},
+    [ROLE_EXIT] = {"exit", "wait", "at the exit for a thread that is no daemon", "", ":", "exit"},
+};
+
+static const struct wait_wording *wording_of(const struct wait *wait)
+{
+    return wait->role ? &role_wordings[wait->role] : &wait_wordings[wait->kind];
+}
+
+const char *wait_role_name(enum wait_role role)
+{
+    return role_wordings[role].name;
+}
+
 const char *wait_kind_name(enum wait_kind kind)
 {
     return wait_wordings[kind].name;
@@ -69,16 +111,19 @@ const char *thread_id_text(const struct thread_id *id, struct arena *arena)
 /* Says what is waited for: by name if possible, or else by address, or else by kind alone. */
 static const char *object_text(const struct wait *wait, struct arena *arena)
 {
-    const struct wait_wording *wording = &wait_wordings[wait->kind];
+    const struct wait_wording *wording = wording_of(wait);
     if (wait->kind == WAIT_SYSCALL && wait->syscall)
         return arena_printf(arena, "in %s%s%s", wait->syscall, wait->object ? " on " : "",
                             wait->object ?: "");
+    if (*wording->before_object && wait->object && wait->stream)
+        return arena_printf(arena, "%s%s (%s)", wording->before_object, wait->object, wait->stream);
     if (*wording->before_object && wait->object)
         return arena_printf(arena, "%s%s", wording->before_object, wait->object);
-    if (*wording->before_object && wait->address)
+    if (*wording->before_object && wait->address && !wait->role)
         return arena_printf(arena, "%s0x%" PRIx64, wording->before_object, wait->address);
     bool is_join = wait->kind == WAIT_JOIN || wait->kind == WAIT_PYTHON_JOIN;
-    return is_join && !wait->owners.count ? "to join a thread" : wording->without_object;
+    return is_join && !wait->owners.count && !wait->role ? "to join a thread"
+                                                         : wording->without_object;
 }
 
 static const char *owner_names_text(const struct wait *wait, struct arena *arena)
@@ -86,7 +131,11 @@ static const char *owner_names_text(const struct wait *wait, struct arena *arena
     size_t count = wait->owners.count;
     if (!count)
         return "";
-    const char *text = wait_wordings[wait->kind].before_owners ?: ", held by";
+    const char *text = wording_of(wait)->before_owners ?: ", held by";
+    if (wait->socket && !wait->role)
+        text = wait->socket->not_accepted ? ", not yet accepted by" : ", whose peer is";
+    else if (wait_is_multiplexed(wait) && !wait->role)
+        text = ", whose other end is in";
     for (size_t i = 0; i < min_u64(count, MAX_OWNERS_NAMED); i++)
         text = arena_printf(arena, "%s%s %s", text, i ? " or" : "",
                             thread_id_text(&wait->owners.items[i], arena));
@@ -99,6 +148,12 @@ static const char *owner_names_text(const struct wait *wait, struct arena *arena
  * inferred, the waiter may instead have taken the lock itself. */
 static const char *orphan_text(const struct wait *wait)
 {
+    if (wait->orphaned == ORPHANED_BY_SHUTDOWN)
+        return ", but the interpreter is shutting down and lets no other thread run";
+    if (wait->orphaned && wait->role == ROLE_OPENMP)
+        return ", which did not come along in the fork";
+    if (wait->orphaned && wait->role == ROLE_PROCESS_LOCK)
+        return ", held by a process that has died";
     if (wait->orphaned == ORPHANED_BY_EXIT) {
         if (wait->owners.count)
             return ", which has exited";
@@ -137,6 +192,9 @@ static const char *duration_text(int64_t length, struct arena *arena)
 static const char *timeout_text(const struct wait *wait, struct arena *arena)
 {
     bool is_sleep = wait->kind == WAIT_SLEEP;
+    if (is_sleep && wait->role)
+        return wait->length ? arena_printf(arena, ", every %s", duration_text(wait->length, arena))
+                            : "";
     if (wait->timeout == TIMEOUT_UNKNOWN)
         return "";
     if (wait->timeout == TIMEOUT_NONE) {
@@ -156,8 +214,7 @@ static const char *timeout_text(const struct wait *wait, struct arena *arena)
 const char *wait_text(const struct wait *wait, bool plural, struct arena *arena)
 {
     const char *object = object_text(wait, arena);
-    const char *verb =
-        arena_printf(arena, "%s%s", wait_wordings[wait->kind].verb, plural ? "" : "s");
+    const char *verb = arena_printf(arena, "%s%s", wording_of(wait)->verb, plural ? "" : "s");
     const char *wchan = wait->wchan ? arena_printf(arena, ", wait channel %s", wait->wchan) : "";
     return arena_printf(arena, "%s%s%s%s%s%s", verb, *object ? " " : "", object,
                         owners_text(wait, arena), timeout_text(wait, arena), wchan);
@@ -165,15 +222,35 @@ const char *wait_text(const struct wait *wait, bool plural, struct arena *arena)
 
 const char *wait_text_brief(const struct wait *wait, struct arena *arena)
 {
-    const char *brief = wait_wordings[wait->kind].brief;
+    const char *brief = wording_of(wait)->brief;
     if (!brief)
         brief = wait->syscall ?: "the kernel";
     const char *detail = wait->object;
-    if (wait->kind == WAIT_SLEEP && wait->length)
+    if (wait->kind == WAIT_SLEEP && wait->length && !wait->role)
         detail = duration_text(wait->length, arena);
     /* A wait for a child or a join has no object, so name its owner if there is only one. */
-    if (!*wait_wordings[wait->kind].before_object && wait->kind != WAIT_GIL &&
-        wait->owners.count == 1)
+    if (!*wording_of(wait)->before_object && wait->kind != WAIT_GIL && wait->owners.count == 1)
         detail = wait->owners.items[0].name;
     return detail ? arena_printf(arena, "%s %s", brief, detail) : brief;
+}
+
+const char *wait_age_text(int64_t age, struct arena *arena)
+{
+    if (age < SECOND)
+        return NULL;
+    int64_t unit = age < 2 * MINUTE ? SECOND : MINUTE;
+    return arena_printf(arena, "for at least %s", duration_text(age / unit * unit, arena));
+}
+
+const char *socket_text(const struct socket_state *socket, struct arena *arena)
+{
+    const char *text = "", *silence = wait_age_text(socket->silence, arena);
+    if (socket->local && socket->remote)
+        text = arena_printf(arena, ", this end is %s", socket->local);
+    if (socket->has_queues)
+        text = arena_printf(arena, "%s, %" PRId64 " bytes unread and %" PRId64 " unsent", text,
+                            socket->unread, socket->unsent);
+    if (silence)
+        text = arena_printf(arena, "%s, no data has come %s", text, silence);
+    return *text ? text + strlen(", ") : NULL;
 }

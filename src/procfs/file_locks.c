@@ -30,7 +30,7 @@ static bool parse_lock(char *line, struct file_lock *lock)
     return true;
 }
 
-static uint64_t fd_inode(pid_t pid, int fd, struct arena *arena)
+uint64_t proc_fd_inode(pid_t pid, int fd, struct arena *arena)
 {
     uint64_t inode = procfs_number(procfs_read_fdinfo(arena, pid, fd) ?: "", "ino", 0, 10);
     struct stat file;
@@ -97,7 +97,7 @@ id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, p
     /* In a container, /proc/locks leaves out the locks of processes that have exited. So for flock,
      * which always locks the whole file, assume such a lock if none is listed. */
     struct file_lock blocker = {
-        .kind = "FLOCK", .inode = fd_inode(tid, fd, arena), .range = "0 EOF"};
+        .kind = "FLOCK", .inode = proc_fd_inode(tid, fd, arena), .range = "0 EOF"};
     id_list holders = {0};
     if (!find_blocker(host_cache, pid, in_flock, &blocker) && !in_flock)
         return holders;
@@ -113,5 +113,18 @@ id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, p
     struct proc_info info;
     if (!holders.count && blocker.pid > 0 && proc_read_info(blocker.pid, &info) && !info.exited)
         *LIST_PUSH(arena, &holders) = blocker.pid;
+    return holders;
+}
+
+id_list host_cache_find_other_lockers(struct host_cache *host_cache, pid_t pid, uint64_t inode,
+                                      struct arena *arena)
+{
+    if (!host_cache->has_locks)
+        read_locks(host_cache);
+    id_list holders = {0};
+    FOR_EACH (lock, &host_cache->locks) {
+        if (lock->inode == inode && !lock->waiting && lock->pid > 0 && lock->pid != pid)
+            *LIST_PUSH(arena, &holders) = lock->pid;
+    }
     return holders;
 }

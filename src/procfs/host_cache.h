@@ -14,13 +14,6 @@ struct file_lock {
     const char *range; /* the locked bytes, as in "0 EOF" */
 };
 
-/* The address of one end of a socket. A Unix socket can have an entry for each end. */
-struct named_socket {
-    uint64_t inode;
-    const char *protocol, *address;
-    bool is_peer_address; /* `address` is the other end's, not the socket's own */
-};
-
 struct host_cache {
     struct arena arena;
     bool has_processes, has_open_fds, has_locks; /* whether each table has been read */
@@ -29,7 +22,20 @@ struct host_cache {
     open_fd_list open_fds;        /* sorted by name, which is only the basename, and then by PID */
     LIST(struct file_lock) locks; /* in the order of /proc/locks */
     text_list net_namespaces;     /* the network namespaces whose sockets have been read */
-    LIST(struct named_socket) sockets; /* sorted by inode */
+    LIST(struct host_socket) sockets; /* sorted by inode */
 };
+
+/* sockets.c */
+
+/* Returns the socket with this inode among those that have been read, or NULL. */
+struct host_socket *host_cache_socket_with(const struct host_cache *host_cache, uint64_t inode);
+
+/* sock_diag.c. Each function asks about the network namespace of the thread `tid`, and changes
+ * nothing if the kernel does not answer. */
+
+/* Fills in the peers and the queues of the Unix sockets that have been read. */
+void sock_diag_read_unix(struct host_cache *host_cache, pid_t tid);
+/* Fills in the `silence` of a TCP socket. */
+void sock_diag_read_tcp(struct host_socket *socket, pid_t tid);
 
 #endif

@@ -1,5 +1,5 @@
-/* Finding which processes have a file or a pipe open. Only the links in /proc/PID/fd are read, as
- * the files themselves may be on a server that does not answer. */
+/* Finding which processes have a file, a pipe or a socket open. Only the links in /proc/PID/fd are
+ * read, as the files themselves may be on a server that does not answer. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -28,7 +28,7 @@ static void add_open_fds(struct host_cache *host_cache, pid_t pid)
         ssize_t length = BLOCKING(readlinkat(directory, name, link, sizeof(link) - 1));
         host_cache->partial |= length < 0 && errno == EACCES;
         link[length < 0 ? 0 : length] = '\0';
-        if (*link == '/' || text_starts_with(link, "pipe:"))
+        if (*link == '/' || text_starts_with(link, "pipe:") || text_starts_with(link, "socket:"))
             *LIST_PUSH(&host_cache->arena, &host_cache->open_fds) =
                 (struct open_fd){.name = arena_strdup(&host_cache->arena, text_basename(link)),
                                  .pid = pid,

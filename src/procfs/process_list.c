@@ -1,5 +1,6 @@
 /* Listing the machine's processes, and reading the basic facts and the exit status of one. */
 #include <dirent.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +8,8 @@
 #include <unistd.h>
 
 #include "lwpstack/procfs.h"
+
+#define MAPS_SCAN_TIMEOUT (500 * MILLISECOND)
 
 /* Definitions that old kernel headers lack: the number of pidfd_open, and the PIDFD_GET_INFO ioctl
  * with the first version of struct pidfd_info. */
@@ -72,13 +75,40 @@ bool proc_is_alive(const struct proc_info *process)
 text_list proc_cmdline(pid_t pid, struct arena *arena)
 {
     size_t size = 0;
-    const char *text = procfs_read(arena, pid, "cmdline", &size);
-    text_list words = procfs_split(text, size, arena);
+    char *text = procfs_read(arena, pid, "cmdline", &size);
+    text_list words = procfs_split_cmdline(text, size, arena);
     struct procfs_stat stat;
     text = words.count ? NULL : procfs_read(arena, pid, "stat", NULL);
     if (text && procfs_parse_stat(text, &stat) && !(stat.flags & PROCFS_KERNEL_THREAD))
         *LIST_PUSH(arena, &words) = arena_strdup(arena, stat.name);
     return words;
+}
+
+id_list proc_children(pid_t pid, struct arena *arena)
+{
+    id_list children = {0};
+    char *text = procfs_read(arena, pid, arena_printf(arena, "task/%d/children", pid), NULL);
+    for (pid_t child; text && (child = (pid_t)strtol(text, &text, 10)) > 0;)
+        *LIST_PUSH(arena, &children) = child;
+    return children;
+}
+
+bool proc_others_may_map(const struct mapping *mapping, const id_list *known)
+{
+    SCOPED_ARENA(arena);
+    int64_t deadline = clock_now() + MAPS_SCAN_TIMEOUT;
+    const char *file =
+        arena_printf(&arena, " %02x:%02x %" PRIu64 " ", (unsigned)(mapping->device >> 32),
+                     (unsigned)mapping->device, mapping->inode);
+    proc_dirent_list processes = proc_list(&arena);
+    FOR_EACH (process, &processes) {
+        SCOPED_ARENA(scratch);
+        if (!id_list_has(known, process->pid) &&
+            (clock_now() > deadline ||
+             strstr(procfs_read(&scratch, process->pid, "maps", NULL) ?: "", file)))
+            return true;
+    }
+    return false;
 }
 
 pid_t proc_inner_pid(pid_t pid)

@@ -11,6 +11,8 @@
 
 #include "lwpstack/base_watchdog.h"
 
+#define MAX_EMPTY_WORDS 2
+
 char *procfs_read_path(struct arena *arena, const char *path, size_t *size)
 {
     int fd CLEANUP(fd_close) = BLOCKING(open(path, O_RDONLY | O_CLOEXEC));
@@ -99,6 +101,19 @@ text_list procfs_split(const char *text, size_t size, struct arena *arena)
     for (size_t at = 0; text && at < size; at += strlen(text + at) + 1)
         *LIST_PUSH(arena, &words) = text + at;
     return words;
+}
+
+text_list procfs_split_cmdline(char *text, size_t size, struct arena *arena)
+{
+    size_t end = size;
+    while (text && end && (!text[end - 1] || text[end - 1] == ' '))
+        end--;
+    /* A real command line ends with one NUL, or with a few more if its last words are empty. */
+    if (text && size - end > MAX_EMPTY_WORDS + 1) {
+        text[end] = '\0';
+        size = end;
+    }
+    return procfs_split(text, size, arena);
 }
 
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat)

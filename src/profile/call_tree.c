@@ -50,6 +50,7 @@ struct converted_frame {
 struct converted_stack {
     bool done;
     const struct stack *root, *stack; /* `stack` is valid only on top of this `root` */
+    enum frame_noise noise;           /* of the original's innermost frame */
 };
 
 struct call_tree_builder {
@@ -82,12 +83,18 @@ static const struct stack *convert_stack(struct call_tree_builder *builder,
     for (; step && !(stacks[step->id].done && stacks[step->id].root == root); step = step->caller)
         *LIST_PUSH(builder->arena, &builder->pending) = step;
     const struct stack *stack = step ? stacks[step->id].stack : root;
+    enum frame_noise noise = step ? stacks[step->id].noise : NOISE_NONE;
     while (builder->pending.count) {
         step = builder->pending.items[--builder->pending.count];
-        const struct frame *frame = convert_frame(builder, step->frame);
+        noise = view_noise(&builder->options->view, step->frame,
+                           step->caller ? step->caller->frame : NULL, noise);
+        const struct frame *frame = noise ? NULL : convert_frame(builder, step->frame);
+        if (noise == NOISE_FORK)
+            stack = root;
         if (frame)
             stack = stack_table_push(builder->table, stack, frame);
-        stacks[step->id] = (struct converted_stack){.done = true, .root = root, .stack = stack};
+        stacks[step->id] =
+            (struct converted_stack){.done = true, .root = root, .stack = stack, .noise = noise};
     }
     return stack;
 }

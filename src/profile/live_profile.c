@@ -119,6 +119,14 @@ static size_t unchanged_depth(const struct stack *before, const struct stack *af
         .unchanged_depth;
 }
 
+static size_t count_python_frames(const struct stack *stack)
+{
+    size_t count = 0;
+    for (; stack; stack = stack->caller)
+        count += stack->frame->kind == FRAME_PYTHON;
+    return count;
+}
+
 /* Records that all but the outermost `shared_depth` frames changed at `now`. */
 static void record_move(struct live_thread *thread, size_t shared_depth, int64_t now)
 {
@@ -170,6 +178,8 @@ void live_profile_add(struct live_profile *live, const struct tick *tick)
         flush_sample(live, thread);
         if (before != after || !thread->age_count)
             record_move(thread, unchanged_depth(before, after), tick->time);
+        if (before != after && count_python_frames(after) < count_python_frames(before))
+            thread->python_returned = tick->time;
         thread->sample = (*track)->sample;
     }
     FOR_EACH (track, &tick->ended) {

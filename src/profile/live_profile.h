@@ -29,6 +29,7 @@ struct live_thread {
     int64_t weight_before, gil_time;
     struct frame_age *frame_ages;
     size_t age_count, age_capacity;
+    int64_t python_returned; /* as in struct thread_stats */
     /* The counters at the last few thread tables, in a ring buffer indexed by `tables_taken`. */
     struct live_counters history[HISTORY_LENGTH];
 };

@@ -4,6 +4,8 @@
 
 #include "live_profile.h"
 
+#define HELD_UP_TIME (2 * SECOND)
+
 static double share(int64_t part, int64_t whole, double fallback)
 {
     return whole > 0 ? (double)part / (double)whole : fallback;
@@ -36,6 +38,7 @@ static struct thread_stats make_thread_stats(struct live_profile *live, struct l
     double cpu = cpu_share(oldest, &now);
     struct thread_stats stats = {
         .track = *track,
+        .python_returned = thread->python_returned,
         .cpu = cpu > 1 ? 1 : cpu,
         .gil = gil_share(oldest, &now, thread->sample.holds_gil),
     };
@@ -140,15 +143,35 @@ void live_profile_get_threads(struct live_profile *live, int64_t now,
     *oldest = current;
 }
 
-void thread_table_add_findings(struct thread_table *table, const finding_list *findings)
+/* Whether the summary's first entry has lasted, so that a banner with it does not flicker. */
+static bool is_held_up(const struct snapshot *snapshot, const struct summary_entry *first)
+{
+    FOR_EACH (process, &snapshot->processes) {
+        const struct restraints *restraints = &process->restraints;
+        FOR_EACH (thread, &process->threads) {
+            if (thread->entry || first->activity >= ACTIVITY_RUNNING)
+                continue;
+            if (thread->keeps_gil || thread->progress == PROGRESS_POLLING ||
+                restraints->quota_percent || restraints->memory_pressure ||
+                (thread->wait && thread->wait->age >= HELD_UP_TIME))
+                return true;
+        }
+    }
+    return false;
+}
+
+void thread_table_add_verdict(struct thread_table *table, const struct snapshot *snapshot)
 {
     struct stack_table *stacks = &table->stacks;
-    FOR_EACH (finding, findings) {
+    if (snapshot->summary.count && is_held_up(snapshot, snapshot->summary.items))
+        table->blocker = stack_table_intern_text(stacks, snapshot->summary.items->text);
+    FOR_EACH (finding, &snapshot->findings) {
         struct finding *copy = LIST_PUSH(&stacks->arena, &table->findings);
         *copy = (struct finding){
             .kind = finding->kind,
             .inferred = finding->inferred,
             .text = stack_table_intern_text(stacks, finding->text),
+            .advice = stack_table_intern_text(stacks, finding->advice),
         };
         FOR_EACH (thread, &finding->threads)
             *LIST_PUSH(&stacks->arena, &copy->threads) = (struct thread_id){

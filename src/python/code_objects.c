@@ -131,5 +131,6 @@ struct frame python_describe(const struct interpreter *interpreter, const struct
         .line = lines_find(interpreter->layout.line_format, code->lines, code->first_line,
                            frame->position),
         .locals = frame->locals,
+        .origin = stdlib_origin_of(interpreter, code->file),
     };
 }

@@ -1,4 +1,4 @@
-/* Iterates over dicts, sets and the attributes of instances. */
+/* Iterates over dicts, sets, sequences and the attributes of instances. */
 #include "interpreter.h"
 
 /* Slots of a hash table beyond this many are ignored. */
@@ -145,6 +145,77 @@ struct object container_find(struct container_iter iter, const char *key)
             return iter.value;
     }
     return object_at(iter.entries.interpreter, 0);
+}
+
+struct object object_attribute(struct object instance, const char *name)
+{
+    return container_find(container_iter_attributes(instance), name);
+}
+
+static void add_items(object_list *items, struct object array, int64_t first, int64_t end,
+                      size_t limit)
+{
+    for (int64_t i = first; i < end && items->count < limit && !array.failed; i++)
+        *LIST_PUSH(array.interpreter->read_arena, items) = object_follow(&array, i * WORD_SIZE);
+}
+
+/* A deque is a list of blocks. Its fields are the first and the last block, and the indexes of the
+ * first and the last item in them. The link to the next block follows a block's items. */
+static void add_deque_items(object_list *items, struct object deque, size_t limit)
+{
+    const struct layout *layout = &deque.interpreter->layout;
+    int64_t fields = layout->object_body + (layout->has_unicode ? WORD_SIZE : 0);
+    int64_t start = layout->has_unicode ? 1 : 0;
+    int64_t block_length = layout->has_unicode && layout->minor >= 5 ? 64 : 62;
+    struct object block = object_follow(&deque, fields);
+    remote_addr last_block = object_pointer(&deque, fields + WORD_SIZE);
+    int64_t first = object_int(&deque, fields + 2 * WORD_SIZE);
+    int64_t last = object_int(&deque, fields + 3 * WORD_SIZE);
+    for (size_t blocks = 0; !block.failed && blocks < limit && items->count < limit; blocks++) {
+        bool is_last = block.address == last_block;
+        add_items(items, block, start + first, start + (is_last ? last + 1 : block_length), limit);
+        if (is_last)
+            break;
+        block = object_follow(&block, (start + block_length) * WORD_SIZE);
+        first = 0;
+    }
+}
+
+/* From 3.13 a SimpleQueue has a ring buffer, with these words after a flag: the index to put at,
+ * the index to get from, the array, its capacity and the number of items. */
+static void add_ring_items(object_list *items, struct object queue, size_t limit)
+{
+    int64_t fields = queue.interpreter->layout.object_body + WORD_SIZE;
+    int64_t first = object_int(&queue, fields + WORD_SIZE);
+    struct object array = object_follow(&queue, fields + 2 * WORD_SIZE);
+    int64_t capacity = object_int(&queue, fields + 3 * WORD_SIZE);
+    int64_t end = first + object_int(&queue, fields + 4 * WORD_SIZE);
+    add_items(items, array, first, min_i64(end, capacity), limit);
+    add_items(items, array, 0, end - capacity, limit);
+}
+
+object_list container_items(struct object sequence, size_t limit)
+{
+    const struct layout *layout = &sequence.interpreter->layout;
+    object_list items = {0};
+    const char *type = object_type_name(sequence);
+    if (text_equal(type, "_queue.SimpleQueue")) {
+        /* Before 3.13, its third field is a list. */
+        struct object list = object_follow(&sequence, layout->object_body + 2 * WORD_SIZE);
+        if (object_is_builtin(list, "list"))
+            sequence = list;
+        else
+            add_ring_items(&items, sequence, limit);
+    }
+    int64_t count = (int64_t)object_pointer(&sequence, layout->object_size);
+    int64_t tuple_start = layout->tuple_items / WORD_SIZE;
+    if (object_is_builtin(sequence, "list"))
+        add_items(&items, object_follow(&sequence, layout->list_items), 0, count, limit);
+    else if (object_is_builtin(sequence, "tuple"))
+        add_items(&items, sequence, tuple_start, tuple_start + min_i64(count, INT32_MAX), limit);
+    else if (text_equal(type, "collections.deque"))
+        add_deque_items(&items, sequence, limit);
+    return items;
 }
 
 struct object container_module_global(struct object interp, const char *module, const char *name)

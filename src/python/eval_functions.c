@@ -74,6 +74,7 @@ static const char *const plumbing_names[] = {
     "PyIter_Next",
     "PyIter_Send",
     "exec_statement",
+    "exec", /* its name in a stripped interpreter */
     "builtin_exec",
     "builtin_exec_impl",
     "run_mod",

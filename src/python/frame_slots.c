@@ -8,6 +8,7 @@
 /* The size of a frame's block stack, CO_MAXBLOCKS. */
 #define MAX_BLOCKS 20
 #define MAX_NAMES 2000
+#define MAX_GLOBALS 2000
 #define EXCEPTION_TABLE_MAX_BYTES ((size_t)1 << 20)
 /* A bit of co_flags. Code without it is the body of a module or a class, whose variables are in a
  * dict. */
@@ -114,10 +115,10 @@ static uint64_t read_varint(struct reader *table)
     return value;
 }
 
-/* The depth to which the exception handler for `position` would pop the value stack, or 0 if there
+/* The depth to which the exception handler for `position` would pop the value stack, or -1 if there
  * is no handler. An entry of co_exceptiontable has four varints: the start and the length of a
  * range of code units, the handler, and the depth with a flag in its lowest bit. */
-static uint64_t handler_stack_depth(struct object *code, int64_t position)
+static int64_t handler_stack_depth(struct object *code, int64_t position)
 {
     struct object bytes = object_follow(code, code->interpreter->layout.code_exception_table);
     struct reader table = object_read_string(&bytes, true, EXCEPTION_TABLE_MAX_BYTES).data;
@@ -126,9 +127,9 @@ static uint64_t handler_stack_depth(struct object *code, int64_t position)
         read_varint(&table);
         uint64_t depth = read_varint(&table) >> 1;
         if ((uint64_t)(position / CODE_UNIT_SIZE) - start < length)
-            return depth;
+            return (int64_t)min_u64(depth, MAX_STACK_SLOTS);
     }
-    return 0;
+    return -1;
 }
 
 int64_t frame_slots_block_depth(struct interpreter *interpreter, const struct pyframe *frame)
@@ -136,8 +137,10 @@ int64_t frame_slots_block_depth(struct interpreter *interpreter, const struct py
     const struct layout *layout = &interpreter->layout;
     struct object code = object_at(interpreter, frame->code->address);
     struct object object = object_at(interpreter, frame->address);
-    if (layout->code_exception_table)
-        return (int64_t)min_u64(handler_stack_depth(&code, frame->position), MAX_STACK_SLOTS);
+    if (layout->code_exception_table) {
+        int64_t depth = handler_stack_depth(&code, frame->position);
+        return depth < 0 ? 0 : depth;
+    }
     int64_t count = object_int(&object, layout->frame_block_count);
     if (count < 1 || count > MAX_BLOCKS)
         return 0;
@@ -157,6 +160,43 @@ address_list frame_slots_code_names(struct interpreter *interpreter, const struc
         *LIST_PUSH(interpreter->read_arena, &names) =
             object_pointer(&tuple, layout->tuple_items + i * WORD_SIZE);
     return names;
+}
+
+bool frame_slots_is_in_block(struct interpreter *interpreter, const struct pyframe *frame)
+{
+    struct object code = object_at(interpreter, frame->code->address);
+    struct object object = object_at(interpreter, frame->address);
+    if (interpreter->layout.code_exception_table)
+        return handler_stack_depth(&code, frame->position) >= 0;
+    return object_int(&object, interpreter->layout.frame_block_count) > 0;
+}
+
+bool frame_slots_uses_name(struct interpreter *interpreter, const struct pyframe *frame,
+                           const char *name)
+{
+    address_list names = frame_slots_code_names(interpreter, frame);
+    FOR_EACH (used, &names) {
+        if (object_text_equals(object_at(interpreter, *used), name))
+            return true;
+    }
+    return false;
+}
+
+pyvariable_list frame_slots_used_globals(struct interpreter *interpreter,
+                                         const struct pyframe *frame)
+{
+    pyvariable_list globals = {0};
+    address_list names = frame_slots_code_names(interpreter, frame);
+    struct object object = object_at(interpreter, frame->address);
+    struct container_iter iter =
+        container_iter_dict(object_follow(&object, interpreter->layout.frame_globals));
+    iter.count = min_u64(iter.count, MAX_GLOBALS);
+    while (container_next(&iter)) {
+        if (address_list_has(&names, iter.key.address))
+            *LIST_PUSH(interpreter->read_arena, &globals) =
+                (struct pyvariable){iter.key, iter.value};
+    }
+    return globals;
 }
 
 static const char *read_name_at(struct object *object, int64_t offset)

@@ -38,10 +38,12 @@ enum python_symbol {
     SYMBOL_RELEASE_LOCK,
     SYMBOL_FINI_THREADS,
     SYMBOL_NARROW_UNICODE,
+    SYMBOL_RELEASE_IMPORT_LOCK,
     /* The symbols above are functions, and those below are variables. */
     SYMBOL_VERSION_NUMBER,
     SYMBOL_RUNTIME,
     SYMBOL_CURRENT_THREAD,
+    SYMBOL_FINALIZING,
     SYMBOL_TYPE_TYPE,
     SYMBOL_CODE_TYPE,
     SYMBOL_FRAME_TYPE,
@@ -65,6 +67,11 @@ struct interpreter {
     region_list evaluators, collectors;
     remote_addr threading_active; /* the main interp's threading._active, once it is found */
     struct known_stacks known_stacks;
+    /* The folders of the standard library, each with a final slash. It is empty until the
+     * interpreter has imported os. */
+    text_list stdlib_folders;
+    bool is_bundled; /* the standard library's files have relative names, as with PyInstaller */
+    int64_t next_stdlib_search;
 
     struct page_cache *session_pages, *side_pages; /* for read sessions, and for side reads */
     struct page_cache *frame_pages; /* for a running thread's frames; renewed for each read */
@@ -132,6 +139,8 @@ enum {
     TPFLAGS_DICT_SUBCLASS = 1 << 29,
 };
 
+#define TPFLAGS_TYPE_SUBCLASS (UINT64_C(1) << 31)
+
 /* Reads the NUL-terminated string at `text`, up to 100 bytes. Returns NULL if that fails. */
 const char *object_c_string(struct object text);
 /* The tp_flags of the object's type, or 0 if it is not a valid object. */
@@ -156,6 +165,9 @@ uint32_t pystring_next_char(struct pystring *string);
 /* Reads a string as a C string: a unicode string as UTF-8, and bytes as they are. A very long one
  * is truncated with an ellipsis. Returns NULL and sets `failed` if it cannot be read. */
 const char *object_text(struct object *object, bool is_bytes);
+
+/* The text of a str, a bytes or 2.7's unicode, or NULL for any other object. */
+const char *object_as_text(struct object object);
 
 /* A copy of a PyLongObject. Each digit has 30 bits in four bytes, and the lowest comes first. */
 struct pylong {
@@ -224,6 +236,13 @@ struct container_iter container_iter_attributes(struct object instance);
 bool container_next(struct container_iter *iter);
 /* The value for the str `key`, or a failed object if there is none. */
 struct object container_find(struct container_iter iter, const char *key);
+/* The attribute that an instance itself has under this name, or a failed object. */
+struct object object_attribute(struct object instance, const char *name);
+
+typedef LIST(struct object) object_list;
+
+/* Up to `limit` items of a list, a tuple, a deque or a SimpleQueue. Any other object has none. */
+object_list container_items(struct object sequence, size_t limit);
 /* The global `name` of a module that `interp` has imported, or a failed object. */
 struct object container_module_global(struct object interp, const char *module, const char *name);
 
@@ -257,6 +276,15 @@ int64_t frame_slots_block_depth(struct interpreter *interpreter, const struct py
  * them, so they can be compared by address. */
 address_list frame_slots_code_names(struct interpreter *interpreter, const struct pyframe *frame);
 
+/* Whether the frame's code uses this name for a global or an attribute. */
+bool frame_slots_uses_name(struct interpreter *interpreter, const struct pyframe *frame,
+                           const char *name);
+/* The globals that the frame's code uses. */
+pyvariable_list frame_slots_used_globals(struct interpreter *interpreter,
+                                         const struct pyframe *frame);
+/* Whether the frame is inside a `try` or a `with` block, or before 3.8 perhaps only in a loop. */
+bool frame_slots_is_in_block(struct interpreter *interpreter, const struct pyframe *frame);
+
 struct pymethod {
     const char *name;
     struct object self; /* a failed object if the callable is not bound */
@@ -269,6 +297,24 @@ struct pymethod pymethod_read(struct object callable);
 /* locks.c */
 
 enum pylock_kind pylock_kind_of(struct object object);
+/* Returns `object` if it is a lock, its lock if it is a Condition or a lock of multiprocessing, and
+ * otherwise a failed object. */
+struct object pylock_underlying(struct object object);
+/* The lock that the stack's call of Condition.wait has released, or 0. */
+remote_addr pylock_released_by_wait(struct interpreter *interpreter, const struct pystack *stack);
+
+/* stdlib.c */
+
+/* Whose code the file with this name is. */
+enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *file);
+/* Like frame_is, for a frame that has not been converted. */
+bool pyframe_is(const struct interpreter *interpreter, const struct pyframe *frame,
+                const char *file, const char *function);
+
+/* reach.c */
+
+/* The descriptor of a file, a socket or a connection, or -1 for any other object. */
+int object_descriptor(struct object object);
 
 /* locals.c */
 

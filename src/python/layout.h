@@ -65,7 +65,7 @@ struct layout {
     bool retries_eintr;       /* a system call that fails with EINTR is repeated (PEP 475) */
     bool tasks_have_names, may_have_jit;
 
-    int runtime_interpreters, runtime_gil, runtime_gil_holder;
+    int runtime_interpreters, runtime_gil, runtime_gil_holder, runtime_finalizing;
     /* Only for 3.7: two members of _PyRuntime that both point to the main interpreter. The probe
      * moves with the GIL between patch releases, so finding it finds the GIL. */
     int runtime_main, runtime_gil_probe;
@@ -74,6 +74,7 @@ struct layout {
     /* `thread_top` points to the innermost frame. In a version that has `cframe_frame`, it points
      * to the innermost cframe instead. */
     int thread_next, thread_interp, thread_id, thread_top, thread_cframe, thread_root_cframe;
+    int thread_attachment; /* in a free-threaded build: whether the thread may run Python code */
     int cframe_frame, cframe_previous;
 
     /* Where frames are objects, `frame_position` is f_lasti, which counts in units of
@@ -89,7 +90,8 @@ struct layout {
     int frame_stack_top, frame_valuestack, frame_stack_depth;
     /* The blocks that a frame is in: its block stack to 3.10, then its code's exception table. */
     int frame_blocks, frame_block_count, block_size, block_level, code_exception_table;
-    int frame_globals, code_names, code_nlocalsplus, code_stack_size, function_name;
+    int frame_globals, code_names, code_nlocalsplus, code_stack_size, code_consts;
+    int function_name, function_code, function_globals, function_closure, function_defaults;
     int code_name, code_qualname, code_file, code_first_line, code_lines, code_flags;
     /* From 3.11, `code_varnames` names cell and free variables too, and `code_kinds` marks them. */
     int code_bytecode, code_first_traceable, code_varnames, code_cellvars, code_freevars,
@@ -103,6 +105,7 @@ struct layout {
      * `object_dict` is negative: a managed dict's pointer lies before the object. */
     int object_type, object_size, object_body, object_dict;
     int type_name, type_flags, type_basicsize, type_dict_offset, type_cached_keys;
+    int type_dict, type_bases;
     int bytes_data, tuple_items, list_items, long_digits;
     int set_used, set_mask, set_table, set_key;
     int dict_used, dict_mask, dict_keys, dict_values;

@@ -9,6 +9,10 @@
 #define MUTEX_CONTENDED 3
 /* An upper bound on the size of a SimpleQueue object. */
 #define QUEUE_MAX_BYTES 96
+/* An upper bound on the offset of the lock in a buffered file. */
+#define BUFFER_MAX_BYTES 192
+/* How much of a function is searched for the variables of the import lock. */
+#define IMPORT_SCAN_MAX_BYTES 128
 #define MAX_SLEEP_SECONDS 1e9
 
 enum pylock_kind pylock_kind_of(struct object object)
@@ -20,6 +24,8 @@ enum pylock_kind pylock_kind_of(struct object object)
         return PYLOCK_REENTRANT;
     if (text_equal(type, "_queue.SimpleQueue"))
         return PYLOCK_QUEUE;
+    if (type && text_ends_with(type, ".SemLock"))
+        return PYLOCK_PROCESS;
     return PYLOCK_NONE;
 }
 
@@ -57,6 +63,76 @@ static struct pylock find_rlock_wrapper(struct interpreter *interpreter,
         .address = self.address, .kind = PYLOCK_REENTRANT, .owner = object_as_uint(owner)};
 }
 
+/* The fields of a SemLock are its semaphore, the last thread to acquire it, how often this process
+ * holds it, and the semaphore's largest value. */
+struct pylock python_read_process_lock(struct interpreter *interpreter, remote_addr address,
+                                       remote_addr semaphore)
+{
+    int64_t body = interpreter->layout.object_body;
+    struct object object = object_at(interpreter, address);
+    if (pylock_kind_of(object) != PYLOCK_PROCESS || object_pointer(&object, body) != semaphore ||
+        object_int(&object, body + 2 * WORD_SIZE + (int64_t)sizeof(int32_t)) != 1)
+        return (struct pylock){0};
+    bool held = object_int(&object, body + 2 * WORD_SIZE) > 0;
+    return (struct pylock){.address = address,
+                           .kind = PYLOCK_PROCESS,
+                           .owner = held ? object_pointer(&object, body + WORD_SIZE) : 0};
+}
+
+/* The field after a buffered file's lock is the lock's owner. */
+static struct pylock read_buffer_lock(struct object file, remote_addr futex, remote_addr mutex)
+{
+    int64_t body = file.interpreter->layout.object_body;
+    const char *type = object_type_name(file);
+    if (!type || !text_starts_with(type, "_io.Buffered"))
+        return (struct pylock){0};
+    for (int64_t offset = body; offset < BUFFER_MAX_BYTES; offset += WORD_SIZE) {
+        remote_addr word = object_pointer(&file, offset);
+        if (word && (word == futex || word == mutex))
+            return (struct pylock){.address = file.address,
+                                   .kind = PYLOCK_BUFFER,
+                                   .owner = object_pointer(&file, offset + WORD_SIZE),
+                                   .fd = object_descriptor(object_follow(&file, body))};
+    }
+    return (struct pylock){0};
+}
+
+/* To 3.11, the global import lock and its owner are static variables, which the function that
+ * releases the lock refers to. */
+static struct pylock read_import_lock(struct interpreter *interpreter, remote_addr futex)
+{
+    struct pylock lock = {0};
+    address_list threads = python_thread_pointers(interpreter);
+    address_list references = insn_referenced_addresses(
+        interpreter->target, interpreter->symbols[SYMBOL_RELEASE_IMPORT_LOCK],
+        IMPORT_SCAN_MAX_BYTES, interpreter->read_arena);
+    FOR_EACH (reference, &references) {
+        if (*reference % sizeof(remote_addr) ||
+            !module_has_data_at(interpreter->module, *reference))
+            continue;
+        struct object variable = object_at(interpreter, *reference);
+        remote_addr value = object_pointer(&variable, 0);
+        if (value == futex)
+            lock = (struct pylock){.address = futex, .kind = PYLOCK_IMPORT, .owner = lock.owner};
+        else if (address_list_has(&threads, value))
+            lock.owner = value;
+    }
+    return lock.kind ? lock : (struct pylock){0};
+}
+
+struct pylock python_awaited_internal_lock(struct interpreter *interpreter,
+                                           const address_list *pointers, remote_addr futex)
+{
+    struct object futex_word = object_at(interpreter, futex);
+    remote_addr mutex = object_pointer(&futex_word, -WORD_SIZE);
+    FOR_EACH (pointer, pointers) {
+        struct pylock lock = read_buffer_lock(object_at(interpreter, *pointer), futex, mutex);
+        if (lock.kind)
+            return lock;
+    }
+    return read_import_lock(interpreter, futex);
+}
+
 struct pylock python_awaited_lock(struct interpreter *interpreter, const struct pystack *stack,
                                   remote_addr futex)
 {
@@ -79,52 +155,76 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
             continue;
         if (lock.kind == PYLOCK_REENTRANT)
             lock.owner = object_pointer(&object, layout->object_body + WORD_SIZE);
+        if (lock.kind == PYLOCK_PROCESS)
+            lock = python_read_process_lock(interpreter, lock.address, futex);
         return find_rlock_wrapper(interpreter, frame, lock);
     }
     return (struct pylock){0};
 }
 
-/* Returns the address of `object` if it is a lock, that of its lock if it is a Condition, and
- * otherwise 0. */
-static remote_addr underlying_lock(struct object object)
+struct object pylock_underlying(struct object object)
 {
     bool is_python3 = object.interpreter->layout.has_unicode;
+    if (pylock_kind_of(object))
+        return object;
     struct container_iter attributes = container_iter_attributes(object);
     if (!container_find(attributes, is_python3 ? "_waiters" : "_Condition__waiters").failed)
         object = container_find(attributes, is_python3 ? "_lock" : "_Condition__lock");
-    return pylock_kind_of(object) ? object.address : 0;
+    else
+        object = container_find(attributes, "_semlock");
+    return pylock_kind_of(object) ? object : object_at(object.interpreter, 0);
 }
 
-static bool is_condition_wait(const struct pyframe *frame)
+remote_addr pylock_released_by_wait(struct interpreter *interpreter, const struct pystack *stack)
 {
-    return strcmp(frame->code->name, "wait") == 0 &&
-           text_ends_with(frame->code->file, "/threading.py");
+    FOR_EACH (frame, &stack->frames) {
+        if (pyframe_is(interpreter, frame, "threading.py", "wait"))
+            return pylock_underlying(frame_slots_find_variable(interpreter, frame, "self")).address;
+    }
+    return 0;
 }
 
-/* A `with` block keeps the __exit__ method of its context manager on the value stack. */
+/* A `with` block keeps the __exit__ method of its context manager on the value stack. Returns the
+ * lock of the method in this slot, or 0. */
+static remote_addr lock_of_exit_method(struct object *values, int64_t slot)
+{
+    struct pymethod method = pymethod_read(object_follow_slot(values, slot * WORD_SIZE));
+    if (!text_equal(method.name, "__exit__"))
+        return 0;
+    /* From 3.14 a method and its `self` take a slot each. */
+    if (method.self.failed)
+        method.self = object_follow_slot(values, (slot + 1) * WORD_SIZE);
+    return pylock_underlying(method.self).address;
+}
+
 address_list python_entered_locks(struct interpreter *interpreter, const struct pystack *stack)
 {
     address_list locks = {0};
-    remote_addr released = 0;
+    remote_addr released = pylock_released_by_wait(interpreter, stack);
     FOR_EACH (frame, &stack->frames) {
-        if (!released && is_condition_wait(frame))
-            released = underlying_lock(frame_slots_find_variable(interpreter, frame, "self"));
         int64_t depth = frame_slots_block_depth(interpreter, frame);
         int64_t slot_count;
         struct object values = frame_slots_value_stack(interpreter, frame, &slot_count);
         for (int64_t slot = 0; slot < depth; slot++) {
-            struct pymethod method = pymethod_read(object_follow_slot(&values, slot * WORD_SIZE));
-            if (!text_equal(method.name, "__exit__"))
-                continue;
-            /* From 3.14 a method and its `self` take a slot each. */
-            if (method.self.failed)
-                method.self = object_follow_slot(&values, (slot + 1) * WORD_SIZE);
-            remote_addr lock = underlying_lock(method.self);
+            remote_addr lock = lock_of_exit_method(&values, slot);
             if (lock && lock != released)
                 *LIST_PUSH(interpreter->read_arena, &locks) = lock;
         }
     }
     return locks;
+}
+
+bool python_awaits_as_mutex(struct interpreter *interpreter, const struct pystack *stack,
+                            remote_addr lock)
+{
+    const struct pyframe *frame = stack->frames.items;
+    if (stdlib_origin_of(interpreter, frame->code->file) == STANDARD_PYTHON ||
+        !frame_slots_uses_name(interpreter, frame, "acquire"))
+        return true;
+    /* The __exit__ of a block that is being entered lies just above those of the outer blocks. */
+    int64_t slot_count;
+    struct object values = frame_slots_value_stack(interpreter, frame, &slot_count);
+    return lock_of_exit_method(&values, frame_slots_block_depth(interpreter, frame)) == lock;
 }
 
 static double read_number(struct object object)

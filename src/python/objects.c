@@ -7,7 +7,6 @@
 #define MAX_TEXT_LENGTH 4096
 #define UTF8_MAX_BYTES 4
 #define C_STRING_MAX_BYTES 100
-#define TPFLAGS_TYPE_SUBCLASS (UINT64_C(1) << 31)
 /* A value of 64 bits has at most this many digits of 30 bits. */
 #define UINT64_DIGITS 3
 /* A failed read is not cached, so it can cost a system call each time. */
@@ -181,6 +180,13 @@ const char *object_text(struct object *object, bool is_bytes)
         to = append_character(to, pystring_next_char(&text), is_bytes);
     stpcpy(to, text.length > MAX_TEXT_LENGTH ? "…" : "");
     return name;
+}
+
+const char *object_as_text(struct object object)
+{
+    uint64_t flags = object_type_flags(object);
+    object.failed |= !(flags & (TPFLAGS_UNICODE_SUBCLASS | TPFLAGS_BYTES_SUBCLASS));
+    return object_text(&object, flags & TPFLAGS_BYTES_SUBCLASS);
 }
 
 struct pylong object_read_long(struct object *object, size_t max_length)

@@ -6,11 +6,8 @@
 static const char *read_name(struct object thread)
 {
     bool is_python3 = thread.interpreter->layout.has_unicode;
-    struct object name =
-        container_find(container_iter_attributes(thread), is_python3 ? "_name" : "_Thread__name");
-    uint64_t flags = object_type_flags(name);
-    name.failed |= !(flags & (TPFLAGS_UNICODE_SUBCLASS | TPFLAGS_BYTES_SUBCLASS));
-    const char *text = object_text(&name, flags & TPFLAGS_BYTES_SUBCLASS);
+    const char *text =
+        object_as_text(object_attribute(thread, is_python3 ? "_name" : "_Thread__name"));
     /* The threading module makes up such a name for a thread that it did not start. */
     return text && !text_starts_with(text, "Dummy-") ? text : NULL;
 }
@@ -67,6 +64,21 @@ void python_name_threads(struct interpreter *interpreter, struct python_thread_n
 remote_addr python_thread_ident(struct interpreter *interpreter, remote_addr thread)
 {
     return object_as_uint(
-        container_find(container_iter_attributes(object_at(interpreter, thread)),
-                       interpreter->layout.has_unicode ? "_ident" : "_Thread__ident"));
+        object_attribute(object_at(interpreter, thread),
+                         interpreter->layout.has_unicode ? "_ident" : "_Thread__ident"));
+}
+
+address_list python_non_daemon_threads(struct interpreter *interpreter)
+{
+    address_list idents = {0};
+    if (!interpreter->interps.count)
+        return idents;
+    struct container_iter iter = container_iter_dict(find_threading_active(
+        interpreter, interpreter->interps.items[interpreter->interps.count - 1]));
+    while (container_next(&iter)) {
+        struct object daemonic = object_attribute(iter.value, "_daemonic");
+        if (object_is_builtin(daemonic, "bool") && !object_as_uint(daemonic))
+            *LIST_PUSH(interpreter->read_arena, &idents) = object_as_uint(iter.key);
+    }
+    return idents;
 }

@@ -6,6 +6,8 @@
 /* A corrupt list can loop, so all lists of thread states together get this many steps. */
 #define MAX_STEPS 200000
 #define MAX_INTERPRETERS 10000
+/* _Py_THREAD_ATTACHED */
+#define THREAD_ATTACHED 1
 
 static void list_interps(struct interpreter *interpreter)
 {
@@ -192,4 +194,25 @@ uint64_t python_fingerprint(const struct interpreter *interpreter, remote_addr t
     for (size_t i = 0; i < count; i++)
         fingerprint = (fingerprint + states[i].address) * 31 + states[i].top;
     return fingerprint;
+}
+
+remote_addr python_finalizing_thread(struct interpreter *interpreter)
+{
+    const struct layout *layout = &interpreter->layout;
+    enum python_symbol symbol = layout->runtime_finalizing ? SYMBOL_RUNTIME : SYMBOL_FINALIZING;
+    struct object variable = object_at(interpreter, interpreter->symbols[symbol]);
+    struct object state = object_follow(&variable, layout->runtime_finalizing);
+    return object_pointer(&state, layout->thread_id);
+}
+
+address_list python_attached_threads(struct interpreter *interpreter)
+{
+    address_list attached = {0};
+    int offset = interpreter->layout.thread_attachment;
+    FOR_EACH (state, &interpreter->states) {
+        struct object object = object_at(interpreter, state->address);
+        if (offset && object_int(&object, offset) == THREAD_ATTACHED)
+            *LIST_PUSH(interpreter->read_arena, &attached) = state->thread_pointer;
+    }
+    return attached;
 }

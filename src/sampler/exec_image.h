@@ -12,6 +12,7 @@
 struct exec_image {
     struct arena arena;
     struct inferior inferior;
+    struct throttle_history throttling;
     struct program program;
     sampled_thread_list threads; /* sorted by `order`, so the main thread is first */
     sampled_thread_list ended;   /* the threads that were found to have exited in this tick */

@@ -9,16 +9,16 @@
 /* A main thread counts as advancing for this long after it last moved. */
 #define PROGRESS_WINDOW (3 * SECOND)
 
-void live_waits_note_location(struct sampled_thread *main_thread, const struct thread *merged,
-                              int64_t time)
+void live_waits_note_place(struct sampled_thread *main_thread, const struct thread *merged,
+                           int64_t time)
 {
-    struct observation seen = {.time = time, .has_location = true, .location = location_of(merged)};
+    struct observation seen = progress_observe(merged, time);
     main_thread->progress = progress_after(&main_thread->progress, &seen);
 }
 
 /* Adds the process to the snapshot as the last tick left it, and scans its waits. */
 static const struct process_waits *scan_process(struct wait_passes *passes,
-                                                const struct exec_image *image)
+                                                struct exec_image *image)
 {
     SCOPED_ARENA(scratch);
     struct snapshot *snapshot = passes->snapshot;
@@ -28,6 +28,10 @@ static const struct process_waits *scan_process(struct wait_passes *passes,
         *LIST_PUSH(&scratch, &process.threads) = track_to_thread(&(*thread)->track, &scratch);
         *LIST_PUSH(&scratch, &captures) = &(*thread)->captured;
     }
+    id_list children = proc_children(process.pid, &scratch);
+    FOR_EACH (child, &children)
+        *LIST_PUSH(&scratch, &process.children) = *child;
+    process.restraints = restraints_read(process.pid, &image->throttling, &scratch);
     process = snapshot_intern_process(snapshot, &process);
     *LIST_PUSH(&snapshot->arena, &snapshot->processes) = process;
     return wait_passes_scan(passes, &image->inferior, &process, &captures);
@@ -39,7 +43,8 @@ static bool is_too_recent(const struct wait *wait, const struct thread_track *tr
 {
     /* The time asleep means nothing in two cases: a thread that waits for the GIL wakes every 5 ms,
      * and --stop all wakes every thread in each tick. */
-    if (wait->kind == WAIT_GIL || context->options.stop == STOP_ALL)
+    if (wait->kind == WAIT_GIL || wait->role == ROLE_STOPS_WORLD ||
+        context->options.stop == STOP_ALL)
         return false;
     return context->tick.time - track->last_ran < MIN_WAIT_AGE;
 }
@@ -74,7 +79,7 @@ static struct error *set_main_thread_progress(struct exec_image *image, struct t
     if (now - main_thread->track.last_ran >= PROGRESS_WINDOW)
         thread->progress = PROGRESS_NEVER_WOKE;
     else if (now - main_thread->progress.moved_at >= PROGRESS_WINDOW)
-        thread->progress = PROGRESS_SPINNING;
+        thread->progress = progress_in_one_place(&main_thread->progress);
     else
         thread->progress = PROGRESS_ADVANCING;
     return NULL;
@@ -95,6 +100,7 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
         if (!failed)
             failed = scan_process(&passes, *image)->error != NULL;
     }
+    wait_passes_link(&passes);
     wait_passes_confirm(&passes);
     failed = false;
     for (size_t i = 0; i < passes.processes.count; i++) {

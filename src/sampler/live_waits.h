@@ -16,7 +16,7 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
                      struct snapshot *snapshot);
 /* Call this for each new stack of a main thread, so that live_waits_read can tell whether the
  * thread is making progress. */
-void live_waits_note_location(struct sampled_thread *main_thread, const struct thread *merged,
-                              int64_t time);
+void live_waits_note_place(struct sampled_thread *main_thread, const struct thread *merged,
+                           int64_t time);
 
 #endif

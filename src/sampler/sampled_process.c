@@ -210,7 +210,7 @@ static void update_thread(struct sampled_process *sampled, struct sampled_thread
             merge_stacks(&thread->captured, sampled->image->inferior.python, &sampled->scratch);
         drop_addresses(context, sampled->image, &merged);
         if (context->tracks_progress && thread == sampled->image->threads.items[0])
-            live_waits_note_location(thread, &merged, context->tick.time);
+            live_waits_note_place(thread, &merged, context->tick.time);
         sample = sampled_thread_sample(thread, &merged, &sampled->image->inferior, context->stacks,
                                        &sampled->scratch);
     }

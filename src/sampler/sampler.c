@@ -333,12 +333,12 @@ struct resource_usage sampler_measure(struct sampler *sampler)
     return sampler->usage;
 }
 
-const finding_list *sampler_read_waits(struct sampler *sampler)
+const struct snapshot *sampler_read_waits(struct sampler *sampler)
 {
     struct sampler_context *context = &sampler->context;
     int64_t start = sampler_now(sampler);
     if (start < sampler->waits_due)
-        return &sampler->waits_snapshot.findings;
+        return &sampler->waits_snapshot;
     snapshot_clear(&sampler->waits_snapshot);
     exec_image_list images = {0};
     FOR_EACH (sampled, &sampler->processes) {
@@ -350,7 +350,7 @@ const finding_list *sampler_read_waits(struct sampler *sampler)
     diagnose(&sampler->waits_snapshot);
     context->tracks_progress = true;
     sampler->waits_due = start + (sampler_now(sampler) - start) * WAITS_COST_FACTOR;
-    return &sampler->waits_snapshot.findings;
+    return &sampler->waits_snapshot;
 }
 
 void sampler_copy_stacks(void *context, struct stack_copier *copier)

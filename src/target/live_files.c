@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,6 +16,8 @@
 #define COMPARED_BYTES 1024
 /* A file's mtime and a process's start time are both rounded, so comparing them needs a margin. */
 #define CLOCK_SLACK_SECONDS 2
+/* A start time is rounded down to a clock tick. */
+#define START_TIME_SLACK (11 * MILLISECOND)
 
 /* Opens the file behind the O_PATH descriptor `path_fd` if it has this inode number, and closes
  * `path_fd`. Devices are not compared: on btrfs and overlayfs, stat and the maps file disagree
@@ -102,16 +105,71 @@ int live_open_mapped_file(struct target *target, const struct mapping *mapping, 
     return fd >= 0 ? fd : open_by_descriptor(target, &arena, mapping);
 }
 
+/* Converts a process's start time from clock ticks since boot to the time since the epoch. */
+static int64_t wall_time_of_start(uint64_t ticks)
+{
+    struct timespec uptime;
+    clock_gettime(CLOCK_BOOTTIME, &uptime);
+    return clock_wall() - uptime.tv_sec * SECOND - uptime.tv_nsec +
+           (int64_t)ticks * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+/* A forked process runs code that an ancestor may have loaded. */
+static uint64_t start_time_of_code(const struct target *target, struct arena *arena)
+{
+    struct procfs_stat stat = {.ppid = target->facts.ppid,
+                               .flags = target->facts.forked ? PROCFS_FORKED_NO_EXEC : 0};
+    const char *program = procfs_read_link(arena, target->live_tid, "exe");
+    uint64_t start_time = target->start_time;
+    while (stat.flags & PROCFS_FORKED_NO_EXEC &&
+           text_equal(procfs_read_link(arena, stat.ppid, "exe"), program) &&
+           procfs_parse_stat(procfs_read(arena, stat.ppid, "stat", NULL) ?: "", &stat))
+        start_time = stat.start_time;
+    return start_time;
+}
+
+/* The kernel then checks the user's right to search each folder of the path. These two IDs belong
+ * to the calling thread alone. */
+static int open_as_user(struct target *target, const char *path)
+{
+    bool changes_user = !geteuid() && target->uid;
+    if (changes_user) {
+        setfsgid(target->gid);
+        setfsuid(target->uid);
+    }
+    int fd = live_open_file(target, path);
+    if (changes_user) {
+        setfsuid(0);
+        setfsgid(getegid());
+    }
+    return fd;
+}
+
+int target_open_source(struct target *target, const char *path)
+{
+    SCOPED_ARENA(arena);
+    if (!target->backend->has_procfs)
+        return -1;
+    if (*path != '/')
+        path = arena_printf(&arena, "%s/%s",
+                            procfs_read_link(&arena, target->live_tid, "cwd") ?: "", path);
+    /* Unlike the time of modification, that of the last change cannot be set back. */
+    struct stat file;
+    int fd = open_as_user(target, path);
+    if (fd >= 0 && (BLOCKING(fstat(fd, &file)) != 0 ||
+                    file.st_ctim.tv_sec * SECOND + file.st_ctim.tv_nsec >
+                        wall_time_of_start(start_time_of_code(target, &arena)) + START_TIME_SLACK))
+        fd_close(&fd);
+    return fd;
+}
+
 int live_open_perf_map(struct target *target)
 {
     SCOPED_ARENA(arena);
     const char *path =
         arena_printf(&arena, "/tmp/perf-%d.map", target->facts.inner_pid ?: target->facts.pid);
     struct stat file;
-    struct timespec uptime;
-    clock_gettime(CLOCK_BOOTTIME, &uptime);
-    time_t started_at =
-        time(NULL) - uptime.tv_sec + (time_t)target->start_time / sysconf(_SC_CLK_TCK);
+    time_t started_at = (time_t)(wall_time_of_start(target->start_time) / SECOND);
     /* Anyone can write to /tmp, and an earlier process with this PID may have left its file. */
     int fd = reopen_regular_file(open_in_root(root_of(target, &arena), path, false), &file);
     if (fd >= 0 && ((file.st_uid != target->uid && file.st_uid != 0) || !may_read(target, &file) ||

@@ -151,8 +151,8 @@ static struct error *read_auxv(struct target *target)
 static void read_cmdline(struct target *target, const char *name)
 {
     size_t size = 0;
-    const char *text = read_proc_file(target, &target->arena, "cmdline", &size);
-    target->facts.cmdline = procfs_split(text, size, &target->arena);
+    char *text = read_proc_file(target, &target->arena, "cmdline", &size);
+    target->facts.cmdline = procfs_split_cmdline(text, size, &target->arena);
     if (!target->facts.cmdline.count)
         *LIST_PUSH(&target->arena, &target->facts.cmdline) = arena_strdup(&target->arena, name);
 }

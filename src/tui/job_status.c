@@ -34,7 +34,9 @@ int64_t job_status_last_move(const struct thread_stats *thread, const struct vie
            !(decisive->frame->kind == FRAME_PYTHON && view_shows(view, decisive->frame)))
         decisive = decisive->caller;
     decisive = decisive ?: job_status_where_frame(innermost, view) ?: innermost;
-    return thread_stats_unchanged_since(thread, decisive ? decisive->depth : 1);
+    int64_t since = thread_stats_unchanged_since(thread, decisive ? decisive->depth : 1);
+    /* A loop in native code, such as uvloop's, calls Python code while its own caller stays put. */
+    return since > thread->python_returned ? since : thread->python_returned;
 }
 
 static bool is_running(const struct thread_stats *thread, bool job_is_busy)

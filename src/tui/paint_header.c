@@ -1,5 +1,5 @@
 /* Draws the lines about the whole job at the top of the screen: its command, its resource usage,
- * the status line, and the banner with the first finding. */
+ * the status line, and the banner with the first finding or the root blocker. */
 #include <string.h>
 
 #include "paint.h"
@@ -164,8 +164,11 @@ static void paint_status(struct line_writer *writer, const struct ui_state *ui)
 static void paint_findings(struct canvas *canvas, const struct ui_state *ui)
 {
     const finding_list *findings = &ui->snapshot->thread_table.findings;
-    const char *line = findings->count ? findings->items->text : "";
-    for (int i = 0; findings->count && i < ui->banner.height; i++) {
+    const char *line = ui->snapshot->thread_table.blocker ?: "";
+    if (findings->count)
+        line = arena_printf(&canvas->arena, "%s\nTry: %s", findings->items->text,
+                            findings->items->advice ?: "");
+    for (int i = 0; i < ui->banner.height; i++) {
         struct line_writer writer = line_writer_at(canvas, &ui->banner, i);
         int length = (int)strcspn(line, "\n");
         if (!i && findings->count > 1)
@@ -173,6 +176,8 @@ static void paint_findings(struct canvas *canvas, const struct ui_state *ui)
                                   LINE_TEXT(&writer, " and %zu more: d ", findings->count - 1));
         if (i) {
             LINE_PUTF(&writer, STYLE_PLAIN, " %.*s", length, line);
+        } else if (!findings->count) {
+            LINE_PUTF(&writer, STYLE_ALERT, " %.*s", length, line);
         } else {
             LINE_PUTF(&writer, STYLE_BANNER, " %s%s: %.*s", finding_title(findings->items->kind),
                       findings->items->inferred ? " (inferred)" : "", length, line);

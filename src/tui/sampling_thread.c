@@ -81,10 +81,10 @@ static void publish(struct sampling_thread *sampling, bool with_threads)
     struct ui_snapshot *snapshot = must_calloc(sizeof(*snapshot));
     if (with_threads) {
         struct resource_usage usage = sampler_measure(sampling->sampler);
-        const finding_list *findings = sampler_read_waits(sampling->sampler);
+        const struct snapshot *verdict = sampler_read_waits(sampling->sampler);
         live_profile_get_threads(sampling->live_profile, sampler_now(sampling->sampler), &usage,
                                  &snapshot->thread_table);
-        thread_table_add_findings(&snapshot->thread_table, findings);
+        thread_table_add_verdict(&snapshot->thread_table, verdict);
     }
     live_profile_get_profile(sampling->live_profile, &snapshot->profile);
 

@@ -45,13 +45,13 @@ void ui_state_set_snapshot(struct ui_state *ui, struct ui_snapshot *snapshot)
     ui_state_resize(ui, ui->key_bar.width, ui->key_bar.y + ui->key_bar.height);
 }
 
-/* Returns the number of lines in the first finding's text, or 0 if there are no findings. */
-static size_t first_finding_lines(const finding_list *findings)
+/* Returns the number of lines in the first finding with its advice, or else in the root blocker. */
+static size_t verdict_lines(const struct thread_table *table)
 {
-    if (!findings->count)
-        return 0;
-    size_t count = 0;
-    for (const char *line = findings->items->text; line; line = strchr(line + 1, '\n'))
+    const struct finding *finding = table->findings.count ? table->findings.items : NULL;
+    size_t count = finding && finding->advice;
+    for (const char *line = finding ? finding->text : table->blocker; line;
+         line = strchr(line + 1, '\n'))
         count++;
     return count;
 }
@@ -68,7 +68,7 @@ static int banner_height(const struct ui_state *ui, int screen_height)
     if (!ui->snapshot || screen_height < HEIGHT_FOR_TABS)
         return 0;
     size_t room = screen_height >= HEIGHT_FOR_LONG_BANNER ? BANNER_LINES : 1;
-    return (int)min_u64(first_finding_lines(&ui->snapshot->thread_table.findings), room);
+    return (int)min_u64(verdict_lines(&ui->snapshot->thread_table), room);
 }
 
 void ui_state_resize(struct ui_state *ui, int width, int height)

@@ -68,7 +68,7 @@ static void add_owner_outside_process(struct wait_scan *scan, const struct waite
     if (!facts->inner_pid && target_has_procfs(scan->context->target))
         owner_pid = proc_tgid(tid);
     struct proc_info other;
-    struct thread_id owner = {.host = scan->context->host, .pid = facts->pid, .tid = tid};
+    struct thread_id owner = {.host = scan->context->process.host, .pid = facts->pid, .tid = tid};
     if (wait->shared && mapping && mapping->shared) {
         /* The TID may be from another PID namespace, so failing to find it proves nothing. */
         if (owner_pid && owner_pid != facts->pid && proc_read_info(owner_pid, &other) &&

@@ -29,7 +29,7 @@ void owner_add_thread(const struct wait_scan *scan, struct wait *wait, const str
 {
     struct wait_context *context = scan->context;
     *LIST_PUSH(context->arena, &wait->owners) = (struct thread_id){
-        .host = context->host,
+        .host = context->process.host,
         .pid = target_facts(context->target)->pid,
         .tid = owner->thread->tid,
         .name = owner->thread->name,
@@ -42,10 +42,43 @@ void owner_add_process(const struct wait_scan *scan, struct wait *wait, pid_t pi
     struct process process = {.cmdline = proc_cmdline(pid, arena)};
     const char *command = process.cmdline.count ? process_command(&process, arena) : NULL;
     *LIST_PUSH(arena, &wait->owners) =
-        (struct thread_id){.host = scan->context->host, .pid = pid, .name = command};
+        (struct thread_id){.host = scan->context->process.host, .pid = pid, .name = command};
 }
 
-static bool knows_all_threads(const struct wait_scan *scan)
+void owner_add_child(struct wait_scan *scan, struct wait *wait, pid_t inner_pid)
+{
+    const struct target_facts *facts = target_facts(scan->context->target);
+    if (inner_pid <= 0 || !target_has_procfs(scan->context->target))
+        return;
+    if (!facts->inner_pid) {
+        owner_add_process(scan, wait, inner_pid);
+        return;
+    }
+    /* A fork server's children are the process's grandchildren. */
+    const char *own_namespace = procfs_read_link(&scan->scratch, facts->pid, "ns/pid");
+    FOR_EACH (process, host_cache_processes(scan->context->host_cache)) {
+        struct proc_info parent;
+        bool descends = process->ppid == facts->pid ||
+                        (proc_read_info(process->ppid, &parent) && parent.ppid == facts->pid);
+        if (descends && proc_inner_pid(process->pid) == inner_pid &&
+            text_equal(procfs_read_link(&scan->scratch, process->pid, "ns/pid"), own_namespace))
+            owner_add_process(scan, wait, process->pid);
+    }
+}
+
+void owner_add_recorded(struct wait_scan *scan, remote_addr thread_pointer, struct wait *wait)
+{
+    const struct waiter *owner = owner_by_thread_pointer(scan, thread_pointer);
+    bool all_have_pointers = true;
+    FOR_EACH (waiter, &scan->context->waiters)
+        all_have_pointers &= waiter->lwp.thread_pointer != 0;
+    if (owner)
+        owner_add_thread(scan, wait, owner);
+    else if (thread_pointer && all_have_pointers && owners_no_new_threads(scan))
+        wait->orphaned = owner_orphan_cause(scan);
+}
+
+bool owners_knows_all_threads(const struct wait_scan *scan)
 {
     SCOPED_ARENA(scratch);
     struct target *target = scan->context->target;
@@ -69,7 +102,7 @@ static bool knows_all_threads(const struct wait_scan *scan)
 bool owners_no_new_threads(struct wait_scan *scan)
 {
     if (!scan->threads_checked)
-        scan->no_new_threads = knows_all_threads(scan);
+        scan->no_new_threads = owners_knows_all_threads(scan);
     scan->threads_checked = true;
     return scan->no_new_threads;
 }

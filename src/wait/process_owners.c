@@ -1,27 +1,56 @@
-/* Finds the owners of waits that another process ends: on a pipe, a child or a file lock. */
+/* Finds the owners of waits that another process ends: on pipes, a socket, a child or a file
+ * lock. */
+#include <inttypes.h>
+
 #include "wait_scan.h"
 
 /* A wait that more processes than this could end is treated as having no owner. */
 #define MAX_OWNERS 256
 
-/* Returns the processes that have the other end of the pipe open. The waiting process is left out,
- * since one that has both ends has usually just forgotten to close one. But if its own other end is
- * non-blocking, this is a self-pipe that a signal handler writes to, and the wait has no owner. */
-static id_list find_other_pipe_ends(struct wait_scan *scan, const struct wait *wait)
+static void add_once(struct wait_scan *scan, id_list *pids, pid_t pid)
 {
+    if (!id_list_has(pids, pid))
+        *LIST_PUSH(&scan->scratch, pids) = pid;
+}
+
+/* Returns the processes that have the other end of the pipe open. The waiting process counts only
+ * if it is the last, since one that has both ends has usually just forgotten to close one. But if
+ * its own other end is non-blocking, this is a self-pipe that a signal handler writes to, and the
+ * wait has no owner. */
+static id_list find_other_pipe_ends(struct wait_scan *scan, const char *pipe, bool writes)
+{
+    struct target *target = scan->context->target;
     open_fd_list open_fds =
-        host_cache_find_open_fds(scan->context->host_cache, wait->object, &scan->scratch);
+        host_cache_find_open_fds(scan->context->host_cache, pipe, &scan->scratch);
     id_list pids = {0};
+    bool has_both_ends = false;
     FOR_EACH (open_fd, &open_fds) {
-        bool same_process = open_fd->pid == target_facts(scan->context->target)->pid;
-        bool is_other_end = wait->kind == WAIT_READ ? open_fd->writes : open_fd->reads;
-        if (!is_other_end)
+        bool same_process = open_fd->pid == target_facts(target)->pid;
+        if (!(writes ? open_fd->reads : open_fd->writes))
             continue;
         if (same_process && open_fd_is_nonblocking(open_fd))
             return (id_list){0};
-        if (!same_process && (!pids.count || pids.items[pids.count - 1] != open_fd->pid))
-            *LIST_PUSH(&scan->scratch, &pids) = open_fd->pid;
+        has_both_ends |= same_process;
+        if (!same_process)
+            add_once(scan, &pids, open_fd->pid);
     }
+    if (!pids.count && has_both_ends && (writes || !scan->handles_signals))
+        add_once(scan, &pids, target_facts(target)->pid);
+    return pids;
+}
+
+static id_list find_socket_peers(struct wait_scan *scan, const char *name)
+{
+    struct wait_context *context = scan->context;
+    const struct host_socket *socket =
+        host_cache_find_socket(context->host_cache, target_live_tid(context->target), name);
+    id_list pids = {0};
+    if (!socket || !socket->peer_inode)
+        return pids;
+    const char *peer = arena_printf(&scan->scratch, "socket:[%" PRIu64 "]", socket->peer_inode);
+    open_fd_list open_fds = host_cache_find_open_fds(context->host_cache, peer, &scan->scratch);
+    FOR_EACH (open_fd, &open_fds)
+        add_once(scan, &pids, open_fd->pid);
     return pids;
 }
 
@@ -43,12 +72,6 @@ static id_list find_children(struct wait_scan *scan, pid_t awaited_pid)
     return children;
 }
 
-static bool is_on_pipe(const struct wait *wait)
-{
-    return (wait->kind == WAIT_READ || wait->kind == WAIT_WRITE) && wait->object &&
-           text_starts_with(wait->object, "pipe:[");
-}
-
 /* Threads that wait for the same thing share one search. */
 static struct owner_search *find_or_add_search(struct wait_scan *scan, struct owner_search key)
 {
@@ -62,44 +85,88 @@ static struct owner_search *find_or_add_search(struct wait_scan *scan, struct ow
     return search;
 }
 
-static id_list find_owner_pids(struct wait_scan *scan, const struct waiter *waiter,
-                               const struct wait *wait, const struct owner_search *search)
+static id_list find_owner_pids(struct wait_scan *scan, const struct owner_search *search, int fd)
 {
     struct wait_context *context = scan->context;
-    if (wait->kind == WAIT_CHILD)
+    if (search->kind == WAIT_CHILD)
         return find_children(scan, search->child);
-    if (is_on_pipe(wait))
-        return find_other_pipe_ends(scan, wait);
-    int fd = (int)waiter->lwp.arguments[0];
-    return host_cache_find_lock_holders(context->host_cache, target_facts(context->target)->pid,
-                                        target_live_tid(context->target), fd, search->is_flock,
-                                        &scan->scratch);
+    if (search->kind == WAIT_FILE_LOCK)
+        return host_cache_find_lock_holders(context->host_cache, target_facts(context->target)->pid,
+                                            target_live_tid(context->target), fd, search->is_flock,
+                                            &scan->scratch);
+    if (text_starts_with(search->object, "socket:["))
+        return find_socket_peers(scan, search->object);
+    return find_other_pipe_ends(scan, search->object, search->kind == WAIT_WRITE);
+}
+
+static thread_id_list search_owners(struct wait_scan *scan, struct owner_search key, int fd)
+{
+    struct owner_search *search = find_or_add_search(scan, key);
+    if (!search->searched) {
+        struct wait found = {0};
+        id_list pids = find_owner_pids(scan, search, fd);
+        for (size_t i = 0; pids.count <= MAX_OWNERS && i < pids.count; i++)
+            owner_add_process(scan, &found, pids.items[i]);
+        search->owners = found.owners;
+        search->searched = true;
+    }
+    return search->owners;
+}
+
+static bool has_owner(const thread_id_list *owners, pid_t pid)
+{
+    FOR_EACH (owner, owners) {
+        if (owner->pid == pid)
+            return true;
+    }
+    return false;
+}
+
+/* A wait on several descriptors has owners only if all are pipes, and each has some. */
+static thread_id_list find_descriptor_owners(struct wait_scan *scan, const awaited_fd_list *fds)
+{
+    thread_id_list all = {0};
+    text_list names = {0};
+    FOR_EACH (awaited, fds) {
+        const char *name = target_fd_name(scan->context->target, awaited->fd, &scan->scratch) ?: "";
+        if (!text_starts_with(name, "pipe:[") &&
+            (fds->count > 1 || !text_starts_with(name, "socket:[")))
+            return all;
+        *LIST_PUSH(&scan->scratch, &names) = name;
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        struct owner_search key = {.kind = fds->items[i].writes ? WAIT_WRITE : WAIT_READ,
+                                   .object = names.items[i]};
+        thread_id_list owners = search_owners(scan, key, fds->items[i].fd);
+        if (!owners.count)
+            return owners;
+        FOR_EACH (owner, &owners) {
+            if (!has_owner(&all, owner->pid))
+                *LIST_PUSH(scan->context->arena, &all) = *owner;
+        }
+    }
+    return all;
 }
 
 void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waiter,
                               struct wait *wait)
 {
     struct wait_context *context = scan->context;
-    if (!waiter->still_blocked || !target_has_procfs(context->target) ||
-        (wait->kind != WAIT_CHILD && wait->kind != WAIT_FILE_LOCK && !is_on_pipe(wait)))
+    if (!waiter->still_blocked || !target_has_procfs(context->target) || wait->owners.count)
         return;
     struct owner_search key = {.kind = wait->kind, .object = wait->object};
-    if (wait->kind == WAIT_CHILD)
+    if (wait->kind == WAIT_CHILD) {
         key.child = syscall_awaited_child(waiter);
-    else
+        wait->owners = search_owners(scan, key, -1);
+    } else if (wait->kind == WAIT_FILE_LOCK) {
         key.is_flock = syscall_is_flock(waiter);
-    struct owner_search *search = find_or_add_search(scan, key);
-    if (!search->searched) {
-        id_list pids = find_owner_pids(scan, waiter, wait, search);
-        for (size_t i = 0; pids.count <= MAX_OWNERS && i < pids.count; i++)
-            owner_add_process(scan, wait, pids.items[i]);
-        search->owners = wait->owners;
-        search->searched = true;
+        wait->owners = search_owners(scan, key, (int)waiter->lwp.arguments[0]);
+    } else {
+        awaited_fd_list fds = syscall_awaited_fds(scan, waiter, wait);
+        wait->owners = find_descriptor_owners(scan, &fds);
+        /* A process whose descriptors we may not read could have the other end too. */
+        wait->inferred |= wait->owners.count && host_cache_is_partial(context->host_cache);
     }
-    wait->owners = search->owners;
-    /* A process whose descriptors we may not read could have the other end too. */
-    wait->inferred =
-        is_on_pipe(wait) && wait->owners.count && host_cache_is_partial(context->host_cache);
 }
 
 bool waits_may_be_stuck(pid_t pid)

@@ -1,6 +1,8 @@
 /* Infers who holds a threading.Lock, which records no owner, from the `with` blocks that threads
- * are in. Any thread may release a Lock, and some programs use that as a signal, so no owner is
- * named where other code could release the lock. */
+ * are in and from the code that would release it. Any thread may release a Lock, and some programs
+ * use that as a signal, so a thread that calls `acquire` is given more benefit of the doubt. */
+#include <string.h>
+
 #include "wait_scan.h"
 
 /* A thread that is inside a `with` block on a lock. */
@@ -39,7 +41,7 @@ static void collect_lock_uses(struct wait_scan *scan, const struct waiter *waite
     FOR_EACH (release, &releases)
         *LIST_PUSH(&scan->scratch, &uses->releases) = (struct lock_release){
             .site = *release, .waiter = waiter, .awaits_same_lock = release->lock == awaited};
-    uses->other_thread_may_release |= !blocked && stack->frames.count > 1;
+    uses->other_thread_may_release |= !blocked && !waiter->bystander && stack->frames.count > 1;
 }
 
 static const struct python_lock_uses *get_lock_uses(struct wait_scan *scan)
@@ -55,18 +57,18 @@ static const struct python_lock_uses *get_lock_uses(struct wait_scan *scan)
     return scan->lock_uses;
 }
 
-static const struct waiter *only_thread_in_with_block(const struct python_lock_uses *uses,
-                                                      remote_addr lock)
+/* Counts the threads that are inside a `with` block on the lock, and sets `*holder` to the last. */
+static size_t count_with_blocks(const struct python_lock_uses *uses, remote_addr lock,
+                                const struct waiter **holder)
 {
-    const struct waiter *only = NULL;
+    size_t count = 0;
     FOR_EACH (block, &uses->with_blocks) {
-        if (block->lock != lock)
-            continue;
-        if (only && only != block->waiter)
-            return NULL;
-        only = block->waiter;
+        if (block->lock == lock && (!count || *holder != block->waiter)) {
+            *holder = block->waiter;
+            count++;
+        }
     }
-    return only;
+    return count;
 }
 
 /* Whether some code could release the lock, so that `holder` is not surely its owner. A thread that
@@ -101,30 +103,153 @@ static bool was_ever_threaded(const struct wait_scan *scan)
     return true;
 }
 
-void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
+/* Whether the thread may have acquired the lock by hand, or may release it. A frame that waits for
+ * the lock has not got it, but one of its callers may have. */
+static bool may_hold(const struct lock_release *release, remote_addr lock)
+{
+    const struct pyrelease *site = &release->site;
+    return site->lock == lock && (!release->awaits_same_lock ||
+                                  (!site->is_innermost && site->acquires && site->in_block));
+}
+
+static bool is_owner(const struct wait *wait, const struct waiter *waiter)
+{
+    FOR_EACH (owner, &wait->owners) {
+        if (owner->tid == waiter->thread->tid)
+            return true;
+    }
+    return false;
+}
+
+/* Whether a thread other than the owners is at work, and so could hold the lock out of sight. */
+static bool other_thread_is_active(struct wait_scan *scan, const struct wait *wait)
+{
+    FOR_EACH (other, &scan->context->waiters) {
+        bool blocked = other->still_blocked && syscall_is_untimed_futex(other);
+        if (!blocked && !is_owner(wait, other) && !waiter_is_idle(scan, other))
+            return true;
+    }
+    return false;
+}
+
+/* Makes owners of the threads whose code would release the lock. Returns whether there are any,
+ * even if they are too doubtful to be named. */
+static bool add_releasing_threads(struct wait_scan *scan, struct wait *wait)
+{
+    bool acquires = false, in_block = false;
+    FOR_EACH (release, &get_lock_uses(scan)->releases) {
+        if (!may_hold(release, wait->address))
+            continue;
+        acquires |= release->site.acquires;
+        in_block |= release->site.acquires && release->site.in_block;
+        if (!is_owner(wait, release->waiter))
+            owner_add_thread(scan, wait, release->waiter);
+    }
+    bool found = wait->owners.count;
+    if (!acquires || (!in_block && other_thread_is_active(scan, wait)))
+        wait->owners.count = 0;
+    return found;
+}
+
+/* A thread in an event loop can have a suspended task that holds a lock. */
+static bool has_only_plain_library_code(const struct thread *thread)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (frame_role(frame) == FRAME_FORKS)
+            break;
+        const char *file = frame->kind == FRAME_PYTHON ? frame->file : "";
+        if (frame_origin(frame) == OWN_PYTHON || strstr(file, "asyncio/") ||
+            strstr(file, "gevent/") || strstr(file, "trio/") || strstr(file, "uvloop/"))
+            return false;
+    }
+    return true;
+}
+
+/* Whether no other thread can be the holder. In a forked process that goes for an idle thread of a
+ * library, if the lock is a mutex: such a thread holds none between two tasks. */
+static bool no_thread_can_hold(struct wait_scan *scan, const struct wait *wait, bool as_mutex)
+{
+    FOR_EACH (other, &scan->context->waiters) {
+        if (other->bystander || (other->wait && other->wait->address == wait->address &&
+                                 other->wait->timeout == TIMEOUT_NONE))
+            continue;
+        if (!waiter_is_idle(scan, other))
+            return false;
+        bool runs_python = thread_innermost_python(other->thread);
+        if (runs_python && !(as_mutex && scan->context->process.forked &&
+                             has_only_plain_library_code(other->thread)))
+            return false;
+    }
+    return owners_no_new_threads(scan);
+}
+
+static void infer_for_plain_lock(struct wait_scan *scan, const struct waiter *waiter,
+                                 const struct pystack *stack, struct wait *wait)
 {
     struct wait_context *context = scan->context;
     const struct python_lock_uses *uses = get_lock_uses(scan);
-    const struct waiter *holder = only_thread_in_with_block(uses, wait->address);
-    /* Calling acquire() on a lock that is held is also a way to wait until another thread, or a
-     * signal handler, releases it. Python runs signal handlers only in the main thread. */
-    bool calls_acquire =
-        python_calls_acquire(context->python, python_wait_current_stack(scan, waiter));
-    bool may_await_signal_handler = calls_acquire &&
-                                    waiter->thread->tid == target_facts(context->target)->pid &&
-                                    target_handles_signals(context->target);
-    /* Nothing can end the wait of a process's only thread. Either the lock's holder is gone, or, if
-     * there never was another thread, the waiter holds the lock itself. */
-    bool alone = context->waiters.count == 1 && wait->timeout == TIMEOUT_NONE &&
-                 !may_await_signal_handler && owners_no_new_threads(scan);
-    if (holder == waiter && calls_acquire &&
-        (uses->other_thread_may_release || may_await_signal_handler))
-        holder = NULL;
-    if (holder && !may_be_released(uses, wait->address, holder, waiter))
-        owner_add_thread(scan, wait, holder);
-    else if (alone && (target_facts(context->target)->forked || was_ever_threaded(scan)))
+    const struct waiter *holder = NULL;
+    size_t holders = count_with_blocks(uses, wait->address, &holder);
+    bool as_mutex = python_awaits_as_mutex(context->python, stack, wait->address);
+    /* Python runs signal handlers only in the main thread. */
+    bool may_await_handler =
+        !as_mutex && waiter->thread->tid == context->process.pid && scan->handles_signals;
+    if (holders == 1) {
+        bool may_await_signal =
+            holder == waiter && (uses->other_thread_may_release || may_await_handler);
+        if (as_mutex ||
+            (!may_await_signal && !may_be_released(uses, wait->address, holder, waiter)))
+            owner_add_thread(scan, wait, holder);
+    }
+    if (holders || may_await_handler || add_releasing_threads(scan, wait) ||
+        wait->timeout != TIMEOUT_NONE || !no_thread_can_hold(scan, wait, as_mutex))
+        return;
+    /* Either the lock's holder is gone, or, if there never was another thread, the waiter holds the
+     * lock itself. */
+    if (context->process.forked || was_ever_threaded(scan))
         wait->orphaned = owner_orphan_cause(scan);
-    else if (alone)
+    else
         owner_add_thread(scan, wait, waiter);
-    wait->inferred = wait->owners.count || wait->orphaned;
+}
+
+/* After a fork, a new thread often gets the thread pointer of one that did not come along, and so
+ * seems to own that thread's RLocks. */
+static bool has_owner_by_chance(struct wait_scan *scan, const struct wait *wait)
+{
+    if (!scan->context->process.forked || wait->owners.count != 1 ||
+        wait->owners.items->tid == scan->context->process.pid)
+        return false;
+    const struct python_lock_uses *uses = get_lock_uses(scan);
+    const struct waiter *holder = NULL;
+    FOR_EACH (release, &uses->releases) {
+        if (may_hold(release, wait->address) && is_owner(wait, release->waiter))
+            return false;
+    }
+    FOR_EACH (other, &scan->context->waiters) {
+        if (is_owner(wait, other))
+            return waiter_is_idle(scan, other) &&
+                   !count_with_blocks(uses, wait->address, &holder) &&
+                   (other->bystander || has_only_plain_library_code(other->thread));
+    }
+    return false;
+}
+
+void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
+{
+    if (wait->kind < WAIT_PYTHON_LOCK && wait->role != ROLE_BUFFER_LOCK)
+        return;
+    const struct pystack *stack = python_wait_current_stack(scan, waiter);
+    bool is_finalizing =
+        waiter->lwp.thread_pointer &&
+        python_finalizing_thread(scan->context->python) == waiter->lwp.thread_pointer;
+    if (wait->kind == WAIT_PYTHON_LOCK && !wait->role && stack) {
+        infer_for_plain_lock(scan, waiter, stack, wait);
+        wait->inferred = wait->owners.count || wait->orphaned;
+    } else if (wait->kind == WAIT_PYTHON_RLOCK && has_owner_by_chance(scan, wait)) {
+        wait->owners.count = 0;
+        wait->orphaned = ORPHANED_BY_FORK;
+        wait->inferred = true;
+    }
+    if (is_finalizing && wait->timeout == TIMEOUT_NONE && !is_owner(wait, waiter))
+        wait->orphaned = ORPHANED_BY_SHUTDOWN;
 }

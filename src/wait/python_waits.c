@@ -1,11 +1,14 @@
-/* Describes waits in Python's terms: the GIL, locks, time.sleep, and the classes of the threading
- * and queue modules. */
+/* Describes waits in Python's terms: locks, time.sleep, the classes of the threading and queue
+ * modules, and the waits that libraries build on those. */
 #include <string.h>
 
 #include "wait_scan.h"
 
 /* How many of the innermost Python frames can be part of one wait of the standard library. */
 #define MAX_STDLIB_FRAMES 4
+/* How much of a stack is searched for the object whose lock its thread waits for, or holds. */
+#define WAITER_STACK_BYTES 2048
+#define OWNER_STACK_BYTES 65536
 #define NO_STDLIB_WAIT WAIT_SYSCALL
 
 /* The standard library's functions that wait. A NULL function matches any in the file. Several
@@ -15,24 +18,21 @@ static const struct stdlib_wait {
     const char *file, *function;
     enum wait_kind kind;
 } stdlib_waits[] = {
-    {"/threading.py", "join", WAIT_PYTHON_JOIN},
-    {"/threading.py", "_shutdown", WAIT_PYTHON_JOIN},
-    {"/threading.py", "_wait_for_tstate_lock", WAIT_PYTHON_JOIN},
-    {"/threading.py", "wait_for", WAIT_PYTHON_CONDITION},
-    {"/threading.py", "acquire", WAIT_PYTHON_SEMAPHORE},
-    {"/threading.py", "_wait", WAIT_PYTHON_BARRIER},
-    {"/threading.py", "wait", WAIT_PYTHON_EVENT},
-    {"/queue.py", NULL, WAIT_PYTHON_QUEUE},
-    {"/Queue.py", NULL, WAIT_PYTHON_QUEUE},
+    {"threading.py", "join", WAIT_PYTHON_JOIN},
+    {"threading.py", "_shutdown", WAIT_PYTHON_JOIN},
+    {"threading.py", "_wait_for_tstate_lock", WAIT_PYTHON_JOIN},
+    {"threading.py", "wait_for", WAIT_PYTHON_CONDITION},
+    {"threading.py", "acquire", WAIT_PYTHON_SEMAPHORE},
+    {"threading.py", "_wait", WAIT_PYTHON_BARRIER},
+    {"threading.py", "wait", WAIT_PYTHON_EVENT},
+    {"queue.py", NULL, WAIT_PYTHON_QUEUE},
+    {"Queue.py", NULL, WAIT_PYTHON_QUEUE},
 };
 
 static enum wait_kind stdlib_wait_of_frame(const struct frame *frame)
 {
-    if (frame_origin(frame) != STANDARD_PYTHON)
-        return NO_STDLIB_WAIT;
     for (size_t i = 0; i < COUNT_OF(stdlib_waits); i++) {
-        if (text_ends_with(frame->file, stdlib_waits[i].file) &&
-            (!stdlib_waits[i].function || text_equal(frame->function, stdlib_waits[i].function)))
+        if (frame_is(frame, stdlib_waits[i].file, stdlib_waits[i].function))
             return stdlib_waits[i].kind;
     }
     return NO_STDLIB_WAIT;
@@ -106,20 +106,6 @@ static void name_object(struct wait_scan *scan, const struct pystack *stack, rem
     wait->object = name ? name->text : NULL;
 }
 
-/* Adds the owner that an RLock records. The lock is orphaned if that is surely no living thread. */
-static void add_recorded_owner(struct wait_scan *scan, remote_addr thread_pointer,
-                               struct wait *wait)
-{
-    const struct waiter *owner = owner_by_thread_pointer(scan, thread_pointer);
-    bool all_have_pointers = true;
-    FOR_EACH (waiter, &scan->context->waiters)
-        all_have_pointers &= waiter->lwp.thread_pointer != 0;
-    if (owner)
-        owner_add_thread(scan, wait, owner);
-    else if (thread_pointer && all_have_pointers && owners_no_new_threads(scan))
-        wait->orphaned = owner_orphan_cause(scan);
-}
-
 /* Names the object waited on or, for a join, adds the joined thread. `stack` may be NULL. */
 static void describe_stdlib_wait(struct wait_scan *scan, const struct pystack *stack, size_t index,
                                  struct wait *wait)
@@ -137,20 +123,99 @@ static void describe_stdlib_wait(struct wait_scan *scan, const struct pystack *s
         owner_add_thread(scan, wait, joined);
 }
 
-void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
+/* After a fork, a new thread often gets the thread pointer of one that did not come along. The true
+ * owner is inside a call on the file. */
+static bool is_in_call_on(struct wait_scan *scan, const struct waiter *owner, remote_addr file)
 {
-    struct interpreter *python = scan->context->python;
-    bool sleeps = wait->kind == WAIT_SLEEP;
-    if (!sleeps && wait->kind != WAIT_SEMAPHORE && wait->kind != WAIT_FUTEX &&
-        wait->kind != WAIT_JOIN)
+    if (!owner->sleep_state.asleep)
+        return true;
+    address_list pointers = waiter_stack_pointers(scan, owner, OWNER_STACK_BYTES);
+    return address_list_has(&pointers, file);
+}
+
+static void describe_buffer_lock(struct wait_scan *scan, struct pylock lock, struct wait *wait)
+{
+    struct wait_context *context = scan->context;
+    const struct waiter *owner = owner_by_thread_pointer(scan, lock.owner);
+    wait->address = lock.address;
+    wait->object = lock.fd < 0 ? NULL : target_fd_name(context->target, lock.fd, context->arena);
+    wait->stream = wait_stream_name(lock.fd);
+    if (!owner || !context->process.forked || is_in_call_on(scan, owner, lock.address)) {
+        owner_add_recorded(scan, lock.owner, wait);
+    } else if (waiter_is_idle(scan, owner)) {
+        wait->orphaned = ORPHANED_BY_FORK;
+        wait->inferred = true;
+    }
+}
+
+static void describe_lock(struct wait_scan *scan, const struct pystack *stack, struct pylock lock,
+                          struct wait *wait)
+{
+    static const enum wait_kind kinds[PYLOCK_IMPORT + 1] = {[PYLOCK_PLAIN] = WAIT_PYTHON_LOCK,
+                                                            [PYLOCK_REENTRANT] = WAIT_PYTHON_RLOCK,
+                                                            [PYLOCK_QUEUE] = WAIT_PYTHON_QUEUE};
+    static const enum wait_role roles[] = {[PYLOCK_PROCESS] = ROLE_PROCESS_LOCK,
+                                           [PYLOCK_BUFFER] = ROLE_BUFFER_LOCK,
+                                           [PYLOCK_IMPORT] = ROLE_IMPORT_LOCK};
+    wait->kind = kinds[lock.kind] ?: wait->kind;
+    wait->role = roles[lock.kind];
+    if (lock.kind == PYLOCK_BUFFER)
+        describe_buffer_lock(scan, lock, wait);
+    else if (lock.kind != PYLOCK_IMPORT)
+        name_object(scan, stack, lock.address, wait);
+    if (lock.kind == PYLOCK_REENTRANT || lock.kind == PYLOCK_IMPORT)
+        owner_add_recorded(scan, lock.owner, wait);
+}
+
+/* Any one owner can end a wait, so the wait gets none unless all of them are found. */
+static void add_library_owners(struct wait_scan *scan, const struct waiter *waiter,
+                               const struct pywait *found, struct wait *wait)
+{
+    size_t expected = found->pids.count;
+    FOR_EACH (pid, &found->pids)
+        owner_add_child(scan, wait, *pid);
+    FOR_EACH (thread_pointer, &found->threads) {
+        const struct waiter *owner = owner_by_thread_pointer(scan, *thread_pointer);
+        /* The exit needs each of its threads to end, so any of them explains its wait. */
+        if (found->role == ROLE_EXIT && (!owner || owner == waiter))
+            continue;
+        expected++;
+        if (owner)
+            owner_add_thread(scan, wait, owner);
+    }
+    if (wait->owners.count != expected)
+        wait->owners.count = 0;
+}
+
+static void describe_library_wait(struct wait_scan *scan, const struct waiter *waiter,
+                                  const struct pystack *stack, struct wait *wait)
+{
+    struct pywait found = python_library_wait(scan->context->python, stack, &scan->pools);
+    bool on_queue = wait->kind == WAIT_PYTHON_CONDITION || wait->kind == WAIT_PYTHON_QUEUE;
+    if (!found.role || (found.role == ROLE_CONNECTION_POOL && !on_queue) ||
+        (found.role == ROLE_CHILD && wait->kind == WAIT_CHILD))
         return;
-    const struct pystack *stack =
-        waiter->still_blocked ? python_wait_current_stack(scan, waiter) : NULL;
-    if (stack && !matches_captured_stack(scan, waiter->thread, stack))
-        stack = NULL;
+    wait->role = found.role;
+    if (found.role == ROLE_IMPORT_LOCK) {
+        wait->object = arena_strdup(scan->context->arena, found.name);
+        wait->owners.count = 0;
+        owner_add_recorded(scan, found.threads.items[0], wait);
+        return;
+    }
+    if (found.role != ROLE_CHILD)
+        name_object(scan, stack, found.object, wait);
+    if (!wait->owners.count)
+        add_library_owners(scan, waiter, &found, wait);
+}
+
+/* Returns whether it has found out what the thread waits for. */
+static bool describe_lock_or_class(struct wait_scan *scan, const struct waiter *waiter,
+                                   const struct pystack *stack, struct wait *wait)
+{
+    bool sleeps = wait->kind == WAIT_SLEEP;
     struct pylock lock = {0};
     if (stack && !sleeps)
-        lock = python_awaited_lock(python, stack, wait->address);
+        lock = python_awaited_lock(scan->context->python, stack, wait->address);
     size_t index = 0;
     enum wait_kind stdlib_kind = find_stdlib_wait(waiter->thread, &index);
     if (stdlib_kind != NO_STDLIB_WAIT && lock.kind != PYLOCK_REENTRANT && !wait->owners.count) {
@@ -159,31 +224,37 @@ void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, s
             wait->length = wait->left = 0;
         wait->kind = stdlib_kind;
         describe_stdlib_wait(scan, stack, index, wait);
-    } else if (lock.kind) {
-        static const enum wait_kind kinds[] = {[PYLOCK_PLAIN] = WAIT_PYTHON_LOCK,
-                                               [PYLOCK_REENTRANT] = WAIT_PYTHON_RLOCK,
-                                               [PYLOCK_QUEUE] = WAIT_PYTHON_QUEUE};
-        wait->kind = kinds[lock.kind];
-        name_object(scan, stack, lock.address, wait);
-        if (lock.kind == PYLOCK_REENTRANT)
-            add_recorded_owner(scan, lock.owner, wait);
-        if (lock.kind == PYLOCK_PLAIN)
-            python_lock_infer_owner(scan, waiter, wait);
-    } else if (stack && sleeps && !wait->length) {
-        int64_t length = python_sleep_length(python, stack);
-        wait->length = length >= wait->left ? length : 0;
+        return true;
     }
+    if (stack && !sleeps && !lock.kind && !wait->shared) {
+        address_list pointers = waiter_stack_pointers(scan, waiter, WAITER_STACK_BYTES);
+        lock = python_awaited_internal_lock(scan->context->python, &pointers, wait->address);
+    }
+    if (lock.kind)
+        describe_lock(scan, stack, lock, wait);
+    return lock.kind;
 }
 
-void python_wait_describe_gil(struct wait_scan *scan, struct wait *wait)
+void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
-    address_list holders = python_gil_holders(scan->context->python);
-    /* With a GIL for each interpreter, it is not known which one the thread waits for. */
-    const struct waiter *holder = NULL;
-    if (holders.count == 1 && !python_has_several_gils(scan->context->python))
-        holder = owner_by_thread_pointer(scan, holders.items[0]);
-    /* The futex wait has a timeout, but on expiry the thread only asks for the GIL again. */
-    *wait = (struct wait){.kind = WAIT_GIL, .timeout = TIMEOUT_NONE, .syscall = "futex"};
-    if (holder && holder->thread->holds_gil)
-        owner_add_thread(scan, wait, holder);
+    bool may_be_lock = wait->kind == WAIT_SLEEP || wait->kind == WAIT_SEMAPHORE ||
+                       wait->kind == WAIT_FUTEX || wait->kind == WAIT_JOIN;
+    if (wait->role || (!may_be_lock && !wait_is_multiplexed(wait)))
+        return;
+    const struct pystack *stack =
+        waiter->still_blocked ? python_wait_current_stack(scan, waiter) : NULL;
+    if (stack && !matches_captured_stack(scan, waiter->thread, stack))
+        stack = NULL;
+    bool described = may_be_lock && describe_lock_or_class(scan, waiter, stack, wait);
+    if (!stack)
+        return;
+    if (!wait->role)
+        describe_library_wait(scan, waiter, stack, wait);
+    if (described || wait->kind != WAIT_SLEEP)
+        return;
+    if (!wait->length) {
+        int64_t length = python_sleep_length(scan->context->python, stack);
+        wait->length = length >= wait->left ? length : 0;
+    }
+    lock_file_describe(scan, stack, wait);
 }

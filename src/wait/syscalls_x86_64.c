@@ -17,6 +17,8 @@
 #define LOCK_PI2 13
 #define OFD_SETLKW 38
 
+#define MAX_AWAITED_FDS 8
+
 /* A timeout of over 100 years means "never", and could overflow a count of nanoseconds. */
 #define MAX_TIMEOUT_SECONDS (INT64_C(100) * 365 * 86400)
 
@@ -224,25 +226,93 @@ static void read_timeout(struct target *target, const struct waiter *waiter,
         wait->left = time_value;
 }
 
+static void describe_socket(struct wait_context *context, const char *name, struct wait *wait)
+{
+    const struct host_socket *found =
+        host_cache_find_socket(context->host_cache, target_live_tid(context->target), name);
+    if (!found)
+        return;
+    struct socket_state *socket = arena_reserve(context->arena, sizeof(*socket));
+    *socket = (struct socket_state){.protocol = found->protocol,
+                                    .local = arena_strdup(context->arena, found->local),
+                                    .remote = arena_strdup(context->arena, found->remote),
+                                    .has_queues = found->has_queues,
+                                    .unread = found->unread,
+                                    .unsent = found->unsent,
+                                    .silence = found->silence,
+                                    .listening = found->listening,
+                                    .accepted = found->accepted,
+                                    .not_accepted = found->not_accepted};
+    wait->socket = socket;
+    wait->object = host_cache_name_socket(context->host_cache, target_live_tid(context->target),
+                                          name, context->arena);
+}
+
 static void name_fd(struct wait_context *context, int fd, struct wait *wait)
 {
     const char *name = target_fd_name(context->target, fd, context->arena);
     wait->object = name;
+    wait->stream = wait_stream_name(fd);
     bool is_socket = name && text_starts_with(name, "socket:[");
     if (is_socket)
-        wait->object = host_cache_name_socket(context->host_cache, target_live_tid(context->target),
-                                              name, context->arena);
+        describe_socket(context, name, wait);
     /* A socket, a terminal or a driver can have a timeout of its own. Other files have none. */
     if (wait->timeout == TIMEOUT_UNKNOWN && wait->kind != WAIT_SYSCALL && name && !is_socket &&
         !text_starts_with(name, "/dev/"))
         wait->timeout = TIMEOUT_NONE;
 }
 
-/* Names the file that the syscall works on. A poll has one only if it polls a single descriptor. */
-static void name_syscall_object(struct wait_context *context, const uint64_t *arguments,
+static void add_polled_fds(struct wait_scan *scan, const uint64_t *arguments, awaited_fd_list *fds)
+{
+    struct pollfd polled[MAX_AWAITED_FDS];
+    size_t count = (uint32_t)arguments[1];
+    if (count > MAX_AWAITED_FDS ||
+        !target_read(scan->context->target, arguments[0], polled, count * sizeof(*polled)))
+        return;
+    for (size_t i = 0; i < count; i++)
+        *LIST_PUSH(&scan->scratch, fds) =
+            (struct awaited_fd){.fd = polled[i].fd, .writes = polled[i].events & POLLOUT};
+}
+
+/* The second and the third argument point to the sets of descriptors to read and to write. */
+static void add_selected_fds(struct wait_scan *scan, const uint64_t *arguments,
+                             awaited_fd_list *fds)
+{
+    uint8_t set[FD_SETSIZE / CHAR_BIT];
+    int count = (int)min_u64((uint32_t)arguments[0], FD_SETSIZE);
+    for (int writes = 0; writes <= 1; writes++) {
+        if (!arguments[1 + writes] || !target_read(scan->context->target, arguments[1 + writes],
+                                                   set, ((size_t)count + CHAR_BIT - 1) / CHAR_BIT))
+            continue;
+        for (int fd = 0; fd < count; fd++) {
+            if (set[fd / CHAR_BIT] >> fd % CHAR_BIT & 1)
+                *LIST_PUSH(&scan->scratch, fds) = (struct awaited_fd){.fd = fd, .writes = writes};
+        }
+    }
+}
+
+awaited_fd_list syscall_awaited_fds(struct wait_scan *scan, const struct waiter *waiter,
+                                    const struct wait *wait)
+{
+    const uint64_t *arguments = waiter->lwp.arguments;
+    awaited_fd_list fds = {0};
+    if (wait->kind == WAIT_READ || wait->kind == WAIT_WRITE)
+        *LIST_PUSH(&scan->scratch, &fds) =
+            (struct awaited_fd){.fd = (int)arguments[0], .writes = wait->kind == WAIT_WRITE};
+    else if (wait->kind == WAIT_POLL)
+        add_polled_fds(scan, arguments, &fds);
+    else if (wait->kind == WAIT_SELECT)
+        add_selected_fds(scan, arguments, &fds);
+    return fds.count <= MAX_AWAITED_FDS ? fds : (awaited_fd_list){0};
+}
+
+/* Names the file that the syscall works on. A poll or a select has one only if it waits on a single
+ * descriptor. */
+static void name_syscall_object(struct wait_scan *scan, const struct waiter *waiter,
                                 const struct syscall_rule *rule, struct wait *wait)
 {
-    struct pollfd only_fd;
+    struct wait_context *context = scan->context;
+    const uint64_t *arguments = waiter->lwp.arguments;
     char path[PATH_MAX];
     if (rule->object == FD) {
         name_fd(context, (int)arguments[0], wait);
@@ -251,9 +321,10 @@ static void name_syscall_object(struct wait_context *context, const uint64_t *ar
         size_t size = target_read_some(context->target, path_address, path, sizeof(path));
         wait->object =
             size && *path ? arena_strndup(context->arena, path, strnlen(path, size)) : NULL;
-    } else if (wait->kind == WAIT_POLL && (uint32_t)arguments[1] == 1 &&
-               target_read(context->target, arguments[0], &only_fd, sizeof(only_fd))) {
-        name_fd(context, only_fd.fd, wait);
+    } else {
+        awaited_fd_list fds = syscall_awaited_fds(scan, waiter, wait);
+        if (fds.count == 1)
+            name_fd(context, fds.items->fd, wait);
     }
 }
 
@@ -280,7 +351,7 @@ bool syscall_describe(struct wait_scan *scan, const struct waiter *waiter, struc
     }
     read_timeout(scan->context->target, waiter, rule, wait);
     if (waiter->still_blocked)
-        name_syscall_object(scan->context, arguments, rule, wait);
+        name_syscall_object(scan, waiter, rule, wait);
     return number >= 0 || waiter->thread->state == 'D';
 }
 
@@ -288,7 +359,7 @@ bool syscall_can_deadlock(long syscall)
 {
     enum wait_kind kind = rule_of(syscall)->kind;
     return kind == WAIT_FUTEX || kind == WAIT_CHILD || kind == WAIT_FILE_LOCK ||
-           kind == WAIT_READ || kind == WAIT_WRITE;
+           kind == WAIT_READ || kind == WAIT_WRITE || kind == WAIT_POLL;
 }
 
 pid_t syscall_awaited_child(const struct waiter *waiter)

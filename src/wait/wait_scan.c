@@ -53,10 +53,37 @@ bool waiter_is_in_function(const struct waiter *waiter, const char *substring)
     return false;
 }
 
+bool waiter_is_idle(const struct wait_scan *scan, const struct waiter *waiter)
+{
+    struct thread thread = *waiter->thread;
+    thread.wait = waiter->wait;
+    return waiter->wait && waiter->still_blocked &&
+           activity_of(&scan->context->process, &thread, OWNERS_UNKNOWN) == ACTIVITY_IDLE;
+}
+
+address_list waiter_stack_pointers(struct wait_scan *scan, const struct waiter *waiter, size_t size)
+{
+    struct target *target = scan->context->target;
+    remote_addr *words = arena_reserve(&scan->scratch, size);
+    remote_addr sp = waiter->sleep_state.registers.value[arch.sp];
+    /* A thread's stack ends below its struct pthread, and another's can follow. */
+    if (waiter->lwp.thread_pointer > sp)
+        size = min_u64(size, waiter->lwp.thread_pointer - sp);
+    size_t count = target_read_some(target, sp, words, size) / sizeof(*words);
+    address_list pointers = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct mapping *mapping = target_mapping_at(target, words[i]);
+        if (mapping && !mapping->executable)
+            *LIST_PUSH(&scan->scratch, &pointers) = words[i];
+    }
+    return pointers;
+}
+
 static void begin_pass(struct wait_scan *scan, struct wait_context *context)
 {
     size_t count = context->waiters.count;
-    *scan = (struct wait_scan){.context = context};
+    *scan = (struct wait_scan){.context = context,
+                               .handles_signals = target_handles_signals(context->target)};
     scan->inner_tids = arena_alloc(&scan->scratch, count * sizeof(pid_t));
     scan->python_stacks = arena_alloc(&scan->scratch, count * sizeof(struct pystack *));
 }
@@ -74,21 +101,6 @@ static void end_pass(struct wait_scan *scan)
 static bool was_waiting(const struct waiter *waiter)
 {
     return waiter->in_syscall && waiter->thread->state != 'T' && waiter->thread->state != 't';
-}
-
-/* A thread that waits for the GIL wakes every 5 ms, so it may have been captured running. It is a
- * candidate if its innermost named frame outside the system's libraries is the interpreter's. */
-static bool may_await_gil(const struct wait_context *context, const struct waiter *waiter)
-{
-    if (waiter->thread->awaits_gil)
-        return true;
-    if (!context->python || waiter->thread->holds_gil || waiter->thread->state != 'R')
-        return false;
-    FOR_EACH (frame, &waiter->thread->frames) {
-        if (frame_origin(frame) != SYSTEM_NATIVE && frame_origin(frame) != SYSTEM_NAMELESS)
-            return text_equal(frame->module, module_path(python_module(context->python)));
-    }
-    return false;
 }
 
 static bool gil_holder_is_waiting(const struct wait_context *context)
@@ -129,7 +141,8 @@ static void record_sleep_states(struct wait_scan *scan)
     FOR_EACH (waiter, &context->waiters) {
         waiter->sleep_state =
             (struct lwp){.tid = waiter->lwp.tid, .thread_pointer = waiter->lwp.thread_pointer};
-        if (waiter->thread->state != 'R' || (gil_holder_waits && may_await_gil(context, waiter)))
+        if (waiter->thread->state != 'R' ||
+            (gil_holder_waits && gil_may_be_awaited(context, waiter)))
             *LIST_PUSH(&scan->scratch, &pending) =
                 (struct pending_sleeper){.waiter = waiter, .first_cpu_time = -1};
     }
@@ -157,14 +170,14 @@ static void record_sleep_states(struct wait_scan *scan)
 static bool describe_wait(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     struct wait_context *context = scan->context;
-    if (waiter->awaits_gil) {
-        python_wait_describe_gil(scan, wait);
+    if (context->python && gil_wait_describe(scan, waiter, wait))
         return true;
-    }
     if (!was_waiting(waiter) || !syscall_describe(scan, waiter, wait))
         return false;
-    if (wait->kind == WAIT_FUTEX)
+    if (wait->kind == WAIT_FUTEX) {
         libc_lock_describe(scan, waiter, wait);
+        native_guard_describe(scan, waiter, wait);
+    }
     if (context->python)
         python_wait_describe(scan, waiter, wait);
     process_wait_find_owners(scan, waiter, wait);
@@ -173,25 +186,54 @@ static bool describe_wait(struct wait_scan *scan, const struct waiter *waiter, s
     return true;
 }
 
+/* Whether a thread in this wait wakes regularly only to ask again, so that a wakeup proves nothing.
+ */
+static bool retries(const struct wait *wait)
+{
+    return wait->kind == WAIT_GIL || wait->role == ROLE_STOPS_WORLD;
+}
+
+/* Python's signal handlers do not run while the thread sleeps in native code, and a native handler
+ * can post a semaphore but not signal a condition variable. */
+static bool is_internal(struct wait_scan *scan, const struct wait *wait)
+{
+    bool handler_can_end = wait->kind == WAIT_SEMAPHORE || wait->kind >= WAIT_PYTHON_LOCK;
+    return wait_is_on_futex(wait) && !wait->shared && !wait->owners.count && !wait->orphaned &&
+           wait->timeout == TIMEOUT_NONE && !retries(wait) && wait->kind != WAIT_JOIN &&
+           wait->kind != WAIT_PYTHON_JOIN && !(handler_can_end && scan->handles_signals) &&
+           owners_no_new_threads(scan);
+}
+
+/* Adds what can be said of a wait only once the other threads have been described. */
+static void infer_owners(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
+{
+    if (scan->context->python && waiter->still_blocked)
+        python_lock_infer_owner(scan, waiter, wait);
+    wait->internal = waiter->still_blocked && is_internal(scan, wait);
+}
+
 void waits_scan(struct wait_context *context)
 {
     struct wait_scan scan;
     begin_pass(&scan, context);
     record_sleep_states(&scan);
     scan.naming_deadline = clock_now() + NAMING_TIMEOUT;
-    if (context->python)
+    FOR_EACH (waiter, &context->waiters)
+        waiter->still_blocked = is_in_same_syscall(waiter);
+    if (context->python) {
         python_begin_read(context->python, &scan.scratch);
-    FOR_EACH (waiter, &context->waiters) {
-        bool awaits_gil_now = context->python && waiter->sleep_state.asleep &&
-                              may_await_gil(context, waiter) &&
-                              python_awaits_gil(context->python, &waiter->sleep_state);
-        waiter->awaits_gil = context->python && (waiter->thread->awaits_gil || awaits_gil_now);
-        waiter->still_blocked = waiter->awaits_gil ? awaits_gil_now : is_in_same_syscall(waiter);
+        gil_waits_find(&scan);
     }
     FOR_EACH (waiter, &context->waiters) {
         struct wait *wait = arena_reserve(context->arena, sizeof(*wait));
         waiter->wait = describe_wait(&scan, waiter, wait) ? wait : NULL;
     }
+    bystanders_find(&scan);
+    FOR_EACH (waiter, &context->waiters) {
+        if (waiter->wait)
+            infer_owners(&scan, waiter, waiter->wait);
+    }
+    wait_ages_read(&scan);
     end_pass(&scan);
 }
 
@@ -199,14 +241,29 @@ static bool has_same_owners(struct wait_scan *scan, const struct waiter *waiter)
 {
     const struct wait *before = waiter->wait;
     struct wait now;
-    if (!before->owners.count && !before->orphaned)
+    if (before->internal)
+        return owners_no_new_threads(scan);
+    if (waiter->linked || (!before->owners.count && !before->orphaned))
         return true;
-    bool same = describe_wait(scan, waiter, &now) && now.kind == before->kind &&
-                now.orphaned == before->orphaned && now.owners.count == before->owners.count;
-    for (size_t i = 0; same && i < now.owners.count; i++)
-        same = now.owners.items[i].pid == before->owners.items[i].pid &&
-               now.owners.items[i].tid == before->owners.items[i].tid;
-    return same;
+    if (!describe_wait(scan, waiter, &now))
+        return false;
+    infer_owners(scan, waiter, &now);
+    return now.kind == before->kind && now.role == before->role &&
+           wait_has_same_owners(&now, before);
+}
+
+/* A wait that retries has lasted if that of one of its owners has, or if gil_waits.c has proved
+ * that its owner is the thread itself or is gone. */
+static bool has_lasting_owner(const struct wait_context *context, const struct wait *wait)
+{
+    FOR_EACH (owner, &wait->owners) {
+        FOR_EACH (other, &context->waiters) {
+            if (other->thread->tid == owner->tid && other->wait && other->wait->confirmed &&
+                (!retries(other->wait) || (other->awaits_gil && other->thread->holds_gil)))
+                return true;
+        }
+    }
+    return wait->orphaned;
 }
 
 void waits_confirm(struct wait_context *context)
@@ -217,21 +274,17 @@ void waits_confirm(struct wait_context *context)
         python_begin_read(context->python, &scan.scratch);
     FOR_EACH (waiter, &context->waiters) {
         if (waiter->wait)
-            waiter->wait->confirmed = waiter->still_blocked && has_same_owners(&scan, waiter);
+            waiter->wait->confirmed =
+                (waiter->still_blocked || waiter->wait->role == ROLE_STOPS_WORLD) &&
+                has_same_owners(&scan, waiter);
     }
-    bool gil_holder_confirmed = false;
     FOR_EACH (waiter, &context->waiters) {
-        if (!waiter->wait || waiter->awaits_gil)
-            continue;
-        waiter->wait->confirmed =
-            waiter->wait->confirmed && !lwp_has_run(context->target, &waiter->sleep_state);
-        gil_holder_confirmed |= waiter->thread->holds_gil && waiter->wait->confirmed;
+        if (waiter->wait && waiter->wait->confirmed && !retries(waiter->wait))
+            waiter->wait->confirmed = !lwp_has_run(context->target, &waiter->sleep_state);
     }
-    /* Threads that wait for the GIL keep waking, so lwp_has_run says nothing about them. Their
-     * waits have lasted if the wait of the GIL's holder has. */
     FOR_EACH (waiter, &context->waiters) {
-        if (waiter->wait && waiter->awaits_gil)
-            waiter->wait->confirmed &= gil_holder_confirmed && waiter->wait->owners.count;
+        if (waiter->wait && waiter->wait->confirmed && retries(waiter->wait))
+            waiter->wait->confirmed = has_lasting_owner(context, waiter->wait);
     }
     end_pass(&scan);
 }

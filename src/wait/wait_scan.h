@@ -1,14 +1,15 @@
 /* The state of one pass over a process's waits, and the functions that describe a wait.
  *
- * A description starts from the syscall. libc_locks.c, python_waits.c and process_owners.c then
- * refine it in turn, each where it knows more. */
+ * A description starts from the syscall. libc_locks.c, native_guards.c, python_waits.c and
+ * process_owners.c then refine it in turn, each where it knows more. Once every thread has a
+ * description, the owners that depend on what other threads are doing are inferred. */
 #ifndef LWPSTACK_WAIT_WAIT_SCAN_H
 #define LWPSTACK_WAIT_WAIT_SCAN_H
 
 #include "lwpstack/wait.h"
 
-/* One search for the processes that can end a wait on a pipe, a file lock or a child. The first
- * four fields say what is waited for. */
+/* One search for the processes that can end a wait on a pipe, a socket, a file lock or a child.
+ * The first four fields say what is waited for. */
 struct owner_search {
     enum wait_kind kind;
     pid_t child;   /* from syscall_awaited_child */
@@ -25,12 +26,14 @@ struct wait_scan {
     /* Names of locks are optional, and must not hold up a dump, so no search for one starts after
      * this time. It is 0 in the confirmation, which needs no names. */
     int64_t naming_deadline;
+    bool handles_signals;                   /* from target_handles_signals */
     struct object_name_entry *object_names; /* a hash table, by address */
 
     /* The rest is filled in when it is first needed. The two arrays are indexed like `waiters`. */
     pid_t *inner_tids;
     const struct pystack **python_stacks;
     struct python_lock_uses *lock_uses;
+    struct pypools *pools;
     LIST(struct owner_search) owner_searches;
     bool threads_checked, no_new_threads; /* the cached result of owners_no_new_threads */
 };
@@ -50,7 +53,25 @@ struct object_name *wait_scan_object_name(struct wait_scan *scan, remote_addr ad
  * in the module that made the syscall count, which is normally the C library. */
 bool waiter_is_in_function(const struct waiter *waiter, const char *substring);
 
+/* Whether the thread is still in the wait that the scan found, and is idle there. */
+bool waiter_is_idle(const struct wait_scan *scan, const struct waiter *waiter);
+/* The words among the innermost `size` bytes of a sleeping thread's stack that point to data. */
+address_list waiter_stack_pointers(struct wait_scan *scan, const struct waiter *waiter,
+                                   size_t size);
+
 /* syscalls_x86_64.c */
+
+struct awaited_fd {
+    int fd;
+    bool writes; /* the thread waits to write to it, and not to read */
+};
+
+typedef LIST(struct awaited_fd) awaited_fd_list;
+
+/* The descriptors that a read, a write, a poll or a select waits on. The list is empty for any
+ * other call, and if there are many. */
+awaited_fd_list syscall_awaited_fds(struct wait_scan *scan, const struct waiter *waiter,
+                                    const struct wait *wait);
 
 /* Initialises `wait` with what the syscall and its arguments show. Returns false if the thread is
  * neither in a syscall nor in state D, and so has no wait. */
@@ -67,12 +88,25 @@ bool syscall_is_flock(const struct waiter *waiter);
  * and owner where they can be found. */
 void libc_lock_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
 
+/* native_guards.c */
+
+/* Recognises a wait for a C++ static, a once-flag, the dynamic loader or an OpenMP team. */
+void native_guard_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
+
+/* gil_waits.c */
+
+/* Sets each waiter's `awaits_gil` and `keeps_gil`. It may begin new read sessions. */
+void gil_waits_find(struct wait_scan *scan);
+/* Whether the thread may be waiting for the GIL, although it was captured running. */
+bool gil_may_be_awaited(const struct wait_context *context, const struct waiter *waiter);
+/* Initialises `wait` if the thread waits for the GIL, or for the world to stop or to start again.
+ * Returns whether it does. */
+bool gil_wait_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
+
 /* python_waits.c */
 
 /* Refines the wait into a Python one, such as on a Lock or a Queue, if Python code made it so. */
 void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait);
-/* Initialises `wait` as a wait for the GIL, whose holder is the owner. */
-void python_wait_describe_gil(struct wait_scan *scan, struct wait *wait);
 
 /* Returns the thread's Python stack as read in this pass, or NULL if that is empty or truncated.
  * The stack lasts until the pass ends. */
@@ -81,9 +115,25 @@ const struct pystack *python_wait_current_stack(struct wait_scan *scan,
 
 /* python_lock_owner.c */
 
-/* Infers the owner of a threading.Lock, which records none, or else that the lock is orphaned. */
+/* Infers the owners of a threading.Lock, which records none, or else that a Python lock is
+ * orphaned. */
 void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter,
                              struct wait *wait);
+
+/* bystanders.c */
+
+/* Sets each waiter's `bystander`. */
+void bystanders_find(struct wait_scan *scan);
+
+/* wait_ages.c */
+
+/* Sets the age of each wait, other than those of idle threads. */
+void wait_ages_read(struct wait_scan *scan);
+
+/* lock_files.c */
+
+/* Recognises a sleep between two attempts to lock a file. */
+void lock_file_describe(struct wait_scan *scan, const struct pystack *stack, struct wait *wait);
 
 /* owner_list.c */
 
@@ -94,6 +144,12 @@ const struct waiter *owner_by_thread_pointer(const struct wait_scan *scan,
                                              remote_addr thread_pointer);
 void owner_add_thread(const struct wait_scan *scan, struct wait *wait, const struct waiter *owner);
 void owner_add_process(const struct wait_scan *scan, struct wait *wait, pid_t pid);
+/* Adds the child that has this PID in the process's own PID namespace, if there is one. */
+void owner_add_child(struct wait_scan *scan, struct wait *wait, pid_t inner_pid);
+/* Adds the thread that a lock records. The lock is orphaned if that is surely no living thread. */
+void owner_add_recorded(struct wait_scan *scan, remote_addr thread_pointer, struct wait *wait);
+/* Like owners_no_new_threads, but checks again. */
+bool owners_knows_all_threads(const struct wait_scan *scan);
 /* Whether no thread has started since the capture. Only then can a lock be called orphaned, as a
  * new thread could be its owner. */
 bool owners_no_new_threads(struct wait_scan *scan);
@@ -102,7 +158,8 @@ enum orphan_cause owner_orphan_cause(const struct wait_scan *scan);
 
 /* process_owners.c */
 
-/* Sets the owners of a wait on a pipe, a child or a file lock. Other waits are left alone. */
+/* Sets the owners of a wait on pipes, a socket, a child or a file lock. Other waits are left alone.
+ */
 void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waiter,
                               struct wait *wait);
 

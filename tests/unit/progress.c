@@ -4,25 +4,25 @@
 
 #define EMPTY ((struct progress_state){0})
 #define OF_DUMP ((struct progress_state){.rule = PROGRESS_SINCE_FIRST})
-#define IN_CALL(function, line) location(function, line, false)
-#define EVALUATING(function, line) location(function, line, true)
+#define IN_CALL(function, line) place(function, line, false)
+#define EVALUATING(function, line) place(function, line, true)
 #define PYTHON(name, number)                                                                       \
     ((struct frame){.kind = FRAME_PYTHON, .function = (name), .line = (number)})
 #define NATIVE(name, pc) ((struct frame){.kind = FRAME_NATIVE, .function = (name), .address = (pc)})
 
 /* Functions are told apart by a number. */
-static struct user_location location(uint64_t function, uint64_t line, bool evaluating)
+static struct place place(uint64_t function, uint64_t line, bool evaluating)
 {
     static const struct frame any_frame;
-    return (struct user_location){.frame = &any_frame,
-                                  .evaluating = evaluating,
-                                  .with_line = function << 32 | line,
-                                  .without_line = function};
+    return (struct place){.frame = &any_frame,
+                          .evaluating = evaluating,
+                          .with_line = function << 32 | line,
+                          .without_line = function};
 }
 
-static struct observation at(int64_t time, struct user_location where)
+static struct observation at(int64_t time, struct place where)
 {
-    return (struct observation){.time = time, .has_location = true, .location = where};
+    return (struct observation){.time = time, .has_place = true, .place = where};
 }
 
 static struct observation with_variables(struct observation seen, uint64_t hash)
@@ -126,7 +126,7 @@ TEST(the_variables_of_another_location_have_not_changed)
 
 TEST(a_dump_does_not_judge_a_thread_with_no_frames)
 {
-    struct observation nothing = with_variables(at(2, (struct user_location){0}), 0);
+    struct observation nothing = with_variables(at(2, (struct place){0}), 0);
     assert_int_equal(see(see(OF_DUMP, nothing), nothing).movement, MOVEMENT_UNKNOWN);
     assert_int_equal(see(see(OF_DUMP, at(1, IN_CALL(1, 10))), nothing).movement, MOVEMENT_UNKNOWN);
 }

@@ -1,0 +1,101 @@
+/* Pure functions that interpret a thread's frames: whose code each is, where the thread is, and
+ * what it is doing there. Results point into the frames that were passed in. */
+#ifndef LWPSTACK_MODEL_CODE_H
+#define LWPSTACK_MODEL_CODE_H
+
+#include "lwpstack/model.h"
+
+/* Whose code a frame is (origin.c). */
+
+/* Makes the Python files that match one of the patterns of --own count as the user's own, from now
+ * on and throughout lwpstack. The list is borrowed. */
+void origin_set_own_patterns(const text_list *patterns);
+enum origin frame_origin(const struct frame *frame);
+/* Whether the path is in a folder of installed packages. */
+bool origin_is_package_path(const char *file);
+/* Guesses from the path alone, for a frame whose interpreter did not tell. */
+enum origin origin_guess(const char *file);
+/* Corrects the origins that depend on a frame's neighbours: that of a script which only starts a
+ * library, and that of code which a library has generated. */
+void origin_refine(struct thread *thread);
+
+/* Known functions of the standard library and of common servers (known_frames.c). */
+
+enum frame_role {
+    FRAME_ORDINARY,
+    FRAME_STARTS,    /* it starts a thread, a process or a script */
+    FRAME_FORKS,     /* a forked worker begins in it */
+    FRAME_LOOPS,     /* it waits for work */
+    FRAME_TAKES,     /* it takes tasks from a queue, and also runs them */
+    FRAME_RUNS_TASK, /* it runs one task or request */
+    FRAME_EXITS,     /* it is part of the interpreter's exit */
+};
+
+enum frame_role frame_role(const struct frame *frame);
+/* Whether it is a Python frame of a library or of the runtime, in a file whose path ends with the
+ * components `file`. A NULL `function` matches any. */
+bool frame_is(const struct frame *frame, const char *file, const char *function);
+/* Returns how many frames, from the innermost, are the thread's own and not inherited by a fork. */
+size_t thread_uninherited_depth(const struct thread *thread);
+/* Returns the thread's innermost Python frame, or NULL. */
+const struct frame *thread_innermost_python(const struct thread *thread);
+
+/* Locations (location.c): where a thread is, in the user's terms. */
+
+#define LOCATION_CALLERS 2
+
+struct location {
+    /* The innermost frame of own code. Without any, it is the frame of the thread's place. NULL if
+     * the thread has no frames. */
+    const struct frame *frame;
+    const struct frame *call; /* what `frame` has called, or NULL if that would tell nothing */
+    const struct frame *callers[LOCATION_CALLERS]; /* the next own frames outwards, or NULL */
+    bool exiting;                                  /* the interpreter is exiting */
+};
+
+struct location location_of(const struct thread *thread);
+/* Returns a hash that is equal for all threads at this location, in any process on any host. */
+uint64_t location_hash(const struct location *location, bool with_line);
+
+/* Places (place.c): where a thread is, for telling whether it has moved. Unlike a location, a place
+ * can be in a library, as a job can do all its work below one call of its own code. */
+
+struct place {
+    /* The innermost Python frame outside the standard library, or else the innermost Python frame.
+     * With no Python frames, the innermost frame of generated code, or else of the module in which
+     * the thread started. NULL if the thread has no frames. */
+    const struct frame *frame;
+    /* The native function that `frame` is calling: the outermost one that is neither the
+     * interpreter's nor the system's, or NULL. MPI functions are preferred, then named ones. */
+    const struct frame *callee;
+    /* If `callee` is an MPI function, its name without the prefix, as in "Allreduce". Else NULL. */
+    const char *mpi_function;
+    /* There is no `callee`, and the thread is running or waits for the GIL. It is taken to be
+     * executing the code of `frame` itself, so the line that it is on is a matter of chance. */
+    bool evaluating;
+    /* Hashes of `frame` and its callers, with and without the line of `frame` itself. */
+    uint64_t with_line, without_line;
+};
+
+/* Finds the thread's place. The result points into the thread's frames. */
+struct place place_of(const struct thread *thread);
+/* Returns a hash that is equal for all threads at this place, in any process on any host. */
+uint64_t place_hash(const struct place *place);
+
+/* Activities (activity.c). */
+
+/* What the owners of a thread's wait are doing. */
+enum owner_activity {
+    OWNERS_UNKNOWN, /* there are none, or they were not read */
+    OWNERS_IDLE,
+    OWNERS_BUSY, /* at least one is not idle */
+};
+
+/* Decides what the thread is doing. `process` is the thread's. */
+enum activity activity_of(const struct process *process, const struct thread *thread,
+                          enum owner_activity owners);
+bool wait_is_on_lock(const struct wait *wait);
+/* Whether the thread sleeps, or waits on something of Python's with a timeout. */
+bool thread_waits_on_timer(const struct thread *thread);
+
+#endif

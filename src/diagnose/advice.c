@@ -1,0 +1,96 @@
+/* The advice that ends each finding about waits. */
+#include "diagnosis.h"
+
+static const char *const advice_by_role[WAIT_ROLES] = {
+    [ROLE_IMPORT_LOCK] =
+        "Do not wait for a thread while a module is being imported. Move that code "
+        "into a function, and call it after the import.",
+    [ROLE_BUFFER_LOCK] = "Do not use one file object from code that a write to it can wait for.",
+    [ROLE_STATIC_GUARD] = "Call this extension function once before threads start, and tell its "
+                          "authors that it waits while it initialises a static.",
+    [ROLE_ONCE] =
+        "Call this extension function once before threads start, and tell its authors that "
+        "it waits while it initialises itself.",
+    [ROLE_LOADER_LOCK] = "Import native modules and load libraries before threads start.",
+    [ROLE_STOPS_WORLD] =
+        "Native code must detach from the interpreter before it blocks. With ctypes, "
+        "use CDLL and not PyDLL.",
+    [ROLE_QUEUED_FUTURE] = "A task must not wait for another task of its own executor. Submit the "
+                           "inner tasks to a second executor.",
+};
+
+static const char *advice_for_wait(const struct thread *thread)
+{
+    const struct wait *wait = thread->wait;
+    if (advice_by_role[wait->role])
+        return advice_by_role[wait->role];
+    if (wait->socket)
+        return "Both ends of the socket wait. Let one side read while it writes, and set a "
+               "timeout.";
+    if (wait->kind == WAIT_WRITE)
+        return "Read the pipe before you wait for its writer: use communicate(), or empty the "
+               "queue "
+               "before join(). If its reader has died, close that end.";
+    if (wait->kind == WAIT_READ)
+        return "Close the unused ends of the pipe, and flush what you write before you read the "
+               "answer.";
+    if (wait->kind == WAIT_GIL)
+        return "Native code must release the GIL before it blocks, and must not take it twice. "
+               "Send "
+               "this dump to the extension's authors.";
+    return NULL;
+}
+
+/* Returns the advice of the wait that says most: one with a role, then a write, then any other. */
+static const char *advice_for_deadlock(const thread_ref_list *threads)
+{
+    const struct thread *best = NULL;
+    FOR_EACH (ref, threads) {
+        const struct wait *wait = ref->thread->wait;
+        if (advice_for_wait(ref->thread) &&
+            (!best || advice_by_role[wait->role] ||
+             (wait->kind == WAIT_WRITE && !advice_by_role[best->wait->role])))
+            best = ref->thread;
+    }
+    if (best)
+        return advice_for_wait(best);
+    if (threads->count == 1)
+        return "The thread needs a lock that it already holds. Use an RLock, and take no lock in a "
+               "finalizer or a signal handler.";
+    return "Take locks in the same order everywhere, and hold none while you wait for a thread.";
+}
+
+static const char *advice_for_orphan(const struct wait *wait)
+{
+    if (wait->orphaned == ORPHANED_BY_SHUTDOWN)
+        return "Stop and join daemon threads before the exit, and take no lock in a finalizer.";
+    if (wait->orphaned == ORPHANED_BY_FORK)
+        return "Fork before any thread starts, or use the start method \"spawn\" or "
+               "\"forkserver\". "
+               "In a server, do not start threads in code that is loaded before the workers fork.";
+    if (wait->role == ROLE_PROCESS_LOCK)
+        return "Do not kill a process that uses a queue or a lock of multiprocessing. If you did "
+               "not, "
+               "look in dmesg for an out-of-memory kill.";
+    return "Take the lock in a `with` block, so that an exception releases it, and look in the log "
+           "for a thread that died.";
+}
+
+const char *advice_for(enum finding_kind kind, const thread_ref_list *threads)
+{
+    switch (kind) {
+    case FINDING_DEADLOCK:
+        return advice_for_deadlock(threads);
+    case FINDING_ORPHANED_LOCK:
+        return advice_for_orphan(threads->items->thread->wait);
+    case FINDING_BLOCKED_BY_PROCESS:
+        return "Dump the process that holds the lock, to see why it keeps it.";
+    case FINDING_LOST_TASK:
+        return "Look for sys.exit, a crash or an out-of-memory kill in the task. "
+               "ProcessPoolExecutor "
+               "raises an error when a worker dies, where Pool waits for ever.";
+    default:
+        return "Look for a thread that ended early, perhaps by an exception or in a fork, without "
+               "calling set(), put() or task_done(). Give the wait a timeout.";
+    }
+}

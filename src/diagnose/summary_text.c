@@ -1,0 +1,256 @@
+/* Writes the text of a summary's entry. Its first line says who is where, in what state. Further
+ * lines say on what they wait, and for how long. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "diagnosis.h"
+
+#define MAX_NAMES 3
+#define MAX_IDLE_LABELS 6
+/* Idle threads with any further labels are only counted. */
+#define MAX_COUNTED_LABELS 64
+
+static const char *add_line(struct diagnosis *diagnosis, const char *text, const char *line)
+{
+    struct arena *scratch = &diagnosis->scratch;
+    return line ? arena_printf(scratch, "%s\n%s", text, text_printable(scratch, line)) : text;
+}
+
+/* Joins two clauses, either of which may be NULL. */
+static const char *join(struct arena *arena, const char *first, const char *separator,
+                        const char *second)
+{
+    return first && second ? arena_printf(arena, "%s%s%s", first, separator, second) : first ?: second;
+}
+
+static const char *names_text(const thread_ref_list *threads, struct arena *arena)
+{
+    const char *names[MAX_NAMES], *text = NULL;
+    size_t count = 0;
+    FOR_EACH (ref, threads) {
+        bool known = !ref->thread->name;
+        for (size_t i = 0; i < count; i++)
+            known |= text_equal(names[i], ref->thread->name);
+        if (known)
+            continue;
+        if (count == MAX_NAMES)
+            return join(arena, text, ", ", "…");
+        names[count++] = ref->thread->name;
+        text = join(arena, text, ", ", ref->thread->name);
+    }
+    return text;
+}
+
+static const char *who_text(struct diagnosis *diagnosis, const thread_ref_list *threads)
+{
+    struct arena *scratch = &diagnosis->scratch;
+    bool with_process = diagnosis->snapshot->processes.count > 1;
+    if (threads->count == 1)
+        return finding_thread_text(diagnosis, threads->items, with_process);
+    const char *names = names_text(threads, scratch);
+    const char *text = arena_printf(scratch, "%zu threads", threads->count);
+    if (names)
+        text = arena_printf(scratch, "%s (%s)", text, names);
+    process_refs processes = {0};
+    FOR_EACH (ref, threads) {
+        if (with_process && (ref == threads->items || ref->process != ref[-1].process))
+            *LIST_PUSH(scratch, &processes) = ref->process;
+    }
+    return join(scratch, text, " of ",
+                with_process ? processes_text(&processes, true, diagnosis->spans_hosts, scratch)
+                             : NULL);
+}
+
+/* Says why a thread may not run, or what it does with the GIL. Returns NULL if there is neither. */
+static const char *restraint_text(const struct thread_ref *ref, struct arena *arena)
+{
+    const struct restraints *restraints = &ref->process->restraints;
+    const struct thread *thread = ref->thread;
+    if (thread->activity != ACTIVITY_STARVED || thread->awaits_gil)
+        return thread->keeps_gil ? "keeps the GIL inside one call" : NULL;
+    if (restraints->frozen)
+        return arena_printf(arena, "the cgroup %s is frozen", restraints->frozen);
+    if (thread->state == 'T' || thread->state == 't')
+        return state_text(thread->state, arena);
+    const char *text = NULL;
+    if (restraints->quota_percent)
+        text = arena_printf(arena, "throttled by the cgroup's CPU quota of %d%% of one processor",
+                            restraints->quota_percent);
+    if (restraints->memory_pressure)
+        text = join(arena, text, "; ",
+                    arena_printf(arena, "under memory pressure, which lately took %d%% of the time",
+                                 restraints->memory_pressure));
+    return text;
+}
+
+static bool is_missing(const struct diagnosis *diagnosis, const struct process *process, pid_t pid)
+{
+    const struct process *found =
+        process_index_find_process(diagnosis, process->source, process->host, pid);
+    return !found || !process_index_is_asked_for(diagnosis, found);
+}
+
+static bool awaits_missing_child(const struct diagnosis *diagnosis, const struct thread_ref *ref)
+{
+    const struct wait *wait = ref->thread->wait;
+    FOR_EACH (owner, &wait->owners) {
+        bool is_child = wait->kind == WAIT_CHILD || wait->role == ROLE_CHILD ||
+                        wait->role == ROLE_POOL_RESULT || wait->role == ROLE_FUTURE;
+        FOR_EACH (child, &ref->process->children)
+            is_child |= *child == owner->pid;
+        if (is_child && is_missing(diagnosis, ref->process, owner->pid))
+            return true;
+    }
+    return false;
+}
+
+/* Says where the owner of the wait is. An owner that is not idle has an entry of its own for that.
+ */
+static const char *idle_owner_text(struct diagnosis *diagnosis, const struct thread_ref *ref)
+{
+    const struct wait *wait = ref->thread->wait;
+    if (!wait->owners.count || thread_facts_of(diagnosis, ref)->next)
+        return NULL;
+    struct thread_ref owner = process_index_find_owner(diagnosis, ref->process, wait->owners.items);
+    if (!owner.thread || owner.thread->activity != ACTIVITY_IDLE || !owner.thread->wait)
+        return NULL;
+    return arena_printf(&diagnosis->scratch, "%s is idle%s and %s",
+                        finding_thread_text(diagnosis, &owner, false),
+                        finding_place_text(diagnosis, owner.thread),
+                        wait_text(owner.thread->wait, false, &diagnosis->scratch));
+}
+
+static bool waits_differ(const thread_ref_list *threads)
+{
+    const struct wait *first = threads->items->thread->wait;
+    FOR_EACH (ref, threads) {
+        const struct wait *wait = ref->thread->wait;
+        if (!wait || !text_equal(wait->object, first->object) ||
+            !wait_has_same_owners(wait, first) || wait->timeout != first->timeout ||
+            (wait->socket && ref != threads->items))
+            return true;
+    }
+    return false;
+}
+
+static const char *add_wait_lines(struct diagnosis *diagnosis, const char *text,
+                                  const thread_ref_list *threads)
+{
+    struct arena *scratch = &diagnosis->scratch;
+    const struct thread_ref *first = threads->items;
+    const struct wait *wait = first->thread->wait;
+    bool differ = waits_differ(threads);
+    const char *line = wait_text(wait, threads->count > 1 && !differ, scratch);
+    if (differ)
+        line = arena_printf(scratch, "thread %d, for one, %s", first->thread->tid, line);
+    if (first->thread->holds_gil && threads->count == 1)
+        line = arena_printf(scratch, "holds the GIL, and %s", line);
+    text = add_line(diagnosis, text, line);
+    text = add_line(diagnosis, text, wait->socket ? socket_text(wait->socket, scratch) : NULL);
+    text = add_line(diagnosis, text, idle_owner_text(diagnosis, first));
+    if (awaits_missing_child(diagnosis, first))
+        text =
+            add_line(diagnosis, text, "that child process is not in this dump: add -s to see why");
+    return text;
+}
+
+static const char *busy_text(struct diagnosis *diagnosis, const struct summary_entry *entry,
+                             const thread_ref_list *threads)
+{
+    struct arena *scratch = &diagnosis->scratch;
+    const struct thread *first = threads->items->thread;
+    int64_t age = INT64_MAX;
+    FOR_EACH (ref, threads)
+        age = min_i64(age, ref->thread->wait ? ref->thread->wait->age : 0);
+    const char *text =
+        arena_printf(scratch, "%s %s%s", who_text(diagnosis, threads),
+                     activity_name(entry->activity), finding_place_text(diagnosis, first));
+    text = join(scratch, text, ", ", wait_age_text(age, scratch));
+    if (entry->behind)
+        text = arena_printf(scratch, "%s; %zu thread%s behind", text, entry->behind,
+                            entry->behind == 1 ? " waits" : "s wait");
+    text =
+        add_line(diagnosis, text_printable(scratch, text), restraint_text(threads->items, scratch));
+    return first->wait && entry->activity != ACTIVITY_ADVANCING
+               ? add_wait_lines(diagnosis, text, threads)
+               : text;
+}
+
+struct idle_label {
+    const char *text;
+    size_t count;
+};
+
+static int compare_labels(const void *left, const void *right)
+{
+    const struct idle_label *a = left, *b = right;
+    return compare_u64(b->count, a->count) ?: strcmp(a->text, b->text);
+}
+
+/* An idle thread goes by its own function, or else by its name without any number. */
+static const char *idle_label_of(const struct thread_ref *ref, struct arena *arena)
+{
+    const struct frame *frame = location_of(ref->thread).frame;
+    if (frame && frame_origin(frame) == OWN_PYTHON)
+        return frame_text(frame, arena);
+    const char *name = ref->thread->name ?: "unnamed";
+    const char *target = text_starts_with(name, "Thread-") ? strchr(name, '(') : NULL;
+    if (target)
+        return arena_strndup(arena, target + 1, strcspn(target + 1, ")"));
+    size_t length = strlen(name);
+    while (length > 1 && strchr("0123456789-_ #:/", name[length - 1]))
+        length--;
+    return arena_strndup(arena, name, length);
+}
+
+static const char *idle_labels_text(const thread_ref_list *threads, struct arena *arena)
+{
+    LIST(struct idle_label) labels = {0};
+    FOR_EACH (ref, threads) {
+        SCOPED_ARENA(scratch);
+        const char *text = idle_label_of(ref, &scratch);
+        size_t i = 0;
+        while (i < labels.count && !text_equal(labels.items[i].text, text))
+            i++;
+        if (i == labels.count && i < MAX_COUNTED_LABELS)
+            LIST_PUSH(arena, &labels)->text = arena_strdup(arena, text);
+        if (i < labels.count)
+            labels.items[i].count++;
+    }
+    LIST_SORT(&labels, compare_labels);
+    const char *text = NULL;
+    size_t left = threads->count;
+    for (size_t i = 0; i < min_u64(labels.count, MAX_IDLE_LABELS); i++) {
+        const struct idle_label *label = &labels.items[i];
+        text = join(arena, text, ", ",
+                    label->count > 1 ? arena_printf(arena, "%zu × %s", label->count, label->text)
+                                     : label->text);
+        left -= label->count;
+    }
+    return join(arena, text, ", ", left ? arena_printf(arena, "%zu more", left) : NULL);
+}
+
+static const char *idle_text(struct diagnosis *diagnosis, const thread_ref_list *threads)
+{
+    struct arena *scratch = &diagnosis->scratch;
+    const char *text =
+        arena_printf(scratch, "%zu thread%s idle: %s", threads->count,
+                     threads->count == 1 ? "" : "s", idle_labels_text(threads, scratch));
+    size_t missing = 0;
+    FOR_EACH (ref, threads) {
+        for (size_t i = 0;
+             ref->thread->tid == ref->process->pid && i < ref->process->children.count; i++)
+            missing += is_missing(diagnosis, ref->process, ref->process->children.items[i]);
+    }
+    const char *hint = arena_printf(scratch, "%zu child process%s not in this dump: add -s",
+                                    missing, missing == 1 ? " is" : "es are");
+    return add_line(diagnosis, text_printable(scratch, text), missing ? hint : NULL);
+}
+
+const char *summary_entry_text(struct diagnosis *diagnosis, const struct summary_entry *entry,
+                               const thread_ref_list *threads)
+{
+    return arena_strdup(diagnosis->arena, entry->activity == ACTIVITY_IDLE
+                                              ? idle_text(diagnosis, threads)
+                                              : busy_text(diagnosis, entry, threads));
+}

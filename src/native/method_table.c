@@ -1,0 +1,96 @@
+/* Names the builtins of a stripped interpreter or extension from its method tables. An entry of
+ * such a table, a PyMethodDef, is four words of writable data: pointers to a name and to a
+ * function, some flags, and a docstring. The copy in the process is read, as only that one is
+ * relocated. */
+#include <ctype.h>
+#include <string.h>
+
+#include "unwinder.h"
+
+#define MAX_DATA_BYTES ((size_t)16 << 20)
+#define MAX_NAME_BYTES 64
+/* All of Python's METH_* flags together are less than this. */
+#define METHOD_FLAGS_LIMIT 0x400
+
+static bool uses_python(const struct module *module)
+{
+    FOR_EACH (symbol, &module->exported) {
+        if (text_starts_with(symbol_table_name(&module->exported, symbol), "PyErr_"))
+            return true;
+    }
+    return false;
+}
+
+static void scan_segment(struct module *module, const Elf64_Phdr *segment)
+{
+    SCOPED_ARENA(scratch);
+    size_t size = min_u64(segment->p_filesz, MAX_DATA_BYTES);
+    remote_addr *words = arena_reserve(&scratch, size);
+    remote_addr start = (module->bias + segment->p_vaddr) & ~(remote_addr)(sizeof(*words) - 1);
+    size_t count = target_read_some(module->modules->target, start, words, size) / sizeof(*words);
+    for (size_t i = 0; i + 3 < count; i++) {
+        if (words[i + 1] >= module->mapping.start && words[i + 1] < module->mapping.end &&
+            words[i + 2] < METHOD_FLAGS_LIMIT && words[i] && (words[i + 2] || words[i + 3]))
+            *LIST_PUSH(&module->arena, &module->methods) =
+                (struct method_entry){.function = words[i + 1], .name = words[i]};
+    }
+}
+
+static void find_methods(struct module *module)
+{
+    module->methods_searched = true;
+    if (module_has_static_symbols(module) || !uses_python(module))
+        return;
+    FOR_EACH (segment, &module->file.segments) {
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+            scan_segment(module, segment);
+    }
+}
+
+/* Returns NULL unless there is an identifier at `address`, in the module's constant data. */
+static const char *read_identifier(struct module *module, remote_addr address)
+{
+    char text[MAX_NAME_BYTES] = "";
+    if (module_segment_at(module, address, false).size)
+        target_read_some(module->modules->target, address, text, sizeof(text) - 1);
+    size_t length = 0;
+    while (isalnum((unsigned char)text[length]) || text[length] == '_')
+        length++;
+    return length && !text[length] ? arena_strdup(&module->arena, text) : NULL;
+}
+
+/* A function with several names, such as acquire, acquire_lock and __enter__, gets the shortest. */
+static const char *method_name(struct module *module, remote_addr function)
+{
+    const char *best = NULL;
+    FOR_EACH (method, &module->methods) {
+        const char *name =
+            method->function == function ? read_identifier(module, method->name) : NULL;
+        if (name && (!best || strlen(name) < strlen(best)))
+            best = name;
+    }
+    return best;
+}
+
+void symbolize_builtins(struct unwinder *unwinder, const struct native_stack *stack)
+{
+    FOR_EACH (native, &stack->frames) {
+        struct module *module = native->module;
+        if (!module || native->generated || (module->methods_searched && !module->methods.count))
+            continue;
+        struct symbolization *symbolization =
+            &module_pc_cache_entry(module, native->pc)->symbolizations[native->interrupted];
+        if (symbolization->looked_for_method || symbolization->frames.count != 1 ||
+            symbolization->frames.items->function)
+            continue;
+        symbolization->looked_for_method = true;
+        if (!module->methods_searched)
+            find_methods(module);
+        if (!module->methods.count)
+            continue;
+        struct region function =
+            cfi_function_at(unwinder, pc_for_lookup(native->pc, native->interrupted));
+        struct frame *frame = symbolization->frames.items;
+        frame->function = frame->full_function = method_name(module, function.start);
+    }
+}

@@ -1,0 +1,95 @@
+/* Finds where the interpreter's standard library is, and tells its files from all others. */
+#include <string.h>
+
+#include "interpreter.h"
+
+/* The least time between two searches, while the interpreter has not imported os. */
+#define SEARCH_INTERVAL (20 * MILLISECOND)
+
+/* In a bundle, only its name tells that a module is the standard library's. These are the modules
+ * in which threads commonly wait. */
+static const char *const bundled_modules[] = {
+    "Queue",   "SocketServer", "asyncio",   "atexit",    "concurrent",      "contextlib",
+    "ftplib",  "gzip",         "http",      "httplib",   "importlib",       "json",
+    "logging", "os",           "pathlib",   "queue",     "multiprocessing", "re",
+    "runpy",   "sched",        "selectors", "shutil",    "smtplib",         "socket",
+    "ssl",     "subprocess",   "tempfile",  "threading", "socketserver",    "urllib",
+    "urllib2", "weakref",      "wsgiref",   "xmlrpc",
+};
+
+static void add_folder(struct interpreter *interpreter, const char *path, size_t length)
+{
+    const char *folder = arena_printf(&interpreter->arena, "%.*s/", (int)length, path);
+    *LIST_PUSH(&interpreter->arena, &interpreter->stdlib_folders) = folder;
+}
+
+static void read_folders(struct interpreter *interpreter, struct object interp)
+{
+    const char *os = object_as_text(container_module_global(interp, "os", "__file__"));
+    if (!os)
+        return;
+    interpreter->is_bundled =
+        !container_module_global(interp, "sys", "frozen").failed || strstr(os, ".zip/");
+    /* The first versions of virtualenv link only a few modules, os among them, into their own
+     * folder. The others stay under the real prefix. */
+    const char *real_prefix = object_as_text(container_module_global(interp, "sys", "real_prefix"));
+    const char *folder = strstr(os, "/lib/python");
+    if (real_prefix && folder) {
+        const char *real = arena_printf(interpreter->read_arena, "%s%s", real_prefix, folder);
+        add_folder(interpreter, real, (size_t)(strrchr(real, '/') - real));
+    }
+    add_folder(interpreter, os, (size_t)((strrchr(os, '/') ?: os) - os));
+}
+
+void python_locate_stdlib(struct interpreter *interpreter)
+{
+    if (interpreter->stdlib_folders.count || clock_now() < interpreter->next_stdlib_search)
+        return;
+    SCOPED_ARENA(scratch);
+    int64_t start = clock_now();
+    side_read_begin(interpreter, &scratch);
+    if (interpreter->interps.count)
+        read_folders(
+            interpreter,
+            object_at(interpreter, interpreter->interps.items[interpreter->interps.count - 1]));
+    python_end_read(interpreter);
+    /* A program that never imports os must not pay for a search in every tick. */
+    interpreter->next_stdlib_search = start + SEARCH_INTERVAL + 100 * (clock_now() - start);
+}
+
+static bool is_bundled_module(const char *file)
+{
+    size_t length = strcspn(file, "/.");
+    for (size_t i = 0; i < COUNT_OF(bundled_modules); i++) {
+        if (strlen(bundled_modules[i]) == length && !strncmp(file, bundled_modules[i], length))
+            return true;
+    }
+    return false;
+}
+
+enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *file)
+{
+    if (!interpreter->stdlib_folders.count || text_starts_with(file, "<frozen "))
+        return origin_guess(file);
+    if (origin_is_package_path(file))
+        return PACKAGE_PYTHON;
+    if (interpreter->is_bundled)
+        return is_bundled_module(file) ? STANDARD_PYTHON : origin_guess(file);
+    FOR_EACH (folder, &interpreter->stdlib_folders) {
+        if (text_starts_with(file, *folder))
+            return STANDARD_PYTHON;
+    }
+    return OWN_PYTHON;
+}
+
+bool pyframe_is(const struct interpreter *interpreter, const struct pyframe *frame,
+                const char *file, const char *function)
+{
+    if (!text_ends_with(frame->code->file, file))
+        return false;
+    struct frame named = {.kind = FRAME_PYTHON,
+                          .function = frame->code->name,
+                          .file = frame->code->file,
+                          .origin = stdlib_origin_of(interpreter, frame->code->file)};
+    return frame_is(&named, file, function);
+}

@@ -1,0 +1,42 @@
+/* Reads the scheduler's record of when a thread last ran, and the clock to compare it with. Kernels
+ * that were built without the file `sched` show neither. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend.h"
+#include "lwpstack/target_activity.h"
+
+/* The field is in milliseconds, and is near the start of the file. */
+static int64_t parse_exec_start(const char *text)
+{
+    const char *field = strstr(text ?: "", "\nse.exec_start");
+    const char *colon = field ? strchr(field, ':') : NULL;
+    return colon ? (int64_t)(strtod(colon + 1, NULL) * MILLISECOND) : 0;
+}
+
+struct last_run lwp_read_last_run(struct target *target, pid_t tid)
+{
+    char text[512];
+    struct procfs_stat stat;
+    if (!live_read_task_file(target, tid, "stat", text, sizeof(text)) ||
+        !procfs_parse_stat(text, &stat))
+        return (struct last_run){0};
+    live_read_task_file(target, tid, "sched", text, sizeof(text));
+    return (struct last_run){.time = parse_exec_start(text), .processor = stat.processor};
+}
+
+int64_t scheduler_clock_read(int processor)
+{
+    SCOPED_ARENA(scratch);
+    cpu_set_t before, only;
+    if (processor < 0 || processor >= CPU_SETSIZE || sched_getaffinity(0, sizeof(before), &before))
+        return 0;
+    CPU_ZERO(&only);
+    CPU_SET(processor, &only);
+    if (sched_setaffinity(0, sizeof(only), &only) != 0)
+        return 0;
+    int64_t time = parse_exec_start(procfs_read_path(&scratch, "/proc/self/sched", NULL));
+    sched_setaffinity(0, sizeof(before), &before);
+    return time;
+}
