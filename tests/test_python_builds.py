@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from support.jobs import SCENES, TESTS, await_cpu_use
+from support.jobs import SCENES, TESTS, await_cpu_use, wait_for
 from support.product import (among, dump, dump_until, functions, is_certain, only_thread,
                              python_frames, run)
 from support.pythons import ROWS, Python, chosen, home_of, strip_python
@@ -68,13 +68,18 @@ def test_an_interpreter_that_is_ending_and_one_that_has_ended(python, helper):
 
 def test_an_interpreter_is_read_at_any_moment_from_its_start_to_its_end(python, tmp_path):
     path = tmp_path / "life.lwps"
-    result = run("record", "--no-lines", "-r", 5000, "-o", path, "--", python.program, "-c",
-                 "import argparse, threading")
-    assert result.stderr == ""
-    frames = [json.loads(line) for line in path.read_text().splitlines() if '"python",' in line]
-    assert any("frame" in frame for frame in frames)
+
+    def recorded_frames():
+        """On a busy machine, the interpreter can end before the first sample."""
+        result = run("record", "--force", "--no-lines", "-r", 5000, "-o", path, "--",
+                     python.program, "-c", "import argparse, threading")
+        assert result.stderr == ""
+        lines = [json.loads(line) for line in path.read_text().splitlines() if '"python",' in line]
+        return [line for line in lines if "frame" in line]
+
+    frames = wait_for(recorded_frames, "a recording has Python frames")
     assert all(frame["function"].strip("<>").replace(" ", "_").isidentifier()
-               and frame["file"].endswith((".py", ">")) for frame in frames if "frame" in frame)
+               and frame["file"].endswith((".py", ">")) for frame in frames)
     run("report", path)
 
 
