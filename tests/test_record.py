@@ -42,7 +42,7 @@ def test_a_known_split_comes_out_within_two_points(some_python, path):
             assert samples_in(counts, name) / total == pytest.approx(truth, abs=tolerance)
     assert samples_in(cpu, "sleep_until") < 0.1 * samples_in(wall, "sleep_until")
     gil = folded("--mode", "gil", path)
-    assert samples_in(gil, "spin_until") > 0.9 * samples_in(gil, "work") > 0
+    assert samples_in(gil, "spin_until") > (0.92 - tolerance) * samples_in(gil, "work") > 0
 
 
 def test_the_clock_does_not_fall_into_step_with_the_target(path):
