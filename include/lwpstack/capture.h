@@ -205,6 +205,10 @@ struct finish_options {
  * symbolizes the native frames. Each complete thread capture is then ready for merge_stacks. */
 struct error *capture_finish(struct capture *capture, const struct finish_options *options);
 
+/* Reads again each thread that was asleep in a finished capture, and has since gone to sleep anew.
+ * Symbolizing can take long enough for that, and a wait can be described only while it lasts. */
+struct error *capture_renew_sleepers(struct capture *capture);
+
 /* merge_stacks.c: one stack from the native frames and the Python frames. */
 
 /* Returns the thread with its kernel, native and Python frames in one list, which is in `arena`.

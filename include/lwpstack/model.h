@@ -107,10 +107,11 @@ enum wait_kind {
 enum wait_role {
     ROLE_NONE,
     ROLE_IMPORT_LOCK,
-    ROLE_BUFFER_LOCK,  /* the lock of one of Python's buffered files */
-    ROLE_PROCESS_LOCK, /* a Lock or RLock of multiprocessing */
-    ROLE_STATIC_GUARD, /* the guard of a C++ static variable */
-    ROLE_ONCE,         /* pthread_once, or std::call_once */
+    ROLE_BUFFER_LOCK,       /* the lock of one of Python's buffered files */
+    ROLE_PROCESS_LOCK,      /* a Lock or RLock of multiprocessing */
+    ROLE_PROCESS_SEMAPHORE, /* its Semaphore, or the one inside an Event, Condition or Barrier */
+    ROLE_STATIC_GUARD,      /* the guard of a C++ static variable */
+    ROLE_ONCE,              /* pthread_once, or std::call_once */
     ROLE_LOADER_LOCK,
     ROLE_OPENMP,
     ROLE_STOPS_WORLD,   /* it waits for the other threads to pause */
@@ -355,8 +356,8 @@ static inline bool process_is_postmortem(const struct process *process)
     return process->core || process->crash.number;
 }
 
-/* Returns the command line for display, as in "python train.py". The program loses its directory,
- * and arguments beyond about 100 bytes become an ellipsis. */
+/* Returns the command line for display, as in "python train.py". The program and its script lose
+ * their directories, and arguments beyond about 100 bytes become an ellipsis. */
 const char *process_command(const struct process *process, struct arena *arena);
 
 /* Snapshots. */

@@ -37,6 +37,8 @@ enum frame_role frame_role(const struct frame *frame);
 bool frame_is(const struct frame *frame, const char *file, const char *function);
 /* Returns how many frames, from the innermost, are the thread's own and not inherited by a fork. */
 size_t thread_uninherited_depth(const struct thread *thread);
+/* Whether a known function runs a task or a request on the thread. */
+bool thread_is_in_task(const struct thread *thread);
 /* Returns the thread's innermost Python frame, or NULL. */
 const struct frame *thread_innermost_python(const struct thread *thread);
 

@@ -61,6 +61,8 @@ const char *socket_text(const struct socket_state *socket, struct arena *arena);
 const char *wait_age_text(int64_t age, struct arena *arena);
 /* Names a frame, as in "load_batch (train.py:41)". */
 const char *frame_text(const struct frame *frame, struct arena *arena);
+/* Names the package or the standard module of a Python frame with a file, or returns NULL. */
+const char *frame_package_text(const struct frame *frame, struct arena *arena);
 /* Names a location that has a frame, as in "fetch_price (app.py:7) › requests.get". With
  * `with_callers`, its callers and the interpreter's exit follow. */
 const char *location_text(const struct location *location, bool with_callers, struct arena *arena);

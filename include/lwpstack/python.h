@@ -109,10 +109,12 @@ struct pylock {
         PYLOCK_NONE,
         PYLOCK_PLAIN,
         PYLOCK_REENTRANT,
-        PYLOCK_QUEUE,   /* a SimpleQueue, which is written in C */
-        PYLOCK_PROCESS, /* a Lock or RLock of multiprocessing */
-        PYLOCK_BUFFER,  /* that of a buffered file, which `address` is */
-        PYLOCK_IMPORT,  /* the global import lock */
+        PYLOCK_QUEUE,             /* a SimpleQueue, which is written in C */
+        PYLOCK_PROCESS,           /* a Lock or RLock of multiprocessing */
+        PYLOCK_PROCESS_SEMAPHORE, /* a Semaphore of multiprocessing, as in its Event and Condition
+                                   */
+        PYLOCK_BUFFER,            /* that of a buffered file, which `address` is */
+        PYLOCK_IMPORT,            /* the global import lock */
     } kind;
     remote_addr owner; /* the thread pointer of the owner that it records in this process, or 0 */
     int fd;            /* of a buffered file, or -1 if that has none */
@@ -126,7 +128,7 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
  * on the thread's native stack. */
 struct pylock python_awaited_internal_lock(struct interpreter *interpreter,
                                            const address_list *pointers, remote_addr futex);
-/* Reads the object at `address` if it is a PYLOCK_PROCESS with this semaphore. */
+/* Reads the object at `address` if it is a SemLock of multiprocessing with this semaphore. */
 struct pylock python_read_process_lock(struct interpreter *interpreter, remote_addr address,
                                        remote_addr semaphore);
 /* The locks that the stack's `with` blocks hold, less one that Condition.wait has released. */
@@ -188,6 +190,7 @@ struct pywait {
     /* Who can end the wait: thread pointers, and PIDs in the process's own PID namespace. */
     address_list threads;
     id_list pids;
+    bool lacks_workers; /* the pool's threads are not in this process */
 };
 
 /* What the workers of a process's pools are doing. It is read when it is first needed. */

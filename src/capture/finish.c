@@ -58,3 +58,47 @@ struct error *capture_finish(struct capture *capture, const struct finish_option
     return tracer_run(capture->inferior->pid, 0, finish_work,
                       &(struct finish_request){capture, options});
 }
+
+static bool sleeps_anew(const struct capture *capture, const struct thread_capture *captured)
+{
+    struct lwp now = {.tid = captured->lwp.tid};
+    if (!thread_capture_is_complete(captured) || captured->read_method != READ_ASLEEP ||
+        captured->awaits_gil || captured->holds_gil ||
+        !lwp_has_run(capture->inferior->target, &captured->lwp))
+        return false;
+    lwp_read_sleep(capture->inferior->target, &now);
+    return now.asleep;
+}
+
+struct error *capture_renew_sleepers(struct capture *capture)
+{
+    struct capture again = {.inferior = capture->inferior,
+                            .options = capture->options,
+                            .arena = capture->arena,
+                            .spare_sleepers = true};
+    thread_capture_list originals = {0};
+    again.options.stop = STOP_NONE;
+    FOR_EACH (captured, &capture->threads) {
+        if (!sleeps_anew(capture, *captured))
+            continue;
+        struct thread_capture *renewed = arena_alloc(capture->arena, sizeof(*renewed));
+        renewed->lwp.tid = (*captured)->lwp.tid;
+        lwp_read_state(capture->inferior->target, &renewed->lwp);
+        *LIST_PUSH(capture->arena, &again.threads) = renewed;
+        *LIST_PUSH(capture->arena, &originals) = *captured;
+    }
+    if (!originals.count)
+        return NULL;
+    TRY(capture_run_in_new_tracer(&again));
+    TRY(capture_finish(&again, &(struct finish_options){0}));
+    for (size_t i = 0; i < originals.count; i++) {
+        struct thread_capture *renewed = again.threads.items[i];
+        if (!thread_capture_is_complete(renewed) || renewed->read_method != READ_ASLEEP ||
+            renewed->native.lacked_register || renewed->holds_gil || renewed->awaits_gil)
+            continue;
+        renewed->python_name = originals.items[i]->python_name;
+        renewed->read_later = true;
+        *originals.items[i] = *renewed;
+    }
+    return NULL;
+}

@@ -15,6 +15,11 @@ static const char *const advice_by_role[WAIT_ROLES] = {
     [ROLE_STOPS_WORLD] =
         "Native code must detach from the interpreter before it blocks. With ctypes, "
         "use CDLL and not PyDLL.",
+    [ROLE_PROCESS_SEMAPHORE] =
+        "Look for a process that died or was killed while it used this Event, "
+        "Condition, Barrier or queue. Give the wait a timeout.",
+    [ROLE_CONNECTION_POOL] = "Give each connection back before you ask for another: close or read "
+                             "every response, cursor and session.",
     [ROLE_QUEUED_FUTURE] = "A task must not wait for another task of its own executor. Submit the "
                            "inner tasks to a second executor.",
 };
@@ -76,6 +81,20 @@ static const char *advice_for_orphan(const struct wait *wait)
            "for a thread that died.";
 }
 
+static const char *advice_for_no_waker(const thread_ref_list *threads)
+{
+    FOR_EACH (ref, threads) {
+        enum wait_role role = ref->thread->wait->role;
+        if (role == ROLE_EXIT)
+            return "Tell the thread to end before the program exits, or start it with daemon=True.";
+        if (advice_by_role[role])
+            return advice_by_role[role];
+    }
+    return "Look for a thread that ended early, perhaps by an exception or in a fork, without "
+           "calling "
+           "set(), put() or task_done(). Give the wait a timeout.";
+}
+
 const char *advice_for(enum finding_kind kind, const thread_ref_list *threads)
 {
     switch (kind) {
@@ -90,7 +109,6 @@ const char *advice_for(enum finding_kind kind, const thread_ref_list *threads)
                "ProcessPoolExecutor "
                "raises an error when a worker dies, where Pool waits for ever.";
     default:
-        return "Look for a thread that ended early, perhaps by an exception or in a fork, without "
-               "calling set(), put() or task_done(). Give the wait a timeout.";
+        return advice_for_no_waker(threads);
     }
 }

@@ -26,8 +26,9 @@ struct thread_facts {
 struct process_facts {
     struct thread_facts *threads;
     struct thread_facts
-        *principal;  /* the thread that is least idle, and the main one if in doubt */
-    bool is_indexed; /* for process_index.c */
+        *principal;      /* the thread that is least idle, and the main one if in doubt */
+    size_t busy_threads; /* how many are not idle */
+    bool is_indexed;     /* for process_index.c */
 };
 
 /* A finding, and the other processes that have the same. */

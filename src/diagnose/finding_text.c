@@ -109,10 +109,11 @@ void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
         struct wait wait = *thread->wait;
         if (wait.timeout == TIMEOUT_NONE)
             wait.timeout = TIMEOUT_UNKNOWN;
+        const char *place = finding_place_text(diagnosis, thread);
         finding_add_line(diagnosis, finding,
-                         arena_printf(scratch, "%s%s %s%s",
-                                      finding_thread_text(diagnosis, ref, with_process),
-                                      finding_place_text(diagnosis, thread),
+                         arena_printf(scratch, "%s%s%s %s%s",
+                                      finding_thread_text(diagnosis, ref, with_process), place,
+                                      strstr(place, ", ") ? "," : "",
                                       thread->holds_gil ? "holds the GIL, and " : "",
                                       wait_text(&wait, false, scratch)));
     }

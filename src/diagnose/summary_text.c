@@ -187,16 +187,18 @@ static int compare_labels(const void *left, const void *right)
     return compare_u64(b->count, a->count) ?: strcmp(a->text, b->text);
 }
 
-/* An idle thread goes by its own function, or else by its name without any number. */
+/* An idle thread goes by its own function, or by its name without any number, or else by the
+ * library that it runs. */
 static const char *idle_label_of(const struct thread_ref *ref, struct arena *arena)
 {
     const struct frame *frame = location_of(ref->thread).frame;
     if (frame && frame_origin(frame) == OWN_PYTHON)
         return frame_text(frame, arena);
     const char *name = ref->thread->name ?: "unnamed";
-    const char *target = text_starts_with(name, "Thread-") ? strchr(name, '(') : NULL;
-    if (target)
-        return arena_strndup(arena, target + 1, strcspn(target + 1, ")"));
+    bool is_default = text_starts_with(name, "Thread-") || text_equal(name, "MainThread");
+    if (is_default && frame && frame->kind == FRAME_PYTHON && frame->file && frame->function)
+        return frame_origin(frame) == PACKAGE_PYTHON ? frame_package_text(frame, arena) ?: name
+                                                     : frame->function;
     size_t length = strlen(name);
     while (length > 1 && strchr("0123456789-_ #:/", name[length - 1]))
         length--;

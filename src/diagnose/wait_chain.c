@@ -22,7 +22,9 @@ struct thread_facts *thread_facts_of(const struct diagnosis *diagnosis,
 static void choose_principal(struct process_facts *facts, const struct process *process)
 {
     facts->principal = facts->threads;
-    for (size_t i = 1; i < process->threads.count; i++) {
+    facts->busy_threads = 0;
+    for (size_t i = 0; i < process->threads.count; i++) {
+        facts->busy_threads += process->threads.items[i].activity != ACTIVITY_IDLE;
         if (facts->principal->ref.thread->activity == ACTIVITY_IDLE &&
             process->threads.items[i].activity != ACTIVITY_IDLE)
             facts->principal = &facts->threads[i];
@@ -87,6 +89,10 @@ static struct thread_facts *find_next(struct diagnosis *diagnosis, const struct 
     FOR_EACH (id, &wait->owners) {
         struct thread_ref ref = process_index_find_owner(diagnosis, facts->ref.process, id);
         if (!ref.process || (!ref.thread && ref.process == facts->ref.process))
+            continue;
+        /* It is not known which of a server's threads has the other end of a socket. */
+        if (wait->socket &&
+            diagnosis->facts[process_index_number(diagnosis, ref.process)].busy_threads > 1)
             continue;
         struct thread_facts *owner = thread_facts_of(diagnosis, &ref);
         enum activity activity = owner->ref.thread->activity;

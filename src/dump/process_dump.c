@@ -116,6 +116,8 @@ static struct error *make_stacks(struct tracer *tracer, void *context)
                        &(struct finish_options){.thorough = true,
                                                 .before_symbolize = read_extras_if_any,
                                                 .context = dump}));
+    /* If that fails, as when the process has just exited, the first reads stand. */
+    error_free(capture_renew_sleepers(&dump->capture));
     add_threads(dump);
     return NULL;
 }

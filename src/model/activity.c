@@ -40,12 +40,17 @@ static bool is_inside_task(const struct frame *inner, const struct frame *end)
     return false;
 }
 
+static bool is_in_queue_module(const struct frame *frame)
+{
+    return frame_is(frame, "queues.py", NULL) || frame_is(frame, "queue.py", NULL) ||
+           frame_is(frame, "Queue.py", NULL);
+}
+
 /* A worker that runs a builtin as its task has no Python frame for it. */
 static bool is_taking_task(const struct thread *thread, const struct frame *callee)
 {
     if (callee)
-        return frame_is(callee, "queues.py", NULL) || frame_is(callee, "queue.py", NULL) ||
-               frame_is(callee, "Queue.py", NULL);
+        return is_in_queue_module(callee);
     return thread->wait && thread->wait->kind == WAIT_PYTHON_QUEUE;
 }
 
@@ -91,10 +96,20 @@ static bool is_for_child_or_thread(const struct wait *wait)
 }
 
 /* Whether the wait is one that no thread makes for lack of work. */
-static bool is_obstructed(const struct wait *wait)
+static bool is_obstructed(const struct thread *thread)
 {
+    const struct wait *wait = thread->wait;
+    bool may_await_work = !wait->role || wait->role == ROLE_PROCESS_LOCK ||
+                          wait->role == ROLE_PROCESS_SEMAPHORE || wait->role == ROLE_CHILD;
+    /* A queue also keeps a thread waiting when it is full, or until its tasks are done. */
+    for (size_t i = 0; wait_is_on_futex(wait) && i < thread->frames.count; i++) {
+        const struct frame *frame = &thread->frames.items[i];
+        if ((text_equal(frame->function, "put") || text_equal(frame->function, "join")) &&
+            is_in_queue_module(frame))
+            return true;
+    }
     return wait->orphaned || wait->kind == WAIT_WRITE || wait->kind == WAIT_CONNECT ||
-           (wait->role && wait->role != ROLE_PROCESS_LOCK && wait->role != ROLE_CHILD);
+           !may_await_work;
 }
 
 static bool awaits_connection(const struct wait *wait)
@@ -122,7 +137,10 @@ static bool is_idle_at_top_level(const struct wait *wait, bool is_main)
      * waits for a result, unless nothing else can refer to the event. */
     if (is_main)
         return wait->kind == WAIT_PYTHON_EVENT && !wait->object;
-    return !awaits_answer(wait);
+    if (wait->kind == WAIT_READ || wait_is_multiplexed(wait))
+        return !awaits_answer(wait);
+    return wait->kind == WAIT_PYTHON_QUEUE || wait->kind == WAIT_PYTHON_EVENT ||
+           wait->kind == WAIT_PYTHON_CONDITION;
 }
 
 static bool is_idle(const struct process *process, const struct thread *thread,
@@ -133,7 +151,7 @@ static bool is_idle(const struct process *process, const struct thread *thread,
     /* A recording has no waits. */
     if (!wait)
         return purpose <= PURPOSE_LIBRARY;
-    if (thread->state == 'D' || is_obstructed(wait))
+    if (thread->state == 'D' || is_obstructed(thread))
         return false;
     if (awaits_connection(wait) || wait->kind == WAIT_SIGNAL)
         return true;

@@ -91,6 +91,16 @@ size_t thread_uninherited_depth(const struct thread *thread)
     return depth;
 }
 
+bool thread_is_in_task(const struct thread *thread)
+{
+    size_t depth = thread_uninherited_depth(thread);
+    for (size_t i = 0; i < depth; i++) {
+        if (frame_role(&thread->frames.items[i]) == FRAME_RUNS_TASK)
+            return true;
+    }
+    return false;
+}
+
 const struct frame *thread_innermost_python(const struct thread *thread)
 {
     FOR_EACH (frame, &thread->frames) {

@@ -14,6 +14,13 @@ static bool is_part_of_exit(const struct frame *frame)
     return frame_role(frame) == FRAME_EXITS;
 }
 
+static bool only_passes_call_on(const struct frame *frame)
+{
+    const char *module = text_basename(frame->module ?: "");
+    return frame_is(frame, "contextlib.py", NULL) || text_starts_with(module, "libffi") ||
+           text_starts_with(module, "_ctypes");
+}
+
 /* Returns the Python function that `caller` has called, or else the native one. The interpreter's
  * own function for a wait is left out, as the wait says the same more clearly. */
 static const struct frame *find_call(const struct thread *thread, const struct frame *caller)
@@ -24,7 +31,7 @@ static const struct frame *find_call(const struct thread *thread, const struct f
          frame-- > thread->frames.items;) {
         if (frame->plumbing)
             interpreter = frame->module;
-        if (frame >= caller)
+        if (frame >= caller || only_passes_call_on(frame))
             continue;
         if (frame->kind == FRAME_PYTHON)
             return frame;
@@ -36,6 +43,20 @@ static const struct frame *find_call(const struct thread *thread, const struct f
             native = frame;
     }
     return native;
+}
+
+/* In the standard library, the outermost function says what the thread is for. */
+static const struct frame *find_foreign_frame(const struct thread *thread)
+{
+    const struct frame *found = place_of(thread).frame;
+    if (!found || frame_origin(found) != STANDARD_PYTHON)
+        return found;
+    FOR_EACH (frame, &thread->frames) {
+        if (frame->kind == FRAME_PYTHON && frame_role(frame) != FRAME_STARTS &&
+            !text_equal(frame->function, "<module>"))
+            found = frame;
+    }
+    return found;
 }
 
 struct location location_of(const struct thread *thread)
@@ -54,7 +75,7 @@ struct location location_of(const struct thread *thread)
             location.callers[callers++] = frame;
     }
     if (!location.frame)
-        location.frame = place_of(&uninherited).frame;
+        location.frame = find_foreign_frame(&uninherited);
     if (location.frame)
         location.call = find_call(thread, location.frame);
     return location;

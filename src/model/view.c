@@ -37,8 +37,9 @@ static bool is_lock_internal(const struct frame *frame)
 static bool is_start_up(const struct frame *frame, const struct frame *caller,
                         enum frame_noise caller_noise)
 {
-    static const char *const prefixes[] = {"_start",  "__libc_start", "start_thread", "clone",
-                                           "__clone", "__GI___clone", "thread_start"};
+    static const char *const prefixes[] = {"_start",       "__libc_start", "start_thread",
+                                           "clone",        "__clone",      "__GI___clone",
+                                           "thread_start", "context_run"};
     if (caller && caller_noise != NOISE_START_UP)
         return false;
     return frame->plumbing || frame_origin(frame) == SYSTEM_NAMELESS ||

@@ -17,12 +17,11 @@ const char *frame_text(const struct frame *frame, struct arena *arena)
     return where ? arena_printf(arena, "%s (%s)", frame->function, where) : frame->function;
 }
 
-/* The name under which a library or a standard module is imported, or NULL if that is unclear. */
-static const char *package_name(const struct frame *frame, struct arena *arena)
+const char *frame_package_text(const struct frame *frame, struct arena *arena)
 {
     const char *packages = strstr(frame->file, "-packages/");
     const char *start = packages ? packages + strlen("-packages/") : text_basename(frame->file);
-    if (text_equal(start, "__init__.py") && start > frame->file) {
+    if (!packages && *start == '_' && start > frame->file) {
         start--;
         while (start > frame->file && start[-1] != '/')
             start--;
@@ -36,7 +35,7 @@ static const char *call_text(const struct frame *call, struct arena *arena)
     if (call->qualname && strchr(call->qualname, '.') && !strchr(call->qualname, '<'))
         return call->qualname;
     const char *package =
-        call->kind == FRAME_PYTHON && call->file ? package_name(call, arena) : NULL;
+        call->kind == FRAME_PYTHON && call->file ? frame_package_text(call, arena) : NULL;
     return package ? arena_printf(arena, "%s.%s", package, call->function) : call->function;
 }
 

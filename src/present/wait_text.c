@@ -60,6 +60,10 @@ static const struct wait_wording role_wordings[WAIT_ROLES] = {
                           "for the lock of the buffered file ", NULL, "file buffer"},
     [ROLE_PROCESS_LOCK] = {"process-lock", "wait", "for a multiprocessing lock",
                            "for multiprocessing lock ", NULL, "mp lock"},
+    [ROLE_PROCESS_SEMAPHORE] = {"process-semaphore", "wait",
+                                "on a multiprocessing Semaphore, Event or Condition",
+                                "on multiprocessing semaphore ", ", shared only by",
+                                "mp semaphore"},
     [ROLE_STATIC_GUARD] = {"static-guard", "wait", "for a C++ static to be initialised", "", " by",
                            "C++ static"},
     [ROLE_ONCE] = {"once", "wait", "for a once-only initialisation", "for once-flag ", ", run by",
@@ -67,11 +71,11 @@ static const struct wait_wording role_wordings[WAIT_ROLES] = {
     [ROLE_LOADER_LOCK] = {"loader-lock", "wait", "for the dynamic loader's lock", "", NULL,
                           "loader lock"},
     [ROLE_OPENMP] = {"openmp", "wait", "for its team of OpenMP threads", "", NULL, "OpenMP"},
-    [ROLE_STOPS_WORLD] = {"stops-world", "wait", "to stop the world", "",
-                          ", held up by the attached thread", "stop-the-world"},
+    [ROLE_STOPS_WORLD] = {"stops-world", "wait", "to stop the world", "", ", held up by",
+                          "stop-the-world"},
     [ROLE_WORLD_STOPPED] = {"world-stopped", "wait", "for the world to start again", "",
                             ", stopped by", "stopped world"},
-    [ROLE_FUTURE] = {"future", "wait", "for a future", "for future ", ", whose executor has it in",
+    [ROLE_FUTURE] = {"future", "wait", "for a future", "for future ", ", whose task is with",
                      "future"},
     [ROLE_QUEUED_FUTURE] = {"queued-future", "wait", "for a future", "for future ",
                             ", queued in the executor behind", "future"},
@@ -136,6 +140,17 @@ static const char *owner_names_text(const struct wait *wait, struct arena *arena
         text = wait->socket->not_accepted ? ", not yet accepted by" : ", whose peer is";
     else if (wait_is_multiplexed(wait) && !wait->role)
         text = ", whose other end is in";
+    /* The workers of a server or a pool have one command, and a pool's own threads tell nothing. */
+    number_list pids = {0};
+    FOR_EACH (owner, &wait->owners) {
+        if (!owner->tid && text_equal(owner->name, wait->owners.items->name))
+            *LIST_PUSH(arena, &pids) = owner->pid;
+    }
+    bool is_pool = wait->role == ROLE_FUTURE || wait->role == ROLE_POOL_RESULT;
+    if (pids.count && (is_pool || (pids.count == count && count > 1)))
+        return arena_printf(arena, "%s process%s %s (%s)", text, pids.count == 1 ? "" : "es",
+                            ranges_text(&pids, MAX_OWNERS_NAMED, arena),
+                            wait->owners.items->name ?: "?");
     for (size_t i = 0; i < min_u64(count, MAX_OWNERS_NAMED); i++)
         text = arena_printf(arena, "%s%s %s", text, i ? " or" : "",
                             thread_id_text(&wait->owners.items[i], arena));
@@ -152,6 +167,8 @@ static const char *orphan_text(const struct wait *wait)
         return ", but the interpreter is shutting down and lets no other thread run";
     if (wait->orphaned && wait->role == ROLE_OPENMP)
         return ", which did not come along in the fork";
+    if (wait->orphaned && wait->role >= ROLE_FUTURE && wait->role <= ROLE_POOL_RESULT)
+        return ", but the threads of that pool or executor did not come along in the fork";
     if (wait->orphaned && wait->role == ROLE_PROCESS_LOCK)
         return ", held by a process that has died";
     if (wait->orphaned == ORPHANED_BY_EXIT) {

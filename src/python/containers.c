@@ -88,6 +88,9 @@ struct container_iter container_iter_attributes(struct object instance)
     const struct layout *layout = &instance.interpreter->layout;
     uint64_t flags = object_type_flags(instance);
     struct object type = object_follow(&instance, layout->object_type);
+    /* An instance of one of 2.7's old-style classes has its class and then its dict. */
+    if (!layout->has_unicode && object_is_builtin(instance, "instance"))
+        return container_iter_dict(object_follow(&instance, layout->object_body + WORD_SIZE));
     if (layout->attributes == ATTRIBUTES_IN_DICT || !(flags & TPFLAGS_MANAGED_DICT)) {
         int64_t offset = (int64_t)object_pointer(&type, layout->type_dict_offset);
         instance.failed |= !flags || offset <= 0;

@@ -70,8 +70,10 @@ static struct pywait describe(struct interpreter *interpreter, const struct pyst
         wait.threads = python_non_daemon_threads(interpreter);
     } else if (wait.role != ROLE_CONNECTION_POOL) {
         *pools = *pools ?: pools_read(interpreter);
-        (wait.role == ROLE_FUTURE ? pools_describe_future : pools_describe_result)(*pools, frame,
-                                                                                   &wait);
+        if (wait.role == ROLE_FUTURE)
+            pools_describe_future(*pools, stack, frame, &wait);
+        else
+            pools_describe_result(*pools, frame, &wait);
     }
     return wait;
 }

@@ -70,9 +70,10 @@ struct pylock python_read_process_lock(struct interpreter *interpreter, remote_a
 {
     int64_t body = interpreter->layout.object_body;
     struct object object = object_at(interpreter, address);
-    if (pylock_kind_of(object) != PYLOCK_PROCESS || object_pointer(&object, body) != semaphore ||
-        object_int(&object, body + 2 * WORD_SIZE + (int64_t)sizeof(int32_t)) != 1)
+    if (pylock_kind_of(object) != PYLOCK_PROCESS || object_pointer(&object, body) != semaphore)
         return (struct pylock){0};
+    if (object_int(&object, body + 2 * WORD_SIZE + (int64_t)sizeof(int32_t)) != 1)
+        return (struct pylock){.address = address, .kind = PYLOCK_PROCESS_SEMAPHORE};
     bool held = object_int(&object, body + 2 * WORD_SIZE) > 0;
     return (struct pylock){.address = address,
                            .kind = PYLOCK_PROCESS,

@@ -181,7 +181,10 @@ const char *python_name_object(struct interpreter *interpreter, const struct pys
         .interpreter = interpreter,
         .address = object,
         .may_be_wrapped = pylock_kind_of(object_at(interpreter, object)) == PYLOCK_PROCESS};
-    const char *name = find_in_stack(&search, stack, true) ?: find_in_stack(&search, stack, false);
+    const char *name = find_in_stack(&search, stack, true);
+    /* multiprocessing's own names for its locks would mean nothing to the user. */
+    if (!name && !search.may_be_wrapped)
+        name = find_in_stack(&search, stack, false);
     /* Every object is `self` in its own methods, so that name identifies nothing. */
     return text_equal(name, "self") ? NULL : name;
 }

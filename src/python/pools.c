@@ -5,6 +5,7 @@
 /* How much of an executor's backlog is searched. */
 #define MAX_QUEUED 20000
 #define MAX_WORKERS 4096
+#define MAX_SEARCHES 4
 #define MAX_AWAITED_FUTURES 1000
 
 /* An executor of concurrent.futures. */
@@ -34,6 +35,8 @@ struct pypools {
     LIST(struct executor *) executors;
     struct address_table futures; /* of struct pending_future */
     LIST(struct process_pool) process_pools;
+    bool has_pool_threads; /* some thread belongs to a multiprocessing.Pool */
+    int searches;          /* how often add_abandoned_executors has run */
 };
 
 /* A local variable, or else an attribute of `self`: later versions turned functions into methods.
@@ -93,6 +96,14 @@ static void read_worker_thread(struct pypools *pools, const struct pyframe *fram
     add_future(pools, frame_slots_find_variable(interpreter, frame, "work_item"), executor, thread);
 }
 
+static void add_process_futures(struct pypools *pools, struct object work_items,
+                                const struct executor *executor)
+{
+    struct container_iter iter = container_iter_dict(work_items);
+    for (int count = 0; count < MAX_QUEUED && container_next(&iter); count++)
+        add_future(pools, iter.value, executor, 0);
+}
+
 static void read_executor_manager(struct pypools *pools, const struct pyframe *frame,
                                   remote_addr thread)
 {
@@ -103,9 +114,8 @@ static void read_executor_manager(struct pypools *pools, const struct pyframe *f
         container_iter_dict(variable_or_attribute(interpreter, frame, "processes"));
     while (executor->pids.count < MAX_WORKERS && container_next(&iter))
         *LIST_PUSH(interpreter->read_arena, &executor->pids) = (pid_t)object_as_uint(iter.key);
-    iter = container_iter_dict(variable_or_attribute(interpreter, frame, "pending_work_items"));
-    for (int count = 0; count < MAX_QUEUED && container_next(&iter); count++)
-        add_future(pools, iter.value, executor, 0);
+    add_process_futures(pools, variable_or_attribute(interpreter, frame, "pending_work_items"),
+                        executor);
 }
 
 /* Before 3.8 the frame has the Pool itself, and later its parts. */
@@ -165,6 +175,7 @@ static void read_pool_thread(struct pypools *pools, const struct pystack *stack,
         /* A forked worker still has the frames of the pool's thread that forked it. */
         if (pyframe_is(interpreter, frame, "multiprocessing/process.py", "_bootstrap"))
             return;
+        pools->has_pool_threads |= pyframe_is(interpreter, frame, pool, "_handle_results");
         if (handlers) {
             if (pyframe_is(interpreter, frame, pool, "_handle_tasks") ||
                 pyframe_is(interpreter, frame, pool, "_handle_results"))
@@ -215,12 +226,33 @@ static bool add_workers_of(const struct pypools *pools, struct object future, st
     return true;
 }
 
-void pools_describe_future(const struct pypools *pools, const struct pyframe *frame,
-                           struct pywait *wait)
+/* Adds the executors that the stack can reach and that have no thread, as after a fork. */
+static void add_abandoned_executors(struct pypools *pools, const struct pystack *stack)
+{
+    pools->searches++;
+    struct pyreach reach = python_reach(pools->interpreter, stack);
+    FOR_EACH (address, &reach.objects) {
+        struct object object = object_at(pools->interpreter, *address);
+        if (!text_ends_with(object_type_name(object) ?: "", "Executor"))
+            continue;
+        struct object queue = object_attribute(object, "_work_queue");
+        if (!queue.failed)
+            executor_with_queue(pools, queue);
+        add_process_futures(pools, object_attribute(object, "_pending_work_items"),
+                            new_executor(pools));
+    }
+}
+
+void pools_describe_future(struct pypools *pools, const struct pystack *stack,
+                           const struct pyframe *frame, struct pywait *wait)
 {
     struct interpreter *interpreter = pools->interpreter;
     struct object future = frame_slots_find_variable(interpreter, frame, "self");
     *wait = (struct pywait){.role = ROLE_QUEUED_FUTURE, .object = future.address};
+    if (!future.failed && !address_table_find(&pools->futures, future.address) &&
+        pools->searches < MAX_SEARCHES &&
+        object_text_equals(object_attribute(future, "_state"), "PENDING"))
+        add_abandoned_executors(pools, stack);
     bool known = !future.failed && add_workers_of(pools, future, wait);
     /* `wait` and `as_completed` have a set of futures. */
     struct object set = frame_slots_find_variable(interpreter, frame, "not_done");
@@ -235,6 +267,7 @@ void pools_describe_future(const struct pypools *pools, const struct pyframe *fr
     }
     if (!known)
         *wait = (struct pywait){.role = ROLE_FUTURE, .object = future.address};
+    wait->lacks_workers = known && !wait->threads.count;
 }
 
 void pools_describe_result(const struct pypools *pools, const struct pyframe *frame,
@@ -242,7 +275,9 @@ void pools_describe_result(const struct pypools *pools, const struct pyframe *fr
 {
     struct object result = frame_slots_find_variable(pools->interpreter, frame, "self");
     remote_addr cache = object_attribute(result, "_cache").address;
-    *wait = (struct pywait){.role = ROLE_POOL_RESULT, .object = result.address};
+    *wait = (struct pywait){.role = ROLE_POOL_RESULT,
+                            .object = result.address,
+                            .lacks_workers = !pools->has_pool_threads};
     FOR_EACH (pool, &pools->process_pools) {
         if (cache && pool->cache == cache && pool->takes_tasks) {
             wait->pids = pool->pids;

@@ -155,8 +155,7 @@ static void follow(struct reach_search *search, struct object object)
         }
     } else if (text_equal(type, "function")) {
         follow_function(search, object);
-    } else if (text_equal(type, "generator") || text_equal(type, "coroutine") ||
-               text_equal(type, "classobj")) {
+    } else if (text_equal(type, "generator") || text_equal(type, "coroutine")) {
         search->result.complete = false;
     } else if (!text_equal(type, "module") &&
                !(flags & (TPFLAGS_UNICODE_SUBCLASS | TPFLAGS_BYTES_SUBCLASS))) {

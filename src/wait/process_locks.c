@@ -1,7 +1,7 @@
 /* Finds the holder of a lock of multiprocessing. The lock is a semaphore in a file that the
  * processes map, and it records no owner. But each process has a SemLock object for it, which
  * counts how often that process holds it. If no process that maps the file holds the lock, its
- * holder has died. */
+ * holder has died. A semaphore that is no lock can be released by any of those processes. */
 #include "wait_scan.h"
 
 /* What the processes say about one semaphore. */
@@ -20,7 +20,8 @@ struct lock_link {
 
 static bool awaits_process_lock(const struct waiter *waiter)
 {
-    return waiter->wait && waiter->wait->role == ROLE_PROCESS_LOCK;
+    return waiter->wait && (waiter->wait->role == ROLE_PROCESS_LOCK ||
+                            waiter->wait->role == ROLE_PROCESS_SEMAPHORE);
 }
 
 bool waits_need_link(const wait_context_list *contexts)
@@ -56,7 +57,7 @@ static void add_holder(struct lock_link *link, const struct wait_context *contex
                                .pid = context->process.pid,
                                .name = process_command(&context->process, context->arena)};
     FOR_EACH (waiter, &context->waiters) {
-        if (waiter->lwp.thread_pointer == thread_pointer) {
+        if (thread_pointer && waiter->lwp.thread_pointer == thread_pointer) {
             holder.tid = waiter->thread->tid;
             holder.name = waiter->thread->name;
         }
@@ -105,8 +106,31 @@ static void ask_process(struct lock_link *link, const struct wait_context *conte
         add_holder(link, context, found.owner, semaphore);
 }
 
+static bool may_run_again(const struct wait_context *context)
+{
+    FOR_EACH (waiter, &context->waiters) {
+        if (!waiter->bystander && (!waiter->wait || waiter->wait->timeout != TIMEOUT_NONE))
+            return true;
+    }
+    return target_handles_signals(context->target);
+}
+
+/* Lists the processes that could release the semaphore, unless one of them may yet do so anyway. */
+static void list_users(struct lock_link *link, struct semaphore_holders *semaphore)
+{
+    FOR_EACH (context, link->contexts) {
+        if (!semaphore_in(*context, &semaphore->file))
+            continue;
+        if (may_run_again(*context)) {
+            semaphore->holders.count = 0;
+            return;
+        }
+        add_holder(link, *context, 0, semaphore);
+    }
+}
+
 static struct semaphore_holders *find_holders(struct lock_link *link, const struct mapping *file,
-                                              remote_addr known_address)
+                                              const struct wait *wait)
 {
     FOR_EACH (known, &link->semaphores) {
         if (is_same_file(&known->file, file))
@@ -114,24 +138,28 @@ static struct semaphore_holders *find_holders(struct lock_link *link, const stru
     }
     struct semaphore_holders *semaphore = LIST_PUSH(&link->scratch, &link->semaphores);
     semaphore->file = *file;
+    if (wait->role == ROLE_PROCESS_SEMAPHORE) {
+        list_users(link, semaphore);
+        return semaphore;
+    }
     for (int searches = 0; searches <= 1 && !semaphore->holders.count; searches++) {
         semaphore->all_answered = true;
         FOR_EACH (context, link->contexts)
-            ask_process(link, *context, known_address, searches, semaphore);
+            ask_process(link, *context, wait->address, searches, semaphore);
     }
     return semaphore;
 }
 
 static bool knows_every_user(struct lock_link *link, struct semaphore_holders *semaphore)
 {
-    if (semaphore->all_answered && !semaphore->searched_host) {
+    if (!semaphore->searched_host) {
         id_list known = {0};
         FOR_EACH (context, link->contexts)
             *LIST_PUSH(&link->scratch, &known) = (*context)->process.pid;
         semaphore->others_may_map = proc_others_may_map(&semaphore->file, &known);
         semaphore->searched_host = true;
     }
-    return semaphore->all_answered && !semaphore->others_may_map;
+    return !semaphore->others_may_map;
 }
 
 /* A thread that calls `acquire` may be waiting for another process's signal. */
@@ -155,13 +183,16 @@ static struct wait find_owners(struct lock_link *link, const struct wait_context
     const struct mapping *file = target_mapping_at(context->target, futex);
     if (!file || !file->inode)
         return found;
-    struct semaphore_holders *semaphore = find_holders(link, file, waiter->wait->address);
+    struct semaphore_holders *semaphore = find_holders(link, file, waiter->wait);
     const thread_id_list *holders = &semaphore->holders;
+    if (waiter->wait->role == ROLE_PROCESS_SEMAPHORE &&
+        (!holders->count || !knows_every_user(link, semaphore)))
+        return found;
     /* A child of a bare fork inherits its parent's count, and so seems to hold the lock itself. */
     bool only_itself = holders->count == 1 && holders->items->tid == waiter->thread->tid;
     uint32_t value = 1;
     if ((only_itself || !holders->count) &&
-        !(knows_every_user(link, semaphore) &&
+        !(semaphore->all_answered && knows_every_user(link, semaphore) &&
           (!only_itself || awaits_as_mutex(link, context, waiter)) &&
           target_read(context->target, futex, &value, sizeof(value)) && !value))
         return found;

@@ -165,7 +165,8 @@ void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waite
         awaited_fd_list fds = syscall_awaited_fds(scan, waiter, wait);
         wait->owners = find_descriptor_owners(scan, &fds);
         /* A process whose descriptors we may not read could have the other end too. */
-        wait->inferred |= wait->owners.count && host_cache_is_partial(context->host_cache);
+        wait->inferred |=
+            wait->owners.count && !wait->socket && host_cache_is_partial(context->host_cache);
     }
 }
 

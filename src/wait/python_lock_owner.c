@@ -250,6 +250,8 @@ void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter
         wait->orphaned = ORPHANED_BY_FORK;
         wait->inferred = true;
     }
-    if (is_finalizing && wait->timeout == TIMEOUT_NONE && !is_owner(wait, waiter))
+    if (is_finalizing && wait->timeout == TIMEOUT_NONE && !is_owner(wait, waiter)) {
         wait->orphaned = ORPHANED_BY_SHUTDOWN;
+        wait->inferred &= wait->owners.count != 0;
+    }
 }

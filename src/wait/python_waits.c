@@ -155,6 +155,7 @@ static void describe_lock(struct wait_scan *scan, const struct pystack *stack, s
                                                             [PYLOCK_REENTRANT] = WAIT_PYTHON_RLOCK,
                                                             [PYLOCK_QUEUE] = WAIT_PYTHON_QUEUE};
     static const enum wait_role roles[] = {[PYLOCK_PROCESS] = ROLE_PROCESS_LOCK,
+                                           [PYLOCK_PROCESS_SEMAPHORE] = ROLE_PROCESS_SEMAPHORE,
                                            [PYLOCK_BUFFER] = ROLE_BUFFER_LOCK,
                                            [PYLOCK_IMPORT] = ROLE_IMPORT_LOCK};
     wait->kind = kinds[lock.kind] ?: wait->kind;
@@ -187,6 +188,16 @@ static void add_library_owners(struct wait_scan *scan, const struct waiter *wait
         wait->owners.count = 0;
 }
 
+/* The stack of a running thread may have been read wrongly, so it could be a pool's thread. */
+static bool has_read_every_stack(struct wait_scan *scan)
+{
+    FOR_EACH (waiter, &scan->context->waiters) {
+        if (!waiter->still_blocked && thread_innermost_python(waiter->thread))
+            return false;
+    }
+    return owners_no_new_threads(scan);
+}
+
 static void describe_library_wait(struct wait_scan *scan, const struct waiter *waiter,
                                   const struct pystack *stack, struct wait *wait)
 {
@@ -206,6 +217,8 @@ static void describe_library_wait(struct wait_scan *scan, const struct waiter *w
         name_object(scan, stack, found.object, wait);
     if (!wait->owners.count)
         add_library_owners(scan, waiter, &found, wait);
+    if (found.lacks_workers && scan->context->process.forked && has_read_every_stack(scan))
+        wait->orphaned = ORPHANED_BY_FORK;
 }
 
 /* Returns whether it has found out what the thread waits for. */

@@ -194,14 +194,23 @@ static bool retries(const struct wait *wait)
 }
 
 /* Python's signal handlers do not run while the thread sleeps in native code, and a native handler
- * can post a semaphore but not signal a condition variable. */
-static bool is_internal(struct wait_scan *scan, const struct wait *wait)
+ * can post a semaphore but not signal a condition variable. A server's handlers do not feed a queue
+ * or finish a future on which one request waits. */
+static bool handler_can_end(const struct waiter *waiter, const struct wait *wait)
 {
-    bool handler_can_end = wait->kind == WAIT_SEMAPHORE || wait->kind >= WAIT_PYTHON_LOCK;
+    if (wait->kind == WAIT_SEMAPHORE || wait->kind == WAIT_PYTHON_LOCK ||
+        wait->kind == WAIT_PYTHON_EVENT)
+        return true;
+    return wait->kind >= WAIT_PYTHON_LOCK && !thread_is_in_task(waiter->thread);
+}
+
+static bool is_internal(struct wait_scan *scan, const struct waiter *waiter,
+                        const struct wait *wait)
+{
     return wait_is_on_futex(wait) && !wait->shared && !wait->owners.count && !wait->orphaned &&
            wait->timeout == TIMEOUT_NONE && !retries(wait) && wait->kind != WAIT_JOIN &&
-           wait->kind != WAIT_PYTHON_JOIN && !(handler_can_end && scan->handles_signals) &&
-           owners_no_new_threads(scan);
+           wait->kind != WAIT_PYTHON_JOIN &&
+           !(scan->handles_signals && handler_can_end(waiter, wait)) && owners_no_new_threads(scan);
 }
 
 /* Adds what can be said of a wait only once the other threads have been described. */
@@ -209,7 +218,7 @@ static void infer_owners(struct wait_scan *scan, const struct waiter *waiter, st
 {
     if (scan->context->python && waiter->still_blocked)
         python_lock_infer_owner(scan, waiter, wait);
-    wait->internal = waiter->still_blocked && is_internal(scan, wait);
+    wait->internal = waiter->still_blocked && is_internal(scan, waiter, wait);
 }
 
 void waits_scan(struct wait_context *context)

@@ -88,8 +88,8 @@ TEST(each_frame_has_the_time_since_it_last_changed)
     const struct thread_stats *thread = snapshot->thread_table.threads.items;
     for (size_t depth = 1; depth <= 3; depth++)
         assert_int_equal(thread_stats_unchanged_since(thread, depth), (depth - 1) * SECOND);
-    assert_int_equal(job_status_last_move(thread, &(struct view){FRAMES_MIXED, false}), SECOND);
-    assert_int_equal(job_status_last_move(thread, &(struct view){FRAMES_NATIVE, false}),
+    assert_int_equal(job_status_last_move(thread, &(struct view){.frames = FRAMES_MIXED}), SECOND);
+    assert_int_equal(job_status_last_move(thread, &(struct view){.frames = FRAMES_NATIVE}),
                      2 * SECOND);
     ui_snapshot_free(snapshot);
 }
