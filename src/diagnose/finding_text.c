@@ -1,4 +1,6 @@
 /* Builds findings, and the phrases in them that name threads and frames. */
+#include <string.h>
+
 #include "diagnosis.h"
 
 #define MAX_WAIT_LINES 6
