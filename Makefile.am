@@ -405,7 +405,7 @@ zshdir = $(datadir)/zsh/site-functions
 dist_zsh_DATA = packaging/zsh/_lwpstack
 
 EXTRA_DIST = README.md .gitignore docs scripts .ci .clang-format .clang-tidy .flake8 \
-	tests/bench tests/data tests/programs tests/scenes tests/support tests/pytest.ini \
+	tests/bench tests/data tests/hangs tests/programs tests/scenes tests/support tests/pytest.ini \
 	tests/fuzz/__main__.py tests/soak tests/cpython_suite packaging/debian
 
 dist-hook:
@@ -418,6 +418,7 @@ endif
 unit_tests_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 unit_tests_SOURCES = \
+	tests/unit/activity.c \
 	tests/unit/base.c \
 	tests/unit/fake_job.c \
 	tests/unit/fake_job.h \

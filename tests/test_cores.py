@@ -12,7 +12,8 @@ from support.crashes import KINDS, MAIN_KINDS, check_crash, gcore, kernel_core
 from support.hangs import await_scene
 from support.jobs import SCENES
 from support.privileges import needs_root
-from support.product import dump, functions, only_finding, python_frames, run, whole_dump
+from support.product import (dump, functions, only_finding, python_frames, run, whole_dump,
+                             without_source)
 from support.tools import output_of, system_python, tool
 
 
@@ -30,7 +31,8 @@ def read_core(core, *arguments):
 
 
 def stacks(process):
-    return {thread["tid"]: (thread["frames"], thread.get("truncated"), thread.get("gil"))
+    return {thread["tid"]: (without_source(thread["frames"]), thread.get("truncated"),
+                            thread.get("gil"))
             for thread in process["threads"]}
 
 

@@ -8,11 +8,8 @@ import pytest
 
 from support.hangs import await_scene
 from support.jobs import READ, SCENES, await_cpu_use, await_syscall, wait_for
-from support.product import command, dump, only_finding, run, whole_dump
+from support.product import DUMPS, command, dump, only_finding, run, whole_dump
 from support.tools import system_python, tool
-
-# How often each healthy scene is dumped on each interpreter.
-DUMPS = int(os.environ.get("LWPSTACK_DUMPS", 12))
 
 
 def tids_in(finding):
@@ -65,13 +62,13 @@ def test_the_finding_is_at_the_top_and_no_stop_is_needed(spawn):
     job = spawn(system_python(), SCENES / "hangs.py", "rlocks").settle()
     loader, saver = job.tid_of("loader"), job.tid_of("saver")
     line = (SCENES / "hangs.py").read_text().splitlines().index("            with inner:") + 1
-    assert run("--no-lines", "--stop", "none", job.pid).stdout.splitlines()[1:7] == [
-        "", f"Deadlock: loader ({loader}) and saver ({saver}) wait for each other",
-        f"  loader ({loader}) in cross (hangs.py:{line}) waits for RLock index_lock, "
-        f"held by saver ({saver})",
-        f"  saver ({saver}) in cross (hangs.py:{line}) waits for RLock cache_lock, "
-        f"held by loader ({loader})",
-        "  1 more thread is stuck behind that", ""]
+    place = rf"in cross \(hangs.py:{line}\), called from named \(common.py:\d+\),"
+    assert re.match(
+        rf"Process .*\n\nDeadlock: loader \({loader}\) and saver \({saver}\) wait for each other\n"
+        rf"  loader \({loader}\) {place} waits for RLock index_lock, held by saver \({saver}\)\n"
+        rf"  saver \({saver}\) {place} waits for RLock cache_lock, held by loader \({loader}\)\n"
+        r"  .*1 more thread is stuck behind that\n  Try: Take locks in the same order.*\n\nSummary",
+        run("--no-lines", "--stop", "none", job.pid).stdout)
 
 
 @pytest.mark.parametrize("scene", ["mutex_after_exit", "rlock_after_exit"])
@@ -237,7 +234,7 @@ def test_samples_tell_which_threads_make_progress(some_python):
     threads = dump(job, "--samples", 6)["threads"]
     assert {thread["name"]: thread["progress"] for thread in threads} == {
         "MainThread": "never-woke", "parked": "never-woke", "dozing": "never-woke",
-        "poller": "spinning", "counter": "advancing", "walker": "advancing"}
+        "poller": "polling", "counter": "advancing", "walker": "advancing"}
     assert not any("progress" in thread for thread in dump(job)["threads"])
 
 

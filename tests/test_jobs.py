@@ -89,8 +89,8 @@ def test_the_odd_worker_out(some_python, scene):
     finding, _ = only_finding("-s", job.await_hang(*other_workers()).pid)
     assert len(finding["threads"]) == 1
     assert (finding["kind"], finding["threads"][0]["pid"]) == ("odd-one-out", stuck)
-    where = "step" if scene == "at_barrier" else "worker"
-    assert re.match(rf"processes [-,\d]+ are in {where} .*; process {stuck} is in load_batch ",
+    where = "in step .*" if scene == "at_barrier" else "idle"
+    assert re.match(rf"processes [-,\d]+ are {where}; process {stuck} is in load_batch ",
                     finding["text"])
 
 
@@ -129,7 +129,7 @@ def test_an_unreadable_process_is_named_and_the_rest_are_shown(spawn, run_limite
     foreign = spawn("sh", "-c", "echo ready; exec sleep 600")
     result = run_limited(AS_NOBODY, foreign.pid, own.pid)
     assert result.returncode == 1 and f"cannot read process {foreign.pid}" in result.stderr
-    assert re.match(rf"Process {own.pid} .*\nProcess {foreign.pid} is missing: .*\n\nThread ",
+    assert re.match(rf"Process {own.pid} .*\nProcess {foreign.pid} is missing: .*\n\nSummary",
                     result.stdout)
 
 

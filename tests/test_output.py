@@ -37,7 +37,8 @@ def test_identical_stacks_are_grouped_and_large_groups_come_last(lifecycle):
     lines = run("--no-lines", job.pid).stdout.splitlines()
     assert re.fullmatch(
         rf"Process {job.pid}  \S+/lifecycle crowd  \(6 threads, paused [0-9.]+ ms\)", lines[0])
-    single, crowd = [line for line in lines[1:] if line[:1].strip()]
+    summary, single, crowd = [line for line in lines[1:] if line[:1].strip()]
+    assert summary == "Summary"
     assert single.startswith(f'Thread {job.pid} "lifecycle"  waits to read pipe:[')
     ranges = re.fullmatch(r'5 threads ([0-9,-]+) "lifecycle"  wait .*', crowd)[1].split(",")
     bounds = [[int(tid) for tid in span.split("-")] for span in ranges]
@@ -58,7 +59,8 @@ def test_the_four_frame_modes(python, crossing):
     assert [name for _, name in shown["python"]] \
         == ["innermost", "produce", "consume", "helper", "woven", "<module>"]
     assert shown["python"] == [frame for frame in shown["all"] if frame[0] == "py"]
-    assert shown["native"] == [frame for frame in shown["all"] if frame[0] != "py"]
+    native = iter(frame for frame in shown["all"] if frame[0] != "py")
+    assert all(frame in native for frame in shown["native"])
     plumbing = re.compile("PyEval_Eval|PyObject_Call|PyRun_")
     assert any(plumbing.search(name) for _, name in shown["native"])
     assert not any(plumbing.search(name) for _, name in shown["mixed"])
@@ -81,6 +83,8 @@ def test_json_describes_the_process(lifecycle):
     before = datetime.datetime.now(datetime.timezone.utc).replace(microsecond=0)
     report = json.loads(run("-f", "json", job.pid).stdout)
     [process] = report.pop("processes")
+    assert {thread["tid"] for entry in report.pop("summary") for thread in entry["threads"]} \
+        == set(job.tids())
     assert report == {"schema": 1, "findings": [], "errors": []}
     taken = datetime.datetime.strptime(process.pop("time"), "%Y-%m-%dT%H:%M:%S.%f%z")
     assert before <= taken <= datetime.datetime.now(datetime.timezone.utc)

@@ -186,7 +186,8 @@ def test_a_hung_tensorflow_job_fits_on_two_screens(spawn):
     assert len(threads) >= 86 and all(map(is_certain, threads))
 
     lines = run(job.pid).stdout.splitlines()
-    heads = [line.split()[0] for line in lines[1:] if line and not line.startswith(" ")]
+    heads = [line.split()[0] for line in lines if re.match(r"Thread |\d+ threads ", line)]
     assert sum(1 if head == "Thread" else int(head) for head in heads) == len(threads)
     assert len(lines) <= 100
-    assert [name for line in lines for name in order if f" {name} " in line] == order
+    assert [name for line in lines for name in order
+            if re.match(rf"  (py|  ) {name} ", line)] == order

@@ -62,7 +62,7 @@ def test_text_and_recordings_show_the_gils_holder_and_waiter(some_python, crossi
     job = start_gil_contention(some_python, crossing, PYTHON_GIL=1, **NEVER_WAKES)
 
     def has_both(*arguments):
-        return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, .*\n.*waits for the GIL',
+        return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, .*"  waits for the GIL',
                          run(*arguments).stdout)
 
     await_gil_waiter(job)
@@ -186,7 +186,7 @@ def test_tasks_that_cannot_be_listed_are_not_said_to_be_none(spawn, run_limited,
 def test_asking_for_tasks_says_if_there_are_none(some_python):
     result = run("--no-lines", "--tasks", some_python.start("sized.py", 0, 1).pid)
     if some_python.version < (3, 7):
-        assert "from CPython 3.7 on" in result.stderr and "task" not in result.stdout
+        assert "from CPython 3.7 on" in result.stderr and "asyncio" not in result.stdout
     else:
         assert result.stdout.endswith("No asyncio task is suspended.\n") and not result.stderr
 

@@ -12,7 +12,7 @@ import pytest
 
 from support.jobs import SCENES, status_of, wait_for
 from support.privileges import needs_root
-from support.product import addresses, command, dump, functions, run
+from support.product import addresses, command, dump, functions, run, without_source
 from support.recordings import (folded, last_tick, names_in, read_lines, record_ticks, recording,
                                 samples_in, stacks_of, ticks_taken)
 from support.tools import eu_stack, marked_line, output_of, system_python, tool
@@ -142,7 +142,9 @@ def test_a_recorded_moment_equals_a_live_dump(some_python, path):
             thread.pop("read", None)
             thread.pop("read_later", None)
             thread.pop("kernel_name", None)
-            thread.pop("wait", None)
+            for needs_the_wait in "wait", "activity":
+                thread.pop(needs_the_wait, None)
+            thread["frames"] = without_source(thread["frames"])
     assert shown == dumped
 
 

@@ -94,6 +94,7 @@ def test_stopped_and_blocked_threads_are_counted(lifecycle, on_off, screen):
     on_off.process.send_signal(signal.SIGSTOP)
     wait_for(lambda: on_off.states() == {"T"}, "it has stopped")
     blocked = lifecycle("vfork").settle()
+    screen.resize(80, 30)
     screen.start(on_off.pid, blocked.pid).expect(r"1 in D, 10 stopped")
     screen.expect(rf"PID {on_off.pid} and 1 more")
     screen.expect(rf"^. *{blocked.pid} .* D .* vfork ")
@@ -130,7 +131,7 @@ def test_functions_have_their_time_and_their_calls(on_off, screen):
     screen.press("Enter").expect(r"^ +\S+ +[678]\d\.\d .* caller py coarse .*\n"
                                  r" +\S+ +[123]\d\.\d .* caller py fine .*\n>.* this +py crush ")
     screen.press("k", "Enter").expect(r"caller py grind .*\n>.* py fine .*\n.* callee py crush ")
-    screen.press("BSpace", "BSpace", "s", "s").expect(r"FUNCTION▾ *\n>.* py Thread\._bootstrap ")
+    screen.press("BSpace", "BSpace", "s", "s").expect(r"FUNCTION▾ *\n>.* py (<module>|abroad) ")
     screen.press("/", "oars").expect(r"FUNCTION▾ *\n>.* py coarse .*\n\n")
 
 
@@ -138,7 +139,7 @@ def test_the_flame_graph_zooms_and_marks(on_off, screen):
     screen.start("--frames", "python", on_off.pid).press("3")
     screen.expect(r"^>all\n")
     screen.expect(r"│idle {43}│")  # six threads of ten, on 80 columns
-    screen.press(*["Down"] * 6).expect(r"^ 60\.0% .* py idle ")
+    screen.press(*["Down"] * 3).expect(r"^ 60\.0% .* py idle ")
     screen.press("Enter").expect(r"zoomed *\n>idle\n│park\n")
     screen.press("Escape").expect(r"^│all")
     screen.press("/", "park", "Enter").expect(r" 70\.0% match")
@@ -204,7 +205,7 @@ def test_a_long_run_merges_its_rarest_stacks_and_says_so(spawn, screen):
 
 @pytest.mark.parametrize("terminal", ["screen", "xterm"])
 def test_the_mouse_selects_sorts_and_scrolls(on_off, screen, terminal):
-    screen.start(on_off.pid, prefix=f"TERM={terminal}").click("poller")
+    screen.start("--frames", "all", on_off.pid, prefix=f"TERM={terminal}").click("poller")
     screen.expect(r"^>.* poller ")
     screen.mouse(65, 5, 6)
     screen.expect(r"^>.* pool-\* ")
@@ -261,7 +262,7 @@ def test_keys_answer_while_a_tick_is_stuck(lifecycle, screen):
 def test_waits_are_in_words_and_a_finding_is_a_banner(some_python, hang, screen, tmp_path):
     job = hang(some_python, "rlocks")
     loader, saver = job.tid_of("loader"), job.tid_of("saver")
-    screen.resize(120, 30)
+    screen.resize(160, 30)
     screen.start("--no-group", job.pid)
     screen.expect(rf"^ Deadlock: loader \({loader}\) and saver \({saver}\) wait for each other *\n"
                   rf" loader .* waits for RLock index_lock, held by saver")

@@ -89,7 +89,7 @@ def test_julias_own_faults_give_no_dump(tmp_path):
 
 def test_the_core_is_still_written_and_says_the_same(spawn, faults, watch, tmp_path):
     job = allow_cores(spawn(system_python(), SCENES / "crashes.py", faults, "null", cwd=tmp_path))
-    [watched] = crash(job.settle(), watch(job), tmp_path)["processes"]
+    [watched] = crash(job.settle(), watch(job, "--no-source"), tmp_path)["processes"]
     [core] = tmp_path.glob("core*")
     [dead] = whole_dump("--core", core)["processes"]
     assert (dead["signal"], dead["threads"][0]) == (watched["signal"], watched["threads"][0])
@@ -103,7 +103,8 @@ def test_the_text_describes_a_crash(faults):
     line = marked_line("crashes.c", "null")
     assert re.search(r"\n\nCrash: trainer \((\d+)\) got SIGSEGV at address 0x8: a null pointer was "
                      rf"followed\n  in null \(crashes.c:{line}\), called from step "
-                     rf'\(crashes.py:{LINE}\)\n\nThread \1 "trainer"  crashed here\n +null ', text)
+                     rf'\(crashes.py:{LINE}\)\n  Try: .*\n\nSummary\n(  .*\n)+'
+                     r'\nThread \1 "trainer"  crashed here\n +null ', text)
 
 
 def test_a_workers_crash_is_dumped_only_with_subprocesses(faults, tmp_path):

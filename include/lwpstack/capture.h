@@ -35,7 +35,8 @@ struct capture_options {
     bool lines;      /* look up native source lines and inlined frames */
     /* For a dump only. */
     bool locals, tasks, kernel, details;
-    bool source; /* read the text of the lines of own code */
+    bool source;         /* read the text of the lines of own code */
+    bool spare_sleepers; /* the first value of `spare_sleepers` in struct capture */
 };
 
 /* How a whole job is dumped or sampled. */
@@ -103,6 +104,7 @@ struct thread_capture {
     uint32_t order; /* the sort key: TID minus PID, unsigned because TIDs wrap around */
     int attempts;   /* how often the thread woke or fell asleep while it was being captured */
     bool was_running;
+    bool slept_long; /* it is not to be stopped, as that would reset the age of its wait */
     bool read_later; /* as in struct thread */
     bool released;   /* it was copied and released before the others, and is not read again */
     /* For READ_RUNNING: its Python code was seen to advance; its registers and stack are from a

@@ -454,7 +454,8 @@ enum frame_noise {
     NOISE_NONE,
     NOISE_START_UP, /* it only starts the thread or the program */
     NOISE_INTERNAL, /* it is inside the C library, or inside one of the interpreter's locks */
-    NOISE_FORK,     /* a worker process begins here, so its callers are the parent's and go too */
+    /* The program or a forked worker begins here, so the callers tell nothing either. */
+    NOISE_WITH_CALLERS,
 };
 
 typedef LIST(const struct frame *) frame_refs;

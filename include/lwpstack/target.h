@@ -249,6 +249,18 @@ struct lwp {
 
 typedef LIST(struct lwp) lwp_list;
 
+/* Whether two readings have the same stack pointer and program counter and, if the first is of a
+ * syscall, the same first two arguments. The syscall's number is not compared, as a stop can change
+ * it to restart_syscall. */
+static inline bool lwp_is_in_same_call(const struct lwp *before, const struct lwp *now)
+{
+    return now->registers.value[arch.sp] == before->registers.value[arch.sp] &&
+           now->registers.value[arch.pc] == before->registers.value[arch.pc] &&
+           (before->syscall < 0 || !(before->asleep || before->stopped_asleep) ||
+            (now->arguments[0] == before->arguments[0] &&
+             now->arguments[1] == before->arguments[1]));
+}
+
 /* Turns a live target into a held crash, which is postmortem. From then on, questions about threads
  * are answered from a copy of `threads`. Fails if that list is empty. Live only. */
 struct error *target_make_postmortem(struct target *target, const lwp_list *threads,

@@ -59,9 +59,16 @@ struct last_run {
 };
 
 struct last_run lwp_read_last_run(struct target *target, pid_t tid);
-/* Reads that clock, or returns 0. The caller is moved to the processor for a moment, so it must be
- * a tracer. */
-int64_t scheduler_clock_read(int processor);
+
+/* The readings of those clocks so far. Zero it, and set `arena`. */
+struct scheduler_clocks {
+    struct arena *arena;
+    LIST(struct last_run) readings;
+};
+
+/* Returns a lower bound of the time since `last`, or 0. To read a clock, the caller is moved to its
+ * processor for a moment, so it must be a tracer that holds no thread. */
+int64_t scheduler_clocks_since(struct scheduler_clocks *clocks, struct last_run last);
 
 /* cut_calls.c */
 

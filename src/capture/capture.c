@@ -23,6 +23,10 @@
 /* How long to busy-wait for a stop. A thread that runs on another CPU stops sooner than the tracer
  * would wake from a sleep. */
 #define SPIN_TIME (200 * MICROSECOND)
+/* A thread that has slept for this long is read where it sleeps, so that the next dump still shows
+ * for how long. A dump spends at most the timeout on finding such threads. */
+#define LONG_SLEEP (20 * SECOND)
+#define LONG_SLEEPERS_TIMEOUT (10 * MILLISECOND)
 
 /* The state of one call of capture_run. */
 struct capture_rounds {
@@ -139,7 +143,8 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
     }
     read_kernel_stack(rounds, captured);
     captured->sleep_length = wait_read_sleep_length(rounds->target, lwp);
-    if (lwp->asleep && !rounds->capture->is_tick && target_has_procfs(rounds->target))
+    if (lwp->asleep && !rounds->capture->is_tick && rounds->current == 0 &&
+        target_has_procfs(rounds->target))
         captured->last_run = lwp_read_last_run(rounds->target, lwp->tid);
     captured->stage = CAPTURE_STOPPING;
     return stop_attempt_begin(rounds->tracer, rounds->capture, lwp, method);
@@ -348,12 +353,29 @@ static bool any_unfinished(const struct capture *capture)
     return any_at_stage(capture, CAPTURE_PENDING) || any_at_stage(capture, CAPTURE_STOPPING);
 }
 
+static void find_long_sleepers(struct capture_rounds *rounds)
+{
+    struct capture *capture = rounds->capture;
+    struct scheduler_clocks clocks = {.arena = capture->arena};
+    int64_t deadline = clock_now() + LONG_SLEEPERS_TIMEOUT;
+    if (capture->options.stop != STOP_SAFE || capture->spare_sleepers)
+        return;
+    FOR_EACH (captured, &capture->threads) {
+        if ((*captured)->lwp.state == 'S' && clock_now() < deadline)
+            (*captured)->slept_long =
+                scheduler_clocks_since(
+                    &clocks, lwp_read_last_run(rounds->target, (*captured)->lwp.tid)) >= LONG_SLEEP;
+    }
+}
+
 static struct error *run_rounds(struct capture_rounds *rounds)
 {
     struct capture *capture = rounds->capture;
     bool list_complete = true;
-    if (capture->all_threads)
+    if (capture->all_threads) {
         TRY(add_new_threads(rounds, &list_complete));
+        find_long_sleepers(rounds);
+    }
     stop_policy_survey(&rounds->policy, capture);
     if (rounds->python)
         python_prefetch(rounds->python);

@@ -62,12 +62,14 @@ struct error *capture_finish(struct capture *capture, const struct finish_option
 static bool sleeps_anew(const struct capture *capture, const struct thread_capture *captured)
 {
     struct lwp now = {.tid = captured->lwp.tid};
-    if (!thread_capture_is_complete(captured) || captured->read_method != READ_ASLEEP ||
-        captured->awaits_gil || captured->holds_gil ||
-        !lwp_has_run(capture->inferior->target, &captured->lwp))
+    if (!thread_capture_is_complete(captured) || !thread_capture_is_in_syscall(captured) ||
+        captured->awaits_gil || captured->holds_gil)
+        return false;
+    bool was_stopped = captured->read_method == READ_STOPPED;
+    if (!was_stopped && !lwp_has_run(capture->inferior->target, &captured->lwp))
         return false;
     lwp_read_sleep(capture->inferior->target, &now);
-    return now.asleep;
+    return now.asleep && !(was_stopped && lwp_is_in_same_call(&captured->lwp, &now));
 }
 
 struct error *capture_renew_sleepers(struct capture *capture)
@@ -77,6 +79,8 @@ struct error *capture_renew_sleepers(struct capture *capture)
                             .arena = capture->arena,
                             .spare_sleepers = true};
     thread_capture_list originals = {0};
+    if (capture->options.stop == STOP_ALL)
+        return NULL;
     again.options.stop = STOP_NONE;
     FOR_EACH (captured, &capture->threads) {
         if (!sleeps_anew(capture, *captured))

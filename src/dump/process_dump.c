@@ -168,8 +168,7 @@ static struct process_dump *new_dump(const struct capture_options *options)
                                      .options = *options,
                                      .arena = &dump->arena,
                                      .all_threads = true,
-                                     /* A stop would reset the age of a wait. */
-                                     .spare_sleepers = true};
+                                     .spare_sleepers = options->spare_sleepers};
     return dump;
 }
 

@@ -65,6 +65,7 @@ struct thread track_to_thread(const struct thread_track *track, struct arena *ar
         if (load)
             frame->address = frame->offset + load->bias;
     }
+    origin_refine(&thread);
     return thread;
 }
 

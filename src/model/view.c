@@ -49,6 +49,8 @@ static bool is_start_up(const struct frame *frame, const struct frame *caller,
 static enum frame_noise native_noise(const struct frame *frame, const struct frame *caller,
                                      enum frame_noise caller_noise)
 {
+    if (text_starts_with(frame->function ?: "", "__libc_start_main"))
+        return NOISE_WITH_CALLERS;
     if (is_start_up(frame, caller, caller_noise))
         return NOISE_START_UP;
     if (is_lock_internal(frame))
@@ -73,10 +75,11 @@ enum frame_noise view_noise(const struct view *view, const struct frame *frame,
     if (!view->for_people || view->frames == FRAMES_ALL)
         return NOISE_NONE;
     if (frame->kind == FRAME_NATIVE)
-        return native_noise(frame, caller, caller_noise == NOISE_FORK ? NOISE_NONE : caller_noise);
+        return native_noise(frame, caller,
+                            caller_noise == NOISE_WITH_CALLERS ? NOISE_START_UP : caller_noise);
     enum frame_role role = frame_role(frame);
     if (role == FRAME_FORKS && view->frames != FRAMES_NATIVE)
-        return NOISE_FORK;
+        return NOISE_WITH_CALLERS;
     return role == FRAME_STARTS ? NOISE_START_UP : NOISE_NONE;
 }
 
@@ -88,7 +91,7 @@ frame_refs view_frames(const struct view *view, const struct thread *thread, str
     for (size_t i = thread->frames.count; i-- > 0; caller = &thread->frames.items[i]) {
         const struct frame *frame = &thread->frames.items[i];
         noise = view_noise(view, frame, caller, noise);
-        if (noise == NOISE_FORK)
+        if (noise == NOISE_WITH_CALLERS)
             shown.count = 0;
         /* Where a thread has crashed inside the C library tells why. */
         if (view_shows(view, frame) && (!noise || (noise == NOISE_INTERNAL && thread->crashed)))

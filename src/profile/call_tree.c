@@ -89,7 +89,7 @@ static const struct stack *convert_stack(struct call_tree_builder *builder,
         noise = view_noise(&builder->options->view, step->frame,
                            step->caller ? step->caller->frame : NULL, noise);
         const struct frame *frame = noise ? NULL : convert_frame(builder, step->frame);
-        if (noise == NOISE_FORK)
+        if (noise == NOISE_WITH_CALLERS)
             stack = root;
         if (frame)
             stack = stack_table_push(builder->table, stack, frame);

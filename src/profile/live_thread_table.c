@@ -143,7 +143,7 @@ void live_profile_get_threads(struct live_profile *live, int64_t now,
     *oldest = current;
 }
 
-/* Whether the summary's first entry has lasted, so that a banner with it does not flicker. */
+/* Whether the summary's first entry is worth a banner: it is a root blocker, and has lasted. */
 static bool is_held_up(const struct snapshot *snapshot, const struct summary_entry *first)
 {
     FOR_EACH (process, &snapshot->processes) {
@@ -151,9 +151,12 @@ static bool is_held_up(const struct snapshot *snapshot, const struct summary_ent
         FOR_EACH (thread, &process->threads) {
             if (thread->entry || first->activity >= ACTIVITY_RUNNING)
                 continue;
-            if (thread->keeps_gil || thread->progress == PROGRESS_POLLING ||
-                restraints->quota_percent || restraints->memory_pressure ||
-                (thread->wait && thread->wait->age >= HELD_UP_TIME))
+            const struct wait *wait = thread->wait;
+            bool is_awaited_or_outside =
+                wait && (first->behind || wait->role || wait->socket || wait->kind == WAIT_WRITE);
+            if (thread->keeps_gil || restraints->quota_percent || restraints->memory_pressure ||
+                (is_awaited_or_outside &&
+                 (wait->age >= HELD_UP_TIME || thread->progress == PROGRESS_POLLING)))
                 return true;
         }
     }

@@ -26,7 +26,7 @@ struct last_run lwp_read_last_run(struct target *target, pid_t tid)
     return (struct last_run){.time = parse_exec_start(text), .processor = stat.processor};
 }
 
-int64_t scheduler_clock_read(int processor)
+static int64_t read_clock(int processor)
 {
     SCOPED_ARENA(scratch);
     cpu_set_t before, only;
@@ -39,4 +39,18 @@ int64_t scheduler_clock_read(int processor)
     int64_t time = parse_exec_start(procfs_read_path(&scratch, "/proc/self/sched", NULL));
     sched_setaffinity(0, sizeof(before), &before);
     return time;
+}
+
+int64_t scheduler_clocks_since(struct scheduler_clocks *clocks, struct last_run last)
+{
+    struct last_run *now = NULL;
+    FOR_EACH (reading, &clocks->readings) {
+        if (reading->processor == last.processor)
+            now = reading;
+    }
+    if (!now && last.time) {
+        now = LIST_PUSH(clocks->arena, &clocks->readings);
+        *now = (struct last_run){.time = read_clock(last.processor), .processor = last.processor};
+    }
+    return last.time && now->time > last.time ? now->time - last.time : 0;
 }

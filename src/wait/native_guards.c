@@ -103,7 +103,9 @@ static bool may_await_once(const struct waiter *waiter, const struct frame *inne
 void native_guard_describe(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     const struct thread *thread = waiter->thread;
-    if (wait->kind == WAIT_MUTEX && text_starts_with(wait->object ?: "", "_rtld_"))
+    const struct mapping *mapping = target_mapping_at(scan->context->target, wait->address);
+    if (wait->kind == WAIT_MUTEX && mapping &&
+        text_starts_with(text_basename(mapping->path), "ld-"))
         wait->role = ROLE_LOADER_LOCK;
     if (wait->owners.count || !waiter->still_blocked)
         return;

@@ -112,20 +112,6 @@ static bool gil_holder_is_waiting(const struct wait_context *context)
     return false;
 }
 
-/* Whether the scan found the thread asleep where it was captured: with the same stack pointer and
- * program counter and, in a syscall, the same first two arguments. The syscall's number is not
- * compared, as a stop can change it to restart_syscall. */
-static bool is_in_same_syscall(const struct waiter *waiter)
-{
-    const struct lwp *before = &waiter->lwp, *now = &waiter->sleep_state;
-    if (!now->asleep || now->registers.value[arch.sp] != before->registers.value[arch.sp] ||
-        now->registers.value[arch.pc] != before->registers.value[arch.pc])
-        return false;
-    if (!was_waiting(waiter) || before->syscall < 0)
-        return true;
-    return memcmp(now->arguments, before->arguments, 2 * sizeof(uint64_t)) == 0;
-}
-
 /* A thread that is expected to fall asleep again, but has not been seen asleep yet. */
 struct pending_sleeper {
     struct waiter *waiter;
@@ -228,7 +214,8 @@ void waits_scan(struct wait_context *context)
     record_sleep_states(&scan);
     scan.naming_deadline = clock_now() + NAMING_TIMEOUT;
     FOR_EACH (waiter, &context->waiters)
-        waiter->still_blocked = is_in_same_syscall(waiter);
+        waiter->still_blocked =
+            waiter->sleep_state.asleep && lwp_is_in_same_call(&waiter->lwp, &waiter->sleep_state);
     if (context->python) {
         python_begin_read(context->python, &scan.scratch);
         gil_waits_find(&scan);

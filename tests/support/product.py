@@ -6,6 +6,8 @@ import subprocess
 from .jobs import PATIENCE, TESTS, wait_for
 
 PROGRAM = os.path.abspath(os.environ.get("LWPSTACK", TESTS.parent / "build" / "lwpstack"))
+# How often each healthy job is dumped on each interpreter.
+DUMPS = int(os.environ.get("LWPSTACK_DUMPS", 12))
 
 
 def command(*arguments):
@@ -64,6 +66,11 @@ def functions(thread):
 def python_frames(thread):
     return [[frame["function"], frame["file"], frame.get("line")]
             for frame in thread["frames"] if frame["kind"] == "python"]
+
+
+def without_source(frames):
+    """Cores and recordings do not have the text of lines."""
+    return [{key: frame[key] for key in frame if key != "source"} for frame in frames]
 
 
 def addresses(thread):

@@ -208,7 +208,7 @@ TEST(the_where_frame_is_the_nearest_to_the_jobs_own_code)
 {
     const struct frame frames[] = {
         {FRAME_PYTHON, .function = "train", .file = "/srv/train.py"},
-        {FRAME_PYTHON, .function = "<module>", .file = "/usr/bin/tool"},
+        {FRAME_PYTHON, .function = "<module>", .file = "/usr/bin/tool", .origin = PACKAGE_PYTHON},
         {FRAME_PYTHON, .function = "fit", .file = "/usr/lib/python3/dist-packages/lib.py"},
         {FRAME_PYTHON, .function = "wait", .file = "/usr/lib/python3.11/threading.py"},
         {FRAME_NATIVE, .function = "Pool::Wait", .module = "/srv/libpool.so"},

@@ -145,6 +145,8 @@ static struct sample random_sample(struct stack_table *stacks)
                               .function = random_text(stacks),
                               .file = random_text(stacks)};
         frame.full_function = random_below(2) ? frame.function : random_text(stacks);
+        if (frame.kind == FRAME_PYTHON)
+            frame.origin = OWN_PYTHON + random_below(3);
         if (frame.kind == FRAME_NATIVE) {
             frame.module = random_text(stacks);
             frame.offset = random_below(3);

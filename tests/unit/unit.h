@@ -18,6 +18,7 @@
         return cmocka_run_group_tests_name(#name, tests, NULL, NULL);                              \
     }
 
+int test_activity(void);
 int test_base(void);
 int test_live_profile(void);
 int test_model(void);

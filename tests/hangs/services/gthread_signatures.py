@@ -2,6 +2,7 @@ r"""A client has sent a key of four million bits. One call of pow() on it keeps 
 and the worker's other requests and its main loop starve.
 
 python: services
+busy: yes
 verdict: summary
 says: check_signature
 says: GIL

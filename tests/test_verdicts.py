@@ -1,0 +1,62 @@
+"""Tests that each job in tests/hangs gets the verdict that its header gives.
+
+The jobs in hangs/services need root, and run only if LWPSTACK_SERVICES is set, as scripts/verdicts
+does."""
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import pythons
+from support.jobs import end_with_descendants
+from support.product import DUMPS, run, whole_dump
+from support.tools import find_python, from_conda
+from support.verdicts import HANGS, await_quiet, check_verdict, header_of
+
+FOLDERS = ["threads", *(["services"] if os.environ.get("LWPSTACK_SERVICES") else [])]
+OWN_NETWORK = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def jobs(healthy):
+    paths = [path for folder in FOLDERS for path in sorted((HANGS / folder).glob("*.py"))
+             if (header_of(path)["verdict"] == ["none"]) == healthy]
+    return [pytest.param(path, version, id=f"{path.stem}-{version}") for path in paths
+            for version in pythons.chosen(header_of(path)["python"][0].split())]
+
+
+@pytest.fixture
+def start(spawn, public_folder, request):
+    def started(path, version):
+        folder = Path(tempfile.mkdtemp(dir=public_folder))
+        python = from_conda("python-services", "python") if version == "services" \
+            else find_python(version)
+        prefix = OWN_NETWORK if path.parent.name == "services" else []
+        job = spawn(*prefix, python, path, cwd=folder, ready=False,
+                    env={"TMPDIR": folder, "PYTHONWARNINGS": "ignore"})
+        request.addfinalizer(lambda: end_with_descendants(job))
+        assert job.read_line() == "ready"
+        return job
+    return started
+
+
+@pytest.mark.parametrize("path, version", jobs(healthy=False))
+def test_a_hung_job_gets_its_verdict_live_and_from_the_saved_dump(start, tmp_path, path, version):
+    header = header_of(path)
+    job = start(path, version)
+    await_quiet(job, len(header["busy"]))
+    saved = tmp_path / "dump.json"
+    run("-s", "--no-lines", "-o", saved, job.pid)
+    live = json.loads(saved.read_text())
+    check_verdict(header, live, run("report", saved).stdout)
+    again = json.loads(run("report", "-f", "json", saved).stdout)
+    assert (again["findings"], again["summary"]) == (live["findings"], live["summary"])
+
+
+@pytest.mark.parametrize("path, version", jobs(healthy=True))
+def test_a_healthy_job_is_never_accused(start, path, version):
+    job = start(path, version)
+    for _ in range(DUMPS):
+        dump = whole_dump("-s", job.pid, status=None)
+        assert dump["findings"] == [] and dump["summary"]
