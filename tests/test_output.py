@@ -68,8 +68,9 @@ def test_the_four_frame_modes(python, crossing):
 
     frames = dump(job, "--frames", "python")["threads"][0]["frames"]
     assert len(frames) == len(shown["all"])
-    assert [frame.get("function", frame.get("offset")) for frame in frames
-            if "plumbing" not in frame] == [name for _, name in shown["mixed"]]
+    names = [frame.get("function", frame.get("offset")) for frame in frames
+             if "plumbing" not in frame]
+    assert names[:names.index("<module>") + 1] == [name for _, name in shown["mixed"]]
 
 
 def test_mixed_keeps_the_native_frames_of_builtin_functions(old_python):

@@ -1,4 +1,5 @@
 """Tests of reading Python frames, and of placing them among the native frames."""
+import re
 import json
 from types import SimpleNamespace
 

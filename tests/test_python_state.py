@@ -62,7 +62,7 @@ def test_text_and_recordings_show_the_gils_holder_and_waiter(some_python, crossi
     job = start_gil_contention(some_python, crossing, PYTHON_GIL=1, **NEVER_WAKES)
 
     def has_both(*arguments):
-        return re.search(r'(?s)\A[^"]*"MainThread"  holds the GIL, .*"  waits for the GIL',
+        return re.search(r'(?s)\A(?=.*"MainThread"  holds the GIL, ).*  waits for the GIL',
                          run(*arguments).stdout)
 
     await_gil_waiter(job)

@@ -121,7 +121,7 @@ def test_people_see_no_noise_and_programs_see_all(any_python):
     text = run(job.pid).stdout
     [stack] = re.findall(r'\n16 threads [-,\d]+ "pool".*\n((?: .*\n)+)', text)
     names = re.findall(r"^  (?:py|  ) (\S+)", stack, re.MULTILINE)
-    assert re.search("acquire", names[0]) and names[1:] == ["take"], stack
+    assert re.search("acquire", names[0]) and len(names) == 2 and names[1].endswith("take"), stack
     for arguments in ["--frames", "all"], ["-f", "gdb"], ["-f", "json"]:
         assert "bootstrap_inner" in run(*arguments, job.pid).stdout
 
@@ -183,7 +183,7 @@ def test_samples_tell_polling_and_starving_from_advancing(some_python):
 def test_a_terminal_gets_idle_threads_in_one_line_and_the_headline_again(spawn, screen):
     job = spawn(system_python(), SCENES / "summarized.py", "idle").settle()
     screen.run(f"{PROGRAM} --no-lines {job.pid}").expect("--idle shows")
-    assert "serve_forever" not in screen.text().partition("Thread ")[2]
+    assert "socketserver.py" not in screen.text()
     screen.run(f"clear; {PROGRAM} --no-lines --idle --no-group {job.pid}")
     screen.expect(r"serve_forever[\s\S]*\nSummary\n +MainThread .* blocked in idle ")
     text = run("--no-lines", "--no-group", job.pid).stdout

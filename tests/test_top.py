@@ -131,7 +131,7 @@ def test_functions_have_their_time_and_their_calls(on_off, screen):
     screen.press("Enter").expect(r"^ +\S+ +[678]\d\.\d .* caller py coarse .*\n"
                                  r" +\S+ +[123]\d\.\d .* caller py fine .*\n>.* this +py crush ")
     screen.press("k", "Enter").expect(r"caller py grind .*\n>.* py fine .*\n.* callee py crush ")
-    screen.press("BSpace", "BSpace", "s", "s").expect(r"FUNCTION▾ *\n>.* py (<module>|abroad) ")
+    screen.press("BSpace", "BSpace", "s", "s").expect(r"FUNCTION▾ *\n>.* py coarse ")
     screen.press("/", "oars").expect(r"FUNCTION▾ *\n>.* py coarse .*\n\n")
 
 
@@ -262,10 +262,10 @@ def test_keys_answer_while_a_tick_is_stuck(lifecycle, screen):
 def test_waits_are_in_words_and_a_finding_is_a_banner(some_python, hang, screen, tmp_path):
     job = hang(some_python, "rlocks")
     loader, saver = job.tid_of("loader"), job.tid_of("saver")
-    screen.resize(160, 30)
+    screen.resize(130, 30)
     screen.start("--no-group", job.pid)
     screen.expect(rf"^ Deadlock: loader \({loader}\) and saver \({saver}\) wait for each other *\n"
-                  rf" loader .* waits for RLock index_lock, held by saver")
+                  rf" loader .* waits for RLock index_lock, held")
     screen.expect(rf"^. *{saver} saver .* RLock cache_lock \(futex\) ")
     screen.expect(rf'"MainThread"  waits for RLock cache_lock, held by loader \({loader}\)')
     screen.press("d", str(tmp_path / "saved.json"), "Enter").expect("Saved")

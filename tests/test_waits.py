@@ -67,6 +67,7 @@ def test_what_python_code_waits_for(python, tmp_path, listeners):
     polling = "timed_event" if python.version < (3,) else None
     waits, peer = confirmed_waits(job, polling=polling), f"TCP socket to 127.0.0.1:{listeners}"
     pipe = waits["pipe"]["object"]
+    assert waits["selector"]["object"].startswith("pipe:[")
     assert {name: summary_of(wait) for name, wait in waits.items()} == {
         "MainThread": ("signal", None, None, False),
         "lock": ("python-lock", "plain", job.pid, False),
@@ -89,7 +90,7 @@ def test_what_python_code_waits_for(python, tmp_path, listeners):
         "send": ("write", f"Unix socket to {tmp_path}/socket", None, None),
         "accept": ("accept", f"Unix socket at {tmp_path}/own", None, None),
         "poll": ("poll", None, None, True),
-        "selector": ("select", None, None, False),
+        "selector": ("select", waits["selector"]["object"], None, False),
         "epoll": ("epoll", None, None, False),
         "child": ("child", None, None, False)}
     assert pipe in output_of("ls", "-l", f"/proc/{job.pid}/fd")
@@ -108,7 +109,7 @@ def test_the_text_describes_each_wait(spawn, tmp_path, listeners):
     text = run("--no-lines", "--no-group", job.pid).stdout
     for line in (f'"lock"  waits for Lock plain, held by MainThread ({job.pid}) (inferred), '
                  "no timeout\n", '"sleep"  sleeps for 10 min\n',
-                 '"poll"  waits in poll, timeout 30 min\n',
+                 '"poll"  waits in poll, whose other end is in process', ", timeout 30 min\n",
                  '"timed_event"  waits for Event stopping, timeout within 59 min ',
                  f'"join"  waits to join sleep ({job.tid_of("sleep")}), no timeout\n',
                  f'"child"  waits for a child: process {job.children()[0]} (sleep 3600), '):

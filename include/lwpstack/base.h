@@ -202,6 +202,8 @@ uint64_t reader_uint_at(struct reader *reader, size_t offset, size_t width);
 typedef LIST(const char *) text_list;
 
 bool text_starts_with(const char *text, const char *prefix);
+/* `text` may be NULL, which starts with nothing. No prefix may be empty. */
+bool text_starts_with_any(const char *text, const char *const *prefixes, size_t count);
 bool text_ends_with(const char *text, const char *suffix);
 /* Either argument may be NULL, which equals only NULL. */
 bool text_equal(const char *a, const char *b);

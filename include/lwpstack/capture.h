@@ -104,7 +104,6 @@ struct thread_capture {
     uint32_t order; /* the sort key: TID minus PID, unsigned because TIDs wrap around */
     int attempts;   /* how often the thread woke or fell asleep while it was being captured */
     bool was_running;
-    bool slept_long; /* it is not to be stopped, as that would reset the age of its wait */
     bool read_later; /* as in struct thread */
     bool released;   /* it was copied and released before the others, and is not read again */
     /* For READ_RUNNING: its Python code was seen to advance; its registers and stack are from a
@@ -113,7 +112,8 @@ struct thread_capture {
     bool holds_gil, awaits_gil;
     const struct early_read *early_read; /* see short_bursts.h; usually NULL */
     text_list kernel_stack;
-    int64_t sleep_length;     /* from wait_read_sleep_length, or 0 */
+    int64_t sleep_length; /* from wait_read_sleep_length, or 0 */
+    int64_t slept;        /* in a dump, for how long it had slept when the capture began; else 0 */
     struct last_run last_run; /* of a sleeping thread, from before its stop */
     const char *python_name;  /* set by capture_name_threads */
     uint64_t variable_hash;   /* set by capture_hash_variables */
@@ -157,6 +157,10 @@ struct capture {
     /* A thread could not be released. Only the tracer's exit frees it, which must come at once. */
     bool tracer_must_exit;
 };
+
+/* A thread that has slept for this long is read where it sleeps, so that the next dump still shows
+ * the age of its wait. */
+#define LONG_SLEEP (20 * SECOND)
 
 static inline bool thread_capture_is_complete(const struct thread_capture *captured)
 {

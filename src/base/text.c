@@ -10,6 +10,15 @@ bool text_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool text_starts_with_any(const char *text, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; text && i < count; i++) {
+        if (*text == *prefixes[i] && text_starts_with(text, prefixes[i]))
+            return true;
+    }
+    return false;
+}
+
 bool text_ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), suffix_length = strlen(suffix);

@@ -23,10 +23,10 @@
 /* How long to busy-wait for a stop. A thread that runs on another CPU stops sooner than the tracer
  * would wake from a sleep. */
 #define SPIN_TIME (200 * MICROSECOND)
-/* A thread that has slept for this long is read where it sleeps, so that the next dump still shows
- * for how long. A dump spends at most the timeout on finding such threads. */
-#define LONG_SLEEP (20 * SECOND)
-#define LONG_SLEEPERS_TIMEOUT (10 * MILLISECOND)
+/* A dump spends at most this long on finding out how long its threads have slept. A stop may erase
+ * the age of a shorter wait than MIN_KEPT_AGE. */
+#define SLEEP_SURVEY_TIMEOUT (10 * MILLISECOND)
+#define MIN_KEPT_AGE (500 * MILLISECOND)
 
 /* The state of one call of capture_run. */
 struct capture_rounds {
@@ -143,8 +143,7 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
     }
     read_kernel_stack(rounds, captured);
     captured->sleep_length = wait_read_sleep_length(rounds->target, lwp);
-    if (lwp->asleep && !rounds->capture->is_tick && rounds->current == 0 &&
-        target_has_procfs(rounds->target))
+    if (lwp->asleep && captured->slept >= MIN_KEPT_AGE)
         captured->last_run = lwp_read_last_run(rounds->target, lwp->tid);
     captured->stage = CAPTURE_STOPPING;
     return stop_attempt_begin(rounds->tracer, rounds->capture, lwp, method);
@@ -353,18 +352,18 @@ static bool any_unfinished(const struct capture *capture)
     return any_at_stage(capture, CAPTURE_PENDING) || any_at_stage(capture, CAPTURE_STOPPING);
 }
 
-static void find_long_sleepers(struct capture_rounds *rounds)
+static void survey_sleeps(struct capture_rounds *rounds)
 {
     struct capture *capture = rounds->capture;
     struct scheduler_clocks clocks = {.arena = capture->arena};
-    int64_t deadline = clock_now() + LONG_SLEEPERS_TIMEOUT;
-    if (capture->options.stop != STOP_SAFE || capture->spare_sleepers)
+    int64_t deadline = clock_now() + SLEEP_SURVEY_TIMEOUT;
+    if (capture->options.stop == STOP_NONE || !target_has_procfs(rounds->target))
         return;
-    FOR_EACH (captured, &capture->threads) {
-        if ((*captured)->lwp.state == 'S' && clock_now() < deadline)
-            (*captured)->slept_long =
-                scheduler_clocks_since(
-                    &clocks, lwp_read_last_run(rounds->target, (*captured)->lwp.tid)) >= LONG_SLEEP;
+    FOR_EACH (item, &capture->threads) {
+        struct thread_capture *captured = *item;
+        if (captured->lwp.state == 'S' && clock_now() < deadline)
+            captured->slept = scheduler_clocks_since(
+                &clocks, lwp_read_last_run(rounds->target, captured->lwp.tid));
     }
 }
 
@@ -374,7 +373,7 @@ static struct error *run_rounds(struct capture_rounds *rounds)
     bool list_complete = true;
     if (capture->all_threads) {
         TRY(add_new_threads(rounds, &list_complete));
-        find_long_sleepers(rounds);
+        survey_sleeps(rounds);
     }
     stop_policy_survey(&rounds->policy, capture);
     if (rounds->python)

@@ -42,7 +42,8 @@ static bool was_stopped_at_bad_moment(const struct thread_capture *captured, boo
  * the earlier capture stays, with its own reason for being truncated. */
 static struct error *recapture(struct capture *original, struct thread_capture *captured)
 {
-    struct thread_capture recaptured = {.lwp = {.tid = captured->lwp.tid}};
+    struct thread_capture recaptured = {.lwp = {.tid = captured->lwp.tid},
+                                        .slept = captured->slept};
     struct thread_capture *only = &recaptured;
     bool mappings_changed = needs_new_mappings(original, captured);
     bool needs_registers = should_stop_for_registers(original, captured);

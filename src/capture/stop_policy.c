@@ -263,9 +263,10 @@ static enum stop_method choose_for_sleeper(struct stop_policy *policy,
     const struct lwp *lwp = &captured->lwp;
     /* A spared thread is stopped after all if it wakes during every read, or if it is attached,
      * since only a stop or the tracer's exit can end that. */
-    bool spared = (policy->capture->spare_sleepers || captured->slept_long ||
-                   must_stay_wakeable(policy, lwp)) &&
-                  lwp->stop_state == LWP_NOT_HELD && captured->attempts < MAX_CAPTURE_ATTEMPTS / 2;
+    bool slept_long = captured->slept >= LONG_SLEEP && !policy->capture->needs_registers;
+    bool spared =
+        (policy->capture->spare_sleepers || slept_long || must_stay_wakeable(policy, lwp)) &&
+        lwp->stop_state == LWP_NOT_HELD && captured->attempts < MAX_CAPTURE_ATTEMPTS / 2;
     if (spared || lwp->state == 'D' || thread->sleep_effect != STOP_RESTARTS ||
         attaching_is_risky(policy, thread, lwp))
         return METHOD_NONE;

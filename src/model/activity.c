@@ -151,7 +151,9 @@ static bool is_idle(const struct process *process, const struct thread *thread,
     /* A recording has no waits. */
     if (!wait)
         return purpose <= PURPOSE_LIBRARY;
-    if (thread->state == 'D' || is_obstructed(thread))
+    /* Python's own waits release the GIL. */
+    bool withholds_gil = thread->holds_gil && thread_innermost_python(thread);
+    if (thread->state == 'D' || withholds_gil || is_obstructed(thread))
         return false;
     if (awaits_connection(wait) || wait->kind == WAIT_SIGNAL)
         return true;

@@ -5,20 +5,18 @@
 
 static bool is_part_of_exit(const struct frame *frame)
 {
-    static const char *const functions[] = {"Py_Finalize", "Py_FinalizeEx", "_Py_Finalize",
-                                            "Py_Exit", "atexit_callfuncs"};
-    for (size_t i = 0; frame->kind == FRAME_NATIVE && i < COUNT_OF(functions); i++) {
-        if (text_equal(frame->function, functions[i]))
-            return true;
-    }
+    static const char *const functions[] = {"Py_Finalize", "_Py_Finalize", "Py_Exit",
+                                            "atexit_callfuncs"};
+    if (frame->kind == FRAME_NATIVE)
+        return text_starts_with_any(frame->function, functions, COUNT_OF(functions));
     return frame_role(frame) == FRAME_EXITS;
 }
 
 static bool only_passes_call_on(const struct frame *frame)
 {
-    const char *module = text_basename(frame->module ?: "");
-    return frame_is(frame, "contextlib.py", NULL) || text_starts_with(module, "libffi") ||
-           text_starts_with(module, "_ctypes");
+    static const char *const modules[] = {"libffi", "_ctypes"};
+    return frame_is(frame, "contextlib.py", NULL) ||
+           text_starts_with_any(text_basename(frame->module ?: ""), modules, COUNT_OF(modules));
 }
 
 /* Returns the Python function that `caller` has called, or else the native one. The interpreter's
@@ -67,7 +65,7 @@ struct location location_of(const struct thread *thread)
     size_t callers = 0;
     FOR_EACH (frame, &uninherited.frames) {
         location.exiting |= is_part_of_exit(frame);
-        if (frame_origin(frame) != OWN_PYTHON)
+        if (frame->kind != FRAME_PYTHON || frame_origin(frame) != OWN_PYTHON)
             continue;
         if (!location.frame)
             location.frame = frame;

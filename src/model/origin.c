@@ -50,11 +50,11 @@ static enum origin native_origin(const struct frame *frame)
                                                    "libstdc++", "libc++", "libgcc_s",   "librt",
                                                    "ld-",       "[vdso]"};
     static const char *const system_prefixes[] = {"std::", "__gnu_cxx::", "__gthread_"};
-    bool is_system = frame->kind == FRAME_KERNEL;
-    for (size_t i = 0; frame->module && i < COUNT_OF(system_libraries); i++)
-        is_system |= text_starts_with(text_basename(frame->module), system_libraries[i]);
-    for (size_t i = 0; frame->function && i < COUNT_OF(system_prefixes); i++)
-        is_system |= text_starts_with(frame->function, system_prefixes[i]);
+    bool is_system =
+        frame->kind == FRAME_KERNEL ||
+        text_starts_with_any(text_basename(frame->module ?: ""), system_libraries,
+                             COUNT_OF(system_libraries)) ||
+        text_starts_with_any(frame->function, system_prefixes, COUNT_OF(system_prefixes));
     /* The user's code ranks higher even when it is stripped: its module says more than the name of
      * a function in libc. */
     if (!is_system)

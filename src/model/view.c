@@ -16,22 +16,13 @@ bool view_shows(const struct view *view, const struct frame *frame)
     return true;
 }
 
-static bool has_any_prefix(const char *name, const char *const *prefixes, size_t count)
-{
-    for (size_t i = 0; name && i < count; i++) {
-        if (text_starts_with(name, prefixes[i]))
-            return true;
-    }
-    return false;
-}
-
 static bool is_lock_internal(const struct frame *frame)
 {
     static const char *const prefixes[] = {
         "PyThread_acquire_lock", "acquire_timed", "_PyMutex_Lock", "_PyRecursiveMutex_Lock",
         "_PyParkingLot_",        "_PySemaphore_", "PyCOND_",       "PyEvent_Wait",
     };
-    return has_any_prefix(frame->function, prefixes, COUNT_OF(prefixes));
+    return text_starts_with_any(frame->function, prefixes, COUNT_OF(prefixes));
 }
 
 static bool is_start_up(const struct frame *frame, const struct frame *caller,
@@ -43,7 +34,7 @@ static bool is_start_up(const struct frame *frame, const struct frame *caller,
     if (caller && caller_noise != NOISE_START_UP)
         return false;
     return frame->plumbing || frame_origin(frame) == SYSTEM_NAMELESS ||
-           has_any_prefix(frame->function, prefixes, COUNT_OF(prefixes));
+           text_starts_with_any(frame->function, prefixes, COUNT_OF(prefixes));
 }
 
 static enum frame_noise native_noise(const struct frame *frame, const struct frame *caller,

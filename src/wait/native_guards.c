@@ -62,9 +62,8 @@ static void add_initialisers(struct wait_scan *scan, const struct frame *waiting
 
 static bool is_in_openmp(const struct frame *frame)
 {
-    const char *name = text_basename(frame->module ?: "");
-    return text_starts_with(name, "libgomp") || text_starts_with(name, "libomp") ||
-           text_starts_with(name, "libiomp");
+    static const char *const libraries[] = {"libgomp", "libomp", "libiomp"};
+    return text_starts_with_any(text_basename(frame->module ?: ""), libraries, COUNT_OF(libraries));
 }
 
 static bool has_openmp_frame(const struct thread *thread)
