@@ -1,6 +1,6 @@
 """Tests of reading Python frames, and of placing them among the native frames."""
-import re
 import json
+import re
 from types import SimpleNamespace
 
 import pytest

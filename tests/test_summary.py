@@ -224,6 +224,7 @@ def test_a_dump_of_the_first_release_gets_a_summary():
 
 
 def test_a_title_loses_its_padding(spawn, tmp_path):
-    job = spawn("bash", "-c", f"echo ready; exec -a 'worker: idle{' ' * 1000}' {shutil.which('cat')}")
+    title = "worker: idle" + " " * 1000
+    job = spawn("bash", "-c", f"echo ready; exec -a '{title}' {shutil.which('cat')}")
     await_syscall(job.pid, READ)
     assert dump(job.settle())["cmdline"] == ["worker: idle"]

@@ -50,7 +50,8 @@ def await_quiet(job, busy):
         time.sleep(QUIET_TIME)
         after = demand_of(job.pid)
         return before.keys() == after.keys() and busy == sum(
-            before[task][1] and after[task][1] or after[task][0] - before[task][0] > QUIET_TIME * 0.7
+            (before[task][1] and after[task][1])
+            or after[task][0] - before[task][0] > QUIET_TIME * 0.7
             for task in after)
 
     wait_for(is_quiet, "the job has reached its hang")
