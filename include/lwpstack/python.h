@@ -111,8 +111,7 @@ struct pylock {
         PYLOCK_REENTRANT,
         PYLOCK_QUEUE,             /* a SimpleQueue, which is written in C */
         PYLOCK_PROCESS,           /* a Lock or RLock of multiprocessing */
-        PYLOCK_PROCESS_SEMAPHORE, /* a Semaphore of multiprocessing, as in its Event and Condition
-                                   */
+        PYLOCK_PROCESS_SEMAPHORE, /* of multiprocessing, as in its Event and Condition */
         PYLOCK_BUFFER,            /* that of a buffered file, which `address` is */
         PYLOCK_IMPORT,            /* the global import lock */
     } kind;

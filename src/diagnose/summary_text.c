@@ -20,7 +20,9 @@ static const char *add_line(struct diagnosis *diagnosis, const char *text, const
 static const char *join(struct arena *arena, const char *first, const char *separator,
                         const char *second)
 {
-    return first && second ? arena_printf(arena, "%s%s%s", first, separator, second) : first ?: second;
+    if (first && second)
+        return arena_printf(arena, "%s%s%s", first, separator, second);
+    return first ?: second;
 }
 
 static const char *names_text(const thread_ref_list *threads, struct arena *arena)
@@ -196,9 +198,11 @@ static const char *idle_label_of(const struct thread_ref *ref, struct arena *are
         return frame_text(frame, arena);
     const char *name = ref->thread->name ?: "unnamed";
     bool is_default = text_starts_with(name, "Thread-") || text_equal(name, "MainThread");
-    if (is_default && frame && frame->kind == FRAME_PYTHON && frame->file && frame->function)
-        return frame_origin(frame) == PACKAGE_PYTHON ? frame_package_text(frame, arena) ?: name
-                                                     : frame->function;
+    if (is_default && frame && frame->kind == FRAME_PYTHON && frame->file && frame->function) {
+        if (frame_origin(frame) != PACKAGE_PYTHON)
+            return frame->function;
+        return frame_package_text(frame, arena) ?: name;
+    }
     size_t length = strlen(name);
     while (length > 1 && strchr("0123456789-_ #:/", name[length - 1]))
         length--;

@@ -183,7 +183,9 @@ static bool is_polling(const struct thread *thread)
         return thread->progress == PROGRESS_POLLING;
     if (!wait || wait->timeout != TIMEOUT_SET)
         return false;
-    int64_t length = wait->length ?: wait->left ? wait->left + wait->age : 0;
+    int64_t length = wait->length;
+    if (!length && wait->left)
+        length = wait->left + wait->age;
     bool is_short = length && length <= POLL_TIMEOUT;
     bool outlasted = wait->socket && wait->length && wait->socket->silence > 2 * wait->length;
     return is_short || outlasted || wait->role == ROLE_LOCK_FILE;

@@ -32,6 +32,9 @@ static int64_t read_clock(int processor)
     cpu_set_t before, only;
     if (processor < 0 || processor >= CPU_SETSIZE || sched_getaffinity(0, sizeof(before), &before))
         return 0;
+    /* A processor that lwpstack was kept off may be reserved for the job. */
+    if (!CPU_ISSET(processor, &before))
+        return 0;
     CPU_ZERO(&only);
     CPU_SET(processor, &only);
     if (sched_setaffinity(0, sizeof(only), &only) != 0)

@@ -46,12 +46,17 @@ WRAP(bool, page_cache_read, struct page_cache *cache, remote_addr from, void *to
     return true;
 }
 
-static void read_locks(struct interpreter *python, const struct pystack *stack)
+static void read_locks(struct interpreter *python, const struct pystack *stack,
+                       struct pypools **pools)
 {
     address_list locks = python_entered_locks(python, stack);
     python_releases(python, stack);
-    python_calls_acquire(python, stack);
+    python_awaits_as_mutex(python, stack, 1);
     python_awaited_lock(python, stack, 1);
+    python_awaited_internal_lock(python, &locks, 1);
+    python_read_process_lock(python, python_self(python, stack->frames.items), 1);
+    python_lock_files(python, stack);
+    fuzz_touch(python_library_wait(python, stack, pools).name);
     python_sleep_length(python, stack);
     python_hash_variables(python, stack);
     python_thread_ident(python, python_self(python, stack->frames.items));
@@ -64,6 +69,7 @@ static void read_everything(const struct inferior *inferior)
     struct interpreter *python = inferior->python;
     LIST(struct python_thread_name) names = {0};
     thread_list tasks = {0};
+    struct pypools *pools = NULL;
     reads = 0;
     python_begin_read(python, &arena);
     address_list pointers = python_thread_pointers(python);
@@ -73,8 +79,13 @@ static void read_everything(const struct inferior *inferior)
         FOR_EACH (frame, &stack.frames)
             fuzz_touch(python_describe(python, frame).function);
         if (stack.frames.count)
-            read_locks(python, &stack);
+            read_locks(python, &stack, &pools);
+        if (stack.frames.count && i == 0)
+            python_reach(python, &stack);
     }
+    python_non_daemon_threads(python);
+    python_finalizing_thread(python);
+    python_attached_threads(python);
     python_end_read(python);
     if (names.count)
         python_name_threads(python, names.items, names.count, &arena);

@@ -45,6 +45,7 @@ static void read_thread(struct target *target, struct arena *arena)
     lwp_cpu_time(target, 1, -1);
     lwp_inner_tid(target, 1);
     lwp_read_activity(target, 1);
+    lwp_read_last_run(target, 1);
     lwp_read_signals(target, 1, &(struct lwp_signals){0});
     lwp_read_kernel_stack(target, 1, &names, arena);
     fuzz_touch(lwp_read_wchan(target, 1, arena));
@@ -70,6 +71,8 @@ void fuzz_procfs(struct reader input)
     target_rank_in(&words);
     proc_read_info(1, &(struct proc_info){0});
     proc_last_pid();
+    proc_children(1, &arena);
+    fuzz_touch(proc_read_cgroups(1, &arena).frozen);
     read_thread(&target, &arena);
     target_handles_signals(&target);
     target_read_details(&target, &details, &arena);
