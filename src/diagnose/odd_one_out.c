@@ -330,6 +330,8 @@ static void check_role(struct diagnosis *diagnosis, struct job_peer *peers, size
             return;
     }
     peer_group_list groups = group_peers(diagnosis, peers, count);
+    if (groups.count < 2)
+        return;
     const struct peer_group *largest = groups.items;
     bool by_rank = have_distinct_ranks(diagnosis, peers, count);
     if (!by_rank && !largest->in_mpi)
