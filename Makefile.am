@@ -366,6 +366,7 @@ liblwpstack_a_SOURCES = \
 	src/wait/process_owners.c \
 	src/wait/python_lock_owner.c \
 	src/wait/python_waits.c \
+	src/wait/signal_handlers.c \
 	src/wait/syscalls_x86_64.c \
 	src/wait/wait_ages.c \
 	src/wait/wait_scan.c \

@@ -166,8 +166,7 @@ def frame_slot_fields(version: Version) -> Fields:
     fields = offsets("PyCodeObject", code_names="co_names", code_stack_size="co_stacksize",
                      code_consts="co_consts")
     fields |= offsets("PyFunctionObject", function_name="func_name", function_code="func_code",
-                      function_globals="func_globals", function_closure="func_closure",
-                      function_defaults="func_defaults")
+                      function_globals="func_globals", function_defaults="func_defaults")
     if version >= (3, 11):
         return fields | offsets("_PyInterpreterFrame", frame_globals="f_globals") | offsets(
             "PyCodeObject", code_exception_table="co_exceptiontable",

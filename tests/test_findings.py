@@ -122,6 +122,15 @@ def test_a_file_lock_that_another_process_holds(some_python, spawn, hang, tmp_pa
     assert "neighbours" not in whole
 
 
+@pytest.mark.parametrize("work", ["time.sleep(9)", "sum(range(10 ** 6))"])
+def test_a_file_lock_whose_holder_is_at_work_is_no_finding(some_python, spawn, hang, tmp_path, work):
+    path = tmp_path / "lock"
+    spawn(system_python(), "-uc", f"import fcntl, time\nfile = open('{path}', 'w')\n"
+          f"fcntl.flock(file, fcntl.LOCK_EX)\nprint('ready')\nwhile True: {work}")
+    whole = whole_dump(hang(some_python, "flock", LOCKED=path).pid)
+    assert whole["findings"] == [] and f"a lock on {path}, held by" in whole["summary"][0]["text"]
+
+
 def test_two_file_locks_in_opposite_order(spawn, tmp_path):
     script = 'exec 8>"$1" 9>"$2"; flock 8; echo ready; read line; exec flock 9'
     jobs = [spawn("sh", "-c", script, "sh", tmp_path / first, tmp_path / second)

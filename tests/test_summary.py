@@ -133,6 +133,19 @@ def test_a_forked_worker_does_not_show_its_parents_frames(some_python):
     assert "start_worker" in run("--no-lines", "--frames", "all", worker).stdout
 
 
+@pytest.mark.parametrize("step, kinds", [(30, []), (7200, ["odd-one-out"])])
+def test_a_worker_is_stuck_only_if_its_threads_are(some_python, tmp_path, step, kinds):
+    job = some_python.start("summarized.py", "pool_with_threads", step)
+    await_quiet(job, 0)
+    whole = whole_dump("-s", job.pid)
+    [leader] = [thread for process in whole["processes"] for thread in process["threads"]
+                if "lead" in [frame.get("function") for frame in thread["frames"]]]
+    leader["wait"]["age_s"] = 120
+    (tmp_path / "later.json").write_text(json.dumps(whole))
+    later = json.loads(run("report", "-f", "json", tmp_path / "later.json").stdout)
+    assert [finding["kind"] for finding in later["findings"]] == kinds
+
+
 def test_a_dump_without_its_children_says_so(some_python):
     job = some_python.start("summarized.py", "worker")
     job.await_hang(job.pid)

@@ -97,6 +97,8 @@ enum owner_activity {
 enum activity activity_of(const struct process *process, const struct thread *thread,
                           enum owner_activity owners);
 bool wait_is_on_lock(const struct wait *wait);
+/* Whether the thread has neither a task nor any own code on its stack. */
+bool thread_is_between_tasks(const struct thread *thread);
 /* Whether the thread sleeps, or waits on something of Python's with a timeout. */
 bool thread_waits_on_timer(const struct thread *thread);
 

@@ -172,10 +172,15 @@ int64_t python_sleep_length(struct interpreter *interpreter, const struct pystac
  * counters of retries are left out. */
 uint64_t python_hash_variables(struct interpreter *interpreter, const struct pystack *stack);
 
+/* Whether a frame of the stack that is no library's uses this name for a global or an attribute. */
+bool python_stack_uses_name(struct interpreter *interpreter, const struct pystack *stack,
+                            const char *name);
+
 /* What a thread's code can get at from its variables, and through the functions that it names. */
 struct pyreach {
-    bool complete;        /* otherwise there was too much to follow */
-    address_list objects; /* in no order */
+    bool complete;         /* otherwise there was too much to follow, or no way to follow it */
+    bool has_process_lock; /* it can signal another process, through multiprocessing */
+    address_list objects;  /* in no order */
     id_list fds; /* the descriptors of the files among them, and any ints that may be such */
 };
 

@@ -79,9 +79,9 @@ bool target_has_procfs(const struct target *target);
 /* Returns a thread through which /proc shows the process, even if the main thread has exited.
  * Live only, or for a held crash: a core gives 0. */
 pid_t target_live_tid(const struct target *target);
-/* Whether the process has a handler for any signal other than SIGINT, the crash signals and the C
- * library's own. Returns true if that is unknown, as for a core. */
-bool target_handles_signals(struct target *target);
+/* The mask of the signals that the process has a handler for, other than SIGINT, the crash signals
+ * and the C library's own. It has every signal if that is unknown, as for a core. */
+uint64_t target_handled_signals(struct target *target);
 /* Fills in everything in `details` except the modules. For a core it fills in nothing. */
 void target_read_details(struct target *target, struct details *details, struct arena *arena);
 /* Returns what a file descriptor of the target refers to: a path, or a name such as "pipe:[4711]".

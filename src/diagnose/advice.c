@@ -24,6 +24,21 @@ static const char *const advice_by_role[WAIT_ROLES] = {
                            "inner tasks to a second executor.",
 };
 
+static const char *const advice_on_lock_order =
+    "Take locks in the same order everywhere, and hold none while you wait for a thread.";
+static const char *const advice_on_fork =
+    "Fork before any thread starts, or use the start method \"spawn\" or \"forkserver\". "
+    "In a server, do not start threads in code that is loaded before the workers fork.";
+
+static bool reads_process_queue(const struct thread *thread)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (frame_is(frame, "multiprocessing/queues.py", "get"))
+            return true;
+    }
+    return false;
+}
+
 static const char *advice_for_wait(const struct thread *thread)
 {
     const struct wait *wait = thread->wait;
@@ -34,15 +49,16 @@ static const char *advice_for_wait(const struct thread *thread)
                "timeout.";
     if (wait->kind == WAIT_WRITE)
         return "Read the pipe before you wait for its writer: use communicate(), or empty the "
-               "queue "
-               "before join(). If its reader has died, close that end.";
+               "queue before join(). If its reader has died, close that end.";
+    if (wait->kind == WAIT_READ && reads_process_queue(thread))
+        return "No process is left that can put an item on the queue. Look in the log for a "
+               "producer that died, and give get() a timeout.";
     if (wait->kind == WAIT_READ)
         return "Close the unused ends of the pipe, and flush what you write before you read the "
                "answer.";
     if (wait->kind == WAIT_GIL)
         return "Native code must release the GIL before it blocks, and must not take it twice. "
-               "Send "
-               "this dump to the extension's authors.";
+               "Send this dump to the extension's authors.";
     return NULL;
 }
 
@@ -62,7 +78,7 @@ static const char *advice_for_deadlock(const thread_ref_list *threads)
     if (threads->count == 1)
         return "The thread needs a lock that it already holds. Use an RLock, and take no lock in a "
                "finalizer or a signal handler.";
-    return "Take locks in the same order everywhere, and hold none while you wait for a thread.";
+    return advice_on_lock_order;
 }
 
 static const char *advice_for_orphan(const struct wait *wait)
@@ -70,29 +86,31 @@ static const char *advice_for_orphan(const struct wait *wait)
     if (wait->orphaned == ORPHANED_BY_SHUTDOWN)
         return "Stop and join daemon threads before the exit, and take no lock in a finalizer.";
     if (wait->orphaned == ORPHANED_BY_FORK)
-        return "Fork before any thread starts, or use the start method \"spawn\" or "
-               "\"forkserver\". "
-               "In a server, do not start threads in code that is loaded before the workers fork.";
+        return advice_on_fork;
     if (wait->role == ROLE_PROCESS_LOCK)
         return "Do not kill a process that uses a queue or a lock of multiprocessing. If you did "
-               "not, "
-               "look in dmesg for an out-of-memory kill.";
+               "not, look in dmesg for an out-of-memory kill.";
     return "Take the lock in a `with` block, so that an exception releases it, and look in the log "
            "for a thread that died.";
 }
 
 static const char *advice_for_no_waker(const thread_ref_list *threads)
 {
+    size_t on_locks = 0;
     FOR_EACH (ref, threads) {
         enum wait_role role = ref->thread->wait->role;
+        on_locks += wait_is_on_lock(ref->thread->wait);
+        if (ref->process->forked && (role == ROLE_STATIC_GUARD || role == ROLE_ONCE))
+            return advice_on_fork;
         if (role == ROLE_EXIT)
             return "Tell the thread to end before the program exits, or start it with daemon=True.";
         if (advice_by_role[role])
             return advice_by_role[role];
     }
+    if (on_locks > 1)
+        return advice_on_lock_order;
     return "Look for a thread that ended early, perhaps by an exception or in a fork, without "
-           "calling "
-           "set(), put() or task_done(). Give the wait a timeout.";
+           "calling set(), put(), release() or task_done(). Give the wait a timeout.";
 }
 
 const char *advice_for(enum finding_kind kind, const thread_ref_list *threads)
@@ -106,8 +124,7 @@ const char *advice_for(enum finding_kind kind, const thread_ref_list *threads)
         return "Dump the process that holds the lock, to see why it keeps it.";
     case FINDING_LOST_TASK:
         return "Look for sys.exit, a crash or an out-of-memory kill in the task. "
-               "ProcessPoolExecutor "
-               "raises an error when a worker dies, where Pool waits for ever.";
+               "ProcessPoolExecutor raises an error when a worker dies, where Pool waits for ever.";
     default:
         return advice_for_no_waker(threads);
     }

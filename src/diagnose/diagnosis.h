@@ -8,6 +8,8 @@
 
 /* A wait without a timeout has no end in sight once it has lasted this long. */
 #define LONG_WAIT MINUTE
+/* A wait whose timeout is no longer than this is taken to be part of healthy work. */
+#define SHORT_TIMEOUT (10 * SECOND)
 
 /* What a diagnosis works out about one thread. */
 struct thread_facts {

@@ -14,8 +14,6 @@
 /* Outside MPI the waiting group must be a majority, and two against one is the smallest majority.
  */
 #define MIN_PEERS 3
-/* A wait whose timeout is no longer than this is taken to be part of healthy work. */
-#define SHORT_TIMEOUT (10 * SECOND)
 
 /* The main thread of one process. */
 struct job_peer {

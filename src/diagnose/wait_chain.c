@@ -156,16 +156,34 @@ const struct thread_facts *wait_chain_root(const struct thread_facts *facts)
     return facts;
 }
 
-bool wait_chain_has_no_end(const struct thread_facts *facts)
+static bool is_blocked_endlessly(const struct thread *thread)
 {
-    const struct thread *thread = facts->ref.thread;
-    if (thread->state == 'T')
-        return true;
     if (thread->activity != ACTIVITY_BLOCKED || !thread->wait)
         return false;
     if (thread->wait->timeout == TIMEOUT_SET)
         return wait_timeout(thread->wait) >= ENDLESS_TIMEOUT;
     return thread->wait->age >= LONG_WAIT;
+}
+
+/* Whether some thread is at work, and so could end a wait that has no owner. */
+static bool has_working_thread(const struct process *process)
+{
+    FOR_EACH (thread, &process->threads) {
+        bool rests = thread->activity == ACTIVITY_IDLE && !thread_waits_on_timer(thread);
+        if (!rests && !thread->bystander && !is_blocked_endlessly(thread))
+            return true;
+    }
+    return false;
+}
+
+bool wait_chain_has_no_end(const struct thread_facts *facts)
+{
+    const struct thread *thread = facts->ref.thread;
+    if (thread->state == 'T')
+        return true;
+    return is_blocked_endlessly(thread) &&
+           !(wait_is_on_futex(thread->wait) && !thread->wait->shared &&
+             has_working_thread(facts->ref.process));
 }
 
 size_t wait_chain_count_behind(const struct diagnosis *diagnosis, const thread_ref_list *threads)

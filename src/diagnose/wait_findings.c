@@ -138,7 +138,8 @@ static void add_lock_finding(struct diagnosis *diagnosis, thread_ref_list *waite
 }
 
 /* Workers of one job take turns with a file lock, as with any other. That is no finding while the
- * holder is seen to be at work or idle, or has only just made the others wait. */
+ * holder is seen to be at work or idle, or has only just made the others wait. Another program gets
+ * the same patience only while it is seen to be at work, and not for long. */
 static bool is_held_up_by_file_lock(struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
     const struct wait *wait = ref->thread->wait;
@@ -146,11 +147,17 @@ static bool is_held_up_by_file_lock(struct diagnosis *diagnosis, const struct th
         return false;
     struct thread_ref holder =
         process_index_find_owner(diagnosis, ref->process, wait->owners.items);
-    bool is_of_job = holder.process && process_index_is_asked_for(diagnosis, holder.process);
-    if (!is_of_job)
+    if (!holder.process)
         return true;
-    const struct thread_facts *root = wait_chain_root(thread_facts_of(diagnosis, ref));
-    return ref->thread->activity != ACTIVITY_IDLE && wait_chain_has_no_end(root);
+    if (ref->thread->activity == ACTIVITY_IDLE)
+        return false;
+    if (process_index_is_asked_for(diagnosis, holder.process))
+        return wait_chain_has_no_end(wait_chain_root(thread_facts_of(diagnosis, ref)));
+    const struct thread *root = wait_chain_root(thread_facts_of(diagnosis, &holder))->ref.thread;
+    int64_t timeout = root->wait ? wait_timeout(root->wait) : 0;
+    bool is_at_work =
+        root->state == 'R' || root->state == 'D' || (timeout && timeout <= SHORT_TIMEOUT);
+    return !is_at_work || wait->age >= LONG_WAIT;
 }
 
 /* Adds a finding for each orphaned lock, and for each file lock that another process holds. */
@@ -189,7 +196,7 @@ static bool awaits_lost_task(struct diagnosis *diagnosis, const struct thread_re
         if (!owner.process)
             return false;
         owner.thread = owner.thread ?: owner.process->threads.items;
-        if (owner.thread->activity != ACTIVITY_IDLE ||
+        if (owner.thread->activity != ACTIVITY_IDLE || !thread_is_between_tasks(owner.thread) ||
             !deadlock_wait_is_indefinite(diagnosis, &owner))
             return false;
     }

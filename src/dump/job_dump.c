@@ -104,10 +104,12 @@ static struct error *check_owners(struct tracer *tracer, void *context)
 }
 
 /* Adds the owners of `wait` as neighbours if the wait could be part of a deadlock, because a
- * cycle of waits can go through processes that the user did not select. */
+ * cycle of waits can go through processes that the user did not select. The holder of a file lock
+ * is always added, as the finding depends on what it does. */
 static void add_wait_owners(struct job_dump *job, const struct wait *wait)
 {
-    struct owner_check check = {.job = job, .wait = wait};
+    struct owner_check check = {
+        .job = job, .wait = wait, .may_be_stuck = wait->kind == WAIT_FILE_LOCK};
     size_t untried = 0;
     FOR_EACH (owner, &wait->owners) {
         if (!id_list_has(&job->tried, owner->pid))
@@ -116,8 +118,9 @@ static void add_wait_owners(struct job_dump *job, const struct wait *wait)
     if (!untried || wait->timeout == TIMEOUT_SET || wait->orphaned ||
         job->snapshot->neighbours.count + untried > MAX_NEIGHBOURS)
         return;
-    struct error *error =
-        tracer_run(wait->owners.items->pid, TRACER_EXTRA_TIME, check_owners, &check);
+    struct error *error = NULL;
+    if (!check.may_be_stuck)
+        error = tracer_run(wait->owners.items->pid, TRACER_EXTRA_TIME, check_owners, &check);
     FOR_EACH (owner, &wait->owners) {
         if (error || !check.may_be_stuck || id_list_has(&job->tried, owner->pid))
             continue;
@@ -233,7 +236,8 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
     return false;
 }
 
-/* Keeps all the neighbours if a finding rests on any of them, and otherwise none. The verdict is
+/* Keeps all the neighbours if a finding rests on any of them or is refuted by one, and otherwise
+ * none. The verdict is
  * then made again, so that it is the one that `report` will make of the saved dump. */
 static void drop_unneeded_neighbours(struct snapshot *snapshot)
 {
@@ -247,7 +251,12 @@ static void drop_unneeded_neighbours(struct snapshot *snapshot)
     }
     if (!snapshot->neighbours.count)
         return;
+    size_t neighbours = snapshot->neighbours.count, findings = snapshot->findings.count;
     snapshot->neighbours.count = 0;
+    diagnose(snapshot);
+    if (snapshot->findings.count <= findings)
+        return;
+    snapshot->neighbours.count = neighbours;
     diagnose(snapshot);
 }
 

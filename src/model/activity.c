@@ -75,6 +75,11 @@ static enum purpose purpose_of(const struct thread *thread)
     return PURPOSE_LIBRARY;
 }
 
+bool thread_is_between_tasks(const struct thread *thread)
+{
+    return purpose_of(thread) <= PURPOSE_LIBRARY;
+}
+
 bool thread_waits_on_timer(const struct thread *thread)
 {
     const struct wait *wait = thread->wait;

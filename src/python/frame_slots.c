@@ -182,6 +182,17 @@ bool frame_slots_uses_name(struct interpreter *interpreter, const struct pyframe
     return false;
 }
 
+bool python_stack_uses_name(struct interpreter *interpreter, const struct pystack *stack,
+                            const char *name)
+{
+    FOR_EACH (frame, &stack->frames) {
+        if (stdlib_origin_of(interpreter, frame->code->file) == OWN_PYTHON &&
+            frame_slots_uses_name(interpreter, frame, name))
+            return true;
+    }
+    return false;
+}
+
 pyvariable_list frame_slots_used_globals(struct interpreter *interpreter,
                                          const struct pyframe *frame)
 {

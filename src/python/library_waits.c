@@ -18,6 +18,7 @@ static const struct library_wait {
     {"concurrent/futures/_base.py", "as_completed", ROLE_FUTURE},
     {"multiprocessing/pool.py", "wait", ROLE_POOL_RESULT},
     {"multiprocessing/pool.py", "next", ROLE_POOL_RESULT},
+    {"multiprocessing/pool.py", "join", ROLE_POOL_RESULT},
     {"multiprocessing/popen_fork.py", "wait", ROLE_CHILD},
     {"multiprocessing/forking.py", "wait", ROLE_CHILD},
     {"subprocess.py", "wait", ROLE_CHILD},

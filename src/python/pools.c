@@ -26,8 +26,9 @@ struct process_pool {
     remote_addr cache; /* its dict of unfinished results */
     remote_addr task_queue;
     id_list pids;
-    address_list threads; /* those that pass on tasks and results */
-    bool takes_tasks;     /* the thread that passes on tasks has none in hand */
+    address_list threads;   /* those that pass on tasks and results */
+    bool takes_tasks;       /* the thread that passes on tasks has none in hand */
+    bool has_task_on_queue; /* a worker thread's task is to wait on a queue, as an idle one does */
 };
 
 struct pypools {
@@ -165,6 +166,28 @@ static void read_pool_handler(struct pypools *pools, const struct pystack *stack
     }
 }
 
+/* `frame` is that of a ThreadPool's worker. It forgets `func` between tasks only from 3.6, but
+ * before that it waits for a task in Python code. */
+static bool has_task_on_queue(struct interpreter *interpreter, const struct pystack *stack,
+                              const struct pyframe *frame)
+{
+    if (frame == stack->frames.items)
+        return text_equal(pymethod_read(frame_slots_find_variable(interpreter, frame, "func")).name,
+                          "get");
+    return text_equal(frame[-1].code->name, "get") &&
+           frame_slots_find_variable(interpreter, frame - 1, "self").address !=
+               frame_slots_find_variable(interpreter, frame, "inqueue").address;
+}
+
+static void read_pool_worker(struct pypools *pools, const struct pystack *stack,
+                             const struct pyframe *frame, remote_addr thread)
+{
+    FOR_EACH (pool, &pools->process_pools) {
+        if (address_list_has(&pool->threads, thread))
+            pool->has_task_on_queue |= has_task_on_queue(pools->interpreter, stack, frame);
+    }
+}
+
 static void read_pool_thread(struct pypools *pools, const struct pystack *stack, remote_addr thread,
                              bool handlers)
 {
@@ -180,6 +203,8 @@ static void read_pool_thread(struct pypools *pools, const struct pystack *stack,
             if (pyframe_is(interpreter, frame, pool, "_handle_tasks") ||
                 pyframe_is(interpreter, frame, pool, "_handle_results"))
                 read_pool_handler(pools, stack, frame, thread);
+            if (pyframe_is(interpreter, frame, pool, "worker"))
+                read_pool_worker(pools, stack, frame, thread);
         } else if (pyframe_is(interpreter, frame, threads, "_worker")) {
             read_worker_thread(pools, frame, thread);
         } else if (pyframe_is(interpreter, frame, processes, "_queue_management_worker") ||
@@ -274,14 +299,22 @@ void pools_describe_result(const struct pypools *pools, const struct pyframe *fr
                            struct pywait *wait)
 {
     struct object result = frame_slots_find_variable(pools->interpreter, frame, "self");
-    remote_addr cache = object_attribute(result, "_cache").address;
+    struct object cache = object_attribute(result, "_cache");
     *wait = (struct pywait){.role = ROLE_POOL_RESULT,
                             .object = result.address,
                             .lacks_workers = !pools->has_pool_threads};
     FOR_EACH (pool, &pools->process_pools) {
-        if (cache && pool->cache == cache && pool->takes_tasks) {
+        if (!cache.failed && pool->cache == cache.address && pool->takes_tasks &&
+            !pool->has_task_on_queue) {
             wait->pids = pool->pids;
             wait->threads = pool->threads;
         }
     }
+    /* Pool.join waits for results only while some are unfinished, and then for threads. */
+    struct container_iter unfinished = container_iter_dict(cache);
+    if (text_equal(frame->code->name, "join"))
+        *wait =
+            wait->threads.count && container_next(&unfinished)
+                ? (struct pywait){ROLE_POOL_RESULT, .pids = wait->pids, .threads = wait->threads}
+                : (struct pywait){0};
 }

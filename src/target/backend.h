@@ -32,7 +32,7 @@ struct target_backend {
     int (*open_perf_map)(struct target *);
     const char *(*fd_name)(struct target *, int fd, struct arena *);
 
-    bool (*handles_signals)(struct target *);
+    uint64_t (*handled_signals)(struct target *);
     void (*read_details)(struct target *, struct details *, struct arena *);
     void (*close)(struct target *);
 };
@@ -83,7 +83,7 @@ struct error *live_refresh_mappings(struct target *target);
 struct error *live_check_unchanged(struct target *target);
 struct error *live_list_threads(struct target *target, struct arena *arena, id_list *tids);
 size_t live_count_threads(struct target *target);
-bool live_handles_signals(struct target *target);
+uint64_t live_handled_signals(struct target *target);
 void live_close(struct target *target);
 
 /* live_memory.c */

@@ -64,10 +64,10 @@ static const char *no_fd_name(struct target *target, int fd, struct arena *arena
 }
 
 /* A core does not record signal handlers. Assuming that there is one gives fewer findings. */
-static bool may_handle_signals(struct target *target)
+static uint64_t all_signals(struct target *target)
 {
     (void)target;
-    return true;
+    return UINT64_MAX;
 }
 
 static void no_details(struct target *target, struct details *details, struct arena *arena)
@@ -103,7 +103,7 @@ const struct target_backend live_backend = {
     .open_perf_map = live_open_perf_map,
     .fd_name = live_fd_name,
 
-    .handles_signals = live_handles_signals,
+    .handled_signals = live_handled_signals,
     .read_details = live_read_details,
     .close = live_close,
 };
@@ -135,7 +135,7 @@ const struct target_backend held_crash_backend = {
     .open_perf_map = live_open_perf_map,
     .fd_name = live_fd_name,
 
-    .handles_signals = live_handles_signals,
+    .handled_signals = live_handled_signals,
     .read_details = live_read_details,
     .close = live_close,
 };
@@ -166,7 +166,7 @@ const struct target_backend core_backend = {
     .open_perf_map = no_perf_map,
     .fd_name = no_fd_name,
 
-    .handles_signals = may_handle_signals,
+    .handled_signals = all_signals,
     .read_details = no_details,
     .close = core_close,
 };

@@ -203,14 +203,13 @@ void live_close(struct target *target)
     fd_close(&target->task_dir_fd);
 }
 
-bool live_handles_signals(struct target *target)
+uint64_t live_handled_signals(struct target *target)
 {
     /* The C library reserves signals 32 and 33 for its threads. */
     static const int usual_signals[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
     SCOPED_ARENA(arena);
-    /* If the file cannot be read, a handler is assumed. */
-    const char *status = procfs_read(&arena, target->live_tid, "status", NULL) ?: "SigCgt:\t1";
-    uint64_t caught = procfs_number(status, "SigCgt", 0, 16);
+    const char *status = procfs_read(&arena, target->live_tid, "status", NULL);
+    uint64_t caught = status ? procfs_number(status, "SigCgt", 0, 16) : UINT64_MAX;
     for (size_t i = 0; i < COUNT_OF(usual_signals); i++)
         caught &= ~procfs_signal_bit(usual_signals[i]);
     return caught;

@@ -187,9 +187,9 @@ const char *target_fd_name(struct target *target, int fd, struct arena *arena)
     return target->backend->fd_name(target, fd, arena);
 }
 
-bool target_handles_signals(struct target *target)
+uint64_t target_handled_signals(struct target *target)
 {
-    return target->backend->handles_signals(target);
+    return target->backend->handled_signals(target);
 }
 
 void target_read_details(struct target *target, struct details *details, struct arena *arena)

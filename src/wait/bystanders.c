@@ -1,5 +1,6 @@
 /* Finds the threads, such as heartbeats, that wake on a timer but cannot end another thread's wait,
- * because their code can reach neither its object nor any pipe. */
+ * because their code can reach neither its object nor any pipe or lock that leads to another
+ * process. */
 #include "wait_scan.h"
 
 /* With more threads on timers than this, the search would hold up the dump. */
@@ -24,7 +25,7 @@ static bool is_awaited_fd(struct wait_scan *scan, int fd)
 static bool is_bystander(struct wait_scan *scan, const struct pystack *stack)
 {
     struct pyreach reach = python_reach(scan->context->python, stack);
-    if (!reach.complete)
+    if (!reach.complete || reach.has_process_lock)
         return false;
     FOR_EACH (other, &scan->context->waiters) {
         if (lasts_for_ever(other) && address_list_has(&reach.objects, other->wait->address))

@@ -82,6 +82,19 @@ static address_list list_candidates(struct lock_link *link, const struct wait_co
     return candidates;
 }
 
+/* Whether a lock that this thread took may be released by another, which waits on a timer. */
+static bool may_pass_to_timer(const struct wait_context *context, struct pylock lock)
+{
+    struct pystack stack = python_read_stack(context->python, lock.owner, false);
+    address_list entered = python_entered_locks(context->python, &stack);
+    FOR_EACH (waiter, &context->waiters) {
+        if (waiter->lwp.thread_pointer != lock.owner && !waiter->bystander && waiter->wait &&
+            (waiter->wait->kind == WAIT_SLEEP || waiter->wait->timeout == TIMEOUT_SET))
+            return !address_list_has(&entered, lock.address);
+    }
+    return false;
+}
+
 static void ask_process(struct lock_link *link, const struct wait_context *context,
                         remote_addr known_address, bool searches,
                         struct semaphore_holders *semaphore)
@@ -100,10 +113,11 @@ static void ask_process(struct lock_link *link, const struct wait_context *conte
         if (lock.kind)
             found = lock;
     }
+    bool any_thread = found.owner && may_pass_to_timer(context, found);
     python_end_read(context->python);
     semaphore->all_answered &= found.kind != PYLOCK_NONE;
     if (found.owner)
-        add_holder(link, context, found.owner, semaphore);
+        add_holder(link, context, any_thread ? 0 : found.owner, semaphore);
 }
 
 static bool may_run_again(const struct wait_context *context)
@@ -112,7 +126,7 @@ static bool may_run_again(const struct wait_context *context)
         if (!waiter->bystander && (!waiter->wait || waiter->wait->timeout != TIMEOUT_NONE))
             return true;
     }
-    return target_handles_signals(context->target);
+    return target_handled_signals(context->target);
 }
 
 /* Lists the processes that could release the semaphore, unless one of them may yet do so anyway. */

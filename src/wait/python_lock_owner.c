@@ -5,6 +5,9 @@
 
 #include "wait_scan.h"
 
+/* How much of a stack is searched for the file whose lock its thread holds. */
+#define OWNER_STACK_BYTES 65536
+
 /* A thread that is inside a `with` block on a lock. */
 struct lock_with_block {
     remote_addr lock;
@@ -234,6 +237,32 @@ static bool has_owner_by_chance(struct wait_scan *scan, const struct wait *wait)
     return false;
 }
 
+/* The same goes for the lock of a buffered file, whose true owner is inside a call on the file. The
+ * new thread has the old one's stack too, with its stale pointers, but no call on a file is idle in
+ * a sleep or on a futex. */
+static bool is_in_call_on(struct wait_scan *scan, const struct waiter *owner, remote_addr file)
+{
+    if (!owner->sleep_state.asleep)
+        return true;
+    if (waiter_is_idle(scan, owner) &&
+        (owner->wait->kind == WAIT_SLEEP || wait_is_on_futex(owner->wait)))
+        return false;
+    address_list pointers = waiter_stack_pointers(scan, owner, OWNER_STACK_BYTES);
+    return address_list_has(&pointers, file);
+}
+
+static void check_buffer_owner(struct wait_scan *scan, const struct waiter *waiter,
+                               struct wait *wait)
+{
+    FOR_EACH (other, &scan->context->waiters) {
+        if (!is_owner(wait, other) || other == waiter || is_in_call_on(scan, other, wait->address))
+            continue;
+        wait->owners.count = 0;
+        wait->inferred = waiter_is_idle(scan, other);
+        wait->orphaned = wait->inferred ? ORPHANED_BY_FORK : NOT_ORPHANED;
+    }
+}
+
 void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     if (wait->kind < WAIT_PYTHON_LOCK && wait->role != ROLE_BUFFER_LOCK)
@@ -249,6 +278,8 @@ void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter
         wait->owners.count = 0;
         wait->orphaned = ORPHANED_BY_FORK;
         wait->inferred = true;
+    } else if (wait->role == ROLE_BUFFER_LOCK && scan->context->process.forked) {
+        check_buffer_owner(scan, waiter, wait);
     }
     if (is_finalizing && wait->timeout == TIMEOUT_NONE && !is_owner(wait, waiter)) {
         wait->orphaned = ORPHANED_BY_SHUTDOWN;

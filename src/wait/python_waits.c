@@ -6,9 +6,8 @@
 
 /* How many of the innermost Python frames can be part of one wait of the standard library. */
 #define MAX_STDLIB_FRAMES 4
-/* How much of a stack is searched for the object whose lock its thread waits for, or holds. */
+/* How much of a stack is searched for the object whose lock its thread waits for. */
 #define WAITER_STACK_BYTES 2048
-#define OWNER_STACK_BYTES 65536
 #define NO_STDLIB_WAIT WAIT_SYSCALL
 
 /* The standard library's functions that wait. A NULL function matches any in the file. Several
@@ -123,29 +122,13 @@ static void describe_stdlib_wait(struct wait_scan *scan, const struct pystack *s
         owner_add_thread(scan, wait, joined);
 }
 
-/* After a fork, a new thread often gets the thread pointer of one that did not come along. The true
- * owner is inside a call on the file. */
-static bool is_in_call_on(struct wait_scan *scan, const struct waiter *owner, remote_addr file)
-{
-    if (!owner->sleep_state.asleep)
-        return true;
-    address_list pointers = waiter_stack_pointers(scan, owner, OWNER_STACK_BYTES);
-    return address_list_has(&pointers, file);
-}
-
 static void describe_buffer_lock(struct wait_scan *scan, struct pylock lock, struct wait *wait)
 {
     struct wait_context *context = scan->context;
-    const struct waiter *owner = owner_by_thread_pointer(scan, lock.owner);
     wait->address = lock.address;
     wait->object = lock.fd < 0 ? NULL : target_fd_name(context->target, lock.fd, context->arena);
     wait->stream = wait_stream_name(lock.fd);
-    if (!owner || !context->process.forked || is_in_call_on(scan, owner, lock.address)) {
-        owner_add_recorded(scan, lock.owner, wait);
-    } else if (waiter_is_idle(scan, owner)) {
-        wait->orphaned = ORPHANED_BY_FORK;
-        wait->inferred = true;
-    }
+    owner_add_recorded(scan, lock.owner, wait);
 }
 
 static void describe_lock(struct wait_scan *scan, const struct pystack *stack, struct pylock lock,
@@ -215,6 +198,9 @@ static void describe_library_wait(struct wait_scan *scan, const struct waiter *w
     }
     if (found.role != ROLE_CHILD)
         name_object(scan, stack, found.object, wait);
+    /* Pool.join waits for a thread, but that one waits for the results. */
+    if (found.role == ROLE_POOL_RESULT)
+        wait->owners.count = 0;
     if (!wait->owners.count)
         add_library_owners(scan, waiter, &found, wait);
     if (found.lacks_workers && scan->context->process.forked && has_read_every_stack(scan))

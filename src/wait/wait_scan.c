@@ -82,8 +82,7 @@ address_list waiter_stack_pointers(struct wait_scan *scan, const struct waiter *
 static void begin_pass(struct wait_scan *scan, struct wait_context *context)
 {
     size_t count = context->waiters.count;
-    *scan = (struct wait_scan){.context = context,
-                               .handles_signals = target_handles_signals(context->target)};
+    *scan = (struct wait_scan){.context = context};
     scan->inner_tids = arena_alloc(&scan->scratch, count * sizeof(pid_t));
     scan->python_stacks = arena_alloc(&scan->scratch, count * sizeof(struct pystack *));
 }
@@ -167,6 +166,8 @@ static bool describe_wait(struct wait_scan *scan, const struct waiter *waiter, s
     if (context->python)
         python_wait_describe(scan, waiter, wait);
     process_wait_find_owners(scan, waiter, wait);
+    if (signal_alarm_may_end(scan, waiter, wait))
+        wait->timeout = TIMEOUT_UNKNOWN;
     if (waiter->thread->state == 'D' && waiter->still_blocked)
         wait->wchan = lwp_read_wchan(context->target, waiter->lwp.tid, context->arena);
     return true;
@@ -179,15 +180,17 @@ static bool retries(const struct wait *wait)
     return wait->kind == WAIT_GIL || wait->role == ROLE_STOPS_WORLD;
 }
 
-/* Python's signal handlers do not run while the thread sleeps in native code, and a native handler
- * can post a semaphore but not signal a condition variable. A server's handlers do not feed a queue
- * or finish a future on which one request waits. */
-static bool handler_can_end(const struct waiter *waiter, const struct wait *wait)
+/* Many a service waits on an Event until it is told to stop, and does its work on a timer. */
+static bool may_await_shutdown(const struct wait_scan *scan, const struct waiter *waiter,
+                               const struct wait *wait)
 {
-    if (wait->kind == WAIT_SEMAPHORE || wait->kind == WAIT_PYTHON_LOCK ||
-        wait->kind == WAIT_PYTHON_EVENT)
-        return true;
-    return wait->kind >= WAIT_PYTHON_LOCK && !thread_is_in_task(waiter->thread);
+    if (wait->kind != WAIT_PYTHON_EVENT || thread_is_in_task(waiter->thread))
+        return false;
+    FOR_EACH (other, &scan->context->waiters) {
+        if (other->bystander)
+            return true;
+    }
+    return false;
 }
 
 static bool is_internal(struct wait_scan *scan, const struct waiter *waiter,
@@ -195,8 +198,8 @@ static bool is_internal(struct wait_scan *scan, const struct waiter *waiter,
 {
     return wait_is_on_futex(wait) && !wait->shared && !wait->owners.count && !wait->orphaned &&
            wait->timeout == TIMEOUT_NONE && !retries(wait) && wait->kind != WAIT_JOIN &&
-           wait->kind != WAIT_PYTHON_JOIN &&
-           !(scan->handles_signals && handler_can_end(waiter, wait)) && owners_no_new_threads(scan);
+           wait->kind != WAIT_PYTHON_JOIN && !may_await_shutdown(scan, waiter, wait) &&
+           !signal_handler_may_end(scan, waiter, wait) && owners_no_new_threads(scan);
 }
 
 /* Adds what can be said of a wait only once the other threads have been described. */
@@ -220,6 +223,7 @@ void waits_scan(struct wait_context *context)
         python_begin_read(context->python, &scan.scratch);
         gil_waits_find(&scan);
     }
+    signal_handlers_find(&scan);
     FOR_EACH (waiter, &context->waiters) {
         struct wait *wait = arena_reserve(context->arena, sizeof(*wait));
         waiter->wait = describe_wait(&scan, waiter, wait) ? wait : NULL;
@@ -268,6 +272,7 @@ void waits_confirm(struct wait_context *context)
     begin_pass(&scan, context);
     if (context->python)
         python_begin_read(context->python, &scan.scratch);
+    signal_handlers_find(&scan);
     FOR_EACH (waiter, &context->waiters) {
         if (waiter->wait)
             waiter->wait->confirmed =

@@ -26,7 +26,8 @@ struct wait_scan {
     /* Names of locks are optional, and must not hold up a dump, so no search for one starts after
      * this time. It is 0 in the confirmation, which needs no names. */
     int64_t naming_deadline;
-    bool handles_signals;                   /* from target_handles_signals */
+    uint64_t handled_signals; /* from target_handled_signals */
+    bool handles_signals;     /* it handles one of those, or SIGINT in a way of its own */
     struct object_name_entry *object_names; /* a hash table, by address */
 
     /* The rest is filled in when it is first needed. The two arrays are indexed like `waiters`. */
@@ -119,6 +120,17 @@ const struct pystack *python_wait_current_stack(struct wait_scan *scan,
  * orphaned. */
 void python_lock_infer_owner(struct wait_scan *scan, const struct waiter *waiter,
                              struct wait *wait);
+
+/* signal_handlers.c */
+
+/* Sets `handled_signals` and `handles_signals`. A read session must be open. */
+void signal_handlers_find(struct wait_scan *scan);
+/* Whether a handler could end this wait on a futex that has no owner. */
+bool signal_handler_may_end(const struct wait_scan *scan, const struct waiter *waiter,
+                            const struct wait *wait);
+/* Whether a Python handler of SIGALRM could put a timeout on this wait for another process. */
+bool signal_alarm_may_end(const struct wait_scan *scan, const struct waiter *waiter,
+                          const struct wait *wait);
 
 /* bystanders.c */
 

@@ -42,6 +42,31 @@ def worker():
     start_worker().join()
 
 
+def lead(jobs):
+    jobs.join()
+
+
+def fan_out(seconds):
+    jobs = __import__("queue" if sys.version_info > (3,) else "Queue").Queue()
+    jobs.put(1)
+
+    def step():
+        time.sleep(seconds)
+
+    def follow():
+        while jobs.unfinished_tasks:
+            step()
+
+    start_named("follower", follow)
+    say("ready")
+    lead(jobs)
+
+
+def pool_with_threads():
+    context = multiprocessing.get_context("fork") if sys.version_info > (3,) else multiprocessing
+    context.Pool(4).apply(fan_out, (int(sys.argv[2]),))
+
+
 def client():
     connection = socket.create_connection(("127.0.0.1", int(sys.argv[2])))
     say("ready")

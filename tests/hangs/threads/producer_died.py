@@ -1,4 +1,4 @@
-"""The main thread waits for an Event, and the thread that would set it has died.
+"""The main thread waits on a Queue, and the thread that would fill it has died.
 
 python: 2.7 3.4 3.12 3.15
 verdict: finding
@@ -8,10 +8,12 @@ says: loaded
 """
 import logging
 import os
+import sys
 import threading
 import time
 
 logging.basicConfig(filename="log", level=logging.INFO)
+loaded = __import__("queue" if sys.version_info > (3,) else "Queue").Queue()
 
 
 def heartbeat():
@@ -20,16 +22,12 @@ def heartbeat():
         time.sleep(30)
 
 
-loaded = threading.Event()
-
-
 def load():
-    open("no such model")
-    loaded.set()
+    loaded.put(open("no such model"))
 
 
 def await_model():
-    loaded.wait()
+    loaded.get()
 
 
 threading.Thread(target=heartbeat).start()
