@@ -249,9 +249,12 @@ bool python_is_evaluator(const struct interpreter *interpreter, const struct nat
 /* Whether `native` is the main function of the garbage collector. */
 bool python_is_collector(const struct interpreter *interpreter, const struct native_frame *native,
                          const struct frame *frame);
+/* In a stripped interpreter: whether the frame is of a function that a method table names. */
+bool python_is_builtin(const struct interpreter *interpreter, const struct native_frame *native,
+                       const struct frame *frame);
 /* Whether `frame`, which is `native` or a function inlined into it, is plumbing: interpreter code
- * that only passes a call along. `innermost` says that it has no Python frame among its callees. A
- * function with no symbol may then be a builtin that is doing real work. */
+ * that only passes a call along. `innermost` says that it has no Python frame and no such builtin
+ * among its callees. A function with no symbol may then be a builtin that is doing real work. */
 bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *native,
                         const struct frame *frame, bool innermost);
 

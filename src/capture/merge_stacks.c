@@ -161,7 +161,7 @@ static void match_by_count(struct stack_merge *merge, bool native_complete,
     }
 }
 
-/* `innermost` says that no Python frame lies inside this frame. */
+/* `innermost` says that neither a Python frame nor a named builtin lies inside this frame. */
 static void add_native_frame(struct thread *thread, const struct stack_merge *merge,
                              const struct native_frame *native, struct frame frame, bool innermost)
 {
@@ -199,6 +199,7 @@ static void build_frames(struct thread *thread, const struct stack_merge *merge,
 {
     const struct frame *symbolized;
     size_t total = merge->python_count + kernel->count, python_added = 0;
+    bool has_builtin = false;
     for (size_t i = 0; i < merge->native_count; i++)
         total += symbolize_result(&merge->native_frames[i], &symbolized) ?: 1;
     thread->frames.items = arena_reserve(arena, total * sizeof(struct frame));
@@ -218,7 +219,9 @@ static void build_frames(struct thread *thread, const struct stack_merge *merge,
         while (python_added < merge->python_count && merge->native_index[python_added] == i)
             add_python_frame(thread, merge, python_added++);
         add_native_frame(thread, merge, native, count ? symbolized[count - 1] : nameless,
-                         !python_added);
+                         !python_added && !has_builtin);
+        const struct frame *added = &thread->frames.items[thread->frames.count - 1];
+        has_builtin |= merge->python_count && python_is_builtin(merge->python, native, added);
     }
     while (python_added < merge->python_count)
         add_python_frame(thread, merge, python_added++);

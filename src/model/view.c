@@ -25,6 +25,12 @@ static bool is_lock_internal(const struct frame *frame)
     return text_starts_with_any(frame->function, prefixes, COUNT_OF(prefixes));
 }
 
+/* These are the names that a stripped interpreter's method tables give. */
+static bool is_lock_method(const struct frame *frame)
+{
+    return text_equal(frame->function, "acquire") || text_equal(frame->function, "__enter__");
+}
+
 static bool is_start_up(const struct frame *frame, const struct frame *caller,
                         enum frame_noise caller_noise)
 {
@@ -33,6 +39,9 @@ static bool is_start_up(const struct frame *frame, const struct frame *caller,
                                            "thread_start", "context_run"};
     if (caller && caller_noise != NOISE_START_UP)
         return false;
+    /* This is context_run in a stripped interpreter. */
+    if (caller && caller->plumbing && text_equal(frame->function, "run"))
+        return text_equal(frame->module, caller->module);
     return frame->plumbing || frame_origin(frame) == SYSTEM_NAMELESS ||
            text_starts_with_any(frame->function, prefixes, COUNT_OF(prefixes));
 }
@@ -40,7 +49,9 @@ static bool is_start_up(const struct frame *frame, const struct frame *caller,
 static enum frame_noise native_noise(const struct frame *frame, const struct frame *caller,
                                      enum frame_noise caller_noise)
 {
-    if (text_starts_with(frame->function ?: "", "__libc_start_main"))
+    bool begins_interpreter = frame->plumbing && caller && text_equal(caller->function, "main") &&
+                              text_ends_with(frame->function ?: "", "Main");
+    if (begins_interpreter || text_starts_with(frame->function ?: "", "__libc_start_main"))
         return NOISE_WITH_CALLERS;
     if (is_start_up(frame, caller, caller_noise))
         return NOISE_START_UP;
@@ -56,8 +67,9 @@ static enum frame_noise native_noise(const struct frame *frame, const struct fra
                    ? NOISE_INTERNAL
                    : NOISE_NONE;
     /* What a lock's internals call in their own module has mostly been inlined into them. */
-    return caller_noise && same_module && (frame->inlined || !frame->function) ? NOISE_INTERNAL
-                                                                               : NOISE_NONE;
+    bool in_lock = caller_noise || (!frame->function && is_lock_method(caller));
+    return in_lock && same_module && (frame->inlined || !frame->function) ? NOISE_INTERNAL
+                                                                          : NOISE_NONE;
 }
 
 enum frame_noise view_noise(const struct view *view, const struct frame *frame,

@@ -84,6 +84,7 @@ static const char *const plumbing_names[] = {
     "Py_Main",
     "Py_RunMain",
     "Py_BytesMain",
+    "_Py_UnixMain",
     "t_bootstrap",
     "thread_run",
     "pythread_wrapper",
@@ -132,6 +133,14 @@ bool python_is_collector(const struct interpreter *interpreter, const struct nat
            (text_equal(frame->function, interpreter->layout.collector) ||
             text_equal(frame->function, "_PyGC_Collect") ||
             is_in_functions(&interpreter->collectors, native));
+}
+
+bool python_is_builtin(const struct interpreter *interpreter, const struct native_frame *native,
+                       const struct frame *frame)
+{
+    /* The names that a stripped interpreter exports all begin like this. */
+    return native->module == interpreter->module && frame->function &&
+           !text_starts_with(frame->function, "Py") && !text_starts_with(frame->function, "_Py");
 }
 
 bool python_is_plumbing(const struct interpreter *interpreter, const struct native_frame *native,

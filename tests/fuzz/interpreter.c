@@ -13,6 +13,8 @@
 /* After this many reads for one input, all reads fail. The reader's own budget would take half a
  * minute to run out under the fuzzer. */
 #define MAX_READS 50000
+/* The search of what a thread can reach would use all of those even on a sound specimen. */
+#define MAX_REACH_READS 20000
 
 struct specimen {
     struct inferior inferior;
@@ -80,8 +82,6 @@ static void read_everything(const struct inferior *inferior)
             fuzz_touch(python_describe(python, frame).function);
         if (stack.frames.count)
             read_locks(python, &stack, &pools);
-        if (stack.frames.count && i == 0)
-            python_reach(python, &stack);
     }
     python_non_daemon_threads(python);
     python_finalizing_thread(python);
@@ -90,6 +90,18 @@ static void read_everything(const struct inferior *inferior)
     if (names.count)
         python_name_threads(python, names.items, names.count, &arena);
     fuzz_touch(python_read_tasks(python, inferior->modules, true, patch_count & 1, &tasks, &arena));
+}
+
+static void read_reach(const struct inferior *inferior)
+{
+    SCOPED_ARENA(arena);
+    struct interpreter *python = inferior->python;
+    reads = MAX_READS - MAX_REACH_READS;
+    python_begin_read(python, &arena);
+    address_list pointers = python_thread_pointers(python);
+    struct pystack stack = python_read_stack(python, pointers.count ? *pointers.items : 0, false);
+    python_reach(python, &stack);
+    python_end_read(python);
 }
 
 static int compare_words(const void *a, const void *b)
@@ -109,14 +121,15 @@ static void open_specimens(void)
             abort();
         recorded_words = &specimen->words;
         read_everything(&specimen->inferior);
+        if (reads > MAX_READS / 2)
+            abort();
+        read_reach(&specimen->inferior);
         LIST_SORT(recorded_words, compare_words);
         size_t kept = 0;
         FOR_EACH (word, recorded_words) {
             if (!kept || recorded_words->items[kept - 1] != *word)
                 recorded_words->items[kept++] = *word;
         }
-        if (reads > MAX_READS / 2)
-            abort();
         recorded_words->count = kept;
         recorded_words = NULL;
     }
@@ -152,4 +165,5 @@ void fuzz_interpreter(struct reader input)
     for (patch_count = 0; patch_count < MAX_PATCHES && reader_has_more(&input); patch_count++)
         patches[patch_count] = next_patch(specimen, &input);
     read_everything(&specimen->inferior);
+    read_reach(&specimen->inferior);
 }

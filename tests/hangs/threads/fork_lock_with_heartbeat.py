@@ -32,10 +32,7 @@ shipping, forked = threading.Event(), threading.Event()
 class Ship(logging.Handler):
     buf_lock = threading.Lock()
 
-    def createLock(self):
-        self.lock = None
-
-    def emit(self, record):
+    def handle(self, record):
         with self.buf_lock:
             shipping.set()
             forked.wait()
