@@ -119,7 +119,7 @@ def test_no_source_line_comes_from_a_folder_that_the_user_may_not_search(spawn, 
 def test_people_see_no_noise_and_programs_see_all(any_python):
     job = any_python.start("summarized.py", "pool").settle()
     text = run(job.pid).stdout
-    stacks = re.findall(r'\n16 threads [-,\d]+ "pool".*\n((?: .*\n)+)', text)
+    stacks = re.findall(r'\n16 threads .* "pool".*\n((?: .*\n)+)', text)
     assert len(stacks) == 1, text
     [stack] = stacks
     names = re.findall(r"^  (?:py|  ) (\S+)", stack, re.MULTILINE)

@@ -121,6 +121,6 @@ struct pylock_files python_lock_files(struct interpreter *interpreter, const str
     }
     if (locks)
         files.fds =
-            python_reach(interpreter, &(struct pystack){.frames = {stack->frames.items, 1}}).fds;
+            python_reach(interpreter, &(struct pystack){.frames = {stack->frames.items, 1, 1}}).fds;
     return files;
 }

@@ -74,7 +74,7 @@ void fuzz_procfs(struct reader input)
     proc_children(1, &arena);
     fuzz_touch(proc_read_cgroups(1, &arena).frozen);
     read_thread(&target, &arena);
-    target_handles_signals(&target);
+    target_handled_signals(&target);
     target_read_details(&target, &details, &arena);
     /* While this list is empty, the cache would ask the kernel for this machine's own sockets. */
     *LIST_PUSH(&host_cache->arena, &host_cache->net_namespaces) = "another";
