@@ -40,8 +40,9 @@ static bool is_start_up(const struct frame *frame, const struct frame *caller,
     if (caller && caller_noise != NOISE_START_UP)
         return false;
     /* This is context_run in a stripped interpreter. */
-    if (caller && caller->plumbing && text_equal(frame->function, "run"))
-        return text_equal(frame->module, caller->module);
+    if (caller && text_equal(frame->function, "run"))
+        return caller->plumbing ? text_equal(frame->module, caller->module)
+                                : frame_is(caller, "threading.py", "_bootstrap_inner");
     return frame->plumbing || frame_origin(frame) == SYSTEM_NAMELESS ||
            text_starts_with_any(frame->function, prefixes, COUNT_OF(prefixes));
 }

@@ -12,7 +12,7 @@
 #define MAX_PATCHES 16
 /* After this many reads for one input, all reads fail. The reader's own budget would take half a
  * minute to run out under the fuzzer. */
-#define MAX_READS 50000
+#define MAX_READS 70000
 /* The search of what a thread can reach would use all of those even on a sound specimen. */
 #define MAX_REACH_READS 20000
 
