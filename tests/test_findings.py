@@ -123,7 +123,7 @@ def test_a_file_lock_that_another_process_holds(some_python, spawn, hang, tmp_pa
 
 
 @pytest.mark.parametrize("work", ["time.sleep(9)", "sum(range(10 ** 6))"])
-def test_a_file_lock_whose_holder_is_at_work_is_no_finding(some_python, spawn, hang, tmp_path, work):
+def test_a_file_lock_whose_holder_works_is_no_finding(some_python, spawn, hang, tmp_path, work):
     path = tmp_path / "lock"
     spawn(system_python(), "-uc", f"import fcntl, time\nfile = open('{path}', 'w')\n"
           f"fcntl.flock(file, fcntl.LOCK_EX)\nprint('ready')\nwhile True: {work}")
