@@ -178,10 +178,10 @@ def frame_slot_fields(version: Version) -> Fields:
 
 
 def coroutine_fields(version: Version) -> Fields:
-    if version < (3, 7):
-        return {}
     if version < (3, 11):
-        fields = offsets("PyGenObject", gen_frame="gi_frame") | {"yield_from_opcode": "YIELD_FROM"}
+        fields = offsets("PyGenObject", gen_frame="gi_frame")
+        if version >= (3, 7):
+            fields["yield_from_opcode"] = "YIELD_FROM"
         if version < (3, 10):
             return fields | offsets("PyFrameObject", frame_stack_top="f_stacktop")
         return fields | {"gen_running": "FRAME_EXECUTING"} | offsets(

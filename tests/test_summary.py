@@ -135,17 +135,27 @@ def test_a_forked_worker_does_not_show_its_parents_frames(some_python):
     assert "start_worker" in run("--no-lines", "--frames", "all", worker).stdout
 
 
+def findings_after_two_minutes(job, folder):
+    """The kinds of finding that the job would have if its waits were that old."""
+    await_quiet(job, 0)
+    whole = whole_dump("-s", job.pid)
+    for process in whole["processes"]:
+        for thread in process["threads"]:
+            thread.get("wait", {})["age_s"] = 120
+    (folder / "later.json").write_text(json.dumps(whole))
+    later = json.loads(run("report", "-f", "json", folder / "later.json").stdout)
+    return [finding["kind"] for finding in later["findings"]]
+
+
 @pytest.mark.parametrize("step, kinds", [(30, []), (7200, ["odd-one-out"])])
 def test_a_worker_is_stuck_only_if_its_threads_are(some_python, tmp_path, step, kinds):
     job = some_python.start("summarized.py", "pool_with_threads", step)
-    await_quiet(job, 0)
-    whole = whole_dump("-s", job.pid)
-    [leader] = [thread for process in whole["processes"] for thread in process["threads"]
-                if "lead" in [frame.get("function") for frame in thread["frames"]]]
-    leader["wait"]["age_s"] = 120
-    (tmp_path / "later.json").write_text(json.dumps(whole))
-    later = json.loads(run("report", "-f", "json", tmp_path / "later.json").stdout)
-    assert [finding["kind"] for finding in later["findings"]] == kinds
+    assert findings_after_two_minutes(job, tmp_path) == kinds
+
+
+def test_workers_may_queue_to_accept_for_any_time(some_python, tmp_path):
+    job = some_python.start("summarized.py", "prefork", tmp_path / "accept.lock")
+    assert findings_after_two_minutes(job, tmp_path) == []
 
 
 def test_a_dump_without_its_children_says_so(some_python):

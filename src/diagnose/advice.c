@@ -30,10 +30,10 @@ static const char *const advice_on_fork =
     "Fork before any thread starts, or use the start method \"spawn\" or \"forkserver\". "
     "In a server, do not start threads in code that is loaded before the workers fork.";
 
-static bool reads_process_queue(const struct thread *thread)
+static bool is_inside(const struct thread *thread, const char *file, const char *function)
 {
     FOR_EACH (frame, &thread->frames) {
-        if (frame_is(frame, "multiprocessing/queues.py", "get"))
+        if (frame_is(frame, file, function))
             return true;
     }
     return false;
@@ -44,13 +44,17 @@ static const char *advice_for_wait(const struct thread *thread)
     const struct wait *wait = thread->wait;
     if (advice_by_role[wait->role])
         return advice_by_role[wait->role];
+    if (wait->kind == WAIT_FILE_LOCK)
+        return "Release the file lock before you wait for a process that needs it, and lock files "
+               "in "
+               "the same order everywhere.";
     if (wait->socket)
         return "Both ends of the socket wait. Let one side read while it writes, and set a "
                "timeout.";
     if (wait->kind == WAIT_WRITE)
         return "Read the pipe before you wait for its writer: use communicate(), or empty the "
                "queue before join(). If its reader has died, close that end.";
-    if (wait->kind == WAIT_READ && reads_process_queue(thread))
+    if (wait->kind == WAIT_READ && is_inside(thread, "multiprocessing/queues.py", "get"))
         return "No process is left that can put an item on the queue. Look in the log for a "
                "producer that died, and give get() a timeout.";
     if (wait->kind == WAIT_READ)
@@ -62,7 +66,8 @@ static const char *advice_for_wait(const struct thread *thread)
     return NULL;
 }
 
-/* Returns the advice of the wait that says most: one with a role, then a write, then any other. */
+/* Returns the advice of the wait that says most: one with a role, then a write or a file lock,
+ * then any other. */
 static const char *advice_for_deadlock(const thread_ref_list *threads)
 {
     const struct thread *best = NULL;
@@ -70,7 +75,8 @@ static const char *advice_for_deadlock(const thread_ref_list *threads)
         const struct wait *wait = ref->thread->wait;
         if (advice_for_wait(ref->thread) &&
             (!best || advice_by_role[wait->role] ||
-             (wait->kind == WAIT_WRITE && !advice_by_role[best->wait->role])))
+             ((wait->kind == WAIT_WRITE || wait->kind == WAIT_FILE_LOCK) &&
+              !advice_by_role[best->wait->role])))
             best = ref->thread;
     }
     if (best)
@@ -97,16 +103,23 @@ static const char *advice_for_orphan(const struct wait *wait)
 static const char *advice_for_no_waker(const thread_ref_list *threads)
 {
     size_t on_locks = 0;
+    bool has_holder = false;
     FOR_EACH (ref, threads) {
         enum wait_role role = ref->thread->wait->role;
         on_locks += wait_is_on_lock(ref->thread->wait);
+        has_holder |= wait_is_on_lock(ref->thread->wait) && ref->thread->wait->owners.count;
         if (ref->process->forked && (role == ROLE_STATIC_GUARD || role == ROLE_ONCE))
             return advice_on_fork;
         if (role == ROLE_EXIT)
             return "Tell the thread to end before the program exits, or start it with daemon=True.";
         if (advice_by_role[role])
             return advice_by_role[role];
+        if (is_inside(ref->thread, "asyncio/events.py", "_run"))
+            return "The wait blocks the event loop, so no task of that loop can end it. Use await, "
+                   "or move the call to another thread with run_in_executor.";
     }
+    if (has_holder)
+        return "Release the lock before you wait for a thread that needs it.";
     if (on_locks > 1)
         return advice_on_lock_order;
     return "Look for a thread that ended early, perhaps by an exception or in a fork, without "

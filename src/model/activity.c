@@ -162,10 +162,11 @@ static bool is_idle(const struct process *process, const struct thread *thread,
         return false;
     if (awaits_connection(wait) || wait->kind == WAIT_SIGNAL)
         return true;
-    if (purpose == PURPOSE_TASK)
-        return false;
     /* Idle workers queue for the lock of the one that waits for work, and a supervisor waits for
      * its idle workers. */
+    if (purpose == PURPOSE_TASK)
+        return wait_is_on_lock(wait) && owners == OWNERS_IDLE && !thread_is_in_task(thread) &&
+               !location_of(thread).exiting;
     if (wait->kind == WAIT_PYTHON_JOIN && purpose == PURPOSE_TOP_LEVEL)
         return false;
     if (wait_is_on_lock(wait) || is_for_child_or_thread(wait))

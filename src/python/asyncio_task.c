@@ -65,27 +65,6 @@ static struct object unwrap_coroutine(struct object object)
     return object;
 }
 
-/* Returns the coroutine's frame, or a failed object if the coroutine is running or has finished.
- * Sets `*state` in the versions that record one. Before 3.10, only a suspended frame has a stack
- * top. */
-static struct object suspended_frame(struct object *coroutine, int *state)
-{
-    const struct layout *layout = &coroutine->interpreter->layout;
-    bool is_object = layout->frames == FRAMES_ARE_OBJECTS;
-    struct object frame = is_object ? object_follow(coroutine, layout->gen_frame)
-                                    : object_at(coroutine->interpreter,
-                                                coroutine->address + (uint64_t)layout->gen_frame);
-    if (!layout->gen_state) {
-        frame.failed |= !object_pointer(&frame, layout->frame_stack_top);
-        return frame;
-    }
-    /* The state is a signed byte. */
-    uint64_t byte = object_field(is_object ? &frame : coroutine, layout->gen_state, 1);
-    *state = (int)(byte ^ 0x80) - 0x80;
-    frame.failed |= coroutine->failed || *state >= layout->gen_running;
-    return frame;
-}
-
 /* Whether a coroutine is suspended in an await or a yield from, as opposed to a plain yield or its
  * start. `object` and `frame` are the same frame. */
 static bool is_awaiting(struct object *object, const struct pyframe *frame, int state)
@@ -143,7 +122,7 @@ static struct pystack read_await_chain(struct object awaited, bool with_locals)
         bool complete;
         struct pyframe frame;
         struct object coroutine = unwrap_coroutine(awaited);
-        struct object object = suspended_frame(&coroutine, &state);
+        struct object object = pyframe_of_generator(&coroutine, &state);
         if (coroutine.failed) {
             if (!awaited.failed || chain.frames.count)
                 chain.truncated = truncation_reason(awaited);

@@ -91,6 +91,25 @@ bool pyframe_read(struct object *object, struct pyframe *frame, bool *complete)
            frame->position < frame->code->size;
 }
 
+struct object pyframe_of_generator(struct object *generator, int *state)
+{
+    const struct layout *layout = &generator->interpreter->layout;
+    bool is_object = layout->frames == FRAMES_ARE_OBJECTS;
+    struct object frame = is_object ? object_follow(generator, layout->gen_frame)
+                                    : object_at(generator->interpreter,
+                                                generator->address + (uint64_t)layout->gen_frame);
+    /* Before 3.10, only a suspended frame has a stack top. */
+    if (!layout->gen_state) {
+        frame.failed |= !object_pointer(&frame, layout->frame_stack_top);
+        return frame;
+    }
+    /* The state is a signed byte. */
+    uint64_t byte = object_field(is_object ? &frame : generator, layout->gen_state, 1);
+    *state = (int)(byte ^ 0x80) - 0x80;
+    frame.failed |= generator->failed || *state >= layout->gen_running;
+    return frame;
+}
+
 bool pyframe_is_entry(struct object *frame)
 {
     const struct layout *layout = &frame->interpreter->layout;

@@ -192,6 +192,9 @@ const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr ad
 /* Decodes the frame at `object`. Returns false if it is not a valid frame. `*complete` is set to
  * false for a frame that is still being set up, which CPython leaves out of its own tracebacks. */
 bool pyframe_read(struct object *object, struct pyframe *frame, bool *complete);
+/* The frame of a generator or a coroutine, or a failed object if that is running or has finished.
+ * Sets `*state` in the versions that record one. */
+struct object pyframe_of_generator(struct object *generator, int *state);
 /* From 3.12: whether this is an entry frame, the placeholder that each evaluator puts on its native
  * stack. */
 bool pyframe_is_entry(struct object *frame);
@@ -300,6 +303,9 @@ enum pylock_kind pylock_kind_of(struct object object);
 /* Returns `object` if it is a lock, its lock if it is a Condition or a lock of multiprocessing, and
  * otherwise a failed object. */
 struct object pylock_underlying(struct object object);
+/* The stack with, after each frame, the suspended generators of the `with` blocks that it is in.
+ * Such a generator holds its locks on the thread's behalf. */
+struct pystack pylock_holding_frames(struct interpreter *interpreter, const struct pystack *stack);
 /* The lock that the stack's call of Condition.wait has released, or 0. */
 remote_addr pylock_released_by_wait(struct interpreter *interpreter, const struct pystack *stack);
 

@@ -193,8 +193,11 @@ pyrelease_list python_releases(struct interpreter *interpreter, const struct pys
 {
     pyrelease_list releases = {0};
     remote_addr released = pylock_released_by_wait(interpreter, stack);
-    for (size_t i = 0; i < min_u64(stack->frames.count, MAX_SEARCHED_FRAMES); i++) {
-        const struct pyframe *frame = &stack->frames.items[i];
+    struct pystack innermost = *stack;
+    innermost.frames.count = min_u64(stack->frames.count, MAX_SEARCHED_FRAMES);
+    struct pystack holding = pylock_holding_frames(interpreter, &innermost);
+    for (size_t i = 0; i < holding.frames.count; i++) {
+        const struct pyframe *frame = &holding.frames.items[i];
         address_list locks = {0};
         struct object_search plain = {.interpreter = interpreter, .locks = &locks};
         struct object_search bound = {

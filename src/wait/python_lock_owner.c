@@ -154,7 +154,8 @@ static bool add_releasing_threads(struct wait_scan *scan, struct wait *wait)
     return found;
 }
 
-/* A thread in an event loop can have a suspended task that holds a lock. */
+/* A thread in an event loop can have a suspended task that holds a lock, and the server of a
+ * multiprocessing Manager holds locks for its clients. */
 static bool has_only_plain_library_code(const struct thread *thread)
 {
     FOR_EACH (frame, &thread->frames) {
@@ -162,7 +163,8 @@ static bool has_only_plain_library_code(const struct thread *thread)
             break;
         const char *file = frame->kind == FRAME_PYTHON ? frame->file : "";
         if (frame_origin(frame) == OWN_PYTHON || strstr(file, "asyncio/") ||
-            strstr(file, "gevent/") || strstr(file, "trio/") || strstr(file, "uvloop/"))
+            strstr(file, "gevent/") || strstr(file, "trio/") || strstr(file, "uvloop/") ||
+            strstr(file, "/managers.py"))
             return false;
     }
     return true;

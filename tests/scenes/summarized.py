@@ -1,5 +1,6 @@
 """Jobs for the tests of the summary: summarized.py SCENE [ARGUMENT]. Python 2.7 to 3.x."""
 import ctypes
+import fcntl
 import itertools
 import multiprocessing
 import os
@@ -65,6 +66,23 @@ def fan_out(seconds):
 def pool_with_threads():
     context = multiprocessing.get_context("fork") if sys.version_info > (3,) else multiprocessing
     context.Pool(4).apply(fan_out, (int(sys.argv[2]),))
+
+
+def accept_in_turn(listener):
+    file = open(sys.argv[2], "w")
+    fcntl.flock(file, fcntl.LOCK_EX)
+    listener.accept()
+
+
+def prefork():
+    listener = socket.socket()
+    listener.bind(("127.0.0.1", 0))
+    listener.listen(1)
+    for _ in range(4):
+        if not os.fork():
+            accept_in_turn(listener)
+    say("ready")
+    os.wait()
 
 
 def client():

@@ -7,6 +7,7 @@ The header is in the job's docstring, and has these fields:
              three entries must; `none`: there is no finding
     kind     the kind of the job's one finding
     says     a pattern that the verdict and the first screen of the text dump must both match
+    advice   a pattern that the advice of the job's first finding must match
     never    a kind of finding that would be wrong
     busy     present if one thread of the hung job keeps computing
 """
@@ -67,6 +68,8 @@ def check_verdict(header, dump, text):
     for pattern in header["says"]:
         assert re.search(pattern, said, re.IGNORECASE), (pattern, said)
         assert re.search(pattern, screen, re.IGNORECASE), (pattern, screen)
+    for pattern in header["advice"]:
+        assert re.search(pattern, dump["findings"][0]["advice"]), text
     assert all(f"\n  Try: {finding['advice']}\n" in text for finding in dump["findings"])
     listed = [thread["tid"] for entry in dump["summary"] for thread in entry["threads"]]
     assert sorted(listed) == sorted(thread["tid"] for process in dump["processes"]

@@ -3,6 +3,7 @@
 python: 2.7 3.4 3.12
 verdict: finding
 says: collect
+advice: producer
 """
 import multiprocessing
 import os
