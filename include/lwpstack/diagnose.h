@@ -15,7 +15,7 @@ void diagnose_summarize(struct snapshot *snapshot);
 
 /* Which further checks of a live job could lead to a finding. */
 struct suspicion {
-    bool of_waits; /* confirming the waits could show a deadlock or a lock that is not released */
+    bool of_waits;    /* the waits would give a finding if they lasted */
     bool of_progress; /* sampling the threads' progress could show an odd one out */
 };
 

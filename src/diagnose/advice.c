@@ -102,12 +102,15 @@ static const char *advice_for_orphan(const struct wait *wait)
 
 static const char *advice_for_no_waker(const thread_ref_list *threads)
 {
-    size_t on_locks = 0;
-    bool has_holder = false;
+    remote_addr lock = 0;
+    bool on_two_locks = false, has_holder = false;
     FOR_EACH (ref, threads) {
         enum wait_role role = ref->thread->wait->role;
-        on_locks += wait_is_on_lock(ref->thread->wait);
-        has_holder |= wait_is_on_lock(ref->thread->wait) && ref->thread->wait->owners.count;
+        if (wait_is_on_lock(ref->thread->wait)) {
+            on_two_locks |= lock && lock != ref->thread->wait->address;
+            lock = ref->thread->wait->address;
+            has_holder |= ref->thread->wait->owners.count != 0;
+        }
         if (ref->process->forked && (role == ROLE_STATIC_GUARD || role == ROLE_ONCE))
             return advice_on_fork;
         if (role == ROLE_EXIT)
@@ -120,7 +123,7 @@ static const char *advice_for_no_waker(const thread_ref_list *threads)
     }
     if (has_holder)
         return "Release the lock before you wait for a thread that needs it.";
-    if (on_locks > 1)
+    if (on_two_locks)
         return advice_on_lock_order;
     return "Look for a thread that ended early, perhaps by an exception or in a fork, without "
            "calling set(), put(), release() or task_done(). Give the wait a timeout.";

@@ -36,6 +36,26 @@ void diagnose_summarize(struct snapshot *snapshot)
     end(&diagnosis);
 }
 
+/* If every thread of a process sleeps on a private futex, nothing can be on its way to them, and
+ * one moment shows as much as a longer time would. */
+static bool needs_time(const struct diagnosis *diagnosis, const struct finding *finding)
+{
+    const struct thread_id *first = finding->threads.items;
+    const struct process *process =
+        finding->kind == FINDING_NO_WAKER
+            ? process_index_find_process(diagnosis, 0, first->host, first->pid)
+            : NULL;
+    if (!process)
+        return true;
+    FOR_EACH (thread, &process->threads) {
+        const struct wait *wait = thread->wait;
+        if (!wait || !wait_is_on_futex(wait) || wait->timeout != TIMEOUT_NONE ||
+            wait->kind == WAIT_GIL || (wait->shared && wait->kind != WAIT_JOIN))
+            return true;
+    }
+    return false;
+}
+
 struct suspicion diagnose_suspect(struct snapshot *snapshot)
 {
     SCOPED_ARENA(arena);
@@ -43,9 +63,12 @@ struct suspicion diagnose_suspect(struct snapshot *snapshot)
     begin(&diagnosis, snapshot, &arena);
     diagnosis.assume_confirmed = true;
     wait_findings_find(&diagnosis);
-    size_t of_waits = diagnosis.findings.count;
+    struct suspicion suspicion = {0};
+    FOR_EACH (finding, &diagnosis.findings)
+        suspicion.of_waits = suspicion.of_waits || needs_time(&diagnosis, finding);
+    size_t before = diagnosis.findings.count;
     odd_one_out_find(&diagnosis);
+    suspicion.of_progress = diagnosis.findings.count > before;
     end(&diagnosis);
-    return (struct suspicion){.of_waits = of_waits,
-                              .of_progress = diagnosis.findings.count > of_waits};
+    return suspicion;
 }
