@@ -26,20 +26,29 @@ struct last_run lwp_read_last_run(struct target *target, pid_t tid)
     return (struct last_run){.time = parse_exec_start(text), .processor = stat.processor};
 }
 
+static bool move_to(int processor)
+{
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(processor, &only);
+    return sched_setaffinity(0, sizeof(only), &only) == 0;
+}
+
 static int64_t read_clock(int processor)
 {
     SCOPED_ARENA(scratch);
-    cpu_set_t before, only;
+    cpu_set_t before;
     if (processor < 0 || processor >= CPU_SETSIZE || sched_getaffinity(0, sizeof(before), &before))
         return 0;
     /* A processor that lwpstack was kept off may be reserved for the job. */
     if (!CPU_ISSET(processor, &before))
         return 0;
-    CPU_ZERO(&only);
-    CPU_SET(processor, &only);
-    if (sched_setaffinity(0, sizeof(only), &only) != 0)
+    int own = sched_getcpu();
+    if (own < 0 || !move_to(processor))
         return 0;
     int64_t time = parse_exec_start(procfs_read_path(&scratch, "/proc/self/sched", NULL));
+    /* If lwpstack stayed there, it would keep a busy thread of the job waiting. */
+    move_to(own);
     sched_setaffinity(0, sizeof(before), &before);
     return time;
 }
