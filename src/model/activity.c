@@ -56,6 +56,8 @@ static bool is_taking_task(const struct thread *thread, const struct frame *call
 
 static enum purpose purpose_of(const struct thread *thread)
 {
+    if (!thread->frames.count)
+        return PURPOSE_LIBRARY;
     const struct frame *end = thread->frames.items + thread_uninherited_depth(thread);
     const struct frame *callee = NULL;
     for (const struct frame *frame = thread->frames.items; frame < end; frame++) {

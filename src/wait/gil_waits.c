@@ -79,10 +79,44 @@ static bool stays_in_one_call(struct wait_scan *scan, const struct waiter *holde
     return first.frames.count;
 }
 
+/* A thread that is short of a processor can be captured with no native frames. */
+static bool may_have_woken_for_gil(const struct wait_context *context, const struct waiter *waiter)
+{
+    const struct thread *thread = waiter->thread;
+    if (waiter->awaits_gil || thread->holds_gil || thread->state != 'R' || !thread->frames.count)
+        return false;
+    return thread->frames.items->kind == FRAME_PYTHON || gil_may_be_awaited(context, waiter);
+}
+
+/* While one call keeps the GIL, a thread that was captured as it woke to ask for the GIL soon
+ * sleeps in that wait again. Returns whether any does. */
+static bool find_woken_waiters(struct wait_scan *scan)
+{
+    struct wait_context *context = scan->context;
+    int64_t deadline = clock_now() + context->resleep_timeout;
+    bool found = false;
+    FOR_EACH (waiter, &context->waiters) {
+        struct lwp *lwp = &waiter->sleep_state;
+        if (!may_have_woken_for_gil(context, waiter))
+            continue;
+        int64_t first_cpu_time = lwp_cpu_time(context->target, lwp->tid, -1);
+        lwp_read_sleep_and_runs(context->target, lwp);
+        while (!lwp->asleep && !lwp->gone && clock_now() < deadline &&
+               lwp_cpu_time(context->target, lwp->tid, -1) - first_cpu_time < MILLISECOND) {
+            clock_sleep(PROOF_INTERVAL);
+            lwp_read_sleep_and_runs(context->target, lwp);
+        }
+        waiter->awaits_gil = lwp->asleep && python_awaits_gil(context->python, lwp);
+        waiter->still_blocked = waiter->awaits_gil;
+        found |= waiter->awaits_gil;
+    }
+    return found;
+}
+
 void gil_waits_find(struct wait_scan *scan)
 {
     struct wait_context *context = scan->context;
-    bool any_waits = false;
+    bool any_waits = false, any_may_wait = false;
     FOR_EACH (waiter, &context->waiters) {
         bool awaits_now = awaits_own_gil(scan, waiter) ||
                           (waiter->sleep_state.asleep && gil_may_be_awaited(context, waiter) &&
@@ -92,11 +126,13 @@ void gil_waits_find(struct wait_scan *scan)
         if (waiter->awaits_gil)
             waiter->still_blocked = awaits_now || !waiter->sleep_state.asleep;
         any_waits |= waiter->awaits_gil;
+        any_may_wait |= may_have_woken_for_gil(context, waiter);
     }
     FOR_EACH (waiter, &context->waiters) {
-        waiter->keeps_gil = any_waits && waiter->thread->holds_gil &&
-                            waiter->thread->state == 'R' && target_has_procfs(context->target) &&
-                            stays_in_one_call(scan, waiter);
+        bool stays = (any_waits || any_may_wait) && waiter->thread->holds_gil &&
+                     waiter->thread->state == 'R' && target_has_procfs(context->target) &&
+                     stays_in_one_call(scan, waiter);
+        waiter->keeps_gil = stays && (find_woken_waiters(scan) || any_waits);
     }
 }
 
