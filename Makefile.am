@@ -118,6 +118,7 @@ liblwpstack_a_SOURCES = \
 	src/dump/crash_cause.c \
 	src/dump/job_dump.c \
 	src/dump/job_dump.h \
+	src/dump/neighbours.c \
 	src/dump/process_dump.c \
 	src/dump/process_dump.h \
 	src/dump/progress_check.c \

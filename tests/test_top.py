@@ -1,7 +1,5 @@
 """Tests of what `top` shows, and of what its keys do."""
-import fcntl
 import json
-import os
 import re
 import signal
 import time
@@ -274,13 +272,26 @@ def test_waits_are_in_words_and_a_finding_is_a_banner(some_python, hang, screen,
 
 
 def test_the_banner_goes_when_the_lock_is_released(spawn, screen, tmp_path):
-    with open(tmp_path / "lock", "w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        job = spawn(tool("flock"), file.name, "-c", "exec sleep 600", ready=False)
-        screen.resize(200, 30)
-        screen.start(job.pid)
-        screen.expect(rf"^ Blocked by a process: .* held by process {os.getpid()} ")
+    path = tmp_path / "lock"
+    holder = spawn(system_python(), SCENES / "file_lock_holder.py", "flock", env={"LOCKED": path})
+    job = spawn(tool("flock"), path, "-c", "exec sleep 600", ready=False)
+    screen.resize(200, 30)
+    screen.start(job.pid)
+    screen.expect(rf"^ Blocked by a process: .* held by process {holder.pid} ")
+    holder.process.kill()
     screen.until(lambda text: "Blocked" not in text and " child sleep" in text, "it has gone")
+
+
+def test_a_file_lock_whose_holder_works_gets_no_finding(spawn, screen, tmp_path):
+    path = tmp_path / "lock"
+    spawn(tool("flock"), "--no-fork", path, system_python(), "-uc",
+          "import time\nprint('ready')\nwhile True: time.sleep(9)")
+    job = spawn(tool("flock"), path, "true", ready=False)
+    screen.resize(200, 30)
+    screen.start(job.pid).expect(r"Still for [3-9]")
+    screen.press("d", str(tmp_path / "saved.json"), "Enter").expect("Saved")
+    saved = json.loads((tmp_path / "saved.json").read_text())
+    assert saved["findings"] == [] and saved["processes"][0]["threads"][0]["wait"]["confirmed"]
 
 
 def test_the_odd_worker_out_is_a_banner(spawn, screen):

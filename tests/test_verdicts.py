@@ -4,7 +4,9 @@ The jobs in hangs/services need root, and run only if LWPSTACK_SERVICES is set, 
 does."""
 import json
 import os
+import re
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,8 @@ from support.tools import find_python, from_conda
 from support.verdicts import HANGS, await_quiet, check_verdict, header_of
 
 FOLDERS = ["threads", *(["services"] if os.environ.get("LWPSTACK_SERVICES") else [])]
+BANNER = (r"^ (Deadlock|Orphaned lock|Blocked by a process|Nobody to wake it|Lost task|Stopped"
+          r"|Frozen|Odd one out)( \(inferred\))?: ")
 OWN_NETWORK = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
@@ -24,6 +28,11 @@ def jobs(healthy):
              if (header_of(path)["verdict"] == ["none"]) == healthy]
     return [pytest.param(path, version, id=f"{path.stem}-{version}") for path in paths
             for version in pythons.chosen(header_of(path)["python"][0].split())]
+
+
+def jobs_for_top(healthy):
+    """Each job on one interpreter, since `top` reads waits with the same code as a dump."""
+    return list({job.values[0]: job for job in jobs(healthy)}.values())
 
 
 @pytest.fixture
@@ -54,9 +63,39 @@ def test_a_hung_job_gets_its_verdict_live_and_from_the_saved_dump(start, tmp_pat
     assert (again["findings"], again["summary"]) == (live["findings"], live["summary"])
 
 
+@pytest.mark.parametrize("path, version", [job for job in jobs_for_top(healthy=False)
+                                           if header_of(job.values[0])["kind"]])
+def test_top_makes_the_finding_that_a_dump_makes(start, screen, tmp_path, path, version):
+    header = header_of(path)
+    job = start(path, version)
+    await_quiet(job, len(header["busy"]))
+    for options in [], ["-s"]:
+        findings = whole_dump(*options, job.pid)["findings"]
+        if findings:
+            break
+    screen.resize(200, 40)
+    screen.start(*options, job.pid)
+    screen.expect(BANNER + re.escape(findings[0]["text"].splitlines()[0][:100]))
+    screen.press("d", str(tmp_path / "saved.json"), "Enter").expect("Saved")
+    saved = json.loads((tmp_path / "saved.json").read_text())["findings"]
+    assert [finding["kind"] for finding in saved] == header["kind"]
+    assert saved[0]["threads"] == findings[0]["threads"]
+
+
 @pytest.mark.parametrize("path, version", jobs(healthy=True))
 def test_a_healthy_job_is_never_accused(start, path, version):
     job = start(path, version)
     for _ in range(DUMPS):
         dump = whole_dump("-s", job.pid, status=None)
         assert dump["findings"] == [] and dump["summary"]
+
+
+@pytest.mark.parametrize("options", [[], ["-s"]], ids=["alone", "with-children"])
+@pytest.mark.parametrize("path, version", jobs_for_top(healthy=True))
+def test_top_never_accuses_a_healthy_job(start, screen, path, version, options):
+    screen.resize(200, 40)
+    screen.start(*options, start(path, version).pid)
+    for _ in range(DUMPS):
+        text = screen.text()
+        assert "[Threads]" in text and not re.search(BANNER, text, re.MULTILINE), text
+        time.sleep(0.03)

@@ -29,6 +29,28 @@ void dump_job(const target_pid_list *pids, const struct job_options *options,
 void dump_postmortem(const struct postmortem_source *postmortem,
                      const struct capture_options *options, struct snapshot *snapshot);
 
+/* neighbours.c: processes that were not asked for, but that the job waits for. */
+
+/* The caller sets the first three fields, and zeroes the rest. */
+struct neighbours {
+    struct wait_passes *wait_passes;
+    struct debug_info_cache *debug_info;
+    size_t max_count;
+    struct arena arena;
+    LIST(struct process_dump *) dumps;
+    id_list tried; /* the job's processes, and each neighbour that a read was attempted of */
+};
+
+/* Adds the neighbours to the snapshot of the wait passes, and scans their waits. The job's own
+ * processes must have been scanned. No neighbour is stopped. */
+void neighbours_read(struct neighbours *neighbours);
+/* Call this after the last wait pass. It accepts a struct that is zeroed. */
+void neighbours_close(struct neighbours *neighbours);
+/* Keeps all the neighbours of a diagnosed snapshot if a finding rests on any of them or is refuted
+ * by one, and otherwise none. The verdict is then made again, so that it is the one that `report`
+ * will make of the saved dump. */
+void neighbours_drop_unneeded(struct snapshot *snapshot);
+
 /* The stall detector of `watch --stall`. lwpstack-watch(1) has its rule, under STALLS. */
 
 struct stall_detector;

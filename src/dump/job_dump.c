@@ -20,7 +20,7 @@
 #define DEFAULT_PROGRESS_CHECKS 5
 #define MAX_NEIGHBOURS 64
 
-/* Returns the snapshot's process or neighbour that corresponds to `job->dumps.items[index]`. */
+/* Returns the snapshot's process or neighbour that the wait passes scanned at `index`. */
 static struct process *snapshot_process_at(const struct job_dump *job, size_t index)
 {
     const struct snapshot *snapshot = job->snapshot;
@@ -29,17 +29,11 @@ static struct process *snapshot_process_at(const struct job_dump *job, size_t in
                : &snapshot->neighbours.items[index - snapshot->processes.count];
 }
 
-/* Copies the process to `list` in the snapshot, scans its waits, and makes the job the owner of
- * `dump`. From here on `dump->process` shares its threads with the snapshot, so a change to a
- * thread shows in both. */
-static void add_to_snapshot(struct job_dump *job, struct process_dump *dump, process_list *list)
+/* Makes the job the owner of `dump`. */
+static void add_to_snapshot(struct job_dump *job, struct process_dump *dump)
 {
-    struct process copy = snapshot_intern_process(job->snapshot, &dump->process);
-    dump->process = copy;
-    *LIST_PUSH(&job->snapshot->arena, list) = copy;
     *LIST_PUSH(&job->arena, &job->dumps) = dump;
-    dump->waits =
-        wait_passes_scan(&job->wait_passes, &dump->inferior, &copy, &dump->capture.threads);
+    process_dump_scan_waits(dump, &job->wait_passes, &job->snapshot->processes);
 }
 
 static void add_process(struct job_dump *job, pid_t pid, bool may_have_exited)
@@ -51,7 +45,7 @@ static void add_process(struct job_dump *job, pid_t pid, bool may_have_exited)
     struct process_dump *dump;
     struct error *error = process_dump_open(pid, &job->options->capture, job->debug_info, &dump);
     if (!error) {
-        add_to_snapshot(job, dump, &snapshot->processes);
+        add_to_snapshot(job, dump);
         return;
     }
     if (may_have_exited && error->kind == ERROR_NO_PROCESS)
@@ -70,77 +64,6 @@ static void add_descendants(struct job_dump *job)
         add_process(job, process->pid, true);
 }
 
-/* The user did not ask for this process, so it is not stopped, and an error is not reported. */
-static void add_neighbour(struct job_dump *job, pid_t pid)
-{
-    struct capture_options options = {.stop = STOP_NONE, .timeout = job->options->capture.timeout};
-    struct process_dump *dump;
-    struct error *error = process_dump_open(pid, &options, job->debug_info, &dump);
-    if (error)
-        process_dump_close(dump);
-    else
-        add_to_snapshot(job, dump, &job->snapshot->neighbours);
-    error_free(error);
-}
-
-struct owner_check {
-    const struct job_dump *job;
-    const struct wait *wait;
-    bool may_be_stuck;
-};
-
-/* Sets `may_be_stuck` if every owner of the wait that has not been tried yet may itself be
- * stuck. Any one owner can end the wait, so a single active owner rules out a deadlock. */
-static struct error *check_owners(struct tracer *tracer, void *context)
-{
-    (void)tracer;
-    struct owner_check *check = context;
-    FOR_EACH (owner, &check->wait->owners) {
-        if (!id_list_has(&check->job->tried, owner->pid) && !waits_may_be_stuck(owner->pid))
-            return NULL;
-    }
-    check->may_be_stuck = true;
-    return NULL;
-}
-
-/* Adds the owners of `wait` as neighbours if the wait could be part of a deadlock, because a
- * cycle of waits can go through processes that the user did not select. The holder of a file lock
- * is always added, as the finding depends on what it does. */
-static void add_wait_owners(struct job_dump *job, const struct wait *wait)
-{
-    struct owner_check check = {
-        .job = job, .wait = wait, .may_be_stuck = wait->kind == WAIT_FILE_LOCK};
-    size_t untried = 0;
-    FOR_EACH (owner, &wait->owners) {
-        if (!id_list_has(&job->tried, owner->pid))
-            untried++;
-    }
-    if (!untried || wait->timeout == TIMEOUT_SET || wait->orphaned ||
-        job->snapshot->neighbours.count + untried > MAX_NEIGHBOURS)
-        return;
-    struct error *error = NULL;
-    if (!check.may_be_stuck)
-        error = tracer_run(wait->owners.items->pid, TRACER_EXTRA_TIME, check_owners, &check);
-    FOR_EACH (owner, &wait->owners) {
-        if (error || !check.may_be_stuck || id_list_has(&job->tried, owner->pid))
-            continue;
-        *LIST_PUSH(&job->arena, &job->tried) = owner->pid;
-        add_neighbour(job, owner->pid);
-    }
-    error_free(error);
-}
-
-/* `job->dumps` grows during the loop, so the waits of the new neighbours are followed too. */
-static void add_neighbours(struct job_dump *job)
-{
-    for (size_t i = 0; i < job->dumps.count; i++) {
-        FOR_EACH (thread, &job->dumps.items[i]->process.threads) {
-            if (thread->wait)
-                add_wait_owners(job, thread->wait);
-        }
-    }
-}
-
 static bool has_ranks(const struct snapshot *snapshot)
 {
     FOR_EACH (process, &snapshot->processes) {
@@ -150,10 +73,9 @@ static bool has_ranks(const struct snapshot *snapshot)
     return false;
 }
 
-/* Runs one progress check on each process, but not on the neighbours. */
 static void check_progress(struct job_dump *job)
 {
-    for (size_t i = 0; i < min_u64(job->dumps.count, job->snapshot->processes.count); i++) {
+    for (size_t i = 0; i < job->dumps.count; i++) {
         struct process_dump *dump = job->dumps.items[i];
         if (dump->waits->error)
             continue;
@@ -213,8 +135,8 @@ static void check_quotas(struct job_dump *job)
 static void warn_of_missing_findings(struct job_dump *job)
 {
     struct arena *arena = &job->snapshot->arena;
-    for (size_t i = 0; i < job->dumps.count; i++) {
-        const struct error *error = job->dumps.items[i]->waits->error;
+    for (size_t i = 0; i < job->wait_passes.processes.count; i++) {
+        const struct error *error = job->wait_passes.processes.items[i]->error;
         if (error)
             *LIST_PUSH(arena, &snapshot_process_at(job, i)->warnings) = arena_printf(
                 arena, "a check for waits or progress failed, so a finding may be missing: %s",
@@ -223,41 +145,6 @@ static void warn_of_missing_findings(struct job_dump *job)
     if (job->wait_passes.search_timed_out)
         *LIST_PUSH(arena, &snapshot_process_at(job, 0)->warnings) =
             "this machine has too many open files to search, so a finding may be missing";
-}
-
-static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
-{
-    FOR_EACH (finding, &snapshot->findings) {
-        FOR_EACH (thread, &finding->threads) {
-            if (thread->pid == pid)
-                return true;
-        }
-    }
-    return false;
-}
-
-/* Keeps all the neighbours if a finding rests on any of them or is refuted by one, and otherwise
- * none. The verdict is
- * then made again, so that it is the one that `report` will make of the saved dump. */
-static void drop_unneeded_neighbours(struct snapshot *snapshot)
-{
-    FOR_EACH (finding, &snapshot->findings) {
-        if (finding->kind == FINDING_LOST_TASK || finding->kind == FINDING_NO_WAKER)
-            return;
-    }
-    FOR_EACH (neighbour, &snapshot->neighbours) {
-        if (is_in_a_finding(snapshot, neighbour->pid))
-            return;
-    }
-    if (!snapshot->neighbours.count)
-        return;
-    size_t neighbours = snapshot->neighbours.count, findings = snapshot->findings.count;
-    snapshot->neighbours.count = 0;
-    diagnose(snapshot);
-    if (snapshot->findings.count <= findings)
-        return;
-    snapshot->neighbours.count = neighbours;
-    diagnose(snapshot);
 }
 
 static void init_job(struct job_dump *job, const struct job_options *options,
@@ -279,19 +166,23 @@ void job_dump_open(struct job_dump *job, const target_pid_list *pids,
         add_process(job, proc_tgid(process->pid), process->found);
     if (options->subprocesses)
         add_descendants(job);
-    add_neighbours(job);
+    job->neighbours = (struct neighbours){.wait_passes = &job->wait_passes,
+                                          .debug_info = job->debug_info,
+                                          .max_count = MAX_NEIGHBOURS};
+    neighbours_read(&job->neighbours);
     wait_passes_link(&job->wait_passes);
     check_progress_and_confirm_waits(job);
     check_quotas(job);
     warn_of_missing_findings(job);
     diagnose(snapshot);
-    drop_unneeded_neighbours(snapshot);
+    neighbours_drop_unneeded(snapshot);
 }
 
 void job_dump_close(struct job_dump *job)
 {
     FOR_EACH (dump, &job->dumps)
         process_dump_close(*dump);
+    neighbours_close(&job->neighbours);
     wait_passes_close(&job->wait_passes);
     if (job->debug_info)
         debug_info_cache_free(job->debug_info);
@@ -320,7 +211,7 @@ void dump_postmortem(const struct postmortem_source *postmortem,
         snapshot_add_failure(snapshot, dump->process.host, dump->inferior.pid, error);
         process_dump_close(dump);
     } else {
-        add_to_snapshot(&job, dump, &snapshot->processes);
+        add_to_snapshot(&job, dump);
     }
     warn_of_missing_findings(&job);
     diagnose(snapshot);

@@ -13,8 +13,8 @@ struct job_dump {
     struct snapshot *snapshot;
     struct debug_info_cache *debug_info;
     struct arena arena;
-    /* One for each of the snapshot's processes, then one for each of its neighbours, in order. */
-    LIST(struct process_dump *) dumps;
+    LIST(struct process_dump *) dumps; /* one for each of the snapshot's processes, in order */
+    struct neighbours neighbours;
     id_list tried; /* every PID for which a dump was attempted, with or without success */
     struct wait_passes wait_passes;
 };

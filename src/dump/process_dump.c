@@ -211,6 +211,14 @@ struct error *process_dump_open(pid_t pid, const struct capture_options *options
     }
 }
 
+void process_dump_scan_waits(struct process_dump *dump, struct wait_passes *passes,
+                             process_list *list)
+{
+    dump->process = snapshot_intern_process(passes->snapshot, &dump->process);
+    *LIST_PUSH(&passes->snapshot->arena, list) = dump->process;
+    dump->waits = wait_passes_scan(passes, &dump->inferior, &dump->process, &dump->capture.threads);
+}
+
 void process_dump_close(struct process_dump *dump)
 {
     inferior_close(&dump->inferior);

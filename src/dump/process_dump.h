@@ -30,6 +30,10 @@ struct error *process_dump_open_postmortem(const struct postmortem_source *postm
                                            const struct capture_options *options,
                                            struct debug_info_cache *debug_info,
                                            struct process_dump **dump);
+/* Copies the process to `list` in the snapshot of `passes`, and scans its waits. From here on
+ * `dump->process` shares its threads with the snapshot, so a change to a thread shows in both. */
+void process_dump_scan_waits(struct process_dump *dump, struct wait_passes *passes,
+                             process_list *list);
 void process_dump_close(struct process_dump *dump);
 /* Adds a warning to the process. `text` is not copied, and must last as long as the dump. */
 void process_dump_warn(struct process_dump *dump, const char *text);

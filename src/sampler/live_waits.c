@@ -1,6 +1,9 @@
 /* Runs the wait passes on the threads of the latest tick. See live_waits.h. */
 #include "live_waits.h"
 
+#include "lwpstack/diagnose.h"
+#include "lwpstack/dump.h"
+
 /* The `resleep_timeout` of struct wait_context. It is short, since no tick can run meanwhile. */
 #define RESLEEP_TIMEOUT (20 * MILLISECOND)
 /* The confirming pass follows the wait scan at once, so a wait stays confirmed only if the ticks
@@ -8,6 +11,8 @@
 #define MIN_WAIT_AGE (100 * MILLISECOND)
 /* A main thread counts as advancing for this long after it last moved. */
 #define PROGRESS_WINDOW (3 * SECOND)
+/* This is lower than a dump's limit, since no tick can run while neighbours are read. */
+#define MAX_NEIGHBOURS 16
 
 void live_waits_note_place(struct sampled_thread *main_thread, const struct thread *merged,
                            int64_t time)
@@ -100,10 +105,18 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
         if (!failed)
             failed = scan_process(&passes, *image)->error != NULL;
     }
+    struct debug_info_cache *debug_info = debug_info_cache_new();
+    struct neighbours neighbours = {
+        .wait_passes = &passes, .debug_info = debug_info, .max_count = MAX_NEIGHBOURS};
+    if (!failed)
+        neighbours_read(&neighbours);
     wait_passes_link(&passes);
+    /* No tick shows for how long a neighbour has slept, so only a pause can. */
+    if (snapshot->neighbours.count && diagnose_suspect(snapshot).of_waits)
+        clock_sleep(MIN_WAIT_AGE);
     wait_passes_confirm(&passes);
     failed = false;
-    for (size_t i = 0; i < passes.processes.count; i++) {
+    for (size_t i = 0; i < snapshot->processes.count; i++) {
         struct process_waits *waits = passes.processes.items[i];
         /* A process whose progress cannot be checked must not be called the odd one out. */
         waits->threads[0].progress = PROGRESS_ADVANCING;
@@ -117,5 +130,9 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
                 context,
                 arena_printf(&snapshot->arena, "some waits are missing: %s", waits->error->text));
     }
+    neighbours_close(&neighbours);
+    debug_info_cache_free(debug_info);
     wait_passes_close(&passes);
+    diagnose(snapshot);
+    neighbours_drop_unneeded(snapshot);
 }

@@ -1,6 +1,6 @@
 /* Reads the threads' waits while sampling goes on, for the live view. It works from the threads as
- * the last tick left them, and stops none. The wait scan and the confirming pass are those of a
- * dump (see capture.h), and drawing findings from the waits is left to diagnose.h.
+ * the last tick left them, and stops none. The wait passes, the neighbours and the verdict are
+ * those of a dump (see capture.h, dump.h and diagnose.h).
  *
  * The waits belong to the caller's snapshot. The tracks borrow them until the next
  * live_waits_read. */
@@ -9,9 +9,10 @@
 
 #include "exec_image.h"
 
-/* Adds the processes to the empty snapshot, with their waits and their main threads' progress, and
- * points each track at its wait there. If a process cannot be scanned, this adds a warning and
- * gives no waits to that process or to the later ones, since each could cost a whole timeout. */
+/* Adds the processes to the empty snapshot, with their waits and their main threads' progress,
+ * diagnoses it, and points each track at its wait there. If a process cannot be scanned, this adds
+ * a warning and gives no waits to that process or to the later ones, since each could cost a whole
+ * timeout. */
 void live_waits_read(const exec_image_list *images, struct sampler_context *context,
                      struct snapshot *snapshot);
 /* Call this for each new stack of a main thread, so that live_waits_read can tell whether the

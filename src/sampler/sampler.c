@@ -8,7 +8,6 @@
 
 #include "live_waits.h"
 #include "lwpstack/base_watchdog.h"
-#include "lwpstack/diagnose.h"
 #include "lwpstack/procfs.h"
 #include "sampled_process.h"
 #include "tick_clock.h"
@@ -347,7 +346,6 @@ const struct snapshot *sampler_read_waits(struct sampler *sampler)
             *LIST_PUSH(&sampler->waits_snapshot.arena, &images) = image;
     }
     live_waits_read(&images, context, &sampler->waits_snapshot);
-    diagnose(&sampler->waits_snapshot);
     context->tracks_progress = true;
     sampler->waits_due = start + (sampler_now(sampler) - start) * WAITS_COST_FACTOR;
     return &sampler->waits_snapshot;
