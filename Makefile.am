@@ -317,12 +317,15 @@ liblwpstack_a_SOURCES = \
 	src/trace/short_transfer.c \
 	src/trace/short_transfer.h \
 	src/trace/stop.c \
+	src/trace/tracee.h \
 	src/trace/tracee_facts.c \
 	src/trace/tracee_facts.h \
 	src/trace/tracer.c \
 	src/trace/tracer.h \
 	src/trace/tracer_wait.c \
 	src/trace/watcher.c \
+	src/trace/watcher_clients.c \
+	src/trace/watcher_crashes.c \
 	src/trace/watcher_protocol.c \
 	src/trace/watcher_protocol.h \
 	src/trace/watcher_tracees.c \

@@ -1,9 +1,9 @@
-/* The watcher's use of ptrace: it passes signals on, has interrupted calls repaired, detects
- * crashes and holds threads.
+/* The watcher's use of ptrace: it attaches to threads, passes their signals on, and has their
+ * interrupted calls repaired.
  *
  * A signal-delivery-stop is only peeked at, with WNOWAIT, and is never collected. That way, the
  * kernel delivers the signal even if the watcher is killed. */
-#include "watcher_tracees.h"
+#include "tracee.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,19 +12,12 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <uthash.h>
 
-#include "call_repair.h"
 #include "lwpstack/procfs.h"
 #include "lwpstack/trace_perf.h"
 #include "registers.h"
 #include "tracer.h"
 
-/* The longest time that a crash, or a thread for a client, is held. */
-#define HOLD_TIMEOUT (30 * SECOND)
-/* How long the other threads stay stopped after a crash is released, for the signal to kill
- * them. */
-#define CRASH_EXIT_TIMEOUT SECOND
 /* waitid reports the first ready thread in the kernel's list, so a thread that keeps stopping could
  * starve the others. After this many events, every thread is therefore polled. */
 #define EVENTS_BETWEEN_SCANS 256
@@ -33,30 +26,7 @@
 /* The signal number of a stop at a system call, under PTRACE_O_TRACESYSGOOD. */
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 
-struct tracee {
-    pid_t tid, pid;               /* `pid` is 0 until a new thread's first stop */
-    bool stopped, by_job_control; /* `by_job_control` means that the stop is a group-stop */
-    bool interrupted;        /* PTRACE_INTERRUPT was sent, and the thread has not stopped since */
-    bool maybe_woken;        /* it was interrupted by interrupt_woken_threads */
-    bool unwanted;           /* it is detached at the first stop where that does no harm */
-    bool dependent;          /* see call_repair_needs_watcher */
-    int signal;              /* the signal to deliver when the thread is resumed, or 0 */
-    elf_gregset_t registers; /* the program's own, as they were at the last stop */
-    struct call_repair repair;
-    struct signal_info handled[MAX_HANDLED_SIGNALS]; /* see struct fatal_signal */
-    int client;            /* the client that the thread is held for, or 0 */
-    int64_t hold_deadline; /* when that hold expires */
-    int perf_fd;           /* during that hold: see struct watcher_request; -1 if there is none */
-    UT_hash_handle hh;
-};
-
-/* A process that is kept stopped because one of its threads has received a fatal signal. */
-struct crash_hold {
-    pid_t pid, tid; /* `tid` is the crashing thread, and 0 once that has been released */
-    int64_t deadline;
-};
-
-static struct tracee *find_tracee(const struct tracee_set *set, pid_t tid)
+struct tracee *tracee_find(const struct tracee_set *set, pid_t tid)
 {
     struct tracee *tracee;
     HASH_FIND_INT(set->tracees, &tid, tracee);
@@ -65,7 +35,7 @@ static struct tracee *find_tracee(const struct tracee_set *set, pid_t tid)
 
 static struct tracee *find_or_add_tracee(struct tracee_set *set, pid_t tid)
 {
-    struct tracee *tracee = find_tracee(set, tid);
+    struct tracee *tracee = tracee_find(set, tid);
     if (!tracee) {
         tracee = must_calloc(sizeof(*tracee));
         tracee->tid = tid;
@@ -85,7 +55,7 @@ static void set_dependent(const struct tracee_set *set, struct tracee *tracee, b
     *set->dependent = found ? found->pid : 0;
 }
 
-static void remove_tracee(struct tracee_set *set, struct tracee *tracee)
+void tracee_remove(struct tracee_set *set, struct tracee *tracee)
 {
     if (!tracee)
         return;
@@ -97,17 +67,7 @@ static void remove_tracee(struct tracee_set *set, struct tracee *tracee)
     free(tracee);
 }
 
-static struct crash_hold *find_crash_hold(const struct tracee_set *set, pid_t pid)
-{
-    FOR_EACH (crash, &set->crashes) {
-        if (crash->pid == pid)
-            return crash;
-    }
-    return NULL;
-}
-
-/* Makes the thread stop, unless it is stopped. */
-static void interrupt(struct tracee *tracee)
+void tracee_interrupt(struct tracee *tracee)
 {
     if (!tracee->stopped && ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) == 0)
         tracee->interrupted = true;
@@ -116,7 +76,7 @@ static void interrupt(struct tracee *tracee)
 static void abandon(struct tracee *tracee)
 {
     tracee->unwanted = true;
-    interrupt(tracee);
+    tracee_interrupt(tracee);
 }
 
 /* Counts the pending process-wide signals that the process ignores and this thread does not block.
@@ -154,7 +114,7 @@ static void interrupt_woken_threads(const struct tracee_set *set, const struct t
         if (other != taker && other->pid == taker->pid && !other->stopped && !other->interrupted &&
             other->repair.phase != REPAIR_IN_CALL && other->repair.phase != REPAIR_PENDING &&
             is_awake(other)) {
-            interrupt(other);
+            tracee_interrupt(other);
             other->maybe_woken = true;
         }
     }
@@ -190,20 +150,18 @@ static bool should_detach(const struct tracee_set *set, const struct tracee *tra
     return set->closing;
 }
 
-/* Resumes a stopped thread, unless it is held. If the thread is detached instead, this frees it. */
-static void resume(struct tracee_set *set, struct tracee *tracee)
+void tracee_resume(struct tracee_set *set, struct tracee *tracee)
 {
-    if (!tracee->stopped || tracee->client || find_crash_hold(set, tracee->pid))
+    if (!tracee->stopped || tracee->client || crash_hold_find(set, tracee->pid))
         return;
     if (should_detach(set, tracee) &&
         ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
-        remove_tracee(set, tracee);
+        tracee_remove(set, tracee);
     else
         continue_thread(set, tracee);
 }
 
-/* Returns false if the parent cannot be told. */
-static bool report(const struct tracee_set *set, const struct watcher_event *event)
+bool tracee_set_report(const struct tracee_set *set, const struct watcher_event *event)
 {
     if (write(set->event_fd, event, sizeof(*event)) != sizeof(*event))
         return false;
@@ -215,10 +173,10 @@ static void report_cut_call(struct tracee_set *set, const struct tracee *tracee)
 {
     if (set->cut_calls < MAX_CUT_CALLS)
         set->cut_calls +=
-            report(set, &(struct watcher_event){.kind = WATCHER_CUT_CALL,
-                                                .pid = tracee->pid,
-                                                .syscall = tracee->repair.call.number,
-                                                .result = tracee->repair.call.result});
+            tracee_set_report(set, &(struct watcher_event){.kind = WATCHER_CUT_CALL,
+                                                           .pid = tracee->pid,
+                                                           .syscall = tracee->repair.call.number,
+                                                           .result = tracee->repair.call.result});
 }
 
 /* A signal that comes just after the check in continue_thread can still be taken by the wrong
@@ -226,66 +184,9 @@ static void report_cut_call(struct tracee_set *set, const struct tracee *tracee)
 static void report_signal_race(struct tracee_set *set, struct tracee *tracee)
 {
     if (tracee->maybe_woken && tracee->repair.phase == REPAIR_PENDING && !set->reported_race)
-        set->reported_race =
-            report(set, &(struct watcher_event){.kind = WATCHER_SIGNAL_RACE, .pid = tracee->pid});
+        set->reported_race = tracee_set_report(
+            set, &(struct watcher_event){.kind = WATCHER_SIGNAL_RACE, .pid = tracee->pid});
     tracee->maybe_woken = false;
-}
-
-/* Stops the process's other threads and reports the crash to the parent. If the report cannot be
- * written, the hold expires at once. */
-static void hold_crash(struct tracee_set *set, const struct fatal_signal *fatal_signal)
-{
-    *LIST_PUSH(&set->arena, &set->crashes) = (struct crash_hold){
-        .pid = fatal_signal->pid, .tid = fatal_signal->tid, .deadline = clock_now() + HOLD_TIMEOUT};
-    for (struct tracee *other = set->tracees; other; other = other->hh.next) {
-        if (other->pid == fatal_signal->pid)
-            interrupt(other);
-    }
-    if (!report(set, &(struct watcher_event){.kind = WATCHER_CRASH, .crash = *fatal_signal}))
-        find_crash_hold(set, fatal_signal->pid)->deadline = clock_now();
-}
-
-/* Puts a signal at the front of `handled`. It replaces an entry with the same pc and sp, or else
- * the oldest entry. */
-static void record_handled_signal(struct tracee *tracee, struct signal_info signal)
-{
-    struct signal_info *old = tracee->handled;
-    while (old < tracee->handled + MAX_HANDLED_SIGNALS - 1 &&
-           (old->pc != signal.pc || old->sp != signal.sp))
-        old++;
-    /* A handler can pass a fault on to the next handler by raising the same signal. The entry then
-     * keeps the details of the original fault. */
-    if (signal.code <= 0 && old->code > 0 && old->pc == signal.pc && old->number == signal.number)
-        signal = *old;
-    memmove(tracee->handled + 1, tracee->handled, (size_t)(old - tracee->handled) * sizeof(*old));
-    tracee->handled[0] = signal;
-}
-
-/* If the thread has stopped for a crash signal, records the signal if it has a handler, or holds
- * the process if the signal will kill it. */
-static void check_for_crash(struct tracee_set *set, struct tracee *tracee)
-{
-    SCOPED_ARENA(arena);
-    int number = tracee->signal;
-    siginfo_t info;
-    if ((number != SIGSEGV && number != SIGBUS && number != SIGILL && number != SIGFPE &&
-         number != SIGABRT) ||
-        find_crash_hold(set, tracee->pid) ||
-        ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
-        return;
-    struct signal_info signal = arch_signal_info(&info, tracee->registers);
-    const char *status = procfs_read(&arena, tracee->tid, "status", NULL) ?: "";
-    bool sent = signal.code <= 0;
-    if (procfs_number(status, "SigCgt", 0, 16) & procfs_signal_bit(number)) {
-        record_handled_signal(tracee, signal);
-        return;
-    }
-    /* PID 1 of a namespace dies of its own faults, but not of these signals when they are sent. */
-    bool immune = sent && (proc_inner_pid(tracee->pid) ?: tracee->pid) == 1;
-    struct fatal_signal fatal_signal = {.pid = tracee->pid, .tid = tracee->tid, .signal = signal};
-    memcpy(fatal_signal.handled, tracee->handled, sizeof(fatal_signal.handled));
-    if (!immune && !(procfs_number(status, "SigIgn", 0, 16) & procfs_signal_bit(number)))
-        hold_crash(set, &fatal_signal);
 }
 
 /* Handles a PTRACE_EVENT_* stop. Such a stop has no signal to deliver, so it is safe to collect.
@@ -345,7 +246,7 @@ static void pass_call_entry(struct tracee_set *set, struct tracee *tracee)
     int64_t deadline = tracee->repair.deadline;
     /* Even a call whose time is up is tried once more, as what it waits for may have come. */
     if (tracee->interrupted || (deadline && deadline <= clock_now()))
-        interrupt(tracee);
+        tracee_interrupt(tracee);
     else if (deadline)
         set->next_call_deadline = min_i64(set->next_call_deadline ?: INT64_MAX, deadline);
     continue_thread(set, tracee);
@@ -358,7 +259,7 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
     pid_t tid = info->si_pid;
     if (info->si_code != CLD_TRAPPED) {
         waitpid(tid, NULL, WNOHANG | __WALL);
-        remove_tracee(set, find_tracee(set, tid));
+        tracee_remove(set, tracee_find(set, tid));
         return true;
     }
     struct tracee *tracee = find_or_add_tracee(set, tid);
@@ -373,7 +274,7 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
         tracee->pid = proc_tgid(tid);
         if (tracee->pid == tid && !set->follow_forks) {
             ptrace(PTRACE_DETACH, tid, NULL, (long)tracee->signal);
-            remove_tracee(set, tracee);
+            tracee_remove(set, tracee);
             return true;
         }
     }
@@ -391,8 +292,8 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
     }
     tracee->stopped = true;
     tracee->interrupted = false;
-    check_for_crash(set, tracee);
-    resume(set, tracee);
+    crash_hold_if_fatal(set, tracee);
+    tracee_resume(set, tracee);
     return true;
 }
 
@@ -412,7 +313,7 @@ static bool scan_tracees(struct tracee_set *set)
     HASH_ITER (hh, set->tracees, tracee, next) {
         siginfo_t info;
         if (peek_wait_event(P_PID, tracee->tid, &info) != 0)
-            remove_tracee(set, tracee);
+            tracee_remove(set, tracee);
         else if (info.si_pid)
             any |= handle_wait_event(set, &info);
     }
@@ -469,7 +370,7 @@ int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *failed_tid)
         for (size_t i = 0; i < tids.count && !error_code; i++) {
             pid_t tid = tids.items[i];
             *failed_tid = tid;
-            const struct tracee *known = find_tracee(set, tid);
+            const struct tracee *known = tracee_find(set, tid);
             int result = known && known->pid == pid ? 0 : seize(set, pid, tid);
             more |= !result && !known;
             any |= !result;
@@ -482,26 +383,6 @@ int tracee_set_attach(struct tracee_set *set, pid_t pid, pid_t *failed_tid)
     return any ? 0 : ESRCH;
 }
 
-void tracee_set_release_crash(struct tracee_set *set, pid_t pid)
-{
-    struct crash_hold *crash = find_crash_hold(set, pid);
-    struct tracee *tracee = crash ? find_tracee(set, crash->tid) : NULL;
-    if (!crash || !crash->tid)
-        return;
-    /* Detach instead of resuming: while it is traced, PID 1 of a namespace does not die of a fault,
-     * and would repeat the fault for ever. */
-    if (tracee && ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
-        remove_tracee(set, tracee);
-    *crash =
-        (struct crash_hold){.pid = pid, .tid = 0, .deadline = clock_now() + CRASH_EXIT_TIMEOUT};
-}
-
-static void end_client_hold(struct tracee_set *set, struct tracee *tracee)
-{
-    tracee->client = 0;
-    set->client_holds--;
-}
-
 /* Interrupts the repeated calls whose time is up. Returns the next such deadline, or INT64_MAX. */
 static int64_t expire_calls(struct tracee_set *set, int64_t now)
 {
@@ -512,7 +393,7 @@ static int64_t expire_calls(struct tracee_set *set, int64_t now)
         if (tracee->repair.phase != REPAIR_IN_CALL || !tracee->repair.deadline)
             continue;
         if (tracee->repair.deadline <= now)
-            interrupt(tracee);
+            tracee_interrupt(tracee);
         else
             next = min_i64(next, tracee->repair.deadline);
     }
@@ -522,73 +403,12 @@ static int64_t expire_calls(struct tracee_set *set, int64_t now)
 
 int64_t tracee_set_expire(struct tracee_set *set)
 {
-    int64_t now = clock_now(), next = INT64_MAX;
+    int64_t now = clock_now();
     size_t crashes = set->crashes.count;
-    for (size_t i = crashes; i-- > 0;) {
-        struct crash_hold *crash = &set->crashes.items[i];
-        /* At the first deadline the crash is released, which sets a second. That one ends the
-         * hold. */
-        if (crash->deadline <= now)
-            tracee_set_release_crash(set, crash->pid);
-        if (crash->deadline <= now)
-            *crash = set->crashes.items[--set->crashes.count];
-        else
-            next = min_i64(next, crash->deadline);
-    }
-    bool crash_hold_ended = set->crashes.count < crashes;
-    for (struct tracee *tracee = set->tracees, *following;
-         tracee && (crash_hold_ended || set->client_holds); tracee = following) {
-        following = tracee->hh.next;
-        if (tracee->client && tracee->hold_deadline <= now)
-            end_client_hold(set, tracee);
-        if (tracee->client)
-            next = min_i64(next, tracee->hold_deadline);
-        resume(set, tracee);
-    }
+    int64_t next = crash_holds_expire(set, now);
+    if (set->crashes.count < crashes || set->client_holds)
+        next = min_i64(next, client_holds_expire(set, now));
     return min_i64(next, expire_calls(set, now));
-}
-
-int tracee_set_handle_hold_request(struct tracee_set *set, int client,
-                                   const struct watcher_request *request,
-                                   struct watcher_reply *reply)
-{
-    struct tracee *tracee = find_tracee(set, request->id);
-    if (!tracee)
-        return ESRCH;
-    bool at_next_stop = request->kind == REQUEST_HOLD_AT_NEXT_STOP;
-    if ((request->kind == REQUEST_HOLD || at_next_stop) && !tracee->client) {
-        tracee->client = client;
-        tracee->perf_fd = -1;
-        tracee->hold_deadline = min_i64(request->deadline ?: INT64_MAX, clock_now() + HOLD_TIMEOUT);
-        set->client_holds++;
-    }
-    if (at_next_stop && tracee->client == client)
-        tracee->perf_fd = request->perf_fd;
-    if (request->kind == REQUEST_HOLD && tracee->client == client)
-        interrupt(tracee);
-    /* Any client may read the threads of a held crash. */
-    if (tracee->client != client && !find_crash_hold(set, tracee->pid))
-        return EBUSY;
-    memcpy(reply->registers, tracee->registers, sizeof(reply->registers));
-    if (request->kind == REQUEST_GET_REGISTERS && !tracee->stopped)
-        return EAGAIN;
-    if (request->kind == REQUEST_RELEASE && tracee->client == client) {
-        end_client_hold(set, tracee);
-        resume(set, tracee);
-    }
-    return 0;
-}
-
-void tracee_set_release_client(struct tracee_set *set, int client)
-{
-    for (struct tracee *tracee = set->tracees, *following; tracee && set->client_holds;
-         tracee = following) {
-        following = tracee->hh.next;
-        if (tracee->client == client) {
-            end_client_hold(set, tracee);
-            resume(set, tracee);
-        }
-    }
 }
 
 void tracee_set_detach(struct tracee_set *set, pid_t pid)
@@ -608,7 +428,7 @@ void tracee_set_start_closing(struct tracee_set *set)
     for (struct tracee *tracee = set->tracees; tracee; tracee = tracee->hh.next) {
         /* A call that has done nothing yet can get its signal mask back, and start again. */
         if (tracee->repair.blocks && !tracee->repair.transfer.done)
-            interrupt(tracee);
+            tracee_interrupt(tracee);
     }
 }
 
@@ -617,7 +437,7 @@ void tracee_set_cut_transfers(struct tracee_set *set)
     set->cuts_transfers = true;
     for (struct tracee *tracee = set->tracees; tracee; tracee = tracee->hh.next) {
         if (tracee->dependent)
-            interrupt(tracee);
+            tracee_interrupt(tracee);
     }
 }
 
