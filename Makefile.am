@@ -464,7 +464,7 @@ bench: lwpstack
 	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/bench $(BENCH)
 
 soak: lwpstack
-	cd $(srcdir)/tests && LWPSTACK=$(abs_builddir)/lwpstack $(PYTHON) -B -m soak $(SOAK)
+	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/soak $(SOAK)
 
 cpython-suite: lwpstack
 	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/cpython-suite $(SUITE)

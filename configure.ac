@@ -56,7 +56,7 @@ AC_CHECK_FUNC([_Ux86_64_dwarf_search_unwind_table], [],
               [AC_MSG_ERROR([this libunwind does not export dwarf_search_unwind_table])])
 LIBS=$saved_LIBS
 
-AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests and benchmarks; it needs pytest])
+AC_ARG_VAR([PYTHON], [the Python 3 that runs the tests; it needs pytest])
 : "${PYTHON:=python3}"
 
 AC_CONFIG_FILES([Makefile])
