@@ -12,6 +12,10 @@ from support.product import only_finding, run
 from support.synthetic_dumps import python_frame, rank_dump, save
 from support.tools import system_python
 
+# The parts of a text dump that can differ between two dumps of one hung job.
+CHANGES_WITH_TIME = (r"paused \S+|Memory .*|, for at least \d+ s"
+                     r"|it has been so for at least \d+ s; | *it has been so for at least \d+ s\n")
+
 
 def merged(*paths):
     return json.loads(run("report", "-f", "json", *paths).stdout)
@@ -41,7 +45,7 @@ def test_a_saved_dump_reads_as_the_live_one(spawn, tmp_path):
     run(*options, "-o", tmp_path / "a.json", job.pid)
     assert merged(tmp_path / "a.json") == json.loads((tmp_path / "a.json").read_text())
     for name in "text", "tree":
-        saved, live = (re.sub(r"paused \S+|Memory .*", "", run(*words, "-f", name).stdout)
+        saved, live = (re.sub(CHANGES_WITH_TIME, "", run(*words, "-f", name).stdout)
                        for words in (["report", tmp_path / "a.json"], [*options, job.pid]))
         assert saved == live and "Deadlock" in saved
 
