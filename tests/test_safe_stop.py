@@ -74,6 +74,20 @@ def test_no_transfer_is_cut_short(calls, tmp_path, scene):
     assert samples_in(folded(tmp_path / "a.lwps"), "main") > 0
 
 
+@pytest.mark.parametrize("words", [[], ["record", "-r", 1000, "-d", "20ms", "-f", "folded"]],
+                         ids=["dump", "record"])
+def test_a_thread_that_is_between_two_children_is_not_attached_to(calls, words):
+    """strace holds the tracer up after it attaches, as a busy machine can. A thread that was
+    attached to would meanwhile start its next child, whose SIGCHLD would cut its write short."""
+    job = calls("writes-beside-children")
+    await_rounds(job, 20)
+    slow = [tool("strace"), "-fqq", "--seccomp-bpf", "-o", os.devnull, "-e", "trace=ptrace",
+            "-e", "inject=ptrace:delay_exit=30ms", "-E", "ASAN_OPTIONS=detect_leaks=0"]
+    for _ in range(40):
+        run(*words, "--no-lines", job.pid, prefix=slow)
+    assert counts_of(job)[1] == 0
+
+
 @pytest.mark.parametrize("scene", TRANSFERS)
 def test_stop_all_cuts_transfers_short_and_says_so(calls, tmp_path, scene):
     """This also shows that the jobs above would notice a careless stop."""

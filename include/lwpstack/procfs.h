@@ -73,6 +73,7 @@ struct procfs_stat {
     uint64_t user_time, start_time; /* utime and starttime, in clock ticks */
     int64_t cpu_time;               /* utime + stime, in nanoseconds */
     int64_t children_time;          /* cutime + cstime, in nanoseconds */
+    uint64_t children_faults;       /* cminflt, which rises with each child that is reaped */
     uint64_t resident;              /* rss, in bytes */
     int processor;                  /* the one that it last ran on */
     int wait_status;                /* exit_code, in the form that waitpid reports */

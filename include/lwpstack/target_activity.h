@@ -47,6 +47,8 @@ struct lwp_signals {
 bool lwp_read_signals(struct target *target, pid_t tid, struct lwp_signals *signals);
 /* Whether the thread is the parent of a process. Returns true if the kernel does not tell. */
 bool lwp_has_children(struct target *target, pid_t tid);
+/* The page faults of the children that the process has reaped. It changes with each such child. */
+uint64_t target_children_faults(struct target *target);
 /* Returns the CPU time that all threads of the process have used, or 0 if that is unknown. */
 int64_t target_cpu_time(const struct target *target);
 

@@ -213,6 +213,18 @@ struct error *stop_attempt_begin(struct tracer *tracer, struct capture *capture,
     return stop_request(tracer, context.target, lwp);
 }
 
+/* The thread has run on since the policy chose to stop it. If it has started a child meanwhile, the
+ * attempt fails, so that the policy judges it again. */
+static bool fail_for_new_child(struct attempt_context *context)
+{
+    struct thread_history *thread = context->thread;
+    if (!thread->must_be_childless || !lwp_has_children(context->target, thread->tid))
+        return false;
+    thread->had_children = true;
+    context->attempt->phase = PHASE_FAILED;
+    return true;
+}
+
 /* Goes on after a timer has found the thread in user mode. */
 static struct error *finish_probe(struct attempt_context *context)
 {
@@ -228,7 +240,7 @@ static struct error *finish_probe(struct attempt_context *context)
         }
         context->thread->mask_checked = clock_now();
     }
-    return arm_timer(context);
+    return fail_for_new_child(context) ? NULL : arm_timer(context);
 }
 
 /* Goes on after a timer has found the thread in any mode. A thread that is in a call which a signal
@@ -247,6 +259,8 @@ static struct error *finish_locating(struct attempt_context *context)
         start_observing(context, PHASE_PROBING);
         return NULL;
     }
+    if (fail_for_new_child(context))
+        return NULL;
     if (sample.in_syscall)
         TRY(arm_breakpoint(context, sample.registers.value[arch.pc]));
     if (thread->breakpoint_fds[0] < 0)

@@ -6,8 +6,10 @@
 struct stop_history *stop_history_new(struct target *target)
 {
     struct stop_history *history = must_calloc(sizeof(*history));
-    if (target_has_procfs(target))
-        history->cpu_time = target_cpu_time(target);
+    if (target_has_procfs(target)) {
+        history->children_faults = target_children_faults(target);
+        history->cpu_time = history->cpu_time_at_reaping = target_cpu_time(target);
+    }
     return history;
 }
 

@@ -35,6 +35,7 @@ struct thread_history {
     struct call_sites *sites;      /* NULL until it is needed */
     enum stop_effect sleep_effect; /* for the call that it slept in when it was last seen */
     bool has_run, had_children;    /* it has been seen running; it has been seen with children */
+    bool must_be_childless;        /* it was judged safe to attach to only as it had no child */
 
     uint64_t stops;       /* how often lwpstack has stopped it */
     uint64_t call_misses; /* how often in a row PHASE_LOCATING has found it in no system call */
@@ -62,6 +63,10 @@ struct stop_history {
     /* When a thread was last seen asleep in a call that a stop would spoil, or 0: any thread, and
      * one other than the main thread. These outlast the threads' own histories. */
     int64_t fragile_sleep_seen, fragile_worker_seen;
+    /* The latest result of target_children_faults, and the process's CPU time when that value was
+     * first read. */
+    uint64_t children_faults;
+    int64_t cpu_time_at_reaping;
     bool has_perf; /* an earlier capture found that perf events are allowed */
 };
 

@@ -27,6 +27,10 @@
 #define RARE_LOCATE_INTERVAL 16
 /* For how long the sight of one thread in a fragile call counts against the other threads. */
 #define FRAGILE_SLEEP_MEMORY (10 * SECOND)
+/* A process that has used this much CPU time without reaping a child is not starting one after
+ * another. A dump waits at most the second time to see that. */
+#define CHILDLESS_CPU_TIME (20 * MILLISECOND)
+#define CHILD_SURVEY_TIME (100 * MILLISECOND)
 
 static bool is_recent(int64_t fragile_sleep_seen)
 {
@@ -158,6 +162,68 @@ static bool needs_guard(const struct stop_policy *policy, const struct thread_hi
            stop_risk_level(&thread->risk, RISK_WHEN_ASLEEP, clock_now()) != RISK_LOW;
 }
 
+/* Works out whether a signal that wakes a thread could cut a call short: in any thread by any sign,
+ * and in a thread other than the main one by what it was seen to sleep in. */
+static void judge_fragility(struct stop_policy *policy)
+{
+    if (policy->fragility_known)
+        return;
+    struct interpreter *python = policy->capture->inferior->python;
+    bool retries_eintr = python && python_retries_eintr(python);
+    int64_t now = clock_now();
+    policy->fragility_known = true;
+    policy->process_is_fragile = policy->worker_is_fragile =
+        is_recent(policy->history->fragile_worker_seen);
+    for (struct thread_history *thread = policy->history->threads; thread;
+         thread = thread->hh.next) {
+        bool loses_data = thread->sleep_effect == STOP_SHORT_COUNT;
+        bool gets_eintr = thread->sleep_effect == STOP_INTERRUPTS && !retries_eintr;
+        policy->process_is_fragile |=
+            loses_data || gets_eintr || stop_risk_has_fragile_calls(&thread->risk, now) ||
+            (policy->history->active && stop_risk_may_still_transfer(&thread->risk));
+        policy->worker_is_fragile |=
+            (loses_data || (gets_eintr && python)) && !is_main_thread(policy, thread->tid);
+    }
+}
+
+/* Whether a thread with no child may only be between two children. /proc does not say which thread
+ * started the children that have been reaped, so any thread that is new to lwpstack may have. */
+static bool may_be_between_children(struct stop_policy *policy, const struct thread_history *thread)
+{
+    struct stop_history *history = policy->history;
+    if (!policy->process_is_fragile || !history->active || thread->had_children ||
+        !stop_risk_is_new(&thread->risk) ||
+        !(thread->has_run || is_main_thread(policy, thread->tid)))
+        return false;
+    uint64_t faults = target_children_faults(policy->target);
+    int64_t cpu_time = target_cpu_time(policy->target);
+    if (faults != history->children_faults) {
+        history->children_faults = faults;
+        history->cpu_time_at_reaping = cpu_time;
+    }
+    return faults && cpu_time - history->cpu_time_at_reaping < CHILDLESS_CPU_TIME;
+}
+
+/* Whether a dump would gain from observing its running threads for longer. */
+static bool any_may_be_between_children(struct stop_policy *policy)
+{
+    judge_fragility(policy);
+    FOR_EACH (item, &policy->capture->threads) {
+        const struct lwp *lwp = &(*item)->lwp;
+        if (!lwp->asleep && !lwp->gone &&
+            may_be_between_children(policy, stop_history_of(policy->history, lwp->tid)))
+            return true;
+    }
+    return false;
+}
+
+static bool needs_longer_survey(struct stop_policy *policy, int64_t elapsed)
+{
+    bool risk_unknown = !policy->perf && any_risk_unknown(policy) && elapsed < SLOW_SURVEY_TIME;
+    return elapsed < policy->capture->options.timeout &&
+           (risk_unknown || (elapsed < CHILD_SURVEY_TIME && any_may_be_between_children(policy)));
+}
+
 void stop_policy_survey(struct stop_policy *policy, struct capture *capture)
 {
     struct stop_history *history = capture->inferior->stop_history;
@@ -184,34 +250,10 @@ void stop_policy_survey(struct stop_policy *policy, struct capture *capture)
         return;
     policy->perf = perf_access();
     history->has_perf = policy->perf;
-    int64_t end = clock_now() + min_i64(SLOW_SURVEY_TIME, capture->options.timeout);
-    while (!policy->perf && capture->all_threads && any_risk_unknown(policy) && clock_now() < end) {
+    int64_t start = clock_now();
+    while (capture->all_threads && needs_longer_survey(policy, clock_now() - start)) {
         clock_sleep(OBSERVE_INTERVAL / 2);
         survey_pass(policy, true);
-    }
-}
-
-/* Works out whether a signal that wakes a thread could cut a call short: in any thread by any sign,
- * and in a thread other than the main one by what it was seen to sleep in. */
-static void judge_fragility(struct stop_policy *policy)
-{
-    if (policy->fragility_known)
-        return;
-    struct interpreter *python = policy->capture->inferior->python;
-    bool retries_eintr = python && python_retries_eintr(python);
-    int64_t now = clock_now();
-    policy->fragility_known = true;
-    policy->process_is_fragile = policy->worker_is_fragile =
-        is_recent(policy->history->fragile_worker_seen);
-    for (struct thread_history *thread = policy->history->threads; thread;
-         thread = thread->hh.next) {
-        bool loses_data = thread->sleep_effect == STOP_SHORT_COUNT;
-        bool gets_eintr = thread->sleep_effect == STOP_INTERRUPTS && !retries_eintr;
-        policy->process_is_fragile |=
-            loses_data || gets_eintr || stop_risk_has_fragile_calls(&thread->risk, now) ||
-            (policy->history->active && stop_risk_may_still_transfer(&thread->risk));
-        policy->worker_is_fragile |=
-            (loses_data || (gets_eintr && python)) && !is_main_thread(policy, thread->tid);
     }
 }
 
@@ -229,6 +271,7 @@ static bool is_dump_of_working_threads(const struct stop_policy *policy)
 static bool attaching_is_risky(struct stop_policy *policy, struct thread_history *thread,
                                const struct lwp *lwp)
 {
+    thread->must_be_childless = false;
     if (lwp->stop_state != LWP_NOT_HELD)
         return false;
     judge_fragility(policy);
@@ -238,9 +281,13 @@ static bool attaching_is_risky(struct stop_policy *policy, struct thread_history
         return false;
     /* A thread that has had a child may start the next at any moment. */
     thread->had_children = thread->had_children || lwp_has_children(policy->target, lwp->tid);
+    if (!thread->had_children && !may_be_between_children(policy, thread)) {
+        thread->must_be_childless = true;
+        return false;
+    }
     struct lwp_signals signals;
-    return thread->had_children && lwp_read_signals(policy->target, lwp->tid, &signals) &&
-           !signals.traced && !((signals.caught | signals.ignored) & procfs_signal_bit(SIGCHLD));
+    return lwp_read_signals(policy->target, lwp->tid, &signals) && !signals.traced &&
+           !((signals.caught | signals.ignored) & procfs_signal_bit(SIGCHLD));
 }
 
 static bool may_use_perf(const struct stop_policy *policy, const struct thread_history *thread)

@@ -137,6 +137,7 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     uint64_t tick = (uint64_t)(SECOND / sysconf(_SC_CLK_TCK));
     stat->cpu_time = (int64_t)((fields[14] + fields[15]) * tick);
     stat->children_time = (int64_t)((fields[16] + fields[17]) * tick);
+    stat->children_faults = fields[11];
     stat->start_time = fields[22];
     stat->resident = fields[24] * (uint64_t)getpagesize();
     stat->processor = (int)fields[39];

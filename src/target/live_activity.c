@@ -77,6 +77,17 @@ bool lwp_has_children(struct target *target, pid_t tid)
     return live_read_task_file(target, tid, "children", text, sizeof(text)) || errno;
 }
 
+uint64_t target_children_faults(struct target *target)
+{
+    char text[512];
+    struct procfs_stat stat;
+    /* Each thread's file has the total of the process, and is quicker to read than the process's.
+     */
+    bool known = live_read_task_file(target, target->facts.pid, "stat", text, sizeof(text)) &&
+                 procfs_parse_stat(text, &stat);
+    return known ? stat.children_faults : 0;
+}
+
 int64_t target_cpu_time(const struct target *target)
 {
     clockid_t clock;
