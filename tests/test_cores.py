@@ -139,6 +139,11 @@ def test_every_format_and_option(crashed, folder):
         assert run("report", "-f", name, saved).stdout == run("--core", crashed, "-f", name).stdout
 
 
+def test_the_details_leave_out_the_memory_use_that_a_core_does_not_have(crashed):
+    text = run("--core", crashed, "--details").stdout
+    assert "Details of process" in text and "resident" not in text
+
+
 def test_a_program_that_has_moved(crashed, folder):
     (folder / "python3").rename(folder / "moved")
     result = run("--core", crashed)
