@@ -97,6 +97,8 @@ void live_read_many(struct target *target, struct remote_read *reads, size_t cou
  * empty string, if the file is empty or cannot be read. */
 bool live_read_task_file(struct target *target, pid_t tid, const char *name, char *text,
                          size_t size);
+/* Reads and parses the thread's file `stat`. Returns false if the thread has gone. */
+bool live_read_task_stat(struct target *target, pid_t tid, struct procfs_stat *stat);
 void live_read_state(struct target *target, struct lwp *lwp);
 void live_read_sleep(struct target *target, struct lwp *lwp);
 void live_read_sleep_and_runs(struct target *target, struct lwp *lwp);

@@ -34,8 +34,7 @@ struct lwp_activity lwp_read_activity(struct target *target, pid_t tid)
         .disk_bytes = procfs_number(text, "write_bytes", 0, 10),
     };
     struct procfs_stat stat;
-    if (live_read_task_file(target, tid, "stat", text, sizeof(text)) &&
-        procfs_parse_stat(text, &stat)) {
+    if (live_read_task_stat(target, tid, &stat)) {
         uint64_t user_time = stat.user_time * (uint64_t)(SECOND / sysconf(_SC_CLK_TCK));
         activity.processor = stat.processor;
         activity.user_time = (int64_t)user_time;
@@ -79,13 +78,9 @@ bool lwp_has_children(struct target *target, pid_t tid)
 
 uint64_t target_children_faults(struct target *target)
 {
-    char text[512];
     struct procfs_stat stat;
-    /* Each thread's file has the total of the process, and is quicker to read than the process's.
-     */
-    bool known = live_read_task_file(target, target->facts.pid, "stat", text, sizeof(text)) &&
-                 procfs_parse_stat(text, &stat);
-    return known ? stat.children_faults : 0;
+    /* A thread's file has the total of the process, and is quicker to read than the process's. */
+    return live_read_task_stat(target, target->facts.pid, &stat) ? stat.children_faults : 0;
 }
 
 int64_t target_cpu_time(const struct target *target)

@@ -40,12 +40,17 @@ bool live_read_task_file(struct target *target, pid_t tid, const char *name, cha
     return read_text(fd, text, size);
 }
 
-void live_read_state(struct target *target, struct lwp *lwp)
+bool live_read_task_stat(struct target *target, pid_t tid, struct procfs_stat *stat)
 {
     char text[512];
+    return live_read_task_file(target, tid, "stat", text, sizeof(text)) &&
+           procfs_parse_stat(text, stat);
+}
+
+void live_read_state(struct target *target, struct lwp *lwp)
+{
     struct procfs_stat stat;
-    if (!live_read_task_file(target, lwp->tid, "stat", text, sizeof(text)) ||
-        !procfs_parse_stat(text, &stat)) {
+    if (!live_read_task_stat(target, lwp->tid, &stat)) {
         lwp->state = 'X';
     } else {
         memcpy(lwp->name, stat.name, sizeof(lwp->name));
@@ -189,8 +194,7 @@ int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
     if (!read_text(schedstat_fd, text, sizeof(text)))
         live_read_task_file(target, tid, "schedstat", text, sizeof(text));
     int64_t time = strtoll(text, NULL, 10);
-    if (!time && live_read_task_file(target, tid, "stat", text, sizeof(text)) &&
-        procfs_parse_stat(text, &stat))
+    if (!time && live_read_task_stat(target, tid, &stat))
         time = stat.cpu_time;
     return time;
 }

@@ -19,8 +19,7 @@ struct last_run lwp_read_last_run(struct target *target, pid_t tid)
 {
     char text[512];
     struct procfs_stat stat;
-    if (!live_read_task_file(target, tid, "stat", text, sizeof(text)) ||
-        !procfs_parse_stat(text, &stat))
+    if (!live_read_task_stat(target, tid, &stat))
         return (struct last_run){0};
     live_read_task_file(target, tid, "sched", text, sizeof(text));
     return (struct last_run){.time = parse_exec_start(text), .processor = stat.processor};
