@@ -46,10 +46,10 @@ struct neighbours {
 void neighbours_read(struct neighbours *neighbours);
 /* Call this after the last wait pass. It accepts a struct that is zeroed. */
 void neighbours_close(struct neighbours *neighbours);
-/* Keeps all the neighbours of a diagnosed snapshot if a finding rests on any of them or is refuted
- * by one, and otherwise none. The verdict is then made again, so that it is the one that `report`
- * will make of the saved dump. */
-void neighbours_drop_unneeded(struct snapshot *snapshot);
+/* Diagnoses the snapshot. It keeps all the neighbours if a finding rests on any of them or is
+ * refuted by one, and otherwise none. The verdict is that of what is kept, so `report` makes the
+ * same one of the saved dump. */
+void neighbours_diagnose(struct snapshot *snapshot);
 
 /* The stall detector of `watch --stall`. lwpstack-watch(1) has its rule, under STALLS. */
 

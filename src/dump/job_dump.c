@@ -174,8 +174,7 @@ void job_dump_open(struct job_dump *job, const target_pid_list *pids,
     check_progress_and_confirm_waits(job);
     check_quotas(job);
     warn_of_missing_findings(job);
-    diagnose(snapshot);
-    neighbours_drop_unneeded(snapshot);
+    neighbours_diagnose(snapshot);
 }
 
 void job_dump_close(struct job_dump *job)

@@ -107,8 +107,9 @@ static bool is_in_a_finding(const struct snapshot *snapshot, pid_t pid)
     return false;
 }
 
-void neighbours_drop_unneeded(struct snapshot *snapshot)
+void neighbours_diagnose(struct snapshot *snapshot)
 {
+    diagnose(snapshot);
     FOR_EACH (finding, &snapshot->findings) {
         if (finding->kind == FINDING_LOST_TASK || finding->kind == FINDING_NO_WAKER)
             return;

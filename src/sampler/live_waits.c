@@ -133,6 +133,5 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
     neighbours_close(&neighbours);
     debug_info_cache_free(debug_info);
     wait_passes_close(&passes);
-    diagnose(snapshot);
-    neighbours_drop_unneeded(snapshot);
+    neighbours_diagnose(snapshot);
 }
