@@ -11,6 +11,8 @@
 /* How long to wait for the samples, which come only while a thread has a processor. */
 #define TICK_SAMPLE_TIMEOUT (500 * MICROSECOND)
 #define DUMP_SAMPLE_TIMEOUT (20 * MILLISECOND)
+/* A dump waits longer for a runnable thread that has had less CPU time than this meanwhile. */
+#define DUMP_SAMPLE_CPU_TIME (2 * MILLISECOND)
 #define CHECK_INTERVAL (100 * MICROSECOND)
 /* So many threads are sampled at once. Each needs 68 KiB of locked memory. */
 #define BATCH_SIZE 4
@@ -23,7 +25,8 @@ struct stack_request {
     struct thread_history *thread;
     address_list words; /* from python_progress_words, before the sample */
     struct pystack python;
-    bool watched; /* each of the words has a watchpoint */
+    bool watched;     /* each of the words has a watchpoint */
+    int64_t cpu_time; /* the timer's reading when it was started */
 };
 
 static bool should_sample(const struct capture *capture, const struct thread_capture *captured)
@@ -59,8 +62,10 @@ static bool begin_request(struct capture *capture, struct stack_request *request
         thread->breakpoint_fds[i] = hw_watchpoint_open(thread->tid, request->words.items[i]);
         request->watched &= thread->breakpoint_fds[i] >= 0;
     }
-    return perf_timer_open(&thread->stack_timer, PERF_TIMER_STACK, thread->tid) &&
-           perf_timer_start(&thread->stack_timer, thread->tid, 0);
+    if (!perf_timer_open(&thread->stack_timer, PERF_TIMER_STACK, thread->tid))
+        return false;
+    request->cpu_time = capture->is_tick ? 0 : perf_timer_cpu_time(&thread->stack_timer);
+    return perf_timer_start(&thread->stack_timer, thread->tid, 0);
 }
 
 static bool any_watchpoint_hit(const struct thread_history *thread)
@@ -139,8 +144,14 @@ static void finish_request(struct capture *capture, struct stack_request *reques
     captured->approximate = !request->watched;
 }
 
-/* Returns whether the request is over. */
-static bool poll_request(struct capture *capture, struct stack_request *request, int64_t deadline)
+static bool lacks_processor(const struct stack_request *request, const struct lwp *now)
+{
+    return !now->asleep && perf_timer_cpu_time(&request->thread->stack_timer) - request->cpu_time <
+                               DUMP_SAMPLE_CPU_TIME;
+}
+
+/* Returns whether the request is over, after it has `waited` for so long. */
+static bool poll_request(struct capture *capture, struct stack_request *request, int64_t waited)
 {
     if (perf_timer_fired(&request->thread->stack_timer)) {
         finish_request(capture, request);
@@ -148,17 +159,19 @@ static bool poll_request(struct capture *capture, struct stack_request *request,
     }
     struct lwp now = {.tid = request->thread->tid};
     lwp_read_sleep(capture->inferior->target, &now);
-    return now.gone || (now.asleep && capture->is_tick) || clock_now() >= deadline;
+    if (capture->is_tick)
+        return now.gone || now.asleep || waited >= TICK_SAMPLE_TIMEOUT;
+    return now.gone || (waited >= DUMP_SAMPLE_TIMEOUT && !lacks_processor(request, &now));
 }
 
 static void await_samples(struct tracer *tracer, struct capture *capture,
-                          struct stack_request *requests, size_t count)
+                          struct stack_request *requests, size_t count, int64_t deadline)
 {
-    int64_t deadline = clock_now() + (capture->is_tick ? TICK_SAMPLE_TIMEOUT : DUMP_SAMPLE_TIMEOUT);
+    int64_t start = clock_now();
     while (count) {
         stop_sleep(tracer, CHECK_INTERVAL);
         for (size_t i = count; i-- > 0;) {
-            if (!poll_request(capture, &requests[i], deadline))
+            if (!poll_request(capture, &requests[i], clock_now() - start) && clock_now() < deadline)
                 continue;
             thread_history_disarm(requests[i].thread);
             requests[i] = requests[--count];
@@ -184,11 +197,11 @@ static struct error *sample_work(struct tracer *tracer, void *context)
         else
             thread_history_disarm(request->thread);
         if (count == BATCH_SIZE) {
-            await_samples(tracer, capture, requests, count);
+            await_samples(tracer, capture, requests, count, deadline);
             count = 0;
         }
     }
-    await_samples(tracer, capture, requests, count);
+    await_samples(tracer, capture, requests, count, deadline);
     if (capture->inferior->python)
         python_end_read(capture->inferior->python);
     return NULL;
