@@ -68,6 +68,18 @@ def test_ranks_of_many_hosts_with_one_pid(tmp_path):
         {"host": f"node{rank}", "pid": 100, "tid": 100} for rank in (2, 70)]
 
 
+@pytest.mark.parametrize("unread, findings", [([0], 1), ([3], 1), ([0, 1, 3], 0)])
+def test_a_rank_without_native_frames_is_judged_by_the_others_at_its_line(tmp_path, unread,
+                                                                          findings):
+    dumps = [rank_dump(rank, odd=rank == 2) for rank in range(4)]
+    for rank in unread:
+        thread = dumps[rank]["processes"][0]["threads"][0]
+        thread.update(read="running", frames=thread["frames"][2:],
+                      truncated={"native": "the thread was running, and was not stopped"})
+    assert [finding["text"].splitlines()[0] for finding in merged(*save(tmp_path, dumps))["findings"]] \
+        == ["ranks 0-1,3 are in Allreduce; rank 2 is in load_batch (train.py:41)"] * findings
+
+
 def test_the_tree_counts_threads_and_ranks_on_its_branches(tmp_path):
     paths = save(tmp_path, (rank_dump(rank, rank == 1, threads=3, depth=1) for rank in range(3)))
     assert run("report", "-f", "tree", *paths).stdout.split("\n\n")[-1] == """\

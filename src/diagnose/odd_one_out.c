@@ -29,6 +29,7 @@ struct peer_group {
     size_t count;
     const char *mpi_function; /* the MPI call that all of them are in, or NULL */
     bool in_mpi;              /* each is in an MPI call, though perhaps not in the same one */
+    size_t judged;            /* how many of them have their call known; only those count above */
 };
 
 typedef LIST(struct peer_group) peer_group_list;
@@ -118,6 +119,15 @@ static int compare_groups(const void *left, const void *right)
                ?: compare_u64((uintptr_t)a->items->ref.process, (uintptr_t)b->items->ref.process);
 }
 
+/* Whether the peer has left its Python code for a call that could not be read. It is then taken to
+ * be in the same call as the others at its line. */
+static bool is_in_unknown_call(const struct job_peer *peer)
+{
+    const struct thread *thread = peer->ref.thread;
+    return thread->read_method == READ_RUNNING && thread->native_truncated && !peer->place.callee &&
+           !peer->place.evaluating;
+}
+
 /* Sorts the peers, and returns one group for each key. */
 static peer_group_list split_by_key(struct diagnosis *diagnosis, struct job_peer *peers,
                                     size_t count)
@@ -128,10 +138,15 @@ static peer_group_list split_by_key(struct diagnosis *diagnosis, struct job_peer
     for (struct job_peer *peer = peers; peer < peers + count; peer++) {
         if (!group || peer->group_key != group->items->group_key) {
             group = LIST_PUSH(&diagnosis->scratch, &groups);
-            *group = (struct peer_group){
-                .items = peer, .mpi_function = peer->place.mpi_function, .in_mpi = true};
+            *group = (struct peer_group){.items = peer};
         }
         group->count++;
+        if (is_in_unknown_call(peer))
+            continue;
+        if (!group->judged++) {
+            group->mpi_function = peer->place.mpi_function;
+            group->in_mpi = true;
+        }
         group->in_mpi &= peer->place.mpi_function != NULL;
         if (!text_equal(group->mpi_function, peer->place.mpi_function))
             group->mpi_function = NULL;
@@ -163,10 +178,10 @@ static bool is_waiting(const struct peer_group *group)
          * native call, that is likelier than that they are all working in lockstep. */
         bool spins = peer->place.callee && peer->ref.process->has_rank;
         bool blocked = thread->state != 'R' && !thread->awaits_gil;
-        if (!blocked && !spins && !peer->place.mpi_function)
+        if (!blocked && !spins && !peer->place.mpi_function && !is_in_unknown_call(peer))
             return false;
     }
-    return true;
+    return group->judged;
 }
 
 /* Whether each peer has a rank and no two have the same, so that ranks can name them. */
