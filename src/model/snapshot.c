@@ -45,6 +45,9 @@ const struct wait *wait_copy(const struct wait *wait, struct intern_table *inter
         return NULL;
     struct wait *copy = arena_reserve(arena, sizeof(*copy));
     *copy = *wait;
+    /* A saved dump has whole microseconds, and must give the same words as the live one. */
+    copy->length -= copy->length % MICROSECOND;
+    copy->left -= copy->left % MICROSECOND;
     copy->syscall = intern_text(interned, arena, wait->syscall);
     copy->object = intern_text(interned, arena, wait->object);
     copy->wchan = intern_text(interned, arena, wait->wchan);

@@ -125,9 +125,21 @@ TEST(a_timeout_just_under_a_second_is_written_plainly)
     assert_string_equal(wait_text(&wait, false, &arena), "waits in poll, timeout within 1.00 s");
 }
 
+TEST(a_timeout_has_the_same_words_with_the_precision_of_a_saved_dump)
+{
+    SCOPED_ARENA(arena);
+    struct intern_table interned = {0};
+    struct wait live = {.kind = WAIT_POLL, .timeout = TIMEOUT_SET, .left = 88050400}, saved = live;
+    saved.left = 88050 * MICROSECOND;
+    assert_string_equal(wait_text(wait_copy(&live, &interned, &arena), false, &arena),
+                        wait_text(&saved, false, &arena));
+    intern_clear(&interned);
+}
+
 GROUP(activity, cmocka_unit_test(a_thread_that_waits_for_work_is_idle),
       cmocka_unit_test(the_same_wait_inside_a_task_is_blocked),
       cmocka_unit_test(a_thread_queues_idly_only_behind_an_idle_owner),
       cmocka_unit_test(progress_and_restraints_decide_among_the_other_states),
       cmocka_unit_test(a_location_is_the_innermost_own_frame_and_its_call),
-      cmocka_unit_test(a_timeout_just_under_a_second_is_written_plainly))
+      cmocka_unit_test(a_timeout_just_under_a_second_is_written_plainly),
+      cmocka_unit_test(a_timeout_has_the_same_words_with_the_precision_of_a_saved_dump))
