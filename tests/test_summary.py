@@ -188,8 +188,12 @@ def test_a_wait_on_a_socket_has_its_age_its_ends_and_its_peer(some_python):
 def test_a_wait_keeps_its_object_while_its_thread_keeps_moving(some_python):
     """Reading libc's source lines takes longer than each of these waits lasts."""
     job = some_python.start("summarized.py", "moving")
-    waits = [dump(job, lines=True)["threads"][0].get("wait", {}) for _ in range(10)]
-    assert sum("object" in wait for wait in waits) > sum(map(bool, waits)) / 2
+
+    def three_dumps_name_the_pipe():
+        """On a busy machine, the wait can end even before the thread's second read is done."""
+        return all("object" in only_thread(job, lines=True).get("wait", {}) for _ in range(3))
+
+    wait_for(three_dumps_name_the_pipe, "three dumps in a row name the pipe")
 
 
 def test_samples_tell_polling_and_starving_from_advancing(some_python):

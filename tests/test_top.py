@@ -1,4 +1,5 @@
 """Tests of what `top` shows, and of what its keys do."""
+import itertools
 import json
 import re
 import signal
@@ -289,9 +290,16 @@ def test_a_file_lock_whose_holder_works_gets_no_finding(spawn, screen, tmp_path)
     job = spawn(tool("flock"), path, "true", ready=False)
     screen.resize(200, 30)
     screen.start(job.pid).expect(r"Still for [3-9]")
-    screen.press("d", str(tmp_path / "saved.json"), "Enter").expect("Saved")
-    saved = json.loads((tmp_path / "saved.json").read_text())
-    assert saved["findings"] == [] and saved["processes"][0]["threads"][0]["wait"]["confirmed"]
+    paths = (tmp_path / f"{number}.json" for number in itertools.count())
+
+    def save_confirmed_wait():
+        """top reads waits less often after a read was slow."""
+        path = next(paths)
+        screen.press("d", str(path), "Enter").expect(f"Saved {path}")
+        saved = json.loads(path.read_text())
+        return saved["processes"][0]["threads"][0].get("wait", {}).get("confirmed") and saved
+
+    assert wait_for(save_confirmed_wait, "top has confirmed the wait")["findings"] == []
 
 
 def test_the_odd_worker_out_is_a_banner(spawn, screen):
