@@ -76,7 +76,8 @@ def test_a_rank_without_native_frames_is_judged_by_the_others_at_its_line(tmp_pa
         thread = dumps[rank]["processes"][0]["threads"][0]
         thread.update(read="running", frames=thread["frames"][2:],
                       truncated={"native": "the thread was running, and was not stopped"})
-    assert [finding["text"].splitlines()[0] for finding in merged(*save(tmp_path, dumps))["findings"]] \
+    whole = merged(*save(tmp_path, dumps))
+    assert [finding["text"].splitlines()[0] for finding in whole["findings"]] \
         == ["ranks 0-1,3 are in Allreduce; rank 2 is in load_batch (train.py:41)"] * findings
 
 
