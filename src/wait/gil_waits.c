@@ -34,6 +34,22 @@ static remote_addr only_holder(const struct interpreter *python)
     return holders.count == 1 && !python_has_several_gils(python) ? holders.items[0] : 0;
 }
 
+/* Reads the sleep of a thread that may have woken only to ask for the GIL again. On a busy machine
+ * it can wait long for a processor to do that, so it is given time until it has used some. */
+static void read_next_sleep(struct wait_scan *scan, struct lwp *lwp)
+{
+    struct target *target = scan->context->target;
+    int64_t first_cpu_time = lwp_cpu_time(target, lwp->tid, -1);
+    if (!scan->resleep_deadline)
+        scan->resleep_deadline = clock_now() + scan->context->resleep_timeout;
+    lwp_read_sleep_and_runs(target, lwp);
+    while (!lwp->asleep && !lwp->gone && clock_now() < scan->resleep_deadline &&
+           lwp_cpu_time(target, lwp->tid, -1) - first_cpu_time < MILLISECOND) {
+        clock_sleep(PROOF_INTERVAL);
+        lwp_read_sleep_and_runs(target, lwp);
+    }
+}
+
 /* Returns the thread pointer of the GIL's holder at a moment when the thread slept in its wait for
  * the GIL and the process had no unknown thread. Returns 0 if no such moment was caught. */
 static remote_addr holder_during_wait(struct wait_scan *scan, const struct waiter *waiter)
@@ -43,7 +59,7 @@ static remote_addr holder_during_wait(struct wait_scan *scan, const struct waite
         struct lwp lwp = {.tid = waiter->lwp.tid};
         if (!owners_knows_all_threads(scan))
             return 0;
-        lwp_read_sleep_and_runs(context->target, &lwp);
+        read_next_sleep(scan, &lwp);
         python_begin_read(context->python, &scan->scratch);
         if (lwp.asleep && !python_awaits_gil(context->python, &lwp))
             return 0;
@@ -54,11 +70,24 @@ static remote_addr holder_during_wait(struct wait_scan *scan, const struct waite
     return 0;
 }
 
+static bool is_in_native_function(const struct thread *thread, const char *name)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (frame->kind == FRAME_PYTHON)
+            break;
+        if (text_equal(frame->function, name))
+            return true;
+    }
+    return false;
+}
+
 static bool awaits_own_gil(struct wait_scan *scan, const struct waiter *waiter)
 {
-    return waiter->thread->holds_gil && waiter->in_syscall && waiter->lwp.thread_pointer &&
-           python_awaits_gil(scan->context->python, &waiter->lwp) &&
-           holder_during_wait(scan, waiter) == waiter->lwp.thread_pointer;
+    if (!waiter->thread->holds_gil || !waiter->lwp.thread_pointer)
+        return false;
+    bool wants_gil = waiter->in_syscall ? python_awaits_gil(scan->context->python, &waiter->lwp)
+                                        : is_in_native_function(waiter->thread, "take_gil");
+    return wants_gil && holder_during_wait(scan, waiter) == waiter->lwp.thread_pointer;
 }
 
 static bool stays_in_one_call(struct wait_scan *scan, const struct waiter *holder)
@@ -93,19 +122,12 @@ static bool may_have_woken_for_gil(const struct wait_context *context, const str
 static bool find_woken_waiters(struct wait_scan *scan)
 {
     struct wait_context *context = scan->context;
-    int64_t deadline = clock_now() + context->resleep_timeout;
     bool found = false;
     FOR_EACH (waiter, &context->waiters) {
         struct lwp *lwp = &waiter->sleep_state;
         if (!may_have_woken_for_gil(context, waiter))
             continue;
-        int64_t first_cpu_time = lwp_cpu_time(context->target, lwp->tid, -1);
-        lwp_read_sleep_and_runs(context->target, lwp);
-        while (!lwp->asleep && !lwp->gone && clock_now() < deadline &&
-               lwp_cpu_time(context->target, lwp->tid, -1) - first_cpu_time < MILLISECOND) {
-            clock_sleep(PROOF_INTERVAL);
-            lwp_read_sleep_and_runs(context->target, lwp);
-        }
+        read_next_sleep(scan, lwp);
         waiter->awaits_gil = lwp->asleep && python_awaits_gil(context->python, lwp);
         waiter->still_blocked = waiter->awaits_gil;
         found |= waiter->awaits_gil;
@@ -153,17 +175,6 @@ static void describe_gil(struct wait_scan *scan, const struct waiter *waiter, st
     }
     if (holder_during_wait(scan, waiter) == pointer)
         owner_add_recorded(scan, pointer, wait);
-}
-
-static bool is_in_native_function(const struct thread *thread, const char *name)
-{
-    FOR_EACH (frame, &thread->frames) {
-        if (frame->kind == FRAME_PYTHON)
-            break;
-        if (text_equal(frame->function, name))
-            return true;
-    }
-    return false;
 }
 
 static bool stops_world(const struct thread *thread)

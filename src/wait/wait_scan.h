@@ -26,6 +26,7 @@ struct wait_scan {
     /* Names of locks are optional, and must not hold up a dump, so no search for one starts after
      * this time. It is 0 in the confirmation, which needs no names. */
     int64_t naming_deadline;
+    int64_t resleep_deadline; /* until when gil_waits.c waits for threads to sleep; 0 if not set */
     uint64_t handled_signals; /* from target_handled_signals */
     bool handles_signals;     /* it handles one of those, or SIGINT in a way of its own */
     struct object_name_entry *object_names; /* a hash table, by address */
