@@ -1,4 +1,5 @@
 """Tests that a recording describes real processes correctly, and does them no harm."""
+import collections
 import json
 import os
 import re
@@ -13,8 +14,8 @@ import pytest
 from support.jobs import SCENES, status_of, wait_for
 from support.privileges import needs_root
 from support.product import addresses, command, dump, functions, run, without_source
-from support.recordings import (folded, last_tick, names_in, read_lines, record_ticks, recording,
-                                samples_in, stacks_of, ticks_taken)
+from support.recordings import (folded, last_tick, names_in, read_lines, read_samples, record_ticks,
+                                recording, samples_in, stacks_of, ticks_taken)
 from support.tools import eu_stack, marked_line, output_of, system_python, tool
 
 
@@ -323,6 +324,18 @@ def test_reused_pids_and_tids(path):
                  for names in seen]
         kind = "child" if tid == 5000 else "thread"
         assert [mark for mark in marks if mark] == [[f"{kind}_{life}"] for life in range(3)]
+
+
+@needs_root
+def test_a_tid_that_is_reused_during_a_tick(path):
+    run("record", "--no-lines", "-r", 5000, "-o", path, "--", system_python(),
+        SCENES / "reused_tid_quickly.py", 6000, 500,
+        prefix=[tool("unshare"), "--pid", "--fork", "--mount-proc"])
+    lives = collections.defaultdict(set)
+    for sample, frames in read_samples(path):
+        lives[sample[0]] |= {frame["function"] for frame in frames
+                             if frame.get("function", "").startswith("life_")}
+    assert max(len(names) for names in lives.values()) == 1
 
 
 @needs_root

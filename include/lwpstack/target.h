@@ -301,6 +301,8 @@ const char *lwp_read_wchan(struct target *target, pid_t tid, struct arena *arena
  * schedstat file open in `*schedstat_fd`, which starts as -1 and which the caller closes. The
  * descriptor stays bound to this thread, so `gone` is set even if the TID is reused. Live only. */
 bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd);
+/* Whether the thread has exited, by a descriptor that lwp_still_sleeps has opened. Live only. */
+bool lwp_has_exited(int schedstat_fd);
 /* Returns the present value of `runs` from a descriptor that lwp_still_sleeps has opened, or 0 if
  * it is unknown. Live only. */
 uint64_t lwp_read_runs(int schedstat_fd);

@@ -23,7 +23,7 @@ void sampled_thread_update_name(struct sampled_thread *thread, struct sampler_co
 }
 
 /* A thread that is exiting loses its Python name before it is gone, so a thread for which no name
- * is found keeps its last one. */
+ * is found keeps its last one. So does one that has exited, as its TID may have a new owner. */
 static void read_python_names(const sampled_thread_list *threads, const struct inferior *inferior,
                               struct arena *scratch)
 {
@@ -32,7 +32,7 @@ static void read_python_names(const sampled_thread_list *threads, const struct i
         *LIST_PUSH(scratch, &captures) = &(*thread)->captured;
     capture_name_threads(inferior, &captures, scratch);
     FOR_EACH (thread, threads) {
-        if ((*thread)->captured.python_name)
+        if ((*thread)->captured.python_name && !lwp_has_exited((*thread)->schedstat_fd))
             snprintf((*thread)->python_name, MAX_THREAD_NAME, "%s",
                      (*thread)->captured.python_name);
     }
@@ -71,7 +71,7 @@ void sampled_threads_recheck_names(const sampled_thread_list *threads,
     FOR_EACH (thread, &chosen) {
         struct lwp lwp = {.tid = (*thread)->track.tid};
         lwp_read_state(inferior->target, &lwp);
-        if (!lwp.gone)
+        if (!lwp.gone && !lwp_has_exited((*thread)->schedstat_fd))
             sampled_thread_update_name(*thread, context, lwp.name);
     }
 }

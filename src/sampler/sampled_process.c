@@ -135,6 +135,10 @@ static struct error *capture_threads(struct sampled_process *sampled, struct tra
         capture->options.stop = STOP_NONE;
         error = capture_run(tracer, capture);
     }
+    FOR_EACH (thread, &image->threads) {
+        if ((*thread)->due)
+            sampled_thread_check_identity(*thread);
+    }
     if (!error && (capture->threads.count || image->ended.count || !image->threads.count))
         error = target_check_unchanged(image->inferior.target);
     return error;
@@ -233,13 +237,25 @@ static void reuse_stopped_stacks(void *context)
     }
 }
 
+static struct error *check_recaptured_threads(void *context)
+{
+    struct exec_image *image = context;
+    FOR_EACH (thread, &image->threads) {
+        if ((*thread)->due && (*thread)->captured.read_later)
+            sampled_thread_check_identity(*thread);
+    }
+    return NULL;
+}
+
 static struct error *make_samples(struct sampled_process *sampled)
 {
     struct sampler_context *context = sampled->context;
     struct exec_image *image = sampled->image;
     struct capture *capture = &sampled->capture;
-    TRY(capture_finish(
-        capture, &(struct finish_options){.after_unwind = reuse_stopped_stacks, .context = image}));
+    TRY(capture_finish(capture,
+                       &(struct finish_options){.after_unwind = reuse_stopped_stacks,
+                                                .before_symbolize = check_recaptured_threads,
+                                                .context = image}));
     int64_t pause = capture->pause + capture->recapture_pause;
     if (pause > context->pause)
         context->pause = pause;

@@ -44,6 +44,12 @@ void sampled_thread_mark_due(struct sampled_thread *thread, struct target *targe
         lwp_read_state(target, &captured->lwp);
 }
 
+void sampled_thread_check_identity(struct sampled_thread *thread)
+{
+    if (lwp_has_exited(thread->schedstat_fd))
+        thread->captured.lwp.gone = true;
+}
+
 /* Hashes the copied stack memory, its address and the program counter. */
 static uint64_t hash_stack(const struct thread_capture *captured)
 {

@@ -41,6 +41,9 @@ void sampled_thread_free(struct sampled_thread *thread);
 /* Sets `due` if the thread may have run since its last capture, or if `always` is set. For a thread
  * that is due, it also prepares `captured` for a new capture. */
 void sampled_thread_mark_due(struct sampled_thread *thread, struct target *target, bool always);
+/* Call this after a capture, which finds the thread by its TID. If the thread has exited by now,
+ * the capture may be of a new thread with the same TID, so this discards it. */
+void sampled_thread_check_identity(struct sampled_thread *thread);
 /* Call this between unwinding and recapturing. If unwinding a sleeping thread needed a register
  * that /proc does not show, and the thread is where an earlier stop found it, this replaces its
  * native stack with the one from that stop. */

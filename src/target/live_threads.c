@@ -180,6 +180,12 @@ static int open_schedstat(struct target *target, pid_t tid)
     return fd < 0 ? NO_SCHEDSTAT_FD : fd;
 }
 
+bool lwp_has_exited(int schedstat_fd)
+{
+    char text[128];
+    return schedstat_fd >= 0 && !read_text(schedstat_fd, text, sizeof(text));
+}
+
 uint64_t lwp_read_runs(int schedstat_fd)
 {
     char text[128];
