@@ -174,7 +174,7 @@ def test_a_saved_dump_is_what_dump_gives(on_off, screen, tmp_path):
 
 def test_the_profile_is_saved_in_the_mode_that_is_shown(on_off, screen, tmp_path):
     on_off.ask()
-    screen.start("--mode", "gil", on_off.pid).press("2").expect("py crush")
+    screen.start("--mode", "gil", on_off.pid).press("2").expect(r"\d\.\d\ds +py crush")
     name = screen.press("w", "Enter").expect(r"Saved (\S+\.svg)")[1]
     assert "crush" in "".join(ElementTree.parse(tmp_path / name).getroot().itertext())
     screen.press("w", "gil.folded", "Enter").expect("Saved gil.folded")

@@ -283,7 +283,8 @@ def test_a_paused_picture_is_not_called_the_last(on_off, screen):
 def test_the_last_picture_of_a_process_stays_and_can_be_saved(on_off, screen, tmp_path, reaped):
     screen.start(on_off.pid).expect("^Still")
     os.kill(screen.pid, signal.SIGSTOP)
-    wait_for(lambda: status_of(screen.pid)["State"][0] == "T", "lwpstack has stopped")
+    # What is typed before the shell has taken the terminal back is not read as a line.
+    screen.expect("Stopped")
     on_off.process.stdin.close()
     os.waitid(os.P_PID, on_off.pid, os.WEXITED | (0 if reaped else os.WNOWAIT))
     release = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
