@@ -37,12 +37,12 @@ def jobs_for_top(healthy):
 
 @pytest.fixture
 def start(spawn, public_folder, request):
-    def started(path, version):
+    def started(path, version, *arguments):
         folder = Path(tempfile.mkdtemp(dir=public_folder))
         python = from_conda("python-services", "python") if version == "services" \
             else find_python(version)
         prefix = OWN_NETWORK if path.parent.name == "services" else []
-        job = spawn(*prefix, python, path, cwd=folder, ready=False,
+        job = spawn(*prefix, python, path, *arguments, cwd=folder, ready=False,
                     env={"TMPDIR": folder, "PYTHONWARNINGS": "ignore"})
         request.addfinalizer(lambda: end_with_descendants(job))
         assert job.read_line() == "ready"
@@ -61,6 +61,15 @@ def test_a_hung_job_gets_its_verdict_live_and_from_the_saved_dump(start, tmp_pat
     check_verdict(header, live, run("report", saved).stdout)
     again = json.loads(run("report", "-f", "json", saved).stdout)
     assert (again["findings"], again["summary"]) == (live["findings"], live["summary"])
+
+
+@pytest.mark.parametrize("version", pythons.chosen(["2.7", "3.4", "3.11"]))
+def test_a_fork_that_comes_before_the_gils_holder_is_recorded(start, version):
+    job = start(HANGS / "threads" / "fork_without_gil.py", version, "hold_unrecorded")
+    await_quiet(job, 0)
+    [finding] = whole_dump("-s", job.pid)["findings"]
+    assert finding["kind"] == "orphaned-lock"
+    assert "GIL" in finding["text"] and "fork" in finding["text"]
 
 
 @pytest.mark.parametrize("path, version", [job for job in jobs_for_top(healthy=False)

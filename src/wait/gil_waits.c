@@ -34,6 +34,22 @@ static remote_addr only_holder(const struct interpreter *python)
     return holders.count == 1 && !python_has_several_gils(python) ? holders.items[0] : 0;
 }
 
+/* Returns the thread pointer of the thread that `waiter` waits for, or 0. A thread is recorded as
+ * the holder a moment after it takes the GIL, and a fork can fall in between. If the child's only
+ * thread then waits, the holder is among the threads that the fork left behind. */
+static remote_addr awaited_holder(struct wait_context *context, const struct waiter *waiter)
+{
+    if (python_gil_holders(context->python).count || python_has_several_gils(context->python) ||
+        !context->process.forked || context->waiters.count != 1)
+        return only_holder(context->python);
+    address_list pointers = python_thread_pointers(context->python);
+    FOR_EACH (pointer, &pointers) {
+        if (*pointer != waiter->lwp.thread_pointer)
+            return *pointer;
+    }
+    return 0;
+}
+
 /* Reads the sleep of a thread that may have woken only to ask for the GIL again. On a busy machine
  * it can wait long for a processor to do that, so it is given time until it has used some. */
 static void read_next_sleep(struct wait_scan *scan, struct lwp *lwp)
@@ -64,7 +80,7 @@ static remote_addr holder_during_wait(struct wait_scan *scan, const struct waite
         if (lwp.asleep && !python_awaits_gil(context->python, &lwp))
             return 0;
         if (lwp.asleep && !lwp_has_run(context->target, &lwp) && owners_knows_all_threads(scan))
-            return only_holder(context->python);
+            return awaited_holder(context, waiter);
         clock_sleep(PROOF_INTERVAL);
     }
     return 0;
@@ -161,7 +177,7 @@ void gil_waits_find(struct wait_scan *scan)
 static void describe_gil(struct wait_scan *scan, const struct waiter *waiter, struct wait *wait)
 {
     struct wait_context *context = scan->context;
-    remote_addr pointer = only_holder(context->python);
+    remote_addr pointer = awaited_holder(context, waiter);
     const struct waiter *holder = owner_by_thread_pointer(scan, pointer);
     /* The futex wait has a timeout, but on expiry the thread only asks for the GIL again. */
     *wait = (struct wait){.kind = WAIT_GIL, .timeout = TIMEOUT_NONE, .syscall = "futex"};
