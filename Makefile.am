@@ -85,6 +85,7 @@ liblwpstack_a_SOURCES = \
 	src/capture/merge_stacks.c \
 	src/capture/perf_stack.c \
 	src/capture/perf_stack.h \
+	src/capture/rank.c \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
 	src/capture/restraints.c \
@@ -109,12 +110,20 @@ liblwpstack_a_SOURCES = \
 	src/diagnose/finding_text.c \
 	src/diagnose/odd_one_out.c \
 	src/diagnose/process_index.c \
+	src/diagnose/rank_evidence.c \
+	src/diagnose/rank_findings.c \
+	src/diagnose/rank_graph.c \
+	src/diagnose/rank_graph.h \
+	src/diagnose/rank_roles.c \
+	src/diagnose/rank_text.c \
+	src/diagnose/remote_peers.c \
 	src/diagnose/summary.c \
 	src/diagnose/summary_text.c \
 	src/diagnose/suspended.c \
 	src/diagnose/wait_chain.c \
 	src/diagnose/wait_findings.c \
 	src/dump/asyncio_tasks.c \
+	src/dump/connections.c \
 	src/dump/crash_cause.c \
 	src/dump/job_dump.c \
 	src/dump/job_dump.h \
@@ -122,6 +131,7 @@ liblwpstack_a_SOURCES = \
 	src/dump/process_dump.c \
 	src/dump/process_dump.h \
 	src/dump/progress_check.c \
+	src/dump/rank_search.c \
 	src/dump/source_lines.c \
 	src/dump/stall_detector.c \
 	src/format/abrt.c \
@@ -135,6 +145,7 @@ liblwpstack_a_SOURCES = \
 	src/format/json.c \
 	src/format/json_details.c \
 	src/format/json_parts.h \
+	src/format/json_ranks.c \
 	src/format/json_reader.c \
 	src/format/json_value.h \
 	src/format/json_value_read.c \
@@ -156,6 +167,7 @@ liblwpstack_a_SOURCES = \
 	src/model/activity.c \
 	src/model/frame.c \
 	src/model/frame.h \
+	src/model/known_calls.c \
 	src/model/known_frames.c \
 	src/model/location.c \
 	src/model/origin.c \
@@ -196,6 +208,7 @@ liblwpstack_a_SOURCES = \
 	src/native/unwind_memory.c \
 	src/native/unwind_scan.c \
 	src/native/unwinder.h \
+	src/present/call_text.c \
 	src/present/location_text.c \
 	src/present/process_ranges.c \
 	src/present/recursion.c \
@@ -248,6 +261,7 @@ liblwpstack_a_SOURCES = \
 	src/python/line_table.h \
 	src/python/locals.c \
 	src/python/locks.c \
+	src/python/loop_counters.c \
 	src/python/object_search.c \
 	src/python/objects.c \
 	src/python/pools.c \
@@ -261,6 +275,7 @@ liblwpstack_a_SOURCES = \
 	src/python/stdlib.c \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
+	src/python/torch.c \
 	src/python/variable_hash.c \
 	src/sampler/exec_image.c \
 	src/sampler/exec_image.h \
@@ -292,6 +307,7 @@ liblwpstack_a_SOURCES = \
 	src/target/live_process.c \
 	src/target/live_threads.c \
 	src/target/mappings.c \
+	src/target/membership.c \
 	src/target/page_cache.c \
 	src/target/saved_threads.c \
 	src/target/sigframe_x86_64.c \
@@ -370,6 +386,7 @@ liblwpstack_a_SOURCES = \
 	src/wait/process_owners.c \
 	src/wait/python_lock_owner.c \
 	src/wait/python_waits.c \
+	src/wait/rank_state.c \
 	src/wait/signal_handlers.c \
 	src/wait/syscalls_x86_64.c \
 	src/wait/wait_ages.c \

@@ -34,6 +34,11 @@ static inline int64_t min_i64(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
+static inline int64_t max_i64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
 /* Returns -1, 0 or 1, for use in qsort's comparison functions. */
 static inline int compare_u64(uint64_t a, uint64_t b)
 {
@@ -163,6 +168,7 @@ const void *intern_bytes(struct intern_table *table, struct arena *arena, const 
                          size_t size);
 /* Like intern_bytes, for a C string. Returns NULL if `text` is NULL. */
 const char *intern_text(struct intern_table *table, struct arena *arena, const char *text);
+bool intern_has(const struct intern_table *table, const void *bytes, size_t size);
 size_t intern_count(const struct intern_table *table);
 /* Frees the table's index. Call it before clearing the arena, which holds the entries. */
 void intern_clear(struct intern_table *table);
@@ -209,6 +215,8 @@ bool text_ends_with(const char *text, const char *suffix);
 bool text_equal(const char *a, const char *b);
 /* Returns a pointer to the part of `path` after its last slash. */
 const char *text_basename(const char *path);
+/* Whether a host's name or address, which a port may follow, stands for the machine itself. */
+bool text_is_loopback(const char *address);
 /* Formats bytes as lower-case hexadecimal, two digits each. */
 const char *text_hex(struct arena *arena, const void *bytes, size_t size);
 /* Mixes `text`, which may be NULL, into a running hash, and returns the new hash. */

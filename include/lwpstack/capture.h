@@ -49,6 +49,9 @@ struct job_options {
     int samples;
     /* The dump may be merged with other hosts', so ranks are always checked for progress. */
     bool for_merging;
+    /* The caller has watched the job, and will say which threads move. So only the progress checks
+     * that the other options ask for are made. */
+    bool knows_progress;
 };
 
 /* inferior.c: a target with its modules, unwinder and interpreter opened. */
@@ -63,6 +66,7 @@ struct inferior {
     struct interpreter *python;     /* that interpreter if its frames can be read, else NULL */
     uint64_t searched_generation;   /* modules_generation at the last search for an interpreter */
     struct stop_history *stop_history;
+    struct membership membership; /* from inferior_read_membership */
 };
 
 /* Opens a live process, in a tracer of its own. `inferior` must be closed even after an error. */
@@ -88,6 +92,13 @@ void inferior_forget_thread(struct inferior *inferior, pid_t tid);
  * line, Python version and warnings. */
 void inferior_describe(const struct inferior *inferior, struct process *process,
                        struct arena *arena);
+
+/* rank.c: the rank that a process has now, which need not be the one that it started with. */
+
+/* Sets the inferior's `membership`, as opening it does. It must run in a tracer. */
+void inferior_read_membership(struct inferior *inferior);
+/* Copies that to the process. */
+void inferior_describe_membership(const struct inferior *inferior, struct process *process);
 
 /* capture.c: stopping threads, copying their state and releasing them. */
 
@@ -281,7 +292,7 @@ struct wait_passes {
 /* Adds a process of the snapshot and scans its waits. `captures` has the capture of each of its
  * threads, in the same order. The result lasts until wait_passes_close. */
 struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct inferior *inferior,
-                                       const struct process *process,
+                                       struct process *process,
                                        const thread_capture_list *captures);
 /* Finds the holders of the locks that the processes share. Call it once all have been scanned. */
 void wait_passes_link(struct wait_passes *passes);

@@ -51,6 +51,10 @@ void neighbours_close(struct neighbours *neighbours);
  * same one of the saved dump. */
 void neighbours_diagnose(struct snapshot *snapshot);
 
+/* rank_search.c: sets the fields of each rank's `world` that tell which of its host's other ranks
+ * are running. The snapshot must be of live processes. */
+void rank_search_run(struct snapshot *snapshot);
+
 /* The stall detector of `watch --stall`. lwpstack-watch(1) has its rule, under STALLS. */
 
 struct stall_detector;

@@ -121,7 +121,8 @@ const char *label_frame_prefix(const struct frame *frame);
 const char *label_gil_gc(const struct thread *thread, struct arena *arena);
 /* Says that the thread crashed, or else describes its wait, or else its state. With `plural`, the
  * wording suits several threads. */
-const char *label_state(const struct thread *thread, bool plural, struct arena *arena);
+const char *label_state(const struct process *process, const struct thread *thread, bool plural,
+                        struct arena *arena);
 /* Returns how many spaces to write after a function name that is `columns` wide, so that the text
  * after the names lines up. */
 int label_padding(size_t columns);

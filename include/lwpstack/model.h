@@ -123,6 +123,7 @@ enum wait_role {
     ROLE_CHILD,     /* a wait for a child process by other means than wait4 */
     ROLE_LOCK_FILE, /* it tries again and again to lock a file */
     ROLE_EXIT,      /* the interpreter's exit waits for threads */
+    ROLE_LOADER,    /* a DataLoader waits for a batch from one of its workers */
     WAIT_ROLES,     /* the number of roles */
 };
 
@@ -135,7 +136,8 @@ struct socket_state {
     int64_t silence;        /* the time since data last came, or since it connected; 0 if unknown */
     bool listening;
     bool accepted;     /* it is the server's end of a connection */
-    bool not_accepted; /* the peer, on this host, has yet to accept the connection */
+    bool not_accepted; /* the peer has yet to accept the connection */
+    bool joined;       /* the peer was found in the dump of another host */
 };
 
 /* Identifies a thread or, if `tid` is 0, a whole process. */
@@ -241,6 +243,18 @@ enum read_method {
     READ_STOPPED_OR_ASLEEP, /* from a sample, which does not record which of the two it was */
 };
 
+typedef LIST(int) number_list;
+
+/* A variable that counts the turns of a loop in own code, such as `step`. */
+struct counter {
+    const char *function, *name;
+    int64_t value;
+};
+
+typedef LIST(struct counter) counter_list;
+
+#define MAX_COUNTERS 6 /* for one thread */
+
 struct thread {
     pid_t tid;
     pid_t inner_tid;  /* the TID in the thread's own PID namespace; 0 if that is lwpstack's */
@@ -257,8 +271,15 @@ struct thread {
     bool keeps_gil;  /* it stayed in one call with the GIL, while other threads wanted that */
     bool read_later; /* it was read after other threads of its process had been released */
     bool varies;     /* a variable in its frames changed while its progress was checked */
+    bool loops;      /* it spun in Python code meanwhile, and not inside one native call */
     bool crashed;    /* it received the fatal signal */
     int64_t stalled; /* in a stall that `watch` found, the time without progress; else 0 */
+    int64_t unmoved; /* for how long it was watched and made no progress; else 0 */
+    /* For a thread of a rank: its loop counters, outermost first, and the ranks that its collective
+     * or message is with, in ascending order. Each is NULL if unknown, and the second also if it
+     * would be all ranks. */
+    const counter_list *counters;
+    const number_list *group;
     const struct wait *wait; /* NULL if the thread is running, or waits were not read */
     bool holds_gil, awaits_gil;
     bool in_gc;       /* it is running Python's garbage collector */
@@ -317,14 +338,64 @@ struct restraints {
                           */
 };
 
+/* What told a process's rank. Where launchers are nested, the inner one has the higher value. */
+enum rank_source {
+    RANK_SOURCE_UNKNOWN,
+    RANK_SOURCE_SLURM,
+    RANK_SOURCE_MPI,
+    RANK_SOURCE_FRAMEWORK, /* a variable such as torchrun sets */
+    RANK_SOURCE_TORCH,     /* the process group of torch.distributed itself */
+};
+
+/* A rank that runs on the host of a dump, and was not selected for it. */
+struct undumped_rank {
+    int rank;
+    pid_t pid;
+};
+
+/* What a rank knows of its job. */
+struct world {
+    enum rank_source source;
+    int size;     /* how many ranks the job has; 0 if unknown */
+    uint64_t job; /* a hash that is equal for all ranks of the job; 0 if unknown */
+    /* The ranks that belong on this host, if they are known and consecutive; else 0 of them. */
+    int first_local, local_count;
+    bool local_inferred; /* no launcher said so, but the job's address is a loopback one */
+    bool set_late;       /* /proc/PID/environ does not show the rank. JSON does not store this. */
+    bool sending;        /* it is in a collective, and one of its connections has data under way */
+    /* Whether the host was searched for the local ranks that the dump lacks, and what was found. */
+    bool searched;
+    bool has_dead_sibling; /* a child of the same parent has exited, and has not been reaped */
+    LIST(struct undumped_rank) undumped;
+};
+
+/* A process that serves another. It has no rank itself, though it inherits one. */
+enum worker_kind {
+    WORKER_NONE,
+    WORKER_OF_RANK, /* any descendant of a rank */
+    WORKER_LOADER,  /* a worker of PyTorch's DataLoader */
+};
+
+/* One end of a TCP connection to another host. */
+struct connection {
+    const char *local, *remote;
+    bool not_accepted; /* the process listens, and has yet to accept it */
+};
+
 struct process {
     const char *host;
     pid_t pid, ppid;
     pid_t inner_pid; /* the PID in the process's own PID namespace; 0 if that is lwpstack's */
     int rank;        /* its rank in a distributed job, if `has_rank` */
     bool has_rank;
-    bool forked;          /* it was forked, and has not called exec since */
-    LIST(pid_t) children; /* those that its main thread started */
+    struct world world; /* if `has_rank` */
+    /* diagnose sets these three, and clears `has_rank` for a worker and for a launcher. */
+    enum worker_kind worker;
+    bool has_parent_rank;
+    int parent_rank;
+    LIST(struct connection) connections; /* only in a dump that may be merged with others */
+    bool forked;                         /* it was forked, and has not called exec since */
+    LIST(pid_t) children;                /* those that its main thread started */
     struct restraints restraints;
     size_t source; /* which saved dump it came from, if the snapshot combines several */
     int64_t time;  /* when it was read, since the epoch */
@@ -356,6 +427,12 @@ static inline bool process_is_postmortem(const struct process *process)
     return process->core || process->crash.number;
 }
 
+/* Whether it is a rank that may have others to wait for. Slurm gives a lone process a rank too. */
+static inline bool process_has_peers(const struct process *process)
+{
+    return process->has_rank && process->world.size != 1;
+}
+
 /* Returns the command line for display, as in "python train.py". The program and its script lose
  * their directories, and arguments beyond about 100 bytes become an ellipsis. */
 const char *process_command(const struct process *process, struct arena *arena);
@@ -380,6 +457,8 @@ enum finding_kind {
     FINDING_STOPPED,
     FINDING_FROZEN,
     FINDING_ODD_ONE_OUT,
+    FINDING_COLLECTIVE_MISMATCH,
+    FINDING_MISSING_RANK,
     FINDING_CRASH,
     FINDING_STALL,
 };
@@ -425,6 +504,8 @@ const char *snapshot_intern_text(struct snapshot *snapshot, const char *text);
 /* Returns a deep copy of `process` whose data the snapshot owns, with its strings and stacks
  * interned. The caller adds the copy to one of the snapshot's lists. */
 struct process snapshot_intern_process(struct snapshot *snapshot, const struct process *process);
+/* Makes the snapshot the owner of the thread's `counters` and `group`, which it interns. */
+void snapshot_intern_rank_state(struct snapshot *snapshot, struct thread *thread);
 /* Records that a process could not be read, and frees `error`. */
 void snapshot_add_failure(struct snapshot *snapshot, const char *host, pid_t pid,
                           struct error *error);

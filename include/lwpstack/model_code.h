@@ -29,6 +29,7 @@ enum frame_role {
     FRAME_TAKES,     /* it takes tasks from a queue, and also runs them */
     FRAME_RUNS_TASK, /* it runs one task or request */
     FRAME_EXITS,     /* it is part of the interpreter's exit */
+    FRAME_LAUNCHES,  /* it starts the ranks of a job, and watches over them */
 };
 
 enum frame_role frame_role(const struct frame *frame);
@@ -39,8 +40,56 @@ bool frame_is(const struct frame *frame, const char *file, const char *function)
 size_t thread_uninherited_depth(const struct thread *thread);
 /* Whether a known function runs a task or a request on the thread. */
 bool thread_is_in_task(const struct thread *thread);
+/* What the runtime calls the task on this thread, as in "Ray actor"; or NULL. */
+const char *thread_task_name(const struct thread *thread);
+/* Whether one of the thread's uninherited frames has this role. */
+bool thread_has_role(const struct thread *thread, enum frame_role role);
+/* Whether one of them is the user's own Python code. */
+bool thread_has_own_code(const struct thread *thread);
+/* Names the launcher or the runtime, such as "Ray", whose daemon the thread is. Returns NULL if it
+ * is none, or runs own code or a task. */
+const char *thread_runtime_name(const struct process *process, const struct thread *thread);
 /* Returns the thread's innermost Python frame, or NULL. */
 const struct frame *thread_innermost_python(const struct thread *thread);
+
+/* Known calls (known_calls.c): the functions of libraries that wait for other processes or for a
+ * device, whether they sleep or spin. */
+
+enum call_kind {
+    CALL_NONE,
+    CALL_COLLECTIVE, /* every rank of a group must make it */
+    CALL_RENDEZVOUS, /* the collective with which the ranks first meet */
+    CALL_MESSAGE,    /* it sends to another rank, or receives from one */
+    CALL_GPU,
+    CALL_LOADER,        /* it waits for a batch from a DataLoader's workers */
+    CALL_REMOTE_RESULT, /* it waits for a task of Ray or Dask */
+    CALL_KINDS,         /* the number of kinds */
+};
+
+struct known_call {
+    enum call_kind kind;
+    const char *name; /* as in "all_reduce"; for a remote result, the runtime's name */
+    const struct frame *frame;
+    bool takes_work; /* ranks also make this call to wait until they are given work */
+    bool on_gpu;     /* inside it, the thread waits for the GPU */
+};
+
+/* Finds the known call that the thread's innermost own code has made. In a Python process, the
+ * native threads of a library are in none as a rule: Horovod has one that is in MPI all the time.
+ */
+struct known_call known_call_of(const struct process *process, const struct thread *thread);
+
+/* Whether known calls are in this Python file. Its variables change with each turn of a wait. */
+bool known_call_is_in_file(const char *file);
+
+static inline bool known_call_awaits_ranks(const struct known_call *call)
+{
+    return call->kind >= CALL_COLLECTIVE && call->kind <= CALL_MESSAGE;
+}
+
+/* Returns "Allreduce" for MPI_Allreduce or its profiling alias PMPI_Allreduce, and NULL for a frame
+ * that is not in an MPI function. */
+const char *frame_mpi_function(const struct frame *frame);
 
 /* Locations (location.c): where a thread is, in the user's terms. */
 

@@ -20,6 +20,7 @@ struct observation {
     bool has_place;
     struct place place;      /* its frames are not read, so they may have been freed */
     bool asleep, awaits_gil; /* with `has_place`: what the thread was doing there */
+    bool in_bytecode;        /* with `has_place`: it ran Python code, and was in no builtin */
     bool has_variables;
     uint64_t variables; /* from python_hash_variables */
     bool has_stack;
@@ -56,6 +57,7 @@ struct progress_state {
     enum progress_rule rule;
     struct observation baseline; /* what the next observation is compared with */
     bool seen_in_call;
+    bool seen_in_bytecode;         /* at this place */
     int seen_asleep, seen_running; /* how often at this place, not counting waits for the GIL */
 
     /* The results. */

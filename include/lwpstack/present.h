@@ -71,6 +71,17 @@ const char *location_text(const struct location *location, bool with_callers, st
 const char *wait_text(const struct wait *wait, bool plural, struct arena *arena);
 /* Describes a wait briefly enough for a table column, as in "mutex cache_mu". */
 const char *wait_text_brief(const struct wait *wait, struct arena *arena);
+/* Returns NULL for CALL_NONE. */
+const char *call_kind_name(enum call_kind kind);
+/* Describes a known call as a wait, as in "waits in all_reduce". */
+const char *known_call_text(const struct known_call *call, bool plural, struct arena *arena);
+/* Like wait_text_brief, for a collective or the GPU. Returns NULL for any other call. */
+const char *known_call_text_brief(const struct known_call *call);
+/* Whether the call says all that the thread's wait would, as that names no peer and no owner. */
+bool known_call_replaces_wait(const struct known_call *call, const struct thread *thread);
+/* Describes the thread's known call, or else its wait, or else its state. */
+const char *thread_wait_text(const struct process *process, const struct thread *thread,
+                             bool plural, struct arena *arena);
 /* Names a thread or a process, as in "saver (7732)" or "process 7721 (python serve.py)". */
 const char *thread_id_text(const struct thread_id *id, struct arena *arena);
 const char *finding_kind_name(enum finding_kind kind);
@@ -85,7 +96,6 @@ const char *activity_name(enum activity activity);
 const char *state_text(char state, struct arena *arena);
 
 typedef LIST(const struct process *) process_refs;
-typedef LIST(int) number_list;
 
 /* Sorts the numbers in ascending order, and removes duplicates. */
 void numbers_sort_unique(number_list *numbers);
@@ -93,10 +103,13 @@ void numbers_sort_unique(number_list *numbers);
  * counted: "and 5 more". Calls numbers_sort_unique on `numbers`. */
 const char *ranges_text(number_list *numbers, size_t max_ranges, struct arena *arena);
 /* Names a set of processes, as in "ranks 0-1,3", "rank 2" or "processes 7720-7722 on gpu1". With
- * `with_ranks`, a process that has a rank is named by it and not by its PID. With `with_hosts`,
- * PIDs are followed by their host. `processes` may contain duplicates. */
+ * `with_ranks`, a process that has a rank is named by it and not by its PID, and a worker is named
+ * as in "loader worker 7761 of rank 2". With `with_hosts`, PIDs are followed by their host.
+ * `processes` may contain duplicates. */
 const char *processes_text(const process_refs *processes, bool with_ranks, bool with_hosts,
                            struct arena *arena);
+/* Says what the process is to its job, as in "rank 2" or "loader worker of rank 2"; or NULL. */
+const char *process_role_text(const struct process *process, struct arena *arena);
 /* Returns whether the processes, including those that could not be read, are on more than one host,
  * so that a PID alone is ambiguous. It is also true if there are only failures. */
 bool snapshot_spans_hosts(const struct snapshot *snapshot);

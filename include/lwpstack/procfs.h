@@ -259,6 +259,13 @@ const struct host_socket *host_cache_find_socket(struct host_cache *host_cache, 
 const char *host_cache_name_socket(struct host_cache *host_cache, pid_t tid, const char *name,
                                    struct arena *arena);
 
+typedef LIST(struct host_socket) host_socket_list;
+
+/* Returns the TCP connections of the thread's process, and those that wait for it to accept them,
+ * which have an inode of 0. Only their addresses and queues are filled in. */
+host_socket_list host_cache_list_connections(struct host_cache *host_cache, pid_t tid,
+                                             struct arena *arena);
+
 /* The limits that control groups set (cgroups.c). */
 
 struct cgroup_state {

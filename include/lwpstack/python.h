@@ -204,6 +204,12 @@ struct pypools;
 struct pywait python_library_wait(struct interpreter *interpreter, const struct pystack *stack,
                                   struct pypools **pools);
 
+/* The loop counters in the stack's own frames, outermost first. */
+counter_list python_loop_counters(struct interpreter *interpreter, const struct pystack *stack);
+/* The ranks that the stack's call of torch.distributed is with, in no order. The list is empty if
+ * they are all ranks, or unknown. */
+number_list python_torch_group(struct interpreter *interpreter, const struct pystack *stack);
+
 /* The files that a sleeping thread may be trying to lock again and again. */
 struct pylock_files {
     text_list paths;
@@ -226,6 +232,10 @@ struct python_thread_name {
  * thread is still alive. */
 void python_name_threads(struct interpreter *interpreter, struct python_thread_name *names,
                          size_t count, struct arena *arena);
+/* Corrects `membership` by what torch.distributed knows, if the process has joined a job with it or
+ * is doing so. */
+void python_read_torch_membership(struct interpreter *interpreter, struct membership *membership,
+                                  struct arena *arena);
 /* Fills `tasks` with the suspended asyncio tasks, sorted by name. If the event loop may be running,
  * set `read_twice`: that is slower, and marks a task as truncated if its two reads differ. Returns
  * why some tasks are missing, or NULL. */

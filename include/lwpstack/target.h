@@ -35,13 +35,26 @@ struct fatal_signal {
     struct signal_info handled[MAX_HANDLED_SIGNALS];
 };
 
+/* A process's place in a distributed job. */
+struct membership {
+    bool has_rank;
+    int rank;
+    struct world world;
+};
+
+/* Reads the variables that launchers set (membership.c). The world's `job` and `local_inferred` are
+ * set even if there is no rank. */
+struct membership membership_from_environment(const text_list *environment);
+/* Sets the rank and the world's size, and drops what then no longer fits. */
+void membership_set(struct membership *membership, enum rank_source source, int rank, int size);
+
 struct target_facts {
     pid_t pid, ppid;
     pid_t inner_pid; /* the PID in the target's own PID namespace; 0 if that is lwpstack's */
     text_list cmdline;
-    int rank;          /* the rank in a parallel job, from the environment, or -1 */
-    bool forked;       /* the process was forked, and has not called exec since */
-    remote_addr entry; /* the executable's entry point (AT_ENTRY) */
+    struct membership membership; /* by the environment that the process started with */
+    bool forked;                  /* the process was forked, and has not called exec since */
+    remote_addr entry;            /* the executable's entry point (AT_ENTRY) */
     /* What killed a postmortem target. It is all zero if no signal did. */
     struct fatal_signal fatal_signal;
     /* Whether `fatal_signal.handled` is filled in. Only the watcher sees those signals. */

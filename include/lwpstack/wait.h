@@ -25,14 +25,16 @@ struct waiter {
      * what must be read from the process's memory: a name, an owner, a timeout's length. */
     bool still_blocked;
     bool awaits_gil;
-    bool bystander, keeps_gil; /* as in struct thread */
-    bool linked;               /* waits_link has looked for the holder of its lock */
-    struct lwp sleep_state;    /* as the scan found it, for lwp_has_run to compare with */
+    bool bystander, keeps_gil;    /* as in struct thread */
+    const counter_list *counters; /* as in struct thread */
+    const number_list *group;
+    bool linked;            /* waits_link has looked for the holder of its lock */
+    struct lwp sleep_state; /* as the scan found it, for lwp_has_run to compare with */
 };
 
 typedef LIST(struct waiter) waiter_list;
 
-/* The process that both passes work on. The caller sets every field. */
+/* The process that both passes work on. The caller sets every field but the last. */
 struct wait_context {
     struct target *target;
     struct modules *modules;
@@ -43,6 +45,7 @@ struct wait_context {
     /* Processes can share one cache, but the confirmation needs another than the scan had. */
     struct host_cache *host_cache;
     struct arena *arena; /* holds the waits */
+    bool sending;        /* set by waits_scan, as in struct world */
 };
 
 /* Returns the length of the relative nanosleep that the thread is in, or 0. Call it before stopping

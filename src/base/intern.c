@@ -27,6 +27,13 @@ const char *intern_text(struct intern_table *table, struct arena *arena, const c
     return text ? intern_bytes(table, arena, text, strlen(text) + 1) : NULL;
 }
 
+bool intern_has(const struct intern_table *table, const void *bytes, size_t size)
+{
+    struct interned_bytes *found;
+    HASH_FIND(hh, table->index, bytes, size, found);
+    return found;
+}
+
 size_t intern_count(const struct intern_table *table)
 {
     return HASH_COUNT(table->index);

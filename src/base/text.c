@@ -10,6 +10,13 @@ bool text_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool text_is_loopback(const char *address)
+{
+    static const char *const prefixes[] = {"127.", "localhost:", "[::1]", "[::ffff:127."};
+    return text_equal(address, "localhost") || text_equal(address, "::1") ||
+           text_starts_with_any(address, prefixes, COUNT_OF(prefixes));
+}
+
 bool text_starts_with_any(const char *text, const char *const *prefixes, size_t count)
 {
     for (size_t i = 0; text && i < count; i++) {

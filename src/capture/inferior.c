@@ -54,6 +54,7 @@ static struct error *open_work(struct tracer *tracer, void *context)
     inferior->modules = modules_new(inferior->target, inferior->debug_info);
     inferior->unwinder = unwinder_new(inferior->target, inferior->modules);
     inferior_follow_interpreter(inferior);
+    inferior_read_membership(inferior);
     return NULL;
 }
 
@@ -114,8 +115,7 @@ void inferior_describe(const struct inferior *inferior, struct process *process,
     process->pid = facts->pid;
     process->ppid = facts->ppid;
     process->inner_pid = facts->inner_pid;
-    process->has_rank = facts->rank >= 0;
-    process->rank = facts->rank;
+    inferior_describe_membership(inferior, process);
     process->core = facts->core;
     process->forked = facts->forked;
     FOR_EACH (argument, &facts->cmdline)

@@ -39,6 +39,9 @@ static void copy_waits(struct wait_passes *passes, struct process_waits *waits)
         thread->awaits_gil = waiter->awaits_gil;
         thread->bystander = waiter->bystander;
         thread->keeps_gil = waiter->keeps_gil;
+        thread->counters = waiter->counters;
+        thread->group = waiter->group;
+        snapshot_intern_rank_state(snapshot, thread);
     }
 }
 
@@ -58,8 +61,7 @@ static void run_pass(struct wait_passes *passes, struct process_waits *waits, tr
 }
 
 struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct inferior *inferior,
-                                       const struct process *process,
-                                       const thread_capture_list *captures)
+                                       struct process *process, const thread_capture_list *captures)
 {
     struct process_waits *waits = arena_reserve(&passes->arena, sizeof(*waits));
     *waits = (struct process_waits){
@@ -85,6 +87,7 @@ struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct 
     }
     *LIST_PUSH(&passes->arena, &passes->processes) = waits;
     run_pass(passes, waits, scan_work);
+    process->world.sending = waits->context.sending;
     return waits;
 }
 

@@ -25,6 +25,72 @@ static const char *crash_location_text(struct diagnosis *diagnosis, const struct
     return frame ? frame_text(frame, &diagnosis->scratch) : NULL;
 }
 
+static bool is_in_module(const struct thread *thread, const char *module)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (frame->kind == FRAME_PYTHON)
+            break;
+        if (text_equal(frame->module, module))
+            return true;
+    }
+    return false;
+}
+
+/* How strongly it shows that `thread` gave the crashed thread its work: it waits for that thread,
+ * or it is in a call of a library that the crashed thread runs. Returns 0 if nothing does. */
+static int link_to_crash(const struct thread *thread, const struct thread *crashed)
+{
+    const struct wait *wait = thread->wait;
+    for (size_t i = 0; wait && wait->role != ROLE_EXIT && !wait_is_on_lock(wait) &&
+                       wait->kind != WAIT_GIL && i < wait->owners.count;
+         i++) {
+        if (wait->owners.items[i].tid == crashed->tid)
+            return 2;
+    }
+    FOR_EACH (frame, &crashed->frames) {
+        if (!thread_innermost_python(crashed) && frame->module &&
+            frame_origin(frame) == OWN_NATIVE && is_in_module(thread, frame->module))
+            return 1;
+    }
+    return 0;
+}
+
+/* A pool's thread does not have the line that gave it its work on its own stack. If several threads
+ * could have, they must all be at one line. */
+static void add_starter(struct diagnosis *diagnosis, struct finding *finding,
+                        const struct thread_ref *crashed)
+{
+    struct arena *scratch = &diagnosis->scratch;
+    const struct thread *starter = NULL;
+    struct location location = {0};
+    int strongest = 0;
+    bool is_tied = false;
+    FOR_EACH (thread, &crashed->process->threads) {
+        int link = thread == crashed->thread || !thread_innermost_python(thread)
+                       ? 0
+                       : link_to_crash(thread, crashed->thread);
+        if (!link || link < strongest)
+            continue;
+        struct location other = location_of(thread);
+        is_tied = link == strongest &&
+                  (is_tied || location_hash(&other, true) != location_hash(&location, true));
+        starter = thread;
+        location = other;
+        strongest = link;
+    }
+    if (!starter || is_tied)
+        return;
+    const char *who =
+        finding_thread_text(diagnosis, &(struct thread_ref){crashed->process, starter}, false);
+    finding_add_line(diagnosis, finding,
+                     arena_printf(scratch,
+                                  strongest > 1 ? "the work is for %s, which waits for it in %s"
+                                                : "the work was started by %s in %s (inferred)",
+                                  who, frame_text(location.frame, scratch)));
+    if (location.frame->source)
+        finding_add_line(diagnosis, finding, arena_printf(scratch, "  %s", location.frame->source));
+}
+
 static void add_crash_finding(struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
     struct arena *scratch = &diagnosis->scratch;
@@ -45,6 +111,7 @@ static void add_crash_finding(struct diagnosis *diagnosis, const struct thread_r
         finding_add_line(diagnosis, finding, crash->message);
     if (location)
         finding_add_line(diagnosis, finding, arena_printf(scratch, "in %s", location));
+    add_starter(diagnosis, finding, ref);
     if (crash->final)
         finding_add_line(
             diagnosis, finding,

@@ -6,7 +6,11 @@ static void begin(struct diagnosis *diagnosis, struct snapshot *snapshot, struct
     *diagnosis = (struct diagnosis){
         .snapshot = snapshot, .spans_hosts = snapshot_spans_hosts(snapshot), .arena = arena};
     process_index_fill(diagnosis);
+    rank_roles_resolve(diagnosis);
+    remote_peers_join(diagnosis);
     wait_chain_build(diagnosis);
+    rank_graph_build(diagnosis);
+    wait_chain_count(diagnosis);
 }
 
 static void end(struct diagnosis *diagnosis)
@@ -22,9 +26,18 @@ void diagnose(struct snapshot *snapshot)
     crash_stall_find(&diagnosis);
     suspended_find(&diagnosis);
     wait_findings_find(&diagnosis);
+    rank_findings_find(&diagnosis);
     odd_one_out_find(&diagnosis);
     snapshot->findings = diagnosis.findings;
     summary_build(&diagnosis);
+    end(&diagnosis);
+}
+
+void diagnose_roles(struct snapshot *snapshot)
+{
+    struct diagnosis diagnosis = {.snapshot = snapshot};
+    process_index_fill(&diagnosis);
+    rank_roles_resolve(&diagnosis);
     end(&diagnosis);
 }
 
@@ -56,19 +69,30 @@ static bool needs_time(const struct diagnosis *diagnosis, const struct finding *
     return false;
 }
 
-struct suspicion diagnose_suspect(struct snapshot *snapshot)
+/* Adds to `suspicion`, and returns the number of findings that depend on progress. */
+static size_t suspect(struct snapshot *snapshot, bool assume_lasted, struct suspicion *suspicion)
 {
     SCOPED_ARENA(arena);
     struct diagnosis diagnosis;
     begin(&diagnosis, snapshot, &arena);
     diagnosis.assume_confirmed = true;
     wait_findings_find(&diagnosis);
-    struct suspicion suspicion = {0};
     FOR_EACH (finding, &diagnosis.findings)
-        suspicion.of_waits = suspicion.of_waits || needs_time(&diagnosis, finding);
+        suspicion->of_waits = suspicion->of_waits || needs_time(&diagnosis, finding);
+    suspicion->with_other_dumps = rank_findings_await_other_dumps(&diagnosis);
+    diagnosis.assume_lasted = assume_lasted;
     size_t before = diagnosis.findings.count;
+    rank_findings_find(&diagnosis);
     odd_one_out_find(&diagnosis);
-    suspicion.of_progress = diagnosis.findings.count > before;
     end(&diagnosis);
+    return diagnosis.findings.count - before;
+}
+
+struct suspicion diagnose_suspect(struct snapshot *snapshot)
+{
+    struct suspicion suspicion = {0};
+    size_t possible = suspect(snapshot, true, &suspicion);
+    suspicion.of_progress = possible;
+    suspicion.of_time = possible && suspect(snapshot, false, &suspicion) < possible;
     return suspicion;
 }

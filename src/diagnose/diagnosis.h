@@ -9,15 +9,17 @@
 /* A wait without a timeout has no end in sight once it has lasted this long. */
 #define LONG_WAIT MINUTE
 /* A wait whose timeout is no longer than this is taken to be part of healthy work. */
-#define SHORT_TIMEOUT (10 * SECOND)
+#define SHORT_TIMEOUT RANK_PATIENCE
 
 /* What a diagnosis works out about one thread. */
 struct thread_facts {
     struct thread_ref ref;
     /* Its activity when its owners are not considered. `ref.thread` has the final one. */
     enum activity own_activity;
-    struct thread_facts *next; /* the thread that it waits for, if that is not idle; or NULL */
-    size_t behind;             /* how many threads wait for it, directly or not */
+    struct known_call call;
+    const struct rank_group *group; /* the ranks that its call waits for, or NULL */
+    struct thread_facts *next;      /* the thread that it waits for, if that is not idle; or NULL */
+    size_t behind;                  /* how many threads wait for it, directly or not */
     /* For wait_chain.c: how many of its waiters have yet to be counted, or SIZE_MAX once it has
      * been counted itself; and whether it is among the threads of a count. */
     size_t uncounted;
@@ -28,9 +30,10 @@ struct thread_facts {
 struct process_facts {
     struct thread_facts *threads;
     struct thread_facts
-        *principal;      /* the thread that is least idle, and the main one if in doubt */
-    size_t busy_threads; /* how many are not idle */
-    bool is_indexed;     /* for process_index.c */
+        *principal;        /* the thread that is least idle, and the main one if in doubt */
+    size_t busy_threads;   /* how many are not idle */
+    bool is_in_rank_graph; /* it is a rank of a job in which some rank waits for others */
+    bool is_indexed;       /* for process_index.c */
 };
 
 /* A finding, and the other processes that have the same. */
@@ -45,12 +48,14 @@ struct finding_repeat {
 struct diagnosis {
     struct snapshot *snapshot;
     bool assume_confirmed; /* treat every wait as confirmed, for diagnose_suspect */
+    bool assume_lasted;    /* also assume that what has not moved yet will not for RANK_PATIENCE */
     bool spans_hosts;      /* the snapshot has several hosts, so texts must name the host */
     struct arena scratch;  /* cleared at the end of the run */
     struct process_index_entry *process_index;
     /* The snapshot's processes and then its neighbours, and their facts in the same order. */
     process_refs processes;
     struct process_facts *facts;
+    LIST(struct rank_job *) jobs;
     LIST(struct finding_repeat) repeats;
     finding_list findings;
     struct arena *arena; /* holds the findings, which outlive the run */
@@ -64,8 +69,9 @@ void process_index_clear(struct diagnosis *diagnosis);
  * there is none, or more than one. */
 const struct process *process_index_find_process(const struct diagnosis *diagnosis, size_t source,
                                                  const char *host, pid_t pid);
-/* Finds an owner of a wait in `process`. The result has no process if the owner was not read, and
- * no thread if the owner is a whole process. */
+/* Finds an owner of a wait in `process`, in the same saved dump unless it is on another host. The
+ * result has no process if the owner was not read, and no thread if the owner is a whole process.
+ */
 struct thread_ref process_index_find_owner(struct diagnosis *diagnosis,
                                            const struct process *process,
                                            const struct thread_id *owner);
@@ -74,10 +80,40 @@ size_t process_index_number(const struct diagnosis *diagnosis, const struct proc
 /* Whether the process is one of the snapshot's own, and not a neighbour. */
 bool process_index_is_asked_for(const struct diagnosis *diagnosis, const struct process *process);
 
+/* remote_peers.c */
+
+/* Gives each wait on a TCP connection the owners that the dumps of other hosts show. */
+void remote_peers_join(struct diagnosis *diagnosis);
+/* Whether the threads were all in their waits at one moment, though their hosts were dumped at
+ * different ones, and no data that would end a wait was still on its way. */
+bool remote_peers_waited_together(const thread_ref_list *threads);
+
+/* rank_roles.c */
+
+/* Takes the inherited rank from each launcher and worker, and marks the workers. */
+void rank_roles_resolve(struct diagnosis *diagnosis);
+/* Whether more than its environment shows that the process is a rank. */
+bool rank_is_proven(const struct process *process);
+/* Whether the process is a shell, or another program that only runs a command. */
+bool process_is_wrapper(const struct process *process);
+
+/* rank_graph.c, rank_findings.c and rank_text.c, which share rank_graph.h. */
+
+/* Fills in `jobs`, and sets `next` and `group` for each thread that waits for other ranks. */
+void rank_graph_build(struct diagnosis *diagnosis);
+void rank_findings_find(struct diagnosis *diagnosis);
+/* Whether a job has ranks outside the snapshot, and watching those in it for longer could decide a
+ * finding once the dumps are merged. */
+bool rank_findings_await_other_dumps(struct diagnosis *diagnosis);
+/* The summary's lines for threads that are in one known call. */
+text_list rank_wait_lines(struct diagnosis *diagnosis, const thread_ref_list *threads);
+
 /* wait_chain.c */
 
 /* Makes the facts of all threads, and sets each thread's activity. */
 void wait_chain_build(struct diagnosis *diagnosis);
+/* Sets each thread's `behind`, once all links are made. */
+void wait_chain_count(struct diagnosis *diagnosis);
 /* For a whole process, which `ref` names by having no thread, these are its principal thread's. */
 struct thread_facts *thread_facts_of(const struct diagnosis *diagnosis,
                                      const struct thread_ref *ref);

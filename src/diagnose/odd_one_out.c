@@ -4,21 +4,23 @@
  * Peers are processes with the same role, and only their main threads are compared. The peers of
  * each role are grouped by place. Being outside the largest group is no evidence by itself: the
  * peer must also be stuck, and the largest group must be idle or waiting. lwpstack-dump(1) has the
- * full rule. */
+ * full rule. Ranks that wait in a known collective need no majority, and are left to
+ * rank_findings.c.
+ */
 #include <stdlib.h>
 #include <string.h>
 
-#include "diagnosis.h"
+#include "rank_graph.h"
 
 #define MAX_GROUPS_NAMED 4
-/* Outside MPI the waiting group must be a majority, and two against one is the smallest majority.
- */
+/* The waiting group must be a majority, and two against one is the smallest majority. */
 #define MIN_PEERS 3
 
 /* The main thread of one process. */
 struct job_peer {
     struct thread_ref ref;
     struct place place;
+    const char *collective;
     uint64_t role;      /* a hash, equal for processes that are expected to do the same work */
     uint64_t group_key; /* a hash of the location; 0 stands for all idle workers */
 };
@@ -27,9 +29,8 @@ struct job_peer {
 struct peer_group {
     struct job_peer *items;
     size_t count;
-    const char *mpi_function; /* the MPI call that all of them are in, or NULL */
-    bool in_mpi;              /* each is in an MPI call, though perhaps not in the same one */
-    size_t judged;            /* how many of them have their call known; only those count above */
+    /* The collective that they are in, or NULL. Without ranks they are not in the rank graph. */
+    const char *collective;
 };
 
 typedef LIST(struct peer_group) peer_group_list;
@@ -61,19 +62,12 @@ static uint64_t hash_cmdline(uint64_t hash, const text_list *cmdline)
 /* Ranks have the same role if they run the same script, or the same program if there is no script.
  * Other processes have the same role if they have the same parent, and also the same
  * multiprocessing function or command line.
- *
- * Having a rank is not enough to be a peer of the ranks: a rank's children inherit it, and so do
- * the launchers and wrappers above it. */
-static uint64_t role_hash(const struct diagnosis *diagnosis, const struct thread_ref *ref)
+ */
+static uint64_t role_hash(const struct thread_ref *ref)
 {
     const struct process *process = ref->process;
-    const struct process *parent =
-        process_index_find_process(diagnosis, process->source, process->host, process->ppid);
     const struct frame *worker_function = find_worker_function(ref->thread);
-    bool is_forked_from_rank =
-        parent && parent->has_rank && parent->rank == process->rank &&
-        hash_cmdline(0, &parent->cmdline) == hash_cmdline(0, &process->cmdline);
-    if (!process->has_rank || worker_function || is_forked_from_rank) {
+    if (!process->has_rank) {
         uint64_t hash = text_hash((uint64_t)process->ppid, process->host);
         if (worker_function)
             return text_hash(text_hash(hash, worker_function->function), worker_function->file);
@@ -93,14 +87,13 @@ static struct job_peer make_peer(const struct diagnosis *diagnosis, const struct
 {
     struct job_peer peer = {.ref = {process, process->threads.items}};
     peer.place = place_of(peer.ref.thread);
-    peer.role = role_hash(diagnosis, &peer.ref);
+    peer.role = role_hash(&peer.ref);
+    const struct known_call *call = &thread_facts_of(diagnosis, &peer.ref)->call;
+    peer.collective = known_call_awaits_ranks(call) ? call->name : NULL;
     /* The idle workers of a pool are at different lines of the standard library, because they take
      * turns to read its queue. They all get one key. */
-    bool is_idle = peer.ref.thread->activity == ACTIVITY_IDLE;
-    bool in_stdlib = peer.place.frame && frame_origin(peer.place.frame) == STANDARD_PYTHON;
-    bool waits_for_work =
-        process->has_rank && !find_worker_function(peer.ref.thread) ? in_stdlib : is_idle;
-    peer.group_key = waits_for_work ? 0 : place_hash(&peer.place);
+    if (peer.ref.thread->activity != ACTIVITY_IDLE)
+        peer.group_key = peer.collective ? text_hash(0, peer.collective) : place_hash(&peer.place);
     return peer;
 }
 
@@ -111,60 +104,27 @@ static int compare_peers(const void *left, const void *right)
                ?: compare_u64((uintptr_t)a->ref.process, (uintptr_t)b->ref.process);
 }
 
-/* Puts the largest group first. Between groups of one size, a group in MPI comes first. */
+/* Puts the largest group first. */
 static int compare_groups(const void *left, const void *right)
 {
     const struct peer_group *a = left, *b = right;
-    return compare_u64(b->count, a->count) ?: compare_u64(b->in_mpi, a->in_mpi)
+    return compare_u64(b->count, a->count)
                ?: compare_u64((uintptr_t)a->items->ref.process, (uintptr_t)b->items->ref.process);
 }
 
-/* Whether the peer has left its Python code for a call that could not be read. It is then taken to
- * be in the same call as the others at its line. */
-static bool is_in_unknown_call(const struct job_peer *peer)
-{
-    const struct thread *thread = peer->ref.thread;
-    return thread->read_method == READ_RUNNING && thread->native_truncated && !peer->place.callee &&
-           !peer->place.evaluating;
-}
-
-/* Sorts the peers, and returns one group for each key. */
-static peer_group_list split_by_key(struct diagnosis *diagnosis, struct job_peer *peers,
-                                    size_t count)
-{
-    peer_group_list groups = {0};
-    struct peer_group *group = NULL;
-    qsort(peers, count, sizeof(*peers), compare_peers);
-    for (struct job_peer *peer = peers; peer < peers + count; peer++) {
-        if (!group || peer->group_key != group->items->group_key) {
-            group = LIST_PUSH(&diagnosis->scratch, &groups);
-            *group = (struct peer_group){.items = peer};
-        }
-        group->count++;
-        if (is_in_unknown_call(peer))
-            continue;
-        if (!group->judged++) {
-            group->mpi_function = peer->place.mpi_function;
-            group->in_mpi = true;
-        }
-        group->in_mpi &= peer->place.mpi_function != NULL;
-        if (!text_equal(group->mpi_function, peer->place.mpi_function))
-            group->mpi_function = NULL;
-    }
-    return groups;
-}
-
-/* Groups the peers by location, largest group first. Ranks can reach the same MPI call by different
- * code paths, so groups that are in the same MPI call are merged. */
+/* Groups the peers, which are sorted by key, with the largest group first. */
 static peer_group_list group_peers(struct diagnosis *diagnosis, struct job_peer *peers,
                                    size_t count)
 {
-    peer_group_list groups = split_by_key(diagnosis, peers, count);
-    FOR_EACH (group, &groups) {
-        for (size_t i = 0; group->mpi_function && i < group->count; i++)
-            group->items[i].group_key = text_hash(0, group->mpi_function);
+    peer_group_list groups = {0};
+    struct peer_group *group = NULL;
+    for (struct job_peer *peer = peers; peer < peers + count; peer++) {
+        if (!group || peer->group_key != group->items->group_key) {
+            group = LIST_PUSH(&diagnosis->scratch, &groups);
+            *group = (struct peer_group){.items = peer, .collective = peer->collective};
+        }
+        group->count++;
     }
-    groups = split_by_key(diagnosis, peers, count);
     LIST_SORT(&groups, compare_groups);
     return groups;
 }
@@ -178,10 +138,10 @@ static bool is_waiting(const struct peer_group *group)
          * native call, that is likelier than that they are all working in lockstep. */
         bool spins = peer->place.callee && peer->ref.process->has_rank;
         bool blocked = thread->state != 'R' && !thread->awaits_gil;
-        if (!blocked && !spins && !peer->place.mpi_function && !is_in_unknown_call(peer))
+        if (!blocked && !spins && !peer->collective)
             return false;
     }
-    return group->judged;
+    return true;
 }
 
 /* Whether each peer has a rank and no two have the same, so that ranks can name them. */
@@ -206,18 +166,12 @@ static const char *group_processes_text(struct diagnosis *diagnosis, const struc
     return processes_text(&processes, by_rank, diagnosis->spans_hosts, &diagnosis->scratch);
 }
 
-static const char *group_location_text(struct diagnosis *diagnosis, const struct peer_group *group,
-                                       bool is_odd)
+static const char *group_location_text(struct diagnosis *diagnosis, const struct peer_group *group)
 {
     const struct frame *frame = location_of(group->items->ref.thread).frame;
-    if (!frame)
-        return "code that could not be read";
-    if (group->mpi_function && is_odd)
-        return arena_printf(&diagnosis->scratch, "%s, from %s", group->mpi_function,
-                            frame_text(frame, &diagnosis->scratch));
-    if (group->mpi_function)
-        return group->mpi_function;
-    return frame_text(frame, &diagnosis->scratch);
+    if (group->collective)
+        return group->collective;
+    return frame ? frame_text(frame, &diagnosis->scratch) : "code that could not be read";
 }
 
 /* Says what the group's first peer is doing, as in "waits to read FILE; never woke". */
@@ -225,10 +179,10 @@ static const char *group_state_text(struct diagnosis *diagnosis, const struct pe
 {
     const struct thread *thread = group->items->ref.thread;
     const char *progress = progress_text(thread->progress);
-    return arena_printf(&diagnosis->scratch, "%s%s%s",
-                        thread->wait ? wait_text(thread->wait, false, &diagnosis->scratch)
-                                     : state_text(thread->state, &diagnosis->scratch),
-                        progress ? "; " : "", progress ?: "");
+    return arena_printf(
+        &diagnosis->scratch, "%s%s%s",
+        thread_wait_text(group->items->ref.process, thread, false, &diagnosis->scratch),
+        progress ? "; " : "", progress ?: "");
 }
 
 /* The first group is the one that waits. The peers of all the other groups are the odd ones. */
@@ -244,7 +198,7 @@ static void add_odd_one_out_finding(struct diagnosis *diagnosis, const peer_grou
         headline = arena_printf(scratch, "%s%s%s %s %s%s", headline, is_odd ? "; " : "",
                                 group_processes_text(diagnosis, group, by_rank),
                                 group->count == 1 ? "is" : "are", is_idle ? "idle" : "in ",
-                                is_idle ? "" : group_location_text(diagnosis, group, is_odd));
+                                is_idle ? "" : group_location_text(diagnosis, group));
     }
     if (named < groups->count)
         headline = arena_printf(scratch, "%s; others are in %zu more places", headline,
@@ -272,7 +226,7 @@ static void add_odd_one_out_finding(struct diagnosis *diagnosis, const peer_grou
     }
 }
 
-/* Whether a rank outside the largest group may just be busy with a step of healthy work. */
+/* Whether a worker outside the largest group may just be busy with a step of healthy work. */
 static bool may_be_healthy(const struct job_peer *odd, const struct peer_group *largest)
 {
     const struct thread *thread = odd->ref.thread;
@@ -282,10 +236,10 @@ static bool may_be_healthy(const struct job_peer *odd, const struct peer_group *
     bool pool_is_idle = !largest->items->group_key;
     bool waits_for_work = thread->activity == ACTIVITY_IDLE && thread_innermost_python(thread) &&
                           frame_origin(location_of(thread).frame) != OWN_PYTHON;
-    /* A peer that waits in MPI while the others do not is not the cause of a hang. It either hands
-     * out their work, or is held up by them. */
+    /* A peer that waits in a collective is not the cause of a hang. It either hands out the others'
+     * work, or is held up by them. */
     return ends_soon || waits_for_work || thread->varies ||
-           (pool_is_idle && thread->state == 'R') || (odd->place.mpi_function && !largest->in_mpi);
+           (pool_is_idle && thread->state == 'R') || odd->collective;
 }
 
 /* Whether the workers wait on something that they share, and so perhaps for one of their own. Sets
@@ -295,9 +249,10 @@ static bool wait_for_a_peer(const struct peer_group *group, int64_t *age)
     *age = INT64_MAX;
     FOR_EACH (peer, group) {
         const struct wait *wait = peer->ref.thread->wait;
-        if (!wait || wait->orphaned || (!wait->shared && wait->kind != WAIT_FILE_LOCK))
+        bool shares = wait && !wait->orphaned && (wait->shared || wait->kind == WAIT_FILE_LOCK);
+        if (!shares && !peer->collective)
             return false;
-        *age = min_i64(*age, wait->age);
+        *age = min_i64(*age, wait ? wait->age : 0);
     }
     return true;
 }
@@ -319,14 +274,23 @@ static bool is_stuck_worker(const struct diagnosis *diagnosis, const struct job_
     return wait_chain_has_no_end(root) || (spins && is_awaited && age >= LONG_WAIT);
 }
 
-/* Leaves only the stuck workers in the groups after the first. */
-static void keep_stuck_workers(const struct diagnosis *diagnosis, peer_group_list *groups)
+static bool is_stuck_rank(const struct diagnosis *diagnosis, const struct job_peer *odd,
+                          const struct peer_group *largest)
+{
+    return rank_is_stuck(diagnosis, thread_facts_of(diagnosis, &odd->ref),
+                         rank_time_unmoved(largest->items->ref.thread));
+}
+
+/* Leaves only the stuck peers in the groups after the first. */
+static void keep_stuck(const struct diagnosis *diagnosis, peer_group_list *groups, bool by_rank)
 {
     size_t kept = 1;
     for (size_t i = 1; i < groups->count; i++) {
         struct peer_group stuck = {.items = groups->items[i].items};
         FOR_EACH (peer, &groups->items[i]) {
-            if (is_stuck_worker(diagnosis, peer, groups->items))
+            if (by_rank ? is_stuck_rank(diagnosis, peer, groups->items)
+                        : is_stuck_worker(diagnosis, peer, groups->items) &&
+                              !may_be_healthy(peer, groups->items))
                 stuck.items[stuck.count++] = *peer;
         }
         if (stuck.count)
@@ -347,31 +311,9 @@ static void check_role(struct diagnosis *diagnosis, struct job_peer *peers, size
         return;
     const struct peer_group *largest = groups.items;
     bool by_rank = have_distinct_ranks(diagnosis, peers, count);
-    if (!by_rank && !largest->in_mpi)
-        keep_stuck_workers(diagnosis, &groups);
-    bool has_suspect = false;
-    for (size_t i = 1; i < groups.count; i++) {
-        FOR_EACH (peer, &groups.items[i])
-            has_suspect |= !may_be_healthy(peer, largest);
-    }
-    if (has_suspect && is_waiting(largest) &&
-        (largest->in_mpi || (count >= MIN_PEERS && largest->count * 2 > count)))
+    keep_stuck(diagnosis, &groups, by_rank);
+    if (groups.count > 1 && is_waiting(largest) && count >= MIN_PEERS && largest->count * 2 > count)
         add_odd_one_out_finding(diagnosis, &groups, by_rank);
-}
-
-/* Shells are never peers: all subshells have the same command line, yet each does different work.
- */
-static bool is_shell(const struct process *process)
-{
-    static const char *const shells[] = {"sh", "bash", "dash", "zsh", "ksh"};
-    const char *program = text_basename(process->cmdline.count ? process->cmdline.items[0] : "");
-    if (*program == '-')
-        program++; /* a login shell */
-    for (size_t i = 0; i < COUNT_OF(shells); i++) {
-        if (text_equal(program, shells[i]))
-            return true;
-    }
-    return false;
 }
 
 void odd_one_out_find(struct diagnosis *diagnosis)
@@ -379,9 +321,12 @@ void odd_one_out_find(struct diagnosis *diagnosis)
     LIST(struct job_peer) peers = {0};
     FOR_EACH (process, &diagnosis->snapshot->processes) {
         /* A stack that changed while it was read, or that lacks its outer frames, would only seem
-         * to differ from the others. A Python process needs only its Python stack to be whole. */
+         * to differ from the others. A Python process needs only its Python stack to be whole. All
+         * subshells have the same command line, yet each does different work. */
         const struct thread *first = process->threads.items;
-        if (first && !first->crashed && !is_shell(process) && !first->python_truncated &&
+        if (first && !first->crashed && !process_is_wrapper(process) &&
+            !diagnosis->facts[process_index_number(diagnosis, process)].is_in_rank_graph &&
+            process->worker != WORKER_LOADER && !first->python_truncated &&
             (!first->native_truncated || process->python_version))
             *LIST_PUSH(&diagnosis->scratch, &peers) = make_peer(diagnosis, process);
     }

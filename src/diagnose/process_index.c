@@ -3,11 +3,14 @@
  *
  * A process's key includes its host, because PIDs repeat across hosts. It also includes the saved
  * dump that the process came from: two dumps show two moments, so a wait in one must not lead to a
- * process in the other. */
+ * process in the other. Only a wait for another host does, as each host has a dump of its own. */
 #include <string.h>
 #include <uthash.h>
 
 #include "diagnosis.h"
+
+/* The `source` of the keys by which a process is found from another host. */
+#define ANY_SOURCE SIZE_MAX
 
 struct process_index_key {
     uint64_t scope; /* for a process, the hash of its host; for a thread, its struct process */
@@ -52,6 +55,11 @@ static void add_process(struct diagnosis *diagnosis, const struct process *proce
         diagnosis,
         (struct process_index_key){.scope = host, .source = process->source, .pid = process->pid},
         process);
+    if (diagnosis->spans_hosts && process_index_is_asked_for(diagnosis, process))
+        add_entry(
+            diagnosis,
+            (struct process_index_key){.scope = host, .source = ANY_SOURCE, .pid = process->pid},
+            process);
     *LIST_PUSH(&diagnosis->scratch, &diagnosis->processes) = process;
 }
 
@@ -113,7 +121,9 @@ struct thread_ref process_index_find_owner(struct diagnosis *diagnosis,
                                            const struct process *process,
                                            const struct thread_id *owner)
 {
-    if (owner->pid != process->pid || !text_equal(owner->host, process->host))
+    if (!text_equal(owner->host, process->host))
+        process = process_index_find_process(diagnosis, ANY_SOURCE, owner->host, owner->pid);
+    else if (owner->pid != process->pid)
         process = process_index_find_process(diagnosis, process->source, owner->host, owner->pid);
     const struct thread *thread =
         process && owner->tid ? find_thread(diagnosis, process, owner->tid) : NULL;

@@ -26,16 +26,20 @@ static bool is_at_work(enum activity activity)
     return activity >= ACTIVITY_SPINNING && activity != ACTIVITY_IDLE;
 }
 
-static uint64_t key_of(const struct thread *thread)
+static uint64_t key_of(const struct thread_facts *facts)
 {
+    const struct thread *thread = facts->ref.thread;
     if (thread->activity == ACTIVITY_IDLE)
         return 0;
     /* The line that a working thread is caught on is a matter of chance. */
     struct location location = location_of(thread);
-    bool by_chance = is_at_work(thread->activity) && thread->activity != ACTIVITY_SPINNING;
+    bool by_chance =
+        is_at_work(thread->activity) && thread->activity != ACTIVITY_SPINNING && !facts->call.kind;
     uint64_t key = location_hash(&location, !by_chance) * ACTIVITY_KINDS + thread->activity;
     const struct wait *wait = by_chance ? NULL : thread->wait;
-    if (wait) {
+    if (known_call_replaces_wait(&facts->call, thread) || known_call_awaits_ranks(&facts->call)) {
+        key = text_hash(key, facts->call.name);
+    } else if (wait) {
         /* Each worker has a pipe of its own, but they all mean the same. */
         bool is_anonymous = wait->object && (text_starts_with(wait->object, "pipe:[") ||
                                              text_starts_with(wait->object, "socket:["));
@@ -83,7 +87,7 @@ static summary_group_list group_threads(struct diagnosis *diagnosis)
             /* A thread that would pass for idle is not, if a finding shows that it is stuck. */
             if (thread_facts_of(diagnosis, &ref)->accused && thread->activity == ACTIVITY_IDLE)
                 thread->activity = ACTIVITY_BLOCKED;
-            uint64_t key = key_of(thread);
+            uint64_t key = key_of(thread_facts_of(diagnosis, &ref));
             HASH_FIND(hh, index, &key, sizeof(key), group);
             if (!group) {
                 group = arena_alloc(&diagnosis->scratch, sizeof(*group));

@@ -43,24 +43,45 @@ static const char *names_text(const thread_ref_list *threads, struct arena *aren
     return text;
 }
 
+/* Names a runtime's task by its outermost own function, as in "Ray actor Trainer.step". */
+static const char *task_text(const struct thread_ref *ref, const char *task, struct arena *arena)
+{
+    const char *name = NULL;
+    size_t depth = thread_uninherited_depth(ref->thread);
+    for (size_t i = 0; i < depth; i++) {
+        const struct frame *frame = &ref->thread->frames.items[i];
+        if (frame->kind == FRAME_PYTHON && frame_origin(frame) == OWN_PYTHON)
+            name = frame->qualname ?: frame->function;
+    }
+    return join(arena, task, " ", name);
+}
+
 static const char *who_text(struct diagnosis *diagnosis, const thread_ref_list *threads)
 {
     struct arena *scratch = &diagnosis->scratch;
     bool with_process = diagnosis->snapshot->processes.count > 1;
-    if (threads->count == 1)
+    const char *task = thread_task_name(threads->items->thread);
+    process_refs processes = {0};
+    bool go_by_role = with_process;
+    FOR_EACH (ref, threads) {
+        if (ref == threads->items || ref->process != ref[-1].process)
+            *LIST_PUSH(scratch, &processes) = ref->process;
+        go_by_role &= ref->thread->tid == ref->process->pid &&
+                      (ref->process->has_rank || ref->process->worker);
+    }
+    const char *whose =
+        with_process ? processes_text(&processes, true, diagnosis->spans_hosts, scratch) : NULL;
+    if (go_by_role && !task)
+        return whose;
+    if (threads->count == 1 && !task)
         return finding_thread_text(diagnosis, threads->items, with_process);
-    const char *names = names_text(threads, scratch);
-    const char *text = arena_printf(scratch, "%zu threads", threads->count);
+    const char *names = task ? NULL : names_text(threads, scratch);
+    const char *text = arena_printf(scratch, "%zu %ss", threads->count, task ?: "thread");
+    if (threads->count == 1)
+        text = task_text(threads->items, task, scratch);
     if (names)
         text = arena_printf(scratch, "%s (%s)", text, names);
-    process_refs processes = {0};
-    FOR_EACH (ref, threads) {
-        if (with_process && (ref == threads->items || ref->process != ref[-1].process))
-            *LIST_PUSH(scratch, &processes) = ref->process;
-    }
-    return join(scratch, text, " of ",
-                with_process ? processes_text(&processes, true, diagnosis->spans_hosts, scratch)
-                             : NULL);
+    return join(scratch, text, " of ", whose);
 }
 
 /* Says why a thread may not run, or what it does with the GIL. Returns NULL if there is neither. */
@@ -97,7 +118,8 @@ static bool awaits_missing_child(const struct diagnosis *diagnosis, const struct
     const struct wait *wait = ref->thread->wait;
     FOR_EACH (owner, &wait->owners) {
         bool is_child = wait->kind == WAIT_CHILD || wait->role == ROLE_CHILD ||
-                        wait->role == ROLE_POOL_RESULT || wait->role == ROLE_FUTURE;
+                        wait->role == ROLE_POOL_RESULT || wait->role == ROLE_FUTURE ||
+                        wait->role == ROLE_LOADER;
         FOR_EACH (child, &ref->process->children)
             is_child |= *child == owner->pid;
         if (is_child && is_missing(diagnosis, ref->process, owner->pid))
@@ -156,6 +178,13 @@ static const char *add_wait_lines(struct diagnosis *diagnosis, const char *text,
     return text;
 }
 
+/* A thread that was watched, and never woke, has waited for that time too. */
+static int64_t age_of(const struct thread *thread)
+{
+    int64_t watched = thread->progress == PROGRESS_NEVER_WOKE ? thread->unmoved : 0;
+    return thread->wait ? max_i64(thread->wait->age, watched) : 0;
+}
+
 static const char *busy_text(struct diagnosis *diagnosis, const struct summary_entry *entry,
                              const thread_ref_list *threads)
 {
@@ -163,7 +192,7 @@ static const char *busy_text(struct diagnosis *diagnosis, const struct summary_e
     const struct thread *first = threads->items->thread;
     int64_t age = INT64_MAX;
     FOR_EACH (ref, threads)
-        age = min_i64(age, ref->thread->wait ? ref->thread->wait->age : 0);
+        age = min_i64(age, age_of(ref->thread));
     const char *text =
         arena_printf(scratch, "%s %s%s", who_text(diagnosis, threads),
                      activity_name(entry->activity), finding_place_text(diagnosis, first));
@@ -173,9 +202,16 @@ static const char *busy_text(struct diagnosis *diagnosis, const struct summary_e
                             entry->behind == 1 ? " waits" : "s wait");
     text =
         add_line(diagnosis, text_printable(scratch, text), restraint_text(threads->items, scratch));
-    return first->wait && entry->activity != ACTIVITY_ADVANCING
-               ? add_wait_lines(diagnosis, text, threads)
-               : text;
+    if (entry->activity == ACTIVITY_ADVANCING)
+        return text;
+    const struct known_call *call = &thread_facts_of(diagnosis, threads->items)->call;
+    bool call_says_all = known_call_replaces_wait(call, first);
+    if (call_says_all || (known_call_awaits_ranks(call) && first->wait)) {
+        text_list lines = rank_wait_lines(diagnosis, threads);
+        FOR_EACH (line, &lines)
+            text = add_line(diagnosis, text, *line);
+    }
+    return first->wait && !call_says_all ? add_wait_lines(diagnosis, text, threads) : text;
 }
 
 struct idle_label {
@@ -196,7 +232,15 @@ static const char *idle_label_of(const struct thread_ref *ref, struct arena *are
     const struct frame *frame = location_of(ref->thread).frame;
     if (frame && frame_origin(frame) == OWN_PYTHON)
         return frame_text(frame, arena);
+    if (ref->process->worker == WORKER_LOADER)
+        return "DataLoader";
+    const char *runtime = thread_runtime_name(ref->process, ref->thread);
+    if (runtime)
+        return runtime;
     const char *name = ref->thread->name ?: "unnamed";
+    /* A native thread with no name of its own has that of the program. */
+    if (frame && frame->module && text_equal(name, ref->process->threads.items->kernel_name))
+        return text_basename(frame->module);
     bool is_default = text_starts_with(name, "Thread-") || text_equal(name, "MainThread");
     if (is_default && frame && frame->kind == FRAME_PYTHON && frame->file && frame->function) {
         if (frame_origin(frame) != PACKAGE_PYTHON)

@@ -26,9 +26,10 @@ static void add_finding(struct diagnosis *diagnosis, const char *frozen)
     }
     if (!processes.count)
         return;
+    const char *role = processes.count == 1 ? process_role_text(processes.items[0], scratch) : NULL;
     const char *who = arena_printf(
-        scratch, "%s %s", processes_text(&processes, false, diagnosis->spans_hosts, scratch),
-        processes.count == 1 ? "is" : "are");
+        scratch, "%s%s %s", processes_text(&processes, false, diagnosis->spans_hosts, scratch),
+        role ? arena_printf(scratch, " (%s)", role) : "", processes.count == 1 ? "is" : "are");
     struct finding *finding =
         frozen
             ? finding_add(diagnosis, FINDING_FROZEN,

@@ -124,13 +124,14 @@ static void add_process(struct diagnosis *diagnosis, struct process_facts *facts
         thread->activity = activity_of(process, thread, OWNERS_UNKNOWN);
         facts->threads[thread - process->threads.items] =
             (struct thread_facts){.ref = {process, thread}, .own_activity = thread->activity};
+        if (thread->activity != ACTIVITY_IDLE)
+            facts->threads[thread - process->threads.items].call = known_call_of(process, thread);
     }
     choose_principal(facts, process);
 }
 
 void wait_chain_build(struct diagnosis *diagnosis)
 {
-    LIST(struct thread_facts *) linked = {0};
     for (size_t i = 0; i < diagnosis->processes.count; i++)
         add_process(diagnosis, &diagnosis->facts[i], diagnosis->processes.items[i]);
     for (int step = 0; step < IDLE_STEPS && reconsider_activities(diagnosis); step++)
@@ -139,6 +140,16 @@ void wait_chain_build(struct diagnosis *diagnosis)
         for (size_t k = 0; k < diagnosis->processes.items[i]->threads.count; k++) {
             struct thread_facts *facts = &diagnosis->facts[i].threads[k];
             facts->next = find_next(diagnosis, facts);
+        }
+    }
+}
+
+void wait_chain_count(struct diagnosis *diagnosis)
+{
+    LIST(struct thread_facts *) linked = {0};
+    for (size_t i = 0; i < diagnosis->processes.count; i++) {
+        for (size_t k = 0; k < diagnosis->processes.items[i]->threads.count; k++) {
+            struct thread_facts *facts = &diagnosis->facts[i].threads[k];
             if (!facts->next)
                 continue;
             facts->next->uncounted++;

@@ -74,7 +74,7 @@ static void find_deadlocks(struct diagnosis *diagnosis)
     FOR_EACH (deadlock, &deadlocks) {
         thread_ref_list *threads = &deadlock->threads;
         /* The two ends of an idle pool wait for each other too. */
-        if (!any_is_busy(diagnosis, threads))
+        if (!any_is_busy(diagnosis, threads) || !remote_peers_waited_together(threads))
             continue;
         FOR_EACH (ref, threads)
             thread_facts_of(diagnosis, ref)->accused = true;

@@ -18,6 +18,8 @@
 #define CHECK_INTERVAL (100 * MILLISECOND)
 #define RESLEEP_TIMEOUT (250 * MILLISECOND)
 #define DEFAULT_PROGRESS_CHECKS 5
+/* The time between the further checks that wait out RANK_PATIENCE. */
+#define PATIENT_INTERVAL (250 * MILLISECOND)
 #define MAX_NEIGHBOURS 64
 
 /* Returns the snapshot's process or neighbour that the wait passes scanned at `index`. */
@@ -75,15 +77,36 @@ static bool has_ranks(const struct snapshot *snapshot)
 
 static void check_progress(struct job_dump *job)
 {
+    enum progress_scope scope =
+        has_ranks(job->snapshot) ? PROGRESS_OF_BUSY_THREADS : PROGRESS_OF_MAIN_THREAD;
+    if (job->options->samples > 1)
+        scope = PROGRESS_OF_ALL_THREADS;
     for (size_t i = 0; i < job->dumps.count; i++) {
         struct process_dump *dump = job->dumps.items[i];
         if (dump->waits->error)
             continue;
-        struct error *error = process_dump_check_progress(dump, job->options->samples > 1);
+        struct error *error = process_dump_check_progress(dump, scope);
         if (error)
             wait_passes_exclude(&job->wait_passes, dump->waits, error);
         snapshot_process_at(job, i)->pause = dump->process.pause;
     }
+    job->checked_since = job->checked_since ?: clock_now();
+}
+
+/* Only time tells a slow rank from a stuck one. So the checks go on until it moves, or has not for
+ * RANK_PATIENCE, which includes the time that it had waited before the dump. */
+static struct suspicion wait_out_ranks(struct job_dump *job, struct suspicion suspicion)
+{
+    const struct job_options *options = job->options;
+    while (suspicion.of_time || (options->for_merging && suspicion.with_other_dumps)) {
+        clock_sleep(PATIENT_INTERVAL);
+        bool is_last = job->checked_since && clock_now() - job->checked_since > RANK_PATIENCE;
+        check_progress(job);
+        suspicion = diagnose_suspect(job->snapshot);
+        if (is_last)
+            break;
+    }
+    return suspicion;
 }
 
 /* Runs all the progress checks if the options ask for them, and otherwise only for as long as
@@ -95,12 +118,16 @@ static void check_progress_and_confirm_waits(struct job_dump *job)
     bool requested = options->samples > 1 || (options->for_merging && has_ranks(job->snapshot));
     int checks = options->samples > 1 ? options->samples : DEFAULT_PROGRESS_CHECKS;
     int64_t start = clock_now();
+    if (options->knows_progress)
+        checks = requested ? checks : 0;
     for (int i = 0; i < checks && (requested || suspicion.of_progress); i++) {
         if (i)
             clock_sleep(options->interval ?: CHECK_INTERVAL);
         check_progress(job);
         suspicion = diagnose_suspect(job->snapshot);
     }
+    if (!options->knows_progress)
+        suspicion = wait_out_ranks(job, suspicion);
     int64_t remaining = start + CHECK_INTERVAL - clock_now();
     if (suspicion.of_waits && remaining > 0)
         clock_sleep(remaining);
@@ -171,7 +198,10 @@ void job_dump_open(struct job_dump *job, const target_pid_list *pids,
                                           .max_count = MAX_NEIGHBOURS};
     neighbours_read(&job->neighbours);
     wait_passes_link(&job->wait_passes);
+    rank_search_run(snapshot);
     check_progress_and_confirm_waits(job);
+    if (options->for_merging)
+        connections_read(snapshot);
     check_quotas(job);
     warn_of_missing_findings(job);
     neighbours_diagnose(snapshot);

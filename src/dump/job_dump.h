@@ -17,6 +17,7 @@ struct job_dump {
     struct neighbours neighbours;
     id_list tried; /* every PID for which a dump was attempted, with or without success */
     struct wait_passes wait_passes;
+    int64_t checked_since; /* when the first progress check ended, or 0 */
 };
 
 /* Initializes `job`, and fills `snapshot` as dump_job does. `job` must be closed before the

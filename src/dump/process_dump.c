@@ -215,12 +215,13 @@ void process_dump_scan_waits(struct process_dump *dump, struct wait_passes *pass
                              process_list *list)
 {
     dump->process = snapshot_intern_process(passes->snapshot, &dump->process);
-    *LIST_PUSH(&passes->snapshot->arena, list) = dump->process;
     dump->waits = wait_passes_scan(passes, &dump->inferior, &dump->process, &dump->capture.threads);
+    *LIST_PUSH(&passes->snapshot->arena, list) = dump->process;
 }
 
 void process_dump_close(struct process_dump *dump)
 {
+    process_dump_end_checks(dump);
     inferior_close(&dump->inferior);
     arena_clear(&dump->arena);
     free(dump);

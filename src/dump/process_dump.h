@@ -18,7 +18,8 @@ struct process_dump {
     /* Owned by the job's wait passes. Once `waits->error` is set, the dump may only be closed. */
     struct process_waits *waits;
     struct throttle_history throttling;
-    struct checked_thread *checked; /* one per checked thread; private to progress_check.c */
+    struct checked_thread *checked; /* one for each thread; private to progress_check.c */
+    int64_t checked_since;
 };
 
 /* Opens a live process, captures all its threads and fills in `process` in a new `*dump`. It
@@ -58,9 +59,23 @@ void process_dump_read_source(struct process_dump *dump);
 
 /* progress_check.c: whether the threads move after their capture. */
 
-/* Runs one progress check on all threads, or only on the main thread, and sets their `progress`
- * and `varies`. The first call only records the threads' locations and variables. `waits` must
- * be set, and `all_threads` must be the same in every call. */
-struct error *process_dump_check_progress(struct process_dump *dump, bool all_threads);
+/* Which threads are checked besides the main one. */
+enum progress_scope {
+    PROGRESS_OF_MAIN_THREAD,
+    PROGRESS_OF_BUSY_THREADS,
+    PROGRESS_OF_ALL_THREADS,
+};
+
+/* Runs one progress check, and sets the threads' `progress`, `unmoved`, `varies` and `loops`. The
+ * first call chooses the threads, and only records their places and variables. `waits` must be set.
+ */
+struct error *process_dump_check_progress(struct process_dump *dump, enum progress_scope scope);
+/* Frees what the checks hold. */
+void process_dump_end_checks(struct process_dump *dump);
+
+/* connections.c: the TCP connections to other hosts. */
+
+/* Fills in the `connections` of each of the snapshot's processes, which must be live. */
+void connections_read(struct snapshot *snapshot);
 
 #endif

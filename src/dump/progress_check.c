@@ -5,15 +5,16 @@
 #include "process_dump.h"
 
 struct checked_thread {
+    bool is_checked;
     struct progress_state progress;
+    int return_breakpoint;           /* on the return address of a rank's collective, or -1 */
     bool woke;                       /* it has run at some time since the dump */
     struct thread_capture *captured; /* its capture in the current check, or NULL */
 };
 
-/* One check, of the first `count` threads of the dump. */
+/* One check of a process. */
 struct progress_check {
     struct process_dump *dump;
-    size_t count;
     struct arena arena;
     struct capture capture;
 };
@@ -24,21 +25,70 @@ static void observe(struct checked_thread *checked, const struct thread *thread,
     struct observation seen = progress_observe(thread, 0);
     seen.has_variables = has_variables;
     seen.variables = captured->variable_hash;
+    if (checked->return_breakpoint >= 0 && hw_breakpoint_was_hit(checked->return_breakpoint))
+        seen.breakpoint = RETURN_HIT;
     checked->progress = progress_after(&checked->progress, &seen);
 }
 
-/* Records the first observation of each thread, from the stack that the dump already has. */
-static struct error *start_checks(struct process_dump *dump, size_t count)
+/* The native threads that compute for a rank are left out, as there can be hundreds. */
+static bool is_in_scope(const struct thread *thread, enum progress_scope scope)
 {
-    thread_capture_list captures = {
-        .items = dump->capture.threads.items, .count = count, .capacity = count};
-    dump->checked = arena_alloc(&dump->arena, count * sizeof(struct checked_thread));
+    if (scope != PROGRESS_OF_BUSY_THREADS)
+        return scope == PROGRESS_OF_ALL_THREADS;
+    return thread->activity != ACTIVITY_IDLE &&
+           (thread->state != 'R' || thread_innermost_python(thread));
+}
+
+/* A rank that spins in a collective, in a loop with no variable, looks the same at every step. Only
+ * the return of the call shows that it gets on. A rendezvous comes only once. */
+static int watch_return(const struct process *process, const struct thread *thread)
+{
+    struct known_call call = known_call_of(process, thread);
+    bool is_repeated =
+        call.kind == CALL_COLLECTIVE || call.kind == CALL_MESSAGE || call.kind == CALL_GPU;
+    bool would_wake = thread->wait && thread->wait->timeout == TIMEOUT_NONE;
+    if (!is_repeated || would_wake || thread->approximate || thread->native_truncated)
+        return -1;
+    const struct frame *caller = thread_innermost_python(thread);
+    if (call.frame->kind != FRAME_PYTHON) {
+        const struct frame *end = thread->frames.items + thread->frames.count;
+        for (caller = call.frame; caller < end && caller->address == call.frame->address;)
+            caller++;
+        caller = caller < end ? caller : NULL;
+    }
+    return caller && caller->address ? hw_breakpoint_open(thread->tid, caller->address) : -1;
+}
+
+/* Records the first observation of each thread, from the stack that the dump already has. */
+static struct error *start_checks(struct process_dump *dump, enum progress_scope scope)
+{
+    const thread_list *threads = &dump->process.threads;
+    thread_capture_list captures = {0};
+    dump->checked = arena_alloc(&dump->arena, threads->count * sizeof(struct checked_thread));
+    dump->checked_since = clock_now();
+    for (size_t i = 0; i < threads->count; i++) {
+        struct checked_thread *checked = &dump->checked[i];
+        checked->is_checked = !i || is_in_scope(&threads->items[i], scope);
+        checked->progress.rule = PROGRESS_SINCE_FIRST;
+        checked->return_breakpoint = -1;
+        if (!checked->is_checked)
+            continue;
+        *LIST_PUSH(&dump->arena, &captures) = dump->capture.threads.items[i];
+        if (dump->capture.options.stop != STOP_NONE)
+            checked->return_breakpoint = watch_return(&dump->process, &threads->items[i]);
+    }
     TRY(capture_hash_variables(&dump->inferior, &captures, false, dump->capture.options.timeout));
-    for (size_t i = 0; i < count; i++) {
-        dump->checked[i].progress.rule = PROGRESS_SINCE_FIRST;
-        observe(&dump->checked[i], &dump->process.threads.items[i], captures.items[i], true);
+    for (size_t i = 0; i < threads->count; i++) {
+        if (dump->checked[i].is_checked)
+            observe(&dump->checked[i], &threads->items[i], dump->capture.threads.items[i], true);
     }
     return NULL;
+}
+
+/* A saved dump has whole milliseconds. */
+static int64_t time_watched(const struct process_dump *dump)
+{
+    return (clock_now() - dump->checked_since) / MILLISECOND * MILLISECOND;
 }
 
 /* Marks the threads that never woke, and adds to the check's capture the others that are not yet
@@ -46,15 +96,19 @@ static struct error *start_checks(struct process_dump *dump, size_t count)
 static void choose_threads(struct progress_check *check)
 {
     struct process_dump *dump = check->dump;
-    for (size_t i = 0; i < check->count; i++) {
+    for (size_t i = 0; i < dump->process.threads.count; i++) {
         const struct waiter *waiter = &dump->waits->context.waiters.items[i];
         struct checked_thread *checked = &dump->checked[i];
         struct thread *thread = &dump->process.threads.items[i];
         checked->captured = NULL;
+        if (!checked->is_checked)
+            continue;
         checked->woke = checked->woke || !waiter->still_blocked ||
                         lwp_has_run(dump->inferior.target, &waiter->sleep_state);
-        if (!checked->woke)
+        if (!checked->woke) {
             thread->progress = PROGRESS_NEVER_WOKE;
+            thread->unmoved = time_watched(dump) + (thread->wait ? thread->wait->age : 0);
+        }
         if (!checked->woke || thread->progress == PROGRESS_ADVANCING)
             continue;
         struct thread_capture *captured = arena_alloc(&check->arena, sizeof(*captured));
@@ -74,11 +128,12 @@ static void update_progress(struct progress_check *check, bool has_variables)
         [MOVEMENT_MOVED] = PROGRESS_ADVANCING,
     };
     struct process_dump *dump = check->dump;
-    for (size_t i = 0; i < check->count; i++) {
+    for (size_t i = 0; i < dump->process.threads.count; i++) {
         struct checked_thread *checked = &dump->checked[i];
         struct thread *thread = &dump->process.threads.items[i];
         if (!checked->captured)
             continue;
+        thread->unmoved = 0;
         /* A thread that has exited was not stuck. */
         if (!thread_capture_is_complete(checked->captured)) {
             thread->progress = PROGRESS_ADVANCING;
@@ -91,6 +146,9 @@ static void update_progress(struct progress_check *check, bool has_variables)
         if (thread->progress == PROGRESS_SPINNING)
             thread->progress = progress_in_one_place(&checked->progress);
         thread->varies = checked->progress.variables_changed;
+        thread->loops = thread->progress == PROGRESS_SPINNING && checked->progress.seen_in_bytecode;
+        if (checked->progress.movement == MOVEMENT_NONE)
+            thread->unmoved = time_watched(dump);
     }
 }
 
@@ -116,12 +174,17 @@ static struct error *run_check(struct progress_check *check)
     return error;
 }
 
-struct error *process_dump_check_progress(struct process_dump *dump, bool all_threads)
+void process_dump_end_checks(struct process_dump *dump)
 {
-    size_t count = all_threads ? dump->process.threads.count : 1;
+    for (size_t i = 0; dump->checked && i < dump->process.threads.count; i++)
+        fd_close(&dump->checked[i].return_breakpoint);
+}
+
+struct error *process_dump_check_progress(struct process_dump *dump, enum progress_scope scope)
+{
     if (!dump->checked)
-        return start_checks(dump, count);
-    struct progress_check check = {.dump = dump, .count = count};
+        return start_checks(dump, scope);
+    struct progress_check check = {.dump = dump};
     check.capture = (struct capture){.inferior = &dump->inferior,
                                      .options = dump->capture.options,
                                      .arena = &check.arena,

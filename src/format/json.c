@@ -25,7 +25,8 @@ static json_t *add_stack(json_t *value, const struct thread *thread, const struc
     return value;
 }
 
-static json_t *thread_value(const struct thread *thread, const struct view *view)
+static json_t *thread_value(const struct process *process, const struct thread *thread,
+                            const struct view *view)
 {
     json_t *value = json_object();
     jsonv_set(value, "tid", json_integer(thread->tid));
@@ -50,6 +51,9 @@ static json_t *thread_value(const struct thread *thread, const struct view *view
     jsonv_set_flag(value, "keeps_gil", thread->keeps_gil);
     jsonv_set_flag(value, "varies", thread->varies);
     jsonv_set_number(value, "stalled_us", thread->stalled / MICROSECOND);
+    jsonv_set_flag(value, "loops", thread->loops);
+    jsonv_set_seconds(value, "unmoved_s", thread->unmoved);
+    jsonv_add_thread_ranks(value, process, thread);
     return add_stack(value, thread, view);
 }
 
@@ -86,8 +90,7 @@ static json_t *process_value(const struct process *process, const struct view *v
     jsonv_set(value, "pid", json_integer(process->pid));
     jsonv_set(value, "ppid", json_integer(process->ppid));
     jsonv_set_number(value, "inner_pid", process->inner_pid);
-    if (process->has_rank)
-        jsonv_set(value, "rank", json_integer(process->rank));
+    jsonv_add_process_ranks(value, process);
     jsonv_set_flag(value, "forked", process->forked);
     if (process->children.count) {
         json_t *children = json_array();
@@ -114,7 +117,7 @@ static json_t *process_value(const struct process *process, const struct view *v
     if (process->warnings.count)
         jsonv_set(value, "warnings", jsonv_texts(process->warnings.items, process->warnings.count));
     FOR_EACH (thread, &process->threads)
-        json_array_append_new(threads, thread_value(thread, view));
+        json_array_append_new(threads, thread_value(process, thread, view));
     jsonv_set(value, "threads", threads);
     if (process->tasks_read)
         jsonv_set(value, "tasks", tasks_value(&process->tasks, view));

@@ -20,6 +20,13 @@ json_t *jsonv_wait(const struct wait *wait);
 const struct wait *jsonv_read_wait(const json_t *value, const struct process *process,
                                    struct arena *arena);
 
+/* These add fields to the object of a process or a thread, or read them from it. */
+void jsonv_add_process_ranks(json_t *value, const struct process *process);
+void jsonv_read_process_ranks(const json_t *value, struct process *process, struct arena *arena);
+void jsonv_add_thread_ranks(json_t *value, const struct process *process,
+                            const struct thread *thread);
+void jsonv_read_thread_ranks(const json_t *value, struct thread *thread, struct arena *arena);
+
 json_t *jsonv_details(const struct details *details);
 const struct details *jsonv_read_details(const json_t *value, struct arena *arena);
 

@@ -51,6 +51,8 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .varies = jsonv_get_flag(value, "varies"),
         .stalled =
             jsonv_get_number_or_zero(value, "stalled_us", INT64_MAX / MICROSECOND) * MICROSECOND,
+        .loops = jsonv_get_flag(value, "loops"),
+        .unmoved = jsonv_get_seconds(value, "unmoved_s"),
         .in_gc = jsonv_get_flag(value, "gc"),
         .approximate = jsonv_get_flag(value, "approximate"),
         .native_truncated = jsonv_get_text(truncated, "native"),
@@ -76,6 +78,7 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         frame->locals = read_locals(json_object_get(item, "locals"), &reader->scratch);
     }
     origin_refine(&thread);
+    jsonv_read_thread_ranks(value, &thread, &reader->scratch);
     return thread;
 }
 
@@ -107,7 +110,6 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
 {
     struct arena *scratch = &reader->scratch;
     struct time_of_day time = {0};
-    json_int_t rank = jsonv_get_number(value, "rank", INT_MAX);
     json_int_t pause = jsonv_get_number(value, "pause_us", INT64_MAX / MICROSECOND);
     bool has_date =
         clock_parse_time_of_day(jsonv_get_text(value, "time") ?: "", &time) && time.has_date;
@@ -116,8 +118,6 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
         .pid = jsonv_get_int(value, "pid"),
         .ppid = jsonv_get_int(value, "ppid"),
         .inner_pid = jsonv_get_int(value, "inner_pid"),
-        .rank = (int)rank,
-        .has_rank = rank >= 0,
         .forked = jsonv_get_flag(value, "forked"),
         .restraints = {.frozen = jsonv_get_text(value, "frozen"),
                        .quota_percent = jsonv_get_int(value, "cpu_quota_percent"),
@@ -135,6 +135,7 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
         .details = jsonv_read_details(json_object_get(value, "details"), scratch),
         .warnings = jsonv_get_texts(value, "warnings", scratch),
     };
+    jsonv_read_process_ranks(value, &process, scratch);
     const json_t *children = json_object_get(value, "children");
     for (size_t i = 0; i < json_array_size(children); i++)
         *LIST_PUSH(scratch, &process.children) =

@@ -36,6 +36,7 @@ static json_t *socket_value(const struct socket_state *socket)
     jsonv_set_flag(value, "listening", socket->listening);
     jsonv_set_flag(value, "accepted", socket->accepted);
     jsonv_set_flag(value, "not_accepted", socket->not_accepted);
+    jsonv_set_flag(value, "joined", socket->joined);
     return value;
 }
 
@@ -55,6 +56,7 @@ static const struct socket_state *read_socket(const json_t *value, struct arena 
         .listening = jsonv_get_flag(value, "listening"),
         .accepted = jsonv_get_flag(value, "accepted"),
         .not_accepted = jsonv_get_flag(value, "not_accepted"),
+        .joined = jsonv_get_flag(value, "joined"),
     };
     return socket;
 }

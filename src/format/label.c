@@ -122,15 +122,12 @@ const char *label_gil_gc(const struct thread *thread, struct arena *arena)
     return arena_printf(arena, "%s%s", gil, thread->in_gc ? "collects garbage, " : "");
 }
 
-const char *label_state(const struct thread *thread, bool plural, struct arena *arena)
+const char *label_state(const struct process *process, const struct thread *thread, bool plural,
+                        struct arena *arena)
 {
-    const char *state = state_text(thread->state, arena);
     if (thread->crashed)
         return plural ? "crashed" : "crashed here";
-    if (!thread->wait)
-        return state;
-    const char *wait = wait_text(thread->wait, plural, arena);
-    return thread->state == 'D' ? arena_printf(arena, "%s, %s", state, wait) : wait;
+    return thread_wait_text(process, thread, plural, arena);
 }
 
 int label_padding(size_t columns)

@@ -186,13 +186,13 @@ static void put_group(struct printer *printer, const struct thread_group *group,
     bool partial = false;
     if (group->shared_call) {
         representative.wait = NULL;
+        representative.state = 'R';
     } else if (representative.wait) {
         wait = common_wait(group, &partial);
         representative.wait = &wait;
     }
-    const char *state = "running";
-    if (!group->shared_call)
-        state = label_state(&representative, group->members.count > 1, printer->arena);
+    const char *state = label_state(group->members.items[0].process, &representative,
+                                    group->members.count > 1, printer->arena);
     bool is_alarming = representative.state == 'D' || representative.crashed;
     if (!is_folded(printer, group) || !follows_folded)
         putc('\n', printer->out);

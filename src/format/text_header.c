@@ -37,8 +37,9 @@ static void put_process(struct printer *printer, const struct process *process)
         PRINTER_PUTF(printer, STYLE_BOLD, "on %s ", process->host);
     put_command(printer, process);
     printer_put(printer, STYLE_PLAIN, "  (");
-    if (process->has_rank)
-        PRINTER_PUTF(printer, STYLE_PLAIN, "rank %d, ", process->rank);
+    const char *role = process_role_text(process, printer->arena);
+    if (role)
+        PRINTER_PUTF(printer, STYLE_PLAIN, "%s, ", role);
     if (process->python_version)
         PRINTER_PUTF(printer, STYLE_PLAIN, "CPython %s, ", process->python_version);
     PRINTER_PUTF(printer, STYLE_PLAIN, "%zu thread%s", process->threads.count,
@@ -55,10 +56,10 @@ static void put_process(struct printer *printer, const struct process *process)
 }
 
 /* Orders processes by the first two words of their command lines, since ranks often differ in their
- * later arguments. Processes that have a rank come first. */
+ * later arguments. Ranks come first, and then their workers. */
 static int compare_commands(const struct process *a, const struct process *b)
 {
-    int order = compare_u64(b->has_rank, a->has_rank);
+    int order = compare_u64(b->has_rank, a->has_rank) ?: compare_u64(b->worker, a->worker);
     for (size_t i = 0; !order && i < 2; i++)
         order = strcmp(i < a->cmdline.count ? a->cmdline.items[i] : "",
                        i < b->cmdline.count ? b->cmdline.items[i] : "");

@@ -138,7 +138,8 @@ static void put_subtree_title(struct thread_tree *tree, struct thread_tree_node 
         PRINTER_PUTF(
             &printer, STYLE_PLAIN, "  %s %s%s",
             thread_id_text(&(struct thread_id){.tid = thread->tid, .name = thread->name}, &scratch),
-            label_gil_gc(thread, &scratch), label_state(thread, false, &scratch));
+            label_gil_gc(thread, &scratch),
+            label_state(refs.items->process, thread, false, &scratch));
     }
     putc('\n', printer.out);
 }

@@ -61,10 +61,10 @@ static enum purpose purpose_of(const struct thread *thread)
     const struct frame *end = thread->frames.items + thread_uninherited_depth(thread);
     const struct frame *callee = NULL;
     for (const struct frame *frame = thread->frames.items; frame < end; frame++) {
-        if (frame->kind != FRAME_PYTHON)
-            continue;
         enum frame_role role = frame_role(frame);
-        if (role == FRAME_LOOPS)
+        if (frame->kind != FRAME_PYTHON && !role)
+            continue;
+        if (role == FRAME_LOOPS || role == FRAME_LAUNCHES)
             return is_inside_task(frame, end) ? PURPOSE_TASK : PURPOSE_LOOP;
         if (role == FRAME_TAKES)
             return is_taking_task(thread, callee) ? PURPOSE_LOOP : PURPOSE_TASK;
@@ -164,6 +164,13 @@ static bool is_idle(const struct process *process, const struct thread *thread,
         return false;
     if (awaits_connection(wait) || wait->kind == WAIT_SIGNAL)
         return true;
+    bool is_main = thread->tid == process->pid;
+    if (!wait_is_on_lock(wait) && thread_runtime_name(process, thread))
+        return true;
+    /* A rank has its share of the work from the start, so only a known loop can be waiting for any.
+     */
+    if (is_main && process_has_peers(process) && purpose != PURPOSE_LOOP)
+        return false;
     /* Idle workers queue for the lock of the one that waits for work, and a supervisor waits for
      * its idle workers. */
     if (purpose == PURPOSE_TASK)
@@ -173,7 +180,6 @@ static bool is_idle(const struct process *process, const struct thread *thread,
         return false;
     if (wait_is_on_lock(wait) || is_for_child_or_thread(wait))
         return owners == OWNERS_IDLE || (purpose == PURPOSE_LOOP && owners == OWNERS_UNKNOWN);
-    bool is_main = thread->tid == process->pid;
     if (purpose == PURPOSE_TOP_LEVEL)
         return is_idle_at_top_level(wait, is_main);
     if (purpose == PURPOSE_LOOP)
@@ -182,6 +188,13 @@ static bool is_idle(const struct process *process, const struct thread *thread,
     if (is_main && !process->python_version && wait->kind == WAIT_SLEEP)
         return false;
     return !awaits_answer(wait) && !location_of(thread).exiting;
+}
+
+/* A runtime's daemon also waits for results, as part of its routine. */
+static bool is_in_known_wait(const struct process *process, const struct thread *thread)
+{
+    enum call_kind kind = known_call_of(process, thread).kind;
+    return kind && (kind != CALL_REMOTE_RESULT || !thread_runtime_name(process, thread));
 }
 
 static bool is_polling(const struct thread *thread)
@@ -217,7 +230,8 @@ enum activity activity_of(const struct process *process, const struct thread *th
     if (thread->awaits_gil ||
         (wait && (wait->kind == WAIT_GIL || wait->role == ROLE_WORLD_STOPPED)))
         return advances ? ACTIVITY_ADVANCING : ACTIVITY_STARVED;
-    if (thread->state != 'R' && is_idle(process, thread, owners))
+    if (thread->state != 'R' && is_idle(process, thread, owners) &&
+        !is_in_known_wait(process, thread))
         return ACTIVITY_IDLE;
     if (advances)
         return ACTIVITY_ADVANCING;
@@ -225,5 +239,7 @@ enum activity activity_of(const struct process *process, const struct thread *th
         bool spins = thread->keeps_gil || thread->progress == PROGRESS_SPINNING;
         return spins ? ACTIVITY_SPINNING : ACTIVITY_RUNNING;
     }
-    return is_polling(thread) ? ACTIVITY_POLLING : ACTIVITY_BLOCKED;
+    /* Whether a library polls inside a known call is its own affair. */
+    return is_polling(thread) && !known_call_of(process, thread).kind ? ACTIVITY_POLLING
+                                                                      : ACTIVITY_BLOCKED;
 }

@@ -4,61 +4,101 @@
 
 #include "lwpstack/model_code.h"
 
+#define RAY_PACKAGE "-packages/ray/"
+
 static const struct known_frame {
     const char *function, *file;
     enum frame_role role;
+    const char *task_name; /* for thread_task_name */
 } known_frames[] = {
-    {"_bootstrap", "threading.py", FRAME_STARTS},
-    {"_bootstrap_inner", "threading.py", FRAME_STARTS},
-    {"__bootstrap", "threading.py", FRAME_STARTS},
-    {"__bootstrap_inner", "threading.py", FRAME_STARTS},
-    {"run", "threading.py", FRAME_STARTS},
-    {"run", "multiprocessing/process.py", FRAME_STARTS},
-    {"run", "billiard/process.py", FRAME_STARTS},
-    {"_run_module_as_main", "runpy.py", FRAME_STARTS},
-    {"_run_code", "runpy.py", FRAME_STARTS},
-    {"_run_module_as_main", "<frozen runpy>", FRAME_STARTS},
-    {"_run_code", "<frozen runpy>", FRAME_STARTS},
+    {"_bootstrap", "threading.py", FRAME_STARTS, NULL},
+    {"_bootstrap_inner", "threading.py", FRAME_STARTS, NULL},
+    {"__bootstrap", "threading.py", FRAME_STARTS, NULL},
+    {"__bootstrap_inner", "threading.py", FRAME_STARTS, NULL},
+    {"run", "threading.py", FRAME_STARTS, NULL},
+    {"run", "multiprocessing/process.py", FRAME_STARTS, NULL},
+    {"run", "billiard/process.py", FRAME_STARTS, NULL},
+    {"_run_module_as_main", "runpy.py", FRAME_STARTS, NULL},
+    {"_run_code", "runpy.py", FRAME_STARTS, NULL},
+    {"_run_module_as_main", "<frozen runpy>", FRAME_STARTS, NULL},
+    {"_run_code", "<frozen runpy>", FRAME_STARTS, NULL},
 
-    {"_bootstrap", "multiprocessing/process.py", FRAME_FORKS},
-    {"_bootstrap", "billiard/process.py", FRAME_FORKS},
-    {"spawn_worker", "gunicorn/arbiter.py", FRAME_FORKS},
+    {"_bootstrap", "multiprocessing/process.py", FRAME_FORKS, NULL},
+    {"_bootstrap", "billiard/process.py", FRAME_FORKS, NULL},
+    {"spawn_worker", "gunicorn/arbiter.py", FRAME_FORKS, NULL},
 
-    {"run_forever", "asyncio/base_events.py", FRAME_LOOPS},
-    {"run", "asyncio/runners.py", FRAME_LOOPS},
-    {"run", "uvloop/__init__.py", FRAME_LOOPS},
-    {"run", "gevent/hub.py", FRAME_LOOPS},
-    {"run", "trio/_core/_run.py", FRAME_LOOPS},
-    {"start", "tornado/ioloop.py", FRAME_LOOPS},
-    {"mainLoop", "twisted/internet/base.py", FRAME_LOOPS},
-    {"serve_forever", "socketserver.py", FRAME_LOOPS},
-    {"serve_forever", "SocketServer.py", FRAME_LOOPS},
-    {"serve_forever", "multiprocessing/managers.py", FRAME_LOOPS},
-    {"run", "gunicorn/arbiter.py", FRAME_LOOPS},
-    {"init_process", "gunicorn/workers/base.py", FRAME_LOOPS},
-    {"start", "celery/worker/worker.py", FRAME_LOOPS},
-    {"workloop", "billiard/pool.py", FRAME_LOOPS},
-    {"_worker", "concurrent/futures/thread.py", FRAME_LOOPS},
+    {"run_forever", "asyncio/base_events.py", FRAME_LOOPS, NULL},
+    {"run", "asyncio/runners.py", FRAME_LOOPS, NULL},
+    {"run", "uvloop/__init__.py", FRAME_LOOPS, NULL},
+    {"run", "gevent/hub.py", FRAME_LOOPS, NULL},
+    {"run", "trio/_core/_run.py", FRAME_LOOPS, NULL},
+    {"start", "tornado/ioloop.py", FRAME_LOOPS, NULL},
+    {"mainLoop", "twisted/internet/base.py", FRAME_LOOPS, NULL},
+    {"serve_forever", "socketserver.py", FRAME_LOOPS, NULL},
+    {"serve_forever", "SocketServer.py", FRAME_LOOPS, NULL},
+    {"serve_forever", "multiprocessing/managers.py", FRAME_LOOPS, NULL},
+    {"run", "gunicorn/arbiter.py", FRAME_LOOPS, NULL},
+    {"init_process", "gunicorn/workers/base.py", FRAME_LOOPS, NULL},
+    {"start", "celery/worker/worker.py", FRAME_LOOPS, NULL},
+    {"workloop", "billiard/pool.py", FRAME_LOOPS, NULL},
+    {"_worker", "concurrent/futures/thread.py", FRAME_LOOPS, NULL},
+    {"_worker_loop", "torch/utils/data/_utils/worker.py", FRAME_LOOPS, NULL},
+    {"main_loop", "ray/_private/worker.py", FRAME_LOOPS, NULL},
 
-    {"worker", "multiprocessing/pool.py", FRAME_TAKES},
-    {"_process_worker", "concurrent/futures/process.py", FRAME_TAKES},
+    {"worker", "multiprocessing/pool.py", FRAME_TAKES, NULL},
+    {"_process_worker", "concurrent/futures/process.py", FRAME_TAKES, NULL},
 
-    {"run", "concurrent/futures/thread.py", FRAME_RUNS_TASK},
-    {"_run", "asyncio/events.py", FRAME_RUNS_TASK},
-    {"finish_request", "socketserver.py", FRAME_RUNS_TASK},
-    {"finish_request", "SocketServer.py", FRAME_RUNS_TASK},
-    {"handle_request", "gunicorn/workers/sync.py", FRAME_RUNS_TASK},
-    {"handle_request", "gunicorn/workers/gthread.py", FRAME_RUNS_TASK},
-    {"trace_task", "celery/app/trace.py", FRAME_RUNS_TASK},
-    {"wsgi_app", "flask/app.py", FRAME_RUNS_TASK},
-    {"get_response", "django/core/handlers/base.py", FRAME_RUNS_TASK},
+    {"run", "concurrent/futures/thread.py", FRAME_RUNS_TASK, NULL},
+    {"_run", "asyncio/events.py", FRAME_RUNS_TASK, NULL},
+    {"finish_request", "socketserver.py", FRAME_RUNS_TASK, NULL},
+    {"finish_request", "SocketServer.py", FRAME_RUNS_TASK, NULL},
+    {"handle_request", "gunicorn/workers/sync.py", FRAME_RUNS_TASK, NULL},
+    {"handle_request", "gunicorn/workers/gthread.py", FRAME_RUNS_TASK, NULL},
+    {"trace_task", "celery/app/trace.py", FRAME_RUNS_TASK, NULL},
+    {"wsgi_app", "flask/app.py", FRAME_RUNS_TASK, NULL},
+    {"get_response", "django/core/handlers/base.py", FRAME_RUNS_TASK, NULL},
+    {"fetch", "torch/utils/data/_utils/fetch.py", FRAME_RUNS_TASK, NULL},
+    {"actor_method_executor", "ray/_private/function_manager.py", FRAME_RUNS_TASK, "Ray actor"},
+    {"_run_task_simple", "distributed/worker.py", FRAME_RUNS_TASK, "Dask task"},
+    {"apply_function_simple", "distributed/worker.py", FRAME_RUNS_TASK, "Dask task"},
+    {"_run_actor", "distributed/worker.py", FRAME_RUNS_TASK, "Dask actor"},
+    {"apply_function_actor", "distributed/worker.py", FRAME_RUNS_TASK, "Dask actor"},
 
-    {"_shutdown", "threading.py", FRAME_EXITS},
-    {"_exitfunc", "threading.py", FRAME_EXITS},
-    {"_run_exitfuncs", "atexit.py", FRAME_EXITS},
-    {"_exit_function", "multiprocessing/util.py", FRAME_EXITS},
-    {"_python_exit", "concurrent/futures/thread.py", FRAME_EXITS},
-    {"_python_exit", "concurrent/futures/process.py", FRAME_EXITS},
+    {"launch_agent", "torch/distributed/launcher/api.py", FRAME_LAUNCHES, NULL},
+    {"join", "torch/multiprocessing/spawn.py", FRAME_LAUNCHES, NULL},
+    {"main", "deepspeed/launcher/launch.py", FRAME_LAUNCHES, NULL},
+    {"run_commandline", "horovod/runner/launch.py", FRAME_LAUNCHES, NULL},
+
+    {"_shutdown", "threading.py", FRAME_EXITS, NULL},
+    {"_exitfunc", "threading.py", FRAME_EXITS, NULL},
+    {"_run_exitfuncs", "atexit.py", FRAME_EXITS, NULL},
+    {"_exit_function", "multiprocessing/util.py", FRAME_EXITS, NULL},
+    {"_python_exit", "concurrent/futures/thread.py", FRAME_EXITS, NULL},
+    {"_python_exit", "concurrent/futures/process.py", FRAME_EXITS, NULL},
+};
+
+/* Ray calls a task's function straight from native code. */
+static const struct known_frame ray_task = {"ray::core::CoreWorker::ExecuteTask", NULL,
+                                            FRAME_RUNS_TASK, "Ray task"};
+
+/* The launchers and runtimes. A thread is theirs if it has a frame in the package, or if the
+ * command of its process begins so, unless it runs own code or a task. */
+static const struct runtime {
+    const char *name, *package, *command;
+} runtimes[] = {
+    {"Ray", RAY_PACKAGE, "ray::"},
+    {"Ray", NULL, "raylet"},
+    {"Ray", NULL, "gcs_server"},
+    {"Dask", "-packages/distributed/", "dask worker"},
+    {"torchrun", "-packages/torch/distributed/elastic/", NULL},
+    {"horovodrun", "-packages/horovod/runner/", NULL},
+    {"mpirun", NULL, "mpirun"},
+    {"mpirun", NULL, "mpiexec"},
+    {"mpirun", NULL, "orte"},
+    {"mpirun", NULL, "prte"},
+    {"mpirun", NULL, "hydra_"},
+    {"srun", NULL, "srun"},
+    {"srun", NULL, "slurmstepd"},
 };
 
 bool frame_is(const struct frame *frame, const char *file, const char *function)
@@ -71,16 +111,25 @@ bool frame_is(const struct frame *frame, const char *file, const char *function)
            (frame->origin ?: origin_guess(frame->file)) != OWN_PYTHON;
 }
 
-enum frame_role frame_role(const struct frame *frame)
+static const struct known_frame *find_known_frame(const struct frame *frame)
 {
-    if (frame->kind != FRAME_PYTHON || !frame->function || frame->origin == OWN_PYTHON)
-        return FRAME_ORDINARY;
+    if (!frame->function || frame->origin == OWN_PYTHON)
+        return NULL;
+    if (frame->kind != FRAME_PYTHON)
+        return *frame->function == 'r' && text_equal(frame->function, ray_task.function) ? &ray_task
+                                                                                         : NULL;
     for (const struct known_frame *known = known_frames;
          known < known_frames + COUNT_OF(known_frames); known++) {
         if (*known->function == *frame->function && frame_is(frame, known->file, known->function))
-            return known->role;
+            return known;
     }
-    return FRAME_ORDINARY;
+    return NULL;
+}
+
+enum frame_role frame_role(const struct frame *frame)
+{
+    const struct known_frame *known = find_known_frame(frame);
+    return known ? known->role : FRAME_ORDINARY;
 }
 
 size_t thread_uninherited_depth(const struct thread *thread)
@@ -91,14 +140,80 @@ size_t thread_uninherited_depth(const struct thread *thread)
     return depth;
 }
 
+bool thread_has_role(const struct thread *thread, enum frame_role role)
+{
+    FOR_EACH (frame, &thread->frames) {
+        enum frame_role found = frame_role(frame);
+        if (found == role || found == FRAME_FORKS)
+            return found == role;
+    }
+    return false;
+}
+
 bool thread_is_in_task(const struct thread *thread)
 {
-    size_t depth = thread_uninherited_depth(thread);
-    for (size_t i = 0; i < depth; i++) {
-        if (frame_role(&thread->frames.items[i]) == FRAME_RUNS_TASK)
+    return thread_has_role(thread, FRAME_RUNS_TASK);
+}
+
+const char *thread_task_name(const struct thread *thread)
+{
+    FOR_EACH (frame, &thread->frames) {
+        const struct known_frame *known = find_known_frame(frame);
+        if (known && (known->task_name || known->role == FRAME_FORKS))
+            return known->task_name;
+    }
+    return NULL;
+}
+
+bool thread_has_own_code(const struct thread *thread)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (frame->kind == FRAME_PYTHON && frame_origin(frame) == OWN_PYTHON)
+            return true;
+        if (frame_role(frame) == FRAME_FORKS)
+            break;
+    }
+    return false;
+}
+
+static bool is_in_package(const struct thread *thread, const char *package)
+{
+    FOR_EACH (frame, &thread->frames) {
+        const char *path = frame->kind == FRAME_PYTHON ? frame->file : frame->module;
+        if (path && strstr(path, package))
             return true;
     }
     return false;
+}
+
+static const char *find_runtime(const struct process *process, const struct thread *thread)
+{
+    /* A program that sets its title has it in one word, which can have slashes. */
+    const char *command = process->cmdline.count ? process->cmdline.items[0] : "";
+    command = *command == '/' ? text_basename(command) : command;
+    /* A runtime's own Python programs also have native threads. */
+    const struct thread *main_thread = process->threads.count ? process->threads.items : thread;
+    bool ask_main = !thread_innermost_python(thread) && !thread_has_own_code(main_thread);
+    for (const struct runtime *runtime = runtimes; runtime < runtimes + COUNT_OF(runtimes);
+         runtime++) {
+        if ((runtime->command && text_starts_with(command, runtime->command)) ||
+            (runtime->package && is_in_package(ask_main ? main_thread : thread, runtime->package)))
+            return runtime->name;
+    }
+    return NULL;
+}
+
+/* Ray's own actors, such as the controller of Ray Train, run tasks that never end. */
+static bool runs_users_task(const struct thread *thread)
+{
+    const struct frame *frame = place_of(thread).frame;
+    return thread_is_in_task(thread) && !(frame && frame->file && strstr(frame->file, RAY_PACKAGE));
+}
+
+const char *thread_runtime_name(const struct process *process, const struct thread *thread)
+{
+    const char *name = find_runtime(process, thread);
+    return name && !thread_has_own_code(thread) && !runs_users_task(thread) ? name : NULL;
 }
 
 const struct frame *thread_innermost_python(const struct thread *thread)

@@ -19,11 +19,20 @@ static bool only_passes_call_on(const struct frame *frame)
            text_starts_with_any(text_basename(frame->module ?: ""), modules, COUNT_OF(modules));
 }
 
+/* Whether the frame is a library's decorator, whose name says nothing of the function called. */
+static bool is_decorator(const struct frame *frame)
+{
+    const char *name = frame->function ?: "";
+    return frame_origin(frame) == PACKAGE_PYTHON &&
+           (text_ends_with(name, "wrapper") || text_starts_with(name, "decorate_") ||
+            text_ends_with(name, "_call_impl"));
+}
+
 /* Returns the Python function that `caller` has called, or else the native one. The interpreter's
  * own function for a wait is left out, as the wait says the same more clearly. */
 static const struct frame *find_call(const struct thread *thread, const struct frame *caller)
 {
-    const struct frame *native = NULL;
+    const struct frame *native = NULL, *decorator = NULL;
     const char *interpreter = NULL;
     for (const struct frame *frame = thread->frames.items + thread->frames.count;
          frame-- > thread->frames.items;) {
@@ -31,8 +40,10 @@ static const struct frame *find_call(const struct thread *thread, const struct f
             interpreter = frame->module;
         if (frame >= caller || only_passes_call_on(frame))
             continue;
-        if (frame->kind == FRAME_PYTHON)
+        if (frame->kind == FRAME_PYTHON && !is_decorator(frame))
             return frame;
+        if (frame->kind == FRAME_PYTHON)
+            decorator = decorator ?: frame;
         if (native || frame->plumbing || !frame->function || frame_origin(frame) != OWN_NATIVE)
             continue;
         bool in_runtime =
@@ -40,7 +51,7 @@ static const struct frame *find_call(const struct thread *thread, const struct f
         if (!in_runtime || thread->keeps_gil || thread->progress == PROGRESS_SPINNING)
             native = frame;
     }
-    return native;
+    return decorator ?: native;
 }
 
 /* In the standard library, the outermost function says what the thread is for. */

@@ -39,18 +39,6 @@ static const struct frame *find_user_frame(const struct thread *thread)
     return innermost_python ?: find_native_user_frame(thread);
 }
 
-/* Returns "Allreduce" for MPI_Allreduce or its profiling alias PMPI_Allreduce, and NULL for a frame
- * that is not in an MPI function. */
-static const char *mpi_function_name(const struct frame *frame)
-{
-    const char *name = frame->function ?: "";
-    if (*name == 'P')
-        name++;
-    if (frame->kind != FRAME_NATIVE || !text_starts_with(name, "MPI_"))
-        return NULL;
-    return name + strlen("MPI_");
-}
-
 /* A native frame with no line is identified by its offset in its module. That does not work for
  * generated code, which is at a different address in each process. */
 static uint64_t line_or_offset(const struct frame *frame)
@@ -105,7 +93,7 @@ struct place place_of(const struct thread *thread)
     for (const struct frame *frame = place.frame; frame-- > thread->frames.items;) {
         if (frame_origin(frame) != OWN_NATIVE || text_equal(frame->module, interpreter_module))
             continue;
-        place.mpi_function = mpi_function_name(frame);
+        place.mpi_function = frame_mpi_function(frame);
         if (place.mpi_function || !place.callee || (!place.callee->function && frame->function))
             place.callee = frame;
         if (place.mpi_function)

@@ -83,6 +83,7 @@ static enum movement compare_place(struct progress_state *state, const struct ob
         state->seen_asleep = state->seen_running = 0;
     state->seen_asleep += seen->asleep && !seen->awaits_gil;
     state->seen_running += !seen->asleep && !seen->awaits_gil;
+    state->seen_in_bytecode = (same && state->seen_in_bytecode) || seen->in_bytecode;
     state->seen_in_call |= !seen->place.evaluating;
     if (first || state->rule == PROGRESS_SINCE_LAST)
         baseline->place = seen->place;
@@ -160,11 +161,22 @@ enum thread_progress progress_in_one_place(const struct progress_state *state)
     return state->seen_running ? PROGRESS_SPINNING : PROGRESS_STARVED;
 }
 
+static bool is_in_bytecode(const struct thread *thread)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (!frame->plumbing)
+            return frame->kind == FRAME_PYTHON && frame != thread->frames.items &&
+                   thread->state == 'R';
+    }
+    return false;
+}
+
 struct observation progress_observe(const struct thread *thread, int64_t time)
 {
     return (struct observation){.time = time,
                                 .has_place = true,
                                 .place = place_of(thread),
                                 .asleep = thread->state != 'R',
+                                .in_bytecode = is_in_bytecode(thread),
                                 .awaits_gil = thread->awaits_gil};
 }

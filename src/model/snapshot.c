@@ -45,9 +45,10 @@ const struct wait *wait_copy(const struct wait *wait, struct intern_table *inter
         return NULL;
     struct wait *copy = arena_reserve(arena, sizeof(*copy));
     *copy = *wait;
-    /* A saved dump has whole microseconds, and must give the same words as the live one. */
+    /* A saved dump has rounded times, and must give the same words as the live one. */
     copy->length -= copy->length % MICROSECOND;
     copy->left -= copy->left % MICROSECOND;
+    copy->age -= copy->age % MILLISECOND;
     copy->syscall = intern_text(interned, arena, wait->syscall);
     copy->object = intern_text(interned, arena, wait->object);
     copy->wchan = intern_text(interned, arena, wait->wchan);
@@ -110,6 +111,30 @@ static void intern_frames(struct snapshot *snapshot, struct thread *thread)
         size ? (void *)intern_bytes(&snapshot->interned, &snapshot->arena, copies, size) : NULL;
 }
 
+void snapshot_intern_rank_state(struct snapshot *snapshot, struct thread *thread)
+{
+    struct arena *arena = &snapshot->arena;
+    if (thread->counters) {
+        counter_list *counters = arena_reserve(arena, sizeof(*counters));
+        *counters = *thread->counters;
+        *counters = COPY_LIST(arena, *counters);
+        FOR_EACH (counter, counters) {
+            intern_in_place(snapshot, &counter->function);
+            intern_in_place(snapshot, &counter->name);
+        }
+        thread->counters = counters;
+    }
+    if (thread->group) {
+        size_t count = thread->group->count;
+        number_list group = {.items =
+                                 (void *)intern_bytes(&snapshot->interned, arena,
+                                                      thread->group->items, count * sizeof(int)),
+                             .count = count,
+                             .capacity = count};
+        thread->group = intern_bytes(&snapshot->interned, arena, &group, sizeof(group));
+    }
+}
+
 static void intern_threads(struct snapshot *snapshot, thread_list *threads)
 {
     *threads = COPY_LIST(&snapshot->arena, *threads);
@@ -120,6 +145,7 @@ static void intern_threads(struct snapshot *snapshot, thread_list *threads)
         intern_in_place(snapshot, &thread->python_truncated);
         thread->wait = wait_copy(thread->wait, &snapshot->interned, &snapshot->arena);
         intern_frames(snapshot, thread);
+        snapshot_intern_rank_state(snapshot, thread);
     }
 }
 
@@ -157,6 +183,12 @@ struct process snapshot_intern_process(struct snapshot *snapshot, const struct p
     intern_in_place(snapshot, &copy.crash.message);
     intern_in_place(snapshot, &copy.restraints.frozen);
     copy.children = COPY_LIST(&snapshot->arena, copy.children);
+    copy.world.undumped = COPY_LIST(&snapshot->arena, copy.world.undumped);
+    copy.connections = COPY_LIST(&snapshot->arena, copy.connections);
+    FOR_EACH (connection, &copy.connections) {
+        intern_in_place(snapshot, &connection->local);
+        intern_in_place(snapshot, &connection->remote);
+    }
     intern_text_list(snapshot, &copy.cmdline);
     intern_text_list(snapshot, &copy.warnings);
     intern_threads(snapshot, &copy.threads);

@@ -51,7 +51,8 @@ static int compare_hosts(const void *a, const void *b)
 }
 
 /* Names processes by PID, one host after another. Sorts `processes` by host. */
-static const char *pids_text(process_refs *processes, bool with_hosts, struct arena *arena)
+static const char *pids_text(process_refs *processes, bool with_hosts, const char *noun,
+                             struct arena *arena)
 {
     LIST_SORT(processes, compare_hosts);
     const char *text = "";
@@ -74,7 +75,34 @@ static const char *pids_text(process_refs *processes, bool with_hosts, struct ar
     }
     if (host_count > MAX_HOSTS)
         text = arena_printf(arena, "%s, and those on %zu more hosts", text, host_count - MAX_HOSTS);
-    return arena_printf(arena, "process%s %s", pid_count == 1 ? "" : "es", text);
+    const char *plural = text_ends_with(noun, "s") ? "es" : "s";
+    return arena_printf(arena, "%s%s %s", noun, pid_count == 1 ? "" : plural, text);
+}
+
+static const char *ranks_text(number_list *ranks, struct arena *arena)
+{
+    const char *ranges = ranges_text(ranks, MAX_RANGES, arena);
+    return arena_printf(arena, "rank%s %s", ranks->count > 1 ? "s" : "", ranges);
+}
+
+static const char *const nouns[] = {
+    [WORKER_NONE] = "process", [WORKER_OF_RANK] = "worker", [WORKER_LOADER] = "loader worker"};
+
+/* The workers of several ranks go by those ranks alone. */
+static const char *workers_text(process_refs *workers, enum worker_kind kind, bool with_hosts,
+                                struct arena *arena)
+{
+    number_list ranks = {0};
+    FOR_EACH (worker, workers) {
+        if (!kind || !(*worker)->has_parent_rank)
+            return pids_text(workers, with_hosts, nouns[kind], arena);
+        *LIST_PUSH(arena, &ranks) = (*worker)->parent_rank;
+    }
+    const char *parents = ranks_text(&ranks, arena);
+    if (ranks.count > 1)
+        return arena_printf(arena, "%ss of %s", nouns[kind], parents);
+    return arena_printf(arena, "%s of %s", pids_text(workers, with_hosts, nouns[kind], arena),
+                        parents);
 }
 
 const char *processes_text(const process_refs *processes, bool with_ranks, bool with_hosts,
@@ -82,21 +110,29 @@ const char *processes_text(const process_refs *processes, bool with_ranks, bool 
 {
     SCOPED_ARENA(scratch);
     number_list ranks = {0};
-    process_refs unranked = {0};
+    process_refs others[COUNT_OF(nouns)] = {0};
     FOR_EACH (process, processes) {
         if (with_ranks && (*process)->has_rank)
             *LIST_PUSH(&scratch, &ranks) = (*process)->rank;
         else
-            *LIST_PUSH(&scratch, &unranked) = *process;
+            *LIST_PUSH(&scratch, &others[with_ranks ? (*process)->worker : WORKER_NONE]) = *process;
     }
-    const char *ranges = ranges_text(&ranks, MAX_RANGES, &scratch);
-    const char *text = "";
-    if (ranks.count)
-        text = arena_printf(&scratch, "rank%s %s", ranks.count > 1 ? "s" : "", ranges);
-    if (unranked.count)
-        text = arena_printf(&scratch, "%s%s%s", text, ranks.count ? " and " : "",
-                            pids_text(&unranked, with_hosts, &scratch));
+    const char *text = ranks.count ? ranks_text(&ranks, &scratch) : "";
+    for (enum worker_kind kind = COUNT_OF(nouns); kind-- > 0;) {
+        if (others[kind].count)
+            text = arena_printf(&scratch, "%s%s%s", text, *text ? " and " : "",
+                                workers_text(&others[kind], kind, with_hosts, &scratch));
+    }
     return arena_strdup(arena, text);
+}
+
+const char *process_role_text(const struct process *process, struct arena *arena)
+{
+    if (process->has_rank)
+        return arena_printf(arena, "rank %d", process->rank);
+    if (process->worker && process->has_parent_rank)
+        return arena_printf(arena, "%s of rank %d", nouns[process->worker], process->parent_rank);
+    return process->worker ? nouns[process->worker] : NULL;
 }
 
 bool snapshot_spans_hosts(const struct snapshot *snapshot)

@@ -12,6 +12,8 @@ static const struct {
     [FINDING_STOPPED] = {"stopped", "Stopped"},
     [FINDING_FROZEN] = {"frozen", "Frozen"},
     [FINDING_ODD_ONE_OUT] = {"odd-one-out", "Odd one out"},
+    [FINDING_COLLECTIVE_MISMATCH] = {"collective-mismatch", "Collectives differ"},
+    [FINDING_MISSING_RANK] = {"missing-rank", "Missing rank"},
     [FINDING_CRASH] = {"crash", "Crash"},
     [FINDING_STALL] = {"stall", "Stall"},
 };

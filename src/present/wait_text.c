@@ -86,6 +86,7 @@ static const struct wait_wording role_wordings[WAIT_ROLES] = {
     [ROLE_CHILD] = {"child", "wait", "for a child", "", ":", "child"},
     [ROLE_LOCK_FILE] = {"lock-file", "poll", "a lock file", "the lock file ", NULL, "lock file"},
     [ROLE_EXIT] = {"exit", "wait", "at the exit for a thread that is no daemon", "", ":", "exit"},
+    [ROLE_LOADER] = {"loader", "wait", "for a batch", "", " from loader worker", "batch"},
 };
 
 static const struct wait_wording *wording_of(const struct wait *wait)
@@ -146,6 +147,9 @@ static const char *owner_names_text(const struct wait *wait, struct arena *arena
         if (!owner->tid && text_equal(owner->name, wait->owners.items->name))
             *LIST_PUSH(arena, &pids) = owner->pid;
     }
+    if (wait->role == ROLE_LOADER && pids.count == count)
+        return arena_printf(arena, "%s%s %s", text, count == 1 ? "" : "s",
+                            ranges_text(&pids, MAX_OWNERS_NAMED, arena));
     bool is_pool = wait->role == ROLE_FUTURE || wait->role == ROLE_POOL_RESULT;
     if (pids.count && (is_pool || (pids.count == count && count > 1)))
         return arena_printf(arena, "%s process%s %s (%s)", text, pids.count == 1 ? "" : "es",
@@ -190,6 +194,8 @@ static const char *owners_text(const struct wait *wait, struct arena *arena)
 {
     const char *text =
         arena_printf(arena, "%s%s", owner_names_text(wait, arena), orphan_text(wait));
+    if (wait->socket && wait->socket->joined && wait->owners.count)
+        text = arena_printf(arena, "%s on %s", text, wait->owners.items->host ?: "another host");
     return wait->inferred && *text ? arena_printf(arena, "%s (inferred)", text) : text;
 }
 
@@ -212,7 +218,8 @@ static const char *timeout_text(const struct wait *wait, struct arena *arena)
     if (is_sleep && wait->role)
         return wait->length ? arena_printf(arena, ", every %s", duration_text(wait->length, arena))
                             : "";
-    if (wait->timeout == TIMEOUT_UNKNOWN)
+    /* A loader wakes every few seconds, only to see that its workers are alive. */
+    if (wait->timeout == TIMEOUT_UNKNOWN || wait->role == ROLE_LOADER)
         return "";
     if (wait->timeout == TIMEOUT_NONE) {
         if (wait->kind == WAIT_GIL)

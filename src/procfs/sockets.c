@@ -166,10 +166,15 @@ static void find_tcp_peer(const struct host_cache *host_cache, struct host_socke
         socket->peer_inode = socket->not_accepted ? listener->inode : peer->inode;
 }
 
+static uint64_t inode_in(const char *name)
+{
+    return strtoull(name + strlen("socket:["), NULL, 10);
+}
+
 static struct host_socket *look_up(struct host_cache *host_cache, pid_t tid, const char *name)
 {
     read_net_namespace(host_cache, tid);
-    return host_cache_socket_with(host_cache, strtoull(name + strlen("socket:["), NULL, 10));
+    return host_cache_socket_with(host_cache, inode_in(name));
 }
 
 const struct host_socket *host_cache_find_socket(struct host_cache *host_cache, pid_t tid,
@@ -182,6 +187,44 @@ const struct host_socket *host_cache_find_socket(struct host_cache *host_cache, 
         socket->completed = true;
     }
     return socket;
+}
+
+static void add_unaccepted(const struct host_cache *host_cache, const struct host_socket *listener,
+                           host_socket_list *connections, struct arena *arena)
+{
+    /* The sockets are sorted by inode, so those with none come first. */
+    FOR_EACH (other, &host_cache->sockets) {
+        if (other->inode)
+            break;
+        if (other->net_namespace == listener->net_namespace && other->remote &&
+            listens_at(listener, &other->local_ip))
+            *LIST_PUSH(arena, connections) = *other;
+    }
+}
+
+host_socket_list host_cache_list_connections(struct host_cache *host_cache, pid_t tid,
+                                             struct arena *arena)
+{
+    SCOPED_ARENA(scratch);
+    host_socket_list connections = {0};
+    id_list fds = procfs_list_fds(&scratch, tid);
+    bool has_tables = false;
+    FOR_EACH (fd, &fds) {
+        const char *name = procfs_read_link(&scratch, tid, arena_printf(&scratch, "fd/%d", *fd));
+        if (!name || !text_starts_with(name, "socket:["))
+            continue;
+        if (!has_tables)
+            read_net_namespace(host_cache, tid);
+        has_tables = true;
+        const struct host_socket *socket = host_cache_socket_with(host_cache, inode_in(name));
+        if (!socket || !text_equal(socket->protocol, "TCP"))
+            continue;
+        if (socket->listening)
+            add_unaccepted(host_cache, socket, &connections, arena);
+        else if (socket->remote)
+            *LIST_PUSH(arena, &connections) = *socket;
+    }
+    return connections;
 }
 
 const char *host_cache_name_socket(struct host_cache *host_cache, pid_t tid, const char *name,

@@ -221,10 +221,15 @@ object_list container_items(struct object sequence, size_t limit)
     return items;
 }
 
-struct object container_module_global(struct object interp, const char *module, const char *name)
+struct object container_module_globals(struct object interp, const char *module)
 {
     const struct layout *layout = &interp.interpreter->layout;
     struct object found =
         container_find(container_iter_dict(object_follow(&interp, layout->interp_modules)), module);
-    return container_find(container_iter_dict(object_follow(&found, layout->object_body)), name);
+    return object_follow(&found, layout->object_body);
+}
+
+struct object container_module_global(struct object interp, const char *module, const char *name)
+{
+    return container_find(container_iter_dict(container_module_globals(interp, module)), name);
 }

@@ -210,6 +210,13 @@ pyvariable_list frame_slots_used_globals(struct interpreter *interpreter,
     return globals;
 }
 
+pyvariable_list frame_slots_scope(struct interpreter *interpreter, const struct pyframe *frame)
+{
+    if (text_equal(frame->code->name, "<module>"))
+        return frame_slots_used_globals(interpreter, frame);
+    return frame_slots_variables(object_at(interpreter, frame->address), frame->code);
+}
+
 static const char *read_name_at(struct object *object, int64_t offset)
 {
     struct object text = object_follow(object, offset);

@@ -181,6 +181,8 @@ struct pylong object_read_long(struct object *object, size_t max_length);
 /* The value of a non-negative int that fits into 64 bits, such as a thread's ident. Returns 0 if
  * the object is not an int. */
 remote_addr object_as_uint(struct object object);
+/* The value of an int from 0 to INT64_MAX, or -1 for any other object, even a bool. */
+int64_t object_as_count(struct object object);
 /* Whether the object is a str that equals `text`, which must be ASCII. */
 bool object_text_equals(struct object object, const char *text);
 
@@ -246,6 +248,8 @@ typedef LIST(struct object) object_list;
 
 /* Up to `limit` items of a list, a tuple, a deque or a SimpleQueue. Any other object has none. */
 object_list container_items(struct object sequence, size_t limit);
+/* The dict of a module that `interp` has imported, or a failed object. */
+struct object container_module_globals(struct object interp, const char *module);
 /* The global `name` of a module that `interp` has imported, or a failed object. */
 struct object container_module_global(struct object interp, const char *module, const char *name);
 
@@ -285,6 +289,8 @@ bool frame_slots_uses_name(struct interpreter *interpreter, const struct pyframe
 /* The globals that the frame's code uses. */
 pyvariable_list frame_slots_used_globals(struct interpreter *interpreter,
                                          const struct pyframe *frame);
+/* The frame's variables. Those of a module's top-level code are the globals that it uses. */
+pyvariable_list frame_slots_scope(struct interpreter *interpreter, const struct pyframe *frame);
 /* Whether the frame is inside a `try` or a `with` block, or before 3.8 perhaps only in a loop. */
 bool frame_slots_is_in_block(struct interpreter *interpreter, const struct pyframe *frame);
 
@@ -316,6 +322,12 @@ enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *
 /* Like frame_is, for a frame that has not been converted. */
 bool pyframe_is(const struct interpreter *interpreter, const struct pyframe *frame,
                 const char *file, const char *function);
+
+/* torch.c */
+
+/* The PID of the worker whose batch the DataLoader's iterator needs next, or else of all workers.
+ */
+id_list torch_awaited_workers(struct object iterator);
 
 /* reach.c */
 

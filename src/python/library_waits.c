@@ -29,6 +29,7 @@ static const struct library_wait {
     {"urllib3/connectionpool.py", "_get_conn", ROLE_CONNECTION_POOL},
     {"redis/connection.py", "get_connection", ROLE_CONNECTION_POOL},
     {"psycopg_pool/pool.py", "getconn", ROLE_CONNECTION_POOL},
+    {"torch/utils/data/dataloader.py", "_try_get_data", ROLE_LOADER},
     {"kombu/resource.py", "acquire", ROLE_CONNECTION_POOL},
 };
 
@@ -61,6 +62,8 @@ static struct pywait describe(struct interpreter *interpreter, const struct pyst
     if (wait.role == ROLE_CHILD) {
         *LIST_PUSH(interpreter->read_arena, &wait.pids) =
             (pid_t)object_as_uint(object_attribute(self, "pid"));
+    } else if (wait.role == ROLE_LOADER) {
+        wait.pids = torch_awaited_workers(self);
     } else if (wait.role != ROLE_CONNECTION_POOL && !waits_directly(interpreter, stack, frame)) {
         wait.role = ROLE_NONE;
     } else if (wait.role == ROLE_IMPORT_LOCK) {

@@ -224,6 +224,20 @@ remote_addr object_as_uint(struct object object)
     return value;
 }
 
+int64_t object_as_count(struct object object)
+{
+    bool is_small_int = !object.interpreter->layout.has_unicode && object_is_builtin(object, "int");
+    if (!is_small_int) {
+        if (!object_is_builtin(object, "int") && !object_is_builtin(object, "long"))
+            return -1;
+        struct pylong integer = object_read_long(&object, 0);
+        if (integer.negative || integer.length >= UINT64_DIGITS)
+            return -1;
+    }
+    int64_t value = (int64_t)object_as_uint(object);
+    return value < 0 ? -1 : value;
+}
+
 bool object_text_equals(struct object object, const char *text)
 {
     const struct layout *layout = &object.interpreter->layout;

@@ -54,14 +54,11 @@ uint64_t python_hash_variables(struct interpreter *interpreter, const struct pys
     uint64_t hash = 0;
     size_t left = MAX_HASHED_FRAMES;
     FOR_EACH (frame, &stack->frames) {
-        if (!left || stdlib_origin_of(interpreter, frame->code->file) == STANDARD_PYTHON)
+        if (!left || stdlib_origin_of(interpreter, frame->code->file) == STANDARD_PYTHON ||
+            known_call_is_in_file(frame->code->file))
             continue;
         left--;
-        /* The variables of a module's top-level code are the globals that it uses. */
-        pyvariable_list variables =
-            text_equal(frame->code->name, "<module>")
-                ? frame_slots_used_globals(interpreter, frame)
-                : frame_slots_variables(object_at(interpreter, frame->address), frame->code);
+        pyvariable_list variables = frame_slots_scope(interpreter, frame);
         FOR_EACH (variable, &variables)
             hash = hash_variable(hash, *variable);
     }

@@ -13,6 +13,7 @@
 #define PROGRESS_WINDOW (3 * SECOND)
 /* This is lower than a dump's limit, since no tick can run while neighbours are read. */
 #define MAX_NEIGHBOURS 16
+#define RANK_INTERVAL (3 * SECOND)
 
 void live_waits_note_place(struct sampled_thread *main_thread, const struct thread *merged,
                            int64_t time)
@@ -21,12 +22,31 @@ void live_waits_note_place(struct sampled_thread *main_thread, const struct thre
     main_thread->progress = progress_after(&main_thread->progress, &seen);
 }
 
+static struct error *read_membership(struct tracer *tracer, void *inferior)
+{
+    (void)tracer;
+    inferior_read_membership(inferior);
+    return NULL;
+}
+
+/* A process that lwpstack has started, or that has just been forked, may get its rank later. */
+static void refresh_rank(struct exec_image *image)
+{
+    struct inferior *inferior = &image->inferior;
+    if (clock_now() < image->reread_rank_at)
+        return;
+    image->reread_rank_at = clock_now() + RANK_INTERVAL;
+    error_free(tracer_run(inferior->pid, TRACER_EXTRA_TIME, read_membership, inferior));
+    inferior_describe_membership(inferior, &image->program.process);
+}
+
 /* Adds the process to the snapshot as the last tick left it, and scans its waits. */
 static const struct process_waits *scan_process(struct wait_passes *passes,
                                                 struct exec_image *image)
 {
     SCOPED_ARENA(scratch);
     struct snapshot *snapshot = passes->snapshot;
+    refresh_rank(image);
     struct process process = image->program.process;
     thread_capture_list captures = {0};
     FOR_EACH (thread, &image->threads) {
@@ -38,8 +58,10 @@ static const struct process_waits *scan_process(struct wait_passes *passes,
         *LIST_PUSH(&scratch, &process.children) = *child;
     process.restraints = restraints_read(process.pid, &image->throttling, &scratch);
     process = snapshot_intern_process(snapshot, &process);
+    const struct process_waits *waits =
+        wait_passes_scan(passes, &image->inferior, &process, &captures);
     *LIST_PUSH(&snapshot->arena, &snapshot->processes) = process;
-    return wait_passes_scan(passes, &image->inferior, &process, &captures);
+    return waits;
 }
 
 /* Whether the thread has slept too briefly for its wait to count as confirmed. */
@@ -87,6 +109,9 @@ static struct error *set_main_thread_progress(struct exec_image *image, struct t
         thread->progress = progress_in_one_place(&main_thread->progress);
     else
         thread->progress = PROGRESS_ADVANCING;
+    if (thread->progress != PROGRESS_ADVANCING)
+        thread->unmoved = (now - main_thread->progress.moved_at) / MILLISECOND * MILLISECOND;
+    thread->loops = thread->progress == PROGRESS_SPINNING && main_thread->progress.seen_in_bytecode;
     return NULL;
 }
 
@@ -111,6 +136,8 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
     if (!failed)
         neighbours_read(&neighbours);
     wait_passes_link(&passes);
+    if (!failed)
+        rank_search_run(snapshot);
     /* No tick shows for how long a neighbour has slept, so only a pause can. */
     if (snapshot->neighbours.count && diagnose_suspect(snapshot).of_waits)
         clock_sleep(MIN_WAIT_AGE);

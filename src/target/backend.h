@@ -69,8 +69,6 @@ struct target {
 /* target.c: what all back ends share. */
 
 struct target *target_new(const struct target_backend *backend);
-/* Returns the rank in a parallel job that these environment variables give, or -1. */
-int target_rank_in(const text_list *environment);
 /* Opens a regular file by its absolute path under `root`, and fills in `file`. A path under
  * DEBUG_ROOT is also tried in lwpstack's own root. Returns -1 if there is no such file. */
 int target_open_under(const char *root, const char *path, struct stat *file);

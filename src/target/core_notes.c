@@ -194,7 +194,6 @@ void core_read_command(struct target *target)
     SCOPED_ARENA(scratch);
     struct core *core = target->core;
     identify_main_thread(target);
-    target->facts.rank = -1;
     remote_addr at_random = core_auxv_value(core, AT_RANDOM);
     const struct mapping *stack = target_mapping_at(target, at_random);
     if (!stack || core->auxv.size < 8 * WORD)
@@ -222,7 +221,7 @@ void core_read_command(struct target *target)
         text_list environment = read_strings(&top, base, at + (count + 2) * WORD, end, &scratch);
         text_list words =
             read_strings(&top, base, at + WORD, at + (count + 1) * WORD, &target->arena);
-        target->facts.rank = target_rank_in(&environment);
+        target->facts.membership = membership_from_environment(&environment);
         if (words.count == count)
             target->facts.cmdline = words;
         return;

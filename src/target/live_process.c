@@ -157,13 +157,13 @@ static void read_cmdline(struct target *target, const char *name)
         *LIST_PUSH(&target->arena, &target->facts.cmdline) = arena_strdup(&target->arena, name);
 }
 
-static int read_rank(struct target *target)
+static struct membership read_membership(struct target *target)
 {
     SCOPED_ARENA(arena);
     size_t size = 0;
     const char *text = read_proc_file(target, &arena, "environ", &size);
     text_list environment = procfs_split(text, size, &arena);
-    return target_rank_in(&environment);
+    return membership_from_environment(&environment);
 }
 
 struct error *target_open(pid_t pid, struct target **opened)
@@ -194,7 +194,7 @@ struct error *target_open(pid_t pid, struct target **opened)
 
     TRY(read_auxv(target));
     read_cmdline(target, stat.name);
-    target->facts.rank = read_rank(target);
+    target->facts.membership = read_membership(target);
     return target_refresh_mappings(target);
 }
 

@@ -4,7 +4,6 @@
 
 #include "backend.h"
 
-#define MAX_RANK_DIGITS 9
 #define MAX_THREADS 50000
 
 struct target *target_new(const struct target_backend *backend)
@@ -31,25 +30,6 @@ struct error *target_error_exited(pid_t pid)
         error_new(ERROR_NO_PROCESS, "cannot read process %d: it has exited", pid),
         "It has no stacks any more. If it is still listed, its parent has not "
         "waited for it: look at the parent.");
-}
-
-int target_rank_in(const text_list *environment)
-{
-    /* When one launcher starts another, as srun may start torchrun, both set their variables. The
-     * first key in this list that holds a number wins. */
-    static const char *const keys[] = {
-        "RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        FOR_EACH (variable, environment) {
-            if (!text_starts_with(*variable, keys[i]))
-                continue;
-            const char *value = *variable + strlen(keys[i]);
-            size_t digits = strspn(value, "0123456789");
-            if (digits && digits <= MAX_RANK_DIGITS && !value[digits])
-                return (int)strtol(value, NULL, 10);
-        }
-    }
-    return -1;
 }
 
 const struct target_facts *target_facts(const struct target *target)

@@ -214,7 +214,8 @@ static void paint_stack_title(struct line_writer *writer, const struct thread_pa
     if (row->members.count > 1)
         LINE_PUTF(writer, STYLE_PLAIN, " and %zu like it", row->members.count - 1);
     LINE_PUTF(writer, STYLE_PLAIN, "  %s%s", label_gil_gc(thread, &writer->canvas->arena),
-              label_state(thread, false, &writer->canvas->arena));
+              label_state(&row->representative->track.program->process, thread, false,
+                          &writer->canvas->arena));
     line_writer_fill(writer, STYLE_PLAIN, " ");
 }
 

@@ -92,6 +92,13 @@ const struct pystack *python_wait_current_stack(struct wait_scan *scan, const st
     return (*cached)->frames.count && !(*cached)->truncated ? *cached : NULL;
 }
 
+const struct pystack *python_wait_unchanged_stack(struct wait_scan *scan,
+                                                  const struct waiter *waiter)
+{
+    const struct pystack *stack = python_wait_current_stack(scan, waiter);
+    return stack && matches_captured_stack(scan, waiter->thread, stack) ? stack : NULL;
+}
+
 static void name_object(struct wait_scan *scan, const struct pystack *stack, remote_addr object,
                         struct wait *wait)
 {
@@ -196,7 +203,7 @@ static void describe_library_wait(struct wait_scan *scan, const struct waiter *w
         owner_add_recorded(scan, found.threads.items[0], wait);
         return;
     }
-    if (found.role != ROLE_CHILD)
+    if (found.role != ROLE_CHILD && found.role != ROLE_LOADER)
         name_object(scan, stack, found.object, wait);
     /* Pool.join waits for a thread, but that one waits for the results. */
     if (found.role == ROLE_POOL_RESULT)
@@ -241,9 +248,7 @@ void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, s
     if (wait->role || (!may_be_lock && !wait_is_multiplexed(wait)))
         return;
     const struct pystack *stack =
-        waiter->still_blocked ? python_wait_current_stack(scan, waiter) : NULL;
-    if (stack && !matches_captured_stack(scan, waiter->thread, stack))
-        stack = NULL;
+        waiter->still_blocked ? python_wait_unchanged_stack(scan, waiter) : NULL;
     bool described = may_be_lock && describe_lock_or_class(scan, waiter, stack, wait);
     if (!stack)
         return;

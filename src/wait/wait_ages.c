@@ -14,7 +14,11 @@ void wait_ages_read(struct wait_scan *scan)
     FOR_EACH (waiter, &scan->context->waiters) {
         if (!target_has_procfs(target) || clock_now() > deadline)
             return;
-        if (!waiter->wait || !waiter->still_blocked || waiter_is_idle(scan, waiter))
+        if (!waiter->wait || !waiter->still_blocked)
+            continue;
+        /* An idle thread can still be part of a cycle with another host. */
+        bool on_connection = waiter->wait->socket && waiter->wait->socket->remote;
+        if (!on_connection && waiter_is_idle(scan, waiter))
             continue;
         struct last_run last =
             waiter->last_run.time ? waiter->last_run : lwp_read_last_run(target, waiter->lwp.tid);

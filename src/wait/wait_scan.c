@@ -234,6 +234,7 @@ void waits_scan(struct wait_context *context)
             infer_owners(&scan, waiter, waiter->wait);
     }
     wait_ages_read(&scan);
+    rank_state_read(&scan);
     end_pass(&scan);
 }
 

@@ -115,6 +115,10 @@ void python_wait_describe(struct wait_scan *scan, const struct waiter *waiter, s
 const struct pystack *python_wait_current_stack(struct wait_scan *scan,
                                                 const struct waiter *waiter);
 
+/* Like python_wait_current_stack, but also NULL if the stack is no longer the captured one. */
+const struct pystack *python_wait_unchanged_stack(struct wait_scan *scan,
+                                                  const struct waiter *waiter);
+
 /* python_lock_owner.c */
 
 /* Infers the owners of a threading.Lock, which records none, or else that a Python lock is
@@ -140,8 +144,13 @@ void bystanders_find(struct wait_scan *scan);
 
 /* wait_ages.c */
 
-/* Sets the age of each wait, other than those of idle threads. */
+/* Sets the age of each wait, other than those of idle threads with no connection. */
 void wait_ages_read(struct wait_scan *scan);
+
+/* rank_state.c */
+
+/* In a rank, sets each waiter's `counters` and `group`, and the context's `sending`. */
+void rank_state_read(struct wait_scan *scan);
 
 /* lock_files.c */
 
