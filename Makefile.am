@@ -134,8 +134,12 @@ liblwpstack_a_SOURCES = \
 	src/dump/rank_search.c \
 	src/dump/source_lines.c \
 	src/dump/stall_detector.c \
+	src/dump/stall_rule.c \
+	src/dump/stall_rule.h \
 	src/format/abrt.c \
 	src/format/chrome_trace.c \
+	src/format/dump_splitter.c \
+	src/format/dump_splitter.h \
 	src/format/flamegraph.c \
 	src/format/flamegraph.js \
 	src/format/folded.c \
@@ -151,6 +155,7 @@ liblwpstack_a_SOURCES = \
 	src/format/json_value_read.c \
 	src/format/json_value_write.c \
 	src/format/json_wait.c \
+	src/format/json_wrapped.c \
 	src/format/label.c \
 	src/format/pprof.c \
 	src/format/printer.c \

@@ -59,12 +59,15 @@ void rank_search_run(struct snapshot *snapshot);
 
 struct stall_detector;
 
-/* `stall_time` is how long the job must make no progress to count as stalled. `options` and
- * `pids` are borrowed, and must outlive the detector. */
+/* `stall_time` is how long the job must make no progress to count as stalled. `pids` is
+ * borrowed, and must outlive the detector. */
 struct stall_detector *stall_detector_new(const struct job_options *options,
                                           const target_pid_list *pids, int64_t stall_time);
 /* Accepts NULL. */
 void stall_detector_free(struct stall_detector *detector);
+/* Returns the next warning that has not been returned yet, or NULL. These say that the detector
+ * lacks a privilege, and come with its first check or with the process that they are about. */
+const char *stall_detector_next_warning(struct stall_detector *detector);
 /* Returns the time, by clock_now, at which stall_detector_check should next be called. */
 int64_t stall_detector_next_check(const struct stall_detector *detector);
 /* Checks the job for progress. Returns true once for each stall, and has then dumped the job

@@ -39,6 +39,8 @@ snapshot_writer format_text;
 /* Writes lwpstack-json(5), with every thread and every frame. It ignores `group` and the view's
  * frame mode. */
 snapshot_writer format_json;
+/* The same JSON, in short lines. */
+snapshot_writer format_json_wrapped;
 /* Imitates gdb's `thread apply all bt`. */
 snapshot_writer format_gdb;
 /* Merges the stacks of all threads into one tree, for people. */

@@ -29,7 +29,7 @@ enum frame_role {
     FRAME_TAKES,     /* it takes tasks from a queue, and also runs them */
     FRAME_RUNS_TASK, /* it runs one task or request */
     FRAME_EXITS,     /* it is part of the interpreter's exit */
-    FRAME_LAUNCHES,  /* it starts the ranks of a job, and watches over them */
+    FRAME_LAUNCHES,  /* it starts ranks or workers, and watches over them */
 };
 
 enum frame_role frame_role(const struct frame *frame);

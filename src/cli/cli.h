@@ -81,8 +81,9 @@ struct format {
     const char *extension; /* of the file names that select this format, or NULL */
     snapshot_writer *write_snapshot;
     profile_writer *write_profile;
-    bool needs_spans; /* it shows a timeline, so the profile must keep when each stack was seen */
-    bool binary;      /* it is not fit for a terminal */
+    bool needs_spans;  /* it shows a timeline, so the profile must keep when each stack was seen */
+    bool is_json_dump; /* `report` can read it, and merge it with others */
+    bool binary;       /* it is not fit for a terminal */
 };
 
 enum format_kinds {

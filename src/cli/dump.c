@@ -36,8 +36,7 @@ static int write_result(struct options *options, const struct format *format,
     print_warnings(snapshot);
     /* If no process was read, only JSON has something to show: the list of failures. That must not
      * replace an earlier dump, which may be the last one of a job that has since died. */
-    bool keep =
-        snapshot->processes.count || (format->write_snapshot == format_json && !output->replaces);
+    bool keep = snapshot->processes.count || (format->is_json_dump && !output->replaces);
     if (keep)
         output_write_dump(output, options, format, snapshot);
     struct error *error = output_close(output, keep);
@@ -72,7 +71,7 @@ int dump_main(struct options *options)
     if (error)
         return print_error(error);
 
-    options->job_options.for_merging = format->write_snapshot == format_json;
+    options->job_options.for_merging = format->is_json_dump;
     if (targets.count)
         dump_job(&targets, &options->job_options, &snapshot);
     if (!snapshot.processes.count && !snapshot.failures.count && !status)

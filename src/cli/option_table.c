@@ -31,7 +31,7 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"output", 'o', DUMP, "FILE", "write to FILE (%h is the host); .json selects json"},
     {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.svg"},
     {"output", 'o', REPORT, "FILE", "write to FILE; .svg, .folded or .pb.gz selects the format"},
-    {"format", 'f', DUMPING, "NAME", "text (default), tree, json, gdb or abrt"},
+    {"format", 'f', DUMPING, "NAME", "text (default), tree, json, json-wrapped, gdb or abrt"},
     {"format", 'f', RECORD, "NAME", "lwps, any report format, or text for a dump each interval"},
     {"format", 'f', REPORT, "NAME", "text, folded, flamegraph, speedscope, pprof or trace"},
     {"force", OPTION_FORCE, RECORD, NULL, "overwrite FILE if it exists"},
@@ -96,7 +96,7 @@ static const struct subcommand_info {
     {"report", REPORT,
      "Usage: lwpstack report [OPTION]... FILE...\n"
      "Add up recordings, or show one moment of them. Or merge JSON dumps into one.\n",
-     "Dumps are merged as text, tree, json, gdb or abrt.\n"
+     "Dumps are merged as text, tree, json, json-wrapped, gdb or abrt.\n"
      "WHEN is a TIME since the start, or a time by the job's clock: 03:12, 03:12:30 or\n"
      "'2026-01-31 03:12'.\n"},
     {"top", TOP,

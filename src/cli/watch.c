@@ -218,6 +218,9 @@ static void run_watch_loop(struct watch_session *session)
                                       : EVENT_TIMEOUT;
         if (wait <= 0 && stall_detector_check(session->stall, &snapshot))
             write_dump(session, &snapshot);
+        for (const char *text;
+             session->stall && (text = stall_detector_next_warning(session->stall));)
+            print_message_nonblocking(text);
         print_harm_warnings();
         child_wait_event(&session->child,
                          min_i64(wait, session->watcher ? EVENT_TIMEOUT : POLL_INTERVAL));
@@ -318,7 +321,7 @@ int watch_main(struct options *options)
     if (error)
         return print_error(error);
     child_prepare(&session.child, options->launch_argv ? CHILD_FORWARD_ALL : CHILD_NONE);
-    options->job_options.for_merging = session.format->write_snapshot == format_json;
+    options->job_options.for_merging = session.format->is_json_dump;
     if (!options->no_crashes)
         error = watcher_start(options->job_options.subprocesses, &session.watcher);
     error = error ?: add_targets(&session);

@@ -3,17 +3,20 @@
  * previous check. When a stall is found, the job is dumped again with the user's options.
  *
  * A stall is measured in watched time, which advances only while lwpstack is checking the job
- * regularly and no process of the job is stopped, as by Ctrl-Z. */
+ * regularly and the job is not suspended, as by Ctrl-Z. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "job_dump.h"
 #include "lwpstack/diagnose.h"
+#include "stall_rule.h"
 
 #define CHECKS_PER_STALL_TIME 8
 #define MIN_INTERVAL (20 * MILLISECOND)
 #define MAX_INTERVAL MINUTE
-/* A worker thread makes progress if it uses more than one part in this many of a CPU core. */
-#define WORKER_CPU_DIVISOR 20
+#define MAX_WARNINGS 5
+/* A check that takes longer than this, and than the interval, may have been suspended. */
+#define LONG_CHECK (2 * SECOND)
 
 /* What one check found out about one thread. */
 struct stall_thread {
@@ -21,10 +24,13 @@ struct stall_thread {
     struct target *target; /* borrowed from the check's job, which the next check closes */
     struct observation seen;
     struct progress_state progress; /* the history up to `seen`; set by update_progress */
-    bool runs_user_code;            /* it is one of the job's "own threads" in lwpstack-watch(1) */
-    bool is_worker;                 /* it runs no user code, but its CPU use counts as progress */
-    remote_addr return_address;     /* where its current call returns to user code, or 0 */
-    int hw_breakpoint;              /* the descriptor of a breakpoint on that address, or -1 */
+    struct stall_rule rule;
+    bool is_rank;
+    /* When it last made progress, and until when its present sleep counts as that; in watched time.
+     */
+    int64_t progressed_at, excused_until;
+    int64_t bytes_read; /* in all, if its rule needs that; else -1 */
+    int hw_breakpoint;  /* the descriptor of a breakpoint on the return address, or -1 */
     /* The thread's total CPU time just after the check's dump. When the next check starts, this
      * becomes the CPU time used since then. */
     int64_t cpu_time;
@@ -37,18 +43,72 @@ struct stall_check {
 };
 
 struct stall_detector {
-    const struct job_options *options; /* for the dump that reports a stall */
-    struct job_options check_options;  /* for the cheaper dump of each check */
+    struct job_options options;       /* for the dump that reports a stall */
+    struct job_options check_options; /* for the cheaper dump of each check */
     const target_pid_list *pids;
     int64_t stall_time, interval;
     struct stall_check last;
-    int64_t checked_at; /* when the last check ended, by clock_now */
+    int64_t started_at, checked_at; /* when the last check began and ended, by clock_now */
     /* The watched time so far, and its value when the job last made progress. */
     int64_t watched_time, moved_at;
     bool reported;       /* a stall was reported, and has not ended yet */
     pid_t reported_tid;  /* a thread of the finding that was reported, or 0 */
     int64_t reported_at; /* in watched time */
+    struct arena arena;
+    text_list warnings;
+    size_t warnings_given;
 };
+
+static void warn_once(struct stall_detector *detector, const char *text)
+{
+    FOR_EACH (known, &detector->warnings) {
+        if (text_equal(*known, text))
+            return;
+    }
+    if (detector->warnings.count < MAX_WARNINGS)
+        *LIST_PUSH(&detector->arena, &detector->warnings) = arena_strdup(&detector->arena, text);
+}
+
+const char *stall_detector_next_warning(struct stall_detector *detector)
+{
+    const text_list *warnings = &detector->warnings;
+    return detector->warnings_given < warnings->count ? warnings->items[detector->warnings_given++]
+                                                      : NULL;
+}
+
+/* The breakpoint that is tried is on lwpstack itself, and is never enabled. */
+static void warn_without_breakpoints(struct stall_detector *detector)
+{
+    int breakpoint CLEANUP(fd_close) =
+        hw_breakpoint_open_disabled(getpid(), (remote_addr)warn_once);
+    if (breakpoint < 0)
+        warn_once(
+            detector,
+            "hardware breakpoints are not available, so a thread that spins or keeps waking in "
+            "one call can hide a stall; they need CAP_PERFMON or kernel.perf_event_paranoid "
+            "of 2 or less, and a seccomp profile that allows perf_event_open");
+}
+
+/* Says which processes the check could not judge in full, for lack of a privilege. */
+static void warn_of_processes(struct stall_detector *detector, const struct snapshot *snapshot)
+{
+    SCOPED_ARENA(scratch);
+    FOR_EACH (failure, &snapshot->failures) {
+        if (failure->kind == ERROR_PERMISSION)
+            warn_once(detector,
+                      arena_printf(&scratch,
+                                   "%s, so --stall cannot see whether it makes progress. %s",
+                                   failure->text, failure->remedy ?: ""));
+    }
+    FOR_EACH (process, &snapshot->processes) {
+        if (!detector->watched_time && geteuid() &&
+            !text_equal(procfs_read_link(&scratch, process->pid, "ns/net"),
+                        procfs_read_link(&scratch, getpid(), "ns/net")))
+            warn_once(detector,
+                      "the job is in another network namespace, so without root a thread that "
+                      "polls a silent socket can hide a stall");
+    }
+}
 
 struct stall_detector *stall_detector_new(const struct job_options *options,
                                           const target_pid_list *pids, int64_t stall_time)
@@ -56,16 +116,18 @@ struct stall_detector *stall_detector_new(const struct job_options *options,
     int64_t interval = (int64_t)max_u64((uint64_t)stall_time / CHECKS_PER_STALL_TIME, MIN_INTERVAL);
     struct stall_detector *detector = must_calloc(sizeof(*detector));
     *detector = (struct stall_detector){
-        .options = options,
+        .options = *options,
         .check_options = {.capture = {.stop = options->capture.stop,
                                       .timeout = options->capture.timeout,
                                       .spare_sleepers = true},
-                          .subprocesses = options->subprocesses},
+                          .subprocesses = options->subprocesses,
+                          .knows_progress = true},
         .pids = pids,
         .stall_time = stall_time,
         .interval = min_i64(interval, MAX_INTERVAL),
-        .checked_at = clock_now(),
     };
+    detector->options.knows_progress = true;
+    warn_without_breakpoints(detector);
     return detector;
 }
 
@@ -79,14 +141,18 @@ static void close_check(struct stall_check *check)
 
 void stall_detector_free(struct stall_detector *detector)
 {
-    if (detector)
-        close_check(&detector->last);
+    if (!detector)
+        return;
+    close_check(&detector->last);
+    arena_clear(&detector->arena);
     free(detector);
 }
 
 int64_t stall_detector_next_check(const struct stall_detector *detector)
 {
-    return detector->checked_at + detector->interval;
+    /* However long a check takes, the job is left alone for half an interval. */
+    return max_i64(detector->started_at + detector->interval,
+                   detector->checked_at + detector->interval / 2);
 }
 
 static int compare_tids(const void *a, const void *b)
@@ -103,53 +169,42 @@ static struct stall_thread *find_thread(const struct stall_check *check, pid_t t
     return bsearch(&key, check->threads.items, check->threads.count, sizeof(key), compare_tids);
 }
 
-/* User code runs in the main thread, in every thread with Python frames outside the standard
- * library, and in all threads of a process that is neither a Python process nor a rank. */
-static bool runs_user_code(const struct process *process, const struct thread *thread,
-                           const struct frame *user_frame)
+static int64_t count_bytes_read(pid_t pid, pid_t tid)
 {
-    if (thread->tid == process->pid)
-        return true;
-    if (!user_frame)
-        return false;
-    if (thread_innermost_python(thread))
-        return frame_origin(user_frame) != STANDARD_PYTHON;
-    return !process->python_version && !process->has_rank;
+    SCOPED_ARENA(scratch);
+    const char *counters =
+        procfs_read(&scratch, pid, arena_printf(&scratch, "task/%d/io", tid), NULL);
+    return counters ? (int64_t)procfs_number(counters, "rchar", 0, 10) : -1;
 }
 
 static struct stall_thread observe_thread(const struct process *process,
-                                          const struct thread *thread)
+                                          const struct thread *thread,
+                                          const struct stall_rule *rule)
 {
-    struct stall_thread observed = {.tid = thread->tid, .hw_breakpoint = -1};
-    struct place place = place_of(thread);
-    const struct frame *user_frame = place.frame;
-    const struct frame *innermost = thread_innermost_python(thread);
-    bool in_stdlib = innermost && frame_origin(innermost) == STANDARD_PYTHON;
-    observed.runs_user_code = runs_user_code(process, thread, user_frame);
-    observed.is_worker = !observed.runs_user_code && !process->has_rank;
-    /* Some waits use CPU time without making progress. A thread that waits for the GIL, or in a
-     * timed wait of the standard library, wakes often. MPI and the other native libraries of a
-     * rank wait by spinning. */
-    bool wakes_often = thread->awaits_gil || (in_stdlib && thread_waits_on_timer(thread));
-    bool may_spin = place.mpi_function || (process->has_rank && place.callee);
-    observed.seen = (struct observation){
-        .has_place = true, .place = place, .wait_uses_cpu = wakes_often || may_spin};
-    bool in_call = user_frame && user_frame != thread->frames.items;
-    if (observed.runs_user_code && in_call && !in_stdlib && !thread->approximate)
-        observed.return_address = user_frame->address;
-    return observed;
+    return (struct stall_thread){.tid = thread->tid,
+                                 .seen = {.has_place = true,
+                                          .place = place_of(thread),
+                                          .wait_uses_cpu = rule->wait_uses_cpu},
+                                 .rule = *rule,
+                                 .is_rank = process_has_peers(process) || process->worker,
+                                 .bytes_read = rule->polls == POLLS_UNLESS_IT_READS
+                                                   ? count_bytes_read(process->pid, thread->tid)
+                                                   : -1,
+                                 .hw_breakpoint = -1};
 }
 
 /* Dumps the job into `check`, and records each thread's place, variables and CPU time. */
 static void dump_and_observe(const struct stall_detector *detector, struct stall_check *check)
 {
     job_dump_open(&check->job, detector->pids, &detector->check_options, &check->snapshot);
+    const struct stall_rule *rule =
+        stall_rules_of(&check->snapshot, detector->interval, &check->snapshot.arena);
     for (size_t i = 0; i < check->snapshot.processes.count; i++) {
         const struct process_dump *dump = check->job.dumps.items[i];
         size_t first = check->threads.count;
         FOR_EACH (thread, &dump->process.threads) {
             struct stall_thread *observed = LIST_PUSH(&check->snapshot.arena, &check->threads);
-            *observed = observe_thread(&dump->process, thread);
+            *observed = observe_thread(&check->snapshot.processes.items[i], thread, rule++);
             observed->target = dump->inferior.target;
             observed->cpu_time = lwp_cpu_time(observed->target, thread->tid, -1);
         }
@@ -180,12 +235,42 @@ static enum return_breakpoint read_breakpoint(int breakpoint)
 static void set_return_breakpoint(struct stall_thread *before, struct stall_thread *current)
 {
     if (before && current->progress.movement == MOVEMENT_NONE &&
-        current->return_address == before->return_address) {
+        current->rule.return_address == before->rule.return_address) {
         current->hw_breakpoint = before->hw_breakpoint;
         before->hw_breakpoint = -1;
     }
-    if (current->return_address && current->hw_breakpoint < 0)
-        current->hw_breakpoint = hw_breakpoint_open(current->tid, current->return_address);
+    if (current->rule.return_address && current->hw_breakpoint < 0)
+        current->hw_breakpoint = hw_breakpoint_open(current->tid, current->rule.return_address);
+}
+
+/* Whether the thread has only gone back into a wait that timed out. */
+static bool has_polled(const struct stall_thread *before, const struct stall_thread *current,
+                       int64_t elapsed)
+{
+    /* A thread that is caught between two turns of its loop is in no wait. */
+    unsigned polls = current->rule.polls ?: before->rule.polls;
+    bool has_read = current->bytes_read < 0 || current->bytes_read != before->bytes_read;
+    if (polls == POLLS_ALWAYS)
+        return true;
+    return polls && before->cpu_time <= elapsed / WORKER_CPU_DIVISOR &&
+           !(polls == POLLS_UNLESS_IT_READS && has_read);
+}
+
+static bool shows_progress(const struct stall_thread *before, const struct stall_thread *current,
+                           int64_t elapsed)
+{
+    const struct stall_rule *rule = &current->rule;
+    if (!before)
+        return rule->by_place && rule->is_certain;
+    bool is_certain =
+        (rule->by_place && rule->is_certain) || (before->rule.by_place && before->rule.is_certain);
+    if (!is_certain && !(rule->by_place && before->rule.by_place)) {
+        int divisor = min_i64(rule->cpu_divisor, before->rule.cpu_divisor);
+        return divisor && before->cpu_time > elapsed / divisor;
+    }
+    if (current->progress.movement == MOVEMENT_CALL_REPEATED)
+        return !has_polled(before, current, elapsed);
+    return current->progress.movement != MOVEMENT_NONE;
 }
 
 /* Compares the thread with the previous check, `elapsed` ago, and returns whether the thread
@@ -194,28 +279,46 @@ static bool update_progress(struct stall_detector *detector, struct stall_thread
                             int64_t elapsed)
 {
     struct stall_thread *before = find_thread(&detector->last, current->tid);
-    current->seen.time = detector->watched_time;
+    int64_t now = detector->watched_time;
+    current->seen.time = current->progressed_at = now;
     if (before) {
         current->progress = before->progress;
+        current->excused_until = before->excused_until;
         current->seen.breakpoint = read_breakpoint(before->hw_breakpoint);
         current->seen.used_cpu = before->cpu_time > 0;
     }
     current->progress = progress_after(&current->progress, &current->seen);
     set_return_breakpoint(before, current);
-    if (current->runs_user_code)
-        return current->progress.movement != MOVEMENT_NONE;
-    return current->is_worker && before && before->cpu_time > elapsed / WORKER_CPU_DIVISOR;
+    bool progressed = shows_progress(before, current, elapsed);
+    if ((progressed || !before) && current->rule.by_place &&
+        current->rule.sleep_left > detector->stall_time)
+        current->excused_until = now + current->rule.sleep_left;
+    progressed |= now < current->excused_until;
+    if (before && !progressed)
+        current->progressed_at = before->progressed_at;
+    return progressed;
 }
 
-/* Whether any process of the job is stopped, by a signal or by a debugger. */
-static bool is_stopped(const struct snapshot *snapshot)
+/* Returns 0 if that is less than the stall time. */
+static int64_t time_without_progress(const struct stall_detector *detector,
+                                     const struct stall_thread *observed)
 {
-    FOR_EACH (process, &snapshot->processes) {
-        const struct thread *first = process->threads.items;
-        if (first->state == 'T' || first->state == 't')
-            return true;
+    int64_t time = detector->watched_time - observed->progressed_at;
+    return time >= detector->stall_time ? time : 0;
+}
+
+/* Derives the findings of the last check again, with what its history shows of each thread. */
+static void diagnose_with_history(struct stall_detector *detector)
+{
+    FOR_EACH (process, &detector->last.snapshot.processes) {
+        FOR_EACH (thread, &process->threads) {
+            thread->stalled =
+                time_without_progress(detector, find_thread(&detector->last, thread->tid));
+            if (!thread->stalled && thread->activity != ACTIVITY_IDLE)
+                thread->progress = PROGRESS_ADVANCING;
+        }
     }
-    return false;
+    diagnose(&detector->last.snapshot);
 }
 
 /* Returns a finding of the last check whose threads have all kept their places and variables
@@ -233,14 +336,16 @@ static const struct finding *find_stalled_finding(const struct stall_detector *d
             if (detector->watched_time - observed->progress.moved_at >= detector->stall_time)
                 stalled++;
         }
-        if (finding->kind != FINDING_BLOCKED_BY_PROCESS && known && stalled == known)
+        if (finding->kind != FINDING_BLOCKED_BY_PROCESS && finding->kind != FINDING_STALL &&
+            known && stalled == known)
             return finding;
     }
     return NULL;
 }
 
 /* Returns how long the thread has been stalled, or 0 if it is not part of `finding`. A NULL
- * `finding` means that the whole job has stalled. */
+ * `finding` means that the whole job has stalled. A finding about one rank rests on the others too.
+ */
 static int64_t time_stalled(const struct stall_detector *detector, const struct finding *finding,
                             pid_t tid)
 {
@@ -251,7 +356,10 @@ static int64_t time_stalled(const struct stall_detector *detector, const struct 
         if (observed && thread->tid == tid)
             return detector->watched_time - observed->progress.moved_at;
     }
-    return 0;
+    bool is_about_ranks = finding->kind >= FINDING_ODD_ONE_OUT;
+    return observed && observed->is_rank && is_about_ranks
+               ? time_without_progress(detector, observed)
+               : 0;
 }
 
 /* Sets each thread's `stalled`, and derives the findings again so that they reflect the stall. */
@@ -287,21 +395,25 @@ static void run_check(struct stall_detector *detector)
     int64_t start = clock_now();
     /* A long gap is not counted in full, because lwpstack may have been suspended, and the job
      * with it. */
-    int64_t elapsed = min_i64(start - detector->checked_at, 2 * detector->interval);
+    int64_t elapsed =
+        detector->checked_at ? min_i64(start - detector->checked_at, 2 * detector->interval) : 0;
+    detector->started_at = start;
     FOR_EACH (observed, &detector->last.threads)
         observed->cpu_time = lwp_cpu_time(observed->target, observed->tid, -1) - observed->cpu_time;
     job_dump_close(&detector->last.job);
     dump_and_observe(detector, &check);
     detector->checked_at = clock_now();
-    if (!is_stopped(&check.snapshot) && check.threads.count)
-        detector->watched_time +=
-            elapsed + min_i64(detector->checked_at - start, detector->interval);
+    warn_of_processes(detector, &check.snapshot);
+    if (!stall_job_is_suspended(&check.snapshot) && check.threads.count)
+        detector->watched_time += elapsed + min_i64(detector->checked_at - start,
+                                                    max_i64(detector->interval, LONG_CHECK));
     FOR_EACH (observed, &check.threads) {
-        if (update_progress(detector, observed, elapsed))
+        if (update_progress(detector, observed, elapsed) || !detector->last.threads.count)
             detector->moved_at = detector->watched_time;
     }
     close_check(&detector->last);
     detector->last = check;
+    diagnose_with_history(detector);
 }
 
 bool stall_detector_check(struct stall_detector *detector, struct snapshot *snapshot)
@@ -325,9 +437,9 @@ bool stall_detector_check(struct stall_detector *detector, struct snapshot *snap
         if (find_thread(&detector->last, tid))
             detector->reported_tid = tid;
     }
-    dump_job(detector->pids, detector->options, snapshot);
+    dump_job(detector->pids, &detector->options, snapshot);
     mark_stalled(detector, job_stalled ? NULL : finding, snapshot);
-    if (!detector->options->subprocesses)
+    if (!detector->options.subprocesses)
         warn_of_children(snapshot);
     /* The dump may have woken sleeping threads, whose CPU time must not count as progress. */
     FOR_EACH (observed, &detector->last.threads)

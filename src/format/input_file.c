@@ -8,7 +8,16 @@
 #include <unistd.h>
 
 #define WHITESPACE " \t\r\n"
+#define RECORDING_KEY "\"lwpstack\""
 #define BOM "\xef\xbb\xbf"
+
+static void peek(struct input_file *input, size_t size)
+{
+    input->peek = check_allocation(realloc(input->peek, size + 1));
+    for (int byte; input->peek_size < size && (byte = gzgetc(input->file)) >= 0;)
+        input->peek[input->peek_size++] = (char)byte;
+    input->peek[input->peek_size] = '\0';
+}
 
 struct error *input_file_open(const char *path, struct input_file **opened)
 {
@@ -20,21 +29,30 @@ struct error *input_file_open(const char *path, struct input_file **opened)
     *input = (struct input_file){
         .path = path, .file = check_allocation(gzdopen(fd, "rb")), .line_capacity = 4096};
     input->line = must_calloc(input->line_capacity);
-    while (input->peek_size < PEEK_BYTES) {
-        int byte = gzgetc(input->file);
-        if (byte < 0)
-            break;
-        input->peek[input->peek_size++] = (char)byte;
-    }
+    peek(input, PEEK_BYTES);
     input->peek_at = text_starts_with(input->peek, BOM) ? strlen(BOM) : 0;
+    if (input_file_kind(input) == FILE_FOREIGN)
+        peek(input, MAX_PEEK_BYTES);
     return NULL;
 }
 
 void input_file_close(struct input_file *input)
 {
     gzclose(input->file);
+    free(input->peek);
     free(input->line);
     free(input);
+}
+
+/* Whether a dump, or the end of one, follows some other text. */
+static bool has_dump_further_on(const struct input_file *input)
+{
+    static const char *const marks[] = {"\"schema\":", "\"errors\": ["};
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (memmem(input->peek, input->peek_size, marks[i], strlen(marks[i])))
+            return true;
+    }
+    return false;
 }
 
 enum file_kind input_file_kind(const struct input_file *input)
@@ -47,13 +65,16 @@ enum file_kind input_file_kind(const struct input_file *input)
     if (start == input->peek + input->peek_size)
         return FILE_EMPTY;
     if (*start != '{')
-        return FILE_FOREIGN;
+        return has_dump_further_on(input) ? FILE_DUMP : FILE_FOREIGN;
     start += 1 + strspn(start + 1, WHITESPACE);
     for (size_t i = 0; i < COUNT_OF(dump_keys); i++) {
         if (text_starts_with(start, dump_keys[i]))
             return FILE_DUMP;
     }
-    return strstr(start, "\"lwpstack\"") ? FILE_RECORDING : FILE_FOREIGN;
+    size_t left = input->peek_size - (size_t)(start - input->peek);
+    return memmem(start, min_u64(left, PEEK_BYTES), RECORDING_KEY, strlen(RECORDING_KEY))
+               ? FILE_RECORDING
+               : FILE_FOREIGN;
 }
 
 bool input_file_read_line(struct input_file *input)

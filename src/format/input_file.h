@@ -10,11 +10,13 @@
 #define MAX_LINE_BYTES ((size_t)16 << 20)
 /* This much is read ahead when the file is opened, to tell its kind without seeking. */
 #define PEEK_BYTES 256
+/* If that does not tell, a dump is looked for this far, as banners can come before it. */
+#define MAX_PEEK_BYTES ((size_t)1 << 20)
 
 struct input_file {
     const char *path;
     gzFile file;
-    char peek[PEEK_BYTES + 1];
+    char *peek;         /* ends with a NUL */
     size_t peek_size;   /* bytes in `peek` */
     size_t peek_at;     /* the next byte of `peek` to hand out */
     size_t line_number; /* of the current line, from 1 */

@@ -1,9 +1,7 @@
-/* Reads saved JSON dumps into a snapshot. A file may hold several dumps in a row, as when a
- * launcher collects the standard output of all ranks. Unknown fields are ignored. */
-#include <ctype.h>
+/* Reads saved JSON dumps into a snapshot. Unknown fields are ignored. */
 #include <limits.h>
 
-#include "input_file.h"
+#include "dump_splitter.h"
 #include "json_parts.h"
 
 struct dump_reader {
@@ -11,8 +9,6 @@ struct dump_reader {
     struct snapshot *snapshot;
     bool keep_addresses;
     struct arena scratch; /* holds one process until it is interned in the snapshot */
-    int pending_byte;     /* a byte that was read and not yet used, or -1 */
-    size_t line;          /* the current line number, from 1 */
     const char *damage;   /* why a process was left out, or NULL */
 };
 
@@ -208,66 +204,40 @@ static struct error *add_dump(struct dump_reader *reader, const json_t *root, si
     return NULL;
 }
 
-/* The input callback for jansson. Each chunk ends at a closing brace at the latest, so that the
- * parser never buffers bytes of the next dump. */
-static size_t feed_parser(void *buffer, size_t capacity, void *context)
+static struct error *parse_dump(const struct dump_text *text, void *context)
 {
     struct dump_reader *reader = context;
-    size_t size = 0;
-    for (int byte = 0; size < capacity && byte != '}';) {
-        byte =
-            reader->pending_byte >= 0 ? reader->pending_byte : input_file_read_byte(reader->input);
-        reader->pending_byte = -1;
-        if (byte < 0)
-            break;
-        if (byte == '\n')
-            reader->line++;
-        ((char *)buffer)[size++] = (char)byte;
-    }
-    return size;
-}
-
-/* Leaves the first other byte in `pending_byte`. Returns false at the end of the file. */
-static bool skip_whitespace(struct dump_reader *reader)
-{
-    for (;;) {
-        int byte = input_file_read_byte(reader->input);
-        reader->pending_byte = byte;
-        if (byte < 0)
-            return false;
-        if (!isspace(byte))
-            return true;
-        if (byte == '\n')
-            reader->line++;
-    }
+    json_error_t parse_error;
+    json_t *root = json_loadb(text->bytes, text->size, 0, &parse_error);
+    if (!root)
+        return error_new(ERROR_UNSUPPORTED, "cannot read %s, line %zu: it is cut or damaged: %s",
+                         reader->input->path,
+                         text->line + (size_t)(parse_error.line > 0 ? parse_error.line - 1 : 0),
+                         input_file_error_text(reader->input) ?: parse_error.text);
+    struct error *error = add_dump(reader, root, text->line);
+    json_decref(root);
+    return error;
 }
 
 static struct error *read_dumps(struct dump_reader *reader)
 {
-    const char *path = reader->input->path;
-    while (skip_whitespace(reader)) {
-        size_t line = reader->line;
-        json_error_t parse_error;
-        json_t *root =
-            json_load_callback(feed_parser, reader, JSON_DISABLE_EOF_CHECK, &parse_error);
-        if (!root)
-            return error_new(ERROR_UNSUPPORTED,
-                             "cannot read %s, line %zu: it is cut or damaged: %s", path,
-                             line + (size_t)(parse_error.line > 0 ? parse_error.line - 1 : 0),
-                             input_file_error_text(reader->input) ?: parse_error.text);
-        struct error *error = add_dump(reader, root, line);
-        json_decref(root);
-        TRY(error);
-    }
+    size_t before = reader->snapshot->sources;
+    TRY(dump_splitter_run(reader->input, parse_dump, reader));
     const char *damage = input_file_error_text(reader->input) ?: reader->damage;
-    return damage ? error_new(ERROR_UNSUPPORTED, "cannot read all of %s: %s", path, damage) : NULL;
+    if (damage)
+        return error_new(ERROR_UNSUPPORTED, "cannot read all of %s: %s", reader->input->path,
+                         damage);
+    if (reader->snapshot->sources == before)
+        return error_new(ERROR_UNSUPPORTED, "cannot read %s: it is not a JSON dump",
+                         reader->input->path);
+    return NULL;
 }
 
 struct error *format_read_dumps(struct input_file *input, bool keep_addresses,
                                 struct snapshot *snapshot)
 {
     struct dump_reader reader = {
-        .input = input, .snapshot = snapshot, .keep_addresses = keep_addresses, .line = 1};
+        .input = input, .snapshot = snapshot, .keep_addresses = keep_addresses};
     struct error *error = read_dumps(&reader);
     arena_clear(&reader.scratch);
     return error;

@@ -37,7 +37,7 @@ static const struct known_frame {
     {"serve_forever", "socketserver.py", FRAME_LOOPS, NULL},
     {"serve_forever", "SocketServer.py", FRAME_LOOPS, NULL},
     {"serve_forever", "multiprocessing/managers.py", FRAME_LOOPS, NULL},
-    {"run", "gunicorn/arbiter.py", FRAME_LOOPS, NULL},
+
     {"init_process", "gunicorn/workers/base.py", FRAME_LOOPS, NULL},
     {"start", "celery/worker/worker.py", FRAME_LOOPS, NULL},
     {"workloop", "billiard/pool.py", FRAME_LOOPS, NULL},
@@ -64,6 +64,7 @@ static const struct known_frame {
     {"_run_actor", "distributed/worker.py", FRAME_RUNS_TASK, "Dask actor"},
     {"apply_function_actor", "distributed/worker.py", FRAME_RUNS_TASK, "Dask actor"},
 
+    {"run", "gunicorn/arbiter.py", FRAME_LAUNCHES, NULL},
     {"launch_agent", "torch/distributed/launcher/api.py", FRAME_LAUNCHES, NULL},
     {"join", "torch/multiprocessing/spawn.py", FRAME_LAUNCHES, NULL},
     {"main", "deepspeed/launcher/launch.py", FRAME_LAUNCHES, NULL},

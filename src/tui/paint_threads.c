@@ -107,9 +107,14 @@ static const char *syscall_text(const struct thread_row *row, int width)
 static const char *wait_cell_text(struct line_writer *writer, const struct thread_row *row,
                                   int width)
 {
-    if (!row->wait || row->representative->track.sample.awaits_gil)
+    const struct thread_track *track = &row->representative->track;
+    struct thread thread = track_to_thread(track, &writer->canvas->arena);
+    struct known_call call = known_call_of(&track->program->process, &thread);
+    if (known_call_replaces_wait(&call, &thread) && known_call_text_brief(&call))
+        return known_call_text_brief(&call);
+    if (!row->wait || track->sample.awaits_gil)
         return syscall_text(row, width);
-    const char *syscall = row->representative->track.wait->syscall;
+    const char *syscall = track->wait->syscall;
     if (!syscall || text_starts_with(row->wait, syscall) || width < WIDE_WAIT_WIDTH)
         return row->wait;
     const char *both = LINE_TEXT(writer, "%s (%s)", row->wait, syscall);
