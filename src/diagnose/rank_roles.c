@@ -108,6 +108,16 @@ static void drop_launchers_ranks(struct diagnosis *diagnosis)
                 is_launcher[number] = launches(ancestor, process);
         }
     }
+    /* A shell that a rank has started is its worker, whatever it runs in its turn. */
+    for (size_t i = 0; i < count; i++) {
+        const struct process *process = diagnosis->processes.items[i], *ancestor = process;
+        for (int up = 0;
+             is_launcher[i] && up < MAX_ANCESTORS && (ancestor = parent_of(diagnosis, ancestor));
+             up++)
+            is_launcher[i] = !ancestor->has_rank || ancestor->rank != process->rank ||
+                             is_launcher[process_index_number(diagnosis, ancestor)] ||
+                             !process_is_wrapper(process);
+    }
     for (size_t i = 0; i < count; i++) {
         const struct process *process = diagnosis->processes.items[i];
         const struct process *parent = process->has_rank ? parent_of(diagnosis, process) : NULL;

@@ -239,7 +239,9 @@ static const char *idle_label_of(const struct thread_ref *ref, struct arena *are
         return runtime;
     const char *name = ref->thread->name ?: "unnamed";
     /* A native thread with no name of its own has that of the program. */
-    if (frame && frame->module && text_equal(name, ref->process->threads.items->kernel_name))
+    const struct thread *first = ref->process->threads.items;
+    if (frame && frame->module && ref->process->python_version &&
+        text_equal(name, first->kernel_name ?: first->name))
         return text_basename(frame->module);
     bool is_default = text_starts_with(name, "Thread-") || text_equal(name, "MainThread");
     if (is_default && frame && frame->kind == FRAME_PYTHON && frame->file && frame->function) {

@@ -190,13 +190,6 @@ static bool is_idle(const struct process *process, const struct thread *thread,
     return !awaits_answer(wait) && !location_of(thread).exiting;
 }
 
-/* A runtime's daemon also waits for results, as part of its routine. */
-static bool is_in_known_wait(const struct process *process, const struct thread *thread)
-{
-    enum call_kind kind = known_call_of(process, thread).kind;
-    return kind && (kind != CALL_REMOTE_RESULT || !thread_runtime_name(process, thread));
-}
-
 static bool is_polling(const struct thread *thread)
 {
     const struct wait *wait = thread->wait;
@@ -231,7 +224,7 @@ enum activity activity_of(const struct process *process, const struct thread *th
         (wait && (wait->kind == WAIT_GIL || wait->role == ROLE_WORLD_STOPPED)))
         return advances ? ACTIVITY_ADVANCING : ACTIVITY_STARVED;
     if (thread->state != 'R' && is_idle(process, thread, owners) &&
-        !is_in_known_wait(process, thread))
+        !known_call_of(process, thread).kind)
         return ACTIVITY_IDLE;
     if (advances)
         return ACTIVITY_ADVANCING;

@@ -165,9 +165,10 @@ static bool starts_thread(const struct thread *thread, const struct frame *frame
 static struct known_call find_call(const struct thread *thread, unsigned required_flags)
 {
     struct known_call call = {0};
+    bool from_own_code = false;
     FOR_EACH (frame, &thread->frames) {
-        if (frame->kind == FRAME_PYTHON &&
-            (frame_origin(frame) == OWN_PYTHON || frame_role(frame) == FRAME_FORKS))
+        from_own_code = frame->kind == FRAME_PYTHON && frame_origin(frame) == OWN_PYTHON;
+        if (from_own_code || (frame->kind == FRAME_PYTHON && frame_role(frame) == FRAME_FORKS))
             break;
         const struct call_row *row = row_of(frame);
         if (!row || (required_flags & ~row->flags) ||
@@ -179,7 +180,8 @@ static struct known_call find_call(const struct thread *thread, unsigned require
                                    .takes_work = row->flags & TAKES_WORK,
                                    .on_gpu = call.on_gpu || row->kind == CALL_GPU};
     }
-    return call;
+    /* A runtime's daemons also wait for results, as part of their routine. */
+    return call.kind == CALL_REMOTE_RESULT && !from_own_code ? (struct known_call){0} : call;
 }
 
 static bool is_interpreter_frame(const struct frame *frame)

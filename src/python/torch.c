@@ -13,8 +13,10 @@
 #define MAX_WORKERS 1024
 /* How many threads are searched for a call of init_process_group. */
 #define MAX_SEARCHED_THREADS 16
-/* A ProcessGroup has its rank and its size side by side, within this many bytes. */
-#define GROUP_FIELDS_BYTES 64
+/* A ProcessGroup has its rank and its size side by side, at one of these two offsets. Before them
+ * are its table of methods, its reference counts and its store. */
+#define FIRST_RANK_OFFSET 24
+#define LAST_RANK_OFFSET 32
 
 static int as_int(struct object object)
 {
@@ -37,7 +39,7 @@ static int rank_in_group(struct object group, int size)
 {
     struct object native = object_follow(&group, group.interpreter->layout.object_body);
     int rank = -1, matches = 0;
-    for (int64_t offset = WORD_SIZE; offset < GROUP_FIELDS_BYTES; offset += WORD_SIZE) {
+    for (int64_t offset = FIRST_RANK_OFFSET; offset <= LAST_RANK_OFFSET; offset += WORD_SIZE) {
         int32_t candidate = object_int(&native, offset);
         if (object_int(&native, offset + (int64_t)sizeof(int32_t)) != size || candidate < 0 ||
             candidate >= size)
