@@ -74,6 +74,14 @@ need_pythons() {
     done
 }
 
+need_ml() {
+    need_environment python-ml python=3.12 pytorch-cpu ray-core distributed setproctitle
+}
+
+need_horovod() {
+    need_environment python-horovod python=3.9 'horovod=0.28.1=cpu*mpich*' 'pytorch=2.1.*=cpu*' 'numpy<2'
+}
+
 # configure_in FOLDER OPTION...: runs configure there, unless it last ran with the same options.
 configure_in() {
     local folder=$1

@@ -13,11 +13,12 @@ import pytest
 
 from support import pythons
 from support.hangs import await_scene
-from support.jobs import PATIENCE, SCENES, Job, wait_for
+from support.jobs import PATIENCE, SCENES, Job, end_with_descendants, wait_for
 from support.product import PROGRAM
 from support.slow_fs import SlowFileSystem
 from support.terminals import Screen
 from support.tools import compile_into, system_python, tool
+from support.verdicts import SETTINGS, await_ready, command_of
 
 
 def pytest_configure():
@@ -143,6 +144,18 @@ def hang(build):
                            env={"PYTHON_GIL": 1, "PYTHONWARNINGS": "ignore", **env})
         job.process.stdin.write(b"\n")
         return await_scene(job, scene)
+    return started
+
+
+@pytest.fixture
+def start(spawn, public_folder, request):
+    """Starts a job of tests/hangs in a folder of its own, and waits until it is ready."""
+    def started(path, version, *arguments):
+        folder = Path(tempfile.mkdtemp(dir=public_folder))
+        job = spawn(*command_of(path, version, folder), *arguments, cwd=folder, ready=False,
+                    env={"TMPDIR": folder, **SETTINGS})
+        request.addfinalizer(lambda: end_with_descendants(job))
+        return await_ready(job)
     return started
 
 

@@ -113,6 +113,24 @@ def test_ranks_come_from_the_environment(lifecycle, settings, rank):
     assert dump(lifecycle("crowd", **settings), "--samples", 2, "-i", "1ms").get("rank") == rank
 
 
+def test_a_rank_that_is_set_after_the_start(any_python):
+    job = any_python.start("counters.py", "RANK=5", "WORLD_SIZE=8", env={"SLURM_PROCID": 0})
+    process = dump(job.settle())
+    assert (process["rank"], process["world"]["size"]) == (5, 8)
+    assert [(found["function"], found["name"], found["value"])
+            for found in process["threads"][0]["counters"]] == [
+        ("<module>", "lap", 13), ("batches", "number", 7), ("batches", "global_step", 1007),
+        ("innermost", "turn", 23)]
+
+
+def test_a_rank_whose_title_has_overwritten_its_environment(spawn):
+    script = ("import os, setproctitle; setproctitle.setproctitle('x' * 10**5); "
+              "print('ready', flush=True); os.read(0, 1)")
+    job = spawn(from_conda("python-ml", "python"), "-c", script, env={"RANK": 3}).settle()
+    assert b"RANK=3" not in Path(f"/proc/{job.pid}/environ").read_bytes()
+    assert dump(job)["rank"] == 3
+
+
 def test_stacks_are_grouped_across_processes_of_any_kind(spawn, lifecycle):
     pythons = [spawn(system_python(), SCENES / "sized.py", 2, 3).settle() for _ in range(2)]
     others = [lifecycle("crowd", IDLE=3, RANK=rank).settle() for rank in (0, 1, 3)]

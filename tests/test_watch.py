@@ -43,6 +43,19 @@ def test_the_thread_that_faults_comes_first(python, faults, watch, tmp_path, kin
     assert [thread["name"] for thread in process["threads"]] == ["trainer", "MainThread", "parked"]
 
 
+@pytest.mark.parametrize("pool, line", [("openmp", "library.multiply()"),
+                                        ("executor", "pool.submit(ctypes.string_at, 8).result()")])
+def test_a_crash_in_a_pool_thread_quotes_the_line_that_started_the_work(spawn, build, watch,
+                                                                        tmp_path, pool, line):
+    job = spawn(system_python(), SCENES / "pool_crash.py",
+                build("native_pool.c", "-fopenmp", "-shared", "-fPIC"), pool).settle()
+    [finding] = crash(job, watch(job), tmp_path)["findings"]
+    number = (SCENES / "pool_crash.py").read_text().splitlines().index(f"    {line}") + 1
+    assert finding["threads"][0]["tid"] != job.pid
+    assert re.search(rf"MainThread .* in {pool} \(pool_crash.py:{number}\).*\n  {re.escape(line)}",
+                     finding["text"])
+
+
 @pytest.mark.parametrize("kind", MAIN_KINDS)
 def test_faulthandler_gives_one_dump_of_the_first_signal(spawn, faults, watch, tmp_path, kind):
     with open(tmp_path / "errors", "w+") as errors:

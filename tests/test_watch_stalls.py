@@ -1,39 +1,22 @@
 """Tests that `watch --stall` dumps a job that makes no progress, and no other."""
-import json
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 
 from support.jobs import PATIENCE, SCENES, end_with_descendants, status_of, wait_for
 from support.mpi import VERDICT, mpirun
+from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM, run
+from support.stalls import await_checks, await_dump, kinds
 from support.tools import SYSTEM_PYTHON, system_python
+from support.verdicts import await_quiet, header_of, jobs_once
 
 # This is long enough that a healthy job gets to run within it, even on a busy machine.
 STALL = ["--stall", "1s"]
 PERF_EVENT_OPEN = 298
-
-
-def await_dump(path):
-    wait_for(path.exists, f"{path.name} is written")
-    return json.loads(path.read_text())
-
-
-def kinds(whole):
-    return [finding["kind"] for finding in whole["findings"]]
-
-
-def await_checks(watcher, count):
-    """Waits until the watcher has checked the job `count` times. It checks eight times in one
-    --stall period, and sleeps in rt_sigtimedwait (128) between checks."""
-    def sleeps():
-        with open(f"/proc/{watcher.pid}/syscall") as call:
-            return call.read().startswith("128 ")
-    for _ in range(count):
-        wait_for(lambda: not sleeps(), "the watcher checks the job")
-        wait_for(sleeps, "the watcher sleeps")
 
 
 def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
@@ -45,6 +28,21 @@ def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
     assert whole["processes"][0]["threads"][0]["stalled_us"] >= 200e3
     await_checks(watcher, 20)
     assert [path.name for path in tmp_path.iterdir()] == ["dump.json"]
+
+
+@pytest.mark.parametrize("path, version", jobs_once(False, ["threads"]))
+def test_every_hung_job_stalls(start, watch, tmp_path, path, version):
+    job = start(path, version)
+    await_quiet(job, len(header_of(path)["busy"]))
+    watch(job, "-s", *STALL)
+    assert kinds(await_dump(tmp_path / "dump.json"))[0] == "stall"
+
+
+@needs_root
+def test_a_job_that_may_not_be_read_is_named_at_the_start(spawn, run_limited):
+    job = spawn("sh", "-c", "echo ready; sleep 2")
+    result = run_limited(AS_NOBODY, "watch", "--no-crashes", "--stall", "1h", job.pid)
+    assert re.search(f"process {job.pid}.*, so --stall cannot see", result.stderr)
 
 
 def test_each_stall_is_dumped(spawn, faults, watch, tmp_path):
@@ -63,7 +61,7 @@ def test_a_deadlock_beside_a_thread_that_works(spawn, faults, watch, tmp_path):
     assert len(list(tmp_path.iterdir())) == 1
 
 
-@pytest.mark.parametrize("scene", ["spin", "patient", "joins_briefly"])
+@pytest.mark.parametrize("scene", ["spin", "patient", "joins_briefly", "polls_pipe"])
 def test_a_wait_that_keeps_waking_is_a_stall(old_python, faults, watch, tmp_path, scene):
     """The job poses as an MPI rank, whose spinning is recognised even without hardware
     breakpoints."""
@@ -71,7 +69,8 @@ def test_a_wait_that_keeps_waking_is_a_stall(old_python, faults, watch, tmp_path
     assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
 
 
-@pytest.mark.parametrize("scene", ["long_calls", "long_sleeps", "busy_worker", "trickle"])
+@pytest.mark.parametrize("scene", ["long_calls", "long_sleeps", "busy_worker", "trickle",
+                                   "drains_pipe", "sleeps_past_the_limit"])
 def test_a_loop_around_one_call_is_no_stall(some_python, faults, watch, tmp_path, scene):
     await_checks(watch(some_python.start("stalls.py", scene, faults), *STALL), 14)
     assert not list(tmp_path.iterdir())
@@ -81,7 +80,8 @@ def test_a_loop_around_one_call_is_no_stall(some_python, faults, watch, tmp_path
 def test_stalls_without_hardware_breakpoints(spawn, build, faults, tmp_path, scene, rank):
     job = spawn(system_python(), SCENES / "stalls.py", scene, faults, env={"RANK": rank})
     watcher = spawn(build("forbid_reads.c", f"-DCALL={PERF_EVENT_OPEN}"), PROGRAM, "watch", *STALL,
-                    "-o", tmp_path / "dump.json", job.pid, ready=False)
+                    "-o", tmp_path / "dump.json", job.pid, ready=False, stderr=subprocess.STDOUT)
+    assert watcher.read_line().startswith("lwpstack: hardware breakpoints are not available, so ")
     if scene == "spin":
         assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
     else:

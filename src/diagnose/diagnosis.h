@@ -117,10 +117,11 @@ void wait_chain_count(struct diagnosis *diagnosis);
 /* For a whole process, which `ref` names by having no thread, these are its principal thread's. */
 struct thread_facts *thread_facts_of(const struct diagnosis *diagnosis,
                                      const struct thread_ref *ref);
-/* The end of the chain of waits that begins at the thread, or a thread of the cycle that it ends
- * in.
+/* The end of the chain of waits that begins at the thread. In a cycle, that is the last new thread.
  */
 const struct thread_facts *wait_chain_root(const struct thread_facts *facts);
+/* Whether this owner of the thread's wait is a child of its process. */
+bool wait_chain_is_for_child(const struct thread_ref *ref, const struct thread_id *owner);
 /* Whether the thread is stopped, or blocked with no end in sight: its timeout is very long, or it
  * has none and has waited for long. Any shorter wait may be one step of healthy work. */
 bool wait_chain_has_no_end(const struct thread_facts *facts);
@@ -202,6 +203,8 @@ void summary_build(struct diagnosis *diagnosis);
 
 /* summary_text.c. `threads` are those of the entry. */
 
+/* Says where the owner of the thread's wait is, if that is idle; or returns NULL. */
+const char *summary_idle_owner_text(struct diagnosis *diagnosis, const struct thread_ref *ref);
 const char *summary_entry_text(struct diagnosis *diagnosis, const struct summary_entry *entry,
                                const thread_ref_list *threads);
 

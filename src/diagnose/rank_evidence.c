@@ -3,7 +3,13 @@
  * that each dump of a job gives the same verdict. lwpstack-dump(1) has them, under RANKS. */
 #include "rank_graph.h"
 
-#define MAX_CHAIN_LENGTH 64
+const struct thread_facts *rank_root_of(const struct thread_facts *facts)
+{
+    const struct thread_facts *end = wait_chain_root(facts);
+    while (facts != end && !facts->group)
+        facts = facts->next;
+    return facts;
+}
 
 int64_t rank_time_unmoved(const struct thread *thread)
 {
@@ -86,8 +92,7 @@ static bool awaits_hidden_work(const struct thread_facts *facts)
     if (!wait || wait->socket || facts->next)
         return false;
     FOR_EACH (owner, &wait->owners) {
-        if (owner->pid != facts->ref.process->pid && wait->kind != WAIT_FILE_LOCK &&
-            wait->kind != WAIT_WRITE)
+        if (wait_chain_is_for_child(&facts->ref, owner))
             return true;
     }
     return wait->kind == WAIT_CHILD || wait->role == ROLE_CHILD;
@@ -131,7 +136,7 @@ static bool has_helper(const struct diagnosis *diagnosis, const struct thread_fa
             (wait->kind >= WAIT_PYTHON_LOCK && !thread_innermost_python(thread)))
             continue;
         const struct thread_facts *other =
-            wait_chain_root(thread_facts_of(diagnosis, &(struct thread_ref){process, thread}));
+            rank_root_of(thread_facts_of(diagnosis, &(struct thread_ref){process, thread}));
         if (thread->activity == ACTIVITY_IDLE
                 ? thread_waits_on_timer(thread) && thread_has_own_code(thread)
                 : !judge_thread(diagnosis, other, waited))
@@ -143,11 +148,10 @@ static bool has_helper(const struct diagnosis *diagnosis, const struct thread_fa
 enum evidence rank_is_stuck(const struct diagnosis *diagnosis, const struct thread_facts *rank,
                             int64_t waited)
 {
-    const struct thread_facts *root = rank;
-    for (int length = 0; root->next && !root->accused && length < MAX_CHAIN_LENGTH; length++) {
+    const struct thread_facts *root = rank, *end = rank_root_of(rank);
+    for (; root != end && !root->accused; root = root->next) {
         if (root->ref.thread->progress == PROGRESS_ADVANCING)
             return EVIDENCE_NONE;
-        root = root->next;
     }
     return has_helper(diagnosis, root, waited) ? EVIDENCE_NONE
                                                : judge_thread(diagnosis, root, waited);
@@ -155,7 +159,7 @@ enum evidence rank_is_stuck(const struct diagnosis *diagnosis, const struct thre
 
 bool rank_may_await_work(const struct thread_facts *rank)
 {
-    const struct thread_facts *root = wait_chain_root(rank);
+    const struct thread_facts *root = rank_root_of(rank);
     const struct wait *wait = root->ref.thread->wait;
     if (!wait || root->accused || root->ref.process != rank->ref.process)
         return false;

@@ -79,7 +79,7 @@ static uint64_t key_by_site(const struct rank_node *node)
 /* The line that a running thread is caught on is a matter of chance. */
 static uint64_t key_by_root(const struct rank_node *node)
 {
-    const struct thread *root = wait_chain_root(node->principal)->ref.thread;
+    const struct thread *root = rank_root_of(node->principal)->ref.thread;
     struct location location = location_of(root);
     return location_hash(&location, root->state != 'R') + (root->state == 'T');
 }
@@ -139,7 +139,7 @@ static const char *site_text(struct diagnosis *diagnosis, const struct rank_node
 static const char *root_text(struct diagnosis *diagnosis, const struct rank_node *node)
 {
     struct arena *scratch = &diagnosis->scratch;
-    const struct thread_facts *root = wait_chain_root(node->principal);
+    const struct thread_facts *root = rank_root_of(node->principal);
     const struct frame *frame = location_of(root->ref.thread).frame;
     const char *place = frame ? frame_text(frame, scratch) : "code that could not be read";
     const char *state = "";
@@ -149,10 +149,11 @@ static const char *root_text(struct diagnosis *diagnosis, const struct rank_node
         state = "waiting for the GPU ";
     if (root->ref.process == node->principal->ref.process)
         return arena_printf(scratch, "%sin %s", state, place);
+    const char *who = root->ref.process->has_rank ? process_role_text(root->ref.process, scratch)
+                                                  : "another process";
     return arena_printf(scratch, "waiting for %s, which is %sin %s",
-                        root->ref.process->worker == WORKER_LOADER ? "a loader worker"
-                                                                   : "another process",
-                        state, place);
+                        root->ref.process->worker == WORKER_LOADER ? "a loader worker" : who, state,
+                        place);
 }
 
 /* Writes the sides as in "ranks 0-1 are in barrier; ranks 2-3 in all_reduce". */
@@ -188,14 +189,12 @@ static const char *link_text(struct diagnosis *diagnosis, const struct thread_fa
     if (thread->tid != process->pid)
         who = finding_thread_text(diagnosis, &facts->ref,
                                   facts == rank || process != rank->ref.process);
-    const char *progress = thread->progress == PROGRESS_NEVER_WOKE || !facts->next
-                               ? progress_text(thread->progress)
-                               : NULL;
+    const char *progress = facts->next ? NULL : progress_text(thread->progress);
     const char *age = facts->next ? NULL : wait_age_text(rank_time_unmoved(thread), scratch);
     const char *text = arena_printf(scratch, "%s%s%s: %s", who, with_place ? "," : "",
                                     with_place ? finding_place_text(diagnosis, thread) : "",
                                     thread_wait_text(process, thread, false, scratch));
-    if (progress && !facts->next)
+    if (progress)
         text = arena_printf(scratch, "%s; %s", text, progress);
     return age ? arena_printf(scratch, "%s%s %s", text, progress ? "" : ";", age) : text;
 }
@@ -203,10 +202,14 @@ static const char *link_text(struct diagnosis *diagnosis, const struct thread_fa
 static void add_chain_lines(struct diagnosis *diagnosis, struct finding *finding,
                             const struct thread_facts *rank)
 {
-    const struct thread_facts *root = wait_chain_root(rank), *link = rank;
+    const struct thread_facts *root = rank_root_of(rank), *link = rank;
     for (int i = 1; link != root && i < MAX_CHAIN_LINES; i++, link = link->next)
         finding_add_line(diagnosis, finding, link_text(diagnosis, link, rank, true));
     finding_add_line(diagnosis, finding, link_text(diagnosis, root, rank, root != rank));
+    const char *idle_owner =
+        root->ref.thread->wait ? summary_idle_owner_text(diagnosis, &root->ref) : NULL;
+    if (idle_owner)
+        finding_add_line(diagnosis, finding, idle_owner);
     /* The thread that should end a wait with no owner is likely to be one of these. */
     const struct wait *wait = root->ref.thread->wait;
     size_t others = wait && wait_is_on_futex(wait) && !wait->owners.count ? MAX_OTHER_THREADS : 0;
@@ -247,9 +250,16 @@ static void add_extent(struct diagnosis *diagnosis, struct finding *finding, str
 
 static const char *advice_for_stuck_rank(const struct rank_node *node)
 {
-    const struct thread_facts *root = wait_chain_root(node->principal);
+    const struct thread_facts *root = rank_root_of(node->principal);
     if (root->ref.thread->state == 'T' || root->accused)
         return "The other finding says why it cannot go on.";
+    FOR_EACH (frame, &root->ref.thread->frames) {
+        if (frame_is(frame, "pdb.py", NULL))
+            return "The rank is at a breakpoint. Answer its debugger, or remove the breakpoint.";
+    }
+    if (root->call.kind == CALL_GPU)
+        return "A kernel or a collective on that rank's GPU does not end. Look in dmesg for an Xid "
+               "error, and run with NCCL_DEBUG=INFO.";
     if (root->ref.process->worker == WORKER_LOADER)
         return "Check the data source that the worker waits for. Give the DataLoader a timeout, so "
                "that the job fails and can be restarted.";

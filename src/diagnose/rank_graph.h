@@ -55,6 +55,8 @@ enum evidence {
     EVIDENCE_FIRM,
 };
 
+/* Like wait_chain_root, but a chain that comes to a rank in a collective ends there. */
+const struct thread_facts *rank_root_of(const struct thread_facts *facts);
 /* For how long the thread is known to have got nowhere. */
 int64_t rank_time_unmoved(const struct thread *thread);
 /* Whether the thread was seen to get anywhere, or to wake from a wait that has no timeout. */

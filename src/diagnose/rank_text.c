@@ -56,7 +56,8 @@ static const char *counter_text(struct diagnosis *diagnosis, const rank_node_lis
     LIST_SORT(&steps, compare_steps);
     if (!steps.count || steps.items[0].value == steps.items[steps.count - 1].value)
         return NULL;
-    const char *text = arena_printf(scratch, "they are at different steps: %s is", wanted->name);
+    const char *text = arena_printf(scratch, "they are at different steps: %s is",
+                                    text_equal(wanted->name, "_") ? "the count" : wanted->name);
     for (size_t first = 0, end, named = 0; first < steps.count; first = end, named++) {
         if (named == MAX_STEPS_NAMED)
             return arena_printf(scratch, "%s, and up to %" PRId64 " in the others", text,

@@ -115,22 +115,15 @@ static bool is_missing(const struct diagnosis *diagnosis, const struct process *
 
 static bool awaits_missing_child(const struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
-    const struct wait *wait = ref->thread->wait;
-    FOR_EACH (owner, &wait->owners) {
-        bool is_child = wait->kind == WAIT_CHILD || wait->role == ROLE_CHILD ||
-                        wait->role == ROLE_POOL_RESULT || wait->role == ROLE_FUTURE ||
-                        wait->role == ROLE_LOADER;
-        FOR_EACH (child, &ref->process->children)
-            is_child |= *child == owner->pid;
-        if (is_child && is_missing(diagnosis, ref->process, owner->pid))
+    FOR_EACH (owner, &ref->thread->wait->owners) {
+        if (wait_chain_is_for_child(ref, owner) && is_missing(diagnosis, ref->process, owner->pid))
             return true;
     }
     return false;
 }
 
-/* Says where the owner of the wait is. An owner that is not idle has an entry of its own for that.
- */
-static const char *idle_owner_text(struct diagnosis *diagnosis, const struct thread_ref *ref)
+/* An owner that is not idle has an entry of its own. */
+const char *summary_idle_owner_text(struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
     const struct wait *wait = ref->thread->wait;
     if (!wait->owners.count || thread_facts_of(diagnosis, ref)->next)
@@ -171,7 +164,7 @@ static const char *add_wait_lines(struct diagnosis *diagnosis, const char *text,
         line = arena_printf(scratch, "holds the GIL, and %s", line);
     text = add_line(diagnosis, text, line);
     text = add_line(diagnosis, text, wait->socket ? socket_text(wait->socket, scratch) : NULL);
-    text = add_line(diagnosis, text, idle_owner_text(diagnosis, first));
+    text = add_line(diagnosis, text, summary_idle_owner_text(diagnosis, first));
     if (awaits_missing_child(diagnosis, first))
         text =
             add_line(diagnosis, text, "that child process is not in this dump: add -s to see why");

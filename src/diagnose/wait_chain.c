@@ -162,9 +162,27 @@ void wait_chain_count(struct diagnosis *diagnosis)
 
 const struct thread_facts *wait_chain_root(const struct thread_facts *facts)
 {
-    for (int length = 0; facts->next && length < MAX_CHAIN_LENGTH; length++)
-        facts = facts->next;
+    const struct thread_facts *passed[MAX_CHAIN_LENGTH];
+    for (size_t length = 0; facts->next && length < MAX_CHAIN_LENGTH; facts = facts->next) {
+        passed[length++] = facts;
+        for (size_t i = 0; i < length; i++) {
+            if (passed[i] == facts->next)
+                return facts;
+        }
+    }
     return facts;
+}
+
+bool wait_chain_is_for_child(const struct thread_ref *ref, const struct thread_id *owner)
+{
+    const struct wait *wait = ref->thread->wait;
+    bool is_child = wait->kind == WAIT_CHILD || wait->role == ROLE_CHILD ||
+                    wait->role == ROLE_POOL_RESULT || wait->role == ROLE_FUTURE ||
+                    wait->role == ROLE_LOADER;
+    FOR_EACH (child, &ref->process->children)
+        is_child |= *child == owner->pid;
+    return is_child && owner->pid != ref->process->pid &&
+           text_equal(owner->host, ref->process->host);
 }
 
 static bool is_blocked_endlessly(const struct thread *thread)

@@ -71,6 +71,10 @@ static const struct call_row native_calls[] = {
     {"c10d::ProcessGroupGloo::SendWork::wait", NULL, CALL_MESSAGE, 0, "isend's wait"},
     {"c10d::ProcessGroupGloo::RecvWork::wait", NULL, CALL_MESSAGE, TAKES_WORK, "irecv's wait"},
 
+    /* Open MPI's own functions jump to these, and so leave no frame. */
+    {"ompi_mpi_init", NULL, CALL_RENDEZVOUS, 0, "Init"},
+    {"ompi_mpi_finalize", NULL, CALL_COLLECTIVE, 0, "Finalize"},
+
     {"cudaStreamSynchronize", NULL, CALL_GPU, ANY_THREAD, NULL},
     {"cudaDeviceSynchronize", NULL, CALL_GPU, ANY_THREAD, NULL},
     {"cudaEventSynchronize", NULL, CALL_GPU, 0, NULL},

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from . import watch_and_core, dump, harm, merge, record, top
+from . import watch_and_core, dump, harm, merge, record, stalls, top
 from .measure import Verdicts
 
 BENCHMARKS = {**dump.BENCHMARKS, **harm.BENCHMARKS, **merge.BENCHMARKS, **record.BENCHMARKS,
-              **top.BENCHMARKS, **watch_and_core.BENCHMARKS}
+              **stalls.BENCHMARKS, **top.BENCHMARKS, **watch_and_core.BENCHMARKS}
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):

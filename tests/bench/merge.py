@@ -1,15 +1,16 @@
-"""A benchmark of `report` merging the saved dumps of a large job."""
+"""Benchmarks of `report` merging the saved dumps of a large job."""
 import os
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from support.product import command
-from support.synthetic_dumps import rank_dump, save
+from support.product import command, run
+from support.synthetic_dumps import rank_dump, save, torch_rank
 
 from .measure import interleave, medians, peak_memory, wall_time
 
 RANKS = 10000
+STUCK = 777
 
 
 def merge(verdicts):
@@ -37,4 +38,33 @@ def merge(verdicts):
     verdicts.check("memory, all stacks different", peaks[different] / peaks[many], at_least=2)
 
 
-BENCHMARKS = {"merge": merge}
+def torch_job(count):
+    """One rank is stuck. The others wait, some for their group of eight and the rest for all."""
+    for rank in range(count):
+        first = rank // 8 * 8
+        if rank == STUCK:
+            yield torch_rank(rank, count, caller="load_batch", step=40,
+                             wait={"kind": "read", "object": "/data/7", "timed": False, "age_s": 90})
+        elif first % 16:
+            yield torch_rank(rank, count, "all_gather", step=41, group=[*range(first, first + 8)])
+        else:
+            yield torch_rank(rank, count, "all_reduce", line=44, step=41)
+
+
+def ranks(verdicts):
+    """time and length of the verdict on 10,000 generated ranks of PyTorch, one of them stuck"""
+    with tempfile.TemporaryDirectory() as root:
+        paths = {}
+        for count in RANKS // 10, RANKS:
+            Path(root, str(count)).mkdir()
+            paths[f"{count:,} ranks"] = save(Path(root, str(count)), torch_job(count))
+        times = medians(interleave({name: partial(wall_time, command("report", *files))
+                                    for name, files in paths.items()}, 5), "s")
+        few, many = paths
+        verdict = run("report", *paths[many]).stdout.partition(f"\n{RANKS} processes ")[0]
+    assert f"rank {STUCK} is in load_batch" in verdict
+    verdicts.check("time, ten times the ranks", times[many] / times[few], at_most=12)
+    verdicts.check("lines of the verdict", len(verdict.splitlines()), at_most=24)
+
+
+BENCHMARKS = {"merge": merge, "ranks": ranks}

@@ -68,7 +68,7 @@ void fuzz_procfs(struct reader input)
         fuzz_touch(mapping->path);
     }
     text_list words = proc_cmdline(1, &arena);
-    target_rank_in(&words);
+    membership_from_environment(&words);
     proc_read_info(1, &(struct proc_info){0});
     proc_last_pid();
     proc_children(1, &arena);

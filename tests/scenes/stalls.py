@@ -1,6 +1,7 @@
 """Jobs that stall, and jobs that only seem to: stalls.py SCENE LIBRARY. Python 2.7 to 3.x."""
 import ctypes
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -44,6 +45,24 @@ def trickle():
     source = subprocess.Popen(["sh", "-c", "while echo; do sleep 0.1; done"],
                               stdout=subprocess.PIPE)
     shutil.copyfileobj(source.stdout, open(os.devnull, "wb"), 1)
+
+
+def polls_pipe():
+    while not select.select([0], [], [], 0.02)[0]:
+        pass
+
+
+def drains_pipe():
+    source = subprocess.Popen(["sh", "-c", "while echo; do sleep 0.1; done"],
+                              stdout=subprocess.PIPE)
+    while True:
+        if select.select([source.stdout], [], [], 0.02)[0]:
+            os.read(source.stdout.fileno(), 1)
+
+
+def sleeps_past_the_limit():
+    while True:
+        subprocess.call(["sleep", "3"])
 
 
 def now_and_then():

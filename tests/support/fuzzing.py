@@ -11,7 +11,7 @@ from .crashes import gcore
 from .jobs import SCENES, TESTS, Job
 from .synthetic_recordings import training_job
 from .pythons import chosen
-from .synthetic_dumps import rank_dump
+from .synthetic_dumps import rank_dump, torch_rank
 from .tools import compile_into, find_python, output_of
 
 FUZZER = os.path.abspath(os.environ.get("LWPSTACK_FUZZER", TESTS.parent / "build-fuzz" / "fuzzer"))
@@ -57,7 +57,12 @@ def cores(folder, _):
 
 def dumps(*_):
     ranks = "\n".join(json.dumps(rank_dump(rank, rank == 2, depth=1)) for rank in range(3)).encode()
-    return [ranks, gzip.compress(ranks), *map(Path.read_bytes, (TESTS / "data").glob("dump-*"))]
+    world = {"local_count": 4, "searched": True, "undumped": [{"rank": 3, "pid": 7}]}
+    labelled = "".join(
+        f"{label}{json.dumps(torch_rank(rank, 6, call, step=rank, group=[0, 1, 2], world=world))}\n"
+        for rank, (label, call) in enumerate([("a: ", "barrier"), ("[1,0]<stdout>:", "recv")]))
+    return [ranks, gzip.compress(ranks), labelled.encode(),
+            *map(Path.read_bytes, (TESTS / "data").glob("dump-*"))]
 
 
 def recordings(folder, _):

@@ -38,3 +38,25 @@ def save(folder, dumps):
         paths.append(folder / f"{index}.json")
         paths[-1].write_text(json.dumps(dump))
     return paths
+
+
+def torch_rank(rank, size, call=None, caller="train", line=41, age=90, wait=None, world=(),
+               step=None, **facts):
+    """The dump of one rank of PyTorch, on a host of its own. It has waited for `age` seconds in a
+    `call` of torch.distributed, or else is in `wait`. `facts` are further fields of its thread."""
+    thread = {"tid": 100, "name": "MainThread", "state": "S", "progress": "never-woke",
+              "frames": [python_frame(caller, line), python_frame("<module>", 90)], **facts}
+    if call:
+        wait = {"kind": "condvar", "timed": False, "age_s": age}
+        thread["frames"][:0] = [
+            native_frame("c10d::Work::wait", "libtorch_cpu.so", 0x100, 0),
+            {**python_frame(call, 3000),
+             "file": "/opt/site-packages/torch/distributed/distributed_c10d.py"}]
+    if wait:
+        thread["wait"] = {**wait, "confirmed": True}
+    if step is not None:
+        thread["counters"] = [{"function": caller, "name": "step", "value": step}]
+    return {"schema": 1, "processes": [{
+        "host": f"node{rank}", "pid": 100, "ppid": 99, "rank": rank,
+        "world": {"source": "torch", "size": size, **dict(world)},
+        "cmdline": ["python", "train.py"], "python": {"version": "3.12.1"}, "threads": [thread]}]}

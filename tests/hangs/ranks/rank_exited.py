@@ -8,7 +8,6 @@ kind: missing-rank
 says: rank 1 of 2 has exited; rank 0 is in all_reduce from train
 """
 import os
-import signal
 
 import torch
 import torch.distributed as dist
@@ -20,10 +19,9 @@ def leave():
         os._exit(0)
     while os.getppid() == parent:
         os.sched_yield()
-    # The tests end a job's descendants, which this orphan is not.
-    signal.alarm(300)
     print("ready", flush=True)
-    signal.pause()
+    os.read(0, 1)
+    os._exit(0)
 
 
 def train():
