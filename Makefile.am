@@ -131,7 +131,7 @@ liblwpstack_a_SOURCES = \
 	src/dump/process_dump.c \
 	src/dump/process_dump.h \
 	src/dump/progress_check.c \
-	src/dump/rank_search.c \
+	src/dump/rank_search.c src/dump/return_watch.c \
 	src/dump/source_lines.c \
 	src/dump/stall_detector.c \
 	src/dump/stall_rule.c \

@@ -29,7 +29,8 @@ def test_a_thread_that_spins_or_sleeps_waits_for_the_gpu(some_python, library, f
 def test_top_says_so(spawn, screen, library):
     job = spawn(system_python(), SCENES / "gpu.py", library, "cudaStreamSynchronize")
     screen.resize(160, 30)
-    screen.start(job.pid).expect(r" R .* the GPU ").expect("waits for the GPU in cudaStream")
+    screen.start(job.pid).expect(r" R .* the GPU ")
+    screen.expect("waits for the GPU in cudaStream")
 
 
 def test_ranks_that_wait_for_the_gpu_are_held_up_by_one_that_is_elsewhere(spawn, library):

@@ -27,6 +27,7 @@ def verdict(folder, dumps):
     ({**sleep(300), "age_s": 200}, {}, 200, None), ({**sleep(3600), "age_s": 1}, {}, 1, False),
     (sleep(0.1), POLLS, 30, None), (sleep(0.1), POLLS, 90, True), (sleep(5), POLLS, 90, None),
     (sleep(5), {**POLLS, "unmoved_s": 10}, 10, True),
+    (sleep(5), {**POLLS, "unmoved_s": 600}, 4, None),
     (None, SPINS, 300, None), (None, SPINS, 601, True), (None, {**SPINS, "loops": True}, 90, True),
     ({"kind": "child", "timed": False, "age_s": 900}, {}, 900, None),
     ({"kind": "condvar", "timed": False, "age_s": 30}, {}, 30, None)])
@@ -35,6 +36,13 @@ def test_a_slow_rank_or_a_stuck_one(tmp_path, wait, facts, waited, inferred):
                                            torch_rank(1, 2, wait=wait, **facts)])
     assert [finding["inferred"] for finding in findings] == [inferred] * (inferred is not None)
     assert summary.startswith("rank 1 ") and "in barrier, which rank 1 has not reached" in summary
+
+
+def test_a_collective_that_may_have_returned_unseen_proves_nothing(tmp_path):
+    def findings(**facts):
+        return verdict(tmp_path, [torch_rank(0, 2, "barrier", age=90, **facts),
+                                  torch_rank(1, 2, wait=sleep(0.1), **POLLS)])[0]
+    assert findings() and not findings(may_repeat=True)
 
 
 def test_each_side_is_named_by_its_own_call_site(tmp_path):

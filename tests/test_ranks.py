@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import children_of, descendants_of
+from support.jobs import PERF_EVENT_OPEN, children_of, descendants_of
 from support.privileges import needs_root
-from support.product import DUMPS, run, whole_dump
+from support.product import DUMPS, PROGRAM, run, whole_dump
 from support.stalls import await_checks, await_dump, kinds
+from support.tools import output_of
 from support.verdicts import (BANNER, FOLDERS, HANGS, await_quiet, check_live_and_saved, header_of,
                               jobs)
 
@@ -36,7 +37,8 @@ def test_a_hung_job_gets_its_verdict_in_a_dump_in_top_and_in_a_stall(start, scre
     job = start(path, version)
     if path.parent.name == "ranks" or header["kind"]:
         screen.resize(250, 40)
-        screen.start("-s", job.pid).expect(BANNER).press("q")
+        screen.start("-s", job.pid).expect(BANNER)
+        screen.press("q")
     else:
         await_quiet(job, 0)
     live = check_live_and_saved(header, job, tmp_path)
@@ -65,6 +67,13 @@ def test_a_healthy_job_is_not_accused_by_a_dump_by_top_or_by_watch(start, screen
     if header_of(path)["works"]:
         await_checks(watch(job, "-s", *STALL), 14)
         assert not (tmp_path / "dump.json").exists()
+
+
+def test_a_loop_with_no_variable_is_not_accused_without_breakpoints(start, build):
+    job = start(HANGS / "ranks" / "healthy_mpi_without_variables.py", "mpi")
+    without_perf = build("forbid_reads.c", f"-DCALL={PERF_EVENT_OPEN}")
+    whole = json.loads(output_of(without_perf, PROGRAM, "-s", "--no-lines", "-f", "json", job.pid))
+    assert whole["findings"] == [] and len(whole["processes"]) == 3
 
 
 @needs_root

@@ -6,17 +6,16 @@ import subprocess
 
 import pytest
 
-from support.jobs import PATIENCE, SCENES, end_with_descendants, status_of, wait_for
+from support.jobs import PATIENCE, PERF_EVENT_OPEN, SCENES, end_with_descendants, status_of, wait_for
 from support.mpi import VERDICT, mpirun
 from support.privileges import AS_NOBODY, needs_root
-from support.product import PROGRAM, run
+from support.product import PROGRAM, run, whole_dump
 from support.stalls import await_checks, await_dump, kinds
 from support.tools import SYSTEM_PYTHON, system_python
 from support.verdicts import await_quiet, header_of, jobs_once
 
 # This is long enough that a healthy job gets to run within it, even on a busy machine.
 STALL = ["--stall", "1s"]
-PERF_EVENT_OPEN = 298
 
 
 def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
@@ -39,10 +38,13 @@ def test_every_hung_job_stalls(start, watch, tmp_path, path, version):
 
 
 @needs_root
-def test_a_job_that_may_not_be_read_is_named_at_the_start(spawn, run_limited):
-    job = spawn("sh", "-c", "echo ready; sleep 2")
-    result = run_limited(AS_NOBODY, "watch", "--no-crashes", "--stall", "1h", job.pid)
-    assert re.search(f"process {job.pid}.*, so --stall cannot see", result.stderr)
+def test_a_child_that_may_not_be_read_is_named_at_the_start(spawn, run_limited):
+    job = spawn("sh", "-c", 'sleep 600 & exec "$@"', "sh", "setpriv", *AS_NOBODY, "sh", "-c",
+                "echo ready; exec sleep 600")
+    [child] = job.children()
+    result = run_limited([*AS_NOBODY, "timeout", "--preserve-status", "3"], "watch", "-s",
+                         "--no-crashes", "--stall", "1h", job.pid)
+    assert re.search(f"process {child}.*, so --stall cannot see", result.stderr)
 
 
 def test_each_stall_is_dumped(spawn, faults, watch, tmp_path):
@@ -70,9 +72,15 @@ def test_a_wait_that_keeps_waking_is_a_stall(old_python, faults, watch, tmp_path
 
 
 @pytest.mark.parametrize("scene", ["long_calls", "long_sleeps", "busy_worker", "trickle",
-                                   "drains_pipe", "sleeps_past_the_limit"])
+                                   "drains_pipe"])
 def test_a_loop_around_one_call_is_no_stall(some_python, faults, watch, tmp_path, scene):
     await_checks(watch(some_python.start("stalls.py", scene, faults), *STALL), 14)
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_short_sleep_may_outlast_the_limit(spawn, faults, watch, tmp_path):
+    job = spawn(system_python(), SCENES / "stalls.py", "sleeps_past_the_limit", faults)
+    await_checks(watch(job, "-s", *STALL), 30)
     assert not list(tmp_path.iterdir())
 
 
@@ -100,6 +108,7 @@ def test_a_stopped_job_has_not_stalled(spawn, watch, tmp_path):
     wait_for(lambda: status_of(job.pid)["State"][0] == "T", "it stops")
     await_checks(watch(job, "--stall", "200ms"), 20)
     assert not list(tmp_path.iterdir())
+    assert kinds(whole_dump(job.pid)) == ["stopped"]
     job.process.send_signal(signal.SIGCONT)
     assert kinds(await_dump(tmp_path / "dump.json")) == ["stall"]
 

@@ -55,6 +55,10 @@ void neighbours_diagnose(struct snapshot *snapshot);
  * are running. The snapshot must be of live processes. */
 void rank_search_run(struct snapshot *snapshot);
 
+/* return_watch.c: if the thread spins in a collective, returns a hardware breakpoint on the return
+ * of that call, for the caller to close. Otherwise returns -1. It also sets `may_repeat`. */
+int return_watch_open(const struct process *process, struct thread *thread, enum stop_mode stop);
+
 /* The stall detector of `watch --stall`. lwpstack-watch(1) has its rule, under STALLS. */
 
 struct stall_detector;

@@ -272,6 +272,9 @@ struct thread {
     bool read_later; /* it was read after other threads of its process had been released */
     bool varies;     /* a variable in its frames changed while its progress was checked */
     bool loops;      /* it spun in Python code meanwhile, and not inside one native call */
+    /* It spins in a known call, and nothing would have shown if it had returned and called again.
+     */
+    bool may_repeat;
     bool crashed;    /* it received the fatal signal */
     int64_t stalled; /* in a stall that `watch` found, the time without progress; else 0 */
     int64_t unmoved; /* for how long it was watched and made no progress; else 0 */

@@ -33,6 +33,9 @@ void stop_release(struct tracer *tracer, struct lwp *lwp);
 void stop_pause_before_retry(void);
 /* Closes the connection to the watcher, if there is one. Call this after the last stop_release. */
 void stop_finish(struct tracer *tracer);
+/* The kernel shows a watched thread in state t even if job control has stopped it. This asks the
+ * watcher, and changes the state to T if so. */
+void stop_check_group_stop(struct tracer *tracer, struct lwp *lwp);
 
 /* Reads one word of the target's memory with ptrace, through libunwind-ptrace. The calling tracer
  * must itself have seized and stopped the thread. */

@@ -411,8 +411,11 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
     if (error)
         stop_history_disarm(capture->inferior->stop_history);
     release_threads(&rounds, true);
-    FOR_EACH (captured, &capture->threads)
+    FOR_EACH (captured, &capture->threads) {
         capture->tracer_must_exit |= (*captured)->lwp.stop_state != LWP_NOT_HELD;
+        if (!error && target_has_procfs(rounds.target))
+            stop_check_group_stop(tracer, &(*captured)->lwp);
+    }
     short_bursts_restore(capture);
     stop_finish(tracer);
     stop_policy_finish(&rounds.policy);

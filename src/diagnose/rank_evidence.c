@@ -39,13 +39,14 @@ static enum evidence inferred_if(bool holds)
     return holds ? EVIDENCE_INFERRED : EVIDENCE_NONE;
 }
 
-/* A loop that polls is stuck once it has done so for long. Two of its turns show enough if the
- * others have waited for much longer. */
+/* A loop that polls is stuck once it has done so for long, and no collective has ended meanwhile.
+ * Two of its turns show enough if the others have waited for much longer. */
 static enum evidence judge_polling(const struct diagnosis *diagnosis, const struct thread *thread,
                                    int64_t turn, int64_t waited)
 {
     bool seen_twice = thread->progress > PROGRESS_NEVER_WOKE && turn && thread->unmoved >= 2 * turn;
-    return inferred_if(rank_has_lasted(diagnosis, thread, SHORT_TIMEOUT) ||
+    bool holds_up = waited >= SHORT_TIMEOUT || thread->stalled || diagnosis->assume_lasted;
+    return inferred_if((holds_up && rank_has_lasted(diagnosis, thread, SHORT_TIMEOUT)) ||
                        (seen_twice && waited >= LONG_WAIT));
 }
 

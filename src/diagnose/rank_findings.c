@@ -353,18 +353,23 @@ static void free_ranks_at_work(struct diagnosis *diagnosis, const struct rank_jo
 {
     rank_node_list waiters = rank_nodes_in_state(diagnosis, &job->nodes, RANK_WAITS);
     int64_t waited = time_waited(&waiters);
-    bool all_take_work = true;
+    bool all_take_work = true, all_may_repeat = waiters.count;
     FOR_EACH (node, &waiters) {
         const struct thread *thread = (*node)->waiter->ref.thread;
         all_take_work &= (*node)->call.takes_work;
+        all_may_repeat &= thread->may_repeat;
         if (rank_has_moved(thread) ||
             ((*node)->call.kind == CALL_GPU && !rank_has_lasted(diagnosis, thread, SHORT_TIMEOUT)))
             set_free(diagnosis, *node, NULL);
     }
     FOR_EACH (node, &job->nodes) {
         const struct thread_facts *principal = (*node)->principal;
-        if ((*node)->state == RANK_APART && (!rank_is_stuck(diagnosis, principal, waited) ||
-                                             (all_take_work && rank_may_await_work(principal))))
+        if ((*node)->state != RANK_APART)
+            continue;
+        /* A rank that keeps waking may be joining the others each time, too briefly to be seen. */
+        bool may_join = all_may_repeat && principal->ref.thread->progress > PROGRESS_NEVER_WOKE;
+        if (may_join || !rank_is_stuck(diagnosis, principal, waited) ||
+            (all_take_work && rank_may_await_work(principal)))
             set_free(diagnosis, *node, NULL);
     }
 }
@@ -428,7 +433,7 @@ static bool is_undecided(struct diagnosis *diagnosis, const struct rank_node *no
         before_and_after[assume] =
             node->state == RANK_WAITS
                 ? rank_has_lasted(diagnosis, node->waiter->ref.thread, SHORT_TIMEOUT)
-                : rank_is_stuck(diagnosis, node->principal, 0) != EVIDENCE_NONE;
+                : rank_is_stuck(diagnosis, node->principal, SHORT_TIMEOUT) != EVIDENCE_NONE;
     }
     diagnosis->assume_lasted = false;
     return !before_and_after[0] && before_and_after[1];

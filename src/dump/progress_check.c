@@ -39,26 +39,6 @@ static bool is_in_scope(const struct thread *thread, enum progress_scope scope)
            (thread->state != 'R' || thread_innermost_python(thread));
 }
 
-/* A rank that spins in a collective, in a loop with no variable, looks the same at every step. Only
- * the return of the call shows that it gets on. A rendezvous comes only once. */
-static int watch_return(const struct process *process, const struct thread *thread)
-{
-    struct known_call call = known_call_of(process, thread);
-    bool is_repeated =
-        call.kind == CALL_COLLECTIVE || call.kind == CALL_MESSAGE || call.kind == CALL_GPU;
-    bool would_wake = thread->wait && thread->wait->timeout == TIMEOUT_NONE;
-    if (!is_repeated || would_wake || thread->approximate || thread->native_truncated)
-        return -1;
-    const struct frame *caller = thread_innermost_python(thread);
-    if (call.frame->kind != FRAME_PYTHON) {
-        const struct frame *end = thread->frames.items + thread->frames.count;
-        for (caller = call.frame; caller < end && caller->address == call.frame->address;)
-            caller++;
-        caller = caller < end ? caller : NULL;
-    }
-    return caller && caller->address ? hw_breakpoint_open(thread->tid, caller->address) : -1;
-}
-
 /* Records the first observation of each thread, from the stack that the dump already has. */
 static struct error *start_checks(struct process_dump *dump, enum progress_scope scope)
 {
@@ -74,8 +54,8 @@ static struct error *start_checks(struct process_dump *dump, enum progress_scope
         if (!checked->is_checked)
             continue;
         *LIST_PUSH(&dump->arena, &captures) = dump->capture.threads.items[i];
-        if (dump->capture.options.stop != STOP_NONE)
-            checked->return_breakpoint = watch_return(&dump->process, &threads->items[i]);
+        checked->return_breakpoint =
+            return_watch_open(&dump->process, &threads->items[i], dump->capture.options.stop);
     }
     TRY(capture_hash_variables(&dump->inferior, &captures, false, dump->capture.options.timeout));
     for (size_t i = 0; i < threads->count; i++) {

@@ -52,6 +52,7 @@ static json_t *thread_value(const struct process *process, const struct thread *
     jsonv_set_flag(value, "varies", thread->varies);
     jsonv_set_number(value, "stalled_us", thread->stalled / MICROSECOND);
     jsonv_set_flag(value, "loops", thread->loops);
+    jsonv_set_flag(value, "may_repeat", thread->may_repeat);
     jsonv_set_seconds(value, "unmoved_s", thread->unmoved);
     jsonv_add_thread_ranks(value, process, thread);
     return add_stack(value, thread, view);

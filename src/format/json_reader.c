@@ -48,6 +48,7 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .stalled =
             jsonv_get_number_or_zero(value, "stalled_us", INT64_MAX / MICROSECOND) * MICROSECOND,
         .loops = jsonv_get_flag(value, "loops"),
+        .may_repeat = jsonv_get_flag(value, "may_repeat"),
         .unmoved = jsonv_get_seconds(value, "unmoved_s"),
         .in_gc = jsonv_get_flag(value, "gc"),
         .approximate = jsonv_get_flag(value, "approximate"),

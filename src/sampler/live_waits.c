@@ -92,7 +92,8 @@ static void set_track_waits(const struct exec_image *image, struct thread *threa
 
 /* Sets the main thread's `progress`, which the diagnosis uses to judge a process that differs from
  * its peers. */
-static struct error *set_main_thread_progress(struct exec_image *image, struct thread *thread,
+static struct error *set_main_thread_progress(struct exec_image *image,
+                                              const struct process *process, struct thread *thread,
                                               const struct sampler_context *context)
 {
     struct sampled_thread *main_thread = image->threads.items[0];
@@ -103,6 +104,13 @@ static struct error *set_main_thread_progress(struct exec_image *image, struct t
     struct observation seen = {
         .time = now, .has_variables = image->inferior.python, .variables = captured->variable_hash};
     main_thread->progress = progress_after(&main_thread->progress, &seen);
+    if (main_thread->return_breakpoint >= 0 &&
+        hw_breakpoint_was_hit(main_thread->return_breakpoint))
+        main_thread->progress.moved_at = now;
+    if (now - main_thread->progress.moved_at < PROGRESS_WINDOW / 2)
+        fd_close(&main_thread->return_breakpoint);
+    else if (main_thread->return_breakpoint < 0)
+        main_thread->return_breakpoint = return_watch_open(process, thread, context->options.stop);
     if (now - main_thread->track.last_ran >= PROGRESS_WINDOW)
         thread->progress = PROGRESS_NEVER_WOKE;
     else if (now - main_thread->progress.moved_at >= PROGRESS_WINDOW)
@@ -149,7 +157,8 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
         waits->threads[0].progress = PROGRESS_ADVANCING;
         if (!waits->error && !failed) {
             set_track_waits(images->items[i], waits->threads, context, snapshot);
-            waits->error = set_main_thread_progress(images->items[i], &waits->threads[0], context);
+            waits->error = set_main_thread_progress(images->items[i], &snapshot->processes.items[i],
+                                                    &waits->threads[0], context);
         }
         failed |= waits->error != NULL;
         if (waits->error)

@@ -10,7 +10,7 @@ struct sampled_thread *sampled_thread_new(const struct program *program, pid_t t
     struct sampled_thread *thread = must_calloc(sizeof(*thread));
     thread->track = (struct thread_track){.program = program, .tid = tid, .name = thread->name};
     thread->captured.lwp.tid = tid;
-    thread->schedstat_fd = -1;
+    thread->schedstat_fd = thread->return_breakpoint = -1;
     thread->first_seen = clock_now();
     thread->name_check_due = thread->first_seen + FIRST_NAME_CHECK_DELAY;
     return thread;
@@ -19,6 +19,7 @@ struct sampled_thread *sampled_thread_new(const struct program *program, pid_t t
 void sampled_thread_free(struct sampled_thread *thread)
 {
     fd_close(&thread->schedstat_fd);
+    fd_close(&thread->return_breakpoint);
     free(thread->stopped_frames);
     free(thread);
 }

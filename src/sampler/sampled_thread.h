@@ -25,6 +25,7 @@ struct sampled_thread {
     char python_name[MAX_THREAD_NAME], name[MAX_THREAD_NAME];
 
     struct progress_state progress; /* for a main thread only, and with `tracks_progress` */
+    int return_breakpoint;          /* the same; from return_watch_open, or -1 */
 
     /* The native stack from the last time that the thread was stopped in its sleep. While the
      * thread sleeps in the same place, this copy makes another stop unnecessary. */

@@ -96,6 +96,20 @@ struct error *stop_attach(struct tracer *tracer, struct target *target, struct l
     return NULL;
 }
 
+void stop_check_group_stop(struct tracer *tracer, struct lwp *lwp)
+{
+    if (lwp->state != 't')
+        return;
+    SCOPED_ARENA(arena);
+    if (tracer->watcher_fd < 0) {
+        const char *status = procfs_read(&arena, lwp->tid, "status", NULL) ?: "";
+        tracer->watcher_fd = watcher_connect((pid_t)procfs_number(status, "TracerPid", 0, 10));
+    }
+    struct watcher_request request = {.kind = REQUEST_CHECK_GROUP_STOP, .id = lwp->tid};
+    if (tracer->watcher_fd >= 0 && ask_watcher(tracer, request, &(struct watcher_reply){0}) == 0)
+        lwp->state = 'T';
+}
+
 void stop_interrupt(struct tracer *tracer, struct lwp *lwp)
 {
     if (lwp->stop_state != LWP_STOPPING)

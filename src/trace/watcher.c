@@ -68,7 +68,8 @@ static bool serve_request(struct watcher_server *server, nfds_t index)
     if (recv(client_fd, &request, sizeof(request), MSG_DONTWAIT) != sizeof(request))
         return false;
     struct watcher_reply reply = {.serial = request.serial};
-    if (request.kind <= REQUEST_RELEASE || request.kind == REQUEST_HOLD_AT_NEXT_STOP)
+    if (request.kind <= REQUEST_RELEASE || request.kind == REQUEST_HOLD_AT_NEXT_STOP ||
+        request.kind == REQUEST_CHECK_GROUP_STOP)
         reply.error_code =
             tracee_set_handle_hold_request(&server->set, client_fd + 1, &request, &reply);
     else if (index != POLL_PARENT)

@@ -17,6 +17,8 @@ int tracee_set_handle_hold_request(struct tracee_set *set, int client,
     struct tracee *tracee = tracee_find(set, request->id);
     if (!tracee)
         return ESRCH;
+    if (request->kind == REQUEST_CHECK_GROUP_STOP)
+        return tracee->by_job_control ? 0 : EAGAIN;
     bool at_next_stop = request->kind == REQUEST_HOLD_AT_NEXT_STOP;
     if ((request->kind == REQUEST_HOLD || at_next_stop) && !tracee->client) {
         tracee->client = client;

@@ -23,6 +23,8 @@ enum request_kind {
      * which is held when it next stops. A REQUEST_HOLD may follow, to interrupt it after all. */
     REQUEST_HOLD_AT_NEXT_STOP,
     REQUEST_DETACH, /* only from the parent: undoes a REQUEST_ATTACH that failed partway */
+    /* From any client: fails with EAGAIN unless job control has stopped the thread. */
+    REQUEST_CHECK_GROUP_STOP,
 };
 
 struct watcher_request {

@@ -20,6 +20,7 @@ LIBC = ctypes.CDLL(None)
 READ, SELECT, PAUSE, NANOSLEEP, FUTEX, CLOCK_NANOSLEEP, PSELECT = 0, 23, 34, 35, 202, 230, 270
 # After a stop, the kernel resumes a wait that has a timeout as restart_syscall.
 RESTART = 219
+PERF_EVENT_OPEN = 298
 # Older Pythons implement time.sleep with select.
 SLEEP_CALLS = SELECT, NANOSLEEP, CLOCK_NANOSLEEP, PSELECT
 

@@ -22,4 +22,4 @@ def train(rank, groups, token):
 
 
 dist.init_process_group("gloo")
-train(dist.get_rank(), [dist.new_group(), dist.new_group()], 987654 + dist.get_rank())
+train(dist.get_rank(), [dist.new_group(), dist.new_group()], 987000 + 654 + dist.get_rank())
