@@ -12,7 +12,8 @@ ROOT = TESTS.parent
 COMMANDS = ["dump", "watch", "top", "record", "report"]
 PAGES = {path.name: path.read_text().replace("\\-", "-") for path in (ROOT / "man").iterdir()}
 CHOICES = {"--frames": {"mixed", "python", "native", "all"}, "--stop": {"safe", "all", "none"},
-           "--color": {"auto", "always", "never"}, "-f": {"text", "tree", "json", "gdb", "abrt"}}
+           "--color": {"auto", "always", "never"},
+           "-f": {"text", "tree", "json", "json-wrapped", "gdb", "abrt"}}
 
 
 def entries_in(roff):

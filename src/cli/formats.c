@@ -16,10 +16,10 @@ static const struct format formats[] = {
     {"pprof", ".pb.gz", .write_profile = format_pprof, .binary = true},
     {"trace", ".trace.json", .write_profile = format_chrome_trace, .needs_spans = true},
     {"json", ".json", .write_snapshot = format_json, .is_json_dump = true},
-    {"json-wrapped", NULL, .write_snapshot = format_json_wrapped, .is_json_dump = true},
     {"gdb", NULL, .write_snapshot = format_gdb},
     {"tree", NULL, .write_snapshot = format_tree},
     {"abrt", NULL, .write_snapshot = format_abrt},
+    {"json-wrapped", NULL, .write_snapshot = format_json_wrapped, .is_json_dump = true},
 };
 
 static bool has_kind(const struct format *format, unsigned kinds)

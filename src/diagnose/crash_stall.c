@@ -41,9 +41,10 @@ static bool is_in_module(const struct thread *thread, const char *module)
 static int link_to_crash(const struct thread *thread, const struct thread *crashed)
 {
     const struct wait *wait = thread->wait;
-    for (size_t i = 0; wait && wait->role != ROLE_EXIT && !wait_is_on_lock(wait) &&
-                       wait->kind != WAIT_GIL && i < wait->owners.count;
-         i++) {
+    bool awaits_work = wait && wait->role != ROLE_EXIT && !wait_is_on_lock(wait) &&
+                       wait->kind != WAIT_GIL &&
+                       (wait->kind != WAIT_PYTHON_JOIN || thread_is_in_task(crashed));
+    for (size_t i = 0; awaits_work && i < wait->owners.count; i++) {
         if (wait->owners.items[i].tid == crashed->tid)
             return 2;
     }

@@ -12,7 +12,8 @@ static int64_t parse_exec_start(const char *text)
 {
     const char *field = strstr(text ?: "", "\nse.exec_start");
     const char *colon = field ? strchr(field, ':') : NULL;
-    return colon ? (int64_t)(strtod(colon + 1, NULL) * MILLISECOND) : 0;
+    double time = colon ? strtod(colon + 1, NULL) * MILLISECOND : 0;
+    return time > 0 && time < (double)(INT64_MAX / 2) ? (int64_t)time : 0;
 }
 
 struct last_run lwp_read_last_run(struct target *target, pid_t tid)
