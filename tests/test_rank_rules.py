@@ -57,7 +57,8 @@ def test_each_side_is_named_by_its_own_call_site(tmp_path):
     ({"call": "barrier"}, 2), ({"call": "all_reduce", "age": 2}, 2), ({"call": "all_reduce"}, 3),
     ({"call": "all_reduce", "world": {"sending": True}}, 2)])
 def test_ranks_that_may_yet_go_on_are_no_mismatch(tmp_path, second, size):
-    assert verdict(tmp_path, [torch_rank(0, size, "barrier"), torch_rank(1, size, **second)])[0] == []
+    dumps = [torch_rank(0, size, "barrier"), torch_rank(1, size, **second)]
+    assert verdict(tmp_path, dumps)[0] == []
 
 
 def test_a_group_waits_only_for_its_members(tmp_path):

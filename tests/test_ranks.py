@@ -26,7 +26,7 @@ def headlines(whole):
 
 def ranks_by_pid(job):
     """The rank in the variables that each of the launcher's children started with."""
-    return {pid: int(re.search(b"(?:^|\0)RANK=(\\d+)", Path(f"/proc/{pid}/environ").read_bytes())[1])
+    return {pid: int(re.search(rb"\bRANK=(\d+)", Path(f"/proc/{pid}/environ").read_bytes())[1])
             for pid in children_of(job.pid)}
 
 

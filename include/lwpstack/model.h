@@ -391,13 +391,13 @@ struct process {
     pid_t inner_pid; /* the PID in the process's own PID namespace; 0 if that is lwpstack's */
     int rank;        /* its rank in a distributed job, if `has_rank` */
     bool has_rank;
+    bool forked;        /* it was forked, and has not called exec since */
     struct world world; /* if `has_rank` */
     /* diagnose sets these three, and clears `has_rank` for a worker and for a launcher. */
     enum worker_kind worker;
     bool has_parent_rank;
     int parent_rank;
     LIST(struct connection) connections; /* only in a dump that may be merged with others */
-    bool forked;                         /* it was forked, and has not called exec since */
     LIST(pid_t) children;                /* those that its main thread started */
     struct restraints restraints;
     size_t source; /* which saved dump it came from, if the snapshot combines several */

@@ -196,14 +196,16 @@ static const char *link_text(struct diagnosis *diagnosis, const struct thread_fa
                                     thread_wait_text(process, thread, false, scratch));
     if (progress)
         text = arena_printf(scratch, "%s; %s", text, progress);
-    return age ? arena_printf(scratch, "%s%s %s", text, progress ? "" : ";", age) : text;
+    if (age)
+        text = arena_printf(scratch, "%s%s %s", text, progress ? "" : ";", age);
+    return text;
 }
 
 static void add_chain_lines(struct diagnosis *diagnosis, struct finding *finding,
                             const struct thread_facts *rank)
 {
     const struct thread_facts *root = rank_root_of(rank), *link = rank;
-    for (int i = 1; link != root && i < MAX_CHAIN_LINES; i++, link = link->next)
+    for (int i = 1; link != root && link->next && i < MAX_CHAIN_LINES; i++, link = link->next)
         finding_add_line(diagnosis, finding, link_text(diagnosis, link, rank, true));
     finding_add_line(diagnosis, finding, link_text(diagnosis, root, rank, root != rank));
     const char *idle_owner =

@@ -265,7 +265,7 @@ static bool shows_progress(const struct stall_thread *before, const struct stall
     bool is_certain =
         (rule->by_place && rule->is_certain) || (before->rule.by_place && before->rule.is_certain);
     if (!is_certain && !(rule->by_place && before->rule.by_place)) {
-        int divisor = min_i64(rule->cpu_divisor, before->rule.cpu_divisor);
+        int64_t divisor = min_i64(rule->cpu_divisor, before->rule.cpu_divisor);
         return divisor && before->cpu_time > elapsed / divisor;
     }
     if (current->progress.movement == MOVEMENT_CALL_REPEATED)

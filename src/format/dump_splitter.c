@@ -255,6 +255,7 @@ struct error *dump_splitter_run(struct input_file *input, dump_visitor *visit, v
     }
     free(buffer.bytes);
     while (splitter.open)
+        /* NOLINTNEXTLINE(clang-analyzer-*): it misjudges uthash's links. */
         close_dump(&splitter, splitter.open);
     return splitter.error;
 }

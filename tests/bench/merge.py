@@ -44,7 +44,7 @@ def torch_job(count):
         first = rank // 8 * 8
         if rank == STUCK:
             yield torch_rank(rank, count, caller="load_batch", step=40,
-                             wait={"kind": "read", "object": "/data/7", "timed": False, "age_s": 90})
+                             wait={"kind": "read", "object": "/data", "timed": False, "age_s": 90})
         elif first % 16:
             yield torch_rank(rank, count, "all_gather", step=41, group=[*range(first, first + 8)])
         else:

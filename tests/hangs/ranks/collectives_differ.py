@@ -1,4 +1,4 @@
-"""Rank 0 is in a barrier and rank 1 in all_reduce, so neither returns. There is no majority.
+r"""Rank 0 is in a barrier and rank 1 in all_reduce, so neither returns. There is no majority.
 
 python: ml
 start: torchrun 2

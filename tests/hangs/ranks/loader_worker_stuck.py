@@ -1,5 +1,5 @@
-"""The second loader worker of rank 1 reads a FIFO that nobody writes. Rank 1 waits for that worker,
-and the other ranks wait for rank 1 in DDP's backward pass.
+r"""The second loader worker of rank 1 reads a FIFO that nobody writes. Rank 1 waits for that
+worker, and the other ranks wait for rank 1 in DDP's backward pass.
 
 python: ml
 start: torchrun 3

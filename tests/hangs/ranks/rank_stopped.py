@@ -1,4 +1,4 @@
-"""A signal has stopped rank 1, and rank 0 waits for it.
+r"""A signal has stopped rank 1, and rank 0 waits for it.
 
 python: ml
 start: torchrun 2
