@@ -52,6 +52,7 @@ struct job_options {
     /* The caller has watched the job, and will say which threads move. So only the progress checks
      * that the other options ask for are made. */
     bool knows_progress;
+    bool is_stalled; /* it will say that no thread moves, so a merge needs no samples either */
 };
 
 /* inferior.c: a target with its modules, unwinder and interpreter opened. */

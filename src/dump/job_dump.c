@@ -115,7 +115,8 @@ static void check_progress_and_confirm_waits(struct job_dump *job)
 {
     const struct job_options *options = job->options;
     struct suspicion suspicion = diagnose_suspect(job->snapshot);
-    bool requested = options->samples > 1 || (options->for_merging && has_ranks(job->snapshot));
+    bool requested = options->samples > 1 ||
+                     (options->for_merging && !options->is_stalled && has_ranks(job->snapshot));
     int checks = options->samples > 1 ? options->samples : DEFAULT_PROGRESS_CHECKS;
     int64_t start = clock_now();
     if (options->knows_progress)

@@ -437,6 +437,7 @@ bool stall_detector_check(struct stall_detector *detector, struct snapshot *snap
         if (find_thread(&detector->last, tid))
             detector->reported_tid = tid;
     }
+    detector->options.is_stalled = job_stalled;
     dump_job(detector->pids, &detector->options, snapshot);
     mark_stalled(detector, job_stalled ? NULL : finding, snapshot);
     if (!detector->options.subprocesses)

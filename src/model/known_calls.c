@@ -133,6 +133,14 @@ static const struct call_row *find_row(const struct call_row *rows, size_t count
 
 bool known_call_is_in_file(const char *file)
 {
+    /* These have the decorators and helpers of the calls, which make new objects for each call. */
+    static const char *const helpers[] = {
+        "ray/_private/client_mode_hook.py", "ray/_private/auto_init_hook.py",
+        "torch/distributed/c10d_logger.py", "-packages/distributed/utils.py"};
+    for (size_t i = 0; origin_is_package_path(file) && i < COUNT_OF(helpers); i++) {
+        if (text_ends_with(file, helpers[i]))
+            return true;
+    }
     for (size_t i = 0; origin_is_package_path(file) && i < COUNT_OF(python_calls); i++) {
         if (text_ends_with(file, python_calls[i].file))
             return true;
