@@ -66,7 +66,7 @@ def test_a_python_stack_that_is_too_deep_is_cut(spawn):
 def test_a_native_stack_that_is_too_deep_is_cut(spawn, build):
     job = spawn(tool("prlimit"), "--stack=64000000", build("lifecycle.c", "-g", "-ldl"),
                 "deep-stack").settle()
-    text = capped("--no-lines", job.pid).stdout
+    text = capped("--no-lines", "--timeout", "20s", job.pid).stdout
     assert "more than 1,000,000 frames" in text and len(text) < 2000
 
 
