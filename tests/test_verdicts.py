@@ -10,7 +10,8 @@ import time
 import pytest
 
 from support import pythons
-from support.product import DUMPS, whole_dump
+from support.jobs import children_of, wait_for
+from support.product import DUMPS, run, whole_dump
 from support.verdicts import (BANNER, FOLDERS, HANGS, await_quiet, check_live_and_saved, header_of,
                               jobs, jobs_once)
 
@@ -32,6 +33,16 @@ def test_a_fork_that_comes_before_the_gils_holder_is_recorded(start, version):
     [finding] = whole_dump("-s", job.pid)["findings"]
     assert finding["kind"] == "orphaned-lock"
     assert "GIL" in finding["text"] and "fork" in finding["text"]
+
+
+def test_a_thread_that_wakes_to_ask_for_an_orphaned_gil_still_waits(start):
+    """With a switch interval of 0.3 ms, some of the dumps catch the thread awake."""
+    job = start(HANGS / "threads" / "fork_without_gil.py", "3.4", "hold", 0.0003)
+    [child] = children_of(job.pid)
+    wait_for(lambda: "GIL" in run("--no-lines", child).stdout, "the child asks for the GIL")
+    for _ in range(60):
+        [thread] = whole_dump(child)["processes"][0]["threads"]
+        assert thread["wait"]["kind"] == "gil"
 
 
 @pytest.mark.parametrize("path, version", [job for job in jobs_once(False, OTHERS)

@@ -102,13 +102,16 @@ static bool was_waiting(const struct waiter *waiter)
     return waiter->in_syscall && waiter->thread->state != 'T' && waiter->thread->state != 't';
 }
 
-static bool gil_holder_is_waiting(const struct wait_context *context)
+/* Whether the GIL's holder is waiting, or may be a thread that a fork left behind. */
+static bool gil_may_stay_held(const struct wait_context *context)
 {
+    bool has_holder = false;
     FOR_EACH (waiter, &context->waiters) {
         if (waiter->thread->holds_gil && was_waiting(waiter))
             return true;
+        has_holder |= waiter->thread->holds_gil;
     }
-    return false;
+    return !has_holder && context->process.forked;
 }
 
 /* A thread that is expected to fall asleep again, but has not been seen asleep yet. */
@@ -121,13 +124,12 @@ struct pending_sleeper {
 static void record_sleep_states(struct wait_scan *scan)
 {
     struct wait_context *context = scan->context;
-    bool gil_holder_waits = gil_holder_is_waiting(context);
+    bool gil_stays_held = gil_may_stay_held(context);
     LIST(struct pending_sleeper) pending = {0};
     FOR_EACH (waiter, &context->waiters) {
         waiter->sleep_state =
             (struct lwp){.tid = waiter->lwp.tid, .thread_pointer = waiter->lwp.thread_pointer};
-        if (waiter->thread->state != 'R' ||
-            (gil_holder_waits && gil_may_be_awaited(context, waiter)))
+        if (waiter->thread->state != 'R' || (gil_stays_held && gil_may_be_awaited(context, waiter)))
             *LIST_PUSH(&scan->scratch, &pending) =
                 (struct pending_sleeper){.waiter = waiter, .first_cpu_time = -1};
     }

@@ -38,6 +38,8 @@ def work():
     with_gil[sys.argv[1] if sys.argv[1:] else "hold"]()
 
 
+if sys.argv[2:]:
+    sys.setswitchinterval(float(sys.argv[2]))
 t = threading.Thread(target=work, name="worker")
 t.start()
 child = without_gil.slow_fork()
