@@ -157,8 +157,8 @@ def test_deep_recursion_is_whole_in_json_and_folded_in_text(python):
     assert len(run("--frames", "all", job.pid).stdout.splitlines()) < 200
 
 
-def test_two_thousand_threads(python):
-    job = python.start("sized.py", 2000, 1).settle()
+def test_two_thousand_threads(some_python):
+    job = some_python.start("sized.py", 2000, 1).settle()
     threads = dump(job)["threads"]
     assert sorted(thread["tid"] for thread in threads) == sorted(job.tids())
     assert all(python_frames(thread)[0][0] == "park" and is_certain(thread) for thread in threads)
