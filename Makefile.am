@@ -482,13 +482,13 @@ else
 endif
 	LWPSTACK=lwpstack $(PYTHON) -B -m pytest $(srcdir)/tests $(PYTEST_ARGUMENTS)
 
-bench: lwpstack
+bench: all
 	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/bench $(BENCH)
 
-soak: lwpstack
+soak: all
 	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/soak $(SOAK)
 
-cpython-suite: lwpstack
+cpython-suite: all
 	LWPSTACK=$(abs_builddir)/lwpstack $(srcdir)/scripts/cpython-suite $(SUITE)
 
 .PHONY: bench soak cpython-suite
