@@ -255,6 +255,8 @@ liblwpstack_a_SOURCES = \
 	src/python/frame_slots.c \
 	src/python/frames.c \
 	src/python/gil.c \
+	src/python/greenlets.c \
+	src/python/greenlets.h \
 	src/python/interpreter.h \
 	src/python/known_stacks.c \
 	src/python/known_stacks.h \
@@ -281,7 +283,9 @@ liblwpstack_a_SOURCES = \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
 	src/python/torch.c \
+	src/python/types.c \
 	src/python/variable_hash.c \
+	src/python/with_blocks.c \
 	src/sampler/exec_image.c \
 	src/sampler/exec_image.h \
 	src/sampler/live_waits.c \

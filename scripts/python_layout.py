@@ -62,6 +62,7 @@ def traits(version: Version, free_threaded: bool) -> Fields:
     flags = {
         "free_threaded": free_threaded,
         "has_unicode": version >= (3, 0),
+        "has_contexts": version >= (3, 7),
         "has_cframe": (3, 10) <= version <= (3, 12),
         "has_tagged_pointers": version >= (3, 14),
         "has_tagged_size": version >= (3, 12),
@@ -84,7 +85,8 @@ def traits(version: Version, free_threaded: bool) -> Fields:
                   (3, 11): "DICTS_HAVE_KINDS"},
         "attributes": {(2, 7): "ATTRIBUTES_IN_DICT", (3, 11): "ATTRIBUTES_BESIDE_DICT",
                        (3, 12): "ATTRIBUTES_OR_DICT", (3, 13): "ATTRIBUTES_INLINE"},
-        "tasks": {(2, 7): "TASKS_UNKNOWN", (3, 7): "TASKS_IN_SETS", (3, 14): "TASKS_IN_LISTS"},
+        "tasks": {(2, 7): "TASKS_ABSENT", (3, 4): "TASKS_IN_CLASS", (3, 7): "TASKS_IN_SETS",
+                  (3, 14): "TASKS_IN_LISTS"},
     }
     return {"major": str(version[0]), "minor": str(version[1]),
             **{field: since(version, values) for field, values in choices.items()},
@@ -166,7 +168,8 @@ def frame_slot_fields(version: Version) -> Fields:
     fields = offsets("PyCodeObject", code_names="co_names", code_stack_size="co_stacksize",
                      code_consts="co_consts")
     fields |= offsets("PyFunctionObject", function_name="func_name", function_code="func_code",
-                      function_globals="func_globals", function_defaults="func_defaults")
+                      function_globals="func_globals", function_defaults="func_defaults",
+                      function_closure="func_closure")
     if version >= (3, 11):
         return fields | offsets("_PyInterpreterFrame", frame_globals="f_globals") | offsets(
             "PyCodeObject", code_exception_table="co_exceptiontable",
@@ -180,8 +183,9 @@ def frame_slot_fields(version: Version) -> Fields:
 def coroutine_fields(version: Version) -> Fields:
     if version < (3, 11):
         fields = offsets("PyGenObject", gen_frame="gi_frame")
-        if version >= (3, 7):
-            fields["yield_from_opcode"] = "YIELD_FROM"
+        if version >= (3, 4):
+            fields |= {"yield_from_opcode": "YIELD_FROM",
+                       "yield_from_distance": "2" if version >= (3, 6) else "1"}
         if version < (3, 10):
             return fields | offsets("PyFrameObject", frame_stack_top="f_stacktop")
         return fields | {"gen_running": "FRAME_EXECUTING"} | offsets(
@@ -197,12 +201,22 @@ def coroutine_fields(version: Version) -> Fields:
     return fields | offsets("_PyInterpreterFrame", frame_stack_depth="stacktop")
 
 
+def greenlet_fields(version: Version) -> Fields:
+    """What a suspended greenlet keeps of its thread's state."""
+    fields = {"exception_state_size": since(version, {
+        (2, 7): "3 * sizeof(void *)", (3, 7): "sizeof(void *) + sizeof(_PyErr_StackItem)"})}
+    if version >= (3, 11):
+        fields |= offsets("PyFrameObject", frame_object_data="f_frame")
+    return fields
+
+
 def object_fields(version: Version) -> Fields:
     fields = offsets("PyObject", object_type="ob_type") | {"object_body": "sizeof(PyObject)"}
     fields |= offsets("PyVarObject", object_size="ob_size")
     fields |= offsets("PyTypeObject", type_name="tp_name", type_flags="tp_flags",
                       type_basicsize="tp_basicsize", type_dict_offset="tp_dictoffset",
-                      type_dict="tp_dict", type_bases="tp_bases")
+                      type_dict="tp_dict", type_bases="tp_bases", type_base="tp_base",
+                      type_subclasses="tp_subclasses", type_members="tp_members")
     fields |= offsets("PyBytesObject", bytes_data="ob_sval")
     fields |= offsets("PyTupleObject", tuple_items="ob_item")
     fields |= offsets("PyListObject", list_items="ob_item")
@@ -290,7 +304,8 @@ def row(python: str) -> str:
     version = (major, minor)
     expressions = (thread_fields(version, free_threaded) | frame_fields(version, free_threaded)
                    | frame_slot_fields(version) | coroutine_fields(version)
-                   | object_fields(version) | debug_offset_fields(version, free_threaded))
+                   | greenlet_fields(version) | object_fields(version)
+                   | debug_offset_fields(version, free_threaded))
     values = traits(version, free_threaded) | evaluate(version, include, expressions)
     words = [f".{field}={value}," for field, value in values.items() if field[0] != "@"]
     debug_offsets = [f"AT({field[1:]},{value})," for field, value in values.items()

@@ -136,7 +136,7 @@ struct stack_line {
     enum {
         NOTE_REPEAT, /* the frames above repeat */
         NOTE_CAVEAT, /* the stack is truncated or uncertain */
-        NOTE_EMPTY,  /* the view shows none of the thread's frames */
+        NOTE_REMARK, /* any other, such as that the view shows none of the thread's frames */
     } kind;          /* of the note */
 };
 

@@ -65,6 +65,7 @@ struct frame {
     bool inlined;       /* the compiler inlined this function into its caller */
     bool guessed;       /* the unwinder had to guess this frame, or a frame that it called */
     bool plumbing;      /* an interpreter frame that only passes a call along */
+    bool in_parent;     /* it belongs to a suspended parent of the greenlet that the thread runs */
 };
 
 /* Waits. */

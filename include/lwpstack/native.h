@@ -86,6 +86,7 @@ struct native_frame {
     bool generated;        /* the code is in no ELF file, as with a JIT compiler */
     const struct frame *generated_frame; /* for generated code; set by symbolize_request */
     bool signal_return; /* the trampoline between a handler and the code it interrupted */
+    bool starts_greenlet; /* a greenlet begins here, so this is the outermost frame */
 };
 
 struct native_stack {
@@ -119,6 +120,10 @@ struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input 
                            struct arena *arena);
 
 typedef LIST(struct region) region_list;
+
+/* Ends each stack at a frame that is in one of these ranges of code. The memory beyond the root of a
+ * greenlet holds whatever another greenlet has left there. */
+void unwinder_set_greenlet_roots(struct unwinder *unwinder, const region_list *roots);
 
 /* Finds the functions that refer to a string constant containing `text`, along with their hot or
  * cold parts. The regions are address ranges only: their `bytes` are NULL. */

@@ -29,6 +29,10 @@ const char *python_unreadable_reason(const struct interpreter *interpreter);
  * any open read session. */
 void python_locate_stdlib(struct interpreter *interpreter);
 
+/* Finds the greenlet extension once it has been imported, and tells the unwinder where greenlets
+ * begin. It ends any open read session. */
+void python_locate_greenlets(struct interpreter *interpreter, struct modules *modules);
+
 /* Read sessions. A read session lasts from python_begin_read to python_end_read, and caches the
  * target's memory meanwhile. CPython reuses a frame's memory at once, so a thread must not run from
  * the start of a session until its stack has been read. Threads are identified by their thread
@@ -77,11 +81,18 @@ struct pystack {
      * stack is anchored, they come first. */
     size_t subinterpreter_frames;
     uint64_t fingerprint; /* python_fingerprint at the time of the read */
+    /* From python_read_greenlet_parents. The second says that they reach the main greenlet. */
+    LIST(struct pyframe) parent_frames;
+    bool has_all_parents;
 };
 
 /* Reads one thread's Python frames into the session's arena. */
 struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
                                  bool with_locals);
+/* If a thread runs a greenlet, adds the frames of that one's parents to the thread's `stack`. `copy`
+ * is that of its native stack. */
+void python_read_greenlet_parents(struct interpreter *interpreter, const struct region *copy,
+                                  bool with_locals, struct pystack *stack);
 /* Like python_read_stack, for a thread that may be running. The result has only calls that
  * several reads have confirmed, so it can lack inner frames that last a few microseconds. If no
  * frame is confirmed, it is marked as truncated. A session must be open, and is replaced by new

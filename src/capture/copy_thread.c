@@ -38,9 +38,12 @@ void copy_thread(struct capture *capture, struct thread_capture *captured)
     }
     captured->stack = target_copy_stack(inferior->target, lwp->registers.value[arch.sp],
                                         lwp->thread_pointer, capture->arena);
-    if (inferior->python)
+    if (inferior->python) {
         captured->python =
             python_read_stack(inferior->python, lwp->thread_pointer, capture->options.locals);
+        python_read_greenlet_parents(inferior->python, &captured->stack, capture->options.locals,
+                                     &captured->python);
+    }
     if (capture->in_place)
         unwind_in_place(capture, captured);
     else

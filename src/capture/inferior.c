@@ -22,8 +22,10 @@ bool inferior_follow_interpreter(struct inferior *inferior)
     struct interpreter *found = inferior->any_python;
     inferior->python =
         found && python_has_started(found) && !python_unreadable_reason(found) ? found : NULL;
-    if (inferior->python)
+    if (inferior->python) {
         python_locate_stdlib(inferior->python);
+        python_locate_greenlets(inferior->python, inferior->modules);
+    }
     return unloaded || was_readable != (inferior->python != NULL);
 }
 

@@ -227,6 +227,21 @@ static void build_frames(struct thread *thread, const struct stack_merge *merge,
         add_python_frame(thread, merge, python_added++);
 }
 
+/* A greenlet's native stack ends where the greenlet began. The frames of its parents, to which it
+ * returns in the end, follow as if they were its callers. */
+static void add_parent_greenlets(struct thread *thread, const struct stack_merge *merge,
+                                 const struct pystack *python, struct arena *arena)
+{
+    FOR_EACH (parent, &python->parent_frames) {
+        struct frame *frame = LIST_PUSH(arena, &thread->frames);
+        *frame = python_describe(merge->python, parent);
+        frame->in_parent = true;
+    }
+    if (merge->native_count && merge->native_frames[merge->native_count - 1].starts_greenlet &&
+        !python->has_all_parents && !thread->python_truncated)
+        thread->python_truncated = "it runs a greenlet, whose parents' frames could not be read";
+}
+
 static bool runs_python(const struct stack_merge *merge)
 {
     for (size_t i = 0; i < merge->native_count; i++) {
@@ -315,6 +330,7 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
     bool kernel_stack_valid = thread_capture_is_in_syscall(captured) || thread.state == 'T';
     build_frames(&thread, &merge, kernel_stack_valid ? &captured->kernel_stack : &(text_list){0},
                  arena);
+    add_parent_greenlets(&thread, &merge, &captured->python, arena);
     origin_refine(&thread);
     return thread;
 }

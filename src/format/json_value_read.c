@@ -94,6 +94,7 @@ bool jsonv_read_frame(const json_t *value, struct frame *frame)
         .inlined = jsonv_get_flag(value, "inlined"),
         .guessed = jsonv_get_flag(value, "guessed"),
         .plumbing = jsonv_get_flag(value, "plumbing"),
+        .in_parent = jsonv_get_flag(value, "parent_greenlet"),
     };
     for (enum frame_kind known = 0; known < FRAME_NOTE; known++) {
         if (text_equal(kind, label_frame_kind(known)))

@@ -126,6 +126,7 @@ json_t *jsonv_frame(const struct frame *frame, const struct view *view)
     jsonv_set_flag(value, "inlined", frame->inlined);
     jsonv_set_flag(value, "guessed", frame->guessed);
     jsonv_set_flag(value, "plumbing", frame->plumbing);
+    jsonv_set_flag(value, "parent_greenlet", frame->in_parent);
     if (frame->locals) {
         SCOPED_ARENA(scratch);
         json_t *locals = json_object();

@@ -18,6 +18,9 @@ stack_line_list stack_lines_of_frames(const frame_refs *frames, const struct vie
 {
     stack_line_list lines = {0};
     for (size_t at = 0; at < frames->count;) {
+        if (frames->items[at]->in_parent && (!at || !frames->items[at - 1]->in_parent))
+            *LIST_PUSH(arena, &lines) = (struct stack_line){
+                .note = "a greenlet begins here; its suspended parents follow", .kind = NOTE_REMARK};
         struct recursion recursion = recursion_find(view, frames, at);
         if (!recursion.times) {
             LIST_PUSH(arena, &lines)->frame = frames->items[at];
@@ -58,6 +61,6 @@ stack_line_list stack_lines_of_thread(const struct thread *thread, const struct 
         add_caveat(&lines, "the order of Python frames among native ones is approximate", arena);
     if (!frames.count && !native && !python)
         *LIST_PUSH(arena, &lines) =
-            (struct stack_line){.note = "no Python frames", .kind = NOTE_EMPTY};
+            (struct stack_line){.note = "no Python frames", .kind = NOTE_REMARK};
     return lines;
 }

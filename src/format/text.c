@@ -30,7 +30,7 @@ static void put_locals(struct printer *printer, const struct frame *frame)
 static void put_stack(struct printer *printer, const struct thread *thread)
 {
     static const enum printer_style styles[] = {
-        [NOTE_REPEAT] = STYLE_BOLD, [NOTE_CAVEAT] = STYLE_WARNING, [NOTE_EMPTY] = STYLE_DIM};
+        [NOTE_REPEAT] = STYLE_BOLD, [NOTE_CAVEAT] = STYLE_WARNING, [NOTE_REMARK] = STYLE_DIM};
     stack_line_list lines = stack_lines_of_thread(thread, &printer->options->view, printer->arena);
     FOR_EACH (line, &lines) {
         if (line->frame) {

@@ -24,13 +24,14 @@ void frame_intern(struct frame *copy, const struct frame *frame, struct intern_t
     copy->inlined = frame->inlined;
     copy->guessed = frame->guessed;
     copy->plumbing = frame->plumbing;
+    copy->in_parent = frame->in_parent;
 }
 
 bool frame_equal(const struct frame *a, const struct frame *b)
 {
     return a->kind == b->kind && a->line == b->line && a->address == b->address &&
            a->offset == b->offset && a->inlined == b->inlined && a->guessed == b->guessed &&
-           a->plumbing == b->plumbing && a->origin == b->origin &&
+           a->plumbing == b->plumbing && a->in_parent == b->in_parent && a->origin == b->origin &&
            text_equal(a->function, b->function) && text_equal(a->full_function, b->full_function) &&
            text_equal(a->qualname, b->qualname) && text_equal(a->file, b->file) &&
            text_equal(a->module, b->module) && text_equal(a->build_id, b->build_id);

@@ -38,6 +38,21 @@ void unwinder_free(struct unwinder *unwinder)
     free(unwinder);
 }
 
+void unwinder_set_greenlet_roots(struct unwinder *unwinder, const region_list *roots)
+{
+    for (size_t i = 0; i < min_u64(roots->count, MAX_GREENLET_ROOTS); i++)
+        unwinder->greenlet_roots[i] = roots->items[i];
+}
+
+static bool starts_greenlet(const struct unwinder *unwinder, remote_addr pc)
+{
+    for (size_t i = 0; i < MAX_GREENLET_ROOTS && unwinder->greenlet_roots[i].size; i++) {
+        if (region_contains(&unwinder->greenlet_roots[i], pc, 1))
+            return true;
+    }
+    return false;
+}
+
 /* Records why the stack is truncated. Always returns false, for the caller to pass on. */
 static bool truncate_at(struct unwind_walk *walk, const char *reason, remote_addr address)
 {
@@ -132,8 +147,9 @@ static bool unwind_frame(struct unwind_walk *walk)
     bool is_code = !walk->cursor.interrupted || unwinder_is_code(unwinder, pc);
     enum pc_kind kind = is_code ? unwinder_classify_pc(unwinder, pc) : PC_OTHER;
     walk->stack.met_unknown_code |= !is_code;
-    struct module *module =
-        modules_find(unwinder->modules, pc_for_lookup(pc, walk->cursor.interrupted));
+    remote_addr lookup_pc = pc_for_lookup(pc, walk->cursor.interrupted);
+    struct module *module = modules_find(unwinder->modules, lookup_pc);
+    bool is_root = starts_greenlet(unwinder, lookup_pc);
     *LIST_PUSH(walk->arena, &walk->stack.frames) = (struct native_frame){
         .pc = pc,
         .sp = cursor_sp(&walk->cursor),
@@ -142,9 +158,10 @@ static bool unwind_frame(struct unwind_walk *walk)
         .interrupted = walk->cursor.interrupted,
         .guessed = walk->guessed,
         .signal_return = kind == PC_SIGNAL_RETURN,
+        .starts_greenlet = is_root,
     };
     walk->stack.on_coroutine = kind == PC_COROUTINE_ROOT;
-    if (walk->stack.on_coroutine)
+    if (walk->stack.on_coroutine || is_root)
         return false;
     if (walk->stack.frames.count == MAX_NATIVE_FRAMES)
         return truncate_at(walk, "more than 1,000,000 frames; the last is at", pc);

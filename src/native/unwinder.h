@@ -24,12 +24,16 @@ enum step_result {
     STEP_FAILED,         /* anything else, such as unreadable stack memory */
 };
 
+/* The compiler can split or copy the function in which greenlets begin. */
+#define MAX_GREENLET_ROOTS 8
+
 struct unwinder {
     struct target *target;
     struct modules *modules;
     struct unw_addr_space *space;
     struct page_cache *pages; /* for the tables of modules that have no file */
     uint64_t generation;      /* modules_generation when the caches were last flushed */
+    struct region greenlet_roots[MAX_GREENLET_ROOTS];
 
     /* The state of the thread being unwound. */
     const struct unwind_input *input;

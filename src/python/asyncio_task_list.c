@@ -142,7 +142,7 @@ const char *python_read_tasks(struct interpreter *interpreter, struct modules *m
                               struct arena *arena)
 {
     *tasks = (thread_list){0};
-    if (interpreter->layout.tasks == TASKS_UNKNOWN)
+    if (interpreter->layout.tasks == TASKS_ABSENT)
         return "asyncio tasks are read from CPython 3.7 on";
     side_read_begin(interpreter, arena);
     const char *problem = NULL;

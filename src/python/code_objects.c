@@ -23,13 +23,9 @@ static struct reader read_line_table(struct object *code)
     return bytes;
 }
 
-const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
+static const struct pycode *read_code(struct interpreter *interpreter, remote_addr address)
 {
     const struct layout *layout = &interpreter->layout;
-    const struct pycode *cached = address_table_find(&interpreter->codes, address);
-    if (cached)
-        return cached;
-
     struct object object = object_at(interpreter, address);
     object_expect_type(&object, interpreter->symbols[SYMBOL_CODE_TYPE]);
     struct pycode *code = arena_alloc(interpreter->read_arena, sizeof(*code));
@@ -48,6 +44,18 @@ const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr ad
     if (object.failed)
         return NULL;
     address_table_add(&interpreter->codes, address, code, interpreter->read_arena);
+    return code;
+}
+
+const struct pycode *pycode_read(struct interpreter *interpreter, remote_addr address)
+{
+    const struct pycode *code = address_table_find(&interpreter->codes, address);
+    if (code)
+        return code;
+    struct arena *arena = interpreter->read_arena;
+    interpreter->read_arena = interpreter->session_arena;
+    code = read_code(interpreter, address);
+    interpreter->read_arena = arena;
     return code;
 }
 

@@ -152,7 +152,8 @@ struct object container_find(struct container_iter iter, const char *key)
 
 struct object object_attribute(struct object instance, const char *name)
 {
-    return container_find(container_iter_attributes(instance), name);
+    struct object value = container_find(container_iter_attributes(instance), name);
+    return value.failed ? object_slot(instance, name) : value;
 }
 
 static void add_items(object_list *items, struct object array, int64_t first, int64_t end,
@@ -221,6 +222,17 @@ object_list container_items(struct object sequence, size_t limit)
     return items;
 }
 
+object_list container_values(struct object container, size_t limit)
+{
+    object_list values = container_items(container, limit);
+    struct container_iter iter = object_type_flags(container) & TPFLAGS_DICT_SUBCLASS
+                                     ? container_iter_dict(container)
+                                     : container_iter_set(container);
+    while (values.count < limit && container_next(&iter))
+        *LIST_PUSH(container.interpreter->read_arena, &values) = iter.is_set ? iter.key : iter.value;
+    return values;
+}
+
 struct object container_module_globals(struct object interp, const char *module)
 {
     const struct layout *layout = &interp.interpreter->layout;
@@ -232,4 +244,34 @@ struct object container_module_globals(struct object interp, const char *module)
 struct object container_module_global(struct object interp, const char *module, const char *name)
 {
     return container_find(container_iter_dict(container_module_globals(interp, module)), name);
+}
+
+struct object container_imported(struct interpreter *interpreter, const char *module)
+{
+    const struct layout *layout = &interpreter->layout;
+    if (!interpreter->interps.count)
+        return object_at(interpreter, 0);
+    struct object interp =
+        object_at(interpreter, interpreter->interps.items[interpreter->interps.count - 1]);
+    struct object modules = object_follow(&interp, layout->interp_modules);
+    uint64_t module_count = object_pointer(&modules, layout->dict_used);
+    struct imported_module *known = NULL;
+    FOR_EACH (imported, &interpreter->imported) {
+        if (text_equal(imported->name, module))
+            known = imported;
+    }
+    if (!known)
+        known = LIST_PUSH(&interpreter->arena, &interpreter->imported);
+    known->name = module;
+    if (known->module_count != module_count) {
+        known->globals = container_module_globals(interp, module).address;
+        known->module_count = module_count;
+    }
+    return object_at(interpreter, known->globals);
+}
+
+struct object container_imported_global(struct interpreter *interpreter, const char *module,
+                                        const char *name)
+{
+    return container_find(container_iter_dict(container_imported(interpreter, module)), name);
 }

@@ -104,6 +104,17 @@ struct object frame_slots_value_stack(struct interpreter *interpreter, const str
     return values;
 }
 
+remote_addr frame_slots_top(struct object frame)
+{
+    const struct layout *layout = &frame.interpreter->layout;
+    if (layout->frame_stack_top)
+        return object_pointer(&frame, layout->frame_stack_top);
+    remote_addr base = layout->frame_valuestack
+                           ? object_pointer(&frame, layout->frame_valuestack)
+                           : frame.address + (uint64_t)layout->frame_localsplus;
+    return base + (uint64_t)(object_int(&frame, layout->frame_stack_depth) * WORD_SIZE);
+}
+
 /* Each byte has six bits of the value, highest first, and bit 6 says that another byte follows. */
 static uint64_t read_varint(struct reader *table)
 {
@@ -223,28 +234,36 @@ static const char *read_name_at(struct object *object, int64_t offset)
     return object_text(&text, !object->interpreter->layout.has_unicode);
 }
 
+/* A builtin, and a function that Cython has compiled, begin with a PyMethodDef, and that begins
+ * with the name. A method descriptor has its name as its second field. */
+static const char *read_function_name(struct object function)
+{
+    const struct layout *layout = &function.interpreter->layout;
+    const char *type = object_type_name(function) ?: "";
+    if (text_ends_with(type, "cython_function_or_method") ||
+        object_is_builtin(function, "builtin_function_or_method") ||
+        object_is_builtin(function, "builtin_method")) {
+        struct object definition = object_follow(&function, layout->object_body);
+        return object_c_string(object_follow(&definition, 0));
+    }
+    if (object_is_builtin(function, "function"))
+        return read_name_at(&function, layout->function_name);
+    if (object_is_builtin(function, "method_descriptor"))
+        return read_name_at(&function, layout->object_body + WORD_SIZE);
+    return NULL;
+}
+
+/* A bound method has its function as its first field. It has `self` as its second, like a builtin.
+ */
 struct pymethod pymethod_read(struct object callable)
 {
-    const struct layout *layout = &callable.interpreter->layout;
+    int64_t body = callable.interpreter->layout.object_body;
     const char *type =
         object_type_flags(callable) & TPFLAGS_HEAPTYPE ? NULL : object_type_name(callable);
-    /* The first two fields of a bound method are its function and its `self`. The function of a
-     * builtin is a PyMethodDef, which begins with its name. A method descriptor has its name as its
-     * second field. */
-    struct object first = object_follow(&callable, layout->object_body);
-    struct pymethod method = {.self = object_follow(&callable, layout->object_body + WORD_SIZE)};
-    if (text_equal(type, "builtin_function_or_method") || text_equal(type, "builtin_method")) {
-        method.name = object_c_string(object_follow(&first, 0));
-    } else if (text_equal(type, "method") || text_equal(type, "instancemethod")) {
-        method.name = object_is_builtin(first, "function")
-                          ? read_name_at(&first, layout->function_name)
-                          : NULL;
-    } else {
-        if (text_equal(type, "function"))
-            method.name = read_name_at(&callable, layout->function_name);
-        else if (text_equal(type, "method_descriptor"))
-            method.name = read_name_at(&callable, layout->object_body + WORD_SIZE);
-        method.self = object_at(callable.interpreter, 0);
-    }
-    return method;
+    bool is_method = text_equal(type, "method") || text_equal(type, "instancemethod");
+    bool is_bound = is_method || text_starts_with(type ?: "", "builtin_");
+    return (struct pymethod){
+        .name = read_function_name(is_method ? object_follow(&callable, body) : callable),
+        .self = is_bound ? object_follow(&callable, body + WORD_SIZE)
+                         : object_at(callable.interpreter, 0)};
 }

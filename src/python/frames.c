@@ -294,6 +294,26 @@ struct pystack frames_read_running(struct interpreter *interpreter, remote_addr 
     return stack;
 }
 
+struct pystack frames_read_suspended(struct object top, const struct saved_stack *saved,
+                                     bool with_locals)
+{
+    const struct layout *layout = &top.interpreter->layout;
+    struct pyframe_walk walk = {.interpreter = top.interpreter, .with_locals = with_locals};
+    remote_addr address =
+        layout->frame_object_data ? object_pointer(&top, layout->frame_object_data) : top.address;
+    for (bool ok = true; address && ok;) {
+        /* An entry frame is on the native stack, and has been copied away with it. */
+        uint64_t offset = address - saved->start;
+        struct object frame = link_at(&walk, offset < saved->size ? saved->copy + offset : address);
+        if (layout->frames == FRAMES_HAVE_ENTRY_FRAME && pyframe_is_entry(&frame))
+            ok = count_step(&walk, address);
+        else
+            ok = add_frame(&walk, &frame, 0);
+        address = object_pointer(&frame, layout->frame_back);
+    }
+    return walk.stack;
+}
+
 bool python_stacks_agree(const struct pystack *a, const struct pystack *b, bool first_may_advance)
 {
     if (a->truncated || b->truncated || a->frames.count != b->frames.count)

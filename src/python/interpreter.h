@@ -50,6 +50,29 @@ enum python_symbol {
     SYMBOL_COUNT,
 };
 
+/* The result of a search of sys.modules, which holds until that changes its size. */
+struct imported_module {
+    const char *name;
+    uint64_t module_count;
+    remote_addr globals; /* 0 if it has not been imported */
+};
+
+/* What is known of the greenlet extension. */
+struct greenlet_extension {
+    bool is_loaded;
+    uint64_t searched_generation; /* modules_generation at the last search for its file */
+    region_list roots;            /* the code of the function in which each greenlet begins */
+    const char *version;          /* NULL until the module has been imported */
+    int64_t next_search;          /* for the version */
+    remote_addr type;             /* 0 unless the layout of that version is known */
+    bool has_impl;
+    /* For repeated searches: the blocks of memory in which greenlets have been found, and the
+     * address from which the rest is next searched. */
+    struct address_table known_blocks;
+    address_list blocks;
+    remote_addr search_from;
+};
+
 /* One copy of CPython in the target. Each of its PyInterpreterStates is called an `interp`. */
 struct interpreter {
     struct target *target;
@@ -72,6 +95,8 @@ struct interpreter {
     text_list stdlib_folders;
     bool is_bundled; /* the standard library's files have relative names, as with PyInstaller */
     int64_t next_stdlib_search;
+    LIST(struct imported_module) imported;
+    struct greenlet_extension greenlets;
 
     struct page_cache *session_pages, *side_pages; /* for read sessions, and for side reads */
     struct page_cache *frame_pages; /* for a running thread's frames; renewed for each read */
@@ -80,7 +105,9 @@ struct interpreter {
      * may then be cleared with the session still open. So these fields own no memory, and
      * python_end_read resets them without following any pointer into the arena. */
     struct page_cache *pages; /* `session_pages` or `side_pages` */
-    struct arena *read_arena;
+    /* The two are the same, except while one of many tasks is read in an arena of its own. What is
+     * cached for the session is always in the second. */
+    struct arena *read_arena, *session_arena;
     address_list interps;               /* the main interp is the last */
     LIST(struct pythread_state) states; /* those with frames, sorted by thread pointer */
     address_list thread_pointers;       /* one for each of `states`, filled in on demand */
@@ -88,6 +115,7 @@ struct interpreter {
     address_list gil_holders;           /* thread pointers */
     address_list gil_futexes; /* the semaphores or condition variables that GIL waiters sleep on */
     struct address_table codes; /* of struct pycode */
+    struct address_table type_names, type_slots;
     struct address_table reprs; /* of strings */
     int64_t locals_time;        /* the time spent so far on reading locals */
     uint64_t read_cost;         /* how much of READ_BUDGET is spent */
@@ -143,12 +171,6 @@ enum {
 
 /* Reads the NUL-terminated string at `text`, up to 100 bytes. Returns NULL if that fails. */
 const char *object_c_string(struct object text);
-/* The tp_flags of the object's type, or 0 if it is not a valid object. */
-uint64_t object_type_flags(struct object object);
-/* The tp_name of the object's type, or NULL if it is not a valid object. */
-const char *object_type_name(struct object object);
-/* Whether the object's type has this name and is a static type, not a class of the same name. */
-bool object_is_builtin(struct object object, const char *type_name);
 
 /* A copy of the first characters of a str, a bytes or 2.7's unicode. */
 struct pystring {
@@ -183,8 +205,41 @@ struct pylong object_read_long(struct object *object, size_t max_length);
 remote_addr object_as_uint(struct object object);
 /* The value of an int from 0 to INT64_MAX, or -1 for any other object, even a bool. */
 int64_t object_as_count(struct object object);
+/* The value of a float or of a non-negative int, and otherwise 0. */
+double object_as_number(struct object object);
+/* A positive number of seconds as a duration, and otherwise 0. */
+int64_t object_as_duration(struct object seconds);
 /* Whether the object is a str that equals `text`, which must be ASCII. */
 bool object_text_equals(struct object object, const char *text);
+
+/* types.c */
+
+typedef LIST(struct object) object_list;
+
+/* Whether a word could point to an object. Asking this first saves reads that would fail. */
+bool address_may_be_object(remote_addr address);
+/* The object's type, or a failed object if ob_type does not point to a type. */
+struct object object_type(struct object object);
+/* The tp_flags of the object's type, or 0 if it is not a valid object. */
+uint64_t object_type_flags(struct object object);
+/* The tp_name of the object's type, or NULL if it is not a valid object. */
+const char *object_type_name(struct object object);
+/* Whether the object's type has this name and is a static type, not a class of the same name. */
+bool object_is_builtin(struct object object, const char *name);
+bool object_is_none(struct object object);
+/* Whether the object's type or one of its first bases has this name, with or without a module. */
+bool object_has_class(struct object object, const char *name);
+/* Whether the object's type or one of its first bases is `wanted`. */
+bool object_is_instance(struct object object, remote_addr wanted);
+/* A type and all that derive from it. The list is empty if `root` is not a type. */
+address_list type_with_subclasses(struct object root);
+/* The value of one of the __slots__ of an instance, or a failed object. */
+struct object object_slot(struct object instance, const char *name);
+/* The objects that an instance points to: its fields, and then its attributes. This is for classes
+ * that Cython has compiled, whose fields have no names in memory. */
+object_list object_members(struct object instance);
+/* The first of those for which object_has_class holds, or a failed object. */
+struct object object_member_of_class(struct object instance, const char *name);
 
 /* code_objects.c */
 
@@ -220,6 +275,16 @@ bool pyframe_looks_live(struct object *frame, enum pyframe_role role);
 struct pystack frames_read_running(struct interpreter *interpreter, remote_addr thread_pointer,
                                    bool *live);
 
+/* The part of a native stack that has been copied to the heap: `size` bytes from `start`. */
+struct saved_stack {
+    remote_addr start, copy;
+    uint64_t size;
+};
+
+/* Reads the frames of a suspended greenlet, from the frame object `top` outwards. */
+struct pystack frames_read_suspended(struct object top, const struct saved_stack *saved,
+                                     bool with_locals);
+
 /* containers.c */
 
 /* An iterator over the items of a dict, or the members of a set. If the container has the wrong
@@ -244,14 +309,18 @@ struct object container_find(struct container_iter iter, const char *key);
 /* The attribute that an instance itself has under this name, or a failed object. */
 struct object object_attribute(struct object instance, const char *name);
 
-typedef LIST(struct object) object_list;
-
 /* Up to `limit` items of a list, a tuple, a deque or a SimpleQueue. Any other object has none. */
 object_list container_items(struct object sequence, size_t limit);
+/* Like container_items, but also for the members of a set and the values of a dict. */
+object_list container_values(struct object container, size_t limit);
 /* The dict of a module that `interp` has imported, or a failed object. */
 struct object container_module_globals(struct object interp, const char *module);
 /* The global `name` of a module that `interp` has imported, or a failed object. */
 struct object container_module_global(struct object interp, const char *module, const char *name);
+/* Like those two, for the main interp, and with a cache. `module` must be a constant. */
+struct object container_imported(struct interpreter *interpreter, const char *module);
+struct object container_imported_global(struct interpreter *interpreter, const char *module,
+                                        const char *name);
 
 /* repr.c */
 
@@ -276,6 +345,8 @@ struct object frame_slots_find_variable(struct interpreter *interpreter,
  * not to the number of slots in use. */
 struct object frame_slots_value_stack(struct interpreter *interpreter, const struct pyframe *frame,
                                       int64_t *slot_count);
+/* The address just above the value stack of a suspended generator or coroutine. */
+remote_addr frame_slots_top(struct object frame);
 /* How many slots at the bottom of the value stack belong to the blocks, such as `with` and `try`,
  * that the frame is in. */
 int64_t frame_slots_block_depth(struct interpreter *interpreter, const struct pyframe *frame);
@@ -303,15 +374,28 @@ struct pymethod {
  * method. */
 struct pymethod pymethod_read(struct object callable);
 
+/* with_blocks.c. A generator that contextlib has made a manager of holds its locks on its user's
+ * behalf, so these functions include the blocks that such a generator is in. */
+
+/* The context managers of the blocks that a frame is in, while it is in a call. */
+object_list with_blocks_managers(struct interpreter *interpreter, const struct pyframe *frame);
+/* The same for a suspended coroutine. `awaited` is the next frame of its chain, or NULL. */
+object_list with_blocks_coroutine_managers(struct interpreter *interpreter,
+                                           const struct pyframe *frame,
+                                           const struct pyframe *awaited);
+/* The manager of the block that the frame is just entering, or a failed object. */
+struct object with_blocks_being_entered(struct interpreter *interpreter,
+                                        const struct pyframe *frame);
+/* The stack with those generators after each frame. */
+struct pystack with_blocks_holding_frames(struct interpreter *interpreter,
+                                          const struct pystack *stack);
+
 /* locks.c */
 
 enum pylock_kind pylock_kind_of(struct object object);
 /* Returns `object` if it is a lock, its lock if it is a Condition or a lock of multiprocessing, and
  * otherwise a failed object. */
 struct object pylock_underlying(struct object object);
-/* The stack with, after each frame, the suspended generators of the `with` blocks that it is in.
- * Such a generator holds its locks on the thread's behalf. */
-struct pystack pylock_holding_frames(struct interpreter *interpreter, const struct pystack *stack);
 /* The lock that the stack's call of Condition.wait has released, or 0. */
 remote_addr pylock_released_by_wait(struct interpreter *interpreter, const struct pystack *stack);
 
@@ -361,6 +445,8 @@ struct pytask pytask_read(struct object object, bool with_locals);
  * the interps. It has a page cache of its own, so that the next session still prefetches the pages
  * that the last one used. python_end_read ends it. */
 void side_read_begin(struct interpreter *interpreter, struct arena *arena);
+/* Fills in `states`, as python_begin_read does. */
+void thread_states_list(struct interpreter *interpreter);
 /* Reads the fields of the PyThreadState at `object`. `order` is left at 0. */
 struct pythread_state pythread_state_read(struct object *object);
 bool pythread_state_has_frames(const struct layout *layout, const struct pythread_state *state);

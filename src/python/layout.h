@@ -51,13 +51,15 @@ struct layout {
     } attributes;
     /* Where asyncio lists its tasks. */
     enum {
-        TASKS_UNKNOWN,  /* to 3.6: they are not read */
+        TASKS_ABSENT,   /* 2.7 has no asyncio */
+        TASKS_IN_CLASS, /* to 3.6: in a set that belongs to the class Task */
         TASKS_IN_SETS,  /* to 3.13: in sets that are globals of asyncio.tasks */
         TASKS_IN_LISTS, /* from 3.14: also in linked lists of each thread and interpreter */
     } tasks;
 
     bool free_threaded;
     bool has_unicode; /* Python 3: a str has 1, 2 or 4 bytes a character, and is not bytes */
+    bool has_contexts; /* it has the module contextvars */
     bool has_cframe;  /* each evaluator call links in a _PyCFrame on its native stack */
     bool has_tagged_pointers; /* the pointers in a frame have tags in their two low bits */
     bool has_tagged_size;     /* an int's size has its sign in the low bits */
@@ -91,21 +93,25 @@ struct layout {
     /* The blocks that a frame is in: its block stack to 3.10, then its code's exception table. */
     int frame_blocks, frame_block_count, block_size, block_level, code_exception_table;
     int frame_globals, code_names, code_nlocalsplus, code_stack_size, code_consts;
-    int function_name, function_code, function_globals, function_defaults;
+    int function_name, function_code, function_globals, function_defaults, function_closure;
     int code_name, code_qualname, code_file, code_first_line, code_lines, code_flags;
     /* From 3.11, `code_varnames` names cell and free variables too, and `code_kinds` marks them. */
     int code_bytecode, code_first_traceable, code_varnames, code_cellvars, code_freevars,
         code_kinds;
     /* Where frames are objects, `gen_frame` is a pointer and `gen_state` is in the frame. Later,
      * the generator embeds both. `gen_running` and `gen_awaiting` are values of that state. */
-    int gen_frame, gen_state, gen_running, gen_awaiting, yield_from_opcode;
+    int gen_frame, gen_state, gen_running, gen_awaiting;
+    /* To 3.10, the position of a frame that awaits is this many bytes before a YIELD_FROM. */
+    int yield_from_opcode, yield_from_distance;
     int slots_above_awaited; /* on the value stack, above the object that a coroutine awaits */
+    int frame_object_data;    /* from 3.11: where a frame object points to its frame */
+    int exception_state_size; /* of the part of a thread state that is about handled exceptions */
 
     /* `object_body` is the size of PyObject, and so the offset of any object's first field.
      * `object_dict` is negative: a managed dict's pointer lies before the object. */
     int object_type, object_size, object_body, object_dict;
     int type_name, type_flags, type_basicsize, type_dict_offset, type_cached_keys;
-    int type_dict, type_bases;
+    int type_dict, type_bases, type_base, type_subclasses, type_members;
     int bytes_data, tuple_items, list_items, long_digits;
     int set_used, set_mask, set_table, set_key;
     int dict_used, dict_mask, dict_keys, dict_values;

@@ -1,8 +1,6 @@
 /* Finds the Python lock that a thread waits for, the locks that it holds, and the length of its
  * time.sleep. The first field of a lock object is a pointer to a semaphore or, from a patch release
  * of 3.13, a PyMutex. */
-#include <string.h>
-
 #include "interpreter.h"
 
 /* The byte of a PyMutex that is locked and has waiters. */
@@ -13,9 +11,6 @@
 #define BUFFER_MAX_BYTES 192
 /* How much of a function is searched for the variables of the import lock. */
 #define IMPORT_SCAN_MAX_BYTES 128
-#define MAX_SLEEP_SECONDS 1e9
-/* How many nested context managers are followed from one frame. */
-#define MAX_MANAGERS 16
 
 enum pylock_kind pylock_kind_of(struct object object)
 {
@@ -187,68 +182,14 @@ remote_addr pylock_released_by_wait(struct interpreter *interpreter, const struc
     return 0;
 }
 
-/* A `with` block keeps the __exit__ method of its context manager on the value stack. Returns the
- * manager of the method in this slot, or a failed object. */
-static struct object manager_in_slot(struct object *values, int64_t slot)
-{
-    struct pymethod method = pymethod_read(object_follow_slot(values, slot * WORD_SIZE));
-    if (!text_equal(method.name, "__exit__"))
-        return object_at(values->interpreter, 0);
-    /* From 3.14 a method and its `self` take a slot each. */
-    if (method.self.failed)
-        method.self = object_follow_slot(values, (slot + 1) * WORD_SIZE);
-    return method.self;
-}
-
-static remote_addr lock_of_exit_method(struct object *values, int64_t slot)
-{
-    return pylock_underlying(manager_in_slot(values, slot)).address;
-}
-
-/* Reads the frame of a manager that contextlib.contextmanager has made. */
-static bool read_manager_frame(struct object manager, struct pyframe *frame)
-{
-    if (!text_ends_with(object_type_name(manager) ?: "", "GeneratorContextManager"))
-        return false;
-    struct object generator = object_attribute(manager, "gen");
-    int state;
-    bool complete;
-    if (!object_is_builtin(generator, "generator"))
-        return false;
-    struct object suspended = pyframe_of_generator(&generator, &state);
-    return !suspended.failed && pyframe_read(&suspended, frame, &complete);
-}
-
-struct pystack pylock_holding_frames(struct interpreter *interpreter, const struct pystack *stack)
-{
-    struct pystack all = {0};
-    FOR_EACH (own, &stack->frames) {
-        size_t first = all.frames.count;
-        *LIST_PUSH(interpreter->read_arena, &all.frames) = *own;
-        for (size_t i = first; i < min_u64(all.frames.count, first + MAX_MANAGERS); i++) {
-            struct pyframe frame = all.frames.items[i], inner;
-            int64_t depth = frame_slots_block_depth(interpreter, &frame), slot_count;
-            struct object values = frame_slots_value_stack(interpreter, &frame, &slot_count);
-            for (int64_t slot = 0; slot < depth; slot++) {
-                if (read_manager_frame(manager_in_slot(&values, slot), &inner))
-                    *LIST_PUSH(interpreter->read_arena, &all.frames) = inner;
-            }
-        }
-    }
-    return all;
-}
-
 address_list python_entered_locks(struct interpreter *interpreter, const struct pystack *stack)
 {
     address_list locks = {0};
     remote_addr released = pylock_released_by_wait(interpreter, stack);
-    struct pystack holding = pylock_holding_frames(interpreter, stack);
-    FOR_EACH (frame, &holding.frames) {
-        int64_t depth = frame_slots_block_depth(interpreter, frame);
-        int64_t slot_count;
-        struct object values = frame_slots_value_stack(interpreter, frame, &slot_count);
-        for (int64_t slot = 0; slot < depth; slot++) {
-            remote_addr lock = lock_of_exit_method(&values, slot);
+    FOR_EACH (frame, &stack->frames) {
+        object_list managers = with_blocks_managers(interpreter, frame);
+        FOR_EACH (manager, &managers) {
+            remote_addr lock = pylock_underlying(*manager).address;
             if (lock && lock != released)
                 *LIST_PUSH(interpreter->read_arena, &locks) = lock;
         }
@@ -263,19 +204,7 @@ bool python_awaits_as_mutex(struct interpreter *interpreter, const struct pystac
     if (stdlib_origin_of(interpreter, frame->code->file) == STANDARD_PYTHON ||
         !frame_slots_uses_name(interpreter, frame, "acquire"))
         return true;
-    /* The __exit__ of a block that is being entered lies just above those of the outer blocks. */
-    int64_t slot_count;
-    struct object values = frame_slots_value_stack(interpreter, frame, &slot_count);
-    return lock_of_exit_method(&values, frame_slots_block_depth(interpreter, frame)) == lock;
-}
-
-static double read_number(struct object object)
-{
-    double value = (double)object_as_uint(object);
-    uint64_t bits = object_pointer(&object, object.interpreter->layout.object_body);
-    if (object_is_builtin(object, "float"))
-        memcpy(&value, &bits, sizeof(value));
-    return value;
+    return pylock_underlying(with_blocks_being_entered(interpreter, frame)).address == lock;
 }
 
 int64_t python_sleep_length(struct interpreter *interpreter, const struct pystack *stack)
@@ -292,8 +221,7 @@ int64_t python_sleep_length(struct interpreter *interpreter, const struct pystac
         struct object argument = object_follow_slot(&values, (slot + 1) * WORD_SIZE);
         if (argument.failed)
             argument = object_follow_slot(&values, (slot + 2) * WORD_SIZE);
-        double seconds = read_number(argument);
-        return seconds > 0 && seconds < MAX_SLEEP_SECONDS ? (int64_t)(seconds * SECOND + 0.5) : 0;
+        return object_as_duration(argument);
     }
     return 0;
 }

@@ -195,7 +195,7 @@ pyrelease_list python_releases(struct interpreter *interpreter, const struct pys
     remote_addr released = pylock_released_by_wait(interpreter, stack);
     struct pystack innermost = *stack;
     innermost.frames.count = min_u64(stack->frames.count, MAX_SEARCHED_FRAMES);
-    struct pystack holding = pylock_holding_frames(interpreter, &innermost);
+    struct pystack holding = with_blocks_holding_frames(interpreter, &innermost);
     for (size_t i = 0; i < holding.frames.count; i++) {
         const struct pyframe *frame = &holding.frames.items[i];
         address_list locks = {0};

@@ -11,6 +11,7 @@
 #define UINT64_DIGITS 3
 /* A failed read is not cached, so it can cost a system call each time. */
 #define FAILED_READ_COST 200
+#define MAX_SECONDS 1e9
 #define POINTER_TAG_MASK UINT64_C(3)
 
 static void read_into(struct object *object, remote_addr from, void *to, size_t size)
@@ -74,22 +75,6 @@ static struct reader object_copy(struct object *object, remote_addr from, size_t
     return reader_of(bytes, object->failed ? 0 : size);
 }
 
-/* The object's type, or a failed object if ob_type does not point to a type. */
-static struct object type_of(struct object object)
-{
-    const struct layout *layout = &object.interpreter->layout;
-    struct object type = object_follow(&object, layout->object_type);
-    struct object metatype = object_follow(&type, layout->object_type);
-    type.failed |= !(object_pointer(&metatype, layout->type_flags) & TPFLAGS_TYPE_SUBCLASS);
-    return type;
-}
-
-uint64_t object_type_flags(struct object object)
-{
-    struct object type = type_of(object);
-    return object_pointer(&type, object.interpreter->layout.type_flags);
-}
-
 const char *object_c_string(struct object text)
 {
     char name[C_STRING_MAX_BYTES];
@@ -100,18 +85,6 @@ const char *object_c_string(struct object text)
             break;
     }
     return text.failed ? NULL : arena_strndup(text.interpreter->read_arena, name, length);
-}
-
-const char *object_type_name(struct object object)
-{
-    struct object type = type_of(object);
-    return object_c_string(object_follow(&type, object.interpreter->layout.type_name));
-}
-
-bool object_is_builtin(struct object object, const char *type_name)
-{
-    return !(object_type_flags(object) & TPFLAGS_HEAPTYPE) &&
-           text_equal(object_type_name(object), type_name);
 }
 
 struct pystring object_read_string(struct object *object, bool is_bytes, size_t max_length)
@@ -236,6 +209,21 @@ int64_t object_as_count(struct object object)
     }
     int64_t value = (int64_t)object_as_uint(object);
     return value < 0 ? -1 : value;
+}
+
+double object_as_number(struct object object)
+{
+    double value = (double)object_as_uint(object);
+    uint64_t bits = object_pointer(&object, object.interpreter->layout.object_body);
+    if (object_is_builtin(object, "float"))
+        memcpy(&value, &bits, sizeof(value));
+    return value;
+}
+
+int64_t object_as_duration(struct object seconds)
+{
+    double value = object_as_number(seconds);
+    return value > 0 && value < MAX_SECONDS ? (int64_t)(value * SECOND + 0.5) : 0;
 }
 
 bool object_text_equals(struct object object, const char *text)

@@ -115,12 +115,23 @@ static int compare_states(const void *left, const void *right)
     return compare_u64(a->thread_pointer, b->thread_pointer) ?: compare_u64(a->order, b->order);
 }
 
+void thread_states_list(struct interpreter *interpreter)
+{
+    size_t steps = 0;
+    FOR_EACH (interp, &interpreter->interps)
+        list_states(interpreter, object_at(interpreter, *interp), &steps);
+    if (interpreter->interps.count > 1)
+        assign_subinterpreter_states(interpreter);
+    LIST_SORT(&interpreter->states, compare_states);
+}
+
 void python_end_read(struct interpreter *interpreter)
 {
     page_cache_flush(interpreter->pages);
     interpreter->pages = interpreter->session_pages;
-    interpreter->read_arena = NULL;
-    interpreter->codes = (struct address_table){0};
+    interpreter->read_arena = interpreter->session_arena = NULL;
+    interpreter->codes = interpreter->type_names = interpreter->type_slots =
+        (struct address_table){0};
     locals_reset(interpreter);
     interpreter->states = (typeof(interpreter->states)){0};
     interpreter->states_truncated = false;
@@ -141,14 +152,9 @@ void python_begin_read(struct interpreter *interpreter, struct arena *arena)
 {
     python_end_read(interpreter);
     page_cache_prefetch(interpreter->pages);
-    interpreter->read_arena = arena;
+    interpreter->read_arena = interpreter->session_arena = arena;
     list_interps(interpreter);
-    size_t steps = 0;
-    FOR_EACH (interp, &interpreter->interps)
-        list_states(interpreter, object_at(interpreter, *interp), &steps);
-    if (interpreter->interps.count > 1)
-        assign_subinterpreter_states(interpreter);
-    LIST_SORT(&interpreter->states, compare_states);
+    thread_states_list(interpreter);
     gil_read_state(interpreter);
 }
 
@@ -156,7 +162,7 @@ void side_read_begin(struct interpreter *interpreter, struct arena *arena)
 {
     python_end_read(interpreter);
     interpreter->pages = interpreter->side_pages;
-    interpreter->read_arena = arena;
+    interpreter->read_arena = interpreter->session_arena = arena;
     list_interps(interpreter);
 }
 

@@ -70,7 +70,7 @@ static bool matches_captured_stack(const struct wait_scan *scan, const struct th
 {
     size_t index = 0;
     FOR_EACH (frame, &thread->frames) {
-        if (frame->kind != FRAME_PYTHON)
+        if (frame->kind != FRAME_PYTHON || frame->in_parent)
             continue;
         if (index == stack->frames.count)
             return false;
