@@ -56,10 +56,12 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/procfs.h \
 	include/lwpstack/profile.h \
 	include/lwpstack/python.h \
+	include/lwpstack/python_tasks.h \
 	include/lwpstack/sampler.h \
 	include/lwpstack/target.h \
 	include/lwpstack/target_activity.h \
 	include/lwpstack/target_arch.h \
+	include/lwpstack/target_search.h \
 	include/lwpstack/trace.h \
 	include/lwpstack/trace_perf.h \
 	include/lwpstack/trace_stop.h \
@@ -99,6 +101,7 @@ liblwpstack_a_SOURCES = \
 	src/capture/stop_policy.h \
 	src/capture/stop_risk.c \
 	src/capture/stop_risk.h \
+	src/capture/task_capture.c \
 	src/capture/thread_names.c \
 	src/capture/variable_hash.c \
 	src/capture/wait_passes.c \
@@ -122,7 +125,6 @@ liblwpstack_a_SOURCES = \
 	src/diagnose/suspended.c \
 	src/diagnose/wait_chain.c \
 	src/diagnose/wait_findings.c \
-	src/dump/asyncio_tasks.c \
 	src/dump/connections.c \
 	src/dump/crash_cause.c \
 	src/dump/job_dump.c \
@@ -136,6 +138,7 @@ liblwpstack_a_SOURCES = \
 	src/dump/stall_detector.c \
 	src/dump/stall_rule.c \
 	src/dump/stall_rule.h \
+	src/dump/task_dump.c \
 	src/format/abrt.c \
 	src/format/chrome_trace.c \
 	src/format/dump_splitter.c \
@@ -166,10 +169,13 @@ liblwpstack_a_SOURCES = \
 	src/format/recording_writer.c \
 	src/format/speedscope.c \
 	src/format/stack_lines.c \
+	src/format/task_list.c \
+	src/format/task_list.h \
 	src/format/text.c \
 	src/format/text_header.c \
 	src/format/tree.c \
 	src/model/activity.c \
+	src/model/event_loops.c \
 	src/model/frame.c \
 	src/model/frame.h \
 	src/model/known_calls.c \
@@ -182,6 +188,8 @@ liblwpstack_a_SOURCES = \
 	src/model/snapshot.c \
 	src/model/stack_table.c \
 	src/model/stack_table_copy.c \
+	src/model/task_activity.c \
+	src/model/task_activity.h \
 	src/model/ticks.c \
 	src/model/view.c \
 	src/native/debug_file.c \
@@ -215,6 +223,7 @@ liblwpstack_a_SOURCES = \
 	src/native/unwinder.h \
 	src/present/call_text.c \
 	src/present/location_text.c \
+	src/present/member_text.c \
 	src/present/process_ranges.c \
 	src/present/recursion.c \
 	src/present/state_text.c \
@@ -246,15 +255,20 @@ liblwpstack_a_SOURCES = \
 	src/profile/thread_filter.c \
 	src/python/address_table.c \
 	src/python/address_table.h \
+	src/python/asyncio_future.c \
 	src/python/asyncio_task.c \
 	src/python/asyncio_task_list.c \
 	src/python/code_objects.c \
 	src/python/containers.c \
+	src/python/coroutine_chain.c \
 	src/python/eval_functions.c \
 	src/python/find_interpreter.c \
 	src/python/frame_slots.c \
 	src/python/frames.c \
+	src/python/gevent_waits.c \
 	src/python/gil.c \
+	src/python/greenlet_search.c \
+	src/python/greenlet_tasks.c \
 	src/python/greenlets.c \
 	src/python/greenlets.h \
 	src/python/interpreter.h \
@@ -280,9 +294,16 @@ liblwpstack_a_SOURCES = \
 	src/python/stack_vote.c \
 	src/python/stack_vote.h \
 	src/python/stdlib.c \
+	src/python/task_blocks.c \
+	src/python/task_descriptor.c \
+	src/python/task_owners.c \
+	src/python/task_waits.c \
+	src/python/tasks.c \
+	src/python/tasks.h \
 	src/python/thread_names.c \
 	src/python/thread_states.c \
 	src/python/torch.c \
+	src/python/trio_tasks.c \
 	src/python/types.c \
 	src/python/variable_hash.c \
 	src/python/with_blocks.c \
@@ -309,6 +330,7 @@ liblwpstack_a_SOURCES = \
 	src/target/core_memory.c \
 	src/target/core_notes.c \
 	src/target/cut_calls.c \
+	src/target/heap_search.c \
 	src/target/live_activity.c \
 	src/target/live_details.c \
 	src/target/live_files.c \
@@ -386,6 +408,7 @@ liblwpstack_a_SOURCES = \
 	src/tui/ui_state.c \
 	src/tui/ui_state.h \
 	src/wait/bystanders.c \
+	src/wait/descriptors.c \
 	src/wait/gil_waits.c \
 	src/wait/libc_locks.c \
 	src/wait/lock_files.c \
@@ -398,6 +421,7 @@ liblwpstack_a_SOURCES = \
 	src/wait/rank_state.c \
 	src/wait/signal_handlers.c \
 	src/wait/syscalls_x86_64.c \
+	src/wait/task_waits.c \
 	src/wait/wait_ages.c \
 	src/wait/wait_scan.c \
 	src/wait/wait_scan.h

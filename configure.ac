@@ -33,7 +33,8 @@ AS_IF([test "x$enable_fuzzing" = xyes],
 AM_CONDITIONAL([FUZZING], [test "x$enable_fuzzing" = xyes])
 
 m4_ifndef([PKG_CHECK_MODULES], [m4_fatal([pkg-config is needed: install it and run autoreconf again])])
-modules='libunwind-ptrace libunwind-generic libelf libdw >= 0.171 jansson zlib liblzma ncursesw'
+modules='libunwind-ptrace libunwind-generic libelf libdw >= 0.171 jansson >= 2.10'
+modules="$modules zlib liblzma ncursesw"
 PKG_CHECK_MODULES([DEPS], [$modules])
 # Debian's lists leave out what libunwind itself needs.
 AC_SUBST([STATIC_LIBS], ["`$PKG_CONFIG --static --libs $modules 2>/dev/null` -llzma"])

@@ -142,6 +142,17 @@ void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item
         item_;                                                                                     \
     })
 
+/* Returns a shallow copy of a list, with no spare capacity, as the copy will not grow. */
+#define LIST_COPY(arena, list)                                                                     \
+    ({                                                                                             \
+        typeof(list) copy_ = (list);                                                               \
+        size_t size_ = copy_.count * sizeof(typeof(*copy_.items));                                 \
+        copy_.items =                                                                              \
+            size_ ? __builtin_memcpy(arena_reserve(arena, size_), copy_.items, size_) : NULL;      \
+        copy_.capacity = copy_.count;                                                              \
+        copy_;                                                                                     \
+    })
+
 #define LIST_SORT(list, compare)                                                                   \
     do {                                                                                           \
         if ((list)->count > 1)                                                                     \

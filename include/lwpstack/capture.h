@@ -14,7 +14,7 @@
 #define LWPSTACK_CAPTURE_H
 
 #include "lwpstack/model_progress.h"
-#include "lwpstack/python.h"
+#include "lwpstack/python_tasks.h"
 #include "lwpstack/trace_perf.h"
 #include "lwpstack/trace_stop.h"
 #include "lwpstack/wait.h"
@@ -33,8 +33,9 @@ struct capture_options {
     enum stop_mode stop;
     int64_t timeout; /* the longest wait for threads to stop */
     bool lines;      /* look up native source lines and inlined frames */
+    bool tasks;      /* --tasks: a dump lists all tasks, and a tick samples them */
     /* For a dump only. */
-    bool locals, tasks, kernel, details;
+    bool locals, kernel, details;
     bool source;         /* read the text of the lines of own code */
     bool spare_sleepers; /* the first value of `spare_sleepers` in struct capture */
 };
@@ -241,6 +242,27 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
 void capture_name_threads(const struct inferior *inferior, const thread_capture_list *threads,
                           struct arena *arena);
 
+/* task_capture.c: the tasks of asyncio and trio, and greenlets. No thread is stopped for them. */
+
+enum task_purpose {
+    TASKS_FOR_VERDICT, /* with their waits, up to a limit that keeps a dump quick */
+    TASKS_FOR_LIST,    /* with their waits, all of them */
+    TASKS_FOR_SAMPLE,  /* only their stacks; the caller must be in a tracer */
+};
+
+/* `threads` are the process's captures. After an error, `*tasks` is empty. */
+struct error *capture_read_tasks(const struct inferior *inferior,
+                                 const thread_capture_list *threads, enum task_purpose purpose,
+                                 const struct capture_options *options, struct pytasks *tasks,
+                                 struct arena *arena);
+/* Returns a suspended task's name and frames, with no number and no wait. */
+struct thread capture_task_stack(const struct inferior *inferior, const struct pytask *task,
+                                 struct arena *arena);
+/* Adds the suspended tasks to the process, and gives each of `tasks` its number there. A running
+ * one is noted in its thread. `captures` has the capture of each thread, in the same order. */
+void capture_add_tasks(const struct inferior *inferior, const thread_capture_list *captures,
+                       struct pytasks *tasks, struct process *process, struct arena *arena);
+
 /* variable_hash.c: a hash of Python variables, whose change is a sign of progress. */
 
 /* Sets each thread's `variable_hash` to a hash of the variables in its frames of user code, or to 0
@@ -283,6 +305,7 @@ struct wait_passes {
     int64_t resleep_timeout; /* see struct wait_context */
     /* Each failure can cost a whole timeout, so `top` confirms no further process after one. */
     bool stop_at_failure;
+    bool confirms_tasks; /* as in struct wait_context; it may be set until the confirmation */
 
     struct arena arena;
     LIST(struct process_waits *) processes;
@@ -291,10 +314,11 @@ struct wait_passes {
 };
 
 /* Adds a process of the snapshot and scans its waits. `captures` has the capture of each of its
- * threads, in the same order. The result lasts until wait_passes_close. */
+ * threads, in the same order, and `tasks` have been through capture_add_tasks. The result lasts
+ * until wait_passes_close. */
 struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct inferior *inferior,
-                                       struct process *process,
-                                       const thread_capture_list *captures);
+                                       struct process *process, const thread_capture_list *captures,
+                                       struct pytasks *tasks);
 /* Finds the holders of the locks that the processes share. Call it once all have been scanned. */
 void wait_passes_link(struct wait_passes *passes);
 /* Confirms the waits of every process that was added and has no error. */

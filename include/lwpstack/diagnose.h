@@ -22,6 +22,7 @@ void diagnose_roles(struct snapshot *snapshot);
 /* Which further checks of a live job could lead to a finding. */
 struct suspicion {
     bool of_waits;         /* the waits would give a finding if they lasted */
+    bool of_tasks;         /* reading the tasks again would confirm one, or show which are stuck */
     bool of_progress;      /* sampling the threads' progress could show an odd one out */
     bool of_time;          /* the same, but only if that goes on for up to RANK_PATIENCE */
     bool with_other_dumps; /* like `of_time`, once the dump is merged with those of other hosts */

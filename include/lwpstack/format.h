@@ -15,9 +15,10 @@ void format_init(void);
 
 struct format_options {
     struct view view;
-    bool group;      /* merge threads with equal stacks; false for --no-group */
-    bool color;      /* use ANSI colors in the formats for terminals */
-    bool shows_idle; /* --idle */
+    bool group;           /* merge threads with equal stacks; false for --no-group */
+    bool color;           /* use ANSI colors in the formats for terminals */
+    bool shows_idle;      /* --idle */
+    bool shows_all_tasks; /* --tasks, for a dump that was saved without it */
     /* The height of the terminal that a dump goes to, or 0 for a file or a pipe. On a terminal, the
      * stacks of idle threads are left out unless `shows_idle` is set. */
     int terminal_rows;

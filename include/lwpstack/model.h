@@ -83,6 +83,7 @@ enum wait_kind {
     WAIT_EPOLL,
     WAIT_CHILD,
     WAIT_FILE_LOCK,
+    WAIT_AWAIT, /* a task is suspended, in a way that no other kind describes */
     /* The kinds from here on are futex waits, which wait_is_on_futex relies on. */
     WAIT_FUTEX, /* a futex that was not recognised as one of the kinds below */
     WAIT_MUTEX,
@@ -92,7 +93,8 @@ enum wait_kind {
     WAIT_BARRIER,
     WAIT_JOIN,
     WAIT_GIL,
-    /* The kinds from here on are Python's classes, which several rules rely on. */
+    /* The kinds from here on are Python's classes, which several rules rely on. A task can wait
+     * on their namesakes in asyncio, trio and gevent. */
     WAIT_PYTHON_LOCK,
     WAIT_PYTHON_RLOCK,
     WAIT_PYTHON_CONDITION,
@@ -125,7 +127,17 @@ enum wait_role {
     ROLE_LOCK_FILE, /* it tries again and again to lock a file */
     ROLE_EXIT,      /* the interpreter's exit waits for threads */
     ROLE_LOADER,    /* a DataLoader waits for a batch from one of its workers */
-    WAIT_ROLES,     /* the number of roles */
+    ROLE_TURN,      /* a task is ready, and waits for its event loop to run it */
+    ROLE_THREAD,    /* a task has handed a call to a worker thread */
+    ROLE_QUEUE_FULL,
+    ROLE_QUEUE_JOIN,
+    /* The roles from here on are waits for tasks, which wait_is_for_tasks relies on. */
+    ROLE_TASK,
+    ROLE_TASKS, /* as in asyncio.wait or gevent.joinall */
+    ROLE_GATHER,
+    ROLE_TASK_GROUP,
+    ROLE_NURSERY,
+    WAIT_ROLES, /* the number of roles */
 };
 
 /* The state of a socket that a thread waits on. */
@@ -141,11 +153,22 @@ struct socket_state {
     bool joined;       /* the peer was found in the dump of another host */
 };
 
-/* Identifies a thread or, if `tid` is 0, a whole process. */
+/* Which library a task belongs to. Throughout lwpstack, a greenlet counts as a task. */
+enum task_kind {
+    TASK_NONE,
+    TASK_ASYNCIO,
+    TASK_TRIO,
+    TASK_GREENLET,
+    TASK_KINDS, /* the number of kinds */
+};
+
+/* Identifies a task, or else a thread, or else a whole process. */
 struct thread_id {
     const char *host;
-    pid_t pid, tid;
-    const char *name; /* the thread's name, or the process's command */
+    pid_t pid, tid;   /* for a task, `tid` is its `loop_tid` */
+    const char *name; /* the task's or the thread's name, or the process's command */
+    int task;
+    enum task_kind task_kind;
 };
 
 typedef LIST(struct thread_id) thread_id_list;
@@ -153,7 +176,7 @@ typedef LIST(struct thread_id) thread_id_list;
 /* What a thread sleeps on, and who can end that sleep. */
 struct wait {
     enum wait_kind kind;
-    enum {
+    enum wait_timeout_kind {
         TIMEOUT_UNKNOWN,
         TIMEOUT_NONE, /* the wait can last for ever */
         TIMEOUT_SET,
@@ -167,7 +190,8 @@ struct wait {
     const char *wchan;    /* in state D, the kernel function in which the thread sleeps */
     const char *stream;   /* "standard output" or the like, if the object is such a descriptor */
     const struct socket_state *socket; /* NULL unless the object is a socket that was found */
-    thread_id_list owners;             /* threads or processes, any one of which can end the wait */
+    thread_id_list owners;             /* any one of them can end the wait */
+    size_t unlisted_owners;            /* how many more there are */
     /* Whether the lock's owner no longer exists, and why. */
     enum orphan_cause {
         NOT_ORPHANED,
@@ -199,6 +223,17 @@ static inline bool wait_is_on_futex(const struct wait *wait)
 static inline bool wait_is_multiplexed(const struct wait *wait)
 {
     return wait->kind == WAIT_POLL || wait->kind == WAIT_SELECT || wait->kind == WAIT_EPOLL;
+}
+
+static inline bool wait_is_for_tasks(const struct wait *wait)
+{
+    return wait->role >= ROLE_TASK;
+}
+
+/* Whether it is on a connection that its own process made, and so expects an answer. */
+static inline bool wait_awaits_answer(const struct wait *wait)
+{
+    return wait->socket && wait->socket->remote && !wait->socket->accepted;
 }
 
 /* Whether two waits have the same owners, or have lost them in the same way. */
@@ -256,8 +291,14 @@ typedef LIST(struct counter) counter_list;
 
 #define MAX_COUNTERS 6 /* for one thread */
 
+/* A thread of the kernel, or a suspended task. A task has a TID of 0, and only Python frames. */
 struct thread {
     pid_t tid;
+    int task;       /* a task's number in its process, from 1; 0 for a thread */
+    pid_t loop_tid; /* the thread that runs the task's event loop; 0 if none does */
+    /* For a thread, these two describe the task that it runs, if any. A task has only the first. */
+    enum task_kind task_kind;
+    const char *task_name;
     pid_t inner_tid;  /* the TID in the thread's own PID namespace; 0 if that is lwpstack's */
     const char *name; /* Python's name for the thread, or else the kernel's */
     const char *kernel_name; /* set only if `name` is Python's */
@@ -415,15 +456,45 @@ struct process {
     /* The time from stopping the first thread to resuming the last, plus any later stops. Negative
      * if unknown. */
     int64_t pause;
-    thread_list threads; /* the first is the thread that crashed, or else the main thread */
-    /* Suspended asyncio tasks. Each has frames, perhaps a name, and a TID of 0. */
-    thread_list tasks;
-    bool tasks_read; /* tasks were asked for and could be read, though there may be none */
+    thread_list threads;  /* the first is the thread that crashed, or else the main thread */
+    thread_list tasks;    /* those that are suspended */
+    bool lists_all_tasks; /* --tasks has asked for them, and they could be read */
+    bool has_more_tasks;  /* the read stopped at its limit */
     const struct details *details; /* NULL unless details were asked for */
     text_list warnings;
 };
 
 typedef LIST(struct process) process_list;
+
+/* A process's threads, and then its tasks, are its members. */
+static inline size_t process_member_count(const struct process *process)
+{
+    return process->threads.count + process->tasks.count;
+}
+
+static inline struct thread *process_member(const struct process *process, size_t index)
+{
+    return index < process->threads.count ? &process->threads.items[index]
+                                          : &process->tasks.items[index - process->threads.count];
+}
+
+static inline size_t process_member_index(const struct process *process,
+                                          const struct thread *member)
+{
+    return member->task ? process->threads.count + (size_t)(member - process->tasks.items)
+                        : (size_t)(member - process->threads.items);
+}
+
+static inline struct thread_id thread_id_of(const struct process *process,
+                                            const struct thread *member)
+{
+    return (struct thread_id){.host = process->host,
+                              .pid = process->pid,
+                              .tid = member->task ? member->loop_tid : member->tid,
+                              .name = member->name,
+                              .task = member->task,
+                              .task_kind = member->task ? member->task_kind : TASK_NONE};
+}
 
 /* Whether the process will never run again, so that its waits cannot and need not be confirmed. */
 static inline bool process_is_postmortem(const struct process *process)
@@ -473,17 +544,18 @@ struct finding {
     bool inferred;    /* it rests on something uncertain, such as an inferred or unconfirmed wait */
     const char *text; /* a headline and further lines, already escaped for printing */
     const char *advice;     /* one sentence or two on what to do, also escaped */
-    thread_id_list threads; /* the threads involved */
+    thread_id_list threads; /* the threads involved, and those that run the tasks' loops */
+    thread_id_list tasks;
 };
 
 typedef LIST(struct finding) finding_list;
 
-/* One entry of the summary: the threads that are at one location in one state. */
+/* One entry of the summary: the threads or tasks that are at one location in one state. */
 struct summary_entry {
     enum activity activity;
     const char *text; /* a headline and further lines, already escaped for printing */
-    size_t behind;    /* how many other threads wait for these, directly or not */
-    thread_id_list threads;
+    size_t behind;    /* how many other threads and tasks wait for these, directly or not */
+    thread_id_list threads, tasks;
 };
 
 typedef LIST(struct summary_entry) summary_list;
@@ -497,7 +569,7 @@ struct snapshot {
     process_list neighbours; /* not asked for, but read because `processes` wait for them */
     LIST(struct failure) failures;
     finding_list findings;
-    summary_list summary; /* has every thread of `processes` once */
+    summary_list summary; /* has every thread and task of `processes` once */
     size_t sources;       /* how many saved dumps were read into it */
 };
 

@@ -52,6 +52,17 @@ const char *thread_runtime_name(const struct process *process, const struct thre
 /* Returns the thread's innermost Python frame, or NULL. */
 const struct frame *thread_innermost_python(const struct thread *thread);
 
+/* Event loops (event_loops.c): those of asyncio, uvloop, trio, gevent and eventlet. */
+
+/* Whether the frame is of the function that runs a loop. */
+bool frame_is_event_loop(const struct frame *frame);
+/* Whether a frame inside that one belongs to a task or a callback, and not to the loop itself. */
+bool frame_is_callback_code(const struct frame *frame);
+/* Whether the thread is in a task or a callback, so that its loop can run no other. */
+bool thread_holds_event_loop(const struct thread *thread);
+/* Whether it also waits or spins there. The thread must have its activity. */
+bool thread_blocks_event_loop(const struct thread *thread);
+
 /* Known calls (known_calls.c): the functions of libraries that wait for other processes or for a
  * device, whether they sleep or spin. */
 
@@ -142,7 +153,7 @@ enum owner_activity {
     OWNERS_BUSY, /* at least one is not idle */
 };
 
-/* Decides what the thread is doing. `process` is the thread's. */
+/* Decides what the thread or the task is doing. `process` is the thread's. */
 enum activity activity_of(const struct process *process, const struct thread *thread,
                           enum owner_activity owners);
 bool wait_is_on_lock(const struct wait *wait);

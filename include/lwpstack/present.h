@@ -82,8 +82,17 @@ bool known_call_replaces_wait(const struct known_call *call, const struct thread
 /* Describes the thread's known call, or else its wait, or else its state. */
 const char *thread_wait_text(const struct process *process, const struct thread *thread,
                              bool plural, struct arena *arena);
-/* Names a thread or a process, as in "saver (7732)" or "process 7721 (python serve.py)". */
+/* Names a thread, a task or a process, as in "saver (7732)", "task Task-2" or "process 7721 (python
+ * serve.py)". */
 const char *thread_id_text(const struct thread_id *id, struct arena *arena);
+/* Returns NULL for TASK_NONE. */
+const char *task_kind_name(enum task_kind kind);
+/* Returns "thread", "task" or "greenlet". */
+const char *thread_noun(const struct thread *thread);
+/* Returns "greenlet" if all the tasks of the process are greenlets, and otherwise "task". */
+const char *process_task_noun(const struct process *process);
+/* Names the task that a thread runs, as in "task Task-2". Returns NULL if it runs none. */
+const char *running_task_text(const struct thread *thread, struct arena *arena);
 const char *finding_kind_name(enum finding_kind kind);
 /* Returns the heading of a finding, as in "Deadlock". */
 const char *finding_title(enum finding_kind kind);

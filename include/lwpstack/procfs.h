@@ -87,7 +87,7 @@ struct mapping {
     remote_addr start, end; /* `end` is exclusive */
     uint64_t offset;        /* the offset of `start` in the file */
     uint64_t device, inode; /* identify the file; `device` is major << 32 | minor */
-    bool executable, shared;
+    bool writable, executable, shared;
     const char *path; /* "" for anonymous memory */
 };
 

@@ -1,6 +1,6 @@
 /* Reads CPython's state from outside the process: finds the interpreter, and decodes its threads,
- * frames, locks and asyncio tasks. Nothing here stops a thread or runs code in the target. Stopping
- * threads, and merging Python frames with native ones, is left to capture.h. */
+ * frames and locks. python_tasks.h has its tasks. Nothing here stops a thread or runs code in the
+ * target. Stopping threads, and merging Python frames with native ones, is left to capture.h. */
 #ifndef LWPSTACK_PYTHON_H
 #define LWPSTACK_PYTHON_H
 
@@ -89,8 +89,8 @@ struct pystack {
 /* Reads one thread's Python frames into the session's arena. */
 struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
                                  bool with_locals);
-/* If a thread runs a greenlet, adds the frames of that one's parents to the thread's `stack`. `copy`
- * is that of its native stack. */
+/* If a thread runs a greenlet, adds the frames of that one's parents to the thread's `stack`.
+ * `copy` is that of its native stack. */
 void python_read_greenlet_parents(struct interpreter *interpreter, const struct region *copy,
                                   bool with_locals, struct pystack *stack);
 /* Like python_read_stack, for a thread that may be running. The result has only calls that
@@ -247,12 +247,6 @@ void python_name_threads(struct interpreter *interpreter, struct python_thread_n
  * is doing so. */
 void python_read_torch_membership(struct interpreter *interpreter, struct membership *membership,
                                   struct arena *arena);
-/* Fills `tasks` with the suspended asyncio tasks, sorted by name. If the event loop may be running,
- * set `read_twice`: that is slower, and marks a task as truncated if its two reads differ. Returns
- * why some tasks are missing, or NULL. */
-const char *python_read_tasks(struct interpreter *interpreter, struct modules *modules,
-                              bool with_locals, bool read_twice, thread_list *tasks,
-                              struct arena *arena);
 
 /* The functions below do not read the target, and need no open session. */
 

@@ -7,7 +7,7 @@
 #ifndef LWPSTACK_WAIT_H
 #define LWPSTACK_WAIT_H
 
-#include "lwpstack/python.h"
+#include "lwpstack/python_tasks.h"
 #include "lwpstack/target_activity.h"
 
 /* One thread, which may or may not turn out to be waiting. */
@@ -34,7 +34,7 @@ struct waiter {
 
 typedef LIST(struct waiter) waiter_list;
 
-/* The process that both passes work on. The caller sets every field but the last. */
+/* The process that both passes work on. The caller sets every field but the last two. */
 struct wait_context {
     struct target *target;
     struct modules *modules;
@@ -42,10 +42,13 @@ struct wait_context {
     struct process process;     /* as it was captured */
     int64_t resleep_timeout;    /* the longest wait for released threads to fall asleep again */
     waiter_list waiters;        /* all threads of the process */
+    struct pytasks *tasks;      /* what was read of the tasks of `process` */
+    bool confirms_tasks;        /* the confirmation reads them again, which takes time */
     /* Processes can share one cache, but the confirmation needs another than the scan had. */
     struct host_cache *host_cache;
-    struct arena *arena; /* holds the waits */
-    bool sending;        /* set by waits_scan, as in struct world */
+    struct arena *arena;     /* holds the waits */
+    bool sending;            /* set by waits_scan, as in struct world */
+    struct wait *task_waits; /* set by waits_scan: one for each task of `process` */
 };
 
 /* Returns the length of the relative nanosleep that the thread is in, or 0. Call it before stopping

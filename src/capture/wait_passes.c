@@ -1,6 +1,9 @@
 /* Sets up the wait scan and its confirmation. Each runs in a tracer, as its reads can block. */
 #include "lwpstack/capture.h"
 
+/* What a pass may take for each task, on top of its timeout. */
+#define TIME_PER_TASK MILLISECOND
+
 static void drop_host_cache(struct wait_passes *passes)
 {
     host_cache_free(passes->host_cache);
@@ -45,23 +48,43 @@ static void copy_waits(struct wait_passes *passes, struct process_waits *waits)
     }
 }
 
+/* A task that has left its wait by the time of the confirmation is at work. */
+static void copy_task_waits(struct wait_passes *passes, struct process_waits *waits)
+{
+    const struct wait_context *context = &waits->context;
+    for (size_t i = 0; context->task_waits && i < context->process.tasks.count; i++) {
+        struct thread *task = &context->process.tasks.items[i];
+        if (task->wait && !context->confirms_tasks)
+            return;
+        if (task->wait && !context->task_waits[i].confirmed)
+            task->progress = PROGRESS_ADVANCING;
+        else
+            task->wait = wait_copy(&context->task_waits[i], &passes->snapshot->interned,
+                                   &passes->snapshot->arena);
+    }
+}
+
 static void run_pass(struct wait_passes *passes, struct process_waits *waits, tracer_work *pass)
 {
     if (!passes->host_cache)
         passes->host_cache = host_cache_new();
     waits->context.host_cache = passes->host_cache;
-    struct error *error =
-        tracer_run(waits->pid, passes->timeout + TRACER_EXTRA_TIME, pass, &waits->context);
+    waits->context.confirms_tasks = passes->confirms_tasks;
+    int64_t for_tasks = (int64_t)waits->context.process.tasks.count * TIME_PER_TASK;
+    struct error *error = tracer_run(waits->pid, passes->timeout + TRACER_EXTRA_TIME + for_tasks,
+                                     pass, &waits->context);
     if (error) {
         wait_passes_exclude(passes, waits, error);
         return;
     }
     passes->search_timed_out |= host_cache_timed_out(passes->host_cache);
     copy_waits(passes, waits);
+    copy_task_waits(passes, waits);
 }
 
 struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct inferior *inferior,
-                                       struct process *process, const thread_capture_list *captures)
+                                       struct process *process, const thread_capture_list *captures,
+                                       struct pytasks *tasks)
 {
     struct process_waits *waits = arena_reserve(&passes->arena, sizeof(*waits));
     *waits = (struct process_waits){
@@ -71,6 +94,7 @@ struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct 
                     .modules = inferior->modules,
                     .python = inferior->python,
                     .process = *process,
+                    .tasks = tasks,
                     .resleep_timeout = passes->resleep_timeout,
                     .arena = &passes->arena},
     };

@@ -188,7 +188,7 @@ static struct error *apply_option(struct options *options, int key, const char *
         options->job_options.capture.locals = true;
         break;
     case OPTION_TASKS:
-        options->job_options.capture.tasks = true;
+        options->job_options.capture.tasks = options->display.shows_all_tasks = true;
         break;
     case OPTION_KERNEL:
         options->job_options.capture.kernel = true;

@@ -26,6 +26,9 @@ static const char *const advice_by_role[WAIT_ROLES] = {
 
 static const char *const advice_on_lock_order =
     "Take locks in the same order everywhere, and hold none while you wait for a thread.";
+static const char *const advice_on_blocked_loop =
+    "The wait blocks the event loop, so no task of that loop can end it. Use await, or move the "
+    "call to another thread with run_in_executor.";
 static const char *const advice_on_fork =
     "Fork before any thread starts, or use the start method \"spawn\" or \"forkserver\". "
     "In a server, do not start threads in code that is loaded before the workers fork.";
@@ -66,10 +69,37 @@ static const char *advice_for_wait(const struct thread *thread)
     return NULL;
 }
 
+/* Returns NULL if no task is part of the deadlock. */
+static const char *advice_for_tasks(const thread_ref_list *threads)
+{
+    const char *advice = NULL;
+    FOR_EACH (ref, threads) {
+        const struct wait *wait = ref->thread->wait;
+        if (thread_holds_event_loop(ref->thread) && wait->owners.count && wait->owners.items->task)
+            return wait_is_for_tasks(wait) ? advice_on_blocked_loop
+                                           : "Do not hold a lock of threading while a task is "
+                                             "suspended. Use the event loop's own kind of Lock.";
+        if (!ref->thread->task)
+            continue;
+        if (wait->kind == WAIT_PYTHON_SEMAPHORE)
+            return "Every permit is held by a task that needs one more. Leave the block before you "
+                   "call code that takes the same Semaphore, or give that code its own.";
+        advice = "Take locks in the same order everywhere, and hold none while you wait for "
+                 "another task or a thread.";
+    }
+    if (advice && threads->count == 1)
+        return "The task needs a lock that it already holds, and that lock is not reentrant. Take "
+               "it once, in the outer function.";
+    return advice;
+}
+
 /* Returns the advice of the wait that says most: one with a role, then a write or a file lock,
  * then any other. */
 static const char *advice_for_deadlock(const thread_ref_list *threads)
 {
+    const char *for_tasks = advice_for_tasks(threads);
+    if (for_tasks)
+        return for_tasks;
     const struct thread *best = NULL;
     FOR_EACH (ref, threads) {
         const struct wait *wait = ref->thread->wait;
@@ -117,9 +147,8 @@ static const char *advice_for_no_waker(const thread_ref_list *threads)
             return "Tell the thread to end before the program exits, or start it with daemon=True.";
         if (advice_by_role[role])
             return advice_by_role[role];
-        if (is_inside(ref->thread, "asyncio/events.py", "_run"))
-            return "The wait blocks the event loop, so no task of that loop can end it. Use await, "
-                   "or move the call to another thread with run_in_executor.";
+        if (thread_holds_event_loop(ref->thread))
+            return advice_on_blocked_loop;
     }
     if (has_holder)
         return "Release the lock before you wait for a thread that needs it.";

@@ -1,7 +1,8 @@
 /* Finds deadlocks in the wait-for graph.
  *
  * A thread is stuck if every owner that could end its wait is stuck. A process is stuck if all its
- * threads are, bystanders aside. The search has three steps, each of which takes linear time:
+ * threads are, bystanders aside. A task is also stuck if the thread of its event loop is. The
+ * search has three steps, each of which takes linear time:
  *
  * 1. Every node starts as stuck. A node that can move is freed, and frees the nodes that wait for
  * it.
@@ -9,7 +10,7 @@
  * 3. Each connected component of what remains is one deadlock. */
 #include "diagnosis.h"
 
-/* A process, or a thread that waits for an owner. */
+/* A process, a task, or a thread that waits for an owner. */
 struct wait_node {
     struct thread_ref ref; /* `ref.thread` is NULL for a process */
     LIST(struct wait_node *) waits_for, waited_by;
@@ -19,8 +20,12 @@ struct wait_node {
         NODE_FREE,
         NODE_TRIMMED,
     } state;
-    struct wait_node *root; /* union-find parent; the nodes of a deadlock share a root */
-    size_t deadlock_number; /* in a root: its deadlock's index plus 1, or 0 for none */
+    /* For a task whose loop is blocked: that thread, and whether only it keeps the task stuck. */
+    struct wait_node *loop;
+    bool needs_only_loop;
+    LIST(struct wait_node *) tasks; /* for that thread */
+    struct wait_node *root;         /* union-find parent; the nodes of a deadlock share a root */
+    size_t deadlock_number;         /* in a root: its deadlock's index plus 1, or 0 for none */
 };
 
 typedef LIST(struct wait_node *) wait_node_list;
@@ -29,7 +34,7 @@ struct wait_graph {
     struct diagnosis *diagnosis;
     struct arena *arena;
     bool with_internal; /* a wait that only its own process can end has that process as its owner */
-    /* nodes[process_number][0] is the node of a process, and [1 + i] the node of its thread i. Both
+    /* nodes[process_number][0] is the node of a process, and [1 + i] the node of its member i. Both
      * the arrays and the nodes are made on first use. */
     struct wait_node ***nodes;
     wait_node_list all;
@@ -41,6 +46,7 @@ bool deadlock_wait_has_lasted(const struct diagnosis *diagnosis, const struct th
     const struct wait *wait = ref->thread->wait;
     /* A frozen thread does not run even if its wait is over. */
     return wait && !ref->process->restraints.frozen &&
+           !(ref->thread->task && ref->thread->progress == PROGRESS_ADVANCING) &&
            (wait->confirmed || diagnosis->assume_confirmed || process_is_postmortem(ref->process));
 }
 
@@ -48,6 +54,9 @@ bool deadlock_wait_has_lasted(const struct diagnosis *diagnosis, const struct th
 bool deadlock_wait_is_indefinite(const struct diagnosis *diagnosis, const struct thread_ref *ref)
 {
     const struct wait *wait = ref->thread->wait;
+    if (ref->thread->task)
+        return deadlock_wait_has_lasted(diagnosis, ref) && wait->timeout == TIMEOUT_NONE &&
+               ref->thread->loop_tid && !wait->unlisted_owners;
     return deadlock_wait_has_lasted(diagnosis, ref) &&
            (wait->timeout == TIMEOUT_NONE ||
             (wait->timeout == TIMEOUT_UNKNOWN && wait->socket && ref->process->python_version));
@@ -60,9 +69,10 @@ static struct wait_node *get_node(struct wait_graph *graph, const struct process
     struct wait_node ***process_nodes =
         &graph->nodes[process_index_number(graph->diagnosis, process)];
     if (!*process_nodes)
-        *process_nodes =
-            arena_alloc(graph->arena, (process->threads.count + 1) * sizeof(struct wait_node *));
-    struct wait_node **node = &(*process_nodes)[thread ? thread - process->threads.items + 1 : 0];
+        *process_nodes = arena_alloc(graph->arena, (process_member_count(process) + 1) *
+                                                       sizeof(struct wait_node *));
+    struct wait_node **node =
+        &(*process_nodes)[thread ? process_member_index(process, thread) + 1 : 0];
     if (!*node) {
         *node = arena_alloc(graph->arena, sizeof(**node));
         *LIST_PUSH(graph->arena, &graph->all) = *node;
@@ -82,6 +92,10 @@ static void set_state(struct wait_graph *graph, struct wait_node *node, unsigned
 {
     if (node->state != NODE_STUCK)
         return;
+    if (state == NODE_FREE && node->loop && node->loop->state == NODE_STUCK) {
+        node->needs_only_loop = true;
+        return;
+    }
     node->state = state;
     *LIST_PUSH(graph->arena, &graph->queue) = node;
 }
@@ -90,6 +104,8 @@ static void set_state(struct wait_graph *graph, struct wait_node *node, unsigned
 static bool waits_for_owners(const struct wait_graph *graph, const struct thread_ref *ref)
 {
     const struct wait *wait = ref->thread->wait;
+    if (ref->thread->task)
+        return wait;
     if (!wait || (wait_is_multiplexed(wait) &&
                   thread_facts_of(graph->diagnosis, ref)->own_activity == ACTIVITY_IDLE))
         return false;
@@ -127,6 +143,21 @@ static bool can_wake_process(const struct wait_graph *graph, const struct thread
            !wait_is_on_futex(wait) || wait->shared || (is_main && !wait->internal);
 }
 
+static void add_task(struct wait_graph *graph, const struct thread_ref *ref)
+{
+    struct wait_node *node = get_node(graph, ref->process, ref->thread);
+    const struct thread_facts *loop = thread_facts_of(graph->diagnosis, ref)->blocked_loop;
+    if (loop && waits_for_owners(graph, &loop->ref) &&
+        deadlock_wait_has_lasted(graph->diagnosis, ref)) {
+        node->loop = get_node(graph, ref->process, loop->ref.thread);
+        *LIST_PUSH(graph->arena, &node->loop->tasks) = node;
+    }
+    if (ref->thread->wait->owners.count)
+        add_owner_edges(graph, node);
+    else
+        set_state(graph, node, NODE_FREE);
+}
+
 static void add_process(struct wait_graph *graph, const struct process *process)
 {
     bool can_move = !process->threads.count;
@@ -139,6 +170,10 @@ static void add_process(struct wait_graph *graph, const struct process *process)
             can_move |= can_wake_process(graph, &ref);
         }
     }
+    FOR_EACH (task, &process->tasks) {
+        if (task->wait)
+            add_task(graph, &(struct thread_ref){process, task});
+    }
     if (can_move)
         set_state(graph, get_node(graph, process, NULL), NODE_FREE);
 }
@@ -148,8 +183,28 @@ static void propagate_free(struct wait_graph *graph)
     for (size_t i = 0; i < graph->queue.count; i++) {
         FOR_EACH (waiter, &graph->queue.items[i]->waited_by)
             set_state(graph, *waiter, NODE_FREE);
+        FOR_EACH (task, &graph->queue.items[i]->tasks) {
+            if ((*task)->needs_only_loop)
+                set_state(graph, *task, NODE_FREE);
+        }
     }
     graph->queue.count = 0;
+}
+
+/* A task that is stuck only for want of its loop gets that as its one owner. */
+static void redirect_to_loops(struct wait_graph *graph)
+{
+    FOR_EACH (node, &graph->all) {
+        (*node)->waited_by.count = 0;
+        if ((*node)->state == NODE_STUCK && (*node)->needs_only_loop) {
+            (*node)->waits_for.count = 0;
+            *LIST_PUSH(graph->arena, &(*node)->waits_for) = (*node)->loop;
+        }
+    }
+    FOR_EACH (node, &graph->all) {
+        FOR_EACH (owner, &(*node)->waits_for)
+            *LIST_PUSH(graph->arena, &(*owner)->waited_by) = *node;
+    }
 }
 
 /* Repeatedly removes stuck nodes with no incoming or no outgoing edge, which cannot be on a cycle.
@@ -218,7 +273,8 @@ static deadlock_list collect_deadlocks(struct wait_graph *graph)
         struct wait_node *node = graph->queue.items[i];
         node->root = node->waits_for.count ? find_root(node->waits_for.items[0]) : node;
         if (node->root->deadlock_number && node->ref.thread)
-            deadlocks.items[node->root->deadlock_number - 1].stuck_behind++;
+            member_count_add(&deadlocks.items[node->root->deadlock_number - 1].stuck_behind,
+                             node->ref.thread);
     }
     return deadlocks;
 }
@@ -236,6 +292,7 @@ deadlock_list deadlock_find_all(struct diagnosis *diagnosis)
 {
     struct wait_graph graph = {.diagnosis = diagnosis, .arena = &diagnosis->scratch};
     find_stuck_nodes(&graph);
+    redirect_to_loops(&graph);
     trim(&graph);
     return collect_deadlocks(&graph);
 }

@@ -69,6 +69,30 @@ static bool needs_time(const struct diagnosis *diagnosis, const struct finding *
     return false;
 }
 
+/* With blocked tasks at this many locations, the first screen must be kept for those that stay. */
+#define MANY_LOCATIONS 3
+
+static bool tasks_need_second_look(const struct diagnosis *diagnosis)
+{
+    uint64_t seen[MANY_LOCATIONS];
+    size_t count = 0;
+    FOR_EACH (process, &diagnosis->snapshot->processes) {
+        FOR_EACH (task, &process->tasks) {
+            if (diagnosis->findings.count || count == MANY_LOCATIONS)
+                return true;
+            if (task->activity != ACTIVITY_BLOCKED && task->activity != ACTIVITY_STARVED)
+                continue;
+            struct location location = location_of(task);
+            seen[count] = location_hash(&location, true);
+            size_t first = 0;
+            while (seen[first] != seen[count])
+                first++;
+            count += first == count;
+        }
+    }
+    return count == MANY_LOCATIONS;
+}
+
 /* Adds to `suspicion`, and returns the number of findings that depend on progress. */
 static size_t suspect(struct snapshot *snapshot, bool assume_lasted, struct suspicion *suspicion)
 {
@@ -79,6 +103,7 @@ static size_t suspect(struct snapshot *snapshot, bool assume_lasted, struct susp
     wait_findings_find(&diagnosis);
     FOR_EACH (finding, &diagnosis.findings)
         suspicion->of_waits = suspicion->of_waits || needs_time(&diagnosis, finding);
+    suspicion->of_tasks = tasks_need_second_look(&diagnosis);
     suspicion->with_other_dumps = rank_findings_await_other_dumps(&diagnosis);
     diagnosis.assume_lasted = assume_lasted;
     size_t before = diagnosis.findings.count;

@@ -11,7 +11,22 @@
 /* A wait whose timeout is no longer than this is taken to be part of healthy work. */
 #define SHORT_TIMEOUT RANK_PATIENCE
 
-/* What a diagnosis works out about one thread. */
+/* A number of threads and of tasks. */
+struct member_count {
+    size_t threads, tasks;
+};
+
+static inline size_t member_total(struct member_count count)
+{
+    return count.threads + count.tasks;
+}
+
+static inline void member_count_add(struct member_count *count, const struct thread *member)
+{
+    *(member->task ? &count->tasks : &count->threads) += 1;
+}
+
+/* What a diagnosis works out about one thread or task. Here, "thread" mostly stands for both. */
 struct thread_facts {
     struct thread_ref ref;
     /* Its activity when its owners are not considered. `ref.thread` has the final one. */
@@ -19,7 +34,10 @@ struct thread_facts {
     struct known_call call;
     const struct rank_group *group; /* the ranks that its call waits for, or NULL */
     struct thread_facts *next;      /* the thread that it waits for, if that is not idle; or NULL */
-    size_t behind;                  /* how many threads wait for it, directly or not */
+    struct member_count behind;     /* how many wait for it, directly or not */
+    /* For a task: the thread of its event loop, if a call keeps that from the loop; or NULL. */
+    struct thread_facts *blocked_loop;
+    size_t loop_tasks; /* for a thread: how many suspended tasks its event loop has */
     /* For wait_chain.c: how many of its waiters have yet to be counted, or SIZE_MAX once it has
      * been counted itself; and whether it is among the threads of a count. */
     size_t uncounted;
@@ -28,7 +46,7 @@ struct thread_facts {
 };
 
 struct process_facts {
-    struct thread_facts *threads;
+    struct thread_facts *threads; /* one for each member */
     struct thread_facts
         *principal;        /* the thread that is least idle, and the main one if in doubt */
     size_t busy_threads;   /* how many are not idle */
@@ -126,7 +144,8 @@ bool wait_chain_is_for_child(const struct thread_ref *ref, const struct thread_i
  * has none and has waited for long. Any shorter wait may be one step of healthy work. */
 bool wait_chain_has_no_end(const struct thread_facts *facts);
 /* How many other threads wait for any of these, directly or not. */
-size_t wait_chain_count_behind(const struct diagnosis *diagnosis, const thread_ref_list *threads);
+struct member_count wait_chain_count_behind(const struct diagnosis *diagnosis,
+                                            const thread_ref_list *threads);
 
 /* finding_text.c: building a finding. The *_text functions return texts that last at least as long
  * as the scratch arena. */
@@ -149,7 +168,12 @@ const char *finding_threads_text(struct diagnosis *diagnosis, const thread_ref_l
 /* Says where the thread is, as in " in load_batch (train.py:41)". It is empty if that is unknown.
  */
 const char *finding_place_text(struct diagnosis *diagnosis, const struct thread *thread);
-const char *finding_behind_text(struct diagnosis *diagnosis, size_t behind);
+const char *finding_behind_text(struct diagnosis *diagnosis, const thread_ref_list *threads,
+                                struct member_count behind);
+/* Writes a count, as in "2 threads and 5 greenlets". `process` shows which word its tasks go by.
+ * `adjective` precedes the first noun, and is empty or ends in a space. */
+const char *finding_count_text(struct diagnosis *diagnosis, const struct process *process,
+                               struct member_count count, const char *adjective);
 /* If another process has a finding of this kind with the same locations and waits, adds the threads
  * to that and returns true. Otherwise the caller must add the finding next. */
 bool finding_merge_repeat(struct diagnosis *diagnosis, enum finding_kind kind,
@@ -164,8 +188,8 @@ void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
 /* deadlock.c */
 
 struct deadlock {
-    thread_ref_list threads; /* the threads that wait for each other for ever */
-    size_t stuck_behind;     /* how many other threads wait for those, directly or not */
+    thread_ref_list threads;          /* the threads that wait for each other for ever */
+    struct member_count stuck_behind; /* how many other threads wait for those, directly or not */
 };
 
 typedef LIST(struct deadlock) deadlock_list;
@@ -205,8 +229,8 @@ void summary_build(struct diagnosis *diagnosis);
 
 /* Says where the owner of the thread's wait is, if that is idle; or returns NULL. */
 const char *summary_idle_owner_text(struct diagnosis *diagnosis, const struct thread_ref *ref);
-const char *summary_entry_text(struct diagnosis *diagnosis, const struct summary_entry *entry,
-                               const thread_ref_list *threads);
+const char *summary_entry_text(struct diagnosis *diagnosis, enum activity activity,
+                               const thread_ref_list *threads, struct member_count behind);
 
 /* crash_stall.c */
 

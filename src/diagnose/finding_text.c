@@ -26,17 +26,26 @@ void finding_add_thread(struct diagnosis *diagnosis, struct finding *finding,
                         const struct thread_ref *ref)
 {
     thread_facts_of(diagnosis, ref)->accused |= finding->kind < FINDING_CRASH;
-    *LIST_PUSH(diagnosis->arena, &finding->threads) = (struct thread_id){
-        .host = ref->process->host, .pid = ref->process->pid, .tid = ref->thread->tid};
+    struct thread_id id = thread_id_of(ref->process, ref->thread);
+    id.name = NULL;
+    if (id.task)
+        *LIST_PUSH(diagnosis->arena, &finding->tasks) = id;
+    /* A task brings along the thread of its loop, which another task may have brought already. */
+    for (size_t i = 0; finding->tasks.count && i < finding->threads.count; i++) {
+        const struct thread_id *known = &finding->threads.items[i];
+        if (known->tid == id.tid && known->pid == id.pid && known->host == id.host)
+            return;
+    }
+    *LIST_PUSH(diagnosis->arena, &finding->threads) =
+        (struct thread_id){.host = id.host, .pid = id.pid, .tid = id.tid};
 }
 
 const char *finding_thread_text(struct diagnosis *diagnosis, const struct thread_ref *ref,
                                 bool with_process)
 {
     const struct process *process = ref->process;
-    const char *text =
-        thread_id_text(&(struct thread_id){.tid = ref->thread->tid, .name = ref->thread->name},
-                       &diagnosis->scratch);
+    struct thread_id id = thread_id_of(process, ref->thread);
+    const char *text = thread_id_text(&id, &diagnosis->scratch);
     if (!with_process)
         return text;
     const char *process_text = processes_text(&(process_refs){&process, 1, 1}, true,
@@ -63,8 +72,12 @@ const char *finding_threads_text(struct diagnosis *diagnosis, const thread_ref_l
         return processes_text(&processes, false, diagnosis->spans_hosts, scratch);
     }
     size_t count = threads->count;
-    if (count > MAX_THREADS_NAMED)
-        return arena_printf(scratch, "%zu threads", count);
+    if (count > MAX_THREADS_NAMED) {
+        struct member_count members = {0};
+        FOR_EACH (ref, threads)
+            member_count_add(&members, ref->thread);
+        return finding_count_text(diagnosis, threads->items->process, members, "");
+    }
     const char *text = "";
     for (size_t i = 0; i < count; i++) {
         bool is_last = i + 1 == count;
@@ -87,10 +100,25 @@ const char *finding_place_text(struct diagnosis *diagnosis, const struct thread 
                         location_text(&location, true, &diagnosis->scratch));
 }
 
-const char *finding_behind_text(struct diagnosis *diagnosis, size_t behind)
+const char *finding_count_text(struct diagnosis *diagnosis, const struct process *process,
+                               struct member_count count, const char *adjective)
 {
-    return arena_printf(&diagnosis->scratch, "%zu more thread%s stuck behind that", behind,
-                        behind == 1 ? " is" : "s are");
+    struct arena *scratch = &diagnosis->scratch;
+    const char *threads = arena_printf(scratch, "%zu %sthread%s", count.threads, adjective,
+                                       count.threads == 1 ? "" : "s");
+    if (!count.tasks)
+        return threads;
+    return arena_printf(scratch, "%s%s%zu %s%s%s", count.threads ? threads : "",
+                        count.threads ? " and " : "", count.tasks, count.threads ? "" : adjective,
+                        process_task_noun(process), count.tasks == 1 ? "" : "s");
+}
+
+const char *finding_behind_text(struct diagnosis *diagnosis, const thread_ref_list *threads,
+                                struct member_count behind)
+{
+    return arena_printf(&diagnosis->scratch, "%s %s stuck behind that",
+                        finding_count_text(diagnosis, threads->items->process, behind, "more "),
+                        member_total(behind) == 1 ? "is" : "are");
 }
 
 void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
@@ -112,12 +140,14 @@ void finding_add_waits(struct diagnosis *diagnosis, struct finding *finding,
         if (wait.timeout == TIMEOUT_NONE)
             wait.timeout = TIMEOUT_UNKNOWN;
         const char *place = finding_place_text(diagnosis, thread);
+        bool lacks_loop = thread_facts_of(diagnosis, ref)->blocked_loop;
         finding_add_line(diagnosis, finding,
-                         arena_printf(scratch, "%s%s%s %s%s",
+                         arena_printf(scratch, "%s%s%s %s%s%s",
                                       finding_thread_text(diagnosis, ref, with_process), place,
                                       strstr(place, ", ") ? "," : "",
                                       thread->holds_gil ? "holds the GIL, and " : "",
-                                      wait_text(&wait, false, scratch)));
+                                      wait_text(&wait, false, scratch),
+                                      lacks_loop ? ", and its event loop is blocked" : ""));
     }
     if (threads->count > MAX_WAIT_LINES)
         finding_add_line(diagnosis, finding,

@@ -125,6 +125,13 @@ struct thread_ref process_index_find_owner(struct diagnosis *diagnosis,
         process = process_index_find_process(diagnosis, ANY_SOURCE, owner->host, owner->pid);
     else if (owner->pid != process->pid)
         process = process_index_find_process(diagnosis, process->source, owner->host, owner->pid);
+    if (process && owner->task) {
+        size_t index = (size_t)owner->task - 1;
+        bool exists =
+            index < process->tasks.count && process->tasks.items[index].task == owner->task;
+        return exists ? (struct thread_ref){process, &process->tasks.items[index]}
+                      : (struct thread_ref){0};
+    }
     const struct thread *thread =
         process && owner->tid ? find_thread(diagnosis, process, owner->tid) : NULL;
     if (!process || !process->threads.count || (owner->tid && !thread))

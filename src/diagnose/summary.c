@@ -10,6 +10,7 @@ struct summary_group {
     uint64_t key;
     thread_ref_list threads;
     struct summary_entry entry;
+    struct member_count behind;
     enum {
         RANK_AWAITED, /* other threads wait for these */
         RANK_HELD_UP, /* own code waits for something outside the job, or is denied a processor */
@@ -37,7 +38,12 @@ static uint64_t key_of(const struct thread_facts *facts)
         is_at_work(thread->activity) && thread->activity != ACTIVITY_SPINNING && !facts->call.kind;
     uint64_t key = location_hash(&location, !by_chance) * ACTIVITY_KINDS + thread->activity;
     const struct wait *wait = by_chance ? NULL : thread->wait;
-    if (known_call_replaces_wait(&facts->call, thread) || known_call_awaits_ranks(&facts->call)) {
+    /* Tasks at one location often have a lock or a socket each, and there can be thousands. */
+    if (thread->task) {
+        key = text_hash(key + (wait ? wait->kind + (uint64_t)wait->role * WAIT_KINDS : 0),
+                        task_kind_name(thread->task_kind));
+    } else if (known_call_replaces_wait(&facts->call, thread) ||
+               known_call_awaits_ranks(&facts->call)) {
         key = text_hash(key, facts->call.name);
     } else if (wait) {
         /* Each worker has a pipe of its own, but they all mean the same. */
@@ -55,13 +61,16 @@ static unsigned rank_of(const struct diagnosis *diagnosis, const struct summary_
     const struct wait *wait = first->thread->wait;
     if (group->entry.activity == ACTIVITY_IDLE)
         return RANK_IDLE;
-    if (group->entry.behind)
+    const struct thread_facts *facts = thread_facts_of(diagnosis, first);
+    bool task_is_at_work = first->thread->task && group->entry.activity != ACTIVITY_BLOCKED;
+    if ((group->entry.behind && !task_is_at_work) ||
+        (facts->loop_tasks && thread_holds_event_loop(first->thread)))
         return RANK_AWAITED;
-    if (is_at_work(group->entry.activity))
+    if (is_at_work(group->entry.activity) || task_is_at_work)
         return RANK_AT_WORK;
     const struct frame *frame = location_of(first->thread).frame;
     bool supervises = wait && (wait->kind == WAIT_CHILD || wait->role == ROLE_CHILD);
-    bool is_held_up = !thread_facts_of(diagnosis, first)->next && !supervises && frame &&
+    bool is_held_up = !facts->next && !supervises && frame &&
                       (frame_origin(frame) == OWN_PYTHON || first->thread->state != 'S');
     return is_held_up ? RANK_HELD_UP : RANK_WAITING;
 }
@@ -82,7 +91,8 @@ static summary_group_list group_threads(struct diagnosis *diagnosis)
     summary_group_list groups = {0};
     struct summary_group *index = NULL, *group;
     FOR_EACH (process, &diagnosis->snapshot->processes) {
-        FOR_EACH (thread, &process->threads) {
+        for (size_t i = 0; i < process_member_count(process); i++) {
+            struct thread *thread = process_member(process, i);
             struct thread_ref ref = {process, thread};
             /* A thread that would pass for idle is not, if a finding shows that it is stuck. */
             if (thread_facts_of(diagnosis, &ref)->accused && thread->activity == ACTIVITY_IDLE)
@@ -107,16 +117,16 @@ static void add_entry(struct diagnosis *diagnosis, const struct summary_group *g
 {
     summary_list *summary = &diagnosis->snapshot->summary;
     struct summary_entry entry = group->entry;
-    entry.text = summary_entry_text(diagnosis, &entry, &group->threads);
-    entry.threads.items =
-        arena_reserve(diagnosis->arena, group->threads.count * sizeof(*entry.threads.items));
-    entry.threads.capacity = group->threads.count;
+    entry.text = summary_entry_text(diagnosis, entry.activity, &group->threads, group->behind);
     FOR_EACH (ref, &group->threads) {
         const struct process *process = ref->process;
-        process->threads.items[ref->thread - process->threads.items].entry = summary->count;
-        *LIST_PUSH(diagnosis->arena, &entry.threads) =
-            (struct thread_id){.host = process->host, .pid = process->pid, .tid = ref->thread->tid};
+        process_member(process, process_member_index(process, ref->thread))->entry = summary->count;
+        struct thread_id id = thread_id_of(process, ref->thread);
+        id.name = NULL;
+        *LIST_PUSH(&diagnosis->scratch, id.task ? &entry.tasks : &entry.threads) = id;
     }
+    entry.threads = LIST_COPY(diagnosis->arena, entry.threads);
+    entry.tasks = LIST_COPY(diagnosis->arena, entry.tasks);
     *LIST_PUSH(diagnosis->arena, summary) = entry;
 }
 
@@ -124,7 +134,8 @@ void summary_build(struct diagnosis *diagnosis)
 {
     summary_group_list groups = group_threads(diagnosis);
     FOR_EACH (group, &groups) {
-        (*group)->entry.behind = wait_chain_count_behind(diagnosis, &(*group)->threads);
+        (*group)->behind = wait_chain_count_behind(diagnosis, &(*group)->threads);
+        (*group)->entry.behind = member_total((*group)->behind);
         (*group)->rank = rank_of(diagnosis, *group);
     }
     LIST_SORT(&groups, compare_groups);

@@ -76,7 +76,8 @@ static const char *who_text(struct diagnosis *diagnosis, const thread_ref_list *
     if (threads->count == 1 && !task)
         return finding_thread_text(diagnosis, threads->items, with_process);
     const char *names = task ? NULL : names_text(threads, scratch);
-    const char *text = arena_printf(scratch, "%zu %ss", threads->count, task ?: "thread");
+    const char *text = arena_printf(scratch, "%zu %ss", threads->count,
+                                    task ?: thread_noun(threads->items->thread));
     if (threads->count == 1)
         text = task_text(threads->items, task, scratch);
     if (names)
@@ -89,7 +90,7 @@ static const char *restraint_text(const struct thread_ref *ref, struct arena *ar
 {
     const struct restraints *restraints = &ref->process->restraints;
     const struct thread *thread = ref->thread;
-    if (thread->activity != ACTIVITY_STARVED || thread->awaits_gil)
+    if (thread->activity != ACTIVITY_STARVED || thread->task || thread->awaits_gil)
         return thread->keeps_gil ? "keeps the GIL inside one call" : NULL;
     if (restraints->frozen)
         return arena_printf(arena, "the cgroup %s is frozen", restraints->frozen);
@@ -158,8 +159,10 @@ static const char *add_wait_lines(struct diagnosis *diagnosis, const char *text,
     const struct wait *wait = first->thread->wait;
     bool differ = waits_differ(threads);
     const char *line = wait_text(wait, threads->count > 1 && !differ, scratch);
+    const char *who = first->thread->task ? finding_thread_text(diagnosis, first, false)
+                                          : arena_printf(scratch, "thread %d", first->thread->tid);
     if (differ)
-        line = arena_printf(scratch, "thread %d, for one, %s", first->thread->tid, line);
+        line = arena_printf(scratch, "%s, for one, %s", who, line);
     if (first->thread->holds_gil && threads->count == 1)
         line = arena_printf(scratch, "holds the GIL, and %s", line);
     text = add_line(diagnosis, text, line);
@@ -178,24 +181,47 @@ static int64_t age_of(const struct thread *thread)
     return thread->wait ? max_i64(thread->wait->age, watched) : 0;
 }
 
-static const char *busy_text(struct diagnosis *diagnosis, const struct summary_entry *entry,
-                             const thread_ref_list *threads)
+/* Says what keeps the threads' tasks from running, or returns NULL. */
+static const char *event_loop_text(struct diagnosis *diagnosis, const thread_ref_list *threads)
+{
+    struct arena *scratch = &diagnosis->scratch;
+    const struct thread *first = threads->items->thread;
+    if (first->task)
+        return first->loop_tid || !first->wait ? NULL : "no thread runs its event loop";
+    struct member_count others = {0};
+    FOR_EACH (ref, threads)
+        others.tasks += thread_facts_of(diagnosis, ref)->loop_tasks;
+    if (!thread_holds_event_loop(first))
+        return NULL;
+    const char *who = threads->count > 1 ? "each" : running_task_text(first, scratch);
+    const char *text = arena_printf(scratch, "%s %s the event loop", who ?: "this call",
+                                    thread_blocks_event_loop(first) ? "blocks" : "occupies");
+    if (!others.tasks)
+        return text;
+    return arena_printf(scratch, "%s, so %s cannot run", text,
+                        finding_count_text(diagnosis, threads->items->process, others,
+                                           first->task_kind ? "other " : ""));
+}
+
+static const char *busy_text(struct diagnosis *diagnosis, enum activity activity,
+                             const thread_ref_list *threads, struct member_count behind)
 {
     struct arena *scratch = &diagnosis->scratch;
     const struct thread *first = threads->items->thread;
     int64_t age = INT64_MAX;
     FOR_EACH (ref, threads)
         age = min_i64(age, age_of(ref->thread));
-    const char *text =
-        arena_printf(scratch, "%s %s%s", who_text(diagnosis, threads),
-                     activity_name(entry->activity), finding_place_text(diagnosis, first));
+    const char *text = arena_printf(scratch, "%s %s%s", who_text(diagnosis, threads),
+                                    activity_name(activity), finding_place_text(diagnosis, first));
     text = join(scratch, text, ", ", wait_age_text(age, scratch));
-    if (entry->behind)
-        text = arena_printf(scratch, "%s; %zu thread%s behind", text, entry->behind,
-                            entry->behind == 1 ? " waits" : "s wait");
+    if (member_total(behind))
+        text = arena_printf(scratch, "%s; %s wait%s behind", text,
+                            finding_count_text(diagnosis, threads->items->process, behind, ""),
+                            member_total(behind) == 1 ? "s" : "");
     text =
         add_line(diagnosis, text_printable(scratch, text), restraint_text(threads->items, scratch));
-    if (entry->activity == ACTIVITY_ADVANCING)
+    text = add_line(diagnosis, text, event_loop_text(diagnosis, threads));
+    if (activity == ACTIVITY_ADVANCING)
         return text;
     const struct known_call *call = &thread_facts_of(diagnosis, threads->items)->call;
     bool call_says_all = known_call_replaces_wait(call, first);
@@ -225,6 +251,8 @@ static const char *idle_label_of(const struct thread_ref *ref, struct arena *are
     const struct frame *frame = location_of(ref->thread).frame;
     if (frame && frame_origin(frame) == OWN_PYTHON)
         return frame_text(frame, arena);
+    if (ref->thread->task)
+        return frame && frame->file ? frame_package_text(frame, arena) ?: "unnamed" : "unnamed";
     if (ref->process->worker == WORKER_LOADER)
         return "DataLoader";
     const char *runtime = thread_runtime_name(ref->process, ref->thread);
@@ -278,9 +306,15 @@ static const char *idle_labels_text(const thread_ref_list *threads, struct arena
 static const char *idle_text(struct diagnosis *diagnosis, const thread_ref_list *threads)
 {
     struct arena *scratch = &diagnosis->scratch;
+    struct member_count count = {0};
+    const struct process *with_tasks = NULL;
+    FOR_EACH (ref, threads) {
+        member_count_add(&count, ref->thread);
+        with_tasks = ref->thread->task ? ref->process : with_tasks;
+    }
     const char *text =
-        arena_printf(scratch, "%zu thread%s idle: %s", threads->count,
-                     threads->count == 1 ? "" : "s", idle_labels_text(threads, scratch));
+        arena_printf(scratch, "%s idle: %s", finding_count_text(diagnosis, with_tasks, count, ""),
+                     idle_labels_text(threads, scratch));
     size_t missing = 0;
     FOR_EACH (ref, threads) {
         for (size_t i = 0;
@@ -292,10 +326,10 @@ static const char *idle_text(struct diagnosis *diagnosis, const thread_ref_list 
     return add_line(diagnosis, text_printable(scratch, text), missing ? hint : NULL);
 }
 
-const char *summary_entry_text(struct diagnosis *diagnosis, const struct summary_entry *entry,
-                               const thread_ref_list *threads)
+const char *summary_entry_text(struct diagnosis *diagnosis, enum activity activity,
+                               const thread_ref_list *threads, struct member_count behind)
 {
-    return arena_strdup(diagnosis->arena, entry->activity == ACTIVITY_IDLE
+    return arena_strdup(diagnosis->arena, activity == ACTIVITY_IDLE
                                               ? idle_text(diagnosis, threads)
-                                              : busy_text(diagnosis, entry, threads));
+                                              : busy_text(diagnosis, activity, threads, behind));
 }

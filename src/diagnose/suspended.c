@@ -45,9 +45,9 @@ static void add_finding(struct diagnosis *diagnosis, const char *frozen)
                                processes.items[0]->pid));
     FOR_EACH (ref, &main_threads)
         finding_add_thread(diagnosis, finding, ref);
-    size_t behind = wait_chain_count_behind(diagnosis, &main_threads);
-    if (behind)
-        finding_add_line(diagnosis, finding, finding_behind_text(diagnosis, behind));
+    struct member_count behind = wait_chain_count_behind(diagnosis, &main_threads);
+    if (member_total(behind))
+        finding_add_line(diagnosis, finding, finding_behind_text(diagnosis, &main_threads, behind));
 }
 
 void suspended_find(struct diagnosis *diagnosis)

@@ -15,7 +15,7 @@ struct thread_facts *thread_facts_of(const struct diagnosis *diagnosis,
 {
     const struct process_facts *facts =
         &diagnosis->facts[process_index_number(diagnosis, ref->process)];
-    return ref->thread ? &facts->threads[ref->thread - ref->process->threads.items]
+    return ref->thread ? &facts->threads[process_member_index(ref->process, ref->thread)]
                        : facts->principal;
 }
 
@@ -35,7 +35,7 @@ static void choose_principal(struct process_facts *facts, const struct process *
 static bool holds_lock_idly(const struct thread *holder, const struct thread *waiter)
 {
     const struct frame *theirs = location_of(holder).frame, *ours = location_of(waiter).frame;
-    if (thread_waits_on_timer(holder) || !theirs || !ours)
+    if (holder->task || thread_waits_on_timer(holder) || !theirs || !ours)
         return false;
     bool in_own_code = frame_origin(theirs) == OWN_PYTHON || frame_origin(ours) == OWN_PYTHON;
     return !in_own_code || text_equal(theirs->function, ours->function);
@@ -64,7 +64,8 @@ static bool reconsider_activities(struct diagnosis *diagnosis)
     bool changed = false;
     for (size_t i = 0; i < diagnosis->processes.count; i++) {
         const struct process *process = diagnosis->processes.items[i];
-        FOR_EACH (thread, &process->threads) {
+        for (size_t k = 0; k < process_member_count(process); k++) {
+            struct thread *thread = process_member(process, k);
             if (!thread->wait || !thread->wait->owners.count)
                 continue;
             enum activity before = thread->activity;
@@ -109,7 +110,9 @@ static void count_behind(struct thread_facts *facts)
 {
     while (facts->next && !facts->uncounted) {
         facts->uncounted = SIZE_MAX;
-        facts->next->behind += facts->behind + 1;
+        facts->next->behind.threads += facts->behind.threads;
+        facts->next->behind.tasks += facts->behind.tasks;
+        member_count_add(&facts->next->behind, facts->ref.thread);
         facts = facts->next;
         facts->uncounted--;
     }
@@ -118,16 +121,39 @@ static void count_behind(struct thread_facts *facts)
 static void add_process(struct diagnosis *diagnosis, struct process_facts *facts,
                         const struct process *process)
 {
-    facts->threads =
-        arena_alloc(&diagnosis->scratch, process->threads.count * sizeof(*facts->threads));
-    FOR_EACH (thread, &process->threads) {
+    size_t count = process_member_count(process);
+    facts->threads = arena_alloc(&diagnosis->scratch, count * sizeof(*facts->threads));
+    for (size_t i = 0; i < count; i++) {
+        struct thread *thread = process_member(process, i);
         thread->activity = activity_of(process, thread, OWNERS_UNKNOWN);
-        facts->threads[thread - process->threads.items] =
+        facts->threads[i] =
             (struct thread_facts){.ref = {process, thread}, .own_activity = thread->activity};
         if (thread->activity != ACTIVITY_IDLE)
-            facts->threads[thread - process->threads.items].call = known_call_of(process, thread);
+            facts->threads[i].call = known_call_of(process, thread);
     }
     choose_principal(facts, process);
+}
+
+/* Whatever a task waits for, it cannot go on while a call keeps its thread from the event loop. */
+static void link_to_loops(struct diagnosis *diagnosis, const struct process *process)
+{
+    struct thread_facts *loop = NULL;
+    bool is_blocked = false;
+    FOR_EACH (task, &process->tasks) {
+        if (task == process->tasks.items || task->loop_tid != task[-1].loop_tid) {
+            struct thread_id id = {
+                .host = process->host, .pid = process->pid, .tid = task->loop_tid};
+            struct thread_ref ref = process_index_find_owner(diagnosis, process, &id);
+            loop = ref.thread ? thread_facts_of(diagnosis, &ref) : NULL;
+            is_blocked = loop && thread_blocks_event_loop(ref.thread);
+        }
+        struct thread_facts *facts =
+            thread_facts_of(diagnosis, &(struct thread_ref){process, task});
+        if (loop)
+            loop->loop_tasks++;
+        if (is_blocked)
+            facts->next = facts->blocked_loop = loop;
+    }
 }
 
 void wait_chain_build(struct diagnosis *diagnosis)
@@ -137,10 +163,11 @@ void wait_chain_build(struct diagnosis *diagnosis)
     for (int step = 0; step < IDLE_STEPS && reconsider_activities(diagnosis); step++)
         continue;
     for (size_t i = 0; i < diagnosis->processes.count; i++) {
-        for (size_t k = 0; k < diagnosis->processes.items[i]->threads.count; k++) {
+        for (size_t k = 0; k < process_member_count(diagnosis->processes.items[i]); k++) {
             struct thread_facts *facts = &diagnosis->facts[i].threads[k];
             facts->next = find_next(diagnosis, facts);
         }
+        link_to_loops(diagnosis, diagnosis->processes.items[i]);
     }
 }
 
@@ -148,7 +175,7 @@ void wait_chain_count(struct diagnosis *diagnosis)
 {
     LIST(struct thread_facts *) linked = {0};
     for (size_t i = 0; i < diagnosis->processes.count; i++) {
-        for (size_t k = 0; k < diagnosis->processes.items[i]->threads.count; k++) {
+        for (size_t k = 0; k < process_member_count(diagnosis->processes.items[i]); k++) {
             struct thread_facts *facts = &diagnosis->facts[i].threads[k];
             if (!facts->next)
                 continue;
@@ -215,21 +242,25 @@ bool wait_chain_has_no_end(const struct thread_facts *facts)
              has_working_thread(facts->ref.process));
 }
 
-size_t wait_chain_count_behind(const struct diagnosis *diagnosis, const thread_ref_list *threads)
+struct member_count wait_chain_count_behind(const struct diagnosis *diagnosis,
+                                            const thread_ref_list *threads)
 {
     FOR_EACH (ref, threads)
         thread_facts_of(diagnosis, ref)->is_counted = true;
     /* A thread that waits for another of these is in that one's count, with all behind it. */
-    size_t total = 0, inside = 0;
+    struct member_count total = {0}, inside = {0};
     FOR_EACH (ref, threads) {
         const struct thread_facts *facts = thread_facts_of(diagnosis, ref);
         bool is_in_cycle = facts->next && facts->uncounted != SIZE_MAX;
-        if (facts->next && facts->next->is_counted && !is_in_cycle)
-            inside++;
-        else
-            total += facts->behind;
+        if (facts->next && facts->next->is_counted && !is_in_cycle) {
+            member_count_add(&inside, ref->thread);
+            continue;
+        }
+        total.threads += facts->behind.threads;
+        total.tasks += facts->behind.tasks;
     }
     FOR_EACH (ref, threads)
         thread_facts_of(diagnosis, ref)->is_counted = false;
-    return total > inside ? total - inside : 0;
+    return (struct member_count){total.threads - min_u64(total.threads, inside.threads),
+                                 total.tasks - min_u64(total.tasks, inside.tasks)};
 }

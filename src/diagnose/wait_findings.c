@@ -9,6 +9,7 @@ static int compare_by_pid(const void *left, const void *right)
 {
     const struct thread_ref *a = left, *b = right;
     return compare_u64((uint64_t)a->process->pid, (uint64_t)b->process->pid)
+               ?: compare_u64((uint64_t)a->thread->task, (uint64_t)b->thread->task)
                ?: compare_u64((uintptr_t)a->thread, (uintptr_t)b->thread);
 }
 
@@ -27,18 +28,19 @@ static struct finding *add_finding(struct diagnosis *diagnosis, enum finding_kin
 
 /* Adds the last lines: how long the threads have waited, and how many others wait for them. */
 static void add_extent(struct diagnosis *diagnosis, struct finding *finding,
-                       const thread_ref_list *threads, size_t behind)
+                       const thread_ref_list *threads, struct member_count stuck)
 {
+    bool behind = member_total(stuck);
     int64_t age = INT64_MAX;
     FOR_EACH (ref, threads)
         age = min_i64(age, ref->thread->wait->kind == WAIT_GIL ? age : ref->thread->wait->age);
     const char *lasted = age == INT64_MAX ? NULL : wait_age_text(age, &diagnosis->scratch);
     if (lasted || behind)
-        finding_add_line(diagnosis, finding,
-                         arena_printf(&diagnosis->scratch, "%s%s%s%s",
-                                      lasted ? "it has been so " : "", lasted ?: "",
-                                      lasted && behind ? "; " : "",
-                                      behind ? finding_behind_text(diagnosis, behind) : ""));
+        finding_add_line(
+            diagnosis, finding,
+            arena_printf(&diagnosis->scratch, "%s%s%s%s", lasted ? "it has been so " : "",
+                         lasted ?: "", lasted && behind ? "; " : "",
+                         behind ? finding_behind_text(diagnosis, threads, stuck) : ""));
 }
 
 static bool any_is_busy(const struct diagnosis *diagnosis, const thread_ref_list *threads)
@@ -228,7 +230,7 @@ static bool is_awaited_by(const thread_ref_list *waiters, size_t count, const st
 {
     for (size_t i = 0; i < count; i++) {
         FOR_EACH (owner, &waiters->items[i].thread->wait->owners) {
-            if (owner->tid == thread->tid)
+            if (owner->tid == thread->tid && !owner->task)
                 return true;
         }
     }

@@ -130,8 +130,9 @@ static void check_progress_and_confirm_waits(struct job_dump *job)
     if (!options->knows_progress)
         suspicion = wait_out_ranks(job, suspicion);
     int64_t remaining = start + CHECK_INTERVAL - clock_now();
-    if (suspicion.of_waits && remaining > 0)
+    if ((suspicion.of_waits || suspicion.of_tasks) && remaining > 0)
         clock_sleep(remaining);
+    job->wait_passes.confirms_tasks = suspicion.of_tasks;
     wait_passes_confirm(&job->wait_passes);
 }
 

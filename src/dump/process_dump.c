@@ -73,17 +73,16 @@ static void read_details(struct process_dump *dump)
     dump->process.details = details;
 }
 
-/* Reads what a dump has besides stacks: the crash, Python's thread names, the details and the
- * asyncio tasks. These reads can block, so they are made in a tracer. */
+/* Reads what a dump has besides stacks: the crash, Python's thread names and the details.
+ * These reads can block, so they are made in a tracer. */
 static struct error *read_extras(struct tracer *tracer, void *context)
 {
+    (void)tracer;
     struct process_dump *dump = context;
     process_dump_read_crash(dump);
     capture_name_threads(&dump->inferior, &dump->capture.threads, &dump->arena);
     if (dump->capture.options.details)
         read_details(dump);
-    if (dump->capture.options.tasks && dump->inferior.python)
-        process_dump_read_tasks(dump, tracer);
     return NULL;
 }
 
@@ -103,7 +102,10 @@ static struct error *read_extras_if_any(void *context)
     bool crashed = target_facts(dump->inferior.target)->fatal_signal.signal.number;
     if (!dump->inferior.python && !options->details && !crashed)
         return NULL;
-    return tracer_run(dump->inferior.pid, options->timeout + TRACER_EXTRA_TIME, read_extras, dump);
+    TRY(tracer_run(dump->inferior.pid, options->timeout + TRACER_EXTRA_TIME, read_extras, dump));
+    if (dump->inferior.python)
+        process_dump_read_tasks(dump);
+    return NULL;
 }
 
 /* Makes merged stacks of the captured threads. That opens the target's files, so it runs in a
@@ -133,6 +135,8 @@ static struct error *read_process(struct process_dump *dump)
     if (!dump->process.threads.count)
         return error_new(ERROR_CHANGED, "cannot read process %d: its threads keep exiting", pid);
     describe_process(dump);
+    capture_add_tasks(&dump->inferior, &dump->capture.threads, &dump->tasks, &dump->process,
+                      &dump->arena);
     process_dump_read_source(dump);
     dump->process.pause = dump->capture.pause + dump->capture.recapture_pause;
     if (dump->capture.kernel_hidden)
@@ -215,7 +219,8 @@ void process_dump_scan_waits(struct process_dump *dump, struct wait_passes *pass
                              process_list *list)
 {
     dump->process = snapshot_intern_process(passes->snapshot, &dump->process);
-    dump->waits = wait_passes_scan(passes, &dump->inferior, &dump->process, &dump->capture.threads);
+    dump->waits = wait_passes_scan(passes, &dump->inferior, &dump->process, &dump->capture.threads,
+                                   &dump->tasks);
     *LIST_PUSH(&passes->snapshot->arena, list) = dump->process;
 }
 

@@ -1,4 +1,4 @@
-/* Dumps one process of a job: its merged stacks, and its crash, asyncio tasks and details where
+/* Dumps one process of a job: its merged stacks, and its crash, tasks and details where
  * those apply. Waits and findings can involve several processes, and are left to job_dump.h.
  *
  * The process stays open after its stacks are captured, for the wait passes and progress checks
@@ -15,6 +15,7 @@ struct process_dump {
     /* Its threads are those of `process` and of `waits`, in the same order. */
     struct capture capture;
     struct process process;
+    struct pytasks tasks;
     /* Owned by the job's wait passes. Once `waits->error` is set, the dump may only be closed. */
     struct process_waits *waits;
     struct throttle_history throttling;
@@ -46,11 +47,10 @@ void process_dump_warn(struct process_dump *dump, const char *text);
  * the stacks are unwound and before they are merged. */
 void process_dump_read_crash(struct process_dump *dump);
 
-/* asyncio_tasks.c: the suspended asyncio tasks. */
+/* task_dump.c: tasks and greenlets. */
 
-/* Fills in `process.tasks` and `process.tasks_read`, and adds a warning if the tasks may be
- * incomplete. It must run in `tracer`, whose timeout it restarts. */
-void process_dump_read_tasks(struct process_dump *dump, struct tracer *tracer);
+/* Fills in `tasks`, and adds a warning if they may be incomplete. It must run in a tracer. */
+void process_dump_read_tasks(struct process_dump *dump);
 
 /* source_lines.c: the text of own code. */
 

@@ -82,8 +82,8 @@ static struct error *read_work(struct tracer *tracer, void *context)
 {
     (void)tracer;
     struct source_reader reader = {.dump = context};
-    FOR_EACH (thread, &reader.dump->process.threads) {
-        FOR_EACH (frame, &thread->frames) {
+    for (size_t i = 0; i < process_member_count(&reader.dump->process); i++) {
+        FOR_EACH (frame, &process_member(&reader.dump->process, i)->frames) {
             const text_list *lines = wants_source(frame) ? lines_of(&reader, frame->file) : NULL;
             if (lines && (size_t)frame->line <= lines->count)
                 frame->source = shorten(lines->items[frame->line - 1], &reader.dump->arena);

@@ -8,7 +8,7 @@ const char *const jsonv_read_methods[] = {[READ_STOPPED] = "stopped",
                                           [READ_RUNNING] = "running",
                                           [READ_STOPPED_OR_ASLEEP] = NULL};
 
-/* Adds "truncated" and "frames" to the object of a thread or an asyncio task, and returns
+/* Adds "truncated" and "frames" to the object of a thread or a task, and returns
  * `value`. */
 static json_t *add_stack(json_t *value, const struct thread *thread, const struct view *view)
 {
@@ -54,19 +54,24 @@ static json_t *thread_value(const struct process *process, const struct thread *
     jsonv_set_flag(value, "loops", thread->loops);
     jsonv_set_flag(value, "may_repeat", thread->may_repeat);
     jsonv_set_seconds(value, "unmoved_s", thread->unmoved);
+    jsonv_set_text(value, "task_kind", task_kind_name(thread->task_kind));
+    jsonv_set_text(value, "task_name", thread->task_name);
     jsonv_add_thread_ranks(value, process, thread);
     return add_stack(value, thread, view);
 }
 
-static json_t *tasks_value(const thread_list *tasks, const struct view *view)
+static json_t *task_value(const struct thread *task, const struct view *view)
 {
-    json_t *values = json_array();
-    FOR_EACH (task, tasks) {
-        json_t *value = json_object();
-        jsonv_set_text(value, "name", task->name);
-        json_array_append_new(values, add_stack(value, task, view));
-    }
-    return values;
+    json_t *value = json_object();
+    jsonv_set_number(value, "task", task->task);
+    jsonv_set_text(value, "task_kind", task_kind_name(task->task_kind));
+    jsonv_set_text(value, "name", task->name);
+    jsonv_set_number(value, "loop_tid", task->loop_tid);
+    if (task->wait)
+        jsonv_set(value, "wait", jsonv_wait(task->wait));
+    jsonv_set_text(value, "progress", progress_name(task->progress));
+    jsonv_set_text(value, "activity", activity_name(task->activity));
+    return add_stack(value, task, view);
 }
 
 static json_t *signal_value(const struct crash *crash, struct arena *scratch)
@@ -120,8 +125,8 @@ static json_t *process_value(const struct process *process, const struct view *v
     FOR_EACH (thread, &process->threads)
         json_array_append_new(threads, thread_value(process, thread, view));
     jsonv_set(value, "threads", threads);
-    if (process->tasks_read)
-        jsonv_set(value, "tasks", tasks_value(&process->tasks, view));
+    jsonv_set_flag(value, "tasks_unasked", process->tasks.count && !process->lists_all_tasks);
+    jsonv_set_flag(value, "more_tasks", process->has_more_tasks);
     if (process->details)
         jsonv_set(value, "details", jsonv_details(process->details));
     return value;
@@ -153,6 +158,8 @@ static json_t *finding_value(const struct finding *finding)
     jsonv_set_text(value, "text", finding->text);
     jsonv_set_text(value, "advice", finding->advice);
     jsonv_set(value, "threads", thread_ids_value(&finding->threads));
+    if (finding->tasks.count)
+        jsonv_set(value, "tasks", thread_ids_value(&finding->tasks));
     return value;
 }
 
@@ -165,9 +172,28 @@ static json_t *summary_value(const summary_list *summary)
         jsonv_set_text(value, "text", entry->text);
         jsonv_set(value, "behind", json_integer((json_int_t)entry->behind));
         jsonv_set(value, "threads", thread_ids_value(&entry->threads));
+        if (entry->tasks.count)
+            jsonv_set(value, "tasks", thread_ids_value(&entry->tasks));
         json_array_append_new(values, value);
     }
     return values;
+}
+
+/* Builds and writes one task at a time, as there can be a million. */
+static void put_process(FILE *out, const struct process *process, const struct view *view)
+{
+    json_t *value = process_value(process, view);
+    if (!process->tasks.count && !process->lists_all_tasks) {
+        jsonv_write(out, value);
+        return;
+    }
+    jsonv_write_members(out, value);
+    fputs(", \"tasks\": [", out);
+    FOR_EACH (task, &process->tasks) {
+        fputs(task == process->tasks.items ? "" : ", ", out);
+        jsonv_write(out, task_value(task, view));
+    }
+    fputs("]}", out);
 }
 
 /* Builds and writes one process at a time, because the JSON tree of a large job would not fit in
@@ -178,7 +204,7 @@ static void put_processes(FILE *out, const char *key, const process_list *proces
     fprintf(out, ", \"%s\": [", key);
     FOR_EACH (process, processes) {
         fputs(process == processes->items ? "" : ", ", out);
-        jsonv_write(out, process_value(process, view));
+        put_process(out, process, view);
     }
     putc(']', out);
 }

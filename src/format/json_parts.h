@@ -14,6 +14,7 @@
 /* The values of a thread's "read" field, by enum read_method. NULL means no field. */
 extern const char *const jsonv_read_methods[READ_STOPPED_OR_ASLEEP + 1];
 
+enum task_kind jsonv_read_task_kind(const json_t *object, const char *key);
 json_t *jsonv_thread_id(const struct thread_id *id);
 json_t *jsonv_wait(const struct wait *wait);
 /* An owner that has no host or no PID gets that of `process`. */

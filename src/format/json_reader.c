@@ -36,6 +36,8 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
         .inner_tid = jsonv_get_int(value, "inner_tid"),
         .name = jsonv_get_text(value, "name"),
         .kernel_name = jsonv_get_text(value, "kernel_name"),
+        .task_kind = jsonv_read_task_kind(value, "task_kind"),
+        .task_name = jsonv_get_text(value, "task_name"),
         .state = *(jsonv_get_text(value, "state") ?: "?"),
         .read_method = READ_STOPPED_OR_ASLEEP,
         .read_later = json_is_true(json_object_get(value, "read_later")),
@@ -90,6 +92,23 @@ static thread_list read_threads(struct dump_reader *reader, const json_t *values
     return threads;
 }
 
+/* The tasks of version 0.1.0 are all asyncio's, and have no number. */
+static thread_list read_tasks(struct dump_reader *reader, const json_t *values,
+                              const struct process *process)
+{
+    thread_list tasks = read_threads(reader, values, process);
+    for (size_t i = 0; i < tasks.count; i++) {
+        const json_t *value = json_array_get(values, i);
+        struct thread *task = &tasks.items[i];
+        task->tid = 0;
+        task->state = 'S';
+        task->task = jsonv_get_int(value, "task") ?: (int)i + 1;
+        task->task_kind = task->task_kind ?: TASK_ASYNCIO;
+        task->loop_tid = jsonv_get_int(value, "loop_tid");
+    }
+    return tasks;
+}
+
 static struct crash read_crash(const json_t *value)
 {
     return (struct crash){
@@ -128,7 +147,9 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
         .crash = read_crash(json_object_get(value, "signal")),
         .python_version = jsonv_get_text(json_object_get(value, "python"), "version"),
         .pause = pause < 0 ? -1 : pause * MICROSECOND,
-        .tasks_read = json_is_array(json_object_get(value, "tasks")),
+        .lists_all_tasks = json_is_array(json_object_get(value, "tasks")) &&
+                           !jsonv_get_flag(value, "tasks_unasked"),
+        .has_more_tasks = jsonv_get_flag(value, "more_tasks"),
         .details = jsonv_read_details(json_object_get(value, "details"), scratch),
         .warnings = jsonv_get_texts(value, "warnings", scratch),
     };
@@ -138,7 +159,7 @@ static void add_process(struct dump_reader *reader, const json_t *value, process
         *LIST_PUSH(scratch, &process.children) =
             (pid_t)jsonv_to_number(json_array_get(children, i), INT_MAX);
     process.threads = read_threads(reader, json_object_get(value, "threads"), &process);
-    process.tasks = read_threads(reader, json_object_get(value, "tasks"), &process);
+    process.tasks = read_tasks(reader, json_object_get(value, "tasks"), &process);
     FOR_EACH (thread, &process.threads) {
         if (!thread->tid)
             reader->damage = "a thread has no TID";

@@ -82,11 +82,23 @@ static int write_escaped(const char *bytes, size_t size, void *out)
     return 0;
 }
 
-void jsonv_write(FILE *out, json_t *value)
+static void write_with_flags(FILE *out, json_t *value, size_t flags)
 {
     json_dump_callback(check_allocation(value), write_escaped, out,
-                       JSON_PRESERVE_ORDER | JSON_ENCODE_ANY | JSON_REAL_PRECISION(DBL_DIG));
+                       flags | JSON_PRESERVE_ORDER | JSON_ENCODE_ANY |
+                           JSON_REAL_PRECISION(DBL_DIG));
     json_decref(value);
+}
+
+void jsonv_write(FILE *out, json_t *value)
+{
+    write_with_flags(out, value, 0);
+}
+
+void jsonv_write_members(FILE *out, json_t *object)
+{
+    putc('{', out);
+    write_with_flags(out, object, JSON_EMBED);
 }
 
 void jsonv_write_line(FILE *out, json_t *value)

@@ -5,12 +5,23 @@
 static const char *const orphan_reasons[] = {
     [ORPHANED_BY_EXIT] = "exit", [ORPHANED_BY_FORK] = "fork", [ORPHANED_BY_SHUTDOWN] = "shutdown"};
 
+enum task_kind jsonv_read_task_kind(const json_t *object, const char *key)
+{
+    for (enum task_kind kind = 0; kind < TASK_KINDS; kind++) {
+        if (text_equal(jsonv_get_text(object, key), task_kind_name(kind)))
+            return kind;
+    }
+    return TASK_NONE;
+}
+
 json_t *jsonv_thread_id(const struct thread_id *id)
 {
     json_t *value = json_object();
     jsonv_set_text(value, "host", id->host);
     jsonv_set(value, "pid", json_integer(id->pid));
     jsonv_set_number(value, "tid", id->tid);
+    jsonv_set_number(value, "task", id->task);
+    jsonv_set_text(value, "task_kind", task_kind_name(id->task_kind));
     jsonv_set_text(value, "name", id->name);
     return value;
 }
@@ -90,6 +101,7 @@ json_t *jsonv_wait(const struct wait *wait)
             json_array_append_new(others, owner_value(wait, i));
         jsonv_set(value, "other_owners", others);
     }
+    jsonv_set_number(value, "unlisted_owners", (json_int_t)wait->unlisted_owners);
     jsonv_set_text(value, "orphaned", orphan_reasons[wait->orphaned]);
     jsonv_set_flag(value, "inferred", wait->inferred);
     return value;
@@ -105,6 +117,8 @@ static void add_owner(struct wait *wait, const json_t *value, const struct proce
         .pid = jsonv_get_int(value, "pid") ?: process->pid,
         .tid = jsonv_get_int(value, "tid"),
         .name = jsonv_get_text(value, "name"),
+        .task = jsonv_get_int(value, "task"),
+        .task_kind = jsonv_read_task_kind(value, "task_kind"),
     };
     if (jsonv_get_flag(value, "inferred"))
         wait->inferred = true;
@@ -129,6 +143,7 @@ const struct wait *jsonv_read_wait(const json_t *value, const struct process *pr
         .stream = jsonv_get_text(value, "stream"),
         .socket = read_socket(json_object_get(value, "socket"), arena),
         .age = jsonv_get_seconds(value, "age_s"),
+        .unlisted_owners = (size_t)jsonv_get_int(value, "unlisted_owners"),
         .internal = jsonv_get_flag(value, "internal"),
         .wchan = jsonv_get_text(value, "channel"),
         .inferred = jsonv_get_flag(value, "inferred"),

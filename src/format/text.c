@@ -1,8 +1,9 @@
-/* Writes a snapshot in the text format: the header, each group of threads with its stack, and then
- * any asyncio tasks and details. */
+/* Writes a snapshot in the text format: the header, each group of threads or tasks with its stack,
+ * and then any details. */
+#include <ctype.h>
 #include <string.h>
 
-#include "printer.h"
+#include "task_list.h"
 
 /* The most TID ranges, thread names and separate waits that are listed for one group. */
 #define MAX_TID_RANGES 8
@@ -95,11 +96,14 @@ static void put_group_title(struct printer *printer, const struct thread_group *
 {
     const struct thread *first = group->members.items[0].thread;
     size_t count = group->members.count;
+    const char *noun = thread_noun(first);
     if (count == 1)
-        printer_put(printer, STYLE_BOLD, "Thread");
+        PRINTER_PUTF(printer, STYLE_BOLD, "%c%s", toupper(*noun), noun + 1);
     else
-        PRINTER_PUTF(printer, STYLE_BOLD, "%zu threads", count);
-    if (!spans_processes(group)) {
+        PRINTER_PUTF(printer, STYLE_BOLD, "%zu %ss", count, noun);
+    if (first->task && count == 1 && !first->name)
+        PRINTER_PUTF(printer, STYLE_BOLD, " #%d", first->task);
+    if (!first->task && !spans_processes(group)) {
         number_list tids = {0};
         FOR_EACH (ref, &group->members)
             *LIST_PUSH(printer->arena, &tids) = ref->thread->tid;
@@ -112,6 +116,9 @@ static void put_group_title(struct printer *printer, const struct thread_group *
         PRINTER_PUTF(printer, STYLE_BOLD, " of %s",
                      printer_processes_text(printer, &group->members));
     put_thread_names(printer, group);
+    const char *task = count == 1 ? running_task_text(first, printer->arena) : NULL;
+    if (task)
+        PRINTER_PUTF(printer, STYLE_PLAIN, " in %s", task);
 }
 
 /* Returns a wait with only the fields that all members agree on, and with the longest time left.
@@ -163,7 +170,10 @@ static void put_each_wait(struct printer *printer, const struct thread_group *gr
         const struct thread_ref *ref = &group->members.items[i];
         const char *of_process =
             spans_processes(group) ? of_process_text(printer, ref->process) : "";
-        PRINTER_PUTF(printer, STYLE_PLAIN, "  %d%s %s", ref->thread->tid, of_process,
+        struct thread_id id = thread_id_of(ref->process, ref->thread);
+        const char *who = id.task ? thread_id_text(&id, printer->arena)
+                                  : arena_printf(printer->arena, "%d", id.tid);
+        PRINTER_PUTF(printer, STYLE_PLAIN, "  %s%s %s", who, of_process,
                      wait_text(ref->thread->wait, false, printer->arena));
         putc('\n', printer->out);
     }
@@ -175,11 +185,12 @@ static bool is_folded(const struct printer *printer, const struct thread_group *
 {
     const struct thread *first = group->members.items[0].thread;
     return printer->options->terminal_rows && !printer->options->shows_idle &&
+           !(first->task && task_list_is_complete(printer, group->members.items->process)) &&
            first->activity == ACTIVITY_IDLE && !first->crashed;
 }
 
-static void put_group(struct printer *printer, const struct thread_group *group, bool with_process,
-                      bool follows_folded)
+static void put_group(struct printer *printer, const struct thread_group *group,
+                      const struct task_list *tasks, bool follows_folded)
 {
     struct thread representative = *group->members.items[0].thread;
     struct wait wait;
@@ -196,7 +207,7 @@ static void put_group(struct printer *printer, const struct thread_group *group,
     bool is_alarming = representative.state == 'D' || representative.crashed;
     if (!is_folded(printer, group) || !follows_folded)
         putc('\n', printer->out);
-    put_group_title(printer, group, with_process);
+    put_group_title(printer, group, printer->snapshot->processes.count > 1);
     printer_put(printer, STYLE_PLAIN, "  ");
     printer_put(printer, STYLE_WARNING, label_gil_gc(&representative, printer->arena));
     printer_put(printer, is_alarming ? STYLE_WARNING : STYLE_PLAIN, state);
@@ -207,25 +218,34 @@ static void put_group(struct printer *printer, const struct thread_group *group,
         return;
     if (partial)
         put_each_wait(printer, group);
+    const char *awaiters = task_list_awaiters_text(printer, tasks, group);
+    if (awaiters) {
+        PRINTER_PUTF(printer, STYLE_PLAIN, "  awaited by %s", awaiters);
+        putc('\n', printer->out);
+    }
     if (group->shared_call)
         put_shared_stack(printer, group);
     else
         put_stack(printer, &representative);
 }
 
-static void put_threads(struct printer *printer, const process_list *processes)
+/* Both lists are in the order of the summary. Without grouping, all threads come first. */
+static void put_groups(struct printer *printer, const thread_group_list *threads,
+                       const struct task_list *tasks)
 {
-    thread_ref_list refs = {0};
-    FOR_EACH (process, processes)
-        thread_refs_add(&refs, process, &process->threads, printer->arena);
-    thread_group_list groups = thread_groups_build(&refs, &printer->options->view,
-                                                   printer->options->group, printer->arena);
     bool any_folded = false;
-    FOR_EACH (group, &groups) {
+    for (size_t i = 0, k = 0; i < threads->count || k < tasks->groups.count;) {
+        bool is_task = i == threads->count || (k < tasks->groups.count && printer->options->group &&
+                                               !threads->items[i].members.items->thread->crashed &&
+                                               tasks->groups.items[k].members.items->thread->entry <
+                                                   threads->items[i].members.items->thread->entry);
+        const struct thread_group *group =
+            is_task ? &tasks->groups.items[k++] : &threads->items[i++];
         SCOPED_ARENA(scratch);
         struct printer local = *printer;
         local.arena = &scratch;
-        put_group(&local, group, processes->count > 1, any_folded);
+        local.options = is_task ? &tasks->options : printer->options;
+        put_group(&local, group, tasks, any_folded);
         any_folded |= is_folded(printer, group);
     }
     if (any_folded) {
@@ -234,45 +254,37 @@ static void put_threads(struct printer *printer, const process_list *processes)
     }
 }
 
-static void put_tasks(struct printer *printer, const struct process *process)
+static void put_task_notes(struct printer *printer, const struct task_list *tasks)
 {
-    /* An asyncio task has only Python frames, so show those whatever the frame mode is. */
-    struct format_options options = *printer->options;
-    struct printer local = *printer;
-    local.options = &options;
-    options.view.frames = FRAMES_PYTHON;
-    thread_ref_list tasks = {0};
-    thread_refs_add(&tasks, process, &process->tasks, local.arena);
-    const char *of_process =
-        printer->snapshot->processes.count == 1 ? "" : of_process_text(printer, process);
-    thread_group_list groups =
-        thread_groups_build(&tasks, &options.view, options.group, local.arena);
-    if (!groups.count) {
-        putc('\n', local.out);
-        PRINTER_PUTF(&local, STYLE_PLAIN, "No asyncio task%s is suspended.", of_process);
-        putc('\n', local.out);
+    FOR_EACH (process, &printer->snapshot->processes) {
+        if (!process->lists_all_tasks || process->tasks.count)
+            continue;
+        putc('\n', printer->out);
+        PRINTER_PUTF(printer, STYLE_PLAIN, "No task or greenlet%s is suspended.",
+                     printer->snapshot->processes.count == 1 ? ""
+                                                             : of_process_text(printer, process));
+        putc('\n', printer->out);
     }
-    FOR_EACH (group, &groups) {
-        putc('\n', local.out);
-        if (group->members.count == 1)
-            PRINTER_PUTF(&local, STYLE_BOLD, "Task%s", of_process);
-        else
-            PRINTER_PUTF(&local, STYLE_BOLD, "%zu tasks%s", group->members.count, of_process);
-        put_thread_names(&local, group);
-        putc('\n', local.out);
-        put_stack(&local, group->members.items[0].thread);
-    }
+    if (!tasks->hidden)
+        return;
+    putc('\n', printer->out);
+    PRINTER_PUTF(printer, STYLE_DIM, "--tasks also lists the %zu idle %s%s of libraries.",
+                 tasks->hidden, tasks->hidden_noun, tasks->hidden == 1 ? "" : "s");
+    putc('\n', printer->out);
 }
 
 static void put_dump(struct printer *printer)
 {
     const process_list *processes = &printer->snapshot->processes;
     text_header_put(printer);
-    put_threads(printer, processes);
-    FOR_EACH (process, processes) {
-        if (process->tasks_read)
-            put_tasks(printer, process);
-    }
+    thread_ref_list refs = {0};
+    FOR_EACH (process, processes)
+        thread_refs_add(&refs, process, &process->threads, printer->arena);
+    thread_group_list threads = thread_groups_build(&refs, &printer->options->view,
+                                                    printer->options->group, printer->arena);
+    struct task_list tasks = task_list_build(printer);
+    put_groups(printer, &threads, &tasks);
+    put_task_notes(printer, &tasks);
     FOR_EACH (process, processes)
         text_header_put_details(printer, process);
 }

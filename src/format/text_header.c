@@ -44,6 +44,10 @@ static void put_process(struct printer *printer, const struct process *process)
         PRINTER_PUTF(printer, STYLE_PLAIN, "CPython %s, ", process->python_version);
     PRINTER_PUTF(printer, STYLE_PLAIN, "%zu thread%s", process->threads.count,
                  process->threads.count == 1 ? "" : "s");
+    if (process->tasks.count)
+        PRINTER_PUTF(printer, STYLE_PLAIN, ", %s%zu %s%s", process->has_more_tasks ? "over " : "",
+                     process->tasks.count, process_task_noun(process),
+                     process->tasks.count == 1 ? "" : "s");
     /* A negative pause is unknown, and is not mentioned. */
     if (process->core)
         PRINTER_PUTF(printer, STYLE_PLAIN, ", from %s)", process->core);

@@ -1,6 +1,6 @@
 /* Decides what a thread is doing, from its frames, its wait and what is known of its progress.
  * lwpstack-dump(1) has the rules, under STATES. */
-#include "lwpstack/model_code.h"
+#include "task_activity.h"
 
 /* A timeout up to this long is taken for one turn of a loop that polls. */
 #define POLL_TIMEOUT SECOND
@@ -62,6 +62,10 @@ static enum purpose purpose_of(const struct thread *thread)
     const struct frame *callee = NULL;
     for (const struct frame *frame = thread->frames.items; frame < end; frame++) {
         enum frame_role role = frame_role(frame);
+        if (callee && frame_is_event_loop(frame) && thread_holds_event_loop(thread))
+            return PURPOSE_TASK;
+        if (frame_is_event_loop(frame) && thread_innermost_python(thread))
+            role = FRAME_LOOPS;
         if (frame->kind != FRAME_PYTHON && !role)
             continue;
         if (role == FRAME_LOOPS || role == FRAME_LAUNCHES)
@@ -71,7 +75,8 @@ static enum purpose purpose_of(const struct thread *thread)
         if (role == FRAME_RUNS_TASK || role == FRAME_EXITS)
             return PURPOSE_TASK;
         if (frame_origin(frame) == OWN_PYTHON)
-            return is_top_level(thread, frame, end) ? PURPOSE_TOP_LEVEL : PURPOSE_TASK;
+            return is_top_level(thread, frame, end) && !thread->task_kind ? PURPOSE_TOP_LEVEL
+                                                                          : PURPOSE_TASK;
         callee = frame;
     }
     return PURPOSE_LIBRARY;
@@ -124,12 +129,6 @@ static bool awaits_connection(const struct wait *wait)
     return wait->kind == WAIT_ACCEPT || (wait->socket && wait->socket->listening);
 }
 
-/* Whether it reads from a connection that its own process made, and so expects an answer. */
-static bool awaits_answer(const struct wait *wait)
-{
-    return wait->socket && wait->socket->remote && !wait->socket->accepted;
-}
-
 /* Whether it sleeps for a time that is more than one turn of a polling loop. */
 static bool sleeps_long(const struct wait *wait)
 {
@@ -145,7 +144,7 @@ static bool is_idle_at_top_level(const struct wait *wait, bool is_main)
     if (is_main)
         return wait->kind == WAIT_PYTHON_EVENT && !wait->object;
     if (wait->kind == WAIT_READ || wait_is_multiplexed(wait))
-        return !awaits_answer(wait);
+        return !wait_awaits_answer(wait);
     return wait->kind == WAIT_PYTHON_QUEUE || wait->kind == WAIT_PYTHON_EVENT ||
            wait->kind == WAIT_PYTHON_CONDITION;
 }
@@ -163,7 +162,7 @@ static bool is_idle(const struct process *process, const struct thread *thread,
     if (thread->state == 'D' || withholds_gil || is_obstructed(thread))
         return false;
     if (awaits_connection(wait) || wait->kind == WAIT_SIGNAL)
-        return true;
+        return !thread_holds_event_loop(thread);
     bool is_main = thread->tid == process->pid;
     if (!wait_is_on_lock(wait) && thread_runtime_name(process, thread))
         return true;
@@ -187,7 +186,7 @@ static bool is_idle(const struct process *process, const struct thread *thread,
     /* In a program without Python, nothing marks a task. Its main thread may be in one. */
     if (is_main && !process->python_version && wait->kind == WAIT_SLEEP)
         return false;
-    return !awaits_answer(wait) && !location_of(thread).exiting;
+    return !wait_awaits_answer(wait) && !location_of(thread).exiting;
 }
 
 static bool is_polling(const struct thread *thread)
@@ -216,6 +215,8 @@ static bool is_denied_a_processor(const struct process *process, const struct th
 enum activity activity_of(const struct process *process, const struct thread *thread,
                           enum owner_activity owners)
 {
+    if (thread->task)
+        return task_activity_of(thread, owners);
     if (is_denied_a_processor(process, thread))
         return ACTIVITY_STARVED;
     bool advances = thread->progress == PROGRESS_ADVANCING;

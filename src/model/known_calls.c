@@ -203,6 +203,8 @@ static bool is_interpreter_frame(const struct frame *frame)
 
 struct known_call known_call_of(const struct process *process, const struct thread *thread)
 {
+    if (thread->task)
+        return (struct known_call){0};
     bool is_helper = process->python_version && thread->tid != process->pid;
     for (size_t i = 0; is_helper && i < thread->frames.count; i++)
         is_helper = !is_interpreter_frame(&thread->frames.items[i]);

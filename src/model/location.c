@@ -15,7 +15,7 @@ static bool is_part_of_exit(const struct frame *frame)
 static bool only_passes_call_on(const struct frame *frame)
 {
     static const char *const modules[] = {"libffi", "_ctypes"};
-    return frame_is(frame, "contextlib.py", NULL) ||
+    return frame_is(frame, "contextlib.py", NULL) || text_equal(frame->function, "__aenter__") ||
            text_starts_with_any(text_basename(frame->module ?: ""), modules, COUNT_OF(modules));
 }
 

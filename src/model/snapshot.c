@@ -4,16 +4,6 @@
 
 #include "frame.h"
 
-/* Returns a shallow copy of a list, with no spare capacity, as the copy will not grow. */
-#define COPY_LIST(arena, list)                                                                     \
-    ({                                                                                             \
-        typeof(list) copy_ = (list);                                                               \
-        size_t size_ = copy_.count * sizeof(typeof(*copy_.items));                                 \
-        copy_.items = size_ ? memcpy(arena_reserve(arena, size_), copy_.items, size_) : NULL;      \
-        copy_.capacity = copy_.count;                                                              \
-        copy_;                                                                                     \
-    })
-
 void snapshot_clear(struct snapshot *snapshot)
 {
     intern_clear(&snapshot->interned);
@@ -33,7 +23,7 @@ static void intern_in_place(struct snapshot *snapshot, const char **text)
 
 static void intern_text_list(struct snapshot *snapshot, text_list *texts)
 {
-    *texts = COPY_LIST(&snapshot->arena, *texts);
+    *texts = LIST_COPY(&snapshot->arena, *texts);
     FOR_EACH (text, texts)
         intern_in_place(snapshot, text);
 }
@@ -61,7 +51,7 @@ const struct wait *wait_copy(const struct wait *wait, struct intern_table *inter
         socket->remote = intern_text(interned, arena, socket->remote);
         copy->socket = socket;
     }
-    copy->owners = COPY_LIST(arena, copy->owners);
+    copy->owners = LIST_COPY(arena, copy->owners);
     FOR_EACH (owner, &copy->owners) {
         owner->host = intern_text(interned, arena, owner->host);
         owner->name = intern_text(interned, arena, owner->name);
@@ -75,6 +65,7 @@ bool wait_has_same_owners(const struct wait *a, const struct wait *b)
     for (size_t i = 0; same && i < a->owners.count; i++)
         same = a->owners.items[i].pid == b->owners.items[i].pid &&
                a->owners.items[i].tid == b->owners.items[i].tid &&
+               a->owners.items[i].task == b->owners.items[i].task &&
                text_equal(a->owners.items[i].host, b->owners.items[i].host);
     return same;
 }
@@ -84,7 +75,7 @@ static const struct variable_list *intern_variables(struct snapshot *snapshot,
 {
     SCOPED_ARENA(scratch);
     struct variable_list copy = *variables;
-    copy = COPY_LIST(&scratch, copy);
+    copy = LIST_COPY(&scratch, copy);
     FOR_EACH (variable, &copy) {
         intern_in_place(snapshot, &variable->name);
         intern_in_place(snapshot, &variable->value);
@@ -117,7 +108,7 @@ void snapshot_intern_rank_state(struct snapshot *snapshot, struct thread *thread
     if (thread->counters) {
         counter_list *counters = arena_reserve(arena, sizeof(*counters));
         *counters = *thread->counters;
-        *counters = COPY_LIST(arena, *counters);
+        *counters = LIST_COPY(arena, *counters);
         FOR_EACH (counter, counters) {
             intern_in_place(snapshot, &counter->function);
             intern_in_place(snapshot, &counter->name);
@@ -137,10 +128,11 @@ void snapshot_intern_rank_state(struct snapshot *snapshot, struct thread *thread
 
 static void intern_threads(struct snapshot *snapshot, thread_list *threads)
 {
-    *threads = COPY_LIST(&snapshot->arena, *threads);
+    *threads = LIST_COPY(&snapshot->arena, *threads);
     FOR_EACH (thread, threads) {
         intern_in_place(snapshot, &thread->name);
         intern_in_place(snapshot, &thread->kernel_name);
+        intern_in_place(snapshot, &thread->task_name);
         intern_in_place(snapshot, &thread->native_truncated);
         intern_in_place(snapshot, &thread->python_truncated);
         thread->wait = wait_copy(thread->wait, &snapshot->interned, &snapshot->arena);
@@ -155,9 +147,9 @@ static const struct details *intern_details(struct snapshot *snapshot,
     struct arena *arena = &snapshot->arena;
     struct details *copy = arena_reserve(arena, sizeof(*copy));
     *copy = *details;
-    copy->limits = COPY_LIST(arena, copy->limits);
-    copy->files = COPY_LIST(arena, copy->files);
-    copy->modules = COPY_LIST(arena, copy->modules);
+    copy->limits = LIST_COPY(arena, copy->limits);
+    copy->files = LIST_COPY(arena, copy->files);
+    copy->modules = LIST_COPY(arena, copy->modules);
     intern_in_place(snapshot, &copy->directory);
     FOR_EACH (limit, &copy->limits) {
         intern_in_place(snapshot, &limit->name);
@@ -182,9 +174,9 @@ struct process snapshot_intern_process(struct snapshot *snapshot, const struct p
     intern_in_place(snapshot, &copy.crash.cause);
     intern_in_place(snapshot, &copy.crash.message);
     intern_in_place(snapshot, &copy.restraints.frozen);
-    copy.children = COPY_LIST(&snapshot->arena, copy.children);
-    copy.world.undumped = COPY_LIST(&snapshot->arena, copy.world.undumped);
-    copy.connections = COPY_LIST(&snapshot->arena, copy.connections);
+    copy.children = LIST_COPY(&snapshot->arena, copy.children);
+    copy.world.undumped = LIST_COPY(&snapshot->arena, copy.world.undumped);
+    copy.connections = LIST_COPY(&snapshot->arena, copy.connections);
     FOR_EACH (connection, &copy.connections) {
         intern_in_place(snapshot, &connection->local);
         intern_in_place(snapshot, &connection->remote);

@@ -21,7 +21,8 @@ const char *frame_package_text(const struct frame *frame, struct arena *arena)
 {
     const char *packages = strstr(frame->file, "-packages/");
     const char *start = packages ? packages + strlen("-packages/") : text_basename(frame->file);
-    if (!packages && *start == '_' && start > frame->file) {
+    bool in_asyncio = start > frame->file && strstr(frame->file, "/asyncio/");
+    if (!packages && (*start == '_' || in_asyncio) && start > frame->file) {
         start--;
         while (start > frame->file && start[-1] != '/')
             start--;

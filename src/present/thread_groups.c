@@ -118,7 +118,7 @@ static bool same_annotations(const struct view *view, const struct thread *a,
                              const struct thread *b)
 {
     return a->holds_gil == b->holds_gil && a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
-           a->progress == b->progress && a->crashed == b->crashed &&
+           a->progress == b->progress && a->crashed == b->crashed && a->task_kind == b->task_kind &&
            view_is_approximate(view, a) == view_is_approximate(view, b) &&
            same_truncation(view_native_truncated(view, a), view_native_truncated(view, b)) &&
            same_truncation(view_python_truncated(view, a), view_python_truncated(view, b));

@@ -28,6 +28,7 @@ static const struct wait_wording {
     [WAIT_CHILD] = {"child", "wait", "for a child", "", ":", "child"},
     [WAIT_FILE_LOCK] = {"file-lock", "wait", "for a file lock", "for a lock on ", ", held by",
                         "file lock"},
+    [WAIT_AWAIT] = {"await", "wait", "to be resumed", "", NULL, "await"},
     [WAIT_FUTEX] = {"futex", "wait", "on a futex", "on futex ", NULL, "futex"},
     [WAIT_MUTEX] = {"mutex", "wait", "for a mutex", "for mutex ", ", held by", "mutex"},
     [WAIT_RWLOCK] = {"rwlock", "wait", "for an rwlock", "for rwlock ", ", held by", "rwlock"},
@@ -87,6 +88,16 @@ static const struct wait_wording role_wordings[WAIT_ROLES] = {
     [ROLE_LOCK_FILE] = {"lock-file", "poll", "a lock file", "the lock file ", NULL, "lock file"},
     [ROLE_EXIT] = {"exit", "wait", "at the exit for a thread that is no daemon", "", ":", "exit"},
     [ROLE_LOADER] = {"loader", "wait", "for a batch", "", " from loader worker", "batch"},
+    [ROLE_TURN] = {"turn", "wait", "for a turn on the event loop", "", NULL, "turn"},
+    [ROLE_THREAD] = {"thread", "wait", "for a worker thread", "", ":", "thread"},
+    [ROLE_QUEUE_FULL] = {"queue-full", "wait", "for room in a full Queue", "for room in Queue ",
+                         NULL, "full Queue"},
+    [ROLE_QUEUE_JOIN] = {"queue-join", "wait", "to join a Queue", "to join Queue ", NULL, "Queue"},
+    [ROLE_TASK] = {"task", "wait", "for another task", "", "", "task"},
+    [ROLE_TASKS] = {"tasks", "wait", "for several tasks", "", "", "tasks"},
+    [ROLE_GATHER] = {"gather", "wait", "for a gather", "", " of", "gather"},
+    [ROLE_TASK_GROUP] = {"task-group", "wait", "for a TaskGroup", "", " of", "TaskGroup"},
+    [ROLE_NURSERY] = {"nursery", "wait", "for a nursery", "", " of", "nursery"},
 };
 
 static const struct wait_wording *wording_of(const struct wait *wait)
@@ -104,15 +115,6 @@ const char *wait_kind_name(enum wait_kind kind)
     return wait_wordings[kind].name;
 }
 
-const char *thread_id_text(const struct thread_id *id, struct arena *arena)
-{
-    if (id->tid)
-        return id->name ? arena_printf(arena, "%s (%d)", id->name, id->tid)
-                        : arena_printf(arena, "thread %d", id->tid);
-    return id->name ? arena_printf(arena, "process %d (%s)", id->pid, id->name)
-                    : arena_printf(arena, "process %d", id->pid);
-}
-
 /* Says what is waited for: by name if possible, or else by address, or else by kind alone. */
 static const char *object_text(const struct wait *wait, struct arena *arena)
 {
@@ -126,6 +128,8 @@ static const char *object_text(const struct wait *wait, struct arena *arena)
         return arena_printf(arena, "%s%s", wording->before_object, wait->object);
     if (*wording->before_object && wait->address && !wait->role)
         return arena_printf(arena, "%s0x%" PRIx64, wording->before_object, wait->address);
+    if ((wait->role == ROLE_TASK || wait->role == ROLE_TASKS) && wait->owners.count)
+        return "for";
     bool is_join = wait->kind == WAIT_JOIN || wait->kind == WAIT_PYTHON_JOIN;
     return is_join && !wait->owners.count && !wait->role ? "to join a thread"
                                                          : wording->without_object;
@@ -144,7 +148,7 @@ static const char *owner_names_text(const struct wait *wait, struct arena *arena
     /* The workers of a server or a pool have one command, and a pool's own threads tell nothing. */
     number_list pids = {0};
     FOR_EACH (owner, &wait->owners) {
-        if (!owner->tid && text_equal(owner->name, wait->owners.items->name))
+        if (!owner->tid && !owner->task && text_equal(owner->name, wait->owners.items->name))
             *LIST_PUSH(arena, &pids) = owner->pid;
     }
     if (wait->role == ROLE_LOADER && pids.count == count)
@@ -155,11 +159,17 @@ static const char *owner_names_text(const struct wait *wait, struct arena *arena
         return arena_printf(arena, "%s process%s %s (%s)", text, pids.count == 1 ? "" : "es",
                             ranges_text(&pids, MAX_OWNERS_NAMED, arena),
                             wait->owners.items->name ?: "?");
-    for (size_t i = 0; i < min_u64(count, MAX_OWNERS_NAMED); i++)
-        text = arena_printf(arena, "%s%s %s", text, i ? " or" : "",
+    bool are_all = wait_is_for_tasks(wait) || wait->kind == WAIT_PYTHON_SEMAPHORE;
+    size_t named = min_u64(count, MAX_OWNERS_NAMED), more = count - named + wait->unlisted_owners;
+    for (size_t i = 0; i < named; i++) {
+        const char *separator = are_all ? " and" : " or";
+        if (are_all && (more || i + 1 < named))
+            separator = ",";
+        text = arena_printf(arena, "%s%s %s", text, i ? separator : "",
                             thread_id_text(&wait->owners.items[i], arena));
-    if (count > MAX_OWNERS_NAMED)
-        text = arena_printf(arena, "%s or %zu more", text, count - MAX_OWNERS_NAMED);
+    }
+    if (more)
+        text = arena_printf(arena, "%s %s %zu more", text, are_all ? "and" : "or", more);
     return text;
 }
 

@@ -180,6 +180,7 @@ static bool parse_mapping(char *at, struct mapping *mapping)
         !parse_number(&at, 16, ' ', &mapping->end) || mapping->start >= mapping->end ||
         strnlen(at, 5) < 5)
         return false;
+    mapping->writable = at[1] == 'w';
     mapping->executable = at[2] == 'x';
     mapping->shared = at[3] == 's';
     at += 5;

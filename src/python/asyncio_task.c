@@ -1,44 +1,66 @@
-/* Reads one asyncio task: its name, and the chain of coroutines that await each other. */
-#include "interpreter.h"
+/* Reads one task of asyncio, on its own event loop or on uvloop's. */
+#include "tasks.h"
 
-#define MAX_CHAIN_LENGTH 10000
 #define TASK_MAX_BYTES 512
+#define LOOP_MAX_BYTES 1024
 
 struct task_fields {
-    struct object coroutine, name;
+    struct object awaited, coroutine, name;
 };
 
-/* A task that is implemented in Python has these fields as attributes. In the C implementation they
- * are private, and move between patch releases. Its last object is always its context, and its
- * coroutine and name come just before that, so the context is searched for from the end. */
-static struct task_fields read_task_fields(struct object object)
+/* In the C implementation the fields are private, and move between patch releases. Its objects end
+ * with the awaited future, the coroutine, from 3.8 the name, and from 3.7 the context. So they are
+ * searched for from the end. */
+static int64_t find_coroutine_offset(struct object task)
 {
-    struct interpreter *interpreter = object.interpreter;
-    const struct layout *layout = &interpreter->layout;
-    struct task_fields task = {
-        .coroutine = container_find(container_iter_attributes(object), "_coro"),
-        .name = container_find(container_iter_attributes(object), "_name"),
-    };
-    struct object type = object_follow(&object, layout->object_type);
+    const struct layout *layout = &task.interpreter->layout;
+    struct object type = object_type(task);
     int64_t size = (int64_t)min_u64(object_pointer(&type, layout->type_basicsize), TASK_MAX_BYTES);
-    if (!task.coroutine.failed)
-        return task;
     for (int64_t offset = size - WORD_SIZE; offset > layout->object_body + WORD_SIZE;
          offset -= WORD_SIZE) {
-        const char *name = object_type_name(object_follow(&object, offset));
-        if (!text_equal(name, "Context") && !text_equal(name, "_contextvars.Context"))
-            continue;
-        if (layout->tasks_have_names) {
-            offset -= WORD_SIZE;
-            task.name = object_follow(&object, offset);
-        }
-        task.coroutine = object_follow(&object, offset - WORD_SIZE);
-        break;
+        struct object field = object_follow(&task, offset);
+        if (!layout->has_contexts && coroutine_chain_begins_at(field))
+            return offset;
+        if (layout->has_contexts && address_may_be_object(field.address) &&
+            object_has_class(field, "Context"))
+            return offset - (layout->tasks_have_names ? 2 : 1) * WORD_SIZE;
     }
-    return task;
+    return 0;
 }
 
-static const char *read_task_name(struct object name)
+static struct task_fields read_fields(struct task_reader *reader, remote_addr address)
+{
+    struct interpreter *interpreter = reader->interpreter;
+    struct object task = object_at(interpreter, address), none = object_at(interpreter, 0);
+    if (!object_has_class(task, "_asyncio.Task"))
+        return (struct task_fields){object_attribute(task, "_fut_waiter"),
+                                    object_attribute(task, "_coro"),
+                                    object_attribute(task, "_name")};
+    remote_addr type = object_type(task).address;
+    const int64_t *offset = address_table_find(&reader->task_types, type);
+    if (!offset) {
+        int64_t *found = arena_reserve(interpreter->session_arena, sizeof(*found));
+        *found = find_coroutine_offset(task);
+        if (!*found)
+            return (struct task_fields){none, none, none};
+        address_table_add(&reader->task_types, type, found, interpreter->session_arena);
+        offset = found;
+    }
+    return (struct task_fields){
+        object_follow(&task, *offset - WORD_SIZE), object_follow(&task, *offset),
+        interpreter->layout.tasks_have_names ? object_follow(&task, *offset + WORD_SIZE) : none};
+}
+
+static bool read_stack(struct task_reader *reader, struct pytask *task, bool with_locals)
+{
+    struct task_fields fields = read_fields(reader, task->address);
+    if (!coroutine_chain_read(task, fields.coroutine, with_locals))
+        return false;
+    /* A coroutine of Cython does not show that it has finished, but then it awaits nothing. */
+    return task->stack.frames.count || (!fields.awaited.failed && !object_is_none(fields.awaited));
+}
+
+static const char *read_name(struct object name)
 {
     uint64_t flags = object_type_flags(name);
     /* Until the default name is first asked for, a task stores only its number. */
@@ -47,108 +69,75 @@ static const char *read_task_name(struct object name)
     return flags & TPFLAGS_UNICODE_SUBCLASS ? object_text(&name, false) : NULL;
 }
 
-/* Returns the coroutine or generator that `object` is or wraps, or else a failed object. A wrapper
- * has the wrapped object as its first field, and that may be a second wrapper. */
-static struct object unwrap_coroutine(struct object object)
+/* While it runs, a loop records its thread: in an attribute, or with uvloop in a C field. */
+static remote_addr read_loop_thread(struct object loop)
 {
-    static const char *const wrappers[] = {"coroutine_wrapper", "async_generator_asend",
-                                           "async_generator_athrow", "anext_awaitable"};
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
-            if (object_is_builtin(object, wrappers[i]))
-                object = object_follow(&object, object.interpreter->layout.object_body);
-        }
+    struct interpreter *interpreter = loop.interpreter;
+    struct object ident = object_attribute(loop, "_thread_id");
+    if (!ident.failed)
+        return object_as_uint(ident);
+    struct object type = object_type(loop);
+    int64_t size = min_i64(object_int(&type, interpreter->layout.type_basicsize), LOOP_MAX_BYTES);
+    for (int64_t offset = interpreter->layout.object_body; offset < size; offset += WORD_SIZE) {
+        size_t count;
+        remote_addr word = object_pointer(&loop, offset);
+        if (thread_states_of(interpreter, word, &count))
+            return word;
     }
-    object.failed |= !object_is_builtin(object, "coroutine") &&
-                     !object_is_builtin(object, "generator") &&
-                     !object_is_builtin(object, "async_generator");
-    return object;
+    return 0;
 }
 
-/* Whether a coroutine is suspended in an await or a yield from, as opposed to a plain yield or its
- * start. `object` and `frame` are the same frame. */
-static bool is_awaiting(struct object *object, const struct pyframe *frame, int state)
+/* A forked worker has its parent's loop, which still names the thread that forked. That loop runs
+ * only if a frame which the worker has not inherited can reach it. */
+static bool is_inherited(struct object loop, remote_addr thread_pointer)
 {
-    const struct layout *layout = &object->interpreter->layout;
-    struct object code = object_at(object->interpreter, frame->code->address);
-    if (layout->has_awaiting_state)
-        return state >= layout->gen_awaiting;
-    /* In 3.11 and 3.12 the next instruction is RESUME, whose argument is 2 after a yield from and 3
-     * after an await. */
-    if (layout->frames != FRAMES_ARE_OBJECTS)
-        return frame->position > frame->code->first_traceable &&
-               object_field(&code, layout->code_bytecode + frame->position + CODE_UNIT_SIZE + 1,
-                            1) >= 2;
-    /* Before 3.11 the next instruction is YIELD_FROM, which is repeated until the await ends. */
-    struct object bytecode = object_follow(&code, layout->code_bytecode);
-    return frame->position >= 0 &&
-           (int)object_field(&bytecode, layout->bytes_data + frame->position + CODE_UNIT_SIZE, 1) ==
-               layout->yield_from_opcode;
-}
-
-/* The object that a suspended frame awaits, which is at or near the top of its value stack. */
-static struct object awaited_object(struct object *frame)
-{
-    const struct layout *layout = &frame->interpreter->layout;
-    remote_addr base = layout->frame_valuestack
-                           ? object_pointer(frame, layout->frame_valuestack)
-                           : frame->address + (uint64_t)layout->frame_localsplus;
-    remote_addr top =
-        layout->frame_stack_top
-            ? object_pointer(frame, layout->frame_stack_top)
-            : base + (uint64_t)(object_int(frame, layout->frame_stack_depth) * WORD_SIZE);
-    struct object stack = object_at(frame->interpreter, top);
-    return object_follow_slot(&stack, -WORD_SIZE * (1 + layout->slots_above_awaited));
-}
-
-/* Returns why a chain cannot be followed into `awaited`, which is not a coroutine. Returns NULL for
- * the iterator of a future, where a chain normally ends. */
-static const char *truncation_reason(struct object awaited)
-{
-    const char *type = object_type_name(awaited);
-    if (!type)
-        return TASK_RAN_MESSAGE;
-    if (text_ends_with(type, "FutureIter"))
-        return NULL;
-    return arena_printf(awaited.interpreter->read_arena,
-                        "what it awaits, of the type %s, cannot be followed", type);
-}
-
-static struct pystack read_await_chain(struct object awaited, bool with_locals)
-{
-    struct pystack chain = {0};
-    for (;;) {
-        int state = 0;
-        bool complete;
-        struct pyframe frame;
-        struct object coroutine = unwrap_coroutine(awaited);
-        struct object object = pyframe_of_generator(&coroutine, &state);
-        if (coroutine.failed) {
-            if (!awaited.failed || chain.frames.count)
-                chain.truncated = truncation_reason(awaited);
-            return chain;
-        }
-        if (object.failed) {
-            if (chain.frames.count)
-                chain.truncated = TASK_RAN_MESSAGE;
-            return chain;
-        }
-        if (!pyframe_read(&object, &frame, &complete) || chain.frames.count == MAX_CHAIN_LENGTH) {
-            chain.truncated = "its chain of coroutines is corrupt, or longer than 10,000";
-            return chain;
-        }
-        frame.locals = with_locals ? locals_read(object, frame.code) : NULL;
-        *LIST_PUSH(awaited.interpreter->read_arena, &chain.frames) = frame;
-        if (!is_awaiting(&object, &frame, state))
-            return chain;
-        awaited = awaited_object(&object);
+    struct interpreter *interpreter = loop.interpreter;
+    struct pystack stack = python_read_stack(interpreter, thread_pointer, false), own = stack;
+    for (own.frames.count = 0; own.frames.count < stack.frames.count; own.frames.count++) {
+        struct frame frame = python_describe(interpreter, &stack.frames.items[own.frames.count]);
+        if (frame_role(&frame) == FRAME_FORKS)
+            break;
     }
+    if (own.frames.count == stack.frames.count)
+        return false;
+    FOR_EACH (frame, &own.frames) {
+        if (python_self(interpreter, frame) == loop.address ||
+            frame_slots_find_variable(interpreter, frame, "loop").address == loop.address ||
+            object_attribute(frame_slots_find_variable(interpreter, frame, "self"), "_loop")
+                    .address == loop.address)
+            return false;
+    }
+    return true;
 }
 
-struct pytask pytask_read(struct object object, bool with_locals)
+static void identify(struct task_reader *reader, struct pytask *task)
 {
-    struct task_fields task = read_task_fields(object);
-    return (struct pytask){.name = read_task_name(task.name),
-                           .coroutine = task.coroutine.address,
-                           .chain = read_await_chain(task.coroutine, with_locals)};
+    struct interpreter *interpreter = reader->interpreter;
+    struct object loop = asyncio_loop_of(object_at(interpreter, task->address));
+    const remote_addr *thread = address_table_find(&reader->loops, loop.address);
+    if (!thread) {
+        remote_addr *found = arena_reserve(interpreter->session_arena, sizeof(*found));
+        *found = read_loop_thread(loop);
+        if (*found && is_inherited(loop, *found))
+            *found = 0;
+        address_table_add(&reader->loops, loop.address, found, interpreter->session_arena);
+        thread = found;
+    }
+    task->name = read_name(read_fields(reader, task->address).name);
+    task->loop = loop.address;
+    task->thread_pointer = *thread;
 }
+
+static void describe_wait(struct task_reader *reader, struct pytask *task)
+{
+    struct object awaited = read_fields(reader, task->address).awaited;
+    task->wait.timeout = TIMEOUT_NONE;
+    if (!task_wait_from_frames(reader->interpreter, task))
+        asyncio_describe_future(task, awaited);
+    if (!asyncio_is_pending(awaited))
+        task->wait = (struct pytask_wait){
+            .kind = WAIT_AWAIT, .role = ROLE_TURN, .object = task->wait.object, .fd = -1};
+}
+
+const struct task_library asyncio_library = {asyncio_list_tasks, read_stack, identify,
+                                             describe_wait};

@@ -71,6 +71,7 @@ struct greenlet_extension {
     struct address_table known_blocks;
     address_list blocks;
     remote_addr search_from;
+    bool was_searched;
 };
 
 /* One copy of CPython in the target. Each of its PyInterpreterStates is called an `interp`. */
@@ -115,7 +116,7 @@ struct interpreter {
     address_list gil_holders;           /* thread pointers */
     address_list gil_futexes; /* the semaphores or condition variables that GIL waiters sleep on */
     struct address_table codes; /* of struct pycode */
-    struct address_table type_names, type_slots;
+    struct address_table type_names, type_slots, wait_rules;
     struct address_table reprs; /* of strings */
     int64_t locals_time;        /* the time spent so far on reading locals */
     uint64_t read_cost;         /* how much of READ_BUDGET is spent */
@@ -235,8 +236,10 @@ bool object_is_instance(struct object object, remote_addr wanted);
 address_list type_with_subclasses(struct object root);
 /* The value of one of the __slots__ of an instance, or a failed object. */
 struct object object_slot(struct object instance, const char *name);
-/* The objects that an instance points to: its fields, and then its attributes. This is for classes
- * that Cython has compiled, whose fields have no names in memory. */
+/* The objects that the C fields and the slots of an instance point to. This is for classes that
+ * Cython has compiled, whose fields have no names in memory. */
+object_list object_fields(struct object instance);
+/* Those, and then its attributes. */
 object_list object_members(struct object instance);
 /* The first of those for which object_has_class holds, or a failed object. */
 struct object object_member_of_class(struct object instance, const char *name);
@@ -425,19 +428,16 @@ void locals_reset(struct interpreter *interpreter);
 /* The frame's variables with the reprs of their values, or NULL if it has none. */
 const struct variable_list *locals_read(struct object frame, const struct pycode *code);
 
-/* asyncio_task.c */
+/* thread_names.c */
 
-#define TASK_RAN_MESSAGE "it ran while it was read, so those above may mix two moments"
+/* The name of a threading.Thread, or NULL if it has none that was given to it. */
+const char *thread_names_read(struct object thread);
 
-struct pytask {
-    const char *name;
-    remote_addr coroutine;
-    /* The chain of awaiting coroutines, outermost first. If it is empty and not truncated, the task
-     * is running or has finished. */
-    struct pystack chain;
-};
+/* object_search.c */
 
-struct pytask pytask_read(struct object object, bool with_locals);
+/* Like python_name_object, but never by a variable of the standard library. */
+const char *python_name_in_user_code(struct interpreter *interpreter, const struct pystack *stack,
+                                     remote_addr object);
 
 /* thread_states.c */
 

@@ -189,6 +189,20 @@ const char *python_name_object(struct interpreter *interpreter, const struct pys
     return text_equal(name, "self") ? NULL : name;
 }
 
+const char *python_name_in_user_code(struct interpreter *interpreter, const struct pystack *stack,
+                                     remote_addr object)
+{
+    struct object_search search = {.interpreter = interpreter, .address = object};
+    /* The innermost frames are the methods of the object itself, or of its library. */
+    struct pystack outer = *stack;
+    while (outer.frames.count && python_self(interpreter, outer.frames.items) == object) {
+        outer.frames.items++;
+        outer.frames.count--;
+    }
+    const char *name = find_in_stack(&search, &outer, true);
+    return text_equal(name, "self") ? NULL : name;
+}
+
 pyrelease_list python_releases(struct interpreter *interpreter, const struct pystack *stack)
 {
     pyrelease_list releases = {0};

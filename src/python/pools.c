@@ -2,6 +2,8 @@
  * threads. A version whose variables have other names yields no workers. See pools.h. */
 #include "pools.h"
 
+#include "lwpstack/python_tasks.h"
+
 /* How much of an executor's backlog is searched. */
 #define MAX_QUEUED 20000
 #define MAX_WORKERS 4096
@@ -293,6 +295,16 @@ void pools_describe_future(struct pypools *pools, const struct pystack *stack,
     if (!known)
         *wait = (struct pywait){.role = ROLE_FUTURE, .object = future.address};
     wait->lacks_workers = known && !wait->threads.count;
+}
+
+struct pywait python_future_wait(struct interpreter *interpreter, remote_addr future,
+                                 struct pypools **pools)
+{
+    struct pywait wait = {.role = ROLE_QUEUED_FUTURE};
+    *pools = *pools ?: pools_read(interpreter);
+    if (!add_workers_of(*pools, object_at(interpreter, future), &wait))
+        wait.role = ROLE_FUTURE;
+    return wait;
 }
 
 void pools_describe_result(const struct pypools *pools, const struct pyframe *frame,

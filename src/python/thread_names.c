@@ -3,7 +3,7 @@
 
 #include "interpreter.h"
 
-static const char *read_name(struct object thread)
+const char *thread_names_read(struct object thread)
 {
     bool is_python3 = thread.interpreter->layout.has_unicode;
     const char *text =
@@ -55,7 +55,7 @@ void python_name_threads(struct interpreter *interpreter, struct python_thread_n
             struct python_thread_name *name =
                 bsearch(&key, names, count, sizeof(key), compare_thread_pointers);
             if (name && !name->name && object_as_uint(iter.key) == key.thread_pointer)
-                name->name = read_name(iter.value);
+                name->name = thread_names_read(iter.value);
         }
     }
     python_end_read(interpreter);

@@ -131,7 +131,7 @@ void python_end_read(struct interpreter *interpreter)
     interpreter->pages = interpreter->session_pages;
     interpreter->read_arena = interpreter->session_arena = NULL;
     interpreter->codes = interpreter->type_names = interpreter->type_slots =
-        (struct address_table){0};
+        interpreter->wait_rules = (struct address_table){0};
     locals_reset(interpreter);
     interpreter->states = (typeof(interpreter->states)){0};
     interpreter->states_truncated = false;

@@ -121,9 +121,9 @@ static void add_slots(slot_member_list *slots, struct object type)
         const char *name = object_c_string(object_follow(&members, at));
         if (!name)
             return;
-        *LIST_PUSH(interpreter->session_arena, slots) = (struct slot_member){
-            .name = arena_strdup(interpreter->session_arena, name),
-            .offset = object_int(&members, at + MEMBER_DEF_OFFSET)};
+        *LIST_PUSH(interpreter->session_arena, slots) =
+            (struct slot_member){.name = arena_strdup(interpreter->session_arena, name),
+                                 .offset = object_int(&members, at + MEMBER_DEF_OFFSET)};
     }
 }
 
@@ -160,7 +160,7 @@ bool address_may_be_object(remote_addr address)
            address % sizeof(remote_addr) == 0;
 }
 
-object_list object_members(struct object instance)
+object_list object_fields(struct object instance)
 {
     struct interpreter *interpreter = instance.interpreter;
     const struct layout *layout = &interpreter->layout;
@@ -173,6 +173,13 @@ object_list object_members(struct object instance)
         if (address_may_be_object(field.address) && object_type_flags(field))
             *LIST_PUSH(interpreter->read_arena, &members) = field;
     }
+    return members;
+}
+
+object_list object_members(struct object instance)
+{
+    struct interpreter *interpreter = instance.interpreter;
+    object_list members = object_fields(instance);
     struct container_iter attributes = container_iter_attributes(instance);
     while (members.count < MAX_MEMBERS && container_next(&attributes))
         *LIST_PUSH(interpreter->read_arena, &members) = attributes.value;

@@ -57,9 +57,14 @@ static const struct process_waits *scan_process(struct wait_passes *passes,
     FOR_EACH (child, &children)
         *LIST_PUSH(&scratch, &process.children) = *child;
     process.restraints = restraints_read(process.pid, &image->throttling, &scratch);
+    struct pytasks *tasks = arena_reserve(&passes->arena, sizeof(*tasks));
+    error_free(capture_read_tasks(&image->inferior, &captures, TASKS_FOR_VERDICT,
+                                  &(struct capture_options){.timeout = passes->timeout}, tasks,
+                                  &passes->arena));
+    capture_add_tasks(&image->inferior, &captures, tasks, &process, &scratch);
     process = snapshot_intern_process(snapshot, &process);
     const struct process_waits *waits =
-        wait_passes_scan(passes, &image->inferior, &process, &captures);
+        wait_passes_scan(passes, &image->inferior, &process, &captures, tasks);
     *LIST_PUSH(&snapshot->arena, &snapshot->processes) = process;
     return waits;
 }
@@ -123,6 +128,15 @@ static struct error *set_main_thread_progress(struct exec_image *image,
     return NULL;
 }
 
+static bool has_tasks(const struct snapshot *snapshot)
+{
+    FOR_EACH (process, &snapshot->processes) {
+        if (process->tasks.count)
+            return true;
+    }
+    return false;
+}
+
 void live_waits_read(const exec_image_list *images, struct sampler_context *context,
                      struct snapshot *snapshot)
 {
@@ -146,8 +160,12 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
     wait_passes_link(&passes);
     if (!failed)
         rank_search_run(snapshot);
-    /* No tick shows for how long a neighbour has slept, so only a pause can. */
-    if (snapshot->neighbours.count && diagnose_suspect(snapshot).of_waits)
+    /* No tick shows for how long a neighbour or a task has waited, so only a pause can. */
+    struct suspicion suspicion = {0};
+    if (snapshot->neighbours.count || has_tasks(snapshot))
+        suspicion = diagnose_suspect(snapshot);
+    passes.confirms_tasks = suspicion.of_tasks && suspicion.of_waits;
+    if (suspicion.of_waits)
         clock_sleep(MIN_WAIT_AGE);
     wait_passes_confirm(&passes);
     failed = false;

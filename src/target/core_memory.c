@@ -94,6 +94,7 @@ static void add_anonymous(struct target *target, const struct core_segment *segm
         name = "[stack]";
     add_mapping(target, (struct mapping){.start = segment->start,
                                          .end = segment->end,
+                                         .writable = segment->writable,
                                          .executable = segment->executable,
                                          .path = name});
 }

@@ -28,12 +28,7 @@ const struct waiter *owner_by_thread_pointer(const struct wait_scan *scan,
 void owner_add_thread(const struct wait_scan *scan, struct wait *wait, const struct waiter *owner)
 {
     struct wait_context *context = scan->context;
-    *LIST_PUSH(context->arena, &wait->owners) = (struct thread_id){
-        .host = context->process.host,
-        .pid = target_facts(context->target)->pid,
-        .tid = owner->thread->tid,
-        .name = owner->thread->name,
-    };
+    *LIST_PUSH(context->arena, &wait->owners) = thread_id_of(&context->process, owner->thread);
 }
 
 void owner_add_process(const struct wait_scan *scan, struct wait *wait, pid_t pid)

@@ -148,6 +148,11 @@ static thread_id_list find_descriptor_owners(struct wait_scan *scan, const await
     return all;
 }
 
+thread_id_list process_wait_descriptor_owners(struct wait_scan *scan, struct awaited_fd fd)
+{
+    return find_descriptor_owners(scan, &(awaited_fd_list){&fd, 1, 1});
+}
+
 void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waiter,
                               struct wait *wait)
 {

@@ -118,7 +118,7 @@ static bool may_hold(const struct lock_release *release, remote_addr lock)
 static bool is_owner(const struct wait *wait, const struct waiter *waiter)
 {
     FOR_EACH (owner, &wait->owners) {
-        if (owner->tid == waiter->thread->tid)
+        if (owner->tid == waiter->thread->tid && !owner->task)
             return true;
     }
     return false;
@@ -206,7 +206,10 @@ static void infer_for_plain_lock(struct wait_scan *scan, const struct waiter *wa
             (!may_await_signal && !may_be_released(uses, wait->address, holder, waiter)))
             owner_add_thread(scan, wait, holder);
     }
-    if (holders || may_await_handler || add_releasing_threads(scan, wait) ||
+    remote_addr task = holders ? 0 : task_holding_lock(scan, wait->address);
+    if (task && as_mutex)
+        owner_add_task(scan, wait, task);
+    if (holders || task || may_await_handler || add_releasing_threads(scan, wait) ||
         wait->timeout != TIMEOUT_NONE || !no_thread_can_hold(scan, wait, as_mutex))
         return;
     /* Either the lock's holder is gone, or, if there never was another thread, the waiter holds the

@@ -47,6 +47,9 @@ static enum wait_kind find_stdlib_wait(const struct thread *thread, size_t *self
     FOR_EACH (frame, &thread->frames) {
         if (frame->kind != FRAME_PYTHON)
             continue;
+        /* gevent's worker threads have a queue of their own, which is made of plain locks. */
+        if (!index && frame_is(frame, "gevent/_threading.py", NULL))
+            return WAIT_PYTHON_QUEUE;
         enum wait_kind found = stdlib_wait_of_frame(frame);
         /* The innermost frame must be Condition.wait, except for a join from Python 3.4 on. */
         if (!index && found != WAIT_PYTHON_JOIN)
@@ -159,8 +162,8 @@ static void describe_lock(struct wait_scan *scan, const struct pystack *stack, s
 }
 
 /* Any one owner can end a wait, so the wait gets none unless all of them are found. */
-static void add_library_owners(struct wait_scan *scan, const struct waiter *waiter,
-                               const struct pywait *found, struct wait *wait)
+void python_wait_add_owners(struct wait_scan *scan, const struct waiter *waiter,
+                            const struct pywait *found, struct wait *wait)
 {
     size_t expected = found->pids.count;
     FOR_EACH (pid, &found->pids)
@@ -209,7 +212,10 @@ static void describe_library_wait(struct wait_scan *scan, const struct waiter *w
     if (found.role == ROLE_POOL_RESULT)
         wait->owners.count = 0;
     if (!wait->owners.count)
-        add_library_owners(scan, waiter, &found, wait);
+        python_wait_add_owners(scan, waiter, &found, wait);
+    if (found.role == ROLE_FUTURE && !wait->owners.count &&
+        owner_add_task(scan, wait, python_future_task(scan->context->python, found.object)))
+        wait->role = ROLE_TASK;
     if (found.lacks_workers && scan->context->process.forked && has_read_every_stack(scan))
         wait->orphaned = ORPHANED_BY_FORK;
 }

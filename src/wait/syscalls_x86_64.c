@@ -226,42 +226,6 @@ static void read_timeout(struct target *target, const struct waiter *waiter,
         wait->left = time_value;
 }
 
-static void describe_socket(struct wait_context *context, const char *name, struct wait *wait)
-{
-    const struct host_socket *found =
-        host_cache_find_socket(context->host_cache, target_live_tid(context->target), name);
-    if (!found)
-        return;
-    struct socket_state *socket = arena_reserve(context->arena, sizeof(*socket));
-    *socket = (struct socket_state){.protocol = found->protocol,
-                                    .local = arena_strdup(context->arena, found->local),
-                                    .remote = arena_strdup(context->arena, found->remote),
-                                    .has_queues = found->has_queues,
-                                    .unread = found->unread,
-                                    .unsent = found->unsent,
-                                    .silence = found->silence,
-                                    .listening = found->listening,
-                                    .accepted = found->accepted,
-                                    .not_accepted = found->not_accepted};
-    wait->socket = socket;
-    wait->object = host_cache_name_socket(context->host_cache, target_live_tid(context->target),
-                                          name, context->arena);
-}
-
-static void name_fd(struct wait_context *context, int fd, struct wait *wait)
-{
-    const char *name = target_fd_name(context->target, fd, context->arena);
-    wait->object = name;
-    wait->stream = wait_stream_name(fd);
-    bool is_socket = name && text_starts_with(name, "socket:[");
-    if (is_socket)
-        describe_socket(context, name, wait);
-    /* A socket, a terminal or a driver can have a timeout of its own. Other files have none. */
-    if (wait->timeout == TIMEOUT_UNKNOWN && wait->kind != WAIT_SYSCALL && name && !is_socket &&
-        !text_starts_with(name, "/dev/"))
-        wait->timeout = TIMEOUT_NONE;
-}
-
 static void add_polled_fds(struct wait_scan *scan, const uint64_t *arguments, awaited_fd_list *fds)
 {
     struct pollfd polled[MAX_AWAITED_FDS];
@@ -315,7 +279,7 @@ static void name_syscall_object(struct wait_scan *scan, const struct waiter *wai
     const uint64_t *arguments = waiter->lwp.arguments;
     char path[PATH_MAX];
     if (rule->object == FD) {
-        name_fd(context, (int)arguments[0], wait);
+        descriptor_describe(context, (int)arguments[0], wait);
     } else if (rule->object != NO_OBJECT) {
         remote_addr path_address = rule->object == DIRFD_AND_PATH ? arguments[1] : arguments[0];
         size_t size = target_read_some(context->target, path_address, path, sizeof(path));
@@ -324,7 +288,7 @@ static void name_syscall_object(struct wait_scan *scan, const struct waiter *wai
     } else {
         awaited_fd_list fds = syscall_awaited_fds(scan, waiter, wait);
         if (fds.count == 1)
-            name_fd(context, fds.items->fd, wait);
+            descriptor_describe(context, fds.items->fd, wait);
     }
 }
 

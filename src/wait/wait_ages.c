@@ -16,9 +16,11 @@ void wait_ages_read(struct wait_scan *scan)
             return;
         if (!waiter->wait || !waiter->still_blocked)
             continue;
-        /* An idle thread can still be part of a cycle with another host. */
+        /* An idle thread can still be part of a cycle with another host, or have tasks. */
         bool on_connection = waiter->wait->socket && waiter->wait->socket->remote;
-        if (!on_connection && waiter_is_idle(scan, waiter))
+        bool may_have_tasks =
+            scan->context->process.tasks.count && wait_is_multiplexed(waiter->wait);
+        if (!on_connection && !may_have_tasks && waiter_is_idle(scan, waiter))
             continue;
         struct last_run last =
             waiter->last_run.time ? waiter->last_run : lwp_read_last_run(target, waiter->lwp.tid);

@@ -236,6 +236,7 @@ void waits_scan(struct wait_context *context)
             infer_owners(&scan, waiter, waiter->wait);
     }
     wait_ages_read(&scan);
+    task_waits_describe(&scan);
     rank_state_read(&scan);
     end_pass(&scan);
 }
@@ -272,6 +273,7 @@ static bool has_lasting_owner(const struct wait_context *context, const struct w
 void waits_confirm(struct wait_context *context)
 {
     struct wait_scan scan;
+    task_waits_confirm(context);
     begin_pass(&scan, context);
     if (context->python)
         python_begin_read(context->python, &scan.scratch);

@@ -84,6 +84,11 @@ pid_t syscall_awaited_child(const struct waiter *waiter);
 bool syscall_is_untimed_futex(const struct waiter *waiter);
 bool syscall_is_flock(const struct waiter *waiter);
 
+/* descriptors.c */
+
+/* Names the file, pipe or socket that is waited on. */
+void descriptor_describe(struct wait_context *context, int fd, struct wait *wait);
+
 /* libc_locks.c */
 
 /* Refines a WAIT_FUTEX into a mutex, a join or another primitive of the C library, with its name
@@ -118,6 +123,22 @@ const struct pystack *python_wait_current_stack(struct wait_scan *scan,
 /* Like python_wait_current_stack, but also NULL if the stack is no longer the captured one. */
 const struct pystack *python_wait_unchanged_stack(struct wait_scan *scan,
                                                   const struct waiter *waiter);
+
+/* Adds the owners that a library's variables show. `waiter` is NULL for a task. */
+void python_wait_add_owners(struct wait_scan *scan, const struct waiter *waiter,
+                            const struct pywait *found, struct wait *wait);
+
+/* task_waits.c */
+
+/* Fills in the context's `task_waits`, once the threads' waits have their ages. */
+void task_waits_describe(struct wait_scan *scan);
+/* Sets `confirmed` on those that have lasted. It ends any open read session. */
+void task_waits_confirm(struct wait_context *context);
+/* Adds the task at this address, or the thread that is running it. Returns false if there is none.
+ */
+bool owner_add_task(struct wait_scan *scan, struct wait *wait, remote_addr address);
+/* The address of a suspended task that is inside a `with` block on this lock, or 0. */
+remote_addr task_holding_lock(const struct wait_scan *scan, remote_addr lock);
 
 /* python_lock_owner.c */
 
@@ -184,5 +205,7 @@ enum orphan_cause owner_orphan_cause(const struct wait_scan *scan);
  */
 void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waiter,
                               struct wait *wait);
+/* The processes that have the other end of one pipe or socket. */
+thread_id_list process_wait_descriptor_owners(struct wait_scan *scan, struct awaited_fd fd);
 
 #endif

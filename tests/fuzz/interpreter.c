@@ -10,6 +10,7 @@
 
 #define WORD_SIZE sizeof(uint64_t)
 #define MAX_PATCHES 16
+#define MAX_TASKS 100
 /* After this many reads for one input, all reads fail. The reader's own budget would take half a
  * minute to run out under the fuzzer. */
 #define MAX_READS 70000
@@ -70,7 +71,6 @@ static void read_everything(const struct inferior *inferior)
     SCOPED_ARENA(arena);
     struct interpreter *python = inferior->python;
     LIST(struct python_thread_name) names = {0};
-    thread_list tasks = {0};
     struct pypools *pools = NULL;
     reads = 0;
     python_begin_read(python, &arena);
@@ -89,7 +89,15 @@ static void read_everything(const struct inferior *inferior)
     python_end_read(python);
     if (names.count)
         python_name_threads(python, names.items, names.count, &arena);
-    fuzz_touch(python_read_tasks(python, inferior->modules, true, patch_count & 1, &tasks, &arena));
+    struct pytask_options options = {
+        .limit = MAX_TASKS, .with_locals = patch_count & 1, .with_waits = true};
+    struct pytasks tasks = python_read_tasks(python, inferior->modules, &options, &arena);
+    fuzz_touch(tasks.problem);
+    FOR_EACH (task, &tasks.list) {
+        fuzz_touch(task->name);
+        fuzz_touch(task->wait.name);
+        fuzz_touch(task->stack.truncated);
+    }
 }
 
 static void read_reach(const struct inferior *inferior)
