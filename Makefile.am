@@ -250,6 +250,7 @@ liblwpstack_a_SOURCES = \
 	src/profile/live_profile.c \
 	src/profile/live_profile.h \
 	src/profile/live_thread_table.c \
+	src/profile/location_totals.c \
 	src/profile/profile.c \
 	src/profile/profile_prune.c \
 	src/profile/thread_filter.c \
@@ -295,6 +296,7 @@ liblwpstack_a_SOURCES = \
 	src/python/stack_vote.h \
 	src/python/stdlib.c \
 	src/python/task_blocks.c \
+	src/python/task_deadlines.c \
 	src/python/task_descriptor.c \
 	src/python/task_owners.c \
 	src/python/task_waits.c \
@@ -316,6 +318,8 @@ liblwpstack_a_SOURCES = \
 	src/sampler/sampled_names.c \
 	src/sampler/sampled_process.c \
 	src/sampler/sampled_process.h \
+	src/sampler/sampled_tasks.c \
+	src/sampler/sampled_tasks.h \
 	src/sampler/sampled_thread.c \
 	src/sampler/sampled_thread.h \
 	src/sampler/sampler.c \

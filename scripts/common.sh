@@ -74,6 +74,21 @@ need_pythons() {
     done
 }
 
+# Between them, these have each layout of greenlet, and old and new releases of gevent and trio.
+need_web() {
+    need_environment python-web python=3.12 gevent trio uvloop anyio gunicorn uvicorn fastapi aiohttp
+    need_environment python-web-2.7 python=2.7 greenlet=0.4 gevent
+    need_environment python-web-3.6 python=3.6 greenlet=1.1
+    need_environment python-web-3.7 python=3.7 greenlet=1.1
+    need_environment python-web-3.8 python=3.8 greenlet=1.1 gevent=21 trio uvloop
+    need_environment python-web-3.9 python=3.9 greenlet=3.0
+    need_environment python-web-3.10 python=3.10 greenlet=2
+    need_environment python-web-3.11 python=3.11 greenlet=2
+    need_environment python-web-3.13 python=3.13 greenlet=3.1
+    need_environment python-web-3.14 python=3.14 gevent trio uvloop
+    need_environment python-web-3.14t python-freethreading=3.14 greenlet trio
+}
+
 need_ml() {
     need_environment python-ml python=3.12 pytorch-cpu ray-core distributed setproctitle
 }

@@ -145,52 +145,6 @@ def test_frames_with_different_locals_are_not_folded(some_python):
     assert re.findall(r"depth = (\d+)", text) == [str(depth) for depth in range(31)]
 
 
-@pytest.mark.parametrize("version", chosen([*ROWS[ROWS.index("3.7"):], *FIRST_RELEASES]))
-def test_tasks_equal_asyncios_own(spawn, version):
-    job = Python(spawn, find_python(version)).start("tasks.py").settle()
-    expected = json.loads(job.ask())
-    assert len(expected) == 8
-    assert "tasks" not in dump(job)
-    tasks = dump(job, "--tasks", "--locals")["tasks"]
-    assert sorted(([task.get("name"), python_frames(task)] for task in tasks), key=str) \
-        == sorted(expected, key=str)
-    assert not any("truncated" in task for task in tasks)
-    assert sorted(frame["locals"]["number"] for task in tasks for frame in task["frames"]
-                  if frame["function"] == "shard") == list("12345")
-    assert re.search(r"\n5 tasks.*\n  py (Queue\.)?get .*\n  py fetch .*\n  py shard ",
-                     run("--no-lines", "--tasks", job.pid).stdout)
-
-
-@pytest.mark.parametrize("version", ["3.8", "3.14"])
-def test_the_tasks_of_a_busy_loop_come_with_a_warning(spawn, version):
-    job = Python(spawn, find_python(version)).start("busy_loop.py")
-    result = run("--no-lines", "--tasks", "-f", "json", job.pid)
-    assert re.search("(it ran|changed) while i", result.stderr)
-    tasks = json.loads(result.stdout)["processes"][0]["tasks"]
-    [stuck] = [task for task in tasks if task.get("name") == "Task-2"]
-    assert python_frames(stuck)[0][0] == "stuck"
-    assert stuck["truncated"] == {"python": "what it awaits, of the type Odd, cannot be followed"}
-
-
-@needs_root
-def test_tasks_that_cannot_be_listed_are_not_said_to_be_none(spawn, run_limited, tmp_path):
-    [module] = home_of("3.14").glob("lib/python3.14/lib-dynload/_asyncio.*")
-    copy = shutil.copy(module, tmp_path)
-    job = Python(spawn, find_python("3.14"), {"PYTHONPATH": tmp_path}).start("tasks.py").settle()
-    os.unlink(copy)
-    result = run_limited(["--bounding-set=-sys_admin,-checkpoint_restore"], "--no-lines", "--tasks",
-                         job.pid)
-    assert "tasks cannot be listed" in result.stderr and "No asyncio task" not in result.stdout
-
-
-def test_asking_for_tasks_says_if_there_are_none(some_python):
-    result = run("--no-lines", "--tasks", some_python.start("sized.py", 0, 1).pid)
-    if some_python.version < (3, 7):
-        assert "from CPython 3.7 on" in result.stderr and "asyncio" not in result.stdout
-    else:
-        assert result.stdout.endswith("No asyncio task is suspended.\n") and not result.stderr
-
-
 def test_a_running_thread_has_its_locals_too(some_python):
     main = dump(some_python.start("metered.py", 0).await_spin(), "--locals")["threads"][0]
     assert python_frames(main)[0][0] == "spin"

@@ -131,6 +131,8 @@ enum wait_role {
     ROLE_THREAD,    /* a task has handed a call to a worker thread */
     ROLE_QUEUE_FULL,
     ROLE_QUEUE_JOIN,
+    ROLE_POOL_SLOT, /* a place among the greenlets of a full Pool */
+    ROLE_WEBSOCKET, /* a server waits for its client's next message */
     /* The roles from here on are waits for tasks, which wait_is_for_tasks relies on. */
     ROLE_TASK,
     ROLE_TASKS, /* as in asyncio.wait or gevent.joinall */

@@ -36,6 +36,8 @@ enum frame_role frame_role(const struct frame *frame);
 /* Whether it is a Python frame of a library or of the runtime, in a file whose path ends with the
  * components `file`. A NULL `function` matches any. */
 bool frame_is(const struct frame *frame, const char *file, const char *function);
+/* Whether frame_is holds for any of the thread's frames. */
+bool thread_is_inside(const struct thread *thread, const char *file, const char *function);
 /* Returns how many frames, from the innermost, are the thread's own and not inherited by a fork. */
 size_t thread_uninherited_depth(const struct thread *thread);
 /* Whether a known function runs a task or a request on the thread. */

@@ -76,6 +76,8 @@ void stack_copier_clear(struct stack_copier *copier);
 
 /* Ticks. Their times count from the start of sampling, unless a comment says otherwise. */
 
+#define MAX_SAMPLED_TASKS 10000 /* of one program in one tick */
+
 /* One thread's stack and state in one tick. The stack and the strings belong to a stack table. The
  * fields mean what they do in struct thread. */
 struct sample {
@@ -85,6 +87,7 @@ struct sample {
     bool holds_gil, awaits_gil, in_gc;
     bool approximate;
     bool read_running; /* the thread was read as in READ_RUNNING */
+    size_t tasks;      /* in a track of tasks: how many have this stack, which can be none */
 };
 
 /* The load bias at which a module was first seen in a program. A sampled frame with that bias has
@@ -103,12 +106,13 @@ struct program {
     LIST(struct module_load) loads;
 };
 
-/* One thread of a program over time. Whoever produces the ticks owns the track, and updates it in
- * place. */
+/* One thread of a program over time, or those tasks of one event loop that have one stack. Whoever
+ * produces the ticks owns the track, and updates it in place. */
 struct thread_track {
     size_t id; /* counts from 1, in the order in which threads were first seen */
     const struct program *program;
-    pid_t tid;
+    pid_t tid;                /* for tasks: that of their loop's thread, or 0 */
+    enum task_kind task_kind; /* TASK_NONE for a thread */
     const char *name;
     struct sample sample; /* the latest */
     void *user;           /* for the use of the code that adds the ticks up; NULL at first */
@@ -159,7 +163,7 @@ int track_compare(const struct thread_track *a, const struct thread_track *b);
 /* Converts the track's latest sample to a thread. The thread's strings and wait are borrowed from
  * the track and its stack table. */
 struct thread track_to_thread(const struct thread_track *track, struct arena *arena);
-/* Adds a process for each program of the tracks, with a thread for each track that has a sample.
+/* Adds a process for each program of the tracks, with the threads and tasks that have a sample.
  * `time` is since the epoch. The snapshot borrows the tracks' strings and waits, so it must not
  * outlive them. */
 void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time);

@@ -56,6 +56,8 @@ bool module_has_data_at(struct module *module, remote_addr address);
 bool module_has_static_symbols(struct module *module);
 /* The section's address in the target, or 0 if there is no such section. */
 remote_addr module_section(struct module *module, const char *name);
+/* The range of the static variables that start as zero. It has no bytes. */
+struct region module_bss(struct module *module);
 /* Looks up `count` names in one pass and stores their addresses, or 0 for a name that the module
  * does not define. With `exported_only`, the larger .symtab is not read. */
 void module_find_symbols(struct module *module, const char *const *names, size_t count,
@@ -85,7 +87,7 @@ struct native_frame {
     bool guessed;          /* this frame, or an inner one, was found without unwind tables */
     bool generated;        /* the code is in no ELF file, as with a JIT compiler */
     const struct frame *generated_frame; /* for generated code; set by symbolize_request */
-    bool signal_return; /* the trampoline between a handler and the code it interrupted */
+    bool signal_return;   /* the trampoline between a handler and the code it interrupted */
     bool starts_greenlet; /* a greenlet begins here, so this is the outermost frame */
 };
 
@@ -121,8 +123,8 @@ struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input 
 
 typedef LIST(struct region) region_list;
 
-/* Ends each stack at a frame that is in one of these ranges of code. The memory beyond the root of a
- * greenlet holds whatever another greenlet has left there. */
+/* Ends each stack at a frame that is in one of these ranges of code. The memory beyond the root of
+ * a greenlet holds whatever another greenlet has left there. */
 void unwinder_set_greenlet_roots(struct unwinder *unwinder, const region_list *roots);
 
 /* Finds the functions that refer to a string constant containing `text`, along with their hot or

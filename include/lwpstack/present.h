@@ -91,6 +91,10 @@ const char *task_kind_name(enum task_kind kind);
 const char *thread_noun(const struct thread *thread);
 /* Returns "greenlet" if all the tasks of the process are greenlets, and otherwise "task". */
 const char *process_task_noun(const struct process *process);
+/* trio and anyio name a task after its function, as in "__main__.serve.<locals>.handle", so many
+ * share one name. Such a task goes by its number too, and by the last part of that name. */
+bool task_name_needs_number(const char *name);
+const char *task_name_brief(const char *name);
 /* Names the task that a thread runs, as in "task Task-2". Returns NULL if it runs none. */
 const char *running_task_text(const struct thread *thread, struct arena *arena);
 const char *finding_kind_name(enum finding_kind kind);

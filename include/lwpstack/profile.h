@@ -48,6 +48,7 @@ struct profile_row {
     size_t index; /* the row's position in the profile's `rows`; set by profile_finish */
     int64_t time; /* the time in the profile's mode */
     int64_t times[MODE_GIL + 1];
+    int64_t asleep; /* the part of the wall time in which it neither ran nor waited for the GIL */
 };
 
 /* A period during which a thread's sample stayed the same. */
@@ -57,11 +58,12 @@ struct profile_span {
     int64_t weight;     /* the time that the period counts for, which leaves out lost slots */
 };
 
-/* One thread's totals. */
+/* The totals of one track. With tasks, each counts for its own time. */
 struct profile_thread {
     const char *host, *command, *name;
     size_t recording; /* the recording's index from 0, since PIDs can repeat between recordings */
     pid_t pid, tid;   /* a TID of 0 marks the thread that stands for all pruned threads */
+    enum task_kind task_kind;
     int64_t times[MODE_GIL + 1];
     LIST(struct profile_span) spans; /* in order of time; empty without `keep_spans` */
     struct profile_thread *copy;     /* set by profile_copy_pruned */
@@ -88,6 +90,7 @@ struct profile {
     int64_t start, end, utc_offset;
     int64_t interval;           /* the shortest sampling interval of the recordings */
     int64_t total;              /* the sum of the rows' `time`; set by profile_finish */
+    int64_t task_time;          /* all that profile_count has added for tasks */
     uint64_t slots, late, lost; /* slots in the counted period; see struct tick for late and lost */
 
     /* The state of the recording that is being added. */
@@ -133,11 +136,13 @@ uint64_t profile_samples(const struct profile *profile, int64_t time);
 
 /* Call trees. A call tree holds a profile's stacks as a view shows them, without the details that
  * would split one function into several frames. Its frames all have `function` set and no address.
- * A truncated stack gets an extra outer frame, "[incomplete stack]". */
+ * A truncated stack gets an extra outer frame, "[incomplete stack]", and a task's gets
+ * "[suspended tasks]". */
 
 struct call_tree {
-    struct stack_table table;  /* each stack is a node of the tree */
-    const struct stack **rows; /* each profile row's stack, by the row's `index`; never NULL */
+    struct stack_table table; /* each stack is a node of the tree */
+    const struct stack *
+        *rows; /* each profile row's stack, by the row's `index`, or NULL if it is left out */
     /* Each stack's time without and with its callees, indexed by the stack's ID. `total[0]` is the
      * time of the whole tree. */
     int64_t *self, *total;
@@ -147,6 +152,7 @@ struct call_tree_options {
     struct view view;
     bool lines;     /* give each source line of a function its own frame */
     bool by_thread; /* give each stack an outermost frame that names its thread */
+    bool without_tasks;
 };
 
 /* The profile must have been through profile_finish or profile_choose_mode. */
@@ -173,6 +179,22 @@ function_total_list call_tree_totals(const struct call_tree *tree, bool python_o
 function_total_list call_tree_edge_totals(const struct call_tree *tree,
                                           const struct frame *function, bool callers,
                                           struct arena *arena);
+
+/* The wall time at one location, which has no callers. */
+struct location_total {
+    struct location location;
+    int64_t time, asleep;
+};
+
+struct location_totals {
+    LIST(struct location_total) items; /* the longest first */
+    int64_t whole;                     /* the time that they are shares of */
+};
+
+/* Where tasks were suspended, out of the time of all tasks. */
+struct location_totals profile_task_totals(const struct profile *profile, struct arena *arena);
+/* Where a task or a callback kept its thread from an event loop, out of the time of all loops. */
+struct location_totals profile_loop_totals(const struct profile *profile, struct arena *arena);
 
 /* Returns a label such as `7731 "loader"`. The label also names the process if the profile has
  * several, and the host if it differs from the first thread's. */
@@ -217,8 +239,10 @@ struct thread_table {
     int64_t time, now; /* the times of the latest tick and of this copy */
     LIST(const struct program *) programs;
     LIST(struct thread_stats) threads; /* by program, then in the order first seen */
+    size_t tasks;                      /* how many are suspended */
     finding_list findings;
-    /* The text of the summary's first entry, if its threads are held up; otherwise NULL. */
+    /* The text of the summary's first entry, if its threads are held up; or else of a call that
+     * often blocks an event loop; or NULL. */
     const char *blocker;
     uint64_t resident;
     /* Recent activity of the whole job. `cpu` and `gil` are CPU time and GIL time divided by

@@ -44,7 +44,7 @@ bool sampler_has_work(struct sampler *sampler);
 /* Whether the sampled processes have children that are left out because the `subprocesses` option
  * is off. This reads every process in /proc. */
 bool sampler_misses_children(struct sampler *sampler);
-/* Lists the tracks of all current threads. Only the list itself is in `arena`. */
+/* Lists the tracks of all current threads and tasks. Only the list itself is in `arena`. */
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena);
 /* Reads the processes' CPU time and memory use from the kernel, and updates each track's
  * `cpu_time`. */

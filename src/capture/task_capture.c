@@ -9,7 +9,7 @@ static const struct {
 } purposes[] = {
     [TASKS_FOR_VERDICT] = {10000, 10 * SECOND, SEARCH_QUICK},
     [TASKS_FOR_LIST] = {1000000, 3 * MINUTE, SEARCH_THOROUGH},
-    [TASKS_FOR_SAMPLE] = {10000, 10 * SECOND, SEARCH_REPEATED},
+    [TASKS_FOR_SAMPLE] = {MAX_SAMPLED_TASKS, 10 * SECOND, SEARCH_REPEATED},
 };
 
 struct task_request {

@@ -189,7 +189,10 @@ static struct error *write_pending(struct recorder *recorder, bool new_second)
     recorder->has_new_tick = false;
     struct tick now = recorder->latest;
     now.time = sampler_now(recorder->sampler);
-    record_status_draw(&recorder->status_line, &now, tracks.count,
+    size_t threads = 0;
+    FOR_EACH (track, &tracks)
+        threads += !(*track)->task_kind;
+    record_status_draw(&recorder->status_line, &now, threads,
                        recorder->recording ? recording_size(recorder->recording)
                                            : (uint64_t)ftello(recorder->dumps));
     return NULL;

@@ -219,7 +219,7 @@ int top_main(struct options *options)
     if (error)
         return print_error(error);
     emergency_plan.log = session.logger.path;
-    options->job_options.jitter = true;
+    options->job_options.jitter = options->job_options.capture.tasks = true;
     if (!options->job_options.interval)
         options->job_options.interval = DEFAULT_INTERVAL;
     child_prepare(&session.child, options->launch_argv ? CHILD_FORWARD_COMMON : CHILD_NONE);

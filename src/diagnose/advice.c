@@ -20,6 +20,8 @@ static const char *const advice_by_role[WAIT_ROLES] = {
         "Condition, Barrier or queue. Give the wait a timeout.",
     [ROLE_CONNECTION_POOL] = "Give each connection back before you ask for another: close or read "
                              "every response, cursor and session.",
+    [ROLE_POOL_SLOT] =
+        "A greenlet must not spawn into its own Pool. Give the inner work a second Pool.",
     [ROLE_QUEUED_FUTURE] = "A task must not wait for another task of its own executor. Submit the "
                            "inner tasks to a second executor.",
 };
@@ -32,15 +34,6 @@ static const char *const advice_on_blocked_loop =
 static const char *const advice_on_fork =
     "Fork before any thread starts, or use the start method \"spawn\" or \"forkserver\". "
     "In a server, do not start threads in code that is loaded before the workers fork.";
-
-static bool is_inside(const struct thread *thread, const char *file, const char *function)
-{
-    FOR_EACH (frame, &thread->frames) {
-        if (frame_is(frame, file, function))
-            return true;
-    }
-    return false;
-}
 
 static const char *advice_for_wait(const struct thread *thread)
 {
@@ -57,7 +50,7 @@ static const char *advice_for_wait(const struct thread *thread)
     if (wait->kind == WAIT_WRITE)
         return "Read the pipe before you wait for its writer: use communicate(), or empty the "
                "queue before join(). If its reader has died, close that end.";
-    if (wait->kind == WAIT_READ && is_inside(thread, "multiprocessing/queues.py", "get"))
+    if (wait->kind == WAIT_READ && thread_is_inside(thread, "multiprocessing/queues.py", "get"))
         return "No process is left that can put an item on the queue. Look in the log for a "
                "producer that died, and give get() a timeout.";
     if (wait->kind == WAIT_READ)
@@ -81,6 +74,8 @@ static const char *advice_for_tasks(const thread_ref_list *threads)
                                              "suspended. Use the event loop's own kind of Lock.";
         if (!ref->thread->task)
             continue;
+        if (wait->role == ROLE_POOL_SLOT)
+            return advice_by_role[wait->role];
         if (wait->kind == WAIT_PYTHON_SEMAPHORE)
             return "Every permit is held by a task that needs one more. Leave the block before you "
                    "call code that takes the same Semaphore, or give that code its own.";

@@ -38,6 +38,8 @@ struct thread_facts {
     /* For a task: the thread of its event loop, if a call keeps that from the loop; or NULL. */
     struct thread_facts *blocked_loop;
     size_t loop_tasks; /* for a thread: how many suspended tasks its event loop has */
+    bool loop_turns;   /* for a thread: one of those has run during the dump */
+    bool outlives_run; /* for a task: asyncio.run is ending, and waits for it */
     /* For wait_chain.c: how many of its waiters have yet to be counted, or SIZE_MAX once it has
      * been counted itself; and whether it is among the threads of a count. */
     size_t uncounted;
@@ -130,6 +132,8 @@ text_list rank_wait_lines(struct diagnosis *diagnosis, const thread_ref_list *th
 
 /* Makes the facts of all threads, and sets each thread's activity. */
 void wait_chain_build(struct diagnosis *diagnosis);
+/* Whether the thread is in a call that keeps it from its event loop, not just on one turn. */
+bool wait_chain_occupies_loop(const struct thread_facts *facts);
 /* Sets each thread's `behind`, once all links are made. */
 void wait_chain_count(struct diagnosis *diagnosis);
 /* For a whole process, which `ref` names by having no thread, these are its principal thread's. */

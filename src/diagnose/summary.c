@@ -64,13 +64,14 @@ static unsigned rank_of(const struct diagnosis *diagnosis, const struct summary_
     const struct thread_facts *facts = thread_facts_of(diagnosis, first);
     bool task_is_at_work = first->thread->task && group->entry.activity != ACTIVITY_BLOCKED;
     if ((group->entry.behind && !task_is_at_work) ||
-        (facts->loop_tasks && thread_holds_event_loop(first->thread)))
+        (facts->loop_tasks && wait_chain_occupies_loop(facts)))
         return RANK_AWAITED;
     if (is_at_work(group->entry.activity) || task_is_at_work)
         return RANK_AT_WORK;
     const struct frame *frame = location_of(first->thread).frame;
     bool supervises = wait && (wait->kind == WAIT_CHILD || wait->role == ROLE_CHILD);
-    bool is_held_up = !facts->next && !supervises && frame &&
+    bool rests = first->thread->task && wait && wait->kind == WAIT_SLEEP;
+    bool is_held_up = !facts->next && !supervises && !rests && frame &&
                       (frame_origin(frame) == OWN_PYTHON || first->thread->state != 'S');
     return is_held_up ? RANK_HELD_UP : RANK_WAITING;
 }

@@ -30,15 +30,17 @@ static const char *names_text(const thread_ref_list *threads, struct arena *aren
     const char *names[MAX_NAMES], *text = NULL;
     size_t count = 0;
     FOR_EACH (ref, threads) {
-        bool known = !ref->thread->name;
+        const char *name =
+            ref->thread->task ? task_name_brief(ref->thread->name) : ref->thread->name;
+        bool known = !name;
         for (size_t i = 0; i < count; i++)
-            known |= text_equal(names[i], ref->thread->name);
+            known |= text_equal(names[i], name);
         if (known)
             continue;
         if (count == MAX_NAMES)
             return join(arena, text, ", ", "…");
-        names[count++] = ref->thread->name;
-        text = join(arena, text, ", ", ref->thread->name);
+        names[count++] = name;
+        text = join(arena, text, ", ", name);
     }
     return text;
 }
@@ -186,12 +188,14 @@ static const char *event_loop_text(struct diagnosis *diagnosis, const thread_ref
 {
     struct arena *scratch = &diagnosis->scratch;
     const struct thread *first = threads->items->thread;
+    if (thread_facts_of(diagnosis, threads->items)->outlives_run)
+        return "asyncio.run has cancelled its tasks, and cannot return until they end";
     if (first->task)
         return first->loop_tid || !first->wait ? NULL : "no thread runs its event loop";
     struct member_count others = {0};
     FOR_EACH (ref, threads)
         others.tasks += thread_facts_of(diagnosis, ref)->loop_tasks;
-    if (!thread_holds_event_loop(first))
+    if (!wait_chain_occupies_loop(thread_facts_of(diagnosis, threads->items)))
         return NULL;
     const char *who = threads->count > 1 ? "each" : running_task_text(first, scratch);
     const char *text = arena_printf(scratch, "%s %s the event loop", who ?: "this call",

@@ -138,7 +138,7 @@ static void add_process(struct diagnosis *diagnosis, struct process_facts *facts
 static void link_to_loops(struct diagnosis *diagnosis, const struct process *process)
 {
     struct thread_facts *loop = NULL;
-    bool is_blocked = false;
+    bool is_blocked = false, is_ending = false;
     FOR_EACH (task, &process->tasks) {
         if (task == process->tasks.items || task->loop_tid != task[-1].loop_tid) {
             struct thread_id id = {
@@ -146,14 +146,29 @@ static void link_to_loops(struct diagnosis *diagnosis, const struct process *pro
             struct thread_ref ref = process_index_find_owner(diagnosis, process, &id);
             loop = ref.thread ? thread_facts_of(diagnosis, &ref) : NULL;
             is_blocked = loop && thread_blocks_event_loop(ref.thread);
+            is_ending =
+                loop && thread_is_inside(ref.thread, "asyncio/runners.py", "_cancel_all_tasks");
         }
         struct thread_facts *facts =
             thread_facts_of(diagnosis, &(struct thread_ref){process, task});
-        if (loop)
+        if (loop) {
             loop->loop_tasks++;
+            loop->loop_turns |= task->progress == PROGRESS_ADVANCING;
+        }
+        facts->outlives_run = is_ending;
+        if (is_ending && task->activity == ACTIVITY_IDLE)
+            task->activity = ACTIVITY_BLOCKED;
         if (is_blocked)
             facts->next = facts->blocked_loop = loop;
     }
+}
+
+bool wait_chain_occupies_loop(const struct thread_facts *facts)
+{
+    const struct thread *thread = facts->ref.thread;
+    /* A thread has a `task_kind` only if it ran that task at two moments of the dump. */
+    return thread_blocks_event_loop(thread) ||
+           (thread_holds_event_loop(thread) && thread->task_kind && !facts->loop_turns);
 }
 
 void wait_chain_build(struct diagnosis *diagnosis)

@@ -8,6 +8,8 @@
 /* Linux PIDs and TIDs fit in 22 bits. They can repeat between recordings, so the recording's index
  * goes into the bits above. */
 #define PID_BITS 22
+/* Tracks of tasks share their loop's TID, so they get numbers of their own from here. */
+#define FIRST_TASK_TID (1 << 30)
 
 struct chrome_trace_writer {
     FILE *out;
@@ -79,6 +81,8 @@ void format_chrome_trace(FILE *out, const struct profile *profile,
         const struct profile_thread *thread = *item;
         writer.pid = thread->pid + ((int64_t)thread->recording << PID_BITS);
         writer.tid = thread->tid + ((int64_t)thread->recording << PID_BITS);
+        if (thread->task_kind)
+            writer.tid = FIRST_TASK_TID + (item - profile->threads.items);
         put_name_event(&writer, "process_name", thread->command);
         put_name_event(&writer, "thread_name", thread->name);
         int64_t end = 0;

@@ -1,5 +1,6 @@
 /* Writes a profile as tables for people: the hottest functions and Python lines, the shares of
- * Python and native code, and the time of each thread. */
+ * Python and native code, what blocks an event loop, what tasks await, and the time of each thread.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -8,12 +9,18 @@
 #define FUNCTION_ROWS 15
 #define LINE_ROWS 10
 #define THREAD_ROWS 15
+#define LOCATION_ROWS 10
+/* A call that kept an event loop for a smaller percentage of its time is not listed. */
+#define MIN_LOOP_PERCENT 1
 
 struct profile_summary {
     FILE *out;
     const struct profile *profile;
     const struct format_options *options;
     struct arena *arena;
+    /* The tables of threads leave the tasks out. */
+    int64_t thread_time;
+    LIST(struct profile_thread *) threads;
 };
 
 static double percent(int64_t part, int64_t whole)
@@ -60,9 +67,8 @@ static void put_functions(const struct profile_summary *summary, const char *tit
         if (!shown)
             put_heading(summary, title, "     own   total\n");
         shown++;
-        fprintf(summary->out, "  %5.1f%%  %5.1f%%  %s ",
-                percent(entry->self, summary->profile->total),
-                percent(entry->total, summary->profile->total),
+        fprintf(summary->out, "  %5.1f%%  %5.1f%%  %s ", percent(entry->self, summary->thread_time),
+                percent(entry->total, summary->thread_time),
                 frame->kind == FRAME_PYTHON ? "py" : "  ");
         size_t columns = text_print(summary->out, frame->function);
         const char *where = label_file_or_module(frame, &summary->options->view, summary->arena);
@@ -99,7 +105,7 @@ static enum running_code classify_row(const struct profile_row *row, const struc
 static void put_python_and_native(const struct profile_summary *summary)
 {
     struct call_tree mixed CLEANUP(call_tree_clear) =
-        call_tree_build(summary->profile, &(struct call_tree_options){0});
+        call_tree_build(summary->profile, &(struct call_tree_options){.without_tasks = true});
     static const char *const meanings[] = {
         [CODE_PYTHON] = "Python code",
         [CODE_CALLED_FROM_PYTHON] = "native code called from Python",
@@ -107,12 +113,14 @@ static void put_python_and_native(const struct profile_summary *summary)
         [CODE_UNKNOWN] = "not known: the thread was running, and was not stopped",
     };
     int64_t times[COUNT_OF(meanings)] = {0};
-    FOR_EACH (row, &summary->profile->rows)
-        times[classify_row(*row, &mixed)] += (*row)->time;
+    FOR_EACH (row, &summary->profile->rows) {
+        if (!(*row)->thread->task_kind)
+            times[classify_row(*row, &mixed)] += (*row)->time;
+    }
     put_heading(summary, "Python against native", "");
     for (size_t kind = 0; kind < COUNT_OF(meanings); kind++) {
         if (kind != CODE_UNKNOWN || times[kind])
-            fprintf(summary->out, "  %5.1f%%  %s\n", percent(times[kind], summary->profile->total),
+            fprintf(summary->out, "  %5.1f%%  %s\n", percent(times[kind], summary->thread_time),
                     meanings[kind]);
     }
 }
@@ -139,9 +147,7 @@ static void put_times(const struct profile_summary *summary, const int64_t *time
 
 static void put_threads(const struct profile_summary *summary)
 {
-    LIST(struct profile_thread *) threads = {0};
-    FOR_EACH (thread, &summary->profile->threads)
-        *LIST_PUSH(summary->arena, &threads) = *thread;
+    typeof(summary->threads) threads = summary->threads;
     LIST_SORT(&threads, compare_threads);
     put_heading(summary, "Time by thread, in seconds", "       wall        cpu        gil\n");
     int64_t rest[MODE_GIL + 1] = {0};
@@ -164,6 +170,43 @@ static void put_threads(const struct profile_summary *summary)
                   arena_printf(summary->arena, "%zu more threads", threads.count - shown));
 }
 
+static void put_location(const struct profile_summary *summary, const struct location *location)
+{
+    text_print(summary->out, location_text(location, false, summary->arena));
+    putc('\n', summary->out);
+}
+
+static void put_blocked_loop(const struct profile_summary *summary)
+{
+    struct location_totals totals = profile_loop_totals(summary->profile, summary->arena);
+    for (size_t i = 0; i < min_u64(totals.items.count, LOCATION_ROWS); i++) {
+        const struct location_total *total = &totals.items.items[i];
+        if (percent(total->time, totals.whole) < MIN_LOOP_PERCENT)
+            break;
+        if (!i)
+            put_heading(summary, "Calls that blocked the event loop, as a share of its time",
+                        "   total  asleep\n");
+        fprintf(summary->out, "  %5.1f%%  %5.1f%%  ", percent(total->time, totals.whole),
+                percent(total->asleep, totals.whole));
+        put_location(summary, &total->location);
+    }
+}
+
+static void put_tasks(const struct profile_summary *summary)
+{
+    const struct profile *profile = summary->profile;
+    struct location_totals totals = profile_task_totals(profile, summary->arena);
+    for (size_t i = 0; i < min_u64(totals.items.count, LOCATION_ROWS); i++) {
+        const struct location_total *total = &totals.items.items[i];
+        if (!i)
+            put_heading(summary, "Where tasks were suspended, and how many on average",
+                        "   share    tasks\n");
+        fprintf(summary->out, "  %5.1f%%  %7.1f  ", percent(total->time, totals.whole),
+                (double)total->time / (double)max_i64(profile->end - profile->start, 1));
+        put_location(summary, &total->location);
+    }
+}
+
 static void put_overview(const struct profile_summary *summary)
 {
     static const char *const meanings[] = {
@@ -176,14 +219,14 @@ static void put_overview(const struct profile_summary *summary)
     fprintf(summary->out, "  %s from %s, %zu thread%s\n",
             clock_format_duration(summary->arena, profile->end - profile->start),
             clock_format_local(summary->arena, profile->start, profile->utc_offset),
-            profile->threads.count, profile->threads.count == 1 ? "" : "s");
+            summary->threads.count, summary->threads.count == 1 ? "" : "s");
     fprintf(summary->out, "  %" PRIu64 " ticks, one every %s; %" PRIu64 " late",
             profile->slots - profile->late,
             clock_format_duration(summary->arena, profile->interval), profile->late);
     if (profile->lost)
         fprintf(summary->out, ", of which %" PRIu64 " count for no stack", profile->lost);
     fprintf(summary->out, "\n  %" PRIu64 " samples in %s mode: %s\n",
-            profile_samples(profile, profile->total), label_mode(profile->options.mode),
+            profile_samples(profile, summary->thread_time), label_mode(profile->options.mode),
             meanings[profile->options.mode]);
 }
 
@@ -194,19 +237,30 @@ void format_summary(FILE *out, const struct profile *profile, const struct forma
     SCOPED_ARENA(arena);
     struct profile_summary summary = {
         .out = out, .profile = profile, .options = options, .arena = &arena};
+    FOR_EACH (thread, &profile->threads) {
+        if (!(*thread)->task_kind)
+            *LIST_PUSH(&arena, &summary.threads) = *thread;
+    }
+    FOR_EACH (row, &profile->rows)
+        summary.thread_time += (*row)->thread->task_kind ? 0 : (*row)->time;
     put_overview(&summary);
-    struct call_tree functions CLEANUP(call_tree_clear) =
-        call_tree_build(profile, &(struct call_tree_options){.view = options->view});
+    if (profile->options.mode == MODE_WALL) {
+        put_blocked_loop(&summary);
+        put_tasks(&summary);
+    }
+    struct call_tree functions CLEANUP(call_tree_clear) = call_tree_build(
+        profile, &(struct call_tree_options){.view = options->view, .without_tasks = true});
     function_total_list totals = call_tree_totals(&functions, false, &arena);
     put_functions(&summary, "Hottest functions, by own time", &totals, true, FUNCTION_ROWS);
     put_functions(&summary, "Hottest functions, by total time", &totals, false, FUNCTION_ROWS);
 
-    struct call_tree lines CLEANUP(call_tree_clear) =
-        call_tree_build(profile, &(struct call_tree_options){.view = options->view, .lines = true});
+    struct call_tree lines CLEANUP(call_tree_clear) = call_tree_build(
+        profile,
+        &(struct call_tree_options){.view = options->view, .lines = true, .without_tasks = true});
     totals = call_tree_totals(&lines, true, &arena);
     put_functions(&summary, "Hottest Python lines, with the native code that they call", &totals,
                   true, LINE_ROWS);
-    if (profile->total)
+    if (summary.thread_time)
         put_python_and_native(&summary);
     put_threads(&summary);
 }

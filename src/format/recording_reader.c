@@ -7,7 +7,7 @@
 #include <uthash.h>
 
 #include "input_file.h"
-#include "json_value.h"
+#include "json_parts.h"
 #include "lwpstack/format.h"
 #include "recording.h"
 
@@ -190,6 +190,7 @@ static bool read_thread(struct recording_reader *reader, const json_t *line, jso
     struct thread_track *track =
         find_id(reader->tracks_by_id, id) ?: add_track(reader, id, program);
     track->tid = (pid_t)tid;
+    track->task_kind = jsonv_read_task_kind(line, "task_kind");
     *LIST_PUSH(&reader->arena, &reader->pending_renames) = (struct pending_rename){
         .track = track,
         .name = stack_table_intern_text(reader->stacks, jsonv_get_text(line, "name")),
@@ -233,6 +234,7 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
         .in_gc = strchr(marks + 1, MARK_GC),
         .approximate = strchr(marks + 1, MARK_APPROXIMATE),
         .read_running = strchr(marks + 1, MARK_READ_RUNNING),
+        .tasks = (size_t)max_i64(jsonv_to_number(json_array_get(item, 4), MAX_SAMPLED_TASKS), 0),
     };
     *LIST_PUSH(&reader->arena, &reader->tick.changed) = track;
 }

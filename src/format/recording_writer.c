@@ -89,14 +89,25 @@ static void add_sample(FILE *out, const struct thread_track *track)
     if (sample->read_running)
         putc(MARK_READ_RUNNING, out);
     putc('"', out);
-    if (sample->native_truncated || sample->python_truncated) {
+    if (sample->native_truncated || sample->python_truncated || track->task_kind) {
         json_t *truncated = json_object();
         jsonv_set_text(truncated, "native", sample->native_truncated);
         jsonv_set_text(truncated, "python", sample->python_truncated);
         putc(',', out);
         jsonv_write(out, truncated);
     }
+    if (track->task_kind)
+        fprintf(out, ",%zu", sample->tasks);
     putc(']', out);
+}
+
+static void add_track(FILE *out, const struct thread_track *track)
+{
+    json_t *line = json_pack("{s:I, s:I, s:i, s:o}", "thread", (json_int_t)track->id, "of",
+                             (json_int_t)track->program->id, "tid", track->tid, "name",
+                             jsonv_text(track->name));
+    jsonv_set_text(line, "task_kind", task_kind_name(track->task_kind));
+    jsonv_write_line(out, line);
 }
 
 /* Writes the tick's slot, time and counters, and leaves the JSON object open. */
@@ -122,9 +133,7 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
         jsonv_write_line(out, line);
     }
     FOR_EACH (track, &tick->named)
-        jsonv_write_line(out, json_pack("{s:I, s:I, s:i, s:o}", "thread", (json_int_t)(*track)->id,
-                                        "of", (json_int_t)(*track)->program->id, "tid",
-                                        (*track)->tid, "name", jsonv_text((*track)->name)));
+        add_track(out, *track);
     /* A tick that changed nothing needs no line, unless slots were lost: a reader takes lost slots
      * to be those immediately before the line that reports them. */
     if (!tick->changed.count && !tick->ended.count && !tick->last &&

@@ -19,8 +19,9 @@ stack_line_list stack_lines_of_frames(const frame_refs *frames, const struct vie
     stack_line_list lines = {0};
     for (size_t at = 0; at < frames->count;) {
         if (frames->items[at]->in_parent && (!at || !frames->items[at - 1]->in_parent))
-            *LIST_PUSH(arena, &lines) = (struct stack_line){
-                .note = "a greenlet begins here; its suspended parents follow", .kind = NOTE_REMARK};
+            *LIST_PUSH(arena, &lines) =
+                (struct stack_line){.note = "a greenlet begins here; its suspended parents follow",
+                                    .kind = NOTE_REMARK};
         struct recursion recursion = recursion_find(view, frames, at);
         if (!recursion.times) {
             LIST_PUSH(arena, &lines)->frame = frames->items[at];

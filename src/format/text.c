@@ -101,7 +101,7 @@ static void put_group_title(struct printer *printer, const struct thread_group *
         PRINTER_PUTF(printer, STYLE_BOLD, "%c%s", toupper(*noun), noun + 1);
     else
         PRINTER_PUTF(printer, STYLE_BOLD, "%zu %ss", count, noun);
-    if (first->task && count == 1 && !first->name)
+    if (first->task && count == 1 && task_name_needs_number(first->name))
         PRINTER_PUTF(printer, STYLE_BOLD, " #%d", first->task);
     if (!first->task && !spans_processes(group)) {
         number_list tids = {0};

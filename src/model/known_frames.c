@@ -120,6 +120,15 @@ bool frame_is(const struct frame *frame, const char *file, const char *function)
            (frame->origin ?: origin_guess(frame->file)) != OWN_PYTHON;
 }
 
+bool thread_is_inside(const struct thread *thread, const char *file, const char *function)
+{
+    FOR_EACH (frame, &thread->frames) {
+        if (frame_is(frame, file, function))
+            return true;
+    }
+    return false;
+}
+
 static const struct known_frame *find_known_frame(const struct frame *frame)
 {
     if (!frame->function || frame->origin == OWN_PYTHON)

@@ -46,7 +46,8 @@ static bool may_await_work(const struct wait *wait)
     case WAIT_READ:
         return !wait_awaits_answer(wait);
     default:
-        return wait->role != ROLE_QUEUE_FULL && wait->role != ROLE_QUEUED_FUTURE;
+        return wait->role != ROLE_QUEUE_FULL && wait->role != ROLE_QUEUED_FUTURE &&
+               wait->role != ROLE_CONNECTION_POOL;
     }
 }
 
@@ -68,7 +69,7 @@ static bool is_idle(const struct thread *task, enum owner_activity owners)
     if (!wait)
         return !own.innermost;
     /* A greenlet that no hub schedules goes on when it is asked to, like a generator. */
-    if (wait->kind == WAIT_ACCEPT ||
+    if (wait->kind == WAIT_ACCEPT || wait->role == ROLE_WEBSOCKET ||
         (task->task_kind == TASK_GREENLET && !task->loop_tid && wait->kind == WAIT_AWAIT))
         return true;
     if (!may_await_work(wait))

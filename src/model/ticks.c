@@ -27,7 +27,8 @@ bool sample_equal(const struct sample *a, const struct sample *b)
     return a->stack == b->stack && a->native_truncated == b->native_truncated &&
            a->python_truncated == b->python_truncated && a->state == b->state &&
            a->holds_gil == b->holds_gil && a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
-           a->approximate == b->approximate && a->read_running == b->read_running;
+           a->approximate == b->approximate && a->read_running == b->read_running &&
+           a->tasks == b->tasks;
 }
 
 int track_compare(const struct thread_track *a, const struct thread_track *b)
@@ -69,6 +70,20 @@ struct thread track_to_thread(const struct thread_track *track, struct arena *ar
     return thread;
 }
 
+static void add_tasks(struct process *process, const struct thread_track *track,
+                      struct arena *arena)
+{
+    struct thread task = track_to_thread(track, arena);
+    task.loop_tid = task.tid;
+    task.tid = 0;
+    task.name = NULL;
+    task.task_kind = track->task_kind;
+    for (size_t i = 0; i < track->sample.tasks && process->tasks.count < MAX_SAMPLED_TASKS; i++) {
+        task.task = (int)process->tasks.count + 1;
+        *LIST_PUSH(arena, &process->tasks) = task;
+    }
+}
+
 void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time)
 {
     struct arena *arena = &snapshot->arena;
@@ -86,6 +101,9 @@ void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, in
             process->time = time;
             process->pause = -1;
         }
-        *LIST_PUSH(arena, &process->threads) = track_to_thread(*track, arena);
+        if ((*track)->task_kind)
+            add_tasks(process, *track, arena);
+        else
+            *LIST_PUSH(arena, &process->threads) = track_to_thread(*track, arena);
     }
 }

@@ -263,6 +263,17 @@ remote_addr module_section(struct module *module, const char *name)
     return header ? module->bias + header->sh_addr : 0;
 }
 
+struct region module_bss(struct module *module)
+{
+    module_open(module);
+    FOR_EACH (segment, &module->file.segments) {
+        if (segment->p_type == PT_LOAD && segment->p_memsz > segment->p_filesz)
+            return (struct region){.start = module->bias + segment->p_vaddr + segment->p_filesz,
+                                   .size = segment->p_memsz - segment->p_filesz};
+    }
+    return (struct region){0};
+}
+
 static const Elf64_Phdr *loaded_segment_at(struct module *module, remote_addr address)
 {
     module_open(module);

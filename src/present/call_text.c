@@ -40,7 +40,7 @@ const char *thread_wait_text(const struct process *process, const struct thread 
                              bool plural, struct arena *arena)
 {
     struct known_call call = known_call_of(process, thread);
-    const char *state = state_text(thread->state, arena), *text = NULL;
+    const char *state = thread->task ? "suspended" : state_text(thread->state, arena), *text = NULL;
     if (known_call_replaces_wait(&call, thread))
         text = known_call_text(&call, plural, arena);
     else if (thread->wait)

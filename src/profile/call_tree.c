@@ -36,6 +36,8 @@ static const struct stack *root_notes(struct stack_table *table, const struct pr
         root = stack_table_note(table, root,
                                 arena_printf(&scratch, "thread %s",
                                              profile_thread_label(profile, row->thread, &scratch)));
+    if (row->thread->task_kind)
+        root = stack_table_note(table, root, "[suspended tasks]");
     if ((row->native_truncated && mode != FRAMES_PYTHON) ||
         (row->python_truncated && mode != FRAMES_NATIVE))
         root = stack_table_note(table, root, "[incomplete stack]");
@@ -114,6 +116,8 @@ struct call_tree call_tree_build(const struct profile *profile,
         options->view.frames == FRAMES_PYTHON ? "[no Python frames]" : "[no frames]";
     tree.rows = arena_alloc(&table->arena, profile->rows.count * sizeof(struct stack *));
     FOR_EACH (row, &profile->rows) {
+        if (options->without_tasks && (*row)->thread->task_kind)
+            continue;
         const struct stack *root = root_notes(table, profile, *row, options);
         const struct stack *stack = convert_stack(&builder, (*row)->stack, root);
         if (stack == root)
@@ -124,8 +128,10 @@ struct call_tree call_tree_build(const struct profile *profile,
     size_t count = table->stacks.count;
     tree.self = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
     tree.total = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
-    FOR_EACH (row, &profile->rows)
-        tree.self[tree.rows[(*row)->index]->id] += (*row)->time;
+    FOR_EACH (row, &profile->rows) {
+        if (tree.rows[(*row)->index])
+            tree.self[tree.rows[(*row)->index]->id] += (*row)->time;
+    }
     /* A stack's ID is greater than its caller's, so each total is complete before it is passed
      * on. */
     for (size_t id = count; id > 0; id--) {

@@ -94,7 +94,8 @@ static void copy_threads(struct live_profile *live, int64_t now, struct thread_t
     struct arena *arena = &table->stacks.arena;
     struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &table->stacks};
     for (struct live_thread *thread = live->threads; thread; thread = thread->next) {
-        if (thread->sample.state)
+        table->tasks += thread->sample.tasks;
+        if (thread->sample.state && !thread->track->task_kind)
             *LIST_PUSH(arena, &table->threads) = make_thread_stats(live, thread, now, &copier);
     }
     LIST_SORT(&table->threads, compare_thread_stats);
@@ -157,6 +158,11 @@ static bool is_held_up(const struct snapshot *snapshot, const struct summary_ent
             if (thread->keeps_gil || restraints->quota_percent || restraints->memory_pressure ||
                 (is_awaited_or_outside &&
                  (wait->age >= HELD_UP_TIME || thread->progress == PROGRESS_POLLING)))
+                return true;
+        }
+        FOR_EACH (task, &process->tasks) {
+            if (!task->entry && task->activity == ACTIVITY_BLOCKED && task->wait->socket &&
+                task->wait->socket->silence >= HELD_UP_TIME)
                 return true;
         }
     }

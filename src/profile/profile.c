@@ -5,6 +5,9 @@
 
 #include "lwpstack/profile.h"
 
+/* The time of tasks stops counting here, at 146 years, so that no sum overflows. */
+#define MAX_TASK_TIME (INT64_MAX / 2)
+
 struct profile_row_key {
     const struct profile_thread *thread;
     const struct stack *stack;
@@ -64,6 +67,12 @@ struct profile_row *profile_find_row(struct profile *profile, const struct profi
 struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
                                   const struct sample *sample, int64_t time)
 {
+    if (thread->task_kind) {
+        if (__builtin_mul_overflow(time, sample->tasks, &time) ||
+            time > MAX_TASK_TIME - profile->task_time)
+            return NULL;
+        profile->task_time += time;
+    }
     const int64_t times[] = {[MODE_WALL] = time,
                              [MODE_CPU] = sample->state == 'R' ? time : 0,
                              [MODE_GIL] = sample->holds_gil ? time : 0};
@@ -78,6 +87,7 @@ struct profile_row *profile_count(struct profile *profile, struct profile_thread
                                        .python_truncated = sample->python_truncated,
                                        .read_running = sample->read_running});
     row->time += time;
+    row->asleep += sample->state == 'R' || sample->awaits_gil ? 0 : time;
     for (size_t mode = 0; mode < COUNT_OF(times); mode++)
         row->times[mode] += times[mode];
     return row;
@@ -92,6 +102,7 @@ static void flush_sample(struct profile *profile, struct profile_thread *thread,
     if (!thread->live)
         return;
     struct profile_row *row = profile_count(profile, thread, &thread->sample, weight);
+    weight *= row && thread->task_kind ? (int64_t)thread->sample.tasks : 1;
     if (row && profile->options.keep_spans)
         *LIST_PUSH(&profile->arena, &thread->spans) =
             (struct profile_span){.row = row, .start = since, .end = now, .weight = weight};
@@ -162,6 +173,7 @@ struct profile_thread *profile_add_thread(struct profile *profile,
         .recording = prototype->recording,
         .pid = prototype->pid,
         .tid = prototype->tid,
+        .task_kind = prototype->task_kind,
     };
     *LIST_PUSH(&profile->arena, &profile->threads) = thread;
     return thread;
@@ -178,6 +190,7 @@ struct profile_thread *profile_add_track(struct profile *profile, const struct t
         .recording = profile->recording_count - 1,
         .pid = process->pid,
         .tid = track->tid,
+        .task_kind = track->task_kind,
     };
     return profile_add_thread(profile, &prototype);
 }

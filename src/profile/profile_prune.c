@@ -62,19 +62,22 @@ static void add_times(int64_t *to, const int64_t *from)
         to[mode] += from[mode];
 }
 
-static struct profile_thread *get_others_thread(struct profile *to, const struct profile *from,
+/* `others` has one thread for all pruned threads, and one for all pruned tasks. */
+static struct profile_thread *get_others_thread(struct profile *to,
+                                                const struct profile_thread *pruned,
                                                 struct profile_thread **others)
 {
-    if (!*others) {
-        struct profile_thread prototype = *from->threads.items[0];
+    bool is_task = pruned->task_kind;
+    if (!others[is_task]) {
+        struct profile_thread prototype = *pruned;
         prototype.tid = 0;
-        prototype.name = "[other threads]";
-        *others = profile_add_thread(to, &prototype);
+        prototype.name = is_task ? "[other tasks]" : "[other threads]";
+        others[is_task] = profile_add_thread(to, &prototype);
     }
-    return *others;
+    return others[is_task];
 }
 
-/* Copies every live thread, and at most `limit` ended ones. The rest are merged into `*others`. */
+/* Copies every live thread, and at most `limit` ended ones. The rest are merged into `others`. */
 static void copy_threads(struct profile *to, struct profile *from, size_t limit,
                          struct profile_thread **others, struct arena *arena)
 {
@@ -88,7 +91,7 @@ static void copy_threads(struct profile *to, struct profile *from, size_t limit,
         if (thread->tid && (thread->live || kept[i]))
             thread->copy = profile_add_thread(to, thread);
         else
-            thread->copy = get_others_thread(to, from, others);
+            thread->copy = get_others_thread(to, thread, others);
         thread->copy->live = thread->live;
         add_times(thread->copy->times, thread->times);
     }
@@ -102,12 +105,13 @@ void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
     to->start = from->start;
     to->end = from->end;
     to->interval = from->interval;
+    to->task_time = from->task_time;
     to->slots = from->slots;
     to->late = from->late;
     to->lost = from->lost;
 
-    struct profile_thread *others = NULL;
-    copy_threads(to, from, limit / STACKS_PER_THREAD, &others, &scratch);
+    struct profile_thread *others[2] = {NULL};
+    copy_threads(to, from, limit / STACKS_PER_THREAD, others, &scratch);
     const bool *kept_stacks = choose_stacks(from, limit, &scratch);
     const bool *kept_rows = choose_rows(from, limit, &scratch);
     for (size_t i = 0; i < from->rows.count; i++) {
@@ -116,12 +120,14 @@ void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
         while (kept && !kept_stacks[kept->id])
             kept = kept->caller;
         struct profile_row prototype = *row;
-        prototype.thread = kept_rows[i] ? row->thread->copy : get_others_thread(to, from, &others);
+        prototype.thread =
+            kept_rows[i] ? row->thread->copy : get_others_thread(to, row->thread, others);
         prototype.stack = stack_copy(&copier, kept);
         if (kept != row->stack)
             prototype.stack = stack_table_note(&to->stacks, prototype.stack, "[rare calls]");
         struct profile_row *copy = profile_find_row(to, &prototype);
         copy->time += row->time;
+        copy->asleep += row->asleep;
         add_times(copy->times, row->times);
         if (prototype.thread == row->thread->copy)
             continue;

@@ -58,8 +58,9 @@ bool asyncio_is_pending(struct object future)
 }
 
 /* Where asyncio chains one future to another, the second has a callback with this name, whose
- * closure has the first. Returns the first. */
-static struct object find_source(const object_list *callbacks, struct object future)
+ * closure has the first, and may have the second and its `waiter` too. Returns the first. */
+static struct object find_source(const object_list *callbacks, struct object future,
+                                 remote_addr waiter)
 {
     static const char *const names[] = {"_call_check_cancel", "_check_cancel_other",
                                         "_outer_done_callback"};
@@ -72,7 +73,8 @@ static struct object find_source(const object_list *callbacks, struct object fut
             container_items(object_follow(callback, layout->function_closure), MAX_CELLS);
         FOR_EACH (cell, &cells) {
             struct object value = object_follow(cell, layout->object_body);
-            if (value.address != future.address && object_has_class(value, "Future"))
+            if (value.address != future.address && value.address != waiter &&
+                object_has_class(value, "Future"))
                 return value;
         }
     }
@@ -84,7 +86,7 @@ remote_addr python_future_task(struct interpreter *interpreter, remote_addr addr
     struct object future = object_at(interpreter, address);
     object_list callbacks =
         container_items(object_attribute(future, "_done_callbacks"), MAX_CALLBACKS);
-    struct object source = find_source(&callbacks, future);
+    struct object source = find_source(&callbacks, future, 0);
     return is_task(source) ? source.address : 0;
 }
 
@@ -119,7 +121,7 @@ bool asyncio_describe_future(struct pytask *task, struct object future)
     if (!is_future(future))
         return false;
     object_list callbacks = callbacks_of(future);
-    struct object source = find_source(&callbacks, future);
+    struct object source = find_source(&callbacks, future, task->address);
     struct object awaited = is_future(source) ? source : future;
     wait->kind = WAIT_AWAIT;
     if (!is_task(awaited) && !is_gather(awaited)) {
@@ -136,27 +138,27 @@ bool asyncio_describe_future(struct pytask *task, struct object future)
     return true;
 }
 
-static void add_cancelled_task(address_list *tasks, struct object timer)
+static void add_cancelled(object_list *cancelled, struct object timer)
 {
     object_list members = object_members(timer);
     FOR_EACH (member, &members) {
         struct pymethod method = pymethod_read(*member);
         if (text_equal(method.name, "cancel") && !method.self.failed)
-            *LIST_PUSH(timer.interpreter->read_arena, tasks) = method.self.address;
+            *LIST_PUSH(timer.interpreter->read_arena, cancelled) = method.self;
     }
 }
 
 /* Both asyncio's loop and uvloop's have a container of TimerHandles. */
-address_list asyncio_tasks_with_deadline(struct object loop)
+object_list asyncio_cancelled_by_timers(struct object loop)
 {
-    address_list tasks = {0};
+    object_list cancelled = {0};
     object_list members = object_members(loop);
     FOR_EACH (member, &members) {
         object_list first = container_values(*member, 1), timers = {0};
         if (first.count && object_has_class(*first.items, "TimerHandle"))
             timers = container_values(*member, MAX_TIMERS);
         FOR_EACH (timer, &timers)
-            add_cancelled_task(&tasks, *timer);
+            add_cancelled(&cancelled, *timer);
     }
-    return tasks;
+    return cancelled;
 }

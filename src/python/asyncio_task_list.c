@@ -98,17 +98,19 @@ static void add_from_lists(struct task_reader *reader, struct object interp)
 static void add_from_static_set(struct task_reader *reader)
 {
     struct module *extension = find_extension(reader);
-    if (extension == reader->interpreter->module) {
-        reader->result->problem = "its asyncio tasks cannot be listed, as _asyncio is built in";
-        return;
-    }
-    struct object data = object_at(reader->interpreter, module_section(extension, ".bss"));
-    for (int64_t offset = 0; offset < STATIC_DATA_BYTES; offset += WORD_SIZE) {
+    struct region bss =
+        extension == reader->interpreter->module ? (struct region){0} : module_bss(extension);
+    struct object data = object_at(reader->interpreter, bss.start - bss.start % WORD_SIZE);
+    for (int64_t offset = 0; offset < (int64_t)min_u64(bss.size, STATIC_DATA_BYTES);
+         offset += WORD_SIZE) {
         struct object variable = object_follow(&data, offset);
-        if (module_has_data_at(extension, data.address + (uint64_t)offset) &&
-            object_has_class(variable, "WeakSet"))
+        if (object_has_class(variable, "WeakSet")) {
             add_from_set(reader, variable, true);
+            return;
+        }
     }
+    reader->result->problem =
+        "its asyncio tasks cannot be listed without the file of the module _asyncio";
 }
 
 static struct object globals_of(struct object interp, const char *module)

@@ -229,7 +229,8 @@ object_list container_values(struct object container, size_t limit)
                                      ? container_iter_dict(container)
                                      : container_iter_set(container);
     while (values.count < limit && container_next(&iter))
-        *LIST_PUSH(container.interpreter->read_arena, &values) = iter.is_set ? iter.key : iter.value;
+        *LIST_PUSH(container.interpreter->read_arena, &values) =
+            iter.is_set ? iter.key : iter.value;
     return values;
 }
 

@@ -77,7 +77,7 @@ static remote_addr greenlet_of_entry(struct object entry)
 static bool add_waiters(struct task_reader *reader, struct object waitable)
 {
     bool has_waiters = false;
-    object_list fields = object_fields(waitable);
+    object_list fields = object_members(waitable);
     FOR_EACH (field, &fields) {
         /* A queue's items and a greenlet's arguments are among the fields, and can be many. */
         object_list entries =
@@ -100,15 +100,17 @@ static bool add_waiters(struct task_reader *reader, struct object waitable)
     return has_waiters;
 }
 
-/* While it is pending, a Timeout's timer has arguments that begin with the greenlet. */
+/* While it is pending, a Timeout's timer has arguments that begin with the greenlet. In gevent 1.x
+ * its callback is the greenlet's `throw` instead. */
 static void add_timeout(struct task_reader *reader, struct object timeout)
 {
     object_list members = object_members(object_attribute(timeout, "timer"));
     FOR_EACH (member, &members) {
         object_list arguments = container_items(*member, 1);
-        if (!arguments.count || !is_greenlet(*arguments.items))
+        struct object greenlet = arguments.count ? *arguments.items : pymethod_read(*member).self;
+        if (!is_greenlet(greenlet))
             continue;
-        struct gevent_wait *wait = wait_of(reader, arguments.items->address);
+        struct gevent_wait *wait = wait_of(reader, greenlet.address);
         int64_t length = object_as_duration(object_attribute(timeout, "seconds"));
         wait->length = wait->has_timeout ? min_i64(wait->length, length) : length;
         wait->has_timeout = true;

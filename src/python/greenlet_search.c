@@ -1,6 +1,5 @@
 /* Finds greenlets by searching the heap for pointers to their types, since nothing lists them. The
  * process runs meanwhile: an object never moves, so one that lives throughout is always found. */
-#include "greenlets.h"
 #include "lwpstack/target_search.h"
 #include "tasks.h"
 
@@ -79,6 +78,7 @@ static void explore(struct greenlet_extension *greenlets, struct heap_search *se
     greenlets->search_from = 0;
 }
 
+/* A greenlet that has been freed also shows where the next will be. */
 static void remember_blocks(struct interpreter *interpreter, const address_list *found)
 {
     struct greenlet_extension *greenlets = &interpreter->greenlets;
@@ -86,7 +86,9 @@ static void remember_blocks(struct interpreter *interpreter, const address_list 
         remote_addr block = *address - *address % BLOCK_BYTES;
         struct object object =
             object_at(interpreter, *address - (uint64_t)interpreter->layout.object_type);
-        if (address_table_find(&greenlets->known_blocks, block) || !greenlet_read(object).state)
+        interpreter->read_cost = 0;
+        if (address_table_find(&greenlets->known_blocks, block) ||
+            !object_is_instance(object, greenlets->type))
             continue;
         address_table_add(&greenlets->known_blocks, block, greenlets, &interpreter->arena);
         *LIST_PUSH(&interpreter->arena, &greenlets->blocks) = block;

@@ -97,7 +97,8 @@ static const char *gevent_name_of(struct object object)
 {
     if (!object_has_class(object, "Greenlet"))
         return NULL;
-    object_list fields = object_fields(object);
+    struct object ident = object_attribute(object, "_ident");
+    object_list fields = ident.failed ? object_fields(object) : (object_list){&ident, 1, 1};
     FOR_EACH (field, &fields) {
         int64_t number = object_as_count(*field);
         if (number >= 0)

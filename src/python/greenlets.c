@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Before this major version the state is in the object. Later it is in a C++ object, the `impl`. */
-#define FIRST_MAJOR_WITH_IMPL 2
+/* Before version 2 the state is in the object. Later it is in a C++ object, the `impl`, and the
+ * object has just this many words. */
+#define WORDS_WITH_IMPL 3
 #define LAST_KNOWN_MAJOR 3
 /* A fatal error with these words ends the function in which every greenlet begins. */
 #define ROOT_MESSAGE "cannot continue"
@@ -30,10 +31,12 @@ enum {
     STACK_WORDS,
 };
 
+/* gevent 1.x has a _greenlet.so of its own. */
 static bool is_extension_path(const char *path)
 {
     static const char *const names[] = {"_greenlet.", "greenlet."};
-    return text_starts_with_any(text_basename(path), names, COUNT_OF(names));
+    return text_starts_with_any(text_basename(path), names, COUNT_OF(names)) &&
+           !strstr(path, "/gevent/_greenlet.");
 }
 
 static struct module *find_extension(struct modules *modules)
@@ -48,15 +51,16 @@ static struct module *find_extension(struct modules *modules)
 static void read_version(struct interpreter *interpreter)
 {
     struct greenlet_extension *greenlets = &interpreter->greenlets;
-    struct container_iter globals = container_iter_dict(container_imported(interpreter, "greenlet"));
+    struct container_iter globals =
+        container_iter_dict(container_imported(interpreter, "greenlet"));
     const char *version = object_as_text(container_find(globals, "__version__"));
     struct object type = container_find(globals, "greenlet");
     if (!(object_type_flags(type) & TPFLAGS_TYPE_SUBCLASS) || !version)
         return;
     greenlets->version = arena_strdup(&interpreter->arena, version);
-    long major = strtol(version, NULL, 10);
-    greenlets->has_impl = major >= FIRST_MAJOR_WITH_IMPL;
-    greenlets->type = major <= LAST_KNOWN_MAJOR ? type.address : 0;
+    greenlets->has_impl = object_int(&type, interpreter->layout.type_basicsize) ==
+                          interpreter->layout.object_body + WORDS_WITH_IMPL * WORD_SIZE;
+    greenlets->type = strtol(version, NULL, 10) <= LAST_KNOWN_MAJOR ? type.address : 0;
 }
 
 void python_locate_greenlets(struct interpreter *interpreter, struct modules *modules)
@@ -137,16 +141,19 @@ static struct object read_impl(struct object object, struct greenlet *greenlet)
     return words;
 }
 
-/* The stack's words come first. The parent, the function to run and the top frame follow. */
+/* The stack's words come first. The parent, the function to run and the top frame follow. A main
+ * greenlet has no parent, and its thread's dict in place of a function. */
 static struct object read_inline(struct object object, struct greenlet *greenlet)
 {
     struct object words = object;
     words.address += (uint64_t)object.interpreter->layout.object_body;
     greenlet->parent = object_pointer(&words, STACK_WORDS * WORD_SIZE);
     greenlet->top_frame = object_pointer(&words, (STACK_WORDS + 2) * WORD_SIZE);
-    greenlet->is_genuine = greenlet->parent
-                               ? is_greenlet(object_at(object.interpreter, greenlet->parent))
-                               : object_pointer(&words, STACK_STOP * WORD_SIZE) == MAIN_STACK_STOP;
+    greenlet->is_genuine =
+        greenlet->parent
+            ? is_greenlet(object_at(object.interpreter, greenlet->parent))
+            : object_pointer(&words, STACK_STOP * WORD_SIZE) == MAIN_STACK_STOP &&
+                  object_is_builtin(object_follow(&words, (STACK_WORDS + 1) * WORD_SIZE), "dict");
     return words;
 }
 

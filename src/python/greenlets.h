@@ -9,13 +9,13 @@
 
 struct greenlet {
     enum {
-        GREENLET_INVALID, /* there is no such object, or its fields make no sense */
+        GREENLET_INVALID,  /* there is no such object, or its fields make no sense */
         GREENLET_INACTIVE, /* it has not started, or has finished */
         GREENLET_RUNNING,
         GREENLET_SUSPENDED,
     } state;
-    bool is_genuine; /* it is surely a greenlet, even if it is invalid */
-    bool is_main;    /* it stands for the thread's own code */
+    bool is_genuine;           /* it is surely a greenlet, even if it is invalid */
+    bool is_main;              /* it stands for the thread's own code */
     remote_addr stack_address; /* an address in its thread's native stack, or 0 */
     struct saved_stack saved;
     remote_addr top_frame; /* a frame object, or 0 */

@@ -236,6 +236,8 @@ bool object_is_instance(struct object object, remote_addr wanted);
 address_list type_with_subclasses(struct object root);
 /* The value of one of the __slots__ of an instance, or a failed object. */
 struct object object_slot(struct object instance, const char *name);
+/* The name of the slot in which an instance has this object, or NULL. */
+const char *object_slot_holding(struct object instance, remote_addr value);
 /* The objects that the C fields and the slots of an instance point to. This is for classes that
  * Cython has compiled, whose fields have no names in memory. */
 object_list object_fields(struct object instance);
@@ -377,8 +379,9 @@ struct pymethod {
  * method. */
 struct pymethod pymethod_read(struct object callable);
 
-/* with_blocks.c. A generator that contextlib has made a manager of holds its locks on its user's
- * behalf, so these functions include the blocks that such a generator is in. */
+/* with_blocks.c. A generator that contextlib has made a manager of, or that an `async for` iterates
+ * over, holds its locks on its user's behalf, so these functions include the blocks that such a
+ * generator is in. */
 
 /* The context managers of the blocks that a frame is in, while it is in a call. */
 object_list with_blocks_managers(struct interpreter *interpreter, const struct pyframe *frame);
@@ -409,6 +412,12 @@ enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *
 /* Like frame_is, for a frame that has not been converted. */
 bool pyframe_is(const struct interpreter *interpreter, const struct pyframe *frame,
                 const char *file, const char *function);
+
+/* library_waits.c */
+
+/* What a wait inside this frame's function is for, or ROLE_NONE. */
+enum wait_role library_wait_role_of(const struct interpreter *interpreter,
+                                    const struct pyframe *frame);
 
 /* torch.c */
 
@@ -445,7 +454,7 @@ const char *python_name_in_user_code(struct interpreter *interpreter, const stru
  * the interps. It has a page cache of its own, so that the next session still prefetches the pages
  * that the last one used. python_end_read ends it. */
 void side_read_begin(struct interpreter *interpreter, struct arena *arena);
-/* Fills in `states`, as python_begin_read does. */
+/* Fills in `states`, as python_begin_read does, unless that has been done. */
 void thread_states_list(struct interpreter *interpreter);
 /* Reads the fields of the PyThreadState at `object`. `order` is left at 0. */
 struct pythread_state pythread_state_read(struct object *object);

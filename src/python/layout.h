@@ -58,9 +58,9 @@ struct layout {
     } tasks;
 
     bool free_threaded;
-    bool has_unicode; /* Python 3: a str has 1, 2 or 4 bytes a character, and is not bytes */
+    bool has_unicode;  /* Python 3: a str has 1, 2 or 4 bytes a character, and is not bytes */
     bool has_contexts; /* it has the module contextvars */
-    bool has_cframe;  /* each evaluator call links in a _PyCFrame on its native stack */
+    bool has_cframe;   /* each evaluator call links in a _PyCFrame on its native stack */
     bool has_tagged_pointers; /* the pointers in a frame have tags in their two low bits */
     bool has_tagged_size;     /* an int's size has its sign in the low bits */
     bool has_awaiting_state;  /* a coroutine's state tells an await from a yield */
@@ -103,7 +103,7 @@ struct layout {
     int gen_frame, gen_state, gen_running, gen_awaiting;
     /* To 3.10, the position of a frame that awaits is this many bytes before a YIELD_FROM. */
     int yield_from_opcode, yield_from_distance;
-    int slots_above_awaited; /* on the value stack, above the object that a coroutine awaits */
+    int slots_above_awaited;  /* on the value stack, above the object that a coroutine awaits */
     int frame_object_data;    /* from 3.11: where a frame object points to its frame */
     int exception_state_size; /* of the part of a thread state that is about handled exceptions */
 

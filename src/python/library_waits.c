@@ -33,7 +33,8 @@ static const struct library_wait {
     {"kombu/resource.py", "acquire", ROLE_CONNECTION_POOL},
 };
 
-static enum wait_role role_of(const struct interpreter *interpreter, const struct pyframe *frame)
+enum wait_role library_wait_role_of(const struct interpreter *interpreter,
+                                    const struct pyframe *frame)
 {
     for (size_t i = 0; i < COUNT_OF(library_waits); i++) {
         if (text_equal(frame->code->name, library_waits[i].function) &&
@@ -57,7 +58,7 @@ static bool waits_directly(const struct interpreter *interpreter, const struct p
 static struct pywait describe(struct interpreter *interpreter, const struct pystack *stack,
                               const struct pyframe *frame, struct pypools **pools)
 {
-    struct pywait wait = {.role = role_of(interpreter, frame)};
+    struct pywait wait = {.role = library_wait_role_of(interpreter, frame)};
     struct object self = frame_slots_find_variable(interpreter, frame, "self");
     if (wait.role == ROLE_CHILD) {
         *LIST_PUSH(interpreter->read_arena, &wait.pids) =
@@ -89,7 +90,7 @@ struct pywait python_library_wait(struct interpreter *interpreter, const struct 
         const struct pyframe *frame = &stack->frames.items[i];
         if (stdlib_origin_of(interpreter, frame->code->file) == OWN_PYTHON)
             break;
-        if (role_of(interpreter, frame))
+        if (library_wait_role_of(interpreter, frame))
             return describe(interpreter, stack, frame, pools);
     }
     return (struct pywait){0};

@@ -67,7 +67,8 @@ static const char *find_member(const struct object_search *search, struct object
         if (visit_value(search, iter.value))
             return is_dict ? "[…]" : arena_printf(arena, ".%s", object_as_text(iter.key) ?: "?");
     }
-    return NULL;
+    const char *slot = search->locks ? NULL : object_slot_holding(container, search->address);
+    return slot ? arena_printf(arena, ".%s", slot) : NULL;
 }
 
 static const char *find_in_variable(const struct object_search *search, struct object name,

@@ -213,7 +213,7 @@ int64_t object_as_count(struct object object)
 
 double object_as_number(struct object object)
 {
-    double value = (double)object_as_uint(object);
+    double value = (double)max_i64(object_as_count(object), 0);
     uint64_t bits = object_pointer(&object, object.interpreter->layout.object_body);
     if (object_is_builtin(object, "float"))
         memcpy(&value, &bits, sizeof(value));

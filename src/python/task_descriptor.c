@@ -3,7 +3,7 @@
 
 #include "tasks.h"
 
-#define MAX_WRAPPERS 6
+#define MAX_WRAPPERS 8
 /* The offset of io_watcher.fd in libuv's uv_stream_t, which is part of its stable ABI. */
 #define UV_STREAM_FD_OFFSET 184
 
@@ -18,8 +18,8 @@ static int uv_stream_descriptor(struct object stream)
 
 static struct object unwrap(struct object object)
 {
-    static const char *const attributes[] = {"_sock_fd", "_fileno", "_sock", "_ssl_protocol",
-                                             "_transport"};
+    static const char *const attributes[] = {"_sock_fd",   "_fileno",   "_sock",    "_ssl_protocol",
+                                             "_transport", "transport", "_protocol"};
     for (size_t i = 0; i < COUNT_OF(attributes); i++) {
         struct object inner = object_attribute(object, attributes[i]);
         if (!inner.failed)

@@ -1,5 +1,5 @@
-/* Links the tasks to each other: gives each wait on a lock or a semaphore its holders, passes each
- * timeout on to the tasks that it would cancel, and names the objects that are waited for. */
+/* Links the tasks to each other: gives each wait on a lock or a semaphore its holders, and names
+ * the objects that are waited for. */
 #include "tasks.h"
 
 /* Names are optional, and must not hold up a dump. */
@@ -123,48 +123,6 @@ static void link_holders(struct task_reader *reader)
     }
 }
 
-static void add_timer_deadlines(struct task_reader *reader)
-{
-    address_list loops = {0};
-    FOR_EACH (task, &reader->result->list) {
-        if (!task->loop || !task->is_awaited || !task->wait.tasks.count ||
-            address_list_has(&loops, task->loop))
-            continue;
-        *LIST_PUSH(reader->interpreter->session_arena, &loops) = task->loop;
-        address_list timed =
-            asyncio_tasks_with_deadline(object_at(reader->interpreter, task->loop));
-        FOR_EACH (address, &timed) {
-            struct pytask *cancelled = task_at(reader, *address);
-            if (cancelled) {
-                cancelled->may_be_cancelled = true;
-                cancelled->wait.timeout = TIMEOUT_SET;
-            }
-        }
-    }
-}
-
-static void pass_on_timeouts(struct task_reader *reader)
-{
-    struct arena *arena = reader->interpreter->session_arena;
-    LIST(const struct pytask *) queue = {0};
-    FOR_EACH (task, &reader->result->list) {
-        if (task->may_be_cancelled)
-            *LIST_PUSH(arena, &queue) = task;
-    }
-    for (size_t i = 0; i < queue.count; i++) {
-        const struct pytask *parent = queue.items[i];
-        FOR_EACH (address, &parent->children) {
-            struct pytask *child = task_at(reader, *address);
-            if (!child || child->may_be_cancelled)
-                continue;
-            child->may_be_cancelled = true;
-            if (child->wait.timeout == TIMEOUT_NONE)
-                child->wait.timeout = parent->wait.timeout;
-            *LIST_PUSH(arena, &queue) = child;
-        }
-    }
-}
-
 static bool has_own_code(const struct interpreter *interpreter, const struct pytask *task)
 {
     FOR_EACH (frame, &task->stack.frames) {
@@ -222,7 +180,6 @@ void task_owners_link(struct task_reader *reader)
     if (!reader->result->options.with_waits)
         return;
     link_holders(reader);
-    add_timer_deadlines(reader);
-    pass_on_timeouts(reader);
+    task_deadlines_add(reader);
     name_objects(reader);
 }

@@ -8,6 +8,8 @@
 /* A function says what a wait is for if no more than this many frames lie between it and the wait,
  * or the last function that did. */
 #define MAX_GAP 4
+/* Each greenlet that waits for a place in a pool lists up to this many of its members. */
+#define MAX_POOL_MEMBERS 200
 
 /* What the `subject` of a rule is. */
 enum subject_kind {
@@ -17,6 +19,7 @@ enum subject_kind {
     SUBJECT_FUTURE,
     SUBJECT_TASKS,    /* a container of tasks or futures */
     SUBJECT_CHILDREN, /* the same, if they are cancelled with the waiter */
+    SUBJECT_POOL,     /* a Pool of gevent */
     SUBJECT_DESCRIPTOR,
     SUBJECT_THREAD, /* a threading.Thread */
     SUBJECT_TOKEN,  /* a variable that the worker thread has too, under the same name */
@@ -32,9 +35,12 @@ enum subject_kind {
     {                                                                                              \
         file, function, kind, ROLE_NONE, SUBJECT_DESCRIPTOR, subject                               \
     }
+#define POOL(file, function)                                                                       \
+    {                                                                                              \
+        file, function, WAIT_AWAIT, ROLE_CONNECTION_POOL, SUBJECT_NONE, NULL                       \
+    }
 
-/* Files and functions are shell patterns. The first rule that fits a frame is used.
- */
+/* Files and functions are shell patterns. The first rule that fits a frame is used. */
 static const struct wait_rule {
     const char *file, *function;
     enum wait_kind kind;
@@ -58,8 +64,12 @@ static const struct wait_rule {
     PRIMITIVES("asyncio/locks.py"),
     PRIMITIVES("asyncio/queues.py"),
 
-    IO("aiohttp/streams.py", "_wait", WAIT_READ, "self._protocol.transport"),
-    IO("aiohttp/streams.py", "read", WAIT_READ, "self._protocol.transport"),
+    IO("aiohttp/streams.py", "_wait", WAIT_READ, "self"),
+    IO("aiohttp/streams.py", "read", WAIT_READ, "self"),
+    POOL("aiohttp/connector.py", "_wait_for_available_connection"),
+    POOL("httpcore/_async/connection_pool.py", "wait_for_connection"),
+    {"aiohttp/web_ws.py", "receive", WAIT_AWAIT, ROLE_WEBSOCKET, SUBJECT_NONE, NULL},
+    {"starlette/websockets.py", "receive", WAIT_AWAIT, ROLE_WEBSOCKET, SUBJECT_NONE, NULL},
     IO(ANYIO, "receive", WAIT_READ, "self._transport"),
     IO(ANYIO, "send", WAIT_WRITE, "self._transport"),
     {ANYIO, "__aexit__", WAIT_AWAIT, ROLE_TASK_GROUP, SUBJECT_CHILDREN, "self._tasks"},
@@ -95,6 +105,10 @@ static const struct wait_rule {
     IO("gevent/*ssl*", "do_handshake", WAIT_READ, "self._sock"),
     IO("gevent/*ssl*", "write", WAIT_WRITE, "self._sock"),
     IO("gevent/*ssl*", "send", WAIT_WRITE, "self._sock"),
+    {"gevent/pool.py", "join", WAIT_AWAIT, ROLE_TASKS, SUBJECT_TASKS, "self.greenlets"},
+    {"gevent/pool.py", "add", WAIT_PYTHON_SEMAPHORE, ROLE_POOL_SLOT, SUBJECT_POOL, "self"},
+    {"gevent/pool.py", "wait_available", WAIT_PYTHON_SEMAPHORE, ROLE_POOL_SLOT, SUBJECT_POOL,
+     "self"},
     PRIMITIVES("gevent/lock.py"),
     /* Once gevent has patched them, these modules work with greenlets. */
     {"threading.py", "join", WAIT_AWAIT, ROLE_TASK, SUBJECT_THREAD, "self"},
@@ -214,6 +228,16 @@ static void add_tasks(struct pytask *task, struct object container, bool are_chi
         task->children = LIST_COPY(arena, task->wait.tasks);
 }
 
+static void add_pool_members(struct pytask *task, struct object pool)
+{
+    object_list members = container_values(object_attribute(pool, "greenlets"), MAX_POOL_MEMBERS);
+    FOR_EACH (member, &members)
+        *LIST_PUSH(pool.interpreter->read_arena, &task->wait.tasks) = member->address;
+    task->wait.object = pool.address;
+    task->wait.has_other_owners =
+        (int64_t)members.count != object_as_count(object_attribute(pool, "size"));
+}
+
 static remote_addr find_thread_with(struct interpreter *interpreter, const char *variable,
                                     remote_addr value)
 {
@@ -241,6 +265,9 @@ static void describe_subject(struct pytask *task, const struct wait_rule *rule,
     case SUBJECT_TASKS:
     case SUBJECT_CHILDREN:
         add_tasks(task, subject, rule->subject_kind == SUBJECT_CHILDREN);
+        break;
+    case SUBJECT_POOL:
+        add_pool_members(task, subject);
         break;
     case SUBJECT_DESCRIPTOR:
         wait->fd = task_descriptor_of(subject);
@@ -327,8 +354,14 @@ bool task_wait_from_frames(struct interpreter *interpreter, struct pytask *task)
             task->released = task_condition_lock(object_at(interpreter, task->wait.object)).address;
         if (fits || (rule && rule->subject_kind == SUBJECT_FUTURE))
             read_timeout(interpreter, task, frame, rule);
+        if (task->wait.kind >= WAIT_PYTHON_CONDITION && gap <= MAX_GAP && !rule &&
+            library_wait_role_of(interpreter, frame) == ROLE_CONNECTION_POOL)
+            task->wait.role = ROLE_CONNECTION_POOL;
         is_described |= fits;
-        gap = fits ? 0 : gap + (is_own ? MAX_GAP + 1 : 1);
+        /* These have frames only if Cython has not compiled them. */
+        bool is_in_hub =
+            !is_own && task->kind == TASK_GREENLET && strstr(frame->code->file, "gevent/_");
+        gap = fits ? 0 : gap + (is_own ? MAX_GAP + 1 : !is_in_hub);
     }
     return is_described;
 }

@@ -211,6 +211,7 @@ static void read_found_tasks(struct task_reader *reader)
 {
     SCOPED_ARENA(scratch);
     struct interpreter *interpreter = reader->interpreter;
+    thread_states_list(interpreter);
     /* Neighbouring objects then come from the page cache. */
     LIST_SORT(&reader->found, compare_by_address);
     page_cache_flush(interpreter->pages);
@@ -234,7 +235,6 @@ struct pytasks python_read_tasks(struct interpreter *interpreter, struct modules
                                  .result = &tasks,
                                  .max_found = options->limit * FOUND_PER_TASK};
     side_read_begin(interpreter, arena);
-    thread_states_list(interpreter);
     for (enum task_kind kind = TASK_ASYNCIO; kind < TASK_KINDS; kind++)
         libraries[kind]->list(&reader);
     if (reader.found.count)

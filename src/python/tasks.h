@@ -68,8 +68,8 @@ bool asyncio_is_pending(struct object future);
 bool asyncio_describe_future(struct pytask *task, struct object future);
 /* Adds a pending task to the wait's owners, or the tasks of a gather. */
 void asyncio_add_awaited(struct pytask *task, struct object future);
-/* The tasks that a timer of the loop is going to cancel. */
-address_list asyncio_tasks_with_deadline(struct object loop);
+/* The tasks, gathers and other objects that a timer of the loop is going to cancel. */
+object_list asyncio_cancelled_by_timers(struct object loop);
 
 /* greenlet_search.c */
 
@@ -107,6 +107,11 @@ void task_add_deadline(struct pytask *task, struct object deadline);
 
 /* The descriptor of a socket, a stream's transport or an int; or -1. */
 int task_descriptor_of(struct object object);
+
+/* task_deadlines.c */
+
+/* Gives a timeout to each task that something will or may cancel. The waits need their owners. */
+void task_deadlines_add(struct task_reader *reader);
 
 /* task_owners.c */
 

@@ -118,6 +118,8 @@ static int compare_states(const void *left, const void *right)
 void thread_states_list(struct interpreter *interpreter)
 {
     size_t steps = 0;
+    if (interpreter->states.count)
+        return;
     FOR_EACH (interp, &interpreter->interps)
         list_states(interpreter, object_at(interpreter, *interp), &steps);
     if (interpreter->interps.count > 1)

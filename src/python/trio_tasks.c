@@ -27,6 +27,7 @@ static void list_tasks(struct task_reader *reader)
     struct interpreter *interpreter = reader->interpreter;
     if (container_imported(interpreter, "trio").failed)
         return;
+    thread_states_list(interpreter);
     address_list threads = python_thread_pointers(interpreter);
     FOR_EACH (thread, &threads) {
         struct container_iter tasks =

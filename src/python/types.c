@@ -154,6 +154,18 @@ struct object object_slot(struct object instance, const char *name)
     return object_at(instance.interpreter, 0);
 }
 
+const char *object_slot_holding(struct object instance, remote_addr value)
+{
+    struct object type = object_type(instance);
+    if (type.failed)
+        return NULL;
+    FOR_EACH (slot, slots_of(type)) {
+        if (object_pointer(&instance, slot->offset) == value)
+            return slot->name;
+    }
+    return NULL;
+}
+
 bool address_may_be_object(remote_addr address)
 {
     return address >= MIN_OBJECT_ADDRESS && !(address >> ADDRESS_BITS) &&

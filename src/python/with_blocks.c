@@ -9,6 +9,7 @@
 struct block_frame {
     struct pyframe frame;
     object_list managers;
+    object_list iterated; /* the asynchronous generators of its `async for` loops */
 };
 
 typedef LIST(struct block_frame) block_frame_list;
@@ -42,16 +43,27 @@ static struct block_frame read_blocks(struct interpreter *interpreter, const str
         struct object manager = manager_in_slot(&values, slot);
         if (!manager.failed)
             *LIST_PUSH(interpreter->read_arena, &blocks.managers) = manager;
+        struct object value = object_follow_slot(&values, slot * WORD_SIZE);
+        if (is_suspended && object_is_builtin(value, "async_generator"))
+            *LIST_PUSH(interpreter->read_arena, &blocks.iterated) = value;
     }
     return blocks;
 }
 
-/* Reads the frame of a manager that contextmanager or asynccontextmanager has made. */
-static bool read_generator_frame(struct object manager, struct pyframe *frame)
+/* The generators that hold locks on a frame's behalf: those of the managers that contextlib has
+ * made, and those that it iterates over. */
+static object_list generators_of(struct interpreter *interpreter, struct block_frame *blocks)
 {
-    if (!text_ends_with(object_type_name(manager) ?: "", "GeneratorContextManager"))
-        return false;
-    struct object generator = object_attribute(manager, "gen");
+    object_list generators = LIST_COPY(interpreter->read_arena, blocks->iterated);
+    FOR_EACH (manager, &blocks->managers) {
+        if (text_ends_with(object_type_name(*manager) ?: "", "GeneratorContextManager"))
+            *LIST_PUSH(interpreter->read_arena, &generators) = object_attribute(*manager, "gen");
+    }
+    return generators;
+}
+
+static bool read_generator_frame(struct object generator, struct pyframe *frame)
+{
     int state;
     bool complete;
     if (!object_is_builtin(generator, "generator") &&
@@ -61,16 +73,18 @@ static bool read_generator_frame(struct object manager, struct pyframe *frame)
     return !suspended.failed && pyframe_read(&suspended, frame, &complete);
 }
 
-/* Returns `first`, and then the generators that its managers lead to. */
-static block_frame_list follow_generators(struct interpreter *interpreter, struct block_frame first)
+/* Returns `first`, and then the generators that it leads to, but not the frame that it awaits. */
+static block_frame_list follow_generators(struct interpreter *interpreter, struct block_frame first,
+                                          const struct pyframe *awaited)
 {
     block_frame_list all = {0};
     *LIST_PUSH(interpreter->read_arena, &all) = first;
     for (size_t i = 0; i < min_u64(all.count, MAX_GENERATORS); i++) {
-        object_list managers = all.items[i].managers;
+        object_list generators = generators_of(interpreter, &all.items[i]);
         struct pyframe inner;
-        FOR_EACH (manager, &managers) {
-            if (!read_generator_frame(*manager, &inner))
+        FOR_EACH (generator, &generators) {
+            if (!read_generator_frame(*generator, &inner) ||
+                (awaited && inner.address == awaited->address))
                 continue;
             struct block_frame blocks = read_blocks(interpreter, &inner, true);
             *LIST_PUSH(interpreter->read_arena, &all) = blocks;
@@ -79,10 +93,11 @@ static block_frame_list follow_generators(struct interpreter *interpreter, struc
     return all;
 }
 
-static object_list all_managers(struct interpreter *interpreter, struct block_frame first)
+static object_list all_managers(struct interpreter *interpreter, struct block_frame first,
+                                const struct pyframe *awaited)
 {
     object_list managers = {0};
-    block_frame_list all = follow_generators(interpreter, first);
+    block_frame_list all = follow_generators(interpreter, first, awaited);
     FOR_EACH (blocks, &all) {
         FOR_EACH (manager, &blocks->managers)
             *LIST_PUSH(interpreter->read_arena, &managers) = *manager;
@@ -92,7 +107,7 @@ static object_list all_managers(struct interpreter *interpreter, struct block_fr
 
 object_list with_blocks_managers(struct interpreter *interpreter, const struct pyframe *frame)
 {
-    return all_managers(interpreter, read_blocks(interpreter, frame, false));
+    return all_managers(interpreter, read_blocks(interpreter, frame, false), NULL);
 }
 
 object_list with_blocks_coroutine_managers(struct interpreter *interpreter,
@@ -105,7 +120,7 @@ object_list with_blocks_coroutine_managers(struct interpreter *interpreter,
         python_self(interpreter, awaited) ==
             blocks.managers.items[blocks.managers.count - 1].address)
         blocks.managers.count--;
-    return all_managers(interpreter, blocks);
+    return all_managers(interpreter, blocks, awaited);
 }
 
 struct object with_blocks_being_entered(struct interpreter *interpreter,
@@ -123,7 +138,7 @@ struct pystack with_blocks_holding_frames(struct interpreter *interpreter,
     struct pystack holding = {0};
     FOR_EACH (frame, &stack->frames) {
         block_frame_list all =
-            follow_generators(interpreter, read_blocks(interpreter, frame, false));
+            follow_generators(interpreter, read_blocks(interpreter, frame, false), NULL);
         FOR_EACH (blocks, &all)
             *LIST_PUSH(interpreter->read_arena, &holding.frames) = blocks->frame;
     }

@@ -8,6 +8,7 @@
 #define LWPSTACK_SAMPLER_EXEC_IMAGE_H
 
 #include "run_detector.h"
+#include "sampled_tasks.h"
 
 struct exec_image {
     struct arena arena;
@@ -16,6 +17,7 @@ struct exec_image {
     struct program program;
     sampled_thread_list threads; /* sorted by `order`, so the main thread is first */
     sampled_thread_list ended;   /* the threads that were found to have exited in this tick */
+    struct sampled_tasks tasks;
     struct run_detector run_detector;
     size_t listed_count; /* how many threads the kernel last listed, or 0 to force a new listing */
     int64_t reread_maps_at; /* when the mappings are next due to be reread */

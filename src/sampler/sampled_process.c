@@ -282,8 +282,11 @@ static void end_tracks(struct sampler_context *context, const sampled_thread_lis
  * opened again: in the next tick after an exec, or after RETRY_DELAY if reading it failed. */
 static void end_image(struct sampled_process *sampled, const struct error *error)
 {
-    if (sampled->image)
+    if (sampled->image) {
         end_tracks(sampled->context, &sampled->image->threads);
+        FOR_EACH (track, &sampled->image->tasks.tracks)
+            *LIST_PUSH(&sampled->context->arena, &sampled->context->tick.ended) = *track;
+    }
     sampled->ended_image = sampled->image;
     sampled->image = NULL;
     sampled->done = !sampled_process_is_alive(sampled);
@@ -309,6 +312,9 @@ void sampled_process_symbolize(struct sampled_process *sampled, struct error *er
     if (!error && image)
         sampled_threads_recheck_names(&image->threads, &image->inferior, sampled->context,
                                       &sampled->scratch);
+    if (!error && image && image->described && sampled->context->options.tasks)
+        sampled_tasks_update(&image->tasks, &image->program, &image->inferior, &image->threads,
+                             sampled->context, &sampled->scratch);
     if (image)
         end_tracks(sampled->context, &image->ended);
     if (error)
@@ -331,6 +337,8 @@ void sampled_process_list_tracks(const struct sampled_process *sampled, track_li
         return;
     FOR_EACH (thread, &sampled->image->threads)
         *LIST_PUSH(arena, tracks) = &(*thread)->track;
+    FOR_EACH (track, &sampled->image->tasks.tracks)
+        *LIST_PUSH(arena, tracks) = *track;
 }
 
 void sampled_process_measure(struct sampled_process *sampled, bool with_children,
@@ -372,4 +380,5 @@ void sampled_process_copy_stacks(struct sampled_process *sampled, struct stack_c
         load->module = stack_table_intern_text(copier->to, load->module);
     FOR_EACH (thread, &sampled->image->threads)
         sampled_thread_copy_stacks(*thread, copier);
+    sampled_tasks_copy_stacks(&sampled->image->tasks, copier);
 }

@@ -102,6 +102,10 @@ static void paint_usage(struct line_writer *writer, const struct thread_table *t
     if (python)
         paint_figure(writer, "GIL", percentage(writer, table->gil));
     paint_states(writer, table);
+    if (table->tasks) {
+        line_writer_put(writer, STYLE_PLAIN, "  ");
+        paint_figure(writer, "Tasks", LINE_TEXT(writer, "%zu", table->tasks));
+    }
 }
 
 static const char *rate_text(struct line_writer *writer, const struct thread_table *table)

@@ -13,6 +13,7 @@
 #include <sys/eventfd.h>
 
 #include "lwpstack/base_watchdog.h"
+#include "lwpstack/present.h"
 
 #define REFRESH_INTERVAL (500 * MILLISECOND)
 /* The longest that the sampler runs before the thread checks for commands. */
@@ -20,6 +21,10 @@
 #define FIRST_REFRESH_INTERVAL (50 * MILLISECOND)
 /* How long the thread gets to stop by itself, and then again once its tracer is cancelled. */
 #define STOP_TIMEOUT COMMAND_CHECK_INTERVAL
+/* A call gets the banner if it has blocked a loop for one part in this many of at least this time.
+ */
+#define BLOCKED_LOOP_PART 10
+#define MIN_LOOP_TIME (2 * SECOND)
 
 struct sampling_commands {
     int64_t interval; /* the new sampling interval, or 0 for no change */
@@ -69,6 +74,24 @@ static void add_warning(struct sampling_thread *sampling, const char *text)
     pthread_mutex_unlock(&sampling->lock);
 }
 
+/* A call that blocks an event loop again and again is over too soon for the summary to show it. */
+static void describe_blocked_loop(struct ui_snapshot *snapshot)
+{
+    SCOPED_ARENA(scratch);
+    struct location_totals totals = profile_loop_totals(&snapshot->profile, &scratch);
+    const struct location_total *worst = NULL;
+    FOR_EACH (total, &totals.items)
+        worst = !worst || total->asleep > worst->asleep ? total : worst;
+    if (!worst || totals.whole < MIN_LOOP_TIME || worst->asleep < totals.whole / BLOCKED_LOOP_PART)
+        return;
+    const char *text =
+        arena_printf(&scratch, "%s has blocked the event loop for %.0f%% of the time",
+                     location_text(&worst->location, false, &scratch),
+                     100.0 * (double)worst->asleep / (double)totals.whole);
+    snapshot->thread_table.blocker =
+        stack_table_intern_text(&snapshot->thread_table.stacks, text_printable(&scratch, text));
+}
+
 static void publish(struct sampling_thread *sampling, bool with_threads)
 {
     for (const char *warning; (warning = sampler_next_warning(sampling->sampler));)
@@ -87,6 +110,8 @@ static void publish(struct sampling_thread *sampling, bool with_threads)
         thread_table_add_verdict(&snapshot->thread_table, verdict);
     }
     live_profile_get_profile(sampling->live_profile, &snapshot->profile);
+    if (with_threads && !snapshot->thread_table.blocker)
+        describe_blocked_loop(snapshot);
 
     pthread_mutex_lock(&sampling->lock);
     struct ui_snapshot *untaken = sampling->snapshot;

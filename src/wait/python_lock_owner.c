@@ -199,6 +199,10 @@ static void infer_for_plain_lock(struct wait_scan *scan, const struct waiter *wa
     /* Python runs signal handlers only in the main thread. */
     bool may_await_handler =
         !as_mutex && waiter->thread->tid == context->process.pid && scan->handles_signals;
+    /* A thread that the dump shows in the same wait has got the lock since. */
+    if (holders == 1 && holder != waiter && syscall_is_untimed_futex(holder) &&
+        holder->lwp.arguments[0] == waiter->lwp.arguments[0])
+        return;
     if (holders == 1) {
         bool may_await_signal =
             holder == waiter && (uses->other_thread_may_release || may_await_handler);

@@ -3,7 +3,7 @@
 The header is in the job's docstring, and has these fields:
 
     python   the interpreters to run it on: versions, `mpi` for Debian's with mpi4py, or the conda
-             environments `services`, `ml` and `horovod`
+             environments `web`, `web-VERSION`, `services`, `ml` and `horovod`
     start    `torchrun`, `mpirun` or `mpiexec` and a number of ranks, unless it is started plainly
     verdict  `finding`: the findings must say it; `summary`: the findings or the summary's first
              three entries must; `none`: there is no finding
@@ -37,7 +37,7 @@ HANGS = TESTS / "hangs"
 SCREEN_LINES = 24
 # Each pause that a job makes on the way to its hang is shorter than this, in seconds.
 QUIET_TIME = 0.6
-FOLDERS = ["threads", "ranks",
+FOLDERS = ["threads", "tasks", "ranks",
            *(["services", "runtimes"] if os.environ.get("LWPSTACK_SERVICES") else [])]
 ENVIRONMENTS = ["services", "ml", "horovod"]
 # Servers, PyTorch and Ray listen on every interface.
@@ -135,6 +135,10 @@ def check_verdict(header, dump, text):
     listed = [thread["tid"] for entry in dump["summary"] for thread in entry["threads"]]
     assert sorted(listed) == sorted(thread["tid"] for process in dump["processes"]
                                     for thread in process["threads"])
+    listed = [(task["pid"], task["task"]) for entry in dump["summary"]
+              for task in entry.get("tasks", [])]
+    assert sorted(listed) == sorted((process["pid"], task["task"]) for process in dump["processes"]
+                                    for task in process.get("tasks", []))
 
 
 def check_live_and_saved(header, job, folder):
