@@ -1,17 +1,14 @@
 """Tests of what a dump shows of Python besides frames: thread names, the GIL, the garbage
-collector, local variables and asyncio tasks."""
+collector and local variables."""
 import json
-import os
 import re
-import shutil
 import stat
 
 import pytest
 
 from support.jobs import FUTEX, PAUSE, RESTART, await_syscall, wait_for
-from support.privileges import needs_root
 from support.product import dump, python_frames, run
-from support.pythons import FIRST_RELEASES, ROWS, Python, chosen, home_of, start_gil_contention
+from support.pythons import Python, start_gil_contention
 from support.recordings import read_lines, recording
 from support.tools import find_python
 

@@ -157,6 +157,8 @@ void page_cache_flush(struct page_cache *cache);
 void page_cache_prefetch(struct page_cache *cache);
 /* Like target_read, but through the cache. */
 bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_t size);
+/* The cached copy of an aligned word, which holds until the next read; or NULL. */
+const void *page_cache_word(struct page_cache *cache, remote_addr from);
 
 /* Mappings, and the files behind them. The caller closes each descriptor that is returned. */
 

@@ -33,9 +33,21 @@ uint64_t object_field(struct object *object, int64_t offset, size_t width)
     return reader_uint(&reader, width);
 }
 
+/* Most reads are of this kind, so it copies the word itself. */
 remote_addr object_pointer(struct object *object, int64_t offset)
 {
-    return object_field(object, offset, sizeof(remote_addr));
+    struct interpreter *interpreter = object->interpreter;
+    remote_addr from = object->address + (uint64_t)offset, value = 0;
+    if (object->failed || from % sizeof(value) || interpreter->read_cost > READ_BUDGET)
+        return object_field(object, offset, sizeof(value));
+    const void *word =
+        page_cache_word(object->running ? interpreter->frame_pages : interpreter->pages, from);
+    if (word)
+        memcpy(&value, word, sizeof(value));
+    else
+        object->failed = true;
+    interpreter->read_cost += word ? 1 : FAILED_READ_COST;
+    return value;
 }
 
 int32_t object_int(struct object *object, int64_t offset)
@@ -45,9 +57,8 @@ int32_t object_int(struct object *object, int64_t offset)
 
 struct object object_follow(struct object *object, int64_t offset)
 {
-    struct object next = object_at(object->interpreter, object_pointer(object, offset));
-    next.running = object->running;
-    return next;
+    remote_addr address = object_pointer(object, offset);
+    return (struct object){object->interpreter, address, !address, object->running};
 }
 
 struct object object_follow_slot(struct object *frame, int64_t offset)

@@ -26,7 +26,12 @@ struct object object_type(struct object object)
 {
     const struct layout *layout = &object.interpreter->layout;
     struct object type = object_follow(&object, layout->object_type);
+    type.failed |= !address_may_be_object(type.address);
+    /* A type whose name is cached has passed the check below. */
+    if (type.failed || address_table_find(&object.interpreter->type_names, type.address))
+        return type;
     struct object metatype = object_follow(&type, layout->object_type);
+    metatype.failed |= !address_may_be_object(metatype.address);
     type.failed |= !(object_pointer(&metatype, layout->type_flags) & TPFLAGS_TYPE_SUBCLASS);
     return type;
 }

@@ -98,6 +98,12 @@ static const uint8_t *get_page(struct page_cache *cache, remote_addr page)
     return slot->generation ? cache->bytes[index] : NULL;
 }
 
+const void *page_cache_word(struct page_cache *cache, remote_addr from)
+{
+    const uint8_t *page = get_page(cache, from - from % PAGE_BYTES);
+    return page ? page + from % PAGE_BYTES : NULL;
+}
+
 bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_t size)
 {
     for (uint8_t *next = to; size;) {
