@@ -255,8 +255,10 @@ static const char *idle_label_of(const struct thread_ref *ref, struct arena *are
     const struct frame *frame = location_of(ref->thread).frame;
     if (frame && frame_origin(frame) == OWN_PYTHON)
         return frame_text(frame, arena);
+    if (ref->thread->task && frame && frame->file)
+        return frame_package_text(frame, arena) ?: "unnamed";
     if (ref->thread->task)
-        return frame && frame->file ? frame_package_text(frame, arena) ?: "unnamed" : "unnamed";
+        return "unnamed";
     if (ref->process->worker == WORKER_LOADER)
         return "DataLoader";
     const char *runtime = thread_runtime_name(ref->process, ref->thread);

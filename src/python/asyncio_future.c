@@ -38,9 +38,9 @@ static object_list callbacks_of(struct object future)
 {
     const struct layout *layout = &future.interpreter->layout;
     int64_t first = layout->object_body + WORD_SIZE;
+    int64_t list = first + (layout->has_contexts ? 2 : 0) * WORD_SIZE;
     object_list callbacks = container_items(
-        is_in_c(future) ? object_follow(&future, first + (layout->has_contexts ? 2 : 0) * WORD_SIZE)
-                        : object_attribute(future, "_callbacks"),
+        is_in_c(future) ? object_follow(&future, list) : object_attribute(future, "_callbacks"),
         MAX_CALLBACKS);
     FOR_EACH (callback, &callbacks) {
         if (object_is_builtin(*callback, "tuple"))

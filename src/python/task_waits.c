@@ -361,7 +361,8 @@ bool task_wait_from_frames(struct interpreter *interpreter, struct pytask *task)
         /* These have frames only if Cython has not compiled them. */
         bool is_in_hub =
             !is_own && task->kind == TASK_GREENLET && strstr(frame->code->file, "gevent/_");
-        gap = fits ? 0 : gap + (is_own ? MAX_GAP + 1 : !is_in_hub);
+        gap += is_own ? MAX_GAP + 1 : !is_in_hub;
+        gap = fits ? 0 : gap;
     }
     return is_described;
 }

@@ -51,6 +51,12 @@ static uint64_t hash_task(const struct pytask *task)
     return hash;
 }
 
+/* Stacks are interned, and few tracks share one. */
+static unsigned hash_key(const struct task_key *key)
+{
+    return (unsigned)((uintptr_t)key->stack / sizeof(*key->stack));
+}
+
 static pid_t find_tid(const sampled_thread_list *threads, remote_addr thread_pointer)
 {
     FOR_EACH (thread, threads) {
@@ -72,11 +78,11 @@ static struct task_tally *find_tally(struct task_census *census, const struct py
             stack_table_push(census->stacks, key.stack,
                              stack_table_intern_frame(census->stacks, &thread.frames.items[i]));
     struct task_tally *tally;
-    HASH_FIND(hh, census->tallies, &key, sizeof(key), tally);
+    HASH_FIND_BYHASHVALUE(hh, census->tallies, &key, sizeof(key), hash_key(&key), tally);
     if (!tally) {
         tally = arena_alloc(census->scratch, sizeof(*tally));
         tally->key = key;
-        HASH_ADD(hh, census->tallies, key, sizeof(key), tally);
+        HASH_ADD_BYHASHVALUE(hh, census->tallies, key, sizeof(key), hash_key(&key), tally);
     }
     return tally;
 }
@@ -122,7 +128,7 @@ static void update_tracks(struct sampled_tasks *tasks, const struct program *pro
         struct thread_track *track = *item;
         struct task_key key = {track->sample.stack, track->sample.python_truncated, track->tid,
                                track->task_kind};
-        HASH_FIND(hh, census->tallies, &key, sizeof(key), tally);
+        HASH_FIND_BYHASHVALUE(hh, census->tallies, &key, sizeof(key), hash_key(&key), tally);
         size_t count = tally ? tally->count : 0;
         if (tally)
             tally->has_track = true;
