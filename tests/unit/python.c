@@ -83,7 +83,8 @@ TEST(a_narrow_unicode_joins_its_surrogates)
     struct interpreter interpreter = {.layout = *layout_find(2, 7, false),
                                       .symbols[SYMBOL_NARROW_UNICODE] = 1,
                                       .pages = page_cache_new(target),
-                                      .read_arena = &arena};
+                                      .read_arena = &arena,
+                                      .session_arena = &arena};
     static const uint16_t units[] = {'a', 0x8bfb, 0xd83d, 0xde00, 0xd800};
     uintptr_t metatype[22] = {[21] = UINT64_C(1) << 31};
     uintptr_t type[22] = {
