@@ -18,9 +18,9 @@ struct observation {
     int64_t time;
 
     bool has_place;
-    struct place place;      /* its frames are not read, so they may have been freed */
-    bool asleep, awaits_gil; /* with `has_place`: what the thread was doing there */
-    bool in_bytecode;        /* with `has_place`: it ran Python code, and was in no builtin */
+    struct place place;                 /* its frames are not read, so they may have been freed */
+    bool asleep, awaits_gil, holds_gil; /* with `has_place`: what the thread was doing there */
+    bool in_bytecode; /* with `has_place`: it ran Python code, and was in no builtin */
     bool has_variables;
     uint64_t variables; /* from python_hash_variables */
     bool has_stack;
@@ -59,6 +59,7 @@ struct progress_state {
     bool seen_in_call;
     bool seen_in_bytecode;         /* at this place */
     int seen_asleep, seen_running; /* how often at this place, not counting waits for the GIL */
+    int seen_awaiting_gil, seen_holding_gil; /* how often at this place */
 
     /* The results. */
     enum movement movement; /* what the latest observation showed */

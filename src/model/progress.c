@@ -80,7 +80,10 @@ static enum movement compare_place(struct progress_state *state, const struct ob
     bool has_frames = !first && baseline->place.frame && seen->place.frame;
     bool same = !first && is_same_place(&baseline->place, &seen->place);
     if (!same)
-        state->seen_asleep = state->seen_running = 0;
+        state->seen_asleep = state->seen_running = state->seen_awaiting_gil =
+            state->seen_holding_gil = 0;
+    state->seen_awaiting_gil += seen->awaits_gil;
+    state->seen_holding_gil += seen->holds_gil;
     state->seen_asleep += seen->asleep && !seen->awaits_gil;
     state->seen_running += !seen->asleep && !seen->awaits_gil;
     state->seen_in_bytecode = (same && state->seen_in_bytecode) || seen->in_bytecode;
@@ -157,6 +160,9 @@ enum thread_progress progress_in_one_place(const struct progress_state *state)
 {
     if (state->seen_asleep && state->seen_asleep >= state->seen_running)
         return PROGRESS_POLLING;
+    /* A thread that waits for the GIL wakes regularly to ask for it, and can be caught awake. */
+    if (!state->seen_holding_gil && state->seen_awaiting_gil > state->seen_running)
+        return PROGRESS_STARVED;
     /* Threads that take turns with the GIL are each seen waiting for it most of the time. */
     return state->seen_running ? PROGRESS_SPINNING : PROGRESS_STARVED;
 }
@@ -178,5 +184,6 @@ struct observation progress_observe(const struct thread *thread, int64_t time)
                                 .place = place_of(thread),
                                 .asleep = thread->state != 'R',
                                 .in_bytecode = is_in_bytecode(thread),
-                                .awaits_gil = thread->awaits_gil};
+                                .awaits_gil = thread->awaits_gil,
+                                .holds_gil = thread->holds_gil};
 }

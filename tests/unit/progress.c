@@ -116,6 +116,18 @@ TEST(a_dump_takes_a_counting_busy_wait_for_spinning_until_it_makes_a_call)
                      MOVEMENT_MOVED);
 }
 
+TEST(a_waiter_for_the_gil_is_starved_even_if_it_is_caught_awake)
+{
+    struct observation awake = at(0, IN_CALL(1, 10)), waiting = awake, holding = awake;
+    waiting.asleep = waiting.awaits_gil = holding.holds_gil = true;
+    struct progress_state waited = progress_after(&OF_DUMP, &waiting);
+    waited = progress_after(&waited, &waiting);
+    struct progress_state woken = progress_after(&waited, &awake);
+    struct progress_state served = progress_after(&waited, &holding);
+    assert_int_equal(progress_in_one_place(&woken), PROGRESS_STARVED);
+    assert_int_equal(progress_in_one_place(&served), PROGRESS_SPINNING);
+}
+
 TEST(the_variables_of_another_location_have_not_changed)
 {
     struct progress_state thread = see(OF_DUMP, with_variables(at(1, IN_CALL(1, 10)), 7));
@@ -187,7 +199,8 @@ TEST(plumbing_and_the_innermost_native_address_are_no_move)
         1);
 }
 
-GROUP(progress, cmocka_unit_test(the_first_observation_is_a_move),
+GROUP(progress, cmocka_unit_test(a_waiter_for_the_gil_is_starved_even_if_it_is_caught_awake),
+      cmocka_unit_test(the_first_observation_is_a_move),
       cmocka_unit_test(a_thread_in_the_same_call_keeps_the_time_of_its_last_move),
       cmocka_unit_test(a_call_from_another_line_is_a_move),
       cmocka_unit_test(the_line_does_not_count_while_a_function_runs_its_own_code),
