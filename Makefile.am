@@ -17,6 +17,7 @@ lwpstack_SOURCES = \
 	src/cli/formats.c \
 	src/cli/forward_signals.c \
 	src/cli/group_signal_probe.c \
+	src/cli/gzip_stream.c \
 	src/cli/interruptible_write.c \
 	src/cli/launch.c \
 	src/cli/main.c \
@@ -26,6 +27,7 @@ lwpstack_SOURCES = \
 	src/cli/option_table.h \
 	src/cli/options.c \
 	src/cli/output.c \
+	src/cli/output_names.c \
 	src/cli/pty_logger.c \
 	src/cli/quit_deadline.c \
 	src/cli/record.c \
@@ -42,6 +44,7 @@ lwpstack_SOURCES = \
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
+	include/lwpstack/base_ancestor.h \
 	include/lwpstack/base_watchdog.h \
 	include/lwpstack/capture.h \
 	include/lwpstack/diagnose.h \
@@ -61,6 +64,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/target.h \
 	include/lwpstack/target_activity.h \
 	include/lwpstack/target_arch.h \
+	include/lwpstack/target_elf.h \
 	include/lwpstack/target_search.h \
 	include/lwpstack/trace.h \
 	include/lwpstack/trace_perf.h \
@@ -68,12 +72,15 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/trace_watcher.h \
 	include/lwpstack/tui.h \
 	include/lwpstack/wait.h \
+	src/base/ancestor.c \
 	src/base/arena.c \
 	src/base/clock.c \
 	src/base/error.c \
 	src/base/fd_close.c \
 	src/base/intern.c \
+	src/base/packing.c \
 	src/base/reader.c \
+	src/base/seccomp.c \
 	src/base/signal.c \
 	src/base/text.c \
 	src/base/watchdog.c \
@@ -84,6 +91,7 @@ liblwpstack_a_SOURCES = \
 	src/capture/harm_log.c \
 	src/capture/harm_log.h \
 	src/capture/inferior.c \
+	src/capture/interpreter_search.c \
 	src/capture/merge_stacks.c \
 	src/capture/perf_stack.c \
 	src/capture/perf_stack.h \
@@ -93,6 +101,8 @@ liblwpstack_a_SOURCES = \
 	src/capture/restraints.c \
 	src/capture/short_bursts.c \
 	src/capture/short_bursts.h \
+	src/capture/state_owners.c \
+	src/capture/state_owners.h \
 	src/capture/stop_attempt.c \
 	src/capture/stop_attempt.h \
 	src/capture/stop_history.c \
@@ -198,6 +208,8 @@ liblwpstack_a_SOURCES = \
 	src/native/dwarf_line.h \
 	src/native/dwarf_sections.c \
 	src/native/dwarf_source.c \
+	src/native/dwarf_split.c \
+	src/native/dwarf_split.h \
 	src/native/dynsym_from_memory.c \
 	src/native/eh_frame_index.c \
 	src/native/elf_file.c \
@@ -208,6 +220,8 @@ liblwpstack_a_SOURCES = \
 	src/native/jit.h \
 	src/native/jit_gdb.c \
 	src/native/jit_perf_map.c \
+	src/native/loaded_images.c \
+	src/native/loaded_images.h \
 	src/native/method_table.c \
 	src/native/module.h \
 	src/native/module_check.c \
@@ -259,9 +273,12 @@ liblwpstack_a_SOURCES = \
 	src/python/asyncio_future.c \
 	src/python/asyncio_task.c \
 	src/python/asyncio_task_list.c \
+	src/python/borrowed_states.c \
+	src/python/bundles.c \
 	src/python/code_objects.c \
 	src/python/containers.c \
 	src/python/coroutine_chain.c \
+	src/python/data_search.c \
 	src/python/eval_functions.c \
 	src/python/find_interpreter.c \
 	src/python/frame_slots.c \
@@ -330,10 +347,14 @@ liblwpstack_a_SOURCES = \
 	src/target/backends.c \
 	src/target/core.c \
 	src/target/core.h \
+	src/target/core_file_search.c \
 	src/target/core_files.c \
+	src/target/core_link_map.c \
 	src/target/core_memory.c \
 	src/target/core_notes.c \
 	src/target/cut_calls.c \
+	src/target/elf_layout.c \
+	src/target/first_page.c \
 	src/target/heap_search.c \
 	src/target/live_activity.c \
 	src/target/live_details.c \
@@ -347,8 +368,10 @@ liblwpstack_a_SOURCES = \
 	src/target/saved_threads.c \
 	src/target/sigframe_x86_64.c \
 	src/target/sleep_age.c \
+	src/target/stale_sp.c \
 	src/target/target.c \
 	src/target/thread_pointer.c \
+	src/trace/access_check.c \
 	src/trace/call_repair.c \
 	src/trace/call_repair.h \
 	src/trace/call_table.h \
@@ -374,6 +397,8 @@ liblwpstack_a_SOURCES = \
 	src/trace/tracer.c \
 	src/trace/tracer.h \
 	src/trace/tracer_wait.c \
+	src/trace/wait_events.c \
+	src/trace/wait_events.h \
 	src/trace/watcher.c \
 	src/trace/watcher_clients.c \
 	src/trace/watcher_crashes.c \
@@ -381,6 +406,8 @@ liblwpstack_a_SOURCES = \
 	src/trace/watcher_protocol.h \
 	src/trace/watcher_tracees.c \
 	src/trace/watcher_tracees.h \
+	src/tui/crash_guard.c \
+	src/tui/crash_guard.h \
 	src/tui/flame_page.c \
 	src/tui/flame_page.h \
 	src/tui/function_page.c \

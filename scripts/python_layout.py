@@ -3,6 +3,9 @@
 
     scripts/python_layout.py PYTHON... > src/python/layouts_x86_64.inc
 
+A PYTHON with "+free-threaded" after it gives the row of a free-threaded build, from the headers of
+an ordinary one. That is for a version of which no such build is at hand.
+
 Each offset comes from compiling an expression against that interpreter's own headers. The fields
 are described in src/python/layout.h.
 """
@@ -20,6 +23,7 @@ Fields = dict[str, str]
 T = TypeVar("T")
 
 BANNER = "/* Made by scripts/python_layout.py from CPython's headers. */"
+FREE_THREADED_SUFFIX = "+free-threaded"
 QUERY = """
 import json, sys, sysconfig
 print(json.dumps([sys.version_info[:2], sysconfig.get_paths()["include"],
@@ -281,9 +285,9 @@ def debug_offset_fields(version: Version, free_threaded: bool) -> Fields:
             for group, members in groups.items() for field, member in members.items()}
 
 
-def evaluate(version: Version, include: str, fields: Fields) -> Fields:
+def evaluate(version: Version, free_threaded: bool, include: str, fields: Fields) -> Fields:
     """Replace each C expression by its value, by compiling and running a program."""
-    source = ["#define Py_BUILD_CORE"]
+    source = ["#define Py_BUILD_CORE"] + ["#define Py_GIL_DISABLED 1"] * free_threaded
     source += [f"#include <{name}>" for name in headers(version) + ["stddef.h"]]
     source += [HELPERS, "int main(void) {"]
     source += [f'printf("%d\\n", (int)({value}));' for value in fields.values()]
@@ -299,14 +303,15 @@ def evaluate(version: Version, include: str, fields: Fields) -> Fields:
 
 def row(python: str) -> str:
     """The initialiser of struct layout for the interpreter at the path `python`."""
-    answer = subprocess.check_output([python, "-c", QUERY])
+    answer = subprocess.check_output([python.removesuffix(FREE_THREADED_SUFFIX), "-c", QUERY])
     (major, minor), include, free_threaded = json.loads(answer)
+    free_threaded = free_threaded or python.endswith(FREE_THREADED_SUFFIX)
     version = (major, minor)
     expressions = (thread_fields(version, free_threaded) | frame_fields(version, free_threaded)
                    | frame_slot_fields(version) | coroutine_fields(version)
                    | greenlet_fields(version) | object_fields(version)
                    | debug_offset_fields(version, free_threaded))
-    values = traits(version, free_threaded) | evaluate(version, include, expressions)
+    values = traits(version, free_threaded) | evaluate(version, free_threaded, include, expressions)
     words = [f".{field}={value}," for field, value in values.items() if field[0] != "@"]
     debug_offsets = [f"AT({field[1:]},{value})," for field, value in values.items()
                      if field[0] == "@"]

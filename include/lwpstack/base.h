@@ -91,6 +91,8 @@ const char *error_kind_name(enum error_kind kind);
 
 /* Returns its argument, the result of an allocation, or exits if that is NULL. */
 void *check_allocation(void *allocated) __attribute__((returns_nonnull));
+/* Sets a function for check_allocation to call before it exits. It must not use the heap. */
+void set_out_of_memory_hook(void (*hook)(void));
 /* Returns zeroed memory, which the caller frees with free(). */
 void *must_calloc(size_t size) __attribute__((returns_nonnull));
 
@@ -184,7 +186,7 @@ size_t intern_count(const struct intern_table *table);
 /* Frees the table's index. Call it before clearing the arena, which holds the entries. */
 void intern_clear(struct intern_table *table);
 
-/* File descriptors and signals (fd_close.c, signal.c). */
+/* File descriptors, signals and filters (fd_close.c, signal.c, seccomp.c). */
 
 /* Closes `*fd` unless it is negative, and sets it to -1. Preserves errno. */
 void fd_close(int *fd);
@@ -195,6 +197,19 @@ void signal_raise_default(int number);
 
 /* Returns a name such as "SIGSEGV" for a signal that dumps core, and "signal N" for any other. */
 const char *signal_name(int number, struct arena *arena);
+
+/* Whether a seccomp filter answers this system call by killing the caller, as systemd's do. */
+bool seccomp_call_is_fatal(long number);
+
+/* Archives and compressed files (packing.c). */
+
+struct packing {
+    const char *description; /* as in "compressed with zstd" */
+    const char *unpack;      /* a command that, given the file, writes the contents to a pipe */
+};
+
+/* Returns how a file that begins with these bytes is packed, or NULL. 512 of them are enough. */
+const struct packing *packing_of(const void *bytes, size_t size);
 
 /* Parsing binary data (reader.c). */
 
@@ -214,6 +229,32 @@ uint64_t reader_uint(struct reader *reader, size_t width);
 /* Like reader_uint, but reads at `offset`. The cursor moves to just after that integer. */
 uint64_t reader_uint_at(struct reader *reader, size_t offset, size_t width);
 
+/* Like reader_uint for one byte, and fast enough for a whole line table. */
+static inline uint8_t reader_byte(struct reader *reader)
+{
+    if (reader->at < reader->size)
+        return reader->bytes[reader->at++];
+    reader->failed = true;
+    return 0;
+}
+
+/* Reads an integer in DWARF's encoding of variable length. */
+static inline uint64_t reader_leb128(struct reader *reader, bool is_signed)
+{
+    uint64_t value = 0, byte = 0x80;
+    unsigned shift = 0;
+    while (byte & 0x80) {
+        byte = reader_byte(reader);
+        if (shift < 64) {
+            value |= (byte & 0x7f) << shift;
+            shift += 7;
+        }
+    }
+    if (is_signed && byte & 0x40 && shift < 64)
+        value |= UINT64_MAX << shift;
+    return value;
+}
+
 /* Text (text.c). A string from a target can hold any bytes, so it may not be valid UTF-8. */
 
 typedef LIST(const char *) text_list;
@@ -226,6 +267,9 @@ bool text_ends_with(const char *text, const char *suffix);
 bool text_equal(const char *a, const char *b);
 /* Returns a pointer to the part of `path` after its last slash. */
 const char *text_basename(const char *path);
+/* Whether the path has these whole components, such as "gevent/libev", anywhere in it. A relative
+ * path, as in a bundle, can begin with them. */
+bool text_has_components(const char *path, const char *components);
 /* Whether a host's name or address, which a port may follow, stands for the machine itself. */
 bool text_is_loopback(const char *address);
 /* Formats bytes as lower-case hexadecimal, two digits each. */

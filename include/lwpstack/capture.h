@@ -58,15 +58,24 @@ struct job_options {
 
 /* inferior.c: a target with its modules, unwinder and interpreter opened. */
 
+/* A process can load several copies of Python, such as a libpython for each of two plug-ins. */
+#define MAX_INTERPRETER_COPIES 16
+
 struct inferior {
     pid_t pid;
     struct debug_info_cache *debug_info; /* borrowed; it must outlive the inferior */
     struct target *target;
     struct modules *modules;
     struct unwinder *unwinder;
-    struct interpreter *any_python; /* the process's interpreter, readable or not, or NULL */
-    struct interpreter *python;     /* that interpreter if its frames can be read, else NULL */
-    uint64_t searched_generation;   /* modules_generation at the last search for an interpreter */
+    /* The copies of Python that have been found. Unused elements are NULL. */
+    struct interpreter *copies[MAX_INTERPRETER_COPIES];
+    /* The one of them that counts as the process's interpreter, readable or not, or NULL. */
+    struct interpreter *any_python;
+    struct interpreter *python; /* that interpreter if its frames can be read, else NULL */
+    /* The other copies that are in use and readable, then NULL. Only their frames are read. */
+    struct interpreter *other_pythons[MAX_INTERPRETER_COPIES];
+    uint64_t searched_generation; /* modules_generation at the last search for an interpreter */
+    bool python_changed;          /* see inferior_follow_interpreter */
     struct stop_history *stop_history;
     struct membership membership; /* from inferior_read_membership */
 };
@@ -83,9 +92,6 @@ void inferior_close(struct inferior *inferior);
 /* Rereads the target's mappings and updates the modules. It must run in a tracer. */
 struct error *inferior_refresh(struct inferior *inferior);
 struct error *inferior_refresh_in_new_tracer(struct inferior *inferior, int64_t timeout);
-/* Notices an interpreter that was loaded, started or unloaded since the last call, and returns
- * whether `python` changed. It must run in a tracer. */
-bool inferior_follow_interpreter(struct inferior *inferior);
 
 /* Frees what is known about stopping a thread that has exited. */
 void inferior_forget_thread(struct inferior *inferior, pid_t tid);
@@ -95,6 +101,18 @@ void inferior_forget_thread(struct inferior *inferior, pid_t tid);
 void inferior_describe(const struct inferior *inferior, struct process *process,
                        struct arena *arena);
 
+/* Returns the warnings about what could not be read of the process so far. */
+text_list inferior_warnings(const struct inferior *inferior, struct arena *arena);
+
+/* interpreter_search.c: finding the process's interpreters. These functions must run in a tracer.
+ */
+
+/* Notices an interpreter that was loaded, started or unloaded, and returns whether `python` or
+ * `other_pythons` has changed since the last call. */
+bool inferior_follow_interpreter(struct inferior *inferior);
+/* Looks for a further interpreter in the modules of a stack. Returns whether one is now read. */
+bool inferior_search_stack(struct inferior *inferior, const struct native_stack *stack);
+
 /* rank.c: the rank that a process has now, which need not be the one that it started with. */
 
 /* Sets the inferior's `membership`, as opening it does. It must run in a tracer. */
@@ -103,6 +121,12 @@ void inferior_read_membership(struct inferior *inferior);
 void inferior_describe_membership(const struct inferior *inferior, struct process *process);
 
 /* capture.c: stopping threads, copying their state and releasing them. */
+
+/* A thread's frames in one of the inferior's `other_pythons`. */
+struct other_pystack {
+    struct interpreter *python;
+    struct pystack stack;
+};
 
 /* All that is read of one thread, before merge_stacks makes it a struct thread. */
 struct thread_capture {
@@ -132,6 +156,7 @@ struct thread_capture {
     uint64_t variable_hash;   /* set by capture_hash_variables */
     struct region stack;      /* the copy of its stack memory */
     struct pystack python;
+    LIST(struct other_pystack) other_python;
     struct native_stack native;
 };
 
@@ -161,6 +186,7 @@ struct capture {
     struct module_check module_check;
     module_list replaced;     /* modules in whose place the check found something else */
     address_list gil_holders; /* their thread pointers */
+    bool states_assigned;     /* the stacks were checked for borrowed thread states */
     bool kernel_hidden;       /* the kernel did not show a kernel stack that was asked for */
     /* Threads started faster than they could be stopped, so some may be missing. */
     bool threads_missing;
@@ -199,6 +225,9 @@ bool capture_holds_gil(const struct capture *capture, const struct thread_captur
  * caller must then heed `tracer_must_exit`. */
 struct error *capture_run(struct tracer *tracer, struct capture *capture);
 struct error *capture_run_in_new_tracer(struct capture *capture);
+
+/* Returns the warning for threads that were not stopped because their calls are hidden, or NULL. */
+const char *capture_explain_hidden_calls(const struct capture *capture, struct arena *arena);
 
 /* harm_log.c: the system calls that stops have cut short, in this run of lwpstack. */
 

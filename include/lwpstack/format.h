@@ -58,6 +58,7 @@ enum file_kind {
     FILE_EMPTY, /* empty, or blank as far as it was examined */
     FILE_RECORDING,
     FILE_DUMP,
+    FILE_PACKED,  /* an archive, or compressed in another way than by gzip */
     FILE_FOREIGN, /* not a file that lwpstack writes */
 };
 
@@ -67,6 +68,8 @@ struct error *input_file_open(const char *path, struct input_file **input);
 void input_file_close(struct input_file *input);
 /* Guesses the kind from the first bytes of the file. Call it before reading from the file. */
 enum file_kind input_file_kind(const struct input_file *input);
+/* Returns the error for a file of the kind FILE_PACKED, and otherwise NULL. */
+struct error *input_file_check_unpacked(const struct input_file *input);
 /* Returns the I/O or decompression error that ended reading early, or NULL if there was none. */
 const char *input_file_error_text(struct input_file *input);
 
@@ -172,6 +175,8 @@ struct error *recording_flush(struct recording_writer *writer, bool count_ticks)
 uint64_t recording_size(const struct recording_writer *writer);
 /* Flushes and closes the file, and frees the writer even if it returns an error. */
 struct error *recording_close(struct recording_writer *writer);
+/* Like recording_close, but writes nothing more. */
+void recording_abandon(struct recording_writer *writer);
 
 struct recording_reader;
 

@@ -8,13 +8,14 @@
 #include "lwpstack/model.h"
 #include "lwpstack/target.h"
 
-/* Modules. A module is one executable mapping of an ELF file, or the vDSO. Its file is opened when
- * it is first needed. */
+/* Modules. A module is one loaded copy of an ELF file, or the vDSO. Its file is opened when it is
+ * first needed. */
 
 struct modules;
 struct module;
 
 typedef LIST(struct module *) module_list;
+typedef LIST(struct region) region_list;
 
 /* Opened DWARF, by build ID. It is large, so all the targets of a job share one cache. */
 struct debug_info_cache;
@@ -22,19 +23,18 @@ struct debug_info_cache;
 struct debug_info_cache *debug_info_cache_new(void);
 void debug_info_cache_free(struct debug_info_cache *debug_info);
 
-/* Makes the set of modules from the target's mappings. `target` and `debug_info` must outlive
- * it. */
+/* Makes an empty set of modules. `target` and `debug_info` must outlive it. */
 struct modules *modules_new(struct target *target, struct debug_info_cache *debug_info);
 void modules_free(struct modules *modules);
-/* Updates the set after target_refresh_mappings. A module that is no longer mapped stays valid
- * until modules_free_unmapped. */
+/* Updates the set from the target's mappings, in a tracer. A module that is no longer mapped stays
+ * valid until modules_free_unmapped. */
 void modules_refresh(struct modules *modules);
 void modules_free_unmapped(struct modules *modules);
 /* A counter that grows whenever a module is mapped or unmapped. */
 uint64_t modules_generation(const struct modules *modules);
 /* The mapped modules, in order of address. A refresh changes the list. */
 const module_list *modules_list(const struct modules *modules);
-/* The module whose executable mapping holds `address`, or NULL. */
+/* The module whose code holds `address`, or NULL. */
 struct module *modules_find(const struct modules *modules, remote_addr address);
 
 bool module_is_mapped(const struct module *module);
@@ -50,6 +50,8 @@ remote_addr module_link_address(struct module *module);
 /* Whether the module's file could not be opened, so that its image in memory is read instead, which
  * has only the exported symbols. False until the module is first used. */
 bool module_lacks_file(const struct module *module);
+/* Why source lines that the module's DWARF should have given could not be read, or NULL. */
+const char *module_why_lines_missing(const struct module *module);
 /* Whether `address` is in the module's writable data. */
 bool module_has_data_at(struct module *module, remote_addr address);
 /* Whether the module, or a debug file for it, has symbols for its static functions. */
@@ -58,6 +60,14 @@ bool module_has_static_symbols(struct module *module);
 remote_addr module_section(struct module *module, const char *name);
 /* The range of the static variables that start as zero. It has no bytes. */
 struct region module_bss(struct module *module);
+/* Copies the module's writable data out of the target, with or without the part that module_bss
+ * gives. Each region begins at the address of a word. */
+region_list module_copy_data(struct module *module, bool with_bss, struct arena *arena);
+/* Returns true the first time that it is called for the module. */
+bool module_take_first_visit(struct module *module);
+/* Says that the module holds an interpreter, and so has method tables, even if it exports nothing.
+ */
+void module_set_has_python(struct module *module);
 /* Looks up `count` names in one pass and stores their addresses, or 0 for a name that the module
  * does not define. With `exported_only`, the larger .symtab is not read. */
 void module_find_symbols(struct module *module, const char *const *names, size_t count,
@@ -120,8 +130,6 @@ void unwinder_free(struct unwinder *unwinder);
  * why. The result lives in `arena` and points to modules. */
 struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
                            struct arena *arena);
-
-typedef LIST(struct region) region_list;
 
 /* Ends each stack at a frame that is in one of these ranges of code. The memory beyond the root of
  * a greenlet holds whatever another greenlet has left there. */

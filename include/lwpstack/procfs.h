@@ -93,6 +93,11 @@ struct mapping {
 
 typedef LIST(struct mapping) mapping_list;
 
+static inline bool mapping_has_same_file(const struct mapping *a, const struct mapping *b)
+{
+    return a->inode == b->inode && a->device == b->device;
+}
+
 /* Parses a maps file in place, so the paths point into `text`. The mappings are in ascending order
  * and do not overlap. */
 mapping_list procfs_parse_maps(char *text, struct arena *arena);
@@ -141,6 +146,10 @@ id_list proc_children(pid_t pid, struct arena *arena);
 bool proc_others_may_map(const struct mapping *mapping, const id_list *known);
 /* Returns the PID in the process's own PID namespace, or 0 if that namespace is lwpstack's. */
 pid_t proc_inner_pid(pid_t pid);
+/* Whether the thread, whose status file this is, is in another PID namespace than lwpstack. */
+bool proc_has_inner_ids(pid_t tid, const char *status);
+/* Whether /proc may leave out processes of other users, as with the mount option hidepid. */
+bool proc_hides_processes(void);
 /* Returns the PID of the process that the thread `pid` belongs to, or `pid` itself if there is no
  * such thread. */
 pid_t proc_tgid(pid_t pid);
@@ -187,8 +196,8 @@ struct host_cache *host_cache_new(void);
 void host_cache_free(struct host_cache *host_cache);
 /* Returns every process that has not exited. The cache owns the list. */
 const proc_info_list *host_cache_processes(struct host_cache *host_cache);
-/* Whether host_cache_find_open_fds may have missed a process, for lack of permission to read its
- * descriptors. */
+/* Whether host_cache_find_open_fds may have missed a process, for lack of permission to see it or
+ * to read its descriptors. */
 bool host_cache_is_partial(const struct host_cache *host_cache);
 /* Whether host_cache_find_open_fds finds nothing because reading all descriptors took too long. */
 bool host_cache_timed_out(const struct host_cache *host_cache);
@@ -220,11 +229,10 @@ bool open_fd_is_nonblocking(const struct open_fd *open_fd);
 id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, pid_t tid, int fd,
                                      bool in_flock, struct arena *arena);
 
-/* Returns the other processes that hold a lock on the file with this inode. */
-id_list host_cache_find_other_lockers(struct host_cache *host_cache, pid_t pid, uint64_t inode,
+/* Returns the processes other than `pid` that hold a lock on the file which the thread `tid` has
+ * open as `fd`. */
+id_list host_cache_find_other_lockers(struct host_cache *host_cache, pid_t pid, pid_t tid, int fd,
                                       struct arena *arena);
-/* Returns the inode of the file behind a descriptor, or 0. */
-uint64_t proc_fd_inode(pid_t pid, int fd, struct arena *arena);
 
 /* Describing a socket (sockets.c). */
 
@@ -316,11 +324,14 @@ struct permission_facts {
     bool privileged;     /* lwpstack has CAP_SYS_PTRACE */
     bool can_be_granted; /* CAP_SYS_PTRACE is in the bounding set, so sudo would grant it */
     bool root;           /* lwpstack runs as root */
+    bool descendant;     /* the target descends from lwpstack, and its ancestor thread runs */
     int yama_scope;      /* kernel.yama.ptrace_scope; 0 without Yama */
 };
 
 /* Returns an ERROR_PERMISSION that gives the cause that fits the facts, and its remedy. */
 struct error *permission_error_explain(const struct permission_facts *facts);
+/* Whether Yama lets this process trace only its own descendants. */
+bool permission_needs_ancestor(void);
 /* Gathers the facts about process `pid`, through its thread `tid`, and explains them. */
 struct error *permission_error_for(pid_t pid, pid_t tid);
 

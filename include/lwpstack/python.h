@@ -8,15 +8,27 @@
 
 struct interpreter;
 
-/* Searches the modules for CPython, and prefers an interpreter that has started. Returns NULL if
- * there is none. The result borrows `target`, `unwinder` and one module, and must be freed with
- * python_free. */
-struct interpreter *python_find(struct target *target, struct modules *modules,
-                                struct unwinder *unwinder);
+/* How hard to look for an interpreter in a module. Each way includes those before it. */
+enum python_search {
+    SEARCH_EXPORTED_SYMBOLS,
+    SEARCH_ALL_SYMBOLS,
+    SEARCH_DATA, /* for a module with no symbols at all */
+};
+
+/* Returns the interpreter that `module` holds, or NULL. `executable` may be NULL. The result
+ * borrows `target`, `unwinder` and `module`, and must be freed with python_free. */
+struct interpreter *python_open(struct target *target, struct unwinder *unwinder,
+                                struct module *module, struct module *executable,
+                                enum python_search search);
 void python_free(struct interpreter *interpreter);
 /* Whether the interpreter has got far enough for its version to be read. Until then, each call
  * checks the target again. */
 bool python_has_started(struct interpreter *interpreter);
+/* Whether the program has initialised the interpreter, and not only loaded it. Until then, each
+ * call checks the target again. */
+bool python_is_in_use(struct interpreter *interpreter);
+/* What python_is_in_use last returned. It does not read the target. */
+bool python_was_in_use(const struct interpreter *interpreter);
 /* The executable or library that holds the interpreter. */
 struct module *python_module(const struct interpreter *interpreter);
 /* A version such as "3.12.1", or NULL until python_has_started has returned true. */
@@ -24,6 +36,9 @@ const char *python_version(const struct interpreter *interpreter);
 /* Returns why the frames of a started interpreter cannot be read, or NULL if they can. All
  * functions below require a started interpreter for which this is NULL. */
 const char *python_unreadable_reason(const struct interpreter *interpreter);
+
+/* Whether the GIL was found. It is not in an old interpreter that has no symbols at all. */
+bool python_knows_gil(const struct interpreter *interpreter);
 
 /* Finds the standard library, by which frames get their origin, unless that has been done. It ends
  * any open read session. */
@@ -60,6 +75,28 @@ bool python_awaits_gil(const struct interpreter *interpreter, const struct lwp *
  * between two sessions, a stack that was read in the first is out of date. */
 uint64_t python_fingerprint(const struct interpreter *interpreter, remote_addr thread_pointer);
 
+/* Borrowed thread states. A thread state records the thread that made it, but a program that embeds
+ * Python can have any other thread run it. Only the native stacks show that. */
+
+/* A thread that may be running any thread state. */
+struct pyrunner {
+    remote_addr thread_pointer;
+    struct region range; /* the addresses that its stack can have in use */
+    struct region copy;  /* of the range, or of its outermost part */
+    bool is_still;       /* it is stopped or asleep, and all of `copy` is in use */
+    bool is_whole;       /* it is still, and `copy` reaches the top of its stack */
+};
+
+typedef LIST(struct pyrunner) pyrunner_list;
+
+/* Whether the session's states may be borrowed, so that python_assign_states should be called. */
+bool python_may_borrow_states(const struct interpreter *interpreter);
+/* Makes that true for a while, since some thread's frames do not fit its native stack. */
+void python_suspect_borrowed_states(struct interpreter *interpreter);
+/* Gives each state to the thread that runs it, as far as `threads` show that. The result holds for
+ * this session, and for later ones until the next call. */
+void python_assign_states(struct interpreter *interpreter, const pyrunner_list *threads);
+
 struct pycode;
 
 /* One Python frame. An evaluator is a native call of the function that runs bytecode, such as
@@ -76,11 +113,7 @@ struct pystack {
     LIST(struct pyframe) frames; /* innermost first */
     const char *truncated;       /* why the stack ends early, or NULL */
     bool anchored;               /* frames have anchors; otherwise each has its own evaluator */
-    bool several_interpreters;   /* the process has more than one interpreter */
-    /* How many frames belong to subinterpreters, which another thread may be running. Unless the
-     * stack is anchored, they come first. */
-    size_t subinterpreter_frames;
-    uint64_t fingerprint; /* python_fingerprint at the time of the read */
+    uint64_t fingerprint;        /* python_fingerprint at the time of the read */
     /* From python_read_greenlet_parents. The second says that they reach the main greenlet. */
     LIST(struct pyframe) parent_frames;
     bool has_all_parents;

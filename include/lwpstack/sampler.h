@@ -41,6 +41,8 @@ struct tick sampler_stop(const struct sampler *sampler);
 /* Whether any sampled process is still alive. This is also false once a tick has been cancelled
  * (base_watchdog.h), after which the sampler may only be stopped, asked for warnings and freed. */
 bool sampler_has_work(struct sampler *sampler);
+/* Whether no thread has been read yet, and permission has been refused for every process. */
+bool sampler_is_refused(const struct sampler *sampler);
 /* Whether the sampled processes have children that are left out because the `subprocesses` option
  * is off. This reads every process in /proc. */
 bool sampler_misses_children(struct sampler *sampler);

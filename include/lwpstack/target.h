@@ -51,6 +51,9 @@ void membership_set(struct membership *membership, enum rank_source source, int 
 struct target_facts {
     pid_t pid, ppid;
     pid_t inner_pid; /* the PID in the target's own PID namespace; 0 if that is lwpstack's */
+    /* The target is in another PID namespace. Before Linux 4.1, `inner_pid` can still be unknown.
+     */
+    bool has_inner_ids;
     text_list cmdline;
     struct membership membership; /* by the environment that the process started with */
     bool forked;                  /* the process was forked, and has not called exec since */
@@ -71,6 +74,7 @@ struct error *target_open(pid_t pid, struct target **target);
 /* Names a postmortem target: a core file or, if `core` is NULL, a crash that the watcher holds. */
 struct postmortem_source {
     const char *core, *executable, *sysroot; /* --core, --exe and --sysroot; each may be NULL */
+    text_list library_folders;               /* --lib-path */
     struct fatal_signal fatal_signal;        /* the crash, as the watcher reported it */
 };
 
@@ -89,6 +93,8 @@ struct error *target_error_exited(pid_t pid);
 /* Whether lwpstack's /proc shows the process and its peers. That is false for a core, which may be
  * from another machine or boot. */
 bool target_has_procfs(const struct target *target);
+/* Whether Yama lets only the ancestor thread (base_ancestor.h) trace the process. */
+bool target_needs_ancestor(const struct target *target);
 /* Returns a thread through which /proc shows the process, even if the main thread has exited.
  * Live only, or for a held crash: a core gives 0. */
 pid_t target_live_tid(const struct target *target);
@@ -246,30 +252,51 @@ struct lwp {
     char state;        /* the letter from /proc, such as R, S or D; 0 until it is read */
     bool gone;         /* the thread has exited */
     bool asleep;       /* the thread was blocked in the kernel, or stopped, when it was read */
+    /* /proc does not show the thread's system call, as under gVisor. `asleep` then stays false. */
+    bool call_is_hidden;
     /* The system call that the thread is blocked in, or -1 if it is blocked outside of one. This is
      * meaningful only with `asleep` or `stopped_asleep`. */
     long syscall;
     uint64_t arguments[6];      /* the arguments of `syscall` */
     uint64_t runs;              /* how often the thread has been scheduled on a CPU */
     struct registers registers; /* all of them after a stop; only a few from lwp_read_sleep */
+    /* Those few are from a kernel before 4.1, whose /proc can show the stack pointer of the
+     * thread's last fault or interrupt. */
+    bool sp_may_be_stale;
     remote_addr thread_pointer; /* the thread's pthread_t, or 0 if that is unknown */
     enum lwp_stop_state stop_state;
-    bool seized;         /* the tracer attached to the thread itself, and not through a watcher */
-    bool stopped_asleep; /* the stop interrupted a system call, which the thread will restart */
-    int signal;          /* a signal that the stop intercepted, to be delivered at release, or 0 */
-    int perf_fd;         /* see stop_attach */
+    bool seized;           /* the tracer attached to the thread itself, and not through a watcher */
+    bool through_ancestor; /* the ancestor thread did that for it */
+    bool stopped_asleep;   /* the stop interrupted a system call, which the thread will restart */
+    int signal;  /* a signal that the stop intercepted, to be delivered at release, or 0 */
+    int perf_fd; /* see stop_attach */
     /* The system call that the thread was leaving when it stopped, unless it will restart that. */
     struct finished_syscall finished;
 };
 
 typedef LIST(struct lwp) lwp_list;
 
+/* How far from a stale stack pointer the true one is looked for. */
+#define STALE_SP_MAX_BYTES ((size_t)16 << 10)
+
+/* Whether lwp_read_sleep found the thread blocked, but could not tell in what. */
+static inline bool lwp_sleeps_in_hidden_call(const struct lwp *lwp)
+{
+    return lwp->call_is_hidden && lwp->state != 'R' && !lwp->gone;
+}
+
+static inline bool lwp_is_running(const struct lwp *lwp)
+{
+    return !lwp->asleep && !lwp->gone && !lwp_sleeps_in_hidden_call(lwp);
+}
+
 /* Whether two readings have the same stack pointer and program counter and, if the first is of a
  * syscall, the same first two arguments. The syscall's number is not compared, as a stop can change
  * it to restart_syscall. */
 static inline bool lwp_is_in_same_call(const struct lwp *before, const struct lwp *now)
 {
-    return now->registers.value[arch.sp] == before->registers.value[arch.sp] &&
+    return (now->sp_may_be_stale ||
+            now->registers.value[arch.sp] == before->registers.value[arch.sp]) &&
            now->registers.value[arch.pc] == before->registers.value[arch.pc] &&
            (before->syscall < 0 || !(before->asleep || before->stopped_asleep) ||
             (now->arguments[0] == before->arguments[0] &&
@@ -304,7 +331,8 @@ bool lwp_has_run(struct target *target, const struct lwp *lwp);
 /* A fallback for a thread whose `thread_pointer` is still unknown: sets it to the one of `pointers`
  * whose struct pthread records the thread's TID, if any. `pointers` must be in ascending order. */
 void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers);
-/* Returns the TID in the target's own PID namespace, or 0 if that namespace is lwpstack's. */
+/* Returns the TID in the target's own PID namespace, or 0 if that namespace is lwpstack's or the
+ * TID is unknown. */
 pid_t lwp_inner_tid(struct target *target, pid_t tid);
 /* Reads the names of the functions on the thread's kernel stack, innermost first. Returns false if
  * the kernel does not show kernel stacks to lwpstack, and for a core. */
@@ -337,6 +365,8 @@ struct signal_info target_read_saved_fault(struct target *target, remote_addr co
  * pc and sp of `signal`. Returns the address of that frame's ucontext_t, or 0. */
 remote_addr target_find_stale_sigframe(struct target *target, const struct signal_info *signal);
 
+/* The addresses that a thread's own stack can occupy, with no bytes. It is empty if unknown. */
+struct region target_stack_range(const struct target *target, const struct lwp *lwp);
 /* Copies the part of a stack that is in use, with the red zone. `thread_pointer`, which may be 0,
  * helps to find the top of the stack. If the top is unknown, only the innermost part is copied. */
 struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,

@@ -1,5 +1,5 @@
-/* What `target` and `trace` need to know about the processor's registers and system calls. These
- * functions only decode values that were already read. target/arch_x86_64.c implements them. */
+/* What `target` and `trace` need to know about the processor's registers and system calls. No
+ * function here reads a target. target/arch_x86_64.c implements them. */
 #ifndef LWPSTACK_TARGET_ARCH_H
 #define LWPSTACK_TARGET_ARCH_H
 
@@ -23,6 +23,15 @@ struct signal_info arch_signal_info(const siginfo_t *info, const elf_gregset_t r
 /* Sets `registers` to the few that /proc/PID/task/TID/syscall reveals: sp, pc and those that hold
  * the system call's arguments. `syscall` and `arguments` must already be filled in. */
 void arch_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc);
+
+struct probe_sleep {
+    _Atomic int word;
+    _Atomic remote_addr sp;
+};
+
+/* The function of a thread that has no thread-local storage. It stores its stack pointer in a
+ * struct probe_sleep, and sleeps with that stack pointer on the futex `word` while that is 0. */
+int arch_sleep_for_probe(void *probe_sleep);
 
 /* Returns what a stop does to the system call of a sleeping thread. It assumes that a read is from
  * a pipe; lwp_stop_effect checks that. */

@@ -53,4 +53,8 @@ void fd_close_pipes_and_sockets(int except);
 /* How much longer than --timeout a tracer may run before it is ended. */
 #define TRACER_EXTRA_TIME (2 * SECOND)
 
+/* Checks that a process can be read and, with `attach`, that ptrace can attach to it. It does not
+ * stop the process. */
+struct error *trace_check_access(pid_t pid, bool attach);
+
 #endif

@@ -20,9 +20,18 @@ struct arena_block {
     _Alignas(ALIGNMENT) char bytes[];
 };
 
+static void (*out_of_memory_hook)(void);
+
+void set_out_of_memory_hook(void (*hook)(void))
+{
+    out_of_memory_hook = hook;
+}
+
 void *check_allocation(void *allocated)
 {
     if (!allocated) {
+        if (out_of_memory_hook)
+            out_of_memory_hook();
         fputs("lwpstack: out of memory\n", stderr);
         _exit(EXIT_FAILURE);
     }

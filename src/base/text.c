@@ -181,3 +181,13 @@ const char *text_hex(struct arena *arena, const void *bytes, size_t size)
         snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
     return text;
 }
+
+bool text_has_components(const char *path, const char *components)
+{
+    size_t length = strlen(components);
+    for (const char *at = path; (at = strstr(at, components)); at++) {
+        if ((at == path || at[-1] == '/') && (!at[length] || at[length] == '/'))
+            return true;
+    }
+    return false;
+}

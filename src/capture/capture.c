@@ -11,6 +11,7 @@
 
 #include "copy_thread.h"
 #include "short_bursts.h"
+#include "state_owners.h"
 #include "stop_attempt.h"
 
 /* How long stopped threads are kept waiting while threads that keep starting are captured. */
@@ -130,11 +131,11 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
         lwp_read_state(rounds->target, lwp);
     if (lwp->gone)
         return NULL;
-    if (!lwp->asleep && !captured->was_running && rounds->current == 0)
+    if (lwp_is_running(lwp) && !captured->was_running && rounds->current == 0)
         short_bursts_read_early(rounds->capture, captured);
-    captured->was_running |= !lwp->asleep;
+    captured->was_running |= lwp_is_running(lwp);
     /* A busy thread keeps running until round 1, unless there is no other to copy first. */
-    if (!lwp->asleep && rounds->current == 0 && rounds->capture->threads.count > 1)
+    if (lwp_is_running(lwp) && rounds->current == 0 && rounds->capture->threads.count > 1)
         return NULL;
     enum stop_method method = stop_policy_choose(&rounds->policy, captured);
     if (method == METHOD_NONE) {
@@ -240,6 +241,20 @@ bool capture_holds_gil(const struct capture *capture, const struct thread_captur
            address_list_has(&capture->gil_holders, captured->lwp.thread_pointer);
 }
 
+/* Begins the round's read session of one interpreter. */
+static void begin_python_read(struct capture *capture, struct interpreter *python)
+{
+    python_begin_read(python, capture->arena);
+    FOR_EACH (item, &capture->threads) {
+        struct thread_capture *captured = *item;
+        if (is_at_stage(captured, CAPTURE_READY) && !captured->lwp.thread_pointer) {
+            address_list thread_pointers = python_thread_pointers(python);
+            lwp_match_pthread(capture->inferior->target, &captured->lwp, &thread_pointers);
+        }
+    }
+    state_owners_assign(capture, python);
+}
+
 /* Updates the thread from this round's read of the interpreter. Earlier rounds read the
  * interpreter's thread states while other threads could change them, so a thread that they copied
  * is copied again if its innermost frame differs. In round 1 it is also copied again if round 0
@@ -248,10 +263,6 @@ static void check_python_state(struct capture_rounds *rounds, struct thread_capt
 {
     if (captured->released)
         return;
-    if (is_at_stage(captured, CAPTURE_READY) && !captured->lwp.thread_pointer) {
-        address_list thread_pointers = python_thread_pointers(rounds->python);
-        lwp_match_pthread(rounds->target, &captured->lwp, &thread_pointers);
-    }
     remote_addr thread_pointer = captured->lwp.thread_pointer;
     captured->holds_gil = capture_holds_gil(rounds->capture, captured);
     captured->awaits_gil = (captured->lwp.asleep || captured->lwp.stopped_asleep) &&
@@ -302,8 +313,10 @@ static struct error *run_round(struct capture_rounds *rounds)
             TRY(prepare_thread(rounds, *captured));
     }
     TRY(await_stops(rounds));
+    for (struct interpreter **other = capture->inferior->other_pythons; *other; other++)
+        begin_python_read(capture, *other);
     if (rounds->python) {
-        python_begin_read(rounds->python, capture->arena);
+        begin_python_read(capture, rounds->python);
         /* Only one thread may show as the GIL's holder, although the GIL has moved on. */
         if (!rounds->gil_holder_released)
             capture->gil_holders = python_gil_holders(rounds->python);
@@ -421,6 +434,8 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
     stop_policy_finish(&rounds.policy);
     if (rounds.python)
         python_end_read(rounds.python);
+    for (struct interpreter **other = capture->inferior->other_pythons; *other; other++)
+        python_end_read(*other);
     return error;
 }
 
@@ -438,4 +453,19 @@ struct error *capture_run_in_new_tracer(struct capture *capture)
     if (error)
         stop_history_disarm(capture->inferior->stop_history);
     return error;
+}
+
+const char *capture_explain_hidden_calls(const struct capture *capture, struct arena *arena)
+{
+    FOR_EACH (captured, &capture->threads) {
+        if (lwp_sleeps_in_hidden_call(&(*captured)->lwp) &&
+            !thread_capture_has_registers(*captured))
+            return arena_printf(
+                arena,
+                "/proc does not show which calls the threads of process %d sleep in, as under "
+                "gVisor, so their native frames and waits are unknown; --stop all reads those, but "
+                "cuts short a write that is blocked",
+                capture->inferior->pid);
+    }
+    return NULL;
 }

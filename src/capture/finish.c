@@ -1,6 +1,7 @@
 /* The steps from copied bytes to symbolized native frames, in the order that every command uses. */
 #include "lwpstack/base_watchdog.h"
 #include "recapture.h"
+#include "state_owners.h"
 
 struct finish_request {
     struct capture *capture;
@@ -25,13 +26,13 @@ static void symbolize(struct capture *capture)
     int64_t start = clock_now();
     symbolize_resolve(modules, capture->options.lines);
     FOR_EACH (captured, &capture->threads) {
-        if ((*captured)->python.frames.count)
+        if ((*captured)->python.frames.count || (*captured)->other_python.count)
             symbolize_builtins(capture->inferior->unwinder, &(*captured)->native);
     }
     capture->symbolize_time = clock_now() - start;
 }
 
-static struct error *finish(struct capture *capture, const struct finish_options *options)
+static struct error *finish_once(struct capture *capture, const struct finish_options *options)
 {
     /* With `in_place`, the threads were unwound before their release. */
     if (!capture->in_place)
@@ -39,6 +40,58 @@ static struct error *finish(struct capture *capture, const struct finish_options
     if (options->before_symbolize)
         TRY(options->before_symbolize(options->context));
     symbolize(capture);
+    return NULL;
+}
+
+/* Whether the native stacks show that the Python frames were not all read, or not for the right
+ * threads, and what has been learned from them will let another capture do better. */
+static bool needs_second_capture(struct capture *capture)
+{
+    bool found = false;
+    FOR_EACH (captured, &capture->threads)
+        found |= inferior_search_stack(capture->inferior, &(*captured)->native);
+    return found || state_owners_need_recapture(capture);
+}
+
+/* Captures the same threads once more. The ages of their waits are kept from before the first. */
+static struct error *repeat_capture(struct capture *capture)
+{
+    bool all_threads = capture->all_threads;
+    FOR_EACH (item, &capture->threads) {
+        struct thread_capture *captured = *item;
+        if (captured->lwp.gone)
+            continue;
+        *captured = (struct thread_capture){.lwp.tid = captured->lwp.tid,
+                                            .order = captured->order,
+                                            .last_run = captured->last_run,
+                                            .slept = captured->last_run.time ? 0 : captured->slept};
+        lwp_read_state(capture->inferior->target, &captured->lwp);
+    }
+    capture->recapture_pause += capture->pause;
+    capture->module_check = (struct module_check){0};
+    capture->gil_holders = (address_list){0};
+    capture->all_threads = false;
+    struct error *error = capture_run_in_new_tracer(capture);
+    /* Something else, such as another profiler, has attached since the first capture. */
+    if (error && error->kind == ERROR_TRACED) {
+        error_free(error);
+        capture->options.stop = STOP_NONE;
+        FOR_EACH (captured, &capture->threads)
+            (*captured)->stage = CAPTURE_PENDING;
+        error = capture_run_in_new_tracer(capture);
+    }
+    capture->all_threads = all_threads;
+    return error;
+}
+
+static struct error *finish(struct capture *capture, const struct finish_options *options)
+{
+    TRY(finish_once(capture, options));
+    /* The first capture can show a further interpreter, and the second its borrowed states. */
+    for (int repeats = 0; repeats < 2 && needs_second_capture(capture); repeats++) {
+        TRY(repeat_capture(capture));
+        TRY(finish_once(capture, options));
+    }
     return NULL;
 }
 

@@ -5,30 +5,6 @@
 /* What the tracer that opens an inferior may take on top of --timeout before it is killed. */
 #define OPEN_EXTRA_TIME (5 * SECOND)
 
-bool inferior_follow_interpreter(struct inferior *inferior)
-{
-    bool was_readable = inferior->python;
-    bool unloaded = inferior->any_python && !module_is_mapped(python_module(inferior->any_python));
-    bool modules_changed = inferior->searched_generation != modules_generation(inferior->modules);
-    /* An interpreter that has started is kept for as long as it stays mapped. */
-    if (unloaded ||
-        (modules_changed && !(inferior->any_python && python_has_started(inferior->any_python)))) {
-        python_free(inferior->any_python);
-        /* The tracer can end inside python_find, and inferior_close must not free this again. */
-        inferior->any_python = inferior->python = NULL;
-        inferior->any_python = python_find(inferior->target, inferior->modules, inferior->unwinder);
-        inferior->searched_generation = modules_generation(inferior->modules);
-    }
-    struct interpreter *found = inferior->any_python;
-    inferior->python =
-        found && python_has_started(found) && !python_unreadable_reason(found) ? found : NULL;
-    if (inferior->python) {
-        python_locate_stdlib(inferior->python);
-        python_locate_greenlets(inferior->python, inferior->modules);
-    }
-    return unloaded || was_readable != (inferior->python != NULL);
-}
-
 /* What to open: the live process of the inferior's PID, or else a postmortem source. */
 struct open_request {
     struct inferior *inferior;
@@ -54,6 +30,7 @@ static struct error *open_work(struct tracer *tracer, void *context)
     inferior->pid = target_facts(inferior->target)->pid;
     inferior->stop_history = stop_history_new(inferior->target);
     inferior->modules = modules_new(inferior->target, inferior->debug_info);
+    modules_refresh(inferior->modules);
     inferior->unwinder = unwinder_new(inferior->target, inferior->modules);
     inferior_follow_interpreter(inferior);
     inferior_read_membership(inferior);
@@ -80,7 +57,8 @@ struct error *inferior_open_postmortem(struct inferior *inferior,
 void inferior_close(struct inferior *inferior)
 {
     stop_history_free(inferior->stop_history);
-    python_free(inferior->any_python);
+    for (size_t i = 0; i < MAX_INTERPRETER_COPIES; i++)
+        python_free(inferior->copies[i]);
     unwinder_free(inferior->unwinder);
     modules_free(inferior->modules);
     target_close(inferior->target);
@@ -110,6 +88,59 @@ struct error *inferior_refresh_in_new_tracer(struct inferior *inferior, int64_t 
     return tracer_run(inferior->pid, timeout + TRACER_EXTRA_TIME, refresh_work, inferior);
 }
 
+static const char *explain_other_python(const struct inferior *inferior, struct interpreter *copy,
+                                        struct arena *arena)
+{
+    const char *reason = python_unreadable_reason(copy);
+    return arena_printf(
+        arena, "process %d runs another Python in %s: %s", inferior->pid,
+        module_path(python_module(copy)),
+        reason
+            ?: arena_printf(arena,
+                            "of that CPython %s only the frames are read, and not its GIL, "
+                            "locks, tasks or thread names",
+                            python_version(copy)));
+}
+
+static void add_interpreter_warnings(const struct inferior *inferior, text_list *warnings,
+                                     struct arena *arena)
+{
+    if (inferior->any_python && python_unreadable_reason(inferior->any_python))
+        *LIST_PUSH(arena, warnings) =
+            arena_printf(arena, "process %d has native frames only: %s", inferior->pid,
+                         python_unreadable_reason(inferior->any_python));
+    if (inferior->python && !python_knows_gil(inferior->python))
+        *LIST_PUSH(arena, warnings) = arena_printf(arena,
+                                                   "process %d: its interpreter has no symbols, so "
+                                                   "the GIL's holder and waiters are unknown",
+                                                   inferior->pid);
+    for (size_t i = 0; i < MAX_INTERPRETER_COPIES; i++) {
+        struct interpreter *copy = inferior->copies[i];
+        if (copy && copy != inferior->any_python && python_was_in_use(copy))
+            *LIST_PUSH(arena, warnings) = explain_other_python(inferior, copy, arena);
+    }
+}
+
+text_list inferior_warnings(const struct inferior *inferior, struct arena *arena)
+{
+    text_list warnings = {0};
+    add_interpreter_warnings(inferior, &warnings, arena);
+    FOR_EACH (warning, &target_facts(inferior->target)->warnings)
+        *LIST_PUSH(arena, &warnings) = arena_strdup(arena, *warning);
+    FOR_EACH (module, modules_list(inferior->modules)) {
+        const char *path = module_path(*module), *why = module_why_lines_missing(*module);
+        const char *missing = module_lacks_file(*module)
+                                  ? target_explain_missing_file(inferior->target, path, arena)
+                                  : NULL;
+        if (missing)
+            *LIST_PUSH(arena, &warnings) = missing;
+        if (why)
+            *LIST_PUSH(arena, &warnings) =
+                arena_printf(arena, "source lines of %s are missing: %s", path, why);
+    }
+    return warnings;
+}
+
 void inferior_describe(const struct inferior *inferior, struct process *process,
                        struct arena *arena)
 {
@@ -125,18 +156,7 @@ void inferior_describe(const struct inferior *inferior, struct process *process,
     if (inferior->any_python)
         process->python_version = arena_strdup(arena, python_version(inferior->any_python));
     process->python_unread = inferior->any_python && python_unreadable_reason(inferior->any_python);
-    if (process->python_unread)
-        *LIST_PUSH(arena, &process->warnings) =
-            arena_printf(arena, "process %d has native frames only: %s", facts->pid,
-                         python_unreadable_reason(inferior->any_python));
-    FOR_EACH (warning, &facts->warnings)
-        *LIST_PUSH(arena, &process->warnings) = arena_strdup(arena, *warning);
-    FOR_EACH (module, modules_list(inferior->modules)) {
-        if (!module_lacks_file(*module))
-            continue;
-        const char *warning =
-            target_explain_missing_file(inferior->target, module_path(*module), arena);
-        if (warning)
-            *LIST_PUSH(arena, &process->warnings) = warning;
-    }
+    text_list warnings = inferior_warnings(inferior, arena);
+    FOR_EACH (warning, &warnings)
+        *LIST_PUSH(arena, &process->warnings) = *warning;
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The merging of one interpreter's frames. A thread has one for each copy of Python. */
 struct stack_merge {
     const struct interpreter *python;
     const struct native_frame *native_frames;
@@ -17,9 +18,12 @@ struct stack_merge {
     size_t python_count;
     /* For each Python frame, the index of its evaluator, or `native_count` if none was found. */
     size_t *native_index;
+    size_t added;     /* how many of the Python frames are in the merged stack so far */
     bool running;     /* the thread was in state R */
     bool approximate; /* the order of Python and native frames is not certain */
 };
+
+typedef LIST(struct stack_merge) merge_list;
 
 /* Returns the native frame's own function, as opposed to those inlined into it, or NULL. */
 static const struct frame *outermost_frame(const struct native_frame *native)
@@ -131,19 +135,10 @@ static void match_by_count(struct stack_merge *merge, bool native_complete,
             innermost = i;
         }
     }
-    size_t subinterpreter_count = python->subinterpreter_frames;
-    /* If the counts agree without a subinterpreter's frames, this thread only created that
-     * subinterpreter, and another thread is running it. */
-    if (native_complete && subinterpreter_count &&
-        evaluators == merge->python_count - subinterpreter_count) {
-        merge->python_frames += subinterpreter_count;
-        merge->python_count -= subinterpreter_count;
-    }
     /* With one evaluator too many, the innermost is skipped if it may have no Python frame just
-     * now. With several interpreters, the missing frame could instead be that of a subinterpreter
-     * which another thread created. */
+     * now. */
     size_t candidate = innermost;
-    if (native_complete && evaluators == merge->python_count + 1 && !python->several_interpreters &&
+    if (native_complete && evaluators == merge->python_count + 1 &&
         is_entering_or_leaving(merge, innermost)) {
         evaluators--;
         candidate++;
@@ -162,13 +157,15 @@ static void match_by_count(struct stack_merge *merge, bool native_complete,
 }
 
 /* `innermost` says that neither a Python frame nor a named builtin lies inside this frame. */
-static void add_native_frame(struct thread *thread, const struct stack_merge *merge,
+static void add_native_frame(struct thread *thread, const merge_list *merges,
                              const struct native_frame *native, struct frame frame, bool innermost)
 {
     frame.guessed = native->guessed;
+    frame.plumbing = false;
     /* With no Python frames to show in their place, the interpreter's frames are not plumbing. */
-    frame.plumbing =
-        merge->python_count && python_is_plumbing(merge->python, native, &frame, innermost);
+    FOR_EACH (merge, merges)
+        frame.plumbing |=
+            merge->python_count && python_is_plumbing(merge->python, native, &frame, innermost);
     thread->frames.items[thread->frames.count++] = frame;
 }
 
@@ -194,37 +191,50 @@ static void add_python_frame(struct thread *thread, const struct stack_merge *me
         frame->line = 0;
 }
 
-static void build_frames(struct thread *thread, const struct stack_merge *merge,
-                         const text_list *kernel, struct arena *arena)
+/* Adds the Python frames whose evaluator is the native frame `index`. Returns whether there were
+ * any. */
+static bool add_python_frames(struct thread *thread, const merge_list *merges, size_t index)
+{
+    size_t before = thread->frames.count;
+    FOR_EACH (merge, merges) {
+        while (merge->added < merge->python_count && merge->native_index[merge->added] <= index)
+            add_python_frame(thread, merge, merge->added++);
+    }
+    return thread->frames.count > before;
+}
+
+static void build_frames(struct thread *thread, const struct native_stack *stack,
+                         const merge_list *merges, const text_list *kernel, struct arena *arena)
 {
     const struct frame *symbolized;
-    size_t total = merge->python_count + kernel->count, python_added = 0;
-    bool has_builtin = false;
-    for (size_t i = 0; i < merge->native_count; i++)
-        total += symbolize_result(&merge->native_frames[i], &symbolized) ?: 1;
+    size_t total = kernel->count;
+    bool has_python = false, has_builtin = false;
+    FOR_EACH (merge, merges)
+        total += merge->python_count;
+    FOR_EACH (native, &stack->frames)
+        total += symbolize_result(native, &symbolized) ?: 1;
     thread->frames.items = arena_reserve(arena, total * sizeof(struct frame));
     thread->frames.capacity = total;
 
     FOR_EACH (name, kernel)
         thread->frames.items[thread->frames.count++] =
             (struct frame){.kind = FRAME_KERNEL, .function = *name, .full_function = *name};
-    for (size_t i = 0; i < merge->native_count; i++) {
-        const struct native_frame *native = &merge->native_frames[i];
+    for (size_t i = 0; i < stack->frames.count; i++) {
+        const struct native_frame *native = &stack->frames.items[i];
         struct frame nameless = {.kind = FRAME_NATIVE, .address = native->pc, .offset = native->pc};
         size_t count = symbolize_result(native, &symbolized);
         /* Functions inlined into an evaluator were called by the Python code that it runs, so they
          * go inside the Python frames. */
         for (size_t k = 0; k + 1 < count; k++)
-            add_native_frame(thread, merge, native, symbolized[k], !python_added);
-        while (python_added < merge->python_count && merge->native_index[python_added] == i)
-            add_python_frame(thread, merge, python_added++);
-        add_native_frame(thread, merge, native, count ? symbolized[count - 1] : nameless,
-                         !python_added && !has_builtin);
+            add_native_frame(thread, merges, native, symbolized[k], !has_python);
+        has_python |= add_python_frames(thread, merges, i);
+        add_native_frame(thread, merges, native, count ? symbolized[count - 1] : nameless,
+                         !has_python && !has_builtin);
         const struct frame *added = &thread->frames.items[thread->frames.count - 1];
-        has_builtin |= merge->python_count && python_is_builtin(merge->python, native, added);
+        FOR_EACH (merge, merges)
+            has_builtin |= merge->python_count && python_is_builtin(merge->python, native, added);
     }
-    while (python_added < merge->python_count)
-        add_python_frame(thread, merge, python_added++);
+    add_python_frames(thread, merges, stack->frames.count);
 }
 
 /* A greenlet's native stack ends where the greenlet began. The frames of its parents, to which it
@@ -283,9 +293,48 @@ static char state_at_capture(const struct thread_capture *captured)
     const struct lwp *lwp = &captured->lwp;
     bool asleep = captured->read_method == READ_STOPPED ? lwp->asleep || lwp->stopped_asleep
                                                         : captured->read_method == READ_ASLEEP;
-    if (!asleep && !lwp->asleep)
+    if (!asleep && !lwp->asleep && !lwp_sleeps_in_hidden_call(lwp))
         return 'R';
     return (char)(lwp->state == 'R' || !lwp->state ? 'S' : lwp->state);
+}
+
+static const char *explain_native_end(const struct thread_capture *captured)
+{
+    if (thread_capture_has_registers(captured))
+        return captured->native.truncated;
+    return lwp_sleeps_in_hidden_call(&captured->lwp)
+               ? "the thread sleeps in a call that /proc does not show, and was not stopped"
+               : "the thread was running, and was not stopped";
+}
+
+/* Finds the evaluators of one interpreter's frames, and notes in `thread` what that shows. */
+static struct stack_merge match_frames(struct thread *thread, const struct thread_capture *captured,
+                                       const struct interpreter *python,
+                                       const struct pystack *stack, struct arena *arena)
+{
+    struct stack_merge merge = {
+        .python = python,
+        .running = thread->state == 'R',
+        .native_frames = captured->native.frames.items,
+        .native_count = captured->native.frames.count,
+        .python_frames = stack->frames.items,
+        .python_count = stack->frames.count,
+        .native_index = arena_reserve(arena, stack->frames.count * sizeof(size_t)),
+    };
+    bool native_complete = !thread->native_truncated && !captured->native.on_coroutine;
+    thread->python_truncated = thread->python_truncated ?: stack->truncated;
+    if (merge.python_count && native_complete && !stack->anchored && !enters_interpreter(&merge))
+        merge.python_count = 0;
+    if (merge.python_count && stack->anchored)
+        match_by_anchor(&merge, native_complete);
+    else if (merge.python_count)
+        match_by_count(&merge, native_complete, stack);
+    else if (python && !thread->python_truncated && runs_python(&merge))
+        thread->python_truncated =
+            "it runs Python code, but the interpreter lists no frames for it";
+    thread->approximate |= merge.approximate;
+    thread->in_gc |= python && is_collecting_garbage(&merge);
+    return merge;
 }
 
 struct thread merge_stacks(const struct thread_capture *captured, const struct interpreter *python,
@@ -299,38 +348,21 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
         .read_later = captured->read_later,
         .holds_gil = captured->holds_gil,
         .awaits_gil = captured->awaits_gil && !captured->holds_gil,
-        .native_truncated = thread_capture_has_registers(captured)
-                                ? captured->native.truncated
-                                : "the thread was running, and was not stopped",
-        .python_truncated = captured->python.truncated,
+        .native_truncated = explain_native_end(captured),
+        .approximate = captured->approximate,
     };
     SCOPED_ARENA(scratch);
-    struct stack_merge merge = {
-        .python = python,
-        .running = thread.state == 'R',
-        .native_frames = captured->native.frames.items,
-        .native_count = captured->native.frames.count,
-        .python_frames = captured->python.frames.items,
-        .python_count = captured->python.frames.count,
-        .native_index = arena_reserve(&scratch, captured->python.frames.count * sizeof(size_t)),
-    };
-    bool native_complete = !thread.native_truncated && !captured->native.on_coroutine;
-    if (merge.python_count && native_complete && !captured->python.anchored &&
-        !enters_interpreter(&merge))
-        merge.python_count = 0;
-    if (merge.python_count && captured->python.anchored)
-        match_by_anchor(&merge, native_complete);
-    else if (merge.python_count)
-        match_by_count(&merge, native_complete, &captured->python);
-    else if (python && !thread.python_truncated && runs_python(&merge))
-        thread.python_truncated = "it runs Python code, but the interpreter lists no frames for it";
-    thread.approximate = merge.approximate || captured->approximate;
-    thread.in_gc = python && is_collecting_garbage(&merge);
+    merge_list merges = {0};
+    *LIST_PUSH(&scratch, &merges) =
+        match_frames(&thread, captured, python, &captured->python, &scratch);
+    FOR_EACH (other, &captured->other_python)
+        *LIST_PUSH(&scratch, &merges) =
+            match_frames(&thread, captured, other->python, &other->stack, &scratch);
     /* A thread that woke before it was stopped has left the kernel frames that were read. */
     bool kernel_stack_valid = thread_capture_is_in_syscall(captured) || thread.state == 'T';
-    build_frames(&thread, &merge, kernel_stack_valid ? &captured->kernel_stack : &(text_list){0},
-                 arena);
-    add_parent_greenlets(&thread, &merge, &captured->python, arena);
+    build_frames(&thread, &captured->native, &merges,
+                 kernel_stack_valid ? &captured->kernel_stack : &(text_list){0}, arena);
+    add_parent_greenlets(&thread, merges.items, &captured->python, arena);
     origin_refine(&thread);
     return thread;
 }

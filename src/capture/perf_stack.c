@@ -32,6 +32,7 @@ struct stack_request {
 static bool should_sample(const struct capture *capture, const struct thread_capture *captured)
 {
     return thread_capture_is_complete(captured) && !thread_capture_has_registers(captured) &&
+           !lwp_sleeps_in_hidden_call(&captured->lwp) &&
            !(captured->python_moves && capture->is_tick);
 }
 
@@ -138,10 +139,11 @@ static void finish_request(struct capture *capture, struct stack_request *reques
         captured->python = python;
     }
     captured->lwp.registers = sample.registers;
-    captured->lwp.asleep = false;
+    captured->lwp.asleep = captured->lwp.sp_may_be_stale = false;
     captured->stack = stack;
     captured->perf_sampled = captured->read_later = true;
-    captured->approximate = !request->watched;
+    /* Nothing proves that the frames of another interpreter are from the moment of the sample. */
+    captured->approximate = !request->watched || captured->other_python.count;
 }
 
 static bool lacks_processor(const struct stack_request *request, const struct lwp *now)

@@ -97,7 +97,8 @@ static struct error *complete_running_threads(struct capture *capture, bool thor
         TRY(perf_stack_sample_threads(capture));
         FOR_EACH (captured, &capture->threads) {
             if (thorough && capture->options.stop == STOP_SAFE && clock_now() < deadline &&
-                thread_capture_is_complete(*captured) && !thread_capture_has_registers(*captured))
+                thread_capture_is_complete(*captured) && !thread_capture_has_registers(*captured) &&
+                !lwp_sleeps_in_hidden_call(&(*captured)->lwp))
                 TRY(recapture(capture, *captured));
         }
     }

@@ -301,7 +301,7 @@ static struct error *check_thread(struct attempt_context *context)
     lwp_read_sleep(context->target, &now);
     if (now.gone) {
         stop_check_state(context->target, lwp);
-    } else if (now.asleep) {
+    } else if (!lwp_is_running(&now)) {
         /* A stop that has just come looks like a sleep. */
         if (!stop_poll(context->tracer, lwp))
             context->result = ATTEMPT_RETRY;

@@ -59,9 +59,15 @@ static void observe_sleep(struct stop_policy *policy, struct thread_history *thr
                           struct lwp *lwp)
 {
     thread->sleep_effect = lwp->asleep ? lwp_stop_effect(policy->target, lwp) : STOP_RESTARTS;
-    if (!lwp->asleep && !lwp->gone && !thread->has_run) {
+    if (lwp_is_running(lwp) && !thread->has_run) {
         thread->has_run = policy->history->active = true;
         policy->fragility_known = false;
+    }
+    /* Such a call may be of any kind. */
+    if (lwp_sleeps_in_hidden_call(lwp)) {
+        thread->sleep_effect = STOP_MAY_FAIL;
+        stop_risk_add_sign(&thread->risk, clock_now());
+        return;
     }
     if (thread->sleep_effect < STOP_MAY_FAIL)
         return;
@@ -88,6 +94,10 @@ static enum risk_level risk_when_running(struct stop_policy *policy, struct thre
     if (level != RISK_HIGH && stop_risk_is_new(&thread->risk) &&
         is_recent(policy->history->fragile_sleep_seen))
         return RISK_UNKNOWN;
+    /* A kernel that hides the calls gives few signs of them, so only Python code is safe to stop.
+     */
+    if (lwp->call_is_hidden && !python)
+        return RISK_HIGH;
     if (!python || level == RISK_HIGH)
         return level;
     if (!lwp->thread_pointer) {
@@ -96,10 +106,16 @@ static enum risk_level risk_when_running(struct stop_policy *policy, struct thre
         lwp->thread_pointer = found.thread_pointer;
     }
     python_begin_read(python, policy->capture->arena);
+    if (!lwp->thread_pointer) {
+        address_list pointers = python_thread_pointers(python);
+        lwp_match_pthread(policy->target, lwp, &pointers);
+    }
     address_list holders = python_gil_holders(python);
     struct pystack stack = python_read_stack(python, lwp->thread_pointer, false);
     if (address_list_has(&holders, lwp->thread_pointer))
         return stop_risk_level(&thread->risk, RISK_IN_BYTECODE, now);
+    if (lwp->call_is_hidden)
+        return RISK_HIGH;
     if (!stack.frames.count)
         return level;
     /* Without a GIL, a thread whose code advances is the equal of the GIL's holder. */
@@ -132,7 +148,7 @@ static bool survey_pass(struct stop_policy *policy, bool again)
         observe_sleep(policy, thread, lwp);
         thread->had_children =
             thread->had_children || (thread->has_run && lwp_has_children(policy->target, lwp->tid));
-        any_running |= !lwp->asleep && !lwp->gone;
+        any_running |= lwp_is_running(lwp);
         /* The kernel queues even an ignored signal, such as SIGCHLD, for a traced thread, and wakes
          * another thread to take it. That would disturb this thread's call, so as few threads as
          * possible are stopped: the sleeping ones are spared. */
@@ -147,7 +163,7 @@ static bool any_risk_unknown(struct stop_policy *policy)
     bool unknown = false;
     FOR_EACH (item, &policy->capture->threads) {
         struct lwp *lwp = &(*item)->lwp;
-        if (!lwp->asleep && !lwp->gone)
+        if (lwp_is_running(lwp))
             unknown |= risk_when_running(policy, stop_history_of(policy->history, lwp->tid), lwp) ==
                        RISK_UNKNOWN;
     }
@@ -210,7 +226,7 @@ static bool any_may_be_between_children(struct stop_policy *policy)
     judge_fragility(policy);
     FOR_EACH (item, &policy->capture->threads) {
         const struct lwp *lwp = &(*item)->lwp;
-        if (!lwp->asleep && !lwp->gone &&
+        if (lwp_is_running(lwp) &&
             may_be_between_children(policy, stop_history_of(policy->history, lwp->tid)))
             return true;
     }
@@ -355,11 +371,13 @@ enum stop_method stop_policy_choose(struct stop_policy *policy, struct thread_ca
     /* Job control has already interrupted the call of a thread in state T. */
     if (lwp->asleep && lwp->state == 'T' && !captured->attempts)
         return METHOD_SLEEPER;
+    if (lwp->call_is_hidden && lwp->state == 'T')
+        return METHOD_INTERRUPT;
     struct thread_history *thread = stop_history_of(policy->history, lwp->tid);
     if (!thread->risk.first_observed)
         observe_totals(policy, thread);
     observe_sleep(policy, thread, lwp);
-    if (harm_log_has(lwp->tid))
+    if (harm_log_has(lwp->tid) || lwp_sleeps_in_hidden_call(lwp))
         return METHOD_NONE;
     return lwp->asleep ? choose_for_sleeper(policy, thread, captured)
                        : choose_for_running(policy, thread, lwp);

@@ -83,7 +83,7 @@ struct format {
     profile_writer *write_profile;
     bool needs_spans;  /* it shows a timeline, so the profile must keep when each stack was seen */
     bool is_json_dump; /* `report` can read it, and merge it with others */
-    bool binary;       /* it is not fit for a terminal */
+    bool binary;       /* it is compressed with gzip, and so is not fit for a terminal */
 };
 
 enum format_kinds {
@@ -112,12 +112,38 @@ int print_failures(const struct snapshot *snapshot);
 /* Prints the error and its remedy, frees it, and returns the exit status for it. */
 int print_error(struct error *error);
 
+/* output_names.c */
+
+#define GZIP_ENDING ".gz"
+
+/* Whether the name, which may be NULL, ends in .gz, in any letter case. */
+bool output_name_is_gzip(const char *path);
+/* Expands %h (host), %p (PID), %t (time) and %% in a file name. A NULL `path` gives NULL. */
+const char *output_expand(const char *path, pid_t pid, struct arena *arena);
+/* Expands `options->output` in place, before any process is launched or matched. %p is therefore an
+ * error unless a PID is on the command line. */
+struct error *output_expand_option(struct options *options);
+/* The folder of a name with placeholders, as far as it is the same for every expansion. */
+const char *output_fixed_folder(const char *path, struct arena *arena);
+/* Like output_expand, but also makes those folders of the name that come after its fixed one. */
+const char *output_expand_making_folders(const char *path, pid_t pid, struct arena *arena);
+/* Returns `path`, or if that file has contents a name with a number in it, as in crash.2.txt. */
+const char *output_unused_name(const char *path, struct arena *arena);
+bool output_has_contents(const char *path);
+
+/* gzip_stream.c */
+
+/* Returns a stream that compresses into `fd`, which must stay open until the stream is closed. If
+ * nothing is written to the stream, nothing is written to `fd`. */
+FILE *gzip_stream_open(int fd);
+
 /* output.c */
 
 /* Where a result is written. A regular file is normally written under a temporary name and then
  * renamed, so that it keeps its old contents until the new ones are complete. */
 struct output {
     FILE *stream;
+    FILE *file;                   /* the same, unless `stream` compresses into it */
     const char *name;             /* for messages */
     const char *path, *temporary; /* both NULL when writing in place */
     bool replaces;                /* the file existed and was not empty */
@@ -129,19 +155,12 @@ struct output {
     struct arena arena;
 };
 
-/* Expands %h (host), %p (PID), %t (time) and %% in a file name. A NULL `path` gives NULL. */
-const char *output_expand(const char *path, pid_t pid, struct arena *arena);
-/* Expands `options->output` in place, before any process is launched or matched. %p is therefore an
- * error unless a PID is on the command line. */
-struct error *output_expand_option(struct options *options);
 /* Opens a file for writing in place, without truncating it. Refuses a symbolic link or FIFO that
  * belongs to neither this user nor root. Returns the descriptor, or -1 with errno set. */
 int output_open_existing(const char *path);
-/* Opens `path`, where NULL and "-" mean standard output. On success, output_close must follow. */
-struct error *output_open(struct output *output, const char *path);
-/* Like output_open, but never replaces a file that has contents. It adds a number to the name
- * instead, as in crash.2.txt. */
-struct error *output_open_numbered(struct output *output, const char *path);
+/* Opens `path`, where NULL and "-" mean standard output. A name that ends in .gz is compressed,
+ * unless the format, which may be NULL, does that itself. On success, output_close must follow. */
+struct error *output_open(struct output *output, const char *path, const struct format *format);
 /* Writes the snapshot. Local variables can be secrets, so a file with them is made readable only by
  * its owner. If that is not possible, nothing is written and output_close fails. */
 void output_write_dump(struct output *output, const struct options *options,

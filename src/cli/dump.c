@@ -5,8 +5,8 @@ static struct error *check_core_usage(const struct options *options)
 {
     const struct postmortem_source *postmortem = &options->postmortem;
     if (!postmortem->core) {
-        if (postmortem->executable || postmortem->sysroot)
-            return error_new(ERROR_USAGE, "--exe and --sysroot are for --core");
+        if (postmortem->executable || postmortem->sysroot || postmortem->library_folders.count)
+            return error_new(ERROR_USAGE, "--exe, --lib-path and --sysroot are for --core");
         return NULL;
     }
     if (options->pids.count || options->patterns.count)
@@ -67,7 +67,8 @@ int dump_main(struct options *options)
         first_pid = targets.items->pid;
     else if (snapshot.processes.count)
         first_pid = snapshot.processes.items->pid;
-    error = output_open(&output, output_expand(options->output, first_pid, &options->arena));
+    error =
+        output_open(&output, output_expand(options->output, first_pid, &options->arena), format);
     if (error)
         return print_error(error);
 

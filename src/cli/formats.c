@@ -1,26 +1,54 @@
 /* The table of output formats, and choosing one by name or by a file's extension. */
 #include <string.h>
+#include <strings.h>
 
 #include "cli.h"
 
 /* The first row that matches is used, so ".trace.json" must come before ".json". */
 static const struct format formats[] = {
     {"lwps", ".lwps", .binary = false},
-    {"lwps", ".lwps.gz", .binary = true},
     {"text", ".txt", .write_snapshot = format_text},
     {"text", ".txt", .write_profile = format_summary},
     {"summary", NULL, .write_profile = format_summary},
     {"folded", ".folded", .write_profile = format_folded},
     {"flamegraph", ".svg", .write_profile = format_flamegraph},
     {"speedscope", ".speedscope.json", .write_profile = format_speedscope, .needs_spans = true},
+    {"speedscope", ".speedscope", .write_profile = format_speedscope, .needs_spans = true},
     {"pprof", ".pb.gz", .write_profile = format_pprof, .binary = true},
+    {"pprof", ".pprof", .write_profile = format_pprof, .binary = true},
     {"trace", ".trace.json", .write_profile = format_chrome_trace, .needs_spans = true},
     {"json", ".json", .write_snapshot = format_json, .is_json_dump = true},
+    {"json", ".jsonl", .write_snapshot = format_json, .is_json_dump = true},
     {"gdb", NULL, .write_snapshot = format_gdb},
     {"tree", NULL, .write_snapshot = format_tree},
     {"abrt", NULL, .write_snapshot = format_abrt},
     {"json-wrapped", NULL, .write_snapshot = format_json_wrapped, .is_json_dump = true},
 };
+
+/* Endings that promise what lwpstack cannot write: a way of packing, and a format. */
+static const char *const packed_endings[] = {".zst",  ".zstd", ".xz", ".bz2", ".lz4",
+                                             ".lzma", ".zip",  ".7z", ".tar", ".tgz"};
+static const char *const foreign_endings[] = {".html", ".htm", ".pdf", ".png",  ".jpg", ".jpeg",
+                                              ".svgz", ".csv", ".xml", ".yaml", ".yml", ".pb"};
+
+/* Whether the name has this ending, in any letter case, perhaps with .gz after it. */
+static bool has_ending(const char *path, const char *ending)
+{
+    size_t length = strlen(path), size = strlen(ending);
+    if (length >= size && strcasecmp(path + length - size, ending) == 0)
+        return true;
+    length -= output_name_is_gzip(path) ? strlen(GZIP_ENDING) : 0;
+    return length >= size && strncasecmp(path + length - size, ending, size) == 0;
+}
+
+static const char *find_ending(const char *path, const char *const *endings, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (has_ending(path, endings[i]))
+            return endings[i];
+    }
+    return NULL;
+}
 
 static bool has_kind(const struct format *format, unsigned kinds)
 {
@@ -44,7 +72,7 @@ static const struct format *find_by_extension(const char *path, unsigned kinds)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (has_kind(&formats[i], kinds) && formats[i].extension &&
-            text_ends_with(path, formats[i].extension))
+            has_ending(path, formats[i].extension))
             return &formats[i];
     }
     return NULL;
@@ -70,6 +98,11 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
     if (!*format && options->format)
         return error_new(ERROR_USAGE, "bad --format '%s': it must be one of %s", options->format,
                          list_names(kinds, &arena));
+    const char *packed = find_ending(path, packed_endings, COUNT_OF(packed_endings));
+    if (packed)
+        return error_set_remedy(
+            error_new(ERROR_USAGE, "cannot write %s: lwpstack makes no %s files", path, packed),
+            "A name that ends in .gz is compressed with gzip.");
     if (!(kinds & FORMATS_RECORDING) && find_by_extension(path, FORMATS_RECORDING))
         return error_set_remedy(
             error_new(ERROR_USAGE, "cannot write %s: that is a recording's name", path),
@@ -79,6 +112,11 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
             error_new(ERROR_USAGE, "cannot write %s: its extension is for another kind of output",
                       path),
             "Choose a format with -f: %s.", list_names(kinds, &arena));
+    const char *foreign = find_ending(path, foreign_endings, COUNT_OF(foreign_endings));
+    if (!*format && foreign)
+        return error_set_remedy(
+            error_new(ERROR_USAGE, "cannot write %s: lwpstack makes no %s files", path, foreign),
+            "Choose another name, or a format with -f: %s.", list_names(kinds, &arena));
     if (!*format)
         *format = find_by_name(fallback, kinds);
     return NULL;

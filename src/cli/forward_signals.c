@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "cli.h"
+#include "lwpstack/base_ancestor.h"
 #include "lwpstack/base_watchdog.h"
 
 /* A request to quit that comes this soon after another is the same request. */
@@ -49,6 +50,11 @@ void child_prepare(struct child *child, enum child_mode mode)
 static void poll_child_status(struct child *child)
 {
     int flags = WNOHANG | (child->mirrors_stops ? WUNTRACED : 0);
+    /* A ptrace stop is reported too, if the ancestor thread has attached to the command. */
+    siginfo_t info = {0};
+    if (ancestor_pid() && (waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOWAIT | flags) != 0 ||
+                           !info.si_pid || info.si_code == CLD_TRAPPED))
+        return;
     if (waitpid(child->pid, &child->status, flags) != child->pid)
         return;
     child->exited = !WIFSTOPPED(child->status);

@@ -31,7 +31,8 @@ static void exec_command(const struct launch *launch, int socket_fd)
             dup2(launch->terminal, fd);
     }
     /* Yama lets lwpstack trace its own child, but the tracer and the watcher are siblings of the
-     * command. This allows lwpstack's descendants too. */
+     * command. This allows lwpstack's descendants too, and so saves going through the ancestor
+     * thread. */
     prctl(PR_SET_PTRACER, getppid());
     if (launch->hook && send_int(socket_fd, 0))
         receive_int(socket_fd, &ignored);

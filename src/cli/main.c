@@ -3,11 +3,12 @@
 
 #include "cli.h"
 #include "config.h"
+#include "lwpstack/base_ancestor.h"
 
 static int print_about(const struct options *options)
 {
     struct output output;
-    error_free(output_open(&output, NULL));
+    error_free(output_open(&output, NULL, NULL));
     if (options->help)
         options_print_help(output.stream, options->subcommand);
     else
@@ -34,6 +35,8 @@ int main(int argc, char **argv)
     tracer_set_policy(
         (struct tracer_policy){.exit_without_heap = emergency_exit,
                                .gives_up_when_stuck = options.subcommand == SUBCOMMAND_DUMP});
+    if (options.subcommand != SUBCOMMAND_REPORT && permission_needs_ancestor())
+        ancestor_start();
     int status;
     if (error)
         status = print_error(error);

@@ -23,6 +23,7 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"core", OPTION_CORE, DUMP, "FILE", "read a core file instead of a live process"},
     {"exe", OPTION_EXE, DUMP, "FILE", "the core's executable, if it has moved"},
     {"sysroot", OPTION_SYSROOT, DUMP, "DIR", "find the core's executable and libraries under DIR"},
+    {"lib-path", OPTION_LIB_PATH, DUMP, "DIR", "search DIR for them by build ID; may be repeated"},
     {"stall", OPTION_STALL, WATCH, "TIME",
      "also dump when the job makes no progress for this long"},
     {"no-crashes", OPTION_NO_CRASHES, WATCH, NULL,

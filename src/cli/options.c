@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "option_table.h"
@@ -64,15 +65,29 @@ static struct error *parse_duration(const char *option, const char *text, int64_
                      text);
 }
 
+/* Returns the samples a second, or 0. */
+static double parse_rate(const char *text)
+{
+    char *unit;
+    double rate = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    if (strcasecmp(unit, "kHz") == 0)
+        return rate * 1000;
+    return !*unit || strcasecmp(unit, "Hz") == 0 ? rate : 0;
+}
+
 static struct error *parse_rate_or_interval(struct options *options, bool as_rate, const char *text)
 {
     if (options->job_options.interval)
         return error_new(ERROR_USAGE, "give one --rate or one --interval, not both");
-    char *end;
-    double rate = strtod(text, &end);
+    double rate = parse_rate(text);
     if (!as_rate)
         TRY(parse_duration("interval", text, &options->job_options.interval));
-    else if (!*end && rate > (double)SECOND / MAX_INTERVAL)
+    else if (!rate)
+        return error_new(ERROR_USAGE,
+                         "bad --rate '%s': it must be a number above zero, like 100, 100Hz or 1kHz",
+                         text);
+    else if (rate > (double)SECOND / MAX_INTERVAL)
         options->job_options.interval = (int64_t)((double)SECOND / rate + 0.5);
     if (options->job_options.interval >= MIN_INTERVAL &&
         options->job_options.interval <= MAX_INTERVAL)
@@ -141,6 +156,9 @@ static struct error *apply_option(struct options *options, int key, const char *
         break;
     case OPTION_SYSROOT:
         options->postmortem.sysroot = value;
+        break;
+    case OPTION_LIB_PATH:
+        *LIST_PUSH(&options->arena, &options->postmortem.library_folders) = value;
         break;
     case OPTION_FORCE:
         options->force = true;

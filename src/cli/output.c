@@ -1,4 +1,4 @@
-/* Opens, names and closes output files. It replaces files atomically where it can, and keeps dumps
+/* Opens and closes output files. It replaces files atomically where it can, and keeps dumps
  * with local variables private. */
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +12,6 @@
 
 /* The height that is assumed of a terminal that does not tell its own. */
 #define USUAL_TERMINAL_ROWS 24
-#include "lwpstack/target.h"
-
 #define PRIVATE_MODE (S_IRUSR | S_IWUSR)
 
 /* Opens a temporary file next to `path`, to be renamed over it. Returns NULL if `path` must be
@@ -68,81 +66,21 @@ static FILE *open_in_place(const char *path)
     return fd < 0 ? NULL : check_allocation(fdopen(fd, "w"));
 }
 
-/* Returns the value of %`letter`, or NULL if that is not a placeholder. */
-static const char *expand_placeholder(char letter, pid_t pid, struct arena *arena)
+struct error *output_open(struct output *output, const char *path, const struct format *format)
 {
-    switch (letter) {
-    case 'h':
-        return proc_hostname(arena);
-    case 'p':
-        return arena_printf(arena, "%d", pid);
-    case 't':
-        return arena_printf(arena, "%lld", (long long)(clock_wall() / SECOND));
-    case '%':
-        return "%";
-    default:
-        return NULL;
-    }
-}
-
-struct error *output_expand_option(struct options *options)
-{
-    pid_t pid = options->pids.count ? options->pids.items[0] : 0;
-    const char *path = output_expand(options->output, pid, &options->arena);
-    /* The name uses %p if another PID expands it differently. */
-    if (!pid && !text_equal(path, output_expand(options->output, 1, &options->arena)))
-        return error_new(ERROR_USAGE, "cannot write %s: here %%p needs a PID on the command line",
-                         options->output);
-    options->output = path;
-    return NULL;
-}
-
-const char *output_expand(const char *path, pid_t pid, struct arena *arena)
-{
-    const char *expanded = "";
-    for (const char *percent; path && (percent = strchr(path, '%'));) {
-        const char *value = expand_placeholder(percent[1], pid, arena);
-        expanded =
-            arena_printf(arena, "%s%.*s%s", expanded, (int)(percent - path), path, value ?: "%");
-        path = percent + (value ? 2 : 1);
-    }
-    return path ? arena_printf(arena, "%s%s", expanded, path) : NULL;
-}
-
-static bool has_contents(const char *path)
-{
-    struct stat file;
-    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0;
-}
-
-struct error *output_open(struct output *output, const char *path)
-{
-    *output = (struct output){.stream = stdout, .name = "standard output"};
+    *output = (struct output){.stream = stdout, .file = stdout, .name = "standard output"};
     if (!path || strcmp(path, "-") == 0)
         return NULL;
     path = arena_strdup(&output->arena, path);
     output->name = path;
-    output->replaces = has_contents(path);
-    output->stream = open_temporary(output, path) ?: open_in_place(path);
+    output->replaces = output_has_contents(path);
+    output->stream = output->file = open_temporary(output, path) ?: open_in_place(path);
+    if (output->file && output_name_is_gzip(path) && !(format && format->binary))
+        output->stream = gzip_stream_open(fileno(output->file));
     if (output->stream)
         return NULL;
     struct error *error = error_from_errno("cannot write %s", path);
     arena_clear(&output->arena);
-    return error;
-}
-
-struct error *output_open_numbered(struct output *output, const char *path)
-{
-    struct arena names = {0};
-    const char *name = path;
-    for (int number = 2; name && strcmp(name, "-") != 0 && has_contents(name); number++) {
-        const char *base = text_basename(path), *dot = strrchr(base, '.');
-        const char *extension = dot && dot != base ? dot : "";
-        name = arena_printf(&names, "%.*s.%d%s", (int)(strlen(path) - strlen(extension)), path,
-                            number, extension);
-    }
-    struct error *error = output_open(output, name);
-    arena_clear(&names);
     return error;
 }
 
@@ -162,7 +100,7 @@ static bool has_locals(const thread_list *threads)
 static bool make_private(struct output *output)
 {
     struct stat file;
-    int fd = fileno(output->stream);
+    int fd = fileno(output->file);
     output->mode = PRIVATE_MODE;
     output->owner = (uid_t)-1;
     if (output->stream == stdout || fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) ||
@@ -194,8 +132,18 @@ static void apply_owner_and_mode(const struct output *output)
     umask(mask);
     /* Only root can give a file away. If that fails, the file stays this user's, and this user's
      * umask applies to it. */
-    bool owner_set = fchown(fileno(output->stream), output->owner, output->group) == 0;
-    fchmod(fileno(output->stream), output->mode & (owner_set ? 0777 : ~mask));
+    bool owner_set = fchown(fileno(output->file), output->owner, output->group) == 0;
+    fchmod(fileno(output->file), output->mode & (owner_set ? 0777 : ~mask));
+}
+
+/* Returns whether all has been written. If not, errno is that of the first failure. */
+static bool close_stream(FILE *stream, bool written)
+{
+    int saved_errno = errno;
+    bool closed = fclose(stream) == 0;
+    if (!written)
+        errno = saved_errno;
+    return written && closed;
 }
 
 struct error *output_close(struct output *output, bool keep)
@@ -203,17 +151,15 @@ struct error *output_close(struct output *output, bool keep)
     if (output->refused)
         errno = EACCES;
     bool written = !output->refused && fflush(output->stream) == 0 && !ferror(output->stream);
+    if (output->stream != output->file)
+        written = close_stream(output->stream, written);
+    int fd = fileno(output->file);
     if (written && keep && output->replaces && !output->temporary)
-        written = ftruncate(fileno(output->stream), ftello(output->stream)) == 0;
+        written = ftruncate(fd, lseek(fd, 0, SEEK_CUR)) == 0;
     if (written && output->temporary)
         apply_owner_and_mode(output);
-    if (output->stream != stdout) {
-        int saved_errno = errno;
-        bool closed = fclose(output->stream) == 0;
-        if (!written)
-            errno = saved_errno;
-        written &= closed;
-    }
+    if (output->file != stdout)
+        written = close_stream(output->file, written);
     if (written && keep && output->temporary)
         written = rename(output->temporary, output->path) == 0;
     struct error *error = written ? NULL : error_from_errno("cannot write %s", output->name);

@@ -28,6 +28,10 @@ struct recorder {
      * writing starts, `recording` or `dumps` owns the descriptor. */
     const char *path; /* NULL for standard output */
     int fd;
+    /* While the file still has the contents that --force is to replace, the writer's descriptor, or
+     * else -1. Nothing is written until there is a sample. */
+    int old_contents_fd;
+    bool has_samples;
     bool created; /* the file is new, so it is removed if there is nothing to record */
     struct recording_writer *recording;
     FILE *dumps;
@@ -64,6 +68,11 @@ static struct error *check_usage(struct recorder *recorder)
         return error_set_remedy(
             error_new(ERROR_USAGE, "--thread does not apply to a recording"),
             "A recording keeps everything. Give that option to `lwpstack report`.");
+    if (format->write_snapshot && output_name_is_gzip(options->output))
+        return error_set_remedy(
+            error_new(ERROR_USAGE, "cannot write %s: a dump at each interval is not compressed",
+                      options->output),
+            "Pipe it through gzip, or record to NAME.lwps.gz.");
     if (text_equal(options->output, "-"))
         options->output = NULL;
     options->job_options.jitter = !format->write_snapshot;
@@ -123,9 +132,8 @@ static void start_writing(struct recorder *recorder)
 {
     struct options *options = recorder->options;
     struct stat file;
-    if (recorder->path && fstat(recorder->fd, &file) == 0 && S_ISREG(file.st_mode) &&
-        ftruncate(recorder->fd, 0) != 0)
-        print_failure(recorder, error_from_errno("cannot empty %s", recorder->path));
+    if (recorder->path && fstat(recorder->fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_size)
+        recorder->old_contents_fd = recorder->fd;
     recorder->status_line.on_terminal = isatty(STDERR_FILENO);
     recorder->status_line.redraws = recorder->status_line.on_terminal && !isatty(recorder->fd) &&
                                     !(options->launch_argv && isatty(STDOUT_FILENO));
@@ -139,7 +147,7 @@ static void start_writing(struct recorder *recorder)
             output_wants_color(&(struct output){.stream = recorder->dumps}, options->color);
     } else {
         const char *name = recorder->path ?: "standard output";
-        recorder->recording = recording_create(recorder->fd, name, text_ends_with(name, ".gz"),
+        recorder->recording = recording_create(recorder->fd, name, output_name_is_gzip(name),
                                                &recorder->header, &recorder->stacks);
         emergency_plan.recording = recorder->path;
     }
@@ -152,6 +160,7 @@ static void handle_tick(void *context, const struct tick *tick)
     struct recorder *recorder = context;
     recorder->latest = *tick;
     recorder->has_new_tick = true;
+    recorder->has_samples |= tick->named.count;
     if (recorder->recording)
         recording_add(recorder->recording, tick);
 }
@@ -164,6 +173,14 @@ static bool repeats_last_dump(const struct recorder *recorder)
            recorder->latest.time - recorder->last_dump.time < recorder->header.interval / 2;
 }
 
+static struct error *drop_old_contents(struct recorder *recorder)
+{
+    int fd = recorder->old_contents_fd;
+    recorder->old_contents_fd = -1;
+    return fd < 0 || ftruncate(fd, 0) == 0 ? NULL
+                                           : error_from_errno("cannot empty %s", recorder->path);
+}
+
 /* Writes what has gathered since the last call: warnings, ticks or a dump, and the status line.
  * `new_second` is true on the first call in each second of the recording. */
 static struct error *write_pending(struct recorder *recorder, bool new_second)
@@ -173,6 +190,9 @@ static struct error *write_pending(struct recorder *recorder, bool new_second)
         record_status_erase(&recorder->status_line);
         print_message(warning);
     }
+    if (recorder->old_contents_fd >= 0 && !recorder->has_samples)
+        return NULL;
+    TRY(drop_old_contents(recorder));
     track_list tracks = {0};
     if (recorder->dumps || recorder->status_line.redraws)
         tracks = sampler_tracks(recorder->sampler, &scratch);
@@ -227,7 +247,7 @@ static struct error *run_sampling_loop(struct recorder *recorder)
             TRY(write_pending_with_timeout(recorder, false));
 
         int64_t wake = min_i64(min_i64(sampler_next_tick(sampler), (second + 1) * SECOND), end);
-        if (!sampler_has_work(sampler) ||
+        if (!sampler_has_work(sampler) || sampler_is_refused(sampler) ||
             child_wait_event(&recorder->child, wake - sampler_now(sampler)))
             return NULL;
         now = sampler_now(sampler);
@@ -256,12 +276,33 @@ static void make_profile(struct recorder *recorder)
     }
 }
 
+/* Ends a recording in which no thread could be read, and leaves no file of it. */
+static void give_up(struct recorder *recorder)
+{
+    if (recorder->recording)
+        recording_abandon(recorder->recording);
+    else
+        fclose(recorder->dumps);
+    if (recorder->created)
+        unlink(recorder->path);
+    print_failure(recorder,
+                  error_new(ERROR_SYSTEM, "nothing was recorded, as no thread could be read"));
+}
+
 static void record(struct recorder *recorder)
 {
     start_writing(recorder);
     /* The header is written first, so that the file is a recording even if no tick ever ends. */
     struct error *error = recorder->recording ? write_pending_with_timeout(recorder, false) : NULL;
     error = error ?: run_sampling_loop(recorder) ?: write_pending_with_timeout(recorder, false);
+    if (error)
+        print_failure(recorder, error);
+    /* A command that ends at once gives an empty recording, which a script can go on to read. */
+    if (!recorder->has_samples && (!recorder->child.pid || sampler_is_refused(recorder->sampler))) {
+        give_up(recorder);
+        return;
+    }
+    error = drop_old_contents(recorder);
     if (error)
         print_failure(recorder, error);
     struct tick last = sampler_stop(recorder->sampler);
@@ -284,7 +325,7 @@ static void record(struct recorder *recorder)
 
 int record_main(struct options *options)
 {
-    struct recorder recorder = {.options = options, .fd = -1};
+    struct recorder recorder = {.options = options, .fd = -1, .old_contents_fd = -1};
     struct error *error = check_usage(&recorder) ?: open_files(&recorder);
     if (error) {
         print_failure(&recorder, error);

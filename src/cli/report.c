@@ -7,25 +7,33 @@
 struct error *report_open_input(struct options *options, size_t index, struct input_file **source)
 {
     *source = options->inputs ? options->inputs[index] : NULL;
-    if (!*source)
-        return input_file_open(options->files.items[index], source);
-    options->inputs[index] = NULL;
-    return NULL;
+    if (*source)
+        options->inputs[index] = NULL;
+    else
+        TRY(input_file_open(options->files.items[index], source));
+    struct error *error = input_file_check_unpacked(*source);
+    if (error)
+        input_file_close(*source);
+    return error;
 }
 
-/* Whether the files are JSON dumps and not recordings. The first file that is either one decides.
- * The files opened here stay open in `options->inputs`, because a pipe cannot be read twice. */
-static bool inputs_are_dumps(struct options *options)
+/* Whether the files are JSON dumps or recordings. The first file that is either one decides. If
+ * none is, the result is FILE_PACKED or FILE_FOREIGN. The files opened here stay open in
+ * `options->inputs`, because a pipe cannot be read twice. */
+static enum file_kind kind_of_inputs(struct options *options)
 {
+    enum file_kind fallback = FILE_FOREIGN;
     options->inputs =
         arena_alloc(&options->arena, options->files.count * sizeof(struct input_file *));
     for (size_t i = 0; i < options->files.count; i++) {
         error_free(input_file_open(options->files.items[i], &options->inputs[i]));
         enum file_kind kind = options->inputs[i] ? input_file_kind(options->inputs[i]) : FILE_EMPTY;
         if (kind == FILE_DUMP || kind == FILE_RECORDING)
-            return kind == FILE_DUMP;
+            return kind;
+        if (kind == FILE_PACKED)
+            fallback = kind;
     }
-    return false;
+    return fallback;
 }
 
 struct error *report_open_output(const struct options *options, const struct format *format,
@@ -40,7 +48,7 @@ struct error *report_open_output(const struct options *options, const struct for
         isatty(STDOUT_FILENO))
         return error_new(ERROR_USAGE, "%s is not for a terminal: add -o NAME%s", format->name,
                          format->extension);
-    return output_open(output, options->output);
+    return output_open(output, options->output, format);
 }
 
 static struct error *check_usage(const struct options *options, bool dumps,
@@ -63,10 +71,16 @@ int report_main(struct options *options)
 {
     const struct format *format;
     struct output output;
-    bool dumps = inputs_are_dumps(options);
+    enum file_kind kind = kind_of_inputs(options);
+    bool dumps = kind == FILE_DUMP;
     FOR_EACH (pid, &options->pids)
         *LIST_PUSH(&options->arena, &options->profile.filter.pids) = *pid;
-    struct error *error = check_usage(options, dumps, &format) ?: output_expand_option(options);
+    struct error *error = NULL;
+    /* Which formats are allowed depends on what is packed there, so that is the first thing to say.
+     */
+    for (size_t i = 0; kind == FILE_PACKED && !error && i < options->files.count; i++)
+        error = options->inputs[i] ? input_file_check_unpacked(options->inputs[i]) : NULL;
+    error = error ?: check_usage(options, dumps, &format) ?: output_expand_option(options);
     if (!error)
         error = report_open_output(options, format, &output);
     int status;

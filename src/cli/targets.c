@@ -55,11 +55,37 @@ bool targets_launch(struct options *options, struct child *child, struct launch 
     return false;
 }
 
+struct launch_check {
+    enum stop_mode stop;
+    int *status;
+    bool refused;
+};
+
+/* A job can run for days, so the user is told before it starts that it will not be sampled. */
+static void check_launched_command(void *context, pid_t pid)
+{
+    struct launch_check *check = context;
+    struct error *error = trace_check_access(pid, check->stop != STOP_NONE);
+    check->refused = error && error->kind == ERROR_PERMISSION;
+    if (!check->refused) {
+        error_free(error);
+        return;
+    }
+    *check->status = print_error(error);
+    print_message("the command is run all the same, but it is not sampled");
+}
+
 bool targets_add_to_sampler(struct options *options, struct child *child, int terminal,
                             struct sampler *sampler, int *status)
 {
+    struct launch_check check = {.stop = options->job_options.capture.stop, .status = status};
     /* Launch first, so that the command does not inherit the limit that targets_list raises. */
-    if (!targets_launch(options, child, (struct launch){.terminal = terminal}, status))
+    if (!targets_launch(options, child,
+                        (struct launch){.terminal = terminal,
+                                        .hook = check_launched_command,
+                                        .context = &check},
+                        status) ||
+        check.refused)
         return false;
     target_pid_list targets = {0};
     struct error *error = targets_list(options, &targets, status);

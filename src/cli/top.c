@@ -121,7 +121,7 @@ static struct error *save(struct tui_save_request request, bool dump, const char
         return error_new(ERROR_SYSTEM, "cannot write %s: it exists", path);
     if (!dump && !request.profile->total)
         return error_new(ERROR_SYSTEM, "the profile is empty: no sample counts in this mode");
-    TRY(output_open(&output, path));
+    TRY(output_open(&output, path, format));
     request.display.color = false;
     request.display.view.for_people = false;
     if (dump)

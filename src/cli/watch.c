@@ -44,6 +44,9 @@ static struct error *check_usage(struct watch_session *session)
     const char *path =
         output_expand(options->output, options->pids.count ? options->pids.items[0] : 0, &arena);
     const char *directory = arena_printf(&arena, "%.*s.", (int)(text_basename(path) - path), path);
+    /* A folder with a placeholder in its name is made when it is needed. */
+    if (access(directory, F_OK) != 0)
+        directory = arena_printf(&arena, "%s.", output_fixed_folder(options->output, &arena));
     bool exists = stat(path, &file) == 0;
     if (exists && S_ISDIR(file.st_mode))
         return error_set_remedy(error_new(ERROR_SYSTEM, "cannot write %s: it is a folder", path),
@@ -60,7 +63,7 @@ static struct error *save_dump(struct watch_session *session, const struct snaps
     SCOPED_ARENA(arena);
     struct options *options = session->options;
     struct output output;
-    TRY(output_open_numbered(&output, path));
+    TRY(output_open(&output, output_unused_name(path, &arena), session->format));
     const struct finding *first = snapshot->findings.items;
     const char *message = NULL;
     if (output.stream != stdout && first)
@@ -74,6 +77,15 @@ static struct error *save_dump(struct watch_session *session, const struct snaps
     return NULL;
 }
 
+/* Local variables can be secrets, and standard error often goes to a log that many can read. */
+static void drop_locals(const struct process *process)
+{
+    for (size_t i = 0; i < process_member_count(process); i++) {
+        FOR_EACH (frame, &process_member(process, i)->frames)
+            frame->locals = NULL;
+    }
+}
+
 /* Saves the snapshot, or prints it on standard error if that fails. Clears the snapshot. */
 static void write_dump(struct watch_session *session, struct snapshot *snapshot)
 {
@@ -81,12 +93,19 @@ static void write_dump(struct watch_session *session, struct snapshot *snapshot)
     struct options *options = session->options;
     struct error *error = NULL;
     if (snapshot->processes.count)
-        error = save_dump(session, snapshot,
-                          output_expand(options->output, snapshot->processes.items->pid, &arena));
+        error = save_dump(
+            session, snapshot,
+            output_expand_making_folders(options->output, snapshot->processes.items->pid, &arena));
     session->status = print_failures(snapshot) ?: session->status;
     print_warnings(snapshot);
     if (error) {
-        session->status = print_error(error_set_remedy(error, "The dump follows here instead."));
+        bool has_locals = options->job_options.capture.locals;
+        session->status = print_error(error_set_remedy(error, "The dump follows here instead%s.",
+                                                       has_locals ? ", without its locals" : ""));
+        FOR_EACH (process, &snapshot->processes)
+            drop_locals(process);
+        FOR_EACH (process, &snapshot->neighbours)
+            drop_locals(process);
         session->format->write_snapshot(stderr, snapshot, &options->display);
     }
     snapshot_clear(snapshot);

@@ -44,7 +44,7 @@ static const struct frame *find_worker_function(const struct thread *thread)
         if (frame->kind != FRAME_PYTHON)
             continue;
         if (text_equal(frame->function, "_bootstrap") &&
-            text_ends_with(frame->file ?: "", "/multiprocessing/process.py"))
+            text_has_components(frame->file ?: "", "multiprocessing/process.py"))
             return callee;
         if (!text_equal(frame->function, "run") || frame_origin(frame) != STANDARD_PYTHON)
             callee = frame;

@@ -17,6 +17,10 @@
 
 void process_dump_warn(struct process_dump *dump, const char *text)
 {
+    FOR_EACH (known, &dump->process.warnings) {
+        if (text_equal(*known, text))
+            return;
+    }
     *LIST_PUSH(&dump->arena, &dump->process.warnings) = text;
 }
 
@@ -142,6 +146,9 @@ static struct error *read_process(struct process_dump *dump)
     if (dump->capture.kernel_hidden)
         process_dump_warn(dump,
                           "the kernel shows its frames only to root with CAP_SYS_ADMIN, if at all");
+    const char *hidden = capture_explain_hidden_calls(&dump->capture, &dump->arena);
+    if (hidden)
+        process_dump_warn(dump, hidden);
     if (dump->capture.threads_missing)
         process_dump_warn(dump, arena_printf(&dump->arena,
                                              "process %d starts threads faster than they can be "

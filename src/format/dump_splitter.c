@@ -114,10 +114,13 @@ static size_t count_blanks(struct piece piece)
 }
 
 /* Returns where a dump begins in a piece that is outside any, or NULL. A banner need not end its
- * last line, and a program that rewrote the dump may have put another key first. */
+ * last line, and a program that rewrote the dump may have put another key first, or put several
+ * dumps into an array. */
 static const char *find_start(struct dump_splitter *splitter, struct piece piece)
 {
     struct piece rest = skip(piece, count_blanks(piece));
+    if (starts_with(rest, "[") || starts_with(rest, ","))
+        rest = skip(skip(rest, 1), count_blanks(skip(rest, 1)));
     if (starts_with(rest, "{")) {
         struct piece inside = skip(skip(rest, 1), count_blanks(skip(rest, 1)));
         if (!inside.size || starts_with(inside, "\""))

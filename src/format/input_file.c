@@ -47,7 +47,7 @@ void input_file_close(struct input_file *input)
 /* Whether a dump, or the end of one, follows some other text. */
 static bool has_dump_further_on(const struct input_file *input)
 {
-    static const char *const marks[] = {"\"schema\":", "\"errors\": ["};
+    static const char *const marks[] = {"\"schema\":", "\"errors\": [", "\"errors\":["};
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
         if (memmem(input->peek, input->peek_size, marks[i], strlen(marks[i])))
             return true;
@@ -60,6 +60,8 @@ enum file_kind input_file_kind(const struct input_file *input)
     /* A dump may start with any of its keys, because another program may have reordered them. */
     static const char *const dump_keys[] = {"\"schema\"", "\"processes\"", "\"findings\"",
                                             "\"errors\"", "\"neighbours\""};
+    if (packing_of(input->peek, input->peek_size))
+        return FILE_PACKED;
     const char *start = input->peek + input->peek_at;
     start += strspn(start, WHITESPACE);
     if (start == input->peek + input->peek_size)
@@ -75,6 +77,17 @@ enum file_kind input_file_kind(const struct input_file *input)
     return memmem(start, min_u64(left, PEEK_BYTES), RECORDING_KEY, strlen(RECORDING_KEY))
                ? FILE_RECORDING
                : FILE_FOREIGN;
+}
+
+struct error *input_file_check_unpacked(const struct input_file *input)
+{
+    const struct packing *packing = packing_of(input->peek, input->peek_size);
+    if (!packing)
+        return NULL;
+    return error_set_remedy(
+        error_new(ERROR_UNSUPPORTED, "cannot read %s: it is %s", input->path, packing->description),
+        "Unpack it first, or pipe it in: `%s %s | lwpstack report -`.", packing->unpack,
+        input->path);
 }
 
 bool input_file_read_line(struct input_file *input)

@@ -9,7 +9,7 @@
 
 #define MAX_LINE_BYTES ((size_t)16 << 20)
 /* This much is read ahead when the file is opened, to tell its kind without seeking. */
-#define PEEK_BYTES 256
+#define PEEK_BYTES 512
 /* If that does not tell, a dump is looked for this far, as banners can come before it. */
 #define MAX_PEEK_BYTES ((size_t)1 << 20)
 

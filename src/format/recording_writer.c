@@ -1,8 +1,10 @@
 /* Writes a recording, as lwpstack(5) specifies it. Lines collect in memory, and only a flush writes
  * to the file. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "json_value.h"
@@ -10,6 +12,7 @@
 #include "recording.h"
 
 struct recording_writer {
+    int fd;
     gzFile file;
     const char *name;
     const struct stack_table *stacks;
@@ -39,6 +42,7 @@ struct recording_writer *recording_create(int fd, const char *name, bool compres
                                clock_format(&scratch, header->start), "utc_offset_s",
                                (json_int_t)(header->utc_offset / SECOND), "interval_ns",
                                (json_int_t)header->interval));
+    writer->fd = fd;
     return writer;
 }
 
@@ -182,6 +186,16 @@ uint64_t recording_size(const struct recording_writer *writer)
 {
     z_off_t size = gzoffset(writer->file);
     return (uint64_t)(size < 0 ? gztell(writer->file) : size);
+}
+
+void recording_abandon(struct recording_writer *writer)
+{
+    /* zlib has no way to close a file without writing to it, so its descriptor is first made one
+     * that refuses writes. */
+    int refusing CLEANUP(fd_close) = open("/", O_PATH | O_CLOEXEC);
+    dup3(refusing, writer->fd, O_CLOEXEC);
+    writer->failed = true;
+    error_free(recording_close(writer));
 }
 
 struct error *recording_close(struct recording_writer *writer)

@@ -15,15 +15,15 @@ bool frame_is_event_loop(const struct frame *frame)
 
 bool frame_is_callback_code(const struct frame *frame)
 {
-    static const char *const loop_files[] = {"/selectors.py",  "/eventlet/hubs/",
-                                             "/gevent/_ffi/",  "/gevent/libev/",
-                                             "/gevent/libuv/", "/trio/_core/_io_epoll.py"};
+    static const char *const loop_files[] = {"selectors.py", "eventlet/hubs",
+                                             "gevent/_ffi",  "gevent/libev",
+                                             "gevent/libuv", "trio/_core/_io_epoll.py"};
     if (frame->kind != FRAME_PYTHON || !frame->file)
         return false;
     if (frame_origin(frame) == OWN_PYTHON)
         return true;
     for (size_t i = 0; i < COUNT_OF(loop_files); i++) {
-        if (strstr(frame->file, loop_files[i]))
+        if (text_has_components(frame->file, loop_files[i]))
             return false;
     }
     return !frame_is(frame, "asyncio/base_events.py", "_run_once") &&

@@ -60,14 +60,14 @@ static void open_by_debuglink(struct module *module)
     const char *name = dwelf_elf_gnu_debuglink(module->file.elf, &expected.checksum);
     if (!name)
         return;
-    const char *directory = directory_of(arena, module->mapping.path);
+    const char *directory = directory_of(arena, module_path(module));
     const char *paths[] = {
         arena_printf(arena, "%s%s", directory, name),
         arena_printf(arena, "%s.debug/%s", directory, name),
         arena_printf(arena, DEBUG_ROOT "%s%s", directory, name),
     };
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        if (strcmp(paths[i], module->mapping.path) != 0 &&
+        if (strcmp(paths[i], module_path(module)) != 0 &&
             open_if_matching(module, paths[i], expected, &module->debug))
             return;
     }
@@ -101,7 +101,7 @@ static void open_mini_debug_file(struct module *module)
         if (result == LZMA_OK)
             elf_file_from_memory(&module->mini_debug,
                                  arena_strndup(&module->arena, (char *)bytes, size), size,
-                                 module->mapping.path);
+                                 module_path(module));
     }
 }
 

@@ -84,11 +84,12 @@ static bool has_suffix(const char *dot, const char *suffix)
     return text_starts_with(dot, suffix) && (!dot[strlen(suffix)] || dot[strlen(suffix)] == '.');
 }
 
-/* Drops the suffix that a compiler gives to a clone or a split-off part of a function. */
+/* Drops the suffix that a compiler or BOLT gives to a clone or a split-off part of a function. */
 static const char *drop_clone_suffix(const char *symbol, struct arena *arena)
 {
-    static const char *const suffixes[] = {".cold", ".constprop", ".isra",
-                                           ".llvm", ".lto_priv",  ".part"};
+    static const char *const suffixes[] = {".cold",       ".constprop", ".isra", ".llvm",
+                                           ".localalias", ".lto_priv",  ".org",  ".part",
+                                           ".warm",       ".__uniq"};
     const char *dot = strchr(symbol, '.');
     for (size_t i = 0; dot && dot > symbol && i < COUNT_OF(suffixes); i++) {
         if (has_suffix(dot, suffixes[i]))

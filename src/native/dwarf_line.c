@@ -44,30 +44,6 @@ struct dwarf_line_table {
     LIST(struct dwarf_line_checkpoint) checkpoints;
 };
 
-static inline uint8_t next_byte(struct reader *reader)
-{
-    if (reader->at < reader->size)
-        return reader->bytes[reader->at++];
-    reader->failed = true;
-    return 0;
-}
-
-static inline uint64_t next_leb128(struct reader *reader, bool is_signed)
-{
-    uint64_t value = 0, byte = 0x80;
-    unsigned shift = 0;
-    while (byte & 0x80) {
-        byte = next_byte(reader);
-        if (shift < 64) {
-            value |= (byte & 0x7f) << shift;
-            shift += 7;
-        }
-    }
-    if (is_signed && byte & 0x40 && shift < 64)
-        value |= UINT64_MAX << shift;
-    return value;
-}
-
 static void skip(struct reader *reader, uint64_t size)
 {
     if (size > reader->size - reader->at)
@@ -105,9 +81,9 @@ static void read_paths_v4(struct reader *header, const char *unit_path, bool are
         struct dwarf_line_path *path = LIST_PUSH(arena, paths);
         path->name = name;
         if (are_files) {
-            path->directory = next_leb128(header, false);
-            next_leb128(header, false); /* modification time */
-            next_leb128(header, false); /* size */
+            path->directory = reader_leb128(header, false);
+            reader_leb128(header, false); /* modification time */
+            reader_leb128(header, false); /* size */
         }
     }
 }
@@ -121,7 +97,7 @@ static uint64_t read_form(struct reader *header, uint64_t form, size_t offset_si
     case DW_FORM_strp:
         return reader_uint(header, offset_size);
     case DW_FORM_udata:
-        return next_leb128(header, false);
+        return reader_leb128(header, false);
     case DW_FORM_data1:
         return reader_uint(header, 1);
     case DW_FORM_data2:
@@ -134,7 +110,7 @@ static uint64_t read_form(struct reader *header, uint64_t form, size_t offset_si
         skip(header, 16);
         return 0;
     case DW_FORM_block:
-        skip(header, next_leb128(header, false));
+        skip(header, reader_leb128(header, false));
         return 0;
     default:
         header->failed = true;
@@ -147,17 +123,17 @@ static uint64_t read_form(struct reader *header, uint64_t form, size_t offset_si
 static void read_paths_v5(struct reader *header, const struct dwarf_line_sections *sections,
                           size_t offset_size, dwarf_line_path_list *paths, struct arena *arena)
 {
-    int field_count = next_byte(header);
+    int field_count = reader_byte(header);
     struct reader entry_format = *header;
     for (int i = 0; i < 2 * field_count; i++)
-        next_leb128(header, false);
-    for (uint64_t count = next_leb128(header, false); field_count && count && !header->failed;
+        reader_leb128(header, false);
+    for (uint64_t count = reader_leb128(header, false); field_count && count && !header->failed;
          count--) {
         struct dwarf_line_path *path = LIST_PUSH(arena, paths);
         struct reader forms = entry_format;
         for (int i = 0; i < field_count; i++) {
-            uint64_t content_type = next_leb128(&forms, false);
-            uint64_t form = next_leb128(&forms, false);
+            uint64_t content_type = reader_leb128(&forms, false);
+            uint64_t form = reader_leb128(&forms, false);
             const char *string = form == DW_FORM_string ? next_string(header) : NULL;
             uint64_t value = string ? 0 : read_form(header, form, offset_size);
             const struct reader *strings =
@@ -189,12 +165,12 @@ static bool read_header(struct dwarf_line_table *table, const struct dwarf_line_
     uint64_t header_length = reader_uint(header, offset_size);
     struct reader program = *header;
     skip(&program, header_length);
-    table->minimum_instruction_length = next_byte(header);
+    table->minimum_instruction_length = reader_byte(header);
     /* Skips maximum_operations_per_instruction, which DWARF 4 added, and default_is_stmt. */
     skip(header, version >= 4 ? 2 : 1);
-    int line_base = (int)(next_byte(header) ^ 0x80) - 0x80; /* a signed byte */
-    int line_range = next_byte(header);
-    table->opcode_base = next_byte(header);
+    int line_base = (int)(reader_byte(header) ^ 0x80) - 0x80; /* a signed byte */
+    int line_range = reader_byte(header);
+    table->opcode_base = reader_byte(header);
     for (int i = 0; line_range && i + table->opcode_base <= UINT8_MAX; i++) {
         table->special_opcodes[i + table->opcode_base].address =
             (uint16_t)(i / line_range * table->minimum_instruction_length);
@@ -217,10 +193,10 @@ static bool read_header(struct dwarf_line_table *table, const struct dwarf_line_
 /* Runs one extended opcode. True if it ends a sequence, which emits a row. */
 static bool run_extended_opcode(struct reader *program, struct dwarf_line_row *row)
 {
-    uint64_t length = next_leb128(program, false);
+    uint64_t length = reader_leb128(program, false);
     struct reader operands = *program;
     skip(program, length);
-    uint8_t opcode = length ? next_byte(&operands) : 0;
+    uint8_t opcode = length ? reader_byte(&operands) : 0;
     if (opcode == DW_LNE_set_address && length > 1 && length <= 1 + sizeof(row->address))
         row->address = reader_uint(&operands, length - 1);
     row->end_sequence = opcode == DW_LNE_end_sequence;
@@ -233,7 +209,7 @@ static bool next_row(const struct dwarf_line_table *table, struct reader *progra
 {
     if (row->end_sequence)
         *row = (struct dwarf_line_row){.file = 1, .line = 1};
-    for (uint32_t opcode = next_byte(program); !program->failed; opcode = next_byte(program)) {
+    for (uint32_t opcode = reader_byte(program); !program->failed; opcode = reader_byte(program)) {
         if (opcode >= table->opcode_base) {
             row->address += table->special_opcodes[opcode].address;
             row->line += (uint64_t)table->special_opcodes[opcode].line;
@@ -247,18 +223,18 @@ static bool next_row(const struct dwarf_line_table *table, struct reader *progra
         case DW_LNS_negate_stmt:
             break;
         case DW_LNS_set_column:
-            next_leb128(program, false);
+            reader_leb128(program, false);
             break;
         case DW_LNS_copy:
             return true;
         case DW_LNS_advance_pc:
-            row->address += next_leb128(program, false) * table->minimum_instruction_length;
+            row->address += reader_leb128(program, false) * table->minimum_instruction_length;
             break;
         case DW_LNS_advance_line:
-            row->line += next_leb128(program, true);
+            row->line += reader_leb128(program, true);
             break;
         case DW_LNS_set_file:
-            row->file = next_leb128(program, false);
+            row->file = reader_leb128(program, false);
             break;
         case DW_LNS_const_add_pc:
             row->address += table->special_opcodes[UINT8_MAX].address;
@@ -268,7 +244,7 @@ static bool next_row(const struct dwarf_line_table *table, struct reader *progra
             break;
         default:
             for (int count = table->standard_opcode_lengths[opcode - 1]; count; count--)
-                next_leb128(program, false);
+                reader_leb128(program, false);
         }
     }
     return false;

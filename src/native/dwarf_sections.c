@@ -10,6 +10,8 @@
  * file's size, plus the base budget. Real DWARF compresses to about a fifth. */
 #define MAX_COMPRESSION_RATIO 32
 #define BASE_BUDGET_BYTES ((uint64_t)16 << 20)
+/* ELFCOMPRESS_ZSTD, which older headers lack. */
+#define COMPRESSION_ZSTD 2
 #define DEBUGALTLINK ".gnu_debugaltlink"
 
 static bool read_compression_header(const struct elf_file *file, const Elf64_Shdr *header,
@@ -79,7 +81,8 @@ static unsigned needed_section_bit(const char *name)
     bool is_dwarf = text_starts_with(name, ".debug_") || text_starts_with(name, ".zdebug_");
     const char *kind = is_dwarf ? strchr(name, '_') + 1 : "";
     for (size_t i = 0; i < COUNT_OF(needed); i++) {
-        if (strcmp(kind, needed[i]) == 0)
+        size_t length = strlen(needed[i]);
+        if (!strncmp(kind, needed[i], length) && (!kind[length] || !strcmp(kind + length, ".dwo")))
             return 1U << i;
     }
     return strcmp(name, DEBUGALTLINK) == 0 ? 1U << COUNT_OF(needed) : 0;
@@ -119,4 +122,27 @@ bool elf_file_hide_debugaltlink(const struct elf_file *file)
     if (header)
         header->sh_type = SHT_NOBITS;
     return header;
+}
+
+bool elf_file_has_zstd_section(const struct elf_file *file)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        Elf64_Chdr compression;
+        if (header && header->sh_type != SHT_NOBITS && header->sh_flags & SHF_COMPRESSED &&
+            read_compression_header(file, header, &compression) &&
+            compression.ch_type == COMPRESSION_ZSTD)
+            return true;
+    }
+    return false;
+}
+
+struct reader elf_file_dwarf_section(const struct elf_file *file, const char *name)
+{
+    SCOPED_ARENA(scratch);
+    Elf_Scn *section = elf_file_section(file, arena_printf(&scratch, ".%s", name))
+                           ?: elf_file_section(file, arena_printf(&scratch, ".z%s", name));
+    const Elf_Data *data = elf_getdata(section, NULL);
+    bool usable = data && data->d_buf && !(elf64_getshdr(section)->sh_flags & SHF_COMPRESSED);
+    return usable ? reader_of(data->d_buf, data->d_size) : reader_of("", 0);
 }

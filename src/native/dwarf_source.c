@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "dwarf_line.h"
-#include "module.h"
+#include "dwarf_split.h"
 
 /* Scopes in real programs nest a few dozen deep. */
 #define MAX_NESTING 512
@@ -16,9 +16,11 @@ struct unit_range {
     Dwarf_Die unit;
 };
 
-struct unit_line_table {
-    uint64_t offset;                /* in .debug_line */
-    struct dwarf_line_table *table; /* NULL if it cannot be read */
+/* What has been opened of one compilation unit. */
+struct opened_unit {
+    Dwarf_CU *key;
+    struct dwarf_line_table *lines; /* NULL if they cannot be read */
+    struct split_unit *split;       /* NULL unless the unit is a skeleton */
     UT_hash_handle hh;
 };
 
@@ -28,10 +30,11 @@ struct source_index {
     const char *build_id;     /* set only if the debug_info_cache owns the index */
     Elf *elf;                 /* our own reference, as the index may outlive its module */
     Dwarf *dwarf;             /* NULL if the module has no usable DWARF */
+    const char *failure;      /* why DWARF that the module has is not usable, or NULL */
     struct elf_file alt_file; /* the dwz file that .gnu_debugaltlink names */
     Dwarf *alt_dwarf;
     struct dwarf_line_sections sections;
-    struct unit_line_table *line_tables;
+    struct opened_unit *units;
     bool ranges_listed;
     LIST(struct unit_range) ranges;
     /* A ring of the functions found last. Finding a function in its unit is slow, and a sampler
@@ -47,6 +50,14 @@ struct debug_info_cache {
 
 typedef LIST(Dwarf_Die) die_list;
 
+/* A search of one unit for the functions that cover an address. */
+struct function_search {
+    uint64_t address;
+    const struct split_unit *split; /* NULL for an ordinary unit */
+    die_list found;                 /* innermost first */
+    struct arena *arena;
+};
+
 static Dwarf *open_dwarf(const struct elf_file *file, bool keep_debugaltlink, struct arena *arena)
 {
     if (!elf_file_prepare_dwarf(file, arena))
@@ -60,16 +71,6 @@ static bool has_dwarf(const struct elf_file *file)
 {
     return file &&
            (elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info"));
-}
-
-/* The bytes of the section ".NAME" or ".zNAME". libdw decompressed it when it opened the file. */
-static struct reader section_bytes(const struct elf_file *file, const char *name)
-{
-    SCOPED_ARENA(scratch);
-    Elf_Scn *section = elf_file_section(file, arena_printf(&scratch, ".%s", name))
-                           ?: elf_file_section(file, arena_printf(&scratch, ".z%s", name));
-    const Elf_Data *data = elf_getdata(section, NULL);
-    return data && data->d_buf ? reader_of(data->d_buf, data->d_size) : reader_of("", 0);
 }
 
 static struct source_index *open_index(struct module *module)
@@ -91,10 +92,17 @@ static struct source_index *open_index(struct module *module)
         dwarf_end(source->dwarf);
         source->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     }
+    /* A libdw that does not know zstd ignores the sections, and may still open the file. */
+    if (elf_file_has_zstd_section(file))
+        source->failure =
+            "its debug sections are compressed with zstd, which this build of "
+            "lwpstack cannot read; `objcopy --compress-debug-sections=zlib` converts them";
+    else if (!source->dwarf)
+        source->failure = "its debug sections are damaged, or too large to unpack";
     source->sections = (struct dwarf_line_sections){
-        .debug_line = section_bytes(file, "debug_line"),
-        .debug_line_str = section_bytes(file, "debug_line_str"),
-        .debug_str = section_bytes(file, "debug_str"),
+        .debug_line = elf_file_dwarf_section(file, "debug_line"),
+        .debug_line_str = elf_file_dwarf_section(file, "debug_line_str"),
+        .debug_str = elf_file_dwarf_section(file, "debug_str"),
     };
     return source;
 }
@@ -117,7 +125,11 @@ static struct source_index *find_index(struct module *module)
 
 static void free_index(struct source_index *source)
 {
-    HASH_CLEAR(hh, source->line_tables);
+    for (struct opened_unit *unit = source->units; unit; unit = unit->hh.next) {
+        if (unit->split)
+            split_unit_close(unit->split);
+    }
+    HASH_CLEAR(hh, source->units);
     dwarf_end(source->dwarf);
     dwarf_end(source->alt_dwarf);
     elf_end(source->elf);
@@ -179,9 +191,11 @@ static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
 }
 
 /* Ranges that start at 0 are of code that the linker discarded, and do not count. */
-static bool die_covers(Dwarf_Die *die, uint64_t address)
+static bool die_covers(const struct function_search *search, Dwarf_Die *die)
 {
-    Dwarf_Addr base, start, end;
+    Dwarf_Addr base, start, end, address = search->address;
+    if (search->split)
+        return split_unit_covers(search->split, die, address);
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
         if (start && address >= start && address < end)
             return true;
@@ -189,13 +203,13 @@ static bool die_covers(Dwarf_Die *die, uint64_t address)
     return false;
 }
 
-/* Adds to `found` the functions below `scope` that cover `address`, innermost first. A function's
+/* Finds the functions below `scope` that cover the address. A function's
  * definition can be nested in a scope that does not cover its code. Namespaces and modules are
  * always searched for that reason. `all_scopes` also searches classes, blocks and other functions,
  * where a lambda is defined. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it. */
-static bool find_functions(Dwarf_Die *scope, uint64_t address, bool all_scopes, int depth,
-                           die_list *found, struct arena *arena)
+static bool find_functions(struct function_search *search, Dwarf_Die *scope, bool all_scopes,
+                           int depth)
 {
     Dwarf_Die die;
     if (depth > MAX_NESTING || dwarf_child(scope, &die) != 0)
@@ -204,39 +218,38 @@ static bool find_functions(Dwarf_Die *scope, uint64_t address, bool all_scopes, 
         int tag = dwarf_tag(&die);
         bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
         bool is_block = tag == DW_TAG_lexical_block;
-        if ((is_function || is_block) && die_covers(&die, address)) {
-            find_functions(&die, address, false, depth + 1, found, arena);
+        if ((is_function || is_block) && die_covers(search, &die)) {
+            find_functions(search, &die, false, depth + 1);
             if (is_function)
-                *LIST_PUSH(arena, found) = die;
+                *LIST_PUSH(search->arena, &search->found) = die;
             return true;
         }
         bool is_class = tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
         if ((tag == DW_TAG_namespace || tag == DW_TAG_module ||
              (all_scopes && (is_function || is_block || is_class))) &&
-            find_functions(&die, address, all_scopes, depth + 1, found, arena))
+            find_functions(search, &die, all_scopes, depth + 1))
             return true;
     } while (dwarf_siblingof(&die, &die) == 0);
     return false;
 }
 
-static die_list functions_at(struct source_index *source, Dwarf_Die *unit, uint64_t address,
-                             struct arena *arena)
+static die_list functions_at(struct source_index *source, Dwarf_Die *unit,
+                             struct function_search search)
 {
-    die_list functions = {0};
     for (size_t i = 0; i < min_u64(source->recent_count, RECENT_FUNCTIONS); i++) {
         Dwarf_Die *function = &source->recent_functions[i];
-        if (function->cu == unit->cu && die_covers(function, address)) {
-            find_functions(function, address, false, 0, &functions, arena);
-            *LIST_PUSH(arena, &functions) = *function;
-            return functions;
+        if (function->cu == unit->cu && die_covers(&search, function)) {
+            find_functions(&search, function, false, 0);
+            *LIST_PUSH(search.arena, &search.found) = *function;
+            return search.found;
         }
     }
-    if (!find_functions(unit, address, false, 0, &functions, arena))
-        find_functions(unit, address, true, 0, &functions, arena);
-    if (functions.count)
+    if (!find_functions(&search, unit, false, 0))
+        find_functions(&search, unit, true, 0);
+    if (search.found.count)
         source->recent_functions[source->recent_count++ % RECENT_FUNCTIONS] =
-            functions.items[functions.count - 1];
-    return functions;
+            search.found.items[search.found.count - 1];
+    return search.found;
 }
 
 static const char *function_name(Dwarf_Die *die)
@@ -252,22 +265,27 @@ static const char *function_name(Dwarf_Die *die)
     return dwarf_diename(die);
 }
 
-static struct dwarf_line_table *line_table_of(struct source_index *source, Dwarf_Die *unit)
+static struct opened_unit *open_unit(struct module *module, Dwarf_Die *die)
 {
+    struct source_index *source = module->source;
+    struct opened_unit *unit;
+    HASH_FIND_PTR(source->units, &die->cu, unit);
+    if (unit)
+        return unit;
+    unit = arena_alloc(&source->arena, sizeof(*unit));
+    unit->key = die->cu;
     Dwarf_Attribute attribute;
     Dwarf_Word offset;
-    if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0)
-        return NULL;
-    struct unit_line_table *lines;
-    HASH_FIND(hh, source->line_tables, &offset, sizeof(offset), lines);
-    if (!lines) {
-        const char *directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
-        lines = arena_alloc(&source->arena, sizeof(*lines));
-        lines->offset = offset;
-        lines->table = dwarf_line_table_open(&source->sections, offset, directory, &source->arena);
-        HASH_ADD(hh, source->line_tables, offset, sizeof(offset), lines);
+    const char *directory = dwarf_formstring(dwarf_attr(die, DW_AT_comp_dir, &attribute));
+    if (dwarf_formudata(dwarf_attr(die, DW_AT_stmt_list, &attribute), &offset) == 0)
+        unit->lines = dwarf_line_table_open(&source->sections, offset, directory, &source->arena);
+    HASH_ADD_PTR(source->units, key, unit);
+    if (split_unit_name(die)) {
+        unit->split = arena_alloc(&source->arena, sizeof(*unit->split));
+        split_unit_open(unit->split, module, &(struct elf_file){.elf = source->elf}, die,
+                        &source->arena);
     }
-    return lines->table;
+    return unit;
 }
 
 /* Where an inlined function was called from. */
@@ -290,18 +308,32 @@ source_location_list source_find(struct module *module, uint64_t address, struct
     if (!module->source)
         module->source = find_index(module);
     Dwarf_Die unit;
-    if (!module->source->dwarf || !find_unit(module, address, &unit))
+    if (!module->source->dwarf || !find_unit(module, address, &unit)) {
+        module->lines_missing = module->lines_missing ?: module->source->failure;
         return locations;
+    }
+    const struct opened_unit *opened = open_unit(module, &unit);
+    /* Without the functions, a line of inlined code would be shown under its caller's name. */
+    if (opened->split && !opened->split->dwarf) {
+        if (!module->lines_missing)
+            module->lines_missing = arena_printf(
+                &module->arena,
+                "its debug information is split, and %s is missing or is from another build",
+                split_unit_name(&unit));
+        return locations;
+    }
 
     struct source_location location = {0};
-    struct dwarf_line_table *lines = line_table_of(module->source, &unit);
+    struct dwarf_line_table *lines = opened->lines;
     uint64_t file;
     if (lines)
         location.line = dwarf_line_table_find(lines, address, &file, &module->source->arena);
     if (location.line)
         location.file = dwarf_line_table_file(lines, file, &module->source->arena);
 
-    die_list functions = functions_at(module->source, &unit, address, arena);
+    die_list functions = functions_at(
+        module->source, opened->split ? &opened->split->root : &unit,
+        (struct function_search){.address = address, .split = opened->split, .arena = arena});
     FOR_EACH (function, &functions) {
         location.function = function_name(function);
         *LIST_PUSH(arena, &locations) = location;

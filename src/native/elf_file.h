@@ -43,6 +43,11 @@ bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena);
  * lwpstack's root and not the target's. Call it after elf_file_prepare_dwarf. False if there is no
  * such section. */
 bool elf_file_hide_debugaltlink(const struct elf_file *file);
+/* The two functions below are for a file that libdw has opened, and so has decompressed. */
+/* Whether a needed section is still compressed with zstd, which libelf knows only from 0.189. */
+bool elf_file_has_zstd_section(const struct elf_file *file);
+/* The bytes of the section ".NAME" or ".zNAME", which are none if it is missing. */
+struct reader elf_file_dwarf_section(const struct elf_file *file, const char *name);
 /* The build ID in hex, or NULL. */
 const char *elf_file_build_id(const struct elf_file *file, struct arena *arena);
 /* Formats a build ID in hex. NULL if its size is implausible. */

@@ -16,6 +16,9 @@ struct insn_window {
 bool insn_follows_call(const struct insn_window *code);
 /* The destination of the direct call that ends at the address, or 0 if there is none. */
 remote_addr insn_call_target(const struct insn_window *code);
+/* If a call through a GOT slot ends at the address, as with -fno-plt, gives the address of that
+ * slot. Otherwise gives 0. */
+remote_addr insn_call_got_slot(const struct insn_window *code);
 /* If the address begins a PLT stub, gives the address of the GOT slot that the stub jumps through.
  * Otherwise gives 0. */
 remote_addr insn_plt_got_slot(const struct insn_window *code);

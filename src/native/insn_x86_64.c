@@ -58,6 +58,13 @@ remote_addr insn_call_target(const struct insn_window *code)
     return start[0] == CALL_RELATIVE ? code->address + (uint64_t)read_disp32(start + 1) : 0;
 }
 
+remote_addr insn_call_got_slot(const struct insn_window *code)
+{
+    const uint8_t *start = code->before + sizeof(code->before) - 6;
+    /* call *disp(%rip) */
+    return STARTS_WITH(start, "\xff\x15") ? code->address + (uint64_t)read_disp32(start + 2) : 0;
+}
+
 bool insn_follows_call(const struct insn_window *code)
 {
     return insn_call_target(code) || follows_indirect_call(code);

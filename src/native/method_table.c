@@ -7,7 +7,6 @@
 
 #include "unwinder.h"
 
-#define MAX_DATA_BYTES ((size_t)16 << 20)
 #define MAX_NAME_BYTES 64
 /* All of Python's METH_* flags together are less than this. */
 #define METHOD_FLAGS_LIMIT 0x400
@@ -21,16 +20,13 @@ static bool uses_python(const struct module *module)
     return false;
 }
 
-static void scan_segment(struct module *module, const Elf64_Phdr *segment)
+static void scan_data(struct module *module, const struct region *data)
 {
-    SCOPED_ARENA(scratch);
-    size_t size = min_u64(segment->p_filesz, MAX_DATA_BYTES);
-    remote_addr *words = arena_reserve(&scratch, size);
-    remote_addr start = (module->bias + segment->p_vaddr) & ~(remote_addr)(sizeof(*words) - 1);
-    size_t count = target_read_some(module->modules->target, start, words, size) / sizeof(*words);
+    const remote_addr *words = (const remote_addr *)data->bytes;
+    size_t count = data->size / sizeof(*words);
     for (size_t i = 0; i + 3 < count; i++) {
-        if (words[i + 1] >= module->mapping.start && words[i + 1] < module->mapping.end &&
-            words[i + 2] < METHOD_FLAGS_LIMIT && words[i] && (words[i + 2] || words[i + 3]))
+        if (module_code_at(module, words[i + 1]) && words[i + 2] < METHOD_FLAGS_LIMIT && words[i] &&
+            (words[i + 2] || words[i + 3]))
             *LIST_PUSH(&module->arena, &module->methods) =
                 (struct method_entry){.function = words[i + 1], .name = words[i]};
     }
@@ -38,13 +34,13 @@ static void scan_segment(struct module *module, const Elf64_Phdr *segment)
 
 static void find_methods(struct module *module)
 {
+    SCOPED_ARENA(scratch);
     module->methods_searched = true;
-    if (module_has_static_symbols(module) || !uses_python(module))
+    if (module_has_static_symbols(module) || !(module->has_python || uses_python(module)))
         return;
-    FOR_EACH (segment, &module->file.segments) {
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
-            scan_segment(module, segment);
-    }
+    region_list copies = module_copy_data(module, false, &scratch);
+    FOR_EACH (data, &copies)
+        scan_data(module, data);
 }
 
 /* Returns NULL unless there is an identifier at `address`, in the module's constant data. */

@@ -8,6 +8,7 @@
 
 #include "elf_file.h"
 #include "jit.h"
+#include "loaded_images.h"
 
 /* How much of the start of a file is compared to identify it. That part has the ELF headers and the
  * build ID. */
@@ -69,16 +70,17 @@ struct method_entry {
 struct module {
     struct modules *modules;
     struct arena arena;
-    struct mapping mapping; /* the executable mapping */
-    struct mapping header;  /* the mapping of the file's first byte; `start` is 0 if none */
+    struct loaded_image image;
     bool mapped;
     bool opened, lacks_file;
+    const char *lines_missing; /* see module_why_lines_missing */
     struct elf_file file;
     remote_addr bias; /* an address in the target minus the same address in the file */
     const char *build_id;
     struct symbol_table exported;         /* .dynsym */
     struct eh_frame_index eh_frame_index; /* for a file that has no .eh_frame_hdr */
 
+    bool visited, has_python;
     bool methods_searched;
     LIST(struct method_entry) methods; /* see method_table.c */
 
@@ -92,6 +94,12 @@ struct module {
     LIST(const struct symbolization *) matched; /* one for each symbol that has matched a pc */
 };
 
+/* One executable range of a mapped module. */
+struct module_range {
+    struct region range;
+    struct module *module;
+};
+
 #define ADDRESS_FILTER_BITS 8192
 #define ADDRESS_FILTER_GRANULE 65536
 
@@ -100,8 +108,9 @@ struct modules {
     struct debug_info_cache *debug_info;
     struct arena arena;
     module_list mapped, all; /* `all` includes the unmapped modules that are not yet freed */
-    uint64_t generation;     /* grows whenever a module is mapped or unmapped */
-    uint64_t check_round;    /* the current round of module_check requests */
+    LIST(struct module_range) ranges; /* in ascending order */
+    uint64_t generation;              /* grows whenever a module is mapped or unmapped */
+    uint64_t check_round;             /* the current round of module_check requests */
     struct jit_symbolizer jit;
     /* A Bloom filter with one hash: each granule of addresses maps to a bit, which is set if a
      * module overlaps the granule. */
@@ -115,6 +124,16 @@ static inline bool modules_may_contain(const struct modules *modules, remote_add
     return modules->address_filter[bit / 64] >> bit % 64 & 1;
 }
 
+/* The executable range of the module that holds `address`, or NULL. */
+static inline const struct region *module_code_at(const struct module *module, remote_addr address)
+{
+    FOR_EACH (range, &module->image.code) {
+        if (region_contains(range, address, 1))
+            return range;
+    }
+    return NULL;
+}
+
 /* Opens the module's file, or else its image in memory, on the first call. False if neither is an
  * ELF file that fits the mapping; `file` is then closed and has no segments. */
 bool module_open(struct module *module);
@@ -122,6 +141,8 @@ bool module_open(struct module *module);
  * if the file is not available. A writable segment is given only with `writable_too`, and has the
  * contents that it was linked with. */
 struct region module_segment_at(struct module *module, remote_addr address, bool writable_too);
+/* Like module_segment_at, but a segment whose file is missing is copied from the target. */
+struct region module_copy_segment(struct module *module, remote_addr address, struct arena *arena);
 /* Finds the entry for `pc`, or adds an empty one. */
 struct pc_cache_entry *module_pc_cache_entry(struct module *module, remote_addr pc);
 
@@ -146,7 +167,7 @@ struct symbol_table dynsym_from_memory(struct module *module);
 
 /* eh_frame_index.c */
 
-/* Fills in `module->eh_frame_index`. It stays empty if the file has no .eh_frame. */
+/* Fills in `module->eh_frame_index`. It stays empty if the module has no .eh_frame. */
 void eh_frame_index_build(struct module *module);
 
 /* dwarf_source.c */

@@ -11,16 +11,17 @@
 static void request_header(struct module_check *module_check, struct module *module,
                            struct arena *arena)
 {
-    if (!module || !module->header.start || module->check_round == module->modules->check_round)
+    if (!module || !module->image.header.start ||
+        module->check_round == module->modules->check_round)
         return;
     module->check_round = module->modules->check_round;
     /* The executable is never unloaded. */
     remote_addr entry = target_facts(module->modules->target)->entry;
-    if (entry >= module->mapping.start && entry < module->mapping.end)
+    if (module_code_at(module, entry))
         return;
     *LIST_PUSH(arena, &module_check->modules) = module;
     *LIST_PUSH(arena, &module_check->copies) =
-        (struct remote_read){.from = module->header.start,
+        (struct remote_read){.from = module->image.header.start,
                              .size = MODULE_HEADER_SIZE,
                              .to = arena_reserve(arena, MODULE_HEADER_SIZE)};
 }
@@ -38,8 +39,7 @@ void module_check_request(struct module_check *module_check, struct modules *mod
     for (size_t at = 0; at + sizeof(remote_addr) <= stack->size; at += sizeof(remote_addr)) {
         remote_addr word;
         memcpy(&word, stack->bytes + at, sizeof(word));
-        if (!modules_may_contain(modules, word) ||
-            (last && word >= last->mapping.start && word < last->mapping.end))
+        if (!modules_may_contain(modules, word) || (last && module_code_at(last, word)))
             continue;
         struct module *module = modules_find(modules, word);
         request_header(module_check, module, arena);

@@ -4,51 +4,44 @@
 #include <string.h>
 
 #include "lwpstack/base_watchdog.h"
+#include "lwpstack/target_elf.h"
 #include "module.h"
 
 /* Enough for the headers of any file, and for the whole vDSO. */
 #define MAX_HEADER_COPY ((size_t)64 << 10)
-#define PAGE_MASK (~UINT64_C(4095))
+#define DATA_COPY_MAX_BYTES ((size_t)16 << 20)
 
-static bool same_file(const struct mapping *a, const struct mapping *b)
+static bool is_same_image(const struct loaded_image *a, const struct loaded_image *b)
 {
-    return a->inode == b->inode && a->device == b->device;
+    bool same = mapping_has_same_file(&a->mapping, &b->mapping) &&
+                a->mapping.start - a->mapping.offset == b->mapping.start - b->mapping.offset &&
+                a->code.count == b->code.count;
+    for (size_t i = 0; same && i < a->code.count; i++)
+        same = a->code.items[i].start == b->code.items[i].start &&
+               a->code.items[i].size == b->code.items[i].size;
+    return same;
 }
 
-static bool same_mapping(const struct mapping *a, const struct mapping *b)
-{
-    return same_file(a, b) && a->start == b->start && a->end == b->end && a->offset == b->offset;
-}
-
-static bool is_vdso(const struct mapping *mapping)
-{
-    return strcmp(mapping->path, "[vdso]") == 0;
-}
-
-static struct module *add_module(struct modules *modules, const struct mapping *mapping)
+static struct module *add_module(struct modules *modules, const struct loaded_image *image)
 {
     struct module *module = must_calloc(sizeof(*module));
     module->modules = modules;
-    module->mapping = *mapping;
-    module->mapping.path = arena_strdup(&module->arena, mapping->path);
-    module->bias = mapping->start - mapping->offset; /* an estimate; find_bias corrects it */
-    /* The ELF header is in the nearest mapping, at or below this one, of offset 0 of the same
-     * file. */
-    const struct mapping *mappings = target_mappings(modules->target)->items;
-    for (size_t i = (size_t)(mapping - mappings) + 1; i-- > 0 && !module->header.start;) {
-        if (same_file(&mappings[i], mapping) && mappings[i].offset == 0)
-            module->header = (struct mapping){.start = mappings[i].start, .end = mappings[i].end};
-    }
+    module->image = *image;
+    module->image.mapping.path = arena_strdup(&module->arena, image->mapping.path);
+    module->image.code = LIST_COPY(&module->arena, module->image.code);
+    /* The second is an estimate, which find_bias corrects. */
+    module->bias = image->has_bias ? image->bias : image->mapping.start - image->mapping.offset;
     *LIST_PUSH(&modules->arena, &modules->all) = module;
     return module;
 }
 
-static void add_to_address_filter(struct modules *modules, const struct mapping *mapping)
+static void add_range(struct modules *modules, struct module *module, const struct region *range)
 {
-    uint64_t first = mapping->start / ADDRESS_FILTER_GRANULE,
-             last = (mapping->end - 1) / ADDRESS_FILTER_GRANULE;
+    uint64_t first = range->start / ADDRESS_FILTER_GRANULE,
+             last = (range->start + range->size - 1) / ADDRESS_FILTER_GRANULE;
     for (uint64_t bit = first; bit <= last && bit < first + ADDRESS_FILTER_BITS; bit++)
         modules->address_filter[bit % ADDRESS_FILTER_BITS / 64] |= UINT64_C(1) << bit % 64;
+    *LIST_PUSH(&modules->arena, &modules->ranges) = (struct module_range){*range, module};
 }
 
 void modules_refresh(struct modules *modules)
@@ -56,23 +49,23 @@ void modules_refresh(struct modules *modules)
     SCOPED_ARENA(scratch);
     module_list current = {0};
     size_t old_count = modules->all.count;
-    FOR_EACH (mapping, target_mappings(modules->target)) {
-        if (!mapping->executable || (!mapping->inode && !is_vdso(mapping)))
-            continue;
-        struct module *module = modules_find(modules, mapping->start);
-        if (!module || !same_mapping(&module->mapping, mapping))
-            module = add_module(modules, mapping);
+    loaded_image_list images = loaded_images_list(modules->target, &scratch);
+    FOR_EACH (image, &images) {
+        struct module *module = modules_find(modules, image->code.items->start);
+        if (!module || !is_same_image(&module->image, image))
+            module = add_module(modules, image);
         *LIST_PUSH(&scratch, &current) = module;
     }
     if (modules->all.count != old_count || current.count != modules->mapped.count)
         modules->generation++;
     FOR_EACH (module, &modules->mapped)
         (*module)->mapped = false;
-    modules->mapped.count = 0;
+    modules->mapped.count = modules->ranges.count = 0;
     memset(modules->address_filter, 0, sizeof(modules->address_filter));
     FOR_EACH (module, &current) {
         (*module)->mapped = true;
-        add_to_address_filter(modules, &(*module)->mapping);
+        FOR_EACH (range, &(*module)->image.code)
+            add_range(modules, *module, range);
         *LIST_PUSH(&modules->arena, &modules->mapped) = *module;
     }
 }
@@ -82,7 +75,6 @@ struct modules *modules_new(struct target *target, struct debug_info_cache *debu
     struct modules *modules = must_calloc(sizeof(*modules));
     modules->target = target;
     modules->debug_info = debug_info;
-    modules_refresh(modules);
     return modules;
 }
 
@@ -127,8 +119,8 @@ uint64_t modules_generation(const struct modules *modules)
 
 void module_invalidate(struct module *module)
 {
-    module->mapping.inode = 0;
-    module->mapping.device = UINT64_MAX;
+    module->image.mapping.inode = 0;
+    module->image.mapping.device = UINT64_MAX;
 }
 
 bool module_is_mapped(const struct module *module)
@@ -143,23 +135,23 @@ const module_list *modules_list(const struct modules *modules)
 
 struct module *modules_find(const struct modules *modules, remote_addr address)
 {
-    size_t low = 0, high = modules->mapped.count;
+    size_t low = 0, high = modules->ranges.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        struct module *module = modules->mapped.items[middle];
-        if (address < module->mapping.start)
+        const struct module_range *found = &modules->ranges.items[middle];
+        if (region_contains(&found->range, address, 1))
+            return found->module;
+        if (address < found->range.start)
             high = middle;
-        else if (address >= module->mapping.end)
-            low = middle + 1;
         else
-            return module;
+            low = middle + 1;
     }
     return NULL;
 }
 
 const char *module_path(const struct module *module)
 {
-    return module->mapping.path;
+    return module->image.mapping.path;
 }
 
 bool module_lacks_file(const struct module *module)
@@ -167,21 +159,28 @@ bool module_lacks_file(const struct module *module)
     return module->lacks_file;
 }
 
+const char *module_why_lines_missing(const struct module *module)
+{
+    return module->lines_missing;
+}
+
 static bool open_from_memory(struct module *module)
 {
-    size_t size = min_u64(module->header.end - module->header.start, MAX_HEADER_COPY);
+    size_t size = min_u64(module->image.header.size, MAX_HEADER_COPY);
     char *bytes = arena_reserve(&module->arena, size);
-    size = target_read_some(module->modules->target, module->header.start, bytes, size);
-    return elf_file_from_memory(&module->file, bytes, size, module->mapping.path);
+    size = target_read_some(module->modules->target, module->image.header.start, bytes, size);
+    return elf_file_from_memory(&module->file, bytes, size, module_path(module));
 }
 
 /* Sets the load bias from the executable segment that overlaps the mapping. False if none does. */
 static bool find_bias(struct module *module)
 {
-    const struct mapping *mapping = &module->mapping;
+    const struct mapping *mapping = &module->image.mapping;
+    if (module->image.has_bias)
+        return module->file.elf;
     FOR_EACH (segment, &module->file.segments) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
-            (segment->p_offset & PAGE_MASK) < mapping->offset + (mapping->end - mapping->start) &&
+            page_start(segment->p_offset) < mapping->offset + (mapping->end - mapping->start) &&
             mapping->offset < segment->p_offset + segment->p_filesz) {
             module->bias = mapping->start - mapping->offset + segment->p_offset - segment->p_vaddr;
             return true;
@@ -196,7 +195,7 @@ static bool find_bias(struct module *module)
 static bool open_reinstalled_file(struct module *module)
 {
     SCOPED_ARENA(scratch);
-    const char *path = module->mapping.path;
+    const char *path = module_path(module);
     const char *id = elf_file_build_id(&module->file, &scratch);
     if (!id)
         return false;
@@ -219,10 +218,11 @@ static bool open_reinstalled_file(struct module *module)
 static void open_file(void *context)
 {
     struct module *module = context;
-    int fd =
-        target_open_mapped_file(module->modules->target, &module->mapping, module->header.start);
-    if (!elf_file_open(&module->file, fd, module->mapping.path) && open_from_memory(module))
-        module->lacks_file = !is_vdso(&module->mapping) && !open_reinstalled_file(module);
+    int fd = target_open_mapped_file(module->modules->target, &module->image.mapping,
+                                     module->image.header.start);
+    if (!elf_file_open(&module->file, fd, module_path(module)) && open_from_memory(module))
+        module->lacks_file =
+            !text_equal(module_path(module), "[vdso]") && !open_reinstalled_file(module);
 }
 
 bool module_open(struct module *module)
@@ -247,13 +247,13 @@ struct loaded_module module_describe(struct module *module)
 {
     module_open(module);
     return (struct loaded_module){
-        .path = module->mapping.path, .build_id = module->build_id, .bias = module->bias};
+        .path = module_path(module), .build_id = module->build_id, .bias = module->bias};
 }
 
 remote_addr module_link_address(struct module *module)
 {
     const Elf64_Phdr *first = module_open(module) ? elf_file_segment(&module->file, PT_LOAD) : NULL;
-    return first ? first->p_vaddr & PAGE_MASK : 0;
+    return first ? page_start(first->p_vaddr) : 0;
 }
 
 remote_addr module_section(struct module *module, const char *name)
@@ -272,6 +272,37 @@ struct region module_bss(struct module *module)
                                    .size = segment->p_memsz - segment->p_filesz};
     }
     return (struct region){0};
+}
+
+region_list module_copy_data(struct module *module, bool with_bss, struct arena *arena)
+{
+    region_list copies = {0};
+    size_t budget = DATA_COPY_MAX_BYTES;
+    module_open(module);
+    FOR_EACH (segment, &module->file.segments) {
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
+            continue;
+        size_t size = min_u64(with_bss ? segment->p_memsz : segment->p_filesz, budget);
+        remote_addr start = (module->bias + segment->p_vaddr) & ~(sizeof(remote_addr) - 1);
+        uint8_t *bytes = arena_reserve(arena, size);
+        budget -= size;
+        size = target_read_some(module->modules->target, start, bytes, size);
+        *LIST_PUSH(arena, &copies) = (struct region){start, size, bytes};
+    }
+    return copies;
+}
+
+bool module_take_first_visit(struct module *module)
+{
+    bool first = !module->visited;
+    module->visited = true;
+    return first;
+}
+
+void module_set_has_python(struct module *module)
+{
+    module->has_python = true;
+    module->methods_searched = module->methods.count;
 }
 
 static const Elf64_Phdr *loaded_segment_at(struct module *module, remote_addr address)
@@ -302,6 +333,18 @@ struct region module_segment_at(struct module *module, remote_addr address, bool
         segment->p_filesz <= module->file.size - segment->p_offset)
         range.bytes = module->file.bytes + segment->p_offset;
     return range;
+}
+
+struct region module_copy_segment(struct module *module, remote_addr address, struct arena *arena)
+{
+    struct region region = module_segment_at(module, address, false);
+    if (!region.bytes) {
+        region.size = min_u64(region.size, MODULE_COPY_MAX_BYTES);
+        uint8_t *copy = arena_reserve(arena, region.size);
+        region.size = target_read_some(module->modules->target, region.start, copy, region.size);
+        region.bytes = copy;
+    }
+    return region;
 }
 
 struct pc_cache_entry *module_pc_cache_entry(struct module *module, remote_addr pc)

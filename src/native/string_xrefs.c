@@ -8,27 +8,16 @@
  * that resemble a jump can occur by chance, but not twice in each direction. */
 #define MIN_JUMPS 2
 
-/* A segment's bytes: from the module's file, or else copied from the target. */
-static struct region segment_bytes(struct module *module, const Elf64_Phdr *segment,
-                                   struct arena *arena)
+/* `code` has the bytes of each executable segment. */
+static address_list jumps_from(const region_list *code, struct region function, struct arena *arena)
 {
-    struct region region = module_segment_at(module, module->bias + segment->p_vaddr, false);
-    if (!region.bytes) {
-        region.size = min_u64(region.size, MODULE_COPY_MAX_BYTES);
-        uint8_t *copy = arena_reserve(arena, region.size);
-        region.size = target_read_some(module->modules->target, region.start, copy, region.size);
-        region.bytes = copy;
+    FOR_EACH (segment, code) {
+        if (!region_contains(segment, function.start, function.size))
+            continue;
+        function.bytes = segment->bytes + (function.start - segment->start);
+        return insn_jumps_out(&function, arena);
     }
-    return region;
-}
-
-static address_list jumps_from(const struct region *code, struct region function,
-                               struct arena *arena)
-{
-    if (!region_contains(code, function.start, function.size))
-        return (address_list){0};
-    function.bytes = code->bytes + (function.start - code->start);
-    return insn_jumps_out(&function, arena);
+    return (address_list){0};
 }
 
 static size_t count_within(const address_list *addresses, const struct region *function)
@@ -54,18 +43,17 @@ static bool add_if_new(region_list *functions, struct region function, struct ar
     return true;
 }
 
-/* Adds `function` and the parts that the compiler split from it. A function's hot part and its cold
- * part each have an FDE, and jump into each other. */
-static void add_with_split_parts(struct unwinder *unwinder, const struct region *code,
-                                 struct region function, region_list *found, struct arena *arena)
+/* Adds the parts that the compiler split from `function`. Its hot, warm and cold parts each have an
+ * FDE, and jump into each other. */
+static void add_split_parts(struct unwinder *unwinder, struct module *module,
+                            const region_list *code, struct region function, region_list *found,
+                            struct arena *arena)
 {
     SCOPED_ARENA(scratch);
     region_list tried = {0};
-    if (!add_if_new(found, function, arena))
-        return;
     address_list jumps = jumps_from(code, function, &scratch);
     FOR_EACH (jump, &jumps) {
-        bool skip = !region_contains(code, *jump, 1);
+        bool skip = !module_code_at(module, *jump);
         FOR_EACH (part, &tried)
             skip |= region_contains(part, *jump, 1);
         if (skip)
@@ -102,25 +90,27 @@ region_list find_string_xrefs(struct unwinder *unwinder, struct module *module, 
                               struct arena *arena)
 {
     SCOPED_ARENA(scratch);
-    region_list functions = {0}, strings = {0};
-    struct region code = {0};
-    remote_addr mid_code =
-        module->mapping.start + (module->mapping.end - module->mapping.start) / 2;
+    region_list functions = {0}, strings = {0}, code = {0};
     module_open(module);
     FOR_EACH (segment, &module->file.segments) {
         if (segment->p_type != PT_LOAD || segment->p_flags & PF_W)
             continue;
-        struct region bytes = segment_bytes(module, segment, &scratch);
-        if (region_contains(&bytes, mid_code, 1))
-            code = bytes;
+        struct region bytes =
+            module_copy_segment(module, module->bias + segment->p_vaddr, &scratch);
+        if (segment->p_flags & PF_X)
+            *LIST_PUSH(&scratch, &code) = bytes;
         if (bytes.size)
             find_strings(&bytes, text, &strings, &scratch);
     }
     FOR_EACH (string, &strings) {
-        address_list xrefs = insn_find_xrefs(&code, string, &scratch);
-        FOR_EACH (xref, &xrefs)
-            add_with_split_parts(unwinder, &code, cfi_function_at(unwinder, *xref), &functions,
-                                 arena);
+        FOR_EACH (segment, &code) {
+            address_list xrefs = insn_find_xrefs(segment, string, &scratch);
+            FOR_EACH (xref, &xrefs)
+                add_if_new(&functions, cfi_function_at(unwinder, *xref), arena);
+        }
     }
+    /* The list grows meanwhile, as a part can lead to further parts. */
+    for (size_t i = 0; i < functions.count; i++)
+        add_split_parts(unwinder, module, &code, functions.items[i], &functions, arena);
     return functions;
 }

@@ -81,7 +81,7 @@ static const char *symbolize_variable(struct symbol_table table, uint64_t addres
 const char *modules_name_variable(struct modules *modules, remote_addr address, size_t size,
                                   struct arena *arena)
 {
-    /* A module is known by its executable mapping, so its data is matched to it by inode. The .bss
+    /* A module is known by its code, so its data is matched to it by their file. The .bss
      * is an anonymous mapping that directly follows the file's data. */
     const struct mapping *mapping = target_mapping_at(modules->target, address);
     if (mapping && !mapping->inode && mapping != target_mappings(modules->target)->items &&
@@ -89,7 +89,7 @@ const char *modules_name_variable(struct modules *modules, remote_addr address, 
         mapping--;
     FOR_EACH (item, &modules->mapped) {
         struct module *module = *item;
-        if (mapping && module->mapping.inode == mapping->inode && mapping->inode &&
+        if (mapping && mapping->inode && mapping_has_same_file(&module->image.mapping, mapping) &&
             module_has_data_at(module, address))
             return symbolize_variable(module->exported, address - module->bias, size, arena)
                        ?: symbolize_variable(static_symbols(module), address - module->bias, size,
@@ -171,7 +171,7 @@ static void make_frames(struct module *module, const struct pc_cache_entry *cach
         struct frame *frame = &symbolization->frames.items[symbolization->frames.count++];
         *frame = (struct frame){
             .kind = FRAME_NATIVE,
-            .module = module->mapping.path,
+            .module = module_path(module),
             .build_id = module->build_id,
             .address = cached->pc,
             .offset = cached->pc - module->bias,

@@ -17,6 +17,7 @@ struct unwind_walk {
     struct unwind_cursor cursor;
     bool guessed; /* a step so far was guessed */
     int stack_switches;
+    const char *missing_code; /* why the code of a frame so far cannot be read, or NULL */
 };
 
 struct unwinder *unwinder_new(struct target *target, struct modules *modules)
@@ -56,8 +57,25 @@ static bool starts_greenlet(const struct unwinder *unwinder, remote_addr pc)
 /* Records why the stack is truncated. Always returns false, for the caller to pass on. */
 static bool truncate_at(struct unwind_walk *walk, const char *reason, remote_addr address)
 {
-    walk->stack.truncated = arena_printf(walk->arena, "%s 0x%" PRIx64, reason, address);
+    walk->stack.truncated =
+        walk->missing_code ?: arena_printf(walk->arena, "%s 0x%" PRIx64, reason, address);
     return false;
+}
+
+/* Whether `address` is in code that a core leaves out, and whose file was not found. That is then
+ * the cause of any later failure, which must not be blamed on the stack. */
+static bool note_missing_code(struct unwind_walk *walk, remote_addr address)
+{
+    struct target *target = walk->unwinder->target;
+    const struct mapping *mapping = target_mapping_at(target, address);
+    if (!target_facts(target)->core || !mapping || !(mapping->executable || mapping->inode) ||
+        target_read(target, address, &(char){0}, 1))
+        return false;
+    if (!walk->missing_code)
+        walk->missing_code =
+            arena_printf(walk->arena, "%s is missing, which has the code at 0x%" PRIx64,
+                         *mapping->path ? mapping->path : "a file", address);
+    return true;
 }
 
 static bool step_over_signal_frame(struct unwind_walk *walk, struct unwind_cursor *to)
@@ -92,6 +110,7 @@ static bool step_to_caller(struct unwind_walk *walk, struct unwind_cursor *to)
     if (step == STEP_DONE || step == STEP_ROOT)
         return step == STEP_DONE;
     walk->stack.lacked_register |= step == STEP_NEEDS_REGISTER;
+    note_missing_code(walk, cursor_pc(&walk->cursor));
     if (guess_step(walk->unwinder, &walk->cursor, step, to)) {
         walk->guessed = true;
         return true;
@@ -117,10 +136,10 @@ static bool check_direction(struct unwind_walk *walk, const struct unwind_cursor
 static bool check_return_address(struct unwind_walk *walk, remote_addr pc)
 {
     if (!unwinder_is_code(walk->unwinder, pc - 1)) {
-        walk->stack.met_unknown_code = true;
+        walk->stack.met_unknown_code = !note_missing_code(walk, pc - 1);
         return truncate_at(walk, "corrupt stack: there is no code at the return address", pc);
     }
-    if (unwinder_classify_pc(walk->unwinder, pc) == PC_OTHER)
+    if (unwinder_classify_pc(walk->unwinder, pc) == PC_OTHER && !note_missing_code(walk, pc - 1))
         return truncate_at(walk, "corrupt or hand-made stack: no call returns to", pc);
     return true;
 }
@@ -136,6 +155,16 @@ static void copy_stack_if_switched(struct unwind_walk *walk)
         target_copy_stack(unwinder->target, sp, unwinder->input->lwp->thread_pointer, walk->arena);
     if (copy.size)
         unwinder->stack = copy;
+}
+
+static bool recover_stack_pointer(struct unwind_walk *walk)
+{
+    walk->stack.lacked_register = walk->guessed = true;
+    if (!guess_stale_stack_pointer(walk->unwinder, &walk->cursor))
+        return truncate_at(walk, "this kernel does not show the true stack pointer of a sleep at",
+                           cursor_pc(&walk->cursor));
+    walk->stack.frames.items->sp = cursor_sp(&walk->cursor);
+    return true;
 }
 
 /* Records the frame at the cursor, and moves the cursor to its caller. False at the end of the
@@ -168,6 +197,9 @@ static bool unwind_frame(struct unwind_walk *walk)
     if (unwinder->input->in_place_until && clock_now() > unwinder->input->in_place_until)
         return truncate_at(walk, "--timeout ran out while unwinding in place, at", pc);
 
+    if (walk->stack.frames.count == 1 && unwinder->input->lwp->sp_may_be_stale &&
+        !recover_stack_pointer(walk))
+        return false;
     copy_stack_if_switched(walk);
     struct unwind_cursor next;
     bool stepped = kind == PC_SIGNAL_RETURN ? step_over_signal_frame(walk, &next)

@@ -86,9 +86,10 @@ static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *v
 static unw_dyn_info_t remote_table(const struct module *module, remote_addr base,
                                    remote_addr entries, size_t count)
 {
+    const struct region *last = &module->image.code.items[module->image.code.count - 1];
     return (unw_dyn_info_t){
-        .start_ip = module->mapping.start,
-        .end_ip = module->mapping.end,
+        .start_ip = module->image.code.items->start,
+        .end_ip = last->start + last->size,
         .format = UNW_INFO_FORMAT_REMOTE_TABLE,
         .u.rti = {.segbase = base,
                   .table_data = entries,
@@ -106,7 +107,7 @@ static bool describe_built_index(struct module *module, unw_dyn_info_t *table)
 }
 
 /* Describes the search table of the current module: the one in .eh_frame_hdr, or a built index if
- * there is no such segment. False if the header has encodings other than the usual ones. */
+ * there is no such segment, or if it has no table of the usual kind. */
 static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
 {
     struct module *module = unwinder->module;
@@ -116,10 +117,9 @@ static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
     if (!segment)
         return describe_built_index(module, table);
     remote_addr header = module->bias + segment->p_vaddr;
-    uint64_t words[2];
-    if (!unwinder_read_tables(unwinder, header, &words[0]) ||
-        !unwinder_read_tables(unwinder, header + 8, &words[1]))
-        return false;
+    uint64_t words[2] = {0};
+    unwinder_read_tables(unwinder, header, &words[0]);
+    unwinder_read_tables(unwinder, header + 8, &words[1]);
     struct reader reader = reader_of(words, EH_FRAME_HDR_SIZE);
     uint64_t version = reader_uint(&reader, 1);
     uint64_t pointer_encoding = reader_uint(&reader, 1) & 0x0f;
@@ -130,8 +130,8 @@ static bool describe_table(struct unwinder *unwinder, unw_dyn_info_t *table)
         (pointer_encoding != DW_EH_PE_sdata4 && pointer_encoding != DW_EH_PE_udata4) ||
         count_encoding != DW_EH_PE_udata4 ||
         table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
-        EH_FRAME_HDR_SIZE + count * ENTRY_SIZE > segment->p_memsz)
-        return false;
+        EH_FRAME_HDR_SIZE + count * ENTRY_SIZE > segment->p_memsz || !count)
+        return describe_built_index(module, table);
     *table = remote_table(module, header, header + EH_FRAME_HDR_SIZE, count);
     return true;
 }
@@ -276,6 +276,14 @@ static enum step_result apply_rule(struct unwinder *unwinder, const struct cfi_r
     return registers_has(&to->registers, arch.pc) ? STEP_DONE : STEP_FAILED;
 }
 
+/* Whether the step has computed the caller's pc from the frame's own. Before glibc 2.20, a function
+ * jumps to a stub such as _L_lock_42 to wait for a lock, and the stub's table says where it jumps
+ * back to. No call precedes that place. */
+static bool is_pc_relative_step(const struct unwinder *unwinder)
+{
+    return !unwinder->stack_reads && !(unwinder->registers_read & ~(1U << arch.pc | 1U << arch.sp));
+}
+
 enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor *from,
                           struct unwind_cursor *to)
 {
@@ -300,6 +308,7 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
     if (result == 0 && !unwinder->stack_reads)
         return STEP_ROOT;
 
+    bool jumps_back = is_pc_relative_step(unwinder);
     *rule = derive_rule(unwinder, &libunwind);
     *to = (struct unwind_cursor){0};
     uint32_t left = arch.preserved | 1U << arch.pc | 1U << arch.sp;
@@ -309,6 +318,10 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
         if (unw_get_reg(&libunwind, number, &value) == 0)
             registers_set(&to->registers, number, value);
     }
+    to->interrupted = jumps_back;
+    /* libunwind was given the pc for the lookup, and not the real one. */
+    if (jumps_back)
+        to->registers.value[arch.pc] += cursor_pc(from) - pc;
     return STEP_DONE;
 }
 

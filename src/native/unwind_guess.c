@@ -1,5 +1,6 @@
 /* Finds a caller when the unwind tables cannot: from the stack pointer, from the frame pointer, or
- * by recovering an unknown frame pointer. unwind.c marks every frame from there on as guessed. */
+ * by recovering a register that /proc does not show. unwind.c marks every frame from there on as
+ * guessed. */
 #include "unwind_guess.h"
 
 /* How far up the stack an unknown frame pointer is searched for. */
@@ -127,6 +128,40 @@ static bool guess_unknown_frame_pointer(struct unwinder *unwinder, const struct 
         }
     }
     return false;
+}
+
+/* Whether a CFI step leads to a call of `function` if the stack pointer is taken to be `sp`. */
+static bool try_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *cursor,
+                              remote_addr sp, remote_addr function)
+{
+    struct unwind_cursor caller;
+    registers_set(&cursor->registers, arch.sp, sp);
+    if (!region_contains(&unwinder->stack, sp, WORD_SIZE) ||
+        cfi_step(unwinder, cursor, &caller) != STEP_DONE ||
+        !guess_is_return_address(unwinder, cursor_pc(&caller)))
+        return false;
+    struct insn_window code = unwinder_read_code(unwinder, cursor_pc(&caller));
+    remote_addr callee = guess_callee(unwinder, cursor_pc(&caller)),
+                slot = insn_call_got_slot(&code);
+    if (slot)
+        target_read(unwinder->target, slot, &callee, sizeof(callee));
+    return callee == function && guess_is_plausible(unwinder, caller);
+}
+
+/* An earlier call of the same function can have left its return address too, so the nearest value
+ * that fits is only a guess. */
+bool guess_stale_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *cursor)
+{
+    remote_addr stale = cursor_sp(cursor);
+    remote_addr function = cfi_function_at(unwinder, cursor_pc(cursor)).start;
+    bool found = false;
+    unwinder->guessing = true;
+    for (size_t distance = 0; function && !found && distance < STALE_SP_MAX_BYTES;
+         distance += WORD_SIZE)
+        found = try_stack_pointer(unwinder, cursor, stale + distance, function) ||
+                try_stack_pointer(unwinder, cursor, stale - distance, function);
+    unwinder->guessing = false;
+    return found;
 }
 
 bool guess_step(struct unwinder *unwinder, const struct unwind_cursor *from,

@@ -54,7 +54,8 @@ struct insn_window unwinder_read_code(struct unwinder *unwinder, remote_addr add
         modules_find(unwinder->modules, address - 1) ?: modules_find(unwinder->modules, address);
     struct region text = {0};
     if (module)
-        text = module_segment_at(module, max_u64(address - 1, module->mapping.start), false);
+        text = module_segment_at(
+            module, module_code_at(module, address - 1) ? address - 1 : address, false);
     if (text.bytes && address - text.start <= text.size) {
         size_t before = min_u64(sizeof(code.before), address - text.start);
         read_region(&text, address - before, code.before + sizeof(code.before) - before, before);

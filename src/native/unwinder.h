@@ -95,5 +95,8 @@ struct region cfi_function_at(struct unwinder *unwinder, remote_addr address);
  * plausible. */
 bool guess_step(struct unwinder *unwinder, const struct unwind_cursor *from,
                 enum step_result failure, struct unwind_cursor *to);
+/* Corrects the stack pointer of an innermost frame, for a thread with `sp_may_be_stale`. False if
+ * no value fits. */
+bool guess_stale_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *cursor);
 
 #endif

@@ -21,7 +21,10 @@ const char *frame_package_text(const struct frame *frame, struct arena *arena)
 {
     const char *packages = strstr(frame->file, "-packages/");
     const char *start = packages ? packages + strlen("-packages/") : text_basename(frame->file);
-    bool in_asyncio = start > frame->file && strstr(frame->file, "/asyncio/");
+    /* In a bundle, a file's name begins with its package. */
+    if (*frame->file != '/' && frame_origin(frame) == PACKAGE_PYTHON && !packages)
+        start = frame->file;
+    bool in_asyncio = start > frame->file && text_has_components(frame->file, "asyncio");
     if (!packages && (*start == '_' || in_asyncio) && start > frame->file) {
         start--;
         while (start > frame->file && start[-1] != '/')

@@ -5,12 +5,17 @@
 
 #include "lwpstack/procfs.h"
 
+/* A file as /proc/locks names it. `device` is major << 32 | minor. */
+struct file_identity {
+    uint64_t device, inode;
+};
+
 /* A line of /proc/locks. */
 struct file_lock {
     bool waiting;  /* a blocked request, not a held lock */
     char kind[16]; /* such as "POSIX", "FLOCK" or "OFDLCK" */
     pid_t pid;     /* -1 for an OFD lock */
-    uint64_t inode;
+    struct file_identity file;
     const char *range; /* the locked bytes, as in "0 EOF" */
 };
 

@@ -51,6 +51,7 @@ static void read_open_fds(struct host_cache *host_cache)
         add_open_fds(host_cache, processes.items[i].pid);
         host_cache->timed_out = clock_now() > deadline;
     }
+    host_cache->partial |= proc_hides_processes();
     if (host_cache->timed_out)
         host_cache->open_fds.count = 0;
     LIST_SORT(&host_cache->open_fds, compare_open_fds);

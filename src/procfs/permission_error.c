@@ -7,9 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lwpstack/base_ancestor.h"
+
 /* Values of kernel.yama.ptrace_scope. */
+#define YAMA_ANCESTORS_ONLY 1
 #define YAMA_ADMIN_ONLY 2
 #define YAMA_NO_ATTACH 3
+#define MAX_ANCESTORS 1000
 
 static struct error *new_permission_error(const struct permission_facts *facts, const char *why,
                                           const char *remedy)
@@ -44,12 +48,16 @@ struct error *permission_error_explain(const struct permission_facts *facts)
             return new_permission_error(
                 facts, "it is not dumpable (it changed its user, or turned PR_SET_DUMPABLE off)",
                 privilege_remedy);
-        if (facts->yama_scope > 0)
+        if (facts->yama_scope == YAMA_ADMIN_ONLY)
+            return new_permission_error(
+                facts, "Yama allows tracing only by root (kernel.yama.ptrace_scope is 2)",
+                arena_printf(&arena, "%s To allow it for all, set kernel.yama.ptrace_scope=0.",
+                             privilege_remedy));
+        if (facts->yama_scope == YAMA_ANCESTORS_ONLY && !facts->descendant)
             return new_permission_error(
                 facts,
-                arena_printf(&arena, "Yama allows tracing only %s (kernel.yama.ptrace_scope is %d)",
-                             facts->yama_scope == YAMA_ADMIN_ONLY ? "by root" : "of descendants",
-                             facts->yama_scope),
+                "Yama allows tracing only of descendants (kernel.yama.ptrace_scope is 1), and it "
+                "was not started by lwpstack or its parent has exited",
                 arena_printf(&arena, "%s To allow it for all, set kernel.yama.ptrace_scope=0.",
                              privilege_remedy));
     }
@@ -77,12 +85,36 @@ static const char *user_name(uid_t id, struct arena *arena)
     return name ?: arena_printf(arena, "%u", id);
 }
 
+static int read_yama_scope(void)
+{
+    SCOPED_ARENA(arena);
+    const char *text = procfs_read_path(&arena, "/proc/sys/kernel/yama/ptrace_scope", NULL);
+    return (int)strtol(text ?: "0", NULL, 10);
+}
+
+bool permission_needs_ancestor(void)
+{
+    SCOPED_ARENA(arena);
+    return read_yama_scope() == YAMA_ANCESTORS_ONLY &&
+           !has_ptrace_capability(procfs_read_path(&arena, "/proc/self/status", NULL) ?: "",
+                                  "CapEff");
+}
+
+static bool is_descendant(pid_t pid)
+{
+    struct proc_info process = {.ppid = pid};
+    for (int depth = 0; depth < MAX_ANCESTORS && proc_read_info(process.ppid, &process); depth++) {
+        if (ancestor_pid() && process.ppid == ancestor_pid())
+            return true;
+    }
+    return false;
+}
+
 struct error *permission_error_for(pid_t pid, pid_t tid)
 {
     SCOPED_ARENA(arena);
     const char *target_status = procfs_read(&arena, tid, "status", NULL) ?: "";
     const char *own_status = procfs_read_path(&arena, "/proc/self/status", NULL) ?: "";
-    const char *yama = procfs_read_path(&arena, "/proc/sys/kernel/yama/ptrace_scope", NULL) ?: "0";
     uid_t owner = (uid_t)procfs_number(target_status, "Uid", 1, 10);
     struct permission_facts facts = {
         .pid = pid,
@@ -91,7 +123,8 @@ struct error *permission_error_for(pid_t pid, pid_t tid)
         .privileged = has_ptrace_capability(own_status, "CapEff"),
         .can_be_granted = has_ptrace_capability(own_status, "CapBnd"),
         .root = geteuid() == 0,
-        .yama_scope = (int)strtol(yama, NULL, 10),
+        .yama_scope = read_yama_scope(),
+        .descendant = is_descendant(pid),
     };
     /* The real, effective and saved IDs must all match. */
     for (int i = 0; i < 3; i++) {

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -108,13 +109,38 @@ bool proc_others_may_map(const struct mapping *mapping, const id_list *known)
              strstr(procfs_read(&scratch, process->pid, "maps", NULL) ?: "", file)))
             return true;
     }
-    return false;
+    return proc_hides_processes();
 }
 
 pid_t proc_inner_pid(pid_t pid)
 {
     SCOPED_ARENA(arena);
     return procfs_inner_id(procfs_read(&arena, pid, "status", NULL) ?: "");
+}
+
+bool proc_has_inner_ids(pid_t tid, const char *status)
+{
+    SCOPED_ARENA(arena);
+    if (*procfs_field(status, "NSpid"))
+        return procfs_inner_id(status);
+    /* Before Linux 4.1, only the links to the namespaces tell. */
+    const char *theirs = procfs_read_link(&arena, tid, "ns/pid");
+    const char *ours = procfs_read_link(&arena, getpid(), "ns/pid");
+    return theirs && ours && !text_equal(theirs, ours);
+}
+
+/* PID 1 proves nothing, as it can be this user's own. A reader with CAP_SYS_PTRACE sees all. */
+bool proc_hides_processes(void)
+{
+    SCOPED_ARENA(arena);
+    const char *status = procfs_read_path(&arena, "/proc/self/status", NULL) ?: "";
+    char *mounts = procfs_read_path(&arena, "/proc/self/mounts", NULL);
+    bool hides = false;
+    for (const char *line; (line = strsep(&mounts, "\n"));) {
+        if (strstr(line, " /proc proc "))
+            hides = strstr(line, "hidepid=");
+    }
+    return hides && !(procfs_number(status, "CapEff", 0, 16) >> CAP_SYS_PTRACE & 1);
 }
 
 proc_info_list proc_read_all(struct arena *arena)

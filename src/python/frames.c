@@ -255,7 +255,6 @@ static struct pystack walk_thread(struct pyframe_walk *walk, remote_addr thread_
 {
     struct interpreter *interpreter = walk->interpreter;
     walk->stack = (struct pystack){.anchored = true,
-                                   .several_interpreters = interpreter->interps.count > 1,
                                    .fingerprint = python_fingerprint(interpreter, thread_pointer)};
     size_t count;
     const struct pythread_state *states = thread_states_of(interpreter, thread_pointer, &count);
@@ -264,14 +263,14 @@ static struct pystack walk_thread(struct pyframe_walk *walk, remote_addr thread_
     for (size_t i = 0; i < count; i++) {
         /* After a fork, 2.7 keeps the states of the threads that are gone, and a new thread can get
          * the thread pointer of one of them. The first state is the newest, so it is live. */
-        if (i && states[i].interp == states[i - 1].interp &&
+        if (i && states[i].interp == states[i - 1].interp && states[i].creator == thread_pointer &&
+            states[i - 1].creator == thread_pointer &&
             interpreter->layout.frames == FRAMES_ARE_OBJECTS)
             continue;
-        walk->stack.subinterpreter_frames = walk->stack.frames.count;
         if (!walk_state(walk, &states[i]))
             break;
     }
-    if (walk->stack.subinterpreter_frames && walk->stack.anchored && !walk->stack.truncated)
+    if (count > 1 && walk->stack.anchored && !walk->stack.truncated)
         sort_by_anchor(&walk->stack, interpreter->read_arena);
     return walk->stack;
 }

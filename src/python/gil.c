@@ -49,15 +49,16 @@ void gil_locate(struct interpreter *interpreter)
     }
 }
 
-/* Adds the thread that runs `state`. With subinterpreters that may not be the thread that the state
- * records, so the corrected thread pointer in `states` is preferred. */
+bool python_knows_gil(const struct interpreter *interpreter)
+{
+    return interpreter->layout.gil >= GIL_IN_RUNTIME || interpreter->symbols[SYMBOL_CURRENT_THREAD];
+}
+
+/* Adds the thread that runs `state`. */
 static void add_holder(struct interpreter *interpreter, struct object state)
 {
-    remote_addr pointer = object_pointer(&state, interpreter->layout.thread_id);
-    for (size_t i = 0; interpreter->interps.count > 1 && i < interpreter->states.count; i++) {
-        if (interpreter->states.items[i].address == state.address)
-            pointer = interpreter->states.items[i].thread_pointer;
-    }
+    remote_addr pointer = borrowed_states_runner(
+        interpreter, state.address, object_pointer(&state, interpreter->layout.thread_id));
     if (pointer)
         *LIST_PUSH(interpreter->read_arena, &interpreter->gil_holders) = pointer;
 }
@@ -105,6 +106,7 @@ void gil_read_state(struct interpreter *interpreter)
     struct layout *layout = &interpreter->layout;
     struct object runtime = object_at(interpreter, interpreter->symbols[SYMBOL_RUNTIME]);
     struct object current = object_at(interpreter, interpreter->symbols[SYMBOL_CURRENT_THREAD]);
+    interpreter->gil_holders = interpreter->gil_futexes = (address_list){0};
     if (layout->gil == GIL_IN_INTERPRETER) {
         read_interpreter_gils(interpreter);
     } else if (layout->gil != GIL_IN_RUNTIME) {

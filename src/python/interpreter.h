@@ -25,10 +25,18 @@ struct pycode {
 
 /* The fields of a PyThreadState. */
 struct pythread_state {
-    remote_addr address, interp, thread_pointer;
+    remote_addr address, interp;
+    /* The thread pointers of the thread that it records, and of the one that runs it. The second is
+     * 0 if that is an unknown other thread. */
+    remote_addr creator, thread_pointer;
     remote_addr top;    /* the innermost frame; in 3.11 and 3.12, the innermost cframe */
     remote_addr cframe; /* 0 in a version that has no cframes */
     size_t order;       /* its index in CPython's lists, which have the newest state first */
+};
+
+/* A thread state that another thread runs than the one that it records. */
+struct borrowed_state {
+    remote_addr address, creator, thread_pointer; /* as in struct pythread_state */
 };
 
 /* The symbols that are looked up in the interpreter. find_interpreter.c has their names. */
@@ -39,6 +47,7 @@ enum python_symbol {
     SYMBOL_FINI_THREADS,
     SYMBOL_NARROW_UNICODE,
     SYMBOL_RELEASE_IMPORT_LOCK,
+    SYMBOL_PYPY,
     /* The symbols above are functions, and those below are variables. */
     SYMBOL_VERSION_NUMBER,
     SYMBOL_RUNTIME,
@@ -81,6 +90,9 @@ struct interpreter {
     struct module *module;
     struct arena arena;                /* for data that outlives a read session */
     remote_addr symbols[SYMBOL_COUNT]; /* 0 for a symbol that is not defined */
+    bool lacks_symbols;                /* `symbols` has only what data_search.c has found */
+    int64_t next_data_search;
+    bool is_in_use;
     const char *version, *unreadable_reason;
     struct layout layout;
     remote_addr interp_list_head; /* the variable that points to the first interp */
@@ -98,6 +110,8 @@ struct interpreter {
     int64_t next_stdlib_search;
     LIST(struct imported_module) imported;
     struct greenlet_extension greenlets;
+    LIST(struct borrowed_state) borrowed;
+    int64_t suspect_until; /* see python_suspect_borrowed_states */
 
     struct page_cache *session_pages, *side_pages; /* for read sessions, and for side reads */
     struct page_cache *frame_pages; /* for a running thread's frames; renewed for each read */
@@ -413,6 +427,12 @@ enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *
 bool pyframe_is(const struct interpreter *interpreter, const struct pyframe *frame,
                 const char *file, const char *function);
 
+/* bundles.c */
+
+/* Whose code a file of a bundle is. Its name is relative to the folder that it was imported from.
+ */
+enum origin bundle_origin_of(const char *file);
+
 /* library_waits.c */
 
 /* What a wait inside this frame's function is for, or ROLE_NONE. */
@@ -456,6 +476,8 @@ const char *python_name_in_user_code(struct interpreter *interpreter, const stru
 void side_read_begin(struct interpreter *interpreter, struct arena *arena);
 /* Fills in `states`, as python_begin_read does, unless that has been done. */
 void thread_states_list(struct interpreter *interpreter);
+/* Orders `states` by thread, once their thread pointers are set. */
+void thread_states_sort(struct interpreter *interpreter);
 /* Reads the fields of the PyThreadState at `object`. `order` is left at 0. */
 struct pythread_state pythread_state_read(struct object *object);
 bool pythread_state_has_frames(const struct layout *layout, const struct pythread_state *state);
@@ -466,6 +488,31 @@ remote_addr pythread_state_top_pointer(const struct layout *layout,
  * can have a state in each interp. */
 const struct pythread_state *thread_states_of(const struct interpreter *interpreter,
                                               remote_addr thread_pointer, size_t *count);
+
+/* borrowed_states.c */
+
+/* The thread pointer of the thread that runs the state, which records the thread `creator`. */
+remote_addr borrowed_states_runner(const struct interpreter *interpreter, remote_addr state,
+                                   remote_addr creator);
+
+/* data_search.c, for an interpreter that has no symbols at all. */
+
+/* Fills in the symbols of the type objects. Returns false if the module has no such objects. */
+bool data_search_types(struct target *target, struct module *module, remote_addr *symbols);
+/* Returns the text of Py_GetVersion, or NULL until the interpreter has made that. From 3.13, it
+ * also sets the symbol of _PyRuntime. */
+const char *data_search_version(struct interpreter *interpreter, struct arena *arena);
+/* Returns the variable that points to the first interp, or 0. The layout must be set. */
+remote_addr data_search_interp_list(struct interpreter *interpreter);
+
+/* find_interpreter.c */
+
+/* From 3.13, _PyRuntime begins with _Py_DebugOffsets. Its first three words are this cookie, the
+ * version, and whether the build is free-threaded. */
+#define DEBUG_OFFSETS_COOKIE "xdebugpy"
+
+/* The length of the version that `text` begins with, as in "2.7.15 (" or "3.6.0rc1+ |", or 0. */
+size_t python_version_length(const char *text);
 
 /* gil.c */
 

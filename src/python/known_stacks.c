@@ -22,7 +22,10 @@ void known_stacks_add(struct known_stacks *known, const struct pystack *stack, s
     uint64_t hash = 0;
     for (size_t i = 0; i < depth; i++) {
         hash = hash_next_call(hash, stack, i);
-        known->hashes[hash % KNOWN_STACK_SLOTS] = hash;
+        struct known_stack *slot = &known->slots[hash % KNOWN_STACK_SLOTS];
+        if (slot->hash != hash)
+            *slot = (struct known_stack){.hash = hash, .first_vote = (uint32_t)known->votes};
+        slot->is_trusted |= slot->first_vote != (uint32_t)known->votes;
     }
 }
 
@@ -32,7 +35,8 @@ size_t known_stacks_depth(const struct known_stacks *known, const struct pystack
     size_t depth = 0;
     for (size_t i = 0; i < stack->frames.count; i++) {
         hash = hash_next_call(hash, stack, i);
-        if (known->hashes[hash % KNOWN_STACK_SLOTS] == hash)
+        const struct known_stack *slot = &known->slots[hash % KNOWN_STACK_SLOTS];
+        if (slot->hash == hash && slot->is_trusted)
             depth = i + 1;
     }
     return depth;
@@ -40,5 +44,5 @@ size_t known_stacks_depth(const struct known_stacks *known, const struct pystack
 
 void known_stacks_age(struct known_stacks *known)
 {
-    known->hashes[known->next_to_forget++ % KNOWN_STACK_SLOTS] = 0;
+    known->slots[known->votes++ % KNOWN_STACK_SLOTS] = (struct known_stack){0};
 }

@@ -8,16 +8,24 @@
 
 #define KNOWN_STACK_SLOTS 16384
 
+/* A vote can err, and every later read of the same torn stack would then pass. So a stack is
+ * trusted only once two votes have confirmed it. */
+struct known_stack {
+    uint64_t hash;
+    uint32_t first_vote;
+    bool is_trusted;
+};
+
 struct known_stacks {
-    uint64_t hashes[KNOWN_STACK_SLOTS]; /* each has one slot that it can go into */
-    size_t next_to_forget;
+    struct known_stack slots[KNOWN_STACK_SLOTS]; /* each stack has one slot that it can go into */
+    size_t votes;                                /* how many have begun */
 };
 
 /* Adds the stacks that consist of the outermost 1 to `depth` frames. */
 void known_stacks_add(struct known_stacks *known, const struct pystack *stack, size_t depth);
 /* The greatest number of outermost frames that make up a known stack. */
 size_t known_stacks_depth(const struct known_stacks *known, const struct pystack *stack);
-/* Empties one slot, and at each later call the next, so that the error of a vote does not last. */
+/* Begins a vote. It empties one slot, and at each later call the next, so that no error lasts. */
 void known_stacks_age(struct known_stacks *known);
 
 #endif

@@ -147,9 +147,9 @@ static bool is_import_list(struct object constant, const address_list *names)
 static void add_standard_globals(struct reach_search *search, const struct pycode *code,
                                  struct object globals)
 {
-    if (text_ends_with(code->file, "/logging/__init__.py"))
+    if (text_has_components(code->file, "logging/__init__.py"))
         add_object(search, container_find(container_iter_dict(globals), "root"));
-    if (text_ends_with(code->file, "/threading.py") && text_equal(code->name, "enumerate"))
+    if (text_has_components(code->file, "threading.py") && text_equal(code->name, "enumerate"))
         search->has_unknown_names = true;
 }
 

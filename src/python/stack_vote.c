@@ -99,7 +99,6 @@ static void keep_outermost(struct pystack *stack, size_t depth)
     size_t dropped = stack->frames.count - depth;
     stack->frames.items += dropped;
     stack->frames.count = stack->frames.capacity = depth;
-    stack->subinterpreter_frames -= min_u64(stack->subinterpreter_frames, dropped);
 }
 
 bool stack_vote_settle(const struct stack_vote *vote, struct pystack *result)

@@ -6,17 +6,6 @@
 /* The least time between two searches, while the interpreter has not imported os. */
 #define SEARCH_INTERVAL (20 * MILLISECOND)
 
-/* In a bundle, only its name tells that a module is the standard library's. These are the modules
- * in which threads commonly wait. */
-static const char *const bundled_modules[] = {
-    "Queue",   "SocketServer", "asyncio",   "atexit",    "concurrent",      "contextlib",
-    "ftplib",  "gzip",         "http",      "httplib",   "importlib",       "json",
-    "logging", "os",           "pathlib",   "queue",     "multiprocessing", "re",
-    "runpy",   "sched",        "selectors", "shutil",    "smtplib",         "socket",
-    "ssl",     "subprocess",   "tempfile",  "threading", "socketserver",    "urllib",
-    "urllib2", "weakref",      "wsgiref",   "xmlrpc",
-};
-
 static void add_folder(struct interpreter *interpreter, const char *path, size_t length)
 {
     const char *folder = arena_printf(&interpreter->arena, "%.*s/", (int)length, path);
@@ -57,16 +46,6 @@ void python_locate_stdlib(struct interpreter *interpreter)
     interpreter->next_stdlib_search = start + SEARCH_INTERVAL + 100 * (clock_now() - start);
 }
 
-static bool is_bundled_module(const char *file)
-{
-    size_t length = strcspn(file, "/.");
-    for (size_t i = 0; i < COUNT_OF(bundled_modules); i++) {
-        if (strlen(bundled_modules[i]) == length && !strncmp(file, bundled_modules[i], length))
-            return true;
-    }
-    return false;
-}
-
 enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *file)
 {
     if (!interpreter->stdlib_folders.count || text_starts_with(file, "<frozen "))
@@ -74,7 +53,7 @@ enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *
     if (origin_is_package_path(file))
         return PACKAGE_PYTHON;
     if (interpreter->is_bundled)
-        return is_bundled_module(file) ? STANDARD_PYTHON : origin_guess(file);
+        return bundle_origin_of(file);
     FOR_EACH (folder, &interpreter->stdlib_folders) {
         if (text_starts_with(file, *folder))
             return STANDARD_PYTHON;

@@ -26,10 +26,12 @@ static void list_interps(struct interpreter *interpreter)
 struct pythread_state pythread_state_read(struct object *object)
 {
     const struct layout *layout = &object->interpreter->layout;
+    remote_addr creator = object_pointer(object, layout->thread_id);
     return (struct pythread_state){
         .address = object->address,
         .interp = object_pointer(object, layout->thread_interp),
-        .thread_pointer = object_pointer(object, layout->thread_id),
+        .creator = creator,
+        .thread_pointer = borrowed_states_runner(object->interpreter, object->address, creator),
         .top = object_pointer(object, layout->thread_top),
         .cframe = layout->has_cframe ? object_pointer(object, layout->thread_cframe) : 0,
     };
@@ -67,52 +69,19 @@ static void list_states(struct interpreter *interpreter, struct object interp, s
     }
 }
 
-/* An address on the native stack of the thread that runs the state: that of its innermost cframe or
- * entry frame. Returns 0 before 3.10, or if there is none. */
-static remote_addr stack_address_of(struct interpreter *interpreter,
-                                    const struct pythread_state *state)
-{
-    const struct layout *layout = &interpreter->layout;
-    if (layout->frames != FRAMES_HAVE_ENTRY_FRAME || layout->has_cframe)
-        return state->cframe;
-    struct object frame = object_at(interpreter, state->top);
-    for (int steps = 0; !frame.failed && !pyframe_is_entry(&frame) && steps < MAX_STEPS; steps++)
-        frame = object_follow(&frame, layout->frame_back);
-    return frame.address;
-}
-
-/* Corrects the thread pointers of subinterpreters' states. A thread can run a subinterpreter on a
- * state that another thread created, and which still records its creator. The running thread is the
- * one whose state in the main interpreter has the nearest evaluator further up the same stack. The
- * search stops at the creator's thread pointer, which marks the top of the creator's own stack. */
-static void assign_subinterpreter_states(struct interpreter *interpreter)
-{
-    remote_addr main_interp = interpreter->interps.items[interpreter->interps.count - 1];
-    address_list stack_addresses = {0};
-    FOR_EACH (state, &interpreter->states)
-        *LIST_PUSH(interpreter->read_arena, &stack_addresses) =
-            stack_address_of(interpreter, state);
-    for (size_t i = 0; i < stack_addresses.count; i++) {
-        struct pythread_state *states = interpreter->states.items;
-        remote_addr address = stack_addresses.items[i], own_pointer = states[i].thread_pointer;
-        const struct mapping *stack = target_mapping_at(interpreter->target, address);
-        if (!stack || states[i].interp == main_interp)
-            continue;
-        remote_addr nearest = own_pointer > address ? min_u64(own_pointer, stack->end) : stack->end;
-        for (size_t k = 0; k < stack_addresses.count; k++) {
-            if (states[k].interp == main_interp && stack_addresses.items[k] > address &&
-                stack_addresses.items[k] < nearest) {
-                nearest = stack_addresses.items[k];
-                states[i].thread_pointer = states[k].thread_pointer;
-            }
-        }
-    }
-}
-
+/* Without anchors, a thread's states are taken to be in this order, innermost first. */
 static int compare_states(const void *left, const void *right)
 {
     const struct pythread_state *a = left, *b = right;
-    return compare_u64(a->thread_pointer, b->thread_pointer) ?: compare_u64(a->order, b->order);
+    return compare_u64(a->thread_pointer, b->thread_pointer)
+               ?: compare_u64(a->creator == a->thread_pointer, b->creator == b->thread_pointer)
+               ?: compare_u64(a->order, b->order);
+}
+
+void thread_states_sort(struct interpreter *interpreter)
+{
+    LIST_SORT(&interpreter->states, compare_states);
+    interpreter->thread_pointers = (address_list){0};
 }
 
 void thread_states_list(struct interpreter *interpreter)
@@ -122,9 +91,7 @@ void thread_states_list(struct interpreter *interpreter)
         return;
     FOR_EACH (interp, &interpreter->interps)
         list_states(interpreter, object_at(interpreter, *interp), &steps);
-    if (interpreter->interps.count > 1)
-        assign_subinterpreter_states(interpreter);
-    LIST_SORT(&interpreter->states, compare_states);
+    thread_states_sort(interpreter);
 }
 
 void python_end_read(struct interpreter *interpreter)
@@ -210,7 +177,8 @@ remote_addr python_finalizing_thread(struct interpreter *interpreter)
     enum python_symbol symbol = layout->runtime_finalizing ? SYMBOL_RUNTIME : SYMBOL_FINALIZING;
     struct object variable = object_at(interpreter, interpreter->symbols[symbol]);
     struct object state = object_follow(&variable, layout->runtime_finalizing);
-    return object_pointer(&state, layout->thread_id);
+    return borrowed_states_runner(interpreter, state.address,
+                                  object_pointer(&state, layout->thread_id));
 }
 
 address_list python_attached_threads(struct interpreter *interpreter)

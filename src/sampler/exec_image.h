@@ -20,9 +20,9 @@ struct exec_image {
     struct sampled_tasks tasks;
     struct run_detector run_detector;
     size_t listed_count; /* how many threads the kernel last listed, or 0 to force a new listing */
-    int64_t reread_maps_at; /* when the mappings are next due to be reread */
-    int64_t reread_rank_at; /* the same for the rank, in `top` */
-    bool described;         /* `program` is up to date and has been added to a tick */
+    int64_t reread_maps_at, check_warnings_at; /* when the mappings are next due to be reread */
+    int64_t reread_rank_at;                    /* the same for the rank, in `top` */
+    bool described; /* `program` is up to date and has been added to a tick */
 };
 
 typedef LIST(struct exec_image *) exec_image_list;

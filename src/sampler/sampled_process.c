@@ -15,6 +15,7 @@
 /* How long to wait before reopening a process after a failure that may be temporary, such as a read
  * of its memory that timed out. */
 #define RETRY_DELAY (5 * SECOND)
+#define WARNINGS_INTERVAL (200 * MILLISECOND)
 #define MAX_WARNINGS 20
 
 struct sampled_process {
@@ -24,7 +25,7 @@ struct sampled_process {
      * tick. */
     struct exec_image *image, *ended_image;
     int64_t retry_at;
-    bool done;
+    bool done, was_refused;
 
     /* The state of the current tick. */
     struct arena scratch;
@@ -70,6 +71,11 @@ pid_t sampled_process_pid(const struct sampled_process *sampled)
 bool sampled_process_is_done(const struct sampled_process *sampled)
 {
     return sampled->done;
+}
+
+bool sampled_process_was_refused(const struct sampled_process *sampled)
+{
+    return sampled->was_refused;
 }
 
 bool sampled_process_is_alive(const struct sampled_process *sampled)
@@ -169,9 +175,19 @@ static void add_program_to_tick(struct sampled_process *sampled)
         image->program.id = ++context->last_program_id;
     image->program.process = (struct process){.host = context->host};
     inferior_describe(&image->inferior, &image->program.process, &image->arena);
-    FOR_EACH (warning, &image->program.process.warnings)
-        sampler_context_warn(context, *warning);
     *LIST_PUSH(&context->arena, &context->tick.programs) = &image->program;
+}
+
+/* A module gives its warnings only once it has been on a stack. */
+static void add_warnings(struct sampled_process *sampled)
+{
+    text_list warnings = inferior_warnings(&sampled->image->inferior, &sampled->scratch);
+    FOR_EACH (warning, &warnings)
+        sampler_context_warn(sampled->context, *warning);
+    const char *hidden = capture_explain_hidden_calls(&sampled->capture, &sampled->scratch);
+    if (hidden)
+        sampler_context_warn(sampled->context, hidden);
+    sampled->image->check_warnings_at = clock_now() + WARNINGS_INTERVAL;
 }
 
 /* Zeroes the frames' absolute addresses, which differ between processes and would only multiply the
@@ -262,6 +278,8 @@ static struct error *make_samples(struct sampled_process *sampled)
     context->setup_time += capture->symbolize_time;
 
     sampled_threads_name_new(&image->threads, &image->inferior, &sampled->scratch);
+    if (!image->described || clock_now() >= image->check_warnings_at)
+        add_warnings(sampled);
     if (!image->described)
         add_program_to_tick(sampled);
     FOR_EACH (thread, &image->threads)
@@ -290,6 +308,7 @@ static void end_image(struct sampled_process *sampled, const struct error *error
     sampled->ended_image = sampled->image;
     sampled->image = NULL;
     sampled->done = !sampled_process_is_alive(sampled);
+    sampled->was_refused = error->kind == ERROR_PERMISSION;
     if (!sampled->done && error->kind == ERROR_CHANGED)
         sampled->context->saw_exec = true;
     if (sampled->done || error->kind == ERROR_CHANGED || error->kind == ERROR_NO_PROCESS)

@@ -36,6 +36,8 @@ void sampled_process_free(struct sampled_process *sampled);
 pid_t sampled_process_pid(const struct sampled_process *sampled);
 /* Whether a tick has found that the process has exited. */
 bool sampled_process_is_done(const struct sampled_process *sampled);
+/* Whether its last failure was for lack of permission. */
+bool sampled_process_was_refused(const struct sampled_process *sampled);
 /* Asks the kernel whether the process is still alive. This can be called between ticks. */
 bool sampled_process_is_alive(const struct sampled_process *sampled);
 /* Opens the program that the process now runs, as a new exec image. */

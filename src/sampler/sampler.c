@@ -314,6 +314,14 @@ bool sampler_has_work(struct sampler *sampler)
     return false;
 }
 
+bool sampler_is_refused(const struct sampler *sampler)
+{
+    bool refused = !sampler->context.last_track_id && sampler->processes.count;
+    FOR_EACH (sampled, &sampler->processes)
+        refused = refused && sampled_process_was_refused(*sampled);
+    return refused;
+}
+
 track_list sampler_tracks(const struct sampler *sampler, struct arena *arena)
 {
     track_list tracks = {0};

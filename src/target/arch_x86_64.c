@@ -1,6 +1,7 @@
 /* The registers and system calls of x86-64, and what a ptrace stop does to each system call. */
 #include <elf.h>
 #include <errno.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -60,6 +61,18 @@ void arch_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc)
         registers_set(&lwp->registers, arguments[i], lwp->arguments[i]);
 }
 
+__attribute__((no_sanitize("address", "undefined"))) int arch_sleep_for_probe(void *probe_sleep)
+{
+    struct probe_sleep *sleep = probe_sleep;
+    register long no_timeout __asm__("r10") = 0;
+    long number = SYS_futex;
+    __asm__ volatile("mov %%rsp, %1; syscall"
+                     : "+a"(number), "=m"(sleep->sp)
+                     : "D"(&sleep->word), "S"(FUTEX_WAIT), "d"(0), "r"(no_timeout)
+                     : "rcx", "r11", "memory");
+    return 0;
+}
+
 bool arch_syscall_was_interrupted(const elf_gregset_t registers)
 {
     struct user_regs_struct regs;
@@ -78,6 +91,7 @@ void arch_decode_registers(struct lwp *lwp, const elf_gregset_t registers)
                   regs.rip},
         .known = (1 << (RIP + 1)) - 1,
     };
+    lwp->sp_may_be_stale = false;
     lwp->thread_pointer = regs.fs_base;
     /* orig_rax holds the number of the system call, and is negative outside of one. */
     bool will_restart = (long)regs.orig_rax >= 0 && (long)regs.rax <= -ERESTARTSYS &&

@@ -48,6 +48,8 @@ struct target {
 
     /* For a live process and a held crash. */
     int task_dir_fd;     /* /proc/PID/task */
+    int memory_fd;       /* /proc/PID/mem if process_vm_readv is refused, or else -1 */
+    bool needs_ancestor; /* see target_needs_ancestor */
     uid_t uid;           /* the effective user */
     gid_t gid;           /* the effective group */
     uint64_t start_time; /* in clock ticks since boot */
@@ -86,6 +88,9 @@ void live_close(struct target *target);
 
 /* live_memory.c */
 
+/* Finds a way to read the word at `address`, and so all memory. Returns false, with errno set, if
+ * there is none. */
+bool live_open_memory(struct target *target, remote_addr address);
 size_t live_read_some(struct target *target, remote_addr from, void *to, size_t size);
 void live_read_many(struct target *target, struct remote_read *reads, size_t count);
 
@@ -106,6 +111,12 @@ int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd);
 bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names,
                             struct arena *arena);
 const char *live_read_wchan(struct target *target, pid_t tid, struct arena *arena);
+
+/* stale_sp.c */
+
+/* Whether this kernel can show a wrong stack pointer for a sleeping thread. The first call, which
+ * finds that out, must be in a tracer. */
+bool kernel_shows_stale_sp(void);
 
 /* live_files.c */
 

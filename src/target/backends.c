@@ -77,7 +77,7 @@ static void no_details(struct target *target, struct details *details, struct ar
     (void)arena;
 }
 
-/* Everything comes from /proc and process_vm_readv. */
+/* Everything comes from /proc, and memory mostly from process_vm_readv. */
 const struct target_backend live_backend = {
     .has_procfs = true,
 

@@ -22,23 +22,15 @@
 /* Returns the error for a file that has no valid ELF header, going by its first bytes. */
 static struct error *explain_bad_header(const char *path, const uint8_t *bytes, size_t size)
 {
-    static const struct {
-        const char *magic, *program;
-    } compressors[] = {{"\x28\xb5\x2f\xfd", "zstd"},
-                       {"\x04\x22\x4d\x18", "lz4"},
-                       {"\xfd\x37zXZ", "xz"},
-                       {"\x1f\x8b", "gzip"},
-                       {"BZh", "bzip2"}};
     char start[16] = "";
     SCOPED_ARENA(arena);
     memcpy(start, bytes, min_u64(size, sizeof(start) - 1));
-    for (size_t i = 0; i < COUNT_OF(compressors); i++) {
-        if (text_starts_with(start, compressors[i].magic))
-            return UNREADABLE_CORE(
-                path, arena_printf(&arena, "it is compressed with %s", compressors[i].program),
-                "Unpack it with `%s -dc < %s > core`, or have `coredumpctl dump -o core` do that.",
-                compressors[i].program, path);
-    }
+    const struct packing *packing = packing_of(bytes, size);
+    if (packing)
+        return UNREADABLE_CORE(
+            path, arena_printf(&arena, "it is %s", packing->description),
+            "Unpack it with `%s %s > core`, or have `coredumpctl dump -o core` do that.",
+            packing->unpack, path);
     if (text_starts_with(start, "ProblemType:"))
         return UNREADABLE_CORE(path, "it is an Apport crash report",
                                "`apport-unpack %s FOLDER` gives FOLDER/CoreDump.", path);
@@ -144,19 +136,24 @@ static bool is_fatal(int signal, bool by_debugger)
            signal == SIGABRT || (!by_debugger && signal > 0 && signal < NSIG);
 }
 
-static struct error *check_paths(const struct postmortem_source *source)
+static struct error *check_folder(const char *option, const char *path)
 {
     struct stat file;
-    if (source->executable && BLOCKING(access(source->executable, R_OK)) != 0)
-        return error_from_errno("cannot read --exe %s", source->executable);
-    if (!source->sysroot)
-        return NULL;
-    if (BLOCKING(stat(source->sysroot, &file)) == 0) {
+    if (BLOCKING(stat(path, &file)) == 0) {
         if (S_ISDIR(file.st_mode))
             return NULL;
         errno = ENOTDIR;
     }
-    return error_from_errno("cannot use --sysroot %s", source->sysroot);
+    return error_from_errno("cannot use %s %s", option, path);
+}
+
+static struct error *check_paths(const struct postmortem_source *source)
+{
+    if (source->executable && BLOCKING(access(source->executable, R_OK)) != 0)
+        return error_from_errno("cannot read --exe %s", source->executable);
+    FOR_EACH (folder, &source->library_folders)
+        TRY(check_folder("--lib-path", *folder));
+    return source->sysroot ? check_folder("--sysroot", source->sysroot) : NULL;
 }
 
 struct error *target_open_core(const struct postmortem_source *source, struct target **opened)
@@ -168,6 +165,7 @@ struct error *target_open_core(const struct postmortem_source *source, struct ta
     GElf_Ehdr header;
     core->executable = source->executable;
     core->sysroot = source->sysroot;
+    core->library_folders = source->library_folders;
     TRY(map_file(target, path));
     TRY(check_header(core, path, &header));
     TRY(check_paths(source));
@@ -194,6 +192,8 @@ struct error *target_open_core(const struct postmortem_source *source, struct ta
     if (!is_fatal(facts->fatal_signal.signal.number, header.e_shnum > 1))
         facts->fatal_signal = (struct fatal_signal){0};
     facts->entry = core_auxv_value(core, AT_ENTRY);
+    if (!core->files.count)
+        core_read_link_map(target);
     core_build_mappings(target);
     core_read_command(target);
     return NULL;

@@ -6,7 +6,7 @@
 #include <gelf.h>
 #include <sys/procfs.h>
 
-#include "lwpstack/target.h"
+#include "lwpstack/target_elf.h"
 
 /* A PT_LOAD segment: a range of the process's memory. */
 struct core_segment {
@@ -27,14 +27,23 @@ struct core_file {
     int fd;             /* -1 unless the file is open */
 };
 
+/* A file under a folder of --lib-path. */
+struct library_file {
+    const char *path;
+    const char *identity; /* see first_page_identity; NULL until it is needed */
+};
+
 struct core {
     Elf *elf;
     const uint8_t *bytes; /* the whole core file, mapped */
     size_t size;
-    const char *executable, *sysroot;   /* --exe and --sysroot, or NULL */
+    const char *executable, *sysroot; /* --exe and --sysroot, or NULL */
+    text_list library_folders;        /* --lib-path */
+    bool has_listed_libraries;
+    LIST(struct library_file) libraries;
     LIST(struct core_segment) segments; /* sorted by address */
-    /* The mappings in the NT_FILE note, sorted by address. A core records no inodes, so `inode`
-     * holds the file's index in `files`, plus 1. */
+    /* The mappings in the NT_FILE note or else the link map, sorted by address. A core records no
+     * inodes, so `inode` holds the file's index in `files`, plus 1. */
     mapping_list file_ranges;
     LIST(struct core_file) files;
     struct reader auxv; /* the auxiliary vector, from the NT_AUXV note */
@@ -57,8 +66,15 @@ pid_t core_inner_tid(struct target *target, pid_t tid);
  * `inner_pid` and the main thread's name. The mappings must have been built. */
 void core_read_command(struct target *target);
 
+/* core_link_map.c */
+
+/* Fills in `files` and `file_ranges` for a core that has no NT_FILE note. */
+void core_read_link_map(struct target *target);
+
 /* core_memory.c */
 
+/* The segment that holds `address`, or NULL. */
+const struct core_segment *core_segment_at(const struct core *core, remote_addr address);
 /* Merges the segments and the file ranges into the target's mappings. */
 void core_build_mappings(struct target *target);
 size_t core_read_some(struct target *target, remote_addr from, void *to, size_t size);
@@ -74,8 +90,31 @@ int core_open_file(struct target *target, const char *path);
 int core_mapped_file_fd(struct target *target, const struct mapping *mapping);
 /* Like core_mapped_file_fd, but returns a duplicate, which the caller closes. */
 int core_open_mapped_file(struct target *target, const struct mapping *mapping, remote_addr header);
-/* Whether a file range is executable according to its file's program headers. This is for a range
- * that has no segment in the core. */
-bool core_range_is_code(struct target *target, const struct mapping *range);
+/* The layout of a mapped file. It is empty unless the core shows that to be an ELF file. */
+struct elf_layout core_file_layout(struct target *target, struct core_file *file,
+                                   struct arena *arena);
+
+/* first_page.c */
+
+/* The start of a file, which a core keeps for each ELF file that was loaded. */
+struct first_page {
+    _Alignas(Elf64_Ehdr) char bytes[PAGE_BYTES];
+    size_t size; /* 0 if it could not be read */
+};
+
+void first_page_read(int fd, struct first_page *page);
+bool first_page_is_elf(const struct first_page *page);
+/* The build ID in hex, or NULL. */
+const char *first_page_build_id(const struct first_page *page, struct arena *arena);
+/* A text that is equal for two copies of one ELF file, even if one has been stripped. It differs
+ * for the file's separate debug file, which has no code. It is empty for any other kind of file. */
+const char *first_page_identity(const struct first_page *page, struct arena *arena);
+
+/* core_file_search.c */
+
+/* Looks for a file that is not where the process had it: beside --exe, and under --lib-path.
+ * Returns the path of one that matches `loaded`, or NULL. */
+const char *core_search_file(struct target *target, const struct core_file *file,
+                             const struct first_page *loaded, struct arena *arena);
 
 #endif

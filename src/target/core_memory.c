@@ -18,7 +18,7 @@ static int compare_to_segment(const void *key, const void *item)
     return address < segment->end ? 0 : 1;
 }
 
-static const struct core_segment *segment_at(const struct core *core, remote_addr address)
+const struct core_segment *core_segment_at(const struct core *core, remote_addr address)
 {
     return core->segments.count ? bsearch(&address, core->segments.items, core->segments.count,
                                           sizeof(struct core_segment), compare_to_segment)
@@ -27,7 +27,7 @@ static const struct core_segment *segment_at(const struct core *core, remote_add
 
 size_t core_read_dumped(const struct core *core, remote_addr from, void *to, size_t size)
 {
-    const struct core_segment *segment = segment_at(core, from);
+    const struct core_segment *segment = core_segment_at(core, from);
     uint64_t offset = segment ? from - segment->start : 0;
     if (!segment || offset >= segment->size || segment->offset + offset >= core->size)
         return 0;
@@ -38,7 +38,7 @@ size_t core_read_dumped(const struct core *core, remote_addr from, void *to, siz
 
 static size_t read_from_file(struct target *target, remote_addr from, void *to, size_t size)
 {
-    const struct core_segment *segment = segment_at(target->core, from);
+    const struct core_segment *segment = core_segment_at(target->core, from);
     const struct mapping *mapping = target_mapping_at(target, from);
     if (!mapping || !mapping->inode)
         return 0;
@@ -99,20 +99,48 @@ static void add_anonymous(struct target *target, const struct core_segment *segm
                                          .path = name});
 }
 
+/* Whether the core has an executable segment where the file has code, even if that code has been
+ * moved to other memory. */
+static bool has_loaded_code(const struct core *core, const struct elf_layout *layout)
+{
+    FOR_EACH (loaded, &layout->segments) {
+        struct mapping range = elf_layout_mapping(layout, loaded);
+        const struct core_segment *segment = core_segment_at(core, range.start);
+        if (range.executable && segment && segment->executable)
+            return true;
+    }
+    return false;
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+    return compare_u64(((const struct mapping *)a)->start, ((const struct mapping *)b)->start);
+}
+
 /* Works out which file is the main program, where each file's header is, and which ranges are
  * code. */
 static void classify_ranges(struct target *target)
 {
+    SCOPED_ARENA(scratch);
     struct core *core = target->core;
+    remote_addr program_headers = core_auxv_value(core, AT_PHDR);
+    struct elf_layout *layouts = arena_alloc(&scratch, core->files.count * sizeof(*layouts));
+    LIST_SORT(&core->file_ranges, compare_ranges);
     FOR_EACH (range, &core->file_ranges)
         core->files.items[range->inode - 1].is_executable |=
-            target->facts.entry - range->start < range->end - range->start;
+            target->facts.entry - range->start < range->end - range->start ||
+            program_headers - range->start < range->end - range->start;
     FOR_EACH (range, &core->file_ranges) {
         struct core_file *file = &core->files.items[range->inode - 1];
-        const struct core_segment *segment = segment_at(core, range->start);
-        if (!range->offset)
+        struct elf_layout *layout = &layouts[range->inode - 1];
+        const struct core_segment *segment = core_segment_at(core, range->start);
+        /* In a small file, later segments can begin in the first page too. */
+        if (!range->offset && !elf_layout_maps(layout, range)) {
             file->header = range->start;
-        range->executable = segment ? segment->executable : core_range_is_code(target, range);
+            *layout = core_file_layout(target, file, &scratch);
+            file->has_code |= has_loaded_code(core, layout);
+        }
+        range->executable = segment ? segment->executable : elf_layout_has_code_in(layout, range);
         file->has_code |= range->executable;
     }
 }

@@ -69,11 +69,6 @@ static void read_prpsinfo_note(struct target *target, struct reader note)
     memcpy(target->core->name, info.pr_fname, sizeof(info.pr_fname));
 }
 
-static int compare_ranges(const void *a, const void *b)
-{
-    return compare_u64(((const struct mapping *)a)->start, ((const struct mapping *)b)->start);
-}
-
 /* NT_FILE holds a count and a page size, then each range's start, end and offset in pages, and then
  * each range's path. */
 static void read_file_note(struct target *target, struct reader note)
@@ -106,7 +101,6 @@ static void read_file_note(struct target *target, struct reader note)
         name = end + 1;
     }
     HASH_CLEAR(hh, paths);
-    LIST_SORT(&core->file_ranges, compare_ranges);
 }
 
 void core_read_notes(struct target *target, const GElf_Phdr *segment)
@@ -162,6 +156,7 @@ static void identify_main_thread(struct target *target)
             inner = core_recorded_tid(target, pid);
     }
     target->facts.inner_pid = inner == pid ? 0 : inner;
+    target->facts.has_inner_ids = target->facts.inner_pid;
     FOR_EACH (lwp, &target->saved_threads) {
         if (lwp->tid == pid)
             memcpy(lwp->name, target->core->name, sizeof(target->core->name));

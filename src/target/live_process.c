@@ -142,7 +142,8 @@ static struct error *read_auxv(struct target *target)
         if (key == AT_ENTRY)
             target->facts.entry = value;
     }
-    if (!target_read(target, target->at_random_address, target->at_random,
+    if (!live_open_memory(target, target->at_random_address) ||
+        !target_read(target, target->at_random_address, target->at_random,
                      sizeof(target->at_random)))
         return error_unreadable(target);
     return NULL;
@@ -193,6 +194,10 @@ struct error *target_open(pid_t pid, struct target **opened)
         return error_missing(pid);
 
     TRY(read_auxv(target));
+    kernel_shows_stale_sp();
+    target->facts.has_inner_ids = proc_has_inner_ids(target->live_tid, status);
+    if (target->facts.has_inner_ids && !target->facts.inner_pid)
+        target->facts.inner_pid = live_inner_tid(target, pid);
     read_cmdline(target, stat.name);
     target->facts.membership = read_membership(target);
     return target_refresh_mappings(target);
@@ -201,6 +206,7 @@ struct error *target_open(pid_t pid, struct target **opened)
 void live_close(struct target *target)
 {
     fd_close(&target->task_dir_fd);
+    fd_close(&target->memory_fd);
 }
 
 uint64_t live_handled_signals(struct target *target)
@@ -222,7 +228,14 @@ struct error *live_check_unchanged(struct target *target)
         return error_unreadable(target);
     if (memcmp(at_random, target->at_random, sizeof(at_random)) != 0)
         return error_changed(target->facts.pid);
-    return NULL;
+    /* After vfork the memory is the parent's, so its file stays readable after an exec or an exit.
+     */
+    struct procfs_stat stat;
+    if (target->memory_fd < 0 || !target->facts.forked)
+        return NULL;
+    if (!live_read_task_stat(target, target->facts.pid, &stat))
+        return target_error_exited(target->facts.pid);
+    return stat.flags & PROCFS_FORKED_NO_EXEC ? NULL : error_changed(target->facts.pid);
 }
 
 struct error *live_refresh_mappings(struct target *target)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "backend.h"
+#include "lwpstack/base_ancestor.h"
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 #include "lwpstack/target_arch.h"
@@ -19,11 +20,11 @@
 /* Stands for a schedstat file that could not be kept open. -1 means that it has not been tried. */
 #define NO_SCHEDSTAT_FD (-2)
 
-static int open_task_file(struct target *target, pid_t tid, const char *name)
+static int open_task_file(int task_dir_fd, pid_t tid, const char *name)
 {
     char path[64];
     snprintf(path, sizeof(path), "%d/%s", tid, name);
-    return BLOCKING(openat(target->task_dir_fd, path, O_RDONLY | O_CLOEXEC));
+    return BLOCKING(openat(task_dir_fd, path, O_RDONLY | O_CLOEXEC));
 }
 
 static bool read_text(int fd, char *text, size_t size)
@@ -36,7 +37,7 @@ static bool read_text(int fd, char *text, size_t size)
 bool live_read_task_file(struct target *target, pid_t tid, const char *name, char *text,
                          size_t size)
 {
-    int fd CLEANUP(fd_close) = open_task_file(target, tid, name);
+    int fd CLEANUP(fd_close) = open_task_file(target->task_dir_fd, tid, name);
     return read_text(fd, text, size);
 }
 
@@ -59,12 +60,31 @@ void live_read_state(struct target *target, struct lwp *lwp)
     lwp->gone = lwp->state == 'Z' || lwp->state == 'X';
 }
 
+/* A thread's file `syscall`, which only those may read who may attach to it. */
+struct syscall_file {
+    int task_dir_fd;
+    pid_t tid;
+    char text[256]; /* "running", or "-1 SP PC", or "NUMBER ARGUMENT... SP PC" */
+};
+
+static void read_syscall_file(void *context)
+{
+    struct syscall_file *file = context;
+    int fd CLEANUP(fd_close) = open_task_file(file->task_dir_fd, file->tid, "syscall");
+    read_text(fd, file->text, sizeof(file->text));
+}
+
 void live_read_sleep(struct target *target, struct lwp *lwp)
 {
-    /* The file says "running", or "-1 SP PC", or "NUMBER ARGUMENT... SP PC". */
-    char text[256], *at;
+    struct syscall_file file = {.task_dir_fd = target->task_dir_fd, .tid = lwp->tid};
+    if (target->needs_ancestor)
+        ancestor_run(read_syscall_file, &file, sizeof(file));
+    else
+        read_syscall_file(&file);
+    char *text = file.text, *at;
     lwp->asleep = false;
-    if (!live_read_task_file(target, lwp->tid, "syscall", text, sizeof(text))) {
+    lwp->call_is_hidden = !*text;
+    if (lwp->call_is_hidden) {
         lwp_read_state(target, lwp);
         return;
     }
@@ -78,6 +98,8 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
     if (!sp && !pc)
         lwp_read_state(target, lwp);
     lwp->asleep = !lwp->gone;
+    /* The stack pointer is saved at every fault and signal, so only a system call's is in doubt. */
+    lwp->sp_may_be_stale = lwp->syscall >= 0 && kernel_shows_stale_sp();
     arch_set_sleep_registers(lwp, sp, pc);
 }
 
@@ -126,9 +148,15 @@ static remote_addr find_thread_pointer(struct target *target, pid_t tid)
 pid_t live_inner_tid(struct target *target, pid_t tid)
 {
     char text[8192];
-    if (!target->facts.inner_pid || !live_read_task_file(target, tid, "status", text, sizeof(text)))
+    if (!target->facts.has_inner_ids ||
+        !live_read_task_file(target, tid, "status", text, sizeof(text)))
         return 0;
-    return procfs_inner_id(text);
+    pid_t inner = procfs_inner_id(text);
+    /* Before Linux 4.1 the file does not have it, but glibc keeps it in struct pthread. */
+    remote_addr thread_pointer = inner ? 0 : find_thread_pointer(target, tid);
+    if (thread_pointer)
+        target_read(target, thread_pointer + GLIBC_TID_OFFSET, &inner, sizeof(inner));
+    return inner > 0 ? inner : 0;
 }
 
 bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names, struct arena *arena)
@@ -173,7 +201,7 @@ bool live_has_run(struct target *target, const struct lwp *lwp)
 static int open_schedstat(struct target *target, pid_t tid)
 {
     struct rlimit limit;
-    int fd = open_task_file(target, tid, "schedstat");
+    int fd = open_task_file(target->task_dir_fd, tid, "schedstat");
     if (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
         (rlim_t)fd + RESERVED_FDS > limit.rlim_cur)
         fd_close(&fd);

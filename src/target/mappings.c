@@ -53,6 +53,21 @@ static size_t stack_size(const struct target *target, remote_addr sp, remote_add
     return min_u64(room, UNKNOWN_STACK_MAX_BYTES);
 }
 
+struct region target_stack_range(const struct target *target, const struct lwp *lwp)
+{
+    const struct mapping *mapping = target_mapping_at(target, lwp->thread_pointer);
+    if (lwp->tid != target->facts.pid)
+        return mapping ? (struct region){.start = mapping->start,
+                                         .size = lwp->thread_pointer - mapping->start}
+                       : (struct region){0};
+    for (size_t i = target->mappings.count; i-- > 0;) {
+        mapping = &target->mappings.items[i];
+        if (strcmp(mapping->path, "[stack]") == 0)
+            return (struct region){.start = mapping->start, .size = mapping->end - mapping->start};
+    }
+    return (struct region){0};
+}
+
 struct region target_copy_stack(struct target *target, remote_addr sp, remote_addr thread_pointer,
                                 struct arena *arena)
 {

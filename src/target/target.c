@@ -10,7 +10,7 @@ struct target *target_new(const struct target_backend *backend)
 {
     struct target *target = must_calloc(sizeof(*target));
     target->backend = backend;
-    target->task_dir_fd = -1;
+    target->task_dir_fd = target->memory_fd = -1;
     return target;
 }
 
@@ -40,6 +40,11 @@ const struct target_facts *target_facts(const struct target *target)
 pid_t target_live_tid(const struct target *target)
 {
     return target->live_tid;
+}
+
+bool target_needs_ancestor(const struct target *target)
+{
+    return target->needs_ancestor;
 }
 
 bool target_has_procfs(const struct target *target)

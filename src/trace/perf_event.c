@@ -1,11 +1,8 @@
 /* Finds out whether lwpstack may use perf events, opens them, and directs their signals. */
 #include "perf_event.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lwpstack/base_watchdog.h"
@@ -22,28 +19,11 @@ static int open_event(struct perf_event_attr *event, pid_t tid)
     return fd;
 }
 
-/* A seccomp filter may answer the call by killing the caller, as systemd's filters do. So under a
- * filter, a child process makes the call first. Its arguments are invalid, so it returns at once.
- * The child is made without fork, whose handlers take locks that another thread may hold. */
-static bool call_is_fatal(void)
-{
-    if (prctl(PR_GET_SECCOMP) <= 0)
-        return false;
-    pid_t child = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, 0);
-    if (child == 0) {
-        prctl(PR_SET_DUMPABLE, 0);
-        syscall(SYS_perf_event_open, NULL, 0, -1, -1, 0);
-        syscall(SYS_exit_group, 0);
-    }
-    int status;
-    return child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL)) < 0 || status;
-}
-
 /* The event that succeeds is never enabled, and stays open. While any event exists, the kernel
  * keeps perf events switched on, so that no later one has to wait for that. */
 static enum perf_access probe_access(void)
 {
-    if (call_is_fatal())
+    if (seccomp_call_is_fatal(SYS_perf_event_open))
         return PERF_ACCESS_NONE;
     struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK};
     if (open_event(&event, 0) >= 0)

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "lwpstack/base_ancestor.h"
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 #include "lwpstack/trace_perf.h"
@@ -18,9 +19,43 @@
 #include "tracer.h"
 #include "watcher_protocol.h"
 
-/* A watcher does not announce a stop, so it is asked at this interval. */
-#define WATCHER_POLL_INTERVAL (40 * MICROSECOND)
+/* A watcher or the ancestor thread does not announce a stop, so it is asked at this interval. */
+#define POLL_INTERVAL (40 * MICROSECOND)
 #define RETRY_PAUSE (10 * MILLISECOND)
+
+/* One use of ptrace on a thread. Only the thread that has attached to it may make that. */
+struct ptrace_step {
+    struct lwp lwp;
+    int cause; /* the errno of a failed PTRACE_SEIZE, or 0 */
+};
+
+_Static_assert(sizeof(struct ptrace_step) <= ANCESTOR_CONTEXT_MAX_BYTES, "the step must fit");
+
+/* Returns the step's `cause`. */
+static int run_step(void (*function)(void *step), struct lwp *lwp)
+{
+    struct ptrace_step step = {.lwp = *lwp};
+    if (lwp->through_ancestor)
+        ancestor_run(function, &step, sizeof(step));
+    else
+        function(&step);
+    *lwp = step.lwp;
+    return step.cause;
+}
+
+static void seize_step(void *context)
+{
+    struct ptrace_step *step = context;
+    if (BLOCKING(ptrace(PTRACE_SEIZE, step->lwp.tid, NULL, NULL)) != 0)
+        step->cause = errno;
+    else if (step->lwp.through_ancestor)
+        ancestor_count_tracee(1);
+}
+
+static void interrupt_step(void *context)
+{
+    ptrace(PTRACE_INTERRUPT, ((struct ptrace_step *)context)->lwp.tid, NULL, NULL);
+}
 
 struct error *stop_explain_seize_failure(struct target *target, struct lwp *lwp,
                                          pid_t *other_tracer)
@@ -74,9 +109,10 @@ struct error *stop_attach(struct tracer *tracer, struct target *target, struct l
     tracer_before_seizing(tracer);
     /* A failure is retried if the thread has no other tracer, since one may have detached between
      * PTRACE_SEIZE and the read of TracerPid. If there is another tracer, it may be a watcher. */
-    for (int attempt = 1; BLOCKING(ptrace(PTRACE_SEIZE, lwp->tid, NULL, NULL)) != 0; attempt++) {
+    lwp->through_ancestor = target_needs_ancestor(target);
+    for (int attempt = 1, cause; (cause = run_step(seize_step, lwp)); attempt++) {
         pid_t other_tracer;
-        if (errno == ESRCH) {
+        if (cause == ESRCH) {
             lwp->gone = true;
             return NULL;
         }
@@ -93,6 +129,7 @@ struct error *stop_attach(struct tracer *tracer, struct target *target, struct l
     }
     lwp->stop_state = LWP_STOPPING;
     lwp->seized = true;
+    tracer->uses_ancestor |= lwp->through_ancestor;
     return NULL;
 }
 
@@ -115,7 +152,7 @@ void stop_interrupt(struct tracer *tracer, struct lwp *lwp)
     if (lwp->stop_state != LWP_STOPPING)
         return;
     if (lwp->seized)
-        ptrace(PTRACE_INTERRUPT, lwp->tid, NULL, NULL);
+        run_step(interrupt_step, lwp);
     else
         request_watcher_hold(tracer, lwp, REQUEST_HOLD);
 }
@@ -168,22 +205,34 @@ static bool check_stopped(struct lwp *lwp)
     return true;
 }
 
+static void check_step(void *context)
+{
+    check_stopped(&((struct ptrace_step *)context)->lwp);
+}
+
 bool stop_poll(struct tracer *tracer, struct lwp *lwp)
 {
     if (lwp->stop_state == LWP_STOPPING && lwp->seized)
-        check_stopped(lwp);
+        run_step(check_step, lwp);
     else if (lwp->stop_state == LWP_STOPPING)
         poll_watcher(tracer, lwp);
     return lwp->stop_state == LWP_STOPPED;
+}
+
+static void reap_step(void *context)
+{
+    waitpid(((struct ptrace_step *)context)->lwp.tid, NULL, WNOHANG | __WALL);
 }
 
 char stop_check_state(struct target *target, struct lwp *lwp)
 {
     struct lwp now = {.tid = lwp->tid};
     lwp_read_state(target, &now);
-    /* Until its tracer reaps it, a dead thread is still listed. */
-    if (now.gone && lwp->seized)
-        waitpid(lwp->tid, NULL, WNOHANG | __WALL);
+    /* Until its tracer reaps it, a dead thread is still listed. The ancestor thread must not take
+     * the exit status of a process whose parent lwpstack is. */
+    if (now.gone && lwp->seized &&
+        !(lwp->through_ancestor && lwp->tid == target_facts(target)->pid))
+        run_step(reap_step, lwp);
     lwp->gone = now.gone;
     return now.state;
 }
@@ -193,9 +242,21 @@ void stop_sleep(struct tracer *tracer, int64_t timeout)
     sigset_t sigchld;
     sigemptyset(&sigchld);
     sigaddset(&sigchld, SIGCHLD);
-    struct timespec span =
-        clock_timespec(tracer->watcher_fd < 0 ? timeout : min_i64(timeout, WATCHER_POLL_INTERVAL));
+    bool gets_sigchld = tracer->watcher_fd < 0 && !tracer->uses_ancestor;
+    struct timespec span = clock_timespec(gets_sigchld ? timeout : min_i64(timeout, POLL_INTERVAL));
     BLOCKING(sigtimedwait(&sigchld, NULL, &span));
+}
+
+static void detach_step(void *context)
+{
+    struct lwp *lwp = &((struct ptrace_step *)context)->lwp;
+    if (lwp->stop_state == LWP_STOPPING && !check_stopped(lwp))
+        return;
+    /* This fails only for a thread that was killed meanwhile. */
+    bool detached = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;
+    lwp->stop_state = detached ? LWP_NOT_HELD : LWP_STOPPING;
+    if (detached && lwp->through_ancestor)
+        ancestor_count_tracee(-1);
 }
 
 void stop_release(struct tracer *tracer, struct lwp *lwp)
@@ -205,11 +266,8 @@ void stop_release(struct tracer *tracer, struct lwp *lwp)
                     &(struct watcher_reply){0});
     if (!lwp->seized)
         lwp->stop_state = LWP_NOT_HELD;
-    if (lwp->stop_state == LWP_NOT_HELD || (lwp->stop_state == LWP_STOPPING && !check_stopped(lwp)))
-        return;
-    /* This fails only for a thread that was killed meanwhile. */
-    bool detached = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;
-    lwp->stop_state = detached ? LWP_NOT_HELD : LWP_STOPPING;
+    if (lwp->stop_state != LWP_NOT_HELD)
+        run_step(detach_step, lwp);
 }
 
 void stop_finish(struct tracer *tracer)

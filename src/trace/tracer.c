@@ -23,7 +23,9 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
+#include "lwpstack/base_ancestor.h"
 #include "tracer.h"
+#include "wait_events.h"
 
 #define STACK_SIZE ((size_t)8 << 20)
 #define REAP_INTERVAL_US 5000
@@ -47,12 +49,7 @@ static void reap_dead_threads(int signal)
 {
     (void)signal;
     int saved = errno;
-    for (;;) {
-        siginfo_t info = {0};
-        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 || !info.si_pid ||
-            info.si_code == CLD_TRAPPED || waitpid(info.si_pid, NULL, WNOHANG | __WALL) <= 0)
-            break;
-    }
+    wait_events_reap();
     errno = saved;
 }
 
@@ -119,6 +116,7 @@ static int tracer_main(void *argument)
     setpgid(0, 0);
     /* The kernel sends SIGCHLD for a stop only if that signal is not ignored. */
     signal(SIGCHLD, SIG_DFL);
+    wait_events_forget();
     tracer_set_timeout(tracer, tracer->timeout);
     /* A read of the target's memory can block in a way that no signal but SIGKILL ends. */
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
@@ -189,6 +187,7 @@ static struct error *run_on_stack(pid_t pid, struct tracer *tracer, char *stack)
     if (stuck)
         kill(child, SIGKILL);
     watchdog_install(outer);
+    ancestor_release_tracees();
     if (child < 0)
         return error_from_errno("cannot start the tracer");
     if (stuck || (!tracer->finished && !watchdog_in_call(&tracer->watchdog)))

@@ -18,6 +18,7 @@ struct tracer {
     /* The connection to the watcher that traces the process being stopped, or -1. */
     int watcher_fd;
     uint32_t request_serial; /* the serial number of the last request to the watcher */
+    bool uses_ancestor;      /* it has had the ancestor thread attach to a thread */
     bool finished;           /* the tracer ran to its end, and was not killed */
     struct error *error;
 };

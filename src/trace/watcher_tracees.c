@@ -1,8 +1,7 @@
 /* The watcher's use of ptrace: it attaches to threads, passes their signals on, and has their
  * interrupted calls repaired.
  *
- * A signal-delivery-stop is only peeked at, with WNOWAIT, and is never collected. That way, the
- * kernel delivers the signal even if the watcher is killed. */
+ * A signal-delivery-stop is only peeked at, and is not collected. wait_events.h says why. */
 #include "tracee.h"
 
 #include <errno.h>
@@ -17,6 +16,7 @@
 #include "lwpstack/trace_perf.h"
 #include "registers.h"
 #include "tracer.h"
+#include "wait_events.h"
 
 /* waitid reports the first ready thread in the kernel's list, so a thread that keeps stopping could
  * starve the others. After this many events, every thread is therefore polled. */
@@ -194,7 +194,7 @@ static void report_signal_race(struct tracee_set *set, struct tracee *tracee)
 static void handle_ptrace_event(struct tracee_set *set, struct tracee *tracee, int event)
 {
     unsigned long other = 0;
-    waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
+    wait_events_collect_stop(tracee->tid);
     if (event == PTRACE_EVENT_STOP || ptrace(PTRACE_GETEVENTMSG, tracee->tid, NULL, &other) != 0)
         return;
     struct tracee *known = find_or_add_tracee(set, (pid_t)other);
@@ -213,7 +213,7 @@ static void handle_ptrace_event(struct tracee_set *set, struct tracee *tracee, i
 /* Collects a stop at a system call, which has no signal to deliver, and says which kind it is. */
 static enum repair_stop collect_syscall_stop(const struct tracee *tracee)
 {
-    waitid(P_PID, (id_t)tracee->tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
+    wait_events_collect_stop(tracee->tid);
     return tracee->repair.phase == REPAIR_IN_CALL ? REPAIR_AT_EXIT : REPAIR_AT_ENTRY;
 }
 
@@ -297,13 +297,6 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
     return true;
 }
 
-/* Asks waitid for an event without collecting it. `info->si_pid` is 0 if there is none. */
-static int peek_wait_event(idtype_t kind, pid_t tid, siginfo_t *info)
-{
-    info->si_pid = 0;
-    return waitid(kind, (id_t)tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
-}
-
 /* Polls each tracee, and removes those that no longer exist. Returns whether any had a new
  * event. */
 static bool scan_tracees(struct tracee_set *set)
@@ -312,7 +305,7 @@ static bool scan_tracees(struct tracee_set *set)
     struct tracee *tracee, *next;
     HASH_ITER (hh, set->tracees, tracee, next) {
         siginfo_t info;
-        if (peek_wait_event(P_PID, tracee->tid, &info) != 0)
+        if (!wait_events_peek(tracee->tid, &info))
             tracee_remove(set, tracee);
         else if (info.si_pid)
             any |= handle_wait_event(set, &info);
@@ -323,7 +316,7 @@ static bool scan_tracees(struct tracee_set *set)
 enum tracee_set_state tracee_set_handle_events(struct tracee_set *set)
 {
     for (siginfo_t info;;) {
-        if (peek_wait_event(P_ALL, 0, &info) != 0)
+        if (!wait_events_peek(0, &info))
             return TRACEE_SET_EMPTY;
         if (!info.si_pid)
             return TRACEE_SET_IDLE;

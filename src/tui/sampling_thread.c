@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "crash_guard.h"
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/present.h"
 
@@ -182,6 +183,7 @@ static struct error *sample_until_stopped(struct sampling_thread *sampling)
 
 static void *thread_main(void *context)
 {
+    crash_guard_cover_thread();
     struct sampling_thread *sampling = context;
     sampling->header = sampler_start(sampling->sampler);
     live_profile_set_header(sampling->live_profile, &sampling->header);

@@ -13,6 +13,8 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "crash_guard.h"
+#include "lwpstack/base_ancestor.h"
 #include "lwpstack/tui.h"
 #include "terminfo_fallback.h"
 
@@ -100,6 +102,9 @@ static void block_signals(struct terminal *terminal)
     sigaddset(&blocked, SIGWINCH);
     pthread_sigmask(SIG_BLOCK, &blocked, NULL);
     terminal->signal_fd = signalfd(-1, &blocked, SFD_CLOEXEC | SFD_NONBLOCK);
+    crash_guard_install();
+    crash_guard_cover_thread();
+    set_out_of_memory_hook(tui_restore_terminal);
     /* Unless SIGTSTP has a handler, ncurses ignores that signal while it draws, which would lose a
      * Ctrl-Z. */
     if (sigismember(&blocked, SIGTSTP))
@@ -113,6 +118,7 @@ static void release_files_and_signals(struct terminal *terminal)
     if (terminal->out)
         fclose(terminal->out);
     fd_close(&terminal->signal_fd);
+    crash_guard_remove();
     static const int handled[] = {SIGTSTP, SIGINT, SIGTERM, SIGWINCH};
     for (size_t i = 0; i < COUNT_OF(handled); i++) {
         struct sigaction action;
@@ -224,6 +230,7 @@ static void suspend(struct terminal *terminal)
     if (!restore_screen(terminal))
         tcsetattr(STDOUT_FILENO, TCSANOW, &saved.modes);
     terminal->needs_reinit = true;
+    ancestor_await_no_tracees();
     signal_raise_default(SIGTSTP);
     signal(SIGTSTP, do_nothing);
 }

@@ -36,7 +36,14 @@ struct glibc_rwlock {
     pid_t writer;
 };
 
-/* The lock of a stdio FILE. Its owner is a thread pointer. */
+/* An rwlock before glibc 2.25. Readers sleep on the first futex, and writers on the second. */
+struct old_glibc_rwlock {
+    uint32_t guard, readers, readers_futex, writers_futex, queued_readers, queued_writers;
+    pid_t writer;
+};
+
+/* The lock of a stdio FILE. Its owner is a thread pointer. From glibc 2.37, `count` leaves out the
+ * first acquisition. */
 struct glibc_stream_lock {
     uint32_t word, count;
     remote_addr owner;
@@ -65,7 +72,7 @@ static void add_owner_outside_process(struct wait_scan *scan, const struct waite
     const struct mapping *mapping = target_mapping_at(scan->context->target, wait->address);
     pid_t own_pid = facts->inner_pid ?: facts->pid;
     pid_t owner_pid = 0;
-    if (!facts->inner_pid && target_has_procfs(scan->context->target))
+    if (!facts->has_inner_ids && target_has_procfs(scan->context->target))
         owner_pid = proc_tgid(tid);
     struct proc_info other;
     struct thread_id owner = {.host = scan->context->process.host, .pid = facts->pid, .tid = tid};
@@ -81,7 +88,8 @@ static void add_owner_outside_process(struct wait_scan *scan, const struct waite
      * fork. That owner may be the thread that called fork, which lives on as the main thread under
      * a new TID and can still unlock. So the lock is orphaned only if the main thread waits. */
     bool inherited = facts->forked && (tid < own_pid || (owner_pid && owner_pid == facts->ppid));
-    if (!owners_no_new_threads(scan) || (inherited && waiter->thread->tid != facts->pid))
+    if (!owners_no_new_threads(scan) || !owners_know_all_tids(scan) ||
+        (inherited && waiter->thread->tid != facts->pid))
         return;
     wait->orphaned = inherited ? ORPHANED_BY_FORK : ORPHANED_BY_EXIT;
     if (inherited && owner_pid == facts->ppid)
@@ -97,7 +105,7 @@ static void add_owner(struct wait_scan *scan, const struct waiter *waiter, pid_t
     /* Containers that share memory each count their TIDs from 1, so the TID in a shared lock may
      * match a thread of this process by chance. */
     if (owner && wait->shared && mapping && mapping->shared &&
-        (owner == waiter || target_facts(scan->context->target)->inner_pid))
+        (owner == waiter || target_facts(scan->context->target)->has_inner_ids))
         return;
     if (owner)
         owner_add_thread(scan, wait, owner);
@@ -125,7 +133,7 @@ static bool describe_mutex(struct wait_scan *scan, const struct waiter *waiter, 
         !target_read(scan->context->target, wait->address, &lock, sizeof(lock)))
         return in_lock_function;
     const struct waiter *stream_owner = NULL;
-    if (lock.stream.word == LOCK_CONTENDED && lock.stream.count)
+    if (lock.stream.word == LOCK_CONTENDED)
         stream_owner = owner_by_thread_pointer(scan, lock.stream.owner);
     if (stream_owner)
         owner_add_thread(scan, wait, stream_owner);
@@ -134,6 +142,26 @@ static bool describe_mutex(struct wait_scan *scan, const struct waiter *waiter, 
         add_owner(scan, waiter, lock.mutex.owner, wait);
     else
         return in_lock_function;
+    return true;
+}
+
+/* Returns whether the lock has the old layout. Its count of queued threads, which includes the
+ * waiter, is padding in the present one. */
+static bool describe_old_rwlock(struct wait_scan *scan, const struct waiter *waiter,
+                                struct wait *wait)
+{
+    struct old_glibc_rwlock lock;
+    bool writes = wait->address % sizeof(remote_addr);
+    remote_addr start = wait->address - (writes ? offsetof(struct old_glibc_rwlock, writers_futex)
+                                                : offsetof(struct old_glibc_rwlock, readers_futex));
+    if (!target_read(scan->context->target, start, &lock, sizeof(lock)) ||
+        lock.guard > LOCK_CONTENDED || lock.queued_readers >= TID_LIMIT ||
+        lock.queued_writers >= TID_LIMIT || !(writes ? lock.queued_writers : lock.queued_readers))
+        return false;
+    wait->address = start;
+    if (waiter->still_blocked && !lock.guard && !lock.readers && lock.writer > 0 &&
+        lock.writer < TID_LIMIT)
+        add_owner(scan, waiter, lock.writer, wait);
     return true;
 }
 
@@ -149,8 +177,8 @@ static void describe_rwlock(struct wait_scan *scan, const struct waiter *waiter,
         start -= offsetof(struct glibc_rwlock, writers_futex);
     else if ((uint32_t)waiter->lwp.arguments[2] <= RWLOCK_PHASE_FUTEX_MAX)
         start -= offsetof(struct glibc_rwlock, phase_futex);
-    /* Other layouts, such as musl's, wait with another operation. */
-    if ((waiter->lwp.arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
+    /* musl's layout is another, and its waiters expect a value with the sign bit set. */
+    if ((int32_t)waiter->lwp.arguments[2] < 0 || describe_old_rwlock(scan, waiter, wait))
         return;
     wait->address = start;
     if (waiter->still_blocked && target_read(scan->context->target, start, &lock, sizeof(lock)) &&

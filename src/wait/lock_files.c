@@ -8,9 +8,8 @@
 static bool add_lockers(struct wait_scan *scan, pid_t pid, int fd, struct wait *wait)
 {
     struct wait_context *context = scan->context;
-    id_list lockers =
-        host_cache_find_other_lockers(context->host_cache, context->process.pid,
-                                      proc_fd_inode(pid, fd, &scan->scratch), &scan->scratch);
+    id_list lockers = host_cache_find_other_lockers(context->host_cache, context->process.pid, pid,
+                                                    fd, &scan->scratch);
     FOR_EACH (locker, &lockers)
         owner_add_process(scan, wait, *locker);
     return lockers.count;

@@ -2,13 +2,28 @@
  * processes to a wait's owners. */
 #include "wait_scan.h"
 
+#define UNKNOWN_TID (-1)
+
+/* The TID by which the process's own locks know the thread. */
+static pid_t recorded_tid(struct target *target, pid_t tid)
+{
+    if (!target_facts(target)->has_inner_ids)
+        return tid;
+    return lwp_inner_tid(target, tid) ?: UNKNOWN_TID;
+}
+
+bool owners_know_all_tids(struct wait_scan *scan)
+{
+    return !owner_by_tid(scan, UNKNOWN_TID);
+}
+
 const struct waiter *owner_by_tid(struct wait_scan *scan, pid_t tid)
 {
     struct wait_context *context = scan->context;
     FOR_EACH (waiter, &context->waiters) {
         pid_t *inner_tid = &scan->inner_tids[waiter - context->waiters.items];
         if (!*inner_tid)
-            *inner_tid = lwp_inner_tid(context->target, waiter->lwp.tid) ?: waiter->lwp.tid;
+            *inner_tid = recorded_tid(context->target, waiter->lwp.tid);
         if (*inner_tid == tid)
             return waiter;
     }
@@ -45,7 +60,7 @@ void owner_add_child(struct wait_scan *scan, struct wait *wait, pid_t inner_pid)
     const struct target_facts *facts = target_facts(scan->context->target);
     if (inner_pid <= 0 || !target_has_procfs(scan->context->target))
         return;
-    if (!facts->inner_pid) {
+    if (!facts->has_inner_ids) {
         owner_add_process(scan, wait, inner_pid);
         return;
     }

@@ -60,7 +60,7 @@ static id_list find_children(struct wait_scan *scan, pid_t awaited_pid)
 {
     const struct target_facts *facts = target_facts(scan->context->target);
     id_list children = {0};
-    if (awaited_pid && !facts->inner_pid) {
+    if (awaited_pid && !facts->has_inner_ids) {
         *LIST_PUSH(&scan->scratch, &children) = awaited_pid;
         return children;
     }
@@ -77,7 +77,8 @@ static struct owner_search *find_or_add_search(struct wait_scan *scan, struct ow
 {
     FOR_EACH (known, &scan->owner_searches) {
         if (known->kind == key.kind && known->child == key.child &&
-            known->is_flock == key.is_flock && text_equal(known->object, key.object))
+            known->is_flock == key.is_flock && known->lock_fd == key.lock_fd &&
+            text_equal(known->object, key.object))
             return known;
     }
     struct owner_search *search = LIST_PUSH(&scan->scratch, &scan->owner_searches);
@@ -85,26 +86,26 @@ static struct owner_search *find_or_add_search(struct wait_scan *scan, struct ow
     return search;
 }
 
-static id_list find_owner_pids(struct wait_scan *scan, const struct owner_search *search, int fd)
+static id_list find_owner_pids(struct wait_scan *scan, const struct owner_search *search)
 {
     struct wait_context *context = scan->context;
     if (search->kind == WAIT_CHILD)
         return find_children(scan, search->child);
     if (search->kind == WAIT_FILE_LOCK)
         return host_cache_find_lock_holders(context->host_cache, target_facts(context->target)->pid,
-                                            target_live_tid(context->target), fd, search->is_flock,
-                                            &scan->scratch);
+                                            target_live_tid(context->target), search->lock_fd,
+                                            search->is_flock, &scan->scratch);
     if (text_starts_with(search->object, "socket:["))
         return find_socket_peers(scan, search->object);
     return find_other_pipe_ends(scan, search->object, search->kind == WAIT_WRITE);
 }
 
-static thread_id_list search_owners(struct wait_scan *scan, struct owner_search key, int fd)
+static thread_id_list search_owners(struct wait_scan *scan, struct owner_search key)
 {
     struct owner_search *search = find_or_add_search(scan, key);
     if (!search->searched) {
         struct wait found = {0};
-        id_list pids = find_owner_pids(scan, search, fd);
+        id_list pids = find_owner_pids(scan, search);
         for (size_t i = 0; pids.count <= MAX_OWNERS && i < pids.count; i++)
             owner_add_process(scan, &found, pids.items[i]);
         search->owners = found.owners;
@@ -137,7 +138,7 @@ static thread_id_list find_descriptor_owners(struct wait_scan *scan, const await
     for (size_t i = 0; i < names.count; i++) {
         struct owner_search key = {.kind = fds->items[i].writes ? WAIT_WRITE : WAIT_READ,
                                    .object = names.items[i]};
-        thread_id_list owners = search_owners(scan, key, fds->items[i].fd);
+        thread_id_list owners = search_owners(scan, key);
         if (!owners.count)
             return owners;
         FOR_EACH (owner, &owners) {
@@ -162,10 +163,13 @@ void process_wait_find_owners(struct wait_scan *scan, const struct waiter *waite
     struct owner_search key = {.kind = wait->kind, .object = wait->object};
     if (wait->kind == WAIT_CHILD) {
         key.child = syscall_awaited_child(waiter);
-        wait->owners = search_owners(scan, key, -1);
+        wait->owners = search_owners(scan, key);
+        /* A child that runs as another user could end the wait too. */
+        wait->inferred |= wait->owners.count && !key.child && proc_hides_processes();
     } else if (wait->kind == WAIT_FILE_LOCK) {
         key.is_flock = syscall_is_flock(waiter);
-        wait->owners = search_owners(scan, key, (int)waiter->lwp.arguments[0]);
+        key.lock_fd = (int)waiter->lwp.arguments[0];
+        wait->owners = search_owners(scan, key);
     } else {
         awaited_fd_list fds = syscall_awaited_fds(scan, waiter, wait);
         wait->owners = find_descriptor_owners(scan, &fds);

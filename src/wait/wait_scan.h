@@ -13,6 +13,7 @@
 struct owner_search {
     enum wait_kind kind;
     pid_t child;   /* from syscall_awaited_child */
+    int lock_fd;   /* for a file lock; two files can have one name */
     bool is_flock; /* from syscall_is_flock */
     const char *object;
     bool searched;
@@ -196,6 +197,8 @@ bool owners_knows_all_threads(const struct wait_scan *scan);
 /* Whether no thread has started since the capture. Only then can a lock be called orphaned, as a
  * new thread could be its owner. */
 bool owners_no_new_threads(struct wait_scan *scan);
+/* Whether each thread's TID in the process's own PID namespace is known. */
+bool owners_know_all_tids(struct wait_scan *scan);
 /* Why an owner is missing: a fork if the process has forked without exec, and otherwise an exit. */
 enum orphan_cause owner_orphan_cause(const struct wait_scan *scan);
 

@@ -103,6 +103,7 @@ def start_gil_contention(python, crossing, **env):
 
 
 def make_rows():
-    """The table of struct offsets that scripts/python_layout.py makes from the versions in ROWS."""
+    """The table of struct offsets that scripts/python_layout.py makes from the versions in ROWS.
+    There is no package of the free-threaded 3.15."""
     return output_of(system_python(), TESTS.parent / "scripts" / "python_layout.py",
-                     *map(find_python, ROWS))
+                     *map(find_python, ROWS), f"{find_python('3.15')}+free-threaded")

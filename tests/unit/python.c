@@ -192,11 +192,15 @@ TEST(the_earliest_read_wins_even_if_a_later_one_is_confirmed_first)
     assert_ptr_equal(stack_vote_winner(vote), &vote->reads[0].stack);
 }
 
-TEST(a_confirmed_stack_needs_no_vote_until_it_is_forgotten)
+TEST(a_twice_confirmed_stack_needs_no_vote_until_it_is_forgotten)
 {
     SCOPED_ARENA(arena);
     struct stack_vote *vote = new_vote(&arena);
-    vote_for(vote, "m1f2g0", VOTE_QUORUM + 1, &arena);
+    vote_for(vote, "m1f2g0", 2 * VOTE_QUORUM, &arena);
+    stack_vote_begin(vote, vote->known);
+    vote_for(vote, "m1f2g0", 1, &arena);
+    assert_null(stack_vote_winner(vote));
+    vote_for(vote, "m1f2g0", VOTE_QUORUM, &arena);
     stack_vote_begin(vote, vote->known);
     vote_for(vote, "m1f5", 1, &arena);
     assert_non_null(stack_vote_winner(vote));
@@ -212,7 +216,7 @@ TEST(a_confirmed_stack_needs_no_vote_until_it_is_forgotten)
 
 GROUP(python, cmocka_unit_test(a_contradicted_call_loses_however_often_it_is_read_later),
       cmocka_unit_test(the_earliest_read_wins_even_if_a_later_one_is_confirmed_first),
-      cmocka_unit_test(a_confirmed_stack_needs_no_vote_until_it_is_forgotten),
+      cmocka_unit_test(a_twice_confirmed_stack_needs_no_vote_until_it_is_forgotten),
       cmocka_unit_test(a_read_that_never_ended_leaves_nothing_to_the_next_session),
       cmocka_unit_test(reads_fail_once_the_budget_of_a_read_session_is_spent),
       cmocka_unit_test(signed_pairs_and_ranges_can_go_back),
