@@ -12,8 +12,9 @@ from support.crashes import KINDS, MAIN_KINDS, check_crash, gcore, kernel_core
 from support.hangs import await_scene
 from support.jobs import SCENES
 from support.privileges import needs_root
-from support.product import (dump, functions, only_finding, python_frames, run, whole_dump,
-                             without_source)
+from support.product import (dump, functions, is_certain, only_finding, python_frames,
+                             python_functions, run, whole_dump, without_source)
+from support.pythons import libpython_of
 from support.tools import output_of, system_python, tool
 
 
@@ -149,6 +150,68 @@ def test_a_program_that_has_moved(crashed, folder):
     result = run("--core", crashed)
     assert f"cannot open {folder}/python3" in result.stderr and "py step" not in result.stdout
     check_crash(read_core(crashed, "--exe", folder / "moved"), "null")
+
+
+@pytest.fixture(params=["2.7", "3.12"])
+def moved_bundle(request, spawn, build, folder):
+    """The core of a program whose libpython, which has no build ID, was in a folder beside its own.
+    Both folders have since moved to `elsewhere`."""
+    library, bundle = libpython_of(request.param), folder / "bundle"
+    for part, path in ("lib", library), ("bin", build("embedder.c", "-ldl")):
+        (bundle / part).mkdir(parents=True)
+        shutil.copy(path, bundle / part)
+    job = spawn(bundle / "bin" / "embedder", "copies", bundle / "lib" / library.name,
+                library.parent.parent, "import posix\ndef inner():\n posix.read(0, 1)\ninner()",
+                cwd=folder)
+    core = kernel_core(job.settle(), folder, signal.SIGQUIT)
+    bundle.rename(folder / "elsewhere")
+    return core
+
+
+def has_inner_frame(whole):
+    return any(python_functions(thread) == ["inner", "<module>"] and is_certain(thread)
+               for thread in whole["processes"][0]["threads"])
+
+
+def test_a_bundle_that_has_moved(moved_bundle, folder):
+    result = run("--core", moved_bundle)
+    assert "cannot open" in result.stderr and "--lib-path" in result.stderr
+    assert ".so.1.0 is missing, which has the code at" in result.stdout
+    assert "corrupt" not in result.stdout
+    moved = folder / "elsewhere"
+    assert has_inner_frame(read_core(moved_bundle, "--exe", moved / "bin" / "embedder"))
+    assert has_inner_frame(read_core(moved_bundle, "--lib-path", moved))
+    [library] = (moved / "lib").iterdir()
+    library = library.rename(moved / "bin" / library.name)
+    assert has_inner_frame(read_core(moved_bundle, "--exe", moved / "bin" / "embedder"))
+
+
+def test_lib_path_goes_by_build_id_and_not_by_name(crashed, build, folder):
+    first, second = folder / "first", folder / "second" / "deep"
+    first.mkdir()
+    second.mkdir(parents=True)
+    shutil.copy(build("crashes.c", "-g", "-shared", "-fPIC", "-Dnull=impostor"), first / "crashes")
+    output_of("objcopy", "--only-keep-debug", folder / "crashes", first / "crashes.debug")
+    os.mkfifo(first / "pipe")
+    (folder / "crashes").rename(second / "renamed.so")
+    assert "cannot open" in run("--core", crashed, "--lib-path", first).stderr
+    check_crash(read_core(crashed, "--lib-path", first, "--lib-path", second.parent), "null")
+    assert "cannot use --lib-path" in run("--core", crashed, "--lib-path", crashed, status=1).stderr
+
+
+@pytest.mark.parametrize("start", ["absolute", "relative", "script"])
+def test_a_core_with_no_list_of_files(spawn, build, faults, folder, start):
+    shutil.copy(system_python(), folder)
+    script = folder / "job"
+    script.write_text(f"#!{folder}/python3\nimport runpy, sys\nsys.path.append({str(SCENES)!r})\n"
+                      "del sys.argv[0]\nrunpy.run_path(sys.argv[0])")
+    script.chmod(0o755)
+    program = {"absolute": folder / "python3", "relative": "./python3", "script": script}[start]
+    job = spawn(program, SCENES / "crashes.py", faults, "null", cwd=folder,
+                env={"LD_PRELOAD": build("many_mappings.c", "-shared", "-fPIC")})
+    core = kernel_core(job.settle(), folder)
+    assert "NT_FILE" not in output_of("readelf", "-n", core)
+    check_crash(read_core(core), "null")
 
 
 def test_with_a_sysroot_no_file_outside_it_is_used(crashed, folder):

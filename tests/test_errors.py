@@ -65,18 +65,6 @@ def test_an_ordinary_user_reads_their_own_process(start_as_nobody, run_limited):
     assert " await_line " in result.stdout
 
 
-@needs_root
-def test_a_refusal_by_yama_is_explained(start_as_nobody, run_limited, build):
-    """Yama's setting applies to the whole machine, so the test imitates it: a seccomp filter gives
-    the refusal, and a private mount gives the ptrace_scope file."""
-    script = ("mount -t tmpfs none /proc/sys/kernel && mkdir /proc/sys/kernel/yama && "
-              "echo 1 >/proc/sys/kernel/yama/ptrace_scope && exec \"$@\"")
-    limits = [tool("unshare"), "--mount", "sh", "-c", script, "sh", "setpriv", *AS_NOBODY,
-              build("forbid_reads.c")]
-    assert_one_message(run_limited(limits, start_as_nobody("crowd").pid),
-                       "Yama allows tracing only of descendants", "kernel.yama.ptrace_scope=0")
-
-
 def test_the_other_processes_are_still_shown(lifecycle):
     job = lifecycle("crowd")
     report = json.loads(run("-f", "json", NO_SUCH_PID, job.pid, status=1).stdout)

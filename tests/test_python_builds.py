@@ -42,10 +42,7 @@ def test_a_subinterpreters_frames_are_above_its_callers(python, helper):
 def test_a_subinterpreter_is_not_shown_on_the_thread_that_only_made_it(python, helper):
     main, other = dump(python.start("subinterpreters.py", helper, "borrowed").settle())["threads"]
     assert names(main) == ["park", "borrowed", "<module>"] and is_certain(main)
-    if python.version >= (3, 10):
-        assert names(other)[:3] == ["guest", "<module>", "host"] and is_certain(other)
-    else:
-        assert other["approximate"]
+    assert names(other)[:3] == ["guest", "<module>", "host"] and is_certain(other)
 
 
 @pytest.mark.parametrize("version", ["3.13", "3.14", "3.15"])

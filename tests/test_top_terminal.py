@@ -11,7 +11,7 @@ import pytest
 from support.jobs import PATIENCE, children_of, status_of, wait_for
 from support.product import run
 from support.terminals import Terminal
-from support.tools import system_python
+from support.tools import output_of, system_python
 
 COUNTER = """
 import itertools, os, sys, time
@@ -120,7 +120,7 @@ def test_no_control_character_of_the_target_reaches_the_terminal(some_python):
 
 @pytest.mark.parametrize("how, status", [
     ("q", 0), ("C-c", 0), (signal.SIGTERM, 0), (signal.SIGHUP, 0), (signal.SIGUSR1, 138),
-    ("C-\\", 131)])
+    ("C-\\", 131), (signal.SIGABRT, 134)])
 def test_the_terminal_is_restored(on_off, screen, how, status):
     before = screen.modes()
     screen.start(on_off.pid, prefix="ulimit -c 0;")
@@ -128,6 +128,17 @@ def test_the_terminal_is_restored(on_off, screen, how, status):
     screen.press(how) if isinstance(how, str) else os.kill(screen.pid, how)
     assert screen.status() == status
     assert screen.modes() == before and on_off.is_free()
+
+
+@pytest.mark.parametrize("thread", ["drawing", "sampling"])
+def test_the_terminal_is_restored_after_a_fault(on_off, screen, build, thread):
+    before = screen.modes()
+    screen.start(on_off.pid, prefix="ulimit -c 0; ASAN_OPTIONS=handle_segv=0")
+    tids = sorted(map(int, os.listdir(f"/proc/{screen.pid}/task")))
+    output_of(build("cause_fault.c"), tids[0 if thread == "drawing" else -1])
+    assert screen.status() == 128 + signal.SIGSEGV
+    assert screen.modes() == before
+    wait_for(on_off.is_free, "the job is released")
 
 
 def test_ctrl_z_gives_the_terminal_back_and_fg_takes_it_again(on_off, screen):

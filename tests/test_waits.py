@@ -5,16 +5,20 @@ import re
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from support.jobs import SCENES, SLEEP_CALLS, await_syscall
+from support.jobs import SCENES, SLEEP_CALLS, await_syscall, end_with_descendants
 from support.privileges import AS_NOBODY, needs_root
-from support.product import dump, run, whole_dump
-from support.tools import output_of, system_python, tool
+from support.product import dump, functions, is_certain, only_finding, run, whole_dump
+from support.pythons import chosen, home_of, libpython_of, stub_flags
+from support.tools import CACHE, find_python, output_of, system_python, tool
 
 # After this much wall time, lwpstack stops searching for the names of Python objects.
 NAMING_SECONDS = 0.2
+# Those of CentOS 7, of RHEL 8 and of Ubuntu 24.04.
+GLIBCS = ["2.17", "2.28", "2.39"]
 
 
 def waits_by_name(process):
@@ -185,6 +189,52 @@ def test_locks_are_told_apart_with_no_symbols_at_all(spawn, build):
         outer.pid = launcher
 
 
+def flags_for(glibc):
+    """The compiler's flags for a program that runs on that release of glibc."""
+    root = CACHE / "envs" / f"glibc-{glibc}" / "x86_64-conda-linux-gnu" / "sysroot"
+    if not root.exists():
+        pytest.skip(f"no glibc {glibc} in {CACHE}")
+    return [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64", "-idirafter",
+            "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu", "-Wl,--disable-new-dtags",
+            f"-Wl,-rpath,{root}/lib64,--dynamic-linker,{root}/lib64/ld-linux-x86-64.so.2"]
+
+
+@pytest.mark.parametrize("stop", ["safe", "none"])
+@pytest.mark.parametrize("glibc", GLIBCS)
+def test_the_locks_of_other_releases_of_glibc(spawn, build, glibc, stop):
+    program = build("locks.c", "-g", *flags_for(glibc))
+    job = spawn(program, "kinds").settle()
+    assert re.search(rf"glibc-{glibc}/\S+/libc\W", Path(f"/proc/{job.pid}/maps").read_text())
+    process = dump(job, "--stop", stop)
+    assert {name: summary_of(wait) for name, wait in waits_by_name(process).items()} \
+        == expected_of_kinds(job.pid)
+    for thread in process["threads"][1:]:
+        assert thread["name"] in functions(thread) and "truncated" not in thread
+        # The barrier of 2.17 is written in assembly language, and has no unwind table.
+        assert stop == "none" or is_certain(thread) or thread["name"] == "gatherer"
+    finding, _ = only_finding("--stop", stop, spawn(program, "opposite").await_hang().pid)
+    assert finding["kind"] == "deadlock" and "cache_mu" in finding["text"]
+
+
+@pytest.mark.parametrize("glibc", GLIBCS)
+@pytest.mark.parametrize("version", chosen(["2.7", "3.4", "3.12"]))
+def test_pythons_waits_on_other_releases_of_glibc(spawn, build, tmp_path, listeners, version, glibc):
+    def waits_of(program):
+        for name in "fifo", "own":
+            (tmp_path / name).unlink(missing_ok=True)
+        job = spawn(program, SCENES / "waits.py", tmp_path, listeners,
+                    env={"PYTHONHOME": home_of(version)})
+        waits = confirmed_waits(job, polling="timed_event" if version == "2.7" else None)
+        end_with_descendants(job)
+        return {name: (wait["kind"], re.sub(r"\d", "", wait.get("object", "")), "owner" in wait)
+                for name, wait in waits.items()}
+
+    library = libpython_of(version)
+    program = build("python_stub.c", *stub_flags(version), *flags_for(glibc), library,
+                    f"-Wl,-rpath,{library.parent},--allow-shlib-undefined")
+    assert waits_of(program) == waits_of(find_python(version))
+
+
 def test_no_owner_is_guessed_on_musl(spawn, build):
     job = spawn(build("locks.c", "-g", compiler=tool("musl-gcc")), "opposite").settle()
     whole = whole_dump(job.pid)
@@ -225,3 +275,20 @@ def test_an_ordinary_user_sees_who_holds_a_file_lock(spawn, run_limited, public_
     await_syscall(holder.pid, *SLEEP_CALLS)
     result = run_limited(AS_NOBODY, job.await_hang(job.pid).pid)
     assert result.returncode == 0 and f"held by process {holder.pid} (sleep 600)" in result.stdout
+
+
+@needs_root
+@pytest.mark.parametrize("lock", ["flock", "lockf", "polling"])
+def test_a_lock_file_is_not_taken_for_its_twin_on_another_file_system(spawn, tmp_path, lock):
+    """A new tmpfs counts its inodes from the same number."""
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    mounts = spawn("unshare", "--mount", "sh", "-c", "mount -t tmpfs a a && mount -t tmpfs b b && "
+                   "touch a/job.lock b/job.lock && echo ready && exec cat", cwd=tmp_path)
+    paths = [f"/proc/{mounts.pid}/root{tmp_path}/{name}/job.lock" for name in "ab"]
+    assert os.stat(paths[0]).st_ino == os.stat(paths[1]).st_ino
+    _, holder, waiter = [
+        spawn("nsenter", "-m", "-t", mounts.pid, system_python(), SCENES / "lock_file.py", lock,
+              tmp_path / name / "job.lock").settle() for name in "abb"]
+    wait = dump(waiter)["threads"][0]["wait"]
+    assert [owner["pid"] for owner in wait.get("owners", [wait.get("owner")])] == [holder.pid]

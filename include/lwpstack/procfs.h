@@ -148,6 +148,8 @@ bool proc_others_may_map(const struct mapping *mapping, const id_list *known);
 pid_t proc_inner_pid(pid_t pid);
 /* Whether the thread, whose status file this is, is in another PID namespace than lwpstack. */
 bool proc_has_inner_ids(pid_t tid, const char *status);
+/* Whether /proc shows which signals a process handles or ignores. gVisor's does not. */
+bool proc_shows_signal_masks(void);
 /* Whether /proc may leave out processes of other users, as with the mount option hidepid. */
 bool proc_hides_processes(void);
 /* Returns the PID of the process that the thread `pid` belongs to, or `pid` itself if there is no

@@ -93,6 +93,9 @@ typedef LIST(struct pyrunner) pyrunner_list;
 bool python_may_borrow_states(const struct interpreter *interpreter);
 /* Makes that true for a while, since some thread's frames do not fit its native stack. */
 void python_suspect_borrowed_states(struct interpreter *interpreter);
+/* Whether the thread may hand its state to another at any time. While it runs, the frames that are
+ * read for it can then be another thread's. */
+bool python_may_switch_states(const struct interpreter *interpreter, remote_addr thread_pointer);
 /* Gives each state to the thread that runs it, as far as `threads` show that. The result holds for
  * this session, and for later ones until the next call. */
 void python_assign_states(struct interpreter *interpreter, const pyrunner_list *threads);

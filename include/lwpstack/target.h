@@ -252,8 +252,10 @@ struct lwp {
     char state;        /* the letter from /proc, such as R, S or D; 0 until it is read */
     bool gone;         /* the thread has exited */
     bool asleep;       /* the thread was blocked in the kernel, or stopped, when it was read */
-    /* /proc does not show the thread's system call, as under gVisor. `asleep` then stays false. */
+    /* /proc does not show the thread's system call, as under gVisor. `asleep` then stays false,
+     * unless there is a `stack_hash`. */
     bool call_is_hidden;
+    uint64_t stack_hash; /* see lwp_note_hidden_call */
     /* The system call that the thread is blocked in, or -1 if it is blocked outside of one. This is
      * meaningful only with `asleep` or `stopped_asleep`. */
     long syscall;
@@ -282,7 +284,7 @@ typedef LIST(struct lwp) lwp_list;
 /* Whether lwp_read_sleep found the thread blocked, but could not tell in what. */
 static inline bool lwp_sleeps_in_hidden_call(const struct lwp *lwp)
 {
-    return lwp->call_is_hidden && lwp->state != 'R' && !lwp->gone;
+    return lwp->call_is_hidden && !lwp->asleep && lwp->state != 'R' && !lwp->gone;
 }
 
 static inline bool lwp_is_running(const struct lwp *lwp)
@@ -325,6 +327,11 @@ void lwp_read_state(struct target *target, struct lwp *lwp);
 void lwp_read_sleep(struct target *target, struct lwp *lwp);
 /* Like lwp_read_sleep, but also fills in `runs` and, if it can be found, `thread_pointer`. */
 void lwp_read_sleep_and_runs(struct target *target, struct lwp *lwp);
+
+/* For a thread that was stopped in a call which /proc hides. It keeps a hash of the innermost part
+ * of the stack, which any other call would overwrite. From then on, lwp_read_sleep shows the same
+ * call whenever the thread sleeps with that part unchanged. */
+void lwp_note_hidden_call(struct target *target, struct lwp *lwp);
 
 /* Whether the thread has run, or may have, since lwp_read_sleep_and_runs. */
 bool lwp_has_run(struct target *target, const struct lwp *lwp);

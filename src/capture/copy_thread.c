@@ -62,6 +62,7 @@ void copy_thread(struct capture *capture, struct thread_capture *captured)
         return;
     }
     captured->stack = copy_thread_stack(capture, captured);
+    lwp_note_hidden_call(inferior->target, lwp);
     if (inferior->python) {
         captured->python =
             python_read_stack(inferior->python, lwp->thread_pointer, capture->options.locals);

@@ -66,7 +66,11 @@ static size_t count_threads_with_frames(struct interpreter *copy)
 {
     SCOPED_ARENA(scratch);
     python_begin_read(copy, &scratch);
-    size_t count = python_thread_pointers(copy).count;
+    address_list pointers = python_thread_pointers(copy);
+    size_t count = 0;
+    /* A state can have a placeholder for a frame while it runs nothing. */
+    FOR_EACH (pointer, &pointers)
+        count += python_read_stack(copy, *pointer, false).frames.count > 0;
     python_end_read(copy);
     return count;
 }

@@ -136,6 +136,8 @@ static void finish_request(struct capture *capture, struct stack_request *reques
         if (!same_words || !python_stacks_agree(&request->python, &python, false) ||
             any_watchpoint_hit(request->thread))
             return;
+        if (python_may_switch_states(capture->inferior->python, captured->lwp.thread_pointer))
+            python.truncated = captured->python.truncated;
         captured->python = python;
     }
     captured->lwp.registers = sample.registers;

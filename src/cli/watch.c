@@ -316,7 +316,7 @@ static struct error *add_targets(struct watch_session *session)
     if (options->job_options.subprocesses && session->watcher)
         watch_descendants(session->watcher, &pids, &failures);
     session->status = print_failures(&failures) ?: session->status;
-    if (pids.count && isatty(STDERR_FILENO))
+    if (pids.count && (session->watcher || options->stall) && isatty(STDERR_FILENO))
         print_message(session->watcher ? "watching; Ctrl-C detaches" : "watching; Ctrl-C quits");
     return NULL;
 }
@@ -333,6 +333,20 @@ static void stop_watcher(struct watcher *watcher)
                          staying));
 }
 
+/* Without the signal masks, the watcher could neither tell a crash from a fault that the job
+ * handles, nor repair the calls that an ignored signal interrupts while it is attached. */
+static void give_up_on_crashes(struct watch_session *session)
+{
+    struct options *options = session->options;
+    options->no_crashes = true;
+    session->status = print_error(error_set_remedy(
+        error_new(ERROR_UNSUPPORTED, "cannot watch for crashes: /proc does not show which signals "
+                                     "a process handles, as under gVisor"),
+        "%s",
+        options->stall ? "Only stalls are watched for. --no-crashes avoids this message."
+                       : "--stall with --no-crashes works here."));
+}
+
 int watch_main(struct options *options)
 {
     struct watch_session session = {.options = options, .scanner = {.self = getpid()}};
@@ -341,12 +355,14 @@ int watch_main(struct options *options)
         return print_error(error);
     child_prepare(&session.child, options->launch_argv ? CHILD_FORWARD_ALL : CHILD_NONE);
     options->job_options.for_merging = session.format->is_json_dump;
+    if (!options->no_crashes && !proc_shows_signal_masks())
+        give_up_on_crashes(&session);
     if (!options->no_crashes)
         error = watcher_start(options->job_options.subprocesses, &session.watcher);
     error = error ?: add_targets(&session);
     if (error)
         session.status = print_error(error);
-    else if (session.watched.count)
+    else if (session.watched.count && (session.watcher || options->stall))
         run_watch_loop(&session);
     stop_watcher(session.watcher);
     descendants_clear(&session.scanner);

@@ -94,9 +94,10 @@ static bool is_moved_code(struct image_search *search, const struct mapping *map
            holds_moved_header(search, mapping);
 }
 
-/* Returns false if the mapping is in no ELF file, as a JIT compiler's is. */
+/* Returns false if the mapping is in no ELF file, as a JIT compiler's is. `previous` is the last
+ * mapping for which it was true, or NULL. */
 static bool classify(struct image_search *search, const struct mapping *mapping,
-                     struct code_mapping *code)
+                     const struct code_mapping *previous, struct code_mapping *code)
 {
     *code = (struct code_mapping){.mapping = mapping, .file = mapping};
     code->moved = is_moved_code(search, mapping);
@@ -107,11 +108,14 @@ static bool classify(struct image_search *search, const struct mapping *mapping,
     }
     if (!mapping->inode && !text_equal(mapping->path, "[vdso]"))
         return false;
+    /* A further segment can begin in the file's first page too, and so look like a header. */
     const struct mapping *header = find_header(search->mappings, mapping);
-    if (header)
+    if (previous && previous->header.start && mapping->inode &&
+        mapping_has_same_file(mapping, previous->file) &&
+        elf_layout_maps(layout_at(search, previous->header.start), mapping))
+        code->header = previous->header;
+    else if (header)
         code->header = range_of(header);
-    else if (search->file && mapping_has_same_file(mapping, search->file))
-        code->header = search->header;
     return true;
 }
 
@@ -167,7 +171,8 @@ loaded_image_list loaded_images_list(struct target *target, struct arena *arena)
     LIST(struct code_mapping) codes = {0};
     FOR_EACH (mapping, search.mappings) {
         struct code_mapping code = {0};
-        if (mapping->executable && classify(&search, mapping, &code))
+        const struct code_mapping *previous = codes.count ? &codes.items[codes.count - 1] : NULL;
+        if (mapping->executable && classify(&search, mapping, previous, &code))
             *LIST_PUSH(arena, &codes) = code;
         if (!code.moved)
             note_header(&search, mapping);

@@ -235,6 +235,8 @@ struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input 
     while (unwind_frame(&walk))
         continue;
 
+    /* A guess can lead through missing code, but then skips all the frames in it. */
+    walk.stack.truncated = walk.stack.truncated ?: walk.missing_code;
     walk.stack.read_outside_copy = unwinder->read_outside_copy;
     return walk.stack;
 }

@@ -129,7 +129,14 @@ bool proc_has_inner_ids(pid_t tid, const char *status)
     return theirs && ours && !text_equal(theirs, ours);
 }
 
-/* PID 1 proves nothing, as it can be this user's own. A reader with CAP_SYS_PTRACE sees all. */
+bool proc_shows_signal_masks(void)
+{
+    SCOPED_ARENA(arena);
+    const char *status = procfs_read_path(&arena, "/proc/self/status", NULL);
+    return !status || *procfs_field(status, "SigCgt");
+}
+
+/* A reader with CAP_SYS_PTRACE sees all. */
 bool proc_hides_processes(void)
 {
     SCOPED_ARENA(arena);

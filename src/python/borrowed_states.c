@@ -12,6 +12,8 @@
 #define SUSPICION_TIME (10 * SECOND)
 /* No more borrowed states than this are remembered. */
 #define MAX_BORROWED 4096
+/* A state that is found on the same thread this often, and never on another, is taken to stay. */
+#define SETTLED_CONFIRMATIONS 200
 #define MAX_CHAIN_STEPS 200000
 /* So many of a chain's innermost frames are looked for on a stack, besides its outermost. */
 #define SOUGHT_FRAMES 8
@@ -44,6 +46,10 @@ static void set_runner(struct interpreter *interpreter, struct pythread_state *s
                        remote_addr thread_pointer)
 {
     struct borrowed_state *borrowed = find_borrowed(interpreter, state->address);
+    bool stays = thread_pointer == state->thread_pointer;
+    if (borrowed && borrowed->creator == state->creator && state->thread_pointer && !stays)
+        interpreter->states_migrate = true;
+    uint64_t confirmations = borrowed && stays ? borrowed->confirmations + 1 : 0;
     state->thread_pointer = thread_pointer;
     if (borrowed)
         *borrowed = interpreter->borrowed.items[--interpreter->borrowed.count];
@@ -52,13 +58,23 @@ static void set_runner(struct interpreter *interpreter, struct pythread_state *s
     if (interpreter->borrowed.count == MAX_BORROWED)
         interpreter->borrowed.count /= 2;
     *LIST_PUSH(&interpreter->arena, &interpreter->borrowed) =
-        (struct borrowed_state){state->address, state->creator, thread_pointer};
+        (struct borrowed_state){state->address, state->creator, thread_pointer, confirmations};
 }
 
 bool python_may_borrow_states(const struct interpreter *interpreter)
 {
     return interpreter->borrowed.count || interpreter->interps.count > 1 ||
            (interpreter->suspect_until && clock_now() < interpreter->suspect_until);
+}
+
+bool python_may_switch_states(const struct interpreter *interpreter, remote_addr thread_pointer)
+{
+    FOR_EACH (borrowed, &interpreter->borrowed) {
+        if (borrowed->thread_pointer == thread_pointer &&
+            borrowed->confirmations < SETTLED_CONFIRMATIONS)
+            return true;
+    }
+    return interpreter->states_migrate;
 }
 
 void python_suspect_borrowed_states(struct interpreter *interpreter)

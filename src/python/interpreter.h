@@ -37,6 +37,7 @@ struct pythread_state {
 /* A thread state that another thread runs than the one that it records. */
 struct borrowed_state {
     remote_addr address, creator, thread_pointer; /* as in struct pythread_state */
+    uint64_t confirmations; /* how often it has been found on that thread again */
 };
 
 /* The symbols that are looked up in the interpreter. find_interpreter.c has their names. */
@@ -111,6 +112,7 @@ struct interpreter {
     LIST(struct imported_module) imported;
     struct greenlet_extension greenlets;
     LIST(struct borrowed_state) borrowed;
+    bool states_migrate;   /* a borrowed state has been seen to pass to another thread */
     int64_t suspect_until; /* see python_suspect_borrowed_states */
 
     struct page_cache *session_pages, *side_pages; /* for read sessions, and for side reads */

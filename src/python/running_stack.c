@@ -111,5 +111,7 @@ struct pystack python_read_running_stack(struct interpreter *interpreter,
         add_locals(interpreter, thread_pointer, &stack, arena);
     if (!trusted)
         stack.truncated = "they changed during each read, so those above may mix two moments";
+    else if (python_may_switch_states(interpreter, thread_pointer))
+        stack.truncated = "it runs a borrowed thread state, so those above may be another thread's";
     return stack;
 }

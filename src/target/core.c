@@ -192,8 +192,12 @@ struct error *target_open_core(const struct postmortem_source *source, struct ta
     if (!is_fatal(facts->fatal_signal.signal.number, header.e_shnum > 1))
         facts->fatal_signal = (struct fatal_signal){0};
     facts->entry = core_auxv_value(core, AT_ENTRY);
-    if (!core->files.count)
-        core_read_link_map(target);
+    core_build_mappings(target);
+    core_read_command(target);
+    if (core->files.count)
+        return NULL;
+    /* That needs the whole command line, which in turn needed the mapping of the stack. */
+    core_read_link_map(target);
     core_build_mappings(target);
     core_read_command(target);
     return NULL;

@@ -149,6 +149,7 @@ void core_build_mappings(struct target *target)
 {
     struct core *core = target->core;
     size_t next = 0;
+    target->mappings.count = 0;
     classify_ranges(target);
     FOR_EACH (range, &core->file_ranges) {
         for (; next < core->segments.count && core->segments.items[next].start < range->start;

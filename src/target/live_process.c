@@ -167,6 +167,15 @@ static struct membership read_membership(struct target *target)
     return membership_from_environment(&environment);
 }
 
+/* For a kernel whose status files lack it. gVisor gives each process a link to its namespace of its
+ * own, so there only the equal IDs show that the namespace is lwpstack's. */
+static void find_inner_pid(struct target *target)
+{
+    pid_t inner = live_inner_tid(target, target->facts.pid);
+    target->facts.has_inner_ids = inner != target->facts.pid;
+    target->facts.inner_pid = target->facts.has_inner_ids ? inner : 0;
+}
+
 struct error *target_open(pid_t pid, struct target **opened)
 {
     struct target *target = *opened = target_new(&live_backend);
@@ -197,7 +206,7 @@ struct error *target_open(pid_t pid, struct target **opened)
     kernel_shows_stale_sp();
     target->facts.has_inner_ids = proc_has_inner_ids(target->live_tid, status);
     if (target->facts.has_inner_ids && !target->facts.inner_pid)
-        target->facts.inner_pid = live_inner_tid(target, pid);
+        find_inner_pid(target);
     read_cmdline(target, stat.name);
     target->facts.membership = read_membership(target);
     return target_refresh_mappings(target);
@@ -214,8 +223,9 @@ uint64_t live_handled_signals(struct target *target)
     /* The C library reserves signals 32 and 33 for its threads. */
     static const int usual_signals[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
     SCOPED_ARENA(arena);
-    const char *status = procfs_read(&arena, target->live_tid, "status", NULL);
-    uint64_t caught = status ? procfs_number(status, "SigCgt", 0, 16) : UINT64_MAX;
+    const char *status = procfs_read(&arena, target->live_tid, "status", NULL) ?: "";
+    uint64_t caught =
+        *procfs_field(status, "SigCgt") ? procfs_number(status, "SigCgt", 0, 16) : UINT64_MAX;
     for (size_t i = 0; i < COUNT_OF(usual_signals); i++)
         caught &= ~procfs_signal_bit(usual_signals[i]);
     return caught;

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "backend.h"
 #include "lwpstack/base_ancestor.h"
@@ -15,6 +16,7 @@
 
 /* How far into struct pthread the head of the thread's robust futex list can lie. */
 #define ROBUST_LIST_MAX_OFFSET 1024
+#define HASHED_STACK_BYTES 1024
 /* How many file descriptors below RLIMIT_NOFILE are left free, however many threads there are. */
 #define RESERVED_FDS 64
 /* Stands for a schedstat file that could not be kept open. -1 means that it has not been tried. */
@@ -74,6 +76,18 @@ static void read_syscall_file(void *context)
     read_text(fd, file->text, sizeof(file->text));
 }
 
+static uint64_t hash_stack(struct target *target, const struct lwp *lwp)
+{
+    uint8_t bytes[HASHED_STACK_BYTES];
+    size_t size = target_read_some(target, lwp->registers.value[arch.sp], bytes, sizeof(bytes));
+    return size ? crc32_z(0, bytes, size) | UINT64_C(1) << 32 : 0;
+}
+
+void lwp_note_hidden_call(struct target *target, struct lwp *lwp)
+{
+    lwp->stack_hash = lwp->call_is_hidden && lwp->stopped_asleep ? hash_stack(target, lwp) : 0;
+}
+
 void live_read_sleep(struct target *target, struct lwp *lwp)
 {
     struct syscall_file file = {.task_dir_fd = target->task_dir_fd, .tid = lwp->tid};
@@ -86,6 +100,8 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
     lwp->call_is_hidden = !*text;
     if (lwp->call_is_hidden) {
         lwp_read_state(target, lwp);
+        lwp->asleep =
+            lwp->stack_hash && lwp->state == 'S' && lwp->stack_hash == hash_stack(target, lwp);
         return;
     }
     lwp->syscall = strtol(text, &at, 10);
@@ -193,7 +209,7 @@ void live_read_sleep_and_runs(struct target *target, struct lwp *lwp)
 
 bool live_has_run(struct target *target, const struct lwp *lwp)
 {
-    struct lwp now = {.tid = lwp->tid};
+    struct lwp now = *lwp;
     lwp_read_sleep(target, &now);
     return !now.asleep || count_runs(target, lwp->tid) != lwp->runs;
 }

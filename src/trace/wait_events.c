@@ -1,5 +1,6 @@
 /* See wait_events.h. Before Linux 4.7, waitid refuses __WALL, without which it sees no thread but a
- * main one. wait4 serves there, but it always collects what it reports. */
+ * main one. gVisor's waitid reports a stop as a death by no real signal. wait4 serves there, but it
+ * always collects what it reports. */
 #include "wait_events.h"
 
 #include <errno.h>
@@ -40,9 +41,10 @@ static bool ask_kernel(pid_t tid, siginfo_t *info)
     info->si_pid = 0;
     if (!lacks_waitid) {
         int flags = WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL;
-        if (waitid(tid ? P_PID : P_ALL, (id_t)tid, info, flags) == 0)
+        int result = waitid(tid ? P_PID : P_ALL, (id_t)tid, info, flags);
+        if (result == 0 && !(info->si_code == CLD_KILLED && info->si_status >= NSIG))
             return true;
-        lacks_waitid = errno != ECHILD;
+        lacks_waitid = result == 0 || errno != ECHILD;
     }
     return lacks_waitid && collect(tid, info);
 }

@@ -129,6 +129,8 @@ static void record_sleep_states(struct wait_scan *scan)
     FOR_EACH (waiter, &context->waiters) {
         waiter->sleep_state =
             (struct lwp){.tid = waiter->lwp.tid, .thread_pointer = waiter->lwp.thread_pointer};
+        if (waiter->lwp.stack_hash)
+            waiter->sleep_state = waiter->lwp;
         if (waiter->thread->state != 'R' || (gil_stays_held && gil_may_be_awaited(context, waiter)))
             *LIST_PUSH(&scan->scratch, &pending) =
                 (struct pending_sleeper){.waiter = waiter, .first_cpu_time = -1};
@@ -139,7 +141,7 @@ static void record_sleep_states(struct wait_scan *scan)
         FOR_EACH (sleeper, &pending) {
             struct lwp *sleep_state = &sleeper->waiter->sleep_state;
             lwp_read_sleep_and_runs(context->target, sleep_state);
-            if (sleep_state->asleep || sleep_state->gone)
+            if (!lwp_is_running(sleep_state))
                 continue;
             int64_t cpu_time = lwp_cpu_time(context->target, sleep_state->tid, -1);
             if (sleeper->first_cpu_time < 0)
@@ -209,6 +211,8 @@ static void infer_owners(struct wait_scan *scan, const struct waiter *waiter, st
 {
     if (scan->context->python && waiter->still_blocked)
         python_lock_infer_owner(scan, waiter, wait);
+    /* Without a count of its runs, nothing proves that the thread has not left and come back. */
+    wait->inferred |= waiter->lwp.stack_hash && !waiter->sleep_state.runs && wait->owners.count;
     wait->internal = waiter->still_blocked && is_internal(scan, waiter, wait);
 }
 

@@ -1,6 +1,6 @@
 /* Runs a command under a seccomp filter that fails one system call with EPERM. The macro CALL names
- * the call. By default it is process_vm_readv, which imitates a refusal by Yama. The macro VERDICT
- * can replace the failure with another action. */
+ * the call, which by default is process_vm_readv. The macro VERDICT can replace the failure with
+ * another action. With FLAGS, only a call fails whose fourth argument has one of those bits. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -21,7 +21,13 @@ int main(int argc, char **argv)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+#ifdef FLAGS
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, FLAGS, 0, 1),
+#else
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
+#endif
         BPF_STMT(BPF_RET | BPF_K, VERDICT),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };

@@ -7,7 +7,11 @@ int Py_Main(int argc, void *argv);
 
 /* Referring to these symbols gives them copy relocations when libpython is a shared library. */
 extern char PyCode_Type[], PyFrame_Type[];
+#ifdef NO_CURRENT_STATE
+static void *_PyThreadState_Current; /* NOLINT(bugprone-reserved-identifier) */
+#else
 extern void *_PyThreadState_Current; /* NOLINT(bugprone-reserved-identifier) */
+#endif
 
 int main(int argc, char **argv)
 {

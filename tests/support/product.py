@@ -68,6 +68,14 @@ def python_frames(thread):
             for frame in thread["frames"] if frame["kind"] == "python"]
 
 
+def python_functions(thread):
+    return [frame[0] for frame in python_frames(thread)]
+
+
+def by_name(process):
+    return {thread["name"]: thread for thread in process["threads"]}
+
+
 def without_source(frames):
     """Cores and recordings do not have the text of lines."""
     return [{key: frame[key] for key in frame if key != "source"} for frame in frames]

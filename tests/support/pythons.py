@@ -59,13 +59,23 @@ def home_of(version):
     return from_conda(f"python-{version}", "python").parent.parent
 
 
+def libpython_of(version):
+    [library] = (home_of(version) / "lib").glob("libpython*.so.1.0")
+    return library
+
+
+def stub_flags(version):
+    """The compiler's flags for programs/python_stub.c."""
+    flags = [] if version == "2.7" else ["-DWIDE_ARGUMENTS"]
+    return flags if version in OLD else [*flags, "-DNO_CURRENT_STATE"]
+
+
 def link_python(build, version, shape):
     home = home_of(version)
     pattern = f"libpython{version}*.so" if shape == "embedded" else "python*/config*/libpython*.a"
     [library] = (home / "lib").glob(pattern)
-    wide = ["-DWIDE_ARGUMENTS"] if version != "2.7" else []
-    program = build("python_stub.c", *wide, *SHAPES[shape], "-fno-lto", library, "-lm", "-ldl",
-                    "-lutil", f"-Wl,-rpath,{home}/lib", name="trainer")
+    program = build("python_stub.c", *stub_flags(version), *SHAPES[shape], "-fno-lto", library,
+                    "-lm", "-ldl", "-lutil", f"-Wl,-rpath,{home}/lib", name="trainer")
     return program, {"PYTHONHOME": home}
 
 
