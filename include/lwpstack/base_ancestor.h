@@ -26,6 +26,8 @@ void ancestor_count_tracee(int change);
 /* Releases every thread that is still attached, by replacing the ancestor thread with a new one.
  * Call it whenever a tracer has ended. It neither blocks nor uses the heap. */
 void ancestor_release_tracees(void);
+/* Does the same from a tracer that is about to return, and waits. Its caller may be suspended. */
+void ancestor_finish(void);
 /* Waits briefly until no thread is attached. Call it before suspending lwpstack. */
 void ancestor_await_no_tracees(void);
 

@@ -324,6 +324,7 @@ struct permission_facts {
     bool same_user;      /* its real, effective and saved user and group are all lwpstack's */
     bool dumpable;       /* see PR_SET_DUMPABLE; meaningful only if `same_user` */
     bool privileged;     /* lwpstack has CAP_SYS_PTRACE */
+    bool files_closed;   /* the owner and mode of its files in /proc keep lwpstack out */
     bool can_be_granted; /* CAP_SYS_PTRACE is in the bounding set, so sudo would grant it */
     bool root;           /* lwpstack runs as root */
     bool descendant;     /* the target descends from lwpstack, and its ancestor thread runs */

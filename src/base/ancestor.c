@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -105,6 +106,12 @@ static bool start_thread(pthread_t *thread, void *(*function)(void *))
     return started;
 }
 
+static void restore_suspension(void)
+{
+    if (!ancestor.tracees && atomic_exchange(&ancestor.was_resumed, false))
+        kill(ancestor.pid, SIGSTOP);
+}
+
 static void *supervise(void *unused)
 {
     for (pthread_t thread;;) {
@@ -122,10 +129,7 @@ static void *supervise(void *unused)
         ancestor.tracees = 0;
         ancestor.must_exit = false;
         futex_wake(&ancestor.answered);
-        if (ancestor.was_resumed) {
-            ancestor.was_resumed = false;
-            kill(ancestor.pid, SIGSTOP);
-        }
+        restore_suspension();
     }
     return unused;
 }
@@ -166,7 +170,7 @@ static bool is_idle(void)
 }
 
 /* SIGSTOP stops the ancestor thread with the rest of lwpstack, but must not leave the target held.
- * So lwpstack is then resumed until the tracer has ended. */
+ * So lwpstack is then resumed until no thread is attached. */
 static void await_answer(void)
 {
     struct timespec interval = clock_timespec(CHECK_INTERVAL);
@@ -194,6 +198,7 @@ void ancestor_run(void (*function)(void *context), void *context, size_t size)
     wake_thread();
     await_answer();
     memcpy(context, ancestor.context, size);
+    restore_suspension();
 }
 
 void ancestor_count_tracee(int change)
@@ -211,6 +216,14 @@ void ancestor_release_tracees(void)
     wake_thread();
     if (unanswered)
         interrupt_thread();
+}
+
+void ancestor_finish(void)
+{
+    if (!ancestor.tracees)
+        return;
+    ancestor_release_tracees();
+    await_answer();
 }
 
 void ancestor_await_no_tracees(void)

@@ -61,15 +61,28 @@ struct error *permission_error_explain(const struct permission_facts *facts)
                 arena_printf(&arena, "%s To allow it for all, set kernel.yama.ptrace_scope=0.",
                              privilege_remedy));
     }
+    if (facts->files_closed)
+        return new_permission_error(
+            facts,
+            arena_printf(&arena,
+                         "it runs as user %s, whose files in /proc need CAP_DAC_OVERRIDE "
+                         "as well as CAP_SYS_PTRACE",
+                         facts->owner),
+            "Give lwpstack that capability too, or run it as root on the host.");
     return new_permission_error(facts,
                                 "a security policy forbids it (seccomp, SELinux, AppArmor, missing "
                                 "capabilities, or another user namespace)",
                                 "Run lwpstack as root on the host, outside any sandbox.");
 }
 
+static bool has_capability(const char *status, const char *set, int capability)
+{
+    return procfs_number(status, set, 0, 16) >> capability & 1;
+}
+
 static bool has_ptrace_capability(const char *status, const char *set)
 {
-    return procfs_number(status, set, 0, 16) >> CAP_SYS_PTRACE & 1;
+    return has_capability(status, set, CAP_SYS_PTRACE);
 }
 
 /* Reads /etc/passwd directly. getpwuid loads NSS modules, which a static program cannot do, and may
@@ -121,6 +134,9 @@ struct error *permission_error_for(pid_t pid, pid_t tid)
         .owner = user_name(owner, &arena),
         .same_user = true,
         .privileged = has_ptrace_capability(own_status, "CapEff"),
+        .files_closed = owner != geteuid() &&
+                        !has_capability(own_status, "CapEff", CAP_DAC_OVERRIDE) &&
+                        !has_capability(own_status, "CapEff", CAP_DAC_READ_SEARCH),
         .can_be_granted = has_ptrace_capability(own_status, "CapBnd"),
         .root = geteuid() == 0,
         .yama_scope = read_yama_scope(),

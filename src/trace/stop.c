@@ -46,10 +46,13 @@ static int run_step(void (*function)(void *step), struct lwp *lwp)
 static void seize_step(void *context)
 {
     struct ptrace_step *step = context;
+    /* The count comes first, as SIGSTOP can take effect just when the call returns. */
+    if (step->lwp.through_ancestor)
+        ancestor_count_tracee(1);
     if (BLOCKING(ptrace(PTRACE_SEIZE, step->lwp.tid, NULL, NULL)) != 0)
         step->cause = errno;
-    else if (step->lwp.through_ancestor)
-        ancestor_count_tracee(1);
+    if (step->cause && step->lwp.through_ancestor)
+        ancestor_count_tracee(-1);
 }
 
 static void interrupt_step(void *context)

@@ -125,6 +125,7 @@ static int tracer_main(void *argument)
     else
         tracer->error = tracer->work(tracer, tracer->context);
     tracer->finished = true;
+    ancestor_finish();
     return 0;
 }
 

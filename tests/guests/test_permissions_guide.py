@@ -82,5 +82,6 @@ def test_a_container_from_its_host_and_from_inside(user, container):
     set_yama(1)
     assert re.search(r"Thread \d+ \(1 inside\).*py wait_for_ever", user.run(WITH_SUDO).stdout, re.S)
     assert re.search(r"Thread 1 .*py wait_for_ever", user.run(IN_CONTAINER).stdout, re.S)
-    without = IN_CONTAINER.replace("--cap CAP_SYS_PTRACE ", "")
-    assert "root lacks CAP_SYS_PTRACE" in user.run(without, status=1).stderr
+    for capability, cause in ("CAP_SYS_PTRACE", "root lacks"), ("CAP_DAC_OVERRIDE", "/proc need"):
+        without = IN_CONTAINER.replace(f"--cap {capability} ", "")
+        assert f"{cause} {capability}" in user.run(without, status=1).stderr

@@ -69,14 +69,14 @@ def test_scope_1_a_child_is_not_left_held_when_lwpstack_is_stopped_or_killed(use
     pid = user.await_job()
     for how in [signal.SIGSTOP] * 6 + [signal.SIGKILL]:
         tick = last_tick(user.folder / "a.lwps")
-        wait_for(lambda: last_tick(user.folder / "a.lwps") > tick, "it records")
+        wait_for(lambda: recorder.send_signal(signal.SIGCONT)
+                 or last_tick(user.folder / "a.lwps") > tick, "it records")
         wait_for(lambda: is_held(pid), "the child is held")
         recorder.send_signal(how)
         wait_for(lambda: status_of(recorder.pid)["State"][0] in "TZ" and not is_held(pid),
                  "lwpstack stands still, and the child does not")
         before = cpu_time(pid)
         wait_for(lambda: cpu_time(pid) > before + 50_000_000, "the child runs on")
-        recorder.send_signal(signal.SIGCONT)
 
 
 def test_scope_1_an_orphan_is_lost_with_a_true_message(user):
