@@ -492,7 +492,7 @@ dist_zsh_DATA = packaging/zsh/_lwpstack
 
 EXTRA_DIST = README.md .gitignore docs scripts .ci .clang-format .clang-tidy .flake8 \
 	tests/bench tests/data tests/hangs tests/programs tests/scenes tests/support tests/pytest.ini \
-	tests/fuzz/__main__.py tests/soak tests/cpython_suite packaging/debian
+	tests/fuzz/__main__.py tests/guests tests/soak tests/cpython_suite packaging/debian
 
 dist-hook:
 	cp $(srcdir)/tests/*.py $(distdir)/tests

@@ -89,6 +89,13 @@ need_web() {
     need_environment python-web-3.14t python-freethreading=3.14 greenlet trio
 }
 
+need_glibcs() {
+    local version
+    for version in 2.17 2.28 2.39; do
+        need_environment "glibc-$version" --no-deps "sysroot_linux-64=$version"
+    done
+}
+
 need_ml() {
     need_environment python-ml python=3.12 pytorch-cpu ray-core distributed setproctitle
 }
