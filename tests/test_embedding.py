@@ -83,6 +83,46 @@ def test_states_that_pass_between_threads_are_sampled_on_the_right_one(embed, ve
     assert seen == {job.pid: set(), **{tid: {f"work{n}"} for n, tid in enumerate(tids)}}
 
 
+@pytest.mark.parametrize("version", KINDS)
+def test_a_second_capture_has_the_threads_that_have_started_since_the_first(embed, version):
+    """At least two short-lived threads exist at any time."""
+    code = """import posix, time
+try:
+    import _thread as thread
+except ImportError:
+    import thread
+def request():
+    time.sleep(0.01)
+    thread.start_new_thread(request, ())
+for _ in range(3):
+    thread.start_new_thread(request, ())
+posix.write(1, b"started\\n")
+posix.read(posix.pipe()[0], 1)
+"""
+    job = embed("lend", version, code)
+    assert job.read_line() == "started"
+    assert sum("request" in python_functions(thread) for thread in dump(job)["threads"]) >= 1
+
+
+@pytest.mark.parametrize("version", chosen(["3.8", "3.7", "3.4"]))
+def test_a_thread_that_looks_at_anothers_frames_does_not_get_them(embed, version, tmp_path):
+    job = embed("lend", version, """import faulthandler, posix, threading, time
+log = open("/dev/null", "w")
+def monitor():
+    while 1:
+        faulthandler.dump_traceback(log)
+        time.sleep(0.005)
+threading.Thread(target=monitor, name="monitor").start()
+posix.write(1, b"started\\n")
+time.sleep(999)
+""")
+    assert job.read_line() == "started"
+    path = record_ticks(tmp_path / "a.lwps", 200, "-r", 200, job.pid)
+    with_module = {sample[0] for sample, frames in read_samples(path)
+                   if any(frame.get("function") == "<module>" for frame in frames)}
+    assert len(with_module) == 1
+
+
 def test_uwsgi_with_two_applications(spawn, tmp_path):
     for name in "shop", "blog":
         (tmp_path / f"{name}.py").write_text(

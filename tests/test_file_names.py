@@ -44,10 +44,21 @@ def test_the_ending_of_a_profile(tmp_path, name, format):
 
 
 @pytest.mark.parametrize("name, start", [("r.SVG", b"<?xml"), ("r.pprof", b"2\x00"),
-                                         ("r.LWPS.GZ", b'{"lwpstack"'), ("r.log", b'{"lwpstack"')])
+                                         ("r.LWPS.GZ", b'{"lwpstack"'), ("r.log", b'{"lwpstack"'),
+                                         ("r.jsonl", b'{"lwpstack"'), ("r.jsonl.gz", b'{"lwpstack"')])
 def test_the_ending_of_a_recording(on_off, tmp_path, name, start):
     run("record", "--no-lines", "-d", "200ms", "-o", tmp_path / name, on_off.pid)
     assert contents(tmp_path / name).startswith(start)
+
+
+def test_an_empty_profile_is_a_valid_gzip_file(on_off, tmp_path):
+    run("record", "-d", "100ms", "--mode", "gil", "-o", tmp_path / "p.folded.gz", on_off.pid)
+    assert contents(tmp_path / "p.folded.gz") == b""
+
+
+def test_text_with_the_letters_of_tars_magic_number_is_no_archive():
+    text = " " * 256 + "mustard\n" + DUMP.read_text()
+    assert run("report", "-", input=text).stdout == run("report", DUMP).stdout
 
 
 @pytest.mark.parametrize("command, name", [

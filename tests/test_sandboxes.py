@@ -2,6 +2,7 @@
 in guests/ run on real kernels of Debian."""
 import errno
 import json
+import os
 import shutil
 import subprocess
 
@@ -173,6 +174,16 @@ def test_a_command_that_cannot_be_recorded_is_announced_before_it_starts(without
                  prefix=without_ptrace, status=5)
     assert "a security policy forbids it" in result.stderr and not list(tmp_path.iterdir())
     assert result.stderr.endswith("but it is not sampled\nstarted\n")
+
+
+@needs_root
+def test_an_undumpable_lwpstack_records_a_command(public_folder):
+    """A program that its user may not read is undumpable, as is one that setcap has marked."""
+    program = shutil.copy(PROGRAM, public_folder / "unreadable")
+    os.chmod(program, 0o711)
+    result = subprocess.run(["setpriv", *AS_NOBODY, "env", "ASAN_OPTIONS=detect_leaks=0", program, "record",
+                             "-f", "folded", "--", "sleep", "1"], capture_output=True, text=True)
+    assert "nanosleep" in result.stdout and "cannot" not in result.stderr
 
 
 @needs_root

@@ -292,3 +292,10 @@ def test_a_lock_file_is_not_taken_for_its_twin_on_another_file_system(spawn, tmp
               tmp_path / name / "job.lock").settle() for name in "abb"]
     wait = dump(waiter)["threads"][0]["wait"]
     assert [owner["pid"] for owner in wait.get("owners", [wait.get("owner")])] == [holder.pid]
+
+
+def test_waits_that_look_like_another_kind_of_lock(spawn, build):
+    waits = {thread["name"]: thread["wait"]
+             for thread in dump(spawn(build("lock_lookalikes.c", "-g")).settle())["threads"]}
+    assert (waits["worker"]["kind"], waits["worker"].get("owner")) == ("futex", None)
+    assert waits["reader"]["object"] == waits["writer"]["object"] == "table+0x8"

@@ -19,16 +19,22 @@ void ancestor_start(void);
 pid_t ancestor_pid(void);
 /* Calls `function` in that thread, with a copy of `context`, and copies the result back. The caller
  * is a tracer and can end meanwhile, as in BLOCKING. So the context must not point to its stack or
- * heap, and `function` must not use the heap. */
-void ancestor_run(void (*function)(void *context), void *context, size_t size);
-/* For such a function: counts a thread that it has attached to (1) or detached from (-1). */
+ * heap, and `function`, which can be cut short too, must not use the heap. */
+void ancestor_trace(void (*function)(void *context), void *context, size_t size);
+/* The same for a function that only opens or reads a file of /proc. It runs in a second thread. */
+void ancestor_read(void (*function)(void *context), void *context, size_t size);
+/* For a function of ancestor_trace: counts a thread that it has attached to (1) or detached from
+ * (-1). */
 void ancestor_count_tracee(int change);
 /* Releases every thread that is still attached, by replacing the ancestor thread with a new one.
  * Call it whenever a tracer has ended. It neither blocks nor uses the heap. */
 void ancestor_release_tracees(void);
 /* Does the same from a tracer that is about to return, and waits. Its caller may be suspended. */
 void ancestor_finish(void);
-/* Waits briefly until no thread is attached. Call it before suspending lwpstack. */
-void ancestor_await_no_tracees(void);
+/* Whether a tracer has had to wait since `time`, by clock_now, because lwpstack was suspended. */
+bool ancestor_was_suspended_since(int64_t time);
+/* Call these around suspending lwpstack. The first waits briefly until no thread is attached. */
+void ancestor_pause(void);
+void ancestor_resume(void);
 
 #endif

@@ -75,6 +75,7 @@ struct inferior {
     /* The other copies that are in use and readable, then NULL. Only their frames are read. */
     struct interpreter *other_pythons[MAX_INTERPRETER_COPIES];
     uint64_t searched_generation; /* modules_generation at the last search for an interpreter */
+    bool searched_data;           /* that search has been through the executable's data */
     bool python_changed;          /* see inferior_follow_interpreter */
     struct stop_history *stop_history;
     struct membership membership; /* from inferior_read_membership */
@@ -184,10 +185,11 @@ struct capture {
 
     /* Set by capture_run and capture_finish. */
     struct module_check module_check;
-    module_list replaced;     /* modules in whose place the check found something else */
-    address_list gil_holders; /* their thread pointers */
-    bool states_assigned;     /* the stacks were checked for borrowed thread states */
-    bool kernel_hidden;       /* the kernel did not show a kernel stack that was asked for */
+    module_list replaced;         /* modules in whose place the check found something else */
+    address_list gil_holders;     /* their thread pointers */
+    address_list states_assigned; /* the interpreters that were checked for borrowed states */
+    const char *repeat_failure;   /* why a second capture that was needed failed, or NULL */
+    bool kernel_hidden;           /* the kernel did not show a kernel stack that was asked for */
     /* Threads started faster than they could be stopped, so some may be missing. */
     bool threads_missing;
     int64_t pause;           /* for how long any thread was held */
@@ -241,6 +243,8 @@ struct finish_options {
     /* Rereads the mappings even with no sign that they changed, and recaptures a thread several
      * times to get a complete stack. A dump can afford that, and a tick cannot. */
     bool thorough;
+    /* The frames of an earlier capture are still in use, so no other interpreter may be chosen. */
+    bool keeps_interpreter;
     /* Called between unwinding and recapturing, so it can replace a guessed stack. May be NULL. */
     void (*after_unwind)(void *context);
     /* Called once the native stacks are final. Symbolizing can take a tenth of a second, so

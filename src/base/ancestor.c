@@ -1,7 +1,9 @@
-/* See base_ancestor.h. There is one request at a time, in memory that the tracer shares.
+/* See base_ancestor.h. Each thread takes one request at a time, in memory that the tracer shares.
  *
  * As with a tracer, only the exit of the thread that attached releases a thread that never reaches
- * its stop. So a supervisor starts a new ancestor thread whenever one has exited. */
+ * its stop. So a supervisor starts a new ancestor thread whenever one has exited. That thread must
+ * always be able to exit, while a read of /proc can block until SIGKILL. So a second thread, which
+ * attaches to nothing, makes those reads. */
 #include "lwpstack/base_ancestor.h"
 
 #include <errno.h>
@@ -10,6 +12,7 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -27,17 +30,27 @@
 /* Nothing else uses this signal. Unlike a real-time one, it does not pile up. */
 #define INTERRUPT_SIGNAL SIGSTKFLT
 
-static struct {
-    pid_t pid;
+/* A thread that takes requests. */
+struct server {
     _Atomic pid_t tid;
-    sem_t started;
     _Atomic int posted, answered; /* how many requests have been made, and finished */
     _Atomic int wakeups;          /* the futex word on which the thread sleeps */
+    _Atomic bool must_exit;
+    _Atomic bool in_request;
+    sigjmp_buf exit_point;
     void (*function)(void *);
     _Alignas(max_align_t) char context[ANCESTOR_CONTEXT_MAX_BYTES];
+};
+
+static struct server tracing, reading;
+
+static struct {
+    pid_t pid;
+    sem_t started;
     _Atomic int tracees;
-    _Atomic bool must_exit;
+    _Atomic bool paused;      /* no thread may be attached to, unless another is already */
     _Atomic bool was_resumed; /* a tracer has ended lwpstack's suspension, to release threads */
+    _Atomic int64_t last_seen_suspended;
 } ancestor;
 
 static void futex_wait(_Atomic int *word, int value, const struct timespec *timeout)
@@ -50,58 +63,78 @@ static void futex_wake(_Atomic int *word)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-static void wake_thread(void)
+static void wake(struct server *server)
 {
-    ancestor.wakeups++;
-    futex_wake(&ancestor.wakeups);
+    server->wakeups++;
+    futex_wake(&server->wakeups);
 }
 
-static void interrupt_thread(void)
+static void interrupt_tracing(void)
 {
-    syscall(SYS_tgkill, ancestor.pid, ancestor.tid, INTERRUPT_SIGNAL);
+    syscall(SYS_tgkill, ancestor.pid, tracing.tid, INTERRUPT_SIGNAL);
 }
 
-/* PTRACE_SEIZE waits for an exec in the target, which waits until the threads that it has killed
- * are reaped. The call restarts after a signal, so that has to happen in a handler. A main thread
- * is left alone, as lwpstack may be its parent and then needs its exit status. */
-static void reap_dead_threads(int signal)
+/* A main thread is left alone, as lwpstack may be its parent and then needs its exit status. */
+static void reap_dead_threads(void)
 {
-    (void)signal;
-    int saved_errno = errno, flags = WNOHANG | __WALL | __WNOTHREAD;
+    int flags = WNOHANG | __WALL | __WNOTHREAD;
     for (siginfo_t info = {0}; waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | flags) == 0 &&
                                info.si_pid && info.si_code != CLD_TRAPPED &&
                                syscall(SYS_tgkill, info.si_pid, info.si_pid, 0) != 0 &&
                                errno == ESRCH && waitpid(info.si_pid, NULL, flags) > 0;)
         info.si_pid = 0;
+}
+
+/* PTRACE_SEIZE waits for an exec in the target, and restarts after a signal. The exec can be slow,
+ * or wait until the threads that it has killed are reaped. So only a handler can end that wait. */
+static void handle_interrupt(int signal)
+{
+    (void)signal;
+    int saved_errno = errno;
+    if (tracing.must_exit && tracing.in_request)
+        siglongjmp(tracing.exit_point, 1);
+    reap_dead_threads();
     errno = saved_errno;
 }
 
-static void *serve(void *unused)
+static void take_requests(struct server *server)
 {
+    for (int wakeups; wakeups = server->wakeups, !server->must_exit;) {
+        if (server->answered == server->posted || (ancestor.paused && !ancestor.tracees)) {
+            futex_wait(&server->wakeups, wakeups, NULL);
+            continue;
+        }
+        server->in_request = true;
+        if (!server->must_exit)
+            server->function(server->context);
+        server->in_request = false;
+        server->answered = server->posted;
+        futex_wake(&server->answered);
+    }
+}
+
+static void *serve(void *argument)
+{
+    struct server *server = argument;
     sigset_t interrupt;
     sigemptyset(&interrupt);
     sigaddset(&interrupt, INTERRUPT_SIGNAL);
-    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
-    ancestor.tid = (pid_t)syscall(SYS_gettid);
+    if (server == &tracing)
+        pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+    server->tid = (pid_t)syscall(SYS_gettid);
     sem_post(&ancestor.started);
-    for (int wakeups; wakeups = ancestor.wakeups, !ancestor.must_exit;) {
-        if (ancestor.answered == ancestor.posted) {
-            futex_wait(&ancestor.wakeups, wakeups, NULL);
-            continue;
-        }
-        ancestor.function(ancestor.context);
-        ancestor.answered = ancestor.posted;
-        futex_wake(&ancestor.answered);
-    }
-    return unused;
+    if (!sigsetjmp(server->exit_point, false))
+        take_requests(server);
+    server->in_request = false;
+    return NULL;
 }
 
-static bool start_thread(pthread_t *thread, void *(*function)(void *))
+static bool start_thread(pthread_t *thread, void *(*function)(void *), struct server *server)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    bool started = pthread_create(thread, &attributes, function, NULL) == 0;
+    bool started = pthread_create(thread, &attributes, function, server) == 0;
     pthread_attr_destroy(&attributes);
     return started;
 }
@@ -115,90 +148,109 @@ static void restore_suspension(void)
 static void *supervise(void *unused)
 {
     for (pthread_t thread;;) {
-        if (!start_thread(&thread, serve)) {
+        if (!start_thread(&thread, serve, &tracing)) {
             sem_post(&ancestor.started);
             clock_sleep(CHECK_INTERVAL);
             continue;
         }
         pthread_join(thread, NULL);
         /* The kernel releases the tracees a little after it has woken the joiner. */
-        while (syscall(SYS_tgkill, ancestor.pid, ancestor.tid, 0) == 0)
+        while (syscall(SYS_tgkill, ancestor.pid, tracing.tid, 0) == 0)
             clock_sleep(EXIT_POLL_INTERVAL);
-        /* A request that the thread did not take is from the tracer that has ended. */
-        ancestor.answered = ancestor.posted;
+        /* A request that the thread did not finish is from the tracer that has ended. */
+        tracing.answered = tracing.posted;
         ancestor.tracees = 0;
-        ancestor.must_exit = false;
-        futex_wake(&ancestor.answered);
+        tracing.must_exit = false;
+        futex_wake(&tracing.answered);
         restore_suspension();
     }
     return unused;
 }
 
+/* A thread that is still starting can hold a lock, which a forked child would find held. */
+static bool start_and_await(void *(*function)(void *), struct server *server)
+{
+    pthread_t thread;
+    return start_thread(&thread, function, server) &&
+           TEMP_FAILURE_RETRY(sem_wait(&ancestor.started)) == 0;
+}
+
 void ancestor_start(void)
 {
-    pthread_t supervisor;
     sigset_t all, old_mask;
     sigfillset(&all);
     sem_init(&ancestor.started, 0, 0);
     sigaction(INTERRUPT_SIGNAL,
-              &(struct sigaction){.sa_handler = reap_dead_threads, .sa_flags = SA_RESTART}, NULL);
+              &(struct sigaction){.sa_handler = handle_interrupt, .sa_flags = SA_RESTART}, NULL);
     ancestor.pid = getpid();
     pthread_sigmask(SIG_SETMASK, &all, &old_mask);
-    /* A thread that is still starting can hold a lock, which a forked child would find held. */
-    if (start_thread(&supervisor, supervise))
-        TEMP_FAILURE_RETRY(sem_wait(&ancestor.started));
+    if (start_and_await(serve, &reading))
+        start_and_await(supervise, NULL);
     pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
 }
 
 pid_t ancestor_pid(void)
 {
-    return ancestor.tid ? ancestor.pid : 0;
+    return tracing.tid ? ancestor.pid : 0;
 }
 
 static bool is_suspended(void)
 {
     char path[64], text[512] = "";
-    snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", ancestor.pid, ancestor.tid);
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", ancestor.pid, tracing.tid);
     int fd CLEANUP(fd_close) = open(path, O_RDONLY | O_CLOEXEC);
     const char *name_end = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
     return name_end && text_starts_with(name_end, ") T");
 }
 
-static bool is_idle(void)
+static bool is_idle(const struct server *server)
 {
-    return ancestor.answered == ancestor.posted && !ancestor.must_exit;
+    return server->answered == server->posted && !server->must_exit;
 }
 
-/* SIGSTOP stops the ancestor thread with the rest of lwpstack, but must not leave the target held.
- * So lwpstack is then resumed until no thread is attached. */
-static void await_answer(void)
+/* SIGSTOP stops these threads with the rest of lwpstack, but must not leave the target held. So
+ * lwpstack is then resumed until no thread is attached. */
+static void await_answer(struct server *server)
 {
     struct timespec interval = clock_timespec(CHECK_INTERVAL);
-    for (int answered; answered = ancestor.answered, !is_idle();) {
+    for (int answered; answered = server->answered, !is_idle(server);) {
         watchdog_enter_call();
-        futex_wait(&ancestor.answered, answered, &interval);
+        futex_wait(&server->answered, answered, &interval);
         watchdog_leave_call();
-        if (is_idle())
+        if (is_idle(server))
             return;
-        interrupt_thread();
-        if (ancestor.tracees && is_suspended()) {
+        interrupt_tracing();
+        if (!is_suspended())
+            continue;
+        ancestor.last_seen_suspended = clock_now();
+        if (ancestor.tracees) {
             ancestor.was_resumed = true;
             kill(ancestor.pid, SIGCONT);
         }
     }
 }
 
-void ancestor_run(void (*function)(void *context), void *context, size_t size)
+static void request(struct server *server, void (*function)(void *), void *context, size_t size)
 {
-    /* The thread may still be on its way out after the last tracer. */
-    await_answer();
-    memcpy(ancestor.context, context, size);
-    ancestor.function = function;
-    ancestor.posted++;
-    wake_thread();
-    await_answer();
-    memcpy(context, ancestor.context, size);
+    /* The thread may still be busy, or on its way out, after the last tracer. */
+    await_answer(server);
+    memcpy(server->context, context, size);
+    server->function = function;
+    server->posted++;
+    wake(server);
+    await_answer(server);
+    memcpy(context, server->context, size);
     restore_suspension();
+}
+
+void ancestor_trace(void (*function)(void *context), void *context, size_t size)
+{
+    request(&tracing, function, context, size);
+}
+
+void ancestor_read(void (*function)(void *context), void *context, size_t size)
+{
+    request(&reading, function, context, size);
 }
 
 void ancestor_count_tracee(int change)
@@ -209,13 +261,12 @@ void ancestor_count_tracee(int change)
 void ancestor_release_tracees(void)
 {
     /* A request that is still under way could attach to a thread yet. */
-    bool unanswered = ancestor.answered != ancestor.posted;
-    if (!ancestor.tracees && !unanswered && !ancestor.was_resumed)
+    if (!ancestor.tracees && tracing.answered == tracing.posted && !ancestor.was_resumed)
         return;
-    ancestor.must_exit = true;
-    wake_thread();
-    if (unanswered)
-        interrupt_thread();
+    tracing.must_exit = true;
+    wake(&tracing);
+    if (tracing.in_request)
+        interrupt_tracing();
 }
 
 void ancestor_finish(void)
@@ -223,11 +274,25 @@ void ancestor_finish(void)
     if (!ancestor.tracees)
         return;
     ancestor_release_tracees();
-    await_answer();
+    await_answer(&tracing);
 }
 
-void ancestor_await_no_tracees(void)
+bool ancestor_was_suspended_since(int64_t time)
 {
-    for (int64_t start = clock_now(); ancestor.tracees && clock_now() - start < NO_TRACEES_TIMEOUT;)
+    return ancestor.last_seen_suspended > time;
+}
+
+void ancestor_pause(void)
+{
+    ancestor.paused = true;
+    for (int64_t start = clock_now();
+         (tracing.in_request || ancestor.tracees) && clock_now() - start < NO_TRACEES_TIMEOUT;)
         clock_sleep(EXIT_POLL_INTERVAL);
+}
+
+void ancestor_resume(void)
+{
+    ancestor.paused = false;
+    wake(&tracing);
+    wake(&reading);
 }

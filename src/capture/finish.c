@@ -53,43 +53,88 @@ static bool needs_second_capture(struct capture *capture)
     return found || state_owners_need_recapture(capture);
 }
 
-/* Captures the same threads once more. The ages of their waits are kept from before the first. */
-static struct error *repeat_capture(struct capture *capture)
+/* The first capture's stop has woken the thread, which hides for how long it had waited. */
+static void keep_age(struct thread_capture *second, const struct thread_capture *first)
 {
-    bool all_threads = capture->all_threads;
-    FOR_EACH (item, &capture->threads) {
-        struct thread_capture *captured = *item;
-        if (captured->lwp.gone)
+    if (!thread_capture_is_complete(first) || !thread_capture_is_in_syscall(first) ||
+        !thread_capture_is_complete(second) || !thread_capture_is_in_syscall(second) ||
+        !lwp_is_in_same_call(&first->lwp, &second->lwp))
+        return;
+    second->sleep_length = first->sleep_length ?: second->sleep_length;
+    if (first->last_run.time)
+        second->last_run = first->last_run;
+}
+
+/* The callers of a capture of chosen threads keep pointers to them, so those stay where they are.
+ */
+static void adopt_second_capture(struct capture *capture, struct capture *second)
+{
+    thread_capture_list first = capture->threads;
+    for (size_t i = 0, at = 0; i < first.count; i++) {
+        while (capture->all_threads && at < second->threads.count &&
+               second->threads.items[at]->order < first.items[i]->order)
+            at++;
+        if (at == second->threads.count ||
+            second->threads.items[at]->lwp.tid != first.items[i]->lwp.tid)
             continue;
-        *captured = (struct thread_capture){.lwp.tid = captured->lwp.tid,
-                                            .order = captured->order,
-                                            .last_run = captured->last_run,
-                                            .slept = captured->last_run.time ? 0 : captured->slept};
-        lwp_read_state(capture->inferior->target, &captured->lwp);
+        keep_age(second->threads.items[at], first.items[i]);
+        *first.items[i] = *second->threads.items[at];
+        second->threads.items[at++] = first.items[i];
     }
-    capture->recapture_pause += capture->pause;
-    capture->module_check = (struct module_check){0};
-    capture->gil_holders = (address_list){0};
-    capture->all_threads = false;
-    struct error *error = capture_run_in_new_tracer(capture);
-    /* Something else, such as another profiler, has attached since the first capture. */
-    if (error && error->kind == ERROR_TRACED) {
-        error_free(error);
-        capture->options.stop = STOP_NONE;
-        FOR_EACH (captured, &capture->threads)
-            (*captured)->stage = CAPTURE_PENDING;
-        error = capture_run_in_new_tracer(capture);
+    second->recapture_pause = capture->recapture_pause + capture->pause;
+    *capture = *second;
+}
+
+/* Makes the capture once more. After an error, the first one is left as it was. */
+static struct error *repeat_capture(struct capture *capture, enum stop_mode stop)
+{
+    struct capture second = {.inferior = capture->inferior,
+                             .options = capture->options,
+                             .arena = capture->arena,
+                             .all_threads = capture->all_threads,
+                             .is_tick = capture->is_tick,
+                             .spare_sleepers = capture->spare_sleepers,
+                             .in_place = capture->in_place,
+                             .refresh_mappings = capture->refresh_mappings};
+    second.options.stop = stop;
+    for (size_t i = 0; !capture->all_threads && i < capture->threads.count; i++) {
+        const struct thread_capture *first = capture->threads.items[i];
+        struct thread_capture *captured = arena_alloc(capture->arena, sizeof(*captured));
+        *captured = (struct thread_capture){.lwp = {.tid = first->lwp.tid, .gone = first->lwp.gone},
+                                            .order = first->order};
+        if (!captured->lwp.gone)
+            lwp_read_state(capture->inferior->target, &captured->lwp);
+        *LIST_PUSH(capture->arena, &second.threads) = captured;
     }
-    capture->all_threads = all_threads;
-    return error;
+    TRY(capture_run_in_new_tracer(&second));
+    bool any_complete = false;
+    FOR_EACH (captured, &second.threads)
+        any_complete |= thread_capture_is_complete(*captured);
+    if (capture->all_threads && !any_complete)
+        return error_new(ERROR_NO_PROCESS, "it has exited");
+    adopt_second_capture(capture, &second);
+    return NULL;
 }
 
 static struct error *finish(struct capture *capture, const struct finish_options *options)
 {
     TRY(finish_once(capture, options));
     /* The first capture can show a further interpreter, and the second its borrowed states. */
-    for (int repeats = 0; repeats < 2 && needs_second_capture(capture); repeats++) {
-        TRY(repeat_capture(capture));
+    for (int repeats = 0;
+         repeats < 2 && !options->keeps_interpreter && needs_second_capture(capture); repeats++) {
+        struct error *error = repeat_capture(capture, capture->options.stop);
+        /* Something else, such as another profiler, has attached since the first capture. */
+        if (error && error->kind == ERROR_TRACED) {
+            error_free(error);
+            error = repeat_capture(capture, STOP_NONE);
+        }
+        if (error && capture->is_tick)
+            return error;
+        if (error) {
+            capture->repeat_failure = arena_strdup(capture->arena, error->text);
+            error_free(error);
+            break;
+        }
         TRY(finish_once(capture, options));
     }
     return NULL;
@@ -147,7 +192,7 @@ struct error *capture_renew_sleepers(struct capture *capture)
     if (!originals.count)
         return NULL;
     TRY(capture_run_in_new_tracer(&again));
-    TRY(capture_finish(&again, &(struct finish_options){0}));
+    TRY(capture_finish(&again, &(struct finish_options){.keeps_interpreter = true}));
     for (size_t i = 0; i < originals.count; i++) {
         struct thread_capture *renewed = again.threads.items[i];
         if (!thread_capture_is_complete(renewed) || renewed->read_method != READ_ASLEEP ||

@@ -53,8 +53,11 @@ static void search_modules(struct inferior *inferior)
     }
     FOR_EACH (module, modules_list(inferior->modules))
         found = found || search_module(inferior, *module, SEARCH_EXPORTED_SYMBOLS);
-    if (!found && executable && module_take_first_visit(executable))
+    /* This can come before the executable is relocated, so it is searched again once it runs. */
+    if (!found && executable && !inferior->searched_data) {
+        inferior->searched_data = true;
         search_module(inferior, executable, SEARCH_DATA);
+    }
 }
 
 static bool is_readable(struct interpreter *copy)

@@ -13,7 +13,9 @@ struct early_read {
 
 static bool applies_to(const struct capture *capture)
 {
-    return capture->is_tick && capture->options.stop == STOP_SAFE;
+    /* An early read has the frames of only one interpreter. */
+    return capture->is_tick && capture->options.stop == STOP_SAFE &&
+           !*capture->inferior->other_pythons;
 }
 
 void short_bursts_read_early(struct capture *capture, struct thread_capture *captured)

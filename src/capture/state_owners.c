@@ -31,6 +31,11 @@ static struct pyrunner describe_still(struct capture *capture,
                                  copy.size && copy.start + copy.size == range.start + range.size};
 }
 
+static bool was_assigned(const struct capture *capture, const struct interpreter *python)
+{
+    return address_list_has(&capture->states_assigned, (uintptr_t)python);
+}
+
 void state_owners_assign(struct capture *capture, struct interpreter *python)
 {
     if (!python_may_borrow_states(python))
@@ -46,7 +51,8 @@ void state_owners_assign(struct capture *capture, struct interpreter *python)
                                                    : describe_still(capture, captured);
     }
     python_assign_states(python, &runners);
-    capture->states_assigned = true;
+    if (!was_assigned(capture, python))
+        *LIST_PUSH(capture->arena, &capture->states_assigned) = (uintptr_t)python;
 }
 
 static size_t count_evaluators(const struct interpreter *python, const struct native_stack *native)
@@ -77,10 +83,11 @@ static bool fits_native_stack(const struct thread_capture *captured,
     return evaluators == needed || (captured->was_running && evaluators == needed + 1 && needed);
 }
 
-static bool suspect_unless_fits(const struct thread_capture *captured, struct interpreter *python,
+static bool suspect_unless_fits(const struct capture *capture,
+                                const struct thread_capture *captured, struct interpreter *python,
                                 const struct pystack *stack)
 {
-    if (!python || fits_native_stack(captured, python, stack))
+    if (!python || was_assigned(capture, python) || fits_native_stack(captured, python, stack))
         return false;
     python_suspect_borrowed_states(python);
     return true;
@@ -89,13 +96,14 @@ static bool suspect_unless_fits(const struct thread_capture *captured, struct in
 bool state_owners_need_recapture(struct capture *capture)
 {
     bool suspected = false;
-    for (size_t i = 0; !capture->states_assigned && i < capture->threads.count; i++) {
+    for (size_t i = 0; i < capture->threads.count; i++) {
         const struct thread_capture *captured = capture->threads.items[i];
         if (!thread_capture_is_complete(captured))
             continue;
-        suspected |= suspect_unless_fits(captured, capture->inferior->python, &captured->python);
+        suspected |=
+            suspect_unless_fits(capture, captured, capture->inferior->python, &captured->python);
         FOR_EACH (other, &captured->other_python)
-            suspected |= suspect_unless_fits(captured, other->python, &other->stack);
+            suspected |= suspect_unless_fits(capture, captured, other->python, &other->stack);
     }
     return suspected;
 }

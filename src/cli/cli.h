@@ -136,6 +136,8 @@ bool output_has_contents(const char *path);
 /* Returns a stream that compresses into `fd`, which must stay open until the stream is closed. If
  * nothing is written to the stream, nothing is written to `fd`. */
 FILE *gzip_stream_open(int fd);
+/* Writes what no data compresses to, which such a stream leaves out. Returns whether it could. */
+bool gzip_write_empty(int fd);
 
 /* output.c */
 

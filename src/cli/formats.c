@@ -5,6 +5,8 @@
 #include "cli.h"
 
 /* The first row that matches is used, so ".trace.json" must come before ".json". */
+#define JSON_LINES_ENDING ".jsonl"
+
 static const struct format formats[] = {
     {"lwps", ".lwps", .binary = false},
     {"text", ".txt", .write_snapshot = format_text},
@@ -18,7 +20,7 @@ static const struct format formats[] = {
     {"pprof", ".pprof", .write_profile = format_pprof, .binary = true},
     {"trace", ".trace.json", .write_profile = format_chrome_trace, .needs_spans = true},
     {"json", ".json", .write_snapshot = format_json, .is_json_dump = true},
-    {"json", ".jsonl", .write_snapshot = format_json, .is_json_dump = true},
+    {"json", JSON_LINES_ENDING, .write_snapshot = format_json, .is_json_dump = true},
     {"gdb", NULL, .write_snapshot = format_gdb},
     {"tree", NULL, .write_snapshot = format_tree},
     {"abrt", NULL, .write_snapshot = format_abrt},
@@ -70,6 +72,9 @@ static const struct format *find_by_name(const char *name, unsigned kinds)
 
 static const struct format *find_by_extension(const char *path, unsigned kinds)
 {
+    /* A recording is JSON lines too, so where one can be written, that ending chooses nothing. */
+    if (kinds & FORMATS_RECORDING && has_ending(path, JSON_LINES_ENDING))
+        return NULL;
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (has_kind(&formats[i], kinds) && formats[i].extension &&
             has_ending(path, formats[i].extension))

@@ -33,3 +33,8 @@ FILE *gzip_stream_open(int fd)
     cookie_io_functions_t functions = {.write = write_compressed, .close = close_compressed};
     return check_allocation(fopencookie(stream, "w", functions));
 }
+
+bool gzip_write_empty(int fd)
+{
+    return gzclose(gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "wb")) == Z_OK;
+}

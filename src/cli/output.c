@@ -151,9 +151,12 @@ struct error *output_close(struct output *output, bool keep)
     if (output->refused)
         errno = EACCES;
     bool written = !output->refused && fflush(output->stream) == 0 && !ferror(output->stream);
-    if (output->stream != output->file)
-        written = close_stream(output->stream, written);
     int fd = fileno(output->file);
+    if (output->stream != output->file) {
+        written = close_stream(output->stream, written);
+        if (written && keep && lseek(fd, 0, SEEK_CUR) == 0)
+            written = gzip_write_empty(fd);
+    }
     if (written && keep && output->replaces && !output->temporary)
         written = ftruncate(fd, lseek(fd, 0, SEEK_CUR)) == 0;
     if (written && output->temporary)

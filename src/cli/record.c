@@ -149,7 +149,7 @@ static void start_writing(struct recorder *recorder)
         const char *name = recorder->path ?: "standard output";
         recorder->recording = recording_create(recorder->fd, name, output_name_is_gzip(name),
                                                &recorder->header, &recorder->stacks);
-        emergency_plan.recording = recorder->path;
+        emergency_plan.recording = recorder->old_contents_fd < 0 ? recorder->path : NULL;
     }
     emergency_plan.status_line = &recorder->status_line;
     recorder->fd = -1;
@@ -177,6 +177,8 @@ static struct error *drop_old_contents(struct recorder *recorder)
 {
     int fd = recorder->old_contents_fd;
     recorder->old_contents_fd = -1;
+    if (fd >= 0 && recorder->recording)
+        emergency_plan.recording = recorder->path;
     return fd < 0 || ftruncate(fd, 0) == 0 ? NULL
                                            : error_from_errno("cannot empty %s", recorder->path);
 }
@@ -285,8 +287,6 @@ static void give_up(struct recorder *recorder)
         fclose(recorder->dumps);
     if (recorder->created)
         unlink(recorder->path);
-    print_failure(recorder,
-                  error_new(ERROR_SYSTEM, "nothing was recorded, as no thread could be read"));
 }
 
 static void record(struct recorder *recorder)
@@ -295,11 +295,15 @@ static void record(struct recorder *recorder)
     /* The header is written first, so that the file is a recording even if no tick ever ends. */
     struct error *error = recorder->recording ? write_pending_with_timeout(recorder, false) : NULL;
     error = error ?: run_sampling_loop(recorder) ?: write_pending_with_timeout(recorder, false);
+    bool has_failed = error;
     if (error)
         print_failure(recorder, error);
     /* A command that ends at once gives an empty recording, which a script can go on to read. */
     if (!recorder->has_samples && (!recorder->child.pid || sampler_is_refused(recorder->sampler))) {
         give_up(recorder);
+        if (!has_failed)
+            print_failure(recorder, error_new(ERROR_SYSTEM,
+                                              "nothing was recorded, as no thread could be read"));
         return;
     }
     error = drop_old_contents(recorder);

@@ -1,5 +1,6 @@
 /* Works out which processes a subcommand reads: those given by PID, those that --match selects, or
  * a command that it launches. */
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "cli.h"
@@ -65,6 +66,9 @@ struct launch_check {
 static void check_launched_command(void *context, pid_t pid)
 {
     struct launch_check *check = context;
+    /* Until its exec, the command is undumpable if lwpstack is, as after setcap. */
+    if (prctl(PR_GET_DUMPABLE) != 1)
+        return;
     struct error *error = trace_check_access(pid, check->stop != STOP_NONE);
     check->refused = error && error->kind == ERROR_PERMISSION;
     if (!check->refused) {

@@ -105,8 +105,10 @@ static void add_crash_finding(struct diagnosis *diagnosis, const struct thread_r
                      finding_thread_text(diagnosis, ref, diagnosis->snapshot->processes.count > 1),
                      signal_name(crash->number, scratch), address, crash->cause ? ": " : "",
                      crash->cause ?: ""),
-        "Check what the innermost Python frame passed to native code, and send this dump to that "
-        "code's authors.");
+        ref->process->python_version
+            ? "Check what the innermost Python frame passed to native code, and send this dump to "
+              "that code's authors."
+            : "Send this dump to the authors of the code that crashed.");
     finding_add_thread(diagnosis, finding, ref);
     if (crash->message)
         finding_add_line(diagnosis, finding, crash->message);

@@ -146,6 +146,11 @@ static struct error *read_process(struct process_dump *dump)
     if (dump->capture.kernel_hidden)
         process_dump_warn(dump,
                           "the kernel shows its frames only to root with CAP_SYS_ADMIN, if at all");
+    if (dump->capture.repeat_failure)
+        process_dump_warn(dump, arena_printf(&dump->arena,
+                                             "Python frames of process %d may be missing or on the "
+                                             "wrong thread, as a second look at it failed (%s)",
+                                             pid, dump->capture.repeat_failure));
     const char *hidden = capture_explain_hidden_calls(&dump->capture, &dump->arena);
     if (hidden)
         process_dump_warn(dump, hidden);

@@ -146,7 +146,8 @@ static struct error *run_check(struct progress_check *check)
         return NULL;
     }
     TRY(error);
-    TRY(capture_finish(capture, &(struct finish_options){.thorough = true}));
+    TRY(capture_finish(capture,
+                       &(struct finish_options){.thorough = true, .keeps_interpreter = true}));
     dump->process.pause += capture->pause + capture->recapture_pause;
     error =
         capture_hash_variables(&dump->inferior, &capture->threads, false, capture->options.timeout);

@@ -10,6 +10,9 @@
 
 #include "lwpstack/target_elf.h"
 
+/* So many mappings after moved code are searched for one of its file. */
+#define MAX_SEGMENTS 8
+
 /* An executable mapping that may belong to an image. */
 struct code_mapping {
     const struct mapping *mapping;
@@ -65,6 +68,17 @@ static bool is_sandwiched(const struct image_search *search, const struct mappin
     return search->file && mapping + 1 < end && mapping_has_same_file(mapping + 1, search->file);
 }
 
+/* A loaded file has several mappings. One with a single mapping is data, and reading a page of it
+ * could wait for a file server. */
+static bool file_has_segments(const struct image_search *search, const struct mapping *code)
+{
+    const struct mapping *end = search->mappings->items + search->mappings->count;
+    bool found = search->file > code || mapping_has_same_file(search->file + 1, search->file);
+    for (const struct mapping *next = code + 1; next < end && next <= code + MAX_SEGMENTS; next++)
+        found |= mapping_has_same_file(next, search->file);
+    return found;
+}
+
 /* Older linkers put the header into the executable segment, so it is moved with the code. The file
  * then shows only in a later mapping. */
 static bool holds_moved_header(struct image_search *search, const struct mapping *mapping)
@@ -89,7 +103,7 @@ static bool is_moved_code(struct image_search *search, const struct mapping *map
     if (mapping->inode && !text_ends_with(mapping->path, " (deleted)") &&
         !is_sandwiched(search, mapping))
         return false;
-    return (search->file &&
+    return (search->file && file_has_segments(search, mapping) &&
             elf_layout_has_code_in(layout_at(search, search->header.start), mapping)) ||
            holds_moved_header(search, mapping);
 }

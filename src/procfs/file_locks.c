@@ -78,13 +78,14 @@ static uint64_t device_of_mount(pid_t pid, uint64_t mount_id)
 }
 
 /* /proc/locks has the device of the file system, which on btrfs and overlayfs is not the one that
- * stat gives. Before Linux 5.14 fdinfo has no inode number, and before 3.15 no mount. */
-static struct file_identity identify_for_locks(pid_t pid, int fd)
+ * stat gives. Before Linux 5.14 fdinfo has no inode number, and before 3.15 no mount. The
+ * descriptor is one of `pid`, for a file in the mount namespace of `mounts_pid`. */
+static struct file_identity identify_for_locks(pid_t pid, int fd, pid_t mounts_pid)
 {
     SCOPED_ARENA(arena);
     const char *info = procfs_read_fdinfo(&arena, pid, fd) ?: "";
     uint64_t mount_id = procfs_number(info, "mnt_id", 0, 10);
-    struct file_identity file = {.device = mount_id ? device_of_mount(pid, mount_id) : 0,
+    struct file_identity file = {.device = mount_id ? device_of_mount(mounts_pid, mount_id) : 0,
                                  .inode = procfs_number(info, "ino", 0, 10)};
     if (file.device && file.inode)
         return file;
@@ -165,7 +166,7 @@ id_list host_cache_find_lock_holders(struct host_cache *host_cache, pid_t pid, p
     /* In a container, /proc/locks leaves out the locks of processes that have exited. So for flock,
      * which always locks the whole file, assume such a lock if none is listed. */
     struct file_lock blocker = {
-        .kind = "FLOCK", .file = identify_for_locks(tid, fd), .range = "0 EOF"};
+        .kind = "FLOCK", .file = identify_for_locks(tid, fd, tid), .range = "0 EOF"};
     id_list holders = {0};
     if (!find_blocker(host_cache, pid, in_flock, &blocker) && !in_flock)
         return holders;
@@ -191,7 +192,7 @@ id_list host_cache_find_other_lockers(struct host_cache *host_cache, pid_t pid, 
     if (!host_cache->has_locks)
         read_locks(host_cache);
     id_list holders = {0};
-    struct file_identity file = identify_for_locks(tid, fd);
+    struct file_identity file = identify_for_locks(tid, fd, proc_tgid(tid) == pid ? tid : pid);
     FOR_EACH (lock, &host_cache->locks) {
         if (is_same_file(lock->file, file) && !lock->waiting && lock->pid > 0 && lock->pid != pid)
             *LIST_PUSH(arena, &holders) = lock->pid;

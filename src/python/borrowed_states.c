@@ -162,13 +162,21 @@ static void claim_by_pointers(struct interpreter *interpreter, const pyrunner_li
     }
 }
 
-/* Whether the stack of this thread was seen whole, so that it would have shown a state of its own.
- */
-static bool was_seen_whole(const pyrunner_list *threads, remote_addr thread_pointer)
+static const struct pyrunner *find_runner(const pyrunner_list *threads, remote_addr thread_pointer)
 {
     FOR_EACH (runner, threads) {
         if (runner->thread_pointer == thread_pointer)
-            return runner->is_whole;
+            return runner;
+    }
+    return NULL;
+}
+
+static bool runs_any_state(const struct interpreter *interpreter, remote_addr thread_pointer)
+{
+    FOR_EACH (state, &interpreter->states) {
+        if (state->thread_pointer == thread_pointer &&
+            pythread_state_has_frames(&interpreter->layout, state))
+            return true;
     }
     return false;
 }
@@ -185,9 +193,17 @@ void python_assign_states(struct interpreter *interpreter, const pyrunner_list *
         struct pythread_state *state = &interpreter->states.items[i];
         struct claim claim =
             anchored ? claim_by_anchor(anchor_of(interpreter, state), threads) : claims[i];
+        if (!claim.runner && !state->thread_pointer)
+            continue;
+        const struct pyrunner *present = find_runner(threads, state->thread_pointer);
+        /* A tick leaves out the threads that have not run. Their states are not given away to a
+         * thread that has frames of its own, and may merely have looked at theirs. */
+        if (!anchored && claim.runner && state->thread_pointer && !present &&
+            runs_any_state(interpreter, claim.runner->thread_pointer))
+            continue;
         if (claim.runner && !claim.contested)
             set_runner(interpreter, state, claim.runner->thread_pointer);
-        else if (was_seen_whole(threads, state->thread_pointer))
+        else if (present && present->is_whole)
             set_runner(interpreter, state, 0);
     }
     thread_states_sort(interpreter);

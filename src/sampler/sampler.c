@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "live_waits.h"
+#include "lwpstack/base_ancestor.h"
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 #include "sampled_process.h"
@@ -284,7 +285,11 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
         }
         if (error && !sampler->capturing)
             return error;
-        if (error && error->kind == ERROR_TIMEOUT) {
+        int64_t tick_start = clock_now() - (sampler_now(sampler) - sampler->context.tick.time);
+        if (error && error->kind == ERROR_TIMEOUT && ancestor_was_suspended_since(tick_start)) {
+            /* The target is not at fault, so it is opened again at once and with no warning. */
+            error->kind = ERROR_CHANGED;
+        } else if (error && error->kind == ERROR_TIMEOUT) {
             error_free(error);
             error =
                 error_new(ERROR_TIMEOUT,

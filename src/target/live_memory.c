@@ -49,7 +49,7 @@ bool live_open_memory(struct target *target, remote_addr address)
     open_memory_file(&file);
     target->needs_ancestor = file.fd < 0 && file.cause == EACCES && ancestor_pid();
     if (target->needs_ancestor)
-        ancestor_run(open_memory_file, &file, sizeof(file));
+        ancestor_read(open_memory_file, &file, sizeof(file));
     target->memory_fd = file.fd;
     errno = file.cause;
     return file.fd >= 0;

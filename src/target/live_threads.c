@@ -92,7 +92,7 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
 {
     struct syscall_file file = {.task_dir_fd = target->task_dir_fd, .tid = lwp->tid};
     if (target->needs_ancestor)
-        ancestor_run(read_syscall_file, &file, sizeof(file));
+        ancestor_read(read_syscall_file, &file, sizeof(file));
     else
         read_syscall_file(&file);
     char *text = file.text, *at;

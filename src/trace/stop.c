@@ -36,7 +36,7 @@ static int run_step(void (*function)(void *step), struct lwp *lwp)
 {
     struct ptrace_step step = {.lwp = *lwp};
     if (lwp->through_ancestor)
-        ancestor_run(function, &step, sizeof(step));
+        ancestor_trace(function, &step, sizeof(step));
     else
         function(&step);
     *lwp = step.lwp;

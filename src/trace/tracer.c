@@ -96,8 +96,10 @@ static void die_with_caller(const struct tracer *tracer)
 
 void tracer_set_timeout(struct tracer *tracer, int64_t timeout)
 {
-    if (tracer->seize_count > 1)
+    if (tracer->seize_count > 1) {
         tracer_set_reaping(false);
+        wait_events_forget();
+    }
     if (tracer->seize_count) {
         die_with_caller(tracer);
         set_last_resort(tracer, 0);

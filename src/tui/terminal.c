@@ -230,8 +230,9 @@ static void suspend(struct terminal *terminal)
     if (!restore_screen(terminal))
         tcsetattr(STDOUT_FILENO, TCSANOW, &saved.modes);
     terminal->needs_reinit = true;
-    ancestor_await_no_tracees();
+    ancestor_pause();
     signal_raise_default(SIGTSTP);
+    ancestor_resume();
     signal(SIGTSTP, do_nothing);
 }
 

@@ -20,6 +20,8 @@
 #define MUTEX_HAS_TID_IN_WORD 0x30
 /* The bits of an rwlock's `readers` that show a writer holding it: WRPHASE and WRLOCKED. */
 #define RWLOCK_WRITE_LOCKED 3
+#define RWLOCK_READERS_YIELD 6
+#define RWLOCK_FLAGS 7
 /* An rwlock's `phase_futex` holds only two flag bits. */
 #define RWLOCK_PHASE_FUTEX_MAX 3
 
@@ -133,9 +135,10 @@ static bool describe_mutex(struct wait_scan *scan, const struct waiter *waiter, 
         !target_read(scan->context->target, wait->address, &lock, sizeof(lock)))
         return in_lock_function;
     const struct waiter *stream_owner = NULL;
-    if (lock.stream.word == LOCK_CONTENDED)
+    if (lock.stream.word == LOCK_CONTENDED && (lock.stream.count || in_lock_function))
         stream_owner = owner_by_thread_pointer(scan, lock.stream.owner);
-    if (stream_owner)
+    /* A FILE's lock is recursive, so its owner never waits for it. */
+    if (stream_owner && stream_owner != waiter)
         owner_add_thread(scan, wait, stream_owner);
     else if (is_plausible_locked_mutex(&lock.mutex) &&
              (in_lock_function || owner_by_tid(scan, lock.mutex.owner)))
@@ -157,6 +160,10 @@ static bool describe_old_rwlock(struct wait_scan *scan, const struct waiter *wai
     if (!target_read(scan->context->target, start, &lock, sizeof(lock)) ||
         lock.guard > LOCK_CONTENDED || lock.queued_readers >= TID_LIMIT ||
         lock.queued_writers >= TID_LIMIT || !(writes ? lock.queued_writers : lock.queued_readers))
+        return false;
+    /* A present-day reader that yields to a writer sleeps on the lock's first word. */
+    if (!writes && !lock.writer &&
+        (waiter->lwp.arguments[2] & RWLOCK_FLAGS) == RWLOCK_READERS_YIELD)
         return false;
     wait->address = start;
     if (waiter->still_blocked && !lock.guard && !lock.readers && lock.writer > 0 &&

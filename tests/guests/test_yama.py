@@ -1,6 +1,8 @@
 """Tests of each of Yama's settings. The last cannot be undone, so its test comes last of all."""
+import fcntl
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -77,6 +79,25 @@ def test_scope_1_a_child_is_not_left_held_when_lwpstack_is_stopped_or_killed(use
                  "lwpstack stands still, and the child does not")
         before = cpu_time(pid)
         wait_for(lambda: cpu_time(pid) > before + 50_000_000, "the child runs on")
+
+
+def test_scope_1_a_slow_exec_leaves_no_thread_held(user):
+    """Attaching waits for an exec, which here waits for a lease on the script's interpreter."""
+    set_yama(1)
+    set_sysctl("fs.lease-break-time", 9999)
+    shutil.copy("/bin/true", user.folder / "slow")
+    (user.folder / "script").write_text(f"#!{user.folder}/slow\n")
+    (user.folder / "script").chmod(0o755)
+    with open(user.folder / "slow") as leased:
+        fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        user.start("exec lwpstack record -s --no-lines --stop all -r 1000 -o a.lwps -- "
+                   + SHELL.format("many"))
+        pid = user.await_job()
+        wait_for(lambda: is_held(pid), "the child is sampled")
+        user.tell_job("exec")
+        wait_for(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the exec waits")
+        wait_for(lambda: not is_held(pid), "the threads are released")
 
 
 def test_scope_1_an_orphan_is_lost_with_a_true_message(user):
