@@ -234,6 +234,7 @@ def test_a_process_that_another_tracer_holds_gets_a_mixed_stack(some_python, spa
              == ["deflate", "long_computation"], "a dump shows both kinds of frame")
 
 
+@pytest.mark.not_emulated
 def test_short_bursts_of_work_are_in_a_profile(some_python, tmp_path):
     """Most bursts end before the thread can be stopped. A thread that waits for a processor counts
     as running too, so only the lower bound is checked."""

@@ -66,6 +66,7 @@ def confirmed_waits(job, *arguments, polling=None, cut_short=None, **options):
     pytest.fail(f"ten dumps were incomplete; the last has {waits}")
 
 
+@pytest.mark.not_emulated
 def test_what_python_code_waits_for(python, tmp_path, listeners):
     job = python.start("waits.py", tmp_path, listeners)
     polling = "timed_event" if python.version < (3,) else None
@@ -201,6 +202,7 @@ def flags_for(glibc):
 
 @pytest.mark.parametrize("stop", ["safe", "none"])
 @pytest.mark.parametrize("glibc", GLIBCS)
+@pytest.mark.not_emulated
 def test_the_locks_of_other_releases_of_glibc(spawn, build, glibc, stop):
     program = build("locks.c", "-g", *flags_for(glibc))
     job = spawn(program, "kinds").settle()
@@ -218,6 +220,7 @@ def test_the_locks_of_other_releases_of_glibc(spawn, build, glibc, stop):
 
 @pytest.mark.parametrize("glibc", GLIBCS)
 @pytest.mark.parametrize("version", chosen(["2.7", "3.4", "3.12"]))
+@pytest.mark.not_emulated
 def test_pythons_waits_on_other_releases_of_glibc(spawn, build, tmp_path, listeners, version, glibc):
     def waits_of(program):
         for name in "fifo", "own":

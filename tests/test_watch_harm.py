@@ -50,7 +50,8 @@ def assert_advances(job):
     wait_for(lambda: int(job.ask()) > first, "it advances")
 
 
-@pytest.mark.parametrize("scene", ["signals", "churn", "relay", "reload"])
+@pytest.mark.parametrize("scene", ["signals", "reload", *(
+    pytest.param(scene, marks=pytest.mark.not_emulated) for scene in ("churn", "relay"))])
 def test_a_busy_job_loses_no_signal(spawn, build, watch, scene):
     """The job reads from a socket. For a pipe, each dump would search the whole machine for the
     other end, and on a busy machine give that up with a warning."""
@@ -161,7 +162,7 @@ def test_a_watched_job_is_dumped_and_recorded_in_full(some_python, faults, watch
 def test_a_watcher_stops_no_thread_for_another_user(spawn, watch, run_limited):
     job = spawn("setpriv", *AS_NOBODY, "sh", "-c", "echo ready; read line").settle()
     watch(job)
-    result = run_limited(AS_NOBODY, job.pid)
+    result = run_limited(AS_NOBODY, "--stop", "all", job.pid)
     assert result.returncode == 0 and "so it was read as with --stop none" in result.stderr
 
 
