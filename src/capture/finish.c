@@ -45,11 +45,12 @@ static struct error *finish_once(struct capture *capture, const struct finish_op
 
 /* Whether the native stacks show that the Python frames were not all read, or not for the right
  * threads, and what has been learned from them will let another capture do better. */
-static bool needs_second_capture(struct capture *capture)
+static bool needs_second_capture(struct capture *capture, const struct finish_options *options)
 {
     bool found = false;
     FOR_EACH (captured, &capture->threads)
-        found |= inferior_search_stack(capture->inferior, &(*captured)->native);
+        found |= !options->keeps_interpreter &&
+                 inferior_search_stack(capture->inferior, &(*captured)->native);
     return found || state_owners_need_recapture(capture);
 }
 
@@ -120,8 +121,7 @@ static struct error *finish(struct capture *capture, const struct finish_options
 {
     TRY(finish_once(capture, options));
     /* The first capture can show a further interpreter, and the second its borrowed states. */
-    for (int repeats = 0;
-         repeats < 2 && !options->keeps_interpreter && needs_second_capture(capture); repeats++) {
+    for (int repeats = 0; repeats < 2 && needs_second_capture(capture, options); repeats++) {
         struct error *error = repeat_capture(capture, capture->options.stop);
         /* Something else, such as another profiler, has attached since the first capture. */
         if (error && error->kind == ERROR_TRACED) {

@@ -86,15 +86,17 @@ static bool is_interp(struct object interp)
            object_is_builtin(object_follow(&interp, layout->interp_modules), "dict");
 }
 
-/* Returns the length of the list of interps that begins at `address`, and sets `*last`. */
+/* Returns the length of the list of interps that begins at `address`, and sets `*last`. A list that
+ * has anything else in it counts as empty, since one of pymalloc's pools can pass for an interp. */
 static size_t count_interps(struct interpreter *interpreter, remote_addr address, remote_addr *last)
 {
     size_t count = 0;
-    for (struct object interp = object_at(interpreter, address);
-         count < MAX_INTERPS && is_interp(interp);
-         interp = object_follow(&interp, interpreter->layout.interp_next), count++)
+    struct object interp = object_at(interpreter, address);
+    for (; count < MAX_INTERPS && is_interp(interp); count++) {
         *last = interp.address;
-    return count;
+        interp = object_follow(&interp, interpreter->layout.interp_next);
+    }
+    return interp.address ? 0 : count;
 }
 
 /* Several variables point to the main interp, which is the last of the list. In _PyRuntime, one of

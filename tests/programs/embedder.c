@@ -109,12 +109,16 @@ static void load_copies(int own_namespaces, char **words)
             continue;
         initialise(library);
         workers[i] = (struct worker){library, release_gil(library), words[2], i};
-        /* In a namespace of its own, the library has its own C library, which must know the thread.
-         */
+    }
+    /* In a namespace of its own, the library has its own C library, which must know the thread. The
+     * other C library then does not, and would not wake it from a wait for the loader's lock. So
+     * the threads start only when all is loaded. */
+    for (struct worker *worker = workers; worker < workers + MAX_WORKERS; worker++) {
+        if (!worker->code || !*worker->code)
+            continue;
         typeof(&pthread_create) create =
-            own_namespaces ? dlsym(library, "pthread_create") : pthread_create;
-        if (*words[2])
-            create(&(pthread_t){0}, NULL, run_once, &workers[i]);
+            own_namespaces ? dlsym(worker->library, "pthread_create") : pthread_create;
+        create(&(pthread_t){0}, NULL, run_once, worker);
     }
 }
 
