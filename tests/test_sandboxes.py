@@ -155,7 +155,8 @@ os.read(mine, 1)"""
 
 @pytest.fixture
 def without_ptrace(build):
-    return [build("forbid_reads.c", f"-DCALL={PTRACE}")]
+    """LeakSanitizer needs ptrace too."""
+    return ["env", "ASAN_OPTIONS=detect_leaks=0", build("forbid_reads.c", f"-DCALL={PTRACE}")]
 
 
 @pytest.mark.parametrize("name", ["a.lwps", "a.lwps.gz", "a.svg", "a.json"])
