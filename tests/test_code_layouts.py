@@ -33,7 +33,8 @@ def named_frames(process):
 
 
 def code_mappings(pid):
-    return re.findall(r"^\S+ r-x. (\w+) \S+ \d+ *(.*)$", Path(f"/proc/{pid}/maps").read_text(), re.M)
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    return re.findall(r"^\S+ r-x. (\w+) \S+ \d+ *(.*)$", maps, re.M)
 
 
 @pytest.mark.parametrize("how", ["anonymous", "middle", "memfd"])
@@ -64,7 +65,8 @@ def test_code_that_was_moved_together_with_its_header(spawn, build, how):
 def test_segments_that_share_a_page_of_the_file(spawn, build, folder):
     """lld packs a small file into one page, which is then mapped once for each segment."""
     script = folder / "script"
-    script.write_text("SECTIONS { .far (. + 0x4000) : { *(.text.vendor_hidden) } } INSERT AFTER .data;")
+    script.write_text(
+        "SECTIONS { .far (. + 0x4000) : { *(.text.vendor_hidden) } } INSERT AFTER .data;")
     tool("ld.lld")
     library = build("vendor.c", "-shared", "-fPIC", "-fuse-ld=lld", "-ffunction-sections",
                     f"-Wl,-T,{script}")
@@ -80,8 +82,8 @@ def test_segments_that_share_a_page_of_the_file(spawn, build, folder):
 
 @pytest.fixture(scope="module")
 def bolted_python(build, public_folder):
-    """Debian's Python, linked anew and then rearranged by BOLT. That adds an executable segment, and
-    splits the evaluator into parts."""
+    """Debian's Python, linked anew and then rearranged by BOLT. That adds an executable segment,
+    and splits the evaluator into parts."""
     [archive] = Path("/usr/lib").glob("python3.11/config-3.11-*/libpython3.11.a")
     linked = build("python_stub.c", *stub_flags("3.11"), "-no-pie", "-fno-pie", "-Wl,-E,-q",
                    "-fno-lto", archive, "-lm", "-lz", "-lexpat")
@@ -93,11 +95,12 @@ def bolted_python(build, public_folder):
 
 
 def without_symtab(program, copy):
-    """strip would break a file that BOLT has rearranged, so the section is only marked as unused."""
+    """strip would break a file that BOLT has rearranged, so the section is only marked unused."""
     listing = output_of("readelf", "-SW", program)
     table = int(re.search(r"starting at offset (\w+)", listing)[1], 16)
     data = bytearray(program.read_bytes())
-    struct.pack_into("<I", data, table + 64 * int(re.search(r"(\d+)\] \.symtab", listing)[1]) + 4, 0)
+    index = int(re.search(r"(\d+)\] \.symtab", listing)[1])
+    struct.pack_into("<I", data, table + 64 * index + 4, 0)
     copy.write_bytes(data)
     copy.chmod(0o755)
     return copy
@@ -130,8 +133,8 @@ def test_a_warm_part_has_the_name_of_its_function(spawn, build, folder):
 
 @pytest.mark.parametrize("sections", [True, False])
 def test_an_eh_frame_hdr_without_a_table(spawn, build, folder, sections):
-    """A linker that cannot parse some .eh_frame leaves the table out, and sets both of its encodings
-    to DW_EH_PE_omit."""
+    """A linker that cannot parse some .eh_frame leaves the table out, and sets both of its
+    encodings to DW_EH_PE_omit."""
     program = Path(shutil.copy(build("stacks.c", "-fomit-frame-pointer"), folder))
     expected = list(eu_stack(spawn(program, "plain").settle().pid).values())[0]
     [offset] = re.findall(r"GNU_EH_FRAME +(\w+)", output_of("readelf", "-lW", program))
@@ -165,7 +168,8 @@ def test_split_dwarf(spawn, folder, compiler, version):
     output_of(compiler, "inlining.o", "-o", "inlining", cwd=folder)
     job = spawn(folder / "inlining").settle()
     assert lines_of(only_thread(job, lines=True)) == [
-        (name, marked_line("inlining.c", name)) for name in ("innermost", "middle", "outer", "main")]
+        (name, marked_line("inlining.c", name))
+        for name in ("innermost", "middle", "outer", "main")]
     compile_with("-Dmiddle=renamed")
     for _ in "from another build", "missing":
         result = run("-f", "json", job.pid)

@@ -150,7 +150,8 @@ def test_an_idle_libpython_does_not_hide_the_one_in_use(embed, mode, idle, code)
     used = "2.7", sleeper("inner")
     for words in [*used, idle, code], [idle, code, *used]:
         process = whole_dump(embed(mode, *words).settle().pid)["processes"][0]
-        assert process["python"]["version"].startswith("2.7.") and ("warnings" in process) == (code == "")
+        assert process["python"]["version"].startswith("2.7.")
+        assert ("warnings" in process) == (code == "")
         assert list(map(python_frames, process["threads"])) == [[], frames_of_sleeper("inner")]
 
 
@@ -178,7 +179,8 @@ def without_symbols(program, copy):
     [(offset, size)] = re.findall(r"\.dynsym +DYNSYM +\w+ (\w+) (\w+)",
                                   output_of("readelf", "-SW", copy))
     data = bytearray(copy.read_bytes())
-    names = [line.split()[7:] for line in output_of("readelf", "-W", "--dyn-syms", copy).split("\n")[3:]]
+    listing = output_of("readelf", "-W", "--dyn-syms", copy)
+    names = [line.split()[7:] for line in listing.split("\n")[3:]]
     for at, name in zip(range(int(offset, 16), int(offset, 16) + int(size, 16), 24), names):
         if name and "Py" in name[0]:
             data[at:at + 4] = bytes(4)

@@ -8,7 +8,6 @@ import pytest
 from support.jobs import status_of, wait_for
 from support.privileges import AS_NOBODY, NOBODY, needs_root
 from support.product import run
-from support.tools import tool
 
 NO_SUCH_PID = int(Path("/proc/sys/kernel/pid_max").read_text()) + 1
 

@@ -45,7 +45,8 @@ def test_the_ending_of_a_profile(tmp_path, name, format):
 
 @pytest.mark.parametrize("name, start", [("r.SVG", b"<?xml"), ("r.pprof", b"2\x00"),
                                          ("r.LWPS.GZ", b'{"lwpstack"'), ("r.log", b'{"lwpstack"'),
-                                         ("r.jsonl", b'{"lwpstack"'), ("r.jsonl.gz", b'{"lwpstack"')])
+                                         ("r.jsonl", b'{"lwpstack"'),
+                                         ("r.jsonl.gz", b'{"lwpstack"')])
 def test_the_ending_of_a_recording(on_off, tmp_path, name, start):
     run("record", "--no-lines", "-d", "200ms", "-o", tmp_path / name, on_off.pid)
     assert contents(tmp_path / name).startswith(start)
@@ -81,7 +82,8 @@ def test_an_array_of_dumps(style):
 @pytest.mark.parametrize("source", [DUMP, RECORDING], ids=lambda path: path.suffix)
 @pytest.mark.parametrize("packer, cause", [
     ("zstd -c", "compressed with zstd"), ("xz -c", "compressed with xz"),
-    ("bzip2 -c", "compressed with bzip2"), ("tar -c", "a tar archive"), ("tar -cz", "a tar archive")])
+    ("bzip2 -c", "compressed with bzip2"), ("tar -c", "a tar archive"),
+    ("tar -cz", "a tar archive")])
 def test_a_packed_file_is_named_with_a_remedy_that_works(tmp_path, source, packer, cause):
     packed = tmp_path / "packed"
     packed.write_bytes(subprocess.check_output([*packer.split(), source.name], cwd=source.parent))

@@ -1,5 +1,5 @@
-"""Tests of old kernels, seccomp filters, hidepid and gVisor. Only gVisor is the real thing; the tests
-in guests/ run on real kernels of Debian."""
+"""Tests of old kernels, seccomp filters, hidepid and gVisor. Only gVisor is the real thing; the
+tests in guests/ run on real kernels of Debian."""
 import errno
 import json
 import os
@@ -53,8 +53,8 @@ with tempfile.TemporaryDirectory() as folder:
     child = "import time\\ndef in_child():\\n    time.sleep(1)\\nin_child()"
     os.waitpid(os.posix_spawn(sys.executable, ["python", "-c", child], os.environ, file_actions=[
         (os.POSIX_SPAWN_OPEN, 9, folder + "/gate", os.O_RDONLY, 0)]), 0)"""
-    assert "in_child" in run("record", "-s", "--no-lines", "-f", "folded", "--", SYSTEM_PYTHON, "-c",
-                             code, prefix=[build("forbid_reads.c")]).stdout
+    assert "in_child" in run("record", "-s", "--no-lines", "-f", "folded", "--", SYSTEM_PYTHON,
+                             "-c", code, prefix=[build("forbid_reads.c")]).stdout
 
 
 def test_a_sleeper_whose_call_is_hidden_is_not_running_and_is_not_stopped(spawn, imitating):
@@ -105,8 +105,8 @@ def test_an_old_kernels_sleepers_are_stopped_where_that_is_harmless(locks, imita
 @needs_root
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
 def test_a_container_without_nspid_has_no_orphaned_lock(spawn, build, imitating, compiler):
-    outer = spawn("unshare", "--pid", "--fork", "--mount-proc", build("locks.c", "-g", compiler=tool(compiler)),
-                  "kinds").await_hang()
+    program = build("locks.c", "-g", compiler=tool(compiler))
+    outer = spawn("unshare", "--pid", "--fork", "--mount-proc", program, "kinds").await_hang()
     [pid] = outer.children()
     whole, plain = whole_dump(pid, prefix=imitating("no-nspid")), whole_dump(pid)
     waits = [{name: thread["wait"].get("owner") for name, thread in
@@ -182,8 +182,9 @@ def test_an_undumpable_lwpstack_records_a_command(public_folder):
     """A program that its user may not read is undumpable, as is one that setcap has marked."""
     program = shutil.copy(PROGRAM, public_folder / "unreadable")
     os.chmod(program, 0o711)
-    result = subprocess.run(["setpriv", *AS_NOBODY, "env", "ASAN_OPTIONS=detect_leaks=0", program, "record",
-                             "-f", "folded", "--", "sleep", "1"], capture_output=True, text=True)
+    result = subprocess.run(["setpriv", *AS_NOBODY, "env", "ASAN_OPTIONS=detect_leaks=0", program,
+                             "record", "-f", "folded", "--", "sleep", "1"],
+                            capture_output=True, text=True)
     assert "nanosleep" in result.stdout and "cannot" not in result.stderr
 
 
@@ -205,6 +206,8 @@ def test_under_gvisor(build, tmp_path):
     stopped = by_name(seen["all"]["processes"][0])["locker"]
     assert python_frames(stopped) == python_frames(threads["locker"]) and is_certain(stopped)
     assert among(stopped, ["park", "_PyEval_EvalFrameDefault"])[0] == "park"
-    assert "write_much" in seen["wall"] and "write_much" not in seen["cpu"] and "spin" in seen["cpu"]
-    assert kinds(seen["deadlock"]) == ["deadlock"] and "inner_pid" not in seen["safe"]["processes"][0]
+    assert "write_much" in seen["wall"] and "write_much" not in seen["cpu"]
+    assert "spin" in seen["cpu"]
+    assert kinds(seen["deadlock"]) == ["deadlock"]
+    assert "inner_pid" not in seen["safe"]["processes"][0]
     assert "cannot watch for crashes" in result.stderr and kinds(seen["stall"])[0] == "stall"

@@ -196,7 +196,8 @@ def flags_for(glibc):
     if not root.exists():
         pytest.skip(f"no glibc {glibc} in {CACHE}")
     return [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64", "-idirafter",
-            "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu", "-Wl,--disable-new-dtags",
+            "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu",
+            "-Wl,--disable-new-dtags",
             f"-Wl,-rpath,{root}/lib64,--dynamic-linker,{root}/lib64/ld-linux-x86-64.so.2"]
 
 
@@ -221,7 +222,8 @@ def test_the_locks_of_other_releases_of_glibc(spawn, build, glibc, stop):
 @pytest.mark.parametrize("glibc", GLIBCS)
 @pytest.mark.parametrize("version", chosen(["2.7", "3.4", "3.12"]))
 @pytest.mark.not_emulated
-def test_pythons_waits_on_other_releases_of_glibc(spawn, build, tmp_path, listeners, version, glibc):
+def test_pythons_waits_on_other_releases_of_glibc(spawn, build, tmp_path, listeners, version,
+                                                  glibc):
     def waits_of(program):
         for name in "fifo", "own":
             (tmp_path / name).unlink(missing_ok=True)

@@ -13,7 +13,8 @@ from support.recordings import folded, samples_in, stacks_of
 
 GUIDE = (TESTS.parent / "docs" / "permissions.md").read_text()
 # A command that is added to the guide needs a test here.
-PLAIN, LAUNCH, LOWER_YAMA, WITH_SUDO, IN_CONTAINER, ALLOW_PERF = re.findall(r"```sh\n(.*)\n```", GUIDE)
+PLAIN, LAUNCH, LOWER_YAMA, WITH_SUDO, IN_CONTAINER, ALLOW_PERF = \
+    re.findall(r"```sh\n(.*)\n```", GUIDE)
 
 
 def test_debians_defaults_allow_your_own_job_without_perf_events(user):

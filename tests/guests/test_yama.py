@@ -35,7 +35,8 @@ def test_scope_1_watch_dumps_a_childs_crash(user):
     whole = await_dump(user.folder / "dump.json")
     [process] = whole["processes"]
     assert kinds(whole) == ["crash"] and process["pid"] == pid
-    assert [python_functions(thread)[0] for thread in process["threads"]] == ["main", "load_batches"]
+    assert [python_functions(thread)[0] for thread in process["threads"]] \
+        == ["main", "load_batches"]
 
 
 @pytest.mark.parametrize("crashes", ["", "--no-crashes"])
@@ -125,4 +126,5 @@ def test_scope_2_leaves_tracing_to_root(user):
 def test_scope_3_leaves_tracing_to_nobody(user):
     set_yama(3)
     user.start("exec python3 train.py hang")
-    assert "Yama forbids all tracing" in user.run(f"sudo lwpstack {user.await_job()}", status=1).stderr
+    result = user.run(f"sudo lwpstack {user.await_job()}", status=1)
+    assert "Yama forbids all tracing" in result.stderr

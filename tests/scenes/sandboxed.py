@@ -1,5 +1,5 @@
-"""Runs inside a sandbox, which a test cannot look into: sandboxed.py LWPSTACK LOCKS. It has lwpstack read
-it, and prints the results as JSON."""
+"""Runs inside a sandbox, which a test cannot look into: sandboxed.py LWPSTACK LOCKS. It has
+lwpstack read it, and prints the results as JSON."""
 import json
 import os
 import subprocess
@@ -37,7 +37,8 @@ done = threading.Event()
 spinner = threading.Thread(target=spin, args=[done])
 spinner.start()
 for mode in "wall", "cpu":
-    seen[mode] = lwpstack("record", "--no-lines", "-d", 1, "--mode", mode, "-f", "folded", os.getpid())
+    seen[mode] = lwpstack("record", "--no-lines", "-d", 1, "--mode", mode, "-f", "folded",
+                          os.getpid())
 done.set()
 spinner.join()
 seen["write_was_cut"] = bool(cut_writes)

@@ -1,6 +1,6 @@
 """A job with one thread that waits and one that computes. It writes its PID to the file `pid`, and
-obeys the files `quit`, `crash` and `exec`. With an argument it does not compute. With `many`,
-60 threads wait, and the exec is made by a further one at a moment when the first of those is held."""
+obeys the files `quit`, `crash` and `exec`. With an argument it does not compute. With `many`, 60
+threads wait, and a further one makes the exec at a moment when the first of those is held."""
 import _thread
 import os
 import sys
@@ -36,7 +36,8 @@ def main():
         _thread.start_new_thread(load_batches, (started,))
         started.acquire()
     if sys.argv[1:] == ["many"]:
-        _thread.start_new_thread(exec_when_held, (sorted(map(int, os.listdir("/proc/self/task")))[1],))
+        tids = sorted(map(int, os.listdir("/proc/self/task")))
+        _thread.start_new_thread(exec_when_held, (tids[1],))
     with open("pid.new", "w") as file:
         file.write(str(os.getpid()))
     os.rename("pid.new", "pid")

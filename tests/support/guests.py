@@ -21,7 +21,7 @@ def set_yama(scope):
 
 
 class Account:
-    """Unlike a Job, what this starts has not allowed anyone to trace it. The folder has train.py."""
+    """Unlike a Job, what this starts has allowed nobody to trace it. The folder has train.py."""
 
     def __init__(self, folder):
         self.folder, self.started = folder, []
