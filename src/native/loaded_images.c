@@ -137,7 +137,7 @@ static void add_range(struct loaded_image *image, remote_addr start, remote_addr
                       struct arena *arena)
 {
     struct region *last = image->code.count ? &image->code.items[image->code.count - 1] : NULL;
-    if (last && start <= last->start + last->size)
+    if (image->code.count && start <= last->start + last->size)
         last->size = max_u64(last->size, end - last->start);
     else
         *LIST_PUSH(arena, &image->code) = (struct region){.start = start, .size = end - start};
@@ -154,7 +154,7 @@ static bool add_by_layout(struct image_search *search, const struct code_mapping
         !(code->moved || elf_layout_maps(layout, mapping)))
         return false;
     struct loaded_image *image = images->count ? &images->items[images->count - 1] : NULL;
-    if (!image || !image->has_bias || image->header.start != code->header.start) {
+    if (!images->count || !image->has_bias || image->header.start != code->header.start) {
         image = LIST_PUSH(search->arena, images);
         *image = (struct loaded_image){
             .mapping = *code->file, .header = code->header, .has_bias = true, .bias = layout->bias};

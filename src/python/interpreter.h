@@ -92,8 +92,8 @@ struct interpreter {
     struct arena arena;                /* for data that outlives a read session */
     remote_addr symbols[SYMBOL_COUNT]; /* 0 for a symbol that is not defined */
     bool lacks_symbols;                /* `symbols` has only what data_search.c has found */
-    int64_t next_data_search;
     bool is_in_use;
+    int64_t next_data_search;
     const char *version, *unreadable_reason;
     struct layout layout;
     remote_addr interp_list_head; /* the variable that points to the first interp */

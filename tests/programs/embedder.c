@@ -117,7 +117,7 @@ static void load_copies(int own_namespaces, char **words)
         if (!worker->code || !*worker->code)
             continue;
         typeof(&pthread_create) create =
-            own_namespaces ? dlsym(worker->library, "pthread_create") : pthread_create;
+            own_namespaces ? dlsym(worker->library, "pthread_create") : (void *)pthread_create;
         create(&(pthread_t){0}, NULL, run_once, worker);
     }
 }
