@@ -101,9 +101,11 @@ static void warn_of_processes(struct stall_detector *detector, const struct snap
                                    failure->text, failure->remedy ?: ""));
     }
     FOR_EACH (process, &snapshot->processes) {
-        if (!detector->watched_time && geteuid() &&
-            !text_equal(procfs_read_link(&scratch, process->pid, "ns/net"),
-                        procfs_read_link(&scratch, getpid(), "ns/net")))
+        if (detector->watched_time || !geteuid())
+            return;
+        /* A process that has just exited has no namespace. */
+        const char *network = procfs_read_link(&scratch, process->pid, "ns/net");
+        if (network && !text_equal(network, procfs_read_link(&scratch, getpid(), "ns/net")))
             warn_once(detector,
                       "the job is in another network namespace, so without root a thread that "
                       "polls a silent socket can hide a stall");
