@@ -56,7 +56,8 @@ def test_a_borrowed_state_is_shown_on_the_thread_that_runs_it(embed, version, mo
 
 @pytest.mark.parametrize("version", KINDS)
 def test_a_borrowed_state_in_a_core_and_while_it_holds_the_gil(embed, version, tmp_path):
-    job = embed("lend", version, "def spin():\n    while 1:\n        pass\nspin()\n")
+    """The loop is in one native call, as 2.7 lets go of the GIL after every 100 instructions."""
+    job = embed("lend", version, "def spin():\n    any(iter(int, 1))\nspin()\n")
     tid = job.tid_of("runs-0")
     await_cpu_use(tid)
     [core] = whole_dump("--core", gcore(job.pid, tmp_path))["processes"]
