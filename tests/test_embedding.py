@@ -32,6 +32,12 @@ def frames_of_sleeper(name):
     return [[name, "<string>", 3], [f"call_{name}", "<string>", 5], ["<module>", "<string>", 6]]
 
 
+def await_start(job):
+    """The code answers a byte of input, as its own line could otherwise come before "ready"."""
+    job.process.stdin.write(b"\n")
+    assert job.read_line() == "started"
+
+
 @pytest.fixture
 def embed(spawn, build):
     """Starts embedder.c. A version among the arguments stands for its library and its home."""
@@ -97,11 +103,11 @@ def request():
     thread.start_new_thread(request, ())
 for _ in range(3):
     thread.start_new_thread(request, ())
-posix.write(1, b"started\\n")
+posix.write(1, posix.read(0, 1) and b"started\\n")
 posix.read(posix.pipe()[0], 1)
 """
     job = embed("lend", version, code)
-    assert job.read_line() == "started"
+    await_start(job)
     assert sum("request" in python_functions(thread) for thread in dump(job)["threads"]) >= 1
 
 
@@ -114,10 +120,10 @@ def monitor():
         faulthandler.dump_traceback(log)
         time.sleep(0.005)
 threading.Thread(target=monitor, name="monitor").start()
-posix.write(1, b"started\\n")
+posix.write(1, posix.read(0, 1) and b"started\\n")
 time.sleep(999)
 """)
-    assert job.read_line() == "started"
+    await_start(job)
     path = record_ticks(tmp_path / "a.lwps", 200, "-r", 200, job.pid)
     with_module = {sample[0] for sample, frames in read_samples(path)
                    if any(frame.get("function") == "<module>" for frame in frames)}
