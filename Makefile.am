@@ -53,11 +53,13 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/model.h \
 	include/lwpstack/model_code.h \
 	include/lwpstack/model_progress.h \
+	include/lwpstack/model_source.h \
 	include/lwpstack/model_ticks.h \
 	include/lwpstack/native.h \
 	include/lwpstack/present.h \
 	include/lwpstack/procfs.h \
 	include/lwpstack/profile.h \
+	include/lwpstack/profile_costs.h \
 	include/lwpstack/python.h \
 	include/lwpstack/python_tasks.h \
 	include/lwpstack/sampler.h \
@@ -135,6 +137,7 @@ liblwpstack_a_SOURCES = \
 	src/diagnose/suspended.c \
 	src/diagnose/wait_chain.c \
 	src/diagnose/wait_findings.c \
+	src/diagnose/wait_diagram.c \
 	src/dump/connections.c \
 	src/dump/crash_cause.c \
 	src/dump/job_dump.c \
@@ -153,10 +156,18 @@ liblwpstack_a_SOURCES = \
 	src/format/chrome_trace.c \
 	src/format/dump_splitter.c \
 	src/format/dump_splitter.h \
+	src/format/flame_boxes.c \
+	src/format/flame_boxes.h \
 	src/format/flamegraph.c \
-	src/format/flamegraph.js \
 	src/format/folded.c \
 	src/format/gdb.c \
+	src/format/html_dump.c \
+	src/format/html_packing.c \
+	src/format/html_profile.c \
+	src/format/html_profile.h \
+	src/format/html_sources.c \
+	src/format/html_stacks.c \
+	src/format/html_timeline.c \
 	src/format/input_file.c \
 	src/format/input_file.h \
 	src/format/json.c \
@@ -170,15 +181,24 @@ liblwpstack_a_SOURCES = \
 	src/format/json_wait.c \
 	src/format/json_wrapped.c \
 	src/format/label.c \
+	src/format/markup.c \
+	src/format/markup.h \
 	src/format/pprof.c \
 	src/format/printer.c \
 	src/format/printer.h \
+	src/format/profile_printer.c \
+	src/format/profile_printer.h \
 	src/format/profile_summary.c \
 	src/format/recording.h \
 	src/format/recording_reader.c \
 	src/format/recording_writer.c \
+	src/format/source_finder.c \
+	src/format/source_finder.h \
 	src/format/speedscope.c \
 	src/format/stack_lines.c \
+	src/format/summary_changes.c \
+	src/format/summary_lines.c \
+	src/format/summary_loops.c \
 	src/format/task_list.c \
 	src/format/task_list.h \
 	src/format/text.c \
@@ -195,7 +215,11 @@ liblwpstack_a_SOURCES = \
 	src/model/place.c \
 	src/model/process_command.c \
 	src/model/progress.c \
+	src/model/purpose.c \
+	src/model/purpose.h \
+	src/model/sample_waits.c \
 	src/model/snapshot.c \
+	src/model/source_file.c \
 	src/model/stack_table.c \
 	src/model/stack_table_copy.c \
 	src/model/task_activity.c \
@@ -258,16 +282,30 @@ liblwpstack_a_SOURCES = \
 	src/procfs/sock_diag.c \
 	src/procfs/sockets.c \
 	src/procfs/taskstats.c \
+	src/profile/accounting.h \
 	src/profile/call_tree.c \
+	src/profile/comparison.c \
+	src/profile/cpu_account.c \
 	src/profile/frame_age.c \
+	src/profile/frame_matching.c \
+	src/profile/frame_matching.h \
 	src/profile/function_totals.c \
+	src/profile/line_costs.c \
 	src/profile/live_profile.c \
 	src/profile/live_profile.h \
 	src/profile/live_thread_table.c \
 	src/profile/location_totals.c \
+	src/profile/peers.c \
 	src/profile/profile.c \
+	src/profile/profile_labels.c \
 	src/profile/profile_prune.c \
+	src/profile/rates.c \
+	src/profile/rates.h \
+	src/profile/reduced_profile.c \
+	src/profile/row_kinds.c \
+	src/profile/row_selection.c \
 	src/profile/thread_filter.c \
+	src/profile/timeline.c \
 	src/python/address_table.c \
 	src/python/address_table.h \
 	src/python/asyncio_future.c \
@@ -330,11 +368,13 @@ liblwpstack_a_SOURCES = \
 	src/sampler/exec_image.h \
 	src/sampler/live_waits.c \
 	src/sampler/live_waits.h \
+	src/sampler/program_facts.c \
 	src/sampler/run_detector.c \
 	src/sampler/run_detector.h \
 	src/sampler/sampled_names.c \
 	src/sampler/sampled_process.c \
 	src/sampler/sampled_process.h \
+	src/sampler/sampled_sources.c \
 	src/sampler/sampled_tasks.c \
 	src/sampler/sampled_tasks.h \
 	src/sampler/sampled_thread.c \
@@ -457,9 +497,29 @@ liblwpstack_a_SOURCES = \
 	src/wait/wait_scan.c \
 	src/wait/wait_scan.h
 
-# The flame graph's script, as a C string.
-flamegraph_script.inc: $(srcdir)/src/format/flamegraph.js
-	$(AM_V_GEN)sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(srcdir)/src/format/flamegraph.js >$@
+# The scripts, styles and markup of the SVG and HTML formats, as rows of a table in C.
+WEB_ASSETS = \
+	src/format/web/change_views.js \
+	src/format/web/cost_tables.js \
+	src/format/web/dump_page.html \
+	src/format/web/dump_page.js \
+	src/format/web/flame_graph.css \
+	src/format/web/flame_graph.js \
+	src/format/web/flame_view.js \
+	src/format/web/page.css \
+	src/format/web/page.js \
+	src/format/web/profile_model.js \
+	src/format/web/profile_page.html \
+	src/format/web/profile_page.js \
+	src/format/web/source_view.js \
+	src/format/web/svg_page.css \
+	src/format/web/svg_page.js \
+	src/format/web/timeline.js \
+	src/format/web/wait_diagram.js
+web_assets.inc: $(WEB_ASSETS)
+	$(AM_V_GEN)for file in $(WEB_ASSETS); do \
+		echo "{\"$${file##*/}\","; sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(srcdir)/$$file; echo '},'; \
+	done >$@
 
 # The names of the system calls, by number.
 syscall_names.inc:
@@ -473,7 +533,7 @@ terminals.inc:
 		infocmp -x -0 -q -Q2 $$name 2>/dev/null | sed -n "s/^b64:.*/{\"$$name\", \"&\"},/p"; \
 	done >$@
 
-BUILT_SOURCES = flamegraph_script.inc syscall_names.inc terminals.inc
+BUILT_SOURCES = web_assets.inc syscall_names.inc terminals.inc
 CLEANFILES = $(BUILT_SOURCES) $(EXTRA_PROGRAMS)
 
 # Made on request. It needs no file of the machine that it is copied to.
@@ -491,6 +551,7 @@ zshdir = $(datadir)/zsh/site-functions
 dist_zsh_DATA = packaging/zsh/_lwpstack
 
 EXTRA_DIST = README.md .gitignore docs scripts .ci .clang-format .clang-tidy .flake8 \
+	.eslintrc.json $(WEB_ASSETS) \
 	tests/bench tests/data tests/hangs tests/programs tests/scenes tests/support tests/pytest.ini \
 	tests/fuzz/__main__.py tests/guests tests/soak tests/cpython_suite packaging/debian
 

@@ -44,6 +44,7 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: uthash-dev)])])
 AC_SEARCH_LIBS([timer_create], [rt])
 AC_SEARCH_LIBS([openpty], [util])
+AC_SEARCH_LIBS([sqrt], [m])
 # It is optional, and only makes source lines faster.
 AC_CHECK_HEADER([libdeflate.h], [AC_CHECK_LIB([deflate], [libdeflate_zlib_decompress])])
 # libiberty has no pkg-config file.

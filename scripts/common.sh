@@ -64,6 +64,13 @@ need_environment() {
     fi
 }
 
+# need_npm_package NAME VERSION: installs it in $cache/npm.
+need_npm_package() {
+    [[ ! -d $cache/npm/node_modules/$1 ]] || return 0
+    note "Installing into $cache/npm: $1"
+    npm install --silent --prefix "$cache/npm" --ignore-scripts "$1@$2" >&2
+}
+
 need_pythons() {
     local version
     for version in 2.7 3.{4..15} 3.7.1 3.13.0 3.14.0; do

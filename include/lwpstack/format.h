@@ -8,7 +8,7 @@
 #define LWPSTACK_FORMAT_H
 
 #include "lwpstack/present.h"
-#include "lwpstack/profile.h"
+#include "lwpstack/profile_costs.h"
 
 /* Sets up the JSON library. Call it before any other function in this header. */
 void format_init(void);
@@ -22,6 +22,11 @@ struct format_options {
     /* The height of the terminal that a dump goes to, or 0 for a file or a pipe. On a terminal, the
      * stacks of idle threads are left out unless `shows_idle` is set. */
     int terminal_rows;
+    /* The rest is for profiles. */
+    enum grouping by;
+    const struct profile *baseline; /* what to compare with, or NULL */
+    bool hides_source;
+    text_list source_roots;
 };
 
 /* Returns the options with a view that leaves out the frames which tell a person nothing. */
@@ -48,6 +53,8 @@ snapshot_writer format_gdb;
 snapshot_writer format_tree;
 /* Writes ABRT's core_backtrace, as one line for each process. */
 snapshot_writer format_abrt;
+/* One page for a browser: the verdict, who waits for whom, and the stacks. */
+snapshot_writer format_html_dump;
 
 /* Input files. A file may be gzipped, may begin with a UTF-8 byte order mark, and may be truncated
  * or damaged. */
@@ -84,10 +91,11 @@ struct error *format_read_dumps(struct input_file *input, bool keep_addresses,
 typedef void profile_writer(FILE *out, const struct profile *profile,
                             const struct format_options *options);
 
-/* Tables of the hottest functions, lines and threads, for people. */
+/* These three need a profile for people. With a baseline or with `by`, it needs a timeline too. */
 profile_writer format_summary;
-profile_writer format_folded;
 profile_writer format_flamegraph;
+profile_writer format_html_profile;
+profile_writer format_folded;
 profile_writer format_pprof;
 /* speedscope and Chrome traces show time in order, so they need a profile with `keep_spans`. */
 profile_writer format_speedscope;

@@ -562,6 +562,27 @@ struct summary_entry {
 
 typedef LIST(struct summary_entry) summary_list;
 
+struct diagram_node {
+    const char *name, *place;
+    enum activity activity;
+    bool accused; /* a finding says that it cannot go on */
+    bool has_entry;
+    size_t entry; /* of the summary */
+};
+
+struct diagram_edge {
+    size_t from, to;   /* the indexes of the waiter's node, and of the one that it waits for */
+    const char *label; /* what it waits on, or NULL */
+};
+
+/* Who waits for whom, in few enough nodes to be drawn. The texts are not escaped. */
+struct wait_diagram {
+    /* Threads or tasks at one location, or something outside the job, which has no activity. */
+    LIST(struct diagram_node) nodes;
+    LIST(struct diagram_edge) edges;
+    bool is_partial; /* there were too many nodes */
+};
+
 /* One moment of a job. Its arena owns all that it points to, except after snapshot_add_tracks. A
  * zeroed snapshot is empty. */
 struct snapshot {
@@ -572,7 +593,8 @@ struct snapshot {
     LIST(struct failure) failures;
     finding_list findings;
     summary_list summary; /* has every thread and task of `processes` once */
-    size_t sources;       /* how many saved dumps were read into it */
+    struct wait_diagram wait_diagram;
+    size_t sources; /* how many saved dumps were read into it */
 };
 
 /* Frees all that the snapshot owns, and leaves it empty. */

@@ -92,6 +92,8 @@ struct known_call {
  */
 struct known_call known_call_of(const struct process *process, const struct thread *thread);
 
+/* Whether the frame is of a known call. Only known_call_of tells whether that counts. */
+bool frame_is_known_call(const struct frame *frame);
 /* Whether known calls are in this Python file. Its variables change with each turn of a wait. */
 bool known_call_is_in_file(const char *file);
 

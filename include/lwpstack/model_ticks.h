@@ -8,6 +8,7 @@
 #define LWPSTACK_MODEL_TICKS_H
 
 #include "lwpstack/model_code.h"
+#include "lwpstack/model_source.h"
 
 /* Stack tables. */
 
@@ -59,7 +60,7 @@ void stack_path(const struct stack *stack, stack_list *path, struct arena *arena
  * `coarse`, and zero the rest. */
 struct stack_copier {
     struct stack_table *to;
-    /* Drop the address, offset, file and line of all but Python frames. This merges many stacks. */
+    /* Drop the addresses, and the files and lines of C code. This merges many stacks. */
     bool coarse;
     struct arena arena;
     /* The copies made so far, indexed by the original's ID in the source table. */
@@ -78,6 +79,16 @@ void stack_copier_clear(struct stack_copier *copier);
 
 #define MAX_SAMPLED_TASKS 10000 /* of one program in one tick */
 
+/* What a sleeping thread waits for, as far as its system call shows. */
+enum wait_class {
+    WAIT_CLASS_UNKNOWN,
+    WAIT_CLASS_LOCK,
+    WAIT_CLASS_IO,
+    WAIT_CLASS_SLEEP,
+    WAIT_CLASS_CHILD,
+    WAIT_CLASSES, /* the number of classes */
+};
+
 /* One thread's stack and state in one tick. The stack and the strings belong to a stack table. The
  * fields mean what they do in struct thread. */
 struct sample {
@@ -87,7 +98,8 @@ struct sample {
     bool holds_gil, awaits_gil, in_gc;
     bool approximate;
     bool read_running; /* the thread was read as in READ_RUNNING */
-    size_t tasks;      /* in a track of tasks: how many have this stack, which can be none */
+    enum wait_class wait_class;
+    size_t tasks; /* in a track of tasks: how many have this stack, which can be none */
 };
 
 /* The load bias at which a module was first seen in a program. A sampled frame with that bias has
@@ -99,11 +111,26 @@ struct module_load {
     remote_addr bias;
 };
 
+/* What a process is to a distributed job. */
+struct job_role {
+    bool has_rank; /* it is the rank `rank` or, with `worker`, it serves that rank */
+    int rank;
+    enum worker_kind worker;
+};
+
 /* One exec image of a process. When the process calls exec, a new program starts. */
 struct program {
     size_t id;              /* counts from 1 */
     struct process process; /* has no threads */
     LIST(struct module_load) loads;
+    struct job_role role;
+    int quota_percent; /* a CPU quota that has throttled it, in percent of one processor; or 0 */
+};
+
+/* The scheduler's account of a thread's time. */
+struct cpu_usage {
+    int64_t running; /* on a processor */
+    int64_t queued;  /* ready, and waiting for one */
 };
 
 /* One thread of a program over time, or those tasks of one event loop that have one stack. Whoever
@@ -115,7 +142,9 @@ struct thread_track {
     enum task_kind task_kind; /* TASK_NONE for a thread */
     const char *name;
     struct sample sample; /* the latest */
-    void *user;           /* for the use of the code that adds the ticks up; NULL at first */
+    /* In a tick that lists it as `measured`: its usage since the last such tick. */
+    struct cpu_usage usage;
+    void *user; /* for the use of the code that adds the ticks up; NULL at first */
 
     /* Only the sampler sets the remaining fields. A recording does not store them. */
     const char *syscall; /* the system call that the thread sleeps in, or NULL; a static string */
@@ -147,11 +176,18 @@ struct tick {
     LIST(struct module_load) loads;        /* modules first seen; only the sampler fills this in */
     track_list named;                      /* tracks that are new or renamed */
     track_list changed;                    /* tracks whose sample changed */
+    track_list measured;                   /* tracks that have a new `usage` */
     track_list ended; /* tracks that ended, which must not be used after this tick */
+    /* Source files that are known to be those that ran. They last as long as their producer. */
+    source_file_list sources;
 };
 
 /* Returns the program's load of the module with this path, or NULL. */
 const struct module_load *program_find_load(const struct program *program, const char *module);
+/* The process must have been through diagnose_roles. */
+struct job_role job_role_of(const struct process *process);
+/* Gives the process the rank, or the parent's rank, that the role has. */
+void job_role_apply(const struct job_role *role, struct process *process);
 /* Empties the tick's lists for reuse, and leaves its other fields alone. */
 void tick_clear(struct tick *tick);
 /* Compares stacks and strings by address, so both samples must use the same stack table. */
@@ -167,5 +203,17 @@ struct thread track_to_thread(const struct thread_track *track, struct arena *ar
  * `time` is since the epoch. The snapshot borrows the tracks' strings and waits, so it must not
  * outlive them. */
 void snapshot_add_tracks(struct snapshot *snapshot, const track_list *tracks, int64_t time);
+
+/* Waits in samples (sample_waits.c). A sample has no struct wait, as reading one costs too much. */
+
+/* Classifies a system call by its name. */
+enum wait_class wait_class_of_syscall(const char *name);
+/* Classifies a stack by the function of the C library that it is in. */
+enum wait_class wait_class_of_stack(const struct stack *stack);
+/* Corrects a sleeping thread's class by its Python frames, as Python 2.7 polls for a lock. */
+enum wait_class wait_class_refine(const struct thread *thread, enum wait_class wait_class);
+/* Whether a sleeping thread waits for work. `stays` says that it was hardly seen anywhere else. */
+bool sampled_thread_is_idle(const struct thread *thread, enum wait_class wait_class, bool is_main,
+                            bool stays);
 
 #endif

@@ -36,8 +36,12 @@ int64_t sampler_next_tick(const struct sampler *sampler);
  * Signals are not handled meanwhile, so `until` should be in the near future. */
 struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *handler,
                           void *context);
-/* Returns the tick that marks the end of sampling. It has `last` set and lists no changes. */
-struct tick sampler_stop(const struct sampler *sampler);
+/* Returns the tick that marks the end of sampling. It has `last` set and no new samples. */
+struct tick sampler_stop(struct sampler *sampler);
+/* From now on, the ticks' source files have their text too. */
+void sampler_keep_source_text(struct sampler *sampler);
+/* Lists the source files of all ticks so far. They belong to the sampler. */
+source_file_list sampler_sources(const struct sampler *sampler);
 /* Whether any sampled process is still alive. This is also false once a tick has been cancelled
  * (base_watchdog.h), after which the sampler may only be stopped, asked for warnings and freed. */
 bool sampler_has_work(struct sampler *sampler);

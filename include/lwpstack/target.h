@@ -259,8 +259,10 @@ struct lwp {
     /* The system call that the thread is blocked in, or -1 if it is blocked outside of one. This is
      * meaningful only with `asleep` or `stopped_asleep`. */
     long syscall;
-    uint64_t arguments[6];      /* the arguments of `syscall` */
-    uint64_t runs;              /* how often the thread has been scheduled on a CPU */
+    uint64_t arguments[6]; /* the arguments of `syscall` */
+    uint64_t runs;         /* how often the thread has been scheduled on a CPU */
+    /* How long it has been on a processor, and has waited for one; both 0 if unknown. */
+    int64_t running_time, queued_time;
     struct registers registers; /* all of them after a stop; only a few from lwp_read_sleep */
     /* Those few are from a kernel before 4.1, whose /proc can show the stack pointer of the
      * thread's last fault or interrupt. */
@@ -349,7 +351,8 @@ const char *lwp_read_wchan(struct target *target, pid_t tid, struct arena *arena
 
 /* The opposite of lwp_has_run, for repeated use. It costs a third as much, as it keeps the thread's
  * schedstat file open in `*schedstat_fd`, which starts as -1 and which the caller closes. The
- * descriptor stays bound to this thread, so `gone` is set even if the TID is reused. Live only. */
+ * descriptor stays bound to this thread, so `gone` is set even if the TID is reused. It also
+ * updates `lwp->running_time` and `lwp->queued_time`. Live only. */
 bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd);
 /* Whether the thread has exited, by a descriptor that lwp_still_sleeps has opened. Live only. */
 bool lwp_has_exited(int schedstat_fd);

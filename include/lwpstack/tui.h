@@ -67,7 +67,7 @@ struct tui_save_request {
     const char *path;
     struct format_options display;
     const struct thread_table *thread_table;
-    const struct profile *profile;
+    struct profile *profile; /* the caller may choose its rows anew */
 };
 
 struct tui_save_request tui_save_request(struct tui *tui);

@@ -53,7 +53,8 @@ struct options {
     enum subcommand subcommand;
     bool help, version, force, no_crashes;
     LIST(pid_t) pids;
-    text_list patterns, files, own_patterns;
+    text_list patterns, files, own_patterns, baselines;
+    source_file_list sources;   /* those that `record` has read, with their text */
     struct input_file **inputs; /* for each of `files`: its handle if it is open already, or NULL */
     char **launch_argv;         /* the words after --, or NULL */
     const char *format, *output;
@@ -81,7 +82,9 @@ struct format {
     const char *extension; /* of the file names that select this format, or NULL */
     snapshot_writer *write_snapshot;
     profile_writer *write_profile;
-    bool needs_spans;  /* it shows a timeline, so the profile must keep when each stack was seen */
+    bool needs_spans; /* it shows a timeline, so the profile must keep when each stack was seen */
+    bool for_people;  /* it is written from a profile for people */
+    bool needs_timeline;
     bool is_json_dump; /* `report` can read it, and merge it with others */
     bool binary;       /* it is compressed with gzip, and so is not fit for a terminal */
 };
@@ -382,6 +385,8 @@ int report_at(struct options *options, const struct format *format, struct outpu
 /* Opens the output of -o. Refuses to overwrite an input, or to send binary data to a terminal. */
 struct error *report_open_output(const struct options *options, const struct format *format,
                                  struct output *output);
+/* Checks that --baseline and --by go with the format, and with each other. */
+struct error *report_check_comparison(const struct options *options, const struct format *format);
 /* Writes the profile of the recordings to `output`, closes it, and returns the exit status. */
 int report_profile(struct options *options, const struct format *format, struct output *output);
 /* Writes a dump of the tracks that --pid and --thread select. In the text and tree formats, a line

@@ -4,16 +4,20 @@
 
 #include "cli.h"
 
-/* The first row that matches is used, so ".trace.json" must come before ".json". */
 #define JSON_LINES_ENDING ".jsonl"
 
+/* The first row that matches is used, so ".trace.json" must come before ".json". */
 static const struct format formats[] = {
     {"lwps", ".lwps", .binary = false},
     {"text", ".txt", .write_snapshot = format_text},
-    {"text", ".txt", .write_profile = format_summary},
-    {"summary", NULL, .write_profile = format_summary},
+    {"text", ".txt", .write_profile = format_summary, .for_people = true},
+    {"summary", NULL, .write_profile = format_summary, .for_people = true},
     {"folded", ".folded", .write_profile = format_folded},
-    {"flamegraph", ".svg", .write_profile = format_flamegraph},
+    {"flamegraph", ".svg", .write_profile = format_flamegraph, .for_people = true},
+    {"html", ".html", .write_profile = format_html_profile, .for_people = true,
+     .needs_timeline = true},
+    {"html", ".htm", .write_profile = format_html_profile, .for_people = true,
+     .needs_timeline = true},
     {"speedscope", ".speedscope.json", .write_profile = format_speedscope, .needs_spans = true},
     {"speedscope", ".speedscope", .write_profile = format_speedscope, .needs_spans = true},
     {"pprof", ".pb.gz", .write_profile = format_pprof, .binary = true},
@@ -25,13 +29,15 @@ static const struct format formats[] = {
     {"tree", NULL, .write_snapshot = format_tree},
     {"abrt", NULL, .write_snapshot = format_abrt},
     {"json-wrapped", NULL, .write_snapshot = format_json_wrapped, .is_json_dump = true},
+    {"html", ".html", .write_snapshot = format_html_dump},
+    {"html", ".htm", .write_snapshot = format_html_dump},
 };
 
 /* Endings that promise what lwpstack cannot write: a way of packing, and a format. */
 static const char *const packed_endings[] = {".zst",  ".zstd", ".xz", ".bz2", ".lz4",
                                              ".lzma", ".zip",  ".7z", ".tar", ".tgz"};
-static const char *const foreign_endings[] = {".html", ".htm", ".pdf", ".png",  ".jpg", ".jpeg",
-                                              ".svgz", ".csv", ".xml", ".yaml", ".yml", ".pb"};
+static const char *const foreign_endings[] = {".pdf", ".png", ".jpg",  ".jpeg", ".svgz",
+                                              ".csv", ".xml", ".yaml", ".yml",  ".pb"};
 
 /* Whether the name has this ending, in any letter case, perhaps with .gz after it. */
 static bool has_ending(const char *path, const char *ending)

@@ -11,7 +11,7 @@
 #define LIVE (DUMPING | SAMPLING)
 #define ALL (LIVE | REPORT)
 /* Continues a help text on another line, in the same column. */
-#define NEXT_LINE "\n                       "
+#define NEXT_LINE "\n                        "
 
 const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"pid", 'p', LIVE, "PID", "another way to name a process; a TID means its process"},
@@ -29,12 +29,12 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"no-crashes", OPTION_NO_CRASHES, WATCH, NULL,
      "watch only for stalls, without staying attached"},
     {"output", 'o', WATCH, "FILE", "save each dump to a new file (%h host, %p PID, %t time)"},
-    {"output", 'o', DUMP, "FILE", "write to FILE (%h is the host); .json selects json"},
-    {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.svg"},
-    {"output", 'o', REPORT, "FILE", "write to FILE; .svg, .folded or .pb.gz selects the format"},
-    {"format", 'f', DUMPING, "NAME", "text (default), tree, json, json-wrapped, gdb or abrt"},
+    {"output", 'o', DUMP, "FILE", "write to FILE (%h is the host), as in d.json or d.html"},
+    {"output", 'o', RECORD, "FILE", "NAME.lwps or NAME.lwps.gz; or a report, like NAME.html"},
+    {"output", 'o', REPORT, "FILE", "write to FILE; .html, .svg or .pb.gz selects the format"},
+    {"format", 'f', DUMPING, "NAME", "text (default), tree, html, json, json-wrapped, gdb, abrt"},
     {"format", 'f', RECORD, "NAME", "lwps, any report format, or text for a dump each interval"},
-    {"format", 'f', REPORT, "NAME", "text, folded, flamegraph, speedscope, pprof or trace"},
+    {"format", 'f', REPORT, "NAME", "text, html, folded, flamegraph, speedscope, pprof, trace"},
     {"force", OPTION_FORCE, RECORD, NULL, "overwrite FILE if it exists"},
     {"rate", 'r', SAMPLING, "HZ", "samples a second (default 100)"},
     {"interval", 'i', SAMPLING, "TIME", "the time between samples, instead of --rate"},
@@ -48,12 +48,17 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"from", OPTION_FROM, REPORT, "WHEN", "leave out the samples before WHEN"},
     {"to", OPTION_TO, REPORT, "WHEN", "leave out the samples after WHEN"},
     {"at", OPTION_AT, REPORT, "WHEN", "show the stacks at WHEN, in any dump format"},
+    {"baseline", OPTION_BASELINE, REPORT, "OLD", "show what has changed since the recording OLD"},
+    {"by", OPTION_BY, RECORD | REPORT, "WHAT",
+     "compare each rank, or each process, with its peers"},
     {"frames", OPTION_FRAMES, ALL, "MODE", "mixed (default), python, native or all"},
     {"own", OPTION_OWN, ALL, "PATTERN",
      "count this installed package as your code; may be repeated"},
-    {"idle", OPTION_IDLE, DUMPING | REPORT, NULL,
-     "show the stacks of idle threads on a terminal too"},
-    {"no-source", OPTION_NO_SOURCE, DUMPING, NULL, "leave out the source lines of your code"},
+    {"idle", OPTION_IDLE, DUMPING, NULL, "show the stacks of idle threads on a terminal too"},
+    {"idle", OPTION_IDLE, SAMPLING | REPORT, NULL, "include idle threads"},
+    {"no-source", OPTION_NO_SOURCE, ALL, NULL, "leave out the source lines of your code"},
+    {"source-root", OPTION_SOURCE_ROOT, REPORT, "DIR",
+     "look for source files under DIR; may be repeated"},
     {"stop", OPTION_STOP, LIVE, "MODE",
      "which threads to stop: safe (default), all or none" NEXT_LINE
      "(all stops each thread wherever it is, which can cut a" NEXT_LINE
@@ -99,7 +104,7 @@ static const struct subcommand_info {
     {"report", REPORT,
      "Usage: lwpstack report [OPTION]... FILE...\n"
      "Add up recordings, or show one moment of them. Or merge JSON dumps into one.\n",
-     "Dumps are merged as text, tree, json, json-wrapped, gdb or abrt.\n"
+     "Dumps are merged as text, tree, html, json, json-wrapped, gdb or abrt.\n"
      "WHEN is a TIME since the start, or a time by the job's clock: 03:12, 03:12:30 or\n"
      "'2026-01-31 03:12'.\n"},
     {"top", TOP,
@@ -137,7 +142,7 @@ void options_print_help(FILE *out, enum subcommand subcommand)
         const char *letter =
             option->key <= UCHAR_MAX ? arena_printf(&arena, "-%c,", option->key) : "";
         if (option->subcommand_mask & subcommand)
-            fprintf(out, "  %-3s --%-14s %s\n", letter,
+            fprintf(out, "  %-3s --%-15s %s\n", letter,
                     arena_printf(&arena, "%s %s", option->name, option->argument ?: ""),
                     option->help);
     }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "option_table.h"
@@ -123,6 +124,16 @@ static struct error *add_operand(struct options *options, const char *text)
     return error;
 }
 
+static struct error *add_source_root(struct options *options, const char *folder)
+{
+    struct stat file;
+    if (stat(folder, &file) != 0 || !S_ISDIR(file.st_mode))
+        return error_new(ERROR_USAGE, "bad --source-root '%s': it is not a folder", folder);
+    *LIST_PUSH(&options->arena, &options->display.source_roots) = folder;
+    options->profile_option = "--source-root";
+    return NULL;
+}
+
 static struct error *apply_option(struct options *options, int key, const char *value)
 {
     int choice;
@@ -229,10 +240,22 @@ static struct error *apply_option(struct options *options, int key, const char *
         *LIST_PUSH(&options->arena, &options->own_patterns) = value;
         break;
     case OPTION_IDLE:
-        options->display.shows_idle = true;
+        options->display.shows_idle = options->profile.shows_idle = true;
         break;
     case OPTION_NO_SOURCE:
         options->job_options.capture.source = false;
+        options->display.hides_source = true;
+        break;
+    case OPTION_SOURCE_ROOT:
+        return add_source_root(options, value);
+    case OPTION_BASELINE:
+        *LIST_PUSH(&options->arena, &options->baselines) = value;
+        options->profile_option = "--baseline";
+        break;
+    case OPTION_BY:
+        TRY(parse_choice("by", value, "rank, process", &choice));
+        options->display.by = BY_RANK + choice;
+        options->profile_option = "--by";
         break;
     case OPTION_NO_GROUP:
         options->display.group = false;

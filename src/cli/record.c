@@ -64,6 +64,11 @@ static struct error *check_usage(struct recorder *recorder)
             error_new(ERROR_USAGE, "%s does not apply to -f %s", options->profile_option,
                       format->name),
             "A recording keeps everything. Give that option to `lwpstack report`.");
+    TRY(report_check_comparison(options, format));
+    if (options->profile.shows_idle && !format->write_profile && !format->write_snapshot)
+        return error_set_remedy(
+            error_new(ERROR_USAGE, "--idle does not apply to a recording"),
+            "A recording keeps everything. Give that option to `lwpstack report`.");
     if (options->profile.filter.threads.count && !format->write_profile && !format->write_snapshot)
         return error_set_remedy(
             error_new(ERROR_USAGE, "--thread does not apply to a recording"),
@@ -267,6 +272,7 @@ static void make_profile(struct recorder *recorder)
     child_take_repeated_signals(&recorder->child);
     quit_deadline_allow_work();
     *LIST_PUSH(&options->arena, &options->files) = recorder->path;
+    options->sources = sampler_sources(recorder->sampler);
     int status = report_profile(options, recorder->format, &recorder->profile);
     recorder->profile.stream = NULL;
     emergency_plan.recording = NULL;
@@ -336,6 +342,8 @@ int record_main(struct options *options)
     } else {
         child_prepare(&recorder.child, options->launch_argv ? CHILD_FORWARD_COMMON : CHILD_NONE);
         recorder.sampler = sampler_new(&options->job_options, &recorder.stacks);
+        if (recorder.format->for_people)
+            sampler_keep_source_text(recorder.sampler);
         if (targets_add_to_sampler(options, &recorder.child, -1, recorder.sampler,
                                    &recorder.status))
             record(&recorder);

@@ -39,8 +39,11 @@ static enum file_kind kind_of_inputs(struct options *options)
 struct error *report_open_output(const struct options *options, const struct format *format,
                                  struct output *output)
 {
-    FOR_EACH (path, &options->files) {
-        if (output_is_same_file(options->output, *path))
+    size_t count = options->files.count;
+    for (size_t i = 0; i < count + options->baselines.count; i++) {
+        const char *path =
+            i < count ? options->files.items[i] : options->baselines.items[i - count];
+        if (output_is_same_file(options->output, path))
             return error_new(ERROR_USAGE, "cannot write %s: it is one of the files to be read",
                              options->output);
     }
@@ -56,6 +59,8 @@ static struct error *check_usage(const struct options *options, bool dumps,
 {
     TRY(format_choose(options, dumps || options->at.text ? FORMATS_SNAPSHOT : FORMATS_PROFILE,
                       "text", format));
+    if (!options->files.count && options->baselines.count)
+        return error_new(ERROR_USAGE, "--baseline needs two recordings: --baseline OLD NEW");
     if (!options->files.count)
         return error_new(ERROR_USAGE, "no recording or dump was named");
     if (dumps && (options->at.text || options->profile_option))
@@ -64,7 +69,12 @@ static struct error *check_usage(const struct options *options, bool dumps,
     if (options->at.text && options->profile_option)
         return error_new(ERROR_USAGE, "--at shows one moment, so %s does not go with it",
                          options->profile_option);
-    return NULL;
+    if (options->at.text && options->files.count > 1 &&
+        (*format)->write_snapshot == format_html_dump)
+        return error_set_remedy(
+            error_new(ERROR_USAGE, "--at makes a page from one recording only"),
+            "Save the moment with -f json, and give that to `lwpstack report`.");
+    return report_check_comparison(options, *format);
 }
 
 int report_main(struct options *options)

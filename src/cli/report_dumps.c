@@ -71,14 +71,32 @@ static void select_threads(struct snapshot *snapshot, const struct thread_filter
     snapshot->processes.count = processes;
 }
 
+static void drop_source(struct snapshot *snapshot)
+{
+    FOR_EACH (process, &snapshot->processes) {
+        for (size_t i = 0; i < process_member_count(process); i++) {
+            FOR_EACH (frame, &process_member(process, i)->frames)
+                frame->source = NULL;
+        }
+    }
+    FOR_EACH (process, &snapshot->neighbours) {
+        FOR_EACH (thread, &process->threads) {
+            FOR_EACH (frame, &thread->frames)
+                frame->source = NULL;
+        }
+    }
+}
+
 int report_dumps(struct options *options, const struct format *format, struct output *output)
 {
     struct snapshot snapshot = {0};
     int status = 0;
-    /* Text and tree need no addresses, and without them processes can share their stacks in memory.
+    /* The formats for people need no addresses, and without them processes can share their stacks
+     * in memory.
      */
-    bool keep_addresses =
-        format->write_snapshot != format_text && format->write_snapshot != format_tree;
+    bool keep_addresses = format->write_snapshot != format_text &&
+                          format->write_snapshot != format_tree &&
+                          format->write_snapshot != format_html_dump;
     for (size_t i = 0; i < options->files.count; i++) {
         struct error *error = read_file(options, i, keep_addresses, &snapshot);
         if (error)
@@ -86,6 +104,8 @@ int report_dumps(struct options *options, const struct format *format, struct ou
     }
     if (snapshot.sources > 1)
         LIST_SORT(&snapshot.processes, compare_processes);
+    if (options->display.hides_source)
+        drop_source(&snapshot);
     warn_of_duplicates(&snapshot);
     diagnose(&snapshot);
     size_t read_count = snapshot.processes.count;

@@ -101,7 +101,7 @@ static void write_dump(FILE *out, const struct format *format,
 
 static struct error *choose_format(const char *path, bool dump, const struct format **format)
 {
-    const char *extensions = dump ? ".txt or .json" : ".svg, .folded, .pb.gz or .txt";
+    const char *extensions = dump ? ".txt, .json or .html" : ".html, .svg, .folded, .pb.gz or .txt";
     struct error *error = format_choose(&(struct options){.output = path},
                                         dump ? FORMATS_SNAPSHOT : FORMATS_PROFILE, "text", format);
     bool refused = error || (*format)->needs_spans;
@@ -119,6 +119,8 @@ static struct error *save(struct tui_save_request request, bool dump, const char
     TRY(choose_format(path, dump, &format));
     if (lstat(path, &old) == 0)
         return error_new(ERROR_SYSTEM, "cannot write %s: it exists", path);
+    request.profile->options.for_people = format->for_people;
+    profile_choose(request.profile);
     if (!dump && !request.profile->total)
         return error_new(ERROR_SYSTEM, "the profile is empty: no sample counts in this mode");
     TRY(output_open(&output, path, format));
@@ -225,6 +227,7 @@ int top_main(struct options *options)
     child_prepare(&session.child, options->launch_argv ? CHILD_FORWARD_COMMON : CHILD_NONE);
     struct live_profile *live_profile = live_profile_new(LIVE_PROFILE_LIMIT);
     struct sampler *sampler = sampler_new(&options->job_options, live_profile_stacks(live_profile));
+    sampler_keep_source_text(sampler);
     bool found = targets_add_to_sampler(options, &session.child, session.logger.slave, sampler,
                                         &session.status);
     fd_close(&session.logger.slave);

@@ -30,6 +30,7 @@ void diagnose(struct snapshot *snapshot)
     odd_one_out_find(&diagnosis);
     snapshot->findings = diagnosis.findings;
     summary_build(&diagnosis);
+    wait_diagram_build(&diagnosis);
     end(&diagnosis);
 }
 
@@ -46,6 +47,7 @@ void diagnose_summarize(struct snapshot *snapshot)
     struct diagnosis diagnosis;
     begin(&diagnosis, snapshot, &snapshot->arena);
     summary_build(&diagnosis);
+    wait_diagram_build(&diagnosis);
     end(&diagnosis);
 }
 

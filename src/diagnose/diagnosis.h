@@ -229,6 +229,11 @@ void suspended_find(struct diagnosis *diagnosis);
 /* Makes the snapshot's summary, and sets each thread's `entry`. */
 void summary_build(struct diagnosis *diagnosis);
 
+/* wait_diagram.c */
+
+/* Makes the snapshot's wait diagram from its summary. */
+void wait_diagram_build(struct diagnosis *diagnosis);
+
 /* summary_text.c. `threads` are those of the entry. */
 
 /* Says where the owner of the thread's wait is, if that is idle; or returns NULL. */

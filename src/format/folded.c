@@ -8,7 +8,8 @@ void format_folded(FILE *out, const struct profile *profile, const struct format
 {
     SCOPED_ARENA(arena);
     struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
-        profile, &(struct call_tree_options){.view = options->view, .by_thread = !options->group});
+        profile, &(struct call_tree_options){
+                     .view = options->view, .by_thread = !options->group, .by = options->by});
     const char **labels = label_frames(&call_tree, &options->view, &arena);
     stack_list path = {0};
     FOR_EACH (stack, &call_tree.table.stacks) {

@@ -177,8 +177,9 @@ void format_pprof(FILE *out, const struct profile *profile, const struct format_
 {
     SCOPED_ARENA(arena);
     struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
-        profile, &(struct call_tree_options){
-                     .view = options->view, .lines = true, .by_thread = !options->group});
+        profile,
+        &(struct call_tree_options){
+            .view = options->view, .lines = true, .by_thread = !options->group, .by = options->by});
     struct pprof_encoder encoder = {.arena = &arena};
     const char *mode = label_mode(profile->options.mode);
     /* pprof requires string 0 to be empty. */

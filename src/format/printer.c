@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "markup.h"
+
 static size_t count_lines(const char *text)
 {
     size_t count = 0;
@@ -38,8 +40,25 @@ void printer_write_dump(FILE *out, const struct snapshot *snapshot,
     free(text);
 }
 
+static size_t put_html(FILE *out, enum printer_style style, const char *text)
+{
+    static const char *const classes[] = {[STYLE_BOLD] = "bold",
+                                          [STYLE_DIM] = "dim",
+                                          [STYLE_PYTHON] = "python",
+                                          [STYLE_WARNING] = "caveat",
+                                          [STYLE_ERROR] = "error"};
+    if (style == STYLE_PLAIN || !*text)
+        return markup_put_text(out, text);
+    fprintf(out, "<span class=%s>", classes[style]);
+    size_t columns = markup_put_text(out, text);
+    fputs("</span>", out);
+    return columns;
+}
+
 size_t printer_put(struct printer *printer, enum printer_style style, const char *text)
 {
+    if (printer->is_html)
+        return put_html(printer->out, style, text);
     /* The parameters of the ANSI SGR sequence: 1 is bold, 2 dim, 31 red, 32 green and 33 yellow. */
     static const char *const sgr_codes[] = {[STYLE_BOLD] = "1",
                                             [STYLE_DIM] = "2",

@@ -1,39 +1,12 @@
-/* Writes a profile as tables for people: the hottest functions and Python lines, the shares of
- * Python and native code, what blocks an event loop, what tasks await, and the time of each thread.
- */
+/* Writes a profile as tables for people. This file has the order of the sections, and those on
+ * functions, threads and the sampling itself. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lwpstack/format.h"
+#include "profile_printer.h"
 
 #define FUNCTION_ROWS 15
-#define LINE_ROWS 10
 #define THREAD_ROWS 15
-#define LOCATION_ROWS 10
-/* A call that kept an event loop for a smaller percentage of its time is not listed. */
-#define MIN_LOOP_PERCENT 1
-
-struct profile_summary {
-    FILE *out;
-    const struct profile *profile;
-    const struct format_options *options;
-    struct arena *arena;
-    /* The tables of threads leave the tasks out. */
-    int64_t thread_time;
-    LIST(struct profile_thread *) threads;
-};
-
-static double percent(int64_t part, int64_t whole)
-{
-    return whole ? 100.0 * (double)part / (double)whole : 0;
-}
-
-static void put_heading(const struct profile_summary *summary, const char *title,
-                        const char *columns)
-{
-    fprintf(summary->out, summary->options->color ? "\n\033[1m%s\033[0m\n%s" : "\n%s\n%s", title,
-            columns);
-}
 
 static int compare_frame_ids(const struct function_total *a, const struct function_total *b)
 {
@@ -54,74 +27,19 @@ static int compare_total_times(const void *left, const void *right)
 
 /* Sorts `totals` by self time or by total time, and writes a table of the largest. Writes nothing
  * if all of those times are 0. */
-static void put_functions(const struct profile_summary *summary, const char *title,
-                          function_total_list *totals, bool by_self, size_t max_rows)
+static void put_functions(struct profile_printer *printer, const char *title,
+                          function_total_list *totals, bool by_self)
 {
     LIST_SORT(totals, by_self ? compare_self_times : compare_total_times);
-    size_t shown = 0;
-    FOR_EACH (entry, totals) {
-        const struct frame *frame = entry->frame;
-        int64_t time = by_self ? entry->self : entry->total;
-        if (shown == max_rows || !time)
+    for (size_t i = 0; i < min_u64(totals->count, FUNCTION_ROWS); i++) {
+        const struct function_total *entry = &totals->items[i];
+        if (!(by_self ? entry->self : entry->total))
             break;
-        if (!shown)
-            put_heading(summary, title, "     own   total\n");
-        shown++;
-        fprintf(summary->out, "  %5.1f%%  %5.1f%%  %s ", percent(entry->self, summary->thread_time),
-                percent(entry->total, summary->thread_time),
-                frame->kind == FRAME_PYTHON ? "py" : "  ");
-        size_t columns = text_print(summary->out, frame->function);
-        const char *where = label_file_or_module(frame, &summary->options->view, summary->arena);
-        if (where) {
-            fprintf(summary->out, "%*s", label_padding(columns), "");
-            text_print(summary->out, where);
-        }
-        putc('\n', summary->out);
-    }
-}
-
-/* The kind of code that a sample's self time belongs to. */
-enum running_code {
-    CODE_PYTHON,
-    CODE_CALLED_FROM_PYTHON,
-    CODE_NATIVE,
-    CODE_UNKNOWN,
-};
-
-/* `mixed` is the call tree with both Python and native frames, and without plumbing. */
-static enum running_code classify_row(const struct profile_row *row, const struct call_tree *mixed)
-{
-    /* A thread that was read without being stopped has no native frames. */
-    if (row->read_running)
-        return CODE_UNKNOWN;
-    const struct stack *leaf = mixed->rows[row->index];
-    for (const struct stack *stack = leaf; stack; stack = stack->caller) {
-        if (stack->frame->kind == FRAME_PYTHON)
-            return stack == leaf ? CODE_PYTHON : CODE_CALLED_FROM_PYTHON;
-    }
-    return CODE_NATIVE;
-}
-
-static void put_python_and_native(const struct profile_summary *summary)
-{
-    struct call_tree mixed CLEANUP(call_tree_clear) =
-        call_tree_build(summary->profile, &(struct call_tree_options){.without_tasks = true});
-    static const char *const meanings[] = {
-        [CODE_PYTHON] = "Python code",
-        [CODE_CALLED_FROM_PYTHON] = "native code called from Python",
-        [CODE_NATIVE] = "native code with no Python caller",
-        [CODE_UNKNOWN] = "not known: the thread was running, and was not stopped",
-    };
-    int64_t times[COUNT_OF(meanings)] = {0};
-    FOR_EACH (row, &summary->profile->rows) {
-        if (!(*row)->thread->task_kind)
-            times[classify_row(*row, &mixed)] += (*row)->time;
-    }
-    put_heading(summary, "Python against native", "");
-    for (size_t kind = 0; kind < COUNT_OF(meanings); kind++) {
-        if (kind != CODE_UNKNOWN || times[kind])
-            fprintf(summary->out, "  %5.1f%%  %s\n", percent(times[kind], summary->thread_time),
-                    meanings[kind]);
+        if (!i)
+            profile_printer_heading(printer, title, "     own   total\n");
+        fprintf(printer->out, "  %5.1f%%  %5.1f%%  ", percent_of(entry->self, printer->thread_time),
+                percent_of(entry->total, printer->thread_time));
+        profile_printer_put_function(printer, entry->frame, entry->certainty == FOUND_BY_GUESS);
     }
 }
 
@@ -136,131 +54,119 @@ static int compare_threads(const void *left, const void *right)
     return compare_u64((uint64_t)a->tid, (uint64_t)b->tid);
 }
 
-static void put_times(const struct profile_summary *summary, const int64_t *times,
+static void put_times(struct profile_printer *printer, const struct profile_thread *thread,
                       const char *label)
 {
-    fprintf(summary->out, "  %9.2f  %9.2f  %9.2f  ", (double)times[MODE_WALL] / SECOND,
-            (double)times[MODE_CPU] / SECOND, (double)times[MODE_GIL] / SECOND);
-    text_print(summary->out, label);
-    putc('\n', summary->out);
+    const int64_t times[] = {thread->times[MODE_WALL], thread->times[MODE_CPU],
+                             thread->times[MODE_GIL], thread->queued, thread->idle};
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        fprintf(printer->out, "  %9.2f", (double)times[i] / SECOND);
+    fputs("  ", printer->out);
+    text_print(printer->out, label);
+    putc('\n', printer->out);
 }
 
-static void put_threads(const struct profile_summary *summary)
+static void put_threads(struct profile_printer *printer)
 {
-    typeof(summary->threads) threads = summary->threads;
+    const struct profile *profile = printer->profile;
+    bool may_omit = printer->options.group;
+    LIST(struct profile_thread *) threads = {0};
+    FOR_EACH (thread, &profile->threads) {
+        /* A thread that works in short bursts is idle nearly all the time, and still uses CPU. */
+        bool is_left_out = may_omit && profile->hides_idle && profile_thread_is_idle(*thread) &&
+                           (*thread)->times[MODE_CPU] <= (*thread)->times[MODE_WALL] / 200;
+        if (!(*thread)->task_kind && !is_left_out)
+            *LIST_PUSH(&printer->arena, &threads) = *thread;
+    }
     LIST_SORT(&threads, compare_threads);
-    put_heading(summary, "Time by thread, in seconds", "       wall        cpu        gil\n");
-    int64_t rest[MODE_GIL + 1] = {0};
-    size_t shown = threads.count;
+    profile_printer_heading(printer, "Time by thread, in seconds",
+                            "       wall        cpu        gil     no CPU       idle\n");
     /* The threads beyond the limit share one row, unless that row would stand for only one. */
-    if (summary->options->group && threads.count > THREAD_ROWS + 1)
-        shown = THREAD_ROWS;
-    FOR_EACH (item, &threads) {
-        const struct profile_thread *thread = *item;
-        if ((size_t)(item - threads.items) < shown) {
-            put_times(summary, thread->times,
-                      profile_thread_label(summary->profile, thread, summary->arena));
+    size_t shown = may_omit && threads.count > THREAD_ROWS + 1 ? THREAD_ROWS : threads.count;
+    struct profile_thread rest = {0};
+    for (size_t i = 0; i < threads.count; i++) {
+        const struct profile_thread *thread = threads.items[i];
+        if (i < shown) {
+            put_times(printer, thread, profile_thread_label(profile, thread, &printer->arena));
             continue;
         }
-        for (size_t mode = 0; mode < COUNT_OF(rest); mode++)
-            rest[mode] += thread->times[mode];
+        for (size_t mode = 0; mode < PROFILE_MODES; mode++)
+            rest.times[mode] += thread->times[mode];
+        rest.queued += thread->queued;
+        rest.idle += thread->idle;
     }
     if (shown < threads.count)
-        put_times(summary, rest,
-                  arena_printf(summary->arena, "%zu more threads", threads.count - shown));
+        put_times(printer, &rest,
+                  arena_printf(&printer->arena, "%zu more threads", threads.count - shown));
 }
 
-static void put_location(const struct profile_summary *summary, const struct location *location)
-{
-    text_print(summary->out, location_text(location, false, summary->arena));
-    putc('\n', summary->out);
-}
-
-static void put_blocked_loop(const struct profile_summary *summary)
-{
-    struct location_totals totals = profile_loop_totals(summary->profile, summary->arena);
-    for (size_t i = 0; i < min_u64(totals.items.count, LOCATION_ROWS); i++) {
-        const struct location_total *total = &totals.items.items[i];
-        if (percent(total->time, totals.whole) < MIN_LOOP_PERCENT)
-            break;
-        if (!i)
-            put_heading(summary, "Calls that blocked the event loop, as a share of its time",
-                        "   total  asleep\n");
-        fprintf(summary->out, "  %5.1f%%  %5.1f%%  ", percent(total->time, totals.whole),
-                percent(total->asleep, totals.whole));
-        put_location(summary, &total->location);
-    }
-}
-
-static void put_tasks(const struct profile_summary *summary)
-{
-    const struct profile *profile = summary->profile;
-    struct location_totals totals = profile_task_totals(profile, summary->arena);
-    for (size_t i = 0; i < min_u64(totals.items.count, LOCATION_ROWS); i++) {
-        const struct location_total *total = &totals.items.items[i];
-        if (!i)
-            put_heading(summary, "Where tasks were suspended, and how many on average",
-                        "   share    tasks\n");
-        fprintf(summary->out, "  %5.1f%%  %7.1f  ", percent(total->time, totals.whole),
-                (double)total->time / (double)max_i64(profile->end - profile->start, 1));
-        put_location(summary, &total->location);
-    }
-}
-
-static void put_overview(const struct profile_summary *summary)
+static void put_sampling(struct profile_printer *printer)
 {
     static const char *const meanings[] = {
-        [MODE_WALL] = "every thread counts, asleep too; --mode cpu leaves the sleepers out",
-        [MODE_CPU] = "a thread counts while it runs, or is ready to",
+        [MODE_WALL] = "a thread counts whether it runs or waits; --mode cpu leaves waits out",
+        [MODE_CPU] = "a thread counts while it is on a processor",
         [MODE_GIL] = "a thread counts while it holds the GIL",
     };
-    const struct profile *profile = summary->profile;
-    fprintf(summary->out, "Profile of %s\n", label_profile(profile, summary->arena));
-    fprintf(summary->out, "  %s from %s, %zu thread%s\n",
-            clock_format_duration(summary->arena, profile->end - profile->start),
-            clock_format_local(summary->arena, profile->start, profile->utc_offset),
-            summary->threads.count, summary->threads.count == 1 ? "" : "s");
-    fprintf(summary->out, "  %" PRIu64 " ticks, one every %s; %" PRIu64 " late",
+    const struct profile *profile = printer->profile;
+    profile_printer_heading(printer, "Sampling", "");
+    fprintf(printer->out, "  %" PRIu64 " ticks, one every %s; %" PRIu64 " late",
             profile->slots - profile->late,
-            clock_format_duration(summary->arena, profile->interval), profile->late);
+            clock_format_duration(&printer->arena, profile->interval), profile->late);
     if (profile->lost)
-        fprintf(summary->out, ", of which %" PRIu64 " count for no stack", profile->lost);
-    fprintf(summary->out, "\n  %" PRIu64 " samples in %s mode: %s\n",
-            profile_samples(profile, summary->thread_time), label_mode(profile->options.mode),
+        fprintf(printer->out, ", of which %" PRIu64 " count for no stack", profile->lost);
+    fprintf(printer->out, "\n  %" PRIu64 " samples in %s mode: %s\n",
+            profile_samples(profile, printer->thread_time), label_mode(profile->options.mode),
             meanings[profile->options.mode]);
+    bool is_measured = false;
+    FOR_EACH (thread, &profile->threads)
+        is_measured |= (*thread)->account.is_measured;
+    if (!is_measured && profile->threads.count)
+        fputs("  The recording has no CPU times, so cpu includes waiting for a processor.\n",
+              printer->out);
+}
+
+static void put_overview(struct profile_printer *printer)
+{
+    const struct profile *profile = printer->profile;
+    struct arena *arena = &printer->arena;
+    size_t threads = 0;
+    FOR_EACH (thread, &profile->threads)
+        threads += !(*thread)->task_kind;
+    fprintf(printer->out, "Profile of %s\n  %s, %zu thread%s, %s time",
+            label_profile(profile, arena), profile_period_text(profile, arena), threads,
+            threads == 1 ? "" : "s", label_mode(profile->options.mode));
+    if (profile->lost > profile->slots / 20)
+        fprintf(printer->out, "; %.0f%% of it was not sampled",
+                percent_of((int64_t)profile->lost, (int64_t)profile->slots));
+    putc('\n', printer->out);
+    const char *remarks[] = {profile_idle_text(profile, arena),
+                             profile_queued_text(profile, arena)};
+    for (size_t i = 0; i < COUNT_OF(remarks); i++) {
+        if (remarks[i])
+            fprintf(printer->out, "  %s\n", remarks[i]);
+    }
 }
 
 void format_summary(FILE *out, const struct profile *profile, const struct format_options *options)
 {
-    const struct format_options for_people = format_options_for_people(options);
-    options = &for_people;
-    SCOPED_ARENA(arena);
-    struct profile_summary summary = {
-        .out = out, .profile = profile, .options = options, .arena = &arena};
-    FOR_EACH (thread, &profile->threads) {
-        if (!(*thread)->task_kind)
-            *LIST_PUSH(&arena, &summary.threads) = *thread;
+    struct profile_printer printer CLEANUP(profile_printer_clear);
+    profile_printer_init(&printer, out, profile, options);
+    if (options->baseline) {
+        summary_put_changes(&printer);
+        return;
     }
-    FOR_EACH (row, &profile->rows)
-        summary.thread_time += (*row)->thread->task_kind ? 0 : (*row)->time;
-    put_overview(&summary);
-    if (profile->options.mode == MODE_WALL) {
-        put_blocked_loop(&summary);
-        put_tasks(&summary);
+    put_overview(&printer);
+    if (options->by) {
+        summary_put_peers(&printer, options->by);
+        return;
     }
+    summary_put_lines(&printer);
+    summary_put_loops(&printer);
     struct call_tree functions CLEANUP(call_tree_clear) = call_tree_build(
-        profile, &(struct call_tree_options){.view = options->view, .without_tasks = true});
-    function_total_list totals = call_tree_totals(&functions, false, &arena);
-    put_functions(&summary, "Hottest functions, by own time", &totals, true, FUNCTION_ROWS);
-    put_functions(&summary, "Hottest functions, by total time", &totals, false, FUNCTION_ROWS);
-
-    struct call_tree lines CLEANUP(call_tree_clear) = call_tree_build(
-        profile,
-        &(struct call_tree_options){.view = options->view, .lines = true, .without_tasks = true});
-    totals = call_tree_totals(&lines, true, &arena);
-    put_functions(&summary, "Hottest Python lines, with the native code that they call", &totals,
-                  true, LINE_ROWS);
-    if (summary.thread_time)
-        put_python_and_native(&summary);
-    put_threads(&summary);
+        profile, &(struct call_tree_options){.view = printer.options.view, .without_tasks = true});
+    function_total_list totals = call_tree_totals(&functions, &printer.arena);
+    put_functions(&printer, "Hottest functions, by own time", &totals, true);
+    put_functions(&printer, "Hottest functions, by total time", &totals, false);
+    put_threads(&printer);
+    put_sampling(&printer);
 }

@@ -13,4 +13,8 @@
 #define MARK_APPROXIMATE 'a'
 #define MARK_READ_RUNNING 'r'
 
+/* The letters of a tick's "waits", by enum wait_class. */
+#define WAIT_CLASS_LETTERS "-lisc"
+#define LINE_KEY_DIGITS 4
+
 #endif

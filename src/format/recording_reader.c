@@ -157,6 +157,11 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
         .ppid = (pid_t)ppid,
         .python_version = stack_table_intern_text(reader->stacks, jsonv_get_text(line, "python")),
     };
+    struct process member = {0};
+    jsonv_read_process_ranks(line, &member, &reader->arena);
+    program->role = job_role_of(&member);
+    job_role_apply(&program->role, &program->process);
+    program->quota_percent = jsonv_get_int(line, "quota_percent");
     const json_t *cmdline = json_object_get(line, "cmdline");
     for (size_t i = 0; i < json_array_size(cmdline); i++)
         *LIST_PUSH(&reader->arena, &program->process.cmdline) = stack_table_intern_text(
@@ -207,7 +212,7 @@ static void apply_renames(struct recording_reader *reader)
     reader->pending_renames.count = 0;
 }
 
-static void read_sample(struct recording_reader *reader, const json_t *item)
+static void read_sample(struct recording_reader *reader, const json_t *item, char wait_letter)
 {
     json_int_t id = jsonv_to_number(json_array_get(item, 0), LLONG_MAX);
     json_int_t stack = jsonv_to_number(json_array_get(item, 1), LLONG_MAX);
@@ -222,6 +227,7 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
         track = add_track(reader, id, 0);
     }
     const json_t *truncated = json_array_get(item, 3);
+    size_t wait_class = strcspn(WAIT_CLASS_LETTERS, (char[]){wait_letter, '\0'});
     track->sample = (struct sample){
         .stack = find_stack(reader, stack),
         .native_truncated =
@@ -234,6 +240,7 @@ static void read_sample(struct recording_reader *reader, const json_t *item)
         .in_gc = strchr(marks + 1, MARK_GC),
         .approximate = strchr(marks + 1, MARK_APPROXIMATE),
         .read_running = strchr(marks + 1, MARK_READ_RUNNING),
+        .wait_class = wait_class < WAIT_CLASSES ? wait_class : WAIT_CLASS_UNKNOWN,
         .tasks = (size_t)max_i64(jsonv_to_number(json_array_get(item, 4), MAX_SAMPLED_TASKS), 0),
     };
     *LIST_PUSH(&reader->arena, &reader->tick.changed) = track;
@@ -265,11 +272,56 @@ static bool read_tick_counters(const struct recording_reader *reader, const json
     return llabs(tick->time / interval - slot) <= MAX_SLOT_ERROR;
 }
 
+static void read_usage(struct recording_reader *reader, const json_t *item)
+{
+    struct thread_track *track =
+        find_id(reader->tracks_by_id, jsonv_to_number(json_array_get(item, 0), LLONG_MAX));
+    /* No thread can have used more time than the recording has lasted, give or take a tick. */
+    json_int_t limit = (reader->tick.time + MINUTE) / MICROSECOND;
+    json_int_t running = jsonv_to_number(json_array_get(item, 1), limit),
+               queued = jsonv_to_number(json_array_get(item, 2), LLONG_MAX);
+    if (!track || running < 0 || queued < 0) {
+        report_damage(reader, "a thread's CPU time is malformed, and is left out");
+        return;
+    }
+    track->usage = (struct cpu_usage){running * MICROSECOND, min_i64(queued, limit) * MICROSECOND};
+    *LIST_PUSH(&reader->arena, &reader->tick.measured) = track;
+}
+
+/* The file is kept with the stacks, as it must outlive the reader. */
+static void read_source(struct recording_reader *reader, const json_t *item)
+{
+    struct arena *arena = &reader->stacks->arena;
+    if (!jsonv_get_text(item, "file") || !jsonv_get_text(item, "checksum"))
+        return;
+    struct source_file *file = arena_reserve(arena, sizeof(*file));
+    *file = (struct source_file){
+        .name = stack_table_intern_text(reader->stacks, jsonv_get_text(item, "file")),
+        .path = stack_table_intern_text(reader->stacks, jsonv_get_text(item, "path")),
+        .checksum = (uint32_t)jsonv_get_hex(item, "checksum")};
+    const char *keys = jsonv_get_text(item, "line_keys") ?: "";
+    for (; strnlen(keys, LINE_KEY_DIGITS) == LINE_KEY_DIGITS; keys += LINE_KEY_DIGITS) {
+        char digits[LINE_KEY_DIGITS + 1] = {0};
+        memcpy(digits, keys, LINE_KEY_DIGITS);
+        *LIST_PUSH(arena, &file->line_keys) = (uint16_t)strtoul(digits, NULL, 16);
+    }
+    *LIST_PUSH(&reader->arena, &reader->tick.sources) = file;
+}
+
 static void read_changes(struct recording_reader *reader, const json_t *line)
 {
     const json_t *samples = json_object_get(line, "set"), *ended = json_object_get(line, "ended");
-    for (size_t i = 0; i < json_array_size(samples); i++)
-        read_sample(reader, json_array_get(samples, i));
+    const char *waits = jsonv_get_text(line, "waits") ?: "";
+    size_t index;
+    const json_t *item;
+    json_array_foreach (samples, index, item) {
+        read_sample(reader, item, *waits);
+        waits += *waits != '\0';
+    }
+    json_array_foreach (json_object_get(line, "cpu"), index, item)
+        read_usage(reader, item);
+    json_array_foreach (json_object_get(line, "sources"), index, item)
+        read_source(reader, item);
     for (size_t i = 0; i < json_array_size(ended); i++) {
         struct thread_track *track =
             find_id(reader->tracks_by_id, jsonv_to_number(json_array_get(ended, i), LLONG_MAX));

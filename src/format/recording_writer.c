@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "json_value.h"
+#include "json_parts.h"
 #include "lwpstack/format.h"
 #include "recording.h"
 
@@ -75,6 +75,10 @@ static void add_program(FILE *out, const struct program *program)
                              process->pid, "ppid", process->ppid, "cmdline",
                              jsonv_texts(process->cmdline.items, process->cmdline.count));
     jsonv_set_text(line, "python", process->python_version);
+    struct process member = {0};
+    job_role_apply(&program->role, &member);
+    jsonv_add_process_ranks(line, &member);
+    jsonv_set_number(line, "quota_percent", program->quota_percent);
     jsonv_write_line(out, line);
 }
 
@@ -114,6 +118,49 @@ static void add_track(FILE *out, const struct thread_track *track)
     jsonv_write_line(out, line);
 }
 
+static void add_waits(FILE *out, const track_list *changed)
+{
+    bool any_known = false;
+    FOR_EACH (track, changed)
+        any_known |= (*track)->sample.wait_class;
+    if (!any_known)
+        return;
+    fputs(",\"waits\":\"", out);
+    FOR_EACH (track, changed)
+        putc(WAIT_CLASS_LETTERS[(*track)->sample.wait_class], out);
+    putc('"', out);
+}
+
+static void add_usage(FILE *out, const track_list *measured)
+{
+    FOR_EACH (track, measured)
+        fprintf(out, "%s[%zu,%" PRId64 ",%" PRId64 "]",
+                track == measured->items ? ",\"cpu\":[" : ",", (*track)->id,
+                ((*track)->usage.running + MICROSECOND / 2) / MICROSECOND,
+                ((*track)->usage.queued + MICROSECOND / 2) / MICROSECOND);
+    if (measured->count)
+        putc(']', out);
+}
+
+static void add_sources(FILE *out, const source_file_list *sources)
+{
+    FOR_EACH (item, sources) {
+        const struct source_file *file = *item;
+        json_t *value = json_object();
+        jsonv_set_text(value, "file", file->name);
+        jsonv_set_text(value, "path", file->path);
+        jsonv_set_hex(value, "checksum", file->checksum);
+        fputs(item == sources->items ? ",\"sources\":[" : ",", out);
+        jsonv_write_members(out, value);
+        FOR_EACH (key, &file->line_keys)
+            fprintf(out, "%s%0*x", key == file->line_keys.items ? ",\"line_keys\":\"" : "",
+                    LINE_KEY_DIGITS, *key);
+        fputs(file->line_keys.count ? "\"}" : "}", out);
+    }
+    if (sources->count)
+        putc(']', out);
+}
+
 /* Writes the tick's slot, time and counters, and leaves the JSON object open. */
 static void begin_tick(struct recording_writer *writer, const struct tick *tick)
 {
@@ -140,8 +187,8 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
         add_track(out, *track);
     /* A tick that changed nothing needs no line, unless slots were lost: a reader takes lost slots
      * to be those immediately before the line that reports them. */
-    if (!tick->changed.count && !tick->ended.count && !tick->last &&
-        tick->lost == writer->written.lost)
+    if (!tick->changed.count && !tick->ended.count && !tick->measured.count &&
+        !tick->sources.count && !tick->last && tick->lost == writer->written.lost)
         return;
     add_new_frames_and_stacks(writer);
     begin_tick(writer, tick);
@@ -151,6 +198,9 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
     }
     if (tick->changed.count)
         putc(']', out);
+    add_waits(out, &tick->changed);
+    add_usage(out, &tick->measured);
+    add_sources(out, &tick->sources);
     FOR_EACH (track, &tick->ended)
         fprintf(out, "%s%zu", track == tick->ended.items ? ",\"ended\":[" : ",", (*track)->id);
     if (tick->ended.count)

@@ -189,33 +189,44 @@ static bool is_folded(const struct printer *printer, const struct thread_group *
            first->activity == ACTIVITY_IDLE && !first->crashed;
 }
 
-static void put_group(struct printer *printer, const struct thread_group *group,
-                      const struct task_list *tasks, bool follows_folded)
+/* Returns a thread that stands for the group, with its wait in `*wait`. */
+static struct thread representative_of(const struct thread_group *group, struct wait *wait,
+                                       bool *partial)
 {
     struct thread representative = *group->members.items[0].thread;
-    struct wait wait;
-    bool partial = false;
+    *partial = false;
     if (group->shared_call) {
         representative.wait = NULL;
         representative.state = 'R';
     } else if (representative.wait) {
-        wait = common_wait(group, &partial);
-        representative.wait = &wait;
+        *wait = common_wait(group, partial);
+        representative.wait = wait;
     }
+    return representative;
+}
+
+void text_put_group_heading(struct printer *printer, const struct thread_group *group)
+{
+    struct wait wait;
+    bool partial;
+    struct thread representative = representative_of(group, &wait, &partial);
     const char *state = label_state(group->members.items[0].process, &representative,
                                     group->members.count > 1, printer->arena);
     bool is_alarming = representative.state == 'D' || representative.crashed;
-    if (!is_folded(printer, group) || !follows_folded)
-        putc('\n', printer->out);
     put_group_title(printer, group, printer->snapshot->processes.count > 1);
     printer_put(printer, STYLE_PLAIN, "  ");
     printer_put(printer, STYLE_WARNING, label_gil_gc(&representative, printer->arena));
     printer_put(printer, is_alarming ? STYLE_WARNING : STYLE_PLAIN, state);
     if (representative.progress)
         PRINTER_PUTF(printer, STYLE_PLAIN, "; %s", progress_text(representative.progress));
-    putc('\n', printer->out);
-    if (is_folded(printer, group))
-        return;
+}
+
+void text_put_group_body(struct printer *printer, const struct thread_group *group,
+                         const struct task_list *tasks)
+{
+    struct wait wait;
+    bool partial;
+    struct thread representative = representative_of(group, &wait, &partial);
     if (partial)
         put_each_wait(printer, group);
     const char *awaiters = task_list_awaiters_text(printer, tasks, group);
@@ -227,6 +238,21 @@ static void put_group(struct printer *printer, const struct thread_group *group,
         put_shared_stack(printer, group);
     else
         put_stack(printer, &representative);
+}
+
+static void put_group(struct printer *printer, const struct thread_group *group,
+                      const struct task_list *tasks, bool follows_folded)
+{
+    if (printer->put_group) {
+        printer->put_group(printer, group, tasks);
+        return;
+    }
+    if (!is_folded(printer, group) || !follows_folded)
+        putc('\n', printer->out);
+    text_put_group_heading(printer, group);
+    putc('\n', printer->out);
+    if (!is_folded(printer, group))
+        text_put_group_body(printer, group, tasks);
 }
 
 /* Both lists are in the order of the summary. Without grouping, all threads come first. */
@@ -273,10 +299,9 @@ static void put_task_notes(struct printer *printer, const struct task_list *task
     putc('\n', printer->out);
 }
 
-static void put_dump(struct printer *printer)
+void text_put_groups(struct printer *printer)
 {
     const process_list *processes = &printer->snapshot->processes;
-    text_header_put(printer);
     thread_ref_list refs = {0};
     FOR_EACH (process, processes)
         thread_refs_add(&refs, process, &process->threads, printer->arena);
@@ -287,6 +312,12 @@ static void put_dump(struct printer *printer)
     put_task_notes(printer, &tasks);
     FOR_EACH (process, processes)
         text_header_put_details(printer, process);
+}
+
+static void put_dump(struct printer *printer)
+{
+    text_header_put(printer);
+    text_put_groups(printer);
 }
 
 void format_text(FILE *out, const struct snapshot *snapshot, const struct format_options *options)

@@ -212,6 +212,12 @@ void text_header_put(struct printer *printer)
     }
 }
 
+void text_header_put_processes(struct printer *printer)
+{
+    put_processes(printer);
+    put_failures(printer);
+}
+
 void text_header_put_headline(struct printer *printer)
 {
     if (printer->snapshot->findings.count)

@@ -1,91 +1,10 @@
 /* Decides what a thread is doing, from its frames, its wait and what is known of its progress.
  * lwpstack-dump(1) has the rules, under STATES. */
+#include "purpose.h"
 #include "task_activity.h"
 
 /* A timeout up to this long is taken for one turn of a loop that polls. */
 #define POLL_TIMEOUT SECOND
-
-/* On whose behalf a thread waits. */
-enum purpose {
-    PURPOSE_LOOP,      /* a known loop that waits for work */
-    PURPOSE_LIBRARY,   /* a library or the runtime, with no own code and no task on the stack */
-    PURPOSE_TOP_LEVEL, /* the function that the thread or the script began with */
-    PURPOSE_TASK,      /* a request, a task, or any deeper call of own code */
-};
-
-/* Whether all that lies outside `inner` only starts the thread, the process or the script. */
-static bool is_top_level(const struct thread *thread, const struct frame *inner,
-                         const struct frame *end)
-{
-    bool started = end != thread->frames.items + thread->frames.count ||
-                   text_equal(inner->function, "<module>");
-    for (const struct frame *frame = inner + 1; frame < end; frame++) {
-        if (frame->kind != FRAME_PYTHON)
-            continue;
-        bool is_script = text_equal(frame->function, "<module>") &&
-                         (frame_origin(frame) != OWN_PYTHON || text_equal(inner->function, "main"));
-        if (frame_role(frame) != FRAME_STARTS && !is_script)
-            return false;
-        started = true;
-    }
-    return started;
-}
-
-static bool is_inside_task(const struct frame *inner, const struct frame *end)
-{
-    for (const struct frame *frame = inner + 1; frame < end; frame++) {
-        if (frame_role(frame) == FRAME_RUNS_TASK || frame_role(frame) == FRAME_TAKES)
-            return true;
-    }
-    return false;
-}
-
-static bool is_in_queue_module(const struct frame *frame)
-{
-    return frame_is(frame, "queues.py", NULL) || frame_is(frame, "queue.py", NULL) ||
-           frame_is(frame, "Queue.py", NULL);
-}
-
-/* A worker that runs a builtin as its task has no Python frame for it. */
-static bool is_taking_task(const struct thread *thread, const struct frame *callee)
-{
-    if (callee)
-        return is_in_queue_module(callee);
-    return thread->wait && thread->wait->kind == WAIT_PYTHON_QUEUE;
-}
-
-static enum purpose purpose_of(const struct thread *thread)
-{
-    if (!thread->frames.count)
-        return PURPOSE_LIBRARY;
-    const struct frame *end = thread->frames.items + thread_uninherited_depth(thread);
-    const struct frame *callee = NULL;
-    for (const struct frame *frame = thread->frames.items; frame < end; frame++) {
-        enum frame_role role = frame_role(frame);
-        if (callee && frame_is_event_loop(frame) && thread_holds_event_loop(thread))
-            return PURPOSE_TASK;
-        if (frame_is_event_loop(frame) && thread_innermost_python(thread))
-            role = FRAME_LOOPS;
-        if (frame->kind != FRAME_PYTHON && !role)
-            continue;
-        if (role == FRAME_LOOPS || role == FRAME_LAUNCHES)
-            return is_inside_task(frame, end) ? PURPOSE_TASK : PURPOSE_LOOP;
-        if (role == FRAME_TAKES)
-            return is_taking_task(thread, callee) ? PURPOSE_LOOP : PURPOSE_TASK;
-        if (role == FRAME_RUNS_TASK || role == FRAME_EXITS)
-            return PURPOSE_TASK;
-        if (frame_origin(frame) == OWN_PYTHON)
-            return is_top_level(thread, frame, end) && !thread->task_kind ? PURPOSE_TOP_LEVEL
-                                                                          : PURPOSE_TASK;
-        callee = frame;
-    }
-    return PURPOSE_LIBRARY;
-}
-
-bool thread_is_between_tasks(const struct thread *thread)
-{
-    return purpose_of(thread) <= PURPOSE_LIBRARY;
-}
 
 bool thread_waits_on_timer(const struct thread *thread)
 {
@@ -113,13 +32,8 @@ static bool is_obstructed(const struct thread *thread)
     const struct wait *wait = thread->wait;
     bool may_await_work = !wait->role || wait->role == ROLE_PROCESS_LOCK ||
                           wait->role == ROLE_PROCESS_SEMAPHORE || wait->role == ROLE_CHILD;
-    /* A queue also keeps a thread waiting when it is full, or until its tasks are done. */
-    for (size_t i = 0; wait_is_on_futex(wait) && i < thread->frames.count; i++) {
-        const struct frame *frame = &thread->frames.items[i];
-        if ((text_equal(frame->function, "put") || text_equal(frame->function, "join")) &&
-            is_in_queue_module(frame))
-            return true;
-    }
+    if (wait_is_on_futex(wait) && thread_is_held_by_queue(thread))
+        return true;
     return wait->orphaned || wait->kind == WAIT_WRITE || wait->kind == WAIT_CONNECT ||
            !may_await_work;
 }

@@ -160,6 +160,11 @@ static const struct call_row *row_of(const struct frame *frame)
     return find_row(native_calls, COUNT_OF(native_calls), frame, frame->function);
 }
 
+bool frame_is_known_call(const struct frame *frame)
+{
+    return row_of(frame);
+}
+
 /* Whether the thread began in this frame's function, as NCCL's own threads do in its functions. */
 static bool starts_thread(const struct thread *thread, const struct frame *frame)
 {

@@ -9,8 +9,9 @@ static const struct frame *copy_frame(struct stack_copier *copier, const struct 
     if (copier->frames.items[id])
         return copier->frames.items[id];
     struct frame copy = *frame;
-    if (copier->coarse && frame->kind != FRAME_PYTHON) {
+    if (copier->coarse && frame->kind != FRAME_PYTHON)
         copy.address = copy.offset = 0;
+    if (copier->coarse && frame->kind != FRAME_PYTHON && !frame_is_cython(frame)) {
         copy.file = NULL;
         copy.line = 0;
     }

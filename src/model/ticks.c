@@ -13,13 +13,31 @@ const struct module_load *program_find_load(const struct program *program, const
     return NULL;
 }
 
+struct job_role job_role_of(const struct process *process)
+{
+    return (struct job_role){.has_rank = process->has_rank || process->has_parent_rank,
+                             .rank = process->has_rank ? process->rank : process->parent_rank,
+                             .worker = process->worker};
+}
+
+void job_role_apply(const struct job_role *role, struct process *process)
+{
+    process->worker = role->worker;
+    process->has_rank = role->has_rank && !role->worker;
+    process->has_parent_rank = role->has_rank && role->worker;
+    process->rank = process->has_rank ? role->rank : 0;
+    process->parent_rank = process->has_parent_rank ? role->rank : 0;
+}
+
 void tick_clear(struct tick *tick)
 {
     tick->programs.count = 0;
     tick->loads.count = 0;
     tick->named.count = 0;
     tick->changed.count = 0;
+    tick->measured.count = 0;
     tick->ended.count = 0;
+    tick->sources.count = 0;
 }
 
 bool sample_equal(const struct sample *a, const struct sample *b)
@@ -28,7 +46,7 @@ bool sample_equal(const struct sample *a, const struct sample *b)
            a->python_truncated == b->python_truncated && a->state == b->state &&
            a->holds_gil == b->holds_gil && a->awaits_gil == b->awaits_gil && a->in_gc == b->in_gc &&
            a->approximate == b->approximate && a->read_running == b->read_running &&
-           a->tasks == b->tasks;
+           a->wait_class == b->wait_class && a->tasks == b->tasks;
 }
 
 int track_compare(const struct thread_track *a, const struct thread_track *b)

@@ -34,16 +34,17 @@ static struct function_total *add_total_once(struct totals_builder *builder,
     return &builder->totals.items[index];
 }
 
-function_total_list call_tree_totals(const struct call_tree *tree, bool python_only,
-                                     struct arena *arena)
+function_total_list call_tree_totals(const struct call_tree *tree, struct arena *arena)
 {
     struct totals_builder builder = start_totals(tree, arena);
     FOR_EACH (leaf, &tree->table.stacks) {
         int64_t time = tree->self[(*leaf)->id], self = time;
         for (const struct stack *stack = *leaf; time && stack; stack = stack->caller) {
-            if (python_only && stack->frame->kind != FRAME_PYTHON)
+            if (stack->frame->plumbing)
                 continue;
-            add_total_once(&builder, stack->frame, *leaf, time)->self += self;
+            struct function_total *totals = add_total_once(&builder, stack->frame, *leaf, time);
+            totals->self += self;
+            totals->certainty |= tree->certainty[stack->id];
             self = 0;
         }
     }
@@ -57,14 +58,16 @@ function_total_list call_tree_edge_totals(const struct call_tree *tree,
     struct totals_builder builder = start_totals(tree, arena);
     FOR_EACH (leaf, &tree->table.stacks) {
         int64_t time = tree->self[(*leaf)->id];
-        for (const struct stack *stack = *leaf; time && stack->caller; stack = stack->caller) {
-            const struct frame *outer = stack->caller->frame, *inner = stack->frame;
-            if ((callers ? inner : outer) != function)
+        const struct frame *inner = NULL;
+        int64_t self = time;
+        for (const struct stack *stack = *leaf; time && stack; stack = stack->caller) {
+            const struct frame *outer = stack->frame;
+            if (outer->plumbing)
                 continue;
-            struct function_total *totals =
-                add_total_once(&builder, callers ? outer : inner, *leaf, time);
-            if (stack == *leaf)
-                totals->self += time;
+            if (inner && (callers ? inner : outer) == function)
+                add_total_once(&builder, callers ? outer : inner, *leaf, time)->self += self;
+            self = inner ? 0 : self;
+            inner = outer;
         }
     }
     return builder.totals;

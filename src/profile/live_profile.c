@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "accounting.h"
 #include "lwpstack/model_progress.h"
 
 /* After a longer gap in sampling, a thread that has run may have moved and come back, so its frame
@@ -48,6 +49,7 @@ struct stack_table *live_profile_stacks(struct live_profile *live)
 static void begin_profile(struct live_profile *live)
 {
     struct profile *profile = &live->profile;
+    profile->options.for_people = true;
     profile_begin(profile, &live->header, 0, INT64_MAX);
     profile->start = profile->end = live->header.start + live->previous.time;
 }
@@ -57,6 +59,7 @@ void live_profile_set_header(struct live_profile *live, const struct recording_h
     live->header = *header;
     if (!live->profile.recording_count)
         begin_profile(live);
+    live->profile.header.interval = header->interval;
     if (header->interval < live->profile.interval)
         live->profile.interval = header->interval;
 }
@@ -147,10 +150,13 @@ static void advance_clock(struct live_profile *live, const struct tick *tick)
     uint64_t late = tick->late - live->previous.late, lost = tick->lost - live->previous.lost;
     int64_t gap = (int64_t)lost * live->header.interval;
     int64_t counted = tick->time - live->previous.time - gap;
-    if (!live->ticks)
+    if (!live->ticks) {
         live->first = tick->time;
-    else if (counted > 0)
+    } else if (counted > 0) {
         live->weight += counted;
+        profile->weight += counted;
+    }
+    profile->elapsed += live->ticks ? tick->time - live->previous.time : 0;
     profile->end = live->header.start + tick->time;
     profile->slots += late;
     if (!tick->last)
@@ -172,6 +178,12 @@ void live_profile_add(struct live_profile *live, const struct tick *tick)
     FOR_EACH (track, &tick->named)
         thread_for_track(live, *track, tick->time)->totals->name =
             stack_table_intern_text(&live->profile.stacks, (*track)->name);
+    profile_add_facts(&live->profile, tick);
+    FOR_EACH (track, &tick->measured) {
+        struct live_thread *thread = thread_for_track(live, *track, tick->time);
+        flush_sample(live, thread);
+        cpu_account_settle(&live->profile, thread->totals, (*track)->usage);
+    }
     FOR_EACH (track, &tick->changed) {
         struct live_thread *thread = thread_for_track(live, *track, tick->time);
         const struct stack *before = thread->sample.stack, *after = (*track)->sample.stack;
@@ -185,6 +197,7 @@ void live_profile_add(struct live_profile *live, const struct tick *tick)
     FOR_EACH (track, &tick->ended) {
         struct live_thread *thread = thread_for_track(live, *track, tick->time);
         flush_sample(live, thread);
+        cpu_account_close(&live->profile, thread->totals);
         thread->totals->live = false;
         (*track)->user = NULL;
         remove_thread(live, thread);
@@ -198,8 +211,10 @@ void live_profile_reset(struct live_profile *live)
 {
     live_profile_flush(live);
     stack_copier_clear(&live->coarse_copier);
-    profile_clear(&live->profile);
+    struct profile old CLEANUP(profile_clear) = live->profile;
+    live->profile = (struct profile){0};
     begin_profile(live);
+    live->profile.sources = LIST_COPY(&live->profile.arena, old.sources);
     for (struct live_thread *thread = live->threads; thread; thread = thread->next)
         start_totals(live, thread);
 }
@@ -211,7 +226,7 @@ static size_t size_of_table(const struct stack_table *table)
 
 static size_t size_of_profile(const struct profile *profile)
 {
-    return size_of_table(&profile->stacks) + profile->rows.count + profile->threads.count;
+    return size_of_table(&profile->stacks) + profile->all_rows.count + profile->threads.count;
 }
 
 static void compact_stacks(struct live_profile *live, root_visitor *visit_roots, void *context)
@@ -229,6 +244,8 @@ static void compact_stacks(struct live_profile *live, root_visitor *visit_roots,
 
 static void compact_profile(struct live_profile *live)
 {
+    for (struct live_thread *thread = live->threads; thread; thread = thread->next)
+        cpu_account_estimate(&live->profile, thread->totals);
     struct profile old CLEANUP(profile_clear) = live->profile;
     live->profile = (struct profile){0};
     profile_copy_pruned(&live->profile, &old, live->limit / 6);

@@ -61,6 +61,7 @@ static const struct program *copy_program(const struct program *program, struct 
     struct program *copy = arena_alloc(&stacks->arena, sizeof(*copy));
     const struct process *process = &program->process;
     copy->id = program->id;
+    copy->role = program->role;
     copy->process = (struct process){
         .host = stack_table_intern_text(stacks, process->host),
         .pid = process->pid,

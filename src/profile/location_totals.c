@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <uthash.h>
 
-#include "lwpstack/profile.h"
+#include "accounting.h"
 
 struct location_entry {
     uint64_t hash;
@@ -16,14 +16,6 @@ struct location_adder {
     struct location_entry *index;
     struct arena *arena;
 };
-
-static struct thread thread_of(const struct profile_row *row, struct arena *arena)
-{
-    struct thread thread = {0};
-    for (const struct stack *stack = row->stack; stack; stack = stack->caller)
-        *LIST_PUSH(arena, &thread.frames) = *stack->frame;
-    return thread;
-}
 
 static void add_row(struct location_adder *adder, const struct profile_row *row,
                     const struct thread *thread)
@@ -51,7 +43,7 @@ static void add_row(struct location_adder *adder, const struct profile_row *row,
     }
     struct location_total *total = &adder->totals.items.items[entry->index];
     total->time += row->times[MODE_WALL];
-    total->asleep += row->asleep;
+    total->asleep += row->flags.state == 'R' || row->flags.awaits_gil ? 0 : row->times[MODE_WALL];
 }
 
 static int compare_times(const void *left, const void *right)
@@ -76,7 +68,7 @@ struct location_totals profile_task_totals(const struct profile *profile, struct
         if (!(*row)->thread->task_kind)
             continue;
         arena_reuse(&scratch);
-        struct thread thread = thread_of(*row, &scratch);
+        struct thread thread = profile_row_thread(*row, &scratch);
         adder.totals.whole += (*row)->times[MODE_WALL];
         add_row(&adder, *row, &thread);
     }
@@ -105,11 +97,11 @@ struct location_totals profile_loop_totals(const struct profile *profile, struct
     SCOPED_ARENA(scratch);
     struct location_adder adder = {.arena = arena};
     const bool *in_loop = find_loop_stacks(&profile->stacks, &flags);
-    FOR_EACH (row, &profile->rows) {
+    FOR_EACH (row, &profile->all_rows) {
         if ((*row)->thread->task_kind || !(*row)->stack || !in_loop[(*row)->stack->id])
             continue;
         arena_reuse(&scratch);
-        struct thread thread = thread_of(*row, &scratch);
+        struct thread thread = profile_row_thread(*row, &scratch);
         adder.totals.whole += (*row)->times[MODE_WALL];
         if (thread_holds_event_loop(&thread))
             add_row(&adder, *row, &thread);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <uthash.h>
 
-#include "lwpstack/profile.h"
+#include "accounting.h"
 
 /* The time of tasks stops counting here, at 146 years, so that no sum overflows. */
 #define MAX_TASK_TIME (INT64_MAX / 2)
@@ -11,7 +11,7 @@
 struct profile_row_key {
     const struct profile_thread *thread;
     const struct stack *stack;
-    bool native_truncated, python_truncated, read_running;
+    struct row_flags flags;
 };
 
 struct indexed_row {
@@ -33,6 +33,9 @@ void profile_begin(struct profile *profile, const struct recording_header *heade
     profile->from = from;
     profile->to = to;
     profile->previous = (struct tick){0};
+    profile->position = 0;
+    if (profile->options.keep_timeline && !profile->timeline)
+        profile->timeline = timeline_new(header->interval);
     if (!profile->recording_count++)
         profile->utc_offset = header->utc_offset;
     if (!profile->interval || header->interval < profile->interval)
@@ -45,23 +48,33 @@ struct profile_row *profile_find_row(struct profile *profile, const struct profi
     memset(&key, 0, sizeof(key));
     key.thread = prototype->thread;
     key.stack = prototype->stack;
-    key.native_truncated = prototype->native_truncated;
-    key.python_truncated = prototype->python_truncated;
-    key.read_running = prototype->read_running;
+    key.flags = prototype->flags;
     struct indexed_row *kept;
     HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
     if (!kept) {
         kept = arena_alloc(&profile->arena, sizeof(*kept));
         memcpy(&kept->key, &key, sizeof(key));
-        kept->row = (struct profile_row){.thread = prototype->thread,
-                                         .stack = key.stack,
-                                         .native_truncated = key.native_truncated,
-                                         .python_truncated = key.python_truncated,
-                                         .read_running = key.read_running};
-        *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
+        kept->row = (struct profile_row){
+            .thread = prototype->thread, .stack = key.stack, .flags = key.flags};
+        *LIST_PUSH(&profile->arena, &profile->all_rows) = &kept->row;
         HASH_ADD(hh, profile->row_index, key, sizeof(key), kept);
     }
     return &kept->row;
+}
+
+static struct row_flags flags_of(const struct sample *sample, bool for_people)
+{
+    struct row_flags flags = {.native_truncated = sample->native_truncated,
+                              .python_truncated = sample->python_truncated,
+                              .read_running = sample->read_running};
+    if (for_people) {
+        flags.state = sample->state;
+        flags.holds_gil = sample->holds_gil;
+        flags.awaits_gil = sample->awaits_gil;
+        flags.in_gc = sample->in_gc;
+        flags.wait_class = (uint8_t)sample->wait_class;
+    }
+    return flags;
 }
 
 struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
@@ -76,21 +89,25 @@ struct profile_row *profile_count(struct profile *profile, struct profile_thread
     const int64_t times[] = {[MODE_WALL] = time,
                              [MODE_CPU] = sample->state == 'R' ? time : 0,
                              [MODE_GIL] = sample->holds_gil ? time : 0};
-    for (size_t mode = 0; mode < COUNT_OF(times); mode++)
-        thread->times[mode] += times[mode];
-    if (!times[profile->options.mode])
-        return NULL;
     struct profile_row *row = profile_find_row(
         profile, &(struct profile_row){.thread = thread,
                                        .stack = sample->stack,
-                                       .native_truncated = sample->native_truncated,
-                                       .python_truncated = sample->python_truncated,
-                                       .read_running = sample->read_running});
-    row->time += time;
-    row->asleep += sample->state == 'R' || sample->awaits_gil ? 0 : time;
-    for (size_t mode = 0; mode < COUNT_OF(times); mode++)
+                                       .flags = flags_of(sample, profile->options.for_people)});
+    for (size_t mode = 0; mode < PROFILE_MODES; mode++) {
+        thread->times[mode] += times[mode];
         row->times[mode] += times[mode];
+    }
+    struct row_span span = {row, thread->position_before, profile->position, time};
+    if (thread->account.is_measured && sample->state == 'R')
+        cpu_account_add_span(profile, thread, &span);
+    else
+        timeline_add(profile->timeline, &span, times[MODE_CPU]);
     return row;
+}
+
+static bool counts_in_mode(const struct sample *sample, enum profile_mode mode)
+{
+    return mode == MODE_WALL || (mode == MODE_CPU ? sample->state == 'R' : sample->holds_gil);
 }
 
 /* Counts the thread's current sample from its last flush up to `now`. */
@@ -99,11 +116,12 @@ static void flush_sample(struct profile *profile, struct profile_thread *thread,
     int64_t weight = profile->weight - thread->weight_before, since = thread->since;
     thread->weight_before = profile->weight;
     thread->since = now;
-    if (!thread->live)
-        return;
-    struct profile_row *row = profile_count(profile, thread, &thread->sample, weight);
+    struct profile_row *row =
+        thread->live && weight ? profile_count(profile, thread, &thread->sample, weight) : NULL;
+    thread->position_before = profile->position;
     weight *= row && thread->task_kind ? (int64_t)thread->sample.tasks : 1;
-    if (row && profile->options.keep_spans)
+    if (row && weight && profile->options.keep_spans &&
+        counts_in_mode(&thread->sample, profile->options.mode))
         *LIST_PUSH(&profile->arena, &thread->spans) =
             (struct profile_span){.row = row, .start = since, .end = now, .weight = weight};
 }
@@ -133,6 +151,8 @@ static void advance_clock(struct profile *profile, const struct tick *tick)
     int64_t start = clamp((int64_t)previous->slot, first, last);
     int64_t counted = clamp((int64_t)tick->slot - lost, first, last) - start;
     int64_t slots = clamp((int64_t)tick->slot, first, last) - start;
+    int64_t weight_before = profile->weight;
+    profile->elapsed += (int64_t)(tick->slot - previous->slot) * interval;
     if (slots > 0) {
         int64_t began = wall_time(profile, previous->time), ended = wall_time(profile, tick->time);
         if (!profile->slots || began < profile->start)
@@ -150,12 +170,17 @@ static void advance_clock(struct profile *profile, const struct tick *tick)
             unused < interval)
             profile->weight -= unused;
     }
-    /* Nothing is known about the lost time, so the spans are split around it. The span between the
-     * two flushes has a weight of 0. */
-    if (lost && profile->options.keep_spans) {
+    struct row_span stretch = {.start = profile->position,
+                               .end = profile->position + profile->weight - weight_before,
+                               .time = profile->weight - weight_before};
+    timeline_advance(profile->timeline, &stretch);
+    profile->position = stretch.end;
+    /* Nothing is known about the lost time, so the spans are split around it. */
+    if (lost && (profile->options.keep_spans || profile->timeline)) {
         int64_t gap_start =
             clamp(((int64_t)tick->slot - lost) * interval, previous->time, tick->time);
         flush_all_samples(profile, wall_time(profile, gap_start));
+        profile->position += (slots - counted) * interval;
         flush_all_samples(profile, wall_time(profile, tick->time));
     }
     profile->previous = (struct tick){
@@ -174,6 +199,9 @@ struct profile_thread *profile_add_thread(struct profile *profile,
         .pid = prototype->pid,
         .tid = prototype->tid,
         .task_kind = prototype->task_kind,
+        .program = prototype->program,
+        .role = prototype->role,
+        .quota_percent = prototype->quota_percent,
     };
     *LIST_PUSH(&profile->arena, &profile->threads) = thread;
     return thread;
@@ -191,6 +219,9 @@ struct profile_thread *profile_add_track(struct profile *profile, const struct t
         .pid = process->pid,
         .tid = track->tid,
         .task_kind = track->task_kind,
+        .program = track->program->id,
+        .role = track->program->role,
+        .quota_percent = track->program->quota_percent,
     };
     return profile_add_thread(profile, &prototype);
 }
@@ -202,6 +233,31 @@ static struct profile_thread *thread_for_track(struct profile *profile, struct t
     return track->user;
 }
 
+void profile_add_facts(struct profile *profile, const struct tick *tick)
+{
+    FOR_EACH (file, &tick->sources)
+        *LIST_PUSH(&profile->arena, &profile->sources) = *file;
+    FOR_EACH (item, &tick->programs) {
+        const struct program *program = *item;
+        if (!program->role.has_rank && !program->role.worker && !program->quota_percent)
+            continue;
+        FOR_EACH (thread, &profile->threads) {
+            if ((*thread)->program == program->id &&
+                (*thread)->recording == profile->recording_count - 1) {
+                (*thread)->role = program->role;
+                (*thread)->quota_percent = program->quota_percent;
+            }
+        }
+    }
+}
+
+static void end_thread(struct profile *profile, struct profile_thread *thread, int64_t now)
+{
+    flush_sample(profile, thread, now);
+    cpu_account_close(profile, thread);
+    thread->live = false;
+}
+
 void profile_add(struct profile *profile, const struct tick *tick)
 {
     advance_clock(profile, tick);
@@ -209,68 +265,30 @@ void profile_add(struct profile *profile, const struct tick *tick)
     FOR_EACH (track, &tick->named)
         thread_for_track(profile, *track)->name =
             stack_table_intern_text(&profile->stacks, (*track)->name);
+    profile_add_facts(profile, tick);
+    FOR_EACH (track, &tick->ended)
+        thread_for_track(profile, *track)->account.is_ending = true;
+    for (size_t i = 0; profile->options.for_people && i < tick->measured.count; i++) {
+        struct profile_thread *thread = thread_for_track(profile, tick->measured.items[i]);
+        flush_sample(profile, thread, now);
+        cpu_account_settle(profile, thread, tick->measured.items[i]->usage);
+    }
     FOR_EACH (track, &tick->changed) {
         struct profile_thread *thread = thread_for_track(profile, *track);
         flush_sample(profile, thread, now);
         thread->sample = (*track)->sample;
         thread->live = true;
     }
-    FOR_EACH (track, &tick->ended) {
-        flush_sample(profile, thread_for_track(profile, *track), now);
-        thread_for_track(profile, *track)->live = false;
-    }
-    if (tick->last) {
-        flush_all_samples(profile, now);
-        FOR_EACH (thread, &profile->threads)
-            (*thread)->live = false;
-    }
-}
-
-static bool is_selected(const struct profile *profile, const struct profile_thread *thread)
-{
-    return thread->times[MODE_WALL] &&
-           thread_filter_matches(&profile->options.filter, thread->pid, thread->tid, thread->name);
-}
-
-void profile_finish(struct profile *profile)
-{
-    size_t kept = 0;
-    FOR_EACH (item, &profile->threads) {
-        struct profile_thread *thread = *item;
-        if (!is_selected(profile, thread))
-            continue;
-        profile->threads.items[kept++] = thread;
-        const struct profile_thread *first = profile->threads.items[0];
-        profile->many_processes |= thread->pid != first->pid || thread->host != first->host;
-    }
-    profile->threads.count = kept;
-    kept = 0;
-    FOR_EACH (item, &profile->rows) {
-        struct profile_row *row = *item;
-        if (!row->time || !is_selected(profile, row->thread))
-            continue;
-        row->index = kept;
-        profile->rows.items[kept++] = row;
-        profile->total += row->time;
-    }
-    profile->rows.count = kept;
-}
-
-void profile_choose_mode(struct profile *profile, enum profile_mode mode)
-{
-    profile->options.mode = mode;
-    profile->rows.count = 0;
-    profile->total = 0;
-    for (struct indexed_row *kept = profile->row_index; kept; kept = kept->hh.next) {
-        kept->row.time = kept->row.times[mode];
-        *LIST_PUSH(&profile->arena, &profile->rows) = &kept->row;
-    }
-    profile_finish(profile);
+    FOR_EACH (track, &tick->ended)
+        end_thread(profile, thread_for_track(profile, *track), now);
+    for (size_t i = 0; tick->last && i < profile->threads.count; i++)
+        end_thread(profile, profile->threads.items[i], now);
 }
 
 void profile_clear(struct profile *profile)
 {
     HASH_CLEAR(hh, profile->row_index);
+    timeline_free(profile->timeline);
     stack_table_clear(&profile->stacks);
     arena_clear(&profile->arena);
     *profile = (struct profile){0};
@@ -279,17 +297,4 @@ void profile_clear(struct profile *profile)
 uint64_t profile_samples(const struct profile *profile, int64_t time)
 {
     return (uint64_t)((time + profile->interval - 1) / profile->interval);
-}
-
-const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
-                                 struct arena *arena)
-{
-    if (!thread->tid)
-        return thread->name;
-    const char *label = arena_printf(arena, "%d \"%s\"", thread->tid, thread->name);
-    if (profile->many_processes)
-        label = arena_printf(arena, "%s of process %d", label, thread->pid);
-    if (thread->host != profile->threads.items[0]->host)
-        label = arena_printf(arena, "%s on %s", label, thread->host);
-    return label;
 }

@@ -1,7 +1,7 @@
 /* Copies a profile, and merges its rarest stacks, rows and threads to bound the copy's size. */
 #include <stdlib.h>
 
-#include "lwpstack/profile.h"
+#include "accounting.h"
 
 /* A thread takes the memory of several stacks, so the limit on threads is lower by this factor. */
 #define STACKS_PER_THREAD 8
@@ -17,10 +17,7 @@ static int compare_longest_first(const void *left, const void *right)
     return compare_u64((uint64_t)b->time, (uint64_t)a->time) ?: compare_u64(a->index, b->index);
 }
 
-/* Returns a flag for each item of `times`, set for the `limit` largest. Ties go to the lower
- * index. */
-static const bool *choose_largest(const int64_t *times, size_t count, size_t limit,
-                                  struct arena *arena)
+const bool *choose_largest(const int64_t *times, size_t count, size_t limit, struct arena *arena)
 {
     struct indexed_time *sorted = arena_reserve(arena, count * sizeof(*sorted));
     for (size_t i = 0; i < count; i++)
@@ -39,7 +36,7 @@ static const bool *choose_stacks(const struct profile *profile, size_t limit, st
 {
     size_t count = profile->stacks.stacks.count + 1;
     int64_t *times = arena_alloc(arena, count * sizeof(*times));
-    FOR_EACH (row, &profile->rows)
+    FOR_EACH (row, &profile->all_rows)
         times[(*row)->stack ? (*row)->stack->id : 0] += (*row)->times[MODE_WALL];
     for (size_t id = count - 1; id > 0; id--) {
         const struct stack *caller = profile->stacks.stacks.items[id - 1]->caller;
@@ -50,15 +47,15 @@ static const bool *choose_stacks(const struct profile *profile, size_t limit, st
 
 static const bool *choose_rows(const struct profile *profile, size_t limit, struct arena *arena)
 {
-    int64_t *times = arena_reserve(arena, profile->rows.count * sizeof(*times));
-    for (size_t i = 0; i < profile->rows.count; i++)
-        times[i] = profile->rows.items[i]->times[MODE_WALL];
-    return choose_largest(times, profile->rows.count, limit, arena);
+    int64_t *times = arena_reserve(arena, profile->all_rows.count * sizeof(*times));
+    for (size_t i = 0; i < profile->all_rows.count; i++)
+        times[i] = profile->all_rows.items[i]->times[MODE_WALL];
+    return choose_largest(times, profile->all_rows.count, limit, arena);
 }
 
 static void add_times(int64_t *to, const int64_t *from)
 {
-    for (size_t mode = 0; mode <= MODE_GIL; mode++)
+    for (size_t mode = 0; mode < PROFILE_MODES; mode++)
         to[mode] += from[mode];
 }
 
@@ -71,6 +68,7 @@ static struct profile_thread *get_others_thread(struct profile *to,
     if (!others[is_task]) {
         struct profile_thread prototype = *pruned;
         prototype.tid = 0;
+        prototype.role = (struct job_role){0};
         prototype.name = is_task ? "[other tasks]" : "[other threads]";
         others[is_task] = profile_add_thread(to, &prototype);
     }
@@ -94,6 +92,11 @@ static void copy_threads(struct profile *to, struct profile *from, size_t limit,
             thread->copy = get_others_thread(to, thread, others);
         thread->copy->live = thread->live;
         add_times(thread->copy->times, thread->times);
+        thread->copy->queued += thread->queued;
+        if (thread->live) {
+            thread->copy->account = thread->account;
+            thread->copy->account.spans = (typeof(thread->account.spans)){0};
+        }
     }
 }
 
@@ -101,11 +104,15 @@ void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
 {
     SCOPED_ARENA(scratch);
     struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &to->stacks};
+    to->options = from->options;
     profile_begin(to, &from->header, from->from, from->to);
     to->start = from->start;
     to->end = from->end;
     to->interval = from->interval;
     to->task_time = from->task_time;
+    to->weight = from->weight;
+    to->elapsed = from->elapsed;
+    to->sources = LIST_COPY(&to->arena, from->sources);
     to->slots = from->slots;
     to->late = from->late;
     to->lost = from->lost;
@@ -114,8 +121,8 @@ void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
     copy_threads(to, from, limit / STACKS_PER_THREAD, others, &scratch);
     const bool *kept_stacks = choose_stacks(from, limit, &scratch);
     const bool *kept_rows = choose_rows(from, limit, &scratch);
-    for (size_t i = 0; i < from->rows.count; i++) {
-        const struct profile_row *row = from->rows.items[i];
+    for (size_t i = 0; i < from->all_rows.count; i++) {
+        const struct profile_row *row = from->all_rows.items[i];
         const struct stack *kept = row->stack;
         while (kept && !kept_stacks[kept->id])
             kept = kept->caller;
@@ -126,14 +133,12 @@ void profile_copy_pruned(struct profile *to, struct profile *from, size_t limit)
         if (kept != row->stack)
             prototype.stack = stack_table_note(&to->stacks, prototype.stack, "[rare calls]");
         struct profile_row *copy = profile_find_row(to, &prototype);
-        copy->time += row->time;
-        copy->asleep += row->asleep;
         add_times(copy->times, row->times);
         if (prototype.thread == row->thread->copy)
             continue;
         /* The row has moved to "[other threads]". Its time moves too, because a thread's time must
          * be the sum of its rows'. */
-        for (size_t mode = 0; mode <= MODE_GIL; mode++)
+        for (size_t mode = 0; mode < PROFILE_MODES; mode++)
             row->thread->copy->times[mode] -= row->times[mode];
         add_times(prototype.thread->times, row->times);
     }

@@ -19,6 +19,7 @@ void exec_image_free(struct exec_image **slot)
     free_threads(&image->ended);
     run_detector_close(&image->run_detector);
     inferior_close(&image->inferior);
+    intern_clear(&image->source_names);
     arena_clear(&image->tasks.arena);
     arena_clear(&image->arena);
     free(image);

@@ -21,8 +21,13 @@ struct exec_image {
     struct run_detector run_detector;
     size_t listed_count; /* how many threads the kernel last listed, or 0 to force a new listing */
     int64_t reread_maps_at, check_warnings_at; /* when the mappings are next due to be reread */
-    int64_t reread_rank_at;                    /* the same for the rank, in `top` */
-    bool described; /* `program` is up to date and has been added to a tick */
+    int64_t reread_rank_at, reread_quota_at;   /* the same for the rank and the CPU quota */
+    int64_t described_at;                      /* when the first tick had it */
+    struct throttle_history quota_history;
+    struct intern_table source_names; /* the source files that its frames have named */
+    text_list unread_own_sources, unread_sources;
+    bool sources_hang; /* reading one has timed out, so no more are read */
+    bool described;    /* `program` is up to date and has been added to a tick */
 };
 
 typedef LIST(struct exec_image *) exec_image_list;
@@ -36,5 +41,21 @@ struct error *exec_image_add_new_threads(struct exec_image *image, struct arena 
 void exec_image_drop_gone_threads(struct exec_image *image);
 /* Empties `ended`. Call it after the tick has been handled, since the tick points to the tracks. */
 void exec_image_free_ended_threads(struct exec_image *image);
+
+/* program_facts.c: the facts about a program that are read between ticks, and never in a tracer. A
+ * program that changes is added to the next tick. */
+
+/* Rereads the ranks that are due, and tells ranks from their launchers and workers. */
+void program_facts_update_roles(const exec_image_list *images, struct sampler_context *context);
+/* Looks for a CPU quota that throttles the program, if its threads wait for a processor. */
+void program_facts_update_quota(struct exec_image *image, struct sampler_context *context);
+
+/* sampled_sources.c: the source files that the samples refer to. */
+
+/* Notes the files of the frames that the stack table has gained since it had `known_frames`. */
+void sampled_sources_note(struct exec_image *image, struct sampler_context *context,
+                          size_t known_frames);
+/* Reads the files that were noted, and adds them to the next tick. Call it between ticks. */
+void sampled_sources_read(struct exec_image *image, struct sampler_context *context);
 
 #endif

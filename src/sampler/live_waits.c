@@ -13,7 +13,6 @@
 #define PROGRESS_WINDOW (3 * SECOND)
 /* This is lower than a dump's limit, since no tick can run while neighbours are read. */
 #define MAX_NEIGHBOURS 16
-#define RANK_INTERVAL (3 * SECOND)
 
 void live_waits_note_place(struct sampled_thread *main_thread, const struct thread *merged,
                            int64_t time)
@@ -22,31 +21,12 @@ void live_waits_note_place(struct sampled_thread *main_thread, const struct thre
     main_thread->progress = progress_after(&main_thread->progress, &seen);
 }
 
-static struct error *read_membership(struct tracer *tracer, void *inferior)
-{
-    (void)tracer;
-    inferior_read_membership(inferior);
-    return NULL;
-}
-
-/* A process that lwpstack has started, or that has just been forked, may get its rank later. */
-static void refresh_rank(struct exec_image *image)
-{
-    struct inferior *inferior = &image->inferior;
-    if (clock_now() < image->reread_rank_at)
-        return;
-    image->reread_rank_at = clock_now() + RANK_INTERVAL;
-    error_free(tracer_run(inferior->pid, TRACER_EXTRA_TIME, read_membership, inferior));
-    inferior_describe_membership(inferior, &image->program.process);
-}
-
 /* Adds the process to the snapshot as the last tick left it, and scans its waits. */
 static const struct process_waits *scan_process(struct wait_passes *passes,
                                                 struct exec_image *image)
 {
     SCOPED_ARENA(scratch);
     struct snapshot *snapshot = passes->snapshot;
-    refresh_rank(image);
     struct process process = image->program.process;
     thread_capture_list captures = {0};
     FOR_EACH (thread, &image->threads) {

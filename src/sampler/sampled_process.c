@@ -171,8 +171,10 @@ static void add_program_to_tick(struct sampled_process *sampled)
     struct sampler_context *context = sampled->context;
     struct exec_image *image = sampled->image;
     image->described = true;
-    if (!image->program.id)
+    if (!image->program.id) {
         image->program.id = ++context->last_program_id;
+        image->described_at = clock_now();
+    }
     image->program.process = (struct process){.host = context->host};
     inferior_describe(&image->inferior, &image->program.process, &image->arena);
     *LIST_PUSH(&context->arena, &context->tick.programs) = &image->program;
@@ -291,6 +293,7 @@ static struct error *make_samples(struct sampled_process *sampled)
 static void end_tracks(struct sampler_context *context, const sampled_thread_list *threads)
 {
     FOR_EACH (thread, threads) {
+        sampled_thread_report_usage(*thread, context, true);
         if ((*thread)->track.id)
             *LIST_PUSH(&context->arena, &context->tick.ended) = &(*thread)->track;
     }
@@ -326,6 +329,7 @@ void sampled_process_symbolize(struct sampled_process *sampled, struct error *er
     if (!error)
         error = sampled->error;
     sampled->error = NULL;
+    size_t known_frames = sampled->context->stacks->frames.count;
     if (!error && sampled->capture.threads.count)
         error = make_samples(sampled);
     if (!error && image)
@@ -334,6 +338,11 @@ void sampled_process_symbolize(struct sampled_process *sampled, struct error *er
     if (!error && image && image->described && sampled->context->options.tasks)
         sampled_tasks_update(&image->tasks, &image->program, &image->inferior, &image->threads,
                              sampled->context, &sampled->scratch);
+    if (!error && image) {
+        sampled_sources_note(image, sampled->context, known_frames);
+        FOR_EACH (thread, &image->threads)
+            sampled_thread_report_usage(*thread, sampled->context, false);
+    }
     if (image)
         end_tracks(sampled->context, &image->ended);
     if (error)
@@ -347,6 +356,12 @@ void sampled_process_end_tick(struct sampled_process *sampled)
         exec_image_free_ended_threads(sampled->image);
     exec_image_free(&sampled->ended_image);
     arena_reuse(&sampled->scratch);
+}
+
+void sampled_process_report_last_usage(struct sampled_process *sampled)
+{
+    for (size_t i = 0; sampled->image && i < sampled->image->threads.count; i++)
+        sampled_thread_report_usage(sampled->image->threads.items[i], sampled->context, true);
 }
 
 void sampled_process_list_tracks(const struct sampled_process *sampled, track_list *tracks,

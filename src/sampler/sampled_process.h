@@ -21,9 +21,13 @@ struct sampler_context {
     LIST(const char *) warnings;
     /* The time spent in this tick on one-off work, such as opening debug information. */
     int64_t setup_time;
-    int64_t pause;        /* the longest pause of any one process in this tick */
-    bool tracks_progress; /* waits have been asked for, so main threads' progress is recorded */
-    bool saw_exec;        /* a process called exec, so this tick has no sample of that process */
+    int64_t pause;            /* the longest pause of any one process in this tick */
+    source_file_list sources; /* all that have been read */
+    size_t source_bytes;      /* how much of their text is kept */
+    bool keeps_source_text;
+    bool has_new_own_code; /* a file of own code is to be read before its process can exit */
+    bool tracks_progress;  /* waits have been asked for, so main threads' progress is recorded */
+    bool saw_exec;         /* a process called exec, so this tick has no sample of that process */
 };
 
 struct sampled_process;
@@ -53,6 +57,8 @@ void sampled_process_symbolize(struct sampled_process *sampled, struct error *er
 /* Step 3, once the tick has been handled: frees the threads and the exec image that ended in it. */
 void sampled_process_end_tick(struct sampled_process *sampled);
 
+/* Adds the usage that has not been reported yet to the context's tick, which is the last. */
+void sampled_process_report_last_usage(struct sampled_process *sampled);
 void sampled_process_list_tracks(const struct sampled_process *sampled, track_list *tracks,
                                  struct arena *arena);
 /* Adds the process's resident memory, and its CPU time since the last call, to `usage`. With

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#define USAGE_INTERVAL (500 * MILLISECOND)
+
 struct sampled_thread *sampled_thread_new(const struct program *program, pid_t tid)
 {
     struct sampled_thread *thread = must_calloc(sizeof(*thread));
@@ -30,6 +32,8 @@ void sampled_thread_mark_due(struct sampled_thread *thread, struct target *targe
     if (!thread->read_asleep)
         captured->lwp.asleep = false;
     thread->due = !lwp_still_sleeps(target, &captured->lwp, &thread->schedstat_fd) || always;
+    if (captured->lwp.running_time)
+        thread->usage = (struct cpu_usage){captured->lwp.running_time, captured->lwp.queued_time};
     if (!thread->due || captured->lwp.gone)
         return;
     bool was_busy = thread->track.sample.state == 'R';
@@ -137,6 +141,23 @@ static const char *syscall_name(const struct sampled_thread *thread, const struc
     return arch_syscall_name(lwp->syscall) ?: "system call";
 }
 
+/* A select or a poll of no descriptors is a sleep. */
+static enum wait_class classify_wait(const struct sampled_thread *thread,
+                                     const struct sample *sample)
+{
+    const char *name = thread->track.syscall;
+    const struct lwp *lwp = &thread->captured.lwp;
+    if (!name || sample->state == 'R')
+        return WAIT_CLASS_UNKNOWN;
+    if (lwp->syscall == SYS_restart_syscall)
+        return sample->stack == thread->track.sample.stack ? thread->track.sample.wait_class
+                                                           : WAIT_CLASS_UNKNOWN;
+    if ((strstr(name, "select") && !(int)lwp->arguments[0]) ||
+        (text_ends_with(name, "poll") && !lwp->arguments[1]))
+        return WAIT_CLASS_SLEEP;
+    return wait_class_of_syscall(name);
+}
+
 struct sample sampled_thread_sample(struct sampled_thread *thread, const struct thread *merged,
                                     const struct inferior *inferior, struct stack_table *stacks,
                                     struct arena *scratch)
@@ -155,9 +176,27 @@ struct sample sampled_thread_sample(struct sampled_thread *thread, const struct 
     };
     save_stopped_stack(thread, inferior->modules, sample.native_truncated);
     thread->track.syscall = syscall_name(thread, sample.stack);
+    sample.wait_class = classify_wait(thread, &sample);
     if (sample.stack != thread->track.sample.stack || !thread->track.syscall)
         thread->track.wait = NULL;
     return sample;
+}
+
+void sampled_thread_report_usage(struct sampled_thread *thread, struct sampler_context *context,
+                                 bool last)
+{
+    struct cpu_usage *usage = &thread->usage, *reported = &thread->reported_usage;
+    if (!thread->track.id || usage->running <= reported->running ||
+        (context->tick.time < thread->usage_due && !last))
+        return;
+    /* The first report has no usage, and only says that the thread is measured from now on. */
+    if (!reported->running)
+        *reported = *usage;
+    thread->track.usage = (struct cpu_usage){usage->running - reported->running,
+                                             max_i64(usage->queued - reported->queued, 0)};
+    *reported = *usage;
+    thread->usage_due = context->tick.time + USAGE_INTERVAL;
+    *LIST_PUSH(&context->arena, &context->tick.measured) = &thread->track;
 }
 
 void sampled_thread_measure(struct sampled_thread *thread, struct target *target)

@@ -20,6 +20,10 @@ struct sampled_thread {
     bool due;              /* the thread is to be captured in this tick */
     bool read_asleep;      /* the thread was read asleep, so its sample holds until it runs */
     bool cpu_time_current; /* the thread has not run since its CPU time was read */
+    /* The scheduler's totals at the last reading and at the last report, and when the next report
+     * may be made. */
+    struct cpu_usage usage, reported_usage;
+    int64_t usage_due;
     int64_t first_seen, name_check_due;
     char kernel_name[sizeof((struct lwp){0}.name)];
     char python_name[MAX_THREAD_NAME], name[MAX_THREAD_NAME];
@@ -55,6 +59,10 @@ void sampled_thread_reuse_stopped_stack(struct sampled_thread *thread,
 struct sample sampled_thread_sample(struct sampled_thread *thread, const struct thread *merged,
                                     const struct inferior *inferior, struct stack_table *stacks,
                                     struct arena *scratch);
+/* Adds the track to the tick's `measured` if its usage has grown, and either the last report was
+ * long enough ago or this is the `last`. */
+void sampled_thread_report_usage(struct sampled_thread *thread, struct sampler_context *context,
+                                 bool last);
 /* Updates the track's `cpu_time`. */
 void sampled_thread_measure(struct sampled_thread *thread, struct target *target);
 /* Moves the thread's stack and interned strings to the copier's table. See root_visitor. */

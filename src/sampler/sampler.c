@@ -18,6 +18,8 @@
 #define WAITS_COST_FACTOR 30
 /* A cancelled tick is worth a warning if it had run for this long. */
 #define STUCK_TICK_TIME SECOND
+/* Up to this much of the time of reads between ticks counts for the samples before them. */
+#define MAX_BRIDGED_READS (50 * MILLISECOND)
 #define TRACER_RETRY_DELAY (100 * MILLISECOND)
 
 struct sampler {
@@ -242,7 +244,8 @@ static struct error *take_ticks(struct tracer *tracer, void *context)
             finish_process(sampler, NULL);
         }
         end_tick(sampler);
-    } while (is_tick_due(sampler) && sampler_now(sampler) < sampler->until);
+    } while (is_tick_due(sampler) && sampler_now(sampler) < sampler->until &&
+             !sampler->context.has_new_own_code);
     return NULL;
 }
 
@@ -257,6 +260,32 @@ static void end_after_cancel(struct sampler *sampler)
                                           "the last sample was given up after %s; the job's memory "
                                           "or one of its files may not be answering",
                                           clock_format_duration(&scratch, age)));
+}
+
+static exec_image_list list_images(const struct sampler *sampler, struct arena *arena)
+{
+    exec_image_list images = {0};
+    FOR_EACH (sampled, &sampler->processes) {
+        struct exec_image *image = sampled_process_image(*sampled);
+        if (image)
+            *LIST_PUSH(arena, &images) = image;
+    }
+    return images;
+}
+
+/* These reads need tracers of their own, so that one which hangs costs no sample. */
+static void read_between_ticks(struct sampler *sampler)
+{
+    SCOPED_ARENA(scratch);
+    exec_image_list images = list_images(sampler, &scratch);
+    int64_t start = clock_now();
+    FOR_EACH (image, &images) {
+        sampled_sources_read(*image, &sampler->context);
+        program_facts_update_quota(*image, &sampler->context);
+    }
+    sampler->context.has_new_own_code = false;
+    program_facts_update_roles(&images, &sampler->context);
+    sampler->tick_clock.last_cost += min_i64(clock_now() - start, MAX_BRIDGED_READS);
 }
 
 struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *handler,
@@ -299,15 +328,33 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
         if (error)
             finish_process(sampler, error);
     } while (sampler->in_tick);
+    read_between_ticks(sampler);
     return NULL;
 }
 
-struct tick sampler_stop(const struct sampler *sampler)
+struct tick sampler_stop(struct sampler *sampler)
 {
     struct tick_clock tick_clock = sampler->tick_clock;
     int64_t now = sampler_now(sampler);
     tick_clock_begin(&tick_clock, now);
-    return stamp_tick(&tick_clock, now, (struct tick){.last = true});
+    struct tick last = {0};
+    if (!sampler->cancelled && !sampler->in_tick) {
+        FOR_EACH (sampled, &sampler->processes)
+            sampled_process_report_last_usage(*sampled);
+        last = sampler->context.tick;
+    }
+    last.last = true;
+    return stamp_tick(&tick_clock, now, last);
+}
+
+void sampler_keep_source_text(struct sampler *sampler)
+{
+    sampler->context.keeps_source_text = true;
+}
+
+source_file_list sampler_sources(const struct sampler *sampler)
+{
+    return sampler->context.sources;
 }
 
 bool sampler_has_work(struct sampler *sampler)
@@ -352,12 +399,7 @@ const struct snapshot *sampler_read_waits(struct sampler *sampler)
     if (start < sampler->waits_due)
         return &sampler->waits_snapshot;
     snapshot_clear(&sampler->waits_snapshot);
-    exec_image_list images = {0};
-    FOR_EACH (sampled, &sampler->processes) {
-        struct exec_image *image = sampled_process_image(*sampled);
-        if (image)
-            *LIST_PUSH(&sampler->waits_snapshot.arena, &images) = image;
-    }
+    exec_image_list images = list_images(sampler, &sampler->waits_snapshot.arena);
     live_waits_read(&images, context, &sampler->waits_snapshot);
     context->tracks_progress = true;
     sampler->waits_due = start + (sampler_now(sampler) - start) * WAITS_COST_FACTOR;

@@ -256,6 +256,9 @@ bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd)
         *schedstat_fd = open_schedstat(target, lwp->tid);
     if (!read_text(*schedstat_fd, text, sizeof(text)) && *schedstat_fd >= 0)
         lwp->gone = true;
+    char *rest;
+    lwp->running_time = strtoll(text, &rest, 10);
+    lwp->queued_time = strtoll(rest, NULL, 10);
     if (lwp->gone || !lwp->asleep)
         return false;
     uint64_t runs = parse_run_count(text);

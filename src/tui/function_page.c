@@ -68,7 +68,7 @@ void function_page_fill(struct function_page *page, const struct call_tree *call
 {
     arena_reuse(&page->arena);
     page->rows = (typeof(page->rows)){0};
-    function_total_list all = call_tree_totals(call_tree, false, &page->arena);
+    function_total_list all = call_tree_totals(call_tree, &page->arena);
     if (page->opened)
         add_opened_rows(page, call_tree, &all);
     else

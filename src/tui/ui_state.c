@@ -97,10 +97,14 @@ enum ui_page ui_state_page_count(const struct ui_state *ui)
     return ui->output.fd < 0 ? PAGE_OUTPUT : PAGE_COUNT;
 }
 
-const struct profile *ui_state_profile(struct ui_state *ui)
+struct profile *ui_state_profile(struct ui_state *ui)
 {
-    profile_choose_mode(&ui->snapshot->profile, ui->mode);
-    return &ui->snapshot->profile;
+    struct profile *profile = &ui->snapshot->profile;
+    profile->options.mode = ui->mode;
+    profile->options.for_people = true;
+    profile->options.shows_idle = ui->display.shows_idle;
+    profile_choose(profile);
+    return profile;
 }
 
 static const struct call_tree *get_call_tree(struct ui_state *ui)

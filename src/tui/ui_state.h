@@ -86,7 +86,7 @@ enum ui_effect ui_state_handle_key(struct ui_state *ui, struct key_press press);
 /* Brings the current page up to date. It must be called before drawing. */
 void ui_state_prepare(struct ui_state *ui);
 /* Returns the snapshot's profile, switched to the chosen mode. There must be a snapshot. */
-const struct profile *ui_state_profile(struct ui_state *ui);
+struct profile *ui_state_profile(struct ui_state *ui);
 /* The Output page is counted only if a command was launched. */
 enum ui_page ui_state_page_count(const struct ui_state *ui);
 

@@ -76,7 +76,7 @@ void fuzz_recording(struct reader input)
     if (!error)
         read_ticks(reader, &profile, input.size);
     recording_free(reader);
-    profile_finish(&profile);
+    profile_choose(&profile);
     if (!error)
         fuzz_write_profile(&profile, input.size);
     error_free(error);

@@ -13,10 +13,12 @@ static struct function_total totals_of(struct profile *profile, enum profile_mod
                                        const char *function)
 {
     SCOPED_ARENA(arena);
-    profile_choose_mode(profile, mode);
+    profile->options.mode = mode;
+    profile->options.shows_idle = true;
+    profile_choose(profile);
     struct call_tree call_tree CLEANUP(call_tree_clear) =
         call_tree_build(profile, &(struct call_tree_options){0});
-    function_total_list functions = call_tree_totals(&call_tree, false, &arena);
+    function_total_list functions = call_tree_totals(&call_tree, &arena);
     FOR_EACH (totals, &functions) {
         if (strcmp(totals->frame->function, function) == 0)
             return (struct function_total){.self = totals->self, .total = totals->total};

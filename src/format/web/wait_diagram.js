@@ -1,0 +1,96 @@
+// Draws who waits for whom. Waiters are above what they wait for, so root blockers are at the bottom,
+// and an arrow that goes up closes a cycle.
+/* global byId, element */
+/* exported WaitDiagram */
+"use strict";
+
+class WaitDiagram {
+  // `showEntry` is called with the index of a node's entry in the summary when that node is chosen.
+  constructor({ nodes, edges }, showEntry) {
+    this.edges = edges.map((edge) => ({ ...edge, from: nodes[edge.from], to: nodes[edge.to] }));
+    const linked = nodes.filter((node) => this.edges.some((edge) => edge.from === node || edge.to === node));
+    for (const node of linked) this.measure(node);
+    const layers = [];
+    for (const node of linked) (layers[node.height] = layers[node.height] || []).push(node);
+    layers.forEach((layer) => {
+      // Each node goes near those that it waits for, so that few arrows cross.
+      for (const node of layer) {
+        const below = this.edgesFrom(node).map((edge) => edge.to.order).filter((order) => order >= 0);
+        node.centre = below.reduce((sum, order) => sum + order, 0) / (below.length || 1);
+      }
+      layer.sort((a, b) => a.centre - b.centre).forEach((node, index) => (node.order = (index + 0.5) / layer.length));
+      byId("arrows").after(element("div", { className: "layer" }, layer.map((node) => this.makeNode(node, showEntry))));
+    });
+    window.addEventListener("resize", () => this.drawArrows());
+    this.drawArrows();
+  }
+
+  edgesFrom(node) {
+    return this.edges.filter((edge) => edge.from === node);
+  }
+
+  // A node's height is the length of its longest chain of waits, without the edges that close a cycle.
+  measure(node) {
+    if (node.height !== undefined) return;
+    node.isOnPath = true;
+    let height = 0;
+    for (const edge of this.edgesFrom(node)) {
+      if (edge.to.isOnPath) continue;
+      this.measure(edge.to);
+      height = Math.max(height, edge.to.height + 1);
+    }
+    node.isOnPath = false;
+    node.height = height;
+  }
+
+  makeNode(node, showEntry) {
+    const waits = this.edgesFrom(node);
+    const summary = waits.map((edge) => `waits for ${edge.to.name}`).join(", ");
+    node.element = element("button", {
+      className: "node", title: summary, disabled: node.entry < 0, onclick: () => showEntry(node.entry),
+    }, element("b", {}, node.name), node.place && element("code", {}, node.place),
+    node.state && element("span", { className: "dim" }, node.state));
+    node.element.classList.toggle("accused", node.accused);
+    node.element.classList.toggle("root", !waits.length);
+    return node.element;
+  }
+
+  // Returns the path of an edge, and where its label goes.
+  route({ from, to }, origin) {
+    const [a, b] = [from, to].map((node) => {
+      const { left, top, width, height } = node.element.getBoundingClientRect();
+      return new DOMRect(left - origin.left, top - origin.top, width, height);
+    });
+    if (from.height === to.height + 1) {
+      const x1 = a.left + a.width / 2;
+      const x2 = Math.max(b.left + 20, Math.min(x1, b.right - 20));
+      const y = (a.bottom + b.top) / 2;
+      return { path: `M${x1} ${a.bottom}C${x1} ${y} ${x2} ${y} ${x2} ${b.top}`, x: x1 + 8, y: a.bottom + 20 };
+    }
+    // Any other arrow goes round the side: down on the left, and up on the right.
+    const goesDown = from.height > to.height;
+    const [x1, x2] = goesDown ? [a.left, b.left] : [a.right, b.right];
+    const side = goesDown ? Math.min(x1, x2) - 70 : Math.max(x1, x2) + 70;
+    const [y1, y2] = [a.top + a.height * 0.65, b.top + b.height * 0.35];
+    const path = `M${x1} ${y1}C${side} ${y1} ${side} ${y2} ${x2} ${y2}`;
+    return { path, x: side + (goesDown ? 10 : -10), y: (y1 + y2) / 2 + 4, anchor: goesDown ? "end" : "start" };
+  }
+
+  drawArrows() {
+    const group = byId("arrows").querySelector("g");
+    const origin = byId("drawing").getBoundingClientRect();
+    const add = (tag, attributes) => {
+      const node = group.appendChild(document.createElementNS(group.namespaceURI, tag));
+      for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+      return node;
+    };
+    group.replaceChildren();
+    const labelled = new Set();
+    for (const edge of this.edges) {
+      const { path, x, y, anchor = "start" } = this.route(edge, origin);
+      add("path", { d: path, "marker-end": "url(#head)" });
+      if (!labelled.has(edge.from)) add("text", { x, y, "text-anchor": anchor }).textContent = edge.label;
+      labelled.add(edge.from);
+    }
+  }
+}

@@ -1,0 +1,168 @@
+/* Decides what each row's time was spent on, whether it was idle, and which line of own code it
+ * belongs to. Most rows are of running threads, and are judged from facts that are worked out once
+ * for each stack. */
+#include <string.h>
+
+#include "accounting.h"
+
+/* A thread stays in a wait if it spends all but one part in this many of its time there. */
+#define ELSEWHERE_PART 50
+
+struct frame_facts {
+    enum origin origin;
+    bool is_own, forks, is_known_call;
+};
+
+struct stack_facts {
+    const struct frame *own, *foreign;
+    const char *interpreter; /* the module of the innermost evaluator */
+    bool has_python;
+    bool in_library;    /* a native library runs inside the innermost Python frame */
+    bool in_known_call; /* a frame inside the innermost own one may be a known call */
+};
+
+bool frame_is_of_interpreter(const struct frame *frame, const char *interpreter)
+{
+    return frame->module &&
+           (frame->module == interpreter || strstr(frame->module, "/lib-dynload/"));
+}
+
+static struct frame_facts facts_of_frame(const struct frame *frame)
+{
+    enum origin origin = frame_origin(frame);
+    return (struct frame_facts){.origin = origin,
+                                .is_own = origin == OWN_PYTHON || frame_is_own_source(frame),
+                                .forks = frame_role(frame) == FRAME_FORKS,
+                                .is_known_call = frame_is_known_call(frame)};
+}
+
+static struct stack_facts facts_after(struct stack_facts facts, const struct frame *frame,
+                                      const struct frame_facts *frames)
+{
+    const struct frame_facts *own = &frames[stack_table_frame_id(frame)];
+    if (frame->kind == FRAME_NOTE)
+        return facts;
+    if (own->forks)
+        facts.own = facts.foreign = NULL;
+    if (own->is_own)
+        facts.own = frame;
+    facts.in_known_call = own->is_known_call || (facts.in_known_call && !own->is_own);
+    if (!facts.foreign || own->origin <= frames[stack_table_frame_id(facts.foreign)].origin)
+        facts.foreign = frame;
+    if (frame->plumbing)
+        facts.interpreter = frame->module;
+    facts.has_python |= frame->kind == FRAME_PYTHON;
+    if (frame->kind == FRAME_PYTHON)
+        facts.in_library = false;
+    else if (own->origin == OWN_NATIVE && frame->module)
+        facts.in_library |= !frame_is_of_interpreter(frame, facts.interpreter);
+    return facts;
+}
+
+/* Returns an array that is indexed by stack ID. */
+static const struct stack_facts *facts_of_stacks(const struct stack_table *table,
+                                                 struct arena *arena)
+{
+    struct frame_facts *frames = arena_alloc(arena, (table->frames.count + 1) * sizeof(*frames));
+    struct stack_facts *stacks = arena_alloc(arena, (table->stacks.count + 1) * sizeof(*stacks));
+    FOR_EACH (frame, &table->frames)
+        frames[stack_table_frame_id(*frame)] = facts_of_frame(*frame);
+    FOR_EACH (item, &table->stacks) {
+        const struct stack *stack = *item;
+        stacks[stack->id] =
+            facts_after(stacks[stack->caller ? stack->caller->id : 0], stack->frame, frames);
+    }
+    return stacks;
+}
+
+struct thread profile_row_thread(const struct profile_row *row, struct arena *arena)
+{
+    struct thread thread = {.tid = row->thread->tid, .state = row->flags.state};
+    for (const struct stack *stack = row->stack; stack; stack = stack->caller)
+        *LIST_PUSH(arena, &thread.frames) = *stack->frame;
+    return thread;
+}
+
+static enum time_kind kind_of_running(const struct profile_row *row,
+                                      const struct stack_facts *facts)
+{
+    if (!facts->has_python || facts->in_library)
+        return TIME_NATIVE;
+    /* The interpreter lets go of the GIL only around work that is not its own. Without native
+     * frames, that is all that tells. Python 2.7 also passes it on often, through a semaphore. */
+    bool has_released_gil = row->thread->times[MODE_GIL] && !row->flags.holds_gil;
+    bool in_system = frame_origin(row->stack->frame) >= SYSTEM_NATIVE &&
+                     wait_class_of_stack(row->stack) != WAIT_CLASS_LOCK;
+    return has_released_gil && (in_system || row->flags.read_running) ? TIME_NATIVE : TIME_PYTHON;
+}
+
+static enum time_kind kind_of_call(const struct profile_row *row, const struct thread *thread)
+{
+    struct process process = {.pid = row->thread->pid, .python_version = ""};
+    struct known_call call = known_call_of(&process, thread);
+    if (known_call_awaits_ranks(&call))
+        return TIME_RANKS;
+    return call.kind == CALL_GPU ? TIME_GPU : TIME_OTHER_WAIT;
+}
+
+static void classify_wait(struct profile_row *row, const struct thread *thread)
+{
+    static const enum time_kind kinds[WAIT_CLASSES] = {[WAIT_CLASS_UNKNOWN] = TIME_OTHER_WAIT,
+                                                       [WAIT_CLASS_LOCK] = TIME_LOCK,
+                                                       [WAIT_CLASS_IO] = TIME_IO,
+                                                       [WAIT_CLASS_SLEEP] = TIME_SLEEP,
+                                                       [WAIT_CLASS_CHILD] = TIME_CHILD};
+    enum wait_class wait_class =
+        wait_class_refine(thread, row->flags.wait_class ?: wait_class_of_stack(row->stack));
+    if (row->flags.state == 'D' && wait_class != WAIT_CLASS_CHILD)
+        wait_class = WAIT_CLASS_IO;
+    row->kind =
+        row->flags.state == 'S' || row->flags.state == 'D' ? kinds[wait_class] : TIME_OTHER_WAIT;
+    int64_t lifetime = row->thread->times[MODE_WALL];
+    bool stays = lifetime - row->times[MODE_WALL] <= lifetime / ELSEWHERE_PART;
+    row->is_idle =
+        !(row->flags.holds_gil && thread_innermost_python(thread)) &&
+        sampled_thread_is_idle(thread, wait_class, thread->tid == row->thread->pid, stays);
+}
+
+static void classify_row(struct profile_row *row, const struct stack_facts *facts,
+                         struct arena *scratch)
+{
+    const struct row_flags *flags = &row->flags;
+    row->own_frame = facts->own;
+    row->foreign_frame = facts->foreign;
+    if (row->thread->task_kind) {
+        row->kind = TIME_SUSPENDED;
+        row->is_idle = !facts->own;
+        return;
+    }
+    if (flags->unsampled || flags->queued || flags->awaits_gil) {
+        row->kind = flags->unsampled ? TIME_UNSAMPLED : TIME_PROCESSOR;
+        row->kind = flags->awaits_gil ? TIME_GIL : row->kind;
+        return;
+    }
+    struct thread thread = {0};
+    if (flags->state != 'R' || facts->in_known_call)
+        thread = profile_row_thread(row, scratch);
+    row->kind = facts->in_known_call ? kind_of_call(row, &thread) : TIME_OTHER_WAIT;
+    if (row->kind != TIME_OTHER_WAIT)
+        return;
+    if (flags->state == 'R')
+        row->kind = kind_of_running(row, facts);
+    else
+        classify_wait(row, &thread);
+}
+
+void rows_classify(struct profile *profile)
+{
+    SCOPED_ARENA(arena);
+    SCOPED_ARENA(scratch);
+    const struct stack_facts *facts = facts_of_stacks(&profile->stacks, &arena);
+    FOR_EACH (item, &profile->all_rows) {
+        struct profile_row *row = *item;
+        arena_reuse(&scratch);
+        classify_row(row, &facts[row->stack ? row->stack->id : 0], &scratch);
+        profile->has_own_code |= row->own_frame != NULL;
+    }
+    profile->is_classified = true;
+}
