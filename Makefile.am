@@ -101,8 +101,6 @@ liblwpstack_a_SOURCES = \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
 	src/capture/restraints.c \
-	src/capture/short_bursts.c \
-	src/capture/short_bursts.h \
 	src/capture/state_owners.c \
 	src/capture/state_owners.h \
 	src/capture/stop_attempt.c \
@@ -380,6 +378,7 @@ liblwpstack_a_SOURCES = \
 	src/sampler/sampled_thread.c \
 	src/sampler/sampled_thread.h \
 	src/sampler/sampler.c \
+	src/sampler/short_bursts.c \
 	src/sampler/tick_clock.c \
 	src/sampler/tick_clock.h \
 	src/target/arch_x86_64.c \

@@ -148,7 +148,9 @@ struct thread_capture {
      * perf sample; nothing proves that its Python frames are from the moment of that sample. */
     bool python_moves, perf_sampled, approximate;
     bool holds_gil, awaits_gil;
-    const struct early_read *early_read; /* see short_bursts.h; usually NULL */
+    /* The caller sets this for a thread that is not to be stopped if it wakes while it is read. */
+    bool is_bursty;
+    int64_t stopped_at; /* for READ_STOPPED */
     text_list kernel_stack;
     int64_t sleep_length; /* from wait_read_sleep_length, or 0 */
     int64_t slept;        /* in a dump, for how long it had slept when the capture began; else 0 */
@@ -218,6 +220,13 @@ static inline bool thread_capture_is_in_syscall(const struct thread_capture *cap
 {
     return captured->read_method == READ_ASLEEP ||
            (captured->read_method == READ_STOPPED && captured->lwp.stopped_asleep);
+}
+
+/* Whether the thread was running at first, and fell asleep before it could be stopped. */
+static inline bool thread_capture_missed_burst(const struct thread_capture *captured)
+{
+    return captured->was_running && thread_capture_is_complete(captured) &&
+           (captured->lwp.asleep || thread_capture_is_in_syscall(captured));
 }
 
 /* Whether the thread held the GIL during `capture`. The thread need not be part of that capture. */

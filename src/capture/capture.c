@@ -10,7 +10,6 @@
 #include <stdlib.h>
 
 #include "copy_thread.h"
-#include "short_bursts.h"
 #include "state_owners.h"
 #include "stop_attempt.h"
 
@@ -111,6 +110,7 @@ static void ready_without_stop(struct capture_rounds *rounds, struct thread_capt
 static void note_stop(struct capture_rounds *rounds, struct thread_capture *captured, int64_t time)
 {
     captured->read_method = READ_STOPPED;
+    captured->stopped_at = time;
     captured->stage = CAPTURE_READY;
     rounds->held_since = min_i64(rounds->held_since ?: time, time);
     stop_policy_check_harm(&rounds->policy, &captured->lwp);
@@ -131,8 +131,10 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
         lwp_read_state(rounds->target, lwp);
     if (lwp->gone)
         return NULL;
-    if (lwp_is_running(lwp) && !captured->was_running && rounds->current == 0)
-        short_bursts_read_early(rounds->capture, captured);
+    if (captured->is_bursty && captured->attempts && !captured->was_running) {
+        ready_without_stop(rounds, captured);
+        return NULL;
+    }
     captured->was_running |= lwp_is_running(lwp);
     /* A busy thread keeps running until round 1, unless there is no other to copy first. */
     if (lwp_is_running(lwp) && rounds->current == 0 && rounds->capture->threads.count > 1)
@@ -428,8 +430,10 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
         capture->tracer_must_exit |= (*captured)->lwp.stop_state != LWP_NOT_HELD;
         if (!error && target_has_procfs(rounds.target))
             stop_check_group_stop(tracer, &(*captured)->lwp);
+        if (capture->is_tick && thread_capture_missed_burst(*captured))
+            stop_history_of(capture->inferior->stop_history, (*captured)->lwp.tid)->burst_missed =
+                true;
     }
-    short_bursts_restore(capture);
     stop_finish(tracer);
     stop_policy_finish(&rounds.policy);
     if (rounds.python)

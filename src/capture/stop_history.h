@@ -40,7 +40,7 @@ struct thread_history {
     uint64_t stops;       /* how often lwpstack has stopped it */
     uint64_t call_misses; /* how often in a row PHASE_LOCATING has found it in no system call */
 
-    int64_t burst_missed; /* when it last fell asleep while a tick was stopping it, or 0 */
+    bool burst_missed; /* it has fallen asleep while a tick was stopping it */
 
     uint64_t unusable_signals; /* those that it has been seen to block, or to wait for */
     int64_t mask_checked;      /* when its own signal mask was last read, or 0 */

@@ -24,6 +24,8 @@ struct exec_image {
     int64_t reread_rank_at, reread_quota_at;   /* the same for the rank and the CPU quota */
     int64_t described_at;                      /* when the first tick had it */
     struct throttle_history quota_history;
+    int64_t
+        stop_delay; /* how long after the start of its capture a bursty thread stops, on average */
     struct intern_table source_names; /* the source files that its frames have named */
     text_list unread_own_sources, unread_sources;
     bool sources_hang; /* reading one has timed out, so no more are read */
@@ -49,6 +51,16 @@ void exec_image_free_ended_threads(struct exec_image *image);
 void program_facts_update_roles(const exec_image_list *images, struct sampler_context *context);
 /* Looks for a CPU quota that throttles the program, if its threads wait for a processor. */
 void program_facts_update_quota(struct exec_image *image, struct sampler_context *context);
+
+/* short_bursts.c: sampling the threads that often sleep and wake. Both run in the tick's tracer. */
+
+/* Call this before the capture. */
+void short_bursts_prepare(struct exec_image *image, const struct sampler_context *context);
+/* Call this after the capture, which began at `start`. It adds the threads that have woken since.
+ */
+struct error *short_bursts_look_again(struct exec_image *image, struct capture *capture,
+                                      struct tracer *tracer, int64_t start,
+                                      struct sampler_context *context);
 
 /* sampled_sources.c: the source files that the samples refer to. */
 

@@ -129,7 +129,10 @@ static struct error *capture_threads(struct sampled_process *sampled, struct tra
         image->reread_maps_at = clock_now() + REREAD_MAPS_INTERVAL;
         TRY(inferior_refresh(&image->inferior));
     }
+    short_bursts_prepare(image, sampled->context);
+    int64_t start = clock_now();
     struct error *error = capture->threads.count ? capture_run(tracer, capture) : NULL;
+    error = error ?: short_bursts_look_again(image, capture, tracer, start, sampled->context);
     if (error && error->kind == ERROR_TRACED && !capture->tracer_must_exit) {
         sampler_context_warn(sampled->context,
                              arena_printf(&sampled->scratch,

@@ -24,6 +24,7 @@ struct sampled_thread {
      * may be made. */
     struct cpu_usage usage, reported_usage;
     int64_t usage_due;
+    int64_t bursty_until; /* see short_bursts.c */
     int64_t first_seen, name_check_due;
     char kernel_name[sizeof((struct lwp){0}.name)];
     char python_name[MAX_THREAD_NAME], name[MAX_THREAD_NAME];

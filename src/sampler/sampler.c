@@ -163,6 +163,7 @@ static void begin_tick(struct sampler *sampler)
     sampler->context.tick = stamp_tick(&sampler->tick_clock, now, sampler->context.tick);
     sampler->context.setup_time = 0;
     sampler->context.pause = 0;
+    sampler->context.burst_wait = 0;
     sampler->context.saw_exec = false;
     sampler->in_tick = true;
     sampler->current = 0;
