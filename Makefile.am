@@ -179,6 +179,7 @@ liblwpstack_a_SOURCES = \
 	src/format/json_wait.c \
 	src/format/json_wrapped.c \
 	src/format/label.c \
+	src/format/label_remarks.c \
 	src/format/markup.c \
 	src/format/markup.h \
 	src/format/pprof.c \
@@ -224,6 +225,8 @@ liblwpstack_a_SOURCES = \
 	src/model/task_activity.h \
 	src/model/ticks.c \
 	src/model/view.c \
+	src/native/compiled_names.c \
+	src/native/cython_lines.c \
 	src/native/debug_file.c \
 	src/native/demangle.c \
 	src/native/dwarf_line.c \

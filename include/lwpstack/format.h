@@ -120,6 +120,11 @@ const char **label_frames(const struct call_tree *call_tree, const struct view *
                           struct arena *arena);
 /* Returns "wall", "cpu" or "gil". */
 const char *label_mode(enum profile_mode mode);
+/* Says what idle time is set aside, and that `remedy` includes it. Returns NULL if there is none.
+ */
+const char *label_idle_time(const struct profile *profile, const char *remedy, struct arena *arena);
+/* Says for how long threads waited for a processor and why. Returns NULL if that is little. */
+const char *label_queued_time(const struct profile *profile, struct arena *arena);
 /* Returns a title for the profile, made from the first thread's command line. It is escaped. */
 const char *label_profile(const struct profile *profile, struct arena *arena);
 /* Returns the function's qualified name, or else its plain name, or else the frame's offset. */

@@ -646,6 +646,9 @@ bool view_shows(const struct view *view, const struct frame *frame);
 /* Classifies a frame, given its caller, which may be NULL, and the result for that caller. */
 enum frame_noise view_noise(const struct view *view, const struct frame *frame,
                             const struct frame *caller, enum frame_noise caller_noise);
+/* Whether the frame is shown in place of its caller, which is only its wrapper. */
+bool view_replaces_caller(const struct view *view, const struct frame *frame,
+                          const struct frame *caller);
 /* Returns pointers to the thread's frames that the view shows, innermost first. */
 frame_refs view_frames(const struct view *view, const struct thread *thread, struct arena *arena);
 /* Returns the short or the full name of the frame's function, or NULL if it has no name. */

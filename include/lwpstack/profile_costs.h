@@ -16,7 +16,7 @@ struct line_cost {
 
 struct line_costs {
     struct call_tree tree;
-    LIST(struct line_cost) lines; /* the costliest first */
+    LIST(struct line_cost) lines; /* the costliest first, and the notes after the lines */
     struct line_cost sum;         /* it has no frame */
 };
 

@@ -91,10 +91,18 @@ flamegraph_box_list flame_boxes_of_profile(const struct profile *profile,
     return layout.boxes;
 }
 
+/* How often native frames could be read says nothing about the job. */
+static bool shows_change(const struct change *change)
+{
+    const struct frame *frame = change->frame;
+    return change_is_real(change) &&
+           !(frame && frame->kind == FRAME_NOTE && strstr(frame->function, "native"));
+}
+
 /* The color deepens with the part of the time that has come or gone. */
 static const char *change_color(const struct change *change, struct arena *arena)
 {
-    if (!change_is_real(change))
+    if (!shows_change(change))
         return NEUTRAL_FILL;
     double part = fabs(change->after - change->before) / fmax(change->after, change->before);
     int pale = (int)(205 - 95 * part);
@@ -117,7 +125,7 @@ flamegraph_box_list flame_boxes_of_comparison(const struct comparison *compariso
     FOR_EACH (box, &layout.boxes) {
         const struct stack *stack = layout.stacks.items[box - layout.boxes.items];
         const struct change *change = &changes[stack ? stack->id : 0];
-        const char *verdict = change_is_real(change)
+        const char *verdict = shows_change(change)
                                   ? arena_printf(arena, "%+.3f", change->after - change->before)
                                   : "no change beyond the noise";
         box->detail =

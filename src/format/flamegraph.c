@@ -52,7 +52,7 @@ static void put_legend(FILE *out, const struct profile *profile, const struct pr
                 profile_period_text(baseline, arena));
     } else {
         const char *remark =
-            profile_queued_text(profile, arena) ?: profile_idle_text(profile, arena);
+            label_queued_time(profile, arena) ?: label_idle_time(profile, "--idle", arena);
         fprintf(out, "%s%s", remark ? " · " : "", remark ?: "");
     }
     fputs("</text>\n", out);

@@ -2,6 +2,7 @@
  * that it holds. */
 #include "html_profile.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "flame_boxes.h"
@@ -130,10 +131,10 @@ static void put_header(struct profile_printer *printer)
         fprintf(out, " · %.0f%% of the time was not sampled",
                 percent_of((int64_t)profile->lost, (int64_t)profile->slots));
     fputs("</p></header>\n", out);
-    const char *queued = profile_queued_text(profile, arena);
+    const char *queued = label_queued_time(profile, arena);
     if (queued) {
-        fputs("<p class=\"warning\">The ", out);
-        markup_put_text(out, queued);
+        fprintf(out, "<p class=\"warning\">%c", toupper(*queued));
+        markup_put_text(out, queued + 1);
         fputs(".</p>\n", out);
     }
 }

@@ -29,10 +29,16 @@ static int compare_busy_first(const void *left, const void *right)
                ?: compare_u64(a->thread->index, b->thread->index);
 }
 
-static int compare_by_group(const void *left, const void *right)
+static bool is_mostly_busy(const struct profile_thread *thread)
+{
+    return busy_time(thread) > thread->idle;
+}
+
+/* The main threads of ranks end up side by side. */
+static int compare_for_display(const void *left, const void *right)
 {
     const struct lane *a = left, *b = right;
-    return compare_u64(a->group, b->group) ?: compare_u64(a->thread->index, b->thread->index);
+    return compare_u64(is_mostly_busy(b->thread), is_mostly_busy(a->thread)) ?: compare_u64(a->group, b->group) ?: compare_u64(a->thread->index, b->thread->index);
 }
 
 /* Each bucket is its number of kinds, and then a number for each: its share and the kind. */
@@ -80,7 +86,7 @@ void html_add_timeline(json_t *data, struct profile_printer *printer,
         return;
     LIST_SORT(&lanes, compare_busy_first);
     lanes.count = min_u64(lanes.count, MAX_LANES);
-    LIST_SORT(&lanes, compare_by_group);
+    LIST_SORT(&lanes, compare_for_display);
     size_t bucket_count = ((timeline->bucket_count - 1) >> reduced->shift) + 1;
     int64_t width = timeline->width << reduced->shift;
     struct lane **by_thread = arena_alloc(&arena, profile->threads.count * sizeof(struct lane *));

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 
 #define MAX_SOURCE_NOTES 3
-/* Waiting for a processor is worth a remark from this percentage of the CPU time on. */
-#define NOTABLE_QUEUED_PERCENT 10
 
 void profile_printer_init(struct profile_printer *printer, FILE *out, const struct profile *profile,
                           const struct format_options *options)
@@ -90,50 +88,4 @@ const char *profile_period_text(const struct profile *profile, struct arena *are
     return arena_printf(arena, "%s from %s",
                         clock_format_duration(arena, profile->end - profile->start),
                         clock_format_local(arena, profile->start, profile->utc_offset));
-}
-
-const char *profile_idle_text(const struct profile *profile, struct arena *arena)
-{
-    size_t idle = 0, others = 0;
-    int64_t others_time = 0;
-    FOR_EACH (item, &profile->threads) {
-        const struct profile_thread *thread = *item;
-        if (thread->task_kind || !thread->idle)
-            continue;
-        bool is_idle = profile_thread_is_idle(thread);
-        idle += is_idle;
-        others += !is_idle;
-        others_time += is_idle ? 0 : thread->idle;
-    }
-    if (profile->options.mode != MODE_WALL || profile->options.shows_idle || (!idle && !others))
-        return NULL;
-    if (!profile->hides_idle)
-        return "every thread was idle, so idle time is shown";
-    const char *whole = arena_printf(arena, "%zu idle thread%s", idle, idle == 1 ? "" : "s");
-    const char *partial =
-        arena_printf(arena, "%s in which %zu %s%s idle", clock_format_duration(arena, others_time),
-                     others, idle ? "other" : "thread", others == 1 ? " was" : "s were");
-    return arena_printf(arena, "set aside: %s%s%s; --idle includes them", idle ? whole : "",
-                        idle && others ? ", and " : "", others ? partial : "");
-}
-
-const char *profile_queued_text(const struct profile *profile, struct arena *arena)
-{
-    int64_t queued = 0, cpu = 0, throttled = 0;
-    int quota = 0;
-    FOR_EACH (thread, &profile->threads) {
-        queued += (*thread)->queued;
-        cpu += (*thread)->times[MODE_CPU];
-        throttled += (*thread)->quota_percent ? (*thread)->queued : 0;
-        quota = quota ?: (*thread)->quota_percent;
-    }
-    if (percent_of(queued, cpu ?: 1) < NOTABLE_QUEUED_PERCENT || queued < profile->weight / 50)
-        return NULL;
-    const char *cause = "more threads were ready than there were processors for them";
-    if (throttled >= queued / 2)
-        cause = arena_printf(
-            arena, "a cgroup's CPU quota of %d%% of one processor throttles the job", quota);
-    return arena_printf(arena, "threads ran for %s and waited %s for a processor: %s",
-                        clock_format_duration(arena, cpu), clock_format_duration(arena, queued),
-                        cause);
 }

@@ -35,10 +35,6 @@ void profile_printer_put_function(struct profile_printer *printer, const struct 
 void profile_printer_put_source_notes(struct profile_printer *printer);
 /* Describes the period of a profile, as in "10.0 s from 2026-01-31 03:11:00.000 +01:00". */
 const char *profile_period_text(const struct profile *profile, struct arena *arena);
-/* Says what idle time is left out, or returns NULL if there is none. */
-const char *profile_idle_text(const struct profile *profile, struct arena *arena);
-/* Says for how long threads waited for a processor and why, or returns NULL if that is little. */
-const char *profile_queued_text(const struct profile *profile, struct arena *arena);
 
 /* summary_lines.c: the own lines that cost most, and the kinds of time. */
 void summary_put_lines(struct profile_printer *printer);

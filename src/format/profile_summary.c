@@ -7,6 +7,8 @@
 
 #define FUNCTION_ROWS 15
 #define THREAD_ROWS 15
+/* A function has time of its own if that is over one part in this many of its total. */
+#define OWN_TIME_PART 10
 
 static int compare_frame_ids(const struct function_total *a, const struct function_total *b)
 {
@@ -41,6 +43,27 @@ static void put_functions(struct profile_printer *printer, const char *title,
                 percent_of(entry->total, printer->thread_time));
         profile_printer_put_function(printer, entry->frame, entry->certainty == FOUND_BY_GUESS);
     }
+}
+
+/* A deep library would fill the table of total times with functions that only pass a call on. This
+ * keeps own functions, those that they call, and those that have time of their own. */
+static void drop_inner_calls(function_total_list *totals, const struct call_tree *tree,
+                             struct arena *arena)
+{
+    bool *is_near = arena_alloc(arena, tree->table.frames.count + 1);
+    FOR_EACH (item, &tree->table.stacks) {
+        const struct stack *stack = *item;
+        is_near[stack_table_frame_id(stack->frame)] |= !stack->caller ||
+                                                       stack->frame->origin == OWN_PYTHON ||
+                                                       stack->caller->frame->origin == OWN_PYTHON;
+    }
+    size_t kept = 0;
+    FOR_EACH (total, totals) {
+        if (is_near[stack_table_frame_id(total->frame)] ||
+            total->self > total->total / OWN_TIME_PART)
+            totals->items[kept++] = *total;
+    }
+    totals->count = kept;
 }
 
 static int compare_threads(const void *left, const void *right)
@@ -139,8 +162,8 @@ static void put_overview(struct profile_printer *printer)
         fprintf(printer->out, "; %.0f%% of it was not sampled",
                 percent_of((int64_t)profile->lost, (int64_t)profile->slots));
     putc('\n', printer->out);
-    const char *remarks[] = {profile_idle_text(profile, arena),
-                             profile_queued_text(profile, arena)};
+    const char *remarks[] = {label_idle_time(profile, "--idle", arena),
+                             label_queued_time(profile, arena)};
     for (size_t i = 0; i < COUNT_OF(remarks); i++) {
         if (remarks[i])
             fprintf(printer->out, "  %s\n", remarks[i]);
@@ -166,6 +189,8 @@ void format_summary(FILE *out, const struct profile *profile, const struct forma
         profile, &(struct call_tree_options){.view = printer.options.view, .without_tasks = true});
     function_total_list totals = call_tree_totals(&functions, &printer.arena);
     put_functions(&printer, "Hottest functions, by own time", &totals, true);
+    if (profile->has_own_code && options->view.frames <= FRAMES_PYTHON)
+        drop_inner_calls(&totals, &functions, &printer.arena);
     put_functions(&printer, "Hottest functions, by total time", &totals, false);
     put_threads(&printer);
     put_sampling(&printer);

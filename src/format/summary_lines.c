@@ -5,6 +5,7 @@
 #include "profile_printer.h"
 
 #define LINE_ROWS 12
+#define NOTE_ROWS 4
 /* A line, or a kind of wait, with a smaller percentage of the time is not listed. */
 #define MIN_PERCENT 0.5
 #define MAX_NAME_COLUMNS 48
@@ -25,13 +26,16 @@ static void put_share(FILE *out, int64_t time, int64_t whole)
 
 static void put_table(struct profile_printer *printer, const struct line_costs *costs)
 {
-    size_t count = 0, width = 0;
-    for (; count < min_u64(costs->lines.count, LINE_ROWS); count++) {
-        const struct line_cost *line = &costs->lines.items[count];
-        if (count && percent_of(line->total, costs->sum.total) < MIN_PERCENT)
-            break;
+    LIST(const struct line_cost *) shown = {0};
+    size_t notes = 0, width = 0;
+    FOR_EACH (line, &costs->lines) {
+        bool is_note = line->frame->kind == FRAME_NOTE;
+        if ((shown.count && percent_of(line->total, costs->sum.total) < MIN_PERCENT) ||
+            (is_note ? notes++ >= NOTE_ROWS : shown.count >= LINE_ROWS))
+            continue;
+        *LIST_PUSH(&printer->arena, &shown) = line;
         size_t length = strlen(profile_printer_line_name(printer, line->frame));
-        if (line->frame->kind != FRAME_NOTE && length <= MAX_NAME_COLUMNS)
+        if (!is_note && length <= MAX_NAME_COLUMNS)
             width = max_u64(width, length);
     }
     profile_printer_heading(
@@ -45,7 +49,8 @@ static void put_table(struct profile_printer *printer, const struct line_costs *
             fprintf(printer->out, "%7s", time_kind_wordings[kind].name);
     }
     putc('\n', printer->out);
-    for (const struct line_cost *line = costs->lines.items; count--; line++) {
+    FOR_EACH (item, &shown) {
+        const struct line_cost *line = *item;
         putc(' ', printer->out);
         put_share(printer->out, line->total, costs->sum.total);
         for (enum time_kind kind = 0; kind < TIME_KINDS; kind++) {

@@ -1,4 +1,6 @@
 /* Decides which frames, names and paths a view shows. */
+#include <string.h>
+
 #include "lwpstack/model_code.h"
 
 bool view_shows(const struct view *view, const struct frame *frame)
@@ -56,7 +58,7 @@ static enum frame_noise native_noise(const struct frame *frame, const struct fra
         return NOISE_WITH_CALLERS;
     if (is_start_up(frame, caller, caller_noise))
         return NOISE_START_UP;
-    if (is_lock_internal(frame))
+    if (is_lock_internal(frame) || text_starts_with(frame->function ?: "", "__Pyx_"))
         return NOISE_INTERNAL;
     if (!caller || caller->kind != FRAME_NATIVE || caller_noise == NOISE_START_UP ||
         text_equal(frame->function, "<signal handler called>"))
@@ -87,6 +89,19 @@ enum frame_noise view_noise(const struct view *view, const struct frame *frame,
     return role == FRAME_STARTS ? NOISE_START_UP : NOISE_NONE;
 }
 
+/* One function of Cython is up to three in C, and Numba's has a wrapper too. The outermost takes
+ * the arguments from Python, so a recursive call begins with that one again. */
+bool view_replaces_caller(const struct view *view, const struct frame *frame,
+                          const struct frame *caller)
+{
+    if (!view->for_people || view->frames == FRAMES_ALL || !caller || !frame->function ||
+        frame->kind == FRAME_PYTHON || !text_equal(frame->function, caller->function))
+        return false;
+    const char *outer = caller->full_function ?: "";
+    return text_starts_with(outer, "cpython::") || strstr(outer, "__pyx_pw_") ||
+           (strstr(outer, "__pyx_pf_") && strstr(frame->full_function ?: "", "__pyx_f_"));
+}
+
 frame_refs view_frames(const struct view *view, const struct thread *thread, struct arena *arena)
 {
     frame_refs shown = {0};
@@ -97,6 +112,9 @@ frame_refs view_frames(const struct view *view, const struct thread *thread, str
         noise = view_noise(view, frame, caller, noise);
         if (noise == NOISE_WITH_CALLERS)
             shown.count = 0;
+        if (shown.count && shown.items[shown.count - 1] == caller &&
+            view_replaces_caller(view, frame, caller))
+            shown.count--;
         /* Where a thread has crashed inside the C library tells why. */
         if (view_shows(view, frame) && (!noise || (noise == NOISE_INTERNAL && thread->crashed)))
             *LIST_PUSH(arena, &shown) = frame;

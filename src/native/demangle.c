@@ -111,6 +111,7 @@ void demangle_into(struct frame *frame, const char *symbol, struct arena *arena)
          * template arguments. */
         frame->function =
             strchr(symbol, '<') ? fold_brackets(symbol, arena) : drop_clone_suffix(symbol, arena);
+        frame->function = cython_name(frame->function, frame->module, arena) ?: frame->function;
         return;
     }
     char *full = cplus_demangle(symbol, DEMANGLE_OPTIONS | DMGL_PARAMS);
@@ -118,6 +119,11 @@ void demangle_into(struct frame *frame, const char *symbol, struct arena *arena)
     if (full && without_params) {
         frame->full_function = arena_strdup(arena, full);
         frame->function = fold_brackets(without_params, arena);
+        /* In C++, Cython's functions are static ones of the global namespace. */
+        const char *python = frame->kind == FRAME_JIT
+                                 ? numba_name(without_params, arena)
+                                 : cython_name(without_params, frame->module, arena);
+        frame->function = python ?: frame->function;
     }
     free(full);
     free(without_params);

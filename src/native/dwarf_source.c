@@ -335,7 +335,12 @@ source_location_list source_find(struct module *module, uint64_t address, struct
         module->source, opened->split ? &opened->split->root : &unit,
         (struct function_search){.address = address, .split = opened->split, .arena = arena});
     FOR_EACH (function, &functions) {
+        Dwarf_Attribute attribute;
         location.function = function_name(function);
+        if (text_starts_with(location.function ?: "", "__pyx_")) {
+            location.directory = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
+            dwarf_decl_line(function, &location.function_line);
+        }
         *LIST_PUSH(arena, &locations) = location;
         if (dwarf_tag(function) == DW_TAG_subprogram)
             return locations;

@@ -40,7 +40,9 @@ static void find_descriptors(struct jit_gdb_list *list, struct modules *modules)
     FOR_EACH (module, modules_list(modules)) {
         remote_addr address;
         bool is_executable = *module == modules_find(modules, target_facts(modules->target)->entry);
-        module_find_symbols(*module, &name, 1, !is_executable, &address);
+        /* Numba's llvmlite has LLVM linked into it, and does not export the variable. */
+        bool has_llvm = text_starts_with(text_basename(module_path(*module)), "libllvmlite");
+        module_find_symbols(*module, &name, 1, !is_executable && !has_llvm, &address);
         if (address)
             *LIST_PUSH(&list->arena, &list->descriptors) = address;
     }

@@ -88,6 +88,8 @@ struct module {
     struct elf_file debug, mini_debug;
     struct source_index *source; /* owned by the debug_info_cache if it has a build ID */
 
+    LIST(struct cython_file *) cython_files; /* see cython_lines.c */
+
     uint64_t check_round; /* the last round in which module_check requested the header */
     struct pc_cache_entry *pc_cache;
     LIST(struct pc_cache_entry *) pending_pcs;  /* requested, and not yet resolved */
@@ -176,6 +178,8 @@ struct source_location {
     const char *function; /* the mangled name if DWARF has one; may be NULL */
     const char *file;
     int line;
+    const char *directory; /* that of the compilation, which a relative `file` starts at; or NULL */
+    int function_line;     /* where a function of Cython begins; else 0 */
 };
 
 typedef LIST(struct source_location) source_location_list;
@@ -186,6 +190,19 @@ typedef LIST(struct source_location) source_location_list;
 source_location_list source_find(struct module *module, uint64_t address, struct arena *arena);
 /* Frees the module's DWARF, unless the debug_info_cache owns it. */
 void source_release(struct module *module);
+
+/* compiled_names.c. Each returns the function's Python name, or NULL if it has none. */
+
+/* `module` is the path of the function's file, or NULL. */
+const char *cython_name(const char *symbol, const char *module, struct arena *arena);
+const char *numba_name(const char *demangled, struct arena *arena);
+
+/* cython_lines.c */
+
+/* If the frame is of Cython's code and the generated C file is at hand, gives it the file and the
+ * line of the Cython source. */
+void cython_map_line(struct module *module, const struct source_location *location,
+                     struct frame *frame);
 
 /* demangle.c */
 

@@ -186,6 +186,7 @@ static void make_frames(struct module *module, const struct pc_cache_entry *cach
             frame->function = frame->full_function = "<signal handler called>";
         else
             demangle_into(frame, name ?: location->function, arena);
+        cython_map_line(module, location, frame);
     }
 }
 

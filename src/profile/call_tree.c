@@ -14,6 +14,7 @@ struct converted_stack {
     enum frame_noise noise;           /* of the original's innermost frame */
     const char *interpreter;          /* the module of its innermost evaluator */
     bool has_python;
+    bool shows_frame;    /* `stack` ends in the original's innermost frame */
     bool in_interpreter; /* one of the interpreter's internals has been kept, and hides the rest */
 };
 
@@ -98,18 +99,24 @@ static void note_certainty(struct call_tree_builder *builder, const struct stack
     builder->certainty.items[stack->id] |= guessed ? FOUND_BY_GUESS : FOUND_EXACTLY;
 }
 
-/* Adds a frame that the view shows. The internals between two Python frames are dropped, as they
- * are missing from the samples that have no native frames. */
-static void add_frame(struct call_tree_builder *builder, struct converted_stack *state,
+/* Adds a frame that the view shows, and returns false if it is folded away. The internals between
+ * two Python frames are dropped, as they are missing from the samples that have no native frames.
+ */
+static bool add_frame(struct call_tree_builder *builder, struct converted_stack *state,
                       const struct frame *frame)
 {
     bool is_internal = false;
     if (builder->folds_interpreter && frame->kind == FRAME_PYTHON) {
         state->stack = without_internals(state->stack);
     } else if (builder->folds_interpreter && state->has_python && frame->kind == FRAME_NATIVE) {
+        /* An extension module has the interpreter's small functions inlined into it. */
+        static const char *const api_prefixes[] = {"Py", "_Py"};
+        if (frame->inlined &&
+            text_starts_with_any(frame->function, api_prefixes, COUNT_OF(api_prefixes)))
+            return false;
         is_internal = frame_is_of_interpreter(frame, state->interpreter);
         if (is_internal && (state->in_interpreter || frame->inlined || !frame->function))
-            return;
+            return false;
         const struct frame *caller = state->stack ? state->stack->frame : frame;
         is_internal |= frame_origin(frame) >= SYSTEM_NATIVE &&
                        (caller->plumbing || caller->kind == FRAME_PYTHON);
@@ -118,6 +125,7 @@ static void add_frame(struct call_tree_builder *builder, struct converted_stack 
     state->stack =
         push_marked(builder->table, state->stack, convert_frame(builder, frame), is_internal);
     note_certainty(builder, state->stack, frame->guessed);
+    return true;
 }
 
 /* Returns the simplified form of the stack `step`, on top of `root`. It walks out to the nearest
@@ -139,8 +147,10 @@ static const struct stack *convert_stack(struct call_tree_builder *builder,
             view_noise(view, frame, step->caller ? step->caller->frame : NULL, state.noise);
         if (state.noise == NOISE_WITH_CALLERS)
             state.stack = root;
-        if (!state.noise && (frame->kind == FRAME_NOTE || view_shows(view, frame)))
-            add_frame(builder, &state, frame);
+        bool is_shown = !state.noise && (frame->kind == FRAME_NOTE || view_shows(view, frame));
+        if (is_shown && state.shows_frame && view_replaces_caller(view, frame, step->caller->frame))
+            state.stack = state.stack->caller;
+        state.shows_frame = is_shown && add_frame(builder, &state, frame);
         if (frame->plumbing)
             state.interpreter = frame->module;
         state.has_python |= frame->kind == FRAME_PYTHON;
@@ -194,9 +204,11 @@ static const struct stack *fold_end(struct call_tree_builder *builder,
                                     const struct profile_row *row, const struct stack *stack)
 {
     struct stack_table *table = builder->table;
-    if (row->kind == TIME_NATIVE && ends_in_system_code(stack) && stack->frame->plumbing) {
+    /* Computing in the C library is its own time, and waiting in it is its caller's. */
+    if ((row->kind == TIME_NATIVE || row->kind == TIME_IO) && ends_in_system_code(stack) &&
+        stack->caller) {
         bool guessed = builder->certainty.items[stack->id] == FOUND_BY_GUESS;
-        stack = push_marked(table, stack->caller, stack->frame, false);
+        stack = push_marked(table, stack->caller, stack->frame, row->kind == TIME_IO);
         note_certainty(builder, stack, guessed);
     }
     while (row->kind != TIME_NATIVE && row->kind != TIME_IO && ends_in_system_code(stack) &&
@@ -207,7 +219,9 @@ static const struct stack *fold_end(struct call_tree_builder *builder,
     if (row->flags.in_gc && row->kind == TIME_PYTHON)
         stack = stack_table_note(table, stack, "[garbage collection]");
     if (row->flags.native_truncated && keeps_place(builder, row))
-        stack = push_note(table, stack, "[incomplete native stack]");
+        stack = push_note(table, stack,
+                          row->flags.read_running ? "[native frames not read]"
+                                                  : "[incomplete native stack]");
     return stack;
 }
 
@@ -231,6 +245,8 @@ static const struct stack *convert_row(struct call_tree_builder *builder,
 
 static const char *library_of(const struct frame *frame, struct arena *arena)
 {
+    if (frame_origin(frame) == STANDARD_PYTHON)
+        return "the standard library";
     if (frame->kind == FRAME_PYTHON)
         return (frame->file ? frame_package_text(frame, arena) : NULL) ?: "the interpreter";
     return frame->module ? text_basename(frame->module) : "generated code";
@@ -244,8 +260,8 @@ static const struct stack *convert_to_line(struct call_tree_builder *builder,
         builder->profile->has_own_code ? row->own_frame : row->foreign_frame;
     if (frame)
         return stack_table_push(builder->table, NULL, convert_frame(builder, frame));
-    const char *note =
-        row->flags.unsampled ? time_kind_wordings[TIME_UNSAMPLED].note : "[no frames]";
+    const char *note = row->flags.unsampled ? time_kind_wordings[TIME_UNSAMPLED].note
+                                            : "[in threads whose frames were not read]";
     if (row->foreign_frame)
         note = arena_printf(&scratch, "[in %s, with no code of yours]",
                             library_of(row->foreign_frame, &scratch));

@@ -6,7 +6,7 @@
 static int compare_costs(const void *left, const void *right)
 {
     const struct line_cost *a = left, *b = right;
-    return compare_u64((uint64_t)b->total, (uint64_t)a->total)
+    return compare_u64(a->frame->kind == FRAME_NOTE, b->frame->kind == FRAME_NOTE) ?: compare_u64((uint64_t)b->total, (uint64_t)a->total)
                ?: compare_u64(stack_table_frame_id(a->frame), stack_table_frame_id(b->frame));
 }
 

@@ -44,12 +44,14 @@ const char *profile_process_label(const struct profile *profile,
 const char *profile_thread_label(const struct profile *profile, const struct profile_thread *thread,
                                  struct arena *arena)
 {
+    static const char *const workers[] = {
+        [WORKER_NONE] = "", [WORKER_OF_RANK] = "a worker of ", [WORKER_LOADER] = "a loader of "};
     if (!thread->tid)
         return thread->name;
     const char *label = arena_printf(arena, "%d \"%s\"", thread->tid, thread->name);
     if (profile->options.for_people && thread->role.has_rank)
-        return arena_printf(arena, "%s of %s", label,
-                            profile_process_label(profile, thread, BY_PROCESS, arena));
+        return arena_printf(arena, "%s of %srank %d", label, workers[thread->role.worker],
+                            thread->role.rank);
     if (profile->many_processes)
         label = arena_printf(arena, "%s of process %d", label, thread->pid);
     return add_host(profile, thread, label, arena);

@@ -91,6 +91,7 @@ static void add_boxes(struct flame_page *page, const struct call_tree *call_tree
         {
             next.stack = index->stacks.items[i];
             next.time = call_tree->total[next.stack->id];
+            next.is_guessed = call_tree->certainty[next.stack->id] == FOUND_BY_GUESS;
             next.x = column_of(page, next.start);
             next.width = column_of(page, next.start + next.time) - next.x;
             if (next.width)
@@ -138,6 +139,33 @@ static size_t nearest_box(const struct flame_page *page, const struct stack *sta
     return 0;
 }
 
+/* Selects the function of own code that has the most time which is not that of other own code, and
+ * scrolls to the outermost own function above it, as far as the screen's height allows. */
+static void open_at_own_code(struct flame_page *page)
+{
+    const struct flame_box *boxes = page->boxes.items;
+    int64_t *times = arena_alloc(&page->arena, page->boxes.count * sizeof(*times));
+    size_t *owners = arena_alloc(&page->arena, page->boxes.count * sizeof(*owners));
+    for (size_t i = 1; i < page->boxes.count; i++) {
+        const struct frame *frame = boxes[i].stack->frame;
+        owners[i] = owners[boxes[i].parent];
+        if (frame->origin != OWN_PYTHON && !frame_is_own_source(frame))
+            continue;
+        times[owners[i]] -= boxes[i].time;
+        times[i] += boxes[i].time;
+        owners[i] = i;
+    }
+    size_t best = 0;
+    for (size_t i = 1; i < page->boxes.count; i++)
+        best = times[i] > max_i64(times[best], 0) ? i : best;
+    size_t first = best, room = (size_t)page->area.height * 2 / 3;
+    while (first && owners[boxes[first].parent] &&
+           boxes[best].row - boxes[owners[boxes[first].parent]].row < room)
+        first = owners[boxes[first].parent];
+    page->cursor = best;
+    page->top = boxes[first].row ? boxes[first].row - 1 : 0;
+}
+
 void flame_page_fill(struct flame_page *page, const struct call_tree *call_tree,
                      const struct view *view, const char *filter)
 {
@@ -156,6 +184,8 @@ void flame_page_fill(struct flame_page *page, const struct call_tree *call_tree,
     if (*filter)
         apply_filter(page, call_tree, view, filter);
     page->cursor = nearest_box(page, find_copied_stack(&index, page->selected));
+    if (!page->is_steered)
+        open_at_own_code(page);
     update_scroll(page);
 }
 
@@ -221,6 +251,9 @@ bool flame_page_handle_key(struct flame_page *page, const struct key_press *pres
     if (!page->boxes.count)
         return false;
     const struct flame_box *boxes = page->boxes.items;
+    if (!page->is_steered)
+        page->selected = copy_stack(page, boxes[page->cursor].stack);
+    page->is_steered = true;
     size_t cursor = page->cursor, clicked = box_at(page, press->x, press->y);
     long distance = key_distance(press->code, page->area.height);
     if (cursor &&

@@ -17,7 +17,8 @@ struct flame_box {
     int x, width;        /* in columns, from the left edge of the page's area */
     size_t row;
     size_t parent; /* the index of the caller's box */
-    bool matches;  /* the box's own frame matches the filter */
+    bool is_guessed;
+    bool matches; /* the box's own frame matches the filter */
 };
 
 /* A zeroed page is empty. */
@@ -28,6 +29,7 @@ struct flame_page {
      * `copies`. NULL stands for the root. */
     struct stack_table copies;
     const struct stack *zoom, *selected;
+    bool is_steered; /* the user has moved the selection, which until then goes to own code */
     stack_list zoom_history; /* the earlier values of `zoom`, oldest first */
 
     struct arena arena;

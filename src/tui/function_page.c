@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_LINE_ROWS 10
+
 static int compare_by(enum function_order order, const struct function_total *a,
                       const struct function_total *b)
 {
@@ -26,7 +28,7 @@ static int compare_rows(const void *left, const void *right, void *context)
     const struct function_row *a = left, *b = right;
     if (page->opened)
         return compare_u64(a->role, b->role)
-                   ?: compare_by(FUNCTIONS_BY_TOTAL, &a->totals, &b->totals);
+                   ?: compare_by(FUNCTIONS_BY_TOTAL, &a->totals, &b->totals) ?: a->totals.frame->line - b->totals.frame->line;
     int result = compare_by(page->sorting.order, &a->totals, &b->totals);
     return page->sorting.reversed ? -result : result;
 }
@@ -36,7 +38,8 @@ static void add_rows(struct function_page *page, const function_total_list *func
 {
     FOR_EACH (totals, functions) {
         if (totals->total && (!*filter || filter_matches_frame(filter, totals->frame, view)))
-            *LIST_PUSH(&page->arena, &page->rows) = (struct function_row){*totals, role};
+            *LIST_PUSH(&page->arena, &page->rows) =
+                (struct function_row){.totals = *totals, .role = role};
     }
 }
 
@@ -57,22 +60,65 @@ static void add_opened_rows(struct function_page *page, const struct call_tree *
     add_rows(page, &callees, ROLE_CALLEE, NULL, "");
 }
 
+static const char *source_of(const struct profile *profile, const struct frame *line,
+                             struct arena *arena)
+{
+    FOR_EACH (file, &profile->sources) {
+        if (text_equal((*file)->name, line->file))
+            return source_line_text(&(*file)->lines, line->line, arena);
+    }
+    return NULL;
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    const struct function_total *a = left, *b = right;
+    return compare_by(FUNCTIONS_BY_TOTAL, a, b) ?: a->frame->line - b->frame->line;
+}
+
+static void add_line_rows(struct function_page *page, const struct profile *profile,
+                          const struct view *view)
+{
+    const struct frame *function = page->opened->frame;
+    if (!function->file)
+        return;
+    struct call_tree tree CLEANUP(call_tree_clear) =
+        call_tree_build(profile, &(struct call_tree_options){.view = *view, .lines = true});
+    function_total_list all = call_tree_totals(&tree, &page->arena), lines = {0};
+    FOR_EACH (totals, &all) {
+        const struct frame *frame = totals->frame;
+        if (totals->total && frame->line && text_equal(frame->function, function->function) &&
+            text_equal(frame->file, function->file))
+            *LIST_PUSH(&page->arena, &lines) = *totals;
+    }
+    LIST_SORT(&lines, compare_lines);
+    lines.count = min_u64(lines.count, MAX_LINE_ROWS);
+    FOR_EACH (line, &lines) {
+        line->frame = stack_table_intern_frame(&page->copies, line->frame);
+        *LIST_PUSH(&page->arena, &page->rows) =
+            (struct function_row){*line, ROLE_LINE, source_of(profile, line->frame, &page->arena)};
+    }
+}
+
 static void move_to(struct function_page *page, size_t cursor)
 {
     page->cursor = scroll_cursor(cursor, 0, page->rows.count);
     page->top = scroll_to_show(page->top, page->cursor, page->rows.count, page->area.height);
 }
 
-void function_page_fill(struct function_page *page, const struct call_tree *call_tree,
-                        const struct view *view, const char *filter)
+void function_page_fill(struct function_page *page, const struct profile *profile,
+                        const struct call_tree *call_tree, const struct view *view,
+                        const char *filter)
 {
     arena_reuse(&page->arena);
     page->rows = (typeof(page->rows)){0};
     function_total_list all = call_tree_totals(call_tree, &page->arena);
-    if (page->opened)
+    if (page->opened) {
         add_opened_rows(page, call_tree, &all);
-    else
+        add_line_rows(page, profile, view);
+    } else {
         add_rows(page, &all, ROLE_LISTED, view, filter);
+    }
     if (page->rows.count)
         qsort_r(page->rows.items, page->rows.count, sizeof(struct function_row), compare_rows,
                 page);
@@ -115,7 +161,7 @@ bool function_page_back(struct function_page *page)
 static bool open_selected(struct function_page *page)
 {
     select_row(page, page->cursor);
-    if (!page->rows.count || page->selected_role == ROLE_OPENED)
+    if (!page->rows.count || page->selected_role == ROLE_OPENED || page->selected_role == ROLE_LINE)
         return false;
     page->opened = stack_table_push(&page->copies, page->opened, page->selected);
     page->selected_role = ROLE_OPENED;

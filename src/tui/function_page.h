@@ -1,6 +1,6 @@
-/* The state of the Functions page: a sorted list of all functions, or the callers and callees of
- * one function that the user has opened. This module handles the page's keys, and paint_profile.c
- * draws it.
+/* The state of the Functions page: a sorted list of all functions, or the callers, lines and
+ * callees of one function that the user has opened. This module handles the page's keys, and
+ * paint_profile.c draws it.
  *
  * The page owns its memory until function_page_clear. Its rows point into the call tree that it was
  * filled from, so it must be filled again once that tree is freed. */
@@ -22,10 +22,12 @@ struct function_row {
     struct function_total totals;
     enum function_role {
         ROLE_LISTED, /* a row of the list of all functions */
-        ROLE_CALLER, /* this role and the next two are for an opened function, in display order */
+        ROLE_CALLER, /* this role and the rest are for an opened function, in display order */
         ROLE_OPENED,
+        ROLE_LINE, /* one of its lines */
         ROLE_CALLEE,
     } role;
+    const char *source; /* the text of that line, or NULL */
 };
 
 /* A zeroed page is empty. */
@@ -49,8 +51,9 @@ struct function_page {
 
 /* Rebuilds the rows, which borrow from `call_tree`. The filter does not apply to the callers and
  * callees of an opened function. */
-void function_page_fill(struct function_page *page, const struct call_tree *call_tree,
-                        const struct view *view, const char *filter);
+void function_page_fill(struct function_page *page, const struct profile *profile,
+                        const struct call_tree *call_tree, const struct view *view,
+                        const char *filter);
 void function_page_resize(struct function_page *page, struct rect body);
 /* Returns true if the page must be filled again. */
 bool function_page_handle_key(struct function_page *page, const struct key_press *press);

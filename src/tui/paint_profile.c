@@ -23,8 +23,10 @@ static const char *seconds_text(struct line_writer *writer, int64_t time)
 static void paint_function(struct line_writer *writer, const struct ui_state *ui,
                            const struct function_row *row)
 {
-    static const char *const roles[] = {
-        [ROLE_CALLER] = "caller", [ROLE_OPENED] = "this", [ROLE_CALLEE] = "callee"};
+    static const char *const roles[] = {[ROLE_CALLER] = "caller",
+                                        [ROLE_OPENED] = "this",
+                                        [ROLE_LINE] = "line",
+                                        [ROLE_CALLEE] = "callee"};
     const struct function_total *totals = &row->totals;
     const int64_t times[] = {totals->self, totals->total};
     for (size_t i = 0; i < COUNT_OF(times); i++)
@@ -35,14 +37,34 @@ static void paint_function(struct line_writer *writer, const struct ui_state *ui
     if (row->role != ROLE_LISTED)
         paint_cell(writer, ROLE_WIDTH, false, row->role == ROLE_OPENED ? STYLE_ALERT : STYLE_DIM,
                    roles[row->role]);
-    paint_frame(writer, totals->frame, &ui->display.view,
+    if (row->role == ROLE_LINE) {
+        LINE_PUTF(writer, STYLE_DIM, "%5d  ", totals->frame->line);
+        line_writer_put(writer, STYLE_PLAIN, row->source ?: "");
+        return;
+    }
+    struct frame frame = *totals->frame;
+    frame.guessed = totals->certainty == FOUND_BY_GUESS;
+    paint_frame(writer, &frame, &ui->display.view,
                 (int)min_i64(line_writer_room(writer) / 2, MAX_ALIGNED_NAME_WIDTH));
+}
+
+/* The page's last line says what the profile leaves out, or what holds the job back. */
+static void paint_remark(struct canvas *canvas, const struct ui_state *ui)
+{
+    if (!ui->snapshot)
+        return;
+    struct line_writer writer = line_writer_at(canvas, &ui->remark, 0);
+    const struct profile *profile = &ui->snapshot->profile;
+    const char *queued = label_queued_time(profile, &canvas->arena);
+    const char *idle = label_idle_time(profile, "i", &canvas->arena);
+    LINE_PUTF(&writer, queued ? STYLE_ALERT : STYLE_DIM, " %s", queued ?: idle ?: "");
 }
 
 void paint_functions(struct canvas *canvas, const struct ui_state *ui)
 {
     const struct function_page *page = &ui->functions;
     const struct sort_state *sorting = &page->sorting;
+    paint_remark(canvas, ui);
     struct line_writer writer = paint_heading(canvas, ui, &page->area);
     line_writer_put(&writer, STYLE_HEADING, " ");
     paint_title(&writer, PERCENT_WIDTH, true, "OWN%", page->opened ? -1 : FUNCTIONS_BY_SELF,
@@ -54,8 +76,7 @@ void paint_functions(struct canvas *canvas, const struct ui_state *ui)
         paint_title(&writer, SECONDS_WIDTH, true, "TOTAL", -1, sorting);
     }
     if (page->opened) {
-        LINE_PUTF(&writer, STYLE_HEADING, "CALLERS AND CALLEES OF %s",
-                  page->opened->frame->function);
+        LINE_PUTF(&writer, STYLE_HEADING, "CALLS AND LINES OF %s", page->opened->frame->function);
     } else {
         line_writer_put(&writer, STYLE_HEADING, "   ");
         paint_title(&writer, 8, false, "FUNCTION", FUNCTIONS_BY_NAME, sorting);
@@ -87,10 +108,13 @@ static void paint_selection(struct line_writer *writer, const struct ui_state *u
         line_writer_put_right(writer, STYLE_ALERT, " zoomed ");
     LINE_PUTF(writer, STYLE_BOLD, " %.1f%% ", percent_of(ui, box->time));
     LINE_PUTF(writer, STYLE_DIM, "%s ", seconds_text(writer, box->time));
-    if (box->stack)
-        paint_frame(writer, box->stack->frame, &ui->display.view, 0);
-    else
+    if (!box->stack) {
         line_writer_put(writer, STYLE_PLAIN, "all threads");
+        return;
+    }
+    struct frame frame = *box->stack->frame;
+    frame.guessed = box->is_guessed;
+    paint_frame(writer, &frame, &ui->display.view, 0);
 }
 
 static void paint_box(struct canvas *canvas, const struct flame_page *flame,
@@ -111,8 +135,10 @@ static void paint_box(struct canvas *canvas, const struct flame_page *flame,
     else if (box->matches)
         writer.forced_style = STYLE_FLAME_MATCH;
     else
-        writer.forced_style = styles[frame ? frame->kind : FRAME_NOTE];
+        writer.forced_style = styles[frame && !frame->plumbing ? frame->kind : FRAME_NOTE];
     line_writer_put(&writer, STYLE_PLAIN, selected ? ">" : "│");
+    if (box->is_guessed && line_writer_room(&writer) > 2)
+        line_writer_put(&writer, STYLE_PLAIN, "?");
     if (line_writer_room(&writer) > 1 && frame && frame->kind == FRAME_PYTHON) {
         bool marked =
             !canvas->color && line_writer_measure(frame->function) + 3 <= line_writer_room(&writer);
@@ -134,6 +160,7 @@ void paint_flame(struct canvas *canvas, const struct ui_state *ui)
     }
     struct line_writer writer = paint_heading(canvas, ui, &flame->area);
     paint_selection(&writer, ui);
+    paint_remark(canvas, ui);
     FOR_EACH (box, &flame->boxes) {
         if (box->row >= flame->top && box->row - flame->top < (size_t)flame->area.height)
             paint_box(canvas, flame, box);

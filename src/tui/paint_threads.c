@@ -11,15 +11,18 @@
 #define NARROW_WAIT_WIDTH 14
 #define WIDE_WAIT_WIDTH 28
 #define WIDE_NAME_WIDTH 24
+/* The column of waits grows beyond that as long as this much is left for WHERE. */
+#define MIN_WHERE_WIDTH 24
 #define AGE_WIDTH 6
 #define SHARE_WIDTH 4
+#define COLUMN_GAPS 12
 /* The fewest columns in which a name is worth showing. */
 #define MIN_NAME_WIDTH 12
 #define MAX_ALIGNED_LINES 100
 
 /* The widths of the list's columns. A column whose width is 0 is left out. */
 struct thread_columns {
-    int tid, pid, count, name, gil, wait;
+    int tid, pid, rank, count, name, gil, wait;
 };
 
 static int digits_of(size_t number)
@@ -50,10 +53,21 @@ static struct thread_columns choose_columns(const struct ui_state *ui)
               width < WIDE_LIST_WIDTH ? MIN_NAME_WIDTH : WIDE_NAME_WIDTH);
         if (table->programs.count > 1)
             widen(&columns.pid, (int)max_u64((uint64_t)digits_of((size_t)process->pid), 3), width);
+        if (thread->track.program->role.has_rank)
+            widen(&columns.rank,
+                  (int)max_i64(digits_of((size_t)thread->track.program->role.rank) + 1, 4), width);
         if (process->python_version && !process->python_unread && width >= WIDTH_FOR_GIL)
             columns.gil = SHARE_WIDTH;
     }
     columns.count = ui->display.group ? digits_of(table->threads.count) + 1 : 0;
+    int others = columns.tid + columns.pid + columns.rank + columns.count + columns.name +
+                 columns.gil + SHARE_WIDTH + AGE_WIDTH + COLUMN_GAPS;
+    FOR_EACH (row, &ui->threads.rows) {
+        const struct wait *wait = row->representative->track.wait;
+        if (wait && wait->socket && row->wait && width - others - MIN_WHERE_WIDTH > columns.wait &&
+            columns.wait)
+            widen(&columns.wait, line_writer_measure(row->wait), width - others - MIN_WHERE_WIDTH);
+    }
     return columns;
 }
 
@@ -63,6 +77,8 @@ static void paint_titles(struct line_writer *writer, const struct thread_columns
     line_writer_put(writer, STYLE_HEADING, " ");
     if (columns->pid)
         paint_title(writer, columns->pid, true, "PID", -1, sorting);
+    if (columns->rank)
+        paint_title(writer, columns->rank, true, "RANK", -1, sorting);
     paint_title(writer, columns->tid, true, "TID", THREADS_BY_TID, sorting);
     if (columns->count)
         paint_title(writer, columns->count, true, "N", -1, sorting);
@@ -187,6 +203,11 @@ static void paint_thread(struct line_writer *writer, const struct ui_state *ui,
     if (columns->pid)
         paint_cell(writer, columns->pid, true, STYLE_DIM,
                    LINE_TEXT(writer, "%d", track->program->process.pid));
+    const struct job_role *role = &track->program->role;
+    if (columns->rank)
+        paint_cell(writer, columns->rank, true, role->worker ? STYLE_DIM : STYLE_BOLD,
+                   role->has_rank ? LINE_TEXT(writer, "%s%d", role->worker ? "w" : "", role->rank)
+                                  : "");
     paint_cell(writer, columns->tid, true, STYLE_PLAIN, LINE_TEXT(writer, "%d", track->tid));
     if (columns->count)
         paint_cell(writer, columns->count, true, STYLE_BOLD,

@@ -9,6 +9,8 @@
 
 /* From this width on, the stack pane is beside the list and not below it. */
 #define MIN_WIDTH_SIDE_BY_SIDE 160
+/* The same once a thread has waited on a socket, whose address needs the room. */
+#define MIN_WIDTH_WITH_SOCKETS 240
 #define MIN_HEIGHT_FOR_BOTH 8
 #define MIN_HEIGHT_TO_FOLD 5
 
@@ -268,9 +270,14 @@ void thread_page_fill(struct thread_page *page, const struct thread_table *table
 void thread_page_resize(struct thread_page *page, struct rect body)
 {
     struct rect area = body, pane = body;
+    FOR_EACH (row, &page->rows) {
+        const struct wait *wait = row->representative->track.wait;
+        page->has_sockets |= wait && wait->socket && wait->socket->remote;
+    }
     if (page->expanded) {
         area.height = 0;
-    } else if (body.width >= MIN_WIDTH_SIDE_BY_SIDE) {
+    } else if (body.width >=
+               (page->has_sockets ? MIN_WIDTH_WITH_SOCKETS : MIN_WIDTH_SIDE_BY_SIDE)) {
         area.width = body.width * 11 / 20;
         pane.x += area.width + 1;
         pane.width -= area.width + 1;

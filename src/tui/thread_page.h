@@ -34,6 +34,7 @@ struct thread_page {
     size_t selected;        /* the ID of the selected thread's track */
     bool user_selected;     /* the user chose a thread; until then the first row is selected */
     bool expanded;          /* the stack pane fills the whole page */
+    bool has_sockets;       /* a row has had a wait on a connection */
     struct rect area, pane; /* where the list and the stack are, without their headings */
 
     struct arena arena;

@@ -82,6 +82,8 @@ void ui_state_resize(struct ui_state *ui, int width, int height)
     ui->banner = (struct rect){.y = header, .width = width, .height = banner};
     ui->tabs = (struct rect){.y = header + banner, .width = width, .height = tabs};
     ui->body = (struct rect){.y = body_y, .width = width, .height = height - body_y - key_bar};
+    int remark = height >= HEIGHT_FOR_HEADER ? 1 : 0;
+    ui->remark = (struct rect){.y = height - key_bar - remark, .width = width, .height = remark};
     ui->key_bar = (struct rect){.y = height - key_bar, .width = width, .height = key_bar};
     ui->page_valid = false;
 }
@@ -124,6 +126,8 @@ void ui_state_prepare(struct ui_state *ui)
 {
     bool fill = ui->snapshot && !ui->page_valid;
     const char *filter = ui->filters[ui->page];
+    struct rect above_remark = ui->body;
+    above_remark.height -= ui->remark.height;
     ui->page_valid = true;
     switch (ui->page) {
     case PAGE_THREADS:
@@ -132,12 +136,13 @@ void ui_state_prepare(struct ui_state *ui)
         thread_page_resize(&ui->threads, ui->body);
         break;
     case PAGE_FUNCTIONS:
-        function_page_resize(&ui->functions, ui->body);
+        function_page_resize(&ui->functions, above_remark);
         if (fill)
-            function_page_fill(&ui->functions, get_call_tree(ui), &ui->display.view, filter);
+            function_page_fill(&ui->functions, &ui->snapshot->profile, get_call_tree(ui),
+                               &ui->display.view, filter);
         break;
     case PAGE_FLAME:
-        flame_page_resize(&ui->flame, ui->body);
+        flame_page_resize(&ui->flame, above_remark);
         if (fill)
             flame_page_fill(&ui->flame, get_call_tree(ui), &ui->display.view, filter);
         break;
@@ -213,9 +218,11 @@ static bool handle_view_key(struct ui_state *ui, int code)
         view->full_names = !view->full_names;
     else if (code == 'm')
         ui->mode = (ui->mode + 1) % (MODE_GIL + 1);
+    else if (code == 'i')
+        ui->display.shows_idle = !ui->display.shows_idle;
     else
         return false;
-    if (code == 'f' || code == 'n' || code == 'm')
+    if (code == 'f' || code == 'n' || code == 'm' || code == 'i')
         ui->call_tree_valid = false;
     ui->page_valid = false;
     return true;

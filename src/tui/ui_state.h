@@ -67,6 +67,7 @@ struct ui_state {
 
     /* The parts of the screen, from top to bottom. The banner shows the first finding. */
     struct rect header, banner, tabs, body, key_bar;
+    struct rect remark; /* the last line of the body, on the pages of the profile */
     struct call_tree call_tree;
     bool call_tree_valid, page_valid; /* whether the tree and the current page are up to date */
     struct thread_page threads;

@@ -7,14 +7,15 @@ const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const numberCell = (text, className = "") => element("td", { className: `number ${className}` }, text);
 
 function seconds(time) {
-  if (time >= 600) return `${(time / 60).toFixed(1)} min`;
+  if (time >= 120) return `${(time / 60).toFixed(1)} min`;
   return time >= 0.1 || !time ? `${time.toFixed(2)} s` : `${(time * 1000).toFixed(1)} ms`;
 }
 
 // Names a frame, as in "load (train.py:41)".
-function frameName({ function: { name, where }, line }, withLine) {
+function frameName({ function: { name, where }, line }) {
   if (!where) return name;
-  return `${name} (${where.slice(where.lastIndexOf("/") + 1)}${withLine && line ? `:${line}` : ""})`;
+  const file = where.split("/").slice(where.endsWith("/__init__.py") ? -2 : -1).join("/");
+  return `${name} (${file}${line ? `:${line}` : ""})`;
 }
 
 // Makes a bar with a part for each kind of time. `longest` is the time that would fill its place.
@@ -41,7 +42,7 @@ class SummaryView {
   lineRow(cost, sum, longest, kinds) {
     const source = pageData.sources[cost.frame.function.file];
     const text = source?.text?.[cost.frame.line]?.trim();
-    const name = frameName(cost.frame, true);
+    const name = frameName(cost.frame);
     const share = (time) => (time >= sum.total / 2000 ? percent(time, sum.total) : "");
     const link = element("button", {
       className: "link name", title: name, disabled: !source, onclick: () => this.showSource(cost.frame),
@@ -58,11 +59,15 @@ class SummaryView {
   }
 
   fillLines(table, { sum, lines }, title, kinds) {
-    const shown = lines.slice(0, 12).filter((cost, index) => !index || cost.total >= sum.total / 200);
+    const notable = lines.filter((cost, index) => !index || cost.total >= sum.total / 200);
+    const shown = [
+      ...notable.filter((cost) => !cost.frame.function.isNote).slice(0, 10),
+      ...notable.filter((cost) => cost.frame.function.isNote).slice(0, 3),
+    ];
     table.hidden = !shown.length;
     table.replaceChildren(
       headings([" Total", "", ...kinds.map((kind) => ` ${pageData.kinds[kind].name}`), title, ""]),
-      element("tbody", {}, shown.map((cost) => this.lineRow(cost, sum, shown[0].total, kinds))));
+      element("tbody", {}, shown.map((cost) => this.lineRow(cost, sum, lines[0].total, kinds))));
   }
 
   update(profile, settings) {

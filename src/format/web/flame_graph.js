@@ -57,12 +57,15 @@ class FlameGraph {
     return this.boxOf.get(event.target.closest("svg"));
   }
 
+  // A name that does not fit loses its file, then its namespaces, and then its end.
   static shorten(name, pixels) {
     const characterWidth = 7.3;
     const fits = Math.floor(pixels / characterWidth - 0.8);
     if (fits < 3) return "";
-    const letters = Array.from(name);
-    return letters.length <= fits ? name : letters.slice(0, fits - 1).join("") + "…";
+    let text = name.length <= fits ? name : name.replace(/ \([^()]*\)$/, "");
+    while (text.length > fits && /\w::./.test(text)) text = text.replace(/[^ :]*::/, "");
+    const letters = Array.from(text);
+    return letters.length <= fits ? text : letters.slice(0, fits - 1).join("") + "…";
   }
 
   makeBox(box, left, share, pixels) {

@@ -46,7 +46,7 @@ class FlameBox {
 
   get name() {
     if (!this.frame) return "all";
-    this.label = this.label || frameName(this.frame, true);
+    this.label = this.label || frameName(this.frame);
     return this.certainty === FOUND_BY_GUESS ? `? ${this.label}` : this.label;
   }
 

@@ -134,6 +134,27 @@ class Profile {
     return { whole: total[0], sums };
   }
 
+  // Returns the lines of source that lead to this one, and what it calls, each as [frame, time].
+  neighbours(view, file, line) {
+    const { tree, total } = this.nodeTimes(view);
+    const isLine = (frame) => frame && frame.function.file === file && frame.line === line;
+    const callers = new Map();
+    const callees = new Map();
+    const add = (times, key, frame, time) => times.set(key, [frame, (times.get(key)?.[1] || 0) + time]);
+    for (let node = 1; node < tree.count; node++) {
+      const frame = tree.frames[node];
+      let caller = tree.callers[node];
+      if (total[node] && isLine(tree.frames[caller])) {
+        add(callees, frame.function, { function: frame.function }, total[node]);
+      }
+      if (!total[node] || !isLine(frame)) continue;
+      while (caller && tree.frames[caller].function.file < 0) caller = tree.callers[caller];
+      if (caller) add(callers, tree.frames[caller], tree.frames[caller], total[node]);
+    }
+    const sorted = (times) => Array.from(times.values()).sort((a, b) => b[1] - a[1]);
+    return { callers: sorted(callers), callees: sorted(callees) };
+  }
+
   // Returns the lines of own code with their time by kind, the costliest first, and the sum of them.
   lineCosts(ofTasks) {
     const newCost = (frame) => ({ frame, total: 0, times: this.data.kinds.map(() => 0) });

@@ -1,5 +1,5 @@
 // Shows a source file with the share of the time that each line has.
-/* global pageData, byId, element, percent, headings, numberCell */
+/* global pageData, byId, element, percent, frameName, headings, numberCell */
 /* exported SourceView, highlightPython */
 "use strict";
 
@@ -17,6 +17,7 @@ class SourceView {
   constructor() {
     this.pane = document.querySelector("#source .scrolls");
     this.file = -1;
+    this.mixedView = 0;
     byId("file").addEventListener("change", () => this.choose(Number(byId("file").value)));
     byId("next-line").addEventListener("click", () => {
       const hot = this.hotLines();
@@ -25,8 +26,8 @@ class SourceView {
   }
 
   update(profile) {
-    const mixed = 0;
-    const { whole, sums } = profile.totals(mixed, (frame) =>
+    this.profile = profile;
+    const { whole, sums } = profile.totals(this.mixedView, (frame) =>
       frame.function.file < 0 || !frame.line ? null : `${frame.function.file} ${frame.line}`);
     this.whole = whole;
     this.sums = pageData.sources.map(() => []);
@@ -39,6 +40,7 @@ class SourceView {
       `${pageData.sources[file].name}, up to ${percent(heat(file), whole)}`)));
     if (this.file >= 0) {
       this.draw();
+      this.showCalls();
     } else if (files.length) {
       const costliest = profile.lineCosts(false).lines.find((cost) => cost.frame.function.file >= 0);
       this.choose(costliest ? costliest.frame.function.file : files[0], costliest?.frame.line);
@@ -64,12 +66,23 @@ class SourceView {
     this.pane.focus({ preventScroll: true });
   }
 
-  mark(line) {
+  showCalls() {
+    const { callers, callees } = this.profile.neighbours(this.mixedView, this.file, this.line);
+    const list = (title, calls) => calls.length && element("p", { className: "bar" },
+      element("span", { className: "dim" }, `Line ${this.line} ${title}`),
+      calls.slice(0, 5).map(([frame, time]) => element("button", {
+        disabled: frame.function.file < 0, onclick: () => this.reveal(frame),
+      }, `${frameName(frame)} ${percent(time, this.whole)}`)));
+    byId("calls").replaceChildren(...[list("is called from", callers), list("calls", callees)].filter(Boolean));
+  }
+
+  mark(line, scrolls = true) {
     this.line = line;
+    this.showCalls();
     this.pane.querySelector(".chosen")?.classList.remove("chosen");
     const row = this.rows.get(line);
     row?.classList.add("chosen");
-    if (row) this.pane.scrollTop = row.offsetTop - this.pane.clientHeight / 2;
+    if (row && scrolls) this.pane.scrollTop = row.offsetTop - this.pane.clientHeight / 2;
   }
 
   row(number, text, sum, hottest) {
@@ -80,6 +93,7 @@ class SourceView {
       : highlightPython(text);
     return element("tr", {
       className: number === this.line ? "chosen" : "",
+      onclick: () => sum && this.mark(number, false),
       style: sum && { background: `rgba(var(--heat), ${strength.toFixed(2)})` },
     }, numberCell(share(sum?.total)), numberCell(share(sum?.own)), numberCell(String(number), "dim"),
     element("td", { className: "code" }, code));
