@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import pythons
+from support.browsers import console_messages, start_browser
 from support.hangs import await_scene
 from support.jobs import PATIENCE, SCENES, Job, end_with_descendants, wait_for
 from support.product import PROGRAM
@@ -93,6 +94,18 @@ def lifecycle(spawn, build):
 def screen(tmp_path):
     with Screen(tmp_path) as opened:
         yield opened
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    with start_browser(tmp_path_factory.mktemp("browser")) as driver:
+        yield driver
+
+
+@pytest.fixture
+def browser(chromium):
+    console_messages(chromium)
+    return chromium
 
 
 @pytest.fixture

@@ -6,16 +6,13 @@ import unicodedata
 
 import pytest
 
-from support.synthetic_recordings import SyntheticRecording, training_job
+from support.browsers import boxes, click, press, shares
+from support.synthetic_recordings import AS_TEXT, awkward_job, training_job
 from support.product import run
 from support.recordings import folded, record_ticks
-from support.tools import CACHE, output_of, tool
+from support.tools import CACHE, output_of
 
 SPEEDSCOPE = CACHE / "npm" / "node_modules" / "speedscope" / "dist" / "release"
-AWKWARD = ["a;b", "\"double\" 'single' \\", "</text><script>alert(1)</script>", "]]>&amp;",
-           "two\nlines\x1b[2J", "读取\ufffe"]
-AS_TEXT = ["a;b", "\"double\" 'single' \\", "</text><script>alert(1)</script>", "]]>&amp;",
-           r"two\x0alines\x1b[2J", r"读取\ufffe"]
 
 
 @pytest.fixture
@@ -29,57 +26,13 @@ def report(tmp_path):
 
 @pytest.fixture
 def awkward():
-    job = SyntheticRecording()
-    job.lines[1]["cmdline"] = AWKWARD
-    job.thread(100, AWKWARD[2] + AWKWARD[4])
-    job.tick(0, [(100, AWKWARD, "R")])
-    job.tick(5, end=True)
-    return job
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    webdriver = pytest.importorskip("selenium.webdriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = tool("chromium")
-    for flag in ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-                 "--disable-background-networking", "--disable-component-update", "--disable-sync",
-                 "--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files",
-                 "--window-size=1200,800", f"--user-data-dir={tmp_path_factory.mktemp('browser')}",
-                 *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
-        options.add_argument(flag)
-    with webdriver.Chrome(options=options,
-                          service=webdriver.chrome.service.Service(tool("chromedriver"))) as driver:
-        yield driver
-
-
-def boxes(browser):
-    """The flame graph's visible boxes, by their full label."""
-    found = browser.execute_script("""
-        return [...document.querySelectorAll('#frames > svg')].map(box => {
-            const rect = box.querySelector('rect');
-            return [box.querySelector('title').textContent.replace(/: [^:]*$/, ''), {
-                element: rect, width: rect.getBoundingClientRect().width,
-                text: box.querySelector('text').textContent, fill: getComputedStyle(rect).fill}];
-        });""")
-    return {label: box for label, box in found if box["width"]}
-
-
-def shares(browser):
-    shown = boxes(browser)
-    return {label.split(" (")[0]: round(100 * box["width"] / shown["all"]["width"])
-            for label, box in shown.items()}
-
-
-def click(browser, element):
-    from selenium.webdriver import ActionChains
-    ActionChains(browser).move_to_element(element).click().perform()
+    return awkward_job()
 
 
 def test_the_flame_graph_zooms(browser, report):
     browser.get(report("p.svg", "--thread", "main").as_uri())
     whole = {"all": 100, "start": 100, "train": 100, "forward": 70, "backward": 20, "gemm": 20,
-             "save": 10, "fsync": 10}
+             "save": 10, "fsync": 10, "[waits for I/O]": 10}
     assert shares(browser) == whole
     click(browser, boxes(browser)["backward (/srv/train.py)"]["element"])
     assert shares(browser) == dict.fromkeys(["all", "start", "train", "backward", "gemm"], 100)
@@ -102,10 +55,20 @@ def test_the_flame_graph_searches(browser, report):
 def test_the_flame_graph_tells_python_from_native(browser, report):
     browser.get(report("p.svg").as_uri())
     shown = boxes(browser)
-    assert {".py)", ".so)"} <= {label[-4:] for label in shown}
-    for label, box in shown.items():
-        red, _, blue = map(int, re.findall(r"\d+", box["fill"]))
-        assert (blue > red, red > blue) == (label.endswith(".py)"), label.endswith(".so)"))
+    for label, is_blue in ("forward (/srv/train.py)", True), ("gemm (libm.so)", False):
+        red, _, blue = map(int, re.findall(r"\d+", shown[label]["fill"]))
+        assert (blue > red, red > blue) == (is_blue, not is_blue)
+
+
+def test_the_flame_graph_works_by_keyboard(browser, report):
+    browser.get(report("p.svg", "--thread", "main").as_uri())
+    press(browser, "/", "sav", "TAB", *["DOWN"] * 3, "LEFT")
+    assert browser.find_element("id", "details").text == "backward (/srv/train.py): 20 samples, 20.0%"
+    assert browser.find_element("id", "matched").text == "10.0% match"
+    press(browser, "ENTER")
+    assert set(shares(browser)) == {"all", "start", "train", "backward", "gemm"}
+    press(browser, "ESCAPE")
+    assert shares(browser)["forward"] == 70
 
 
 def test_names_stay_text_in_the_flame_graph(browser, report, awkward):

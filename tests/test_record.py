@@ -171,7 +171,7 @@ def test_a_hung_job_costs_a_line_a_second(some_python, path):
     run("record", "--no-lines", "-d", "3.5", "-o", path, job.pid)
     ticks = [line for line in read_lines(path) if "tick" in line]
     assert len(ticks[0]["set"]) == 22 and ticks[-1]["end"] and ticks[-1]["tick"] >= 350
-    quiet = [line for line in ticks[1:-1] if "lost" not in line]
+    quiet = [line for line in ticks[1:-1] if not {"lost", "sources"} & set(line)]
     assert len(quiet) <= 3 and not any("set" in line for line in ticks[1:])
 
 

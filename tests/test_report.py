@@ -77,7 +77,8 @@ def test_a_last_slot_counts_only_as_long_as_it_was_recorded(tmp_path):
     job.tick(1, end=True, us=2_000_000)
     path = job.save(tmp_path / "job.lwps")
     text = run("report", path).stdout
-    assert re.search(r'2.00 +2.00 +0.00  100 "main"', text) and "100.0%  not known" in text
+    assert re.search(r'2.00 +2.00 +0.00 +0.00 +0.00  100 "main"', text)
+    assert "For 100.0% the native frames were not read" in text
     assert folded("--frames", "python", path) == {("f",): 1}
 
 
@@ -99,13 +100,15 @@ def test_the_summary(path):
     assert "100.0 s from 2026-01-31 03:11:00.000 +01:00, 1 thread" in text
     assert sections["Hottest functions, by own time"][1:] == [
         ["70.0%", "70.0%", "py", "forward", "/srv/train.py"], ["20.0%", "20.0%", "gemm", "libm.so"],
-        ["10.0%", "10.0%", "fsync", "libm.so"]]
+        ["10.0%", "10.0%", "py", "save", "/srv/train.py"]]
     assert [row[1:-1] for row in sections["Hottest functions, by total time"][1:5]] == [
         ["100.0%", "start"], ["100.0%", "py", "train"], ["70.0%", "py", "forward"],
         ["20.0%", "py", "backward"]]
-    assert [row[0] for row in sections["Python against native"]] == ["70.0%", "30.0%", "0.0%"]
+    assert [" ".join(row) for row in sections["What the time was spent on"]] == [
+        "70.0% running Python", "20.0% running native code", "10.0% waiting for I/O"]
     assert sections["Time by thread, in seconds"][1:] == [
-        ["100.00", "90.00", "70.00", "100", '"main"']]
+        ["100.00", "90.00", "70.00", "0.00", "0.00", "100", '"main"']]
+    assert "no CPU times, so cpu includes waiting for a processor" in text
 
 
 def test_recursion_counts_once_in_a_total(tmp_path):
@@ -212,7 +215,7 @@ def test_two_recordings_in_one_file_are_not_taken_for_one(path):
 
 def test_random_damage_never_crashes_report(path):
     whole, chance = path.read_bytes(), random.Random(3)
-    forms = ["text", "folded", "flamegraph", "speedscope", "trace", "pprof"]
+    forms = ["text", "folded", "flamegraph", "speedscope", "trace", "pprof", "html"]
     statuses = set()
     for attempt in range(150):
         data = bytearray(whole)
@@ -221,7 +224,7 @@ def test_random_damage_never_crashes_report(path):
             junk = [b"", b"0", b"9", b"-", b"99999999999", b"\n", b"null", chance.randbytes(1)]
             data[at:at + chance.randint(0, 2)] = chance.choice(junk)
         path.write_bytes(data)
-        options = ["--at", "60"] if attempt % 7 == 6 else ["-f", forms[attempt % 7]]
+        options = ["--at", "60"] if attempt % 8 == 7 else ["-f", forms[attempt % 8]]
         statuses.add(run("report", *options, "-o", "/dev/null", path, status=None).returncode)
     assert statuses == {0, 1}
 

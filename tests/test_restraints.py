@@ -11,6 +11,8 @@ import pytest
 from support.jobs import SCENES, wait_for
 from support.privileges import needs_root
 from support.product import only_finding, whole_dump
+from support.recordings import read_lines, recording
+from support.summaries import summary, thread_times
 from support.tools import system_python
 
 ROOT = Path("/sys/fs/cgroup")
@@ -88,6 +90,20 @@ def test_a_cpu_quota_is_named_only_while_it_throttles(confine):
     set_quota(folder, 400000)
     [entry] = whole_dump(job.pid)["summary"]
     assert entry["state"] == "running"
+
+
+@needs_root
+def test_a_throttled_threads_profile_has_its_cpu_time_and_the_quota(confine, tmp_path):
+    job, move = confine(system_python(), "-c", SPINS)
+    set_quota(move("cpu"), 5000)
+    path = tmp_path / "job.lwps"
+    with recording(path, job.pid):
+        wait_for(lambda: any("quota_percent" in line for line in read_lines(path))
+                 and sum("cpu" in line for line in read_lines(path)) > 4, "the quota is recorded")
+    text = summary(path)
+    [times] = thread_times(text).values()
+    assert "a CPU quota of 5% throttles the job" in text
+    assert times["cpu"] < 0.1 * times["wall"] and times["no CPU"] > 0.8 * times["wall"]
 
 
 @needs_root

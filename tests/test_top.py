@@ -129,16 +129,17 @@ def test_functions_have_their_time_and_their_calls(on_off, screen):
     screen.press("m").expect(r"cpu time\n.*\n> +(9\d|100)\.\d .* py crush ")
     screen.press("Enter").expect(r"^ +\S+ +[678]\d\.\d .* caller py coarse .*\n"
                                  r" +\S+ +[123]\d\.\d .* caller py fine .*\n>.* this +py crush ")
-    screen.press("k", "Enter").expect(r"caller py grind .*\n>.* py fine .*\n.* callee py crush ")
+    screen.press("k", "Enter").expect(r"caller py grind .*\n>.* py fine .*\n"
+                                      r".* line +\d+  crush\(10000\)\n.* callee py crush ")
     screen.press("BSpace", "BSpace", "s", "s").expect(r"FUNCTION▾ *\n>.* py coarse ")
     screen.press("/", "oars").expect(r"FUNCTION▾ *\n>.* py coarse .*\n\n")
 
 
 def test_the_flame_graph_zooms_and_marks(on_off, screen):
     screen.start("--frames", "python", on_off.pid).press("3")
-    screen.expect(r"^>all\n")
+    screen.expect(r"^ 60\.0% .* py park ")
     screen.expect(r"│idle {43}│")  # six threads of ten, on 80 columns
-    screen.press(*["Down"] * 3).expect(r"^ 60\.0% .* py idle ")
+    screen.press("Up").expect(r"^ 60\.0% .* py idle ")
     screen.press("Enter").expect(r"zoomed *\n>idle\n│park\n")
     screen.press("Escape").expect(r"^│all")
     screen.press("/", "park", "Enter").expect(r" 70\.0% match")
@@ -307,3 +308,42 @@ def test_the_odd_worker_out_is_a_banner(spawn, screen):
     screen.resize(160, 30)
     screen.start("-s", job.pid)
     screen.expect(rf"^ Odd one out: processes .* process {job.read_line()} is in load_batch ")
+
+
+def test_idle_threads_are_counted_and_set_aside(some_python, screen):
+    screen.start(some_python.start("slow_service.py").pid).press("2")
+    screen.expect(r"set aside: 20 idle threads; i includes them")
+    screen.expect(r"FUNCTION *\n> +\S+ .* py (permissions|legacy_lookup) ")
+    screen.press("i").expect(r"FUNCTION *\n> +9\d\.\d .* py \S*wait ")
+    screen.expect_no("set aside")
+
+
+def test_the_flame_view_opens_at_own_code_below_a_deep_library(spawn, screen, tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "deep.py").write_text(
+        "def descend(depth, handler):\n    descend(depth - 1, handler) if depth else handler()\n")
+    (tmp_path / "app.py").write_text(
+        "import deep\ndef handle():\n    print('ready', flush=True)\n    while True: pass\n"
+        "deep.descend(60, handle)\n")
+    job = spawn(system_python(), tmp_path / "app.py", env={"PYTHONPATH": tmp_path / "site-packages"})
+    screen.start(job.pid).press("3").expect(r"^>(py )?handle ?")
+
+
+@pytest.mark.parametrize("width", [120, 160, 250])
+def test_a_wide_terminal_shows_a_sockets_whole_address(spawn, screen, width):
+    job = spawn(system_python(), "-c", """if True:
+        import socket
+        server = socket.create_server(("127.100.200.250", 0))
+        client = socket.create_connection(server.getsockname())
+        print("ready", server.getsockname()[1], sep="\\n", flush=True)
+        client.recv(1)""")
+    screen.resize(width, 24)
+    screen.start(job.pid).expect(rf"^>.* 127\.100\.200\.250:{job.read_line()} ")
+
+
+def test_the_threads_of_ranks_have_their_rank(spawn, screen):
+    jobs = [spawn(system_python(), "-c", "print('ready', flush=True); input()",
+                  env={"RANK": rank, "WORLD_SIZE": 8}).settle() for rank in (5, 7)]
+    screen.start(*(job.pid for job in jobs)).expect(r"PID +RANK +TID")
+    for job, rank in zip(jobs, (5, 7)):
+        screen.expect(rf"{job.pid} +{rank} +{job.pid} ")

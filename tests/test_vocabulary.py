@@ -13,7 +13,7 @@ COMMANDS = ["dump", "watch", "top", "record", "report"]
 PAGES = {path.name: path.read_text().replace("\\-", "-") for path in (ROOT / "man").iterdir()}
 CHOICES = {"--frames": {"mixed", "python", "native", "all"}, "--stop": {"safe", "all", "none"},
            "--color": {"auto", "always", "never"},
-           "-f": {"text", "tree", "json", "json-wrapped", "gdb", "abrt"}}
+           "-f": {"text", "tree", "html", "json", "json-wrapped", "gdb", "abrt"}}
 
 
 def entries_in(roff):

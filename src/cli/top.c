@@ -101,7 +101,7 @@ static void write_dump(FILE *out, const struct format *format,
 
 static struct error *choose_format(const char *path, bool dump, const struct format **format)
 {
-    const char *extensions = dump ? ".txt, .json or .html" : ".html, .svg, .folded, .pb.gz or .txt";
+    const char *extensions = dump ? ".txt, .json or .html" : ".svg, .html, .folded, .pb.gz or .txt";
     struct error *error = format_choose(&(struct options){.output = path},
                                         dump ? FORMATS_SNAPSHOT : FORMATS_PROFILE, "text", format);
     bool refused = error || (*format)->needs_spans;

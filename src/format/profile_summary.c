@@ -155,9 +155,10 @@ static void put_overview(struct profile_printer *printer)
     size_t threads = 0;
     FOR_EACH (thread, &profile->threads)
         threads += !(*thread)->task_kind;
-    fprintf(printer->out, "Profile of %s\n  %s, %zu thread%s, %s time",
-            label_profile(profile, arena), profile_period_text(profile, arena), threads,
-            threads == 1 ? "" : "s", label_mode(profile->options.mode));
+    fprintf(printer->out, "Profile of %s\n  %s, %zu thread%s", label_profile(profile, arena),
+            profile_period_text(profile, arena), threads, threads == 1 ? "" : "s");
+    if (profile->options.mode != MODE_WALL)
+        fprintf(printer->out, ", %s time", label_mode(profile->options.mode));
     if (profile->lost > profile->slots / 20)
         fprintf(printer->out, "; %.0f%% of it was not sampled",
                 percent_of((int64_t)profile->lost, (int64_t)profile->slots));

@@ -143,6 +143,8 @@ static void paint_box(struct canvas *canvas, const struct flame_page *flame,
         bool marked =
             !canvas->color && line_writer_measure(frame->function) + 3 <= line_writer_room(&writer);
         LINE_PUTF(&writer, STYLE_PLAIN, "%s%s", marked ? "py " : "", frame->function);
+    } else if (line_writer_room(&writer) > 1 && frame && frame->kind == FRAME_NOTE) {
+        line_writer_put(&writer, STYLE_PLAIN, frame->function);
     } else if (line_writer_room(&writer) > 1) {
         line_writer_put_tail(&writer, STYLE_PLAIN, frame ? frame->function : "all");
     }

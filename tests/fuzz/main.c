@@ -60,8 +60,8 @@ static struct format_options options_for(size_t choice)
 
 void fuzz_write_snapshot(const struct snapshot *snapshot, size_t choice)
 {
-    static snapshot_writer *const writers[] = {format_text, format_tree, format_json, format_gdb,
-                                               format_abrt};
+    static snapshot_writer *const writers[] = {format_text, format_tree, format_json,
+                                               format_gdb,  format_abrt, format_html_dump};
     struct format_options options = options_for(choice);
     char *text;
     size_t size;
@@ -73,14 +73,19 @@ void fuzz_write_snapshot(const struct snapshot *snapshot, size_t choice)
 
 void fuzz_write_profile(const struct profile *profile, size_t choice)
 {
-    static profile_writer *const writers[] = {format_summary, format_folded, format_flamegraph,
-                                              format_speedscope, format_chrome_trace};
+    static profile_writer *const for_people[] = {format_summary, format_flamegraph,
+                                                 format_html_profile};
+    static profile_writer *const for_programs[] = {format_folded, format_speedscope,
+                                                   format_chrome_trace};
     struct format_options options = options_for(choice);
+    options.hides_source = true;
+    options.by = choice / 64 % 4 % (BY_PROCESS + 1);
+    options.baseline = choice / 64 % 4 > BY_PROCESS ? profile : NULL;
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size), *dev_null = fopen("/dev/null", "w");
-    for (size_t i = 0; i < COUNT_OF(writers); i++)
-        writers[i](out, profile, &options);
+    for (size_t i = 0; i < COUNT_OF(for_people); i++)
+        (profile->options.for_people ? for_people : for_programs)[i](out, profile, &options);
     check_output(out, &text, &size);
     /* pprof's format is binary, so its output is not checked. */
     format_pprof(dev_null, profile, &options);

@@ -69,6 +69,37 @@ TEST(every_form_of_call_is_known)
     assert_false(ENDS_IN_CALL("\x5d\xc3"));                  /* pop %rbp; ret */
 }
 
+/* These are symbols as Cython 3.3 and Numba 0.68 write them. */
+TEST(compiled_python_has_its_python_names)
+{
+    static const char *const cases[][3] = {
+        {"geo.so", "__pyx_pf_3geo_nearest", "geo.nearest"},
+        {"geo.so", "__pyx_pw_3geo_3get_item", "geo.get_item"},
+        {"geo.so", "__pyx_pf_3geo_4look_up.isra.0", "geo.look_up"},
+        {"geo.so", "__pyx_pf_3geo_4Tree_look_up", "geo.Tree.look_up"},
+        {"geo.so", "__pyx_pf_3geo_5Index___init__", "geo.Index.__init__"},
+        {"geo.so", "__pyx_pf_3geo_5Index_4area___get__", "geo.Index.area.__get__"},
+        {"geo.so", "__pyx_fuse_0_1__pyx_f_3geo_scale", "geo.scale"},
+        {"geo.so", "_ZL21__pyx_f_3geo_distancedd", "geo.distance"},
+        {"geo.so", "__pyx_pymod_exec_geo", "geo.<module>"},
+        {"geo.so", "__pyx_pw_3geo_5Plain_3run___pyx_lambda_funcdef_lambda1",
+         "geo.Plain.run.<lambda>"},
+        {"mtrand.abi3.so", "__pyx_pf_5numpy_6random_6mtrand_seed", "numpy.random.mtrand.seed"},
+        {"geo.so", "__pyx_f_99999999999999999999x", "__pyx_f_99999999999999999999x"},
+        {"geo.so", "__pyx_tp_new_3geo_Index", "__pyx_tp_new_3geo_Index"},
+        {NULL, "_ZN8__main__9inner_sumB2v2B4c8tJE5ArrayIdLi1E1C7mutable7alignedE",
+         "__main__.inner_sum"},
+        {NULL, "_ZN7cpython3app4make12_3clocals_3e6kernelB2v7B4c8tJEd", "app.make.<locals>.kernel"},
+    };
+    SCOPED_ARENA(arena);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct frame frame = {.kind = cases[i][0] ? FRAME_NATIVE : FRAME_JIT,
+                              .module = cases[i][0]};
+        demangle_into(&frame, cases[i][1], &arena);
+        assert_string_equal(frame.function, cases[i][2]);
+    }
+}
+
 TEST(a_file_whose_tables_are_misaligned_is_refused)
 {
     struct {
@@ -89,5 +120,6 @@ TEST(a_file_whose_tables_are_misaligned_is_refused)
 }
 
 GROUP(native, cmocka_unit_test(a_file_whose_tables_are_misaligned_is_refused),
-      cmocka_unit_test(names_are_folded), cmocka_unit_test(a_very_long_name_is_still_demangled),
+      cmocka_unit_test(names_are_folded), cmocka_unit_test(compiled_python_has_its_python_names),
+      cmocka_unit_test(a_very_long_name_is_still_demangled),
       cmocka_unit_test(every_form_of_call_is_known))

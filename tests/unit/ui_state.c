@@ -26,6 +26,7 @@ static void set_up(struct ui_fixture *fixture)
 {
     fake_job_start(&fixture->job, 100000);
     ui_state_init(&fixture->ui, &(struct tui_options){.display.group = true,
+                                                      .display.shows_idle = true,
                                                       .interval = FAKE_JOB_INTERVAL,
                                                       .output_fd = -1});
     ui_state_resize(&fixture->ui, 80, 24);
@@ -160,6 +161,15 @@ TEST(functions_sort_and_open_and_close)
     assert_functions(ui, "dot >main train");
 }
 
+TEST(idle_threads_are_set_aside_until_they_are_asked_for)
+{
+    SET_UP_UI;
+    type(ui, "2i");
+    assert_functions(ui, ">dot read main load train");
+    type(ui, "i");
+    assert_functions(ui, ">wait dot read pool main load train");
+}
+
 static const char *selected_box(const struct ui_state *ui)
 {
     const struct stack *stack = ui->flame.boxes.items[ui->flame.cursor].stack;
@@ -261,6 +271,7 @@ GROUP(ui_state, cmocka_unit_test(identical_threads_share_a_row_and_the_busy_one_
       cmocka_unit_test(a_filter_finds_threads_by_frame_name_or_id),
       cmocka_unit_test(the_last_threads_stay_when_there_are_no_more),
       cmocka_unit_test(functions_sort_and_open_and_close),
+      cmocka_unit_test(idle_threads_are_set_aside_until_they_are_asked_for),
       cmocka_unit_test(a_flames_boxes_are_as_wide_as_their_time_and_zoom),
       cmocka_unit_test(the_rate_moves_in_steps_and_stops_at_the_ends),
       cmocka_unit_test(the_profile_of_a_job_that_has_ended_cannot_be_reset),
