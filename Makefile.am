@@ -291,6 +291,9 @@ liblwpstack_a_SOURCES = \
 	src/profile/frame_matching.c \
 	src/profile/frame_matching.h \
 	src/profile/function_totals.c \
+	src/profile/idle_rows.c \
+	src/profile/line_alignment.c \
+	src/profile/line_alignment.h \
 	src/profile/line_costs.c \
 	src/profile/live_profile.c \
 	src/profile/live_profile.h \

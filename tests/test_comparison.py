@@ -50,7 +50,7 @@ def test_noise_is_no_change(tmp_path, ticks, stay):
     for seed in range(25):
         text = compare(tmp_path, random_job(MIX, seed, ticks, stay),
                        random_job(MIX, 1000 + seed, ticks, stay))
-        assert "Nothing has changed by more than the sampling noise" in text, seed
+        assert "No rate has changed by more than the sampling noise" in text, seed
 
 
 WORK = """import time
@@ -83,10 +83,68 @@ def test_lines_that_only_moved_still_match(spawn, tmp_path, name):
     assert (f"step ({script.name}:11)", "time.sleep(0.03)") in [(row[0], row[3]) for row in rows]
 
 
+def test_an_edited_line_matches_and_a_deleted_one_matches_nothing(spawn, tmp_path):
+    """The text of the deleted line is still in another function."""
+    script = tmp_path / "job.py"
+    old = WORK.replace("def save():\n", "def unused():\n    time.sleep(0.04)\ndef save():\n"
+                       "    time.sleep(0.04)\n")
+    new = old.replace("sleep(0.03)", "sleep(0.030)  # why") \
+        .replace("save():\n    time.sleep(0.04)\n", "save():\n")
+    for output, text in ("old", old), ("new", new):
+        script.write_text(text)
+        with spawn(system_python(), script) as job:
+            record_ticks(tmp_path / output, 1200, "-r", 500, job.pid)
+    rows = changes(summary("--baseline", tmp_path / "old", tmp_path / "new"))
+    assert rows[0][0] == "save (job.py, line 9 of the baseline)" and rows[0][2] == 0
+    assert all(old and new for _, old, new, _ in rows[1:])
+    assert "time.sleep(0.030)  # why" in [row[3] for row in rows]
+
+
+@pytest.mark.parametrize("old, new", [("slow_backend.py", "other.py"), ("db/utils.py", "net/utils.py")])
+def test_unrelated_files_do_not_match(tmp_path, old, new):
+    jobs = []
+    for name in old, new:
+        jobs.append(random_job({"run:5": 1}, 1, file="/app/main.py"))
+        [frame] = [line for line in jobs[-1].lines if line.get("function") == "run"]
+        frame["file"] = f"/app/{name}"
+    assert sorted(row[1:3] for row in changes(compare(tmp_path, *jobs))) == [(0, 1), (1, 0)]
+
+
+def test_what_rates_do_not_show_is_said(tmp_path):
+    jobs = []
+    for length, queued in (10, 5_000_000), (2, 0):
+        job = SyntheticRecording()
+        job.thread(100, "main")
+        job.tick(0, [(100, ["works"], "R")], cpu=[[1, 0, 0]])
+        job.tick(length, end=True, ended=[1], cpu=[[1, length * 10**6 - queued, queued]])
+        jobs.append(job)
+    text = compare(tmp_path, *jobs)
+    assert "The job ended after 10.0 s before, and after 2.00 s now" in text
+    assert "The load before may" in text and "The load after" not in text
+
+
+def test_tasks_are_compared_apart_from_threads(spawn, tmp_path):
+    for name, count in ("old", 5), ("new", 20):
+        with spawn(system_python(), "-c", f"""import asyncio
+async def request():
+    await asyncio.sleep(999)
+async def main():
+    tasks = [asyncio.create_task(request()) for _ in range({count})]
+    await asyncio.sleep(0)
+    print("ready", flush=True)
+    await asyncio.wait(tasks)
+asyncio.run(main())""") as job:
+            record_ticks(tmp_path / name, 100, "--tasks", job.settle().pid)
+    text = summary("--baseline", tmp_path / "old", tmp_path / "new")
+    [(name, before, after, _)] = changes(text, "Awaits that changed")
+    assert (name, round(before), round(after)) == ("request (<string>:3)", 5, 20)
+    assert not changes(text) and "1.000 before and 1.000 after" in text
+
+
 def test_without_line_keys_a_functions_lines_match_by_their_shift(tmp_path):
     before = random_job({"f:10": 50, "f:12": 20, "g:30": 30}, 1, file="/old/app/train.py")
     after = random_job({"f:15": 50, "f:17": 20, "g:22": 30}, 2, file="/new/app/train.py")
-    assert "Nothing has changed" in compare(tmp_path, before, after)
+    assert "No rate has changed" in compare(tmp_path, before, after)
 
 
 def test_the_differential_flame_graph(browser, tmp_path):
@@ -149,3 +207,21 @@ def test_only_the_ranks_that_differ_are_named(tmp_path, count, slow):
     text = summary("--by", "rank", job.save(tmp_path / "job.lwps"))
     assert set(map(int, re.findall(r"(?:straggler is|Where) rank (\d)", text))) == slow
     assert text.count("The straggler") == len(slow) and bool(slow) != ("No rank differs" in text)
+
+
+def test_a_rank_in_several_recordings_keeps_its_rates():
+    path = TESTS / "data" / "recording-1-ranks.lwps"
+    assert section(summary("--by", "rank", path, path), "Time by rank") \
+        == section(summary("--by", "rank", path), "Time by rank")
+
+
+def test_a_parent_is_no_peer_of_its_workers(tmp_path):
+    job = SyntheticRecording(interval_ns=10**7)
+    job.thread(100, "main")
+    for pid in 201, 202, 203:
+        job.thread(pid, "main", of=job.program(pid, ppid=100))
+    job.tick(0, [(100, ["supervise:1"], "R"), (201, ["serve:2"], "R"), (202, ["serve:2"], "R"),
+                 (203, ["retry:3"], "R")])
+    job.tick(1000, end=True)
+    text = summary("--by", "process", job.save(tmp_path / "job.lwps"))
+    assert re.findall(r"Where process (\d+)", text) == ["203"] and "201, a child of 100" in text

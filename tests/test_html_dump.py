@@ -71,6 +71,13 @@ def test_a_deadlock_has_its_verdict_and_its_drawing(browser, show, deadlock):
     assert find(browser, ".finding h3").text.startswith("Deadlock (inferred): MainThread")
     assert "Try: " in find(browser, ".finding").text and len(texts(browser, ".entry")) == 4
     assert arrows(browser) == {("MainThread", "load"), ("load", "MainThread"), ("follow", "load")}
+    assert not browser.execute_script("""
+        const origin = document.getElementById("arrows").getBoundingClientRect();
+        const boxes = [...document.querySelectorAll(".node")].map(node => node.getBoundingClientRect());
+        const isHidden = ({x, y}) => boxes.some(box => x + origin.left > box.left &&
+            x + origin.left < box.right && y + origin.top > box.top + 1 && y + origin.top < box.bottom - 1);
+        return [...document.querySelectorAll("#arrows g path")].some(path => [...Array(99).keys()].some(
+            part => isHidden(path.getPointAtLength(path.getTotalLength() * part / 99))));""")
     assert sorted(texts(browser, "#arrows text")) == ["Lock cache_lock"] * 2 + ["Lock model_lock"]
     assert {name.split()[0] for name in texts(browser, ".accused b")} >= {"MainThread", "load"}
 

@@ -185,6 +185,38 @@ def test_the_flame_graph_zooms_searches_inverts_and_shows_lines(browser, show, j
     assert shares(browser)["forward"] == 70
 
 
+def test_a_frameworks_calls_are_folded_until_they_are_searched(browser, show):
+    job = SyntheticRecording()
+    job.thread(100, "main")
+    framework = [f"layer{depth}" for depth in range(60)]
+    for name in framework:
+        job.frame(name)
+        job.lines[-1]["file"] = "/env/lib/python2.7/site-packages/web/app.py"
+    job.tick(0, [(100, [*framework, "handler"], "Rg")])
+    job.tick(10, end=True)
+    show(job)
+    assert list(shares(browser)) == ["all", "layer0", "[folded calls of libraries]", "layer59", "handler"]
+    press(browser, "/", "layer50")
+    assert find(browser, "#matched").text == "100.0% match"
+    assert browser.execute_script("""
+        const [hit, pane] = [document.querySelector("#frames .hit rect"), byId("frames").parentElement]
+            .map(node => node.getBoundingClientRect());
+        return hit.top >= pane.top && hit.bottom <= pane.bottom;""")
+    press(browser, "ESCAPE")
+    assert len(shares(browser)) == 5
+    click(browser, "#fold")
+    assert list(shares(browser)) == ["all", *framework, "handler"]
+
+
+def test_a_narrow_window_still_has_the_lines_in_view(browser, show, job, request):
+    request.addfinalizer(lambda: browser.set_window_size(1200, 800))
+    browser.set_window_size(500, 800)
+    show(job)
+    link = find(browser, "#lines tbody button").rect
+    assert link["x"] + link["width"] < 500
+    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
 def test_the_table_of_functions_sorts_filters_and_leads_to_the_source(browser, show, job):
     show(job)
     own, total, name, _ = browser.find_elements("css selector", "#functions th button")
@@ -294,6 +326,7 @@ def test_earlier_recordings_open(browser, show, name):
     show(TESTS / "data" / name)
     assert lines(browser) and len(shares(browser)) > 3
     assert bool(texts(browser, "#tasks tbody tr")) == ("tasks" in name)
+    assert bool(texts(browser, "#loop tbody tr")) == ("blocked the event loop" in summary(TESTS / "data" / name))
 
 
 def test_a_profile_with_more_stacks_than_a_page_holds_keeps_all_its_time(browser, show):

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from support.jobs import SCENES, TESTS, wait_for
+from support.jobs import SCENES, TESTS, end_with_descendants, wait_for
 from support.product import run
 from support.recordings import folded, read_lines, record_ticks, recording
 from support.summaries import costly_lines, section, summary, thread_times
@@ -72,6 +72,83 @@ def test_waits_are_told_apart_and_idle_threads_are_set_aside(some_python, path):
                     and line["total"] > 3]
 
 
+SLEEPERS = {
+    "joined": "t = threading.Thread(target=work); t.start(); print('ready', flush=True); t.join()",
+    "queue": "start(work); q.put(0); print('ready', flush=True); q.join()",
+    "process": "p = multiprocessing.get_context('fork').Process(target=work, daemon=True); p.start(); "
+               "print('ready', flush=True); p.join()",
+    "heartbeat": "start(work); start(socket.socketpair()[0].recv, 1); print('ready', flush=True)\n"
+                 "while True: pass",
+    "server": "start(work); t = start(serve); print('ready', flush=True); t.join()",
+}
+
+
+@pytest.mark.parametrize("name", SLEEPERS)
+def test_a_sleep_is_work_if_the_job_waits_for_it(spawn, path, name, request):
+    job = spawn(system_python(), "-c", """import multiprocessing, queue, socket, threading, time
+def work():
+    while True: time.sleep(0.1)
+def serve():
+    socket.create_server(("127.0.0.1", 0)).accept()
+def start(target, *arguments):
+    thread = threading.Thread(target=target, args=arguments, daemon=True)
+    thread.start()
+    return thread
+q = queue.Queue()
+""" + SLEEPERS[name])
+    request.addfinalizer(lambda: end_with_descendants(job))
+    text = summary(record_ticks(path, 100, "-s", job.pid))
+    slept = costly_lines(text).get("work (<string>:3)", {}).get("sleep", 0)
+    if name == "server":
+        assert "every thread was idle" in text
+    else:
+        assert "every thread was idle" not in text and (slept > 40) == (name != "heartbeat")
+
+
+def test_a_reader_that_never_wakes_is_idle_and_one_that_does_is_not(path):
+    job = SyntheticRecording(interval_ns=10**7)
+    job.frame("run")
+    job.lines[-1].update(file="/usr/lib/python2.7/threading.py")
+    for tid in 100, 101, 102:
+        job.thread(tid, "thread")
+    job.tick(0, [(100, ["main"], "Rg"), (101, ["run", "subscribes", "@recv"], "S"),
+                 (102, ["run", "fetches", "@recv"], "S")],
+             waits="-ii", cpu=[[1, 0, 0], [2, 0, 0], [3, 0, 0]])
+    job.tick(500, end=True, cpu=[[1, 5_000_000, 0], [3, 20_000, 0]])
+    assert {name.split()[0] for name in costly_lines(summary(job.save(path)))} == {"main", "fetches"}
+
+
+def test_a_few_samples_of_work_are_not_ranked_as_the_answer(path):
+    job = SyntheticRecording(interval_ns=10**7)
+    job.thread(100, "main")
+    job.tick(0, [(100, ["starts"], "Rg")])
+    job.tick(2, [(100, ["serves", "@accept"], "S")])
+    job.tick(500, end=True)
+    assert next(iter(costly_lines(summary(job.save(path))))).startswith("serves")
+
+
+def test_awaits_come_first_if_the_event_loop_mostly_waits(spawn, path, tmp_path):
+    job = spawn(system_python(), "-c", """import asyncio
+async def main():
+    print("ready", flush=True)
+    while True: await asyncio.sleep(0.1)
+asyncio.run(main())""")
+    assert "record with --tasks" in summary(record_ticks(path, 50, job.pid))
+    text = summary(record_ticks(tmp_path / "tasks.lwps", 50, "--tasks", job.pid))
+    assert "record with --tasks" not in text
+    assert re.match(r"Where tasks were suspended.*\n.*\n.* main \(<string>:4\)", text.split("\n\n")[1])
+
+
+def test_garbage_collection_is_named_and_a_comprehension_counts_for_its_line(spawn, path):
+    job = spawn(system_python(), "-c", """import gc
+kept = [[] for _ in range(300000)]
+print("ready", flush=True)
+while True: sum(gc.collect() + sum(range(99999)) for _ in range(9))""")
+    text = summary(record_ticks(path, 100, job.pid))
+    assert "of the time is Python's garbage collection" in text
+    assert list(costly_lines(text)) == ["<module> (<string>:4)"]
+
+
 def test_the_interpreter_counts_as_python_and_a_library_does_not(some_python, path):
     record_ticks(path, 200, some_python.start("time_kinds.py", "computes").pid)
     kind, *_ = costly_lines(summary("--thread", "computes", path)).values()
@@ -119,6 +196,18 @@ def test_cpu_time_follows_the_phase_and_the_range(path):
     assert thread_times(summary("--from", 5, "--to", 13, path))["main"] \
         == {"wall": 8, "cpu": 4, "gil": 0, "no CPU": 4, "idle": 0}
     assert folded("--mode", "cpu", path) == {("crowded",): 10, ("alone",): 6}
+
+
+def test_a_range_has_the_cpu_time_of_its_own_samples(path):
+    """One reading of the scheduler's account spans both phases."""
+    job = SyntheticRecording()
+    job.thread(100, "main")
+    job.tick(0, [(100, ["works"], "R")], cpu=[[1, 0, 0]])
+    job.tick(5, [(100, ["main", "naps", "@nanosleep"], "S")])
+    job.tick(10, end=True, cpu=[[1, 5_000_000, 0]])
+    job.save(path)
+    assert [thread_times(summary("--no-group", option, 5, path))["main"]["cpu"]
+            for option in ("--to", "--from")] == [5, 0]
 
 
 def test_cpu_time_that_no_sample_met_goes_to_no_line(path):

@@ -125,6 +125,8 @@ const char *label_mode(enum profile_mode mode);
 const char *label_idle_time(const struct profile *profile, const char *remedy, struct arena *arena);
 /* Says for how long threads waited for a processor and why. Returns NULL if that is little. */
 const char *label_queued_time(const struct profile *profile, struct arena *arena);
+/* Lists that remark, and the others that a reader needs before the lines that cost most. */
+text_list label_warnings(const struct profile *profile, struct arena *arena);
 /* Returns a title for the profile, made from the first thread's command line. It is escaped. */
 const char *label_profile(const struct profile *profile, struct arena *arena);
 /* Returns the function's qualified name, or else its plain name, or else the frame's offset. */

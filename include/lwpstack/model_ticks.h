@@ -212,8 +212,25 @@ enum wait_class wait_class_of_syscall(const char *name);
 enum wait_class wait_class_of_stack(const struct stack *stack);
 /* Corrects a sleeping thread's class by its Python frames, as Python 2.7 polls for a lock. */
 enum wait_class wait_class_refine(const struct thread *thread, enum wait_class wait_class);
-/* Whether a sleeping thread waits for work. `stays` says that it was hardly seen anywhere else. */
-bool sampled_thread_is_idle(const struct thread *thread, enum wait_class wait_class, bool is_main,
-                            bool stays);
+
+/* What a sleeping thread's frames say about why it waits. */
+enum wait_motive {
+    MOTIVE_WORK,     /* the wait is part of its work */
+    MOTIVE_HANDOVER, /* the same, and it waits for what another thread or process is to do */
+    /* It may have nothing to do, as a heartbeat has, or this may be all of its work. */
+    MOTIVE_PAUSE,
+    MOTIVE_JOIN, /* it has nothing to do until another thread or process ends */
+    MOTIVE_IDLE,
+};
+
+/* What a profile knows about a sleeping thread besides its frames. */
+struct wait_history {
+    bool is_main;
+    bool stays;      /* it was hardly seen anywhere else */
+    bool never_woke; /* it used no CPU time to speak of */
+};
+
+enum wait_motive wait_motive_of(const struct thread *thread, enum wait_class wait_class,
+                                struct wait_history history);
 
 #endif

@@ -99,6 +99,7 @@ struct profile_row {
     int64_t time;           /* the time in the profile's mode */
     /* These are only for people. */
     enum time_kind kind;
+    enum wait_motive motive;
     bool is_idle;
     const struct frame *own_frame; /* the innermost frame of own code, or NULL */
     /* The frame that best stands for the stack if there is none; NULL if the stack is empty. */
@@ -127,6 +128,9 @@ struct cpu_account {
     LIST(struct row_span) spans;
     int64_t unassigned;      /* CPU time that has no row yet; it can be negative */
     int64_t weight, elapsed; /* the profile's, at the last reading */
+    uint64_t slots;          /* the same */
+    int64_t runnable;        /* its time in state R since then, in the range that counts or not */
+    bool skips_reading;      /* the next reading began before the profile did */
     double queued_share;     /* how much of its time in state R it then had no processor */
 };
 
@@ -135,8 +139,10 @@ struct profile_thread {
     const char *host, *command, *name;
     size_t recording; /* the recording's index from 0, since PIDs can repeat between recordings */
     pid_t pid, tid;   /* a TID of 0 marks the thread that stands for all pruned threads */
+    pid_t ppid;
     enum task_kind task_kind;
-    size_t program; /* the ID of its program in that recording */
+    int64_t first_weight; /* the profile's `weight` when the thread was added */
+    size_t program;       /* the ID of its program in that recording */
     struct job_role role;
     int quota_percent; /* as in struct program */
     int64_t times[PROFILE_MODES];
@@ -154,7 +160,7 @@ struct profile_thread {
     bool live;
     struct sample sample;
     int64_t since, weight_before;
-    int64_t position_before; /* the profile's `position` then */
+    int64_t position_before, elapsed_before; /* the profile's `position` and `elapsed` then */
 };
 
 #define MAX_BUCKETS 600
@@ -183,12 +189,14 @@ struct profile {
     struct arena arena;
     struct stack_table stacks; /* the producer of the ticks must intern its stacks here */
     LIST(struct profile_thread *) threads;
-    profile_row_list all_rows;     /* in any mode, and idle or not */
-    profile_row_list rows;         /* those that count; set by profile_choose */
-    struct indexed_row *row_index; /* a hash table of `all_rows` */
-    struct timeline *timeline;     /* NULL without `keep_timeline` */
-    source_file_list sources;      /* borrowed from the producer of the ticks */
+    LIST(struct profile_thread *) recent_threads; /* the live ones, and some that have ended */
+    profile_row_list all_rows;                    /* in any mode, and idle or not */
+    profile_row_list rows;                        /* those that count; set by profile_choose */
+    struct indexed_row *row_index;                /* a hash table of `all_rows` */
+    struct timeline *timeline;                    /* NULL without `keep_timeline` */
+    source_file_list sources;                     /* borrowed from the producer of the ticks */
     size_t recording_count;
+    bool ends_with_exit; /* no thread was left at the end of the last recording */
     bool many_processes; /* the selected threads belong to more than one process */
     /* For people, profile_choose sets these. A profile that has only idle time shows that. */
     bool is_classified, has_own_code, hides_idle;
@@ -317,6 +325,7 @@ struct location_total {
 struct location_totals {
     LIST(struct location_total) items; /* the longest first */
     int64_t whole;                     /* the time that they are shares of */
+    int64_t idle;                      /* how much of it event loops spent waiting for events */
 };
 
 /* Where tasks were suspended, out of the time of all tasks. */
@@ -335,6 +344,7 @@ const char *profile_process_label(const struct profile *profile,
                                   struct arena *arena);
 /* Whether the thread did next to nothing but wait for work. */
 bool profile_thread_is_idle(const struct profile_thread *thread);
+bool profile_row_collects_garbage(const struct profile_row *row);
 
 /* Live profiles. A live profile adds ticks up while sampling goes on, and its memory use does not
  * grow with the length of the run. The caller reads it by taking copies: a profile of the totals,

@@ -48,7 +48,8 @@ struct comparison {
      * matches, or else the negative of its own line. */
     struct call_tree lines, functions;
     struct change *stacks; /* for each stack ID of `functions`, with its callees; item 0 is all */
-    change_list line_changes;                      /* the real ones, the largest first */
+    change_list await_changes; /* like `line_changes`, for tasks, which count nowhere else */
+    change_list line_changes;  /* the real ones, the largest first */
     LIST(struct function_change) function_changes; /* the same */
     double largest_noise;                          /* of any line */
 };
@@ -62,6 +63,9 @@ void comparison_clear(struct comparison *comparison);
 /* A rank with its workers, or a process. */
 struct peer {
     const char *label;
+    /* Processes are compared only with those of the same parent. It is 0 unless that is in the
+     * profile, and for ranks. */
+    pid_t parent;
     double rates[TIME_KINDS]; /* of all its threads */
     /* Its time in collectives against that of its peers, whose rate is `before`. */
     struct change collectives;
@@ -75,6 +79,7 @@ struct peers {
     struct arena arena;
     struct call_tree lines;
     LIST(struct peer) all;              /* by rank or PID */
+    bool has_siblings;                  /* some of them could be compared */
     LIST(const struct peer *) outliers; /* those with differences; stragglers come first */
 };
 

@@ -51,9 +51,10 @@ static void put_legend(FILE *out, const struct profile *profile, const struct pr
         fprintf(out, ", against %s · widths are those of both runs together",
                 profile_period_text(baseline, arena));
     } else {
-        const char *remark =
-            label_queued_time(profile, arena) ?: label_idle_time(profile, "--idle", arena);
-        fprintf(out, "%s%s", remark ? " · " : "", remark ?: "");
+        const char *remarks[] = {label_idle_time(profile, "--idle", arena),
+                                 label_queued_time(profile, arena)};
+        for (size_t i = 0; i < COUNT_OF(remarks); i++)
+            fprintf(out, "%s%s", remarks[i] ? " · " : "", remarks[i] ?: "");
     }
     fputs("</text>\n", out);
 }

@@ -55,7 +55,13 @@ static json_t *comparison_value(struct profile_printer *printer)
                                                 markup_json_text(box->label), "detail", box->detail,
                                                 "fill", box->fill, "depth", (json_int_t)box->depth,
                                                 "start", box->start, "width", box->width));
-    return json_pack("{s:o, s:f, s:o, s:o, s:o}", "baseline",
+    text_list caveats = comparison_caveats(baseline, printer->profile, arena);
+    json_t *caveat_values = json_array();
+    FOR_EACH (caveat, &caveats)
+        json_array_append_new(caveat_values, jsonv_text(*caveat));
+    return json_pack("{s:o, s:o, s:o, s:f, s:o, s:o, s:o}", "caveats", caveat_values, "awaits",
+                     line_changes_value(printer, &comparison.await_changes, CHANGE_ROWS),
+                     "baseline",
                      jsonv_text(arena_printf(arena, "%s, %s", label_profile(baseline, arena),
                                              profile_period_text(baseline, arena))),
                      "noise", comparison.largest_noise, "lines",
@@ -71,7 +77,7 @@ static json_t *peers_value(struct profile_printer *printer)
         return json_null();
     struct peers peers CLEANUP(peers_clear) =
         peers_build(printer->profile, by, &printer->options.view);
-    if (peers.all.count < 2)
+    if (!peers.has_siblings)
         return json_null();
     json_t *all = json_array(), *outliers = json_array();
     FOR_EACH (peer, &peers.all) {
@@ -92,6 +98,23 @@ static json_t *peers_value(struct profile_printer *printer)
     }
     return json_pack("{s:s, s:o, s:o}", "noun", by == BY_RANK ? "rank" : "process", "all", all,
                      "outliers", outliers);
+}
+
+static json_t *loop_blockers_value(struct profile_printer *printer)
+{
+    struct location_totals totals = profile_loop_totals(printer->profile, &printer->arena);
+    json_t *values = json_array();
+    FOR_EACH (total, &totals.items) {
+        double share = percent_of(total->time, totals.whole);
+        if (json_array_size(values) >= DIFFERENCE_ROWS || share < MIN_LOOP_PERCENT)
+            break;
+        json_array_append_new(
+            values,
+            json_pack("{s:o, s:f, s:f}", "name",
+                      markup_json_text(location_text(&total->location, false, &printer->arena)),
+                      "total", share, "asleep", percent_of(total->asleep, totals.whole)));
+    }
+    return values;
 }
 
 static json_t *settings_value(struct profile_printer *printer,
@@ -131,10 +154,10 @@ static void put_header(struct profile_printer *printer)
         fprintf(out, " · %.0f%% of the time was not sampled",
                 percent_of((int64_t)profile->lost, (int64_t)profile->slots));
     fputs("</p></header>\n", out);
-    const char *queued = label_queued_time(profile, arena);
-    if (queued) {
-        fprintf(out, "<p class=\"warning\">%c", toupper(*queued));
-        markup_put_text(out, queued + 1);
+    text_list warnings = label_warnings(profile, arena);
+    FOR_EACH (warning, &warnings) {
+        fprintf(out, "<p class=\"warning\">%c", toupper(**warning));
+        markup_put_text(out, *warning + 1);
         fputs(".</p>\n", out);
     }
 }
@@ -167,6 +190,7 @@ void format_html_profile(FILE *out, const struct profile *profile,
     json_t *data = settings_value(&printer, &reduced);
     jsonv_set(data, "comparison", options->baseline ? comparison_value(&printer) : json_null());
     jsonv_set(data, "peers", peers_value(&printer));
+    jsonv_set(data, "loopBlockers", loop_blockers_value(&printer));
     html_add_timeline(data, &printer, &reduced);
     html_add_stacks(data, &printer, &reduced);
     markup_begin_page(

@@ -1,8 +1,8 @@
-/* The remarks on a profile that every view for people makes: on idle time, and on waiting for a
- * processor. */
+/* The remarks that head a profile for people: on idle time, and on what holds the whole job back.
+ */
 #include "lwpstack/format.h"
 
-/* Waiting for a processor is worth a remark if it is over one part in this many of the CPU time. */
+/* A cost is worth a remark if it is over one part in this many of the time. */
 #define NOTABLE_PART 10
 
 const char *label_idle_time(const struct profile *profile, const char *remedy, struct arena *arena)
@@ -21,7 +21,7 @@ const char *label_idle_time(const struct profile *profile, const char *remedy, s
     if (profile->options.mode != MODE_WALL || profile->options.shows_idle || (!idle && !others))
         return NULL;
     if (!profile->hides_idle)
-        return "every thread was idle, so idle time is shown";
+        return "every thread was idle nearly all the time, so idle time is shown";
     const char *whole = arena_printf(arena, "%zu idle thread%s", idle, idle == 1 ? "" : "s");
     const char *partial =
         arena_printf(arena, "%s in which %zu %s%s idle", clock_format_duration(arena, others_time),
@@ -32,19 +32,62 @@ const char *label_idle_time(const struct profile *profile, const char *remedy, s
 
 const char *label_queued_time(const struct profile *profile, struct arena *arena)
 {
-    int64_t queued = 0, cpu = 0, throttled = 0;
+    int64_t queued = 0, cpu = 0, throttled = 0, busy = 0;
     int quota = 0;
     FOR_EACH (thread, &profile->threads) {
         queued += (*thread)->queued;
         cpu += (*thread)->times[MODE_CPU];
+        busy += (*thread)->task_kind ? 0 : (*thread)->times[MODE_WALL] - (*thread)->idle;
         throttled += (*thread)->quota_percent ? (*thread)->queued : 0;
         quota = quota ?: (*thread)->quota_percent;
     }
-    if (queued <= cpu / NOTABLE_PART || queued < profile->weight / (5 * NOTABLE_PART))
+    bool is_throttled = throttled >= queued / 2;
+    if (queued <= (is_throttled ? cpu : busy) / NOTABLE_PART ||
+        queued < profile->weight / (5 * NOTABLE_PART))
         return NULL;
-    const char *cause = "more threads are ready than there are processors";
-    if (throttled >= queued / 2)
+    const char *cause = "this job and other programs need more processors than there are";
+    if (is_throttled)
         cause = arena_printf(arena, "a CPU quota of %d%% throttles the job", quota);
     return arena_printf(arena, "%s: %s on a processor, %s waiting for one", cause,
                         clock_format_duration(arena, cpu), clock_format_duration(arena, queued));
+}
+
+static const char *label_collection(const struct profile *profile, struct arena *arena)
+{
+    int64_t collecting = 0, whole = 0;
+    FOR_EACH (row, &profile->rows) {
+        collecting += profile_row_collects_garbage(*row) ? (*row)->time : 0;
+        whole += (*row)->thread->task_kind ? 0 : (*row)->time;
+    }
+    if (collecting <= whole / NOTABLE_PART)
+        return NULL;
+    return arena_printf(arena, "%.0f%% of the time is Python's garbage collection",
+                        100.0 * (double)collecting / (double)whole);
+}
+
+static const char *label_unseen_awaits(const struct profile *profile, struct arena *arena)
+{
+    bool is_needed = profile->options.mode == MODE_WALL && profile->has_own_code;
+    FOR_EACH (thread, &profile->threads)
+        is_needed &= !(*thread)->task_kind;
+    struct location_totals loops =
+        is_needed ? profile_loop_totals(profile, arena) : (struct location_totals){0};
+    if (loops.idle <= loops.whole / 2)
+        return NULL;
+    return arena_printf(arena,
+                        "the event loop waited for %.0f%% of its time; record with --tasks to see "
+                        "what its tasks await",
+                        100.0 * (double)loops.idle / (double)loops.whole);
+}
+
+text_list label_warnings(const struct profile *profile, struct arena *arena)
+{
+    const char *all[] = {label_unseen_awaits(profile, arena), label_queued_time(profile, arena),
+                         label_collection(profile, arena)};
+    text_list warnings = {0};
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        if (all[i])
+            *LIST_PUSH(arena, &warnings) = all[i];
+    }
+    return warnings;
 }

@@ -5,6 +5,9 @@
 
 #include "source_finder.h"
 
+/* A call that kept an event loop for a smaller percentage of its time is not listed. */
+#define MIN_LOOP_PERCENT 1
+
 struct profile_printer {
     FILE *out;
     const struct profile *profile;
@@ -38,11 +41,14 @@ const char *profile_period_text(const struct profile *profile, struct arena *are
 
 /* summary_lines.c: the own lines that cost most, and the kinds of time. */
 void summary_put_lines(struct profile_printer *printer);
-/* summary_loops.c: what blocks an event loop, and where tasks are suspended. */
-void summary_put_loops(struct profile_printer *printer);
+/* summary_loops.c: the same, with what blocks an event loop and where tasks are suspended. */
+void summary_put_costs(struct profile_printer *printer);
 /* summary_changes.c: the changes since the baseline, and how peers differ. */
 void summary_put_changes(struct profile_printer *printer);
 void summary_put_peers(struct profile_printer *printer, enum grouping by);
+/* Lists, as sentences, what the rates of a comparison do not show or may be skewed by. */
+text_list comparison_caveats(const struct profile *before, const struct profile *after,
+                             struct arena *arena);
 /* Returns the heading for the differences of a peer. */
 const char *peer_title(const struct peer *peer, struct arena *arena);
 

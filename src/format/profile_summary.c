@@ -163,12 +163,12 @@ static void put_overview(struct profile_printer *printer)
         fprintf(printer->out, "; %.0f%% of it was not sampled",
                 percent_of((int64_t)profile->lost, (int64_t)profile->slots));
     putc('\n', printer->out);
-    const char *remarks[] = {label_idle_time(profile, "--idle", arena),
-                             label_queued_time(profile, arena)};
-    for (size_t i = 0; i < COUNT_OF(remarks); i++) {
-        if (remarks[i])
-            fprintf(printer->out, "  %s\n", remarks[i]);
-    }
+    const char *idle = label_idle_time(profile, "--idle", arena);
+    if (idle)
+        fprintf(printer->out, "  %s\n", idle);
+    text_list warnings = label_warnings(profile, arena);
+    FOR_EACH (warning, &warnings)
+        fprintf(printer->out, "  %s\n", *warning);
 }
 
 void format_summary(FILE *out, const struct profile *profile, const struct format_options *options)
@@ -184,8 +184,7 @@ void format_summary(FILE *out, const struct profile *profile, const struct forma
         summary_put_peers(&printer, options->by);
         return;
     }
-    summary_put_lines(&printer);
-    summary_put_loops(&printer);
+    summary_put_costs(&printer);
     struct call_tree functions CLEANUP(call_tree_clear) = call_tree_build(
         profile, &(struct call_tree_options){.view = printer.options.view, .without_tasks = true});
     function_total_list totals = call_tree_totals(&functions, &printer.arena);

@@ -9,6 +9,8 @@
 #define DIFFERENCE_ROWS 5
 #define MAX_NAME_COLUMNS 48
 #define MIN_RATE 0.005
+/* The lengths of two whole runs differ if by over one part in this many. */
+#define LENGTH_PART 5
 
 static void put_change(FILE *out, const struct change *change)
 {
@@ -47,6 +49,25 @@ static void put_function_changes(struct profile_printer *printer,
     }
 }
 
+text_list comparison_caveats(const struct profile *before, const struct profile *after,
+                             struct arena *arena)
+{
+    text_list caveats = {0};
+    int64_t old = before->end - before->start, recent = after->end - after->start;
+    if (before->ends_with_exit && after->ends_with_exit &&
+        max_i64(old, recent) - min_i64(old, recent) > max_i64(old, recent) / LENGTH_PART)
+        *LIST_PUSH(arena, &caveats) = arena_printf(
+            arena, "The job ended after %s before, and after %s now. Rates do not show that.",
+            clock_format_duration(arena, old), clock_format_duration(arena, recent));
+    const char *queued[] = {label_queued_time(before, arena), label_queued_time(after, arena)};
+    for (size_t i = 0; i < COUNT_OF(queued); i++) {
+        if (queued[i])
+            *LIST_PUSH(arena, &caveats) = arena_printf(
+                arena, "The load %s may cause changes, as %s.", i ? "after" : "before", queued[i]);
+    }
+    return caveats;
+}
+
 void summary_put_changes(struct profile_printer *printer)
 {
     const struct profile *before = printer->options.baseline, *after = printer->profile;
@@ -59,26 +80,34 @@ void summary_put_changes(struct profile_printer *printer)
             profile_period_text(before, arena));
     fprintf(printer->out, "  after   %s, %s\n", label_profile(after, arena),
             profile_period_text(after, arena));
+    text_list caveats = comparison_caveats(before, after, arena);
+    FOR_EACH (caveat, &caveats)
+        fprintf(printer->out, "  %s\n", *caveat);
     if (comparison.line_changes.count) {
         profile_printer_heading(printer, "Lines that changed, with what they call",
                                 "   change   noise   before    after\n");
         put_line_changes(printer, &comparison.line_changes, CHANGE_ROWS);
-        profile_printer_put_source_notes(printer);
     }
+    if (comparison.await_changes.count) {
+        profile_printer_heading(printer, "Awaits that changed, in suspended tasks on average",
+                                "   change   noise   before    after\n");
+        put_line_changes(printer, &comparison.await_changes, CHANGE_ROWS);
+    }
+    profile_printer_put_source_notes(printer);
     put_function_changes(printer, &comparison);
     const struct change *all = &comparison.stacks[0];
     fprintf(printer->out, "\nAll threads%s: %.3f before and %.3f after%s.\n",
             after->hides_idle ? ", without idle time" : "", all->before, all->after,
-            change_is_real(all) ? "" : ", which is no change");
-    if (!comparison.line_changes.count && !comparison.function_changes.count)
+            change_is_real(all) ? "" : ", which is within the noise");
+    if (!comparison.line_changes.count && !comparison.await_changes.count &&
+        !comparison.function_changes.count)
         fprintf(printer->out,
-                "Nothing has changed by more than the sampling noise, which is up to %.3f. "
+                "No rate has changed by more than the sampling noise, which is up to %.3f. "
                 "Longer recordings have less.\n",
                 comparison.largest_noise);
     else
         fputs("Differences within the sampling noise are left out. If a job never rests, what one "
-              "line "
-              "saves goes to the others.\n",
+              "line saves goes to the others.\n",
               printer->out);
 }
 
@@ -111,6 +140,8 @@ static void put_peer_table(struct profile_printer *printer, const struct peers *
         }
         fputs("  ", printer->out);
         text_print(printer->out, peer->label);
+        if (peer->parent)
+            fprintf(printer->out, ", a child of %d", peer->parent);
         putc('\n', printer->out);
     }
     if (omitted)
@@ -147,6 +178,9 @@ void summary_put_peers(struct profile_printer *printer, enum grouping by)
                 peers.outliers.count - MAX_OUTLIERS);
     if (peers.all.count < 2)
         fprintf(printer->out, "\nThere is only one %s, so it has no peers to differ from.\n", noun);
+    else if (!peers.has_siblings)
+        fputs("\nNo two processes have one parent, so none has a peer to differ from.\n",
+              printer->out);
     else if (!peers.outliers.count)
         fprintf(printer->out, "\nNo %s differs from its peers by more than the sampling noise.\n",
                 noun);

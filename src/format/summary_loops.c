@@ -2,8 +2,6 @@
 #include "profile_printer.h"
 
 #define LOCATION_ROWS 10
-/* A call that kept an event loop for a smaller percentage of its time is not listed. */
-#define MIN_LOOP_PERCENT 1
 
 static void put_location(struct profile_printer *printer, const struct location *location)
 {
@@ -11,9 +9,8 @@ static void put_location(struct profile_printer *printer, const struct location 
     putc('\n', printer->out);
 }
 
-static void put_blocked_loop(struct profile_printer *printer)
+static void put_blocked_loop(struct profile_printer *printer, struct location_totals totals)
 {
-    struct location_totals totals = profile_loop_totals(printer->profile, &printer->arena);
     for (size_t i = 0; i < min_u64(totals.items.count, LOCATION_ROWS); i++) {
         const struct location_total *total = &totals.items.items[i];
         if (percent_of(total->time, totals.whole) < MIN_LOOP_PERCENT)
@@ -43,10 +40,19 @@ static void put_tasks(struct profile_printer *printer)
     }
 }
 
-void summary_put_loops(struct profile_printer *printer)
+void summary_put_costs(struct profile_printer *printer)
 {
-    if (printer->profile->options.mode != MODE_WALL)
+    if (printer->profile->options.mode != MODE_WALL) {
+        summary_put_lines(printer);
         return;
-    put_blocked_loop(printer);
-    put_tasks(printer);
+    }
+    struct location_totals loops = profile_loop_totals(printer->profile, &printer->arena);
+    /* If the loop mostly waits, the time goes into what its tasks await. */
+    bool awaits_come_first = loops.idle > loops.whole / 2;
+    if (awaits_come_first)
+        put_tasks(printer);
+    summary_put_lines(printer);
+    put_blocked_loop(printer, loops);
+    if (!awaits_come_first)
+        put_tasks(printer);
 }

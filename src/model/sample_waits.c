@@ -53,9 +53,10 @@ enum wait_class wait_class_refine(const struct thread *thread, enum wait_class w
     const struct frame *python = thread_innermost_python(thread);
     if (python && frame_is(python, "threading.py", NULL))
         return WAIT_CLASS_LOCK;
-    bool polls = wait_class == WAIT_CLASS_SLEEP;
-    return python && polls && frame_is(python, "subprocess.py", NULL) ? WAIT_CLASS_CHILD
-                                                                      : wait_class;
+    bool polls =
+        python && wait_class == WAIT_CLASS_SLEEP && frame_is(python, "subprocess.py", NULL);
+    return polls || thread_is_inside(thread, "subprocess.py", "communicate") ? WAIT_CLASS_CHILD
+                                                                             : wait_class;
 }
 
 /* Whether a native function with this in its name runs inside the innermost Python frame. */
@@ -75,11 +76,16 @@ static bool awaits_connection(const struct thread *thread)
     return is_in_native_call(thread, "accept") || thread_is_inside(thread, "socket.py", "accept");
 }
 
+static bool awaits_result(const struct thread *thread)
+{
+    return thread_is_inside(thread, "concurrent/futures/_base.py", NULL) ||
+           thread_is_inside(thread, "multiprocessing/pool.py", NULL);
+}
+
 /* These are the waits by which one thread is handed work by another. */
 static bool awaits_item_or_event(const struct thread *thread)
 {
-    if (thread_is_inside(thread, "concurrent/futures/_base.py", NULL) ||
-        thread_is_inside(thread, "multiprocessing/pool.py", NULL))
+    if (awaits_result(thread))
         return false;
     FOR_EACH (frame, &thread->frames) {
         if (frame_is_in_queue_module(frame))
@@ -114,32 +120,51 @@ static bool is_obstructed(const struct thread *thread, enum wait_class wait_clas
            (wait_class == WAIT_CLASS_LOCK && thread_is_held_by_queue(thread));
 }
 
-static bool is_idle_in_own_code(const struct thread *thread, enum wait_class wait_class,
-                                bool is_main, bool stays)
+static enum wait_motive motive_in_own_code(const struct thread *thread, enum wait_class wait_class,
+                                           struct wait_history history)
 {
     bool is_top_level = purpose_of(thread) == PURPOSE_TOP_LEVEL;
-    if (awaits_connection(thread) || (is_top_level && joins_thread(thread)))
-        return true;
-    bool rests = wait_class == WAIT_CLASS_SLEEP || awaits_item_or_event(thread);
+    if (awaits_connection(thread))
+        return MOTIVE_IDLE;
+    if (is_top_level && joins_thread(thread))
+        return MOTIVE_JOIN;
     /* A main thread's waits are part of the job's work, unless it does nothing else. */
-    if (is_main)
-        return rests && is_top_level && stays;
-    return rests && (is_top_level || stays);
+    if (history.is_main ? !(is_top_level && history.stays) : !(is_top_level || history.stays))
+        return MOTIVE_WORK;
+    if (awaits_item_or_event(thread))
+        return MOTIVE_IDLE;
+    bool listens = wait_class == WAIT_CLASS_IO && is_top_level && !history.is_main &&
+                   history.stays && history.never_woke;
+    return wait_class == WAIT_CLASS_SLEEP || listens ? MOTIVE_PAUSE : MOTIVE_WORK;
 }
 
-bool sampled_thread_is_idle(const struct thread *thread, enum wait_class wait_class, bool is_main,
-                            bool stays)
+static enum wait_motive motive_unless_obstructed(const struct thread *thread,
+                                                 enum wait_class wait_class,
+                                                 struct wait_history history)
 {
-    if (is_obstructed(thread, wait_class) || thread_holds_event_loop(thread))
-        return false;
     enum purpose purpose = purpose_of(thread);
     if (purpose == PURPOSE_LOOP)
-        return true;
+        return MOTIVE_IDLE;
     if (thread_is_in_task(thread))
-        return false;
+        return MOTIVE_WORK;
     if (!thread_has_own_code(thread) && joins_thread(thread))
-        return true;
-    if (purpose == PURPOSE_LIBRARY)
-        return !is_main || stays || wait_class == WAIT_CLASS_CHILD || awaits_connection(thread);
-    return thread_has_own_code(thread) && is_idle_in_own_code(thread, wait_class, is_main, stays);
+        return MOTIVE_JOIN;
+    if (purpose == PURPOSE_LIBRARY) {
+        bool is_idle = !history.is_main || history.stays || wait_class == WAIT_CLASS_CHILD ||
+                       awaits_connection(thread);
+        return is_idle ? MOTIVE_IDLE : MOTIVE_WORK;
+    }
+    return thread_has_own_code(thread) ? motive_in_own_code(thread, wait_class, history)
+                                       : MOTIVE_WORK;
+}
+
+enum wait_motive wait_motive_of(const struct thread *thread, enum wait_class wait_class,
+                                struct wait_history history)
+{
+    enum wait_motive motive = is_obstructed(thread, wait_class) || thread_holds_event_loop(thread)
+                                  ? MOTIVE_WORK
+                                  : motive_unless_obstructed(thread, wait_class, history);
+    bool depends = joins_thread(thread) || awaits_result(thread) || awaits_item_or_event(thread) ||
+                   thread_is_inside(thread, "multiprocessing/process.py", "join");
+    return motive == MOTIVE_WORK && depends ? MOTIVE_HANDOVER : motive;
 }

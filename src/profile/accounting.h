@@ -33,9 +33,14 @@ void timeline_add(struct timeline *timeline, const struct row_span *span, int64_
  */
 const bool *choose_largest(const int64_t *times, size_t count, size_t limit, struct arena *arena);
 
+/* idle_rows.c */
+
+/* Sets each row's `is_idle`, from the motives of all rows. */
+void rows_mark_idle(struct profile *profile);
+
 /* row_kinds.c */
 
-/* Sets each row's `kind`, `is_idle` and frames. */
+/* Sets each row's `kind`, `motive`, `is_idle` and frames. */
 void rows_classify(struct profile *profile);
 /* Returns a thread with the frames of the row. */
 struct thread profile_row_thread(const struct profile_row *row, struct arena *arena);

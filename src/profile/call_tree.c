@@ -214,9 +214,9 @@ static const struct stack *fold_end(struct call_tree_builder *builder,
     while (row->kind != TIME_NATIVE && row->kind != TIME_IO && ends_in_system_code(stack) &&
            stack->caller)
         stack = stack->caller;
-    if (row->kind == TIME_GIL || (row->flags.in_gc && row->kind == TIME_PYTHON))
+    if (row->kind == TIME_GIL || profile_row_collects_garbage(row))
         stack = without_internals(stack);
-    if (row->flags.in_gc && row->kind == TIME_PYTHON)
+    if (profile_row_collects_garbage(row))
         stack = stack_table_note(table, stack, "[garbage collection]");
     if (row->flags.native_truncated && keeps_place(builder, row))
         stack = push_note(table, stack,

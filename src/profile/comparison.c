@@ -7,6 +7,7 @@
 struct compared_run {
     const struct profile *profile;
     struct batches batches;
+    const struct stack **rows; /* each row's stack in the joint tree */
     /* For each stack ID of the joint tree, the run's time without and with the callees. */
     struct batched_time *self, *total;
 };
@@ -16,15 +17,15 @@ static size_t id_of(const struct stack *stack)
     return stack ? stack->id : 0;
 }
 
-static void add_up(struct compared_run *run, const struct stack_table *table,
-                   const struct stack *const *rows, struct arena *arena)
+static void add_up(struct compared_run *run, const struct stack_table *table, bool of_tasks,
+                   struct arena *arena)
 {
     size_t size = (table->stacks.count + 1) * sizeof(struct batched_time);
     run->self = arena_alloc(arena, size);
     run->total = arena_alloc(arena, size);
     for (size_t i = 0; i < run->profile->rows.count; i++) {
-        if (rows[i])
-            batched_time_add(&run->self[rows[i]->id], &run->batches.rows[i]);
+        if (run->rows[i] && (run->profile->rows.items[i]->thread->task_kind != 0) == of_tasks)
+            batched_time_add(&run->self[run->rows[i]->id], &run->batches.rows[i]);
     }
     for (size_t id = table->stacks.count; id > 0; id--) {
         batched_time_add(&run->total[id], &run->self[id]);
@@ -32,7 +33,7 @@ static void add_up(struct compared_run *run, const struct stack_table *table,
     }
 }
 
-/* Builds the new run's tree, adds the old run's stacks to it, and adds up the time of both. Only
+/* Builds the new run's tree, adds the old run's stacks to it, and sets the `rows` of both. Only
  * the `table` and the `certainty` of the result cover both. */
 static struct call_tree join_trees(struct compared_run *runs,
                                    const struct call_tree_options *options, struct arena *arena)
@@ -54,10 +55,10 @@ static struct call_tree join_trees(struct compared_run *runs,
     for (size_t id = 1; id <= old.table.stacks.count; id++)
         certainty[stacks[id]->id] |= old.certainty[id];
     tree.certainty = certainty;
+    runs[0].rows = arena_alloc(arena, runs[0].profile->rows.count * sizeof(struct stack *));
     for (size_t i = 0; i < runs[0].profile->rows.count; i++)
-        old.rows[i] = stacks[id_of(old.rows[i])];
-    add_up(&runs[0], &tree.table, old.rows, arena);
-    add_up(&runs[1], &tree.table, tree.rows, arena);
+        runs[0].rows[i] = stacks[id_of(old.rows[i])];
+    runs[1].rows = tree.rows;
     return tree;
 }
 
@@ -76,22 +77,34 @@ static int compare_changes(const void *left, const void *right)
                ?: compare_u64(stack_table_frame_id(a->frame), stack_table_frame_id(b->frame));
 }
 
+static change_list find_line_changes(struct comparison *comparison, struct compared_run *runs,
+                                     bool of_tasks, struct arena *scratch)
+{
+    change_list changes = {0};
+    for (size_t i = 0; i < 2; i++)
+        add_up(&runs[i], &comparison->lines.table, of_tasks, scratch);
+    FOR_EACH (item, &comparison->lines.table.stacks) {
+        const struct stack *line = *item;
+        struct change change =
+            change_of(runs, line->frame, &runs[0].self[line->id], &runs[1].self[line->id]);
+        if (!of_tasks && change.noise > comparison->largest_noise)
+            comparison->largest_noise = change.noise;
+        if (change_is_real(&change))
+            *LIST_PUSH(&comparison->arena, &changes) = change;
+    }
+    LIST_SORT(&changes, compare_changes);
+    return changes;
+}
+
 static void compare_lines(struct comparison *comparison, struct compared_run *runs,
                           const struct view *view)
 {
     SCOPED_ARENA(scratch);
     comparison->lines =
         join_trees(runs, &(struct call_tree_options){.view = *view, .own_lines = true}, &scratch);
-    FOR_EACH (item, &comparison->lines.table.stacks) {
-        const struct stack *line = *item;
-        struct change change =
-            change_of(runs, line->frame, &runs[0].self[line->id], &runs[1].self[line->id]);
-        if (change.noise > comparison->largest_noise)
-            comparison->largest_noise = change.noise;
-        if (change_is_real(&change))
-            *LIST_PUSH(&comparison->arena, &comparison->line_changes) = change;
-    }
-    LIST_SORT(&comparison->line_changes, compare_changes);
+    comparison->line_changes = find_line_changes(comparison, runs, false, &scratch);
+    if (runs[0].profile->task_time && runs[1].profile->task_time)
+        comparison->await_changes = find_line_changes(comparison, runs, true, &scratch);
 }
 
 struct function_times {
@@ -134,8 +147,11 @@ static void compare_functions(struct comparison *comparison, struct compared_run
                               const struct view *view)
 {
     SCOPED_ARENA(scratch);
-    comparison->functions = join_trees(runs, &(struct call_tree_options){.view = *view}, &scratch);
+    comparison->functions = join_trees(
+        runs, &(struct call_tree_options){.view = *view, .without_tasks = true}, &scratch);
     const struct stack_table *table = &comparison->functions.table;
+    for (size_t i = 0; i < 2; i++)
+        add_up(&runs[i], table, false, &scratch);
     comparison->stacks =
         arena_alloc(&comparison->arena, (table->stacks.count + 1) * sizeof(struct change));
     for (size_t id = 0; id <= table->stacks.count; id++)

@@ -76,16 +76,35 @@ static void count_unsampled(struct profile *profile, struct profile_thread *thre
                  &(struct row_span){row, profile->position, profile->position, 0}, cpu);
 }
 
+/* Returns the part of a reading that counts, which leaves out what was lost or lies outside the
+ * chosen range, and starts the next reading. */
+static double take_counted_part(const struct profile *profile, struct cpu_account *account)
+{
+    int64_t counted = profile->weight - account->weight;
+    int64_t whole = profile->elapsed - account->elapsed;
+    int64_t in_range = (int64_t)(profile->slots - account->slots) * profile->header.interval;
+    if (in_range < whole && account->runnable) {
+        counted = sampled_time(account);
+        whole = account->runnable;
+    }
+    account->weight = profile->weight;
+    account->elapsed = profile->elapsed;
+    account->slots = profile->slots;
+    account->runnable = 0;
+    return counted < whole ? (double)counted / (double)whole : 1;
+}
+
 void cpu_account_settle(struct profile *profile, struct profile_thread *thread,
                         struct cpu_usage usage)
 {
     struct cpu_account *account = &thread->account;
-    /* Time that was lost, or that lies outside the chosen range, does not count. */
-    int64_t counted = profile->weight - account->weight,
-            elapsed = profile->elapsed - account->elapsed;
-    double part = counted < elapsed ? (double)counted / (double)elapsed : 1;
-    account->weight = profile->weight;
-    account->elapsed = profile->elapsed;
+    double part = take_counted_part(profile, account);
+    if (account->skips_reading) {
+        cpu_account_estimate(profile, thread);
+        account->unassigned = 0;
+        account->skips_reading = false;
+        return;
+    }
     if (account->is_measured)
         account->unassigned += (int64_t)((double)usage.running * part);
     account->is_measured = true;

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "line_alignment.h"
+
 /* Without hashes, only this many lines of a function are tried against each other. */
 #define MAX_SHIFTED_LINES 64
 
@@ -22,6 +24,7 @@ struct matched_file {
     size_t count;
     const struct source_file *source; /* NULL unless it has line keys */
     struct matched_file *partner;
+    const int *alignment; /* of an old file's lines, if both files have line keys */
 };
 
 typedef LIST(struct matched_file) matched_file_list;
@@ -79,31 +82,27 @@ static size_t common_components(const char *a, const char *b)
     return count + ((!at_a || a[at_a - 1] == '/') && (!at_b || b[at_b - 1] == '/'));
 }
 
-static size_t common_functions(const struct matched_file *a, const struct matched_file *b)
+static bool is_named_function(const struct matched_file *file, size_t index)
 {
-    size_t count = 0;
-    for (size_t i = 0, k = 0; i < a->count && k < b->count;) {
-        const char *name = a->lines[i].frame->function;
-        int order = strcmp(name, b->lines[k].frame->function);
-        count += !order && *name != '<' && *name != '[';
+    const char *name = file->lines[index].frame->function;
+    return *name != '<' && *name != '[' &&
+           (!index || strcmp(name, file->lines[index - 1].frame->function) != 0);
+}
+
+/* One common name, such as "run" or "main", proves nothing. */
+static bool shares_most_functions(const struct matched_file *a, const struct matched_file *b)
+{
+    size_t shared = 0, all = 0;
+    for (size_t i = 0, k = 0; i < a->count || k < b->count;) {
+        int order = (i == a->count) - (k == b->count)
+                        ?: strcmp(a->lines[i].frame->function, b->lines[k].frame->function);
+        bool counts = order <= 0 ? is_named_function(a, i) : is_named_function(b, k);
+        all += counts;
+        shared += counts && !order;
         i += order <= 0;
         k += order >= 0;
     }
-    return count;
-}
-
-static bool shares_most_lines(const struct source_file *a, const struct source_file *b)
-{
-    if (!a || !b)
-        return false;
-    SCOPED_ARENA(scratch);
-    bool *is_in_b = arena_alloc(&scratch, UINT16_MAX + 1);
-    size_t shared = 0;
-    FOR_EACH (key, &b->line_keys)
-        is_in_b[*key] = true;
-    FOR_EACH (key, &a->line_keys)
-        shared += is_in_b[*key];
-    return 2 * shared > max_u64(a->line_keys.count, b->line_keys.count);
+    return shared > 1 && 2 * shared > all;
 }
 
 enum pairing_rule {
@@ -112,31 +111,33 @@ enum pairing_rule {
     PAIR_BY_CONTENTS, /* for a script that was saved under another name */
 };
 
+/* `has_moved` says that no file of own code has kept its path. */
 static size_t pairing_score(const struct matched_file *a, const struct matched_file *b,
-                            enum pairing_rule rule)
+                            enum pairing_rule rule, bool has_moved)
 {
     if (rule == PAIR_BY_PATH)
         return strcmp(a->name, b->name) == 0;
-    if (rule == PAIR_BY_END_OF_PATH) {
-        size_t components = common_components(a->name, b->name);
-        /* Many packages have a file of one name, such as __init__.py. */
-        bool is_package = origin_is_package_path(a->name) && a->lines->frame->kind == FRAME_PYTHON;
-        return components > is_package ? components : 0;
-    }
-    if (!frame_is_own_source(a->lines->frame) || !frame_is_own_source(b->lines->frame))
-        return 0;
-    return common_functions(a, b) + shares_most_lines(a->source, b->source);
+    bool is_own = frame_is_own_source(a->lines->frame) && frame_is_own_source(b->lines->frame);
+    bool has_keys = a->source && b->source;
+    if (rule == PAIR_BY_CONTENTS)
+        return is_own &&
+               (has_keys ? lines_mostly_shared(a->source, b->source) : shares_most_functions(a, b));
+    size_t components = common_components(a->name, b->name);
+    /* Many packages have a file of one name, such as __init__.py. */
+    bool is_package = origin_is_package_path(a->name) && a->lines->frame->kind == FRAME_PYTHON;
+    return components > is_package && (has_moved || !is_own) ? components : 0;
 }
 
 static void pair_files(const matched_file_list *before, const matched_file_list *after,
-                       enum pairing_rule rule)
+                       enum pairing_rule rule, bool has_moved)
 {
     FOR_EACH (old, before) {
+        if (old->partner)
+            continue;
         struct matched_file *best = NULL;
         size_t best_score = 0;
         FOR_EACH (candidate, after) {
-            size_t score =
-                old->partner || candidate->partner ? 0 : pairing_score(old, candidate, rule);
+            size_t score = candidate->partner ? 0 : pairing_score(old, candidate, rule, has_moved);
             if (score > best_score) {
                 best = candidate;
                 best_score = score;
@@ -149,45 +150,44 @@ static void pair_files(const matched_file_list *before, const matched_file_list 
     }
 }
 
-/* Returns the part of the file that has this function's lines. */
-static struct matched_file lines_of_function(const struct matched_file *file, const char *function)
+/* Removes the lines up to this function's from `rest`, and returns the function's. */
+static struct matched_file take_function(struct matched_file *rest, const char *function)
 {
-    struct matched_file part = *file;
-    while (part.count && strcmp(part.lines->frame->function, function) < 0) {
-        part.lines++;
-        part.count--;
-    }
-    size_t count = 0;
-    while (count < part.count && strcmp(part.lines[count].frame->function, function) == 0)
-        count++;
-    part.count = count;
+    for (; rest->count && strcmp(rest->lines->frame->function, function) < 0; rest->count--)
+        rest->lines++;
+    struct matched_file part = *rest;
+    for (; rest->count && strcmp(rest->lines->frame->function, function) == 0; rest->count--)
+        rest->lines++;
+    part.count -= rest->count;
     return part;
 }
 
-static bool has_key(const struct source_file *source, int line, int key)
+static int key_of(const struct matched_file *file, int line)
 {
-    return line > 0 && (size_t)line <= source->line_keys.count &&
-           source->line_keys.items[line - 1] == key;
+    bool has_line = line > 0 && (size_t)line <= file->source->line_keys.count;
+    return has_line ? file->source->line_keys.items[line - 1] : -1;
 }
 
-/* Returns the new line with the same text, or 0. One that was sampled is preferred, as it is known
- * to be in the function. Otherwise it is the one nearest to the function's other lines. */
+/* Returns the sampled line of the function that has this key, or 0. */
+static int find_sampled_line(const struct matched_file *function, int key)
+{
+    for (size_t i = 0; i < function->count; i++) {
+        if (key_of(function, function->lines[i].frame->line) == key)
+            return function->lines[i].frame->line;
+    }
+    return 0;
+}
+
+/* Returns the line's new number, or 0. A sampled line with the same text is preferred, as the
+ * alignment cannot follow lines or functions that have changed their order. */
 static int match_by_key(const struct matched_file *old, const struct matched_file *after, int line)
 {
-    if (line < 1 || (size_t)line > old->source->line_keys.count)
+    int key = key_of(old, line);
+    if (key < 0)
         return 0;
-    int key = old->source->line_keys.items[line - 1], best = 0;
-    for (size_t i = 0; i < after->count; i++) {
-        if (has_key(after->source, after->lines[i].frame->line, key))
-            return after->lines[i].frame->line;
-    }
-    int64_t near = after->count ? after->lines->frame->line : line;
-    for (int other = 1; (size_t)other <= after->source->line_keys.count; other++) {
-        if (has_key(after->source, other, key) &&
-            (!best || llabs(other - near) < llabs(best - near)))
-            best = other;
-    }
-    return best;
+    int aligned = old->alignment[line], aligned_key = key_of(after, aligned);
+    bool is_taken = aligned_key != key && find_sampled_line(old, aligned_key);
+    return find_sampled_line(after, key) ?: (is_taken ? 0 : aligned);
 }
 
 /* Returns the shift that brings the most lines of the function together, and the most time. */
@@ -220,7 +220,7 @@ static int64_t best_shift(const struct matched_file *old, const struct matched_f
 static void match_function(const struct matched_file *old, const struct matched_file *after,
                            struct stack_table *table, const struct frame **matches)
 {
-    bool has_keys = old->source && after->source;
+    bool has_keys = old->alignment;
     int64_t shift = has_keys ? 0 : best_shift(old, after);
     const struct frame *model = after->count ? after->lines->frame : NULL;
     for (size_t i = 0; i < old->count; i++) {
@@ -241,6 +241,28 @@ static void match_function(const struct matched_file *old, const struct matched_
     }
 }
 
+static int compare_texts(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static bool share_own_file(const struct profile *a, const struct profile *b)
+{
+    SCOPED_ARENA(scratch);
+    text_list files = {0};
+    FOR_EACH (frame, &a->stacks.frames) {
+        if (frame_is_own_source(*frame))
+            *LIST_PUSH(&scratch, &files) = (*frame)->file;
+    }
+    LIST_SORT(&files, compare_texts);
+    FOR_EACH (frame, &b->stacks.frames) {
+        if (files.count && (*frame)->file &&
+            bsearch(&(*frame)->file, files.items, files.count, sizeof(char *), compare_texts))
+            return true;
+    }
+    return false;
+}
+
 const struct frame **frames_match(const struct matching_side *before,
                                   const struct matching_side *after, struct arena *arena)
 {
@@ -249,17 +271,20 @@ const struct frame **frames_match(const struct matching_side *before,
         arena_alloc(arena, (before->tree->table.frames.count + 1) * sizeof(struct frame *));
     matched_file_list old_files = list_files(before, &scratch),
                       new_files = list_files(after, &scratch);
+    bool has_moved = !share_own_file(before->profile, after->profile);
     for (enum pairing_rule rule = PAIR_BY_PATH; rule <= PAIR_BY_CONTENTS; rule++)
-        pair_files(&old_files, &new_files, rule);
+        pair_files(&old_files, &new_files, rule, has_moved);
     FOR_EACH (file, &old_files) {
         struct matched_file alone = {.name = file->name,
                                      .source = find_source(after->profile, file->name)};
-        for (size_t done = 0; done < file->count;) {
-            const char *function = file->lines[done].frame->function;
-            struct matched_file old = lines_of_function(file, function);
-            struct matched_file after_lines = lines_of_function(file->partner ?: &alone, function);
+        struct matched_file old_rest = *file, new_rest = file->partner ? *file->partner : alone;
+        if (old_rest.source && new_rest.source)
+            old_rest.alignment = lines_align(old_rest.source, new_rest.source, &scratch);
+        while (old_rest.count) {
+            const char *function = old_rest.lines->frame->function;
+            struct matched_file old = take_function(&old_rest, function);
+            struct matched_file after_lines = take_function(&new_rest, function);
             match_function(&old, &after_lines, &after->tree->table, matches);
-            done += old.count;
         }
     }
     return matches;

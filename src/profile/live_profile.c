@@ -215,8 +215,13 @@ void live_profile_reset(struct live_profile *live)
     live->profile = (struct profile){0};
     begin_profile(live);
     live->profile.sources = LIST_COPY(&live->profile.arena, old.sources);
-    for (struct live_thread *thread = live->threads; thread; thread = thread->next)
+    for (struct live_thread *thread = live->threads; thread; thread = thread->next) {
+        const struct cpu_account *before = &thread->totals->account;
         start_totals(live, thread);
+        thread->totals->account = (struct cpu_account){.is_measured = before->is_measured,
+                                                       .skips_reading = before->is_measured,
+                                                       .queued_share = before->queued_share};
+    }
 }
 
 static size_t size_of_table(const struct stack_table *table)
@@ -242,10 +247,15 @@ static void compact_stacks(struct live_profile *live, root_visitor *visit_roots,
     live->stack_limit = max_u64(live->limit, 2 * size_of_table(&live->stacks));
 }
 
-static void compact_profile(struct live_profile *live)
+static void estimate_cpu_time(struct live_profile *live)
 {
     for (struct live_thread *thread = live->threads; thread; thread = thread->next)
         cpu_account_estimate(&live->profile, thread->totals);
+}
+
+static void compact_profile(struct live_profile *live)
+{
+    estimate_cpu_time(live);
     struct profile old CLEANUP(profile_clear) = live->profile;
     live->profile = (struct profile){0};
     profile_copy_pruned(&live->profile, &old, live->limit / 6);
@@ -266,5 +276,6 @@ void live_profile_compact(struct live_profile *live, root_visitor *visit_roots, 
 void live_profile_get_profile(struct live_profile *live, struct profile *profile)
 {
     live_profile_flush(live);
+    estimate_cpu_time(live);
     profile_copy_pruned(profile, &live->profile, SIZE_MAX);
 }

@@ -97,12 +97,18 @@ struct location_totals profile_loop_totals(const struct profile *profile, struct
     SCOPED_ARENA(scratch);
     struct location_adder adder = {.arena = arena};
     const bool *in_loop = find_loop_stacks(&profile->stacks, &flags);
+    /* Libraries run loops of their own, such as the one for gunicorn's control socket. */
+    bool *runs_own_code = arena_alloc(&flags, profile->threads.count);
+    FOR_EACH (row, &profile->all_rows)
+        runs_own_code[(*row)->thread->index] |= (*row)->own_frame || !profile->has_own_code;
     FOR_EACH (row, &profile->all_rows) {
-        if ((*row)->thread->task_kind || !(*row)->stack || !in_loop[(*row)->stack->id])
+        if ((*row)->thread->task_kind || !(*row)->stack || !in_loop[(*row)->stack->id] ||
+            !runs_own_code[(*row)->thread->index])
             continue;
         arena_reuse(&scratch);
         struct thread thread = profile_row_thread(*row, &scratch);
         adder.totals.whole += (*row)->times[MODE_WALL];
+        adder.totals.idle += (*row)->is_idle ? (*row)->times[MODE_WALL] : 0;
         if (thread_holds_event_loop(&thread))
             add_row(&adder, *row, &thread);
     }

@@ -10,7 +10,9 @@
 #define COLLECTIVES MAX_LINES
 
 struct peer_times {
-    int64_t lifetime; /* that of its longest-lived thread */
+    const struct profile_thread *thread; /* its first */
+    int64_t lifetime;                    /* the time in which it had a thread */
+    int64_t end;                         /* the profile's weight at the end of that, so far */
     struct batched_time lines[MAX_LINES + 1];
 };
 
@@ -38,11 +40,26 @@ static int compare_by_process(const struct profile_thread *a, const struct profi
     return strcmp(a->host, b->host) ?: compare_u64((uint64_t)a->pid, (uint64_t)b->pid);
 }
 
+static int compare_peers(const struct profile_thread *a, const struct profile_thread *b,
+                         enum grouping by)
+{
+    return by == BY_RANK ? compare_by_rank(a, b) : compare_by_process(a, b);
+}
+
 static int compare_rows(const void *left, const void *right, void *by)
 {
     const struct profile_thread *a = (*(struct profile_row *const *)left)->thread;
     const struct profile_thread *b = (*(struct profile_row *const *)right)->thread;
-    return *(enum grouping *)by == BY_RANK ? compare_by_rank(a, b) : compare_by_process(a, b);
+    return compare_peers(a, b, *(enum grouping *)by)
+               ?: compare_u64((uint64_t)a->first_weight, (uint64_t)b->first_weight);
+}
+
+/* The threads must come in order of their start. */
+static void extend_lifetime(struct peer_times *times, const struct profile_thread *thread)
+{
+    int64_t end = thread->first_weight + thread->times[MODE_WALL];
+    times->lifetime += max_i64(end - max_i64(times->end, thread->first_weight), 0);
+    times->end = max_i64(times->end, end);
 }
 
 static int compare_lines(const void *left, const void *right)
@@ -83,13 +100,14 @@ static void add_rows(struct peer_builder *builder, enum grouping by)
     struct peer_times *times = NULL;
     FOR_EACH (item, &rows) {
         const struct profile_row *row = *item;
-        if (!peer || compare_rows(item - 1, item, &by)) {
+        if (!peer || compare_peers(times->thread, row->thread, by)) {
             peer = LIST_PUSH(&peers->arena, &peers->all);
             peer->label = profile_process_label(builder->profile, row->thread, by, &peers->arena);
             times = arena_alloc(builder->scratch, sizeof(*times));
+            times->thread = row->thread;
             *LIST_PUSH(builder->scratch, &builder->times) = times;
         }
-        times->lifetime = max_i64(times->lifetime, row->thread->times[MODE_WALL]);
+        extend_lifetime(times, row->thread);
         if (!row->time)
             continue;
         size_t line = indexes[peers->lines.rows[row->index]->id];
@@ -106,8 +124,25 @@ static void add_rows(struct peer_builder *builder, enum grouping by)
     }
 }
 
+static int compare_with_times(const void *thread, const void *times)
+{
+    return compare_by_process(thread, (*(struct peer_times *const *)times)->thread);
+}
+
+static void find_parents(struct peer_builder *builder)
+{
+    for (size_t i = 0; i < builder->times.count; i++) {
+        const struct profile_thread *thread = builder->times.items[i]->thread;
+        struct profile_thread parent = {.host = thread->host, .pid = thread->ppid};
+        if (bsearch(&parent, builder->times.items, builder->times.count,
+                    sizeof(struct peer_times *), compare_with_times))
+            builder->peers->all.items[i].parent = thread->ppid;
+    }
+}
+
 struct peer_rate {
     struct peer *peer;
+    const struct peer_times *times;
     struct rate rate;
 };
 
@@ -128,14 +163,13 @@ static size_t median_of_others(size_t position, size_t count)
     return position == middle ? position : middle;
 }
 
-static void compare_line(struct peer_builder *builder, size_t line, struct peer_rate *sorted)
+static void compare_line(struct peer_builder *builder, size_t line, struct peer_rate *sorted,
+                         size_t count)
 {
     struct peers *peers = builder->peers;
-    size_t count = builder->times.count;
     for (size_t i = 0; i < count; i++) {
-        const struct peer_times *times = builder->times.items[i];
-        sorted[i] = (struct peer_rate){
-            &peers->all.items[i], rate_of(&builder->batches, &times->lines[line], times->lifetime)};
+        const struct peer_times *times = sorted[i].times;
+        sorted[i].rate = rate_of(&builder->batches, &times->lines[line], times->lifetime);
     }
     qsort(sorted, count, sizeof(*sorted), compare_rates);
     for (size_t i = 0; i < count; i++) {
@@ -162,24 +196,55 @@ static int compare_outliers(const void *left, const void *right)
 {
     const struct peer *a = *(const struct peer *const *)left,
                       *b = *(const struct peer *const *)right;
-    double excess = change_size(b->differences.items) - change_size(a->differences.items);
+    const struct change *x = a->differences.items, *y = b->differences.items;
+    double excess = (y->after - y->before) - (x->after - x->before);
     return compare_u64(b->is_straggler, a->is_straggler) ?: (excess > 0) - (excess < 0)
                ?: compare_u64((uintptr_t)a, (uintptr_t)b);
 }
 
-static void find_outliers(struct peers *peers)
+static void compare_siblings(struct peer_builder *builder, struct peer_rate *siblings, size_t count)
 {
-    FOR_EACH (peer, &peers->all) {
+    struct peers *peers = builder->peers;
+    peers->has_siblings = true;
+    for (size_t line = 0; line < builder->lines.count; line++)
+        compare_line(builder, line, siblings, count);
+    compare_line(builder, COLLECTIVES, siblings, count);
+    size_t first = peers->outliers.count;
+    for (size_t i = 0; i < count; i++) {
+        struct peer *peer = siblings[i].peer;
         LIST_SORT(&peer->differences, compare_differences);
         peer->is_straggler = peer->differences.count && change_is_real(&peer->collectives) &&
                              peer->collectives.after < peer->collectives.before / 2;
         if (peer->differences.count)
             *LIST_PUSH(&peers->arena, &peers->outliers) = peer;
     }
-    LIST_SORT(&peers->outliers, compare_outliers);
     /* Of two peers, each differs from the other in the same way. */
-    if (peers->all.count == 2)
-        peers->outliers.count = min_u64(peers->outliers.count, 1);
+    if (count == 2 && peers->outliers.count == first + 2) {
+        qsort(&peers->outliers.items[first], 2, sizeof(struct peer *), compare_outliers);
+        peers->outliers.count--;
+    }
+}
+
+static int compare_parents(const void *left, const void *right)
+{
+    return compare_u64((uint64_t)((const struct peer_rate *)left)->peer->parent,
+                       (uint64_t)((const struct peer_rate *)right)->peer->parent);
+}
+
+static void find_outliers(struct peer_builder *builder)
+{
+    LIST(struct peer_rate) all = {0};
+    for (size_t i = 0; i < builder->times.count; i++)
+        *LIST_PUSH(builder->scratch, &all) = (struct peer_rate){
+            .peer = &builder->peers->all.items[i], .times = builder->times.items[i]};
+    LIST_SORT(&all, compare_parents);
+    for (size_t first = 0, end = 0; first < all.count; first = end) {
+        while (end < all.count && !compare_parents(&all.items[first], &all.items[end]))
+            end++;
+        if (end - first > 1)
+            compare_siblings(builder, &all.items[first], end - first);
+    }
+    LIST_SORT(&builder->peers->outliers, compare_outliers);
 }
 
 struct peers peers_build(const struct profile *profile, enum grouping by, const struct view *view)
@@ -194,13 +259,9 @@ struct peers peers_build(const struct profile *profile, enum grouping by, const 
                                    .scratch = &scratch,
                                    .batches = batches_of(profile, &scratch)};
     add_rows(&builder, by);
-    if (builder.times.count < 2)
-        return peers;
-    struct peer_rate *sorted = arena_reserve(&scratch, builder.times.count * sizeof(*sorted));
-    for (size_t line = 0; line < builder.lines.count; line++)
-        compare_line(&builder, line, sorted);
-    compare_line(&builder, COLLECTIVES, sorted);
-    find_outliers(&peers);
+    if (by == BY_PROCESS)
+        find_parents(&builder);
+    find_outliers(&builder);
     return peers;
 }
 

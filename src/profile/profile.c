@@ -116,6 +116,9 @@ static void flush_sample(struct profile *profile, struct profile_thread *thread,
     int64_t weight = profile->weight - thread->weight_before, since = thread->since;
     thread->weight_before = profile->weight;
     thread->since = now;
+    if (thread->live && thread->sample.state == 'R')
+        thread->account.runnable += profile->elapsed - thread->elapsed_before;
+    thread->elapsed_before = profile->elapsed;
     struct profile_row *row =
         thread->live && weight ? profile_count(profile, thread, &thread->sample, weight) : NULL;
     thread->position_before = profile->position;
@@ -128,8 +131,13 @@ static void flush_sample(struct profile *profile, struct profile_thread *thread,
 
 static void flush_all_samples(struct profile *profile, int64_t now)
 {
-    FOR_EACH (thread, &profile->threads)
+    size_t kept = 0;
+    FOR_EACH (thread, &profile->recent_threads) {
         flush_sample(profile, *thread, now);
+        if ((*thread)->live)
+            profile->recent_threads.items[kept++] = *thread;
+    }
+    profile->recent_threads.count = kept;
 }
 
 /* Clamps a time in the recording to the range that counts, and converts it to time since the
@@ -198,6 +206,8 @@ struct profile_thread *profile_add_thread(struct profile *profile,
         .recording = prototype->recording,
         .pid = prototype->pid,
         .tid = prototype->tid,
+        .ppid = prototype->ppid,
+        .first_weight = profile->weight,
         .task_kind = prototype->task_kind,
         .program = prototype->program,
         .role = prototype->role,
@@ -218,6 +228,7 @@ struct profile_thread *profile_add_track(struct profile *profile, const struct t
         .recording = profile->recording_count - 1,
         .pid = process->pid,
         .tid = track->tid,
+        .ppid = process->ppid,
         .task_kind = track->task_kind,
         .program = track->program->id,
         .role = track->program->role,
@@ -277,12 +288,20 @@ void profile_add(struct profile *profile, const struct tick *tick)
         struct profile_thread *thread = thread_for_track(profile, *track);
         flush_sample(profile, thread, now);
         thread->sample = (*track)->sample;
+        if (!thread->live)
+            *LIST_PUSH(&profile->arena, &profile->recent_threads) = thread;
         thread->live = true;
     }
     FOR_EACH (track, &tick->ended)
         end_thread(profile, thread_for_track(profile, *track), now);
-    for (size_t i = 0; tick->last && i < profile->threads.count; i++)
-        end_thread(profile, profile->threads.items[i], now);
+    if (!tick->last)
+        return;
+    profile->ends_with_exit = true;
+    FOR_EACH (thread, &profile->recent_threads) {
+        profile->ends_with_exit &= !(*thread)->live;
+        end_thread(profile, *thread, now);
+    }
+    profile->recent_threads.count = 0;
 }
 
 void profile_clear(struct profile *profile)

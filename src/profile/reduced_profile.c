@@ -19,7 +19,7 @@ struct reduced_key {
     const struct stack *stack;
     const struct frame *own, *foreign;
     enum time_kind kind;
-    bool is_idle, holds_gil, in_gc, native_truncated, python_truncated, rare;
+    bool is_idle, is_runnable, holds_gil, in_gc, native_truncated, python_truncated, rare;
 };
 
 struct reduced_row {
@@ -142,6 +142,7 @@ static struct reduced_key key_of(const struct reducer *reducer, struct stack_cop
     key.foreign = key.own ?: coarse_frame(copier, row->foreign_frame);
     key.kind = row->kind;
     key.is_idle = row->is_idle;
+    key.is_runnable = row->flags.state == 'R';
     key.holds_gil = row->flags.holds_gil;
     key.in_gc = row->flags.in_gc;
     key.native_truncated = row->flags.native_truncated;

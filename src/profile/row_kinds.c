@@ -1,4 +1,4 @@
-/* Decides what each row's time was spent on, whether it was idle, and which line of own code it
+/* Decides what each row's time was spent on, why it waited, and which line of own code it
  * belongs to. Most rows are of running threads, and are judged from facts that are worked out once
  * for each stack. */
 #include <string.h>
@@ -7,6 +7,8 @@
 
 /* A thread stays in a wait if it spends all but one part in this many of its time there. */
 #define ELSEWHERE_PART 50
+/* A thread may use this much CPU time to start, and still count as never woken. */
+#define START_TIME MILLISECOND
 
 struct frame_facts {
     enum origin origin;
@@ -15,10 +17,10 @@ struct frame_facts {
 
 struct stack_facts {
     const struct frame *own, *foreign;
-    const char *interpreter; /* the module of the innermost evaluator */
-    bool has_python;
-    bool in_library;    /* a native library runs inside the innermost Python frame */
-    bool in_known_call; /* a frame inside the innermost own one may be a known call */
+    const struct frame *python; /* the innermost Python frame */
+    const char *interpreter;    /* the module of the innermost evaluator */
+    bool in_library;            /* a native library runs inside the innermost Python frame */
+    bool in_known_call;         /* a frame inside the innermost own one may be a known call */
 };
 
 bool frame_is_of_interpreter(const struct frame *frame, const char *interpreter)
@@ -36,6 +38,13 @@ static struct frame_facts facts_of_frame(const struct frame *frame)
                                 .is_known_call = frame_is_known_call(frame)};
 }
 
+/* A comprehension or a lambda has a frame of its own, on the line of the one that it is in. */
+static bool is_part_of_line(const struct frame *frame, const struct frame *outer)
+{
+    return outer && frame->function && *frame->function == '<' && frame->file == outer->file &&
+           frame->line == outer->line;
+}
+
 static struct stack_facts facts_after(struct stack_facts facts, const struct frame *frame,
                                       const struct frame_facts *frames)
 {
@@ -44,18 +53,19 @@ static struct stack_facts facts_after(struct stack_facts facts, const struct fra
         return facts;
     if (own->forks)
         facts.own = facts.foreign = NULL;
-    if (own->is_own)
+    if (own->is_own && !is_part_of_line(frame, facts.own))
         facts.own = frame;
     facts.in_known_call = own->is_known_call || (facts.in_known_call && !own->is_own);
     if (!facts.foreign || own->origin <= frames[stack_table_frame_id(facts.foreign)].origin)
         facts.foreign = frame;
     if (frame->plumbing)
         facts.interpreter = frame->module;
-    facts.has_python |= frame->kind == FRAME_PYTHON;
-    if (frame->kind == FRAME_PYTHON)
+    if (frame->kind == FRAME_PYTHON) {
+        facts.python = frame;
         facts.in_library = false;
-    else if (own->origin == OWN_NATIVE && frame->module)
+    } else if (own->origin == OWN_NATIVE && frame->module) {
         facts.in_library |= !frame_is_of_interpreter(frame, facts.interpreter);
+    }
     return facts;
 }
 
@@ -86,7 +96,10 @@ struct thread profile_row_thread(const struct profile_row *row, struct arena *ar
 static enum time_kind kind_of_running(const struct profile_row *row,
                                       const struct stack_facts *facts)
 {
-    if (!facts->has_python || facts->in_library)
+    /* The interpreter has no Python frame while it starts and ends. */
+    if (!facts->python)
+        return row->flags.holds_gil ? TIME_PYTHON : TIME_NATIVE;
+    if (facts->in_library)
         return TIME_NATIVE;
     /* The interpreter lets go of the GIL only around work that is not its own. Without native
      * frames, that is all that tells. Python 2.7 also passes it on often, through a semaphore. */
@@ -119,10 +132,13 @@ static void classify_wait(struct profile_row *row, const struct thread *thread)
     row->kind =
         row->flags.state == 'S' || row->flags.state == 'D' ? kinds[wait_class] : TIME_OTHER_WAIT;
     int64_t lifetime = row->thread->times[MODE_WALL];
-    bool stays = lifetime - row->times[MODE_WALL] <= lifetime / ELSEWHERE_PART;
-    row->is_idle =
-        !(row->flags.holds_gil && thread_innermost_python(thread)) &&
-        sampled_thread_is_idle(thread, wait_class, thread->tid == row->thread->pid, stays);
+    struct wait_history history = {.is_main = thread->tid == row->thread->pid,
+                                   .stays = lifetime - row->times[MODE_WALL] <=
+                                            lifetime / ELSEWHERE_PART,
+                                   .never_woke = row->thread->account.is_measured &&
+                                                 row->thread->times[MODE_CPU] <= START_TIME};
+    if (!(row->flags.holds_gil && thread_innermost_python(thread)))
+        row->motive = wait_motive_of(thread, wait_class, history);
 }
 
 static void classify_row(struct profile_row *row, const struct stack_facts *facts,
@@ -133,7 +149,7 @@ static void classify_row(struct profile_row *row, const struct stack_facts *fact
     row->foreign_frame = facts->foreign;
     if (row->thread->task_kind) {
         row->kind = TIME_SUSPENDED;
-        row->is_idle = !facts->own;
+        row->motive = facts->own ? MOTIVE_WORK : MOTIVE_IDLE;
         return;
     }
     if (flags->unsampled || flags->queued || flags->awaits_gil) {
@@ -153,6 +169,31 @@ static void classify_row(struct profile_row *row, const struct stack_facts *fact
         classify_wait(row, &thread);
 }
 
+/* A thread that runs without the GIL is either in native code, or is passing the GIL on or taking
+ * it. If its native frames were not read, the samples of that line that have them decide. */
+static void resolve_unread_rows(struct profile *profile, const struct stack_facts *facts,
+                                struct arena *arena)
+{
+    int64_t *python_excess =
+        arena_alloc(arena, (profile->stacks.frames.count + 1) * sizeof(int64_t));
+    for (int is_unread = 0; is_unread <= 1; is_unread++) {
+        FOR_EACH (item, &profile->all_rows) {
+            struct profile_row *row = *item;
+            const struct frame *python = row->stack ? facts[row->stack->id].python : NULL;
+            if (!python || row->flags.read_running != is_unread || row->flags.holds_gil ||
+                row->flags.state != 'R')
+                continue;
+            int64_t *excess = &python_excess[stack_table_frame_id(python)];
+            if (!is_unread)
+                *excess += ((row->kind == TIME_PYTHON || row->kind == TIME_GIL) -
+                            (row->kind == TIME_NATIVE)) *
+                           row->times[MODE_WALL];
+            else if (row->kind == TIME_NATIVE && *excess > 0)
+                row->kind = TIME_PYTHON;
+        }
+    }
+}
+
 void rows_classify(struct profile *profile)
 {
     SCOPED_ARENA(arena);
@@ -164,5 +205,7 @@ void rows_classify(struct profile *profile)
         classify_row(row, &facts[row->stack ? row->stack->id : 0], &scratch);
         profile->has_own_code |= row->own_frame != NULL;
     }
+    resolve_unread_rows(profile, facts, &arena);
+    rows_mark_idle(profile);
     profile->is_classified = true;
 }

@@ -3,6 +3,8 @@
 
 /* A thread is idle if all but one part in this many of its time is. */
 #define BUSY_PART 100
+/* Fewer samples of work than this, in a job that is otherwise idle, say nothing about it. */
+#define MIN_WORK_SAMPLES 10
 
 static void select_threads(struct profile *profile)
 {
@@ -44,13 +46,16 @@ void profile_choose(struct profile *profile)
     select_threads(profile);
     if (options->for_people && !profile->is_classified)
         rows_classify(profile);
-    bool has_work = false;
+    int64_t work = 0;
     FOR_EACH (item, &profile->all_rows) {
         struct profile_row *row = *item;
         row->time = time_in_mode(row, options);
         row->thread->idle += row->is_idle ? row->times[MODE_WALL] : 0;
-        has_work |= row->time > 0 && !row->is_idle;
+        work += row->is_idle ? 0 : max_i64(row->time, 0);
     }
+    bool has_work =
+        work && (options->mode != MODE_WALL || work / MIN_WORK_SAMPLES >= profile->interval ||
+                 work > profile->weight / MIN_WORK_SAMPLES);
     profile->hides_idle =
         options->for_people && !options->shows_idle && (has_work || options->hides_all_idle);
     profile->rows.count = 0;
@@ -70,4 +75,9 @@ void profile_choose(struct profile *profile)
 bool profile_thread_is_idle(const struct profile_thread *thread)
 {
     return thread->times[MODE_WALL] - thread->idle <= thread->times[MODE_WALL] / BUSY_PART;
+}
+
+bool profile_row_collects_garbage(const struct profile_row *row)
+{
+    return row->flags.in_gc && (row->kind == TIME_PYTHON || row->kind == TIME_PROCESSOR);
 }

@@ -76,7 +76,7 @@ void timeline_advance(struct timeline *timeline, const struct row_span *stretch)
 {
     if (!timeline || stretch->end <= stretch->start)
         return;
-    while (stretch->end > MAX_BUCKETS * timeline->width ||
+    while ((stretch->end - 1) / MAX_BUCKETS >= timeline->width ||
            (timeline->cell_count > MAX_CELLS && timeline->bucket_count >= (size_t)2 * MIN_BUCKETS))
         double_width(timeline);
     int64_t last = (stretch->end - 1) / timeline->width;

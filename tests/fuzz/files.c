@@ -66,8 +66,11 @@ static void read_ticks(struct recording_reader *reader, struct profile *profile,
 
 void fuzz_recording(struct reader input)
 {
-    struct profile profile CLEANUP(profile_clear) = {
-        .options = {.mode = input.size % 3, .keep_spans = true}};
+    bool for_people = input.size / 3 % 2;
+    struct profile profile CLEANUP(profile_clear) = {.options = {.mode = input.size % 3,
+                                                                 .for_people = for_people,
+                                                                 .keep_spans = !for_people,
+                                                                 .keep_timeline = for_people}};
     struct input_file *input_file;
     struct recording_reader *reader;
     error_free(input_file_open(fuzz_file(input), &input_file));

@@ -37,9 +37,13 @@ def takes_lock():
     held.acquire()  # kind: lock
 
 
-def reads():
+def query():
     ends = socket.socketpair()
     ends[0].recv(1)  # kind: I/O
+
+
+def reads():
+    query()
 
 
 def runs_child():

@@ -67,8 +67,15 @@ def dumps(*_):
 
 def recordings(folder, _):
     """The seeds are short, because the fuzzer converts each input to every output format."""
-    synthetic = training_job().save(folder / "synthetic").read_bytes()
-    return [synthetic, gzip.compress(synthetic), *(b"".join(lines[:8] + lines[-12:]) for lines in (
+    job = training_job()
+    synthetic = job.save(folder / "synthetic").read_bytes()
+    job.lines[1].update(rank=0, quota_percent=50)
+    for tick in (line for line in job.lines if "tick" in line):
+        tick.update(cpu=[[1, 900, 100]], waits="i" * len(tick["set"]), sources=[
+            {"file": job.file, "path": job.file, "checksum": 1, "line_keys": [300, 400]}])
+    measured = job.save(folder / "measured").read_bytes()
+    padded = (measured + b" " * count for count in range(6))
+    return [synthetic, gzip.compress(synthetic), *padded, *(b"".join(lines[:8] + lines[-12:]) for lines in (
         path.read_bytes().splitlines(True) for path in (TESTS / "data").glob("recording-*")))]
 
 

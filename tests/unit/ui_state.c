@@ -152,10 +152,10 @@ TEST(functions_sort_and_open_and_close)
     type(ui, "s");
     assert_functions(ui, ">wait pool main dot read load train");
     type(ui, "jj\n");
-    assert_functions(ui, ">main load train");
-    type(ui, "j\n");
+    assert_functions(ui, ">main main load train");
+    type(ui, "jj\n");
     update(&fixture);
-    assert_functions(ui, "main >load read");
+    assert_functions(ui, "main >load load read");
     assert_int_equal(ui->functions.rows.items[0].totals.total, 2 * SECOND);
     type(ui, "\033\033m");
     assert_functions(ui, "dot >main train");
@@ -179,7 +179,9 @@ static const char *selected_box(const struct ui_state *ui)
 TEST(a_flames_boxes_are_as_wide_as_their_time_and_zoom)
 {
     SET_UP_UI;
-    type(ui, "3j");
+    type(ui, "3");
+    assert_string_equal(selected_box(ui), "load");
+    type(ui, "kkj");
     assert_string_equal(selected_box(ui), "pool");
     assert_int_equal(ui->flame.boxes.items[ui->flame.cursor].width, 48);
     type(ui, "h\njl");

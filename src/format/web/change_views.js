@@ -16,20 +16,22 @@ function changeTable(changes, titles, hasSource) {
   return element("table", {}, headings([...titles, ""]), element("tbody", {}, rows));
 }
 
-function showComparison({ baseline, noise, lines, functions, boxes }) {
+function showComparison({ baseline, caveats, noise, lines, awaits, functions, boxes }) {
   const numbers = [" Change", " Noise", " Before", " After"];
   byId("comparison").hidden = false;
   byId("baseline").textContent =
     `since ${baseline}; ${pageData.mode} time of the whole runs, in seconds for each second`;
+  byId("changes").append(...caveats.map((text) => element("p", { className: "caveat" }, text)));
   if (lines.length) byId("changes").append(changeTable(lines, [...numbers, "Line"], true));
+  if (awaits.length) byId("changes").append(changeTable(awaits, [...numbers, "Await, in tasks"], true));
   if (functions.length) {
     byId("changes").append(element("details", { open: !lines.length },
       element("summary", {}, "Functions that changed, with what they call"),
       changeTable(functions, [...numbers, "Function"], false)));
   }
-  if (!lines.length && !functions.length) {
+  if (!lines.length && !awaits.length && !functions.length) {
     byId("changes").append(element("p", {},
-      `Nothing has changed by more than the sampling noise, which is up to ${noise.toFixed(3)}.`));
+      `No rate has changed by more than the sampling noise, which is up to ${noise.toFixed(3)}.`));
   }
   flameGraphWithControls("change-").show(boxes);
 }

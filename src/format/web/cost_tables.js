@@ -37,6 +37,13 @@ function headings(titles) {
 class SummaryView {
   constructor(showSource) {
     this.showSource = showSource;
+    const rows = pageData.loopBlockers.map(({ name, total, asleep }) => element("tr", {},
+      numberCell(percent(total, 100), "own"), numberCell(percent(asleep, 100), "dim"),
+      element("td", { className: "rest", title: name }, name)));
+    byId("loop").hidden = !rows.length;
+    byId("loop").append(
+      headings([" Total", " Asleep", "Calls that blocked the event loop, as a share of its whole time"]),
+      element("tbody", {}, rows));
   }
 
   lineRow(cost, sum, longest, kinds) {
@@ -49,9 +56,9 @@ class SummaryView {
     }, name);
     return element("tr", {},
       numberCell(percent(cost.total, sum.total), "own"),
-      element("td", { className: "tight" },
+      element("td", { className: "tight optional" },
         element("div", { className: "track" }, stackedBar(cost.times, longest))),
-      kinds.map((kind) => numberCell(share(cost.times[kind]), "dim")),
+      kinds.map((kind) => numberCell(share(cost.times[kind]), "dim optional")),
       element("td", { className: "tight" }, link),
       element("td", { className: "rest", title: text || "" },
         text && source.unchecked && element("span", { className: "caveat" }, "unchecked: "),
@@ -64,9 +71,10 @@ class SummaryView {
       ...notable.filter((cost) => !cost.frame.function.isNote).slice(0, 10),
       ...notable.filter((cost) => cost.frame.function.isNote).slice(0, 3),
     ];
+    const head = headings([" Total", "", ...kinds.map((kind) => ` ${pageData.kinds[kind].name}`), title, ""]);
+    for (const cell of Array.from(head.rows[0].cells).slice(1, -2)) cell.classList.add("optional");
     table.hidden = !shown.length;
-    table.replaceChildren(
-      headings([" Total", "", ...kinds.map((kind) => ` ${pageData.kinds[kind].name}`), title, ""]),
+    table.replaceChildren(head,
       element("tbody", {}, shown.map((cost) => this.lineRow(cost, sum, lines[0].total, kinds))));
   }
 

@@ -3,6 +3,17 @@
 /* exported flameGraphWithControls, FlameView */
 "use strict";
 
+// Scrolls the graph, and not the page, to the widest match, unless that is in view.
+function scrollToMatch(graph) {
+  const boxes = graph.drawn.filter((box) => graph.isMatch(box));
+  const [box] = boxes.sort((a, b) => b.width - a.width);
+  const pane = graph.area.parentElement;
+  const y = box ? box.depth * graph.rowHeight : pane.scrollTop;
+  if (y < pane.scrollTop || y + 3 * graph.rowHeight > pane.scrollTop + pane.clientHeight) {
+    pane.scrollTop = y - pane.clientHeight / 2;
+  }
+}
+
 // Makes a flame graph from the elements whose IDs begin with `prefix`.
 function flameGraphWithControls(prefix, onChange = () => {}) {
   const part = (name) => byId(prefix + name);
@@ -17,17 +28,22 @@ function flameGraphWithControls(prefix, onChange = () => {}) {
       onChange();
     },
   });
-  part("search").addEventListener("input", () => graph.search(part("search").value));
+  part("search").addEventListener("input", () => {
+    graph.search(part("search").value);
+    scrollToMatch(graph);
+  });
   part("reset").addEventListener("click", () => graph.zoom(graph.root));
   part("frames").closest("section").addEventListener("keydown", (event) => {
     if (event.key !== "Escape" || (graph.focus === graph.root && !graph.matches)) return;
     event.stopPropagation();
     part("search").value = "";
-    graph.search("");
+    part("search").dispatchEvent(new Event("input"));
     graph.zoom(graph.root);
   });
   return graph;
 }
+
+const FOLDED_FRAME = { function: { name: "[folded calls of libraries]", color: "#d2d2d2", file: -1 } };
 
 class FlameBox {
   constructor(frame, depth, whole) {
@@ -62,11 +78,13 @@ class FlameBox {
 
 class FlameView {
   constructor(showSource) {
+    // A search must see the folded calls too, so this comes before the graph's own listener.
+    byId("search").addEventListener("input", () => this.draw());
     this.graph = flameGraphWithControls("", () => {
       byId("to-source").disabled = !(this.graph.focus.frame?.function.file >= 0);
     });
     byId("to-source").addEventListener("click", () => showSource(this.graph.focus.frame));
-    for (const id of ["invert", "by-line"]) byId(id).addEventListener("change", () => this.draw());
+    for (const id of ["invert", "by-line", "fold"]) byId(id).addEventListener("change", () => this.draw());
   }
 
   update(profile, settings) {
@@ -91,12 +109,33 @@ class FlameView {
     }
   }
 
+  // Flags the nodes inside each long run of a framework's calls that leads to own code. The first and
+  // the last of a run are not flagged.
+  findFoldedNodes() {
+    const minRun = 6;
+    const { tree, total } = this.times;
+    const isOwn = (node) => !node || tree.frames[node].function.isOwn;
+    const above = new Int32Array(tree.count);
+    const below = new Float64Array(tree.count).fill(Infinity);
+    for (let node = 1; node < tree.count; node++) above[node] = isOwn(node) ? 0 : above[tree.callers[node]] + 1;
+    for (let node = tree.count - 1; node > 0; node--) {
+      if (isOwn(node) && total[node]) below[node] = 0;
+      below[tree.callers[node]] = Math.min(below[tree.callers[node]], below[node] + 1);
+    }
+    return above.map((distance, node) =>
+      distance > 1 && below[node] > 1 && below[node] < Infinity && distance + below[node] > minRun);
+  }
+
   addCallsInwards(root, byLine) {
     const { tree, total } = this.times;
     const boxes = [root];
+    const folded = byId("fold").checked && !byId("search").value ? this.findFoldedNodes() : [];
     for (let node = 1; node < tree.count; node++) {
       if (!total[node]) continue;
-      const box = (boxes[node] = boxes[tree.callers[node]].child(tree.frames[node], byLine));
+      const caller = boxes[tree.callers[node]];
+      boxes[node] = caller;
+      if (folded[node] && folded[tree.callers[node]]) continue;
+      const box = (boxes[node] = caller.child(folded[node] ? FOLDED_FRAME : tree.frames[node], byLine));
       box.width += total[node];
       box.certainty |= tree.certainty[node];
     }

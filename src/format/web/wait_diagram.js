@@ -9,7 +9,9 @@ class WaitDiagram {
   constructor({ nodes, edges }, showEntry) {
     this.edges = edges.map((edge) => ({ ...edge, from: nodes[edge.from], to: nodes[edge.to] }));
     const linked = nodes.filter((node) => this.edges.some((edge) => edge.from === node || edge.to === node));
-    for (const node of linked) this.measure(node);
+    // A cycle is entered where an outsider waits for it, which puts the outsider above all of it.
+    const isAwaited = (node) => this.edges.some((edge) => edge.to === node);
+    for (const node of [...linked.filter((each) => !isAwaited(each)), ...linked]) this.measure(node);
     const layers = [];
     for (const node of linked) (layers[node.height] = layers[node.height] || []).push(node);
     layers.forEach((layer) => {
@@ -55,25 +57,24 @@ class WaitDiagram {
     return node.element;
   }
 
-  // Returns the path of an edge, and where its label goes.
-  route({ from, to }, origin) {
-    const [a, b] = [from, to].map((node) => {
-      const { left, top, width, height } = node.element.getBoundingClientRect();
-      return new DOMRect(left - origin.left, top - origin.top, width, height);
-    });
+  // Returns the path of an edge, and where its label goes. No arrow passes behind a box: one that does
+  // not lead to the next layer runs between the layers to a lane of its own, beside all boxes.
+  route({ from, to }, boxOf, lanes) {
+    const [a, b] = [boxOf(from), boxOf(to)];
     if (from.height === to.height + 1) {
       const x1 = a.left + a.width / 2;
-      const x2 = Math.max(b.left + 20, Math.min(x1, b.right - 20));
+      const x2 = Math.max(b.left + 40, Math.min(x1, b.right - 40));
       const y = (a.bottom + b.top) / 2;
-      return { path: `M${x1} ${a.bottom}C${x1} ${y} ${x2} ${y} ${x2} ${b.top}`, x: x1 + 8, y: a.bottom + 20 };
+      const path = `M${x1} ${a.bottom}C${x1} ${y} ${x2} ${y} ${x2} ${b.top}`;
+      return { path, x: x1 + 8, y: a.bottom + 20 };
     }
-    // Any other arrow goes round the side: down on the left, and up on the right.
     const goesDown = from.height > to.height;
-    const [x1, x2] = goesDown ? [a.left, b.left] : [a.right, b.right];
-    const side = goesDown ? Math.min(x1, x2) - 70 : Math.max(x1, x2) + 70;
-    const [y1, y2] = [a.top + a.height * 0.65, b.top + b.height * 0.35];
-    const path = `M${x1} ${y1}C${side} ${y1} ${side} ${y2} ${x2} ${y2}`;
-    return { path, x: side + (goesDown ? 10 : -10), y: (y1 + y2) / 2 + 4, anchor: goesDown ? "end" : "start" };
+    const offset = 6 * ((goesDown ? lanes.down++ : lanes.up++) % 4);
+    const side = goesDown ? lanes.left - 16 - 2 * offset : lanes.right + 16 + 2 * offset;
+    const [x1, x2] = [a, b].map((box) => (goesDown ? box.left + 8 + offset : box.right - 8 - offset));
+    const [y1, y2] = [a.bottom + 6 + offset / 2, b.top - 14 - offset / 2];
+    const path = `M${x1} ${a.bottom}V${y1}H${side}V${y2}H${x2}V${b.top}`;
+    return { path, x: x1 + (goesDown ? 6 : -6), y: a.bottom + 18, anchor: goesDown ? "start" : "end" };
   }
 
   drawArrows() {
@@ -85,9 +86,16 @@ class WaitDiagram {
       return node;
     };
     group.replaceChildren();
+    const boxOf = (node) => {
+      const { left, top, width, height } = node.element.getBoundingClientRect();
+      return new DOMRect(left - origin.left, top - origin.top, width, height);
+    };
+    const boxes = this.edges.flatMap((edge) => [boxOf(edge.from), boxOf(edge.to)]);
+    const lanes = { up: 0, down: 0, left: Math.min(...boxes.map((box) => box.left)) };
+    lanes.right = Math.max(...boxes.map((box) => box.right));
     const labelled = new Set();
     for (const edge of this.edges) {
-      const { path, x, y, anchor = "start" } = this.route(edge, origin);
+      const { path, x, y, anchor = "start" } = this.route(edge, boxOf, lanes);
       add("path", { d: path, "marker-end": "url(#head)" });
       if (!labelled.has(edge.from)) add("text", { x, y, "text-anchor": anchor }).textContent = edge.label;
       labelled.add(edge.from);
