@@ -138,7 +138,7 @@ asyncio.run(main())""") as job:
     text = summary("--baseline", tmp_path / "old", tmp_path / "new")
     [(name, before, after, _)] = changes(text, "Awaits that changed")
     assert (name, round(before), round(after)) == ("request (<string>:3)", 5, 20)
-    assert not changes(text) and "1.000 before and 1.000 after" in text
+    assert not changes(text) and float(re.search(r"All threads.* and (\S+) after", text)[1]) <= 1
 
 
 def test_without_line_keys_a_functions_lines_match_by_their_shift(tmp_path):

@@ -133,7 +133,9 @@ def test_the_timeline_has_each_threads_state(browser, show, job):
     show(job)
     colors = browser.execute_script("""
         const canvas = document.querySelector("#plot canvas");
-        const at = (x, y) => [...canvas.getContext("2d").getImageData(x * canvas.width, y, 1, 1).data];
+        const {width, height} = canvas;
+        const {data} = canvas.getContext("2d").getImageData(0, 0, width, height);
+        const at = (x, y) => [...data.slice(4 * (y * width + Math.floor(x * width))).slice(0, 4)];
         return [at(0.3, 9), at(0.8, 9), at(0.95, 9), at(0.3, 27), at(0.8, 27)];""")
     legend = [swatch.value_of_css_property("background-color")
               for swatch in browser.find_elements("css selector", "#kinds .swatch")]
@@ -177,7 +179,8 @@ def test_the_flame_graph_zooms_searches_inverts_and_shows_lines(browser, show, j
     assert {"train (train.py:2)", "train (train.py:3)", "save (train.py:10)"} <= set(boxes(browser))
     click(browser, "#by-line")
     click(browser, "#invert")
-    assert texts(browser, '#frames > [y="18"] text') == ["forward (train.py)", "gemm (libm.so)", "[waits for I/O]"]
+    assert [title.split(":")[0] for title in texts(browser, '#frames > [y="18"]')] \
+        == ["forward (train.py)", "gemm (libm.so)", "[waits for I/O]"]
     find(browser, "#search").send_keys("")
     press(browser, "TAB", "DOWN", "RIGHT", "ENTER")
     assert list(shares(browser)) == ["all", "gemm", "backward", "train"]

@@ -29,7 +29,7 @@ struct stack_exporter {
     struct stack_table table;     /* the frames of all trees, each once */
     struct stack_table functions; /* the same without their lines */
     LIST(struct page_source) files;
-    double *row_times; /* each row's wall time, or 0 if it is idle */
+    double *row_times; /* each row's wall time, or 0 if it is set aside */
 };
 
 static size_t number_of(struct stack_exporter *exporter, const struct frame *frame)
@@ -153,7 +153,8 @@ static void add_cells(json_t *data, struct stack_exporter *exporter,
             const struct profile_row *row = rows->items[cell->row];
             uint64_t wall = round_with_carry(cell->wall / unit, &carries[2 * row->index]);
             uint64_t cpu = round_with_carry(cell->cpu / unit, &carries[2 * row->index + 1]);
-            exporter->row_times[cell->row] += row->is_idle ? 0 : cell->wall;
+            exporter->row_times[cell->row] +=
+                row->is_idle && exporter->printer->profile->hides_idle ? 0 : cell->wall;
             if (!wall && !cpu)
                 continue;
             packed_add(&cells, cell->row - previous, &scratch);

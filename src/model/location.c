@@ -44,7 +44,8 @@ static const struct frame *find_call(const struct thread *thread, const struct f
             return frame;
         if (frame->kind == FRAME_PYTHON)
             decorator = decorator ?: frame;
-        if (native || frame->plumbing || !frame->function || frame_origin(frame) != OWN_NATIVE)
+        if (native || frame->plumbing || !frame->function || frame_origin(frame) != OWN_NATIVE ||
+            text_starts_with(frame->function, "__Pyx_"))
             continue;
         bool in_runtime =
             text_equal(frame->module, interpreter) || strstr(frame->module ?: "", "/lib-dynload/");

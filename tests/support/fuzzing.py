@@ -72,7 +72,7 @@ def recordings(folder, _):
     job.lines[1].update(rank=0, quota_percent=50)
     for tick in (line for line in job.lines if "tick" in line):
         tick.update(cpu=[[1, 900, 100]], waits="i" * len(tick["set"]), sources=[
-            {"file": job.file, "path": job.file, "checksum": 1, "line_keys": [300, 400]}])
+            {"file": job.file, "path": job.file, "checksum": "0x1", "line_keys": "03000400"}])
     measured = job.save(folder / "measured").read_bytes()
     padded = (measured + b" " * count for count in range(6))
     return [synthetic, gzip.compress(synthetic), *padded, *(b"".join(lines[:8] + lines[-12:]) for lines in (
