@@ -70,9 +70,10 @@ while True:
 @pytest.mark.parametrize("name", ["v1/job.py", "v2/job.py", "v1/renamed.py"])
 def test_lines_that_only_moved_still_match(spawn, tmp_path, name):
     """Comments come in above and inside a function, and `save` gets slower."""
-    edited = "# new\n" * 5 + WORK.replace("    time.sleep(0.03)", "    # why\n\n    time.sleep(0.03)") \
-        .replace("save():\n    time.sleep(0.01)", "save():\n    time.sleep(0.01)\n    time.sleep(0.06)")
-    for output, script, text in ("old", tmp_path / "v1/job.py", WORK), ("new", tmp_path / name, edited):
+    edited = "# new\n" * 5 + WORK.replace("    time.sleep(0.03)", "    #\n\n    time.sleep(0.03)")
+    edited = edited.replace("(0.01)\nprint", "(0.01)\n    time.sleep(0.06)\nprint")
+    for output, script, text in ("old", tmp_path / "v1/job.py", WORK), ("new", tmp_path / name,
+                                                                        edited):
         script.parent.mkdir(exist_ok=True)
         script.write_text(text)
         with spawn(system_python(), script) as job:
@@ -100,7 +101,8 @@ def test_an_edited_line_matches_and_a_deleted_one_matches_nothing(spawn, tmp_pat
     assert "time.sleep(0.030)  # why" in [row[3] for row in rows]
 
 
-@pytest.mark.parametrize("old, new", [("slow_backend.py", "other.py"), ("db/utils.py", "net/utils.py")])
+@pytest.mark.parametrize("old, new", [("slow_backend.py", "other.py"),
+                                      ("db/utils.py", "net/utils.py")])
 def test_unrelated_files_do_not_match(tmp_path, old, new):
     jobs = []
     for name in old, new:
@@ -149,8 +151,13 @@ def test_without_line_keys_a_functions_lines_match_by_their_shift(tmp_path):
 
 def test_the_differential_flame_graph(browser, tmp_path):
     picture = tmp_path / "changes.svg"
-    compare(tmp_path, random_job({"gone": 40, "same": 60}, 1), random_job({"came": 40, "same": 60}, 2),
-            "-o", picture)
+    compare(tmp_path, random_job({
+        "gone": 40,
+        "same": 60
+    }, 1), random_job({
+        "came": 40,
+        "same": 60
+    }, 2), "-o", picture)
     browser.get(picture.as_uri())
     shown = {label.split()[0]: box for label, box in boxes(browser).items()}
     tints = {name: (lambda red, _, blue: (red > blue) - (red < blue))(
@@ -167,8 +174,11 @@ def test_the_differential_flame_graph(browser, tmp_path):
     ("--by host NEW", 2, "rank, process"), ("--by rank NEW", 1, "--by process"),
     ("--by rank -f trace NEW", 2, "does not apply")])
 def test_what_cannot_be_compared(tmp_path, arguments, status, message):
-    paths = {"OLD": random_job(MIX, 1).save(tmp_path / "old"), "NEW": random_job(MIX, 2).save(tmp_path / "new"),
-             "DUMP": TESTS / "data" / "dump-schema-1.json"}
+    paths = {
+        "OLD": random_job(MIX, 1).save(tmp_path / "old"),
+        "NEW": random_job(MIX, 2).save(tmp_path / "new"),
+        "DUMP": TESTS / "data" / "dump-schema-1.json"
+    }
     result = run("report", *(paths.get(word, word) for word in arguments.split()), status=status)
     assert message in result.stderr and result.stdout == "" and paths["OLD"].stat().st_size
 
@@ -183,13 +193,15 @@ def test_a_straggler_among_real_ranks(spawn, tmp_path, request):
     assert re.findall(r"rank \d$", "\n".join(section(text, "Time by rank")), re.MULTILINE) \
         == ["rank 0", "rank 1", "rank 2"]
     assert '"MainThread" of rank 2' in summary(path) or '"python3" of rank 2' in summary(path)
-    assert {stack[0] for stack in folded("--by", "rank", path) if "load_batch" in stack} >= {"rank 1"}
+    assert {stack[0]
+            for stack in folded("--by", "rank", path) if "load_batch" in stack} >= {"rank 1"}
 
 
 def test_a_saved_recording_of_ranks_and_their_loaders():
     """Rank 1 of this job on PyTorch sleeps in log_metrics."""
     path = TESTS / "data" / "recording-1-ranks.lwps"
-    assert changes(summary("--by", "rank", path), "The straggler is rank 1:")[0][0].startswith("log_metrics")
+    assert changes(summary("--by", "rank", path),
+                   "The straggler is rank 1:")[0][0].startswith("log_metrics")
     assert " of a loader of rank 0" in summary("--no-group", path)
     assert "loader worker of rank 0" in run("report", "--at", "0.5", path).stdout
 

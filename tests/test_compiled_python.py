@@ -12,8 +12,11 @@ from support.summaries import costly_lines, summary
 from support.tools import from_conda, output_of, tool
 
 SOURCE = TESTS / "programs" / "geo.pyx"
-LINES = {f"maps.geo.{found[1]}": number for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
-         if (found := re.search(r"# line: (\S+)", line))}
+LINES = {
+    f"maps.geo.{found[1]}": number
+    for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
+    if (found := re.search(r"# line: (\S+)", line))
+}
 WAITING = [f"maps.geo.{name}" for name in ("read_byte", "wait_for", "bytes_of", "Index.look_up")]
 
 
@@ -33,7 +36,8 @@ def built(python, tmp_path_factory, request):
     generated = "maps/geo.cpp" if is_cpp else "maps/geo.c"
     output_of(python, "-m", "cython", *["--cplus"] * is_cpp, "maps/geo.pyx", cwd=package.parent)
     output_of(tool(request.param), "-g", "-O0" if is_cpp else "-O2", "-shared", "-fPIC", generated,
-              f"-I{python.parent.parent}/include/python3.12", "-o", "maps/geo.so", cwd=package.parent)
+              f"-I{python.parent.parent}/include/python3.12", "-o", "maps/geo.so",
+              cwd=package.parent)
     return package.parent / generated
 
 
@@ -54,7 +58,8 @@ def test_a_dump_has_the_names_and_the_lines(start):
     frames = waiting_frames(job)
     assert [(frame["function"], frame["line"]) for frame in frames[:4]] \
         == [(name, LINES[name]) for name in WAITING]
-    assert all(os.path.samefile(frame["file"], f"/proc/{job.pid}/cwd/maps/geo.pyx") for frame in frames)
+    assert all(
+        os.path.samefile(frame["file"], f"/proc/{job.pid}/cwd/maps/geo.pyx") for frame in frames)
     text = run(job.pid).stdout
     assert re.findall(r"^ +(maps\.\S+) +geo.so +geo.pyx:\d+", text, re.MULTILINE) == WAITING
     assert "# line: wait_for" in text and "_pyx" not in text.lower().replace("geo.pyx", "")
@@ -65,7 +70,8 @@ def test_a_dump_has_the_names_and_the_lines(start):
 def test_a_profile_has_the_lines_of_the_source(start, tmp_path):
     job = start("points = [1.0] * 10**5\nwhile True: geo.nearest(points, 3)")
     run("record", "-d", "1s", "-o", tmp_path / "job.lwps", job.pid)
-    line = costly_lines(summary(tmp_path / "job.lwps"))[f"maps.geo.nearest (geo.pyx:{LINES['maps.geo.nearest']})"]
+    line = costly_lines(summary(
+        tmp_path / "job.lwps"))[f"maps.geo.nearest (geo.pyx:{LINES['maps.geo.nearest']})"]
     assert line["source"].endswith("# line: nearest") and line["native"] > line["Python"]
 
 

@@ -73,11 +73,13 @@ def test_a_deadlock_has_its_verdict_and_its_drawing(browser, show, deadlock):
     assert arrows(browser) == {("MainThread", "load"), ("load", "MainThread"), ("follow", "load")}
     assert not browser.execute_script("""
         const origin = document.getElementById("arrows").getBoundingClientRect();
-        const boxes = [...document.querySelectorAll(".node")].map(node => node.getBoundingClientRect());
-        const isHidden = ({x, y}) => boxes.some(box => x + origin.left > box.left &&
-            x + origin.left < box.right && y + origin.top > box.top + 1 && y + origin.top < box.bottom - 1);
-        return [...document.querySelectorAll("#arrows g path")].some(path => [...Array(99).keys()].some(
-            part => isHidden(path.getPointAtLength(path.getTotalLength() * part / 99))));""")
+        const boxes = [...document.querySelectorAll(".node")].map(n => n.getBoundingClientRect());
+        const isHidden = ({x, y}) => boxes.some(box =>
+            x + origin.left > box.left && x + origin.left < box.right &&
+            y + origin.top > box.top + 1 && y + origin.top < box.bottom - 1);
+        return [...document.querySelectorAll("#arrows g path")].some(path =>
+            [...Array(99).keys()].some(
+                part => isHidden(path.getPointAtLength(path.getTotalLength() * part / 99))));""")
     assert sorted(texts(browser, "#arrows text")) == ["Lock cache_lock"] * 2 + ["Lock model_lock"]
     assert {name.split()[0] for name in texts(browser, ".accused b")} >= {"MainThread", "load"}
 
@@ -96,7 +98,9 @@ def test_the_stacks_fold_and_are_searched(browser, show, deadlock):
     press(browser, "/", "# <b>")
     assert open_groups(browser) == ["load"] and len(texts(browser, ".group")) == 1
     assert find(browser, "#matched").text == "1 of 4 groups match"
-    assert browser.execute_script("return [...CSS.highlights.get('search')].map(String)") == ["# <b>"]
+    assert browser.execute_script("return [...CSS.highlights.get('search')].map(String)") == [
+        "# <b>"
+    ]
     press(browser, "ESCAPE")
     assert len(texts(browser, ".group")) == 4
     click(browser, "#theme")
@@ -117,11 +121,13 @@ def test_the_dumps_of_many_hosts(browser, show, tmp_path):
     assert "rank 2 is in load_batch" in find(browser, ".finding").text
     assert {(waiter[:12], owner.split()[-1]) for waiter, owner in arrows(browser)} \
         == {("ranks 0-1,3-", "MainThread"), ("MainThread", "/data/shard-2")}
-    assert len(texts(browser, ".group")) == 2 and "and other hosts" in find(browser, "header p").text
+    assert len(texts(browser, ".group")) == 2 and "and other hosts" in find(browser,
+                                                                            "header p").text
 
 
 def test_groups_beyond_the_limit_are_counted(browser, show, tmp_path):
-    show("report", *save(tmp_path, (rank_dump(rank, depth=1, variant=rank) for rank in range(3100))))
+    show("report", *save(tmp_path,
+                         (rank_dump(rank, depth=1, variant=rank) for rank in range(3100))))
     shown = browser.execute_script("return document.querySelectorAll('.group').length")
     assert shown + int(find(browser, "#stacks .warning").text.split()[0]) == 3101
 
@@ -138,7 +144,8 @@ def test_the_targets_text_stays_text(browser, show, tmp_path):
     assert "\x1b" not in page.read_text() and os.stat(page).st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("path", sorted((TESTS / "data").glob("dump-*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted((TESTS / "data").glob("dump-*.json")),
+                         ids=lambda path: path.stem)
 def test_earlier_dumps_open(browser, show, path):
     show("report", path)
     assert texts(browser, ".entry") and texts(browser, ".group")

@@ -71,8 +71,8 @@ def drag(browser, start, end):
     plot = find(browser, "#plot")
     browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", plot)
     width = plot.size["width"]
-    actions(browser).move_to_element_with_offset(plot, int(width * (start - 0.5)), 0).click_and_hold() \
-        .move_by_offset(int(width * (end - start)), 0).release().perform()
+    actions(browser).move_to_element_with_offset(plot, int(width * (start - 0.5)), 0) \
+        .click_and_hold().move_by_offset(int(width * (end - start)), 0).release().perform()
 
 
 def test_the_page_is_one_file_that_opens_with_the_summary(browser, show, job):
@@ -94,8 +94,8 @@ def test_the_switches_for_mode_frames_idle_threads_and_rank(browser, show, job):
     choose(browser, "#mode", "gil")
     assert lines(browser) == {"forward": 100} and function_rows(browser) == ["forward", "train"]
     choose(browser, "#mode", "wall")
-    for view, has in [("python", {"train"}), ("native", {"eval", "gemm"}), ("mixed", {"train", "gemm"}),
-                      ("all", {"train", "eval", "gemm"})]:
+    for view, has in [("python", {"train"}), ("native", {"eval", "gemm"}),
+                      ("mixed", {"train", "gemm"}), ("all", {"train", "eval", "gemm"})]:
         choose(browser, "#view", view)
         assert set(shares(browser)) & {"train", "eval", "gemm"} == has
     assert texts(browser, "#lane-names button") == ['100 "main" of rank 0', '200 "main" of rank 1']
@@ -109,7 +109,8 @@ def test_the_switches_for_mode_frames_idle_threads_and_rank(browser, show, job):
 def test_the_command_line_gives_the_first_settings(browser, show, job):
     show(job, "--mode", "cpu", "--frames", "python", "--idle", "--from", "60")
     assert shares(browser) == {"all": 100, "train": 100, "forward": 33, "backward": 67}
-    assert find(browser, "#idle").is_selected() and find(browser, "#from").get_property("value") == "60"
+    assert find(browser, "#idle").is_selected() and find(browser,
+                                                         "#from").get_property("value") == "60"
 
 
 def test_dragging_on_the_timeline_selects_a_span_for_all_views(browser, show, job):
@@ -151,7 +152,9 @@ def test_the_timeline_works_by_keyboard_and_selects_a_thread(browser, show, job)
     press(browser, "TAB", "CONTROL+a", "95", "ENTER")
     assert find(browser, "#span-chip").text == "90 to 95 s ×"
     press(browser, "ESCAPE", "TAB", "TAB", "ENTER")
-    assert find(browser, "#thread-chip").text == '200 "main" of rank 1 ×' and lines(browser) == {"forward": 100}
+    assert find(browser, "#thread-chip").text == '200 "main" of rank 1 ×' and lines(browser) == {
+        "forward": 100
+    }
     press(browser, "ENTER", "TAB", "RIGHT", "RIGHT", "SHIFT+RIGHT")
     assert find(browser, "#span-chip").text == "5 to 20 s ×" and not texts(browser, "#thread-chip")
     click(browser, "#lane-names button")
@@ -161,8 +164,16 @@ def test_the_timeline_works_by_keyboard_and_selects_a_thread(browser, show, job)
 
 def test_the_flame_graph_zooms_searches_inverts_and_shows_lines(browser, show, job):
     show(job, "--pid", 100)
-    whole = {"all": 100, "train": 100, "forward": 70, "backward": 20, "gemm": 20, "save": 10, "fsync": 10,
-             "[waits for I/O]": 10}
+    whole = {
+        "all": 100,
+        "train": 100,
+        "forward": 70,
+        "backward": 20,
+        "gemm": 20,
+        "save": 10,
+        "fsync": 10,
+        "[waits for I/O]": 10
+    }
     assert shares(browser) == whole
     click(browser, boxes(browser)["backward (train.py)"]["element"])
     assert shares(browser) == dict.fromkeys(["all", "train", "backward", "gemm"], 100)
@@ -198,12 +209,13 @@ def test_a_frameworks_calls_are_folded_until_they_are_searched(browser, show):
     job.tick(0, [(100, [*framework, "handler"], "Rg")])
     job.tick(10, end=True)
     show(job)
-    assert list(shares(browser)) == ["all", "layer0", "[folded calls of libraries]", "layer59", "handler"]
+    assert list(
+        shares(browser)) == ["all", "layer0", "[folded calls of libraries]", "layer59", "handler"]
     press(browser, "/", "layer50")
     assert find(browser, "#matched").text == "100.0% match"
     assert browser.execute_script("""
-        const [hit, pane] = [document.querySelector("#frames .hit rect"), byId("frames").parentElement]
-            .map(node => node.getBoundingClientRect());
+        const hit = document.querySelector("#frames .hit rect").getBoundingClientRect();
+        const pane = byId("frames").parentElement.getBoundingClientRect();
         return hit.top >= pane.top && hit.bottom <= pane.bottom;""")
     press(browser, "ESCAPE")
     assert len(shares(browser)) == 5
@@ -239,7 +251,10 @@ def test_the_table_of_functions_sorts_filters_and_leads_to_the_source(browser, s
 def test_the_source_has_each_lines_heat_and_its_calls(browser, show, job):
     show(job)
     rows = browser.find_elements("css selector", "#source tbody tr")
-    heat = [float((re.findall(r"[\d.]+", row.value_of_css_property("background-color")))[3]) for row in rows]
+    heat = [
+        float((re.findall(r"[\d.]+", row.value_of_css_property("background-color")))[3])
+        for row in rows
+    ]
     assert heat[5] == heat[1] > heat[7] > heat[9] > heat[0] == 0
     assert texts(browser, "#source tbody tr")[:2] == ["1 def train():", "80.0% 2 forward()"]
     assert "unchecked" in find(browser, "#source-remark").text
@@ -274,7 +289,10 @@ def test_a_real_job_has_the_summarys_figures_and_checked_source(browser, show, s
     assert find(browser, "#source-remark").text == ""
     choose(browser, "#mode", "wall")
     click(browser, "#idle")
-    [library] = [text for text in texts(browser, "#file") for text in re.findall(r"threading.py, up to \S+", text)]
+    [library] = [
+        text for text in texts(browser, "#file")
+        for text in re.findall(r"threading.py, up to \S+", text)
+    ]
     choose(browser, "#file", library)
     assert "waiter.acquire()" in texts(browser, "#source .chosen")[0]
 
@@ -283,12 +301,14 @@ def test_the_comparison(browser, show, tmp_path):
     old = random_job({"gone:3": 40, "same:9": 60}, 1).save(tmp_path / "old.lwps")
     show(random_job({"came:20": 30, "same:9": 60, "also:30": 10}, 2), "--baseline", old)
     rows = texts(browser, "#changes > table tbody tr")
-    assert [(row[0], row.split()[4]) for row in rows] == [("−", "gone"), ("+", "came"), ("+", "also")]
+    assert [(row[0], row.split()[4]) for row in rows] == [("−", "gone"), ("+", "came"),
+                                                          ("+", "also")]
     click(browser, "#changes summary")
     assert len(texts(browser, "#changes details tbody tr")) == 3
     click(browser, boxes(browser, "change-frames")["gone (/srv/train.py)"]["element"])
     assert set(shares(browser, "change-frames")) == {"all", "main", "gone"}
-    assert re.search(r"gone .*: -0\.\d+; 0\.\d+ before and 0\.000 after", find(browser, "#change-details").text)
+    assert re.search(r"gone .*: -0\.\d+; 0\.\d+ before and 0\.000 after",
+                     find(browser, "#change-details").text)
     click(browser, "#change-reset")
     find(browser, "#change-search").send_keys("same")
     assert float(find(browser, "#change-matched").text.split("%")[0]) == pytest.approx(60, abs=3)
@@ -305,7 +325,9 @@ def test_the_straggler(browser, show):
 
 def test_light_and_dark(browser, show, job):
     def brightness():
-        return int(re.search(r"\d+", find(browser, "body").value_of_css_property("background-color"))[0])
+        return int(
+            re.search(r"\d+",
+                      find(browser, "body").value_of_css_property("background-color"))[0])
     for scheme, is_light in ("dark", False), ("light", True):
         browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
                                 {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
@@ -329,7 +351,8 @@ def test_earlier_recordings_open(browser, show, name):
     show(TESTS / "data" / name)
     assert lines(browser) and len(shares(browser)) > 3
     assert bool(texts(browser, "#tasks tbody tr")) == ("tasks" in name)
-    assert bool(texts(browser, "#loop tbody tr")) == ("blocked the event loop" in summary(TESTS / "data" / name))
+    assert bool(texts(browser, "#loop tbody tr")) == ("blocked the event loop"
+                                                      in summary(TESTS / "data" / name))
 
 
 def test_a_profile_with_more_stacks_than_a_page_holds_keeps_all_its_time(browser, show):
@@ -337,15 +360,20 @@ def test_a_profile_with_more_stacks_than_a_page_holds_keeps_all_its_time(browser
     for tid in range(100, 105):
         job.thread(tid, "worker")
     for slot in range(14000):
-        job.tick(slot, [(tid, [f"step:{1 + slot % 4 // 3}", f"@a{slot % 120}", f"@b{slot // 120}", f"@c{tid}"], "R")
-                        for tid in range(100, 105)])
+        job.tick(
+            slot,
+            [(tid, [f"step:{1 + slot % 4 // 3}", f"@a{slot % 120}", f"@b{slot // 120}", f"@c{tid}"
+                    ], "R") for tid in range(100, 105)])
     job.tick(14000, end=True)
     assert show(job, "--frames", "all").stat().st_size < 4_000_000
     assert texts(browser, "#lines tbody td:first-child") == ["75.0%", "25.0%"]
-    assert find(browser, "#scope").text == "11.7 min of wall time" and "[rare calls]" in function_rows(browser)
+    assert find(
+        browser,
+        "#scope").text == "11.7 min of wall time" and "[rare calls]" in function_rows(browser)
 
 
-def test_an_empty_recording_and_the_profile_of_record_and_top(browser, show, on_off, screen, tmp_path):
+def test_an_empty_recording_and_the_profile_of_record_and_top(browser, show, on_off, screen,
+                                                              tmp_path):
     job = SyntheticRecording()
     job.tick(0, end=True)
     show(job)

@@ -63,7 +63,8 @@ def test_the_flame_graph_tells_python_from_native(browser, report):
 def test_the_flame_graph_works_by_keyboard(browser, report):
     browser.get(report("p.svg", "--thread", "main").as_uri())
     press(browser, "/", "sav", "TAB", *["DOWN"] * 3, "LEFT")
-    assert browser.find_element("id", "details").text == "backward (/srv/train.py): 20 samples, 20.0%"
+    assert browser.find_element("id",
+                                "details").text == "backward (/srv/train.py): 20 samples, 20.0%"
     assert browser.find_element("id", "matched").text == "10.0% match"
     press(browser, "ENTER")
     assert set(shares(browser)) == {"all", "start", "train", "backward", "gemm"}

@@ -75,8 +75,8 @@ def test_waits_are_told_apart_and_idle_threads_are_set_aside(some_python, path):
 SLEEPERS = {
     "joined": "t = threading.Thread(target=work); t.start(); print('ready', flush=True); t.join()",
     "queue": "start(work); q.put(0); print('ready', flush=True); q.join()",
-    "process": "p = multiprocessing.get_context('fork').Process(target=work, daemon=True); p.start(); "
-               "print('ready', flush=True); p.join()",
+    "process": "p = multiprocessing.get_context('fork').Process(target=work, daemon=True); "
+               "p.start(); print('ready', flush=True); p.join()",
     "heartbeat": "start(work); start(socket.socketpair()[0].recv, 1); print('ready', flush=True)\n"
                  "while True: pass",
     "server": "start(work); t = start(serve); print('ready', flush=True); t.join()",
@@ -115,7 +115,8 @@ def test_a_reader_that_never_wakes_is_idle_and_one_that_does_is_not(path):
                  (102, ["run", "fetches", "@recv"], "S")],
              waits="-ii", cpu=[[1, 0, 0], [2, 0, 0], [3, 0, 0]])
     job.tick(500, end=True, cpu=[[1, 5_000_000, 0], [3, 20_000, 0]])
-    assert {name.split()[0] for name in costly_lines(summary(job.save(path)))} == {"main", "fetches"}
+    assert {name.split()[0]
+            for name in costly_lines(summary(job.save(path)))} == {"main", "fetches"}
 
 
 def test_a_few_samples_of_work_are_not_ranked_as_the_answer(path):
@@ -136,7 +137,8 @@ asyncio.run(main())""")
     assert "record with --tasks" in summary(record_ticks(path, 50, job.pid))
     text = summary(record_ticks(tmp_path / "tasks.lwps", 50, "--tasks", job.pid))
     assert "record with --tasks" not in text
-    assert re.match(r"Where tasks were suspended.*\n.*\n.* main \(<string>:4\)", text.split("\n\n")[1])
+    assert re.match(r"Where tasks were suspended.*\n.*\n.* main \(<string>:4\)",
+                    text.split("\n\n")[1])
 
 
 def test_garbage_collection_is_named_and_a_comprehension_counts_for_its_line(spawn, path):
@@ -178,7 +180,8 @@ def test_cpu_time_is_the_schedulers_whatever_the_length_of_the_bursts(spawn, pat
     times = thread_times(summary("--mode", "cpu", path))
     for name, seconds in used.items():
         assert times[name]["cpu"] == pytest.approx(seconds, rel=0.1, abs=0.011)
-        shown = re.search(r"(\d+) samples in cpu mode", summary("--mode", "cpu", "--thread", name, path))
+        shown = re.search(r"(\d+) samples in cpu mode",
+                          summary("--mode", "cpu", "--thread", name, path))
         assert int(shown[1]) / 100 == pytest.approx(seconds, rel=0.1, abs=0.021)
 
 
@@ -253,7 +256,12 @@ def test_a_job_that_is_only_idle_is_shown(spawn, path):
     assert "every thread was idle" in text and costly_lines(text)["<module> (<string>:3)"]["sleep"]
 
 
-SCRIPT = "def work():\n    while True:\n        sum(range(999))  # ä\nprint('ready', flush=True)\nwork()\n"
+SCRIPT = """def work():
+    while True:
+        sum(range(999))  # ä
+print('ready', flush=True)
+work()
+"""
 
 
 @pytest.fixture
@@ -282,7 +290,8 @@ def test_source_is_shown_only_if_it_is_the_file_that_ran(script, path, tmp_path)
                        ("windows/job.py", b"\xef\xbb\xbf" + SCRIPT.replace("\n", "\r\n").encode())]:
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_bytes(data)
-        assert source_in("--source-root", tmp_path / name.split("/")[0], path) == "sum(range(999))  # ä"
+        assert source_in("--source-root", tmp_path / name.split("/")[0],
+                         path) == "sum(range(999))  # ä"
     assert "not a folder" in run("report", "--source-root", script, path, status=2).stderr
 
 

@@ -325,7 +325,8 @@ def test_the_flame_view_opens_at_own_code_below_a_deep_library(spawn, screen, tm
     (tmp_path / "app.py").write_text(
         "import deep\ndef handle():\n    print('ready', flush=True)\n    while True: pass\n"
         "deep.descend(60, handle)\n")
-    job = spawn(system_python(), tmp_path / "app.py", env={"PYTHONPATH": tmp_path / "site-packages"})
+    job = spawn(system_python(), tmp_path / "app.py",
+                env={"PYTHONPATH": tmp_path / "site-packages"})
     screen.start(job.pid).press("3").expect(r"^>(py )?handle ?")
 
 

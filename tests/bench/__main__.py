@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from . import watch_and_core, dump, harm, merge, record, stalls, tasks, top
+from . import watch_and_core, dump, harm, merge, profiles, record, stalls, tasks, top
 from .measure import Verdicts
 
 BENCHMARKS = {**dump.BENCHMARKS, **harm.BENCHMARKS, **merge.BENCHMARKS, **record.BENCHMARKS,
-              **stalls.BENCHMARKS, **tasks.BENCHMARKS, **top.BENCHMARKS,
+              **profiles.BENCHMARKS, **stalls.BENCHMARKS, **tasks.BENCHMARKS, **top.BENCHMARKS,
               **watch_and_core.BENCHMARKS}
 
 names = sys.argv[1:] or list(BENCHMARKS)

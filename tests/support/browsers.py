@@ -29,7 +29,8 @@ def texts(browser, selector):
     """The text of each visible element that matches."""
     return browser.execute_script("""return [...document.querySelectorAll(arguments[0])]
         .filter(node => node.getClientRects().length)
-        .map(node => (node.innerText ?? node.textContent).replace(/\\s+/g, " ").trim())""", selector)
+        .map(node => (node.innerText ?? node.textContent).replace(/\\s+/g, " ").trim())
+        """, selector)
 
 
 def boxes(browser, graph="frames"):

@@ -75,8 +75,13 @@ def recordings(folder, _):
             {"file": job.file, "path": job.file, "checksum": "0x1", "line_keys": "03000400"}])
     measured = job.save(folder / "measured").read_bytes()
     padded = (measured + b" " * count for count in range(6))
-    return [synthetic, gzip.compress(synthetic), *padded, *(b"".join(lines[:8] + lines[-12:]) for lines in (
-        path.read_bytes().splitlines(True) for path in (TESTS / "data").glob("recording-*")))]
+    return [
+        synthetic,
+        gzip.compress(synthetic), *padded,
+        *(b"".join(lines[:8] + lines[-12:])
+          for lines in (path.read_bytes().splitlines(True)
+                        for path in (TESTS / "data").glob("recording-*")))
+    ]
 
 
 def generated(folder, _):

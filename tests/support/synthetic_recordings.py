@@ -17,7 +17,8 @@ class SyntheticRecording:
 
     A stack is a list of function names, outermost first. A name that begins with @ is a native
     frame, and one that begins with @@ is a native frame of the interpreter itself ("plumbing").
-    One that begins with @? is guessed. A Python frame is on line 7, unless its name ends as in "f:9".
+    One that begins with @? is guessed. A Python frame is on line 7, unless its name ends as in
+    "f:9".
     """
 
     def __init__(self, pid=100, file="/srv/train.py", **header):
@@ -85,8 +86,8 @@ def training_job(**options):
 
 
 def random_job(weights, seed, ticks=1000, stay=1, **options):
-    """A recording at 100 Hz of one thread, which is drawn among the functions by their weights every
-    `stay` ticks."""
+    """A recording at 100 Hz of one thread, which is drawn among the functions by their weights
+    every `stay` ticks."""
     job, chance = SyntheticRecording(interval_ns=10**7, **options), random.Random(seed)
     job.thread(100, "main")
     for slot in range(0, ticks, stay):

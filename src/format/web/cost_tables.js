@@ -85,7 +85,8 @@ class SummaryView {
     const legend = kinds.map((kind) => element("span", {},
       element("i", { className: "swatch", style: { background: pageData.kinds[kind].color } }),
       element("b", {}, percent(sum.times[kind], sum.total)), ` ${pageData.kinds[kind].meaning}`));
-    byId("kinds").replaceChildren(stackedBar(sum.times, sum.total), element("div", { className: "bar" }, legend));
+    byId("kinds").replaceChildren(
+      stackedBar(sum.times, sum.total), element("div", { className: "bar" }, legend));
     const aside = profile.idleTime ? `; ${seconds(profile.idleTime)} of idle time is set aside` : "";
     byId("scope").textContent = sum.total
       ? `${seconds(sum.total)} of ${settings.mode} time${aside}`
@@ -138,7 +139,8 @@ class FunctionTable {
       className: `link name ${isOwn ? "own" : ""}`, title: name, disabled: file < 0,
       onclick: () => this.showSource({ function: sum.frame.function }),
     }, element("i", { className: "swatch", style: { background: color } }),
-    sum.certainty === FOUND_BY_GUESS && element("span", { className: "caveat", title: "guessed" }, "? "), name);
+    sum.certainty === FOUND_BY_GUESS && element("span", { className: "caveat", title: "guessed" }, "? "),
+    name);
     return element("tr", {},
       [sum.own, sum.total].flatMap((time) => [
         numberCell(percent(time, this.whole)), numberCell(seconds(time), "dim")]),
@@ -151,7 +153,8 @@ class FunctionTable {
     const matching = this.sums.filter(({ frame: { function: { name, where } } }) =>
       `${name} ${where || ""}`.toLowerCase().includes(filter));
     const { value } = this.order;
-    matching.sort((a, b) => this.direction * ((value(a) > value(b)) - (value(a) < value(b))) || b.total - a.total);
+    matching.sort((a, b) =>
+      this.direction * ((value(a) > value(b)) - (value(a) < value(b))) || b.total - a.total);
     for (const column of this.columns) column.cell.removeAttribute("aria-sort");
     const isDescending = (this.order.title[0] === " ") === (this.direction > 0);
     this.order.cell.setAttribute("aria-sort", isDescending ? "descending" : "ascending");

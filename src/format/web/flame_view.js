@@ -117,7 +117,9 @@ class FlameView {
     const isOwn = (node) => !node || tree.frames[node].function.isOwn;
     const above = new Int32Array(tree.count);
     const below = new Float64Array(tree.count).fill(Infinity);
-    for (let node = 1; node < tree.count; node++) above[node] = isOwn(node) ? 0 : above[tree.callers[node]] + 1;
+    for (let node = 1; node < tree.count; node++) {
+      above[node] = isOwn(node) ? 0 : above[tree.callers[node]] + 1;
+    }
     for (let node = tree.count - 1; node > 0; node--) {
       if (isOwn(node) && total[node]) below[node] = 0;
       below[tree.callers[node]] = Math.min(below[tree.callers[node]], below[node] + 1);

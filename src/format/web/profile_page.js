@@ -9,7 +9,9 @@
   const settings = { mode, view, idle, group: -1, thread: null, span: null };
   const source = new SourceView();
   const showSource = (frame) => source.reveal(frame);
-  const views = [new SummaryView(showSource), new FlameView(showSource), new FunctionTable(showSource), source];
+  const views = [
+    new SummaryView(showSource), new FlameView(showSource), new FunctionTable(showSource), source,
+  ];
   const timeline = pageData.lanes.length ? new Timeline(change) : null;
 
   function showSettings() {
@@ -19,7 +21,9 @@
     byId("group").value = settings.group;
     byId("idle").checked = settings.idle;
     byId("span-chip").hidden = !span;
-    if (span) byId("span-chip").textContent = `${Timeline.timeOf(span.first)} to ${Timeline.timeOf(span.end)} s ×`;
+    if (span) {
+      byId("span-chip").textContent = `${Timeline.timeOf(span.first)} to ${Timeline.timeOf(span.end)} s ×`;
+    }
     byId("thread-chip").hidden = !thread;
     if (thread) byId("thread-chip").textContent = `${thread.label} ×`;
   }

@@ -73,7 +73,8 @@ class SourceView {
       calls.slice(0, 5).map(([frame, time]) => element("button", {
         disabled: frame.function.file < 0, onclick: () => this.reveal(frame),
       }, `${frameName(frame)} ${percent(time, this.whole)}`)));
-    byId("calls").replaceChildren(...[list("is called from", callers), list("calls", callees)].filter(Boolean));
+    byId("calls").replaceChildren(
+      ...[list("is called from", callers), list("calls", callees)].filter(Boolean));
   }
 
   mark(line, scrolls = true) {
@@ -114,7 +115,7 @@ class SourceView {
       this.rows.set(number, body.appendChild(this.row(number, text[number], sums.get(number), hottest)));
     });
     byId("file").value = this.file;
-    byId("source-remark").textContent = source.remark ? source.remark.replace(/^./, (c) => c.toUpperCase()) : "";
+    byId("source-remark").textContent = (source.remark || "").replace(/^./, (c) => c.toUpperCase());
     this.pane.firstChild.replaceChildren(headings([" Total", " Own", " Line", ""]), body);
   }
 }

@@ -59,11 +59,13 @@ class Timeline {
     const bucket = this.bucketAt(event);
     const row = Math.floor((event.clientY - this.plot.getBoundingClientRect().top) / this.laneHeight);
     const lane = this.lanes[row];
-    const states = lane?.buckets[bucket].map((part) => `${Math.round(100 * part.share)}% ${part.kind.meaning}`);
+    const states = lane?.buckets[bucket].map(
+      (part) => `${Math.round(100 * part.share)}% ${part.kind.meaning}`);
     byId("lane-details").textContent =
       lane ? `${Timeline.timeOf(bucket)} s, ${lane.label}: ${states.join(", ") || "not sampled"}` : "";
     if (!this.drag || (!this.drag.span && Math.abs(event.clientX - this.drag.x) < 3)) return;
-    this.drag.span = { first: Math.min(bucket, this.drag.bucket), end: Math.max(bucket, this.drag.bucket) + 1 };
+    const ends = [bucket, this.drag.bucket];
+    this.drag.span = { first: Math.min(...ends), end: Math.max(...ends) + 1 };
     this.shade(this.drag.span);
   }
 
@@ -112,13 +114,17 @@ class Timeline {
   }
 
   paintAxis(pixels) {
-    const steps = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 21600];
+    const steps = [
+      0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 21600,
+    ];
     const step = steps.find((each) => (each / pageData.length) * pixels >= 70) || 86400 * 7;
     const marks = [];
-    for (let count = Math.ceil(pageData.offset / step); count * step < pageData.offset + pageData.length; count++) {
+    const end = pageData.offset + pageData.length;
+    for (let count = Math.ceil(pageData.offset / step); count * step < end; count++) {
       const time = count * step;
       const left = `${(100 * (time - pageData.offset)) / pageData.length}%`;
-      marks.push(element("span", { style: { left } }, step >= 60 ? `${time / 60} min` : `${+time.toFixed(2)} s`));
+      const label = step >= 60 ? `${time / 60} min` : `${+time.toFixed(2)} s`;
+      marks.push(element("span", { style: { left } }, label));
     }
     byId("axis").style.width = `${pixels}px`;
     byId("axis").replaceChildren(...marks);
@@ -159,7 +165,8 @@ class Timeline {
       this.paint();
     }
     this.thread = settings.thread;
-    lanes.forEach((lane, row) => byId("lane-names").children[row].setAttribute("aria-pressed", lane === this.thread));
+    const names = byId("lane-names").children;
+    lanes.forEach((lane, row) => names[row].setAttribute("aria-pressed", lane === this.thread));
     const hidden = inGroup.length - lanes.length;
     const omitted = pageData.threadCount - pageData.lanes.length;
     byId("lane-hint").textContent = [

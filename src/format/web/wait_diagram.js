@@ -20,8 +20,10 @@ class WaitDiagram {
         const below = this.edgesFrom(node).map((edge) => edge.to.order).filter((order) => order >= 0);
         node.centre = below.reduce((sum, order) => sum + order, 0) / (below.length || 1);
       }
-      layer.sort((a, b) => a.centre - b.centre).forEach((node, index) => (node.order = (index + 0.5) / layer.length));
-      byId("arrows").after(element("div", { className: "layer" }, layer.map((node) => this.makeNode(node, showEntry))));
+      layer.sort((a, b) => a.centre - b.centre);
+      layer.forEach((node, index) => (node.order = (index + 0.5) / layer.length));
+      const boxes = layer.map((node) => this.makeNode(node, showEntry));
+      byId("arrows").after(element("div", { className: "layer" }, boxes));
     });
     window.addEventListener("resize", () => this.drawArrows());
     this.drawArrows();
