@@ -7,6 +7,9 @@
 
 /* CPU time that no sample has met waits for one, until there are this many intervals of it. */
 #define MAX_UNASSIGNED_SLOTS 10
+/* Every thread waits a little for a processor. Less than this share of its time gets no rows, which
+ * would double their number. */
+#define MIN_QUEUED_SHARE 0.02
 
 void cpu_account_add_span(struct profile *profile, struct profile_thread *thread,
                           const struct row_span *span)
@@ -49,12 +52,13 @@ static void share_out(struct profile *profile, struct profile_thread *thread, in
 {
     struct cpu_account *account = &thread->account;
     double scale = (double)cpu / (double)max_i64(sampled_time(account), 1);
+    double queued_share = account->queued_share < MIN_QUEUED_SHARE ? 0 : account->queued_share;
     FOR_EACH (span, &account->spans) {
         int64_t used = (int64_t)((double)span->time * scale);
         span->row->times[MODE_CPU] += used - span->time;
         thread->times[MODE_CPU] += used - span->time;
         struct row_span queued = *span;
-        queued.time = (int64_t)((double)span->time * account->queued_share);
+        queued.time = (int64_t)((double)span->time * queued_share);
         if (queued.time)
             move_to_queued_row(profile, &queued);
         span->time -= queued.time;
