@@ -121,7 +121,9 @@ static const char *outside_of(const struct wait *wait)
         return wait->socket->remote;
     bool is_transfer =
         wait->kind == WAIT_READ || wait->kind == WAIT_WRITE || wait->kind == WAIT_CONNECT;
-    return is_transfer || wait->wchan ? wait->stream ?: wait->object : NULL;
+    if (!is_transfer && !wait->wchan)
+        return NULL;
+    return wait->stream ?: wait->object;
 }
 
 static void add_waits(struct graph_builder *builder, const struct thread_ref *ref)

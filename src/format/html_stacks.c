@@ -70,18 +70,18 @@ static void add_frames(json_t *data, struct stack_exporter *exporter)
 {
     json_t *functions = json_array();
     packed_numbers frames = {0};
-    LIST(json_int_t) files = {0};
+    json_int_t *files = arena_alloc(exporter->arena, exporter->table.frames.count * sizeof(*files));
     FOR_EACH (item, &exporter->table.frames) {
         struct frame function = **item;
         function.line = 0;
         const struct frame *interned = stack_table_intern_frame(&exporter->functions, &function);
         size_t number = stack_table_frame_id(interned) - 1;
-        if (number == files.count) {
+        if (number == json_array_size(functions)) {
             json_array_append_new(functions, function_value(exporter, interned));
-            *LIST_PUSH(exporter->arena, &files) = find_file(exporter, interned);
+            files[number] = find_file(exporter, interned);
         }
-        if (files.items[number] >= 0)
-            *LIST_PUSH(exporter->arena, &exporter->files.items[files.items[number]].lines) =
+        if (files[number] >= 0)
+            *LIST_PUSH(exporter->arena, &exporter->files.items[files[number]].lines) =
                 (*item)->line;
         packed_add(&frames, number, exporter->arena);
         packed_add(&frames, (uint64_t)(*item)->line, exporter->arena);

@@ -43,7 +43,7 @@ const char *label_queued_time(const struct profile *profile, struct arena *arena
     }
     bool is_throttled = throttled >= queued / 2;
     if (queued <= (is_throttled ? cpu : busy) / NOTABLE_PART ||
-        queued < profile->weight / (5 * NOTABLE_PART))
+        queued < profile->weight / NOTABLE_PART / 5)
         return NULL;
     const char *cause = "this job and other programs need more processors than there are";
     if (is_throttled)

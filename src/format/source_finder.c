@@ -126,8 +126,8 @@ const char *source_status_text(enum source_status status)
     static const char *const texts[] = {
         [SOURCE_HIDDEN] = "its source was left out",
         [SOURCE_MISSING] = "its source was not found here; --source-root says where to look",
-        [SOURCE_DIFFERS] = "the file here is not the one that ran, so it is not shown; "
-                           "--source-root says where to look",
+        [SOURCE_DIFFERS] =
+            "the file here is not the one that ran; --source-root says where to look",
         [SOURCE_UNCHECKED] = "its source is unchecked, and may not be what ran",
         [SOURCE_CHECKED] = NULL,
     };

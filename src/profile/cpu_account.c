@@ -15,14 +15,15 @@ void cpu_account_add_span(struct profile *profile, struct profile_thread *thread
                           const struct row_span *span)
 {
     struct cpu_account *account = &thread->account;
-    struct row_span *last =
-        account->spans.count ? &account->spans.items[account->spans.count - 1] : NULL;
-    if (last && last->row == span->row && last->end == span->start) {
-        last->end = span->end;
-        last->time += span->time;
-    } else {
-        *LIST_PUSH(&profile->arena, &account->spans) = *span;
+    if (account->spans.count) {
+        struct row_span *last = &account->spans.items[account->spans.count - 1];
+        if (last->row == span->row && last->end == span->start) {
+            last->end = span->end;
+            last->time += span->time;
+            return;
+        }
     }
+    *LIST_PUSH(&profile->arena, &account->spans) = *span;
 }
 
 static int64_t sampled_time(const struct cpu_account *account)

@@ -186,8 +186,9 @@ static int match_by_key(const struct matched_file *old, const struct matched_fil
     if (key < 0)
         return 0;
     int aligned = old->alignment[line], aligned_key = key_of(after, aligned);
-    bool is_taken = aligned_key != key && find_sampled_line(old, aligned_key);
-    return find_sampled_line(after, key) ?: (is_taken ? 0 : aligned);
+    if (aligned_key != key && find_sampled_line(old, aligned_key))
+        aligned = 0;
+    return find_sampled_line(after, key) ?: aligned;
 }
 
 /* Returns the shift that brings the most lines of the function together, and the most time. */

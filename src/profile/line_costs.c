@@ -26,7 +26,7 @@ struct line_costs line_costs_build(const struct profile *profile, const struct v
         LIST_PUSH(&costs.tree.table.arena, &costs.lines)->frame = (*stack)->frame;
     FOR_EACH (row, &profile->rows) {
         const struct stack *line = costs.tree.rows[(*row)->index];
-        if (!line)
+        if (!line || line->id > costs.lines.count)
             continue;
         add_row(&costs.lines.items[line->id - 1], *row);
         add_row(&costs.sum, *row);

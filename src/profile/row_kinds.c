@@ -97,7 +97,7 @@ static enum time_kind kind_of_running(const struct profile_row *row,
                                       const struct stack_facts *facts)
 {
     /* The interpreter has no Python frame while it starts and ends. */
-    if (!facts->python)
+    if (!row->stack || !facts->python)
         return row->flags.holds_gil ? TIME_PYTHON : TIME_NATIVE;
     if (facts->in_library)
         return TIME_NATIVE;

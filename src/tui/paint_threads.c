@@ -204,10 +204,10 @@ static void paint_thread(struct line_writer *writer, const struct ui_state *ui,
         paint_cell(writer, columns->pid, true, STYLE_DIM,
                    LINE_TEXT(writer, "%d", track->program->process.pid));
     const struct job_role *role = &track->program->role;
+    const char *worker = role->worker ? "w" : "";
     if (columns->rank)
         paint_cell(writer, columns->rank, true, role->worker ? STYLE_DIM : STYLE_BOLD,
-                   role->has_rank ? LINE_TEXT(writer, "%s%d", role->worker ? "w" : "", role->rank)
-                                  : "");
+                   role->has_rank ? LINE_TEXT(writer, "%s%d", worker, role->rank) : "");
     paint_cell(writer, columns->tid, true, STYLE_PLAIN, LINE_TEXT(writer, "%d", track->tid));
     if (columns->count)
         paint_cell(writer, columns->count, true, STYLE_BOLD,
