@@ -22,11 +22,14 @@ struct line_costs line_costs_build(const struct profile *profile, const struct v
         .tree = call_tree_build(
             profile,
             &(struct call_tree_options){.view = *view, .own_lines = true, .without_tasks = true})};
-    FOR_EACH (stack, &costs.tree.table.stacks)
-        LIST_PUSH(&costs.tree.table.arena, &costs.lines)->frame = (*stack)->frame;
+    struct stack_table *table = &costs.tree.table;
+    costs.lines.capacity = table->stacks.count;
+    costs.lines.items = arena_alloc(&table->arena, table->stacks.count * sizeof *costs.lines.items);
+    FOR_EACH (stack, &table->stacks)
+        costs.lines.items[costs.lines.count++].frame = (*stack)->frame;
     FOR_EACH (row, &profile->rows) {
         const struct stack *line = costs.tree.rows[(*row)->index];
-        if (!line || line->id > costs.lines.count)
+        if (!line)
             continue;
         add_row(&costs.lines.items[line->id - 1], *row);
         add_row(&costs.sum, *row);
