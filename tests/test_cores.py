@@ -152,6 +152,18 @@ def test_a_program_that_has_moved(crashed, folder):
     check_crash(read_core(crashed, "--exe", folder / "moved"), "null")
 
 
+def test_the_name_of_a_missing_file_stays_text(spawn, faults, folder):
+    program = folder / "py\x1b[2Jthon"
+    shutil.copy(system_python(), program)
+    job = spawn(program, SCENES / "crashes.py", faults, "null", cwd=folder)
+    core = kernel_core(job.settle(), folder)
+    program.unlink()
+    for name in "text", "tree", "gdb", "abrt", "json", "html":
+        result = run("--core", core, "-f", name)
+        assert "[2Jthon" in result.stdout and "\x1b" not in result.stdout + result.stderr, name
+    assert "[2Jthon is missing" in run("--core", core, "-f", "gdb").stdout
+
+
 @pytest.fixture(params=["2.7", "3.12"])
 def moved_bundle(request, spawn, build, folder):
     """The core of a program whose libpython, which has no build ID, was in a folder beside its own.

@@ -21,6 +21,16 @@ static void put_frame(FILE *out, const struct view *view, const struct frame *fr
     fputs(frame->guessed ? " [guessed]\n" : "\n", out);
 }
 
+/* The reason may hold the name of one of the target's files. */
+static void put_truncation(FILE *out, const char *prefix, const char *reason)
+{
+    if (!reason)
+        return;
+    fprintf(out, "Backtrace stopped: %s", prefix);
+    text_print(out, reason);
+    fputc('\n', out);
+}
+
 static void put_thread(FILE *out, const struct view *view, const struct thread *thread)
 {
     size_t number = 0;
@@ -28,10 +38,8 @@ static void put_thread(FILE *out, const struct view *view, const struct thread *
         if (view_shows(view, frame))
             put_frame(out, view, frame, number++);
     }
-    if (view_native_truncated(view, thread))
-        fprintf(out, "Backtrace stopped: %s\n", thread->native_truncated);
-    if (view_python_truncated(view, thread))
-        fprintf(out, "Backtrace stopped: Python frames: %s\n", thread->python_truncated);
+    put_truncation(out, "", view_native_truncated(view, thread));
+    put_truncation(out, "Python frames: ", view_python_truncated(view, thread));
     if (view_is_approximate(view, thread))
         fputs("Backtrace approximate: the order of Python frames among native ones\n", out);
 }

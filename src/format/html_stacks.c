@@ -145,8 +145,9 @@ static void add_cells(json_t *data, struct stack_exporter *exporter,
     double unit = (double)exporter->printer->profile->interval / UNITS_PER_INTERVAL;
     double *carries = arena_alloc(exporter->arena, 2 * rows->count * sizeof(double));
     json_t *buckets = json_array();
-    const struct reduced_cell *cell = reduced->cells.items, *end = cell + reduced->cells.count;
-    for (uint32_t bucket = 0; cell < end; bucket++) {
+    const struct reduced_cell *cell = reduced->cells.items;
+    const struct reduced_cell *end = cell ? cell + reduced->cells.count : NULL;
+    for (uint32_t bucket = 0; cell != end; bucket++) {
         SCOPED_ARENA(scratch);
         packed_numbers cells = {0};
         for (uint32_t previous = 0; cell < end && cell->bucket == bucket; cell++) {
