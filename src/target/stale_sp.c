@@ -14,7 +14,8 @@
 #include "lwpstack/target_arch.h"
 
 #define PROBE_STACK_BYTES 16384
-#define PROBE_TIMEOUT (5 * MILLISECOND)
+/* The thread sleeps within microseconds, but on a busy machine it first waits for a processor. */
+#define PROBE_TIMEOUT SECOND
 
 /* Both are static, so that the thread can outlive the probe by a moment. */
 static _Alignas(max_align_t) char probe_stack[PROBE_STACK_BYTES];
