@@ -44,11 +44,30 @@ def test_the_first_ten_lines_name_what_is_slow(some_python, path):
     assert 'if row["id"] in allowed:' in opening and "time.sleep(0.0007)" in opening
     assert "set aside: 20 idle threads; --idle includes them" in opening
     shares = {line["source"].split("# ")[-1]: line["total"] for line in costly_lines(text).values()}
-    assert abs(shares["the scan"] - scan) < 20 and abs(shares["the sleep"] - sleep) < 20
+    taken, late = map(int, re.search(r"(\d+) ticks, .*; (\d+) late", text).groups())
+    # The time of a late tick counts for the sample before it, which may be of another line.
+    tolerance = 15 + 100 * late / (taken + late)
+    assert abs(shares["the scan"] - scan) < tolerance
+    assert abs(shares["the sleep"] - sleep) < tolerance
     assert not re.search("futex|clone|start_thread|RichCompare", text)
     with_idle = summary("--idle", path)
     assert "set aside" not in with_idle and len(thread_times(summary("--no-group", path))) == 21
     assert sum(line["total"] for line in costly_lines(with_idle).values() if line["source"]) < 6
+
+
+@pytest.mark.parametrize("late, lost, remarks", [
+    (10, 0, []), (30, 0, ["30% of the ticks were late, so shares are rough"]),
+    (30, 30, ["30% of the time was not sampled"]),
+    (40, 10, ["10% of the time was not sampled",
+              "40% of the ticks were late, so shares are rough"])])
+def test_missed_ticks_are_stated_at_the_top(path, late, lost, remarks):
+    job = SyntheticRecording()
+    job.thread(100, "main")
+    job.tick(0, [(100, ["work"], "R")])
+    job.tick(50, late=late, lost=lost)
+    job.tick(100, end=True)
+    assert summary(job.save(path)).splitlines()[1].split("; ")[1:] == remarks
+    assert "; ".join(remarks) + "</p></header>" in run("report", "-f", "html", path).stdout
 
 
 def main_kinds(text):

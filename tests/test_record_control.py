@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import PATIENCE, wait_for
+from support.jobs import PATIENCE, READ, await_syscall, wait_for
 from support.product import command, run
 from support.recordings import (folded, last_tick, names_in, parse_folded, read_lines, recording,
                                 samples_in)
@@ -141,9 +141,13 @@ def test_the_command_gets_a_signal_once(spawn, path, send):
     script = ('trap "echo caught" TERM; trap "echo done; exit" USR1; echo ready; '
               'while :; do read line; done')
     job = spawn(*command("record", "-o", path, "--", "sh", "-c", script))
+    [shell] = [pid for pid in job.children() if Path(f"/proc/{pid}/comm").read_text() == "sh\n"]
+    # If a signal comes just before the shell reads, its trap does not run until the read is over.
+    await_syscall(shell, READ)
     send(job.pid, signal.SIGTERM)
     assert job.read_line() == "caught"
     wait_for(lambda: any("end" in line for line in read_lines(path)), "the recording has ended")
+    await_syscall(shell, READ)
     os.kill(job.pid, signal.SIGUSR1)
     assert job.read_line() == "done"
 

@@ -150,9 +150,9 @@ static void put_header(struct profile_printer *printer)
         fputs(profile->recording_count > 1 ? " and others" : "", out);
     }
     fprintf(out, " · a sample every %s", clock_format_duration(arena, profile->interval));
-    if (profile->lost > profile->slots / 20)
-        fprintf(out, " · %.0f%% of the time was not sampled",
-                percent_of((int64_t)profile->lost, (int64_t)profile->slots));
+    const char *missed = label_missed_ticks(profile, arena);
+    if (missed)
+        fprintf(out, " · %s", missed);
     fputs("</p></header>\n", out);
     text_list warnings = label_warnings(profile, arena);
     FOR_EACH (warning, &warnings) {

@@ -159,9 +159,9 @@ static void put_overview(struct profile_printer *printer)
             profile_period_text(profile, arena), threads, threads == 1 ? "" : "s");
     if (profile->options.mode != MODE_WALL)
         fprintf(printer->out, ", %s time", label_mode(profile->options.mode));
-    if (profile->lost > profile->slots / 20)
-        fprintf(printer->out, "; %.0f%% of it was not sampled",
-                percent_of((int64_t)profile->lost, (int64_t)profile->slots));
+    const char *missed = label_missed_ticks(profile, arena);
+    if (missed)
+        fprintf(printer->out, "; %s", missed);
     putc('\n', printer->out);
     const char *idle = label_idle_time(profile, "--idle", arena);
     if (idle)
