@@ -8,6 +8,9 @@
 #include "lwpstack/procfs.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
+/* The kernel accepts no longer period, and a quota of more processors than this limits nothing. */
+#define MAX_PERIOD_US 1000000
+#define MAX_PROCESSORS 100000
 
 /* One cgroup: its path, and the folder at which its hierarchy is mounted. */
 struct cgroup {
@@ -32,7 +35,7 @@ static uint64_t number_after(const char *text, const char *key)
 static void note_quota(const struct cgroup *cgroup, int64_t quota, int64_t period,
                        struct cgroup_state *state)
 {
-    if (quota <= 0 || period <= 0)
+    if (quota <= 0 || period <= 0 || period > MAX_PERIOD_US || quota / period > MAX_PROCESSORS)
         return;
     uint64_t throttled = number_after(read_file(cgroup, "cpu.stat"), "nr_throttled ");
     int percent = (int)(quota * 100 / period) ?: 1;
