@@ -1,6 +1,7 @@
 /* The remarks that head a profile for people: on idle time, on missed ticks, and on what holds the
  * whole job back. */
 #include "lwpstack/format.h"
+#include "profile_printer.h"
 
 /* A cost is worth a remark if it is over one part in this many of the time. */
 #define NOTABLE_PART 10
@@ -59,11 +60,11 @@ const char *label_missed_ticks(const struct profile *profile, struct arena *aren
     bool has_gaps = profile->lost > profile->slots / 20;
     if (!is_rough && !has_gaps)
         return NULL;
-    double percent = 100.0 / (double)profile->slots;
-    const char *gaps =
-        arena_printf(arena, "%.0f%% of the time was not sampled", percent * (double)profile->lost);
+    int64_t slots = (int64_t)profile->slots;
+    const char *gaps = arena_printf(arena, "%.0f%% of the time was not sampled",
+                                    percent_of((int64_t)profile->lost, slots));
     const char *rough = arena_printf(arena, "%.0f%% of the ticks were late, so shares are rough",
-                                     percent * (double)profile->late);
+                                     percent_of((int64_t)profile->late, slots));
     return arena_printf(arena, "%s%s%s", has_gaps ? gaps : "", has_gaps && is_rough ? "; " : "",
                         is_rough ? rough : "");
 }
@@ -78,7 +79,7 @@ static const char *label_collection(const struct profile *profile, struct arena 
     if (collecting <= whole / NOTABLE_PART)
         return NULL;
     return arena_printf(arena, "%.0f%% of the time is Python's garbage collection",
-                        100.0 * (double)collecting / (double)whole);
+                        percent_of(collecting, whole));
 }
 
 static const char *label_unseen_awaits(const struct profile *profile, struct arena *arena)
@@ -93,7 +94,7 @@ static const char *label_unseen_awaits(const struct profile *profile, struct are
     return arena_printf(arena,
                         "the event loop waited for %.0f%% of its time; record with --tasks to see "
                         "what its tasks await",
-                        100.0 * (double)loops.idle / (double)loops.whole);
+                        percent_of(loops.idle, loops.whole));
 }
 
 text_list label_warnings(const struct profile *profile, struct arena *arena)
