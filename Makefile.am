@@ -44,6 +44,7 @@ lwpstack_SOURCES = \
 
 liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
+	include/lwpstack/base_address_table.h \
 	include/lwpstack/base_ancestor.h \
 	include/lwpstack/base_watchdog.h \
 	include/lwpstack/capture.h \
@@ -74,6 +75,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/trace_watcher.h \
 	include/lwpstack/tui.h \
 	include/lwpstack/wait.h \
+	src/base/address_table.c \
 	src/base/ancestor.c \
 	src/base/arena.c \
 	src/base/clock.c \
@@ -101,6 +103,8 @@ liblwpstack_a_SOURCES = \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
 	src/capture/restraints.c \
+	src/capture/sleeper_registers.c \
+	src/capture/sleeper_registers.h \
 	src/capture/state_owners.c \
 	src/capture/state_owners.h \
 	src/capture/stop_attempt.c \
@@ -111,6 +115,8 @@ liblwpstack_a_SOURCES = \
 	src/capture/stop_policy.h \
 	src/capture/stop_risk.c \
 	src/capture/stop_risk.h \
+	src/capture/symbolize.c \
+	src/capture/symbolize.h \
 	src/capture/task_capture.c \
 	src/capture/thread_names.c \
 	src/capture/variable_hash.c \
@@ -250,8 +256,10 @@ liblwpstack_a_SOURCES = \
 	src/native/method_table.c \
 	src/native/module.h \
 	src/native/module_check.c \
+	src/native/module_files.c \
 	src/native/modules.c \
 	src/native/string_xrefs.c \
+	src/native/symbol_search.c \
 	src/native/symbols.c \
 	src/native/unwind.c \
 	src/native/unwind_cfi.c \
@@ -310,8 +318,6 @@ liblwpstack_a_SOURCES = \
 	src/profile/row_selection.c \
 	src/profile/thread_filter.c \
 	src/profile/timeline.c \
-	src/python/address_table.c \
-	src/python/address_table.h \
 	src/python/asyncio_future.c \
 	src/python/asyncio_task.c \
 	src/python/asyncio_task_list.c \
@@ -331,6 +337,7 @@ liblwpstack_a_SOURCES = \
 	src/python/greenlet_tasks.c \
 	src/python/greenlets.c \
 	src/python/greenlets.h \
+	src/python/imports.c \
 	src/python/interpreter.h \
 	src/python/known_stacks.c \
 	src/python/known_stacks.h \
@@ -415,6 +422,7 @@ liblwpstack_a_SOURCES = \
 	src/target/sleep_age.c \
 	src/target/stale_sp.c \
 	src/target/target.c \
+	src/target/task_files.c \
 	src/target/thread_pointer.c \
 	src/trace/access_check.c \
 	src/trace/call_repair.c \

@@ -28,12 +28,19 @@ enum stop_mode {
     STOP_NONE,
 };
 
+/* Which native frames get their source lines, and the functions that are inlined into them. */
+enum native_lines {
+    LINES_NONE,
+    LINES_SHOWN, /* as far as the default view for people shows them */
+    LINES_ALL,
+};
+
 /* How each process is captured. */
 struct capture_options {
     enum stop_mode stop;
     int64_t timeout; /* the longest wait for threads to stop */
-    bool lines;      /* look up native source lines and inlined frames */
-    bool tasks;      /* --tasks: a dump lists all tasks, and a tick samples them */
+    enum native_lines lines;
+    bool tasks; /* --tasks: a dump lists all tasks, and a tick samples them */
     /* For a dump only. */
     bool locals, kernel, details;
     bool source;         /* read the text of the lines of own code */
@@ -63,7 +70,7 @@ struct job_options {
 
 struct inferior {
     pid_t pid;
-    struct debug_info_cache *debug_info; /* borrowed; it must outlive the inferior */
+    struct module_cache *module_cache; /* borrowed; it must outlive the inferior */
     struct target *target;
     struct modules *modules;
     struct unwinder *unwinder;
@@ -82,19 +89,19 @@ struct inferior {
 };
 
 /* Opens a live process, in a tracer of its own. `inferior` must be closed even after an error. */
-struct error *inferior_open(struct inferior *inferior, pid_t pid,
-                            struct debug_info_cache *debug_info, int64_t timeout);
+struct error *inferior_open(struct inferior *inferior, pid_t pid, struct module_cache *module_cache,
+                            int64_t timeout);
 /* Like inferior_open, for a core file or a crash that the watcher holds. */
 struct error *inferior_open_postmortem(struct inferior *inferior,
                                        const struct postmortem_source *postmortem,
-                                       struct debug_info_cache *debug_info, int64_t timeout);
+                                       struct module_cache *module_cache, int64_t timeout);
 void inferior_close(struct inferior *inferior);
 
 /* Rereads the target's mappings and updates the modules. It must run in a tracer. */
 struct error *inferior_refresh(struct inferior *inferior);
 struct error *inferior_refresh_in_new_tracer(struct inferior *inferior, int64_t timeout);
 
-/* Frees what is known about stopping a thread that has exited. */
+/* Frees what is kept for a thread that has exited. */
 void inferior_forget_thread(struct inferior *inferior, pid_t tid);
 
 /* Fills in the fields of `process` that do not depend on its threads, such as its IDs, command
@@ -180,6 +187,7 @@ struct capture {
     bool spare_sleepers;
     /* This is a recapture for the sake of a register, so even the main thread may be woken. */
     bool needs_registers;
+    bool skips_python; /* the threads' Python frames are known already */
     /* Unwind each thread before it is released, so that memory outside the copy can be read. */
     bool in_place;
     /* With `in_place`, reread the mappings before unwinding. */
@@ -347,6 +355,7 @@ struct wait_passes {
     int64_t resleep_timeout; /* see struct wait_context */
     /* Each failure can cost a whole timeout, so `top` confirms no further process after one. */
     bool stop_at_failure;
+    bool is_alone;       /* as in struct wait_context */
     bool confirms_tasks; /* as in struct wait_context; it may be set until the confirmation */
 
     struct arena arena;

@@ -34,7 +34,7 @@ void dump_postmortem(const struct postmortem_source *postmortem,
 /* The caller sets the first three fields, and zeroes the rest. */
 struct neighbours {
     struct wait_passes *wait_passes;
-    struct debug_info_cache *debug_info;
+    struct module_cache *module_cache;
     size_t max_count;
     struct arena arena;
     LIST(struct process_dump *) dumps;

@@ -409,7 +409,7 @@ struct world {
     int first_local, local_count;
     bool local_inferred; /* no launcher said so, but the job's address is a loopback one */
     bool set_late;       /* /proc/PID/environ does not show the rank. JSON does not store this. */
-    bool sending;        /* it is in a collective, and one of its connections has data under way */
+    bool sending; /* it is in a collective, and one of its connections may have data under way */
     /* Whether the host was searched for the local ranks that the dump lacks, and what was found. */
     bool searched;
     bool has_dead_sibling; /* a child of the same parent has exited, and has not been reaped */
@@ -626,8 +626,9 @@ enum frame_mode {
 struct view {
     enum frame_mode frames;
     bool full_names; /* show `full_function` in place of `function` */
-    bool
-        for_people; /* also leave out the frames that tell nothing, unless `frames` is FRAMES_ALL */
+    /* Also leave out the frames that tell nothing, unless `frames` is FRAMES_ALL. */
+    bool for_people;
+    bool hides_libc_lines; /* leave out the files and lines of the C library's frames */
 };
 
 /* Why a view for people leaves out a frame. */
@@ -653,6 +654,7 @@ bool view_replaces_caller(const struct view *view, const struct frame *frame,
 frame_refs view_frames(const struct view *view, const struct thread *thread, struct arena *arena);
 /* Returns the short or the full name of the frame's function, or NULL if it has no name. */
 const char *view_function(const struct view *view, const struct frame *frame);
+bool view_shows_line(const struct view *view, const struct frame *frame);
 /* Whether two frames count as the same in this view. Addresses are ignored, except that frames with
  * no name must have the same offset. */
 bool view_frames_equal(const struct view *view, const struct frame *a, const struct frame *b);

@@ -13,6 +13,8 @@ void origin_set_own_patterns(const text_list *patterns);
 enum origin frame_origin(const struct frame *frame);
 /* Whether the path is in a folder of installed packages. */
 bool origin_is_package_path(const char *file);
+/* Whether a module's path, which may be NULL, is that of glibc. */
+bool path_is_c_library(const char *module);
 /* Guesses from the path alone, for a frame whose interpreter did not tell. */
 enum origin origin_guess(const char *file);
 /* Corrects the origins that depend on a frame's neighbours: that of a script which only starts a

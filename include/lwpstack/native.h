@@ -17,14 +17,14 @@ struct module;
 typedef LIST(struct module *) module_list;
 typedef LIST(struct region) region_list;
 
-/* Opened DWARF, by build ID. It is large, so all the targets of a job share one cache. */
-struct debug_info_cache;
+/* The opened files, with their symbols and DWARF. All the targets of a job share one cache. */
+struct module_cache;
 
-struct debug_info_cache *debug_info_cache_new(void);
-void debug_info_cache_free(struct debug_info_cache *debug_info);
+struct module_cache *module_cache_new(void);
+void module_cache_free(struct module_cache *module_cache);
 
 /* Makes an empty set of modules. `target` and `debug_info` must outlive it. */
-struct modules *modules_new(struct target *target, struct debug_info_cache *debug_info);
+struct modules *modules_new(struct target *target, struct module_cache *module_cache);
 void modules_free(struct modules *modules);
 /* Updates the set from the target's mappings, in a tracer. A module that is no longer mapped stays
  * valid until modules_free_unmapped. */
@@ -105,7 +105,9 @@ struct native_stack {
     LIST(struct native_frame) frames; /* innermost first */
     const char *truncated;            /* why the stack ends before its root, or NULL */
     bool on_coroutine;                /* the root is a coroutine's, not the thread's */
-    bool lacked_register;   /* a step needed an unknown register, as for a sleeping thread */
+    bool lacked_register; /* a step needed an unknown register, as for a sleeping thread */
+    bool searched_stack;  /* that register did not follow from the code, and was searched for */
+    bool confirmed; /* the frames were guessed, and a stop of another thread has confirmed them */
     bool read_outside_copy; /* a step needed stack memory that was not copied */
     bool met_unknown_code;  /* a pc was in no known executable mapping */
 };
@@ -168,16 +170,25 @@ bool native_stack_is_stale(const struct native_stack *stack, const struct module
 /* Symbolization. Frames are requested first and then resolved together, in one pass over the symbol
  * tables of each module. */
 
-/* Queues the frames of `stack`. Frames of generated code are symbolized at once. */
-void symbolize_request(struct modules *modules, struct native_stack *stack);
-/* Symbolizes all queued frames. `with_lines` adds source lines and inlined functions from DWARF. */
-void symbolize_resolve(struct modules *modules, bool with_lines);
+/* How much is looked up about a frame. Each kind includes those before it. */
+enum symbol_detail {
+    DETAIL_NAMES = 1, /* from the symbol tables alone */
+    DETAIL_INLINED,   /* the inlined functions from DWARF, and the line of all but the innermost */
+    DETAIL_LINES,
+};
+
+/* Queues the frame, unless it is known in that much detail. Generated code is symbolized at once.
+ */
+void symbolize_request(struct modules *modules, struct native_frame *frame,
+                       enum symbol_detail detail);
+/* Symbolizes all queued frames. */
+void symbolize_resolve(struct modules *modules);
 /* Names those resolved frames of `stack` that have no symbol and are builtins of Python. */
 void symbolize_builtins(struct unwinder *unwinder, const struct native_stack *stack);
 /* Sets `*frames` to the symbolized frames of a native frame, and returns their number. They are
- * innermost first: the inlined functions, then the function that holds them. Their `guessed` and
- * `plumbing` are not set. They last as long as their module or, for generated code, until the next
- * round of requests. */
+ * innermost first: the inlined functions, then the function that holds them. Their `address`,
+ * `guessed` and `plumbing` are not set. They last as long as their module or, for generated code,
+ * until the next round of requests. */
 size_t symbolize_result(const struct native_frame *native_frame, const struct frame **frames);
 
 #endif

@@ -247,11 +247,13 @@ struct finished_syscall {
  * `tid` set. The lwp_read_* functions and those of trace.h fill in the rest. */
 struct lwp {
     pid_t tid;
-    char name[64];     /* comm */
-    bool name_unknown; /* a core names only the main thread */
-    char state;        /* the letter from /proc, such as R, S or D; 0 until it is read */
-    bool gone;         /* the thread has exited */
-    bool asleep;       /* the thread was blocked in the kernel, or stopped, when it was read */
+    char name[64];           /* comm */
+    bool name_unknown;       /* a core names only the main thread */
+    char state;              /* the letter from /proc, such as R, S or D; 0 until it is read */
+    int processor;           /* the one that it last ran on, when `state` was read */
+    uint64_t processor_runs; /* `runs` from just before that, or 0 */
+    bool gone;               /* the thread has exited */
+    bool asleep; /* the thread was blocked in the kernel, or stopped, when it was read */
     /* /proc does not show the thread's system call, as under gVisor. `asleep` then stays false,
      * unless there is a `stack_hash`. */
     bool call_is_hidden;
@@ -319,14 +321,21 @@ const struct lwp *target_saved_thread(const struct target *target, pid_t tid);
 struct error *target_list_threads(struct target *target, struct arena *arena, id_list *tids);
 /* For a live process, the count includes a main thread that has exited. */
 size_t target_count_threads(struct target *target);
+/* Closes the files that are kept open for a thread. */
+void target_forget_thread(struct target *target, pid_t tid);
+/* Makes room for the descriptors that make repeated reads of threads fast. Call it before starting
+ * any thread or tracer: the kernel takes milliseconds to enlarge a table that is shared. */
+void target_reserve_descriptors(void);
 
-/* The three lwp_read_* functions below read a live thread through /proc, which the thread cannot
+/* The four lwp_read_* functions below read a live thread through /proc, which the thread cannot
  * notice. Each sets `gone` if it finds that the thread has exited. */
 
-/* Fills in `name` and `state`. */
+/* Fills in `name`, `state` and `processor`. */
 void lwp_read_state(struct target *target, struct lwp *lwp);
 /* Fills in `asleep` and, for a sleeping thread, `syscall`, `arguments` and `registers`. */
 void lwp_read_sleep(struct target *target, struct lwp *lwp);
+/* Like lwp_read_state, but also sets `processor_runs`, by which `processor` can be used later. */
+void lwp_read_state_and_processor(struct target *target, struct lwp *lwp);
 /* Like lwp_read_sleep, but also fills in `runs` and, if it can be found, `thread_pointer`. */
 void lwp_read_sleep_and_runs(struct target *target, struct lwp *lwp);
 
@@ -337,6 +346,9 @@ void lwp_note_hidden_call(struct target *target, struct lwp *lwp);
 
 /* Whether the thread has run, or may have, since lwp_read_sleep_and_runs. */
 bool lwp_has_run(struct target *target, const struct lwp *lwp);
+/* A faster lwp_has_run, which is false for a thread that was woken and has yet to get a processor.
+ * That is enough to show that its memory has not changed. Live only. */
+bool lwp_was_scheduled(struct target *target, const struct lwp *lwp);
 /* A fallback for a thread whose `thread_pointer` is still unknown: sets it to the one of `pointers`
  * whose struct pthread records the thread's TID, if any. `pointers` must be in ascending order. */
 void lwp_match_pthread(struct target *target, struct lwp *lwp, const address_list *pointers);

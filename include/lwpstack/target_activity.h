@@ -60,7 +60,7 @@ struct last_run {
     int processor;
 };
 
-struct last_run lwp_read_last_run(struct target *target, pid_t tid);
+struct last_run lwp_read_last_run(struct target *target, const struct lwp *lwp);
 
 /* The readings of those clocks so far. Zero it, and set `arena`. */
 struct scheduler_clocks {

@@ -6,17 +6,20 @@
 
 #include "lwpstack/base.h"
 
-/* A block is 120 KiB, below the 128 KiB at which glibc's malloc turns to mmap. AddressSanitizer
- * detects an overrun only at the edge of a block, so there each allocation gets a block. */
+/* Blocks start small, as most arenas hold little. They grow to 120 KiB, below the 128 KiB at which
+ * glibc's malloc turns to mmap. AddressSanitizer detects an overrun only at the edge of a block, so
+ * there each allocation gets a block. */
 #ifdef __SANITIZE_ADDRESS__
-#define BLOCK_SIZE 0
+#define MAX_BLOCK_SIZE 0
 #else
-#define BLOCK_SIZE 122880
+#define MAX_BLOCK_SIZE 122880
 #endif
+#define FIRST_BLOCK_SIZE 960
 #define ALIGNMENT ((size_t)16)
 
 struct arena_block {
     struct arena_block *next;
+    size_t size;
     _Alignas(ALIGNMENT) char bytes[];
 };
 
@@ -47,19 +50,22 @@ static char *add_block(struct arena *arena, size_t size)
 {
     struct arena_block *block = check_allocation(malloc(sizeof(*block) + size));
     block->next = arena->blocks;
+    block->size = size;
     arena->blocks = block;
     return block->bytes;
 }
 
 void *arena_reserve(struct arena *arena, size_t size)
 {
-    /* A large allocation gets a block to itself. The + 1 includes size 0 if BLOCK_SIZE is 0. */
-    if (size + 1 > BLOCK_SIZE / 4)
+    /* A large allocation gets a block to itself. The + 1 includes size 0 if the maximum is 0. */
+    if (size + 1 > MAX_BLOCK_SIZE / 4)
         return add_block(arena, size);
     size = (size + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
     if (!arena->next || (size_t)(arena->end - arena->next) < size) {
-        arena->next = add_block(arena, BLOCK_SIZE);
-        arena->end = arena->next + BLOCK_SIZE;
+        size_t previous = arena->blocks ? arena->blocks->size : FIRST_BLOCK_SIZE / 2;
+        size_t block_size = min_u64(2 * max_u64(previous, size), MAX_BLOCK_SIZE);
+        arena->next = add_block(arena, block_size);
+        arena->end = arena->next + block_size;
     }
     arena->next += size;
     return arena->next - size;
@@ -108,7 +114,7 @@ void arena_reuse(struct arena *arena)
     /* Unlink the block that is being filled, so that arena_clear does not free it. */
     struct arena_block *current = NULL;
     for (struct arena_block **link = &arena->blocks; *link; link = &(*link)->next) {
-        if (arena->end && (*link)->bytes + BLOCK_SIZE == arena->end) {
+        if (arena->end && (*link)->bytes + (*link)->size == arena->end) {
             current = *link;
             *link = current->next;
             current->next = NULL;
@@ -118,7 +124,7 @@ void arena_reuse(struct arena *arena)
     arena_clear(arena);
     if (current)
         *arena = (struct arena){
-            .blocks = current, .next = current->bytes, .end = current->bytes + BLOCK_SIZE};
+            .blocks = current, .next = current->bytes, .end = current->bytes + current->size};
 }
 
 void arena_clear(struct arena *arena)

@@ -6,6 +6,8 @@
  * Further rounds capture threads that started meanwhile, and those that woke while they were being
  * read asleep. No thread is released until the last round is over, unless another is slow to stop.
  *
+ * A process in which no thread runs needs no stop to be seen at one moment, and so no rounds.
+ *
  * The order of the steps matters: what a stop would change is read before the stop. */
 #include <stdlib.h>
 
@@ -69,7 +71,7 @@ static struct error *add_new_threads(struct capture_rounds *rounds, bool *list_c
             continue;
         *list_complete = false;
         /* Our own stop would show as the thread's state, so that is read first. */
-        lwp_read_state(rounds->target, &candidate.lwp);
+        lwp_read_state_and_processor(rounds->target, &candidate.lwp);
         captured = arena_reserve(capture->arena, sizeof(*captured));
         *LIST_PUSH(capture->arena, &capture->threads) = captured;
         *captured = candidate;
@@ -146,8 +148,9 @@ static struct error *prepare_thread(struct capture_rounds *rounds, struct thread
     }
     read_kernel_stack(rounds, captured);
     captured->sleep_length = wait_read_sleep_length(rounds->target, lwp);
-    if (lwp->asleep && captured->slept >= MIN_KEPT_AGE)
-        captured->last_run = lwp_read_last_run(rounds->target, lwp->tid);
+    bool age_is_unknown = rounds->capture->needs_registers && !rounds->capture->is_tick;
+    if (lwp->asleep && (captured->slept >= MIN_KEPT_AGE || age_is_unknown))
+        captured->last_run = lwp_read_last_run(rounds->target, lwp);
     captured->stage = CAPTURE_STOPPING;
     return stop_attempt_begin(rounds->tracer, rounds->capture, lwp, method);
 }
@@ -231,7 +234,7 @@ static struct error *await_stops(struct capture_rounds *rounds)
 /* What was read of a sleeping thread is valid only if the thread has not run since. */
 static void retry_if_woken(struct capture_rounds *rounds, struct thread_capture *captured)
 {
-    if (captured->read_method == READ_ASLEEP && lwp_has_run(rounds->target, &captured->lwp)) {
+    if (captured->read_method == READ_ASLEEP && lwp_was_scheduled(rounds->target, &captured->lwp)) {
         captured->attempts++;
         captured->stage = CAPTURE_PENDING;
     }
@@ -306,16 +309,12 @@ static void release_early(struct capture_rounds *rounds)
     rounds->any_released = true;
 }
 
-static struct error *run_round(struct capture_rounds *rounds)
+static void copy_ready_threads(struct capture_rounds *rounds)
 {
     struct capture *capture = rounds->capture;
     thread_capture_list *threads = &capture->threads;
-    FOR_EACH (captured, threads) {
-        if (is_at_stage(*captured, CAPTURE_PENDING))
-            TRY(prepare_thread(rounds, *captured));
-    }
-    TRY(await_stops(rounds));
-    for (struct interpreter **other = capture->inferior->other_pythons; *other; other++)
+    for (struct interpreter **other = capture->inferior->other_pythons;
+         *other && !capture->skips_python; other++)
         begin_python_read(capture, *other);
     if (rounds->python) {
         begin_python_read(capture, rounds->python);
@@ -334,6 +333,18 @@ static struct error *run_round(struct capture_rounds *rounds)
         }
     }
     module_check_read(&capture->module_check, capture->inferior->modules);
+}
+
+static struct error *run_round(struct capture_rounds *rounds)
+{
+    struct capture *capture = rounds->capture;
+
+    FOR_EACH (captured, &capture->threads) {
+        if (is_at_stage(*captured, CAPTURE_PENDING))
+            TRY(prepare_thread(rounds, *captured));
+    }
+    TRY(await_stops(rounds));
+    copy_ready_threads(rounds);
     if (any_at_stage(capture, CAPTURE_STOPPING))
         release_early(rounds);
     return NULL;
@@ -377,9 +388,42 @@ static void survey_sleeps(struct capture_rounds *rounds)
     FOR_EACH (item, &capture->threads) {
         struct thread_capture *captured = *item;
         if (captured->lwp.state == 'S' && clock_now() < deadline)
-            captured->slept = scheduler_clocks_since(
-                &clocks, lwp_read_last_run(rounds->target, captured->lwp.tid));
+            captured->slept =
+                scheduler_clocks_since(&clocks, lwp_read_last_run(rounds->target, &captured->lwp));
     }
+}
+
+/* Reads every thread where it sleeps. The counts of their runs are all read before any thread is
+ * copied, and each is checked after its copy. If none has changed, the copies are of one moment. */
+static bool copy_all_asleep(struct capture_rounds *rounds)
+{
+    struct capture *capture = rounds->capture;
+    FOR_EACH (captured, &capture->threads) {
+        ready_without_stop(rounds, *captured);
+        if ((*captured)->read_method != READ_ASLEEP)
+            return false;
+    }
+    copy_ready_threads(rounds);
+    return !any_unfinished(capture) && knows_every_thread(rounds);
+}
+
+/* Returns whether the process was idle, and is captured. */
+static bool capture_if_idle(struct capture_rounds *rounds)
+{
+    struct capture *capture = rounds->capture;
+    if (!stop_policy_seems_idle(capture))
+        return false;
+    if (copy_all_asleep(rounds)) {
+        stop_policy_survey_idle(capture);
+        return true;
+    }
+    capture->module_check = (struct module_check){0};
+    FOR_EACH (item, &capture->threads) {
+        struct thread_capture *captured = *item;
+        *captured = (struct thread_capture){.lwp.tid = captured->lwp.tid, .order = captured->order};
+        lwp_read_state_and_processor(rounds->target, &captured->lwp);
+    }
+    return false;
 }
 
 static struct error *run_rounds(struct capture_rounds *rounds)
@@ -388,6 +432,8 @@ static struct error *run_rounds(struct capture_rounds *rounds)
     bool list_complete = true;
     if (capture->all_threads) {
         TRY(add_new_threads(rounds, &list_complete));
+        if (capture_if_idle(rounds))
+            return NULL;
         survey_sleeps(rounds);
     }
     stop_policy_survey(&rounds->policy, capture);
@@ -418,7 +464,7 @@ struct error *capture_run(struct tracer *tracer, struct capture *capture)
         .tracer = tracer,
         .capture = capture,
         .target = capture->inferior->target,
-        .python = capture->inferior->python,
+        .python = capture->skips_python ? NULL : capture->inferior->python,
         .timeout_left = capture->options.timeout,
     };
     capture->pause = 0;

@@ -18,7 +18,7 @@ static void unwind_in_place(struct capture *capture, struct thread_capture *capt
 static void copy_running_thread(struct capture *capture, struct thread_capture *captured)
 {
     struct interpreter *python = capture->inferior->python;
-    if (!python)
+    if (!python || capture->skips_python)
         return;
     remote_addr thread_pointer = captured->lwp.thread_pointer;
     struct pystack first = python_read_stack(python, thread_pointer, false);
@@ -56,14 +56,15 @@ void copy_thread(struct capture *capture, struct thread_capture *captured)
     struct lwp *lwp = &captured->lwp;
     captured->stage = CAPTURE_COPIED;
     captured->native = (struct native_stack){0};
-    copy_other_pythons(capture, captured);
+    if (!capture->skips_python)
+        copy_other_pythons(capture, captured);
     if (captured->read_method == READ_RUNNING) {
         copy_running_thread(capture, captured);
         return;
     }
     captured->stack = copy_thread_stack(capture, captured);
     lwp_note_hidden_call(inferior->target, lwp);
-    if (inferior->python) {
+    if (inferior->python && !capture->skips_python) {
         captured->python =
             python_read_stack(inferior->python, lwp->thread_pointer, capture->options.locals);
         python_read_greenlet_parents(inferior->python, &captured->stack, capture->options.locals,

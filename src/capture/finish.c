@@ -2,6 +2,7 @@
 #include "lwpstack/base_watchdog.h"
 #include "recapture.h"
 #include "state_owners.h"
+#include "symbolize.h"
 
 struct finish_request {
     struct capture *capture;
@@ -18,20 +19,6 @@ static struct error *unwind_and_recapture(struct capture *capture,
     return capture_recapture(capture, options->thorough);
 }
 
-static void symbolize(struct capture *capture)
-{
-    struct modules *modules = capture->inferior->modules;
-    FOR_EACH (captured, &capture->threads)
-        symbolize_request(modules, &(*captured)->native);
-    int64_t start = clock_now();
-    symbolize_resolve(modules, capture->options.lines);
-    FOR_EACH (captured, &capture->threads) {
-        if ((*captured)->python.frames.count || (*captured)->other_python.count)
-            symbolize_builtins(capture->inferior->unwinder, &(*captured)->native);
-    }
-    capture->symbolize_time = clock_now() - start;
-}
-
 static struct error *finish_once(struct capture *capture, const struct finish_options *options)
 {
     /* With `in_place`, the threads were unwound before their release. */
@@ -39,7 +26,7 @@ static struct error *finish_once(struct capture *capture, const struct finish_op
         TRY(unwind_and_recapture(capture, options));
     if (options->before_symbolize)
         TRY(options->before_symbolize(options->context));
-    symbolize(capture);
+    capture_symbolize(capture);
     return NULL;
 }
 
@@ -164,7 +151,7 @@ static bool sleeps_anew(const struct capture *capture, const struct thread_captu
         captured->awaits_gil || captured->holds_gil)
         return false;
     bool was_stopped = captured->read_method == READ_STOPPED;
-    if (!was_stopped && !lwp_has_run(capture->inferior->target, &captured->lwp))
+    if (!was_stopped && !lwp_was_scheduled(capture->inferior->target, &captured->lwp))
         return false;
     lwp_read_sleep(capture->inferior->target, &now);
     return now.asleep && !(was_stopped && lwp_is_in_same_call(&captured->lwp, &now));

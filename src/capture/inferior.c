@@ -29,7 +29,7 @@ static struct error *open_work(struct tracer *tracer, void *context)
     TRY(open_target(tracer, request));
     inferior->pid = target_facts(inferior->target)->pid;
     inferior->stop_history = stop_history_new(inferior->target);
-    inferior->modules = modules_new(inferior->target, inferior->debug_info);
+    inferior->modules = modules_new(inferior->target, inferior->module_cache);
     modules_refresh(inferior->modules);
     inferior->unwinder = unwinder_new(inferior->target, inferior->modules);
     inferior_follow_interpreter(inferior);
@@ -37,19 +37,20 @@ static struct error *open_work(struct tracer *tracer, void *context)
     return NULL;
 }
 
-struct error *inferior_open(struct inferior *inferior, pid_t pid,
-                            struct debug_info_cache *debug_info, int64_t timeout)
+struct error *inferior_open(struct inferior *inferior, pid_t pid, struct module_cache *module_cache,
+                            int64_t timeout)
 {
-    *inferior = (struct inferior){.pid = pid, .debug_info = debug_info};
+    *inferior = (struct inferior){.pid = pid, .module_cache = module_cache};
     return tracer_run(pid, timeout + OPEN_EXTRA_TIME, open_work,
                       &(struct open_request){inferior, NULL});
 }
 
 struct error *inferior_open_postmortem(struct inferior *inferior,
                                        const struct postmortem_source *postmortem,
-                                       struct debug_info_cache *debug_info, int64_t timeout)
+                                       struct module_cache *module_cache, int64_t timeout)
 {
-    *inferior = (struct inferior){.pid = postmortem->fatal_signal.pid, .debug_info = debug_info};
+    *inferior =
+        (struct inferior){.pid = postmortem->fatal_signal.pid, .module_cache = module_cache};
     return tracer_run(inferior->pid, timeout + OPEN_EXTRA_TIME, open_work,
                       &(struct open_request){inferior, postmortem});
 }
@@ -68,6 +69,7 @@ void inferior_close(struct inferior *inferior)
 void inferior_forget_thread(struct inferior *inferior, pid_t tid)
 {
     stop_history_forget(inferior->stop_history, tid);
+    target_forget_thread(inferior->target, tid);
 }
 
 struct error *inferior_refresh(struct inferior *inferior)

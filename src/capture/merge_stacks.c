@@ -160,6 +160,7 @@ static void match_by_count(struct stack_merge *merge, bool native_complete,
 static void add_native_frame(struct thread *thread, const merge_list *merges,
                              const struct native_frame *native, struct frame frame, bool innermost)
 {
+    frame.address = native->pc;
     frame.guessed = native->guessed;
     frame.plumbing = false;
     /* With no Python frames to show in their place, the interpreter's frames are not plumbing. */
@@ -221,7 +222,7 @@ static void build_frames(struct thread *thread, const struct native_stack *stack
             (struct frame){.kind = FRAME_KERNEL, .function = *name, .full_function = *name};
     for (size_t i = 0; i < stack->frames.count; i++) {
         const struct native_frame *native = &stack->frames.items[i];
-        struct frame nameless = {.kind = FRAME_NATIVE, .address = native->pc, .offset = native->pc};
+        struct frame nameless = {.kind = FRAME_NATIVE, .offset = native->pc};
         size_t count = symbolize_result(native, &symbolized);
         /* Functions inlined into an evaluator were called by the Python code that it runs, so they
          * go inside the Python frames. */

@@ -2,8 +2,8 @@
  * stack. A recaptured thread is from a later moment than the others. */
 #include "recapture.h"
 
-#include "lwpstack/target_activity.h"
 #include "perf_stack.h"
+#include "sleeper_registers.h"
 
 #define MAX_THOROUGH_RECAPTURES 3
 
@@ -18,16 +18,6 @@ static bool needs_new_mappings(const struct capture *capture, const struct threa
 {
     return captured->native.met_unknown_code ||
            native_stack_is_stale(&captured->native, capture->inferior->modules, &capture->replaced);
-}
-
-/* /proc shows only a few registers of a sleeping thread. If the unwinder needed another, a stop
- * provides it and saves a guess, so the thread is stopped where that does no harm. */
-static bool should_stop_for_registers(const struct capture *capture,
-                                      const struct thread_capture *captured)
-{
-    return captured->read_method == READ_ASLEEP && captured->native.lacked_register &&
-           capture->options.stop == STOP_SAFE && captured->lwp.state != 'D' &&
-           lwp_stop_effect(capture->inferior->target, &captured->lwp) == STOP_RESTARTS;
 }
 
 /* A running thread can be caught in the few instructions where its Python frames are half linked,
@@ -46,7 +36,7 @@ static struct error *recapture(struct capture *original, struct thread_capture *
                                         .slept = captured->slept};
     struct thread_capture *only = &recaptured;
     bool mappings_changed = needs_new_mappings(original, captured);
-    bool needs_registers = should_stop_for_registers(original, captured);
+    bool needs_registers = sleeper_should_be_stopped(original, captured);
     struct capture capture = {
         .inferior = original->inferior,
         .options = original->options,
@@ -121,13 +111,16 @@ struct error *capture_recapture(struct capture *capture, bool thorough)
     if (error && error->kind != ERROR_NO_PROCESS)
         return error;
     error_free(error);
-
+    struct known_sleepers known = {0};
     FOR_EACH (item, &capture->threads) {
         struct thread_capture *captured = *item;
         if (!thread_capture_is_complete(captured))
             continue;
-        bool needed = captured->native.read_outside_copy || needs_new_mappings(capture, captured) ||
-                      should_stop_for_registers(capture, captured);
+        bool needed = captured->native.read_outside_copy || needs_new_mappings(capture, captured);
+        bool done = false;
+        if (!needed)
+            TRY(sleeper_complete_registers(capture, captured, &known, &done));
+        needed = needed || (!done && sleeper_should_be_stopped(capture, captured));
         int max_attempts = thorough ? MAX_THOROUGH_RECAPTURES : 1;
         for (int attempt = 0; attempt < max_attempts; attempt++) {
             if (!needed && !was_stopped_at_bad_moment(captured, thorough))

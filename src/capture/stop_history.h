@@ -67,7 +67,8 @@ struct stop_history {
      * first read. */
     uint64_t children_faults;
     int64_t cpu_time_at_reaping;
-    bool has_perf; /* an earlier capture found that perf events are allowed */
+    bool lacks_totals; /* it was captured while idle, with no need to read its threads' totals */
+    bool has_perf;     /* an earlier capture found that perf events are allowed */
 };
 
 struct stop_history *stop_history_new(struct target *target);

@@ -240,6 +240,40 @@ static bool needs_longer_survey(struct stop_policy *policy, int64_t elapsed)
            (risk_unknown || (elapsed < CHILD_SURVEY_TIME && any_may_be_between_children(policy)));
 }
 
+bool stop_policy_seems_idle(const struct capture *capture)
+{
+    const struct inferior *inferior = capture->inferior;
+    if (capture->options.stop != STOP_SAFE || inferior->stop_history->active)
+        return false;
+    FOR_EACH (captured, &capture->threads) {
+        if ((*captured)->lwp.state != 'S')
+            return false;
+    }
+    return target_cpu_time(inferior->target) == inferior->stop_history->cpu_time;
+}
+
+void stop_policy_survey_idle(struct capture *capture)
+{
+    struct stop_policy policy = {.capture = capture,
+                                 .target = capture->inferior->target,
+                                 .history = capture->inferior->stop_history};
+    FOR_EACH (captured, &capture->threads)
+        observe_sleep(&policy, stop_history_of(policy.history, (*captured)->lwp.tid),
+                      &(*captured)->lwp);
+    capture->spare_sleepers = policy.history->lacks_totals = true;
+}
+
+/* In a process that has become active, whether one thread may be stopped also depends on what the
+ * others have transferred. */
+static void observe_missing_totals(struct stop_policy *policy)
+{
+    if (!policy->history->lacks_totals || !policy->history->active)
+        return;
+    for (struct thread_history *thread = policy->history->threads; thread; thread = thread->hh.next)
+        observe_totals(policy, thread);
+    policy->history->lacks_totals = false;
+}
+
 void stop_policy_survey(struct stop_policy *policy, struct capture *capture)
 {
     struct stop_history *history = capture->inferior->stop_history;
@@ -255,6 +289,7 @@ void stop_policy_survey(struct stop_policy *policy, struct capture *capture)
         clock_sleep(SURVEY_INTERVAL);
     history->active =
         history->active || capture->is_tick || target_cpu_time(policy->target) != history->cpu_time;
+    observe_missing_totals(policy);
     FOR_EACH (captured, &capture->threads) {
         struct thread_history *thread = stop_history_of(history, (*captured)->lwp.tid);
         if (capture->is_tick)

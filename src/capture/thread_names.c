@@ -17,7 +17,9 @@ void capture_name_threads(const struct inferior *inferior, const thread_capture_
         struct thread_capture *captured = name->owner;
         /* If the thread has exited, the name may be that of a new one with its thread pointer. */
         struct lwp now = {.tid = captured->lwp.tid};
-        if (name->name)
+        bool still_sleeps = captured->read_method == READ_ASLEEP &&
+                            !lwp_was_scheduled(inferior->target, &captured->lwp);
+        if (name->name && !still_sleeps)
             lwp_read_state(inferior->target, &now);
         captured->python_name = now.gone ? NULL : name->name;
     }

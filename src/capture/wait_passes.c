@@ -95,6 +95,7 @@ struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct 
                     .python = inferior->python,
                     .process = *process,
                     .tasks = tasks,
+                    .is_alone = passes->is_alone,
                     .resleep_timeout = passes->resleep_timeout,
                     .arena = &passes->arena},
     };

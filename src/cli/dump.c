@@ -29,6 +29,18 @@ static struct error *check_usage(const struct options *options, const struct for
     return NULL;
 }
 
+/* Only formats for people leave frames out. A crash shows more, so a core has all its lines. */
+static enum native_lines lines_needed(const struct options *options, const struct format *format)
+{
+    enum native_lines allowed = options->job_options.capture.lines;
+    if (!allowed ||
+        (format->write_snapshot != format_text && format->write_snapshot != format_tree))
+        return allowed;
+    if (options->display.view.frames == FRAMES_PYTHON)
+        return LINES_NONE;
+    return options->display.view.frames == FRAMES_MIXED ? LINES_SHOWN : allowed;
+}
+
 static int write_result(struct options *options, const struct format *format,
                         struct snapshot *snapshot, struct output *output)
 {
@@ -72,6 +84,7 @@ int dump_main(struct options *options)
     if (error)
         return print_error(error);
 
+    options->job_options.capture.lines = lines_needed(options, format);
     options->job_options.for_merging = format->is_json_dump;
     if (targets.count)
         dump_job(&targets, &options->job_options, &snapshot);

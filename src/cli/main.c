@@ -1,9 +1,12 @@
 /* The entry point: parses the command line and runs the subcommand. */
 #include <locale.h>
+#include <malloc.h>
 
 #include "cli.h"
 #include "config.h"
 #include "lwpstack/base_ancestor.h"
+
+#define HEAP_SLACK_BYTES (4 << 20)
 
 static int print_about(const struct options *options)
 {
@@ -26,6 +29,12 @@ int main(int argc, char **argv)
     setvbuf(stderr, NULL, _IOLBF, 0);
 
     format_init();
+    target_reserve_descriptors();
+    /* Memory that malloc gives back costs a page fault when it is next used, as in the next tick.
+     */
+    mallopt(M_TRIM_THRESHOLD, HEAP_SLACK_BYTES);
+    mallopt(M_MMAP_THRESHOLD, HEAP_SLACK_BYTES / 4);
+    mallopt(M_TOP_PAD, HEAP_SLACK_BYTES / 4);
 
     struct options options = {0};
     struct error *error = options_parse(argc, argv, &options);

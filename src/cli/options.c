@@ -211,7 +211,7 @@ static struct error *apply_option(struct options *options, int key, const char *
     case OPTION_TIMEOUT:
         return parse_duration("timeout", value, &options->job_options.capture.timeout);
     case OPTION_NO_LINES:
-        options->job_options.capture.lines = false;
+        options->job_options.capture.lines = LINES_NONE;
         break;
     case OPTION_LOCALS:
         options->job_options.capture.locals = true;
@@ -287,7 +287,7 @@ static struct error *reject_abbreviation(const char *word, const char *name)
 static struct error *parse_arguments(int argc, char **argv, struct options *options)
 {
     options->job_options.capture =
-        (struct capture_options){.timeout = DEFAULT_TIMEOUT, .lines = true, .source = true};
+        (struct capture_options){.timeout = DEFAULT_TIMEOUT, .lines = LINES_ALL, .source = true};
     options->display.group = true;
 
     struct option long_options[COUNT_OF(option_table) + 1] = {0};

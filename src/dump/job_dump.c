@@ -45,7 +45,7 @@ static void add_process(struct job_dump *job, pid_t pid, bool may_have_exited)
         return;
     *LIST_PUSH(&job->arena, &job->tried) = pid;
     struct process_dump *dump;
-    struct error *error = process_dump_open(pid, &job->options->capture, job->debug_info, &dump);
+    struct error *error = process_dump_open(pid, &job->options->capture, job->module_cache, &dump);
     if (!error) {
         add_to_snapshot(job, dump);
         return;
@@ -182,7 +182,7 @@ static void init_job(struct job_dump *job, const struct job_options *options,
     *job = (struct job_dump){
         .options = options,
         .snapshot = snapshot,
-        .debug_info = debug_info_cache_new(),
+        .module_cache = module_cache_new(),
         .wait_passes = {.snapshot = snapshot, .timeout = options->capture.timeout}};
 }
 
@@ -191,12 +191,13 @@ void job_dump_open(struct job_dump *job, const target_pid_list *pids,
 {
     init_job(job, options, snapshot);
     job->wait_passes.resleep_timeout = RESLEEP_TIMEOUT;
+    job->wait_passes.is_alone = pids->count == 1 && !options->subprocesses && !options->for_merging;
     FOR_EACH (process, pids)
         add_process(job, proc_tgid(process->pid), process->found);
     if (options->subprocesses)
         add_descendants(job);
     job->neighbours = (struct neighbours){.wait_passes = &job->wait_passes,
-                                          .debug_info = job->debug_info,
+                                          .module_cache = job->module_cache,
                                           .max_count = MAX_NEIGHBOURS};
     neighbours_read(&job->neighbours);
     wait_passes_link(&job->wait_passes);
@@ -215,8 +216,8 @@ void job_dump_close(struct job_dump *job)
         process_dump_close(*dump);
     neighbours_close(&job->neighbours);
     wait_passes_close(&job->wait_passes);
-    if (job->debug_info)
-        debug_info_cache_free(job->debug_info);
+    if (job->module_cache)
+        module_cache_free(job->module_cache);
     arena_clear(&job->arena);
     *job = (struct job_dump){0};
 }
@@ -236,7 +237,8 @@ void dump_postmortem(const struct postmortem_source *postmortem,
     struct process_dump *dump;
     struct job_options job_options = {.capture = *options};
     init_job(&job, &job_options, snapshot);
-    struct error *error = process_dump_open_postmortem(postmortem, options, job.debug_info, &dump);
+    struct error *error =
+        process_dump_open_postmortem(postmortem, options, job.module_cache, &dump);
     job.wait_passes.timeout = dump->capture.options.timeout;
     if (error) {
         snapshot_add_failure(snapshot, dump->process.host, dump->inferior.pid, error);

@@ -11,7 +11,7 @@
 struct job_dump {
     const struct job_options *options;
     struct snapshot *snapshot;
-    struct debug_info_cache *debug_info;
+    struct module_cache *module_cache;
     struct arena arena;
     LIST(struct process_dump *) dumps; /* one for each of the snapshot's processes, in order */
     struct neighbours neighbours;

@@ -9,7 +9,7 @@ static void add_neighbour(struct neighbours *neighbours, pid_t pid)
     struct wait_passes *passes = neighbours->wait_passes;
     struct capture_options options = {.stop = STOP_NONE, .timeout = passes->timeout};
     struct process_dump *dump;
-    struct error *error = process_dump_open(pid, &options, neighbours->debug_info, &dump);
+    struct error *error = process_dump_open(pid, &options, neighbours->module_cache, &dump);
     if (error) {
         process_dump_close(dump);
         error_free(error);

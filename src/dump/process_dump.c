@@ -163,9 +163,9 @@ static struct error *read_process(struct process_dump *dump)
 }
 
 static struct error *attempt_dump(struct process_dump *dump, pid_t pid,
-                                  struct debug_info_cache *debug_info)
+                                  struct module_cache *module_cache)
 {
-    TRY(inferior_open(&dump->inferior, pid, debug_info, dump->capture.options.timeout));
+    TRY(inferior_open(&dump->inferior, pid, module_cache, dump->capture.options.timeout));
     TRY(read_process(dump));
     id_list children = proc_children(pid, &dump->arena);
     FOR_EACH (child, &children) {
@@ -190,7 +190,7 @@ static struct process_dump *new_dump(const struct capture_options *options)
 
 struct error *process_dump_open_postmortem(const struct postmortem_source *postmortem,
                                            const struct capture_options *options,
-                                           struct debug_info_cache *debug_info,
+                                           struct module_cache *module_cache,
                                            struct process_dump **result)
 {
     struct process_dump *dump = new_dump(options);
@@ -202,7 +202,7 @@ struct error *process_dump_open_postmortem(const struct postmortem_source *postm
         dump->capture.options.timeout = CORE_TIMEOUT;
         dump->process.host = NULL;
     }
-    TRY(inferior_open_postmortem(&dump->inferior, postmortem, debug_info,
+    TRY(inferior_open_postmortem(&dump->inferior, postmortem, module_cache,
                                  dump->capture.options.timeout));
     TRY(read_process(dump));
     int64_t core_time = target_facts(dump->inferior.target)->time;
@@ -213,12 +213,12 @@ struct error *process_dump_open_postmortem(const struct postmortem_source *postm
 }
 
 struct error *process_dump_open(pid_t pid, const struct capture_options *options,
-                                struct debug_info_cache *debug_info, struct process_dump **result)
+                                struct module_cache *module_cache, struct process_dump **result)
 {
     for (int attempt = 1;; attempt++) {
         struct process_dump *dump = new_dump(options);
         *result = dump;
-        struct error *error = attempt_dump(dump, pid, debug_info);
+        struct error *error = attempt_dump(dump, pid, module_cache);
         if (!error || error->kind != ERROR_CHANGED || attempt == EXEC_ATTEMPTS)
             return error;
         error_free(error);

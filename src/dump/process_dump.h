@@ -3,7 +3,7 @@
  *
  * The process stays open after its stacks are captured, for the wait passes and progress checks
  * that follow. A process dump owns its inferior and its arena until process_dump_close. It
- * borrows the debug info cache, which must outlive it. */
+ * borrows the module cache, which must outlive it. */
 #ifndef LWPSTACK_DUMP_PROCESS_DUMP_H
 #define LWPSTACK_DUMP_PROCESS_DUMP_H
 
@@ -26,11 +26,11 @@ struct process_dump {
 /* Opens a live process, captures all its threads and fills in `process` in a new `*dump`. It
  * starts again if the process calls exec meanwhile. `*dump` must be closed even after an error. */
 struct error *process_dump_open(pid_t pid, const struct capture_options *options,
-                                struct debug_info_cache *debug_info, struct process_dump **dump);
+                                struct module_cache *module_cache, struct process_dump **dump);
 /* Like process_dump_open, for a core file or a crash that the watcher holds. */
 struct error *process_dump_open_postmortem(const struct postmortem_source *postmortem,
                                            const struct capture_options *options,
-                                           struct debug_info_cache *debug_info,
+                                           struct module_cache *module_cache,
                                            struct process_dump **dump);
 /* Copies the process to `list` in the snapshot of `passes`, and scans its waits. From here on
  * `dump->process` shares its threads with the snapshot, so a change to a thread shows in both. */

@@ -14,11 +14,21 @@ static size_t count_lines(const char *text)
     return count;
 }
 
+static bool has_crash(const struct snapshot *snapshot)
+{
+    FOR_EACH (process, &snapshot->processes) {
+        if (process->crash.tid)
+            return true;
+    }
+    return false;
+}
+
 void printer_write_dump(FILE *out, const struct snapshot *snapshot,
                         const struct format_options *options, void (*put_dump)(struct printer *))
 {
     SCOPED_ARENA(arena);
     struct format_options for_people = format_options_for_people(options);
+    for_people.view.hides_libc_lines = options->view.frames == FRAMES_MIXED && !has_crash(snapshot);
     struct printer printer = {.out = out,
                               .options = &for_people,
                               .arena = &arena,
@@ -79,7 +89,7 @@ static void put_module_and_file(struct printer *printer, const struct frame *fra
     bool python = frame->kind == FRAME_PYTHON;
     if (!python)
         printer_put(printer, STYLE_DIM, label_module(frame) ?: "(in no file)");
-    if (frame->file) {
+    if (frame->file && view_shows_line(&printer->options->view, frame)) {
         const char *file = label_file(frame, &printer->options->view);
         printer_put(printer, STYLE_PLAIN, python ? "" : "  ");
         if (frame->line)

@@ -43,10 +43,10 @@ static struct thread_tree_node *node_of(struct thread_tree *tree, const struct s
 static struct frame shown_frame(const struct frame *frame, const struct view *view)
 {
     return (struct frame){.kind = frame->kind,
-                          .line = frame->line,
+                          .line = view_shows_line(view, frame) ? frame->line : 0,
                           .function = view_function(view, frame),
                           .qualname = frame->qualname,
-                          .file = frame->file,
+                          .file = view_shows_line(view, frame) ? frame->file : NULL,
                           .module = frame->module,
                           .offset = frame->function ? 0 : frame->offset,
                           .inlined = frame->inlined,

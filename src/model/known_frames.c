@@ -194,14 +194,21 @@ bool thread_has_own_code(const struct thread *thread)
     return false;
 }
 
-static bool is_in_package(const struct thread *thread, const char *package)
+/* Returns a bit for each runtime whose package has a frame of the thread. */
+static unsigned packages_of(const struct thread *thread)
 {
+    unsigned found = 0;
+    const char *previous = NULL;
     FOR_EACH (frame, &thread->frames) {
         const char *path = frame->kind == FRAME_PYTHON ? frame->file : frame->module;
-        if (path && strstr(path, package))
-            return true;
+        const char *package = path && path != previous ? strstr(path, "-packages/") : NULL;
+        previous = path;
+        for (size_t i = 0; package && i < COUNT_OF(runtimes); i++) {
+            if (runtimes[i].package && strstr(package, runtimes[i].package))
+                found |= 1U << i;
+        }
     }
-    return false;
+    return found;
 }
 
 static const char *find_runtime(const struct process *process, const struct thread *thread)
@@ -212,11 +219,11 @@ static const char *find_runtime(const struct process *process, const struct thre
     /* A runtime's own Python programs also have native threads. */
     const struct thread *main_thread = process->threads.count ? process->threads.items : thread;
     bool ask_main = !thread_innermost_python(thread) && !thread_has_own_code(main_thread);
-    for (const struct runtime *runtime = runtimes; runtime < runtimes + COUNT_OF(runtimes);
-         runtime++) {
-        if ((runtime->command && text_starts_with(command, runtime->command)) ||
-            (runtime->package && is_in_package(ask_main ? main_thread : thread, runtime->package)))
-            return runtime->name;
+    unsigned packages = packages_of(ask_main ? main_thread : thread);
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
+        if ((runtimes[i].command && text_starts_with(command, runtimes[i].command)) ||
+            packages >> i & 1)
+            return runtimes[i].name;
     }
     return NULL;
 }

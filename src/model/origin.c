@@ -44,6 +44,12 @@ enum origin origin_guess(const char *file)
     return in_stdlib ? STANDARD_PYTHON : OWN_PYTHON;
 }
 
+bool path_is_c_library(const char *module)
+{
+    static const char *const names[] = {"libc.so", "libc-2.", "libpthread.so", "libpthread-2."};
+    return module && text_starts_with_any(text_basename(module), names, COUNT_OF(names));
+}
+
 static enum origin native_origin(const struct frame *frame)
 {
     static const char *const system_libraries[] = {"libc.so",   "libc-",  "libpthread", "libm.so",

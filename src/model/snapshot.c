@@ -126,8 +126,20 @@ void snapshot_intern_rank_state(struct snapshot *snapshot, struct thread *thread
     }
 }
 
+static bool has_same_frames(const struct thread *a, const struct thread *b)
+{
+    bool same = a->frames.count == b->frames.count;
+    for (size_t i = 0; same && i < a->frames.count; i++) {
+        const struct frame *left = &a->frames.items[i], *right = &b->frames.items[i];
+        same = frame_equal(left, right) && text_equal(left->source, right->source) &&
+               !left->locals && !right->locals;
+    }
+    return same;
+}
+
 static void intern_threads(struct snapshot *snapshot, thread_list *threads)
 {
+    const struct thread *originals = threads->items;
     *threads = LIST_COPY(&snapshot->arena, *threads);
     FOR_EACH (thread, threads) {
         intern_in_place(snapshot, &thread->name);
@@ -136,7 +148,12 @@ static void intern_threads(struct snapshot *snapshot, thread_list *threads)
         intern_in_place(snapshot, &thread->native_truncated);
         intern_in_place(snapshot, &thread->python_truncated);
         thread->wait = wait_copy(thread->wait, &snapshot->interned, &snapshot->arena);
-        intern_frames(snapshot, thread);
+        /* The threads of a pool follow each other, and comparing them is faster than hashing. */
+        if (thread > threads->items &&
+            has_same_frames(thread, &originals[thread - threads->items - 1]))
+            thread->frames = thread[-1].frames;
+        else
+            intern_frames(snapshot, thread);
         snapshot_intern_rank_state(snapshot, thread);
     }
 }

@@ -135,6 +135,11 @@ const char *view_function(const struct view *view, const struct frame *frame)
     return view->full_names && frame->full_function ? frame->full_function : frame->function;
 }
 
+bool view_shows_line(const struct view *view, const struct frame *frame)
+{
+    return !view->hides_libc_lines || !path_is_c_library(frame->module);
+}
+
 static bool variables_equal(const struct variable_list *a, const struct variable_list *b)
 {
     if (!a || !b || a->count != b->count)
@@ -149,12 +154,13 @@ static bool variables_equal(const struct variable_list *a, const struct variable
 
 bool view_frames_equal(const struct view *view, const struct frame *a, const struct frame *b)
 {
-    if (a->kind != b->kind || a->line != b->line || a->inlined != b->inlined ||
-        a->guessed != b->guessed || !variables_equal(a->locals, b->locals))
+    if (view_shows_line(view, a) && (a->line != b->line || !text_equal(a->file, b->file)))
+        return false;
+    if (a->kind != b->kind || a->inlined != b->inlined || a->guessed != b->guessed ||
+        !variables_equal(a->locals, b->locals))
         return false;
     if (!text_equal(view_function(view, a), view_function(view, b)) ||
-        !text_equal(a->qualname, b->qualname) || !text_equal(a->file, b->file) ||
-        !text_equal(a->module, b->module))
+        !text_equal(a->qualname, b->qualname) || !text_equal(a->module, b->module))
         return false;
     return a->function || a->offset == b->offset;
 }

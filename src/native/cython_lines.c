@@ -49,7 +49,7 @@ struct cython_parser {
 /* Source names are relative to where Cython ran, which is mostly where the compiler did. */
 static const char *locate_source(struct cython_parser *parser, const char *name)
 {
-    struct arena *arena = &parser->module->arena;
+    struct arena *arena = &parser->module->shared->arena;
     FOR_EACH (source, &parser->sources) {
         if (strcmp(source->name, name) == 0)
             return source->path;
@@ -73,13 +73,13 @@ static void parse_marker(struct cython_parser *parser, char *name, int c_line)
         return;
     *end = '\0';
     parser->def_name = NULL;
-    *LIST_PUSH(&parser->module->arena, &parser->file->markers) =
+    *LIST_PUSH(&parser->module->shared->arena, &parser->file->markers) =
         (struct cython_marker){c_line, (int)line, locate_source(parser, name)};
 }
 
 static void parse_line(struct cython_parser *parser, char *line, int c_line)
 {
-    struct arena *arena = &parser->module->arena;
+    struct arena *arena = &parser->module->shared->arena;
     size_t indentation = strspn(line, " ");
     if (text_starts_with(line + indentation, MARKER_START)) {
         parse_marker(parser, line + indentation + strlen(MARKER_START), c_line);
@@ -132,14 +132,14 @@ static time_t time_of_build(struct module *module)
 static const struct cython_file *find_file(struct module *module,
                                            const struct source_location *location)
 {
-    FOR_EACH (known, &module->cython_files) {
+    FOR_EACH (known, &module->shared->cython_files) {
         if (text_equal((*known)->name, location->file))
             return *known;
     }
     SCOPED_ARENA(scratch);
-    struct cython_file *file = arena_alloc(&module->arena, sizeof(*file));
-    file->name = arena_strdup(&module->arena, location->file);
-    *LIST_PUSH(&module->arena, &module->cython_files) = file;
+    struct cython_file *file = arena_alloc(&module->shared->arena, sizeof(*file));
+    file->name = arena_strdup(&module->shared->arena, location->file);
+    *LIST_PUSH(&module->shared->arena, &module->shared->cython_files) = file;
     struct cython_parser parser = {
         .module = module, .file = file, .folders = {location->directory ?: ""}};
     const char *path = module_path(module), *compiled = location->file;
@@ -177,6 +177,7 @@ void cython_map_line(struct module *module, const struct source_location *locati
     /* A generator's symbol has only a number. */
     const char *last = strrchr(frame->function, '.');
     if (last && function->name && text_starts_with(function->symbol, "__pyx_gb_"))
-        frame->function = arena_printf(&module->arena, "%.*s.%s", (int)(last - frame->function),
-                                       frame->function, function->name);
+        frame->function =
+            arena_printf(&module->shared->arena, "%.*s.%s", (int)(last - frame->function),
+                         frame->function, function->name);
 }

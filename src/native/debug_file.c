@@ -43,7 +43,7 @@ static bool open_by_build_id(struct module *module, const char *id, struct elf_f
     if (!id)
         return false;
     const char *path =
-        arena_printf(&module->arena, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+        arena_printf(&module->shared->arena, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
     return open_if_matching(module, path, (struct debug_file_id){.build_id = id}, file);
 }
 
@@ -55,8 +55,8 @@ static const char *directory_of(struct arena *arena, const char *path)
 
 static void open_by_debuglink(struct module *module)
 {
-    struct arena *arena = &module->arena;
-    struct debug_file_id expected = {.build_id = module->build_id};
+    struct arena *arena = &module->shared->arena;
+    struct debug_file_id expected = {.build_id = module->shared->build_id};
     const char *name = dwelf_elf_gnu_debuglink(module->file.elf, &expected.checksum);
     if (!name)
         return;
@@ -68,18 +68,18 @@ static void open_by_debuglink(struct module *module)
     };
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         if (strcmp(paths[i], module_path(module)) != 0 &&
-            open_if_matching(module, paths[i], expected, &module->debug))
+            open_if_matching(module, paths[i], expected, &module->shared->debug))
             return;
     }
 }
 
 struct elf_file *debug_file_find(struct module *module)
 {
-    if (!module->debug_searched && module_open(module) &&
-        !open_by_build_id(module, module->build_id, &module->debug))
+    if (module_open(module) && !module->shared->debug_searched &&
+        !open_by_build_id(module, module->shared->build_id, &module->shared->debug))
         open_by_debuglink(module);
-    module->debug_searched = true;
-    return module->debug.elf ? &module->debug : NULL;
+    module->shared->debug_searched = true;
+    return module->shared->debug.elf ? &module->shared->debug : NULL;
 }
 
 static void open_mini_debug_file(struct module *module)
@@ -99,24 +99,24 @@ static void open_mini_debug_file(struct module *module)
         result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, compressed->d_buf, &used,
                                            compressed->d_size, bytes, &size, capacity);
         if (result == LZMA_OK)
-            elf_file_from_memory(&module->mini_debug,
-                                 arena_strndup(&module->arena, (char *)bytes, size), size,
-                                 module_path(module));
+            elf_file_from_memory(&module->shared->mini_debug,
+                                 arena_strndup(&module->shared->arena, (char *)bytes, size), size,
+                                 module->shared->path);
     }
 }
 
 struct elf_file *debug_file_find_mini(struct module *module)
 {
-    if (!module->mini_debug_searched && module_open(module))
+    if (module_open(module) && !module->shared->mini_debug_searched)
         open_mini_debug_file(module);
-    module->mini_debug_searched = true;
-    return module->mini_debug.elf ? &module->mini_debug : NULL;
+    module->shared->mini_debug_searched = true;
+    return module->shared->mini_debug.elf ? &module->shared->mini_debug : NULL;
 }
 
 bool debug_file_open_alt(struct module *module, const struct elf_file *debug_file, Dwarf *dwarf,
                          struct elf_file *alt_file)
 {
-    struct arena *arena = &module->arena;
+    struct arena *arena = &module->shared->arena;
     const char *path;
     const void *id_bytes;
     ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &id_bytes);

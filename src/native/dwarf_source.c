@@ -1,33 +1,38 @@
-/* Finds the source line and the inlined functions at an address, and holds the debug_info_cache.
- * libdw reads the debugging information entries (DIEs), and dwarf_line.c reads the line tables. */
+/* Finds the source line and the inlined functions at an address. libdw reads the debugging
+ * information entries (DIEs), and dwarf_line.c reads the line tables. */
 #include <dwarf.h>
 #include <stdlib.h>
+#include <uthash.h>
 
 #include "dwarf_line.h"
 #include "dwarf_split.h"
 
 /* Scopes in real programs nest a few dozen deep. */
 #define MAX_NESTING 512
-#define RECENT_FUNCTIONS 32
 
-/* One range of addresses that a compilation unit covers. */
-struct unit_range {
+/* One range of addresses that a compilation unit or a function covers. */
+struct die_range {
     uint64_t start, end;
-    Dwarf_Die unit;
+    Dwarf_Die die;
 };
+
+typedef LIST(struct die_range) die_range_list;
 
 /* What has been opened of one compilation unit. */
 struct opened_unit {
     Dwarf_CU *key;
     struct dwarf_line_table *lines; /* NULL if they cannot be read */
     struct split_unit *split;       /* NULL unless the unit is a skeleton */
+    /* A unit that was optimised at link time has all of a program's functions, so they are listed
+     * once. The list is empty for a skeleton. */
+    die_range_list functions;
     UT_hash_handle hh;
 };
 
 /* One module's opened DWARF, and what has been cached from it. */
 struct source_index {
     struct arena arena;
-    const char *build_id;     /* set only if the debug_info_cache owns the index */
+    size_t users;
     Elf *elf;                 /* our own reference, as the index may outlive its module */
     Dwarf *dwarf;             /* NULL if the module has no usable DWARF */
     const char *failure;      /* why DWARF that the module has is not usable, or NULL */
@@ -36,16 +41,7 @@ struct source_index {
     struct dwarf_line_sections sections;
     struct opened_unit *units;
     bool ranges_listed;
-    LIST(struct unit_range) ranges;
-    /* A ring of the functions found last. Finding a function in its unit is slow, and a sampler
-     * asks about the same few again and again. */
-    Dwarf_Die recent_functions[RECENT_FUNCTIONS];
-    size_t recent_count; /* how many were ever added to the ring */
-    struct source_index *next;
-};
-
-struct debug_info_cache {
-    struct source_index *first;
+    die_range_list ranges; /* of the units */
 };
 
 typedef LIST(Dwarf_Die) die_list;
@@ -107,24 +103,24 @@ static struct source_index *open_index(struct module *module)
     return source;
 }
 
-static struct source_index *find_index(struct module *module)
+static struct source_index *take_index(struct module *module)
 {
-    struct debug_info_cache *debug_info = module->modules->debug_info;
-    for (struct source_index *source = debug_info->first; source; source = source->next) {
-        if (text_equal(source->build_id, module->build_id))
-            return source;
-    }
-    struct source_index *source = open_index(module);
-    if (source->dwarf && module->build_id) {
-        source->build_id = arena_strdup(&source->arena, module->build_id);
-        source->next = debug_info->first;
-        debug_info->first = source;
-    }
+    struct source_index *source =
+        module_cache_find_source(module->modules->module_cache, module->shared->build_id)
+            ?: open_index(module);
+    source->users++;
     return source;
 }
 
-static void free_index(struct source_index *source)
+bool source_index_has_dwarf(const struct source_index *source)
 {
+    return source && source->dwarf;
+}
+
+void source_index_release(struct source_index *source)
+{
+    if (!source || --source->users)
+        return;
     for (struct opened_unit *unit = source->units; unit; unit = unit->hh.next) {
         if (unit->split)
             split_unit_close(unit->split);
@@ -138,56 +134,45 @@ static void free_index(struct source_index *source)
     free(source);
 }
 
-void source_release(struct module *module)
+static void add_ranges(die_range_list *ranges, Dwarf_Die *die, struct arena *arena)
 {
-    if (module->source && !module->source->build_id)
-        free_index(module->source);
-}
-
-struct debug_info_cache *debug_info_cache_new(void)
-{
-    return must_calloc(sizeof(struct debug_info_cache));
-}
-
-void debug_info_cache_free(struct debug_info_cache *debug_info)
-{
-    for (struct source_index *source = debug_info->first, *next; source; source = next) {
-        next = source->next;
-        free_index(source);
-    }
-    free(debug_info);
-}
-
-static void list_unit_ranges(struct source_index *source, struct arena *arena)
-{
-    Dwarf_CU *unit = NULL;
-    Dwarf_Die die;
-    source->ranges_listed = true;
-    while (dwarf_get_units(source->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
-        Dwarf_Addr base, start, end;
-        /* The linker leaves the code that it discards at address 0. */
-        for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
-            if (start)
-                *LIST_PUSH(arena, &source->ranges) = (struct unit_range){start, end, die};
-        }
+    Dwarf_Addr base, start, end;
+    /* The linker leaves the code that it discards at address 0. */
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        if (start)
+            *LIST_PUSH(arena, ranges) = (struct die_range){start, end, *die};
     }
 }
 
-static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
+static bool find_in_ranges(const die_range_list *ranges, uint64_t address, Dwarf_Die *die)
 {
-    struct source_index *source = module->source;
-    if (dwarf_addrdie(source->dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
-        return true;
-    /* dwarf_addrdie needs .debug_aranges, which clang leaves out. */
-    if (!source->ranges_listed)
-        list_unit_ranges(source, &source->arena);
-    FOR_EACH (range, &source->ranges) {
+    FOR_EACH (range, ranges) {
         if (address >= range->start && address < range->end) {
-            *unit = range->unit;
+            *die = range->die;
             return true;
         }
     }
     return false;
+}
+
+static void list_unit_ranges(struct source_index *source)
+{
+    Dwarf_CU *unit = NULL;
+    Dwarf_Die die;
+    source->ranges_listed = true;
+    while (dwarf_get_units(source->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0)
+        add_ranges(&source->ranges, &die, &source->arena);
+}
+
+static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
+{
+    struct source_index *source = module->shared->source;
+    if (dwarf_addrdie(source->dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
+        return true;
+    /* dwarf_addrdie needs .debug_aranges, which clang leaves out. */
+    if (!source->ranges_listed)
+        list_unit_ranges(source);
+    return find_in_ranges(&source->ranges, address, unit);
 }
 
 /* Ranges that start at 0 are of code that the linker discarded, and do not count. */
@@ -233,22 +218,37 @@ static bool find_functions(struct function_search *search, Dwarf_Die *scope, boo
     return false;
 }
 
-static die_list functions_at(struct source_index *source, Dwarf_Die *unit,
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it. */
+static void list_functions(die_range_list *functions, Dwarf_Die *scope, int depth,
+                           struct arena *arena)
+{
+    Dwarf_Die die;
+    if (depth > MAX_NESTING || dwarf_child(scope, &die) != 0)
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+        /* Asking for an attribute's presence does not read the entry. */
+        if (tag == DW_TAG_subprogram &&
+            (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges)))
+            add_ranges(functions, &die, arena);
+        else if (tag == DW_TAG_namespace || tag == DW_TAG_module)
+            list_functions(functions, &die, depth + 1, arena);
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static die_list functions_at(struct source_index *source, struct opened_unit *unit, Dwarf_Die *root,
                              struct function_search search)
 {
-    for (size_t i = 0; i < min_u64(source->recent_count, RECENT_FUNCTIONS); i++) {
-        Dwarf_Die *function = &source->recent_functions[i];
-        if (function->cu == unit->cu && die_covers(&search, function)) {
-            find_functions(&search, function, false, 0);
-            *LIST_PUSH(search.arena, &search.found) = *function;
-            return search.found;
-        }
+    Dwarf_Die function;
+    if (find_in_ranges(&unit->functions, search.address, &function)) {
+        find_functions(&search, &function, false, 0);
+        *LIST_PUSH(search.arena, &search.found) = function;
+    } else if (unit->split) {
+        if (!find_functions(&search, &unit->split->root, false, 0))
+            find_functions(&search, &unit->split->root, true, 0);
+    } else if (find_functions(&search, root, true, 0) && search.found.count) {
+        add_ranges(&unit->functions, &search.found.items[search.found.count - 1], &source->arena);
     }
-    if (!find_functions(&search, unit, false, 0))
-        find_functions(&search, unit, true, 0);
-    if (search.found.count)
-        source->recent_functions[source->recent_count++ % RECENT_FUNCTIONS] =
-            search.found.items[search.found.count - 1];
     return search.found;
 }
 
@@ -267,7 +267,7 @@ static const char *function_name(Dwarf_Die *die)
 
 static struct opened_unit *open_unit(struct module *module, Dwarf_Die *die)
 {
-    struct source_index *source = module->source;
+    struct source_index *source = module->shared->source;
     struct opened_unit *unit;
     HASH_FIND_PTR(source->units, &die->cu, unit);
     if (unit)
@@ -284,6 +284,8 @@ static struct opened_unit *open_unit(struct module *module, Dwarf_Die *die)
         unit->split = arena_alloc(&source->arena, sizeof(*unit->split));
         split_unit_open(unit->split, module, &(struct elf_file){.elf = source->elf}, die,
                         &source->arena);
+    } else {
+        list_functions(&unit->functions, die, 0, &source->arena);
     }
     return unit;
 }
@@ -302,22 +304,24 @@ static struct source_location inlined_call_location(struct source_index *source,
                                     .line = (int)line};
 }
 
-source_location_list source_find(struct module *module, uint64_t address, struct arena *arena)
+source_location_list source_find(struct module *module, uint64_t address, enum symbol_detail detail,
+                                 struct arena *arena)
 {
     source_location_list locations = {0};
-    if (!module->source)
-        module->source = find_index(module);
+    if (!module->shared->source)
+        module->shared->source = take_index(module);
     Dwarf_Die unit;
-    if (!module->source->dwarf || !find_unit(module, address, &unit)) {
-        module->lines_missing = module->lines_missing ?: module->source->failure;
+    if (!module->shared->source->dwarf || !find_unit(module, address, &unit)) {
+        module->shared->lines_missing =
+            module->shared->lines_missing ?: module->shared->source->failure;
         return locations;
     }
-    const struct opened_unit *opened = open_unit(module, &unit);
+    struct opened_unit *opened = open_unit(module, &unit);
     /* Without the functions, a line of inlined code would be shown under its caller's name. */
     if (opened->split && !opened->split->dwarf) {
-        if (!module->lines_missing)
-            module->lines_missing = arena_printf(
-                &module->arena,
+        if (!module->shared->lines_missing)
+            module->shared->lines_missing = arena_printf(
+                &module->shared->arena,
                 "its debug information is split, and %s is missing or is from another build",
                 split_unit_name(&unit));
         return locations;
@@ -326,13 +330,14 @@ source_location_list source_find(struct module *module, uint64_t address, struct
     struct source_location location = {0};
     struct dwarf_line_table *lines = opened->lines;
     uint64_t file;
-    if (lines)
-        location.line = dwarf_line_table_find(lines, address, &file, &module->source->arena);
+    if (lines && detail == DETAIL_LINES)
+        location.line =
+            dwarf_line_table_find(lines, address, &file, &module->shared->source->arena);
     if (location.line)
-        location.file = dwarf_line_table_file(lines, file, &module->source->arena);
+        location.file = dwarf_line_table_file(lines, file, &module->shared->source->arena);
 
     die_list functions = functions_at(
-        module->source, opened->split ? &opened->split->root : &unit,
+        module->shared->source, opened, &unit,
         (struct function_search){.address = address, .split = opened->split, .arena = arena});
     FOR_EACH (function, &functions) {
         Dwarf_Attribute attribute;
@@ -344,7 +349,7 @@ source_location_list source_find(struct module *module, uint64_t address, struct
         *LIST_PUSH(arena, &locations) = location;
         if (dwarf_tag(function) == DW_TAG_subprogram)
             return locations;
-        location = inlined_call_location(module->source, lines, function);
+        location = inlined_call_location(module->shared->source, lines, function);
     }
     *LIST_PUSH(arena, &locations) = location;
     return locations;

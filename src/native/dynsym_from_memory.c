@@ -82,10 +82,11 @@ struct symbol_table dynsym_from_memory(struct module *module)
     struct dynamic_tables dynamic = read_dynamic(module);
     uint64_t count = count_symbols(module, &dynamic);
     struct symbol_table table = {
-        .items =
-            copy_from_target(module, dynamic.symtab, count * sizeof(Elf64_Sym), &module->arena),
+        .items = copy_from_target(module, dynamic.symtab, count * sizeof(Elf64_Sym),
+                                  &module->shared->arena),
         .count = count,
-        .strtab = copy_from_target(module, dynamic.strtab, dynamic.strtab_size, &module->arena),
+        .strtab =
+            copy_from_target(module, dynamic.strtab, dynamic.strtab_size, &module->shared->arena),
         .strtab_size = dynamic.strtab_size,
     };
     if (!table.items || !table.strtab || table.strtab[table.strtab_size - 1] != '\0')

@@ -52,7 +52,7 @@ static const char *read_identifier(struct module *module, remote_addr address)
     size_t length = 0;
     while (isalnum((unsigned char)text[length]) || text[length] == '_')
         length++;
-    return length && !text[length] ? arena_strdup(&module->arena, text) : NULL;
+    return length && !text[length] ? arena_strdup(&module->shared->arena, text) : NULL;
 }
 
 /* A function with several names, such as acquire, acquire_lock and __enter__, gets the shortest. */

@@ -4,11 +4,11 @@
 #define LWPSTACK_NATIVE_MODULE_H
 
 #include <elfutils/libdw.h>
-#include <uthash.h>
 
 #include "elf_file.h"
 #include "jit.h"
 #include "loaded_images.h"
+#include "lwpstack/base_address_table.h"
 
 /* How much of the start of a file is compared to identify it. That part has the ELF headers and the
  * build ID. */
@@ -32,22 +32,21 @@ static inline remote_addr pc_for_lookup(remote_addr pc, bool interrupted)
     return interrupted ? pc : pc - 1;
 }
 
-/* What is cached about one pc that was seen on a stack. It lasts as long as its module. */
+/* What is cached about one pc that was seen on a stack. It lasts as long as its module's file. */
 struct pc_cache_entry {
-    remote_addr pc;
+    uint64_t offset; /* the pc without the load bias */
     enum pc_kind kind;
     /* Both arrays are indexed by a native frame's `interrupted`, because pc_for_lookup differs for
      * the two cases. */
     struct symbolization {
-        bool requested;
-        uint64_t lookup_pc; /* without the load bias */
+        enum symbol_detail requested, resolved; /* each is 0 at first */
+        uint64_t lookup_pc;                     /* without the load bias */
         const Elf64_Sym *symbol;
         const char *symbol_name;
         bool looked_for_method;
         LIST(struct frame) frames; /* empty until it is resolved */
     } symbolizations[2];
     struct cfi_rule *cfi_rules[2]; /* NULL until unwind_cfi.c has derived a rule */
-    UT_hash_handle hh;
 };
 
 /* The start of a function and the address of its FDE, as offsets from the index's `base`. */
@@ -67,33 +66,51 @@ struct method_entry {
     remote_addr function, name;
 };
 
+/* Tells a file from all others, and from what it was before it was rewritten. */
+struct file_version {
+    uint64_t device, inode, size, modified, changed;
+};
+
+/* An ELF file, and all that has been read of it. Nothing here depends on where it is loaded, so the
+ * processes of a job share it. */
+struct module_file {
+    struct arena arena;
+    const char *path;
+    struct elf_file elf; /* closed if the module has no usable file or image */
+    const char *build_id;
+
+    bool debug_searched, mini_debug_searched;
+    struct elf_file debug, mini_debug;
+    struct source_index *source;
+    const char *lines_missing;               /* see module_why_lines_missing */
+    LIST(struct cython_file *) cython_files; /* see cython_lines.c */
+
+    struct address_table pc_cache;              /* of struct pc_cache_entry, by offset */
+    LIST(struct pc_cache_entry *) pending_pcs;  /* requested, and not yet resolved */
+    LIST(const struct symbolization *) matched; /* one for each symbol that has matched a pc */
+
+    struct module_cache *cache; /* NULL for an image that was copied from one target's memory */
+    struct file_version version;
+    size_t users;
+    struct module_file *next;
+};
+
 struct module {
     struct modules *modules;
     struct arena arena;
     struct loaded_image image;
     bool mapped;
-    bool opened, lacks_file;
-    const char *lines_missing; /* see module_why_lines_missing */
-    struct elf_file file;
-    remote_addr bias; /* an address in the target minus the same address in the file */
-    const char *build_id;
-    struct symbol_table exported;         /* .dynsym */
-    struct eh_frame_index eh_frame_index; /* for a file that has no .eh_frame_hdr */
 
+    struct module_file *shared; /* NULL until the module is opened */
+    bool lacks_file;
+    struct elf_file file;         /* a copy of the shared one, which owns it */
+    remote_addr bias;             /* an address in the target minus the same address in the file */
+    struct symbol_table exported; /* .dynsym */
+    struct eh_frame_index eh_frame_index; /* for a file that has no .eh_frame_hdr */
     bool visited, has_python;
     bool methods_searched;
     LIST(struct method_entry) methods; /* see method_table.c */
-
-    bool debug_searched, mini_debug_searched;
-    struct elf_file debug, mini_debug;
-    struct source_index *source; /* owned by the debug_info_cache if it has a build ID */
-
-    LIST(struct cython_file *) cython_files; /* see cython_lines.c */
-
     uint64_t check_round; /* the last round in which module_check requested the header */
-    struct pc_cache_entry *pc_cache;
-    LIST(struct pc_cache_entry *) pending_pcs;  /* requested, and not yet resolved */
-    LIST(const struct symbolization *) matched; /* one for each symbol that has matched a pc */
 };
 
 /* One executable range of a mapped module. */
@@ -107,7 +124,7 @@ struct module_range {
 
 struct modules {
     struct target *target;
-    struct debug_info_cache *debug_info;
+    struct module_cache *module_cache;
     struct arena arena;
     module_list mapped, all; /* `all` includes the unmapped modules that are not yet freed */
     LIST(struct module_range) ranges; /* in ascending order */
@@ -148,6 +165,26 @@ struct region module_copy_segment(struct module *module, remote_addr address, st
 /* Finds the entry for `pc`, or adds an empty one. */
 struct pc_cache_entry *module_pc_cache_entry(struct module *module, remote_addr pc);
 
+/* module_files.c */
+
+/* Returns the cache's entry for the ELF file, or NULL if that is not usable. It closes `fd`, which
+ * may be negative. The caller releases the result. */
+struct module_file *module_file_open(struct module_cache *cache, int fd, const char *path);
+/* Returns an entry that is in no cache, and whose `elf` is closed. */
+struct module_file *module_file_new(const char *path);
+/* Accepts NULL. */
+void module_file_release(struct module_file *file);
+/* Keeps module_file_open from returning the entry again. */
+void module_file_forget(struct module_file *file);
+/* The DWARF of any file with this build ID, such as a copy in another container, or NULL. */
+struct source_index *module_cache_find_source(const struct module_cache *cache,
+                                              const char *build_id);
+
+/* symbol_search.c */
+
+/* The first .symtab found in the module's file, its separate debug file or its MiniDebugInfo. */
+struct symbol_table module_static_symbols(struct module *module);
+
 /* debug_file.c */
 
 /* The module's separate debug file, or NULL. Only a file with the right build ID or checksum is
@@ -187,9 +224,11 @@ typedef LIST(struct source_location) source_location_list;
 /* The source locations at `address`, which is without the load bias. They are innermost first: the
  * inlined functions, then the function that holds them. Empty if no DWARF covers the address. The
  * list is in `arena`, and the strings last as long as the module. */
-source_location_list source_find(struct module *module, uint64_t address, struct arena *arena);
-/* Frees the module's DWARF, unless the debug_info_cache owns it. */
-void source_release(struct module *module);
+source_location_list source_find(struct module *module, uint64_t address, enum symbol_detail detail,
+                                 struct arena *arena);
+/* Both accept NULL. The DWARF is freed when the last file that uses it has released it. */
+bool source_index_has_dwarf(const struct source_index *source);
+void source_index_release(struct source_index *source);
 
 /* compiled_names.c. Each returns the function's Python name, or NULL if it has none. */
 

@@ -70,21 +70,17 @@ void modules_refresh(struct modules *modules)
     }
 }
 
-struct modules *modules_new(struct target *target, struct debug_info_cache *debug_info)
+struct modules *modules_new(struct target *target, struct module_cache *module_cache)
 {
     struct modules *modules = must_calloc(sizeof(*modules));
     modules->target = target;
-    modules->debug_info = debug_info;
+    modules->module_cache = module_cache;
     return modules;
 }
 
 static void free_module(struct module *module)
 {
-    HASH_CLEAR(hh, module->pc_cache);
-    source_release(module);
-    elf_file_close(&module->debug);
-    elf_file_close(&module->mini_debug);
-    elf_file_close(&module->file);
+    module_file_release(module->shared);
     arena_clear(&module->arena);
     free(module);
 }
@@ -121,6 +117,8 @@ void module_invalidate(struct module *module)
 {
     module->image.mapping.inode = 0;
     module->image.mapping.device = UINT64_MAX;
+    if (module->shared)
+        module_file_forget(module->shared);
 }
 
 bool module_is_mapped(const struct module *module)
@@ -161,15 +159,26 @@ bool module_lacks_file(const struct module *module)
 
 const char *module_why_lines_missing(const struct module *module)
 {
-    return module->lines_missing;
+    return module->shared ? module->shared->lines_missing : NULL;
+}
+
+static void set_file(struct module *module, struct module_file *file)
+{
+    module_file_release(module->shared);
+    module->shared = file;
+    module->file = file->elf;
 }
 
 static bool open_from_memory(struct module *module)
 {
+    set_file(module, module_file_new(module_path(module)));
+    struct module_file *image = module->shared;
     size_t size = min_u64(module->image.header.size, MAX_HEADER_COPY);
-    char *bytes = arena_reserve(&module->arena, size);
+    char *bytes = arena_reserve(&image->arena, size);
     size = target_read_some(module->modules->target, module->image.header.start, bytes, size);
-    return elf_file_from_memory(&module->file, bytes, size, module_path(module));
+    elf_file_from_memory(&image->elf, bytes, size, image->path);
+    module->file = image->elf;
+    return module->file.elf;
 }
 
 /* Sets the load bias from the executable segment that overlaps the mapping. False if none does. */
@@ -199,20 +208,19 @@ static bool open_reinstalled_file(struct module *module)
     const char *id = elf_file_build_id(&module->file, &scratch);
     if (!id)
         return false;
-    struct elf_file reinstalled = {0};
     int fd = target_open_file(module->modules->target, mapping_strip_deleted(path, &scratch));
-    if (!elf_file_open(&reinstalled, fd, path))
+    struct module_file *reinstalled = module_file_open(module->modules->module_cache, fd, path);
+    if (!reinstalled)
         return false;
-    size_t compared = min_u64(min_u64(reinstalled.size, module->file.size), MODULE_HEADER_SIZE);
-    bool same = text_equal(elf_file_build_id(&reinstalled, &scratch), id) &&
-                memcmp(reinstalled.bytes, module->file.bytes, compared) == 0;
-    if (!same) {
-        elf_file_close(&reinstalled);
-        return false;
-    }
-    elf_file_close(&module->file);
-    module->file = reinstalled;
-    return true;
+    size_t compared =
+        min_u64(min_u64(reinstalled->elf.size, module->file.size), MODULE_HEADER_SIZE);
+    bool same = text_equal(elf_file_build_id(&reinstalled->elf, &scratch), id) &&
+                memcmp(reinstalled->elf.bytes, module->file.bytes, compared) == 0;
+    if (same)
+        set_file(module, reinstalled);
+    else
+        module_file_release(reinstalled);
+    return same;
 }
 
 static void open_file(void *context)
@@ -220,23 +228,27 @@ static void open_file(void *context)
     struct module *module = context;
     int fd = target_open_mapped_file(module->modules->target, &module->image.mapping,
                                      module->image.header.start);
-    if (!elf_file_open(&module->file, fd, module_path(module)) && open_from_memory(module))
+    struct module_file *file =
+        module_file_open(module->modules->module_cache, fd, module_path(module));
+    if (file)
+        set_file(module, file);
+    else if (open_from_memory(module))
         module->lacks_file =
             !text_equal(module_path(module), "[vdso]") && !open_reinstalled_file(module);
 }
 
 bool module_open(struct module *module)
 {
-    if (module->opened)
+    if (module->shared)
         return module->file.elf;
-    module->opened = true;
     watchdog_run_killably(open_file, module);
     if (!find_bias(module)) {
-        elf_file_close(&module->file);
+        set_file(module, module_file_new(module_path(module)));
         module->lacks_file = false;
         return false;
     }
-    module->build_id = elf_file_build_id(&module->file, &module->arena);
+    if (!module->shared->build_id)
+        module->shared->build_id = elf_file_build_id(&module->file, &module->shared->arena);
     module->exported = elf_file_symbols(&module->file, SHT_DYNSYM);
     if (!module->exported.count)
         module->exported = dynsym_from_memory(module);
@@ -247,7 +259,7 @@ struct loaded_module module_describe(struct module *module)
 {
     module_open(module);
     return (struct loaded_module){
-        .path = module_path(module), .build_id = module->build_id, .bias = module->bias};
+        .path = module_path(module), .build_id = module->shared->build_id, .bias = module->bias};
 }
 
 remote_addr module_link_address(struct module *module)
@@ -349,12 +361,14 @@ struct region module_copy_segment(struct module *module, remote_addr address, st
 
 struct pc_cache_entry *module_pc_cache_entry(struct module *module, remote_addr pc)
 {
-    struct pc_cache_entry *cached;
-    HASH_FIND(hh, module->pc_cache, &pc, sizeof(pc), cached);
+    module_open(module);
+    struct module_file *file = module->shared;
+    uint64_t offset = pc - module->bias;
+    struct pc_cache_entry *cached = (void *)address_table_find(&file->pc_cache, offset);
     if (!cached) {
-        cached = arena_alloc(&module->arena, sizeof(*cached));
-        cached->pc = pc;
-        HASH_ADD(hh, module->pc_cache, pc, sizeof(pc), cached);
+        cached = arena_alloc(&file->arena, sizeof(*cached));
+        cached->offset = offset;
+        address_table_add(&file->pc_cache, offset, cached, &file->arena);
     }
     return cached;
 }

@@ -1,102 +1,15 @@
-/* Symbol lookup, from names to addresses and from addresses to frames. No index is built: for the
- * few hundred addresses of a dump, one pass over a symbol table is much cheaper. */
-#include <inttypes.h>
+/* Symbol lookup, from addresses to frames. No index is built: for the few hundred addresses of a
+ * dump, one pass over a symbol table is much cheaper. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "module.h"
 
-/* Up to this many static functions may come from the C start-up files alone. */
-#define STARTUP_MAX_STATICS 20
+/* A filter has a flag for each granule of addresses, modulo its size. */
+#define FILTER_SIZE 8192
+#define FILTER_GRANULE 4096
 
 typedef LIST(struct symbolization *) symbolization_list;
-
-/* The first .symtab found in the module's file, its separate debug file or its MiniDebugInfo. */
-static struct symbol_table static_symbols(struct module *module)
-{
-    struct symbol_table table = elf_file_symbols(&module->file, SHT_SYMTAB);
-    if (!table.count && debug_file_find(module))
-        table = elf_file_symbols(&module->debug, SHT_SYMTAB);
-    if (!table.count && debug_file_find_mini(module))
-        table = elf_file_symbols(&module->mini_debug, SHT_SYMTAB);
-    return table;
-}
-
-bool module_has_static_symbols(struct module *module)
-{
-    /* `strip -x` leaves a .symtab but removes the static functions, so they are counted. */
-    struct symbol_table table = module_open(module) ? static_symbols(module) : module->exported;
-    size_t statics = 0;
-    FOR_EACH (symbol, &table) {
-        if (symbol->st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC) &&
-            ++statics > STARTUP_MAX_STATICS)
-            return true;
-    }
-    return false;
-}
-
-static void find_by_name(const struct module *module, const struct symbol_table *table,
-                         const char *const *names, size_t count, remote_addr *addresses)
-{
-    FOR_EACH (symbol, table) {
-        const char *name = symbol_table_name(table, symbol);
-        for (size_t i = 0; symbol->st_shndx != SHN_UNDEF && i < count; i++) {
-            if (!addresses[i] && name[0] == names[i][0] && strcmp(name, names[i]) == 0)
-                addresses[i] = module->bias + symbol->st_value;
-        }
-    }
-}
-
-void module_find_symbols(struct module *module, const char *const *names, size_t count,
-                         bool exported_only, remote_addr *addresses)
-{
-    memset(addresses, 0, count * sizeof(*addresses));
-    if (!module_open(module))
-        return;
-    struct symbol_table table = module->exported;
-    find_by_name(module, &table, names, count, addresses);
-    if (!exported_only) {
-        table = static_symbols(module);
-        find_by_name(module, &table, names, count, addresses);
-    }
-}
-
-static const char *symbolize_variable(struct symbol_table table, uint64_t address, size_t size,
-                                      struct arena *arena)
-{
-    FOR_EACH (symbol, &table) {
-        uint64_t offset = address - symbol->st_value;
-        if (offset >= symbol->st_size || ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT ||
-            symbol->st_shndx == SHN_UNDEF)
-            continue;
-        struct frame demangled = {0};
-        demangle_into(&demangled, symbol_table_name(&table, symbol), arena);
-        if (demangled.function && symbol->st_size > size)
-            return arena_printf(arena, "%s+0x%" PRIx64, demangled.function, offset);
-        return demangled.function;
-    }
-    return NULL;
-}
-
-const char *modules_name_variable(struct modules *modules, remote_addr address, size_t size,
-                                  struct arena *arena)
-{
-    /* A module is known by its code, so its data is matched to it by their file. The .bss
-     * is an anonymous mapping that directly follows the file's data. */
-    const struct mapping *mapping = target_mapping_at(modules->target, address);
-    if (mapping && !mapping->inode && mapping != target_mappings(modules->target)->items &&
-        mapping[-1].end == mapping->start)
-        mapping--;
-    FOR_EACH (item, &modules->mapped) {
-        struct module *module = *item;
-        if (mapping && mapping->inode && mapping_has_same_file(&module->image.mapping, mapping) &&
-            module_has_data_at(module, address))
-            return symbolize_variable(module->exported, address - module->bias, size, arena)
-                       ?: symbolize_variable(static_symbols(module), address - module->bias, size,
-                                             arena);
-    }
-    return NULL;
-}
 
 /* Whether `symbol` is a better name than the best so far. The symbol that starts later wins. Among
  * aliases, the name that a programmer would have typed wins (read, not __libc_read): fewer leading
@@ -137,7 +50,17 @@ static size_t lower_bound(const symbolization_list *symbolizations, uint64_t add
  * symbol names only the bytes that its size covers. */
 static void match_symbols(struct symbol_table table, const symbolization_list *symbolizations)
 {
+    /* A symbol no larger than a granule can cover a pc only if it starts in the granule of that pc,
+     * or in the one before. That rules out nearly all symbols, with no search. */
+    bool filter[FILTER_SIZE] = {0};
+    FOR_EACH (symbolization, symbolizations) {
+        uint64_t granule = (*symbolization)->lookup_pc / FILTER_GRANULE;
+        filter[granule % FILTER_SIZE] = filter[(granule - 1) % FILTER_SIZE] = true;
+    }
     FOR_EACH (symbol, &table) {
+        if (symbol->st_size <= FILTER_GRANULE &&
+            !filter[symbol->st_value / FILTER_GRANULE % FILTER_SIZE])
+            continue;
         int type = ELF64_ST_TYPE(symbol->st_info);
         if (!symbol->st_size || symbol->st_shndx == SHN_UNDEF ||
             (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
@@ -156,26 +79,27 @@ static void match_symbols(struct symbol_table table, const symbolization_list *s
 }
 
 static void make_frames(struct module *module, const struct pc_cache_entry *cached,
-                        struct symbolization *symbolization, bool with_lines)
+                        struct symbolization *symbolization)
 {
     SCOPED_ARENA(scratch);
-    struct arena *arena = &module->arena;
+    struct module_file *file = module->shared;
     source_location_list locations = {0};
-    if (with_lines && module->file.elf && cached->kind != PC_SIGNAL_RETURN)
-        locations = source_find(module, symbolization->lookup_pc, &scratch);
+    if (symbolization->requested > DETAIL_NAMES && file->elf.elf &&
+        cached->kind != PC_SIGNAL_RETURN)
+        locations =
+            source_find(module, symbolization->lookup_pc, symbolization->requested, &scratch);
     if (!locations.count)
         LIST_PUSH(&scratch, &locations);
-
-    symbolization->frames.items = arena_alloc(arena, locations.count * sizeof(struct frame));
-    FOR_EACH (location, &locations) {
-        struct frame *frame = &symbolization->frames.items[symbolization->frames.count++];
+    struct frame *frames = arena_alloc(&file->arena, locations.count * sizeof(*frames));
+    for (size_t i = 0; i < locations.count; i++) {
+        const struct source_location *location = &locations.items[i];
+        struct frame *frame = &frames[i];
         *frame = (struct frame){
             .kind = FRAME_NATIVE,
-            .module = module_path(module),
-            .build_id = module->build_id,
-            .address = cached->pc,
-            .offset = cached->pc - module->bias,
-            .inlined = symbolization->frames.count < locations.count,
+            .module = file->path,
+            .build_id = file->build_id,
+            .offset = cached->offset,
+            .inlined = i + 1 < locations.count,
         };
         if (location->file && location->line > 0) {
             frame->file = location->file;
@@ -185,31 +109,37 @@ static void make_frames(struct module *module, const struct pc_cache_entry *cach
         if (cached->kind == PC_SIGNAL_RETURN)
             frame->function = frame->full_function = "<signal handler called>";
         else
-            demangle_into(frame, name ?: location->function, arena);
+            demangle_into(frame, name ?: location->function, &file->arena);
         cython_map_line(module, location, frame);
     }
+    /* A name from a method table is kept. */
+    struct frame *own = &frames[locations.count - 1];
+    if (symbolization->looked_for_method && !own->function)
+        own->function = own->full_function =
+            symbolization->frames.items[symbolization->frames.count - 1].function;
+    symbolization->frames.items = frames;
+    symbolization->frames.count = locations.count;
+    symbolization->resolved = symbolization->requested;
 }
 
-void symbolize_request(struct modules *modules, struct native_stack *stack)
+void symbolize_request(struct modules *modules, struct native_frame *frame,
+                       enum symbol_detail detail)
 {
-    FOR_EACH (native_frame, &stack->frames) {
-        struct module *module = native_frame->module;
-        if (native_frame->generated)
-            native_frame->generated_frame = jit_symbolize(&modules->jit, modules, native_frame);
-        if (!module || native_frame->generated)
-            continue;
-        struct pc_cache_entry *cached = module_pc_cache_entry(module, native_frame->pc);
-        struct symbolization *symbolization = &cached->symbolizations[native_frame->interrupted];
-        if (!symbolization->requested) {
-            module_open(module);
-            /* makecontext puts a coroutine's root on the stack as a return address, but no call
-             * precedes it. */
-            bool exact = native_frame->interrupted || cached->kind == PC_COROUTINE_ROOT;
-            symbolization->requested = true;
-            symbolization->lookup_pc = pc_for_lookup(native_frame->pc, exact) - module->bias;
-            *LIST_PUSH(&module->arena, &module->pending_pcs) = cached;
-        }
-    }
+    struct module *module = frame->module;
+    if (frame->generated)
+        frame->generated_frame = jit_symbolize(&modules->jit, modules, frame);
+    if (!module || frame->generated)
+        return;
+    struct pc_cache_entry *cached = module_pc_cache_entry(module, frame->pc);
+    struct symbolization *symbolization = &cached->symbolizations[frame->interrupted];
+    if (symbolization->requested >= detail)
+        return;
+    /* makecontext puts a coroutine's root on the stack as a return address, but no call precedes
+     * it. */
+    bool exact = frame->interrupted || cached->kind == PC_COROUTINE_ROOT;
+    symbolization->requested = detail;
+    symbolization->lookup_pc = pc_for_lookup(cached->offset, exact);
+    *LIST_PUSH(&module->shared->arena, &module->shared->pending_pcs) = cached;
 }
 
 static int compare_lookup_pcs(const void *a, const void *b)
@@ -220,14 +150,14 @@ static int compare_lookup_pcs(const void *a, const void *b)
 
 static bool is_pending(const struct symbolization *symbolization)
 {
-    return symbolization->requested && !symbolization->frames.count;
+    return symbolization->requested > symbolization->resolved;
 }
 
 /* Tries the symbols that matched earlier. A sampler keeps meeting new addresses in the same
  * functions, and those need no pass over the symbol tables. */
 static bool match_known_symbol(const struct module *module, struct symbolization *symbolization)
 {
-    FOR_EACH (item, &module->matched) {
+    FOR_EACH (item, &module->shared->matched) {
         const struct symbolization *known = *item;
         if (symbolization->lookup_pc - known->symbol->st_value < known->symbol->st_size &&
             is_better_symbol(known->symbol, known->symbol_name, symbolization)) {
@@ -238,13 +168,14 @@ static bool match_known_symbol(const struct module *module, struct symbolization
     return symbolization->symbol;
 }
 
-static void resolve_module(struct module *module, bool with_lines)
+static void resolve_module(struct module *module)
 {
     SCOPED_ARENA(scratch);
     symbolization_list symbolizations = {0};
-    FOR_EACH (cached, &module->pending_pcs) {
+    FOR_EACH (cached, &module->shared->pending_pcs) {
         for (size_t i = 0; i < COUNT_OF((*cached)->symbolizations); i++) {
             if (is_pending(&(*cached)->symbolizations[i]) &&
+                !(*cached)->symbolizations[i].resolved &&
                 !match_known_symbol(module, &(*cached)->symbolizations[i]))
                 *LIST_PUSH(&scratch, &symbolizations) = &(*cached)->symbolizations[i];
         }
@@ -252,28 +183,28 @@ static void resolve_module(struct module *module, bool with_lines)
     LIST_SORT(&symbolizations, compare_lookup_pcs);
     if (module->file.elf && symbolizations.count) {
         match_symbols(module->exported, &symbolizations);
-        match_symbols(static_symbols(module), &symbolizations);
+        match_symbols(module_static_symbols(module), &symbolizations);
     }
     FOR_EACH (symbolization, &symbolizations) {
         if ((*symbolization)->symbol && (symbolization == symbolizations.items ||
                                          symbolization[0]->symbol != symbolization[-1]->symbol))
-            *LIST_PUSH(&module->arena, &module->matched) = *symbolization;
+            *LIST_PUSH(&module->shared->arena, &module->shared->matched) = *symbolization;
     }
-    FOR_EACH (cached, &module->pending_pcs) {
+    FOR_EACH (cached, &module->shared->pending_pcs) {
         for (size_t i = 0; i < COUNT_OF((*cached)->symbolizations); i++) {
             if (is_pending(&(*cached)->symbolizations[i]))
-                make_frames(module, *cached, &(*cached)->symbolizations[i], with_lines);
+                make_frames(module, *cached, &(*cached)->symbolizations[i]);
         }
     }
-    module->pending_pcs.count = 0;
+    module->shared->pending_pcs.count = 0;
 }
 
-void symbolize_resolve(struct modules *modules, bool with_lines)
+void symbolize_resolve(struct modules *modules)
 {
     modules->jit.up_to_date = false;
     FOR_EACH (module, &modules->all) {
-        if ((*module)->pending_pcs.count)
-            resolve_module(*module, with_lines);
+        if ((*module)->shared && (*module)->shared->pending_pcs.count)
+            resolve_module(*module);
     }
 }
 

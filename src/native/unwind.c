@@ -225,7 +225,7 @@ struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input 
     }
     unwinder->input = input;
     unwinder->stack = input->stack;
-    unwinder->read_outside_copy = false;
+    unwinder->read_outside_copy = unwinder->searched_stack = false;
 
     struct unwind_walk walk = {
         .unwinder = unwinder,
@@ -238,5 +238,6 @@ struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input 
     /* A guess can lead through missing code, but then skips all the frames in it. */
     walk.stack.truncated = walk.stack.truncated ?: walk.missing_code;
     walk.stack.read_outside_copy = unwinder->read_outside_copy;
+    walk.stack.searched_stack = unwinder->searched_stack;
     return walk.stack;
 }

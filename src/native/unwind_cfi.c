@@ -253,7 +253,7 @@ static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *lib
         rule.saved |= 1U << number;
         rule.saved_below_cfa[number] = (uint32_t)(cfa - save_loc.u.addr);
     }
-    struct cfi_rule *copy = arena_reserve(&unwinder->module->arena, sizeof(*copy));
+    struct cfi_rule *copy = arena_reserve(&unwinder->module->shared->arena, sizeof(*copy));
     *copy = rule;
     return copy;
 }

@@ -116,6 +116,7 @@ static bool guess_unknown_frame_pointer(struct unwinder *unwinder, const struct 
     remote_addr lowest = cursor_sp(from) + insn_prologue_frame_size(&prologue);
     if (!frame_may_grow(unwinder, &function) && try_frame_pointer(unwinder, *from, lowest, to))
         return true;
+    unwinder->searched_stack = true;
     const remote_addr callees[] = {function.start, 0};
     for (size_t i = 0; i < COUNT_OF(callees); i++) {
         uint64_t pc;

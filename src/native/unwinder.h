@@ -37,8 +37,8 @@ struct unwinder {
 
     /* The state of the thread being unwound. */
     const struct unwind_input *input;
-    struct region stack; /* the copy of the stack that the cursor is on */
-    bool read_outside_copy;
+    struct region stack;                    /* the copy of the stack that the cursor is on */
+    bool read_outside_copy, searched_stack; /* as in struct native_stack */
     bool guessing; /* a guess is being tried, so reads outside the copy just fail */
 
     /* The state of the CFI step being taken, for libunwind's accessors. */

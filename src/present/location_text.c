@@ -6,9 +6,10 @@
 const char *frame_text(const struct frame *frame, struct arena *arena)
 {
     const char *where = NULL;
-    if (frame->file && frame->line)
+    bool has_file = frame->file && !path_is_c_library(frame->module);
+    if (has_file && frame->line)
         where = arena_printf(arena, "%s:%d", text_basename(frame->file), frame->line);
-    else if (frame->file)
+    else if (has_file)
         where = text_basename(frame->file);
     else if (frame->module)
         where = text_basename(frame->module);

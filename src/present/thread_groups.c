@@ -66,12 +66,15 @@ static size_t count_inner_frames(const frame_refs *frames, const struct frame *s
 
 /* Leaves out the frames inside the spinning call, so that threads that differ only there get the
  * same hash. */
-static uint64_t hash_candidate(const struct group_candidate *candidate)
+static uint64_t hash_candidate(const struct view *view, const struct group_candidate *candidate)
 {
     uint64_t hash = text_hash(0, candidate->spin_frame ? candidate->spin_frame->function : NULL);
     for (size_t at = candidate->inner_count; at < candidate->frames.count; at++) {
         const struct frame *frame = candidate->frames.items[at];
-        hash += frame->function ? (uint64_t)frame->line : frame->offset;
+        if (!frame->function)
+            hash += frame->offset;
+        else if (view_shows_line(view, frame))
+            hash += (uint64_t)frame->line;
         hash = text_hash(hash, frame->function);
         for (size_t i = 0; frame->locals && i < frame->locals->count; i++)
             hash = text_hash(hash, frame->locals->items[i].value);
@@ -166,7 +169,7 @@ static void add_thread(struct group_builder *builder, const struct thread_ref *r
         .spin_frame = find_spin_frame(builder, ref),
     };
     candidate.inner_count = count_inner_frames(&candidate.frames, candidate.spin_frame);
-    uint64_t hash = hash_candidate(&candidate);
+    uint64_t hash = hash_candidate(builder->view, &candidate);
     struct group_bucket *bucket;
     HASH_FIND(hh, builder->buckets, &hash, sizeof(hash), bucket);
     if (!bucket) {

@@ -116,6 +116,17 @@ text_list procfs_split_cmdline(char *text, size_t size, struct arena *arena)
     return procfs_split(text, size, arena);
 }
 
+/* A dump reads these for every thread, and strtoull would take as long as the kernel does. */
+static uint64_t parse_stat_field(const char **at)
+{
+    uint64_t value = 0;
+    *at += **at == ' ';
+    bool negative = **at == '-';
+    for (*at += negative; **at >= '0' && **at <= '9'; ++*at)
+        value = value * 10 + (uint64_t)(**at - '0');
+    return negative ? -value : value;
+}
+
 bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
 {
     /* The name can contain anything, even parentheses and newlines, so find the last ")". */
@@ -128,9 +139,9 @@ bool procfs_parse_stat(const char *text, struct procfs_stat *stat)
     stat->state = close[2];
     /* The index is the number of the field in proc(5). */
     uint64_t fields[53];
-    char *at = (char *)close + 3;
+    const char *at = close + 3;
     for (size_t field = 4; field < COUNT_OF(fields); field++)
-        fields[field] = strtoull(at, &at, 10);
+        fields[field] = parse_stat_field(&at);
     stat->ppid = (pid_t)fields[4];
     stat->flags = (unsigned)fields[9];
     stat->user_time = fields[14];

@@ -117,8 +117,8 @@ static struct object globals_of(struct object interp, const char *module)
 {
     const address_list *interps = &interp.interpreter->interps;
     return interp.address == interps->items[interps->count - 1]
-               ? container_imported(interp.interpreter, module)
-               : container_module_globals(interp, module);
+               ? imports_globals(interp.interpreter, module)
+               : imports_globals_in(interp, module);
 }
 
 static void add_from_interp(struct task_reader *reader, struct object interp)

@@ -43,6 +43,7 @@ static const struct pycode *read_code(struct interpreter *interpreter, remote_ad
     }
     if (object.failed)
         return NULL;
+    code->origin = stdlib_origin_of(interpreter, code->file);
     address_table_add(&interpreter->codes, address, code, interpreter->read_arena);
     return code;
 }
@@ -158,6 +159,6 @@ struct frame python_describe(const struct interpreter *interpreter, const struct
         .line = lines_find(interpreter->layout.line_format, code->lines, code->first_line,
                            frame->position),
         .locals = frame->locals,
-        .origin = stdlib_origin_of(interpreter, code->file),
+        .origin = code->origin,
     };
 }

@@ -254,6 +254,7 @@ void python_free(struct interpreter *interpreter)
     page_cache_free(interpreter->session_pages);
     page_cache_free(interpreter->side_pages);
     page_cache_free(interpreter->frame_pages);
+    arena_clear(&interpreter->module_index.arena);
     arena_clear(&interpreter->arena);
     free(interpreter);
 }

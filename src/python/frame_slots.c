@@ -197,8 +197,7 @@ bool python_stack_uses_name(struct interpreter *interpreter, const struct pystac
                             const char *name)
 {
     FOR_EACH (frame, &stack->frames) {
-        if (stdlib_origin_of(interpreter, frame->code->file) == OWN_PYTHON &&
-            frame_slots_uses_name(interpreter, frame, name))
+        if (frame->code->origin == OWN_PYTHON && frame_slots_uses_name(interpreter, frame, name))
             return true;
     }
     return false;
@@ -253,17 +252,31 @@ static const char *read_function_name(struct object function)
     return NULL;
 }
 
+static const char *static_type_name(struct object object)
+{
+    return object_type_flags(object) & TPFLAGS_HEAPTYPE ? NULL : object_type_name(object);
+}
+
+static bool is_method(const char *type)
+{
+    return text_equal(type, "method") || text_equal(type, "instancemethod");
+}
+
 /* A bound method has its function as its first field. It has `self` as its second, like a builtin.
  */
+struct object pymethod_self(struct object callable)
+{
+    const char *type = static_type_name(callable);
+    if (!is_method(type) && !text_starts_with(type ?: "", "builtin_"))
+        return object_at(callable.interpreter, 0);
+    return object_follow(&callable, callable.interpreter->layout.object_body + WORD_SIZE);
+}
+
 struct pymethod pymethod_read(struct object callable)
 {
-    int64_t body = callable.interpreter->layout.object_body;
-    const char *type =
-        object_type_flags(callable) & TPFLAGS_HEAPTYPE ? NULL : object_type_name(callable);
-    bool is_method = text_equal(type, "method") || text_equal(type, "instancemethod");
-    bool is_bound = is_method || text_starts_with(type ?: "", "builtin_");
-    return (struct pymethod){
-        .name = read_function_name(is_method ? object_follow(&callable, body) : callable),
-        .self = is_bound ? object_follow(&callable, body + WORD_SIZE)
-                         : object_at(callable.interpreter, 0)};
+    struct object function =
+        is_method(static_type_name(callable))
+            ? object_follow(&callable, callable.interpreter->layout.object_body)
+            : callable;
+    return (struct pymethod){.name = read_function_name(function), .self = pymethod_self(callable)};
 }

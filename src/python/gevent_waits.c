@@ -23,10 +23,9 @@ void gevent_add_waitable_types(struct interpreter *interpreter, address_list *ty
         {"gevent.timeout", "Timeout"},
         {"gevent._hub_primitives", "_WaitIterator"},
     };
-    for (size_t i = 0; i < COUNT_OF(roots) && !container_imported(interpreter, "gevent").failed;
-         i++) {
+    for (size_t i = 0; i < COUNT_OF(roots) && !imports_globals(interpreter, "gevent").failed; i++) {
         address_list found =
-            type_with_subclasses(container_imported_global(interpreter, roots[i][0], roots[i][1]));
+            type_with_subclasses(imports_global(interpreter, roots[i][0], roots[i][1]));
         FOR_EACH (type, &found)
             *LIST_PUSH(interpreter->read_arena, types) = *type;
     }

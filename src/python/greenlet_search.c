@@ -46,8 +46,8 @@ static bool search_once(struct task_reader *reader, struct heap_search *search)
 {
     struct interpreter *interpreter = reader->interpreter;
     bool is_thorough = reader->result->options.search == SEARCH_THOROUGH;
-    bool is_wanted = is_thorough || !container_imported(interpreter, "gevent.hub").failed ||
-                     !container_imported(interpreter, "eventlet.hubs").failed;
+    bool is_wanted = is_thorough || !imports_globals(interpreter, "gevent.hub").failed ||
+                     !imports_globals(interpreter, "eventlet.hubs").failed;
     search->with_swapped = is_thorough;
     bool finished =
         search_mappings(search, clock_now() + (is_thorough ? THOROUGH_TIME : QUICK_TIME),

@@ -78,7 +78,7 @@ static const char *thread_name_of(struct task_reader *reader, remote_addr greenl
     struct interpreter *interpreter = reader->interpreter;
     if (!reader->has_thread_names) {
         struct container_iter threads =
-            container_iter_dict(container_imported_global(interpreter, "threading", "_active"));
+            container_iter_dict(imports_global(interpreter, "threading", "_active"));
         while (container_next(&threads)) {
             remote_addr ident = object_as_uint(threads.key);
             const char *name = thread_names_read(threads.value);
@@ -118,9 +118,8 @@ static void identify(struct task_reader *reader, struct pytask *task)
                                ? python_read_stack(reader->interpreter, task->thread_pointer, false)
                                : task->stack;
     task->is_hub = object_has_class(object, "Hub") ||
-                   (stack.frames.count &&
-                    pyframe_is(reader->interpreter, &stack.frames.items[stack.frames.count - 1],
-                               "eventlet/hubs/hub.py", "run"));
+                   (stack.frames.count && pyframe_is(&stack.frames.items[stack.frames.count - 1],
+                                                     "eventlet/hubs/hub.py", "run"));
     task->name = object_as_text(object_attribute(object, "name"));
     if (!task->name && (greenlet.is_main || task->is_hub))
         task->name = greenlet.is_main ? "main" : "hub";

@@ -51,8 +51,7 @@ static struct module *find_extension(struct modules *modules)
 static void read_version(struct interpreter *interpreter)
 {
     struct greenlet_extension *greenlets = &interpreter->greenlets;
-    struct container_iter globals =
-        container_iter_dict(container_imported(interpreter, "greenlet"));
+    struct container_iter globals = container_iter_dict(imports_globals(interpreter, "greenlet"));
     const char *version = object_as_text(container_find(globals, "__version__"));
     struct object type = container_find(globals, "greenlet");
     if (!(object_type_flags(type) & TPFLAGS_TYPE_SUBCLASS) || !version)

@@ -5,9 +5,9 @@
 #ifndef LWPSTACK_PYTHON_INTERPRETER_H
 #define LWPSTACK_PYTHON_INTERPRETER_H
 
-#include "address_table.h"
 #include "known_stacks.h"
 #include "layout.h"
+#include "lwpstack/base_address_table.h"
 #include "lwpstack/python.h"
 
 #define WORD_SIZE ((int64_t)sizeof(remote_addr))
@@ -18,6 +18,7 @@
 struct pycode {
     remote_addr address;
     const char *name, *qualname, *file;
+    enum origin origin;
     int first_line;
     int64_t first_traceable, size; /* in bytes of bytecode; only from 3.11 */
     struct reader lines;           /* the encoded line table */
@@ -67,6 +68,15 @@ struct imported_module {
     remote_addr globals; /* 0 if it has not been imported */
 };
 
+/* An index of the main interp's sys.modules. It holds while the first three fields stay the same.
+ */
+struct module_index {
+    remote_addr table;
+    uint64_t slots, module_count;
+    uint8_t *name_lengths; /* for each slot of the table, modulo 256 */
+    struct arena arena;
+};
+
 /* What is known of the greenlet extension. */
 struct greenlet_extension {
     bool is_loaded;
@@ -110,6 +120,7 @@ struct interpreter {
     bool is_bundled; /* the standard library's files have relative names, as with PyInstaller */
     int64_t next_stdlib_search;
     LIST(struct imported_module) imported;
+    struct module_index module_index;
     struct greenlet_extension greenlets;
     LIST(struct borrowed_state) borrowed;
     bool states_migrate;   /* a borrowed state has been seen to pass to another thread */
@@ -334,14 +345,16 @@ struct object object_attribute(struct object instance, const char *name);
 object_list container_items(struct object sequence, size_t limit);
 /* Like container_items, but also for the members of a set and the values of a dict. */
 object_list container_values(struct object container, size_t limit);
+
+/* imports.c */
+
 /* The dict of a module that `interp` has imported, or a failed object. */
-struct object container_module_globals(struct object interp, const char *module);
+struct object imports_globals_in(struct object interp, const char *module);
 /* The global `name` of a module that `interp` has imported, or a failed object. */
-struct object container_module_global(struct object interp, const char *module, const char *name);
+struct object imports_global_in(struct object interp, const char *module, const char *name);
 /* Like those two, for the main interp, and with a cache. `module` must be a constant. */
-struct object container_imported(struct interpreter *interpreter, const char *module);
-struct object container_imported_global(struct interpreter *interpreter, const char *module,
-                                        const char *name);
+struct object imports_globals(struct interpreter *interpreter, const char *module);
+struct object imports_global(struct interpreter *interpreter, const char *module, const char *name);
 
 /* repr.c */
 
@@ -394,6 +407,8 @@ struct pymethod {
 /* Reads the name and the `self` of a callable. The name is NULL unless it is a function or a
  * method. */
 struct pymethod pymethod_read(struct object callable);
+/* Reads only the `self`, which is faster. */
+struct object pymethod_self(struct object callable);
 
 /* with_blocks.c. A generator that contextlib has made a manager of, or that an `async for` iterates
  * over, holds its locks on its user's behalf, so these functions include the blocks that such a
@@ -426,8 +441,7 @@ remote_addr pylock_released_by_wait(struct interpreter *interpreter, const struc
 /* Whose code the file with this name is. */
 enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *file);
 /* Like frame_is, for a frame that has not been converted. */
-bool pyframe_is(const struct interpreter *interpreter, const struct pyframe *frame,
-                const char *file, const char *function);
+bool pyframe_is(const struct pyframe *frame, const char *file, const char *function);
 
 /* bundles.c */
 
@@ -438,8 +452,7 @@ enum origin bundle_origin_of(const char *file);
 /* library_waits.c */
 
 /* What a wait inside this frame's function is for, or ROLE_NONE. */
-enum wait_role library_wait_role_of(const struct interpreter *interpreter,
-                                    const struct pyframe *frame);
+enum wait_role library_wait_role_of(const struct pyframe *frame);
 
 /* torch.c */
 

@@ -33,23 +33,21 @@ static const struct library_wait {
     {"kombu/resource.py", "acquire", ROLE_CONNECTION_POOL},
 };
 
-enum wait_role library_wait_role_of(const struct interpreter *interpreter,
-                                    const struct pyframe *frame)
+enum wait_role library_wait_role_of(const struct pyframe *frame)
 {
     for (size_t i = 0; i < COUNT_OF(library_waits); i++) {
         if (text_equal(frame->code->name, library_waits[i].function) &&
-            pyframe_is(interpreter, frame, library_waits[i].file, NULL))
+            pyframe_is(frame, library_waits[i].file, NULL))
             return library_waits[i].role;
     }
     return ROLE_NONE;
 }
 
 /* Whether all the callees of `frame` are in the threading module. */
-static bool waits_directly(const struct interpreter *interpreter, const struct pystack *stack,
-                           const struct pyframe *frame)
+static bool waits_directly(const struct pystack *stack, const struct pyframe *frame)
 {
     for (const struct pyframe *callee = stack->frames.items; callee < frame; callee++) {
-        if (!pyframe_is(interpreter, callee, "threading.py", NULL))
+        if (!pyframe_is(callee, "threading.py", NULL))
             return false;
     }
     return true;
@@ -58,14 +56,14 @@ static bool waits_directly(const struct interpreter *interpreter, const struct p
 static struct pywait describe(struct interpreter *interpreter, const struct pystack *stack,
                               const struct pyframe *frame, struct pypools **pools)
 {
-    struct pywait wait = {.role = library_wait_role_of(interpreter, frame)};
+    struct pywait wait = {.role = library_wait_role_of(frame)};
     struct object self = frame_slots_find_variable(interpreter, frame, "self");
     if (wait.role == ROLE_CHILD) {
         *LIST_PUSH(interpreter->read_arena, &wait.pids) =
             (pid_t)object_as_uint(object_attribute(self, "pid"));
     } else if (wait.role == ROLE_LOADER) {
         wait.pids = torch_awaited_workers(self);
-    } else if (wait.role != ROLE_CONNECTION_POOL && !waits_directly(interpreter, stack, frame)) {
+    } else if (wait.role != ROLE_CONNECTION_POOL && !waits_directly(stack, frame)) {
         wait.role = ROLE_NONE;
     } else if (wait.role == ROLE_IMPORT_LOCK) {
         wait.name = object_as_text(object_attribute(self, "name"));
@@ -88,9 +86,9 @@ struct pywait python_library_wait(struct interpreter *interpreter, const struct 
 {
     for (size_t i = 0; i < min_u64(stack->frames.count, MAX_WAIT_DEPTH); i++) {
         const struct pyframe *frame = &stack->frames.items[i];
-        if (stdlib_origin_of(interpreter, frame->code->file) == OWN_PYTHON)
+        if (frame->code->origin == OWN_PYTHON)
             break;
-        if (library_wait_role_of(interpreter, frame))
+        if (library_wait_role_of(frame))
             return describe(interpreter, stack, frame, pools);
     }
     return (struct pywait){0};

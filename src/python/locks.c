@@ -147,7 +147,7 @@ struct pylock python_awaited_lock(struct interpreter *interpreter, const struct 
                                    ? object_at(interpreter, mutex - (uint64_t)layout->object_body)
                                    : object_follow_slot(&values, slot * WORD_SIZE);
         if (!pylock_kind_of(object))
-            object = pymethod_read(object).self;
+            object = pymethod_self(object);
         struct pylock lock = {.address = object.address, .kind = pylock_kind_of(object)};
         if (!lock.kind || !is_awaited(object, futex, mutex))
             continue;
@@ -176,7 +176,7 @@ struct object pylock_underlying(struct object object)
 remote_addr pylock_released_by_wait(struct interpreter *interpreter, const struct pystack *stack)
 {
     FOR_EACH (frame, &stack->frames) {
-        if (pyframe_is(interpreter, frame, "threading.py", "wait"))
+        if (pyframe_is(frame, "threading.py", "wait"))
             return pylock_underlying(frame_slots_find_variable(interpreter, frame, "self")).address;
     }
     return 0;
@@ -201,7 +201,7 @@ bool python_awaits_as_mutex(struct interpreter *interpreter, const struct pystac
                             remote_addr lock)
 {
     const struct pyframe *frame = stack->frames.items;
-    if (stdlib_origin_of(interpreter, frame->code->file) == STANDARD_PYTHON ||
+    if (frame->code->origin == STANDARD_PYTHON ||
         !frame_slots_uses_name(interpreter, frame, "acquire"))
         return true;
     return pylock_underlying(with_blocks_being_entered(interpreter, frame)).address == lock;

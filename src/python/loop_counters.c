@@ -93,9 +93,8 @@ counter_list python_loop_counters(struct interpreter *interpreter, const struct 
     counter_list counters = {0};
     for (size_t i = stack->frames.count; i-- > 0 && counters.count < MAX_COUNTERS;) {
         const struct pyframe *frame = &stack->frames.items[i];
-        struct frame described = {.kind = FRAME_PYTHON,
-                                  .file = frame->code->file,
-                                  .origin = stdlib_origin_of(interpreter, frame->code->file)};
+        struct frame described = {
+            .kind = FRAME_PYTHON, .file = frame->code->file, .origin = frame->code->origin};
         if (frame_origin(&described) == OWN_PYTHON)
             add_frame(interpreter, &counters, frame);
     }

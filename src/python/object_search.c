@@ -1,6 +1,7 @@
 /* Searches the variables of a stack: for a name by which they reach an object, and for the locks
  * that they may release. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "interpreter.h"
 
@@ -25,12 +26,10 @@ static bool visit_value(const struct object_search *search, struct object value)
     if (!search->locks)
         return value.address == search->address ||
                (search->may_be_wrapped && pylock_underlying(value).address == search->address);
-    struct pymethod method = search->bound_release
-                                 ? pymethod_read(value)
-                                 : (struct pymethod){.name = "release", .self = value};
-    if (!text_equal(method.name, "release"))
+    struct object self = search->bound_release ? pymethod_self(value) : value;
+    if (self.failed || (search->bound_release && !text_equal(pymethod_read(value).name, "release")))
         return false;
-    struct object lock = pylock_underlying(method.self);
+    struct object lock = pylock_underlying(self);
     if (pylock_kind_of(lock))
         *LIST_PUSH(search->interpreter->read_arena, search->locks) = lock.address;
     return false;
@@ -147,9 +146,9 @@ static const char *find_in_frame(const struct object_search *search, const struc
 }
 
 /* Here, installed packages count as user code. Only the standard library does not. */
-static bool is_user_code(const struct interpreter *interpreter, const struct pyframe *frame)
+static bool is_user_code(const struct pyframe *frame)
 {
-    return stdlib_origin_of(interpreter, frame->code->file) != STANDARD_PYTHON;
+    return frame->code->origin != STANDARD_PYTHON;
 }
 
 static bool is_module(const struct pyframe *frame)
@@ -164,7 +163,7 @@ static const char *find_in_stack(const struct object_search *search, const struc
         size_t left = MAX_SEARCHED_FRAMES;
         for (size_t i = 0; i < stack->frames.count && left; i++) {
             const struct pyframe *frame = &stack->frames.items[i];
-            if (is_user_code(search->interpreter, frame) != user_code)
+            if (is_user_code(frame) != user_code)
                 continue;
             const char *found = find_in_frame(search, frame, scope);
             if (found)
@@ -211,14 +210,21 @@ pyrelease_list python_releases(struct interpreter *interpreter, const struct pys
     struct pystack innermost = *stack;
     innermost.frames.count = min_u64(stack->frames.count, MAX_SEARCHED_FRAMES);
     struct pystack holding = with_blocks_holding_frames(interpreter, &innermost);
+    remote_addr thread = 0;
     for (size_t i = 0; i < holding.frames.count; i++) {
         const struct pyframe *frame = &holding.frames.items[i];
+        /* The frames that start a thread lead to nothing but its Thread, so one of them is enough.
+         */
+        bool in_threading = pyframe_is(frame, "threading.py", NULL);
+        remote_addr self = in_threading ? python_self(interpreter, frame) : 0;
+        if (self && self == thread && strstr(frame->code->name, "_bootstrap"))
+            continue;
+        thread = self;
         address_list locks = {0};
         struct object_search plain = {.interpreter = interpreter, .locks = &locks};
         struct object_search bound = {
             .interpreter = interpreter, .locks = &locks, .bound_release = true};
-        bool calls_release = !pyframe_is(interpreter, frame, "threading.py", NULL) &&
-                             frame_slots_uses_name(interpreter, frame, "release");
+        bool calls_release = !in_threading && frame_slots_uses_name(interpreter, frame, "release");
         for (enum search_scope scope = 0; scope < SCOPE_COUNT; scope++) {
             if (calls_release)
                 find_in_frame(&plain, frame, scope);

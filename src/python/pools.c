@@ -163,8 +163,8 @@ static void read_pool_handler(struct pypools *pools, const struct pystack *stack
         *LIST_PUSH(interpreter->read_arena, &pool->threads) = thread;
         if (handles_tasks)
             pool->takes_tasks = frame == stack->frames.items ||
-                                pyframe_is(interpreter, frame - 1, "queue.py", "get") ||
-                                pyframe_is(interpreter, frame - 1, "Queue.py", "get");
+                                pyframe_is(frame - 1, "queue.py", "get") ||
+                                pyframe_is(frame - 1, "Queue.py", "get");
     }
 }
 
@@ -195,24 +195,23 @@ static void read_pool_thread(struct pypools *pools, const struct pystack *stack,
 {
     static const char *const pool = "multiprocessing/pool.py", *const threads = "futures/thread.py",
                              *const processes = "futures/process.py";
-    struct interpreter *interpreter = pools->interpreter;
     FOR_EACH (frame, &stack->frames) {
         /* A forked worker still has the frames of the pool's thread that forked it. */
-        if (pyframe_is(interpreter, frame, "multiprocessing/process.py", "_bootstrap"))
+        if (pyframe_is(frame, "multiprocessing/process.py", "_bootstrap"))
             return;
-        pools->has_pool_threads |= pyframe_is(interpreter, frame, pool, "_handle_results");
+        pools->has_pool_threads |= pyframe_is(frame, pool, "_handle_results");
         if (handlers) {
-            if (pyframe_is(interpreter, frame, pool, "_handle_tasks") ||
-                pyframe_is(interpreter, frame, pool, "_handle_results"))
+            if (pyframe_is(frame, pool, "_handle_tasks") ||
+                pyframe_is(frame, pool, "_handle_results"))
                 read_pool_handler(pools, stack, frame, thread);
-            if (pyframe_is(interpreter, frame, pool, "worker"))
+            if (pyframe_is(frame, pool, "worker"))
                 read_pool_worker(pools, stack, frame, thread);
-        } else if (pyframe_is(interpreter, frame, threads, "_worker")) {
+        } else if (pyframe_is(frame, threads, "_worker")) {
             read_worker_thread(pools, frame, thread);
-        } else if (pyframe_is(interpreter, frame, processes, "_queue_management_worker") ||
-                   pyframe_is(interpreter, frame, processes, "run")) {
+        } else if (pyframe_is(frame, processes, "_queue_management_worker") ||
+                   pyframe_is(frame, processes, "run")) {
             read_executor_manager(pools, frame, thread);
-        } else if (pyframe_is(interpreter, frame, pool, "_handle_workers")) {
+        } else if (pyframe_is(frame, pool, "_handle_workers")) {
             read_process_pool(pools, frame);
         }
     }

@@ -265,7 +265,7 @@ struct pyreach python_reach(struct interpreter *interpreter, const struct pystac
     struct reach_search search = {.interpreter = interpreter, .result.complete = true};
     FOR_EACH (frame, &stack->frames) {
         /* What a forked worker has inherited is not its to use. */
-        if (pyframe_is(interpreter, frame, "process.py", "_bootstrap"))
+        if (pyframe_is(frame, "process.py", "_bootstrap"))
             break;
         struct object object = object_at(interpreter, frame->address);
         pyvariable_list variables = frame_slots_variables(object, frame->code);

@@ -14,14 +14,14 @@ static void add_folder(struct interpreter *interpreter, const char *path, size_t
 
 static void read_folders(struct interpreter *interpreter, struct object interp)
 {
-    const char *os = object_as_text(container_module_global(interp, "os", "__file__"));
+    const char *os = object_as_text(imports_global_in(interp, "os", "__file__"));
     if (!os)
         return;
     interpreter->is_bundled =
-        !container_module_global(interp, "sys", "frozen").failed || strstr(os, ".zip/");
+        !imports_global_in(interp, "sys", "frozen").failed || strstr(os, ".zip/");
     /* The first versions of virtualenv link only a few modules, os among them, into their own
      * folder. The others stay under the real prefix. */
-    const char *real_prefix = object_as_text(container_module_global(interp, "sys", "real_prefix"));
+    const char *real_prefix = object_as_text(imports_global_in(interp, "sys", "real_prefix"));
     const char *folder = strstr(os, "/lib/python");
     if (real_prefix && folder) {
         const char *real = arena_printf(interpreter->read_arena, "%s%s", real_prefix, folder);
@@ -61,14 +61,13 @@ enum origin stdlib_origin_of(const struct interpreter *interpreter, const char *
     return OWN_PYTHON;
 }
 
-bool pyframe_is(const struct interpreter *interpreter, const struct pyframe *frame,
-                const char *file, const char *function)
+bool pyframe_is(const struct pyframe *frame, const char *file, const char *function)
 {
     if (!text_ends_with(frame->code->file, file))
         return false;
     struct frame named = {.kind = FRAME_PYTHON,
                           .function = frame->code->name,
                           .file = frame->code->file,
-                          .origin = stdlib_origin_of(interpreter, frame->code->file)};
+                          .origin = frame->code->origin};
     return frame_is(&named, file, function);
 }

@@ -63,7 +63,7 @@ static bool may_cancel(struct deadline_search *search, const struct pyframe *fra
     if (known)
         return *known;
     bool *found = arena_alloc(interpreter->read_arena, sizeof(*found));
-    bool is_own = stdlib_origin_of(interpreter, frame->code->file) == OWN_PYTHON;
+    bool is_own = frame->code->origin == OWN_PYTHON;
     for (size_t i = 0; is_own && i < COUNT_OF(names); i++)
         *found |= frame_slots_uses_name(interpreter, frame, names[i]);
     address_table_add(&search->cancelling_codes, frame->code->address, found,

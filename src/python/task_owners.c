@@ -123,10 +123,10 @@ static void link_holders(struct task_reader *reader)
     }
 }
 
-static bool has_own_code(const struct interpreter *interpreter, const struct pytask *task)
+static bool has_own_code(const struct pytask *task)
 {
     FOR_EACH (frame, &task->stack.frames) {
-        if (stdlib_origin_of(interpreter, frame->code->file) == OWN_PYTHON)
+        if (frame->code->origin == OWN_PYTHON)
             return true;
     }
     return false;
@@ -146,7 +146,7 @@ static void name_objects(struct task_reader *reader)
             if (!wait->object || wait->role == ROLE_TURN || (wait->tasks.count > 0) != with_holders)
                 continue;
             const char *name = address_table_find(&names, wait->object);
-            if (!name && has_own_code(interpreter, task) && clock_now() < deadline) {
+            if (!name && has_own_code(task) && clock_now() < deadline) {
                 arena_reuse(&scratch);
                 interpreter->read_cost = 0;
                 name = arena_strdup(

@@ -244,7 +244,7 @@ static remote_addr find_thread_with(struct interpreter *interpreter, const char 
     FOR_EACH (state, &interpreter->states) {
         struct pystack stack = python_read_stack(interpreter, state->thread_pointer, false);
         FOR_EACH (frame, &stack.frames) {
-            if (pyframe_is(interpreter, frame, "trio/_threads.py", "worker_fn") &&
+            if (pyframe_is(frame, "trio/_threads.py", "worker_fn") &&
                 frame_slots_find_variable(interpreter, frame, variable).address == value)
                 return state->thread_pointer;
         }
@@ -347,7 +347,7 @@ bool task_wait_from_frames(struct interpreter *interpreter, struct pytask *task)
     bool is_described = false;
     size_t gap = 0;
     FOR_EACH (frame, &task->stack.frames) {
-        bool is_own = stdlib_origin_of(interpreter, frame->code->file) == OWN_PYTHON;
+        bool is_own = frame->code->origin == OWN_PYTHON;
         const struct wait_rule *rule = is_own ? NULL : find_rule(interpreter, frame->code);
         bool fits = rule && gap <= MAX_GAP && apply_rule(interpreter, task, frame, rule);
         if (fits && task->wait.kind == WAIT_PYTHON_CONDITION)
@@ -355,7 +355,7 @@ bool task_wait_from_frames(struct interpreter *interpreter, struct pytask *task)
         if (fits || (rule && rule->subject_kind == SUBJECT_FUTURE))
             read_timeout(interpreter, task, frame, rule);
         if (task->wait.kind >= WAIT_PYTHON_CONDITION && gap <= MAX_GAP && !rule &&
-            library_wait_role_of(interpreter, frame) == ROLE_CONNECTION_POOL)
+            library_wait_role_of(frame) == ROLE_CONNECTION_POOL)
             task->wait.role = ROLE_CONNECTION_POOL;
         is_described |= fits;
         /* These have frames only if Cython has not compiled them. */

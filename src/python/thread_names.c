@@ -26,8 +26,7 @@ static struct object find_threading_active(struct interpreter *interpreter, remo
     struct object cached = object_at(interpreter, is_main ? interpreter->threading_active : 0);
     if (object_is_builtin(cached, "dict"))
         return cached;
-    struct object found =
-        container_module_global(object_at(interpreter, interp), "threading", "_active");
+    struct object found = imports_global_in(object_at(interpreter, interp), "threading", "_active");
     if (is_main)
         interpreter->threading_active = found.address;
     return found;

@@ -65,7 +65,7 @@ static void read_pending_init(struct interpreter *interpreter, struct membership
     for (size_t i = 0; i < min_u64(threads.count, MAX_SEARCHED_THREADS); i++) {
         struct pystack stack = python_read_stack(interpreter, threads.items[i], false);
         FOR_EACH (frame, &stack.frames) {
-            if (!pyframe_is(interpreter, frame, C10D_FILE, "init_process_group"))
+            if (!pyframe_is(frame, C10D_FILE, "init_process_group"))
                 continue;
             int rank = as_int(frame_slots_find_variable(interpreter, frame, "rank"));
             int size = as_int(frame_slots_find_variable(interpreter, frame, "world_size"));
@@ -80,7 +80,7 @@ static void read_pending_init(struct interpreter *interpreter, struct membership
 
 static void read_membership(struct object interp, struct membership *membership)
 {
-    struct object globals = container_module_globals(interp, C10D_MODULE);
+    struct object globals = imports_globals_in(interp, C10D_MODULE);
     if (globals.failed)
         return;
     struct container_iter groups =
@@ -137,9 +137,9 @@ number_list python_torch_group(struct interpreter *interpreter, const struct pys
 {
     const struct pyframe *outermost = NULL;
     FOR_EACH (frame, &stack->frames) {
-        if (stdlib_origin_of(interpreter, frame->code->file) == OWN_PYTHON)
+        if (frame->code->origin == OWN_PYTHON)
             break;
-        if (pyframe_is(interpreter, frame, C10D_FILE, NULL) && *frame->code->name != '_' &&
+        if (pyframe_is(frame, C10D_FILE, NULL) && *frame->code->name != '_' &&
             !text_equal(frame->code->name, "wrapper"))
             outermost = frame;
     }

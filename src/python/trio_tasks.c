@@ -11,9 +11,9 @@ static struct object find_runner(struct interpreter *interpreter, remote_addr th
         bool live;
         struct pystack stack = frames_read_running(interpreter, thread_pointer, &live);
         FOR_EACH (frame, &stack.frames) {
-            if (pyframe_is(interpreter, frame, "multiprocessing/process.py", "_bootstrap"))
+            if (pyframe_is(frame, "multiprocessing/process.py", "_bootstrap"))
                 return object_at(interpreter, 0);
-            if (pyframe_is(interpreter, frame, "trio/_core/_run.py", "run"))
+            if (pyframe_is(frame, "trio/_core/_run.py", "run"))
                 return frame_slots_find_variable(interpreter, frame, "runner");
         }
         if (live && !stack.truncated)
@@ -25,7 +25,7 @@ static struct object find_runner(struct interpreter *interpreter, remote_addr th
 static void list_tasks(struct task_reader *reader)
 {
     struct interpreter *interpreter = reader->interpreter;
-    if (container_imported(interpreter, "trio").failed)
+    if (imports_globals(interpreter, "trio").failed)
         return;
     thread_states_list(interpreter);
     address_list threads = python_thread_pointers(interpreter);

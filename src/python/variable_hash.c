@@ -54,7 +54,7 @@ uint64_t python_hash_variables(struct interpreter *interpreter, const struct pys
     uint64_t hash = 0;
     size_t left = MAX_HASHED_FRAMES;
     FOR_EACH (frame, &stack->frames) {
-        if (!left || stdlib_origin_of(interpreter, frame->code->file) == STANDARD_PYTHON ||
+        if (!left || frame->code->origin == STANDARD_PYTHON ||
             known_call_is_in_file(frame->code->file))
             continue;
         left--;

@@ -75,6 +75,7 @@ struct error *exec_image_add_new_threads(struct exec_image *image, struct arena 
          * leave the kernel's count, so that count cannot be trusted. */
         if (*tid != image->inferior.pid)
             image->listed_count = 0;
+        inferior_forget_thread(&image->inferior, *tid);
         sampled_thread_free(thread);
     }
     if (image->threads.count > known)

@@ -132,9 +132,9 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
         if (!failed)
             failed = scan_process(&passes, *image)->error != NULL;
     }
-    struct debug_info_cache *debug_info = debug_info_cache_new();
+    struct module_cache *module_cache = module_cache_new();
     struct neighbours neighbours = {
-        .wait_passes = &passes, .debug_info = debug_info, .max_count = MAX_NEIGHBOURS};
+        .wait_passes = &passes, .module_cache = module_cache, .max_count = MAX_NEIGHBOURS};
     if (!failed)
         neighbours_read(&neighbours);
     wait_passes_link(&passes);
@@ -165,7 +165,7 @@ void live_waits_read(const exec_image_list *images, struct sampler_context *cont
                 arena_printf(&snapshot->arena, "some waits are missing: %s", waits->error->text));
     }
     neighbours_close(&neighbours);
-    debug_info_cache_free(debug_info);
+    module_cache_free(module_cache);
     wait_passes_close(&passes);
     neighbours_diagnose(snapshot);
 }

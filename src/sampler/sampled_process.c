@@ -88,8 +88,8 @@ struct error *sampled_process_open(struct sampled_process *sampled)
     struct sampler_context *context = sampled->context;
     int64_t start = clock_now();
     struct exec_image *image = must_calloc(sizeof(*image));
-    struct error *error = inferior_open(&image->inferior, sampled->process.pid, context->debug_info,
-                                        context->options.timeout);
+    struct error *error = inferior_open(&image->inferior, sampled->process.pid,
+                                        context->module_cache, context->options.timeout);
     if (!error && !sampled_process_is_alive(sampled))
         error = target_error_exited(sampled->process.pid);
     if (error)

@@ -13,7 +13,7 @@
 struct sampler_context {
     struct capture_options options;
     struct stack_table *stacks; /* borrowed from the sampler's caller */
-    struct debug_info_cache *debug_info;
+    struct module_cache *module_cache;
     const char *host;
     size_t last_program_id, last_track_id; /* the last IDs given out */
     struct arena arena;

@@ -99,7 +99,8 @@ static void save_stopped_stack(struct sampled_thread *thread, const struct modul
 {
     const struct thread_capture *captured = &thread->captured;
     size_t size = captured->native.frames.count * sizeof(struct native_frame);
-    if (captured->read_method != READ_STOPPED || !captured->lwp.asleep || !size)
+    bool is_exact = captured->read_method == READ_STOPPED || captured->native.confirmed;
+    if (!is_exact || !captured->lwp.asleep || !size)
         return;
     thread->stopped_frames = check_allocation(realloc(thread->stopped_frames, size));
     memcpy(thread->stopped_frames, captured->native.frames.items, size);

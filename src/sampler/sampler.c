@@ -49,7 +49,7 @@ struct sampler *sampler_new(const struct job_options *job_options, struct stack_
     struct sampler *sampler = must_calloc(sizeof(*sampler));
     struct sampler_context *context = &sampler->context;
     *context = (struct sampler_context){
-        .options = job_options->capture, .stacks = stacks, .debug_info = debug_info_cache_new()};
+        .options = job_options->capture, .stacks = stacks, .module_cache = module_cache_new()};
     context->host = proc_hostname(&context->arena);
     sampler->subprocesses = job_options->subprocesses;
     sampler->descendants.self = getpid();
@@ -68,7 +68,7 @@ void sampler_free(struct sampler *sampler)
         sampled_process_free(*sampled);
     snapshot_clear(&sampler->waits_snapshot);
     descendants_clear(&sampler->descendants);
-    debug_info_cache_free(sampler->context.debug_info);
+    module_cache_free(sampler->context.module_cache);
     arena_clear(&sampler->context.arena);
     free(sampler);
 }

@@ -47,12 +47,13 @@ struct target {
     mapping_list mappings;
 
     /* For a live process and a held crash. */
-    int task_dir_fd;     /* /proc/PID/task */
-    int memory_fd;       /* /proc/PID/mem if process_vm_readv is refused, or else -1 */
-    bool needs_ancestor; /* see target_needs_ancestor */
-    uid_t uid;           /* the effective user */
-    gid_t gid;           /* the effective group */
-    uint64_t start_time; /* in clock ticks since boot */
+    int task_dir_fd;               /* /proc/PID/task */
+    struct task_files *task_files; /* a hash table, by TID */
+    int memory_fd;                 /* /proc/PID/mem if process_vm_readv is refused, or else -1 */
+    bool needs_ancestor;           /* see target_needs_ancestor */
+    uid_t uid;                     /* the effective user */
+    gid_t gid;                     /* the effective group */
+    uint64_t start_time;           /* in clock ticks since boot */
     /* A thread that has not exited. Once the main thread has exited, neither the memory nor the
      * mappings can be read through the PID. */
     pid_t live_tid;
@@ -94,14 +95,23 @@ bool live_open_memory(struct target *target, remote_addr address);
 size_t live_read_some(struct target *target, remote_addr from, void *to, size_t size);
 void live_read_many(struct target *target, struct remote_read *reads, size_t count);
 
-/* live_threads.c */
+/* task_files.c */
 
 /* Reads up to `size` - 1 bytes of /proc/PID/task/TID/NAME as a string. Returns false, and gives an
  * empty string, if the file is empty or cannot be read. */
 bool live_read_task_file(struct target *target, pid_t tid, const char *name, char *text,
                          size_t size);
+/* The two halves of that, for a caller that keeps the descriptor itself. `fd` may be negative. */
+int task_file_open(int task_dir_fd, pid_t tid, const char *name);
+bool task_file_read_fd(int fd, char *text, size_t size);
+void task_files_close(struct target *target);
+
+/* live_threads.c */
+
 /* Reads and parses the thread's file `stat`. Returns false if the thread has gone. */
 bool live_read_task_stat(struct target *target, pid_t tid, struct procfs_stat *stat);
+/* How often the thread has been scheduled, according to its file `schedstat`, or 0. */
+uint64_t live_read_run_count(struct target *target, pid_t tid);
 void live_read_state(struct target *target, struct lwp *lwp);
 void live_read_sleep(struct target *target, struct lwp *lwp);
 void live_read_sleep_and_runs(struct target *target, struct lwp *lwp);

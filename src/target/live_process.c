@@ -214,6 +214,7 @@ struct error *target_open(pid_t pid, struct target **opened)
 
 void live_close(struct target *target)
 {
+    task_files_close(target);
     fd_close(&target->task_dir_fd);
     fd_close(&target->memory_fd);
 }

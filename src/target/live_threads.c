@@ -22,27 +22,6 @@
 /* Stands for a schedstat file that could not be kept open. -1 means that it has not been tried. */
 #define NO_SCHEDSTAT_FD (-2)
 
-static int open_task_file(int task_dir_fd, pid_t tid, const char *name)
-{
-    char path[64];
-    snprintf(path, sizeof(path), "%d/%s", tid, name);
-    return BLOCKING(openat(task_dir_fd, path, O_RDONLY | O_CLOEXEC));
-}
-
-static bool read_text(int fd, char *text, size_t size)
-{
-    ssize_t count = fd < 0 ? -1 : BLOCKING(pread(fd, text, size - 1, 0));
-    text[count < 0 ? 0 : count] = '\0';
-    return count > 0;
-}
-
-bool live_read_task_file(struct target *target, pid_t tid, const char *name, char *text,
-                         size_t size)
-{
-    int fd CLEANUP(fd_close) = open_task_file(target->task_dir_fd, tid, name);
-    return read_text(fd, text, size);
-}
-
 bool live_read_task_stat(struct target *target, pid_t tid, struct procfs_stat *stat)
 {
     char text[512];
@@ -58,6 +37,8 @@ void live_read_state(struct target *target, struct lwp *lwp)
     } else {
         memcpy(lwp->name, stat.name, sizeof(lwp->name));
         lwp->state = stat.state;
+        lwp->processor = stat.processor;
+        lwp->processor_runs = 0;
     }
     lwp->gone = lwp->state == 'Z' || lwp->state == 'X';
 }
@@ -72,8 +53,8 @@ struct syscall_file {
 static void read_syscall_file(void *context)
 {
     struct syscall_file *file = context;
-    int fd CLEANUP(fd_close) = open_task_file(file->task_dir_fd, file->tid, "syscall");
-    read_text(fd, file->text, sizeof(file->text));
+    int fd CLEANUP(fd_close) = task_file_open(file->task_dir_fd, file->tid, "syscall");
+    task_file_read_fd(fd, file->text, sizeof(file->text));
 }
 
 static uint64_t hash_stack(struct target *target, const struct lwp *lwp)
@@ -94,7 +75,7 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
     if (target->needs_ancestor)
         ancestor_read(read_syscall_file, &file, sizeof(file));
     else
-        read_syscall_file(&file);
+        live_read_task_file(target, lwp->tid, "syscall", file.text, sizeof(file.text));
     char *text = file.text, *at;
     lwp->asleep = false;
     lwp->call_is_hidden = !*text;
@@ -126,11 +107,17 @@ static uint64_t parse_run_count(const char *text)
     return last ? strtoull(last, NULL, 10) : 0;
 }
 
+uint64_t live_read_run_count(struct target *target, pid_t tid)
+{
+    char text[128];
+    live_read_task_file(target, tid, "schedstat", text, sizeof(text));
+    return parse_run_count(text);
+}
+
 static uint64_t count_runs(struct target *target, pid_t tid)
 {
     char text[8192];
-    live_read_task_file(target, tid, "schedstat", text, sizeof(text));
-    uint64_t runs = parse_run_count(text);
+    uint64_t runs = live_read_run_count(target, tid);
     /* Some kernels have no schedstat, or only zeros in it. Context switches are counted when a run
      * ends, so they serve too, provided that the thread is seen asleep before they are compared. */
     if (!runs && live_read_task_file(target, tid, "status", text, sizeof(text)))
@@ -214,10 +201,23 @@ bool live_has_run(struct target *target, const struct lwp *lwp)
     return !now.asleep || count_runs(target, lwp->tid) != lwp->runs;
 }
 
+bool lwp_was_scheduled(struct target *target, const struct lwp *lwp)
+{
+    uint64_t runs = live_read_run_count(target, lwp->tid);
+    return runs ? runs != lwp->runs : lwp_has_run(target, lwp);
+}
+
+void lwp_read_state_and_processor(struct target *target, struct lwp *lwp)
+{
+    uint64_t runs = target->saved_threads.count ? 0 : live_read_run_count(target, lwp->tid);
+    lwp_read_state(target, lwp);
+    lwp->processor_runs = runs;
+}
+
 static int open_schedstat(struct target *target, pid_t tid)
 {
     struct rlimit limit;
-    int fd = open_task_file(target->task_dir_fd, tid, "schedstat");
+    int fd = task_file_open(target->task_dir_fd, tid, "schedstat");
     if (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
         (rlim_t)fd + RESERVED_FDS > limit.rlim_cur)
         fd_close(&fd);
@@ -227,13 +227,13 @@ static int open_schedstat(struct target *target, pid_t tid)
 bool lwp_has_exited(int schedstat_fd)
 {
     char text[128];
-    return schedstat_fd >= 0 && !read_text(schedstat_fd, text, sizeof(text));
+    return schedstat_fd >= 0 && !task_file_read_fd(schedstat_fd, text, sizeof(text));
 }
 
 uint64_t lwp_read_runs(int schedstat_fd)
 {
     char text[128];
-    read_text(schedstat_fd, text, sizeof(text));
+    task_file_read_fd(schedstat_fd, text, sizeof(text));
     return parse_run_count(text);
 }
 
@@ -241,7 +241,7 @@ int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
 {
     char text[512];
     struct procfs_stat stat;
-    if (!read_text(schedstat_fd, text, sizeof(text)))
+    if (!task_file_read_fd(schedstat_fd, text, sizeof(text)))
         live_read_task_file(target, tid, "schedstat", text, sizeof(text));
     int64_t time = strtoll(text, NULL, 10);
     if (!time && live_read_task_stat(target, tid, &stat))
@@ -254,7 +254,7 @@ bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd)
     char text[128];
     if (*schedstat_fd == -1)
         *schedstat_fd = open_schedstat(target, lwp->tid);
-    if (!read_text(*schedstat_fd, text, sizeof(text)) && *schedstat_fd >= 0)
+    if (!task_file_read_fd(*schedstat_fd, text, sizeof(text)) && *schedstat_fd >= 0)
         lwp->gone = true;
     char *rest;
     lwp->running_time = strtoll(text, &rest, 10);

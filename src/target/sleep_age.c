@@ -16,14 +16,24 @@ static int64_t parse_exec_start(const char *text)
     return time > 0 && time < (double)(INT64_MAX / 2) ? (int64_t)time : 0;
 }
 
-struct last_run lwp_read_last_run(struct target *target, pid_t tid)
+static int64_t read_exec_start(struct target *target, pid_t tid)
 {
     char text[512];
-    struct procfs_stat stat;
-    if (!live_read_task_stat(target, tid, &stat))
-        return (struct last_run){0};
     live_read_task_file(target, tid, "sched", text, sizeof(text));
-    return (struct last_run){.time = parse_exec_start(text), .processor = stat.processor};
+    return parse_exec_start(text);
+}
+
+struct last_run lwp_read_last_run(struct target *target, const struct lwp *lwp)
+{
+    if (lwp->processor_runs) {
+        struct last_run last = {read_exec_start(target, lwp->tid), lwp->processor};
+        if (live_read_run_count(target, lwp->tid) == lwp->processor_runs)
+            return last;
+    }
+    struct procfs_stat stat;
+    if (!live_read_task_stat(target, lwp->tid, &stat))
+        return (struct last_run){0};
+    return (struct last_run){read_exec_start(target, lwp->tid), stat.processor};
 }
 
 static bool move_to(int processor)

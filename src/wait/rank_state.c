@@ -70,5 +70,6 @@ void rank_state_read(struct wait_scan *scan)
         if (stack && known_call_awaits_ranks(&call))
             read_group(scan, waiter, stack);
     }
-    context->sending = awaits_ranks && target_has_procfs(context->target) && is_sending(scan);
+    context->sending = awaits_ranks && target_has_procfs(context->target) &&
+                       (context->is_alone || is_sending(scan));
 }

@@ -23,7 +23,7 @@ void wait_ages_read(struct wait_scan *scan)
         if (!on_connection && !may_have_tasks && waiter_is_idle(scan, waiter))
             continue;
         struct last_run last =
-            waiter->last_run.time ? waiter->last_run : lwp_read_last_run(target, waiter->lwp.tid);
+            waiter->last_run.time ? waiter->last_run : lwp_read_last_run(target, &waiter->lwp);
         waiter->wait->age = scheduler_clocks_since(&clocks, last);
     }
 }

@@ -119,12 +119,12 @@ static int compare_words(const void *a, const void *b)
 
 static void open_specimens(void)
 {
-    static struct debug_info_cache *debug_info;
-    debug_info = debug_info_cache_new();
+    static struct module_cache *module_cache;
+    module_cache = module_cache_new();
     char *rest = check_allocation(getenv("LWPSTACK_SPECIMENS"));
     for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10));) {
         struct specimen *specimen = LIST_PUSH(&permanent_arena, &specimens);
-        if (inferior_open(&specimen->inferior, pid, debug_info, SECOND) ||
+        if (inferior_open(&specimen->inferior, pid, module_cache, SECOND) ||
             !specimen->inferior.python)
             abort();
         recorded_words = &specimen->words;

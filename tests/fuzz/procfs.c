@@ -45,7 +45,7 @@ static void read_thread(struct target *target, struct arena *arena)
     lwp_cpu_time(target, 1, -1);
     lwp_inner_tid(target, 1);
     lwp_read_activity(target, 1);
-    lwp_read_last_run(target, 1);
+    lwp_read_last_run(target, &(struct lwp){.tid = 1});
     lwp_read_signals(target, 1, &(struct lwp_signals){0});
     lwp_read_kernel_stack(target, 1, &names, arena);
     fuzz_touch(lwp_read_wchan(target, 1, arena));

@@ -1,5 +1,5 @@
-/* A hash table by address, with linear probing. See address_table.h. */
-#include "address_table.h"
+/* A hash table by address, with linear probing. See base_address_table.h. */
+#include "lwpstack/base_address_table.h"
 
 #define MIN_CAPACITY 32
 

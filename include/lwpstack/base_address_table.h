@@ -1,9 +1,9 @@
 /* A hash table whose keys are addresses in the target. All of its memory is in an arena, so it is
  * emptied by setting it to zero, which is safe even after that arena has been cleared. */
-#ifndef LWPSTACK_PYTHON_ADDRESS_TABLE_H
-#define LWPSTACK_PYTHON_ADDRESS_TABLE_H
+#ifndef LWPSTACK_BASE_ADDRESS_TABLE_H
+#define LWPSTACK_BASE_ADDRESS_TABLE_H
 
-#include "lwpstack/target.h"
+#include "lwpstack/base.h"
 
 struct address_table {
     struct address_slot *slots;
