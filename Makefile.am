@@ -47,6 +47,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/base_address_table.h \
 	include/lwpstack/base_ancestor.h \
 	include/lwpstack/base_watchdog.h \
+	include/lwpstack/base_work_item.h \
 	include/lwpstack/capture.h \
 	include/lwpstack/diagnose.h \
 	include/lwpstack/dump.h \
@@ -88,6 +89,7 @@ liblwpstack_a_SOURCES = \
 	src/base/signal.c \
 	src/base/text.c \
 	src/base/watchdog.c \
+	src/base/work_item.c \
 	src/capture/capture.c \
 	src/capture/copy_thread.c \
 	src/capture/copy_thread.h \
@@ -258,6 +260,8 @@ liblwpstack_a_SOURCES = \
 	src/native/module_check.c \
 	src/native/module_files.c \
 	src/native/modules.c \
+	src/native/source_index.c \
+	src/native/source_index.h \
 	src/native/string_xrefs.c \
 	src/native/symbol_search.c \
 	src/native/symbols.c \
@@ -434,6 +438,7 @@ liblwpstack_a_SOURCES = \
 	src/trace/fd_closer.c \
 	src/trace/futex_x86_64.c \
 	src/trace/held_crash.c \
+	src/trace/helper_thread.c \
 	src/trace/hw_breakpoint.c \
 	src/trace/perf_event.c \
 	src/trace/perf_event.h \

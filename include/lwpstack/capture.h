@@ -278,6 +278,11 @@ struct error *capture_finish(struct capture *capture, const struct finish_option
  * Symbolizing can take long enough for that, and a wait can be described only while it lasts. */
 struct error *capture_renew_sleepers(struct capture *capture);
 
+/* symbolize.c: starts to read the DWARF that nearly every stack needs, that of the interpreter and
+ * of the C library, on an idle processor. Call it before the capture, outside any tracer, and pass
+ * the result to helper_thread_end before the inferior is closed. */
+struct helper_thread *capture_start_helper(struct capture *capture);
+
 /* merge_stacks.c: one stack from the native frames and the Python frames. */
 
 /* Returns the thread with its kernel, native and Python frames in one list, which is in `arena`.
@@ -355,6 +360,7 @@ struct wait_passes {
     int64_t resleep_timeout; /* see struct wait_context */
     /* Each failure can cost a whole timeout, so `top` confirms no further process after one. */
     bool stop_at_failure;
+    bool keeps_stacks;   /* the captures' Python frames last as long as the passes */
     bool is_alone;       /* as in struct wait_context */
     bool confirms_tasks; /* as in struct wait_context; it may be set until the confirmation */
 

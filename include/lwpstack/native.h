@@ -5,6 +5,7 @@
 #ifndef LWPSTACK_NATIVE_H
 #define LWPSTACK_NATIVE_H
 
+#include "lwpstack/base_work_item.h"
 #include "lwpstack/model.h"
 #include "lwpstack/target.h"
 
@@ -177,6 +178,11 @@ enum symbol_detail {
     DETAIL_LINES,
 };
 
+/* Adds what a helper thread can do towards the module's source lines, unless any has been looked
+ * up: unpacking its DWARF or, if that is not packed, indexing the unit that has the address `code`.
+ */
+void module_plan_dwarf(struct module *module, remote_addr code, work_item_list *items,
+                       struct arena *arena);
 /* Queues the frame, unless it is known in that much detail. Generated code is symbolized at once.
  */
 void symbolize_request(struct modules *modules, struct native_frame *frame,

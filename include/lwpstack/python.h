@@ -31,6 +31,8 @@ bool python_is_in_use(struct interpreter *interpreter);
 bool python_was_in_use(const struct interpreter *interpreter);
 /* The executable or library that holds the interpreter. */
 struct module *python_module(const struct interpreter *interpreter);
+/* The address of one of its functions, or 0. */
+remote_addr python_any_function(const struct interpreter *interpreter);
 /* A version such as "3.12.1", or NULL until python_has_started has returned true. */
 const char *python_version(const struct interpreter *interpreter);
 /* Returns why the frames of a started interpreter cannot be read, or NULL if they can. All
@@ -122,6 +124,8 @@ struct pystack {
     bool has_all_parents;
 };
 
+/* Lets the session read a thread's native stack, which has a part of its frames, from a copy. */
+void python_adopt_stack(struct interpreter *interpreter, const struct region *copy);
 /* Reads one thread's Python frames into the session's arena. */
 struct pystack python_read_stack(struct interpreter *interpreter, remote_addr thread_pointer,
                                  bool with_locals);

@@ -161,6 +161,8 @@ void page_cache_flush(struct page_cache *cache);
 /* Reads, in one batch, the pages that were used before the last flush, as they are likely to be
  * used again. */
 void page_cache_prefetch(struct page_cache *cache);
+/* Takes in the pages of a copy that is up to date, and that lasts until the next flush. */
+void page_cache_adopt(struct page_cache *cache, const struct region *copy);
 /* Like target_read, but through the cache. */
 bool page_cache_read(struct page_cache *cache, remote_addr from, void *to, size_t size);
 /* The cached copy of an aligned word, which holds until the next read; or NULL. */

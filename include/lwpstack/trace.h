@@ -5,6 +5,7 @@
 #ifndef LWPSTACK_TRACE_H
 #define LWPSTACK_TRACE_H
 
+#include "lwpstack/base_work_item.h"
 #include "lwpstack/target.h"
 
 /* The tracer: a short-lived helper process that shares lwpstack's memory and file descriptors.
@@ -39,6 +40,17 @@ struct tracer_policy {
 };
 
 void tracer_set_policy(struct tracer_policy policy);
+
+/* The helper thread (helper_thread.c), which does work before it is needed. */
+struct helper_thread;
+
+/* Whether a processor is idle, so that a helper would take none from a job. */
+bool helper_thread_is_harmless(void);
+/* Starts on the items, in their order, or returns NULL. They must last until helper_thread_end.
+ * Neither function may be called in a tracer. `pid` serves only for messages. */
+struct helper_thread *helper_thread_start(pid_t pid, const work_item_list *items);
+/* Waits for the item that is under way, and leaves the others undone. Accepts NULL. */
+void helper_thread_end(struct helper_thread *helper);
 
 /* Starts the fd closer, unless it runs already. That process shares lwpstack's file descriptors and
  * closes them once lwpstack has exited, so that a tracer which cannot die holds up neither that

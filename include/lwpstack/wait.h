@@ -14,10 +14,11 @@
 struct waiter {
     /* Set by the caller. */
     const struct thread *thread;
-    struct lwp lwp;           /* as it was when `thread` was captured */
-    bool in_syscall;          /* the frames of `thread` are those of the syscall in `lwp` */
-    int64_t sleep_length;     /* from wait_read_sleep_length, or 0 */
-    struct last_run last_run; /* from before the capture stopped the thread, if it did */
+    struct lwp lwp;               /* as it was when `thread` was captured */
+    const struct pystack *python; /* its Python frames from then, or NULL if they have been freed */
+    bool in_syscall;              /* the frames of `thread` are those of the syscall in `lwp` */
+    int64_t sleep_length;         /* from wait_read_sleep_length, or 0 */
+    struct last_run last_run;     /* from before the capture stopped the thread, if it did */
 
     /* Set by waits_scan. */
     struct wait *wait; /* NULL if the thread was not waiting */

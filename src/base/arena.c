@@ -15,6 +15,7 @@
 #define MAX_BLOCK_SIZE 122880
 #endif
 #define FIRST_BLOCK_SIZE 960
+#define FIRST_LIST_BYTES 64
 #define ALIGNMENT ((size_t)16)
 
 struct arena_block {
@@ -79,7 +80,7 @@ void *arena_alloc(struct arena *arena, size_t size)
 void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item_size)
 {
     size_t used = *capacity * item_size;
-    *capacity = *capacity ? *capacity * 2 : 8;
+    *capacity = *capacity ? *capacity * 2 : 1 + FIRST_LIST_BYTES / (item_size + 1);
     void *grown = arena_reserve(arena, *capacity * item_size);
     return used ? memcpy(grown, items, used) : grown;
 }

@@ -18,8 +18,8 @@ uint64_t reader_uint_at(struct reader *reader, size_t offset, size_t width)
         return 0;
     }
     uint64_t value = 0;
-    for (size_t i = 0; i < width; i++)
-        value |= (uint64_t)reader->bytes[offset + i] << (8 * i);
+    for (size_t i = width; i-- > 0;)
+        value = value << 8 | reader->bytes[offset + i];
     reader->at = offset + width;
     return value;
 }

@@ -65,6 +65,7 @@ void copy_thread(struct capture *capture, struct thread_capture *captured)
     captured->stack = copy_thread_stack(capture, captured);
     lwp_note_hidden_call(inferior->target, lwp);
     if (inferior->python && !capture->skips_python) {
+        python_adopt_stack(inferior->python, &captured->stack);
         captured->python =
             python_read_stack(inferior->python, lwp->thread_pointer, capture->options.locals);
         python_read_greenlet_parents(inferior->python, &captured->stack, capture->options.locals,

@@ -81,3 +81,35 @@ void capture_symbolize(struct capture *capture)
         add_shown_lines(capture);
     capture->symbolize_time = clock_now() - start;
 }
+
+struct helper_plan {
+    struct capture *capture;
+    work_item_list items;
+};
+
+static struct error *plan_work(struct tracer *tracer, void *context)
+{
+    (void)tracer;
+    struct helper_plan *plan = context;
+    const struct capture *capture = plan->capture;
+    const struct interpreter *python = capture->inferior->python;
+    FOR_EACH (module, modules_list(capture->inferior->modules)) {
+        if (capture->options.lines == LINES_ALL && path_is_c_library(module_path(*module)))
+            module_plan_dwarf(*module, 0, &plan->items, capture->arena);
+    }
+    if (python)
+        module_plan_dwarf(python_module(python), python_any_function(python), &plan->items,
+                          capture->arena);
+    return NULL;
+}
+
+struct helper_thread *capture_start_helper(struct capture *capture)
+{
+    struct helper_plan plan = {.capture = capture};
+    pid_t pid = capture->inferior->pid;
+    if (!capture->options.lines || !helper_thread_is_harmless())
+        return NULL;
+    /* Whatever a plan leaves undone is done when the lines are looked up. */
+    error_free(tracer_run(pid, capture->options.timeout, plan_work, &plan));
+    return plan.items.count ? helper_thread_start(pid, &plan.items) : NULL;
+}

@@ -104,6 +104,7 @@ struct process_waits *wait_passes_scan(struct wait_passes *passes, const struct 
         *LIST_PUSH(&passes->arena, &waits->context.waiters) = (struct waiter){
             .thread = &waits->threads[i],
             .lwp = captured->lwp,
+            .python = passes->keeps_stacks ? &captured->python : NULL,
             .in_syscall =
                 thread_capture_is_complete(captured) && thread_capture_is_in_syscall(captured),
             .sleep_length = captured->sleep_length,

@@ -179,11 +179,12 @@ static void warn_of_missing_findings(struct job_dump *job)
 static void init_job(struct job_dump *job, const struct job_options *options,
                      struct snapshot *snapshot)
 {
-    *job = (struct job_dump){
-        .options = options,
-        .snapshot = snapshot,
-        .module_cache = module_cache_new(),
-        .wait_passes = {.snapshot = snapshot, .timeout = options->capture.timeout}};
+    *job = (struct job_dump){.options = options,
+                             .snapshot = snapshot,
+                             .module_cache = module_cache_new(),
+                             .wait_passes = {.snapshot = snapshot,
+                                             .timeout = options->capture.timeout,
+                                             .keeps_stacks = true}};
 }
 
 void job_dump_open(struct job_dump *job, const target_pid_list *pids,

@@ -166,7 +166,10 @@ static struct error *attempt_dump(struct process_dump *dump, pid_t pid,
                                   struct module_cache *module_cache)
 {
     TRY(inferior_open(&dump->inferior, pid, module_cache, dump->capture.options.timeout));
-    TRY(read_process(dump));
+    struct helper_thread *helper = capture_start_helper(&dump->capture);
+    struct error *error = read_process(dump);
+    helper_thread_end(helper);
+    TRY(error);
     id_list children = proc_children(pid, &dump->arena);
     FOR_EACH (child, &children) {
         if (*child != getpid())

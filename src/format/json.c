@@ -1,5 +1,7 @@
 /* Writes a snapshot as a JSON dump, as lwpstack-json(5) specifies it. Other programs rely on the
  * fields: add new ones, but never rename or remove one. */
+#include <stdlib.h>
+
 #include "json_parts.h"
 #include "lwpstack/format.h"
 
@@ -8,25 +10,52 @@ const char *const jsonv_read_methods[] = {[READ_STOPPED] = "stopped",
                                           [READ_RUNNING] = "running",
                                           [READ_STOPPED_OR_ASLEEP] = NULL};
 
-/* Adds "truncated" and "frames" to the object of a thread or a task, and returns
- * `value`. */
-static json_t *add_stack(json_t *value, const struct thread *thread, const struct view *view)
+/* Writes threads and tasks one at a time, as there can be a million. Those of a pool follow each
+ * other and share their frames, so the text of the last frames is kept. */
+struct stack_writer {
+    FILE *out;
+    const struct view *view;
+    const struct thread *last;
+    char *text;
+    size_t size;
+};
+
+static void stack_writer_close(struct stack_writer *writer)
+{
+    free(writer->text);
+}
+
+static void make_frames_text(struct stack_writer *writer, const struct thread *thread)
 {
     json_t *frames = json_array();
+    FOR_EACH (frame, &thread->frames)
+        json_array_append_new(frames, jsonv_frame(frame, writer->view));
+    free(writer->text);
+    FILE *stream = check_allocation(open_memstream(&writer->text, &writer->size));
+    jsonv_write(stream, frames);
+    check_allocation(!ferror(stream) && fclose(stream) == 0 ? writer->text : NULL);
+    writer->last = thread;
+}
+
+/* Writes the object of a thread or a task, with "truncated" and "frames" added. */
+static void put_with_stack(struct stack_writer *writer, json_t *value, const struct thread *thread)
+{
     if (thread->native_truncated || thread->python_truncated) {
         json_t *truncated = json_object();
         jsonv_set_text(truncated, "native", thread->native_truncated);
         jsonv_set_text(truncated, "python", thread->python_truncated);
         jsonv_set(value, "truncated", truncated);
     }
-    FOR_EACH (frame, &thread->frames)
-        json_array_append_new(frames, jsonv_frame(frame, view));
-    jsonv_set(value, "frames", frames);
-    return value;
+    if (!writer->last || writer->last->frames.items != thread->frames.items ||
+        writer->last->frames.count != thread->frames.count)
+        make_frames_text(writer, thread);
+    jsonv_write_members(writer->out, value);
+    fputs(", \"frames\": ", writer->out);
+    fwrite(writer->text, 1, writer->size, writer->out);
+    putc('}', writer->out);
 }
 
-static json_t *thread_value(const struct process *process, const struct thread *thread,
-                            const struct view *view)
+static json_t *thread_value(const struct process *process, const struct thread *thread)
 {
     json_t *value = json_object();
     jsonv_set(value, "tid", json_integer(thread->tid));
@@ -57,10 +86,10 @@ static json_t *thread_value(const struct process *process, const struct thread *
     jsonv_set_text(value, "task_kind", task_kind_name(thread->task_kind));
     jsonv_set_text(value, "task_name", thread->task_name);
     jsonv_add_thread_ranks(value, process, thread);
-    return add_stack(value, thread, view);
+    return value;
 }
 
-static json_t *task_value(const struct thread *task, const struct view *view)
+static json_t *task_value(const struct thread *task)
 {
     json_t *value = json_object();
     jsonv_set_number(value, "task", task->task);
@@ -71,7 +100,7 @@ static json_t *task_value(const struct thread *task, const struct view *view)
         jsonv_set(value, "wait", jsonv_wait(task->wait));
     jsonv_set_text(value, "progress", progress_name(task->progress));
     jsonv_set_text(value, "activity", activity_name(task->activity));
-    return add_stack(value, task, view);
+    return value;
 }
 
 static json_t *signal_value(const struct crash *crash, struct arena *scratch)
@@ -88,10 +117,10 @@ static json_t *signal_value(const struct crash *crash, struct arena *scratch)
     return value;
 }
 
-static json_t *process_value(const struct process *process, const struct view *view)
+static json_t *process_value(const struct process *process)
 {
     SCOPED_ARENA(scratch);
-    json_t *value = json_object(), *threads = json_array();
+    json_t *value = json_object();
     jsonv_set_text(value, "host", process->host);
     jsonv_set(value, "pid", json_integer(process->pid));
     jsonv_set(value, "ppid", json_integer(process->ppid));
@@ -122,9 +151,6 @@ static json_t *process_value(const struct process *process, const struct view *v
         jsonv_set(value, "pause_us", json_integer(process->pause / MICROSECOND));
     if (process->warnings.count)
         jsonv_set(value, "warnings", jsonv_texts(process->warnings.items, process->warnings.count));
-    FOR_EACH (thread, &process->threads)
-        json_array_append_new(threads, thread_value(process, thread, view));
-    jsonv_set(value, "threads", threads);
     jsonv_set_flag(value, "tasks_unasked", process->tasks.count && !process->lists_all_tasks);
     jsonv_set_flag(value, "more_tasks", process->has_more_tasks);
     if (process->details)
@@ -179,19 +205,20 @@ static json_t *summary_value(const summary_list *summary)
     return values;
 }
 
-/* Builds and writes one task at a time, as there can be a million. */
 static void put_process(FILE *out, const struct process *process, const struct view *view)
 {
-    json_t *value = process_value(process, view);
-    if (!process->tasks.count && !process->lists_all_tasks) {
-        jsonv_write(out, value);
-        return;
+    struct stack_writer writer CLEANUP(stack_writer_close) = {.out = out, .view = view};
+    jsonv_write_members(out, process_value(process));
+    fputs(", \"threads\": [", out);
+    FOR_EACH (thread, &process->threads) {
+        fputs(thread == process->threads.items ? "" : ", ", out);
+        put_with_stack(&writer, thread_value(process, thread), thread);
     }
-    jsonv_write_members(out, value);
-    fputs(", \"tasks\": [", out);
+    if (process->tasks.count || process->lists_all_tasks)
+        fputs("], \"tasks\": [", out);
     FOR_EACH (task, &process->tasks) {
         fputs(task == process->tasks.items ? "" : ", ", out);
-        jsonv_write(out, task_value(task, view));
+        put_with_stack(&writer, task_value(task), task);
     }
     fputs("]}", out);
 }

@@ -252,7 +252,7 @@ static bool next_row(const struct dwarf_line_table *table, struct reader *progra
 
 /* Runs the program on through one more checkpoint's rows, or through a whole sequence of discarded
  * code, which gets no checkpoint. False at the end of the program. */
-static bool add_checkpoint(struct dwarf_line_table *table, struct arena *arena)
+bool dwarf_line_table_read_on(struct dwarf_line_table *table, struct arena *arena)
 {
     struct reader program = table->program;
     struct dwarf_line_row row = table->last_row;
@@ -290,7 +290,7 @@ int dwarf_line_table_find(struct dwarf_line_table *table, uint64_t address, uint
 {
     for (size_t i = 0;; i++) {
         while (i == table->checkpoints.count) {
-            if (!add_checkpoint(table, arena))
+            if (!dwarf_line_table_read_on(table, arena))
                 return 0;
         }
         const struct dwarf_line_checkpoint *checkpoint = &table->checkpoints.items[i];

@@ -25,6 +25,9 @@ struct dwarf_line_table *dwarf_line_table_open(const struct dwarf_line_sections 
  * grows in `arena`. */
 int dwarf_line_table_find(struct dwarf_line_table *table, uint64_t address, uint64_t *file,
                           struct arena *arena);
+/* Reads a little more of the table, which makes later lookups faster. Returns false at its end. */
+bool dwarf_line_table_read_on(struct dwarf_line_table *table, struct arena *arena);
+
 /* The path of the file with this number, or NULL. The table keeps the path, so `arena` must last as
  * long as the table. */
 const char *dwarf_line_table_file(struct dwarf_line_table *table, uint64_t number,

@@ -2,6 +2,8 @@
  * it opens the file. A section is hidden from libdw by making it SHT_NOBITS in our private
  * mapping. */
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "config.h"
 #include "elf_file.h"
@@ -39,10 +41,49 @@ static uint64_t uncompressed_size(const struct elf_file *file, const Elf64_Shdr 
     return __builtin_bswap64(size);
 }
 
+/* The decompression of one section. The work item does not use libelf, which is not thread-safe. */
+struct inflation {
+    struct work_item item;
+    Elf64_Shdr *header;
+    Elf_Data *data;
+    void *bytes;
+    size_t size;
+    bool succeeded;
+};
+
 #ifdef HAVE_LIBDEFLATE
 #include <libdeflate.h>
 
-static void inflate_section(const struct elf_file *file, Elf_Scn *section, struct arena *arena)
+/* MADV_POPULATE_WRITE, which older headers lack and older kernels refuse. */
+#define POPULATE_WRITE 23
+/* Other threads cannot allocate memory during one request. */
+#define POPULATE_BYTES ((size_t)128 << 10)
+
+/* Asking for the pages takes half as long as a fault on each. */
+static void populate(char *bytes, size_t size)
+{
+    for (size_t at = -(uintptr_t)bytes % (size_t)getpagesize(); at + POPULATE_BYTES <= size;
+         at += POPULATE_BYTES)
+        madvise(bytes + at, POPULATE_BYTES, POPULATE_WRITE);
+}
+
+static void inflate_section(struct work_item *item)
+{
+    struct inflation *inflation = item->context;
+    struct libdeflate_decompressor *inflater = check_allocation(libdeflate_alloc_decompressor());
+    populate(inflation->bytes, inflation->size);
+    inflation->succeeded = libdeflate_zlib_decompress(
+                               inflater, (const char *)inflation->data->d_buf + sizeof(Elf64_Chdr),
+                               inflation->data->d_size - sizeof(Elf64_Chdr), inflation->bytes,
+                               inflation->size, NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+}
+#else
+static void (*const inflate_section)(struct work_item *item) = NULL;
+#endif
+
+static void plan_inflation(const struct elf_file *file, Elf_Scn *section, struct dwarf_plan *plan,
+                           struct arena *arena)
 {
     Elf64_Shdr *header = elf64_getshdr(section);
     Elf64_Chdr compression;
@@ -51,26 +92,14 @@ static void inflate_section(const struct elf_file *file, Elf_Scn *section, struc
         !read_compression_header(file, header, &compression) ||
         compression.ch_type != ELFCOMPRESS_ZLIB)
         return;
-    struct libdeflate_decompressor *inflater = check_allocation(libdeflate_alloc_decompressor());
-    void *bytes = arena_reserve(arena, compression.ch_size);
-    if (libdeflate_zlib_decompress(inflater, (const char *)data->d_buf + sizeof(compression),
-                                   data->d_size - sizeof(compression), bytes, compression.ch_size,
-                                   NULL) == LIBDEFLATE_SUCCESS) {
-        data->d_buf = bytes;
-        data->d_size = compression.ch_size;
-        data->d_type = ELF_T_BYTE;
-        header->sh_flags &= ~(Elf64_Xword)SHF_COMPRESSED;
-    }
-    libdeflate_free_decompressor(inflater);
+    struct inflation *inflation = arena_reserve(arena, sizeof(*inflation));
+    *inflation = (struct inflation){.item = {.run = inflate_section, .context = inflation},
+                                    .header = header,
+                                    .data = data,
+                                    .bytes = arena_reserve(arena, compression.ch_size),
+                                    .size = compression.ch_size};
+    *LIST_PUSH(arena, &plan->inflations) = &inflation->item;
 }
-#else
-static void inflate_section(const struct elf_file *file, Elf_Scn *section, struct arena *arena)
-{
-    (void)file;
-    (void)section;
-    (void)arena;
-}
-#endif
 
 /* A distinct bit for each section that lines and inlined functions need, and 0 for any other
  * section. */
@@ -88,13 +117,14 @@ static unsigned needed_section_bit(const char *name)
     return strcmp(name, DEBUGALTLINK) == 0 ? 1U << COUNT_OF(needed) : 0;
 }
 
-bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena)
+struct dwarf_plan elf_file_plan_dwarf(const struct elf_file *file, struct arena *arena)
 {
+    struct dwarf_plan plan = {0};
     size_t shstrndx;
     unsigned seen = 0;
     uint64_t budget = BASE_BUDGET_BYTES + file->size * MAX_COMPRESSION_RATIO;
     if (elf_getshdrstrndx(file->elf, &shstrndx) != 0)
-        return false;
+        return plan;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         Elf64_Shdr *header = elf64_getshdr(section);
         const char *name = header ? elf_strptr(file->elf, shstrndx, header->sh_name) : NULL;
@@ -108,12 +138,37 @@ bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena)
             continue;
         }
         seen |= needed_section_bit(name);
-        if (uncompressed_size(file, header) > budget)
-            return false;
-        budget -= uncompressed_size(file, header);
-        inflate_section(file, section, arena);
+        uint64_t size = uncompressed_size(file, header);
+        if (size > budget)
+            return (struct dwarf_plan){.is_too_large = true};
+        budget -= size;
+        plan.is_compressed |= size > 0;
+        plan_inflation(file, section, &plan, arena);
     }
-    return true;
+    return plan;
+}
+
+bool dwarf_plan_finish(const struct dwarf_plan *plan)
+{
+    FOR_EACH (item, &plan->inflations)
+        work_item_try(*item);
+    FOR_EACH (item, &plan->inflations) {
+        const struct inflation *inflation = (*item)->context;
+        work_item_finish(*item);
+        if (!inflation->succeeded)
+            continue;
+        inflation->data->d_buf = inflation->bytes;
+        inflation->data->d_size = inflation->size;
+        inflation->data->d_type = ELF_T_BYTE;
+        inflation->header->sh_flags &= ~(Elf64_Xword)SHF_COMPRESSED;
+    }
+    return !plan->is_too_large;
+}
+
+bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena)
+{
+    struct dwarf_plan plan = elf_file_plan_dwarf(file, arena);
+    return dwarf_plan_finish(&plan);
 }
 
 bool elf_file_hide_debugaltlink(const struct elf_file *file)

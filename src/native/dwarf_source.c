@@ -1,48 +1,11 @@
 /* Finds the source line and the inlined functions at an address. libdw reads the debugging
  * information entries (DIEs), and dwarf_line.c reads the line tables. */
 #include <dwarf.h>
-#include <stdlib.h>
-#include <uthash.h>
 
-#include "dwarf_line.h"
-#include "dwarf_split.h"
+#include "source_index.h"
 
 /* Scopes in real programs nest a few dozen deep. */
 #define MAX_NESTING 512
-
-/* One range of addresses that a compilation unit or a function covers. */
-struct die_range {
-    uint64_t start, end;
-    Dwarf_Die die;
-};
-
-typedef LIST(struct die_range) die_range_list;
-
-/* What has been opened of one compilation unit. */
-struct opened_unit {
-    Dwarf_CU *key;
-    struct dwarf_line_table *lines; /* NULL if they cannot be read */
-    struct split_unit *split;       /* NULL unless the unit is a skeleton */
-    /* A unit that was optimised at link time has all of a program's functions, so they are listed
-     * once. The list is empty for a skeleton. */
-    die_range_list functions;
-    UT_hash_handle hh;
-};
-
-/* One module's opened DWARF, and what has been cached from it. */
-struct source_index {
-    struct arena arena;
-    size_t users;
-    Elf *elf;                 /* our own reference, as the index may outlive its module */
-    Dwarf *dwarf;             /* NULL if the module has no usable DWARF */
-    const char *failure;      /* why DWARF that the module has is not usable, or NULL */
-    struct elf_file alt_file; /* the dwz file that .gnu_debugaltlink names */
-    Dwarf *alt_dwarf;
-    struct dwarf_line_sections sections;
-    struct opened_unit *units;
-    bool ranges_listed;
-    die_range_list ranges; /* of the units */
-};
 
 typedef LIST(Dwarf_Die) die_list;
 
@@ -53,86 +16,6 @@ struct function_search {
     die_list found;                 /* innermost first */
     struct arena *arena;
 };
-
-static Dwarf *open_dwarf(const struct elf_file *file, bool keep_debugaltlink, struct arena *arena)
-{
-    if (!elf_file_prepare_dwarf(file, arena))
-        return NULL;
-    if (!keep_debugaltlink)
-        elf_file_hide_debugaltlink(file);
-    return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-}
-
-static bool has_dwarf(const struct elf_file *file)
-{
-    return file &&
-           (elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info"));
-}
-
-static struct source_index *open_index(struct module *module)
-{
-    struct source_index *source = must_calloc(sizeof(*source));
-    const struct elf_file *file = debug_file_find(module);
-    if (!has_dwarf(file))
-        file = &module->file;
-    if (!has_dwarf(file))
-        return source;
-    source->elf = elf_begin(-1, ELF_C_READ_MMAP_PRIVATE, file->elf);
-    source->dwarf = source->elf ? open_dwarf(file, true, &source->arena) : NULL;
-    if (source->dwarf && debug_file_open_alt(module, file, source->dwarf, &source->alt_file))
-        source->alt_dwarf = open_dwarf(&source->alt_file, false, &source->arena);
-    if (source->alt_dwarf) {
-        dwarf_setalt(source->dwarf, source->alt_dwarf);
-    } else if (source->dwarf && elf_file_hide_debugaltlink(file)) {
-        /* Opens the DWARF again without the link, so that libdw does not follow it. */
-        dwarf_end(source->dwarf);
-        source->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    }
-    /* A libdw that does not know zstd ignores the sections, and may still open the file. */
-    if (elf_file_has_zstd_section(file))
-        source->failure =
-            "its debug sections are compressed with zstd, which this build of "
-            "lwpstack cannot read; `objcopy --compress-debug-sections=zlib` converts them";
-    else if (!source->dwarf)
-        source->failure = "its debug sections are damaged, or too large to unpack";
-    source->sections = (struct dwarf_line_sections){
-        .debug_line = elf_file_dwarf_section(file, "debug_line"),
-        .debug_line_str = elf_file_dwarf_section(file, "debug_line_str"),
-        .debug_str = elf_file_dwarf_section(file, "debug_str"),
-    };
-    return source;
-}
-
-static struct source_index *take_index(struct module *module)
-{
-    struct source_index *source =
-        module_cache_find_source(module->modules->module_cache, module->shared->build_id)
-            ?: open_index(module);
-    source->users++;
-    return source;
-}
-
-bool source_index_has_dwarf(const struct source_index *source)
-{
-    return source && source->dwarf;
-}
-
-void source_index_release(struct source_index *source)
-{
-    if (!source || --source->users)
-        return;
-    for (struct opened_unit *unit = source->units; unit; unit = unit->hh.next) {
-        if (unit->split)
-            split_unit_close(unit->split);
-    }
-    HASH_CLEAR(hh, source->units);
-    dwarf_end(source->dwarf);
-    dwarf_end(source->alt_dwarf);
-    elf_end(source->elf);
-    elf_file_close(&source->alt_file);
-    arena_clear(&source->arena);
-    free(source);
-}
 
 static void add_ranges(die_range_list *ranges, Dwarf_Die *die, struct arena *arena)
 {
@@ -164,9 +47,8 @@ static void list_unit_ranges(struct source_index *source)
         add_ranges(&source->ranges, &die, &source->arena);
 }
 
-static bool find_unit(struct module *module, uint64_t address, Dwarf_Die *unit)
+static bool find_unit(struct source_index *source, uint64_t address, Dwarf_Die *unit)
 {
-    struct source_index *source = module->shared->source;
     if (dwarf_addrdie(source->dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
         return true;
     /* dwarf_addrdie needs .debug_aranges, which clang leaves out. */
@@ -265,9 +147,10 @@ static const char *function_name(Dwarf_Die *die)
     return dwarf_diename(die);
 }
 
-static struct opened_unit *open_unit(struct module *module, Dwarf_Die *die)
+/* `module` is needed only for a skeleton. */
+static struct opened_unit *open_unit(struct source_index *source, struct module *module,
+                                     Dwarf_Die *die)
 {
-    struct source_index *source = module->shared->source;
     struct opened_unit *unit;
     HASH_FIND_PTR(source->units, &die->cu, unit);
     if (unit)
@@ -282,8 +165,7 @@ static struct opened_unit *open_unit(struct module *module, Dwarf_Die *die)
     HASH_ADD_PTR(source->units, key, unit);
     if (split_unit_name(die)) {
         unit->split = arena_alloc(&source->arena, sizeof(*unit->split));
-        split_unit_open(unit->split, module, &(struct elf_file){.elf = source->elf}, die,
-                        &source->arena);
+        split_unit_open(unit->split, module, &source->file, die, &source->arena);
     } else {
         list_functions(&unit->functions, die, 0, &source->arena);
     }
@@ -308,15 +190,14 @@ source_location_list source_find(struct module *module, uint64_t address, enum s
                                  struct arena *arena)
 {
     source_location_list locations = {0};
-    if (!module->shared->source)
-        module->shared->source = take_index(module);
+    struct source_index *source = source_index_of(module);
+    source_index_open(source, module);
     Dwarf_Die unit;
-    if (!module->shared->source->dwarf || !find_unit(module, address, &unit)) {
-        module->shared->lines_missing =
-            module->shared->lines_missing ?: module->shared->source->failure;
+    if (!source->dwarf || !find_unit(source, address, &unit)) {
+        module->shared->lines_missing = module->shared->lines_missing ?: source->failure;
         return locations;
     }
-    struct opened_unit *opened = open_unit(module, &unit);
+    struct opened_unit *opened = open_unit(source, module, &unit);
     /* Without the functions, a line of inlined code would be shown under its caller's name. */
     if (opened->split && !opened->split->dwarf) {
         if (!module->shared->lines_missing)
@@ -331,13 +212,12 @@ source_location_list source_find(struct module *module, uint64_t address, enum s
     struct dwarf_line_table *lines = opened->lines;
     uint64_t file;
     if (lines && detail == DETAIL_LINES)
-        location.line =
-            dwarf_line_table_find(lines, address, &file, &module->shared->source->arena);
+        location.line = dwarf_line_table_find(lines, address, &file, &source->arena);
     if (location.line)
-        location.file = dwarf_line_table_file(lines, file, &module->shared->source->arena);
+        location.file = dwarf_line_table_file(lines, file, &source->arena);
 
     die_list functions = functions_at(
-        module->shared->source, opened, &unit,
+        source, opened, &unit,
         (struct function_search){.address = address, .split = opened->split, .arena = arena});
     FOR_EACH (function, &functions) {
         Dwarf_Attribute attribute;
@@ -349,8 +229,40 @@ source_location_list source_find(struct module *module, uint64_t address, enum s
         *LIST_PUSH(arena, &locations) = location;
         if (dwarf_tag(function) == DW_TAG_subprogram)
             return locations;
-        location = inlined_call_location(module->shared->source, lines, function);
+        location = inlined_call_location(source, lines, function);
     }
     *LIST_PUSH(arena, &locations) = location;
     return locations;
+}
+
+static void read_ahead(struct work_item *item)
+{
+    struct source_index *source = item->context;
+    Dwarf_Die die;
+    if (item->is_wanted || !find_unit(source, source->read_ahead_address, &die) ||
+        split_unit_name(&die))
+        return;
+    struct dwarf_line_table *lines = open_unit(source, NULL, &die)->lines;
+    while (lines && !item->is_wanted && dwarf_line_table_read_on(lines, &source->arena))
+        continue;
+}
+
+void module_plan_dwarf(struct module *module, remote_addr code, work_item_list *items,
+                       struct arena *arena)
+{
+    if (!module_open(module) || module->shared->source)
+        return;
+    struct source_index *source = source_index_of(module);
+    if (source->is_open)
+        return;
+    FOR_EACH (item, &source->plan.inflations)
+        *LIST_PUSH(arena, items) = *item;
+    if (source->plan.is_compressed || !code)
+        return;
+    source_index_open(source, module);
+    source->read_ahead_address = code - module->bias;
+    if (!source->dwarf)
+        return;
+    source->read_ahead = (struct work_item){.run = read_ahead, .context = source};
+    *LIST_PUSH(arena, items) = &source->read_ahead;
 }

@@ -5,7 +5,7 @@
 
 #include <libelf.h>
 
-#include "lwpstack/base.h"
+#include "lwpstack/base_work_item.h"
 
 /* Zeroed, it is closed. `path` is borrowed. All that is read from a file lasts until it is
  * closed. */
@@ -39,6 +39,13 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name);
  * libdeflate, decompresses the others into `arena`, which is faster than leaving that to libdw.
  * False if their decompressed size is implausibly large. */
 bool elf_file_prepare_dwarf(const struct elf_file *file, struct arena *arena);
+/* The same in two steps, between which any thread may do the work items. */
+struct dwarf_plan {
+    bool is_too_large, is_compressed;
+    work_item_list inflations;
+};
+struct dwarf_plan elf_file_plan_dwarf(const struct elf_file *file, struct arena *arena);
+bool dwarf_plan_finish(const struct dwarf_plan *plan);
 /* Hides .gnu_debugaltlink from libdw, which would otherwise open whatever path it names, in
  * lwpstack's root and not the target's. Call it after elf_file_prepare_dwarf. False if there is no
  * such section. */

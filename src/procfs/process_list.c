@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "lwpstack/procfs.h"
@@ -168,6 +169,26 @@ pid_t proc_last_pid(void)
     const char *text = procfs_read_path(&arena, "/proc/loadavg", NULL);
     const char *last = text ? strrchr(text, ' ') : NULL;
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+int proc_count_runnable(void)
+{
+    SCOPED_ARENA(arena);
+    /* The fourth word is as in "2/345". */
+    const char *text = procfs_read_path(&arena, "/proc/loadavg", NULL);
+    const char *slash = text ? strchr(text, '/') : NULL;
+    const char *word = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
+    return word ? (int)strtol(word, NULL, 10) : INT_MAX;
+}
+
+bool kernel_is_at_least(long major, long minor)
+{
+    struct utsname kernel;
+    char *rest;
+    if (uname(&kernel) != 0)
+        return true;
+    long found = strtol(kernel.release, &rest, 10);
+    return found > major || (found == major && (!*rest || strtol(rest + 1, NULL, 10) >= minor));
 }
 
 int proc_open_pidfd(pid_t pid)

@@ -179,12 +179,22 @@ static void apply_copy_relocations(struct target *target, struct module *executa
     }
 }
 
+/* A program that embeds Python may export only what its own libraries use. */
+static bool exports_whole_api(const remote_addr *symbols)
+{
+    return symbols[SYMBOL_GET_VERSION] && symbols[SYMBOL_INTERPRETER_HEAD] &&
+           symbols[SYMBOL_TYPE_TYPE] && symbols[SYMBOL_CODE_TYPE] && symbols[SYMBOL_FRAME_TYPE] &&
+           symbols[SYMBOL_RUNTIME] && symbols[SYMBOL_RELEASE_LOCK];
+}
+
 struct interpreter *python_open(struct target *target, struct unwinder *unwinder,
                                 struct module *module, struct module *executable,
                                 enum python_search search)
 {
     remote_addr symbols[SYMBOL_COUNT];
-    module_find_symbols(module, symbol_names, SYMBOL_COUNT, search < SEARCH_ALL_SYMBOLS, symbols);
+    module_find_symbols(module, symbol_names, SYMBOL_COUNT, true, symbols);
+    if (search >= SEARCH_ALL_SYMBOLS && !exports_whole_api(symbols))
+        module_find_symbols(module, symbol_names, SYMBOL_COUNT, false, symbols);
     bool lacks_symbols = !symbols[SYMBOL_GET_VERSION] && !symbols[SYMBOL_PYPY];
     if (lacks_symbols && (search < SEARCH_DATA || !data_search_types(target, module, symbols)))
         return NULL;
@@ -245,6 +255,11 @@ bool python_was_in_use(const struct interpreter *interpreter)
 struct module *python_module(const struct interpreter *interpreter)
 {
     return interpreter->module;
+}
+
+remote_addr python_any_function(const struct interpreter *interpreter)
+{
+    return interpreter->symbols[SYMBOL_GET_VERSION];
 }
 
 void python_free(struct interpreter *interpreter)

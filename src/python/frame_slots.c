@@ -23,6 +23,43 @@ struct localsplus_walk {
     int64_t slot;
 };
 
+/* The parts of a code object that only waits need. They are copied once in each read session. */
+struct code_tables {
+    struct reader kinds, exceptions; /* both are empty before 3.11 */
+    address_list names;
+};
+
+static struct reader read_bytes_field(struct object code, int offset, size_t max_size)
+{
+    struct object bytes = object_follow(&code, offset);
+    return offset ? object_read_string(&bytes, true, max_size).data : reader_of(NULL, 0);
+}
+
+static const struct code_tables *tables_of(struct interpreter *interpreter,
+                                           const struct pycode *pycode)
+{
+    const struct code_tables *known =
+        address_table_find(&interpreter->code_tables, pycode->address);
+    if (known)
+        return known;
+    const struct layout *layout = &interpreter->layout;
+    struct arena *read_arena = interpreter->read_arena, *arena = interpreter->session_arena;
+    struct object code = object_at(interpreter, pycode->address);
+    struct code_tables *tables = arena_alloc(arena, sizeof(*tables));
+    interpreter->read_arena = arena;
+    tables->kinds = read_bytes_field(code, layout->code_kinds, MAX_VARIABLES);
+    tables->exceptions =
+        read_bytes_field(code, layout->code_exception_table, EXCEPTION_TABLE_MAX_BYTES);
+    interpreter->read_arena = read_arena;
+    struct object names = object_follow(&code, layout->code_names);
+    int64_t count = (int64_t)min_u64(object_pointer(&names, layout->object_size), MAX_NAMES);
+    for (int64_t i = 0; i < count; i++)
+        *LIST_PUSH(arena, &tables->names) =
+            object_pointer(&names, layout->tuple_items + i * WORD_SIZE);
+    address_table_add(&interpreter->code_tables, pycode->address, tables, arena);
+    return tables;
+}
+
 /* Pairs each name in the tuple `names` with the next slot. From 3.11, `kinds` says which slots hold
  * cells. Earlier versions have no `kinds`, and `in_cells` applies to all of `names`. */
 static void add_variables(struct localsplus_walk *walk, struct object names, struct reader kinds,
@@ -63,8 +100,7 @@ pyvariable_list frame_slots_variables(struct object frame, const struct pycode *
     if (!(object_int(&code, layout->code_flags) & CO_OPTIMIZED))
         return walk.variables;
     if (layout->code_kinds) {
-        struct object kinds = object_follow(&code, layout->code_kinds);
-        add_variables(&walk, names, object_read_string(&kinds, true, MAX_VARIABLES).data, false);
+        add_variables(&walk, names, tables_of(frame.interpreter, pycode)->kinds, false);
     } else {
         add_variables(&walk, names, reader_of(NULL, 0), false);
         add_variables(&walk, object_follow(&code, layout->code_cellvars), reader_of(NULL, 0), true);
@@ -120,7 +156,7 @@ static uint64_t read_varint(struct reader *table)
 {
     uint64_t value = 0, byte;
     do {
-        byte = reader_uint(table, 1);
+        byte = reader_byte(table);
         value = value << 6 | (byte & 0x3f);
     } while (byte & 0x40);
     return value;
@@ -129,15 +165,14 @@ static uint64_t read_varint(struct reader *table)
 /* The depth to which the exception handler for `position` would pop the value stack, or -1 if there
  * is no handler. An entry of co_exceptiontable has four varints: the start and the length of a
  * range of code units, the handler, and the depth with a flag in its lowest bit. */
-static int64_t handler_stack_depth(struct object *code, int64_t position)
+static int64_t handler_stack_depth(struct interpreter *interpreter, const struct pyframe *frame)
 {
-    struct object bytes = object_follow(code, code->interpreter->layout.code_exception_table);
-    struct reader table = object_read_string(&bytes, true, EXCEPTION_TABLE_MAX_BYTES).data;
+    struct reader table = tables_of(interpreter, frame->code)->exceptions;
     while (reader_has_more(&table)) {
         uint64_t start = read_varint(&table), length = read_varint(&table);
         read_varint(&table);
         uint64_t depth = read_varint(&table) >> 1;
-        if ((uint64_t)(position / CODE_UNIT_SIZE) - start < length)
+        if ((uint64_t)(frame->position / CODE_UNIT_SIZE) - start < length)
             return (int64_t)min_u64(depth, MAX_STACK_SLOTS);
     }
     return -1;
@@ -146,10 +181,9 @@ static int64_t handler_stack_depth(struct object *code, int64_t position)
 int64_t frame_slots_block_depth(struct interpreter *interpreter, const struct pyframe *frame)
 {
     const struct layout *layout = &interpreter->layout;
-    struct object code = object_at(interpreter, frame->code->address);
     struct object object = object_at(interpreter, frame->address);
     if (layout->code_exception_table) {
-        int64_t depth = handler_stack_depth(&code, frame->position);
+        int64_t depth = handler_stack_depth(interpreter, frame);
         return depth < 0 ? 0 : depth;
     }
     int64_t count = object_int(&object, layout->frame_block_count);
@@ -162,23 +196,14 @@ int64_t frame_slots_block_depth(struct interpreter *interpreter, const struct py
 
 address_list frame_slots_code_names(struct interpreter *interpreter, const struct pyframe *frame)
 {
-    const struct layout *layout = &interpreter->layout;
-    struct object code = object_at(interpreter, frame->code->address);
-    struct object tuple = object_follow(&code, layout->code_names);
-    int64_t count = (int64_t)min_u64(object_pointer(&tuple, layout->object_size), MAX_NAMES);
-    address_list names = {0};
-    for (int64_t i = 0; i < count; i++)
-        *LIST_PUSH(interpreter->read_arena, &names) =
-            object_pointer(&tuple, layout->tuple_items + i * WORD_SIZE);
-    return names;
+    return tables_of(interpreter, frame->code)->names;
 }
 
 bool frame_slots_is_in_block(struct interpreter *interpreter, const struct pyframe *frame)
 {
-    struct object code = object_at(interpreter, frame->code->address);
     struct object object = object_at(interpreter, frame->address);
     if (interpreter->layout.code_exception_table)
-        return handler_stack_depth(&code, frame->position) >= 0;
+        return handler_stack_depth(interpreter, frame) >= 0;
     return object_int(&object, interpreter->layout.frame_block_count) > 0;
 }
 

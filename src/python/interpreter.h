@@ -143,7 +143,7 @@ struct interpreter {
     address_list gil_holders;           /* thread pointers */
     address_list gil_futexes; /* the semaphores or condition variables that GIL waiters sleep on */
     struct address_table codes; /* of struct pycode */
-    struct address_table type_names, type_slots, wait_rules;
+    struct address_table type_names, type_slots, wait_rules, code_tables;
     struct address_table reprs; /* of strings */
     int64_t locals_time;        /* the time spent so far on reading locals */
     uint64_t read_cost;         /* how much of READ_BUDGET is spent */
@@ -237,7 +237,8 @@ int64_t object_as_count(struct object object);
 double object_as_number(struct object object);
 /* A positive number of seconds as a duration, and otherwise 0. */
 int64_t object_as_duration(struct object seconds);
-/* Whether the object is a str that equals `text`, which must be ASCII. */
+/* Whether the object is a str that equals `text`, which must be ASCII and at most 100 bytes long.
+ */
 bool object_text_equals(struct object object, const char *text);
 
 /* types.c */

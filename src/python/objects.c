@@ -27,10 +27,9 @@ static void read_into(struct object *object, remote_addr from, void *to, size_t 
 
 uint64_t object_field(struct object *object, int64_t offset, size_t width)
 {
-    uint8_t bytes[sizeof(uint64_t)];
-    read_into(object, object->address + (uint64_t)offset, bytes, width);
-    struct reader reader = reader_of(bytes, object->failed ? 0 : width);
-    return reader_uint(&reader, width);
+    uint64_t value = 0;
+    read_into(object, object->address + (uint64_t)offset, &value, width);
+    return object->failed ? 0 : value;
 }
 
 /* Most reads are of this kind, so it copies the word itself. */
@@ -98,7 +97,9 @@ const char *object_c_string(struct object text)
     return text.failed ? NULL : arena_strndup(text.interpreter->read_arena, name, length);
 }
 
-struct pystring object_read_string(struct object *object, bool is_bytes, size_t max_length)
+/* Reads all but the characters, and sets `*characters` to their address. */
+static struct pystring read_string_header(struct object *object, bool is_bytes,
+                                          remote_addr *characters)
 {
     const struct layout *layout = &object->interpreter->layout;
     struct pystring text = {.width = 1};
@@ -121,8 +122,16 @@ struct pystring object_read_string(struct object *object, bool is_bytes, size_t 
     }
     /* No real string has another width, or a length that exceeds the address space. */
     object->failed |= (text.width != 1 && text.width != 2 && text.width != 4) || text.length >> 48;
-    text.data = object_copy(object, data, min_u64(text.length, max_length) * text.width);
     text.is_utf16 = text.width == 2 && !layout->has_unicode;
+    *characters = data;
+    return text;
+}
+
+struct pystring object_read_string(struct object *object, bool is_bytes, size_t max_length)
+{
+    remote_addr data;
+    struct pystring text = read_string_header(object, is_bytes, &data);
+    text.data = object_copy(object, data, min_u64(text.length, max_length) * text.width);
     return text;
 }
 
@@ -157,13 +166,13 @@ const char *object_text(struct object *object, bool is_bytes)
     struct pystring text = object_read_string(object, is_bytes, MAX_TEXT_LENGTH);
     if (object->failed)
         return NULL;
-    char *name = arena_reserve(object->interpreter->read_arena,
-                               UTF8_MAX_BYTES * (text.data.size / (text.width ?: 1)) + sizeof("…"));
-    char *to = name;
-    while (reader_has_more(&text.data))
+    char name[UTF8_MAX_BYTES * MAX_TEXT_LENGTH + sizeof("…")], *to = name;
+    for (size_t at = 0; text.width == 1 && at < text.data.size; at++)
+        to = append_character(to, text.data.bytes[at], is_bytes);
+    while (text.width > 1 && reader_has_more(&text.data))
         to = append_character(to, pystring_next_char(&text), is_bytes);
-    stpcpy(to, text.length > MAX_TEXT_LENGTH ? "…" : "");
-    return name;
+    to = stpcpy(to, text.length > MAX_TEXT_LENGTH ? "…" : "");
+    return arena_strndup(object->interpreter->read_arena, name, (size_t)(to - name));
 }
 
 const char *object_as_text(struct object object)
@@ -240,8 +249,14 @@ int64_t object_as_duration(struct object seconds)
 bool object_text_equals(struct object object, const char *text)
 {
     const struct layout *layout = &object.interpreter->layout;
-    return object_pointer(&object, layout->object_size) == strlen(text) &&
-           object_type_flags(object) &
-               (layout->has_unicode ? TPFLAGS_UNICODE_SUBCLASS : TPFLAGS_BYTES_SUBCLASS) &&
-           text_equal(object_text(&object, !layout->has_unicode), text);
+    char found[C_STRING_MAX_BYTES];
+    size_t length = strlen(text);
+    remote_addr data;
+    if (object_pointer(&object, layout->object_size) != length || length > sizeof(found) ||
+        !(object_type_flags(object) &
+          (layout->has_unicode ? TPFLAGS_UNICODE_SUBCLASS : TPFLAGS_BYTES_SUBCLASS)) ||
+        read_string_header(&object, !layout->has_unicode, &data).width != 1)
+        return false;
+    read_into(&object, data, found, length);
+    return !object.failed && memcmp(found, text, length) == 0;
 }

@@ -100,7 +100,7 @@ void python_end_read(struct interpreter *interpreter)
     interpreter->pages = interpreter->session_pages;
     interpreter->read_arena = interpreter->session_arena = NULL;
     interpreter->codes = interpreter->type_names = interpreter->type_slots =
-        interpreter->wait_rules = (struct address_table){0};
+        interpreter->wait_rules = interpreter->code_tables = (struct address_table){0};
     locals_reset(interpreter);
     interpreter->states = (typeof(interpreter->states)){0};
     interpreter->states_truncated = false;
@@ -125,6 +125,12 @@ void python_begin_read(struct interpreter *interpreter, struct arena *arena)
     list_interps(interpreter);
     thread_states_list(interpreter);
     gil_read_state(interpreter);
+}
+
+void python_adopt_stack(struct interpreter *interpreter, const struct region *copy)
+{
+    if (interpreter->layout.has_cframe || interpreter->layout.frames != FRAMES_ARE_OBJECTS)
+        page_cache_adopt(interpreter->pages, copy);
 }
 
 void side_read_begin(struct interpreter *interpreter, struct arena *arena)

@@ -6,10 +6,11 @@
 #include "lwpstack/base_address_table.h"
 #include "lwpstack/target.h"
 
-/* Objects are small and scattered, so half of a real page wastes less copying than a whole one. */
-#define PAGE_BYTES ((size_t)2048)
+/* Objects are small and scattered, so a part of a real page wastes less copying than a whole one.
+ */
+#define PAGE_BYTES ((size_t)1024)
 /* A cache that has this many pages starts again. */
-#define MAX_PAGES 1024
+#define MAX_PAGES 2048
 #define MAX_PREFETCH_PAGES 256
 
 struct cached_page {
@@ -95,6 +96,15 @@ void page_cache_prefetch(struct page_cache *cache)
             if (!address_table_find(&cache->pages, read->from + at))
                 add_page(cache, read->from + at, (const uint8_t *)read->to + at);
         }
+    }
+}
+
+void page_cache_adopt(struct page_cache *cache, const struct region *copy)
+{
+    for (size_t at = -copy->start % PAGE_BYTES;
+         at + PAGE_BYTES <= copy->size && cache->pages.count < MAX_PAGES; at += PAGE_BYTES) {
+        if (!address_table_find(&cache->pages, copy->start + at))
+            add_page(cache, copy->start + at, copy->bytes + at)->was_used = true;
     }
 }
 

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "backend.h"
@@ -20,16 +19,6 @@
 /* Both are static, so that the thread can outlive the probe by a moment. */
 static _Alignas(max_align_t) char probe_stack[PROBE_STACK_BYTES];
 static struct probe_sleep probe_sleep;
-
-static bool is_before_4_1(void)
-{
-    struct utsname kernel;
-    char *rest;
-    if (uname(&kernel) != 0)
-        return false;
-    long major = strtol(kernel.release, &rest, 10);
-    return major < 4 || (major == 4 && *rest && strtol(rest + 1, NULL, 10) < 1);
-}
 
 /* Returns the last number but one of the file once the thread sleeps, or 0. */
 static remote_addr await_shown_sp(pid_t tid)
@@ -65,7 +54,7 @@ bool kernel_shows_stale_sp(void)
 {
     static bool known, stale;
     if (!known)
-        stale = is_before_4_1() || probe_shows_stale_sp();
+        stale = !kernel_is_at_least(4, 1) || probe_shows_stale_sp();
     known = true;
     return stale;
 }

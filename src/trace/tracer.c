@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -33,7 +34,10 @@
 #define LAST_RESORT_DELAY (500 * MILLISECOND)
 
 static struct tracer_policy policy;
-static bool any_ended_early;
+static atomic_bool any_ended_early;
+/* The stacks of earlier tracers. Mapping one and touching its pages takes as long as the rest of
+ * starting a tracer. */
+static _Atomic(char *) spare_stacks[3];
 /* Why the heap can no longer be used. It is empty until then. */
 static char heap_failure[256];
 
@@ -202,15 +206,38 @@ static struct error *run_on_stack(pid_t pid, struct tracer *tracer, char *stack)
     return tracer->finished ? tracer->error : explain_early_end(pid, status, tracer);
 }
 
-struct error *tracer_run(pid_t pid, int64_t timeout, tracer_work *work, void *context)
+static char *take_stack(void)
 {
+    for (size_t i = 0; i < COUNT_OF(spare_stacks); i++) {
+        char *spare = atomic_exchange(&spare_stacks[i], NULL);
+        if (spare)
+            return spare;
+    }
     char *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
     if (stack == MAP_FAILED)
-        return error_from_errno("cannot start the tracer");
+        return NULL;
     /* The lowest page is a guard against stack overflow. */
     mprotect(stack, (size_t)getpagesize(), PROT_NONE);
+    return stack;
+}
 
+static void give_back_stack(char *stack)
+{
+#ifdef __SANITIZE_ADDRESS__
+    ASAN_UNPOISON_MEMORY_REGION(stack, STACK_SIZE);
+#endif
+    for (size_t i = 0; stack && i < COUNT_OF(spare_stacks); i++)
+        stack = atomic_exchange(&spare_stacks[i], stack);
+    if (stack)
+        munmap(stack, STACK_SIZE);
+}
+
+struct error *tracer_run(pid_t pid, int64_t timeout, tracer_work *work, void *context)
+{
+    char *stack = take_stack();
+    if (!stack)
+        return error_from_errno("cannot start the tracer");
     struct tracer tracer = {
         .work = work, .context = context, .caller = getpid(), .timeout = timeout, .watcher_fd = -1};
     sigset_t all, old_mask;
@@ -221,10 +248,7 @@ struct error *tracer_run(pid_t pid, int64_t timeout, tracer_work *work, void *co
     fd_close(&tracer.watcher_fd);
     sigprocmask(SIG_SETMASK, &old_mask, NULL);
 
-#ifdef __SANITIZE_ADDRESS__
-    ASAN_UNPOISON_MEMORY_REGION(stack, STACK_SIZE);
-#endif
-    munmap(stack, STACK_SIZE);
+    give_back_stack(stack);
     return error;
 }
 

@@ -120,6 +120,13 @@ struct pending_sleeper {
     int64_t first_cpu_time; /* its CPU time when it was first seen running, or -1 */
 };
 
+/* Whether the thread was read asleep, and has not run since. */
+static bool has_slept_on(const struct wait_context *context, const struct waiter *waiter)
+{
+    return waiter->thread->read_method == READ_ASLEEP && waiter->lwp.asleep && waiter->lwp.runs &&
+           !lwp_was_scheduled(context->target, &waiter->lwp);
+}
+
 /* Sets each waiter's `sleep_state`, and gives released threads time to fall asleep again. */
 static void record_sleep_states(struct wait_scan *scan)
 {
@@ -131,6 +138,11 @@ static void record_sleep_states(struct wait_scan *scan)
             (struct lwp){.tid = waiter->lwp.tid, .thread_pointer = waiter->lwp.thread_pointer};
         if (waiter->lwp.stack_hash)
             waiter->sleep_state = waiter->lwp;
+        if (has_slept_on(context, waiter)) {
+            waiter->sleep_state = waiter->lwp;
+            scan->python_stacks[waiter - context->waiters.items] = waiter->python;
+            continue;
+        }
         if (waiter->thread->state != 'R' || (gil_stays_held && gil_may_be_awaited(context, waiter)))
             *LIST_PUSH(&scan->scratch, &pending) =
                 (struct pending_sleeper){.waiter = waiter, .first_cpu_time = -1};
@@ -245,13 +257,29 @@ void waits_scan(struct wait_context *context)
     end_pass(&scan);
 }
 
+/* Whether the confirmation has to describe the wait again. */
+static bool has_owners(const struct waiter *waiter)
+{
+    const struct wait *wait = waiter->wait;
+    return wait && !wait->internal && !waiter->linked && (wait->owners.count || wait->orphaned);
+}
+
+static bool any_has_owners(const struct wait_context *context)
+{
+    FOR_EACH (waiter, &context->waiters) {
+        if (has_owners(waiter))
+            return true;
+    }
+    return false;
+}
+
 static bool has_same_owners(struct wait_scan *scan, const struct waiter *waiter)
 {
     const struct wait *before = waiter->wait;
     struct wait now;
     if (before->internal)
         return owners_no_new_threads(scan);
-    if (waiter->linked || (!before->owners.count && !before->orphaned))
+    if (!has_owners(waiter))
         return true;
     if (!describe_wait(scan, waiter, &now))
         return false;
@@ -279,9 +307,11 @@ void waits_confirm(struct wait_context *context)
     struct wait_scan scan;
     task_waits_confirm(context);
     begin_pass(&scan, context);
-    if (context->python)
-        python_begin_read(context->python, &scan.scratch);
-    signal_handlers_find(&scan);
+    if (any_has_owners(context)) {
+        if (context->python)
+            python_begin_read(context->python, &scan.scratch);
+        signal_handlers_find(&scan);
+    }
     FOR_EACH (waiter, &context->waiters) {
         if (waiter->wait)
             waiter->wait->confirmed =

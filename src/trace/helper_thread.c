@@ -1,0 +1,77 @@
+/* Runs work items on a second processor. They read the target's files, so they run in a tracer. */
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "lwpstack/base_ancestor.h"
+#include "lwpstack/trace.h"
+
+#define STACK_BYTES ((size_t)256 << 10)
+
+struct helper_thread {
+    pthread_t thread;
+    pid_t pid;
+    work_item_list items;
+    _Atomic bool is_ending;
+};
+
+bool helper_thread_is_harmless(void)
+{
+    cpu_set_t allowed;
+    /* Before Linux 5.1, a page fault that waits for a file server can keep every other thread from
+     * allocating memory, even a tracer that holds threads. And the end of any tracer releases
+     * the threads that the ancestor thread holds. */
+    return !ancestor_pid() && kernel_is_at_least(5, 1) &&
+           sched_getaffinity(0, sizeof(allowed), &allowed) == 0 &&
+           proc_count_runnable() < CPU_COUNT(&allowed);
+}
+
+static struct error *run_items(struct tracer *tracer, void *context)
+{
+    (void)tracer;
+    struct helper_thread *helper = context;
+    FOR_EACH (item, &helper->items) {
+        if (!helper->is_ending)
+            work_item_try(*item);
+    }
+    return NULL;
+}
+
+static void *helper_main(void *context)
+{
+    struct helper_thread *helper = context;
+    error_free(tracer_run(helper->pid, 0, run_items, helper));
+    return NULL;
+}
+
+struct helper_thread *helper_thread_start(pid_t pid, const work_item_list *items)
+{
+    struct helper_thread *helper = must_calloc(sizeof(*helper));
+    helper->pid = pid;
+    helper->items = *items;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigset_t all, old_mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old_mask);
+    bool started = pthread_create(&helper->thread, &attributes, helper_main, helper) == 0;
+    pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
+    pthread_attr_destroy(&attributes);
+    if (started)
+        return helper;
+    free(helper);
+    return NULL;
+}
+
+void helper_thread_end(struct helper_thread *helper)
+{
+    if (!helper)
+        return;
+    helper->is_ending = true;
+    FOR_EACH (item, &helper->items)
+        (*item)->is_wanted = true;
+    pthread_join(helper->thread, NULL);
+    free(helper);
+}
