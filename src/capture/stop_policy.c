@@ -32,6 +32,9 @@
 #define CHILDLESS_CPU_TIME (20 * MILLISECOND)
 #define CHILD_SURVEY_TIME (100 * MILLISECOND)
 
+/* A few sleeping threads are stopped as quickly as they are read, and that gives all registers. */
+#define MIN_IDLE_THREADS 32
+
 static bool is_recent(int64_t fragile_sleep_seen)
 {
     return fragile_sleep_seen && clock_now() - fragile_sleep_seen < FRAGILE_SLEEP_MEMORY;
@@ -243,7 +246,8 @@ static bool needs_longer_survey(struct stop_policy *policy, int64_t elapsed)
 bool stop_policy_seems_idle(const struct capture *capture)
 {
     const struct inferior *inferior = capture->inferior;
-    if (capture->options.stop != STOP_SAFE || inferior->stop_history->active)
+    if (capture->options.stop != STOP_SAFE || inferior->stop_history->active ||
+        capture->threads.count < MIN_IDLE_THREADS)
         return false;
     FOR_EACH (captured, &capture->threads) {
         if ((*captured)->lwp.state != 'S')

@@ -32,8 +32,9 @@ struct stop_policy {
     bool fragility_known, process_is_fragile, worker_is_fragile;
 };
 
-/* Whether the capture's threads, whose states must have been read, all sleep, and the process has
- * used no CPU time since it was opened. It is then worth trying to read them with no stop. */
+/* Whether the capture has many threads, whose states must have been read, and all sleep, and the
+ * process has used no CPU time since it was opened. It is then worth trying to read them with no
+ * stop. */
 bool stop_policy_seems_idle(const struct capture *capture);
 /* Call this in place of stop_policy_survey, if that has succeeded. */
 void stop_policy_survey_idle(struct capture *capture);
