@@ -98,6 +98,8 @@ liblwpstack_a_SOURCES = \
 	src/capture/harm_log.h \
 	src/capture/inferior.c \
 	src/capture/interpreter_search.c \
+	src/capture/long_calls.c \
+	src/capture/long_calls.h \
 	src/capture/merge_stacks.c \
 	src/capture/perf_stack.c \
 	src/capture/perf_stack.h \
@@ -383,6 +385,8 @@ liblwpstack_a_SOURCES = \
 	src/sampler/exec_image.h \
 	src/sampler/live_waits.c \
 	src/sampler/live_waits.h \
+	src/sampler/priority.c \
+	src/sampler/priority.h \
 	src/sampler/program_facts.c \
 	src/sampler/run_detector.c \
 	src/sampler/run_detector.h \

@@ -154,6 +154,7 @@ struct thread_capture {
     /* For READ_RUNNING: its Python code was seen to advance; its registers and stack are from a
      * perf sample; nothing proves that its Python frames are from the moment of that sample. */
     bool python_moves, perf_sampled, approximate;
+    bool in_long_call; /* they are from the timer that samples it from tick to tick */
     bool holds_gil, awaits_gil;
     /* The caller sets this for a thread that is not to be stopped if it wakes while it is read. */
     bool is_bursty;
@@ -182,6 +183,8 @@ struct capture {
     bool all_threads;
     /* The capture is a sample for a profile, so it must be quick and favour no kind of code. */
     bool is_tick;
+    /* For a tick of a sampler, the time between ticks; otherwise 0. */
+    int64_t interval;
     /* With STOP_SAFE, read sleeping threads where they sleep even if a stop would be harmless.
      * capture_run sets this too, if a stop could disturb any sleeping thread. */
     bool spare_sleepers;
@@ -247,6 +250,10 @@ struct error *capture_run_in_new_tracer(struct capture *capture);
 
 /* Returns the warning for threads that were not stopped because their calls are hidden, or NULL. */
 const char *capture_explain_hidden_calls(const struct capture *capture, struct arena *arena);
+
+/* long_calls.c: for a thread that was last captured `in_long_call`, whether its timer has fired
+ * since. */
+bool inferior_has_new_sample(const struct inferior *inferior, pid_t tid);
 
 /* harm_log.c: the system calls that stops have cut short, in this run of lwpstack. */
 

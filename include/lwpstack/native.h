@@ -134,6 +134,9 @@ void unwinder_free(struct unwinder *unwinder);
 struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input *input,
                            struct arena *arena);
 
+/* The range of the function that has `address`, according to the unwind tables, or an empty one. */
+struct region unwinder_function_at(struct unwinder *unwinder, remote_addr address);
+
 /* Ends each stack at a frame that is in one of these ranges of code. The memory beyond the root of
  * a greenlet holds whatever another greenlet has left there. */
 void unwinder_set_greenlet_roots(struct unwinder *unwinder, const region_list *roots);

@@ -158,8 +158,9 @@ pid_t proc_tgid(pid_t pid);
 /* Returns the PID or TID that the kernel allocated last, or 0 if that is unknown. While it stays
  * the same, no process or thread has been created. */
 pid_t proc_last_pid(void);
-/* How many threads of the machine run or are ready to, the caller included; INT_MAX if unknown. */
-int proc_count_runnable(void);
+/* The processors that the caller may use, less the machine's threads that run or are ready to, the
+ * caller included. It is negative on an overloaded machine, and 0 if it is unknown. */
+int proc_count_idle_processors(void);
 bool kernel_is_at_least(long major, long minor);
 /* Opens a pidfd, which stays valid after the process has exited and which the caller closes.
  * Returns -1 on failure, as on a kernel that has no pidfds. */

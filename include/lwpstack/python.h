@@ -293,6 +293,9 @@ void python_read_torch_membership(struct interpreter *interpreter, struct member
 /* Converts a Python frame to a frame of the model, with its line number. The strings stay in the
  * arena of the session that read `frame`. */
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame);
+/* A hash of the address, the name and the first line of the frame's code. */
+uint64_t python_code_hash(const struct pyframe *frame);
+
 /* Whether this version of CPython can be built with a JIT compiler. */
 bool python_has_jit(const struct interpreter *interpreter);
 /* Whether this version of CPython repeats a system call that fails with EINTR (PEP 475). */

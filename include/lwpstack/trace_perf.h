@@ -40,6 +40,7 @@ enum perf_timer_kind {
     PERF_TIMER_ANY_MODE,  /* needs PERF_ACCESS_KERNEL */
     /* Fires in any mode that is allowed, and also copies the stack. It can be started only once. */
     PERF_TIMER_STACK,
+    PERF_TIMER_STREAM, /* see perf_timer_start_stream */
 };
 
 /* A zeroed timer is closed. */
@@ -49,6 +50,8 @@ struct perf_timer {
     int fd;
     enum perf_timer_kind kind;
     bool started;
+    size_t stack_bytes; /* how much of the stack a sample has */
+    uint64_t seen;      /* how much of the buffer perf_timer_latest_sample has been through */
 };
 
 /* A thread's state in user mode. If it was in the kernel, that is the state at its entry. */
@@ -80,6 +83,17 @@ bool perf_timer_saw_mapping(const struct perf_timer *timer, remote_addr address)
 struct perf_sample perf_timer_sample(const struct perf_timer *timer);
 /* Returns the CPU time that the thread has used in all, while the timer was running. */
 int64_t perf_timer_cpu_time(const struct perf_timer *timer);
+
+/* Opens and starts a timer that runs until it is closed, with a long period. It signals nobody, so
+ * it costs the thread one interrupt for each sample. Returns false if the kernel refuses, as it
+ * does for more than 60 KiB of the stack. */
+bool perf_timer_start_stream(struct perf_timer *timer, pid_t tid, int64_t period,
+                             size_t stack_bytes);
+/* Returns such a timer's latest sample, and discards the others. There is none if a later one may
+ * have been lost, or if the thread has since mapped code. The stack is copied to `arena`. */
+struct perf_sample perf_timer_latest_sample(struct perf_timer *timer, struct arena *arena);
+/* Whether it has written anything since the last call of that. */
+bool perf_timer_has_new_sample(const struct perf_timer *timer);
 
 /* Hardware breakpoints and watchpoints (hw_breakpoint.c). Each fires once, and only in user mode.
  * The functions that open one return a descriptor that the caller closes, or -1. */

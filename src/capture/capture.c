@@ -343,6 +343,10 @@ static struct error *run_round(struct capture_rounds *rounds)
         if (is_at_stage(*captured, CAPTURE_PENDING))
             TRY(prepare_thread(rounds, *captured));
     }
+    /* A timer takes as long to stop a thread as this takes. An interrupt is too quick. */
+    if (rounds->python && rounds->policy.perf && !rounds->held_since &&
+        any_at_stage(capture, CAPTURE_STOPPING))
+        python_prefetch(rounds->python);
     TRY(await_stops(rounds));
     copy_ready_threads(rounds);
     if (any_at_stage(capture, CAPTURE_STOPPING))
@@ -436,8 +440,9 @@ static struct error *run_rounds(struct capture_rounds *rounds)
             return NULL;
         survey_sleeps(rounds);
     }
+    long_calls_sample(capture);
     stop_policy_survey(&rounds->policy, capture);
-    if (rounds->python)
+    if (rounds->python && !rounds->policy.perf)
         python_prefetch(rounds->python);
     bool follow_new_threads = capture->all_threads && capture->options.stop != STOP_NONE;
     int64_t new_threads_deadline = INT64_MAX;

@@ -1,4 +1,5 @@
 /* The steps from copied bytes to symbolized native frames, in the order that every command uses. */
+#include "long_calls.h"
 #include "lwpstack/base_watchdog.h"
 #include "recapture.h"
 #include "state_owners.h"
@@ -16,7 +17,9 @@ static struct error *unwind_and_recapture(struct capture *capture,
         capture_unwind_copy(capture, *captured);
     if (options->after_unwind)
         options->after_unwind(options->context);
-    return capture_recapture(capture, options->thorough);
+    TRY(capture_recapture(capture, options->thorough));
+    long_calls_learn(capture);
+    return NULL;
 }
 
 static struct error *finish_once(struct capture *capture, const struct finish_options *options)

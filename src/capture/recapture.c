@@ -10,7 +10,8 @@
 void capture_unwind_copy(struct capture *capture, struct thread_capture *captured)
 {
     struct unwind_input input = {.lwp = &captured->lwp, .stack = captured->stack};
-    if (thread_capture_is_complete(captured) && thread_capture_has_registers(captured))
+    if (thread_capture_is_complete(captured) && thread_capture_has_registers(captured) &&
+        !captured->in_long_call)
         captured->native = unwind(capture->inferior->unwinder, &input, capture->arena);
 }
 

@@ -47,6 +47,7 @@ static void free_thread(struct thread_history *thread)
     thread_history_disarm(thread);
     perf_timer_close(&thread->user_timer);
     perf_timer_close(&thread->any_timer);
+    perf_timer_close(&thread->long_call.timer);
     free(thread->sites);
     free(thread);
 }
@@ -72,5 +73,6 @@ void stop_history_free(struct stop_history *history)
         free_thread(thread);
         thread = next;
     }
+    arena_clear(&history->pair_arena);
     free(history);
 }

@@ -5,6 +5,8 @@
 
 #include <uthash.h>
 
+#include "long_calls.h"
+#include "lwpstack/base_address_table.h"
 #include "lwpstack/capture.h"
 #include "stop_risk.h"
 
@@ -52,6 +54,7 @@ struct thread_history {
     struct perf_timer stack_timer;
     int breakpoint_fds[4]; /* hardware breakpoints and watchpoints, or -1 */
     struct stop_attempt attempt;
+    struct long_call long_call;
     UT_hash_handle hh;
 };
 
@@ -67,6 +70,9 @@ struct stop_history {
      * first read. */
     uint64_t children_faults;
     int64_t cpu_time_at_reaping;
+    /* For long_calls.c: hashes of Python frames together with the native calls that they made. */
+    struct address_table known_pairs;
+    struct arena pair_arena;
     bool lacks_totals; /* it was captured while idle, with no need to read its threads' totals */
     bool has_perf;     /* an earlier capture found that perf events are allowed */
 };
@@ -77,7 +83,7 @@ void stop_history_free(struct stop_history *history);
 /* Returns the thread's history, which is new if it had none. */
 struct thread_history *stop_history_of(struct stop_history *history, pid_t tid);
 void stop_history_forget(struct stop_history *history, pid_t tid);
-/* Ends all that the perf events on one thread, or on every thread, are doing. */
+/* Ends all that the perf events are doing to stop one thread, or every thread. */
 void thread_history_disarm(struct thread_history *thread);
 void stop_history_disarm(struct stop_history *history);
 

@@ -85,7 +85,7 @@ void symbolize_builtins(struct unwinder *unwinder, const struct native_stack *st
         if (!module->methods.count)
             continue;
         struct region function =
-            cfi_function_at(unwinder, pc_for_lookup(native->pc, native->interrupted));
+            unwinder_function_at(unwinder, pc_for_lookup(native->pc, native->interrupted));
         struct frame *frame = symbolization->frames.items;
         frame->function = frame->full_function = method_name(module, function.start);
     }

@@ -58,7 +58,7 @@ static void add_split_parts(struct unwinder *unwinder, struct module *module,
             skip |= region_contains(part, *jump, 1);
         if (skip)
             continue;
-        struct region part = cfi_function_at(unwinder, *jump);
+        struct region part = unwinder_function_at(unwinder, *jump);
         if (!add_if_new(&tried, part, &scratch) || count_within(&jumps, &part) < MIN_JUMPS)
             continue;
         address_list jumps_back = jumps_from(code, part, &scratch);
@@ -106,7 +106,7 @@ region_list find_string_xrefs(struct unwinder *unwinder, struct module *module, 
         FOR_EACH (segment, &code) {
             address_list xrefs = insn_find_xrefs(segment, string, &scratch);
             FOR_EACH (xref, &xrefs)
-                add_if_new(&functions, cfi_function_at(unwinder, *xref), arena);
+                add_if_new(&functions, unwinder_function_at(unwinder, *xref), arena);
         }
     }
     /* The list grows meanwhile, as a part can lead to further parts. */

@@ -325,7 +325,7 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
     return STEP_DONE;
 }
 
-struct region cfi_function_at(struct unwinder *unwinder, remote_addr address)
+struct region unwinder_function_at(struct unwinder *unwinder, remote_addr address)
 {
     unw_proc_info_t info;
     struct unwind_cursor cursor = {.interrupted = true};

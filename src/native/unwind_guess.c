@@ -111,7 +111,7 @@ static bool guess_unknown_frame_pointer(struct unwinder *unwinder, const struct 
     if (registers_has(&from->registers, arch.fp))
         return false;
     struct region function =
-        cfi_function_at(unwinder, pc_for_lookup(cursor_pc(from), from->interrupted));
+        unwinder_function_at(unwinder, pc_for_lookup(cursor_pc(from), from->interrupted));
     struct insn_window prologue = unwinder_read_code(unwinder, function.start);
     remote_addr lowest = cursor_sp(from) + insn_prologue_frame_size(&prologue);
     if (!frame_may_grow(unwinder, &function) && try_frame_pointer(unwinder, *from, lowest, to))
@@ -154,7 +154,7 @@ static bool try_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *c
 bool guess_stale_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *cursor)
 {
     remote_addr stale = cursor_sp(cursor);
-    remote_addr function = cfi_function_at(unwinder, cursor_pc(cursor)).start;
+    remote_addr function = unwinder_function_at(unwinder, cursor_pc(cursor)).start;
     bool found = false;
     unwinder->guessing = true;
     for (size_t distance = 0; function && !found && distance < STALE_SP_MAX_BYTES;

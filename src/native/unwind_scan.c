@@ -48,7 +48,7 @@ enum call_match {
  * function has an FDE or is in another module. */
 static enum call_match match_callee(struct unwinder *unwinder, remote_addr start, remote_addr pc)
 {
-    if (cfi_function_at(unwinder, start).size ||
+    if (unwinder_function_at(unwinder, start).size ||
         modules_find(unwinder->modules, start) != modules_find(unwinder->modules, pc))
         return MATCH_NO;
     return pc - start < FUNCTION_MAX_BYTES ? MATCH_LIKELY : MATCH_POSSIBLE;
@@ -67,7 +67,7 @@ static enum call_match match_call(struct unwinder *unwinder, remote_addr return_
     struct insn_window code = unwinder_read_code(unwinder, start);
     struct region wrapper = {
         .start = start,
-        .size = min_u64(cfi_function_at(unwinder, start).size, sizeof(code.after)),
+        .size = min_u64(unwinder_function_at(unwinder, start).size, sizeof(code.after)),
         .bytes = code.after,
     };
     address_list jumps = insn_jumps_out(&wrapper, &scratch);

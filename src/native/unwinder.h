@@ -86,8 +86,6 @@ void cfi_flush(struct unwinder *unwinder);
 /* Steps from a frame to its caller. `to` is meaningful only after STEP_DONE. */
 enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor *from,
                           struct unwind_cursor *to);
-/* The address range of the FDE that covers `address`, with NULL `bytes`. Empty if there is none. */
-struct region cfi_function_at(struct unwinder *unwinder, remote_addr address);
 
 /* unwind_guess.c */
 

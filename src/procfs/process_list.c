@@ -1,8 +1,8 @@
 /* Listing the machine's processes, and reading the basic facts and the exit status of one. */
 #include <dirent.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -171,14 +171,17 @@ pid_t proc_last_pid(void)
     return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
-int proc_count_runnable(void)
+int proc_count_idle_processors(void)
 {
     SCOPED_ARENA(arena);
     /* The fourth word is as in "2/345". */
     const char *text = procfs_read_path(&arena, "/proc/loadavg", NULL);
     const char *slash = text ? strchr(text, '/') : NULL;
     const char *word = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
-    return word ? (int)strtol(word, NULL, 10) : INT_MAX;
+    cpu_set_t allowed;
+    if (!word || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+        return 0;
+    return CPU_COUNT(&allowed) - (int)strtol(word, NULL, 10);
 }
 
 bool kernel_is_at_least(long major, long minor)

@@ -147,6 +147,12 @@ bool pyframe_looks_live(struct object *frame, enum pyframe_role role)
     return true;
 }
 
+uint64_t python_code_hash(const struct pyframe *frame)
+{
+    const struct pycode *code = frame->code;
+    return text_hash(code->address + (uint64_t)code->first_line, code->name);
+}
+
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame)
 {
     const struct pycode *code = frame->code;

@@ -66,7 +66,7 @@ struct error *exec_image_add_new_threads(struct exec_image *image, struct arena 
             continue;
         thread = sampled_thread_new(&image->program, *tid);
         thread->order = key.order;
-        sampled_thread_mark_due(thread, target, true);
+        sampled_thread_mark_due(thread, &image->inferior, true);
         if (!thread->captured.lwp.gone) {
             *LIST_PUSH(&image->arena, &image->threads) = thread;
             continue;

@@ -30,9 +30,10 @@ static uint64_t expected_runs(const sampled_thread_list *threads)
     return sum;
 }
 
-void run_detector_mark_due(struct run_detector *detector, struct target *target,
+void run_detector_mark_due(struct run_detector *detector, const struct inferior *inferior,
                            const sampled_thread_list *threads, bool all)
 {
+    struct target *target = inferior->target;
     /* Run counts never fall, and the busy threads' counts are read before the kernel's sum. So any
      * event can only increase `total - expected`, and none can hide a sleeping thread's run. */
     uint64_t expected = all ? 0 : expected_runs(threads);
@@ -49,7 +50,7 @@ void run_detector_mark_due(struct run_detector *detector, struct target *target,
         bool was_asleep = thread->read_asleep;
         thread->due = false;
         if (!no_sleeper_ran || !was_asleep)
-            sampled_thread_mark_due(thread, target, all);
+            sampled_thread_mark_due(thread, inferior, all);
         if (was_asleep && thread->due)
             can_calibrate = false;
     }

@@ -22,7 +22,7 @@ struct run_detector {
 
 /* Sets `due` on each thread that may have run, and clears it on the others. With `all`, every
  * thread is due. */
-void run_detector_mark_due(struct run_detector *detector, struct target *target,
+void run_detector_mark_due(struct run_detector *detector, const struct inferior *inferior,
                            const sampled_thread_list *threads, bool all);
 
 void run_detector_close(struct run_detector *detector);

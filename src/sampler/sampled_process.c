@@ -109,7 +109,7 @@ static struct error *choose_threads(struct sampled_process *sampled)
                            !image->program.process.python_version))
         image->described = false;
     modules_free_unmapped(inferior->modules);
-    run_detector_mark_due(&image->run_detector, inferior->target, &image->threads,
+    run_detector_mark_due(&image->run_detector, inferior, &image->threads,
                           python_changed || sampled->context->options.stop == STOP_ALL);
     exec_image_drop_gone_threads(image);
     TRY(exec_image_add_new_threads(image, &sampled->scratch));
@@ -158,6 +158,7 @@ bool sampled_process_capture(struct sampled_process *sampled, struct tracer *tra
     sampled->capture = (struct capture){.options = sampled->context->options,
                                         .arena = &sampled->scratch,
                                         .is_tick = true,
+                                        .interval = sampled->context->interval,
                                         .spare_sleepers = true};
     if (!sampled->image && !sampled->done && clock_now() >= sampled->retry_at)
         sampled->error = sampled_process_open(sampled);

@@ -15,6 +15,7 @@ struct sampler_context {
     struct stack_table *stacks; /* borrowed from the sampler's caller */
     struct module_cache *module_cache;
     const char *host;
+    int64_t interval;                      /* between ticks */
     size_t last_program_id, last_track_id; /* the last IDs given out */
     struct arena arena;
     struct tick tick; /* the tick that is being built */

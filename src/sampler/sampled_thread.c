@@ -26,12 +26,26 @@ void sampled_thread_free(struct sampled_thread *thread)
     free(thread);
 }
 
-void sampled_thread_mark_due(struct sampled_thread *thread, struct target *target, bool always)
+/* Whether a thread in a long call has only waited for a processor. Its CPU time grows when it loses
+ * one, and at the scheduler's ticks. A processor can do without those, but its timer still fires.
+ */
+static bool has_only_queued(const struct sampled_thread *thread, const struct inferior *inferior)
 {
+    const struct lwp *lwp = &thread->captured.lwp;
+    return thread->captured.in_long_call && !lwp->gone && lwp->running_time &&
+           lwp->running_time == thread->usage.running &&
+           !inferior_has_new_sample(inferior, lwp->tid);
+}
+
+void sampled_thread_mark_due(struct sampled_thread *thread, const struct inferior *inferior,
+                             bool always)
+{
+    struct target *target = inferior->target;
     struct thread_capture *captured = &thread->captured;
     if (!thread->read_asleep)
         captured->lwp.asleep = false;
-    thread->due = !lwp_still_sleeps(target, &captured->lwp, &thread->schedstat_fd) || always;
+    bool sleeps = lwp_still_sleeps(target, &captured->lwp, &thread->schedstat_fd);
+    thread->due = always || (!sleeps && !has_only_queued(thread, inferior));
     if (captured->lwp.running_time)
         thread->usage = (struct cpu_usage){captured->lwp.running_time, captured->lwp.queued_time};
     if (!thread->due || captured->lwp.gone)
@@ -39,7 +53,9 @@ void sampled_thread_mark_due(struct sampled_thread *thread, struct target *targe
     bool was_busy = thread->track.sample.state == 'R';
     thread->read_asleep = thread->cpu_time_current = false;
     *captured = (struct thread_capture){
-        .lwp = {.tid = captured->lwp.tid, .thread_pointer = captured->lwp.thread_pointer},
+        .lwp = {.tid = captured->lwp.tid,
+                .thread_pointer = captured->lwp.thread_pointer,
+                .running_time = captured->lwp.running_time},
     };
     /* A thread that was running most likely still is, so its state is not read here. If the thread
      * turns out not to be running, the capture reads the state. */

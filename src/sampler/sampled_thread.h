@@ -46,7 +46,8 @@ struct sampled_thread *sampled_thread_new(const struct program *program, pid_t t
 void sampled_thread_free(struct sampled_thread *thread);
 /* Sets `due` if the thread may have run since its last capture, or if `always` is set. For a thread
  * that is due, it also prepares `captured` for a new capture. */
-void sampled_thread_mark_due(struct sampled_thread *thread, struct target *target, bool always);
+void sampled_thread_mark_due(struct sampled_thread *thread, const struct inferior *inferior,
+                             bool always);
 /* Call this after a capture, which finds the thread by its TID. If the thread has exited by now,
  * the capture may be of a new thread with the same TID, so this discards it. */
 void sampled_thread_check_identity(struct sampled_thread *thread);

@@ -10,6 +10,7 @@
 #include "lwpstack/base_ancestor.h"
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
+#include "priority.h"
 #include "sampled_process.h"
 #include "tick_clock.h"
 
@@ -28,6 +29,7 @@ struct sampler {
     struct descendant_scanner descendants;
     LIST(struct sampled_process *) processes;
     struct tick_clock tick_clock;
+    struct priority priority;
     int64_t start;
     size_t warnings_returned;
     struct resource_usage usage;
@@ -161,6 +163,7 @@ static void begin_tick(struct sampler *sampler)
     int64_t now = sampler_now(sampler);
     tick_clock_begin(&sampler->tick_clock, now);
     sampler->context.tick = stamp_tick(&sampler->tick_clock, now, sampler->context.tick);
+    sampler->context.interval = sampler->tick_clock.interval;
     sampler->context.setup_time = 0;
     sampler->context.pause = 0;
     sampler->context.burst_wait = 0;
@@ -297,6 +300,7 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
     sampler->handler_context = context;
     if (sampler->cancelled || (!sampler->in_tick && !is_tick_due(sampler)))
         return NULL;
+    priority_update(&sampler->priority);
     do {
         pid_t pid = sampled_process_pid(sampler->processes.items[0]);
         sampler->tracer_started = false;
@@ -338,6 +342,7 @@ struct tick sampler_stop(struct sampler *sampler)
     struct tick_clock tick_clock = sampler->tick_clock;
     int64_t now = sampler_now(sampler);
     tick_clock_begin(&tick_clock, now);
+    priority_restore(&sampler->priority);
     struct tick last = {0};
     if (!sampler->cancelled && !sampler->in_tick) {
         FOR_EACH (sampled, &sampler->processes)

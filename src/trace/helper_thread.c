@@ -1,6 +1,5 @@
 /* Runs work items on a second processor. They read the target's files, so they run in a tracer. */
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -18,13 +17,11 @@ struct helper_thread {
 
 bool helper_thread_is_harmless(void)
 {
-    cpu_set_t allowed;
+
     /* Before Linux 5.1, a page fault that waits for a file server can keep every other thread from
      * allocating memory, even a tracer that holds threads. And the end of any tracer releases
      * the threads that the ancestor thread holds. */
-    return !ancestor_pid() && kernel_is_at_least(5, 1) &&
-           sched_getaffinity(0, sizeof(allowed), &allowed) == 0 &&
-           proc_count_runnable() < CPU_COUNT(&allowed);
+    return !ancestor_pid() && kernel_is_at_least(5, 1) && proc_count_idle_processors() > 0;
 }
 
 static struct error *run_items(struct tracer *tracer, void *context)
