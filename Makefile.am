@@ -82,6 +82,7 @@ liblwpstack_a_SOURCES = \
 	src/base/clock.c \
 	src/base/error.c \
 	src/base/fd_close.c \
+	src/base/hash_index.c \
 	src/base/intern.c \
 	src/base/packing.c \
 	src/base/reader.c \
@@ -162,6 +163,8 @@ liblwpstack_a_SOURCES = \
 	src/dump/task_dump.c \
 	src/format/abrt.c \
 	src/format/chrome_trace.c \
+	src/format/definition_table.c \
+	src/format/definition_table.h \
 	src/format/dump_splitter.c \
 	src/format/dump_splitter.h \
 	src/format/flame_boxes.c \

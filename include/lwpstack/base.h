@@ -168,12 +168,43 @@ void *arena_grow(struct arena *arena, void *items, size_t *capacity, size_t item
          (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Hashing (hash_index.c). */
+
+/* Mixes a word into a running hash, and returns the new hash. */
+static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
+{
+    unsigned __int128 product = (unsigned __int128)(hash ^ word ^ UINT64_C(0x243f6a8885a308d3)) *
+                                UINT64_C(0x9e3779b97f4a7c15);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+uint64_t hash_bytes(const void *bytes, size_t size);
+
+/* Finds items by their hashes; the caller owns the items and compares them. It is for tables of
+ * millions, where uthash takes several cache misses for each search. A zeroed index is empty. */
+struct hash_index {
+    struct hash_slot *slots;
+    size_t count, capacity;
+};
+
+void hash_index_add(struct hash_index *index, uint64_t hash, void *item);
+/* Returns the next item with this hash, or NULL. `*probes` starts as 0. */
+void *hash_index_next(const struct hash_index *index, uint64_t hash, size_t *probes);
+void hash_index_clear(struct hash_index *index);
+
+/* Loops over the items that have this hash, with `item` declared as a pointer to each in turn. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type, and `item` a name being declared. */
+#define FOR_EACH_MATCH(type, item, index, hash)                                                    \
+    for (size_t probes_ = 0, once_ = 1; once_; once_ = 0)                                          \
+        for (type * item; (item = hash_index_next(index, hash, &probes_));)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* Interning (intern.c). */
 
 /* Stores each distinct string of bytes once, so that equal values have equal addresses. Every call
  * on one table must pass the same arena. A zeroed table is empty. */
 struct intern_table {
-    struct interned_bytes *index;
+    struct hash_index index;
 };
 
 /* Returns the table's copy of the bytes, and makes that copy if there is none yet. */

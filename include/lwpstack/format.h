@@ -184,6 +184,9 @@ struct recording_writer *recording_create(int fd, const char *name, bool compres
 /* Appends a tick to a buffer in memory, and does no I/O. A tick that has nothing new to report gets
  * no line. */
 void recording_add(struct recording_writer *writer, const struct tick *tick);
+/* Call this when the stack table has been rebuilt. Its contents are then defined anew, with new
+ * IDs. */
+void recording_change_table(struct recording_writer *writer);
 /* Writes the buffer to the file. With `count_ticks`, it first adds a line for the latest tick if
  * that tick has none, so that the file shows how far the recording has come. A write error is
  * returned once; later data is dropped. */

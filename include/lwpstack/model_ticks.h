@@ -17,8 +17,10 @@
 struct stack {
     const struct stack *caller;
     const struct frame *frame;
-    size_t id;    /* counts from 1 in its table, and is greater than the ID of `caller` */
-    size_t depth; /* the number of frames */
+    /* Most stacks have one callee at most, so the table's index has only the later ones. */
+    const struct stack *first_callee;
+    uint32_t id;    /* counts from 1 in its table, and is greater than the ID of `caller` */
+    uint32_t depth; /* the number of frames */
 };
 
 /* Interns strings, frames and stacks, so that those of one table can be compared by address. They
@@ -29,8 +31,7 @@ struct stack_table {
     LIST(const struct frame *) frames;
     LIST(const struct stack *) stacks;
     struct intern_table texts;
-    struct interned_frame *frame_index;
-    struct interned_stack *stack_index;
+    struct hash_index frame_index, stack_index;
 };
 
 /* Interns a string. Returns NULL if `text` is NULL. */
@@ -45,6 +46,8 @@ size_t stack_table_frame_id(const struct frame *frame);
 /* Interns the stack that has a FRAME_NOTE with this text on top of `caller`. */
 const struct stack *stack_table_note(struct stack_table *table, const struct stack *caller,
                                      const char *text);
+/* How many frames and stacks it has. */
+size_t stack_table_size(const struct stack_table *table);
 /* Frees all that the table holds, and leaves it empty. */
 void stack_table_clear(struct stack_table *table);
 /* Whether two frames are equal in every field but `locals` and `source`. They need not be interned.

@@ -192,7 +192,7 @@ struct profile {
     LIST(struct profile_thread *) recent_threads; /* the live ones, and some that have ended */
     profile_row_list all_rows;                    /* in any mode, and idle or not */
     profile_row_list rows;                        /* those that count; set by profile_choose */
-    struct indexed_row *row_index;                /* a hash table of `all_rows` */
+    struct hash_index row_index;                  /* of `all_rows` */
     struct timeline *timeline;                    /* NULL without `keep_timeline` */
     source_file_list sources;                     /* borrowed from the producer of the ticks */
     size_t recording_count;

@@ -1,23 +1,33 @@
 /* Interning: a hash table that stores each distinct string of bytes once. */
 #include <string.h>
-#include <uthash.h>
 
 #include "lwpstack/base.h"
 
 struct interned_bytes {
-    UT_hash_handle hh;
+    size_t size;
     char bytes[];
 };
+
+static struct interned_bytes *find(const struct intern_table *table, uint64_t hash,
+                                   const void *bytes, size_t size)
+{
+    FOR_EACH_MATCH (struct interned_bytes, interned, &table->index, hash) {
+        if (interned->size == size && memcmp(interned->bytes, bytes, size) == 0)
+            return interned;
+    }
+    return NULL;
+}
 
 const void *intern_bytes(struct intern_table *table, struct arena *arena, const void *bytes,
                          size_t size)
 {
-    struct interned_bytes *interned;
-    HASH_FIND(hh, table->index, bytes, size, interned);
+    uint64_t hash = hash_bytes(bytes, size);
+    struct interned_bytes *interned = find(table, hash, bytes, size);
     if (!interned) {
-        interned = arena_alloc(arena, sizeof(*interned) + size);
+        interned = arena_reserve(arena, sizeof(*interned) + size);
+        interned->size = size;
         memcpy(interned->bytes, bytes, size);
-        HASH_ADD_KEYPTR(hh, table->index, interned->bytes, size, interned);
+        hash_index_add(&table->index, hash, interned);
     }
     return interned->bytes;
 }
@@ -29,17 +39,15 @@ const char *intern_text(struct intern_table *table, struct arena *arena, const c
 
 bool intern_has(const struct intern_table *table, const void *bytes, size_t size)
 {
-    struct interned_bytes *found;
-    HASH_FIND(hh, table->index, bytes, size, found);
-    return found;
+    return find(table, hash_bytes(bytes, size), bytes, size);
 }
 
 size_t intern_count(const struct intern_table *table)
 {
-    return HASH_COUNT(table->index);
+    return table->index.count;
 }
 
 void intern_clear(struct intern_table *table)
 {
-    HASH_CLEAR(hh, table->index);
+    hash_index_clear(&table->index);
 }

@@ -25,18 +25,12 @@
 /* Without access to the kernel, a timer takes no sample there. */
 #define MAX_HIDDEN_SYSTEM_PERCENT 5
 
-static uint64_t mix(uint64_t hash, uint64_t value)
-{
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
 /* A code object's address can pass to another, so its names count too. */
 static uint64_t hash_python(const struct pystack *stack)
 {
     uint64_t hash = stack->frames.count;
     FOR_EACH (frame, &stack->frames)
-        hash = mix(mix(hash, python_code_hash(frame)), (uint64_t)frame->position);
+        hash = hash_mix(hash_mix(hash, python_code_hash(frame)), (uint64_t)frame->position);
     return hash;
 }
 
@@ -47,10 +41,10 @@ static uint64_t hash_pair(const struct capture *capture, const struct thread_cap
     const struct inferior *inferior = capture->inferior;
     const struct native_frame *innermost = captured->native.frames.items;
     remote_addr function = unwinder_function_at(inferior->unwinder, innermost->pc).start;
-    uint64_t hash =
-        mix(mix(python_hash, modules_generation(inferior->modules)), function ?: innermost->pc);
+    uint64_t hash = hash_mix(hash_mix(python_hash, modules_generation(inferior->modules)),
+                             function ?: innermost->pc);
     for (size_t i = 1; i < captured->native.frames.count; i++)
-        hash = mix(hash, innermost[i].pc);
+        hash = hash_mix(hash, innermost[i].pc);
     return hash;
 }
 

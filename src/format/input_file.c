@@ -92,23 +92,25 @@ struct error *input_file_check_unpacked(const struct input_file *input)
 
 bool input_file_read_line(struct input_file *input)
 {
-    input->line_length = 0;
+    size_t length = 0;
     input->line_too_long = false;
     /* Read byte by byte: a crash can leave NULs in a file, and gzgets cannot return those. */
     int byte;
     while ((byte = input_file_read_byte(input)) >= 0 && byte != '\n') {
-        if (input->line_length == input->line_capacity && input->line_capacity < MAX_LINE_BYTES) {
-            input->line_capacity = min_u64(2 * input->line_length + 1, MAX_LINE_BYTES);
+        if (length == input->line_capacity && length < MAX_LINE_BYTES) {
+            input->line_capacity = min_u64(2 * length + 1, MAX_LINE_BYTES);
             input->line = check_allocation(realloc(input->line, input->line_capacity));
         }
-        if (input->line_length < input->line_capacity)
-            input->line[input->line_length++] = (char)byte;
-        else
-            input->line_too_long = true;
+        if (length < input->line_capacity) {
+            input->line[length++] = (char)byte;
+            continue;
+        }
+        input->line_too_long = true;
         /* Give up on an overlong first line: a foreign file may have no newline at all. */
-        if (input->line_too_long && !input->line_number)
+        if (!input->line_number)
             break;
     }
+    input->line_length = length;
     if (byte < 0 && !input->line_length)
         return false;
     input->line_number++;

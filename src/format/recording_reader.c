@@ -4,25 +4,19 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uthash.h>
 
+#include "definition_table.h"
 #include "input_file.h"
 #include "json_parts.h"
 #include "lwpstack/format.h"
 #include "recording.h"
 
 #define MAX_DAMAGE_MESSAGES 10
+#define MAX_ID_DIGITS 18
 /* How far a tick's slot may be from the slot that its time implies. */
 #define MAX_SLOT_ERROR 2
 /* The longest recording. A year of nanoseconds, summed over about 290 threads, fits in int64_t. */
 #define MAX_TIME (366 * DAY)
-
-/* An entry in a hash table from an ID in the file to its frame, stack, program or track. */
-struct recording_definition {
-    json_int_t id;
-    void *value;
-    UT_hash_handle hh;
-};
 
 struct pending_rename {
     struct thread_track *track;
@@ -38,7 +32,7 @@ struct recording_reader {
 
     struct arena arena;
     struct recording_header header;
-    struct recording_definition *frames_by_id, *stacks_by_id, *programs_by_id, *tracks_by_id;
+    struct definition_table frames_by_id, stacks_by_id, programs_by_id, tracks_by_id;
     struct tick tick; /* the latest tick that was accepted */
     /* A new name takes effect with the next tick, which may be left for a later call. */
     LIST(struct pending_rename) pending_renames;
@@ -59,26 +53,6 @@ static void report_damage(struct recording_reader *reader, const char *message)
                                  reader->input->line_number, message, suffix));
 }
 
-static void *find_id(struct recording_definition *index, json_int_t id)
-{
-    struct recording_definition *definition;
-    HASH_FIND(hh, index, &id, sizeof(id), definition);
-    return definition ? definition->value : NULL;
-}
-
-static void define_id(struct recording_reader *reader, struct recording_definition **index,
-                      json_int_t id, const void *value)
-{
-    struct recording_definition *definition;
-    HASH_FIND(hh, *index, &id, sizeof(id), definition);
-    if (!definition) {
-        definition = arena_alloc(&reader->arena, sizeof(*definition));
-        definition->id = id;
-        HASH_ADD(hh, *index, id, sizeof(id), definition);
-    }
-    definition->value = (void *)value;
-}
-
 /* Returns the placeholder for a frame or a stack that the file never defined. */
 static const struct frame *lost_frame(struct recording_reader *reader)
 {
@@ -90,12 +64,12 @@ static const struct frame *lost_frame(struct recording_reader *reader)
 /* ID 0 is the empty stack, NULL. A missing stack is reported once, and gets a placeholder. */
 static const struct stack *find_stack(struct recording_reader *reader, json_int_t id)
 {
-    const struct stack *stack = find_id(reader->stacks_by_id, id);
+    const struct stack *stack = definition_table_find(&reader->stacks_by_id, id);
     if (stack || !id)
         return stack;
     report_damage(reader, "it refers to a stack that is missing");
     stack = stack_table_push(reader->stacks, NULL, lost_frame(reader));
-    define_id(reader, &reader->stacks_by_id, id, stack);
+    definition_table_set(&reader->stacks_by_id, id, stack);
     return stack;
 }
 
@@ -103,18 +77,18 @@ static struct program *add_program(struct recording_reader *reader, json_int_t i
 {
     struct program *program = arena_alloc(&reader->arena, sizeof(*program));
     *program = (struct program){.id = (size_t)id, .process.host = reader->header.host};
-    define_id(reader, &reader->programs_by_id, id, program);
+    definition_table_set(&reader->programs_by_id, id, program);
     return program;
 }
 
 static struct thread_track *add_track(struct recording_reader *reader, json_int_t id,
                                       json_int_t program_id)
 {
-    struct program *program =
-        find_id(reader->programs_by_id, program_id) ?: add_program(reader, program_id);
+    struct program *program = definition_table_find(&reader->programs_by_id, program_id)
+                                  ?: add_program(reader, program_id);
     struct thread_track *track = arena_alloc(&reader->arena, sizeof(*track));
     *track = (struct thread_track){.id = (size_t)id, .name = "?", .program = program};
-    define_id(reader, &reader->tracks_by_id, id, track);
+    definition_table_set(&reader->tracks_by_id, id, track);
     return track;
 }
 
@@ -123,9 +97,21 @@ static bool read_frame(struct recording_reader *reader, const json_t *line, json
     struct frame frame;
     bool valid = jsonv_read_frame(line, &frame);
     if (valid)
-        define_id(reader, &reader->frames_by_id, id,
-                  stack_table_intern_frame(reader->stacks, &frame));
+        definition_table_set(&reader->frames_by_id, id,
+                             stack_table_intern_frame(reader->stacks, &frame));
     return valid;
+}
+
+static void define_stack(struct recording_reader *reader, json_int_t id, json_int_t top,
+                         json_int_t caller)
+{
+    if (!definition_table_find(&reader->frames_by_id, top)) {
+        report_damage(reader, "it refers to a frame that is missing");
+        definition_table_set(&reader->frames_by_id, top, lost_frame(reader));
+    }
+    definition_table_set(&reader->stacks_by_id, id,
+                         stack_table_push(reader->stacks, find_stack(reader, caller),
+                                          definition_table_find(&reader->frames_by_id, top)));
 }
 
 static bool read_stack(struct recording_reader *reader, const json_t *line, json_int_t id)
@@ -134,13 +120,38 @@ static bool read_stack(struct recording_reader *reader, const json_t *line, json
                caller = jsonv_get_number(line, "caller", id - 1);
     if (top < 0 || caller < 0)
         return false;
-    if (!find_id(reader->frames_by_id, top)) {
-        report_damage(reader, "it refers to a frame that is missing");
-        define_id(reader, &reader->frames_by_id, top, lost_frame(reader));
+    define_stack(reader, id, top, caller);
+    return true;
+}
+
+/* Reads `before` and a plain number. Either may be followed by a space. */
+static json_int_t scan_number(struct reader *line, const char *before)
+{
+    const uint8_t *bytes = line->bytes;
+    size_t at = line->at, size = line->size;
+    for (; *before && at < size && bytes[at] == *before; before++) {
+        at++;
+        at += (*before == ',' || *before == ':') && at < size && bytes[at] == ' ';
     }
-    define_id(reader, &reader->stacks_by_id, id,
-              stack_table_push(reader->stacks, find_stack(reader, caller),
-                               find_id(reader->frames_by_id, top)));
+    size_t start = at;
+    json_int_t value = 0;
+    while (at < size && at - start < MAX_ID_DIGITS && bytes[at] >= '0' && bytes[at] <= '9')
+        value = value * 10 + bytes[at++] - '0';
+    line->failed |= *before || at == start || (at > start + 1 && bytes[start] == '0');
+    line->at = at;
+    return value;
+}
+
+/* Most lines of a large recording define a stack, and building a JSON object for each would take
+ * longer than all else. Returns false if the line is not of that plain form. */
+static bool scan_stack(struct recording_reader *reader)
+{
+    struct reader line = reader_of(reader->input->line, reader->input->line_length);
+    json_int_t id = scan_number(&line, "{\"stack\":"), top = scan_number(&line, ",\"top\":");
+    json_int_t caller = scan_number(&line, ",\"caller\":");
+    if (reader_byte(&line) != '}' || line.failed || line.at != line.size || caller >= id)
+        return false;
+    define_stack(reader, id, top, caller);
     return true;
 }
 
@@ -150,7 +161,8 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
                ppid = jsonv_get_number(line, "ppid", INT_MAX);
     if (pid < 0 || ppid < 0)
         return false;
-    struct program *program = find_id(reader->programs_by_id, id) ?: add_program(reader, id);
+    struct program *program =
+        definition_table_find(&reader->programs_by_id, id) ?: add_program(reader, id);
     program->process = (struct process){
         .host = reader->header.host,
         .pid = (pid_t)pid,
@@ -173,7 +185,7 @@ static bool read_program(struct recording_reader *reader, const json_t *line, js
 static bool read_load(struct recording_reader *reader, const json_t *line)
 {
     struct program *program =
-        find_id(reader->programs_by_id, jsonv_get_number(line, "of", LLONG_MAX));
+        definition_table_find(&reader->programs_by_id, jsonv_get_number(line, "of", LLONG_MAX));
     if (!program || !jsonv_get_text(line, "load") || !jsonv_get_text(line, "bias"))
         return false;
     *LIST_PUSH(&reader->arena, &program->loads) = (struct module_load){
@@ -190,10 +202,10 @@ static bool read_thread(struct recording_reader *reader, const json_t *line, jso
                tid = jsonv_get_number(line, "tid", INT_MAX);
     if (program < 0 || tid < 0 || !jsonv_get_text(line, "name"))
         return false;
-    if (!find_id(reader->programs_by_id, program))
+    if (!definition_table_find(&reader->programs_by_id, program))
         report_damage(reader, "it refers to a program that is missing");
     struct thread_track *track =
-        find_id(reader->tracks_by_id, id) ?: add_track(reader, id, program);
+        definition_table_find(&reader->tracks_by_id, id) ?: add_track(reader, id, program);
     track->tid = (pid_t)tid;
     track->task_kind = jsonv_read_task_kind(line, "task_kind");
     *LIST_PUSH(&reader->arena, &reader->pending_renames) = (struct pending_rename){
@@ -221,7 +233,7 @@ static void read_sample(struct recording_reader *reader, const json_t *item, cha
         report_damage(reader, "a sample is malformed, so its thread keeps its earlier stack");
         return;
     }
-    struct thread_track *track = find_id(reader->tracks_by_id, id);
+    struct thread_track *track = definition_table_find(&reader->tracks_by_id, id);
     if (!track) {
         report_damage(reader, "it refers to a thread that is missing");
         track = add_track(reader, id, 0);
@@ -274,8 +286,8 @@ static bool read_tick_counters(const struct recording_reader *reader, const json
 
 static void read_usage(struct recording_reader *reader, const json_t *item)
 {
-    struct thread_track *track =
-        find_id(reader->tracks_by_id, jsonv_to_number(json_array_get(item, 0), LLONG_MAX));
+    struct thread_track *track = definition_table_find(
+        &reader->tracks_by_id, jsonv_to_number(json_array_get(item, 0), LLONG_MAX));
     /* No thread can have used more time than the recording has lasted, give or take a tick. */
     json_int_t limit = (reader->tick.time + MINUTE) / MICROSECOND;
     json_int_t running = jsonv_to_number(json_array_get(item, 1), limit),
@@ -323,8 +335,8 @@ static void read_changes(struct recording_reader *reader, const json_t *line)
     json_array_foreach (json_object_get(line, "sources"), index, item)
         read_source(reader, item);
     for (size_t i = 0; i < json_array_size(ended); i++) {
-        struct thread_track *track =
-            find_id(reader->tracks_by_id, jsonv_to_number(json_array_get(ended, i), LLONG_MAX));
+        struct thread_track *track = definition_table_find(
+            &reader->tracks_by_id, jsonv_to_number(json_array_get(ended, i), LLONG_MAX));
         if (track) {
             /* recording_tracks takes a state of 0 to mean that the thread is not alive. */
             track->sample.state = 0;
@@ -361,8 +373,9 @@ static bool is_blank(const struct input_file *input)
     return true;
 }
 
-/* Parses the next line that is not blank into `*line`, which the caller releases. `*line` is NULL
- * if the line is too long or is not JSON. Returns false at the end of the file. */
+/* Parses the next line that is not blank, nor one that scan_stack takes, into `*line`, which the
+ * caller releases. `*line` is NULL if the line is too long or is not JSON. Returns false at the end
+ * of the file. */
 static bool next_line(struct recording_reader *reader, json_t **line)
 {
     struct input_file *input = reader->input;
@@ -370,7 +383,8 @@ static bool next_line(struct recording_reader *reader, json_t **line)
         if (!reader->reread_line && !input_file_read_line(input))
             return false;
         reader->reread_line = false;
-    } while (is_blank(input));
+    } while (is_blank(input) ||
+             (reader->header.interval && !reader->tick.last && scan_stack(reader)));
     *line = input->line_too_long ? NULL : json_loadb(input->line, input->line_length, 0, NULL);
     return true;
 }
@@ -495,10 +509,10 @@ struct error *recording_open(struct input_file *input, struct stack_table *stack
 
 void recording_free(struct recording_reader *reader)
 {
-    HASH_CLEAR(hh, reader->frames_by_id);
-    HASH_CLEAR(hh, reader->stacks_by_id);
-    HASH_CLEAR(hh, reader->programs_by_id);
-    HASH_CLEAR(hh, reader->tracks_by_id);
+    definition_table_clear(&reader->frames_by_id);
+    definition_table_clear(&reader->stacks_by_id);
+    definition_table_clear(&reader->programs_by_id);
+    definition_table_clear(&reader->tracks_by_id);
     input_file_close(reader->input);
     arena_clear(&reader->arena);
     free(reader);
@@ -512,9 +526,8 @@ const struct recording_header *recording_get_header(const struct recording_reade
 track_list recording_tracks(const struct recording_reader *reader, struct arena *arena)
 {
     track_list tracks = {0};
-    for (const struct recording_definition *definition = reader->tracks_by_id; definition;
-         definition = definition->hh.next) {
-        struct thread_track *track = definition->value;
+    FOR_EACH (value, &reader->tracks_by_id.values) {
+        struct thread_track *track = *value;
         if (track->sample.state)
             *LIST_PUSH(arena, &tracks) = track;
     }

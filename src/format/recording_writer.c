@@ -20,6 +20,7 @@ struct recording_writer {
     char *bytes;
     size_t size;
     size_t frames_written, stacks_written;
+    size_t earlier_frames, earlier_stacks; /* how many were written of earlier tables */
     /* The latest tick that was added, and the latest that got a line. Their lists are not valid. */
     struct tick latest, written;
     bool failed; /* a write failed, so nothing more is written */
@@ -46,13 +47,26 @@ struct recording_writer *recording_create(int fd, const char *name, bool compres
     return writer;
 }
 
+void recording_change_table(struct recording_writer *writer)
+{
+    writer->earlier_frames += writer->frames_written;
+    writer->earlier_stacks += writer->stacks_written;
+    writer->frames_written = writer->stacks_written = 0;
+}
+
+static size_t stack_id(const struct recording_writer *writer, const struct stack *stack)
+{
+    return stack ? writer->earlier_stacks + stack->id : 0;
+}
+
 /* Defines the frames and stacks that were interned since the last call. */
 static void add_new_frames_and_stacks(struct recording_writer *writer)
 {
     const struct stack_table *table = writer->stacks;
     while (writer->frames_written < table->frames.count) {
         const struct frame *frame = table->frames.items[writer->frames_written++];
-        json_t *line = json_pack("{s:I}", "frame", (json_int_t)writer->frames_written);
+        json_t *line = json_pack("{s:I}", "frame",
+                                 (json_int_t)(writer->earlier_frames + writer->frames_written));
         json_t *fields = jsonv_frame(frame, &(struct view){0});
         json_object_update(line, fields);
         json_decref(fields);
@@ -63,8 +77,10 @@ static void add_new_frames_and_stacks(struct recording_writer *writer)
     }
     while (writer->stacks_written < table->stacks.count) {
         const struct stack *stack = table->stacks.items[writer->stacks_written++];
-        fprintf(writer->buffer, "{\"stack\":%zu,\"top\":%zu,\"caller\":%zu}\n", stack->id,
-                stack_table_frame_id(stack->frame), stack->caller ? stack->caller->id : 0);
+        fprintf(writer->buffer, "{\"stack\":%zu,\"top\":%zu,\"caller\":%zu}\n",
+                stack_id(writer, stack),
+                writer->earlier_frames + stack_table_frame_id(stack->frame),
+                stack_id(writer, stack->caller));
     }
 }
 
@@ -82,10 +98,11 @@ static void add_program(FILE *out, const struct program *program)
     jsonv_write_line(out, line);
 }
 
-static void add_sample(FILE *out, const struct thread_track *track)
+static void add_sample(const struct recording_writer *writer, const struct thread_track *track)
 {
+    FILE *out = writer->buffer;
     const struct sample *sample = &track->sample;
-    fprintf(out, "[%zu,%zu,\"%c", track->id, sample->stack ? sample->stack->id : 0, sample->state);
+    fprintf(out, "[%zu,%zu,\"%c", track->id, stack_id(writer, sample->stack), sample->state);
     if (sample->holds_gil)
         putc(MARK_GIL, out);
     if (sample->awaits_gil)
@@ -194,7 +211,7 @@ void recording_add(struct recording_writer *writer, const struct tick *tick)
     begin_tick(writer, tick);
     FOR_EACH (track, &tick->changed) {
         fputs(track == tick->changed.items ? ",\"set\":[" : ",", out);
-        add_sample(out, *track);
+        add_sample(writer, *track);
     }
     if (tick->changed.count)
         putc(']', out);

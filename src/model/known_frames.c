@@ -112,8 +112,9 @@ static const struct runtime {
 
 bool frame_is(const struct frame *frame, const char *file, const char *function)
 {
-    if (frame->kind != FRAME_PYTHON || (function && !text_equal(frame->function, function)) ||
-        !frame->file || !text_ends_with(frame->file, file))
+    if (frame->kind != FRAME_PYTHON || frame->origin == OWN_PYTHON ||
+        (function && !text_equal(frame->function, function)) || !frame->file ||
+        !text_ends_with(frame->file, file))
         return false;
     size_t start = strlen(frame->file) - strlen(file);
     return (!start || frame->file[start - 1] == '/') &&
@@ -129,6 +130,11 @@ bool thread_is_inside(const struct thread *thread, const char *file, const char 
     return false;
 }
 
+static uint64_t hash_name(const char *name)
+{
+    return hash_bytes(name, strlen(name));
+}
+
 static const struct known_frame *find_known_frame(const struct frame *frame)
 {
     if (!frame->function || frame->origin == OWN_PYTHON)
@@ -136,9 +142,12 @@ static const struct known_frame *find_known_frame(const struct frame *frame)
     if (frame->kind != FRAME_PYTHON)
         return *frame->function == 'r' && text_equal(frame->function, ray_task.function) ? &ray_task
                                                                                          : NULL;
-    for (const struct known_frame *known = known_frames;
-         known < known_frames + COUNT_OF(known_frames); known++) {
-        if (*known->function == *frame->function && frame_is(frame, known->file, known->function))
+    static struct hash_index by_function;
+    for (size_t i = by_function.count; i < COUNT_OF(known_frames); i++)
+        hash_index_add(&by_function, hash_name(known_frames[i].function), (void *)&known_frames[i]);
+    uint64_t hash = hash_name(frame->function);
+    FOR_EACH_MATCH (const struct known_frame, known, &by_function, hash) {
+        if (frame_is(frame, known->file, known->function))
             return known;
     }
     return NULL;

@@ -39,8 +39,8 @@ enum origin origin_guess(const char *file)
     if (origin_is_package_path(file))
         return PACKAGE_PYTHON;
     bool in_stdlib = text_starts_with(file, "<frozen ") ||
-                     !fnmatch("*/lib/python[23].*/*", file, 0) ||
-                     !fnmatch("*/lib64/python[23].*/*", file, 0);
+                     (strstr(file, "/python") && (!fnmatch("*/lib/python[23].*/*", file, 0) ||
+                                                  !fnmatch("*/lib64/python[23].*/*", file, 0)));
     return in_stdlib ? STANDARD_PYTHON : OWN_PYTHON;
 }
 

@@ -1,43 +1,46 @@
 /* Stack tables, which intern strings, frames and stacks. */
 #include <string.h>
-#include <uthash.h>
 
 #include "frame.h"
 
-/* The hash key is the bytes of `frame`, as frame_intern fills them in. `frame` must come first, as
- * stack_table_frame_id casts a pointer to it. */
+/* `frame` must come first, as stack_table_frame_id casts a pointer to it. */
 struct interned_frame {
     struct frame frame;
     size_t id;
-    UT_hash_handle hh;
 };
-
-struct interned_stack {
-    struct stack stack;
-    UT_hash_handle hh;
-};
-
-/* A stack's hash key is the fields before its ID: `caller` and `frame`. */
-#define STACK_KEY_SIZE offsetof(struct stack, id)
 
 const char *stack_table_intern_text(struct stack_table *table, const char *text)
 {
     return intern_text(&table->texts, &table->arena, text);
 }
 
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return text ? hash_mix(hash, hash_bytes(text, strlen(text))) : hash;
+}
+
+/* A native frame's other texts nearly always follow from its name and offset. */
+static uint64_t hash_frame(const struct frame *frame)
+{
+    uint64_t hash = hash_mix(hash_mix((uint64_t)frame->line, frame->offset), frame->address);
+    hash = hash_text(hash, frame->function);
+    return frame->offset
+               ? hash
+               : hash_text(hash_text(hash_text(hash, frame->file), frame->module), frame->qualname);
+}
+
 const struct frame *stack_table_intern_frame(struct stack_table *table, const struct frame *frame)
 {
-    struct frame key;
-    frame_intern(&key, frame, &table->texts, &table->arena);
-    struct interned_frame *interned;
-    HASH_FIND(hh, table->frame_index, &key, sizeof(key), interned);
-    if (!interned) {
-        interned = arena_alloc(&table->arena, sizeof(*interned));
-        memcpy(&interned->frame, &key, sizeof(key));
-        *LIST_PUSH(&table->arena, &table->frames) = &interned->frame;
-        interned->id = table->frames.count;
-        HASH_ADD(hh, table->frame_index, frame, sizeof(key), interned);
+    uint64_t hash = hash_frame(frame);
+    FOR_EACH_MATCH (const struct frame, known, &table->frame_index, hash) {
+        if (frame_equal(known, frame) && text_equal(known->source, frame->source))
+            return known;
     }
+    struct interned_frame *interned = arena_reserve(&table->arena, sizeof(*interned));
+    frame_intern(&interned->frame, frame, &table->texts, &table->arena);
+    *LIST_PUSH(&table->arena, &table->frames) = &interned->frame;
+    interned->id = table->frames.count;
+    hash_index_add(&table->frame_index, hash, interned);
     return &interned->frame;
 }
 
@@ -49,24 +52,27 @@ size_t stack_table_frame_id(const struct frame *frame)
 const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
                                      const struct frame *frame)
 {
-    struct stack key;
-    memset(&key, 0, sizeof(key));
-    key.caller = caller;
-    key.frame = frame;
-    struct interned_stack *interned;
-    HASH_FIND(hh, table->stack_index, &key, STACK_KEY_SIZE, interned);
-    if (!interned) {
-        interned = arena_alloc(&table->arena, sizeof(*interned));
-        interned->stack = (struct stack){
-            .caller = caller,
-            .frame = frame,
-            .id = table->stacks.count + 1,
-            .depth = caller ? caller->depth + 1 : 1,
-        };
-        *LIST_PUSH(&table->arena, &table->stacks) = &interned->stack;
-        HASH_ADD(hh, table->stack_index, stack, STACK_KEY_SIZE, interned);
+    bool is_first = caller && !caller->first_callee;
+    if (caller && !is_first && caller->first_callee->frame == frame)
+        return caller->first_callee;
+    uint64_t hash = hash_mix(hash_mix(0, (uintptr_t)caller), (uintptr_t)frame);
+    if (!is_first) {
+        FOR_EACH_MATCH (const struct stack, known, &table->stack_index, hash) {
+            if (known->caller == caller && known->frame == frame)
+                return known;
+        }
     }
-    return &interned->stack;
+    struct stack *stack = arena_reserve(&table->arena, sizeof(*stack));
+    *stack = (struct stack){.caller = caller,
+                            .frame = frame,
+                            .id = (uint32_t)table->stacks.count + 1,
+                            .depth = caller ? caller->depth + 1 : 1};
+    *LIST_PUSH(&table->arena, &table->stacks) = stack;
+    if (is_first)
+        ((struct stack *)caller)->first_callee = stack;
+    else
+        hash_index_add(&table->stack_index, hash, stack);
+    return stack;
 }
 
 const struct stack *stack_table_note(struct stack_table *table, const struct stack *caller,
@@ -76,11 +82,16 @@ const struct stack *stack_table_note(struct stack_table *table, const struct sta
     return stack_table_push(table, caller, stack_table_intern_frame(table, &note));
 }
 
+size_t stack_table_size(const struct stack_table *table)
+{
+    return table->stacks.count + table->frames.count;
+}
+
 void stack_table_clear(struct stack_table *table)
 {
     intern_clear(&table->texts);
-    HASH_CLEAR(hh, table->frame_index);
-    HASH_CLEAR(hh, table->stack_index);
+    hash_index_clear(&table->frame_index);
+    hash_index_clear(&table->stack_index);
     arena_clear(&table->arena);
     *table = (struct stack_table){0};
 }

@@ -9,10 +9,10 @@ struct converted_frame {
 };
 
 struct converted_stack {
-    bool done;
     const struct stack *root, *stack; /* `stack` is valid only on top of this `root` */
-    enum frame_noise noise;           /* of the original's innermost frame */
     const char *interpreter;          /* the module of its innermost evaluator */
+    enum frame_noise noise;           /* of the original's innermost frame */
+    bool done;
     bool has_python;
     bool shows_frame;    /* `stack` ends in the original's innermost frame */
     bool in_interpreter; /* one of the interpreter's internals has been kept, and hides the rest */

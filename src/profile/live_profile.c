@@ -224,14 +224,9 @@ void live_profile_reset(struct live_profile *live)
     }
 }
 
-static size_t size_of_table(const struct stack_table *table)
-{
-    return table->stacks.count + table->frames.count;
-}
-
 static size_t size_of_profile(const struct profile *profile)
 {
-    return size_of_table(&profile->stacks) + profile->all_rows.count + profile->threads.count;
+    return stack_table_size(&profile->stacks) + profile->all_rows.count + profile->threads.count;
 }
 
 static void compact_stacks(struct live_profile *live, root_visitor *visit_roots, void *context)
@@ -244,7 +239,7 @@ static void compact_stacks(struct live_profile *live, root_visitor *visit_roots,
         thread->sample = sample_copy(&copier, &thread->sample);
     stack_copier_clear(&live->coarse_copier);
     stack_table_clear(&old);
-    live->stack_limit = max_u64(live->limit, 2 * size_of_table(&live->stacks));
+    live->stack_limit = max_u64(live->limit, 2 * stack_table_size(&live->stacks));
 }
 
 static void estimate_cpu_time(struct live_profile *live)
@@ -267,7 +262,7 @@ static void compact_profile(struct live_profile *live)
 
 void live_profile_compact(struct live_profile *live, root_visitor *visit_roots, void *context)
 {
-    if (size_of_table(&live->stacks) > live->stack_limit)
+    if (stack_table_size(&live->stacks) > live->stack_limit)
         compact_stacks(live, visit_roots, context);
     if (size_of_profile(&live->profile) > live->profile_limit)
         compact_profile(live);

@@ -1,24 +1,11 @@
 /* Adds the ticks of recordings up into a profile. A sample is counted only when it ends, so the
  * cost of a tick depends on how many threads changed, not on how many there are. */
 #include <string.h>
-#include <uthash.h>
 
 #include "accounting.h"
 
 /* The time of tasks stops counting here, at 146 years, so that no sum overflows. */
 #define MAX_TASK_TIME (INT64_MAX / 2)
-
-struct profile_row_key {
-    const struct profile_thread *thread;
-    const struct stack *stack;
-    struct row_flags flags;
-};
-
-struct indexed_row {
-    struct profile_row_key key;
-    struct profile_row row;
-    UT_hash_handle hh;
-};
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)
 {
@@ -44,22 +31,19 @@ void profile_begin(struct profile *profile, const struct recording_header *heade
 
 struct profile_row *profile_find_row(struct profile *profile, const struct profile_row *prototype)
 {
-    struct profile_row_key key;
-    memset(&key, 0, sizeof(key));
-    key.thread = prototype->thread;
-    key.stack = prototype->stack;
-    key.flags = prototype->flags;
-    struct indexed_row *kept;
-    HASH_FIND(hh, profile->row_index, &key, sizeof(key), kept);
-    if (!kept) {
-        kept = arena_alloc(&profile->arena, sizeof(*kept));
-        memcpy(&kept->key, &key, sizeof(key));
-        kept->row = (struct profile_row){
-            .thread = prototype->thread, .stack = key.stack, .flags = key.flags};
-        *LIST_PUSH(&profile->arena, &profile->all_rows) = &kept->row;
-        HASH_ADD(hh, profile->row_index, key, sizeof(key), kept);
+    uint64_t hash = hash_bytes(&prototype->flags, sizeof(prototype->flags));
+    hash = hash_mix(hash_mix(hash, (uintptr_t)prototype->thread), (uintptr_t)prototype->stack);
+    FOR_EACH_MATCH (struct profile_row, row, &profile->row_index, hash) {
+        if (row->thread == prototype->thread && row->stack == prototype->stack &&
+            memcmp(&row->flags, &prototype->flags, sizeof(row->flags)) == 0)
+            return row;
     }
-    return &kept->row;
+    struct profile_row *row = arena_reserve(&profile->arena, sizeof(*row));
+    *row = (struct profile_row){
+        .thread = prototype->thread, .stack = prototype->stack, .flags = prototype->flags};
+    *LIST_PUSH(&profile->arena, &profile->all_rows) = row;
+    hash_index_add(&profile->row_index, hash, row);
+    return row;
 }
 
 static struct row_flags flags_of(const struct sample *sample, bool for_people)
@@ -306,7 +290,7 @@ void profile_add(struct profile *profile, const struct tick *tick)
 
 void profile_clear(struct profile *profile)
 {
-    HASH_CLEAR(hh, profile->row_index);
+    hash_index_clear(&profile->row_index);
     timeline_free(profile->timeline);
     stack_table_clear(&profile->stacks);
     arena_clear(&profile->arena);

@@ -12,6 +12,7 @@
 
 struct frame_facts {
     enum origin origin;
+    enum origin origin_by_path; /* of a Python frame, whatever --own says */
     bool is_own, forks, is_known_call;
 };
 
@@ -33,6 +34,7 @@ static struct frame_facts facts_of_frame(const struct frame *frame)
 {
     enum origin origin = frame_origin(frame);
     return (struct frame_facts){.origin = origin,
+                                .origin_by_path = frame->origin ?: origin_guess(frame->file ?: ""),
                                 .is_own = origin == OWN_PYTHON || frame_is_own_source(frame),
                                 .forks = frame_role(frame) == FRAME_FORKS,
                                 .is_known_call = frame_is_known_call(frame)};
@@ -69,11 +71,11 @@ static struct stack_facts facts_after(struct stack_facts facts, const struct fra
     return facts;
 }
 
-/* Returns an array that is indexed by stack ID. */
+/* Fills `frames`, which is indexed by frame ID, and returns an array that is indexed by stack ID.
+ */
 static const struct stack_facts *facts_of_stacks(const struct stack_table *table,
-                                                 struct arena *arena)
+                                                 struct frame_facts *frames, struct arena *arena)
 {
-    struct frame_facts *frames = arena_alloc(arena, (table->frames.count + 1) * sizeof(*frames));
     struct stack_facts *stacks = arena_alloc(arena, (table->stacks.count + 1) * sizeof(*stacks));
     FOR_EACH (frame, &table->frames)
         frames[stack_table_frame_id(*frame)] = facts_of_frame(*frame);
@@ -88,8 +90,23 @@ static const struct stack_facts *facts_of_stacks(const struct stack_table *table
 struct thread profile_row_thread(const struct profile_row *row, struct arena *arena)
 {
     struct thread thread = {.tid = row->thread->tid, .state = row->flags.state};
+    thread.frames.capacity = row->stack ? row->stack->depth : 0;
+    thread.frames.items = arena_reserve(arena, thread.frames.capacity * sizeof(struct frame));
     for (const struct stack *stack = row->stack; stack; stack = stack->caller)
-        *LIST_PUSH(arena, &thread.frames) = *stack->frame;
+        thread.frames.items[thread.frames.count++] = *stack->frame;
+    return thread;
+}
+
+/* A recording may lack the origins of its frames, and guessing one each time is slow. */
+static struct thread thread_with_origins(const struct profile_row *row,
+                                         const struct frame_facts *frames, struct arena *arena)
+{
+    struct thread thread = profile_row_thread(row, arena);
+    struct frame *copy = thread.frames.items;
+    for (const struct stack *stack = row->stack; stack; stack = stack->caller, copy++) {
+        if (copy->kind == FRAME_PYTHON)
+            copy->origin = frames[stack_table_frame_id(stack->frame)].origin_by_path;
+    }
     return thread;
 }
 
@@ -142,7 +159,7 @@ static void classify_wait(struct profile_row *row, const struct thread *thread)
 }
 
 static void classify_row(struct profile_row *row, const struct stack_facts *facts,
-                         struct arena *scratch)
+                         const struct frame_facts *frames, struct arena *scratch)
 {
     const struct row_flags *flags = &row->flags;
     row->own_frame = facts->own;
@@ -159,7 +176,7 @@ static void classify_row(struct profile_row *row, const struct stack_facts *fact
     }
     struct thread thread = {0};
     if (flags->state != 'R' || facts->in_known_call)
-        thread = profile_row_thread(row, scratch);
+        thread = thread_with_origins(row, frames, scratch);
     row->kind = facts->in_known_call ? kind_of_call(row, &thread) : TIME_OTHER_WAIT;
     if (row->kind != TIME_OTHER_WAIT)
         return;
@@ -198,11 +215,13 @@ void rows_classify(struct profile *profile)
 {
     SCOPED_ARENA(arena);
     SCOPED_ARENA(scratch);
-    const struct stack_facts *facts = facts_of_stacks(&profile->stacks, &arena);
+    struct frame_facts *frames =
+        arena_alloc(&arena, (profile->stacks.frames.count + 1) * sizeof(*frames));
+    const struct stack_facts *facts = facts_of_stacks(&profile->stacks, frames, &arena);
     FOR_EACH (item, &profile->all_rows) {
         struct profile_row *row = *item;
         arena_reuse(&scratch);
-        classify_row(row, &facts[row->stack ? row->stack->id : 0], &scratch);
+        classify_row(row, &facts[row->stack ? row->stack->id : 0], frames, &scratch);
         profile->has_own_code |= row->own_frame != NULL;
     }
     resolve_unread_rows(profile, facts, &arena);

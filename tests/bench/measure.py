@@ -6,9 +6,12 @@ import signal
 import statistics
 import subprocess
 import time
+from functools import partial
+
+import pytest
 
 from support.jobs import LIBC
-from support.tools import tool
+from support.tools import CACHE, tool
 
 # Keeps the other tools from fetching symbols over the network.
 ENVIRONMENT = {**os.environ, "DEBUGINFOD_URLS": ""}
@@ -28,6 +31,18 @@ class Verdicts:
             self.met += 1
         else:
             self.missed.append(line)
+
+
+def each(measure, commands):
+    return {name: partial(measure, words) for name, words in commands.items()}
+
+
+def first_release():
+    """The program of lwpstack 0.1.0, which scripts/bench builds from the repository's history."""
+    path = CACHE / "lwpstack-0.1.0" / "lwpstack"
+    if not path.exists():
+        pytest.skip("lwpstack 0.1.0 is not built, as the source is not in its git repository")
+    return path
 
 
 def interleave(measures, rounds):
