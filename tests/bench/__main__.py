@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from . import watch_and_core, dump, harm, merge, profiles, record, stalls, tasks, top
+from . import (dump, harm, merge, node, profiles, record, samplers, stalls, summary, tasks, top,
+               watch_and_core)
 from .measure import Verdicts
 
-BENCHMARKS = {**dump.BENCHMARKS, **harm.BENCHMARKS, **merge.BENCHMARKS, **record.BENCHMARKS,
-              **profiles.BENCHMARKS, **stalls.BENCHMARKS, **tasks.BENCHMARKS, **top.BENCHMARKS,
-              **watch_and_core.BENCHMARKS}
-
+BENCHMARKS = {name: run for module in (dump, harm, merge, node, record, samplers, profiles, stalls,
+                                       summary, tasks, top, watch_and_core)
+              for name, run in module.BENCHMARKS.items()}
 names = sys.argv[1:] or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):
     sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")

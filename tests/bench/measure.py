@@ -1,17 +1,20 @@
 """What the benchmarks share: repeated measurements that stay fair on a noisy machine."""
+import contextlib
 import json
 import os
 import random
+import re
 import signal
 import statistics
 import subprocess
+import tempfile
 import time
 from functools import partial
 
 import pytest
 
-from support.jobs import LIBC
-from support.tools import CACHE, tool
+from support.jobs import LIBC, TESTS
+from support.tools import CACHE, output_of, tool
 
 # Keeps the other tools from fetching symbols over the network.
 ENVIRONMENT = {**os.environ, "DEBUGINFOD_URLS": ""}
@@ -45,6 +48,16 @@ def first_release():
     return path
 
 
+@contextlib.contextmanager
+def native_calls():
+    """Builds the library of programs/native_calls.c, and gives its path."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/libnative_calls.so"
+        output_of("gcc", "-O2", "-fno-omit-frame-pointer", "-shared", "-fPIC",
+                  TESTS / "programs" / "native_calls.c", "-o", path)
+        yield path
+
+
 def interleave(measures, rounds):
     """Runs each measurement once a round, in a new order each time. Returns the results by name."""
     results = {name: [] for name in measures}
@@ -76,6 +89,16 @@ def execute(command):
 
 def wall_time(command):
     return execute(command)[0]
+
+
+def pause(words):
+    """The milliseconds for which a dump says that it paused the job."""
+    return float(re.search(rb"paused ([\d.]+) ms", execute(words)[1].stdout)[1])
+
+
+def busy_for(seconds):
+    """A control: a command that only computes for that long."""
+    return ["sh", "-c", f"echo; timeout {seconds} sh -c 'while :; do :; done'"]
 
 
 def peak_memory(command):

@@ -128,21 +128,26 @@ def highest_rate(version, verdicts):
                    at_least=15)
 
 
+def added_stall(job, words):
+    """The share of the time that a sampler adds to the job's stalls. The machine's own noise
+    drifts, so the baseline is taken right before and after."""
+    def baseline():
+        meter(job)
+        time.sleep(0.3)
+        felt = meter(job)
+        return felt["stalled_s"] / felt["seconds"]
+
+    before = baseline()
+    during = observe(job, words, 0.5, 0.6)["stall"]
+    return during - (before + baseline()) / 2
+
+
 def crowd(version, verdicts):
-    def added_stall(parked):
-        """The machine's own noise drifts, so the baseline is taken right before and after."""
-        def baseline():
-            meter(job)
-            time.sleep(0.3)
-            felt = meter(job)
-            return felt["stalled_s"] / felt["seconds"]
-
+    def stall_with(parked):
         with Job(find_python(version), SCENES / "metered.py", parked) as job:
-            before = baseline()
-            during = observe(job, command("record", "-o", os.devnull, job.pid), 0.5, 0.6)["stall"]
-            return during - (before + baseline()) / 2
+            return added_stall(job, command("record", "-o", os.devnull, job.pid))
 
-    added = medians(interleave({f"{parked} parked": partial(added_stall, parked)
+    added = medians(interleave({f"{parked} parked": partial(stall_with, parked)
                                 for parked in (80, 800)}, 19), "%", 100)
     verdicts.check(f"{version}: added stall, 800 against 80",
                    added["800 parked"] / added["80 parked"], at_most=1.5)

@@ -1,7 +1,6 @@
 """Benchmarks of jobs with many tasks or greenlets."""
 import contextlib
 import itertools
-import re
 import tempfile
 from functools import partial
 
@@ -9,7 +8,7 @@ from support.jobs import SCENES, Job
 from support.product import command
 from support.tools import find_python
 
-from .measure import execute, interleave, medians, meter, peak_memory, wall_time
+from .measure import busy_for, execute, interleave, medians, meter, pause, peak_memory, wall_time
 from .record import column, observe
 
 KINDS = ["asyncio", "gevent"]
@@ -41,10 +40,6 @@ def scaling(verdicts):
                                at_most=12)
 
 
-def pause(words):
-    return float(re.search(rb"paused ([\d.]+) ms", execute(words)[1].stdout)[1])
-
-
 def stall(verdicts):
     """the longest stall of a busy thread as the tasks and the heap grow, against that beside a
     program that only computes for as long as the dump takes"""
@@ -55,7 +50,7 @@ def stall(verdicts):
             words = command("--no-lines", "--tasks", job.pid)
             took = medians(interleave({"wall time": partial(wall_time, words)}, 1), "s")
             medians(interleave({"reported pause": partial(pause, words)}, 3), "ms")
-            busy = ["sh", "-c", f"echo; timeout {took['wall time']} sh -c 'while :; do :; done'"]
+            busy = busy_for(took["wall time"])
             stalls = medians(interleave({"stall": partial(longest_stall, job, words),
                                          "beside the other": partial(longest_stall, job, busy)},
                                         5), "ms", 1e3)

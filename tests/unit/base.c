@@ -1,4 +1,4 @@
-/* Tests of src/base: durations and times, UTF-8, the byte reader and lists. */
+/* Tests of src/base: durations and times, UTF-8, the byte reader, lists and hashes. */
 #include <string.h>
 
 #include "lwpstack/base.h"
@@ -72,8 +72,22 @@ TEST(a_list_keeps_its_items_as_it_grows)
     assert_int_equal(expected, 100000);
 }
 
-GROUP(base, cmocka_unit_test(durations_have_units),
-      cmocka_unit_test(times_are_utc_with_milliseconds),
+/* A thousand items share ten hashes, so the table both grows and collides. */
+TEST(a_hash_index_gives_each_item_of_a_hash_once)
+{
+    static int items[1000];
+    struct hash_index index = {0};
+    for (size_t i = 0; i < COUNT_OF(items); i++)
+        hash_index_add(&index, hash_mix(0, i % 10), &items[i]);
+    FOR_EACH_MATCH (int, item, &index, hash_mix(0, 7))
+        (*item)++;
+    for (size_t i = 0; i < COUNT_OF(items); i++)
+        assert_int_equal(items[i], i % 10 == 7);
+    hash_index_clear(&index);
+}
+
+GROUP(base, cmocka_unit_test(a_hash_index_gives_each_item_of_a_hash_once),
+      cmocka_unit_test(durations_have_units), cmocka_unit_test(times_are_utc_with_milliseconds),
       cmocka_unit_test(every_character_survives_utf8),
       cmocka_unit_test(stray_bytes_are_spelled_out), cmocka_unit_test(a_reader_stops_at_the_end),
       cmocka_unit_test(a_list_keeps_its_items_as_it_grows))
