@@ -139,7 +139,7 @@ static bool can_wake_process(const struct wait_graph *graph, const struct thread
     bool is_main = ref->thread->tid == ref->process->pid;
     if (ref->thread->bystander && !is_main)
         return false;
-    return graph->with_internal || !deadlock_wait_is_indefinite(graph->diagnosis, ref) ||
+    return !wait || graph->with_internal || !deadlock_wait_is_indefinite(graph->diagnosis, ref) ||
            !wait_is_on_futex(wait) || wait->shared || (is_main && !wait->internal);
 }
 

@@ -63,10 +63,15 @@ module_list module_check_find_replaced(const struct module_check *module_check, 
         struct module *module = module_check->modules.items[i];
         const struct remote_read *copy = &module_check->copies.items[i];
         /* A module that no unwind has opened is on no stack. */
-        if (module->file.elf &&
-            (!copy->done || memcmp(copy->to, module->file.bytes,
-                                   min_u64(MODULE_HEADER_SIZE, module->file.size)) != 0))
-            *LIST_PUSH(arena, &replaced) = module;
+        if (!module->file.elf ||
+            (copy->done && memcmp(copy->to, module->file.bytes,
+                                  min_u64(MODULE_HEADER_SIZE, module->file.size)) == 0))
+            continue;
+        *LIST_PUSH(arena, &replaced) = module;
+        /* A file server can give a new file the identity of an old one. But a header that cannot be
+         * read, as after an exit, says nothing about a file that other processes share. */
+        if (copy->done)
+            module_file_forget(module->shared);
     }
     return replaced;
 }

@@ -117,8 +117,6 @@ void module_invalidate(struct module *module)
 {
     module->image.mapping.inode = 0;
     module->image.mapping.device = UINT64_MAX;
-    if (module->shared)
-        module_file_forget(module->shared);
 }
 
 bool module_is_mapped(const struct module *module)
