@@ -194,6 +194,19 @@ def memory(verdicts):
                        peaks["report, a million"] / peaks["report, 100,000 ticks"], at_most=1.1)
 
 
+def memory_with_new_stacks(verdicts):
+    """memory at 2,000 Hz on a job that keeps making new stacks, functions and threads"""
+    with Job(find_python("2.7"), SCENES / "random_stacks.py") as job, \
+            subprocess.Popen(command("record", "-r", 2000, "-d", "125s", "-o", os.devnull,
+                                     job.pid)) as recorder:
+        peaks = []
+        for seconds in range(30, 121, 30):
+            time.sleep(30)
+            peaks.append(int(status_of(recorder.pid)["VmHWM"].split()[0]) / 1024)
+            print(f"  peak after {seconds:3} s{peaks[-1]:10.2f} MiB", flush=True)
+    verdicts.check("two minutes against 30 s", peaks[-1] / peaks[0], at_most=1.1)
+
+
 def size(verdicts):
     """the size of a hung 86-thread job's recording: measured for 30 s, extrapolated to an hour"""
     with Job(from_conda("tensorflow", "python"), SCENES / "tf_hang.py") as job, \
@@ -210,7 +223,8 @@ def size(verdicts):
 
 
 BENCHMARKS = {"record": on_both(cost), "record-rate": on_both(highest_rate),
-              "record-crowd": on_both(crowd), "record-memory": memory, "record-size": size}
+              "record-crowd": on_both(crowd), "record-memory": memory, "record-size": size,
+              "record-new-stacks": memory_with_new_stacks}
 BENCHMARKS["record"].__doc__ = "what sampling metered.py at 100 Hz costs"
 BENCHMARKS["record-rate"].__doc__ = "the rate held when asked for 50,000 Hz"
 BENCHMARKS["record-crowd"].__doc__ = "the stall at 100 Hz with ten times the parked threads"

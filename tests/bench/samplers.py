@@ -90,7 +90,10 @@ def long_calls(verdicts):
     with native_calls() as library, \
             Job(find_python("3.13"), SCENES / "metered_native.py", library) as job:
         words = ["record", "-r", RATE, "-o", os.devnull, job.pid]
-        commands = {"lwpstack": command(*words), "0.1.0": [first_release(), *words]}
+        commands = {"lwpstack": command(*words), "0.1.0": [first_release(), *words],
+                    # This copies no stack, so it shows what the timer's interrupt alone costs.
+                    "perf, the pc only": [tool("perf"), "record", "-e", "task-clock", "-F", RATE,
+                                          "-N", "-o", os.devnull, "-p", job.pid]}
         commands["control"] = control(observe(job, commands["lwpstack"], 1, 5)["cpu"])
         results = interleave({name: partial(added_stall, job, words)
                               for name, words in commands.items()}, 31)
