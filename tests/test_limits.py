@@ -47,7 +47,8 @@ def test_the_limit_on_threads(lifecycle, tmp_path, count, status):
     core += bytes(-len(core) % 8)
     SEGMENT.pack_into(core, 64, kind, 0, len(core), 0, 0, len(notes), 0, 1)
     (tmp_path / "gcore").write_bytes(core + notes)
-    result = capped("--no-lines", "--core", tmp_path / "gcore", status=status)
+    # Each thread's stack is copied, and the kernel adds up to 8 KiB to that stack at random.
+    result = capped("--no-lines", "--core", tmp_path / "gcore", status=status, mib=1536)
     assert "it has 50001 threads, and the limit is 50000" in result.stderr if status \
         else "50000 threads" in result.stdout
 
