@@ -250,10 +250,11 @@ static void compact_stacks(struct recorder *recorder)
 {
     if (stack_table_size(&recorder->stacks) <= max_u64(MAX_STACKS, 2 * recorder->kept_stacks))
         return;
-    struct stack_table old CLEANUP(stack_table_clear) = recorder->stacks;
+    struct stack_table old = recorder->stacks;
     struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &recorder->stacks};
     recorder->stacks = (struct stack_table){0};
     sampler_copy_stacks(recorder->sampler, &copier);
+    stack_table_clear(&old);
     recorder->kept_stacks = stack_table_size(&recorder->stacks);
     if (recorder->recording)
         recording_change_table(recorder->recording);

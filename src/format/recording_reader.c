@@ -129,7 +129,7 @@ static json_int_t scan_number(struct reader *line, const char *before)
 {
     const uint8_t *bytes = line->bytes;
     size_t at = line->at, size = line->size;
-    for (; *before && at < size && bytes[at] == *before; before++) {
+    for (; *before && at < size && bytes[at] == (uint8_t)*before; before++) {
         at++;
         at += (*before == ',' || *before == ':') && at < size && bytes[at] == ' ';
     }

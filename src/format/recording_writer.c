@@ -65,8 +65,8 @@ static void add_new_frames_and_stacks(struct recording_writer *writer)
     const struct stack_table *table = writer->stacks;
     while (writer->frames_written < table->frames.count) {
         const struct frame *frame = table->frames.items[writer->frames_written++];
-        json_t *line = json_pack("{s:I}", "frame",
-                                 (json_int_t)(writer->earlier_frames + writer->frames_written));
+        size_t id = writer->earlier_frames + writer->frames_written;
+        json_t *line = json_pack("{s:I}", "frame", (json_int_t)id);
         json_t *fields = jsonv_frame(frame, &(struct view){0});
         json_object_update(line, fields);
         json_decref(fields);

@@ -166,7 +166,7 @@ const char *object_text(struct object *object, bool is_bytes)
     struct pystring text = object_read_string(object, is_bytes, MAX_TEXT_LENGTH);
     if (object->failed)
         return NULL;
-    char name[UTF8_MAX_BYTES * MAX_TEXT_LENGTH + sizeof("…")], *to = name;
+    char name[(size_t)UTF8_MAX_BYTES * MAX_TEXT_LENGTH + sizeof("…")], *to = name;
     for (size_t at = 0; text.width == 1 && at < text.data.size; at++)
         to = append_character(to, text.data.bytes[at], is_bytes);
     while (text.width > 1 && reader_has_more(&text.data))

@@ -35,7 +35,8 @@ void target_reserve_descriptors(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) != 0)
         return;
     kept_fd_limit = (int)min_u64(limit.rlim_max / 2, KEPT_FD_LIMIT);
-    int highest CLEANUP(fd_close) = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, kept_fd_limit - 1);
+    int highest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, kept_fd_limit - 1);
+    fd_close(&highest);
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
@@ -106,13 +107,12 @@ bool live_read_task_file(struct target *target, pid_t tid, const char *name, cha
     /* A descriptor stays bound to a thread that has exited, and its TID may have a new owner. */
     if (files)
         fd_close(&files->fds[kind]);
-    int fd CLEANUP(fd_close) = task_file_open(target->task_dir_fd, tid, name);
-    if (!task_file_read_fd(fd, text, size))
-        return false;
-    if (files && fd < kept_fd_limit &&
-        (kind < KEPT_AT_ONCE || ++files->reads[kind] >= READS_BEFORE_KEEPING)) {
+    int fd = task_file_open(target->task_dir_fd, tid, name);
+    bool is_read = task_file_read_fd(fd, text, size);
+    if (is_read && files && fd < kept_fd_limit &&
+        (kind < KEPT_AT_ONCE || ++files->reads[kind] >= READS_BEFORE_KEEPING))
         files->fds[kind] = fd;
-        fd = -1;
-    }
-    return true;
+    else
+        fd_close(&fd);
+    return is_read;
 }

@@ -81,5 +81,6 @@ void fuzz_procfs(struct reader input)
     fuzz_touch(host_cache_name_socket(host_cache, 1, "socket:[4711]", &arena));
     host_cache_find_lock_holders(host_cache, target.facts.pid, 1, 0, input.size & 1, &arena);
     host_cache_free(host_cache);
+    task_files_close(&target);
     contents = NULL;
 }
