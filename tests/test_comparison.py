@@ -221,6 +221,19 @@ def test_only_the_ranks_that_differ_are_named(tmp_path, count, slow):
     assert text.count("The straggler") == len(slow) and bool(slow) != ("No rank differs" in text)
 
 
+def test_samples_without_native_frames_on_the_line_of_a_collective_count_as_in_it(tmp_path):
+    """An ordinary user gets few native frames of a rank that spins in sched_yield."""
+    job = SyntheticRecording(interval_ns=10**7)
+    for rank in range(3):
+        job.thread(200 + rank, "main", of=job.program(200 + rank, rank=rank))
+    job.tick(0, [(201, ["step:1", "load:3"], "R")])
+    for slot in range(0, 1000, 10):
+        job.tick(slot, [(tid, ["step:4", "@PMPI_Barrier"], "R") for tid in (200, 202)])
+        job.tick(slot + 1, [(tid, ["step:4"], "Rr", {"native": "not read"}) for tid in (200, 202)])
+    job.tick(1000, end=True)
+    assert "and its peers 100%" in summary("--by", "rank", job.save(tmp_path / "job.lwps"))
+
+
 def test_a_rank_in_several_recordings_keeps_its_rates():
     path = TESTS / "data" / "recording-1-ranks.lwps"
     assert section(summary("--by", "rank", path, path), "Time by rank") \

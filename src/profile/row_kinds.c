@@ -186,13 +186,34 @@ static void classify_row(struct profile_row *row, const struct stack_facts *fact
         classify_wait(row, &thread);
 }
 
-/* A thread that runs without the GIL is either in native code, or is passing the GIL on or taking
- * it. If its native frames were not read, the samples of that line that have them decide. */
+/* The time of a line's running samples that have native frames. */
+struct line_evidence {
+    int64_t python, native, ranks;
+};
+
+static void add_evidence(struct line_evidence *line, const struct profile_row *row)
+{
+    int64_t time = row->times[MODE_WALL];
+    line->python += row->kind == TIME_PYTHON || row->kind == TIME_GIL ? time : 0;
+    line->native += row->kind == TIME_NATIVE ? time : 0;
+    line->ranks += row->kind == TIME_RANKS ? time : 0;
+}
+
+static enum time_kind kind_by_evidence(const struct line_evidence *line, enum time_kind kind)
+{
+    if ((kind == TIME_NATIVE || kind == TIME_PYTHON) && line->ranks > line->python + line->native)
+        return TIME_RANKS;
+    return kind == TIME_NATIVE && line->python > line->native ? TIME_PYTHON : kind;
+}
+
+/* A thread that runs without the GIL is in native code, spins in a collective, or is passing the
+ * GIL on or taking it. If its native frames were not read, the samples of that line that have them
+ * decide. */
 static void resolve_unread_rows(struct profile *profile, const struct stack_facts *facts,
                                 struct arena *arena)
 {
-    int64_t *python_excess =
-        arena_alloc(arena, (profile->stacks.frames.count + 1) * sizeof(int64_t));
+    struct line_evidence *lines =
+        arena_alloc(arena, (profile->stacks.frames.count + 1) * sizeof(*lines));
     for (int is_unread = 0; is_unread <= 1; is_unread++) {
         FOR_EACH (item, &profile->all_rows) {
             struct profile_row *row = *item;
@@ -200,13 +221,11 @@ static void resolve_unread_rows(struct profile *profile, const struct stack_fact
             if (!python || row->flags.read_running != is_unread || row->flags.holds_gil ||
                 row->flags.state != 'R')
                 continue;
-            int64_t *excess = &python_excess[stack_table_frame_id(python)];
-            if (!is_unread)
-                *excess += ((row->kind == TIME_PYTHON || row->kind == TIME_GIL) -
-                            (row->kind == TIME_NATIVE)) *
-                           row->times[MODE_WALL];
-            else if (row->kind == TIME_NATIVE && *excess > 0)
-                row->kind = TIME_PYTHON;
+            struct line_evidence *line = &lines[stack_table_frame_id(python)];
+            if (is_unread)
+                row->kind = kind_by_evidence(line, row->kind);
+            else
+                add_evidence(line, row);
         }
     }
 }
