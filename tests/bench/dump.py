@@ -62,7 +62,9 @@ def pytorch(verdicts):
                     "WORLD_SIZE": 2, "GLOO_SOCKET_IFNAME": "lo"}
     words = from_conda("python-ml", "python"), TESTS / "hangs" / "ranks" / "skipped_batch.py"
     with Job(*words, env={**settings, "RANK": 0}, ready=False) as first, \
-            Job(*words, env={**settings, "RANK": 1}):
+            Job(*words, env={**settings, "RANK": 1}, ready=False) as second:
+        while second.read_line() != "ready":  # Gloo prints its connections first
+            pass
         time.sleep(1)  # some of its threads poll, so it never settles
         times = compare(first, verdicts)
     verdicts.check("a PyTorch rank against py-spy", times["lwpstack"] / times["py-spy"],
