@@ -25,8 +25,7 @@ def contenders(pid):
 
 def compare(job, verdicts, others=None):
     """Returns the times of the contenders and of the other commands."""
-    commands = {**contenders(job.pid), "lwpstack -f json": command("-f", "json", job.pid),
-                **(others or {})}
+    commands = {**contenders(job.pid), **(others or {})}
     times = medians(interleave(each(wall_time, commands), 21), "ms", 1e3)
     peaks = medians(interleave(each(peak_memory, commands), 3), "MiB")
     verdicts.check("memory against PyStack", peaks["lwpstack"] / peaks["PyStack"], at_most=1)
@@ -48,6 +47,7 @@ def modern(verdicts):
     # TensorFlow 1.10 does not run on 3.13, so sized.py stands in for tf_hang.py.
     with Job(find_python("3.13"), SCENES / "sized.py", 84, 10) as job:
         times = compare(job.settle(), verdicts, {
+            "lwpstack -f json": command("-f", "json", job.pid),
             "lwpstack --frames python": command("--frames", "python", job.pid),
             "py-spy without --native": [from_conda("peers", "py-spy"), "dump", "--pid", job.pid]})
     for ours, peer, share in [("lwpstack", "py-spy", 1 / 4), ("lwpstack -f json", "py-spy", 2 / 3),
