@@ -72,3 +72,11 @@ def test_the_search_touches_no_memory_that_is_not_in_use(spawn):
     before = job.statuses()[0]["VmPTE"]
     assert [task["name"] for task in dump(job)["tasks"]] == ["main"]
     assert int(job.statuses()[0]["VmPTE"].split()[0]) < int(before.split()[0]) + 1024
+
+
+def test_pages_that_the_kernel_moves_are_not_taken_for_swapped(spawn):
+    job = spawn(find_python("web"), SCENES / "moving_pages.py")
+    for _ in range(50):
+        result = run("--no-lines", job.pid)
+        if job.statuses()[0]["VmSwap"].split()[0] == "0":
+            assert "swapped" not in result.stderr

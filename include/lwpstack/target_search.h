@@ -10,6 +10,7 @@
 
 struct heap_search {
     bool with_swapped; /* the caller may set this, to read the pages in swap too */
+    bool awaits_moves; /* and this, to wait for a page that the kernel is moving */
 
     address_list found; /* the addresses of the words */
     uint64_t bytes_read;

@@ -49,6 +49,7 @@ static bool search_once(struct task_reader *reader, struct heap_search *search)
     bool is_wanted = is_thorough || !imports_globals(interpreter, "gevent.hub").failed ||
                      !imports_globals(interpreter, "eventlet.hubs").failed;
     search->with_swapped = is_thorough;
+    search->awaits_moves = is_wanted;
     bool finished =
         search_mappings(search, clock_now() + (is_thorough ? THOROUGH_TIME : QUICK_TIME),
                         is_wanted ? UINT64_MAX : UNSCHEDULED_BYTES);

@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include "lwpstack/base_watchdog.h"
+#include "lwpstack/procfs.h"
 #include "lwpstack/target_search.h"
 
 /* Each read takes the target's lock on its mappings, so it is kept short. */
 #define BUFFER_BYTES ((size_t)256 << 10)
 #define PAGES_PER_LOOKUP 512
+#define MOVE_TIMEOUT (500 * MILLISECOND)
+#define MOVE_POLL_INTERVAL MILLISECOND
 /* Bits of an entry of /proc/PID/pagemap. */
 #define PAGE_PRESENT (UINT64_C(1) << 63)
 #define PAGE_SWAPPED (UINT64_C(1) << 62)
@@ -57,11 +60,47 @@ void heap_search_block(struct heap_search *search, remote_addr start, size_t siz
     }
 }
 
-static bool is_in_use(struct heap_search *search, uint64_t entry)
+static bool read_page_map(const struct heap_search *search, remote_addr start, uint64_t *entries,
+                          size_t count)
 {
-    bool is_swapped = entry & PAGE_SWAPPED && !(entry & PAGE_GUARD);
-    search->skipped_swapped |= is_swapped && !search->with_swapped;
-    return entry & PAGE_PRESENT || (is_swapped && search->with_swapped);
+    size_t size = count * sizeof(*entries);
+    off_t offset = (off_t)(start / (size_t)getpagesize() * sizeof(*entries));
+    return search->pagemap_fd >= 0 &&
+           BLOCKING(pread(search->pagemap_fd, entries, size, offset)) == (ssize_t)size;
+}
+
+static bool looks_swapped(uint64_t entry)
+{
+    return entry & PAGE_SWAPPED && !(entry & PAGE_GUARD);
+}
+
+static bool uses_swap(const struct heap_search *search)
+{
+    SCOPED_ARENA(scratch);
+    const char *status = procfs_read(&scratch, target_live_tid(search->target), "status", NULL);
+    return !status || procfs_number(status, "VmSwap", 0, 10);
+}
+
+/* A page also looks swapped while the kernel moves it, as it does to compact memory. So does one
+ * that a GPU holds, which a read would take away from it. Only a wait tells those two apart.
+ * Returns the page's entry after that. */
+static uint64_t await_move(const struct heap_search *search, remote_addr page, uint64_t entry)
+{
+    int64_t deadline = clock_now() + MOVE_TIMEOUT;
+    while (read_page_map(search, page, &entry, 1) && looks_swapped(entry) &&
+           clock_now() < deadline && !uses_swap(search))
+        clock_sleep(MOVE_POLL_INTERVAL);
+    return entry;
+}
+
+static bool is_in_use(struct heap_search *search, remote_addr page, uint64_t entry)
+{
+    if (looks_swapped(entry) && search->with_swapped)
+        return true;
+    if (looks_swapped(entry) && search->awaits_moves && !search->skipped_swapped)
+        entry = await_move(search, page, entry);
+    search->skipped_swapped |= looks_swapped(entry);
+    return entry & PAGE_PRESENT;
 }
 
 void heap_search_range(struct heap_search *search, remote_addr start, remote_addr end)
@@ -70,14 +109,12 @@ void heap_search_range(struct heap_search *search, remote_addr start, remote_add
     uint64_t entries[PAGES_PER_LOOKUP];
     for (remote_addr at = start; at < end; at += PAGES_PER_LOOKUP * page_size) {
         size_t count = min_u64((end - at) / page_size, PAGES_PER_LOOKUP);
-        size_t size = count * sizeof(*entries);
         /* A core has no page map, and nor has a sandbox such as gVisor. */
-        bool has_map = search->pagemap_fd >= 0 &&
-                       BLOCKING(pread(search->pagemap_fd, entries, size,
-                                      (off_t)(at / page_size * sizeof(*entries)))) == (ssize_t)size;
+        bool has_map = read_page_map(search, at, entries, count);
         for (size_t first = 0, last; first < count; first = last + 1) {
             last = first;
-            while (last < count && (!has_map || is_in_use(search, entries[last])))
+            while (last < count &&
+                   (!has_map || is_in_use(search, at + last * page_size, entries[last])))
                 last++;
             heap_search_block(search, at + first * page_size, (last - first) * page_size);
         }
