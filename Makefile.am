@@ -46,6 +46,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/base.h \
 	include/lwpstack/base_address_table.h \
 	include/lwpstack/base_ancestor.h \
+	include/lwpstack/base_thread.h \
 	include/lwpstack/base_watchdog.h \
 	include/lwpstack/base_work_item.h \
 	include/lwpstack/capture.h \
@@ -57,6 +58,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/model_progress.h \
 	include/lwpstack/model_source.h \
 	include/lwpstack/model_ticks.h \
+	include/lwpstack/model_view.h \
 	include/lwpstack/native.h \
 	include/lwpstack/present.h \
 	include/lwpstack/procfs.h \
@@ -89,6 +91,7 @@ liblwpstack_a_SOURCES = \
 	src/base/seccomp.c \
 	src/base/signal.c \
 	src/base/text.c \
+	src/base/thread.c \
 	src/base/watchdog.c \
 	src/base/work_item.c \
 	src/capture/capture.c \
@@ -108,6 +111,8 @@ liblwpstack_a_SOURCES = \
 	src/capture/recapture.c \
 	src/capture/recapture.h \
 	src/capture/restraints.c \
+	src/capture/round_stops.c \
+	src/capture/rounds.h \
 	src/capture/sleeper_registers.c \
 	src/capture/sleeper_registers.h \
 	src/capture/state_owners.c \
@@ -207,6 +212,8 @@ liblwpstack_a_SOURCES = \
 	src/format/source_finder.c \
 	src/format/source_finder.h \
 	src/format/speedscope.c \
+	src/format/stack_definition.c \
+	src/format/stack_definition.h \
 	src/format/stack_lines.c \
 	src/format/summary_changes.c \
 	src/format/summary_lines.c \

@@ -14,6 +14,7 @@
 #define LWPSTACK_CAPTURE_H
 
 #include "lwpstack/model_progress.h"
+#include "lwpstack/model_view.h"
 #include "lwpstack/python_tasks.h"
 #include "lwpstack/trace_perf.h"
 #include "lwpstack/trace_stop.h"

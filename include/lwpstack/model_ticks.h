@@ -32,6 +32,7 @@ struct stack_table {
     LIST(const struct stack *) stacks;
     struct intern_table texts;
     struct hash_index frame_index, stack_index;
+    size_t compacted_size; /* its size after it was last compacted, or 0 */
 };
 
 /* Interns a string. Returns NULL if `text` is NULL. */
@@ -53,6 +54,11 @@ void stack_table_clear(struct stack_table *table);
 /* Whether two frames are equal in every field but `locals` and `source`. They need not be interned.
  */
 bool frame_equal(const struct frame *a, const struct frame *b);
+
+static inline bool frame_and_source_equal(const struct frame *a, const struct frame *b)
+{
+    return frame_equal(a, b) && text_equal(a->source, b->source);
+}
 
 typedef LIST(const struct stack *) stack_list;
 
@@ -77,6 +83,14 @@ const struct stack *stack_copy(struct stack_copier *copier, const struct stack *
 /* Frees the copier's record of what it has copied, so that it can take another source table. The
  * copies stay valid, and `to` and `coarse` stay set. */
 void stack_copier_clear(struct stack_copier *copier);
+
+/* Replaces each stack and string that is still in use with the copy that `copier` makes of it. */
+typedef void root_visitor(void *context, struct stack_copier *copier);
+/* If the table is larger than `limit`, and has doubled since it was last compacted, frees all but
+ * the stacks that `visit_roots` copies, and returns true. A job whose stacks never repeat would
+ * otherwise fill the table for ever. */
+bool stack_table_compact(struct stack_table *table, size_t limit, root_visitor *visit_roots,
+                         void *context);
 
 /* Ticks. Their times count from the start of sampling, unless a comment says otherwise. */
 

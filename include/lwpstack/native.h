@@ -24,7 +24,7 @@ struct module_cache;
 struct module_cache *module_cache_new(void);
 void module_cache_free(struct module_cache *module_cache);
 
-/* Makes an empty set of modules. `target` and `debug_info` must outlive it. */
+/* Makes an empty set of modules. `target` and `module_cache` must outlive it. */
 struct modules *modules_new(struct target *target, struct module_cache *module_cache);
 void modules_free(struct modules *modules);
 /* Updates the set from the target's mappings, in a tracer. A module that is no longer mapped stays

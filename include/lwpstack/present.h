@@ -8,6 +8,7 @@
 #define LWPSTACK_PRESENT_H
 
 #include "lwpstack/model_code.h"
+#include "lwpstack/model_view.h"
 
 /* Groups: threads that would be displayed alike, and so are displayed once. */
 

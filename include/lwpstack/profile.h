@@ -14,6 +14,7 @@
 #define LWPSTACK_PROFILE_H
 
 #include "lwpstack/model_ticks.h"
+#include "lwpstack/model_view.h"
 
 /* Profiles. */
 
@@ -411,10 +412,6 @@ void live_profile_add(struct live_profile *live, const struct tick *tick);
 /* Discards the accumulated profile. The threads' frame ages and recent activity are kept. */
 void live_profile_reset(struct live_profile *live);
 
-/* Called while the table of live_profile_stacks is rebuilt, as in a copying garbage collector. The
- * visitor must replace every stack and string that the producer of the ticks still refers to with a
- * copy made through `copier`. The originals are then freed. */
-typedef void root_visitor(void *context, struct stack_copier *copier);
 /* Shrinks the stack table and the profile if they are over the limit. Call this only between
  * ticks. */
 void live_profile_compact(struct live_profile *live, root_visitor *visit_roots, void *context);

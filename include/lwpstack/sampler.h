@@ -59,7 +59,7 @@ struct resource_usage sampler_measure(struct sampler *sampler);
  * lasts until the next call. To limit the cost, a call soon after a slow scan only returns that
  * scan's snapshot again. */
 const struct snapshot *sampler_read_waits(struct sampler *sampler);
-/* The root_visitor for live_profile_compact. `context` is the sampler. */
+/* The root_visitor for the sampler's stack table. `context` is the sampler. */
 void sampler_copy_stacks(void *context, struct stack_copier *copier);
 /* Returns the next warning for the user, or NULL if there is no new one. Each warning is returned
  * once, and its text belongs to the sampler. */

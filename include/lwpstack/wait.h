@@ -44,8 +44,9 @@ struct wait_context {
     int64_t resleep_timeout;    /* the longest wait for released threads to fall asleep again */
     waiter_list waiters;        /* all threads of the process */
     struct pytasks *tasks;      /* what was read of the tasks of `process` */
-    bool
-        is_alone; /* no other rank is read, so the slow search for data under way can be left out */
+    /* No other rank is read, so no finding needs the slow search for data under way. The process
+     * then counts as one that may be sending. */
+    bool is_alone;
     bool confirms_tasks; /* the confirmation reads them again, which takes time */
     /* Processes can share one cache, but the confirmation needs another than the scan had. */
     struct host_cache *host_cache;

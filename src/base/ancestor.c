@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -20,13 +19,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lwpstack/base_thread.h"
 #include "lwpstack/base_watchdog.h"
 
 /* How often a tracer that gets no answer interrupts the thread, and checks for a suspension. */
 #define CHECK_INTERVAL (5 * MILLISECOND)
 #define NO_TRACEES_TIMEOUT (200 * MILLISECOND)
 #define EXIT_POLL_INTERVAL (50 * MICROSECOND)
-#define STACK_BYTES (256 << 10)
 /* Nothing else uses this signal. Unlike a real-time one, it does not pile up. */
 #define INTERRUPT_SIGNAL SIGSTKFLT
 
@@ -129,16 +128,6 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static bool start_thread(pthread_t *thread, void *(*function)(void *), struct server *server)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    bool started = pthread_create(thread, &attributes, function, server) == 0;
-    pthread_attr_destroy(&attributes);
-    return started;
-}
-
 static void restore_suspension(void)
 {
     if (!ancestor.tracees && atomic_exchange(&ancestor.was_resumed, false))
@@ -148,7 +137,7 @@ static void restore_suspension(void)
 static void *supervise(void *unused)
 {
     for (pthread_t thread;;) {
-        if (!start_thread(&thread, serve, &tracing)) {
+        if (thread_start(&thread, SMALL_STACK_BYTES, serve, &tracing) != 0) {
             sem_post(&ancestor.started);
             clock_sleep(CHECK_INTERVAL);
             continue;
@@ -171,22 +160,18 @@ static void *supervise(void *unused)
 static bool start_and_await(void *(*function)(void *), struct server *server)
 {
     pthread_t thread;
-    return start_thread(&thread, function, server) &&
+    return thread_start(&thread, SMALL_STACK_BYTES, function, server) == 0 &&
            TEMP_FAILURE_RETRY(sem_wait(&ancestor.started)) == 0;
 }
 
 void ancestor_start(void)
 {
-    sigset_t all, old_mask;
-    sigfillset(&all);
     sem_init(&ancestor.started, 0, 0);
     sigaction(INTERRUPT_SIGNAL,
               &(struct sigaction){.sa_handler = handle_interrupt, .sa_flags = SA_RESTART}, NULL);
     ancestor.pid = getpid();
-    pthread_sigmask(SIG_SETMASK, &all, &old_mask);
     if (start_and_await(serve, &reading))
         start_and_await(supervise, NULL);
-    pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
 }
 
 pid_t ancestor_pid(void)

@@ -45,11 +45,7 @@ const char *text_basename(const char *path)
 
 uint64_t text_hash(uint64_t hash, const char *text)
 {
-    const uint64_t fnv_prime = UINT64_C(0x100000001b3);
-    for (; text && *text; text++)
-        hash = (hash ^ (uint8_t)*text) * fnv_prime;
-    /* A last round marks the end of the string, so that "ab", "c" differs from "a", "bc". */
-    return (hash + 1) * fnv_prime;
+    return hash_mix(hash, text ? hash_bytes(text, strlen(text)) : 0);
 }
 
 /* Returns the length of the UTF-8 sequence that starts with `first`, or 0 if no multibyte sequence

@@ -7,6 +7,15 @@
 
 #define MAX_THOROUGH_RECAPTURES 3
 
+struct capture capture_of_one(const struct capture *original, struct thread_capture **only)
+{
+    return (struct capture){.inferior = original->inferior,
+                            .options = original->options,
+                            .arena = original->arena,
+                            .threads = {.items = only, .count = 1, .capacity = 1},
+                            .is_tick = original->is_tick};
+}
+
 void capture_unwind_copy(struct capture *capture, struct thread_capture *captured)
 {
     struct unwind_input input = {.lwp = &captured->lwp, .stack = captured->stack};
@@ -37,18 +46,11 @@ static struct error *recapture(struct capture *original, struct thread_capture *
                                         .slept = captured->slept};
     struct thread_capture *only = &recaptured;
     bool mappings_changed = needs_new_mappings(original, captured);
-    bool needs_registers = sleeper_should_be_stopped(original, captured);
-    struct capture capture = {
-        .inferior = original->inferior,
-        .options = original->options,
-        .arena = original->arena,
-        .threads = {.items = &only, .count = 1, .capacity = 1},
-        .is_tick = original->is_tick,
-        .spare_sleepers = original->spare_sleepers && !needs_registers,
-        .needs_registers = needs_registers,
-        .in_place = mappings_changed || captured->native.read_outside_copy,
-        .refresh_mappings = mappings_changed,
-    };
+    struct capture capture = capture_of_one(original, &only);
+    capture.needs_registers = sleeper_should_be_stopped(original, captured);
+    capture.spare_sleepers = original->spare_sleepers && !capture.needs_registers;
+    capture.in_place = mappings_changed || captured->native.read_outside_copy;
+    capture.refresh_mappings = mappings_changed;
     /* Unwinding the old copy again reads the new libraries' files while no thread is held. */
     if (mappings_changed)
         unwind(original->inferior->unwinder,

@@ -44,7 +44,6 @@ static bool confirm_by_known(struct thread_capture *captured, const struct known
 static bool is_unchanged(const struct thread_capture *before, const struct thread_capture *now)
 {
     const struct region *a = &before->stack, *b = &now->stack;
-
     return thread_capture_is_in_syscall(now) && lwp_is_in_same_call(&before->lwp, &now->lwp) &&
            a->start == b->start && a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
 }
@@ -53,13 +52,8 @@ static struct error *stop_for_registers(struct capture *original, struct thread_
                                         bool *done)
 {
     struct thread_capture stopped = {.lwp.tid = captured->lwp.tid}, *only = &stopped;
-    struct capture capture = {.inferior = original->inferior,
-                              .options = original->options,
-                              .arena = original->arena,
-                              .threads = {.items = &only, .count = 1, .capacity = 1},
-                              .is_tick = original->is_tick,
-                              .needs_registers = true,
-                              .skips_python = true};
+    struct capture capture = capture_of_one(original, &only);
+    capture.needs_registers = capture.skips_python = true;
     lwp_read_state(original->inferior->target, &stopped.lwp);
     if (lwp_was_scheduled(original->inferior->target, &captured->lwp))
         return NULL;

@@ -29,7 +29,6 @@ int main(int argc, char **argv)
     setvbuf(stderr, NULL, _IOLBF, 0);
 
     format_init();
-    target_reserve_descriptors();
     /* Memory that malloc gives back costs a page fault when it is next used, as in the next tick.
      */
     mallopt(M_TRIM_THRESHOLD, HEAP_SLACK_BYTES);
@@ -44,7 +43,11 @@ int main(int argc, char **argv)
     tracer_set_policy(
         (struct tracer_policy){.exit_without_heap = emergency_exit,
                                .gives_up_when_stuck = options.subcommand == SUBCOMMAND_DUMP});
-    if (options.subcommand != SUBCOMMAND_REPORT && permission_needs_ancestor())
+    bool attaches =
+        !error && !options.help && !options.version && options.subcommand != SUBCOMMAND_REPORT;
+    if (attaches)
+        target_reserve_descriptors();
+    if (attaches && permission_needs_ancestor())
         ancestor_start();
     int status;
     if (error)

@@ -7,13 +7,13 @@
  * waiting. */
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "cli.h"
+#include "lwpstack/base_thread.h"
 #include "lwpstack/base_watchdog.h"
 
 #define CANCEL_TIME (250 * MILLISECOND)
@@ -21,7 +21,6 @@
 #define CHECK_INTERVAL (20 * MILLISECOND)
 /* Of a longer gap between two checks only this counts, as lwpstack was suspended or had no CPU. */
 #define MAX_COUNTED_GAP (2 * CHECK_INTERVAL)
-#define STACK_BYTES ((size_t)256 << 10)
 
 static int signal_fd = -1; /* never read, only polled, so that the signals stay pending */
 static int wake_fd = -1;
@@ -103,17 +102,9 @@ void quit_deadline_init(const sigset_t *signals)
     pthread_getcpuclockid(pthread_self(), &main_thread_clock);
     sem_init(&thread_started, 0, 0);
     pthread_t thread;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigset_t all, old_mask;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old_mask);
     /* A thread that is still starting can hold a lock, which a forked child would find held. */
-    if (pthread_create(&thread, &attributes, thread_main, NULL) == 0)
+    if (thread_start(&thread, SMALL_STACK_BYTES, thread_main, NULL) == 0)
         TEMP_FAILURE_RETRY(sem_wait(&thread_started));
-    pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
-    pthread_attr_destroy(&attributes);
 }
 
 void quit_deadline_start(void)

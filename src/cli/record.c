@@ -19,7 +19,6 @@ struct recorder {
     struct options *options;
     const struct format *format;
     struct stack_table stacks;
-    size_t kept_stacks; /* the table's size after it was last compacted */
     struct sampler *sampler;
     struct recording_header header;
     struct child child;
@@ -244,22 +243,6 @@ static struct error *write_pending_with_timeout(struct recorder *recorder, bool 
     return error;
 }
 
-/* Drops the stacks that no thread is in once there are too many, which a job that never repeats its
- * stacks would otherwise add to for ever. */
-static void compact_stacks(struct recorder *recorder)
-{
-    if (stack_table_size(&recorder->stacks) <= max_u64(MAX_STACKS, 2 * recorder->kept_stacks))
-        return;
-    struct stack_table old = recorder->stacks;
-    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &recorder->stacks};
-    recorder->stacks = (struct stack_table){0};
-    sampler_copy_stacks(recorder->sampler, &copier);
-    stack_table_clear(&old);
-    recorder->kept_stacks = stack_table_size(&recorder->stacks);
-    if (recorder->recording)
-        recording_change_table(recorder->recording);
-}
-
 static struct error *run_sampling_loop(struct recorder *recorder)
 {
     struct sampler *sampler = recorder->sampler;
@@ -282,7 +265,9 @@ static struct error *run_sampling_loop(struct recorder *recorder)
             return NULL;
         TRY(write_pending_with_timeout(recorder, now / SECOND > second));
         second = now / SECOND;
-        compact_stacks(recorder);
+        if (stack_table_compact(&recorder->stacks, MAX_STACKS, sampler_copy_stacks, sampler) &&
+            recorder->recording)
+            recording_change_table(recorder->recording);
     }
 }
 

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "lwpstack/model.h"
+#include "lwpstack/model_view.h"
 
 /* Makes a JSON string. Each byte that is not valid UTF-8 becomes \xNN. */
 json_t *jsonv_text(const char *text);

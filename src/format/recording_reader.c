@@ -10,9 +10,9 @@
 #include "json_parts.h"
 #include "lwpstack/format.h"
 #include "recording.h"
+#include "stack_definition.h"
 
 #define MAX_DAMAGE_MESSAGES 10
-#define MAX_ID_DIGITS 18
 /* How far a tick's slot may be from the slot that its time implies. */
 #define MAX_SLOT_ERROR 2
 /* The longest recording. A year of nanoseconds, summed over about 290 threads, fits in int64_t. */
@@ -124,35 +124,13 @@ static bool read_stack(struct recording_reader *reader, const json_t *line, json
     return true;
 }
 
-/* Reads `before` and a plain number. Either may be followed by a space. */
-static json_int_t scan_number(struct reader *line, const char *before)
-{
-    const uint8_t *bytes = line->bytes;
-    size_t at = line->at, size = line->size;
-    for (; *before && at < size && bytes[at] == (uint8_t)*before; before++) {
-        at++;
-        at += (*before == ',' || *before == ':') && at < size && bytes[at] == ' ';
-    }
-    size_t start = at;
-    json_int_t value = 0;
-    while (at < size && at - start < MAX_ID_DIGITS && bytes[at] >= '0' && bytes[at] <= '9')
-        value = value * 10 + bytes[at++] - '0';
-    line->failed |= *before || at == start || (at > start + 1 && bytes[start] == '0');
-    line->at = at;
-    return value;
-}
-
-/* Most lines of a large recording define a stack, and building a JSON object for each would take
- * longer than all else. Returns false if the line is not of that plain form. */
 static bool scan_stack(struct recording_reader *reader)
 {
-    struct reader line = reader_of(reader->input->line, reader->input->line_length);
-    json_int_t id = scan_number(&line, "{\"stack\":"), top = scan_number(&line, ",\"top\":");
-    json_int_t caller = scan_number(&line, ",\"caller\":");
-    if (reader_byte(&line) != '}' || line.failed || line.at != line.size || caller >= id)
-        return false;
-    define_stack(reader, id, top, caller);
-    return true;
+    struct stack_definition stack;
+    bool is_plain = stack_definition_scan(reader->input->line, reader->input->line_length, &stack);
+    if (is_plain)
+        define_stack(reader, stack.id, stack.top, stack.caller);
+    return is_plain;
 }
 
 static bool read_program(struct recording_reader *reader, const json_t *line, json_int_t id)

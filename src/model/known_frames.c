@@ -130,18 +130,14 @@ bool thread_is_inside(const struct thread *thread, const char *file, const char 
     return false;
 }
 
-static uint64_t hash_name(const char *name)
-{
-    return hash_bytes(name, strlen(name));
-}
-
 static struct hash_index by_function;
 
 /* This runs before main, as both threads of `top` use the index. */
 __attribute__((constructor)) static void index_known_frames(void)
 {
     for (size_t i = 0; i < COUNT_OF(known_frames); i++)
-        hash_index_add(&by_function, hash_name(known_frames[i].function), (void *)&known_frames[i]);
+        hash_index_add(&by_function, text_hash(0, known_frames[i].function),
+                       (void *)&known_frames[i]);
 }
 
 static const struct known_frame *find_known_frame(const struct frame *frame)
@@ -152,7 +148,7 @@ static const struct known_frame *find_known_frame(const struct frame *frame)
         return *frame->function == 'r' && text_equal(frame->function, ray_task.function) ? &ray_task
                                                                                          : NULL;
 
-    uint64_t hash = hash_name(frame->function);
+    uint64_t hash = text_hash(0, frame->function);
     FOR_EACH_MATCH (const struct known_frame, known, &by_function, hash) {
         if (frame_is(frame, known->file, known->function))
             return known;

@@ -131,8 +131,7 @@ static bool has_same_frames(const struct thread *a, const struct thread *b)
     bool same = a->frames.count == b->frames.count;
     for (size_t i = 0; same && i < a->frames.count; i++) {
         const struct frame *left = &a->frames.items[i], *right = &b->frames.items[i];
-        same = frame_equal(left, right) && text_equal(left->source, right->source) &&
-               !left->locals && !right->locals;
+        same = frame_and_source_equal(left, right) && !left->locals && !right->locals;
     }
     return same;
 }

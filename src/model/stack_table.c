@@ -1,6 +1,4 @@
 /* Stack tables, which intern strings, frames and stacks. */
-#include <string.h>
-
 #include "frame.h"
 
 /* `frame` must come first, as stack_table_frame_id casts a pointer to it. */
@@ -14,26 +12,21 @@ const char *stack_table_intern_text(struct stack_table *table, const char *text)
     return intern_text(&table->texts, &table->arena, text);
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return text ? hash_mix(hash, hash_bytes(text, strlen(text))) : hash;
-}
-
 /* A native frame's other texts nearly always follow from its name and offset. */
 static uint64_t hash_frame(const struct frame *frame)
 {
     uint64_t hash = hash_mix(hash_mix((uint64_t)frame->line, frame->offset), frame->address);
-    hash = hash_text(hash, frame->function);
+    hash = text_hash(hash, frame->function);
     return frame->offset
                ? hash
-               : hash_text(hash_text(hash_text(hash, frame->file), frame->module), frame->qualname);
+               : text_hash(text_hash(text_hash(hash, frame->file), frame->module), frame->qualname);
 }
 
 const struct frame *stack_table_intern_frame(struct stack_table *table, const struct frame *frame)
 {
     uint64_t hash = hash_frame(frame);
     FOR_EACH_MATCH (const struct frame, known, &table->frame_index, hash) {
-        if (frame_equal(known, frame) && text_equal(known->source, frame->source))
+        if (frame_and_source_equal(known, frame))
             return known;
     }
     struct interned_frame *interned = arena_reserve(&table->arena, sizeof(*interned));

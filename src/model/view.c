@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "lwpstack/model_code.h"
+#include "lwpstack/model_view.h"
 
 bool view_shows(const struct view *view, const struct frame *frame)
 {

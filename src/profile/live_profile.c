@@ -16,7 +16,7 @@
 struct live_profile *live_profile_new(size_t limit)
 {
     struct live_profile *live = must_calloc(sizeof(*live));
-    live->limit = live->stack_limit = live->profile_limit = limit;
+    live->limit = live->profile_limit = limit;
     live->coarse_copier = (struct stack_copier){.to = &live->profile.stacks, .coarse = true};
     return live;
 }
@@ -229,17 +229,18 @@ static size_t size_of_profile(const struct profile *profile)
     return stack_table_size(&profile->stacks) + profile->all_rows.count + profile->threads.count;
 }
 
-static void compact_stacks(struct live_profile *live, root_visitor *visit_roots, void *context)
+struct live_roots {
+    struct live_profile *live;
+    root_visitor *visit_others;
+    void *context;
+};
+
+static void copy_roots(void *context, struct stack_copier *copier)
 {
-    struct stack_table old = live->stacks;
-    struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = &live->stacks};
-    live->stacks = (struct stack_table){0};
-    visit_roots(context, &copier);
-    for (struct live_thread *thread = live->threads; thread; thread = thread->next)
-        thread->sample = sample_copy(&copier, &thread->sample);
-    stack_copier_clear(&live->coarse_copier);
-    stack_table_clear(&old);
-    live->stack_limit = max_u64(live->limit, 2 * stack_table_size(&live->stacks));
+    const struct live_roots *roots = context;
+    roots->visit_others(roots->context, copier);
+    for (struct live_thread *thread = roots->live->threads; thread; thread = thread->next)
+        thread->sample = sample_copy(copier, &thread->sample);
 }
 
 static void estimate_cpu_time(struct live_profile *live)
@@ -262,8 +263,9 @@ static void compact_profile(struct live_profile *live)
 
 void live_profile_compact(struct live_profile *live, root_visitor *visit_roots, void *context)
 {
-    if (stack_table_size(&live->stacks) > live->stack_limit)
-        compact_stacks(live, visit_roots, context);
+    struct live_roots roots = {live, visit_roots, context};
+    if (stack_table_compact(&live->stacks, live->limit, copy_roots, &roots))
+        stack_copier_clear(&live->coarse_copier);
     if (size_of_profile(&live->profile) > live->profile_limit)
         compact_profile(live);
 }

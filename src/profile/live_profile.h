@@ -45,7 +45,7 @@ struct live_profile {
     /* The requested limit, and the sizes above which `stacks` and `profile` are next compacted.
      * Those sizes exceed `limit` if a compaction leaves many items, so that it does not recur at
      * once. */
-    size_t limit, stack_limit, profile_limit;
+    size_t limit, profile_limit;
     struct recording_header header;
     struct stack_table stacks;         /* the ticks' stacks, in full detail */
     struct profile profile;            /* the totals, in MODE_WALL and with coarse stacks */

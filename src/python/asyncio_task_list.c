@@ -115,10 +115,8 @@ static void add_from_static_set(struct task_reader *reader)
 
 static struct object globals_of(struct object interp, const char *module)
 {
-    const address_list *interps = &interp.interpreter->interps;
-    return interp.address == interps->items[interps->count - 1]
-               ? imports_globals(interp.interpreter, module)
-               : imports_globals_in(interp, module);
+    return imports_is_main_interp(interp) ? imports_globals(interp.interpreter, module)
+                                          : imports_globals_in(interp, module);
 }
 
 static void add_from_interp(struct task_reader *reader, struct object interp)

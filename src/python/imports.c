@@ -11,7 +11,7 @@
 /* A larger table is corrupt, and is searched without an index. */
 #define MAX_INDEXED_SLOTS (1 << 20)
 
-static bool is_main(struct object interp)
+bool imports_is_main_interp(struct object interp)
 {
     const address_list *interps = &interp.interpreter->interps;
     return interps->count && interp.address == interps->items[interps->count - 1];
@@ -64,7 +64,7 @@ static struct object find_module(struct object interp, const char *name)
 {
     struct object modules = modules_of(interp);
     struct container_iter iter = container_iter_dict(modules);
-    if (!is_main(interp) || iter.entries.failed || iter.count > MAX_INDEXED_SLOTS)
+    if (!imports_is_main_interp(interp) || iter.entries.failed || iter.count > MAX_INDEXED_SLOTS)
         return container_find(iter, name);
     const uint8_t *lengths = name_lengths(modules, &iter), length = (uint8_t)strlen(name);
     for (uint64_t slot = 0; slot < iter.count; slot++) {

@@ -349,6 +349,7 @@ object_list container_values(struct object container, size_t limit);
 
 /* imports.c */
 
+bool imports_is_main_interp(struct object interp);
 /* The dict of a module that `interp` has imported, or a failed object. */
 struct object imports_globals_in(struct object interp, const char *module);
 /* The global `name` of a module that `interp` has imported, or a failed object. */

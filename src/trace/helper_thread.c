@@ -1,12 +1,9 @@
 /* Runs work items on a second processor. They read the target's files, so they run in a tracer. */
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "lwpstack/base_ancestor.h"
+#include "lwpstack/base_thread.h"
 #include "lwpstack/trace.h"
-
-#define STACK_BYTES ((size_t)256 << 10)
 
 struct helper_thread {
     pthread_t thread;
@@ -17,7 +14,6 @@ struct helper_thread {
 
 bool helper_thread_is_harmless(void)
 {
-
     /* Before Linux 5.1, a page fault that waits for a file server can keep every other thread from
      * allocating memory, even a tracer that holds threads. And the end of any tracer releases
      * the threads that the ancestor thread holds. */
@@ -47,16 +43,7 @@ struct helper_thread *helper_thread_start(pid_t pid, const work_item_list *items
     struct helper_thread *helper = must_calloc(sizeof(*helper));
     helper->pid = pid;
     helper->items = *items;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigset_t all, old_mask;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old_mask);
-    bool started = pthread_create(&helper->thread, &attributes, helper_main, helper) == 0;
-    pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
-    pthread_attr_destroy(&attributes);
-    if (started)
+    if (thread_start(&helper->thread, SMALL_STACK_BYTES, helper_main, helper) == 0)
         return helper;
     free(helper);
     return NULL;

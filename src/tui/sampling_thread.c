@@ -13,6 +13,7 @@
 #include <sys/eventfd.h>
 
 #include "crash_guard.h"
+#include "lwpstack/base_thread.h"
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/present.h"
 
@@ -221,15 +222,9 @@ struct error *sampling_thread_start(struct sampler *sampler, struct live_profile
                                          .sampler = sampler,
                                          .live_profile = live_profile,
                                          .lock = PTHREAD_MUTEX_INITIALIZER};
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause;
-    if (sampling->notify_fd < 0 || sampling->command_fd < 0)
-        cause = errno;
-    else
-        cause = pthread_create(&sampling->thread, NULL, thread_main, sampling);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int cause = sampling->notify_fd < 0 || sampling->command_fd < 0
+                    ? errno
+                    : thread_start(&sampling->thread, DEFAULT_STACK_BYTES, thread_main, sampling);
     *result = cause ? NULL : sampling;
     if (!cause)
         return NULL;
