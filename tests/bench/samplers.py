@@ -113,7 +113,8 @@ def share_of_ticks(words, output):
 
 def busy_threads(verdicts):
     """the share of the ticks that are taken at 100 Hz, with 40 threads busy in native code"""
-    with Job(find_python("3.13"), SCENES / "native_pool.py", 40) as job, \
+    # In one session, as in one container, the sampler competes with each of the job's threads.
+    with Job(find_python("3.13"), SCENES / "native_pool.py", 40, own_session=False) as job, \
             tempfile.NamedTemporaryFile() as output:
         words = ["record", "--force", "-d", SECONDS, "-o", output.name, job.pid]
         commands = {

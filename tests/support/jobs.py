@@ -129,16 +129,22 @@ class Job:
     """A child process in a process group of its own, which close() kills.
 
     Unless `ready` is false, the constructor waits for the process to print "ready". Its standard
-    input is a pipe, or with `socket_input` a socket."""
+    input is a pipe, or with `socket_input` a socket. Unless `own_session` is false, it has a
+    session of its own, which the kernel may schedule as one."""
 
-    def __init__(self, *command, env=None, ready=True, socket_input=False, **options):
+    def __init__(self, *command, env=None, ready=True, socket_input=False, own_session=True,
+                 **options):
+        def prepare():
+            LIBC.prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY)
+            if not own_session:
+                os.setpgrp()
+
         settings = {"LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
         ours, stdin = socket.socketpair() if socket_input else (None, subprocess.PIPE)
         self.process = subprocess.Popen(
             [str(word) for word in command], stdin=stdin, stdout=subprocess.PIPE,
             bufsize=0, env={**os.environ, **{key: str(value) for key, value in settings.items()}},
-            start_new_session=True,
-            preexec_fn=lambda: LIBC.prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY), **options)
+            start_new_session=own_session, preexec_fn=prepare, **options)
         if socket_input:
             stdin.close()
             self.process.stdin = open(ours.detach(), "wb", buffering=0)
