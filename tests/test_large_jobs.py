@@ -130,3 +130,17 @@ def test_the_sampler_raises_its_priority_on_a_full_machine_unless_one_was_chosen
         wait_for(lambda: ticks_taken(path) > 20, "ticks are taken")
         assert os.getpriority(os.PRIO_PROCESS, recorder.pid) == expected
     assert os.getpriority(os.PRIO_PROCESS, job.pid) == os.getpriority(os.PRIO_PROCESS, 0)
+
+
+def slice_of(pid):
+    """The length of the process's turns on a processor, in nanoseconds, if the kernel shows it."""
+    sched = Path(f"/proc/{pid}/sched")
+    found = sched.exists() and re.search(r"^se\.slice *: *(\d+)", sched.read_text(), re.MULTILINE)
+    return int(found[1]) if found else None
+
+
+@pytest.mark.skipif(not slice_of("self"), reason="the kernel does not show the length of a turn")
+def test_the_sampler_asks_for_short_turns_beside_short_bursts(spawn, tmp_path):
+    job = spawn(system_python(), SCENES / "bursts.py")
+    with recording(tmp_path / "job.lwps", "-r", 2000, job.pid) as recorder:
+        wait_for(lambda: slice_of(recorder.pid) == 100000, "its turns are short")

@@ -237,10 +237,11 @@ def test_a_process_that_another_tracer_holds_gets_a_mixed_stack(some_python, spa
 @pytest.mark.not_emulated
 def test_short_bursts_of_work_are_in_a_profile(some_python, tmp_path):
     """Most bursts end before the thread can be stopped. A thread that waits for a processor counts
-    as running too, so only the lower bound is checked."""
+    as running too, so only the lower bound is checked. The sampler may need a second to notice the
+    bursts, and the recording is much longer than that."""
     job, path = some_python.start("bursts.py"), tmp_path / "a.lwps"
     start, cpu_start = time.monotonic(), cpu_seconds(job.pid)
-    record_ticks(path, 3000, "-r", 2000, job.pid)
+    record_ticks(path, 8000, "-r", 2000, job.pid)
     true_share = (cpu_seconds(job.pid) - cpu_start) / (time.monotonic() - start)
     cpu, wall = folded("--mode", "cpu", path), folded(path)
     assert cpu.total() / wall.total() >= true_share / 3

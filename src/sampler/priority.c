@@ -34,23 +34,32 @@ static void set_scheduling(int nice, int64_t slice)
         setpriority(PRIO_PROCESS, 0, nice);
 }
 
-void priority_restore(struct priority *priority)
+static void set_level(struct priority *priority, enum priority_level level)
 {
-    if (priority->is_raised)
-        set_scheduling(0, 0);
-    priority->is_raised = false;
+    if (level == priority->level)
+        return;
+    bool is_chosen = priority->level == PRIORITY_USUAL &&
+                     (sched_getscheduler(0) != SCHED_OTHER || getpriority(PRIO_PROCESS, 0));
+    if (is_chosen)
+        return;
+    set_scheduling(level == PRIORITY_RAISED ? RAISED_NICE : 0,
+                   level == PRIORITY_USUAL ? 0 : SHORT_SLICE);
+    priority->level = level;
 }
 
-void priority_update(struct priority *priority)
+void priority_restore(struct priority *priority)
 {
-    if (clock_now() < priority->check_due)
-        return;
-    priority->check_due = clock_now() + CHECK_INTERVAL;
-    if (proc_count_idle_processors() >= -1) {
-        priority_restore(priority);
-    } else if (!priority->is_raised && sched_getscheduler(0) == SCHED_OTHER &&
-               !getpriority(PRIO_PROCESS, 0)) {
-        set_scheduling(RAISED_NICE, SHORT_SLICE);
-        priority->is_raised = true;
+    set_level(priority, PRIORITY_USUAL);
+}
+
+void priority_update(struct priority *priority, bool has_bursts)
+{
+    if (clock_now() >= priority->check_due) {
+        priority->check_due = clock_now() + CHECK_INTERVAL;
+        priority->is_machine_full = proc_count_idle_processors() < -1;
     }
+    if (priority->is_machine_full)
+        set_level(priority, PRIORITY_RAISED);
+    else
+        set_level(priority, has_bursts ? PRIORITY_SHORT_TURNS : PRIORITY_USUAL);
 }

@@ -26,6 +26,7 @@ struct sampler_context {
     source_file_list sources; /* all that have been read */
     size_t source_bytes;      /* how much of their text is kept */
     int64_t burst_wait;       /* how long this tick has waited for bursty threads */
+    int64_t bursty_until;     /* until when some thread counts as bursty */
     bool keeps_source_text;
     bool has_new_own_code; /* a file of own code is to be read before its process can exit */
     bool tracks_progress;  /* waits have been asked for, so main threads' progress is recorded */

@@ -300,7 +300,7 @@ struct error *sampler_run(struct sampler *sampler, int64_t until, tick_handler *
     sampler->handler_context = context;
     if (sampler->cancelled || (!sampler->in_tick && !is_tick_due(sampler)))
         return NULL;
-    priority_update(&sampler->priority);
+    priority_update(&sampler->priority, sampler_now(sampler) < sampler->context.bursty_until);
     do {
         pid_t pid = sampled_process_pid(sampler->processes.items[0]);
         sampler->tracer_started = false;

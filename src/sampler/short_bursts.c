@@ -28,11 +28,11 @@ void short_bursts_prepare(struct exec_image *image, const struct sampler_context
 }
 
 static void learn_from(struct exec_image *image, struct sampled_thread *thread, int64_t start,
-                       const struct sampler_context *context)
+                       struct sampler_context *context)
 {
     const struct thread_capture *captured = &thread->captured;
     if (thread_capture_missed_burst(captured)) {
-        thread->bursty_until = context->tick.time + MISS_MEMORY;
+        thread->bursty_until = context->bursty_until = context->tick.time + MISS_MEMORY;
     } else if (captured->is_bursty && captured->was_running &&
                captured->read_method == READ_STOPPED) {
         int64_t delay = min_i64(captured->stopped_at - start, MAX_STOP_DELAY);
