@@ -55,10 +55,11 @@ bool stack_table_compact(struct stack_table *table, size_t limit, root_visitor *
 {
     if (stack_table_size(table) <= max_u64(limit, 2 * table->compacted_size))
         return false;
-    struct stack_table old CLEANUP(stack_table_clear) = *table;
+    struct stack_table old = *table;
     struct stack_copier copier CLEANUP(stack_copier_clear) = {.to = table};
     *table = (struct stack_table){0};
     visit_roots(context, &copier);
+    stack_table_clear(&old);
     table->compacted_size = stack_table_size(table);
     return true;
 }
