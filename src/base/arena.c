@@ -7,8 +7,8 @@
 #include "lwpstack/base.h"
 
 /* Blocks start small, as most arenas hold little. They grow to 120 KiB, which malloc serves without
- * an mmap. AddressSanitizer detects an overrun only at the edge of a block, so
- * there each allocation gets a block. */
+ * an mmap. AddressSanitizer detects an overrun only at the edge of a block, so there each
+ * allocation gets a block. */
 #ifdef __SANITIZE_ADDRESS__
 #define MAX_BLOCK_SIZE 0
 #else

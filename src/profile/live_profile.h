@@ -42,9 +42,8 @@ struct job_counters {
 };
 
 struct live_profile {
-    /* The requested limit, and the sizes above which `stacks` and `profile` are next compacted.
-     * Those sizes exceed `limit` if a compaction leaves many items, so that it does not recur at
-     * once. */
+    /* The requested limit, and the size above which `profile` is next compacted. That size exceeds
+     * `limit` if a compaction leaves many items, so that it does not recur at once. */
     size_t limit, profile_limit;
     struct recording_header header;
     struct stack_table stacks;         /* the ticks' stacks, in full detail */

@@ -8,6 +8,7 @@ from support.jobs import SCENES, TESTS, Job
 from support.product import command
 from support.pythons import chosen
 from support.tools import find_python, from_conda, output_of, tool
+from support.verdicts import await_ready
 
 from .measure import busy_for, each, execute, interleave, medians, meter, peak_memory, wall_time
 
@@ -63,8 +64,7 @@ def pytorch(verdicts):
     words = from_conda("python-ml", "python"), TESTS / "hangs" / "ranks" / "skipped_batch.py"
     with Job(*words, env={**settings, "RANK": 0}, ready=False) as first, \
             Job(*words, env={**settings, "RANK": 1}, ready=False) as second:
-        while second.read_line() != "ready":  # Gloo prints its connections first
-            pass
+        await_ready(second)
         time.sleep(1)  # some of its threads poll, so it never settles
         times = compare(first, verdicts)
     verdicts.check("a PyTorch rank against py-spy", times["lwpstack"] / times["py-spy"],
