@@ -141,7 +141,7 @@ def test_the_command_gets_a_signal_once(spawn, path, send):
     script = ('trap "echo caught" TERM; trap "echo done; exit" USR1; echo ready; '
               'while :; do read line; done')
     job = spawn(*command("record", "-o", path, "--", "sh", "-c", script))
-    [shell] = [pid for pid in job.children() if Path(f"/proc/{pid}/comm").read_text() == "sh\n"]
+    shell = job.child_named("sh")
     # If a signal comes just before the shell reads, its trap does not run until the read is over.
     await_syscall(shell, READ)
     send(job.pid, signal.SIGTERM)

@@ -31,7 +31,8 @@ def test_a_recording_has_what_tasks_await_and_what_blocks_the_loop(blocked_loop,
     assert float(share[1]) == pytest.approx(100 * blocked / slots, abs=5)
     assert re.search(r"tasks were suspended.*\n.*\n.*  db_query \(blocked_loop.py:\d+\) › "
                      r"(asyncio|gevent).sleep\n", summary)
-    assert re.search(r", 1 thread\n", summary)
+    # The tasks do not count as threads. On a busy machine, a remark on missed ticks follows.
+    assert re.search(r", 1 thread[;\n]", summary)
 
 
 def test_a_recording_has_no_tasks_unless_they_are_asked_for(blocked_loop, tmp_path):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.jobs import PATIENCE, status_of, wait_for
+from support.jobs import PATIENCE, READ, await_syscall, status_of, wait_for
 from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM, dump, functions, run
 from support.recordings import folded
@@ -99,7 +99,7 @@ def test_job_control(lifecycle, watch):
 
 def test_a_command_is_suspended_and_resumed_with_its_group(spawn, build):
     watcher = spawn(PROGRAM, "watch", "--", build("lifecycle.c", "-g", "-ldl"), "crowd")
-    [pid] = [child for child in watcher.children() if status_of(child)["Name"] == "lifecycle"]
+    pid = watcher.child_named("lifecycle")
     os.killpg(watcher.pid, signal.SIGSTOP)
     wait_for(lambda: status_of(pid)["State"][0] == "t", "it stops")
     os.kill(pid, signal.SIGCONT)
@@ -131,8 +131,7 @@ def test_the_shell_sees_a_command_stop_only_if_it_does(screen):
 def test_a_signal_that_the_command_handles_does_not_end_lwpstack(spawn, send, sent):
     watcher = spawn(PROGRAM, "watch", "--", "sh", "-c",
                     f"trap 'exit 9' {int(sent)}; echo ready; read line")
-    wait_for(lambda: {status_of(child)["State"][0] for child in watcher.children()} == {"S"},
-             "the shell reads")
+    await_syscall(watcher.child_named("sh"), READ)
     send(watcher.pid, sent)
     assert watcher.process.wait(PATIENCE) == 9
 

@@ -198,6 +198,11 @@ class Job:
     def children(self):
         return children_of(self.pid)
 
+    def child_named(self, name):
+        """The one child with this name. Other children may come and go, as lwpstack's tracers do."""
+        [pid] = [pid for pid in self.children() if status_of(pid).get("Name") == name]
+        return pid
+
     def statuses(self):
         return [status for tid in self.tids() if (status := status_of(self.pid, tid))]
 
