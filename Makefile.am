@@ -29,6 +29,10 @@ lwpstack_SOURCES = \
 	src/cli/output.c \
 	src/cli/output_names.c \
 	src/cli/pty_logger.c \
+	src/cli/py_spy.c \
+	src/cli/py_spy.h \
+	src/cli/py_spy_options.c \
+	src/cli/py_spy_paths.c \
 	src/cli/quit_deadline.c \
 	src/cli/record.c \
 	src/cli/record_status.c \
@@ -53,6 +57,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/diagnose.h \
 	include/lwpstack/dump.h \
 	include/lwpstack/format.h \
+	include/lwpstack/format_py_spy.h \
 	include/lwpstack/model.h \
 	include/lwpstack/model_code.h \
 	include/lwpstack/model_progress.h \
@@ -206,6 +211,10 @@ liblwpstack_a_SOURCES = \
 	src/format/profile_printer.c \
 	src/format/profile_printer.h \
 	src/format/profile_summary.c \
+	src/format/py_spy_dump.c \
+	src/format/py_spy_frames.c \
+	src/format/py_spy_frames.h \
+	src/format/py_spy_profile.c \
 	src/format/recording.h \
 	src/format/recording_reader.c \
 	src/format/recording_writer.c \
@@ -531,6 +540,7 @@ liblwpstack_a_SOURCES = \
 
 # The scripts, styles and markup of the SVG and HTML formats, as rows of a table in C.
 WEB_ASSETS = \
+	src/format/tree_writers.h \
 	src/format/web/change_views.js \
 	src/format/web/cost_tables.js \
 	src/format/web/dump_page.html \

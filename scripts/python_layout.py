@@ -136,6 +136,7 @@ def thread_fields(version: Version, free_threaded: bool) -> Fields:
 def frame_fields(version: Version, free_threaded: bool) -> Fields:
     fields = offsets("PyCodeObject", code_name="co_name", code_file="co_filename",
                      code_first_line="co_firstlineno", code_flags="co_flags",
+                     code_argcount="co_argcount",
                      code_lines=since(version, {(2, 7): "co_lnotab", (3, 10): "co_linetable"}))
     if version < (3, 11):
         fields |= offsets("PyFrameObject", frame_back="f_back", frame_code="f_code",

@@ -303,6 +303,8 @@ const char *text_basename(const char *path);
 bool text_has_components(const char *path, const char *components);
 /* Whether a host's name or address, which a port may follow, stands for the machine itself. */
 bool text_is_loopback(const char *address);
+/* Returns the words with a space between each two. */
+const char *text_join(struct arena *arena, const text_list *words);
 /* Formats bytes as lower-case hexadecimal, two digits each. */
 const char *text_hex(struct arena *arena, const void *bytes, size_t size);
 /* Mixes `text`, which may be NULL, into a running hash, and returns the new hash. */

@@ -42,6 +42,9 @@ struct capture_options {
     int64_t timeout; /* the longest wait for threads to stop */
     enum native_lines lines;
     bool tasks; /* --tasks: a dump lists all tasks, and a tick samples them */
+    /* For a sampler only. */
+    bool first_lines;       /* a Python frame has the line on which its function begins */
+    bool only_python_names; /* a thread that Python has not named has an empty name */
     /* For a dump only. */
     bool locals, kernel, details;
     bool source;         /* read the text of the lines of own code */
@@ -61,7 +64,8 @@ struct job_options {
     /* The caller has watched the job, and will say which threads move. So only the progress checks
      * that the other options ask for are made. */
     bool knows_progress;
-    bool is_stalled; /* it will say that no thread moves, so a merge needs no samples either */
+    bool has_time_limit; /* the caller will not wait while a rank is watched for seconds */
+    bool is_stalled;     /* it will say that no thread moves, so a merge needs no samples either */
 };
 
 /* inferior.c: a target with its modules, unwinder and interpreter opened. */
@@ -159,6 +163,7 @@ struct thread_capture {
     bool holds_gil, awaits_gil;
     /* The caller sets this for a thread that is not to be stopped if it wakes while it is read. */
     bool is_bursty;
+    bool first_lines;   /* as in struct capture_options; the caller sets it for merge_stacks */
     int64_t stopped_at; /* for READ_STOPPED */
     text_list kernel_stack;
     int64_t sleep_length; /* from wait_read_sleep_length, or 0 */

@@ -27,6 +27,7 @@ struct format_options {
     const struct profile *baseline; /* what to compare with, or NULL */
     bool hides_source;
     text_list source_roots;
+    struct py_spy_style *py_spy; /* for the writers of format_py_spy.h */
 };
 
 /* Returns the options with a view that leaves out the frames which tell a person nothing. */

@@ -37,6 +37,9 @@ enum origin {
 /* A local variable of a Python frame, with its value as text. */
 struct variable {
     const char *name, *value;
+    /* JSON dumps do not store these two. */
+    remote_addr address; /* of the value */
+    bool is_argument;    /* a parameter that can be given by position */
 };
 
 struct variable_list {
@@ -306,6 +309,9 @@ struct thread {
     pid_t inner_tid;  /* the TID in the thread's own PID namespace; 0 if that is lwpstack's */
     const char *name; /* Python's name for the thread, or else the kernel's */
     const char *kernel_name; /* set only if `name` is Python's */
+    /* JSON dumps and recordings do not store these two. */
+    remote_addr pthread_id; /* what threading.get_ident() returns in it; 0 if unknown */
+    bool has_python_state;  /* the interpreter knows the thread, even if it has no Python frames */
     char state; /* the kernel's letter, as in ps, from before lwpstack stopped the thread */
     enum read_method read_method;
     enum thread_progress progress;

@@ -73,7 +73,9 @@ struct profile_options {
     bool hides_all_idle; /* even if nothing else is left */
     /* Fill each thread's `spans`. Memory use then grows with the length of the recording. */
     bool keep_spans;
-    bool keep_timeline; /* fill `timeline`; it needs `for_people` */
+    bool gil_needs_running; /* MODE_GIL leaves out a thread that sleeps with the GIL */
+    bool whole_commands;    /* a thread's `command` is the whole command line */
+    bool keep_timeline;     /* fill `timeline`; it needs `for_people` */
 };
 
 /* What tells the samples of one thread and stack apart. Only a profile for people has the fields
@@ -296,6 +298,8 @@ struct call_tree_options {
 /* The profile must have been through profile_choose. */
 struct call_tree call_tree_build(const struct profile *profile,
                                  const struct call_tree_options *options);
+/* For a caller that has filled in `table` and `rows` itself, sets the other fields. */
+void call_tree_add_up(struct call_tree *tree, const struct profile *profile);
 void call_tree_clear(struct call_tree *tree);
 
 /* The time of one frame of a call tree, over all stacks. A frame that recurs in a stack counts

@@ -118,6 +118,7 @@ struct pystack {
     LIST(struct pyframe) frames; /* innermost first */
     const char *truncated;       /* why the stack ends early, or NULL */
     bool anchored;               /* frames have anchors; otherwise each has its own evaluator */
+    bool has_state;              /* the thread has a thread state, perhaps with no frames */
     uint64_t fingerprint;        /* python_fingerprint at the time of the read */
     /* From python_read_greenlet_parents. The second says that they reach the main greenlet. */
     LIST(struct pyframe) parent_frames;
@@ -293,6 +294,11 @@ void python_read_torch_membership(struct interpreter *interpreter, struct member
 /* Converts a Python frame to a frame of the model, with its line number. The strings stay in the
  * arena of the session that read `frame`. */
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame);
+/* The line on which the frame's function begins. */
+int python_first_line(const struct pyframe *frame);
+/* From now on and throughout lwpstack, a variable's value may be `factor` times as long as usual.
+ */
+void python_lengthen_reprs(int factor);
 /* A hash of the address, the name and the first line of the frame's code. */
 uint64_t python_code_hash(const struct pyframe *frame);
 

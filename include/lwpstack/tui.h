@@ -17,6 +17,8 @@ struct tui_options {
     struct format_options display;
     enum profile_mode mode;
     int64_t interval;
+    int64_t refresh_interval; /* between updates of the screen; 0 for the default */
+    bool starts_on_functions; /* and not on the page of threads */
     /* The descriptor of the growing file that has a launched command's output, or -1. */
     int output_fd;
     const char *output_path; /* the path of that file, to show to the user */

@@ -170,6 +170,20 @@ const char *text_to_utf8(struct arena *arena, const char *text)
     return copy ? copy : text;
 }
 
+const char *text_join(struct arena *arena, const text_list *words)
+{
+    size_t size = 1;
+    FOR_EACH (word, words)
+        size += strlen(*word) + 1;
+    char *line = arena_alloc(arena, size), *end = line;
+    FOR_EACH (word, words) {
+        if (word != words->items)
+            end = stpcpy(end, " ");
+        end = stpcpy(end, *word);
+    }
+    return line;
+}
+
 const char *text_hex(struct arena *arena, const void *bytes, size_t size)
 {
     char *text = arena_alloc(arena, 2 * size + 1);

@@ -21,6 +21,7 @@ struct stack_merge {
     size_t added;     /* how many of the Python frames are in the merged stack so far */
     bool running;     /* the thread was in state R */
     bool approximate; /* the order of Python and native frames is not certain */
+    bool first_lines; /* as in struct capture_options */
 };
 
 typedef LIST(struct stack_merge) merge_list;
@@ -190,6 +191,8 @@ static void add_python_frame(struct thread *thread, const struct stack_merge *me
      * running frame is unknown. */
     if (index == 0 && merge->running && runs_python_jit_code(merge))
         frame->line = 0;
+    if (merge->first_lines)
+        frame->line = python_first_line(&merge->python_frames[index]);
 }
 
 /* Adds the Python frames whose evaluator is the native frame `index`. Returns whether there were
@@ -316,6 +319,7 @@ static struct stack_merge match_frames(struct thread *thread, const struct threa
     struct stack_merge merge = {
         .python = python,
         .running = thread->state == 'R',
+        .first_lines = captured->first_lines,
         .native_frames = captured->native.frames.items,
         .native_count = captured->native.frames.count,
         .python_frames = stack->frames.items,
@@ -344,6 +348,8 @@ struct thread merge_stacks(const struct thread_capture *captured, const struct i
     struct thread thread = {
         .tid = captured->lwp.tid,
         .name = captured->lwp.name_unknown ? NULL : captured->lwp.name,
+        .pthread_id = captured->lwp.thread_pointer,
+        .has_python_state = captured->python.has_state,
         .state = state_at_capture(captured),
         .read_method = captured->read_method,
         .read_later = captured->read_later,

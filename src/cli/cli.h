@@ -47,11 +47,17 @@ struct moment {
     struct time_of_day time_of_day;
 };
 
+/* Who a launched command runs as. A UID of 0 means whoever runs lwpstack. */
+struct launch_user {
+    uid_t uid;
+    gid_t gid;
+};
+
 /* The parsed command line. */
 struct options {
     struct arena arena;
     enum subcommand subcommand;
-    bool help, version, force, no_crashes;
+    bool help, version, licenses, force, no_crashes;
     LIST(pid_t) pids;
     text_list patterns, files, own_patterns, baselines;
     source_file_list sources;   /* those that `record` has read, with their text */
@@ -68,11 +74,22 @@ struct options {
     const char *live_option;    /* needs a live process, not a core */
     const char *profile_option; /* needs the output to be a profile */
     struct moment from, to, at;
+
+    /* Only py-spy's command line sets the rest. See py_spy.h. */
+    struct py_spy_request *py_spy;
+    const struct format *fixed_format; /* `output` is then used as it is, whatever its ending */
+    struct launch_user launch_user;
+    int64_t refresh_interval; /* as in struct tui_options */
 };
 
 /* Fills the zeroed `options`. The caller clears `options->arena`, even after an error. */
 struct error *options_parse(int argc, char **argv, struct options *options);
 void options_print_help(FILE *out, enum subcommand subcommand);
+/* These parts of options_parse serve py-spy's command line too. */
+void options_set_defaults(struct options *options);
+struct error *options_add_pid(struct options *options, const char *text, int base);
+struct error *options_parse_rate_or_interval(struct options *options, bool as_rate,
+                                             const char *text);
 
 /* formats.c */
 
@@ -86,6 +103,7 @@ struct format {
     bool for_people;  /* it is written from a profile for people */
     bool needs_timeline;
     bool is_json_dump; /* `report` can read it, and merge it with others */
+    bool never_gzips;  /* not even for a name that ends in .gz */
     bool binary;       /* it is compressed with gzip, and so is not fit for a terminal */
 };
 
@@ -262,6 +280,7 @@ enum child_event child_wait_event(struct child *child, int64_t timeout);
 /* Says that lwpstack's own work is done, so that the quit deadline no longer applies to a signal
  * that has been taken. */
 void child_end_work(struct child *child);
+bool child_is_running(struct child *child);
 /* Waits for the command and returns its exit status. If a signal killed the command, lwpstack dies
  * of the same signal. It uses no heap. */
 int child_finish(struct child *child);
@@ -293,7 +312,8 @@ struct launch {
     char *const *command;
     const sigset_t *mask; /* the command's signal mask */
     int terminal;         /* replaces each standard stream that is a terminal; -1 for none */
-    launch_hook *hook;    /* or NULL */
+    struct launch_user user;
+    launch_hook *hook; /* or NULL */
     void *context;
 };
 
@@ -317,8 +337,8 @@ struct error *targets_list(struct options *options, target_pid_list *targets, in
  * "nothing to ...". */
 struct error *targets_check_usage(const struct options *options, const char *verb);
 /* Launches the command, if there is one, and adds its PID to `options->pids`. It fills in the
- * command and mask of `launch` itself. On failure it prints the error, sets `*status` and returns
- * false. */
+ * command, mask and user of `launch` itself. On failure it prints the error, sets `*status` and
+ * returns false. */
 bool targets_launch(struct options *options, struct child *child, struct launch launch,
                     int *status);
 /* Launches the command, if there is one, and adds all targets to the sampler. A process that cannot

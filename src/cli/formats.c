@@ -2,7 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cli.h"
+#include "py_spy.h"
 
 #define JSON_LINES_ENDING ".jsonl"
 
@@ -107,8 +107,10 @@ struct error *format_choose(const struct options *options, unsigned kinds, const
     *format =
         options->format ? find_by_name(options->format, kinds) : find_by_extension(path, kinds);
     if (!*format && options->format)
-        return error_new(ERROR_USAGE, "bad --format '%s': it must be one of %s", options->format,
-                         list_names(kinds, &arena));
+        return py_spy_suggest_format(error_new(ERROR_USAGE,
+                                               "bad --format '%s': it must be one of %s",
+                                               options->format, list_names(kinds, &arena)),
+                                     options->format);
     const char *packed = find_ending(path, packed_endings, COUNT_OF(packed_endings));
     if (packed)
         return error_set_remedy(

@@ -113,6 +113,13 @@ void child_end_work(struct child *child)
     quit_deadline_stop();
 }
 
+bool child_is_running(struct child *child)
+{
+    if (!child->exited)
+        poll_child_status(child);
+    return !child->exited;
+}
+
 int child_finish(struct child *child)
 {
     child_end_work(child);

@@ -5,6 +5,7 @@
  * it is ready, and waits for the parent's answer. If exec then fails, the child sends its errno. If
  * exec succeeds, the parent reads end of file. */
 #include <errno.h>
+#include <grp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -23,6 +24,11 @@ static bool receive_int(int socket_fd, int *value)
     return TEMP_FAILURE_RETRY(read(socket_fd, value, sizeof(*value))) == sizeof(*value);
 }
 
+static bool become(struct launch_user user)
+{
+    return !user.uid || (setgroups(0, NULL) == 0 && setgid(user.gid) == 0 && setuid(user.uid) == 0);
+}
+
 static void exec_command(const struct launch *launch, int socket_fd)
 {
     int ignored;
@@ -37,7 +43,8 @@ static void exec_command(const struct launch *launch, int socket_fd)
     if (launch->hook && send_int(socket_fd, 0))
         receive_int(socket_fd, &ignored);
     sigprocmask(SIG_SETMASK, launch->mask, NULL);
-    execvp(launch->command[0], launch->command);
+    if (become(launch->user))
+        execvp(launch->command[0], launch->command);
     _exit(send_int(socket_fd, errno) ? 0 : 1);
 }
 

@@ -2,11 +2,14 @@
 #include <locale.h>
 #include <malloc.h>
 
-#include "cli.h"
 #include "config.h"
 #include "lwpstack/base_ancestor.h"
+#include "py_spy.h"
 
 #define HEAP_SLACK_BYTES (4 << 20)
+
+/* Only the static program has this text, from the file that scripts/licence-notices makes. */
+extern const char licence_notices[] __attribute__((weak));
 
 static int print_about(const struct options *options)
 {
@@ -14,6 +17,10 @@ static int print_about(const struct options *options)
     error_free(output_open(&output, NULL, NULL));
     if (options->help)
         options_print_help(output.stream, options->subcommand);
+    else if (options->licenses)
+        fputs(licence_notices
+                  ?: "This build uses the system's libraries, whose packages have their notices.\n",
+              output.stream);
     else
         fputs(PACKAGE_STRING "\n", output.stream);
     struct error *error = output_close(&output, true);
@@ -43,8 +50,8 @@ int main(int argc, char **argv)
     tracer_set_policy(
         (struct tracer_policy){.exit_without_heap = emergency_exit,
                                .gives_up_when_stuck = options.subcommand == SUBCOMMAND_DUMP});
-    bool attaches =
-        !error && !options.help && !options.version && options.subcommand != SUBCOMMAND_REPORT;
+    bool is_about = options.help || options.version || options.licenses;
+    bool attaches = !error && !is_about && options.subcommand != SUBCOMMAND_REPORT;
     if (attaches)
         target_reserve_descriptors();
     if (attaches && permission_needs_ancestor())
@@ -52,7 +59,9 @@ int main(int argc, char **argv)
     int status;
     if (error)
         status = print_error(error);
-    else if (options.help || options.version)
+    else if (options.py_spy)
+        status = py_spy_main(&options);
+    else if (is_about)
         status = print_about(&options);
     else if (options.subcommand == SUBCOMMAND_RECORD)
         status = record_main(&options);

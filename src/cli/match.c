@@ -29,15 +29,7 @@ static bool matches(const struct match_search *search, pid_t pid)
 {
     SCOPED_ARENA(scratch);
     text_list words = proc_cmdline(pid, &scratch);
-    size_t size = 1;
-    FOR_EACH (word, &words)
-        size += strlen(*word) + 1;
-    char *line = arena_alloc(&scratch, size), *end = line;
-    FOR_EACH (word, &words) {
-        if (word != words.items)
-            end = stpcpy(end, " ");
-        end = stpcpy(end, *word);
-    }
+    const char *line = text_join(&scratch, &words);
     /* Skip other lwpstack processes, and the shells that run them. A launcher may start several on
      * this host, each in a shell whose command line contains the pattern. */
     const char *own_name = strstr(line, "lwpstack");

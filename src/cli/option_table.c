@@ -1,5 +1,7 @@
-/* The tables of options and subcommands, and the --help text that is made from them. */
+/* The tables of options and subcommands, and what is made from them: getopt's tables and --help. */
 #include "option_table.h"
+
+#include <string.h>
 
 #define DUMP SUBCOMMAND_DUMP
 #define RECORD SUBCOMMAND_RECORD
@@ -79,6 +81,7 @@ const struct option_spec option_table[MAX_OPTION_SPECS] = {
     {"color", OPTION_COLOR, ALL, "WHEN", "auto (default), always or never"},
     {"help", 'h', ALL, NULL, "show this help"},
     {"version", OPTION_VERSION, ALL, NULL, "show the version"},
+    {"licenses", OPTION_LICENSES, ALL, NULL, "show the licence notices of the libraries linked in"},
 };
 
 /* In the order of the bits of enum subcommand, which index this table. */
@@ -95,7 +98,8 @@ static const struct subcommand_info {
      "  lwpstack top      see a job live: its threads, functions and flame graph\n"
      "  lwpstack watch    wait for a job to crash or stall, and dump it then\n"
      "  lwpstack record   sample a job to a file, for as long as it runs\n"
-     "  lwpstack report   make a summary or a flame graph of recordings, or merge dumps\n\n"},
+     "  lwpstack report   make a summary or a flame graph of recordings, or merge dumps\n"
+     "  lwpstack py-spy   take py-spy's command line, and write its formats\n\n"},
     {"record", RECORD,
      "Usage: lwpstack record [OPTION]... -o FILE PID...\n"
      "       lwpstack record [OPTION]... -o FILE -- COMMAND...\n"
@@ -133,18 +137,45 @@ enum subcommand subcommand_find(const char *name)
     return 0;
 }
 
-void options_print_help(FILE *out, enum subcommand subcommand)
+void getopt_tables_add(struct getopt_tables *tables, const struct option_spec *option,
+                       enum subcommand subcommand)
+{
+    if (!(option->subcommand_mask & subcommand))
+        return;
+    tables->long_options[tables->count++] =
+        (struct option){.name = option->name,
+                        .has_arg = option->argument ? required_argument : no_argument,
+                        .val = option->key};
+    if (option->key > UCHAR_MAX)
+        return;
+    char *end = strchr(tables->short_options, '\0');
+    end[0] = (char)option->key;
+    end[1] = option->argument ? ':' : '\0';
+}
+
+struct error *getopt_check_key(int key, const char *word, enum subcommand subcommand)
+{
+    if (key == '?')
+        return error_new(ERROR_USAGE, "unknown option '%s' for %s", word,
+                         subcommand_name(subcommand));
+    return key == ':' ? error_new(ERROR_USAGE, "option '%s' needs a value", word) : NULL;
+}
+
+void option_print_help(FILE *out, const struct option_spec *option)
 {
     SCOPED_ARENA(arena);
+    const char *letter = option->key <= UCHAR_MAX ? arena_printf(&arena, "-%c,", option->key) : "";
+    fprintf(out, "  %-3s --%-15s %s\n", letter,
+            arena_printf(&arena, "%s %s", option->name, option->argument ?: ""), option->help);
+}
+
+void options_print_help(FILE *out, enum subcommand subcommand)
+{
     const struct subcommand_info *info = &subcommands[__builtin_ctz(subcommand)];
     fprintf(out, "%s\n", info->usage);
     for (const struct option_spec *option = option_table; option->name; option++) {
-        const char *letter =
-            option->key <= UCHAR_MAX ? arena_printf(&arena, "-%c,", option->key) : "";
         if (option->subcommand_mask & subcommand)
-            fprintf(out, "  %-3s --%-15s %s\n", letter,
-                    arena_printf(&arena, "%s %s", option->name, option->argument ?: ""),
-                    option->help);
+            option_print_help(out, option);
     }
     fprintf(out,
             "\n%sTIME is 250ms, 5s, 2m, 1h, or bare seconds.\n"

@@ -3,6 +3,7 @@
 #ifndef LWPSTACK_CLI_OPTION_TABLE_H
 #define LWPSTACK_CLI_OPTION_TABLE_H
 
+#include <getopt.h>
 #include <limits.h>
 
 #include "cli.h"
@@ -41,6 +42,7 @@ enum {
     OPTION_BASELINE,
     OPTION_BY,
     OPTION_VERSION,
+    OPTION_LICENSES,
 };
 
 /* The subcommands that can launch a command. */
@@ -58,6 +60,32 @@ struct option_spec {
 /* The options, in the order of --help. An option has several rows if its help differs between
  * subcommands. A row with a NULL name ends the table. */
 extern const struct option_spec option_table[MAX_OPTION_SPECS];
+
+/* Writes the option's line of --help. */
+void option_print_help(FILE *out, const struct option_spec *option);
+
+/* What getopt returns for an argument that is not an option. */
+#define KEY_OPERAND 1
+
+/* The options of one subcommand, as getopt_long takes them. */
+struct getopt_tables {
+    char short_options[2 * MAX_OPTION_SPECS + 3];
+    struct option long_options[MAX_OPTION_SPECS + 1];
+    size_t count;
+};
+
+/* "-" makes getopt return operands in order, as KEY_OPERAND. ":" makes it return ':' for a missing
+ * value. */
+#define GETOPT_TABLES_INIT                                                                         \
+    {                                                                                              \
+        .short_options = "-:"                                                                      \
+    }
+
+/* Adds the option, if it is one of the subcommand's. */
+void getopt_tables_add(struct getopt_tables *tables, const struct option_spec *option,
+                       enum subcommand subcommand);
+/* Returns the error, if any, that getopt_long's result for `word` stands for. */
+struct error *getopt_check_key(int key, const char *word, enum subcommand subcommand);
 
 const char *subcommand_name(enum subcommand subcommand);
 /* Returns the subcommand with this name, or 0. */

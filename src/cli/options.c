@@ -11,13 +11,12 @@
 #include <unistd.h>
 
 #include "option_table.h"
+#include "py_spy.h"
 
 #define DEFAULT_TIMEOUT (500 * MILLISECOND)
 #define MIN_INTERVAL (10 * MICROSECOND)
 #define MAX_INTERVAL DAY
 #define MAX_SAMPLES 1000000
-/* What getopt returns for an argument that is not an option. */
-#define KEY_OPERAND 1
 
 /* Sets `*choice` to the index of `text` in `choices`, a list separated by ", ". Callers list the
  * choices in the order of their enum. */
@@ -35,11 +34,11 @@ static struct error *parse_choice(const char *option, const char *text, const ch
     return error_new(ERROR_USAGE, "bad --%s '%s': it must be one of %s", option, text, choices);
 }
 
-static struct error *add_pid(struct options *options, const char *text)
+struct error *options_add_pid(struct options *options, const char *text, int base)
 {
     char *end;
     errno = 0;
-    long pid = strtol(text, &end, 10);
+    long pid = strtol(text, &end, base);
     if (errno || end == text || *end || pid <= 0 || pid > INT_MAX)
         return error_new(ERROR_USAGE, "bad process ID '%s': it must be a positive number", text);
     *LIST_PUSH(&options->arena, &options->pids) = (pid_t)pid;
@@ -77,7 +76,8 @@ static double parse_rate(const char *text)
     return !*unit || strcasecmp(unit, "Hz") == 0 ? rate : 0;
 }
 
-static struct error *parse_rate_or_interval(struct options *options, bool as_rate, const char *text)
+struct error *options_parse_rate_or_interval(struct options *options, bool as_rate,
+                                             const char *text)
 {
     if (options->job_options.interval)
         return error_new(ERROR_USAGE, "give one --rate or one --interval, not both");
@@ -116,7 +116,7 @@ static struct error *add_operand(struct options *options, const char *text)
         *LIST_PUSH(&options->arena, &options->files) = text;
         return NULL;
     }
-    struct error *error = add_pid(options, text);
+    struct error *error = options_add_pid(options, text, 10);
     if (error && options->subcommand & LAUNCHING_SUBCOMMANDS)
         error_set_remedy(error, "To start a command, put -- before it.");
     else if (error && access(text, F_OK) == 0)
@@ -141,14 +141,14 @@ static struct error *apply_option(struct options *options, int key, const char *
     case KEY_OPERAND:
         return add_operand(options, value);
     case 'p':
-        return add_pid(options, value);
+        return options_add_pid(options, value, 10);
     case 's':
         options->job_options.subprocesses = true;
         options->live_option = "--subprocesses";
         break;
     case 'r':
     case 'i':
-        return parse_rate_or_interval(options, key == 'r', value);
+        return options_parse_rate_or_interval(options, key == 'r', value);
     case 'd':
         return parse_duration("duration", value, &options->duration);
     case OPTION_STALL:
@@ -269,6 +269,9 @@ static struct error *apply_option(struct options *options, int key, const char *
     case OPTION_VERSION:
         options->version = true;
         break;
+    case OPTION_LICENSES:
+        options->licenses = true;
+        break;
     }
     return NULL;
 }
@@ -284,44 +287,37 @@ static struct error *reject_abbreviation(const char *word, const char *name)
                      name);
 }
 
-static struct error *parse_arguments(int argc, char **argv, struct options *options)
+void options_set_defaults(struct options *options)
 {
     options->job_options.capture =
         (struct capture_options){.timeout = DEFAULT_TIMEOUT, .lines = LINES_ALL, .source = true};
     options->display.group = true;
+}
 
-    struct option long_options[COUNT_OF(option_table) + 1] = {0};
-    /* "-" makes getopt return operands in order, as KEY_OPERAND. ":" makes it return ':' for a
-     * missing value. */
-    char short_options[2 * COUNT_OF(option_table) + 3] = "-:", *end = short_options + 2;
-    size_t count = 0;
-    for (const struct option_spec *option = option_table; option->name; option++) {
-        if (!(option->subcommand_mask & options->subcommand))
-            continue;
-        long_options[count++] =
-            (struct option){.name = option->name,
-                            .has_arg = option->argument ? required_argument : no_argument,
-                            .val = option->key};
-        if (option->key <= UCHAR_MAX) {
-            *end++ = (char)option->key;
-            if (option->argument)
-                *end++ = ':';
-        }
-    }
+static struct error *parse_arguments(int argc, char **argv, struct options *options)
+{
+    options_set_defaults(options);
+    struct getopt_tables tables = GETOPT_TABLES_INIT;
+    for (const struct option_spec *option = option_table; option->name; option++)
+        getopt_tables_add(&tables, option, options->subcommand);
     for (;;) {
         const char *word = optind < argc ? argv[optind] : "";
         int index = -1;
-        int key = getopt_long(argc, argv, short_options, long_options, &index);
+        int key = getopt_long(argc, argv, tables.short_options, tables.long_options, &index);
         if (key == -1)
             break;
-        if (key == '?')
-            return error_new(ERROR_USAGE, "unknown option '%s' for %s", word,
-                             subcommand_name(options->subcommand));
-        if (key == ':')
-            return error_new(ERROR_USAGE, "option '%s' needs a value", word);
-        if (index >= 0 && long_options[index].name)
-            TRY(reject_abbreviation(word, long_options[index].name));
-        TRY(apply_option(options, key, optarg ?: ""));
+        bool is_short = !text_starts_with(word, "--");
+        struct error *error = getopt_check_key(key, word, options->subcommand);
+        if (error)
+            return is_short || key == '?' ? py_spy_suggest(error, word, is_short ? optopt : 0)
+                                          : error;
+        if (index >= 0 && tables.long_options[index].name)
+            TRY(reject_abbreviation(word, tables.long_options[index].name));
+        error = apply_option(options, key, optarg ?: "");
+        /* py-spy's -i takes no value, so here it has taken the next word for one. */
+        if (error && key == 'i' && is_short && !isdigit((unsigned char)*(optarg ?: "")))
+            return py_spy_suggest(error, word, key);
+        TRY(error);
     }
     if (options->subcommand & LAUNCHING_SUBCOMMANDS && optind < argc) {
         options->launch_argv = argv + optind;
@@ -334,6 +330,10 @@ static struct error *parse_arguments(int argc, char **argv, struct options *opti
 
 struct error *options_parse(int argc, char **argv, struct options *options)
 {
+    if (argc > 0 && text_equal(text_basename(argv[0]), PY_SPY_NAME))
+        return py_spy_parse(argc, argv, options);
+    if (argc > 1 && text_equal(argv[1], PY_SPY_NAME))
+        return py_spy_parse(argc - 1, argv + 1, options);
     options->subcommand = SUBCOMMAND_DUMP;
     if (argc < 2 || !isalpha((unsigned char)argv[1][0]))
         return parse_arguments(argc, argv, options);

@@ -75,7 +75,8 @@ struct error *output_open(struct output *output, const char *path, const struct 
     output->name = path;
     output->replaces = output_has_contents(path);
     output->stream = output->file = open_temporary(output, path) ?: open_in_place(path);
-    if (output->file && output_name_is_gzip(path) && !(format && format->binary))
+    if (output->file && output_name_is_gzip(path) &&
+        !(format && (format->binary || format->never_gzips)))
         output->stream = gzip_stream_open(fileno(output->file));
     if (output->stream)
         return NULL;

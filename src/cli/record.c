@@ -6,11 +6,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli.h"
+#include "py_spy.h"
 
 #define DEFAULT_DUMP_INTERVAL SECOND
 /* How long the sampler runs before signals are checked and the file is written. */
 #define RUN_SLICE (200 * MILLISECOND)
+/* A process that has only just started gets this long to load its interpreter. */
+#define PYTHON_PATIENCE SECOND
 
 /* Frames and stacks together. They take about 10 MiB. */
 #define MAX_STACKS 100000
@@ -35,7 +37,8 @@ struct recorder {
      * else -1. Nothing is written until there is a sample. */
     int old_contents_fd;
     bool has_samples;
-    bool created; /* the file is new, so it is removed if there is nothing to record */
+    bool has_python; /* some process has had an interpreter whose frames can be read */
+    bool created;    /* the file is new, so it is removed if there is nothing to record */
     struct recording_writer *recording;
     FILE *dumps;
     struct output profile;
@@ -55,11 +58,14 @@ static void print_failure(struct recorder *recorder, struct error *error)
 static struct error *check_usage(struct recorder *recorder)
 {
     struct options *options = recorder->options;
-    TRY(format_choose(options, FORMATS_SNAPSHOT | FORMATS_PROFILE | FORMATS_RECORDING, "lwps",
-                      &recorder->format));
+    recorder->format = options->fixed_format;
+    if (!options->fixed_format)
+        TRY(format_choose(options, FORMATS_SNAPSHOT | FORMATS_PROFILE | FORMATS_RECORDING, "lwps",
+                          &recorder->format));
     const struct format *format = recorder->format;
     TRY(targets_check_usage(options, "record"));
-    TRY(output_expand_option(options));
+    if (!options->fixed_format)
+        TRY(output_expand_option(options));
     if (!options->output && !options->format)
         return error_new(ERROR_USAGE, "no file was named: add -o NAME.lwps");
     if (options->profile_option && !format->write_profile)
@@ -169,6 +175,8 @@ static void handle_tick(void *context, const struct tick *tick)
     recorder->latest = *tick;
     recorder->has_new_tick = true;
     recorder->has_samples |= tick->named.count;
+    FOR_EACH (program, &tick->programs)
+        recorder->has_python |= py_spy_lists_process(&(*program)->process);
     if (recorder->recording)
         recording_add(recorder->recording, tick);
 }
@@ -243,6 +251,11 @@ static struct error *write_pending_with_timeout(struct recorder *recorder, bool 
     return error;
 }
 
+static bool lacks_python(const struct recorder *recorder)
+{
+    return recorder->options->py_spy && !recorder->has_python;
+}
+
 static struct error *run_sampling_loop(struct recorder *recorder)
 {
     struct sampler *sampler = recorder->sampler;
@@ -261,7 +274,8 @@ static struct error *run_sampling_loop(struct recorder *recorder)
             child_wait_event(&recorder->child, wake - sampler_now(sampler)))
             return NULL;
         now = sampler_now(sampler);
-        if (now >= end)
+        bool may_start_python = recorder->child.pid || recorder->options->job_options.subprocesses;
+        if (now >= end || (lacks_python(recorder) && !may_start_python && now > PYTHON_PATIENCE))
             return NULL;
         TRY(write_pending_with_timeout(recorder, now / SECOND > second));
         second = now / SECOND;
@@ -304,6 +318,8 @@ static void give_up(struct recorder *recorder)
 static void record(struct recorder *recorder)
 {
     start_writing(recorder);
+    if (recorder->options->py_spy)
+        py_spy_announce_start(recorder->options);
     /* The header is written first, so that the file is a recording even if no tick ever ends. */
     struct error *error = recorder->recording ? write_pending_with_timeout(recorder, false) : NULL;
     error = error ?: run_sampling_loop(recorder) ?: write_pending_with_timeout(recorder, false);
@@ -316,6 +332,11 @@ static void record(struct recorder *recorder)
         if (!has_failed)
             print_failure(recorder, error_new(ERROR_SYSTEM,
                                               "nothing was recorded, as no thread could be read"));
+        return;
+    }
+    if (lacks_python(recorder)) {
+        give_up(recorder);
+        print_failure(recorder, py_spy_no_python_error());
         return;
     }
     error = drop_old_contents(recorder);
@@ -364,8 +385,12 @@ int record_main(struct options *options)
         error_free(output_close(&recorder.profile, false));
     fd_close(&recorder.fd);
     stack_table_clear(&recorder.stacks);
-    if (recorder.child.pid)
+    if (recorder.child.pid && !options->py_spy)
         return child_finish(&recorder.child);
+    /* py-spy would kill the command now. Its callers do not expect to wait for it. */
+    if (recorder.child.pid && !recorder.child.quit_requested && child_is_running(&recorder.child))
+        print_message(arena_printf(&options->arena, "the command runs on, as process %d",
+                                   recorder.child.pid));
     signal_probe_stop(&recorder.child.signal_probe);
     return recorder.status;
 }

@@ -132,7 +132,7 @@ int report_profile(struct options *options, const struct format *format, struct 
         options->display.baseline = &baseline.profile;
         set_idle_aside_alike(&report.profile, &baseline.profile);
     }
-    if (keep && !report.profile.total && !baseline.profile.total)
+    if (keep && !report.profile.total && !baseline.profile.total && !options->py_spy)
         print_message("the profile is empty: no sample counts in this mode");
     options->display.color = output_wants_color(output, options->color);
     if (keep)

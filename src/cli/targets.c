@@ -44,6 +44,7 @@ bool targets_launch(struct options *options, struct child *child, struct launch 
     if (!options->launch_argv)
         return true;
     launch.command = options->launch_argv;
+    launch.user = options->launch_user;
     launch.mask = &child->original_mask;
     struct error *error = launch_command(&launch, &child->pid);
     if (!error) {

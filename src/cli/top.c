@@ -165,6 +165,9 @@ static void run_event_loop(struct top_session *session, int signal_fd)
         if (child->exited && !had_exited && child->status && clock_now() - start < EARLY_EXIT_TIME)
             tui_show_output(session->tui);
         check_for_exits(session);
+        /* py-spy's view closes when the job ends. */
+        if (session->options->py_spy && (child->pid ? child->exited : !session->named.count))
+            return;
         if (request == TUI_SAVE_DUMP || request == TUI_SAVE_PROFILE)
             handle_save_request(session, request == TUI_SAVE_DUMP);
         if (request == TUI_FAILED)
@@ -182,6 +185,8 @@ static struct error *run_tui(struct top_session *session, struct sampler *sample
         .display = options->display,
         .mode = options->profile.mode,
         .interval = options->job_options.interval,
+        .refresh_interval = options->refresh_interval,
+        .starts_on_functions = options->py_spy,
         .output_fd = session->logger.file,
         .output_path = session->logger.path,
     };
@@ -246,7 +251,7 @@ int top_main(struct options *options)
     if (options->launch_argv)
         pty_logger_finish(&session.logger, &session.child);
     emergency_plan.log = NULL;
-    if (session.child.pid)
+    if (session.child.pid && !options->py_spy)
         return child_finish(&session.child);
     signal_probe_stop(&session.child.signal_probe);
     return session.status;

@@ -127,7 +127,7 @@ static void check_progress_and_confirm_waits(struct job_dump *job)
         check_progress(job);
         suspicion = diagnose_suspect(job->snapshot);
     }
-    if (!options->knows_progress)
+    if (!options->knows_progress && !options->has_time_limit)
         suspicion = wait_out_ranks(job, suspicion);
     int64_t remaining = start + CHECK_INTERVAL - clock_now();
     if ((suspicion.of_waits || suspicion.of_tasks) && remaining > 0)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "json_value.h"
-#include "lwpstack/format.h"
+#include "tree_writers.h"
 
 /* Linux PIDs and TIDs fit in 22 bits. They can repeat between recordings, so the recording's index
  * goes into the bits above. */
@@ -14,7 +14,7 @@
 struct chrome_trace_writer {
     FILE *out;
     const struct profile *profile;
-    const char **labels; /* by frame ID */
+    const char **labels; /* by frame ID; NULL if events have arguments instead */
     size_t event_count;
     int64_t pid, tid;
     const struct stack *open_stack; /* the frames whose slices have begun and not ended */
@@ -40,6 +40,25 @@ static void put_name_event(struct chrome_trace_writer *writer, const char *event
     fputs("}}", writer->out);
 }
 
+static void put_slice_event(struct chrome_trace_writer *writer, char phase,
+                            const struct frame *frame, int64_t micros)
+{
+    begin_event(writer, phase);
+    fprintf(writer->out, ",\"ts\":%" PRId64, micros);
+    if (phase == 'B' || !writer->labels) {
+        fprintf(writer->out, ",\"cat\":\"%s\",\"name\":", label_frame_kind(frame->kind));
+        jsonv_write(writer->out,
+                    jsonv_text(writer->labels ? writer->labels[stack_table_frame_id(frame)]
+                                              : frame->function));
+    }
+    if (!writer->labels) {
+        fputs(",\"args\":", writer->out);
+        jsonv_write(writer->out, json_pack("{s:o, s:i}", "filename",
+                                           jsonv_text(frame->module ?: ""), "line", frame->line));
+    }
+    putc('}', writer->out);
+}
+
 /* Ends the open slices that `stack` does not share, and begins slices for its other frames. A NULL
  * `stack` ends all slices. */
 static void switch_stack(struct chrome_trace_writer *writer, const struct stack *stack,
@@ -50,33 +69,22 @@ static void switch_stack(struct chrome_trace_writer *writer, const struct stack 
     stack_path(stack, path, writer->arena);
     const struct stack *shared = writer->open_stack;
     for (; shared && (shared->depth > path->count || path->items[shared->depth - 1] != shared);
-         shared = shared->caller) {
-        begin_event(writer, 'E');
-        fprintf(writer->out, ",\"ts\":%" PRId64 "}", micros);
-    }
-    for (size_t depth = shared ? shared->depth : 0; depth < path->count; depth++) {
-        const struct frame *frame = path->items[depth]->frame;
-        begin_event(writer, 'B');
-        fprintf(writer->out, ",\"ts\":%" PRId64 ",\"cat\":\"%s\",\"name\":", micros,
-                label_frame_kind(frame->kind));
-        jsonv_write(writer->out, jsonv_text(writer->labels[stack_table_frame_id(frame)]));
-        putc('}', writer->out);
-    }
+         shared = shared->caller)
+        put_slice_event(writer, 'E', shared->frame, micros);
+    for (size_t depth = shared ? shared->depth : 0; depth < path->count; depth++)
+        put_slice_event(writer, 'B', path->items[depth]->frame, micros);
     writer->open_stack = stack;
 }
 
-void format_chrome_trace(FILE *out, const struct profile *profile,
-                         const struct format_options *options)
+void chrome_trace_write_events(FILE *out, const struct profile *profile,
+                               const struct call_tree *tree, const struct view *view)
 {
     SCOPED_ARENA(arena);
-    struct call_tree call_tree CLEANUP(call_tree_clear) =
-        call_tree_build(profile, &(struct call_tree_options){.view = options->view});
     struct chrome_trace_writer writer = {.out = out,
                                          .profile = profile,
-                                         .labels = label_frames(&call_tree, &options->view, &arena),
+                                         .labels = view ? label_frames(tree, view, &arena) : NULL,
                                          .arena = &arena};
-    fprintf(out, "{\"displayTimeUnit\":\"ms\",\"otherData\":{\"start\":\"%s\"},\"traceEvents\":[",
-            clock_format(&arena, profile->start));
+    putc('[', out);
     FOR_EACH (item, &profile->threads) {
         const struct profile_thread *thread = *item;
         writer.pid = thread->pid + ((int64_t)thread->recording << PID_BITS);
@@ -89,10 +97,22 @@ void format_chrome_trace(FILE *out, const struct profile *profile,
         FOR_EACH (span, &thread->spans) {
             if (span->start != end)
                 switch_stack(&writer, NULL, end);
-            switch_stack(&writer, call_tree.rows[span->row->index], span->start);
+            switch_stack(&writer, tree->rows[span->row->index], span->start);
             end = span->end;
         }
         switch_stack(&writer, NULL, end);
     }
-    fputs("\n]}\n", out);
+    fputs("\n]", out);
+}
+
+void format_chrome_trace(FILE *out, const struct profile *profile,
+                         const struct format_options *options)
+{
+    SCOPED_ARENA(arena);
+    struct call_tree tree CLEANUP(call_tree_clear) =
+        call_tree_build(profile, &(struct call_tree_options){.view = options->view});
+    fprintf(out, "{\"displayTimeUnit\":\"ms\",\"otherData\":{\"start\":\"%s\"},\"traceEvents\":",
+            clock_format(&arena, profile->start));
+    chrome_trace_write_events(out, profile, &tree, &options->view);
+    fputs("}\n", out);
 }

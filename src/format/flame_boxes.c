@@ -69,6 +69,25 @@ static const char *certainty_text(const struct call_tree *tree, const struct sta
     return tree->certainty[stack->id] & FOUND_EXACTLY ? ", guessed in some samples" : ", guessed";
 }
 
+flamegraph_box_list flame_boxes_of_tree(const struct profile *profile, const struct call_tree *tree,
+                                        const struct view *view, double min_width,
+                                        struct arena *arena)
+{
+    double *widths = arena_alloc(arena, (tree->table.stacks.count + 1) * sizeof(*widths));
+    for (size_t id = 1; id <= tree->table.stacks.count; id++)
+        widths[id] = (double)tree->total[id] / (double)tree->total[0];
+    struct flame_layout layout = lay_out(tree, widths, min_width, view, arena);
+    FOR_EACH (box, &layout.boxes) {
+        const struct stack *stack = layout.stacks.items[box - layout.boxes.items];
+        box->detail = arena_printf(arena, "%" PRIu64 " samples, %.1f%%%s",
+                                   profile_samples(profile, tree->total[stack ? stack->id : 0]),
+                                   100 * box->width, certainty_text(tree, stack));
+        if (stack)
+            box->fill = markup_frame_color(stack->frame, arena);
+    }
+    return layout.boxes;
+}
+
 flamegraph_box_list flame_boxes_of_profile(const struct profile *profile,
                                            const struct format_options *options, double min_width,
                                            struct arena *arena)
@@ -76,19 +95,7 @@ flamegraph_box_list flame_boxes_of_profile(const struct profile *profile,
     struct call_tree tree CLEANUP(call_tree_clear) = call_tree_build(
         profile, &(struct call_tree_options){
                      .view = options->view, .by_thread = !options->group, .by = options->by});
-    double *widths = arena_alloc(arena, (tree.table.stacks.count + 1) * sizeof(*widths));
-    for (size_t id = 1; id <= tree.table.stacks.count; id++)
-        widths[id] = (double)tree.total[id] / (double)tree.total[0];
-    struct flame_layout layout = lay_out(&tree, widths, min_width, &options->view, arena);
-    FOR_EACH (box, &layout.boxes) {
-        const struct stack *stack = layout.stacks.items[box - layout.boxes.items];
-        box->detail = arena_printf(arena, "%" PRIu64 " samples, %.1f%%%s",
-                                   profile_samples(profile, tree.total[stack ? stack->id : 0]),
-                                   100 * box->width, certainty_text(&tree, stack));
-        if (stack)
-            box->fill = markup_frame_color(stack->frame, arena);
-    }
-    return layout.boxes;
+    return flame_boxes_of_tree(profile, &tree, &options->view, min_width, arena);
 }
 
 /* How often native frames could be read says nothing about the job. */

@@ -19,6 +19,10 @@ typedef LIST(struct flamegraph_box) flamegraph_box_list;
 flamegraph_box_list flame_boxes_of_profile(const struct profile *profile,
                                            const struct format_options *options, double min_width,
                                            struct arena *arena);
+/* The same, for a tree of the profile that the caller has built. */
+flamegraph_box_list flame_boxes_of_tree(const struct profile *profile, const struct call_tree *tree,
+                                        const struct view *view, double min_width,
+                                        struct arena *arena);
 /* A box is as wide as its time in both runs, so that code which is gone is seen too. It is red if
  * it has grown, blue if it has shrunk, and grey if the difference may be noise. */
 flamegraph_box_list flame_boxes_of_comparison(const struct comparison *comparison,

@@ -3,6 +3,7 @@
 #include "flame_boxes.h"
 #include "markup.h"
 #include "profile_printer.h"
+#include "tree_writers.h"
 
 /* In pixels. */
 #define ROW_HEIGHT 18
@@ -81,6 +82,27 @@ static void put_header(FILE *out, const struct profile *profile, const struct pr
           out);
 }
 
+static void put_graph(FILE *out, const struct profile *profile, const struct profile *baseline,
+                      const flamegraph_box_list *boxes, struct arena *arena)
+{
+    put_header(out, profile, baseline, boxes->items[boxes->count - 1].depth, arena);
+    fprintf(out, "<svg id=\"frames\" class=\"flame\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n",
+            HEADER_HEIGHT);
+    FOR_EACH (box, boxes)
+        put_box(out, box);
+    fputs("</svg>\n<script><![CDATA[\n", out);
+    markup_put_assets(out, (const char *[]){"flame_graph.js", "svg_page.js", NULL});
+    fputs("]]></script>\n</svg>\n", out);
+}
+
+void flamegraph_write(FILE *out, const struct profile *profile, const struct call_tree *tree,
+                      const struct view *view)
+{
+    SCOPED_ARENA(arena);
+    flamegraph_box_list boxes = flame_boxes_of_tree(profile, tree, view, MIN_WIDTH, &arena);
+    put_graph(out, profile, NULL, &boxes, &arena);
+}
+
 void format_flamegraph(FILE *out, const struct profile *profile,
                        const struct format_options *options)
 {
@@ -94,12 +116,5 @@ void format_flamegraph(FILE *out, const struct profile *profile,
     } else {
         boxes = flame_boxes_of_profile(profile, &for_people, MIN_WIDTH, &arena);
     }
-    put_header(out, profile, options->baseline, boxes.items[boxes.count - 1].depth, &arena);
-    fprintf(out, "<svg id=\"frames\" class=\"flame\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n",
-            HEADER_HEIGHT);
-    FOR_EACH (box, &boxes)
-        put_box(out, box);
-    fputs("</svg>\n<script><![CDATA[\n", out);
-    markup_put_assets(out, (const char *[]){"flame_graph.js", "svg_page.js", NULL});
-    fputs("]]></script>\n</svg>\n", out);
+    put_graph(out, profile, options->baseline, &boxes, &arena);
 }

@@ -2,18 +2,16 @@
  * outermost first and separated by semicolons, and then its number of samples. */
 #include <inttypes.h>
 
-#include "lwpstack/format.h"
+#include "tree_writers.h"
 
-void format_folded(FILE *out, const struct profile *profile, const struct format_options *options)
+void folded_write(FILE *out, const struct profile *profile, const struct call_tree *tree,
+                  const struct view *view)
 {
     SCOPED_ARENA(arena);
-    struct call_tree call_tree CLEANUP(call_tree_clear) = call_tree_build(
-        profile, &(struct call_tree_options){
-                     .view = options->view, .by_thread = !options->group, .by = options->by});
-    const char **labels = label_frames(&call_tree, &options->view, &arena);
+    const char **labels = label_frames(tree, view, &arena);
     stack_list path = {0};
-    FOR_EACH (stack, &call_tree.table.stacks) {
-        if (!call_tree.self[(*stack)->id])
+    FOR_EACH (stack, &tree->table.stacks) {
+        if (!tree->self[(*stack)->id])
             continue;
         stack_path(*stack, &path, &arena);
         FOR_EACH (step, &path) {
@@ -27,6 +25,14 @@ void format_folded(FILE *out, const struct profile *profile, const struct format
                     putc_unlocked(*at, out);
             }
         }
-        fprintf(out, " %" PRIu64 "\n", profile_samples(profile, call_tree.self[(*stack)->id]));
+        fprintf(out, " %" PRIu64 "\n", profile_samples(profile, tree->self[(*stack)->id]));
     }
+}
+
+void format_folded(FILE *out, const struct profile *profile, const struct format_options *options)
+{
+    struct call_tree tree CLEANUP(call_tree_clear) = call_tree_build(
+        profile, &(struct call_tree_options){
+                     .view = options->view, .by_thread = !options->group, .by = options->by});
+    folded_write(out, profile, &tree, &options->view);
 }

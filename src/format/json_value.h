@@ -27,6 +27,8 @@ json_t *jsonv_texts(const char *const *texts, size_t count);
 json_t *jsonv_frame(const struct frame *frame, const struct view *view);
 /* Writes `value` with every control character escaped, and releases the reference to it. */
 void jsonv_write(FILE *out, json_t *value);
+/* The same, with one field or item on each line. */
+void jsonv_write_indented(FILE *out, json_t *value);
 /* Like jsonv_write for an object that is not empty, but leaves out the closing brace. */
 void jsonv_write_members(FILE *out, json_t *object);
 /* Calls jsonv_write, and adds a newline. */

@@ -95,6 +95,11 @@ void jsonv_write(FILE *out, json_t *value)
     write_with_flags(out, value, 0);
 }
 
+void jsonv_write_indented(FILE *out, json_t *value)
+{
+    write_with_flags(out, value, JSON_INDENT(2));
+}
+
 void jsonv_write_members(FILE *out, json_t *object)
 {
     putc('{', out);

@@ -62,6 +62,8 @@ void text_put_group_body(struct printer *printer, const struct thread_group *gro
 /* Writes the top of a dump: the processes, those that could not be read, the findings and the
  * summary. */
 void text_header_put(struct printer *printer);
+/* Writes the same without the list of processes. */
+void text_header_put_verdict(struct printer *printer);
 /* Writes only the processes, and those that could not be read. */
 void text_header_put_processes(struct printer *printer);
 /* Writes the first finding, or else the summary's first entry. */

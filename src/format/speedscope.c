@@ -1,7 +1,7 @@
 /* Writes a profile in speedscope's file format: one "sampled" profile for each thread, with its
  * samples in the order of time. */
 #include "json_value.h"
-#include "lwpstack/format.h"
+#include "tree_writers.h"
 
 static void put_frames(FILE *out, const struct call_tree *call_tree, const struct view *view,
                        struct arena *arena)
@@ -60,7 +60,7 @@ void format_speedscope(FILE *out, const struct profile *profile,
     SCOPED_ARENA(arena);
     struct call_tree call_tree CLEANUP(call_tree_clear) =
         call_tree_build(profile, &(struct call_tree_options){.view = options->view});
-    fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
+    fputs("{\"$schema\":\"" SPEEDSCOPE_SCHEMA "\","
           "\"exporter\":\"lwpstack\",\"name\":",
           out);
     jsonv_write(out, jsonv_text(label_profile(profile, &arena)));

@@ -196,6 +196,13 @@ static void put_failures(struct printer *printer)
     }
 }
 
+void text_header_put_verdict(struct printer *printer)
+{
+    put_failures(printer);
+    put_findings(printer);
+    put_summary(printer, MAX_SUMMARY_ENTRIES);
+}
+
 void text_header_put(struct printer *printer)
 {
     bool is_large = printer->snapshot->processes.count > MAX_LEADING_PROCESSES;
@@ -203,9 +210,7 @@ void text_header_put(struct printer *printer)
         put_job(printer);
     else
         put_processes(printer);
-    put_failures(printer);
-    put_findings(printer);
-    put_summary(printer, MAX_SUMMARY_ENTRIES);
+    text_header_put_verdict(printer);
     if (is_large) {
         putc('\n', printer->out);
         put_processes(printer);

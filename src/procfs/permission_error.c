@@ -18,8 +18,11 @@
 static struct error *new_permission_error(const struct permission_facts *facts, const char *why,
                                           const char *remedy)
 {
-    return error_set_remedy(
-        error_new(ERROR_PERMISSION, "cannot read process %d: %s", facts->pid, why), "%s", remedy);
+    /* Programs that call py-spy look for the word "permission". */
+    return error_set_remedy(error_new(ERROR_PERMISSION,
+                                      "cannot read process %d: permission denied, as %s",
+                                      facts->pid, why),
+                            "%s", remedy);
 }
 
 struct error *permission_error_explain(const struct permission_facts *facts)
@@ -58,7 +61,10 @@ struct error *permission_error_explain(const struct permission_facts *facts)
                 facts,
                 "Yama allows tracing only of descendants (kernel.yama.ptrace_scope is 1), and it "
                 "was not started by lwpstack or its parent has exited",
-                arena_printf(&arena, "%s To allow it for all, set kernel.yama.ptrace_scope=0.",
+                arena_printf(&arena,
+                             "%s Or have the job allow it, with prctl(PR_SET_PTRACER, PID): a job "
+                             "that runs lwpstack on itself gives its own PID. To allow it for all, "
+                             "set kernel.yama.ptrace_scope=0.",
                              privilege_remedy));
     }
     if (facts->files_closed)

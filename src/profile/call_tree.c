@@ -292,24 +292,30 @@ struct call_tree call_tree_build(const struct profile *profile,
                 options->own_lines ? convert_to_line(&builder, *row) : convert_row(&builder, *row);
     }
 
-    size_t count = table->stacks.count;
-    tree.certainty = arena_alloc(&table->arena, count + 1);
+    call_tree_add_up(&tree, profile);
     for (size_t id = 0; id < builder.certainty.count; id++)
         tree.certainty[id] = builder.certainty.items[id];
-    tree.self = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
-    tree.total = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
+    return tree;
+}
+
+void call_tree_add_up(struct call_tree *tree, const struct profile *profile)
+{
+    struct stack_table *table = &tree->table;
+    size_t count = table->stacks.count;
+    tree->certainty = arena_alloc(&table->arena, count + 1);
+    tree->self = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
+    tree->total = arena_alloc(&table->arena, (count + 1) * sizeof(int64_t));
     FOR_EACH (row, &profile->rows) {
-        if (tree.rows[(*row)->index])
-            tree.self[tree.rows[(*row)->index]->id] += (*row)->time;
+        if (tree->rows[(*row)->index])
+            tree->self[tree->rows[(*row)->index]->id] += (*row)->time;
     }
     /* A stack's ID is greater than its caller's, so each total is complete before it is passed
      * on. */
     for (size_t id = count; id > 0; id--) {
         const struct stack *caller = table->stacks.items[id - 1]->caller;
-        tree.total[id] += tree.self[id];
-        tree.total[caller ? caller->id : 0] += tree.total[id];
+        tree->total[id] += tree->self[id];
+        tree->total[caller ? caller->id : 0] += tree->total[id];
     }
-    return tree;
 }
 
 void call_tree_clear(struct call_tree *tree)

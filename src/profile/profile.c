@@ -61,6 +61,15 @@ static struct row_flags flags_of(const struct sample *sample, bool for_people)
     return flags;
 }
 
+static bool counts_in_mode(const struct profile *profile, const struct sample *sample,
+                           enum profile_mode mode)
+{
+    bool runs = sample->state == 'R';
+    if (mode == MODE_GIL)
+        return sample->holds_gil && (runs || !profile->options.gil_needs_running);
+    return mode == MODE_WALL || runs;
+}
+
 struct profile_row *profile_count(struct profile *profile, struct profile_thread *thread,
                                   const struct sample *sample, int64_t time)
 {
@@ -71,8 +80,8 @@ struct profile_row *profile_count(struct profile *profile, struct profile_thread
         profile->task_time += time;
     }
     const int64_t times[] = {[MODE_WALL] = time,
-                             [MODE_CPU] = sample->state == 'R' ? time : 0,
-                             [MODE_GIL] = sample->holds_gil ? time : 0};
+                             [MODE_CPU] = counts_in_mode(profile, sample, MODE_CPU) ? time : 0,
+                             [MODE_GIL] = counts_in_mode(profile, sample, MODE_GIL) ? time : 0};
     struct profile_row *row = profile_find_row(
         profile, &(struct profile_row){.thread = thread,
                                        .stack = sample->stack,
@@ -89,11 +98,6 @@ struct profile_row *profile_count(struct profile *profile, struct profile_thread
     return row;
 }
 
-static bool counts_in_mode(const struct sample *sample, enum profile_mode mode)
-{
-    return mode == MODE_WALL || (mode == MODE_CPU ? sample->state == 'R' : sample->holds_gil);
-}
-
 /* Counts the thread's current sample from its last flush up to `now`. */
 static void flush_sample(struct profile *profile, struct profile_thread *thread, int64_t now)
 {
@@ -108,7 +112,7 @@ static void flush_sample(struct profile *profile, struct profile_thread *thread,
     thread->position_before = profile->position;
     weight *= row && thread->task_kind ? (int64_t)thread->sample.tasks : 1;
     if (row && weight && profile->options.keep_spans &&
-        counts_in_mode(&thread->sample, profile->options.mode))
+        counts_in_mode(profile, &thread->sample, profile->options.mode))
         *LIST_PUSH(&profile->arena, &thread->spans) =
             (struct profile_span){.row = row, .start = since, .end = now, .weight = weight};
 }
@@ -207,7 +211,8 @@ struct profile_thread *profile_add_track(struct profile *profile, const struct t
     const struct process *process = &track->program->process;
     struct profile_thread prototype = {
         .host = profile->header.host,
-        .command = process_command(process, &scratch),
+        .command = profile->options.whole_commands ? text_join(&scratch, &process->cmdline)
+                                                   : process_command(process, &scratch),
         .name = track->name,
         .recording = profile->recording_count - 1,
         .pid = process->pid,

@@ -153,6 +153,11 @@ uint64_t python_code_hash(const struct pyframe *frame)
     return text_hash(code->address + (uint64_t)code->first_line, code->name);
 }
 
+int python_first_line(const struct pyframe *frame)
+{
+    return frame->code->first_line;
+}
+
 struct frame python_describe(const struct interpreter *interpreter, const struct pyframe *frame)
 {
     const struct pycode *code = frame->code;

@@ -21,6 +21,7 @@ struct localsplus_walk {
     struct object frame;
     pyvariable_list variables;
     int64_t slot;
+    int64_t argument_count; /* the first slots are those of the arguments */
 };
 
 /* The parts of a code object that only waits need. They are copied once in each read session. */
@@ -87,7 +88,8 @@ static void add_variables(struct localsplus_walk *walk, struct object names, str
         }
         if (!variable)
             variable = LIST_PUSH(interpreter->read_arena, &walk->variables);
-        *variable = (struct pyvariable){name, value};
+        *variable = (struct pyvariable){
+            name, value, variable->is_argument || walk->slot <= walk->argument_count};
     }
 }
 
@@ -96,7 +98,8 @@ pyvariable_list frame_slots_variables(struct object frame, const struct pycode *
     const struct layout *layout = &frame.interpreter->layout;
     struct object code = object_at(frame.interpreter, pycode->address);
     struct object names = object_follow(&code, layout->code_varnames);
-    struct localsplus_walk walk = {.frame = frame};
+    struct localsplus_walk walk = {.frame = frame,
+                                   .argument_count = object_int(&code, layout->code_argcount)};
     if (!(object_int(&code, layout->code_flags) & CO_OPTIMIZED))
         return walk.variables;
     if (layout->code_kinds) {
@@ -240,7 +243,7 @@ pyvariable_list frame_slots_used_globals(struct interpreter *interpreter,
     while (container_next(&iter)) {
         if (address_list_has(&names, iter.key.address))
             *LIST_PUSH(interpreter->read_arena, &globals) =
-                (struct pyvariable){iter.key, iter.value};
+                (struct pyvariable){.name = iter.key, .value = iter.value};
     }
     return globals;
 }

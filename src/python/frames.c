@@ -258,6 +258,9 @@ static struct pystack walk_thread(struct pyframe_walk *walk, remote_addr thread_
                                    .fingerprint = python_fingerprint(interpreter, thread_pointer)};
     size_t count;
     const struct pythread_state *states = thread_states_of(interpreter, thread_pointer, &count);
+    walk->stack.has_state =
+        count ||
+        (thread_pointer && address_list_has(&interpreter->frameless_threads, thread_pointer));
     if (!count && interpreter->states_truncated)
         walk->stack.truncated = "the interpreter's list of threads is corrupt";
     for (size_t i = 0; i < count; i++) {

@@ -139,6 +139,7 @@ struct interpreter {
     address_list interps;               /* the main interp is the last */
     LIST(struct pythread_state) states; /* those with frames, sorted by thread pointer */
     address_list thread_pointers;       /* one for each of `states`, filled in on demand */
+    address_list frameless_threads;     /* the thread pointers of the states without frames */
     bool states_truncated;              /* a list of interps or of thread states is corrupt */
     address_list gil_holders;           /* thread pointers */
     address_list gil_futexes; /* the semaphores or condition variables that GIL waiters sleep on */
@@ -367,6 +368,7 @@ const char *object_repr(struct object object);
 
 struct pyvariable {
     struct object name, value;
+    bool is_argument; /* as in struct variable */
 };
 
 typedef LIST(struct pyvariable) pyvariable_list;

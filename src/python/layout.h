@@ -92,7 +92,7 @@ struct layout {
     int frame_stack_top, frame_valuestack, frame_stack_depth;
     /* The blocks that a frame is in: its block stack to 3.10, then its code's exception table. */
     int frame_blocks, frame_block_count, block_size, block_level, code_exception_table;
-    int frame_globals, code_names, code_nlocalsplus, code_stack_size, code_consts;
+    int frame_globals, code_argcount, code_names, code_nlocalsplus, code_stack_size, code_consts;
     int function_name, function_code, function_globals, function_defaults, function_closure;
     int code_name, code_qualname, code_file, code_first_line, code_lines, code_flags;
     /* From 3.11, `code_varnames` names cell and free variables too, and `code_kinds` marks them. */

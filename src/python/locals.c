@@ -29,7 +29,7 @@ const struct variable_list *locals_read(struct object frame, const struct pycode
     struct variable_list *variables = arena_alloc(interpreter->read_arena, sizeof(*variables));
     if (interpreter->locals_time > LOCALS_TIMEOUT) {
         *LIST_PUSH(interpreter->read_arena, variables) =
-            (struct variable){"…", "<not read, to keep the pause short>"};
+            (struct variable){.name = "…", .value = "<not read, to keep the pause short>"};
         return variables;
     }
     int64_t start = clock_now();
@@ -38,8 +38,8 @@ const struct variable_list *locals_read(struct object frame, const struct pycode
         const char *name = object_text(&local->name, !interpreter->layout.has_unicode);
         /* Variables that the compiler made up, such as .0 in a comprehension, begin with a dot. */
         if (name && *name != '.')
-            *LIST_PUSH(interpreter->read_arena, variables) =
-                (struct variable){name, repr_of(local->value)};
+            *LIST_PUSH(interpreter->read_arena, variables) = (struct variable){
+                name, repr_of(local->value), local->value.address, local->is_argument};
     }
     interpreter->locals_time += clock_now() - start;
     return variables->count ? variables : NULL;

@@ -9,7 +9,7 @@
 #include "interpreter.h"
 
 /* In characters. A longer repr gets an ellipsis, then its closing quotes and brackets. */
-#define MAX_REPR_LENGTH 120
+#define USUAL_REPR_LENGTH 120
 #define MAX_DEPTH 4
 /* How many hash table slots one repr may scan, as a table can be huge and nearly empty. */
 #define MAX_REPR_SLOTS 4096
@@ -28,6 +28,13 @@ struct repr_writer {
     remote_addr enclosing[MAX_DEPTH]; /* the containers that are being written, to find cycles */
     size_t depth;
 };
+
+static int max_repr_length = USUAL_REPR_LENGTH;
+
+void python_lengthen_reprs(int factor)
+{
+    max_repr_length = USUAL_REPR_LENGTH * factor;
+}
 
 static void put(struct repr_writer *writer, const char *format, ...) PRINTF_LIKE(2, 3);
 
@@ -83,7 +90,7 @@ static void put_integer(struct repr_writer *writer, struct object *object, const
     for (size_t i = groups.count; i-- > 0;)
         end += snprintf(end, 10, "%0*" PRIu32, end == text ? 1 : 9, groups.items[i]);
     const char *sign = integer.negative ? "-" : "";
-    if (end - text <= MAX_REPR_LENGTH)
+    if (end - text <= max_repr_length)
         put(writer, "%s%s%s", sign, text, suffix);
     else
         put(writer, "%s%.20s…%s%s (%td digits)", sign, text, end - 20, suffix, end - text);
@@ -148,7 +155,7 @@ static void put_character(struct repr_writer *writer, uint32_t character, char q
 
 static void put_text(struct repr_writer *writer, struct object *object, bool is_bytes)
 {
-    struct pystring text = object_read_string(object, is_bytes, MAX_REPR_LENGTH);
+    struct pystring text = object_read_string(object, is_bytes, (size_t)max_repr_length);
     bool has_single = false, has_double = false;
     for (struct pystring ahead = text; reader_has_more(&ahead.data);) {
         uint32_t character = pystring_next_char(&ahead);
@@ -280,7 +287,7 @@ const char *object_repr(struct object object)
     char *bytes;
     size_t size;
     struct repr_writer writer = {.out = check_allocation(open_memstream(&bytes, &size)),
-                                 .chars_left = MAX_REPR_LENGTH,
+                                 .chars_left = max_repr_length,
                                  .slots_left = MAX_REPR_SLOTS,
                                  .is_python2 = !object.interpreter->layout.has_unicode};
     put_value(&writer, object);

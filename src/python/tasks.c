@@ -156,8 +156,8 @@ static const struct variable_list *keep_locals(const struct variable_list *local
 {
     struct variable_list *copy = arena_alloc(arena, sizeof(*copy));
     FOR_EACH (variable, locals)
-        *LIST_PUSH(arena, copy) = (struct variable){arena_strdup(arena, variable->name),
-                                                    arena_strdup(arena, variable->value)};
+        *LIST_PUSH(arena, copy) = (struct variable){.name = arena_strdup(arena, variable->name),
+                                                    .value = arena_strdup(arena, variable->value)};
     return copy;
 }
 

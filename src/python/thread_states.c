@@ -65,6 +65,9 @@ static void list_states(struct interpreter *interpreter, struct object interp, s
          * yet has the thread pointer of the thread that made it. */
         if (pythread_state_has_frames(layout, &state))
             *LIST_PUSH(interpreter->read_arena, &interpreter->states) = state;
+        else
+            *LIST_PUSH(interpreter->read_arena, &interpreter->frameless_threads) =
+                state.thread_pointer;
         address = object_pointer(&object, layout->thread_next);
     }
 }
@@ -106,6 +109,7 @@ void python_end_read(struct interpreter *interpreter)
     interpreter->states_truncated = false;
     interpreter->read_cost = 0;
     interpreter->interps = (address_list){0};
+    interpreter->frameless_threads = (address_list){0};
     interpreter->thread_pointers = (address_list){0};
     interpreter->gil_holders = (address_list){0};
     interpreter->gil_futexes = (address_list){0};

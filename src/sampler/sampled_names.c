@@ -12,7 +12,9 @@
 void sampled_thread_update_name(struct sampled_thread *thread, struct sampler_context *context,
                                 const char *kernel_name)
 {
-    const char *name = *thread->python_name ? thread->python_name : kernel_name;
+    const char *name = *thread->python_name || context->options.only_python_names
+                           ? thread->python_name
+                           : kernel_name;
     memcpy(thread->kernel_name, kernel_name, sizeof(thread->kernel_name));
     if (thread->track.id && strcmp(thread->name, name) == 0)
         return;

@@ -232,6 +232,7 @@ static void update_thread(struct sampled_process *sampled, struct sampled_thread
     if (thread->due && thread_capture_is_complete(&thread->captured)) {
         sampled_thread_update_name(thread, context, thread->captured.lwp.name);
         thread->track.last_ran = context->tick.time;
+        thread->captured.first_lines = context->options.first_lines;
         struct thread merged =
             merge_stacks(&thread->captured, sampled->image->inferior.python, &sampled->scratch);
         drop_addresses(context, sampled->image, &merged);

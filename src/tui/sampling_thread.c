@@ -41,6 +41,7 @@ struct sampling_thread {
     struct sampler *sampler;
     struct live_profile *live_profile;
     struct recording_header header;
+    int64_t refresh_interval;
     bool children_checked;
 
     /* The lock protects all fields that follow it. */
@@ -172,7 +173,7 @@ static struct error *sample_until_stopped(struct sampling_thread *sampling)
             publish(sampling, true);
             /* Snapshots are more frequent at first, so that a short-lived command is seen too. */
             int64_t now = sampler_now(sampler);
-            due = now + min_i64(FIRST_REFRESH_INTERVAL + now / 2, REFRESH_INTERVAL);
+            due = now + min_i64(FIRST_REFRESH_INTERVAL + now / 2, sampling->refresh_interval);
         }
         struct sampling_commands commands = await_commands(
             sampling, min_i64(sampler_next_tick(sampler), due) - sampler_now(sampler));
@@ -214,13 +215,14 @@ static void free_sampling_thread(struct sampling_thread *sampling)
 }
 
 struct error *sampling_thread_start(struct sampler *sampler, struct live_profile *live_profile,
-                                    struct sampling_thread **result)
+                                    int64_t refresh_interval, struct sampling_thread **result)
 {
     struct sampling_thread *sampling = must_calloc(sizeof(*sampling));
     *sampling = (struct sampling_thread){.notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                          .command_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                          .sampler = sampler,
                                          .live_profile = live_profile,
+                                         .refresh_interval = refresh_interval ?: REFRESH_INTERVAL,
                                          .lock = PTHREAD_MUTEX_INITIALIZER};
     int cause = sampling->notify_fd < 0 || sampling->command_fd < 0
                     ? errno

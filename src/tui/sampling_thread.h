@@ -21,9 +21,10 @@ void ui_snapshot_swap_threads(struct ui_snapshot *a, struct ui_snapshot *b);
 
 struct sampling_thread;
 
-/* Starts the thread, with every signal blocked in it. */
+/* Starts the thread, with every signal blocked in it. `refresh_interval` is as in struct
+ * tui_options. */
 struct error *sampling_thread_start(struct sampler *sampler, struct live_profile *live_profile,
-                                    struct sampling_thread **sampling);
+                                    int64_t refresh_interval, struct sampling_thread **sampling);
 /* Asks the thread to stop, waits half a second at most, and copies all its warnings to `warnings`.
  * Returns true, and frees `sampling`, if the thread has exited. Returns false if the thread is
  * still in a tick, in which case nothing is freed. */

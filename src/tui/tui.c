@@ -25,7 +25,8 @@ struct error *tui_open(const struct tui_options *options, struct sampler *sample
     struct tui *tui = must_calloc(sizeof(*tui));
     struct error *error = terminal_open(&tui->terminal);
     if (!error) {
-        error = sampling_thread_start(sampler, live_profile, &tui->sampling);
+        error =
+            sampling_thread_start(sampler, live_profile, options->refresh_interval, &tui->sampling);
         if (error)
             terminal_close(&tui->terminal);
     }

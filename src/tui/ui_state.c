@@ -16,6 +16,7 @@ void ui_state_init(struct ui_state *ui, const struct tui_options *options)
 {
     *ui = (struct ui_state){
         .display = options->display,
+        .page = options->starts_on_functions ? PAGE_FUNCTIONS : PAGE_THREADS,
         .mode = options->mode,
         .interval = options->interval,
         .output = {.fd = options->output_fd, .path = options->output_path},
