@@ -525,6 +525,7 @@ liblwpstack_a_SOURCES = \
 	src/wait/libc_locks.c \
 	src/wait/lock_files.c \
 	src/wait/native_guards.c \
+	src/wait/own_process.c \
 	src/wait/owner_list.c \
 	src/wait/process_locks.c \
 	src/wait/process_owners.c \
@@ -537,6 +538,8 @@ liblwpstack_a_SOURCES = \
 	src/wait/wait_ages.c \
 	src/wait/wait_scan.c \
 	src/wait/wait_scan.h
+
+TO_C_STRING = LC_ALL=C sed 's/\r$$//; s/[\\"?]/\\&/g; s/.*/"&\\n"/'
 
 # The scripts, styles and markup of the SVG and HTML formats, as rows of a table in C.
 WEB_ASSETS = \
@@ -560,7 +563,7 @@ WEB_ASSETS = \
 	src/format/web/wait_diagram.js
 web_assets.inc: $(WEB_ASSETS)
 	$(AM_V_GEN)for file in $(WEB_ASSETS); do \
-		echo "{\"$${file##*/}\","; sed 's/[\\"?]/\\&/g; s/.*/"&\\n"/' $(srcdir)/$$file; echo '},'; \
+		echo "{\"$${file##*/}\","; $(TO_C_STRING) $(srcdir)/$$file; echo '},'; \
 	done >$@
 
 # The names of the system calls, by number.
@@ -576,16 +579,24 @@ terminals.inc:
 	done >$@
 
 BUILT_SOURCES = web_assets.inc syscall_names.inc terminals.inc
-CLEANFILES = $(BUILT_SOURCES) $(EXTRA_PROGRAMS)
+CLEANFILES = $(BUILT_SOURCES) licence_notices.c licence_notices.txt $(EXTRA_PROGRAMS)
 
 # Made on request. It needs no file of the machine that it is copied to.
 EXTRA_PROGRAMS = lwpstack-static
 lwpstack_static_SOURCES = $(lwpstack_SOURCES)
+nodist_lwpstack_static_SOURCES = licence_notices.c
 lwpstack_static_LDFLAGS = -static -s
 lwpstack_static_LDADD = liblwpstack.a $(STATIC_LIBS)
 
+# The text that the static program prints for --licenses.
+licence_notices.c: scripts/licence-notices Makefile
+	$(AM_V_GEN)$(srcdir)/scripts/licence-notices $(CC) $(LDFLAGS) -static -pthread $(STATIC_LIBS) \
+		$(LIBS) >licence_notices.txt
+	$(AM_V_at){ echo 'const char licence_notices[] ='; $(TO_C_STRING) licence_notices.txt; echo ';'; } >$@
+
 dist_man_MANS = man/lwpstack.1 man/lwpstack-dump.1 man/lwpstack-record.1 man/lwpstack-report.1 \
-	man/lwpstack-top.1 man/lwpstack-watch.1 man/lwpstack.5 man/lwpstack-json.5
+	man/lwpstack-top.1 man/lwpstack-watch.1 man/lwpstack-py-spy.1 man/lwpstack.5 \
+	man/lwpstack-json.5
 
 bashdir = $(datadir)/bash-completion/completions
 dist_bash_DATA = packaging/bash/lwpstack
@@ -595,7 +606,8 @@ dist_zsh_DATA = packaging/zsh/_lwpstack
 EXTRA_DIST = README.md .gitignore docs scripts .ci .clang-format .clang-tidy .flake8 \
 	.eslintrc.json $(WEB_ASSETS) \
 	tests/bench tests/data tests/hangs tests/programs tests/scenes tests/support tests/pytest.ini \
-	tests/fuzz/__main__.py tests/guests tests/soak tests/cpython_suite packaging/debian
+	tests/fuzz/__main__.py tests/guests tests/soak tests/cpython_suite packaging/debian \
+	packaging/python pyproject.toml
 
 dist-hook:
 	cp $(srcdir)/tests/*.py $(distdir)/tests

@@ -33,8 +33,9 @@ need_packages() {
     ((${#missing[@]})) || return 0
     note "Installing: ${missing[*]}"
     if ((EUID != 0)); then
-        command -v sudo >/dev/null || {
-            note "There is no sudo. As root, run: apt-get install ${missing[*]}"
+        # Under pip, nobody would see a prompt for the password.
+        { [[ -t 2 ]] && command -v sudo >/dev/null; } || sudo -n true 2>/dev/null || {
+            note "Cannot use sudo here. As root, run: apt-get install ${missing[*]}"
             return 1
         }
         as_root=(sudo)

@@ -14,6 +14,7 @@ import pytest
 from support import pythons
 from support.browsers import console_messages, start_browser
 from support.hangs import await_scene
+from support.installing import make_clone
 from support.jobs import PATIENCE, SCENES, Job, end_with_descendants, wait_for
 from support.product import PROGRAM
 from support.slow_fs import SlowFileSystem
@@ -111,6 +112,16 @@ def browser(chromium):
 @pytest.fixture
 def on_off(spawn):
     return spawn(system_python(), SCENES / "on_off.py").settle()
+
+
+@pytest.fixture
+def hung(spawn):
+    return spawn(system_python(), SCENES / "hangs.py", "rlocks").settle()
+
+
+@pytest.fixture
+def clone(tmp_path):
+    return make_clone(tmp_path)
 
 
 @pytest.fixture

@@ -1,51 +1,12 @@
 """Tests of installing lwpstack from a clone, a tarball, a Debian package and the static binary. The
 builds are unoptimised, to be quick."""
-import os
-import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from support.jobs import SCENES, TESTS
+from support.installing import STATIC, check_dump, shell
 from support.privileges import needs_root
-from support.product import PROGRAM
-from support.tools import output_of, system_python, tool
-
-ROOT = TESTS.parent
-STATIC = Path(PROGRAM).with_name("lwpstack-static")
-
-
-def shell(line, folder, **env):
-    settings = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-    result = subprocess.run(["bash", "-ec", line], cwd=folder, env={**settings, **env}, text=True,
-                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    assert result.returncode == 0, result.stdout[-4000:]
-    return result.stdout
-
-
-@pytest.fixture
-def hung(spawn):
-    return spawn(system_python(), SCENES / "hangs.py", "rlocks").settle()
-
-
-def check_dump(hung, *program):
-    text = output_of(*program, hung.pid)
-    assert "\nDeadlock: loader" in text and re.search(r"py cross .*hangs.py:\d+\n", text)
-
-
-@pytest.fixture
-def clone(tmp_path):
-    """A fresh git clone of the working tree, including changes that are not committed."""
-    tool("git")
-    shutil.copytree(ROOT, tmp_path / "origin", symlinks=True,
-                    ignore=shutil.ignore_patterns(".git", "build*"))
-    shell(f"""git -C origin init -q; git -C origin add -A
-              git -C origin -c user.name=test -c user.email=test@localhost commit -qm Copy
-              git clone -q file://{tmp_path}/origin clone; rm -rf origin""", tmp_path)
-    assert not (tmp_path / "clone" / "configure").exists()
-    return tmp_path / "clone"
+from support.tools import output_of, tool
 
 
 @pytest.mark.parametrize("source", ["clone", "tarball"])

@@ -113,7 +113,7 @@ def complete(request, screen, tmp_path):
 
 
 def test_completions(complete, lifecycle, tmp_path):
-    complete("", lambda words: words == set(COMMANDS))
+    complete("", lambda words: words == {*COMMANDS, "py-spy"})
     for command in COMMANDS:
         complete(f"{command} --", lambda words: words == real_options(command))
     for option, choices in CHOICES.items():

@@ -132,6 +132,7 @@ enum wait_role {
     ROLE_LOCK_FILE, /* it tries again and again to lock a file */
     ROLE_EXIT,      /* the interpreter's exit waits for threads */
     ROLE_LOADER,    /* a DataLoader waits for a batch from one of its workers */
+    ROLE_LWPSTACK,  /* it has started this run of lwpstack, and waits for that */
     ROLE_TURN,      /* a task is ready, and waits for its event loop to run it */
     ROLE_THREAD,    /* a task has handed a call to a worker thread */
     ROLE_QUEUE_FULL,
@@ -309,9 +310,10 @@ struct thread {
     pid_t inner_tid;  /* the TID in the thread's own PID namespace; 0 if that is lwpstack's */
     const char *name; /* Python's name for the thread, or else the kernel's */
     const char *kernel_name; /* set only if `name` is Python's */
-    /* JSON dumps and recordings do not store these two. */
+    /* JSON dumps and recordings do not store these three. */
     remote_addr pthread_id; /* what threading.get_ident() returns in it; 0 if unknown */
-    bool has_python_state;  /* the interpreter knows the thread, even if it has no Python frames */
+    bool has_python_name;
+    bool has_python_state; /* the interpreter knows the thread, even if it has no Python frames */
     char state; /* the kernel's letter, as in ps, from before lwpstack stopped the thread */
     enum read_method read_method;
     enum thread_progress progress;

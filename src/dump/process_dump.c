@@ -63,6 +63,7 @@ static void add_threads(struct process_dump *dump)
         if (captured->python_name) {
             thread->kernel_name = thread->name;
             thread->name = captured->python_name;
+            thread->has_python_name = true;
         }
     }
     threads->count = kept;

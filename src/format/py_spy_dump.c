@@ -25,7 +25,7 @@ static bool lists_thread(const struct thread *thread)
 
 static const char *python_name_of(const struct thread *thread)
 {
-    return thread->kernel_name ? thread->name : NULL;
+    return thread->has_python_name ? thread->name : NULL;
 }
 
 static void add_fault(listed_frame_list *frames, const char *name, const char *why,

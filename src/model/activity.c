@@ -71,6 +71,8 @@ static bool is_idle(const struct process *process, const struct thread *thread,
     /* A recording has no waits. */
     if (!wait)
         return purpose <= PURPOSE_LIBRARY;
+    if (wait->role == ROLE_LWPSTACK)
+        return true;
     /* Python's own waits release the GIL. */
     bool withholds_gil = thread->holds_gil && thread_innermost_python(thread);
     if (thread->state == 'D' || withholds_gil || is_obstructed(thread))

@@ -88,6 +88,7 @@ static const struct wait_wording role_wordings[WAIT_ROLES] = {
     [ROLE_LOCK_FILE] = {"lock-file", "poll", "a lock file", "the lock file ", NULL, "lock file"},
     [ROLE_EXIT] = {"exit", "wait", "at the exit for a thread that is no daemon", "", ":", "exit"},
     [ROLE_LOADER] = {"loader", "wait", "for a batch", "", " from loader worker", "batch"},
+    [ROLE_LWPSTACK] = {"lwpstack", "wait", "for lwpstack itself", "", NULL, "lwpstack"},
     [ROLE_TURN] = {"turn", "wait", "for a turn on the event loop", "", NULL, "turn"},
     [ROLE_THREAD] = {"thread", "wait", "for a worker thread", "", ":", "thread"},
     [ROLE_QUEUE_FULL] = {"queue-full", "wait", "for room in a full Queue", "for room in Queue ",

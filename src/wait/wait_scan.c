@@ -182,6 +182,7 @@ static bool describe_wait(struct wait_scan *scan, const struct waiter *waiter, s
     if (context->python)
         python_wait_describe(scan, waiter, wait);
     process_wait_find_owners(scan, waiter, wait);
+    own_process_note_wait(scan, wait);
     if (signal_alarm_may_end(scan, waiter, wait))
         wait->timeout = TIMEOUT_UNKNOWN;
     if (waiter->thread->state == 'D' && waiter->still_blocked)

@@ -38,6 +38,8 @@ struct wait_scan {
     struct python_lock_uses *lock_uses;
     struct pypools *pools;
     LIST(struct owner_search) owner_searches;
+    id_list own_chain; /* lwpstack's processes below the target, once `has_own_chain` is set */
+    bool has_own_chain;
     bool threads_checked, no_new_threads; /* the cached result of owners_no_new_threads */
 };
 
@@ -201,6 +203,10 @@ bool owners_no_new_threads(struct wait_scan *scan);
 bool owners_know_all_tids(struct wait_scan *scan);
 /* Why an owner is missing: a fork if the process has forked without exec, and otherwise an exit. */
 enum orphan_cause owner_orphan_cause(const struct wait_scan *scan);
+
+/* own_process.c: if all of the wait's owners are lwpstack, which the process has started, replaces
+ * them by ROLE_LWPSTACK. */
+void own_process_note_wait(struct wait_scan *scan, struct wait *wait);
 
 /* process_owners.c */
 

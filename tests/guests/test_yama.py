@@ -2,6 +2,7 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.guests import set_sysctl, set_yama
-from support.jobs import children_of, status_of, wait_for
+from support.jobs import TESTS, children_of, status_of, wait_for
 from support.product import is_certain, python_functions
 from support.recordings import last_tick
 from support.stalls import await_dump, kinds
@@ -110,6 +111,28 @@ def test_scope_1_an_orphan_is_lost_with_a_true_message(user):
     os.kill(int(status_of(pid)["PPid"]), signal.SIGKILL)
     message = next(line for line in recorder.stderr if f"cannot read process {pid}" in line)
     assert "its parent has exited" in message and children_of(recorder.pid)
+
+
+GUIDE = (TESTS.parent / "docs" / "permissions.md").read_text()
+[REMEDY] = re.findall(r"```python\n(.*)\n```", GUIDE)
+OWN_DUMP = f"""
+import ctypes, os, subprocess
+def dump():
+    result = subprocess.run(["lwpstack", "py-spy", "dump", "-n", "-p", str(os.getpid())])
+    print("status", result.returncode, flush=True)
+dump()
+{REMEDY}
+dump()
+"""
+
+
+def test_scope_1_a_job_dumps_itself_once_it_has_followed_the_remedy(user):
+    set_yama(1)
+    (user.folder / "job.py").write_text(OWN_DUMP)
+    result = user.run("python3 job.py")
+    assert "permission" in result.stderr and result.stderr.count("PR_SET_PTRACER") == 1
+    assert result.stdout.startswith("status 1\nProcess ") and result.stdout.endswith("status 0\n")
+    assert "\n    dump (job.py:4)\n" in result.stdout and "(libc.so.6)" in result.stdout
 
 
 def test_scope_2_leaves_tracing_to_root(user):

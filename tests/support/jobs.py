@@ -199,7 +199,7 @@ class Job:
         return children_of(self.pid)
 
     def child_named(self, name):
-        """The one child with this name. Other children may come and go, as lwpstack's tracers do."""
+        """The one child with this name. Others may come and go, as lwpstack's tracers do."""
         [pid] = [pid for pid in self.children() if status_of(pid).get("Name") == name]
         return pid
 

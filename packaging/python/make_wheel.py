@@ -1,0 +1,67 @@
+"""Packs the static program into a wheel, and prints the wheel's path.
+
+    make_wheel.py COMMAND VERSION PROGRAM FOLDER
+
+COMMAND is the name that the program is installed under: lwpstack or py-spy. A wheel cannot hold a
+symbolic link, so each wheel has the whole program.
+"""
+from __future__ import annotations
+
+import base64
+import hashlib
+import stat
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+# The program needs neither Python nor a C library. The last tag is for a pip that is too old to
+# know the others, as that of Python 2.7 is on musl.
+PYTHONS = ["py2", "py3"]
+PLATFORMS = ["manylinux_2_5_x86_64", "manylinux1_x86_64", "musllinux_1_1_x86_64", "linux_x86_64"]
+# For each command, the name of its distribution and its summary.
+DISTRIBUTIONS = {
+    "lwpstack": ("lwpstack", "Mixed Python and native stacks of a running job, and why it hangs"),
+    "py-spy": ("lwpstack-py-spy", "lwpstack under the name py-spy, for programs that call that"),
+}
+NOTICES = "THIRD-PARTY-NOTICES"
+
+
+def record_line(name: str, contents: bytes) -> str:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(contents).digest()).rstrip(b"=").decode()
+    return f"{name},sha256={digest},{len(contents)}\n"
+
+
+def write_archive(path: Path, files: dict[str, bytes]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, contents in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = (stat.S_IFREG | (0o755 if "/scripts/" in name else 0o644)) << 16
+            archive.writestr(entry, contents, zipfile.ZIP_DEFLATED)
+
+
+def make_wheel(command: str, version: str, program: Path, folder: Path) -> Path:
+    name, summary = DISTRIBUTIONS[command]
+    stem = f"{name.replace('-', '_')}-{version}"
+    info = f"{stem}.dist-info"
+    files = {f"{stem}.data/scripts/{command}": program.read_bytes()}
+    # No file may be in both wheels, or removing one would damage the other.
+    for page in sorted((ROOT / "man").iterdir()) if command == "lwpstack" else []:
+        files[f"{stem}.data/data/share/man/man{page.suffix[1:]}/{page.name}"] = page.read_bytes()
+    tags = "".join(f"Tag: {python}-none-{platform}\n"
+                   for python in PYTHONS for platform in PLATFORMS)
+    files[f"{info}/{NOTICES}"] = subprocess.check_output([program, "--licenses"])
+    files[f"{info}/METADATA"] = (f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+                                 f"Summary: {summary}\nRequires-Python: >=2.7\n").encode()
+    files[f"{info}/WHEEL"] = (f"Wheel-Version: 1.0\nGenerator: lwpstack\nRoot-Is-Purelib: false\n"
+                              f"{tags}").encode()
+    record = "".join(record_line(*item) for item in files.items())
+    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
+    path = folder / f"{stem}-{'.'.join(PYTHONS)}-none-{'.'.join(sorted(PLATFORMS))}.whl"
+    write_archive(path, files)
+    return path
+
+
+if __name__ == "__main__":
+    print(make_wheel(sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4])))
