@@ -1,6 +1,6 @@
 """Packs the static program into a wheel, and prints the wheel's path.
 
-    make_wheel.py COMMAND VERSION PROGRAM FOLDER
+    make_wheel.py COMMAND PROGRAM FOLDER
 
 COMMAND is the name that the program is installed under: lwpstack or py-spy. A wheel cannot hold a
 symbolic link, so each wheel has the whole program.
@@ -15,16 +15,12 @@ import sys
 import zipfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from wheel_metadata import ROOT, metadata_of, stem_of
+
 # The program needs neither Python nor a C library. The last tag is for a pip that is too old to
 # know the others, as that of Python 2.7 is on musl.
 PYTHONS = ["py2", "py3"]
 PLATFORMS = ["manylinux_2_5_x86_64", "manylinux1_x86_64", "musllinux_1_1_x86_64", "linux_x86_64"]
-# For each command, the name of its distribution and its summary.
-DISTRIBUTIONS = {
-    "lwpstack": ("lwpstack", "Mixed Python and native stacks of a running job, and why it hangs"),
-    "py-spy": ("lwpstack-py-spy", "lwpstack under the name py-spy, for programs that call that"),
-}
 NOTICES = "THIRD-PARTY-NOTICES"
 
 
@@ -41,19 +37,17 @@ def write_archive(path: Path, files: dict[str, bytes]) -> None:
             archive.writestr(entry, contents, zipfile.ZIP_DEFLATED)
 
 
-def make_wheel(command: str, version: str, program: Path, folder: Path) -> Path:
-    name, summary = DISTRIBUTIONS[command]
-    stem = f"{name.replace('-', '_')}-{version}"
+def make_wheel(command: str, program: Path, folder: Path) -> Path:
+    stem = stem_of(command)
     info = f"{stem}.dist-info"
     files = {f"{stem}.data/scripts/{command}": program.read_bytes()}
     # No file may be in both wheels, or removing one would damage the other.
-    for page in sorted((ROOT / "man").iterdir()) if command == "lwpstack" else []:
+    for page in sorted(Path(ROOT, "man").iterdir()) if command == "lwpstack" else []:
         files[f"{stem}.data/data/share/man/man{page.suffix[1:]}/{page.name}"] = page.read_bytes()
     tags = "".join(f"Tag: {python}-none-{platform}\n"
                    for python in PYTHONS for platform in PLATFORMS)
     files[f"{info}/{NOTICES}"] = subprocess.check_output([program, "--licenses"])
-    files[f"{info}/METADATA"] = (f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-                                 f"Summary: {summary}\nRequires-Python: >=2.7\n").encode()
+    files[f"{info}/METADATA"] = metadata_of(command).encode()
     files[f"{info}/WHEEL"] = (f"Wheel-Version: 1.0\nGenerator: lwpstack\nRoot-Is-Purelib: false\n"
                               f"{tags}").encode()
     record = "".join(record_line(*item) for item in files.items())
@@ -64,4 +58,4 @@ def make_wheel(command: str, version: str, program: Path, folder: Path) -> Path:
 
 
 if __name__ == "__main__":
-    print(make_wheel(sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4])))
+    print(make_wheel(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))

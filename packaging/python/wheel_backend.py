@@ -6,11 +6,21 @@ comments, and leaves the work to scripts/package.
 import os
 import subprocess
 
-ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+from wheel_metadata import ROOT, metadata_of, stem_of
 
 
 class UnsupportedOperation(Exception):
     """PEP 517 gives this name to the error for a source distribution that cannot be made."""
+
+
+def prepare_metadata_for_build_wheel(metadata_directory, config_settings=None):
+    # type: (str, object) -> str
+    """Without this, uv would compile the program twice: once only to learn its version."""
+    name = stem_of("lwpstack") + ".dist-info"
+    os.makedirs(os.path.join(metadata_directory, name))
+    with open(os.path.join(metadata_directory, name, "METADATA"), "w") as output:
+        output.write(metadata_of("lwpstack"))
+    return name
 
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):

@@ -308,9 +308,9 @@ static struct error *parse_arguments(int argc, char **argv, struct options *opti
             break;
         bool is_short = !text_starts_with(word, "--");
         struct error *error = getopt_check_key(key, word, options->subcommand);
-        if (error)
-            return is_short || key == '?' ? py_spy_suggest(error, word, is_short ? optopt : 0)
-                                          : error;
+        if (error && (is_short || key == '?'))
+            return py_spy_suggest(error, word, is_short ? optopt : 0);
+        TRY(error);
         if (index >= 0 && tables.long_options[index].name)
             TRY(reject_abbreviation(word, tables.long_options[index].name));
         error = apply_option(options, key, optarg ?: "");

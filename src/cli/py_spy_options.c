@@ -159,7 +159,9 @@ static struct error *choose_target(struct py_spy_arguments *given, struct option
         *LIST_PUSH(&options->arena, &given->command) = NULL;
         options->launch_argv = given->command.items;
     }
-    return pid ? options_add_pid(options, pid, text_starts_with(pid, "0x") ? 16 : 10) : NULL;
+    if (!pid)
+        return NULL;
+    return options_add_pid(options, pid, text_starts_with(pid, "0x") ? 16 : 10);
 }
 
 static struct error *parse_seconds(const char *option, const char *text, int64_t *time)

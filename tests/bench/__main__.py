@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from . import (dump, harm, merge, node, profiles, record, samplers, stalls, summary, tasks, top,
-               watch_and_core)
+from . import (dump, harm, merge, node, profiles, record, samplers, stalls, stand_in, summary,
+               tasks, top, watch_and_core)
 from .measure import Verdicts
 
 BENCHMARKS = {name: run for module in (dump, harm, merge, node, record, samplers, profiles, stalls,
-                                       summary, tasks, top, watch_and_core)
+                                       stand_in, summary, tasks, top, watch_and_core)
               for name, run in module.BENCHMARKS.items()}
 names = sys.argv[1:] or list(BENCHMARKS)
 if unknown := set(names) - set(BENCHMARKS):
