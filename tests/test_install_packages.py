@@ -10,7 +10,7 @@ import pytest
 from support.installing import ROOT, STATIC, check_dump, shell
 from support.jobs import PATIENCE, SCENES, children_of
 from support.privileges import needs_root
-from support.product import run
+from support.product import PROGRAM, run
 from support.tools import find_python, from_conda, output_of, system_python, tool
 
 OFFLINE = "--no-index --no-cache-dir --disable-pip-version-check"
@@ -87,6 +87,11 @@ def test_the_program_and_the_wheels_carry_the_notices_of_the_linked_libraries(wh
         files = {Path(name).name: wheel.read(name) for name in wheel.namelist()}
         assert files["THIRD-PARTY-NOTICES"].decode() == notices
         assert b"License" not in files["METADATA"]
+
+
+def test_a_program_that_is_not_static_is_not_packed(tmp_path):
+    said = shell(f"! {ROOT}/scripts/package wheel .", tmp_path, LWPSTACK_STATIC=PROGRAM)
+    assert "is not a static program" in said and not list(tmp_path.iterdir())
 
 
 def test_skopeo_reads_the_image(image):

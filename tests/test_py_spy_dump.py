@@ -163,6 +163,49 @@ def test_waiting_for_lwpstack_is_no_trouble_of_the_job(ask_watchdog, way, flags)
     assert f"\n    {way} (watchdog.py:" in text
 
 
+def first_verdict_line(job):
+    return next(line for line in iter(job.read_line, None) if line.startswith("lwpstack|"))
+
+
+WAITS_FOR_NOBODY = """
+import os, queue, subprocess, sys, threading
+def dump(command):
+    print(subprocess.run([*command, str(os.getpid())], capture_output=True, text=True).stdout)
+def main():
+    queue.Queue().get()
+threading.Thread(target=dump, args=[sys.argv[1:]]).start()
+main()
+"""
+
+
+def test_a_watchdog_that_reads_its_pipe_does_not_hide_that_nobody_can_act(spawn, tmp_path):
+    os.mkfifo(tmp_path / "gate")
+    job = spawn(system_python(), "-uc", WAITS_FOR_NOBODY, "sh", "-c",
+                f'read line <{tmp_path}/gate; exec {PROGRAM} py-spy dump -p "$0"', ready=False)
+    with open(tmp_path / "gate", "w"):
+        job.await_hang(job.pid)
+    assert first_verdict_line(job).startswith("lwpstack| Nobody to wake it: MainThread")
+
+
+WORKER = """
+import os, subprocess, sys, threading
+def dump():
+    subprocess.call(["sh", "-c", 'read line; exec "$0" py-spy dump -s -p "$1"', sys.argv[1],
+                     str(os.getppid())], stdout=2)
+threading.Thread(target=dump).start()
+os.write(2, b"ready\\n")
+os.write(1, bytes(1 << 20))
+"""
+
+
+def test_a_worker_that_runs_it_on_its_launcher_is_not_taken_for_lwpstack(spawn):
+    job = spawn(system_python(), "-c", "import subprocess, sys; subprocess.Popen(sys.argv[1:], "
+                "stdout=subprocess.PIPE, stderr=sys.stdout).wait()", system_python(), "-c", WORKER,
+                PROGRAM).await_hang()
+    job.process.stdin.write(b"\n")
+    assert re.match(r"lwpstack\| Deadlock.* wait for each other", first_verdict_line(job))
+
+
 @needs_root
 def test_a_refusal_has_the_word_permission(parked, run_limited):
     job = parked()

@@ -55,7 +55,7 @@ def test_exit_statuses_are_py_spys(spawn, tmp_path):
 @pytest.mark.parametrize("line, cause", [
     ("dump -p x", "bad process ID"), ("dump -p 1 -c core", "either"),
     ("record -p 1 -- true", "either"), ("record -p 1 -r 0", "bad --rate"),
-    ("record -p 1 -d soon", "bad --duration")])
+    ("record -p 1 -d soon", "bad --duration"), ("record -p 1 --output=", "bad --output")])
 def test_usage_on_which_py_spy_crashes_or_guesses_is_an_error(line, cause):
     assert cause in ours(*line.split(), status=2).stderr
 
@@ -79,3 +79,8 @@ def test_lwpstacks_own_commands_name_their_option_for_each_of_py_spys(command):
     ("record -f raw -p 1", "use -f folded"), ("record -f chrometrace -p 1", "use -f trace")])
 def test_an_option_that_means_something_else_here_is_explained(line, advice):
     assert advice in run(*line.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("line", ["record --locals", "watch -i 1"])
+def test_an_option_that_py_spys_command_lacks_too_gets_no_such_advice(line):
+    assert "py-spy" not in run(*line.split(), status=2).stderr

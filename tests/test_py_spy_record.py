@@ -107,6 +107,18 @@ def test_the_format_wins_over_the_name_and_an_old_file_is_replaced(parked, tmp_p
     assert {path.name for path in tmp_path.iterdir()} == {name, "shop"}
 
 
+def test_a_caller_that_has_the_file_open_reads_the_profile(parked, tmp_path):
+    with open(tmp_path / "a", "w+") as opened:
+        ours("record", "-p", parked().pid, "-d", 0.05, "-i", "-f", "raw", "-o", opened.name)
+        assert len(opened.readlines()) == 4
+
+
+def test_closed_standard_streams_do_not_end_up_in_the_file(parked, tmp_path):
+    ours("record", "-p", parked().pid, "-d", 0.05, "-i", "-f", "speedscope", "-o", tmp_path / "a",
+         preexec_fn=lambda: os.closerange(0, 3))
+    assert len(json.loads((tmp_path / "a").read_text())["profiles"]) == 4
+
+
 def test_sigint_gives_a_whole_file_and_status_0(spawn, spinning, tmp_path):
     """These are the options of dask-pyspy."""
     recorder = spawn(*command("py-spy", "record", "--pid", spinning.pid, "--format", "speedscope",
@@ -123,16 +135,25 @@ def test_sigint_gives_a_whole_file_and_status_0(spawn, spinning, tmp_path):
     assert (stack[-1]["name"], stack[-1]["line"]) == ("spin", first_line)
 
 
-def test_a_commands_children_are_under_it_and_its_status_is_not_passed_on(spawn, tmp_path):
+def test_a_commands_child_is_under_it_and_is_recorded_after_it_has_exited(spawn, tmp_path):
+    def await_line(number):
+        wait_for(lambda: any(line.get("file") == "<string>" and line.get("line") == number
+                             for path in tmp_path.glob("*.lwps.gz") for line in read_lines(path)),
+                 "the child is sampled")
+
+    line = f"exec 3<&0; {system_python()} -c 'input()\ninput()' <&3 & wait"
     recorder = spawn(*command("py-spy", "record", "-si", "-f", "raw", "-o", tmp_path / "a", "--",
-                              "sh", "-c", f"{system_python()} -c 'input()'; exit 3"), ready=False)
-    wait_for(lambda: any(line.get("file") == "<string>" and line.get("line") == 1
-                         for path in tmp_path.glob("*.lwps.gz") for line in read_lines(path)),
-             "the child is sampled")
+                              "sh", "-c", line), ready=False)
+    await_line(1)
+    shell = recorder.child_named("sh")
+    os.kill(shell, signal.SIGKILL)
+    wait_for(lambda: not status_of(shell), "lwpstack has seen the command exit")
+    recorder.process.stdin.write(b"\n")
+    await_line(2)
     recorder.process.stdin.write(b"\n")
     assert recorder.process.wait(PATIENCE) == 0
-    assert any(re.fullmatch(r'process \d+:"sh -c .*exit 3";process \d+:".*python3 -c input\(\)";'
-                            r"<module> \(<string>:1\)", stack)
+    assert any(re.fullmatch(rf'process {shell}:"sh -c .* wait";process \d+:".*python3 -c input.*";'
+                            r"<module> \(<string>:2\)", stack)
                for stack in raw_counts(tmp_path / "a"))
 
 
@@ -191,3 +212,9 @@ def test_top_opens_on_the_active_functions_and_closes_with_the_job(spinning, scr
     assert "save" not in screen.text()
     spinning.close()
     assert screen.status() == 0
+
+
+def test_top_refuses_a_process_without_python(spawn, screen):
+    screen.run(f"{PROGRAM} py-spy top --pid {spawn('sh', '-c', 'echo ready; read line').pid}")
+    screen.expect("found no Python")
+    assert screen.status() == 1

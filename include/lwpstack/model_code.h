@@ -165,7 +165,8 @@ enum activity activity_of(const struct process *process, const struct thread *th
 bool wait_is_on_lock(const struct wait *wait);
 /* Whether the thread has neither a task nor any own code on its stack. */
 bool thread_is_between_tasks(const struct thread *thread);
-/* Whether the thread sleeps, or waits on something of Python's with a timeout. */
+/* Whether the thread sleeps, or waits on something of Python's with a timeout. A watchdog that
+ * waits for lwpstack counts too, so that it gets the verdict that it would get asleep. */
 bool thread_waits_on_timer(const struct thread *thread);
 
 #endif

@@ -103,8 +103,9 @@ struct format {
     bool for_people;  /* it is written from a profile for people */
     bool needs_timeline;
     bool is_json_dump; /* `report` can read it, and merge it with others */
-    bool never_gzips;  /* not even for a name that ends in .gz */
-    bool binary;       /* it is compressed with gzip, and so is not fit for a terminal */
+    /* It is never compressed. An old file is written in place, as the caller may have that open. */
+    bool is_py_spys;
+    bool binary; /* it is compressed with gzip, and so is not fit for a terminal */
 };
 
 enum format_kinds {

@@ -1,6 +1,8 @@
 /* The entry point: parses the command line and runs the subcommand. */
+#include <fcntl.h>
 #include <locale.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include "config.h"
 #include "lwpstack/base_ancestor.h"
@@ -27,8 +29,19 @@ static int print_about(const struct options *options)
     return error ? print_error(error) : 0;
 }
 
+/* A file that got the number of a closed standard stream would receive that stream's text. Reading
+ * and writing still fail on these descriptors, and a launched command finds them closed. */
+static void fill_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/", O_PATH | O_CLOEXEC);
+    }
+}
+
 int main(int argc, char **argv)
 {
+    fill_closed_streams();
     /* The locale decides how many columns a character takes. */
     setlocale(LC_CTYPE, "");
     /* Messages are printed in pieces. Line buffering keeps each line whole when many ranks share

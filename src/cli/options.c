@@ -309,14 +309,14 @@ static struct error *parse_arguments(int argc, char **argv, struct options *opti
         bool is_short = !text_starts_with(word, "--");
         struct error *error = getopt_check_key(key, word, options->subcommand);
         if (error && (is_short || key == '?'))
-            return py_spy_suggest(error, word, is_short ? optopt : 0);
+            return py_spy_suggest(error, options->subcommand, word, is_short ? optopt : 0);
         TRY(error);
         if (index >= 0 && tables.long_options[index].name)
             TRY(reject_abbreviation(word, tables.long_options[index].name));
         error = apply_option(options, key, optarg ?: "");
         /* py-spy's -i takes no value, so here it has taken the next word for one. */
         if (error && key == 'i' && is_short && !isdigit((unsigned char)*(optarg ?: "")))
-            return py_spy_suggest(error, word, key);
+            return py_spy_suggest(error, options->subcommand, word, key);
         TRY(error);
     }
     if (options->subcommand & LAUNCHING_SUBCOMMANDS && optind < argc) {

@@ -74,9 +74,11 @@ struct error *output_open(struct output *output, const char *path, const struct 
     path = arena_strdup(&output->arena, path);
     output->name = path;
     output->replaces = output_has_contents(path);
-    output->stream = output->file = open_temporary(output, path) ?: open_in_place(path);
+    bool in_place = format && format->is_py_spys && access(path, F_OK) == 0;
+    output->file = in_place ? NULL : open_temporary(output, path);
+    output->stream = output->file = output->file ?: open_in_place(path);
     if (output->file && output_name_is_gzip(path) &&
-        !(format && (format->binary || format->never_gzips)))
+        !(format && (format->binary || format->is_py_spys)))
         output->stream = gzip_stream_open(fileno(output->file));
     if (output->stream)
         return NULL;

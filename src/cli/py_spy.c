@@ -72,6 +72,30 @@ static int record(struct options *options)
     return 0;
 }
 
+static struct error *check_for_python(pid_t pid, int64_t timeout)
+{
+    SCOPED_ARENA(arena);
+    struct module_cache *modules = module_cache_new();
+    struct inferior inferior = {0};
+    struct process process = {0};
+    struct error *error = inferior_open(&inferior, proc_tgid(pid), modules, timeout);
+    if (!error)
+        inferior_describe(&inferior, &process, &arena);
+    inferior_close(&inferior);
+    module_cache_free(modules);
+    return error || py_spy_lists_process(&process) ? error : py_spy_no_python_error();
+}
+
+static int top(struct options *options)
+{
+    struct error *error = NULL;
+    if (options->pids.count && !options->job_options.subprocesses)
+        error = check_for_python(options->pids.items[0], options->job_options.capture.timeout);
+    if (error)
+        return print_error(error);
+    return top_main(options) ? EXIT_ERROR : 0;
+}
+
 static id_t id_from_sudo(const char *variable)
 {
     const char *text = getenv(variable);
@@ -84,9 +108,7 @@ static int run_subcommand(struct options *options)
         return dump(options);
     /* Under sudo, py-spy runs a command as the user who typed it. */
     options->launch_user = (struct launch_user){id_from_sudo("SUDO_UID"), id_from_sudo("SUDO_GID")};
-    if (options->subcommand == SUBCOMMAND_RECORD)
-        return record(options);
-    return top_main(options) ? EXIT_ERROR : 0;
+    return options->subcommand == SUBCOMMAND_RECORD ? record(options) : top(options);
 }
 
 int py_spy_main(struct options *options)

@@ -34,9 +34,10 @@ struct py_spy_request {
 /* Like options_parse. `argv[0]` is the word py-spy, or the program's name. */
 struct error *py_spy_parse(int argc, char **argv, struct options *options);
 void py_spy_print_help(FILE *out, enum subcommand subcommand);
-/* If `word` is an option of py-spy's, sets the error's remedy to what lwpstack has in its place.
- * `letter` is that of a short option, or else 0. Returns `error`. */
-struct error *py_spy_suggest(struct error *error, const char *word, int letter);
+/* If `word` is an option of py-spy's command of this name, sets the error's remedy to what lwpstack
+ * has in its place. `letter` is that of a short option, or else 0. Returns `error`. */
+struct error *py_spy_suggest(struct error *error, enum subcommand subcommand, const char *word,
+                             int letter);
 /* The same, for the name of a format. */
 struct error *py_spy_suggest_format(struct error *error, const char *name);
 

@@ -64,12 +64,12 @@ static const struct format text_dump = {.write_snapshot = format_py_spy_text};
 static const struct format json_dump = {.write_snapshot = format_py_spy_json};
 /* The first is the default. An extension is only for the name of the file when none is given. */
 static const struct format profile_formats[] = {
-    {"flamegraph", ".svg", .write_profile = format_py_spy_flamegraph, .never_gzips = true},
-    {"raw", ".txt", .write_profile = format_py_spy_raw, .never_gzips = true},
+    {"flamegraph", ".svg", .write_profile = format_py_spy_flamegraph, .is_py_spys = true},
+    {"raw", ".txt", .write_profile = format_py_spy_raw, .is_py_spys = true},
     {"speedscope", ".json", .write_profile = format_py_spy_speedscope, .needs_spans = true,
-     .never_gzips = true},
+     .is_py_spys = true},
     {"chrometrace", ".json", .write_profile = format_py_spy_chrome_trace, .needs_spans = true,
-     .never_gzips = true},
+     .is_py_spys = true},
 };
 
 void py_spy_print_help(FILE *out, enum subcommand subcommand)
@@ -88,14 +88,16 @@ void py_spy_print_help(FILE *out, enum subcommand subcommand)
     fputs("See the manual page lwpstack-py-spy(1).\n", out);
 }
 
-struct error *py_spy_suggest(struct error *error, const char *word, int letter)
+struct error *py_spy_suggest(struct error *error, enum subcommand subcommand, const char *word,
+                             int letter)
 {
     size_t length = strcspn(word, "=");
     for (size_t i = 0; i < COUNT_OF(py_spy_options); i++) {
         const struct option_spec *spec = &py_spy_options[i].spec;
         bool has_name = text_starts_with(word, "--") && length == 2 + strlen(spec->name) &&
                         text_starts_with(word + 2, spec->name);
-        if (py_spy_options[i].advice && (has_name || letter == spec->key))
+        if (py_spy_options[i].advice && spec->subcommand_mask & subcommand &&
+            (has_name || letter == spec->key))
             return error_set_remedy(error, "For py-spy's --%s: %s. Or run `lwpstack py-spy`.",
                                     spec->name, py_spy_options[i].advice);
     }
@@ -208,6 +210,8 @@ static struct error *translate_record(const struct py_spy_arguments *given, stru
     /* py-spy's exit status for this is 1, and not that for wrong usage. */
     if (given->counts['F'] && given->counts[PY_SPY_NO_LINENO])
         return error_new(ERROR_UNSUPPORTED, "give --function or --nolineno, not both");
+    if (text_equal(output, ""))
+        return error_new(ERROR_USAGE, "bad --output '': give a file's name");
     options->output = text_equal(output, "-") ? "./-" : output;
     options->output = options->output ?: default_output(options);
     options->force = true;

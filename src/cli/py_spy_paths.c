@@ -8,7 +8,8 @@
 #define FOLDER_TIMEOUT (500 * MILLISECOND)
 
 struct package_folder {
-    const char *path; /* absolute, with a final slash */
+    const char *mounts; /* names the mount namespace, as processes can see different folders */
+    const char *path;   /* absolute, with a final slash */
     enum {
         FOLDER_UNSEEN,
         FOLDER_PLAIN,
@@ -41,13 +42,15 @@ static struct error *check_folder(struct tracer *tracer, void *context)
 static const struct package_folder *examine(struct package_cache *cache, pid_t pid,
                                             const char *root, const char *path)
 {
+    SCOPED_ARENA(scratch);
+    const char *mounts = pid ? procfs_read_link(&scratch, pid, "ns/mnt") : NULL;
     uint64_t hash = text_hash(0, path);
     FOR_EACH_MATCH (const struct package_folder, known, &cache->folders, hash) {
-        if (text_equal(known->path, path))
+        if (text_equal(known->path, path) && text_equal(known->mounts, mounts))
             return known;
     }
-    SCOPED_ARENA(scratch);
     struct package_folder *folder = arena_alloc(&cache->arena, sizeof(*folder));
+    folder->mounts = arena_strdup(&cache->arena, mounts);
     folder->path = arena_strdup(&cache->arena, path);
     hash_index_add(&cache->folders, hash, folder);
     struct folder_check check = {folder, root, arena_printf(&scratch, "%s__init__.py", path)};

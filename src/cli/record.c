@@ -256,6 +256,15 @@ static bool lacks_python(const struct recorder *recorder)
     return recorder->options->py_spy && !recorder->has_python;
 }
 
+/* With py-spy's --subprocesses, a command's descendants are recorded after it has exited. */
+static bool ends_recording(const struct recorder *recorder, enum child_event event)
+{
+    const struct options *options = recorder->options;
+    if (event == CHILD_EXITED)
+        return !options->py_spy || !options->job_options.subprocesses;
+    return event == CHILD_QUIT_REQUESTED;
+}
+
 static struct error *run_sampling_loop(struct recorder *recorder)
 {
     struct sampler *sampler = recorder->sampler;
@@ -271,7 +280,8 @@ static struct error *run_sampling_loop(struct recorder *recorder)
 
         int64_t wake = min_i64(min_i64(sampler_next_tick(sampler), (second + 1) * SECOND), end);
         if (!sampler_has_work(sampler) || sampler_is_refused(sampler) ||
-            child_wait_event(&recorder->child, wake - sampler_now(sampler)))
+            ends_recording(recorder,
+                           child_wait_event(&recorder->child, wake - sampler_now(sampler))))
             return NULL;
         now = sampler_now(sampler);
         bool may_start_python = recorder->child.pid || recorder->options->job_options.subprocesses;

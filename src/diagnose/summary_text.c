@@ -323,6 +323,9 @@ static const char *idle_text(struct diagnosis *diagnosis, const thread_ref_list 
                      idle_labels_text(threads, scratch));
     size_t missing = 0;
     FOR_EACH (ref, threads) {
+        /* The child may be only the shell that runs lwpstack. */
+        if (ref->thread->wait && ref->thread->wait->role == ROLE_LWPSTACK)
+            continue;
         for (size_t i = 0;
              ref->thread->tid == ref->process->pid && i < ref->process->children.count; i++)
             missing += is_missing(diagnosis, ref->process, ref->process->children.items[i]);

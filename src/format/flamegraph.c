@@ -75,9 +75,8 @@ static void put_header(FILE *out, const struct profile *profile, const struct pr
     fputs("</text>\n", out);
     put_legend(out, profile, baseline, arena);
     fprintf(out, "<text id=\"details\" x=\"1%%\" y=\"94\">%s</text>\n",
-            depth
-                ? "Click a frame to zoom. Esc resets."
-                : "No sample counts in this mode. A job that only waits needs --idle, or a dump.");
+            depth ? "Click a frame to zoom. Esc resets."
+                  : "No sample counts in this mode. If the job only waits, a dump says what for.");
     fputs("<foreignObject x=\"79%\" y=\"28\" width=\"20%\" height=\"26\">"
           "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" placeholder=\"Search (/)\"/>"
           "</foreignObject>\n<text id=\"matched\" x=\"99%\" y=\"94\" text-anchor=\"end\"/>\n"

@@ -9,7 +9,7 @@
 bool thread_waits_on_timer(const struct thread *thread)
 {
     const struct wait *wait = thread->wait;
-    return wait && (wait->kind == WAIT_SLEEP ||
+    return wait && (wait->kind == WAIT_SLEEP || wait->role == ROLE_LWPSTACK ||
                     (wait->kind >= WAIT_PYTHON_LOCK && wait->timeout == TIMEOUT_SET));
 }
 

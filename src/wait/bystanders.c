@@ -22,7 +22,16 @@ static bool is_awaited_fd(struct wait_scan *scan, int fd)
     return fd >= FIRST_ORDINARY_FD && name && text_starts_with(name, "pipe:[");
 }
 
-static bool is_bystander(struct wait_scan *scan, const struct pystack *stack)
+static bool reads_from_lwpstack(struct wait_scan *scan, const struct waiter *waiter, int fd)
+{
+    if (waiter->wait->role != ROLE_LWPSTACK)
+        return false;
+    thread_id_list writers = process_wait_descriptor_owners(scan, (struct awaited_fd){.fd = fd});
+    return own_process_is_sole_owner(scan, &writers);
+}
+
+static bool is_bystander(struct wait_scan *scan, const struct waiter *waiter,
+                         const struct pystack *stack)
 {
     struct pyreach reach = python_reach(scan->context->python, stack);
     if (!reach.complete || reach.has_process_lock)
@@ -32,7 +41,7 @@ static bool is_bystander(struct wait_scan *scan, const struct pystack *stack)
             return false;
     }
     FOR_EACH (fd, &reach.fds) {
-        if (is_awaited_fd(scan, *fd))
+        if (is_awaited_fd(scan, *fd) && !reads_from_lwpstack(scan, waiter, *fd))
             return false;
     }
     return true;
@@ -61,6 +70,6 @@ void bystanders_find(struct wait_scan *scan)
         return;
     FOR_EACH (candidate, &candidates) {
         const struct pystack *stack = python_wait_current_stack(scan, *candidate);
-        (*candidate)->bystander = stack && is_bystander(scan, stack);
+        (*candidate)->bystander = stack && is_bystander(scan, *candidate, stack);
     }
 }

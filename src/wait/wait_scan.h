@@ -204,8 +204,11 @@ bool owners_know_all_tids(struct wait_scan *scan);
 /* Why an owner is missing: a fork if the process has forked without exec, and otherwise an exit. */
 enum orphan_cause owner_orphan_cause(const struct wait_scan *scan);
 
-/* own_process.c: if all of the wait's owners are lwpstack, which the process has started, replaces
- * them by ROLE_LWPSTACK. */
+/* own_process.c */
+
+/* Whether the owners are all lwpstack, which the process has started. */
+bool own_process_is_sole_owner(struct wait_scan *scan, const thread_id_list *owners);
+/* If that holds for the wait's owners, replaces them by ROLE_LWPSTACK. */
 void own_process_note_wait(struct wait_scan *scan, struct wait *wait);
 
 /* process_owners.c */
