@@ -97,8 +97,8 @@ static struct call_tree build_tree(const struct profile *profile, struct py_spy_
     }
     const struct stack **roots =
         arena_alloc(&builder.arena, profile->threads.count * sizeof(struct stack *));
-    FOR_EACH (thread, &profile->threads)
-        roots[(*thread)->index] = root_of(&builder, *thread);
+    for (size_t i = 0; i < profile->threads.count; i++)
+        roots[i] = root_of(&builder, profile->threads.items[i]);
     tree.rows = arena_alloc(&tree.table.arena, profile->rows.count * sizeof(struct stack *));
     FOR_EACH (item, &profile->rows) {
         const struct profile_row *row = *item;
