@@ -9,11 +9,8 @@ from support.privileges import needs_root
 from support.tools import output_of, tool
 
 
-@pytest.mark.parametrize("source", ["clone", "tarball"])
-def test_it_installs_into_a_prefix(clone, hung, tmp_path, source):
-    start = "autoreconf -i" if source == "clone" else \
-        "tar -xf $(scripts/package tarball); cd lwpstack-*/"
-    shell(f"""{start}; mkdir build; cd build
+def test_it_installs_into_a_prefix(clone, hung, tmp_path):
+    shell(f"""autoreconf -i; mkdir build; cd build
               ../configure --prefix={tmp_path}/prefix CFLAGS=-O0; make -j2 install""", clone)
     shutil.rmtree(clone)
     check_dump(hung, tmp_path / "prefix" / "bin" / "lwpstack")
@@ -24,8 +21,8 @@ def test_it_installs_into_a_prefix(clone, hung, tmp_path, source):
 
 @needs_root
 def test_the_debian_package_installs_runs_and_removes(clone, hung, tmp_path):
-    """dpkg installs into a private root, and checks dependencies against a copy of this machine's
-    package database."""
+    """The package is built from the source tarball, so this tests that too. dpkg installs into a
+    private root, and checks dependencies against a copy of this machine's package database."""
     tool("dh")
     dpkg = f"dpkg --admindir={tmp_path}/admin --instdir={tmp_path}/root --log=/dev/null"
     shell(f"""mkdir -p ../root ../admin/{{info,updates}}; cp /var/lib/dpkg/status ../admin

@@ -15,6 +15,7 @@ from support.jobs import (SCENES, SLEEP_CALLS, await_syscall, children_of, desce
 from support.mpi import VERDICT, await_stuck_rank, mpirun
 from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM, dump, only_finding, run, whole_dump
+from support.pythons import BUILDS, chosen, make_python
 from support.tools import SYSTEM_PYTHON, from_conda, output_of, system_python, tool
 
 
@@ -113,14 +114,18 @@ def test_ranks_come_from_the_environment(lifecycle, settings, rank):
     assert dump(lifecycle("crowd", **settings), "--samples", 2, "-i", "1ms").get("rank") == rank
 
 
-def test_a_rank_that_is_set_after_the_start(any_python):
-    job = any_python.start("counters.py", "RANK=5", "WORLD_SIZE=8", env={"SLURM_PROCID": 0})
-    process = dump(job.settle())
-    assert (process["rank"], process["world"]["size"]) == (5, 8)
-    assert [(found["function"], found["name"], found["value"])
-            for found in process["threads"][0]["counters"]] == [
-        ("<module>", "lap", 13), ("batches", "number", 7), ("batches", "global_step", 1007),
-        ("innermost", "turn", 23)]
+def test_a_rank_that_is_set_after_the_start(spawn, build):
+    """A JSON dump of a lone blocked rank takes 10 s, so all interpreters share one dump."""
+    jobs = {name: make_python(name, spawn, build).start(
+        "counters.py", "RANK=5", "WORLD_SIZE=8", env={"SLURM_PROCID": 0})
+        for name in chosen(BUILDS)}
+    processes = whole_dump(*(job.settle().pid for job in jobs.values()))["processes"]
+    for name, process in zip(jobs, processes, strict=True):
+        assert (process["rank"], process["world"]["size"]) == (5, 8), name
+        assert [(found["function"], found["name"], found["value"])
+                for found in process["threads"][0]["counters"]] == [
+            ("<module>", "lap", 13), ("batches", "number", 7), ("batches", "global_step", 1007),
+            ("innermost", "turn", 23)], name
 
 
 def test_a_rank_whose_title_has_overwritten_its_environment(spawn):

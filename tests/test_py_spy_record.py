@@ -153,7 +153,7 @@ def test_a_commands_child_is_under_it_and_is_recorded_after_it_has_exited(spawn,
     recorder.process.stdin.write(b"\n")
     assert recorder.process.wait(PATIENCE) == 0
     assert any(re.fullmatch(rf'process {shell}:"sh -c .* wait";process \d+:".*python3 -c input.*";'
-                            r"<module> \(<string>:2\)", stack)
+                            r"<module> \(<string>:1\)", stack)
                for stack in raw_counts(tmp_path / "a"))
 
 
