@@ -11,20 +11,32 @@ from .jobs import PATIENCE, wait_for
 from .product import command, run
 
 
-def read_lines(path):
-    """The complete lines of a recording, parsed. The file may be gzipped, unfinished or absent."""
+def complete_lines(path):
+    """The complete lines of a recording, as bytes. It may be gzipped, unfinished or absent."""
     data = Path(path).read_bytes() if Path(path).exists() else b""
     if data.startswith(b"\x1f\x8b"):
         data = zlib.decompressobj(wbits=31).decompress(data)
-    return [json.loads(line) for line in data.split(b"\n")[:-1]]
+    return data.split(b"\n")[:-1]
+
+
+def read_lines(path):
+    return [json.loads(line) for line in complete_lines(path)]
+
+
+def read_ticks(path):
+    """Parses only the lines of ticks, as a recording can grow faster than all could be parsed."""
+    return [json.loads(line) for line in complete_lines(path) if line.startswith(b'{"tick"')]
 
 
 def last_tick(path):
-    return max((line["tick"] for line in read_lines(path) if "tick" in line), default=-1)
+    return max((line["tick"] for line in read_ticks(path)), default=-1)
 
 
 def ticks_taken(path):
-    return last_tick(path) - max((line.get("late", 0) for line in read_lines(path)), default=0)
+    """Both numbers must come from one read, or late ticks that follow the first would count."""
+    ticks = read_ticks(path)
+    return max((line["tick"] for line in ticks), default=-1) \
+        - max((line.get("late", 0) for line in ticks), default=0)
 
 
 @contextlib.contextmanager
