@@ -20,12 +20,6 @@ struct py_spy_style {
     uint64_t samples, incomplete;
 };
 
-/* Whether the process has an interpreter whose frames were read. Dumps list only those. */
-static inline bool py_spy_lists_process(const struct process *process)
-{
-    return process->python_version && !process->python_unread;
-}
-
 snapshot_writer format_py_spy_text;
 snapshot_writer format_py_spy_json;
 

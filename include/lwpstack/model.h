@@ -514,6 +514,12 @@ static inline bool process_is_postmortem(const struct process *process)
     return process->core || process->crash.number;
 }
 
+/* Whether the process has an interpreter whose frames and GIL can be read. */
+static inline bool process_has_readable_python(const struct process *process)
+{
+    return process->python_version && !process->python_unread;
+}
+
 /* Whether it is a rank that may have others to wait for. Slurm gives a lone process a rank too. */
 static inline bool process_has_peers(const struct process *process)
 {

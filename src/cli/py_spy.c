@@ -42,7 +42,7 @@ static int dump(struct options *options)
     status = print_failures(&snapshot);
     print_warnings(&snapshot);
     FOR_EACH (process, &snapshot.processes) {
-        if (py_spy_lists_process(process)) {
+        if (process_has_readable_python(process)) {
             options->fixed_format->write_snapshot(stdout, &snapshot, &options->display);
             return close_stdout(status);
         }
@@ -83,7 +83,7 @@ static struct error *check_for_python(pid_t pid, int64_t timeout)
         inferior_describe(&inferior, &process, &arena);
     inferior_close(&inferior);
     module_cache_free(modules);
-    return error || py_spy_lists_process(&process) ? error : py_spy_no_python_error();
+    return error || process_has_readable_python(&process) ? error : py_spy_no_python_error();
 }
 
 static int top(struct options *options)

@@ -176,7 +176,7 @@ static void handle_tick(void *context, const struct tick *tick)
     recorder->has_new_tick = true;
     recorder->has_samples |= tick->named.count;
     FOR_EACH (program, &tick->programs)
-        recorder->has_python |= py_spy_lists_process(&(*program)->process);
+        recorder->has_python |= process_has_readable_python(&(*program)->process);
     if (recorder->recording)
         recording_add(recorder->recording, tick);
 }

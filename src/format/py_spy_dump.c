@@ -80,7 +80,7 @@ static void put_left_out(struct printer *printer)
     size_t count = 0;
     FOR_EACH (process, &printer->snapshot->processes) {
         FOR_EACH (thread, &process->threads)
-            count += !py_spy_lists_process(process) || !lists_thread(thread);
+            count += !process_has_readable_python(process) || !lists_thread(thread);
         count += process->tasks.count;
     }
     if (count)
@@ -161,7 +161,7 @@ void format_py_spy_text(FILE *out, const struct snapshot *snapshot,
     memset(separator, '-', SEPARATOR_COLUMNS);
     bool is_first = true;
     FOR_EACH (process, &snapshot->processes) {
-        if (!py_spy_lists_process(process))
+        if (!process_has_readable_python(process))
             continue;
         if (!is_first)
             fprintf(out, "\n%s\n", separator);
@@ -249,7 +249,7 @@ void format_py_spy_json(FILE *out, const struct snapshot *snapshot,
     json_t *threads = json_array();
     FOR_EACH (process, &snapshot->processes) {
         /* Here the newest thread comes first, and the main one last. */
-        for (size_t i = process->threads.count; py_spy_lists_process(process) && i-- > 0;) {
+        for (size_t i = process->threads.count; process_has_readable_python(process) && i-- > 0;) {
             const struct thread *thread = &process->threads.items[i];
             if (lists_thread(thread))
                 json_array_append_new(threads, thread_value(options->py_spy, process, thread));

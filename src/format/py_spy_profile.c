@@ -147,11 +147,8 @@ static void put_speedscope_samples(FILE *out, const struct profile *profile,
     FOR_EACH (span, &thread->spans) {
         stack_path(tree->rows[span->row->index], &path, &arena);
         for (uint64_t left = profile_samples(profile, span->weight); path.count && left; left--) {
-            fputs(count++ ? ",[" : "[", out);
-            FOR_EACH (step, &path)
-                fprintf(out, "%s%zu", step == path.items ? "" : ",",
-                        stack_table_frame_id((*step)->frame) - 1);
-            putc(']', out);
+            fputs(count++ ? "," : "", out);
+            speedscope_write_sample(out, &path);
         }
     }
     double seconds = (double)profile->interval / SECOND;

@@ -15,6 +15,16 @@ static void put_frames(FILE *out, const struct call_tree *call_tree, const struc
     }
 }
 
+void speedscope_write_sample(FILE *out, const stack_list *path)
+{
+    putc('[', out);
+    /* speedscope numbers frames from 0, and a stack table from 1. */
+    FOR_EACH (step, path)
+        fprintf(out, "%s%zu", step == path->items ? "" : ",",
+                stack_table_frame_id((*step)->frame) - 1);
+    putc(']', out);
+}
+
 static void put_thread(FILE *out, const struct profile *profile, const struct call_tree *call_tree,
                        const struct profile_thread *thread)
 {
@@ -41,12 +51,8 @@ static void put_thread(FILE *out, const struct profile *profile, const struct ca
     stack_list path = {0};
     FOR_EACH (item, &runs) {
         stack_path(item->stack, &path, &arena);
-        fputs(item == runs.items ? "[" : ",[", out);
-        /* speedscope numbers frames from 0, and a stack table from 1. */
-        FOR_EACH (step, &path)
-            fprintf(out, "%s%zu", step == path.items ? "" : ",",
-                    stack_table_frame_id((*step)->frame) - 1);
-        putc(']', out);
+        fputs(item == runs.items ? "" : ",", out);
+        speedscope_write_sample(out, &path);
     }
     fputs("],\"weights\":[", out);
     FOR_EACH (item, &runs)

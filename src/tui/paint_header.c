@@ -92,7 +92,7 @@ static void paint_usage(struct line_writer *writer, const struct thread_table *t
     double mib = (double)table->resident / KIB / KIB;
     bool python = false;
     FOR_EACH (program, &table->programs)
-        python |= (*program)->process.python_version && !(*program)->process.python_unread;
+        python |= process_has_readable_python(&(*program)->process);
     paint_figure(writer, "CPU", percentage(writer, table->cpu));
     /* With several processes the figure is a sum, in which a shared memory page counts once for
      * each process that maps it. */

@@ -56,7 +56,7 @@ static struct thread_columns choose_columns(const struct ui_state *ui)
         if (thread->track.program->role.has_rank)
             widen(&columns.rank,
                   (int)max_i64(digits_of((size_t)thread->track.program->role.rank) + 1, 4), width);
-        if (process->python_version && !process->python_unread && width >= WIDTH_FOR_GIL)
+        if (process_has_readable_python(process) && width >= WIDTH_FOR_GIL)
             columns.gil = SHARE_WIDTH;
     }
     columns.count = ui->display.group ? digits_of(table->threads.count) + 1 : 0;
