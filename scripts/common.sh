@@ -45,13 +45,17 @@ need_packages() {
         apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null </dev/null
 }
 
+conda_client() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+
 # need_environment NAME SPEC...: creates the conda environment $cache/envs/NAME from conda-forge.
 # Without micromamba, mamba or conda, it only prints a note.
 need_environment() {
     local prefix=$cache/envs/$1 client
     shift
     [[ ! -e $prefix/.complete ]] || return 0
-    client=$(command -v micromamba || command -v mamba || command -v conda) || {
+    client=$(conda_client) || {
         note "No micromamba, mamba or conda: going without $*"
         return 0
     }
