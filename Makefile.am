@@ -1,5 +1,6 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(DEPS_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
+AM_CPPFLAGS = -D_GNU_SOURCE -DLAYOUTS='"layouts_$(host_cpu).inc"' -I$(srcdir)/include $(DEPS_CFLAGS)
+# A plain char is signed on x86-64, and the flag makes it the same on every processor.
+AM_CFLAGS = -std=gnu11 -pthread -fsigned-char -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
 	$(WERROR_CFLAGS) $(SANITIZER_FLAGS)
 LDADD = liblwpstack.a $(DEPS_LIBS)
 
@@ -47,9 +48,13 @@ lwpstack_SOURCES = \
 	src/cli/watch.c
 
 liblwpstack_a_SOURCES = \
+	include/lwpstack/arch.h \
+	include/lwpstack/arch_insn.h \
+	include/lwpstack/arch_syscalls.h \
 	include/lwpstack/base.h \
 	include/lwpstack/base_address_table.h \
 	include/lwpstack/base_ancestor.h \
+	include/lwpstack/base_region.h \
 	include/lwpstack/base_thread.h \
 	include/lwpstack/base_watchdog.h \
 	include/lwpstack/base_work_item.h \
@@ -74,7 +79,6 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/sampler.h \
 	include/lwpstack/target.h \
 	include/lwpstack/target_activity.h \
-	include/lwpstack/target_arch.h \
 	include/lwpstack/target_elf.h \
 	include/lwpstack/target_search.h \
 	include/lwpstack/trace.h \
@@ -83,6 +87,7 @@ liblwpstack_a_SOURCES = \
 	include/lwpstack/trace_watcher.h \
 	include/lwpstack/tui.h \
 	include/lwpstack/wait.h \
+	src/arch/syscall_names.c \
 	src/base/address_table.c \
 	src/base/ancestor.c \
 	src/base/arena.c \
@@ -254,6 +259,7 @@ liblwpstack_a_SOURCES = \
 	src/model/task_activity.h \
 	src/model/ticks.c \
 	src/model/view.c \
+	src/native/cfi_signing.c \
 	src/native/compiled_names.c \
 	src/native/cython_lines.c \
 	src/native/debug_file.c \
@@ -268,8 +274,6 @@ liblwpstack_a_SOURCES = \
 	src/native/eh_frame_index.c \
 	src/native/elf_file.c \
 	src/native/elf_file.h \
-	src/native/insn.h \
-	src/native/insn_x86_64.c \
 	src/native/jit.c \
 	src/native/jit.h \
 	src/native/jit_gdb.c \
@@ -290,7 +294,9 @@ liblwpstack_a_SOURCES = \
 	src/native/unwind_cfi.c \
 	src/native/unwind_guess.c \
 	src/native/unwind_guess.h \
+	src/native/unwind_link_register.c \
 	src/native/unwind_memory.c \
+	src/native/unwind_rules.c \
 	src/native/unwind_scan.c \
 	src/native/unwinder.h \
 	src/present/call_text.c \
@@ -368,7 +374,6 @@ liblwpstack_a_SOURCES = \
 	src/python/known_stacks.h \
 	src/python/layout.c \
 	src/python/layout.h \
-	src/python/layouts_x86_64.inc \
 	src/python/library_waits.c \
 	src/python/line_table.c \
 	src/python/line_table.h \
@@ -421,9 +426,9 @@ liblwpstack_a_SOURCES = \
 	src/sampler/short_bursts.c \
 	src/sampler/tick_clock.c \
 	src/sampler/tick_clock.h \
-	src/target/arch_x86_64.c \
 	src/target/backend.h \
 	src/target/backends.c \
+	src/target/code.c \
 	src/target/core.c \
 	src/target/core.h \
 	src/target/core_file_search.c \
@@ -445,30 +450,34 @@ liblwpstack_a_SOURCES = \
 	src/target/membership.c \
 	src/target/page_cache.c \
 	src/target/saved_threads.c \
-	src/target/sigframe_x86_64.c \
+	src/target/sigframe.c \
 	src/target/sleep_age.c \
 	src/target/stale_sp.c \
+	src/target/stop_effects.c \
 	src/target/target.c \
 	src/target/task_files.c \
 	src/target/thread_pointer.c \
+	src/target/thread_registers.c \
 	src/trace/access_check.c \
 	src/trace/call_repair.c \
 	src/trace/call_repair.h \
+	src/trace/call_table.c \
 	src/trace/call_table.h \
-	src/trace/call_table_x86_64.c \
 	src/trace/call_timeout.c \
 	src/trace/call_timeout.h \
+	src/trace/eintr_repair.c \
+	src/trace/eintr_repair.h \
 	src/trace/fd_closer.c \
-	src/trace/futex_x86_64.c \
 	src/trace/held_crash.c \
 	src/trace/helper_thread.c \
 	src/trace/hw_breakpoint.c \
 	src/trace/perf_event.c \
 	src/trace/perf_event.h \
-	src/trace/perf_registers_x86_64.c \
 	src/trace/perf_timer.c \
+	src/trace/registers.c \
 	src/trace/registers.h \
-	src/trace/registers_x86_64.c \
+	src/trace/running_handlers.c \
+	src/trace/running_handlers.h \
 	src/trace/short_transfer.c \
 	src/trace/short_transfer.h \
 	src/trace/stop.c \
@@ -533,11 +542,31 @@ liblwpstack_a_SOURCES = \
 	src/wait/python_waits.c \
 	src/wait/rank_state.c \
 	src/wait/signal_handlers.c \
-	src/wait/syscalls_x86_64.c \
+	src/wait/syscalls.c \
 	src/wait/task_waits.c \
 	src/wait/wait_ages.c \
 	src/wait/wait_scan.c \
 	src/wait/wait_scan.h
+
+if X86_64
+liblwpstack_a_SOURCES += \
+	src/arch/insn_x86_64.c \
+	src/arch/libc_x86_64.c \
+	src/arch/registers_x86_64.c \
+	src/arch/sigframe_x86_64.c \
+	src/python/layouts_x86_64.inc
+endif
+if AARCH64
+liblwpstack_a_SOURCES += \
+	src/arch/address_tracker_aarch64.c \
+	src/arch/frame_analysis_aarch64.c \
+	src/arch/insn_aarch64.c \
+	src/arch/insn_aarch64.h \
+	src/arch/libc_aarch64.c \
+	src/arch/registers_aarch64.c \
+	src/arch/sigframe_aarch64.c \
+	src/python/layouts_aarch64.inc
+endif
 
 TO_C_STRING = LC_ALL=C sed 's/\r$$//; s/[\\"?]/\\&/g; s/.*/"&\\n"/'
 

@@ -7,8 +7,10 @@ AM_INIT_AUTOMAKE([1.13 foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 AC_CANONICAL_HOST
-AS_CASE([$host], [x86_64-*linux*], [],
-        [AC_MSG_ERROR([lwpstack runs on x86-64 Linux only, not on $host])])
+AS_CASE([$host], [x86_64-*linux* | aarch64-*linux*], [],
+        [AC_MSG_ERROR([lwpstack runs on Linux for x86-64 and aarch64 only, not on $host])])
+AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
 AC_PROG_CC
 # Automake would add u, which ar warns about.
@@ -54,7 +56,7 @@ AC_SEARCH_LIBS([cplus_demangle], [iberty], [],
 # libunwind exports this function, but promises it in no header.
 saved_LIBS=$LIBS
 LIBS="$DEPS_LIBS $LIBS"
-AC_CHECK_FUNC([_Ux86_64_dwarf_search_unwind_table], [],
+AC_CHECK_FUNC([_U${host_cpu}_dwarf_search_unwind_table], [],
               [AC_MSG_ERROR([this libunwind does not export dwarf_search_unwind_table])])
 LIBS=$saved_LIBS
 

@@ -91,7 +91,7 @@ need_aarch64_environment() {
     CONDA_SUBDIR=linux-aarch64 MAMBA_PYC=false cache=$cache/aarch64 need_environment "$@"
 }
 
-need_aarch64_pythons() {
+need_aarch64_environments() {
     local version
     for version in 3.{9..14}; do
         need_aarch64_environment "python-$version" "python=$version"
@@ -101,6 +101,14 @@ need_aarch64_pythons() {
     done
     need_aarch64_environment python-web-3.13 python=3.13 greenlet
     need_aarch64_python_2_7
+    for version in 2.17 2.28 2.39; do
+        need_aarch64_environment "glibc-$version" --no-deps "sysroot_linux-aarch64=$version"
+    done
+    # There is no gevent or trio for it, so the guest's own Python stands in, with Debian's.
+    for version in web web-3.11; do
+        mkdir -p "$cache/aarch64/envs/python-$version/bin"
+        ln -sf /usr/bin/python3 "$cache/aarch64/envs/python-$version/bin/python"
+    done
 }
 
 # The libraries that 2.7 was built with are not all to be had, so its package is installed alone, by

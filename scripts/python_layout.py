@@ -1,21 +1,24 @@
 #!/usr/bin/env python3
-"""Print the rows of src/python/layouts_x86_64.inc for the given interpreters.
+"""Print the rows of src/python/layouts_PROCESSOR.inc for the given installations of CPython.
 
-    scripts/python_layout.py PYTHON... > src/python/layouts_x86_64.inc
+    scripts/python_layout.py PROCESSOR PREFIX... > src/python/layouts_PROCESSOR.inc
 
-A PYTHON with "+free-threaded" after it gives the row of a free-threaded build, from the headers of
+PROCESSOR is x86_64 or aarch64, and a PREFIX is the folder that has include/python*. Nothing is run
+but the compiler for that processor, PROCESSOR-linux-gnu-gcc.
+
+A PREFIX with "+free-threaded" after it gives the row of a free-threaded build, from the headers of
 an ordinary one. That is for a version of which no such build is at hand.
 
 Each offset comes from compiling an expression against that interpreter's own headers. The fields
 are described in src/python/layout.h.
 """
-import json
-import os
+import re
 import subprocess
 import sys
 import tempfile
 import textwrap
 from pathlib import Path
+from struct import unpack_from
 from typing import TypeVar
 
 Version = tuple[int, int]
@@ -24,17 +27,8 @@ T = TypeVar("T")
 
 BANNER = "/* Made by scripts/python_layout.py from CPython's headers. */"
 FREE_THREADED_SUFFIX = "+free-threaded"
-QUERY = """
-import json, sys, sysconfig
-print(json.dumps([sys.version_info[:2], sysconfig.get_paths()["include"],
-                  bool(sysconfig.get_config_var("Py_GIL_DISABLED"))]))
-"""
-# offsetof does not work on a bit field, so LOWEST_BIT sets the field and searches for the bit.
-HELPERS = """
-#define LOWEST_BIT(type, member) ({ union { type object; unsigned char bytes[sizeof(type)]; } u; \\
-    int bit = 0; memset(&u, 0, sizeof(u)); u.object.member = 1; \\
-    while (!(u.bytes[bit / 8] >> bit % 8 & 1)) bit++; bit; })
-"""
+# offsetof does not work on a bit field, so this field is found by setting it in a constant.
+KIND_BIT = "unicode_kind_bit"
 
 
 def since(version: Version, choices: dict[Version, T]) -> T:
@@ -237,8 +231,7 @@ def object_fields(version: Version) -> Fields:
     fields |= offsets("PyASCIIObject", unicode_length="length")
     fields |= offsets("PyUnicodeObject", unicode_data_pointer="data")
     fields |= {"unicode_ascii_data": "sizeof(PyASCIIObject)",
-               "unicode_compact_data": "sizeof(PyCompactUnicodeObject)",
-               "unicode_kind_bit": "LOWEST_BIT(PyASCIIObject, state.kind)"}
+               "unicode_compact_data": "sizeof(PyCompactUnicodeObject)", KIND_BIT: "0"}
     if version < (3, 11):
         # These are in Objects/dict-common.h, which is not installed.
         return fields | {"keys_size": "8", "keys_count": "32",
@@ -286,33 +279,46 @@ def debug_offset_fields(version: Version, free_threaded: bool) -> Fields:
             for group, members in groups.items() for field, member in members.items()}
 
 
-def evaluate(version: Version, free_threaded: bool, include: str, fields: Fields) -> Fields:
-    """Replace each C expression by its value, by compiling and running a program."""
+def compile_data(processor: str, include: Path, source: list[str]) -> bytes:
+    """The bytes of the one variable that the source defines."""
+    with tempfile.TemporaryDirectory() as folder:
+        compiled, data = Path(folder, "probe.o"), Path(folder, "data")
+        subprocess.run([f"{processor}-linux-gnu-gcc", "-w", "-c", "-fdata-sections", "-I", include,
+                        "-I", include / "internal" / "mimalloc", "-x", "c", "-", "-o", compiled],
+                       input="\n".join(source), text=True, check=True)
+        subprocess.run([f"{processor}-linux-gnu-objcopy", "-O", "binary", "-j", ".data.probe",
+                        compiled, data], check=True)
+        return data.read_bytes()
+
+
+def evaluate(processor: str, version: Version, free_threaded: bool, include: Path,
+             fields: Fields) -> Fields:
+    """Replace each C expression by its value."""
     source = ["#define Py_BUILD_CORE"] + ["#define Py_GIL_DISABLED 1"] * free_threaded
     source += [f"#include <{name}>" for name in headers(version) + ["stddef.h"]]
-    source += [HELPERS, "int main(void) {"]
-    source += [f'printf("%d\\n", (int)({value}));' for value in fields.values()]
-    source += ["return 0; }"]
-    with tempfile.TemporaryDirectory() as folder:
-        program = str(Path(folder, "probe"))
-        compiler = os.environ.get("CC", "cc").split()
-        subprocess.run([*compiler, "-w", "-I", include, "-I", f"{include}/internal/mimalloc",
-                        "-x", "c", "-", "-o", program],
-                       input="\n".join(source), text=True, check=True)
-        return dict(zip(fields, subprocess.check_output([program], text=True).split()))
+    members = f"int values[{len(fields)}];" + " PyASCIIObject text;" * (KIND_BIT in fields)
+    values = "{%s}" % ", ".join(fields.values()) + ", {.state.kind = 1}" * (KIND_BIT in fields)
+    data = compile_data(processor, include, [
+        *source, f"struct __attribute__((packed)) {{ {members} }} probe = {{ {values} }};"])
+    found = dict(zip(fields, map(str, unpack_from(f"<{len(fields)}i", data))))
+    if KIND_BIT in fields:
+        found[KIND_BIT] = str(int.from_bytes(data[4 * len(fields):], "little").bit_length() - 1)
+    return found
 
 
-def row(python: str) -> str:
-    """The initialiser of struct layout for the interpreter at the path `python`."""
-    answer = subprocess.check_output([python.removesuffix(FREE_THREADED_SUFFIX), "-c", QUERY])
-    (major, minor), include, free_threaded = json.loads(answer)
-    free_threaded = free_threaded or python.endswith(FREE_THREADED_SUFFIX)
-    version = (major, minor)
+def row(processor: str, prefix: str) -> str:
+    """The initialiser of struct layout for the CPython that is installed in `prefix`."""
+    [header] = Path(prefix.removesuffix(FREE_THREADED_SUFFIX)).glob("include/python*/patchlevel.h")
+    include = header.parent
+    major, minor = re.findall(r"#define PY_M..OR_VERSION\s+(\d+)", header.read_text())
+    version = (int(major), int(minor))
+    free_threaded = include.name.endswith("t") or prefix.endswith(FREE_THREADED_SUFFIX)
     expressions = (thread_fields(version, free_threaded) | frame_fields(version, free_threaded)
                    | frame_slot_fields(version) | coroutine_fields(version)
                    | greenlet_fields(version) | object_fields(version)
                    | debug_offset_fields(version, free_threaded))
-    values = traits(version, free_threaded) | evaluate(version, free_threaded, include, expressions)
+    values = traits(version, free_threaded) \
+        | evaluate(processor, version, free_threaded, include, expressions)
     words = [f".{field}={value}," for field, value in values.items() if field[0] != "@"]
     debug_offsets = [f"AT({field[1:]},{value})," for field, value in values.items()
                      if field[0] == "@"]
@@ -323,9 +329,9 @@ def row(python: str) -> str:
 
 
 def main() -> None:
-    if len(sys.argv) < 2:
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
-    print("\n".join([BANNER, *map(row, sys.argv[1:])]))
+    print("\n".join([BANNER, *(row(sys.argv[1], prefix) for prefix in sys.argv[2:])]))
 
 
 if __name__ == "__main__":

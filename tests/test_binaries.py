@@ -10,7 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.jobs import PAUSE, SCENES, await_syscall, children_of, wait_for
+from support.jobs import SCENES, await_syscall, children_of, wait_for
+from support.processor import PAUSE
 from support.privileges import AS_NOBODY, NOBODY, needs_root
 from support.product import (addresses, among, dump, functions, is_certain, only_thread,
                              python_frames, run)

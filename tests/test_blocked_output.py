@@ -7,10 +7,10 @@ import subprocess
 import pytest
 
 from support.jobs import PATIENCE, syscall_of, wait_for
+from support.processor import WRITE
 from support.product import command
 from support.recordings import folded
 
-WRITE = 1
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from support.jobs import READ, TESTS, await_syscall
+from support.jobs import TESTS, await_syscall
+from support.processor import READ
 from support.product import dump, dump_until, functions, only_thread, run
 from support.recordings import record_ticks
 from support.summaries import costly_lines, summary

@@ -9,7 +9,8 @@ import subprocess
 import pytest
 
 from support.crashes import gcore
-from support.jobs import READ, SCENES, await_cpu_use, await_syscall, wait_for
+from support.jobs import SCENES, await_cpu_use, await_syscall, wait_for
+from support.processor import READ
 from support.product import (among, by_name, dump, is_certain, python_frames,
                              python_functions, run, whole_dump)
 from support.pythons import ROWS, chosen, home_of, libpython_of, stub_flags

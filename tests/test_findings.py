@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from support.hangs import await_scene
-from support.jobs import READ, SCENES, await_cpu_use, await_syscall, wait_for
+from support.jobs import SCENES, await_cpu_use, await_syscall, wait_for
+from support.processor import READ
 from support.product import DUMPS, command, dump, only_finding, run, whole_dump
 from support.tools import system_python, tool
 

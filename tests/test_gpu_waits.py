@@ -1,7 +1,8 @@
 """Tests of waits for the GPU, on a library that has the symbols of CUDA and NCCL and no GPU."""
 import pytest
 
-from support.jobs import FUTEX, SCENES, SLEEP_CALLS, await_cpu_use, await_syscall
+from support.jobs import SCENES, await_cpu_use, await_syscall
+from support.processor import FUTEX, SLEEP_CALLS
 from support.product import dump, only_finding, run
 from support.tools import system_python
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import (SCENES, SLEEP_CALLS, await_syscall, children_of, descendants_of,
-                          end_with_descendants, status_of, wait_for)
+from support.jobs import (SCENES, await_syscall, children_of, descendants_of, end_with_descendants,
+                          status_of, wait_for)
+from support.processor import SLEEP_CALLS
 from support.mpi import VERDICT, await_stuck_rank, mpirun
 from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM, dump, only_finding, run, whole_dump

@@ -22,7 +22,7 @@ def read_table():
 
 
 def folder_of(header):
-    """lwpstack/target.h and lwpstack/target_arch.h both belong to `target`."""
+    """lwpstack/target.h and lwpstack/target_elf.h both belong to `target`."""
     return re.fullmatch(r"lwpstack/([a-z]+)(_\w+)?\.h", header)[1]
 
 

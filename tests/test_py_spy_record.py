@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.jobs import (PATIENCE, PAUSE, SCENES, await_cpu_use, await_syscall, is_blocked,
-                          status_of, wait_for)
+from support.jobs import (PATIENCE, SCENES, await_cpu_use, await_syscall, is_blocked, status_of,
+                          wait_for)
+from support.processor import PAUSE
 from support.privileges import NOBODY, needs_root
 from support.product import PROGRAM, command
 from support.py_spy import ours, raw_counts, real, start_parked

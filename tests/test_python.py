@@ -175,7 +175,8 @@ def test_an_unknown_version_gets_native_frames_and_a_message(spawn, build):
 
 
 def test_layouts_equal_the_headers():
-    assert make_rows() == (TESTS.parent / "src" / "python" / "layouts_x86_64.inc").read_text()
+    assert make_rows(processor) \
+        == (TESTS.parent / "src" / "python" / f"layouts_{processor}.inc").read_text()
 
 
 def test_a_hung_tensorflow_job_fits_on_two_screens(spawn):

@@ -6,7 +6,8 @@ import stat
 
 import pytest
 
-from support.jobs import FUTEX, PAUSE, RESTART, await_syscall, wait_for
+from support.jobs import await_syscall, wait_for
+from support.processor import FUTEX, PAUSE, RESTART
 from support.product import dump, python_frames, run
 from support.pythons import Python, start_gil_contention
 from support.recordings import read_lines, recording

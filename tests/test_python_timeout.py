@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from support.jobs import CLOCK_NANOSLEEP, PATIENCE, SCENES, await_syscall
+from support.jobs import PATIENCE, SCENES, await_syscall
+from support.processor import CLOCK_NANOSLEEP
 from support.privileges import needs_root
 from support.product import command, python_frames
 from support.tools import system_python

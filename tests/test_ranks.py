@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import PERF_EVENT_OPEN, children_of, descendants_of
+from support.jobs import children_of, descendants_of
+from support.processor import PERF_EVENT_OPEN
 from support.privileges import needs_root
 from support.product import DUMPS, PROGRAM, run, whole_dump
 from support.stalls import await_checks, await_dump, kinds

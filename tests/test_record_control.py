@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import PATIENCE, READ, await_syscall, wait_for
+from support.jobs import PATIENCE, await_syscall, wait_for
+from support.processor import READ
 from support.product import command, run
 from support.recordings import (folded, last_tick, names_in, parse_folded, read_lines, recording,
                                 samples_in)

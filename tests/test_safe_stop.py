@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import READ, await_cpu_use, await_syscall, status_of, wait_for
+from support.jobs import await_cpu_use, await_syscall, status_of, wait_for
+from support.processor import READ, WRITE
 from support.privileges import needs_root
 from support.product import among, functions, is_certain, python_frames, run
 from support.recordings import folded, read_lines, record_ticks, recording, samples_in, ticks_taken
 from support.tools import tool
 
-WRITE = 1
 TRANSFERS = ["pipe-writes", "socket-sends", "random-reads", "waking-reads",
              "writes-beside-children", "file-sends"]
 

@@ -9,13 +9,14 @@ import subprocess
 import pytest
 
 from support.jobs import PATIENCE, SCENES, await_syscall, wait_for
+from support.processor import EPOLL_WAIT, PTRACE, WAITID, WRITE
 from support.privileges import AS_NOBODY, NOBODY, needs_root
 from support.product import (PROGRAM, among, by_name, dump, functions, is_certain, python_frames,
                              python_functions, run, whole_dump)
 from support.stalls import await_dump, kinds
 from support.tools import SYSTEM_PYTHON, system_python, tool
 
-PTRACE, EPOLL_WAIT, WAITID, WALL, WRITE = 101, 232, 247, 0x40000000, 1
+WALL = 0x40000000
 VERDICTS = {"EPERM": f"SECCOMP_RET_ERRNO|{errno.EPERM}",
             "ENOSYS": f"SECCOMP_RET_ERRNO|{errno.ENOSYS}", "kill": "SECCOMP_RET_KILL_PROCESS"}
 

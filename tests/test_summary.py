@@ -10,7 +10,8 @@ import time
 import pytest
 
 from support.crashes import gcore
-from support.jobs import READ, SCENES, TESTS, await_syscall, wait_for
+from support.jobs import SCENES, TESTS, await_syscall, wait_for
+from support.processor import READ
 from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM, dump, only_thread, run, whole_dump
 from support.tools import system_python, tool

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import SCENES, SLEEP_CALLS, await_syscall, end_with_descendants
+from support.jobs import SCENES, await_syscall, end_with_descendants
+from support.processor import MACHINE, SLEEP_CALLS
 from support.privileges import AS_NOBODY, needs_root
 from support.product import dump, functions, is_certain, only_finding, run, whole_dump
 from support.pythons import chosen, home_of, libpython_of, stub_flags
@@ -192,13 +193,14 @@ def test_locks_are_told_apart_with_no_symbols_at_all(spawn, build):
 
 def flags_for(glibc):
     """The compiler's flags for a program that runs on that release of glibc."""
-    root = CACHE / "envs" / f"glibc-{glibc}" / "x86_64-conda-linux-gnu" / "sysroot"
+    root = CACHE / "envs" / f"glibc-{glibc}" / f"{MACHINE}-conda-linux-gnu" / "sysroot"
     if not root.exists():
         pytest.skip(f"no glibc {glibc} in {CACHE}")
+    [loader] = (root / "lib64").glob("ld-linux-*.so.?")
     return [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64", "-idirafter",
-            "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu",
+            "/usr/include", "-idirafter", f"/usr/include/{MACHINE}-linux-gnu",
             "-Wl,--disable-new-dtags",
-            f"-Wl,-rpath,{root}/lib64,--dynamic-linker,{root}/lib64/ld-linux-x86-64.so.2"]
+            f"-Wl,-rpath,{root}/lib64,--dynamic-linker,{loader}"]
 
 
 @pytest.mark.parametrize("stop", ["safe", "none"])

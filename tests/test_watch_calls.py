@@ -15,6 +15,7 @@ import tty
 import pytest
 
 from support.jobs import PATIENCE, await_syscall, status_of, wait_for
+from support.processor import PIDFD_GETFD, STAT
 from support.privileges import needs_root
 from support.product import PROGRAM, dump, functions
 
@@ -22,7 +23,6 @@ from support.product import PROGRAM, dump, functions
 SIZE, TIMEOUT_MS = 1 << 20, 300
 DATA = array.array("I", range(SIZE // 4)).tobytes()
 IGNORED = [signal.SIGCHLD, signal.SIGWINCH, signal.SIGUSR2, signal.SIGCONT]
-STAT, PIDFD_GETFD = 4, 438
 
 
 def tcp_pair():

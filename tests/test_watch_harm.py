@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from support.jobs import PATIENCE, READ, await_syscall, status_of, wait_for
+from support.jobs import PATIENCE, await_syscall, status_of, wait_for
+from support.processor import READ
 from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM, dump, functions, run
 from support.recordings import folded

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from support.jobs import (PATIENCE, PERF_EVENT_OPEN, SCENES, end_with_descendants, status_of,
-                          wait_for)
+from support.jobs import PATIENCE, SCENES, end_with_descendants, status_of, wait_for
+from support.processor import PERF_EVENT_OPEN
 from support.mpi import VERDICT, mpirun
 from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM, run, whole_dump

@@ -11,7 +11,7 @@
 
 #include "lwpstack/base.h"
 
-#define ANCESTOR_CONTEXT_MAX_BYTES 1024
+#define ANCESTOR_CONTEXT_MAX_BYTES 2048
 
 /* Starts the thread. Call it once, from lwpstack's main process. */
 void ancestor_start(void);

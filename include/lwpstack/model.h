@@ -48,6 +48,9 @@ struct variable_list {
 };
 
 /* One line of a merged stack. A physical native frame yields several if functions were inlined. */
+/* The `function` of a native frame that is known to be there, but not what it is. */
+#define UNKNOWN_CALLER "<unknown caller>"
+
 struct frame {
     enum frame_kind kind;
     int line; /* 0 if unknown */

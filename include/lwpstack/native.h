@@ -79,15 +79,6 @@ void module_find_symbols(struct module *module, const char *const *names, size_t
 const char *modules_name_variable(struct modules *modules, remote_addr address, size_t size,
                                   struct arena *arena);
 
-/* Every address that an instruction in the first `size` bytes of `function` may refer to.
- * Instructions are not decoded, so most are false matches: the caller must check what is at
- * each. */
-address_list insn_referenced_addresses(struct target *target, remote_addr function, size_t size,
-                                       struct arena *arena);
-/* If `function` does nothing but return a global pointer, gives the address of that variable.
- * Otherwise gives 0. */
-remote_addr insn_returned_variable(struct target *target, remote_addr function);
-
 /* Unwinding. */
 
 /* One physical frame. With inlining it stands for several `struct frame`s. */
@@ -99,6 +90,7 @@ struct native_frame {
     bool generated;        /* the code is in no ELF file, as with a JIT compiler */
     const struct frame *generated_frame; /* for generated code; set by symbolize_request */
     bool signal_return;   /* the trampoline between a handler and the code it interrupted */
+    bool is_unknown;      /* it has no pc: that was in a register which /proc does not show */
     bool starts_greenlet; /* a greenlet begins here, so this is the outermost frame */
 };
 
@@ -156,10 +148,11 @@ struct module_check {
 
 /* Each header is read once in a round, so every thread of a round must stand still by now. */
 void module_check_begin_round(struct modules *modules);
-/* Queues a read of the header of each module that `pc` or a word of `stack` points into. Call it
- * for each thread, while the threads stand still. */
+/* Queues a read of the header of each module that the pc, the link register or a word of `stack`
+ * points into. Call it for each thread, while the threads stand still. */
 void module_check_request(struct module_check *module_check, struct modules *modules,
-                          remote_addr pc, const struct region *stack, struct arena *arena);
+                          const struct registers *registers, const struct region *stack,
+                          struct arena *arena);
 /* Makes the queued reads. The threads must not have run since their stacks were copied. */
 void module_check_read(struct module_check *module_check, struct modules *modules);
 /* The modules whose header in memory was unreadable or differs from their file. Call it after

@@ -7,6 +7,9 @@
 #ifndef LWPSTACK_TARGET_H
 #define LWPSTACK_TARGET_H
 
+#include <signal.h>
+
+#include "lwpstack/arch_insn.h"
 #include "lwpstack/model_code.h"
 #include "lwpstack/procfs.h"
 
@@ -30,8 +33,7 @@ struct signal_info {
 struct fatal_signal {
     pid_t pid, tid;
     struct signal_info signal;
-    /* The thread's latest crash signals (SIGSEGV, SIGBUS, SIGILL, SIGFPE and SIGABRT) that went to
-     * a handler, newest first. */
+    /* The thread's latest crash signals that went to a handler, newest first. */
     struct signal_info handled[MAX_HANDLED_SIGNALS];
 };
 
@@ -58,6 +60,7 @@ struct target_facts {
     struct membership membership; /* by the environment that the process started with */
     bool forked;                  /* the process was forked, and has not called exec since */
     remote_addr entry;            /* the executable's entry point (AT_ENTRY) */
+    size_t page_size;             /* for a core, that of the machine which wrote it */
     /* What killed a postmortem target. It is all zero if no signal did. */
     struct fatal_signal fatal_signal;
     /* Whether `fatal_signal.handled` is filled in. Only the watcher sees those signals. */
@@ -114,6 +117,12 @@ size_t target_read_some(struct target *target, remote_addr from, void *to, size_
 /* Copies exactly `size` bytes, or returns false. */
 bool target_read(struct target *target, remote_addr from, void *to, size_t size);
 
+/* Copies the code around an address. */
+struct insn_window target_read_code(struct target *target, remote_addr address);
+/* As insn_referenced_addresses, for the first `size` bytes of a function. */
+address_list target_referenced_addresses(struct target *target, remote_addr function, size_t size,
+                                         struct arena *arena);
+
 /* One read in a batch for target_read_many. */
 struct remote_read {
     remote_addr from;
@@ -124,30 +133,6 @@ struct remote_read {
 
 /* Makes many reads with few system calls. A read that fails does not affect the others. */
 void target_read_many(struct target *target, struct remote_read *reads, size_t count);
-
-typedef LIST(remote_addr) address_list;
-
-static inline bool address_list_has(const address_list *addresses, remote_addr wanted)
-{
-    FOR_EACH (address, addresses) {
-        if (*address == wanted)
-            return true;
-    }
-    return false;
-}
-
-/* A range of the target's memory, and a local copy of it. The region does not own `bytes`. */
-struct region {
-    remote_addr start;
-    size_t size;
-    const uint8_t *bytes;
-};
-
-/* Whether all `size` bytes at `from` lie within the region. */
-static inline bool region_contains(const struct region *region, remote_addr from, size_t size)
-{
-    return from - region->start < region->size && size <= region->size - (from - region->start);
-}
 
 /* A cache of whole pages of the target's memory, so that neighbouring objects cost one system call.
  * It does not notice when the memory changes: its user must flush it. */
@@ -174,6 +159,8 @@ const void *page_cache_word(struct page_cache *cache, remote_addr from);
 const mapping_list *target_mappings(const struct target *target);
 /* Returns the mapping that contains `address`, or NULL. */
 const struct mapping *target_mapping_at(const struct target *target, remote_addr address);
+/* The bits that an address in the target can have. A return address can be signed in the others. */
+remote_addr target_address_mask(const struct target *target);
 /* Reads a live process's mappings again. After an error the old ones stay. */
 struct error *target_refresh_mappings(struct target *target);
 /* Opens the very file that is mapped, never another of the same name, or returns -1. `header` is
@@ -201,34 +188,6 @@ int target_open_source(struct target *target, const char *path);
  * if the user of a process that still exists may not read the file. */
 int target_open_file(struct target *target, const char *path);
 
-/* Registers, which are indexed by their DWARF numbers. */
-
-#define MAX_REGISTERS 32
-
-struct registers {
-    uint64_t value[MAX_REGISTERS];
-    uint32_t known; /* bit N is set if value[N] is valid */
-};
-
-/* Facts about the processor that lwpstack is built for. */
-extern const struct arch {
-    int pc, sp, fp;       /* the numbers of the program counter, stack pointer and frame pointer */
-    uint32_t preserved;   /* a bit for each callee-saved register */
-    size_t red_zone;      /* how many bytes below the stack pointer a function may use */
-    uint16_t elf_machine; /* e_machine in an ELF header */
-} arch;
-
-static inline bool registers_has(const struct registers *registers, int number)
-{
-    return registers->known >> number & 1;
-}
-
-static inline void registers_set(struct registers *registers, int number, uint64_t value)
-{
-    registers->value[number] = value;
-    registers->known |= UINT32_C(1) << number;
-}
-
 /* Threads. */
 
 /* How far lwpstack has got in stopping a thread. The functions of trace.h change it. */
@@ -236,13 +195,6 @@ enum lwp_stop_state {
     LWP_NOT_HELD, /* lwpstack does not hold the thread */
     LWP_STOPPING, /* lwpstack is attached to the thread, which is not known to have stopped */
     LWP_STOPPED,  /* the thread has stopped, and its registers were read */
-};
-
-/* A system call that has just returned. */
-struct finished_syscall {
-    long number; /* negative if there is none */
-    uint64_t arguments[6];
-    int64_t result; /* an error is the negative of its errno */
 };
 
 /* What is known about one kernel thread (a lightweight process, as gdb calls it). Start with only
@@ -276,10 +228,11 @@ struct lwp {
     bool seized;           /* the tracer attached to the thread itself, and not through a watcher */
     bool through_ancestor; /* the ancestor thread did that for it */
     bool stopped_asleep;   /* the stop interrupted a system call, which the thread will restart */
+    bool reentering;       /* it is on its way back into such a call; see trace/eintr_repair.c */
     int signal;  /* a signal that the stop intercepted, to be delivered at release, or 0 */
     int perf_fd; /* see stop_attach */
     /* The system call that the thread was leaving when it stopped, unless it will restart that. */
-    struct finished_syscall finished;
+    struct system_call finished;
 };
 
 typedef LIST(struct lwp) lwp_list;
@@ -376,11 +329,20 @@ uint64_t lwp_read_runs(int schedstat_fd);
 /* Returns the thread's CPU time, or 0 if the thread has exited or is in a core. `schedstat_fd` is a
  * descriptor that lwp_still_sleeps has opened, or negative. */
 int64_t lwp_cpu_time(struct target *target, pid_t tid, int schedstat_fd);
-/* Returns the name of a system call, or NULL for an unknown number. */
-const char *arch_syscall_name(long syscall);
+
+/* thread_registers.c */
+
+/* Fills in `registers`, `thread_pointer` and `stopped_asleep` from a stopped thread's registers. If
+ * the stop interrupted a system call, also fills in `syscall` and `arguments`, and otherwise
+ * `finished`. */
+void lwp_set_registers(struct target *target, struct lwp *lwp, const struct regset *regset);
+/* Combines a siginfo_t with the pc and sp of the thread that received the signal. */
+struct signal_info signal_info_of(const siginfo_t *info, const struct registers *registers);
 
 /* Signal frames and stacks. */
 
+/* Whether a process that dies of this signal has crashed. */
+bool signal_is_crash(int number);
 /* Works out why a handler for signal `number` was called, from the ucontext_t that the kernel saved
  * at `context`. The result's `number` is 0 if the context shows neither a matching fault nor that
  * the process raised the signal itself. */

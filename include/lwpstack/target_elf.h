@@ -7,23 +7,27 @@
 
 #include "lwpstack/target.h"
 
-#define PAGE_BYTES 4096
+/* The range of the sizes that a kernel's pages can have. */
+#define MIN_PAGE_BYTES ((size_t)4 << 10)
+#define MAX_PAGE_BYTES ((size_t)64 << 10)
 
-static inline uint64_t page_start(uint64_t address)
+static inline uint64_t page_start(uint64_t address, size_t page_size)
 {
-    return address & ~(uint64_t)(PAGE_BYTES - 1);
+    return address & ~(uint64_t)(page_size - 1);
 }
 
 /* It has no segments if the headers could not be read. */
 struct elf_layout {
     remote_addr bias; /* an address in the target minus the same address in the file */
     LIST(const Elf64_Phdr) segments;
+    size_t page_size;
 };
 
 /* Whether this is the header of a 64-bit ELF file with a plausible number of segments. */
 bool elf_header_is_valid(const Elf64_Ehdr *header);
 /* The layout of a file whose first byte is mapped at `header`. It borrows `segments`. */
-struct elf_layout elf_layout_of(remote_addr header, const Elf64_Phdr *segments, size_t count);
+struct elf_layout elf_layout_of(const struct target *target, remote_addr header,
+                                const Elf64_Phdr *segments, size_t count);
 /* Reads the layout of the file whose first byte is mapped at `address`. */
 struct elf_layout target_read_elf_layout(struct target *target, remote_addr address,
                                          struct arena *arena);

@@ -18,7 +18,7 @@ void stop_interrupt(struct tracer *tracer, struct lwp *lwp);
 struct error *stop_request(struct tracer *tracer, struct target *target, struct lwp *lwp);
 /* Returns whether an attached thread has stopped, without waiting. If so, it is now LWP_STOPPED and
  * its registers are filled in. If a watcher has let the thread go, it is now LWP_NOT_HELD. */
-bool stop_poll(struct tracer *tracer, struct lwp *lwp);
+bool stop_poll(struct tracer *tracer, struct target *target, struct lwp *lwp);
 /* Returns the present state letter of an attached thread, and sets `gone` if it has exited. */
 char stop_check_state(struct target *target, struct lwp *lwp);
 /* Sleeps for at most `timeout`, and less if an attached thread stops or a perf timer fires. */

@@ -74,8 +74,8 @@ void copy_thread(struct capture *capture, struct thread_capture *captured)
     if (capture->in_place)
         unwind_in_place(capture, captured);
     else
-        module_check_request(&capture->module_check, inferior->modules,
-                             lwp->registers.value[arch.pc], &captured->stack, capture->arena);
+        module_check_request(&capture->module_check, inferior->modules, &lwp->registers,
+                             &captured->stack, capture->arena);
     /* The proof that a sleeping thread has not run follows at once, and must cover this read. */
     if (captured->read_method == READ_ASLEEP)
         module_check_read(&capture->module_check, inferior->modules);

@@ -121,8 +121,8 @@ static void sample_thread(struct capture *capture, struct thread_capture *captur
     candidate.in_long_call = true;
     *captured = candidate;
     call->used_at = clock_now();
-    module_check_request(&capture->module_check, inferior->modules,
-                         captured->lwp.registers.value[arch.pc], &captured->stack, capture->arena);
+    module_check_request(&capture->module_check, inferior->modules, &captured->lwp.registers,
+                         &captured->stack, capture->arena);
 }
 
 void long_calls_sample(struct capture *capture)

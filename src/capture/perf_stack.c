@@ -109,8 +109,8 @@ static bool check_modules(struct capture *capture, struct perf_timer *timer,
     struct modules *modules = capture->inferior->modules;
     size_t first = capture->module_check.copies.count;
     module_check_begin_round(modules);
-    module_check_request(&capture->module_check, modules, sample->registers.value[arch.pc],
-                         &sample->stack, capture->arena);
+    module_check_request(&capture->module_check, modules, &sample->registers, &sample->stack,
+                         capture->arena);
     module_check_read(&capture->module_check, modules);
     perf_timer_stop(timer);
     for (size_t i = first; i < capture->module_check.copies.count; i++) {

@@ -48,7 +48,7 @@ struct error *rounds_prepare_thread(struct capture_rounds *rounds, struct thread
 {
     struct lwp *lwp = &captured->lwp;
     /* A thread that was left attached can have stopped since, as for a signal. */
-    if (stop_poll(rounds->tracer, lwp)) {
+    if (stop_poll(rounds->tracer, rounds->target, lwp)) {
         note_stop(rounds, captured, clock_now());
         return NULL;
     }

@@ -303,7 +303,7 @@ static struct error *check_thread(struct attempt_context *context)
         stop_check_state(context->target, lwp);
     } else if (!lwp_is_running(&now)) {
         /* A stop that has just come looks like a sleep. */
-        if (!stop_poll(context->tracer, lwp))
+        if (!stop_poll(context->tracer, context->target, lwp))
             context->result = ATTEMPT_RETRY;
     } else if (stays_in_kernel(context)) {
         context->result = ATTEMPT_GAVE_UP;
@@ -326,7 +326,7 @@ static void check_signal_was_not_taken(struct attempt_context *context)
     perf_timer_stop(&thread->user_timer);
     if (!perf_timer_fired(&thread->user_timer) ||
         !lwp_read_signals(context->target, thread->tid, &signals) ||
-        stop_poll(context->tracer, context->lwp))
+        stop_poll(context->tracer, context->target, context->lwp))
         return;
     thread->mask_checked = 0;
     if (!(signals.pending & bit))
@@ -370,7 +370,7 @@ struct error *stop_attempt_poll(struct tracer *tracer, struct capture *capture, 
     struct stop_attempt *attempt = context.attempt;
     int64_t start = clock_now();
     bool saved = target_saved_thread(context.target, lwp->tid);
-    if (!saved && !lwp->gone && !stop_poll(tracer, lwp)) {
+    if (!saved && !lwp->gone && !stop_poll(tracer, context.target, lwp)) {
         attempt->last_poll = start;
         TRY(advance(&context, deadline));
         if (context.result != ATTEMPT_WAITING && attempt->phase == PHASE_AWAIT_TIMER)

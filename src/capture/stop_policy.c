@@ -366,14 +366,20 @@ static enum stop_method choose_for_sleeper(struct stop_policy *policy,
     /* A spared thread is stopped after all if it wakes during every read, or if it is attached,
      * since only a stop or the tracer's exit can end that. */
     bool slept_long = captured->slept >= LONG_SLEEP && !policy->capture->needs_registers;
-    bool spared =
-        (policy->capture->spare_sleepers || slept_long || must_stay_wakeable(policy, lwp)) &&
+    bool may_be_spared =
         lwp->stop_state == LWP_NOT_HELD && captured->attempts < MAX_CAPTURE_ATTEMPTS / 2;
+    bool spared = may_be_spared && (policy->capture->spare_sleepers || slept_long ||
+                                    must_stay_wakeable(policy, lwp));
     if (spared || lwp->state == 'D' || thread->sleep_effect != STOP_RESTARTS ||
         attaching_is_risky(policy, thread, lwp))
         return METHOD_NONE;
-    if (needs_guard(policy, thread) && may_use_perf(policy, thread) && !lwp_replaces_mask(lwp))
+    bool wants_guard = needs_guard(policy, thread) && may_use_perf(policy, thread);
+    if (wants_guard && arch.can_stop_at_breakpoint && !lwp_replaces_mask(lwp))
         return METHOD_GUARDED_SLEEPER;
+    /* With no guard to be had, only a stack that would otherwise be guessed is worth a stop. */
+    if (wants_guard && !arch.can_stop_at_breakpoint && may_be_spared &&
+        !policy->capture->needs_registers)
+        return METHOD_NONE;
     bool low = stop_risk_level(&thread->risk, RISK_WHEN_ASLEEP, clock_now()) == RISK_LOW;
     return low ? METHOD_SLEEPER : METHOD_NONE;
 }
@@ -397,7 +403,7 @@ static enum stop_method choose_for_running(struct stop_policy *policy,
     if (!may_use_perf(policy, thread))
         return METHOD_NONE;
     int system_percent = policy->capture->is_tick ? thread->risk.system_percent : 0;
-    if (policy->perf == PERF_ACCESS_KERNEL)
+    if (policy->perf == PERF_ACCESS_KERNEL && arch.can_stop_at_breakpoint)
         return spends_time_in_calls(thread, system_percent) ? METHOD_RETURN_OR_TIMER : METHOD_TIMER;
     return system_percent >= LARGE_SYSTEM_PERCENT ? METHOD_NONE : METHOD_TIMER;
 }

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "cli.h"
-#include "lwpstack/target_arch.h"
 #include "lwpstack/trace_watcher.h"
 
 /* How often the watcher is checked at the least. If SIGCHLD is ignored, no signal tells of its

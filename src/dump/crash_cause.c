@@ -32,6 +32,8 @@ static const struct signal_cause {
     {SIGFPE, FPE_FLTINV, "an invalid floating-point operation"},
     {SIGILL, ILL_ILLOPN,
      "an instruction that this processor lacks, or a trap that the compiler put in"},
+    {SIGILL, ILL_ILLOPC, "an instruction that this processor lacks"},
+    {SIGTRAP, TRAP_BRKPT, "a trap that the compiler put in, or a breakpoint with no debugger"},
 };
 
 /* Whether si_addr is valid. A code of 0 or less means that a process sent the signal. */
@@ -131,7 +133,7 @@ static struct signal_info find_handled_signal(const struct process_dump *dump,
     if (index == 0)
         context = target_find_stale_sigframe(target, last);
     else if (frames[index - 1].signal_return)
-        context = frames[index - 1].sp;
+        context = frames[index - 1].sp + arch.sigframe_context;
     return context ? target_read_saved_fault(target, context, last->number)
                    : (struct signal_info){0};
 }

@@ -55,7 +55,8 @@ static enum origin native_origin(const struct frame *frame)
     static const char *const system_libraries[] = {"libc.so",   "libc-",  "libpthread", "libm.so",
                                                    "libstdc++", "libc++", "libgcc_s",   "librt",
                                                    "ld-",       "[vdso]"};
-    static const char *const system_prefixes[] = {"std::", "__gnu_cxx::", "__gthread_"};
+    static const char *const system_prefixes[] = {"std::", "__gnu_cxx::", "__gthread_",
+                                                  UNKNOWN_CALLER};
     bool is_system =
         frame->kind == FRAME_KERNEL ||
         text_starts_with_any(text_basename(frame->module ?: ""), system_libraries,

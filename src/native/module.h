@@ -47,6 +47,7 @@ struct pc_cache_entry {
         LIST(struct frame) frames; /* empty until it is resolved */
     } symbolizations[2];
     struct cfi_rule *cfi_rules[2]; /* NULL until unwind_cfi.c has derived a rule */
+    bool has_no_rule[2];           /* neither a table nor the function's code gives one */
 };
 
 /* The start of a function and the address of its FDE, as offsets from the index's `base`. */
@@ -184,6 +185,10 @@ struct source_index *module_cache_find_source(const struct module_cache *cache,
 
 /* The first .symtab found in the module's file, its separate debug file or its MiniDebugInfo. */
 struct symbol_table module_static_symbols(struct module *module);
+
+/* The range of the function that has `address`, according to the symbols, or an empty one. The cold
+ * part of a function is none, as it is entered with the frame already made. */
+struct region module_function_at(struct module *module, remote_addr address);
 
 /* debug_file.c */
 

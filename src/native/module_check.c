@@ -32,13 +32,19 @@ void module_check_begin_round(struct modules *modules)
 }
 
 void module_check_request(struct module_check *module_check, struct modules *modules,
-                          remote_addr pc, const struct region *stack, struct arena *arena)
+                          const struct registers *registers, const struct region *stack,
+                          struct arena *arena)
 {
-    request_header(module_check, modules_find(modules, pc), arena);
+    request_header(module_check, modules_find(modules, registers->value[arch.pc]), arena);
     const struct module *last = NULL;
+    remote_addr mask = target_address_mask(modules->target);
+    if (registers_has(registers, arch.lr))
+        request_header(module_check, modules_find(modules, registers->value[arch.lr] & mask),
+                       arena);
     for (size_t at = 0; at + sizeof(remote_addr) <= stack->size; at += sizeof(remote_addr)) {
         remote_addr word;
         memcpy(&word, stack->bytes + at, sizeof(word));
+        word &= mask;
         if (!modules_may_contain(modules, word) || (last && module_code_at(last, word)))
             continue;
         struct module *module = modules_find(modules, word);

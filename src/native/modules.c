@@ -183,11 +183,13 @@ static bool open_from_memory(struct module *module)
 static bool find_bias(struct module *module)
 {
     const struct mapping *mapping = &module->image.mapping;
+    size_t page_size = target_facts(module->modules->target)->page_size;
     if (module->image.has_bias)
         return module->file.elf;
     FOR_EACH (segment, &module->file.segments) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
-            page_start(segment->p_offset) < mapping->offset + (mapping->end - mapping->start) &&
+            page_start(segment->p_offset, page_size) <
+                mapping->offset + (mapping->end - mapping->start) &&
             mapping->offset < segment->p_offset + segment->p_filesz) {
             module->bias = mapping->start - mapping->offset + segment->p_offset - segment->p_vaddr;
             return true;
@@ -263,7 +265,7 @@ struct loaded_module module_describe(struct module *module)
 remote_addr module_link_address(struct module *module)
 {
     const Elf64_Phdr *first = module_open(module) ? elf_file_segment(&module->file, PT_LOAD) : NULL;
-    return first ? page_start(first->p_vaddr) : 0;
+    return first ? page_start(first->p_vaddr, MIN_PAGE_BYTES) : 0;
 }
 
 remote_addr module_section(struct module *module, const char *name)

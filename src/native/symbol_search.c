@@ -133,3 +133,19 @@ const char *modules_name_variable(struct modules *modules, remote_addr address, 
     }
     return NULL;
 }
+
+struct region module_function_at(struct module *module, remote_addr address)
+{
+    if (!module_open(module))
+        return (struct region){0};
+    const struct symbol_table tables[] = {module->exported, module_static_symbols(module)};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        FOR_EACH (symbol, &tables[i]) {
+            if (address - module->bias - symbol->st_value < symbol->st_size &&
+                ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF &&
+                !strstr(symbol_table_name(&tables[i], symbol), ".cold"))
+                return (struct region){module->bias + symbol->st_value, symbol->st_size, NULL};
+        }
+    }
+    return (struct region){0};
+}

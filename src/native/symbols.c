@@ -210,9 +210,11 @@ void symbolize_resolve(struct modules *modules)
 
 size_t symbolize_result(const struct native_frame *native_frame, const struct frame **frames)
 {
-    *frames = native_frame->generated_frame;
+    static const struct frame unknown = {
+        .kind = FRAME_NATIVE, .function = UNKNOWN_CALLER, .full_function = UNKNOWN_CALLER};
+    *frames = native_frame->is_unknown ? &unknown : native_frame->generated_frame;
     if (!native_frame->module || native_frame->generated)
-        return native_frame->generated ? 1 : 0;
+        return native_frame->generated || native_frame->is_unknown ? 1 : 0;
     const struct symbolization *symbolization =
         &module_pc_cache_entry(native_frame->module, native_frame->pc)
              ->symbolizations[native_frame->interrupted];

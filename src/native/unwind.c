@@ -80,14 +80,13 @@ static bool note_missing_code(struct unwind_walk *walk, remote_addr address)
 
 static bool step_over_signal_frame(struct unwind_walk *walk, struct unwind_cursor *to)
 {
-    uint64_t context[INSN_UCONTEXT_WORDS];
-    remote_addr sp = cursor_sp(&walk->cursor);
-    for (size_t i = 0; i < COUNT_OF(context); i++) {
+    uint64_t context[CONTEXT_MAX_BYTES / sizeof(uint64_t)];
+    remote_addr sp = cursor_sp(&walk->cursor) + arch.sigframe_context;
+    for (size_t i = 0; i < arch_context_words(); i++) {
         if (!unwinder_read_stack(walk->unwinder, sp + i * sizeof(context[0]), &context[i]))
             return truncate_at(walk, "cannot read the signal's context at", sp);
     }
-    *to =
-        (struct unwind_cursor){.registers = insn_ucontext_registers(context), .interrupted = true};
+    *to = (struct unwind_cursor){.registers = arch_context_registers(context), .interrupted = true};
     return true;
 }
 
@@ -103,12 +102,22 @@ static const char *step_failure_reason(enum step_result step)
     }
 }
 
+static bool step_out_of_stub(struct unwind_walk *walk, struct unwind_cursor *to)
+{
+    if (!step_by_link_register(walk->unwinder, &walk->cursor, to))
+        return false;
+    struct insn_window code = unwinder_read_code(walk->unwinder, cursor_pc(&walk->cursor));
+    return insn_is_in_stub(&code);
+}
+
 /* False at the root, or if the stack is truncated here. */
 static bool step_to_caller(struct unwind_walk *walk, struct unwind_cursor *to)
 {
     enum step_result step = cfi_step(walk->unwinder, &walk->cursor, to);
     if (step == STEP_DONE || step == STEP_ROOT)
         return step == STEP_DONE;
+    if (step == STEP_NO_TABLE && step_out_of_stub(walk, to))
+        return true;
     walk->stack.lacked_register |= step == STEP_NEEDS_REGISTER;
     note_missing_code(walk, cursor_pc(&walk->cursor));
     if (guess_step(walk->unwinder, &walk->cursor, step, to)) {
@@ -124,7 +133,7 @@ static bool check_direction(struct unwind_walk *walk, const struct unwind_cursor
 {
     struct unwinder *unwinder = walk->unwinder;
     remote_addr sp = cursor_sp(&walk->cursor), next = cursor_sp(to);
-    /* Code that keeps its return address in a register, as vfork does, has an empty frame. */
+    /* Code that keeps its return address in a register can have an empty frame. */
     if (next > sp || (next == sp && walk->cursor.interrupted))
         return true;
     bool other_stack = to->interrupted || !region_contains(&unwinder->stack, next, 1);
@@ -167,11 +176,22 @@ static bool recover_stack_pointer(struct unwind_walk *walk)
     return true;
 }
 
+static bool pass_unknown_frame(struct unwind_walk *walk)
+{
+    struct unwind_cursor unknown = walk->cursor;
+    *LIST_PUSH(walk->arena, &walk->stack.frames) =
+        (struct native_frame){.sp = cursor_sp(&unknown), .guessed = true, .is_unknown = true};
+    return guess_step(walk->unwinder, &unknown, STEP_NO_TABLE, &walk->cursor) ||
+           truncate_at(walk, "cannot find the caller of the frame at", cursor_sp(&unknown));
+}
+
 /* Records the frame at the cursor, and moves the cursor to its caller. False at the end of the
  * stack. */
 static bool unwind_frame(struct unwind_walk *walk)
 {
     struct unwinder *unwinder = walk->unwinder;
+    if (walk->cursor.is_unknown)
+        return pass_unknown_frame(walk);
     remote_addr pc = cursor_pc(&walk->cursor);
     bool is_code = !walk->cursor.interrupted || unwinder_is_code(unwinder, pc);
     enum pc_kind kind = is_code ? unwinder_classify_pc(unwinder, pc) : PC_OTHER;
@@ -206,7 +226,7 @@ static bool unwind_frame(struct unwind_walk *walk)
                                             : step_to_caller(walk, &next);
     if (!stepped || !check_direction(walk, &next))
         return false;
-    if (!next.interrupted && !check_return_address(walk, cursor_pc(&next)))
+    if (!next.interrupted && !next.is_unknown && !check_return_address(walk, cursor_pc(&next)))
         return false;
     walk->cursor = next;
     return true;
@@ -224,6 +244,7 @@ struct native_stack unwind(struct unwinder *unwinder, const struct unwind_input 
         page_cache_flush(unwinder->pages);
     }
     unwinder->input = input;
+    unwinder->address_mask = target_address_mask(unwinder->target);
     unwinder->stack = input->stack;
     unwinder->read_outside_copy = unwinder->searched_stack = false;
 

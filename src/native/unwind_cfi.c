@@ -22,6 +22,12 @@
 int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
                         unw_proc_info_t *info, int need_unwind_info, void *argument);
 
+/* How the struct behind `unwind_info` begins for an FDE, in every release of libunwind. No
+ * installed header has it. */
+struct fde_instructions {
+    unw_word_t cie_start, cie_end, start, end;
+};
+
 /* A pc this near to the ELF entry point is taken to be in its code, which is a few instructions and
  * one call. */
 #define ENTRY_POINT_MAX_BYTES 64
@@ -32,15 +38,6 @@ int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *t
 /* libunwind reads a search table through access_mem. An index that we built is therefore given an
  * address that no target can map. */
 #define BUILT_INDEX_ADDRESS UINT64_C(0x8000000000000000)
-
-/* A step that libunwind took once, in a form that is much faster to repeat. The canonical frame
- * address (CFA), which is the stack pointer of the caller, is `cfa_register` plus `cfa_offset`. */
-struct cfi_rule {
-    int cfa_register;
-    uint64_t cfa_offset;
-    uint32_t saved; /* a bit for each register that is saved on the stack */
-    uint32_t saved_below_cfa[MAX_REGISTERS]; /* how many bytes below the CFA each is saved */
-};
 
 /* Serves libunwind's reads from a built index, the module's segments or the stack. Writes are
  * refused. */
@@ -57,13 +54,20 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
         return 0;
     }
     if (!region_contains(&unwinder->stack, address, 1) &&
-        unwinder_read_tables(unwinder, address, value))
+        unwinder_read_tables(unwinder, address, value)) {
+        FOR_EACH (opcode, &unwinder->hidden_opcodes) {
+            if (*opcode - address < sizeof(*value))
+                ((uint8_t *)value)[*opcode - address] = DW_CFA_nop;
+        }
         return 0;
+    }
     if (unwinder->in_fde_lookup)
         return -UNW_EINVAL;
     unwinder->stack_reads++;
     unwinder->last_stack_read = address;
-    return unwinder_read_stack(unwinder, address, value) ? 0 : -UNW_EINVAL;
+    bool is_read = unwinder_read_stack(unwinder, address, value);
+    unwinder->stack_read_failed |= !is_read;
+    return is_read ? 0 : -UNW_EINVAL;
 }
 
 static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
@@ -73,10 +77,12 @@ static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *v
     struct unwinder *unwinder = argument;
     if (write || number < 0 || number >= MAX_REGISTERS ||
         !registers_has(&unwinder->registers, number)) {
-        unwinder->failure = STEP_NEEDS_REGISTER;
+        /* After a failure, libunwind asks for the link register. The first reason stands. */
+        if (unwinder->failure == STEP_FAILED && !unwinder->stack_read_failed)
+            unwinder->failure = STEP_NEEDS_REGISTER;
         return -UNW_EBADREG;
     }
-    unwinder->registers_read |= UINT32_C(1) << number;
+    unwinder->registers_read |= REGISTER_BIT(number);
     *value = unwinder->registers.value[number];
     return 0;
 }
@@ -147,6 +153,10 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
     bool found = describe_table(unwinder, &table) && ip >= table.start_ip && ip < table.end_ip &&
                  search_unwind_table(space, ip, &table, info, need_unwind_info, argument) >= 0;
     unwinder->in_fde_lookup = false;
+    if (found && need_unwind_info && info->unwind_info && arch.signs_return_addresses) {
+        const struct fde_instructions *fde = info->unwind_info;
+        cfi_find_signing_opcodes(unwinder, fde->start, fde->end);
+    }
     if (found)
         return 0;
     /* With -UNW_ENOINFO, libunwind would guess the caller and not say so. */
@@ -182,6 +192,7 @@ void cfi_open(struct unwinder *unwinder)
 void cfi_close(struct unwinder *unwinder)
 {
     unw_destroy_addr_space(unwinder->space);
+    arena_clear(&unwinder->opcode_arena);
 }
 
 void cfi_flush(struct unwinder *unwinder)
@@ -202,7 +213,9 @@ static remote_addr begin_step(struct unwinder *unwinder, const struct unwind_cur
     unwinder->registers.value[arch.pc] = pc;
     unwinder->failure = STEP_FAILED;
     unwinder->stack_reads = 0;
+    unwinder->stack_read_failed = false;
     unwinder->registers_read = 0;
+    unwinder->hidden_opcodes.count = 0;
     return pc;
 }
 
@@ -226,23 +239,52 @@ static bool is_root_without_table(struct unwinder *unwinder, const struct unwind
     return is_entry_point(unwinder, pc) || insn_is_thread_root(&code);
 }
 
+static enum step_result step_without_table(struct unwinder *unwinder, struct pc_cache_entry *cached,
+                                           const struct unwind_cursor *from,
+                                           struct unwind_cursor *to)
+{
+    if (is_root_without_table(unwinder, from, pc_for_lookup(cursor_pc(from), from->interrupted)))
+        return STEP_ROOT;
+    if (!arch.analyses_frames || cached->has_no_rule[from->interrupted])
+        return STEP_NO_TABLE;
+    struct cfi_rule *rule = cached->cfi_rules[from->interrupted] =
+        cfi_rule_from_code(unwinder, from);
+    cached->has_no_rule[from->interrupted] = !rule;
+    return rule ? cfi_rule_apply(unwinder, rule, from, to) : STEP_NO_TABLE;
+}
+
+/* The registers that the step has read, other than the pc and the stack pointer. */
+static uint64_t other_registers_read(const struct unwinder *unwinder)
+{
+    return unwinder->registers_read & ~(REGISTER_BIT(arch.pc) | REGISTER_BIT(arch.sp));
+}
+
+static bool has_read_link_register(const struct unwinder *unwinder)
+{
+    return arch.lr != NO_REGISTER && unwinder->registers_read & REGISTER_BIT(arch.lr);
+}
+
 /* Derives a rule from the step that libunwind has just taken, if it was of the usual kind: the CFA
  * is the stack or frame pointer plus a constant, and each saved register is at a constant offset
- * below the CFA. In such a step, the only stack word that libunwind reads is the return address.
- * Gives NULL for any other step. */
+ * below the CFA. In such a step, libunwind reads the return address, from the stack or the link
+ * register, and nothing else of the stack. Gives NULL for any other step. */
 static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *libunwind)
 {
-    uint32_t other_registers = unwinder->registers_read & ~(1U << arch.pc | 1U << arch.sp);
+    bool is_leaf = has_read_link_register(unwinder);
+    uint64_t other_registers = other_registers_read(unwinder);
+    if (is_leaf)
+        other_registers &= ~REGISTER_BIT(arch.lr);
     unw_word_t cfa;
-    if (unwinder->stack_reads != 1 || (other_registers && other_registers != 1U << arch.fp) ||
+    if (unwinder->stack_reads != (is_leaf ? 0 : 1) ||
+        (other_registers && other_registers != REGISTER_BIT(arch.fp)) ||
         unw_get_reg(libunwind, arch.sp, &cfa) != 0)
         return NULL;
     struct cfi_rule rule = {.cfa_register = other_registers ? arch.fp : arch.sp,
-                            .saved = 1U << arch.pc};
+                            .saved = is_leaf ? 0 : REGISTER_BIT(arch.pc)};
     rule.cfa_offset = cfa - unwinder->registers.value[rule.cfa_register];
     rule.saved_below_cfa[arch.pc] = (uint32_t)(cfa - unwinder->last_stack_read);
-    for (uint32_t left = arch.preserved; left; left &= left - 1) {
-        int number = __builtin_ctz(left);
+    for (uint64_t left = arch.preserved; left; left &= left - 1) {
+        int number = __builtin_ctzll(left);
         unw_save_loc_t save_loc;
         if (unw_get_save_loc(libunwind, number, &save_loc) != 0)
             return NULL;
@@ -250,7 +292,7 @@ static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *lib
             continue;
         if (save_loc.type != UNW_SLT_MEMORY || cfa - save_loc.u.addr > UINT32_MAX)
             return NULL;
-        rule.saved |= 1U << number;
+        rule.saved |= REGISTER_BIT(number);
         rule.saved_below_cfa[number] = (uint32_t)(cfa - save_loc.u.addr);
     }
     struct cfi_rule *copy = arena_reserve(&unwinder->module->shared->arena, sizeof(*copy));
@@ -258,30 +300,24 @@ static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *lib
     return copy;
 }
 
-static enum step_result apply_rule(struct unwinder *unwinder, const struct cfi_rule *rule,
-                                   const struct unwind_cursor *from, struct unwind_cursor *to)
-{
-    if (!registers_has(&from->registers, rule->cfa_register))
-        return STEP_NEEDS_REGISTER;
-    remote_addr cfa = from->registers.value[rule->cfa_register] + rule->cfa_offset;
-    *to = (struct unwind_cursor){.registers = from->registers};
-    to->registers.known &= arch.preserved & ~rule->saved;
-    registers_set(&to->registers, arch.sp, cfa);
-    for (uint32_t left = rule->saved; left; left &= left - 1) {
-        int number = __builtin_ctz(left);
-        uint64_t value;
-        if (unwinder_read_stack(unwinder, cfa - rule->saved_below_cfa[number], &value))
-            registers_set(&to->registers, number, value);
-    }
-    return registers_has(&to->registers, arch.pc) ? STEP_DONE : STEP_FAILED;
-}
-
 /* Whether the step has computed the caller's pc from the frame's own. Before glibc 2.20, a function
  * jumps to a stub such as _L_lock_42 to wait for a lock, and the stub's table says where it jumps
  * back to. No call precedes that place. */
 static bool is_pc_relative_step(const struct unwinder *unwinder)
 {
-    return !unwinder->stack_reads && !(unwinder->registers_read & ~(1U << arch.pc | 1U << arch.sp));
+    return !unwinder->stack_reads && !other_registers_read(unwinder);
+}
+
+/* If a table fails it, libunwind takes the link register for the caller and reports success. It
+ * then marks that register as undefined, which a table does only in the root frame. */
+static bool has_fallen_back(const struct unwinder *unwinder, unw_cursor_t *libunwind)
+{
+    unw_save_loc_t save_loc;
+    if (arch.lr == NO_REGISTER)
+        return false;
+    return unwinder->failure != STEP_FAILED || unwinder->stack_read_failed ||
+           ((unwinder->stack_reads || has_read_link_register(unwinder)) &&
+            unw_get_save_loc(libunwind, arch.lr, &save_loc) == 0 && save_loc.type == UNW_SLT_NONE);
 }
 
 enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor *from,
@@ -290,34 +326,33 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
     remote_addr pc = begin_step(unwinder, from);
     if (!unwinder->module)
         return STEP_NO_TABLE;
-    struct cfi_rule **rule =
-        &module_pc_cache_entry(unwinder->module, cursor_pc(from))->cfi_rules[from->interrupted];
+    struct pc_cache_entry *cached = module_pc_cache_entry(unwinder->module, cursor_pc(from));
+    struct cfi_rule **rule = &cached->cfi_rules[from->interrupted];
     if (*rule)
-        return apply_rule(unwinder, *rule, from, to);
+        return cfi_rule_apply(unwinder, *rule, from, to);
     unw_cursor_t libunwind;
     int result = unw_init_remote(&libunwind, unwinder->space, unwinder);
     if (result >= 0)
         result = unw_step(&libunwind);
-    if (result < 0) {
-        if (unwinder->failure == STEP_NO_TABLE && is_root_without_table(unwinder, from, pc))
-            return STEP_ROOT;
-        return unwinder->failure;
-    }
+    if (result < 0 || has_fallen_back(unwinder, &libunwind))
+        return unwinder->failure == STEP_NO_TABLE ? step_without_table(unwinder, cached, from, to)
+                                                  : unwinder->failure;
     /* unw_step also returns 0 when it reads a return address of 0. A true root has no return
      * address to read. */
-    if (result == 0 && !unwinder->stack_reads)
+    if (result == 0 && !unwinder->stack_reads && !has_read_link_register(unwinder))
         return STEP_ROOT;
 
     bool jumps_back = is_pc_relative_step(unwinder);
     *rule = derive_rule(unwinder, &libunwind);
     *to = (struct unwind_cursor){0};
-    uint32_t left = arch.preserved | 1U << arch.pc | 1U << arch.sp;
+    uint64_t left = arch.preserved | REGISTER_BIT(arch.pc) | REGISTER_BIT(arch.sp);
     for (; left; left &= left - 1) {
-        int number = __builtin_ctz(left);
+        int number = __builtin_ctzll(left);
         unw_word_t value;
-        if (unw_get_reg(&libunwind, number, &value) == 0)
+        if (unw_get_reg(&libunwind, number == arch.pc ? UNW_REG_IP : number, &value) == 0)
             registers_set(&to->registers, number, value);
     }
+    to->registers.value[arch.pc] &= unwinder->address_mask;
     to->interrupted = jumps_back;
     /* libunwind was given the pc for the lookup, and not the real one. */
     if (jumps_back)

@@ -3,9 +3,6 @@
  * guessed. */
 #include "unwind_guess.h"
 
-/* How far up the stack an unknown frame pointer is searched for. */
-#define MAX_FRAME_SIZE ((size_t)1 << 20)
-
 bool guess_is_return_address(struct unwinder *unwinder, remote_addr pc)
 {
     if (!unwinder_is_code(unwinder, pc - 1))
@@ -57,12 +54,13 @@ bool guess_by_frame_pointer(struct unwinder *unwinder, const struct unwind_curso
     uint64_t fp = from->registers.value[arch.fp], saved_fp, pc;
     if (!registers_has(&from->registers, arch.fp) || fp < cursor_sp(from) ||
         !unwinder_read_stack(unwinder, fp, &saved_fp) ||
-        !unwinder_read_stack(unwinder, fp + WORD_SIZE, &pc))
+        !unwinder_read_return_address(unwinder, fp + WORD_SIZE, &pc))
         return false;
     *to = (struct unwind_cursor){0};
     registers_set(&to->registers, arch.fp, saved_fp);
     registers_set(&to->registers, arch.pc, pc);
     registers_set(&to->registers, arch.sp, fp + 2 * WORD_SIZE);
+    guess_caller_stack_pointer(unwinder, to);
     return true;
 }
 
@@ -81,6 +79,15 @@ remote_addr guess_callee(struct unwinder *unwinder, remote_addr pc)
 {
     struct insn_window code = unwinder_read_code(unwinder, pc);
     return guess_resolve_plt(unwinder, insn_call_target(&code));
+}
+
+remote_addr guess_callee_or_got(struct unwinder *unwinder, remote_addr pc)
+{
+    struct insn_window code = unwinder_read_code(unwinder, pc);
+    remote_addr callee = guess_callee(unwinder, pc), slot = insn_call_got_slot(&code);
+    if (slot)
+        target_read(unwinder->target, slot, &callee, sizeof(callee));
+    return callee;
 }
 
 /* Also true if the function's code is not available. */
@@ -111,7 +118,7 @@ static bool guess_unknown_frame_pointer(struct unwinder *unwinder, const struct 
     if (registers_has(&from->registers, arch.fp))
         return false;
     struct region function =
-        unwinder_function_at(unwinder, pc_for_lookup(cursor_pc(from), from->interrupted));
+        unwinder_analysed_function_at(unwinder, pc_for_lookup(cursor_pc(from), from->interrupted));
     struct insn_window prologue = unwinder_read_code(unwinder, function.start);
     remote_addr lowest = cursor_sp(from) + insn_prologue_frame_size(&prologue);
     if (!frame_may_grow(unwinder, &function) && try_frame_pointer(unwinder, *from, lowest, to))
@@ -120,8 +127,8 @@ static bool guess_unknown_frame_pointer(struct unwinder *unwinder, const struct 
     const remote_addr callees[] = {function.start, 0};
     for (size_t i = 0; i < COUNT_OF(callees); i++) {
         uint64_t pc;
-        for (remote_addr fp = lowest;
-             fp - lowest < MAX_FRAME_SIZE && unwinder_read_stack(unwinder, fp + WORD_SIZE, &pc);
+        for (remote_addr fp = lowest; fp - lowest < MAX_FRAME_SIZE &&
+                                      unwinder_read_return_address(unwinder, fp + WORD_SIZE, &pc);
              fp += WORD_SIZE) {
             if (guess_is_return_address(unwinder, pc) && guess_callee(unwinder, pc) == callees[i] &&
                 try_frame_pointer(unwinder, *from, fp, to))
@@ -141,12 +148,8 @@ static bool try_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *c
         cfi_step(unwinder, cursor, &caller) != STEP_DONE ||
         !guess_is_return_address(unwinder, cursor_pc(&caller)))
         return false;
-    struct insn_window code = unwinder_read_code(unwinder, cursor_pc(&caller));
-    remote_addr callee = guess_callee(unwinder, cursor_pc(&caller)),
-                slot = insn_call_got_slot(&code);
-    if (slot)
-        target_read(unwinder->target, slot, &callee, sizeof(callee));
-    return callee == function && guess_is_plausible(unwinder, caller);
+    return guess_callee_or_got(unwinder, cursor_pc(&caller)) == function &&
+           guess_is_plausible(unwinder, caller);
 }
 
 /* An earlier call of the same function can have left its return address too, so the nearest value
@@ -170,8 +173,11 @@ bool guess_step(struct unwinder *unwinder, const struct unwind_cursor *from,
 {
     bool found = false;
     unwinder->guessing = true;
-    if (failure == STEP_NEEDS_REGISTER)
-        found = guess_unknown_frame_pointer(unwinder, from, to);
+    if (from->is_unknown)
+        found = guess_by_frame_pointer(unwinder, from, to);
+    else if (failure == STEP_NEEDS_REGISTER)
+        found = guess_unknown_link_register(unwinder, from, to) ||
+                guess_unknown_frame_pointer(unwinder, from, to);
     else if (failure == STEP_NO_TABLE)
         found = guess_without_table(unwinder, from, to);
     unwinder->guessing = false;

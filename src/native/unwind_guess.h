@@ -9,6 +9,8 @@
 #define WORD_SIZE sizeof(uint64_t)
 /* How many frames are unwound from a guess to check it. */
 #define GUESS_CHECK_STEPS 32
+/* How far up the stack an unknown frame pointer is searched for. */
+#define MAX_FRAME_SIZE ((size_t)1 << 20)
 
 /* unwind_guess.c */
 
@@ -26,10 +28,25 @@ remote_addr guess_resolve_plt(struct unwinder *unwinder, remote_addr address);
 /* The function that the call before `pc` goes to, or 0 if that is unknown, as for an indirect
  * call. */
 remote_addr guess_callee(struct unwinder *unwinder, remote_addr pc);
+/* The same, but it also follows a call through a GOT slot, as with -fno-plt. */
+remote_addr guess_callee_or_got(struct unwinder *unwinder, remote_addr pc);
 /* Takes the return address from the top of the stack, or from where an epilogue is about to find
  * it, and checks that it is plausible. */
 bool guess_by_stack_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,
                             struct unwind_cursor *to);
+
+/* unwind_link_register.c: these do nothing on a processor without a link register. */
+
+/* The stack pointer of `caller` is only a lower bound, as a frame record can lie anywhere in its
+ * frame. This raises it to the likely value. */
+void guess_caller_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *caller);
+/* For interrupted code that has no FDE. */
+bool guess_by_link_register(struct unwinder *unwinder, const struct unwind_cursor *from,
+                            struct unwind_cursor *to);
+/* For a thread that is read asleep in a function that has not stored its return address. `to` can
+ * be an unknown frame. */
+bool guess_unknown_link_register(struct unwinder *unwinder, const struct unwind_cursor *from,
+                                 struct unwind_cursor *to);
 
 /* unwind_scan.c */
 

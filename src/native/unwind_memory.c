@@ -26,6 +26,14 @@ bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *
            target_read(unwinder->target, from, word, sizeof(*word));
 }
 
+bool unwinder_read_return_address(struct unwinder *unwinder, remote_addr from, remote_addr *pc)
+{
+    if (!unwinder_read_stack(unwinder, from, pc))
+        return false;
+    *pc &= unwinder->address_mask;
+    return true;
+}
+
 bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t *word)
 {
     if (read_region(&unwinder->last_segment, from, word, sizeof(*word)))
@@ -56,18 +64,12 @@ struct insn_window unwinder_read_code(struct unwinder *unwinder, remote_addr add
     if (module)
         text = module_segment_at(
             module, module_code_at(module, address - 1) ? address - 1 : address, false);
-    if (text.bytes && address - text.start <= text.size) {
-        size_t before = min_u64(sizeof(code.before), address - text.start);
-        read_region(&text, address - before, code.before + sizeof(code.before) - before, before);
-        read_region(&text, address, code.after,
-                    min_u64(sizeof(code.after), text.start + text.size - address));
-    } else {
-        const struct mapping *mapping = target_mapping_at(unwinder->target, address - 1);
-        size_t before = mapping ? min_u64(sizeof(code.before), address - mapping->start) : 0;
-        target_read_some(unwinder->target, address - before,
-                         code.before + sizeof(code.before) - before, before);
-        target_read_some(unwinder->target, address, code.after, sizeof(code.after));
-    }
+    if (!text.bytes || address - text.start > text.size)
+        return target_read_code(unwinder->target, address);
+    size_t before = min_u64(sizeof(code.before), address - text.start);
+    read_region(&text, address - before, code.before + sizeof(code.before) - before, before);
+    read_region(&text, address, code.after,
+                min_u64(sizeof(code.after), text.start + text.size - address));
     return code;
 }
 

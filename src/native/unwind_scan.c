@@ -99,7 +99,7 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct unwind_cursor 
     uint64_t pc, word_below = 0;
     for (remote_addr slot = cursor_sp(from);
          slot < limit && slot - cursor_sp(from) < SCAN_MAX_BYTES &&
-         unwinder_read_stack(unwinder, slot, &pc);
+         unwinder_read_return_address(unwinder, slot, &pc);
          slot += WORD_SIZE, word_below = pc) {
         if (!unwinder_is_code(unwinder, pc - 1) ||
             unwinder_classify_pc(unwinder, pc) != PC_AFTER_CALL)
@@ -121,6 +121,7 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct unwind_cursor 
             registers_set(&to->registers, arch.sp, slot + WORD_SIZE);
             if (!last)
                 registers_set(&to->registers, arch.fp, fp_candidates[i]);
+            guess_caller_stack_pointer(unwinder, to);
             if (check_candidate(unwinder, *to, &proven) &&
                 (proven || (last && match == MATCH_LIKELY)))
                 return true;
@@ -132,17 +133,19 @@ static bool guess_by_scan(struct unwinder *unwinder, const struct unwind_cursor 
 /* Code that keeps no frame pointer leaves an outer function's in the register, and following that
  * would skip frames. So the frame pointer is trusted if the call that it leads to matches;
  * otherwise the stack below it is scanned first. Generated code mostly keeps a frame pointer and is
- * mostly called indirectly, so a possible match is enough there. */
+ * mostly called indirectly, so a possible match is enough there. So it is with a link register,
+ * as compilers then keep a frame pointer by default. */
 bool guess_without_table(struct unwinder *unwinder, const struct unwind_cursor *from,
                          struct unwind_cursor *to)
 {
-    if (guess_by_stack_pointer(unwinder, from, to))
+    if (arch.lr == NO_REGISTER ? guess_by_stack_pointer(unwinder, from, to)
+                               : guess_by_link_register(unwinder, from, to))
         return true;
     struct unwind_cursor by_fp;
     if (!guess_by_frame_pointer(unwinder, from, &by_fp) || !guess_is_plausible(unwinder, by_fp))
         return guess_by_scan(unwinder, from, UINT64_MAX, to);
-    enum call_match required =
-        modules_find(unwinder->modules, cursor_pc(from)) ? MATCH_LIKELY : MATCH_POSSIBLE;
+    bool is_usual = arch.lr != NO_REGISTER || !modules_find(unwinder->modules, cursor_pc(from));
+    enum call_match required = is_usual ? MATCH_POSSIBLE : MATCH_LIKELY;
     if (match_call(unwinder, cursor_pc(&by_fp), cursor_pc(from)) >= required ||
         !guess_by_scan(unwinder, from, cursor_sp(&by_fp) - WORD_SIZE, to))
         *to = by_fp;

@@ -7,13 +7,15 @@
 #ifndef LWPSTACK_NATIVE_UNWINDER_H
 #define LWPSTACK_NATIVE_UNWINDER_H
 
-#include "insn.h"
 #include "module.h"
 
 /* The registers of one native frame, as far as they are known. */
 struct unwind_cursor {
     struct registers registers;
     bool interrupted; /* the pc is the next instruction to run, not a return address */
+    /* The frame's return address was in a register that is unknown, so it has no pc. Its frame
+     * pointer leads to its own caller. */
+    bool is_unknown;
 };
 
 enum step_result {
@@ -39,6 +41,7 @@ struct unwinder {
     const struct unwind_input *input;
     struct region stack;                    /* the copy of the stack that the cursor is on */
     bool read_outside_copy, searched_stack; /* as in struct native_stack */
+    remote_addr address_mask;               /* see target_address_mask */
     bool guessing; /* a guess is being tried, so reads outside the copy just fail */
 
     /* The state of the CFI step being taken, for libunwind's accessors. */
@@ -47,10 +50,14 @@ struct unwinder {
     struct region last_segment; /* the segment of `module` that was read last */
     bool in_fde_lookup;         /* libunwind is looking for an FDE, not yet applying it */
     enum step_result failure;   /* what to report if libunwind fails */
+    /* The addresses of the FDE's opcodes that libunwind must not see, in `opcode_arena`. */
+    address_list hidden_opcodes;
+    struct arena opcode_arena;
     /* What libunwind has read, from which a `struct cfi_rule` is derived. */
     int stack_reads;
+    bool stack_read_failed;
     remote_addr last_stack_read;
-    uint32_t registers_read; /* a bit for each register */
+    uint64_t registers_read; /* a bit for each register */
 };
 
 static inline remote_addr cursor_pc(const struct unwind_cursor *cursor)
@@ -68,6 +75,8 @@ static inline remote_addr cursor_sp(const struct unwind_cursor *cursor)
 /* Reads a word from the stack copy or, when unwinding in place, from the target. A read outside the
  * copy sets `read_outside_copy`, unless `guessing` is set. */
 bool unwinder_read_stack(struct unwinder *unwinder, remote_addr from, uint64_t *word);
+/* The same for a word that may be a return address. It loses its signature, if it has one. */
+bool unwinder_read_return_address(struct unwinder *unwinder, remote_addr from, remote_addr *pc);
 /* Reads from the code and tables of `unwinder->module`. False if `from` is not in them. */
 bool unwinder_read_tables(struct unwinder *unwinder, remote_addr from, uint64_t *word);
 struct insn_window unwinder_read_code(struct unwinder *unwinder, remote_addr address);
@@ -87,12 +96,48 @@ void cfi_flush(struct unwinder *unwinder);
 enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor *from,
                           struct unwind_cursor *to);
 
+/* unwind_rules.c */
+
+/* A step in a form that is quick to repeat. The canonical frame
+ * address (CFA), which is the stack pointer of the caller, is `cfa_register` plus `cfa_offset`. */
+struct cfi_rule {
+    int cfa_register;
+    uint64_t cfa_offset;
+    /* A bit for each register that is saved on the stack. Without that of the pc, the return
+     * address is still in the link register. */
+    uint64_t saved;
+    uint64_t lost; /* a bit for each whose value in the caller cannot be told */
+    uint32_t saved_below_cfa[MAX_REGISTERS]; /* how many bytes below the CFA each is saved */
+};
+
+enum step_result cfi_rule_apply(struct unwinder *unwinder, const struct cfi_rule *rule,
+                                const struct unwind_cursor *from, struct unwind_cursor *to);
+/* Makes the rule for a frame in `unwinder->module` that has no FDE, from its function's code. Gives
+ * NULL if that is not possible. */
+struct cfi_rule *cfi_rule_from_code(struct unwinder *unwinder, const struct unwind_cursor *cursor);
+/* As unwinder_function_at, but also for a function that cfi_rule_from_code can serve. */
+struct region unwinder_analysed_function_at(struct unwinder *unwinder, remote_addr address);
+/* Finds how far above its stack pointer the frame has saved its caller's frame pointer. That needs
+ * only a stack pointer within the copy. False if the table does not count from the stack pointer,
+ * or saves no frame pointer. */
+bool cfi_frame_record_offset(struct unwinder *unwinder, const struct unwind_cursor *cursor,
+                             uint64_t *offset);
+
+/* cfi_signing.c */
+
+/* Sets `hidden_opcodes` for the FDE whose instructions lie between these addresses. */
+void cfi_find_signing_opcodes(struct unwinder *unwinder, remote_addr start, remote_addr end);
+
 /* unwind_guess.c */
 
 /* Guesses the caller of a frame for which cfi_step gave `failure`. False if no guess is
  * plausible. */
 bool guess_step(struct unwinder *unwinder, const struct unwind_cursor *from,
                 enum step_result failure, struct unwind_cursor *to);
+/* Takes the caller of an interrupted frame from the link register, with the same stack pointer.
+ * False if that register is unknown. It is in unwind_link_register.c. */
+bool step_by_link_register(const struct unwinder *unwinder, const struct unwind_cursor *from,
+                           struct unwind_cursor *to);
 /* Corrects the stack pointer of an innermost frame, for a thread with `sp_may_be_stale`. False if
  * no value fits. */
 bool guess_stale_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *cursor);

@@ -49,7 +49,7 @@ static const char *read_formatted_version(struct interpreter *interpreter, struc
         const char *text = data_search_version(interpreter, &scratch);
         return text ? arena_strndup(arena, text, python_version_length(text)) : NULL;
     }
-    address_list references = insn_referenced_addresses(
+    address_list references = target_referenced_addresses(
         interpreter->target, symbols[SYMBOL_GET_VERSION], GET_VERSION_MAX_BYTES, &scratch);
     FOR_EACH (reference, &references) {
         char text[32] = "";
@@ -129,8 +129,9 @@ static remote_addr find_interp_list(struct interpreter *interpreter)
     bool in_runtime = layout->gil >= GIL_IN_RUNTIME;
     if (in_runtime && symbols[SYMBOL_RUNTIME])
         return symbols[SYMBOL_RUNTIME] + (uint64_t)layout->runtime_interpreters;
-    remote_addr head = insn_returned_variable(interpreter->target, symbols[SYMBOL_INTERPRETER_HEAD])
-                           ?: data_search_interp_list(interpreter);
+    struct insn_window code =
+        target_read_code(interpreter->target, symbols[SYMBOL_INTERPRETER_HEAD]);
+    remote_addr head = insn_returned_variable(&code) ?: data_search_interp_list(interpreter);
     if (head && in_runtime)
         symbols[SYMBOL_RUNTIME] = head - (uint64_t)layout->runtime_interpreters;
     return head;

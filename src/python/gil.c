@@ -30,7 +30,7 @@ void gil_locate(struct interpreter *interpreter)
     struct target *target = interpreter->target;
     interpreter->gil_variables.count = 0;
     if (interpreter->layout.gil == GIL_IS_A_LOCK) {
-        address_list references = insn_referenced_addresses(
+        address_list references = target_referenced_addresses(
             target, interpreter->symbols[SYMBOL_RELEASE_LOCK], SHORT_SCAN_MAX_BYTES, &scratch);
         add_variables(interpreter, &references);
         interpreter->gil_variables.count = min_u64(interpreter->gil_variables.count, 1);
@@ -38,12 +38,12 @@ void gil_locate(struct interpreter *interpreter)
         /* Most of the function can be in a cold part, to which it jumps near its start. */
         remote_addr start = interpreter->symbols[SYMBOL_FINI_THREADS];
         address_list parts =
-            insn_referenced_addresses(target, start, SHORT_SCAN_MAX_BYTES, &scratch);
+            target_referenced_addresses(target, start, SHORT_SCAN_MAX_BYTES, &scratch);
         *LIST_PUSH(&scratch, &parts) = start;
         FOR_EACH (part, &parts) {
             const struct mapping *mapping = target_mapping_at(target, *part);
             size_t size = mapping && mapping->executable ? LONG_SCAN_MAX_BYTES : 0;
-            address_list references = insn_referenced_addresses(target, *part, size, &scratch);
+            address_list references = target_referenced_addresses(target, *part, size, &scratch);
             add_variables(interpreter, &references);
         }
     }

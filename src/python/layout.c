@@ -13,7 +13,7 @@
     }
 
 static const struct layout layouts[] = {
-#include "layouts_x86_64.inc"
+#include LAYOUTS /* the Makefile names this processor's file */
 };
 
 const struct layout *layout_find(int major, int minor, bool free_threaded)

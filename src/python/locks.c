@@ -101,7 +101,7 @@ static struct pylock read_import_lock(struct interpreter *interpreter, remote_ad
 {
     struct pylock lock = {0};
     address_list threads = python_thread_pointers(interpreter);
-    address_list references = insn_referenced_addresses(
+    address_list references = target_referenced_addresses(
         interpreter->target, interpreter->symbols[SYMBOL_RELEASE_IMPORT_LOCK],
         IMPORT_SCAN_MAX_BYTES, interpreter->read_arena);
     FOR_EACH (reference, &references) {

@@ -45,6 +45,7 @@ struct target {
     struct target_facts facts;
     struct arena mapping_arena;
     mapping_list mappings;
+    size_t pthread_distance; /* how far below a thread's TLS its struct pthread is, once known */
 
     /* For a live process and a held crash. */
     int task_dir_fd;               /* /proc/PID/task */
@@ -121,6 +122,19 @@ int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd);
 bool live_read_kernel_stack(struct target *target, pid_t tid, text_list *names,
                             struct arena *arena);
 const char *live_read_wchan(struct target *target, pid_t tid, struct arena *arena);
+
+/* thread_registers.c */
+
+/* Sets `registers` to the few that /proc/PID/task/TID/syscall reveals: sp, pc and those that hold
+ * the system call's arguments. `syscall` and `arguments` must already be filled in. */
+void lwp_set_sleep_registers(struct lwp *lwp, remote_addr sp, remote_addr pc);
+
+/* thread_pointer.c: each of these returns a pthread_t, or 0. */
+
+/* `tls` is the value of the thread's TLS register. */
+remote_addr target_pthread_of_tls(struct target *target, remote_addr tls);
+/* This needs no register. */
+remote_addr live_find_pthread(struct target *target, pid_t tid);
 
 /* stale_sp.c */
 

@@ -44,6 +44,18 @@ static struct error *explain_bad_header(const char *path, const uint8_t *bytes, 
         "A recording or a JSON dump is read by `lwpstack report`.");
 }
 
+static struct error *explain_other_processor(const char *path, const char *name)
+{
+    SCOPED_ARENA(arena);
+    const char *why = arena_printf(&arena, "it is from an %s machine, and this lwpstack is for %s",
+                                   name, arch.name);
+    return UNREADABLE_CORE(
+        path, why,
+        "Run `lwpstack --core %s -o dump.json` on an %s machine. `lwpstack report "
+        "dump.json` then shows that here.",
+        path, name);
+}
+
 static struct error *check_header(const struct core *core, const char *path, GElf_Ehdr *header)
 {
     if (!gelf_getehdr(core->elf, header))
@@ -51,11 +63,14 @@ static struct error *check_header(const struct core *core, const char *path, GEl
     if (header->e_type != ET_CORE)
         return UNREADABLE_CORE(path, "it is a program or a library, not a core file",
                                "Give the core to --core, and the program to --exe.");
-    if (header->e_machine != arch.elf_machine || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-        header->e_ident[EI_DATA] != ELFDATA2LSB)
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
+        (header->e_machine != EM_X86_64 && header->e_machine != EM_AARCH64))
         return UNREADABLE_CORE(
             path, "it is the core of a 32-bit program, or of another architecture",
-            "lwpstack reads cores of 64-bit x86 programs only. Use gdb-multiarch for this one.");
+            "This lwpstack reads cores of 64-bit %s programs only. Use gdb-multiarch for this one.",
+            arch.name);
+    if (header->e_machine != arch.elf_machine)
+        return explain_other_processor(path, header->e_machine == EM_X86_64 ? "x86-64" : "aarch64");
     return NULL;
 }
 
@@ -112,7 +127,7 @@ static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
             continue;
         if (phdr.p_filesz)
             expected_size = max_u64(expected_size, phdr.p_offset + phdr.p_filesz);
-        if (phdr.p_type == PT_NOTE && !target->saved_threads.count)
+        if (phdr.p_type == PT_NOTE && !core->threads.count)
             core_read_notes(target, &phdr);
         if (phdr.p_type == PT_LOAD && phdr.p_vaddr + phdr.p_memsz > phdr.p_vaddr)
             *LIST_PUSH(&target->arena, &core->segments) = (struct core_segment){
@@ -132,8 +147,7 @@ static uint64_t read_segments(struct target *target, const GElf_Ehdr *header)
  * the signal that the debugger stopped the process with, so there only crash signals count. */
 static bool is_fatal(int signal, bool by_debugger)
 {
-    return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
-           signal == SIGABRT || (!by_debugger && signal > 0 && signal < NSIG);
+    return by_debugger ? signal_is_crash(signal) && signal != SIGTRAP : signal > 0 && signal < NSIG;
 }
 
 static struct error *check_folder(const char *option, const char *path)
@@ -170,8 +184,7 @@ struct error *target_open_core(const struct postmortem_source *source, struct ta
     TRY(check_header(core, path, &header));
     TRY(check_paths(source));
     uint64_t expected_size = read_segments(target, &header);
-    saved_threads_finish(target);
-    if (!target->saved_threads.count)
+    if (!core->threads.count)
         return UNREADABLE_CORE(
             path,
             expected_size > core->size || !expected_size
@@ -186,20 +199,27 @@ struct error *target_open_core(const struct postmortem_source *source, struct ta
                          "missing; check `ulimit -c` and the free space",
                          path, (double)core->size / MIB, (double)expected_size / MIB);
     if (facts->pid <= 0)
-        facts->pid = target->saved_threads.items->tid;
+        facts->pid = core->threads.items->tid;
     facts->fatal_signal.pid = facts->pid;
     /* A debugger writes section headers. The kernel writes at most the one for PN_XNUM. */
     if (!is_fatal(facts->fatal_signal.signal.number, header.e_shnum > 1))
         facts->fatal_signal = (struct fatal_signal){0};
     facts->entry = core_auxv_value(core, AT_ENTRY);
+    uint64_t page_size = core_auxv_value(core, AT_PAGESZ);
+    if (page_size >= MIN_PAGE_BYTES && page_size <= MAX_PAGE_BYTES &&
+        !(page_size & (page_size - 1)))
+        facts->page_size = page_size;
     core_build_mappings(target);
+    core_decode_threads(target, false);
     core_read_command(target);
-    if (core->files.count)
-        return NULL;
-    /* That needs the whole command line, which in turn needed the mapping of the stack. */
-    core_read_link_map(target);
-    core_build_mappings(target);
-    core_read_command(target);
+    if (!core->files.count) {
+        /* That needs the whole command line, which in turn needed the mapping of the stack. */
+        core_read_link_map(target);
+        core_build_mappings(target);
+        core_read_command(target);
+    }
+    if (arch.settles_calls_early)
+        core_decode_threads(target, true);
     return NULL;
 }
 

@@ -33,6 +33,12 @@ struct library_file {
     const char *identity; /* see first_page_identity; NULL until it is needed */
 };
 
+/* A thread's notes. */
+struct core_thread {
+    pid_t tid;
+    struct regset regset;
+};
+
 struct core {
     Elf *elf;
     const uint8_t *bytes; /* the whole core file, mapped */
@@ -46,7 +52,8 @@ struct core {
      * inodes, so `inode` holds the file's index in `files`, plus 1. */
     mapping_list file_ranges;
     LIST(struct core_file) files;
-    struct reader auxv; /* the auxiliary vector, from the NT_AUXV note */
+    LIST(struct core_thread) threads; /* in the order of the file */
+    struct reader auxv;               /* the auxiliary vector, from the NT_AUXV note */
     char name[sizeof(((struct elf_prpsinfo *)0)->pr_fname)]; /* the main thread's name */
 };
 
@@ -61,9 +68,12 @@ uint64_t core_auxv_value(const struct core *core, uint64_t key);
 /* Reads the threads, the signal, the mapped files and the process's facts from a PT_NOTE
  * segment. */
 void core_read_notes(struct target *target, const GElf_Phdr *segment);
+/* Fills in `saved_threads`. The mappings must have been built. With `reads_code`, it also opens the
+ * files whose instructions show which threads are in system calls. */
+void core_decode_threads(struct target *target, bool reads_code);
 pid_t core_inner_tid(struct target *target, pid_t tid);
 /* Reads the command line and the rank from the top of the main thread's stack. Also sets
- * `inner_pid` and the main thread's name. The mappings must have been built. */
+ * `inner_pid`. The threads must have been decoded. */
 void core_read_command(struct target *target);
 
 /* core_link_map.c */
@@ -98,7 +108,7 @@ struct elf_layout core_file_layout(struct target *target, struct core_file *file
 
 /* The start of a file, which a core keeps for each ELF file that was loaded. */
 struct first_page {
-    _Alignas(Elf64_Ehdr) char bytes[PAGE_BYTES];
+    _Alignas(Elf64_Ehdr) char bytes[MIN_PAGE_BYTES];
     size_t size; /* 0 if it could not be read */
 };
 

@@ -75,7 +75,8 @@ static void open_loaded_file(struct target *target, struct core_file *file)
     SCOPED_ARENA(scratch);
     struct core *core = target->core;
     struct first_page loaded;
-    loaded.size = file->header ? core_read_dumped(core, file->header, loaded.bytes, PAGE_BYTES) : 0;
+    loaded.size =
+        file->header ? core_read_dumped(core, file->header, loaded.bytes, MIN_PAGE_BYTES) : 0;
     file->open_tried = true;
     if (loaded.size && !first_page_is_elf(&loaded))
         return;
@@ -132,5 +133,5 @@ struct elf_layout core_file_layout(struct target *target, struct core_file *file
         open_loaded_file(target, file);
     complete = complete ||
                BLOCKING(pread(file->fd, segments, size, (off_t)header.e_phoff)) == (ssize_t)size;
-    return elf_layout_of(file->header, segments, complete ? header.e_phnum : 0);
+    return elf_layout_of(target, file->header, segments, complete ? header.e_phnum : 0);
 }

@@ -6,7 +6,6 @@
 #include "backend.h"
 #include "core.h"
 #include "lwpstack/procfs.h"
-#include "lwpstack/target_arch.h"
 
 #define WORD sizeof(uint64_t)
 /* For the arguments and the environment, the kernel allows a quarter of the stack's size limit, and
@@ -27,28 +26,34 @@ static void read_prstatus_note(struct target *target, struct reader note)
     memcpy(&status, note.bytes, sizeof(status));
     if (status.pr_pid <= 0)
         return;
-    struct lwp *lwp = LIST_PUSH(&target->arena, &target->saved_threads);
-    *lwp = (struct lwp){.tid = status.pr_pid, .stop_state = LWP_STOPPED};
-    arch_decode_registers(lwp, status.pr_reg);
+    struct core_thread *thread = LIST_PUSH(&target->arena, &target->core->threads);
+    *thread = (struct core_thread){.tid = status.pr_pid, .regset.first_argument = LOST_ARGUMENT};
+    memcpy(thread->regset.general, status.pr_reg, sizeof(thread->regset.general));
+    struct registers registers = arch_decode_registers(&thread->regset);
     /* The thread that received the signal comes first. This note has only the signal's number; an
      * NT_SIGINFO note may follow with the rest. */
     siginfo_t minimal_info = {.si_signo = status.pr_cursig, .si_code = SI_USER};
-    if (target->saved_threads.count == 1)
+    if (target->core->threads.count == 1)
         target->facts.fatal_signal = (struct fatal_signal){
-            .tid = lwp->tid, .signal = arch_signal_info(&minimal_info, status.pr_reg)};
+            .tid = thread->tid, .signal = signal_info_of(&minimal_info, &registers)};
 }
 
-/* Only the first thread's NT_SIGINFO is used. The pc and sp stay those of its NT_PRSTATUS. */
+/* A thread's other notes follow its NT_PRSTATUS. */
+static void read_tls_note(struct core *core, struct reader note)
+{
+    if (core->threads.count)
+        core->threads.items[core->threads.count - 1].regset.tls = reader_uint(&note, WORD);
+}
+
+/* Only the first thread's NT_SIGINFO is used. */
 static void read_siginfo_note(struct target *target, struct reader note)
 {
-    struct signal_info *signal = &target->facts.fatal_signal.signal, before = *signal;
     siginfo_t info;
-    if (note.size < sizeof(info) || target->saved_threads.count != 1)
+    if (note.size < sizeof(info) || target->core->threads.count != 1)
         return;
     memcpy(&info, note.bytes, sizeof(info));
-    *signal = arch_signal_info(&info, (elf_gregset_t){0});
-    signal->pc = before.pc;
-    signal->sp = before.sp;
+    struct registers registers = arch_decode_registers(&target->core->threads.items->regset);
+    target->facts.fatal_signal.signal = signal_info_of(&info, &registers);
 }
 
 static void read_prpsinfo_note(struct target *target, struct reader note)
@@ -103,6 +108,11 @@ static void read_file_note(struct target *target, struct reader note)
     HASH_CLEAR(hh, paths);
 }
 
+static bool is_owner(const uint8_t *name, const GElf_Nhdr *header, const char *owner)
+{
+    return header->n_namesz == strlen(owner) + 1 && memcmp(name, owner, header->n_namesz) == 0;
+}
+
 void core_read_notes(struct target *target, const GElf_Phdr *segment)
 {
     struct core *core = target->core;
@@ -115,7 +125,10 @@ void core_read_notes(struct target *target, const GElf_Phdr *segment)
     for (size_t at = 0, name, body; data && (at = gelf_getnote(data, at, &header, &name, &body));) {
         const uint8_t *bytes = data->d_buf;
         struct reader note = reader_of(bytes + body, header.n_descsz);
-        if (header.n_namesz != sizeof("CORE") || memcmp(bytes + name, "CORE", sizeof("CORE")) != 0)
+        if (arch.tls_note && header.n_type == (GElf_Word)arch.tls_note &&
+            is_owner(bytes + name, &header, "LINUX"))
+            read_tls_note(core, note);
+        if (!is_owner(bytes + name, &header, "CORE"))
             continue;
         if (header.n_type == NT_PRSTATUS)
             read_prstatus_note(target, note);
@@ -130,13 +143,34 @@ void core_read_notes(struct target *target, const GElf_Phdr *segment)
     }
 }
 
+void core_decode_threads(struct target *target, bool reads_code)
+{
+    struct core *core = target->core;
+    target->saved_threads.count = 0;
+    FOR_EACH (thread, &core->threads) {
+        struct lwp *lwp = LIST_PUSH(&target->arena, &target->saved_threads);
+        *lwp = (struct lwp){.tid = thread->tid, .stop_state = LWP_STOPPED};
+        if (reads_code) {
+            remote_addr pc = arch_decode_registers(&thread->regset).value[arch.pc];
+            struct insn_window code = target_read_code(target, pc);
+            thread->regset.position = insn_call_position(&code);
+        }
+        lwp_set_registers(target, lwp, &thread->regset);
+        if (lwp->tid == target->facts.pid)
+            memcpy(lwp->name, core->name, sizeof(core->name));
+        lwp->name_unknown = !*lwp->name;
+    }
+    saved_threads_finish(target);
+}
+
 /* Returns the TID that glibc has stored in the thread's struct pthread, or 0. */
 static pid_t core_recorded_tid(struct target *target, pid_t tid)
 {
     const struct lwp *lwp = target_saved_thread(target, tid);
     pid_t recorded = 0;
     if (lwp)
-        target_read(target, lwp->thread_pointer + GLIBC_TID_OFFSET, &recorded, sizeof(recorded));
+        target_read(target, lwp->thread_pointer + arch.glibc_tid_offset, &recorded,
+                    sizeof(recorded));
     return recorded > 0 ? recorded : 0;
 }
 
@@ -145,7 +179,7 @@ pid_t core_inner_tid(struct target *target, pid_t tid)
     return target->facts.inner_pid ? core_recorded_tid(target, tid) : 0;
 }
 
-/* Sets `inner_pid` and the main thread's name. gcore records the IDs of its own PID namespace. For
+/* Sets `inner_pid`. gcore records the IDs of its own PID namespace. For
  * a process in a container, those differ from the IDs that glibc stores and that locks record. */
 static void identify_main_thread(struct target *target)
 {
@@ -157,11 +191,6 @@ static void identify_main_thread(struct target *target)
     }
     target->facts.inner_pid = inner == pid ? 0 : inner;
     target->facts.has_inner_ids = target->facts.inner_pid;
-    FOR_EACH (lwp, &target->saved_threads) {
-        if (lwp->tid == pid)
-            memcpy(lwp->name, target->core->name, sizeof(target->core->name));
-        lwp->name_unknown = !*lwp->name;
-    }
 }
 
 /* Copies the strings of an array of pointers, which lies between the offsets `first` and `end` in

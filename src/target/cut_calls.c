@@ -13,11 +13,10 @@
 
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/target_activity.h"
+#include "lwpstack/target_elf.h"
 
 /* The kernel moves no more than this in one call. */
 #define MAX_TRANSFER_BYTES 0x7ffff000
-/* A read of a file is interrupted only between pages. */
-#define PAGE_BYTES 4096
 
 /* Where a call has its size: in argument 2, in an array of iovecs, or in a struct msghdr. */
 enum size_source {
@@ -79,7 +78,8 @@ static bool is_on_fuse(pid_t tid, int fd, struct arena *arena)
 }
 
 /* Whether a read from this descriptor comes out short only if it is interrupted. A read on FUSE is
- * also short at the end of the file, which seldom is at the end of a page. */
+ * interrupted only between pages. It is also short at the end of the file, which seldom is there.
+ */
 static bool read_is_usually_whole(struct target *target, const struct lwp *lwp)
 {
     static const char *const endless_devices[] = {"/dev/urandom", "/dev/random", "/dev/zero"};
@@ -90,7 +90,7 @@ static bool read_is_usually_whole(struct target *target, const struct lwp *lwp)
         if (text_equal(name, endless_devices[i]))
             return true;
     }
-    return name && *name == '/' && lwp->finished.result % PAGE_BYTES == 0 &&
+    return name && *name == '/' && lwp->finished.result % MIN_PAGE_BYTES == 0 &&
            is_on_fuse(lwp->tid, fd, &arena);
 }
 
@@ -129,7 +129,7 @@ static bool sendfile_was_cut(struct target *target, const struct lwp *lwp)
 
 bool lwp_call_was_cut(struct target *target, const struct lwp *lwp)
 {
-    const struct finished_syscall *finished = &lwp->finished;
+    const struct system_call *finished = &lwp->finished;
     if (finished->number < 0 || finished->result <= 0)
         return finished->number >= 0 && finished->result == -EINTR;
     if (finished->number == SYS_getrandom)

@@ -13,12 +13,14 @@ bool elf_header_is_valid(const Elf64_Ehdr *header)
            header->e_phentsize == sizeof(Elf64_Phdr);
 }
 
-struct elf_layout elf_layout_of(remote_addr header, const Elf64_Phdr *segments, size_t count)
+struct elf_layout elf_layout_of(const struct target *target, remote_addr header,
+                                const Elf64_Phdr *segments, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (segments[i].p_type == PT_LOAD)
             return (struct elf_layout){.bias = header - segments[i].p_vaddr + segments[i].p_offset,
-                                       .segments = {segments, count, count}};
+                                       .segments = {segments, count, count},
+                                       .page_size = target_facts(target)->page_size};
     }
     return (struct elf_layout){0};
 }
@@ -32,17 +34,18 @@ struct elf_layout target_read_elf_layout(struct target *target, remote_addr addr
     size_t size = header.e_phnum * sizeof(Elf64_Phdr);
     Elf64_Phdr *segments = arena_reserve(arena, size);
     bool complete = target_read(target, address + header.e_phoff, segments, size);
-    return elf_layout_of(address, segments, complete ? header.e_phnum : 0);
+    return elf_layout_of(target, address, segments, complete ? header.e_phnum : 0);
 }
 
 struct mapping elf_layout_mapping(const struct elf_layout *layout, const Elf64_Phdr *segment)
 {
     remote_addr start = layout->bias + segment->p_vaddr;
+    size_t page_size = layout->page_size;
     if (segment->p_type != PT_LOAD || !segment->p_filesz)
         return (struct mapping){0};
-    return (struct mapping){.start = page_start(start),
-                            .end = page_start(start + segment->p_filesz + PAGE_BYTES - 1),
-                            .offset = page_start(segment->p_offset),
+    return (struct mapping){.start = page_start(start, page_size),
+                            .end = page_start(start + segment->p_filesz + page_size - 1, page_size),
+                            .offset = page_start(segment->p_offset, page_size),
                             .writable = segment->p_flags & PF_W,
                             .executable = segment->p_flags & PF_X};
 }

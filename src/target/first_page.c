@@ -11,7 +11,7 @@
 
 void first_page_read(int fd, struct first_page *page)
 {
-    ssize_t size = BLOCKING(pread(fd, page->bytes, PAGE_BYTES, 0));
+    ssize_t size = BLOCKING(pread(fd, page->bytes, MIN_PAGE_BYTES, 0));
     page->size = size > 0 ? (size_t)size : 0;
 }
 

@@ -5,22 +5,7 @@
 
 #include "backend.h"
 #include "lwpstack/base_watchdog.h"
-#include "lwpstack/target_arch.h"
-
-enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp)
-{
-    if (!arch_syscall_is_read(lwp->syscall))
-        return arch_stop_effect(lwp);
-    /* Only a read from a pipe is known to restart. A read from a socket with a timeout fails with
-     * EINTR, and a read from a device may. A file that keeps its reader asleep may be on FUSE. */
-    char path[64], link[8] = "";
-    snprintf(path, sizeof(path), "%d/fd/%d", lwp->tid, (int)lwp->arguments[0]);
-    if (BLOCKING(readlinkat(target->task_dir_fd, path, link, sizeof(link) - 1)) <= 0)
-        return STOP_MAY_INTERRUPT;
-    if (text_starts_with(link, "pipe:"))
-        return arch_stop_effect(lwp);
-    return *link == '/' && !text_starts_with(link, "/dev/") ? STOP_MAY_FAIL : STOP_MAY_INTERRUPT;
-}
+#include "lwpstack/target_activity.h"
 
 struct lwp_activity lwp_read_activity(struct target *target, pid_t tid)
 {

@@ -71,7 +71,7 @@ static size_t read_memory_file(struct target *target, remote_addr from, void *to
     remote_addr end = from;
     for (const struct mapping *mapping;
          end - from < size && !is_device_memory(mapping = target_mapping_at(target, end));)
-        end = mapping ? mapping->end : page_start(end) + PAGE_BYTES;
+        end = mapping ? mapping->end : page_start(end, MIN_PAGE_BYTES) + MIN_PAGE_BYTES;
     size = min_u64(size, end - from);
     ssize_t count = size ? BLOCKING(pread(target->memory_fd, to, size, (off_t)from)) : 0;
     errno = EFAULT;

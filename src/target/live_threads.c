@@ -4,18 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "backend.h"
 #include "lwpstack/base_ancestor.h"
-#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
-#include "lwpstack/target_arch.h"
 
-/* How far into struct pthread the head of the thread's robust futex list can lie. */
-#define ROBUST_LIST_MAX_OFFSET 1024
 #define HASHED_STACK_BYTES 1024
 /* How many file descriptors below RLIMIT_NOFILE are left free, however many threads there are. */
 #define RESERVED_FDS 64
@@ -97,7 +92,7 @@ void live_read_sleep(struct target *target, struct lwp *lwp)
     lwp->asleep = !lwp->gone;
     /* The stack pointer is saved at every fault and signal, so only a system call's is in doubt. */
     lwp->sp_may_be_stale = lwp->syscall >= 0 && kernel_shows_stale_sp();
-    arch_set_sleep_registers(lwp, sp, pc);
+    lwp_set_sleep_registers(lwp, sp, pc);
 }
 
 /* Returns the third and last field of schedstat: how often the thread has been scheduled. */
@@ -126,28 +121,6 @@ static uint64_t count_runs(struct target *target, pid_t tid)
     return runs;
 }
 
-static remote_addr find_thread_pointer(struct target *target, pid_t tid)
-{
-    /* The kernel knows the address of the robust futex list, which is a field of struct pthread.
-     * That struct begins with its own address, so search backwards for such a word. */
-    remote_addr head = 0;
-    size_t length;
-    if (BLOCKING(syscall(SYS_get_robust_list, tid, &head, &length)) != 0 ||
-        head < ROBUST_LIST_MAX_OFFSET)
-        return 0;
-    remote_addr words[ROBUST_LIST_MAX_OFFSET / sizeof(remote_addr)], start = head - sizeof(words);
-    if (!target_read(target, start, words, sizeof(words)))
-        return 0;
-    for (size_t i = COUNT_OF(words); i-- > 2;) {
-        /* An empty list head also points to itself, but only struct pthread has its address again
-         * two words later. */
-        remote_addr candidate = start + (i - 2) * sizeof(remote_addr);
-        if (words[i] == candidate && words[i - 2] == candidate)
-            return candidate;
-    }
-    return 0;
-}
-
 pid_t live_inner_tid(struct target *target, pid_t tid)
 {
     char text[8192];
@@ -156,9 +129,9 @@ pid_t live_inner_tid(struct target *target, pid_t tid)
         return 0;
     pid_t inner = procfs_inner_id(text);
     /* Before Linux 4.1 the file does not have it, but glibc keeps it in struct pthread. */
-    remote_addr thread_pointer = inner ? 0 : find_thread_pointer(target, tid);
+    remote_addr thread_pointer = inner ? 0 : live_find_pthread(target, tid);
     if (thread_pointer)
-        target_read(target, thread_pointer + GLIBC_TID_OFFSET, &inner, sizeof(inner));
+        target_read(target, thread_pointer + arch.glibc_tid_offset, &inner, sizeof(inner));
     return inner > 0 ? inner : 0;
 }
 
@@ -189,7 +162,7 @@ const char *live_read_wchan(struct target *target, pid_t tid, struct arena *aren
 void live_read_sleep_and_runs(struct target *target, struct lwp *lwp)
 {
     if (!lwp->thread_pointer)
-        lwp->thread_pointer = find_thread_pointer(target, lwp->tid);
+        lwp->thread_pointer = live_find_pthread(target, lwp->tid);
     lwp->runs = count_runs(target, lwp->tid);
     lwp_read_sleep(target, lwp);
 }

@@ -37,6 +37,15 @@ const struct mapping *target_mapping_at(const struct target *target, remote_addr
     return mapping && mapping->start <= address ? mapping : NULL;
 }
 
+/* The main thread's stack is near the top of the addresses that a process is given. */
+remote_addr target_address_mask(const struct target *target)
+{
+    if (!arch.signs_return_addresses || !target->mappings.count)
+        return UINT64_MAX;
+    remote_addr highest = target->mappings.items[target->mappings.count - 1].end - 1;
+    return UINT64_MAX >> __builtin_clzll(highest | UINT32_MAX);
+}
+
 /* Returns how many bytes to copy from `sp` upwards. */
 static size_t stack_size(const struct target *target, remote_addr sp, remote_addr thread_pointer)
 {

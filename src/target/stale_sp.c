@@ -10,15 +10,23 @@
 #include <unistd.h>
 
 #include "backend.h"
-#include "lwpstack/target_arch.h"
 
 #define PROBE_STACK_BYTES 16384
 /* The thread sleeps within microseconds, but on a busy machine it first waits for a processor. */
 #define PROBE_TIMEOUT SECOND
 
-/* Both are static, so that the thread can outlive the probe by a moment. */
+/* These are static, so that the thread can outlive the probe by a moment. */
 static _Alignas(max_align_t) char probe_stack[PROBE_STACK_BYTES];
-static struct probe_sleep probe_sleep;
+static _Atomic int probe_is_over;
+static _Atomic remote_addr probe_sp;
+
+/* The thread has no thread-local storage, which the sanitizers would use. */
+__attribute__((no_sanitize("address", "undefined"))) static int sleep_for_probe(void *unused)
+{
+    (void)unused;
+    arch_futex_wait(&probe_is_over, 0, NULL, &probe_sp);
+    return 0;
+}
 
 /* Returns the last number but one of the file once the thread sleeps, or 0. */
 static remote_addr await_shown_sp(pid_t tid)
@@ -41,13 +49,12 @@ static remote_addr await_shown_sp(pid_t tid)
 
 static bool probe_shows_stale_sp(void)
 {
-    pid_t tid =
-        clone(arch_sleep_for_probe, probe_stack + sizeof(probe_stack),
-              CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD, &probe_sleep);
+    pid_t tid = clone(sleep_for_probe, probe_stack + sizeof(probe_stack),
+                      CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD, NULL);
     remote_addr shown = tid > 0 ? await_shown_sp(tid) : 0;
-    probe_sleep.word = 1;
-    syscall(SYS_futex, &probe_sleep.word, FUTEX_WAKE, 1);
-    return shown && shown != probe_sleep.sp;
+    probe_is_over = 1;
+    syscall(SYS_futex, &probe_is_over, FUTEX_WAKE, 1);
+    return shown && shown != probe_sp;
 }
 
 bool kernel_shows_stale_sp(void)

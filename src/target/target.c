@@ -10,6 +10,7 @@ struct target *target_new(const struct target_backend *backend)
 {
     struct target *target = must_calloc(sizeof(*target));
     target->backend = backend;
+    target->facts.page_size = (size_t)getpagesize();
     target->task_dir_fd = target->memory_fd = -1;
     return target;
 }

@@ -2,7 +2,6 @@
 #include "call_repair.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/ptrace.h>
 
 #include "lwpstack/procfs.h"
@@ -21,6 +20,11 @@ void call_repair_clear(struct call_repair *repair)
     *repair = (struct call_repair){0};
 }
 
+void call_repair_keep_result(struct call_repair *repair)
+{
+    repair->phase = REPAIR_FINISHED;
+}
+
 bool call_repair_needs_watcher(const struct call_repair *repair)
 {
     return repair->transfer.done || repair->blocks || repair->surplus_signal;
@@ -28,7 +32,7 @@ bool call_repair_needs_watcher(const struct call_repair *repair)
 
 static bool is_interruption(int64_t result)
 {
-    return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND);
+    return result == -EINTR || syscall_result_repeats(result);
 }
 
 static void set_deadline(struct call_repair *repair)
@@ -36,33 +40,44 @@ static void set_deadline(struct call_repair *repair)
     repair->deadline = repair->timeout.length ? clock_now() + repair->timeout.length : 0;
 }
 
-/* Starts a repair if the thread has just returned from a call that was cut. */
-static void start(struct call_repair *repair, pid_t tid, const elf_gregset_t registers)
+static bool may_have_been_cut(const struct regset *registers)
 {
     struct system_call call;
-    if (!arch_decode_call(registers, &call))
+    return regset_decode_call(registers, &call) &&
+           (call_was_interrupted(&call) || short_transfer_is_possible(&call));
+}
+
+/* Starts a repair if the thread has just returned from a call that was cut. */
+static void start(struct call_repair *repair, pid_t tid, struct regset *registers)
+{
+    struct system_call call;
+    if (!may_have_been_cut(registers))
         return;
-    enum transfer_verdict verdict = short_transfer_start(&repair->transfer, tid, &call);
-    bool interrupted = arch_call_was_interrupted(&call);
+    bool has_arguments = regset_recover_argument(tid, registers, true);
+    regset_decode_call(registers, &call);
+    enum transfer_verdict verdict =
+        has_arguments ? short_transfer_start(&repair->transfer, tid, &call) : TRANSFER_IS_OVER;
+    bool interrupted = call_was_interrupted(&call);
     if (!interrupted && verdict == TRANSFER_IS_OVER)
         return;
     repair->call = call;
-    repair->failed = verdict == TRANSFER_STAYS_CUT || !arch_call_can_be_repeated(&call);
+    repair->failed =
+        !has_arguments || verdict == TRANSFER_STAYS_CUT || !call_can_be_repeated(&call);
     repair->phase = repair->failed ? REPAIR_FINISHED : REPAIR_PENDING;
     if (repair->failed)
         return;
-    memcpy(repair->registers, registers, sizeof(repair->registers));
+    repair->registers = *registers;
     repair->timeout = call_timeout_read(tid, &call);
     set_deadline(repair);
 }
 
 /* Ends the repair, and gives the program its registers with this result. */
-static void finish(struct call_repair *repair, pid_t tid, int64_t result, elf_gregset_t registers)
+static void finish(struct call_repair *repair, pid_t tid, int64_t result, struct regset *registers)
 {
     bool looks_cut = result == -EINTR || repair->transfer.done < repair->transfer.length;
-    memcpy(registers, repair->registers, sizeof(repair->registers));
+    *registers = repair->registers;
     arch_set_call_result(registers, result);
-    arch_store_registers(tid, registers);
+    regset_store(tid, registers);
     call_repair_clear(repair);
     repair->phase = looks_cut ? REPAIR_FINISHED : REPAIR_NONE;
 }
@@ -71,27 +86,23 @@ static void finish(struct call_repair *repair, pid_t tid, int64_t result, elf_gr
  * call that has done nothing, and returns from one that has done a part. */
 static void store_safe_registers(const struct call_repair *repair, pid_t tid, enum repair_stop stop)
 {
-    elf_gregset_t registers;
-    memcpy(registers, repair->registers, sizeof(registers));
+    struct regset registers = repair->registers;
+    /* Only a kernel that has yet to settle the call knows whether a handler has SA_RESTART. */
+    if (arch.settles_calls_early && stop == REPAIR_AT_EXIT &&
+        syscall_result_repeats(repair->call.result))
+        return;
     /* The kernel is sure to act on a code for restarting only where it delivers signals. */
     if (repair->transfer.done)
-        arch_set_call_result(registers, repair->call.result);
+        arch_set_call_result(&registers, repair->call.result);
     else if (stop == REPAIR_AT_EXIT)
-        arch_rewind_to_call(registers, &repair->call);
+        arch_rewind_to_call(&registers, &repair->call);
     else
-        arch_set_call_result(registers, -ERESTARTNOHAND);
-    arch_store_registers(tid, registers);
-}
-
-static bool may_have_been_cut(const elf_gregset_t registers)
-{
-    struct system_call call;
-    return arch_decode_call(registers, &call) &&
-           (arch_call_was_interrupted(&call) || short_transfer_is_possible(&call));
+        arch_set_call_result(&registers, -ERESTARTNOHAND);
+    regset_store(tid, &registers);
 }
 
 static void handle_signal(struct call_repair *repair, pid_t tid, int *signal,
-                          elf_gregset_t registers)
+                          struct regset *registers)
 {
     SCOPED_ARENA(arena);
     if (*signal == repair->surplus_signal) {
@@ -146,7 +157,7 @@ static bool add_result(struct call_repair *repair, pid_t tid, int64_t result, bo
         return repair->failures < MAX_FAILURES;
     }
     /* A repeated connect that times out says that an earlier one is in progress. */
-    if (result == -EALREADY && arch_decode_timeout(&repair->call).source == TIMEOUT_OF_CONNECTING)
+    if (result == -EALREADY && call_decode_timeout(&repair->call).source == TIMEOUT_OF_CONNECTING)
         repair->call.result = -EINPROGRESS;
     if (result < 0 && is_part)
         repair->call.result = short_transfer_result_after(transfer, result);
@@ -162,9 +173,11 @@ static bool add_result(struct call_repair *repair, pid_t tid, int64_t result, bo
 }
 
 static void handle_exit(struct call_repair *repair, pid_t tid, bool interrupted,
-                        elf_gregset_t registers)
+                        struct regset *registers)
 {
-    int64_t result = arch_call_result(registers);
+    struct system_call returned;
+    arch_decode_call(registers, &returned);
+    int64_t result = returned.result;
     unblock_signals(repair, tid);
     repair->phase = REPAIR_PENDING;
     repair->signalled = is_interruption(result) && !interrupted;
@@ -179,7 +192,7 @@ static void handle_exit(struct call_repair *repair, pid_t tid, bool interrupted,
 }
 
 /* Job control interrupts the calls of a program that is not traced, too. */
-static void handle_group_stop(struct call_repair *repair, pid_t tid, elf_gregset_t registers)
+static void handle_group_stop(struct call_repair *repair, pid_t tid, struct regset *registers)
 {
     if (repair->phase == REPAIR_PENDING)
         finish(repair, tid, repair->call.result, registers);
@@ -188,7 +201,7 @@ static void handle_group_stop(struct call_repair *repair, pid_t tid, elf_gregset
 }
 
 void call_repair_handle_stop(struct call_repair *repair, pid_t tid, enum repair_stop stop,
-                             bool interrupted, int *signal, elf_gregset_t registers)
+                             bool interrupted, int *signal, struct regset *registers)
 {
     repair->failed = repair->signalled = false;
     switch (stop) {
@@ -222,7 +235,7 @@ void call_repair_handle_stop(struct call_repair *repair, pid_t tid, enum repair_
         return;
     store_safe_registers(repair, tid, stop);
     /* To a client, the thread is still in the program's own call. */
-    memcpy(registers, repair->registers, sizeof(repair->registers));
+    *registers = repair->registers;
     arch_set_call_result(registers, -ERESTARTNOHAND);
 }
 
@@ -230,10 +243,9 @@ bool call_repair_prepare_resume(const struct call_repair *repair, pid_t tid)
 {
     if (repair->phase == REPAIR_PENDING && repair->transfer.done) {
         struct system_call part = short_transfer_next_part(&repair->transfer, &repair->call);
-        elf_gregset_t registers;
-        memcpy(registers, repair->registers, sizeof(registers));
-        arch_rewind_to_call(registers, &part);
-        arch_store_registers(tid, registers);
+        struct regset registers = repair->registers;
+        arch_rewind_to_call(&registers, &part);
+        regset_store(tid, &registers);
     }
     return repair->phase != REPAIR_NONE;
 }

@@ -8,9 +8,8 @@
 #ifndef LWPSTACK_TRACE_CALL_REPAIR_H
 #define LWPSTACK_TRACE_CALL_REPAIR_H
 
-#include <sys/procfs.h>
-
 #include "call_timeout.h"
+#include "lwpstack/arch.h"
 #include "short_transfer.h"
 
 enum repair_phase {
@@ -25,7 +24,7 @@ enum repair_phase {
 /* The state of one thread. A zeroed struct has no repair in progress. */
 struct call_repair {
     enum repair_phase phase;
-    elf_gregset_t registers; /* the program's own, as they were at the first interruption */
+    struct regset registers; /* the program's own, as they were at the first interruption */
     struct system_call call; /* the program's own, with the result so far */
     struct short_transfer transfer;
     struct call_timeout timeout;
@@ -54,10 +53,12 @@ enum repair_stop {
  * program's own. `interrupted` says whether PTRACE_INTERRUPT was sent since the last stop.
  * `*signal` is the signal to deliver, and becomes 0 if that must not happen. */
 void call_repair_handle_stop(struct call_repair *repair, pid_t tid, enum repair_stop stop,
-                             bool interrupted, int *signal, elf_gregset_t registers);
+                             bool interrupted, int *signal, struct regset *registers);
 /* Must be called just before a stopped thread is resumed. Returns whether that must be done with
  * PTRACE_SYSCALL. */
 bool call_repair_prepare_resume(const struct call_repair *repair, pid_t tid);
+/* Says that the thread is not returning from a call, although its registers may look so. */
+void call_repair_keep_result(struct call_repair *repair);
 /* Whether the thread would be harmed if the watcher exited now, or when it is next resumed. */
 bool call_repair_needs_watcher(const struct call_repair *repair);
 /* Frees the state and zeroes it. A thread that is stopped keeps its result so far. */

@@ -1,27 +1,14 @@
 /* What the watcher needs to know about each system call in order to repair it: whether it can be
- * repeated, what it transfers, and where its timeout is. These functions only decode arguments.
- * call_table_x86_64.c implements them. */
+ * repeated, what it transfers, and where its timeout is. These functions only decode arguments. */
 #ifndef LWPSTACK_TRACE_CALL_TABLE_H
 #define LWPSTACK_TRACE_CALL_TABLE_H
 
-#include "lwpstack/base.h"
-
-/* The kernel's internal results that mean "restart the call". A tracer sees them, but the program
- * never does. They differ in what happens if a signal handler runs first. */
-#define ERESTARTSYS 512    /* the call fails with EINTR, unless the handler has SA_RESTART */
-#define ERESTARTNOINTR 513 /* the call is restarted all the same */
-#define ERESTARTNOHAND 514 /* the call fails with EINTR */
-
-struct system_call {
-    long number;
-    uint64_t arguments[6];
-    int64_t result; /* an error is a negated value of errno */
-};
+#include "lwpstack/arch_syscalls.h"
 
 /* Whether the call was interrupted before it had done anything, and the kernel would not restart it
  * as it should. */
-bool arch_call_was_interrupted(const struct system_call *call);
-bool arch_call_can_be_repeated(const struct system_call *call);
+bool call_was_interrupted(const struct system_call *call);
+bool call_can_be_repeated(const struct system_call *call);
 
 enum transfer_kind {
     TRANSFER_READ,    /* read and its relatives */
@@ -50,9 +37,9 @@ struct transfer_arguments {
 };
 
 /* Returns false if the call is no transfer that a signal can cut short. */
-bool arch_decode_transfer(const struct system_call *call, struct transfer_arguments *transfer);
+bool call_decode_transfer(const struct system_call *call, struct transfer_arguments *transfer);
 /* Returns a call that does a part of the transfer `whole`. The form of `part` is BUFFER_PLAIN. */
-struct system_call arch_encode_transfer(const struct system_call *whole,
+struct system_call call_encode_transfer(const struct system_call *whole,
                                         const struct transfer_arguments *part);
 
 enum timeout_source {
@@ -74,6 +61,6 @@ struct timeout_argument {
     int64_t result; /* what the call returns when it times out */
 };
 
-struct timeout_argument arch_decode_timeout(const struct system_call *call);
+struct timeout_argument call_decode_timeout(const struct system_call *call);
 
 #endif

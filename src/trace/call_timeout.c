@@ -26,7 +26,7 @@ static struct call_timeout read_socket_timeout(pid_t tid, const struct system_ca
     if (argument->source == TIMEOUT_OF_RECEIVING)
         return (struct call_timeout){true, file.receive_timeout, argument->result, false};
     struct transfer_arguments transfer;
-    bool is_copy = arch_decode_transfer(call, &transfer) && transfer.kind == TRANSFER_COPY;
+    bool is_copy = call_decode_transfer(call, &transfer) && transfer.kind == TRANSFER_COPY;
     /* A Unix socket does not go on connecting after the timeout, as TCP does. */
     return (struct call_timeout){true, file.send_timeout, file.is_unix ? -EAGAIN : argument->result,
                                  file.is_unix || is_copy};
@@ -34,7 +34,7 @@ static struct call_timeout read_socket_timeout(pid_t tid, const struct system_ca
 
 struct call_timeout call_timeout_read(pid_t tid, const struct system_call *call)
 {
-    struct timeout_argument argument = arch_decode_timeout(call);
+    struct timeout_argument argument = call_decode_timeout(call);
     struct call_timeout timeout = {.known = true, .result = argument.result};
     remote_addr pointer;
     switch (argument.source) {

@@ -7,7 +7,7 @@
 
 static void await_stop(struct tracer *tracer, struct target *target, struct lwp *lwp, int64_t start)
 {
-    while (!lwp->gone && !stop_poll(tracer, lwp)) {
+    while (!lwp->gone && !stop_poll(tracer, target, lwp)) {
         int64_t timeout = stop_check_state(target, lwp) == 'D' ? STATE_D_TIMEOUT : STOP_TIMEOUT;
         if (lwp->stop_state == LWP_NOT_HELD || clock_now() >= start + timeout)
             return;

@@ -34,7 +34,7 @@ static int enable_or_close(int fd)
 
 int hw_breakpoint_open_disabled(pid_t tid, remote_addr address)
 {
-    return open_disabled(tid, HW_BREAKPOINT_X, address, sizeof(long));
+    return open_disabled(tid, HW_BREAKPOINT_X, address, arch.breakpoint_length);
 }
 
 int hw_breakpoint_open(pid_t tid, remote_addr address)

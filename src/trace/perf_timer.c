@@ -36,7 +36,7 @@ static struct perf_event_attr describe_timer(enum perf_timer_kind kind, int64_t 
         .config = PERF_COUNT_SW_TASK_CLOCK,
         .sample_period = (uint64_t)period,
         .sample_type = PERF_SAMPLE_REGS_USER | (stack_bytes ? PERF_SAMPLE_STACK_USER : 0),
-        .sample_regs_user = arch_perf_register_mask,
+        .sample_regs_user = arch.perf_registers,
         .sample_stack_user = (uint32_t)stack_bytes,
         .mmap = stack_bytes > 0,
         .mmap_data = kind == PERF_TIMER_STACK,
@@ -226,8 +226,10 @@ static struct perf_sample read_registers(const struct perf_timer *timer, uint64_
     struct reader values = reader_of(record.words, sizeof(record.words));
     if (reader_uint(&values, sizeof(uint64_t)) != PERF_SAMPLE_REGS_ABI_64)
         return (struct perf_sample){0};
-    struct perf_sample sample = arch_decode_perf_registers(
-        &values, (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL);
+    struct perf_sample sample = {.registers = arch_decode_perf_registers(&values)};
+    sample.in_syscall =
+        (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL &&
+        arch_entered_by_syscall(&sample.registers);
     *position += sizeof(record.header) + values.at;
     return sample;
 }

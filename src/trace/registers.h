@@ -1,25 +1,22 @@
-/* Reads and writes the registers of a stopped thread, and the system call that they hold. */
+/* Reads and writes the registers of a thread that the caller traces and has stopped. */
 #ifndef LWPSTACK_TRACE_REGISTERS_H
 #define LWPSTACK_TRACE_REGISTERS_H
 
-#include "call_table.h"
-#include "lwpstack/target_arch.h"
+#include "lwpstack/arch.h"
 
-/* Reads the registers of a thread that the caller traces and has stopped, or returns false. With
- * `undo_eintr`, if a system call has just failed with EINTR and is safe to restart, also changes
- * its result so that the kernel restarts it, unless a signal handler runs first. */
-bool arch_fetch_registers(pid_t tid, bool undo_eintr, elf_gregset_t registers);
-void arch_store_registers(pid_t tid, const elf_gregset_t registers);
+/* Returns false if the thread has gone. */
+bool regset_fetch(pid_t tid, struct regset *regset);
+void regset_store(pid_t tid, const struct regset *regset);
 
-/* The rest only work on a copy of the registers. */
+/* Returns false unless the thread is returning from a call of 64-bit code. */
+static inline bool regset_decode_call(const struct regset *regset, struct system_call *call)
+{
+    return arch_decode_call(regset, call) && arch_call_is_native(regset);
+}
 
-/* Returns false unless the thread is returning from a system call. The calls of 32-bit code, which
- * have other numbers, do not count. */
-bool arch_decode_call(const elf_gregset_t registers, struct system_call *call);
-int64_t arch_call_result(const elf_gregset_t registers);
-void arch_set_call_result(elf_gregset_t registers, int64_t result);
-/* Changes the registers of a thread that is returning from a system call, so that it executes the
- * same instruction again, and makes `call` with it. */
-void arch_rewind_to_call(elf_gregset_t registers, const struct system_call *call);
+/* Gets the first argument of such a call, if the result has overwritten it. Returns false if it
+ * stays lost. This can wait for an exec in the thread's process, unless `has_time_limit` is set.
+ * Only then does it use the heap. */
+bool regset_recover_argument(pid_t tid, struct regset *regset, bool has_time_limit);
 
 #endif

@@ -123,7 +123,7 @@ static bool can_be_split(const struct short_transfer *transfer)
 bool short_transfer_is_possible(const struct system_call *call)
 {
     struct transfer_arguments arguments;
-    return call->result > 0 && arch_decode_transfer(call, &arguments) &&
+    return call->result > 0 && call_decode_transfer(call, &arguments) &&
            !do_flags_allow_short_count(&arguments) &&
            (arguments.form != BUFFER_PLAIN || (uint64_t)call->result < arguments.length);
 }
@@ -181,7 +181,7 @@ enum transfer_verdict short_transfer_start(struct short_transfer *transfer, pid_
 {
     if (!short_transfer_is_possible(call))
         return TRANSFER_IS_OVER;
-    arch_decode_transfer(call, &transfer->arguments);
+    call_decode_transfer(call, &transfer->arguments);
     transfer->done = (uint64_t)call->result;
     enum transfer_verdict verdict = judge(transfer, tid);
     if (verdict != TRANSFER_GOES_ON)
@@ -202,7 +202,7 @@ struct system_call short_transfer_next_part(const struct short_transfer *transfe
     part.length = buffer->length - skipped;
     if (part.offset >= 0)
         part.offset += (int64_t)transfer->done;
-    return arch_encode_transfer(whole, &part);
+    return call_encode_transfer(whole, &part);
 }
 
 bool short_transfer_advance(struct short_transfer *transfer, pid_t tid, uint64_t count)

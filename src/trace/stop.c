@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "eintr_repair.h"
 #include "lwpstack/base_ancestor.h"
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
@@ -27,12 +28,14 @@
 struct ptrace_step {
     struct lwp lwp;
     int cause; /* the errno of a failed PTRACE_SEIZE, or 0 */
+    /* What check_stopped has found. */
+    struct regset regset;
+    enum eintr_outcome eintr;
 };
 
 _Static_assert(sizeof(struct ptrace_step) <= ANCESTOR_CONTEXT_MAX_BYTES, "the step must fit");
 
-/* Returns the step's `cause`. */
-static int run_step(void (*function)(void *step), struct lwp *lwp)
+static struct ptrace_step run_step(void (*function)(void *step), struct lwp *lwp)
 {
     struct ptrace_step step = {.lwp = *lwp};
     if (lwp->through_ancestor)
@@ -40,7 +43,7 @@ static int run_step(void (*function)(void *step), struct lwp *lwp)
     else
         function(&step);
     *lwp = step.lwp;
-    return step.cause;
+    return step;
 }
 
 static void seize_step(void *context)
@@ -113,7 +116,7 @@ struct error *stop_attach(struct tracer *tracer, struct target *target, struct l
     /* A failure is retried if the thread has no other tracer, since one may have detached between
      * PTRACE_SEIZE and the read of TracerPid. If there is another tracer, it may be a watcher. */
     lwp->through_ancestor = target_needs_ancestor(target);
-    for (int attempt = 1, cause; (cause = run_step(seize_step, lwp)); attempt++) {
+    for (int attempt = 1, cause; (cause = run_step(seize_step, lwp).cause); attempt++) {
         pid_t other_tracer;
         if (cause == ESRCH) {
             lwp->gone = true;
@@ -174,51 +177,66 @@ struct error *stop_request(struct tracer *tracer, struct target *target, struct 
 }
 
 /* Does the work of stop_poll for a thread that the watcher traces. */
-static void poll_watcher(struct tracer *tracer, struct lwp *lwp)
+static void poll_watcher(struct tracer *tracer, struct target *target, struct lwp *lwp)
 {
     struct watcher_request request = {.kind = REQUEST_GET_REGISTERS, .id = lwp->tid};
     struct watcher_reply reply;
     int error_code = tracer->watcher_fd < 0 ? EPIPE : ask_watcher(tracer, request, &reply);
     if (!error_code) {
         lwp->stop_state = LWP_STOPPED;
-        arch_decode_registers(lwp, reply.registers);
+        lwp_set_registers(target, lwp, &reply.registers);
     } else if (error_code != EAGAIN) {
         lwp->stop_state = LWP_NOT_HELD;
     }
 }
 
-/* Returns whether a seized thread has stopped. If so, reads its signal and its registers. */
-static bool check_stopped(struct lwp *lwp)
+/* PTRACE_EVENT_STOP comes with SIGTRAP after PTRACE_INTERRUPT, and with the stopping signal in a
+ * group-stop. The signal of a signal-delivery-stop must be passed on, unless lwpstack sent it. */
+static enum tracer_stop classify_stop(const struct lwp *lwp, const siginfo_t *info)
 {
+    if (lwp->reentering && info->si_signo == SIGTRAP && info->si_code == SYSCALL_STOP)
+        return STOPPED_AT_CALL;
+    if (info->si_code == (PTRACE_EVENT_STOP << 8 | info->si_signo))
+        return info->si_signo == SIGTRAP ? STOPPED_BY_LWPSTACK : STOPPED_BY_JOB_CONTROL;
+    return perf_sent_signal(lwp->perf_fd, info) ? STOPPED_BY_LWPSTACK : STOPPED_BY_SIGNAL;
+}
+
+/* If a seized thread has stopped, makes it LWP_STOPPED and reads its signal and its registers. */
+static void check_stopped(void *context)
+{
+    struct ptrace_step *step = context;
+    struct lwp *lwp = &step->lwp;
     siginfo_t info;
     if (ptrace(PTRACE_GETSIGINFO, lwp->tid, NULL, &info) != 0)
-        return false;
-    /* PTRACE_EVENT_STOP comes with SIGTRAP after PTRACE_INTERRUPT, and with the stopping signal in
-     * a group-stop. Any other stop is a signal-delivery-stop, whose signal must be passed on
-     * unless lwpstack sent it. */
-    bool is_event = info.si_code == (PTRACE_EVENT_STOP << 8 | info.si_signo);
-    bool by_job_control = is_event && info.si_signo != SIGTRAP;
-    lwp->signal = is_event || perf_sent_signal(lwp->perf_fd, &info) ? 0 : info.si_signo;
-    lwp->stop_state = LWP_STOPPED;
-    /* Job control would have caused an EINTR even without lwpstack, so that one is not undone. */
-    elf_gregset_t registers;
-    lwp->gone = !arch_fetch_registers(lwp->tid, !by_job_control, registers);
+        return;
+    enum tracer_stop stop = classify_stop(lwp, &info);
+    lwp->signal = stop == STOPPED_BY_SIGNAL ? info.si_signo : 0;
+    lwp->gone = !regset_fetch(lwp->tid, &step->regset);
     if (!lwp->gone)
-        arch_decode_registers(lwp, registers);
-    return true;
+        step->eintr = eintr_repair(lwp, stop, &step->regset);
+    if (step->eintr != EINTR_RESUMED)
+        lwp->stop_state = LWP_STOPPED;
 }
 
-static void check_step(void *context)
+/* Does the work of stop_poll for a thread that the tracer has seized. */
+static void poll_seized(struct target *target, struct lwp *lwp)
 {
-    check_stopped(&((struct ptrace_step *)context)->lwp);
+    struct ptrace_step step = run_step(check_stopped, lwp);
+    if (lwp->stop_state != LWP_STOPPED || lwp->gone)
+        return;
+    lwp_set_registers(target, lwp, &step.regset);
+    if (step.eintr == EINTR_STAYS) {
+        lwp->stopped_asleep = false;
+        arch_decode_call(&step.regset, &lwp->finished);
+    }
 }
 
-bool stop_poll(struct tracer *tracer, struct lwp *lwp)
+bool stop_poll(struct tracer *tracer, struct target *target, struct lwp *lwp)
 {
     if (lwp->stop_state == LWP_STOPPING && lwp->seized)
-        run_step(check_step, lwp);
+        poll_seized(target, lwp);
     else if (lwp->stop_state == LWP_STOPPING)
-        poll_watcher(tracer, lwp);
+        poll_watcher(tracer, target, lwp);
     return lwp->stop_state == LWP_STOPPED;
 }
 
@@ -253,7 +271,9 @@ void stop_sleep(struct tracer *tracer, int64_t timeout)
 static void detach_step(void *context)
 {
     struct lwp *lwp = &((struct ptrace_step *)context)->lwp;
-    if (lwp->stop_state == LWP_STOPPING && !check_stopped(lwp))
+    if (lwp->stop_state == LWP_STOPPING)
+        check_stopped(context);
+    if (lwp->stop_state == LWP_STOPPING)
         return;
     /* This fails only for a thread that was killed meanwhile. */
     bool detached = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;

@@ -6,6 +6,7 @@
 #include <uthash.h>
 
 #include "call_repair.h"
+#include "running_handlers.h"
 #include "watcher_tracees.h"
 
 /* The longest time that a crash, or a thread for a client, is held. */
@@ -19,8 +20,9 @@ struct tracee {
     bool unwanted;           /* it is detached at the first stop where that does no harm */
     bool dependent;          /* see call_repair_needs_watcher */
     int signal;              /* the signal to deliver when the thread is resumed, or 0 */
-    elf_gregset_t registers; /* the program's own, as they were at the last stop */
+    struct regset registers; /* the program's own, as they were at the last stop */
     struct call_repair repair;
+    struct running_handlers handlers;
     struct signal_info handled[MAX_HANDLED_SIGNALS]; /* see struct fatal_signal */
     int client;            /* the client that the thread is held for, or 0 */
     int64_t hold_deadline; /* when that hold expires */

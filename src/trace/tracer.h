@@ -7,6 +7,9 @@
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/trace_stop.h"
 
+/* The signal number of a stop at a system call, under PTRACE_O_TRACESYSGOOD. */
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+
 struct tracer {
     tracer_work *work;
     void *context;
@@ -42,9 +45,6 @@ void tracer_set_reaping(bool enabled);
  * deadline and still alive. */
 bool tracer_await(pid_t pid, _Atomic int *running, struct watchdog *watchdog, bool gives_up,
                   int *status);
-
-/* futex_x86_64.c */
-
 /* Sleeps while `*word` is `value`, for at most `timeout`. */
 void futex_wait_keeping_errno(_Atomic int *word, int value, int64_t timeout);
 

@@ -42,3 +42,10 @@ bool tracer_await(pid_t pid, _Atomic int *running, struct watchdog *watchdog, bo
     }
     return false;
 }
+
+void futex_wait_keeping_errno(_Atomic int *word, int value, int64_t timeout)
+{
+    struct timespec span = clock_timespec(timeout);
+    _Atomic remote_addr sp;
+    arch_futex_wait(word, value, &span, &sp);
+}

@@ -33,7 +33,7 @@ int tracee_set_handle_hold_request(struct tracee_set *set, int client,
     /* Any client may read the threads of a held crash. */
     if (tracee->client != client && !crash_hold_find(set, tracee->pid))
         return EBUSY;
-    memcpy(reply->registers, tracee->registers, sizeof(reply->registers));
+    reply->registers = tracee->registers;
     if (request->kind == REQUEST_GET_REGISTERS && !tracee->stopped)
         return EAGAIN;
     if (request->kind == REQUEST_RELEASE && tracee->client == client) {

@@ -3,7 +3,6 @@
 #include <sys/ptrace.h>
 
 #include "lwpstack/procfs.h"
-#include "registers.h"
 #include "tracee.h"
 
 /* How long the other threads stay stopped after a crash is released, for the signal to kill
@@ -55,12 +54,11 @@ void crash_hold_if_fatal(struct tracee_set *set, struct tracee *tracee)
     SCOPED_ARENA(arena);
     int number = tracee->signal;
     siginfo_t info;
-    if ((number != SIGSEGV && number != SIGBUS && number != SIGILL && number != SIGFPE &&
-         number != SIGABRT) ||
-        crash_hold_find(set, tracee->pid) ||
+    if (!signal_is_crash(number) || crash_hold_find(set, tracee->pid) ||
         ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
         return;
-    struct signal_info signal = arch_signal_info(&info, tracee->registers);
+    struct registers registers = arch_decode_registers(&tracee->registers);
+    struct signal_info signal = signal_info_of(&info, &registers);
     const char *status = procfs_read(&arena, tracee->tid, "status", NULL) ?: "";
     bool sent = signal.code <= 0;
     if (procfs_number(status, "SigCgt", 0, 16) & procfs_signal_bit(number)) {

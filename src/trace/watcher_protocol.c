@@ -76,7 +76,9 @@ int watcher_send_request(int watcher_fd, const struct watcher_request *request,
         struct pollfd readable = {watcher_fd, POLLIN, 0};
         if (BLOCKING(poll(&readable, 1, (int)(left / MILLISECOND) + 1)) <= 0)
             continue;
-        if (recv(watcher_fd, reply, sizeof(*reply), MSG_DONTWAIT) != sizeof(*reply))
+        *reply = (struct watcher_reply){0};
+        if (recv(watcher_fd, reply, sizeof(*reply), MSG_DONTWAIT) <
+            (ssize_t)offsetof(struct watcher_reply, registers.tls))
             break;
         if (reply->serial == request->serial)
             return reply->error_code;

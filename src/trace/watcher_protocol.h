@@ -4,7 +4,7 @@
 #ifndef LWPSTACK_TRACE_WATCHER_PROTOCOL_H
 #define LWPSTACK_TRACE_WATCHER_PROTOCOL_H
 
-#include "lwpstack/target_arch.h"
+#include "lwpstack/target.h"
 
 #define WATCHER_REPLY_TIMEOUT SECOND
 
@@ -38,9 +38,9 @@ struct watcher_request {
 
 struct watcher_reply {
     uint32_t serial;
-    int error_code; /* 0, or a value of errno */
-    pid_t tid;      /* if REQUEST_ATTACH failed: the thread that could not be seized */
-    elf_gregset_t registers;
+    int error_code;          /* 0, or a value of errno */
+    pid_t tid;               /* if REQUEST_ATTACH failed: the thread that could not be seized */
+    struct regset registers; /* the watcher of release 0.1.0 sends only `general` */
 };
 
 /* The next three functions return a socket that the caller closes, or -1. */

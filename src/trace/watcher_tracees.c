@@ -23,8 +23,6 @@
 #define EVENTS_BETWEEN_SCANS 256
 /* No more cut calls than this are reported, so that there is room in the pipe for crashes. */
 #define MAX_CUT_CALLS 10
-/* The signal number of a stop at a system call, under PTRACE_O_TRACESYSGOOD. */
-#define SYSCALL_STOP (SIGTRAP | 0x80)
 
 struct tracee *tracee_find(const struct tracee_set *set, pid_t tid)
 {
@@ -124,8 +122,9 @@ static void interrupt_woken_threads(const struct tracee_set *set, const struct t
  * leaves it stopped until SIGCONT. */
 static void continue_thread(const struct tracee_set *set, struct tracee *tracee)
 {
-    int request =
-        call_repair_prepare_resume(&tracee->repair, tracee->tid) ? PTRACE_SYSCALL : PTRACE_CONT;
+    bool follows_calls =
+        call_repair_prepare_resume(&tracee->repair, tracee->tid) || tracee->handlers.count;
+    int request = follows_calls ? PTRACE_SYSCALL : PTRACE_CONT;
     /* The signal that has woken this thread has woken no other. */
     int own_signals = tracee->repair.signalled ? 1 : 0;
     if (count_ignored_signals_queued(tracee->tid) > own_signals)
@@ -208,9 +207,11 @@ static void handle_ptrace_event(struct tracee_set *set, struct tracee *tracee, i
     known->pid = 0;
     tracee->pid = tracee->tid;
     memset(tracee->handled, 0, sizeof(tracee->handled));
+    tracee->handlers = (struct running_handlers){0};
 }
 
-/* Collects a stop at a system call, which has no signal to deliver, and says which kind it is. */
+/* Collects a stop at a system call, which has no signal to deliver, and says which kind it is. The
+ * exit of a call that is not being repaired is passed in the same way as an entry. */
 static enum repair_stop collect_syscall_stop(const struct tracee *tracee)
 {
     wait_events_collect_stop(tracee->tid);
@@ -278,10 +279,12 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
             return true;
         }
     }
-    if (!arch_fetch_registers(tid, false, tracee->registers))
+    if (!regset_fetch(tid, &tracee->registers))
         return true;
     call_repair_handle_stop(&tracee->repair, tid, stop, tracee->interrupted, &tracee->signal,
-                            tracee->registers);
+                            &tracee->registers);
+    if (running_handlers_update(&tracee->handlers, tid, stop, tracee->signal, &tracee->registers))
+        call_repair_keep_result(&tracee->repair);
     set_dependent(set, tracee, call_repair_needs_watcher(&tracee->repair));
     if (tracee->repair.failed)
         report_cut_call(set, tracee);

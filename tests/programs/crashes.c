@@ -60,6 +60,11 @@ FRAME void divide(void)
 
 FRAME void illegal(void)
 {
+    __asm__ volatile(UNDEFINED_INSTRUCTION);
+}
+
+FRAME void trap(void)
+{
     __builtin_trap();
 }
 

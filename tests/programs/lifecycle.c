@@ -239,12 +239,13 @@ static void reload(void)
  * page then blocks for ever. */
 FRAME static void *trap_reader(void *stack)
 {
-    char room[3 * 4096];
-    void *page = room + 4096 - (size_t)room % 4096;
+    size_t page_size = (size_t)getpagesize();
+    char room[3 * page_size];
+    void *page = room + page_size - (size_t)room % page_size;
     int faults = (int)syscall(SYS_userfaultfd, 0);
     struct uffdio_api api = {.api = UFFD_API};
     struct uffdio_register range = {{(size_t)stack, TRAP_STACK}, UFFDIO_REGISTER_MODE_MISSING, 0};
-    madvise(page, 4096, MADV_DONTNEED);
+    madvise(page, page_size, MADV_DONTNEED);
     if (ioctl(faults, UFFDIO_API, &api) != 0 || ioctl(faults, UFFDIO_REGISTER, &range) != 0)
         say("unsupported");
     answer();

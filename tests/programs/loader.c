@@ -16,11 +16,10 @@ FRAME static void call_back(void)
 
 FRAME static void run_generated(void)
 {
-    /* push %rbp; mov %rsp, %rbp; call *%rdi */
-    static const char code[] = "\x55\x48\x89\xe5\xff\xd7\xcc";
-    void *page =
-        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ((void (*)(void (*)(void)))memcpy(page, code, sizeof(code)))(call_back);
+    /* push %rbp; mov %rsp, %rbp; call *%rdi. Or: stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0 */
+    static const char code[] = BY_PROCESSOR("\x55\x48\x89\xe5\xff\xd7\xcc",
+                                            "\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\x00\x00\x3f\xd6");
+    run_code(code, sizeof(code), call_back);
     KEEP_FRAME();
 }
 

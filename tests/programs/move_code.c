@@ -5,8 +5,6 @@
 
 #include "scene.h"
 
-#define PAGE 4096
-
 static void move(char *start, size_t size, const char *how)
 {
     int fd = strcmp(how, "memfd") == 0 ? memfd_create("text", 0) : -1;
@@ -31,6 +29,6 @@ __attribute__((constructor)) static void move_code(void)
     }
     fclose(maps);
     require(start != NULL, module);
-    size_t margin = strcmp(how, "middle") == 0 ? PAGE : 0;
+    size_t margin = strcmp(how, "middle") == 0 ? (size_t)getpagesize() : 0;
     move(start + margin, (size_t)(end - start) - 2 * margin, how);
 }

@@ -28,6 +28,26 @@ static char received[SIZE];
 static const char *path;
 static int fd;
 
+#ifdef __aarch64__
+#define SYS_epoll_wait SYS_epoll_pwait
+
+static long call(long number, long first, long second, long third, long fourth)
+{
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = first;
+    register long x1 __asm__("x1") = second, x2 __asm__("x2") = third;
+    register long x3 __asm__("x3") = fourth, x4 __asm__("x4") = 0, x5 __asm__("x5") = 0;
+    register long x7 __asm__("x7") = 77; /* the kernel borrows this one at a stop for a call */
+    __asm__ volatile("svc #0"
+                     : "+r"(x8), "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5),
+                       "+r"(x7)
+                     :
+                     : "memory");
+    long result = x0;
+    require(x8 == number && x1 == second && x2 == third && x3 == fourth && !x4 && !x5 && x7 == 77,
+            "the registers have changed");
+    return result;
+}
+#else
 static long call(long number, long first, long second, long third, long fourth)
 {
     register long rax __asm__("rax") = number, rdi __asm__("rdi") = first;
@@ -42,6 +62,7 @@ static long call(long number, long first, long second, long third, long fourth)
             "the registers have changed");
     return result;
 }
+#endif
 
 #define CALL(name, a, b, c, d) call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d))
 
@@ -106,7 +127,7 @@ static long make_call(const char *name)
     if (IS("getrandom"))
         return CALL(getrandom, received, SIZE, 0, 0);
     if (IS("stat"))
-        return CALL(stat, path, &(struct stat){0}, 0, 0);
+        return CALL(newfstatat, AT_FDCWD, path, &(struct stat){0}, 0);
     if (IS("close"))
         return CALL(close, open(path, O_RDONLY), 0, 0, 0);
     if (IS("sigtimedwait"))

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Marks a function that must keep its own frame and name. */
@@ -17,6 +18,14 @@
 #endif
 /* Placed after a call, this keeps the compiler from making it a tail call. */
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+
+#ifdef __aarch64__
+#define BY_PROCESSOR(x86_64, aarch64) aarch64
+#else
+#define BY_PROCESSOR(x86_64, aarch64) x86_64
+#endif
+
+#define UNDEFINED_INSTRUCTION BY_PROCESSOR("ud2", "udf #0")
 
 struct scene {
     const char *name;
@@ -45,6 +54,17 @@ static inline pthread_t start_thread_on(void *(*function)(void *), void *argumen
     require(pthread_create(&thread, &attributes, function, argument) == 0, "pthread_create");
     pthread_attr_destroy(&attributes);
     return thread;
+}
+
+/* Runs machine code from anonymous memory, with a function for it to call. */
+static inline __attribute__((always_inline)) void run_code(const char *code, size_t size,
+                                                           void (*callback)(void))
+{
+    char *page =
+        mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, code, size);
+    __builtin___clear_cache(page, page + size);
+    ((void (*)(void (*)(void)))page)(callback);
 }
 
 /* Reads one line of input. Returns false at the end of the input. */

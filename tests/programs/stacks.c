@@ -78,8 +78,9 @@ FRAME static void signalled_elsewhere(void)
 
 /* The fault is at the first byte of a function, so an unwinder that subtracts one from the address
  * lands in another function. */
-__asm__(".text\n.type trap_at_entry, @function\ntrap_at_entry:\n.cfi_startproc\nud2\n"
-        ".cfi_endproc\n.size trap_at_entry, .-trap_at_entry");
+__asm__(
+    ".text\n.type trap_at_entry, %function\ntrap_at_entry:\n.cfi_startproc\n" UNDEFINED_INSTRUCTION
+    "\n.cfi_endproc\n.size trap_at_entry, .-trap_at_entry");
 void trap_at_entry(void);
 
 FRAME static void trap(void)
@@ -170,27 +171,23 @@ FRAME static void loop_frames(void)
     KEEP_FRAME();
 }
 
-static void *generate(const char *code, size_t size)
-{
-    return memcpy(
-        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-        code, size);
-}
-
 /* Generated code that keeps no frame pointer. */
 FRAME static void run_opaque_code(void)
 {
-    /* sub $24, %rsp; xor %ebp, %ebp; call *%rdi */
-    static const char code[] = "\x48\x83\xec\x18\x31\xed\xff\xd7\xcc";
-    ((void (*)(void (*)(void)))generate(code, sizeof(code)))(park);
+    /* sub $24, %rsp; xor %ebp, %ebp; call *%rdi. Or: stp x29, x30, [sp, #-32]!; mov x29, #0; blr x0
+     */
+    static const char code[] = BY_PROCESSOR("\x48\x83\xec\x18\x31\xed\xff\xd7\xcc",
+                                            "\xfd\x7b\xbe\xa9\x1d\x00\x80\xd2\x00\x00\x3f\xd6");
+    run_code(code, sizeof(code), park);
     KEEP_FRAME();
 }
 
 /* Generated code with no frame pointer and a frame of a megabyte, too large for a stack scan. */
 FRAME static void run_vast_code(void)
 {
-    static const char code[] = "\x48\x81\xec\x08\x00\x10\x00\x31\xed\xff\xd7\xcc";
-    ((void (*)(void (*)(void)))generate(code, sizeof(code)))(park);
+    static const char code[] = BY_PROCESSOR("\x48\x81\xec\x08\x00\x10\x00\x31\xed\xff\xd7\xcc",
+                                            "\xff\x03\x44\xd1\x1d\x00\x80\xd2\x00\x00\x3f\xd6");
+    run_code(code, sizeof(code), park);
     KEEP_FRAME();
 }
 

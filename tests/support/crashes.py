@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from .jobs import SCENES
+from .processor import by_processor
 from .product import functions, python_frames
 from .tools import output_of, tool
 
@@ -18,7 +19,9 @@ KINDS = {"null": (signal.SIGSEGV, "null pointer", 8),
          "double_free": (signal.SIGABRT, "aborted itself", None),
          "bad_jump": (signal.SIGSEGV, "a jump", 0xdead0000),
          "overflow": (signal.SIGSEGV, "stack overflowed", None),
-         "divide": (signal.SIGFPE, "division by zero", None),
+         # A division by zero does not fault on aarch64, and a trap is a signal of its own there.
+         **by_processor({"divide": (signal.SIGFPE, "division by zero", None)},
+                        {"trap": (signal.SIGTRAP, "a trap", None)}),
          "illegal": (signal.SIGILL, "instruction", None),
          "past_the_file": (signal.SIGBUS, "no such page", None)}
 MAIN_KINDS = list(KINDS)[:5]
@@ -31,7 +34,8 @@ def check_crash(whole, kind):
     [process], [finding] = whole["processes"], whole["findings"]
     first, told = process["threads"][0], process["signal"]
     assert (told["name"], told["number"], told["tid"]) == (number.name, number, first["tid"])
-    assert cause in told["cause"] and ("address" in told) == (number != signal.SIGABRT)
+    assert cause in told["cause"]
+    assert ("address" in told) == (number not in (signal.SIGABRT, signal.SIGTRAP))
     assert address is None or int(told["address"], 16) == address
     assert finding["kind"] == "crash" and finding["threads"][0]["tid"] == first["tid"]
     caller = first

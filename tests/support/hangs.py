@@ -1,5 +1,6 @@
 """Tells from /proc, without asking lwpstack, when a scene of hangs.py has reached its hang."""
-from .jobs import FUTEX, RESTART, await_syscall, is_blocked, wait_for
+from .jobs import await_syscall, is_blocked, wait_for
+from .processor import FUTEX, RESTART
 
 MAIN, CHILDREN = "the main thread", "the children"
 # The threads that end up blocked. In the other scenes, that is only the main thread.

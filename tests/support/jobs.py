@@ -10,19 +10,14 @@ import subprocess
 import time
 from pathlib import Path
 
+from .processor import FUTEX, RESTART, SLEEP_CALLS
+
 TESTS = Path(__file__).resolve().parent.parent
 SCENES = TESTS / "scenes"
 # The timeout of every wait, in seconds. It is long enough that only a hang reaches it.
 PATIENCE = int(os.environ.get("LWPSTACK_PATIENCE", 60))
 PR_SET_PTRACER, PR_SET_PTRACER_ANY = 0x59616D61, ctypes.c_ulong(-1)
 LIBC = ctypes.CDLL(None)
-# System call numbers of x86-64, as /proc/TID/syscall gives them.
-READ, SELECT, PAUSE, NANOSLEEP, FUTEX, CLOCK_NANOSLEEP, PSELECT = 0, 23, 34, 35, 202, 230, 270
-# After a stop, the kernel resumes a wait that has a timeout as restart_syscall.
-RESTART = 219
-PERF_EVENT_OPEN = 298
-# Older Pythons implement time.sleep with select.
-SLEEP_CALLS = SELECT, NANOSLEEP, CLOCK_NANOSLEEP, PSELECT
 
 
 def wait_for(condition, what):

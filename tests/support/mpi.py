@@ -1,7 +1,8 @@
 """Runs real MPI jobs on this machine, over shared memory or loopback TCP."""
 from pathlib import Path
 
-from .jobs import SCENES, SLEEP_CALLS, await_cpu_use, await_syscall, descendants_of, status_of
+from .jobs import SCENES, await_cpu_use, await_syscall, descendants_of, status_of
+from .processor import SLEEP_CALLS
 from .tools import tool
 
 STUCK_AT = (SCENES / "ranks.py").read_text().splitlines().index("        time.sleep(3600)") + 1

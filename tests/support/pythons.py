@@ -4,18 +4,21 @@ import os
 from pathlib import Path
 
 from .jobs import SCENES, TESTS
-from .tools import (find_python, from_conda, output_of, stripped_copy, system_python, tool,
+from .processor import by_processor
+from .tools import (CACHE, find_python, from_conda, output_of, stripped_copy, system_python, tool,
                     version_of)
 
-# These versions do not retry a system call after EINTR, so a careless stop breaks their programs.
-OLD = ["2.7", "3.4"]
 ROWS = ["2.7", *(f"3.{minor}" for minor in range(4, 16)), "3.13t", "3.14t"]
+# Those of which there is a package for aarch64.
+ARM_ROWS = ["2.7", *(f"3.{minor}" for minor in range(9, 15)), "3.13t", "3.14t"]
+# These versions do not retry a system call after EINTR, so a careless stop breaks their programs.
+OLD = by_processor(["2.7", "3.4"], ["2.7"])
 # One version for each way in which CPython stores its frames.
-FEW = [*OLD, "system", "3.15"]
-ALL = [*ROWS, "system", "system-dbg"]
+FEW = [*OLD, "system", by_processor("3.15", "3.14")]
+ALL = by_processor([*ROWS, "system", "system-dbg"], [*ARM_ROWS, "system"])
 # The struct offsets of these first releases differ from those of their latest patch release.
-FIRST_RELEASES = ["3.7.1", "3.13.0", "3.14.0"]
-STRIPPED = [f"{version}-stripped" for version in ("3.6", "3.9", "3.14")]
+FIRST_RELEASES = by_processor(["3.7.1", "3.13.0", "3.14.0"], [])
+STRIPPED = [f"{version}-stripped" for version in ("3.6", "3.9", "3.14") if version in ALL]
 # Linker flags for each way of linking an interpreter. "static" is what Ubuntu ships.
 SHAPES = {
     "static": ["-no-pie", "-Wl,-E", "-s"],
@@ -112,8 +115,14 @@ def start_gil_contention(python, crossing, **env):
     return job
 
 
-def make_rows():
+def make_rows(processor):
     """The table of struct offsets that scripts/python_layout.py makes from the versions in ROWS.
-    There is no package of the free-threaded 3.15."""
-    return output_of(system_python(), TESTS.parent / "scripts" / "python_layout.py",
-                     *map(find_python, ROWS), f"{find_python('3.15')}+free-threaded")
+    There is no package of the free-threaded 3.15. A version with none for aarch64 has the headers
+    of the one for x86-64."""
+    def prefix(version):
+        own = CACHE / processor / "envs" / f"python-{version}"
+        return own if processor == "aarch64" and version in ARM_ROWS else home_of(version)
+
+    tool(f"{processor}-linux-gnu-gcc")
+    return output_of(system_python(), TESTS.parent / "scripts" / "python_layout.py", processor,
+                     *map(prefix, ROWS), f"{prefix('3.15')}+free-threaded")

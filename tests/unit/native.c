@@ -2,7 +2,6 @@
  * files. */
 #include <string.h>
 
-#include "native/insn.h"
 #include "native/module.h"
 #include "unit.h"
 

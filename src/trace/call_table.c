@@ -1,18 +1,7 @@
-/* Implements call_table.h for the system calls of x86-64. */
+/* Implements call_table.h. */
 #include "call_table.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
-
-/* System call numbers that old kernel headers lack. */
-#define SYSCALL_GETRANDOM 318
-#define SYSCALL_EXECVEAT 322
-#define SYSCALL_COPY_FILE_RANGE 326
-#define SYSCALL_PREADV2 327
-#define SYSCALL_PWRITEV2 328
-#define SYSCALL_IO_PGETEVENTS 333
-#define SYSCALL_IO_URING_ENTER 426
-#define SYSCALL_EPOLL_PWAIT2 441
 
 /* Flags of io_uring_enter, and the offset of `ts` in struct io_uring_getevents_arg. */
 #define URING_EXT_ARG 0x08
@@ -20,15 +9,15 @@
 #define URING_EXT_ARG_REG 0x40
 #define URING_TIMEOUT_OFFSET 16
 
-bool arch_call_was_interrupted(const struct system_call *call)
+bool call_was_interrupted(const struct system_call *call)
 {
     /* The kernel restarts this call by itself, but with its whole timeout. */
-    if (call->number == SYSCALL_IO_PGETEVENTS && call->result == -ERESTARTNOHAND)
+    if (call->number == SYS_io_pgetevents && call->result == -ERESTARTNOHAND)
         return true;
     return call->result == -EINTR;
 }
 
-bool arch_call_can_be_repeated(const struct system_call *call)
+bool call_can_be_repeated(const struct system_call *call)
 {
     /* close has released the descriptor even if it fails, and another thread may have reused it. */
     return call->number != SYS_close;
@@ -48,19 +37,19 @@ static const struct transfer_row {
     {SYS_pread64, TRANSFER_READ, BUFFER_PLAIN, 0, 1, 2, 3, ABSENT},
     {SYS_readv, TRANSFER_READ, BUFFER_VECTOR, 0, 1, 2, ABSENT, ABSENT},
     {SYS_preadv, TRANSFER_READ, BUFFER_VECTOR, 0, 1, 2, 3, ABSENT},
-    {SYSCALL_PREADV2, TRANSFER_READ, BUFFER_VECTOR, 0, 1, 2, 3, 5},
+    {SYS_preadv2, TRANSFER_READ, BUFFER_VECTOR, 0, 1, 2, 3, 5},
     {SYS_write, TRANSFER_WRITE, BUFFER_PLAIN, 0, 1, 2, ABSENT, ABSENT},
     {SYS_pwrite64, TRANSFER_WRITE, BUFFER_PLAIN, 0, 1, 2, 3, ABSENT},
     {SYS_writev, TRANSFER_WRITE, BUFFER_VECTOR, 0, 1, 2, ABSENT, ABSENT},
     {SYS_pwritev, TRANSFER_WRITE, BUFFER_VECTOR, 0, 1, 2, 3, ABSENT},
-    {SYSCALL_PWRITEV2, TRANSFER_WRITE, BUFFER_VECTOR, 0, 1, 2, 3, 5},
+    {SYS_pwritev2, TRANSFER_WRITE, BUFFER_VECTOR, 0, 1, 2, 3, 5},
     {SYS_recvfrom, TRANSFER_RECEIVE, BUFFER_PLAIN, 0, 1, 2, ABSENT, 3},
     {SYS_recvmsg, TRANSFER_RECEIVE, BUFFER_MESSAGE, 0, 1, ABSENT, ABSENT, 2},
     {SYS_sendto, TRANSFER_SEND, BUFFER_PLAIN, 0, 1, 2, ABSENT, 3},
     {SYS_sendmsg, TRANSFER_SEND, BUFFER_MESSAGE, 0, 1, ABSENT, ABSENT, 2},
-    {SYSCALL_GETRANDOM, TRANSFER_RANDOM, BUFFER_PLAIN, ABSENT, 0, 1, ABSENT, 2},
+    {SYS_getrandom, TRANSFER_RANDOM, BUFFER_PLAIN, ABSENT, 0, 1, ABSENT, 2},
     {SYS_sendfile, TRANSFER_COPY, BUFFER_PLAIN, 0, ABSENT, 3, ABSENT, ABSENT},
-    {SYSCALL_COPY_FILE_RANGE, TRANSFER_COPY, BUFFER_PLAIN, 2, ABSENT, 4, ABSENT, 5},
+    {SYS_copy_file_range, TRANSFER_COPY, BUFFER_PLAIN, 2, ABSENT, 4, ABSENT, 5},
 };
 
 static const struct transfer_row *find_transfer(long number)
@@ -83,7 +72,7 @@ static void set_argument(struct system_call *call, int index, uint64_t value)
         call->arguments[index] = value;
 }
 
-bool arch_decode_transfer(const struct system_call *call, struct transfer_arguments *transfer)
+bool call_decode_transfer(const struct system_call *call, struct transfer_arguments *transfer)
 {
     const struct transfer_row *row = find_transfer(call->number);
     if (!row)
@@ -100,7 +89,7 @@ bool arch_decode_transfer(const struct system_call *call, struct transfer_argume
     return true;
 }
 
-struct system_call arch_encode_transfer(const struct system_call *whole,
+struct system_call call_encode_transfer(const struct system_call *whole,
                                         const struct transfer_arguments *part)
 {
     /* The kernel has advanced the offsets of a copy, so only its length changes. */
@@ -130,23 +119,23 @@ static struct timeout_argument decode_uring_timeout(const uint64_t *arguments)
                                      -ETIME};
 }
 
-struct timeout_argument arch_decode_timeout(const struct system_call *call)
+struct timeout_argument call_decode_timeout(const struct system_call *call)
 {
     const uint64_t *arguments = call->arguments;
     switch (call->number) {
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
         return (struct timeout_argument){TIMEOUT_IN_MILLISECONDS, arguments[3], 0};
-    case SYSCALL_EPOLL_PWAIT2:
+    case SYS_epoll_pwait2:
         return (struct timeout_argument){TIMEOUT_IN_TIMESPEC, arguments[3], 0};
     case SYS_rt_sigtimedwait:
         return (struct timeout_argument){TIMEOUT_IN_TIMESPEC, arguments[2], -EAGAIN};
     case SYS_semtimedop:
         return (struct timeout_argument){TIMEOUT_IN_TIMESPEC, arguments[3], -EAGAIN};
     case SYS_io_getevents:
-    case SYSCALL_IO_PGETEVENTS:
+    case SYS_io_pgetevents:
         return (struct timeout_argument){TIMEOUT_IN_TIMESPEC, arguments[4], 0};
-    case SYSCALL_IO_URING_ENTER:
+    case SYS_io_uring_enter:
         return decode_uring_timeout(arguments);
     case SYS_read:
     case SYS_readv:
@@ -170,7 +159,7 @@ struct timeout_argument arch_decode_timeout(const struct system_call *call)
     case SYS_ppoll:
     case SYS_pselect6:
     case SYS_execve:
-    case SYSCALL_EXECVEAT:
+    case SYS_execveat:
     case SYS_semop:
         return (struct timeout_argument){.source = TIMEOUT_NOT_NEEDED};
     default:

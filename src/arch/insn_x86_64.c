@@ -1,11 +1,11 @@
-/* The x86-64 byte patterns behind insn.h, and the insn_ functions of native.h. */
+/* The x86-64 byte patterns behind arch_insn.h. */
 #include <string.h>
 
-#include "insn.h"
-#include "lwpstack/native.h"
+#include "lwpstack/arch_insn.h"
 
 #define STARTS_WITH(bytes, text) (memcmp(bytes, text, sizeof(text) - 1) == 0)
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
+#define SYSCALL "\x0f\x05"
 #define CALL_RELATIVE 0xe8
 #define CALL_INDIRECT 0xff
 #define JUMP_RELATIVE 0xe9
@@ -52,6 +52,14 @@ static bool follows_indirect_call(const struct insn_window *code)
     return false;
 }
 
+enum call_position insn_call_position(const struct insn_window *code)
+{
+    if (STARTS_WITH(code->after, SYSCALL))
+        return CALL_AHEAD;
+    const uint8_t *start = code->before + sizeof(code->before) - strlen(SYSCALL);
+    return STARTS_WITH(start, SYSCALL) ? CALL_BEHIND : CALL_NOT_NEAR;
+}
+
 remote_addr insn_call_target(const struct insn_window *code)
 {
     const uint8_t *start = code->before + sizeof(code->before) - 5;
@@ -78,6 +86,13 @@ remote_addr insn_plt_got_slot(const struct insn_window *code)
     if (!STARTS_WITH(at, "\xff\x25")) /* jmp *disp(%rip) */
         return 0;
     return code->address + (uint64_t)(at + 6 - code->after + read_disp32(at + 2));
+}
+
+/* The PLT has unwind tables, and a call has changed the stack. */
+bool insn_is_in_stub(const struct insn_window *code)
+{
+    (void)code;
+    return false;
 }
 
 bool insn_is_signal_return(const struct insn_window *code)
@@ -179,46 +194,40 @@ address_list insn_find_xrefs(const struct region *code, const struct region *ran
     return xrefs;
 }
 
+/* That would take a whole disassembler, and the ABI requires unwind tables. */
+bool insn_analyse_frame(const struct region *function, remote_addr pc, struct frame_shape *shape)
+{
+    (void)function;
+    (void)pc;
+    (void)shape;
+    return false;
+}
+
 size_t insn_epilogue_frame_size(const struct insn_window *code)
 {
     /* add $n, %rsp; ret */
     return STARTS_WITH(code->after, "\x48\x83\xc4") && code->after[4] == RET ? code->after[3] : 0;
 }
 
-struct registers insn_ucontext_registers(const uint64_t context[INSN_UCONTEXT_WORDS])
-{
-    /* A ucontext has five words, then r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp and rip. */
-    static const int dwarf_numbers[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
-    struct registers registers = {0};
-    for (size_t i = 0; i < COUNT_OF(dwarf_numbers); i++)
-        registers_set(&registers, dwarf_numbers[i], context[5 + i]);
-    return registers;
-}
-
-address_list insn_referenced_addresses(struct target *target, remote_addr function, size_t size,
-                                       struct arena *arena)
+address_list insn_referenced_addresses(const struct region *code, struct arena *arena)
 {
     address_list references = {0};
-    uint8_t *bytes = arena_reserve(arena, size);
-    size = target_read_some(target, function, bytes, size);
-    for (size_t at = 1; at + 4 <= size; at++) {
+    const uint8_t *bytes = code->bytes;
+    for (size_t at = 1; at + 4 <= code->size; at++) {
         uint64_t value = (uint64_t)read_disp32(bytes + at);
         /* A displacement is relative after a RIP-relative ModRM byte, or in a jump. */
         bool relative = (bytes[at - 1] & 0xc7) == 0x05 || follows_rel32_jump_opcode(bytes, at);
-        *LIST_PUSH(arena, &references) = relative ? function + at + 4 + value : value;
+        *LIST_PUSH(arena, &references) = relative ? code->start + at + 4 + value : value;
     }
     return references;
 }
 
-remote_addr insn_returned_variable(struct target *target, remote_addr function)
+remote_addr insn_returned_variable(const struct insn_window *code)
 {
-    uint8_t bytes[32];
-    if (!target_read(target, function, bytes, sizeof(bytes)))
-        return 0;
     /* Looks for mov disp(%rip), %rax, with room only for a short prologue before it and a short
      * epilogue after it. */
-    const uint8_t *load = memmem(bytes, 16, "\x48\x8b\x05", 3);
+    const uint8_t *load = memmem(code->after, 16, "\x48\x8b\x05", 3);
     if (!load || !memchr(load + 7, RET, 8))
         return 0;
-    return function + (uint64_t)(load + 7 - bytes + read_disp32(load + 3));
+    return code->address + (uint64_t)(load + 7 - code->after + read_disp32(load + 3));
 }

@@ -4,16 +4,12 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
 #include "wait_scan.h"
 
-/* Numbers that old headers lack: three syscalls, FUTEX_LOCK_PI2 and F_OFD_SETLKW. */
-#define SYSCALL_PREADV2 327
-#define SYSCALL_PWRITEV2 328
-#define SYSCALL_EPOLL_PWAIT2 441
+/* Numbers that old headers lack: FUTEX_LOCK_PI2 and F_OFD_SETLKW. */
 #define LOCK_PI2 13
 #define OFD_SETLKW 38
 
@@ -60,7 +56,7 @@ static const struct syscall_rule {
     {SYS_pselect6, WAIT_SELECT, NO_OBJECT, TIMESPEC_LEFT, 4},
     {SYS_epoll_wait, WAIT_EPOLL, NO_OBJECT, INT_MILLISECONDS, 3},
     {SYS_epoll_pwait, WAIT_EPOLL, NO_OBJECT, INT_MILLISECONDS, 3},
-    {SYSCALL_EPOLL_PWAIT2, WAIT_EPOLL, NO_OBJECT, TIMESPEC, 3},
+    {SYS_epoll_pwait2, WAIT_EPOLL, NO_OBJECT, TIMESPEC, 3},
     {SYS_wait4, WAIT_CHILD, NO_OBJECT, NO_TIMEOUT, 0},
     {SYS_waitid, WAIT_CHILD, NO_OBJECT, NO_TIMEOUT, 0},
     {SYS_flock, WAIT_FILE_LOCK, FD, NO_TIMEOUT, 0},
@@ -69,7 +65,7 @@ static const struct syscall_rule {
     {SYS_readv, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
     {SYS_pread64, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
     {SYS_preadv, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
-    {SYSCALL_PREADV2, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_preadv2, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
     {SYS_recvfrom, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
     {SYS_recvmsg, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
     {SYS_recvmmsg, WAIT_READ, FD, SPECIAL_TIMEOUT, 0},
@@ -77,7 +73,7 @@ static const struct syscall_rule {
     {SYS_writev, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
     {SYS_pwrite64, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
     {SYS_pwritev, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
-    {SYSCALL_PWRITEV2, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
+    {SYS_pwritev2, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
     {SYS_sendto, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
     {SYS_sendmsg, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
     {SYS_sendmmsg, WAIT_WRITE, FD, SPECIAL_TIMEOUT, 0},
