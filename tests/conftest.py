@@ -16,6 +16,7 @@ from support.browsers import console_messages, start_browser
 from support.hangs import await_scene
 from support.installing import make_clone
 from support.jobs import PATIENCE, SCENES, Job, end_with_descendants, wait_for
+from support.processor import MACHINE
 from support.product import PROGRAM
 from support.slow_fs import SlowFileSystem
 from support.terminals import Screen
@@ -31,10 +32,16 @@ def pytest_configure():
         signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
+def is_barred(item):
+    only_on = item.get_closest_marker("only_on")
+    return (item.get_closest_marker("needs_root") and os.geteuid()
+            or only_on and only_on.args != (MACHINE,))
+
+
 def pytest_collection_modifyitems(config, items):
-    """Leaves out the tests marked needs_root, which change user or namespace, unless run by
-    root."""
-    barred = [item for item in items if item.get_closest_marker("needs_root") and os.geteuid()]
+    """Leaves out the tests for another processor. Those marked needs_root, which change user or
+    namespace, are left out unless run by root."""
+    barred = list(filter(is_barred, items))
     config.hook.pytest_deselected(items=barred)
     items[:] = [item for item in items if item not in barred]
 

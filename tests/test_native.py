@@ -8,10 +8,11 @@ import signal
 import pytest
 
 from support.jobs import wait_for
+from support.processor import IS_ARM, by_processor
 from support.product import (addresses, among, dump, dump_until, functions, is_certain, only_thread,
                              run)
 from support.recordings import read_lines, recording, ticks_taken
-from support.tools import eu_stack, find_python, marked_line, output_of
+from support.tools import debugger_stack, eu_stack, find_python, marked_line, output_of
 
 OMIT, KEEP = "-fomit-frame-pointer", "-fno-omit-frame-pointer"
 SIGNAL = "<signal handler called>"
@@ -52,7 +53,8 @@ def test_stack_equals_eu_stacks(stacks, scene, inner, flags):
     order = inner + ["middle", "outer", "main", "_start"]
     assert among(thread, order) == order
     assert is_certain(thread)
-    assert addresses(thread) == eu_stack(job.pid)[job.pid]
+    reference = eu_stack if scene == "plain" else debugger_stack
+    assert addresses(thread) == reference(job.pid)[job.pid]
 
 
 def test_a_coroutine_ends_at_its_own_root(stacks):
@@ -87,11 +89,14 @@ def test_a_thread_read_asleep_has_the_stack_that_a_stop_shows(stacks, scene, fla
     job = stacks(scene, *flags)
     thread = only_thread(job)
     assert thread["read"] == "asleep" and "truncated" not in thread
-    assert addresses(thread) == eu_stack(job.pid)[job.pid]
-    if flags != [OMIT]:
+    reference = debugger_stack if "alternate" in scene else eu_stack
+    assert addresses(thread) == reference(job.pid)[job.pid]
+    # On aarch64, epoll_wait has stored the frame pointer where its table says.
+    if flags != [OMIT] and not IS_ARM:
         assert thread["frames"][-1].get("guessed")
 
 
+@pytest.mark.only_on("x86_64")
 def test_a_sleeping_thread_is_stopped_if_that_avoids_a_guess(spawn, build):
     job = spawn(build("sleepers.c", "-O0"), "pause", "epoll").settle()
     _, pausing, polling = dump(job)["threads"]
@@ -104,7 +109,7 @@ def test_a_smashed_return_address_cuts_the_stack(stacks, address):
     thread = only_thread(stacks("smashed", KEEP, ADDRESS=address))
     assert functions(thread)[1:] == ["park", "smash_return"]
     assert thread["truncated"]["native"].startswith("corrupt stack")
-    assert thread["truncated"]["native"].endswith(hex(address))
+    assert thread["truncated"]["native"].endswith(hex(address % by_processor(1 << 64, 1 << 47)))
 
 
 def test_a_return_address_that_follows_no_call_is_not_shown(spawn, build):
@@ -116,6 +121,7 @@ def test_a_return_address_that_follows_no_call_is_not_shown(spawn, build):
     assert "no call returns to" in thread["truncated"]["native"]
 
 
+@pytest.mark.only_on("x86_64")
 def test_looping_frames_cut_the_stack(stacks):
     job = stacks("looping", KEEP)
     thread = only_thread(job)
@@ -137,6 +143,7 @@ def test_code_that_cannot_be_unwound_cuts_the_stack(stacks):
         == "no unwind information at " + thread["frames"][-1]["address"]
 
 
+@pytest.mark.only_on("x86_64")
 def test_frames_found_by_frame_pointer_are_marked(stacks):
     thread = only_thread(stacks("plain", KEEP, "-fno-asynchronous-unwind-tables"))
     assert [(frame["function"], "guessed" in frame) for frame in own_frames(thread)[:3]] \

@@ -29,7 +29,7 @@ def test_native_addresses_equal_eu_stacks(any_python):
     job = any_python.start("frame_kinds.py").settle()
     threads = dump(job, lines=True)["threads"]
     # eu-stack runs second, because its stop makes the thread in epoll fail with EINTR.
-    assert {thread["tid"]: addresses(thread) for thread in threads} == eu_stack(job.pid)
+    assert {thread["tid"]: addresses(thread) for thread in threads} == any_python.stacks_of(job)
 
 
 def test_version_is_the_interpreters_own(python):
@@ -91,7 +91,7 @@ def test_a_corrupt_chain_is_cut_and_marked(python, damage, reason):
     thread = only_thread(job)
     assert [frame[0] for frame in python_frames(thread)] == ["park", "inner", "middle"]
     assert reason in thread["truncated"]["python"]
-    assert addresses(thread) == eu_stack(job.pid)[job.pid]
+    assert addresses(thread) == python.stacks_of(job)[job.pid]
     assert "Python frames are incomplete: corrupt chain" in run("--no-lines", job.pid).stdout
 
 
@@ -174,7 +174,9 @@ def test_an_unknown_version_gets_native_frames_and_a_message(spawn, build):
     assert "main" in functions(process["threads"][0])
 
 
-def test_layouts_equal_the_headers():
+@pytest.mark.only_on("x86_64")
+@pytest.mark.parametrize("processor", ["x86_64", "aarch64"])
+def test_layouts_equal_the_headers(processor):
     assert make_rows(processor) \
         == (TESTS.parent / "src" / "python" / f"layouts_{processor}.inc").read_text()
 

@@ -228,7 +228,7 @@ struct lwp {
     bool seized;           /* the tracer attached to the thread itself, and not through a watcher */
     bool through_ancestor; /* the ancestor thread did that for it */
     bool stopped_asleep;   /* the stop interrupted a system call, which the thread will restart */
-    bool reentering;       /* it is on its way back into such a call; see trace/eintr_repair.c */
+    bool moved_back;       /* lwpstack has put it back at that call; see trace/eintr_repair.c */
     int signal;  /* a signal that the stop intercepted, to be delivered at release, or 0 */
     int perf_fd; /* see stop_attach */
     /* The system call that the thread was leaving when it stopped, unless it will restart that. */

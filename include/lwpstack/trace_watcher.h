@@ -49,4 +49,8 @@ struct watcher_event watcher_read_event(struct watcher *watcher);
 /* Delivers the fatal signal to a process that the watcher holds at its crash. */
 void watcher_release_crash(struct watcher *watcher, pid_t pid);
 
+/* Whether the kernel shows enough of an interrupted call for it to be repeated (registers.c). If
+ * not, a watcher would harm its processes. */
+bool watcher_can_repair_calls(void);
+
 #endif

@@ -332,16 +332,24 @@ static void stop_watcher(struct watcher *watcher)
                          staying));
 }
 
-/* Without the signal masks, the watcher could neither tell a crash from a fault that the job
- * handles, nor repair the calls that an ignored signal interrupts while it is attached. */
-static void give_up_on_crashes(struct watch_session *session)
+/* Returns why a watcher would not work here, or NULL. Without the signal masks, it could neither
+ * tell a crash from a fault that the job handles, nor repair the calls that an ignored signal
+ * interrupts while it is attached. */
+static const char *why_no_watcher(void)
+{
+    if (!proc_shows_signal_masks())
+        return "/proc does not show which signals a process handles, as under gVisor";
+    if (!watcher_can_repair_calls())
+        return "on this processor, that would interrupt the job's system calls before Linux 5.3";
+    return NULL;
+}
+
+static void give_up_on_crashes(struct watch_session *session, const char *why)
 {
     struct options *options = session->options;
     options->no_crashes = true;
     session->status = print_error(error_set_remedy(
-        error_new(ERROR_UNSUPPORTED, "cannot watch for crashes: /proc does not show which signals "
-                                     "a process handles, as under gVisor"),
-        "%s",
+        error_new(ERROR_UNSUPPORTED, "cannot watch for crashes: %s", why), "%s",
         options->stall ? "Only stalls are watched for. --no-crashes avoids this message."
                        : "--stall with --no-crashes works here."));
 }
@@ -354,8 +362,9 @@ int watch_main(struct options *options)
         return print_error(error);
     child_prepare(&session.child, options->launch_argv ? CHILD_FORWARD_ALL : CHILD_NONE);
     options->job_options.for_merging = session.format->is_json_dump;
-    if (!options->no_crashes && !proc_shows_signal_masks())
-        give_up_on_crashes(&session);
+    const char *why = options->no_crashes ? NULL : why_no_watcher();
+    if (why)
+        give_up_on_crashes(&session, why);
     if (!options->no_crashes)
         error = watcher_start(options->job_options.subprocesses, &session.watcher);
     error = error ?: add_targets(&session);

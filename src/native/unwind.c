@@ -134,7 +134,7 @@ static bool check_direction(struct unwind_walk *walk, const struct unwind_cursor
     struct unwinder *unwinder = walk->unwinder;
     remote_addr sp = cursor_sp(&walk->cursor), next = cursor_sp(to);
     /* Code that keeps its return address in a register can have an empty frame. */
-    if (next > sp || (next == sp && walk->cursor.interrupted))
+    if (cursor_is_outside(to, &walk->cursor) || (next == sp && walk->cursor.interrupted))
         return true;
     bool other_stack = to->interrupted || !region_contains(&unwinder->stack, next, 1);
     if (other_stack && next != sp && ++walk->stack_switches <= MAX_STACK_SWITCHES)

@@ -264,6 +264,13 @@ static bool has_read_link_register(const struct unwinder *unwinder)
     return arch.lr != NO_REGISTER && unwinder->registers_read & REGISTER_BIT(arch.lr);
 }
 
+static bool set_saved_place(struct cfi_rule *rule, int number, uint64_t below_cfa)
+{
+    rule->saved |= REGISTER_BIT(number);
+    rule->saved_below_cfa[number] = (int32_t)below_cfa;
+    return (int64_t)below_cfa == rule->saved_below_cfa[number];
+}
+
 /* Derives a rule from the step that libunwind has just taken, if it was of the usual kind: the CFA
  * is the stack or frame pointer plus a constant, and each saved register is at a constant offset
  * below the CFA. In such a step, libunwind reads the return address, from the stack or the link
@@ -279,10 +286,10 @@ static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *lib
         (other_registers && other_registers != REGISTER_BIT(arch.fp)) ||
         unw_get_reg(libunwind, arch.sp, &cfa) != 0)
         return NULL;
-    struct cfi_rule rule = {.cfa_register = other_registers ? arch.fp : arch.sp,
-                            .saved = is_leaf ? 0 : REGISTER_BIT(arch.pc)};
+    struct cfi_rule rule = {.cfa_register = other_registers ? arch.fp : arch.sp};
     rule.cfa_offset = cfa - unwinder->registers.value[rule.cfa_register];
-    rule.saved_below_cfa[arch.pc] = (uint32_t)(cfa - unwinder->last_stack_read);
+    if (!is_leaf && !set_saved_place(&rule, arch.pc, cfa - unwinder->last_stack_read))
+        return NULL;
     for (uint64_t left = arch.preserved; left; left &= left - 1) {
         int number = __builtin_ctzll(left);
         unw_save_loc_t save_loc;
@@ -290,10 +297,9 @@ static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *lib
             return NULL;
         if (save_loc.type == UNW_SLT_REG && save_loc.u.regnum == number)
             continue;
-        if (save_loc.type != UNW_SLT_MEMORY || cfa - save_loc.u.addr > UINT32_MAX)
+        if (save_loc.type != UNW_SLT_MEMORY ||
+            !set_saved_place(&rule, number, cfa - save_loc.u.addr))
             return NULL;
-        rule.saved |= REGISTER_BIT(number);
-        rule.saved_below_cfa[number] = (uint32_t)(cfa - save_loc.u.addr);
     }
     struct cfi_rule *copy = arena_reserve(&unwinder->module->shared->arena, sizeof(*copy));
     *copy = rule;

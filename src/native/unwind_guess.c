@@ -21,7 +21,7 @@ bool guess_is_plausible(struct unwinder *unwinder, struct unwind_cursor cursor)
         enum step_result step = cfi_step(unwinder, &cursor, &next);
         if (step != STEP_DONE)
             return step != STEP_FAILED;
-        if (cursor_sp(&next) <= cursor_sp(&cursor))
+        if (!cursor_is_outside(&next, &cursor))
             return false;
         cursor = next;
     }

@@ -24,6 +24,30 @@ bool step_by_link_register(const struct unwinder *unwinder, const struct unwind_
     return true;
 }
 
+/* Whether the frame's own caller has called this very function, or may have through a register. */
+static bool is_called_by_next(struct unwinder *unwinder, const struct unwind_cursor *frame)
+{
+    struct unwind_cursor next;
+    if (cfi_step(unwinder, frame, &next) != STEP_DONE)
+        return true;
+    remote_addr callee = guess_callee(unwinder, cursor_pc(&next));
+    return !callee || callee == unwinder_analysed_function_at(unwinder, cursor_pc(frame) - 1).start;
+}
+
+/* A stale return address seldom passes the `strict` test, but nor does a true one after a tail
+ * call.
+ */
+static bool search_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *frame,
+                                 remote_addr lowest, bool strict)
+{
+    for (remote_addr sp = lowest; sp - lowest < MAX_STACK_POINTER_ERROR; sp += STACK_ALIGNMENT) {
+        registers_set(&frame->registers, arch.sp, sp);
+        if (guess_is_plausible(unwinder, *frame) && (!strict || is_called_by_next(unwinder, frame)))
+            return true;
+    }
+    return false;
+}
+
 void guess_caller_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *caller)
 {
     if (arch.lr == NO_REGISTER || !guess_is_return_address(unwinder, cursor_pc(caller)))
@@ -39,12 +63,9 @@ void guess_caller_stack_pointer(struct unwinder *unwinder, struct unwind_cursor 
             return;
     }
     /* The caller keeps no frame pointer, or its table counts from that and needs nothing more. */
-    for (remote_addr sp = lowest; sp - lowest < MAX_STACK_POINTER_ERROR; sp += STACK_ALIGNMENT) {
-        registers_set(&caller->registers, arch.sp, sp);
-        if (guess_is_plausible(unwinder, *caller))
-            return;
-    }
-    registers_set(&caller->registers, arch.sp, lowest);
+    if (!search_stack_pointer(unwinder, caller, lowest, true) &&
+        !search_stack_pointer(unwinder, caller, lowest, false))
+        registers_set(&caller->registers, arch.sp, lowest);
 }
 
 /* Once a function has made a call, the register points into the function itself. That is ruled out

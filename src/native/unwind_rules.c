@@ -48,8 +48,8 @@ struct cfi_rule *cfi_rule_from_code(struct unwinder *unwinder, const struct unwi
     rule->cfa_register = shape.cfa_register;
     rule->cfa_offset = shape.cfa_offset;
     rule->lost = arch.preserved & ~REGISTER_BIT(arch.fp);
-    rule->saved_below_cfa[arch.pc] = shape.return_address_depth;
-    rule->saved_below_cfa[arch.fp] = shape.frame_pointer_depth;
+    rule->saved_below_cfa[arch.pc] = (int32_t)shape.return_address_depth;
+    rule->saved_below_cfa[arch.fp] = (int32_t)shape.frame_pointer_depth;
     rule->saved = (shape.return_address_depth ? REGISTER_BIT(arch.pc) : 0) |
                   (shape.frame_pointer_depth ? REGISTER_BIT(arch.fp) : 0);
     return rule;

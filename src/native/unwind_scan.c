@@ -29,7 +29,7 @@ static bool check_candidate(struct unwinder *unwinder, struct unwind_cursor curs
             *proven = step == STEP_ROOT || steps >= MIN_PROVEN_STEPS;
             return step != STEP_FAILED;
         }
-        if (cursor_sp(&next) <= cursor_sp(&cursor))
+        if (!cursor_is_outside(&next, &cursor))
             return false;
         cursor = next;
     }

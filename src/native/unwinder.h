@@ -70,6 +70,16 @@ static inline remote_addr cursor_sp(const struct unwind_cursor *cursor)
     return cursor->registers.value[arch.sp];
 }
 
+/* Whether `caller` is further out on the stack. With a link register it can have the same stack
+ * pointer: libffi's ffi_call_SYSV stores its frame record in the frame of its caller. */
+static inline bool cursor_is_outside(const struct unwind_cursor *caller,
+                                     const struct unwind_cursor *callee)
+{
+    if (cursor_sp(caller) != cursor_sp(callee) || arch.lr == NO_REGISTER)
+        return cursor_sp(caller) > cursor_sp(callee);
+    return caller->registers.value[arch.fp] > callee->registers.value[arch.fp];
+}
+
 /* unwind_memory.c */
 
 /* Reads a word from the stack copy or, when unwinding in place, from the target. A read outside the
@@ -107,7 +117,7 @@ struct cfi_rule {
      * address is still in the link register. */
     uint64_t saved;
     uint64_t lost; /* a bit for each whose value in the caller cannot be told */
-    uint32_t saved_below_cfa[MAX_REGISTERS]; /* how many bytes below the CFA each is saved */
+    int32_t saved_below_cfa[MAX_REGISTERS]; /* how many bytes below the CFA each is saved */
 };
 
 enum step_result cfi_rule_apply(struct unwinder *unwinder, const struct cfi_rule *rule,

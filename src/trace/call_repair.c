@@ -53,7 +53,7 @@ static void start(struct call_repair *repair, pid_t tid, struct regset *register
     struct system_call call;
     if (!may_have_been_cut(registers))
         return;
-    bool has_arguments = regset_recover_argument(tid, registers, true);
+    bool has_arguments = regset_recover_argument(tid, registers);
     regset_decode_call(registers, &call);
     enum transfer_verdict verdict =
         has_arguments ? short_transfer_start(&repair->transfer, tid, &call) : TRANSFER_IS_OVER;

@@ -2,32 +2,31 @@
  *
  * If the kernel settles a call after the stop, changing its result to ERESTARTNOHAND is all that it
  * takes. Otherwise the thread is moved back to the call. A handler that ran there would be followed
- * by the call again, with no EINTR. So the thread is resumed under PTRACE_SYSCALL, and counts as
- * stopped only once it has entered the call. A signal that comes before that puts EINTR back. */
+ * by the call again, so EINTR is put back if a signal has come by the time of the release. To the
+ * program, a signal that comes after that has come just before the call. */
 #include "eintr_repair.h"
 
 #include <errno.h>
-#include <sys/ptrace.h>
+#include <string.h>
 
 #include "lwpstack/base_watchdog.h"
+#include "lwpstack/target_activity.h"
 #include "registers.h"
 #include "short_transfer.h"
 
 #define STATUS_MAX_BYTES 8192
 
-static bool signal_is_ignored(pid_t tid, int signal)
+static uint64_t read_signal_mask(pid_t tid, const char *key)
 {
     char status[STATUS_MAX_BYTES];
     tracee_read_file(tid, "status", status, sizeof(status));
-    return *status && tracee_ignored_signals(status) & procfs_signal_bit(signal);
+    return procfs_number(status, key, 0, 16);
 }
 
 /* A program that has another stack for its handlers has one for SIGSEGV, to survive an overflow. */
 static bool may_have_alternate_stack(pid_t tid)
 {
-    char status[STATUS_MAX_BYTES];
-    tracee_read_file(tid, "status", status, sizeof(status));
-    return !*status || procfs_number(status, "SigCgt", 0, 16) & procfs_signal_bit(SIGSEGV);
+    return read_signal_mask(tid, "SigCgt") & procfs_signal_bit(SIGSEGV);
 }
 
 /* Whether a signal frame that returns to these registers lies just below the stack pointer. */
@@ -52,44 +51,17 @@ static bool was_seen_in_call(const struct lwp *lwp, const struct system_call *ca
            lwp->registers.value[arch.sp] == registers->value[arch.sp];
 }
 
-/* With TRACESYSGOOD, the stop has no signal that the tracer's death could deliver. */
-static enum eintr_outcome resume_until_call(struct lwp *lwp)
+/* A program gives a call a signal mask so that no signal can come just before the call. */
+static bool has_own_mask(const struct system_call *call)
 {
-    lwp->reentering = true;
-    lwp->signal = 0;
-    ptrace(PTRACE_SETOPTIONS, lwp->tid, NULL, (long)PTRACE_O_TRACESYSGOOD);
-    ptrace(PTRACE_SYSCALL, lwp->tid, NULL, NULL);
-    return EINTR_RESUMED;
-}
-
-static bool program_notices(const struct lwp *lwp, enum tracer_stop stop)
-{
-    return stop == STOPPED_BY_JOB_CONTROL ||
-           (stop == STOPPED_BY_SIGNAL && !signal_is_ignored(lwp->tid, lwp->signal));
-}
-
-static enum eintr_outcome go_on_reentering(struct lwp *lwp, enum tracer_stop stop,
-                                           struct regset *regset)
-{
-    struct system_call call;
-    lwp->reentering = false;
-    if (stop == STOPPED_AT_CALL) {
-        /* The register of the result still has the argument. Only the copy is changed. */
-        arch_decode_call(regset, &call);
-        regset->first_argument = (uint64_t)call.result;
-        arch_set_call_result(regset, -ERESTARTNOHAND);
-        return EINTR_SETTLED;
-    }
-    if (!program_notices(lwp, stop))
-        return resume_until_call(lwp);
-    arch_set_call_result(regset, -EINTR);
-    regset_store(lwp->tid, regset);
-    return EINTR_SETTLED;
+    struct lwp in_call = {.syscall = call->number};
+    memcpy(in_call.arguments, call->arguments, sizeof(in_call.arguments));
+    return call->number != SYS_rt_sigtimedwait && lwp_replaces_mask(&in_call);
 }
 
 /* A thread that is returning from a signal handler has the registers of the call that the signal
  * interrupted, but not its first argument. That EINTR is the program's own. */
-static enum eintr_outcome start_reentering(struct lwp *lwp, struct regset *regset)
+static bool move_back_if_exact(struct lwp *lwp, struct regset *regset)
 {
     struct system_call call;
     struct registers registers = arch_decode_registers(regset);
@@ -97,31 +69,57 @@ static enum eintr_outcome start_reentering(struct lwp *lwp, struct regset *regse
     if (!was_seen_in_call(lwp, &call, &registers)) {
         if (has_stale_sigframe(lwp->tid, &registers)) {
             regset->position = CALL_NOT_NEAR;
-            return EINTR_SETTLED;
+            return true;
         }
-        if (regset->first_argument == LOST_ARGUMENT || may_have_alternate_stack(lwp->tid))
-            return EINTR_STAYS;
+        if (may_have_alternate_stack(lwp->tid))
+            return false;
     }
+    if (regset->first_argument == LOST_ARGUMENT || has_own_mask(&call))
+        return false;
     arch_set_call_result(regset, -ERESTARTNOHAND);
     regset_store(lwp->tid, regset);
-    return resume_until_call(lwp);
+    lwp->moved_back = true;
+    return true;
 }
 
-enum eintr_outcome eintr_repair(struct lwp *lwp, enum tracer_stop stop, struct regset *regset)
+bool eintr_repair(struct lwp *lwp, struct regset *regset)
 {
     struct system_call call;
-    if (lwp->reentering)
-        return go_on_reentering(lwp, stop, regset);
     if (!arch_decode_call(regset, &call))
-        return EINTR_SETTLED;
+        return true;
     /* The check for a short count needs the argument too. */
     if (call.result == -EINTR || short_transfer_is_possible(&call))
-        regset_recover_argument(lwp->tid, regset, false);
-    if (call.result != -EINTR || !call_can_be_repeated(&call) || stop == STOPPED_BY_JOB_CONTROL)
-        return EINTR_SETTLED;
+        regset_recover_argument(lwp->tid, regset);
+    if (call.result != -EINTR || !call_can_be_repeated(&call))
+        return true;
     if (arch.settles_calls_early)
-        return program_notices(lwp, stop) ? EINTR_SETTLED : start_reentering(lwp, regset);
+        return move_back_if_exact(lwp, regset);
     arch_set_call_result(regset, -ERESTARTNOHAND);
     regset_store(lwp->tid, regset);
-    return EINTR_SETTLED;
+    return true;
+}
+
+/* Whether the thread is about to get a signal that is not ignored. One for the whole process goes
+ * to the main thread, unless that blocks it. */
+static bool gets_signal(const struct lwp *lwp)
+{
+    char status[STATUS_MAX_BYTES];
+    tracee_read_file(lwp->tid, "status", status, sizeof(status));
+    pid_t pid = (pid_t)procfs_number(status, "Tgid", 0, 10);
+    uint64_t shared = procfs_number(status, "ShdPnd", 0, 16);
+    if (shared && pid != lwp->tid)
+        shared &= read_signal_mask(pid, "SigBlk");
+    uint64_t arrived = shared | procfs_number(status, "SigPnd", 0, 16) |
+                       (lwp->signal ? procfs_signal_bit(lwp->signal) : 0);
+    return arrived & ~procfs_number(status, "SigBlk", 0, 16) & ~tracee_ignored_signals(status);
+}
+
+void eintr_repair_finish(struct lwp *lwp)
+{
+    struct regset regset;
+    if (lwp->moved_back && gets_signal(lwp) && regset_fetch(lwp->tid, &regset)) {
+        arch_set_call_result(&regset, -EINTR);
+        regset_store(lwp->tid, &regset);
+    }
+    lwp->moved_back = false;
 }

@@ -2,17 +2,29 @@
 #include "registers.h"
 
 #include <elf.h>
-#include <stdlib.h>
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "lwpstack/arch_insn.h"
-#include "lwpstack/base_thread.h"
 #include "lwpstack/base_watchdog.h"
+#include "lwpstack/trace_watcher.h"
 #include "tracee_facts.h"
 
-#define RECOVERY_TIMEOUT SECOND
+/* A request of Linux 5.3, and the start of its struct ptrace_syscall_info. Old headers lack both.
+ */
+#define PTRACE_REQUEST_GET_SYSCALL_INFO 0x420e
+#define SYSCALL_INFO_SECCOMP 3
+
+struct syscall_info {
+    uint8_t kind;
+    uint32_t audit_arch;
+    uint64_t pc, sp, number, arguments[6];
+};
 
 /* A thread that runs 32-bit code gives less than `size` bytes. The result is then 0. */
 static bool get_note(pid_t tid, long note, void *to, size_t size)
@@ -62,48 +74,47 @@ void regset_store(pid_t tid, const struct regset *regset)
     set_note(tid, NT_PRSTATUS, regset->general, sizeof(regset->general));
 }
 
-static uint64_t read_first_argument(pid_t tid)
+/* Gives the arguments as the kernel has kept them, but only at a stop for a call or for seccomp. It
+ * tells those by the stop's siginfo, which is therefore changed for a moment. */
+static bool read_kept_argument(pid_t tid, uint64_t *argument)
 {
-    char text[256], *rest;
-    tracee_read_file(tid, "syscall", text, sizeof(text));
-    return strtol(text, &rest, 10) < 0 || rest == text ? LOST_ARGUMENT : strtoull(rest, NULL, 16);
-}
-
-static void *read_in_thread(void *tid)
-{
-    return (void *)(uintptr_t)read_first_argument((pid_t)(intptr_t)tid);
-}
-
-/* Before Linux 5.7, the read waits for an exec, which in turn can wait for the watcher. */
-static uint64_t read_with_time_limit(pid_t tid)
-{
-    pthread_t thread;
-    void *result;
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += RECOVERY_TIMEOUT / SECOND;
-    if (thread_start(&thread, SMALL_STACK_BYTES, read_in_thread, (void *)(intptr_t)tid) != 0)
-        return LOST_ARGUMENT;
-    if (pthread_timedjoin_np(thread, &result, &deadline) == 0)
-        return (uintptr_t)result;
-    pthread_detach(thread);
-    return LOST_ARGUMENT;
-}
-
-/* The kernel keeps a copy of the argument, but shows it only in /proc, and only for a thread that
- * is noted as being in a call. So that note is put back for a moment. If the tracer dies meanwhile,
- * the kernel looks at the result once more, and leaves any alone that is no code for restarting. */
-bool regset_recover_argument(pid_t tid, struct regset *regset, bool has_time_limit)
-{
-    struct system_call call;
-    int noted;
-    if (regset->position != CALL_BEHIND || regset->first_argument != LOST_ARGUMENT)
-        return true;
-    if (!arch_decode_call(regset, &call) || call.result > INT32_MAX ||
-        !get_note(tid, arch.call_note, &noted, sizeof(noted)) ||
-        !set_note(tid, arch.call_note, &(int){(int)call.number}, sizeof(int)))
+    siginfo_t own, pretended;
+    struct syscall_info info = {0};
+    if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &own) != 0)
         return false;
-    regset->first_argument = has_time_limit ? read_with_time_limit(tid) : read_first_argument(tid);
-    set_note(tid, arch.call_note, &noted, sizeof(noted));
-    return regset->first_argument != LOST_ARGUMENT;
+    pretended = own;
+    pretended.si_code = PTRACE_EVENT_SECCOMP << 8 | SIGTRAP;
+    if (ptrace(PTRACE_SETSIGINFO, tid, NULL, &pretended) != 0)
+        return false;
+    ptrace(PTRACE_REQUEST_GET_SYSCALL_INFO, tid, sizeof(info), &info);
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &own);
+    if (info.kind == SYSCALL_INFO_SECCOMP)
+        *argument = info.arguments[0];
+    return info.kind == SYSCALL_INFO_SECCOMP;
+}
+
+bool regset_recover_argument(pid_t tid, struct regset *regset)
+{
+    return regset->position != CALL_BEHIND || regset->first_argument != LOST_ARGUMENT ||
+           read_kept_argument(tid, &regset->first_argument);
+}
+
+/* Older kernels can have the request too, as RHEL 8's does, so it is tried on a child. */
+bool watcher_can_repair_calls(void)
+{
+    if (!arch.settles_calls_early || kernel_is_at_least(5, 3))
+        return true;
+    pid_t child = fork();
+    if (child == 0) {
+        if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
+            raise(SIGSTOP);
+        _exit(0);
+    }
+    int status;
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || !WIFSTOPPED(status))
+        return false;
+    bool works = read_kept_argument(child, &(uint64_t){0});
+    kill(child, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return works;
 }

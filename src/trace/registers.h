@@ -15,8 +15,7 @@ static inline bool regset_decode_call(const struct regset *regset, struct system
 }
 
 /* Gets the first argument of such a call, if the result has overwritten it. Returns false if it
- * stays lost. This can wait for an exec in the thread's process, unless `has_time_limit` is set.
- * Only then does it use the heap. */
-bool regset_recover_argument(pid_t tid, struct regset *regset, bool has_time_limit);
+ * stays lost, as it does before Linux 5.3. */
+bool regset_recover_argument(pid_t tid, struct regset *regset);
 
 #endif

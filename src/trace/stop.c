@@ -30,7 +30,7 @@ struct ptrace_step {
     int cause; /* the errno of a failed PTRACE_SEIZE, or 0 */
     /* What check_stopped has found. */
     struct regset regset;
-    enum eintr_outcome eintr;
+    bool eintr_stays;
 };
 
 _Static_assert(sizeof(struct ptrace_step) <= ANCESTOR_CONTEXT_MAX_BYTES, "the step must fit");
@@ -190,17 +190,6 @@ static void poll_watcher(struct tracer *tracer, struct target *target, struct lw
     }
 }
 
-/* PTRACE_EVENT_STOP comes with SIGTRAP after PTRACE_INTERRUPT, and with the stopping signal in a
- * group-stop. The signal of a signal-delivery-stop must be passed on, unless lwpstack sent it. */
-static enum tracer_stop classify_stop(const struct lwp *lwp, const siginfo_t *info)
-{
-    if (lwp->reentering && info->si_signo == SIGTRAP && info->si_code == SYSCALL_STOP)
-        return STOPPED_AT_CALL;
-    if (info->si_code == (PTRACE_EVENT_STOP << 8 | info->si_signo))
-        return info->si_signo == SIGTRAP ? STOPPED_BY_LWPSTACK : STOPPED_BY_JOB_CONTROL;
-    return perf_sent_signal(lwp->perf_fd, info) ? STOPPED_BY_LWPSTACK : STOPPED_BY_SIGNAL;
-}
-
 /* If a seized thread has stopped, makes it LWP_STOPPED and reads its signal and its registers. */
 static void check_stopped(void *context)
 {
@@ -209,13 +198,15 @@ static void check_stopped(void *context)
     siginfo_t info;
     if (ptrace(PTRACE_GETSIGINFO, lwp->tid, NULL, &info) != 0)
         return;
-    enum tracer_stop stop = classify_stop(lwp, &info);
-    lwp->signal = stop == STOPPED_BY_SIGNAL ? info.si_signo : 0;
+    /* PTRACE_EVENT_STOP comes with SIGTRAP after PTRACE_INTERRUPT, and with the stopping signal in
+     * a group-stop. Any other stop is a signal-delivery-stop, whose signal must be passed on
+     * unless lwpstack sent it. */
+    bool is_event = info.si_code == (PTRACE_EVENT_STOP << 8 | info.si_signo);
+    bool by_job_control = is_event && info.si_signo != SIGTRAP;
+    lwp->signal = is_event || perf_sent_signal(lwp->perf_fd, &info) ? 0 : info.si_signo;
+    lwp->stop_state = LWP_STOPPED;
     lwp->gone = !regset_fetch(lwp->tid, &step->regset);
-    if (!lwp->gone)
-        step->eintr = eintr_repair(lwp, stop, &step->regset);
-    if (step->eintr != EINTR_RESUMED)
-        lwp->stop_state = LWP_STOPPED;
+    step->eintr_stays = !lwp->gone && !by_job_control && !eintr_repair(lwp, &step->regset);
 }
 
 /* Does the work of stop_poll for a thread that the tracer has seized. */
@@ -225,7 +216,7 @@ static void poll_seized(struct target *target, struct lwp *lwp)
     if (lwp->stop_state != LWP_STOPPED || lwp->gone)
         return;
     lwp_set_registers(target, lwp, &step.regset);
-    if (step.eintr == EINTR_STAYS) {
+    if (step.eintr_stays) {
         lwp->stopped_asleep = false;
         arch_decode_call(&step.regset, &lwp->finished);
     }
@@ -275,6 +266,7 @@ static void detach_step(void *context)
         check_stopped(context);
     if (lwp->stop_state == LWP_STOPPING)
         return;
+    eintr_repair_finish(lwp);
     /* This fails only for a thread that was killed meanwhile. */
     bool detached = ptrace(PTRACE_DETACH, lwp->tid, NULL, (long)lwp->signal) == 0;
     lwp->stop_state = detached ? LWP_NOT_HELD : LWP_STOPPING;

@@ -7,9 +7,6 @@
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/trace_stop.h"
 
-/* The signal number of a stop at a system call, under PTRACE_O_TRACESYSGOOD. */
-#define SYSCALL_STOP (SIGTRAP | 0x80)
-
 struct tracer {
     tracer_work *work;
     void *context;

@@ -23,6 +23,8 @@
 #define EVENTS_BETWEEN_SCANS 256
 /* No more cut calls than this are reported, so that there is room in the pipe for crashes. */
 #define MAX_CUT_CALLS 10
+/* The signal number of a stop at a system call, under PTRACE_O_TRACESYSGOOD. */
+#define SYSCALL_STOP (SIGTRAP | 0x80)
 
 struct tracee *tracee_find(const struct tracee_set *set, pid_t tid)
 {

@@ -305,6 +305,9 @@ bool syscall_describe(struct wait_scan *scan, const struct waiter *waiter, struc
     if ((rule->kind == WAIT_POLL && !(uint32_t)arguments[1]) ||
         (rule->kind == WAIT_SELECT && !(uint32_t)arguments[0]))
         wait->kind = WAIT_SLEEP;
+    /* Where there is no such call, the C library makes pause in this way. */
+    if (SYS_pause < 0 && number == SYS_ppoll && wait->kind == WAIT_SLEEP && !arguments[2])
+        wait->kind = WAIT_SIGNAL;
     if (rule->kind == WAIT_FUTEX) {
         wait->address = arguments[0];
         wait->shared = !(command & FUTEX_PRIVATE_FLAG);

@@ -60,8 +60,8 @@ static inline pthread_t start_thread_on(void *(*function)(void *), void *argumen
 static inline __attribute__((always_inline)) void run_code(const char *code, size_t size,
                                                            void (*callback)(void))
 {
-    char *page =
-        mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *page = (char *)mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page, code, size);
     __builtin___clear_cache(page, page + size);
     ((void (*)(void (*)(void)))page)(callback);

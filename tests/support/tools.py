@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from .jobs import PATIENCE, TESTS
+from .processor import IS_ARM
 
 CACHES = (os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") if os.geteuid() \
     else "/var/cache"
@@ -72,19 +73,58 @@ def stripped_copy(program, name):
     return folder / name
 
 
-def eu_stack(pid):
-    """The address of each frame according to eu-stack, by TID."""
+def parse_stacks(listing, thread_pattern):
     stacks = {}
-    # The exit status is ignored: if _start has no unwind table, eu-stack lists every frame and then
-    # fails.
-    listing = output_of("eu-stack", "-q", "-n", "0", "-p", pid, env={"DEBUGINFOD_URLS": ""},
-                        check=False)
     for line in listing.splitlines():
-        if match := re.match(r"TID (\d+):", line):
+        if match := re.match(thread_pattern, line):
             frames = stacks[int(match[1])] = []
         elif match := re.match(r"#\d+\s+(0x[0-9a-f]+)", line):
             frames.append(int(match[1], 16))
     return stacks
+
+
+def at_calls_end(pid, read_stacks):
+    """On aarch64, a debugger's stop moves a sleeping thread back to the instruction of its call.
+    This gives such a thread the address that /proc showed before."""
+    pcs = {int(path.parent.name): path.read_text().split()[-1]
+           for path in Path(f"/proc/{pid}/task").glob("*/syscall") if IS_ARM}
+    stacks = read_stacks()
+    for tid, frames in stacks.items():
+        if frames and hex(frames[0] + 4) == pcs.get(tid):
+            frames[0] += 4
+    return stacks
+
+
+def eu_stack(pid):
+    """The address of each frame according to eu-stack, by TID."""
+    # The exit status is ignored: if _start has no unwind table, eu-stack lists every frame and then
+    # fails.
+    return at_calls_end(pid, lambda: parse_stacks(output_of(
+        "eu-stack", "-q", "-n", "0", "-p", pid, env={"DEBUGINFOD_URLS": ""}, check=False),
+        r"TID (\d+):"))
+
+
+GDB_STACKS = """
+for thread in gdb.selected_inferior().threads():
+    thread.switch()
+    print("TID", thread.ptid[1])
+    frame = gdb.newest_frame()
+    while frame and frame.pc():
+        if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+            print("#0", hex(frame.pc()))
+        frame = frame.older()
+"""
+
+
+def debugger_stack(pid):
+    """The same, for stacks that eu-stack gets wrong on aarch64, where gdb gives them instead: those
+    with a signal frame, signed return addresses, or code that has no unwind tables."""
+    if not IS_ARM:
+        return eu_stack(pid)
+    return at_calls_end(pid, lambda: parse_stacks(output_of(
+        "gdb", "-nx", "-batch", "--readnever", "-iex", "set debug-file-directory", "-iex",
+        "set auto-load off", "-iex", "set backtrace past-main", "-p", pid, "-ex",
+        f"python exec({GDB_STACKS!r})", stderr=subprocess.DEVNULL), r"TID (\d+)"))
 
 
 def marked_line(source, mark):
