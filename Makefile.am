@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -DLAYOUTS='"layouts_$(host_cpu).inc"' -I$(srcdir)/include $(DEPS_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(DEPS_CFLAGS)
 # A plain char is signed on x86-64, and the flag makes it the same on every processor.
 AM_CFLAGS = -std=gnu11 -pthread -fsigned-char -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
 	$(WERROR_CFLAGS) $(SANITIZER_FLAGS)
@@ -617,11 +617,13 @@ nodist_lwpstack_static_SOURCES = licence_notices.c
 lwpstack_static_LDFLAGS = -static -s
 lwpstack_static_LDADD = liblwpstack.a $(STATIC_LIBS)
 
-# The text that the static program prints for --licenses.
+# The text that the static program prints for --licenses. It has a section of its own, from which
+# scripts/package can take it without running the program.
 licence_notices.c: scripts/licence-notices Makefile
 	$(AM_V_GEN)$(srcdir)/scripts/licence-notices $(CC) $(LDFLAGS) -static -pthread $(STATIC_LIBS) \
 		$(LIBS) >licence_notices.txt
-	$(AM_V_at){ echo 'const char licence_notices[] ='; $(TO_C_STRING) licence_notices.txt; echo ';'; } >$@
+	$(AM_V_at){ echo '__attribute__((section(".licence_notices"))) const char licence_notices[] ='; \
+		$(TO_C_STRING) licence_notices.txt; echo ';'; } >$@
 
 dist_man_MANS = man/lwpstack.1 man/lwpstack-dump.1 man/lwpstack-record.1 man/lwpstack-report.1 \
 	man/lwpstack-top.1 man/lwpstack-watch.1 man/lwpstack-py-spy.1 man/lwpstack.5 \

@@ -76,7 +76,8 @@ use_aarch64_compiler() {
         [[ $package != *-dev ]] || libraries+=("$package")
     done
     need_packages gcc-aarch64-linux-gnu
-    export LWPSTACK_SYSROOT=$cache/aarch64/sysroot
+    LWPSTACK_SYSROOT=$(realpath -m "$cache/aarch64/sysroot")
+    export LWPSTACK_SYSROOT
     need_arm64_root "$LWPSTACK_SYSROOT" "${libraries[@]}" ncurses-base
     local folder=$LWPSTACK_SYSROOT/usr/lib/aarch64-linux-gnu
     # With -B, this C library comes before any that was installed along with the compiler.
@@ -120,4 +121,5 @@ need_aarch64_python_2_7() {
         python=2.7.15 | grep -o 'https://[^"]*/python-2\.7\.15[^"]*' | sort -V | tail -n 1)
     need_aarch64_environment python-2.7 "$address"
     ln -sf /usr/lib/aarch64-linux-gnu/libffi.so.8 "$prefix/lib/libffi.so.6"
+    ln -sf /usr/lib/aarch64-linux-gnu/libz.so.1 "$prefix/lib"
 }

@@ -12,6 +12,7 @@ from support.crashes import KINDS, MAIN_KINDS, check_crash, gcore, kernel_core
 from support.hangs import await_scene
 from support.jobs import SCENES
 from support.privileges import needs_root
+from support.processor import by_processor
 from support.product import (dump, functions, is_certain, only_finding, python_frames,
                              python_functions, run, whole_dump, without_source)
 from support.pythons import libpython_of
@@ -67,7 +68,7 @@ def test_a_crash_shows_its_python_line(some_python, faults, folder, kind):
     check_crash(read_core(kernel_core(job, folder)), kind)
 
 
-@pytest.mark.parametrize("kind", [*MAIN_KINDS, "divide", "illegal", "past_the_file"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "trap"])
 def test_the_first_fault_is_found_under_faulthandler(spawn, faults, folder, kind):
     job = spawn(system_python(), SCENES / "crashes.py", faults, kind, "faulthandler", cwd=folder)
     check_crash(read_core(kernel_core(job, folder)), kind)
@@ -289,16 +290,20 @@ def test_files_that_are_not_usable_cores_are_refused(crashed, folder):
                                                        capture_output=True, check=True).stdout)
         assert f"compressed with {packer}\nUnpack it with `{packer} -dc" \
             in complaint(folder / "packed")
-    (folder / "arm").write_bytes(start[:18] + struct.pack("H", 183) + start[20:])
+    for name, machine in ("other", by_processor(183, 62)), ("risc-v", 243):
+        (folder / name).write_bytes(start[:18] + struct.pack("H", machine) + start[20:])
+    ours, theirs = by_processor(("x86-64", "aarch64"), ("aarch64", "x86-64"))
+    assert f"from an {theirs} machine, and this lwpstack is for {ours}" \
+        in complaint(folder / "other")
     (folder / "empty").touch()
     os.mkfifo(folder / "fifo")
-    for name, words in {"arm": "another architecture", "empty": "it is empty", "fifo": "regular",
+    for name, words in {"risc-v": "another arch", "empty": "it is empty", "fifo": "regular",
                         ".": "regular", "absent": "No such file", "python3": "it is a program",
                         SCENES / "frame_kinds.py": "not a core file"}.items():
         assert words in complaint(folder / name)
     assert "--exe" in complaint(crashed, "--exe", folder / "absent")
     assert "Not a directory" in complaint(crashed, "--sysroot", crashed)
-    assert whole_dump("--core", folder / "arm", status=1)["errors"][0]["kind"] == "unsupported"
+    assert whole_dump("--core", folder / "other", status=1)["errors"][0]["kind"] == "unsupported"
 
 
 @pytest.mark.parametrize("arguments, words", [

@@ -8,7 +8,7 @@ import pytest
 
 from support.hangs import await_scene
 from support.jobs import SCENES, await_cpu_use, await_syscall, wait_for
-from support.processor import READ
+from support.processor import CLOCK_NANOSLEEP, NANOSLEEP, READ
 from support.product import DUMPS, command, dump, only_finding, run, whole_dump
 from support.tools import system_python, tool
 
@@ -259,9 +259,7 @@ def test_the_first_sample_is_kept_if_the_job_exits(spawn):
     job = spawn(tool("sh"), "-c", "echo ready; read line").settle()
     with subprocess.Popen(command("--samples", 2, "-i", "2s", job.pid), stdout=subprocess.PIPE,
                           text=True) as dumping:
-        call = Path(f"/proc/{dumping.pid}/syscall")
-        wait_for(lambda: call.read_text().split()[0] in ("35", "230"),
-                 "lwpstack sleeps between two samples")
+        await_syscall(dumping.pid, NANOSLEEP, CLOCK_NANOSLEEP)
         job.close()
         text = dumping.stdout.read()
     assert text.startswith(f"Process {job.pid} ") and "; advancing\n" in text

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import PATIENCE, status_of, wait_for
+from support.jobs import PATIENCE, status_of, syscall_of, wait_for
 from support.privileges import needs_root
+from support.processor import EPOLL_WAIT, WRITE
 from support.product import command, dump, functions, only_thread, python_frames, run
 from support.soaking import kill_at_random, record_long, start_job
 
@@ -61,8 +62,8 @@ def test_epoll_survives_while_children_exit(old_python):
     """The kernel discards an ignored SIGCHLD, unless the thread that it is for is traced. Then the
     signal can interrupt another thread's epoll_wait."""
     job = old_python.start("fragile.py", "epoll_beside_children")
-    wait_for(lambda: any(Path(f"/proc/{job.pid}/task/{tid}/syscall").read_text().startswith("232 ")
-                         for tid in job.tids()), "the thread is in epoll_wait")
+    wait_for(lambda: any(syscall_of(tid)[0] == EPOLL_WAIT for tid in job.tids()),
+             "the thread is in epoll_wait")
     for _ in range(100):
         dump(job)
     assert job.ask() == "woke"
@@ -197,8 +198,7 @@ def test_the_target_runs_on_while_the_output_pipe_is_full(lifecycle):
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
     with open(reader, "rb"), open(writer, "wb"), \
             running_dump(job, "--no-group", stdout=writer) as process:
-        wait_for(lambda: Path(f"/proc/{process.pid}/syscall").read_text().startswith("1 0x1 "),
-                 "lwpstack is blocked in its write")
+        wait_for(lambda: syscall_of(process.pid)[:2] == [WRITE, 1], "lwpstack is blocked in its write")
         job.assert_advances()
         assert process.poll() is None
 

@@ -2,10 +2,12 @@
 import json
 import re
 from types import SimpleNamespace
+from itertools import groupby
 
 import pytest
 
 from support.jobs import TESTS, wait_for
+from support.processor import IS_ARM
 from support.product import (addresses, among, dump, functions, is_certain, only_thread,
                              python_frames, run)
 from support.pythons import make_rows
@@ -25,11 +27,25 @@ def test_frames_equal_the_interpreters_own(any_python, stop):
     assert not any("truncated" in thread or "approximate" in thread for thread in threads.values())
 
 
+def check_addresses(python, job, threads):
+    """2.7 for aarch64 has no unwind tables. eu-stack follows its frame records, but repeats the
+    first frame in it, and is lost at the next that has a table."""
+    expected = eu_stack(job.pid)
+    assert [thread["tid"] for thread in threads] == list(expected)
+    for thread in threads:
+        found, true = addresses(thread), expected[thread["tid"]]
+        if IS_ARM and python.version < (3, 0):
+            found, true = ([address for address, _ in groupby(stack)] for stack in (found, true))
+            assert len(true) >= len(found) - 3
+            found, true = found[:-3], true[:len(found) - 3]
+        assert found == true
+
+
 def test_native_addresses_equal_eu_stacks(any_python):
     job = any_python.start("frame_kinds.py").settle()
     threads = dump(job, lines=True)["threads"]
     # eu-stack runs second, because its stop makes the thread in epoll fail with EINTR.
-    assert {thread["tid"]: addresses(thread) for thread in threads} == any_python.stacks_of(job)
+    check_addresses(any_python, job, threads)
 
 
 def test_version_is_the_interpreters_own(python):
@@ -91,7 +107,7 @@ def test_a_corrupt_chain_is_cut_and_marked(python, damage, reason):
     thread = only_thread(job)
     assert [frame[0] for frame in python_frames(thread)] == ["park", "inner", "middle"]
     assert reason in thread["truncated"]["python"]
-    assert addresses(thread) == python.stacks_of(job)[job.pid]
+    check_addresses(python, job, [thread])
     assert "Python frames are incomplete: corrupt chain" in run("--no-lines", job.pid).stdout
 
 

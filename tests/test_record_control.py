@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from support.jobs import PATIENCE, await_syscall, wait_for
-from support.processor import READ
+from support.processor import READ, WRITE
 from support.product import command, run
 from support.recordings import (folded, last_tick, names_in, parse_folded, read_lines, recording,
                                 samples_in)
@@ -157,7 +157,7 @@ def test_a_signal_ends_lwpstack_while_its_output_is_blocked(spawn, lifecycle):
     target = lifecycle("crowd", IDLE=300, BUSY=1)
     job = spawn(*command("record", "-f", "json", "-i", "10ms", target.pid), ready=False,
                 stderr=subprocess.DEVNULL)
-    wait_for(lambda: Path(f"/proc/{job.pid}/syscall").read_text().startswith("1 "), "it writes")
+    await_syscall(job.pid, WRITE)
     target.assert_advances()
     os.kill(job.pid, signal.SIGTERM)
     assert job.process.wait(PATIENCE) == 1

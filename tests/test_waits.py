@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.jobs import SCENES, await_syscall, end_with_descendants
-from support.processor import MACHINE, SLEEP_CALLS
+from support.processor import MACHINE, SLEEP_CALLS, by_processor
 from support.privileges import AS_NOBODY, needs_root
 from support.product import dump, functions, is_certain, only_finding, run, whole_dump
 from support.pythons import chosen, home_of, libpython_of, stub_flags
@@ -115,7 +115,8 @@ def test_the_text_describes_each_wait(spawn, tmp_path, listeners):
     text = run("--no-lines", "--no-group", job.pid).stdout
     for line in (f'"lock"  waits for Lock plain, held by MainThread ({job.pid}) (inferred), '
                  "no timeout\n", '"sleep"  sleeps for 10 min\n',
-                 '"poll"  waits in poll, whose other end is in process', ", timeout 30 min\n",
+                 '"poll"  waits in poll, whose other end is in process',
+                 by_processor(", timeout 30 min\n", ", timeout within 30 min\n"),
                  '"timed_event"  waits for Event stopping, timeout within 59 min ',
                  f'"join"  waits to join sleep ({job.tid_of("sleep")}), no timeout\n',
                  f'"child"  waits for a child: process {job.children()[0]} (sleep 3600), '):
@@ -254,8 +255,9 @@ def test_state_d_has_its_wait_channel(lifecycle):
     job = lifecycle("vfork").settle()
     [thread] = [thread for thread in dump(job)["threads"] if thread["state"] == "D"]
     channel = open(f"/proc/{job.pid}/task/{thread['tid']}/wchan").read()
-    assert thread["wait"]["syscall"] == "vfork" and thread["wait"].get("channel", "0") == channel
-    assert "in uninterruptible sleep (D), waits in vfork" in run(job.pid).stdout
+    call = by_processor("vfork", "clone")
+    assert thread["wait"]["syscall"] == call and thread["wait"].get("channel", "0") == channel
+    assert f"in uninterruptible sleep (D), waits in {call}" in run(job.pid).stdout
 
 
 def test_an_open_that_blocks_has_its_path(spawn, tmp_path):

@@ -22,6 +22,7 @@
 extern const struct arch {
     const char *name;
     uint16_t elf_machine; /* e_machine in an ELF header */
+    int address_bits;     /* of the addresses that a process gets, unless it asks for higher ones */
 
     int pc, sp, fp; /* the numbers of the program counter, stack pointer and frame pointer */
     /* The link register, in which a call leaves its return address, or NO_REGISTER if a call pushes

@@ -32,6 +32,7 @@ enum {
 const struct arch arch = {
     .name = "aarch64",
     .elf_machine = EM_AARCH64,
+    .address_bits = 48,
     .pc = PC,
     .sp = SP,
     .fp = X29,

@@ -35,6 +35,7 @@ enum {
 const struct arch arch = {
     .name = "x86-64",
     .elf_machine = EM_X86_64,
+    .address_bits = 47,
     .pc = RIP,
     .sp = RSP,
     .fp = RBP,

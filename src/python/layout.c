@@ -13,7 +13,11 @@
     }
 
 static const struct layout layouts[] = {
-#include LAYOUTS /* the Makefile names this processor's file */
+#ifdef __aarch64__
+#include "layouts_aarch64.inc"
+#else
+#include "layouts_x86_64.inc"
+#endif
 };
 
 const struct layout *layout_find(int major, int minor, bool free_threaded)

@@ -12,7 +12,6 @@
 #define MEMBER_DEF_SIZE (5 * WORD_SIZE)
 #define MEMBER_DEF_OFFSET (2 * WORD_SIZE)
 #define MIN_OBJECT_ADDRESS 0x10000
-#define ADDRESS_BITS 47
 
 /* One name of a class's __slots__. */
 struct slot_member {
@@ -173,7 +172,7 @@ const char *object_slot_holding(struct object instance, remote_addr value)
 
 bool address_may_be_object(remote_addr address)
 {
-    return address >= MIN_OBJECT_ADDRESS && !(address >> ADDRESS_BITS) &&
+    return address >= MIN_OBJECT_ADDRESS && !(address >> arch.address_bits) &&
            address % sizeof(remote_addr) == 0;
 }
 

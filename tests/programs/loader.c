@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
+#include "generated_code.h"
 #include "scene.h"
 
 FRAME static void call_back(void)

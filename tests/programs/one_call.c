@@ -3,7 +3,8 @@
  *
  * SIGUSR1 has a handler, which prints "handled". So has SIGTERM, with SA_RESTART. SIGUSR2 is set to
  * SIG_IGN. The program exits if a call changes its argument registers or the signal mask. With
- * IN_THREAD in the environment, a second thread makes the calls. */
+ * IN_THREAD in the environment, a second thread makes the calls. With RAISE_LATE, a handler raises
+ * SIGWINCH, which is blocked until it has returned. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -147,6 +148,8 @@ static void handle(int number)
 {
     (void)number;
     require(write(STDOUT_FILENO, "handled\n", 8) == 8, "write");
+    if (getenv("RAISE_LATE"))
+        raise(SIGWINCH);
 }
 
 static void *make_calls(void *name)
@@ -170,7 +173,10 @@ int main(int argc, char **argv)
         fd = path[0] == '/' ? open(path, O_RDWR) : atoi(path);
     for (uint32_t i = 0; i < SIZE / sizeof(*words); i++)
         words[i] = i;
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handle}, NULL);
+    struct sigaction interrupting = {.sa_handler = handle};
+    if (getenv("RAISE_LATE"))
+        sigaddset(&interrupting.sa_mask, SIGWINCH);
+    sigaction(SIGUSR1, &interrupting, NULL);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = handle, .sa_flags = SA_RESTART}, NULL);
     signal(SIGUSR2, SIG_IGN);
     if (!getenv("IN_THREAD"))

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 /* Marks a function that must keep its own frame and name. */
@@ -54,17 +53,6 @@ static inline pthread_t start_thread_on(void *(*function)(void *), void *argumen
     require(pthread_create(&thread, &attributes, function, argument) == 0, "pthread_create");
     pthread_attr_destroy(&attributes);
     return thread;
-}
-
-/* Runs machine code from anonymous memory, with a function for it to call. */
-static inline __attribute__((always_inline)) void run_code(const char *code, size_t size,
-                                                           void (*callback)(void))
-{
-    char *page = (char *)mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
-                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(page, code, size);
-    __builtin___clear_cache(page, page + size);
-    ((void (*)(void (*)(void)))page)(callback);
 }
 
 /* Reads one line of input. Returns false at the end of the input. */

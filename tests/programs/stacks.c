@@ -8,6 +8,7 @@
 #include <time.h>
 #include <ucontext.h>
 
+#include "generated_code.h"
 #include "scene.h"
 
 #define SPARE_STACK ((size_t)128 << 10)

@@ -14,7 +14,7 @@ def by_processor(x86_64, aarch64):
 # epoll_wait, and the C library makes other calls for those.
 READ, WRITE, STAT, FUTEX = by_processor((0, 1, 262, 202), (63, 64, 79, 98))
 SELECT, PSELECT, PAUSE, EPOLL_WAIT = by_processor((23, 270, 34, 232), (72, 72, 73, 22))
-NANOSLEEP, CLOCK_NANOSLEEP = by_processor((35, 230), (101, 115))
+NANOSLEEP, CLOCK_NANOSLEEP, SIGTIMEDWAIT = by_processor((35, 230, 128), (101, 115, 137))
 PTRACE, WAITID, PERF_EVENT_OPEN = by_processor((101, 247, 298), (117, 95, 241))
 # After a stop, the kernel resumes a wait that has a timeout as restart_syscall.
 RESTART = by_processor(219, 128)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from .jobs import SCENES, TESTS
 from .processor import by_processor
-from .tools import (CACHE, debugger_stack, eu_stack, find_python, from_conda, output_of,
-                    stripped_copy, system_python, tool, version_of)
+from .tools import (CACHE, find_python, from_conda, output_of, stripped_copy, system_python, tool,
+                    version_of)
 
 ROWS = ["2.7", *(f"3.{minor}" for minor in range(4, 16)), "3.13t", "3.14t"]
 # Those of which there is a package for aarch64.
@@ -44,10 +44,6 @@ class Python:
     def start(self, scene, *arguments, env=None, **options):
         return self.spawn(self.program, SCENES / scene, *arguments,
                           env={**self.env, **(env or {})}, **options)
-
-    def stacks_of(self, job):
-        """The addresses of a job's native frames, by TID. 2.7 has no unwind tables on aarch64."""
-        return (debugger_stack if self.version < (3, 0) else eu_stack)(job.pid)
 
     @property
     def version(self):

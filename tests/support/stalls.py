@@ -1,7 +1,8 @@
 """Waits for what `watch --stall` does."""
 import json
 
-from .jobs import wait_for
+from .jobs import syscall_of, wait_for
+from .processor import SIGTIMEDWAIT
 
 
 def await_dump(path):
@@ -15,10 +16,9 @@ def kinds(whole):
 
 def await_checks(watcher, count):
     """Waits until the watcher has checked the job `count` times. It checks up to eight times in one
-    --stall period, and sleeps in rt_sigtimedwait (128) between checks."""
+    --stall period, and sleeps in rt_sigtimedwait between checks."""
     def sleeps():
-        with open(f"/proc/{watcher.pid}/syscall") as call:
-            return call.read().startswith("128 ")
+        return syscall_of(watcher.pid)[0] == SIGTIMEDWAIT
     for _ in range(count):
         wait_for(lambda: not sleeps(), "the watcher checks the job")
         wait_for(sleeps, "the watcher sleeps")

@@ -83,7 +83,7 @@ def parse_stacks(listing, thread_pattern):
     return stacks
 
 
-def at_calls_end(pid, read_stacks):
+def corrected(pid, read_stacks):
     """On aarch64, a debugger's stop moves a sleeping thread back to the instruction of its call.
     This gives such a thread the address that /proc showed before."""
     pcs = {int(path.parent.name): path.read_text().split()[-1]
@@ -92,6 +92,9 @@ def at_calls_end(pid, read_stacks):
     for tid, frames in stacks.items():
         if frames and hex(frames[0] + 4) == pcs.get(tid):
             frames[0] += 4
+        # eu-stack repeats a _start that has no unwind table.
+        if IS_ARM and frames[1:] and frames[-1] == frames[-2]:
+            frames.pop()
     return stacks
 
 
@@ -99,7 +102,7 @@ def eu_stack(pid):
     """The address of each frame according to eu-stack, by TID."""
     # The exit status is ignored: if _start has no unwind table, eu-stack lists every frame and then
     # fails.
-    return at_calls_end(pid, lambda: parse_stacks(output_of(
+    return corrected(pid, lambda: parse_stacks(output_of(
         "eu-stack", "-q", "-n", "0", "-p", pid, env={"DEBUGINFOD_URLS": ""}, check=False),
         r"TID (\d+):"))
 
@@ -118,11 +121,11 @@ for thread in gdb.selected_inferior().threads():
 
 def debugger_stack(pid):
     """The same, for stacks that eu-stack gets wrong on aarch64, where gdb gives them instead: those
-    with a signal frame, signed return addresses, or code that has no unwind tables."""
+    with a signal frame or with signed return addresses."""
     if not IS_ARM:
         return eu_stack(pid)
-    return at_calls_end(pid, lambda: parse_stacks(output_of(
-        "gdb", "-nx", "-batch", "--readnever", "-iex", "set debug-file-directory", "-iex",
+    return corrected(pid, lambda: parse_stacks(output_of(
+        "gdb", "-nx", "-batch", "-iex", "set debug-file-directory", "-iex",
         "set auto-load off", "-iex", "set backtrace past-main", "-p", pid, "-ex",
         f"python exec({GDB_STACKS!r})", stderr=subprocess.DEVNULL), r"TID (\d+)"))
 

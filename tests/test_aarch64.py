@@ -1,0 +1,123 @@
+"""Tests of what only aarch64 has: return addresses in a register, signed ones, and code whose frames
+must be worked out from its instructions."""
+import signal
+from pathlib import Path
+
+import pytest
+
+from support.crashes import kernel_core
+from support.jobs import SCENES, TESTS
+from support.product import (addresses, among, by_name, dump, functions, is_certain, only_thread,
+                             run, whole_dump)
+from support.recordings import folded, record_ticks
+from support.tools import CACHE, debugger_stack, eu_stack, output_of, stripped_copy, system_python
+
+on_aarch64 = pytest.mark.only_on("aarch64")
+SIGNED = "-mbranch-protection=standard"
+NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+UNKNOWN = "<unknown caller>"
+
+
+@on_aarch64
+@pytest.mark.parametrize("flags", [[], ["-fno-plt"], [SIGNED], NO_TABLES], ids=" ".join)
+def test_no_caller_of_a_sleeping_leaf_is_skipped_or_passes_for_certain(spawn, build, flags):
+    job = spawn(build("leaves.c", *flags), "asleep").settle()
+    threads = by_name(dump(job, "--stop", "none"))
+    assert functions(threads["direct"])[:3] == ["flock", "lock_file", "direct"]
+    assert functions(threads["indirect"])[:3] == ["flock", UNKNOWN, "indirect"]
+    assert functions(threads["raw"])[:3] == ["syscall", "await_events", "raw"]
+    assert functions(threads["parked"])[:3] == ["syscall", "await_futex", "parked"]
+    # eu-stack runs last, because its stop makes the thread in epoll fail with EINTR.
+    true_stacks = (debugger_stack if flags in ([SIGNED], NO_TABLES) else eu_stack)(job.pid)
+    for name in "direct", "indirect", "raw", "parked":
+        thread, expected = threads[name], true_stacks[threads[name]["tid"]]
+        assert all(frame.get("guessed") for frame in thread["frames"][1:])
+        assert "truncated" not in thread
+        assert addresses(thread) == [expected[0], 0 if name == "indirect" else expected[1],
+                                     *expected[2:]]
+
+
+@on_aarch64
+def test_a_sleeping_leaf_is_stopped_if_that_is_harmless(spawn, build):
+    job = spawn(build("leaves.c"), "asleep").settle()
+    threads = by_name(dump(job))
+    assert threads["parked"]["read"] == "stopped" and is_certain(threads["parked"])
+    assert threads["raw"]["read"] == "asleep" and threads["raw"]["wait"]["kind"] == "epoll"
+    assert f"? {UNKNOWN}" in run("--no-lines", job.pid).stdout
+
+
+@on_aarch64
+@pytest.mark.parametrize("flags", [[], ["-mbranch-protection=pac-ret+leaf"], NO_TABLES],
+                         ids=" ".join)
+def test_every_sample_in_a_leaf_the_plt_or_the_vdso_has_its_true_callers(spawn, build, tmp_path,
+                                                                         flags):
+    job = spawn(build("leaves.c", *flags), "busy")
+    record_ticks(tmp_path / "a.lwps", 400, "-r", 200, "--stop", "all", job.pid)
+    stacks = folded("--frames", "all", tmp_path / "a.lwps")
+    for stack in stacks:
+        assert stack[3:5] == ("main", "call_leaves") and stack.count("call_leaves") == 1, stack
+        assert not any("guessed" in frame for frame in stack), stack
+    assert {"add_one", "__kernel_clock_gettime"} <= {stack[-1] for stack in stacks}
+
+
+@on_aarch64
+@pytest.mark.parametrize("protection", ["standard", "pac-ret+leaf+b-key"])
+def test_signed_return_addresses_live_and_in_a_core(spawn, build, tmp_path, protection):
+    assert " paca " in Path("/proc/cpuinfo").read_text()
+    program = build("stacks.c", f"-mbranch-protection={protection}")
+    assert "\tpaci" in output_of("objdump", "-d", program)
+    job = spawn(program, "handler", cwd=tmp_path).settle()
+    thread = only_thread(job)
+    order = ["park", "handler", "signalled", "middle", "outer", "main", "_start"]
+    assert among(thread, order) == order and is_certain(thread)
+    assert addresses(only_thread(job, "--stop", "none")) == addresses(thread)
+    [process] = whole_dump("--core", kernel_core(job, tmp_path, signal.SIGQUIT))["processes"]
+    assert addresses(process["threads"][0]) == addresses(thread)
+
+
+@on_aarch64
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-O0", SIGNED])
+@pytest.mark.parametrize("scene", ["handler", "grown-frame"])
+def test_code_with_symbols_but_no_tables_has_the_stack_that_tables_give(spawn, build, scene, flag):
+    expected, found = (only_thread(spawn(build("stacks.c", flag, *more), scene).settle(),
+                                   "--stop", "all") for more in ([], NO_TABLES))
+    assert functions(found) == functions(expected) and is_certain(found)
+
+
+@on_aarch64
+def test_code_with_neither_symbols_nor_tables_is_guessed_by_its_frame_records(spawn, build):
+    program = build("stacks.c", *NO_TABLES)
+    expected, found = (only_thread(spawn(path, "plain").settle())
+                       for path in (program, stripped_copy(program, "stacks")))
+    assert [frame["offset"] for frame in found["frames"]] \
+        == [frame["offset"] for frame in expected["frames"]]
+    assert [bool(frame.get("guessed")) for frame in found["frames"][:3]] == [False, False, True]
+
+
+@on_aarch64
+def test_the_unknown_caller_is_not_taken_for_own_code(spawn, tmp_path):
+    lock = tmp_path / "lock"
+    holder, waiter = (spawn(system_python(), SCENES / "lock_file.py", "flock", lock).settle()
+                      for _ in range(2))
+    whole = whole_dump(waiter.pid)
+    [thread] = whole["processes"][0]["threads"]
+    assert functions(thread)[:2] == ["flock", UNKNOWN] and thread["frames"][1]["guessed"]
+    assert thread["wait"]["owner"]["pid"] == holder.pid
+    assert not {"truncated", "approximate"} & set(thread)
+    assert "in acquire (lock_file.py:15)" in whole["summary"][0]["text"]
+    assert UNKNOWN not in whole["summary"][0]["text"]
+
+
+@pytest.mark.only_on("x86_64")
+@pytest.mark.parametrize("name", ["python-3.9/bin/python3.9", "python-3.14/bin/python3.14"])
+def test_frames_worked_out_from_code_equal_the_tables_of_a_real_program(build, name):
+    """This runs outside the guests, where it is far quicker."""
+    source, program = TESTS.parent / "src", CACHE / "aarch64" / "envs" / name
+    if not program.exists():
+        pytest.skip(f"there is no {program}")
+    parts = ["arch/frame_analysis_aarch64", "arch/address_tracker_aarch64", "base/arena"]
+    checker = build("check_frames.c", "-I", source.parent / "include",
+                    *(source / f"{part}.c" for part in parts), "-ldw", "-lelf")
+    *differences, totals = output_of(checker, program).splitlines()
+    agreeing, unknown = map(int, totals.split())
+    assert differences == [] and agreeing > 300000 and unknown < agreeing / 1000
