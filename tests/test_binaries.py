@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.jobs import SCENES, await_syscall, children_of, wait_for
-from support.processor import PAUSE
+from support.processor import IS_ARM, PAUSE, by_processor
 from support.privileges import AS_NOBODY, NOBODY, needs_root
 from support.product import (addresses, among, dump, functions, is_certain, only_thread,
                              python_frames, run)
@@ -62,7 +62,9 @@ def test_every_way_of_linking_is_unwound_as_by_gdb(spawn, build, flags, scene):
                         "-p", job.pid, "-ex", "set backtrace past-main",
                         "-ex", "frame apply all -q p/x $pc",
                         stderr=subprocess.DEVNULL, env={"DEBUGINFOD_URLS": ""})
-    assert set(addresses(thread)) == {int(pc, 16) for pc in re.findall(r"= (0x\w+)", listing)}
+    innermost, *others = (int(pc, 16) for pc in re.findall(r"= (0x\w+)", listing))
+    # On aarch64, gdb's stop has moved the thread back to its call.
+    assert set(addresses(thread)) == {innermost + by_processor(0, 4), *others}
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
@@ -133,7 +135,8 @@ def test_an_ordinary_user_reads_a_deleted_interpreter(spawn, folder, as_nobody, 
     [thread], _ = as_nobody(job)
     assert [[name, line] for name, _, line in python_frames(thread)] \
         == [["serve", 7], ["<lambda>", 8], ["<module>", 8]]
-    assert is_certain(thread)
+    # For aarch64, 2.7 has no unwind tables, and its symbols have gone with its file.
+    assert is_certain(thread) != (IS_ARM and version == "2.7")
 
 
 @needs_root
@@ -220,7 +223,9 @@ def test_code_with_no_tables_or_frame_pointers_is_scanned_through(spawn, build, 
     job = spawn(build("loader.c", "-ldl", outer), "file", build(*LIBRARY, *flags)).settle()
     thread = only_thread(job, "--stop", stop)
     assert functions(thread)[1:6] == THROUGH_LIBRARY and functions(thread)[-1] == "_start"
-    assert all(frame.get("guessed") for frame in thread["frames"][3:]) and "truncated" not in thread
+    assert "truncated" not in thread
+    # On aarch64, the frames are worked out from the code.
+    assert all(frame.get("guessed", False) != IS_ARM for frame in thread["frames"][3:])
 
 
 def generated_frame(job):

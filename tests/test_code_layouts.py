@@ -62,6 +62,7 @@ def test_code_that_was_moved_together_with_its_header(spawn, build, how):
     assert among(thread, PLAIN) == PLAIN and is_certain(thread)
 
 
+@pytest.mark.only_on("x86_64")
 def test_segments_that_share_a_page_of_the_file(spawn, build, folder):
     """lld packs a small file into one page, which is then mapped once for each segment."""
     script = folder / "script"

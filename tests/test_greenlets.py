@@ -7,6 +7,7 @@ import pytest
 from support.crashes import gcore
 from support.greenlets import python_with_greenlet
 from support.jobs import SCENES
+from support.processor import by_processor
 from support.product import among, dump, functions, is_certain, python_frames, run, whole_dump
 from support.pythons import ROWS, chosen
 from support.tools import find_python
@@ -19,7 +20,7 @@ def stacks_by_name(process):
     return sorted([task["name"], python_frames(task)] for task in process["tasks"])
 
 
-@pytest.mark.parametrize("version", chosen(VERSIONS))
+@pytest.mark.parametrize("version", by_processor(chosen(VERSIONS), ["3.11", "3.13"]))
 def test_greenlets_equal_gr_frame(spawn, public_folder, version):
     job = python_with_greenlet(version, spawn, public_folder).start("greenlets.py").settle()
     # From 3.12, asking for gr_frame changes how a greenlet's frames are linked.

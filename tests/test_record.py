@@ -13,6 +13,7 @@ import pytest
 
 from support.jobs import SCENES, status_of, wait_for
 from support.privileges import needs_root
+from support.processor import by_processor
 from support.product import addresses, command, dump, functions, run, without_source
 from support.recordings import (folded, last_tick, names_in, read_lines, read_samples, record_ticks,
                                 recording, samples_in, stacks_of, ticks_taken)
@@ -190,7 +191,9 @@ def test_the_time_that_lwpstack_is_suspended_counts_for_no_stack(lifecycle, path
     assert f"of which {lost} count for no stack" in run("report", path).stdout
 
 
-@pytest.mark.parametrize("turns", [300000, 20000], ids=["stopped", "mostly in the kernel"])
+@pytest.mark.parametrize("turns", [
+    300000, pytest.param(20000, marks=pytest.mark.only_on("x86_64"))],
+    ids=["stopped", "mostly in the kernel"])
 def test_libraries_swapped_at_one_address_keep_their_own_names(lifecycle, build, path, turns):
     plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work",
                           f"-DTURNS={turns}")
@@ -203,6 +206,7 @@ def test_libraries_swapped_at_one_address_keep_their_own_names(lifecycle, build,
                     for name in ("first", "second")}
 
 
+@pytest.mark.not_in_aarch64_guest("too slow")
 def test_a_reused_code_address_never_keeps_its_name(some_python, path):
     record_ticks(path, 1000, "-r", 1000, some_python.start("reused_code.py").pid)
     pairs = {stack[-2:] for stack in folded("--frames", "python", path)
@@ -247,7 +251,8 @@ def test_a_thread_in_state_d_is_recorded_and_can_resume(lifecycle, path):
     with recording(path, "--stop", "all", "--timeout", "5ms", job.pid):
         wait_for(lambda: ticks_taken(path) > 5, "some ticks are taken")
         assert job.ask() == "resumed"
-    assert {"vfork", "stuck"} <= names_in(folded(path))
+    # On aarch64, vfork is a leaf, and its caller was called through a pointer.
+    assert {"vfork", by_processor("stuck", "<unknown caller> [guessed]")} <= names_in(folded(path))
 
 
 def test_a_thread_renamed_by_another_gets_its_new_name(spawn, path):

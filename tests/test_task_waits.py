@@ -93,14 +93,17 @@ def test_the_waits_of_trio(spawn, version):
     check_waits(spawn(find_python(version), SCENES / "trio_waits.py"), TRIO)
 
 
-@pytest.mark.parametrize("settings", [{}, {"PURE_PYTHON": 1, "GEVENT_LOOP": "libuv"}],
-                         ids=["compiled", "pure-libuv"])
+@pytest.mark.parametrize("settings", [
+    {}, pytest.param({"PURE_PYTHON": 1, "GEVENT_LOOP": "libuv"},
+                     marks=pytest.mark.not_in_aarch64_guest("no libuv loop"))],
+    ids=["compiled", "pure-libuv"])
 @pytest.mark.parametrize("version", chosen(["web", "web-2.7", "web-3.8", "web-3.14"]))
 def test_the_waits_of_gevent(spawn, version, settings):
     job = spawn(find_python(version), SCENES / "gevent_waits.py", env=settings)
     assert check_waits(job, GEVENT)[job.read_line()] == "sleeps for 1 h"
 
 
+@pytest.mark.not_in_aarch64_guest("no aiohttp")
 def test_a_server_is_idle_while_it_waits_on_a_websocket(spawn):
     job = spawn(find_python("web"), SCENES / "websocket_server.py").settle()
     text = run("--no-lines", job.pid).stdout

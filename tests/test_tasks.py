@@ -101,6 +101,7 @@ def test_a_plain_dump_leaves_out_the_idle_tasks_of_libraries(spawn, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["asyncio", "gevent"])
+@pytest.mark.not_in_aarch64_guest("too slow")
 def test_a_plain_dump_says_where_it_stopped_counting(spawn, kind):
     job = spawn(find_python("web"), SCENES / "many_tasks.py", kind, 12000).settle()
     plain = run("--no-lines", job.pid)

@@ -3,7 +3,7 @@ import json
 import re
 
 from support.product import addresses, among, is_certain, run
-from support.tools import eu_stack, tool
+from support.tools import debugger_stack, eu_stack, tool
 
 
 def dump_under_strace(job, log, *options):
@@ -18,7 +18,7 @@ def dump_under_strace(job, log, *options):
 def check_stack(job, thread):
     order = ["handler", "<signal handler called>", "signalled", "main", "_start"]
     assert among(thread, order) == order and is_certain(thread)
-    assert addresses(thread) == eu_stack(job.pid)[job.pid]
+    assert addresses(thread) == debugger_stack(job.pid)[job.pid]
 
 
 def test_a_return_address_beyond_the_copy_is_read_with_ptrace(spawn, build, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from support.crashes import KINDS, LINE, MAIN_KINDS, allow_cores, check_crash
 from support.jobs import PATIENCE, SCENES, descendants_of, status_of, wait_for
 from support.privileges import needs_root
+from support.processor import IS_ARM
 from support.product import PROGRAM, functions, run, whole_dump
 from support.tools import from_conda, marked_line, output_of, system_python, tool
 
@@ -192,11 +193,12 @@ def test_a_crash_after_an_exec_by_another_thread(spawn, faults, watch, tmp_path)
 @needs_root
 @pytest.mark.parametrize("kind", ["null", "double_free"])
 def test_the_first_process_of_a_container_still_dies(spawn, faults, tmp_path, kind):
-    """PID 1 of a namespace ignores its own SIGABRT, so abort() goes on to cause a SIGSEGV."""
+    """PID 1 of a namespace ignores its own SIGABRT, so abort() goes on to cause a fault or a trap."""
     job = spawn(PROGRAM, "watch", "-s", "-o", tmp_path / "dump.json", "--", tool("unshare"),
                 "--pid", "--fork", *launched(faults, kind)[1:])
     job.process.stdin.write(b"\n")
-    assert job.process.wait(PATIENCE) == -signal.SIGSEGV
+    assert job.process.wait(PATIENCE) \
+        == -(signal.SIGTRAP if IS_ARM and kind == "double_free" else signal.SIGSEGV)
     [process] = json.loads((tmp_path / "dump.json").read_text())["processes"]
     assert process["inner_pid"] == 1 and kind in functions(process["threads"][0])
 

@@ -9,7 +9,7 @@
 /* The code bytes on each side of an address. Bytes that cannot be read are 0. */
 struct insn_window {
     remote_addr address;
-    uint8_t before[32];
+    uint8_t before[64];
     uint8_t after[64];
 };
 

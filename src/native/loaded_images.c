@@ -79,15 +79,20 @@ static bool file_has_segments(const struct image_search *search, const struct ma
     return found;
 }
 
-/* Older linkers put the header into the executable segment, so it is moved with the code. The file
+/* A linker can put the header into the executable segment, so it is moved with the code. The file
  * then shows only in a later mapping. */
 static bool holds_moved_header(struct image_search *search, const struct mapping *mapping)
 {
     const struct mapping *end = search->mappings->items + search->mappings->count;
     const struct mapping *next = mapping + 1;
     if (next == end || !next->offset || mapping_has_same_file(next, mapping) ||
-        find_header(search->mappings, next) ||
-        !elf_layout_maps(layout_at(search, mapping->start), next))
+        find_header(search->mappings, next))
+        return false;
+    /* If segments are aligned to more than a page, the loader leaves a mapping in the gap. */
+    const struct elf_layout *layout = layout_at(search, mapping->start);
+    if (!elf_layout_maps(layout, next) && next + 1 < end && mapping_has_same_file(next + 1, next))
+        next++;
+    if (!elf_layout_maps(layout, next))
         return false;
     search->file = next;
     search->header = range_of(mapping);

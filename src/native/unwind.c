@@ -9,6 +9,8 @@
 /* Each caller is at a higher address, except across a signal handler or a switch of stacks.
  * Limiting those exceptions ends a walk that loops. */
 #define MAX_STACK_SWITCHES 64
+/* The outermost frame of a main thread is no larger than this. */
+#define ROOT_FRAME_MAX_BYTES 64
 
 struct unwind_walk {
     struct unwinder *unwinder;
@@ -124,6 +126,9 @@ static bool step_to_caller(struct unwind_walk *walk, struct unwind_cursor *to)
         walk->guessed = true;
         return true;
     }
+    if (step == STEP_NO_TABLE &&
+        is_near_initial_stack(walk->unwinder, cursor_sp(&walk->cursor), ROOT_FRAME_MAX_BYTES))
+        return false;
     return truncate_at(walk, step_failure_reason(step), cursor_pc(&walk->cursor));
 }
 

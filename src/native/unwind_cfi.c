@@ -326,8 +326,8 @@ static bool has_fallen_back(const struct unwinder *unwinder, unw_cursor_t *libun
             unw_get_save_loc(libunwind, arch.lr, &save_loc) == 0 && save_loc.type == UNW_SLT_NONE);
 }
 
-enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor *from,
-                          struct unwind_cursor *to)
+static enum step_result step_by_table(struct unwinder *unwinder, const struct unwind_cursor *from,
+                                      struct unwind_cursor *to)
 {
     remote_addr pc = begin_step(unwinder, from);
     if (!unwinder->module)
@@ -364,6 +364,15 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
     if (jumps_back)
         to->registers.value[arch.pc] += cursor_pc(from) - pc;
     return STEP_DONE;
+}
+
+enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor *from,
+                          struct unwind_cursor *to)
+{
+    enum step_result step = step_by_table(unwinder, from, to);
+    if (step == STEP_DONE && !cursor_pc(to) && is_near_initial_stack(unwinder, cursor_sp(to), 0))
+        return STEP_ROOT;
+    return step;
 }
 
 struct region unwinder_function_at(struct unwinder *unwinder, remote_addr address)

@@ -51,9 +51,11 @@ bool guess_by_stack_pointer(struct unwinder *unwinder, const struct unwind_curso
 bool guess_by_frame_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,
                             struct unwind_cursor *to)
 {
-    uint64_t fp = from->registers.value[arch.fp], saved_fp, pc;
-    if (!registers_has(&from->registers, arch.fp) || fp < cursor_sp(from) ||
-        !unwinder_read_stack(unwinder, fp, &saved_fp) ||
+    uint64_t fp = from->registers.value[arch.fp], saved_fp = 0, pc;
+    /* A function with a link register can store its return address alone, at its stack pointer. */
+    remote_addr lowest = cursor_sp(from) - (from->is_unknown ? WORD_SIZE : 0);
+    if (!registers_has(&from->registers, arch.fp) || fp < lowest ||
+        (fp >= cursor_sp(from) && !unwinder_read_stack(unwinder, fp, &saved_fp)) ||
         !unwinder_read_return_address(unwinder, fp + WORD_SIZE, &pc))
         return false;
     *to = (struct unwind_cursor){0};

@@ -24,6 +24,24 @@ bool step_by_link_register(const struct unwinder *unwinder, const struct unwind_
     return true;
 }
 
+/* That stack begins with argc, so many pointers to strings further up, and a null pointer. */
+bool is_near_initial_stack(struct unwinder *unwinder, remote_addr sp, size_t distance)
+{
+    const struct region *stack = &unwinder->stack;
+    if (arch.lr == NO_REGISTER || unwinder->input->lwp->tid != target_facts(unwinder->target)->pid)
+        return false;
+    struct reader words = reader_of(stack->bytes, stack->size);
+    for (remote_addr at = sp; at - sp <= distance && region_contains(stack, at, WORD_SIZE);
+         at += STACK_ALIGNMENT) {
+        uint64_t count = reader_uint_at(&words, at - stack->start, WORD_SIZE), pointers = 0, word;
+        while ((word = reader_uint(&words, WORD_SIZE)) > at && region_contains(stack, word, 1))
+            pointers++;
+        if (count && pointers == count && !word && !words.failed)
+            return true;
+    }
+    return false;
+}
+
 /* Whether the frame's own caller has called this very function, or may have through a register. */
 static bool is_called_by_next(struct unwinder *unwinder, const struct unwind_cursor *frame)
 {
@@ -150,12 +168,12 @@ static bool identify_caller(struct leaf_search *search)
 static bool read_record(struct leaf_search *search)
 {
     struct unwinder *unwinder = search->unwinder;
-    struct unwind_cursor next;
+    struct unwind_cursor unknown = {.registers = search->caller.registers, .is_unknown = true},
+                         next;
     remote_addr record = search->caller.registers.value[arch.fp];
     return unwinder_read_return_address(unwinder, record + WORD_SIZE, &search->return_address) &&
            guess_is_return_address(unwinder, search->return_address) &&
-           guess_by_frame_pointer(unwinder, &search->caller, &next) &&
-           guess_is_plausible(unwinder, next);
+           guess_by_frame_pointer(unwinder, &unknown, &next) && guess_is_plausible(unwinder, next);
 }
 
 /* The nearest record above the leaf's frame is its caller's, and has only the caller's caller. If
@@ -177,10 +195,10 @@ bool guess_unknown_link_register(struct unwinder *unwinder, const struct unwind_
     unwinder->searched_stack = true;
     remote_addr sp = cursor_sp(&search.caller);
     int records = 0;
-    for (remote_addr record = sp; records < MAX_RECORDS && record - sp < MAX_FRAME_SIZE &&
-                                  region_contains(&unwinder->stack, record, 2 * WORD_SIZE);
-         record += WORD_SIZE) {
-        registers_set(&search.caller.registers, arch.fp, record);
+    for (remote_addr slot = sp; records < MAX_RECORDS && slot - sp < MAX_FRAME_SIZE &&
+                                region_contains(&unwinder->stack, slot, WORD_SIZE);
+         slot += WORD_SIZE) {
+        registers_set(&search.caller.registers, arch.fp, slot - WORD_SIZE);
         if (!read_record(&search))
             continue;
         bool is_identified = identify_caller(&search);

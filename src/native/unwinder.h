@@ -148,6 +148,10 @@ bool guess_step(struct unwinder *unwinder, const struct unwind_cursor *from,
  * False if that register is unknown. It is in unwind_link_register.c. */
 bool step_by_link_register(const struct unwinder *unwinder, const struct unwind_cursor *from,
                            struct unwind_cursor *to);
+/* Whether the stack that the kernel gave a new program begins at most `distance` bytes above `sp`.
+ * With a link register, musl's start-up code only jumps, so the frame there has no return address.
+ * It is in the same file. */
+bool is_near_initial_stack(struct unwinder *unwinder, remote_addr sp, size_t distance);
 /* Corrects the stack pointer of an innermost frame, for a thread with `sp_may_be_stale`. False if
  * no value fits. */
 bool guess_stale_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *cursor);

@@ -12,8 +12,8 @@
 
 #include "lwpstack/arch_insn.h"
 #include "lwpstack/base_watchdog.h"
+#include "lwpstack/procfs.h"
 #include "lwpstack/trace_watcher.h"
-#include "tracee_facts.h"
 
 /* A request of Linux 5.3, and the start of its struct ptrace_syscall_info. Old headers lack both.
  */
@@ -45,12 +45,13 @@ static bool set_note(pid_t tid, long note, const void *from, size_t size)
 static enum call_position read_call_position(pid_t tid, remote_addr pc)
 {
     struct insn_window code = {.address = pc};
-    uint8_t bytes[sizeof(long)];
-    const size_t half = sizeof(bytes) / 2;
-    if (!BLOCKING(tracee_read_words(tid, pc - half, bytes, sizeof(bytes))))
+    const size_t half = sizeof(long) / 2;
+    errno = 0;
+    long word = BLOCKING(ptrace(PTRACE_PEEKTEXT, tid, pc - half, NULL));
+    if (errno)
         return CALL_NOT_NEAR;
-    memcpy(code.before + sizeof(code.before) - half, bytes, half);
-    memcpy(code.after, bytes + half, half);
+    memcpy(code.before + sizeof(code.before) - half, &word, half);
+    memcpy(code.after, (char *)&word + half, half);
     return insn_call_position(&code);
 }
 
