@@ -105,10 +105,14 @@ need_aarch64_environments() {
     for version in 2.17 2.28 2.39; do
         need_aarch64_environment "glibc-$version" --no-deps "sysroot_linux-aarch64=$version"
     done
-    # There is no gevent or trio for it, so the guest's own Python stands in, with Debian's.
+    # There is no gevent or trio for it. The guest's own Python stands in, with Debian's gevent.
+    # Debian's trio is too old, and the package for x86-64 has only Python code.
+    need_environment trio python=3.11 trio
     for version in web web-3.11; do
-        mkdir -p "$cache/aarch64/envs/python-$version/bin"
-        ln -sf /usr/bin/python3 "$cache/aarch64/envs/python-$version/bin/python"
+        install -D /dev/stdin "$cache/aarch64/envs/python-$version/bin/python" <<-END
+			#!/bin/sh
+			PYTHONPATH="$cache/envs/trio/lib/python3.11/site-packages" exec /usr/bin/python3 "\$@"
+		END
     done
 }
 

@@ -361,6 +361,7 @@ def test_more_threads_than_descriptors(lifecycle, path):
     assert samples_in(counts, "idle") == 300 * samples_in(counts, "spin") > 0
 
 
+@pytest.mark.not_in_aarch64_guest("strace gives the job too much system time to be stopped")
 def test_a_process_that_another_tracer_holds(spawn, some_python, path):
     job = some_python.start("metered.py", 0)
     spawn(tool("strace"), "-f", "-qq", "-o", os.devnull, "-p", job.pid, ready=False)

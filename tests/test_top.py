@@ -96,7 +96,7 @@ def test_stopped_and_blocked_threads_are_counted(lifecycle, on_off, screen):
     screen.resize(80, 30)
     screen.start(on_off.pid, blocked.pid).expect(r"1 in D, 10 stopped")
     screen.expect(rf"PID {on_off.pid} and 1 more")
-    screen.expect(rf"^. *{blocked.pid} .* D .* vfork ")
+    screen.expect(rf"^. *{blocked.pid} .* D .* (vfork|clone) ")
 
 
 def test_the_selection_stays_with_its_thread_and_its_stack_is_live(on_off, screen):
@@ -113,7 +113,7 @@ def test_the_selection_stays_with_its_thread_and_its_stack_is_live(on_off, scree
 
 def test_frame_modes_and_the_whole_stack(on_off, screen):
     screen.start(on_off.pid).press("/", "poller", "Enter").expect_no("grinder")
-    screen.press("Enter").expect(r"^\[Threads\].*\n Thread.*\n +epoll_wait .*\n(.*\n)* py named ")
+    screen.press("Enter").expect(r"^\[Threads\].*\n Thread.*\n +epoll_p?wait .*\n(.*\n)* py named ")
     screen.press("f").expect(r"python frames.*\n Thread.*\n py poll ")
     screen.press("f").expect(r"native frames(.*\n)+ +_PyEval_EvalFrameDefault")
     screen.expect_no(" py ")

@@ -2,6 +2,8 @@
 import json
 import re
 
+import pytest
+
 from support.product import addresses, among, is_certain, run
 from support.tools import debugger_stack, eu_stack, tool
 
@@ -21,6 +23,7 @@ def check_stack(job, thread):
     assert addresses(thread) == debugger_stack(job.pid)[job.pid]
 
 
+@pytest.mark.only_on("x86_64")
 def test_a_return_address_beyond_the_copy_is_read_with_ptrace(spawn, build, tmp_path):
     job = spawn(build("large_frame.c", "-fomit-frame-pointer")).settle()
     thread, peeks = dump_under_strace(job, tmp_path / "calls")

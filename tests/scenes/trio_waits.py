@@ -52,9 +52,7 @@ async def on_stream():
 
 
 async def on_thread():
-    # trio 0.22.0, which Debian 12 has, does not take a name.
-    name = {} if trio.__version__ == "0.22.0" else {"thread_name": "worker"}
-    await trio.to_thread.run_sync(park, **name)
+    await trio.to_thread.run_sync(park, thread_name="worker")
 
 
 async def main():

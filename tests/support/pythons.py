@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from .jobs import SCENES, TESTS
-from .processor import by_processor
+from .processor import IS_ARM, by_processor
 from .tools import (CACHE, find_python, from_conda, output_of, stripped_copy, system_python, tool,
                     version_of)
 
@@ -25,8 +25,10 @@ SHAPES = {
     "static-pie": ["-pie", "-Wl,-E"],
     "embedded": ["-no-pie", "-fno-pie", "-s"],
 }
+# For aarch64, 2.7 has no unwind tables, so a stripped copy has only guessed frames.
 BUILDS = [*ALL, *FIRST_RELEASES, *STRIPPED,
-          *(f"{version}-{shape}" for version in OLD for shape in SHAPES)]
+          *(f"{version}-{shape}" for version in OLD for shape in SHAPES
+            if not (IS_ARM and shape == "static"))]
 
 
 def chosen(names):
