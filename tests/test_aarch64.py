@@ -1,14 +1,17 @@
-"""Tests of what only aarch64 has: return addresses in a register, signed ones, and code whose frames
-must be worked out from its instructions."""
+"""Tests of what only aarch64 has: return addresses in a register, signed ones, code whose
+frames must be worked out from its instructions, and the cross-built packages."""
+import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.crashes import kernel_core
+from support.installing import ROOT, check_dump
 from support.jobs import SCENES, TESTS
-from support.product import (addresses, among, by_name, dump, functions, is_certain, only_thread,
-                             run, whole_dump)
+from support.product import (PROGRAM, addresses, among, by_name, dump, functions, is_certain,
+                             only_thread, run, whole_dump)
 from support.recordings import folded, record_ticks
 from support.tools import CACHE, debugger_stack, eu_stack, output_of, stripped_copy, system_python
 
@@ -121,3 +124,52 @@ def test_frames_worked_out_from_code_equal_the_tables_of_a_real_program(build, n
     *differences, totals = output_of(checker, program).splitlines()
     agreeing, unknown = map(int, totals.split())
     assert differences == [] and agreeing > 300000 and unknown < agreeing / 1000
+
+
+def test_the_dumps_and_recordings_of_both_processors_are_merged():
+    data = TESTS / "data"
+    text = run("report", data / "dump-schema-1-aarch64.json", data / "dump-schema-1.json").stdout
+    assert "blocked in load_batch (job.py:7)" in text and f"? {UNKNOWN}" in text
+    assert "_ctypes.cpython-311-x86_64-linux-gnu.so" in text
+    paths = data / "recording-1-aarch64.lwps", data / "recording-1.lwps"
+    apart = [folded("--frames", "python", path) for path in paths]
+    together = folded("--frames", "python", *paths)
+    assert {stack[-1] for stack in together} == {stack[-1] for part in apart for stack in part}
+    assert {"load_batch", "spin_until"} <= {stack[-1] for stack in together}
+
+
+def packed(pattern):
+    """A package that scripts/test has cross-built."""
+    found = list((Path(PROGRAM).parent / "packages").glob(pattern))
+    return found[0] if found else pytest.skip(f"no {pattern} was built")
+
+
+@on_aarch64
+def test_the_cross_built_wheel(hung, tmp_path):
+    wheel = packed("lwpstack-*manylinux2014_aarch64*.whl")
+    shutil.unpack_archive(wheel, tmp_path, "zip")
+    [program], [notices] = tmp_path.glob("*/scripts/lwpstack"), tmp_path.glob("*/THIRD-PARTY-*")
+    program.chmod(0o755)
+    check_dump(hung, program)
+    assert output_of(program, "--licenses") == notices.read_text()
+    assert "libunwind" in notices.read_text()
+
+
+@on_aarch64
+def test_the_cross_built_debian_package(hung, tmp_path):
+    package = packed("lwpstack_*_arm64.deb")
+    assert "libunwind8" in output_of("dpkg-deb", "--field", package, "Depends")
+    output_of("dpkg-deb", "--extract", package, tmp_path)
+    check_dump(hung, tmp_path / "usr" / "bin" / "lwpstack")
+
+
+@pytest.mark.only_on("x86_64")
+@pytest.mark.parametrize("words, complaint", [
+    (["--arch", "riscv64"], "does not run on the processor 'riscv64'"),
+    (["--arch"], "does not run on the processor ''"),
+    (["--arch=arm64"], "is not a static program for aarch64")])
+def test_a_package_for_the_wrong_processor_is_refused(tmp_path, words, complaint):
+    result = subprocess.run([ROOT / "scripts" / "package", "wheel", tmp_path, *words], text=True,
+                            env={"PATH": "/usr/bin:/bin", "LWPSTACK_STATIC": PROGRAM},
+                            capture_output=True)
+    assert result.returncode and complaint in result.stderr and not list(tmp_path.iterdir())

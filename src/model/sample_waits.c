@@ -15,11 +15,12 @@ static const struct named_wait {
     {"fcntl", WAIT_CLASS_LOCK},    {"sleep", WAIT_CLASS_SLEEP},    {"pause", WAIT_CLASS_SLEEP},
     {"sigsusp", WAIT_CLASS_SLEEP}, {"sigtimed", WAIT_CLASS_SLEEP}, {"sigwait", WAIT_CLASS_SLEEP},
     {"wait4", WAIT_CLASS_CHILD},   {"waitid", WAIT_CLASS_CHILD},   {"waitpid", WAIT_CLASS_CHILD},
-    {"vfork", WAIT_CLASS_CHILD},   {"read", WAIT_CLASS_IO},        {"write", WAIT_CLASS_IO},
-    {"recv", WAIT_CLASS_IO},       {"send", WAIT_CLASS_IO},        {"poll", WAIT_CLASS_IO},
-    {"select", WAIT_CLASS_IO},     {"accept", WAIT_CLASS_IO},      {"connect", WAIT_CLASS_IO},
-    {"sync", WAIT_CLASS_IO},       {"open", WAIT_CLASS_IO},        {"io_", WAIT_CLASS_IO},
-    {"splice", WAIT_CLASS_IO},     {"msg", WAIT_CLASS_IO},         {"mq_", WAIT_CLASS_IO},
+    {"vfork", WAIT_CLASS_CHILD},   {"clone", WAIT_CLASS_CHILD},    {"read", WAIT_CLASS_IO},
+    {"write", WAIT_CLASS_IO},      {"recv", WAIT_CLASS_IO},        {"send", WAIT_CLASS_IO},
+    {"poll", WAIT_CLASS_IO},       {"select", WAIT_CLASS_IO},      {"accept", WAIT_CLASS_IO},
+    {"connect", WAIT_CLASS_IO},    {"sync", WAIT_CLASS_IO},        {"open", WAIT_CLASS_IO},
+    {"io_", WAIT_CLASS_IO},        {"splice", WAIT_CLASS_IO},      {"msg", WAIT_CLASS_IO},
+    {"mq_", WAIT_CLASS_IO},
 };
 
 enum wait_class wait_class_of_syscall(const char *name)
@@ -35,8 +36,10 @@ enum wait_class wait_class_of_stack(const struct stack *stack)
 {
     enum wait_class found = WAIT_CLASS_UNKNOWN;
     for (; stack && !found && frame_origin(stack->frame) >= SYSTEM_NATIVE; stack = stack->caller) {
-        /* "thread" has "read" in it. */
-        if (!text_equal(stack->frame->function, "start_thread"))
+        /* "thread" has "read" in it, and a thread's outermost frame is a clone that has returned.
+         */
+        if (!text_equal(stack->frame->function, "start_thread") &&
+            !strstr(stack->frame->function ?: "", "clone"))
             found = wait_class_of_syscall(stack->frame->function);
     }
     /* Up to Python 3.10, time.sleep calls select. */

@@ -59,6 +59,21 @@ static bool has_own_mask(const struct system_call *call)
     return call->number != SYS_rt_sigtimedwait && lwp_replaces_mask(&in_call);
 }
 
+/* Whether the thread is about to get a signal that is not ignored. One for the whole process goes
+ * to the main thread, unless that blocks it. */
+static bool gets_signal(const struct lwp *lwp)
+{
+    char status[STATUS_MAX_BYTES];
+    tracee_read_file(lwp->tid, "status", status, sizeof(status));
+    pid_t pid = (pid_t)procfs_number(status, "Tgid", 0, 10);
+    uint64_t shared = procfs_number(status, "ShdPnd", 0, 16);
+    if (shared && pid != lwp->tid)
+        shared &= read_signal_mask(pid, "SigBlk");
+    uint64_t arrived = shared | procfs_number(status, "SigPnd", 0, 16) |
+                       (lwp->signal ? procfs_signal_bit(lwp->signal) : 0);
+    return arrived & ~procfs_number(status, "SigBlk", 0, 16) & ~tracee_ignored_signals(status);
+}
+
 /* A thread that is returning from a signal handler has the registers of the call that the signal
  * interrupted, but not its first argument. That EINTR is the program's own. */
 static bool move_back_if_exact(struct lwp *lwp, struct regset *regset)
@@ -93,25 +108,10 @@ bool eintr_repair(struct lwp *lwp, struct regset *regset)
     if (call.result != -EINTR || !call_can_be_repeated(&call))
         return true;
     if (arch.settles_calls_early)
-        return move_back_if_exact(lwp, regset);
+        return gets_signal(lwp) || move_back_if_exact(lwp, regset);
     arch_set_call_result(regset, -ERESTARTNOHAND);
     regset_store(lwp->tid, regset);
     return true;
-}
-
-/* Whether the thread is about to get a signal that is not ignored. One for the whole process goes
- * to the main thread, unless that blocks it. */
-static bool gets_signal(const struct lwp *lwp)
-{
-    char status[STATUS_MAX_BYTES];
-    tracee_read_file(lwp->tid, "status", status, sizeof(status));
-    pid_t pid = (pid_t)procfs_number(status, "Tgid", 0, 10);
-    uint64_t shared = procfs_number(status, "ShdPnd", 0, 16);
-    if (shared && pid != lwp->tid)
-        shared &= read_signal_mask(pid, "SigBlk");
-    uint64_t arrived = shared | procfs_number(status, "SigPnd", 0, 16) |
-                       (lwp->signal ? procfs_signal_bit(lwp->signal) : 0);
-    return arrived & ~procfs_number(status, "SigBlk", 0, 16) & ~tracee_ignored_signals(status);
 }
 
 void eintr_repair_finish(struct lwp *lwp)
