@@ -12,7 +12,7 @@ import pytest
 
 from support.jobs import PATIENCE, status_of, syscall_of, wait_for
 from support.privileges import needs_root
-from support.processor import EPOLL_WAIT, WRITE
+from support.processor import EPOLL_WAIT, IS_ARM, WRITE
 from support.product import command, dump, functions, only_thread, python_frames, run
 from support.soaking import kill_at_random, record_long, start_job
 
@@ -125,7 +125,9 @@ def test_a_stopped_target_is_dumped_and_stays_stopped(lifecycle, stop):
     for _ in range(2):
         threads = dump(job, "--stop", stop)["threads"]
         assert [thread["state"] for thread in threads] == ["T"] * 5
-        assert "spin" in functions(threads[-1])
+        # On aarch64, the thread can be in a leaf, whose caller only a stop shows.
+        assert "spin" in functions(threads[-1]) or IS_ARM and stop == "none" \
+            and functions(threads[-1])[1] == "<unknown caller>"
         wait_for(lambda: job.states() == {"T"}, "the job is stopped again")
         dumps.append(threads)
     assert dumps[0] == dumps[1]
@@ -135,6 +137,7 @@ def test_a_stopped_target_is_dumped_and_stays_stopped(lifecycle, stop):
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT, signal.SIGTSTP, signal.SIGSTOP],
                          ids=lambda sent: sent.name)
+@pytest.mark.not_in_aarch64_guest("with one processor, the test never runs during a hold")
 def test_the_target_runs_on_whenever_lwpstack_is_signalled(lifecycle, sent):
     job = lifecycle("signals", IDLE=300)
     chance = random.Random(sent)

@@ -88,7 +88,9 @@ def test_a_thread_that_is_between_two_children_is_not_attached_to(calls, words):
     assert counts_of(job)[1] == 0
 
 
-@pytest.mark.parametrize("scene", TRANSFERS)
+@pytest.mark.parametrize("scene", [
+    pytest.param(scene, marks=pytest.mark.not_in_aarch64_guest("one processor never meets it"))
+    if scene == "waking-reads" else scene for scene in TRANSFERS])
 def test_stop_all_cuts_transfers_short_and_says_so(calls, tmp_path, scene):
     """This also shows that the jobs above would notice a careless stop."""
     job = calls(scene)

@@ -243,6 +243,7 @@ def test_subprocesses_come_and_go(spawn, screen):
     screen.expect("Threads 1:")
 
 
+@pytest.mark.not_in_aarch64_guest("too slow")
 def test_keys_work_on_two_thousand_threads(spawn, screen):
     job = spawn(system_python(), SCENES / "sized.py", 2000, 3000).settle()
     screen.start(job.pid).expect(" 2000× ")
@@ -310,6 +311,7 @@ def test_the_odd_worker_out_is_a_banner(spawn, screen):
     screen.expect(rf"^ Odd one out: processes .* process {job.read_line()} is in load_batch ")
 
 
+@pytest.mark.not_in_aarch64_guest("the remark on too few processors takes that line")
 def test_idle_threads_are_counted_and_set_aside(some_python, screen):
     screen.start(some_python.start("slow_service.py").pid).press("2")
     screen.expect(r"set aside: 20 idle threads; i includes them")
