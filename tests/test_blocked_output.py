@@ -12,7 +12,6 @@ from support.product import command
 from support.recordings import folded
 
 
-
 @pytest.fixture
 def full_pipe():
     reader, writer = os.pipe2(os.O_NONBLOCK)

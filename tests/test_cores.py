@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support.crashes import KINDS, MAIN_KINDS, check_crash, gcore, kernel_core
+from support.crashes import KINDS, check_crash, gcore, kernel_core
 from support.hangs import await_scene
 from support.jobs import SCENES
 from support.privileges import needs_root

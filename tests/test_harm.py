@@ -6,7 +6,6 @@ import random
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -201,7 +200,8 @@ def test_the_target_runs_on_while_the_output_pipe_is_full(lifecycle):
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
     with open(reader, "rb"), open(writer, "wb"), \
             running_dump(job, "--no-group", stdout=writer) as process:
-        wait_for(lambda: syscall_of(process.pid)[:2] == [WRITE, 1], "lwpstack is blocked in its write")
+        wait_for(lambda: syscall_of(process.pid)[:2] == [WRITE, 1],
+                 "lwpstack is blocked in its write")
         job.assert_advances()
         assert process.poll() is None
 

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import time
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 

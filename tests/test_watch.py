@@ -193,7 +193,7 @@ def test_a_crash_after_an_exec_by_another_thread(spawn, faults, watch, tmp_path)
 @needs_root
 @pytest.mark.parametrize("kind", ["null", "double_free"])
 def test_the_first_process_of_a_container_still_dies(spawn, faults, tmp_path, kind):
-    """PID 1 of a namespace ignores its own SIGABRT, so abort() goes on to cause a fault or a trap."""
+    """PID 1 of a namespace ignores its own SIGABRT, so abort() goes on to a fault or a trap."""
     job = spawn(PROGRAM, "watch", "-s", "-o", tmp_path / "dump.json", "--", tool("unshare"),
                 "--pid", "--fork", *launched(faults, kind)[1:])
     job.process.stdin.write(b"\n")

@@ -107,13 +107,15 @@ int core_mapped_file_fd(struct target *target, const struct mapping *mapping)
 
 int core_open_mapped_file(struct target *target, const struct mapping *mapping, remote_addr header)
 {
+    if (!mapping->inode)
+        return -1;
     /* Code that was moved together with its header leaves no mapping of the file's start. */
-    struct core_file *file = mapping->inode ? &target->core->files.items[mapping->inode - 1] : NULL;
-    if (file && !file->header && header) {
+    struct core_file *file = &target->core->files.items[mapping->inode - 1];
+    if (!file->header && header) {
         file->header = header;
         file->has_code = true;
     }
-    int fd = mapping->inode ? core_mapped_file_fd(target, mapping) : -1;
+    int fd = core_mapped_file_fd(target, mapping);
     return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
