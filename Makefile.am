@@ -484,6 +484,8 @@ liblwpstack_a_SOURCES = \
 	src/trace/tracee.h \
 	src/trace/tracee_facts.c \
 	src/trace/tracee_facts.h \
+	src/trace/tracee_signals.c \
+	src/trace/tracee_signals.h \
 	src/trace/tracer.c \
 	src/trace/tracer.h \
 	src/trace/tracer_wait.c \

@@ -122,8 +122,12 @@ need_aarch64_python_2_7() {
     local prefix=$cache/aarch64/envs/python-2.7 address
     [[ ! -e $prefix/.complete ]] && conda_client >/dev/null || return 0
     address=$(CONDA_SUBDIR=linux-aarch64 "$(conda_client)" search --json --override-channels -c conda-forge \
-        python=2.7.15 | grep -o 'https://[^"]*/python-2\.7\.15[^"]*' | sort -V | tail -n 1)
+        python=2.7.15 | grep -o 'https://[^"]*/python-2\.7\.15[^"]*' | sort -V | tail -n 1) || {
+        note "No package of it was found: going without python=2.7 for aarch64"
+        return 0
+    }
     need_aarch64_environment python-2.7 "$address"
+    [[ -e $prefix/.complete ]] || return 0
     ln -sf /usr/lib/aarch64-linux-gnu/libffi.so.8 "$prefix/lib/libffi.so.6"
     ln -sf /usr/lib/aarch64-linux-gnu/libz.so.1 "$prefix/lib"
 }

@@ -71,3 +71,12 @@ def test_an_ignored_signal_as_a_handler_returns_leaves_its_eintr_alone(in_epoll,
     job.settle()
     os.write(job.peer, b"x")
     assert result_of(job) == 1
+
+
+def test_a_handler_that_was_running_before_the_watch_keeps_its_eintr(in_epoll, watch):
+    job = in_epoll(RAISE_LATE="after a line")
+    job.process.send_signal(signal.SIGUSR1)
+    assert job.read_line() == "handled"
+    watch(job.settle())
+    job.process.stdin.write(b"\n")
+    assert result_of(job) == -errno.EINTR

@@ -157,6 +157,7 @@ def test_the_target_runs_on_whenever_lwpstack_is_signalled(lifecycle, sent):
         wait_for(signal_one_dump, "a signal comes while the target is held")
 
 
+@pytest.mark.not_in_aarch64_guest("with one processor, the test never runs during a hold")
 def test_the_target_runs_on_when_the_tracer_itself_is_killed(lifecycle):
     job = lifecycle("signals", IDLE=300)
 

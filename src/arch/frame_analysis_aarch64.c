@@ -186,6 +186,9 @@ bool insn_analyse_frame(const struct region *function, remote_addr pc, struct fr
             follow_paths(&analysis, i, analysis.at_jump_table);
     }
     const struct path_state *state = &analysis.states[wanted];
+    /* A case of a jump table can follow a call that does not return, and seem to have its frame. */
+    if (analysis.at_jump_table.is_reached && !analysis.at_jump_table.lr_slot && state->lr_slot)
+        return false;
     int32_t depth = state->sp == UNKNOWN_DEPTH ? state->fp : state->sp;
     *shape = (struct frame_shape){.cfa_register = state->sp == UNKNOWN_DEPTH ? arch.fp : arch.sp,
                                   .cfa_offset = (uint32_t)depth,

@@ -88,15 +88,20 @@ remote_addr insn_plt_got_slot(const struct insn_window *code)
     return jump < STUB_MAX_INSNS ? tracker.loaded_from[insn_rn(insn_after(code, jump))] : 0;
 }
 
-/* The PLT's first entry, which calls the dynamic loader, has pushed two registers. */
+/* A stub begins with adrp x16. The PLT's first entry, which calls the dynamic loader, has pushed
+ * two registers before that. */
 bool insn_is_in_stub(const struct insn_window *code)
 {
     size_t jump = follow_stub(code, &(struct address_tracker){0});
-    for (size_t distance = 1; jump + distance < STUB_MAX_INSNS; distance++) {
-        if (insn_before(code, distance) == STP_X16_X30)
+    bool has_start = false;
+    for (size_t distance = 1; jump < STUB_MAX_INSNS && distance < STUB_MAX_INSNS; distance++) {
+        uint32_t insn = distance <= jump ? insn_after(code, jump - distance)
+                                         : insn_before(code, distance - jump);
+        if (insn == STP_X16_X30)
             return false;
+        has_start |= insn_is_adrp(insn) && insn_rd(insn) == 16;
     }
-    return jump < STUB_MAX_INSNS;
+    return has_start;
 }
 
 bool insn_is_signal_return(const struct insn_window *code)

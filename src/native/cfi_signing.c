@@ -11,7 +11,9 @@
 #define NEGATE_RA_STATE_WITH_PC 0x2c
 /* An opcode with either of its two high bits set has an operand in the other six. */
 #define PRIMARY_MASK 0xc0
-#define FDE_MAX_BYTES ((size_t)1 << 20)
+#define FDE_MAX_BYTES ((size_t)256 << 10)
+/* A function has one for its prologue, and one for each epilogue. */
+#define MAX_SIGNING_OPCODES 512
 
 /* The operands of each opcode: n is a LEB128 number, b a block that such a number precedes, and a
  * digit so many bytes. */
@@ -66,8 +68,8 @@ void cfi_find_signing_opcodes(struct unwinder *unwinder, remote_addr start, remo
     for (struct reader program = reader_of(words, size); reader_has_more(&program);) {
         remote_addr address = start + program.at;
         uint8_t opcode = reader_byte(&program);
-        /* The size of this one's operand depends on the CIE. No compiler writes it. */
-        if (opcode == DW_CFA_set_loc)
+        /* The size of set_loc's operand depends on the CIE. No compiler writes it. */
+        if (opcode == DW_CFA_set_loc || unwinder->hidden_opcodes.count >= MAX_SIGNING_OPCODES)
             return;
         if (opcode == NEGATE_RA_STATE || opcode == NEGATE_RA_STATE_WITH_PC)
             *LIST_PUSH(&unwinder->opcode_arena, &unwinder->hidden_opcodes) = address;

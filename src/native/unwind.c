@@ -106,7 +106,8 @@ static const char *step_failure_reason(enum step_result step)
 
 static bool step_out_of_stub(struct unwind_walk *walk, struct unwind_cursor *to)
 {
-    if (!step_by_link_register(walk->unwinder, &walk->cursor, to))
+    if (!step_by_link_register(walk->unwinder, &walk->cursor, to) ||
+        !modules_find(walk->unwinder->modules, cursor_pc(&walk->cursor)))
         return false;
     struct insn_window code = unwinder_read_code(walk->unwinder, cursor_pc(&walk->cursor));
     return insn_is_in_stub(&code);

@@ -6,6 +6,7 @@
 
 #include "lwpstack/procfs.h"
 #include "registers.h"
+#include "tracee_signals.h"
 
 /* Requests of Linux 3.11, which old C libraries do not name. */
 #define PTRACE_REQUEST_GETSIGMASK 0x420a
@@ -248,4 +249,12 @@ bool call_repair_prepare_resume(const struct call_repair *repair, pid_t tid)
         regset_store(tid, &registers);
     }
     return repair->phase != REPAIR_NONE;
+}
+
+/* A thread that was moved back to its call would get no EINTR from a handler that runs now. */
+void call_repair_prepare_detach(struct call_repair *repair, pid_t tid)
+{
+    if (arch.settles_calls_early && repair->phase == REPAIR_PENDING &&
+        repair->call.result == -EINTR && tracee_gets_signal(tid, 0))
+        finish(repair, tid, -EINTR, &(struct regset){0});
 }

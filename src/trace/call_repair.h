@@ -57,6 +57,8 @@ void call_repair_handle_stop(struct call_repair *repair, pid_t tid, enum repair_
 /* Must be called just before a stopped thread is resumed. Returns whether that must be done with
  * PTRACE_SYSCALL. */
 bool call_repair_prepare_resume(const struct call_repair *repair, pid_t tid);
+/* Must be called just before a stopped thread is detached. */
+void call_repair_prepare_detach(struct call_repair *repair, pid_t tid);
 /* Says that the thread is not returning from a call, although its registers may look so. */
 void call_repair_keep_result(struct call_repair *repair);
 /* Whether the thread would be harmed if the watcher exited now, or when it is next resumed. */

@@ -9,38 +9,17 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lwpstack/base_watchdog.h"
 #include "lwpstack/target_activity.h"
 #include "registers.h"
 #include "short_transfer.h"
+#include "tracee_signals.h"
 
-#define STATUS_MAX_BYTES 8192
-
-static uint64_t read_signal_mask(pid_t tid, const char *key)
-{
-    char status[STATUS_MAX_BYTES];
-    tracee_read_file(tid, "status", status, sizeof(status));
-    return procfs_number(status, key, 0, 16);
-}
-
-/* A program that has another stack for its handlers has one for SIGSEGV, to survive an overflow. */
+/* Any handler can run on another stack. Python's for SIGINT does so only beside faulthandler's, and
+ * the C library reserves signals 32 and 33. */
 static bool may_have_alternate_stack(pid_t tid)
 {
-    return read_signal_mask(tid, "SigCgt") & procfs_signal_bit(SIGSEGV);
-}
-
-/* Whether a signal frame that returns to these registers lies just below the stack pointer. */
-static bool has_stale_sigframe(pid_t tid, const struct registers *registers)
-{
-    remote_addr sp = registers->value[arch.sp], word, word_above = 0;
-    for (size_t depth = sizeof(word);
-         depth < SIGFRAME_MAX_BYTES &&
-         BLOCKING(tracee_read_words(tid, sp - depth, &word, sizeof(word)));
-         depth += sizeof(word), word_above = word) {
-        if (word == sp && word_above == registers->value[arch.pc])
-            return true;
-    }
-    return false;
+    return tracee_signal_mask(tid, "SigCgt") &
+           ~(procfs_signal_bit(SIGINT) | procfs_signal_bit(32) | procfs_signal_bit(33));
 }
 
 static bool was_seen_in_call(const struct lwp *lwp, const struct system_call *call,
@@ -59,21 +38,6 @@ static bool has_own_mask(const struct system_call *call)
     return call->number != SYS_rt_sigtimedwait && lwp_replaces_mask(&in_call);
 }
 
-/* Whether the thread is about to get a signal that is not ignored. One for the whole process goes
- * to the main thread, unless that blocks it. */
-static bool gets_signal(const struct lwp *lwp)
-{
-    char status[STATUS_MAX_BYTES];
-    tracee_read_file(lwp->tid, "status", status, sizeof(status));
-    pid_t pid = (pid_t)procfs_number(status, "Tgid", 0, 10);
-    uint64_t shared = procfs_number(status, "ShdPnd", 0, 16);
-    if (shared && pid != lwp->tid)
-        shared &= read_signal_mask(pid, "SigBlk");
-    uint64_t arrived = shared | procfs_number(status, "SigPnd", 0, 16) |
-                       (lwp->signal ? procfs_signal_bit(lwp->signal) : 0);
-    return arrived & ~procfs_number(status, "SigBlk", 0, 16) & ~tracee_ignored_signals(status);
-}
-
 /* A thread that is returning from a signal handler has the registers of the call that the signal
  * interrupted, but not its first argument. That EINTR is the program's own. */
 static bool move_back_if_exact(struct lwp *lwp, struct regset *regset)
@@ -81,14 +45,9 @@ static bool move_back_if_exact(struct lwp *lwp, struct regset *regset)
     struct system_call call;
     struct registers registers = arch_decode_registers(regset);
     arch_decode_call(regset, &call);
-    if (!was_seen_in_call(lwp, &call, &registers)) {
-        if (has_stale_sigframe(lwp->tid, &registers)) {
-            regset->position = CALL_NOT_NEAR;
-            return true;
-        }
-        if (may_have_alternate_stack(lwp->tid))
-            return false;
-    }
+    if (!was_seen_in_call(lwp, &call, &registers) &&
+        (may_have_alternate_stack(lwp->tid) || tracee_has_stale_sigframe(lwp->tid, &registers)))
+        return false;
     if (regset->first_argument == LOST_ARGUMENT || has_own_mask(&call))
         return false;
     arch_set_call_result(regset, -ERESTARTNOHAND);
@@ -108,7 +67,7 @@ bool eintr_repair(struct lwp *lwp, struct regset *regset)
     if (call.result != -EINTR || !call_can_be_repeated(&call))
         return true;
     if (arch.settles_calls_early)
-        return gets_signal(lwp) || move_back_if_exact(lwp, regset);
+        return move_back_if_exact(lwp, regset) || tracee_gets_signal(lwp->tid, lwp->signal);
     arch_set_call_result(regset, -ERESTARTNOHAND);
     regset_store(lwp->tid, regset);
     return true;
@@ -117,7 +76,8 @@ bool eintr_repair(struct lwp *lwp, struct regset *regset)
 void eintr_repair_finish(struct lwp *lwp)
 {
     struct regset regset;
-    if (lwp->moved_back && gets_signal(lwp) && regset_fetch(lwp->tid, &regset)) {
+    if (lwp->moved_back && tracee_gets_signal(lwp->tid, lwp->signal) &&
+        regset_fetch(lwp->tid, &regset)) {
         arch_set_call_result(&regset, -EINTR);
         regset_store(lwp->tid, &regset);
     }

@@ -42,6 +42,29 @@ static bool set_note(pid_t tid, long note, const void *from, size_t size)
     return ptrace(PTRACE_SETREGSET, tid, note, &(struct iovec){(void *)from, size}) == 0;
 }
 
+/* Where this older request exists, it has the same layout whichever code the thread runs. */
+#ifdef PT_GETREGS
+static bool get_general(pid_t tid, struct regset *regset)
+{
+    return ptrace(PTRACE_GETREGS, tid, NULL, regset->general) == 0;
+}
+
+static void set_general(pid_t tid, const struct regset *regset)
+{
+    ptrace(PTRACE_SETREGS, tid, NULL, regset->general);
+}
+#else
+static bool get_general(pid_t tid, struct regset *regset)
+{
+    return get_note(tid, NT_PRSTATUS, regset->general, sizeof(regset->general));
+}
+
+static void set_general(pid_t tid, const struct regset *regset)
+{
+    set_note(tid, NT_PRSTATUS, regset->general, sizeof(regset->general));
+}
+#endif
+
 static enum call_position read_call_position(pid_t tid, remote_addr pc)
 {
     struct insn_window code = {.address = pc};
@@ -58,7 +81,7 @@ static enum call_position read_call_position(pid_t tid, remote_addr pc)
 bool regset_fetch(pid_t tid, struct regset *regset)
 {
     *regset = (struct regset){.first_argument = LOST_ARGUMENT};
-    if (!get_note(tid, NT_PRSTATUS, regset->general, sizeof(regset->general)))
+    if (!get_general(tid, regset))
         return false;
     if (arch.tls_note)
         get_note(tid, arch.tls_note, &regset->tls, sizeof(regset->tls));
@@ -72,7 +95,7 @@ void regset_store(pid_t tid, const struct regset *regset)
     /* At the exit of a call, the kernel would go on to take the first argument for its result. */
     if (regset->position == CALL_AHEAD)
         set_note(tid, arch.call_note, &(int){-1}, sizeof(int));
-    set_note(tid, NT_PRSTATUS, regset->general, sizeof(regset->general));
+    set_general(tid, regset);
 }
 
 /* Gives the arguments as the kernel has kept them, but only at a stop for a call or for seccomp. It

@@ -15,7 +15,6 @@
 #include <unistd.h>
 
 #include "lwpstack/arch_syscalls.h"
-#include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
 
 /* Whether the thread belongs to PID 1 of its namespace. */
@@ -35,14 +34,6 @@ uint64_t tracee_ignored_signals(const char *status)
         by_default = ~(procfs_signal_bit(SIGKILL) | procfs_signal_bit(SIGSTOP));
     return procfs_number(status, "SigIgn", 0, 16) |
            (by_default & ~procfs_number(status, "SigCgt", 0, 16));
-}
-
-void tracee_read_file(pid_t tid, const char *name, char *text, size_t size)
-{
-    snprintf(text, size, "/proc/%d/task/%d/%s", tid, tid, name);
-    int fd CLEANUP(fd_close) = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t count = BLOCKING(read(fd, text, size - 1));
-    text[count > 0 ? count : 0] = '\0';
 }
 
 /* process_vm_readv is not used, because before Linux 5.7 it waits for any exec in the process,

@@ -11,10 +11,6 @@
  * those in its status file, `status`. */
 uint64_t tracee_ignored_signals(const char *status);
 
-/* Reads up to `size` - 1 bytes of the thread's file in /proc as a string, without using the heap.
- */
-void tracee_read_file(pid_t tid, const char *name, char *text, size_t size);
-
 /* Reads the memory of a stopped thread. `size` must be a multiple of the size of a word. */
 bool tracee_read_words(pid_t tid, remote_addr from, void *to, size_t size);
 

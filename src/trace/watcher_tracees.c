@@ -155,8 +155,10 @@ void tracee_resume(struct tracee_set *set, struct tracee *tracee)
 {
     if (!tracee->stopped || tracee->client || crash_hold_find(set, tracee->pid))
         return;
-    if (should_detach(set, tracee) &&
-        ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
+    bool detaches = should_detach(set, tracee);
+    if (detaches)
+        call_repair_prepare_detach(&tracee->repair, tracee->tid);
+    if (detaches && ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal) == 0)
         tracee_remove(set, tracee);
     else
         continue_thread(set, tracee);
@@ -275,6 +277,7 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
      * unwanted. */
     if (!tracee->pid) {
         tracee->pid = proc_tgid(tid);
+        running_handlers_start(&tracee->handlers, tid);
         if (tracee->pid == tid && !set->follow_forks) {
             ptrace(PTRACE_DETACH, tid, NULL, (long)tracee->signal);
             tracee_remove(set, tracee);
@@ -283,6 +286,9 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
     }
     if (!regset_fetch(tid, &tracee->registers))
         return true;
+    if (tracee->repair.phase == REPAIR_NONE && stop != REPAIR_AT_ENTRY &&
+        running_handlers_missed_return(&tracee->handlers, tid, &tracee->registers))
+        call_repair_keep_result(&tracee->repair);
     call_repair_handle_stop(&tracee->repair, tid, stop, tracee->interrupted, &tracee->signal,
                             &tracee->registers);
     if (running_handlers_update(&tracee->handlers, tid, stop, tracee->signal, &tracee->registers))
@@ -349,7 +355,9 @@ static int seize(struct tracee_set *set, pid_t pid, pid_t tid)
         if ((pid_t)procfs_number(status, "TracerPid", 0, 10) != getpid())
             return strchr("ZX", *procfs_field(status, "State")) ? ESRCH : seize_errno;
     }
-    find_or_add_tracee(set, tid)->pid = pid;
+    struct tracee *tracee = find_or_add_tracee(set, tid);
+    tracee->pid = pid;
+    running_handlers_start(&tracee->handlers, tid);
     return 0;
 }
 

@@ -4,7 +4,8 @@
  * SIGUSR1 has a handler, which prints "handled". So has SIGTERM, with SA_RESTART. SIGUSR2 is set to
  * SIG_IGN. The program exits if a call changes its argument registers or the signal mask. With
  * IN_THREAD in the environment, a second thread makes the calls. With RAISE_LATE, a handler raises
- * SIGWINCH, which is blocked until it has returned. */
+ * SIGWINCH, which is blocked until it has returned. If that is "after a line", it first reads one.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -148,7 +149,8 @@ static void handle(int number)
 {
     (void)number;
     require(write(STDOUT_FILENO, "handled\n", 8) == 8, "write");
-    if (getenv("RAISE_LATE"))
+    const char *late = getenv("RAISE_LATE");
+    if (late && (strcmp(late, "after a line") != 0 || await_line()))
         raise(SIGWINCH);
 }
 
