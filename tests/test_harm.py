@@ -218,6 +218,7 @@ def test_a_read_that_blocks_for_ever_does_not_keep_the_target_held(spawn, build)
     assert job.ask() == "0"
 
 
+@pytest.mark.not_in_aarch64_guest("too slow")
 def test_a_short_soak(tmp_path):
     with start_job(tmp_path) as job:
         kill_at_random(job, tmp_path, kills=40)

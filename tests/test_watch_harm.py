@@ -153,7 +153,7 @@ def test_a_watched_job_is_dumped_and_recorded_in_full(some_python, faults, watch
     tracer = status_of(job.pid)["TracerPid"]
     assert functions(dump(job)["threads"][0]).count("spin") == 2
     assert run("record", "-d", "200ms", "-o", tmp_path / "job.lwps", job.pid).stderr == ""
-    assert any("ffi_call" in stack for stack in folded(tmp_path / "job.lwps"))
+    assert any(stack.count("spin") == 2 for stack in folded(tmp_path / "job.lwps"))
     assert status_of(job.pid)["TracerPid"] == tracer
     wait_for(lambda: job.states() == {"R"}, "it runs on")
 
