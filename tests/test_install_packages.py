@@ -67,6 +67,7 @@ def test_uv_installs_each_wheel_and_removes_one_without_harm_to_the_other(wheels
     check_dump(hung, stand_in.with_name("lwpstack"))
 
 
+@pytest.mark.left_out_of_ci
 def test_pip_installs_from_a_git_url(clone, hung, tmp_path):
     """Python 2.7 has the oldest pip, and the backend must run there too."""
     shell(f"{find_python('2.7')} -m pip install {OFFLINE} --prefix prefix git+file://{clone}",

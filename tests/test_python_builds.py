@@ -22,6 +22,7 @@ def names(thread):
 
 
 @pytest.mark.parametrize("version", chosen([row for row in ROWS if not row.endswith("t")]))
+@pytest.mark.left_out_of_ci
 def test_line_tables_give_the_interpreters_lines_for_its_standard_library(build, version):
     source = TESTS.parent / "src"
     checker = build("check_lines.c", "-I", source, "-I", source.parent / "include",

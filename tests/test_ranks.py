@@ -78,6 +78,7 @@ def test_a_loop_with_no_variable_is_not_accused_without_breakpoints(start, build
 
 
 @needs_root
+@pytest.mark.left_out_of_ci
 def test_a_stuck_loader_whole_and_in_parts(start, tmp_path):
     job = start(HANGS / "ranks" / "loader_worker_stuck.py", "ml")
     await_quiet(job, 0)

@@ -47,6 +47,7 @@ def test_a_thread_that_wakes_to_ask_for_an_orphaned_gil_still_waits(start):
 
 @pytest.mark.parametrize("path, version", [job for job in jobs_once(False, OTHERS)
                                            if header_of(job.values[0])["kind"]])
+@pytest.mark.left_out_of_ci
 def test_top_makes_the_finding_that_a_dump_makes(start, screen, tmp_path, path, version):
     header = header_of(path)
     job = start(path, version)

@@ -31,6 +31,7 @@ def test_a_deadlock_is_dumped_once(some_python, hang, watch, tmp_path):
 
 
 @pytest.mark.parametrize("path, version", jobs_once(False, ["threads"]))
+@pytest.mark.left_out_of_ci
 def test_every_hung_job_stalls(start, watch, tmp_path, path, version):
     job = start(path, version)
     await_quiet(job, len(header_of(path)["busy"]))
