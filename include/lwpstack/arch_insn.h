@@ -51,8 +51,7 @@ struct frame_shape {
 };
 
 /* Works out the frame at `pc` from the whole of its function. False unless the code leaves no
- * doubt.
- */
+ * doubt. */
 bool insn_analyse_frame(const struct region *function, remote_addr pc, struct frame_shape *shape);
 
 /* If the code at the address only pops its frame and returns, gives the size of that frame.

@@ -47,10 +47,10 @@ struct variable_list {
     size_t count, capacity;
 };
 
-/* One line of a merged stack. A physical native frame yields several if functions were inlined. */
-/* The `function` of a native frame that is known to be there, but not what it is. */
+/* The `function` of a native frame that must be there, but cannot be identified. */
 #define UNKNOWN_CALLER "<unknown caller>"
 
+/* One line of a merged stack. A physical native frame yields several if functions were inlined. */
 struct frame {
     enum frame_kind kind;
     int line; /* 0 if unknown */

@@ -27,6 +27,9 @@ static inline bool id_list_has(const id_list *ids, pid_t wanted)
 char *procfs_read_path(struct arena *arena, const char *path, size_t *size);
 /* Like procfs_read_path, for /proc/PID/NAME. */
 char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size);
+/* Reads the start of an open file afresh, as text, without the heap. `fd` may be negative. Returns
+ * whether there was any text. */
+bool procfs_read_fd(int fd, char *text, size_t size);
 /* Reads the symbolic link /proc/PID/NAME. Returns NULL on failure. */
 const char *procfs_read_link(struct arena *arena, pid_t pid, const char *name);
 /* Reads /proc/PID/fdinfo/FD. Returns NULL on failure. */

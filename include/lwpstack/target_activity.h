@@ -19,8 +19,8 @@ enum stop_effect {
 /* Returns the effect on the system call that lwp_read_sleep found. */
 enum stop_effect lwp_stop_effect(struct target *target, const struct lwp *lwp);
 
-/* Whether that system call sets a signal mask of its own for as long as it sleeps. */
-bool lwp_replaces_mask(const struct lwp *lwp);
+/* Whether a system call sets a signal mask of its own for as long as it sleeps. */
+bool syscall_replaces_mask(long syscall, const uint64_t *arguments);
 
 /* A thread's totals since it started. Those that the kernel does not show are 0. The kernel counts
  * read, write and their kin, but not send and recv. */

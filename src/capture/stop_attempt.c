@@ -153,7 +153,8 @@ void stop_attempt_learn_mask(struct capture *capture, struct lwp *lwp)
 {
     struct attempt_context context = context_of(NULL, capture, lwp);
     if (context.thread->burst_missed && !mask_is_checked(context.thread) &&
-        !lwp_replaces_mask(lwp) && choose_signal(&context) && !lwp_has_run(context.target, lwp))
+        !syscall_replaces_mask(lwp->syscall, lwp->arguments) && choose_signal(&context) &&
+        !lwp_has_run(context.target, lwp))
         context.thread->mask_checked = clock_now();
 }
 

@@ -374,7 +374,8 @@ static enum stop_method choose_for_sleeper(struct stop_policy *policy,
         attaching_is_risky(policy, thread, lwp))
         return METHOD_NONE;
     bool wants_guard = needs_guard(policy, thread) && may_use_perf(policy, thread);
-    if (wants_guard && arch.can_stop_at_breakpoint && !lwp_replaces_mask(lwp))
+    if (wants_guard && arch.can_stop_at_breakpoint &&
+        !syscall_replaces_mask(lwp->syscall, lwp->arguments))
         return METHOD_GUARDED_SLEEPER;
     /* With no guard to be had, only a stack that would otherwise be guessed is worth a stop. */
     if (wants_guard && !arch.can_stop_at_breakpoint && may_be_spared &&

@@ -12,8 +12,6 @@
 /* An opcode with either of its two high bits set has an operand in the other six. */
 #define PRIMARY_MASK 0xc0
 #define FDE_MAX_BYTES ((size_t)256 << 10)
-/* A function has one for its prologue, and one for each epilogue. */
-#define MAX_SIGNING_OPCODES 512
 
 /* The operands of each opcode: n is a LEB128 number, b a block that such a number precedes, and a
  * digit so many bytes. */
@@ -69,10 +67,10 @@ void cfi_find_signing_opcodes(struct unwinder *unwinder, remote_addr start, remo
         remote_addr address = start + program.at;
         uint8_t opcode = reader_byte(&program);
         /* The size of set_loc's operand depends on the CIE. No compiler writes it. */
-        if (opcode == DW_CFA_set_loc || unwinder->hidden_opcodes.count >= MAX_SIGNING_OPCODES)
+        if (opcode == DW_CFA_set_loc || unwinder->hidden_opcode_count >= MAX_SIGNING_OPCODES)
             return;
         if (opcode == NEGATE_RA_STATE || opcode == NEGATE_RA_STATE_WITH_PC)
-            *LIST_PUSH(&unwinder->opcode_arena, &unwinder->hidden_opcodes) = address;
+            unwinder->hidden_opcodes[unwinder->hidden_opcode_count++] = address;
         skip_operands(&program, operands_of(opcode));
     }
 }

@@ -55,9 +55,10 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
     }
     if (!region_contains(&unwinder->stack, address, 1) &&
         unwinder_read_tables(unwinder, address, value)) {
-        FOR_EACH (opcode, &unwinder->hidden_opcodes) {
-            if (*opcode - address < sizeof(*value))
-                ((uint8_t *)value)[*opcode - address] = DW_CFA_nop;
+        for (size_t i = 0; i < unwinder->hidden_opcode_count; i++) {
+            uint64_t offset = unwinder->hidden_opcodes[i] - address;
+            if (offset < sizeof(*value))
+                ((uint8_t *)value)[offset] = DW_CFA_nop;
         }
         return 0;
     }
@@ -192,7 +193,6 @@ void cfi_open(struct unwinder *unwinder)
 void cfi_close(struct unwinder *unwinder)
 {
     unw_destroy_addr_space(unwinder->space);
-    arena_clear(&unwinder->opcode_arena);
 }
 
 void cfi_flush(struct unwinder *unwinder)
@@ -215,7 +215,7 @@ static remote_addr begin_step(struct unwinder *unwinder, const struct unwind_cur
     unwinder->stack_reads = 0;
     unwinder->stack_read_failed = false;
     unwinder->registers_read = 0;
-    unwinder->hidden_opcodes.count = 0;
+    unwinder->hidden_opcode_count = 0;
     return pc;
 }
 

@@ -86,10 +86,22 @@ remote_addr guess_callee(struct unwinder *unwinder, remote_addr pc)
 remote_addr guess_callee_or_got(struct unwinder *unwinder, remote_addr pc)
 {
     struct insn_window code = unwinder_read_code(unwinder, pc);
-    remote_addr callee = guess_callee(unwinder, pc), slot = insn_call_got_slot(&code);
+    remote_addr callee = guess_resolve_plt(unwinder, insn_call_target(&code));
+    remote_addr slot = insn_call_got_slot(&code);
     if (slot)
         target_read(unwinder->target, slot, &callee, sizeof(callee));
     return callee;
+}
+
+address_list guess_tail_callees(struct unwinder *unwinder, remote_addr start, size_t size,
+                                struct arena *arena)
+{
+    struct insn_window code = unwinder_read_code(unwinder, start);
+    struct region function = {start, min_u64(size, sizeof(code.after)), code.after};
+    address_list callees = insn_jumps_out(&function, arena);
+    FOR_EACH (callee, &callees)
+        *callee = guess_resolve_plt(unwinder, *callee);
+    return callees;
 }
 
 /* Also true if the function's code is not available. */

@@ -30,6 +30,9 @@ remote_addr guess_resolve_plt(struct unwinder *unwinder, remote_addr address);
 remote_addr guess_callee(struct unwinder *unwinder, remote_addr pc);
 /* The same, but it also follows a call through a GOT slot, as with -fno-plt. */
 remote_addr guess_callee_or_got(struct unwinder *unwinder, remote_addr pc);
+/* The functions that a small wrapper may end in, by a tail call. One that is unknown is 0. */
+address_list guess_tail_callees(struct unwinder *unwinder, remote_addr start, size_t size,
+                                struct arena *arena);
 /* Takes the return address from the top of the stack, or from where an epilogue is about to find
  * it, and checks that it is plausible. */
 bool guess_by_stack_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,

@@ -53,8 +53,7 @@ static bool is_called_by_next(struct unwinder *unwinder, const struct unwind_cur
 }
 
 /* A stale return address seldom passes the `strict` test, but nor does a true one after a tail
- * call.
- */
+ * call. */
 static bool search_stack_pointer(struct unwinder *unwinder, struct unwind_cursor *frame,
                                  remote_addr lowest, bool strict)
 {
@@ -119,8 +118,7 @@ struct leaf_search {
     struct unwinder *unwinder;
     remote_addr leaf; /* the start of that function */
     /* The caller, with its true stack pointer, and with the record being tried as its frame
-     * pointer.
-     */
+     * pointer. */
     struct unwind_cursor caller;
     remote_addr return_address; /* the one in that record */
 };
@@ -154,11 +152,10 @@ static bool identify_caller(struct leaf_search *search)
     remote_addr start = guess_callee_or_got(unwinder, search->return_address);
     if (!start || find_call_of_leaf(search, start))
         return start;
-    struct insn_window code = unwinder_read_code(unwinder, start);
-    size_t size = min_u64(unwinder_analysed_function_at(unwinder, start).size, sizeof(code.after));
-    address_list jumps = insn_jumps_out(&(struct region){start, size, code.after}, &scratch);
-    FOR_EACH (jump, &jumps) {
-        if (find_call_of_leaf(search, guess_resolve_plt(unwinder, *jump)))
+    size_t size = unwinder_analysed_function_at(unwinder, start).size;
+    address_list callees = guess_tail_callees(unwinder, start, size, &scratch);
+    FOR_EACH (callee, &callees) {
+        if (find_call_of_leaf(search, *callee))
             return true;
     }
     return false;

@@ -64,16 +64,10 @@ static enum call_match match_call(struct unwinder *unwinder, remote_addr return_
     if (match != MATCH_NO)
         return match;
     /* The callee may be a small wrapper that ends in a tail call. */
-    struct insn_window code = unwinder_read_code(unwinder, start);
-    struct region wrapper = {
-        .start = start,
-        .size = min_u64(unwinder_function_at(unwinder, start).size, sizeof(code.after)),
-        .bytes = code.after,
-    };
-    address_list jumps = insn_jumps_out(&wrapper, &scratch);
-    FOR_EACH (jump, &jumps) {
-        remote_addr next = guess_resolve_plt(unwinder, *jump);
-        if (next && match_callee(unwinder, next, pc) != MATCH_NO)
+    address_list callees =
+        guess_tail_callees(unwinder, start, unwinder_function_at(unwinder, start).size, &scratch);
+    FOR_EACH (callee, &callees) {
+        if (*callee && match_callee(unwinder, *callee, pc) != MATCH_NO)
             return MATCH_POSSIBLE;
     }
     return MATCH_NO;

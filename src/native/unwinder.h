@@ -28,6 +28,8 @@ enum step_result {
 
 /* The compiler can split or copy the function in which greenlets begin. */
 #define MAX_GREENLET_ROOTS 8
+/* An FDE has one such opcode for the prologue, and one for each epilogue. */
+#define MAX_SIGNING_OPCODES 512
 
 struct unwinder {
     struct target *target;
@@ -50,9 +52,9 @@ struct unwinder {
     struct region last_segment; /* the segment of `module` that was read last */
     bool in_fde_lookup;         /* libunwind is looking for an FDE, not yet applying it */
     enum step_result failure;   /* what to report if libunwind fails */
-    /* The addresses of the FDE's opcodes that libunwind must not see, in `opcode_arena`. */
-    address_list hidden_opcodes;
-    struct arena opcode_arena;
+    /* The addresses of the FDE's opcodes that libunwind must not see. */
+    remote_addr hidden_opcodes[MAX_SIGNING_OPCODES];
+    size_t hidden_opcode_count;
     /* What libunwind has read, from which a `struct cfi_rule` is derived. */
     int stack_reads;
     bool stack_read_failed;

@@ -36,6 +36,13 @@ char *procfs_read_path(struct arena *arena, const char *path, size_t *size)
     return text;
 }
 
+bool procfs_read_fd(int fd, char *text, size_t size)
+{
+    ssize_t count = fd < 0 ? -1 : BLOCKING(pread(fd, text, size - 1, 0));
+    text[count < 0 ? 0 : count] = '\0';
+    return count > 0;
+}
+
 char *procfs_read(struct arena *arena, pid_t pid, const char *name, size_t *size)
 {
     return procfs_read_path(arena, arena_printf(arena, "/proc/%d/%s", pid, name), size);

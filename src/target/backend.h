@@ -102,9 +102,8 @@ void live_read_many(struct target *target, struct remote_read *reads, size_t cou
  * empty string, if the file is empty or cannot be read. */
 bool live_read_task_file(struct target *target, pid_t tid, const char *name, char *text,
                          size_t size);
-/* The two halves of that, for a caller that keeps the descriptor itself. `fd` may be negative. */
+/* For a caller that keeps the descriptor itself, and reads it with procfs_read_fd. */
 int task_file_open(int task_dir_fd, pid_t tid, const char *name);
-bool task_file_read_fd(int fd, char *text, size_t size);
 void task_files_close(struct target *target);
 
 /* live_threads.c */

@@ -218,6 +218,7 @@ struct error *target_open_core(const struct postmortem_source *source, struct ta
         core_build_mappings(target);
         core_read_command(target);
     }
+    /* Only the code shows that such a thread is in a call, and its file is not known until now. */
     if (arch.settles_calls_early)
         core_decode_threads(target, true);
     return NULL;

@@ -221,14 +221,15 @@ void live_close(struct target *target)
 
 uint64_t live_handled_signals(struct target *target)
 {
-    /* The C library reserves signals 32 and 33 for its threads. */
-    static const int usual_signals[] = {SIGINT, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, 32, 33};
     SCOPED_ARENA(arena);
     const char *status = procfs_read(&arena, target->live_tid, "status", NULL) ?: "";
     uint64_t caught =
         *procfs_field(status, "SigCgt") ? procfs_number(status, "SigCgt", 0, 16) : UINT64_MAX;
-    for (size_t i = 0; i < COUNT_OF(usual_signals); i++)
-        caught &= ~procfs_signal_bit(usual_signals[i]);
+    /* The C library reserves signals 32 and 33 for its threads. */
+    for (int signal = 1; signal <= 33; signal++) {
+        if (signal == SIGINT || signal_is_crash(signal) || signal >= 32)
+            caught &= ~procfs_signal_bit(signal);
+    }
     return caught;
 }
 

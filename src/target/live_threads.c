@@ -49,7 +49,7 @@ static void read_syscall_file(void *context)
 {
     struct syscall_file *file = context;
     int fd CLEANUP(fd_close) = task_file_open(file->task_dir_fd, file->tid, "syscall");
-    task_file_read_fd(fd, file->text, sizeof(file->text));
+    procfs_read_fd(fd, file->text, sizeof(file->text));
 }
 
 static uint64_t hash_stack(struct target *target, const struct lwp *lwp)
@@ -200,13 +200,13 @@ static int open_schedstat(struct target *target, pid_t tid)
 bool lwp_has_exited(int schedstat_fd)
 {
     char text[128];
-    return schedstat_fd >= 0 && !task_file_read_fd(schedstat_fd, text, sizeof(text));
+    return schedstat_fd >= 0 && !procfs_read_fd(schedstat_fd, text, sizeof(text));
 }
 
 uint64_t lwp_read_runs(int schedstat_fd)
 {
     char text[128];
-    task_file_read_fd(schedstat_fd, text, sizeof(text));
+    procfs_read_fd(schedstat_fd, text, sizeof(text));
     return parse_run_count(text);
 }
 
@@ -214,7 +214,7 @@ int64_t live_cpu_time(struct target *target, pid_t tid, int schedstat_fd)
 {
     char text[512];
     struct procfs_stat stat;
-    if (!task_file_read_fd(schedstat_fd, text, sizeof(text)))
+    if (!procfs_read_fd(schedstat_fd, text, sizeof(text)))
         live_read_task_file(target, tid, "schedstat", text, sizeof(text));
     int64_t time = strtoll(text, NULL, 10);
     if (!time && live_read_task_stat(target, tid, &stat))
@@ -227,7 +227,7 @@ bool lwp_still_sleeps(struct target *target, struct lwp *lwp, int *schedstat_fd)
     char text[128];
     if (*schedstat_fd == -1)
         *schedstat_fd = open_schedstat(target, lwp->tid);
-    if (!task_file_read_fd(*schedstat_fd, text, sizeof(text)) && *schedstat_fd >= 0)
+    if (!procfs_read_fd(*schedstat_fd, text, sizeof(text)) && *schedstat_fd >= 0)
         lwp->gone = true;
     char *rest;
     lwp->running_time = strtoll(text, &rest, 10);

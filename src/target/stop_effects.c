@@ -6,21 +6,21 @@
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/target_activity.h"
 
-bool lwp_replaces_mask(const struct lwp *lwp)
+bool syscall_replaces_mask(long syscall, const uint64_t *arguments)
 {
-    switch (lwp->syscall) {
+    switch (syscall) {
     case SYS_rt_sigsuspend:
     case SYS_rt_sigtimedwait:
         return true;
     case SYS_ppoll:
-        return lwp->arguments[3];
+        return arguments[3];
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
     case SYS_io_uring_enter:
-        return lwp->arguments[4];
+        return arguments[4];
     case SYS_pselect6:
     case SYS_io_pgetevents:
-        return lwp->arguments[5];
+        return arguments[5];
     default:
         return false;
     }

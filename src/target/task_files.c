@@ -47,13 +47,6 @@ int task_file_open(int task_dir_fd, pid_t tid, const char *name)
     return BLOCKING(openat(task_dir_fd, path, O_RDONLY | O_CLOEXEC));
 }
 
-bool task_file_read_fd(int fd, char *text, size_t size)
-{
-    ssize_t count = fd < 0 ? -1 : BLOCKING(pread(fd, text, size - 1, 0));
-    text[count < 0 ? 0 : count] = '\0';
-    return count > 0;
-}
-
 static struct task_files *files_of(struct target *target, pid_t tid)
 {
     struct task_files *files;
@@ -102,13 +95,13 @@ bool live_read_task_file(struct target *target, pid_t tid, const char *name, cha
     while (kind < COUNT_OF(kept_names) && strcmp(name, kept_names[kind]) != 0)
         kind++;
     struct task_files *files = kind < COUNT_OF(kept_names) ? files_of(target, tid) : NULL;
-    if (files && task_file_read_fd(files->fds[kind], text, size))
+    if (files && procfs_read_fd(files->fds[kind], text, size))
         return true;
     /* A descriptor stays bound to a thread that has exited, and its TID may have a new owner. */
     if (files)
         fd_close(&files->fds[kind]);
     int fd = task_file_open(target->task_dir_fd, tid, name);
-    bool is_read = task_file_read_fd(fd, text, size);
+    bool is_read = procfs_read_fd(fd, text, size);
     if (is_read && files && fd < kept_fd_limit &&
         (kind < KEPT_AT_ONCE || ++files->reads[kind] >= READS_BEFORE_KEEPING))
         files->fds[kind] = fd;

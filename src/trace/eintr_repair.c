@@ -7,20 +7,11 @@
 #include "eintr_repair.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "lwpstack/target_activity.h"
 #include "registers.h"
 #include "short_transfer.h"
 #include "tracee_signals.h"
-
-/* Any handler can run on another stack. Python's for SIGINT does so only beside faulthandler's, and
- * the C library reserves signals 32 and 33. */
-static bool may_have_alternate_stack(pid_t tid)
-{
-    return tracee_signal_mask(tid, "SigCgt") &
-           ~(procfs_signal_bit(SIGINT) | procfs_signal_bit(32) | procfs_signal_bit(33));
-}
 
 static bool was_seen_in_call(const struct lwp *lwp, const struct system_call *call,
                              const struct registers *registers)
@@ -33,9 +24,8 @@ static bool was_seen_in_call(const struct lwp *lwp, const struct system_call *ca
 /* A program gives a call a signal mask so that no signal can come just before the call. */
 static bool has_own_mask(const struct system_call *call)
 {
-    struct lwp in_call = {.syscall = call->number};
-    memcpy(in_call.arguments, call->arguments, sizeof(in_call.arguments));
-    return call->number != SYS_rt_sigtimedwait && lwp_replaces_mask(&in_call);
+    return call->number != SYS_rt_sigtimedwait &&
+           syscall_replaces_mask(call->number, call->arguments);
 }
 
 /* A thread that is returning from a signal handler has the registers of the call that the signal
@@ -46,7 +36,8 @@ static bool move_back_if_exact(struct lwp *lwp, struct regset *regset)
     struct registers registers = arch_decode_registers(regset);
     arch_decode_call(regset, &call);
     if (!was_seen_in_call(lwp, &call, &registers) &&
-        (may_have_alternate_stack(lwp->tid) || tracee_has_stale_sigframe(lwp->tid, &registers)))
+        (tracee_may_have_alternate_stack(lwp->tid) ||
+         tracee_has_stale_sigframe(lwp->tid, &registers)))
         return false;
     if (regset->first_argument == LOST_ARGUMENT || has_own_mask(&call))
         return false;

@@ -15,8 +15,8 @@
 #include "lwpstack/procfs.h"
 #include "lwpstack/trace_watcher.h"
 
-/* A request of Linux 5.3, and the start of its struct ptrace_syscall_info. Old headers lack both.
- */
+/* A request of Linux 5.3, and the start of its struct ptrace_syscall_info, which old headers
+ * lack. */
 #define PTRACE_REQUEST_GET_SYSCALL_INFO 0x420e
 #define SYSCALL_INFO_SECCOMP 3
 
@@ -37,9 +37,9 @@ static bool get_note(pid_t tid, long note, void *to, size_t size)
     return true;
 }
 
-static bool set_note(pid_t tid, long note, const void *from, size_t size)
+static void set_note(pid_t tid, long note, const void *from, size_t size)
 {
-    return ptrace(PTRACE_SETREGSET, tid, note, &(struct iovec){(void *)from, size}) == 0;
+    ptrace(PTRACE_SETREGSET, tid, note, &(struct iovec){(void *)from, size});
 }
 
 /* Where this older request exists, it has the same layout whichever code the thread runs. */

@@ -2,9 +2,9 @@
 #include "tracee_signals.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lwpstack/base_watchdog.h"
 #include "lwpstack/procfs.h"
@@ -16,8 +16,7 @@ static void read_status(pid_t tid, char status[STATUS_MAX_BYTES])
 {
     snprintf(status, STATUS_MAX_BYTES, "/proc/%d/status", tid);
     int fd CLEANUP(fd_close) = open(status, O_RDONLY | O_CLOEXEC);
-    ssize_t count = BLOCKING(read(fd, status, STATUS_MAX_BYTES - 1));
-    status[count > 0 ? count : 0] = '\0';
+    procfs_read_fd(fd, status, STATUS_MAX_BYTES);
 }
 
 uint64_t tracee_signal_mask(pid_t tid, const char *key)
@@ -39,6 +38,14 @@ bool tracee_gets_signal(pid_t tid, int intercepted)
     uint64_t arrived = shared | procfs_number(status, "SigPnd", 0, 16) |
                        (intercepted ? procfs_signal_bit(intercepted) : 0);
     return arrived & ~procfs_number(status, "SigBlk", 0, 16) & ~tracee_ignored_signals(status);
+}
+
+/* Any handler can run on another stack. Python's for SIGINT does so only beside faulthandler's, and
+ * the C library reserves signals 32 and 33. */
+bool tracee_may_have_alternate_stack(pid_t tid)
+{
+    return tracee_signal_mask(tid, "SigCgt") &
+           ~(procfs_signal_bit(SIGINT) | procfs_signal_bit(32) | procfs_signal_bit(33));
 }
 
 static bool context_has_registers(pid_t tid, remote_addr context, const struct registers *registers)

@@ -9,6 +9,8 @@ uint64_t tracee_signal_mask(pid_t tid, const char *key);
 /* Whether a stopped thread is about to get a signal that is not ignored. `intercepted` is the one
  * that it has stopped for, or 0. */
 bool tracee_gets_signal(pid_t tid, int intercepted);
+/* Whether the thread's signal handlers may run on a stack of their own. */
+bool tracee_may_have_alternate_stack(pid_t tid);
 /* Whether a signal frame with these very registers lies just below a stopped thread's stack
  * pointer. One does when the thread has just returned from a handler on that stack, and can stay
  * for long. */
