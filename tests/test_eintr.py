@@ -73,10 +73,17 @@ def test_an_ignored_signal_as_a_handler_returns_leaves_its_eintr_alone(in_epoll,
     assert result_of(job) == 1
 
 
-def test_a_handler_that_was_running_before_the_watch_keeps_its_eintr(in_epoll, watch):
-    job = in_epoll(RAISE_LATE="after a line")
+@pytest.mark.parametrize("stack", [{}, {"ALTERNATE_STACK": 1}], ids=["usual", "alternate"])
+def test_a_handler_that_was_running_before_the_watch_keeps_its_eintr(in_epoll, watch, stack):
+    job = in_epoll(RAISE_LATE="after a line", **stack)
     job.process.send_signal(signal.SIGUSR1)
     assert job.read_line() == "handled"
     watch(job.settle())
     job.process.stdin.write(b"\n")
     assert result_of(job) == -errno.EINTR
+    job.process.stdin.write(b"\n")
+    await_syscall(job.pid, EPOLL_WAIT)
+    job.process.send_signal(signal.SIGWINCH)
+    job.settle()
+    os.write(job.peer, b"x")
+    assert result_of(job) == 1

@@ -26,6 +26,11 @@ void call_repair_keep_result(struct call_repair *repair)
     repair->phase = REPAIR_FINISHED;
 }
 
+void call_repair_doubt_argument(struct call_repair *repair)
+{
+    repair->doubts_argument = true;
+}
+
 bool call_repair_needs_watcher(const struct call_repair *repair)
 {
     return repair->transfer.done || repair->blocks || repair->surplus_signal;
@@ -48,22 +53,18 @@ static bool may_have_been_cut(const struct regset *registers)
            (call_was_interrupted(&call) || short_transfer_is_possible(&call));
 }
 
-/* Starts a repair if the thread has just returned from a call that was cut. */
+/* Starts a repair for a thread of which may_have_been_cut is true, if the call really was cut. */
 static void start(struct call_repair *repair, pid_t tid, struct regset *registers)
 {
     struct system_call call;
-    if (!may_have_been_cut(registers))
-        return;
-    bool has_arguments = regset_recover_argument(tid, registers);
+    bool has_arguments = !repair->doubts_argument && regset_recover_argument(tid, registers);
     regset_decode_call(registers, &call);
     enum transfer_verdict verdict =
-        has_arguments ? short_transfer_start(&repair->transfer, tid, &call) : TRANSFER_IS_OVER;
-    bool interrupted = call_was_interrupted(&call);
-    if (!interrupted && verdict == TRANSFER_IS_OVER)
+        has_arguments ? short_transfer_start(&repair->transfer, tid, &call) : TRANSFER_STAYS_CUT;
+    if (!call_was_interrupted(&call) && verdict == TRANSFER_IS_OVER)
         return;
     repair->call = call;
-    repair->failed =
-        !has_arguments || verdict == TRANSFER_STAYS_CUT || !call_can_be_repeated(&call);
+    repair->failed = verdict == TRANSFER_STAYS_CUT || !call_can_be_repeated(&call);
     repair->phase = repair->failed ? REPAIR_FINISHED : REPAIR_PENDING;
     if (repair->failed)
         return;
@@ -211,7 +212,7 @@ void call_repair_handle_stop(struct call_repair *repair, pid_t tid, enum repair_
         break;
     case REPAIR_AT_INTERRUPT:
         repair->failures = 0;
-        if (repair->phase == REPAIR_NONE)
+        if (repair->phase == REPAIR_NONE && may_have_been_cut(registers))
             start(repair, tid, registers);
         break;
     case REPAIR_AT_GROUP_STOP:
@@ -232,6 +233,7 @@ void call_repair_handle_stop(struct call_repair *repair, pid_t tid, enum repair_
         call_repair_clear(repair);
         break;
     }
+    repair->doubts_argument = false;
     if (repair->phase != REPAIR_PENDING)
         return;
     store_safe_registers(repair, tid, stop);

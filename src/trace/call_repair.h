@@ -35,6 +35,7 @@ struct call_repair {
     int failures;       /* how often in a row the call has failed with EINTR for no known reason */
     int surplus_signal; /* see short_transfer_surplus_signal */
     bool signalled;     /* the last stop came because a signal had interrupted the repeated call */
+    bool doubts_argument; /* see call_repair_doubt_argument */
     /* The last stop found that `call` was cut and cannot be repaired. The caller reports that. */
     bool failed;
 };
@@ -61,6 +62,9 @@ bool call_repair_prepare_resume(const struct call_repair *repair, pid_t tid);
 void call_repair_prepare_detach(struct call_repair *repair, pid_t tid);
 /* Says that the thread is not returning from a call, although its registers may look so. */
 void call_repair_keep_result(struct call_repair *repair);
+/* Says that this may be so at the stop that is handled next. The kernel would then have kept a
+ * wrong first argument, so a call that looks cut is reported, and is not repaired. */
+void call_repair_doubt_argument(struct call_repair *repair);
 /* Whether the thread would be harmed if the watcher exited now, or when it is next resumed. */
 bool call_repair_needs_watcher(const struct call_repair *repair);
 /* Frees the state and zeroes it. A thread that is stopped keeps its result so far. */

@@ -7,22 +7,28 @@
 /* Each call takes two stops. faulthandler makes about ten calls for each frame that it prints. */
 #define MAX_STOPS 4000
 
-/* A signal is blocked while its handler runs. */
+/* A handler runs with its signal blocked, or others. Only then can an ignored signal be kept
+ * waiting until the very moment of its return. */
 void running_handlers_start(struct running_handlers *handlers, pid_t tid)
 {
     *handlers = (struct running_handlers){
-        .may_have_missed_one = arch.settles_calls_early && tracee_signal_mask(tid, "SigBlk") &
-                                                               tracee_signal_mask(tid, "SigCgt")};
+        .unfollowed_mask = arch.settles_calls_early ? tracee_signal_mask(tid, "SigBlk") : 0};
 }
 
-bool running_handlers_missed_return(struct running_handlers *handlers, pid_t tid,
-                                    const struct regset *registers)
+/* The return from a handler restores the earlier mask. So does the program, for its own reasons. */
+enum missed_return running_handlers_missed_return(struct running_handlers *handlers, pid_t tid,
+                                                  const struct regset *registers)
 {
-    if (!handlers->may_have_missed_one || registers->position != CALL_BEHIND)
-        return false;
+    if (!handlers->unfollowed_mask ||
+        !(handlers->unfollowed_mask & ~tracee_signal_mask(tid, "SigBlk")))
+        return NO_RETURN_MISSED;
+    handlers->unfollowed_mask = 0;
+    if (registers->position != CALL_BEHIND)
+        return NO_RETURN_MISSED;
     struct registers decoded = arch_decode_registers(registers);
-    handlers->may_have_missed_one = !tracee_has_stale_sigframe(tid, &decoded);
-    return !handlers->may_have_missed_one;
+    if (tracee_has_stale_sigframe(tid, &decoded))
+        return RETURN_MISSED;
+    return tracee_may_have_alternate_stack(tid) ? RETURN_MAY_BE_MISSED : NO_RETURN_MISSED;
 }
 
 bool running_handlers_update(struct running_handlers *handlers, pid_t tid, enum repair_stop stop,
@@ -47,6 +53,6 @@ bool running_handlers_update(struct running_handlers *handlers, pid_t tid, enum 
     }
     handlers->returning = is_at_call && call.number == SYS_rt_sigreturn;
     if (!handlers->returning && --handlers->stops_left <= 0)
-        *handlers = (struct running_handlers){.may_have_missed_one = true};
+        running_handlers_start(handlers, tid);
     return false;
 }

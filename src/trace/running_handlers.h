@@ -11,17 +11,24 @@
 
 struct running_handlers {
     int count;
-    int stops_left;           /* a handler can leave by longjmp, so it is not followed for ever */
-    bool returning;           /* the thread has entered rt_sigreturn */
-    bool may_have_missed_one; /* the thread may be in a handler that is not being followed */
+    int stops_left; /* a handler can leave by longjmp, so it is not followed for ever */
+    bool returning; /* the thread has entered rt_sigreturn */
+    /* Unless this is 0, the thread may be in a handler that is not being followed. It is the
+     * signals that were blocked then. */
+    uint64_t unfollowed_mask;
 };
 
-/* For a thread that has just become a tracee. */
+enum missed_return {
+    NO_RETURN_MISSED,
+    RETURN_MISSED, /* the program has had this very result of the call before */
+    RETURN_MAY_BE_MISSED,
+};
+
+/* For a thread that was running before it became a tracee, or the only thread of a forked child. */
 void running_handlers_start(struct running_handlers *handlers, pid_t tid);
-/* Whether the registers of a stop may be those that such a handler has just returned to. If so, the
- * program has had that very result of the call before. */
-bool running_handlers_missed_return(struct running_handlers *handlers, pid_t tid,
-                                    const struct regset *registers);
+/* Whether the registers of a stop are those that an unfollowed handler has just returned to. */
+enum missed_return running_handlers_missed_return(struct running_handlers *handlers, pid_t tid,
+                                                  const struct regset *registers);
 /* Must be called at each stop, with the signal that the thread is going to get. Returns whether the
  * thread has just returned from a handler. */
 bool running_handlers_update(struct running_handlers *handlers, pid_t tid, enum repair_stop stop,

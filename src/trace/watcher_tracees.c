@@ -257,6 +257,16 @@ static void pass_call_entry(struct tracee_set *set, struct tracee *tracee)
     continue_thread(set, tracee);
 }
 
+static void check_missed_return(struct tracee *tracee)
+{
+    enum missed_return missed =
+        running_handlers_missed_return(&tracee->handlers, tracee->tid, &tracee->registers);
+    if (missed == RETURN_MISSED)
+        call_repair_keep_result(&tracee->repair);
+    else if (missed == RETURN_MAY_BE_MISSED)
+        call_repair_doubt_argument(&tracee->repair);
+}
+
 /* Handles a stop or an exit that waitid has reported. Returns false if it is a signal-delivery-stop
  * that was handled before, as waitid keeps reporting one while the thread is held. */
 static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
@@ -277,7 +287,8 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
      * unwanted. */
     if (!tracee->pid) {
         tracee->pid = proc_tgid(tid);
-        running_handlers_start(&tracee->handlers, tid);
+        if (tracee->pid == tid)
+            running_handlers_start(&tracee->handlers, tid);
         if (tracee->pid == tid && !set->follow_forks) {
             ptrace(PTRACE_DETACH, tid, NULL, (long)tracee->signal);
             tracee_remove(set, tracee);
@@ -286,9 +297,8 @@ static bool handle_wait_event(struct tracee_set *set, const siginfo_t *info)
     }
     if (!regset_fetch(tid, &tracee->registers))
         return true;
-    if (tracee->repair.phase == REPAIR_NONE && stop != REPAIR_AT_ENTRY &&
-        running_handlers_missed_return(&tracee->handlers, tid, &tracee->registers))
-        call_repair_keep_result(&tracee->repair);
+    if (tracee->repair.phase == REPAIR_NONE && stop != REPAIR_AT_ENTRY)
+        check_missed_return(tracee);
     call_repair_handle_stop(&tracee->repair, tid, stop, tracee->interrupted, &tracee->signal,
                             &tracee->registers);
     if (running_handlers_update(&tracee->handlers, tid, stop, tracee->signal, &tracee->registers))

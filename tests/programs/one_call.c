@@ -5,7 +5,7 @@
  * SIG_IGN. The program exits if a call changes its argument registers or the signal mask. With
  * IN_THREAD in the environment, a second thread makes the calls. With RAISE_LATE, a handler raises
  * SIGWINCH, which is blocked until it has returned. If that is "after a line", it first reads one.
- */
+ * With ALTERNATE_STACK, that handler has a stack of its own. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -178,6 +178,9 @@ int main(int argc, char **argv)
     struct sigaction interrupting = {.sa_handler = handle};
     if (getenv("RAISE_LATE"))
         sigaddset(&interrupting.sa_mask, SIGWINCH);
+    static char stack[1 << 16];
+    if (getenv("ALTERNATE_STACK") && sigaltstack(&(stack_t){stack, 0, sizeof(stack)}, NULL) == 0)
+        interrupting.sa_flags = SA_ONSTACK;
     sigaction(SIGUSR1, &interrupting, NULL);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = handle, .sa_flags = SA_RESTART}, NULL);
     signal(SIGUSR2, SIG_IGN);
