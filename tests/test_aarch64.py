@@ -123,7 +123,7 @@ def test_frames_worked_out_from_code_equal_the_tables_of_a_real_program(build, n
                     *(source / f"{part}.c" for part in parts), "-ldw", "-lelf")
     *differences, totals = output_of(checker, program).splitlines()
     agreeing, unknown = map(int, totals.split())
-    assert differences == [] and agreeing > 300000 and unknown < agreeing / 200
+    assert differences == [] and agreeing > 300000 and unknown < agreeing / 1000
 
 
 def test_the_dumps_and_recordings_of_both_processors_are_merged():

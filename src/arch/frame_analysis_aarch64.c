@@ -129,8 +129,10 @@ static bool merge_state(struct path_state *known, const struct path_state *state
 static void note_indirect_jump(struct frame_analysis *analysis, size_t index,
                                const struct path_state *state)
 {
-    uint32_t before = index ? insn_at(analysis->function->bytes + (index - 1) * INSN_BYTES) : 0;
-    if (state->lr_slot || before >> 24 == 0x8b)
+    const uint8_t *jump = analysis->function->bytes + index * INSN_BYTES;
+    uint32_t before = index ? insn_at(jump - INSN_BYTES) : 0;
+    bool is_added_up = before >> 24 == 0x8b && insn_rd(before) == insn_rn(insn_at(jump));
+    if (state->lr_slot || is_added_up)
         merge_state(&analysis->at_jump_table, state, false);
 }
 
