@@ -36,6 +36,7 @@ unpack_package() {
     local database=$2/var/lib/dpkg name file
     # shellcheck disable=SC2016 # dpkg expands this itself
     name=$(dpkg-deb --show --showformat '${binary:Package}' "$1")
+    [[ $(dpkg-deb --field "$1" Multi-Arch) == same ]] || name=${name%:*}
     dpkg-deb --fsys-tarfile "$1" | tar -C "$2" -xv --keep-directory-symlink |
         sed -E 's,^\./(s?bin|lib)/,./usr/\1/,; s,/$,,' |
         while read -r file; do echo "$2${file#.}"; done >"$database/info/$name.list"

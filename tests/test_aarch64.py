@@ -138,6 +138,11 @@ def test_the_dumps_and_recordings_of_both_processors_are_merged():
     assert {"load_batch", "spin_until"} <= {stack[-1] for stack in together}
 
 
+@on_aarch64
+def test_the_cross_built_unit_tests_pass():
+    assert "PASSED" in output_of(Path(PROGRAM).parent / "unit-tests", stderr=subprocess.STDOUT)
+
+
 def packed(pattern):
     """A package that scripts/test has cross-built."""
     found = list((Path(PROGRAM).parent / "packages").glob(pattern))

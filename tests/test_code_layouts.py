@@ -107,6 +107,7 @@ def without_symtab(program, copy):
     return copy
 
 
+@pytest.mark.not_in_aarch64_guest("no BOLT")
 @pytest.mark.parametrize("stripped", [False, True])
 def test_an_interpreter_after_bolt(spawn, bolted_python, folder, stripped):
     program = bolted_python

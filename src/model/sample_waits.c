@@ -36,8 +36,7 @@ enum wait_class wait_class_of_stack(const struct stack *stack)
 {
     enum wait_class found = WAIT_CLASS_UNKNOWN;
     for (; stack && !found && frame_origin(stack->frame) >= SYSTEM_NATIVE; stack = stack->caller) {
-        /* "thread" has "read" in it, and a thread's outermost frame is a clone that has returned.
-         */
+        /* "thread" has "read" in it, and the clone at a thread's root has returned. */
         if (!text_equal(stack->frame->function, "start_thread") &&
             !strstr(stack->frame->function ?: "", "clone"))
             found = wait_class_of_syscall(stack->frame->function);

@@ -43,8 +43,7 @@ bool waiter_is_in_function(const struct waiter *waiter, const char *substring)
             continue;
         if (!library)
             library = frame->module;
-        /* With a link register, a guess within the library rests on a direct call of the sleeper.
-         */
+        /* With a link register, a guess within the library rests on a direct call. */
         if (depth == MAX_LIBC_WAIT_FRAMES || !text_equal(frame->module, library) ||
             (frame->guessed && arch.lr == NO_REGISTER))
             break;

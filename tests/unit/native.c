@@ -54,6 +54,16 @@ static bool ends_in_call(const char *bytes, size_t size)
 
 TEST(every_form_of_call_is_known)
 {
+#ifdef __aarch64__
+    assert_true(ENDS_IN_CALL("\x04\0\0\x94"));      /* bl .+16 */
+    assert_true(ENDS_IN_CALL("\xfc\xff\xff\x97"));  /* bl .-16 */
+    assert_true(ENDS_IN_CALL("\x60\0\x3f\xd6"));    /* blr x3 */
+    assert_true(ENDS_IN_CALL("\x22\x08\x3f\xd7"));  /* blraa x1, x2 */
+    assert_true(ENDS_IN_CALL("\x9f\x0c\x3f\xd6"));  /* blrabz x4 */
+    assert_false(ENDS_IN_CALL("\x60\0\x1f\xd6"));   /* br x3 */
+    assert_false(ENDS_IN_CALL("\x04\0\0\x14"));     /* b .+16 */
+    assert_false(ENDS_IN_CALL("\xc0\x03\x5f\xd6")); /* ret */
+#else
     assert_true(ENDS_IN_CALL("\xe8\x10\0\0\0"));             /* call .+0x15 */
     assert_true(ENDS_IN_CALL("\x41\xff\xd4"));               /* call *%r12 */
     assert_true(ENDS_IN_CALL("\xff\x10"));                   /* call *(%rax) */
@@ -66,6 +76,7 @@ TEST(every_form_of_call_is_known)
     assert_false(ENDS_IN_CALL("\xff\xe0"));                  /* jmp *%rax */
     assert_false(ENDS_IN_CALL("\xff\xd0\x90"));              /* call *%rax; nop */
     assert_false(ENDS_IN_CALL("\x5d\xc3"));                  /* pop %rbp; ret */
+#endif
 }
 
 /* These are symbols as Cython 3.3 and Numba 0.68 write them. */
@@ -106,7 +117,7 @@ TEST(a_file_whose_tables_are_misaligned_is_refused)
         char rest[200];
     } image = {.header = {.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                           .e_type = ET_REL,
-                          .e_machine = EM_X86_64,
+                          .e_machine = arch.elf_machine,
                           .e_version = EV_CURRENT,
                           .e_shoff = 64,
                           .e_shentsize = sizeof(Elf64_Shdr),
