@@ -13,7 +13,8 @@ from support.jobs import SCENES, TESTS
 from support.product import (PROGRAM, addresses, among, by_name, dump, functions, is_certain,
                              only_thread, run, whole_dump)
 from support.recordings import folded, record_ticks
-from support.tools import CACHE, debugger_stack, eu_stack, output_of, stripped_copy, system_python
+from support.tools import (CACHE, debugger_stack, eu_stack, output_of, stripped_copy,
+                           system_python, tool)
 
 on_aarch64 = pytest.mark.only_on("aarch64")
 SIGNED = "-mbranch-protection=standard"
@@ -21,8 +22,15 @@ NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 UNKNOWN = "<unknown caller>"
 
 
+def cross_built(pattern):
+    """A file that scripts/cross-build has made."""
+    found = list(Path(PROGRAM).parent.glob(pattern))
+    return found[0] if found else pytest.skip(f"no {pattern} was built")
+
+
 @on_aarch64
-@pytest.mark.parametrize("flags", [[], ["-fno-plt"], [SIGNED], NO_TABLES], ids=" ".join)
+@pytest.mark.parametrize("flags", [[], ["-fno-plt"], ["-fomit-frame-pointer"], [SIGNED], NO_TABLES],
+                         ids=" ".join)
 def test_no_caller_of_a_sleeping_leaf_is_skipped_or_passes_for_certain(spawn, build, flags):
     job = spawn(build("leaves.c", *flags), "asleep").settle()
     threads = by_name(dump(job, "--stop", "none"))
@@ -61,6 +69,17 @@ def test_every_sample_in_a_leaf_the_plt_or_the_vdso_has_its_true_callers(spawn, 
         assert stack[3:5] == ("main", "call_leaves") and stack.count("call_leaves") == 1, stack
         assert not any("guessed" in frame for frame in stack), stack
     assert {"add_one", "__kernel_clock_gettime"} <= {stack[-1] for stack in stacks}
+
+
+@on_aarch64
+@pytest.mark.parametrize("program", ["nested-calls", "nested-calls-no-fp"])
+def test_no_sample_skips_a_caller_in_code_from_clang(spawn, tmp_path, program):
+    """The tables of clang 14 leave out prologues and epilogues, where this job is half the time."""
+    job = spawn(cross_built(program))
+    record_ticks(tmp_path / "a.lwps", 600, "-r", 200, "--stop", "all", job.pid)
+    calls = "main", "first", "second", "third", "leaf"
+    stacks = {stack[3:] for stack in folded("--frames", "all", tmp_path / "a.lwps")}
+    assert stacks == {calls[:depth] for depth in range(1, 6)}
 
 
 @on_aarch64
@@ -111,6 +130,17 @@ def test_the_unknown_caller_is_not_taken_for_own_code(spawn, tmp_path):
     assert UNKNOWN not in whole["summary"][0]["text"]
 
 
+@on_aarch64
+def test_an_old_kernel_is_asked_whether_it_shows_a_calls_first_argument(build):
+    """setarch gives the kernel an old version, and the filter takes away a request of Linux 5.3."""
+    old = [tool("setarch"), "--uname-2.6"]
+    lacking = [*old, build("forbid_reads.c", "-DCALL=SYS_ptrace", "-DFIRST=0x420e")]
+    crash = "watch", "--no-lines", "--", "sh", "-c", "kill -SEGV $$"
+    watched, refused = (run(*crash, prefix=prefix, status=None) for prefix in (old, lacking))
+    assert "SIGSEGV" in watched.stdout + watched.stderr and "cannot watch" not in watched.stderr
+    assert "cannot watch for crashes" in refused.stderr and "before Linux 5.3" in refused.stderr
+
+
 @pytest.mark.only_on("x86_64")
 @pytest.mark.parametrize("name", ["python-3.9/bin/python3.9", "python-3.14/bin/python3.14"])
 def test_frames_worked_out_from_code_equal_the_tables_of_a_real_program(build, name):
@@ -140,18 +170,12 @@ def test_the_dumps_and_recordings_of_both_processors_are_merged():
 
 @on_aarch64
 def test_the_cross_built_unit_tests_pass():
-    assert "PASSED" in output_of(Path(PROGRAM).parent / "unit-tests", stderr=subprocess.STDOUT)
-
-
-def packed(pattern):
-    """A package that scripts/test has cross-built."""
-    found = list((Path(PROGRAM).parent / "packages").glob(pattern))
-    return found[0] if found else pytest.skip(f"no {pattern} was built")
+    assert "PASSED" in output_of(cross_built("unit-tests"), stderr=subprocess.STDOUT)
 
 
 @on_aarch64
 def test_the_cross_built_wheel(hung, tmp_path):
-    wheel = packed("lwpstack-*manylinux2014_aarch64*.whl")
+    wheel = cross_built("packages/lwpstack-*manylinux2014_aarch64*.whl")
     shutil.unpack_archive(wheel, tmp_path, "zip")
     [program], [notices] = tmp_path.glob("*/scripts/lwpstack"), tmp_path.glob("*/THIRD-PARTY-*")
     program.chmod(0o755)
@@ -162,7 +186,7 @@ def test_the_cross_built_wheel(hung, tmp_path):
 
 @on_aarch64
 def test_the_cross_built_debian_package(hung, tmp_path):
-    package = packed("lwpstack_*_arm64.deb")
+    package = cross_built("packages/lwpstack_*_arm64.deb")
     assert "libunwind8" in output_of("dpkg-deb", "--field", package, "Depends")
     output_of("dpkg-deb", "--extract", package, tmp_path)
     check_dump(hung, tmp_path / "usr" / "bin" / "lwpstack")

@@ -280,4 +280,6 @@ def test_a_stopped_thread_has_all_its_registers(stacks):
     wait_for(lambda: job.states() == {"T"}, "the job has stopped")
     thread = only_thread(job)
     assert is_certain(thread)
-    assert addresses(thread) == eu_stack(job.pid)[job.pid]
+    assert functions(thread)[-8:-3] == ["tell_time", "middle", "outer", "in_vdso", "main"]
+    # On aarch64 the PLT and the vDSO have no unwind tables, and eu-stack cannot get out of them.
+    assert IS_ARM or addresses(thread) == eu_stack(job.pid)[job.pid]

@@ -171,6 +171,15 @@ static void follow_paths(struct frame_analysis *analysis, size_t first, struct p
     }
 }
 
+static bool is_any_path_lost(const struct frame_analysis *analysis)
+{
+    for (size_t i = 0; i < analysis->count; i++) {
+        if (analysis->states[i].is_lost)
+            return true;
+    }
+    return false;
+}
+
 bool insn_analyse_frame(const struct region *function, remote_addr pc, struct frame_shape *shape)
 {
     SCOPED_ARENA(arena);
@@ -188,8 +197,11 @@ bool insn_analyse_frame(const struct region *function, remote_addr pc, struct fr
             follow_paths(&analysis, i, analysis.at_jump_table);
     }
     const struct path_state *state = &analysis.states[wanted];
-    /* A case of a jump table can follow a call that does not return, and seem to have its frame. */
-    if (analysis.at_jump_table.is_reached && !analysis.at_jump_table.lr_slot && state->lr_slot)
+    /* Where a jump table is used with no frame, code that has one is easily confused with its
+     * cases: a case can follow a call that does not return, and a handler of exceptions looks like
+     * a case. */
+    if (analysis.at_jump_table.is_reached && !analysis.at_jump_table.lr_slot &&
+        (state->lr_slot || is_any_path_lost(&analysis)))
         return false;
     int32_t depth = state->sp == UNKNOWN_DEPTH ? state->fp : state->sp;
     *shape = (struct frame_shape){.cfa_register = state->sp == UNKNOWN_DEPTH ? arch.fp : arch.sp,

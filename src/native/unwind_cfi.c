@@ -301,9 +301,7 @@ static struct cfi_rule *derive_rule(struct unwinder *unwinder, unw_cursor_t *lib
             !set_saved_place(&rule, number, cfa - save_loc.u.addr))
             return NULL;
     }
-    struct cfi_rule *copy = arena_reserve(&unwinder->module->shared->arena, sizeof(*copy));
-    *copy = rule;
-    return copy;
+    return cfi_rule_keep(unwinder, &rule);
 }
 
 /* Whether the step has computed the caller's pc from the frame's own. Before glibc 2.20, a function
@@ -370,6 +368,8 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
                           struct unwind_cursor *to)
 {
     enum step_result step = step_by_table(unwinder, from, to);
+    if (arch.analyses_frames && from->interrupted && step != STEP_NO_TABLE && step != STEP_ROOT)
+        step = cfi_check_by_code(unwinder, from, step, to);
     if (step == STEP_DONE && !cursor_pc(to) && is_near_initial_stack(unwinder, cursor_sp(to), 0))
         return STEP_ROOT;
     return step;

@@ -48,6 +48,14 @@ bool guess_by_stack_pointer(struct unwinder *unwinder, const struct unwind_curso
     return guess_is_plausible(unwinder, *to);
 }
 
+static bool is_frame_record(struct unwinder *unwinder, remote_addr address)
+{
+    uint64_t pc;
+    return region_contains(&unwinder->stack, address, 2 * WORD_SIZE) &&
+           unwinder_read_return_address(unwinder, address + WORD_SIZE, &pc) &&
+           guess_is_return_address(unwinder, pc);
+}
+
 bool guess_by_frame_pointer(struct unwinder *unwinder, const struct unwind_cursor *from,
                             struct unwind_cursor *to)
 {
@@ -59,7 +67,9 @@ bool guess_by_frame_pointer(struct unwinder *unwinder, const struct unwind_curso
         !unwinder_read_return_address(unwinder, fp + WORD_SIZE, &pc))
         return false;
     *to = (struct unwind_cursor){0};
-    registers_set(&to->registers, arch.fp, saved_fp);
+    /* An unknown function may keep no frame pointer, and have any other word in that place. */
+    if (!from->is_unknown || (saved_fp > fp && is_frame_record(unwinder, saved_fp)))
+        registers_set(&to->registers, arch.fp, saved_fp);
     registers_set(&to->registers, arch.pc, pc);
     registers_set(&to->registers, arch.sp, fp + 2 * WORD_SIZE);
     guess_caller_stack_pointer(unwinder, to);

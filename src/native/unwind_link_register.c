@@ -123,8 +123,26 @@ struct leaf_search {
     remote_addr return_address; /* the one in that record */
 };
 
-/* Whether `function` has a call of the leaf from which its FDE leads to the record's return
- * address. If so, the caller's pc is after that call. */
+/* Takes `pc` for the caller's if its FDE leads from there to the record's return address. The
+ * caller may keep no frame pointer, so the record counts as that only if the FDE needs one. */
+static bool try_caller(struct leaf_search *search, remote_addr pc)
+{
+    struct unwind_cursor caller = search->caller, next;
+    registers_set(&caller.registers, arch.pc, pc);
+    caller.registers.known &= ~REGISTER_BIT(arch.fp);
+    enum step_result step = cfi_step(search->unwinder, &caller, &next);
+    if (step == STEP_NEEDS_REGISTER) {
+        caller.registers.known |= REGISTER_BIT(arch.fp);
+        step = cfi_step(search->unwinder, &caller, &next);
+    }
+    if (step != STEP_DONE || cursor_pc(&next) != search->return_address ||
+        !guess_is_plausible(search->unwinder, next))
+        return false;
+    search->caller = caller;
+    return true;
+}
+
+/* Whether `function` has a call of the leaf that try_caller accepts. */
 static bool find_call_of_leaf(struct leaf_search *search, remote_addr function)
 {
     struct unwinder *unwinder = search->unwinder;
@@ -132,12 +150,9 @@ static bool find_call_of_leaf(struct leaf_search *search, remote_addr function)
     size_t size = range.size <= SEARCHED_FUNCTION_MAX_BYTES ? range.size : 0;
     for (size_t at = arch.insn_alignment; at <= size; at += arch.insn_alignment) {
         struct insn_window code = unwinder_read_code(unwinder, range.start + at);
-        struct unwind_cursor next;
-        registers_set(&search->caller.registers, arch.pc, code.address);
         if (insn_follows_call(&code) &&
             guess_callee_or_got(unwinder, code.address) == search->leaf &&
-            cfi_step(unwinder, &search->caller, &next) == STEP_DONE &&
-            cursor_pc(&next) == search->return_address && guess_is_plausible(unwinder, next))
+            try_caller(search, code.address))
             return true;
     }
     return false;

@@ -1,4 +1,5 @@
-/* Applies the cached rules for a step, and makes them for code that has no unwind table. */
+/* Applies the cached rules for a step, and makes them from the code where there is no unwind table,
+ * or where that is inexact. */
 #include "unwinder.h"
 
 #define ANALYSED_FUNCTION_MAX_BYTES ((size_t)1 << 20)
@@ -27,32 +28,89 @@ enum step_result cfi_rule_apply(struct unwinder *unwinder, const struct cfi_rule
     return registers_has(&to->registers, arch.pc) ? STEP_DONE : STEP_FAILED;
 }
 
-struct cfi_rule *cfi_rule_from_code(struct unwinder *unwinder, const struct unwind_cursor *cursor)
+static bool analyse_function(struct unwinder *unwinder, struct region function,
+                             const struct unwind_cursor *cursor, struct cfi_rule *rule)
 {
     SCOPED_ARENA(scratch);
-    struct module *module = unwinder->module;
     remote_addr pc = pc_for_lookup(cursor_pc(cursor), cursor->interrupted);
-    struct region function = module_function_at(module, pc);
-    struct region text = module_segment_at(module, pc, false);
+    struct region text = module_segment_at(unwinder->module, pc, false);
     if (function.size > ANALYSED_FUNCTION_MAX_BYTES ||
         !region_contains(&text, function.start, function.size))
-        return NULL;
+        return false;
     uint8_t *copy = text.bytes ? NULL : arena_reserve(&scratch, function.size);
     function.bytes = copy ?: text.bytes + (function.start - text.start);
     struct frame_shape shape;
     if ((copy && !target_read(unwinder->target, function.start, copy, function.size)) ||
         !insn_analyse_frame(&function, pc, &shape) ||
         (!shape.return_address_depth && !cursor->interrupted))
-        return NULL;
-    struct cfi_rule *rule = arena_alloc(&module->shared->arena, sizeof(*rule));
-    rule->cfa_register = shape.cfa_register;
-    rule->cfa_offset = shape.cfa_offset;
-    rule->lost = arch.preserved & ~REGISTER_BIT(arch.fp);
+        return false;
+    *rule = (struct cfi_rule){.cfa_register = shape.cfa_register,
+                              .cfa_offset = shape.cfa_offset,
+                              .lost = arch.preserved & ~REGISTER_BIT(arch.fp)};
     rule->saved_below_cfa[arch.pc] = (int32_t)shape.return_address_depth;
     rule->saved_below_cfa[arch.fp] = (int32_t)shape.frame_pointer_depth;
     rule->saved = (shape.return_address_depth ? REGISTER_BIT(arch.pc) : 0) |
                   (shape.frame_pointer_depth ? REGISTER_BIT(arch.fp) : 0);
-    return rule;
+    return true;
+}
+
+struct cfi_rule *cfi_rule_keep(struct unwinder *unwinder, const struct cfi_rule *rule)
+{
+    struct cfi_rule *copy = arena_reserve(&unwinder->module->shared->arena, sizeof(*copy));
+    *copy = *rule;
+    return copy;
+}
+
+struct cfi_rule *cfi_rule_from_code(struct unwinder *unwinder, const struct unwind_cursor *cursor)
+{
+    struct cfi_rule rule;
+    struct region function =
+        module_function_at(unwinder->module, pc_for_lookup(cursor_pc(cursor), cursor->interrupted));
+    return analyse_function(unwinder, function, cursor, &rule) ? cfi_rule_keep(unwinder, &rule)
+                                                               : NULL;
+}
+
+/* Whether the FDE begins with no frame, as the analysis assumes. That of a cold part does not. */
+static bool begins_without_frame(struct unwinder *unwinder, remote_addr start, remote_addr sp)
+{
+    struct unwind_cursor entry = {.interrupted = true}, caller;
+    remote_addr any_caller = start + arch.insn_alignment;
+    registers_set(&entry.registers, arch.pc, start);
+    registers_set(&entry.registers, arch.sp, sp);
+    registers_set(&entry.registers, arch.lr, any_caller);
+    return cfi_step(unwinder, &entry, &caller) == STEP_DONE && cursor_sp(&caller) == sp &&
+           cursor_pc(&caller) == any_caller;
+}
+
+static bool is_same_frame(const struct unwind_cursor *first, const struct unwind_cursor *second)
+{
+    return cursor_pc(first) == cursor_pc(second) && cursor_sp(first) == cursor_sp(second) &&
+           first->registers.value[arch.fp] == second->registers.value[arch.fp];
+}
+
+enum step_result cfi_check_by_code(struct unwinder *unwinder, const struct unwind_cursor *from,
+                                   enum step_result by_table, struct unwind_cursor *to)
+{
+    remote_addr pc = cursor_pc(from);
+    if (module_pc_cache_entry(unwinder->module, pc)->table_is_checked)
+        return by_table;
+    struct region function = unwinder_function_at(unwinder, pc);
+    struct cfi_rule rule;
+    struct unwind_cursor caller;
+    bool has_rule =
+        function.size && pc != function.start && analyse_function(unwinder, function, from, &rule);
+    /* A sleeper's few registers may not be enough for a comparison. */
+    if (has_rule && cfi_rule_apply(unwinder, &rule, from, &caller) != STEP_DONE)
+        return by_table;
+    bool table_is_wrong = has_rule && (by_table != STEP_DONE || !is_same_frame(to, &caller)) &&
+                          begins_without_frame(unwinder, function.start, cursor_sp(from));
+    struct pc_cache_entry *cached = module_pc_cache_entry(unwinder->module, pc);
+    cached->table_is_checked = true;
+    if (!table_is_wrong)
+        return by_table;
+    cached->cfi_rules[true] = cfi_rule_keep(unwinder, &rule);
+    *to = caller;
+    return STEP_DONE;
 }
 
 struct region unwinder_analysed_function_at(struct unwinder *unwinder, remote_addr address)

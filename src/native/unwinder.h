@@ -127,6 +127,13 @@ enum step_result cfi_rule_apply(struct unwinder *unwinder, const struct cfi_rule
 /* Makes the rule for a frame in `unwinder->module` that has no FDE, from its function's code. Gives
  * NULL if that is not possible. */
 struct cfi_rule *cfi_rule_from_code(struct unwinder *unwinder, const struct unwind_cursor *cursor);
+/* Copies a rule into the memory of `unwinder->module`. */
+struct cfi_rule *cfi_rule_keep(struct unwinder *unwinder, const struct cfi_rule *rule);
+/* Corrects the step that a table has just given for an interrupted frame, if the function's code
+ * shows that it is wrong. The tables of LLVM before 15 are exact only at calls, and skip a caller
+ * from a prologue or an epilogue. */
+enum step_result cfi_check_by_code(struct unwinder *unwinder, const struct unwind_cursor *from,
+                                   enum step_result by_table, struct unwind_cursor *to);
 /* As unwinder_function_at, but also for a function that cfi_rule_from_code can serve. */
 struct region unwinder_analysed_function_at(struct unwinder *unwinder, remote_addr address);
 /* Finds how far above its stack pointer the frame has saved its caller's frame pointer. That needs

@@ -1,6 +1,7 @@
 /* Runs a command under a seccomp filter that fails one system call with EPERM. The macro CALL names
  * the call, which by default is process_vm_readv. The macro VERDICT can replace the failure with
- * another action. With FLAGS, only a call fails whose fourth argument has one of those bits. */
+ * another action. With FLAGS, only a call fails whose fourth argument has one of those bits.
+ * With FIRST, only one fails whose first argument is that. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -25,6 +26,10 @@ int main(int argc, char **argv)
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 3),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
         BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, FLAGS, 0, 1),
+#elif defined FIRST
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, FIRST, 0, 1),
 #else
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
 #endif
