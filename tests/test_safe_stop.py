@@ -89,8 +89,8 @@ def test_a_thread_that_is_between_two_children_is_not_attached_to(calls, words):
 
 
 @pytest.mark.parametrize("scene", [
-    pytest.param(scene, marks=pytest.mark.not_in_aarch64_guest("one processor never meets it"))
-    if scene == "waking-reads" else scene for scene in TRANSFERS])
+    pytest.param(scene, marks=pytest.mark.not_in_aarch64_guest("one processor may never meet it"))
+    if scene in ("waking-reads", "socket-sends") else scene for scene in TRANSFERS])
 def test_stop_all_cuts_transfers_short_and_says_so(calls, tmp_path, scene):
     """This also shows that the jobs above would notice a careless stop."""
     job = calls(scene)
@@ -197,7 +197,9 @@ def test_a_thread_that_stays_in_the_kernel_gets_a_mixed_stack_without_a_stop(som
 
     def in_read():
         thread = main_thread(job)
-        return thread["read"] == "running" and "read" in functions(thread)[0] and thread
+        innermost = thread["frames"][0]
+        return thread["read"] == "running" and innermost["kind"] == "native" \
+            and "read" in innermost.get("function", "") and thread
 
     thread = wait_for(in_read, "a dump shows the thread in its read")
     assert is_certain(thread)

@@ -52,7 +52,9 @@ def assert_advances(job):
 
 
 @pytest.mark.parametrize("scene", ["signals", "reload", *(
-    pytest.param(scene, marks=pytest.mark.not_emulated) for scene in ("churn", "relay"))])
+    pytest.param(scene, marks=[pytest.mark.not_emulated,
+                               pytest.mark.not_in_aarch64_guest("too slow")])
+    for scene in ("churn", "relay"))])
 def test_a_busy_job_loses_no_signal(spawn, build, watch, scene):
     """The job reads from a socket. For a pipe, each dump would search the whole machine for the
     other end, and on a busy machine give that up with a warning."""
