@@ -114,11 +114,12 @@ static enum risk_level risk_when_running(struct stop_policy *policy, struct thre
         lwp_match_pthread(policy->target, lwp, &pointers);
     }
     address_list holders = python_gil_holders(python);
-    struct pystack stack = python_read_stack(python, lwp->thread_pointer, false);
+    /* The stop must follow at once, before the thread can release the GIL and enter a call. */
     if (address_list_has(&holders, lwp->thread_pointer))
         return stop_risk_level(&thread->risk, RISK_IN_BYTECODE, now);
     if (lwp->call_is_hidden)
         return RISK_HIGH;
+    struct pystack stack = python_read_stack(python, lwp->thread_pointer, false);
     if (!stack.frames.count)
         return level;
     /* Without a GIL, a thread whose code advances is the equal of the GIL's holder. */
@@ -286,9 +287,12 @@ void stop_policy_survey(struct stop_policy *policy, struct capture *capture)
     if (capture->options.stop != STOP_SAFE)
         return;
     /* A writer with a slow reader runs in short bursts inside one blocking write, so a running
-     * thread is looked at several times, in case it falls asleep in such a call. */
-    for (int pass = 1; !capture->is_tick && survey_pass(policy, false) && pass < SURVEY_PASSES &&
-                       capture->all_threads;
+     * thread is looked at several times, in case it falls asleep in such a call. Later
+     * ticks have the earlier ones to go by. */
+    bool is_first_without_perf = capture->is_tick && !history->active && !perf_access();
+    bool looks_again = capture->all_threads || is_first_without_perf;
+    for (int pass = 1; (!capture->is_tick || is_first_without_perf) && survey_pass(policy, false) &&
+                       pass < SURVEY_PASSES && looks_again;
          pass++)
         clock_sleep(SURVEY_INTERVAL);
     history->active =
@@ -437,6 +441,10 @@ bool stop_policy_shares_processor(struct stop_policy *policy, const struct lwp *
 
 void stop_policy_check_harm(struct stop_policy *policy, const struct lwp *lwp)
 {
+    /* The call that the stop has met is repeated, but the next such one may not be. */
+    if (!policy->perf && lwp->stopped_asleep &&
+        lwp_stop_effect(policy->target, lwp) >= STOP_MAY_FAIL)
+        stop_risk_add_sign(&stop_history_of(policy->history, lwp->tid)->risk, clock_now());
     /* A watcher repairs the calls of the threads that it holds. */
     if (!lwp->seized || lwp->state == 'T' || !lwp_call_was_cut(policy->target, lwp))
         return;
