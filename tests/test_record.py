@@ -206,6 +206,34 @@ def test_libraries_swapped_at_one_address_keep_their_own_names(lifecycle, build,
                     for name in ("first", "second")}
 
 
+@pytest.mark.parametrize("flags", [
+    [], pytest.param(["-DIN_KERNEL", "-DTURNS=1"], marks=needs_root)],
+    ids=["stopped", "mostly in the kernel"])
+def test_libraries_swapped_by_another_thread_get_no_wrong_name(lifecycle, build, path, flags):
+    plugins = {key: build("plugin.c", "-shared", "-fPIC", f"-DWORK={key.lower()}_work", *flags)
+               for key in ("FIRST", "SECOND")}
+    lines = {f"{name}_work": marked_line("lifecycle.c", f"{name}, loaded by another")
+             for name in ("first", "second")}
+
+    def calls_after_the_first_swap():
+        names, calls = set(), []
+        for _, stack in read_samples(path):
+            for work, caller in zip(stack, stack[2:]):
+                if work.get("function") in lines:
+                    calls += [(work, caller)] * (len(names) == 2)
+                    names.add(work["function"])
+        return calls
+
+    job = lifecycle("reload-for-another", **plugins)
+    with recording(path, "-r", 1000, job.pid, lines=True):
+        wait_for(lambda: len(calls_after_the_first_swap()) > 300, "300 calls are sampled")
+    exact = {(work["function"], caller["line"]) for work, caller in calls_after_the_first_swap()
+             if not work.get("guessed")}
+    assert exact <= set(lines.items())
+    # A thread that is mostly in the kernel may never be stopped, so that all calls are guessed.
+    assert len(exact) == 2 or "-DIN_KERNEL" in flags
+
+
 @pytest.mark.not_in_aarch64_guest("too slow")
 def test_a_reused_code_address_never_keeps_its_name(some_python, path):
     record_ticks(path, 1000, "-r", 1000, some_python.start("reused_code.py").pid)

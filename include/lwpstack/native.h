@@ -163,6 +163,10 @@ module_list module_check_find_replaced(const struct module_check *module_check,
  * unmapped, or at an address where that refresh found a new module. */
 bool native_stack_is_stale(const struct native_stack *stack, const struct modules *modules,
                            const module_list *replaced);
+/* The number of frames, from the innermost, before the first whose module was loaded where others
+ * have been seen to be unloaded. A check proves such a module only if the thread is held during it,
+ * as another thread could swap the library between a perf sample and the check. */
+size_t native_stack_count_before_reused_address(const struct native_stack *stack);
 
 /* Symbolization. Frames are requested first and then resolved together, in one pass over the symbol
  * tables of each module. */

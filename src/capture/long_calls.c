@@ -56,6 +56,12 @@ static bool is_whole(const struct thread_capture *captured)
            !native->frames.items[native->frames.count - 1].starts_greenlet;
 }
 
+static bool has_library_at_reused_address(const struct thread_capture *captured)
+{
+    const struct native_stack *native = &captured->native;
+    return native_stack_count_before_reused_address(native) < native->frames.count;
+}
+
 static bool is_in_interpreter(const struct inferior *inferior, const struct native_frame *frame)
 {
     return inferior->any_python && frame->module == python_module(inferior->any_python);
@@ -111,7 +117,8 @@ static void sample_thread(struct capture *capture, struct thread_capture *captur
     if (inferior->python)
         candidate.python = python_read_stack(inferior->python, captured->lwp.thread_pointer, false);
     if (hash_python(&candidate.python) != call->python_hash ||
-        !take_sample(capture, call, &candidate) || !is_whole(&candidate))
+        !take_sample(capture, call, &candidate) || !is_whole(&candidate) ||
+        has_library_at_reused_address(&candidate))
         return;
     if (needs_proof(inferior, &candidate) &&
         !address_table_find(&inferior->stop_history->known_pairs,
@@ -194,7 +201,7 @@ static void learn_from(struct capture *capture, const struct thread_capture *cap
     call->python_hash = python_hash;
     bool hides_time = perf_access() != PERF_ACCESS_KERNEL &&
                       thread->risk.system_percent >= MAX_HIDDEN_SYSTEM_PERCENT;
-    if (hides_time)
+    if (hides_time || has_library_at_reused_address(captured))
         call->streak = 0;
     if (call->streak > 1 && needs_proof(inferior, captured))
         remember_pair(inferior->stop_history, hash_pair(capture, captured, python_hash));

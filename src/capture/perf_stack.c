@@ -211,6 +211,14 @@ static struct error *sample_work(struct tracer *tracer, void *context)
     return NULL;
 }
 
+static void unwind_sample(struct capture *capture, struct thread_capture *captured)
+{
+    struct native_stack *native = &captured->native;
+    capture_unwind_copy(capture, captured);
+    for (size_t i = native_stack_count_before_reused_address(native); i < native->frames.count; i++)
+        native->frames.items[i].guessed = true;
+}
+
 struct error *perf_stack_sample_threads(struct capture *capture)
 {
     bool wanted = false;
@@ -226,7 +234,7 @@ struct error *perf_stack_sample_threads(struct capture *capture)
     }
     FOR_EACH (captured, &capture->threads) {
         if ((*captured)->perf_sampled && !(*captured)->native.frames.count)
-            capture_unwind_copy(capture, *captured);
+            unwind_sample(capture, *captured);
     }
     return NULL;
 }

@@ -102,6 +102,7 @@ struct module {
     struct arena arena;
     struct loaded_image image;
     bool mapped;
+    bool reuses_address; /* it appeared within `unloaded` of its struct modules */
 
     struct module_file *shared; /* NULL until the module is opened */
     bool lacks_file;
@@ -132,6 +133,7 @@ struct modules {
     LIST(struct module_range) ranges; /* in ascending order */
     uint64_t generation;              /* grows whenever a module is mapped or unmapped */
     uint64_t check_round;             /* the current round of module_check requests */
+    struct region unloaded;           /* spans the code of every module that has been unmapped */
     struct jit_symbolizer jit;
     /* A Bloom filter with one hash: each granule of addresses maps to a bit, which is set if a
      * module overlaps the granule. */

@@ -97,3 +97,13 @@ bool native_stack_is_stale(const struct native_stack *stack, const struct module
     }
     return false;
 }
+
+size_t native_stack_count_before_reused_address(const struct native_stack *stack)
+{
+    const struct native_frame *frames = stack->frames.items;
+    size_t count = 0;
+    while (count < stack->frames.count &&
+           !(frames[count].module && frames[count].module->reuses_address))
+        count++;
+    return count;
+}

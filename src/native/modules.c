@@ -44,6 +44,23 @@ static void add_range(struct modules *modules, struct module *module, const stru
     *LIST_PUSH(&modules->arena, &modules->ranges) = (struct module_range){*range, module};
 }
 
+/* The modules from `first_new` on are those that this refresh has added. */
+static void note_reused_addresses(struct modules *modules, size_t first_new)
+{
+    struct region *unloaded = &modules->unloaded;
+    for (size_t i = 0; i < modules->all.count; i++) {
+        struct module *module = modules->all.items[i];
+        const struct region *code = module->image.code.items;
+        remote_addr end = code->start + code->size, unloaded_end = unloaded->start + unloaded->size;
+        if (i >= first_new) {
+            module->reuses_address = code->start < unloaded_end && unloaded->start < end;
+        } else if (!module->mapped) {
+            unloaded->start = unloaded->size ? min_u64(unloaded->start, code->start) : code->start;
+            unloaded->size = max_u64(unloaded_end, end) - unloaded->start;
+        }
+    }
+}
+
 void modules_refresh(struct modules *modules)
 {
     SCOPED_ARENA(scratch);
@@ -68,6 +85,7 @@ void modules_refresh(struct modules *modules)
             add_range(modules, *module, range);
         *LIST_PUSH(&modules->arena, &modules->mapped) = *module;
     }
+    note_reused_addresses(modules, old_count);
 }
 
 struct modules *modules_new(struct target *target, struct module_cache *module_cache)

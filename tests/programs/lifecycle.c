@@ -233,6 +233,45 @@ static void reload(void)
     answer();
 }
 
+static void (*_Atomic loaded_run)(void);
+
+FRAME static void *run_what_is_loaded(void *unused)
+{
+    for (int i = 0; forever; i++) {
+        while (!loaded_run)
+            continue;
+        if (i % 2) {
+            loaded_run(); /* line: first, loaded by another */
+            progress++;
+        } else {
+            loaded_run(); /* line: second, loaded by another */
+            progress += 2;
+        }
+        loaded_run = NULL;
+    }
+    return unused;
+}
+
+FRAME static void *load_for_another(void *unused)
+{
+    for (int i = 0; forever; i++) {
+        void *library = dlopen(getenv(i % 2 ? "FIRST" : "SECOND"), RTLD_NOW);
+        require(library != NULL, "dlopen");
+        loaded_run = (void (*)(void))dlsym(library, "run");
+        while (loaded_run)
+            usleep(50);
+        dlclose(library);
+    }
+    return unused;
+}
+
+static void reload_for_another(void)
+{
+    start_thread_on(run_what_is_loaded, NULL);
+    start_thread_on(load_for_another, NULL);
+    answer();
+}
+
 #define TRAP_STACK ((size_t)256 << 10)
 
 /* Registers its stack with a userfaultfd that nobody serves, and drops one page. Any read of that
@@ -319,5 +358,5 @@ static void deep_stack(void)
 
 SCENES({"deep-stack", deep_stack}, {"crowd", crowd}, {"vfork", vfork_parent}, {"churn", churn},
        {"relay", relay}, {"turns", turns}, {"exec", exec_loop}, {"act-when-traced", when_traced},
-       {"main-exits", main_exits}, {"reload", reload}, {"blocked-memory", blocked_memory},
-       {"not-dumpable", not_dumpable}, {"signals", signals})
+       {"main-exits", main_exits}, {"reload", reload}, {"reload-for-another", reload_for_another},
+       {"blocked-memory", blocked_memory}, {"not-dumpable", not_dumpable}, {"signals", signals})

@@ -1,5 +1,7 @@
 /* A library that tests build twice, with different names for WORK. Both builds load at the same
  * address. */
+#include <sys/random.h>
+
 #include "scene.h"
 
 #ifndef TURNS
@@ -8,6 +10,11 @@
 
 FRAME void WORK(void)
 {
+#ifdef IN_KERNEL
+    static char bytes[1 << 16];
+    for (int i = 0; i < 4; i++)
+        require(getrandom(bytes, sizeof(bytes), 0) > 0, "getrandom");
+#endif
     for (volatile int i = 0; i < TURNS; i++)
         continue;
 }
