@@ -12,7 +12,7 @@ import pytest
 from support.jobs import await_cpu_use, await_syscall, status_of, wait_for
 from support.processor import READ, WRITE
 from support.privileges import needs_root
-from support.product import among, functions, is_certain, python_frames, run
+from support.product import among, functions, is_certain, python_frames, run, whole_dump
 from support.recordings import folded, read_lines, record_ticks, recording, samples_in, ticks_taken
 from support.tools import tool
 
@@ -181,6 +181,19 @@ def test_a_computing_thread_is_stopped(lifecycle, prefix):
     result = run("-f", "json", "--no-lines", job.pid, prefix=prefix)
     thread = json.loads(result.stdout)["processes"][0]["threads"][-1]
     assert thread["read"] == "stopped" and "spin" in functions(thread)
+
+
+@pytest.mark.not_emulated
+@pytest.mark.not_in_aarch64_guest("it needs the speed of a real processor")
+def test_a_thread_that_keeps_yielding_has_native_frames(lifecycle):
+    """It is nearly always in the kernel, where an ordinary user's perf events cannot see it."""
+    job = lifecycle("yielding")
+    await_cpu_use(*job.tids()[1:])
+    prefix = [tool("setpriv"), "--bounding-set=-perfmon,-sys_admin"] if os.geteuid() == 0 else []
+    threads = [thread for _ in range(60)
+               for thread in whole_dump(job.pid, prefix=prefix)["processes"][0]["threads"][1:]]
+    # A timer finds it in user mode only by chance, so one miss is no failure.
+    assert sum("keep_yielding" in functions(thread) for thread in threads) >= 119
 
 
 def test_a_filter_that_kills_for_perf_events_is_survived(lifecycle, build):

@@ -37,8 +37,9 @@ struct lwp_activity lwp_read_activity(struct target *target, pid_t tid);
 /* What would happen to a signal for a thread. The masks are made of procfs_signal_bit. */
 struct lwp_signals {
     uint64_t blocked, caught, ignored;
-    uint64_t pending; /* for this thread alone */
-    uint64_t sleeps;  /* how often the thread has given up its CPU of its own accord */
+    uint64_t pending;     /* for this thread alone */
+    uint64_t sleeps;      /* how often the thread has given up its CPU of its own accord */
+    uint64_t preemptions; /* how often it has lost its CPU while runnable, as in sched_yield */
     bool traced;
     bool reachable; /* a descriptor that lwpstack owns may send the thread signals */
 };

@@ -15,6 +15,10 @@
  * A dump can afford to wait longer for the end of that call. */
 #define TICK_KERNEL_TIME (300 * MICROSECOND)
 #define DUMP_KERNEL_TIME (2 * MILLISECOND)
+/* The scheduler lets a thread run for far longer than YIELD_INTERVAL, unless it yields. One that
+ * yields all the time is in no long call, but is so rarely in user mode that it gets more time. */
+#define YIELD_INTERVAL (50 * MICROSECOND)
+#define YIELDING_KERNEL_TIME (40 * MILLISECOND)
 /* How long a breakpoint waits for the thread to return from a call, before a timer takes over. */
 #define RETURN_TIMEOUT MILLISECOND
 /* A thread cannot stop in state D, but that is often a page fault which ends within this time. */
@@ -92,6 +96,7 @@ static bool choose_signal(struct attempt_context *context)
         thread->unusable_signals |= signals.blocked;
     uint64_t unusable = signals.blocked | signals.caught | thread->unusable_signals;
     context->attempt->sleeps = signals.sleeps;
+    context->attempt->preemptions = signals.preemptions;
     for (size_t i = 0; signals.reachable && i < COUNT_OF(ignored_by_default); i++) {
         context->attempt->signal = ignored_by_default[i];
         if (!(unusable & procfs_signal_bit(ignored_by_default[i])))
@@ -270,6 +275,18 @@ static struct error *finish_locating(struct attempt_context *context)
     return NULL;
 }
 
+/* Whether the thread has spent `cpu_time` in a loop around sched_yield, as MPI's ranks do while
+ * they wait on a shared processor. */
+static bool keeps_yielding(struct attempt_context *context, int64_t cpu_time)
+{
+    const struct stop_attempt *attempt = context->attempt;
+    struct lwp_signals now;
+    return !attempt->thread_is_fragile &&
+           lwp_read_signals(context->target, context->lwp->tid, &now) &&
+           now.sleeps == attempt->sleeps &&
+           (int64_t)(now.preemptions - attempt->preemptions) >= cpu_time / YIELD_INTERVAL;
+}
+
 /* Whether the thread has used so much CPU time since the phase's first check that it must be in a
  * long call. A thread that waits for a processor uses none. */
 static bool stays_in_kernel(struct attempt_context *context)
@@ -280,8 +297,14 @@ static bool stays_in_kernel(struct attempt_context *context)
     int64_t cpu_time = perf_timer_cpu_time(&context->thread->user_timer);
     if (attempt->cpu_time < 0)
         attempt->cpu_time = cpu_time;
-    return cpu_time - attempt->cpu_time >=
-           (context->capture->is_tick ? TICK_KERNEL_TIME : DUMP_KERNEL_TIME);
+    int64_t used = cpu_time - attempt->cpu_time;
+    if (context->capture->is_tick)
+        return used >= TICK_KERNEL_TIME;
+    if (used < DUMP_KERNEL_TIME)
+        return false;
+    /* With full access, a perf sample gives the native frames of a thread that is not stopped. */
+    return perf_access() == PERF_ACCESS_KERNEL || used >= YIELDING_KERNEL_TIME ||
+           !keeps_yielding(context, used);
 }
 
 /* Finds out why the thread has not stopped yet, and whether to go on waiting. */

@@ -25,6 +25,7 @@ struct stop_attempt {
     bool thread_is_fragile; /* it has lately been in calls that a stop would cut short */
     int signal;             /* the signal that is to stop it */
     uint64_t sleeps;        /* from struct lwp_signals, before the probe */
+    uint64_t preemptions;   /* likewise */
     int quiet_probes;       /* how many probes in a row have passed with no sleep */
     int64_t phase_start, next_check;
     int64_t cpu_time;  /* the timer's reading at the first check of this phase, or -1 */

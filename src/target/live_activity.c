@@ -45,6 +45,7 @@ bool lwp_read_signals(struct target *target, pid_t tid, struct lwp_signals *sign
         .ignored = procfs_number(status, "SigIgn", 0, 16),
         .pending = procfs_number(status, "SigPnd", 0, 16),
         .sleeps = procfs_number(status, "voluntary_ctxt_switches", 0, 10),
+        .preemptions = procfs_number(status, "nonvoluntary_ctxt_switches", 0, 10),
         .traced = procfs_number(status, "TracerPid", 0, 10),
         .reachable = !self || self == procfs_number(status, "Uid", 0, 10) ||
                      self == procfs_number(status, "Uid", 2, 10),

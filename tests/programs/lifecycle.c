@@ -144,6 +144,25 @@ static void turns(void)
     answer();
 }
 
+FRAME static void *keep_yielding(void *unused)
+{
+    while (forever)
+        sched_yield();
+    return unused;
+}
+
+/* Two threads hand one processor to each other, as MPI's ranks do on a machine with too few. */
+static void yielding(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    require(sched_setaffinity(0, sizeof(one), &one) == 0, "sched_setaffinity");
+    start_thread_on(keep_yielding, NULL);
+    start_thread_on(keep_yielding, NULL);
+    answer();
+}
+
 static void *exec_again(void *unused)
 {
     usleep((useconds_t)setting("LIFE_US"));
@@ -359,4 +378,5 @@ static void deep_stack(void)
 SCENES({"deep-stack", deep_stack}, {"crowd", crowd}, {"vfork", vfork_parent}, {"churn", churn},
        {"relay", relay}, {"turns", turns}, {"exec", exec_loop}, {"act-when-traced", when_traced},
        {"main-exits", main_exits}, {"reload", reload}, {"reload-for-another", reload_for_another},
-       {"blocked-memory", blocked_memory}, {"not-dumpable", not_dumpable}, {"signals", signals})
+       {"blocked-memory", blocked_memory}, {"not-dumpable", not_dumpable}, {"signals", signals},
+       {"yielding", yielding})
