@@ -159,12 +159,17 @@ def test_source_lines_and_inlined_frames(spawn, build, compiler, flag):
     assert not any("line" in frame or "inlined" in frame for frame in only_thread(job)["frames"])
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.13"])
+# conda-forge's 3.9 for aarch64 has no line table.
+@pytest.mark.parametrize("version", ["3.13t" if IS_ARM else "3.9", "3.13"])
 def test_the_lines_of_a_large_optimised_program_equal_elfutils(spawn, tmp_path, version):
     job = spawn(find_python(version), "-uc", "import decimal, pydoc\nprint('ready')\n"
                                              "while True: pydoc.render_doc(decimal)")
-    with recording(tmp_path / "a.lwps", "-r", 5000, job.pid, lines=True):
+    program = os.readlink(f"/proc/{job.pid}/exe")
+    with recording(tmp_path / "a.lwps", "-r", 5000, job.pid, lines=True) as recorder:
         wait_for(lambda: ticks_taken(tmp_path / "a.lwps") >= 1000, "it has enough samples")
+        # Ctrl-C would leave a guest too little time to finish reading a line table.
+        os.kill(job.pid, signal.SIGKILL)
+        wait_for(lambda: recorder.poll() is not None, "the recording has ended")
     lines = read_lines(tmp_path / "a.lwps")
     frames = {line["frame"]: line for line in lines if "frame" in line}
     tops = {line["stack"]: frames[line["top"]] for line in lines if "stack" in line}
@@ -174,7 +179,7 @@ def test_the_lines_of_a_large_optimised_program_equal_elfutils(spawn, tmp_path, 
     for frame in running:
         if "line" in frame and "module" in frame:
             by_module[frame["module"]][frame["offset"]] = f"{frame['file']}:{frame['line']}"
-    assert sum(map(len, by_module.values())) > 20
+    assert len(by_module[program]) > 20
     for module, places in by_module.items():
         known = output_of("eu-addr2line", "-e", module, *places, env={"DEBUGINFOD_URLS": ""})
         theirs = re.findall(r"^(.*?:\d+)", known, re.MULTILINE)
