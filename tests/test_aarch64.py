@@ -72,6 +72,19 @@ def test_every_sample_in_a_leaf_the_plt_or_the_vdso_has_its_true_callers(spawn, 
 
 
 @on_aarch64
+def test_a_sample_in_lazy_binding_has_its_true_callers(spawn, build, tmp_path):
+    """With LD_BIND_NOT, every call of a library's function goes through the dynamic loader."""
+    job = spawn(build("leaves.c", "-Wl,-z,lazy"), "busy", env={"LD_BIND_NOT": "1"})
+    record_ticks(tmp_path / "a.lwps", 1000, "-r", 200, "--stop", "all", job.pid)
+    stacks = [stack for stack in folded("--frames", "all", tmp_path / "a.lwps")
+              if "_dl_runtime_resolve" in stack]
+    assert {stack[:6] for stack in stacks} == {
+        ("_start", "__libc_start_main", "__libc_start_call_main", "main", "call_leaves",
+         "_dl_runtime_resolve")}
+    assert {"_dl_runtime_resolve", "do_lookup_x"} <= {stack[-1] for stack in stacks}
+
+
+@on_aarch64
 @pytest.mark.parametrize("program", ["nested-calls", "nested-calls-no-fp"])
 def test_no_sample_skips_a_caller_in_code_from_clang(spawn, tmp_path, program):
     """The tables of clang 14 leave out prologues and epilogues, where this job is half the time."""

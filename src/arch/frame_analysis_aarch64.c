@@ -8,6 +8,8 @@
 #define FP 29
 #define LR 30
 #define UNKNOWN_DEPTH INT32_MIN
+#define POP_X17_X30 0xa8c17bf1
+#define BR_X16 0xd61f0200
 
 /* A depth is a distance below the canonical frame address. */
 struct path_state {
@@ -180,6 +182,20 @@ static bool is_any_path_lost(const struct frame_analysis *analysis)
     return false;
 }
 
+/* A function begins with no frame, except for glibc's _dl_runtime_resolve. The PLT has pushed x16
+ * and x30 for that one, which pops them last. */
+static struct path_state state_at_start(const struct frame_analysis *analysis)
+{
+    const uint8_t *last = analysis->function->bytes + (analysis->count - 1) * INSN_BYTES;
+    struct path_state state = {.is_reached = true, .fp = UNKNOWN_DEPTH};
+    if (analysis->count > 1 && insn_at(last) == BR_X16 &&
+        insn_at(last - INSN_BYTES) == POP_X17_X30) {
+        state.sp = 16;
+        state.lr_slot = 8;
+    }
+    return state;
+}
+
 bool insn_analyse_frame(const struct region *function, remote_addr pc, struct frame_shape *shape)
 {
     SCOPED_ARENA(arena);
@@ -189,7 +205,7 @@ bool insn_analyse_frame(const struct region *function, remote_addr pc, struct fr
     if (wanted >= analysis.count)
         return false;
     analysis.states = arena_alloc(&arena, analysis.count * sizeof(*analysis.states));
-    follow_paths(&analysis, 0, (struct path_state){.is_reached = true, .fp = UNKNOWN_DEPTH});
+    follow_paths(&analysis, 0, state_at_start(&analysis));
     /* What no path has reached is reached through a jump table. */
     for (size_t i = 0; i < analysis.count && analysis.at_jump_table.is_reached; i++) {
         if (!analysis.states[i].is_reached &&

@@ -219,6 +219,11 @@ static remote_addr begin_step(struct unwinder *unwinder, const struct unwind_cur
     return pc;
 }
 
+static bool is_dynamic_loader(const struct module *module)
+{
+    return text_starts_with(text_basename(module_path(module)), "ld-");
+}
+
 static bool is_entry_point(struct unwinder *unwinder, remote_addr pc)
 {
     struct module *module = unwinder->module;
@@ -229,7 +234,7 @@ static bool is_entry_point(struct unwinder *unwinder, remote_addr pc)
     /* Only the executable and the dynamic loader have a real entry point. In any other library
      * e_entry means nothing. */
     return module->bias + header->e_entry == target_facts(unwinder->target)->entry ||
-           text_starts_with(text_basename(module_path(module)), "ld-");
+           is_dynamic_loader(module);
 }
 
 static bool is_root_without_table(struct unwinder *unwinder, const struct unwind_cursor *cursor,
@@ -332,6 +337,10 @@ static enum step_result step_by_table(struct unwinder *unwinder, const struct un
         return STEP_NO_TABLE;
     struct pc_cache_entry *cached = module_pc_cache_entry(unwinder->module, cursor_pc(from));
     struct cfi_rule **rule = &cached->cfi_rules[from->interrupted];
+    if (!*rule && arch.analyses_frames && is_dynamic_loader(unwinder->module)) {
+        *rule = cfi_rule_for_resolver(unwinder, from);
+        begin_step(unwinder, from);
+    }
     if (*rule)
         return cfi_rule_apply(unwinder, *rule, from, to);
     unw_cursor_t libunwind;

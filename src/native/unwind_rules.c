@@ -70,6 +70,22 @@ struct cfi_rule *cfi_rule_from_code(struct unwinder *unwinder, const struct unwi
                                                                : NULL;
 }
 
+struct cfi_rule *cfi_rule_for_resolver(struct unwinder *unwinder,
+                                       const struct unwind_cursor *cursor)
+{
+    struct region function =
+        unwinder_function_at(unwinder, pc_for_lookup(cursor_pc(cursor), cursor->interrupted));
+    struct unwind_cursor entry = {.interrupted = true};
+    registers_set(&entry.registers, arch.pc, function.start);
+    struct cfi_rule rule;
+    if (!function.size || !analyse_function(unwinder, function, &entry, &rule) ||
+        !rule.cfa_offset || !analyse_function(unwinder, function, cursor, &rule))
+        return NULL;
+    /* It leaves the preserved registers alone, and its caller's table may need them. */
+    rule.lost = 0;
+    return cfi_rule_keep(unwinder, &rule);
+}
+
 /* Whether the FDE begins with no frame, as the analysis assumes. That of a cold part does not. */
 static bool begins_without_frame(struct unwinder *unwinder, remote_addr start, remote_addr sp)
 {

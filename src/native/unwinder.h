@@ -127,6 +127,10 @@ enum step_result cfi_rule_apply(struct unwinder *unwinder, const struct cfi_rule
 /* Makes the rule for a frame in `unwinder->module` that has no FDE, from its function's code. Gives
  * NULL if that is not possible. */
 struct cfi_rule *cfi_rule_from_code(struct unwinder *unwinder, const struct unwind_cursor *cursor);
+/* The same for the dynamic loader's function that binds a symbol at its first call, whose FDE
+ * leaves out what the PLT has pushed. Gives NULL for any other function. */
+struct cfi_rule *cfi_rule_for_resolver(struct unwinder *unwinder,
+                                       const struct unwind_cursor *cursor);
 /* Copies a rule into the memory of `unwinder->module`. */
 struct cfi_rule *cfi_rule_keep(struct unwinder *unwinder, const struct cfi_rule *rule);
 /* Corrects the step that a table has just given for an interrupted frame, if the function's code
