@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.crashes import kernel_core
+from support.glibcs import GLIBCS, flags_for
 from support.installing import ROOT, check_dump
 from support.jobs import SCENES, TESTS
 from support.product import (PROGRAM, addresses, among, by_name, dump, functions, is_certain,
@@ -82,6 +83,18 @@ def test_a_sample_in_lazy_binding_has_its_true_callers(spawn, build, tmp_path):
         ("_start", "__libc_start_main", "__libc_start_call_main", "main", "call_leaves",
          "_dl_runtime_resolve")}
     assert {"_dl_runtime_resolve", "do_lookup_x"} <= {stack[-1] for stack in stacks}
+
+
+@on_aarch64
+@pytest.mark.parametrize("glibc", GLIBCS)
+def test_a_sleep_in_the_first_use_of_a_thread_local_has_its_true_callers(spawn, build, glibc):
+    library = build("thread_local.c", "-DLIBRARY", "-shared", "-fPIC", *flags_for(glibc))
+    job = spawn(build("thread_local.c", "-rdynamic", "-ldl", *flags_for(glibc)), library).settle()
+    thread = only_thread(job)
+    names = functions(thread)
+    start = names.index("_dl_tlsdesc_dynamic")
+    assert names[start + 1:start + 4] == ["use_variable", "call_library", "main"]
+    assert is_certain(thread)
 
 
 @on_aarch64

@@ -9,17 +9,16 @@ from pathlib import Path
 
 import pytest
 
+from support.glibcs import GLIBCS, flags_for
 from support.jobs import SCENES, await_syscall, end_with_descendants
-from support.processor import MACHINE, SLEEP_CALLS, by_processor
+from support.processor import SLEEP_CALLS, by_processor
 from support.privileges import AS_NOBODY, needs_root
 from support.product import dump, functions, is_certain, only_finding, run, whole_dump
 from support.pythons import chosen, home_of, libpython_of, stub_flags
-from support.tools import CACHE, find_python, output_of, system_python, tool
+from support.tools import find_python, output_of, system_python, tool
 
 # After this much wall time, lwpstack stops searching for the names of Python objects.
 NAMING_SECONDS = 0.2
-# Those of CentOS 7, of RHEL 8 and of Ubuntu 24.04.
-GLIBCS = ["2.17", "2.28", "2.39"]
 
 
 def waits_by_name(process):
@@ -190,18 +189,6 @@ def test_locks_are_told_apart_with_no_symbols_at_all(spawn, build):
         assert all(wait["address"] for name, wait in waits.items() if name in ("deserter", "taker"))
     finally:
         outer.pid = launcher
-
-
-def flags_for(glibc):
-    """The compiler's flags for a program that runs on that release of glibc."""
-    root = CACHE / "envs" / f"glibc-{glibc}" / f"{MACHINE}-conda-linux-gnu" / "sysroot"
-    if not root.exists():
-        pytest.skip(f"no glibc {glibc} in {CACHE}")
-    [loader] = (root / "lib64").glob("ld-linux-*.so.?")
-    return [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64", "-idirafter",
-            "/usr/include", "-idirafter", f"/usr/include/{MACHINE}-linux-gnu",
-            "-Wl,--disable-new-dtags",
-            f"-Wl,-rpath,{root}/lib64,--dynamic-linker,{loader}"]
 
 
 @pytest.mark.parametrize("stop", ["safe", "none"])

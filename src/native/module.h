@@ -48,7 +48,7 @@ struct pc_cache_entry {
     } symbolizations[2];
     struct cfi_rule *cfi_rules[2]; /* NULL until unwind_cfi.c has derived a rule */
     bool has_no_rule[2];           /* neither a table nor the function's code gives one */
-    bool table_is_checked;         /* by cfi_check_by_code */
+    bool table_is_checked[2];      /* by cfi_check_by_code */
 };
 
 /* The start of a function and the address of its FDE, as offsets from the index's `base`. */

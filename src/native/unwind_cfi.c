@@ -377,7 +377,8 @@ enum step_result cfi_step(struct unwinder *unwinder, const struct unwind_cursor 
                           struct unwind_cursor *to)
 {
     enum step_result step = step_by_table(unwinder, from, to);
-    if (arch.analyses_frames && from->interrupted && step != STEP_NO_TABLE && step != STEP_ROOT)
+    if (arch.analyses_frames && step != STEP_NO_TABLE && step != STEP_ROOT &&
+        (from->interrupted || is_dynamic_loader(unwinder->module)))
         step = cfi_check_by_code(unwinder, from, step, to);
     if (step == STEP_DONE && !cursor_pc(to) && is_near_initial_stack(unwinder, cursor_sp(to), 0))
         return STEP_ROOT;

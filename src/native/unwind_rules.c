@@ -108,9 +108,9 @@ enum step_result cfi_check_by_code(struct unwinder *unwinder, const struct unwin
                                    enum step_result by_table, struct unwind_cursor *to)
 {
     remote_addr pc = cursor_pc(from);
-    if (module_pc_cache_entry(unwinder->module, pc)->table_is_checked)
+    if (module_pc_cache_entry(unwinder->module, pc)->table_is_checked[from->interrupted])
         return by_table;
-    struct region function = unwinder_function_at(unwinder, pc);
+    struct region function = unwinder_function_at(unwinder, pc_for_lookup(pc, from->interrupted));
     struct cfi_rule rule;
     struct unwind_cursor caller;
     bool has_rule =
@@ -121,10 +121,10 @@ enum step_result cfi_check_by_code(struct unwinder *unwinder, const struct unwin
     bool table_is_wrong = has_rule && (by_table != STEP_DONE || !is_same_frame(to, &caller)) &&
                           begins_without_frame(unwinder, function.start, cursor_sp(from));
     struct pc_cache_entry *cached = module_pc_cache_entry(unwinder->module, pc);
-    cached->table_is_checked = true;
+    cached->table_is_checked[from->interrupted] = true;
     if (!table_is_wrong)
         return by_table;
-    cached->cfi_rules[true] = cfi_rule_keep(unwinder, &rule);
+    cached->cfi_rules[from->interrupted] = cfi_rule_keep(unwinder, &rule);
     *to = caller;
     return STEP_DONE;
 }

@@ -133,9 +133,10 @@ struct cfi_rule *cfi_rule_for_resolver(struct unwinder *unwinder,
                                        const struct unwind_cursor *cursor);
 /* Copies a rule into the memory of `unwinder->module`. */
 struct cfi_rule *cfi_rule_keep(struct unwinder *unwinder, const struct cfi_rule *rule);
-/* Corrects the step that a table has just given for an interrupted frame, if the function's code
- * shows that it is wrong. The tables of LLVM before 15 are exact only at calls, and skip a caller
- * from a prologue or an epilogue. */
+/* Corrects the step that a table has just given, if the function's code shows that it is wrong. The
+ * tables of LLVM before 15 are exact only at calls, and skip a caller from a prologue or an
+ * epilogue. Those of an older dynamic loader's functions for thread-local storage are wrong at
+ * calls too. */
 enum step_result cfi_check_by_code(struct unwinder *unwinder, const struct unwind_cursor *from,
                                    enum step_result by_table, struct unwind_cursor *to);
 /* As unwinder_function_at, but also for a function that cfi_rule_from_code can serve. */
