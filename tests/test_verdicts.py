@@ -45,6 +45,18 @@ def test_a_thread_that_wakes_to_ask_for_an_orphaned_gil_still_waits(start):
         assert thread["wait"]["kind"] == "gil"
 
 
+def test_a_thread_that_wakes_to_ask_for_its_own_gil_is_not_said_to_compute(start, tmp_path):
+    """With a switch interval of 0.05 ms, some of the dumps catch the thread awake."""
+    job = start(HANGS / "threads" / "gil_twice.py", "3.4", 0.00005)
+    wait_for(lambda: "waits for itself" in run("--no-lines", job.pid).stdout, "the job deadlocks")
+    saved = tmp_path / "live.json"
+    for _ in range(40):
+        run("--no-lines", "-o", saved, job.pid)
+        live = json.loads(saved.read_text())
+        assert "keeps_gil" not in live["processes"][0]["threads"][0]
+        assert json.loads(run("report", "-f", "json", saved).stdout)["summary"] == live["summary"]
+
+
 @pytest.mark.parametrize("path, version", [job for job in jobs_once(False, OTHERS)
                                            if header_of(job.values[0])["kind"]])
 @pytest.mark.left_out_of_ci

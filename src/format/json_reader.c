@@ -60,6 +60,8 @@ static struct thread read_thread(struct dump_reader *reader, const json_t *value
     if (json_object_get(value, "read"))
         thread.read_method =
             jsonv_get_choice(value, "read", jsonv_read_methods, COUNT_OF(jsonv_read_methods));
+    /* The field `gil` says "holds" for a thread that also waits for its own GIL. */
+    thread.awaits_gil |= thread.wait && thread.wait->kind == WAIT_GIL;
     thread.crashed = process->crash.number && thread.tid && thread.tid == process->crash.tid;
     for (enum thread_progress kind = 0; kind < PROGRESS_KINDS; kind++) {
         if (text_equal(progress, progress_name(kind)))

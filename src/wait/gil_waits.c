@@ -167,9 +167,10 @@ void gil_waits_find(struct wait_scan *scan)
         any_may_wait |= may_have_woken_for_gil(context, waiter);
     }
     FOR_EACH (waiter, &context->waiters) {
+        /* A holder that waits for its own GIL runs only to ask for it again. */
         bool stays = (any_waits || any_may_wait) && waiter->thread->holds_gil &&
-                     waiter->thread->state == 'R' && target_has_procfs(context->target) &&
-                     stays_in_one_call(scan, waiter);
+                     !waiter->awaits_gil && waiter->thread->state == 'R' &&
+                     target_has_procfs(context->target) && stays_in_one_call(scan, waiter);
         waiter->keeps_gil = stays && (find_woken_waiters(scan) || any_waits);
     }
 }

@@ -8,6 +8,7 @@ says: GIL
 import ctypes
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 
@@ -24,5 +25,7 @@ subprocess.check_call(["gcc", "-O1", "-g", "-shared", "-fPIC", "-pthread", "-o",
 t = threading.Thread(target=int)
 t.start()
 t.join()
+if sys.argv[1:]:
+    sys.setswitchinterval(float(sys.argv[1]))
 os.write(1, b"ready\n")
 ctypes.PyDLL(library).go()
