@@ -207,6 +207,7 @@ liblwpstack_a_SOURCES = \
 	src/format/json_wait.c \
 	src/format/json_wrapped.c \
 	src/format/label.c \
+	src/format/label_accuracy.c \
 	src/format/label_remarks.c \
 	src/format/markup.c \
 	src/format/markup.h \

@@ -24,7 +24,7 @@ def compare(tmp_path, before, after, *options):
 def test_the_line_that_was_fixed_comes_first(spawn, tmp_path):
     """The lines that gain share the saved time, so noise could put one ahead in a short run."""
     for name, arguments in ("old", []), ("new", ["fixed"]):
-        with spawn(system_python(), SCENES / "slow_service.py", *arguments) as job:
+        with spawn(system_python(), SCENES / "slow_service.py", "long", *arguments) as job:
             record_ticks(tmp_path / name, 2500, "-r", 1000, job.pid)
     rows = changes(summary("--mode", "cpu", "--baseline", tmp_path / "old", tmp_path / "new"))
     name, before, after, source = rows[0]

@@ -1,6 +1,7 @@
 """Tests of the summary of a profile: the lines that cost most, the kinds of time, idle threads, CPU
 time, and source text."""
 import json
+import os
 import re
 import shutil
 import signal
@@ -9,7 +10,7 @@ import pytest
 
 from support.jobs import SCENES, TESTS, end_with_descendants, wait_for
 from support.product import run
-from support.recordings import folded, read_lines, record_ticks, recording
+from support.recordings import folded, read_lines, record_ticks, recording, ticks_taken
 from support.summaries import costly_lines, section, summary, thread_times
 from support.synthetic_recordings import SyntheticRecording
 from support.tools import system_python
@@ -31,17 +32,18 @@ def as_first_release(path):
 
 
 def test_the_first_ten_lines_name_what_is_slow(some_python, path):
-    """`make bench` checks the shares to three points, which needs a quiet machine."""
-    job = some_python.start("slow_service.py")
+    """`make bench` checks far shorter phases to three points, which needs a quiet machine."""
+    job = some_python.start("slow_service.py", "long")
     with recording(path, "-r", 500, job.pid):
         job.process.send_signal(signal.SIGUSR1)
         job.read_line()
-        wait_for(lambda: path.stat().st_size and len(read_lines(path)) > 1500, "it has samples")
+        first = ticks_taken(path)
+        wait_for(lambda: ticks_taken(path) > first + 1500, "it has samples")
     job.process.send_signal(signal.SIGUSR1)
     scan, sleep = json.loads(job.read_line())
     text = summary(path)
     opening = "\n".join(text.splitlines()[:10])
-    assert 'if row["id"] in allowed:' in opening and "time.sleep(0.0007)" in opening
+    assert 'if row["id"] in allowed:' in opening and "time.sleep(DELAY)" in opening
     assert "set aside: 20 idle threads; --idle includes them" in opening
     shares = {line["source"].split("# ")[-1]: line["total"] for line in costly_lines(text).values()}
     taken, late = map(int, re.search(r"(\d+) ticks, .*; (\d+) late", text).groups())
@@ -68,6 +70,42 @@ def test_missed_ticks_are_stated_at_the_top(path, late, lost, remarks):
     job.tick(100, end=True)
     assert summary(job.save(path)).splitlines()[1].split("; ")[1:] == remarks
     assert "; ".join(remarks) + "</p></header>" in run("report", "-f", "html", path).stdout
+
+
+MISSED = "the samples missed 40% of the CPU time, so shares are rough"
+QUEUED = "threads that sleep also waited for a processor, so shares are rough"
+
+
+@pytest.mark.parametrize("ticks, awake, running, queued, remarks", [
+    pytest.param(1000, 0.5, 0.5, 0, [], id="agree"),
+    pytest.param(1000, 0.3, 0.5, 0, [MISSED], id="missed"),
+    pytest.param(30, 0.3, 0.5, 0, [], id="missed by chance"),
+    pytest.param(100000, 0.48, 0.5, 0, [], id="missed little"),
+    pytest.param(1000, 0.6, 0.3, 0.3, [QUEUED], id="queued"),
+    pytest.param(1000, 0.6, 0.55, 0.05, [], id="queued little"),
+    pytest.param(1000, 0.99, 0.49, 0.5, [], id="queued with no sleeps")])
+def test_the_schedulers_account_shows_that_shares_are_rough(path, ticks, awake, running, queued,
+                                                            remarks):
+    """`awake` is a share of the samples. `running` and `queued` are the scheduler's shares."""
+    job = SyntheticRecording(interval_ns=10**7)
+    job.thread(100, "main")
+    job.tick(0, [(100, ["main", "work"], "R")], cpu=[[1, 0, 0]])
+    job.tick(round(ticks * awake), [(100, ["main", "nap", "@nanosleep"], "S")])
+    job.tick(ticks, end=True, cpu=[[1, round(ticks * running * 1e4), round(ticks * queued * 1e4)]])
+    assert summary(job.save(path)).splitlines()[1].split("; ")[1:] == remarks
+    assert "".join(remarks) + "</p></header>" in run("report", "-f", "html", path).stdout
+
+
+def test_a_job_that_wakes_on_a_crowded_processor_has_rough_shares(spawn, path):
+    """Under SCHED_BATCH, a thread that wakes must wait for the end of another's turn."""
+    job = spawn(system_python(), SCENES / "slow_service.py")
+    rivals = [spawn(system_python(), "-c", "print('ready', flush=True)\nwhile True: pass")
+              for _ in range(2)]
+    for process in job, *rivals:
+        os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
+    os.sched_setscheduler(job.pid, os.SCHED_BATCH, os.sched_param(0))
+    heading = summary(record_ticks(path, 500, "-r", 500, job.pid)).splitlines()[1]
+    assert heading.endswith(", so shares are rough")
 
 
 def main_kinds(text):

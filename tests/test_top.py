@@ -313,7 +313,7 @@ def test_the_odd_worker_out_is_a_banner(spawn, screen):
 
 @pytest.mark.not_in_aarch64_guest("the remark on too few processors takes that line")
 def test_idle_threads_are_counted_and_set_aside(some_python, screen):
-    screen.start(some_python.start("slow_service.py").pid).press("2")
+    screen.start(some_python.start("slow_service.py", "long").pid).press("2")
     screen.expect(r"set aside: 20 idle threads; i includes them")
     screen.expect(r"FUNCTION *\n> +\S+ .* py (permissions|legacy_lookup) ")
     screen.press("i").expect(r"FUNCTION *\n> +9\d\.\d .* py \S*wait ")

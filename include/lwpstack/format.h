@@ -124,8 +124,8 @@ const char *label_mode(enum profile_mode mode);
 /* Says what idle time is set aside, and that `remedy` includes it. Returns NULL if there is none.
  */
 const char *label_idle_time(const struct profile *profile, const char *remedy, struct arena *arena);
-/* Says that ticks were missed. Returns NULL if they are too few to change the shares much. */
-const char *label_missed_ticks(const struct profile *profile, struct arena *arena);
+/* Says that time was not sampled, or why the shares are rough. Returns NULL if neither holds. */
+const char *label_accuracy(const struct profile *profile, struct arena *arena);
 /* Says for how long threads waited for a processor and why. Returns NULL if that is little. */
 const char *label_queued_time(const struct profile *profile, struct arena *arena);
 /* Lists that remark, and the others that a reader needs before the lines that cost most. */

@@ -150,9 +150,9 @@ static void put_header(struct profile_printer *printer)
         fputs(profile->recording_count > 1 ? " and others" : "", out);
     }
     fprintf(out, " · a sample every %s", clock_format_duration(arena, profile->interval));
-    const char *missed = label_missed_ticks(profile, arena);
-    if (missed)
-        fprintf(out, " · %s", missed);
+    const char *accuracy = label_accuracy(profile, arena);
+    if (accuracy)
+        fprintf(out, " · %s", accuracy);
     fputs("</p></header>\n", out);
     text_list warnings = label_warnings(profile, arena);
     FOR_EACH (warning, &warnings) {

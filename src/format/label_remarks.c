@@ -1,5 +1,5 @@
-/* The remarks that head a profile for people: on idle time, on missed ticks, and on what holds the
- * whole job back. */
+/* The remarks that head a profile for people: on idle time, and on what holds the whole job
+ * back. */
 #include "lwpstack/format.h"
 #include "profile_printer.h"
 
@@ -51,22 +51,6 @@ const char *label_queued_time(const struct profile *profile, struct arena *arena
         cause = arena_printf(arena, "a CPU quota of %d%% throttles the job", quota);
     return arena_printf(arena, "%s: %s on a processor, %s waiting for one", cause,
                         clock_format_duration(arena, cpu), clock_format_duration(arena, queued));
-}
-
-const char *label_missed_ticks(const struct profile *profile, struct arena *arena)
-{
-    /* A sampler that is short of a processor gets one most easily while the job sleeps. */
-    bool is_rough = profile->late - min_u64(profile->lost, profile->late) > profile->slots / 5;
-    bool has_gaps = profile->lost > profile->slots / 20;
-    if (!is_rough && !has_gaps)
-        return NULL;
-    int64_t slots = (int64_t)profile->slots;
-    const char *gaps = arena_printf(arena, "%.0f%% of the time was not sampled",
-                                    percent_of((int64_t)profile->lost, slots));
-    const char *rough = arena_printf(arena, "%.0f%% of the ticks were late, so shares are rough",
-                                     percent_of((int64_t)profile->late, slots));
-    return arena_printf(arena, "%s%s%s", has_gaps ? gaps : "", has_gaps && is_rough ? "; " : "",
-                        is_rough ? rough : "");
 }
 
 static const char *label_collection(const struct profile *profile, struct arena *arena)

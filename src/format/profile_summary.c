@@ -159,9 +159,9 @@ static void put_overview(struct profile_printer *printer)
             profile_period_text(profile, arena), threads, threads == 1 ? "" : "s");
     if (profile->options.mode != MODE_WALL)
         fprintf(printer->out, ", %s time", label_mode(profile->options.mode));
-    const char *missed = label_missed_ticks(profile, arena);
-    if (missed)
-        fprintf(printer->out, "; %s", missed);
+    const char *accuracy = label_accuracy(profile, arena);
+    if (accuracy)
+        fprintf(printer->out, "; %s", accuracy);
     putc('\n', printer->out);
     const char *idle = label_idle_time(profile, "--idle", arena);
     if (idle)
