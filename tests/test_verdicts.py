@@ -55,6 +55,10 @@ def test_a_thread_that_wakes_to_ask_for_its_own_gil_is_not_said_to_compute(start
         live = json.loads(saved.read_text())
         assert "keeps_gil" not in live["processes"][0]["threads"][0]
         assert json.loads(run("report", "-f", "json", saved).stdout)["summary"] == live["summary"]
+    # A saved dump must still know that the thread waits for the GIL, and not for a processor.
+    live["processes"][0]["cpu_quota_percent"] = 10
+    saved.write_text(json.dumps(live))
+    assert "throttled" not in run("report", saved).stdout.split("\nSummary\n")[1].split("\n\n")[0]
 
 
 @pytest.mark.parametrize("path, version", [job for job in jobs_once(False, OTHERS)
