@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from support.jobs import SCENES, TESTS, end_with_descendants, wait_for
+from support.jobs import SCENES, SPINS, TESTS, end_with_descendants, wait_for
 from support.product import run
 from support.recordings import folded, read_lines, record_ticks, recording, ticks_taken
 from support.summaries import costly_lines, section, summary, thread_times
@@ -57,6 +57,11 @@ def test_the_first_ten_lines_name_what_is_slow(some_python, path):
     assert sum(line["total"] for line in costly_lines(with_idle).values() if line["source"]) < 6
 
 
+def check_heading(path, remarks):
+    assert summary(path).splitlines()[1].split("; ")[1:] == remarks
+    assert "; ".join(remarks) + "</p></header>" in run("report", "-f", "html", path).stdout
+
+
 @pytest.mark.parametrize("late, lost, remarks", [
     (10, 0, []), (30, 0, ["30% of the ticks were late, so shares are rough"]),
     (30, 30, ["30% of the time was not sampled"]),
@@ -68,8 +73,7 @@ def test_missed_ticks_are_stated_at_the_top(path, late, lost, remarks):
     job.tick(0, [(100, ["work"], "R")])
     job.tick(50, late=late, lost=lost)
     job.tick(100, end=True)
-    assert summary(job.save(path)).splitlines()[1].split("; ")[1:] == remarks
-    assert "; ".join(remarks) + "</p></header>" in run("report", "-f", "html", path).stdout
+    check_heading(job.save(path), remarks)
 
 
 MISSED = "the samples missed 40% of the CPU time, so shares are rough"
@@ -92,15 +96,13 @@ def test_the_schedulers_account_shows_that_shares_are_rough(path, ticks, awake, 
     job.tick(0, [(100, ["main", "work"], "R")], cpu=[[1, 0, 0]])
     job.tick(round(ticks * awake), [(100, ["main", "nap", "@nanosleep"], "S")])
     job.tick(ticks, end=True, cpu=[[1, round(ticks * running * 1e4), round(ticks * queued * 1e4)]])
-    assert summary(job.save(path)).splitlines()[1].split("; ")[1:] == remarks
-    assert "".join(remarks) + "</p></header>" in run("report", "-f", "html", path).stdout
+    check_heading(job.save(path), remarks)
 
 
 def test_a_job_that_wakes_on_a_crowded_processor_has_rough_shares(spawn, path):
     """Under SCHED_BATCH, a thread that wakes must wait for the end of another's turn."""
     job = spawn(system_python(), SCENES / "slow_service.py")
-    rivals = [spawn(system_python(), "-c", "print('ready', flush=True)\nwhile True: pass")
-              for _ in range(2)]
+    rivals = [spawn(system_python(), "-c", SPINS) for _ in range(2)]
     for process in job, *rivals:
         os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
     os.sched_setscheduler(job.pid, os.SCHED_BATCH, os.sched_param(0))

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.jobs import SCENES
+from support.jobs import SCENES, SPINS
 from support.privileges import AS_NOBODY, needs_root
 from support.product import PROGRAM
 from support.py_spy import ours, real, start_parked, verdict_in, without_verdict
@@ -89,7 +89,7 @@ def test_a_thread_with_a_state_and_no_frames_is_listed(spawn):
 
 
 def test_nonblocking_calls_no_ptrace_and_marks_what_it_lacks(spawn, tmp_path):
-    job = spawn(system_python(), "-c", "print('ready', flush=True)\nwhile True: pass").await_spin()
+    job = spawn(system_python(), "-c", SPINS).await_spin()
     trace = [tool("strace"), "-f", "-o", tmp_path / "calls", "-e", "trace=ptrace,perf_event_open",
              "-e", "inject=perf_event_open:error=EACCES"]
     text = ours("dump", "-p", job.pid, "--nonblocking", "--native", prefix=trace,

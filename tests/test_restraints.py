@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import SCENES, wait_for
+from support.jobs import SCENES, SPINS, wait_for
 from support.privileges import needs_root
 from support.product import only_finding, whole_dump
 from support.recordings import read_lines, recording
@@ -17,7 +17,6 @@ from support.tools import system_python
 
 ROOT = Path("/sys/fs/cgroup")
 IS_UNIFIED = (ROOT / "cgroup.controllers").exists()
-SPINS = "print('ready', flush=True)\nwhile True: pass"
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ from .processor import FUTEX, RESTART, SLEEP_CALLS
 
 TESTS = Path(__file__).resolve().parent.parent
 SCENES = TESTS / "scenes"
+# A program for `python -c` that computes for ever.
+SPINS = "print('ready', flush=True)\nwhile True: pass"
 # The timeout of every wait, in seconds. It is long enough that only a hang reaches it.
 PATIENCE = int(os.environ.get("LWPSTACK_PATIENCE", 60))
 PR_SET_PTRACER, PR_SET_PTRACER_ANY = 0x59616D61, ctypes.c_ulong(-1)
